@@ -1,0 +1,3 @@
+from nadscan.cli.app import main
+
+main()

@@ -1,0 +1,51 @@
+"""The two decorators that all compiled code uses, so that bounds checks are never left off.
+
+Compiled code allocates nothing: callers pass in the arrays to fill. That lets Numba drop its
+reference counting, which otherwise costs more than decoding a packet does.
+"""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"boundscheck": True, "nogil": True, "_nrt": False, "error_model": "numpy"}
+
+# Numba drops a cached kernel only when the kernel's own file changes. These files are compiled
+# into kernels elsewhere, so their checksum goes into every cache entry's name.
+_SHARED_FILES = (
+    "compiled.py",
+    "flow.py",
+    "icmp.py",
+    "inputs/capture/octets.py",
+    "inputs/capture/records.py",
+)
+_SHARED_CHECKSUM = zlib.crc32(
+    b"".join((Path(__file__).parent / name).read_bytes() for name in _SHARED_FILES)
+)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a loop that Python calls, and keep the machine code for later runs."""
+    function.__qualname__ += f"_{_SHARED_CHECKSUM:08x}"
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # Neither the installation nor the user's cache folder is writable.
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Compile a helper into the kernels that call it."""
+    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+
+
+@inlined
+def scramble(value: int) -> int:
+    """Spread every bit of a 64-bit integer over the low bits that index a hash table."""
+    value = (value ^ (value >> 32 & 0xFFFFFFFF)) * 0x2545F4914F6CDD1D
+    value = (value ^ (value >> 29 & 0x7FFFFFFFF)) * 0x5851F42D4C957F2D
+    return value ^ (value >> 32 & 0xFFFFFFFF)

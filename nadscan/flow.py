@@ -1,0 +1,125 @@
+"""The flow record, which every input is turned into and every later stage reads."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Flows: TypeAlias = NDArray[Any]
+Mask: TypeAlias = NDArray[np.bool_]
+
+SECOND_US = 1_000_000
+NO_TIME = -(2**62)
+LAST_TIME_US = 253_370_764_800 * SECOND_US  # The year 9999 begins; later times cannot be printed.
+NO_PORT = -1
+
+# IANA protocol numbers.
+ICMP, TCP, UDP, ICMPV6, SCTP, NO_PROTOCOL = 1, 6, 17, 58, 132, 255
+PROTOCOL_NAMES = {
+    ICMP: "icmp",
+    2: "igmp",
+    4: "ipv4",
+    TCP: "tcp",
+    UDP: "udp",
+    41: "ipv6",
+    46: "rsvp",
+    47: "gre",
+    50: "esp",
+    51: "ah",
+    ICMPV6: "icmp",  # As in Zeek's logs: the addresses tell the two apart.
+    88: "eigrp",
+    89: "ospf",
+    103: "pim",
+    112: "vrrp",
+    SCTP: "sctp",
+    NO_PROTOCOL: "unknown",
+}
+
+# IPv4 addresses are held as IPv4-mapped IPv6 (RFC 4291, 2.5.5.2): this, plus the 32 bits.
+IPV4_PREFIX = 0xFFFF << 32
+
+
+class State(IntEnum):
+    """How far a connection got, by Zeek's names."""
+
+    UNKNOWN = 0
+    S0 = 1  # An attempt, and no reply.
+    S1 = 2  # Established, and not closed.
+    SF = 3  # Established and closed. For UDP: packets both ways.
+    REJ = 4  # An attempt, refused.
+    S2 = 5  # Established; only the source closed.
+    S3 = 6  # Established; only the destination closed.
+    RSTO = 7  # Reset by the source.
+    RSTR = 8  # Reset by the destination.
+    RSTOS0 = 9  # The source sent SYN and then a reset; no reply.
+    RSTRH = 10  # Reset by the destination, with no SYN seen from the source.
+    SH = 11  # The source closed; no handshake seen from the destination.
+    SHR = 12  # The same with the sides swapped. For UDP: only the reply was seen.
+    OTH = 13  # Anything else: mid-stream TCP, ICMP, other protocols.
+
+
+class Label(IntEnum):
+    """What a labelled file says of a row. Only training reads this."""
+
+    NONE = 0
+    HARMLESS = 1
+    OTHER = 2
+
+
+FLOW = np.dtype(
+    [
+        # First packet, in microseconds since 1970 UTC, or NO_TIME.
+        ("start_us", "i8"),
+        # First to last packet. NaN, here and in the counts, is unknown and never means zero.
+        ("duration_s", "f8"),
+        # The source is the side that began the exchange. Addresses are two signed 64-bit halves.
+        ("src_high", "i8"),
+        ("src_low", "i8"),
+        ("dst_high", "i8"),
+        ("dst_low", "i8"),
+        # Packets sent by each side. A source count of zero means that only replies were seen.
+        ("src_packets", "f8"),
+        ("dst_packets", "f8"),
+        # Payload bytes in captures and Zeek logs. Other logs may count headers too.
+        ("src_bytes", "f8"),
+        ("dst_bytes", "f8"),
+        # NO_PORT where there is none. ICMP follows Zeek: the source port is the message type, and
+        # the destination port is the type of its reply or, if it has none, the code.
+        ("src_port", "i4"),
+        ("dst_port", "i4"),
+        ("protocol", "u1"),
+        ("state", "u1"),
+        ("label", "u1"),
+    ],
+    align=True,
+)
+
+COUNT_COLUMNS = ("src_packets", "dst_packets", "src_bytes", "dst_bytes")
+
+
+def blank_flows(count: int) -> Flows:
+    """Flows of which nothing is known yet."""
+    flows = np.zeros(count, FLOW)
+    flows["start_us"] = NO_TIME
+    flows["protocol"] = NO_PROTOCOL
+    flows["src_port"] = flows["dst_port"] = NO_PORT
+    for column in ("duration_s", *COUNT_COLUMNS):
+        flows[column] = np.nan
+    return flows
+
+
+def join_flows(batches: Sequence[Flows]) -> Flows:
+    # NumPy copies structured arrays field by field, and opaque rows many times faster.
+    opaque = np.dtype((np.void, FLOW.itemsize))
+    return np.concatenate([batch.view(opaque) for batch in (blank_flows(0), *batches)]).view(FLOW)
+
+
+def is_icmp(flows: Flows) -> Mask:
+    return np.isin(flows["protocol"], (ICMP, ICMPV6))
+
+
+def protocol_name(number: int) -> str:
+    return PROTOCOL_NAMES.get(number, str(number))

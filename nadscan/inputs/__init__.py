@@ -1,0 +1,1 @@
+"""Captures and flow logs, turned into flows."""

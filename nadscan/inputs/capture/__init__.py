@@ -1,0 +1,1 @@
+"""Packet captures: containers, decoding and the flow table."""

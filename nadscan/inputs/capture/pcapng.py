@@ -1,0 +1,142 @@
+"""The pcapng container (draft-ietf-opsawg-pcapng).
+
+Packet blocks are read in compiled code. The rare blocks that describe a section or an interface
+are handed back to Python.
+"""
+
+import struct
+from collections.abc import Iterator
+
+import numpy as np
+
+from nadscan.compiled import inlined, kernel
+from nadscan.errors import InputError
+from nadscan.flow import LAST_TIME_US, NO_TIME, SECOND_US, Array
+from nadscan.inputs.capture.octets import be32, u16, u32
+
+MAGIC = b"\x0a\x0d\x0d\x0a"
+LARGEST_BLOCK_BYTES = 16 << 20
+
+_SECTION, _INTERFACE, _OLD_PACKET, _SIMPLE_PACKET, _PACKET = 0x0A0D0D0A, 1, 2, 3, 6
+_BIG_ENDIAN_MARK = 0x1A2B3C4D
+_LENGTH_AT, _BODY_AT, _SMALLEST_BLOCK_BYTES, _TRAILER_BYTES = 4, 8, 12, 4
+_TICKS_AT, _CAPTURED_AT, _WIRE_AT, _FRAME_AT, _SIMPLE_FRAME_AT = 12, 20, 24, 28, 12
+_INTERFACE_OPTIONS_AT, _RESOLUTION_OPTION, _OFFSET_OPTION = 16, 9, 14
+_MOST_INTERFACES = 65536
+
+_INTERFACE_RECORD = np.dtype([("link_type", "i8"), ("ticks_per_s", "i8"), ("offset_s", "i8")])
+
+# Why the compiled loop stopped.
+_PAUSED, _DAMAGED, _AT_SECTION, _AT_INTERFACE = range(4)
+
+
+class Pcapng:
+    name = "pcapng"
+
+    def __init__(self) -> None:
+        self._big_endian = False
+        self._interfaces = np.zeros(_MOST_INTERFACES, _INTERFACE_RECORD)
+        self._interface_count = 0
+
+    def split(self, data: Array, position: int, frames: Array) -> tuple[int, int]:
+        interfaces = self._interfaces[: self._interface_count]
+        count, position, stop = _split(data, position, frames, self._big_endian, interfaces)
+        if count or stop == _PAUSED:
+            return count, position
+        if stop == _DAMAGED:
+            raise InputError("a block has an impossible length or names no known interface")
+        if stop == _AT_SECTION:
+            mark = data[position + _BODY_AT : position + _BODY_AT + 4].tobytes()
+            self._big_endian = int.from_bytes(mark) == _BIG_ENDIAN_MARK
+            self._interface_count = 0
+        (length,) = struct.unpack_from(self._order + "I", data.data, position + _LENGTH_AT)
+        if stop == _AT_INTERFACE:
+            self._add_interface(data[position : position + length - _TRAILER_BYTES].tobytes())
+        return 0, position + length
+
+    @property
+    def _order(self) -> str:
+        return ">" if self._big_endian else "<"
+
+    def _add_interface(self, block: bytes) -> None:
+        try:
+            (link_type,) = struct.unpack_from(self._order + "H", block, _BODY_AT)
+            options = dict(self._options(block))
+            (resolution,) = options.get(_RESOLUTION_OPTION, b"\x06")
+            ticks_per_s = (2 if resolution & 0x80 else 10) ** (resolution & 0x7F)
+            (offset_s,) = struct.unpack(self._order + "q", options.get(_OFFSET_OPTION, bytes(8)))
+            self._interfaces[self._interface_count] = link_type, ticks_per_s, offset_s
+        except (struct.error, ValueError, OverflowError, IndexError):
+            raise InputError("an interface description is malformed") from None
+        self._interface_count += 1
+
+    def _options(self, block: bytes) -> Iterator[tuple[int, bytes]]:
+        at = _INTERFACE_OPTIONS_AT
+        while at + 4 <= len(block):
+            code, length = struct.unpack_from(self._order + "HH", block, at)
+            yield code, block[at + 4 : at + 4 + length]
+            at += 4 + (length + 3) // 4 * 4
+
+
+@inlined
+def _time_us(ticks: int, interface: Array) -> int:
+    ticks_per_s, offset_s = interface["ticks_per_s"], interface["offset_s"]
+    if not 0 <= ticks // ticks_per_s + float(offset_s) < LAST_TIME_US // SECOND_US:
+        return NO_TIME
+    if ticks_per_s % SECOND_US == 0:
+        fraction_us = ticks % ticks_per_s // (ticks_per_s // SECOND_US)
+    else:
+        fraction_us = int(ticks % ticks_per_s * (SECOND_US / ticks_per_s))
+    return int((ticks // ticks_per_s + offset_s) * SECOND_US + fraction_us)
+
+
+@inlined
+def _read_packet(block: Array, big_endian: bool, interfaces: Array, frame: Array) -> bool:
+    """Describe the block's frame, at an offset within the block. False if it is malformed."""
+    kind, end = u32(block, 0, big_endian), len(block) - _TRAILER_BYTES
+    offset = _SIMPLE_FRAME_AT if kind == _SIMPLE_PACKET else _FRAME_AT
+    if offset > end or len(interfaces) == 0:
+        return False
+    if kind == _SIMPLE_PACKET:
+        number, time_us = 0, NO_TIME
+        wire = u32(block, _BODY_AT, big_endian)
+        captured = min(wire, end - offset)
+    else:
+        old = kind == _OLD_PACKET
+        number = u16(block, _BODY_AT, big_endian) if old else u32(block, _BODY_AT, big_endian)
+        captured, wire = u32(block, _CAPTURED_AT, big_endian), u32(block, _WIRE_AT, big_endian)
+        if number >= len(interfaces) or offset + captured > end:
+            return False
+        ticks = u32(block, _TICKS_AT, big_endian) << 32 | u32(block, _TICKS_AT + 4, big_endian)
+        time_us = _time_us(ticks, interfaces[number])
+    frame["time_us"], frame["offset"] = time_us, offset
+    frame["captured_bytes"], frame["wire_bytes"] = captured, wire
+    frame["link_type"] = interfaces[number].link_type
+    return True
+
+
+@kernel
+def _split(
+    data: Array, at: int, frames: Array, big_endian: bool, interfaces: Array
+) -> tuple[int, int, int]:
+    count = 0
+    while count < len(frames) and at + _SMALLEST_BLOCK_BYTES <= len(data):
+        kind = u32(data, at, big_endian)
+        if kind == _SECTION:
+            big_endian = be32(data, at + _BODY_AT) == _BIG_ENDIAN_MARK
+        length = u32(data, at + _LENGTH_AT, big_endian)
+        if not _SMALLEST_BLOCK_BYTES <= length <= LARGEST_BLOCK_BYTES or length % 4:
+            return count, at, _DAMAGED
+        if at + length > len(data):
+            break
+        if u32(data, at + length - _TRAILER_BYTES, big_endian) != length:
+            return count, at, _DAMAGED
+        if kind in (_SECTION, _INTERFACE):
+            return count, at, _AT_SECTION if kind == _SECTION else _AT_INTERFACE
+        if kind in (_PACKET, _SIMPLE_PACKET, _OLD_PACKET):
+            if not _read_packet(data[at : at + length], big_endian, interfaces, frames[count]):
+                return count, at, _DAMAGED
+            frames[count].offset += at
+            count += 1
+        at += length
+    return count, at, _PAUSED

@@ -1,0 +1,95 @@
+"""The flow table: packets go in, and two-way flows come out."""
+
+import secrets
+
+import numpy as np
+
+from nadscan.flow import NO_TIME, SECOND_US, TCP, Array, Flows, blank_flows, join_flows
+from nadscan.inputs.capture.records import ENTRY, SENT_RST, SENT_SYN, SENT_SYN_ACK, SIDE
+from nadscan.inputs.capture.track import FREE, fill_index, track
+from nadscan.inputs.direction import looks_reversed, turn
+from nadscan.inputs.states import connection_states
+
+_KEY_COLUMNS = ("src_high", "src_low", "dst_high", "dst_low", "src_port", "dst_port", "protocol")
+
+
+class FlowTable:
+    """Holds the flows that are still open, in memory proportional to their number."""
+
+    def __init__(self, capacity: int = 1 << 15) -> None:
+        """`capacity` is a power of two, and doubles whenever half of it is open at once."""
+        self._seed = secrets.randbits(63)
+        self._refill(np.empty(0, ENTRY), np.empty((0, 2), SIDE), capacity)
+
+    def add(self, packets: Array) -> Flows:
+        """Count these packets. Returns the flows that were retired to make room."""
+        retired = []
+        position = 0
+        while True:
+            done, self._used = track(
+                packets[position:], self._entries, self._sides, self._used, self._index, self._seed
+            )
+            position += done
+            if position == len(packets):
+                return join_flows(retired)
+            # The earliest of the nearby times: one damaged timestamp must not end every flow.
+            nearby_us = packets["time_us"][max(position - 2, 0) : position + 3]
+            retired.append(self.retire(int(nearby_us.min())))
+
+    def retire(self, now_us: int) -> Flows:
+        """Remove and return the flows that have ended by this time."""
+        entries, sides = self._entries[: self._used], self._sides[: self._used]
+        ended = entries["replaced"] | (now_us - entries["last_us"] > entries["timeout_us"])
+        capacity = len(self._entries)
+        if np.count_nonzero(~ended) > capacity // 2:
+            capacity *= 2
+        self._refill(entries.compress(~ended), sides.compress(~ended, axis=0), capacity)
+        return _as_flows(entries.compress(ended), sides.compress(ended, axis=0))
+
+    def open_flows(self) -> Flows:
+        """Every flow not yet retired, as it stands. The table is left as it is."""
+        return _as_flows(self._entries[: self._used], self._sides[: self._used])
+
+    def _refill(self, entries: Array, sides: Array, capacity: int) -> None:
+        self._used = len(entries)
+        self._entries = np.zeros(capacity, ENTRY)
+        self._sides = np.zeros((capacity, 2), SIDE)
+        self._entries[: self._used], self._sides[: self._used] = entries, sides
+        self._index = np.full(2 * capacity, FREE, np.int32)
+        if self._used:
+            fill_index(entries, self._index, self._seed)
+
+
+def _as_flows(entries: Array, sides: Array) -> Flows:
+    flows = blank_flows(len(entries))
+    for column in _KEY_COLUMNS:
+        flows[column] = entries[column]
+    flows["start_us"] = entries["first_us"]
+    duration_s = (entries["last_us"] - entries["first_us"]) / SECOND_US
+    flows["duration_s"] = np.where(entries["first_us"] == NO_TIME, np.nan, duration_s)
+    flows["src_packets"], flows["dst_packets"] = sides["packets"].T
+    flows["src_bytes"], flows["dst_bytes"] = sides["payload_bytes"].T
+
+    first, second = sides["sent"].T
+    backwards = _is_backwards(flows, first, second)
+    turn(flows, backwards)
+    src_sent, dst_sent = np.where(backwards, (second, first), (first, second))
+    flows["state"] = connection_states(flows, src_sent, dst_sent)
+    return flows
+
+
+def _is_backwards(flows: Flows, first_sent: Array, second_sent: Array) -> Array:
+    """Where the first packet seen came from the server. The handshake decides, if there is one."""
+    swapped = flows.copy()
+    turn(swapped, np.ones(len(flows), np.bool_))
+    lone_reset = (flows["protocol"] == TCP) & (first_sent == SENT_RST) & (second_sent == 0)
+    return np.select(
+        [
+            first_sent & SENT_SYN > 0,
+            (second_sent & SENT_SYN > 0) | (first_sent & SENT_SYN_ACK > 0),
+            second_sent & SENT_SYN_ACK > 0,
+            lone_reset,  # A reset answers something, unless the ports say that a client sent it.
+        ],
+        [False, True, False, ~looks_reversed(swapped)],
+        looks_reversed(flows),
+    )

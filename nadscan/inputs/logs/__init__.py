@@ -1,0 +1,1 @@
+"""Flow logs: delimited text and JSON Lines, read through one declaration per dialect."""

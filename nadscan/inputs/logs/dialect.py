@@ -1,0 +1,44 @@
+"""What a dialect declares, and how a header is matched to it."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from nadscan.flow import Flows
+from nadscan.inputs.logs.rows import Rows
+
+REQUIRED_ROLES = {
+    "src_ip": "source address",
+    "dst_ip": "destination address",
+    "dst_port": "destination port",
+}
+
+
+def plain_name(name: str) -> str:
+    """A column's name without letter case, spaces or punctuation."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+@dataclass(frozen=True)
+class Dialect:
+    name: str
+    # Columns that, together, only this dialect has.
+    marks: tuple[str, ...]
+    # For each role, the names that its column may have, the best first. The roles read for every
+    # dialect are start, date, end, duration, duration_ms, duration_us, src_ip, dst_ip, src_port,
+    # dst_port, protocol, state, label and the four counts of the flow record.
+    columns: Mapping[str, tuple[str, ...]]
+    # Corrects the flows in place, for what is peculiar to the dialect. May use further roles.
+    finish: Callable[[Flows, Rows], None]
+
+    def roles(self, header: Iterable[str]) -> dict[str, str]:
+        """The header's own name for each role that it has."""
+        found: dict[str, str] = {}
+        for name in header:
+            found.setdefault(plain_name(name), name)
+        roles: dict[str, str] = {}
+        for role, names in self.columns.items():
+            for name in map(plain_name, names):
+                if name in found and role not in roles:
+                    roles[role] = found.pop(name)
+        return roles

@@ -1,0 +1,41 @@
+"""CICFlowMeter's CSV, in the spellings of its versions 3 and 4."""
+
+from nadscan.flow import NO_PORT, NO_PROTOCOL, Flows
+from nadscan.inputs.logs.dialect import Dialect
+from nadscan.inputs.logs.rows import Rows
+
+
+def _finish(flows: Flows, rows: Rows) -> None:
+    # Whatever is neither TCP nor UDP is written as protocol 0 with ports of 0.
+    other = flows["protocol"] == 0
+    flows["protocol"][other] = NO_PROTOCOL
+    flows["src_port"][other] = flows["dst_port"][other] = NO_PORT
+
+
+DIALECT = Dialect(
+    name="CICFlowMeter log",
+    marks=("Flow Duration", "Flow IAT Mean"),
+    columns={
+        "start": ("Timestamp",),
+        "duration_us": ("Flow Duration",),
+        "src_ip": ("Src IP", "Source IP"),
+        "src_port": ("Src Port", "Source Port"),
+        "dst_ip": ("Dst IP", "Destination IP"),
+        "dst_port": ("Dst Port", "Destination Port"),
+        "protocol": ("Protocol",),
+        "src_packets": ("Tot Fwd Pkts", "Total Fwd Packets", "Total Fwd Packet"),
+        "dst_packets": ("Tot Bwd Pkts", "Total Backward Packets", "Total Bwd packets"),
+        "src_bytes": (
+            "TotLen Fwd Pkts",
+            "Total Length of Fwd Packets",
+            "Total Length of Fwd Packet",
+        ),
+        "dst_bytes": (
+            "TotLen Bwd Pkts",
+            "Total Length of Bwd Packets",
+            "Total Length of Bwd Packet",
+        ),
+        "label": ("Label",),
+    },
+    finish=_finish,
+)

@@ -1,0 +1,127 @@
+"""A block of a log's rows, as columns named by their role, and the values in them."""
+
+import math
+import re
+import socket
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nadscan.addresses import halves, pack_address
+from nadscan.flow import NO_PORT, Array, Mask
+
+_UNSET = pa.array(
+    ["", "-", "(empty)", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None"]
+)
+_PADDING = " \t\u00a0\u202f\ufeff"
+_GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}(?P<mark>[.,' \u00a0\u202f\u2019])\d{3}(\1\d{3})*")
+_GROUP_MARKS = re.compile(r"[' \u00a0\u202f\u2019]")
+_CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:[.,]\d+)?)")
+_UNREADABLE = -math.inf
+
+
+class Rows:
+    """Reads values by role. A role that the log lacks reads as unset in every row."""
+
+    def __init__(self, columns: Mapping[str, pa.Array], names: Mapping[str, str]) -> None:
+        self.columns = {role: _tidied(column) for role, column in columns.items()}
+        self.names = names  # The log's own name for each role.
+        self.count = len(columns["src_ip"])
+        # For each role, the rows whose value is there but makes no sense.
+        self.unreadable: dict[str, Mask] = {}
+
+    def is_set(self, role: str) -> Mask:
+        if role not in self.columns:
+            return np.zeros(self.count, np.bool_)
+        return np.asarray(self.columns[role].is_valid())
+
+    def text(self, role: str) -> pa.Array:
+        return self.columns.get(role, pa.nulls(self.count)).cast(pa.string())
+
+    def mapped(self, role: str, function: Callable[[str], Any]) -> Array:
+        """The function's answer for every row, asked once per distinct value. Unset is ""."""
+        encoded = self.text(role).fill_null("").dictionary_encode()
+        answers = np.array([function(value) for value in encoded.dictionary.to_pylist()])
+        return answers.take(np.asarray(encoded.indices), axis=0)
+
+    def decimals(self, role: str) -> Array:
+        """Numbers that are not negative, with NaN where unset."""
+        numbers = self.plain_numbers(role)
+        return self._checked(role, self.mapped(role, decimal) if numbers is None else numbers)
+
+    def counts(self, role: str) -> Array:
+        """As `decimals` for whole numbers, in which "1,234" and "1.234" can only be thousands."""
+        numbers = self.plain_numbers(role)
+        if numbers is None or np.any(numbers > np.floor(numbers)):
+            numbers = self.mapped(role, _count)
+        return self._checked(role, numbers)
+
+    def ports(self, role: str) -> Array:
+        ports = self.plain_numbers(role)
+        if ports is None or np.any(ports > np.floor(ports)):
+            ports = self.mapped(role, _port)
+        self.unreadable[role] = (ports < NO_PORT) | (ports > 0xFFFF)
+        return np.where(np.isnan(ports) | self.unreadable[role], NO_PORT, ports).astype(np.int32)
+
+    def addresses(self, role: str) -> tuple[Array, Array, Mask]:
+        """The high halves, the low halves, and which rows hold an IP address at all."""
+        encoded = self.text(role).fill_null("").dictionary_encode()
+        packed = [pack_address(text) for text in encoded.dictionary.to_pylist()]
+        high, low = halves(b"".join(address or bytes(16) for address in packed))
+        is_address = np.array([address is not None for address in packed])
+        rows = np.asarray(encoded.indices)
+        return high.take(rows), low.take(rows), is_address.take(rows)
+
+    def plain_numbers(self, role: str) -> Array | None:
+        """The quick way, for a column in which every value is written as a program would."""
+        if role not in self.columns:
+            return np.full(self.count, np.nan)
+        try:
+            return np.asarray(self.columns[role].cast(pa.float64()))
+        except pa.ArrowInvalid:
+            return None
+
+    def _checked(self, role: str, numbers: Array) -> Array:
+        self.unreadable[role] = np.isinf(numbers) | (numbers > 2.0**64)
+        # Some exporters write -1 for a value that they lack.
+        return np.where(self.unreadable[role] | (numbers < 0), np.nan, numbers)
+
+
+def _tidied(column: pa.Array) -> pa.Array:
+    if column.type != pa.string():
+        return column
+    trimmed = pc.utf8_trim(column, _PADDING)
+    return pc.if_else(pc.is_in(trimmed, _UNSET), None, trimmed)
+
+
+def decimal(text: str) -> float:
+    """A number with a decimal point or comma, or a length of time such as 0:01:30."""
+    if clock := _CLOCK.fullmatch(text):
+        return float(clock[1]) * 3600 + float(clock[2]) * 60 + decimal(clock[3])
+    text = _GROUP_MARKS.sub("", text)
+    # The last mark is the decimal one, unless it repeats. The other kind groups thousands.
+    last, other = (",", ".") if text.rfind(",") > text.rfind(".") else (".", ",")
+    text = text.replace(other, "").replace(last, "." if text.count(last) == 1 else "")
+    try:
+        return float(text or "nan")
+    except ValueError:
+        return _UNREADABLE
+
+
+def _count(text: str) -> float:
+    if grouped := _GROUPED_DIGITS.fullmatch(text):
+        return float(text.replace(grouped["mark"], ""))
+    return decimal(text)
+
+
+def _port(text: str) -> float:
+    """A port as a number, in hexadecimal, or by its name in the system's list of services."""
+    try:
+        if text.lower().startswith("0x"):
+            return float(int(text, 16))
+        return float(socket.getservbyname(text.lower())) if text[:1].isalpha() else _count(text)
+    except (ValueError, OverflowError, OSError):
+        return _UNREADABLE

@@ -1,0 +1,55 @@
+"""One-way records, as NetFlow-style logs have them, joined into two-way flows."""
+
+import numpy as np
+
+from nadscan.flow import SECOND_US, Flows, State, join_flows
+from nadscan.inputs.direction import turn
+from nadscan.timeline import in_order
+
+_LONGEST_WAIT_US = 60 * SECOND_US  # Exporters that aggregate by the minute are this coarse.
+_KEY = ("src_high", "src_low", "dst_high", "dst_low", "src_port", "dst_port", "protocol")
+
+
+def pair_records(flows: Flows) -> Flows:
+    """Fold each record that says nothing of a reply together with the record of that reply.
+
+    A record with no partner keeps its unknown reply: the log may never show replies at all.
+    """
+    one_way = (
+        np.isnan(flows["dst_packets"])
+        & np.isnan(flows["dst_bytes"])
+        & (flows["state"] == State.UNKNOWN)
+    )
+    if not one_way.any():
+        return flows
+    records = in_order(flows.compress(one_way))
+
+    # Both directions get one key, with the higher port first. That side is the likelier client,
+    # so it also goes first when the two records have the same time.
+    keys = records.copy()
+    swapped = (keys["src_port"] < keys["dst_port"]) | (
+        (keys["src_port"] == keys["dst_port"]) & (keys["src_low"] < keys["dst_low"])
+    )
+    turn(keys, swapped)
+    order = np.lexsort([swapped, keys["start_us"], *(keys[column] for column in _KEY)])
+    records, keys, swapped = records.take(order), keys.take(order), swapped[order]
+
+    answered = np.logical_and.reduce(
+        [
+            swapped[1:] != swapped[:-1],
+            np.diff(keys["start_us"]) <= _LONGEST_WAIT_US,
+            *(keys[column][1:] == keys[column][:-1] for column in _KEY),
+        ]
+    )
+    # In a run of alternating records, the first pairs with the second, the third with the fourth.
+    places = np.arange(len(answered))
+    run_starts = np.maximum.accumulate(np.where(answered, 0, places + 1))
+    requests = np.flatnonzero(answered & ((places - run_starts) % 2 == 0))
+    replies = records.take(requests + 1)
+
+    delay_s = (replies["start_us"] - records["start_us"][requests]) / SECOND_US
+    durations = records["duration_s"]
+    durations[requests] = np.maximum(durations[requests], delay_s + replies["duration_s"])
+    records["dst_packets"][requests] = replies["src_packets"]
+    records["dst_bytes"][requests] = replies["src_bytes"]
+    return join_flows([flows.compress(~one_way), np.delete(records, requests + 1)])

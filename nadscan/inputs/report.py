@@ -1,0 +1,41 @@
+"""The account of what became of one input."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+
+@dataclass
+class InputReport:
+    name: str
+    kind: str | None = None  # Such as "pcapng" or "Zeek conn log". None if it was not understood.
+    packets: int | None = None  # None for anything but a capture.
+    used: int = 0  # The packets or rows that went into flows.
+    skipped: Counter[str] = field(default_factory=Counter)  # The others, by reason.
+    _examples: dict[str, str] = field(default_factory=dict)
+    _failures: list[str] = field(default_factory=list)
+
+    def skip(self, reason: str, count: int) -> None:
+        """Count packets or rows that hold no flow, such as ARP."""
+        if count:
+            self.skipped[reason] += count
+
+    def lose(self, reason: str, count: int, example: str = "") -> None:
+        """Count packets or rows that may have held flows, but could not be read."""
+        if count:
+            self.skip(reason, count)
+            self._examples.setdefault(reason, example.strip()[:60])
+
+    def fail(self, cause: str) -> None:
+        """Record why the input, or the rest of it, was not read."""
+        self._failures.append(cause)
+
+    @property
+    def problems(self) -> list[str]:
+        """Why traffic in this input may have gone unseen. Empty if it was read whole."""
+        unit = "row" if self.packets is None else "packet"
+        losses = [
+            f"{self.skipped[reason]:,} {unit}{'s' * (self.skipped[reason] > 1)} skipped: {reason}"
+            + (f' ("{example}")' if example else "")
+            for reason, example in self._examples.items()
+        ]
+        return self._failures + losses

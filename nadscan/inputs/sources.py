@@ -1,0 +1,143 @@
+"""Paths to byte streams: folders, standard input and compression."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nadscan.errors import InputError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+STANDARD_INPUT = "-"
+_HEAD_BYTES = 8
+
+# The standard library's readers hand over all that precedes a cut in the stream. The faster
+# ones behind xopen drop their last buffer, which for a small file is everything.
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ\x00": lzma.open,
+    b"\x28\xb5\x2f\xfd": zstd.open,
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str
+    in_folder: bool = False  # Found in a folder, rather than named by the user.
+
+    @property
+    def name(self) -> str:
+        return "standard input" if self.path == STANDARD_INPUT else self.path
+
+    @property
+    def size_bytes(self) -> int | None:
+        """None for whatever is not a plain file, and so can be read only once."""
+        is_file = self.path != STANDARD_INPUT and os.path.isfile(self.path)  # noqa: PTH113
+        return Path(self.path).stat().st_size if is_file else None
+
+
+def find_sources(paths: Iterable[str]) -> list[Source]:
+    """The files named and those in the folders named, each once."""
+    sources: dict[str, Source] = {}
+    for path in paths:
+        for source in _walk(path) or [Source(path)]:
+            sources.setdefault(os.path.realpath(source.path), source)
+    return list(sources.values())
+
+
+def _walk(folder: str) -> list[Source]:
+    found: list[str] = []
+    if folder == STANDARD_INPUT or not os.path.isdir(folder):  # noqa: PTH112
+        return []
+    # A folder that cannot be listed is kept as a source, so that opening it reports the cause.
+    for parent, children, files in os.walk(folder, onerror=lambda e: found.append(e.filename)):
+        children[:] = [name for name in children if not name.startswith(".")]
+        found += [str(Path(parent, name)) for name in files if not name.startswith(".")]
+    return [Source(path, in_folder=True) for path in sorted(found)]
+
+
+class Stream(io.BufferedIOBase):
+    """Bytes whose first few can be looked at in advance, even on a pipe.
+
+    A failure to read ends the stream early and is kept in `failure`, so that readers and their
+    buffers deliver everything that came before it.
+    """
+
+    def __init__(self, inner: Any, on_read: Callable[[int], None] = lambda size: None) -> None:
+        self._inner, self._on_read = inner, on_read
+        self.failure: str | None = None
+        self._unread = b""
+        head = b""
+        while len(head) < _HEAD_BYTES and (more := self.read1(_HEAD_BYTES - len(head))):
+            head += more
+        self.head = self._unread = head
+
+    def readable(self) -> bool:
+        return True
+
+    def read1(self, size: int = -1, /) -> bytes:
+        buffer = bytearray(size if size >= 0 else io.DEFAULT_BUFFER_SIZE)
+        return bytes(buffer[: self.readinto1(buffer)])
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        parts = []
+        wanted = sys.maxsize if size is None or size < 0 else size
+        while wanted and (part := self.read1(min(wanted, 1 << 20))):
+            parts.append(part)
+            wanted -= len(part)
+        return b"".join(parts)
+
+    def readinto1(self, buffer: Any, /) -> int:
+        if self._unread:
+            size = min(len(buffer), len(self._unread))
+            buffer[:size], self._unread = self._unread[:size], self._unread[size:]
+            return size
+        if self.failure:
+            return 0
+        try:
+            size = int(self._inner.readinto1(buffer))
+        except EOFError:
+            self.failure = "the compressed data is cut off"
+        except (gzip.BadGzipFile, zlib.error, lzma.LZMAError, zstd.ZstdError):
+            self.failure = "the compressed data is damaged"
+        except OSError as error:  # Also how bzip2 reports damage.
+            self.failure = error.strerror or "the compressed data is damaged"
+        else:
+            self._on_read(size)
+            return size
+        return 0
+
+
+@contextmanager
+def open_source(source: Source, on_read: Callable[[int], None]) -> Iterator[Stream]:
+    """The source's bytes, decompressed. `on_read` is told of progress through the file itself."""
+    with ExitStack() as stack:
+        try:
+            file = (
+                sys.stdin.buffer
+                if source.path == STANDARD_INPUT
+                else stack.enter_context(Path(source.path).open("rb"))
+            )
+        except IsADirectoryError:
+            raise InputError("the folder holds no files") from None
+        except OSError as error:
+            raise InputError(error.strerror) from None
+        stream = Stream(file, on_read)
+        for magic, decompress in _DECOMPRESSORS.items():
+            if stream.head.startswith(magic):
+                stream = Stream(stack.enter_context(decompress(stream)))
+                break
+        yield stream

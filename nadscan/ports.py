@@ -1,0 +1,26 @@
+"""Which port numbers belong to servers."""
+
+import numpy as np
+
+from nadscan.flow import Array, Mask
+
+# Registered ports that servers commonly listen on, besides the system ports below 1024.
+_REGISTERED_SERVICES = (
+    *(1080, 1194, 1433, 1521, 1723, 1812, 1813, 1883, 1900, 1935, 2049, 3128, 3306, 3389, 3478),
+    *(4500, 5060, 5061, 5222, 5223, 5228, 5353, 5355, 5432, 5672, 5900, 5985, 5986, 6379, 6443),
+    *(8000, 8008, 8080, 8443, 8883, 8888, 9200, 11211, 27017),
+)
+
+# One entry more than there are ports, which is where NO_PORT (-1) lands.
+_IS_SERVICE = np.zeros(65536 + 1, np.bool_)
+_IS_SERVICE[[*range(1, 1024), *_REGISTERED_SERVICES]] = True
+
+# Name lookups, the web and the time: what any host asks of a great many others.
+EVERYDAY_PORTS = (53, 80, 123, 443)
+
+# Linux takes client ports from here up; Windows and macOS from a part of the same range.
+FIRST_CLIENT_PORT = 32768
+
+
+def is_service_port(ports: Array) -> Mask:
+    return _IS_SERVICE.take(ports)

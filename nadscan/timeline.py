@@ -1,0 +1,43 @@
+"""Flows in one fixed order, and cut into slices that can be scored apart from each other."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from nadscan.flow import FLOW, Flows
+
+SLICE_FLOWS = 250_000
+
+
+def in_order(flows: Flows) -> Flows:
+    """Sorted by start, and among equal starts by every other column: input order leaves no mark."""
+    order = np.argsort(flows["start_us"])
+    same = np.diff(flows["start_us"].take(order)) == 0
+    tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+    if len(tied):
+        rows = flows.take(order[tied])
+        order[tied] = order[tied][np.lexsort([rows[name] for name in reversed(FLOW.names or ())])]
+    return flows.take(order)
+
+
+@dataclass(frozen=True)
+class Slice:
+    """Some flows to score, preceded by the earlier ones that their windows reach back to."""
+
+    flows: Flows
+    look_back: int  # How many of the flows are only there for the windows.
+    offset: int  # The place of `flows[0]` among all flows, which identifies a flow across slices.
+
+
+def slices(flows: Flows, look_back_us: int, size: int = SLICE_FLOWS) -> Iterator[Slice]:
+    """Cut ordered flows by count, so that gaps in time cost nothing."""
+    times = np.ascontiguousarray(flows["start_us"])
+    first = 0
+    while first < len(flows):
+        offset = int(np.searchsorted(times, times[first] - look_back_us))
+        # A slice at least as long as its look-back keeps the total work linear in a flood.
+        last = min(first + max(size, first - offset), len(flows)) - 1
+        end = int(np.searchsorted(times, times[last], "right"))  # Equal times stay together.
+        yield Slice(flows[offset:end], first - offset, offset)
+        first = end
