@@ -17,6 +17,8 @@ from nadscan.inputs.report import InputReport
 from nadscan.inputs.sources import Source, Stream, open_source
 from nadscan.timeline import in_order
 
+_EMPTY = "empty file"
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -35,6 +37,14 @@ class Reading:
     @property
     def problems(self) -> list[str]:
         return [f"{r.name}: {'; '.join(r.problems)}" for r in self.reports if r.problems]
+
+    def explain_emptiness(self) -> None:
+        """An input with no flows is no fault beside others, but alone must not pass for clean."""
+        for report in self.reports:
+            if not report.problems:
+                skipped = ", ".join(f"{n:,} {reason}" for reason, n in report.skipped.items())
+                cause = "it is empty" if report.kind == _EMPTY else "it holds no flows"
+                report.fail(f"{cause} (skipped: {skipped})" if skipped else cause)
 
 
 def read_sources(
@@ -64,10 +74,7 @@ def read_sources(
     logged.clear()
     orient(rows)
     rows = join_flows([rows, *captured, table.open_flows()])
-    reading = Reading(in_order(rows), reports)
-    if not len(rows):
-        _explain_emptiness(reports)
-    return reading
+    return Reading(in_order(rows), reports)
 
 
 def _read_stream(
@@ -82,7 +89,7 @@ def _read_stream(
 
             yield from read_log(stream, date_order, report)
         else:
-            report.kind = "empty file"
+            report.kind = _EMPTY
     except InputError:
         if not stream.failure:  # Otherwise that is the cause, and this only its symptom.
             raise
@@ -97,12 +104,3 @@ def _first_packet_us(source: Source) -> tuple[int, str]:
                 for _, frames in read_frames(stream, container):
                     return int(frames["time_us"][0]), source.path
     return 0, source.path
-
-
-def _explain_emptiness(reports: list[InputReport]) -> None:
-    """An input with no flows is no fault beside others, but alone it must not pass for clean."""
-    for report in reports:
-        if not report.problems:
-            skipped = ", ".join(f"{count:,} {reason}" for reason, count in report.skipped.items())
-            cause = "the file is empty" if report.kind == "empty file" else "it holds no flows"
-            report.fail(f"{cause} (skipped: {skipped})" if skipped else cause)

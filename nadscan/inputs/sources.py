@@ -65,7 +65,7 @@ def _walk(folder: str) -> list[Source]:
     # A folder that cannot be listed is kept as a source, so that opening it reports the cause.
     for parent, children, files in os.walk(folder, onerror=lambda e: found.append(e.filename)):
         children[:] = [name for name in children if not name.startswith(".")]
-        found += [str(Path(parent, name)) for name in files if not name.startswith(".")]
+        found.extend(str(Path(parent, name)) for name in files if not name.startswith("."))
     return [Source(path, in_folder=True) for path in sorted(found)]
 
 

@@ -1,0 +1,1 @@
+"""Flows, turned into the numbers that a model reads."""

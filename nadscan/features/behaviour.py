@@ -1,0 +1,176 @@
+"""The `behaviour` schema: what a flow is like, and what its two hosts have been doing lately.
+
+No feature is an address, a time of day or an exact port, so none can name a network or a tool.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from nadscan.addresses import is_group
+from nadscan.features import window
+from nadscan.features.keys import Key, Keys
+from nadscan.features.traits import is_icmp_question, is_unasked, unanswered
+from nadscan.flow import NO_PORT, NO_PROTOCOL, SECOND_US, TCP, UDP, Array, Flows, State, is_icmp
+from nadscan.ports import EVERYDAY_PORTS, FIRST_CLIENT_PORT, is_service_port
+
+
+def _if_known(known: Array, values: Array) -> Array:
+    return np.where(known, values, np.nan)
+
+
+def _of_port(flows: Flows, side: str, test: Callable[[Array], Array]) -> Array:
+    ports = flows[f"{side}_port"]
+    return _if_known((ports != NO_PORT) & ~is_icmp(flows), test(ports))
+
+
+def _of_protocol(flows: Flows, values: Array) -> Array:
+    return _if_known(flows["protocol"] != NO_PROTOCOL, values)
+
+
+def _of_tcp_state(flows: Flows, *states: State) -> Array:
+    known = (flows["protocol"] == TCP) & (flows["state"] != State.UNKNOWN)
+    return _if_known(known, np.isin(flows["state"], states))
+
+
+def _bytes_per_packet(flows: Flows, side: str) -> Array:
+    return np.asarray(flows[f"{side}_bytes"] / np.maximum(flows[f"{side}_packets"], 1))
+
+
+_OWN: dict[str, Callable[[Flows], Array]] = {
+    "is_tcp": lambda flows: _of_protocol(flows, flows["protocol"] == TCP),
+    "is_udp": lambda flows: _of_protocol(flows, flows["protocol"] == UDP),
+    # An echo, timestamp or address mask request, rather than an error or neighbour discovery.
+    "is_icmp_question": lambda flows: _if_known(
+        ~is_icmp(flows) | (flows["src_port"] != NO_PORT), is_icmp_question(flows)
+    ),
+    # To a multicast or broadcast address.
+    "to_group": lambda flows: is_group(flows, "dst"),
+    "to_service_port": lambda flows: _of_port(flows, "dst", is_service_port),
+    "to_everyday_port": lambda flows: _of_port(flows, "dst", lambda p: np.isin(p, EVERYDAY_PORTS)),
+    "to_client_port": lambda flows: _of_port(flows, "dst", lambda p: p >= FIRST_CLIENT_PORT),
+    "from_service_port": lambda flows: _of_port(flows, "src", is_service_port),
+    # A TCP connection that was asked for, and refused or ignored.
+    "is_failed_attempt": lambda flows: _of_tcp_state(flows, State.S0, State.REJ, State.RSTOS0),
+    "src_packets": lambda flows: flows["src_packets"],
+    "dst_packets": lambda flows: flows["dst_packets"],
+    "src_bytes_per_packet": lambda flows: _bytes_per_packet(flows, "src"),
+    "dst_bytes_per_packet": lambda flows: _bytes_per_packet(flows, "dst"),
+    # Taken over at least a second, so that a burst of two packets is not a rate.
+    "src_packets_per_s": lambda flows: flows["src_packets"] / np.maximum(flows["duration_s"], 1),
+}
+
+_STATISTICS = {
+    "flows": window.FLOWS,
+    "distinct": window.DISTINCT,
+    "share": window.MARKED_SHARE,
+    "marked": window.MARKED_DISTINCT,
+}
+
+
+@dataclass(frozen=True)
+class _Counter:
+    """Gives the features `NAME_SPANs_STATISTIC`, such as `ports_60s_distinct`."""
+
+    name: str
+    group: Key  # Flows count towards each other's windows when they share this.
+    value: str  # What `distinct` counts.
+    spans_s: tuple[int, ...]
+    statistics: tuple[str, ...] = tuple(_STATISTICS)
+    mark: str = "unanswered"  # The flows that `share` and `marked` are about.
+
+
+# Keys begin alike where they can, because `Keys` numbers each beginning only once.
+_COUNTERS = (
+    # A port scan tries many ports of one host.
+    _Counter("ports", ("src", "protocol", "dst"), "service", (2, 60, 900, 3600)),
+    # Unlike traceroute, passive FTP and calls, it mostly tries ports where servers listen.
+    _Counter("services", ("src", "protocol", "dst"), "service", (60, 3600), ("marked",), "probe"),
+    # A sweep tries one port on many hosts.
+    _Counter("hosts", ("src", "protocol", "service"), "dst", (2, 60, 900, 3600)),
+    # Unlike browsing and file sharing, it often finds those hosts side by side.
+    _Counter(
+        "neighbours",
+        ("src", "protocol", "service", "subnet"),
+        "dst",
+        (60, 900, 3600),
+        ("distinct", "marked"),
+    ),
+    # File sharing reaches many hosts as well, but each on a port of its own.
+    _Counter("peers", ("src", "protocol"), "dst", (60, 900), ("distinct", "share")),
+    # A flood brings many flows to one service.
+    _Counter("clients", ("protocol", "dst", "service"), "src", (2, 60, 900)),
+    # Or to one host, on any port.
+    _Counter("visitors", ("protocol", "dst"), "src", (2, 60)),
+    # Guessing passwords, like retrying a dead service, returns to one service again and again.
+    _Counter(
+        "repeats",
+        ("src", "protocol", "dst", "service"),
+        "src_port",
+        (2, 60, 900),
+        ("flows", "share"),
+    ),
+    # The victim of reflection is the source of flows that hold nothing but replies.
+    _Counter("unasked", ("src", "protocol"), "dst", (2, 60), ("share", "marked"), "unasked"),
+)
+
+# Trees cannot divide, so the telling proportions are features too.
+_RATIOS = {
+    # Near 1 in a scan, which has no reason to try a port or a host twice.
+    "ports_60s_per_flow": ("ports_60s_distinct", "ports_60s_flows"),
+    "ports_3600s_per_flow": ("ports_3600s_distinct", "ports_3600s_flows"),
+    "hosts_900s_per_flow": ("hosts_900s_distinct", "hosts_900s_flows"),
+    "hosts_900s_per_peer": ("hosts_900s_distinct", "peers_900s_distinct"),
+    "neighbours_900s_per_host": ("neighbours_900s_distinct", "hosts_900s_distinct"),
+    # Near 1 when every packet claims another source.
+    "visitors_60s_per_flow": ("visitors_60s_distinct", "visitors_60s_flows"),
+}
+
+NAMES = (
+    *_OWN,
+    "unanswered",
+    *(
+        f"{counter.name}_{span_s}s_{statistic}"
+        for counter in _COUNTERS
+        for span_s in counter.spans_s
+        for statistic in counter.statistics
+    ),
+    *_RATIOS,
+)
+LOOK_BACK_US = max(span_s for counter in _COUNTERS for span_s in counter.spans_s) * SECOND_US
+
+
+def compute(flows: Flows, look_back: int = 0) -> Array:
+    """A row of `NAMES` for each of these ordered flows, except the first `look_back` of them."""
+    columns = np.empty((len(NAMES), len(flows) - look_back), np.float32)
+    named = dict(zip(NAMES, columns, strict=True))
+    for name, values in _columns(flows, look_back):
+        named[name][:] = values
+    for name, (numerator, denominator) in _RATIOS.items():
+        np.divide(named[numerator], named[denominator], out=named[name])
+    return columns.T
+
+
+def _columns(flows: Flows, look_back: int) -> Iterator[tuple[str, Array]]:
+    for name, feature in _OWN.items():
+        yield name, feature(flows[look_back:])
+
+    in_vain = unanswered(flows)
+    yield "unanswered", _if_known(in_vain != window.UNKNOWN, in_vain)[look_back:]
+
+    # Where replies are not logged, any flow to a server's port may be a probe.
+    is_probe = (in_vain != window.NO) & is_service_port(flows["dst_port"]) & ~is_icmp(flows)
+    marks = {
+        "unanswered": in_vain,
+        "probe": is_probe.astype(np.int8),
+        "unasked": is_unasked(flows).astype(np.int8),
+    }
+    keys, clock = Keys(flows), np.ascontiguousarray(flows["start_us"])
+    for counter in _COUNTERS:
+        groups, values = keys[counter.group], keys[(*counter.group, counter.value)]
+        for span_s in counter.spans_s:
+            found = window.slide(clock, span_s * SECOND_US, groups, values, marks[counter.mark])
+            for statistic in counter.statistics:
+                name = f"{counter.name}_{span_s}s_{statistic}"
+                yield name, found[_STATISTICS[statistic], look_back:]

@@ -1,0 +1,81 @@
+"""The sliding window behind every counter of every schema.
+
+A flow's window holds the flows of its group whose clock is later than its own minus the span, and
+not later than its own. It includes the flow itself and all that share its clock, so the order
+among those does not matter. With row numbers as the clock, it is "the last N flows".
+"""
+
+import numpy as np
+
+from nadscan.compiled import inlined, kernel
+from nadscan.flow import Array
+
+# The columns that `slide` fills.
+FLOWS = 0  # Flows in the window.
+DISTINCT = 1  # Distinct values among them.
+MARKED_SHARE = 2  # Marked flows, as a share of those whose mark is known. NaN if there are none.
+MARKED_DISTINCT = 3  # Distinct values among the marked flows. NaN if no mark is known.
+
+# The marks.
+YES, NO, UNKNOWN = 1, 0, -1
+
+_GROUP = np.dtype(
+    [(name, "i4") for name in ("flows", "distinct", "known", "marked", "marked_distinct")]
+)
+_VALUE = np.dtype([("flows", "i4"), ("marked", "i4")])
+
+
+def slide(clock: Array, span: int, groups: Array, values: Array, marks: Array) -> Array:
+    """The four statistics of each flow's window, as the rows of a (4, flows) array.
+
+    `clock` must be sorted. `groups` and `values` come from `group_numbers`, and no value's
+    number may occur in two groups.
+    """
+    statistics = np.empty((4, len(clock)), np.float32)
+    group_counts = np.zeros(groups.max(initial=0) + 1, _GROUP)
+    value_counts = np.zeros(values.max(initial=0) + 1, _VALUE)
+    _slide(clock, span, groups, values, marks, group_counts, value_counts, statistics)
+    return statistics
+
+
+@inlined
+def _count(group: Array, value: Array, mark: int, step: int) -> None:
+    """Add a flow (a step of 1) or take it away (-1)."""
+    group["flows"] += step
+    group["distinct"] -= value["flows"] > 0
+    value["flows"] += step
+    group["distinct"] += value["flows"] > 0
+    if mark != UNKNOWN:
+        group["known"] += step
+    if mark == YES:
+        group["marked"] += step
+        group["marked_distinct"] -= value["marked"] > 0
+        value["marked"] += step
+        group["marked_distinct"] += value["marked"] > 0
+
+
+@kernel
+def _slide(
+    clock: Array,
+    span: int,
+    groups: Array,
+    values: Array,
+    marks: Array,
+    group_counts: Array,
+    value_counts: Array,
+    statistics: Array,
+) -> None:
+    oldest = upcoming = 0
+    for row in range(len(clock)):
+        while upcoming < len(clock) and clock[upcoming] <= clock[row]:
+            group, value = group_counts[groups[upcoming]], value_counts[values[upcoming]]
+            _count(group, value, marks[upcoming], 1)
+            upcoming += 1
+        while clock[oldest] <= clock[row] - span:
+            _count(group_counts[groups[oldest]], value_counts[values[oldest]], marks[oldest], -1)
+            oldest += 1
+        group = group_counts[groups[row]]
+        statistics[FLOWS, row] = group.flows
+        statistics[DISTINCT, row] = group.distinct
+        statistics[MARKED_SHARE, row] = group.marked / group.known if group.known else np.nan
+        statistics[MARKED_DISTINCT, row] = group.marked_distinct if group.known else np.nan

@@ -1,0 +1,1 @@
+"""Training: estimators, data sets, simulated traffic and metrics."""

@@ -1,0 +1,1 @@
+"""Simulated attacks, and the harmless traffic that resembles them, as flows. Nothing is sent."""

@@ -1,0 +1,179 @@
+"""Harmless clients that reach many hosts or many ports, as scanners do."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nadscan.flow import IPV4_PREFIX, join_flows
+from nadscan.learning.simulate import exchanges as ways
+from nadscan.learning.simulate.chance import Chance
+from nadscan.learning.simulate.episode import Episode, harmless
+from nadscan.learning.simulate.hosts import Hosts
+
+_TRACEROUTE_PORT = 33434  # Assigned by IANA.
+
+
+def browsing(chance: Chance, hosts: Hosts) -> Episode:
+    """From one busy desktop to a whole office behind a proxy or NAT."""
+    count = chance.size(200, 20_000)
+    servers = hosts.clustered(max(count // chance.size(2, 30), 20), most_per_subnet=30)
+    failing = chance.scale(0.002, 0.25)
+    mix = chance.any_of(
+        {ways.SESSION: 1, ways.EMPTY_SESSION: chance.share(0, 0.2), ways.SYN_RETRIED: failing},
+        {ways.SESSION: 1, ways.KEEPALIVE: chance.share(0, 0.5), ways.SYN_REFUSED: failing},
+        {ways.UDP_SESSION: 1, ways.UDP_RETRIED: failing},
+    )
+    times_s = chance.arrivals(count, chance.scale(0.2, 500))
+    targets = servers[chance.popular(len(servers), count)]
+    port = chance.one_of({443: 4, 80: 1})
+    return harmless(ways.build(chance, times_s, hosts.insider(), targets, port, mix))
+
+
+def cut_off(chance: Chance, hosts: Hosts) -> Episode:
+    """A client whose uplink is down or filtered, or whose old connections have been forgotten."""
+    servers = hosts.clustered(chance.size(10, 160), most_per_subnet=8)
+    count = int(len(servers) * chance.scale(1, 30))
+    failure = chance.any_of(
+        *(ways.SYN_RETRIED, ways.SYN_IGNORED, ways.SYN_REFUSED, ways.UDP_RETRIED),
+        *(ways.ACK_IGNORED, ways.ACK_RESET, ways.FIN_IGNORED, ways.KEEPALIVE),
+    )
+    port = chance.any_of(53, 123, 443) if failure is ways.UDP_RETRIED else chance.any_of(80, 443)
+    times_s = chance.arrivals(count, chance.scale(0.05, 20))
+    targets = servers[chance.popular(len(servers), count)]
+    return harmless(ways.build(chance, times_s, hosts.insider(), targets, port, {failure: 1}))
+
+
+def relay(chance: Chance, hosts: Hosts) -> Episode:
+    """A resolver, a mail server or the like, which asks thousands of others on one port."""
+    count = chance.size(300, 15_000)
+    servers = hosts.clustered(count // chance.size(1, 10), most_per_subnet=4)
+    failing = chance.scale(0.01, 0.5)
+    port, mix = chance.any_of(
+        (53, {ways.UDP_ANSWERED: 1, ways.UDP_IGNORED: failing}),
+        (chance.any_of(53, 123), {ways.UDP_ANSWERED: 1, ways.UDP_IGNORED: failing}),
+        (chance.service_port(), {ways.SESSION: 1, ways.SYN_RETRIED: failing}),
+    )
+    times_s = chance.arrivals(count, chance.scale(0.3, 1000))
+    targets = servers[chance.popular(len(servers), count)]
+    return harmless(ways.build(chance, times_s, hosts.insider(), targets, port, mix))
+
+
+def file_sharing(chance: Chance, hosts: Hosts) -> Episode:
+    """Many peers, most of them gone. Some keep the program's default port."""
+    peers = hosts.scattered(chance.size(50, 6000))
+    ports = chance.numbers.integers(1025, 65536, len(peers))
+    ports[chance.mask(chance.share(0.05, 0.7), len(peers))] = chance.size(1025, 65535)
+    gone, source = chance.share(0.3, 0.97), hosts.insider()
+    batches = []
+    for mix, src_ports in (
+        ({ways.SYN_RETRIED: gone, ways.SYN_REFUSED: gone / 5, ways.SESSION: 1 - gone}, None),
+        ({ways.UDP_RETRIED: gone, ways.UDP_ANSWERED: 1 - gone}, chance.size(1025, 65535)),
+    ):
+        picks = chance.numbers.integers(0, len(peers), int(len(peers) * chance.scale(0.5, 3)))
+        times_s = chance.arrivals(len(picks), chance.scale(0.3, 100))
+        batches.append(
+            ways.build(chance, times_s, source, peers[picks], ports[picks], mix, src_ports)
+        )
+    return harmless(join_flows(batches))
+
+
+def choosing_a_server(chance: Chance, hosts: Hosts) -> Episode:
+    """A game, a VPN or a name service measures its distance to each of its servers."""
+    servers = hosts.clustered(chance.size(15, 400), most_per_subnet=5)
+    down = chance.share(0, 0.4)
+    service, mix = chance.any_of(
+        (ways.ECHO, {ways.PING_ANSWERED: 1 - down, ways.PING_IGNORED: down}),
+        (chance.service_port(), {ways.UDP_ANSWERED: 1 - down, ways.UDP_RETRIED: down}),
+        (443, {ways.UDP_ANSWERED: 1 - down, ways.UDP_RETRIED: down}),
+        (443, {ways.EMPTY_SESSION: 1 - down, ways.SYN_RETRIED: down}),
+    )
+    targets = np.tile(servers, chance.size(1, 3))
+    times_s = chance.arrivals(len(targets), chance.scale(0.5, 500))
+    return harmless(ways.build(chance, times_s, hosts.insider(), targets, service, mix))
+
+
+def monitoring(chance: Chance, hosts: Hosts) -> Episode:
+    """A poller asks the same hosts, nearly all of them up, round after round."""
+    count, down = chance.size(10, 400), chance.share(0, 0.12)
+    watched = chance.numbers.permutation(hosts.adjacent(int(count * chance.scale(1, 3))))[:count]
+    service, mix = chance.any_of(
+        (ways.ECHO, {ways.PING_ANSWERED: 1 - down, ways.PING_IGNORED: down}),
+        (chance.any_of(161, 137), {ways.UDP_ANSWERED: 1 - down, ways.UDP_RETRIED: down}),
+        (chance.service_port(), {ways.SESSION: 1 - down, ways.SYN_RETRIED: down}),
+    )
+    rounds = np.arange(chance.size(3, 30)) * chance.any_of(15, 60, 300)
+    times_s = np.add.outer(rounds, chance.arrivals(count, count / chance.scale(0.1, 15))).ravel()
+    targets = np.tile(watched, len(rounds))
+    return harmless(ways.build(chance, times_s, hosts.insider(), targets, service, mix))
+
+
+def traceroute(chance: Chance, hosts: Hosts) -> Episode:
+    source, targets = hosts.insider(), hosts.scattered(chance.size(1, 4))
+    probes, runs = chance.size(15, 96), chance.size(1, 12)
+    run, probe = np.divmod(np.arange(probes * runs), probes)
+    times_s = chance.arrivals(len(run), chance.scale(0.2, 500)) + run * chance.scale(1, 300)
+    way = {chance.any_of(ways.UDP_EMPTY, ways.UDP_IGNORED): 1.0}
+    flows = ways.build(
+        chance,
+        times_s,
+        source,
+        targets[run % len(targets)],
+        _TRACEROUTE_PORT + probe,
+        way,
+        chance.tool_ports(len(run)),
+    )
+    routers = hosts.scattered(probes // 3)
+    errors = ways.build(
+        chance, times_s[: len(routers)], routers, source, ways.TIME_EXCEEDED, {ways.ICMP_ERROR: 1}
+    )
+    return harmless(join_flows([flows, errors]))
+
+
+def call_setup(chance: Chance, hosts: Hosts) -> Episode:
+    """Looking for a way through the other side's NAT, on one high port after another."""
+    count = chance.size(8, 120)
+    ports = chance.any_of(
+        chance.client_ports(count), chance.size(2000, 60_000) + np.arange(count) % 40
+    )
+    mix = {ways.UDP_RETRIED: 1, ways.UDP_SESSION: chance.scale(0.01, 2)}
+    times_s = chance.arrivals(count, chance.scale(0.02, 200))
+    src_ports = chance.tool_ports(count)
+    return harmless(
+        ways.build(chance, times_s, hosts.insider(), hosts.one(), ports, mix, src_ports)
+    )
+
+
+def file_transfer(chance: Chance, hosts: Hosts) -> Episode:
+    """Passive FTP, RPC and media servers agree on a new port for every transfer."""
+    count = chance.size(20, 3000)
+    way = chance.any_of(ways.DOWNLOAD, ways.UPLOAD, ways.SESSION, ways.UDP_SESSION)
+    failure = ways.UDP_RETRIED if way is ways.UDP_SESSION else ways.EMPTY_SESSION
+    mix = {way: 1, failure: chance.share(0, 0.15)}
+    times_s = chance.arrivals(count, chance.scale(0.05, 100))
+    ports = chance.client_ports(count)
+    return harmless(ways.build(chance, times_s, hosts.insider(), hosts.one(), ports, mix))
+
+
+def many_services(chance: Chance, hosts: Hosts) -> Episode:
+    """A desktop and its domain controller, or a poller and a host that runs everything."""
+    ports = np.array([chance.service_port() for _ in range(chance.size(4, 14))])
+    count = chance.size(30, 3000)
+    way = chance.any_of(ways.SESSION, ways.EMPTY_SESSION, ways.SYN_RETRIED, ways.SYN_REFUSED)
+    times_s = chance.arrivals(count, chance.scale(0.02, 8))
+    picks = ports[chance.popular(len(ports), count)]
+    return harmless(ways.build(chance, times_s, hosts.insider(), hosts.one(), picks, {way: 1}))
+
+
+def announcements(chance: Chance, hosts: Hosts) -> Episode:
+    """Discovery by multicast and broadcast, which no single host answers."""
+    count = chance.size(50, 5000)
+    groups = IPV4_PREFIX | 239 << 24 | chance.numbers.integers(0, 255, chance.size(1, 200))
+    senders = hosts.adjacent(chance.size(1, 400))
+    ports = np.array([chance.service_port() for _ in range(chance.size(1, 60))])
+    service, way = chance.any_of(
+        (chance.numbers.choice(ports, count), ways.UDP_RETRIED),
+        (ways.UNREACHABLE, replace(ways.ICMP_ERROR, src_packets=(1, 5))),
+    )
+    times_s = chance.arrivals(count, chance.scale(0.1, 200))
+    sources, targets = (chance.numbers.choice(pool, count) for pool in (senders, groups))
+    return harmless(ways.build(chance, times_s, sources, targets, service, {way: 1}))

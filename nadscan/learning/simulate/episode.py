@@ -1,0 +1,32 @@
+"""A stretch of simulated traffic, and what a model is to learn from each of its flows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nadscan.flow import Array, Flows
+from nadscan.model.model import NORMAL
+
+CLASSES = (NORMAL, "port-scan", "host-sweep", "flood")
+HARMLESS, PORT_SCAN, HOST_SWEEP, FLOOD = range(len(CLASSES))
+NOT_LEARNT = -1
+
+# Windows look only backwards, so an attack's first flows are no different from harmless ones.
+# Teaching them as attacks would teach false alarms. Incidents collect them afterwards.
+_INNOCENT_UNTIL = 0.4
+
+
+@dataclass(frozen=True)
+class Episode:
+    flows: Flows  # Times count from zero.
+    targets: Array  # A place in CLASSES, or NOT_LEARNT.
+
+
+def harmless(flows: Flows) -> Episode:
+    return Episode(flows, np.full(len(flows), HARMLESS))
+
+
+def attack(flows: Flows, target: int, progress: Array) -> Episode:
+    """`progress` reaches 1 at the flow from which an onlooker could be sure of the attack."""
+    stages = [progress < _INNOCENT_UNTIL, progress < 1]
+    return Episode(flows, np.select(stages, [HARMLESS, NOT_LEARNT], target))

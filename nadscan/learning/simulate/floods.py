@@ -1,0 +1,88 @@
+"""Floods: far more packets at one victim than any use of it would explain."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nadscan.flow import UDP
+from nadscan.learning.simulate import exchanges as ways
+from nadscan.learning.simulate.chance import Chance
+from nadscan.learning.simulate.episode import FLOOD, Episode, attack
+from nadscan.learning.simulate.exchanges import Exchange
+from nadscan.learning.simulate.hosts import Hosts
+from nadscan.ports import EVERYDAY_PORTS
+
+_SURE_AT_FLOWS = 500
+
+
+def flood_of_flows(chance: Chance, hosts: Hosts) -> Episode:
+    """Each packet has a new source port, or a new and made-up source."""
+    count = chance.size(1500, 40_000)
+    senders = chance.one_of({1: 4, chance.size(2, 300): 2, count: 4})
+    sources = hosts.scattered(senders)[chance.numbers.permutation(count) % senders]
+    service, mix = _packets(chance, is_spoofed=senders == count)
+    first = next(iter(mix))
+    # A single source's packets to random ports are a port scan, unless they carry a load.
+    may_spray = senders > 20 or first.src_size[0] >= 400
+    sprays = may_spray and service != ways.ECHO and chance.happens(0.3)
+    flows = ways.build(
+        chance,
+        chance.arrivals(count, chance.scale(300 if first.protocol == UDP else 50, 100_000)),
+        hosts.insider() if senders == 1 else sources,
+        hosts.insider(),
+        chance.numbers.integers(1, 65536, count) if sprays else service,
+        mix,
+    )
+    # The start of one source's spray is no more harmless than a port scan is.
+    looks_like_scan = sprays and senders <= 20
+    progress = np.arange(count) / _SURE_AT_FLOWS
+    return attack(flows, FLOOD, progress.clip(0.5) if looks_like_scan else progress)
+
+
+def enormous_flows(chance: Chance, hosts: Hosts) -> Episode:
+    """Floods that keep their addresses and ports, so that each is a single flow."""
+    count, size = 40, chance.size(1, 1450)
+    ping, answered_ping, datagram = (
+        replace(exchange, src_packets=(1, 1), src_size=(size, size))
+        for exchange in (ways.PING_IGNORED, ways.PING_ANSWERED, ways.UDP_IGNORED)
+    )
+    # Video and tunnels reach thousands of UDP packets a second in one direction.
+    exchange, slowest_per_s = chance.any_of(
+        (ping, 400), (answered_ping, 400), (datagram, 10_000), (datagram, 10_000)
+    )
+    service = chance.any_of(80, chance.service_port()) if exchange is datagram else ways.ECHO
+    flows = ways.build(
+        chance,
+        chance.arrivals(count, 0.05),
+        hosts.scattered(count)[chance.popular(count, count)],
+        hosts.scattered(count)[chance.popular(count, count)],
+        service,
+        {exchange: 1},
+    )
+    per_s = chance.scales(slowest_per_s, 1_000_000, count)
+    packets = np.maximum(per_s * chance.scales(1, 600, count), 10 * slowest_per_s)
+    return attack(ways.stream(chance, flows, packets, per_s), FLOOD, np.ones(count))
+
+
+def _packets(chance: Chance, is_spoofed: bool) -> tuple[int, dict[Exchange, float]]:
+    """The service under attack, and how its flows go."""
+    port = chance.any_of(*EVERYDAY_PORTS) if chance.happens(0.6) else chance.service_port()
+    kind = chance.one_of({"syn": 5, "udp": 3, "ack": 1, "ping": 2 * is_spoofed})
+    coping = chance.any_of(0.0, 1.0, chance.share(0, 1))
+    # A tool that runs out of source ports comes round to the same flows again.
+    repeats = (1, 1) if is_spoofed or chance.happens(0.7) else (1, chance.size(2, 60))
+    size = chance.one_of({0: 2 if kind == "udp" else 8, chance.size(1, 399): 1, 1000: 1.5})
+    load = (400, 1450) if size == 1000 else (size, size)
+    ignored, met = {
+        "syn": (
+            ways.SYN_IGNORED,
+            chance.any_of(ways.SYN_REFUSED, ways.SYN_ABANDONED, ways.HALF_OPEN),
+        ),
+        "ack": (ways.ACK_IGNORED, ways.ACK_RESET),
+        "udp": (ways.UDP_IGNORED, ways.UDP_EMPTY),
+        "ping": (ways.PING_IGNORED, ways.PING_ANSWERED),
+    }[kind]
+    mix = {replace(ignored, src_packets=repeats, src_size=load): 1 - coping}
+    met = replace(met, src_size=load) if met.src_packets == (1, 1) else met
+    mix[met] = mix.get(met, 0) + coping
+    return (ways.ECHO if kind == "ping" else port), mix

@@ -1,0 +1,77 @@
+"""Host sweeps: one source tries the same few services on many hosts."""
+
+import numpy as np
+
+from nadscan.flow import TCP, join_flows
+from nadscan.learning.simulate import exchanges as ways
+from nadscan.learning.simulate.chance import Chance
+from nadscan.learning.simulate.episode import HOST_SWEEP, Episode, attack
+from nadscan.learning.simulate.exchanges import Exchange
+from nadscan.learning.simulate.hosts import Hosts
+from nadscan.ports import EVERYDAY_PORTS
+
+
+def host_sweep(chance: Chance, hosts: Hosts) -> Episode:
+    """Through a range of addresses, in order or shuffled."""
+    count = chance.any_of(chance.size(25, 254), 254, chance.size(254, 5000))
+    targets = hosts.adjacent(count)
+    if chance.happens(0.4):
+        targets = chance.numbers.permutation(targets)
+    subnets = len(np.unique(targets >> 8))
+    is_spread = len(np.unique(targets[:40] >> 8)) > 2
+    sure_at = 20 * (min(subnets, 4) if is_spread else 1)
+
+    source, alive = hosts.insider(), chance.any_of(0.02, chance.share(0, 0.6))
+    per_s = chance.scale(1 / 70, 2) if chance.happens(0.25) else chance.scale(2, 20_000)
+    tries = chance.one_of({1: 3, 2: 1})
+    tried = np.arange(count * tries) // tries
+    times_s = chance.arrivals(len(tried), max(per_s, sure_at / 1500) * tries)
+    probes = [_probe(chance, alive) for _ in range(chance.one_of({1: 6, 2: 1, 4: 2}))]
+    batches = [
+        ways.build(
+            chance, times_s, source, targets[tried], service, mix, chance.tool_ports(len(tried))
+        )
+        for service, mix in probes
+    ]
+    return attack(join_flows(batches), HOST_SWEEP, np.tile((tried + 1) / sure_at, len(probes)))
+
+
+def worm(chance: Chance, hosts: Hosts) -> Episode:
+    """Across the internet at random, where few answer."""
+    service, mix = _probe(chance, alive=chance.share(0, 0.08))
+    # File sharing and a cut uplink also leave many strangers silent, so it takes more to be sure.
+    is_telling = next(iter(mix)).protocol == TCP and service not in EVERYDAY_PORTS
+    sure_at = 120 if is_telling else 400
+    count = chance.size(sure_at * 2, 10_000)
+    times_s = chance.arrivals(count, chance.scale(0.3, 5000))
+    flows = ways.build(
+        chance,
+        times_s,
+        hosts.insider(),
+        hosts.scattered(count),
+        service,
+        mix,
+        chance.tool_ports(count),
+    )
+    return attack(flows, HOST_SWEEP, np.arange(count) / sure_at)
+
+
+def _probe(chance: Chance, alive: float) -> tuple[int, dict[Exchange, float]]:
+    """A service to ask for, and how the asking goes."""
+    kind = chance.one_of({"ping": 3, "syn": 5, "ack": 0.5, "udp": 1.5})
+    if kind == "ping":
+        question = chance.one_of({ways.ECHO: 4, ways.TIMESTAMP: 1})
+        return question, {ways.PING_IGNORED: 1 - alive, ways.PING_ANSWERED: alive}
+    port = chance.any_of(*EVERYDAY_PORTS) if chance.happens(0.25) else chance.service_port()
+    if kind == "udp":
+        return port, {ways.UDP_IGNORED: 1 - alive / 3, ways.UDP_ANSWERED: alive / 3}
+    if kind == "ack":
+        return port, {ways.ACK_IGNORED: 1 - alive, ways.ACK_RESET: alive}
+    if alive > 0.3 and chance.happens(0.4):  # On its own segment, ARP spares it the empty ones.
+        alive = 1
+    listening = alive * chance.share(0, 0.6)
+    return port, {
+        chance.any_of(ways.SYN_IGNORED, ways.SYN_IGNORED, ways.SYN_RETRIED): 1 - alive,
+        ways.SYN_REFUSED: alive - listening,
+        chance.any_of(ways.HALF_OPEN, ways.EMPTY_SESSION, ways.BANNER): listening,
+    }

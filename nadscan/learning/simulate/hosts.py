@@ -1,0 +1,48 @@
+"""Addresses for simulated hosts. Features see only which are equal and which are neighbours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nadscan.addresses import is_group, is_ipv4
+from nadscan.flow import IPV4_PREFIX, Array, Flows
+from nadscan.learning.simulate.chance import Chance
+
+_SUBNET_HOSTS = 254
+
+
+@dataclass(frozen=True)
+class Hosts:
+    """Draws IPv4 addresses, as the low halves of the flow record."""
+
+    chance: Chance
+    real: Array  # The sources of the real flows that the simulated ones will be mixed with.
+
+    @classmethod
+    def among(cls, flows: Flows, chance: Chance) -> "Hosts":
+        return cls(chance, flows["src_low"][is_ipv4(flows, "src") & ~is_group(flows, "src")])
+
+    def one(self) -> int:
+        return int(self.scattered(1)[0])
+
+    def insider(self) -> int:
+        """As often as not a real host, whose own traffic then shares the windows."""
+        if len(self.real) and self.chance.happens(0.5):
+            return int(self.chance.numbers.choice(self.real))
+        return self.one()
+
+    def scattered(self, count: int) -> Array:
+        numbers = self.chance.numbers
+        subnets = numbers.integers(1 << 16, 224 << 16, count)
+        return np.asarray(IPV4_PREFIX | subnets << 8 | numbers.integers(1, 255, count))
+
+    def adjacent(self, count: int) -> Array:
+        places = np.arange(count) + (0 if self.chance.happens(0.7) else self.chance.size(1, 200))
+        subnets, hosts = np.divmod(places, _SUBNET_HOSTS)
+        return np.asarray((self.one() & ~0xFFFF) + (subnets << 8) + hosts + 1)
+
+    def clustered(self, count: int, most_per_subnet: int) -> Array:
+        """As the servers of content networks are: several in each of many subnets."""
+        subnets = self.scattered(count // self.chance.size(1, most_per_subnet) + 1) & ~0xFF
+        hosts = self.chance.numbers.integers(1, 255, count)
+        return np.asarray(self.chance.numbers.choice(subnets, count) | hosts)

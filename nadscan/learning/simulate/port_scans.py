@@ -1,0 +1,68 @@
+"""Port scans: one source tries many ports of a host, or of a few hosts at once."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nadscan.flow import UDP, Array
+from nadscan.learning.simulate import exchanges as ways
+from nadscan.learning.simulate.chance import SERVICE_PORTS, Chance
+from nadscan.learning.simulate.episode import PORT_SCAN, Episode, attack
+from nadscan.learning.simulate.hosts import Hosts
+
+# What each technique meets at a closed, a filtered and an open port, and how common it is.
+_TECHNIQUES = {
+    (ways.SYN_REFUSED, ways.SYN_IGNORED, ways.HALF_OPEN): 8,
+    (ways.SYN_REFUSED, ways.SYN_RETRIED, ways.EMPTY_SESSION): 3,
+    (ways.SYN_REFUSED, replace(ways.SYN_IGNORED, src_packets=(1, 2)), ways.BANNER): 2,
+    (ways.FIN_RESET, ways.FIN_IGNORED, ways.FIN_IGNORED): 2,
+    (ways.ACK_RESET, ways.ACK_IGNORED, ways.ACK_RESET): 2,
+    (ways.UDP_EMPTY, ways.UDP_IGNORED, ways.UDP_ANSWERED): 4,
+}
+_MOST_FLOWS = 30_000
+
+
+def port_scan(chance: Chance, hosts: Hosts) -> Episode:
+    closed, filtered, listening = chance.one_of(_TECHNIQUES)
+    count = chance.size(25, 300) if chance.happens(0.4) else chance.size(300, _MOST_FLOWS)
+    ports, favours_services = _ports(chance, count)
+    # Calls, games and traceroute also try dozens of high UDP ports in vain.
+    sure_at = 20 if favours_services else 300 if closed.protocol == UDP else 40
+
+    targets = hosts.adjacent(1 if chance.happens(0.75) else chance.size(2, 12))
+    ports = ports[: _MOST_FLOWS // len(targets)]
+    filtered_share = chance.any_of(0.0, 1.0, chance.share(0, 1))
+    tries = chance.one_of({1: 3, 2: 2, 3: 0.5}) if filtered_share > 0.5 else 1
+    tried, target = np.divmod(np.arange(len(ports) * tries * len(targets)), len(targets))
+    tried //= tries
+    per_s = chance.scale(1 / 70, 2) if chance.happens(0.3) else chance.scale(2, 30_000)
+
+    mix = {closed: 1 - filtered_share, filtered: filtered_share}
+    mix[listening] = mix.get(listening, 0) + min(chance.scale(1, 25) / len(ports), 0.25)
+    flows = ways.build(
+        chance,
+        chance.arrivals(len(tried), max(per_s, tries / 70) * len(targets)),
+        hosts.insider(),
+        targets[target],
+        ports[tried],
+        mix,
+        chance.tool_ports(len(tried)),
+    )
+    return attack(flows, PORT_SCAN, (tried + 1) / sure_at)
+
+
+def _ports(chance: Chance, count: int) -> tuple[Array, bool]:
+    """The ports in the order tried, and whether many of them are well-known ones."""
+    numbers = chance.numbers
+    plan = chance.one_of({"likeliest": 5, "from the first": 2, "all": 2, "range": 1})
+    if plan == "likeliest":
+        known = numbers.permutation(SERVICE_PORTS)[: int(count * chance.share(0.15, 0.8))]
+        others = chance.scales(1024, 65536, count - len(known)).astype(np.int64)
+        return numbers.permutation(np.union1d(known, others)), True
+    if plan == "all":
+        return numbers.permutation(65535)[:count] + 1, False
+    first = 1 if plan == "from the first" else int(numbers.integers(1024, 65536 - count))
+    ports = first + np.arange(count)
+    return (
+        ports if chance.happens(0.5) else numbers.permutation(ports)
+    ), first == 1 and count < 5000

@@ -1,0 +1,63 @@
+"""What sensors and logs lose of the traffic, applied in place."""
+
+import numpy as np
+
+from nadscan.flow import (
+    COUNT_COLUMNS,
+    NO_PORT,
+    NO_PROTOCOL,
+    SECOND_US,
+    TCP,
+    UDP,
+    Flows,
+    State,
+    is_icmp,
+)
+from nadscan.learning.simulate.chance import Chance
+
+# The columns that a log lacks, and how common such a log is.
+_MISSING_COUNTS: dict[tuple[str, ...], float] = {
+    (): 14,
+    ("src_packets", "dst_packets"): 2,
+    ("dst_packets", "dst_bytes"): 2,
+    ("src_bytes", "dst_bytes"): 0.5,
+    ("src_packets", "dst_packets", "dst_bytes"): 0.7,
+    COUNT_COLUMNS: 1.3,
+}
+
+
+def lose_a_direction(flows: Flows, chance: Chance) -> None:
+    """A tap on one direction only, or checksum offload, which makes Zeek discard the other."""
+    is_tcp, is_udp = flows["protocol"] == TCP, flows["protocol"] == UDP
+    answered = flows["dst_packets"] > 0
+    if chance.happens(0.3) and np.mean(is_tcp) > 0.9:
+        flows["state"][answered] = chance.any_of(State.SH, State.S0, State.OTH)
+        flows["dst_packets"] = flows["dst_bytes"] = 0
+        return
+    flows["state"] = np.where(answered & (is_tcp | is_udp), State.SHR, State.OTH)
+    flows["src_packets"] = flows["src_bytes"] = np.where(answered & chance.happens(0.6), 0, np.nan)
+
+
+def degrade(flows: Flows, chance: Chance) -> None:
+    """Make the flows look as they would in some firewall's or exporter's log."""
+    if chance.happens(0.4):
+        headers = np.where(flows["protocol"] == TCP, chance.any_of(40, 52, 66), 28)
+        for side in ("src", "dst"):
+            flows[f"{side}_bytes"] += headers * np.nan_to_num(flows[f"{side}_packets"], nan=1)
+    if chance.happens(0.4):
+        flows["start_us"] -= flows["start_us"] % SECOND_US
+        flows["duration_s"] = np.rint(flows["duration_s"])
+    for column in chance.one_of(_MISSING_COUNTS):
+        flows[column] = np.nan
+    if chance.happens(0.75):
+        flows["state"] = State.UNKNOWN
+    if chance.happens(0.15):
+        flows["duration_s"] = np.nan
+    if chance.happens(0.3):
+        flows["src_port"][is_icmp(flows)] = flows["dst_port"][is_icmp(flows)] = NO_PORT
+    if chance.happens(0.08):
+        flows["src_port"][~is_icmp(flows)] = NO_PORT
+    if chance.happens(0.05):
+        flows["dst_port"][is_icmp(flows)] = NO_PORT
+        flows["src_port"][is_icmp(flows)] = NO_PORT
+        flows["protocol"] = NO_PROTOCOL

@@ -1,0 +1,102 @@
+"""Harmless traffic that is heavy or unanswered, as floods are."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nadscan.flow import State
+from nadscan.learning.simulate import exchanges as ways
+from nadscan.learning.simulate.chance import Chance
+from nadscan.learning.simulate.episode import Episode, harmless
+from nadscan.learning.simulate.hosts import Hosts
+
+
+def busy_server(chance: Chance, hosts: Hosts) -> Episode:
+    """For one load balancer, for an office, or for the public."""
+    count, failing = chance.size(1000, 30_000), chance.scale(0.001, 0.25)
+    clients = hosts.scattered(chance.any_of(1, chance.size(2, 200), chance.size(200, count)))
+    session = chance.any_of(ways.SESSION, ways.SHORT_SESSION)
+    wasted = chance.any_of(ways.SYN_IGNORED, ways.EMPTY_SESSION, ways.HALF_OPEN)
+    port, mix = chance.any_of(
+        (chance.any_of(80, 443), {session: 1, wasted: failing}),
+        (chance.service_port(), {session: 1, wasted: failing}),
+        (chance.any_of(53, 53, 123), {ways.UDP_ANSWERED: 1, ways.UDP_IGNORED: failing}),
+        (chance.any_of(443, chance.service_port()), {ways.UDP_SESSION: 1, ways.UDP_IGNORED: 0.05}),
+    )
+    times_s = chance.arrivals(count, chance.scale(5, 5000))
+    sources = clients[chance.popular(len(clients), count)]
+    return harmless(ways.build(chance, times_s, sources, hosts.insider(), port, mix))
+
+
+def dead_service(chance: Chance, hosts: Hosts) -> Episode:
+    """Its clients, or its health checks, keep coming back."""
+    count, clients = chance.size(100, 8000), hosts.adjacent(chance.any_of(1, chance.size(2, 200)))
+    way = chance.any_of(
+        ways.SYN_REFUSED, ways.SYN_RETRIED, ways.SYN_IGNORED, ways.UDP_RETRIED, ways.EMPTY_SESSION
+    )
+    port = chance.any_of(53, 80, 443, chance.service_port(), chance.service_port())
+    times_s = chance.arrivals(count, chance.scale(0.05, 15))
+    sources = chance.numbers.choice(clients, count)
+    return harmless(ways.build(chance, times_s, sources, hosts.insider(), port, {way: 1}))
+
+
+def collector(chance: Chance, hosts: Hosts) -> Episode:
+    """Logs, metrics and the peers of a file sharer who has left: UDP that nobody answers."""
+    count, senders = chance.size(300, 10_000), hosts.scattered(chance.size(1, 3000))
+    way = replace(ways.UDP_RETRIED, src_packets=(1, chance.size(1, 200)), src_size=(30, 1400))
+    times_s = chance.arrivals(count, chance.scale(0.5, 80))
+    sources = chance.numbers.choice(senders, count)
+    port = chance.any_of(514, 53, chance.service_port(), chance.service_port())
+    return harmless(ways.build(chance, times_s, sources, hosts.insider(), port, {way: 1}))
+
+
+def long_flows(chance: Chance, hosts: Hosts) -> Episode:
+    """Backups, video, tunnels and pings left running."""
+    count, single = 60, {"src_packets": (1, 1), "dst_packets": (1, 1)}
+    acknowledgements = replace(ways.ACK_IGNORED, state=chance.any_of(State.OTH, State.SH, State.S0))
+    way, fastest_per_s = chance.any_of(
+        (replace(ways.UPLOAD, **single), 1_000_000),
+        (replace(ways.DOWNLOAD, **single), 500_000),
+        (acknowledgements, 200_000),  # A download, seen in one direction only.
+        (replace(ways.UDP_SESSION, **single), 200_000),
+        (replace(ways.UDP_IGNORED, src_size=(60, 1400)), 4000),
+        (replace(ways.UDP_IGNORED, src_size=(60, 1400)), 4000),
+        (replace(ways.PING_ANSWERED, src_size=(1, 1450)), 100),
+        (replace(ways.PING_IGNORED, src_size=(1, 1450)), 100),
+    )
+    is_ping = way.protocol == ways.PING_IGNORED.protocol
+    flows = ways.build(
+        chance,
+        chance.arrivals(count, 0.05),
+        hosts.scattered(count)[chance.popular(count, count)],
+        hosts.scattered(count)[chance.popular(count, count)],
+        ways.ECHO if is_ping else chance.any_of(443, chance.service_port()),
+        {way: 1},
+    )
+    per_s = chance.scales(fastest_per_s / 300, fastest_per_s, count)
+    packets = np.ceil(per_s * chance.scales(0.05, 20_000, count))
+    return harmless(ways.stream(chance, flows, packets, per_s))
+
+
+def error_messages(chance: Chance, hosts: Hosts) -> Episode:
+    """A router, or the victim of an attack, tells many senders that they cannot get through."""
+    count = chance.size(30, 10_000)
+    one, many = hosts.insider(), chance.any_of(hosts.scattered, hosts.adjacent)(count)
+    source, target = (one, many) if chance.happens(0.7) else (many, one)
+    way = replace(ways.ICMP_ERROR, src_packets=(1, chance.size(1, 300)))
+    times_s = chance.arrivals(count, chance.scale(0.1, 1000))
+    kind = chance.any_of(ways.UNREACHABLE, ways.TIME_EXCEEDED)
+    return harmless(ways.build(chance, times_s, source, target, kind, {way: 1}))
+
+
+def replies_as_flows(chance: Chance, hosts: Hosts) -> Episode:
+    """A log that begins some flows at the server, on a port that does not give it away."""
+    count, clients = chance.size(50, 5000), hosts.adjacent(chance.size(1, 30))
+    way = chance.any_of(
+        replace(ways.UDP_IGNORED, src_size=(40, 900)),
+        replace(ways.ACK_IGNORED, src_packets=(4, 60), src_size=(40, 1400)),
+    )
+    times_s = chance.arrivals(count, chance.scale(0.1, 200))
+    targets, ports = chance.numbers.choice(clients, count), chance.client_ports(count) | 0x8000
+    src_port = chance.size(1025, 30_000)
+    return harmless(ways.build(chance, times_s, hosts.one(), targets, ports, {way: 1}, src_port))

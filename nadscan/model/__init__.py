@@ -1,0 +1,1 @@
+"""The model file and its scorers. Nothing here imports a training library."""

@@ -1,0 +1,105 @@
+"""The model file: a zip of one JSON manifest and plain NumPy arrays. Loading runs no code."""
+
+import io
+import json
+import zipfile
+import zlib
+from dataclasses import fields
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from nadscan.errors import ModelError
+from nadscan.flow import Array
+from nadscan.model.greedy import GreedyVote
+from nadscan.model.model import Fit, Model
+from nadscan.model.scorer import require
+from nadscan.model.stack import Stack
+from nadscan.model.trees import Trees
+
+FORMAT_VERSION = 1
+LARGEST_MODEL_BYTES = 1 << 30  # Once unpacked.
+
+_MANIFEST = "manifest.json"
+
+# These names, and the fields of these classes, are the file format.
+_KINDS: dict[str, Any] = {"fit": Fit, "greedy": GreedyVote, "stack": Stack, "trees": Trees}
+_KIND_NAMES = {kind: name for name, kind in _KINDS.items()}
+_HEADINGS = ("dataset", "algorithm", "schema", "classes", "fits")
+
+
+def write_model(model: Model, file: IO[bytes]) -> None:
+    """The same model always gives the same bytes."""
+    arrays: dict[str, Array] = {}
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "card": model.card,
+        **{heading: _encode(getattr(model, heading), arrays) for heading in _HEADINGS},
+    }
+    with zipfile.ZipFile(file, "w") as archive:
+        text = json.dumps(manifest, indent=1, allow_nan=False)
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), text, zipfile.ZIP_DEFLATED)
+        for name, array in arrays.items():
+            content = io.BytesIO()
+            np.save(content, array, allow_pickle=False)
+            archive.writestr(zipfile.ZipInfo(name), content.getvalue(), zipfile.ZIP_DEFLATED)
+
+
+def _encode(value: Any, arrays: dict[str, Array]) -> Any:
+    if isinstance(value, np.ndarray):
+        name = f"arrays/{len(arrays)}.npy"
+        arrays[name] = value
+        return {"kind": "array", "file": name}
+    if isinstance(value, tuple):
+        return [_encode(item, arrays) for item in value]
+    if type(value) in _KIND_NAMES:
+        parts = {part.name: _encode(getattr(value, part.name), arrays) for part in fields(value)}
+        return {"kind": _KIND_NAMES[type(value)], **parts}
+    return value
+
+
+def read_model(path: Path) -> Model:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return _read_archive(archive)
+    except OSError as error:
+        cause = error.strerror or "not a nadscan model"
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+        cause = "not a nadscan model, or a damaged one"
+    except (ValueError, KeyError, TypeError, AttributeError, MemoryError) as error:
+        cause = f"not a valid nadscan model ({error})"
+    except ModelError as error:
+        cause = str(error)
+    raise ModelError(f"{path}: {cause}")
+
+
+def _read_archive(archive: zipfile.ZipFile) -> Model:
+    if sum(member.file_size for member in archive.infolist()) > LARGEST_MODEL_BYTES:
+        raise ModelError(f"the model unpacks to more than {LARGEST_MODEL_BYTES >> 20:,} MB")
+    manifest = json.loads(archive.read(_MANIFEST))
+    if manifest["format_version"] != FORMAT_VERSION:
+        raise ModelError(
+            f"the model has format version {manifest['format_version']}, "
+            f"and this nadscan reads version {FORMAT_VERSION}. Upgrade nadscan"
+        )
+    unread = set(archive.namelist())
+
+    def decode(value: Any) -> Any:
+        if isinstance(value, list):
+            return tuple(map(decode, value))
+        if not isinstance(value, dict):
+            return value
+        kind = value.pop("kind")
+        if kind == "array":
+            # Reading each array once only is what makes the size limit hold.
+            require(value["file"] in unread, "an array is missing or used twice")
+            unread.remove(value["file"])
+            with archive.open(value["file"]) as file:
+                return np.lib.format.read_array(file, allow_pickle=False)
+        require(kind in _KINDS, f"this nadscan has no scorer of the kind {kind}")
+        return _KINDS[kind](**{name: decode(part) for name, part in value.items()})
+
+    model = Model(card=manifest["card"], **{name: decode(manifest[name]) for name in _HEADINGS})
+    model.check()
+    return model

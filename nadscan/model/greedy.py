@@ -1,0 +1,36 @@
+"""The greedy vote: sub-models are asked in turn, and the first that is sure names the class."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nadscan.flow import Array
+from nadscan.model.scorer import Scorer, require, require_vector
+
+
+@dataclass(frozen=True, eq=False)
+class GreedyVote:
+    """Classes are places in the model's list of classes. A row that nobody claims is class 0."""
+
+    members: tuple[Scorer, ...]
+    classes: Array
+    thresholds: Array
+
+    def classify(self, columns: Array) -> tuple[Array, Array]:
+        """Each row's class, and the probability from the sub-model that named it (or else 0)."""
+        undecided = np.arange(columns.shape[1])
+        classes, scores = np.zeros(len(undecided), np.int32), np.zeros(len(undecided))
+        for member, label, least in zip(self.members, self.classes, self.thresholds, strict=True):
+            probabilities = member.probabilities(columns, undecided)
+            sure = probabilities > least
+            classes[undecided[sure]], scores[undecided[sure]] = label, probabilities[sure]
+            undecided = undecided[~sure]
+        return classes, scores
+
+    def check(self, feature_count: int, class_count: int) -> None:
+        require_vector(self.classes, np.int32, "classes", len(self.members))
+        require_vector(self.thresholds, np.float64, "thresholds", len(self.members))
+        require(np.all((self.classes >= 0) & (self.classes < class_count)), "a class is unknown")
+        require(np.all((self.thresholds >= 0) & (self.thresholds <= 1)), "a threshold is not 0-1")
+        for member in self.members:
+            member.check(feature_count)
