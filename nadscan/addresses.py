@@ -41,12 +41,13 @@ def halves(packed: bytes) -> tuple[Array, Array]:
 
 
 def is_ipv4(flows: Flows, side: str) -> Mask:
-    mapped: Mask = flows[f"{side}_low"] >> 32 == IPV4_PREFIX >> 32
-    return np.logical_and(mapped, flows[f"{side}_high"] == 0)
+    is_mapped = flows[f"{side}_low"] >> 32 == IPV4_PREFIX >> 32
+    return np.asarray(is_mapped & (flows[f"{side}_high"] == 0))
 
 
 def is_group(flows: Flows, side: str) -> Mask:
     """Multicast or broadcast. Logs give no netmask, so an address ending in .255 counts."""
     low = flows[f"{side}_low"]
     ipv4_group = (low >> 28 & 0xF == 0xE) | (low & 0xFF == 0xFF)
-    return np.where(is_ipv4(flows, side), ipv4_group, flows[f"{side}_high"] >> 56 == -1)
+    ipv6_group = flows[f"{side}_high"] >> 56 == -1
+    return np.asarray(np.where(is_ipv4(flows, side), ipv4_group, ipv6_group))

@@ -21,12 +21,6 @@ def in_order(flows: Flows) -> Flows:
     return flows.take(order)
 
 
-def timed(flows: Flows) -> Flows:
-    """Those of the ordered flows that have a time. Zeros throughout are a placeholder for one."""
-    times = flows["start_us"]
-    return flows[np.searchsorted(times, 0) :] if len(flows) and times[-1] > 0 else flows[:0]
-
-
 @dataclass(frozen=True)
 class Slice:
     """Some flows to score, preceded by the earlier ones that their windows reach back to."""

@@ -21,12 +21,12 @@ def service(flows: Flows) -> Array:
 
 def is_icmp_question(flows: Flows) -> Mask:
     version = (flows["protocol"] == ICMPV6).astype(np.intp)
-    return np.logical_and(is_icmp(flows), IS_QUESTION[version, flows["src_port"] & 0xFF])
+    return np.asarray(is_icmp(flows) & IS_QUESTION[version, flows["src_port"] & 0xFF])
 
 
 def is_unasked(flows: Flows) -> Mask:
     """Replies to which no request was seen."""
-    return np.equal(flows["src_packets"], 0)
+    return np.asarray(flows["src_packets"] == 0)
 
 
 def unanswered(flows: Flows) -> Array:
@@ -59,7 +59,8 @@ def _tcp_unanswered(flows: Flows) -> Array:
         (src_bare | dst_bare, YES),
         (np.isin(flows["state"], _CONNECTED), NO),
     ]
-    return np.select(*zip(*first_that_holds, strict=True), UNKNOWN)
+    conditions, marks = zip(*first_that_holds, strict=True)
+    return np.asarray(np.select(conditions, marks, UNKNOWN))
 
 
 def _sent_data(flows: Flows, side: str) -> tuple[Mask, Mask]:

@@ -19,7 +19,7 @@ def looks_reversed(flows: Flows) -> Mask:
     from_server = is_service_port(flows["src_port"]) & ~is_service_port(flows["dst_port"])
     version = (flows["protocol"] == ICMPV6).astype(np.intp)
     is_answer = is_icmp(flows) & IS_ANSWER[version, flows["src_port"] & 0xFF]
-    return np.logical_and(has_ports & from_server | is_answer, ~is_group(flows, "dst"))
+    return np.asarray((has_ports & from_server | is_answer) & ~is_group(flows, "dst"))
 
 
 def turn(flows: Flows, which: Mask) -> None:

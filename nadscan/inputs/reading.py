@@ -38,6 +38,19 @@ class Reading:
     def problems(self) -> list[str]:
         return [f"{r.name}: {'; '.join(r.problems)}" for r in self.reports if r.problems]
 
+    def timed(self) -> "Reading":
+        """Without the flows that have no time, which the reports then count as lost."""
+        earliest_us = 0
+        for report in self.reports:
+            if report.used and not report.has_clock:
+                report.fail("it has no times, and without them rates mean nothing")
+                report.skip("no time", report.used)
+                earliest_us = 1
+            else:
+                report.lose("no time", report.untimed)
+        first = self.flows["start_us"].searchsorted(earliest_us)
+        return Reading(self.flows[first:], self.reports)
+
     def explain_emptiness(self) -> None:
         """An input with no flows is no fault beside others, but alone must not pass for clean."""
         for report in self.reports:

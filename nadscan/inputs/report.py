@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from nadscan.flow import NO_TIME, Array
+
 
 @dataclass
 class InputReport:
@@ -11,8 +13,16 @@ class InputReport:
     packets: int | None = None  # None for anything but a capture.
     used: int = 0  # The packets or rows that went into flows.
     skipped: Counter[str] = field(default_factory=Counter)  # The others, by reason.
+    untimed: int = 0  # Those of the used that have no time.
+    has_clock: bool = False  # Some time is above zero. Zeros throughout only stand in for times.
     _examples: dict[str, str] = field(default_factory=dict)
     _failures: list[str] = field(default_factory=list)
+
+    def use(self, times_us: Array) -> None:
+        """Count packets or rows, given by their times, that go into flows."""
+        self.used += len(times_us)
+        self.untimed += int((times_us == NO_TIME).sum())
+        self.has_clock = self.has_clock or bool((times_us > 0).any())
 
     def skip(self, reason: str, count: int) -> None:
         """Count packets or rows that hold no flow, such as ARP."""

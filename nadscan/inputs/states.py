@@ -41,4 +41,4 @@ def _tcp_states(flows: Flows, src_sent: Array, dst_sent: Array) -> Array:
         (State.S1, asked & accepted),
     ]
     states, conditions = zip(*first_that_holds, strict=True)
-    return np.select(conditions, states, State.OTH)
+    return np.asarray(np.select(conditions, states, State.OTH))

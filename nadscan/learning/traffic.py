@@ -16,7 +16,7 @@ from nadscan.inputs.sources import find_sources
 from nadscan.learning.simulate.chance import Chance
 from nadscan.learning.simulate.episode import HARMLESS, NOT_LEARNT
 from nadscan.learning.simulate.scene import REAL, Scene, mixed_scene, real_scene
-from nadscan.timeline import slices, timed
+from nadscan.timeline import slices
 
 _ROWS_PER_EPISODE = 40
 _REAL_ROWS_PER_SCENE = 100
@@ -50,19 +50,18 @@ def read_recordings(paths: Sequence[str], date_order: DateOrder | None) -> list[
     """Each file is a recording of its own. Any damage stops the training."""
     recordings = []
     for source in find_sources(paths):
-        reading = read_sources([source], date_order)
+        reading = read_sources([source], date_order).timed()
         if reading.problems:
             raise InputError(reading.problems[0])
-        flows = timed(reading.flows)
-        if len(flows):
-            recordings.append(Recording(Path(source.path).name, real_scene(flows)))
+        if len(reading.flows):
+            recordings.append(Recording(Path(source.path).name, real_scene(reading.flows)))
     if not any(np.any(recording.scene.targets == HARMLESS) for recording in recordings):
-        raise InputError(f"{', '.join(paths)}: no harmless flows with times to learn from")
+        raise InputError(f"{', '.join(paths)}: no harmless flows to learn from")
     return sorted(recordings, key=lambda recording: recording.name)
 
 
 def training_rows(
-    recordings: Sequence[Recording], scenes: int, seed: int, on_scene: Callable[[], None]
+    recordings: Sequence[Recording], scenes: int, seed: int, on_done: Callable[[int], None]
 ) -> Rows:
     sizes = np.array([len(recording.scene.flows) for recording in recordings])
     quotas = np.ceil(_REAL_ROWS * sizes / sizes.sum()).astype(int)
@@ -76,7 +75,7 @@ def training_rows(
         number = chance.one_of(dict(enumerate(np.sqrt(sizes))))
         scene = mixed_scene(_stretch(recordings[number].scene, chance), chance)
         parts.append((number, *_sampled(scene, _REAL_ROWS_PER_SCENE, chance)))
-        on_scene()
+        on_done(1)
     # With a recording's rows side by side, unshuffled folds mostly leave whole recordings out.
     numbers, features, targets, is_real = zip(*sorted(parts, key=lambda p: p[0]), strict=True)
     counts = [len(part) for part in targets]

@@ -1,6 +1,6 @@
 """From recordings to a finished `traffic` model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 
 import numpy as np
@@ -12,7 +12,7 @@ from nadscan.learning.greedy import GreedyClassifier
 from nadscan.learning.metrics import measure
 from nadscan.learning.simulate.episode import CLASSES, HARMLESS
 from nadscan.learning.stack import tree_stack
-from nadscan.learning.traffic import Recording, training_rows
+from nadscan.learning.traffic import Recording, Rows
 from nadscan.model.model import Fit, Model
 
 _LIBRARIES = ("numpy", "sklearn", "xgboost", "lightgbm")
@@ -22,10 +22,7 @@ _FEWEST_RECORDINGS_TO_HOLD_OUT = 8
 _THRESHOLD = 0.9
 
 
-def train_traffic(
-    recordings: Sequence[Recording], scenes: int, seed: int, on_scene: Callable[[], None]
-) -> Model:
-    rows = training_rows(recordings, scenes, seed, on_scene)
+def train_traffic(recordings: Sequence[Recording], rows: Rows, seed: int) -> Model:
     by_recording = len(recordings) >= _FEWEST_RECORDINGS_TO_HOLD_OUT
     greedy = GreedyClassifier(
         tree_stack(seed), threshold=_THRESHOLD, default_class=HARMLESS, random_state=seed
@@ -35,7 +32,7 @@ def train_traffic(
     is_real = rows.is_real[held_out]
     card = {
         "seed": seed,
-        "simulated_scenes": scenes,
+        "simulated_scenes": len(np.unique(rows.scenes[~rows.is_real])),
         "training_rows": len(rows.targets),
         "order": [CLASSES[place] for place in greedy.order_],
         "threshold": _THRESHOLD,

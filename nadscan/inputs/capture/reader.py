@@ -29,7 +29,7 @@ def read_capture(
         outcomes = np.zeros(OUTCOME_COUNT, np.int64)
         count = decode(data, frames, packets, outcomes)
         report.packets += len(frames)
-        report.used += count
+        report.use(packets["time_us"][:count])
         for outcome, reason in SKIP_REASONS.items():
             report.skip(reason, int(outcomes[outcome]))
         if outcomes[UNKNOWN_LINK]:

@@ -16,6 +16,11 @@ _KEY_COLUMNS = ("src_high", "src_low", "dst_high", "dst_low", "src_port", "dst_p
 class FlowTable:
     """Holds the flows that are still open, in memory proportional to their number."""
 
+    _entries: Array
+    _sides: Array
+    _used: int
+    _index: Array
+
     def __init__(self, capacity: int = 1 << 15) -> None:
         """`capacity` is a power of two, and doubles whenever half of it is open at once."""
         self._seed = secrets.randbits(63)
@@ -23,7 +28,7 @@ class FlowTable:
 
     def add(self, packets: Array) -> Flows:
         """Count these packets. Returns the flows that were retired to make room."""
-        retired = []
+        retired: list[Flows] = []
         position = 0
         while True:
             done, self._used = track(

@@ -54,5 +54,5 @@ def _timed(flows: Flows, times: Times, order: DateOrder | None, report: InputRep
     flows["start_us"] = chosen
     fits = (chosen != NO_TIME) | (other == NO_TIME)
     report.lose(f"date is not {order}", int(np.sum(~fits)))
-    report.used += int(np.sum(fits))
+    report.use(chosen[fits])
     return flows.compress(fits)

@@ -172,7 +172,7 @@ def announcements(chance: Chance, hosts: Hosts) -> Episode:
     ports = np.array([chance.service_port() for _ in range(chance.size(1, 60))])
     service, way = chance.any_of(
         (chance.numbers.choice(ports, count), ways.UDP_RETRIED),
-        (ways.UNREACHABLE, replace(ways.ICMP_ERROR, src_packets=(1, 5))),
+        (np.full(count, ways.UNREACHABLE), replace(ways.ICMP_ERROR, src_packets=(1, 5))),
     )
     times_s = chance.arrivals(count, chance.scale(0.1, 200))
     sources, targets = (chance.numbers.choice(pool, count) for pool in (senders, groups))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.flow import State
+from nadscan.flow import ICMP, State
 from nadscan.learning.simulate import exchanges as ways
 from nadscan.learning.simulate.chance import Chance
 from nadscan.learning.simulate.episode import Episode, harmless
@@ -52,19 +52,19 @@ def collector(chance: Chance, hosts: Hosts) -> Episode:
 
 def long_flows(chance: Chance, hosts: Hosts) -> Episode:
     """Backups, video, tunnels and pings left running."""
-    count, single = 60, {"src_packets": (1, 1), "dst_packets": (1, 1)}
+    count = 60
     acknowledgements = replace(ways.ACK_IGNORED, state=chance.any_of(State.OTH, State.SH, State.S0))
     way, fastest_per_s = chance.any_of(
-        (replace(ways.UPLOAD, **single), 1_000_000),
-        (replace(ways.DOWNLOAD, **single), 500_000),
+        (ways.UPLOAD, 1_000_000),
+        (ways.DOWNLOAD, 500_000),
         (acknowledgements, 200_000),  # A download, seen in one direction only.
-        (replace(ways.UDP_SESSION, **single), 200_000),
+        (ways.UDP_SESSION, 200_000),
         (replace(ways.UDP_IGNORED, src_size=(60, 1400)), 4000),
         (replace(ways.UDP_IGNORED, src_size=(60, 1400)), 4000),
         (replace(ways.PING_ANSWERED, src_size=(1, 1450)), 100),
         (replace(ways.PING_IGNORED, src_size=(1, 1450)), 100),
     )
-    is_ping = way.protocol == ways.PING_IGNORED.protocol
+    is_ping = way.protocol == ICMP
     flows = ways.build(
         chance,
         chance.arrivals(count, 0.05),

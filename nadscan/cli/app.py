@@ -1,0 +1,50 @@
+"""The `nadscan` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from nadscan import __version__
+from nadscan.cli.flows import flows
+from nadscan.cli.models import models
+from nadscan.cli.scan import scan
+from nadscan.cli.terminal import Status, explain, say
+from nadscan.cli.train import train
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (scan, flows, train, models):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"nadscan {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Find port scans, host sweeps and floods in packet captures and flow logs.
+
+    Start with: nadscan scan capture.pcap
+    """
+
+
+def main() -> None:
+    try:
+        app(prog_name="nadscan")
+    except Exception as error:
+        say(explain(error))
+        sys.exit(Status.FAILED)

@@ -1,0 +1,49 @@
+"""`nadscan flows`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nadscan.cli.inputs import DateOrderOption, Inputs, read, status_of
+from nadscan.cli.terminal import refuse_to_overwrite, results_to
+from nadscan.inputs.sources import find_sources
+
+
+class SchemaName(StrEnum):
+    FLOW = "flow"
+    BEHAVIOUR = "behaviour"
+
+
+def flows(
+    inputs: Inputs,
+    schema: Annotated[
+        SchemaName, typer.Option(help="The flows themselves, or the features that a model reads.")
+    ] = SchemaName.FLOW,
+    output: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Parquet if the name ends in .parquet, otherwise CSV."),
+    ] = None,
+    date_order: DateOrderOption = None,
+) -> None:
+    """Export flows, or their features, as CSV or Parquet.
+
+    \b
+    Examples:
+      nadscan flows capture.pcap > flows.csv
+      nadscan flows conn.log --schema behaviour --output features.parquet
+    """
+    from nadscan.features.schemas import SCHEMAS
+    from nadscan.outputs.flows import feature_tables, flow_tables, write_csv, write_parquet
+
+    sources = find_sources(inputs)
+    refuse_to_overwrite([output], [source.path for source in sources])
+    features = SCHEMAS.get(schema)
+    reading = read(sources, date_order, timed=features is not None)
+    if len(reading.flows):
+        tables = feature_tables(reading.flows, features) if features else flow_tables(reading.flows)
+        write = write_parquet if output and output.suffix.lower() == ".parquet" else write_csv
+        with results_to(output) as file:
+            write(tables, file)
+    raise typer.Exit(status_of(reading))

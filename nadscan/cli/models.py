@@ -1,0 +1,28 @@
+"""`nadscan models`."""
+
+from typing import Annotated
+
+import typer
+
+from nadscan.cli.terminal import results_to
+from nadscan.model.bundled import bundled_models, find_model
+
+
+def models(
+    model: Annotated[
+        str | None, typer.Argument(metavar="[NAME|FILE]", help="The model to describe.")
+    ] = None,
+) -> None:
+    """List the bundled models, or show one model's card."""
+    from nadscan.model.file import read_model
+    from nadscan.outputs.card import render_card
+
+    if model:
+        text = render_card(model, read_model(find_model(model)))
+    else:
+        text = "".join(
+            f"{name}  finds {', '.join(read_model(path).classes[1:])}\n"
+            for name, path in bundled_models().items()
+        )
+    with results_to(None) as file:
+        file.write(text.encode())

@@ -1,0 +1,69 @@
+"""Exit statuses, messages on standard error, and results on standard output."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from pathlib import Path
+from typing import IO
+
+import typer
+
+from nadscan.errors import NadscanError
+from nadscan.outputs.files import replacing
+from nadscan.words import printable
+
+
+class Status(IntEnum):
+    FINISHED = 0
+    INCIDENT = 1
+    USAGE = 2
+    FAILED = 3
+    DAMAGED = 4
+    INTERRUPTED = 130
+
+
+def say(message: str) -> None:
+    print(f"nadscan: {printable(message)}", file=sys.stderr)
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, NadscanError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory. Scan fewer files at a time"
+    if os.environ.get("NADSCAN_DEBUG"):
+        sys.excepthook(type(error), error, error.__traceback__)
+    return f"internal error ({type(error).__name__}: {error}). NADSCAN_DEBUG=1 shows where"
+
+
+@contextmanager
+def results_to(path: Path | None) -> Iterator[IO[bytes]]:
+    """The file, written whole or not at all, or standard output for None and "-"."""
+    if path and str(path) != "-":
+        with replacing(path) as file:
+            yield file
+        return
+    try:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        # Without this, Python tries once more to flush what is left, and complains as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # A reader such as `head` has seen enough.
+            raise NadscanError(f"standard output cannot be written: {error.strerror}") from None
+
+
+def refuse_to_overwrite(outputs: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:
+    taken = {os.path.realpath(path) for path in inputs}
+    for output in outputs:
+        if output and str(output) != "-" and not output.is_char_device():
+            if os.path.realpath(output) in taken or _is_standard_input(output):
+                say(f"{output}: this command already reads or writes that file")
+                raise typer.Exit(Status.USAGE)
+            taken.add(os.path.realpath(output))
+
+
+def _is_standard_input(path: Path) -> bool:
+    return bool(sys.stdin) and path.is_file() and os.path.samestat(path.stat(), os.fstat(0))

@@ -1,0 +1,1 @@
+"""Flagged flows, gathered into incidents with their evidence and severity."""

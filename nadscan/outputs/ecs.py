@@ -1,0 +1,84 @@
+"""Incidents as JSON Lines in the Elastic Common Schema."""
+
+import json
+from typing import Any
+
+from nadscan import __version__
+from nadscan.addresses import address_text
+from nadscan.flow import ICMPV6, NO_PROTOCOL, PROTOCOL_NAMES
+from nadscan.incidents.incident import Incident
+from nadscan.incidents.severity import Severity
+from nadscan.incidents.tally import Tally
+from nadscan.outputs.parties import common_network, only_address, party
+from nadscan.scan import ScanResult
+from nadscan.words import iso_time
+
+ECS_VERSION = "9.4.0"
+
+# The only numbers that Elastic's rule for external alerts maps to its own severities.
+_SEVERITIES = {Severity.LOW: 21, Severity.MEDIUM: 47, Severity.HIGH: 73, Severity.CRITICAL: 99}
+_TRANSPORTS = PROTOCOL_NAMES | {ICMPV6: "ipv6-icmp"}
+_SAMPLE_SIZE = 20
+
+
+def render_ecs(result: ScanResult) -> str:
+    events = (_without_gaps(_event(incident, result.model_name)) for incident in result.incidents)
+    return "".join(json.dumps(event, separators=(",", ":")) + "\n" for event in events)
+
+
+def _event(incident: Incident, model_name: str) -> dict[str, Any]:
+    activity = incident.activity
+    sources, targets, ports = (activity.tallies[name] for name in ("sources", "targets", "ports"))
+    protocol, *other_protocols = activity.tallies["protocols"].values.tolist()
+    network = {"transport": _TRANSPORTS.get(protocol), "iana_number": str(protocol)}
+    has_one_port = len(ports) == 1 and not other_protocols
+    return {
+        "@timestamp": iso_time(activity.first_us),
+        "ecs": {"version": ECS_VERSION},
+        "message": (
+            f"{incident.class_name} from {party(sources)} to {party(targets)}: {incident.evidence}"
+        ),
+        "event": {
+            "kind": "alert",
+            "category": ["network", "intrusion_detection"],
+            "type": ["info"],
+            "id": incident.id,
+            "module": "nadscan",
+            "dataset": "nadscan.incident",
+            "start": iso_time(activity.first_us),
+            "end": iso_time(activity.last_us),
+            "duration": min((activity.last_us - activity.first_us) * 1000, 2**63 - 1),
+            "severity": _SEVERITIES[incident.severity],
+        },
+        "rule": {"id": incident.class_name, "name": incident.class_name, "ruleset": model_name},
+        "observer": {"product": "nadscan", "type": "ids", "version": __version__},
+        "source": {"ip": only_address(sources)},
+        "destination": {
+            "ip": only_address(targets),
+            "port": int(ports.values[0]) if has_one_port else None,
+        },
+        "network": None if other_protocols or protocol == NO_PROTOCOL else network,
+        "nadscan": {
+            "severity": incident.severity.value,
+            "score": round(activity.score, 4),
+            "evidence": incident.evidence,
+            "flows": activity.count("flows"),
+            "sources": _addresses(sources),
+            "destinations": _addresses(targets),
+            "ports": {
+                "count": len(ports),
+                "open": activity.tallies["open_ports"].values[:_SAMPLE_SIZE].tolist() or None,
+            },
+        },
+    }
+
+
+def _addresses(tally: Tally) -> dict[str, Any]:
+    sample = [address_text(address.tobytes()) for address in tally.commonest(_SAMPLE_SIZE)]
+    return {"count": len(tally), "network": common_network(tally), "sample": sample}
+
+
+def _without_gaps(fields: dict[str, Any]) -> dict[str, Any]:
+    """What is unknown is left out, never filled with a placeholder."""
+    pruned = {k: _without_gaps(v) if isinstance(v, dict) else v for k, v in fields.items()}
+    return {name: value for name, value in pruned.items() if value not in (None, {})}

@@ -1,0 +1,155 @@
+"""The report for a person: what was read, and the incidents in order of importance."""
+
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.text import Text
+
+from nadscan.addresses import address_text, packed_addresses
+from nadscan.flow import NO_PORT, SECOND_US, Flows, State, is_icmp, protocol_name
+from nadscan.incidents.activity import ends_us
+from nadscan.incidents.incident import Incident
+from nadscan.incidents.severity import Severity
+from nadscan.outputs.parties import party
+from nadscan.outputs.summary import summarise
+from nadscan.scan import ScanResult
+from nadscan.words import counted, length_of_time, moment, printable
+
+_STYLES = {
+    Severity.CRITICAL: "bold reverse red",
+    Severity.HIGH: "bold red",
+    Severity.MEDIUM: "yellow",
+    Severity.LOW: "cyan",
+}
+_GAP, _INDENT, _LABEL_WIDTH = "  ", "    ", 11
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    width: int
+    colour: bool
+    top: int  # Zero lists every incident.
+    show_flows: bool
+
+
+def render_table(result: ScanResult, options: TableOptions) -> str:
+    lines = [
+        Text.assemble(
+            (label.ljust(_LABEL_WIDTH) if number == 0 else " " * _LABEL_WIDTH, "bold"), line
+        )
+        for label, text in _overview(result)
+        for number, line in enumerate(_wrapped(text, options.width - _LABEL_WIDTH))
+    ]
+    if result.incidents:
+        lines += [Text(), *_incident_lines(result, options)]
+    console = Console(force_terminal=options.colour, soft_wrap=True)
+    with console.capture() as captured:
+        console.print(Text("\n").join(lines))
+    return captured.get()
+
+
+def _wrapped(text: str, width: int, indent: str = "") -> list[str]:
+    """Broken between words only, so that an address always stays whole."""
+    return textwrap.wrap(
+        printable(text),
+        max(width, 20),
+        initial_indent=indent,
+        subsequent_indent=indent + _GAP * bool(indent),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _overview(result: ScanResult) -> Iterator[tuple[str, str]]:
+    reading, summary = result.reading, summarise(result)
+    if result.model:
+        yield "Model", f"{result.model_name} (finds {', '.join(result.model.classes[1:])})"
+
+    read = [report for report in reading.reports if report.used]
+    kinds = ", ".join(dict.fromkeys(report.kind or "" for report in read))
+    name = read[0].name if len(read) == 1 else counted(len(read), "file")
+    packets = f"{counted(reading.packets, 'packet')}, " if reading.packets else ""
+    yield "Read", f"{name} ({kinds}): {packets}{counted(summary['flows'], 'flow')}"
+
+    first_us, last_us = int(reading.flows["start_us"][0]), int(ends_us(reading.flows).max())
+    first, last = moment(first_us), moment(last_us)
+    until = f"{last:%H:%M:%S}" if first.date() == last.date() else f"{last:%Y-%m-%d %H:%M:%S}"
+    length = length_of_time((last_us - first_us) / SECOND_US)
+    yield "Time", f"{first:%Y-%m-%d %H:%M:%S} to {until} UTC ({length})"
+
+    if summary["skipped"]:
+        yield "Skipped", "; ".join(f"{why}: {count:,}" for why, count in summary["skipped"].items())
+    if summary["tunnel_flows"]:
+        yield "Unopened", f"{counted(summary['tunnel_flows'], 'tunnel flow')}, not looked inside"
+    if reading.problems:
+        yield "Warning", f"{counted(len(reading.problems), 'input')} could not be read in full"
+
+    counts = ", ".join(f"{count:,} {name}" for name, count in summary["severities"].items())
+    found = f"{summary['incidents']:,} ({counts}) in {counted(summary['flagged_flows'], 'flow')}"
+    yield "Incidents", found if result.incidents else "none"
+
+
+def _incident_lines(result: ScanResult, options: TableOptions) -> Iterator[Text]:
+    shown = result.incidents[: options.top or None]
+    first, last = (moment(time_us) for time_us in result.reading.flows["start_us"][[0, -1]])
+    rows = [
+        _cells(incident, "%H:%M:%S" if first.date() == last.date() else "") for incident in shown
+    ]
+    widths = {name: max(len(name), *(len(row[name]) for row in rows)) for name in rows[0]}
+    # Addresses that would not fit in columns get lines of their own, rather than being cut.
+    stacked = sum(widths.values()) + len(_GAP) * (len(widths) - 1) > options.width
+    if stacked:
+        del widths["Source"], widths["Target"]
+
+    def aligned(row: dict[str, str]) -> str:
+        cells = (row[n].rjust(w) if n == "Flows" else row[n].ljust(w) for n, w in widths.items())
+        return _GAP.join(cells)
+
+    yield Text(aligned({name: name for name in widths}), "bold")
+    for incident, row in zip(shown, rows, strict=True):
+        line = Text(aligned(row))
+        line.stylize(_STYLES[incident.severity], 0, len(row["Severity"]))
+        yield line
+        details = [f"{row['Source']} -> {row['Target']}"] if stacked else []
+        for detail in [*details, incident.evidence]:
+            yield from map(Text, _wrapped(detail, options.width, _INDENT))
+        for detail in _flow_lines(incident) if options.show_flows else ():
+            yield from (Text(part, "dim") for part in _wrapped(detail, options.width, _INDENT))
+    if hidden := len(result.incidents) - len(shown):
+        yield Text(f"\n{counted(hidden, 'more incident')}; --top 0 lists them all.")
+
+
+def _cells(incident: Incident, clock: str) -> dict[str, str]:
+    activity = incident.activity
+    return {
+        "Severity": incident.severity.value,
+        "Class": printable(incident.class_name),
+        "Source": party(activity.tallies["sources"]),
+        "Target": party(activity.tallies["targets"]),
+        "Start": moment(activity.first_us).strftime(clock or "%b %d %H:%M"),
+        "Flows": f"{activity.count('flows'):,}",
+    }
+
+
+def _flow_lines(incident: Incident) -> Iterator[str]:
+    flows, scores = incident.activity.top_flows, incident.activity.top_scores
+    sources, targets = _endpoints(flows, "src"), _endpoints(flows, "dst")
+    for flow, score, source, target in zip(flows, scores, sources, targets, strict=True):
+        if score:
+            state = f" {State(flow['state']).name}" if flow["state"] else ""
+            yield (
+                f"{moment(flow['start_us']):%H:%M:%S} {protocol_name(int(flow['protocol']))} "
+                f"{source} -> {target}{state} score={score:.2f}"
+            )
+
+
+def _endpoints(flows: Flows, side: str) -> Iterator[str]:
+    addresses, ports = packed_addresses(flows, side), flows[f"{side}_port"]
+    for packed, port, icmp in zip(addresses, ports, is_icmp(flows), strict=True):
+        address = address_text(packed.tobytes())
+        if icmp or port == NO_PORT:
+            yield address
+        else:
+            yield f"[{address}]:{port}" if ":" in address else f"{address}:{port}"

@@ -1,0 +1,32 @@
+"""Numbers, times and other people's text, as they are shown."""
+
+from datetime import UTC, datetime, timedelta
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_UNITS = (("days", 86400), ("h", 3600), ("min", 60))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def length_of_time(seconds: float) -> str:
+    for unit, unit_s in _UNITS:
+        if seconds >= 2 * unit_s:
+            return f"{seconds / unit_s:,.0f} {unit}"
+    if seconds < 0.1:
+        return "under 0.1 s" if seconds else "under 1 s"  # Zero is what whole seconds give.
+    return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+
+
+def moment(time_us: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=int(time_us))
+
+
+def iso_time(time_us: int) -> str:
+    return f"{moment(time_us):%Y-%m-%dT%H:%M:%S.%f}Z"
+
+
+def printable(text: str) -> str:
+    """With escapes in place of whatever a terminal or a log would act on."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
