@@ -21,7 +21,8 @@ class Activity:
     first_us: int
     last_us: int
     score: float  # The highest of any flow.
-    # Of "flows", "packets" and "bytes" from the sources, and of flows "refused" and "ignored".
+    # Of "flows", those "refused" and those "ignored"; and of the sources' "packets", and those
+    # among them in flows that the model itself "flagged".
     totals: Counter[str]
     # Of "sources", "targets", "responders", "protocols", "ports" and "open_ports".
     tallies: dict[str, Tally]
@@ -35,11 +36,11 @@ class Activity:
         targets, ports = packed_addresses(flows, "dst"), service(flows)
         has_port = ~is_icmp(flows) & (ports != NO_PORT)
         top = np.argsort(-scores, kind="stable")[:TOP_FLOWS]
+        packets = np.nan_to_num(flows["src_packets"], nan=1)  # Any flow had at least one.
         totals = {
             "flows": len(flows),
-            # A flow whose packets were not counted had at least one.
-            "packets": np.nan_to_num(flows["src_packets"], nan=1).sum(),
-            "bytes": np.nansum(flows["src_bytes"]),
+            "packets": packets.sum(),
+            "flagged": packets[scores > 0].sum(),
             "refused": refused.sum(),
             "ignored": ignored.sum(),
         }

@@ -8,6 +8,9 @@ from nadscan.incidents.activity import Activity
 from nadscan.incidents.classes import incident_class
 from nadscan.incidents.severity import Severity
 
+# One mistake about a busy host would otherwise gather hundreds of its earlier flows.
+_LEAST_FLAGGED_PACKETS, _LEAST_FLAGGED_SHARE = 3, 0.1
+
 
 class IncidentKey(NamedTuple):
     class_name: str
@@ -25,11 +28,12 @@ class Incident:
 
 
 def incident_from(key: IncidentKey, activity: Activity) -> Incident | None:
-    """None if the activity is too small to be what its class says."""
+    """None if the activity is too small for its class, or rests on a few stray verdicts."""
     kind = incident_class(key.class_name)
     size = activity.count(kind.size)
     reached = [severity for least, severity in kind.severities if size >= least]
-    if not reached:
+    least_flagged = max(_LEAST_FLAGGED_PACKETS, _LEAST_FLAGGED_SHARE * activity.count("packets"))
+    if not reached or (kind.campaign and activity.count("flagged") < least_flagged):
         return None
     identity = f"{key.class_name} {key.address.hex()} {key.protocol} {activity.first_us}"
     digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16]

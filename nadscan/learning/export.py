@@ -21,16 +21,11 @@ def export_scorer(estimator: Any) -> Scorer:
 
 
 def export_greedy(greedy: GreedyClassifier) -> GreedyVote:
-    """For a classifier fitted on the classes 0, 1, 2, ..., with 0 as its default class."""
-    if greedy.default_class != 0:
-        raise ValueError("only a greedy vote whose default class is 0 can be exported")
-    order = list(greedy.order_)
-    if order[-1] == 0:  # Whatever it answered, the row would be class 0.
-        order.pop()
+    """Its classes become their places in `classes_`."""
     return GreedyVote(
-        members=tuple(export_scorer(greedy.estimators_[place]) for place in order),
-        classes=greedy.classes_[order].astype(np.int32),
-        thresholds=np.full(len(order), greedy.threshold, np.float64),
+        members=tuple(export_scorer(greedy.estimators_[place]) for place in greedy.order_),
+        classes=greedy.order_.astype(np.int32),
+        thresholds=greedy.thresholds_[greedy.order_],
     )
 
 

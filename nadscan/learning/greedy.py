@@ -1,5 +1,6 @@
 """The greedy multiclass classifier of Pan, Chen and Qian, as a scikit-learn estimator."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -18,16 +19,14 @@ class GreedyClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # t
 
     The paper leaves two things open. Sub-models are ranked by balanced accuracy, because plain
     accuracy would put first a rare class's sub-model that never says yes. And a row that no
-    sub-model claims gets `default_class`, because an alarm needs a reason.
+    sub-model claims gets the class with the highest probability.
 
     Parameters
     ----------
     estimator : classifier with `predict_proba`
         Cloned for each class, and fitted to tell that class from the rest.
-    threshold : float
+    threshold : float, or one for each class in sorted order
         A sub-model claims a row when its probability is above this.
-    default_class : label or None
-        For rows that nobody claims. None takes the class with the highest probability.
     validation_folds : int
         One part in this many is held out to rank the sub-models, which are then refitted on all.
     random_state : int or None
@@ -35,7 +34,7 @@ class GreedyClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # t
 
     Attributes
     ----------
-    estimators_ : the fitted sub-models, in the order of `classes_`.
+    estimators_, thresholds_ : the fitted sub-models and their thresholds, in the order of `classes_`.
     order_ : places in `classes_`, in the order that the sub-models are asked.
     validation_scores_ : each sub-model's balanced accuracy on the held-out rows.
     validation_rows_, validation_predictions_ : those rows, and the vote on them before the refit.
@@ -45,14 +44,12 @@ class GreedyClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # t
         self,
         estimator: Any,
         *,
-        threshold: float = 0.5,
-        default_class: Any = None,
+        threshold: float | Sequence[float] = 0.5,
         validation_folds: int = 4,
         random_state: int | None = None,
     ) -> None:
         self.estimator = estimator
         self.threshold = threshold
-        self.default_class = default_class
         self.validation_folds = validation_folds
         self.random_state = random_state
 
@@ -63,14 +60,13 @@ class GreedyClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # t
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("GreedyClassifier needs at least two classes, but y has one class")
-        if self.default_class is not None and self.default_class not in self.classes_:
-            raise ValueError(f"default_class {self.default_class!r} does not occur in y")
+        self.thresholds_ = np.full(len(self.classes_), self.threshold, np.float64)
 
         learnt, held_out = self._split(X, labels, groups)
         trial = _probabilities(self._fit_each(X[learnt], labels[learnt]), X[held_out])
         self.validation_scores_ = np.array(
             [
-                balanced_accuracy_score(labels[held_out] == label, column > self.threshold)
+                balanced_accuracy_score(labels[held_out] == label, column > 0.5)
                 for label, column in enumerate(trial.T)
             ]
         )
@@ -101,13 +97,9 @@ class GreedyClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # t
         ]
 
     def _vote(self, probabilities: Array) -> Array:
-        sure = probabilities[:, self.order_] > self.threshold
-        unclaimed = (
-            probabilities.argmax(axis=1)
-            if self.default_class is None
-            else np.searchsorted(self.classes_, self.default_class)
-        )
-        places = np.where(sure.any(axis=1), self.order_[sure.argmax(axis=1)], unclaimed)
+        sure = (probabilities > self.thresholds_)[:, self.order_]
+        likeliest = probabilities[:, self.order_].argmax(axis=1)
+        places = self.order_[np.where(sure.any(axis=1), sure.argmax(axis=1), likeliest)]
         return np.asarray(self.classes_[places])
 
     @property

@@ -13,20 +13,21 @@ from nadscan.learning.metrics import measure
 from nadscan.learning.simulate.episode import CLASSES, HARMLESS
 from nadscan.learning.stack import tree_stack
 from nadscan.learning.traffic import Recording, Rows
-from nadscan.model.model import Fit, Model
+from nadscan.model.model import NORMAL, Fit, Model
 
 _LIBRARIES = ("numpy", "sklearn", "xgboost", "lightgbm")
 _FEWEST_RECORDINGS_TO_HOLD_OUT = 8
 
-# Attacks are a quarter of the training rows and far rarer on a network, so even odds are too low.
-_THRESHOLD = 0.9
+# Attacks are a quarter of the training rows and far rarer on a network, so an alarm needs odds of
+# nine to one: either for one attack, or against `normal` when the attacks are hard to tell apart.
+_THRESHOLDS = tuple(0.1 if name == NORMAL else 0.9 for name in CLASSES)
 
 
 def train_traffic(recordings: Sequence[Recording], rows: Rows, seed: int) -> Model:
     by_recording = len(recordings) >= _FEWEST_RECORDINGS_TO_HOLD_OUT
-    greedy = GreedyClassifier(
-        tree_stack(seed), threshold=_THRESHOLD, default_class=HARMLESS, random_state=seed
-    ).fit(rows.features, rows.targets, rows.recordings if by_recording else rows.scenes)
+    greedy = GreedyClassifier(tree_stack(seed), threshold=_THRESHOLDS, random_state=seed).fit(
+        rows.features, rows.targets, rows.recordings if by_recording else rows.scenes
+    )
 
     held_out, predicted = greedy.validation_rows_, greedy.validation_predictions_
     is_real = rows.is_real[held_out]
@@ -35,7 +36,6 @@ def train_traffic(recordings: Sequence[Recording], rows: Rows, seed: int) -> Mod
         "simulated_scenes": len(np.unique(rows.scenes[~rows.is_real])),
         "training_rows": len(rows.targets),
         "order": [CLASSES[place] for place in greedy.order_],
-        "threshold": _THRESHOLD,
         "validation": {
             "held_out": "whole recordings" if by_recording else "whole scenes",
             "real_rows": int(np.sum(is_real)),

@@ -10,20 +10,21 @@ from nadscan.model.scorer import Scorer, require, require_vector
 
 @dataclass(frozen=True, eq=False)
 class GreedyVote:
-    """Classes are places in the model's list of classes. A row that nobody claims is class 0."""
+    """A row that no member claims gets the class whose member found it likeliest."""
 
     members: tuple[Scorer, ...]
-    classes: Array
+    classes: Array  # For each member, a place in the model's list of classes.
     thresholds: Array
 
     def classify(self, columns: Array) -> tuple[Array, Array]:
-        """Each row's class, and the probability from the sub-model that named it (or else 0)."""
+        """Each row's class, and the probability from the sub-model that named it."""
         undecided = np.arange(columns.shape[1])
         classes, scores = np.zeros(len(undecided), np.int32), np.zeros(len(undecided))
         for member, label, least in zip(self.members, self.classes, self.thresholds, strict=True):
             probabilities = member.probabilities(columns, undecided)
             sure = probabilities > least
-            classes[undecided[sure]], scores[undecided[sure]] = label, probabilities[sure]
+            leads = sure | (probabilities > scores[undecided])
+            classes[undecided[leads]], scores[undecided[leads]] = label, probabilities[leads]
             undecided = undecided[~sure]
         return classes, scores
 

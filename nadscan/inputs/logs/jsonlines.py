@@ -26,7 +26,7 @@ def read_json_lines(blocks: Iterable[str], report: InputReport) -> Iterator[tupl
             examples |= {key: value for key, value in record.items() if value is not None}
         if dialect is None:
             dialect = _dialect(examples)
-            report.kind = f"{dialect.name} (JSON)"
+            report.kind = f"{dialect.name} in JSON"
         # A key may be absent from every sampled line, as Zeek's are when unset.
         names = dialect.roles(examples)
         for role, (usual_name, *_) in dialect.columns.items():

@@ -22,7 +22,7 @@ def host_sweep(chance: Chance, hosts: Hosts) -> Episode:
     sure_at = 20 * (min(subnets, 4) if is_spread else 1)
 
     source, alive = hosts.insider(), chance.any_of(0.02, chance.share(0, 0.6))
-    per_s = chance.scale(1 / 70, 2) if chance.happens(0.25) else chance.scale(2, 20_000)
+    per_s = chance.scale(1 / 70, 2) if chance.happens(0.25) else chance.scale(2, 300_000)
     tries = chance.one_of({1: 3, 2: 1})
     tried = np.arange(count * tries) // tries
     times_s = chance.arrivals(len(tried), max(per_s, sure_at / 1500) * tries)

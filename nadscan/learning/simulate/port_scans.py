@@ -35,7 +35,7 @@ def port_scan(chance: Chance, hosts: Hosts) -> Episode:
     tries = chance.one_of({1: 3, 2: 2, 3: 0.5}) if filtered_share > 0.5 else 1
     tried, target = np.divmod(np.arange(len(ports) * tries * len(targets)), len(targets))
     tried //= tries
-    per_s = chance.scale(1 / 70, 2) if chance.happens(0.3) else chance.scale(2, 30_000)
+    per_s = chance.scale(1 / 70, 2) if chance.happens(0.3) else chance.scale(2, 300_000)
 
     mix = {closed: 1 - filtered_share, filtered: filtered_share}
     mix[listening] = mix.get(listening, 0) + min(chance.scale(1, 25) / len(ports), 0.25)
@@ -54,7 +54,7 @@ def port_scan(chance: Chance, hosts: Hosts) -> Episode:
 def _ports(chance: Chance, count: int) -> tuple[Array, bool]:
     """The ports in the order tried, and whether many of them are well-known ones."""
     numbers = chance.numbers
-    plan = chance.one_of({"likeliest": 5, "from the first": 2, "all": 2, "range": 1})
+    plan = chance.one_of({"likeliest": 5, "from the first": 2, "all": 2, "range": 3})
     if plan == "likeliest":
         known = numbers.permutation(SERVICE_PORTS)[: int(count * chance.share(0.15, 0.8))]
         others = chance.scales(1024, 65536, count - len(known)).astype(np.int64)

@@ -40,8 +40,8 @@ LOOKALIKES: dict[_Maker, float] = {
     servers.dead_service: 2,
     servers.collector: 1.5,
     servers.long_flows: 3,
-    servers.error_messages: 1,
-    servers.replies_as_flows: 1,
+    servers.error_messages: 2,
+    servers.replies_as_flows: 2,
 }
 _ATTACKS_PER_SCENE, _LOOKALIKES_PER_SCENE = 6, 10
 _ONE_SIDED = (clients.browsing, clients.relay, clients.file_transfer, servers.busy_server)

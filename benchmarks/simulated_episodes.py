@@ -1,0 +1,49 @@
+"""How often a model reports each kind of simulated episode, on seeds that training never uses.
+
+The simulator is the one that the model learnt from, so this shows weak spots, not field accuracy.
+
+    python benchmarks/simulated_episodes.py [MODEL]
+"""
+
+import sys
+from collections import Counter
+
+from nadscan.flow import blank_flows
+from nadscan.inputs.direction import orient
+from nadscan.learning.simulate import sensors
+from nadscan.learning.simulate.chance import Chance
+from nadscan.learning.simulate.hosts import Hosts
+from nadscan.learning.simulate.scene import ATTACKS, LOOKALIKES
+from nadscan.model.bundled import DEFAULT_MODEL, find_model
+from nadscan.model.file import read_model
+from nadscan.scan import find_incidents
+from nadscan.timeline import in_order
+
+EPISODES = 100
+UNUSED_SEED = 2**32  # `nadscan train` accepts only smaller ones.
+
+
+def outcomes(make, model, degraded):
+    """How many episodes gave each set of incident classes."""
+    counts = Counter()
+    for number in range(EPISODES):
+        chance = Chance(UNUSED_SEED, number)
+        flows = make(chance, Hosts.among(blank_flows(0), chance)).flows
+        if degraded:
+            sensors.degrade(flows, chance)
+        orient(flows)
+        classes = {incident.class_name for incident in find_incidents(in_order(flows), model)}
+        counts["+".join(sorted(classes)) or "quiet"] += 1
+    return ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())
+
+
+def main():
+    model = read_model(find_model(sys.argv[1] if sys.argv[1:] else DEFAULT_MODEL))
+    for degraded, title in ((False, "Every column"), (True, "Columns missing or coarse")):
+        print(title)
+        for make in (*ATTACKS, *LOOKALIKES):
+            print(f"  {make.__name__:<18} {outcomes(make, model, degraded)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
