@@ -84,7 +84,7 @@ def attacks(chance):
 
     for number, port in enumerate(chance.sample(range(1024, 65536), 1500)):
         spoofed = f"203.0.113.{chance.randrange(1, 255)}", port
-        yield Flow(480 + number * 0.002, spoofed, (WEB_SERVER, 443), "tcp", *IGNORED)
+        yield Flow(480.5 + number * 0.002, spoofed, (WEB_SERVER, 443), "tcp", *IGNORED)
 
 
 def frames(flow):

@@ -14,6 +14,7 @@ _REGISTERED_SERVICES = (
 # One entry more than there are ports, which is where NO_PORT (-1) lands.
 _IS_SERVICE = np.zeros(65536 + 1, np.bool_)
 _IS_SERVICE[[*range(1, 1024), *_REGISTERED_SERVICES]] = True
+_IS_SERVICE[[68, 546]] = False  # DHCP gives its clients system ports too.
 
 # Name lookups, the web and the time: what any host asks of a great many others.
 EVERYDAY_PORTS = (53, 80, 123, 443)

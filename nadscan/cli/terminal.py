@@ -11,7 +11,7 @@ from typing import IO
 import typer
 
 from nadscan.errors import NadscanError
-from nadscan.outputs.files import replacing
+from nadscan.outputs.files import is_stream, replacing
 from nadscan.words import printable
 
 
@@ -58,7 +58,7 @@ def results_to(path: Path | None) -> Iterator[IO[bytes]]:
 def refuse_to_overwrite(outputs: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:
     taken = {os.path.realpath(path) for path in inputs}
     for output in outputs:
-        if output and str(output) != "-" and not output.is_char_device():
+        if output and str(output) != "-" and not is_stream(output):
             if os.path.realpath(output) in taken or _is_standard_input(output):
                 say(f"{output}: this command already reads or writes that file")
                 raise typer.Exit(Status.USAGE)

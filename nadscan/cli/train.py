@@ -86,6 +86,6 @@ def _refusal(paths: list[str], output: Path, force: bool) -> str | None:
         return "name the traffic to learn from with --data"
     if output.resolve() in (path.resolve() for path in bundled_models().values()):
         return f"{output}: a bundled model is never overwritten. Choose another --output"
-    if output.exists() and not force:
+    if output.is_file() and not force:
         return f"{output}: the file exists. Replace it with --force, or choose another --output"
     return None

@@ -8,7 +8,7 @@ import numpy as np
 from nadscan.features.keys import Keys
 from nadscan.features.traits import is_unasked, unanswered
 from nadscan.features.window import NO
-from nadscan.flow import SECOND_US, Array, Flows, Mask
+from nadscan.flow import SECOND_US, Array, Flows, Mask, is_icmp
 from nadscan.incidents.classes import IncidentClass, incident_class
 from nadscan.timeline import Slice
 
@@ -46,9 +46,9 @@ def find(part: Slice, classes: Array, scores: Array, class_names: Sequence[str])
 
 
 def _leading_up(flows: Flows, is_flagged: Mask, campaigns: Array, kind: IncidentClass) -> Array:
-    """The unflagged flows that look like probes and are within reach of a later flagged one."""
+    """The unflagged flows that fit a campaign and are within reach of a later flagged one."""
     rows = np.flatnonzero(np.isin(campaigns, campaigns[is_flagged]))
-    rows = rows[_could_be_probes(flows.take(rows)) | is_flagged[rows]]
+    rows = rows[_could_belong(flows.take(rows), kind) | is_flagged[rows]]
     rows = rows[np.argsort(campaigns[rows], kind="stable")]
     times, campaigns = flows["start_us"][rows], campaigns[rows]
 
@@ -70,6 +70,7 @@ def _leading_up(flows: Flows, is_flagged: Mask, campaigns: Array, kind: Incident
     return np.asarray(rows[(np.cumsum(covers) > 0) & ~is_flagged[rows]])
 
 
-def _could_be_probes(flows: Flows) -> Mask:
-    is_brief = flows["src_packets"] <= _MOST_PROBE_PACKETS
-    return np.asarray(((unanswered(flows) != NO) | is_brief) & ~is_unasked(flows))
+def _could_belong(flows: Flows, kind: IncidentClass) -> Mask:
+    # A scanner's brief visits are probes that found something. A victim's are its real clients.
+    is_probe = is_icmp(flows) if kind.by_victim else flows["src_packets"] <= _MOST_PROBE_PACKETS
+    return np.asarray(((unanswered(flows) != NO) | is_probe) & ~is_unasked(flows))

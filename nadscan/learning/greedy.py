@@ -9,6 +9,7 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nadscan.flow import Array
@@ -29,12 +30,14 @@ class GreedyClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # t
         A sub-model claims a row when its probability is above this.
     validation_folds : int
         One part in this many is held out to rank the sub-models, which are then refitted on all.
+    n_jobs : int or None
+        Sub-models to fit at once.
     random_state : int or None
         Picks the held-out part.
 
     Attributes
     ----------
-    estimators_, thresholds_ : the fitted sub-models and their thresholds, in the order of `classes_`.
+    estimators_, thresholds_ : the sub-models and their thresholds, in the order of `classes_`.
     order_ : places in `classes_`, in the order that the sub-models are asked.
     validation_scores_ : each sub-model's balanced accuracy on the held-out rows.
     validation_rows_, validation_predictions_ : those rows, and the vote on them before the refit.
@@ -46,11 +49,13 @@ class GreedyClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # t
         *,
         threshold: float | Sequence[float] = 0.5,
         validation_folds: int = 4,
+        n_jobs: int | None = None,
         random_state: int | None = None,
     ) -> None:
         self.estimator = estimator
         self.threshold = threshold
         self.validation_folds = validation_folds
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
@@ -91,10 +96,11 @@ class GreedyClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # t
         return learnt, held_out
 
     def _fit_each(self, X: Array, labels: Array) -> list[Any]:
-        return [
-            clone(self.estimator).fit(X, (labels == label).astype(np.int8))
+        fits = (
+            delayed(clone(self.estimator).fit)(X, (labels == label).astype(np.int8))
             for label in range(len(self.classes_))
-        ]
+        )
+        return list(Parallel(self.n_jobs, prefer="threads")(fits))
 
     def _vote(self, probabilities: Array) -> Array:
         sure = (probabilities > self.thresholds_)[:, self.order_]

@@ -7,7 +7,10 @@ from xgboost import XGBClassifier
 
 
 def tree_stack(seed: int) -> StackingClassifier:
-    """The paper gives no sizes. These are small, because every flow of a scan walks every tree."""
+    """The paper gives no sizes. These are small, because a scan walks every tree.
+
+    Each member has one thread, so that sums are taken in one order and a seed gives one model.
+    """
     members = {
         "xgboost": XGBClassifier(
             n_estimators=30,
@@ -16,6 +19,7 @@ def tree_stack(seed: int) -> StackingClassifier:
             colsample_bynode=0.5,
             min_child_weight=3,
             max_bin=128,
+            n_jobs=1,
             random_state=seed,
         ),
         "forest": RandomForestClassifier(
@@ -24,7 +28,6 @@ def tree_stack(seed: int) -> StackingClassifier:
             min_samples_leaf=5,
             max_features=0.2,
             max_samples=0.3,
-            n_jobs=-1,
             random_state=seed,
         ),
         "lightgbm": LGBMClassifier(
@@ -37,6 +40,7 @@ def tree_stack(seed: int) -> StackingClassifier:
             max_bin=127,
             deterministic=True,
             force_col_wise=True,
+            n_jobs=1,
             verbose=-1,
             random_state=seed,
         ),

@@ -25,9 +25,9 @@ _THRESHOLDS = tuple(0.1 if name == NORMAL else 0.9 for name in CLASSES)
 
 def train_traffic(recordings: Sequence[Recording], rows: Rows, seed: int) -> Model:
     by_recording = len(recordings) >= _FEWEST_RECORDINGS_TO_HOLD_OUT
-    greedy = GreedyClassifier(tree_stack(seed), threshold=_THRESHOLDS, random_state=seed).fit(
-        rows.features, rows.targets, rows.recordings if by_recording else rows.scenes
-    )
+    greedy = GreedyClassifier(
+        tree_stack(seed), threshold=_THRESHOLDS, n_jobs=-1, random_state=seed
+    ).fit(rows.features, rows.targets, rows.recordings if by_recording else rows.scenes)
 
     held_out, predicted = greedy.validation_rows_, greedy.validation_predictions_
     is_real = rows.is_real[held_out]

@@ -10,13 +10,21 @@ from typing import IO
 
 from nadscan.errors import NadscanError
 
+_DESCRIPTOR_FOLDERS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
+
+
+def is_stream(path: Path) -> bool:
+    """Such as a named pipe, or /dev/stderr even where that leads to a log file."""
+    is_descriptor = path.parent in _DESCRIPTOR_FOLDERS
+    return path.exists() and (is_descriptor or not path.is_file())
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A file that takes the path's place only if the block ends without an error."""
     try:
-        if path.exists() and not path.is_file():  # Such as /dev/stdout or a named pipe.
-            with path.open("wb") as file:
+        if is_stream(path):
+            with path.open("ab") as file:
                 yield file
             return
         target = path.resolve()

@@ -24,19 +24,19 @@ from nadscan.flow import (
     State,
     blank_flows,
 )
-from nadscan.inputs.logs.dialect import Dialect
+from nadscan.inputs.logs.dialect import Dialect, plain_name
 from nadscan.inputs.logs.rows import Rows
 from nadscan.inputs.logs.times import Times, read_times
 from nadscan.inputs.report import InputReport
 
 _PROTOCOL_NUMBERS = {name: number for number, name in PROTOCOL_NAMES.items()} | {
-    **dict.fromkeys(("icmp", "icmp6", "icmpv6", "ipv6-icmp"), ICMP),
+    **dict.fromkeys(("icmp", "icmp6", "icmpv6", "ipv6icmp"), ICMP),
     **dict.fromkeys(("rtp", "rtcp", "udt"), UDP),  # Argus names some UDP traffic by its content.
 }
 _LINK_PROTOCOLS = ("arp", "rarp", "lldp", "llc", "stp", "man")
 _MAC_ADDRESS = re.compile(r"([0-9a-fA-F]{1,2}[:-]){5}[0-9a-fA-F]{1,2}")
 _HARMLESS_LABEL = re.compile(r"(?i)(flow=)?(from-)?(benign|normal|harmless)\b")
-_STATES = {state.name: int(state) for state in State}
+_STATES = {plain_name(state.name): int(state) for state in State}
 _DURATION_UNITS = {"duration": 1, "duration_ms": 1000, "duration_us": SECOND_US}
 
 
@@ -46,7 +46,7 @@ def convert(dialect: Dialect, rows: Rows, report: InputReport) -> tuple[Flows, T
     flows["src_high"], flows["src_low"], has_source = rows.addresses("src_ip")
     flows["dst_high"], flows["dst_low"], has_target = rows.addresses("dst_ip")
     _fill_protocol_and_ports(flows, rows)
-    flows["state"] = rows.mapped("state", lambda text: _STATES.get(text.upper(), 0))
+    flows["state"] = rows.mapped("state", lambda text: _STATES.get(plain_name(text), 0))
     flows["label"] = rows.mapped("label", _label)
     for column in COUNT_COLUMNS:
         flows[column] = rows.counts(column)
@@ -72,7 +72,7 @@ def _fill_protocol_and_ports(flows: Flows, rows: Rows) -> None:
 def _protocol(text: str) -> int:
     if number := re.fullmatch(r"(\d{1,3})(?:[.,]0+)?", text):
         return min(int(number[1]), NO_PROTOCOL)
-    return _PROTOCOL_NUMBERS.get(text.lower(), NO_PROTOCOL)
+    return _PROTOCOL_NUMBERS.get(plain_name(text), NO_PROTOCOL)
 
 
 def _label(text: str) -> int:
@@ -103,7 +103,7 @@ def _account(rows: Rows, has_source: Mask, has_target: Mask, report: InputReport
         usable[dropped] = False
         return dropped
 
-    is_other_log = rows.mapped("log", lambda log: bool(log) and not log.startswith("conn"))
+    is_other_log = rows.mapped("log", lambda log: plain_name(log)[:4] not in ("", "conn"))
     report.skip("record of another Zeek log", len(drop(is_other_log)))
     not_ip = rows.mapped("protocol", lambda name: name.lower() in _LINK_PROTOCOLS)
     if not np.all(has_source & has_target):

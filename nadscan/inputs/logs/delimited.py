@@ -10,13 +10,14 @@ import pyarrow as pa
 import pyarrow.csv
 
 from nadscan.errors import OtherZeekLogError
-from nadscan.inputs.logs.dialect import Dialect
+from nadscan.inputs.logs.dialect import REQUIRED_ROLES, Dialect
 from nadscan.inputs.logs.dialects import dialect_of, not_a_flow_log
 from nadscan.inputs.logs.rows import Rows
 from nadscan.inputs.report import InputReport
 
 _SEPARATORS = "\t,;| "
 _HEADER_WITHIN_LINES = 100
+_MOST_LINES_IN_A_CELL = 30
 _LONGEST_HEADER_CHARACTERS = 20_000
 _ZEEK_FIELDS = re.compile(r"^\W*#fields\W+", re.IGNORECASE)
 _OTHER_ZEEK_PATH = re.compile(r"#path\t(?!conn)")
@@ -123,11 +124,11 @@ def _read_line_by_line(
     """For blocks with comments, damage, or a further header, whose columns may differ."""
     batches = []
     records: list[list[str]] = []
-    lines = block.split("\n")
+    lines = list(_records(block.split("\n"), layout))
     for number, line in enumerate(lines, 1):
-        if not line.strip(_SEPARATORS + '"\x1a') or _COMMENT.match(line):
-            continue
         has_address = _ADDRESS.search(line)
+        if not line.strip(_SEPARATORS + '"\x1a') or (_COMMENT.match(line) and not has_address):
+            continue
         if not has_address and (next_layout := _as_header(line)):
             batches.append(layout.rows(records))
             layout, records = next_layout, []
@@ -146,8 +147,24 @@ def _read_line_by_line(
     return [*batches, layout.rows(records)], layout
 
 
+def _records(lines: list[str], layout: _Layout) -> Iterator[str]:
+    """The lines, with those joined that a line break in a quoted cell had parted."""
+    number = 0
+    while number < len(lines):
+        record, taken = lines[number], 1
+        if record.count('"') % 2:
+            for more, line in enumerate(lines[number + 1 : number + _MOST_LINES_IN_A_CELL], 2):
+                if line.count(layout.separator) >= layout.width - 1 and _ADDRESS.search(line):
+                    break  # A row of its own, so the quotation mark was a stray one.
+                if line.count('"') % 2:
+                    record, taken = " ".join(lines[number : number + more]), more
+                    break
+        yield record
+        number += taken
+
+
 def _last_needed(layout: _Layout) -> int:
-    return max(layout.places[role] for role in ("src_ip", "dst_ip"))
+    return max(layout.places.get(role, 0) for role in (*REQUIRED_ROLES, "start", "protocol"))
 
 
 def _is_text(line: str) -> bool:

@@ -25,6 +25,11 @@ def read_json_lines(blocks: Iterable[str], report: InputReport) -> Iterator[tupl
             record = _record(line) or {}
             examples |= {key: value for key, value in record.items() if value is not None}
         if dialect is None:
+            if not examples or block.lstrip().startswith("["):
+                raise InputError(
+                    "JSON, but not one object on each line. Convert it with: "
+                    "jq -c 'if type == \"array\" then .[] else . end'"
+                )
             dialect = _dialect(examples)
             report.kind = f"{dialect.name} in JSON"
         # A key may be absent from every sampled line, as Zeek's are when unset.
@@ -42,10 +47,6 @@ def read_json_lines(blocks: Iterable[str], report: InputReport) -> Iterator[tupl
 
 
 def _dialect(examples: dict[str, Any]) -> Dialect:
-    if not examples:
-        raise InputError(
-            "JSON, but not one object on each line. Convert it with: jq -c '.[]? // .'"
-        )
     if dialect := dialect_of(examples):
         return dialect
     if not str(examples.get("_path", "conn")).startswith("conn"):

@@ -54,15 +54,10 @@ class Rows:
 
     def counts(self, role: str) -> Array:
         """As `decimals` for whole numbers, in which "1,234" and "1.234" can only be thousands."""
-        numbers = self.plain_numbers(role)
-        if numbers is None or np.any(numbers > np.floor(numbers)):
-            numbers = self.mapped(role, _count)
-        return self._checked(role, numbers)
+        return self._checked(role, self._whole_numbers(role, _count))
 
     def ports(self, role: str) -> Array:
-        ports = self.plain_numbers(role)
-        if ports is None or np.any(ports > np.floor(ports)):
-            ports = self.mapped(role, _port)
+        ports = self._whole_numbers(role, _port)
         self.unreadable[role] = (ports < NO_PORT) | (ports > 0xFFFF)
         return np.where(np.isnan(ports) | self.unreadable[role], NO_PORT, ports).astype(np.int32)
 
@@ -83,6 +78,17 @@ class Rows:
             return np.asarray(self.columns[role].cast(pa.float64()))
         except pa.ArrowInvalid:
             return None
+
+    def _whole_numbers(self, role: str, parse: Callable[[str], float]) -> Array:
+        numbers, column = self.plain_numbers(role), self.columns.get(role, pa.nulls(0))
+        if column.type != pa.string() and numbers is not None:
+            return numbers
+        padded = pc.ends_with(column, ".000")
+        if padded.true_count and not padded.false_count:  # Three decimal places throughout.
+            return self.mapped(role, decimal)
+        if numbers is None or padded.true_count or np.any(numbers > np.floor(numbers)):
+            return self.mapped(role, parse)
+        return numbers
 
     def _checked(self, role: str, numbers: Array) -> Array:
         self.unreadable[role] = np.isinf(numbers) | (numbers > 2.0**64)

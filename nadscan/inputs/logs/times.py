@@ -20,6 +20,7 @@ _NUMERIC_DATE = (
     r"(?:(?P<sign>[+-])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?)?(?: utc)?$"
 )
 _COMPACT_DATE = r"^((?:19|20)\d\d)(\d\d)(\d\d)[T ]?(\d\d):?(\d\d):?(\d\d)"
+_NUMBER = r"^(\d+|\d{1,3}([ ,.'\x{a0}\x{202f}]\d{3})+)([.,]\d*)?([eE]\+?\d+)?$"
 _SECONDS = r"\d[:.]\d\d[:.]\d\d(?:\D|$)"
 _WORDED_DATE = re.compile(r"[^\W\d]{3}")
 _SPREADSHEET_DAYS = (36526, 55153)  # The years 2000 to 2050, as a spreadsheet numbers days.
@@ -40,7 +41,7 @@ def read_times(rows: Rows, role: str) -> Times:
     text = pc.replace_substring_regex(rows.text(role), _COMPACT_DATE, r"\1-\2-\3 \4:\5:\6")
     if "date" in rows.columns and not _most_match(text, r"\d{4}.*:"):
         text = pc.binary_join_element_wise(rows.text("date"), text, " ")
-    if _most_match(text, r"^[\d ,']+([.,]\d*)?([eE]\+?\d+)?$"):
+    if _most_match(text, _NUMBER):
         return _from_numbers(rows, role, rows.mapped(role, decimal))
     if not _most_match(text, _SECONDS) or not _most_match(text, ":|[ T].*[.]"):
         too_coarse = _most_match(text, r"\d[-/.:]\d")

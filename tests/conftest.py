@@ -1,0 +1,55 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from nadscan.model.bundled import find_model
+from nadscan.model.file import read_model
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI has everything that any test needs, so a skip there means that something went missing."""
+    report = yield
+    if report.skipped and os.environ.get("NADSCAN_FORBID_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"skips are forbidden: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _default_model(monkeypatch):
+    monkeypatch.delenv("NADSCAN_MODEL", raising=False)
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("NADSCAN_DATA_DIR")
+    if not folder or not Path(folder, "captures").is_dir():
+        pytest.skip("needs the reference captures and logs in NADSCAN_DATA_DIR")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def model():
+    return read_model(find_model("traffic"))
+
+
+@pytest.fixture(scope="session")
+def needs_programs():
+    def check(*programs):
+        if missing := [program for program in programs if not shutil.which(program)]:
+            pytest.skip(f"needs {', '.join(missing)}")
+
+    return check

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+
+from nadscan.features import behaviour
+from nadscan.features.traits import unanswered
+from nadscan.features.window import NO, UNKNOWN, YES
+from nadscan.flow import COUNT_COLUMNS, ICMP, TCP, UDP, State
+from nadscan.timeline import slices
+from tests.helpers import EXAMPLE_CSV, make_flows, read
+
+_ = np.nan
+
+
+def last_features(flows):
+    return dict(zip(behaviour.NAMES, behaviour.compute(flows)[-1].tolist(), strict=True))
+
+
+def test_a_slow_port_scan_shows_in_the_long_windows():
+    features = last_features(make_flows(np.arange(100) * 60, dst_port=np.arange(100) + 1))
+    spans = [features[f"ports_{span}s_distinct"] for span in (2, 60, 900, 3600)]
+    assert spans == [1, 1, 15, 60]
+    assert (features["ports_3600s_share"], features["hosts_3600s_distinct"]) == (1, 1)
+
+
+def test_a_sweep_is_counted_by_host_and_by_subnet():
+    targets = [f"{subnet}.{host}" for subnet in ("192.0.2", "203.0.113") for host in range(1, 21)]
+    features = last_features(make_flows(np.arange(40), dst=targets))
+    assert (features["hosts_60s_distinct"], features["neighbours_60s_distinct"]) == (40, 20)
+
+
+def test_repeats_and_unasked_replies_are_counted():
+    again = last_features(make_flows(np.arange(30), src_port=40000 + np.arange(30), dst_port=22))
+    assert (again["repeats_60s_flows"], again["ports_60s_distinct"]) == (30, 1)
+    reflectors = [f"203.0.113.{host}" for host in range(1, 31)]
+    replies = last_features(make_flows(np.arange(30), dst=reflectors, src_packets=0, protocol=UDP))
+    assert (replies["unasked_60s_marked"], replies["unasked_60s_share"]) == (30, 1)
+
+
+def test_neither_addresses_nor_the_date_are_features():
+    flows = read(EXAMPLE_CSV).flows
+    moved = flows.copy()
+    moved["start_us"] += 987_654_321_000_001
+    for side in ("src", "dst"):
+        moved[f"{side}_low"] ^= 0x05A50000
+    np.testing.assert_array_equal(behaviour.compute(moved), behaviour.compute(flows))
+
+
+def test_slices_give_the_features_of_the_whole():
+    flows = read(EXAMPLE_CSV).flows
+    flows["start_us"] = flows["start_us"] // 10**6 * 40 * 10**6  # Many hours, and many ties.
+    parts = list(slices(flows, behaviour.LOOK_BACK_US, size=50))
+    assert any(part.offset for part in parts)
+    pieces = [behaviour.compute(part.flows, part.look_back) for part in parts]
+    np.testing.assert_array_equal(np.concatenate(pieces), behaviour.compute(flows))
+
+
+def test_what_a_log_lacks_is_missing_and_not_zero():
+    features = last_features(make_flows([0], state=0, **dict.fromkeys(COUNT_COLUMNS, np.nan)))
+    names = ["unanswered", "is_failed_attempt", "dst_packets", "ports_2s_share", "hosts_2s_marked"]
+    assert np.isnan([features[name] for name in names]).all()
+
+
+@pytest.mark.parametrize(
+    ("protocol", "state", "counts", "mark"),
+    [
+        pytest.param(TCP, State.REJ, (1, 1, 0, 0), YES, id="refused"),
+        pytest.param(TCP, State.RSTO, (2, 1, 0, 0), YES, id="half-open"),
+        pytest.param(TCP, State.S0, (6, 0, 360, 0), YES, id="retries, with headers counted"),
+        pytest.param(TCP, State.UNKNOWN, (1, 1, 60, 54), YES, id="refused, with headers counted"),
+        pytest.param(TCP, State.UNKNOWN, (_, _, 60, _), YES, id="nothing but a size"),
+        pytest.param(TCP, State.SF, (6, 5, 80, 120), NO, id="a short exchange"),
+        pytest.param(TCP, State.SF, (50, 30, 60000, 0), NO, id="an upload"),
+        pytest.param(TCP, State.S0, (12, 0, 2000, 0), NO, id="a one-way tap"),
+        pytest.param(TCP, State.SF, (_, _, _, _), NO, id="nothing but a state"),
+        pytest.param(UDP, State.S0, (1, 0, 40, 0), YES, id="silence"),
+        pytest.param(UDP, State.UNKNOWN, (1, _, 40, _), UNKNOWN, id="replies not logged"),
+        pytest.param(UDP, State.SHR, (0, 1, 0, 90), UNKNOWN, id="only the reply seen"),
+        pytest.param(ICMP, State.OTH, (1, 1, 0, 0), NO, id="an empty ping, answered"),
+    ],
+)
+def test_unanswered(protocol, state, counts, mark):
+    sizes = dict(zip(COUNT_COLUMNS, counts, strict=True))
+    assert unanswered(make_flows([0], protocol=protocol, state=state, **sizes)) == [mark]
+
+
+@pytest.mark.parametrize("group", ["224.0.0.251", "192.0.2.255", "ff02::1:ff00:1"])
+def test_a_group_is_never_expected_to_answer(group):
+    assert unanswered(make_flows([0], dst=group, protocol=UDP, dst_packets=0)) == [UNKNOWN]

@@ -1,0 +1,34 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nadscan.features.groups import group_numbers
+from nadscan.features.window import UNKNOWN, YES, slide
+
+small = st.integers(0, 3)
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 12), small, small, st.integers(-1, 1)), min_size=1),
+    st.integers(1, 6),
+)
+def test_the_kernel_equals_counting_by_hand(rows, span):
+    rows.sort()
+    expected = []
+    for now, group, _, _ in rows:
+        window = [(v, mark) for time, g, v, mark in rows if g == group and now - span < time <= now]
+        known = sum(mark != UNKNOWN for _, mark in window)
+        marked = [value for value, mark in window if mark == YES]
+        of_marks = [len(marked) / known, len(set(marked))] if known else [np.nan, np.nan]
+        expected.append([len(window), len({value for value, _ in window}), *of_marks])
+
+    clock, groups, values, marks = map(np.array, zip(*rows, strict=True))
+    found = slide(clock, span, groups, group_numbers(groups, values), marks.astype(np.int8))
+    np.testing.assert_allclose(found.T, expected, rtol=1e-6)
+
+
+@given(st.lists(st.tuples(*[st.sampled_from([0, 1, -1, 2**63 - 1, -(2**63), 2**32])] * 2)))
+def test_groups_are_numbered_in_order_of_appearance(pairs):
+    distinct = list(dict.fromkeys(pairs))
+    first, second = np.array(pairs, np.int64).reshape(-1, 2).T
+    assert group_numbers(first, second).tolist() == [distinct.index(pair) for pair in pairs]

@@ -1,0 +1,110 @@
+"""Small builders and readers that the tests share."""
+
+import csv
+import io
+import json
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from scapy.layers.inet import IP, TCP
+from scapy.layers.l2 import Ether
+from typer.testing import CliRunner
+
+from nadscan.addresses import halves, pack_address
+from nadscan.cli.app import app
+from nadscan.flow import State, blank_flows
+from nadscan.inputs.reading import read_sources
+from nadscan.inputs.sources import find_sources
+from nadscan.outputs.flows import flow_tables, write_csv
+
+ROOT = Path(__file__).parent.parent
+EXAMPLE_CSV, EXAMPLE_PCAP = ROOT / "examples/capture.csv", ROOT / "examples/capture.pcap"
+EXAMPLE_INCIDENTS = [
+    ("flood", None, "192.0.2.80", 1500),
+    ("port-scan", "198.51.100.66", "192.0.2.80", 1000),
+    ("host-sweep", "192.0.2.23", None, 253),
+    ("port-scan", "2001:db8:bad::7", "2001:db8:1::10", 60),
+]
+NOON = 1_741_089_600  # 2025-03-04 12:00:00 UTC
+CLIENT, SERVER = "192.0.2.1", "198.51.100.2"
+LINK = Ether(src="00:00:5e:00:53:01", dst="00:00:5e:00:53:02")
+
+
+def nadscan(*arguments, **options):
+    """Run a command in this process."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
+
+
+def nadscan_process(*arguments, **options):
+    command = [sys.executable, "-m", "nadscan", *map(str, arguments)]
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.run(command, timeout=300, check=False, **streams | options)
+
+
+def events(json_lines):
+    return [json.loads(line) for line in json_lines.splitlines()]
+
+
+def outline(json_lines):
+    """Class, source, target and number of flows of each incident."""
+    return [
+        (
+            event["rule"]["id"],
+            event.get("source", {}).get("ip"),
+            event.get("destination", {}).get("ip"),
+            event["nadscan"]["flows"],
+        )
+        for event in events(json_lines)
+    ]
+
+
+def read(*paths, date_order=None):
+    return read_sources(find_sources(map(str, paths)), date_order)
+
+
+def exported(flows):
+    """Flows as the rows of text that `nadscan flows` prints."""
+    file = io.BytesIO()
+    write_csv(flow_tables(flows), file)
+    return list(csv.DictReader(io.StringIO(file.getvalue().decode())))
+
+
+def columns(flows, names):
+    return [" ".join(row[name] or "-" for name in names.split()) for row in exported(flows)]
+
+
+def make_flows(times_s, src=CLIENT, dst=SERVER, **fields):
+    """Refused TCP connections, unless `fields` say otherwise."""
+    flows = blank_flows(len(times_s))
+    flows["start_us"] = np.rint((NOON + np.asarray(times_s, float)) * 1e6)
+    for side, addresses in (("src", src), ("dst", dst)):
+        texts = [addresses] if isinstance(addresses, str) else addresses
+        flows[f"{side}_high"], flows[f"{side}_low"] = halves(b"".join(map(pack_address, texts)))
+    defaults = {"protocol": 6, "state": State.REJ, "src_port": 40000, "dst_port": 80}
+    counts = {"src_packets": 1, "dst_packets": 1, "src_bytes": 0, "dst_bytes": 0, "duration_s": 0}
+    for name, values in (defaults | counts | fields).items():
+        flows[name] = values
+    return flows
+
+
+def tcp(flags, seq=0, size=0, *, reply=False, ports=(40000, 80)):
+    (src, sport), (dst, dport) = [*zip((CLIENT, SERVER), ports, strict=True)][:: -1 if reply else 1]
+    segment = TCP(sport=sport, dport=dport, flags=flags, seq=seq) / bytes(size)
+    return LINK / IP(src=src, dst=dst) / segment
+
+
+def pcap_bytes(frames, times_s=None, link_type=1):
+    parts = [struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, link_type)]
+    for number, frame in enumerate(map(bytes, frames)):
+        time_us = round((NOON + (times_s[number] if times_s else number / 1000)) * 1e6)
+        parts += [struct.pack("<IIII", *divmod(time_us, 10**6), len(frame), len(frame)), frame]
+    return b"".join(parts)
+
+
+def saved(folder, content, name="input"):
+    path = folder / name
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path

@@ -1,0 +1,39 @@
+import pytest
+
+from tests.helpers import EXAMPLE_CSV, nadscan, saved
+
+SCANNER = "2001:db8:aaaa:bbbb:cccc:dddd:eeee:ffff"
+TARGET = "2001:db8:1111:2222:3333:4444:5555:6666"
+
+
+@pytest.mark.parametrize("width", [60, 80, 160])
+def test_long_addresses_stay_whole_and_lines_fit(tmp_path, monkeypatch, width):
+    log = EXAMPLE_CSV.read_text()
+    saved(tmp_path, log.replace("2001:db8:bad::7", SCANNER).replace("2001:db8:1::10", TARGET))
+    monkeypatch.chdir(tmp_path)
+    printed = nadscan("scan", "input", "--show-flows", env={"COLUMNS": str(width)}).stdout
+    assert max(map(len, printed.splitlines())) <= width
+    assert {SCANNER, TARGET} <= set(printed.split())
+    assert printed.count(f"[{SCANNER}]:") == printed.count(f"[{TARGET}]:") == 5
+
+
+def test_top_says_what_it_leaves_out():
+    printed = nadscan("scan", EXAMPLE_CSV, "--top", 1).stdout
+    assert printed.endswith("all unanswered\n\n3 more incidents; --top 0 lists them all.\n")
+
+
+def test_names_and_cells_stay_text(tmp_path, monkeypatch):
+    name = "[red]a\x1b[2J\nb"
+    saved(tmp_path, EXAMPLE_CSV.read_text().replace("192.0.2.53", "\x1b]0;x\x07", 1), name)
+    monkeypatch.chdir(tmp_path)
+    result = nadscan("scan", name)
+    assert r"Read       [red]a\x1b[2J\nb (flow log)" in result.stdout
+    assert result.stderr == (
+        r'nadscan: [red]a\x1b[2J\nb: 1 row skipped: unreadable dst_ip ("\x1b]0;x\x07")' + "\n"
+    )
+
+
+def test_tunnels_are_said_to_be_unopened(data):
+    assert (
+        "1 tunnel flow, not looked inside" in nadscan("scan", data / "captures/tun-gre.pcap").stdout
+    )

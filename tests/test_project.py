@@ -1,0 +1,57 @@
+"""The wheel, the examples and the README are what they claim to be."""
+
+import ipaddress
+import os
+import re
+import subprocess
+import sys
+import zipfile
+
+from hatchling.builders.wheel import WheelBuilder
+
+from tests.helpers import (
+    EXAMPLE_CSV,
+    EXAMPLE_INCIDENTS,
+    EXAMPLE_PCAP,
+    ROOT,
+    exported,
+    nadscan,
+    nadscan_process,
+    outline,
+    read,
+)
+
+DOCUMENTATION = ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24", "2001:db8::/32")
+
+
+def test_the_wheel_scans_with_its_own_model(tmp_path):
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    with zipfile.ZipFile(wheel) as archive:
+        assert {"nadscan/bundled_models/traffic.nadscan", "nadscan/py.typed"} <= {
+            *archive.namelist()
+        }
+        archive.extractall(tmp_path / "site")
+    # Python looks in the working directory first, so this runs the wheel's copy.
+    result = nadscan_process("scan", EXAMPLE_PCAP, "--format", "json", cwd=tmp_path / "site")
+    assert outline(result.stdout) == EXAMPLE_INCIDENTS
+    assert "NUMBA_CACHE_DIR" in os.environ or any((tmp_path / "site").rglob("*.nbi"))
+
+
+def test_the_script_makes_the_examples(tmp_path):
+    subprocess.run([sys.executable, ROOT / "examples/make_examples.py", tmp_path], check=True)
+    for example in (EXAMPLE_CSV, EXAMPLE_PCAP):
+        assert (tmp_path / example.name).read_bytes() == example.read_bytes()
+
+
+def test_the_examples_use_documentation_addresses_only():
+    rows = exported(read(EXAMPLE_PCAP).flows)
+    for address in {
+        ipaddress.ip_address(row[side]) for row in rows for side in ("src_ip", "dst_ip")
+    }:
+        assert any(address in ipaddress.ip_network(network) for network in DOCUMENTATION)
+
+
+def test_the_readme_shows_what_the_example_prints(monkeypatch):
+    shown = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    monkeypatch.chdir(ROOT)
+    assert nadscan("scan", "examples/capture.pcap", env={"COLUMNS": "80"}).stdout == shown
