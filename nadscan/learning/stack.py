@@ -47,5 +47,5 @@ def tree_stack(seed: int) -> StackingClassifier:
     }
     # The regression, L2 by default, is fitted on the members' out-of-fold probabilities.
     return StackingClassifier(
-        list(members.items()), LogisticRegression(), cv=3, stack_method="predict_proba"
+        list(members.items()), LogisticRegression(), cv=2, stack_method="predict_proba"
     )

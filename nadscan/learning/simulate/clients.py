@@ -95,7 +95,8 @@ def choosing_a_server(chance: Chance, hosts: Hosts) -> Episode:
 def monitoring(chance: Chance, hosts: Hosts) -> Episode:
     """A poller asks the same hosts, nearly all of them up, round after round."""
     count, down = chance.size(10, 400), chance.share(0, 0.12)
-    watched = chance.numbers.permutation(hosts.adjacent(int(count * chance.scale(1, 3))))[:count]
+    spread = chance.scale(1 if count < 130 else 2, 4)  # Hosts seldom fill most of a subnet.
+    watched = chance.numbers.permutation(hosts.adjacent(int(count * spread)))[:count]
     service, mix = chance.any_of(
         (ways.ECHO, {ways.PING_ANSWERED: 1 - down, ways.PING_IGNORED: down}),
         (chance.any_of(161, 137), {ways.UDP_ANSWERED: 1 - down, ways.UDP_RETRIED: down}),

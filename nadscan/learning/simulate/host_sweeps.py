@@ -36,6 +36,21 @@ def host_sweep(chance: Chance, hosts: Hosts) -> Episode:
     return attack(join_flows(batches), HOST_SWEEP, np.tile((tried + 1) / sure_at, len(probes)))
 
 
+def full_subnet(chance: Chance, hosts: Hosts) -> Episode:
+    """Every address answers, as behind a proxy or a tarpit. Only the lack of gaps is telling."""
+    count = 254
+    service, way = chance.any_of(
+        (ways.ECHO, ways.PING_ANSWERED),
+        (ways.ECHO, ways.PING_ANSWERED),
+        (chance.service_port(), ways.BANNER),
+        (chance.service_port(), ways.UDP_ANSWERED),
+    )
+    times_s = chance.arrivals(count, chance.scale(0.3, 100_000))
+    targets = (hosts.one() & ~0xFF) + np.arange(count) + 1
+    flows = ways.build(chance, times_s, hosts.insider(), targets, service, {way: 1})
+    return attack(flows, HOST_SWEEP, np.arange(count) / 170)
+
+
 def worm(chance: Chance, hosts: Hosts) -> Episode:
     """Across the internet at random, where few answer."""
     service, mix = _probe(chance, alive=chance.share(0, 0.08))

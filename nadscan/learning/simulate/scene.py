@@ -20,6 +20,7 @@ _Maker = Callable[[Chance, Hosts], Episode]
 ATTACKS: dict[_Maker, float] = {
     port_scans.port_scan: 8,
     host_sweeps.host_sweep: 5,
+    host_sweeps.full_subnet: 1,
     host_sweeps.worm: 2,
     floods.flood_of_flows: 4,
     floods.enormous_flows: 2,
