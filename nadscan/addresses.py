@@ -4,7 +4,7 @@ import socket
 
 import numpy as np
 
-from nadscan.flow import IPV4_PREFIX, Array, Flows, Mask
+from nadscan.flow import IPV4_PREFIX, TCP, Array, Flows, Mask
 
 _IPV4_MAPPED = bytes(10) + b"\xff\xff"
 
@@ -46,8 +46,12 @@ def is_ipv4(flows: Flows, side: str) -> Mask:
 
 
 def is_group(flows: Flows, side: str) -> Mask:
-    """Multicast or broadcast. Logs give no netmask, so an address ending in .255 counts."""
+    """Multicast or broadcast.
+
+    Logs give no netmask, so an address ending in .255 counts, unless it acts as a host does.
+    """
     low = flows[f"{side}_low"]
-    ipv4_group = (low >> 28 & 0xF == 0xE) | (low & 0xFF == 0xFF)
+    acts_as_host = (flows["protocol"] == TCP) | (flows["dst_packets"] > 0)
+    ipv4_group = (low >> 28 & 0xF == 0xE) | ((low & 0xFF == 0xFF) & ~acts_as_host)
     ipv6_group = flows[f"{side}_high"] >> 56 == -1
     return np.asarray(np.where(is_ipv4(flows, side), ipv4_group, ipv6_group))

@@ -1,6 +1,6 @@
 """The `behaviour` schema: what a flow is like, and what its two hosts have been doing lately.
 
-No feature is an address, a time of day or an exact port, so none can name a network or a tool.
+No feature is an address, a time of day or a port number, so none can name a network or a tool.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,8 +11,9 @@ import numpy as np
 from nadscan.addresses import is_group
 from nadscan.features import window
 from nadscan.features.keys import Key, Keys
-from nadscan.features.traits import is_icmp_question, is_unasked, unanswered
+from nadscan.features.traits import is_tunnel, is_unasked, unanswered
 from nadscan.flow import NO_PORT, NO_PROTOCOL, SECOND_US, TCP, UDP, Array, Flows, State, is_icmp
+from nadscan.icmp import is_icmp_question
 from nadscan.ports import EVERYDAY_PORTS, FIRST_CLIENT_PORT, is_service_port
 
 
@@ -45,6 +46,7 @@ _OWN: dict[str, Callable[[Flows], Array]] = {
     "is_icmp_question": lambda flows: _if_known(
         ~is_icmp(flows) | (flows["src_port"] != NO_PORT), is_icmp_question(flows)
     ),
+    "is_tunnel": is_tunnel,
     # To a multicast or broadcast address.
     "to_group": lambda flows: is_group(flows, "dst"),
     "to_service_port": lambda flows: _of_port(flows, "dst", is_service_port),
@@ -53,6 +55,7 @@ _OWN: dict[str, Callable[[Flows], Array]] = {
     "from_service_port": lambda flows: _of_port(flows, "src", is_service_port),
     # A TCP connection that was asked for, and refused or ignored.
     "is_failed_attempt": lambda flows: _of_tcp_state(flows, State.S0, State.REJ, State.RSTOS0),
+    "src_sent_no_bytes": lambda flows: _if_known(flows["src_bytes"] >= 0, flows["src_bytes"] == 0),
     "src_packets": lambda flows: flows["src_packets"],
     "dst_packets": lambda flows: flows["dst_packets"],
     "src_bytes_per_packet": lambda flows: _bytes_per_packet(flows, "src"),

@@ -4,12 +4,13 @@ import numpy as np
 
 from nadscan.addresses import is_group
 from nadscan.features.window import NO, UNKNOWN, YES
-from nadscan.flow import ICMPV6, NO_PROTOCOL, TCP, Array, Flows, Mask, State, is_icmp
-from nadscan.icmp import IS_QUESTION
+from nadscan.flow import NO_PROTOCOL, TCP, UDP, Array, Flows, Mask, State, is_icmp
+from nadscan.ports import TUNNEL_PORTS
 
 # Some logs count headers in their bytes. A TCP packet with no payload stays within this size.
 _BARE_PACKET_BYTES = 80
 _HANDSHAKE_PACKETS = 3
+_TUNNEL_PROTOCOLS = (4, 41, 47)  # IPv4 and IPv6 in IP, and GRE.
 _FAILED = (State.S0, State.REJ, State.RSTOS0)
 _CONNECTED = (State.S1, State.SF, State.S2, State.S3)
 
@@ -19,9 +20,9 @@ def service(flows: Flows) -> Array:
     return np.where(is_icmp(flows), flows["src_port"], flows["dst_port"])
 
 
-def is_icmp_question(flows: Flows) -> Mask:
-    version = (flows["protocol"] == ICMPV6).astype(np.intp)
-    return np.asarray(is_icmp(flows) & IS_QUESTION[version, flows["src_port"] & 0xFF])
+def is_tunnel(flows: Flows) -> Mask:
+    over_udp = (flows["protocol"] == UDP) & np.isin(flows["dst_port"], TUNNEL_PORTS)
+    return np.asarray(over_udp | np.isin(flows["protocol"], _TUNNEL_PROTOCOLS))
 
 
 def is_unasked(flows: Flows) -> Mask:
@@ -33,11 +34,13 @@ def unanswered(flows: Flows) -> Array:
     """Whether the source got nothing of use: YES, NO or UNKNOWN.
 
     A refusal is no use, and neither is a TCP connection that carried no data either way. Nothing
-    can be said of traffic to a group, whose members answer from addresses of their own.
+    can be said of traffic to a group, whose members answer from addresses of their own, nor of a
+    tunnel, whose two directions are separate flows.
     """
     maybe_tcp = np.isin(flows["protocol"], (TCP, NO_PROTOCOL))
     marks = np.where(maybe_tcp, _tcp_unanswered(flows), _datagram_unanswered(flows))
-    return np.where(is_group(flows, "dst") | is_unasked(flows), UNKNOWN, marks).astype(np.int8)
+    cannot_tell = is_group(flows, "dst") | is_tunnel(flows) | is_unasked(flows)
+    return np.where(cannot_tell, UNKNOWN, marks).astype(np.int8)
 
 
 def _datagram_unanswered(flows: Flows) -> Array:
@@ -49,12 +52,13 @@ def _datagram_unanswered(flows: Flows) -> Array:
 def _tcp_unanswered(flows: Flows) -> Array:
     src_sent, src_bare = _sent_data(flows, "src")
     dst_sent, dst_bare = _sent_data(flows, "dst")
-    failed = np.isin(flows["state"], _FAILED)
+    only_syn = (flows["src_packets"] == 1) & ~_is_large(flows, "dst")
+    no_handshake = only_syn | (flows["dst_packets"] == 0)
+    failed = np.isin(flows["state"], _FAILED) | ((flows["state"] == State.UNKNOWN) & no_handshake)
     # Where only one direction is recorded, a source that goes on to send data got its handshake.
     got_through = src_sent & ~(flows["src_packets"] < _HANDSHAKE_PACKETS)
-    src_bytes_each = flows["src_bytes"] / np.fmax(flows["src_packets"], 1)
     first_that_holds = [
-        (failed & ~(got_through & (src_bytes_each > _BARE_PACKET_BYTES)), YES),
+        (failed & ~(got_through & _is_large(flows, "src")), YES),
         (dst_sent | got_through, NO),
         (src_bare | dst_bare, YES),
         (np.isin(flows["state"], _CONNECTED), NO),
@@ -67,6 +71,11 @@ def _sent_data(flows: Flows, side: str) -> tuple[Mask, Mask]:
     """Where a side is known to have sent payload, and where it is known not to have."""
     packets, size = flows[f"{side}_packets"], flows[f"{side}_bytes"]
     few, many = packets <= _HANDSHAKE_PACKETS, packets > _HANDSHAKE_PACKETS
-    large = size > _BARE_PACKET_BYTES * np.where(np.isnan(packets), _HANDSHAKE_PACKETS, packets)
-    sent = large | (many & (size != 0))
+    sent = _is_large(flows, side) | (many & (size != 0))
     return sent, ~sent & (few | ~np.isnan(size))
+
+
+def _is_large(flows: Flows, side: str) -> Mask:
+    """More bytes than headers alone would explain."""
+    packets = np.nan_to_num(flows[f"{side}_packets"], nan=_HANDSHAKE_PACKETS)
+    return np.asarray(flows[f"{side}_bytes"] > _BARE_PACKET_BYTES * packets)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from nadscan.addresses import is_group
-from nadscan.flow import ICMPV6, TCP, UDP, Flows, Mask, State, is_icmp
-from nadscan.icmp import IS_ANSWER
+from nadscan.flow import TCP, UDP, Flows, Mask, State
+from nadscan.icmp import is_icmp_answer
 from nadscan.ports import is_service_port
 
 _SIDED_COLUMNS = ("high", "low", "port", "packets", "bytes")
@@ -17,9 +17,7 @@ def looks_reversed(flows: Flows) -> Mask:
     """Flows from a server's port to a client's, and those that begin with an ICMP answer."""
     has_ports = np.isin(flows["protocol"], (TCP, UDP)) & (flows["dst_port"] > 0)
     from_server = is_service_port(flows["src_port"]) & ~is_service_port(flows["dst_port"])
-    version = (flows["protocol"] == ICMPV6).astype(np.intp)
-    is_answer = is_icmp(flows) & IS_ANSWER[version, flows["src_port"] & 0xFF]
-    return np.asarray((has_ports & from_server | is_answer) & ~is_group(flows, "dst"))
+    return np.asarray((has_ports & from_server | is_icmp_answer(flows)) & ~is_group(flows, "dst"))
 
 
 def turn(flows: Flows, which: Mask) -> None:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from nadscan.flow import SECOND_US, Flows, State, join_flows
+from nadscan.flow import NO_PORT, SECOND_US, Flows, State, is_icmp, join_flows
+from nadscan.icmp import is_icmp_question
 from nadscan.inputs.direction import turn
 from nadscan.timeline import in_order
 
@@ -11,15 +12,12 @@ _KEY = ("src_high", "src_low", "dst_high", "dst_low", "src_port", "dst_port", "p
 
 
 def pair_records(flows: Flows) -> Flows:
-    """Fold each record that says nothing of a reply together with the record of that reply.
+    """Fold each record that shows no reply together with the record of that reply.
 
-    A record with no partner keeps its unknown reply: the log may never show replies at all.
+    A record with no partner stays as it is: the log may never show replies at all.
     """
-    one_way = (
-        np.isnan(flows["dst_packets"])
-        & np.isnan(flows["dst_bytes"])
-        & (flows["state"] == State.UNKNOWN)
-    )
+    shows_reply = (flows["dst_packets"] > 0) | (flows["dst_bytes"] > 0)
+    one_way = ~shows_reply & (flows["state"] == State.UNKNOWN)
     if not one_way.any():
         return flows
     records = in_order(flows.compress(one_way))
@@ -27,11 +25,17 @@ def pair_records(flows: Flows) -> Flows:
     # Both directions get one key, with the higher port first. That side is the likelier client,
     # so it also goes first when the two records have the same time.
     keys = records.copy()
+    # Exporters agree on no ports for an ICMP reply, so a question pairs with whatever comes back.
+    is_question = is_icmp_question(records)
+    is_exchange = is_question | (is_icmp(records) & (records["src_port"] == NO_PORT))
+    keys["src_port"][is_exchange] = keys["dst_port"][is_exchange] = NO_PORT
     swapped = (keys["src_port"] < keys["dst_port"]) | (
         (keys["src_port"] == keys["dst_port"]) & (keys["src_low"] < keys["dst_low"])
     )
     turn(keys, swapped)
-    order = np.lexsort([swapped, keys["start_us"], *(keys[column] for column in _KEY)])
+    order = np.lexsort(
+        [swapped, ~is_question, keys["start_us"], *(keys[column] for column in _KEY)]
+    )
     records, keys, swapped = records.take(order), keys.take(order), swapped[order]
 
     answered = np.logical_and.reduce(

@@ -6,11 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from nadscan.errors import InputError, OtherZeekLogError
-from nadscan.flow import Flows, join_flows
+from nadscan.flow import Array, Flows, join_flows
 from nadscan.inputs.capture.frames import container_for, read_frames
-from nadscan.inputs.capture.reader import read_capture
+from nadscan.inputs.capture.merge import merge_by_time
+from nadscan.inputs.capture.reader import read_packets
 from nadscan.inputs.capture.table import FlowTable
 from nadscan.inputs.direction import orient
+from nadscan.inputs.logs.dates import Batch, Log, settle_times
 from nadscan.inputs.options import DateOrder
 from nadscan.inputs.pairing import pair_records
 from nadscan.inputs.report import InputReport
@@ -43,7 +45,8 @@ class Reading:
         earliest_us = 0
         for report in self.reports:
             if report.used and not report.has_clock:
-                report.fail("it has no times, and without them rates mean nothing")
+                hint = "" if report.packets else '. If a column holds them, name it "start"'
+                report.fail(f"it has no times, and without them rates mean nothing{hint}")
                 report.skip("no time", report.used)
                 earliest_us = 1
             else:
@@ -66,54 +69,57 @@ def read_sources(
     on_read: Callable[[int], None] = lambda size: None,
 ) -> Reading:
     """Read all that can be read. A damaged input gives the flows that precede the damage."""
-    # One table for all captures, oldest first, so that rotating a file splits no flow.
+    reports = [InputReport(source.name) for source in sources]
+    logs: list[Log] = [(report, []) for report in reports]
+    readers = [
+        (_first_packet_us(source) if len(sources) > 1 else 0, _read(source, log, on_read))
+        for source, log in sorted(zip(sources, logs, strict=True), key=lambda pair: pair[0].path)
+    ]
+    # One table for all captures, so that a flow is whole however its packets were filed.
     table = FlowTable()
-    captured: list[Flows] = []
-    logged: list[Flows] = []
-    reports = []
-    for source in sorted(sources, key=_first_packet_us) if len(sources) > 1 else sources:
-        report = InputReport(source.name)
-        reports.append(report)
-        try:
-            with open_source(source, on_read) as stream:
-                for batch in _read_stream(stream, table, date_order, report):
-                    (logged if report.packets is None else captured).append(batch)
-        except InputError as error:
-            if source.in_folder and isinstance(error, OtherZeekLogError):
-                report.skip("file that is one of Zeek's other logs", 1)
-            else:
-                report.fail(str(error))
-    rows = pair_records(join_flows(logged))
-    logged.clear()
-    orient(rows)
-    rows = join_flows([rows, *captured, table.open_flows()])
-    return Reading(in_order(rows), reports)
+    captured = [ended for packets in merge_by_time(readers) if len(ended := table.add(packets))]
+    flows = pair_records(join_flows(list(settle_times(logs, date_order))))
+    orient(flows)
+    flows = join_flows([flows, *captured, table.open_flows()])
+    return Reading(in_order(flows), reports)
 
 
-def _read_stream(
-    stream: Stream, table: FlowTable, date_order: DateOrder | None, report: InputReport
-) -> Iterator[Flows]:
+def _read(source: Source, log: Log, on_read: Callable[[int], None]) -> Iterator[Array]:
+    """A capture's packets. A flow log has none, and fills `log` instead."""
+    report = log[0]
     try:
-        if container := container_for(stream.head):
-            yield from read_capture(stream, container, table, report)
-        elif stream.head:
-            # Imported here because Arrow and pandas take longer to load than a capture to read.
-            from nadscan.inputs.logs.reader import read_log
-
-            yield from read_log(stream, date_order, report)
-        else:
-            report.kind = _EMPTY
-    except InputError:
-        if not stream.failure:  # Otherwise that is the cause, and this only its symptom.
-            raise
-    if stream.failure:
-        raise InputError(stream.failure)
+        with open_source(source, on_read) as stream:
+            try:
+                yield from _read_stream(stream, *log)
+            except InputError:
+                if not stream.failure:  # Otherwise that is the cause, and this only its symptom.
+                    raise
+            if stream.failure:
+                raise InputError(stream.failure)
+    except InputError as error:
+        if not (source.in_folder and isinstance(error, OtherZeekLogError)):
+            report.fail(str(error))
 
 
-def _first_packet_us(source: Source) -> tuple[int, str]:
+def _read_stream(stream: Stream, report: InputReport, batches: list[Batch]) -> Iterator[Array]:
+    if container := container_for(stream.head):
+        yield from read_packets(stream, container, report)
+    elif stream.head.startswith(b"PAR1"):
+        raise InputError("Parquet is not supported as an input. Export it as CSV")
+    elif stream.head:
+        # Imported here because Arrow and pandas take longer to load than a capture to read.
+        from nadscan.inputs.logs.reader import read_log
+
+        batches.extend(read_log(stream, report))
+    else:
+        report.kind = _EMPTY
+
+
+def _first_packet_us(source: Source) -> int:
+    """Zero for a flow log, and for a pipe, which cannot be read twice."""
     if source.size_bytes:
         with suppress(InputError), open_source(source, lambda size: None) as stream:
             if container := container_for(stream.head):
                 for _, frames in read_frames(stream, container):
-                    return int(frames["time_us"][0]), source.path
-    return 0, source.path
+                    return int(frames["time_us"].min())
+    return 0

@@ -4,6 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from nadscan.flow import NO_TIME, Array
+from nadscan.words import counted
+
+OTHER_ZEEK_RECORD = "record of another Zeek log"
 
 
 @dataclass
@@ -16,6 +19,7 @@ class InputReport:
     untimed: int = 0  # Those of the used that have no time.
     has_clock: bool = False  # Some time is above zero. Zeros throughout only stand in for times.
     _examples: dict[str, str] = field(default_factory=dict)
+    _ignored_cells: Counter[str] = field(default_factory=Counter)
     _failures: list[str] = field(default_factory=list)
 
     def use(self, times_us: Array) -> None:
@@ -35,6 +39,11 @@ class InputReport:
             self.skip(reason, count)
             self._examples.setdefault(reason, example.strip()[:60])
 
+    def ignore_cells(self, reason: str, count: int, example: str) -> None:
+        """Count cells that could not be read, in rows that are of use without them."""
+        self._ignored_cells[reason] += count
+        self._examples.setdefault(reason, example.strip()[:60])
+
     def fail(self, cause: str) -> None:
         """Record why the input, or the rest of it, was not read."""
         self._failures.append(cause)
@@ -43,9 +52,12 @@ class InputReport:
     def problems(self) -> list[str]:
         """Why traffic in this input may have gone unseen. Empty if it was read whole."""
         unit = "row" if self.packets is None else "packet"
-        losses = [
-            f"{self.skipped[reason]:,} {unit}{'s' * (self.skipped[reason] > 1)} skipped: {reason}"
+        return self._failures + [
+            (
+                f"{counted(self._ignored_cells[reason], 'cell')} taken as unknown: {reason}"
+                if reason in self._ignored_cells
+                else f"{counted(self.skipped[reason], unit)} skipped: {reason}"
+            )
             + (f' ("{example}")' if example else "")
             for reason, example in self._examples.items()
         ]
-        return self._failures + losses

@@ -62,9 +62,15 @@ def _walk(folder: str) -> list[Source]:
     found: list[str] = []
     if folder == STANDARD_INPUT or not os.path.isdir(folder):  # noqa: PTH112
         return []
+    visited = set()
     # A folder that cannot be listed is kept as a source, so that opening it reports the cause.
-    for parent, children, files in os.walk(folder, onerror=lambda e: found.append(e.filename)):
-        children[:] = [name for name in children if not name.startswith(".")]
+    # Links are followed because Zeek's folder of current logs is one.
+    for parent, children, files in os.walk(
+        folder, onerror=lambda error: found.append(error.filename), followlinks=True
+    ):
+        is_new = os.path.realpath(parent) not in visited
+        visited.add(os.path.realpath(parent))
+        children[:] = sorted(name for name in children if is_new and not name.startswith("."))
         found.extend(str(Path(parent, name)) for name in files if not name.startswith("."))
     return [Source(path, in_folder=True) for path in sorted(found)]
 

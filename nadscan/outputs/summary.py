@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 
 from nadscan import __version__
-from nadscan.flow import UDP, Flows
+from nadscan.features.traits import is_tunnel
+from nadscan.flow import Flows, State
 from nadscan.incidents.activity import ends_us
 from nadscan.incidents.severity import Severity
 from nadscan.scan import ScanResult
 from nadscan.words import iso_time
-
-_TUNNEL_PROTOCOLS = (4, 41, 47)  # IPv4 and IPv6 in IP, and GRE.
-_TUNNEL_PORTS = (2152, 4789, 6081)  # GTP, VXLAN and Geneve.
 
 
 def summarise(result: ScanResult) -> dict[str, Any]:
@@ -27,7 +25,8 @@ def summarise(result: ScanResult) -> dict[str, Any]:
         "end": iso_time(ends_us(flows).max()) if len(flows) else None,
         "packets": reading.packets,
         "flows": len(flows),
-        "tunnel_flows": _count_tunnels(flows),
+        "tunnel_flows": int(np.sum(is_tunnel(flows))),
+        "flows_with_unknown_reply": _count_without_replies(flows),
         "flagged_flows": sum(incident.activity.count("flows") for incident in result.incidents),
         "incidents": len(result.incidents),
         "severities": {severity.value: severities[severity] for severity in reversed(Severity)},
@@ -44,7 +43,6 @@ def render_summary(result: ScanResult, status: int, error: str | None) -> str:
     return json.dumps({**summarise(result), "exit_status": status, "error": error}) + "\n"
 
 
-def _count_tunnels(flows: Flows) -> int:
-    """Tunnels are not opened, so whatever happened inside these flows went unseen."""
-    over_udp = (flows["protocol"] == UDP) & np.isin(flows["dst_port"], _TUNNEL_PORTS)
-    return int(np.sum(over_udp | np.isin(flows["protocol"], _TUNNEL_PROTOCOLS)))
+def _count_without_replies(flows: Flows) -> int:
+    unknown = np.isnan(flows["dst_packets"]) & np.isnan(flows["dst_bytes"])
+    return int(np.sum(unknown & (flows["state"] == State.UNKNOWN)))

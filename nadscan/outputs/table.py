@@ -1,5 +1,6 @@
 """The report for a person: what was read, and the incidents in order of importance."""
 
+import io
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -44,10 +45,9 @@ def render_table(result: ScanResult, options: TableOptions) -> str:
     ]
     if result.incidents:
         lines += [Text(), *_incident_lines(result, options)]
-    console = Console(force_terminal=options.colour, soft_wrap=True)
-    with console.capture() as captured:
-        console.print(Text("\n").join(lines))
-    return captured.get()
+    page = io.StringIO()
+    Console(file=page, force_terminal=options.colour, soft_wrap=True).print(Text("\n").join(lines))
+    return page.getvalue()
 
 
 def _wrapped(text: str, width: int, indent: str = "") -> list[str]:
@@ -83,6 +83,8 @@ def _overview(result: ScanResult) -> Iterator[tuple[str, str]]:
         yield "Skipped", "; ".join(f"{why}: {count:,}" for why, count in summary["skipped"].items())
     if summary["tunnel_flows"]:
         yield "Unopened", f"{counted(summary['tunnel_flows'], 'tunnel flow')}, not looked inside"
+    if 2 * summary["flows_with_unknown_reply"] > summary["flows"]:
+        yield "Limited", "most flows show no state or reply, so expect more misses and false alarms"
     if reading.problems:
         yield "Warning", f"{counted(len(reading.problems), 'input')} could not be read in full"
 

@@ -4,6 +4,7 @@ import os
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -53,6 +54,7 @@ def test_a_log_with_the_fewest_columns_still_shows_the_scans(tmp_path):
     cells = [row.split(",") for row in [HEADER, *ROWS]]
     log = "\n".join(",".join([row[0][:19], *row[2:7]]) for row in cells)
     found = outline(as_json(saved(tmp_path, log)).stdout)
+    assert "Limited    most flows show no state" in nadscan("scan", tmp_path / "input").stdout
     # With nothing known of the replies, the small flood could as well be a busy server.
     assert [row[:2] for row in found if row[0] != "flood"] == [
         row[:2] for row in EXAMPLE_INCIDENTS[1:]
@@ -97,6 +99,7 @@ def test_exit_status(arguments, status):
         (pcap_bytes([]), "it holds no flows"),
         (pcap_bytes([bytes(60)]), "it holds no flows (skipped: 1 not IP)"),
         (pcap_bytes([tcp("S")], link_type=147), "1 packet skipped: unsupported link type 147"),
+        (pcap_bytes([bytes(tcp("S"))[:30]]), "no packet has whole headers"),
         ("src,dst,port\n192.0.2.1,192.0.2.2,80", "it has no times, and without them rates mean"),
         ("ts,src,dst,port\n0,192.0.2.1,192.0.2.2,80", "it has no times, and without them rates"),
         ("Dear reader,\nhello.", "neither a pcap or pcapng capture, nor a flow log"),
@@ -158,6 +161,13 @@ def test_a_reader_that_leaves_early_is_no_error(command):
     result = nadscan_process(command, EXAMPLE_PCAP, stdout=writer)
     os.close(writer)
     assert (result.returncode, result.stderr) == (0, b"")
+
+
+def test_a_full_disk_is_named():
+    with Path("/dev/full").open("w") as full:
+        result = nadscan_process("scan", EXAMPLE_PCAP, stdout=full, text=True)
+    message = "nadscan: standard output cannot be written: No space left on device\n"
+    assert (result.returncode, result.stderr) == (3, message)
 
 
 def test_scanning_imports_no_training_library():

@@ -67,6 +67,8 @@ def test_what_a_log_lacks_is_missing_and_not_zero():
         pytest.param(TCP, State.RSTO, (2, 1, 0, 0), YES, id="half-open"),
         pytest.param(TCP, State.S0, (6, 0, 360, 0), YES, id="retries, with headers counted"),
         pytest.param(TCP, State.UNKNOWN, (1, 1, 60, 54), YES, id="refused, with headers counted"),
+        pytest.param(TCP, State.UNKNOWN, (6, 0, 360, 0), YES, id="retries, with no state"),
+        pytest.param(TCP, State.UNKNOWN, (1, 6, 60, 360), YES, id="SYN-ACKs to a made-up source"),
         pytest.param(TCP, State.UNKNOWN, (_, _, 60, _), YES, id="nothing but a size"),
         pytest.param(TCP, State.SF, (6, 5, 80, 120), NO, id="a short exchange"),
         pytest.param(TCP, State.SF, (50, 30, 60000, 0), NO, id="an upload"),
@@ -86,3 +88,7 @@ def test_unanswered(protocol, state, counts, mark):
 @pytest.mark.parametrize("group", ["224.0.0.251", "192.0.2.255", "ff02::1:ff00:1"])
 def test_a_group_is_never_expected_to_answer(group):
     assert unanswered(make_flows([0], dst=group, protocol=UDP, dst_packets=0)) == [UNKNOWN]
+
+
+def test_a_host_may_have_an_address_that_ends_in_255():
+    assert unanswered(make_flows([0], dst="192.0.2.255", state=State.S0, dst_packets=0)) == [YES]

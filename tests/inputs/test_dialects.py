@@ -6,6 +6,7 @@ import json
 import pandas as pd
 import pytest
 
+from nadscan.inputs.logs import text
 from tests.helpers import EXAMPLE_PCAP, columns, exported, nadscan, read, saved
 
 ZEEK_FIELDS = (
@@ -94,6 +95,59 @@ def test_zeeks_other_logs_are_passed_over_in_a_folder_and_refused_by_name(tmp_pa
     reading = read(tmp_path)
     assert (len(reading.flows), reading.skipped.total(), reading.problems) == (1, 2, [])
     assert "only its conn log holds flows" in read(dns).problems[0]
+
+
+@pytest.mark.parametrize("block_characters", [200, 10**6])
+@pytest.mark.parametrize("order", ["conn dns", "dns conn", "dns conn dns conn"])
+@pytest.mark.parametrize("is_json", [False, True])
+def test_zeeks_logs_joined_into_one_give_their_connections(
+    tmp_path, monkeypatch, is_json, order, block_characters
+):
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", block_characters)
+    row, fields = "192.0.2.1 40000 192.0.2.2 53 udp", " ".join(ZEEK_FIELDS.split()[:7])
+    conn = row + " 1 30 90 SF Dd 1 58 1 118"
+    logs = {"conn": zeek_log(conn), "dns": zeek_log(row, "dns", fields)}
+    if is_json:
+        logs = {"conn": zeek_json(conn) + "\n", "dns": zeek_json(row + " -" * 9) + "\n"}
+    reading = read(saved(tmp_path, "".join(logs[name] for name in order.split())))
+    assert (len(reading.flows), reading.problems) == (order.count("conn"), [])
+    assert reading.skipped == {"record of another Zeek log": order.count("dns")}
+
+
+def test_a_linked_folder_is_read_once(tmp_path):
+    for folder in ("logs", "spool"):
+        (tmp_path / folder).mkdir()
+    saved(tmp_path, zeek_log("192.0.2.1 1 192.0.2.2 53 udp 1 30 90 SF Dd 1 58 1 118"), "spool/conn")
+    (tmp_path / "logs/current").symlink_to("../spool")
+    (tmp_path / "spool/loop").symlink_to("../logs")
+    assert len(read(tmp_path / "logs").flows) == 1
+
+
+@pytest.mark.parametrize(
+    ("names", "cells", "counts"),
+    [
+        pytest.param("packets_sent,packets_received,action", "0,0,allow", "- -", id="just allowed"),
+        pytest.param("packets_sent,packets_received,action", "0,0,Deny", "1 0", id="denied"),
+        pytest.param("action", "drop", "1 0", id="denied, and not counted"),
+        pytest.param("packets_out,packets_in", "3,2", "3 2", id="from the source's side"),
+        pytest.param("packets_out,packets_in", "0,3", "3 0", id="from the target's side"),
+        pytest.param("IN_PKTS,OUT_PKTS", "3,2", "3 2", id="netflow"),
+    ],
+)
+def test_a_firewalls_counts(tmp_path, names, cells, counts):
+    log = f"time,src,dst,dport,{names}\n1741089600,192.0.2.1,192.0.2.2,22,{cells}"
+    assert columns(read(saved(tmp_path, log)).flows, "src_packets dst_packets") == [counts]
+
+
+@pytest.mark.parametrize("request_ports", ["8,0", "0,2048"])
+def test_a_ping_is_paired_with_its_reply(tmp_path, request_ports):
+    log = (
+        "time,proto,src,dst,sport,dport,packets\n"
+        "1741089600,icmp,192.0.2.9,192.0.2.1,0,0,2\n"
+        f"1741089600,icmp,192.0.2.1,192.0.2.9,{request_ports},3\n"
+    )
+    flows = read(saved(tmp_path, log)).flows
+    assert columns(flows, "src_ip src_port src_packets dst_packets") == ["192.0.2.1 8 3 2"]
 
 
 @pytest.mark.parametrize(

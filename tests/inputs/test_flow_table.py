@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scapy.layers.inet import ICMP, IP, UDP
 
 from nadscan.flow import join_flows
+from nadscan.inputs.capture import frames as frames_module
 from nadscan.inputs.capture.records import PACKET
 from nadscan.inputs.capture.table import FlowTable
 from nadscan.timeline import in_order
@@ -100,6 +101,18 @@ def test_rotating_a_capture_splits_no_flow(tmp_path):
     saved(tmp_path, pcap_bytes(frames[2:], [2, 3, 4]), "a-second")
     saved(tmp_path, pcap_bytes(frames[:2], [0, 1]), "b-first")
     assert columns(read(tmp_path).flows, "state duration") == ["SF 4"]
+
+
+@pytest.mark.parametrize("batch", [1, 7, 8192])
+def test_a_taps_two_files_give_the_flows_of_one(tmp_path, monkeypatch, flows_of, batch):
+    monkeypatch.setattr(frames_module, "BATCH_FRAMES", batch)
+    frames = conversation("S sa A FA fa A") * 20
+    times_s = [400 * (number // 6) + number % 6 for number in range(len(frames))]
+    (tmp_path / "tap").mkdir()
+    for host in (CLIENT, SERVER):
+        sent = [pair for pair in zip(frames, times_s, strict=True) if pair[0][IP].src == host]
+        saved(tmp_path / "tap", pcap_bytes(*zip(*sent, strict=True)), host)
+    assert read(tmp_path / "tap").flows.tolist() == flows_of(frames, times_s).tolist()
 
 
 def packets_from(rows):

@@ -76,6 +76,13 @@ def test_direction_state_and_sizes_equal_zeeks(data, name):
     fields = "id_orig_h id_orig_p id_resp_h id_resp_p proto conn_state orig_pkts resp_pkts"
     wanted, found = [], []
     for row in zeek:
+        if row["history"].lower() == "h":  # Zeek takes a lone SYN-ACK's sender for the source.
+            for one, other in (
+                ("id_orig_h", "id_resp_h"),
+                ("id_orig_p", "id_resp_p"),
+                ("orig_pkts", "resp_pkts"),
+            ):
+                row[one], row[other] = row[other], row[one]
         # Zeek gives no sizes for a flow of one packet.
         sizes = [] if row["orig_bytes"] == "-" else [row["orig_bytes"], row["resp_bytes"]]
         wanted.append((*(row[field] for field in fields.split()), *sizes))

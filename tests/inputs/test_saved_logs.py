@@ -52,6 +52,7 @@ SAME = {
     "capitals": CLEAN.upper(),
     "other names": CLEAN.replace("src_ip", "Source Address").replace("dst_port", "DPort"),
     "protocol numbers": CLEAN.replace("tcp", "6").replace("udp", "17"),
+    "protocol names and numbers": CLEAN.replace("tcp", "TCP (6)").replace("udp", "UDP(17)"),
     "windows": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "old mac": CLEAN.replace("\n", "\r"),
     "utf-16": CLEAN.encode("utf-16"),
@@ -66,6 +67,9 @@ SAME = {
     "line break in a cell": CLEAN.replace("two", '"two\nlines"'),
     "newest first": "\n".join([HEADER, *ROWS[::-1]]),
     "two files joined": "\n".join([HEADER, ROWS[0], *map(backwards, [HEADER, *ROWS[1:]])]),
+    "joined under other names": "\n".join(
+        [HEADER, ROWS[0], backwards(HEADER).replace("_ip", "_addr"), *map(backwards, ROWS[1:])]
+    ),
     "json": "\n".join(map(as_json, ROWS)),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
@@ -97,6 +101,8 @@ def with_times(*times):
         "14.03.2025 13:05:09.25",
         "14-Mar-2025 13:05:09.25",
         "Mar 14, 2025 @ 13:05:09.250",
+        "14/Mar/2025:15:05:09.25 +0200",
+        "Fri, 14 Mar 2025 13:05:09.25 GMT",
         "20250314130509.25",
         "1741957509.25",
         "1741957509,25",
@@ -120,11 +126,15 @@ def test_date_and_time_in_two_columns(tmp_path):
     ("time", "cause"),
     [
         ("03/04/2025 13:05:09", "--date-order day-first"),
-        ("2025-03-14 13:05", "has no seconds"),
-        ("2025-03-14", "has no seconds"),
-        ("1.74196E+12", "was rounded"),
+        ("2025-03-14 13:05", "no seconds in timestamp"),
+        ("2025-03-14", "no seconds in timestamp"),
+        ("1.74196E+12", "a spreadsheet has rounded timestamp"),
         ("45730.5452", "a spreadsheet's day number"),
-        ("yesterday", "cannot be read"),
+        ("25-03-14 13:05:09", "year could be first or last"),
+        ("Tue 04/03/2025 13:05:09", "--date-order day-first"),
+        ("Mar 14 13:05:09", "unreadable timestamp"),
+        ("May 2025", "unreadable timestamp"),
+        ("now", "unreadable timestamp"),
     ],
 )
 def test_a_time_that_would_be_a_guess_is_refused(tmp_path, time, cause):
@@ -153,7 +163,6 @@ def test_a_late_row_settles_the_date_order_for_all(tmp_path, monkeypatch):
     [
         ("192.0.2.1,", "192.0.2.999,", 'unreadable src_ip ("192.0.2.999")'),
         ("443", "70000", 'unreadable dst_port ("70000")'),
-        ("1200", "many", 'unreadable bytes_sent ("many")'),
         ("2025-03-14 13:00:00", "#VALUE!", 'unreadable time ("#VALUE!")'),
         ("2025-03-14 13:00:00", "2025-02-30 13:00:00", 'unreadable time ("2025-02-30 13:00:00")'),
         ("one", "one,more", "wrong number of columns"),
@@ -172,6 +181,41 @@ def test_a_cut_last_line_is_not_taken_for_a_row(tmp_path, content):
     assert (columns(reading.flows, NAMES), reading.skipped.total()) == (FLOWS[:2], 1)
 
 
+@pytest.mark.parametrize("cell", ["1.2 M", "18446744073709551615"])
+def test_a_bad_size_is_reported_and_does_not_cost_its_row(tmp_path, cell):
+    reading = read(saved(tmp_path, CLEAN.replace("1200", cell)))
+    assert columns(reading.flows, "src_bytes") == ["-", "40", "0"]
+    assert reading.reports[0].problems == [
+        f'1 cell taken as unknown: unreadable bytes_sent ("{cell}")'
+    ]
+
+
+def test_rotated_files_share_what_they_show_of_the_date_order(tmp_path):
+    saved(tmp_path, with_times("12/04/2025 23:59:59"), "a")
+    saved(tmp_path, with_times("13/04/2025 00:00:00"), "b")
+    days = [start[:10] for start in columns(read(tmp_path).flows, "start")]
+    assert days == ["2025-04-12", "2025-04-13"]
+
+
+@given(
+    st.permutations(["40000.5", "40001.5", "7", "2025-03-14 13:05", "2025-03-14 13:05:09", "x"]),
+    st.sampled_from([10, 60, 10_000]),
+)
+def test_neither_order_nor_blocks_decide_which_times_are_read(tmp_path, monkeypatch, times, size):
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", size)
+    reading = read(saved(tmp_path, with_times(*times)))
+    assert (reading.flows["start_us"] / 1e6).tolist() == [7, 40000.5, 40001.5, 1741957509]
+    assert reading.skipped == {"no seconds in timestamp": 1, "unreadable timestamp": 1}
+
+
+def test_a_json_key_may_first_appear_late(tmp_path):
+    record = {"ts": 1741957509, "src": "192.0.2.1", "dst": "192.0.2.2", "proto": "icmp"}
+    last = record | {"proto": "udp", "dport": 53, "bytes_received": 90}
+    flows = read(saved(tmp_path, "\n".join(map(json.dumps, [record] * 500 + [last])))).flows
+    assert len(flows) == 501
+    assert "53 90" in columns(flows, "dst_port dst_bytes")
+
+
 def test_a_cut_gzip_gives_the_rows_before_the_cut(tmp_path):
     packed = gzip.compress(EXAMPLE_CSV.read_bytes())
     reading = read(saved(tmp_path, packed[: len(packed) // 2]))
@@ -186,13 +230,25 @@ def test_a_cut_gzip_gives_the_rows_before_the_cut(tmp_path):
     [
         (CLEAN.replace("dst_port", "x"), "no column for the destination port (dst_port). The col"),
         ("\n".join(ROWS), "nor a flow log with a header row"),
+        ("when,who,whom\n1,2,3", "The columns are: when, who, whom"),
+        (b"PAR1" + bytes(9), "Parquet"),
         (bytes(range(256)) * 9, "neither a pcap"),
         ("[\n" + ",\n".join(map(as_json, ROWS)) + "\n]", "jq -c"),
         ('"No.","Time","Source","Destination","Protocol","Info"', "Wireshark's packet list"),
         ('{"event_type":"flow","src_ip":"192.0.2.1"}', "Suricata"),
         (CLEAN + "x" * (6 << 20), "a line is longer than"),
     ],
-    ids=["column", "no header", "binary", "array", "wireshark", "eve", "long line"],
+    ids=[
+        "column",
+        "no header",
+        "names",
+        "parquet",
+        "binary",
+        "array",
+        "wireshark",
+        "eve",
+        "long line",
+    ],
 )
 def test_what_is_not_understood_is_named(tmp_path, content, cause):
     assert cause in read(saved(tmp_path, content)).problems[0]

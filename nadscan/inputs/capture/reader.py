@@ -1,12 +1,13 @@
-"""One capture file, from its bytes into a flow table."""
+"""One capture file, from its bytes to packets."""
 
 from collections.abc import Iterator
 from io import BufferedIOBase
 
 import numpy as np
 
-from nadscan.flow import Flows
+from nadscan.flow import Array
 from nadscan.inputs.capture.decode import (
+    BAD_HEADERS,
     LINK_TYPES,
     OUTCOME_COUNT,
     SKIP_REASONS,
@@ -15,14 +16,13 @@ from nadscan.inputs.capture.decode import (
 )
 from nadscan.inputs.capture.frames import BATCH_FRAMES, Container, read_frames
 from nadscan.inputs.capture.records import PACKET
-from nadscan.inputs.capture.table import FlowTable
 from nadscan.inputs.report import InputReport
 
 
-def read_capture(
-    stream: BufferedIOBase, container: Container, table: FlowTable, report: InputReport
-) -> Iterator[Flows]:
-    """The flows that end while this capture is read. The rest stay in the table."""
+def read_packets(
+    stream: BufferedIOBase, container: Container, report: InputReport
+) -> Iterator[Array]:
+    """Batches of packets, each overwritten by the next."""
     report.kind, report.packets = container.name, 0
     packets = np.empty(BATCH_FRAMES, PACKET)
     for data, frames in read_frames(stream, container):
@@ -37,5 +37,6 @@ def read_capture(
             for link_type in np.setdiff1d(link_types, LINK_TYPES):
                 lost = int(np.sum(link_types == link_type))
                 report.lose(f"unsupported link type {link_type}", lost)
-        if len(retired := table.add(packets[:count])):
-            yield retired
+        yield packets[:count]
+    if not report.used and report.skipped[SKIP_REASONS[BAD_HEADERS]]:
+        report.fail("no packet has whole headers. Capture with a snap length of 128 or more")

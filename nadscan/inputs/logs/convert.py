@@ -9,7 +9,6 @@ from nadscan.flow import (
     COUNT_COLUMNS,
     ICMP,
     ICMPV6,
-    NO_PORT,
     NO_PROTOCOL,
     NO_TIME,
     PROTOCOL_NAMES,
@@ -24,10 +23,11 @@ from nadscan.flow import (
     State,
     blank_flows,
 )
-from nadscan.inputs.logs.dialect import Dialect, plain_name
+from nadscan.inputs.logs.dates import Batch, Times
+from nadscan.inputs.logs.dialect import REQUIRED_ROLES, Dialect, plain_name
 from nadscan.inputs.logs.rows import Rows
-from nadscan.inputs.logs.times import Times, read_times
-from nadscan.inputs.report import InputReport
+from nadscan.inputs.logs.times import read_times
+from nadscan.inputs.report import OTHER_ZEEK_RECORD, InputReport
 
 _PROTOCOL_NUMBERS = {name: number for number, name in PROTOCOL_NAMES.items()} | {
     **dict.fromkeys(("icmp", "icmp6", "icmpv6", "ipv6icmp"), ICMP),
@@ -37,10 +37,11 @@ _LINK_PROTOCOLS = ("arp", "rarp", "lldp", "llc", "stp", "man")
 _MAC_ADDRESS = re.compile(r"([0-9a-fA-F]{1,2}[:-]){5}[0-9a-fA-F]{1,2}")
 _HARMLESS_LABEL = re.compile(r"(?i)(flow=)?(from-)?(benign|normal|harmless)\b")
 _STATES = {plain_name(state.name): int(state) for state in State}
+_ESSENTIAL = (*REQUIRED_ROLES, "start")
 _DURATION_UNITS = {"duration": 1, "duration_ms": 1000, "duration_us": SECOND_US}
 
 
-def convert(dialect: Dialect, rows: Rows, report: InputReport) -> tuple[Flows, Times]:
+def convert(dialect: Dialect, rows: Rows, report: InputReport) -> Batch:
     """The usable rows as flows, and their start times. Every other row goes into the report."""
     flows = blank_flows(rows.count)
     flows["src_high"], flows["src_low"], has_source = rows.addresses("src_ip")
@@ -54,10 +55,9 @@ def convert(dialect: Dialect, rows: Rows, report: InputReport) -> tuple[Flows, T
     flows["duration_s"] = _durations(rows, start)
     dialect.finish(flows, rows)
 
-    has_time = (start.day_first != NO_TIME) | (start.month_first != NO_TIME)
-    rows.unreadable |= {"start": rows.is_set("start") & ~has_time}
     usable = _account(rows, has_source, has_target, report)
-    return flows.compress(usable), Times(start.day_first[usable], start.month_first[usable])
+    starts = Times(start.day_first[usable], start.month_first[usable])
+    return Batch(flows.compress(usable), starts, dialect.any_epoch)
 
 
 def _fill_protocol_and_ports(flows: Flows, rows: Rows) -> None:
@@ -65,12 +65,11 @@ def _fill_protocol_and_ports(flows: Flows, rows: Rows) -> None:
     flows["protocol"] = np.where((protocol == ICMP) & ~is_ipv4(flows, "src"), ICMPV6, protocol)
     has_ports = np.isin(protocol, (TCP, UDP, SCTP, ICMP, ICMPV6, NO_PROTOCOL))
     for column in ("src_port", "dst_port"):
-        flows[column] = np.where(has_ports, rows.ports(column), NO_PORT)
-        rows.unreadable[column] &= has_ports
+        flows[column] = rows.ports(column, has_ports)
 
 
 def _protocol(text: str) -> int:
-    if number := re.fullmatch(r"(\d{1,3})(?:[.,]0+)?", text):
+    if number := re.fullmatch(r"(?:[\w-]+ ?\()?(\d{1,3})(?:[.,]0+|\))?", text):
         return min(int(number[1]), NO_PROTOCOL)
     return _PROTOCOL_NUMBERS.get(plain_name(text), NO_PROTOCOL)
 
@@ -104,7 +103,10 @@ def _account(rows: Rows, has_source: Mask, has_target: Mask, report: InputReport
         return dropped
 
     is_other_log = rows.mapped("log", lambda log: plain_name(log)[:4] not in ("", "conn"))
-    report.skip("record of another Zeek log", len(drop(is_other_log)))
+    is_other_log |= rows.is_set("uid") & ~(
+        rows.is_set("state") | rows.is_set("src_packets") | rows.is_set("src_bytes")
+    )
+    report.skip(OTHER_ZEEK_RECORD, len(drop(is_other_log)))
     not_ip = rows.mapped("protocol", lambda name: name.lower() in _LINK_PROTOCOLS)
     if not np.all(has_source & has_target):
         not_ip |= rows.mapped("src_ip", lambda text: bool(_MAC_ADDRESS.fullmatch(text)))
@@ -112,8 +114,11 @@ def _account(rows: Rows, has_source: Mask, has_target: Mask, report: InputReport
         is_remark = ~has_source & ~rows.is_set("dst_ip") & ~rows.is_set("dst_port")
         report.skip("line of text", len(drop(is_remark)))
     report.skip("not IP", len(drop(not_ip)))
-    for role, which in ({"src_ip": ~has_source, "dst_ip": ~has_target} | rows.unreadable).items():
-        if len(dropped := drop(which)):
-            example = rows.text(role)[dropped[0]].as_py() or ""
-            report.lose(f"unreadable {rows.names[role].strip()}", len(dropped), example)
+    rows.reject("src_ip", ~has_source)
+    rows.reject("dst_ip", ~has_target)
+    for role, which, reason in sorted(rows.unreadable, key=lambda one: one[0] not in _ESSENTIAL):
+        affected = drop(which) if role in _ESSENTIAL else np.flatnonzero(usable & which)
+        if len(affected):
+            record = report.lose if role in _ESSENTIAL else report.ignore_cells
+            record(reason, len(affected), rows.text(role)[affected[0]].as_py() or "")
     return usable

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 from nadscan.flow import Flows
 from nadscan.inputs.logs.rows import Rows
@@ -15,6 +16,7 @@ REQUIRED_ROLES = {
 }
 
 
+@lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
     """A name without letter case, spaces or punctuation."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
@@ -31,6 +33,8 @@ class Dialect:
     columns: Mapping[str, tuple[str, ...]]
     # Corrects the flows in place, for what is peculiar to the dialect. May use further roles.
     finish: Callable[[Flows, Rows], None]
+    # Times are always seconds, so no small one is taken for a spreadsheet's day number.
+    any_epoch: bool = False
 
     def roles(self, header: Iterable[str]) -> dict[str, str]:
         """The header's own name for each role that it has."""

@@ -2,7 +2,8 @@
 
 import io
 import json
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -12,46 +13,42 @@ from nadscan.errors import InputError, OtherZeekLogError
 from nadscan.inputs.logs.dialect import Dialect
 from nadscan.inputs.logs.dialects import dialect_of, not_a_flow_log
 from nadscan.inputs.logs.rows import Rows
-from nadscan.inputs.report import InputReport
+from nadscan.inputs.logs.text import ADDRESS
+from nadscan.inputs.report import OTHER_ZEEK_RECORD, InputReport
 
-_SAMPLE_LINES = 200
-_TEXT_ROLES = ("protocol", "state", "history", "log", "label")
+_SPREAD_OVER_LINES = re.compile(r"\s*(\[|\{ *\n)")
+_KEY = re.compile(r'"([^"\\]{1,60})" ?:')
 
 
 def read_json_lines(blocks: Iterable[str], report: InputReport) -> Iterator[tuple[Dialect, Rows]]:
-    dialect, examples = None, dict[str, Any]()
-    for block in blocks:
-        for line in block.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]:
-            record = _record(line) or {}
-            examples |= {key: value for key, value in record.items() if value is not None}
-        if dialect is None:
-            if not examples or block.lstrip().startswith("["):
-                raise InputError(
-                    "JSON, but not one object on each line. Convert it with: "
-                    "jq -c 'if type == \"array\" then .[] else . end'"
-                )
-            dialect = _dialect(examples)
-            report.kind = f"{dialect.name} in JSON"
-        # A key may be absent from every sampled line, as Zeek's are when unset.
-        names = dialect.roles(examples)
-        for role, (usual_name, *_) in dialect.columns.items():
-            if role not in names and usual_name not in names.values():
-                names[role] = usual_name
-        columns = _read_regular(block, names, examples) or _read_line_by_line(block, names, report)
-        present = {
-            role: column
-            for role, column in columns.items()
-            if role == "src_ip" or column.null_count < len(column)
-        }
-        yield dialect, Rows(present, names)
-
-
-def _dialect(examples: dict[str, Any]) -> Dialect:
-    if dialect := dialect_of(examples):
-        return dialect
-    if not str(examples.get("_path", "conn")).startswith("conn"):
+    used_keys: list[str] = []  # A writer may leave unset keys out of a whole block.
+    for number, block in enumerate(blocks):
+        if number == 0 and _SPREAD_OVER_LINES.match(block):
+            raise InputError(
+                "JSON, but not one object on each line. Convert it with: "
+                "jq -c 'if type == \"array\" then .[] else . end'"
+            )
+        keys = dict.fromkeys([*used_keys, *_KEY.findall(block)])
+        try:
+            dialect = _dialect(keys, block)
+        except OtherZeekLogError:
+            report.skip(OTHER_ZEEK_RECORD, len(block.splitlines()))
+            continue
+        report.kind = f"{dialect.name} in JSON"
+        names = dialect.roles(keys)
+        columns = _read_regular(block, names) or _read_line_by_line(block, names, report)
+        yield dialect, Rows(columns, names)
+        used_keys = [*names.values(), *dialect.marks]
+    if not report.kind:
         raise OtherZeekLogError
-    raise not_a_flow_log([examples])
+
+
+def _dialect(keys: Collection[str], block: str) -> Dialect:
+    if dialect := dialect_of(keys):
+        return dialect
+    if "_path" in keys or ("ts" in keys and not ADDRESS.search(block)):
+        raise OtherZeekLogError
+    raise not_a_flow_log([keys])
 
 
 def _record(line: str) -> dict[str, Any] | None:
@@ -62,16 +59,12 @@ def _record(line: str) -> dict[str, Any] | None:
     return record if isinstance(record, dict) else None
 
 
-def _read_regular(
-    block: str, names: dict[str, str], examples: dict[str, Any]
-) -> dict[str, pa.Array] | None:
+def _read_regular(block: str, names: dict[str, str]) -> dict[str, pa.Array] | None:
     """The quick way, for a block with no damage and one type for each key. Otherwise None."""
-    types = {
-        name: pa.string()
-        if isinstance(examples.get(name, "" if role in _TEXT_ROLES else 0), str)
-        else pa.float64()
-        for role, name in names.items()
-    }
+    types = {}
+    for name in names.values():
+        first_value = re.search(re.escape(f'"{name}"') + r" ?:\s*([^\sn])", block)
+        types[name] = pa.float64() if first_value and first_value[1] != '"' else pa.string()
     try:
         table = pyarrow.json.read_json(
             io.BytesIO(block.encode()),

@@ -30,8 +30,15 @@ class Rows:
         self.columns = {role: _tidied(column) for role, column in columns.items()}
         self.names = names  # The log's own name for each role.
         self.count = len(columns["src_ip"])
-        # For each role, the rows whose value is there but makes no sense.
-        self.unreadable: dict[str, Mask] = {}
+        # Values that are there but of no use: the role, the rows, and the reason to give.
+        self.unreadable: list[tuple[str, Mask, str]] = []
+
+    def reject(self, role: str, which: Mask, cause: str = "unreadable") -> None:
+        if which.any():
+            self.unreadable.append((role, which, f"{cause} {self.names[role].strip()}"))
+
+    def is_text(self, role: str) -> bool:
+        return role in self.columns and self.columns[role].type == pa.string()
 
     def is_set(self, role: str) -> Mask:
         if role not in self.columns:
@@ -56,10 +63,12 @@ class Rows:
         """As `decimals` for whole numbers, in which "1,234" and "1.234" can only be thousands."""
         return self._checked(role, self._whole_numbers(role, _count))
 
-    def ports(self, role: str) -> Array:
-        ports = self._whole_numbers(role, _port)
-        self.unreadable[role] = (ports < NO_PORT) | (ports > 0xFFFF)
-        return np.where(np.isnan(ports) | self.unreadable[role], NO_PORT, ports).astype(np.int32)
+    def ports(self, role: str, expected: Mask) -> Array:
+        """NO_PORT where unset, and wherever none is expected."""
+        ports = np.where(expected, self._whole_numbers(role, _port), np.nan)
+        impossible = (ports < NO_PORT) | (ports > 0xFFFF)
+        self.reject(role, impossible)
+        return np.where(np.isnan(ports) | impossible, NO_PORT, ports).astype(np.int32)
 
     def addresses(self, role: str) -> tuple[Array, Array, Mask]:
         """The high halves, the low halves, and which rows hold an IP address at all."""
@@ -81,7 +90,7 @@ class Rows:
 
     def _whole_numbers(self, role: str, parse: Callable[[str], float]) -> Array:
         numbers, column = self.plain_numbers(role), self.columns.get(role, pa.nulls(0))
-        if column.type != pa.string() and numbers is not None:
+        if not self.is_text(role) and numbers is not None:
             return numbers
         padded = pc.ends_with(column, ".000")
         if padded.true_count and not padded.false_count:  # Three decimal places throughout.
@@ -91,9 +100,10 @@ class Rows:
         return numbers
 
     def _checked(self, role: str, numbers: Array) -> Array:
-        self.unreadable[role] = np.isinf(numbers) | (numbers > 2.0**64)
+        impossible = np.isinf(numbers) | (numbers >= 2.0**63)
+        self.reject(role, impossible)
         # Some exporters write -1 for a value that they lack.
-        return np.where(self.unreadable[role] | (numbers < 0), np.nan, numbers)
+        return np.where(impossible | (numbers < 0), np.nan, numbers)
 
 
 def _tidied(column: pa.Array) -> pa.Array:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Iterator
 
 from nadscan.errors import InputError
@@ -9,6 +10,9 @@ from nadscan.inputs.sources import Stream
 
 BLOCK_CHARACTERS = 4 << 20
 LONGEST_LINE_CHARACTERS = 1 << 20
+
+# Enough of an IP address to tell a row of traffic from a remark.
+ADDRESS = re.compile(r"\d\.\d{1,3}\.\d{1,3}\.\d|::|(?::[\da-fA-F]{1,4}){7}")
 
 
 def text_blocks(stream: Stream) -> Iterator[str]:

@@ -1,85 +1,82 @@
 """Times, however a log spells them. A time with no zone is UTC."""
 
-import re
 import warnings
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nadscan.errors import InputError
-from nadscan.flow import LAST_TIME_US, NO_TIME, SECOND_US, Array
+from nadscan.flow import LAST_TIME_US, NO_TIME, SECOND_US, Array, Mask
+from nadscan.inputs.logs.dates import Times
 from nadscan.inputs.logs.rows import Rows, decimal
 
 _NUMERIC_DATE = (
-    r"(?i)^(?P<first>\d{1,4})(?P<mark>[-/.]) ?(?P<second>\d{1,2})[-/.] ?(?P<third>\d{1,4})"
+    r"(?i)^(?:[a-z]{3,9},? )?"  # The day of the week.
+    r"(?P<first>\d{1,4})(?P<mark>[-/.]) ?(?P<second>\d{1,2})[-/.] ?(?P<third>\d{1,4})"
     r"[ T+,_:-]+(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<seconds>\d\d(?:[.,]\d+)?))?"
     r"[\s\x{a0}\x{202f}]*(?:(?P<half>[ap])\.?m\.?)?\s*(?:z|utc|gmt)?"
     r"(?:(?P<sign>[+-])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?)?(?: utc)?$"
 )
 _COMPACT_DATE = r"^((?:19|20)\d\d)(\d\d)(\d\d)[T ]?(\d\d):?(\d\d):?(\d\d)"
 _NUMBER = r"^(\d+|\d{1,3}([ ,.'\x{a0}\x{202f}]\d{3})+)([.,]\d*)?([eE]\+?\d+)?$"
-_SECONDS = r"\d[:.]\d\d[:.]\d\d(?:\D|$)"
-_WORDED_DATE = re.compile(r"[^\W\d]{3}")
-_SPREADSHEET_DAYS = (36526, 55153)  # The years 2000 to 2050, as a spreadsheet numbers days.
-
-
-@dataclass(frozen=True)
-class Times:
-    """Microseconds since 1970, or NO_TIME. The two differ only for dates such as 03/04/2025."""
-
-    day_first: Array
-    month_first: Array
+_ROUNDED_NUMBER = r"^[\d.,]{1,9}[eE]\+?\d+$"
+_SECONDS = r"\d:\d\d:\d\d|[ T]\d\d?\.\d\d\.\d\d"
+_THREE_PAIRS = r"^\d\d-\d\d-\d\d\D"
+_MONTH_BY_NAME = r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(.*\b\d{4}\b|-\d\d\b)"
 
 
 def read_times(rows: Rows, role: str) -> Times:
+    """Each value is judged alone. Those that cannot be used are noted in `rows.unreadable`."""
     numbers = rows.plain_numbers(role)
-    if numbers is not None and _median(numbers) // 1e12 != 20:  # Not such as 20250304120000.
-        return _from_numbers(rows, role, numbers)
-    text = pc.replace_substring_regex(rows.text(role), _COMPACT_DATE, r"\1-\2-\3 \4:\5:\6")
-    if "date" in rows.columns and not _most_match(text, r"\d{4}.*:"):
-        text = pc.binary_join_element_wise(rows.text("date"), text, " ")
-    if _most_match(text, _NUMBER):
-        return _from_numbers(rows, role, rows.mapped(role, decimal))
-    if not _most_match(text, _SECONDS) or not _most_match(text, ":|[ T].*[.]"):
-        too_coarse = _most_match(text, r"\d[-/.:]\d")
-        cause = "has no seconds, so rates cannot be measured" if too_coarse else "cannot be read"
-        raise _refusal(rows, role, cause)
-    times = _from_numeric_dates(text)
-    others = np.flatnonzero((times.day_first == NO_TIME) & (times.month_first == NO_TIME))
-    times.day_first[others] = times.month_first[others] = _from_worded_dates(text.take(others))
+    is_compact = numbers is not None and np.any(numbers // 1e12 == 20)  # As in 20250304120000.
+    text = rows.text(role) if rows.is_text(role) else None
+    if numbers is not None and not is_compact:
+        times = _from_numbers(numbers)
+    else:
+        text = _with_date(rows, rows.text(role))
+        times = _from_text(text)
+        _refuse(rows, role, times, _matches(text, _THREE_PAIRS), "year could be first or last in")
+        is_date = _matches(text, r"\d[-/:]\d|\d\.\d\d?\.\d") & ~_matches(text, _NUMBER)
+        _refuse(rows, role, times, is_date & ~_matches(text, _SECONDS), "no seconds in")
+    if text is not None and pc.match_substring(text, "e", ignore_case=True).true_count:
+        _refuse(rows, role, times, _matches(text, _ROUNDED_NUMBER), "a spreadsheet has rounded")
+    rows.reject(role, rows.is_set(role) & ~times.known)
     return times
 
 
-def _median(numbers: Array) -> float:
-    known = numbers[np.isfinite(numbers)]
-    return float(np.median(known)) if len(known) else 0.0
+def _refuse(rows: Rows, role: str, times: Times, which: Mask, cause: str) -> None:
+    times.day_first[which] = times.month_first[which] = NO_TIME
+    rows.reject(role, which, cause)
 
 
-def _most_match(text: pa.Array, pattern: str) -> bool:
-    sample = text.drop_null()[:1000]
-    return bool(2 * pc.match_substring_regex(sample, pattern).true_count >= len(sample))
+def _matches(text: pa.Array, pattern: str) -> Mask:
+    return np.asarray(pc.match_substring_regex(text, pattern).fill_null(False))
 
 
-def _refusal(rows: Rows, role: str, cause: str) -> InputError:
-    example = rows.text(role).drop_null()[0].as_py()
-    return InputError(
-        f'the time "{example[:40]}" in column "{rows.names[role]}" {cause}. '
-        "Export it in full, as in 2025-03-04 12:30:45"
-    )
+def _with_date(rows: Rows, text: pa.Array) -> pa.Array:
+    text = pc.replace_substring_regex(text, _COMPACT_DATE, r"\1-\2-\3 \4:\5:\6")
+    if "date" not in rows.columns:
+        return text
+    joined = pc.binary_join_element_wise(rows.text("date"), text, " ")
+    return pc.if_else(_matches(text, r"^\d\d?:"), joined, text)
 
 
-def _from_numbers(rows: Rows, role: str, numbers: Array) -> Times:
+def _from_text(text: pa.Array) -> Times:
+    times = _from_numeric_dates(text)
+    others = np.flatnonzero(~times.known)
+    if len(others):
+        rest = text.take(others)
+        numbers = np.full(len(rest), np.nan)
+        is_number = _matches(rest, _NUMBER)
+        numbers[is_number] = [decimal(value) for value in rest.filter(is_number).to_pylist()]
+        found = np.where(is_number, _from_numbers(numbers).day_first, _from_worded_dates(rest))
+        times.day_first[others] = times.month_first[others] = found
+    return times
+
+
+def _from_numbers(numbers: Array) -> Times:
     """Seconds, or thousandths, millionths or billionths of them: whichever gives a likely year."""
-    if _SPREADSHEET_DAYS[0] <= _median(numbers) < _SPREADSHEET_DAYS[1]:
-        known = numbers[numbers > 0]
-        if known.min() >= _SPREADSHEET_DAYS[0] and known.max() < _SPREADSHEET_DAYS[1]:
-            raise _refusal(rows, role, "could be seconds or a spreadsheet's day number")
-    is_text = role in rows.columns and rows.columns[role].type == pa.string()
-    if is_text and rows.is_set(role).any() and _most_match(rows.text(role), r"^[^eE]{1,9}[eE]"):
-        raise _refusal(rows, role, "was rounded, as spreadsheets do to long numbers")
     unit_us = np.select([numbers < 1e11, numbers < 1e14, numbers < 1e17], [1e6, 1e3, 1.0], 1e-3)
     time_us = np.rint(numbers * unit_us)
     times = np.where((time_us >= 0) & (time_us < LAST_TIME_US), time_us, NO_TIME).astype(np.int64)
@@ -123,8 +120,10 @@ def _from_numeric_dates(text: pa.Array) -> Times:
 
 def _from_worded_dates(text: pa.Array) -> Array:
     """Such as "Mar 4, 2025 12:30:45". Slower, so kept for what the digits-only pattern misses."""
-    values = pd.Series(text.fill_null("").to_pylist(), dtype=object).str.replace(" @ ", " ")
-    worded = values.where(values.str.contains(_WORDED_DATE) & (values.str.len() < 64))
+    is_worded = _matches(text, _MONTH_BY_NAME) & _matches(text, _SECONDS)
+    is_worded &= _matches(text, r"^.{0,64}$")
+    tidied = pc.replace_substring_regex(text, r" @ |(/\d{4}):", r"\1 ")
+    worded = pd.Series(pc.if_else(is_worded, tidied, None).to_pylist(), dtype=object)
     with warnings.catch_warnings(action="ignore"):
         parsed = pd.to_datetime(worded, format="mixed", utc=True, errors="coerce")
     time_us = parsed.dt.tz_localize(None).to_numpy("M8[us]").astype(np.int64)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.flow import UDP
+from nadscan.flow import ICMP, UDP
 from nadscan.learning.simulate import exchanges as ways
 from nadscan.learning.simulate.chance import Chance
 from nadscan.learning.simulate.episode import FLOOD, Episode, attack
@@ -48,9 +48,13 @@ def enormous_flows(chance: Chance, hosts: Hosts) -> Episode:
     )
     # Video and tunnels reach thousands of UDP packets a second in one direction.
     exchange, slowest_per_s = chance.any_of(
-        (ping, 400), (answered_ping, 400), (datagram, 10_000), (datagram, 10_000)
+        (ping, 400),
+        (answered_ping, 400),
+        (datagram, 10_000),
+        (datagram, 10_000),
+        (ways.SYN_IGNORED, 400),
     )
-    service = chance.any_of(80, chance.service_port()) if exchange is datagram else ways.ECHO
+    service = ways.ECHO if exchange.protocol == ICMP else chance.any_of(80, chance.service_port())
     flows = ways.build(
         chance,
         chance.arrivals(count, 0.05),

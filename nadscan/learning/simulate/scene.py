@@ -41,6 +41,7 @@ LOOKALIKES: dict[_Maker, float] = {
     servers.dead_service: 2,
     servers.collector: 1.5,
     servers.long_flows: 3,
+    servers.overlay: 3,
     servers.error_messages: 2,
     servers.replies_as_flows: 2,
 }

@@ -9,12 +9,16 @@ from nadscan.learning.simulate import exchanges as ways
 from nadscan.learning.simulate.chance import Chance
 from nadscan.learning.simulate.episode import Episode, harmless
 from nadscan.learning.simulate.hosts import Hosts
+from nadscan.ports import TUNNEL_PORTS
 
 
 def busy_server(chance: Chance, hosts: Hosts) -> Episode:
     """For one load balancer, for an office, or for the public."""
     count, failing = chance.size(1000, 30_000), chance.scale(0.001, 0.25)
-    clients = hosts.scattered(chance.any_of(1, chance.size(2, 200), chance.size(200, count)))
+    per_s = chance.scale(5, 5000)
+    # Real clients come back. Only a small share of a heavy load is from new ones.
+    public = chance.size(200, count if per_s < 300 else count // 4)
+    clients = hosts.scattered(chance.any_of(1, chance.size(2, 200), public))
     session = chance.any_of(ways.SESSION, ways.SHORT_SESSION)
     wasted = chance.any_of(ways.SYN_IGNORED, ways.EMPTY_SESSION, ways.HALF_OPEN)
     port, mix = chance.any_of(
@@ -23,7 +27,7 @@ def busy_server(chance: Chance, hosts: Hosts) -> Episode:
         (chance.any_of(53, 53, 123), {ways.UDP_ANSWERED: 1, ways.UDP_IGNORED: failing}),
         (chance.any_of(443, chance.service_port()), {ways.UDP_SESSION: 1, ways.UDP_IGNORED: 0.05}),
     )
-    times_s = chance.arrivals(count, chance.scale(5, 5000))
+    times_s = chance.arrivals(count, per_s)
     sources = clients[chance.popular(len(clients), count)]
     return harmless(ways.build(chance, times_s, sources, hosts.insider(), port, mix))
 
@@ -75,7 +79,21 @@ def long_flows(chance: Chance, hosts: Hosts) -> Episode:
     )
     per_s = chance.scales(fastest_per_s / 300, fastest_per_s, count)
     packets = np.ceil(per_s * chance.scales(0.05, 20_000, count))
-    return harmless(ways.stream(chance, flows, packets, per_s))
+    ways.stream(chance, flows, packets, per_s)
+    if way is acknowledgements and way.state == State.S0:  # Seen from its start: with the request.
+        flows["src_bytes"] = np.minimum(np.rint(chance.scales(100, 3000, count)), packets * 1000)
+    return harmless(flows)
+
+
+def overlay(chance: Chance, hosts: Hosts) -> Episode:
+    """A tunnel between a few hosts, with a source port for each of the flows inside it."""
+    count, ends = chance.size(30, 20_000), hosts.adjacent(2 * chance.size(1, 20))
+    sources, targets = (chance.numbers.choice(half, count) for half in np.split(ends, 2))
+    way = replace(ways.UDP_IGNORED, src_size=(70, 1450))
+    times_s = chance.arrivals(count, chance.scale(0.5, 20_000))
+    flows = ways.build(chance, times_s, sources, targets, chance.any_of(*TUNNEL_PORTS), {way: 1})
+    packets = np.floor(chance.scales(1, chance.any_of(2, chance.scale(2, 1e8)), count))
+    return harmless(ways.stream(chance, flows, packets, chance.scales(10, 500_000, count)))
 
 
 def error_messages(chance: Chance, hosts: Hosts) -> Episode:

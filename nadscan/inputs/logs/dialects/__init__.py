@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from nadscan.errors import InputError, OtherZeekLogError
 from nadscan.inputs.logs.dialect import REQUIRED_ROLES, Dialect, plain_name
-from nadscan.inputs.logs.dialects import argus, cicflowmeter, generic, zeek
+from nadscan.inputs.logs.dialects import argus, cicflowmeter, generic, netflow, zeek
 
-DIALECTS = (zeek.DIALECT, argus.DIALECT, cicflowmeter.DIALECT, generic.DIALECT)
+DIALECTS = (zeek.DIALECT, argus.DIALECT, cicflowmeter.DIALECT, netflow.DIALECT, generic.DIALECT)
 
 # Their columns pass for a flow log's, but their rows are not flows.
 _LOOKALIKES = {
@@ -34,7 +34,7 @@ def not_a_flow_log(candidates: Collection[Collection[str]]) -> InputError:
     """Explain what the likeliest of these would-be headers lacks."""
     header = max(candidates, key=lambda names: len(generic.DIALECT.roles(names)), default=())
     roles = generic.DIALECT.roles(header)
-    if not roles:
+    if not header:
         return InputError("neither a pcap or pcapng capture, nor a flow log with a header row")
     missing = [f"{what} ({role})" for role, what in REQUIRED_ROLES.items() if role not in roles]
     found = ", ".join(name.strip()[:30] for name in list(header)[:30])

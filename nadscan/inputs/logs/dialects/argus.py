@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nadscan.flow import ICMPV6, NO_PORT, TCP, Flows, State, is_icmp
-from nadscan.icmp import COUNTERPART, NO_COUNTERPART
+from nadscan.flow import NO_PORT, TCP, Flows, State, is_icmp
+from nadscan.icmp import set_icmp_ports
 from nadscan.inputs.capture.records import SENT_FIN, SENT_OTHER, SENT_RST, SENT_SYN, SENT_SYN_ACK
 from nadscan.inputs.logs.dialect import Dialect
 from nadscan.inputs.logs.rows import Rows
@@ -43,11 +43,8 @@ def _finish(flows: Flows, rows: Rows) -> None:
     flows["state"] = np.where(known, connection_states(flows, src_sent, dst_sent), State.UNKNOWN)
 
     # For ICMP the source port holds the code and the type, and the destination port an id.
-    icmp = is_icmp(flows) & (flows["src_port"] != NO_PORT)
-    version, kind = (flows["protocol"][icmp] == ICMPV6).astype(np.intp), flows["src_port"][icmp]
-    counterpart = COUNTERPART[version, kind & 0xFF]
-    flows["dst_port"][icmp] = np.where(counterpart == NO_COUNTERPART, kind >> 8, counterpart)
-    flows["src_port"][icmp] = kind & 0xFF
+    packed = flows["src_port"].copy()
+    set_icmp_ports(flows, is_icmp(flows) & (packed != NO_PORT), packed & 0xFF, packed >> 8)
 
 
 DIALECT = Dialect(

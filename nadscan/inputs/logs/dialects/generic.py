@@ -1,10 +1,12 @@
 """Any table with ordinary column names, including what `nadscan flows` writes."""
 
+import re
+
 import numpy as np
 
-from nadscan.flow import ICMPV6, NO_PORT, Flows, State, is_icmp
-from nadscan.icmp import COUNTERPART, NO_COUNTERPART
-from nadscan.inputs.logs.dialect import Dialect
+from nadscan.flow import COUNT_COLUMNS, NO_PORT, Flows, State, is_icmp
+from nadscan.icmp import set_icmp_ports
+from nadscan.inputs.logs.dialect import Dialect, plain_name
 from nadscan.inputs.logs.rows import Rows
 
 _SOURCE = ("src", "source", "orig", "client")
@@ -13,6 +15,8 @@ _SENT = (*_SOURCE, "sent", "out", "fwd", "tx")
 _RECEIVED = (*_TARGET, "received", "recv", "rcvd", "in", "bwd", "rx")
 _ADDRESS = ("ip", "addr", "address", "ip address", "ip addr", "host", "")
 _PACKETS = ("packets", "pkts")
+_IN_OR_OUT = re.compile(r"^(in|out|rx)|(in|rx)$")
+_DENIED = re.compile(r"(?i)den[yi]|drop|block|reject|discard")
 
 
 def _joined(firsts: tuple[str, ...], seconds: tuple[str, ...]) -> tuple[str, ...]:
@@ -22,17 +26,39 @@ def _joined(firsts: tuple[str, ...], seconds: tuple[str, ...]) -> tuple[str, ...
 
 
 def _finish(flows: Flows, rows: Rows) -> None:
-    # Each exporter fills ICMP's ports in its own way.
-    icmp = is_icmp(flows) & (flows["state"] == State.UNKNOWN)
-    source, target = flows["src_port"][icmp], flows["dst_port"][icmp]
-    version = (flows["protocol"][icmp] == ICMPV6).astype(np.intp)
+    _settle_counts(flows, rows)
+    _settle_icmp(flows)
+
+
+def _settle_counts(flows: Flows, rows: Rows) -> None:
+    stateless = flows["state"] == State.UNKNOWN
+    # "In" and "out" are seen from either end, but whoever began a flow must have sent something.
+    if _IN_OR_OUT.search(
+        plain_name(rows.names.get("dst_bytes", rows.names.get("dst_packets", "")))
+    ):
+        sent, received = (
+            np.fmax(flows[f"{s}_packets"], flows[f"{s}_bytes"]) for s in ("src", "dst")
+        )
+        backwards = stateless & (sent == 0) & (received > 0)
+        for unit in ("packets", "bytes"):
+            source, target = flows[f"src_{unit}"], flows[f"dst_{unit}"]
+            source[backwards], target[backwards] = target[backwards], source[backwards]
+
+    # A firewall logs zeros for a connection that it has only just allowed, or has denied.
+    uncounted = (flows["src_packets"] == 0) & ~(flows["dst_packets"] > 0)
+    for column in COUNT_COLUMNS:
+        flows[column][uncounted] = np.nan
+    denied = stateless & rows.mapped("action", lambda action: bool(_DENIED.match(action)))
+    flows["src_packets"][denied] = np.fmax(flows["src_packets"][denied], 1)
+    flows["dst_packets"][denied] = flows["dst_bytes"][denied] = 0
+
+
+def _settle_icmp(flows: Flows) -> None:
+    """Each exporter fills ICMP's ports in its own way."""
+    source, target = flows["src_port"], flows["dst_port"]
     packed = (source <= 0) & (target > 0xFF)  # NetFlow: 256 times the type, plus the code.
-    kind = np.select([packed, (source > 0) & (source <= 0xFF)], [target >> 8, source], NO_PORT)
-    counterpart = COUNTERPART[version, kind & 0xFF]
-    flows["src_port"][icmp] = kind
-    flows["dst_port"][icmp] = np.select(
-        [kind == NO_PORT, counterpart == NO_COUNTERPART], [NO_PORT, target & 0xFF], counterpart
-    )
+    types = np.select([packed, (source > 0) & (source <= 0xFF)], [target >> 8, source], NO_PORT)
+    set_icmp_ports(flows, is_icmp(flows) & (flows["state"] == State.UNKNOWN), types, target & 0xFF)
 
 
 DIALECT = Dialect(
@@ -42,7 +68,7 @@ DIALECT = Dialect(
         "start": (
             *("start", "start time", "time start", "flow start", "first seen", "first", "stime"),
             *("timestamp", "ts", "datetime", "time", "event time", "timestamp utc", "time utc"),
-            *("epoch", "date"),
+            *("time generated", "receive time", "timestamp start", "epoch", "date"),
         ),
         "date": ("date",),
         "end": ("end", "end time", "time end", "flow end", "last seen", "last", "ltime"),
@@ -56,7 +82,16 @@ DIALECT = Dialect(
         "dst_ip": (*_joined(_TARGET, _ADDRESS), "daddr", "dip"),
         "src_port": (*_joined(_SOURCE, ("port",)), "sport", "spt"),
         "dst_port": (*_joined(_TARGET, ("port",)), "dport", "dpt", "port"),
-        "protocol": ("transport", "ip protocol", "ip proto", "proto", "protocol", "protocol name"),
+        "action": ("action", "verdict", "disposition"),
+        "protocol": (
+            "network transport",
+            "transport",
+            "ip protocol",
+            "ip proto",
+            "proto",
+            "protocol",
+            "protocol name",
+        ),
         "state": ("state", "conn state", "connection state"),
         "src_packets": (
             *_joined(_SENT, _PACKETS),

@@ -56,8 +56,10 @@ DIALECT = Dialect(
         "dst_bytes": ("resp_bytes",),
         "src_ip_bytes": ("orig_ip_bytes",),
         "dst_ip_bytes": ("resp_ip_bytes",),
+        "uid": ("uid",),
         "log": ("_path", "@stream"),
         "label": ("label",),
     },
     finish=_finish,
+    any_epoch=True,
 )
