@@ -9,14 +9,13 @@ from rich.console import Console
 from rich.text import Text
 
 from nadscan.addresses import address_text, packed_addresses
-from nadscan.flow import NO_PORT, SECOND_US, Flows, State, is_icmp, protocol_name
-from nadscan.incidents.activity import ends_us
+from nadscan.flow import NO_PORT, Flows, State, is_icmp, protocol_name
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.severity import Severity
+from nadscan.outputs.overview import overview
 from nadscan.outputs.parties import party
-from nadscan.outputs.summary import summarise
 from nadscan.scan import ScanResult
-from nadscan.words import counted, length_of_time, moment, printable
+from nadscan.words import counted, moment, printable
 
 _STYLES = {
     Severity.CRITICAL: "bold reverse red",
@@ -40,7 +39,7 @@ def render_table(result: ScanResult, options: TableOptions) -> str:
         Text.assemble(
             (label.ljust(_LABEL_WIDTH) if number == 0 else " " * _LABEL_WIDTH, "bold"), line
         )
-        for label, text in _overview(result)
+        for label, text in overview(result)
         for number, line in enumerate(_wrapped(text, options.width - _LABEL_WIDTH))
     ]
     if result.incidents:
@@ -60,37 +59,6 @@ def _wrapped(text: str, width: int, indent: str = "") -> list[str]:
         break_long_words=False,
         break_on_hyphens=False,
     )
-
-
-def _overview(result: ScanResult) -> Iterator[tuple[str, str]]:
-    reading, summary = result.reading, summarise(result)
-    if result.model:
-        yield "Model", f"{result.model_name} (finds {', '.join(result.model.classes[1:])})"
-
-    read = [report for report in reading.reports if report.used]
-    kinds = ", ".join(dict.fromkeys(report.kind or "" for report in read))
-    name = read[0].name if len(read) == 1 else counted(len(read), "file")
-    packets = f"{counted(reading.packets, 'packet')}, " if reading.packets else ""
-    yield "Read", f"{name} ({kinds}): {packets}{counted(summary['flows'], 'flow')}"
-
-    first_us, last_us = int(reading.flows["start_us"][0]), int(ends_us(reading.flows).max())
-    first, last = moment(first_us), moment(last_us)
-    until = f"{last:%H:%M:%S}" if first.date() == last.date() else f"{last:%Y-%m-%d %H:%M:%S}"
-    length = length_of_time((last_us - first_us) / SECOND_US)
-    yield "Time", f"{first:%Y-%m-%d %H:%M:%S} to {until} UTC ({length})"
-
-    if summary["skipped"]:
-        yield "Skipped", "; ".join(f"{why}: {count:,}" for why, count in summary["skipped"].items())
-    if summary["tunnel_flows"]:
-        yield "Unopened", f"{counted(summary['tunnel_flows'], 'tunnel flow')}, not looked inside"
-    if 2 * summary["flows_with_unknown_reply"] > summary["flows"]:
-        yield "Limited", "most flows show no state or reply, so expect more misses and false alarms"
-    if reading.problems:
-        yield "Warning", f"{counted(len(reading.problems), 'input')} could not be read in full"
-
-    counts = ", ".join(f"{count:,} {name}" for name, count in summary["severities"].items())
-    found = f"{summary['incidents']:,} ({counts}) in {counted(summary['flagged_flows'], 'flow')}"
-    yield "Incidents", found if result.incidents else "none"
 
 
 def _incident_lines(result: ScanResult, options: TableOptions) -> Iterator[Text]:

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 
 import pandas as pd
 import pytest
@@ -35,7 +36,15 @@ def zeek_json(row):
     return json.dumps({k: float(v) if v.isdigit() else v for k, v in pairs if v != "-"})
 
 
-@pytest.mark.parametrize("write", [zeek_log, zeek_json])
+def zeek_commas(row):
+    return zeek_log(row).replace("\t", ",")
+
+
+def zeek_semicolons_in_rows(row):
+    return re.sub(r"(?m)^\d.*", lambda line: line[0].replace("\t", ";"), zeek_log(row))
+
+
+@pytest.mark.parametrize("write", [zeek_log, zeek_json, zeek_commas, zeek_semicolons_in_rows])
 @pytest.mark.parametrize(
     ("row", "flow"),
     [

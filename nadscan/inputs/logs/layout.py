@@ -2,7 +2,7 @@
 
 import csv
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nadscan.errors import OtherZeekLogError
 from nadscan.inputs.logs.dialect import Dialect
@@ -69,7 +69,10 @@ def find_header(text: str) -> tuple[Layout | None, str]:
                 continue
         except OtherZeekLogError:
             layout = None
-        below += lines[below : below + 1] != [] and lines[below].startswith("#types")
+        if below < len(lines) and lines[below].startswith("#types"):
+            below += 1
+        if layout and line.startswith("#") and below < len(lines):
+            layout = _with_separator_of(lines[below], layout)
         return layout, "\n".join([*lines[below:], rest])[:-1]
     candidates = [
         cells_of(line[:_LONGEST_HEADER_CHARACTERS], separator)
@@ -77,6 +80,14 @@ def find_header(text: str) -> tuple[Layout | None, str]:
         for separator in SEPARATORS[:-1]
     ]
     raise not_a_flow_log([cells for cells in candidates if _could_be_names(cells)])
+
+
+def _with_separator_of(row: str, layout: Layout) -> Layout:
+    """A tool that saves a Zeek log with another separator may leave its comments as they were."""
+    for separator in (layout.separator, *SEPARATORS):
+        if len(cells_of(row, separator)) == layout.width:
+            return replace(layout, separator=separator)
+    return layout
 
 
 def _could_be_names(cells: list[str]) -> bool:

@@ -1,4 +1,4 @@
-"""Tables with NetFlow v9's names for the counts (RFC 3954, 8), where "in" is what the source sent."""
+"""Tables with NetFlow v9's counts (RFC 3954, 8), in which "in" is what the source sent."""
 
 from dataclasses import replace
 

@@ -1,0 +1,41 @@
+"""The head of the report for a person: what was read, what was not, and what was found."""
+
+from collections.abc import Iterator
+
+from nadscan.flow import SECOND_US
+from nadscan.incidents.activity import ends_us
+from nadscan.outputs.summary import summarise
+from nadscan.scan import ScanResult
+from nadscan.words import counted, length_of_time, moment
+
+
+def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
+    """Each line's label and text."""
+    reading, summary = result.reading, summarise(result)
+    if result.model:
+        yield "Model", f"{result.model_name} (finds {', '.join(result.model.classes[1:])})"
+
+    read = [report for report in reading.reports if report.used]
+    kinds = ", ".join(dict.fromkeys(report.kind or "" for report in read))
+    name = read[0].name if len(read) == 1 else counted(len(read), "file")
+    packets = f"{counted(reading.packets, 'packet')}, " if reading.packets else ""
+    yield "Read", f"{name} ({kinds}): {packets}{counted(summary['flows'], 'flow')}"
+
+    first_us, last_us = int(reading.flows["start_us"][0]), int(ends_us(reading.flows).max())
+    first, last = moment(first_us), moment(last_us)
+    until = f"{last:%H:%M:%S}" if first.date() == last.date() else f"{last:%Y-%m-%d %H:%M:%S}"
+    length = length_of_time((last_us - first_us) / SECOND_US)
+    yield "Time", f"{first:%Y-%m-%d %H:%M:%S} to {until} UTC ({length})"
+
+    if summary["skipped"]:
+        yield "Skipped", "; ".join(f"{why}: {count:,}" for why, count in summary["skipped"].items())
+    if summary["tunnel_flows"]:
+        yield "Unopened", f"{counted(summary['tunnel_flows'], 'tunnel flow')}, not looked inside"
+    if 2 * summary["flows_with_unknown_reply"] > summary["flows"]:
+        yield "Limited", "most flows show no state or reply, so expect more misses and false alarms"
+    if reading.problems:
+        yield "Warning", f"{counted(len(reading.problems), 'input')} could not be read in full"
+
+    counts = ", ".join(f"{count:,} {name}" for name, count in summary["severities"].items())
+    found = f"{summary['incidents']:,} ({counts}) in {counted(summary['flagged_flows'], 'flow')}"
+    yield "Incidents", found if result.incidents else "none"
