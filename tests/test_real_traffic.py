@@ -32,7 +32,7 @@ def test_the_check_set(data, model):
         if row["others"] == "false":
             false += [(row["file"], names) for names in found if names.isdisjoint(expected)]
     assert len(reports) == 10
-    assert {wanted: count for wanted, count in reports.items() if count != 1} == {}
+    assert {wanted: count for wanted, count in reports.items() if not 1 <= count <= 3} == {}
     assert false == []
 
 

@@ -1,4 +1,4 @@
-"""Port scans: one source tries many ports of a host, or of a few hosts at once."""
+"""Port scans: one source tries many ports of a host, or of a block of hosts at once."""
 
 from dataclasses import replace
 
@@ -29,7 +29,7 @@ def port_scan(chance: Chance, hosts: Hosts) -> Episode:
     # Calls, games and traceroute also try dozens of high UDP ports in vain.
     sure_at = 20 if favours_services else 300 if closed.protocol == UDP else 40
 
-    targets = hosts.adjacent(1 if chance.happens(0.75) else chance.size(2, 12))
+    targets = hosts.adjacent(1 if chance.happens(0.7) else chance.size(2, 254))
     ports = ports[: _MOST_FLOWS // len(targets)]
     filtered_share = chance.any_of(0.0, 1.0, chance.share(0, 1))
     tries = chance.one_of({1: 3, 2: 2, 3: 0.5}) if filtered_share > 0.5 else 1
@@ -48,17 +48,21 @@ def port_scan(chance: Chance, hosts: Hosts) -> Episode:
         mix,
         chance.tool_ports(len(tried)),
     )
-    return attack(flows, PORT_SCAN, (tried + 1) / sure_at)
+    # Across many hosts, the first ports are a sweep, and so not harmless either.
+    progress = (tried + 1) / sure_at
+    return attack(flows, PORT_SCAN, progress.clip(0.5) if len(targets) > 8 else progress)
 
 
 def _ports(chance: Chance, count: int) -> tuple[Array, bool]:
     """The ports in the order tried, and whether many of them are well-known ones."""
     numbers = chance.numbers
-    plan = chance.one_of({"likeliest": 5, "from the first": 2, "all": 2, "range": 3})
+    plan = chance.one_of({"likeliest": 5, "system": 2, "from the first": 2, "all": 2, "range": 3})
     if plan == "likeliest":
         known = numbers.permutation(SERVICE_PORTS)[: int(count * chance.share(0.15, 0.8))]
         others = chance.scales(1024, 65536, count - len(known)).astype(np.int64)
         return numbers.permutation(np.union1d(known, others)), True
+    if plan == "system":
+        return numbers.permutation(min(count, 1023)) + 1, True
     if plan == "all":
         return numbers.permutation(65535)[:count] + 1, False
     first = 1 if plan == "from the first" else int(numbers.integers(1024, 65536 - count))
