@@ -97,6 +97,7 @@ FLOW = np.dtype(
     align=True,
 )
 
+KEY_COLUMNS = ("src_high", "src_low", "dst_high", "dst_low", "src_port", "dst_port", "protocol")
 COUNT_COLUMNS = ("src_packets", "dst_packets", "src_bytes", "dst_bytes")
 
 
@@ -119,6 +120,10 @@ def join_flows(batches: Sequence[Flows]) -> Flows:
 
 def is_icmp(flows: Flows) -> Mask:
     return np.isin(flows["protocol"], (ICMP, ICMPV6))
+
+
+def counts_a_reply(flows: Flows) -> Mask:
+    return np.asarray((flows["dst_packets"] > 0) | (flows["dst_bytes"] > 0))
 
 
 def protocol_name(number: int) -> str:

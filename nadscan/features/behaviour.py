@@ -11,7 +11,7 @@ import numpy as np
 from nadscan.addresses import is_group
 from nadscan.features import window
 from nadscan.features.keys import Key, Keys
-from nadscan.features.traits import is_tunnel, is_unasked, unanswered
+from nadscan.features.traits import FAILED_STATES, is_tunnel, is_unasked, unanswered
 from nadscan.flow import NO_PORT, NO_PROTOCOL, SECOND_US, TCP, UDP, Array, Flows, State, is_icmp
 from nadscan.icmp import is_icmp_question
 from nadscan.ports import EVERYDAY_PORTS, FIRST_CLIENT_PORT, is_service_port
@@ -30,9 +30,9 @@ def _of_protocol(flows: Flows, values: Array) -> Array:
     return _if_known(flows["protocol"] != NO_PROTOCOL, values)
 
 
-def _of_tcp_state(flows: Flows, *states: State) -> Array:
+def _is_failed_attempt(flows: Flows) -> Array:
     known = (flows["protocol"] == TCP) & (flows["state"] != State.UNKNOWN)
-    return _if_known(known, np.isin(flows["state"], states))
+    return _if_known(known, np.isin(flows["state"], FAILED_STATES))
 
 
 def _bytes_per_packet(flows: Flows, side: str) -> Array:
@@ -54,7 +54,7 @@ _OWN: dict[str, Callable[[Flows], Array]] = {
     "to_client_port": lambda flows: _of_port(flows, "dst", lambda p: p >= FIRST_CLIENT_PORT),
     "from_service_port": lambda flows: _of_port(flows, "src", is_service_port),
     # A TCP connection that was asked for, and refused or ignored.
-    "is_failed_attempt": lambda flows: _of_tcp_state(flows, State.S0, State.REJ, State.RSTOS0),
+    "is_failed_attempt": _is_failed_attempt,
     "src_sent_no_bytes": lambda flows: _if_known(flows["src_bytes"] >= 0, flows["src_bytes"] == 0),
     "src_packets": lambda flows: flows["src_packets"],
     "dst_packets": lambda flows: flows["dst_packets"],

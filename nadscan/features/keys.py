@@ -1,4 +1,4 @@
-"""The ways of grouping flows, numbered once for all the counters and incidents that use them."""
+"""The ways of grouping flows, as counters and incidents name them."""
 
 from collections.abc import Callable
 
@@ -16,8 +16,8 @@ _PARTS: dict[str, Callable[[Flows], Array]] = {
     # The 256 addresses around the destination: its /24, or in IPv6 its /120.
     "subnet": lambda flows: group_numbers(flows["dst_high"], flows["dst_low"] >> 8),
     "protocol": lambda flows: flows["protocol"].astype(np.int64),
-    "service": lambda flows: service(flows).astype(np.int64) + 1,
-    "src_port": lambda flows: flows["src_port"].astype(np.int64) + 1,
+    "service": lambda flows: service(flows).astype(np.int64),
+    "src_port": lambda flows: flows["src_port"].astype(np.int64),
 }
 
 

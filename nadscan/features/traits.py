@@ -4,14 +4,14 @@ import numpy as np
 
 from nadscan.addresses import is_group
 from nadscan.features.window import NO, UNKNOWN, YES
-from nadscan.flow import NO_PROTOCOL, TCP, UDP, Array, Flows, Mask, State, is_icmp
+from nadscan.flow import NO_PROTOCOL, TCP, UDP, Array, Flows, Mask, State, counts_a_reply, is_icmp
 from nadscan.ports import TUNNEL_PORTS
 
 # Some logs count headers in their bytes. A TCP packet with no payload stays within this size.
 _BARE_PACKET_BYTES = 80
 _HANDSHAKE_PACKETS = 3
 _TUNNEL_PROTOCOLS = (4, 41, 47)  # IPv4 and IPv6 in IP, and GRE.
-_FAILED = (State.S0, State.REJ, State.RSTOS0)
+FAILED_STATES = (State.S0, State.REJ, State.RSTOS0)
 _CONNECTED = (State.S1, State.SF, State.S2, State.S3)
 
 
@@ -44,7 +44,7 @@ def unanswered(flows: Flows) -> Array:
 
 
 def _datagram_unanswered(flows: Flows) -> Array:
-    replied = (flows["dst_packets"] > 0) | (flows["dst_bytes"] > 0) | (flows["state"] == State.SF)
+    replied = counts_a_reply(flows) | (flows["state"] == State.SF)
     silent = (flows["dst_packets"] == 0) | (flows["dst_bytes"] == 0) | (flows["state"] == State.S0)
     return np.select([replied, silent], [NO, YES], UNKNOWN)
 
@@ -54,7 +54,9 @@ def _tcp_unanswered(flows: Flows) -> Array:
     dst_sent, dst_bare = _sent_data(flows, "dst")
     only_syn = (flows["src_packets"] == 1) & ~_is_large(flows, "dst")
     no_handshake = only_syn | (flows["dst_packets"] == 0)
-    failed = np.isin(flows["state"], _FAILED) | ((flows["state"] == State.UNKNOWN) & no_handshake)
+    failed = np.isin(flows["state"], FAILED_STATES) | (
+        (flows["state"] == State.UNKNOWN) & no_handshake
+    )
     # Where only one direction is recorded, a source that goes on to send data got its handshake.
     got_through = src_sent & ~(flows["src_packets"] < _HANDSHAKE_PACKETS)
     first_that_holds = [

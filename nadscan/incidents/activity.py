@@ -7,7 +7,17 @@ import numpy as np
 
 from nadscan.addresses import packed_addresses
 from nadscan.features.traits import service
-from nadscan.flow import LAST_TIME_US, NO_PORT, SECOND_US, TCP, Array, Flows, State, is_icmp
+from nadscan.flow import (
+    LAST_TIME_US,
+    NO_PORT,
+    SECOND_US,
+    TCP,
+    Array,
+    Flows,
+    State,
+    counts_a_reply,
+    is_icmp,
+)
 from nadscan.incidents.tally import Tally
 
 TOP_FLOWS = 5
@@ -20,7 +30,6 @@ _RESET = (State.REJ, State.RSTR, State.RSTRH)
 class Activity:
     first_us: int
     last_us: int
-    score: float  # The highest of any flow.
     # Of "flows", those "refused" and those "ignored"; and of the sources' "packets", and those
     # among them in flows that the model itself "flagged".
     totals: Counter[str]
@@ -55,7 +64,6 @@ class Activity:
         return cls(
             first_us=int(flows["start_us"][0]),
             last_us=int(ends_us(flows).max()),
-            score=float(scores.max()),
             totals=Counter({name: int(total) for name, total in totals.items()}),
             tallies={name: Tally(column) for name, column in values.items()},
             top_flows=flows.take(top),
@@ -64,7 +72,6 @@ class Activity:
 
     def absorb(self, later: "Activity") -> None:
         self.last_us = max(self.last_us, later.last_us)
-        self.score = max(self.score, later.score)
         self.totals.update(later.totals)
         for name, tally in self.tallies.items():
             tally.absorb(later.tallies[name])
@@ -76,6 +83,11 @@ class Activity:
     def count(self, name: str) -> int:
         """A total, or the number of distinct values in a tally."""
         return len(self.tallies[name]) if name in self.tallies else self.totals[name]
+
+    @property
+    def score(self) -> float:
+        """The highest of any flow."""
+        return float(self.top_scores[0])
 
     @property
     def duration_s(self) -> float:
@@ -91,11 +103,10 @@ def ends_us(flows: Flows) -> Array:
 def _outcomes(flows: Flows) -> tuple[Array, Array, Array]:
     """Which flows are known to have been accepted, refused and ignored."""
     state, replies = flows["state"], flows["dst_packets"]
-    replied = (replies > 0) | (flows["dst_bytes"] > 0)
     accepted = np.where(
         flows["protocol"] == TCP,
         np.isin(state, _ACCEPTED) | ((state == State.RSTR) & (replies > 1)),
-        replied | (state == State.SF),
+        counts_a_reply(flows) | (state == State.SF),
     )
     ignored = (replies == 0) | (state == State.S0) | (np.isnan(replies) & (flows["dst_bytes"] == 0))
     refused = np.isin(state, _RESET) & ~accepted

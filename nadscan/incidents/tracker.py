@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from nadscan.addresses import packed_addresses
-from nadscan.features.groups import group_numbers
+from nadscan.features.keys import Keys
 from nadscan.flow import SECOND_US, Array, Flows
 from nadscan.incidents.activity import Activity, ends_us
 from nadscan.incidents.classes import LONGEST_REACH_S, incident_class
@@ -71,12 +71,11 @@ def _each_flow_once(found: Findings) -> Findings:
 def _activities(class_name: str, found: Findings) -> Iterator[tuple[IncidentKey, Activity]]:
     by_victim = incident_class(class_name).by_victim
     side, flows = "dst" if by_victim else "src", found.flows
-    protocols = flows["protocol"] * np.uint8(by_victim)
-    groups = group_numbers(group_numbers(flows[f"{side}_high"], flows[f"{side}_low"]), protocols)
+    groups = Keys(flows)[("protocol", "dst") if by_victim else ("src",)]
     order = np.argsort(groups, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
         address = packed_addresses(flows.take(rows[:1]), side)[0].tobytes()
-        key = IncidentKey(class_name, address, int(protocols[rows[0]]))
+        key = IncidentKey(class_name, address, int(flows["protocol"][rows[0]]) if by_victim else 0)
         for stretch in np.split(rows, _after_quiet(flows.take(rows))):
             yield key, Activity.of(flows.take(stretch), found.scores[stretch])
 

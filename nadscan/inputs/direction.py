@@ -20,10 +20,10 @@ def looks_reversed(flows: Flows) -> Mask:
     return np.asarray((has_ports & from_server | is_icmp_answer(flows)) & ~is_group(flows, "dst"))
 
 
-def turn(flows: Flows, which: Mask) -> None:
+def turn(flows: Flows, which: Mask, columns: tuple[str, ...] = _SIDED_COLUMNS) -> None:
     """Swap the two sides of some flows, in place. Their states are left to the caller."""
     rows = np.flatnonzero(which)
-    for column in _SIDED_COLUMNS:
+    for column in columns:
         source, target = flows[f"src_{column}"], flows[f"dst_{column}"]
         source[rows], target[rows] = target[rows], source[rows]
 

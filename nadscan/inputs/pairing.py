@@ -2,13 +2,21 @@
 
 import numpy as np
 
-from nadscan.flow import NO_PORT, SECOND_US, Flows, State, is_icmp, join_flows
+from nadscan.flow import (
+    KEY_COLUMNS,
+    NO_PORT,
+    SECOND_US,
+    Flows,
+    State,
+    counts_a_reply,
+    is_icmp,
+    join_flows,
+)
 from nadscan.icmp import is_icmp_question
 from nadscan.inputs.direction import turn
 from nadscan.timeline import in_order
 
 _LONGEST_WAIT_US = 60 * SECOND_US  # Exporters that aggregate by the minute are this coarse.
-_KEY = ("src_high", "src_low", "dst_high", "dst_low", "src_port", "dst_port", "protocol")
 
 
 def pair_records(flows: Flows) -> Flows:
@@ -16,8 +24,7 @@ def pair_records(flows: Flows) -> Flows:
 
     A record with no partner stays as it is: the log may never show replies at all.
     """
-    shows_reply = (flows["dst_packets"] > 0) | (flows["dst_bytes"] > 0)
-    one_way = ~shows_reply & (flows["state"] == State.UNKNOWN)
+    one_way = ~counts_a_reply(flows) & (flows["state"] == State.UNKNOWN)
     if not one_way.any():
         return flows
     records = in_order(flows.compress(one_way))
@@ -34,7 +41,7 @@ def pair_records(flows: Flows) -> Flows:
     )
     turn(keys, swapped)
     order = np.lexsort(
-        [swapped, ~is_question, keys["start_us"], *(keys[column] for column in _KEY)]
+        [swapped, ~is_question, keys["start_us"], *(keys[column] for column in KEY_COLUMNS)]
     )
     records, keys, swapped = records.take(order), keys.take(order), swapped[order]
 
@@ -42,7 +49,7 @@ def pair_records(flows: Flows) -> Flows:
         [
             swapped[1:] != swapped[:-1],
             np.diff(keys["start_us"]) <= _LONGEST_WAIT_US,
-            *(keys[column][1:] == keys[column][:-1] for column in _KEY),
+            *(keys[column][1:] == keys[column][:-1] for column in KEY_COLUMNS),
         ]
     )
     # In a run of alternating records, the first pairs with the second, the third with the fourth.

@@ -64,9 +64,8 @@ def _wrapped(text: str, width: int, indent: str = "") -> list[str]:
 def _incident_lines(result: ScanResult, options: TableOptions) -> Iterator[Text]:
     shown = result.incidents[: options.top or None]
     first, last = (moment(time_us) for time_us in result.reading.flows["start_us"][[0, -1]])
-    rows = [
-        _cells(incident, "%H:%M:%S" if first.date() == last.date() else "") for incident in shown
-    ]
+    clock = "%H:%M:%S" if first.date() == last.date() else "%b %d %H:%M"
+    rows = [_cells(incident, clock) for incident in shown]
     widths = {name: max(len(name), *(len(row[name]) for row in rows)) for name in rows[0]}
     # Addresses that would not fit in columns get lines of their own, rather than being cut.
     stacked = sum(widths.values()) + len(_GAP) * (len(widths) - 1) > options.width
@@ -98,7 +97,7 @@ def _cells(incident: Incident, clock: str) -> dict[str, str]:
         "Class": printable(incident.class_name),
         "Source": party(activity.tallies["sources"]),
         "Target": party(activity.tallies["targets"]),
-        "Start": moment(activity.first_us).strftime(clock or "%b %d %H:%M"),
+        "Start": moment(activity.first_us).strftime(clock),
         "Flows": f"{activity.count('flows'):,}",
     }
 

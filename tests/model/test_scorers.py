@@ -1,4 +1,4 @@
-"""Each scorer, after a trip through a model file, against its library's own predictions."""
+"""Each scorer, and a whole saved model, against the libraries' own predictions."""
 
 import numpy as np
 import pytest

@@ -4,13 +4,11 @@ import secrets
 
 import numpy as np
 
-from nadscan.flow import NO_TIME, SECOND_US, TCP, Array, Flows, blank_flows, join_flows
+from nadscan.flow import KEY_COLUMNS, NO_TIME, SECOND_US, TCP, Array, Flows, blank_flows, join_flows
 from nadscan.inputs.capture.records import ENTRY, SENT_RST, SENT_SYN, SENT_SYN_ACK, SIDE
 from nadscan.inputs.capture.track import FREE, fill_index, track
 from nadscan.inputs.direction import looks_reversed, turn
 from nadscan.inputs.states import connection_states
-
-_KEY_COLUMNS = ("src_high", "src_low", "dst_high", "dst_low", "src_port", "dst_port", "protocol")
 
 
 class FlowTable:
@@ -67,7 +65,7 @@ class FlowTable:
 
 def _as_flows(entries: Array, sides: Array) -> Flows:
     flows = blank_flows(len(entries))
-    for column in _KEY_COLUMNS:
+    for column in KEY_COLUMNS:
         flows[column] = entries[column]
     flows["start_us"] = entries["first_us"]
     duration_s = (entries["last_us"] - entries["first_us"]) / SECOND_US

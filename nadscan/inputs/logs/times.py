@@ -78,8 +78,7 @@ def _from_text(text: pa.Array) -> Times:
 def _from_numbers(numbers: Array) -> Times:
     """Seconds, or thousandths, millionths or billionths of them: whichever gives a likely year."""
     unit_us = np.select([numbers < 1e11, numbers < 1e14, numbers < 1e17], [1e6, 1e3, 1.0], 1e-3)
-    time_us = np.rint(numbers * unit_us)
-    times = np.where((time_us >= 0) & (time_us < LAST_TIME_US), time_us, NO_TIME).astype(np.int64)
+    times = _if_in_range(np.rint(numbers * unit_us))
     return Times(times, times)
 
 
@@ -110,8 +109,7 @@ def _from_numeric_dates(text: pa.Array) -> Times:
         date = months.astype("M8[D]") + (day - 1).astype("m8[D]")
         time_us = date.astype("M8[us]").astype(np.int64) + clock_us
         is_date = (month >= 1) & (month <= 12) & (date.astype("M8[M]") == months)
-        in_range = (time_us >= 0) & (time_us < LAST_TIME_US)
-        return np.where(is_date & is_clock & in_range, time_us, NO_TIME)
+        return np.where(is_date & is_clock, _if_in_range(time_us), NO_TIME)
 
     day_first = on(second, first)
     # No country puts the month first in a date with dots.
@@ -126,5 +124,8 @@ def _from_worded_dates(text: pa.Array) -> Array:
     worded = pd.Series(pc.if_else(is_worded, tidied, None).to_pylist(), dtype=object)
     with warnings.catch_warnings(action="ignore"):
         parsed = pd.to_datetime(worded, format="mixed", utc=True, errors="coerce")
-    time_us = parsed.dt.tz_localize(None).to_numpy("M8[us]").astype(np.int64)
-    return np.where((time_us >= 0) & (time_us < LAST_TIME_US), time_us, NO_TIME)
+    return _if_in_range(parsed.dt.tz_localize(None).to_numpy("M8[us]").astype(np.int64))
+
+
+def _if_in_range(time_us: Array) -> Array:
+    return np.where((time_us >= 0) & (time_us < LAST_TIME_US), time_us, NO_TIME).astype(np.int64)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nadscan.flow import ICMP, SECOND_US, TCP, UDP, Array, Flows, State, blank_flows
-from nadscan.icmp import COUNTERPART
+from nadscan.flow import ICMP, SECOND_US, TCP, UDP, Array, Flows, State, blank_flows, is_icmp
+from nadscan.icmp import set_icmp_ports
 from nadscan.learning.simulate.chance import Chance
 
 Range = tuple[float, float]
@@ -75,9 +75,7 @@ def build(
     picks = chance.numbers.choice(len(mix), count, p=weights / weights.sum())
     for number, exchange in enumerate(mix):
         _fill(flows, np.flatnonzero(picks == number), exchange, chance)
-    icmp = flows["protocol"] == ICMP
-    flows["src_port"][icmp] = flows["dst_port"][icmp]
-    flows["dst_port"][icmp] = COUNTERPART[0, flows["src_port"][icmp]].clip(0)
+    set_icmp_ports(flows, is_icmp(flows), flows["dst_port"].copy(), np.zeros(count, np.int32))
     return flows
 
 

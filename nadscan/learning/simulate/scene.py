@@ -64,17 +64,14 @@ def real_scene(real: Flows) -> Scene:
 
 
 def mixed_scene(real: Scene, chance: Chance) -> Scene:
-    hosts = Hosts.among(real.flows, chance)
+    free = Hosts.among(real.flows, chance).real
     makers = [chance.one_of(ATTACKS) for _ in range(_ATTACKS_PER_SCENE)]
     makers += [chance.one_of(LOOKALIKES) for _ in range(_LOOKALIKES_PER_SCENE)]
     episodes = [Episode(real.flows, real.targets)]
-    taken: set[int] = set()
     for make in makers:
-        # No host plays two parts, or a harmless flow could sit in an attack's windows.
-        free = hosts.real[~np.isin(hosts.real, list(taken))]
         episode = make(chance, Hosts(chance, free))
-        for column in ("src_low", "dst_low"):
-            taken.update(np.intersect1d(episode.flows[column], free).tolist())
+        # No host plays two parts, or a harmless flow could sit in an attack's windows.
+        free = free[~np.isin(free, [episode.flows["src_low"], episode.flows["dst_low"]])]
         if make in _ONE_SIDED and chance.happens(0.25):
             sensors.lose_a_direction(episode.flows, chance)
         episode.flows["start_us"] += chance.numbers.choice(real.flows["start_us"])

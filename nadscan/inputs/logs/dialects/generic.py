@@ -6,6 +6,7 @@ import numpy as np
 
 from nadscan.flow import COUNT_COLUMNS, NO_PORT, Flows, State, is_icmp
 from nadscan.icmp import set_icmp_ports
+from nadscan.inputs.direction import turn
 from nadscan.inputs.logs.dialect import Dialect, plain_name
 from nadscan.inputs.logs.rows import Rows
 
@@ -39,10 +40,7 @@ def _settle_counts(flows: Flows, rows: Rows) -> None:
         sent, received = (
             np.fmax(flows[f"{s}_packets"], flows[f"{s}_bytes"]) for s in ("src", "dst")
         )
-        backwards = stateless & (sent == 0) & (received > 0)
-        for unit in ("packets", "bytes"):
-            source, target = flows[f"src_{unit}"], flows[f"dst_{unit}"]
-            source[backwards], target[backwards] = target[backwards], source[backwards]
+        turn(flows, stateless & (sent == 0) & (received > 0), ("packets", "bytes"))
 
     # A firewall logs zeros for a connection that it has only just allowed, or has denied.
     uncounted = (flows["src_packets"] == 0) & ~(flows["dst_packets"] > 0)
