@@ -15,6 +15,7 @@ SECOND_US = 1_000_000
 NO_TIME = -(2**62)
 LAST_TIME_US = 253_370_764_800 * SECOND_US  # The year 9999 begins; later times cannot be printed.
 NO_PORT = -1
+MOST_ODD_PACKETS = 127
 
 # IANA protocol numbers.
 ICMP, TCP, UDP, ICMPV6, SCTP, NO_PROTOCOL = 1, 6, 17, 58, 132, 255
@@ -93,12 +94,17 @@ FLOW = np.dtype(
         ("protocol", "u1"),
         ("state", "u1"),
         ("label", "u1"),
+        # Packets with TCP's URG flag, and first fragments of a size that IP forbids. Only captures
+        # show these: -1 is unknown, and counting stops at MOST_ODD_PACKETS.
+        ("urgent_packets", "i1"),
+        ("wrong_fragments", "i1"),
     ],
     align=True,
 )
 
 KEY_COLUMNS = ("src_high", "src_low", "dst_high", "dst_low", "src_port", "dst_port", "protocol")
 COUNT_COLUMNS = ("src_packets", "dst_packets", "src_bytes", "dst_bytes")
+ODD_PACKET_COLUMNS = ("urgent_packets", "wrong_fragments")
 
 
 def blank_flows(count: int) -> Flows:
@@ -109,6 +115,8 @@ def blank_flows(count: int) -> Flows:
     flows["src_port"] = flows["dst_port"] = NO_PORT
     for column in ("duration_s", *COUNT_COLUMNS):
         flows[column] = np.nan
+    for column in ODD_PACKET_COLUMNS:
+        flows[column] = -1
     return flows
 
 

@@ -1,7 +1,7 @@
 """The pipeline: flows, features, the model's verdicts, incidents."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nadscan.errors import ModelError
 from nadscan.features.schemas import SCHEMAS, Schema
@@ -9,10 +9,17 @@ from nadscan.flow import SECOND_US, Flows
 from nadscan.incidents.classes import LONGEST_REACH_S
 from nadscan.incidents.findings import find
 from nadscan.incidents.incident import Incident
+from nadscan.incidents.rows import RowIncident, ranked_rows, row_incidents
+from nadscan.incidents.severity import Severity
 from nadscan.incidents.tracker import IncidentTracker
 from nadscan.inputs.reading import Reading
-from nadscan.model.model import Model
-from nadscan.timeline import SLICE_FLOWS, slices
+from nadscan.inputs.row_set import RowSet
+from nadscan.model.drift import Drift
+from nadscan.model.model import Fit, Model
+from nadscan.table import Table
+from nadscan.timeline import SLICE_FLOWS
+
+_Watcher = Callable[[Fit, Table], None]  # Told of each table once it is scored.
 
 
 @dataclass(frozen=True)
@@ -20,29 +27,64 @@ class ScanResult:
     model_name: str  # As the user gave it.
     model: Model | None  # None if it could not be loaded.
     reading: Reading
-    incidents: list[Incident]
+    incidents: list[Incident] = field(default_factory=list)
+    row_incidents: list[RowIncident] = field(default_factory=list)
+    drift: Drift = field(default_factory=Drift)
+
+    @property
+    def severities(self) -> list[Severity]:
+        """One for each incident of either kind."""
+        return [one.severity for one in self.incidents] + [r.severity for r in self.row_incidents]
 
 
 def schema_of(model: Model) -> Schema:
-    """Raises ModelError if flows cannot give what the model needs."""
     if model.schema not in SCHEMAS:
         raise ModelError(f"the model needs {model.schema} features, which this nadscan lacks")
-    model.fit_for(SCHEMAS[model.schema].names)
     return SCHEMAS[model.schema]
+
+
+def refusal_of_rows(rows: RowSet, model: Model) -> str | None:
+    if model.schema != "kdd":
+        return "it holds KDD features, not flows. Scan it with --model nslkdd"
+    try:
+        model.fit_for(rows.table)
+    except ModelError as error:
+        return str(error)
+    return None
+
+
+def scan_reading(
+    reading: Reading, model_name: str, model: Model, on_scored: Callable[[int], None]
+) -> ScanResult:
+    drift = Drift()
+
+    def watch(fit: Fit, table: Table) -> None:
+        drift.add(fit, table)
+        on_scored(len(table))
+
+    among_rows: list[RowIncident] = []
+    for rows in reading.row_sets:
+        fit = model.fit_for(rows.table)
+        among_rows += row_incidents(rows, *fit.classify(rows.table), model.classes)
+        watch(fit, rows.table)
+    incidents = find_incidents(reading.flows, model, reading.features, watch)
+    return ScanResult(model_name, model, reading, incidents, ranked_rows(among_rows), drift)
 
 
 def find_incidents(
     flows: Flows,
     model: Model,
-    on_scored: Callable[[int], None] = lambda count: None,
+    own_features: Table | None = None,
+    watch: _Watcher = lambda fit, table: None,
     slice_flows: int = SLICE_FLOWS,
 ) -> list[Incident]:
     """From flows that have times and are in order. The most severe incident comes first."""
-    schema = schema_of(model)
-    look_back_us = max(schema.look_back_us, LONGEST_REACH_S * SECOND_US)
     tracker = IncidentTracker(model.classes)
-    for part in slices(flows, look_back_us, slice_flows):
-        classes, scores = model.classify(schema.compute(part.flows, part.look_back), schema.names)
-        tracker.add(find(part, classes, scores, model.classes), int(part.flows["start_us"][-1]))
-        on_scored(len(classes))
+    for part, table in schema_of(model).tables(flows, LONGEST_REACH_S * SECOND_US, slice_flows):
+        if own_features:
+            table |= own_features[part.own]
+        fit = model.fit_for(table)
+        findings = find(part, *fit.classify(table), model.classes)
+        tracker.add(findings, int(part.flows["start_us"][-1]))
+        watch(fit, table)
     return tracker.finish()

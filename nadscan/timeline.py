@@ -5,20 +5,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.flow import FLOW, Flows
+from nadscan.flow import FLOW, Array, Flows
 
 SLICE_FLOWS = 250_000
 
 
 def in_order(flows: Flows) -> Flows:
-    """Sorted by start, and among equal starts by every other column: input order leaves no mark."""
+    return flows.take(order_of(flows))
+
+
+def order_of(flows: Flows) -> Array:
+    """By start, and among equal starts by every other column: input order leaves no mark."""
     order = np.argsort(flows["start_us"])
     same = np.diff(flows["start_us"].take(order)) == 0
     tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
     if len(tied):
         rows = flows.take(order[tied])
         order[tied] = order[tied][np.lexsort([rows[name] for name in reversed(FLOW.names or ())])]
-    return flows.take(order)
+    return order
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,11 @@ class Slice:
     flows: Flows
     look_back: int  # How many of the flows are only there for the windows.
     offset: int  # The place of `flows[0]` among all flows, which identifies a flow across slices.
+
+    @property
+    def own(self) -> slice:
+        """The places, among all flows, of those to score."""
+        return slice(self.offset + self.look_back, self.offset + len(self.flows))
 
 
 def slices(flows: Flows, look_back_us: int, size: int = SLICE_FLOWS) -> Iterator[Slice]:

@@ -1,3 +1,4 @@
+import functools
 import os
 import shutil
 from pathlib import Path
@@ -7,6 +8,8 @@ from hypothesis import HealthCheck, settings
 
 from nadscan.model.bundled import find_model
 from nadscan.model.file import read_model
+from tests.helpers import nadscan
+from tests.kdd_rows import STRANGER, kdd_rows, kdd_text
 
 settings.register_profile(
     "seeded",
@@ -53,3 +56,35 @@ def needs_programs():
             pytest.skip(f"needs {', '.join(missing)}")
 
     return check
+
+
+@pytest.fixture(scope="session")
+def nslkdd():
+    folder = Path(os.environ.get("NADSCAN_DATA_DIR", ""), "nslkdd")
+    if not (folder / "KDDTest+.txt").is_file():
+        pytest.skip("needs nslkdd/KDDTrain+.txt and KDDTest+.txt in NADSCAN_DATA_DIR")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def kdd_folder(tmp_path_factory):
+    """Simulated files under NSL-KDD's names. The test file has an attack type of its own."""
+    folder = tmp_path_factory.mktemp("kdd")
+    (folder / "KDDTrain+.txt").write_text(kdd_text(kdd_rows(1500)))
+    unseen = kdd_rows(50, 2, "apache2", **STRANGER)
+    (folder / "KDDTest+.txt").write_text(kdd_text(kdd_rows(950, 1) + unseen))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def kdd_model(kdd_folder):
+    """Gives the file of any algorithm, trained once on the simulated rows."""
+
+    @functools.cache
+    def trained(algorithm):
+        path = kdd_folder / f"{algorithm}.nadscan"
+        options = ("--data", kdd_folder, "--algorithm", algorithm, "--output", path)
+        assert nadscan("train", "--dataset", "nslkdd", *options).exit_code == 0
+        return path
+
+    return lambda algorithm: trained(str(algorithm))

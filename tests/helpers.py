@@ -9,8 +9,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from scapy.layers.inet import IP, TCP
 from scapy.layers.l2 import Ether
+from sklearn.utils.estimator_checks import estimator_checks_generator
 from typer.testing import CliRunner
 
 from nadscan.addresses import halves, pack_address
@@ -19,6 +21,7 @@ from nadscan.flow import State, blank_flows
 from nadscan.inputs.reading import read_sources
 from nadscan.inputs.sources import find_sources
 from nadscan.outputs.flows import flow_tables, write_csv
+from nadscan.table import Category
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE_CSV, EXAMPLE_PCAP = ROOT / "examples/capture.csv", ROOT / "examples/capture.pcap"
@@ -108,3 +111,25 @@ def saved(folder, content, name="input"):
     path = folder / name
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return path
+
+
+def cells(table):
+    """A table of features as plain lists, with None for what is unknown."""
+    return {
+        name: [(*column.values, None)[code] for code in column.codes]
+        if isinstance(column, Category)
+        else [None if np.isnan(value) else value for value in column.tolist()]
+        for name, column in table.columns.items()
+    }
+
+
+def contract_checks(*estimators):
+    """scikit-learn's own checks, but for the array API's, which would only skip itself."""
+    return [
+        pytest.param(
+            estimator, check, id=f"{place}-{type(estimator).__name__}-{check.func.__name__}"
+        )
+        for place, each in enumerate(estimators)
+        for estimator, check in estimator_checks_generator(each)
+        if "array_api" not in check.func.__name__
+    ]

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from nadscan import __version__
+from nadscan.cli.evaluate import evaluate
 from nadscan.cli.flows import flows
 from nadscan.cli.models import models
 from nadscan.cli.scan import scan
@@ -19,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (scan, flows, train, models):
+for command in (scan, flows, train, evaluate, models):
     app.command()(command)
 
 

@@ -6,13 +6,15 @@ from typing import Annotated
 
 import typer
 
-from nadscan.cli.inputs import DateOrderOption, Inputs, read, status_of
+from nadscan.cli.inputs import DateOrderOption, Inputs, read, status_of, tell_problems
 from nadscan.cli.terminal import refuse_to_overwrite, results_to
 from nadscan.inputs.sources import find_sources
 
 
 class SchemaName(StrEnum):
     FLOW = "flow"
+    KDD = "kdd"
+    NCTU = "nctu"
     BEHAVIOUR = "behaviour"
 
 
@@ -34,15 +36,17 @@ def flows(
       nadscan flows capture.pcap > flows.csv
       nadscan flows conn.log --schema behaviour --output features.parquet
     """
-    from nadscan.features.schemas import SCHEMAS
     from nadscan.outputs.flows import feature_tables, flow_tables, write_csv, write_parquet
 
     sources = find_sources(inputs)
     refuse_to_overwrite([output], [source.path for source in sources])
-    features = SCHEMAS.get(schema)
-    reading = read(sources, date_order, timed=features is not None)
-    if len(reading.flows):
-        tables = feature_tables(reading.flows, features) if features else flow_tables(reading.flows)
+    reading = read(sources, date_order)
+    wants_features = schema is not SchemaName.FLOW
+    reading = reading.timed() if wants_features else reading
+    reading = reading.keeping_rows(lambda rows: "it holds KDD features, not flows")
+    tell_problems(reading)
+    if len(found := reading.flows):
+        tables = feature_tables(found, schema) if wants_features else flow_tables(found)
         write = write_parquet if output and output.suffix.lower() == ".parquet" else write_csv
         with results_to(output) as file:
             write(tables, file)

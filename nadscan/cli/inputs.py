@@ -28,8 +28,7 @@ DateOrderOption = Annotated[
 ]
 
 
-def read(sources: Sequence[Source], date_order: DateOrder | None, *, timed: bool) -> "Reading":
-    """Read with a progress bar, and tell the user of every problem."""
+def read(sources: Sequence[Source], date_order: DateOrder | None) -> "Reading":
     from nadscan.inputs.reading import read_sources
 
     if any(source.path == STANDARD_INPUT for source in sources) and sys.stdin.isatty():
@@ -37,17 +36,17 @@ def read(sources: Sequence[Source], date_order: DateOrder | None, *, timed: bool
         raise typer.Exit(Status.USAGE)
     sizes = [source.size_bytes for source in sources]
     with progress("Reading", None if None in sizes else sum(filter(None, sizes))) as advance:
-        reading = read_sources(sources, date_order, advance)
-    if timed:
-        reading = reading.timed()
-    if not len(reading.flows):
+        return read_sources(sources, date_order, advance)
+
+
+def tell_problems(reading: "Reading") -> None:
+    if not reading.size:
         reading.explain_emptiness()
     for problem in reading.problems:
         say(problem)
-    return reading
 
 
 def status_of(reading: "Reading") -> Status:
-    if not len(reading.flows):
+    if not reading.size:
         return Status.FAILED
     return Status.DAMAGED if reading.problems else Status.FINISHED

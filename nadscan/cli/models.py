@@ -20,9 +20,11 @@ def models(
     if model:
         text = render_card(model, read_model(find_model(model)))
     else:
+        bundled = bundled_models()
+        width = max(map(len, bundled))
         text = "".join(
-            f"{name}  finds {', '.join(read_model(path).classes[1:])}\n"
-            for name, path in bundled_models().items()
+            f"{name:{width}}  finds {', '.join(read_model(path).classes[1:])}\n"
+            for name, path in bundled.items()
         )
     with results_to(None) as file:
         file.write(text.encode())

@@ -4,6 +4,17 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from nadscan.cli.terminal import say
+
+
+@contextmanager
+def stage(doing: str) -> Iterator[None]:
+    """For work that takes minutes, so that a log shows how far it got too."""
+    if not sys.stderr.isatty():
+        say(f"{doing.lower()}...")
+    with progress(doing, None):
+        yield
+
 
 @contextmanager
 def progress(doing: str, total: int | None) -> Iterator[Callable[[int], None]]:

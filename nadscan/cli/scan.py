@@ -3,22 +3,22 @@
 import shutil
 import sys
 from contextlib import nullcontext
-from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nadscan.cli.inputs import DateOrderOption, Inputs, read, status_of
+from nadscan.cli.inputs import DateOrderOption, Inputs, read, status_of, tell_problems
 from nadscan.cli.progress import progress
 from nadscan.cli.terminal import Status, explain, refuse_to_overwrite, results_to, say
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.sources import find_sources
-from nadscan.model.bundled import DEFAULT_MODEL, find_model
+from nadscan.model.bundled import DEFAULT_MODEL, DEFAULT_ROW_MODEL, find_model
 from nadscan.words import counted
 
 if TYPE_CHECKING:
+    from nadscan.model.model import Model
     from nadscan.scan import ScanResult
 
 _FILE_WIDTH = 120
@@ -32,11 +32,13 @@ class Format(StrEnum):
 def scan(
     inputs: Inputs,
     model: Annotated[
-        str,
+        str | None,
         typer.Option(
-            metavar="NAME|FILE", envvar="NADSCAN_MODEL", help="A bundled model, or a model file."
+            metavar="NAME|FILE",
+            envvar="NADSCAN_MODEL",
+            help="A bundled model, or a model file. [default: traffic, or nslkdd for KDD rows]",
         ),
-    ] = DEFAULT_MODEL,
+    ] = None,
     form: Annotated[
         Format, typer.Option("--format", help="json is one Elastic Common Schema event a line.")
     ] = Format.TABLE,
@@ -70,22 +72,25 @@ def scan(
     """
     from nadscan.flow import blank_flows
     from nadscan.inputs.reading import Reading
-    from nadscan.model.file import read_model
     from nadscan.outputs.summary import render_summary
-    from nadscan.scan import ScanResult, find_incidents, schema_of
+    from nadscan.scan import ScanResult, refusal_of_rows, scan_reading
 
     sources = find_sources(inputs)
-    refuse_to_overwrite([output, summary], [model, *(source.path for source in sources)])
-    result, error = ScanResult(model, None, Reading(blank_flows(0), []), []), None
+    name = model or DEFAULT_MODEL
+    refuse_to_overwrite([output, summary], [name, *(source.path for source in sources)])
+    result, error = ScanResult(name, None, Reading(blank_flows(0), [])), None
     with results_to(summary) if summary else nullcontext() as summary_file:
         try:
-            loaded = read_model(find_model(model))
-            schema_of(loaded)
-            result = replace(result, model=loaded, reading=read(sources, date_order, timed=True))
-            flows = result.reading.flows
-            if len(flows):
-                with progress("Scoring", len(flows)) as advance:
-                    result = replace(result, incidents=find_incidents(flows, loaded, advance))
+            loaded = load_model(name)  # Before reading, so that a wrong name costs no time.
+            reading = read(sources, date_order).timed()
+            if not model and reading.row_sets and not len(reading.flows):
+                name, loaded = DEFAULT_ROW_MODEL, load_model(DEFAULT_ROW_MODEL)
+            reading = reading.keeping_rows(lambda rows: refusal_of_rows(rows, loaded))
+            tell_problems(reading)
+            result = ScanResult(name, loaded, reading)
+            if reading.size:
+                with progress("Scoring", reading.size) as advance:
+                    result = scan_reading(reading, name, loaded, advance)
                 _report(result, form, output, top, show_flows)
             status = _status(result, fail_on)
         except typer.Exit:
@@ -98,6 +103,15 @@ def scan(
         if summary_file:
             summary_file.write(render_summary(result, status, error).encode())
     raise typer.Exit(status)
+
+
+def load_model(name: str) -> "Model":
+    from nadscan.model.file import read_model
+    from nadscan.scan import schema_of
+
+    model = read_model(find_model(name))
+    schema_of(model)
+    return model
 
 
 def _report(
@@ -116,12 +130,17 @@ def _report(
         )
     with results_to(output) as file:
         file.write(text.encode())
-    if (output or form is Format.JSON) and sys.stderr.isatty():
-        found = counted(len(result.incidents), "incident")
-        say(f"{found} in {counted(len(result.reading.flows), 'flow')}, by {result.model_name}")
+    if not output and form is Format.TABLE:
+        return
+    unit = "flow" if len(result.reading.flows) else "row"
+    if sys.stderr.isatty():
+        found = counted(len(result.severities), "incident")
+        say(f"{found} in {counted(result.reading.size, unit)}, by {result.model_name}")
+    if result.drift.is_far_outside:
+        say(result.drift.caution(unit))
 
 
 def _status(result: "ScanResult", fail_on: Severity | None) -> Status:
-    if fail_on and any(incident.severity.rank >= fail_on.rank for incident in result.incidents):
+    if fail_on and any(severity.rank >= fail_on.rank for severity in result.severities):
         return Status.INCIDENT
     return status_of(result.reading)

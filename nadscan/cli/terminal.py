@@ -32,7 +32,7 @@ def explain(error: Exception) -> str:
     if isinstance(error, NadscanError):
         return str(error)
     if isinstance(error, MemoryError):
-        return "out of memory. Scan fewer files at a time"
+        return "out of memory. Give it fewer files at a time"
     if os.environ.get("NADSCAN_DEBUG"):
         sys.excepthook(type(error), error, error.__traceback__)
     return f"internal error ({type(error).__name__}: {error}). NADSCAN_DEBUG=1 shows where"

@@ -1,43 +1,46 @@
 """`nadscan train`."""
 
-import os
 import shlex
-from enum import StrEnum
+import time
+import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from nadscan.cli.datasets import DataOption, DatasetOption, ScenesOption, require_data
 from nadscan.cli.inputs import DateOrderOption
-from nadscan.cli.progress import progress
-from nadscan.cli.terminal import Status, refuse_to_overwrite, say
+from nadscan.cli.progress import stage
+from nadscan.cli.terminal import Status, refuse_to_overwrite, results_to, say
 from nadscan.inputs.sources import find_sources
+from nadscan.learning.names import (
+    DEFAULT_FALSE_ALARMS,
+    DEFAULT_SAMPLE_ROWS,
+    DEFAULT_SCENES,
+    Algorithm,
+    Dataset,
+)
 from nadscan.model.bundled import SUFFIX, bundled_models
 from nadscan.outputs.files import replacing
-from nadscan.words import printable
+from nadscan.words import length_of_time, printable
 
-
-class Dataset(StrEnum):
-    TRAFFIC = "traffic"
-
-
-class Algorithm(StrEnum):
-    GREEDY = "greedy"
+if TYPE_CHECKING:
+    from nadscan.learning.algorithms import Settings
+    from nadscan.learning.datasets.examples import Request
+    from nadscan.model.model import Model
 
 
 def train(
-    dataset: Annotated[
-        Dataset, typer.Option(help="traffic: your harmless flows, with simulated attacks mixed in.")
-    ],
-    data: Annotated[
-        list[str] | None,
+    dataset: DatasetOption,
+    data: DataOption = None,
+    algorithm: Annotated[
+        Algorithm | None,
         typer.Option(
-            metavar="PATH",
-            help="A capture, a flow log or a folder of them. May be repeated. "
-            "[default: traffic/train under NADSCAN_DATA_DIR]",
+            metavar="NAME",
+            case_sensitive=False,
+            help=f"One of: {', '.join(Algorithm)}. [default: hybrid for nslkdd, otherwise greedy]",
         ),
     ] = None,
-    algorithm: Annotated[Algorithm, typer.Option(help="The method.")] = Algorithm.GREEDY,
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="[default: DATASET-ALGORITHM.nadscan]")
     ] = None,
@@ -45,47 +48,128 @@ def train(
     seed: Annotated[
         int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="For all that is random.")
     ] = 0,
-    scenes: Annotated[
-        int, typer.Option(min=20, metavar="N", help="Simulated scenes; fewer train faster.")
-    ] = 400,
+    tune: Annotated[
+        bool, typer.Option("--tune", help="Choose parameters by cross-validated grid search.")
+    ] = False,
+    sample: Annotated[
+        int,
+        typer.Option(
+            min=1000, metavar="ROWS", help="The most rows to learn from. Rare classes stay whole."
+        ),
+    ] = DEFAULT_SAMPLE_ROWS,
+    false_alarms: Annotated[
+        float | None,
+        typer.Option(
+            min=0,
+            max=0.5,
+            metavar="SHARE",
+            help="For hybrid: the share of held-out normal rows that it may flag. "
+            f"[default: {DEFAULT_FALSE_ALARMS}]",
+        ),
+    ] = None,
+    time_limit: Annotated[
+        float | None,
+        typer.Option(
+            min=0,
+            metavar="SECONDS",
+            help="For greedy and hybrid: try no more candidates for a class after this long.",
+        ),
+    ] = None,
+    scenes: ScenesOption = DEFAULT_SCENES,
     date_order: DateOrderOption = None,
 ) -> None:
     """Train a model file. This never changes the model that scan uses by default.
 
     \b
-    Example:
+    Examples:
+      nadscan train --dataset nslkdd
+      nadscan train --dataset nslkdd --algorithm ensemble
       nadscan train --dataset traffic --data quiet-week/ --output site.nadscan
     """
-    output = output or Path(f"{dataset}-{algorithm}{SUFFIX}")
-    data_folder = os.environ.get("NADSCAN_DATA_DIR")
-    paths = data or ([str(Path(data_folder, "traffic", "train"))] if data_folder else [])
-    if refusal := _refusal(paths, output, force):
+    algorithm = algorithm or (Algorithm.HYBRID if dataset is Dataset.NSLKDD else Algorithm.GREEDY)
+    output, paths = output or Path(f"{dataset}-{algorithm}{SUFFIX}"), data or []
+    require_data(dataset, paths)
+    misplaced = {
+        "--false-alarms": false_alarms is not None and algorithm is not Algorithm.HYBRID,
+        "--time-limit": time_limit is not None and not algorithm.names_classes,
+    }
+    if _is_fixed_recipe(dataset, algorithm):
+        misplaced["--time-limit"] = time_limit is not None
+        misplaced |= {"--tune": tune, "--sample": sample != DEFAULT_SAMPLE_ROWS}
+    refusals = [
+        f"{o} does not apply to {algorithm} on {dataset}" for o in misplaced if misplaced[o]
+    ]
+    if refusal := next(iter(refusals), None) or _refusal(output, force):
         say(refusal)
         raise typer.Exit(Status.USAGE)
     refuse_to_overwrite([output], [source.path for source in find_sources(paths)])
 
-    from nadscan.learning.traffic import read_recordings, training_rows
-    from nadscan.learning.train import train_traffic
+    from nadscan.learning.algorithms import Settings
+    from nadscan.learning.datasets.examples import Request
     from nadscan.model.file import write_model
     from nadscan.outputs.card import render_card
 
-    with replacing(output) as file:
-        with progress("Reading", None):
-            recordings = read_recordings(paths, date_order)
-        with progress("Simulating", scenes) as advance:
-            rows = training_rows(recordings, scenes, seed, advance)
-        with progress("Fitting", None):
-            model = train_traffic(recordings, rows, seed)
+    began = time.monotonic()
+    request = Request(paths, True, seed, scenes, date_order, say=say)
+    budget = DEFAULT_FALSE_ALARMS if false_alarms is None else false_alarms
+    # The libraries warn of such things as constant columns, which the user can do nothing about.
+    with replacing(output) as file, warnings.catch_warnings(action="ignore"):
+        model = _trained(
+            dataset, algorithm, request, Settings(seed, tune, time_limit, budget), sample
+        )
         write_model(model, file)
-    print(render_card(str(output), model))
-    print(printable(f"Use it with: nadscan scan --model {shlex.quote(str(output))} INPUT"))
+    taken = length_of_time(time.monotonic() - began)
+    with results_to(None) as file:
+        file.write(render_card(str(output), model).encode())
+        file.write(f"\nTraining took {taken}. Next:\n{_next(dataset, paths, output)}".encode())
 
 
-def _refusal(paths: list[str], output: Path, force: bool) -> str | None:
-    if not paths:
-        return "name the traffic to learn from with --data"
+def _is_fixed_recipe(dataset: Dataset, algorithm: Algorithm) -> bool:
+    return dataset is Dataset.TRAFFIC and algorithm is Algorithm.GREEDY
+
+
+def _trained(
+    dataset: Dataset, algorithm: Algorithm, request: "Request", settings: "Settings", sample: int
+) -> "Model":
+    from nadscan.learning.algorithms import build
+    from nadscan.learning.datasets.load import load_examples
+    from nadscan.learning.datasets.traffic import simulate
+    from nadscan.learning.train import train_model
+    from nadscan.learning.train_traffic import train_traffic
+
+    reading = "Reading and simulating" if dataset is Dataset.TRAFFIC else "Reading"
+    if _is_fixed_recipe(dataset, algorithm):
+        with stage(reading):
+            recordings, rows = simulate(request)
+        with stage(f"Fitting {algorithm}"):
+            return train_traffic(recordings, rows, settings.seed)
+    build(algorithm, settings, [], None)  # A missing library is better found before the reading.
+    with stage(reading):
+        examples = load_examples(dataset, request)
+    with stage(f"Fitting {algorithm}"):
+        return train_model(examples, algorithm, settings, sample)
+
+
+def _refusal(output: Path, force: bool) -> str | None:
     if output.resolve() in (path.resolve() for path in bundled_models().values()):
         return f"{output}: a bundled model is never overwritten. Choose another --output"
     if output.is_file() and not force:
         return f"{output}: the file exists. Replace it with --force, or choose another --output"
     return None
+
+
+def _next(dataset: Dataset, paths: list[str], output: Path) -> str:
+    # A bundled model's name would win over a file of that name.
+    model = ["--model", f"./{output}" if str(output) in bundled_models() else str(output)]
+    if dataset is Dataset.NSLKDD:  # A folder holds the test file too. A file was the training one.
+        paths = [path if Path(path).is_dir() else _test_file_beside(path) for path in paths]
+    data = [word for path in dict.fromkeys(paths) for word in ("--data", path)]
+    commands = (["evaluate", *model, "--dataset", dataset, *data], ["scan", *model, "INPUT"])
+    return "".join(f"  nadscan {printable(shlex.join(command))}\n" for command in commands)
+
+
+def _test_file_beside(path: str) -> str:
+    from nadscan.learning.datasets.nslkdd import TEST_FILE
+
+    beside = Path(path).with_name(TEST_FILE)
+    return str(beside) if beside.is_file() else "TEST_FILE"

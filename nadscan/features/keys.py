@@ -18,6 +18,7 @@ _PARTS: dict[str, Callable[[Flows], Array]] = {
     "protocol": lambda flows: flows["protocol"].astype(np.int64),
     "service": lambda flows: service(flows).astype(np.int64),
     "src_port": lambda flows: flows["src_port"].astype(np.int64),
+    "dst_port": lambda flows: flows["dst_port"].astype(np.int64),
 }
 
 

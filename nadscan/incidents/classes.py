@@ -24,6 +24,9 @@ class IncidentClass:
     reach_flows: int = 0
     longest_reach_s: int = 0
 
+    def severity_at(self, size: int) -> Severity | None:
+        return next((level for least, level in self.severities[::-1] if size >= least), None)
+
 
 _CLASSES = {
     "port-scan": IncidentClass(
@@ -54,7 +57,23 @@ _CLASSES = {
         longest_reach_s=60,
     ),
 }
-_ANY_OTHER = IncidentClass(False, "flows", ((1, Severity.MEDIUM),), evidence.of_anything)
+
+
+def _by_flows(*severities: tuple[int, Severity], by_victim: bool = False) -> IncidentClass:
+    return IncidentClass(by_victim, "flows", severities, evidence.of_anything)
+
+
+# The papers' models judge single flows, so a single flow makes an incident, if a small one.
+_PROBING = _by_flows((1, Severity.LOW), (100, Severity.MEDIUM), (10_000, Severity.HIGH))
+_DENIAL = _by_flows((1, Severity.LOW), (20, Severity.MEDIUM), (200, Severity.HIGH), by_victim=True)
+_CLASSES |= {
+    **dict.fromkeys(("probe", "probing-nmap", "probing-ip-sweep", "probing-port-sweep"), _PROBING),
+    **dict.fromkeys(("dos", "ddos-smurf"), _DENIAL),
+    "r2l": _by_flows((1, Severity.MEDIUM), (20, Severity.HIGH)),
+    "u2r": _by_flows((1, Severity.HIGH)),
+    "anomaly": _by_flows((1, Severity.LOW), (100, Severity.MEDIUM)),
+}
+_ANY_OTHER = _by_flows((1, Severity.MEDIUM))
 
 LONGEST_REACH_S = max(kind.longest_reach_s for kind in _CLASSES.values())
 

@@ -10,6 +10,7 @@ from nadscan.features.traits import is_unasked, unanswered
 from nadscan.features.window import NO
 from nadscan.flow import SECOND_US, Array, Flows, Mask, is_icmp
 from nadscan.incidents.classes import IncidentClass, incident_class
+from nadscan.inputs.direction import turn
 from nadscan.timeline import Slice
 
 _PACE_FLOWS = 8  # A campaign's pace is taken over this many of its flows.
@@ -42,7 +43,11 @@ def find(part: Slice, classes: Array, scores: Array, class_names: Sequence[str])
             labels.append(np.full(len(rows[-1]), label))
     found = np.concatenate(rows)
     all_scores = np.append(scores[flagged], np.zeros(len(found) - len(flagged)))
-    return Findings(part.flows.take(found), found + part.offset, np.concatenate(labels), all_scores)
+    flows, all_labels = part.flows.take(found), np.concatenate(labels)
+    # Whoever receives replies that nobody asked for is their victim, although the flow's source.
+    by_victim = np.array([incident_class(name).by_victim for name in class_names])
+    turn(flows, by_victim[all_labels] & is_unasked(flows))
+    return Findings(flows, found + part.offset, all_labels, all_scores)
 
 
 def _leading_up(flows: Flows, is_flagged: Mask, campaigns: Array, kind: IncidentClass) -> Array:

@@ -30,14 +30,16 @@ class Incident:
 def incident_from(key: IncidentKey, activity: Activity) -> Incident | None:
     """None if the activity is too small for its class, or rests on a few stray verdicts."""
     kind = incident_class(key.class_name)
-    size = activity.count(kind.size)
-    reached = [severity for least, severity in kind.severities if size >= least]
+    severity = kind.severity_at(activity.count(kind.size))
     least_flagged = max(_LEAST_FLAGGED_PACKETS, _LEAST_FLAGGED_SHARE * activity.count("packets"))
-    if not reached or (kind.campaign and activity.count("flagged") < least_flagged):
+    if not severity or (kind.campaign and activity.count("flagged") < least_flagged):
         return None
-    identity = f"{key.class_name} {key.address.hex()} {key.protocol} {activity.first_us}"
-    digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16]
-    return Incident(digest, key.class_name, reached[-1], kind.evidence(activity), activity)
+    identity = incident_id(key.class_name, key.address.hex(), key.protocol, activity.first_us)
+    return Incident(identity, key.class_name, severity, kind.evidence(activity), activity)
+
+
+def incident_id(*parts: object) -> str:
+    return hashlib.sha256(" ".join(map(str, parts)).encode(errors="replace")).hexdigest()[:16]
 
 
 def ranked(incidents: list[Incident]) -> list[Incident]:

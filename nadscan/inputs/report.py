@@ -18,6 +18,7 @@ class InputReport:
     skipped: Counter[str] = field(default_factory=Counter)  # The others, by reason.
     untimed: int = 0  # Those of the used that have no time.
     has_clock: bool = False  # Some time is above zero. Zeros throughout only stand in for times.
+    modified_us: int = 0  # The file's own time, or that of the reading for a pipe.
     _examples: dict[str, str] = field(default_factory=dict)
     _ignored_cells: Counter[str] = field(default_factory=Counter)
     _failures: list[str] = field(default_factory=list)

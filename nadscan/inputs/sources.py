@@ -6,6 +6,7 @@ import io
 import lzma
 import os
 import sys
+import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -47,6 +48,12 @@ class Source:
         """None for whatever is not a plain file, and so can be read only once."""
         is_file = self.path != STANDARD_INPUT and os.path.isfile(self.path)  # noqa: PTH113
         return Path(self.path).stat().st_size if is_file else None
+
+    @property
+    def modified_us(self) -> int:
+        """The present, for whatever is not a plain file."""
+        is_file = self.size_bytes is not None
+        return (Path(self.path).stat().st_mtime_ns if is_file else time.time_ns()) // 1000
 
 
 def find_sources(paths: Iterable[str]) -> list[Source]:

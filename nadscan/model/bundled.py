@@ -4,7 +4,7 @@ from pathlib import Path
 
 from nadscan.errors import ModelError
 
-DEFAULT_MODEL = "traffic"
+DEFAULT_MODEL, DEFAULT_ROW_MODEL = "traffic", "nslkdd"
 SUFFIX = ".nadscan"
 
 _PACKAGE = Path(__file__).parent.parent

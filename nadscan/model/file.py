@@ -12,11 +12,19 @@ import numpy as np
 
 from nadscan.errors import ModelError
 from nadscan.flow import Array
+from nadscan.model.binary import Binary
+from nadscan.model.ellipse import Ellipse
 from nadscan.model.greedy import GreedyVote
+from nadscan.model.hybrid import Hybrid
+from nadscan.model.kernels import KernelMachine
 from nadscan.model.model import Fit, Model
+from nadscan.model.neighbours import Centres, LocalOutlier, Neighbours
+from nadscan.model.network import Layer, Network
+from nadscan.model.scaled import Scaled
 from nadscan.model.scorer import require
 from nadscan.model.stack import Stack
 from nadscan.model.trees import Trees
+from nadscan.model.vote import Vote
 
 FORMAT_VERSION = 1
 LARGEST_MODEL_BYTES = 1 << 30  # Once unpacked.
@@ -24,7 +32,23 @@ LARGEST_MODEL_BYTES = 1 << 30  # Once unpacked.
 _MANIFEST = "manifest.json"
 
 # These names, and the fields of these classes, are the file format.
-_KINDS: dict[str, Any] = {"fit": Fit, "greedy": GreedyVote, "stack": Stack, "trees": Trees}
+_KINDS: dict[str, Any] = {
+    "fit": Fit,
+    "binary": Binary,
+    "greedy": GreedyVote,
+    "hybrid": Hybrid,
+    "scaled": Scaled,
+    "stack": Stack,
+    "vote": Vote,
+    "trees": Trees,
+    "network": Network,
+    "layer": Layer,
+    "kernel": KernelMachine,
+    "neighbours": Neighbours,
+    "local-outlier": LocalOutlier,
+    "centres": Centres,
+    "ellipse": Ellipse,
+}
 _KIND_NAMES = {kind: name for name, kind in _KINDS.items()}
 _HEADINGS = ("dataset", "algorithm", "schema", "classes", "fits")
 

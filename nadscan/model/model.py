@@ -1,6 +1,6 @@
 """A trained model, ready to classify rows of features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +8,12 @@ import numpy as np
 
 from nadscan.errors import ModelError
 from nadscan.flow import Array
-from nadscan.model.greedy import GreedyVote
-from nadscan.model.scorer import require
+from nadscan.model.scorer import Classifier, Scorer, require, require_numbers
+from nadscan.table import Table, column_names
 
-NORMAL = "normal"
+NORMAL, ATTACK, ANOMALY = "normal", "attack", "anomaly"
+
+_BLOCK_ROWS = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +21,36 @@ class Fit:
     """A classifier, and the features that it reads, by name and in its own order."""
 
     features: tuple[str, ...]
-    classifier: GreedyVote
+    classifier: Classifier
+    # For a classifier that cannot take an unknown value: what normal rows usually have instead.
+    stand_ins: Array | None = None
+    # Says yes to a row that is unlike all the training rows, normal or not.
+    unfamiliar: Scorer | None = None
+
+    def columns(self, table: Table) -> Array:
+        columns = table.matrix(self.features)
+        if self.stand_ins is not None:
+            np.copyto(columns, self.stand_ins[:, None], where=np.isnan(columns))
+        return columns
+
+    def blocks(self, table: Table) -> Iterator[Array]:
+        for first in range(0, max(len(table), 1), _BLOCK_ROWS):
+            yield self.columns(table[first : first + _BLOCK_ROWS])
+
+    def classify(self, table: Table) -> tuple[Array, Array]:
+        """For each row, its place in the model's classes and a score from 0 to 1."""
+        classes, scores = zip(*map(self.classifier.classify, self.blocks(table)), strict=True)
+        return np.concatenate(classes), np.concatenate(scores)
+
+    def suspicion(self, table: Table) -> Array:
+        return np.concatenate([self.classifier.suspicion(block) for block in self.blocks(table)])
+
+    def check(self, class_count: int) -> None:
+        self.classifier.check(len(self.features), class_count)
+        if self.stand_ins is not None:
+            require_numbers(self.stand_ins, np.float32, "stand_ins", len(self.features))
+        if self.unfamiliar is not None:
+            self.unfamiliar.check(len(self.features))
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,19 +62,11 @@ class Model:
     fits: tuple[Fit, ...]  # The first whose features the input can give is used.
     card: Mapping[str, Any]  # For people: data sources, seed, library versions, measured results.
 
-    def classify(self, features: Array, names: Sequence[str]) -> tuple[Array, Array]:
-        """For each row, its place in `classes` and a score from 0 to 1."""
-        fit = self.fit_for(names)
-        columns = features.T
-        if fit.features != tuple(names):
-            columns = columns[[names.index(name) for name in fit.features]]
-        return fit.classifier.classify(np.ascontiguousarray(columns, np.float32))
-
-    def fit_for(self, names: Sequence[str]) -> Fit:
+    def fit_for(self, table: Table) -> Fit:
         for fit in self.fits:
-            if set(names).issuperset(fit.features):
+            if all(map(table.has, fit.features)):
                 return fit
-        missing = [name for name in self.fits[-1].features if name not in names]
+        missing = column_names(name for name in self.fits[-1].features if not table.has(name))
         raise ModelError(f"the model needs features that are not available: {', '.join(missing)}")
 
     def check(self) -> None:
@@ -54,4 +77,4 @@ class Model:
         require(self.classes[:1] == (NORMAL,), f"the first class is not {NORMAL}")
         require(self.fits and isinstance(self.card, Mapping), "it has no fit or no card")
         for fit in self.fits:
-            fit.classifier.check(len(fit.features), len(self.classes))
+            fit.check(len(self.classes))

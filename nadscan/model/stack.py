@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nadscan.flow import Array
-from nadscan.model.scorer import Scorer, logistic, require, require_vector
+from nadscan.model.scorer import Scorer, logistic, require, require_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,14 +14,14 @@ class Stack:
     weights: Array
     bias: float
 
-    def probabilities(self, columns: Array, rows: Array) -> Array:
+    def scores(self, columns: Array, rows: Array) -> Array:
         margins = np.full(len(rows), self.bias, np.float64)
         for member, weight in zip(self.members, self.weights, strict=True):
-            margins += weight * member.probabilities(columns, rows)
+            margins += weight * member.scores(columns, rows)
         return logistic(margins)
 
     def check(self, feature_count: int) -> None:
-        require_vector(self.weights, np.float64, "weights", len(self.members))
+        require_array(self.weights, np.float64, "weights", len(self.members))
         require(np.isfinite([*self.weights, self.bias]).all(), "a weight is not a number")
         for member in self.members:
             member.check(feature_count)

@@ -6,7 +6,7 @@ import numpy as np
 
 from nadscan.compiled import kernel
 from nadscan.flow import Array
-from nadscan.model.scorer import logistic, require, require_vector
+from nadscan.model.scorer import logistic, require, require_array
 
 LEAF = -1
 
@@ -30,29 +30,30 @@ class Trees:
     bias: float
     is_margin: bool  # The sum is log-odds, as in boosting, rather than a probability.
 
-    def probabilities(self, columns: Array, rows: Array) -> Array:
+    def scores(self, columns: Array, rows: Array) -> Array:
         nodes = np.empty(len(self.feature), _NODE)
         for field in ("feature", "threshold", "left", "right"):
             nodes[field] = getattr(self, field)
         nodes["missing"] = np.where(self.missing_left, self.left, self.right)
         sums = np.full(len(rows), self.bias, np.float64)
         _add_leaves(columns, rows, self.roots, nodes, self.value, sums)
-        return logistic(sums) if self.is_margin else sums
+        # Fifty hundredths add up to a hair more than a half, and a forest's tie must stay a tie.
+        return logistic(sums) if self.is_margin else sums.round(12)
 
     def check(self, feature_count: int) -> None:
-        require_vector(self.roots, np.int32, "roots")
-        require_vector(self.feature, np.int32, "feature")
+        require_array(self.roots, np.int32, "roots")
+        require_array(self.feature, np.int32, "feature")
         count = len(self.feature)
-        require_vector(self.threshold, np.float32, "threshold", count)
-        require_vector(self.missing_left, np.bool_, "missing_left", count)
-        require_vector(self.value, np.float64, "value", count)
+        require_array(self.threshold, np.float32, "threshold", count)
+        require_array(self.missing_left, np.bool_, "missing_left", count)
+        require_array(self.value, np.float64, "value", count)
         require(np.isfinite(self.value).all() and np.isfinite(self.bias), "a leaf is not a number")
         require(np.all((self.roots >= 0) & (self.roots < count)), "a root is not a node")
         known = (self.feature >= LEAF) & (self.feature < feature_count)
         require(known.all(), "a node tests an unknown feature")
         splits = np.flatnonzero(self.feature != LEAF)
         for name, children in (("left", self.left), ("right", self.right)):
-            require_vector(children, np.int32, name, count)
+            require_array(children, np.int32, name, count)
             follow = (children[splits] > splits) & (children[splits] < count)
             require(follow.all(), "a node's child does not follow it")
 

@@ -1,36 +1,56 @@
 """What a model is, what it learnt from, and how it did."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from nadscan.model.model import Model
+from nadscan.outputs.figures import class_lines, headline
+from nadscan.table import column_names
 from nadscan.words import counted, printable
+
+_MOST_FILES_NAMED = 3
 
 
 def render_card(name: str, model: Model) -> str:
+    counts = (str(len(column_names(fit.features))) for fit in model.fits)
     lines = [
         f"Model      {name}",
         f"Method     {model.algorithm}, on the {model.dataset} data set",
-        f"Features   {len(model.fits[0].features)} of the {model.schema} schema",
+        f"Features   {' or '.join(counts)} of the {model.schema} schema",
         f"Finds      {', '.join(model.classes[1:])}",
     ]
     try:
-        lines += _training(dict(model.card))
-    except (KeyError, TypeError, ValueError, AttributeError):
+        lines += _training(model.card)
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError):
         lines.append("The file does not say how the model was trained.")
     return "".join(printable(line) + "\n" for line in lines)
 
 
-def _training(card: dict[str, Any]) -> Iterator[str]:
-    harmless = sum(source["harmless_flows"] for source in card["sources"])
-    files, results = counted(len(card["sources"]), "file"), card["validation"]
-    yield f"Real data  {harmless:,} harmless flows from {files}"
-    yield f"Simulated  every attack, in {card['simulated_scenes']:,} scenes (seed {card['seed']})"
-    yield ""
-    yield f"Validation, with {results['held_out']} held out"
-    flagged, real = results["real_rows_flagged"], results["real_rows"]
-    yield f"  Real harmless flows flagged: {flagged:,} of {real:,}"
-    yield "  Real and simulated flows together:"
-    yield f"  {'Class':<12}{'Precision':>10}{'Recall':>8}{'Flows':>9}"
-    for name, row in results["classes"].items():
-        yield f"  {name:<12}{row['precision']:>10.3f}{row['recall']:>8.3f}{row['rows']:>9,}"
+def _training(card: Mapping[str, Any]) -> Iterator[str]:
+    sources, seed = card["sources"], f"(seed {card['seed']})"
+    files = counted(len(sources), "file")
+    if "simulated_scenes" in card:
+        harmless = sum(source["harmless_flows"] for source in sources)
+        yield f"Real data  {harmless:,} harmless flows from {files}"
+        yield f"Simulated  every attack, in {card['simulated_scenes']:,} scenes {seed}"
+    else:
+        if len(sources) <= _MOST_FILES_NAMED:
+            files = ", ".join(source["file"] for source in sources)
+        yield f"Learnt     {card['training_rows']:,} rows of {files} {seed}"
+    for number, fit in enumerate(card["fits"]):
+        yield ""
+        if number:
+            yield "The same for captures and flow logs, with the features that nadscan computes"
+        else:
+            yield f"Validation, with {card['held_out']} held out"
+        yield from (f"  {line}" for line in _results(fit))
+
+
+def _results(fit: Mapping[str, Any]) -> Iterator[str]:
+    for parameters in fit.get("tuned", ()):
+        yield f"Tuned: {', '.join(f'{name} {value}' for name, value in parameters.items())}"
+    if "real_rows" in fit:
+        yield f"Real harmless flows flagged: {fit['real_rows_flagged']:,} of {fit['real_rows']:,}"
+        yield "Real and simulated flows together:"
+    yield headline(fit["validation"])
+    yield from class_lines(fit["validation"])

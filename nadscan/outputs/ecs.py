@@ -7,6 +7,7 @@ from nadscan import __version__
 from nadscan.addresses import address_text
 from nadscan.flow import ICMPV6, NO_PROTOCOL, PROTOCOL_NAMES
 from nadscan.incidents.incident import Incident
+from nadscan.incidents.rows import RowIncident
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tally import Tally
 from nadscan.outputs.parties import common_network, only_address, party
@@ -22,8 +23,52 @@ _SAMPLE_SIZE = 20
 
 
 def render_ecs(result: ScanResult) -> str:
-    events = (_without_gaps(_event(incident, result.model_name)) for incident in result.incidents)
-    return "".join(json.dumps(event, separators=(",", ":")) + "\n" for event in events)
+    events = [_event(incident, result.model_name) for incident in result.incidents]
+    events += [_row_event(incident, result.model_name) for incident in result.row_incidents]
+    return "".join(json.dumps(_without_gaps(one), separators=(",", ":")) + "\n" for one in events)
+
+
+def _alert(
+    incident: Incident | RowIncident, model_name: str, time_us: int, about: str, **times: object
+) -> dict[str, Any]:
+    return {
+        "@timestamp": iso_time(time_us),
+        "ecs": {"version": ECS_VERSION},
+        "message": f"{incident.class_name} {about}: {incident.evidence}",
+        "event": {
+            "kind": "alert",
+            "category": ["network", "intrusion_detection"],
+            "type": ["info"],
+            "id": incident.id,
+            "module": "nadscan",
+            "dataset": "nadscan.incident",
+            **times,
+            "severity": _SEVERITIES[incident.severity],
+        },
+        "rule": {"id": incident.class_name, "name": incident.class_name, "ruleset": model_name},
+        "observer": {"product": "nadscan", "type": "ids", "version": __version__},
+    }
+
+
+def _verdict(incident: Incident | RowIncident, score: float, flows: int) -> dict[str, Any]:
+    return {
+        "severity": incident.severity.value,
+        "score": round(score, 4),
+        "evidence": incident.evidence,
+        "flows": flows,
+    }
+
+
+def _row_event(incident: RowIncident, model_name: str) -> dict[str, Any]:
+    about = f"on the service {incident.service or 'unknown'}"
+    return _alert(incident, model_name, incident.time_us, about) | {
+        "log": {"file": {"path": incident.file}},
+        "nadscan": {
+            **_verdict(incident, incident.score, len(incident.rows)),
+            "service": incident.service,
+            "rows": incident.rows.tolist(),
+        },
+    }
 
 
 def _event(incident: Incident, model_name: str) -> dict[str, Any]:
@@ -32,26 +77,16 @@ def _event(incident: Incident, model_name: str) -> dict[str, Any]:
     protocol, *other_protocols = activity.tallies["protocols"].values.tolist()
     network = {"transport": _TRANSPORTS.get(protocol), "iana_number": str(protocol)}
     has_one_port = len(ports) == 1 and not other_protocols
-    return {
-        "@timestamp": iso_time(activity.first_us),
-        "ecs": {"version": ECS_VERSION},
-        "message": (
-            f"{incident.class_name} from {party(sources)} to {party(targets)}: {incident.evidence}"
-        ),
-        "event": {
-            "kind": "alert",
-            "category": ["network", "intrusion_detection"],
-            "type": ["info"],
-            "id": incident.id,
-            "module": "nadscan",
-            "dataset": "nadscan.incident",
-            "start": iso_time(activity.first_us),
-            "end": iso_time(activity.last_us),
-            "duration": min((activity.last_us - activity.first_us) * 1000, 2**63 - 1),
-            "severity": _SEVERITIES[incident.severity],
-        },
-        "rule": {"id": incident.class_name, "name": incident.class_name, "ruleset": model_name},
-        "observer": {"product": "nadscan", "type": "ids", "version": __version__},
+    alert = _alert(
+        incident,
+        model_name,
+        activity.first_us,
+        f"from {party(sources)} to {party(targets)}",
+        start=iso_time(activity.first_us),
+        end=iso_time(activity.last_us),
+        duration=min((activity.last_us - activity.first_us) * 1000, 2**63 - 1),
+    )
+    return alert | {
         "source": {"ip": only_address(sources)},
         "destination": {
             "ip": only_address(targets),
@@ -59,10 +94,7 @@ def _event(incident: Incident, model_name: str) -> dict[str, Any]:
         },
         "network": None if other_protocols or protocol == NO_PROTOCOL else network,
         "nadscan": {
-            "severity": incident.severity.value,
-            "score": round(activity.score, 4),
-            "evidence": incident.evidence,
-            "flows": activity.count("flows"),
+            **_verdict(incident, activity.score, activity.count("flows")),
             "sources": _addresses(sources),
             "destinations": _addresses(targets),
             "ports": {

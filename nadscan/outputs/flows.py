@@ -1,6 +1,7 @@
 """Flows and their features, as CSV or Parquet."""
 
-from collections.abc import Iterable, Iterator
+import operator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import IO
 
@@ -11,9 +12,13 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from nadscan.addresses import address_text, packed_addresses
-from nadscan.features.schemas import Schema
+from nadscan.columns import kdd, nctu
+from nadscan.features.schemas import SCHEMAS
 from nadscan.flow import COUNT_COLUMNS, NO_PORT, NO_PROTOCOL, NO_TIME, Flows, State, protocol_name
-from nadscan.timeline import SLICE_FLOWS, slices
+from nadscan.table import NO_VALUE, Category, Column
+from nadscan.timeline import SLICE_FLOWS
+
+_Columns = dict[str, pa.Array]
 
 _PROTOCOLS = pa.array([protocol_name(number) for number in range(NO_PROTOCOL)] + [None])
 _STATES = pa.array([state.name if state else None for state in State])
@@ -37,13 +42,39 @@ def flow_tables(flows: Flows) -> Iterator[pa.Table]:
         )
 
 
-def feature_tables(flows: Flows, schema: Schema) -> Iterator[pa.Table]:
-    """The features, after the columns that say which flow they are of."""
-    for part in slices(flows, schema.look_back_us):
-        columns = schema.compute(part.flows, part.look_back).T
-        features = (pa.array(column, from_pandas=True) for column in columns)
-        named = dict(zip(schema.names, features, strict=True))
-        yield pa.table(_identity(part.flows[part.look_back :]) | named)
+def feature_tables(flows: Flows, schema: str) -> Iterator[pa.Table]:
+    for part, table in SCHEMAS[schema].tables(flows):
+        features = {name: _arrow(column) for name, column in table.columns.items()}
+        yield pa.table(_LAYOUTS[schema](_identity(flows[part.own]), features))
+
+
+def _kdd_layout(identity: _Columns, features: _Columns) -> _Columns:
+    unknown = pa.nulls(len(identity["start"]), pa.float32())
+    return identity | {name: features.get(name, unknown) for name in kdd.ALL}
+
+
+def _nctu_layout(identity: _Columns, features: _Columns) -> _Columns:
+    seconds = pc.floor_temporal(identity["start"], unit="second").cast(pa.timestamp("s"))
+    return (
+        {"time": seconds, "src": identity["src_ip"], "dst": identity["dst_ip"]}
+        | {name: features[name] for name in nctu.SESSION}
+        | {name: features[computed] for name, computed in nctu.COMPUTED_NAMES.items()}
+    )
+
+
+# From the columns that say which flow a row is of, and its features, to the columns written.
+_LAYOUTS: dict[str, Callable[[_Columns, _Columns], _Columns]] = {
+    "behaviour": operator.or_,
+    "kdd": _kdd_layout,
+    "nctu": _nctu_layout,
+}
+
+
+def _arrow(column: Column) -> pa.Array:
+    if isinstance(column, Category):
+        words = pa.array(column.values, pa.string())
+        return words.take(pa.array(column.codes, mask=column.codes == NO_VALUE))
+    return pa.array(column, from_pandas=True)
 
 
 def write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
@@ -60,14 +91,14 @@ def write_csv(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
     for number, table in enumerate(tables):
         if number == 0:
             file.write(",".join(table.column_names).encode() + b"\n")
-        times = pc.replace_substring(
-            table["start"].cast(pa.timestamp("us")).cast("string"), " ", "T"
-        )
-        starts = pc.binary_join_element_wise(times, "Z", "")
-        pyarrow.csv.write_csv(table.set_column(0, "start", starts), file, options)
+        if "start" in table.column_names:
+            times = table["start"].cast(pa.timestamp("us")).cast("string")
+            starts = pc.binary_join_element_wise(pc.replace_substring(times, " ", "T"), "Z", "")
+            table = table.set_column(0, "start", starts)
+        pyarrow.csv.write_csv(table, file, options)
 
 
-def _identity(flows: Flows) -> dict[str, pa.Array]:
+def _identity(flows: Flows) -> _Columns:
     times = flows["start_us"]
     columns = {"start": pa.array(times, pa.timestamp("us", "UTC"), mask=times == NO_TIME)}
     for side in ("src", "dst"):

@@ -1,8 +1,9 @@
 """The head of the report for a person: what was read, what was not, and what was found."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from nadscan.flow import SECOND_US
+from nadscan.flow import SECOND_US, Flows
 from nadscan.incidents.activity import ends_us
 from nadscan.outputs.summary import summarise
 from nadscan.scan import ScanResult
@@ -12,6 +13,7 @@ from nadscan.words import counted, length_of_time, moment
 def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
     """Each line's label and text."""
     reading, summary = result.reading, summarise(result)
+    unit = "flow" if len(reading.flows) else "row"
     if result.model:
         yield "Model", f"{result.model_name} (finds {', '.join(result.model.classes[1:])})"
 
@@ -19,23 +21,34 @@ def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
     kinds = ", ".join(dict.fromkeys(report.kind or "" for report in read))
     name = read[0].name if len(read) == 1 else counted(len(read), "file")
     packets = f"{counted(reading.packets, 'packet')}, " if reading.packets else ""
-    yield "Read", f"{name} ({kinds}): {packets}{counted(summary['flows'], 'flow')}"
+    yield "Read", f"{name} ({kinds}): {packets}{counted(summary['flows'], unit)}"
+    if len(reading.flows):
+        yield "Time", _span(reading.flows)
+    yield from _caveats(summary)
+    if result.drift.is_far_outside:
+        yield "Caution", result.drift.caution(unit)
+    if reading.problems:
+        yield "Warning", f"{counted(len(reading.problems), 'input')} could not be read in full"
 
-    first_us, last_us = int(reading.flows["start_us"][0]), int(ends_us(reading.flows).max())
+    counts = ", ".join(f"{count:,} {name}" for name, count in summary["severities"].items())
+    found = f"{summary['incidents']:,} ({counts}) in {counted(summary['flagged_flows'], unit)}"
+    yield "Incidents", found if summary["incidents"] else "none"
+
+
+def _span(flows: Flows) -> str:
+    first_us, last_us = int(flows["start_us"][0]), int(ends_us(flows).max())
     first, last = moment(first_us), moment(last_us)
     until = f"{last:%H:%M:%S}" if first.date() == last.date() else f"{last:%Y-%m-%d %H:%M:%S}"
     length = length_of_time((last_us - first_us) / SECOND_US)
-    yield "Time", f"{first:%Y-%m-%d %H:%M:%S} to {until} UTC ({length})"
+    return f"{first:%Y-%m-%d %H:%M:%S} to {until} UTC ({length})"
 
+
+def _caveats(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if summary["skipped"]:
         yield "Skipped", "; ".join(f"{why}: {count:,}" for why, count in summary["skipped"].items())
     if summary["tunnel_flows"]:
         yield "Unopened", f"{counted(summary['tunnel_flows'], 'tunnel flow')}, not looked inside"
     if 2 * summary["flows_with_unknown_reply"] > summary["flows"]:
         yield "Limited", "most flows show no state or reply, so expect more misses and false alarms"
-    if reading.problems:
-        yield "Warning", f"{counted(len(reading.problems), 'input')} could not be read in full"
-
-    counts = ", ".join(f"{count:,} {name}" for name, count in summary["severities"].items())
-    found = f"{summary['incidents']:,} ({counts}) in {counted(summary['flagged_flows'], 'flow')}"
-    yield "Incidents", found if result.incidents else "none"
+    if summary["assumed_features"]:
+        yield "Assumed", f"normal values for the unknown {', '.join(summary['assumed_features'])}"

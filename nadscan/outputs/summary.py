@@ -17,21 +17,26 @@ from nadscan.words import iso_time
 
 def summarise(result: ScanResult) -> dict[str, Any]:
     reading, flows = result.reading, result.reading.flows
-    severities = Counter(incident.severity for incident in result.incidents)
+    severities, drift = Counter(result.severities), result.drift
+    flagged = [incident.activity.count("flows") for incident in result.incidents]
+    flagged += [len(incident.rows) for incident in result.row_incidents]
     return {
         "version": __version__,
         "model": result.model_name,
         "start": iso_time(flows["start_us"][0]) if len(flows) else None,
         "end": iso_time(ends_us(flows).max()) if len(flows) else None,
         "packets": reading.packets,
-        "flows": len(flows),
+        "flows": reading.size,
         "tunnel_flows": int(np.sum(is_tunnel(flows))),
         "flows_with_unknown_reply": _count_without_replies(flows),
-        "flagged_flows": sum(incident.activity.count("flows") for incident in result.incidents),
-        "incidents": len(result.incidents),
+        "flagged_flows": sum(flagged),
+        "incidents": severities.total(),
         "severities": {severity.value: severities[severity] for severity in reversed(Severity)},
         "suppressed": 0,  # Nothing can suppress an incident yet; the key is part of the format.
         "skipped": dict(reading.skipped.most_common()),
+        "unfamiliar_share": drift.unfamiliar_share,
+        "far_outside_training": drift.is_far_outside,
+        "assumed_features": drift.assumed_features,
         "inputs": [
             {"name": report.name, "kind": report.kind, "problems": report.problems}
             for report in reading.reports

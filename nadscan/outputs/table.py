@@ -4,6 +4,7 @@ import io
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.text import Text
@@ -24,6 +25,7 @@ _STYLES = {
     Severity.LOW: "cyan",
 }
 _GAP, _INDENT, _LABEL_WIDTH = "  ", "    ", 11
+_LONGEST_SERVICE = 30
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ def render_table(result: ScanResult, options: TableOptions) -> str:
     ]
     if result.incidents:
         lines += [Text(), *_incident_lines(result, options)]
+    if result.row_incidents:
+        lines += [Text(), *_row_incident_lines(result, options)]
     page = io.StringIO()
     Console(file=page, force_terminal=options.colour, soft_wrap=True).print(Text("\n").join(lines))
     return page.getvalue()
@@ -61,32 +65,68 @@ def _wrapped(text: str, width: int, indent: str = "") -> list[str]:
     )
 
 
+class _Entry(NamedTuple):
+    cells: dict[str, str]
+    details: list[str]
+    footnotes: list[str]
+
+
 def _incident_lines(result: ScanResult, options: TableOptions) -> Iterator[Text]:
-    shown = result.incidents[: options.top or None]
     first, last = (moment(time_us) for time_us in result.reading.flows["start_us"][[0, -1]])
     clock = "%H:%M:%S" if first.date() == last.date() else "%b %d %H:%M"
-    rows = [_cells(incident, clock) for incident in shown]
-    widths = {name: max(len(name), *(len(row[name]) for row in rows)) for name in rows[0]}
+    entries = [
+        _Entry(_cells(one, clock), [one.evidence], [*_flow_lines(one)] * options.show_flows)
+        for one in result.incidents[: options.top or None]
+    ]
     # Addresses that would not fit in columns get lines of their own, rather than being cut.
-    stacked = sum(widths.values()) + len(_GAP) * (len(widths) - 1) > options.width
-    if stacked:
-        del widths["Source"], widths["Target"]
+    widths = _widths(entries)
+    if sum(widths.values()) + len(_GAP) * (len(widths) - 1) > options.width:
+        for cells, details, _ in entries:
+            details.insert(0, f"{cells.pop('Source')} -> {cells.pop('Target')}")
+    return _listing(entries, len(result.incidents), options.width)
 
-    def aligned(row: dict[str, str]) -> str:
-        cells = (row[n].rjust(w) if n == "Flows" else row[n].ljust(w) for n, w in widths.items())
-        return _GAP.join(cells)
 
-    yield Text(aligned({name: name for name in widths}), "bold")
-    for incident, row in zip(shown, rows, strict=True):
-        line = Text(aligned(row))
-        line.stylize(_STYLES[incident.severity], 0, len(row["Severity"]))
+def _row_incident_lines(result: ScanResult, options: TableOptions) -> Iterator[Text]:
+    names_files = len(result.reading.reports) > 1
+    entries = [
+        _Entry(
+            {
+                "Severity": one.severity.value,
+                "Class": printable(one.class_name),
+                "Service": printable(one.service or "unknown")[:_LONGEST_SERVICE],
+                "Rows": f"{len(one.rows):,}",
+            },
+            [f"{one.file}: {one.evidence}" if names_files else one.evidence],
+            [],
+        )
+        for one in result.row_incidents[: options.top or None]
+    ]
+    return _listing(entries, len(result.row_incidents), options.width)
+
+
+def _widths(entries: list[_Entry]) -> dict[str, int]:
+    return {
+        name: max(len(name), *(len(entry.cells[name]) for entry in entries))
+        for name in entries[0].cells
+    }
+
+
+def _listing(entries: list[_Entry], total: int, width: int) -> Iterator[Text]:
+    *words, (count, count_width) = _widths(entries).items()
+
+    def aligned(cells: dict[str, str]) -> str:
+        left = (cells[name].ljust(size) for name, size in words)
+        return _GAP.join([*left, cells[count].rjust(count_width)])
+
+    yield Text(aligned({name: name for name in entries[0].cells}), "bold")
+    for cells, details, footnotes in entries:
+        line = Text(aligned(cells))
+        line.stylize(_STYLES[Severity(cells["Severity"])], 0, len(cells["Severity"]))
         yield line
-        details = [f"{row['Source']} -> {row['Target']}"] if stacked else []
-        for detail in [*details, incident.evidence]:
-            yield from map(Text, _wrapped(detail, options.width, _INDENT))
-        for detail in _flow_lines(incident) if options.show_flows else ():
-            yield from (Text(part, "dim") for part in _wrapped(detail, options.width, _INDENT))
-    if hidden := len(result.incidents) - len(shown):
+        for texts, style in ((details, ""), (footnotes, "dim")):
+            for text in texts:
+                yield from (Text(part, style) for part in _wrapped(text, width, _INDENT))
+    if hidden := total - len(entries):
         yield Text(f"\n{counted(hidden, 'more incident')}; --top 0 lists them all.")
 
 

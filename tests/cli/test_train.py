@@ -1,7 +1,13 @@
+import os
+import shlex
+import shutil
+
 import pytest
 
+from nadscan.errors import InputError
 from nadscan.model.bundled import find_model
 from tests.helpers import EXAMPLE_CSV, EXAMPLE_INCIDENTS, nadscan, nadscan_process, outline, saved
+from tests.kdd_rows import kdd_rows, kdd_text
 
 TRAIN = ("train", "--dataset", "traffic")
 
@@ -15,7 +21,8 @@ def quiet_log(tmp_path):
 def test_training_gives_a_working_model_and_the_same_one_again(quiet_log, tmp_path):
     command = (*TRAIN, "--data", quiet_log, "--scenes", 20)
     first = nadscan_process(*command, cwd=tmp_path, text=True)
-    assert (first.returncode, first.stderr) == (0, "")
+    assert first.returncode == 0
+    assert first.stderr == "nadscan: reading and simulating...\nnadscan: fitting greedy...\n"
     assert "240 harmless flows from 1 file" in first.stdout
     assert first.stdout.endswith("nadscan scan --model traffic-greedy.nadscan INPUT\n")
 
@@ -43,13 +50,60 @@ def test_a_bundled_model_is_never_overwritten(quiet_log):
 
 def test_a_failed_training_leaves_nothing_behind(tmp_path):
     result = nadscan_process(*TRAIN, "--data", "missing", cwd=tmp_path, text=True)
-    assert (result.returncode, result.stderr) == (
-        3,
-        "nadscan: missing: No such file or directory\n",
-    )
+    assert result.returncode == 3
+    assert result.stderr.endswith("nadscan: missing: No such file or directory\n")
     assert list(tmp_path.iterdir()) == []
 
 
+def test_nslkdd_needs_no_other_argument_and_names_commands_that_work(
+    kdd_folder, kdd_model, tmp_path
+):
+    shutil.copytree(kdd_folder, tmp_path / "data/nslkdd")
+    options = {"cwd": tmp_path, "env": os.environ | {"NADSCAN_DATA_DIR": "data"}, "text": True}
+    result = nadscan_process("train", "--dataset", "nslkdd", **options)
+    assert "Validation, with a random tenth of the rows held out\n  Accuracy 0.9" in result.stdout
+    assert (tmp_path / "nslkdd-hybrid.nadscan").read_bytes() == kdd_model("hybrid").read_bytes()
+    for line in result.stdout.replace("INPUT", str(EXAMPLE_CSV)).splitlines()[-2:]:
+        followed = nadscan_process(*shlex.split(line)[1:], **options)
+        assert followed.stdout.startswith("Model      nslkdd-hybrid.nadscan")
+
+
+def test_tuning_is_on_the_card(kdd_folder, tmp_path):
+    options = ("--data", kdd_folder, "--output", tmp_path / "model", "--algorithm", "svm", "--tune")
+    assert "Tuned: C " in nadscan("train", "--dataset", "nslkdd", *options).stdout
+
+
+def test_the_first_papers_algorithms_can_learn_from_traffic(quiet_log, tmp_path):
+    options = ("--data", quiet_log, "--scenes", 20, "--output", tmp_path / "model")
+    assert "Simulated  every attack" in nadscan(*TRAIN, *options, "--algorithm", "lightgbm").stdout
+    found = outline(nadscan("scan", EXAMPLE_CSV, "--model", options[-1], "--format", "json").stdout)
+    assert ("attack", "198.51.100.66") in {row[:2] for row in found}
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        (kdd_rows(500, label="normal"), "there are 450 and 0"),
+        ([row[:41] for row in kdd_rows(500)], "500 of 500 rows have no label"),
+        ([row[:41] + row[42:] for row in kdd_rows(500)], 'labels must be "normal" or the name'),
+        ([*kdd_rows(500), ["0", "tcp"]], "1 row skipped: wrong number of columns"),
+    ],
+)
+def test_rows_that_cannot_be_learnt_from_are_refused(tmp_path, rows, cause):
+    options = ("--data", saved(tmp_path, kdd_text(rows)), "--output", tmp_path / "model")
+    with pytest.raises(InputError, match=cause):
+        nadscan("train", "--dataset", "nslkdd", *options)
+
+
+def test_an_option_that_would_do_nothing_is_refused():
+    result = nadscan("train", "--dataset", "nslkdd", "--algorithm", "svm", "--false-alarms", 0.1)
+    assert result.exit_code == 2
+    assert "--false-alarms does not apply to svm" in result.stderr
+
+
 def test_models_lists_and_describes():
-    assert nadscan("models").stdout == "traffic  finds port-scan, host-sweep, flood\n"
+    assert nadscan("models").stdout == (
+        "nslkdd   finds dos, probe, r2l, u2r, anomaly\n"
+        "traffic  finds port-scan, host-sweep, flood\n"
+    )
     assert "Simulated  every attack" in nadscan("models", "traffic").stdout

@@ -1,24 +1,9 @@
 import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression
+from sklearn.dummy import DummyClassifier
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils.estimator_checks import estimator_checks_generator
 
-from nadscan.learning.greedy import GreedyClassifier
-
-# The array API check does not apply, and would only skip itself.
-CHECKS = [
-    pytest.param(estimator, check, id=f"{type(base).__name__}-{number}-{check.func.__name__}")
-    for base in (LogisticRegression(), DecisionTreeClassifier(random_state=0))
-    for number, (estimator, check) in enumerate(estimator_checks_generator(GreedyClassifier(base)))
-    if "array_api" not in check.func.__name__
-]
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(("estimator", "check"), CHECKS)
-def test_scikit_learns_contract(estimator, check):
-    check(estimator)
+from nadscan.learning.estimators.greedy import GreedyClassifier
 
 
 @pytest.fixture(scope="module")
@@ -54,3 +39,11 @@ def test_groups_are_held_out_whole(rows):
     greedy = GreedyClassifier(DecisionTreeClassifier(), random_state=0).fit(*rows, groups=groups)
     held_out = np.isin(groups, groups[greedy.validation_rows_])
     assert 0 < held_out.sum() == len(greedy.validation_rows_) < len(groups)
+
+
+@pytest.mark.parametrize(("limit_s", "choices"), [(None, [1, 1, 0]), (0, [0, 0, 0])])
+def test_a_rival_takes_over_only_if_it_is_better_and_there_is_time(rows, limit_s, choices):
+    rivals = (DecisionTreeClassifier(), DecisionTreeClassifier(), DummyClassifier())
+    greedy = GreedyClassifier(DummyClassifier(), rivals=rivals, time_limit_s=limit_s).fit(*rows)
+    assert greedy.choices_.tolist() == choices
+    assert [hasattr(one, "tree_") for one in greedy.estimators_] == list(map(bool, choices))

@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 
 from nadscan.errors import InputError
-from nadscan.features import behaviour
 from nadscan.flow import blank_flows
+from nadscan.learning.datasets.traffic import read_recordings, training_rows
 from nadscan.learning.simulate.chance import Chance
 from nadscan.learning.simulate.episode import HARMLESS, NOT_LEARNT
 from nadscan.learning.simulate.hosts import Hosts
 from nadscan.learning.simulate.scene import ATTACKS, LOOKALIKES
-from nadscan.learning.traffic import read_recordings, training_rows
 from tests.helpers import NOON, saved
 
 
@@ -19,9 +18,9 @@ def labelled_log(labels):
 
 def test_only_benign_rows_are_learnt_but_all_count_in_the_windows(tmp_path):
     log = saved(tmp_path, labelled_log(["Malicious", "Background", "", "Benign"]))
-    rows = training_rows(read_recordings([str(log)], None), 0, 0, lambda done: None)
+    rows = training_rows(read_recordings([str(log)], None), 0, 0, "behaviour")
     assert rows.targets.tolist() == [HARMLESS]
-    assert rows.features[0, behaviour.NAMES.index("ports_60s_distinct")] == 4
+    assert rows.features.columns["ports_60s_distinct"].tolist() == [4]
 
 
 def test_an_unlabelled_file_is_all_harmless(tmp_path):

@@ -12,6 +12,7 @@ from nadscan.features import behaviour
 from nadscan.model import file as model_file
 from nadscan.model.bundled import find_model
 from nadscan.model.file import read_model, write_model
+from nadscan.table import Table
 from tests.helpers import saved
 
 BUNDLED = find_model("traffic")
@@ -85,4 +86,4 @@ def test_saving_a_loaded_model_loses_nothing(model):
 
 def test_missing_features_are_named(model):
     with pytest.raises(ModelError, match=r"not available: is_tcp$"):
-        model.fit_for(behaviour.NAMES[1:])
+        model.fit_for(Table(dict.fromkeys(behaviour.NAMES[1:], np.zeros(1))))

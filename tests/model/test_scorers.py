@@ -1,17 +1,15 @@
-"""Each scorer, and a whole saved model, against the libraries' own predictions."""
+"""The tree scorers against the libraries' own predictions, with unknown values."""
 
 import numpy as np
 import pytest
 from sklearn.base import clone
 
-from nadscan.learning.export import export_greedy, export_scorer
-from nadscan.learning.greedy import GreedyClassifier
-from nadscan.learning.stack import tree_stack
-from nadscan.model.file import read_model, write_model
-from nadscan.model.model import Fit, Model
+from nadscan.learning.estimators.greedy import GreedyClassifier
+from nadscan.learning.estimators.stack import light_tree_stack
+from nadscan.learning.export import export_classifier, export_scorer
 
 NAMES = tuple("abcdef")
-ESTIMATORS = dict(tree_stack(0).estimators, stack=tree_stack(0))
+ESTIMATORS = dict(light_tree_stack(0).estimators, stack=light_tree_stack(0))
 
 
 @pytest.fixture(scope="module")
@@ -35,20 +33,14 @@ def test_probabilities_equal_the_librarys(rows, name):
     estimator = clone(ESTIMATORS[name]).fit(features, (labels == 2).astype(int))
     scorer = export_scorer(estimator)
     scorer.check(len(NAMES))
-    found = scorer.probabilities(np.ascontiguousarray(new.T), np.arange(len(new)))
+    found = scorer.scores(np.ascontiguousarray(new.T), np.arange(len(new)))
     np.testing.assert_allclose(found, estimator.predict_proba(new)[:, 1], atol=2e-6)
 
 
-def test_a_saved_greedy_model_predicts_as_the_estimator_does(rows, tmp_path):
+def test_the_greedy_vote_follows_each_threshold_with_unknown_values(rows):
     features, labels, new = rows
-    greedy = GreedyClassifier(tree_stack(0), threshold=(0.3, 0.8, 0.9), random_state=0)
+    greedy = GreedyClassifier(light_tree_stack(0), threshold=(0.3, 0.8, 0.9))
     expected = greedy.fit(features, labels).predict(new)
-    fit = Fit(NAMES, export_greedy(greedy))
-    with (tmp_path / "model").open("wb") as file:
-        write_model(Model("test", "greedy", "test", ("normal", "x", "y"), (fit,), {}), file)
-
-    model = read_model(tmp_path / "model")
     assert set(expected) == {0, 1, 2}
-    np.testing.assert_array_equal(model.classify(new, NAMES)[0], expected)
-    # Features are found by name, wherever the schema has them.
-    np.testing.assert_array_equal(model.classify(new[:, ::-1], NAMES[::-1])[0], expected)
+    found = export_classifier(greedy).classify(np.ascontiguousarray(new.T))[0]
+    np.testing.assert_array_equal(found, expected)

@@ -6,6 +6,7 @@ from datetime import datetime
 import pytest
 
 from tests.helpers import EXAMPLE_CSV, events, nadscan
+from tests.kdd_rows import kdd_rows, kdd_text
 
 IS_OF_TYPE = {
     "keyword": lambda value: isinstance(value, str),
@@ -30,11 +31,13 @@ def example_events():
 
 
 def test_every_field_is_in_the_schema_with_its_type(data, example_events):
+    of_rows = events(nadscan("scan", "-", "--format", "json", input=kdd_text(kdd_rows(20))).stdout)
+    assert of_rows
     with (data / "ecs/fields.csv").open() as file:
         types = {row["Field"]: row["Type"] for row in csv.DictReader(file)}
     allowed = json.loads((data / "ecs/allowed_values.json").read_text())
     assert "event.category" in allowed
-    for name, value in (pair for event in example_events for pair in flattened(event)):
+    for name, value in (pair for event in example_events + of_rows for pair in flattened(event)):
         if not name.startswith("nadscan."):
             assert IS_OF_TYPE[types[name]](value), name
             assert value in allowed.get(name, [value]), name

@@ -35,6 +35,8 @@ _IPV4_BYTES, _IPV4_LENGTH_AT, _IPV4_FRAGMENT_AT, _IPV4_PROTOCOL_AT = 20, 2, 6, 9
 _IPV4_SRC_AT, _IPV4_DST_AT = 12, 16
 _IPV6_BYTES, _IPV6_LENGTH_AT, _IPV6_NEXT_AT, _IPV6_SRC_AT, _IPV6_DST_AT = 40, 4, 6, 8, 24
 _IPV6_OPTION_HEADERS, _IPV6_FRAGMENT, _IPV6_AUTHENTICATION = (0, 43, 60), 44, 51
+# Every fragment but the last is a whole number of these units long (RFC 791, 3.2; RFC 8200, 4.5).
+_FRAGMENT_UNIT_BYTES, _IPV4_MORE_FRAGMENTS, _IPV6_MORE_FRAGMENTS = 8, 0x2000, 1
 _TCP_BYTES, _TCP_SEQUENCE_AT, _TCP_OFFSET_AT, _TCP_FLAGS_AT = 20, 4, 12, 13
 _UDP_BYTES, _UDP_LENGTH_AT, _ICMP_BYTES, _PORTS_BYTES = 8, 4, 8, 4
 
@@ -89,6 +91,8 @@ def _ipv4(ip: Array, wire_bytes: int, packet: Record) -> tuple[int, int, int]:
         return BAD_HEADERS, 0, 0
     if be16(ip, _IPV4_FRAGMENT_AT) & 0x1FFF:
         return LATER_FRAGMENT, 0, 0
+    if be16(ip, _IPV4_FRAGMENT_AT) & _IPV4_MORE_FRAGMENTS:
+        packet.is_wrong_fragment = (total_bytes - header_bytes) % _FRAGMENT_UNIT_BYTES != 0
     packet.protocol = u8(ip, _IPV4_PROTOCOL_AT)
     packet.src_high = packet.dst_high = 0
     packet.src_low = IPV4_PREFIX | be32(ip, _IPV4_SRC_AT)
@@ -110,6 +114,8 @@ def _ipv6(ip: Array, wire_bytes: int, packet: Record) -> tuple[int, int, int]:
             if be16(ip, at + 2) & 0xFFF8:
                 return LATER_FRAGMENT, 0, 0
             size = 8
+            if u8(ip, at + 3) & _IPV6_MORE_FRAGMENTS:
+                packet.is_wrong_fragment = length % _FRAGMENT_UNIT_BYTES != 0
         elif following == _IPV6_AUTHENTICATION:
             size = (u8(ip, at + 1) + 2) * 4  # RFC 4302, 2.2
         else:
@@ -156,6 +162,7 @@ def _decode_frame(frame: Array, link_type: int, wire_bytes: int, packet: Record)
     if outcome != DECODED:
         return outcome
     ip = frame[ip_at:]
+    packet.is_wrong_fragment = False
     if len(ip) >= _IPV4_BYTES and u8(ip, 0) >> 4 == 4:
         outcome, header_bytes, total_bytes = _ipv4(ip, wire_bytes - ip_at, packet)
     elif len(ip) >= _IPV6_BYTES and u8(ip, 0) >> 4 == 6:

@@ -27,12 +27,13 @@ PACKET = np.dtype(
         ("dst_port", "i4"),
         ("protocol", "u1"),
         ("tcp_flags", "u1"),
+        ("is_wrong_fragment", "?"),
     ],
     align=True,
 )
 
 # TCP header flags (RFC 9293, 3.1).
-FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10
+FIN, SYN, RST, ACK, URG = 0x01, 0x02, 0x04, 0x10, 0x20
 
 # What one side of a connection has sent so far.
 SENT_SYN, SENT_SYN_ACK, SENT_FIN, SENT_RST, SENT_OTHER = 1, 2, 4, 8, 16
@@ -50,6 +51,8 @@ ENTRY = np.dtype(
         ("src_port", "i4"),
         ("dst_port", "i4"),
         ("protocol", "u1"),
+        ("urgent_packets", "i1"),
+        ("wrong_fragments", "i1"),
         ("replaced", "?"),  # A newer flow has taken over these addresses and ports.
     ],
     align=True,

@@ -4,7 +4,17 @@ import secrets
 
 import numpy as np
 
-from nadscan.flow import KEY_COLUMNS, NO_TIME, SECOND_US, TCP, Array, Flows, blank_flows, join_flows
+from nadscan.flow import (
+    KEY_COLUMNS,
+    NO_TIME,
+    ODD_PACKET_COLUMNS,
+    SECOND_US,
+    TCP,
+    Array,
+    Flows,
+    blank_flows,
+    join_flows,
+)
 from nadscan.inputs.capture.records import ENTRY, SENT_RST, SENT_SYN, SENT_SYN_ACK, SIDE
 from nadscan.inputs.capture.track import FREE, fill_index, track
 from nadscan.inputs.direction import looks_reversed, turn
@@ -65,7 +75,7 @@ class FlowTable:
 
 def _as_flows(entries: Array, sides: Array) -> Flows:
     flows = blank_flows(len(entries))
-    for column in KEY_COLUMNS:
+    for column in (*KEY_COLUMNS, *ODD_PACKET_COLUMNS):
         flows[column] = entries[column]
     flows["start_us"] = entries["first_us"]
     duration_s = (entries["last_us"] - entries["first_us"]) / SECOND_US

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nadscan.compiled import inlined, kernel, scramble
-from nadscan.flow import NO_TIME, SECOND_US, TCP, Array
+from nadscan.flow import MOST_ODD_PACKETS, NO_TIME, SECOND_US, TCP, Array
 from nadscan.inputs.capture.records import (
     ACK,
     FIN,
@@ -20,6 +20,7 @@ from nadscan.inputs.capture.records import (
     SENT_SYN,
     SENT_SYN_ACK,
     SYN,
+    URG,
 )
 
 FREE = -1
@@ -108,6 +109,14 @@ def _open(packet: Record, entry: Record) -> None:
 
 
 @inlined
+def _count_oddities(packet: Record, entry: Record) -> None:
+    if packet.tcp_flags & URG and entry.urgent_packets < MOST_ODD_PACKETS:
+        entry.urgent_packets += 1
+    if packet.is_wrong_fragment and entry.wrong_fragments < MOST_ODD_PACKETS:
+        entry.wrong_fragments += 1
+
+
+@inlined
 def _count_tcp_payload(packet: Record, sender: Record) -> None:
     """Count by sequence numbers: retransmissions add nothing, and packets we missed do."""
     size = packet.payload_bytes
@@ -165,6 +174,7 @@ def track(
             entry.first_us = min(entry.first_us, packet.time_us)
             entry.last_us = max(entry.last_us, packet.time_us)
         sender.packets += 1
+        _count_oddities(packet, entry)
         if packet.protocol == TCP:
             _count_tcp_payload(packet, sender)
             _follow_tcp(packet, entry, sender, sides[number, 1 - side])

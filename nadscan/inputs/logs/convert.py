@@ -54,10 +54,10 @@ def convert(dialect: Dialect, rows: Rows, report: InputReport) -> Batch:
     start = read_times(rows, "start")
     flows["duration_s"] = _durations(rows, start)
     dialect.finish(flows, rows)
+    features = dialect.features(rows) if dialect.features else None
 
     usable = _account(rows, has_source, has_target, report)
-    starts = Times(start.day_first[usable], start.month_first[usable])
-    return Batch(flows.compress(usable), starts, dialect.any_epoch)
+    return Batch(flows, start, dialect.any_epoch, features).only(usable)
 
 
 def _fill_protocol_and_ports(flows: Flows, rows: Rows) -> None:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.flow import NO_TIME, SECOND_US, Array, Flows
+from nadscan.flow import NO_TIME, SECOND_US, Array, Flows, Mask
 from nadscan.inputs.options import DateOrder
 from nadscan.inputs.report import InputReport
+from nadscan.table import Table
 
 _SPREADSHEET_DAYS = (36526, 55153)  # The years 2000 to 2050, as a spreadsheet numbers days.
 
@@ -29,13 +30,19 @@ class Batch:
     flows: Flows
     starts: Times
     any_epoch: bool  # The dialect's numbers are seconds, whatever their size.
+    features: Table | None  # The log's own, with a row for each flow.
+
+    def only(self, which: Mask) -> "Batch":
+        starts = Times(self.starts.day_first[which], self.starts.month_first[which])
+        features = None if self.features is None else self.features[which]
+        return Batch(self.flows.compress(which), starts, self.any_epoch, features)
 
 
 Log = tuple[InputReport, list[Batch]]
 
 
-def settle_times(logs: Sequence[Log], given: DateOrder | None) -> Iterator[Flows]:
-    """Flows with their start times. A log that shows no date order takes its fellows'."""
+def settle_times(logs: Sequence[Log], given: DateOrder | None) -> Iterator[Batch]:
+    """With the start times filled in. A log that shows no date order takes its fellows'."""
     shown = [_order_shown_by(batches) for _, batches in logs]
     agreed = set(shown) - {None}
     common = agreed.pop() if len(agreed) == 1 else None
@@ -76,11 +83,11 @@ def _doubt(batches: list[Batch], order: DateOrder | None) -> str | None:
     return None
 
 
-def _timed(batch: Batch, order: DateOrder | None, report: InputReport) -> Flows:
+def _timed(batch: Batch, order: DateOrder | None, report: InputReport) -> Batch:
     starts = batch.starts
     chosen = starts.month_first if order is DateOrder.MONTH_FIRST else starts.day_first
     batch.flows["start_us"] = chosen
     fits = (chosen != NO_TIME) | ~starts.known
     report.lose(f"date is not {order}", int(np.sum(~fits)))
     report.use(chosen[fits])
-    return batch.flows.compress(fits)
+    return batch.only(fits)

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from nadscan.flow import Flows
 from nadscan.inputs.logs.rows import Rows
+from nadscan.table import Table
 
 REQUIRED_ROLES = {
     "src_ip": "source address",
@@ -35,6 +36,8 @@ class Dialect:
     finish: Callable[[Flows, Rows], None]
     # Times are always seconds, so no small one is taken for a spreadsheet's day number.
     any_epoch: bool = False
+    # For a log whose rows come with features of their own, and so must stay one flow each.
+    features: Callable[[Rows], Table] | None = None
 
     def roles(self, header: Iterable[str]) -> dict[str, str]:
         """The header's own name for each role that it has."""

@@ -9,8 +9,8 @@ from nadscan.inputs.logs.dialect import Dialect
 from nadscan.inputs.logs.dialects import dialect_of, not_a_flow_log
 
 SEPARATORS = "\t,;| "
+HEADER_WITHIN_LINES = 100
 
-_HEADER_WITHIN_LINES = 100
 _LONGEST_HEADER_CHARACTERS = 20_000
 _ZEEK_FIELDS = re.compile(r"^#fields\W+", re.IGNORECASE)
 _OTHER_ZEEK_PATH = re.compile(r"#path\t(?!conn)")
@@ -60,7 +60,7 @@ def as_header(line: str) -> Layout | None:
 
 def find_header(text: str) -> tuple[Layout | None, str]:
     """The first header's layout and the text under it. No layout means another of Zeek's logs."""
-    *lines, rest = (text + "\n").split("\n", _HEADER_WITHIN_LINES)
+    *lines, rest = (text + "\n").split("\n", HEADER_WITHIN_LINES)
     for number, line in enumerate(lines):
         below = number + 1
         try:

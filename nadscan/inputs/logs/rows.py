@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from nadscan.addresses import halves, pack_address
 from nadscan.flow import NO_PORT, Array, Mask
+from nadscan.table import Category
 
 _UNSET = pa.array(
     ["", "-", "(empty)", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None"]
@@ -29,7 +30,7 @@ class Rows:
     def __init__(self, columns: Mapping[str, pa.Array], names: Mapping[str, str]) -> None:
         self.columns = {role: _tidied(column) for role, column in columns.items()}
         self.names = names  # The log's own name for each role.
-        self.count = len(columns["src_ip"])
+        self.count = len(next(iter(columns.values())))
         # Values that are there but of no use: the role, the rows, and the reason to give.
         self.unreadable: list[tuple[str, Mask, str]] = []
 
@@ -53,6 +54,11 @@ class Rows:
         encoded = self.text(role).fill_null("").dictionary_encode()
         answers = np.array([function(value) for value in encoded.dictionary.to_pylist()])
         return answers.take(np.asarray(encoded.indices), axis=0)
+
+    def words(self, role: str, spell: Callable[[str], str]) -> Category:
+        encoded = self.text(role).fill_null("").dictionary_encode()
+        words = [spell(word) for word in encoded.dictionary.to_pylist()]
+        return Category.of(words, np.asarray(encoded.indices))
 
     def decimals(self, role: str) -> Array:
         """Numbers that are not negative, with NaN where unset."""

@@ -4,9 +4,11 @@ from collections.abc import Collection
 
 from nadscan.errors import InputError, OtherZeekLogError
 from nadscan.inputs.logs.dialect import REQUIRED_ROLES, Dialect, plain_name
-from nadscan.inputs.logs.dialects import argus, cicflowmeter, generic, netflow, zeek
+from nadscan.inputs.logs.dialects import argus, cicflowmeter, generic, nctu, netflow, zeek
 
-DIALECTS = (zeek.DIALECT, argus.DIALECT, cicflowmeter.DIALECT, netflow.DIALECT, generic.DIALECT)
+DIALECTS: tuple[Dialect, ...] = tuple(
+    one.DIALECT for one in (zeek, argus, cicflowmeter, netflow, nctu, generic)
+)
 
 # Their columns pass for a flow log's, but their rows are not flows.
 _LOOKALIKES = {

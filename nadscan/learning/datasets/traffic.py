@@ -1,6 +1,6 @@
 """The `traffic` data set: real harmless flows, with simulated episodes mixed in."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,19 +9,25 @@ import numpy as np
 
 from nadscan.errors import InputError
 from nadscan.features import behaviour
-from nadscan.flow import Array, Flows
+from nadscan.features.schemas import SCHEMAS
+from nadscan.flow import Array
 from nadscan.inputs.options import DateOrder
 from nadscan.inputs.reading import read_sources
 from nadscan.inputs.sources import find_sources
+from nadscan.learning.datasets.examples import Examples, Request
+from nadscan.learning.datasets.folder import data_folder
+from nadscan.learning.names import Dataset
 from nadscan.learning.simulate.chance import Chance
-from nadscan.learning.simulate.episode import HARMLESS, NOT_LEARNT
+from nadscan.learning.simulate.episode import CLASSES, HARMLESS, NOT_LEARNT
 from nadscan.learning.simulate.scene import REAL, Scene, mixed_scene, real_scene
-from nadscan.timeline import slices
+from nadscan.table import Category, Table, join_tables
 
 _ROWS_PER_EPISODE = 40
 _REAL_ROWS_PER_SCENE = 100
 _REAL_ROWS = 100_000  # From all recordings together, as they are.
 _BACKGROUND_FLOWS = 20_000  # The longest stretch of a recording that goes into one scene.
+_FEWEST_RECORDINGS_TO_HOLD_OUT = 8
+_LEARNT_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -39,11 +45,48 @@ class Recording:
 
 @dataclass(frozen=True)
 class Rows:
-    features: Array
+    features: Table
     targets: Array
     recordings: Array  # Which recording each row's scene was built on.
     scenes: Array  # And which scene it is from.
     is_real: Array
+
+    def groups(self) -> tuple[str, Array]:
+        """What may only be held out whole, in words and by number."""
+        if len(np.unique(self.recordings)) >= _FEWEST_RECORDINGS_TO_HOLD_OUT:
+            return "whole recordings", self.recordings
+        return "whole scenes", self.scenes
+
+
+def load(request: Request) -> Examples:
+    recordings, rows = simulate(request)
+    held_out, groups = rows.groups()
+    ranks = np.random.default_rng(request.seed).permutation(groups.max() + 1)[groups]
+    order = np.argsort(ranks, kind="stable")
+    # The groups after the one that the share falls in, unless that is the last.
+    middle = min(ranks[order[int(_LEARNT_SHARE * len(order))]] + 1, ranks.max())
+    return Examples(
+        dataset=Dataset.TRAFFIC,
+        schema=request.schema or "behaviour",
+        table=rows.features,
+        column_sets=(behaviour.NAMES,),
+        classes=CLASSES,
+        targets=rows.targets,
+        labels=Category.of(CLASSES, rows.targets),
+        sources=[recording.description() for recording in recordings],
+        first_held_out=int(np.sum(ranks < middle)),
+        held_out=held_out,
+        card={"simulated_scenes": request.scenes},
+    )[order]
+
+
+def simulate(request: Request) -> tuple[list[Recording], Rows]:
+    usual = data_folder() / Dataset.TRAFFIC / "train"
+    if not request.paths and not usual.is_dir():
+        raise InputError(f"name harmless traffic with --data, or put it in {usual}")
+    recordings = read_recordings(request.paths or [str(usual)], request.date_order)
+    schema = request.schema or "behaviour"
+    return recordings, training_rows(recordings, request.scenes, request.seed, schema)
 
 
 def read_recordings(paths: Sequence[str], date_order: DateOrder | None) -> list[Recording]:
@@ -60,13 +103,11 @@ def read_recordings(paths: Sequence[str], date_order: DateOrder | None) -> list[
     return sorted(recordings, key=lambda recording: recording.name)
 
 
-def training_rows(
-    recordings: Sequence[Recording], scenes: int, seed: int, on_done: Callable[[int], None]
-) -> Rows:
+def training_rows(recordings: Sequence[Recording], scenes: int, seed: int, schema: str) -> Rows:
     sizes = np.array([len(recording.scene.flows) for recording in recordings])
     quotas = np.ceil(_REAL_ROWS * sizes / sizes.sum()).astype(int)
     parts = [
-        (number, *_sampled(recording.scene, quotas[number], Chance(seed)))
+        (number, *_sampled(recording.scene, quotas[number], Chance(seed), schema))
         for number, recording in enumerate(recordings)
     ]
     for scene_number in range(scenes):
@@ -74,13 +115,12 @@ def training_rows(
         # Large recordings come up more often, but not so much that they drown the variety.
         number = chance.one_of(dict(enumerate(np.sqrt(sizes))))
         scene = mixed_scene(_stretch(recordings[number].scene, chance), chance)
-        parts.append((number, *_sampled(scene, _REAL_ROWS_PER_SCENE, chance)))
-        on_done(1)
+        parts.append((number, *_sampled(scene, _REAL_ROWS_PER_SCENE, chance, schema)))
     # With a recording's rows side by side, unshuffled folds mostly leave whole recordings out.
     numbers, features, targets, is_real = zip(*sorted(parts, key=lambda p: p[0]), strict=True)
     counts = [len(part) for part in targets]
     return Rows(
-        features=np.concatenate(features),
+        features=join_tables(features),
         targets=np.concatenate(targets),
         recordings=np.repeat(numbers, counts),
         scenes=np.repeat(np.arange(len(parts)), counts),
@@ -94,7 +134,9 @@ def _stretch(scene: Scene, chance: Chance) -> Scene:
     return Scene(scene.flows[part], scene.targets[part], scene.episodes[part])
 
 
-def _sampled(scene: Scene, real_rows: int, chance: Chance) -> tuple[Array, Array, Array]:
+def _sampled(
+    scene: Scene, real_rows: int, chance: Chance, schema: str
+) -> tuple[Table, Array, Array]:
     """The same number of rows from each episode, so that a flood outweighs no slow scan."""
     chosen = []
     for episode in np.unique(scene.episodes):
@@ -107,13 +149,8 @@ def _sampled(scene: Scene, real_rows: int, chance: Chance) -> tuple[Array, Array
             count = min(_ROWS_PER_EPISODE, len(rows))
             chosen.append(chance.numbers.choice(rows, count, False, weights / weights.sum()))
     rows = np.sort(np.concatenate(chosen))
-    return _features_of(scene.flows, rows), scene.targets[rows], scene.episodes[rows] == REAL
-
-
-def _features_of(flows: Flows, rows: Array) -> Array:
-    parts = [np.empty((0, len(behaviour.NAMES)), np.float32)]
-    for part in slices(flows, behaviour.LOOK_BACK_US):
-        first = part.offset + part.look_back
-        wanted = rows[(rows >= first) & (rows < part.offset + len(part.flows))]
-        parts.append(behaviour.compute(part.flows, part.look_back)[wanted - first])
-    return np.concatenate(parts)
+    features = [
+        table[rows[(rows >= part.own.start) & (rows < part.own.stop)] - part.own.start]
+        for part, table in SCHEMAS[schema].tables(scene.flows)
+    ]
+    return join_tables(features), scene.targets[rows], scene.episodes[rows] == REAL

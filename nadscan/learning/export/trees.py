@@ -1,6 +1,7 @@
 """Each library's fitted binary trees, rewritten in the one form that `model.trees` walks."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,18 +24,41 @@ class _Tree:
 
 
 def from_forest(forest: Any) -> Trees:
-    trees = [
+    count = len(forest.estimators_)
+    trees = _scikit_learn_trees(forest, lambda tree: tree.value[:, 0, 1] / count)
+    return _joined(trees, bias=0.0, is_margin=False)
+
+
+def from_isolation_forest(forest: Any) -> Trees:
+    # Its measure is 2 to the power of minus the mean depth, in units of the usual depth (Liu et
+    # al., equation 2). The log of that over its limit is a sum over the trees, and so a margin.
+    per_level = -np.log(2) / (len(forest.estimators_) * _usual_depth(forest.max_samples_))
+
+    def values(tree: Any) -> Any:
+        return per_level * (tree.compute_node_depths() - 1 + _usual_depth(tree.n_node_samples))
+
+    bias = -float(np.log(-forest.offset_))
+    return _joined(_scikit_learn_trees(forest, values), bias, is_margin=True)
+
+
+def _scikit_learn_trees(forest: Any, values: Callable[[Any], Array]) -> list[_Tree]:
+    return [
         _Tree(
             tree.feature,
             _rounded_down(tree.threshold),
             tree.children_left,
             tree.children_right,
             tree.missing_go_to_left,
-            tree.value[:, 0, 1] / len(forest.estimators_),
+            values(tree),
         )
         for tree in (estimator.tree_ for estimator in forest.estimators_)
     ]
-    return _joined(trees, bias=0.0, is_margin=False)
+
+
+def _usual_depth(rows: Any) -> Array:
+    """Of a random tree over this many rows."""
+    harmonic = np.log(np.maximum(rows - 1, 1)) + np.euler_gamma
+    return np.asarray(np.where(rows > 2, 2 * harmonic - 2 * (rows - 1) / rows, rows - 1))
 
 
 def from_xgboost(classifier: Any) -> Trees:

@@ -1,0 +1,71 @@
+"""Write simulated traffic as a labelled file in the NCTU layout.
+
+    python benchmarks/simulated_nctu.py ROWS FILE
+
+It is for testing that such files are read and how much memory they take. The attacks are far too
+plain for any figure on them to say something about the real data set.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from nadscan.flow import ICMP, IPV4_PREFIX, SECOND_US, TCP, UDP, blank_flows
+from nadscan.outputs.flows import feature_tables, write_csv
+
+LABELS = ("Normal", "DDOS-smurf", "Probing-IP sweep", "Probing-Nmap", "Probing-Port sweep")
+START_S, ROWS_PER_S = 1_607_000_000, 30
+BURST_ROWS, BURST_EVERY = 40, 500
+INSIDE, OUTSIDE = IPV4_PREFIX | 10 << 24, IPV4_PREFIX | 0xC612 << 16  # 10/8 and 198.18/15.
+ATTACKERS = INSIDE | 99 << 16  # Plus the label's place.
+
+
+def simulate(count, seed=0):
+    """Flows in order of time, and each one's place in LABELS."""
+    random, places = np.random.default_rng(seed), np.arange(count)
+    burst, step = np.divmod(places, BURST_EVERY)
+    labels = np.where(step < BURST_ROWS, burst % 4 + 1, 0)
+    flows = blank_flows(count)
+    flows["start_us"] = START_S * SECOND_US + places * SECOND_US // ROWS_PER_S
+    flows["src_high"] = flows["dst_high"] = 0
+    flows["src_low"] = np.where(labels, ATTACKERS + labels, INSIDE + random.integers(1, 250, count))
+    flows["src_port"] = random.integers(32768, 61000, count)
+    service = random.choice([443, 80, 53, 123, 445, 22, 8443], count)
+    flows["dst_low"] = np.choose(
+        labels,
+        [
+            OUTSIDE + random.zipf(1.3, count) % 250 + 1,
+            INSIDE + 255,
+            INSIDE + step + 1,
+            INSIDE + 7,
+            INSIDE + step + 1,
+        ],
+    )
+    flows["dst_port"] = np.choose(labels, [service, 0, 0, random.integers(1, 1024, count), 445])
+    by_port = np.where(np.isin(service, (53, 123)), UDP, TCP)
+    flows["protocol"] = np.choose(labels, [by_port, ICMP, ICMP, TCP, TCP])
+    answered = (labels == 0) & (random.random(count) > 0.05)
+    flows["duration_s"] = answered * random.exponential(5, count)
+    flows["src_bytes"] = np.where(answered, np.rint(random.lognormal(6, 1.5, count)), 60)
+    flows["dst_bytes"] = answered * np.rint(random.lognormal(8, 2, count))
+    return flows, labels
+
+
+def write(count, path, seed=0):
+    flows, labels = simulate(count, seed)
+    words = pa.array(LABELS).take(labels)
+
+    def labelled():
+        first = 0
+        for table in feature_tables(flows, "nctu"):
+            yield table.append_column("label", words[first : first + len(table)])
+            first += len(table)
+
+    with Path(path).open("wb") as file:
+        write_csv(labelled(), file)
+
+
+if __name__ == "__main__":
+    write(int(sys.argv[1]), sys.argv[2])

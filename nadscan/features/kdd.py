@@ -1,0 +1,155 @@
+"""The `kdd` schema: the 28 of NSL-KDD's features that headers give.
+
+Where the published descriptions and the data differ, this follows the data. In the counters, "the
+same service" means the same protocol and port: a scan's rows have far more distinct services than
+there are service names.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from nadscan.columns import kdd as kdd_columns
+from nadscan.features import window
+from nadscan.features.keys import Key, Keys
+from nadscan.features.traits import is_unasked
+from nadscan.flow import (
+    ICMP,
+    ICMPV6,
+    NO_PORT,
+    NO_PROTOCOL,
+    SECOND_US,
+    TCP,
+    UDP,
+    Array,
+    Flows,
+    State,
+    is_icmp,
+    protocol_name,
+)
+from nadscan.inputs.direction import turn
+from nadscan.table import Category, Column, Table
+
+_RECENT_US, _MOST_RECENT_FLOWS = 2 * SECOND_US, 511
+_HOST_WINDOW_FLOWS = 255
+_ICMP_HEADER_BYTES = 8
+_FIRST_USER_PORT = 1024
+
+_SYN_ERRORS = (State.S0, State.S1, State.S2, State.S3, State.SH)
+_RESET_ERRORS = (State.REJ, State.RSTO, State.RSTR, State.RSTOS0)
+_FLAGS = [state.name if state else "" for state in State]
+_PROTOCOLS = [protocol_name(number) for number in range(NO_PROTOCOL)] + [""]
+
+_HOST, _SERVICE = ("dst",), ("protocol", "service")
+
+
+def compute(flows: Flows) -> Table:
+    """From all of an input's flows, in order."""
+    flows = _as_records(flows)
+    states, icmp = _states(flows), is_icmp(flows)
+    columns: dict[str, Column] = {
+        "protocol_type": Category.of(_PROTOCOLS, flows["protocol"]),
+        "service": _services(flows),
+        "flag": Category.of(_FLAGS, states),
+    }
+    message_bytes = flows["src_bytes"] // np.fmax(flows["src_packets"], 1) + _ICMP_HEADER_BYTES
+    numbers = {
+        "duration": np.where(icmp, 0, np.floor(flows["duration_s"])),
+        "src_bytes": np.where(icmp, message_bytes, flows["src_bytes"]),
+        "dst_bytes": np.where(icmp, 0, flows["dst_bytes"]),
+        "land": np.logical_and.reduce(
+            [flows[f"src_{part}"] == flows[f"dst_{part}"] for part in ("high", "low", "port")]
+        ),
+        "wrong_fragment": np.where(flows["wrong_fragments"] < 0, np.nan, flows["wrong_fragments"]),
+        "urgent": np.where(flows["urgent_packets"] < 0, np.nan, flows["urgent_packets"]),
+    }
+    columns |= {name: values.astype(np.float64) for name, values in numbers.items()}
+    columns |= _counters(flows, states)
+    return Table({name: columns[name] for name in kdd_columns.FROM_HEADERS})
+
+
+def _as_records(flows: Flows) -> Flows:
+    """An ICMP record is one-way, so a reply that nobody asked for goes to its receiver."""
+    records = flows.copy()
+    turn(records, is_icmp(flows) & is_unasked(flows))
+    return records
+
+
+def _states(flows: Flows) -> Array:
+    """The data has no flow whose opening went unseen, and only TCP has any flag but SF."""
+    states = flows["state"].copy()
+    states[states == State.RSTRH] = State.RSTR
+    states[(states == State.SHR) | ~np.isin(flows["protocol"], (TCP, NO_PROTOCOL))] = State.SF
+    return states
+
+
+def _services(flows: Flows) -> Category:
+    keys = Keys(flows)
+    kinds = np.where(is_icmp(flows), ~keys[(*_SERVICE, "dst_port")], keys[_SERVICE])
+    _, firsts, places = np.unique(kinds, return_index=True, return_inverse=True)
+    examples = flows[["protocol", "src_port", "dst_port"]][firsts].tolist()
+    return Category.of([_service_name(*example) for example in examples], places)
+
+
+def _service_name(protocol: int, src_port: int, dst_port: int) -> str:
+    if protocol in (ICMP, ICMPV6):
+        names = kdd_columns.ICMP_SERVICES if protocol == ICMP else kdd_columns.ICMPV6_SERVICES
+        name = names.get(src_port) or names.get((src_port, dst_port), "other")
+        return "" if src_port == NO_PORT else name
+    if protocol not in (TCP, UDP, NO_PROTOCOL):
+        return "other"
+    if dst_port == NO_PORT:
+        return ""
+    by_port = kdd_columns.UDP_SERVICES if protocol == UDP else kdd_columns.TCP_SERVICES
+    return by_port.get(dst_port, "private" if dst_port < _FIRST_USER_PORT else "other")
+
+
+@dataclass(frozen=True)
+class _Windows:
+    """One kind of window over the flows, taken in some order."""
+
+    keys: Keys
+    states: Array
+    order: Array
+    clock: Array
+    span: int
+
+    def over(self, group: Key, value: Key = (), errors: tuple[State, ...] = ()) -> Array:
+        marks = np.where(self.states == State.UNKNOWN, window.UNKNOWN, np.isin(self.states, errors))
+        columns = (self.keys[group], self.keys[(*group, *value)], marks.astype(np.int8))
+        found = window.slide(self.clock, self.span, *(column[self.order] for column in columns))
+        in_flow_order = np.empty_like(found)
+        in_flow_order[:, self.order] = found
+        return in_flow_order
+
+
+def _counters(flows: Flows, states: Array) -> Iterator[tuple[str, Array]]:
+    keys, places = Keys(flows), np.arange(len(flows))
+    recent = _Windows(keys, states, places, np.ascontiguousarray(flows["start_us"]), _RECENT_US)
+    # The data's longer window ran over records that were sorted by destination.
+    by_host = np.lexsort([flows[half].view(np.uint64) for half in ("dst_low", "dst_high")])
+    longer = _Windows(keys, states, by_host, places, _HOST_WINDOW_FLOWS)
+    for prefix, windows in (("", recent), ("dst_host_", longer)):
+        for name, values in _counted(windows):
+            yield prefix + name, values
+
+
+def _counted(windows: _Windows) -> Iterator[tuple[str, Array]]:
+    for prefix, group, other, different in (
+        ("", _HOST, _SERVICE, "diff_srv_rate"),
+        ("srv_", _SERVICE, _HOST, "srv_diff_host_rate"),
+    ):
+        count, distinct, syn_errors, _ = windows.over(group, other, _SYN_ERRORS)
+        reset_errors = windows.over(group, other, _RESET_ERRORS)[window.MARKED_SHARE]
+        yield f"{prefix}count", np.minimum(count, _MOST_RECENT_FLOWS)
+        yield f"{prefix}serror_rate", _rate(syn_errors)
+        yield f"{prefix}rerror_rate", _rate(reset_errors)
+        yield different, _rate(np.where(distinct > 1, distinct, 0) / count)
+        if group == _HOST:
+            for name, same in (("same_srv_rate", _SERVICE), ("same_src_port_rate", ("src_port",))):
+                yield name, _rate(windows.over((*_HOST, *same))[window.FLOWS] / count)
+
+
+def _rate(shares: Array) -> Array:
+    return np.round(shares, 2)

@@ -1,0 +1,96 @@
+"""Labelled rows of features, whichever data set they are from."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nadscan.errors import InputError
+from nadscan.flow import Array
+from nadscan.inputs.options import DateOrder
+from nadscan.inputs.reading import Reading, read_sources
+from nadscan.inputs.sources import Source, find_sources
+from nadscan.learning.names import Dataset
+from nadscan.model.model import NORMAL
+from nadscan.table import LABEL, NO_VALUE, Category, Table
+
+_MOST_CLASSES = 64
+_NORMAL_LABELS = (NORMAL, "benign", "harmless")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked a data set for."""
+
+    paths: Sequence[str]  # Empty for the data set's usual place.
+    for_training: bool
+    seed: int = 0
+    scenes: int = 0
+    date_order: DateOrder | None = None
+    schema: str | None = None  # None for the data set's own.
+    say: Callable[[str], None] = lambda message: None
+
+
+@dataclass(frozen=True)
+class Examples:
+    """In an order in which any last part of the rows is fit to be held out."""
+
+    dataset: Dataset
+    schema: str
+    table: Table
+    column_sets: tuple[tuple[str, ...], ...]  # For each fit of a model, the columns that it reads.
+    classes: tuple[str, ...]  # NORMAL first.
+    targets: Array  # Places in `classes`.
+    labels: Category  # The kinds of attack, which may be finer than the classes.
+    sources: list[dict[str, Any]]
+    first_held_out: int  # Training keeps the rows from here on for validation.
+    held_out: str  # Those rows, in words.
+    times_us: Array | None = None
+    card: dict[str, Any] = field(default_factory=dict)  # What else a model's card should say.
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, rows: Array | slice) -> "Examples":
+        times_us = None if self.times_us is None else self.times_us[rows]
+        table, targets, labels = self.table[rows], self.targets[rows], self.labels[rows]
+        return replace(self, table=table, targets=targets, labels=labels, times_us=times_us)
+
+
+def read_whole(request: Request, paths: Sequence[str]) -> tuple[Reading, list[dict[str, Any]]]:
+    """The reading, and a description of each file. Any damage is an error."""
+    sources = find_sources(paths)
+    reading = read_sources(sources, request.date_order).timed()
+    if not reading.size:
+        reading.explain_emptiness()
+    if reading.problems:
+        raise InputError(reading.problems[0])
+    described = [
+        {"file": Path(source.name).name, "rows": report.used, "sha256": _digest(source)}
+        for source, report in zip(sources, reading.reports, strict=True)
+    ]
+    return reading, described
+
+
+def _digest(source: Source) -> str | None:
+    if source.size_bytes is None:
+        return None
+    with Path(source.path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def classes_of(table: Table, class_of: Callable[[str], str]) -> tuple[tuple[str, ...], Array]:
+    """The classes that the table's labels stand for, and each row's place among them."""
+    labels = table.category(LABEL)
+    if unlabelled := int(np.sum(labels.codes == NO_VALUE)):
+        raise InputError(f"{unlabelled:,} of {len(labels):,} rows have no label")
+    names = [NORMAL if label in _NORMAL_LABELS else class_of(label) for label in labels.values]
+    classes = (NORMAL, *sorted(set(names) - {NORMAL}))
+    # A difficulty or a 0 and 1 in the label's place would otherwise pass for kinds of attack.
+    if len(classes) > _MOST_CLASSES or any(name[:1].isdigit() for name in classes):
+        some = ", ".join(label[:30] for label in labels.values[:8])
+        raise InputError(f'labels must be "normal" or the name of an attack, but include: {some}')
+    return classes, np.array([classes.index(name) for name in names]).take(labels.codes)

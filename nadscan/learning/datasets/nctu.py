@@ -1,0 +1,47 @@
+"""Labelled files in the layout of ZYELL-NCTU NetTraffic-1.0, which users must get themselves."""
+
+import numpy as np
+
+from nadscan.columns.nctu import COMPUTED_NAMES, SESSION
+from nadscan.errors import InputError
+from nadscan.features.schemas import SCHEMAS
+from nadscan.learning.datasets.examples import Examples, Request, classes_of, read_whole
+from nadscan.learning.names import Dataset
+from nadscan.table import LABEL, join_tables
+
+_LEARNT_SHARE = 0.8
+
+
+def load(request: Request) -> Examples:
+    reading, sources = read_whole(request, request.paths)
+    if reading.features is None or reading.row_sets:
+        other = next(
+            one.name for one in reading.reports if one.used and "NCTU" not in str(one.kind)
+        )
+        raise InputError(
+            f"{other}: not in the NCTU layout, which has the columns "
+            f"time, src, dst, {', '.join((*SESSION, *COMPUTED_NAMES))} and {LABEL}"
+        )
+    classes, targets = classes_of(reading.features, lambda label: label)
+    schema = request.schema or "nctu"
+    table = join_tables([table for _, table in SCHEMAS[schema].tables(reading.flows)])
+
+    # Rows of one attack are near copies of each other, so a random split would leak.
+    times_us = reading.flows["start_us"].copy()
+    first_held_out = int(np.searchsorted(times_us, times_us[int(_LEARNT_SHARE * len(times_us))]))
+    shared = (*SESSION, "to_broadcast")
+    return Examples(
+        dataset=Dataset.NCTU,
+        schema=schema,
+        table=table | reading.features,
+        # The second fit is for captures and other logs, whose counters nadscan has to compute.
+        column_sets=((*shared, *COMPUTED_NAMES), (*shared, *COMPUTED_NAMES.values())),
+        classes=classes,
+        targets=targets,
+        labels=reading.features.category(LABEL),
+        sources=sources,
+        first_held_out=first_held_out,
+        held_out="the last fifth by time",
+        times_us=times_us,
+        card={"held_out_from_us": int(times_us[first_held_out])},
+    )

@@ -1,0 +1,94 @@
+"""NSL-KDD (Tavallaee, Bagheri, Lu and Ghorbani, CISDA 2009), or any labelled rows in its layout."""
+
+from pathlib import Path
+
+import numpy as np
+
+from nadscan.columns import kdd
+from nadscan.errors import InputError
+from nadscan.learning.datasets.download import download
+from nadscan.learning.datasets.examples import Examples, Request, classes_of, read_whole
+from nadscan.learning.datasets.folder import data_folder
+from nadscan.learning.estimators.sampling import last_of_each_class
+from nadscan.learning.names import Dataset
+from nadscan.table import LABEL, join_tables
+
+TRAINING_FILE, TEST_FILE = "KDDTrain+.txt", "KDDTest+.txt"
+SHA256 = {
+    TRAINING_FILE: "1b86d2f957b33082081bba410fe129b475efebcc13c9014c3f447c8271aadf95",
+    TEST_FILE: "fa46b0935342616aa83b7c2578db355b6a7aaabbc492248172c7a1e8b7ab8f84",
+}
+# The publisher no longer offers the files. These copies are byte for byte the same.
+MIRRORS = tuple(
+    f"https://raw.githubusercontent.com/{copy}/"
+    for copy in (
+        "jmnwong/NSL-KDD-Dataset/9d544d0eb9b87d7e2f43ff65733bdb644631d12f",
+        "HoaNP/NSL-KDD-DataSet/5d61d4a211279b2eeb6272c678e0d3935e0cd58c",
+        "defcom17/NSL_KDD/27bbbdf5c5cccf9970b8b6037a0f19dc09c5a0a9",
+    )
+)
+
+_FAMILIES = {
+    "dos": "apache2 back land mailbomb neptune pod processtable smurf teardrop udpstorm",
+    "probe": "ipsweep mscan nmap portsweep saint satan",
+    "r2l": "ftp_write guess_passwd imap multihop named phf sendmail snmpgetattack snmpguess spy "
+    "warezclient warezmaster worm xlock xsnoop",
+    "u2r": "buffer_overflow httptunnel loadmodule perl ps rootkit sqlattack xterm",
+}
+_FAMILY_OF = {name: family for family, names in _FAMILIES.items() for name in names.split()}
+_HELD_OUT_PARTS = 10
+
+
+def load(request: Request) -> Examples:
+    name = TRAINING_FILE if request.for_training else TEST_FILE
+    paths = [_file_in(path, name) for path in request.paths] or [_usual_file(name, request)]
+    reading, sources = read_whole(request, paths)
+    if len(reading.flows):
+        raise InputError("--dataset nslkdd reads KDD rows, and --data names a capture or flow log")
+    table = join_tables([rows.table for rows in reading.row_sets])
+    classes, targets = classes_of(table, lambda label: _FAMILY_OF.get(label, label))
+
+    order, is_held_out = np.arange(len(table)), np.zeros(len(table), np.bool_)
+    if request.for_training:
+        order = np.random.default_rng(request.seed).permutation(order)
+        is_held_out = last_of_each_class(targets[order], _HELD_OUT_PARTS)
+        order = np.concatenate([order[~is_held_out], order[is_held_out]])
+    column_sets = (
+        tuple(name for name in names if name in table.columns)
+        for names in (kdd.ALL, kdd.FROM_HEADERS)
+    )
+    return Examples(
+        dataset=Dataset.NSLKDD,
+        schema="kdd",
+        table=table,
+        column_sets=tuple(dict.fromkeys(column_sets)),
+        classes=classes,
+        targets=targets,
+        labels=table.category(LABEL),
+        sources=sources,
+        first_held_out=int(np.sum(~is_held_out)),
+        held_out="a random tenth of the rows",
+    )[order]
+
+
+def _file_in(path: str, name: str) -> str:
+    """A folder stands for one of its files, so that the test rows are never learnt by mistake."""
+    if not Path(path).is_dir():
+        return path
+    for folder in (Path(path), Path(path, Dataset.NSLKDD)):
+        if (folder / name).exists():
+            return str(folder / name)
+    raise InputError(f"{path}: the folder has no {name}. To use another file, name it with --data")
+
+
+def _usual_file(name: str, request: Request) -> str:
+    target = data_folder() / Dataset.NSLKDD / name
+    if not target.exists():
+        request.say(f"downloading {name} to {target.parent}")
+        if failures := download(target, SHA256[name], MIRRORS):
+            raise InputError(
+                f"{name} could not be downloaded ({'; '.join(failures)}). Put {TRAINING_FILE} "
+                f"and {TEST_FILE} in {target.parent}, or name their folder with --data. "
+                f"Copies are at {MIRRORS[0]}KDDTrain%2B.txt and {MIRRORS[0]}KDDTest%2B.txt"
+            )
+    return str(target)

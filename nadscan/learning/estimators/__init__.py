@@ -1,0 +1,1 @@
+"""scikit-learn estimators: what the papers need that scikit-learn does not have."""

@@ -1,0 +1,148 @@
+"""The greedy multiclass classifier of Pan, Chen and Qian, as a scikit-learn estimator."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.utils import get_tags
+from sklearn.utils.parallel import Parallel, delayed
+
+from nadscan.flow import Array
+from nadscan.learning.estimators.base import Classifier
+from nadscan.learning.estimators.sampling import last_of_each_class
+
+
+class _Trial(NamedTuple):
+    candidate: int
+    score: float
+    probabilities: Array  # Of the held-out rows.
+
+
+class GreedyClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
+    """One binary sub-model per class, asked in order of merit until one is sure.
+
+    The paper leaves two things open. Sub-models are ranked by balanced accuracy, because plain
+    accuracy would put first a rare class's sub-model that never says yes. And a row that no
+    sub-model claims gets the class with the highest probability.
+
+    Parameters
+    ----------
+    estimator : classifier with `predict_proba`
+        Cloned for each class, and fitted to tell that class from the rest.
+    rivals : more such classifiers
+        The paper's Algorithm 3.1: for each class they are tried in turn, and one takes the place
+        of the best so far only if its score on the held-out rows is higher.
+    time_limit_s : float or None
+        No further rival is tried once a class has taken this long. Results then depend on speed.
+    threshold : float, or one for each class in sorted order
+        A sub-model claims a row when its probability is above this.
+    validation_folds : int
+        One part in this many is held out to choose and rank the sub-models, which are then
+        refitted on all. Without groups it is the last part of each class's rows.
+    n_jobs : int or None
+        Sub-models to fit at once.
+    random_state : int or None
+        Picks the groups that are held out.
+
+    Attributes
+    ----------
+    estimators_, thresholds_ : the sub-models and their thresholds, in the order of `classes_`.
+    choices_ : which candidate each sub-model is: 0 for `estimator`, then 1, 2, ... for `rivals`.
+    order_ : places in `classes_`, in the order that the sub-models are asked.
+    validation_scores_ : each sub-model's balanced accuracy on the held-out rows.
+    validation_rows_, validation_predictions_ : those rows, and the vote on them before the refit.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        rivals: Sequence[Any] = (),
+        time_limit_s: float | None = None,
+        threshold: float | Sequence[float] = 0.5,
+        validation_folds: int = 4,
+        n_jobs: int | None = None,
+        random_state: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.rivals = rivals
+        self.time_limit_s = time_limit_s
+        self.threshold = threshold
+        self.validation_folds = validation_folds
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Rows that share a group, such as a network, are held out together or not at all."""
+        X, labels = self._learnable(X, y)
+        self.thresholds_ = np.full(len(self.classes_), self.threshold, np.float64)
+        targets = [(labels == label).astype(np.int8) for label in range(len(self.classes_))]
+        in_parallel = Parallel(self.n_jobs, prefer="threads")
+
+        learnt, held_out = self._split(X, labels, groups)
+        parts = X[learnt], X[held_out]
+        trials = in_parallel(
+            delayed(self._best_trial)(*parts, target[learnt], target[held_out])
+            for target in targets
+        )
+        del parts
+        self.choices_, self.validation_scores_, trial = map(np.array, zip(*trials, strict=True))
+        self.order_ = np.argsort(-self.validation_scores_, kind="stable")
+        self.validation_rows_, self.validation_predictions_ = held_out, self._vote(trial.T)
+        self.estimators_ = in_parallel(
+            delayed(clone(self._candidates[choice]).fit)(X, target)
+            for choice, target in zip(self.choices_, targets, strict=True)
+        )
+        return self
+
+    def predict(self, X: Any, *, without: Any = None) -> Array:
+        """The class `without`, if one is given, takes no part in the vote."""
+        X = self._readable(X)
+        probabilities = np.column_stack([one.predict_proba(X)[:, 1] for one in self.estimators_])
+        if without is not None:
+            probabilities[:, self.classes_ == without] = -1
+        return self._vote(probabilities)
+
+    @property
+    def _candidates(self) -> list[Any]:
+        return [self.estimator, *self.rivals]
+
+    def _split(self, X: Array, labels: Array, groups: Any) -> tuple[Array, Array]:
+        rarest = int(np.bincount(labels).min())
+        if rarest < 2:  # Too few to hold any out, so the ranking has to use the training rows.
+            return np.arange(len(X)), np.arange(len(X))
+        if groups is None:
+            is_held_out = last_of_each_class(labels, self.validation_folds)
+            return np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
+        splitter = StratifiedGroupKFold(
+            min(self.validation_folds, rarest), shuffle=True, random_state=self.random_state
+        )
+        learnt, held_out = next(splitter.split(X, labels, groups))
+        return learnt, held_out
+
+    def _best_trial(self, X: Array, held_out: Array, target: Array, truth: Array) -> _Trial:
+        began, trials = time.monotonic(), []
+        for number, candidate in enumerate(self._candidates):
+            probabilities = clone(candidate).fit(X, target).predict_proba(held_out)[:, 1]
+            score = balanced_accuracy_score(truth, probabilities > 0.5)
+            trials.append(_Trial(number, score, probabilities))
+            if self.time_limit_s is not None and time.monotonic() - began >= self.time_limit_s:
+                break
+        return max(trials, key=lambda trial: trial.score)  # The first among equals.
+
+    def _vote(self, probabilities: Array) -> Array:
+        sure = (probabilities > self.thresholds_)[:, self.order_]
+        likeliest = probabilities[:, self.order_].argmax(axis=1)
+        places = self.order_[np.where(sure.any(axis=1), sure.argmax(axis=1), likeliest)]
+        return np.asarray(self.classes_[places])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = all(
+            get_tags(candidate).input_tags.allow_nan for candidate in self._candidates
+        )
+        return tags

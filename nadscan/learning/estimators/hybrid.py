@@ -1,0 +1,78 @@
+"""The greedy classifier for the attacks that it was taught, and a guard for those it was not."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MetaEstimatorMixin, clone
+
+from nadscan.flow import Array
+from nadscan.learning.estimators.base import Classifier
+from nadscan.learning.estimators.guard import NoveltyGuard, limit_for
+from nadscan.learning.estimators.sampling import last_of_each_class
+from nadscan.learning.estimators.search import untuned
+
+_HELD_OUT_PARTS = 5
+_LEAST_ODDS = 1e-12
+
+
+class HybridClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
+    """A row is an attack if the sub-model for normal doubts it, or if the guard finds it novel.
+
+    The first class in sorted order is normal. The last fifth of its rows is held out, and each of
+    the two tests is set to flag half of the budget there.
+
+    Parameters
+    ----------
+    greedy : GreedyClassifier
+        Its other sub-models name the attack.
+    false_alarm_budget : float
+        The most of the held-out normal rows that the two tests may flag together.
+    n_centres : int
+        The guard's.
+    anomaly_label : label or None
+        For rows that only the guard flags. With None, the sub-models name those too.
+
+    Attributes
+    ----------
+    greedy_, guard_ : the fitted parts.
+    threshold_ : a row is an attack when its probability of being normal is below this.
+    """
+
+    def __init__(
+        self,
+        greedy: Any,
+        *,
+        false_alarm_budget: float = 0.04,
+        n_centres: int = 1024,
+        anomaly_label: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        self.greedy = greedy
+        self.false_alarm_budget = false_alarm_budget
+        self.n_centres = n_centres
+        self.anomaly_label = anomaly_label
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, labels = self._learnable(X, y)
+        share = self.false_alarm_budget / 2
+        self.guard_ = NoveltyGuard(
+            self.n_centres, false_alarm_rate=share, random_state=self.random_state
+        ).fit(X[labels == 0])
+        held_out = last_of_each_class(labels, _HELD_OUT_PARTS) & (labels == 0)
+        self.greedy_ = clone(self.greedy).fit(X[~held_out], labels[~held_out])
+        doubt = limit_for(1 - self._normality(X[held_out]), share)
+        self.threshold_ = float(np.clip(1 - doubt, _LEAST_ODDS, 1 - _LEAST_ODDS))
+        return self
+
+    def predict(self, X: Any) -> Array:
+        X = self._readable(X)
+        is_known, is_novel = self._normality(X) < self.threshold_, self.guard_.predict(X) < 0
+        attacks = untuned(self.greedy_).predict(X, without=0)
+        names = self.classes_[np.where(is_known | is_novel, attacks, 0)]
+        if self.anomaly_label is None:
+            return np.asarray(names)
+        return np.where(is_novel & ~is_known, self.anomaly_label, names)
+
+    def _normality(self, X: Array) -> Array:
+        return np.asarray(untuned(self.greedy_).estimators_[0].predict_proba(X)[:, 1])

@@ -1,0 +1,81 @@
+"""The first paper's preprocessing: min-max scaling, and 45 features chosen from the rest."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.feature_selection import mutual_info_classif
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import MinMaxScaler
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from nadscan.flow import Array
+from nadscan.learning.estimators.sampling import in_proportion
+
+_RANKING_ROWS = 200_000
+
+
+class ScaledSelection(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Keeps the best numeric and one-hot columns, each scaled to 0-1 over the training rows.
+
+    Parameters
+    ----------
+    one_hot : places of the columns that are 0 or 1 for a category
+    numeric_count : int
+        Kept by the size of their weights in a logistic regression with an L1 penalty.
+    one_hot_count : int
+        Kept by their mutual information with the class.
+
+    Attributes
+    ----------
+    features_ : places of the columns kept, in ascending order.
+    scaler_ : the MinMaxScaler of those columns.
+    """
+
+    def __init__(
+        self,
+        one_hot: Sequence[int] = (),
+        *,
+        numeric_count: int = 15,
+        one_hot_count: int = 30,
+        random_state: Any = None,
+    ) -> None:
+        self.one_hot = one_hot
+        self.numeric_count = numeric_count
+        self.one_hot_count = one_hot_count
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y = validate_data(self, X, y, ensure_min_samples=2)
+        labels = np.unique(y, return_inverse=True)[1]
+        sample = in_proportion(labels, _RANKING_ROWS, self.random_state)
+        rows, is_attack = X[sample], labels[sample] > 0
+        one_hot = np.array(self.one_hot, np.intp)
+        numeric = np.setdiff1d(np.arange(X.shape[1]), one_hot)
+        if len(numeric) > self.numeric_count:
+            regression = LogisticRegression(
+                l1_ratio=1, solver="liblinear", random_state=self.random_state
+            )
+            regression.fit(MinMaxScaler().fit_transform(rows[:, numeric]), is_attack)
+            numeric = _best(numeric, np.abs(regression.coef_[0]), self.numeric_count)
+        if len(one_hot) > self.one_hot_count:
+            merits = mutual_info_classif(rows[:, one_hot] > 0, is_attack, discrete_features=True)
+            one_hot = _best(one_hot, merits, self.one_hot_count)
+        self.features_ = np.union1d(numeric, one_hot)
+        self.scaler_ = MinMaxScaler().fit(X[:, self.features_])
+        return self
+
+    def transform(self, X: Any) -> Array:
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False)
+        return np.asarray(self.scaler_.transform(X[:, self.features_]))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+def _best(places: Array, merits: Array, count: int) -> Array:
+    return np.asarray(places[np.argsort(-merits, kind="stable")[:count]])

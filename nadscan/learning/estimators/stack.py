@@ -1,0 +1,71 @@
+"""The sub-model of Pan, Chen and Qian: three tree ensembles under logistic regression."""
+
+from typing import Any
+
+from lightgbm import LGBMClassifier
+from sklearn.ensemble import RandomForestClassifier, StackingClassifier
+from sklearn.linear_model import LogisticRegression
+from xgboost import XGBClassifier
+
+
+# Each library gets one thread, so that sums are taken in one order and a seed gives one model.
+def xgboost(seed: int, **parameters: Any) -> XGBClassifier:
+    return XGBClassifier(n_jobs=1, random_state=seed, **parameters)
+
+
+def lightgbm(seed: int, **parameters: Any) -> LGBMClassifier:
+    return LGBMClassifier(
+        deterministic=True,
+        force_col_wise=True,
+        n_jobs=1,
+        verbose=-1,
+        random_state=seed,
+        **parameters,
+    )
+
+
+def tree_stack(seed: int) -> StackingClassifier:
+    """The paper gives no sizes. These were chosen by recall on attack types that were held out."""
+    return _stacked(
+        xgboost(seed, n_estimators=60, learning_rate=0.2, colsample_bynode=0.5, max_bin=128),
+        RandomForestClassifier(30, max_samples=0.3, random_state=seed),
+        lightgbm(seed, reg_lambda=1, colsample_bytree=0.5, max_bin=127),
+    )
+
+
+def light_tree_stack(seed: int) -> StackingClassifier:
+    """For the default model, where every tree is walked for every flow of every scan."""
+    return _stacked(
+        xgboost(
+            seed,
+            n_estimators=30,
+            max_depth=6,
+            learning_rate=0.3,
+            colsample_bynode=0.5,
+            min_child_weight=3,
+            max_bin=128,
+        ),
+        RandomForestClassifier(
+            n_estimators=12,
+            max_leaf_nodes=200,
+            min_samples_leaf=5,
+            max_features=0.2,
+            max_samples=0.3,
+            random_state=seed,
+        ),
+        lightgbm(
+            seed,
+            n_estimators=30,
+            max_depth=8,
+            learning_rate=0.25,
+            reg_lambda=5,
+            colsample_bytree=0.6,
+            max_bin=127,
+        ),
+    )
+
+
+def _stacked(*members: Any) -> StackingClassifier:
+    """The regression, L2 by default, is fitted on the members' out-of-fold probabilities."""
+    named = list(zip(("xgboost", "forest", "lightgbm"), members, strict=True))
+    return StackingClassifier(named, LogisticRegression(), cv=2, stack_method="predict_proba")

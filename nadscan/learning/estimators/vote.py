@@ -1,0 +1,33 @@
+"""A vote in which any number of members may suffice. scikit-learn's own needs a majority."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+
+from nadscan.flow import Array
+from nadscan.learning.estimators.base import BinaryClassifier
+
+
+class VoteClassifier(BinaryClassifier):
+    """An attack if at least `needed` of the `estimators` say so.
+
+    The score is that of the last member needed: the highest for the any-vote (`needed=1`), and
+    the median for a majority.
+    """
+
+    def __init__(self, estimators: Sequence[Any], *, needed: int = 1) -> None:
+        self.estimators = estimators
+        self.needed = needed
+
+    def fit(self, X: Any, y: Any) -> Self:
+        if not 0 < self.needed <= len(self.estimators):
+            raise ValueError(f"needed must be from 1 to {len(self.estimators)}")
+        X, labels = self._learnable(X, y)
+        self.estimators_ = [clone(estimator).fit(X, labels) for estimator in self.estimators]
+        return self
+
+    def _scores(self, X: Array) -> Array:
+        each = [estimator.predict_proba(X)[:, 1] for estimator in self.estimators_]
+        return np.asarray(np.sort(each, axis=0)[-self.needed])

@@ -1,0 +1,42 @@
+"""What can be trained, and on what. Light to import, because the command line's help shows it."""
+
+from enum import StrEnum
+
+
+class Dataset(StrEnum):
+    NSLKDD = "nslkdd"
+    NCTU = "nctu"
+    TRAFFIC = "traffic"
+
+
+class Algorithm(StrEnum):
+    HYBRID = "hybrid"
+    GREEDY = "greedy"
+    ENSEMBLE = "ensemble"
+    LOGISTIC_REGRESSION = "logistic-regression"
+    SVM = "svm"
+    KNN = "knn"
+    RANDOM_FOREST = "random-forest"
+    LIGHTGBM = "lightgbm"
+    XGBOOST = "xgboost"
+    NEURAL_NETWORK = "neural-network"
+    LSTM = "lstm"
+    ONE_CLASS_SVM = "one-class-svm"
+    ISOLATION_FOREST = "isolation-forest"
+    LOCAL_OUTLIER_FACTOR = "local-outlier-factor"
+    ELLIPTIC_ENVELOPE = "elliptic-envelope"
+    MAJORITY_VOTE_3 = "majority-vote-3"
+    MAJORITY_VOTE_5 = "majority-vote-5"
+    ANY_VOTE_3 = "any-vote-3"
+    ANY_VOTE_5 = "any-vote-5"
+    STACKING = "stacking"
+
+    @property
+    def names_classes(self) -> bool:
+        """The others only tell attack from normal."""
+        return self in (Algorithm.HYBRID, Algorithm.GREEDY)
+
+
+DEFAULT_FALSE_ALARMS = 0.04
+DEFAULT_SAMPLE_ROWS = 1_000_000
+DEFAULT_SCENES = 400

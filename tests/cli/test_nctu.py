@@ -1,0 +1,116 @@
+"""Training and scanning in the NCTU layout. All of this traffic is simulated."""
+
+import json
+
+import pandas as pd
+import pytest
+
+from benchmarks import simulated_nctu
+from nadscan.errors import InputError
+from nadscan.learning.datasets import nctu
+from nadscan.learning.datasets.examples import Request
+from nadscan.model.file import read_model
+from tests.helpers import EXAMPLE_CSV, nadscan, outline
+
+ATTACKS = {
+    ("ddos-smurf", "10.99.0.1", "10.0.0.255"),
+    ("probing-ip-sweep", "10.99.0.2", None),
+    ("probing-nmap", "10.99.0.3", "10.0.0.7"),
+    ("probing-port-sweep", "10.99.0.4", None),
+}
+
+
+@pytest.fixture(scope="module")
+def log(tmp_path_factory):
+    path = tmp_path_factory.mktemp("nctu") / "days.csv"
+    simulated_nctu.write(10_000, path)
+    return path
+
+
+def train(log, *options):
+    path = log.with_suffix(".nadscan")
+    result = nadscan("train", "--dataset", "nctu", "--data", log, "--output", path, *options)
+    assert result.exit_code == 0
+    return path
+
+
+@pytest.fixture(scope="module")
+def trained(log):
+    return train(log, "--sample", 2000)
+
+
+def found_in(path, model):
+    lines = nadscan("scan", path, "--model", model, "--format", "json").stdout
+    return {row[:3] for row in outline(lines) if row[3] > 10}
+
+
+def test_the_export_has_the_data_sets_header():
+    assert nadscan("flows", EXAMPLE_CSV, "--schema", "nctu").stdout.splitlines()[0] == (
+        "time,src,dst,spt,dpt,duration,out (bytes),in (bytes),proto,app,"
+        "cnt_dst,cnt_src,cnt_serv_src,cnt_serv_dst,"
+        "cnt_dst_slow,cnt_src_slow,cnt_serv_src_slow,cnt_serv_dst_slow,"
+        "cnt_dst_conn,cnt_src_conn,cnt_serv_src_conn,cnt_serv_dst_conn"
+    )
+
+
+def test_the_split_is_by_time_whatever_the_order_of_the_rows(log, tmp_path):
+    frame = pd.read_csv(log)
+    frame.sample(frac=1, random_state=0).to_csv(tmp_path / "shuffled", index=False)
+    examples = nctu.load(Request([str(tmp_path / "shuffled")], for_training=True))
+    learnt, held_out = examples[: examples.first_held_out], examples[examples.first_held_out :]
+    assert learnt.times_us.max() < held_out.times_us.min()
+    assert len(held_out) == pytest.approx(2000, abs=30)
+    # Counters and labels stay with their rows.
+    late = frame[len(learnt) :]
+    is_nmap = held_out.targets == examples.classes.index("probing-nmap")
+    expected = late["cnt_serv_dst_slow"][late["label"] == "Probing-Nmap"]
+    assert sorted(held_out.table.columns["cnt_serv_dst_slow"][is_nmap]) == sorted(expected)
+
+
+def test_pre_sampling_and_validation(trained):
+    card = read_model(trained).card
+    assert card["training_rows"] == 2000
+    for fit in card["fits"]:
+        assert fit["validation"]["rows"] > 1900  # Held-out rows are not sampled.
+        assert fit["validation"]["macro"]["f1"] > 0.9
+
+
+def test_evaluation_leaves_out_the_rows_that_were_learnt(trained, log, tmp_path):
+    def evaluated(path):
+        options = ("--dataset", "nctu", "--data", path, "--format", "json")
+        return json.loads(nadscan("evaluate", "--model", trained, *options).stdout)
+
+    same, validation = evaluated(log), read_model(trained).card["fits"][0]["validation"]
+    assert same["confusion_matrix"] == validation["confusion_matrix"]
+    assert same["cost_score"] > 0.8
+    simulated_nctu.write(3000, tmp_path / "other", seed=1)
+    assert evaluated(tmp_path / "other")["rows"] == 3000
+
+
+def test_scanning_files_in_the_layout_and_plain_logs(trained, log, tmp_path):
+    frame = pd.read_csv(log).drop(columns="label")
+    frame.to_csv(tmp_path / "unlabelled", index=False)
+    frame.iloc[:, :9].to_csv(tmp_path / "plain", index=False)
+    assert found_in(tmp_path / "unlabelled", trained) == ATTACKS
+    assert found_in(tmp_path / "plain", trained) == ATTACKS
+
+
+def test_a_files_own_counters_are_what_the_model_reads(log, tmp_path):
+    frame = pd.read_csv(log).query("label == 'Normal'")
+    is_marked = frame["src"] == "10.0.0.77"
+    frame["label"] = frame["label"].mask(is_marked, "Probing-Nmap")
+    frame["cnt_src_conn"] += 1000 * is_marked
+    frame.to_csv(tmp_path / "marked.csv", index=False)
+    model = train(tmp_path / "marked.csv")
+    assert found_in(tmp_path / "marked.csv", model) == {("probing-nmap", "10.0.0.77", None)}
+
+
+def test_other_logs_and_unlabelled_files_are_refused(log, tmp_path):
+    pd.read_csv(log).drop(columns="label").to_csv(tmp_path / "unlabelled", index=False)
+    for path, cause in (
+        (EXAMPLE_CSV, "not in the NCTU layout"),
+        (tmp_path / "unlabelled", "no label"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            nctu.load(Request([str(log), str(path)], for_training=True))
+    assert nadscan("train", "--dataset", "nctu").exit_code == 2

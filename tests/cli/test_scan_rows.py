@@ -1,0 +1,97 @@
+"""Scanning with the papers' models: KDD rows, and raw traffic."""
+
+import json
+import os
+
+import pytest
+
+from nadscan.learning.names import Algorithm
+from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, NOON, events, nadscan, saved
+from tests.kdd_rows import HEADER, KINDS, STRANGER, kdd_rows, kdd_text
+
+NORMAL, NEPTUNE, SATAN = (
+    kdd_rows(1, label=name, src_bytes=400, dst_bytes=400)[0] for name in list(KINDS)[:3]
+)
+ROWS = [NORMAL, NEPTUNE, NORMAL, SATAN, NEPTUNE]
+
+
+def scanned(folder, *arguments):
+    result = nadscan("scan", *arguments, "--format", "json", "--summary", folder / "summary")
+    return result, json.loads((folder / "summary").read_text())
+
+
+def test_rows_are_reported_by_class_service_and_number(kdd_model, tmp_path):
+    path = saved(tmp_path, kdd_text([HEADER, *ROWS]))
+    os.utime(path, (NOON, NOON))
+    result, summary = scanned(tmp_path, path, "--model", kdd_model("greedy"), "--fail-on", "low")
+    assert [
+        (one["rule"]["id"], one["nadscan"]["service"], one["nadscan"]["rows"], one["@timestamp"])
+        for one in events(result.stdout)
+    ] == [
+        ("dos", "private", [2, 5], "2025-03-04T12:00:00.000000Z"),
+        ("probe", "other", [4], "2025-03-04T12:00:00.000000Z"),
+    ]
+    assert [summary[key] for key in ("flows", "flagged_flows", "exit_status")] == [5, 3, 1]
+    assert nadscan("scan", path, "--model", kdd_model("greedy")).stdout.endswith(
+        "Incidents  2 (0 critical, 0 high, 0 medium, 2 low) in 3 rows\n\n"
+        "Severity  Class  Service  Rows\n"
+        "low       dos    private     2\n"
+        "    rows 2, 5\n"
+        "low       probe  other       1\n"
+        "    row 4\n"
+    )
+
+
+def test_rows_on_a_pipe_get_the_nslkdd_model():
+    assert nadscan("scan", "-", input=kdd_text(ROWS)).stdout.startswith("Model      nslkdd ")
+
+
+def test_a_service_stays_text(tmp_path):
+    rows = kdd_rows(3, label="normal", **STRANGER, service="\x1b[31m[bold]x")
+    output = nadscan("scan", saved(tmp_path, kdd_text(rows))).stdout
+    assert ("\x1b" in output, "\\x1b[31m[bold]x" in output) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [(["scan", "--model", "traffic"], 3), (["scan", EXAMPLE_CSV], 4), (["flows"], 3)],
+)
+def test_rows_are_refused_by_name_where_flows_are_needed(tmp_path, arguments, status):
+    result = nadscan(*arguments, saved(tmp_path, kdd_text(ROWS)))
+    assert result.exit_code == status
+    assert "it holds KDD features, not flows" in result.stderr
+
+
+def test_a_missing_column_is_named(tmp_path):
+    result = nadscan("scan", saved(tmp_path, kdd_text(row[1:] for row in [HEADER, *ROWS])))
+    assert (result.exit_code, result.stderr.endswith("not available: duration\n")) == (3, True)
+
+
+def test_exported_features_get_the_verdicts_of_their_traffic(tmp_path):
+    nadscan("flows", EXAMPLE_PCAP, "--schema", "kdd", "--output", tmp_path / "rows.csv")
+    _, of_rows = scanned(tmp_path, tmp_path / "rows.csv")
+    _, of_traffic = scanned(tmp_path, EXAMPLE_PCAP, "--model", "nslkdd")
+    assert of_rows["flagged_flows"] == of_traffic["flagged_flows"] < of_rows["flows"]
+
+
+@pytest.mark.parametrize("algorithm", Algorithm)
+def test_every_algorithm_trains_and_scans_traffic(kdd_model, algorithm, tmp_path):
+    if algorithm in (Algorithm.NEURAL_NETWORK, Algorithm.LSTM):
+        pytest.importorskip("torch")
+    result, summary = scanned(tmp_path, EXAMPLE_CSV, "--model", kdd_model(algorithm))
+    assert (result.exit_code, summary["flows"]) == (0, 3053)
+    assert summary["assumed_features"] == ["wrong_fragment", "urgent"]
+
+
+def test_the_summary_says_when_the_input_is_far_from_what_was_learnt(
+    kdd_model, kdd_folder, tmp_path
+):
+    model = ("--model", kdd_model("greedy"))
+    result, summary = scanned(tmp_path, kdd_folder / "KDDTest+.txt", *model)
+    assert (summary["far_outside_training"], result.stderr) == (False, "")
+
+    strange = saved(tmp_path, kdd_text(kdd_rows(40, label="normal", **STRANGER)))
+    result, summary = scanned(tmp_path, strange, *model)
+    assert (summary["far_outside_training"], summary["unfamiliar_share"]) == (True, 1)
+    assert "100% of the rows lie far outside" in result.stderr
+    assert "Caution    100% of the rows lie far outside" in nadscan("scan", strange, *model).stdout

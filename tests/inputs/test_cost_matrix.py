@@ -1,0 +1,37 @@
+import pytest
+
+from nadscan.errors import InputError
+from nadscan.inputs.cost_matrix import read_cost_matrix
+from tests.helpers import saved
+
+COSTS = {"normal": {"normal": 0, "ipsweep": 1.5}, "ipsweep": {"normal": 4, "ipsweep": 0}}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "truth,normal,ip-sweep\nnormal,0,1.5\nip-sweep,4,0\n",
+        ",Normal,IP sweep\nIP sweep,4,0\nNormal,0,1.5",
+        "Our costs\n\n;IP_SWEEP;NORMAL\r\nnormal;1,5;0\r\n;;\r\nip sweep;0;4\r\nchecked; in May",
+        "normal\tip-sweep\nnormal\t0\t1.5\nip-sweep\t4\t0\n".encode("utf-16"),
+    ],
+)
+def test_a_matrix_however_it_was_saved(tmp_path, content):
+    assert read_cost_matrix(str(saved(tmp_path, content))) == COSTS
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "not a cost matrix"),
+        ("0,1,2\n1,0,2\n2,2,0", "not a cost matrix"),
+        (",normal,dos\nnormal,0,1\ndos,2", "the row of dos needs 2 costs"),
+        (",normal,dos\nnormal,0,1\ndos,-2,0", "the row of dos needs 2 costs"),
+        (",normal,dos\nnormal,0,1\ndos,two,0", "the row of dos needs 2 costs"),
+        (",normal,normal\nnormal,0,1", "does not name 2 different classes"),
+        (",normal,dos\nnormal,0,1\nnormal,0,2", "two different rows"),
+    ],
+)
+def test_a_wrong_matrix_is_refused(tmp_path, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read_cost_matrix(str(saved(tmp_path, content)))

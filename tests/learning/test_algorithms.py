@@ -1,0 +1,163 @@
+"""Every algorithm, saved and loaded, against its library's own predictions."""
+
+from dataclasses import fields, is_dataclass, replace
+
+import numpy as np
+import pytest
+
+from nadscan.learning.algorithms import Settings, binary_classifier, build
+from nadscan.learning.export import export_classifier
+from nadscan.learning.names import Algorithm
+from nadscan.model.file import read_model, write_model
+from nadscan.model.model import Fit, Model
+from nadscan.table import Table
+
+NAMES, ONE_HOT = tuple("abcdefgh"), [6, 7]
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.fixture(scope="module")
+def rows():
+    """Three classes that overlap, and new rows of which some lie far from all of them."""
+    random = np.random.default_rng(0)
+    labels = random.choice(3, 2400, p=[0.6, 0.25, 0.15])
+    features = random.normal(size=(2400, 8))
+    features[:, 0] += 3 * (labels == 1)
+    features[:, 1] = np.exp(features[:, 1] / 2 + 1.5 * (labels == 2)) * 1000
+    features[:, 2] = random.integers(0, 4, 2400)
+    features[:, ONE_HOT] = random.random((2400, 2)) < 0.1 + 0.8 * (labels[:, None] > 0)
+    features[-100:, 3:6] *= 30
+    features = features.astype(np.float32)
+    return features[:1200], labels[:1200], features[1200:]
+
+
+def fitted(rows, algorithm, **settings):
+    if algorithm in (Algorithm.NEURAL_NETWORK, Algorithm.LSTM):
+        pytest.importorskip("torch")
+    features, labels, _ = rows
+    estimator = build(algorithm, Settings(**settings), ONE_HOT, anomaly=3)
+    return estimator.fit(features, labels if algorithm.names_classes else np.sign(labels))
+
+
+def reloaded(estimator, algorithm, folder):
+    classes = ("normal", "x", "y", "anomaly") if algorithm.names_classes else ("normal", "attack")
+    fit = Fit(NAMES, export_classifier(estimator))
+    with (folder / "model").open("wb") as file:
+        write_model(Model("test", algorithm, "test", classes, (fit,), {}), file)
+    return read_model(folder / "model")
+
+
+def as_table(features):
+    """In reverse, since a fit finds its features by name."""
+    return Table(dict(zip(NAMES[::-1], features.T[::-1], strict=True)))
+
+
+def spoilt(part):
+    """Copies of a part of a model, each with one array cut short or filled with NaN."""
+    if isinstance(part, np.ndarray) and part.size > 1:
+        yield part[..., :-1] if part.dtype != np.int32 else part.astype(np.int64)
+        if part.dtype == np.float64:
+            yield part * np.nan
+    elif isinstance(part, tuple):
+        yield from ((one, *part[1:]) for one in spoilt(part[0]))
+    elif is_dataclass(part):
+        for field in fields(part):
+            yield from (replace(part, **{field.name: x}) for x in spoilt(getattr(part, field.name)))
+
+
+@pytest.mark.parametrize("algorithm", Algorithm)
+def test_a_saved_model_scores_as_its_library_does(rows, algorithm, tmp_path):
+    estimator, new = fitted(rows, algorithm), rows[2]
+    model = reloaded(estimator, algorithm, tmp_path)
+    (fit,) = model.fits
+    expected = estimator.predict(new)
+    np.testing.assert_array_equal(fit.classify(as_table(new))[0], expected)
+    if algorithm.names_classes:
+        assert set(expected) == set(range(4 if algorithm is Algorithm.HYBRID else 3))
+    else:
+        scores = estimator.predict_proba(new)[:, 1]
+        assert np.ptp(scores) > 0.01
+        np.testing.assert_allclose(fit.suspicion(as_table(new)), scores, atol=1e-5)
+
+    broken = list(spoilt(fit))
+    assert broken
+    for one in broken:
+        with pytest.raises(ValueError, match=r"wrong type or size|not a number|not 0-1"):
+            replace(model, fits=(one,)).check()
+
+
+@pytest.mark.parametrize("algorithm", [a for a in Algorithm if "vote" not in a])
+def test_a_seed_gives_one_model(rows, algorithm, tmp_path):
+    def file_of(seed):
+        reloaded(fitted(rows, algorithm, seed=seed), algorithm, tmp_path)
+        return (tmp_path / "model").read_bytes()
+
+    assert file_of(7) == file_of(7)
+
+
+@pytest.mark.parametrize(
+    "algorithm", ["one-class-svm", "isolation-forest", "local-outlier-factor", "elliptic-envelope"]
+)
+def test_a_detectors_outliers_are_the_attacks(rows, algorithm):
+    selection, wrapper = fitted(rows, Algorithm(algorithm))
+    new = selection.transform(rows[2])
+    outliers = wrapper.detector_.predict(new.astype(np.float64)) == -1
+    np.testing.assert_array_equal(wrapper.predict(new), outliers)
+    share = np.mean(rows[1][wrapper.sample_] > 0)
+    assert share == pytest.approx(0 if algorithm == "one-class-svm" else 0.05, abs=0.002)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "members", "needed"),
+    [
+        ("majority-vote-3", 3, 2),
+        ("any-vote-3", 3, 1),
+        ("majority-vote-5", 5, 3),
+        ("ensemble", 5, 1),
+    ],
+)
+def test_votes_count_their_members_verdicts(rows, algorithm, members, needed):
+    voters = ["svm", "knn", "one-class-svm", "random-forest", "lightgbm"][:members]
+    verdicts = sum(fitted(rows, Algorithm(voter)).predict(rows[2]) for voter in voters)
+    assert needed in verdicts
+    found = fitted(rows, Algorithm(algorithm)).predict(rows[2])
+    np.testing.assert_array_equal(found, verdicts >= needed)
+
+
+@pytest.mark.parametrize("algorithm", Algorithm)
+def test_every_grid_names_parameters_that_exist(algorithm):
+    if algorithm in (Algorithm.NEURAL_NETWORK, Algorithm.LSTM):
+        pytest.importorskip("torch")
+
+    def searches(part):
+        if hasattr(part, "grid"):
+            yield part
+        elif isinstance(part, list | tuple) or hasattr(part, "get_params"):
+            for inner in (
+                part if isinstance(part, list | tuple) else part.get_params(False).values()
+            ):
+                yield from searches(inner)
+
+    found = list(searches(build(algorithm, Settings(tune=True), [], 3)))
+    assert found
+    for search in found:
+        assert set(search.grid) <= set(search.estimator.get_params())
+
+
+def test_the_networks_are_the_papers():
+    pytest.importorskip("torch")
+
+    def outline(algorithm):
+        network = binary_classifier(algorithm, Settings())
+        settings = network.batch_size, network.epochs, network.patience
+        network.set_params(epochs=1).fit(np.eye(45), np.arange(45) % 2)
+        return settings, [
+            getattr(layer, "out_features", None)
+            or getattr(layer, "p", None)
+            or (layer.cell.hidden_size if hasattr(layer, "cell") else type(layer).__name__)
+            for layer in network.network_
+        ]
+
+    dense = [30, "ReLU", 0.5, 60, "ReLU", 90, "ReLU", 0.5, 1]
+    assert outline(Algorithm.NEURAL_NETWORK) == ((32, 20, 5), dense)
+    assert outline(Algorithm.LSTM) == ((64, 20, 5), [60, 0.5, 30, 0.5, 1])

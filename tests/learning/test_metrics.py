@@ -1,0 +1,59 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics
+
+from nadscan.learning.cost import USUAL_COSTS, cost_figures
+from nadscan.learning.metrics import measure
+
+CLASSES = ("normal", "ddos-smurf", "probing-nmap")
+MODEL_CLASSES = ("normal", "probing-nmap", "anomaly", "ddos-smurf")
+
+
+def measured(pairs, model_classes=MODEL_CLASSES):
+    truth = np.array([CLASSES.index(name) for name, _ in pairs])
+    predicted = np.array([model_classes.index(name) for _, name in pairs])
+    return measure(truth, CLASSES, predicted, model_classes)
+
+
+@given(st.lists(st.tuples(*map(st.sampled_from, (CLASSES, MODEL_CLASSES))), min_size=1))
+def test_figures_equal_scikit_learns(pairs):
+    results, (truth, predicted) = measured(pairs), np.array(pairs).T
+    binary = truth != "normal", predicted != "normal"
+    assert results["accuracy"] == pytest.approx(metrics.accuracy_score(*binary))
+    assert results["false_alarm_rate"] == pytest.approx(
+        metrics.recall_score(~binary[0], binary[1], zero_division=0)
+    )
+    macro = {"labels": np.unique(truth), "average": "macro", "zero_division": 0}
+    for name in ("precision", "recall", "f1"):
+        score = getattr(metrics, f"{name}_score")
+        assert results[name] == pytest.approx(score(*binary, zero_division=0))
+        assert results["macro"][name] == pytest.approx(score(truth, predicted, **macro))
+    f2 = metrics.fbeta_score(truth, predicted, beta=2, **macro)
+    assert results["macro"]["f2"] == pytest.approx(f2)
+
+
+def test_the_cost_score_by_hand():
+    right = [(name, name) for name in CLASSES]
+    wrong = [("ddos-smurf", "normal"), ("normal", "probing-nmap"), ("probing-nmap", "anomaly")]
+    results = measured(right + wrong)
+    score = 0.3 * (1 - math.log(3 + 1 + 2) / math.log(3 * 6)) + 0.7 * (0.5 + 0.5 + 5 / 9) / 3
+    assert cost_figures(results, USUAL_COSTS["nctu"]) == pytest.approx(
+        {"total_cost": 6, "cost_score": score}
+    )
+    assert cost_figures(measured(right), USUAL_COSTS["nctu"])["cost_score"] == pytest.approx(1)
+
+
+def test_a_binary_model_is_judged_on_two_classes():
+    pairs = [("normal", "normal"), ("ddos-smurf", "attack"), ("probing-nmap", "normal")]
+    results = measured(pairs, ("normal", "attack"))
+    assert {name: one["recall"] for name, one in results["classes"].items()} == {
+        "normal": 1,
+        "attack": 0.5,
+    }
+    assert cost_figures(results, USUAL_COSTS["nctu"]) is None
+    costs = {"normal": {"normal": 0, "attack": 1}, "attack": {"normal": 7, "attack": 0}}
+    assert cost_figures(results, costs)["total_cost"] == 7
