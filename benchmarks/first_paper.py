@@ -3,7 +3,7 @@
     python benchmarks/first_paper.py [SEED]
 
 As in the paper, and unlike in `nadscan train`, no rows of KDDTrain+ are held out. Needs the
-`neural` extra, and takes about seven minutes on two cores.
+`neural` extra, and takes about six minutes on two cores.
 """
 
 import sys
@@ -20,8 +20,8 @@ from nadscan.learning.datasets.examples import Request
 from nadscan.learning.estimators.selection import ScaledSelection
 from nadscan.learning.estimators.vote import VoteClassifier
 from nadscan.learning.export import export_classifier
+from nadscan.learning.matrix import features_of, one_hot_places
 from nadscan.learning.names import Algorithm
-from nadscan.learning.train import features_of, one_hot_places
 
 # Accuracy, precision, recall and F1: on the training sample, and on KDDTest+.
 PAPER = {

@@ -17,6 +17,10 @@ from nadscan.outputs.flows import feature_tables, write_csv
 
 LABELS = ("Normal", "DDOS-smurf", "Probing-IP sweep", "Probing-Nmap", "Probing-Port sweep")
 START_S, ROWS_PER_S = 1_607_000_000, 30
+SERVICES = (
+    *(21, 22, 23, 25, 53, 67, 80, 110, 123, 137, 138, 139, 143, 161, 389, 443, 445, 514, 993),
+    *(995, 1433, 3306, 3389, 8443),
+)
 BURST_ROWS, BURST_EVERY = 40, 500
 INSIDE, OUTSIDE = IPV4_PREFIX | 10 << 24, IPV4_PREFIX | 0xC612 << 16  # 10/8 and 198.18/15.
 ATTACKERS = INSIDE | 99 << 16  # Plus the label's place.
@@ -32,7 +36,7 @@ def simulate(count, seed=0):
     flows["src_high"] = flows["dst_high"] = 0
     flows["src_low"] = np.where(labels, ATTACKERS + labels, INSIDE + random.integers(1, 250, count))
     flows["src_port"] = random.integers(32768, 61000, count)
-    service = random.choice([443, 80, 53, 123, 445, 22, 8443], count)
+    service = random.choice(SERVICES, count)
     flows["dst_low"] = np.choose(
         labels,
         [

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from nadscan.errors import ModelError
-from nadscan.features.schemas import SCHEMAS, Schema
+from nadscan.features.schemas import SCHEMAS
 from nadscan.flow import SECOND_US, Flows
 from nadscan.incidents.classes import LONGEST_REACH_S
 from nadscan.incidents.findings import find
@@ -14,12 +14,12 @@ from nadscan.incidents.severity import Severity
 from nadscan.incidents.tracker import IncidentTracker
 from nadscan.inputs.reading import Reading
 from nadscan.inputs.row_set import RowSet
+from nadscan.model.bundled import find_model
 from nadscan.model.drift import Drift
-from nadscan.model.model import Fit, Model
+from nadscan.model.file import read_model
+from nadscan.model.model import Model
 from nadscan.table import Table
 from nadscan.timeline import SLICE_FLOWS
-
-_Watcher = Callable[[Fit, Table], None]  # Told of each table once it is scored.
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,11 @@ class ScanResult:
         return [one.severity for one in self.incidents] + [r.severity for r in self.row_incidents]
 
 
-def schema_of(model: Model) -> Schema:
+def load_model(name_or_path: str) -> Model:
+    model = read_model(find_model(name_or_path))
     if model.schema not in SCHEMAS:
         raise ModelError(f"the model needs {model.schema} features, which this nadscan lacks")
-    return SCHEMAS[model.schema]
+    return model
 
 
 def refusal_of_rows(rows: RowSet, model: Model) -> str | None:
@@ -58,15 +59,15 @@ def scan_reading(
 ) -> ScanResult:
     drift = Drift()
 
-    def watch(fit: Fit, table: Table) -> None:
-        drift.add(fit, table)
+    def watch(table: Table) -> None:
+        drift.add(model, table)
         on_scored(len(table))
 
     among_rows: list[RowIncident] = []
     for rows in reading.row_sets:
         fit = model.fit_for(rows.table)
         among_rows += row_incidents(rows, *fit.classify(rows.table), model.classes)
-        watch(fit, rows.table)
+        watch(rows.table)
     incidents = find_incidents(reading.flows, model, reading.features, watch)
     return ScanResult(model_name, model, reading, incidents, ranked_rows(among_rows), drift)
 
@@ -75,16 +76,17 @@ def find_incidents(
     flows: Flows,
     model: Model,
     own_features: Table | None = None,
-    watch: _Watcher = lambda fit, table: None,
+    on_scored: Callable[[Table], None] = lambda table: None,
     slice_flows: int = SLICE_FLOWS,
 ) -> list[Incident]:
     """From flows that have times and are in order. The most severe incident comes first."""
     tracker = IncidentTracker(model.classes)
-    for part, table in schema_of(model).tables(flows, LONGEST_REACH_S * SECOND_US, slice_flows):
+    for part, table in SCHEMAS[model.schema].tables(
+        flows, LONGEST_REACH_S * SECOND_US, slice_flows
+    ):
         if own_features:
             table |= own_features[part.own]
-        fit = model.fit_for(table)
-        findings = find(part, *fit.classify(table), model.classes)
+        findings = find(part, *model.fit_for(table).classify(table), model.classes)
         tracker.add(findings, int(part.flows["start_us"][-1]))
-        watch(fit, table)
+        on_scored(table)
     return tracker.finish()

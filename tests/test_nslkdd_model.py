@@ -21,7 +21,7 @@ def test_it_is_ahead_of_the_first_papers_best(nslkdd):
     assert found["accuracy"] >= 0.91
     assert found["f1"] >= 0.925
     assert found["false_alarm_rate"] <= 0.12
-    assert not found["learnt_from_these_files"]
+    assert not found["learnt_from_this_data"]
 
 
 def test_attack_types_fall_into_their_published_families(nslkdd):
@@ -29,8 +29,8 @@ def test_attack_types_fall_into_their_published_families(nslkdd):
         expected = {r["label"]: r["category"].lower() for r in csv.DictReader(file, delimiter="\t")}
     files = [str(nslkdd / name) for name in dataset.SHA256]
     examples = dataset.load(Request(files, for_training=False))
-    pairs = set(zip(examples.labels.codes, examples.targets, strict=True))
-    assert {examples.labels.values[a]: examples.classes[b] for a, b in pairs} == expected
+    pairs = set(zip(examples.attack_types.codes, examples.targets, strict=True))
+    assert {examples.attack_types.values[a]: examples.classes[b] for a, b in pairs} == expected
 
 
 def test_it_holds_no_training_row(nslkdd):

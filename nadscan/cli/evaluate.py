@@ -9,10 +9,9 @@ import typer
 
 from nadscan.cli.datasets import DataOption, DatasetOption, ScenesOption, require_data
 from nadscan.cli.inputs import DateOrderOption
-from nadscan.cli.progress import progress
-from nadscan.cli.scan import Format, load_model
-from nadscan.cli.terminal import results_to, say
-from nadscan.errors import ModelError, NadscanError
+from nadscan.cli.progress import progress, steps
+from nadscan.cli.terminal import Format, results_to, say
+from nadscan.errors import NadscanError
 from nadscan.learning.names import Dataset
 
 if TYPE_CHECKING:
@@ -53,26 +52,27 @@ def evaluate(
       nadscan evaluate --model nslkdd --model nslkdd-svm.nadscan --dataset nslkdd --plots figures
     """
     require_data(dataset, data or [])
-    if plots and not find_spec("matplotlib"):
-        raise NadscanError("--plots needs Matplotlib. Install nadscan's `plots` extra")
+    if plots:
+        _prepare_to_draw(plots)
 
     from nadscan.inputs.cost_matrix import read_cost_matrix
     from nadscan.learning.datasets.examples import Request
     from nadscan.learning.datasets.load import load_examples
-    from nadscan.learning.evaluate import evaluate_model, first_fair_row
+    from nadscan.learning.evaluate import evaluate_model, fair_rows
     from nadscan.outputs.evaluation import render_json, render_text
 
     costs = read_cost_matrix(cost_matrix) if cost_matrix else None
     models, loading_s = zip(*map(_timed_load, names), strict=True)
-    with progress("Reading", None):
+    with steps(also_to_a_log=False):
         by_schema = {
             schema: load_examples(
-                dataset, Request(data or [], False, _UNUSED_SEED, scenes, date_order, schema, say)
+                dataset, Request(data or [], False, _UNUSED_SEED, scenes, date_order, schema)
             )
             for schema in dict.fromkeys(model.schema for model in models)
         }
-    first = first_fair_row(models, by_schema[models[0].schema])
-    tests = [by_schema[model.schema][first:] for model in models]
+    is_fair = fair_rows(models, by_schema[models[0].schema])
+    by_schema = {schema: examples[is_fair] for schema, examples in by_schema.items()}
+    tests = [by_schema[model.schema] for model in models]
     each = []
     with progress("Scoring", len(models)) as advance:
         for name, model, examples, seconds in zip(names, models, tests, loading_s, strict=True):
@@ -81,13 +81,15 @@ def evaluate(
                 "dataset": dataset,
                 "files": [source["file"] for source in examples.sources],
                 "simulated": dataset is Dataset.TRAFFIC,
-                "rows_left_out": first,
+                "rows_left_out": len(is_fair) - len(examples),
                 "loading_seconds": seconds,
             }
             try:
                 each.append(about | evaluate_model(model, examples, costs))
-            except ModelError as error:
-                raise ModelError(f"{name}: {error}") from None
+            except NadscanError as error:
+                raise NadscanError(f"{name}: {error}") from None
+            if costs and each[-1]["cost_score"] is None:
+                say(f"{name} names none of these attacks, so only a binary matrix could score it")
             advance(1)
     with results_to(None) as file:
         file.write((render_json if form is Format.JSON else render_text)(each).encode())
@@ -96,8 +98,19 @@ def evaluate(
 
 
 def _timed_load(name: str) -> tuple["Model", float]:
+    from nadscan.scan import load_model
+
     began = time.perf_counter()
     return load_model(name), time.perf_counter() - began
+
+
+def _prepare_to_draw(folder: Path) -> None:
+    if not find_spec("matplotlib"):
+        raise NadscanError("--plots needs Matplotlib. Install nadscan's `plots` extra")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise NadscanError(f"{folder}: cannot be made a folder: {error.strerror}") from None
 
 
 def _draw(folder: Path, runs: list[tuple["Model", "Examples", dict[str, Any]]]) -> None:
@@ -113,3 +126,5 @@ def _draw(folder: Path, runs: list[tuple["Model", "Examples", dict[str, Any]]]) 
         names = column_names(model.fit_for(rows.table).features)
         paths = write_plots(folder, plotted, Table({n: rows.table.columns[n] for n in names}))
     say(f"drew {', '.join(path.name for path in paths)} in {folder}")
+    if folder / "roc.png" not in paths:
+        say("the curves were left out, as they need both normal rows and attacks")

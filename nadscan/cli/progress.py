@@ -1,19 +1,23 @@
-"""A progress bar on standard error, shown only to a person and gone when the work is."""
+"""Progress on standard error. A bar is shown only to a person, and is gone when the work is."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING
 
 from nadscan.cli.terminal import say
 
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
-@contextmanager
-def stage(doing: str) -> Iterator[None]:
-    """For work that takes minutes, so that a log shows how far it got too."""
-    if not sys.stderr.isatty():
-        say(f"{doing.lower()}...")
-    with progress(doing, None):
-        yield
+
+def _bar() -> "Progress":
+    from rich.console import Console
+    from rich.progress import Progress, TimeElapsedColumn
+
+    columns = (*Progress.get_default_columns()[:-1], TimeElapsedColumn())
+    return Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
 
 
 @contextmanager
@@ -24,13 +28,8 @@ def progress(doing: str, total: int | None) -> Iterator[Callable[[int], None]]:
         return
 
     from numba.core import event
-    from rich.console import Console
-    from rich.progress import Progress, TimeElapsedColumn
 
-    columns = (*Progress.get_default_columns()[:-1], TimeElapsedColumn())
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-    ) as bar:
+    with _bar() as bar:
         task = bar.add_task(doing, total=total)
 
         class Compiling(event.Listener):  # type: ignore[misc]
@@ -42,3 +41,26 @@ def progress(doing: str, total: int | None) -> Iterator[Callable[[int], None]]:
 
         with event.install_listener("numba:compile", Compiling()):
             yield lambda amount: bar.update(task, advance=amount, description=doing)
+
+
+@contextmanager
+def steps(*, also_to_a_log: bool) -> Iterator[None]:
+    """Shows each step that `learning` logs, beside a bar. Its warnings always get a line."""
+    is_watched, bar = sys.stderr.isatty(), _bar()
+    task = bar.add_task("Starting", total=None)
+
+    class Shown(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.levelno > logging.INFO or (also_to_a_log and not is_watched):
+                say(record.getMessage())
+            else:
+                bar.update(task, description=record.getMessage().capitalize())
+
+    logger, handler = logging.getLogger("nadscan.learning"), Shown()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        with bar if is_watched else nullcontext():
+            yield
+    finally:
+        logger.removeHandler(handler)

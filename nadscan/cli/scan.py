@@ -3,7 +3,6 @@
 import shutil
 import sys
 from contextlib import nullcontext
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,22 +10,17 @@ import typer
 
 from nadscan.cli.inputs import DateOrderOption, Inputs, read, status_of, tell_problems
 from nadscan.cli.progress import progress
-from nadscan.cli.terminal import Status, explain, refuse_to_overwrite, results_to, say
+from nadscan.cli.terminal import Format, Status, explain, refuse_to_overwrite, results_to, say
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.sources import find_sources
-from nadscan.model.bundled import DEFAULT_MODEL, DEFAULT_ROW_MODEL, find_model
+from nadscan.model.bundled import DEFAULT_MODEL, DEFAULT_ROW_MODEL
+from nadscan.outputs.drift import far_outside
 from nadscan.words import counted
 
 if TYPE_CHECKING:
-    from nadscan.model.model import Model
     from nadscan.scan import ScanResult
 
 _FILE_WIDTH = 120
-
-
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
 
 
 def scan(
@@ -73,7 +67,7 @@ def scan(
     from nadscan.flow import blank_flows
     from nadscan.inputs.reading import Reading
     from nadscan.outputs.summary import render_summary
-    from nadscan.scan import ScanResult, refusal_of_rows, scan_reading
+    from nadscan.scan import ScanResult, load_model, refusal_of_rows, scan_reading
 
     sources = find_sources(inputs)
     name = model or DEFAULT_MODEL
@@ -105,15 +99,6 @@ def scan(
     raise typer.Exit(status)
 
 
-def load_model(name: str) -> "Model":
-    from nadscan.model.file import read_model
-    from nadscan.scan import schema_of
-
-    model = read_model(find_model(name))
-    schema_of(model)
-    return model
-
-
 def _report(
     result: "ScanResult", form: Format, output: Path | None, top: int, show_flows: bool
 ) -> None:
@@ -136,8 +121,8 @@ def _report(
     if sys.stderr.isatty():
         found = counted(len(result.severities), "incident")
         say(f"{found} in {counted(result.reading.size, unit)}, by {result.model_name}")
-    if result.drift.is_far_outside:
-        say(result.drift.caution(unit))
+    if (drift := result.drift.figures())["far_outside_training"]:
+        say(far_outside(drift, unit))
 
 
 def _status(result: "ScanResult", fail_on: Severity | None) -> Status:

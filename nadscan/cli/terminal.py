@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from enum import IntEnum
+from enum import IntEnum, StrEnum
 from pathlib import Path
 from typing import IO
 
@@ -13,6 +13,11 @@ import typer
 from nadscan.errors import NadscanError
 from nadscan.outputs.files import is_stream, replacing
 from nadscan.words import printable
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
 
 
 class Status(IntEnum):
@@ -25,7 +30,7 @@ class Status(IntEnum):
 
 
 def say(message: str) -> None:
-    print(f"nadscan: {printable(message)}", file=sys.stderr)
+    sys.stderr.write(f"nadscan: {printable(message)}\n")  # In one piece, as threads may speak too.
 
 
 def explain(error: Exception) -> str:

@@ -1,16 +1,17 @@
 """`nadscan train`."""
 
 import shlex
+import textwrap
 import time
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from nadscan.cli.datasets import DataOption, DatasetOption, ScenesOption, require_data
 from nadscan.cli.inputs import DateOrderOption
-from nadscan.cli.progress import stage
+from nadscan.cli.progress import steps
 from nadscan.cli.terminal import Status, refuse_to_overwrite, results_to, say
 from nadscan.inputs.sources import find_sources
 from nadscan.learning.names import (
@@ -19,15 +20,13 @@ from nadscan.learning.names import (
     DEFAULT_SCENES,
     Algorithm,
     Dataset,
+    is_fixed_recipe,
 )
 from nadscan.model.bundled import SUFFIX, bundled_models
 from nadscan.outputs.files import replacing
 from nadscan.words import length_of_time, printable
 
-if TYPE_CHECKING:
-    from nadscan.learning.algorithms import Settings
-    from nadscan.learning.datasets.examples import Request
-    from nadscan.model.model import Model
+_ALGORITHMS = textwrap.fill(", ".join(Algorithm), 44, break_on_hyphens=False)
 
 
 def train(
@@ -38,7 +37,7 @@ def train(
         typer.Option(
             metavar="NAME",
             case_sensitive=False,
-            help=f"One of: {', '.join(Algorithm)}. [default: hybrid for nslkdd, otherwise greedy]",
+            help=f"[default: hybrid for nslkdd, otherwise greedy]\n\n\b\n{_ALGORITHMS}",
         ),
     ] = None,
     output: Annotated[
@@ -93,7 +92,7 @@ def train(
         "--false-alarms": false_alarms is not None and algorithm is not Algorithm.HYBRID,
         "--time-limit": time_limit is not None and not algorithm.names_classes,
     }
-    if _is_fixed_recipe(dataset, algorithm):
+    if is_fixed_recipe(dataset, algorithm):
         misplaced["--time-limit"] = time_limit is not None
         misplaced |= {"--tune": tune, "--sample": sample != DEFAULT_SAMPLE_ROWS}
     refusals = [
@@ -104,50 +103,26 @@ def train(
         raise typer.Exit(Status.USAGE)
     refuse_to_overwrite([output], [source.path for source in find_sources(paths)])
 
+    from nadscan.learning import train as learning
     from nadscan.learning.algorithms import Settings
     from nadscan.learning.datasets.examples import Request
     from nadscan.model.file import write_model
     from nadscan.outputs.card import render_card
 
     began = time.monotonic()
-    request = Request(paths, True, seed, scenes, date_order, say=say)
+    request = Request(paths, True, seed, scenes, date_order)
     budget = DEFAULT_FALSE_ALARMS if false_alarms is None else false_alarms
+    settings = Settings(seed, tune, time_limit, budget, sample)
     # The libraries warn of such things as constant columns, which the user can do nothing about.
-    with replacing(output) as file, warnings.catch_warnings(action="ignore"):
-        model = _trained(
-            dataset, algorithm, request, Settings(seed, tune, time_limit, budget), sample
-        )
+    # Their threads also reset the filters, so what gets through is recorded and dropped.
+    with replacing(output) as file, warnings.catch_warnings(action="ignore", record=True):
+        with steps(also_to_a_log=True):
+            model = learning.train(dataset, algorithm, request, settings)
         write_model(model, file)
     taken = length_of_time(time.monotonic() - began)
     with results_to(None) as file:
         file.write(render_card(str(output), model).encode())
         file.write(f"\nTraining took {taken}. Next:\n{_next(dataset, paths, output)}".encode())
-
-
-def _is_fixed_recipe(dataset: Dataset, algorithm: Algorithm) -> bool:
-    return dataset is Dataset.TRAFFIC and algorithm is Algorithm.GREEDY
-
-
-def _trained(
-    dataset: Dataset, algorithm: Algorithm, request: "Request", settings: "Settings", sample: int
-) -> "Model":
-    from nadscan.learning.algorithms import build
-    from nadscan.learning.datasets.load import load_examples
-    from nadscan.learning.datasets.traffic import simulate
-    from nadscan.learning.train import train_model
-    from nadscan.learning.train_traffic import train_traffic
-
-    reading = "Reading and simulating" if dataset is Dataset.TRAFFIC else "Reading"
-    if _is_fixed_recipe(dataset, algorithm):
-        with stage(reading):
-            recordings, rows = simulate(request)
-        with stage(f"Fitting {algorithm}"):
-            return train_traffic(recordings, rows, settings.seed)
-    build(algorithm, settings, [], None)  # A missing library is better found before the reading.
-    with stage(reading):
-        examples = load_examples(dataset, request)
-    with stage(f"Fitting {algorithm}"):
-        return train_model(examples, algorithm, settings, sample)
 
 
 def _refusal(output: Path, force: bool) -> str | None:

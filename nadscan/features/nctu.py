@@ -1,7 +1,7 @@
 """The `nctu` schema: a firewall's session and twelve counters, as in ZYELL-NCTU NetTraffic.
 
 The sizes of that data set's windows are not published, so counters computed here differ from a
-file's own. They have names of their own too, and no model can take one kind for the other.
+file's own. They have names of their own too, by which a model asks for one kind or the other.
 """
 
 import numpy as np

@@ -10,6 +10,7 @@ from nadscan.incidents.classes import incident_class
 from nadscan.incidents.incident import incident_id
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.row_set import RowSet
+from nadscan.table import Category
 from nadscan.words import counted
 
 _MOST_ROWS_NAMED = 8
@@ -37,7 +38,9 @@ class RowIncident:
 def row_incidents(
     rows: RowSet, classes: Array, scores: Array, class_names: Sequence[str]
 ) -> Iterator[RowIncident]:
-    services, flagged = rows.table.category("service"), np.flatnonzero(classes)
+    flagged, services = np.flatnonzero(classes), Category.of([""], np.zeros_like(classes))
+    if "service" in rows.table.columns:
+        services = rows.table.category("service")
     groups = services.codes[flagged].astype(np.int64) * len(class_names) + classes[flagged]
     order = np.argsort(groups, kind="stable")
     for places in np.split(flagged[order], np.flatnonzero(np.diff(groups[order])) + 1):

@@ -1,6 +1,6 @@
 """A cost matrix from a file: the predicted classes in a header, then a row for each true class."""
 
-import math
+import re
 
 from nadscan.errors import InputError
 from nadscan.inputs.logs.dialect import plain_name
@@ -13,6 +13,9 @@ from nadscan.inputs.sources import Source, open_source
 CostMatrix = dict[str, dict[str, float]]
 
 _LARGEST_COST = 1e12
+_THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_TOTALS = ("total", "sum")
+_UNNAMED_ALARMS = ("attack", "anomaly")  # These may have a column and no row.
 
 
 def read_cost_matrix(path: str) -> CostMatrix:
@@ -30,38 +33,42 @@ def read_cost_matrix(path: str) -> CostMatrix:
 
 
 def _parsed(lines: list[str]) -> CostMatrix:
-    """The header is the line above the first row of costs."""
+    """The word "normal" shows which line is the header, and which column holds the rows' names."""
     for separator in SEPARATORS:
-        rows = [[c.strip() for c in cells_of(line, separator) if c.strip()] for line in lines]
-        rows = [cells for cells in rows if len(cells) > 1 and not cells[0].startswith("#")]
-        first = next((number for number, cells in enumerate(rows) if _holds_costs(cells)), 0)
-        if first and "normal" in map(plain_name, rows[first - 1]):
-            return _matrix(rows[first - 1], rows[first:])
+        table = [cells_of(line, separator) for line in lines]
+        naming = [n for n, cells in enumerate(table) if "normal" in map(plain_name, cells)]
+        if len(naming) > 1 and len(header := table[naming[0]]) > 1:
+            of_normal = list(map(plain_name, table[naming[1]]))
+            if len(of_normal) == len(header) + 1:  # The corner was left out.
+                header = ["", *header]
+            return _matrix(header, table[naming[0] + 1 :], of_normal.index("normal"))
     raise InputError(
         "not a cost matrix. It needs a header of predicted classes, normal among them, "
         "and then a row for each true class: its name and its costs"
     )
 
 
-def _holds_costs(cells: list[str]) -> bool:
-    return len(cells) > 2 and all(math.isfinite(decimal(cell)) for cell in cells[1:])
+def _matrix(header: list[str], lines: list[list[str]], name_at: int) -> CostMatrix:
+    """A class has both a row and a column. A remark has only one of them."""
+    names = [plain_name(name) * (place != name_at) for place, name in enumerate(header)]
+    rows = [
+        (name, cells + [""] * len(header))
+        for cells in lines
+        if cells != header and (name := plain_name("".join(cells[name_at : name_at + 1])))
+        if name in names and name not in _TOTALS
+    ]
+    columns = [name for name in names if name in dict(rows) or name in _UNNAMED_ALARMS]
+    if len(columns) < 2 or len(set(columns)) < len(columns) or len(dict(rows)) < len(rows):
+        raise InputError("normal and each other class need one row and one column")
+    return {
+        row: {column: _cost(cells[names.index(column)].strip(), row) for column in columns}
+        for row, cells in rows
+    }
 
 
-def _matrix(header: list[str], rows: list[list[str]]) -> CostMatrix:
-    width = len(rows[0]) - 1
-    columns = list(map(plain_name, header[-width:]))  # The corner may hold a word.
-    if len(header) > width + 1 or len(set(columns)) < width or "normal" not in columns:
-        raise InputError(f"the header does not name {width} different classes, normal among them")
-    matrix: CostMatrix = {}
-    for name, *cells in rows:
-        costs = list(map(decimal, cells))
-        if not any(map(math.isfinite, costs)):
-            continue  # A remark, or the header again.
-        if len(costs) != width or not all(0 <= cost <= _LARGEST_COST for cost in costs):
-            raise InputError(f"the row of {name[:30]} needs {width} costs, of zero or more")
-        if (
-            matrix.setdefault(plain_name(name), row := dict(zip(columns, costs, strict=True)))
-            != row
-        ):
-            raise InputError(f"{name[:30]} has two different rows")
-    return matrix
+def _cost(cell: str, row: str) -> float:
+    if _THOUSANDS_OR_DECIMALS.fullmatch(cell):
+        raise InputError(f'"{cell}" could be thousands or decimals. Write it in another way')
+    if not 0 <= (cost := decimal(cell)) <= _LARGEST_COST:
+        raise InputError(f'the row of {row[:30]} has "{cell[:30]}" for a cost of zero or more')
+    return cost

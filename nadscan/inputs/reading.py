@@ -134,10 +134,9 @@ def _logged(batches: Iterable[Batch]) -> tuple[Flows, Table | None]:
     records = join_flows(plain)
     plain.clear()
     flows = pair_records(records)
-    if described:
-        flows = join_flows([*described, flows])
     orient(flows)
-    return flows, join_tables(tables) if tables else None
+    # A row's own counters are about the source that it names, so it is neither paired nor turned.
+    return (join_flows([*described, flows]), join_tables(tables)) if tables else (flows, None)
 
 
 def _read(source: Source, text: _Text, on_read: Callable[[int], None]) -> Iterator[Array]:

@@ -20,7 +20,7 @@ from nadscan.learning.estimators.sampled import OneClass, OnSample
 from nadscan.learning.estimators.search import Tuned
 from nadscan.learning.estimators.selection import ScaledSelection
 from nadscan.learning.estimators.vote import VoteClassifier
-from nadscan.learning.names import DEFAULT_FALSE_ALARMS, Algorithm
+from nadscan.learning.names import DEFAULT_FALSE_ALARMS, DEFAULT_SAMPLE_ROWS, Algorithm
 
 # The paper's one-class SVM learns from all 67,343 normal rows. Its cost grows with their square.
 _MOST_ONE_CLASS_SVM_ROWS = 70_000
@@ -33,6 +33,8 @@ class Settings:
     tune: bool = False
     time_limit_s: float | None = None
     false_alarm_budget: float = DEFAULT_FALSE_ALARMS
+    sample_rows: int = DEFAULT_SAMPLE_ROWS
+    jobs: int = -1  # As joblib counts them. They never change the result.
 
     def tuned(self, estimator: Any, **grid: list[Any]) -> Any:
         return Tuned(estimator, grid, n_jobs=-1, random_state=self.seed) if self.tune else estimator
@@ -167,7 +169,7 @@ def _greedy(settings: Settings) -> Any:
         stack.tree_stack(settings.seed).set_params(lightgbm="drop"),
         rivals=(stack.tree_stack(settings.seed),),
         time_limit_s=settings.time_limit_s,
-        n_jobs=-1,
+        n_jobs=settings.jobs,
         random_state=settings.seed,
     )
     return settings.tuned(greedy, threshold=[0.5, 0.8], estimator__xgboost__max_depth=[6, 3])

@@ -4,12 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from nadscan.errors import InputError
 from nadscan.inputs.cost_matrix import CostMatrix
 from nadscan.inputs.logs.dialect import plain_name
-from nadscan.learning.metrics import as_binary, names_attacks
+from nadscan.learning.metrics import Confusion
 from nadscan.learning.names import Dataset
 from nadscan.model.model import ATTACK, NORMAL
 
@@ -36,7 +34,7 @@ USUAL_COSTS = {
             "ddos-smurf": (3, 2, 2, 2, 0),
         }
     ),
-    # KDD Cup 1999 (Elkan, SIGKDD Explorations 1(2), 2000), from which NSL-KDD has its classes.
+    # That of the KDD Cup 1999 contest, from which NSL-KDD has its classes.
     Dataset.NSLKDD: _matrix(
         {
             "normal": (0, 1, 2, 2, 2),
@@ -50,26 +48,23 @@ USUAL_COSTS = {
 
 
 def cost_figures(results: Mapping[str, Any], costs: CostMatrix) -> dict[str, float] | None:
-    """From `measure`'s results. None for a binary model, unless the matrix has the class ATTACK.
+    """From `measure`'s results. None for a binary model, unless the matrix is binary too.
 
     An alarm of a class that the matrix lacks, such as `anomaly`, costs what the dearest wrong
     alarm in that row does. Raises InputError if a class that occurs has no row.
     """
-    matrix = results["confusion_matrix"]
-    truth, predicted, counts = matrix["truth"], matrix["predicted"], np.array(matrix["counts"])
-    if not names_attacks(truth, predicted):
-        if ATTACK not in costs:
-            return None
-        truth, predicted, counts = (NORMAL, ATTACK), (NORMAL, ATTACK), as_binary(counts)
+    confusion = Confusion(**results["confusion_matrix"])
+    if set(costs) == {NORMAL, ATTACK}:
+        confusion = confusion.as_binary()
+    elif not confusion.names_attacks:
+        return None
     total = 0.0
-    for name, row in zip(truth, counts, strict=True):
-        if not row.any():
-            continue
-        if (row_costs := costs.get(plain_name(name))) is None:
-            raise InputError(f"the cost matrix has no row for the class {name}")
-        unnamed = max(cost for column, cost in row_costs.items() if column != NORMAL)
-        total += row @ [row_costs.get(plain_name(column), unnamed) for column in predicted]
+    for name, counts in confusion.rows().items():
+        if (row := costs.get(plain_name(name))) is None:
+            raise InputError(f"the cost matrix needs a row and a column for the class {name}")
+        unnamed = max(cost for column, cost in row.items() if column != NORMAL)
+        total += sum(n * row.get(plain_name(column), unnamed) for column, n in counts.items())
     most = results["rows"] * max(max(row.values()) for row in costs.values())
     share = math.log(total) / math.log(most) if total > 1 else 0
-    score = _COST_WEIGHT * (1 - share) + (1 - _COST_WEIGHT) * results["macro"]["f2"]
-    return {"total_cost": float(total), "cost_score": score}
+    score = _COST_WEIGHT * (1 - share) + (1 - _COST_WEIGHT) * confusion.macro()["f2"]
+    return {"total_cost": total, "cost_score": score}

@@ -1,15 +1,64 @@
 """How good a set of predictions is."""
 
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
 from nadscan.flow import Array
 from nadscan.learning.datasets.examples import Examples
-from nadscan.model.model import ATTACK, NORMAL
+from nadscan.model.model import ANOMALY, ATTACK, NORMAL
 
-_FIGURES = ("precision", "recall", "f1", "f2")
+
+@dataclass(frozen=True)
+class Confusion:
+    """Both lists of classes begin with NORMAL."""
+
+    truth: Sequence[str]
+    predicted: Sequence[str]
+    counts: list[list[int]]  # A row for each true class.
+
+    def rows(self) -> dict[str, dict[str, int]]:
+        """Of the true classes that occur."""
+        return {
+            name: dict(zip(self.predicted, row, strict=True))
+            for name, row in zip(self.truth, self.counts, strict=True)
+            if any(row)
+        }
+
+    @property
+    def names_attacks(self) -> bool:
+        """Whether the model knows by name any of the attacks that occur."""
+        return bool(set(self.rows()).intersection(self.predicted) - {NORMAL, ATTACK, ANOMALY})
+
+    def as_binary(self) -> "Confusion":
+        counts = np.array(self.counts)
+        by_truth = counts[0], counts[1:].sum(axis=0)
+        pairs = [[int(row[0]), int(row[1:].sum())] for row in by_truth]
+        return Confusion((NORMAL, ATTACK), (NORMAL, ATTACK), pairs)
+
+    def by_class(self) -> dict[str, dict[str, float]]:
+        """Each class that occurs against the rest. One that is never named has no precision: 0."""
+        rows, figures = self.rows(), {}
+        for name, row in rows.items():
+            right, actual = row.get(name, 0), sum(row.values())
+            named = sum(other.get(name, 0) for other in rows.values())
+            figures[name] = {
+                "precision": right / max(named, 1),
+                "recall": right / actual,
+                "f1": 2 * right / (actual + named),
+                "f2": 5 * right / (4 * actual + named),
+                "rows": actual,
+            }
+        return figures
+
+    def macro(self) -> dict[str, float]:
+        each = self.by_class().values()
+        return {
+            figure: sum(one[figure] for one in each) / len(each)
+            for figure in ("precision", "recall", "f1", "f2")
+        }
 
 
 def compare(examples: Examples, predicted: Array, model_classes: Sequence[str]) -> dict[str, Any]:
@@ -19,64 +68,28 @@ def compare(examples: Examples, predicted: Array, model_classes: Sequence[str]) 
 def measure(
     truth: Array, classes: Sequence[str], predicted: Array, model_classes: Sequence[str]
 ) -> dict[str, Any]:
-    """Figures for attack against normal, and for each class that occurs against the rest.
+    """Figures for attack against normal, which are None where no row gives one, and by class.
 
-    Both lists of classes begin with NORMAL. A model that knows none of the attacks by name is
-    judged on the two classes NORMAL and ATTACK.
+    A model that knows none of the attacks by name is judged on the classes NORMAL and ATTACK.
     """
     shape = len(classes), len(model_classes)
     counts = np.bincount(truth * shape[1] + predicted, minlength=np.prod(shape)).reshape(shape)
-    binary = as_binary(counts)
-    attack = _against_the_rest(binary, 1, 1)
-    judged, names, predictions = counts, classes, model_classes
-    if not names_attacks(classes, model_classes):
-        judged, names, predictions = binary, (NORMAL, ATTACK), (NORMAL, ATTACK)
-    by_class = {
-        name: _against_the_rest(
-            judged, row, predictions.index(name) if name in predictions else None
-        )
-        for row, name in enumerate(names)
-        if judged[row].any()
-    }
+    confusion = Confusion(list(classes), list(model_classes), counts.tolist())
+    judged = confusion if confusion.names_attacks else confusion.as_binary()
+    (cleared, false_alarms), (missed, found) = confusion.as_binary().counts
     return {
         "rows": len(truth),
-        "accuracy": _share(binary.trace(), len(truth)),
-        **{figure: attack[figure] for figure in ("precision", "recall", "f1")},
-        "false_alarm_rate": _share(binary[0, 1], binary[0].sum()),
-        "macro": {
-            figure: _share(sum(one[figure] for one in by_class.values()), len(by_class))
-            for figure in _FIGURES
-        },
-        "classes": by_class,
-        "confusion_matrix": {
-            "truth": list(classes),
-            "predicted": list(model_classes),
-            "counts": counts.tolist(),
-        },
+        "accuracy": _share(cleared + found, len(truth)),
+        "precision": _share(found, found + false_alarms),
+        "recall": _share(found, found + missed),
+        "f1": _share(2 * found, 2 * found + missed + false_alarms) if found + missed else None,
+        "false_alarm_rate": _share(false_alarms, cleared + false_alarms),
+        "names_attacks": confusion.names_attacks,
+        "macro": judged.macro(),
+        "classes": judged.by_class(),
+        "confusion_matrix": asdict(confusion),
     }
 
 
-def names_attacks(classes: Sequence[str], model_classes: Sequence[str]) -> bool:
-    return len(classes) > 2 and not set(classes[1:]).isdisjoint(model_classes)
-
-
-def as_binary(counts: Array) -> Array:
-    return np.array(
-        [[counts[0, 0], counts[0, 1:].sum()], [counts[1:, 0].sum(), counts[1:, 1:].sum()]]
-    )
-
-
-def _against_the_rest(counts: Array, row: int, column: int | None) -> dict[str, Any]:
-    actual = int(counts[row].sum())
-    right, named = (0, 0) if column is None else (counts[row, column], counts[:, column].sum())
-    return {
-        "precision": _share(right, named),
-        "recall": _share(right, actual),
-        "f1": _share(2 * right, actual + named),
-        "f2": _share(5 * right, 4 * actual + named),
-        "rows": actual,
-    }
-
-
-def _share(part: float, whole: float) -> float:
-    return float(part / whole) if whole else 0.0
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None

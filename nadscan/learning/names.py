@@ -37,6 +37,11 @@ class Algorithm(StrEnum):
         return self in (Algorithm.HYBRID, Algorithm.GREEDY)
 
 
+def is_fixed_recipe(dataset: Dataset, algorithm: Algorithm) -> bool:
+    """The bundled `traffic` model's, which takes no settings but the seed."""
+    return dataset is Dataset.TRAFFIC and algorithm is Algorithm.GREEDY
+
+
 DEFAULT_FALSE_ALARMS = 0.04
 DEFAULT_SAMPLE_ROWS = 1_000_000
 DEFAULT_SCENES = 400

@@ -1,152 +1,111 @@
-"""From labelled examples to a finished model."""
+"""From a data set to a finished model."""
 
-from collections.abc import Iterator, Sequence
-from importlib import import_module
+import logging
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
+from threadpoolctl import threadpool_limits
 
-from nadscan import __version__
-from nadscan.errors import InputError
+from nadscan.errors import InputError, ModelError
 from nadscan.flow import Array
 from nadscan.learning.algorithms import Settings, build
-from nadscan.learning.datasets.examples import Examples
-from nadscan.learning.estimators.greedy import GreedyClassifier
+from nadscan.learning.card import choices_of, versions
+from nadscan.learning.datasets.examples import Examples, Request
+from nadscan.learning.datasets.load import load_examples
 from nadscan.learning.estimators.guard import NoveltyGuard
 from nadscan.learning.estimators.sampling import rare_classes_whole
-from nadscan.learning.estimators.search import Tuned
 from nadscan.learning.export import export_classifier, export_scorer
+from nadscan.learning.fingerprints import sketch_of
+from nadscan.learning.matrix import features_of, filled_rows, one_hot_places
 from nadscan.learning.metrics import compare
-from nadscan.learning.names import DEFAULT_SAMPLE_ROWS, Algorithm
+from nadscan.learning.names import Algorithm, Dataset, is_fixed_recipe
+from nadscan.learning.train_traffic import train_traffic
 from nadscan.model.model import ANOMALY, ATTACK, NORMAL, Fit, Model
-from nadscan.table import Category, Table, column_names
+from nadscan.table import column_names
 
 _FEWEST_NORMAL_ROWS, _FEWEST_ATTACK_ROWS = 100, 20
 _FEWEST_CLASS_ROWS = 6  # Enough for every fold within a fold to hold one.
-_MOST_WORDS = 100  # Of one category, the commonest.
-_MOST_ROWS_SIDE_BY_SIDE = 1_000_000  # Beyond this, fits take turns so as to share the memory.
-_LIBRARIES = ("numpy", "sklearn", "xgboost", "lightgbm")
+# Each job copies its folds. Beyond this many values, only two run at once, however many cores.
+_MOST_VALUES_FOR_ALL_CORES = 25_000_000
+
+_log = logging.getLogger(__name__)
 
 
-def train_model(
-    examples: Examples,
-    algorithm: Algorithm,
-    settings: Settings,
-    sample_rows: int = DEFAULT_SAMPLE_ROWS,
-) -> Model:
-    learnt, held_out = examples[: examples.first_held_out], examples[examples.first_held_out :]
-    learnt = learnt[rare_classes_whole(learnt.targets, sample_rows, settings.seed)]
-    learnt, classes, targets = _teachable(learnt, algorithm)
-    if algorithm is Algorithm.HYBRID:
-        classes = tuple(dict.fromkeys([*classes, ANOMALY]))
+def train(dataset: Dataset, algorithm: Algorithm, request: Request, settings: Settings) -> Model:
+    if is_fixed_recipe(dataset, algorithm):
+        return train_traffic(request)
+    build(algorithm, settings, [], None)  # A missing library is better found before the reading.
+    return train_model(load_examples(dataset, request), algorithm, settings)
 
-    def fit_on(columns: Sequence[str]) -> tuple[Fit, dict[str, Any]]:
-        fit, choices = _fit(learnt.table, columns, targets, classes, algorithm, settings)
+
+def train_model(examples: Examples, algorithm: Algorithm, settings: Settings) -> Model:
+    earlier, held_out = examples[: examples.first_held_out], examples[examples.first_held_out :]
+    learnt = earlier[_rows_to_learn(earlier, algorithm, settings)]
+    taught = np.unique(learnt.targets)
+    classes: tuple[str, ...] = (NORMAL, ATTACK)
+    targets = np.sign(learnt.targets)
+    if algorithm.names_classes:
+        names = [examples.classes[place] for place in taught]
+        classes = tuple(dict.fromkeys(names + [ANOMALY] * (algorithm is Algorithm.HYBRID)))
+        targets = np.searchsorted(taught, learnt.targets)
+
+    feature_sets = [features_of(learnt.table, columns) for columns in examples.column_sets]
+    is_large = len(learnt) * len(feature_sets[0]) > _MOST_VALUES_FOR_ALL_CORES
+    settings = replace(settings, jobs=2) if is_large else settings
+
+    def fit_on(features: tuple[str, ...]) -> tuple[Fit, dict[str, Any]]:
+        count = len(column_names(features))
+        _log.info(f"fitting {algorithm} on {len(learnt):,} rows of {count} features")
+        rows, stand_ins = filled_rows(learnt.table, features, targets == 0)
+        anomaly = classes.index(ANOMALY) if ANOMALY in classes else None
+        estimator = build(algorithm, settings, one_hot_places(features), anomaly)
+        try:
+            estimator.fit(rows, targets)
+        except ValueError as error:
+            raise ModelError(f"{algorithm} cannot learn from these rows: {error}") from None
+        familiar = NoveltyGuard(256, false_alarm_rate=0.01, random_state=settings.seed).fit(rows)
+        fit = Fit(features, export_classifier(estimator), stand_ins, export_scorer(familiar))
         results = compare(held_out, fit.classify(held_out.table)[0], classes)
-        return fit, {"features": len(column_names(fit.features)), **choices, "validation": results}
+        return fit, {"features": count, **choices_of(estimator, classes), "validation": results}
 
     # A search has processes of its own.
-    side_by_side = len(learnt) <= _MOST_ROWS_SIDE_BY_SIDE and not settings.tune
-    in_threads = Parallel(-1 if side_by_side else 1, prefer="threads")
-    fits, reports = zip(*in_threads(map(delayed(fit_on), examples.column_sets)), strict=True)
+    in_threads = Parallel(1 if is_large or settings.tune else settings.jobs, prefer="threads")
+    # Matrix products round differently on more threads, and scikit-learn changes their number for
+    # the whole process as it goes. Held at one, no fit can leave a mark on another.
+    with threadpool_limits(1, "blas"):
+        fits, reports = zip(*in_threads(map(delayed(fit_on), feature_sets)), strict=True)
     card = {
         "seed": settings.seed,
         "training_rows": len(learnt),
-        "attack_types": list(learnt.labels[learnt.targets > 0].counts()),
+        "attack_types": list(learnt.attack_types[learnt.targets > 0].counts()),
         "held_out": examples.held_out,
+        "not_learnt": _absent(examples, taught),
+        "not_validated": _absent(examples, held_out.targets),
         **examples.card,
         "fits": reports,
         "versions": versions(),
         "sources": examples.sources,
+        "fingerprints": sketch_of(earlier.fingerprints),
     }
     if algorithm is Algorithm.HYBRID:
         card["false_alarm_budget"] = settings.false_alarm_budget
     return Model(examples.dataset, algorithm, examples.schema, classes, fits, card)
 
 
-def versions() -> dict[str, str]:
-    return {"nadscan": __version__} | {name: import_module(name).__version__ for name in _LIBRARIES}
-
-
-def _teachable(rows: Examples, algorithm: Algorithm) -> tuple[Examples, tuple[str, ...], Array]:
-    """The rows that can be learnt from, the model's classes, and each row's place among those."""
+def _rows_to_learn(rows: Examples, algorithm: Algorithm, settings: Settings) -> Array:
     counts = np.bincount(rows.targets, minlength=len(rows.classes))
-    kept = np.flatnonzero(counts >= (_FEWEST_CLASS_ROWS if algorithm.names_classes else 0))
-    attacks = counts[kept[kept > 0]].sum()
+    is_enough = counts >= (_FEWEST_CLASS_ROWS if algorithm.names_classes else 0)
+    attacks = np.sum(counts[1:] * is_enough[1:])
     if counts[0] < _FEWEST_NORMAL_ROWS or attacks < _FEWEST_ATTACK_ROWS:
         raise InputError(
             f"training needs {_FEWEST_NORMAL_ROWS} normal rows and {_FEWEST_ATTACK_ROWS} attacks, "
             f"but with {rows.held_out} held out there are {counts[0]:,} and {attacks:,}"
         )
-    if not algorithm.names_classes:
-        return rows, (NORMAL, ATTACK), np.sign(rows.targets)
-    rows = rows[np.isin(rows.targets, kept)]
-    return rows, tuple(rows.classes[place] for place in kept), np.searchsorted(kept, rows.targets)
+    sample = rare_classes_whole(rows.targets, settings.sample_rows, settings.seed)
+    return np.asarray(sample[is_enough[rows.targets[sample]]])
 
 
-def features_of(table: Table, columns: Sequence[str]) -> tuple[str, ...]:
-    """One for each column that holds any number, and one for each word of the others."""
-    features = []
-    for name in columns:
-        column = table.columns[name]
-        if isinstance(column, Category):
-            counts = column.counts()
-            commonest = sorted(counts, key=lambda word: -counts[word])[:_MOST_WORDS]
-            features += [f"{name}={word}" for word in sorted(commonest)]
-        elif not np.isnan(column).all():
-            features.append(name)
-    return tuple(features)
-
-
-def one_hot_places(features: Sequence[str]) -> list[int]:
-    return [place for place, feature in enumerate(features) if "=" in feature]
-
-
-def _fit(
-    table: Table,
-    columns: Sequence[str],
-    targets: Array,
-    classes: tuple[str, ...],
-    algorithm: Algorithm,
-    settings: Settings,
-) -> tuple[Fit, dict[str, Any]]:
-    features = features_of(table, columns)
-    rows = np.empty((len(table), len(features)), np.float32)
-    stand_ins = np.empty(len(features), np.float32)
-    for place, feature in enumerate(features):
-        (values,) = table.matrix([feature])
-        known = ~np.isnan(values)
-        of_normal = values[known & (targets == 0)]
-        stand_ins[place] = np.median(of_normal) if len(of_normal) else 0
-        rows[:, place] = np.where(known, values, stand_ins[place])
-
-    anomaly = classes.index(ANOMALY) if ANOMALY in classes else None
-    estimator = build(algorithm, settings, one_hot_places(features), anomaly).fit(rows, targets)
-    familiar = NoveltyGuard(256, false_alarm_rate=0.01, random_state=settings.seed).fit(rows)
-    fit = Fit(features, export_classifier(estimator), stand_ins, export_scorer(familiar))
-    return fit, _choices(estimator, classes)
-
-
-def _choices(estimator: Any, classes: tuple[str, ...]) -> dict[str, Any]:
-    """What training decided for itself."""
-    choices: dict[str, Any] = {}
-    for part in _fitted_parts(estimator):
-        if isinstance(part, Tuned):
-            best = {name.rpartition("__")[2]: value for name, value in part.best_params_.items()}
-            choices.setdefault("tuned", []).append(best)
-        elif isinstance(part, GreedyClassifier):
-            choices["order"] = [classes[place] for place in part.order_]
-            choices["with_lightgbm"] = [classes[place] for place in np.flatnonzero(part.choices_)]
-    return choices
-
-
-def _fitted_parts(estimator: Any) -> Iterator[Any]:
-    yield estimator
-    if hasattr(estimator, "steps"):
-        yield from _fitted_parts(estimator[-1])
-    elif not isinstance(estimator, GreedyClassifier):
-        inner = vars(estimator)
-        wrapped = [inner[name] for name in ("estimator_", "greedy_") if name in inner]
-        for part in wrapped + inner.get("estimators_", []):
-            yield from _fitted_parts(part)
+def _absent(examples: Examples, targets: Array) -> list[str]:
+    return [examples.classes[place] for place in np.setdiff1d(examples.targets, targets)]

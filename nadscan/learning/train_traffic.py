@@ -3,18 +3,18 @@
 Unlike the other recipes it is taught unknown values as such, and is refitted on its held-out rows.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from nadscan.features import behaviour
-from nadscan.learning.datasets.traffic import Recording, Rows
+from nadscan.learning.card import versions
+from nadscan.learning.datasets.examples import Request
+from nadscan.learning.datasets.traffic import simulate
 from nadscan.learning.estimators.greedy import GreedyClassifier
 from nadscan.learning.estimators.stack import light_tree_stack
 from nadscan.learning.export import export_classifier
+from nadscan.learning.fingerprints import sketch_of
 from nadscan.learning.metrics import measure
 from nadscan.learning.simulate.episode import CLASSES, HARMLESS
-from nadscan.learning.train import versions
 from nadscan.model.model import NORMAL, Fit, Model
 
 # Attacks are a quarter of the training rows and far rarer on a network, so an alarm needs odds of
@@ -22,7 +22,8 @@ from nadscan.model.model import NORMAL, Fit, Model
 _THRESHOLDS = tuple(0.1 if name == NORMAL else 0.9 for name in CLASSES)
 
 
-def train_traffic(recordings: Sequence[Recording], rows: Rows, seed: int) -> Model:
+def train_traffic(request: Request) -> Model:
+    (recordings, rows), seed = simulate(request), request.seed
     held_out, groups = rows.groups()
     greedy = GreedyClassifier(
         light_tree_stack(seed), threshold=_THRESHOLDS, n_jobs=-1, random_state=seed
@@ -40,11 +41,13 @@ def train_traffic(recordings: Sequence[Recording], rows: Rows, seed: int) -> Mod
     card = {
         "seed": seed,
         "training_rows": len(rows.targets),
+        "attack_types": CLASSES[1:],
         "held_out": held_out,
         "simulated_scenes": len(np.unique(rows.scenes[~rows.is_real])),
         "fits": [report],
         "versions": versions(),
         "sources": [recording.description() for recording in recordings],
+        "fingerprints": sketch_of(rows.fingerprints),
     }
     fit = Fit(behaviour.NAMES, export_classifier(greedy))
     return Model("traffic", "greedy", "behaviour", CLASSES, (fit,), card)

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from nadscan.model.model import Fit
+from nadscan.model.model import Model
 from nadscan.table import Table, column_names
 
 _SAMPLE_ROWS = 4000  # From each table.
@@ -19,12 +20,15 @@ class Drift:
     _rows: int = 0
     _unfamiliar: float | None = None
     _unknown: Counter[str] = field(default_factory=Counter)
+    _lacking: dict[str, None] = field(default_factory=dict)
 
-    def add(self, fit: Fit, table: Table) -> None:
+    def add(self, model: Model, table: Table) -> None:
         self._rows += len(table)
+        wanted = model.fits[0].features
+        self._lacking |= dict.fromkeys(column_names(one for one in wanted if not table.has(one)))
         # Drawn at random, since every nth row could fall in step with a repeating input.
         rows = np.random.default_rng(0).choice(len(table), min(len(table), _SAMPLE_ROWS), False)
-        sample = table[rows]
+        fit, sample = model.fit_for(table), table[rows]
         if fit.stand_ins is not None:
             shares = np.isnan(sample.matrix(fit.features)).mean(axis=1)
             by_column = {
@@ -36,22 +40,14 @@ class Drift:
             scores = fit.unfamiliar.scores(fit.columns(sample), np.arange(len(sample)))
             self._unfamiliar = (self._unfamiliar or 0) + np.mean(scores > 0.5) * len(table)
 
-    @property
-    def unfamiliar_share(self) -> float | None:
-        """Of rows unlike any that were learnt from. None if the model cannot tell."""
-        return None if self._unfamiliar is None else float(self._unfamiliar / self._rows)
-
-    @property
-    def is_far_outside(self) -> bool:
-        return (self.unfamiliar_share or 0) >= _FAR_OUTSIDE_SHARE
-
-    def caution(self, unit: str) -> str:
-        return (
-            f"{self.unfamiliar_share:.0%} of the {unit}s lie far outside what this model learnt "
-            "from, so its verdicts are unreliable"
-        )
-
-    @property
-    def assumed_features(self) -> list[str]:
-        """Those unknown in most rows, where the model took a normal row's usual value instead."""
-        return [name for name, count in self._unknown.items() if 2 * count > self._rows]
+    def figures(self) -> dict[str, Any]:
+        share = None if self._unfamiliar is None else float(self._unfamiliar / self._rows)
+        return {
+            # Of rows unlike any that were learnt from. None if the model cannot tell.
+            "unfamiliar_share": share,
+            "far_outside_training": (share or 0) >= _FAR_OUTSIDE_SHARE,
+            # For want of which a later fit of the model was used.
+            "lacking_features": list(self._lacking),
+            # Unknown in most rows, where the model took a normal row's usual value instead.
+            "assumed_features": [name for name, n in self._unknown.items() if 2 * n > self._rows],
+        }

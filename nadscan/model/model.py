@@ -40,6 +40,8 @@ class Fit:
     def classify(self, table: Table) -> tuple[Array, Array]:
         """For each row, its place in the model's classes and a score from 0 to 1."""
         classes, scores = zip(*map(self.classifier.classify, self.blocks(table)), strict=True)
+        if any(np.isnan(block).any() for block in scores):
+            raise ModelError("the model gives no score for some rows, so it cannot be trusted")
         return np.concatenate(classes), np.concatenate(scores)
 
     def suspicion(self, table: Table) -> Array:

@@ -10,6 +10,9 @@ import numpy as np
 
 from nadscan.flow import Array
 
+# A tied forest or a heap of equal rows can score exactly a half, which rounding must not tip.
+BOUNDARY = 0.5 + 1e-9
+
 
 class Scorer(Protocol):
     """A binary model."""

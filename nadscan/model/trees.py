@@ -37,8 +37,7 @@ class Trees:
         nodes["missing"] = np.where(self.missing_left, self.left, self.right)
         sums = np.full(len(rows), self.bias, np.float64)
         _add_leaves(columns, rows, self.roots, nodes, self.value, sums)
-        # Fifty hundredths add up to a hair more than a half, and a forest's tie must stay a tie.
-        return logistic(sums) if self.is_margin else sums.round(12)
+        return logistic(sums) if self.is_margin else sums
 
     def check(self, feature_count: int) -> None:
         require_array(self.roots, np.int32, "roots")

@@ -12,7 +12,7 @@ _MOST_FILES_NAMED = 3
 
 
 def render_card(name: str, model: Model) -> str:
-    counts = (str(len(column_names(fit.features))) for fit in model.fits)
+    counts = dict.fromkeys(str(len(column_names(fit.features))) for fit in model.fits)
     lines = [
         f"Model      {name}",
         f"Method     {model.algorithm}, on the {model.dataset} data set",
@@ -37,6 +37,10 @@ def _training(card: Mapping[str, Any]) -> Iterator[str]:
         if len(sources) <= _MOST_FILES_NAMED:
             files = ", ".join(source["file"] for source in sources)
         yield f"Learnt     {card['training_rows']:,} rows of {files} {seed}"
+    if names := card.get("not_learnt"):
+        yield f"Not learnt {', '.join(names)}: too few rows outside the held-out part"
+    if names := card.get("not_validated"):
+        yield f"Untested   {', '.join(names)}: no rows in the held-out part"
     for number, fit in enumerate(card["fits"]):
         yield ""
         if number:

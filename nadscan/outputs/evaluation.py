@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from nadscan.learning.metrics import names_attacks
-from nadscan.outputs.figures import aligned, class_lines, headline
+from nadscan.outputs.drift import drift_notes
+from nadscan.outputs.figures import aligned, class_lines, headline, shown
 from nadscan.words import counted, printable
 
 Results = dict[str, Any]
@@ -42,9 +42,13 @@ def _heading(each: Sequence[Results]) -> Iterator[str]:
     if first["simulated"]:
         yield "Simulated  every attack, and some of the harmless traffic"
     if first["rows_left_out"]:
-        yield f"Left out   {counted(first['rows_left_out'], 'earlier row')}, which training used"
-    elif names := [one["model"] for one in each if one["learnt_from_these_files"]]:
-        yield f"Caution    {', '.join(names)} learnt from this data, which flatters the figures"
+        yield f"Left out   {counted(first['rows_left_out'], 'row')} of the time that was learnt"
+    for results in each:
+        notes = list(drift_notes(results, "row"))
+        if results["learnt_from_this_data"]:
+            notes.append(("Caution", "the model learnt from this data, which flatters the figures"))
+        whose = f"{results['model']}: " * (len(each) > 1)
+        yield from (f"{label:<11}{whose}{text}" for label, text in notes)
 
 
 def _details(results: Results) -> Iterator[str]:
@@ -75,13 +79,12 @@ def _details(results: Results) -> Iterator[str]:
 def _comparison(each: Sequence[Results]) -> Iterator[str]:
     rows = []
     for results in each:
-        matrix = results["confusion_matrix"]
-        is_multiclass = names_attacks(matrix["truth"], matrix["predicted"])
-        figures = results | {"macro_f1": results["macro"]["f1"] if is_multiclass else None}
-        cells = (
-            "-" if figures[k] is None else form.format(figures[k]) for k, form in _COMPARED.values()
+        figures = results | {
+            "macro_f1": results["macro"]["f1"] if results["names_attacks"] else None
+        }
+        rows.append(
+            [results["model"], *(shown(figures[k], form) for k, form in _COMPARED.values())]
         )
-        rows.append([results["model"], *cells])
     yield from aligned(["Model", *_COMPARED], *rows)
     yield ""
     yield "Seen and Unseen are the recall on attack types that a model learnt, and on the others."

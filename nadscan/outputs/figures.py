@@ -6,11 +6,15 @@ from typing import Any
 from nadscan.words import printable
 
 
+def shown(figure: float | None, form: str = "{:.3f}") -> str:
+    return "-" if figure is None else form.format(figure)
+
+
 def headline(results: Mapping[str, Any]) -> str:
     return (
-        f"Accuracy {results['accuracy']:.3f}, precision {results['precision']:.3f}, "
-        f"recall {results['recall']:.3f}, F1 {results['f1']:.3f}, "
-        f"false alarms {results['false_alarm_rate']:.1%}"
+        f"Accuracy {shown(results['accuracy'])}, precision {shown(results['precision'])}, "
+        f"recall {shown(results['recall'])}, F1 {shown(results['f1'])}, "
+        f"false alarms {shown(results['false_alarm_rate'], '{:.1%}')}"
     )
 
 

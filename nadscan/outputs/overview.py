@@ -5,6 +5,7 @@ from typing import Any
 
 from nadscan.flow import SECOND_US, Flows
 from nadscan.incidents.activity import ends_us
+from nadscan.outputs.drift import drift_notes
 from nadscan.outputs.summary import summarise
 from nadscan.scan import ScanResult
 from nadscan.words import counted, length_of_time, moment
@@ -25,8 +26,7 @@ def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
     if len(reading.flows):
         yield "Time", _span(reading.flows)
     yield from _caveats(summary)
-    if result.drift.is_far_outside:
-        yield "Caution", result.drift.caution(unit)
+    yield from drift_notes(summary, unit)
     if reading.problems:
         yield "Warning", f"{counted(len(reading.problems), 'input')} could not be read in full"
 
@@ -50,5 +50,3 @@ def _caveats(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Unopened", f"{counted(summary['tunnel_flows'], 'tunnel flow')}, not looked inside"
     if 2 * summary["flows_with_unknown_reply"] > summary["flows"]:
         yield "Limited", "most flows show no state or reply, so expect more misses and false alarms"
-    if summary["assumed_features"]:
-        yield "Assumed", f"normal values for the unknown {', '.join(summary['assumed_features'])}"

@@ -13,7 +13,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import auc, average_precision_score, precision_recall_curve, roc_curve
 
-from nadscan.errors import NadscanError
 from nadscan.flow import Array, Mask
 from nadscan.outputs.files import replacing
 from nadscan.table import Category, Table
@@ -41,10 +40,6 @@ class Plotted:
 
 
 def write_plots(folder: Path, models: Sequence[Plotted], features: Table) -> list[Path]:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise NadscanError(f"{folder}: cannot be made: {error.strerror}") from None
     paths = []
     with matplotlib.rc_context({"text.parse_math": False}):  # A name may hold a dollar sign.
         for name, axes in _plots(models, features):
@@ -94,7 +89,9 @@ def _confusion(model: Plotted) -> Axes:
 
 def _curve(axes: Axes, model: Plotted, curve: tuple[Array, Array], point: tuple[str, str]) -> Any:
     (line,) = axes.plot(*curve)
-    axes.plot(*(model.results[figure] for figure in point), "o", color=line.get_color())
+    axes.plot(
+        *np.array([model.results[figure] for figure in point], float), "o", color=line.get_color()
+    )
     return line
 
 
@@ -126,7 +123,7 @@ def _comparison(models: Sequence[Plotted]) -> Axes:
     width, bars = 0.8 / len(models), []
     for number, model in enumerate(models):
         places = np.arange(len(_BARS)) + (number + 0.5) * width - 0.4
-        bars.append(axes.bar(places, [model.results[figure] for figure in _BARS], width))
+        bars.append(axes.bar(places, np.array([model.results[one] for one in _BARS], float), width))
         axes.bar_label(bars[-1], fmt="%.3f", fontsize=8, rotation=90 * (len(models) > 3), padding=2)
     axes.set_xticks(range(len(_BARS)), _BARS.values())
     axes.legend(bars, [model.name for model in models], loc="upper left", bbox_to_anchor=(1, 1))

@@ -17,7 +17,7 @@ from nadscan.words import iso_time
 
 def summarise(result: ScanResult) -> dict[str, Any]:
     reading, flows = result.reading, result.reading.flows
-    severities, drift = Counter(result.severities), result.drift
+    severities = Counter(result.severities)
     flagged = [incident.activity.count("flows") for incident in result.incidents]
     flagged += [len(incident.rows) for incident in result.row_incidents]
     return {
@@ -34,9 +34,7 @@ def summarise(result: ScanResult) -> dict[str, Any]:
         "severities": {severity.value: severities[severity] for severity in reversed(Severity)},
         "suppressed": 0,  # Nothing can suppress an incident yet; the key is part of the format.
         "skipped": dict(reading.skipped.most_common()),
-        "unfamiliar_share": drift.unfamiliar_share,
-        "far_outside_training": drift.is_far_outside,
-        "assumed_features": drift.assumed_features,
+        **result.drift.figures(),
         "inputs": [
             {"name": report.name, "kind": report.kind, "problems": report.problems}
             for report in reading.reports

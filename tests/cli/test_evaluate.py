@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.helpers import EXAMPLE_CSV, nadscan, nadscan_process, saved
+from tests.kdd_rows import HEADER, STRANGER, kdd_rows, kdd_text
 
 
 @pytest.fixture
@@ -43,13 +44,22 @@ def test_a_cost_matrix_from_a_file(evaluate, tmp_path):
     options = ["--cost-matrix", saved(tmp_path, "\n".join(lines)), "--format", "json"]
     assert json.loads(evaluate("greedy", options=options))["total_cost"] == 450
     saved(tmp_path, "\n".join(lines[:-1]))
-    with pytest.raises(Exception, match="no row for the class u2r"):
+    with pytest.raises(Exception, match="a row and a column for the class u2r"):
         evaluate("greedy", options=options)
 
 
-def test_the_training_file_is_not_passed_off_as_a_test(evaluate, kdd_folder):
-    assert "learnt from this data" in evaluate("knn", data=kdd_folder / "KDDTrain+.txt")
-    assert "learnt from this data" not in evaluate("knn")
+def test_training_rows_are_not_passed_off_as_a_test_however_they_are_saved(evaluate, tmp_path):
+    some = saved(tmp_path, kdd_text([HEADER, *kdd_rows(1500)[:300]], ";"))
+    assert "learnt from this data" in evaluate("knn", data=some)
+    assert "Caution" not in evaluate("knn")
+
+
+def test_figures_that_the_rows_cannot_give_are_left_out(evaluate, tmp_path):
+    coarse = saved(tmp_path, kdd_text(kdd_rows(20, 3, "anomaly", **STRANGER)))
+    details = evaluate("hybrid", data=coarse, options=["--plots", tmp_path])
+    assert "recall 1.000, F1 1.000, false alarms -\n" in details
+    assert "attack types" not in details
+    assert "Caution    100% of the rows lie far outside" in details
 
 
 def test_plots(evaluate, tmp_path):

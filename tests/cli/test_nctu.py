@@ -10,7 +10,7 @@ from nadscan.errors import InputError
 from nadscan.learning.datasets import nctu
 from nadscan.learning.datasets.examples import Request
 from nadscan.model.file import read_model
-from tests.helpers import EXAMPLE_CSV, nadscan, outline
+from tests.helpers import EXAMPLE_CSV, columns, nadscan, outline, read
 
 ATTACKS = {
     ("ddos-smurf", "10.99.0.1", "10.0.0.255"),
@@ -76,15 +76,38 @@ def test_pre_sampling_and_validation(trained):
 
 
 def test_evaluation_leaves_out_the_rows_that_were_learnt(trained, log, tmp_path):
-    def evaluated(path):
-        options = ("--dataset", "nctu", "--data", path, "--format", "json")
+    def evaluated(*paths):
+        options = [word for path in paths for word in ("--data", path)]
+        options += ("--dataset", "nctu", "--format", "json")
         return json.loads(nadscan("evaluate", "--model", trained, *options).stdout)
 
-    same, validation = evaluated(log), read_model(trained).card["fits"][0]["validation"]
-    assert same["confusion_matrix"] == validation["confusion_matrix"]
-    assert same["cost_score"] > 0.8
-    simulated_nctu.write(3000, tmp_path / "other", seed=1)
-    assert evaluated(tmp_path / "other")["rows"] == 3000
+    frame = pd.read_csv(log)
+    frame.to_csv(tmp_path / "copy.gz", index=False, sep=";")
+    same, card = evaluated(tmp_path / "copy.gz"), read_model(trained).card
+    assert same["confusion_matrix"] == card["fits"][0]["validation"]["confusion_matrix"]
+    assert (same["cost_score"] > 0.8, same["learnt_from_this_data"]) == (True, False)
+
+    frame.assign(time=frame["time"].str.replace("2020", "2019")).to_csv(tmp_path / "earlier")
+    assert evaluated(tmp_path / "earlier", log)["rows"] == same["rows"] + len(frame)
+    simulated_nctu.write(3000, tmp_path / "same days elsewhere", seed=1)
+    assert evaluated(tmp_path / "same days elsewhere")["rows"] == 3000
+
+
+def test_classes_on_one_side_of_the_split_are_named(log, tmp_path):
+    frame = pd.read_csv(log)
+    frame = frame[(frame["label"] != "Probing-IP sweep") | (frame.index > 8400)]
+    frame = frame[(frame["label"] != "Probing-Nmap") | (frame.index < 7000)]
+    frame.to_csv(tmp_path / "uneven.csv", index=False)
+    card = nadscan("models", train(tmp_path / "uneven.csv", "--algorithm", "knn")).stdout
+    assert "Not learnt probing-ip-sweep:" in card
+    assert "Untested   probing-nmap:" in card
+
+
+def test_a_row_from_a_service_port_keeps_its_sides(log, tmp_path):
+    changes = {"spt": 53, "dpt": 40000, "proto": 17, "out (bytes)": 0, "in (bytes)": 99}
+    pd.read_csv(log).tail(1).assign(src="192.0.2.1", **changes).to_csv(tmp_path / "one")
+    flows = read(tmp_path / "one").flows
+    assert columns(flows, "src_ip src_port src_bytes dst_bytes") == ["192.0.2.1 53 0 99"]
 
 
 def test_scanning_files_in_the_layout_and_plain_logs(trained, log, tmp_path):

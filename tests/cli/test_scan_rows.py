@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from nadscan.columns import kdd
 from nadscan.learning.names import Algorithm
 from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, NOON, events, nadscan, saved
 from tests.kdd_rows import HEADER, KINDS, STRANGER, kdd_rows, kdd_text
@@ -62,9 +63,12 @@ def test_rows_are_refused_by_name_where_flows_are_needed(tmp_path, arguments, st
     assert "it holds KDD features, not flows" in result.stderr
 
 
-def test_a_missing_column_is_named(tmp_path):
-    result = nadscan("scan", saved(tmp_path, kdd_text(row[1:] for row in [HEADER, *ROWS])))
-    assert (result.exit_code, result.stderr.endswith("not available: duration\n")) == (3, True)
+@pytest.mark.parametrize("column", ["duration", "service"])
+def test_a_missing_column_is_named(tmp_path, column):
+    at = HEADER.index(column)
+    content = kdd_text(row[:at] + row[at + 1 :] for row in [HEADER, *ROWS])
+    result = nadscan("scan", saved(tmp_path, content))
+    assert (result.exit_code, result.stderr.endswith(f"not available: {column}\n")) == (3, True)
 
 
 def test_exported_features_get_the_verdicts_of_their_traffic(tmp_path):
@@ -80,6 +84,7 @@ def test_every_algorithm_trains_and_scans_traffic(kdd_model, algorithm, tmp_path
         pytest.importorskip("torch")
     result, summary = scanned(tmp_path, EXAMPLE_CSV, "--model", kdd_model(algorithm))
     assert (result.exit_code, summary["flows"]) == (0, 3053)
+    assert summary["lacking_features"] == list(kdd.CONTENT)
     assert summary["assumed_features"] == ["wrong_fragment", "urgent"]
 
 

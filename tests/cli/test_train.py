@@ -22,7 +22,10 @@ def test_training_gives_a_working_model_and_the_same_one_again(quiet_log, tmp_pa
     command = (*TRAIN, "--data", quiet_log, "--scenes", 20)
     first = nadscan_process(*command, cwd=tmp_path, text=True)
     assert first.returncode == 0
-    assert first.stderr == "nadscan: reading and simulating...\nnadscan: fitting greedy...\n"
+    assert first.stderr.splitlines()[1:3] == [
+        "nadscan: scene 20 of 20 simulated",
+        "nadscan: sub-model 1 of 4 chosen",
+    ]
     assert "240 harmless flows from 1 file" in first.stdout
     assert first.stdout.endswith("nadscan scan --model traffic-greedy.nadscan INPUT\n")
 
@@ -84,7 +87,8 @@ def test_the_first_papers_algorithms_can_learn_from_traffic(quiet_log, tmp_path)
     ("rows", "cause"),
     [
         (kdd_rows(500, label="normal"), "there are 450 and 0"),
-        ([row[:41] for row in kdd_rows(500)], "500 of 500 rows have no label"),
+        ([row[:41] for row in kdd_rows(500)], "input: its rows have no labels"),
+        ([*kdd_rows(500), kdd_rows(1)[0][:41]], "1 of 501 rows have no label"),
         ([row[:41] + row[42:] for row in kdd_rows(500)], 'labels must be "normal" or the name'),
         ([*kdd_rows(500), ["0", "tcp"]], "1 row skipped: wrong number of columns"),
     ],

@@ -34,6 +34,8 @@ SAVED = {
     "titles and empty rows": "NSL-KDD\n2009 edition\n\n" + CLEAN.replace("\n", "\r\n,,,\r\n\r\n"),
     "the header again": kdd_text([HEADER, *ROWS[:20], HEADER, *ROWS[20:]]),
     "from pandas": pd.DataFrame(ROWS).to_csv(),
+    "as SciPy reads ARFF": kdd_text(changed(lambda c: f"b'{c}'" if c[0].isalpha() else c)),
+    "an odd first row": CLEAN.replace("tcp", "\uff54cp.", 1),
     "ARFF": "@relation kdd\n@attribute 'protocol_type' {'tcp','udp'}\n@data\n" + CLEAN,
 }
 
@@ -80,7 +82,7 @@ def test_content_features_may_be_absent(tmp_path, content):
     [
         (lambda row: row[:20], "wrong number of columns"),
         (lambda row: row + row, "wrong number of columns"),
-        (lambda row: row[:5] + row[6:], "unreadable dst_host_srv_rerror_rate"),
+        (lambda row: row[:40] + row[41:], "unreadable dst_host_srv_rerror_rate"),
         (lambda row: [*row[:4], "many", *row[5:]], 'unreadable src_bytes ("many")'),
     ],
 )
@@ -88,3 +90,23 @@ def test_a_damaged_row_is_reported_and_keeps_its_number(tmp_path, damage, cause)
     _, numbers, (problem,) = rows_of(tmp_path, kdd_text([*ROWS[:2], damage(ROWS[2]), ROWS[3]]))
     assert numbers == [1, 2, 4]
     assert f"1 row skipped: {cause}" in problem
+
+
+def test_a_damaged_first_row_is_no_title(tmp_path):
+    _, numbers, (problem,) = rows_of(tmp_path, CLEAN[20:])
+    assert (numbers[0], "1 row skipped" in problem) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "cause"),
+    [
+        ("service", "38", "a number in place of service"),
+        ("srv_count", "0.0039", "scaled srv_count"),
+        ("src_bytes", "-0.11", "scaled src_bytes"),
+        ("serror_rate", "17", "scaled serror_rate"),
+    ],
+)
+def test_rows_prepared_for_another_model_are_refused(tmp_path, column, value, cause):
+    reading = read(saved(tmp_path, kdd_text([HEADER, *kdd_rows(5, **{column: value}), ROWS[0]])))
+    assert reading.size == 0
+    assert f'5 rows skipped: {cause} ("{value}")' in reading.problems[0]

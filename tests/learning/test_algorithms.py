@@ -5,7 +5,9 @@ from dataclasses import fields, is_dataclass, replace
 import numpy as np
 import pytest
 
+from nadscan.errors import ModelError
 from nadscan.learning.algorithms import Settings, binary_classifier, build
+from nadscan.learning.card import choices_of
 from nadscan.learning.export import export_classifier
 from nadscan.learning.names import Algorithm
 from nadscan.model.file import read_model, write_model
@@ -105,6 +107,34 @@ def test_a_detectors_outliers_are_the_attacks(rows, algorithm):
     np.testing.assert_array_equal(wrapper.predict(new), outliers)
     share = np.mean(rows[1][wrapper.sample_] > 0)
     assert share == pytest.approx(0 if algorithm == "one-class-svm" else 0.05, abs=0.002)
+
+
+@pytest.mark.parametrize("algorithm", [Algorithm.ISOLATION_FOREST, Algorithm.ELLIPTIC_ENVELOPE])
+def test_equal_rows_that_lie_on_the_limit_are_no_outliers(rows, algorithm, tmp_path):
+    features, labels = rows[0].copy(), rows[1]
+    features[np.flatnonzero(labels == 0)[:45], :6] = 9
+    estimator = fitted((features, labels, None), algorithm)
+    selection, wrapper = estimator
+    margins = wrapper.detector_.decision_function(selection.transform(features).astype(float))
+    assert np.sum(abs(margins) < 1e-9) > 5
+    (fit,) = reloaded(estimator, algorithm, tmp_path).fits
+    np.testing.assert_array_equal(fit.classify(as_table(features))[0], margins < -1e-9)
+
+
+def test_unknown_values_that_a_model_cannot_take_are_no_clean_bill(rows, tmp_path):
+    algorithm = Algorithm.LOGISTIC_REGRESSION
+    (fit,) = reloaded(fitted(rows, algorithm), algorithm, tmp_path).fits
+    with pytest.raises(ModelError, match="no score"):
+        fit.classify(as_table(rows[2] * np.nan))
+
+
+def test_a_tuned_hybrid_saves_and_says_what_was_chosen(rows, tmp_path):
+    estimator = build(Algorithm.HYBRID, Settings(tune=True), ONE_HOT, anomaly=3)
+    estimator.set_params(greedy__grid={"threshold": [0.8]}, greedy__folds=2, greedy__n_jobs=1)
+    (fit,) = reloaded(estimator.fit(*rows[:2]), Algorithm.HYBRID, tmp_path).fits
+    np.testing.assert_array_equal(fit.classify(as_table(rows[2]))[0], estimator.predict(rows[2]))
+    assert fit.classifier.attacks.thresholds.tolist() == [0.8, 0.8]
+    assert choices_of(estimator, "nxy")["tuned"] == [{"threshold": 0.8}]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -51,6 +53,19 @@ def test_selection_keeps_the_telling_columns_and_scales_by_the_training_rows():
     kept = rows[:, 5:50]
     expected = (2 * kept - kept.min(axis=0)) / np.ptp(kept, axis=0)
     np.testing.assert_allclose(selection.transform(2 * rows), expected, atol=1e-9)
+
+
+def test_selections_in_several_threads_do_not_disturb_each_other():
+    random = np.random.default_rng(0)
+    labels = random.integers(0, 2, 3000)
+    # Among equal columns, only the solver's random order decides which are kept.
+    rows = np.repeat(random.random((3000, 4)) + labels[:, None] * 0.3, 10, axis=1)
+
+    def chosen(_):
+        return tuple(ScaledSelection(numeric_count=5, random_state=0).fit(rows, labels).features_)
+
+    with ThreadPoolExecutor(4) as threads:
+        assert set(threads.map(chosen, range(12))) == {chosen(0)}
 
 
 def test_a_sample_keeps_the_share_of_attacks():

@@ -24,13 +24,19 @@ def test_figures_equal_scikit_learns(pairs):
     results, (truth, predicted) = measured(pairs), np.array(pairs).T
     binary = truth != "normal", predicted != "normal"
     assert results["accuracy"] == pytest.approx(metrics.accuracy_score(*binary))
-    assert results["false_alarm_rate"] == pytest.approx(
-        metrics.recall_score(~binary[0], binary[1], zero_division=0)
-    )
+    undefined = {"zero_division": np.nan}
+    expected = {
+        "false_alarm_rate": metrics.recall_score(~binary[0], binary[1], **undefined),
+        "precision": metrics.precision_score(*binary, **undefined),
+        "recall": metrics.recall_score(*binary, **undefined),
+        "f1": metrics.f1_score(*binary) if binary[0].any() else np.nan,
+    }
+    for name, figure in expected.items():
+        assert results[name] == (None if np.isnan(figure) else pytest.approx(figure))
+    truth, predicted = (truth, predicted) if binary[0].any() else binary
     macro = {"labels": np.unique(truth), "average": "macro", "zero_division": 0}
     for name in ("precision", "recall", "f1"):
         score = getattr(metrics, f"{name}_score")
-        assert results[name] == pytest.approx(score(*binary, zero_division=0))
         assert results["macro"][name] == pytest.approx(score(truth, predicted, **macro))
     f2 = metrics.fbeta_score(truth, predicted, beta=2, **macro)
     assert results["macro"]["f2"] == pytest.approx(f2)
@@ -57,3 +63,11 @@ def test_a_binary_model_is_judged_on_two_classes():
     assert cost_figures(results, USUAL_COSTS["nctu"]) is None
     costs = {"normal": {"normal": 0, "attack": 1}, "attack": {"normal": 7, "attack": 0}}
     assert cost_figures(results, costs)["total_cost"] == 7
+    named = [("normal", "normal"), ("ddos-smurf", "anomaly"), ("probing-nmap", "normal")]
+    assert cost_figures(measured(named), costs) == cost_figures(results, costs)
+
+
+def test_a_single_kind_of_attack_must_still_be_named():
+    results = measure(np.array([0, 1]), CLASSES[:2], np.array([0, 1]), MODEL_CLASSES)
+    assert results["classes"]["ddos-smurf"]["recall"] == 0
+    assert cost_figures(results, USUAL_COSTS["nctu"])["total_cost"] == 2

@@ -17,10 +17,14 @@ from nadscan.inputs.report import InputReport
 from nadscan.table import LABEL, Column, Table, join_tables
 
 _PROTOCOL = r"(?i)\b(tcp|udp|icmp)\b"
-_MAY_BEGIN = re.compile(rf"{_PROTOCOL}|protocol.?type")
+_MAY_BEGIN = re.compile(rf"{_PROTOCOL}|srv|dst.?host")
 _FLAG = re.compile(r"(?i)\s*(s[0-3fh]|rej|rst[or]|rstos0|oth)\s*")
 _LABEL_NAMES = ("label", "labels", "class", "attack", "attacktype", "outcome", "target")
-_HEADER_MARKS = {"protocoltype", "service", "flag", "srvcount"}
+_HEADER_MARKS, _FEWEST_MARKS = set(map(plain_name, (*kdd.CONTENT, *kdd.WINDOWS))), 3
+_MANY_NUMBERS = r"(\d\W+){10}"
+_LOOKS_LIKE_ROW = rf'{_PROTOCOL}.*\d|^["\s,;|]*\d|{_MANY_NUMBERS}'
+_COLUMN_NUMBERS = re.compile(r"\W*0\W+1\W+2\W+3\W+4\W")  # What pandas writes for no header.
+_SINGLE_QUOTED = re.compile(r"(?:\bb)?'([^',;\n]*)'")  # As in ARFF, and as SciPy reads that.
 _BLANK = r'^[\s,;|"\x1a]*$'
 _CELL_END = "\x1f"
 
@@ -36,17 +40,26 @@ class KddLayout:
 
 def find_layout(text: str) -> KddLayout | None:
     """None for any other kind of text."""
-    for number, line in enumerate(text.split("\n", HEADER_WITHIN_LINES)[:HEADER_WITHIN_LINES]):
+    lines = list(map(_unquoted, text.split("\n", HEADER_WITHIN_LINES)[:HEADER_WITHIN_LINES]))
+    for number, line in enumerate(lines):
         for separator in SEPARATORS if _MAY_BEGIN.search(line) else ():
             cells = cells_of(line, separator)
-            if len(cells) < len(kdd.FROM_HEADERS) // 2:
-                continue
             if places := _named_places(cells):
                 return _layout(separator, places, len(cells), number + 1)
             if places := _counted_places(cells):
-                after_label = places[LABEL] + 2 if LABEL in places else 0  # The difficulty.
-                return _layout(separator, places, max(len(cells), after_label), number)
+                width = max(len(cells), places[LABEL] + 2)  # With the difficulty.
+                # An earlier row may only have been too odd to show the layout.
+                first = next((n for n in range(number) if _is_row(lines[n])), number)
+                return _layout(separator, places, width, first)
     return None
+
+
+def _is_row(line: str) -> bool:
+    return bool(re.search(_MANY_NUMBERS, line) and not _COLUMN_NUMBERS.match(line))
+
+
+def _unquoted(text: str) -> str:
+    return _SINGLE_QUOTED.sub(r"\1", text) if "'" in text else text
 
 
 def _layout(separator: str, places: dict[str, int], width: int, first_line: int) -> KddLayout:
@@ -56,7 +69,7 @@ def _layout(separator: str, places: dict[str, int], width: int, first_line: int)
 
 def _named_places(header: list[str]) -> dict[str, int]:
     names = list(map(plain_name, header))
-    if not _HEADER_MARKS.issubset(names):
+    if len(_HEADER_MARKS.intersection(names)) < _FEWEST_MARKS:
         return {}
     places = {name: names.index(plain_name(name)) for name in kdd.ALL if plain_name(name) in names}
     labels = [names.index(name) for name in _LABEL_NAMES if name in names]
@@ -65,7 +78,7 @@ def _named_places(header: list[str]) -> dict[str, int]:
 
 def _counted_places(cells: list[str]) -> dict[str, int]:
     """A row number may come first. Extractors that read only headers write just 28 columns."""
-    for first in (0, 1):
+    for first in (0, 1) if len(cells) >= len(kdd.FROM_HEADERS) else ():
         if re.fullmatch(_PROTOCOL, cells[first + 1].strip()) and _FLAG.fullmatch(cells[first + 3]):
             width = max(place for place, cell in enumerate(cells) if cell.strip()) + 1 - first
             for names in (kdd.ALL, kdd.FROM_HEADERS):
@@ -79,22 +92,24 @@ def read_kdd(blocks: Iterable[str], layout: KddLayout, report: InputReport) -> t
     report.kind = "KDD rows"
     tables, usable = [], []
     for number, block in enumerate(blocks):
-        lines = pa.array(block.split("\n")[0 if number else layout.first_line :], pa.string())
-        lines = lines.filter(pc.invert(pc.match_substring_regex(lines, _BLANK)))
-        is_row = pc.or_(
-            pc.match_substring_regex(lines, rf"{_PROTOCOL}.*\d"),
-            pc.match_substring_regex(lines, r'^["\s,;|]*\d'),
+        lines = pa.array(
+            _unquoted(block).split("\n")[0 if number else layout.first_line :], pa.string()
         )
+        lines = lines.filter(pc.invert(pc.match_substring_regex(lines, _BLANK)))
+        is_row = pc.match_substring_regex(lines, _LOOKS_LIKE_ROW)
         report.skip("line of text", is_row.false_count)
         if is_row.true_count:
             table, is_usable = _read_rows(lines.filter(is_row), layout, report)
             tables.append(table)
             usable.append(is_usable)
-    if not tables:
+    is_usable = np.concatenate([np.empty(0, np.bool_), *usable])
+    # In a scaled file, the few rows of nothing but zeros and ones would pass for whole.
+    if not tables or is_usable.mean() < 0.5:
+        report.lose("most other rows are unusable", int(is_usable.sum()))
         return Table({LABEL: np.empty(0)}), np.empty(0, np.int64)
     table = join_tables(tables)
     report.used = len(table)
-    return _without_empty_content(table), np.flatnonzero(np.concatenate(usable)) + 1
+    return _without_empty_content(table), np.flatnonzero(is_usable) + 1
 
 
 def _read_rows(lines: pa.Array, layout: KddLayout, report: InputReport) -> tuple[Table, Mask]:
@@ -121,12 +136,20 @@ def _read_rows(lines: pa.Array, layout: KddLayout, report: InputReport) -> tuple
 
 
 def _column(rows: Rows, name: str) -> Column:
+    """Copies of the data set often come prepared for some other model, and would mislead ours."""
     if name == LABEL:
-        return rows.words(name, lambda label: label.lower().rstrip("."))  # As KDD Cup 1999 ends it.
+        return rows.words(name, str.lower)
     if name in kdd.SPELLINGS:
+        rows.reject(
+            name, rows.mapped(name, lambda word: word[:1].isdigit()), "a number in place of"
+        )
         return rows.words(name, kdd.SPELLINGS[name])
-    is_share = name.endswith("_rate") or name == "duration"
-    return (rows.decimals(name) if is_share else rows.counts(name)).astype(np.float32)
+    is_rate = name.endswith("_rate")
+    numbers = rows.decimals(name) if is_rate else rows.counts(name)
+    is_scaled = numbers > 1 if is_rate else (numbers % 1 > 0) & (name != "duration")
+    is_negative = np.isnan(numbers) & rows.is_set(name)
+    rows.reject(name, is_scaled | is_negative, "scaled")
+    return numbers.astype(np.float32)
 
 
 def _lose(report: InputReport, reason: str, texts: pa.Array, which: Mask) -> None:

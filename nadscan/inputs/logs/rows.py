@@ -5,6 +5,7 @@ import re
 import socket
 from collections.abc import Callable, Mapping
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -57,8 +58,9 @@ class Rows:
 
     def words(self, role: str, spell: Callable[[str], str]) -> Category:
         encoded = self.text(role).fill_null("").dictionary_encode()
-        words = [spell(word) for word in encoded.dictionary.to_pylist()]
-        return Category.of(words, np.asarray(encoded.indices))
+        # KDD Cup 1999 ends its labels with a full stop.
+        words = [normalize("NFKC", word).rstrip(".") for word in encoded.dictionary.to_pylist()]
+        return Category.of(list(map(spell, words)), np.asarray(encoded.indices))
 
     def decimals(self, role: str) -> Array:
         """Numbers that are not negative, with NaN where unset."""

@@ -1,6 +1,7 @@
 """Labelled rows of features, whichever data set they are from."""
 
 import hashlib
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from nadscan.inputs.sources import Source, find_sources
 from nadscan.learning.names import Dataset
 from nadscan.model.model import NORMAL
 from nadscan.table import LABEL, NO_VALUE, Category, Table
+from nadscan.words import counted
 
 _MOST_CLASSES = 64
 _NORMAL_LABELS = (NORMAL, "benign", "harmless")
@@ -31,7 +33,6 @@ class Request:
     scenes: int = 0
     date_order: DateOrder | None = None
     schema: str | None = None  # None for the data set's own.
-    say: Callable[[str], None] = lambda message: None
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ class Examples:
     column_sets: tuple[tuple[str, ...], ...]  # For each fit of a model, the columns that it reads.
     classes: tuple[str, ...]  # NORMAL first.
     targets: Array  # Places in `classes`.
-    labels: Category  # The kinds of attack, which may be finer than the classes.
+    attack_types: Category  # Which may be finer than the classes. Unknown where labels are coarse.
+    fingerprints: Array
     sources: list[dict[str, Any]]
     first_held_out: int  # Training keeps the rows from here on for validation.
     held_out: str  # Those rows, in words.
@@ -55,14 +57,23 @@ class Examples:
         return len(self.targets)
 
     def __getitem__(self, rows: Array | slice) -> "Examples":
-        times_us = None if self.times_us is None else self.times_us[rows]
-        table, targets, labels = self.table[rows], self.targets[rows], self.labels[rows]
-        return replace(self, table=table, targets=targets, labels=labels, times_us=times_us)
+        return replace(
+            self,
+            table=self.table[rows],
+            targets=self.targets[rows],
+            attack_types=self.attack_types[rows],
+            fingerprints=self.fingerprints[rows],
+            times_us=None if self.times_us is None else self.times_us[rows],
+        )
+
+
+_log = logging.getLogger(__name__)
 
 
 def read_whole(request: Request, paths: Sequence[str]) -> tuple[Reading, list[dict[str, Any]]]:
     """The reading, and a description of each file. Any damage is an error."""
     sources = find_sources(paths)
+    _log.info(f"reading {counted(len(sources), 'file')}")
     reading = read_sources(sources, request.date_order).timed()
     if not reading.size:
         reading.explain_emptiness()

@@ -6,6 +6,7 @@ from nadscan.columns.nctu import COMPUTED_NAMES, SESSION
 from nadscan.errors import InputError
 from nadscan.features.schemas import SCHEMAS
 from nadscan.learning.datasets.examples import Examples, Request, classes_of, read_whole
+from nadscan.learning.fingerprints import flow_fingerprints
 from nadscan.learning.names import Dataset
 from nadscan.table import LABEL, join_tables
 
@@ -38,10 +39,11 @@ def load(request: Request) -> Examples:
         column_sets=((*shared, *COMPUTED_NAMES), (*shared, *COMPUTED_NAMES.values())),
         classes=classes,
         targets=targets,
-        labels=reading.features.category(LABEL),
+        attack_types=reading.features.category(LABEL),
+        fingerprints=flow_fingerprints(reading.flows),
         sources=sources,
         first_held_out=first_held_out,
         held_out="the last fifth by time",
         times_us=times_us,
-        card={"held_out_from_us": int(times_us[first_held_out])},
+        card={"learnt_span_us": times_us[[0, first_held_out - 1]].tolist()},
     )

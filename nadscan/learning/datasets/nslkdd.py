@@ -1,17 +1,21 @@
 """NSL-KDD (Tavallaee, Bagheri, Lu and Ghorbani, CISDA 2009), or any labelled rows in its layout."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
 
 from nadscan.columns import kdd
 from nadscan.errors import InputError
+from nadscan.flow import Array
 from nadscan.learning.datasets.download import download
 from nadscan.learning.datasets.examples import Examples, Request, classes_of, read_whole
 from nadscan.learning.datasets.folder import data_folder
 from nadscan.learning.estimators.sampling import last_of_each_class
+from nadscan.learning.fingerprints import fingerprints_of
 from nadscan.learning.names import Dataset
-from nadscan.table import LABEL, join_tables
+from nadscan.model.model import ANOMALY, ATTACK
+from nadscan.table import LABEL, Category, Table, join_tables
 
 TRAINING_FILE, TEST_FILE = "KDDTrain+.txt", "KDDTest+.txt"
 SHA256 = {
@@ -38,13 +42,18 @@ _FAMILIES = {
 _FAMILY_OF = {name: family for family, names in _FAMILIES.items() for name in names.split()}
 _HELD_OUT_PARTS = 10
 
+_log = logging.getLogger(__name__)
+
 
 def load(request: Request) -> Examples:
     name = TRAINING_FILE if request.for_training else TEST_FILE
-    paths = [_file_in(path, name) for path in request.paths] or [_usual_file(name, request)]
+    paths = [_file_in(path, name) for path in request.paths] or [_usual_file(name)]
     reading, sources = read_whole(request, paths)
     if len(reading.flows):
         raise InputError("--dataset nslkdd reads KDD rows, and --data names a capture or flow log")
+    for rows in reading.row_sets:
+        if not rows.table.category(LABEL).counts():
+            raise InputError(f"{rows.report.name}: its rows have no labels")
     table = join_tables([rows.table for rows in reading.row_sets])
     classes, targets = classes_of(table, lambda label: _FAMILY_OF.get(label, label))
 
@@ -64,11 +73,22 @@ def load(request: Request) -> Examples:
         column_sets=tuple(dict.fromkeys(column_sets)),
         classes=classes,
         targets=targets,
-        labels=table.category(LABEL),
+        attack_types=_attack_types(table.category(LABEL)),
+        fingerprints=_fingerprints(table),
         sources=sources,
         first_held_out=int(np.sum(~is_held_out)),
         held_out="a random tenth of the rows",
     )[order]
+
+
+def _attack_types(labels: Category) -> Category:
+    names = [label * (label not in (*_FAMILIES, ATTACK, ANOMALY)) for label in labels.values]
+    return Category.of(names, labels.codes)
+
+
+def _fingerprints(table: Table) -> Array:
+    numbers = table.matrix([name for name in kdd.FROM_HEADERS if table.has(name)])
+    return fingerprints_of(numbers.view(np.uint32))
 
 
 def _file_in(path: str, name: str) -> str:
@@ -81,10 +101,10 @@ def _file_in(path: str, name: str) -> str:
     raise InputError(f"{path}: the folder has no {name}. To use another file, name it with --data")
 
 
-def _usual_file(name: str, request: Request) -> str:
+def _usual_file(name: str) -> str:
     target = data_folder() / Dataset.NSLKDD / name
     if not target.exists():
-        request.say(f"downloading {name} to {target.parent}")
+        _log.warning(f"downloading {name} to {target.parent}")
         if failures := download(target, SHA256[name], MIRRORS):
             raise InputError(
                 f"{name} could not be downloaded ({'; '.join(failures)}). Put {TRAINING_FILE} "

@@ -1,5 +1,6 @@
 """The `traffic` data set: real harmless flows, with simulated episodes mixed in."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from nadscan.inputs.reading import read_sources
 from nadscan.inputs.sources import find_sources
 from nadscan.learning.datasets.examples import Examples, Request
 from nadscan.learning.datasets.folder import data_folder
+from nadscan.learning.fingerprints import flow_fingerprints
 from nadscan.learning.names import Dataset
 from nadscan.learning.simulate.chance import Chance
 from nadscan.learning.simulate.episode import CLASSES, HARMLESS, NOT_LEARNT
@@ -28,6 +30,7 @@ _REAL_ROWS = 100_000  # From all recordings together, as they are.
 _BACKGROUND_FLOWS = 20_000  # The longest stretch of a recording that goes into one scene.
 _FEWEST_RECORDINGS_TO_HOLD_OUT = 8
 _LEARNT_SHARE = 0.8
+_SCENES_PER_MESSAGE = 20
 
 
 @dataclass(frozen=True)
@@ -50,12 +53,16 @@ class Rows:
     recordings: Array  # Which recording each row's scene was built on.
     scenes: Array  # And which scene it is from.
     is_real: Array
+    fingerprints: Array
 
     def groups(self) -> tuple[str, Array]:
         """What may only be held out whole, in words and by number."""
         if len(np.unique(self.recordings)) >= _FEWEST_RECORDINGS_TO_HOLD_OUT:
             return "whole recordings", self.recordings
         return "whole scenes", self.scenes
+
+
+_log = logging.getLogger(__name__)
 
 
 def load(request: Request) -> Examples:
@@ -72,7 +79,8 @@ def load(request: Request) -> Examples:
         column_sets=(behaviour.NAMES,),
         classes=CLASSES,
         targets=rows.targets,
-        labels=Category.of(CLASSES, rows.targets),
+        attack_types=Category.of(CLASSES, rows.targets),
+        fingerprints=rows.fingerprints,
         sources=[recording.description() for recording in recordings],
         first_held_out=int(np.sum(ranks < middle)),
         held_out=held_out,
@@ -84,6 +92,7 @@ def simulate(request: Request) -> tuple[list[Recording], Rows]:
     usual = data_folder() / Dataset.TRAFFIC / "train"
     if not request.paths and not usual.is_dir():
         raise InputError(f"name harmless traffic with --data, or put it in {usual}")
+    _log.info("reading the harmless traffic")
     recordings = read_recordings(request.paths or [str(usual)], request.date_order)
     schema = request.schema or "behaviour"
     return recordings, training_rows(recordings, request.scenes, request.seed, schema)
@@ -116,8 +125,11 @@ def training_rows(recordings: Sequence[Recording], scenes: int, seed: int, schem
         number = chance.one_of(dict(enumerate(np.sqrt(sizes))))
         scene = mixed_scene(_stretch(recordings[number].scene, chance), chance)
         parts.append((number, *_sampled(scene, _REAL_ROWS_PER_SCENE, chance, schema)))
+        if (scene_number + 1) % _SCENES_PER_MESSAGE == 0:
+            _log.info(f"scene {scene_number + 1} of {scenes} simulated")
     # With a recording's rows side by side, unshuffled folds mostly leave whole recordings out.
-    numbers, features, targets, is_real = zip(*sorted(parts, key=lambda p: p[0]), strict=True)
+    parts.sort(key=lambda part: part[0])
+    numbers, features, targets, is_real, fingerprints = zip(*parts, strict=True)
     counts = [len(part) for part in targets]
     return Rows(
         features=join_tables(features),
@@ -125,6 +137,7 @@ def training_rows(recordings: Sequence[Recording], scenes: int, seed: int, schem
         recordings=np.repeat(numbers, counts),
         scenes=np.repeat(np.arange(len(parts)), counts),
         is_real=np.concatenate(is_real),
+        fingerprints=np.concatenate(fingerprints),
     )
 
 
@@ -136,7 +149,7 @@ def _stretch(scene: Scene, chance: Chance) -> Scene:
 
 def _sampled(
     scene: Scene, real_rows: int, chance: Chance, schema: str
-) -> tuple[Table, Array, Array]:
+) -> tuple[Table, Array, Array, Array]:
     """The same number of rows from each episode, so that a flood outweighs no slow scan."""
     chosen = []
     for episode in np.unique(scene.episodes):
@@ -153,4 +166,5 @@ def _sampled(
         table[rows[(rows >= part.own.start) & (rows < part.own.stop)] - part.own.start]
         for part, table in SCHEMAS[schema].tables(scene.flows)
     ]
-    return join_tables(features), scene.targets[rows], scene.episodes[rows] == REAL
+    is_real, flows = scene.episodes[rows] == REAL, scene.flows.take(rows)
+    return join_tables(features), scene.targets[rows], is_real, flow_fingerprints(flows)

@@ -8,6 +8,7 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nadscan.flow import Array
+from nadscan.model.scorer import BOUNDARY
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -41,7 +42,7 @@ class BinaryClassifier(Classifier):
         return np.column_stack([1 - scores, scores])
 
     def predict(self, X: Any) -> Array:
-        is_attack = self.predict_proba(X)[:, 1] > 0.5
+        is_attack = self.predict_proba(X)[:, 1] > BOUNDARY
         return np.asarray(self.classes_[is_attack.astype(np.intp)])
 
     def _scores(self, X: Array) -> Array:

@@ -1,7 +1,8 @@
 """The greedy multiclass classifier of Pan, Chen and Qian, as a scikit-learn estimator."""
 
+import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +15,8 @@ from sklearn.utils.parallel import Parallel, delayed
 from nadscan.flow import Array
 from nadscan.learning.estimators.base import Classifier
 from nadscan.learning.estimators.sampling import last_of_each_class
+
+_log = logging.getLogger(__name__)
 
 
 class _Trial(NamedTuple):
@@ -53,7 +56,7 @@ class GreedyClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
     estimators_, thresholds_ : the sub-models and their thresholds, in the order of `classes_`.
     choices_ : which candidate each sub-model is: 0 for `estimator`, then 1, 2, ... for `rivals`.
     order_ : places in `classes_`, in the order that the sub-models are asked.
-    validation_scores_ : each sub-model's balanced accuracy on the held-out rows.
+    validation_scores_ : each sub-model's balanced accuracy on the held-out rows, cut at a half.
     validation_rows_, validation_predictions_ : those rows, and the vote on them before the refit.
     """
 
@@ -81,21 +84,26 @@ class GreedyClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
         X, labels = self._learnable(X, y)
         self.thresholds_ = np.full(len(self.classes_), self.threshold, np.float64)
         targets = [(labels == label).astype(np.int8) for label in range(len(self.classes_))]
-        in_parallel = Parallel(self.n_jobs, prefer="threads")
+
+        def for_each_class(done: str, jobs: Iterable[Any]) -> list[Any]:
+            results = []
+            for result in Parallel(self.n_jobs, prefer="threads", return_as="generator")(jobs):
+                results.append(result)
+                _log.info(f"sub-model {len(results)} of {len(targets)} {done}")
+            return results
 
         learnt, held_out = self._split(X, labels, groups)
         parts = X[learnt], X[held_out]
-        trials = in_parallel(
-            delayed(self._best_trial)(*parts, target[learnt], target[held_out])
-            for target in targets
+        trials = for_each_class(
+            "chosen", (delayed(self._best_trial)(*parts, t[learnt], t[held_out]) for t in targets)
         )
         del parts
         self.choices_, self.validation_scores_, trial = map(np.array, zip(*trials, strict=True))
         self.order_ = np.argsort(-self.validation_scores_, kind="stable")
         self.validation_rows_, self.validation_predictions_ = held_out, self._vote(trial.T)
-        self.estimators_ = in_parallel(
-            delayed(clone(self._candidates[choice]).fit)(X, target)
-            for choice, target in zip(self.choices_, targets, strict=True)
+        chosen = [clone(self._candidates[choice]) for choice in self.choices_]
+        self.estimators_ = for_each_class(
+            "refitted", (delayed(one.fit)(X, t) for one, t in zip(chosen, targets, strict=True))
         )
         return self
 

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from nadscan.flow import Array
 from nadscan.model.scaled import signed_log
 
-_HELD_OUT_PARTS = 5
+HELD_OUT_PARTS = 5
 _MOST_ROWS = 100_000
 _ROWS_PER_CENTRE = 20
 # A centre of fewer distinct rows would vouch for a stray row, and would give that row away.
@@ -49,12 +49,12 @@ class NoveltyGuard(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         random = check_random_state(self.random_state)
         learnt, held_out = (
             part[random.permutation(len(part))[:_MOST_ROWS]]
-            for part in np.split(X, [len(X) * (_HELD_OUT_PARTS - 1) // _HELD_OUT_PARTS])
+            for part in np.split(X, [len(X) * (HELD_OUT_PARTS - 1) // HELD_OUT_PARTS])
         )
         points = np.unique(signed_log(learnt), axis=0)
         count = int(np.clip(len(points) // _ROWS_PER_CENTRE, 1, self.n_centres))
         # Threads would add up in no fixed order, and a seed must give one model.
-        with threadpool_limits(1, "openmp"):
+        with threadpool_limits(1):
             labels = MiniBatchKMeans(count, batch_size=4096, random_state=random).fit_predict(
                 points
             )

@@ -7,11 +7,11 @@ from sklearn.base import MetaEstimatorMixin, clone
 
 from nadscan.flow import Array
 from nadscan.learning.estimators.base import Classifier
-from nadscan.learning.estimators.guard import NoveltyGuard, limit_for
+from nadscan.learning.estimators.guard import HELD_OUT_PARTS, NoveltyGuard, limit_for
 from nadscan.learning.estimators.sampling import last_of_each_class
 from nadscan.learning.estimators.search import untuned
+from nadscan.learning.names import DEFAULT_FALSE_ALARMS
 
-_HELD_OUT_PARTS = 5
 _LEAST_ODDS = 1e-12
 
 
@@ -42,7 +42,7 @@ class HybridClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
         self,
         greedy: Any,
         *,
-        false_alarm_budget: float = 0.04,
+        false_alarm_budget: float = DEFAULT_FALSE_ALARMS,
         n_centres: int = 1024,
         anomaly_label: Any = None,
         random_state: Any = None,
@@ -59,7 +59,7 @@ class HybridClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
         self.guard_ = NoveltyGuard(
             self.n_centres, false_alarm_rate=share, random_state=self.random_state
         ).fit(X[labels == 0])
-        held_out = last_of_each_class(labels, _HELD_OUT_PARTS) & (labels == 0)
+        held_out = last_of_each_class(labels, HELD_OUT_PARTS) & (labels == 0)
         self.greedy_ = clone(self.greedy).fit(X[~held_out], labels[~held_out])
         doubt = limit_for(1 - self._normality(X[held_out]), share)
         self.threshold_ = float(np.clip(1 - doubt, _LEAST_ODDS, 1 - _LEAST_ODDS))

@@ -1,6 +1,7 @@
 """The first paper's two neural networks, in PyTorch."""
 
 import copy
+import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,8 @@ from nadscan.learning.estimators.sampling import last_of_each_class
 
 _HELD_OUT_PARTS = 10
 _PYTORCH = threading.Lock()  # Its seed and its number of threads belong to the whole process.
+
+_log = logging.getLogger(__name__)
 
 
 class OneStepLSTM(nn.Module):
@@ -72,6 +75,7 @@ class _NeuralClassifier(BinaryClassifier):
                     optimiser.step()
                 network.eval()
                 self.losses_.append(loss_of(network(rows[held_out]), targets[held_out]).item())
+                _log.info(f"epoch {epoch + 1} of at most {self.epochs} done")
                 best = np.argmin(self.losses_)
                 if best == epoch:
                     self.network_ = copy.deepcopy(network).double().requires_grad_(False)

@@ -1,14 +1,17 @@
 """A grid search on a sample, after which the best parameters learn from all the rows."""
 
+import logging
 from typing import Any, Self
 
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sklearn.utils.metaestimators import available_if
 
 from nadscan.flow import Array
 from nadscan.learning.estimators.base import Classifier
 from nadscan.learning.estimators.sampling import in_proportion
+
+_log = logging.getLogger(__name__)
 
 
 class Tuned(Classifier):
@@ -37,6 +40,7 @@ class Tuned(Classifier):
     def fit(self, X: Any, y: Any) -> Self:
         X, labels = self._learnable(X, y)
         y, sample = self.classes_[labels], in_proportion(labels, self.rows, self.random_state)
+        _log.info(f"trying {len(ParameterGrid(self.grid))} settings, in {self.folds} folds each")
         search = GridSearchCV(
             self.estimator,
             self.grid,

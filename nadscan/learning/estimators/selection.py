@@ -1,5 +1,6 @@
 """The first paper's preprocessing: min-max scaling, and 45 features chosen from the rest."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from nadscan.flow import Array
 from nadscan.learning.estimators.sampling import in_proportion
 
 _RANKING_ROWS = 200_000
+_LIBLINEAR = threading.Lock()  # It has one random generator for the whole process.
 
 
 class ScaledSelection(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -57,7 +59,8 @@ class ScaledSelection(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             regression = LogisticRegression(
                 l1_ratio=1, solver="liblinear", random_state=self.random_state
             )
-            regression.fit(MinMaxScaler().fit_transform(rows[:, numeric]), is_attack)
+            with _LIBLINEAR:
+                regression.fit(MinMaxScaler().fit_transform(rows[:, numeric]), is_attack)
             numeric = _best(numeric, np.abs(regression.coef_[0]), self.numeric_count)
         if len(one_hot) > self.one_hot_count:
             merits = mutual_info_classif(rows[:, one_hot] > 0, is_attack, discrete_features=True)

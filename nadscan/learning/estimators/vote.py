@@ -1,5 +1,6 @@
 """A vote in which any number of members may suffice. scikit-learn's own needs a majority."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -8,6 +9,8 @@ from sklearn.base import clone
 
 from nadscan.flow import Array
 from nadscan.learning.estimators.base import BinaryClassifier
+
+_log = logging.getLogger(__name__)
 
 
 class VoteClassifier(BinaryClassifier):
@@ -25,7 +28,10 @@ class VoteClassifier(BinaryClassifier):
         if not 0 < self.needed <= len(self.estimators):
             raise ValueError(f"needed must be from 1 to {len(self.estimators)}")
         X, labels = self._learnable(X, y)
-        self.estimators_ = [clone(estimator).fit(X, labels) for estimator in self.estimators]
+        self.estimators_ = []
+        for estimator in self.estimators:
+            self.estimators_.append(clone(estimator).fit(X, labels))
+            _log.info(f"member {len(self.estimators_)} of {len(self.estimators)} fitted")
         return self
 
     def _scores(self, X: Array) -> Array:

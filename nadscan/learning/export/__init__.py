@@ -13,7 +13,7 @@ from nadscan.model.binary import Binary
 from nadscan.model.greedy import GreedyVote
 from nadscan.model.hybrid import Hybrid
 from nadscan.model.scaled import Scaled
-from nadscan.model.scorer import Classifier, Scorer
+from nadscan.model.scorer import BOUNDARY, Classifier, Scorer
 from nadscan.model.stack import Stack
 from nadscan.model.vote import Vote
 
@@ -32,7 +32,7 @@ def export_classifier(estimator: Any) -> Classifier:
             guard=export_scorer(estimator.guard_),
             guard_class=int(estimator.anomaly_label),
         )
-    return Binary(export_scorer(estimator), threshold=0.5)
+    return Binary(export_scorer(estimator), BOUNDARY)
 
 
 def export_scorer(estimator: Any) -> Scorer:
@@ -50,7 +50,7 @@ def _from_greedy(greedy: GreedyClassifier, order: Any) -> GreedyVote:
 
 def _from_stack(stack: Any) -> Stack:
     return Stack(
-        members=tuple(export_scorer(member) for member in stack.estimators_ if member != "drop"),
+        members=tuple(map(export_scorer, stack.estimators_)),
         weights=stack.final_estimator_.coef_[0].astype(np.float64),
         bias=float(stack.final_estimator_.intercept_[0]),
     )

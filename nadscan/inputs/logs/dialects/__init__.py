@@ -13,6 +13,7 @@ DIALECTS: tuple[Dialect, ...] = tuple(
 # Their columns pass for a flow log's, but their rows are not flows.
 _LOOKALIKES = {
     ("eventtype", "srcip"): "Suricata's eve.json is not supported. Scan a capture or a Zeek log",
+    ("srvcount", "dsthostcount"): "KDD rows are read from a table, not from JSON. Save them as CSV",
     ("no", "info"): "this is Wireshark's packet list, not a flow log. Scan the capture itself",
 }
 

@@ -28,7 +28,7 @@ def _joined(firsts: tuple[str, ...], seconds: tuple[str, ...]) -> tuple[str, ...
 
 def _finish(flows: Flows, rows: Rows) -> None:
     _settle_counts(flows, rows)
-    _settle_icmp(flows)
+    settle_icmp(flows)
 
 
 def _settle_counts(flows: Flows, rows: Rows) -> None:
@@ -51,7 +51,7 @@ def _settle_counts(flows: Flows, rows: Rows) -> None:
     flows["dst_packets"][denied] = flows["dst_bytes"][denied] = 0
 
 
-def _settle_icmp(flows: Flows) -> None:
+def settle_icmp(flows: Flows) -> None:
     """Each exporter fills ICMP's ports in its own way."""
     source, target = flows["src_port"], flows["dst_port"]
     packed = (source <= 0) & (target > 0xFF)  # NetFlow: 256 times the type, plus the code.

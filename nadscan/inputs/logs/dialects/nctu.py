@@ -22,5 +22,6 @@ DIALECT = replace(
     name="NCTU log",
     marks=COUNTERS,
     columns={**generic.DIALECT.columns, **{name: (name,) for name in (*COUNTERS, "app")}},
+    finish=lambda flows, rows: generic.settle_icmp(flows),
     features=_features,
 )

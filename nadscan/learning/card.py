@@ -1,0 +1,39 @@
+"""What a model's card records of its training."""
+
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+from typing import Any
+
+from nadscan import __version__
+from nadscan.learning.estimators.greedy import GreedyClassifier
+from nadscan.learning.estimators.search import Tuned
+
+_LIBRARIES = ("numpy", "sklearn", "xgboost", "lightgbm")
+
+
+def versions() -> dict[str, str]:
+    return {"nadscan": __version__} | {name: import_module(name).__version__ for name in _LIBRARIES}
+
+
+def choices_of(estimator: Any, classes: Sequence[str]) -> dict[str, Any]:
+    """What a fitted estimator decided for itself."""
+    choices: dict[str, Any] = {}
+    for part in _fitted_parts(estimator):
+        if isinstance(part, Tuned):
+            best = {name.rpartition("__")[2]: value for name, value in part.best_params_.items()}
+            choices.setdefault("tuned", []).append(best)
+        elif isinstance(part, GreedyClassifier):
+            choices["order"] = [classes[place] for place in part.order_]
+            choices["won_by_a_rival"] = [classes[place] for place in part.choices_.nonzero()[0]]
+    return choices
+
+
+def _fitted_parts(estimator: Any) -> Iterator[Any]:
+    yield estimator
+    if hasattr(estimator, "steps"):
+        yield from _fitted_parts(estimator[-1])
+    elif not isinstance(estimator, GreedyClassifier):
+        inner = vars(estimator)
+        wrapped = [inner[name] for name in ("estimator_", "greedy_") if name in inner]
+        for part in wrapped + inner.get("estimators_", []):
+            yield from _fitted_parts(part)
