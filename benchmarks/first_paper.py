@@ -3,7 +3,7 @@
     python benchmarks/first_paper.py [SEED]
 
 As in the paper, and unlike in `nadscan train`, no rows of KDDTrain+ are held out. Needs the
-`neural` extra, and takes about six minutes on two cores.
+`neural` extra, and takes about seven minutes on two cores.
 """
 
 import sys

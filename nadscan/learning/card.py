@@ -24,7 +24,9 @@ def choices_of(estimator: Any, classes: Sequence[str]) -> dict[str, Any]:
             choices.setdefault("tuned", []).append(best)
         elif isinstance(part, GreedyClassifier):
             choices["order"] = [classes[place] for place in part.order_]
-            choices["won_by_a_rival"] = [classes[place] for place in part.choices_.nonzero()[0]]
+            choices["won_by_a_rival"] = [
+                classes[place] for place in part.choices_.nonzero()[0].tolist()
+            ]
     return choices
 
 
