@@ -1,6 +1,9 @@
 """The `nadscan` command."""
 
+import atexit
+import os
 import sys
+import threading
 from typing import Annotated
 
 import typer
@@ -44,8 +47,20 @@ def _options(
 
 
 def main() -> None:
+    status: int | str | None = Status.FINISHED
+
+    # Fits may still be running in threads, and Python's last steps would abort inside their
+    # libraries. Registered first, this runs after whatever those libraries have to clean up.
+    @atexit.register
+    def leave_abandoned_threads() -> None:
+        if status in (Status.FAILED, Status.INTERRUPTED) and threading.active_count() > 1:
+            os._exit(int(status))
+
     try:
         app(prog_name="nadscan")
+    except SystemExit as leaving:
+        status = leaving.code
+        raise
     except Exception as error:
         say(explain(error))
-        sys.exit(Status.FAILED)
+        sys.exit(status := Status.FAILED)

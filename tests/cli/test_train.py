@@ -1,6 +1,9 @@
 import os
 import shlex
 import shutil
+import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -69,6 +72,26 @@ def test_nslkdd_needs_no_other_argument_and_names_commands_that_work(
     for line in result.stdout.replace("INPUT", str(EXAMPLE_CSV)).splitlines()[-2:]:
         followed = nadscan_process(*shlex.split(line)[1:], **options)
         assert followed.stdout.startswith("Model      nslkdd-hybrid.nadscan")
+
+
+def test_ctrl_c_amid_the_fits_ends_quietly_and_leaves_nothing(kdd_folder, tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "nadscan",
+        "train",
+        "--dataset",
+        "nslkdd",
+        "--data",
+        kdd_folder,
+    ]
+    # A shell's background jobs ignore Ctrl-C, and would pass that on.
+    options = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), "cwd": tmp_path}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options) as process:
+        assert any("sub-model 1 of 5" in line for line in process.stderr)
+        process.send_signal(signal.SIGINT)
+        assert all(line.startswith("nadscan: ") for line in process.stderr)
+    assert (process.returncode, list(tmp_path.iterdir())) == (130, [])
 
 
 def test_tuning_is_on_the_card(kdd_folder, tmp_path):
