@@ -1,6 +1,8 @@
 """Numbers, times and other people's text, as they are shown."""
 
+from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS = (("days", 86400), ("h", 3600), ("min", 60))
@@ -8,6 +10,12 @@ _UNITS = (("days", 86400), ("h", 3600), ("min", 60))
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some_of(items: Collection[object], most: int) -> str:
+    """Such as "a, b and 3 others"."""
+    more = len(items) - most
+    return ", ".join(map(str, islice(items, most))) + f" and {counted(more, 'other')}" * (more > 0)
 
 
 def length_of_time(seconds: float) -> str:

@@ -117,7 +117,7 @@ def _report(
         file.write(text.encode())
     if not output and form is Format.TABLE:
         return
-    unit = "flow" if len(result.reading.flows) else "row"
+    unit = result.reading.unit
     if sys.stderr.isatty():
         found = counted(len(result.severities), "incident")
         say(f"{found} in {counted(result.reading.size, unit)}, by {result.model_name}")

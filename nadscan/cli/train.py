@@ -88,17 +88,17 @@ def train(
     algorithm = algorithm or (Algorithm.HYBRID if dataset is Dataset.NSLKDD else Algorithm.GREEDY)
     output, paths = output or Path(f"{dataset}-{algorithm}{SUFFIX}"), data or []
     require_data(dataset, paths)
+    is_fixed = is_fixed_recipe(dataset, algorithm)
     misplaced = {
         "--false-alarms": false_alarms is not None and algorithm is not Algorithm.HYBRID,
-        "--time-limit": time_limit is not None and not algorithm.names_classes,
+        "--time-limit": time_limit is not None and (is_fixed or not algorithm.names_classes),
+        "--tune": tune and is_fixed,
+        "--sample": sample != DEFAULT_SAMPLE_ROWS and is_fixed,
     }
-    if is_fixed_recipe(dataset, algorithm):
-        misplaced["--time-limit"] = time_limit is not None
-        misplaced |= {"--tune": tune, "--sample": sample != DEFAULT_SAMPLE_ROWS}
-    refusals = [
+    refusals = (
         f"{o} does not apply to {algorithm} on {dataset}" for o in misplaced if misplaced[o]
-    ]
-    if refusal := next(iter(refusals), None) or _refusal(output, force):
+    )
+    if refusal := next(refusals, None) or _refusal(output, force):
         say(refusal)
         raise typer.Exit(Status.USAGE)
     refuse_to_overwrite([output], [source.path for source in find_sources(paths)])

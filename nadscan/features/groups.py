@@ -19,6 +19,12 @@ def group_numbers(first: Array, second: Array) -> Array:
     return numbers
 
 
+def rows_by_group(groups: Array) -> list[Array]:
+    """The places of each number's rows, in order, from the lowest number up."""
+    order = np.argsort(groups, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(order) else []
+
+
 @kernel
 def _number(first: Array, second: Array, first_row_of: Array, seed: int, numbers: Array) -> None:
     last_slot, count = len(first_row_of) - 1, 0

@@ -47,10 +47,10 @@ _HOST, _SERVICE = ("dst",), ("protocol", "service")
 def compute(flows: Flows) -> Table:
     """From all of an input's flows, in order."""
     flows = _as_records(flows)
-    states, icmp = _states(flows), is_icmp(flows)
+    keys, states, icmp = Keys(flows), _states(flows), is_icmp(flows)
     columns: dict[str, Column] = {
         "protocol_type": Category.of(_PROTOCOLS, flows["protocol"]),
-        "service": _services(flows),
+        "service": _services(flows, keys),
         "flag": Category.of(_FLAGS, states),
     }
     message_bytes = flows["src_bytes"] // np.fmax(flows["src_packets"], 1) + _ICMP_HEADER_BYTES
@@ -65,7 +65,7 @@ def compute(flows: Flows) -> Table:
         "urgent": np.where(flows["urgent_packets"] < 0, np.nan, flows["urgent_packets"]),
     }
     columns |= {name: values.astype(np.float64) for name, values in numbers.items()}
-    columns |= _counters(flows, states)
+    columns |= _counters(flows, keys, states)
     return Table({name: columns[name] for name in kdd_columns.FROM_HEADERS})
 
 
@@ -84,8 +84,7 @@ def _states(flows: Flows) -> Array:
     return states
 
 
-def _services(flows: Flows) -> Category:
-    keys = Keys(flows)
+def _services(flows: Flows, keys: Keys) -> Category:
     kinds = np.where(is_icmp(flows), ~keys[(*_SERVICE, "dst_port")], keys[_SERVICE])
     _, firsts, places = np.unique(kinds, return_index=True, return_inverse=True)
     examples = flows[["protocol", "src_port", "dst_port"]][firsts].tolist()
@@ -124,8 +123,8 @@ class _Windows:
         return in_flow_order
 
 
-def _counters(flows: Flows, states: Array) -> Iterator[tuple[str, Array]]:
-    keys, places = Keys(flows), np.arange(len(flows))
+def _counters(flows: Flows, keys: Keys, states: Array) -> Iterator[tuple[str, Array]]:
+    places = np.arange(len(flows))
     recent = _Windows(keys, states, places, np.ascontiguousarray(flows["start_us"]), _RECENT_US)
     # The data's longer window ran over records that were sorted by destination.
     by_host = np.lexsort([flows[half].view(np.uint64) for half in ("dst_low", "dst_high")])

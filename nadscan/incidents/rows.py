@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nadscan.features.groups import rows_by_group
 from nadscan.flow import Array
 from nadscan.incidents.classes import incident_class
 from nadscan.incidents.incident import incident_id
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.row_set import RowSet
 from nadscan.table import Category
-from nadscan.words import counted
+from nadscan.words import some_of
 
 _MOST_ROWS_NAMED = 8
 
@@ -29,10 +30,7 @@ class RowIncident:
 
     @property
     def evidence(self) -> str:
-        named = ", ".join(map(str, self.rows[:_MOST_ROWS_NAMED]))
-        more = len(self.rows) - _MOST_ROWS_NAMED
-        rest = f" and {counted(more, 'other')}" * (more > 0)
-        return f"row{'s' * (len(self.rows) > 1)} {named}{rest}"
+        return f"row{'s' * (len(self.rows) > 1)} {some_of(self.rows, _MOST_ROWS_NAMED)}"
 
 
 def row_incidents(
@@ -42,22 +40,20 @@ def row_incidents(
     if "service" in rows.table.columns:
         services = rows.table.category("service")
     groups = services.codes[flagged].astype(np.int64) * len(class_names) + classes[flagged]
-    order = np.argsort(groups, kind="stable")
-    for places in np.split(flagged[order], np.flatnonzero(np.diff(groups[order])) + 1):
-        if len(places):
-            name = class_names[classes[places[0]]]
-            service = (*services.values, None)[services.codes[places[0]]]
-            file, time_us = rows.report.name, rows.report.modified_us
-            yield RowIncident(
-                id=incident_id(name, service, file, time_us),
-                class_name=name,
-                severity=incident_class(name).severity_at(len(places)) or Severity.LOW,
-                service=service,
-                file=file,
-                time_us=time_us,
-                rows=rows.numbers[places],
-                score=float(scores[places].max()),
-            )
+    file, time_us = rows.report.name, rows.report.modified_us
+    for places in map(flagged.take, rows_by_group(groups)):
+        name = class_names[classes[places[0]]]
+        service = (*services.values, None)[services.codes[places[0]]]
+        yield RowIncident(
+            id=incident_id(name, service, file, time_us),
+            class_name=name,
+            severity=incident_class(name).severity_at(len(places)) or Severity.LOW,
+            service=service,
+            file=file,
+            time_us=time_us,
+            rows=rows.numbers[places],
+            score=float(scores[places].max()),
+        )
 
 
 def ranked_rows(incidents: list[RowIncident]) -> list[RowIncident]:

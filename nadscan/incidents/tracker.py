@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from nadscan.addresses import packed_addresses
+from nadscan.features.groups import rows_by_group
 from nadscan.features.keys import Keys
 from nadscan.flow import SECOND_US, Array, Flows
 from nadscan.incidents.activity import Activity, ends_us
@@ -72,8 +73,7 @@ def _activities(class_name: str, found: Findings) -> Iterator[tuple[IncidentKey,
     by_victim = incident_class(class_name).by_victim
     side, flows = "dst" if by_victim else "src", found.flows
     groups = Keys(flows)[("protocol", "dst") if by_victim else ("src",)]
-    order = np.argsort(groups, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+    for rows in rows_by_group(groups):
         address = packed_addresses(flows.take(rows[:1]), side)[0].tobytes()
         key = IncidentKey(class_name, address, int(flows["protocol"][rows[0]]) if by_victim else 0)
         for stretch in np.split(rows, _after_quiet(flows.take(rows))):

@@ -1,9 +1,9 @@
 """What a person should know about how an input suits a model."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from nadscan.words import counted
+from nadscan.words import some_of
 
 _MOST_NAMED = 4
 
@@ -11,9 +11,9 @@ _MOST_NAMED = 4
 def drift_notes(figures: Mapping[str, Any], unit: str) -> Iterator[tuple[str, str]]:
     """Each note's label and text, from `Drift.figures`."""
     if lacking := figures["lacking_features"]:
-        yield "Lacking", f"{_some(lacking)}, so the model's second fit was used"
+        yield "Lacking", f"{some_of(lacking, _MOST_NAMED)}, so the model's second fit was used"
     if assumed := figures["assumed_features"]:
-        yield "Assumed", f"normal values for the unknown {_some(assumed)}"
+        yield "Assumed", f"normal values for the unknown {some_of(assumed, _MOST_NAMED)}"
     if figures["far_outside_training"]:
         yield "Caution", far_outside(figures, unit)
 
@@ -23,8 +23,3 @@ def far_outside(figures: Mapping[str, Any], unit: str) -> str:
         f"{figures['unfamiliar_share']:.0%} of the {unit}s lie far outside what this model learnt "
         "from, so its verdicts are unreliable"
     )
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + f" and {counted(more, 'other')}" * (more > 0)

@@ -14,7 +14,7 @@ from nadscan.words import counted, length_of_time, moment
 def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
     """Each line's label and text."""
     reading, summary = result.reading, summarise(result)
-    unit = "flow" if len(reading.flows) else "row"
+    unit = reading.unit
     if result.model:
         yield "Model", f"{result.model_name} (finds {', '.join(result.model.classes[1:])})"
 

@@ -1,10 +1,10 @@
 """An evaluation, as pictures."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib
 import numpy as np
@@ -87,34 +87,42 @@ def _confusion(model: Plotted) -> Axes:
     return axes
 
 
-def _curve(axes: Axes, model: Plotted, curve: tuple[Array, Array], point: tuple[str, str]) -> Any:
-    (line,) = axes.plot(*curve)
-    axes.plot(
-        *np.array([model.results[figure] for figure in point], float), "o", color=line.get_color()
-    )
-    return line
+def _draw_curves(
+    axes: Axes,
+    models: Sequence[Plotted],
+    curve: Callable[[Plotted], tuple[Array, Array, str]],
+    dot: tuple[str, str],
+    legend_at: Literal["lower left", "lower right"],
+) -> None:
+    """`curve` gives a model's x, its y, and a note. `dot` names its own x and y in the results."""
+    lines, names = [], []
+    for model in models:
+        x, y, note = curve(model)
+        lines += axes.plot(x, y)
+        point = np.array([model.results[figure] for figure in dot], float)
+        axes.plot(*point, "o", color=lines[-1].get_color())
+        names.append(f"{model.name} ({note})")
+    axes.legend(lines, names, loc=legend_at)
 
 
 def _roc(models: Sequence[Plotted]) -> Axes:
-    axes = _axes("ROC; a dot is the model's own threshold", xlabel="False alarms", ylabel="Recall")
-    lines, names = [], []
-    for model in models:
+    def curve(model: Plotted) -> tuple[Array, Array, str]:
         false_alarms, recall, _ = roc_curve(model.is_attack, model.suspicion)
-        lines.append(_curve(axes, model, (false_alarms, recall), ("false_alarm_rate", "recall")))
-        names.append(f"{model.name} (area {auc(false_alarms, recall):.3f})")
-    axes.legend(lines, names, loc="lower right")
+        return false_alarms, recall, f"area {auc(false_alarms, recall):.3f}"
+
+    axes = _axes("ROC; a dot is the model's own threshold", xlabel="False alarms", ylabel="Recall")
+    _draw_curves(axes, models, curve, ("false_alarm_rate", "recall"), "lower right")
     return axes
 
 
 def _precision_recall(models: Sequence[Plotted]) -> Axes:
-    axes = _axes("A dot is the model's own threshold", xlabel="Recall", ylabel="Precision")
-    lines, names = [], []
-    for model in models:
+    def curve(model: Plotted) -> tuple[Array, Array, str]:
         precision, recall, _ = precision_recall_curve(model.is_attack, model.suspicion)
-        lines.append(_curve(axes, model, (recall, precision), ("recall", "precision")))
         average = average_precision_score(model.is_attack, model.suspicion)
-        names.append(f"{model.name} (average precision {average:.3f})")
-    axes.legend(lines, names, loc="lower left")
+        return recall, precision, f"average precision {average:.3f}"
+
+    axes = _axes("A dot is the model's own threshold", xlabel="Recall", ylabel="Precision")
+    _draw_curves(axes, models, curve, ("recall", "precision"), "lower left")
     return axes
 
 

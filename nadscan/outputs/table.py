@@ -2,7 +2,7 @@
 
 import io
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -68,14 +68,14 @@ def _wrapped(text: str, width: int, indent: str = "") -> list[str]:
 class _Entry(NamedTuple):
     cells: dict[str, str]
     details: list[str]
-    footnotes: list[str]
+    footnotes: Iterable[str]
 
 
 def _incident_lines(result: ScanResult, options: TableOptions) -> Iterator[Text]:
     first, last = (moment(time_us) for time_us in result.reading.flows["start_us"][[0, -1]])
     clock = "%H:%M:%S" if first.date() == last.date() else "%b %d %H:%M"
     entries = [
-        _Entry(_cells(one, clock), [one.evidence], [*_flow_lines(one)] * options.show_flows)
+        _Entry(_cells(one, clock), [one.evidence], _flow_lines(one) if options.show_flows else ())
         for one in result.incidents[: options.top or None]
     ]
     # Addresses that would not fit in columns get lines of their own, rather than being cut.

@@ -52,15 +52,13 @@ class Rows:
 
     def mapped(self, role: str, function: Callable[[str], Any]) -> Array:
         """The function's answer for every row, asked once per distinct value. Unset is ""."""
-        encoded = self.text(role).fill_null("").dictionary_encode()
-        answers = np.array([function(value) for value in encoded.dictionary.to_pylist()])
-        return answers.take(np.asarray(encoded.indices), axis=0)
+        values, places = self._distinct(role)
+        return np.array([function(value) for value in values]).take(places, axis=0)
 
     def words(self, role: str, spell: Callable[[str], str]) -> Category:
-        encoded = self.text(role).fill_null("").dictionary_encode()
+        values, places = self._distinct(role)
         # KDD Cup 1999 ends its labels with a full stop.
-        words = [normalize("NFKC", word).rstrip(".") for word in encoded.dictionary.to_pylist()]
-        return Category.of(list(map(spell, words)), np.asarray(encoded.indices))
+        return Category.of([spell(normalize("NFKC", one).rstrip(".")) for one in values], places)
 
     def decimals(self, role: str) -> Array:
         """Numbers that are not negative, with NaN where unset."""
@@ -80,11 +78,10 @@ class Rows:
 
     def addresses(self, role: str) -> tuple[Array, Array, Mask]:
         """The high halves, the low halves, and which rows hold an IP address at all."""
-        encoded = self.text(role).fill_null("").dictionary_encode()
-        packed = [pack_address(text) for text in encoded.dictionary.to_pylist()]
+        values, rows = self._distinct(role)
+        packed = [pack_address(text) for text in values]
         high, low = halves(b"".join(address or bytes(16) for address in packed))
         is_address = np.array([address is not None for address in packed])
-        rows = np.asarray(encoded.indices)
         return high.take(rows), low.take(rows), is_address.take(rows)
 
     def plain_numbers(self, role: str) -> Array | None:
@@ -95,6 +92,11 @@ class Rows:
             return np.asarray(self.columns[role].cast(pa.float64()))
         except pa.ArrowInvalid:
             return None
+
+    def _distinct(self, role: str) -> tuple[list[str], Array]:
+        """Each value once, with "" for unset, and each row's place among them."""
+        encoded = self.text(role).fill_null("").dictionary_encode()
+        return encoded.dictionary.to_pylist(), np.asarray(encoded.indices)
 
     def _whole_numbers(self, role: str, parse: Callable[[str], float]) -> Array:
         numbers, column = self.plain_numbers(role), self.columns.get(role, pa.nulls(0))

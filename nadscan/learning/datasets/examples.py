@@ -22,6 +22,8 @@ from nadscan.words import counted
 _MOST_CLASSES = 64
 _NORMAL_LABELS = (NORMAL, "benign", "harmless")
 
+_log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Request:
@@ -65,9 +67,6 @@ class Examples:
             fingerprints=self.fingerprints[rows],
             times_us=None if self.times_us is None else self.times_us[rows],
         )
-
-
-_log = logging.getLogger(__name__)
 
 
 def read_whole(request: Request, paths: Sequence[str]) -> tuple[Reading, list[dict[str, Any]]]:

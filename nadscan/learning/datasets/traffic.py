@@ -32,6 +32,8 @@ _FEWEST_RECORDINGS_TO_HOLD_OUT = 8
 _LEARNT_SHARE = 0.8
 _SCENES_PER_MESSAGE = 20
 
+_log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -60,9 +62,6 @@ class Rows:
         if len(np.unique(self.recordings)) >= _FEWEST_RECORDINGS_TO_HOLD_OUT:
             return "whole recordings", self.recordings
         return "whole scenes", self.scenes
-
-
-_log = logging.getLogger(__name__)
 
 
 def load(request: Request) -> Examples:

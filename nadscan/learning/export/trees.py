@@ -30,8 +30,8 @@ def from_forest(forest: Any) -> Trees:
 
 
 def from_isolation_forest(forest: Any) -> Trees:
-    # Its measure is 2 to the power of minus the mean depth, in units of the usual depth (Liu et
-    # al., equation 2). The log of that over its limit is a sum over the trees, and so a margin.
+    # Its measure is 2 to the power of minus the mean depth, in units of the usual depth. The log
+    # of that over its limit is a sum over the trees, and so a margin.
     per_level = -np.log(2) / (len(forest.estimators_) * _usual_depth(forest.max_samples_))
 
     def values(tree: Any) -> Any:
