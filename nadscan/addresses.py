@@ -55,3 +55,13 @@ def is_group(flows: Flows, side: str) -> Mask:
     ipv4_group = (low >> 28 & 0xF == 0xE) | ((low & 0xFF == 0xFF) & ~acts_as_host)
     ipv6_group = flows[f"{side}_high"] >> 56 == -1
     return np.asarray(np.where(is_ipv4(flows, side), ipv4_group, ipv6_group))
+
+
+def combined(first: Array, second: Array) -> Array:
+    """A 64-bit hash of each two integers, for grouping where a rare collision does no harm."""
+    mixed = first * np.int64(0x2545F4914F6CDD1D)
+    return np.asarray((mixed ^ (mixed >> 29)) + second)
+
+
+def host_numbers(flows: Flows, side: str) -> Array:
+    return combined(flows[f"{side}_high"], flows[f"{side}_low"])

@@ -13,6 +13,9 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# One element of a record array, whose fields compiled code reads as attributes.
+Record = Any
+
 _OPTIONS = {"boundscheck": True, "nogil": True, "_nrt": False, "error_model": "numpy"}
 
 # Numba drops a cached kernel only when the kernel's own file changes. These files are compiled
@@ -21,8 +24,10 @@ _SHARED_FILES = (
     "compiled.py",
     "flow.py",
     "icmp.py",
+    "inputs/capture/links.py",
     "inputs/capture/octets.py",
     "inputs/capture/records.py",
+    "inputs/capture/tunnels.py",
 )
 _SHARED_CHECKSUM = zlib.crc32(
     b"".join((Path(__file__).parent / name).read_bytes() for name in _SHARED_FILES)

@@ -9,11 +9,14 @@ class InputError(NadscanError):
     """An input cannot be read, or not past some point. The caller adds the input's name."""
 
 
-class OtherZeekLogError(InputError):
-    """A Zeek log such as dns.log, which is expected beside conn.log in a folder."""
+class OtherLogError(InputError):
+    """A log such as Zeek's dns.log, which is expected beside the flows in a folder."""
 
     def __init__(self) -> None:
-        super().__init__("one of Zeek's other logs; only its conn log holds flows")
+        super().__init__(
+            "a log of something other than flows. They are in Zeek's conn log, "
+            "Suricata's flow events and a firewall's traffic log"
+        )
 
 
 class ModelError(NadscanError):

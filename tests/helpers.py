@@ -1,6 +1,7 @@
 """Small builders and readers that the tests share."""
 
 import csv
+import functools
 import io
 import json
 import struct
@@ -12,12 +13,14 @@ import numpy as np
 import pytest
 from scapy.layers.inet import IP, TCP
 from scapy.layers.l2 import Ether
+from scapy.utils import RawPcapReader
 from sklearn.utils.estimator_checks import estimator_checks_generator
 from typer.testing import CliRunner
 
 from nadscan.addresses import halves, pack_address
 from nadscan.cli.app import app
 from nadscan.flow import State, blank_flows
+from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.reading import read_sources
 from nadscan.inputs.sources import find_sources
 from nadscan.outputs.flows import flow_tables, write_csv
@@ -64,8 +67,8 @@ def outline(json_lines):
     ]
 
 
-def read(*paths, date_order=None):
-    return read_sources(find_sources(map(str, paths)), date_order)
+def read(*paths, **options):
+    return read_sources(find_sources(map(str, paths)), ReadOptions(**options))
 
 
 def exported(flows):
@@ -105,6 +108,35 @@ def pcap_bytes(frames, times_s=None, link_type=1):
         time_us = round((NOON + (times_s[number] if times_s else number / 1000)) * 1e6)
         parts += [struct.pack("<IIII", *divmod(time_us, 10**6), len(frame), len(frame)), frame]
     return b"".join(parts)
+
+
+def pcapng_block(kind, body, order="<"):
+    body += bytes(-len(body) % 4)
+    length = struct.pack(order + "I", len(body) + 12)
+    return struct.pack(order + "I", kind) + length + body + length
+
+
+def pcapng_section(packets, order="<", resolution=6, offset_s=0):
+    """`packets` are pairs of clock ticks and frames."""
+    options = struct.pack(order + "HHB3xHHq", 9, 1, resolution, 14, 8, offset_s)
+    parts = [
+        pcapng_block(0x0A0D0D0A, struct.pack(order + "IHHq", 0x1A2B3C4D, 1, 0, -1), order),
+        pcapng_block(1, struct.pack(order + "HHI", 1, 0, 0) + options, order),
+    ]
+    for ticks, frame in packets:
+        head = struct.pack(order + "5I", 0, *divmod(ticks, 2**32), len(frame), len(frame))
+        parts.append(pcapng_block(6, head + bytes(frame), order))
+    return b"".join(parts)
+
+
+@functools.cache
+def example_frames():
+    """The example capture's frames, and their times from its start."""
+    with RawPcapReader(str(EXAMPLE_PCAP)) as reader:
+        frames, times_s = zip(
+            *((f, about.sec + about.usec / 1e6) for f, about in reader), strict=True
+        )
+    return frames, [time_s - times_s[0] for time_s in times_s]
 
 
 def saved(folder, content, name="input"):

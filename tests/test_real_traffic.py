@@ -22,7 +22,7 @@ def found_in(path):
 
 def test_the_check_set(data, model):
     with (data / "traffic/truth.tsv").open() as file:
-        truth = [row for row in csv.DictReader(file, delimiter="\t") if ".eve." not in row["file"]]
+        truth = list(csv.DictReader(file, delimiter="\t"))
     reports, false = {}, []
     for row in truth:
         found, expected = list(found_in(data / "traffic" / row["file"])), row["expected"].split()

@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from nadscan.cli.datasets import DataOption, DatasetOption, ScenesOption, require_data
-from nadscan.cli.inputs import DateOrderOption
+from nadscan.cli.options import (
+    ClockOption,
+    ColumnOption,
+    DateOrderOption,
+    TimezoneOption,
+    read_options,
+)
 from nadscan.cli.progress import progress, steps
 from nadscan.cli.terminal import Format, results_to, say
 from nadscan.errors import NadscanError
@@ -42,7 +48,10 @@ def evaluate(
         Path | None, typer.Option(metavar="DIR", help="Also draw the results, as PNG files here.")
     ] = None,
     scenes: ScenesOption = 100,
+    columns: ColumnOption = None,
+    zone: TimezoneOption = "UTC",
     date_order: DateOrderOption = None,
+    clock: ClockOption = None,
 ) -> None:
     """Measure models on labelled data: KDDTest+ for nslkdd, unless --data names other rows.
 
@@ -51,6 +60,7 @@ def evaluate(
       nadscan evaluate --model nslkdd --dataset nslkdd
       nadscan evaluate --model nslkdd --model nslkdd-svm.nadscan --dataset nslkdd --plots figures
     """
+    options = read_options(columns, zone, date_order, clock)
     require_data(dataset, data or [])
     if plots:
         _prepare_to_draw(plots)
@@ -66,7 +76,7 @@ def evaluate(
     with steps(also_to_a_log=False):
         by_schema = {
             schema: load_examples(
-                dataset, Request(data or [], False, _UNUSED_SEED, scenes, date_order, schema)
+                dataset, Request(data or [], False, _UNUSED_SEED, scenes, options, schema)
             )
             for schema in dict.fromkeys(model.schema for model in models)
         }

@@ -6,7 +6,14 @@ from typing import Annotated
 
 import typer
 
-from nadscan.cli.inputs import DateOrderOption, Inputs, read, status_of, tell_problems
+from nadscan.cli.inputs import Inputs, read, status_of, tell_problems
+from nadscan.cli.options import (
+    ClockOption,
+    ColumnOption,
+    DateOrderOption,
+    TimezoneOption,
+    read_options,
+)
 from nadscan.cli.terminal import refuse_to_overwrite, results_to
 from nadscan.inputs.sources import find_sources
 
@@ -27,7 +34,10 @@ def flows(
         Path | None,
         typer.Option(metavar="FILE", help="Parquet if the name ends in .parquet, otherwise CSV."),
     ] = None,
+    columns: ColumnOption = None,
+    zone: TimezoneOption = "UTC",
     date_order: DateOrderOption = None,
+    clock: ClockOption = None,
 ) -> None:
     """Export flows, or their features, as CSV or Parquet.
 
@@ -38,9 +48,10 @@ def flows(
     """
     from nadscan.outputs.flows import feature_tables, flow_tables, write_csv, write_parquet
 
+    options = read_options(columns, zone, date_order, clock)
     sources = find_sources(inputs)
     refuse_to_overwrite([output], [source.path for source in sources])
-    reading = read(sources, date_order)
+    reading = read(sources, options)
     wants_features = schema is not SchemaName.FLOW
     reading = reading.timed() if wants_features else reading
     reading = reading.keeping_rows(lambda rows: "it holds KDD features, not flows")

@@ -8,7 +8,7 @@ import typer
 
 from nadscan.cli.progress import progress
 from nadscan.cli.terminal import Status, say
-from nadscan.inputs.options import DateOrder
+from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.sources import STANDARD_INPUT, Source
 
 if TYPE_CHECKING:
@@ -22,13 +22,9 @@ Inputs = Annotated[
         show_default=False,
     ),
 ]
-DateOrderOption = Annotated[
-    DateOrder | None,
-    typer.Option(help="How to read a date such as 03/04/2025, where the log does not show it."),
-]
 
 
-def read(sources: Sequence[Source], date_order: DateOrder | None) -> "Reading":
+def read(sources: Sequence[Source], options: ReadOptions) -> "Reading":
     from nadscan.inputs.reading import read_sources
 
     if any(source.path == STANDARD_INPUT for source in sources) and sys.stdin.isatty():
@@ -36,12 +32,29 @@ def read(sources: Sequence[Source], date_order: DateOrder | None) -> "Reading":
         raise typer.Exit(Status.USAGE)
     sizes = [source.size_bytes for source in sources]
     with progress("Reading", None if None in sizes else sum(filter(None, sizes))) as advance:
-        return read_sources(sources, date_order, advance)
+        reading = read_sources(sources, options, advance)
+    if options.columns:
+        _require_columns(reading, options)
+    return reading
+
+
+def _require_columns(reading: "Reading", options: ReadOptions) -> None:
+    """A misspelt name must not leave its column unread in silence."""
+    from nadscan.inputs.logs.dialect import plain_name
+    from nadscan.inputs.report import listed
+
+    found = {name: None for report in reading.reports for name in report.columns}
+    for role, name in options.columns.items():
+        if found and plain_name(name) not in map(plain_name, found):
+            say(f"--column {role}={name}: no input has that column. {listed(found)}")
+            raise typer.Exit(Status.USAGE)
 
 
 def tell_problems(reading: "Reading") -> None:
     if not reading.size:
         reading.explain_emptiness()
+    elif passed_over := reading.passed_over:
+        say(f"passed over {passed_over}")
     for problem in reading.problems:
         say(problem)
 

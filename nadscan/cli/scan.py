@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nadscan.cli.inputs import DateOrderOption, Inputs, read, status_of, tell_problems
+from nadscan.cli.inputs import Inputs, read, status_of, tell_problems
+from nadscan.cli.options import (
+    ClockOption,
+    ColumnOption,
+    DateOrderOption,
+    TimezoneOption,
+    read_options,
+)
 from nadscan.cli.progress import progress
 from nadscan.cli.terminal import Format, Status, explain, refuse_to_overwrite, results_to, say
 from nadscan.incidents.severity import Severity
@@ -51,7 +58,10 @@ def scan(
     top: Annotated[
         int, typer.Option(min=0, metavar="N", help="Incidents in the table; 0 lists them all.")
     ] = 30,
+    columns: ColumnOption = None,
+    zone: TimezoneOption = "UTC",
     date_order: DateOrderOption = None,
+    clock: ClockOption = None,
 ) -> None:
     """Report the incidents in captures and flow logs.
 
@@ -69,6 +79,7 @@ def scan(
     from nadscan.outputs.summary import render_summary
     from nadscan.scan import ScanResult, load_model, refusal_of_rows, scan_reading
 
+    options = read_options(columns, zone, date_order, clock)
     sources = find_sources(inputs)
     name = model or DEFAULT_MODEL
     refuse_to_overwrite([output, summary], [name, *(source.path for source in sources)])
@@ -76,7 +87,7 @@ def scan(
     with results_to(summary) if summary else nullcontext() as summary_file:
         try:
             loaded = load_model(name)  # Before reading, so that a wrong name costs no time.
-            reading = read(sources, date_order).timed()
+            reading = read(sources, options).timed()
             if not model and reading.row_sets and not len(reading.flows):
                 name, loaded = DEFAULT_ROW_MODEL, load_model(DEFAULT_ROW_MODEL)
             reading = reading.keeping_rows(lambda rows: refusal_of_rows(rows, loaded))

@@ -10,7 +10,13 @@ from typing import Annotated
 import typer
 
 from nadscan.cli.datasets import DataOption, DatasetOption, ScenesOption, require_data
-from nadscan.cli.inputs import DateOrderOption
+from nadscan.cli.options import (
+    ClockOption,
+    ColumnOption,
+    DateOrderOption,
+    TimezoneOption,
+    read_options,
+)
 from nadscan.cli.progress import steps
 from nadscan.cli.terminal import Status, refuse_to_overwrite, results_to, say
 from nadscan.inputs.sources import find_sources
@@ -75,7 +81,10 @@ def train(
         ),
     ] = None,
     scenes: ScenesOption = DEFAULT_SCENES,
+    columns: ColumnOption = None,
+    zone: TimezoneOption = "UTC",
     date_order: DateOrderOption = None,
+    clock: ClockOption = None,
 ) -> None:
     """Train a model file. This never changes the model that scan uses by default.
 
@@ -85,6 +94,7 @@ def train(
       nadscan train --dataset nslkdd --algorithm ensemble
       nadscan train --dataset traffic --data quiet-week/ --output site.nadscan
     """
+    options = read_options(columns, zone, date_order, clock)
     algorithm = algorithm or (Algorithm.HYBRID if dataset is Dataset.NSLKDD else Algorithm.GREEDY)
     output, paths = output or Path(f"{dataset}-{algorithm}{SUFFIX}"), data or []
     require_data(dataset, paths)
@@ -110,7 +120,7 @@ def train(
     from nadscan.outputs.card import render_card
 
     began = time.monotonic()
-    request = Request(paths, True, seed, scenes, date_order)
+    request = Request(paths, True, seed, scenes, options)
     budget = DEFAULT_FALSE_ALARMS if false_alarms is None else false_alarms
     settings = Settings(seed, tune, time_limit, budget, sample)
     # The libraries warn of such things as constant columns, which the user can do nothing about.

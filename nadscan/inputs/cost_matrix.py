@@ -6,7 +6,8 @@ from nadscan.errors import InputError
 from nadscan.inputs.logs.dialect import plain_name
 from nadscan.inputs.logs.layout import SEPARATORS, cells_of
 from nadscan.inputs.logs.rows import decimal
-from nadscan.inputs.logs.text import text_blocks
+from nadscan.inputs.logs.text import Block, text_blocks
+from nadscan.inputs.report import InputReport
 from nadscan.inputs.sources import Source, open_source
 
 # By the true class and then the predicted one, each as its `plain_name`.
@@ -20,9 +21,9 @@ _UNNAMED_ALARMS = ("attack", "anomaly")  # These may have a column and no row.
 
 def read_cost_matrix(path: str) -> CostMatrix:
     try:
-        with open_source(Source(path), lambda size: None) as stream:
-            blocks = text_blocks(stream)
-            lines = next(blocks, "").splitlines()
+        with open_source(Source(path)) as stream:
+            blocks = text_blocks(stream, InputReport(path))
+            lines = next(blocks, Block(1, "")).text.splitlines()
             if next(blocks, None):
                 raise InputError("far too large for a cost matrix")
             if stream.failure:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nadscan.addresses import is_group
-from nadscan.flow import TCP, UDP, Flows, Mask, State
+from nadscan.addresses import combined, host_numbers, is_group
+from nadscan.flow import NO_PORT, TCP, UDP, Array, Flows, Mask, State, counts_a_reply
 from nadscan.icmp import is_icmp_answer
 from nadscan.ports import is_service_port
 
@@ -11,6 +11,7 @@ _SIDED_COLUMNS = ("high", "low", "port", "packets", "bytes")
 
 # A TCP flow in any other state was seen being opened, so its direction is certain.
 _STATES_WITHOUT_HANDSHAKE = (State.UNKNOWN, State.OTH, State.SH, State.SHR, State.RSTRH)
+_ENOUGH_ROWS = 5
 
 
 def looks_reversed(flows: Flows) -> Mask:
@@ -29,9 +30,46 @@ def turn(flows: Flows, which: Mask, columns: tuple[str, ...] = _SIDED_COLUMNS) -
 
 
 def orient(flows: Flows) -> None:
-    """Turn round, in place, the rows of a log that were written from the server's side."""
+    """Turn round, in place, the rows of a log that were written from the server's side.
+
+    The ports decide where they can. Other TCP rows follow their endpoints' other rows.
+    """
+    is_tcp = flows["protocol"] == TCP
+    is_unsure = ~is_tcp | np.isin(flows["state"], _STATES_WITHOUT_HANDSHAKE)
+    src_serves, dst_serves = is_service_port(flows["src_port"]), is_service_port(flows["dst_port"])
+    backwards = looks_reversed(flows) & is_unsure
+    # A scanner may send from port 53, but no server's clients have many service ports.
+    is_telling = is_tcp & src_serves & dst_serves & counts_a_reply(flows)
+    backwards &= _count(flows, backwards & is_tcp, "src", is_telling, "src") < _ENOUGH_ROWS
+    _reverse(flows, backwards)
+
+    is_open = is_tcp & is_unsure & (src_serves == dst_serves) & (flows["src_port"] != NO_PORT)
+    is_settled = is_tcp & ~is_open
+    against, along = (
+        sum(_count(flows, is_open, own, is_settled, other) for own, other in sides)
+        for sides in ((("src", "dst"), ("dst", "src")), (("src", "src"), ("dst", "dst")))
+    )
+    _reverse(flows, np.asarray(against - along >= _ENOUGH_ROWS))
+
+
+def _count(flows: Flows, asking: Mask, side: str, voting: Mask, their_side: str) -> Array:
+    """For each asking flow, the voting ones whose side is its side, and with the same peer."""
+    counts = np.zeros(len(flows), np.int64)
+    if asking.any():
+        voting = voting & np.isin(flows[f"{their_side}_port"], flows[f"{side}_port"][asking])
+        votes = np.sort(_endpoints(flows.compress(voting), their_side))
+        wanted = _endpoints(flows.compress(asking), side)
+        counts[asking] = votes.searchsorted(wanted, "right") - votes.searchsorted(wanted)
+    return counts
+
+
+def _endpoints(flows: Flows, side: str) -> Array:
+    peers = host_numbers(flows, "dst" if side == "src" else "src")
+    return combined(combined(host_numbers(flows, side), peers), flows[f"{side}_port"])
+
+
+def _reverse(flows: Flows, backwards: Mask) -> None:
     state, is_tcp = flows["state"], flows["protocol"] == TCP
-    backwards = looks_reversed(flows) & (~is_tcp | np.isin(state, _STATES_WITHOUT_HANDSHAKE))
     turn(flows, backwards)
     state[:] = np.select(
         [

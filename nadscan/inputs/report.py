@@ -1,64 +1,125 @@
 """The account of what became of one input."""
 
+import shlex
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from nadscan.flow import NO_TIME, Array
-from nadscan.words import counted
+from nadscan.words import counted, some_of
 
-OTHER_ZEEK_RECORD = "record of another Zeek log"
+NOT_IP = "not IP"
+LINE_OF_TEXT = "line of text"
+OTHER_RECORD = "record of another kind of log"
+DAMAGED_RECORD = "damaged record"
+CUT_OFF = "cut off"
+
+_MOST_COLUMNS_SHOWN = 100
+
+
+@dataclass
+class Damage:
+    """Whatever could not be read for one reason."""
+
+    reason: str
+    place: int  # The first one's line, row or packet, from 1.
+    detail: str  # About the first one.
+    only_cells: bool = False  # The rows were of use without them.
+    count: int = 0
 
 
 @dataclass
 class InputReport:
     name: str
     kind: str | None = None  # Such as "pcapng" or "Zeek conn log". None if it was not understood.
-    packets: int | None = None  # None for anything but a capture.
+    passed_over: str | None = None  # Why it was left unread, where that is no fault.
+    place_word: str = "line"  # What places in it are numbers of.
+    reached: int = 0  # The last place read.
+    columns: dict[str, None] = field(default_factory=dict)  # A log's, in their order.
     used: int = 0  # The packets or rows that went into flows.
     skipped: Counter[str] = field(default_factory=Counter)  # The others, by reason.
     untimed: int = 0  # Those of the used that have no time.
+    first_untimed: int = 0
     has_clock: bool = False  # Some time is above zero. Zeros throughout only stand in for times.
     modified_us: int = 0  # The file's own time, or that of the reading for a pipe.
-    _examples: dict[str, str] = field(default_factory=dict)
-    _ignored_cells: Counter[str] = field(default_factory=Counter)
+    damage: dict[str, Damage] = field(default_factory=dict)  # By reason.
     _failures: list[str] = field(default_factory=list)
 
-    def use(self, times_us: Array) -> None:
-        """Count packets or rows, given by their times, that go into flows."""
+    @property
+    def packets(self) -> int | None:
+        """None for anything but a capture."""
+        return self.reached if self.place_word == "packet" else None
+
+    def use(self, times_us: Array, places: Array) -> None:
+        """Count packets or rows that go into flows."""
         self.used += len(times_us)
-        self.untimed += int((times_us == NO_TIME).sum())
         self.has_clock = self.has_clock or bool((times_us > 0).any())
+        if len(untimed := places[times_us == NO_TIME]):
+            self.untimed += len(untimed)
+            self.first_untimed = min(self.first_untimed or int(untimed[0]), int(untimed[0]))
 
     def skip(self, reason: str, count: int) -> None:
         """Count packets or rows that hold no flow, such as ARP."""
         if count:
             self.skipped[reason] += count
 
-    def lose(self, reason: str, count: int, example: str = "") -> None:
-        """Count packets or rows that may have held flows, but could not be read."""
-        if count:
-            self.skip(reason, count)
-            self._examples.setdefault(reason, example.strip()[:60])
+    def withdraw(self, reason: str, count: int) -> None:
+        """Count as skipped what was counted as used."""
+        self.used -= count
+        self.skip(reason, count)
 
-    def ignore_cells(self, reason: str, count: int, example: str) -> None:
+    def lose(self, reason: str, count: int, place: int, detail: str = "") -> None:
+        """Count packets or rows that may have held flows, but could not be read."""
+        self.skip(reason, count)
+        self._note(Damage(reason, place, detail), count)
+
+    def lose_at(self, reason: str, places: Array) -> None:
+        if len(places):
+            self.lose(reason, len(places), int(places.min()))
+
+    def ignore_cells(self, reason: str, count: int, place: int, detail: str) -> None:
         """Count cells that could not be read, in rows that are of use without them."""
-        self._ignored_cells[reason] += count
-        self._examples.setdefault(reason, example.strip()[:60])
+        self._note(Damage(reason, place, detail, only_cells=True), count)
 
     def fail(self, cause: str) -> None:
         """Record why the input, or the rest of it, was not read."""
         self._failures.append(cause)
 
+    def place_of(self, damage: Damage) -> str:
+        return f"{self.place_word} {damage.place:,}"
+
     @property
     def problems(self) -> list[str]:
         """Why traffic in this input may have gone unseen. Empty if it was read whole."""
-        unit = "row" if self.packets is None else "packet"
-        return self._failures + [
-            (
-                f"{counted(self._ignored_cells[reason], 'cell')} taken as unknown: {reason}"
-                if reason in self._ignored_cells
-                else f"{counted(self.skipped[reason], unit)} skipped: {reason}"
-            )
-            + (f' ("{example}")' if example else "")
-            for reason, example in self._examples.items()
-        ]
+        return self._failures + [self._described(damage) for damage in self.damage.values()]
+
+    def _note(self, damage: Damage, count: int) -> None:
+        if count:
+            known = self.damage.setdefault(damage.reason, damage)
+            known.count += count
+            if damage.place < known.place:
+                known.place, known.detail = damage.place, damage.detail
+
+    def _described(self, damage: Damage) -> str:
+        if damage.only_cells:
+            fate = f"{counted(damage.count, 'cell')} taken as unknown"
+        else:
+            fate = f"{counted(damage.count, 'row' if self.packets is None else 'packet')} skipped"
+        place = ("first at " if damage.count > 1 else "") + self.place_of(damage)
+        return f"{fate}: {damage.reason} ({', '.join(filter(None, (place, damage.detail)))})"
+
+
+def quoted(text: str | None) -> str:
+    """The start of a cell or a line, as the detail of some damage."""
+    return f'"{(text or "").strip()[:60]}"'
+
+
+def offer(roles: Collection[str], columns: Collection[str]) -> str:
+    """The option to type for each role that a log lacks, and the names to choose from."""
+    options = " ".join(f"--column {role}=NAME" for role in roles)
+    return f"Point {'them' if len(roles) > 1 else 'it'} out with {options}. {listed(columns)}"
+
+
+def listed(columns: Collection[str]) -> str:
+    names = [shlex.quote(name.strip()[:60]) for name in columns if name.strip()]
+    return f"The columns are: {some_of(names, _MOST_COLUMNS_SHOWN)}"

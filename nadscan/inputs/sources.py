@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from nadscan.errors import InputError
 
@@ -22,7 +22,10 @@ else:
     from backports import zstd
 
 STANDARD_INPUT = "-"
+LONGEST_DAMAGE_BYTES = 64 << 20  # How far a reader searches for the next packet or line.
+
 _HEAD_BYTES = 8
+_MOST_COMPRESSIONS = 3  # One inside another.
 
 # The standard library's readers hand over all that precedes a cut in the stream. The faster
 # ones behind xopen drop their last buffer, which for a small file is everything.
@@ -31,6 +34,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"BZh": bz2.open,
     b"\xfd7zXZ\x00": lzma.open,
     b"\x28\xb5\x2f\xfd": zstd.open,
+    b"\x50\x2a\x4d\x18": zstd.open,  # pzstd begins with a skippable frame.
 }
 
 
@@ -78,8 +82,14 @@ def _walk(folder: str) -> list[Source]:
         is_new = os.path.realpath(parent) not in visited
         visited.add(os.path.realpath(parent))
         children[:] = sorted(name for name in children if is_new and not name.startswith("."))
-        found.extend(str(Path(parent, name)) for name in files if not name.startswith("."))
+        paths = (str(Path(parent, name)) for name in files if not name.startswith("."))
+        found.extend(path for path in paths if not _is_special(path))
     return [Source(path, in_folder=True) for path in sorted(found)]
+
+
+def _is_special(path: str) -> bool:
+    """A pipe, a socket or a device, which could keep its reader waiting for ever."""
+    return os.path.exists(path) and not os.path.isfile(path)  # noqa: PTH110, PTH113
 
 
 class Stream(io.BufferedIOBase):
@@ -93,10 +103,14 @@ class Stream(io.BufferedIOBase):
         self._inner, self._on_read = inner, on_read
         self.failure: str | None = None
         self._unread = b""
-        head = b""
-        while len(head) < _HEAD_BYTES and (more := self.read1(_HEAD_BYTES - len(head))):
-            head += more
-        self.head = self._unread = head
+        self.plain_file: IO[bytes] | None = None  # The same bytes, if they can be sought in.
+        self.head = self.peek(_HEAD_BYTES)
+
+    def peek(self, size: int) -> bytes:
+        """The next bytes, which are left to be read."""
+        ahead = self.read(size)
+        self._unread = ahead + self._unread
+        return ahead
 
     def readable(self) -> bool:
         return True
@@ -135,7 +149,9 @@ class Stream(io.BufferedIOBase):
 
 
 @contextmanager
-def open_source(source: Source, on_read: Callable[[int], None]) -> Iterator[Stream]:
+def open_source(
+    source: Source, on_read: Callable[[int], None] = lambda size: None
+) -> Iterator[Stream]:
     """The source's bytes, decompressed. `on_read` is told of progress through the file itself."""
     with ExitStack() as stack:
         try:
@@ -149,8 +165,10 @@ def open_source(source: Source, on_read: Callable[[int], None]) -> Iterator[Stre
         except OSError as error:
             raise InputError(error.strerror) from None
         stream = Stream(file, on_read)
-        for magic, decompress in _DECOMPRESSORS.items():
-            if stream.head.startswith(magic):
-                stream = Stream(stack.enter_context(decompress(stream)))
-                break
+        stream.plain_file = file if source.size_bytes else None
+        for _ in range(_MOST_COMPRESSIONS):
+            for magic, decompress in _DECOMPRESSORS.items():
+                if stream.head.startswith(magic):
+                    stream = Stream(stack.enter_context(decompress(stream)))
+                    break
         yield stream

@@ -25,6 +25,8 @@ def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
     yield "Read", f"{name} ({kinds}): {packets}{counted(summary['flows'], unit)}"
     if len(reading.flows):
         yield "Time", _span(reading.flows)
+    if reading.passed_over:
+        yield "Unread", reading.passed_over
     yield from _caveats(summary)
     yield from drift_notes(summary, unit)
     if reading.problems:

@@ -11,6 +11,7 @@ from nadscan.features.traits import is_tunnel
 from nadscan.flow import Flows, State
 from nadscan.incidents.activity import ends_us
 from nadscan.incidents.severity import Severity
+from nadscan.inputs.report import InputReport
 from nadscan.scan import ScanResult
 from nadscan.words import iso_time
 
@@ -35,9 +36,19 @@ def summarise(result: ScanResult) -> dict[str, Any]:
         "suppressed": 0,  # Nothing can suppress an incident yet; the key is part of the format.
         "skipped": dict(reading.skipped.most_common()),
         **result.drift.figures(),
-        "inputs": [
-            {"name": report.name, "kind": report.kind, "problems": report.problems}
-            for report in reading.reports
+        "inputs": [_described(report) for report in reading.reports],
+    }
+
+
+def _described(report: InputReport) -> dict[str, Any]:
+    return {
+        "name": report.name,
+        "kind": report.kind,
+        "passed_over": report.passed_over,
+        "problems": report.problems,
+        "damage": [
+            {"reason": damage.reason, "count": damage.count, "first": report.place_of(damage)}
+            for damage in report.damage.values()
         ],
     }
 

@@ -71,7 +71,8 @@ def test_a_cut_capture_is_scanned_up_to_the_cut(tmp_path):
     cut = saved(tmp_path, EXAMPLE_PCAP.read_bytes()[:200_003])
     result = as_json(cut)
     assert EXAMPLE_INCIDENTS[1] in outline(result.stdout)
-    assert result.stderr == f"nadscan: {cut}: the capture is cut off in the middle of a record\n"
+    problem = "1 packet skipped: cut off (packet 2,707, from byte 199,980)"
+    assert result.stderr == f"nadscan: {cut}: {problem}\n"
     assert result.exit_code == 4
 
 
@@ -95,11 +96,11 @@ def test_exit_status(arguments, status):
     [
         (None, "No such file or directory"),
         ("", "it is empty"),
-        (HEADER, "it holds no flows"),
-        (pcap_bytes([]), "it holds no flows"),
+        (HEADER, "it has a header but no rows"),
+        (pcap_bytes([]), "it has a header but no packets"),
         (pcap_bytes([bytes(60)]), "it holds no flows (skipped: 1 not IP)"),
         (pcap_bytes([tcp("S")], link_type=147), "1 packet skipped: unsupported link type 147"),
-        (pcap_bytes([bytes(tcp("S"))[:30]]), "no packet has whole headers"),
+        (pcap_bytes([bytes(tcp("S"))[:30]]), "most packets lack whole headers"),
         ("src,dst,port\n192.0.2.1,192.0.2.2,80", "it has no times, and without them rates mean"),
         ("ts,src,dst,port\n0,192.0.2.1,192.0.2.2,80", "it has no times, and without them rates"),
         ("Dear reader,\nhello.", "neither a pcap or pcapng capture, nor a flow log"),

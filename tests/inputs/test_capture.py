@@ -1,60 +1,221 @@
 """Containers and headers, on captures built here."""
 
-import gzip
+import itertools
 import struct
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from scapy.contrib.geneve import GENEVE
+from scapy.contrib.mpls import MPLS
+from scapy.layers.dot11 import Dot11, Dot11QoS, RadioTap
 from scapy.layers.inet import ICMP, IP, TCP, UDP, fragment
-from scapy.layers.inet6 import ICMPv6EchoRequest, IPv6, IPv6ExtHdrDestOpt, IPv6ExtHdrHopByHop
-from scapy.layers.l2 import ARP, CookedLinux, CookedLinuxV2, Dot1AD, Dot1Q, Loopback
+from scapy.layers.inet6 import (
+    ICMPv6EchoRequest,
+    IPv6,
+    IPv6ExtHdrDestOpt,
+    IPv6ExtHdrFragment,
+    IPv6ExtHdrHopByHop,
+    fragment6,
+)
+from scapy.layers.l2 import (
+    ARP,
+    GRE,
+    LLC,
+    SNAP,
+    CookedLinux,
+    CookedLinuxV2,
+    Dot1AD,
+    Dot1Q,
+    Ether,
+    Loopback,
+)
+from scapy.layers.vxlan import VXLAN
 
-from nadscan.inputs.capture import frames
-from tests.helpers import CLIENT, EXAMPLE_PCAP, LINK, NOON, SERVER, columns, pcap_bytes, read, saved
+from tests.helpers import (
+    CLIENT,
+    LINK,
+    NOON,
+    SERVER,
+    columns,
+    pcap_bytes,
+    pcapng_block,
+    pcapng_section,
+    read,
+    saved,
+)
 
 V4, V6 = IP(src=CLIENT, dst=SERVER), IPv6(src="2001:db8::1", dst="2001:db8::2")
 QUERY = UDP(sport=40000, dport=53) / bytes(30)
+OUTER = LINK / IP(src="203.0.113.1", dst="203.0.113.2")
+OUTER_V6 = LINK / IPv6(src="2001:db8:f::1", dst="2001:db8:f::2")
+WIFI = Dot11(type=2, FCfield=1)
 
 
-def block(kind, body, order="<"):
-    body += bytes(-len(body) % 4)
-    length = struct.pack(order + "I", len(body) + 12)
-    return struct.pack(order + "I", kind) + length + body + length
+def under(layers):
+    return lambda ip: bytes(layers / ip)
 
 
-def section(packets, order="<", resolution=6, offset_s=0):
-    """`packets` are pairs of clock ticks and frames."""
-    options = struct.pack(order + "HHB3xHHq", 9, 1, resolution, 14, 8, offset_s)
-    parts = [
-        block(0x0A0D0D0A, struct.pack(order + "IHHq", 0x1A2B3C4D, 1, 0, -1), order),
-        block(1, struct.pack(order + "HHI", 1, 0, 0) + options, order),
+def after(header):
+    return lambda ip: header + bytes(ip)
+
+
+def ppp(header):
+    return lambda ip: header + (b"\x21" if ip.version == 4 else b"\x57") + bytes(ip)
+
+
+def ethertype(ip):
+    return b"\x08\x00" if ip.version == 4 else b"\x86\xdd"
+
+
+def nflog(order):
+    return after(b"\2\0\0\0" + struct.pack(order + "HH5s3xHH", 9, 10, b"drop", 200, 9))
+
+
+LINKS = {
+    "ethernet": (1, under(LINK)),
+    "vlan": (1, under(LINK / Dot1Q(vlan=5))),
+    "qinq": (1, under(LINK / Dot1AD(vlan=4) / Dot1Q(vlan=5))),
+    "snap": (1, under(Ether(src=LINK.src, dst=LINK.dst, type=100) / LLC() / SNAP())),
+    "mpls": (1, under(LINK / MPLS(s=0) / MPLS(s=1))),
+    "pseudowire": (1, lambda ip: bytes(LINK / MPLS(s=1)) + bytes(4) + bytes(LINK / ip)),
+    "pppoe": (1, ppp(bytes(12) + b"\x88\x64\x11\0\0\1\0\0\0")),
+    "cooked": (113, under(CookedLinux())),
+    "cooked v2": (276, under(CookedLinuxV2())),
+    "loopback": (0, under(Loopback())),
+    "raw": (101, bytes),
+    "ppp": (9, ppp(b"\xff\x03\0")),
+    "compressed ppp": (9, ppp(b"")),
+    "ppp with direction": (204, ppp(b"\1\xff\x03\0")),
+    "cisco hdlc": (104, lambda ip: b"\x0f\0" + ethertype(ip) + bytes(ip)),
+    "nflog": (239, nflog("<")),
+    "big-endian nflog": (239, nflog(">")),
+    "pflog": (117, after(b"\x3d" + bytes(63))),
+    "pktap": (258, after(struct.pack("<III96x", 108, 1, 101))),
+    "wifi": (105, under(WIFI / LLC() / SNAP())),
+    "wifi bridge": (105, under(Dot11(type=2, FCfield=3) / LLC() / SNAP())),
+    "radiotap": (127, under(RadioTap() / Dot11(type=2, subtype=8) / Dot11QoS() / LLC() / SNAP())),
+    "ppi": (192, lambda ip: struct.pack("<HHI", 0, 8, 105) + bytes(WIFI / LLC() / SNAP() / ip)),
+}
+
+
+def over_udp(port, header):
+    return lambda ip: bytes(OUTER / UDP(sport=50000, dport=port) / (header + bytes(ip)))
+
+
+def mirrored(header):
+    return lambda ip: bytes(
+        LINK / IP(proto=47, src=SERVER, dst=SERVER) / (header + bytes(LINK / ip))
+    )
+
+
+TUNNELS = {
+    "ip in ip": under(OUTER),
+    "ip in ipv6": under(OUTER_V6),
+    "gre": under(OUTER / GRE()),
+    "gre with every option": under(OUTER / GRE(chksum_present=1, key_present=1, seqnum_present=1)),
+    "nvgre": under(OUTER / GRE(key_present=1, proto=0x6558) / LINK / Dot1Q()),
+    "mpls in gre": under(OUTER / GRE(proto=0x8847) / MPLS()),
+    "erspan i": mirrored(b"\0\0\x88\xbe"),
+    "erspan ii": mirrored(b"\x10\0\x88\xbe" + bytes(12)),
+    "erspan iii": mirrored(b"\x10\0\x22\xeb" + bytes(16)),
+    "erspan iii with more": mirrored(b"\x10\0\x22\xeb" + bytes(15) + b"\1" + bytes(8)),
+    "vxlan": under(OUTER_V6 / UDP(dport=4789) / VXLAN(flags=8) / LINK),
+    "linux vxlan": under(OUTER / UDP(dport=8472) / VXLAN(flags=8) / LINK),
+    "geneve": under(OUTER / UDP(dport=6081) / GENEVE(proto=0x6558) / LINK),
+    "geneve with options": over_udp(6081, b"\2\0\x08\0" + bytes(12)),
+    "gtp": over_udp(2152, b"\x30\xff" + bytes(6)),
+    "5g gtp": over_udp(2152, b"\x34\xff" + bytes(9) + b"\x85\1\0\1\0"),
+    "vxlan in gre": under(OUTER / GRE() / OUTER[IP] / UDP(dport=4789) / VXLAN(flags=8) / LINK),
+}
+WRAPPINGS = LINKS | {name: (1, wrap) for name, wrap in TUNNELS.items()}
+
+
+@pytest.mark.parametrize("name", WRAPPINGS)
+def test_links_and_tunnels_give_the_innermost_flow(tmp_path, name):
+    link_type, wrap = WRAPPINGS[name]
+    networks = [V4, V6, V6 / IPv6ExtHdrHopByHop() / IPv6ExtHdrDestOpt()]
+    capture = pcap_bytes([wrap(network / QUERY) for network in networks], link_type=link_type)
+    reading = read(saved(tmp_path, capture))
+    assert columns(reading.flows, "src_ip dst_ip protocol src_port dst_port src_bytes") == [
+        f"{CLIENT} {SERVER} udp 40000 53 30",
+        "2001:db8::1 2001:db8::2 udp 40000 53 60",
     ]
-    for ticks, frame in packets:
-        head = struct.pack(order + "5I", 0, *divmod(ticks, 2**32), len(frame), len(frame))
-        parts.append(block(6, head + bytes(frame), order))
-    return b"".join(parts)
 
 
-@pytest.mark.parametrize("network", [V4, V6, V6 / IPv6ExtHdrHopByHop() / IPv6ExtHdrDestOpt()])
+@pytest.mark.parametrize("name", WRAPPINGS)
+def test_a_frame_may_end_anywhere(tmp_path, name):
+    link_type, wrap = WRAPPINGS[name]
+    wholes = [wrap(V4 / ICMP()), wrap(V6 / IPv6ExtHdrHopByHop() / TCP(sport=40000))]
+    cuts = [whole[:end] for whole in wholes for end in range(1, len(whole) + 1)]
+    reading = read(saved(tmp_path, pcap_bytes(cuts, link_type=link_type)))
+    assert reading.reports[0].used + reading.skipped.total() == len(cuts)
+    inner = {
+        flow
+        for flow in columns(reading.flows, "src_ip src_port dst_port")
+        if "192." in flow or "8::" in flow
+    }
+    assert inner == {f"{CLIENT} 8 0", "2001:db8::1 40000 80"}
+
+
+@pytest.mark.parametrize("port", [4789, 6081, 2152])
+@pytest.mark.parametrize("payload", [b"", bytes(100), b"\x30\xff\x08\0" * 30])
+def test_other_traffic_to_a_tunnels_port_stays_a_flow(tmp_path, port, payload):
+    capture = pcap_bytes([LINK / V4 / UDP(sport=40000, dport=port) / payload])
+    flows = read(saved(tmp_path, capture)).flows
+    assert columns(flows, "src_ip dst_port src_bytes") == [f"{CLIENT} {port} {len(payload)}"]
+
+
+def nested(tunnels):
+    packet = V4 / QUERY
+    for _ in range(tunnels):
+        packet = OUTER[IP] / packet
+    return LINK / packet
+
+
 @pytest.mark.parametrize(
-    ("link_type", "link"),
+    ("link_type", "good", "bad", "reason"),
     [
-        (1, LINK),
-        (1, LINK / Dot1Q(vlan=5)),
-        (1, LINK / Dot1AD(vlan=4) / Dot1Q(vlan=5)),
-        (113, CookedLinux()),
-        (276, CookedLinuxV2()),
-        (0, Loopback()),
-        (101, None),
+        (1, nested(8), nested(9), "more than 8 tunnels deep"),
+        (105, WIFI / LLC() / SNAP() / V4 / QUERY, b"\x08\x41" + bytes(90), "encrypted Wi-Fi frame"),
+    ],
+    ids=["tunnels", "wifi"],
+)
+def test_a_packet_that_cannot_be_opened_is_a_problem(tmp_path, link_type, good, bad, reason):
+    reading = read(saved(tmp_path, pcap_bytes([good, bad, bad], link_type=link_type)))
+    assert columns(reading.flows, "src_ip dst_port") == [f"{CLIENT} 53"]
+    assert reading.reports[0].problems == [f"2 packets skipped: {reason} (first at packet 2)"]
+
+
+SYN = TCP(sport=40000, dport=22, flags="S", options=[("MSS", 1460)])
+
+
+@pytest.mark.parametrize(
+    ("fragments", "flow"),
+    [
+        pytest.param(fragment(V4 / SYN, 8), "tcp S0 1 0", id="nmap -f"),
+        pytest.param(fragment(V4 / SYN, 16), "tcp S0 1 0", id="nmap -ff"),
+        pytest.param(fragment(V4 / SYN / bytes(3000), 1480), "tcp S0 1 3000", id="tcp"),
+        pytest.param(fragment(V4 / ICMP() / bytes(3000), 1480), "icmp OTH 1 3000", id="icmp"),
+        pytest.param(fragment(V4 / QUERY / bytes(2970), 1480), "udp S0 1 3000", id="udp"),
+        pytest.param(
+            fragment6(V6 / IPv6ExtHdrFragment(id=7) / ICMPv6EchoRequest(data=bytes(3000)), 1280),
+            "icmp OTH 1 3000",
+            id="ipv6",
+        ),
     ],
 )
-def test_link_types(tmp_path, link_type, link, network):
-    frame = network / QUERY if link is None else link / network / QUERY
-    flows = read(saved(tmp_path, pcap_bytes([frame], link_type=link_type))).flows
-    assert columns(flows, "src_ip dst_ip protocol src_port dst_port src_bytes") == [
-        f"{network.src} {network.dst} udp 40000 53 30"
-    ]
+def test_fragments_count_as_their_datagram_in_any_order(tmp_path, fragments, flow):
+    for order in itertools.permutations(fragments):
+        reading = read(saved(tmp_path, pcap_bytes([LINK / part for part in order])))
+        assert columns(reading.flows, "protocol state src_packets src_bytes") == [flow]
+        assert reading.skipped == {"later IP fragment": len(fragments) - 1}
+
+
+def test_tiny_fragments_are_joined_across_files_and_with_one_id(tmp_path):
+    probes = [V4 / TCP(sport=40000, dport=port, flags="S") for port in range(1, 5)]
+    frames = [LINK / part for probe in probes for part in fragment(probe, 8)]
+    for number, frame in enumerate(frames):
+        saved(tmp_path, pcap_bytes([frame], [number / 100]), str(number))
+    assert columns(read(tmp_path).flows, "dst_port state") == ["1 S0", "2 S0", "3 S0", "4 S0"]
 
 
 @pytest.mark.parametrize(
@@ -62,16 +223,20 @@ def test_link_types(tmp_path, link_type, link, network):
     [
         pytest.param([ARP(hwsrc=LINK.src, psrc=CLIENT)], [], {"not IP": 1}, id="arp"),
         pytest.param(
-            fragment(V4 / UDP(sport=40000, dport=53) / bytes(3000), 1480),
-            ["udp 40000 53 3000"],
-            {"later IP fragment": 2},
-            id="fragments",
+            fragment(V4 / QUERY / bytes(3000), 1480)[1:], [], {"later IP fragment": 2}, id="orphans"
         ),
+        pytest.param(fragment(V4 / SYN, 8)[:1], ["tcp 40000 22 0"], {}, id="a first fragment"),
         pytest.param(
-            fragment(V4 / TCP(sport=40000, dport=22), 8),
-            ["tcp 40000 22 0"],
-            {"later IP fragment": 2},
-            id="tiny fragments",
+            [
+                OUTER[IP]
+                / UDP(dport=4789)
+                / VXLAN(flags=8)
+                / LINK
+                / ARP(hwsrc=LINK.src, psrc=CLIENT)
+            ],
+            [],
+            {"not IP": 1},
+            id="arp in a tunnel",
         ),
         pytest.param([V4 / ICMP(type=3, code=3) / V4 / QUERY], ["icmp 3 3 58"], {}, id="quoted"),
         pytest.param([V6 / ICMPv6EchoRequest(data="ab")], ["icmp 128 129 2"], {}, id="icmpv6"),
@@ -103,62 +268,11 @@ def test_each_pcapng_section_has_its_own_byte_order_and_clock(tmp_path):
         return LINK / V4 / UDP(sport=port, dport=53)
 
     content = (
-        section([(NOON * 10**9 + 1500, query(40001))], "<", resolution=9)
-        + block(0xBAD, b"a block of some other kind")
-        + section([(1024 + 512, query(40002))], ">", resolution=0x80 | 10, offset_s=NOON)
+        pcapng_section([(NOON * 10**9 + 1500, query(40001))], "<", resolution=9)
+        + pcapng_block(0xBAD, b"a block of some other kind")
+        + pcapng_section([(1024 + 512, query(40002))], ">", resolution=0x80 | 10, offset_s=NOON)
     )
     assert columns(read(saved(tmp_path, content)).flows, "start src_port") == [
         "2025-03-04T12:00:00.000001Z 40001",
         "2025-03-04T12:00:01.500000Z 40002",
     ]
-
-
-@pytest.mark.parametrize(("chunk_bytes", "batch"), [(7, 8192), (1000, 3)])
-def test_chunk_boundaries_change_nothing(monkeypatch, chunk_bytes, batch):
-    whole = read(EXAMPLE_PCAP).flows
-    monkeypatch.setattr(frames, "CHUNK_BYTES", chunk_bytes)
-    monkeypatch.setattr(frames, "BATCH_FRAMES", batch)
-    assert read(EXAMPLE_PCAP).flows.tolist() == whole.tolist()
-
-
-FRAMES = [LINK / V4 / QUERY, LINK / Dot1Q() / V6 / IPv6ExtHdrHopByHop() / TCP(), LINK / V4 / ICMP()]
-PCAP, PCAPNG = pcap_bytes(FRAMES), section([(NOON * 10**6, frame) for frame in FRAMES])
-
-
-@pytest.mark.parametrize(
-    ("content", "packets", "problem"),
-    [
-        (PCAP[:-5], 2, "the capture is cut off in the middle of a record"),
-        (PCAPNG[:-5], 2, "the capture is cut off in the middle of a record"),
-        (PCAP[:10], 0, "the capture is cut off in the middle of a record"),
-        (PCAP + b"\xff" * 40, 3, "a packet record has an impossible length"),
-        (PCAP + bytes(4096), 3, "a packet record has an impossible length"),
-        (PCAPNG + bytes(40), 3, "a block has an impossible length or names no known interface"),
-        (gzip.compress(PCAP)[:-4], 3, "the compressed data is cut off"),
-    ],
-    ids=["cut", "cut ng", "cut header", "junk", "zeros", "zeros ng", "cut gzip"],
-)
-def test_what_precedes_damage_is_kept(tmp_path, content, packets, problem):
-    reading = read(saved(tmp_path, content))
-    assert (len(reading.flows), reading.reports[0].problems) == (packets, [problem])
-
-
-@given(
-    st.sampled_from([PCAP, PCAPNG]),
-    st.lists(st.tuples(st.floats(0, 1, exclude_max=True), st.integers(0, 255)), max_size=12),
-)
-def test_damaged_bytes_never_escape_the_accounts(tmp_path, content, changes):
-    damaged = bytearray(content)
-    for where, byte in changes:
-        damaged[4 + int(where * (len(content) - 4))] = byte
-    reading = read(saved(tmp_path, damaged))
-    in_flows = reading.flows["src_packets"].sum() + reading.flows["dst_packets"].sum()
-    assert in_flows + reading.skipped.total() == reading.packets
-
-
-@pytest.mark.parametrize("frame", FRAMES, ids=["udp", "tcp", "icmp"])
-def test_a_frame_may_end_anywhere(tmp_path, frame):
-    whole = bytes(frame)
-    reading = read(saved(tmp_path, pcap_bytes([whole[:end] for end in range(1, len(whole))])))
-    assert reading.reports[0].used + reading.skipped.total() == len(whole) - 1
-    assert len(set(columns(reading.flows, "src_ip src_port dst_ip dst_port"))) == 1

@@ -44,7 +44,15 @@ def zeek_semicolons_in_rows(row):
     return re.sub(r"(?m)^\d.*", lambda line: line[0].replace("\t", ";"), zeek_log(row))
 
 
-@pytest.mark.parametrize("write", [zeek_log, zeek_json, zeek_commas, zeek_semicolons_in_rows])
+def zeek_without_header(row):
+    ends, sizes, history = row.split()[:5], row.split()[5:9], row.split()[9:]
+    cells = ["1741089600.5", "CHhAvVGS1DHFjwGM9", *ends, "-", *sizes, "T", "F", "0", *history]
+    return "\t".join(cells)
+
+
+@pytest.mark.parametrize(
+    "write", [zeek_log, zeek_json, zeek_commas, zeek_semicolons_in_rows, zeek_without_header]
+)
 @pytest.mark.parametrize(
     ("row", "flow"),
     [
@@ -96,16 +104,6 @@ def test_real_zeek_logs_add_up_as_pandas_reads_them(data, name):
     assert packets == frame["orig_pkts"].sum() + frame["resp_pkts"].sum()
 
 
-def test_zeeks_other_logs_are_passed_over_in_a_folder_and_refused_by_name(tmp_path):
-    row = "192.0.2.1 40000 192.0.2.2 53 udp"
-    saved(tmp_path, zeek_log(row + " 1 30 90 SF Dd 1 58 1 118"), "conn.log")
-    dns = saved(tmp_path, zeek_log(row, "dns", " ".join(ZEEK_FIELDS.split()[:7])), "dns.log")
-    saved(tmp_path, zeek_json(row + " -" * 9), "ssl.json")
-    reading = read(tmp_path)
-    assert (len(reading.flows), reading.skipped.total(), reading.problems) == (1, 2, [])
-    assert "only its conn log holds flows" in read(dns).problems[0]
-
-
 @pytest.mark.parametrize("block_characters", [200, 10**6])
 @pytest.mark.parametrize("order", ["conn dns", "dns conn", "dns conn dns conn"])
 @pytest.mark.parametrize("is_json", [False, True])
@@ -120,16 +118,7 @@ def test_zeeks_logs_joined_into_one_give_their_connections(
         logs = {"conn": zeek_json(conn) + "\n", "dns": zeek_json(row + " -" * 9) + "\n"}
     reading = read(saved(tmp_path, "".join(logs[name] for name in order.split())))
     assert (len(reading.flows), reading.problems) == (order.count("conn"), [])
-    assert reading.skipped == {"record of another Zeek log": order.count("dns")}
-
-
-def test_a_linked_folder_is_read_once(tmp_path):
-    for folder in ("logs", "spool"):
-        (tmp_path / folder).mkdir()
-    saved(tmp_path, zeek_log("192.0.2.1 1 192.0.2.2 53 udp 1 30 90 SF Dd 1 58 1 118"), "spool/conn")
-    (tmp_path / "logs/current").symlink_to("../spool")
-    (tmp_path / "spool/loop").symlink_to("../logs")
-    assert len(read(tmp_path / "logs").flows) == 1
+    assert reading.skipped == {"record of another kind of log": order.count("dns")}
 
 
 @pytest.mark.parametrize(
@@ -148,25 +137,18 @@ def test_a_firewalls_counts(tmp_path, names, cells, counts):
     assert columns(read(saved(tmp_path, log)).flows, "src_packets dst_packets") == [counts]
 
 
-@pytest.mark.parametrize("request_ports", ["8,0", "0,2048"])
-def test_a_ping_is_paired_with_its_reply(tmp_path, request_ports):
-    log = (
-        "time,proto,src,dst,sport,dport,packets\n"
-        "1741089600,icmp,192.0.2.9,192.0.2.1,0,0,2\n"
-        f"1741089600,icmp,192.0.2.1,192.0.2.9,{request_ports},3\n"
-    )
-    flows = read(saved(tmp_path, log)).flows
-    assert columns(flows, "src_ip src_port src_packets dst_packets") == ["192.0.2.1 8 3 2"]
-
-
 @pytest.mark.parametrize(
     ("row", "flows"),
     [
-        ("tcp,192.0.2.1,40000, ->,192.0.2.2,80,FSPA_FSPA,9,900,500,5", ["tcp SF 80 5 4 400"]),
-        ("tcp,192.0.2.1,40000, ->,192.0.2.2,http,S_RA,2,114,60,1", ["tcp REJ 80 1 1 54"]),
+        ("tcp,192.0.2.1,40000, ->,192.0.2.2,80,FSPA_FSPA,9,900,500,5", ["tcp SF 80 5 4 184"]),
+        ("tcp,192.0.2.1,40000, ->,192.0.2.2,http,S_RA,2,114,60,1", ["tcp REJ 80 1 1 0"]),
         ("udp,192.0.2.1,40000, ->,192.0.2.2,53,INT,2,150,,", ["udp S0 53 2 0 0"]),
-        ("udp,192.0.2.1,40000,<->,192.0.2.2,53,CON,2,150,,", ["udp SF 53 - - -"]),
+        ("udp,192.0.2.1,40000,<->,192.0.2.2,53,CON,2,150,,", ["udp SF 53 1 1 -"]),
         ("icmp,192.0.2.1,0x0303, ->,192.0.2.2,0x1234,URP,1,70,70,1", ["icmp OTH 3 1 0 0"]),
+        ("tcp,192.0.2.1,40000, ->,192.0.2.2,80,REQ,2,148,,", ["tcp S0 80 2 0 0"]),
+        ("tcp,192.0.2.1,40000, ->,192.0.2.2,80,RST,2,108,,", ["tcp REJ 80 1 1 0"]),
+        ("tcp,192.0.2.1,40000,<?>,192.0.2.2,80,RST,2,108,,", ["tcp - 80 1 1 0"]),
+        ("tcp,192.0.2.1,40000, ->,192.0.2.2,80,FIN,9,900,,", ["tcp SF 80 - - -"]),
         ("arp,192.0.2.1,,who,192.0.2.2,,CON,2,106,64,1", []),
     ],
 )
@@ -179,28 +161,101 @@ def test_argus(tmp_path, row, flows):
     assert (columns(reading.flows, shown), reading.problems) == (flows, [])
 
 
-def test_cicflowmeter_counts_microseconds(tmp_path):
+@pytest.mark.parametrize(
+    "names",
+    [
+        "Src IP,Src Port,Dst IP,Dst Port,Tot Fwd Pkts,Tot Bwd Pkts,TotLen Fwd Pkts,TotLen Bwd Pkts",
+        " Source IP, Source Port, Destination IP, Destination Port, Total Fwd Packets, "
+        "Total Backward Packets,Total Length of Fwd Packets, Total Length of Bwd Packets",
+        "Src IP,Src Port,Dst IP,Dst Port,Total Fwd Packet,Total Bwd packets,"
+        "Total Length of Fwd Packet,Total Length of Bwd Packet",
+    ],
+)
+def test_cicflowmeter_counts_microseconds_and_payload(tmp_path, names):
     log = (
-        "Src IP,Src Port,Dst IP,Dst Port,Protocol,Timestamp,Flow Duration,Tot Fwd Pkts,"
-        "Tot Bwd Pkts,TotLen Fwd Pkts,TotLen Bwd Pkts,Flow IAT Mean\n"
-        "192.0.2.1,40000,192.0.2.2,443,6,30/03/2025 08:57:56 PM,1500000,7,5,517.0,1.67E7,1.0\n"
+        f"{names},Protocol,Timestamp,Flow Duration,Flow IAT Mean\n"
+        "192.0.2.1,40000,192.0.2.2,443,7,5,517.0,1.67E7,6,30/03/2025 08:57:56 PM,1500000,1.0\n"
     )
     assert columns(read(saved(tmp_path, log)).flows, f"start {SHOWN}") == [
         "2025-03-30T20:57:56.000000Z 192.0.2.1 40000 443 tcp - 1.5 7 5 517 16700000"
     ]
 
 
-def test_one_way_records_are_paired_across_files(tmp_path):
-    header = "first_seen,proto,src_addr,src_port,dst_addr,dst_port,packets,bytes\n"
-    requests = [f"1741089600,tcp,192.0.2.1,40000,192.0.2.2,{port},3,300\n" for port in (7000, 7001)]
-    saved(tmp_path, header + "".join(requests), "out")
-    saved(tmp_path, header + "1741089600,tcp,192.0.2.2,7000,192.0.2.1,40000,2,900\n", "in")
-    assert sorted(columns(read(tmp_path).flows, "src_ip dst_port src_bytes dst_bytes")) == [
-        "192.0.2.1 7000 300 900",
-        "192.0.2.1 7001 300 -",
+def eve(kind, **fields):
+    ends = {"src_ip": "192.0.2.1", "dest_ip": "192.0.2.2", "flow_id": 1}
+    return json.dumps(
+        {"timestamp": "2025-03-04T15:00:00.0+0100", "event_type": kind} | ends | fields
+    )
+
+
+def eve_counts(*counts):
+    names = ("pkts_toserver", "pkts_toclient", "bytes_toserver", "bytes_toclient")
+    times = {"start": "2025-03-04T13:00:00.250000+0100", "end": "2025-03-04T13:00:02.250000+0100"}
+    return dict(zip(names, counts, strict=True)) | times
+
+
+TCP_80 = {"proto": "TCP", "src_port": 40000, "dest_port": 80}
+EVE_OTHERS = [
+    json.dumps(
+        {"timestamp": "2025-03-04T15:00:00.0+0100", "event_type": "stats", "stats": {"uptime": 8}}
+    ),
+    eve("http", **TCP_80, http={"content_range": {"start": 0, "end": 9}}),
+    eve("alert", **TCP_80, flow=eve_counts(1, 0, 74, 0)),
+]
+EVE_FLOWS = [
+    eve("flow", proto="ICMP", icmp_type=8, icmp_code=0, flow=eve_counts(2, 1, 196, 98)),
+    eve(
+        "flow",
+        **TCP_80,
+        flow=eve_counts(1, 1, 74, 60),
+        tcp={"tcp_flags_ts": "02", "tcp_flags_tc": "14"},
+    ),
+    eve(
+        "flow",
+        **TCP_80,
+        flow=eve_counts(5, 4, 770, 9216),
+        tcp={"tcp_flags_ts": "1b", "tcp_flags_tc": "1b"},
+    ),
+]
+
+
+@pytest.mark.parametrize("block_characters", [1, 10**6])
+def test_suricata_gives_its_flow_events(tmp_path, monkeypatch, block_characters):
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", block_characters)
+    reading = read(saved(tmp_path, "\n".join(EVE_OTHERS + EVE_FLOWS + EVE_OTHERS)))
+    assert columns(reading.flows, f"start {SHOWN}") == [
+        "2025-03-04T12:00:00.250000Z 192.0.2.1 40000 80 tcp REJ 2 1 1 0 0",
+        "2025-03-04T12:00:00.250000Z 192.0.2.1 8 0 icmp OTH 2 2 1 112 56",
+        "2025-03-04T12:00:00.250000Z 192.0.2.1 40000 80 tcp SF 2 5 4 500 9000",
     ]
+    assert (reading.skipped, reading.problems) == ({"record of another kind of log": 6}, [])
 
 
-def test_our_own_export_reads_back(tmp_path):
-    export = saved(tmp_path, nadscan("flows", EXAMPLE_PCAP).stdout)
-    assert exported(read(export).flows) == exported(read(EXAMPLE_PCAP).flows)
+def test_an_eve_log_without_flow_events_is_refused_by_name(tmp_path):
+    assert "Suricata's flow events" in read(saved(tmp_path, "\n".join(EVE_OTHERS))).problems[0]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "packets", "size", "payload"),
+    [
+        pytest.param(17, 2, 2 * 142, "200", id="udp"),
+        pytest.param(17, 1, 60, "-", id="a padded frame"),
+        pytest.param(6, 1, 74, "0", id="a SYN's options"),
+        pytest.param(6, 10, 540, "0", id="nothing but headers"),
+        pytest.param(6, 10, 700, "-", id="options or payload"),
+        pytest.param(6, 10, 5540, "5000", id="payload"),
+        pytest.param(6, 10, 300, "-", id="counted some other way"),
+    ],
+)
+def test_a_frames_size_is_brought_to_payload_or_unknown(tmp_path, protocol, packets, size, payload):
+    log = (
+        "bidirectional_first_seen_ms,src_ip,dst_ip,dst_port,protocol,src2dst_packets,src2dst_bytes,"
+        f"dst2src_packets\n1741089600000,192.0.2.1,192.0.2.2,80,{protocol},{packets},{size},1"
+    )
+    assert columns(read(saved(tmp_path, log)).flows, "src_bytes") == [payload]
+
+
+@pytest.mark.parametrize("name", ["flows.csv", "flows.parquet"])
+def test_our_own_export_reads_back(tmp_path, name):
+    assert nadscan("flows", EXAMPLE_PCAP, "--output", tmp_path / name).exit_code == 0
+    assert exported(read(tmp_path / name).flows) == exported(read(EXAMPLE_PCAP).flows)

@@ -11,7 +11,18 @@ from nadscan.inputs.capture import frames as frames_module
 from nadscan.inputs.capture.records import PACKET
 from nadscan.inputs.capture.table import FlowTable
 from nadscan.timeline import in_order
-from tests.helpers import CLIENT, LINK, SERVER, columns, pcap_bytes, read, saved, tcp
+from tests.helpers import (
+    CLIENT,
+    EXAMPLE_PCAP,
+    LINK,
+    SERVER,
+    columns,
+    example_frames,
+    pcap_bytes,
+    read,
+    saved,
+    tcp,
+)
 
 
 def conversation(script):
@@ -85,8 +96,9 @@ def test_payload_is_counted_once(flows_of, segments, size, first):
 @pytest.mark.parametrize(
     ("frames", "times_s", "count"),
     [
-        pytest.param(conversation("S ra S ra"), None, 2, id="tried again"),
-        pytest.param(conversation("S sa FA fa S"), None, 2, id="ports reused"),
+        pytest.param(conversation("S ra S ra"), [0, 0, 0.5, 0.5], 2, id="tried again"),
+        pytest.param(conversation("S ra S ra"), None, 1, id="seen twice"),
+        pytest.param([*conversation("S sa FA fa"), tcp("S", 999)], None, 2, id="ports reused"),
         pytest.param([tcp("S", 1), tcp("S", 999)], None, 2, id="another SYN"),
         pytest.param(conversation("S sa A"), [0, 0, 299], 1, id="quiet"),
         pytest.param(conversation("S sa A"), [0, 0, 301], 2, id="timed out"),
@@ -153,3 +165,24 @@ def test_open_flows_can_be_reported_and_go_on():
     assert len(table.retire(60 * 10**6)) == 0
     assert columns(table.retire(63 * 10**6), "state") == ["SF"]
     assert len(table.open_flows()) == 0
+
+
+@pytest.mark.parametrize("delay_s", [0, 0.0003, 0.02])
+def test_a_mirror_ports_copies_make_no_new_flows(tmp_path, delay_s):
+    frames, times_s = example_frames()
+    both = sorted([(t + lag, n) for n, t in enumerate(times_s) for lag in (0, delay_s)])
+    capture = pcap_bytes([frames[n] for _, n in both], [t for t, _ in both])
+    shown = "src_ip src_port dst_ip dst_port protocol state"
+    once, twice = read(EXAMPLE_PCAP).flows, read(saved(tmp_path, capture)).flows
+    assert columns(twice, shown) == columns(once, shown)
+    assert (twice["src_bytes"] == once["src_bytes"])[once["protocol"] == 6].all()
+
+
+def test_a_flood_from_ever_new_sources_leaves_few_flows_open():
+    table, flows = FlowTable(256), 0
+    for second in range(200):
+        packets = packets_from([(0, 1000 * second + n, -1, 6, 2) for n in range(1000)])
+        packets["time_us"] = second * 10**6
+        flows += len(table.add(packets))
+        assert len(table.open_flows()) <= 16_384
+    assert flows + len(table.open_flows()) == 200_000

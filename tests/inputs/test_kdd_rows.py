@@ -83,7 +83,7 @@ def test_content_features_may_be_absent(tmp_path, content):
         (lambda row: row[:20], "wrong number of columns"),
         (lambda row: row + row, "wrong number of columns"),
         (lambda row: row[:40] + row[41:], "unreadable dst_host_srv_rerror_rate"),
-        (lambda row: [*row[:4], "many", *row[5:]], 'unreadable src_bytes ("many")'),
+        (lambda row: [*row[:4], "many", *row[5:]], 'unreadable src_bytes (line 3, "many")'),
     ],
 )
 def test_a_damaged_row_is_reported_and_keeps_its_number(tmp_path, damage, cause):
@@ -109,4 +109,4 @@ def test_a_damaged_first_row_is_no_title(tmp_path):
 def test_rows_prepared_for_another_model_are_refused(tmp_path, column, value, cause):
     reading = read(saved(tmp_path, kdd_text([HEADER, *kdd_rows(5, **{column: value}), ROWS[0]])))
     assert reading.size == 0
-    assert f'5 rows skipped: {cause} ("{value}")' in reading.problems[0]
+    assert f'5 rows skipped: {cause} (first at line 2, "{value}")' in reading.problems[0]

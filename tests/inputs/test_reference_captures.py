@@ -2,13 +2,10 @@
 
 import csv
 import subprocess
-from collections import Counter
 
 import pytest
 
 from tests.helpers import columns, exported, read
-
-NOT_DECODED = ("netlink", "ppp", "nflog", "ieee-802-11-radiotap")
 
 
 def tuples(rows, protocol):
@@ -24,16 +21,15 @@ def test_packets_and_tuples_equal_tsharks(data):
         table = list(csv.DictReader(file, delimiter="\t"))
     found, wanted = {}, {}
     for row in table:
-        if row["link_type"] in NOT_DECODED or row["file"].startswith("tun-"):
-            continue
         reading = read(data / "captures" / row["file"])
         rows, ip_packets = exported(reading.flows), reading.packets - reading.skipped["not IP"]
+        ip_packets -= reading.skipped["unsupported link type 253"]
         found[row["file"]] = [reading.packets, ip_packets]
         found[row["file"]] += [len(tuples(rows, protocol)) for protocol in ("tcp", "udp")]
         wanted[row["file"]] = [
             int(row[name]) for name in ("packets", "ip_packets", "tcp_tuples", "udp_tuples")
         ]
-    assert len(found) > 40
+    assert len(found) == 55
     assert found == wanted
 
 
@@ -46,49 +42,65 @@ def test_every_packet_is_in_a_flow_or_counted_as_skipped(data):
         assert in_flows + reading.skipped.total() == reading.packets, path.name
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "pcap-le-web.pcap",
-        "ipv6-ftp.pcap",
-        "ng-merged-two-hosts.pcapng",
-        "qinq.pcap",
-        "tcp-eth-padding.pcap",
-        "tcp-missing-syn.pcap",
-        "udp-dhcp-broadcast.pcap",
-        "vlan-mpls-mixed.pcap",
+ENDS = "id.orig_h id.orig_p id.resp_h id.resp_p proto"
+FACTS = "conn_state orig_pkts resp_pkts orig_bytes resp_bytes"
+OURS = "src_ip src_port dst_ip dst_port protocol state src_packets dst_packets src_bytes dst_bytes"
+
+# Zeek's row and ours, where they differ. docs/inputs.md gives the rules.
+DIFFERENCES = {
+    "pcap-le-web.pcap": ["80 6705 tcp OTH 1 0 - - / 6705 80 tcp OTH 0 1 0 0"],
+    "pppoe.pcap": ["547 546 udp S0 2 0 192 0 / 546 547 udp SHR 0 2 0 192"],
+    "sctp.pcap": ["0 0 unknown_transport OTH 37 37 0 0 / 7 7 sctp OTH 37 37 32516 32784"],
+    "tun-gtp-outer-frag.pcap": [
+        "1923 80 tcp SF 27 41 2100 56702 / 1923 80 tcp SF 27 45 2100 56702"
     ],
-)
-def test_direction_state_and_sizes_equal_zeeks(data, name):
-    lines = (data / "captures" / f"{name}.conn.log").read_text().splitlines()
-    header = (
-        next(line for line in lines if line.startswith("#fields")).replace(".", "_").split()[1:]
-    )
-    zeek = csv.DictReader((line for line in lines if line[0] != "#"), header, delimiter="\t")
-    flows = Counter(
-        tuple(row.split())
-        for row in columns(
-            read(data / "captures" / name).flows,
-            "src_ip src_port dst_ip dst_port protocol state src_packets dst_packets "
-            "src_bytes dst_bytes",
-        )
-    )
-    fields = "id_orig_h id_orig_p id_resp_h id_resp_p proto conn_state orig_pkts resp_pkts"
-    wanted, found = [], []
-    for row in zeek:
-        if row["history"].lower() == "h":  # Zeek takes a lone SYN-ACK's sender for the source.
-            for one, other in (
-                ("id_orig_h", "id_resp_h"),
-                ("id_orig_p", "id_resp_p"),
-                ("orig_pkts", "resp_pkts"),
-            ):
-                row[one], row[other] = row[other], row[one]
-        # Zeek gives no sizes for a flow of one packet.
-        sizes = [] if row["orig_bytes"] == "-" else [row["orig_bytes"], row["resp_bytes"]]
-        wanted.append((*(row[field] for field in fields.split()), *sizes))
-        found += [flow[: len(wanted[-1])] for flow in flows if flow[:5] == wanted[-1][:5]]
-    assert found == wanted
-    assert flows.total() == len(wanted)
+}
+
+
+def zeek_rows(path):
+    lines = path.read_text().splitlines()
+    header = next(line for line in lines if line.startswith("#fields")).replace("id_", "id.")
+    rows = (line for line in lines if line[0] != "#")
+    for row in csv.DictReader(rows, header.split()[1:], delimiter="\t"):
+        if row["service"] not in ("vxlan", "geneve", "gtpv1"):  # It also logs the outer flow.
+            yield [row[name] for name in f"{ENDS} {FACTS}".split()]
+
+
+def ends(row):
+    return {tuple(row[:2]), tuple(row[2:4])}
+
+
+def whole_connections(rows):
+    """Zeek cuts a connection 5 s after a SYN to which it sees no answer."""
+    whole = {}
+    for row in sorted(rows, key=lambda row: row[5] != "S0"):
+        if earlier := whole.get(key := frozenset(ends(row))):
+            row[6:] = [str(int(a) + int(b)) for a, b in zip(earlier[6:], row[6:], strict=True)]
+        whole[key] = row
+    return list(whole.values())
+
+
+def test_direction_state_and_sizes_equal_zeeks(data):
+    logs, differences, compared = sorted((data / "captures").glob("*.conn.log")), {}, 0
+    for log in logs:
+        capture = log.with_name(log.name.removesuffix(".conn.log"))
+        ours = [flow.split() for flow in columns(read(capture).flows, OURS)]
+        theirs = whole_connections(zeek_rows(log))
+        assert len(ours) == len(theirs), log.name
+        for row in theirs:
+            (flow,) = [flow for flow in ours if ends(flow) == ends(row)] or ours
+            compared += 1
+            # Zeek gives no sizes for a flow of one packet.
+            if any(cell not in ("-", own) for cell, own in zip(row, flow, strict=True)):
+                told = [" ".join([one[1], one[3], *one[4:]]) for one in (row, flow)]
+                differences.setdefault(capture.name, []).append(" / ".join(told))
+    assert (compared, differences) == (99, DIFFERENCES)
+
+
+def test_a_syn_recorded_after_its_answer_still_names_the_client(data):
+    capture = data / "captures/tcp-handshake-reordered.pcap"
+    zeeks = capture.with_suffix(".pcap.conn.log.cut").read_text().splitlines()[-1].split()[:5]
+    assert [flow.split()[:5] for flow in columns(read(capture).flows, OURS)] == [zeeks]
 
 
 @pytest.mark.parametrize(
@@ -107,4 +119,4 @@ def test_clocks_equal_tsharks(data, needs_programs, name):
 
 def test_a_link_type_that_is_not_decoded_is_a_problem(data):
     (report,) = read(data / "captures/link-netlink-be.pcap").reports
-    assert report.problems == ["13 packets skipped: unsupported link type 253"]
+    assert report.problems == ["13 packets skipped: unsupported link type 253 (first at packet 1)"]

@@ -2,15 +2,17 @@
 
 import bz2
 import gzip
+import io
 import json
 import lzma
 
+import pandas as pd
+import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from nadscan.inputs.logs import text
-from nadscan.inputs.options import DateOrder
 from nadscan.inputs.sources import zstd
 from tests.helpers import EXAMPLE_CSV, columns, exported, read, saved
 
@@ -41,6 +43,26 @@ def as_json(line):
     return json.dumps(dict(zip(HEADER.split(","), line.split(","), strict=True)))
 
 
+def as_nested_json(line):
+    record = json.loads(as_json(line))
+    for side, name in (("src", "source"), ("dst", "destination")):
+        record[name] = {"ip": record.pop(f"{side}_ip"), "port": int(record.pop(f"{side}_port"))}
+    return json.dumps(record)
+
+
+def as_pairs(line):
+    pairs = json.loads(as_json(line)).items()
+    return '<134>fw: user="x dst_port=1" ' + " ".join(f'{key}="{value}"' for key, value in pairs)
+
+
+def as_parquet(zone=None, **options):
+    frame = pd.read_csv(io.StringIO(CLEAN), parse_dates=["time"], dtype={"protocol": "category"})
+    if zone:
+        frame["time"] = frame["time"].dt.tz_localize("UTC").dt.tz_convert(zone)
+        frame["duration"] = pd.to_timedelta(frame["duration"], "s")
+    return frame.to_parquet(**options)
+
+
 SAME = {
     "clean": CLEAN,
     "tabs": CLEAN.replace(",", "\t"),
@@ -59,6 +81,12 @@ SAME = {
     "latin-1": CLEAN.replace("one", "caf\xe9").encode("latin-1"),
     "title": "sep=,\nFirewall export, March\n\n" + CLEAN,
     "footer": CLEAN + "Total: 3 rows\nTotal,,,,,,,,1240,34000\n",
+    "a total under the addresses": "\n".join(
+        [
+            *(line.split(",", 2)[2] + "," + line.split(",")[0] for line in [HEADER, *ROWS]),
+            "Total,,,,,,1240,,",
+        ]
+    ),
     "empty rows": CLEAN.replace("\n", "\n\n,,,,,,,,,\n"),
     "no last line feed": CLEAN.rstrip(),
     "quoted": "\n".join(map(quoted, [HEADER, *ROWS])),
@@ -71,6 +99,12 @@ SAME = {
         [HEADER, ROWS[0], backwards(HEADER).replace("_ip", "_addr"), *map(backwards, ROWS[1:])]
     ),
     "json": "\n".join(map(as_json, ROWS)),
+    "nested json": "\n".join(map(as_nested_json, ROWS)),
+    "key=value": "\n".join(map(as_pairs, ROWS)),
+    "parquet": as_parquet(),
+    "parquet with a zone": as_parquet("Asia/Tokyo"),
+    "parquet in gzip": gzip.compress(as_parquet()),
+    "gzip twice": gzip.compress(gzip.compress(CLEAN.encode())),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
@@ -84,87 +118,17 @@ def test_the_same_flows(tmp_path, form):
     assert (columns(reading.flows, NAMES), reading.problems) == (FLOWS, [])
 
 
-def with_times(*times):
-    rows = [f'"{time}",192.0.2.1,198.51.100.2,80' for time in times]
-    return "\n".join(["timestamp,src,dst,dport", *rows])
-
-
-@pytest.mark.parametrize(
-    "time",
-    [
-        "2025-03-14T13:05:09.25Z",
-        "2025-03-14T15:05:09,25+02:00",
-        "2025-03-14 08:05:09.250 -0500",
-        "2025/03/14 13:05:09.25",
-        "14/03/2025 13:05:09.25",
-        "3/14/25 1:05:09.25 PM",
-        "14.03.2025 13:05:09.25",
-        "14-Mar-2025 13:05:09.25",
-        "Mar 14, 2025 @ 13:05:09.250",
-        "14/Mar/2025:15:05:09.25 +0200",
-        "Fri, 14 Mar 2025 13:05:09.25 GMT",
-        "20250314130509.25",
-        "1741957509.25",
-        "1741957509,25",
-        "1.741.957.509,25",
-        "1741957509250",
-        "1741957509250000",
-        "1741957509250000000",
-    ],
-)
-def test_spellings_of_a_time(tmp_path, time):
-    flows = read(saved(tmp_path, with_times(time))).flows
-    assert columns(flows, "start") == ["2025-03-14T13:05:09.250000Z"]
-
-
-def test_date_and_time_in_two_columns(tmp_path):
-    log = "Date,Time,Source,Destination,Port\n14.03.2025,12:05:09 AM,192.0.2.1,192.0.2.2,80"
-    assert columns(read(saved(tmp_path, log)).flows, "start") == ["2025-03-14T00:05:09.000000Z"]
-
-
-@pytest.mark.parametrize(
-    ("time", "cause"),
-    [
-        ("03/04/2025 13:05:09", "--date-order day-first"),
-        ("2025-03-14 13:05", "no seconds in timestamp"),
-        ("2025-03-14", "no seconds in timestamp"),
-        ("1.74196E+12", "a spreadsheet has rounded timestamp"),
-        ("45730.5452", "a spreadsheet's day number"),
-        ("25-03-14 13:05:09", "year could be first or last"),
-        ("Tue 04/03/2025 13:05:09", "--date-order day-first"),
-        ("Mar 14 13:05:09", "unreadable timestamp"),
-        ("May 2025", "unreadable timestamp"),
-        ("now", "unreadable timestamp"),
-    ],
-)
-def test_a_time_that_would_be_a_guess_is_refused(tmp_path, time, cause):
-    reading = read(saved(tmp_path, with_times(time)))
-    assert len(reading.flows) == 0
-    assert cause in reading.problems[0]
-
-
-@pytest.mark.parametrize(
-    ("order", "date"), [(DateOrder.DAY_FIRST, "2025-04-03"), (DateOrder.MONTH_FIRST, "2025-03-04")]
-)
-def test_the_user_can_give_the_date_order(tmp_path, order, date):
-    flows = read(saved(tmp_path, with_times("03/04/2025 13:05:09")), date_order=order).flows
-    assert columns(flows, "start") == [f"{date}T13:05:09.000000Z"]
-
-
-def test_a_late_row_settles_the_date_order_for_all(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 30)
-    log = with_times(*["12/04/2025 23:59:59"] * 5, "13/04/2025 00:00:00")
-    days = [start[:10] for start in columns(read(saved(tmp_path, log)).flows, "start")]
-    assert days == ["2025-04-12"] * 5 + ["2025-04-13"]
-
-
 @pytest.mark.parametrize(
     ("old", "new", "problem"),
     [
-        ("192.0.2.1,", "192.0.2.999,", 'unreadable src_ip ("192.0.2.999")'),
-        ("443", "70000", 'unreadable dst_port ("70000")'),
-        ("2025-03-14 13:00:00", "#VALUE!", 'unreadable time ("#VALUE!")'),
-        ("2025-03-14 13:00:00", "2025-02-30 13:00:00", 'unreadable time ("2025-02-30 13:00:00")'),
+        ("192.0.2.1,", "192.0.2.999,", 'unreadable src_ip (line 2, "192.0.2.999")'),
+        ("443", "70000", 'unreadable dst_port (line 2, "70000")'),
+        ("2025-03-14 13:00:00", "#VALUE!", 'unreadable time (line 2, "#VALUE!")'),
+        (
+            "2025-03-14 13:00:00",
+            "2025-02-30 13:00:00",
+            'unreadable time (line 2, "2025-02-30 13:00:00")',
+        ),
         ("one", "one,more", "wrong number of columns"),
         ("one", '"one', "wrong number of columns"),
     ],
@@ -186,26 +150,8 @@ def test_a_bad_size_is_reported_and_does_not_cost_its_row(tmp_path, cell):
     reading = read(saved(tmp_path, CLEAN.replace("1200", cell)))
     assert columns(reading.flows, "src_bytes") == ["-", "40", "0"]
     assert reading.reports[0].problems == [
-        f'1 cell taken as unknown: unreadable bytes_sent ("{cell}")'
+        f'1 cell taken as unknown: unreadable bytes_sent (line 2, "{cell}")'
     ]
-
-
-def test_rotated_files_share_what_they_show_of_the_date_order(tmp_path):
-    saved(tmp_path, with_times("12/04/2025 23:59:59"), "a")
-    saved(tmp_path, with_times("13/04/2025 00:00:00"), "b")
-    days = [start[:10] for start in columns(read(tmp_path).flows, "start")]
-    assert days == ["2025-04-12", "2025-04-13"]
-
-
-@given(
-    st.permutations(["40000.5", "40001.5", "7", "2025-03-14 13:05", "2025-03-14 13:05:09", "x"]),
-    st.sampled_from([10, 60, 10_000]),
-)
-def test_neither_order_nor_blocks_decide_which_times_are_read(tmp_path, monkeypatch, times, size):
-    monkeypatch.setattr(text, "BLOCK_CHARACTERS", size)
-    reading = read(saved(tmp_path, with_times(*times)))
-    assert (reading.flows["start_us"] / 1e6).tolist() == [7, 40000.5, 40001.5, 1741957509]
-    assert reading.skipped == {"no seconds in timestamp": 1, "unreadable timestamp": 1}
 
 
 def test_a_json_key_may_first_appear_late(tmp_path):
@@ -222,40 +168,85 @@ def test_a_cut_gzip_gives_the_rows_before_the_cut(tmp_path):
     whole = exported(read(EXAMPLE_CSV).flows)
     assert 1000 < len(reading.flows) < len(whole)
     assert exported(reading.flows) == whole[: len(reading.flows)]
-    assert reading.reports[0].problems[0] == "the compressed data is cut off"
+    assert reading.reports[0].problems[0] == (
+        f"the compressed data is cut off at line {len(reading.flows) + 2:,}"
+    )
+
+
+def test_a_cut_inside_the_last_cell_of_a_gzip_is_not_taken_for_a_number(tmp_path):
+    packed = gzip.compress("\n".join([HEADER, ROWS[2], ROWS[0]]).encode(), compresslevel=0)
+    reading = read(saved(tmp_path, packed[: packed.index(b"34000") + 2]))
+    assert (columns(reading.flows, NAMES), reading.skipped) == (FLOWS[2:], {"cut off": 1})
+
+
+@pytest.mark.parametrize("length", [(1 << 20) + 1, 9 << 20])
+def test_too_long_a_line_costs_no_other(tmp_path, length):
+    lines = [HEADER, ROWS[0], "1" * length, ROWS[1], "bad 192.0.2.1", ROWS[2]]
+    reading = read(saved(tmp_path, "\n".join(lines)))
+    assert columns(reading.flows, NAMES) == FLOWS
+    assert [(one.reason, one.place) for one in reading.reports[0].damage.values()] == [
+        ("longer than 1,048,576 characters", 3),
+        ("wrong number of columns", 5),
+    ]
+
+
+def test_a_line_without_end_is_given_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "LONGEST_DAMAGE_BYTES", 2 << 20)
+    reading = read(saved(tmp_path, CLEAN + "1" * (9 << 20) + "\n" + ROWS[0]))
+    assert columns(reading.flows, NAMES) == FLOWS
+    assert reading.reports[0].problems[0] == "a line does not end within 2 MB"
+
+
+@pytest.mark.parametrize("block_characters", [50, 10**6])
+@pytest.mark.parametrize("form", ["title", "empty rows", "windows", "json", "key=value"])
+def test_damage_is_placed_by_its_line(tmp_path, monkeypatch, form, block_characters):
+    content = SAME[form] if isinstance(SAME[form], str) else SAME[form].decode()
+    content = content.replace("192.0.2.3", "192.0.2.333")
+    line = content[: content.index(".333")].count("\n") + 1
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", block_characters)
+    (damage,) = read(saved(tmp_path, content)).reports[0].damage.values()
+    assert (damage.reason, damage.count, damage.place) == ("unreadable src_ip", 1, line)
+
+
+def test_a_damaged_row_group_costs_no_other(tmp_path):
+    content = bytearray(as_parquet(row_group_size=1))
+    chunk = pyarrow.parquet.read_metadata(io.BytesIO(content)).row_group(1).column(2)
+    content[chunk.dictionary_page_offset : chunk.data_page_offset] = b"\xff" * (
+        chunk.data_page_offset - chunk.dictionary_page_offset
+    )
+    reading = read(saved(tmp_path, bytes(content)))
+    assert columns(reading.flows, NAMES) == FLOWS[::2]
+    assert reading.reports[0].problems == ["1 row skipped: damaged row group (row 2)"]
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (CLEAN.replace("dst_port", "x"), "no column for the destination port (dst_port). The col"),
+        (CLEAN.replace("dst_port", "x y"), "--column dst_port=NAME. The columns are: time, note,"),
+        (CLEAN.replace("dst_port", "x y"), "dst_ip, 'x y', protocol"),
         ("\n".join(ROWS), "nor a flow log with a header row"),
         ("when,who,whom\n1,2,3", "The columns are: when, who, whom"),
-        (b"PAR1" + bytes(9), "Parquet"),
+        ("a=1 b=2 c=3 d=4", "The columns are: a, b, c, d"),
+        (as_parquet()[:-9], "a Parquet file that is cut off"),
         (bytes(range(256)) * 9, "neither a pcap"),
         ("[\n" + ",\n".join(map(as_json, ROWS)) + "\n]", "jq -c"),
-        ('"No.","Time","Source","Destination","Protocol","Info"', "Wireshark's packet list"),
-        ('{"event_type":"flow","src_ip":"192.0.2.1"}', "Suricata"),
-        (CLEAN + "x" * (6 << 20), "a line is longer than"),
+        (json.dumps([json.loads(as_json(ROWS[0]))] * 30_000), "jq -c"),
+        ("FLOW,192.0.2.9,1,2,00005e005301,00005e005302,0x0800,0,0,192.0.2.1", "sFlow samples"),
+        ("12:00:00.1 IP 192.0.2.1.4000 > 192.0.2.2.80: Flags [S]", "tcpdump -w"),
+        (b"snoop\0\0\0\0\0\0\2", "editcap -F pcapng"),
+        (b"\x04\x22\x4d\x18\x64\x40", "lz4 -dc"),
+        (b"PK\x03\x04" + bytes(26) + b"[Content_Types].xml", "Save the sheet as CSV"),
+        (b"PK\x03\x04" + bytes(26) + b"conn.log", "unzip"),
+        (gzip.compress(b"conn.log".ljust(257, b"\0") + b"ustar\0"), "tar -xf"),
     ],
-    ids=[
-        "column",
-        "no header",
-        "names",
-        "parquet",
-        "binary",
-        "array",
-        "wireshark",
-        "eve",
-        "long line",
-    ],
+    ids=lambda value: value[:25] if isinstance(value, str) else "",
 )
 def test_what_is_not_understood_is_named(tmp_path, content, cause):
     assert cause in read(saved(tmp_path, content)).problems[0]
 
 
 @given(
-    st.sampled_from([CLEAN, SAME["json"]]),
+    st.sampled_from([CLEAN, SAME["json"], SAME["nested json"], SAME["key=value"]]),
     st.lists(
         st.tuples(st.floats(0, 1), st.text('",;\n\t\0{}[:-.e9 #\\\xe9', max_size=4)), max_size=6
     ),

@@ -29,11 +29,11 @@ def test_names_and_cells_stay_text(tmp_path, monkeypatch):
     result = nadscan("scan", name)
     assert r"Read       [red]a\x1b[2J\nb (flow log)" in result.stdout
     assert result.stderr == (
-        r'nadscan: [red]a\x1b[2J\nb: 1 row skipped: unreadable dst_ip ("\x1b]0;x\x07")' + "\n"
+        r'nadscan: [red]a\x1b[2J\nb: 1 row skipped: unreadable dst_ip (line 2, "\x1b]0;x\x07")'
+        + "\n"
     )
 
 
-def test_tunnels_are_said_to_be_unopened(data):
-    assert (
-        "1 tunnel flow, not looked inside" in nadscan("scan", data / "captures/tun-gre.pcap").stdout
-    )
+def test_a_logs_tunnels_are_said_to_be_unopened(tmp_path):
+    log = saved(tmp_path, "ts,src,dst,proto,dport\n1741089600,192.0.2.1,192.0.2.2,udp,4789")
+    assert "1 tunnel flow, not looked inside" in nadscan("scan", log).stdout

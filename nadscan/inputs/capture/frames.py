@@ -1,6 +1,6 @@
 """A capture's frames, read one chunk at a time from a stream that need not seek."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from io import BufferedIOBase
 from typing import Protocol
 
@@ -10,20 +10,26 @@ from nadscan.errors import InputError
 from nadscan.flow import Array
 from nadscan.inputs.capture import pcap, pcapng
 from nadscan.inputs.capture.records import FRAME
+from nadscan.inputs.report import CUT_OFF, DAMAGED_RECORD
+from nadscan.inputs.sources import LONGEST_DAMAGE_BYTES
 
 BATCH_FRAMES = 8192
 CHUNK_BYTES = 1 << 20  # Small enough to be in the processor's cache when it is decoded.
 
 
 class Container(Protocol):
+    """In both methods, `at_end` says that no more bytes will follow `data`."""
+
     name: str
 
-    def split(self, data: Array, position: int, frames: Array) -> tuple[int, int]:
-        """Fill `frames` from `position` on; return how many there are and the new position.
+    def split(self, data: Array, at: int, at_end: bool, frames: Array) -> tuple[int, int, bool]:
+        """Fill `frames` from `at` on. Returns their number, the new place, and if it is damaged.
 
-        The position stays where it is when more bytes are needed. Damage raises InputError,
-        but only once the frames before it have been returned.
+        The place stays where it is when more bytes are needed.
         """
+
+    def find(self, data: Array, at: int, at_end: bool) -> tuple[int, bool]:
+        """After damage: how far the search for a sound record got, and whether one is there."""
 
 
 def container_for(head: bytes) -> Container | None:
@@ -33,23 +39,43 @@ def container_for(head: bytes) -> Container | None:
     return pcapng.Pcapng() if head.startswith(pcapng.MAGIC) else None
 
 
-def read_frames(stream: BufferedIOBase, container: Container) -> Iterator[tuple[Array, Array]]:
-    """Pairs of bytes and the frames in them. Each pair is overwritten by the next."""
+def read_frames(  # noqa: C901
+    stream: BufferedIOBase, container: Container, on_damage: Callable[[str, int], None]
+) -> Iterator[tuple[Array, Array]]:
+    """Pairs of bytes and the frames in them. Each pair is overwritten by the next.
+
+    `on_damage` gets the reason and the first byte of each stretch that is passed over.
+    """
     buffer = np.empty(pcapng.LARGEST_BLOCK_BYTES + CHUNK_BYTES, np.uint8)
     frames = np.empty(BATCH_FRAMES, FRAME)
-    filled = 0
-    while size := stream.readinto1(buffer[filled : filled + CHUNK_BYTES].data):
-        filled += size
-        data, position = buffer[:filled], 0
-        while True:
-            count, next_position = container.split(data, position, frames)
-            if next_position == position:
-                break
-            position = next_position
+    filled = dropped = 0
+    damage: tuple[str, int] | None = None
+    at_end = False
+    while not at_end:
+        size = stream.readinto1(buffer[filled : filled + CHUNK_BYTES].data)
+        filled, at_end = filled + size, not size
+        data, at = buffer[:filled], 0
+        while at < filled:
+            if damage:
+                at, is_found = container.find(data, at, at_end)
+                if not is_found:
+                    break
+                on_damage(DAMAGED_RECORD, damage[1])
+            count, next_at, is_damaged = container.split(data, at, at_end, frames)
             if count:
                 yield data, frames[:count]
-        if position:
-            filled -= position
-            buffer[:filled] = data[position:]
-    if filled:
-        raise InputError("the capture is cut off in the middle of a record")
+            if is_damaged or (at_end and next_at == at):
+                damage = DAMAGED_RECORD if is_damaged else CUT_OFF, dropped + next_at
+                at = next_at + 1
+            else:
+                damage, at, is_waiting = None, next_at, next_at == at
+                if is_waiting:
+                    break
+        if at:
+            filled, dropped = filled - at, dropped + at
+            buffer[:filled] = data[at:]
+        if damage and dropped - damage[1] > LONGEST_DAMAGE_BYTES:
+            on_damage(*damage)
+            raise InputError(f"no record within {LONGEST_DAMAGE_BYTES >> 20} MB of the damage")
+    if damage:
+        on_damage(*damage)

@@ -37,3 +37,15 @@ def u32(data: Array, at: int, big_endian: bool) -> int:
     if big_endian:
         return be32(data, at)
     return u16(data, at, False) | u16(data, at + 2, False) << 16
+
+
+@inlined
+def peek8(data: Array, at: int) -> int:
+    """-1 past the end."""
+    return u8(data, at) if at < len(data) else -1
+
+
+@inlined
+def peek16(data: Array, at: int) -> int:
+    """In network order, or -1 past the end."""
+    return be16(data, at) if at + 2 <= len(data) else -1

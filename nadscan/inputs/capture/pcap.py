@@ -2,8 +2,7 @@
 
 import struct
 
-from nadscan.compiled import kernel
-from nadscan.errors import InputError
+from nadscan.compiled import inlined, kernel
 from nadscan.flow import SECOND_US, Array
 from nadscan.inputs.capture.octets import u32
 
@@ -17,40 +16,99 @@ MAGICS = {
 
 _FILE_HEADER_BYTES, _LINK_TYPE_AT = 24, 20
 _RECORD_HEADER_BYTES, _FRACTION_AT, _CAPTURED_AT, _WIRE_AT = 16, 4, 8, 12
-_LARGEST_FRAME_BYTES = 1 << 20  # Twice what Linux's BIG TCP can hand to a capture.
+LARGEST_FRAME_BYTES = 1 << 20  # Twice what Linux's BIG TCP can hand to a capture.
+
+# Nothing marks the start of a record. In doubt, one counts as such if others follow it soon.
+_SOON_S = 86_400
+_NO, _YES, _TOO_EARLY_TO_SAY = range(3)
 
 
 class Pcap:
     name = "pcap"
 
     def __init__(self) -> None:
-        self._layout: tuple[bool, int, int] | None = None
+        self._format: tuple[bool, int] | None = None
+        self._link_type = 0
 
-    def split(self, data: Array, position: int, frames: Array) -> tuple[int, int]:
-        if self._layout is None:
-            if len(data) < _FILE_HEADER_BYTES:
-                return 0, position
-            big_endian, ticks_per_us = MAGICS[data[:4].tobytes()]
-            (link,) = struct.unpack_from(">I" if big_endian else "<I", data.data, _LINK_TYPE_AT)
-            self._layout = big_endian, ticks_per_us, link & 0xFFFF  # The rest describes checksums.
-            return 0, _FILE_HEADER_BYTES
-        count, position, damaged = _split(data, position, frames, *self._layout)
-        if damaged and not count:
-            raise InputError("a packet record has an impossible length")
-        return count, position
+    def split(self, data: Array, at: int, at_end: bool, frames: Array) -> tuple[int, int, bool]:
+        if self._format:
+            count, end, is_damaged = _split(
+                data, at, at_end, frames, *self._format, self._link_type
+            )
+            # Files that were joined end to end have a header in the place of a record.
+            is_header = is_damaged and data[end : end + 4].tobytes() in MAGICS
+            if count or not is_header:
+                return count, end, is_damaged and not is_header
+        if at + _FILE_HEADER_BYTES > len(data):
+            return 0, at, False
+        self._format = MAGICS[data[at : at + 4].tobytes()]
+        order = ">I" if self._format[0] else "<I"
+        (link,) = struct.unpack_from(order, data.data, at + _LINK_TYPE_AT)
+        self._link_type = link & 0xFFFF  # The rest describes checksums.
+        return 0, at + _FILE_HEADER_BYTES, False
+
+    def find(self, data: Array, at: int, at_end: bool) -> tuple[int, bool]:
+        return _find(data, at, at_end, *self._format) if self._format else (len(data), False)
+
+
+@inlined
+def _is_possible(data: Array, at: int, big_endian: bool) -> bool:
+    captured, wire = u32(data, at + _CAPTURED_AT, big_endian), u32(data, at + _WIRE_AT, big_endian)
+    return captured <= LARGEST_FRAME_BYTES and wire + captured > 0  # A crash can leave zeros.
+
+
+@inlined
+def _is_usual(data: Array, at: int, big_endian: bool, ticks_per_us: int) -> bool:
+    captured, wire = u32(data, at + _CAPTURED_AT, big_endian), u32(data, at + _WIRE_AT, big_endian)
+    is_fraction = u32(data, at + _FRACTION_AT, big_endian) < SECOND_US * ticks_per_us
+    return is_fraction and 0 < captured <= wire <= LARGEST_FRAME_BYTES
+
+
+@inlined
+def _is_followed(data: Array, at: int, at_end: bool, big_endian: bool, records: int) -> int:
+    """By so many further records, or by the end of the file."""
+    for _ in range(records):
+        after = at + _RECORD_HEADER_BYTES + u32(data, at + _CAPTURED_AT, big_endian)
+        if after + _RECORD_HEADER_BYTES > len(data):
+            return (_YES if after == len(data) else _NO) if at_end else _TOO_EARLY_TO_SAY
+        gap_s = abs(u32(data, after, big_endian) - u32(data, at, big_endian))
+        if gap_s > _SOON_S or not _is_possible(data, after, big_endian):
+            return _NO
+        at = after
+    return _YES
+
+
+@kernel
+def _find(
+    data: Array, at: int, at_end: bool, big_endian: bool, ticks_per_us: int
+) -> tuple[int, bool]:
+    while at + _RECORD_HEADER_BYTES <= len(data):
+        if _is_usual(data, at, big_endian, ticks_per_us):
+            answer = _is_followed(data, at, at_end, big_endian, 2)
+            if answer != _NO:
+                return at, answer == _YES
+        at += 1
+    return at, False
 
 
 @kernel
 def _split(
-    data: Array, at: int, frames: Array, big_endian: bool, ticks_per_us: int, link_type: int
+    data: Array,
+    at: int,
+    at_end: bool,
+    frames: Array,
+    big_endian: bool,
+    ticks_per_us: int,
+    link_type: int,
 ) -> tuple[int, int, bool]:
     count = 0
     while count < len(frames) and at + _RECORD_HEADER_BYTES <= len(data):
+        if not _is_usual(data, at, big_endian, ticks_per_us):
+            is_possible = _is_possible(data, at, big_endian)
+            answer = _is_followed(data, at, at_end, big_endian, 1) if is_possible else _NO
+            if answer != _YES:
+                return count, at, answer == _NO
         captured = u32(data, at + _CAPTURED_AT, big_endian)
-        wire = u32(data, at + _WIRE_AT, big_endian)
-        # A wire length of zero is what a file that a crash padded with zeros looks like.
-        if captured > _LARGEST_FRAME_BYTES or wire + captured == 0:
-            return count, at, True
         if at + _RECORD_HEADER_BYTES + captured > len(data):
             break
         fraction_us = u32(data, at + _FRACTION_AT, big_endian) // ticks_per_us
@@ -58,7 +116,7 @@ def _split(
         frame.time_us = u32(data, at, big_endian) * SECOND_US + fraction_us
         frame.offset = at + _RECORD_HEADER_BYTES
         frame.captured_bytes = captured
-        frame.wire_bytes = wire
+        frame.wire_bytes = u32(data, at + _WIRE_AT, big_endian)
         frame.link_type = link_type
         count += 1
         at += _RECORD_HEADER_BYTES + captured

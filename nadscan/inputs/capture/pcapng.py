@@ -13,15 +13,19 @@ from nadscan.compiled import inlined, kernel
 from nadscan.errors import InputError
 from nadscan.flow import LAST_TIME_US, NO_TIME, SECOND_US, Array
 from nadscan.inputs.capture.octets import be32, u16, u32
+from nadscan.inputs.capture.records import DAMAGED_LINK
 
 MAGIC = b"\x0a\x0d\x0d\x0a"
 LARGEST_BLOCK_BYTES = 16 << 20
 
 _SECTION, _INTERFACE, _OLD_PACKET, _SIMPLE_PACKET, _PACKET = 0x0A0D0D0A, 1, 2, 3, 6
+_PACKETS = (_PACKET, _SIMPLE_PACKET, _OLD_PACKET)
+_KNOWN_BLOCKS = (_SECTION, _INTERFACE, *_PACKETS)
 _BIG_ENDIAN_MARK = 0x1A2B3C4D
 _LENGTH_AT, _BODY_AT, _SMALLEST_BLOCK_BYTES, _TRAILER_BYTES = 4, 8, 12, 4
 _TICKS_AT, _CAPTURED_AT, _WIRE_AT, _FRAME_AT, _SIMPLE_FRAME_AT = 12, 20, 24, 28, 12
 _INTERFACE_OPTIONS_AT, _RESOLUTION_OPTION, _OFFSET_OPTION = 16, 9, 14
+_SMALLEST_FOUND_BYTES = 20  # An interface with no options.
 _MOST_INTERFACES = 65536
 
 _INTERFACE_RECORD = np.dtype([("link_type", "i8"), ("ticks_per_s", "i8"), ("offset_s", "i8")])
@@ -38,27 +42,30 @@ class Pcapng:
         self._interfaces = np.zeros(_MOST_INTERFACES, _INTERFACE_RECORD)
         self._interface_count = 0
 
-    def split(self, data: Array, position: int, frames: Array) -> tuple[int, int]:
+    def split(self, data: Array, at: int, at_end: bool, frames: Array) -> tuple[int, int, bool]:
         interfaces = self._interfaces[: self._interface_count]
-        count, position, stop = _split(data, position, frames, self._big_endian, interfaces)
-        if count or stop == _PAUSED:
-            return count, position
-        if stop == _DAMAGED:
-            raise InputError("a block has an impossible length or names no known interface")
+        count, at, stop = _split(data, at, frames, self._big_endian, interfaces)
+        if count or stop in (_PAUSED, _DAMAGED):
+            return count, at, stop == _DAMAGED
         if stop == _AT_SECTION:
-            mark = data[position + _BODY_AT : position + _BODY_AT + 4].tobytes()
+            mark = data[at + _BODY_AT : at + _BODY_AT + 4].tobytes()
             self._big_endian = int.from_bytes(mark) == _BIG_ENDIAN_MARK
             self._interface_count = 0
-        (length,) = struct.unpack_from(self._order + "I", data.data, position + _LENGTH_AT)
+        (length,) = struct.unpack_from(self._order + "I", data.data, at + _LENGTH_AT)
         if stop == _AT_INTERFACE:
-            self._add_interface(data[position : position + length - _TRAILER_BYTES].tobytes())
-        return 0, position + length
+            self._add_interface(data[at : at + length - _TRAILER_BYTES].tobytes())
+        return 0, at + length, False
+
+    def find(self, data: Array, at: int, at_end: bool) -> tuple[int, bool]:
+        return _find(data, at, at_end, self._big_endian)
 
     @property
     def _order(self) -> str:
         return ">" if self._big_endian else "<"
 
     def _add_interface(self, block: bytes) -> None:
+        if self._interface_count == _MOST_INTERFACES:
+            raise InputError(f"a section has more than {_MOST_INTERFACES:,} interfaces")
         try:
             (link_type,) = struct.unpack_from(self._order + "H", block, _BODY_AT)
             options = dict(self._options(block))
@@ -66,8 +73,8 @@ class Pcapng:
             ticks_per_s = (2 if resolution & 0x80 else 10) ** (resolution & 0x7F)
             (offset_s,) = struct.unpack(self._order + "q", options.get(_OFFSET_OPTION, bytes(8)))
             self._interfaces[self._interface_count] = link_type, ticks_per_s, offset_s
-        except (struct.error, ValueError, OverflowError, IndexError):
-            raise InputError("an interface description is malformed") from None
+        except (struct.error, ValueError, OverflowError):  # It still takes a number.
+            self._interfaces[self._interface_count] = DAMAGED_LINK, 1, 0
         self._interface_count += 1
 
     def _options(self, block: bytes) -> Iterator[tuple[int, bytes]]:
@@ -115,28 +122,49 @@ def _read_packet(block: Array, big_endian: bool, interfaces: Array, frame: Array
     return True
 
 
+@inlined
+def _block_length(data: Array, at: int, big_endian: bool) -> int:
+    """Zero unless the block ends with its length too. One that ends past the data is trusted."""
+    if be32(data, at) == _SECTION:
+        big_endian = be32(data, at + _BODY_AT) == _BIG_ENDIAN_MARK
+    length = u32(data, at + _LENGTH_AT, big_endian)
+    if not _SMALLEST_BLOCK_BYTES <= length <= LARGEST_BLOCK_BYTES or length % 4:
+        return 0
+    is_sound = at + length > len(data) or u32(data, at + length - 4, big_endian) == length
+    return length if is_sound else 0
+
+
+@kernel
+def _find(data: Array, at: int, at_end: bool, big_endian: bool) -> tuple[int, bool]:
+    while at + _SMALLEST_BLOCK_BYTES <= len(data):
+        if u32(data, at, big_endian) in _KNOWN_BLOCKS:
+            length = _block_length(data, at, big_endian)
+            is_whole = at + length <= len(data)
+            if length >= _SMALLEST_FOUND_BYTES and (is_whole or not at_end):
+                return at, is_whole
+        at += 1
+    return at, False
+
+
 @kernel
 def _split(
     data: Array, at: int, frames: Array, big_endian: bool, interfaces: Array
 ) -> tuple[int, int, int]:
     count = 0
     while count < len(frames) and at + _SMALLEST_BLOCK_BYTES <= len(data):
-        kind = u32(data, at, big_endian)
-        if kind == _SECTION:
-            big_endian = be32(data, at + _BODY_AT) == _BIG_ENDIAN_MARK
-        length = u32(data, at + _LENGTH_AT, big_endian)
-        if not _SMALLEST_BLOCK_BYTES <= length <= LARGEST_BLOCK_BYTES or length % 4:
+        kind, length = u32(data, at, big_endian), _block_length(data, at, big_endian)
+        if not length:
             return count, at, _DAMAGED
         if at + length > len(data):
             break
-        if u32(data, at + length - _TRAILER_BYTES, big_endian) != length:
-            return count, at, _DAMAGED
         if kind in (_SECTION, _INTERFACE):
             return count, at, _AT_SECTION if kind == _SECTION else _AT_INTERFACE
-        if kind in (_PACKET, _SIMPLE_PACKET, _OLD_PACKET):
-            if not _read_packet(data[at : at + length], big_endian, interfaces, frames[count]):
-                return count, at, _DAMAGED
-            frames[count].offset += at
+        if kind in _PACKETS:
+            frame = frames[count]
+            if not _read_packet(data[at : at + length], big_endian, interfaces, frame):
+                frame.time_us, frame.link_type = NO_TIME, DAMAGED_LINK
+                frame.offset = frame.captured_bytes = frame.wire_bytes = 0
+            frame.offset += at
             count += 1
         at += length
     return count, at, _PAUSED

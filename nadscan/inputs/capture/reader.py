@@ -6,37 +6,57 @@ from io import BufferedIOBase
 import numpy as np
 
 from nadscan.flow import Array
-from nadscan.inputs.capture.decode import (
-    BAD_HEADERS,
-    LINK_TYPES,
-    OUTCOME_COUNT,
-    SKIP_REASONS,
-    UNKNOWN_LINK,
-    decode,
-)
+from nadscan.inputs.capture import records
+from nadscan.inputs.capture.decode import decode
 from nadscan.inputs.capture.frames import BATCH_FRAMES, Container, read_frames
-from nadscan.inputs.capture.records import PACKET
-from nadscan.inputs.report import InputReport
+from nadscan.inputs.report import DAMAGED_RECORD, NOT_IP, InputReport
+
+_BAD_HEADERS = "headers cut short or malformed"
+_SKIPPED = {
+    records.NOT_IP: NOT_IP,
+    records.BAD_HEADERS: _BAD_HEADERS,
+    records.LATER_FRAGMENT: "later IP fragment",
+}
+_LOST = {
+    records.DAMAGED: DAMAGED_RECORD,
+    records.TOO_DEEP: f"more than {records.MOST_TUNNELS} tunnels deep",
+    records.ENCRYPTED_WIFI: "encrypted Wi-Fi frame",
+    records.AGGREGATED_WIFI: "aggregated Wi-Fi frame (A-MSDU)",
+}
 
 
 def read_packets(
     stream: BufferedIOBase, container: Container, report: InputReport
 ) -> Iterator[Array]:
     """Batches of packets, each overwritten by the next."""
-    report.kind, report.packets = container.name, 0
-    packets = np.empty(BATCH_FRAMES, PACKET)
-    for data, frames in read_frames(stream, container):
-        outcomes = np.zeros(OUTCOME_COUNT, np.int64)
+    report.kind, report.place_word = container.name, "packet"
+
+    def on_damage(reason: str, byte: int) -> None:
+        report.reached += 1  # However many packets the stretch held, it counts as one.
+        report.lose(reason, 1, report.reached, f"from byte {byte:,}")
+
+    packets = np.empty(BATCH_FRAMES, records.PACKET)
+    for data, frames in read_frames(stream, container, on_damage):
+        outcomes = np.empty(len(frames), np.uint8)
         count = decode(data, frames, packets, outcomes)
-        report.packets += len(frames)
-        report.use(packets["time_us"][:count])
-        for outcome, reason in SKIP_REASONS.items():
-            report.skip(reason, int(outcomes[outcome]))
-        if outcomes[UNKNOWN_LINK]:
-            link_types = frames["link_type"]
-            for link_type in np.setdiff1d(link_types, LINK_TYPES):
-                lost = int(np.sum(link_types == link_type))
-                report.lose(f"unsupported link type {link_type}", lost)
+        _account(frames, outcomes, report)
         yield packets[:count]
-    if not report.used and report.skipped[SKIP_REASONS[BAD_HEADERS]]:
-        report.fail("no packet has whole headers. Capture with a snap length of 128 or more")
+    if report.skipped[_BAD_HEADERS] > report.used:
+        report.fail("most packets lack whole headers. Capture with a snap length of 192 or more")
+
+
+def _account(frames: Array, outcomes: Array, report: InputReport) -> None:
+    numbers = np.arange(report.reached + 1, report.reached + 1 + len(frames))
+    report.reached += len(frames)
+    counts = np.bincount(outcomes, minlength=records.OUTCOME_COUNT).tolist()
+    is_used = outcomes == records.DECODED
+    report.use(frames["time_us"][is_used], numbers[is_used])
+    for outcome, reason in _SKIPPED.items():
+        report.skip(reason, counts[outcome])
+    for outcome, reason in _LOST.items():
+        if counts[outcome]:
+            report.lose_at(reason, numbers[outcomes == outcome])
+    if counts[records.UNKNOWN_LINK]:
+        link_types = np.where(outcomes == records.UNKNOWN_LINK, frames["link_type"], -1)
+        for link_type in np.setdiff1d(link_types, -1):
+            report.lose_at(f"unsupported link type {link_type}", numbers[link_types == link_type])

@@ -13,6 +13,30 @@ FRAME = np.dtype(
     ]
 )
 
+DAMAGED_LINK = -1  # The link type of a frame whose own description is unsound.
+
+# What became of a frame.
+OUTCOME_COUNT = 9
+(
+    DECODED,
+    BAD_HEADERS,
+    NOT_IP,
+    LATER_FRAGMENT,
+    UNKNOWN_LINK,
+    DAMAGED,
+    TOO_DEEP,
+    ENCRYPTED_WIFI,
+    AGGREGATED_WIFI,
+) = range(OUTCOME_COUNT)
+
+MOST_TUNNELS = 8  # One inside another.
+IPV4_BYTES, IPV6_BYTES = 20, 40
+NO_SEQUENCE = -1
+
+# Which part of its datagram a packet is. MIDDLE and LAST ones have no ports, and their
+# `payload_bytes` is where they end in the datagram. An ADDITION is one joined to its FIRST.
+WHOLE, FIRST, ADDITION, MIDDLE, LAST = range(5)
+
 # The header fields of one IP packet. Addresses and ports are as in the flow record.
 PACKET = np.dtype(
     [
@@ -25,7 +49,10 @@ PACKET = np.dtype(
         ("sequence", "i8"),
         ("src_port", "i4"),
         ("dst_port", "i4"),
+        ("datagram_id", "u4"),
+        ("part", "u1"),
         ("protocol", "u1"),
+        ("header_bytes", "u1"),  # Of the transport. For TCP, zero where the flags were not seen.
         ("tcp_flags", "u1"),
         ("is_wrong_fragment", "?"),
     ],
@@ -33,7 +60,7 @@ PACKET = np.dtype(
 )
 
 # TCP header flags (RFC 9293, 3.1).
-FIN, SYN, RST, ACK, URG = 0x01, 0x02, 0x04, 0x10, 0x20
+FIN, SYN, RST, PSH, ACK, URG = 0x01, 0x02, 0x04, 0x08, 0x10, 0x20
 
 # What one side of a connection has sent so far.
 SENT_SYN, SENT_SYN_ACK, SENT_FIN, SENT_RST, SENT_OTHER = 1, 2, 4, 8, 16

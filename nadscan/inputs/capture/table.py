@@ -15,6 +15,7 @@ from nadscan.flow import (
     blank_flows,
     join_flows,
 )
+from nadscan.inputs.capture.fragments import Fragments
 from nadscan.inputs.capture.records import ENTRY, SENT_RST, SENT_SYN, SENT_SYN_ACK, SIDE
 from nadscan.inputs.capture.track import FREE, fill_index, track
 from nadscan.inputs.direction import looks_reversed, turn
@@ -32,10 +33,12 @@ class FlowTable:
     def __init__(self, capacity: int = 1 << 15) -> None:
         """`capacity` is a power of two, and doubles whenever half of it is open at once."""
         self._seed = secrets.randbits(63)
+        self._fragments = Fragments()
         self._refill(np.empty(0, ENTRY), np.empty((0, 2), SIDE), capacity)
 
     def add(self, packets: Array) -> Flows:
         """Count these packets. Returns the flows that were retired to make room."""
+        self._fragments.join(packets)
         retired: list[Flows] = []
         position = 0
         while True:

@@ -4,15 +4,15 @@
 order. The hash is seeded afresh in every run, so that traffic cannot be crafted to collide.
 """
 
-from typing import Any
-
 import numpy as np
 
-from nadscan.compiled import inlined, kernel, scramble
+from nadscan.compiled import Record, inlined, kernel, scramble
 from nadscan.flow import MOST_ODD_PACKETS, NO_TIME, SECOND_US, TCP, Array
 from nadscan.inputs.capture.records import (
     ACK,
+    ADDITION,
     FIN,
+    NO_SEQUENCE,
     RST,
     SENT_FIN,
     SENT_OTHER,
@@ -21,6 +21,7 @@ from nadscan.inputs.capture.records import (
     SENT_SYN_ACK,
     SYN,
     URG,
+    WHOLE,
 )
 
 FREE = -1
@@ -33,7 +34,8 @@ _ATTEMPT_OR_CLOSED_US = 5 * SECOND_US
 # A longer leap is not lost data but made-up sequence numbers, as flooding tools send.
 _LONGEST_SEQUENCE_GAP = 1 << 22
 
-Record = Any
+# A mirror port's copy of a SYN comes sooner than this, and any system's own retry later.
+_COPY_WITHIN_US = SECOND_US // 4
 
 
 @inlined
@@ -84,16 +86,23 @@ def _find(ends: Record, entries: Array, index: Array, seed: int) -> tuple[int, i
 
 
 @inlined
+def _has_expired(entry: Record, packet: Record) -> bool:
+    return bool(abs(packet.time_us - entry.last_us) > entry.timeout_us)
+
+
+@inlined
 def _begins_anew(packet: Record, entry: Record, sender: Record, receiver: Record) -> bool:
     """Whether a packet with a known flow's endpoints belongs to a later flow."""
-    if abs(packet.time_us - entry.last_us) > entry.timeout_us:
+    if _has_expired(entry, packet):
         return True
     if packet.tcp_flags & (SYN | ACK | RST) != SYN:
         return False
-    if (sender.sent | receiver.sent) & (SENT_FIN | SENT_RST):
-        return True
+    is_closed = (sender.sent | receiver.sent) & (SENT_FIN | SENT_RST) > 0
     if sender.sent & SENT_SYN:
-        return bool(sender.syn_sequence != packet.sequence)
+        is_retry = is_closed and packet.time_us - entry.last_us > _COPY_WITHIN_US
+        return bool(is_retry or sender.syn_sequence != packet.sequence & 0xFFFFFFFF)
+    if is_closed:
+        return True
     # A SYN may be recorded just after its own SYN-ACK, but not after mid-stream packets.
     return bool(sender.sent & SENT_OTHER and not receiver.sent & SENT_SYN_ACK)
 
@@ -122,6 +131,10 @@ def _count_tcp_payload(packet: Record, sender: Record) -> None:
     size = packet.payload_bytes
     if packet.tcp_flags & RST or not (size or packet.tcp_flags & (SYN | FIN)):
         return
+    if packet.sequence == NO_SEQUENCE:
+        sender.payload_bytes += size
+        sender.next_sequence += size
+        return
     end = (packet.sequence + size + (1 if packet.tcp_flags & SYN else 0)) & 0xFFFFFFFF
     advance = ((end - np.int64(sender.next_sequence) + 0x80000000) & 0xFFFFFFFF) - 0x80000000
     if not sender.has_sequence or abs(advance) > _LONGEST_SEQUENCE_GAP:
@@ -149,6 +162,20 @@ def _follow_tcp(packet: Record, entry: Record, sender: Record, receiver: Record)
     entry.timeout_us = _ATTEMPT_OR_CLOSED_US if over else _TCP_IDLE_US
 
 
+@inlined
+def _count(packet: Record, entry: Record, sender: Record, receiver: Record) -> None:
+    if packet.time_us != NO_TIME:
+        entry.first_us = min(entry.first_us, packet.time_us)
+        entry.last_us = max(entry.last_us, packet.time_us)
+    sender.packets += packet.part != ADDITION
+    _count_oddities(packet, entry)
+    if packet.protocol != TCP:
+        sender.payload_bytes += packet.payload_bytes
+    elif packet.header_bytes or packet.part == WHOLE:  # Otherwise the flags are yet to come.
+        _count_tcp_payload(packet, sender)
+        _follow_tcp(packet, entry, sender, receiver)
+
+
 @kernel
 def track(
     packets: Array, entries: Array, sides: Array, used: int, index: Array, seed: int
@@ -156,9 +183,14 @@ def track(
     """Add packets until the entries are full. Returns the packets done and the entries used."""
     for done in range(len(packets)):
         packet = packets[done]
+        if packet.part > ADDITION:
+            continue
         slot, side = _find(packet, entries, index, seed)
         number = np.int64(index[slot])
-        if number == FREE or _begins_anew(
+        if packet.part == ADDITION:
+            if number == FREE or _has_expired(entries[number], packet):
+                continue
+        elif number == FREE or _begins_anew(
             packet, entries[number], sides[number, side], sides[number, 1 - side]
         ):
             if used == len(entries):
@@ -169,17 +201,7 @@ def track(
             index[slot] = number
             used += 1
             _open(packet, entries[number])
-        entry, sender = entries[number], sides[number, side]
-        if packet.time_us != NO_TIME:
-            entry.first_us = min(entry.first_us, packet.time_us)
-            entry.last_us = max(entry.last_us, packet.time_us)
-        sender.packets += 1
-        _count_oddities(packet, entry)
-        if packet.protocol == TCP:
-            _count_tcp_payload(packet, sender)
-            _follow_tcp(packet, entry, sender, sides[number, 1 - side])
-        else:
-            sender.payload_bytes += packet.payload_bytes
+        _count(packet, entries[number], sides[number, side], sides[number, 1 - side])
     return len(packets), used
 
 

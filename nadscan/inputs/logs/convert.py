@@ -1,6 +1,7 @@
-"""Rows to flows: the conversion that every dialect shares."""
+"""Rows to records: the conversion that every dialect shares."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,29 +22,34 @@ from nadscan.flow import (
     Label,
     Mask,
     State,
-    blank_flows,
 )
 from nadscan.inputs.logs.dates import Batch, Times
 from nadscan.inputs.logs.dialect import REQUIRED_ROLES, Dialect, plain_name
+from nadscan.inputs.logs.flags import tcp_flags
+from nadscan.inputs.logs.records import blank_records
 from nadscan.inputs.logs.rows import Rows
+from nadscan.inputs.logs.sampling import SAMPLED, states_sampling
 from nadscan.inputs.logs.times import read_times
-from nadscan.inputs.report import OTHER_ZEEK_RECORD, InputReport
+from nadscan.inputs.report import LINE_OF_TEXT, NOT_IP, InputReport, quoted
 
 _PROTOCOL_NUMBERS = {name: number for number, name in PROTOCOL_NAMES.items()} | {
     **dict.fromkeys(("icmp", "icmp6", "icmpv6", "ipv6icmp"), ICMP),
     **dict.fromkeys(("rtp", "rtcp", "udt"), UDP),  # Argus names some UDP traffic by its content.
 }
 _LINK_PROTOCOLS = ("arp", "rarp", "lldp", "llc", "stp", "man")
-_MAC_ADDRESS = re.compile(r"([0-9a-fA-F]{1,2}[:-]){5}[0-9a-fA-F]{1,2}")
+# Wireshark writes a maker's name in place of the first half.
+_MAC_ADDRESS = re.compile(r"(?i)([0-9a-f]{1,2}[:-]){5}[0-9a-f]{1,2}|\S+_[0-9a-f:]{2,8}")
 _HARMLESS_LABEL = re.compile(r"(?i)(flow=)?(from-)?(benign|normal|harmless)\b")
 _STATES = {plain_name(state.name): int(state) for state in State}
-_ESSENTIAL = (*REQUIRED_ROLES, "start")
 _DURATION_UNITS = {"duration": 1, "duration_ms": 1000, "duration_us": SECOND_US}
 
 
 def convert(dialect: Dialect, rows: Rows, report: InputReport) -> Batch:
-    """The usable rows as flows, and their start times. Every other row goes into the report."""
-    flows = blank_flows(rows.count)
+    """The usable rows, and their start times. Every other row goes into the report."""
+    is_filled = rows.is_filled()
+    dialect.prepare(rows)
+    records = blank_records(rows.count)
+    flows, notes = records.flows, records.notes
     flows["src_high"], flows["src_low"], has_source = rows.addresses("src_ip")
     flows["dst_high"], flows["dst_low"], has_target = rows.addresses("dst_ip")
     _fill_protocol_and_ports(flows, rows)
@@ -51,13 +57,24 @@ def convert(dialect: Dialect, rows: Rows, report: InputReport) -> Batch:
     flows["label"] = rows.mapped("label", _label)
     for column in COUNT_COLUMNS:
         flows[column] = rows.counts(column)
-    start = read_times(rows, "start")
-    flows["duration_s"] = _durations(rows, start)
-    dialect.finish(flows, rows)
+    for column in {"src_flags", "dst_flags"}.intersection(rows.columns):
+        notes[column] = rows.mapped(column, tcp_flags)
+    notes["place"], notes["sizes_from"] = rows.places, dialect.sizes_from
+    notes["is_one_way"] = notes["is_piece"] = dialect.is_one_way
+
+    # A firewall that gives only one time writes it when the connection ends.
+    timed_by = "end" if "start" not in rows.columns and "end" in rows.columns else "start"
+    times = read_times(rows, timed_by)
+    flows["duration_s"] = _durations(rows, times if timed_by == "start" else None)
+    start = times if timed_by == "start" else _earlier(times, flows["duration_s"])
+    if "sampling" in rows.columns:
+        rows.lose(SAMPLED, rows.mapped("sampling", states_sampling))
+    dialect.finish(records, rows)
     features = dialect.features(rows) if dialect.features else None
 
-    usable = _account(rows, has_source, has_target, report)
-    return Batch(flows, start, dialect.any_epoch, features).only(usable)
+    _check_addresses(rows, has_source, has_target, timed_by)
+    usable = _account(rows, is_filled, (*REQUIRED_ROLES, timed_by), report)
+    return Batch(dialect, records, start, features).only(usable)
 
 
 def _fill_protocol_and_ports(flows: Flows, rows: Rows) -> None:
@@ -80,10 +97,12 @@ def _label(text: str) -> int:
     return Label.HARMLESS if _HARMLESS_LABEL.match(text) else Label.OTHER
 
 
-def _durations(rows: Rows, start: Times) -> Array:
+def _durations(rows: Rows, start: Times | None) -> Array:
     for role, per_second in _DURATION_UNITS.items():
         if role in rows.columns:
             return (rows.decimals(role) if per_second == 1 else rows.counts(role)) / per_second
+    if not start:
+        return np.full(rows.count, np.nan)
     end = read_times(rows, "end")
     # Across midnight, the wrong order of day and month can only make a flow weeks longer.
     spans_us = [
@@ -93,32 +112,42 @@ def _durations(rows: Rows, start: Times) -> Array:
     return np.asarray(np.fmin(*spans_us) / SECOND_US)
 
 
-def _account(rows: Rows, has_source: Mask, has_target: Mask, report: InputReport) -> Mask:
+def _earlier(times: Times, seconds: Array) -> Times:
+    def moved(times_us: Array) -> Array:
+        by_us = np.minimum(np.nan_to_num(seconds) * SECOND_US, np.maximum(times_us, 0))
+        return np.asarray(times_us - np.rint(by_us).astype(np.int64))
+
+    return replace(times, day_first=moved(times.day_first), month_first=moved(times.month_first))
+
+
+def _check_addresses(rows: Rows, has_source: Mask, has_target: Mask, timed_by: str) -> None:
+    not_ip = rows.mapped("protocol", lambda name: name.lower() in _LINK_PROTOCOLS)
+    if not np.all(has_source & has_target):
+        not_ip |= rows.mapped("src_ip", lambda text: bool(_MAC_ADDRESS.fullmatch(text)))
+        # A total or a remark in a spreadsheet fills one of these cells at most.
+        filled = np.sum([rows.is_set(role) for role in (*REQUIRED_ROLES, timed_by)], axis=0)
+        rows.set_aside(LINE_OF_TEXT, ~has_source & ~has_target & (filled <= 1) & ~rows.is_lost())
+    rows.set_aside(NOT_IP, not_ip)
+    rows.reject("src_ip", ~has_source)
+    rows.reject("dst_ip", ~has_target)
+
+
+def _account(rows: Rows, usable: Mask, essential: tuple[str, ...], report: InputReport) -> Mask:
     """Which rows are usable. Each of the others is counted once, under its first reason."""
-    usable: Mask = np.logical_or.reduce([rows.is_set(role) for role in rows.columns])
 
     def drop(which: Mask) -> Array:
         dropped = np.flatnonzero(usable & which)
         usable[dropped] = False
         return dropped
 
-    is_other_log = rows.mapped("log", lambda log: plain_name(log)[:4] not in ("", "conn"))
-    is_other_log |= rows.is_set("uid") & ~(
-        rows.is_set("state") | rows.is_set("src_packets") | rows.is_set("src_bytes")
-    )
-    report.skip(OTHER_ZEEK_RECORD, len(drop(is_other_log)))
-    not_ip = rows.mapped("protocol", lambda name: name.lower() in _LINK_PROTOCOLS)
-    if not np.all(has_source & has_target):
-        not_ip |= rows.mapped("src_ip", lambda text: bool(_MAC_ADDRESS.fullmatch(text)))
-        # A total or a remark in a spreadsheet fills a few cells, and neither address.
-        is_remark = ~has_source & ~rows.is_set("dst_ip") & ~rows.is_set("dst_port")
-        report.skip("line of text", len(drop(is_remark)))
-    report.skip("not IP", len(drop(not_ip)))
-    rows.reject("src_ip", ~has_source)
-    rows.reject("dst_ip", ~has_target)
-    for role, which, reason in sorted(rows.unreadable, key=lambda one: one[0] not in _ESSENTIAL):
-        affected = drop(which) if role in _ESSENTIAL else np.flatnonzero(usable & which)
+    for reason, which in rows.aside:
+        report.skip(reason, len(drop(which)))
+    for reason, which in rows.lost:
+        report.lose_at(reason, rows.places[drop(which)])
+    for role, which, reason in sorted(rows.unreadable, key=lambda one: one[0] not in essential):
+        affected = drop(which) if role in essential else np.flatnonzero(usable & which)
         if len(affected):
-            record = report.lose if role in _ESSENTIAL else report.ignore_cells
-            record(reason, len(affected), rows.text(role)[affected[0]].as_py() or "")
+            record = report.lose if role in essential else report.ignore_cells
+            cell = quoted(rows.text(role)[affected[0]].as_py())
+            record(reason, len(affected), int(rows.places[affected[0]]), cell)
     return usable

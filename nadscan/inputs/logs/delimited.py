@@ -2,135 +2,135 @@
 
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from nadscan.errors import OtherZeekLogError
+from nadscan.errors import OtherLogError
 from nadscan.inputs.logs.dialect import REQUIRED_ROLES, Dialect
-from nadscan.inputs.logs.layout import (
-    SEPARATORS,
-    Layout,
-    as_header,
-    cells_of,
-    find_header,
-    is_text,
-    names_other_zeek_log,
-)
+from nadscan.inputs.logs.layout import SEPARATORS, Layout, as_header, cells_of, is_text
 from nadscan.inputs.logs.rows import Rows
-from nadscan.inputs.logs.text import ADDRESS
-from nadscan.inputs.report import OTHER_ZEEK_RECORD, InputReport
+from nadscan.inputs.logs.text import ADDRESS, Block
+from nadscan.inputs.report import LINE_OF_TEXT, OTHER_RECORD, InputReport, quoted
 
 _MOST_LINES_IN_A_CELL = 30
 _COMMENT = re.compile(r'\s*"?#(?!fields)')
 _CLOSING_COMMENT = re.compile(r"(?m)^#close.*\n?\Z")
+_TOTALS_HEADER = re.compile(r"(?i)\W?flows\W+bytes\W+packets\W+avg_bps")  # As nfdump ends.
 _WORD = r"^[^:]*[A-Za-z][^:]*$"
 
+_Lines = list[tuple[int, str]]  # With their numbers.
 
-def read_delimited(blocks: Iterable[str], report: InputReport) -> Iterator[tuple[Dialect, Rows]]:
-    """Files may have been joined end to end, so a further header can change the columns."""
-    layout = None  # Within another of Zeek's logs, there is none.
-    for number, block in enumerate(blocks):
-        if number == 0:
-            layout, block = find_header(block)
+
+def read_delimited(
+    blocks: Iterable[Block], layout: Layout | None, given: Mapping[str, str], report: InputReport
+) -> Iterator[tuple[Dialect, Rows]]:
+    """From below the first header. Within another kind of log there is no layout.
+
+    Files may have been joined end to end, so a further header can change the columns.
+    """
+    for block in blocks:
         if layout and (regular := _read_regular(block, layout)):
-            report.kind = layout.dialect.name
             yield layout.dialect, regular
-        elif not layout and "id.orig_h" not in block:
-            report.skip(OTHER_ZEEK_RECORD, block.count("\n") - f"\n{block}".count("\n#"))
+        elif not layout and "id.orig_h" not in block.text:
+            report.skip(OTHER_RECORD, block.text.count("\n") - f"\n{block.text}".count("\n#"))
         else:
-            for layout, lines in _sections(block, layout):  # noqa: B020
+            for layout, lines in _sections(block, layout, given):  # noqa: B020
                 if layout:
-                    report.kind = layout.dialect.name
                     yield layout.dialect, _read_line_by_line(lines, layout, report)
                 else:
-                    report.skip(OTHER_ZEEK_RECORD, sum(line[:1] not in "#" for line in lines))
-    if not report.kind:
-        raise OtherZeekLogError
+                    report.skip(OTHER_RECORD, sum(line[:1] not in "#" for _, line in lines))
 
 
-def _read_regular(block: str, layout: Layout) -> Rows | None:
+def _read_regular(block: Block, layout: Layout) -> Rows | None:
     """The quick way, for a block in which every line is one whole row. Otherwise None."""
-    block = block[:-100] + _CLOSING_COMMENT.sub("", block[-100:])
-    if block.startswith("#") or "\n#" in block or ' "' in block:
+    text = block.text[:-100] + _CLOSING_COMMENT.sub("", block.text[-100:])
+    if text.startswith("#") or "\n#" in text or f'{layout.separator} "' in text:
         return None
     wanted = {role: str(place) for role, place in layout.places.items()}
     try:
         table = pyarrow.csv.read_csv(
-            io.BytesIO(block.encode()),
+            io.BytesIO(text.encode()),
             pyarrow.csv.ReadOptions(column_names=[str(place) for place in range(layout.width)]),
             pyarrow.csv.ParseOptions(delimiter=layout.separator),
             pyarrow.csv.ConvertOptions(
-                include_columns=list(wanted.values()),
+                include_columns=list(set(wanted.values())),
                 column_types=dict.fromkeys(wanted.values(), pa.string()),
             ),
         )
     except pa.ArrowInvalid:
         return None
     # A stray quotation mark swallows the lines that follow it, and no error is raised.
-    if table.num_rows != block.count("\n") + (not block.endswith("\n")):
+    if table.num_rows != text.count("\n") + (not text.endswith("\n")):
         return None
     if pc.match_substring_regex(table[wanted["src_ip"]].unique(), _WORD).true_count:
         return None  # It may be a header.
-    return Rows({role: table[name].combine_chunks() for role, name in wanted.items()}, layout.names)
+    columns = {role: table[name].combine_chunks() for role, name in wanted.items()}
+    return Rows(columns, layout.names, block.first_line + np.arange(len(table)), layout.header)
 
 
-def _sections(block: str, layout: Layout | None) -> Iterator[tuple[Layout | None, list[str]]]:
+def _sections(
+    block: Block, layout: Layout | None, given: Mapping[str, str]
+) -> Iterator[tuple[Layout | None, _Lines]]:
     """The lines under each header. Only at a cut is a section's last line not empty."""
-    lines: list[str] = []
-    for line in block.split("\n"):
+    lines: _Lines = []
+    for number, line in enumerate(block.text.split("\n"), block.first_line):
         try:
-            below = None if ADDRESS.search(line) else as_header(line)
-            is_header = below is not None or names_other_zeek_log(line)
-        except OtherZeekLogError:
+            below = None if ADDRESS.search(line) else as_header(line, given)
+            is_header = below is not None
+        except OtherLogError:
             below, is_header = None, True
         if is_header:
-            yield layout, [*lines, ""]
+            yield layout, [*lines, (number, "")]
             layout, lines = below, []
         else:
-            lines.append(line)
+            lines.append((number, line))
     yield layout, lines
 
 
-def _read_line_by_line(lines: list[str], layout: Layout, report: InputReport) -> Rows:
-    records = []
+def _read_line_by_line(lines: _Lines, layout: Layout, report: InputReport) -> Rows:
+    records, numbers = [], []
     lines = list(_rejoined(lines, layout))
     fewest_cells = 1 + max(layout.places.get(r, 0) for r in (*REQUIRED_ROLES, "start", "protocol"))
-    for number, line in enumerate(lines, 1):
+    for (number, line), (_, previous) in zip(lines, [(0, ""), *lines], strict=False):
         has_address = ADDRESS.search(line)
         if not line.strip(SEPARATORS + '"\x1a') or (_COMMENT.match(line) and not has_address):
             continue
         cells = cells_of(line, layout.separator)
         # Some writers leave out empty cells at the end, but so does a cut in the last line.
-        may_end_early = has_address and number < len(lines)
-        if len(cells) >= layout.width and not any(map(str.strip, cells[layout.width :])):
-            records.append(cells)
-        elif may_end_early and fewest_cells <= len(cells) < layout.width:
+        may_end_early = has_address and number < lines[-1][0]
+        is_whole = len(cells) >= layout.width and not any(map(str.strip, cells[layout.width :]))
+        is_totals = not has_address and any(map(_TOTALS_HEADER.match, (line, previous)))
+        if not is_totals and (
+            is_whole or (may_end_early and fewest_cells <= len(cells) < layout.width)
+        ):
             records.append(cells + [""] * (layout.width - len(cells)))
-        elif not has_address and line.lstrip('" ')[:1].isalpha() and is_text(line):
-            report.skip("line of text", 1)
+            numbers.append(number)
+        elif is_totals or (not has_address and line.lstrip('" ')[:1].isalpha() and is_text(line)):
+            report.skip(LINE_OF_TEXT, 1)
         else:
-            report.lose("wrong number of columns", 1, line)
+            report.lose("wrong number of columns", 1, number, quoted(line))
     columns = {
         role: pa.array([record[place] for record in records], pa.string())
         for role, place in layout.places.items()
     }
-    return Rows(columns, layout.names)
+    return Rows(columns, layout.names, np.array(numbers, np.int64), layout.header)
 
 
-def _rejoined(lines: list[str], layout: Layout) -> Iterator[str]:
+def _rejoined(lines: _Lines, layout: Layout) -> Iterator[tuple[int, str]]:
     """The lines, with those joined that a line break in a quoted cell had parted."""
-    number = 0
-    while number < len(lines):
-        record, taken = lines[number], 1
+    at = 0
+    while at < len(lines):
+        (number, record), taken = lines[at], 1
         if record.count('"') % 2:
-            for more, line in enumerate(lines[number + 1 : number + _MOST_LINES_IN_A_CELL], 2):
+            for more, (_, line) in enumerate(lines[at + 1 : at + _MOST_LINES_IN_A_CELL], 2):
                 if line.count(layout.separator) >= layout.width - 1 and ADDRESS.search(line):
                     break  # A row of its own, so the quotation mark was a stray one.
                 if line.count('"') % 2:
-                    record, taken = " ".join(lines[number : number + more]), more
+                    record, taken = " ".join(part for _, part in lines[at : at + more]), more
                     break
-        yield record
-        number += taken
+        yield number, record
+        at += taken

@@ -2,12 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from nadscan.flow import Flows
-from nadscan.inputs.logs.rows import Rows
+from nadscan.inputs.logs.records import PAYLOAD, Records
+from nadscan.inputs.logs.rows import SPARE, Rows
 from nadscan.table import Table
 
 REQUIRED_ROLES = {
@@ -26,27 +26,65 @@ def plain_name(name: str) -> str:
 @dataclass(frozen=True)
 class Dialect:
     name: str
-    # Columns that, together, only this dialect has.
+    # Columns that, together, only this dialect has. Here and in `required`, "a|b" means either.
     marks: tuple[str, ...]
     # For each role, the names that its column may have, the best first. The roles read for every
-    # dialect are start, date, end, duration, duration_ms, duration_us, src_ip, dst_ip, src_port,
-    # dst_port, protocol, state, label and the four counts of the flow record.
+    # dialect are those of `options.NAMED_ROLES` but for action, and src_flags, dst_flags, zone
+    # and sampling.
     columns: Mapping[str, tuple[str, ...]]
-    # Corrects the flows in place, for what is peculiar to the dialect. May use further roles.
-    finish: Callable[[Flows, Rows], None]
+    # Corrects the records in place, for what is peculiar to the dialect. May use further roles.
+    finish: Callable[[Records, Rows], None]
+    # Rewrites columns before anything is read from them.
+    prepare: Callable[[Rows], None] = lambda rows: None
+    required: tuple[str, ...] = tuple(REQUIRED_ROLES)
+    # Roles for which a row that leaves the best column unset is read from the next.
+    with_spares: tuple[str, ...] = ()
+    sizes_from: int = PAYLOAD
+    is_one_way: bool = False
+    may_be_sampled: bool = False
+    lists_packets: bool = False  # Its rows are packets, and not flows.
+    # For a log that comes without a header: the columns in order, and a pattern for each of the
+    # first few, by which a row is known wherever in its line it starts.
+    order: tuple[str, ...] = ()
+    lead: tuple[str, ...] = ()
     # Times are always seconds, so no small one is taken for a spreadsheet's day number.
     any_epoch: bool = False
-    # For a log whose rows come with features of their own, and so must stay one flow each.
+    # For a log whose rows come with values of their own, and so must not be paired or turned.
     features: Callable[[Rows], Table] | None = None
+    given: Mapping[str, str] = field(default_factory=dict)  # The user's names, which come first.
+
+    def with_given(self, given: Mapping[str, str]) -> "Dialect":
+        return replace(self, given=given)
 
     def roles(self, header: Iterable[str]) -> dict[str, str]:
-        """The header's own name for each role that it has."""
+        """The header's own name for each role that it has. A spare's role ends in SPARE."""
         found: dict[str, str] = {}
         for name in header:
             found.setdefault(plain_name(name), name)
-        roles: dict[str, str] = {}
+        roles = {
+            role: found[plain_name(name)]
+            for role, name in self.given.items()
+            if plain_name(name) in found
+        }
+        for name in roles.values():
+            found.pop(plain_name(name), None)
         for role, names in self.columns.items():
+            may_have_spare = role in self.with_spares and role not in roles
             for name in map(plain_name, names):
-                if name in found and role not in roles:
-                    roles[role] = found.pop(name)
+                key = role + SPARE if role in roles and may_have_spare else role
+                if name in found and key not in roles:
+                    roles[key] = found.pop(name)
         return roles
+
+    def is_mark(self, name: str) -> bool:
+        return plain_name(name) in map(plain_name, "|".join(self.marks).split("|"))
+
+    def is_marked_in(self, header: Collection[str]) -> bool:
+        return _has_all(set(map(plain_name, header)), self.marks, plain_name)
+
+    def fits(self, header: Collection[str]) -> bool:
+        return self.is_marked_in(header) and _has_all(set(self.roles(header)), self.required, str)
+
+
+def _has_all(names: set[str], wanted: Iterable[str], spell: Callable[[str], str]) -> bool:
+    return all(not names.isdisjoint(map(spell, either.split("|"))) for either in wanted)

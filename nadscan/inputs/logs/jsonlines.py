@@ -1,54 +1,72 @@
-"""Logs with one JSON object on each line."""
+"""Logs with one JSON object on each line. A nested key is named by its path, as in flow.start."""
 
 import io
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
-from nadscan.errors import InputError, OtherZeekLogError
+from nadscan.errors import OtherLogError
 from nadscan.inputs.logs.dialect import Dialect
-from nadscan.inputs.logs.dialects import dialect_of, not_a_flow_log
+from nadscan.inputs.logs.dialects import DIALECTS, dialect_of, not_a_flow_log
 from nadscan.inputs.logs.rows import Rows
-from nadscan.inputs.logs.text import ADDRESS
-from nadscan.inputs.report import OTHER_ZEEK_RECORD, InputReport
+from nadscan.inputs.logs.text import ADDRESS, Block
+from nadscan.inputs.report import OTHER_RECORD, InputReport, quoted
 
-_SPREAD_OVER_LINES = re.compile(r"\s*(\[|\{ *\n)")
 _KEY = re.compile(r'"([^"\\]{1,60})" ?:')
+_NESTING = re.compile(r'" ?: ?\{')
+_MOST_KEYS, _DEEPEST = 2000, 4
+_DECLARED = [name for one in DIALECTS for names in one.columns.values() for name in names]
+
+_Path = tuple[str, ...]
 
 
-def read_json_lines(blocks: Iterable[str], report: InputReport) -> Iterator[tuple[Dialect, Rows]]:
-    used_keys: list[str] = []  # A writer may leave unset keys out of a whole block.
-    for number, block in enumerate(blocks):
-        if number == 0 and _SPREAD_OVER_LINES.match(block):
-            raise InputError(
-                "JSON, but not one object on each line. Convert it with: "
-                "jq -c 'if type == \"array\" then .[] else . end'"
-            )
-        keys = dict.fromkeys([*used_keys, *_KEY.findall(block)])
+def read_json_lines(
+    blocks: Iterable[Block], given: Mapping[str, str], report: InputReport
+) -> Iterator[tuple[Dialect, Rows]]:
+    used: dict[str, _Path] = {}  # A writer may leave unset keys out of a whole block.
+    for block in blocks:
+        paths = used | _paths(block.text)
         try:
-            dialect = _dialect(keys, block)
-        except OtherZeekLogError:
-            report.skip(OTHER_ZEEK_RECORD, len(block.splitlines()))
+            is_zeeks = "ts" in paths and not ADDRESS.search(block.text)
+            dialect = dialect_of(paths, given, is_zeeks)
+        except OtherLogError:
+            report.skip(OTHER_RECORD, len(block.lines()[1]))
             continue
-        report.kind = f"{dialect.name} in JSON"
-        names = dialect.roles(keys)
-        columns = _read_regular(block, names) or _read_line_by_line(block, names, report)
-        yield dialect, Rows(columns, names)
-        used_keys = [*names.values(), *dialect.marks]
-    if not report.kind:
-        raise OtherZeekLogError
+        if not dialect:
+            raise not_a_flow_log([paths], given)
+        names = dialect.roles(paths)
+        wanted = {role: paths[name] for role, name in names.items()}
+        columns, numbers = _read_regular(block, wanted) or _read_line_by_line(block, wanted, report)
+        yield dialect, Rows(columns, names, numbers, list(paths), none_is_blank=True)
+        used = {key: paths[key] for key in paths if key in names.values() or dialect.is_mark(key)}
 
 
-def _dialect(keys: Collection[str], block: str) -> Dialect:
-    if dialect := dialect_of(keys):
-        return dialect
-    if "_path" in keys or ("ts" in keys and not ADDRESS.search(block)):
-        raise OtherZeekLogError
-    raise not_a_flow_log([keys])
+def _paths(text: str) -> dict[str, _Path]:
+    """By their names. Only the lines in which a key first appears are parsed."""
+    keys = dict.fromkeys(_KEY.findall(text))
+    if not _NESTING.search(text):
+        return {key: (key,) for key in keys}
+    parted = (tuple(name.split(".")) for name in _DECLARED if "." in name)
+    paths = [path for path in parted if all(part in keys for part in path)]
+    places = (text.find(f'"{key}"') for key in islice(keys, _MOST_KEYS))
+    for start in sorted({text.rfind("\n", 0, at) + 1 for at in places}):
+        line = text[start : text.find("\n", start) + 1 or None]
+        record = _record(line)
+        paths += _leaves(record, ()) if record else [(key,) for key in _KEY.findall(line)]
+    return {".".join(path): path for path in paths}
+
+
+def _leaves(value: Any, path: _Path) -> list[_Path]:
+    if not isinstance(value, dict) or len(path) == _DEEPEST:
+        return [path]
+    return [leaf for key, inner in value.items() for leaf in _leaves(inner, (*path, key))]
 
 
 def _record(line: str) -> dict[str, Any] | None:
@@ -59,40 +77,58 @@ def _record(line: str) -> dict[str, Any] | None:
     return record if isinstance(record, dict) else None
 
 
-def _read_regular(block: str, names: dict[str, str]) -> dict[str, pa.Array] | None:
+def _read_regular(block: Block, paths: dict[str, _Path]) -> tuple[dict[str, pa.Array], Any] | None:
     """The quick way, for a block with no damage and one type for each key. Otherwise None."""
-    types = {}
-    for name in names.values():
-        first_value = re.search(re.escape(f'"{name}"') + r" ?:\s*([^\sn])", block)
-        types[name] = pa.float64() if first_value and first_value[1] != '"' else pa.string()
+    text, types = block.text, {}
+    for path in paths.values():
+        first_value = re.search(re.escape(f'"{path[-1]}"') + r" ?:\s*([^\sn])", text)
+        types[path] = pa.float64() if first_value and first_value[1] != '"' else pa.string()
     try:
         table = pyarrow.json.read_json(
-            io.BytesIO(block.encode()),
+            io.BytesIO(text.encode()),
             parse_options=pyarrow.json.ParseOptions(
-                pa.schema(types), unexpected_field_behavior="ignore"
+                pa.schema(_fields(types)), unexpected_field_behavior="ignore"
             ),
         )
         table.validate(full=True)
-    except pa.ArrowInvalid:
+        columns = {
+            role: pc.struct_field(table[first], rest) if rest else table[first]
+            for role, (first, *rest) in paths.items()
+        }
+    except (pa.ArrowException, UnicodeError):
         return None
-    return {role: table[name].combine_chunks() for role, name in names.items()}
+    if len(table) != text.count("\n") + (not text.endswith("\n")):
+        return None
+    numbers = block.first_line + np.arange(len(table))
+    return {role: column.combine_chunks() for role, column in columns.items()}, numbers
+
+
+def _fields(types: dict[_Path, pa.DataType]) -> list[tuple[str, pa.DataType]]:
+    inner: dict[str, dict[_Path, pa.DataType]] = {}
+    for path, kind in types.items():
+        inner.setdefault(path[0], {})[path[1:]] = kind
+    return [(key, rest.get(()) or pa.struct(_fields(rest))) for key, rest in inner.items()]
 
 
 def _read_line_by_line(
-    block: str, names: dict[str, str], report: InputReport
-) -> dict[str, pa.Array]:
-    records = []
-    for line in block.split("\n"):
+    block: Block, paths: dict[str, _Path], report: InputReport
+) -> tuple[dict[str, pa.Array], Any]:
+    records, numbers = [], []
+    for number, line in enumerate(block.text.split("\n"), block.first_line):
         if (record := _record(line)) is not None:
             records.append(record)
+            numbers.append(number)
         elif line.strip() and not line.startswith("#"):
-            report.lose("not a JSON object", 1, line)
-    return {
-        role: pa.array([_cell(record.get(name)) for record in records], pa.string())
-        for role, name in names.items()
+            report.lose("not a JSON object", 1, number, quoted(line))
+    columns = {
+        role: pa.array([_cell(record, path) for record in records], pa.string())
+        for role, path in paths.items()
     }
+    return columns, np.array(numbers, np.int64)
 
 
-def _cell(value: Any) -> bytes | None:
+def _cell(value: Any, path: _Path) -> bytes | None:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
     # JSON can spell half a surrogate pair, which is not valid in an Arrow string.
     return None if value is None else str(value).encode(errors="replace")

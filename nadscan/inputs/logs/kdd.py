@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 from nadscan.columns import kdd
 from nadscan.flow import Array, Mask
 from nadscan.inputs.logs.dialect import plain_name
-from nadscan.inputs.logs.layout import HEADER_WITHIN_LINES, SEPARATORS, cells_of
+from nadscan.inputs.logs.layout import SEPARATORS, cells_of, first_lines
 from nadscan.inputs.logs.rows import Rows
-from nadscan.inputs.report import InputReport
+from nadscan.inputs.logs.text import Block, matches
+from nadscan.inputs.report import LINE_OF_TEXT, InputReport, quoted
 from nadscan.table import LABEL, Column, Table, join_tables
 
 _PROTOCOL = r"(?i)\b(tcp|udp|icmp)\b"
@@ -25,7 +26,6 @@ _MANY_NUMBERS = r"(\d\W+){10}"
 _LOOKS_LIKE_ROW = rf'{_PROTOCOL}.*\d|^["\s,;|]*\d|{_MANY_NUMBERS}'
 _COLUMN_NUMBERS = re.compile(r"\W*0\W+1\W+2\W+3\W+4\W")  # What pandas writes for no header.
 _SINGLE_QUOTED = re.compile(r"(?:\bb)?'([^',;\n]*)'")  # As in ARFF, and as SciPy reads that.
-_BLANK = r'^[\s,;|"\x1a]*$'
 _CELL_END = "\x1f"
 
 
@@ -40,7 +40,7 @@ class KddLayout:
 
 def find_layout(text: str) -> KddLayout | None:
     """None for any other kind of text."""
-    lines = list(map(_unquoted, text.split("\n", HEADER_WITHIN_LINES)[:HEADER_WITHIN_LINES]))
+    lines = list(map(_unquoted, first_lines(text)))
     for number, line in enumerate(lines):
         for separator in SEPARATORS if _MAY_BEGIN.search(line) else ():
             cells = cells_of(line, separator)
@@ -87,32 +87,34 @@ def _counted_places(cells: list[str]) -> dict[str, int]:
     return {}
 
 
-def read_kdd(blocks: Iterable[str], layout: KddLayout, report: InputReport) -> tuple[Table, Array]:
+def read_kdd(
+    blocks: Iterable[Block], layout: KddLayout, report: InputReport
+) -> tuple[Table, Array]:
     """The usable rows, and their numbers. These count from 1, and count damaged rows too."""
     report.kind = "KDD rows"
     tables, usable = [], []
-    for number, block in enumerate(blocks):
-        lines = pa.array(
-            _unquoted(block).split("\n")[0 if number else layout.first_line :], pa.string()
-        )
-        lines = lines.filter(pc.invert(pc.match_substring_regex(lines, _BLANK)))
-        is_row = pc.match_substring_regex(lines, _LOOKS_LIKE_ROW)
-        report.skip("line of text", is_row.false_count)
-        if is_row.true_count:
-            table, is_usable = _read_rows(lines.filter(is_row), layout, report)
+    for block in blocks:
+        lines, numbers = Block(block.first_line, _unquoted(block.text)).lines()
+        is_below = numbers > layout.first_line
+        is_row = is_below & matches(lines, _LOOKS_LIKE_ROW)
+        report.skip(LINE_OF_TEXT, int(np.sum(is_below & ~is_row)))
+        if is_row.any():
+            table, is_usable = _read_rows(lines.filter(is_row), numbers[is_row], layout, report)
             tables.append(table)
             usable.append(is_usable)
     is_usable = np.concatenate([np.empty(0, np.bool_), *usable])
     # In a scaled file, the few rows of nothing but zeros and ones would pass for whole.
     if not tables or is_usable.mean() < 0.5:
-        report.lose("most other rows are unusable", int(is_usable.sum()))
+        report.lose("most other rows are unusable", int(is_usable.sum()), layout.first_line + 1)
         return Table({LABEL: np.empty(0)}), np.empty(0, np.int64)
     table = join_tables(tables)
     report.used = len(table)
     return _without_empty_content(table), np.flatnonzero(is_usable) + 1
 
 
-def _read_rows(lines: pa.Array, layout: KddLayout, report: InputReport) -> tuple[Table, Mask]:
+def _read_rows(
+    lines: pa.Array, numbers: Array, layout: KddLayout, report: InputReport
+) -> tuple[Table, Mask]:
     cut, separator = lines, layout.separator
     if separator == " " or pc.match_substring(lines, '"').true_count:
         cut = pa.array([_CELL_END.join(cells_of(line, separator)) for line in lines.to_pylist()])
@@ -120,17 +122,18 @@ def _read_rows(lines: pa.Array, layout: KddLayout, report: InputReport) -> tuple
     cells = np.asarray(pc.count_substring(cut, separator)) + 1
     filled = np.asarray(pc.count_substring(pc.utf8_rtrim(cut, f"{separator} "), separator)) + 1
     usable = (cells >= layout.fewest_cells) & (filled <= layout.most_cells)
-    _lose(report, "wrong number of columns", lines, ~usable)
+    _lose(report, "wrong number of columns", lines, numbers, ~usable)
 
     padded = pc.binary_join_element_wise(cut, separator * layout.most_cells, "")
     split = pc.split_pattern(padded, separator, max_splits=layout.most_cells + 1)
     rows = Rows(
         {name: pc.list_element(split, place) for name, place in layout.places.items()},
         {name: name for name in layout.places},
+        numbers,
     )
     table = Table({name: _column(rows, name) for name in layout.places})
     for name, which, reason in rows.unreadable:
-        _lose(report, reason, rows.text(name), usable & which)
+        _lose(report, reason, rows.text(name), numbers, usable & which)
         usable &= ~which
     return table[usable], usable
 
@@ -152,9 +155,10 @@ def _column(rows: Rows, name: str) -> Column:
     return numbers.astype(np.float32)
 
 
-def _lose(report: InputReport, reason: str, texts: pa.Array, which: Mask) -> None:
+def _lose(report: InputReport, reason: str, texts: pa.Array, numbers: Array, which: Mask) -> None:
     if which.any():
-        report.lose(reason, int(which.sum()), texts[int(which.argmax())].as_py() or "")
+        first = int(which.argmax())
+        report.lose(reason, int(which.sum()), int(numbers[first]), quoted(texts[first].as_py()))
 
 
 def _without_empty_content(table: Table) -> Table:

@@ -2,9 +2,10 @@
 
 import csv
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from nadscan.errors import OtherZeekLogError
+from nadscan.errors import InputError, OtherLogError
 from nadscan.inputs.logs.dialect import Dialect
 from nadscan.inputs.logs.dialects import dialect_of, not_a_flow_log
 
@@ -12,19 +13,28 @@ SEPARATORS = "\t,;| "
 HEADER_WITHIN_LINES = 100
 
 _LONGEST_HEADER_CHARACTERS = 20_000
-_ZEEK_FIELDS = re.compile(r"^#fields\W+", re.IGNORECASE)
-_OTHER_ZEEK_PATH = re.compile(r"#path\t(?!conn)")
+_FIELDS_COMMENT = re.compile(r'^"?#fields"?\W+', re.IGNORECASE)
 _CLOCK_OR_EPOCH = re.compile(r"\d:\d\d|\d{9}")
-_COLUMN_NAME = re.compile(r"\s*[^\W\d][\w .()/-]{0,40}")
+_COLUMN_NAME = re.compile(r"\s*[@#]?[^\W\d][\w .()/#:%-]{0,60}")
 
 
 @dataclass(frozen=True)
 class Layout:
     dialect: Dialect
     separator: str
-    width: int
+    header: list[str]
     names: dict[str, str]  # By role.
     places: dict[str, int]  # By role.
+
+    @property
+    def width(self) -> int:
+        return len(self.header)
+
+
+def layout_of(dialect: Dialect, separator: str, header: list[str]) -> Layout:
+    names = dialect.roles(header)
+    places = {role: header.index(name) for role, name in names.items()}
+    return Layout(dialect, separator, header, names, places)
 
 
 def cells_of(line: str, separator: str) -> list[str]:
@@ -40,46 +50,49 @@ def is_text(line: str) -> bool:
     return line.replace("\t", " ").isprintable()
 
 
-def names_other_zeek_log(line: str) -> bool:
-    return bool(_OTHER_ZEEK_PATH.match(line))
+def first_lines(text: str) -> list[str]:
+    return text.split("\n", HEADER_WITHIN_LINES)[:HEADER_WITHIN_LINES]
 
 
-def as_header(line: str) -> Layout | None:
-    """Raises OtherZeekLogError for the header of such a log."""
+def as_header(line: str, given: Mapping[str, str]) -> Layout | None:
+    """Raises OtherLogError for the header of such a log."""
     if len(line) > _LONGEST_HEADER_CHARACTERS or _CLOCK_OR_EPOCH.search(line):
         return None
     for separator in SEPARATORS:
-        header = cells_of(_ZEEK_FIELDS.sub("", line), separator)
-        header = header[1:] if header[:1] == ["#fields"] else header
-        if len(header) > 2 and (dialect := dialect_of(header)):
-            names = dialect.roles(header)
-            places = {role: header.index(name) for role, name in names.items()}
-            return Layout(dialect, separator, len(header), names, places)
+        header = cells_of(_without_comment_mark(line), separator)
+        if dialect := dialect_of(header, given, is_zeeks=line.startswith("#fields\t")):
+            return layout_of(dialect, separator, header)
     return None
 
 
-def find_header(text: str) -> tuple[Layout | None, str]:
-    """The first header's layout and the text under it. No layout means another of Zeek's logs."""
-    *lines, rest = (text + "\n").split("\n", HEADER_WITHIN_LINES)
-    for number, line in enumerate(lines):
-        below = number + 1
+def _without_comment_mark(line: str) -> str:
+    mark = _FIELDS_COMMENT.match(line)
+    return '"' * mark[0].endswith('"') + line[mark.end() :] if mark else line
+
+
+def find_header(text: str, given: Mapping[str, str]) -> tuple[Layout | None, int] | None:
+    """The first header's layout, which is None for another kind of log, and the lines to it."""
+    lines = first_lines(text)
+    for below, line in enumerate(lines, 1):
         try:
-            layout = as_header(line)
-            if not layout and not names_other_zeek_log(line):
+            if not (layout := as_header(line, given)):
                 continue
-        except OtherZeekLogError:
-            layout = None
-        if below < len(lines) and lines[below].startswith("#types"):
-            below += 1
-        if layout and line.startswith("#") and below < len(lines):
-            layout = _with_separator_of(lines[below], layout)
-        return layout, "\n".join([*lines[below:], rest])[:-1]
+        except OtherLogError:
+            return None, below
+        rows = (row for row in lines[below:] if not row.startswith("#"))
+        if line.startswith("#") and (row := next(rows, None)):
+            layout = _with_separator_of(row, layout)
+        return layout, below + "".join(lines[below : below + 1]).startswith("#types")
+    return None
+
+
+def why_no_header(text: str, given: Mapping[str, str]) -> InputError:
     candidates = [
-        cells_of(line[:_LONGEST_HEADER_CHARACTERS], separator)
-        for line in lines
-        for separator in SEPARATORS[:-1]
+        cells_of(_without_comment_mark(line[:_LONGEST_HEADER_CHARACTERS]), separator)
+        for line in first_lines(text)
+        for separator in SEPARATORS[:-1]  # Any sentence would pass for names between spaces.
     ]
-    raise not_a_flow_log([cells for cells in candidates if _could_be_names(cells)])
+    return not_a_flow_log([cells for cells in candidates if _could_be_names(cells)], given)
 
 
 def _with_separator_of(row: str, layout: Layout) -> Layout:

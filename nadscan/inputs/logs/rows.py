@@ -3,7 +3,7 @@
 import math
 import re
 import socket
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from unicodedata import normalize
 
@@ -15,6 +15,9 @@ from nadscan.addresses import halves, pack_address
 from nadscan.flow import NO_PORT, Array, Mask
 from nadscan.table import Category
 
+SPARE = " spare"
+
+_NO_ADDRESS = pa.array(["0.0.0.0", "::"])
 _UNSET = pa.array(
     ["", "-", "(empty)", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None"]
 )
@@ -28,12 +31,56 @@ _UNREADABLE = -math.inf
 class Rows:
     """Reads values by role. A role that the log lacks reads as unset in every row."""
 
-    def __init__(self, columns: Mapping[str, pa.Array], names: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        columns: Mapping[str, pa.Array],
+        names: Mapping[str, str],
+        places: Array,
+        header: Sequence[str] = (),
+        none_is_blank: bool = False,  # Even a row with no role set had something in it.
+    ) -> None:
         self.columns = {role: _tidied(column) for role, column in columns.items()}
-        self.names = names  # The log's own name for each role.
-        self.count = len(next(iter(columns.values())))
+        self.names = dict(names)  # The log's own name for each role.
+        self.places = places  # Each row's line.
+        self.header, self.none_is_blank, self.count = header, none_is_blank, len(places)
         # Values that are there but of no use: the role, the rows, and the reason to give.
         self.unreadable: list[tuple[str, Mask, str]] = []
+        # Whole rows, with the reason: those that hold no flow, and those that may have.
+        self.aside: list[tuple[str, Mask]] = []
+        self.lost: list[tuple[str, Mask]] = []
+        for role in [role for role in columns if role.endswith(SPARE)]:
+            spare, main = self.columns.pop(role), role.removesuffix(SPARE)
+            if spare.null_count < self.count:
+                # An exporter fills the address of the other IP version with zeros.
+                is_zero = pc.is_in(self.text(main), _NO_ADDRESS)
+                self.rewrite(
+                    main, pc.if_else(pc.and_(is_zero, spare.is_valid()), None, self.text(main))
+                )
+                self.fill(main, spare.cast(pa.string()))
+
+    def rewrite(self, role: str, text: pa.Array) -> None:
+        self.columns[role] = _tidied(text)
+        self.names.setdefault(role, role)
+
+    def fill(self, role: str, text: pa.Array) -> None:
+        """Where the role is unset."""
+        self.rewrite(role, pc.coalesce(self.text(role), text))
+
+    def set_aside(self, reason: str, which: Mask) -> None:
+        self.aside.append((reason, which))
+
+    def lose(self, reason: str, which: Mask) -> None:
+        self.lost.append((reason, which))
+
+    def is_lost(self) -> Mask:
+        return np.asarray(
+            np.any([np.zeros(self.count, np.bool_), *(rows for _, rows in self.lost)], axis=0)
+        )
+
+    def is_filled(self) -> Mask:
+        return np.asarray(
+            np.any([self.is_set(role) | self.none_is_blank for role in self.columns], axis=0)
+        )
 
     def reject(self, role: str, which: Mask, cause: str = "unreadable") -> None:
         if which.any():

@@ -4,23 +4,86 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from nadscan.errors import InputError
-from nadscan.inputs.sources import Stream
+from nadscan.flow import Array, Mask
+from nadscan.inputs.report import CUT_OFF, LINE_OF_TEXT, InputReport, quoted
+from nadscan.inputs.sources import LONGEST_DAMAGE_BYTES, Stream
 
 BLOCK_CHARACTERS = 4 << 20
 LONGEST_LINE_CHARACTERS = 1 << 20
+BLANK = r'^[\s,;|"\x1a]*$'
 
 # Enough of an IP address to tell a row of traffic from a remark.
 ADDRESS = re.compile(r"\d\.\d{1,3}\.\d{1,3}\.\d|::|(?::[\da-fA-F]{1,4}){7}")
 
+_TOO_LONG = f"longer than {LONGEST_LINE_CHARACTERS:,} characters"
 
-def text_blocks(stream: Stream) -> Iterator[str]:
+
+class Block(NamedTuple):
+    first_line: int  # Its number in the file, from 1.
+    text: str
+
+    def lines(self) -> tuple[pa.Array, Array]:
+        """Those that are not blank, and their numbers."""
+        lines = pc.split_pattern(pa.array([self.text]), "\n").flatten()
+        is_filled = ~matches(lines, BLANK)
+        return lines.filter(is_filled), self.first_line + np.flatnonzero(is_filled)
+
+    def rows(self, pattern: str, report: InputReport) -> tuple[pa.Array, Array]:
+        """The lines that have this in them, and their numbers. The others go into the report."""
+        lines, numbers = self.lines()
+        is_row = matches(lines, pattern)
+        others = lines.filter(~is_row)
+        lost = np.flatnonzero(matches(others, ADDRESS.pattern))
+        report.skip(LINE_OF_TEXT, len(others) - len(lost))
+        if len(lost):
+            first, text = int(numbers[~is_row][lost[0]]), others[lost[0]].as_py()
+            report.lose("unreadable line", len(lost), first, quoted(text))
+        return lines.filter(is_row), numbers[is_row]
+
+
+def matches(text: pa.Array, pattern: str) -> Mask:
+    return np.asarray(pc.match_substring_regex(text, pattern).fill_null(False))
+
+
+def text_blocks(stream: Stream, report: InputReport) -> Iterator[Block]:
     """Every block but the last ends with a line feed, whatever the file's line endings are."""
     encoding = json.detect_encoding(stream.head)
-    text = io.TextIOWrapper(stream, encoding, errors="replace")  # type: ignore[type-var]
-    while block := text.read(BLOCK_CHARACTERS):
-        rest_of_line = text.readline(LONGEST_LINE_CHARACTERS)
-        yield block + rest_of_line
-        if len(rest_of_line) == LONGEST_LINE_CHARACTERS:
-            raise InputError(f"a line is longer than {LONGEST_LINE_CHARACTERS:,} characters")
+    file = io.TextIOWrapper(stream, encoding, errors="replace")  # type: ignore[type-var]
+    while text := file.read(BLOCK_CHARACTERS):
+        text += file.readline(LONGEST_LINE_CHARACTERS + 1)
+        first_line = report.reached + 1
+        report.reached += text.count("\n") + (not text.endswith("\n"))
+        is_open = not text.endswith("\n")
+        text = _without_long_lines(text, first_line, report)
+        if is_open and stream.failure:  # The cut may be inside a number, and so leave no trace.
+            text, _, cut = text.rpartition("\n")
+            report.lose(CUT_OFF, int(bool(cut)), report.reached)
+        yield Block(first_line, text)
+        if is_open:
+            _pass_rest_of_line(file)
+
+
+def _without_long_lines(text: str, first_line: int, report: InputReport) -> str:
+    half = LONGEST_LINE_CHARACTERS // 2
+    if all(text.find("\n", at, at + half) >= 0 for at in range(0, len(text) - half, half)):
+        return text
+    lines = text.split("\n")
+    for place, line in enumerate(lines):
+        if len(line) > LONGEST_LINE_CHARACTERS:
+            report.lose(_TOO_LONG, 1, first_line + place, quoted(line[:100]))
+            lines[place] = ""
+    return "\n".join(lines)
+
+
+def _pass_rest_of_line(file: io.TextIOBase) -> None:
+    for _ in range(LONGEST_DAMAGE_BYTES // LONGEST_LINE_CHARACTERS):
+        if file.readline(LONGEST_LINE_CHARACTERS)[-1:] in "\n":
+            return
+    raise InputError(f"a line does not end within {LONGEST_DAMAGE_BYTES >> 20} MB")

@@ -1,4 +1,4 @@
-"""Times, however a log spells them. A time with no zone is UTC."""
+"""Times, however a log spells them. A time with no zone is, for now, taken as UTC."""
 
 import warnings
 
@@ -8,21 +8,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nadscan.flow import LAST_TIME_US, NO_TIME, SECOND_US, Array, Mask
-from nadscan.inputs.logs.dates import Times
+from nadscan.inputs.logs.dates import ABSOLUTE, BARE, LOCAL, Times
 from nadscan.inputs.logs.rows import Rows, decimal
+from nadscan.inputs.logs.text import matches
 
 _NUMERIC_DATE = (
     r"(?i)^(?:[a-z]{3,9},? )?"  # The day of the week.
     r"(?P<first>\d{1,4})(?P<mark>[-/.]) ?(?P<second>\d{1,2})[-/.] ?(?P<third>\d{1,4})"
     r"[ T+,_:-]+(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<seconds>\d\d(?:[.,]\d+)?))?"
-    r"[\s\x{a0}\x{202f}]*(?:(?P<half>[ap])\.?m\.?)?\s*(?:z|utc|gmt)?"
+    r"[\s\x{a0}\x{202f}]*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<utc>z|utc|gmt)?"
     r"(?:(?P<sign>[+-])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?)?(?: utc)?$"
 )
 _COMPACT_DATE = r"^((?:19|20)\d\d)(\d\d)(\d\d)[T ]?(\d\d):?(\d\d):?(\d\d)"
 _NUMBER = r"^(\d+|\d{1,3}([ ,.'\x{a0}\x{202f}]\d{3})+)([.,]\d*)?([eE]\+?\d+)?$"
 _ROUNDED_NUMBER = r"^[\d.,]{1,9}[eE]\+?\d+$"
 _SECONDS = r"\d:\d\d:\d\d|[ T]\d\d?\.\d\d\.\d\d"
+_CLOCK_ALONE = r"^\d\d?:\d\d:\d\d([.,]\d+)?$"
 _THREE_PAIRS = r"^\d\d-\d\d-\d\d\D"
+_ZONE = r"(?i)(\dz|utc|gmt|:\d\d\S* ?[+-]\d\d:?\d\d)\b"
 _MONTH_BY_NAME = r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(.*\b\d{4}\b|-\d\d\b)"
 
 
@@ -36,11 +39,12 @@ def read_times(rows: Rows, role: str) -> Times:
     else:
         text = _with_date(rows, rows.text(role))
         times = _from_text(text)
-        _refuse(rows, role, times, _matches(text, _THREE_PAIRS), "year could be first or last in")
-        is_date = _matches(text, r"\d[-/:]\d|\d\.\d\d?\.\d") & ~_matches(text, _NUMBER)
-        _refuse(rows, role, times, is_date & ~_matches(text, _SECONDS), "no seconds in")
+        _refuse(rows, role, times, matches(text, _THREE_PAIRS), "year could be first or last in")
+        is_date = matches(text, r"\d[-/:]\d|\d\.\d\d?\.\d") & ~matches(text, _NUMBER)
+        _refuse(rows, role, times, matches(text, _CLOCK_ALONE), "no date in")
+        _refuse(rows, role, times, is_date & ~matches(text, _SECONDS), "no seconds in")
     if text is not None and pc.match_substring(text, "e", ignore_case=True).true_count:
-        _refuse(rows, role, times, _matches(text, _ROUNDED_NUMBER), "a spreadsheet has rounded")
+        _refuse(rows, role, times, matches(text, _ROUNDED_NUMBER), "a spreadsheet has rounded")
     rows.reject(role, rows.is_set(role) & ~times.known)
     return times
 
@@ -50,16 +54,13 @@ def _refuse(rows: Rows, role: str, times: Times, which: Mask, cause: str) -> Non
     rows.reject(role, which, cause)
 
 
-def _matches(text: pa.Array, pattern: str) -> Mask:
-    return np.asarray(pc.match_substring_regex(text, pattern).fill_null(False))
-
-
 def _with_date(rows: Rows, text: pa.Array) -> pa.Array:
     text = pc.replace_substring_regex(text, _COMPACT_DATE, r"\1-\2-\3 \4:\5:\6")
     if "date" not in rows.columns:
         return text
-    joined = pc.binary_join_element_wise(rows.text("date"), text, " ")
-    return pc.if_else(_matches(text, r"^\d\d?:"), joined, text)
+    zone = pc.replace_substring_regex(rows.text("zone").fill_null(""), r"^\d", r"+\0")
+    joined = pc.binary_join_element_wise(rows.text("date"), " ", text, zone, "")
+    return pc.if_else(matches(text, r"^\d\d?:"), joined, text)
 
 
 def _from_text(text: pa.Array) -> Times:
@@ -68,10 +69,11 @@ def _from_text(text: pa.Array) -> Times:
     if len(others):
         rest = text.take(others)
         numbers = np.full(len(rest), np.nan)
-        is_number = _matches(rest, _NUMBER)
+        is_number = matches(rest, _NUMBER)
         numbers[is_number] = [decimal(value) for value in rest.filter(is_number).to_pylist()]
         found = np.where(is_number, _from_numbers(numbers).day_first, _from_worded_dates(rest))
         times.day_first[others] = times.month_first[others] = found
+        times.forms[others] = np.where(is_number | matches(rest, _ZONE), ABSOLUTE, LOCAL)
     return times
 
 
@@ -79,7 +81,7 @@ def _from_numbers(numbers: Array) -> Times:
     """Seconds, or thousandths, millionths or billionths of them: whichever gives a likely year."""
     unit_us = np.select([numbers < 1e11, numbers < 1e14, numbers < 1e17], [1e6, 1e3, 1.0], 1e-3)
     times = _if_in_range(np.rint(numbers * unit_us))
-    return Times(times, times)
+    return Times(times, times, np.full(len(times), ABSOLUTE, np.uint8))
 
 
 def _from_numeric_dates(text: pa.Array) -> Times:
@@ -111,15 +113,17 @@ def _from_numeric_dates(text: pa.Array) -> Times:
         is_date = (month >= 1) & (month <= 12) & (date.astype("M8[M]") == months)
         return np.where(is_date & is_clock, _if_in_range(time_us), NO_TIME)
 
+    has_zone = ~(equals("utc", "") & equals("sign", ""))
+    forms = np.select([has_zone, equals("half", "")], [ABSOLUTE, BARE], LOCAL).astype(np.uint8)
     day_first = on(second, first)
     # No country puts the month first in a date with dots.
-    return Times(day_first, np.where(equals("mark", "."), day_first, on(first, second)))
+    return Times(day_first, np.where(equals("mark", "."), day_first, on(first, second)), forms)
 
 
 def _from_worded_dates(text: pa.Array) -> Array:
     """Such as "Mar 4, 2025 12:30:45". Slower, so kept for what the digits-only pattern misses."""
-    is_worded = _matches(text, _MONTH_BY_NAME) & _matches(text, _SECONDS)
-    is_worded &= _matches(text, r"^.{0,64}$")
+    is_worded = matches(text, _MONTH_BY_NAME) & matches(text, _SECONDS)
+    is_worded &= matches(text, r"^.{0,64}$")
     tidied = pc.replace_substring_regex(text, r" @ |(/\d{4}):", r"\1 ")
     worded = pd.Series(pc.if_else(is_worded, tidied, None).to_pylist(), dtype=object)
     with warnings.catch_warnings(action="ignore"):

@@ -11,7 +11,7 @@ import numpy as np
 
 from nadscan.errors import InputError
 from nadscan.flow import Array
-from nadscan.inputs.options import DateOrder
+from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.reading import Reading, read_sources
 from nadscan.inputs.sources import Source, find_sources
 from nadscan.learning.names import Dataset
@@ -33,7 +33,7 @@ class Request:
     for_training: bool
     seed: int = 0
     scenes: int = 0
-    date_order: DateOrder | None = None
+    options: ReadOptions | None = None
     schema: str | None = None  # None for the data set's own.
 
 
@@ -73,7 +73,7 @@ def read_whole(request: Request, paths: Sequence[str]) -> tuple[Reading, list[di
     """The reading, and a description of each file. Any damage is an error."""
     sources = find_sources(paths)
     _log.info(f"reading {counted(len(sources), 'file')}")
-    reading = read_sources(sources, request.date_order).timed()
+    reading = read_sources(sources, request.options).timed()
     if not reading.size:
         reading.explain_emptiness()
     if reading.problems:

@@ -12,7 +12,7 @@ from nadscan.errors import InputError
 from nadscan.features import behaviour
 from nadscan.features.schemas import SCHEMAS
 from nadscan.flow import Array
-from nadscan.inputs.options import DateOrder
+from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.reading import read_sources
 from nadscan.inputs.sources import find_sources
 from nadscan.learning.datasets.examples import Examples, Request
@@ -92,16 +92,16 @@ def simulate(request: Request) -> tuple[list[Recording], Rows]:
     if not request.paths and not usual.is_dir():
         raise InputError(f"name harmless traffic with --data, or put it in {usual}")
     _log.info("reading the harmless traffic")
-    recordings = read_recordings(request.paths or [str(usual)], request.date_order)
+    recordings = read_recordings(request.paths or [str(usual)], request.options)
     schema = request.schema or "behaviour"
     return recordings, training_rows(recordings, request.scenes, request.seed, schema)
 
 
-def read_recordings(paths: Sequence[str], date_order: DateOrder | None) -> list[Recording]:
+def read_recordings(paths: Sequence[str], options: ReadOptions | None) -> list[Recording]:
     """Each file is a recording of its own. Any damage stops the training."""
     recordings = []
     for source in find_sources(paths):
-        reading = read_sources([source], date_order).timed()
+        reading = read_sources([source], options).timed()
         if reading.problems:
             raise InputError(reading.problems[0])
         if len(reading.flows):

@@ -1,44 +1,63 @@
 """The dialects, and the choice among them by a log's column names."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
-from nadscan.errors import InputError, OtherZeekLogError
+from nadscan.errors import InputError, OtherLogError
 from nadscan.inputs.logs.dialect import REQUIRED_ROLES, Dialect, plain_name
-from nadscan.inputs.logs.dialects import argus, cicflowmeter, generic, nctu, netflow, zeek
+from nadscan.inputs.logs.dialects import (
+    argus,
+    cicflowmeter,
+    fortigate,
+    generic,
+    nctu,
+    netflow,
+    nfstream,
+    paloalto,
+    suricata,
+    vpc,
+    wireshark,
+    zeek,
+)
+from nadscan.inputs.report import offer
 
-DIALECTS: tuple[Dialect, ...] = tuple(
-    one.DIALECT for one in (zeek, argus, cicflowmeter, netflow, nctu, generic)
+# The first that fits is taken.
+DIALECTS: tuple[Dialect, ...] = (
+    *(zeek.DIALECT, suricata.DIALECT, argus.DIALECT, cicflowmeter.DIALECT, nfstream.DIALECT),
+    *(netflow.OLD_NFDUMP, netflow.NEW_NFDUMP, netflow.DIALECT, vpc.DIALECT),
+    *(paloalto.DIALECT, fortigate.DIALECT, wireshark.PACKET_LIST, wireshark.FIELDS),
+    *(nctu.DIALECT, generic.DIALECT),
 )
 
-# Their columns pass for a flow log's, but their rows are not flows.
-_LOOKALIKES = {
-    ("eventtype", "srcip"): "Suricata's eve.json is not supported. Scan a capture or a Zeek log",
-    ("srvcount", "dsthostcount"): "KDD rows are read from a table, not from JSON. Save them as CSV",
-    ("no", "info"): "this is Wireshark's packet list, not a flow log. Scan the capture itself",
-}
 
+def dialect_of(
+    header: Collection[str], given: Mapping[str, str], is_zeeks: bool = False
+) -> Dialect | None:
+    """The dialect that has these columns, or None if they are not a flow log's.
 
-def dialect_of(header: Collection[str]) -> Dialect | None:
-    """The dialect that has these columns, or None if they are not a flow log's."""
+    Raises OtherLogError for a log that a sensor writes beside its flows.
+    """
     names = set(map(plain_name, header))
-    for marks, cause in _LOOKALIKES.items():
-        if names.issuperset(marks):
-            raise InputError(cause)
-    for dialect in DIALECTS:
-        roles = dialect.roles(header)
-        if dialect is zeek.DIALECT and "src_ip" in roles and zeek.is_other_log(names):
-            raise OtherZeekLogError
-        if names.issuperset(map(plain_name, dialect.marks)) and set(roles) >= set(REQUIRED_ROLES):
-            return dialect
+    if len(names) > 2 and any(one.is_other_log(names) for one in (zeek, suricata, fortigate)):
+        raise OtherLogError
+    for dialect in DIALECTS if len(names) > 2 else ():
+        if (with_given := dialect.with_given(given)).fits(header):
+            return with_given
+    if (is_zeeks or zeek.has_own_keys(names)) and not zeek.describes_connections(names):
+        raise OtherLogError
     return None
 
 
-def not_a_flow_log(candidates: Collection[Collection[str]]) -> InputError:
+def not_a_flow_log(candidates: Collection[Collection[str]], given: Mapping[str, str]) -> InputError:
     """Explain what the likeliest of these would-be headers lacks."""
-    header = max(candidates, key=lambda names: len(generic.DIALECT.roles(names)), default=())
-    roles = generic.DIALECT.roles(header)
+    usual = generic.DIALECT.with_given(given)
+    header = max(candidates, key=lambda names: (len(usual.roles(names)), len(names)), default=())
     if not header:
         return InputError("neither a pcap or pcapng capture, nor a flow log with a header row")
-    missing = [f"{what} ({role})" for role, what in REQUIRED_ROLES.items() if role not in roles]
-    found = ", ".join(name.strip()[:30] for name in list(header)[:30])
-    return InputError(f"no column for the {' or '.join(missing)}. The columns are: {found}")
+    if {"srvcount", "dsthostcount"} <= set(map(plain_name, header)):
+        return InputError("KDD rows are read from a table of text. Save them as CSV")
+    dialect = next(one for one in DIALECTS if one.is_marked_in(header)).with_given(given)
+    roles = max(dialect.roles(header), usual.roles(header), key=len)
+    missing = {role: what for role, what in REQUIRED_ROLES.items() if role not in roles}
+    return InputError(
+        f"no column for the {' or '.join(missing.values())}. {offer(missing, header)}"
+    )

@@ -2,54 +2,77 @@
 
 import numpy as np
 
-from nadscan.flow import NO_PORT, TCP, Flows, State, is_icmp
+from nadscan.errors import InputError
+from nadscan.flow import NO_PORT, TCP, Flows, Mask, State, is_icmp
 from nadscan.icmp import set_icmp_ports
-from nadscan.inputs.capture.records import SENT_FIN, SENT_OTHER, SENT_RST, SENT_SYN, SENT_SYN_ACK
+from nadscan.inputs.foreign import ARGUS_COMMAND
 from nadscan.inputs.logs.dialect import Dialect
+from nadscan.inputs.logs.flags import tcp_flags
+from nadscan.inputs.logs.records import FROM_ETHERNET, NO_FLAGS, Records
 from nadscan.inputs.logs.rows import Rows
+from nadscan.inputs.logs.text import matches
 from nadscan.inputs.states import connection_states
 
-_ONE_WAY_STATES = ("INT", "REQ")
+_CONNECTED = {"CON": State.S1, "EST": State.S1, "FIN": State.SF, "CLO": State.SF}
 
 
-def _sent(state: str) -> tuple[int, int]:
-    """What each side sent, from a state such as FSPA_SRA. Zeros for one such as CON."""
+def _require_dates(rows: Rows) -> None:
+    if rows.is_text("start") and matches(rows.text("start"), r"^\d\d?:\d\d:\d\d(\.\d+)?$").all():
+        raise InputError(f"its times have no date. Print the records with: {ARGUS_COMMAND}")
+
+
+def _flags(state: str) -> list[int]:
+    """Each side's, from a state such as FSPA_SRA, which `ra -Z b` prints."""
     if "_" not in state:
-        return 0, 0
-    common = {"F": SENT_FIN, "R": SENT_RST, "P": SENT_OTHER}
-    source, target = (
-        sum(bit for flag, bit in (common | {"S": syn}).items() if flag in flags)
-        or (SENT_OTHER if flags else 0)
-        for flags, syn in zip(state.upper().split("_", 1), (SENT_SYN, SENT_SYN_ACK), strict=True)
-    )
-    return source, target
+        return [NO_FLAGS, NO_FLAGS]
+    return [max(tcp_flags(" ".join(letters)), 0) for letters in state.split("_", 1)]
 
 
-def _finish(flows: Flows, rows: Rows) -> None:
-    src_sent, dst_sent = rows.mapped("state", _sent).T
-    is_tcp, has_flags = flows["protocol"] == TCP, src_sent + dst_sent > 0
+def _finish(records: Records, rows: Rows) -> None:
+    flows, notes = records.flows, records.notes
+    notes["src_flags"], notes["dst_flags"] = rows.mapped("state", _flags).T
+    words = rows.mapped("state", lambda state: state.upper()[:4])
+    is_tcp, packets = flows["protocol"] == TCP, rows.counts("total_packets")
     # For TCP the arrow tells who began the connection, and not which ways packets went.
-    one_way = np.where(
-        is_tcp,
-        has_flags & (dst_sent == 0) | rows.mapped("state", lambda state: state in _ONE_WAY_STATES),
-        rows.mapped("arrow", lambda arrow: arrow == "->"),
+    arrows = rows.mapped("arrow", lambda arrow: arrow[:3])
+    unanswered = (notes["dst_flags"] == 0) | np.isin(words, ("INT", "REQ"))
+    one_way = np.where(is_tcp, unanswered, arrows == "->")
+    both_ways = np.where(is_tcp, (notes["src_flags"] > 0) | (words == "RST"), arrows == "<->")
+    # Two packets are one each way. Three that end in a reset are two from the source.
+    is_reset = (words == "RST") & (packets <= 3)
+    one_reply = both_ways & ~one_way & (packets == 2) | is_reset & (packets == 3)
+    _share_out_totals(
+        flows, rows, one_way | is_tcp & (packets == 1) & (arrows != "<-"), one_reply, is_reset
     )
-    for unit in ("packets", "bytes"):
-        total, source = rows.counts(f"total_{unit}"), flows[f"src_{unit}"]
-        np.copyto(source, total, where=one_way & np.isnan(source))
-        np.copyto(flows[f"dst_{unit}"], (total - source).clip(0), where=~np.isnan(total - source))
+    notes["is_piece"] = is_icmp(flows)  # Argus writes a row for each ping.
 
-    known = ~is_tcp | has_flags
-    flows["state"] = np.where(known, connection_states(flows, src_sent, dst_sent), State.UNKNOWN)
+    packets = np.fmax(packets, flows["src_packets"] + flows["dst_packets"])
+    connected = rows.mapped("state", lambda word: int(_CONNECTED.get(word.upper(), 0)))
+    is_refusal = is_reset & (packets == 2) & (arrows == "->")  # "?>" means that it saw no SYN.
+    flows["state"] = np.select(
+        [~is_tcp, words == "REQ", is_refusal, packets > 3],
+        [connection_states(flows, *np.zeros((2, rows.count), int)), State.S0, State.REJ, connected],
+    )
 
     # For ICMP the source port holds the code and the type, and the destination port an id.
     packed = flows["src_port"].copy()
     set_icmp_ports(flows, is_icmp(flows) & (packed != NO_PORT), packed & 0xFF, packed >> 8)
 
 
+def _share_out_totals(flows: Flows, rows: Rows, one_way: Mask, one_reply: Mask, bare: Mask) -> None:
+    is_open = one_reply & np.isnan(flows["src_packets"])
+    np.copyto(flows["src_packets"], rows.counts("total_packets") - 1, where=is_open)
+    for unit in ("packets", "bytes"):
+        total, source = rows.counts(f"total_{unit}"), flows[f"src_{unit}"]
+        np.copyto(source, total, where=one_way & np.isnan(source))
+        np.copyto(flows[f"dst_{unit}"], (total - source).clip(0), where=~np.isnan(total - source))
+    for side in ("src", "dst"):
+        flows[f"{side}_bytes"][bare & np.isnan(flows[f"{side}_bytes"])] = 0
+
+
 DIALECT = Dialect(
     name="Argus log",
-    marks=("SrcAddr", "Sport", "Dir"),
+    marks=("SrcAddr", "Sport", "Dir|TotPkts|SrcPkts"),
     columns={
         "start": ("StartTime",),
         "end": ("LastTime",),
@@ -69,5 +92,7 @@ DIALECT = Dialect(
         "total_bytes": ("TotBytes",),
         "label": ("Label",),
     },
+    prepare=_require_dates,
     finish=_finish,
+    sizes_from=FROM_ETHERNET,
 )

@@ -1,11 +1,13 @@
 """CICFlowMeter's CSV, in the spellings of its versions 3 and 4."""
 
-from nadscan.flow import NO_PORT, NO_PROTOCOL, Flows
+from nadscan.flow import NO_PORT, NO_PROTOCOL
 from nadscan.inputs.logs.dialect import Dialect
+from nadscan.inputs.logs.records import Records
 from nadscan.inputs.logs.rows import Rows
 
 
-def _finish(flows: Flows, rows: Rows) -> None:
+def _finish(records: Records, rows: Rows) -> None:
+    flows = records.flows
     # Whatever is neither TCP nor UDP is written as protocol 0 with ports of 0.
     other = flows["protocol"] == 0
     flows["protocol"][other] = NO_PROTOCOL
@@ -29,11 +31,13 @@ DIALECT = Dialect(
             "TotLen Fwd Pkts",
             "Total Length of Fwd Packets",
             "Total Length of Fwd Packet",
+            "Fwd Packets Length Total",
         ),
         "dst_bytes": (
             "TotLen Bwd Pkts",
             "Total Length of Bwd Packets",
             "Total Length of Bwd Packet",
+            "Bwd Packets Length Total",
         ),
         "label": ("Label",),
     },

@@ -1,14 +1,18 @@
 """Any table with ordinary column names, including what `nadscan flows` writes."""
 
 import re
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from nadscan.flow import COUNT_COLUMNS, NO_PORT, Flows, State, is_icmp
+from nadscan.flow import COUNT_COLUMNS, NO_PORT, Flows, Mask, State, is_icmp
 from nadscan.icmp import set_icmp_ports
 from nadscan.inputs.direction import turn
 from nadscan.inputs.logs.dialect import Dialect, plain_name
+from nadscan.inputs.logs.records import Records
 from nadscan.inputs.logs.rows import Rows
+from nadscan.inputs.report import OTHER_RECORD
 
 _SOURCE = ("src", "source", "orig", "client")
 _TARGET = ("dst", "dest", "destination", "resp", "server")
@@ -26,12 +30,22 @@ def _joined(firsts: tuple[str, ...], seconds: tuple[str, ...]) -> tuple[str, ...
     return tuple(" ".join(words) for pair in pairs for words in (pair, pair[::-1]))
 
 
-def _finish(flows: Flows, rows: Rows) -> None:
-    _settle_counts(flows, rows)
-    settle_icmp(flows)
+def finish(records: Records, rows: Rows) -> None:
+    _orient_counts(records.flows, rows)
+    settle_counts(records.flows, rows)
+    settle_icmp(records.flows)
 
 
-def _settle_counts(flows: Flows, rows: Rows) -> None:
+def finish_firewall(records: Records, rows: Rows, is_interim: Mask) -> None:
+    """For a log that has rows of other types, and may have several on one session."""
+    is_other = rows.mapped("type", lambda kind: kind.lower() not in ("", "traffic"))
+    rows.set_aside(OTHER_RECORD, is_other)
+    records.notes["session"] = np.nan_to_num(rows.counts("session")) % 2**32
+    records.notes["is_interim"] = is_interim
+    finish(records, rows)
+
+
+def _orient_counts(flows: Flows, rows: Rows) -> None:
     stateless = flows["state"] == State.UNKNOWN
     # "In" and "out" are seen from either end, but whoever began a flow must have sent something.
     if _IN_OR_OUT.search(
@@ -42,11 +56,15 @@ def _settle_counts(flows: Flows, rows: Rows) -> None:
         )
         turn(flows, stateless & (sent == 0) & (received > 0), ("packets", "bytes"))
 
+
+def settle_counts(flows: Flows, rows: Rows) -> None:
     # A firewall logs zeros for a connection that it has only just allowed, or has denied.
     uncounted = (flows["src_packets"] == 0) & ~(flows["dst_packets"] > 0)
+    has_no_sizes = uncounted & ~(flows["src_bytes"] > 0)
     for column in COUNT_COLUMNS:
-        flows[column][uncounted] = np.nan
-    denied = stateless & rows.mapped("action", lambda action: bool(_DENIED.match(action)))
+        flows[column][uncounted if column.endswith("packets") else has_no_sizes] = np.nan
+    unanswered = (flows["state"] == State.UNKNOWN) & ~(flows["dst_packets"] > 0)
+    denied = unanswered & rows.mapped("action", lambda action: bool(_DENIED.match(action)))
     flows["src_packets"][denied] = np.fmax(flows["src_packets"][denied], 1)
     flows["dst_packets"][denied] = flows["dst_bytes"][denied] = 0
 
@@ -64,7 +82,8 @@ DIALECT = Dialect(
     marks=(),
     columns={
         "start": (
-            *("start", "start time", "time start", "flow start", "first seen", "first", "stime"),
+            *("start", "start time", "time start", "event start", "flow start"),
+            *("first seen", "first", "stime"),
             *("timestamp", "ts", "datetime", "time", "event time", "timestamp utc", "time utc"),
             *("time generated", "receive time", "timestamp start", "epoch", "date"),
         ),
@@ -102,6 +121,17 @@ DIALECT = Dialect(
         ),
         "dst_bytes": (*_joined(_RECEIVED, ("bytes",)), "dbytes"),
         "label": ("label",),
+        "sampling": (
+            *_joined(("sampling", "sample", "sampler"), ("rate", "interval", "ratio")),
+            *("sampling", "sampler random interval"),
+        ),
     },
-    finish=_finish,
+    finish=finish,
 )
+
+
+def extended(own_names: Mapping[str, tuple[str, ...]]) -> Dialect:
+    """With these names before the usual ones."""
+    roles = {**own_names, **DIALECT.columns}
+    columns = {role: (*own_names.get(role, ()), *DIALECT.columns.get(role, ())) for role in roles}
+    return replace(DIALECT, columns=columns)

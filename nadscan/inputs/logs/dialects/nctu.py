@@ -22,6 +22,6 @@ DIALECT = replace(
     name="NCTU log",
     marks=COUNTERS,
     columns={**generic.DIALECT.columns, **{name: (name,) for name in (*COUNTERS, "app")}},
-    finish=lambda flows, rows: generic.settle_icmp(flows),
+    finish=lambda records, rows: generic.settle_icmp(records.flows),
     features=_features,
 )

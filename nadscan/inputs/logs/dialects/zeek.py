@@ -2,19 +2,53 @@
 
 import numpy as np
 
-from nadscan.flow import NO_PORT, NO_PROTOCOL, TCP, Flows
-from nadscan.inputs.logs.dialect import Dialect
+from nadscan.flow import NO_PORT, NO_PROTOCOL, TCP
+from nadscan.inputs.logs.dialect import Dialect, plain_name
+from nadscan.inputs.logs.records import Records
 from nadscan.inputs.logs.rows import Rows
+from nadscan.inputs.report import OTHER_RECORD
 
 _IP_AND_TRANSPORT_HEADER_BYTES = 28  # IPv4, and UDP or ICMP.
+_OWN_KEYS = ("path", "uids", "fuid", "host", "peer", "node", "note", "level", "fingerprint")
+
+_NUMBER, _ADDRESS, _WORDS = r"[\d.]+|-", r"[\da-f.:]+", r'[\w,"-]+'
+_COLUMNS = {
+    "ts": r"\d+\.\d+",
+    "uid": r"C\w{10,20}",
+    "id.orig_h": _ADDRESS,
+    "id.orig_p": _NUMBER,
+    "id.resp_h": _ADDRESS,
+    "id.resp_p": _NUMBER,
+    "proto": r"\w+",
+    "service": _WORDS,
+    **dict.fromkeys(("duration", "orig_bytes", "resp_bytes"), _NUMBER),
+    "conn_state": r"[SRO]\w+",
+    **dict.fromkeys(("local_orig", "local_resp"), "[TF-]"),
+}
+_LATER_COLUMNS = "missed_bytes history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes"
+
+
+def describes_connections(plain_names: set[str]) -> bool:
+    return not plain_names.isdisjoint(("connstate", "origpkts", "origbytes"))
 
 
 def is_other_log(plain_names: set[str]) -> bool:
     """dns.log and its kin name a connection by uid, but say nothing of how it went."""
-    return "uid" in plain_names and plain_names.isdisjoint(("connstate", "origpkts", "origbytes"))
+    return {"uid", "idorigh"} <= plain_names and not describes_connections(plain_names)
 
 
-def _finish(flows: Flows, rows: Rows) -> None:
+def has_own_keys(plain_names: set[str]) -> bool:
+    """Those by which Zeek's other logs are known in JSON, when they name no connection."""
+    return "ts" in plain_names and not plain_names.isdisjoint(_OWN_KEYS)
+
+
+def _finish(records: Records, rows: Rows) -> None:
+    is_other = rows.mapped("log", lambda log: plain_name(log)[:4] not in ("", "conn"))
+    is_described = rows.is_set("state") | rows.is_set("src_packets") | rows.is_set("src_bytes")
+    is_other |= ~is_described & (rows.is_set("uid") | (rows.none_is_blank & ~rows.is_set("src_ip")))
+    rows.set_aside(OTHER_RECORD, is_other)
+
+    flows = records.flows
     number = rows.counts("protocol_number")
     other_protocol = (flows["protocol"] == NO_PROTOCOL) & (number < NO_PROTOCOL)
     flows["protocol"][other_protocol] = number[other_protocol]
@@ -61,5 +95,7 @@ DIALECT = Dialect(
         "label": ("label",),
     },
     finish=_finish,
+    order=(*_COLUMNS, *_LATER_COLUMNS.split()),
+    lead=tuple(_COLUMNS.values()),
     any_epoch=True,
 )

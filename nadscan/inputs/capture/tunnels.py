@@ -1,0 +1,69 @@
+"""Tunnel headers, in compiled code. Each gives the EtherType of its content, and its own size."""
+
+from nadscan.compiled import inlined
+from nadscan.flow import UDP, Array
+from nadscan.inputs.capture.links import ETHERNET, IPV4, IPV6, MPLS
+from nadscan.inputs.capture.octets import be16, peek8, u8
+
+NO_TUNNEL = -1
+
+_IP_IN_IP, _GRE = (4, 41), 47
+_ERSPAN, _ERSPAN_III = 0x88BE, 0x22EB
+_GRE_CHECKSUM, _GRE_KEY, _GRE_SEQUENCE, _GRE_ROUTING_OR_VERSION = 0x8000, 0x2000, 0x1000, 0x4007
+_VXLAN_PORTS, _GENEVE_PORT, _GTP_PORT = (4789, 8472), 6081, 2152  # Linux's default is 8472.
+_UDP_BYTES, _HEADER_BYTES = 8, 8
+_VXLAN_HAS_ID, _VXLAN_GROUP_POLICY = 0x08, 0x80
+_GTP_VERSION_1, _GTP_USER_DATA, _GTP_ANY_OPTION, _GTP_EXTENDED = 0x30, 0xFF, 0x07, 0x04
+
+
+@inlined
+def _gre(header: Array) -> tuple[int, int]:
+    """RFC 2784 and 2890, and draft-foschiano-erspan."""
+    flags, kind, size = be16(header, 0), be16(header, 2), 4
+    for option in (_GRE_CHECKSUM, _GRE_KEY, _GRE_SEQUENCE):
+        size += 4 if flags & option else 0
+    if flags & _GRE_ROUTING_OR_VERSION:
+        return NO_TUNNEL, 0
+    if kind == _ERSPAN:  # Type I has neither a sequence number nor a header.
+        return ETHERNET, size + (8 if flags & _GRE_SEQUENCE else 0)
+    if kind == _ERSPAN_III:
+        return ETHERNET, size + (20 if peek8(header, size + 11) & 1 else 12)
+    return (kind if kind in (IPV4, IPV6, ETHERNET, MPLS) else NO_TUNNEL), size
+
+
+@inlined
+def _gtp(header: Array) -> tuple[int, int]:
+    """3GPP TS 29.281, 5. Each extension gives its size first and the next one's type last."""
+    flags = u8(header, 0)
+    if flags & 0xF0 != _GTP_VERSION_1 or u8(header, 1) != _GTP_USER_DATA:
+        return NO_TUNNEL, 0
+    size = _HEADER_BYTES + (4 if flags & _GTP_ANY_OPTION else 0)
+    while flags & _GTP_EXTENDED and peek8(header, size - 1) > 0:
+        if peek8(header, size) <= 0:
+            return NO_TUNNEL, 0
+        size += 4 * u8(header, size)
+    return IPV4, size
+
+
+@inlined
+def _over_udp(port: int, header: Array) -> tuple[int, int]:
+    """Any program may use these ports, so the header has to fit as well."""
+    first, kind = u8(header, 0), be16(header, 2)
+    if port in _VXLAN_PORTS and first & ~_VXLAN_GROUP_POLICY == _VXLAN_HAS_ID:  # RFC 7348, 5
+        return (NO_TUNNEL if u8(header, 7) else ETHERNET), _HEADER_BYTES
+    if port == _GENEVE_PORT and first >> 6 == 0 and kind in (IPV4, IPV6, ETHERNET):  # RFC 8926, 3.4
+        return kind, _HEADER_BYTES + 4 * first
+    return _gtp(header) if port == _GTP_PORT else (NO_TUNNEL, 0)
+
+
+@inlined
+def tunnel_content(segment: Array, protocol: int) -> tuple[int, int]:
+    """For what an IP packet of this protocol carries. NO_TUNNEL if it is not one to open."""
+    if len(segment) < _UDP_BYTES + _HEADER_BYTES:
+        return NO_TUNNEL, 0
+    if protocol == UDP:
+        kind, size = _over_udp(be16(segment, 2), segment[_UDP_BYTES:])
+        return kind, _UDP_BYTES + size
+    if protocol == _GRE:
+        return _gre(segment)
+    return (IPV4 if protocol in _IP_IN_IP else NO_TUNNEL), 0

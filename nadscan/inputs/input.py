@@ -1,0 +1,90 @@
+"""One input, handed to the reader that its content calls for."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from nadscan.errors import InputError, OtherLogError
+from nadscan.flow import Array
+from nadscan.inputs import foreign
+from nadscan.inputs.capture.frames import container_for, read_frames
+from nadscan.inputs.capture.reader import read_packets
+from nadscan.inputs.options import ReadOptions
+from nadscan.inputs.report import InputReport
+from nadscan.inputs.row_set import RowSet
+from nadscan.inputs.sources import Source, Stream, open_source
+
+if TYPE_CHECKING:
+    from nadscan.inputs.logs.dates import Batch
+
+EMPTY = "empty file"
+OTHER_LOG = "not a log of flows"
+
+
+class Input:
+    def __init__(
+        self, source: Source, options: ReadOptions, on_read: Callable[[int], None]
+    ) -> None:
+        self.source, self._options, self._on_read = source, options, on_read
+        self.report = InputReport(source.name, modified_us=source.modified_us)
+        self.batches: list[Batch] = []
+        self.rows: RowSet | None = None
+
+    def pass_over_as_copy(self, is_whole: bool) -> None:
+        """A part of another input may end in damage, which the user should still hear of."""
+        self.report.passed_over = "a copy of another input"
+        self._on_read(self.source.size_bytes or 0)
+        if not is_whole:
+            trial = Input(self.source, self._options, lambda size: None)
+            for _ in trial.read():
+                pass
+            for problem in trial.report.problems:
+                self.report.fail(problem)
+
+    def first_packet_us(self) -> int:
+        """Zero for a flow log, and for a pipe, which cannot be read twice."""
+        if self.source.size_bytes:
+            with suppress(InputError), open_source(self.source) as stream:
+                if container := container_for(stream.head):
+                    for _, frames in read_frames(stream, container, lambda reason, byte: None):
+                        return int(frames["time_us"].min())
+        return 0
+
+    def read(self) -> Iterator[Array]:
+        """A capture's packets. Any other input has none, and fills `batches` or `rows` instead."""
+        report = self.report
+        try:
+            with open_source(self.source, self._on_read) as stream:
+                try:
+                    yield from self._read_stream(stream)
+                except InputError:
+                    if not stream.failure:  # Otherwise that is the cause, and this its symptom.
+                        raise
+                if stream.failure:
+                    place = f" at {report.place_word} {report.reached:,}" * bool(report.reached)
+                    raise InputError(stream.failure + place)
+        except OtherLogError as error:
+            if self.source.in_folder:
+                report.passed_over = OTHER_LOG
+            else:
+                report.fail(str(error))
+        except InputError as error:
+            report.fail(str(error))
+
+    def _read_stream(self, stream: Stream) -> Iterator[Array]:
+        if container := container_for(stream.head):
+            yield from read_packets(stream, container, self.report)
+            return
+        head = stream.peek(foreign.HEAD_BYTES)
+        if len(head) < foreign.HEAD_BYTES and not head.strip():
+            self.report.kind = EMPTY
+            return
+        foreign.refuse_if_foreign(head)
+        # Imported here because Arrow and pandas take longer to load than a capture to read.
+        from nadscan.inputs.logs.reader import read_log
+
+        for part in read_log(stream, self._options.columns, self.report):
+            if isinstance(part, RowSet):
+                self.rows = part
+            else:
+                self.batches.append(part)

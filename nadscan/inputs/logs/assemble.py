@@ -1,0 +1,80 @@
+"""The records of all of a run's logs, made into flows."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from nadscan.flow import Flows, Mask, join_flows
+from nadscan.inputs.direction import orient
+from nadscan.inputs.logs import sampling
+from nadscan.inputs.logs.dates import Batch, Log, settle_times
+from nadscan.inputs.logs.flags import set_states
+from nadscan.inputs.logs.packet_list import flows_of_packets
+from nadscan.inputs.logs.pairing import count_silence, pair_records
+from nadscan.inputs.logs.records import Records, join_records
+from nadscan.inputs.logs.repeats import in_earlier_log, superseded
+from nadscan.inputs.logs.sizes import to_payload
+from nadscan.inputs.options import ReadOptions
+from nadscan.inputs.report import InputReport
+from nadscan.table import Table, join_tables
+
+_REPEATS: dict[str, Callable[[Records], Mask]] = {
+    "also in another input": in_earlier_log,
+    "outdated by a later row": superseded,
+}
+
+
+def assemble(logs: Sequence[Log], options: ReadOptions) -> tuple[Flows, Table | None]:
+    """The flows, and the features that the first of them came with. Empties the logs' lists."""
+    suspects = []
+    for origin, (_, batches) in enumerate(logs):
+        for batch in batches:
+            batch.records.notes["origin"] = origin
+        suspects += [origin] * any(batch.dialect.may_be_sampled for batch in batches)
+
+    plain: list[Records] = []
+    listed: list[Batch] = []
+    described: list[Batch] = []
+    for batch in settle_times(logs, options):
+        if batch.features is None:
+            plain.append(batch.records)
+        else:
+            (listed if batch.dialect.lists_packets else described).append(batch)
+    records = join_records(plain)
+    plain.clear()
+    parts = [_flows(records, suspects, [report for report, _ in logs])]
+    if listed:
+        parts.append(flows_of_packets(*_joined(listed)))
+    if not described:
+        return parts[0] if len(parts) == 1 else join_flows(parts), None
+    # A row's own counters are about the source that it names, so it is neither paired nor turned.
+    records, features = _joined(described)
+    return join_flows([records.flows, *parts]), features
+
+
+def _joined(batches: list[Batch]) -> tuple[Records, Table]:
+    tables = [batch.features for batch in batches if batch.features is not None]
+    return join_records([batch.records for batch in batches]), join_tables(tables)
+
+
+def _flows(records: Records, suspects: list[int], reports: list[InputReport]) -> Flows:
+    for reason, find in _REPEATS.items():
+        is_repeat = find(records)
+        for origin, count in enumerate(np.bincount(records.notes["origin"][is_repeat])):
+            reports[origin].withdraw(reason, int(count))
+        records = records.only(~is_repeat)
+    records = pair_records(records)
+
+    sampled = sampling.sampled_origins(records, suspects)
+    for origin in sampled:
+        reports[origin].withdraw(sampling.SAMPLED, reports[origin].used)
+    for report in reports:
+        if report.skipped[sampling.SAMPLED]:
+            report.fail(sampling.ADVICE)
+    records = records.only(~np.isin(records.notes["origin"], sampled))
+
+    count_silence(records)
+    to_payload(records)
+    set_states(records)
+    orient(records.flows)
+    return records.flows

@@ -1,0 +1,31 @@
+"""NFStream's flows, with its default accounting mode. Flags come with its statistical analysis."""
+
+from nadscan.inputs.logs.dialect import Dialect
+from nadscan.inputs.logs.dialects import generic
+from nadscan.inputs.logs.flags import FLAG_NAMES, flags_from_columns
+from nadscan.inputs.logs.records import FROM_ETHERNET, Records
+from nadscan.inputs.logs.rows import Rows
+
+_WAYS = {"src": "src2dst", "dst": "dst2src"}
+
+
+def _finish(records: Records, rows: Rows) -> None:
+    generic.settle_icmp(records.flows)
+    for side in _WAYS:
+        records.notes[f"{side}_flags"] = flags_from_columns(rows, side)
+
+
+DIALECT = Dialect(
+    name="NFStream log",
+    marks=("src2dst_packets",),
+    columns={
+        "start": ("bidirectional_first_seen_ms", "src2dst_first_seen_ms"),
+        "duration_ms": ("bidirectional_duration_ms",),
+        **{role: (role,) for role in ("src_ip", "dst_ip", "src_port", "dst_port", "protocol")},
+        **{f"{s}_{u}": (f"{way}_{u}",) for s, way in _WAYS.items() for u in ("packets", "bytes")},
+        **{f"{s}_{f}": (f"{way}_{f}_packets",) for s, way in _WAYS.items() for f in FLAG_NAMES},
+        "label": ("label",),
+    },
+    finish=_finish,
+    sizes_from=FROM_ETHERNET,
+)

@@ -1,0 +1,52 @@
+"""PAN-OS traffic logs: as syslog carries them, or exported with a header."""
+
+from nadscan.inputs.logs.dialect import Dialect
+from nadscan.inputs.logs.dialects import generic
+from nadscan.inputs.logs.records import FROM_ETHERNET, Records
+from nadscan.inputs.logs.rows import Rows
+
+# From the fourth field to the last that we read. Later releases only add to the end.
+_FIELDS = (
+    "Type,Threat/Content Type,,Generate Time,Source address,Destination address,NAT Source IP,"
+    "NAT Destination IP,Rule,Source User,Destination User,Application,Virtual System,Source Zone,"
+    "Destination Zone,Inbound Interface,Outbound Interface,Log Action,,Session ID,Repeat Count,"
+    "Source Port,Destination Port,NAT Source Port,NAT Destination Port,Flags,IP Protocol,Action,"
+    "Bytes,Bytes Sent,Bytes Received,Packets,Start Time,Elapsed Time (sec),Category,,"
+    "Sequence Number,Action Flags,Source Country,Destination Country,,Packets Sent,Packets Received"
+)
+_TYPES = (
+    "TRAFFIC|THREAT|SYSTEM|CONFIG|HIP-?MATCH|USERID|IPTAG|GLOBALPROTECT|DECRYPTION|AUTH\\w*|"
+    "CORRELATION|GTP|SCTP"
+)
+
+
+def _finish(records: Records, rows: Rows) -> None:
+    is_start = rows.mapped("subtype", lambda subtype: subtype.lower() == "start")
+    generic.finish_firewall(records, rows, is_start)
+
+
+DIALECT = Dialect(
+    name="Palo Alto traffic log",
+    marks=("Threat/Content Type", "Session ID"),
+    columns={
+        "start": ("Start Time", "Generate Time", "Generated Time"),
+        "duration": ("Elapsed Time (sec)", "Elapsed Time"),
+        "src_ip": ("Source address", "Source IP"),
+        "dst_ip": ("Destination address", "Destination IP"),
+        "src_port": ("Source Port",),
+        "dst_port": ("Destination Port",),
+        "protocol": ("IP Protocol", "Protocol"),
+        "src_packets": ("Packets Sent", "pkts_sent"),
+        "dst_packets": ("Packets Received", "pkts_received"),
+        "src_bytes": ("Bytes Sent",),
+        "dst_bytes": ("Bytes Received",),
+        "action": ("Action",),
+        "type": ("Type",),
+        "subtype": ("Threat/Content Type",),
+        "session": ("Session ID",),
+    },
+    finish=_finish,
+    sizes_from=FROM_ETHERNET,
+    order=tuple(_FIELDS.split(",")),
+    lead=(_TYPES, r"[\w-]*", r"\d*", r"\d{1,4}[/.-]\d\d?[/.-]\d"),
+)

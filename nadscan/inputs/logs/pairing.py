@@ -1,0 +1,151 @@
+"""One-way records, as NetFlow and VPC logs have them, joined into two-way flows."""
+
+import numpy as np
+
+from nadscan.addresses import combined, host_numbers
+from nadscan.compiled import kernel
+from nadscan.flow import (
+    KEY_COLUMNS,
+    NO_PORT,
+    SECOND_US,
+    TCP,
+    Array,
+    Flows,
+    Mask,
+    State,
+    counts_a_reply,
+    is_icmp,
+)
+from nadscan.icmp import is_icmp_answer, is_icmp_question
+from nadscan.inputs.capture.records import SYN
+from nadscan.inputs.direction import looks_reversed, turn
+from nadscan.inputs.logs.flags import only_answers, only_opens
+from nadscan.inputs.logs.records import FROM_IP, NO_FLAGS, Records, join_records, same_as_previous
+from nadscan.inputs.logs.sampling import carries_data
+from nadscan.inputs.logs.sizes import header_bytes
+from nadscan.timeline import order_of
+
+_LONGEST_WAIT_S = 60  # Exporters that aggregate by the minute are this coarse.
+_ASKS, _UNSURE, _ANSWERS = range(3)
+# So many connections may lack their replies in a log that has both directions.
+_STRAY_RECORDS, _STRAY_SHARE = 5, 0.2
+
+
+def pair_records(records: Records) -> Records:
+    """Fold together the pieces of one flow, and each request with the record of its reply."""
+    is_half = ~counts_a_reply(records.flows) & (records.flows["state"] == State.UNKNOWN)
+    is_half |= records.notes["is_piece"] & is_icmp(records.flows)
+    if not is_half.any():
+        return records
+    halves = records.only(is_half)
+    halves = halves.take(order_of(halves.flows))
+    keys, ways = _keys(halves.flows)
+    parts = np.select(
+        [
+            only_opens(halves) | is_icmp_question(halves.flows),
+            only_answers(halves) | is_icmp_answer(halves.flows),
+        ],
+        [_ASKS, _ANSWERS],
+        _UNSURE,
+    )
+    notes = halves.notes
+    by_key = [notes["is_piece"], *(keys[column] for column in KEY_COLUMNS)]
+    # Of two records with the same time, the likelier request goes first.
+    order = np.lexsort(
+        [notes["src_flags"], ways, *_doubts(halves), parts, keys["start_us"], *by_key]
+    )
+    halves, ways, parts = halves.take(order), ways[order], parts[order]
+
+    flows, notes = halves.flows, halves.notes
+    begins = ~(same_as_previous(keys.take(order), KEY_COLUMNS))
+    begins |= ~same_as_previous(notes, ["is_piece"])
+    opens = (notes["src_flags"] > 0) & (notes["src_flags"] & SYN > 0)
+    starts_s = flows["start_us"] / SECOND_US
+    ends_s = starts_s + np.nan_to_num(flows["duration_s"])
+    _mark_beginnings(starts_s, ends_s, ways, opens, notes["is_piece"].copy(), begins)
+    return join_records([records.only(~is_half), _merged(halves, begins, ways, parts)])
+
+
+def count_silence(records: Records) -> None:
+    """In place: no record of a reply means no reply, but only where the log would show one.
+
+    Many routers export only what enters by one interface, or carry only one direction.
+    """
+    flows, is_one_way = records.flows, records.notes["is_one_way"]
+    if not is_one_way.any():
+        return
+    is_paired = is_one_way & counts_a_reply(flows)
+    had_reply = is_one_way & carries_data(records) & (flows["src_packets"] > 2)
+    if np.sum(had_reply & ~is_paired) > _STRAY_RECORDS + _STRAY_SHARE * np.sum(had_reply):
+        return
+    hosts = np.array([host_numbers(flows, side) for side in ("src", "dst")])
+    there, back = combined(hosts, hosts[::-1])
+    talk_both_ways = is_paired | is_one_way & np.isin(there, back[is_one_way])
+    is_silent = is_one_way & ~is_paired & np.isin(hosts, hosts[:, talk_both_ways]).any(axis=0)
+    flows["dst_packets"][is_silent] = flows["dst_bytes"][is_silent] = 0
+
+
+def _keys(flows: Flows) -> tuple[Flows, Mask]:
+    """One key for both directions, with the higher port first, and which records go against it."""
+    keys = flows.copy()
+    # Exporters agree on no ports for an ICMP reply, so a question pairs with whatever comes back.
+    is_exchange = is_icmp_question(flows) | is_icmp_answer(flows)
+    is_exchange |= is_icmp(flows) & (flows["src_port"] == NO_PORT)
+    keys["src_port"][is_exchange] = keys["dst_port"][is_exchange] = NO_PORT
+    ways = np.zeros(len(keys), np.bool_)
+    for part in ("low", "high", "port"):
+        source, target = keys[f"src_{part}"], keys[f"dst_{part}"]
+        ways = np.where(source == target, ways, source < target)
+    turn(keys, ways)
+    return keys, ways
+
+
+def _doubts(records: Records) -> list[Mask]:
+    """Signs that a record is a reply, the weakest first."""
+    flows = records.flows
+    # A refusal has no options, and nearly every SYN has some.
+    is_bare = (flows["protocol"] == TCP) & (records.notes["sizes_from"] == FROM_IP)
+    is_bare &= (flows["src_packets"] == 1) & (flows["src_bytes"] == header_bytes(flows))
+    return [looks_reversed(flows), is_bare]
+
+
+@kernel
+def _mark_beginnings(
+    starts_s: Array, ends_s: Array, ways: Mask, opens: Mask, is_piece: Mask, begins: Mask
+) -> None:
+    """`begins` comes set where the key changes, and is set wherever else a flow begins.
+
+    An exporter cuts a long connection into many records. Any other log has one for each way.
+    """
+    first, reach_s = 0, 0.0
+    for at in range(len(begins)):
+        same_way = ways[at] == ways[first]
+        is_another = opens[at] and same_way if is_piece[at] else same_way or at > first + 1
+        if begins[at] or is_another or starts_s[at] - reach_s > _LONGEST_WAIT_S:
+            begins[at], first, reach_s = True, at, ends_s[at]
+        reach_s = max(reach_s, ends_s[at])
+
+
+def _merged(halves: Records, begins: Mask, ways: Mask, parts: Array) -> Records:
+    firsts, numbers = np.flatnonzero(begins), np.cumsum(begins) - 1
+    leaders = np.lexsort([parts, numbers])[firsts]  # The surest request, or else the first record.
+    is_reply = ways != ways[leaders][numbers]
+    merged = halves.take(leaders)
+    flows, notes = halves.flows, halves.notes
+    is_two_way = counts_a_reply(flows)
+    has_reply = np.logical_or.reduceat(is_reply | is_two_way, firsts)
+
+    start_us = merged.flows["start_us"] = flows["start_us"][firsts]
+    delays_s = (flows["start_us"] - start_us[numbers]) / SECOND_US
+    # Pieces that give no length of their own still show how long the flow went on.
+    at_least_s = np.where(notes["is_piece"] & (delays_s > 0), delays_s, np.nan)
+    ends_s = np.fmax(delays_s + flows["duration_s"], at_least_s)
+    merged.flows["duration_s"] = np.fmax.reduceat(ends_s, firsts)
+    for side, is_its, is_seen in (("src", ~is_reply, True), ("dst", is_reply, has_reply)):
+        for unit in ("packets", "bytes"):
+            sent = np.select([is_its, is_two_way], [flows[f"src_{unit}"], flows[f"dst_{unit}"]])
+            total = np.add.reduceat(sent, firsts)
+            np.copyto(merged.flows[f"{side}_{unit}"], total, where=is_seen)
+        flags = np.bitwise_or.reduceat(np.where(is_its, notes["src_flags"], 0), firsts)
+        np.copyto(merged.notes[f"{side}_flags"], flags.clip(NO_FLAGS), where=is_seen)
+    return merged

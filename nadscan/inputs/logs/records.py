@@ -1,0 +1,66 @@
+"""A log's rows on their way to being flows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nadscan.flow import Array, Flows, blank_flows, join_flows
+
+NO_FLAGS = -1
+
+# Where a log's sizes begin: at the payload, or this many bytes before the IP header.
+PAYLOAD, FROM_IP, FROM_ETHERNET = -1, 0, 14
+
+# What a row says that the flow record has no place for.
+NOTE = np.dtype(
+    [
+        ("origin", "u4"),  # Which of the run's logs it is from.
+        ("place", "u4"),  # Its line or row there.
+        ("session", "u4"),  # A firewall's number for the connection.
+        ("src_flags", "i2"),  # Every TCP flag that the side sent, or NO_FLAGS.
+        ("dst_flags", "i2"),
+        ("sizes_from", "i1"),
+        ("is_one_way", "?"),  # The log has rows of their own for the replies.
+        ("is_piece", "?"),  # Further rows may go on with the same flow.
+        ("is_interim", "?"),  # A later row may tell of the whole connection again.
+    ],
+    align=True,
+)
+
+
+@dataclass(frozen=True)
+class Records:
+    flows: Flows
+    notes: Array
+
+    def __len__(self) -> int:
+        return len(self.flows)
+
+    def take(self, rows: Array) -> "Records":
+        return Records(self.flows.take(rows), self.notes.take(rows))
+
+    def only(self, which: Array) -> "Records":
+        return self if which.all() else self.take(np.flatnonzero(which))
+
+
+def blank_records(count: int) -> Records:
+    notes = np.zeros(count, NOTE)
+    notes["src_flags"] = notes["dst_flags"] = NO_FLAGS
+    notes["sizes_from"] = PAYLOAD
+    return Records(blank_flows(count), notes)
+
+
+def join_records(parts: Sequence[Records]) -> Records:
+    opaque = np.dtype((np.void, NOTE.itemsize))  # As in `join_flows`.
+    notes = np.concatenate([np.empty(0, opaque), *(part.notes.view(opaque) for part in parts)])
+    return Records(join_flows([part.flows for part in parts]), notes.view(NOTE))
+
+
+def same_as_previous(table: Array, columns: Sequence[str]) -> Array:
+    """For each row, whether the one before it is the same in all these columns."""
+    same = np.ones(len(table), np.bool_)
+    same[:1] = False
+    for column in columns:
+        same[1:] &= table[column][1:] == table[column][:-1]
+    return same

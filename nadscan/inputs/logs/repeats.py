@@ -1,0 +1,45 @@
+"""Rows that tell of a connection which another row tells of as well."""
+
+import numpy as np
+
+from nadscan.flow import KEY_COLUMNS, NO_PORT, SECOND_US, Mask
+from nadscan.inputs.logs.records import Records, same_as_previous
+
+
+def in_earlier_log(records: Records) -> Mask:
+    """As where two exports overlap. Only a start finer than a second makes a match certain."""
+    flows, origins = records.flows, records.notes["origin"]
+    repeated = np.zeros(len(flows), np.bool_)
+    if not len(flows) or origins.min() == origins.max():
+        return repeated
+    by_start = np.argsort(flows["start_us"])
+    starts_us = flows["start_us"].take(by_start)
+    tied = (np.diff(starts_us) == 0) & (starts_us[1:] > 0) & (starts_us[1:] % SECOND_US != 0)
+    rows = by_start[np.append(tied, False) | np.append(False, tied)]
+    rows = rows[flows["src_port"].take(rows) != NO_PORT]
+
+    columns = ("start_us", *KEY_COLUMNS, "src_packets", "dst_packets")
+    keys = flows.take(rows)
+    for column in columns[-2:]:
+        keys[column] = np.nan_to_num(keys[column], nan=-1)
+    order = np.lexsort([origins.take(rows), *(keys[column] for column in columns)])
+    rows, is_first = rows[order], ~same_as_previous(keys.take(order), columns)
+    repeated[rows] = origins.take(rows) != origins.take(rows[is_first])[np.cumsum(is_first) - 1]
+    return repeated
+
+
+def superseded(records: Records) -> Mask:
+    """A firewall's rows on a connection's start and progress, if it has written a later one."""
+    outdated = np.zeros(len(records), np.bool_)
+    if not records.notes["is_interim"].any():
+        return outdated
+    flows, notes = records.flows, records.notes
+    progress = (flows["start_us"], *(np.nan_to_num(flows[c]) for c in ("src_bytes", "duration_s")))
+    order = np.lexsort(
+        [*progress, ~notes["is_interim"], notes["session"], *(flows[c] for c in KEY_COLUMNS)]
+    )
+    ordered = records.take(order)
+    same = same_as_previous(ordered.flows, KEY_COLUMNS)
+    same &= same_as_previous(ordered.notes, ["session"])
+    outdated[order[:-1]] = same[1:] & ordered.notes["is_interim"][:-1]
+    return outdated

@@ -1,0 +1,108 @@
+"""Palo Alto's and FortiGate's traffic logs."""
+
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from tests.helpers import CLIENT, NOON, SERVER, columns, read, saved
+
+SHOWN = "start duration src_ip dst_port protocol src_packets dst_packets src_bytes dst_bytes"
+FLOWS = [
+    f"2025-03-04T12:00:00.000000Z 90 {CLIENT} 443 tcp 5 4 500 9000",
+    f"2025-03-04T12:00:05.000000Z 0 {CLIENT} 23 tcp 1 0 0 0",
+]
+
+PAN_HEADER = (
+    "Domain,Receive Time,Serial #,Type,Threat/Content Type,Config Version,Generate Time,"
+    "Source address,Destination address,NAT Source IP,NAT Destination IP,Rule,Source User,"
+    "Destination User,Application,Virtual System,Source Zone,Destination Zone,Inbound Interface,"
+    "Outbound Interface,Log Action,Time Logged,Session ID,Repeat Count,Source Port,"
+    "Destination Port,NAT Source Port,NAT Destination Port,Flags,IP Protocol,Action,Bytes,"
+    "Bytes Sent,Bytes Received,Packets,Start Time,Elapsed Time (sec),Category,Padding,seqno,"
+    "actionflags,Source Country,Destination Country,cpadding,pkts_sent,pkts_received"
+)
+
+
+def pan(kind, port, action, sizes, packets, second, elapsed):
+    logged = "2025/03/04 12:09:00"
+    return (
+        f'1,{logged},0001,{kind},2816,{logged},{CLIENT},{SERVER},203.0.113.1,0.0.0.0,"in, out",,,'
+        f"ssl,vsys1,a,b,e1,e2,fwd,{logged},77,1,40000,{port},1234,0,0x0,tcp,{action},0,{sizes},0,"
+        f'2025/03/04 12:00:0{second},{elapsed},any,0,1,0x0,"Korea, Republic Of",x,0,{packets}'
+    )
+
+
+PAN = [
+    pan("TRAFFIC,start", 443, "allow", "200,74", "3,1", 0, 0),
+    pan("TRAFFIC,end", 443, "allow", "770,9216", "5,4", 0, 90),
+    pan("THREAT,url", 443, "alert", "x,y", "z,", 0, 0),
+    pan("TRAFFIC,drop", 23, "deny", "74,0", "1,0", 5, 0),
+]
+SYSTEM = "1,2025/03/04 12:09:00,0001,SYSTEM,general,2816,2025/03/04 12:09:00,,from 192.0.2.7"
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        pytest.param([SYSTEM, *PAN], id="bare"),
+        pytest.param([f"<14>Mar  4 12:09:00 fw {line},tcp-fin,0" for line in PAN], id="syslog"),
+        pytest.param([PAN_HEADER, *PAN], id="exported"),
+    ],
+)
+def test_palo_alto(tmp_path, lines):
+    reading = read(saved(tmp_path, "\n".join(lines)))
+    assert (columns(reading.flows, SHOWN), reading.problems) == (FLOWS, [])
+    assert reading.skipped["outdated by a later row"] == 1
+
+
+def test_a_session_that_has_only_started_is_a_flow(tmp_path):
+    assert columns(read(saved(tmp_path, PAN[0])).flows, "dst_port src_packets") == ["443 3"]
+
+
+def test_a_syslog_line_that_was_cut_short_is_a_problem(tmp_path):
+    (report,) = read(saved(tmp_path, f"{PAN[1]}\n{PAN[3][:-30]}\n")).reports
+    assert report.problems == ["1 row skipped: wrong number of columns (line 2)"]
+
+
+def fortigate(logid, second, rest):
+    return (
+        f"date=2025-03-04 time=13:0{second // 60}:{second % 60:02} "
+        f'eventtime={NOON + second}000000000 tz="+0100" logid="00000000{logid}" type="traffic" '
+        f'subtype="forward" vd="root" srcip={CLIENT} srcname="a dstip=203.0.113.66 b" '
+        f"srcport=40000 dstip={SERVER} proto=6 {rest}"
+    )
+
+
+SESSION = "dstport=443 sessionid=7"
+FORTIGATE = [
+    f'date=2025-03-04 logid="0100032001" type="event" subtype="system" vd="root" srcip={CLIENT}',
+    fortigate(15, 0, f'{SESSION} action="start" duration=0 sentpkt=0 rcvdpkt=0'),
+    fortigate(20, 60, f'{SESSION} action="accept" duration=60 sentbyte=500 sentpkt=4 rcvdpkt=3'),
+    fortigate(
+        13,
+        90,
+        f'{SESSION} action="close" duration=90 sentbyte=700 rcvdbyte=9160 sentpkt=5 rcvdpkt=4',
+    ),
+    fortigate(
+        13, 5, 'dstport=23 sessionid=8 action="deny" duration=0 sentbyte=0 rcvdbyte=0 sentpkt=0'
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    ("change", "zone"),
+    [
+        pytest.param(lambda line: line, "UTC", id="as written"),
+        pytest.param(lambda line: f"<189>Mar  4 13:00:00 fw {line}", "Asia/Tokyo", id="syslog"),
+        pytest.param(lambda line: line.replace(" ", ","), "UTC", id="with commas"),
+        pytest.param(lambda line: line.replace("000000000 ", " "), "UTC", id="in seconds"),
+        pytest.param(lambda line: line.replace("eventtime", "x"), "Asia/Tokyo", id="by its zone"),
+        pytest.param(
+            lambda line: line.replace("eventtime", "x").replace("tz=", "y="), "CET", id="by ours"
+        ),
+    ],
+)
+def test_fortigate(tmp_path, change, zone):
+    reading = read(saved(tmp_path, "\n".join(map(change, FORTIGATE))), zone=ZoneInfo(zone))
+    assert columns(reading.flows, SHOWN) == [FLOWS[0], FLOWS[1].replace("1 0 0 0", "1 0 - 0")]
+    assert reading.skipped == {"outdated by a later row": 2, "record of another kind of log": 1}

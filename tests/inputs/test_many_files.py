@@ -1,0 +1,163 @@
+"""Folders, copies, and the ways that one log or capture can be parted into files."""
+
+import gzip
+import json
+import os
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nadscan.inputs.logs import text
+from tests.helpers import (
+    EXAMPLE_CSV,
+    EXAMPLE_PCAP,
+    example_frames,
+    exported,
+    nadscan,
+    pcap_bytes,
+    read,
+    saved,
+)
+from tests.inputs.test_dialects import EVE_FLOWS, EVE_OTHERS, ZEEK_FIELDS, zeek_json, zeek_log
+from tests.inputs.test_firewall_logs import FORTIGATE, PAN
+from tests.inputs.test_one_way_logs import OLD, VPC, record
+
+ENDS = "192.0.2.1 40000 192.0.2.2 53 udp"
+CONNECTION = ENDS + " 1 30 90 SF Dd 1 58 1 118"
+BESIDE = {
+    "dns.log": zeek_log(ENDS, "dns", " ".join(ZEEK_FIELDS.split()[:7])),
+    "loaded_scripts.log": "#path\tloaded_scripts\n#fields\tname\n/opt/zeek/base/init.zeek\n",
+    "known_hosts.log": "#path\tknown_hosts\n#fields\tts\thost\n1741089600\t192.0.2.1\n",
+    "ssl.json": zeek_json(ENDS + " -" * 9),
+    "dhcp.json": json.dumps({"ts": 1, "uids": ["C1"], "client_addr": "192.0.2.1"}),
+    "conn-summary.log": "\n>== Total === 2025-03-04-12-00-00\n - 192.0.2.1  50%\n",
+    "stderr.log": "listening on eth0\n\n",
+    "eve-alerts.json": "\n".join(EVE_OTHERS),
+    "fast.log": "03/04/2025-12:00:00.1  [**] [1:1:1] x [**] {TCP} 192.0.2.1:1 -> 192.0.2.2:2\n",
+    "events.log": FORTIGATE[0],
+}
+
+
+@pytest.mark.parametrize("name", BESIDE)
+def test_a_sensors_other_logs_are_passed_over_in_a_folder_and_refused_by_name(tmp_path, name):
+    (day := tmp_path / "2025/03/04").mkdir(parents=True)
+    saved(day, gzip.compress(zeek_log(CONNECTION).encode()), "conn.log.gz")
+    other = saved(day, BESIDE[name], name)
+    result = nadscan("flows", tmp_path)
+    assert (result.exit_code, result.stdout.count("\n")) == (0, 2)
+    assert result.stderr == f"nadscan: passed over {other} (not a log of flows)\n"
+    assert "a log of something other than flows" in read(other).problems[0]
+
+
+def test_a_folder_of_nothing_but_other_logs_is_not_clean(tmp_path):
+    saved(tmp_path, BESIDE["dns.log"])
+    result = nadscan("scan", tmp_path)
+    assert (result.exit_code, result.stdout) == (3, "")
+    assert "not a log of flows" in result.stderr
+
+
+def test_links_and_pipes_in_a_folder_cause_no_loop_or_wait(tmp_path):
+    for folder in ("logs", "spool"):
+        (tmp_path / folder).mkdir()
+    saved(tmp_path, zeek_log(CONNECTION), "spool/conn")
+    (tmp_path / "logs/current").symlink_to("../spool")
+    (tmp_path / "spool/loop").symlink_to("../logs")
+    os.mkfifo(tmp_path / "spool/pipe")
+    assert len(read(tmp_path / "logs").flows) == 1
+
+
+@pytest.mark.parametrize("example", [EXAMPLE_CSV, EXAMPLE_PCAP])
+def test_a_copy_counts_once(tmp_path, example):
+    content = example.read_bytes()
+    saved(tmp_path, content, "a")
+    saved(tmp_path, gzip.compress(content), "a.gz")
+    saved(tmp_path, content, "b")
+    reading = read(tmp_path)
+    assert (exported(reading.flows), reading.problems) == (exported(read(example).flows), [])
+    assert reading.passed_over == f"{tmp_path}/a.gz, {tmp_path}/b (a copy of another input)"
+
+
+@pytest.mark.parametrize("example", [EXAMPLE_CSV, EXAMPLE_PCAP])
+@pytest.mark.parametrize("kept", [300, 15_000, -4])
+def test_a_cut_copy_counts_once_and_is_reported(tmp_path, example, kept):
+    saved(tmp_path, gzip.compress(example.read_bytes())[:kept], "a.gz")
+    saved(tmp_path, example.read_bytes(), "b")
+    reading = read(tmp_path)
+    assert exported(reading.flows) == exported(read(example).flows)
+    assert "a.gz: the compressed data is cut off" in reading.problems[0]
+
+
+def test_files_that_differ_late_both_count(tmp_path):
+    header = "time,src,dst,dport\n" + "1741089600,192.0.2.1,192.0.2.2,80\n" * 3000
+    for port in (1, 2):
+        saved(tmp_path, f"{header}1741089600,192.0.2.1,192.0.2.2,{port}\n", str(port))
+    assert len(read(tmp_path).flows) == 6002
+
+
+def test_overlapping_exports_count_once(tmp_path):
+    header, *rows = [row for row in EXAMPLE_CSV.read_text().splitlines() if ".000000" not in row]
+    saved(tmp_path, "\n".join([header, *rows[:2000]]), "monday")
+    saved(tmp_path, "\n".join([header, *rows[1500:]]).replace(",", ";"), "tuesday")
+    reading = read(tmp_path)
+    assert (len(reading.flows), reading.skipped) == (len(rows), {"also in another input": 500})
+
+
+LISTED = [
+    f"{n},0.{n // 3},192.0.2.{1 + n % 2},192.0.2.{2 - n % 2},TCP,54,{ports} [{flags}] Seq=1 Len=0"
+    for n, (ports, flags) in enumerate(
+        zip(
+            ["40000 > 80", "80 > 40000"] * 3,
+            ["SYN", "RST", "SYN", "FIN", "FIN", "RST"],
+            strict=True,
+        )
+    )
+]
+NETFLOW = [
+    record(flags, packets, 50 * packets, at, ports=(40000, port))
+    for port in (80, 50000)
+    for flags, packets, at in [("S", 1, 0), ("ar", 1, 0), ("SAP", 3, 0), ("sa", 2, 1), ("A", 4, 70)]
+]
+LOGS = {
+    "export": (
+        EXAMPLE_CSV.read_text().splitlines()[:1],
+        EXAMPLE_CSV.read_text().splitlines()[1::99],
+    ),
+    "nfdump": ([OLD], NETFLOW),
+    "vpc": ([], VPC),
+    "palo alto": ([], PAN),
+    "fortigate": ([], FORTIGATE),
+    "eve": ([], EVE_OTHERS + EVE_FLOWS),
+    "packet list": (["No.,Time,Source,Destination,Protocol,Length,Info"], LISTED),
+}
+
+
+@pytest.mark.parametrize("name", LOGS)
+@settings(max_examples=15)
+@given(st.data())
+def test_order_splits_and_blocks_change_no_log(tmp_path_factory, monkeypatch, name, data):
+    header, rows = LOGS[name]
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 1 << 20)
+    whole = read(saved(tmp_path_factory.mktemp("whole"), "\n".join(header + rows)))
+
+    folder, parts = tmp_path_factory.mktemp("parts"), {}
+    for row in data.draw(st.permutations(rows)):
+        parts.setdefault(data.draw(st.sampled_from("abc")), list(header)).append(row)
+    for part, lines in parts.items():
+        saved(folder, "\n".join(lines), part)
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", data.draw(st.sampled_from([1, 300, 1 << 20])))
+    parted = read(folder)
+    assert (exported(parted.flows), parted.problems) == (exported(whole.flows), [])
+    assert sum(report.used for report in parted.reports) + parted.skipped.total() == len(rows)
+
+
+@settings(max_examples=10)
+@given(st.sets(st.integers(1, 5144), max_size=6), st.randoms())
+def test_where_a_capture_is_rotated_changes_no_flow(tmp_path_factory, cuts, random):
+    frames, times_s = example_frames()
+    whole = read(saved(tmp_path_factory.mktemp("whole"), pcap_bytes(frames, times_s)))
+    folder, edges = tmp_path_factory.mktemp("parts"), [0, *sorted(cuts), None]
+    for number, name in enumerate(random.sample("abcdefg", len(cuts) + 1)):
+        part = slice(*edges[number : number + 2])
+        saved(folder, pcap_bytes(frames[part], times_s[part]), name)
+    assert exported(read(folder).flows) == exported(whole.flows)

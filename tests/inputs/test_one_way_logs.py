@@ -1,0 +1,225 @@
+"""NetFlow and VPC records: pairing, direction, silence and sampling."""
+
+import pandas as pd
+import pytest
+
+from tests.helpers import CLIENT, NOON, SERVER, columns, read, saved
+
+OLD = "ts,td,sa,sp,da,dp,pr,flg,ipkt,ibyt,opkt,obyt"
+NEW = "firstSeen,duration,proto,srcAddr,srcPort,dstAddr,dstPort,packets,bytes,flows"
+SHOWN = "src_ip dst_port state src_packets dst_packets src_bytes dst_bytes"
+
+
+def record(flags, packets=1, size=44, at=0, length=0, *, ports=(40000, 80), hosts=(CLIENT, SERVER)):
+    """Flags in capitals come from the client, and in lower case from the server."""
+    ends = [*zip(hosts, ports, strict=True)][:: -1 if flags.islower() else 1]
+    cells = [NOON + at, length, *ends[0], *ends[1], "TCP", flags.upper(), packets, size, 0, 0]
+    return ",".join(map(str, cells))
+
+
+def nfdump(tmp_path, records, header=OLD):
+    return read(saved(tmp_path, "\n".join([header, *records])))
+
+
+@pytest.mark.parametrize(
+    ("records", "flows"),
+    [
+        pytest.param([record("ar", size=40), record("S")], ["80 REJ 1 1 0 0"], id="refused"),
+        pytest.param([record("SR", 2, 84), record("sa")], ["80 RSTO 2 1 0 0"], id="half open"),
+        pytest.param([record("S", 3, 180)], ["80 S0 3 - 0 -"], id="ignored"),
+        pytest.param(
+            [record("sapf", 4, 9160), record("SAPF", 5, 700)], ["80 SF 5 4 500 9000"], id="whole"
+        ),
+        pytest.param([record("SAPF", 5, 700)], ["80 - 5 - 500 -"], id="one direction only"),
+        pytest.param([record("sa", ports=(7000, 9000))], ["9000 - - 1 - 0"], id="backscatter"),
+        pytest.param(
+            [record("ar", size=40, ports=(53, 50000)), record("S", ports=(53, 50000))],
+            ["50000 REJ 1 1 0 0"],
+            id="the flags outrank the ports",
+        ),
+        pytest.param(
+            [
+                *(record(flags, 10, 1400, 0, 299) for flags in ("SAP", "sap")),
+                *(record(flags, 10, 1400, 300, 9) for flags in ("APF", "apf")),
+            ],
+            ["80 SF 20 20 2000 2000"],
+            id="cut by the active timeout",
+        ),
+        pytest.param(
+            [record("S"), record("ar", size=40), record("S", at=2), record("ar", size=40, at=2)],
+            ["80 REJ 1 1 0 0"] * 2,
+            id="tried again",
+        ),
+    ],
+)
+def test_flags_give_direction_and_state(tmp_path, records, flows):
+    assert columns(nfdump(tmp_path, records).flows, SHOWN) == [f"{CLIENT} {f}" for f in flows]
+
+
+def test_no_record_means_no_reply_only_where_replies_are_logged(tmp_path):
+    lone = record("F", size=40, ports=(40001, 81))
+    pair = [record("S"), record("ar", size=40)]
+    half_seen = [record("SAPF", 9, 2000, ports=(41000 + n, 443)) for n in range(20)]
+
+    def replies(records):
+        flows = nfdump(tmp_path, [lone, *records]).flows
+        return columns(flows[flows["dst_port"] == 81], "dst_packets")
+
+    assert (replies([]), replies(pair), replies(pair + half_seen)) == (["-"], ["0"], ["-"])
+
+
+@pytest.mark.parametrize("source_port", [53, 40000])
+def test_without_flags_a_scans_replies_do_not_accuse_its_victim(tmp_path, source_port):
+    records = [
+        line
+        for port in range(20, 65536, 100)
+        for line in (
+            f"{NOON},0,6,{SERVER},{port},{CLIENT},{source_port},1,40,1",
+            f"{NOON},0,6,{CLIENT},{source_port},{SERVER},{port},1,44,1",
+        )
+    ]
+    assert set(columns(nfdump(tmp_path, records, NEW).flows, "src_ip src_port")) == {
+        f"{CLIENT} {source_port}"
+    }
+
+
+def test_lone_replies_follow_their_fellows_whose_ports_tell(tmp_path):
+    ports = [*range(20, 30), *range(30000, 30010)]
+    records = [f"{NOON},0,6,{SERVER},{port},{CLIENT},40000,1,40,1" for port in ports]
+    assert set(columns(nfdump(tmp_path, records, NEW).flows, "src_ip")) == {CLIENT}
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "request_ports", "reply_ports"),
+    [
+        ("time,proto,src,dst,sport,dport,packets", "{0},icmp,{1},{2},{3},{4}", "8,0", "0,0"),
+        ("time,proto,src,dst,sport,dport,packets", "{0},icmp,{1},{2},{3},{4}", "0,2048", "0,0"),
+        ("ts,pr,sa,da,sp,dp,ipkt", "{0},ICMP,{1},{2},{3},{4}", "0,2048", "0,0"),
+        (NEW, "{0},0,1,{1},0,{2},{3},{4},200,1", "8.0", "0.0"),
+        (NEW, "{0},0,1,{1},0,{2},{3},{4},200,1", "8", "0"),
+    ],
+)
+def test_a_ping_is_paired_with_its_reply(tmp_path, header, row, request_ports, reply_ports):
+    rows = [
+        row.format(NOON, SERVER, CLIENT, reply_ports, 2),
+        row.format(NOON, CLIENT, SERVER, request_ports, 3),
+    ]
+    flows = nfdump(tmp_path, rows, header).flows
+    assert columns(flows, "src_ip src_port src_packets dst_packets") == [f"{CLIENT} 8 3 2"]
+
+
+def test_ipv6_pings_and_icmp_codes(tmp_path):
+    rows = [
+        f"{NOON},0,58,2001:db8::2,0,2001:db8::1,129.0,1,104,1",
+        f"{NOON},0,58,2001:db8::1,0,2001:db8::2,128.0,1,104,1",
+        f"{NOON + 1},0,1,{SERVER},0,{CLIENT},3.10,1,56,1",
+    ]
+    assert columns(nfdump(tmp_path, rows, NEW).flows, "src_ip src_port dst_port dst_bytes") == [
+        "2001:db8::1 128 129 56",
+        f"{SERVER} 3 10 -",
+    ]
+
+
+def test_any_logs_one_way_rows_are_paired_across_files(tmp_path):
+    header = "first_seen,proto,src_addr,src_port,dst_addr,dst_port,packets,bytes\n"
+    requests = [f"1741089600,tcp,192.0.2.1,40000,192.0.2.2,{port},3,300\n" for port in (7000, 7001)]
+    saved(tmp_path, header + "".join(requests), "out")
+    saved(tmp_path, header + "1741089600,tcp,192.0.2.2,7000,192.0.2.1,40000,2,900\n", "in")
+    assert sorted(columns(read(tmp_path).flows, "src_ip dst_port src_bytes dst_bytes")) == [
+        "192.0.2.1 7000 300 900",
+        "192.0.2.1 7001 300 -",
+    ]
+
+
+def test_ipfix_names_and_both_ip_versions(tmp_path):
+    header = (
+        "flowStartMilliseconds,sourceIPv4Address,destinationIPv4Address,sourceIPv6Address,"
+        "destinationIPv6Address,destinationTransportPort,protocolIdentifier,packetDeltaCount,"
+        "octetDeltaCount"
+    )
+    rows = [
+        f"{NOON}000,{CLIENT},{SERVER},::,::,53,17,1,100",
+        f"{NOON}001,0.0.0.0,0.0.0.0,2001:db8::1,2001:db8::2,53,17,1,100",
+    ]
+    flows = nfdump(tmp_path, rows, header).flows
+    assert columns(flows, "src_ip src_bytes") == [f"{CLIENT} 72", "2001:db8::1 52"]
+
+
+def scraps(packets):
+    return [
+        record("AP", packets, packets * (200 + n), n, hosts=(CLIENT, f"203.0.113.{n}"))
+        for n in range(30)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("header", "records"),
+    [
+        pytest.param(f"{OLD},sampling_rate", [record("S") + ",1000"], id="stated"),
+        pytest.param(f"{OLD},samplingInterval", [record("S") + ",1:100"], id="as a ratio"),
+        pytest.param(OLD, scraps(1), id="in scraps"),
+        pytest.param(OLD, [record("S", 512, 512 * 60, n) for n in range(30)], id="multiplied"),
+    ],
+)
+def test_sampled_records_are_refused_by_name(tmp_path, header, records):
+    saved(tmp_path, "\n".join([header, *records]), "sampled")
+    whole = [record("SAPF", 9, 2001, hosts=(SERVER, f"192.0.2.{n}")) for n in range(100, 120)]
+    saved(tmp_path, "\n".join([f"{OLD},sampling_rate", *(row + ",1" for row in whole)]), "whole")
+    reading = read(tmp_path)
+    assert (len(reading.flows), reading.skipped) == (20, {"sampled traffic": len(records)})
+    assert "sampled: sampled NetFlow or sFlow loses most replies" in reading.problems[0]
+
+
+def test_a_flood_of_scraps_does_not_pass_for_sampling(tmp_path):
+    flood = [record("A", 1, 1400, hosts=(f"2001:db8::{n:x}", "2001:db8:1::1")) for n in range(900)]
+    whole = [record("SAPF", 9, 2001, hosts=(SERVER, f"192.0.2.{n}")) for n in range(100, 120)]
+    assert nfdump(tmp_path, flood + whole).problems == []
+
+
+VPC_HEADER = (
+    "version account-id interface-id srcaddr dstaddr srcport dstport protocol packets bytes start "
+    "end action log-status"
+)
+VPC = [
+    f"2 123456789012 eni-0a1b {SERVER} {CLIENT} 443 40000 6 4 9160 {NOON} {NOON + 50} ACCEPT OK",
+    f"2 123456789012 eni-0a1b {CLIENT} {SERVER} 40000 443 6 5 700 {NOON + 1} {NOON + 50} ACCEPT OK",
+    f"2 123456789012 eni-0a1b 203.0.113.9 {SERVER} 50000 23 6 1 44 {NOON + 9} {NOON + 9} REJECT OK",
+    f"2 123456789012 eni-0a1b - - - - - - - {NOON} {NOON + 50} - NODATA",
+]
+VPC_FORMS = {
+    "bare": "\n".join(VPC),
+    "from s3": "\n".join([VPC_HEADER, *VPC]),
+    "joined from s3": "\n".join([VPC_HEADER, *VPC[:2], VPC_HEADER, *VPC[2:]]),
+    "with commas": "\n".join(VPC).replace(" ", ","),
+    "from cloudwatch": "\n".join(["timestamp;message", *(f'1,7E+12;"{row}"' for row in VPC)]),
+    "exported to s3": "\n".join(f"2025-03-04T12:01:00.000Z {row} vpc-1 -" for row in VPC),
+    "in parquet": pd.DataFrame(
+        [row.split() for row in VPC], columns=VPC_HEADER.replace("-", "_").split()
+    ).to_parquet(),
+}
+
+
+@pytest.mark.parametrize("form", VPC_FORMS)
+def test_vpc_logs_as_they_are_delivered(tmp_path, form):
+    reading = read(saved(tmp_path, VPC_FORMS[form]))
+    assert columns(reading.flows, f"duration {SHOWN}") == [
+        f"50 {CLIENT} 443 - 5 4 500 9000",
+        "0 203.0.113.9 23 - 1 0 0 0",
+    ]
+    assert (reading.skipped["interval with no traffic"], reading.problems) == (1, [])
+
+
+def test_what_aws_did_not_record_is_a_problem(tmp_path):
+    (report,) = read(saved(tmp_path, VPC_FORMS["bare"].replace("NODATA", "SKIPDATA"))).reports
+    assert report.problems == ["1 row skipped: interval that AWS did not record (line 4)"]
+
+
+def test_a_custom_vpc_format_gives_flags_and_the_hosts_behind_a_gateway(tmp_path):
+    log = (
+        "start interface-id srcaddr pkt-srcaddr dstaddr srcport dstport protocol packets "
+        "tcp-flags\n"
+        f"{NOON} eni-1 {SERVER} - {CLIENT} 50000 22 6 1 18\n"
+        f"{NOON} eni-1 192.0.2.99 {CLIENT} {SERVER} 22 50000 6 2 6\n"
+    )
+    flows = read(saved(tmp_path, log)).flows
+    assert columns(flows, "src_ip dst_port state") == [f"{CLIENT} 50000 RSTO"]

@@ -1,0 +1,83 @@
+"""One capture gives the same incidents directly and by way of other tools."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.helpers import EXAMPLE_INCIDENTS, EXAMPLE_PCAP, nadscan, outline
+
+TSHARK = f"tshark -n -r {EXAMPLE_PCAP} -T fields -E header=y -E separator=, -E quote=d"
+FIELDS = (
+    "frame.time_epoch ip.src ip.dst ipv6.src ipv6.dst ip.proto tcp.srcport tcp.dstport "
+    "udp.srcport udp.dstport tcp.flags tcp.len icmp.type frame.len"
+)
+COLUMNS = (
+    "frame.number _ws.col.Time _ws.col.Source _ws.col.Destination _ws.col.Protocol frame.len "
+    "_ws.col.Info"
+)
+NFSTREAM = (
+    f"import nfstream; nfstream.NFStreamer('{EXAMPLE_PCAP}', n_dissections=0, n_meters=1, "
+    "statistical_analysis={}).to_csv('log')"
+)
+NFPCAPD = f"mkdir flows; nfpcapd -r {EXAMPLE_PCAP} -w flows"
+ARGUS = f"argus -r {EXAMPLE_PCAP} -w flows"
+EXPORTS = {
+    "nfdump": f"{NFPCAPD}; TZ=UTC nfdump -R flows -o csv > log",
+    "argus": f"{ARGUS}; ra -r flows -u -c , > log",
+    "nfstream": f'{sys.executable} -c "{NFSTREAM.format(False)}"',
+    "nfstream with flags": f'{sys.executable} -c "{NFSTREAM.format(True)}"',
+    "tshark fields": f"{TSHARK} -e {' -e '.join(FIELDS.split())} > log",
+    "packet list": (
+        f"{TSHARK} -e {' -e '.join(COLUMNS.split())} "
+        "| sed '1s/.*/No.,Time,Source,Destination,Protocol,Length,Info/' > log"
+    ),
+}
+
+
+@pytest.fixture
+def shell(needs_programs, tmp_path):
+    needs_programs("argus", "nfdump", "nfpcapd", "ra", "tshark")
+    options = {"cwd": tmp_path, "capture_output": True, "check": True, "timeout": 120}
+    return lambda command: subprocess.run(["bash", "-e", "-c", command], **options).stdout
+
+
+@pytest.mark.parametrize("tool", EXPORTS)
+def test_the_same_incidents(shell, tmp_path, tool):
+    shell(EXPORTS[tool])
+    result = nadscan("scan", tmp_path / "log", "--format", "json")
+    assert (outline(result.stdout), result.stderr, result.exit_code) == (EXAMPLE_INCIDENTS, "", 0)
+
+
+@pytest.mark.parametrize(
+    ("write", "name"),
+    [
+        pytest.param(f"{NFPCAPD}; nfdump -R flows -w all", "all", id="nfcapd"),
+        pytest.param(ARGUS, "flows", id="argus"),
+    ],
+)
+def test_the_command_that_is_offered_converts_the_file(shell, tmp_path, write, name):
+    shell(write)
+    refusal = nadscan("scan", tmp_path / name)
+    assert refusal.exit_code == 3
+    command = re.search(r"Convert it with: (.*) \| nadscan scan -", refusal.stderr)[1]
+    piped = nadscan("scan", "-", "--format", "json", input=shell(command.replace("FILE", name)))
+    assert outline(piped.stdout) == EXAMPLE_INCIDENTS
+
+
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [
+        (f"{NFPCAPD}; nfdump -R flows > log", "-o csv"),
+        (f"{NFPCAPD}; nfdump -R flows -o json > log", "-o csv"),
+        (f"{ARGUS}; ra -r flows > log", "ra -r FILE -n -u -c ,"),
+        (f"{ARGUS}; ra -r flows -c , > log", "its times have no date. Print the records with: ra"),
+        (f"tshark -r {EXAMPLE_PCAP} > log", "tshark -w"),
+    ],
+    ids=["nfdump", "nfdump json", "ra", "ra without dates", "tshark"],
+)
+def test_text_for_people_gets_the_command_that_prints_a_log(shell, tmp_path, command, advice):
+    shell(command)
+    result = nadscan("scan", tmp_path / "log")
+    assert (result.exit_code, advice in result.stderr) == (3, True), result.stderr
