@@ -68,9 +68,7 @@ def _flows(records: Records, suspects: list[int], reports: list[InputReport]) ->
     sampled = sampling.sampled_origins(records, suspects)
     for origin in sampled:
         reports[origin].withdraw(sampling.SAMPLED, reports[origin].used)
-    for report in reports:
-        if report.skipped[sampling.SAMPLED]:
-            report.fail(sampling.ADVICE)
+        reports[origin].fail(sampling.ADVICE)
     records = records.only(~np.isin(records.notes["origin"], sampled))
 
     count_silence(records)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import chain
 
 from nadscan.errors import OtherLogError
-from nadscan.inputs.logs import parquet
+from nadscan.inputs.logs import parquet, sampling
 from nadscan.inputs.logs.convert import convert
 from nadscan.inputs.logs.dates import Batch
 from nadscan.inputs.logs.delimited import read_delimited
@@ -48,6 +48,8 @@ def read_log(
         if rows.count and len((batch := convert(dialect, rows, report)).records):
             has_flows = True
             yield batch
+    if report.skipped[sampling.SAMPLED]:
+        report.fail(sampling.ADVICE)
     if not has_flows and not report.damage and (report.skipped[OTHER_RECORD] or not report.kind):
         if form != " in Parquet":
             raise OtherLogError
