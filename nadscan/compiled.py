@@ -28,6 +28,7 @@ _SHARED_FILES = (
     "inputs/capture/octets.py",
     "inputs/capture/records.py",
     "inputs/capture/tunnels.py",
+    "inputs/headers.py",
 )
 _SHARED_CHECKSUM = zlib.crc32(
     b"".join((Path(__file__).parent / name).read_bytes() for name in _SHARED_FILES)

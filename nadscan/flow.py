@@ -84,7 +84,7 @@ FLOW = np.dtype(
         # Packets sent by each side. A source count of zero means that only replies were seen.
         ("src_packets", "f8"),
         ("dst_packets", "f8"),
-        # Payload bytes in captures and Zeek logs. Other logs may count headers too.
+        # Payload bytes. A log of no known dialect may count headers too.
         ("src_bytes", "f8"),
         ("dst_bytes", "f8"),
         # NO_PORT where there is none. ICMP follows Zeek: the source port is the message type, and

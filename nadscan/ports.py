@@ -20,7 +20,7 @@ _IS_SERVICE[[68, 546]] = False  # DHCP gives its clients system ports too.
 EVERYDAY_PORTS = (53, 80, 123, 443)
 
 # GTP, VXLAN and Geneve. Each direction is a flow of its own, which nobody answers.
-TUNNEL_PORTS = (2152, 4789, 6081)
+TUNNEL_PORTS = (2152, 4789, 6081, 8472)
 
 # Linux takes client ports from here up; Windows and macOS from a part of the same range.
 FIRST_CLIENT_PORT = 32768

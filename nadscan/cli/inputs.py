@@ -27,7 +27,8 @@ Inputs = Annotated[
 def read(sources: Sequence[Source], options: ReadOptions) -> "Reading":
     from nadscan.inputs.reading import read_sources
 
-    if any(source.path == STANDARD_INPUT for source in sources) and sys.stdin.isatty():
+    is_terminal = sys.stdin and sys.stdin.isatty()
+    if is_terminal and any(source.path == STANDARD_INPUT for source in sources):
         say("standard input is a terminal. Pipe a capture or a log into it, or name a file")
         raise typer.Exit(Status.USAGE)
     sizes = [source.size_bytes for source in sources]

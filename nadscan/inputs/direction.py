@@ -18,6 +18,8 @@ def looks_reversed(flows: Flows) -> Mask:
     """Flows from a server's port to a client's, and those that begin with an ICMP answer."""
     has_ports = np.isin(flows["protocol"], (TCP, UDP)) & (flows["dst_port"] > 0)
     from_server = is_service_port(flows["src_port"]) & ~is_service_port(flows["dst_port"])
+    is_empty = (flows["protocol"] == UDP) & (flows["src_packets"] > 0) & (flows["src_bytes"] == 0)
+    from_server &= ~is_empty  # No service answers with nothing, but a scanner asks with it.
     return np.asarray((has_ports & from_server | is_icmp_answer(flows)) & ~is_group(flows, "dst"))
 
 
@@ -27,6 +29,16 @@ def turn(flows: Flows, which: Mask, columns: tuple[str, ...] = _SIDED_COLUMNS) -
     for column in columns:
         source, target = flows[f"src_{column}"], flows[f"dst_{column}"]
         source[rows], target[rows] = target[rows], source[rows]
+
+
+def put_in_fixed_order(flows: Flows, parts: tuple[str, ...]) -> Mask:
+    """Turn flows in place, so that the source is greater in the last part that differs. Which."""
+    is_turned = np.zeros(len(flows), np.bool_)
+    for part in parts:
+        source, target = flows[f"src_{part}"], flows[f"dst_{part}"]
+        is_turned = np.where(source == target, is_turned, source < target)
+    turn(flows, is_turned)
+    return is_turned
 
 
 def orient(flows: Flows) -> None:

@@ -56,8 +56,8 @@ _TEXT = {
 _COMPANIONS = re.compile(
     r"\s*>== Total ==="  # Zeek's conn-summary.log,
     r"|max memory size |.{0,200}(listening on \S+\n|received termination signal)"  # stdout, stderr
-    r'|\{"name":"[^"]*\.(zeek|bro)"'  # and loaded_scripts.log.
-    r"|[\d/:.-]+ +(\[\w+\] )?\[\*\*\] \["  # Suricata's fast.log,
+    r'|\d+\.\d+ -{20}|\{"name":"[^"]*\.(zeek|bro)"'  # prof.log and loaded_scripts.log.
+    r"|[\d/]{10}-[\d:.]+ .*(\[\*\*\]| TLS: )"  # Suricata's fast.log, http.log, tls.log,
     r"|-{20,}\nDate: .*\(uptime: "  # stats.log
     r"|.{0,200}This is Suricata version"  # and suricata.log.
 )

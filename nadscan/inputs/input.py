@@ -12,10 +12,10 @@ from nadscan.inputs.capture.reader import read_packets
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.report import InputReport
 from nadscan.inputs.row_set import RowSet
-from nadscan.inputs.sources import Source, Stream, open_source
+from nadscan.inputs.sources import LONGEST_DAMAGE_BYTES, Source, Stream, open_source
 
 if TYPE_CHECKING:
-    from nadscan.inputs.logs.dates import Batch
+    from nadscan.inputs.logs.batch import Batch
 
 EMPTY = "empty file"
 OTHER_LOG = "not a log of flows"
@@ -75,6 +75,10 @@ class Input:
         if container := container_for(stream.head):
             yield from read_packets(stream, container, self.report)
             return
+        if stream.head.startswith(bytes(4)):
+            stream.skip_zeros(max(self.source.size_bytes or 0, LONGEST_DAMAGE_BYTES))
+            if not any(stream.head):
+                raise InputError("it holds nothing but zero bytes")
         head = stream.peek(foreign.HEAD_BYTES)
         if len(head) < foreign.HEAD_BYTES and not head.strip():
             self.report.kind = EMPTY

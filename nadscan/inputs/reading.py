@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from nadscan.flow import Flows, blank_flows, join_flows
+from nadscan.flow import Flows, join_flows
 from nadscan.inputs.capture.merge import merge_by_time
 from nadscan.inputs.capture.table import FlowTable
 from nadscan.inputs.copies import find_copies
@@ -121,12 +121,13 @@ def read_sources(
     table = FlowTable()
     readers = [(one.first_packet_us() if originals[1:] else 0, one.read()) for one in originals]
     captured = [ended for packets in merge_by_time(readers) if len(ended := table.add(packets))]
-    flows, features = blank_flows(0), None
+    flows, features = join_flows([*captured, table.open_flows()]), None
+    captured.clear()
     if logs := [(one.report, one.batches) for one in originals if one.batches]:
         from nadscan.inputs.logs.assemble import assemble  # Like the log reader, slow to load.
 
-        flows, features = assemble(logs, options)
-    flows = join_flows([flows, *captured, table.open_flows()])
+        logged, features = assemble(logs, flows, options)
+        flows = join_flows([logged, flows]) if len(flows) else logged
     order = order_of(flows)
     return Reading(
         flows.take(order),

@@ -1,13 +1,9 @@
-"""Paths to byte streams: folders, standard input and compression."""
+"""Paths to byte streams: files, folders and standard input."""
 
-import bz2
-import gzip
 import io
-import lzma
 import os
 import sys
 import time
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -15,27 +11,13 @@ from pathlib import Path
 from typing import IO, Any
 
 from nadscan.errors import InputError
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from nadscan.inputs.compression import DAMAGE, DECOMPRESSORS
 
 STANDARD_INPUT = "-"
 LONGEST_DAMAGE_BYTES = 64 << 20  # How far a reader searches for the next packet or line.
 
-_HEAD_BYTES = 8
+_HEAD_BYTES, _ZEROS_STEP_BYTES = 8, 1 << 20
 _MOST_COMPRESSIONS = 3  # One inside another.
-
-# The standard library's readers hand over all that precedes a cut in the stream. The faster
-# ones behind xopen drop their last buffer, which for a small file is everything.
-_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ\x00": lzma.open,
-    b"\x28\xb5\x2f\xfd": zstd.open,
-    b"\x50\x2a\x4d\x18": zstd.open,  # pzstd begins with a skippable frame.
-}
 
 
 @dataclass(frozen=True)
@@ -112,6 +94,15 @@ class Stream(io.BufferedIOBase):
         self._unread = ahead + self._unread
         return ahead
 
+    def skip_zeros(self, most_bytes: int) -> None:
+        """Those that a log begins with when it was truncated under its writer."""
+        for _ in range(0, most_bytes, _ZEROS_STEP_BYTES):
+            part = self.read(_ZEROS_STEP_BYTES)
+            self._unread = part.lstrip(b"\0")
+            if self._unread or not part:
+                break
+        self.head, self.plain_file = self.peek(_HEAD_BYTES), None
+
     def readable(self) -> bool:
         return True
 
@@ -138,7 +129,7 @@ class Stream(io.BufferedIOBase):
             size = int(self._inner.readinto1(buffer))
         except EOFError:
             self.failure = "the compressed data is cut off"
-        except (gzip.BadGzipFile, zlib.error, lzma.LZMAError, zstd.ZstdError):
+        except DAMAGE:
             self.failure = "the compressed data is damaged"
         except OSError as error:  # Also how bzip2 reports damage.
             self.failure = error.strerror or "the compressed data is damaged"
@@ -153,6 +144,8 @@ def open_source(
     source: Source, on_read: Callable[[int], None] = lambda size: None
 ) -> Iterator[Stream]:
     """The source's bytes, decompressed. `on_read` is told of progress through the file itself."""
+    if source.path == STANDARD_INPUT and not sys.stdin:
+        raise InputError("it is closed")
     with ExitStack() as stack:
         try:
             file = (
@@ -167,7 +160,7 @@ def open_source(
         stream = Stream(file, on_read)
         stream.plain_file = file if source.size_bytes else None
         for _ in range(_MOST_COMPRESSIONS):
-            for magic, decompress in _DECOMPRESSORS.items():
+            for magic, decompress in DECOMPRESSORS.items():
                 if stream.head.startswith(magic):
                     stream = Stream(stack.enter_context(decompress(stream)))
                     break

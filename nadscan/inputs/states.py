@@ -3,7 +3,7 @@
 import numpy as np
 
 from nadscan.flow import TCP, UDP, Array, Flows, State
-from nadscan.inputs.capture.records import SENT_FIN, SENT_OTHER, SENT_RST, SENT_SYN, SENT_SYN_ACK
+from nadscan.inputs.headers import SENT_FIN, SENT_OTHER, SENT_RST, SENT_SYN, SENT_SYN_ACK
 
 
 def connection_states(flows: Flows, src_sent: Array, dst_sent: Array) -> Array:

@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from dataclasses import fields
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -89,9 +90,9 @@ def read_model(path: Path) -> Model:
             return _read_archive(archive)
     except OSError as error:
         cause = error.strerror or "not a nadscan model"
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, TokenError, SyntaxError):
         cause = "not a nadscan model, or a damaged one"
-    except (ValueError, KeyError, TypeError, AttributeError, MemoryError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, ArithmeticError, MemoryError) as error:
         cause = f"not a valid nadscan model ({error})"
     except ModelError as error:
         cause = str(error)

@@ -21,7 +21,7 @@ def render_card(name: str, model: Model) -> str:
     ]
     try:
         lines += _training(model.card)
-    except (KeyError, TypeError, ValueError, AttributeError, IndexError):
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError):
         lines.append("The file does not say how the model was trained.")
     return "".join(printable(line) + "\n" for line in lines)
 

@@ -100,7 +100,7 @@ def test_exit_status(arguments, status):
         (pcap_bytes([]), "it has a header but no packets"),
         (pcap_bytes([bytes(60)]), "it holds no flows (skipped: 1 not IP)"),
         (pcap_bytes([tcp("S")], link_type=147), "1 packet skipped: unsupported link type 147"),
-        (pcap_bytes([bytes(tcp("S"))[:30]]), "most packets lack whole headers"),
+        (pcap_bytes([bytes(tcp("S"))[:30]]), "many packets lack whole headers"),
         ("src,dst,port\n192.0.2.1,192.0.2.2,80", "it has no times, and without them rates mean"),
         ("ts,src,dst,port\n0,192.0.2.1,192.0.2.2,80", "it has no times, and without them rates"),
         ("Dear reader,\nhello.", "neither a pcap or pcapng capture, nor a flow log"),

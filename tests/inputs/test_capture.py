@@ -77,6 +77,7 @@ LINKS = {
     "snap": (1, under(Ether(src=LINK.src, dst=LINK.dst, type=100) / LLC() / SNAP())),
     "mpls": (1, under(LINK / MPLS(s=0) / MPLS(s=1))),
     "pseudowire": (1, lambda ip: bytes(LINK / MPLS(s=1)) + bytes(4) + bytes(LINK / ip)),
+    "bare pseudowire": (1, lambda ip: bytes(LINK / MPLS(s=1)) + bytes(LINK / ip)),
     "pppoe": (1, ppp(bytes(12) + b"\x88\x64\x11\0\0\1\0\0\0")),
     "cooked": (113, under(CookedLinux())),
     "cooked v2": (276, under(CookedLinuxV2())),
@@ -210,6 +211,18 @@ def test_fragments_count_as_their_datagram_in_any_order(tmp_path, fragments, flo
         assert reading.skipped == {"later IP fragment": len(fragments) - 1}
 
 
+def test_datagrams_of_two_protocols_may_share_an_id(tmp_path):
+    syn, query = fragment(V4 / SYN, 8), fragment(V4 / QUERY, 16)
+    frames = [LINK / part for pair in zip(syn, query, strict=True) for part in pair]
+    flows = read(saved(tmp_path, pcap_bytes(frames))).flows
+    assert columns(flows, "protocol state src_bytes") == ["tcp S0 0", "udp S0 30"]
+
+
+def test_a_snap_length_that_hides_part_of_the_traffic_is_a_problem(tmp_path):
+    frames = [bytes(LINK / V4 / SYN)[:54]] * 200 + [bytes(LINK / V6 / SYN)[:54]] * 20
+    assert "snap length" in read(saved(tmp_path, pcap_bytes(frames))).problems[0]
+
+
 def test_tiny_fragments_are_joined_across_files_and_with_one_id(tmp_path):
     probes = [V4 / TCP(sport=40000, dport=port, flags="S") for port in range(1, 5)]
     frames = [LINK / part for probe in probes for part in fragment(probe, 8)]
@@ -237,6 +250,12 @@ def test_tiny_fragments_are_joined_across_files_and_with_one_id(tmp_path):
             [],
             {"not IP": 1},
             id="arp in a tunnel",
+        ),
+        pytest.param(
+            [IP(src=CLIENT, dst=SERVER, proto=51) / (b"\x11\4" + bytes(22) + bytes(QUERY))],
+            ["udp 40000 53 30"],
+            {},
+            id="authentication header",
         ),
         pytest.param([V4 / ICMP(type=3, code=3) / V4 / QUERY], ["icmp 3 3 58"], {}, id="quoted"),
         pytest.param([V6 / ICMPv6EchoRequest(data="ab")], ["icmp 128 129 2"], {}, id="icmpv6"),

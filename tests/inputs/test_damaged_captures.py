@@ -85,6 +85,12 @@ def test_only_what_is_damaged_is_lost(tmp_path, monkeypatch, case, chunk_bytes):
     assert len(reading.flows) + reading.skipped.total() == reading.packets
 
 
+def test_a_damaged_section_header_still_ends_the_interfaces_before_it(tmp_path):
+    second = pcapng_section([(NOON * 10**9, FRAMES[0][:-1] + b"x")], resolution=9)
+    reading = read(saved(tmp_path, PCAPNG + with_number(second, 4, 3)))
+    assert (set(reading.flows["start_us"]), reading.reports[0].used) == ({NOON * 10**6}, 9)
+
+
 def test_the_search_for_a_record_has_an_end(tmp_path, monkeypatch):
     monkeypatch.setattr(frames, "LONGEST_DAMAGE_BYTES", 1 << 20)
     reading = read(saved(tmp_path, inserted(PCAP, THIRD, bytes(3 << 20))))

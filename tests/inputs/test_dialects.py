@@ -231,6 +231,28 @@ def test_suricata_gives_its_flow_events(tmp_path, monkeypatch, block_characters)
     assert (reading.skipped, reading.problems) == ({"record of another kind of log": 6}, [])
 
 
+@pytest.mark.parametrize("others", [[], EVE_FLOWS[1:2]], ids=["alone", "beside the flow event"])
+def test_suricatas_netflow_events_count_once(tmp_path, others):
+    times = {name: eve_counts(0, 0, 0, 0)[name] for name in ("start", "end")}
+    back = {"src_ip": "192.0.2.2", "dest_ip": "192.0.2.1", "src_port": 80, "dest_port": 40000}
+    halves = [
+        eve(
+            "netflow",
+            **TCP_80 | ends,
+            netflow=times | {"pkts": 1, "bytes": 60},
+            tcp={"tcp_flags": flags},
+        )
+        for ends, flags in ((back, "14"), ({}, "02"))
+    ]
+    flows = read(saved(tmp_path, "\n".join(halves + others))).flows
+    assert columns(flows, SHOWN) == ["192.0.2.1 40000 80 tcp REJ 2 1 1 0 0"]
+
+
+def test_records_of_another_dialect_in_one_file_are_a_problem(tmp_path):
+    connection = zeek_json("192.0.2.1 40000 192.0.2.2 53 udp 1 30 90 SF Dd 1 58 1 118")
+    assert read(saved(tmp_path, "\n".join([connection, *EVE_FLOWS]))).problems
+
+
 def test_an_eve_log_without_flow_events_is_refused_by_name(tmp_path):
     assert "Suricata's flow events" in read(saved(tmp_path, "\n".join(EVE_OTHERS))).problems[0]
 

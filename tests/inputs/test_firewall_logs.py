@@ -59,6 +59,11 @@ def test_a_session_that_has_only_started_is_a_flow(tmp_path):
     assert columns(read(saved(tmp_path, PAN[0])).flows, "dst_port src_packets") == ["443 3"]
 
 
+def test_a_row_counts_for_all_the_sessions_that_it_stands_for(tmp_path):
+    flows = read(saved(tmp_path, PAN[3].replace(",77,1,", ",77,900,"))).flows
+    assert columns(flows, "src_packets src_bytes") == ["900 0"]
+
+
 def test_a_syslog_line_that_was_cut_short_is_a_problem(tmp_path):
     (report,) = read(saved(tmp_path, f"{PAN[1]}\n{PAN[3][:-30]}\n")).reports
     assert report.problems == ["1 row skipped: wrong number of columns (line 2)"]
@@ -106,3 +111,15 @@ def test_fortigate(tmp_path, change, zone):
     reading = read(saved(tmp_path, "\n".join(map(change, FORTIGATE))), zone=ZoneInfo(zone))
     assert columns(reading.flows, SHOWN) == [FLOWS[0], FLOWS[1].replace("1 0 0 0", "1 0 - 0")]
     assert reading.skipped == {"outdated by a later row": 2, "record of another kind of log": 1}
+
+
+def test_a_row_that_ends_before_its_addresses_is_a_problem(tmp_path):
+    cut = FORTIGATE[3].partition("srcip")[0]
+    (report,) = read(saved(tmp_path, f"{FORTIGATE[4]}\n{cut}\n")).reports
+    assert report.problems == ['1 row skipped: unreadable srcip (line 2, "")']
+
+
+def test_netfilters_lines_take_their_time_from_syslog(tmp_path):
+    line = f"2025-03-04T13:00:00.5+01:00 host kernel: IN=eth0 SRC={CLIENT} DST={SERVER} DPT=23"
+    flows = read(saved(tmp_path, line)).flows
+    assert columns(flows, "start dst_port") == ["2025-03-04T12:00:00.500000Z 23"]

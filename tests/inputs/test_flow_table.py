@@ -69,12 +69,13 @@ def test_a_syn_decides_the_direction_whatever_the_ports(flows_of):
 @pytest.mark.parametrize(
     ("packet", "expected"),
     [
-        (IP(src=SERVER, dst=CLIENT) / UDP(sport=53, dport=40000), f"{CLIENT} SHR 0 1"),
+        (IP(src=SERVER, dst=CLIENT) / UDP(sport=53, dport=40000) / b"x", f"{CLIENT} SHR 0 1"),
+        (IP(src=SERVER, dst=CLIENT) / UDP(sport=53, dport=40000), f"{SERVER} S0 1 0"),
         (IP(src=SERVER, dst=CLIENT) / ICMP(type=0), f"{CLIENT} OTH 0 1"),
-        (IP(src=SERVER, dst="239.1.1.1") / UDP(sport=53, dport=40000), f"{SERVER} S0 1 0"),
+        (IP(src=SERVER, dst="239.1.1.1") / UDP(sport=53, dport=40000) / b"x", f"{SERVER} S0 1 0"),
     ],
 )
-def test_a_lone_reply_is_turned_round_unless_it_goes_to_a_group(flows_of, packet, expected):
+def test_a_lone_reply_is_turned_round_unless_empty_or_to_a_group(flows_of, packet, expected):
     assert columns(flows_of([LINK / packet]), "src_ip state src_packets dst_packets") == [expected]
 
 

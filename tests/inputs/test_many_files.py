@@ -30,8 +30,18 @@ BESIDE = {
     "loaded_scripts.log": "#path\tloaded_scripts\n#fields\tname\n/opt/zeek/base/init.zeek\n",
     "known_hosts.log": "#path\tknown_hosts\n#fields\tts\thost\n1741089600\t192.0.2.1\n",
     "ssl.json": zeek_json(ENDS + " -" * 9),
-    "dhcp.json": json.dumps({"ts": 1, "uids": ["C1"], "client_addr": "192.0.2.1"}),
+    "dhcp.json": json.dumps(
+        {
+            "ts": 1,
+            "uids": ["C1"],
+            "client_addr": "192.0.2.1",
+            "server_addr": "192.0.2.2",
+            "server_port": 67,
+        }
+    ),
     "conn-summary.log": "\n>== Total === 2025-03-04-12-00-00\n - 192.0.2.1  50%\n",
+    "prof.log": "1741089600.000000 ------------------------\n",
+    "broker.json": json.dumps({"ts": 1, "ty": "STATUS", "peer.address": "192.0.2.1"}),
     "stderr.log": "listening on eth0\n\n",
     "eve-alerts.json": "\n".join(EVE_OTHERS),
     "fast.log": "03/04/2025-12:00:00.1  [**] [1:1:1] x [**] {TCP} 192.0.2.1:1 -> 192.0.2.2:2\n",
@@ -48,6 +58,20 @@ def test_a_sensors_other_logs_are_passed_over_in_a_folder_and_refused_by_name(tm
     assert (result.exit_code, result.stdout.count("\n")) == (0, 2)
     assert result.stderr == f"nadscan: passed over {other} (not a log of flows)\n"
     assert "a log of something other than flows" in read(other).problems[0]
+
+
+@pytest.mark.parametrize(
+    "log", ["ts,node,Von,Nach\n1,a,192.0.2.1,192.0.2.2", '{"ts":1,"a":"192.0.2.1","b":"192.0.2.2"}']
+)
+def test_a_flow_log_with_odd_names_is_not_passed_over(tmp_path, log):
+    saved(tmp_path, log)
+    assert "--column src_ip=NAME" in read(tmp_path).problems[0]
+
+
+def test_a_capture_beside_its_export_counts_once():
+    reading, alone = read(EXAMPLE_PCAP, EXAMPLE_CSV), read(EXAMPLE_PCAP)
+    assert exported(reading.flows) == exported(alone.flows)
+    assert reading.skipped == {"also in another input": len(alone.flows)}
 
 
 def test_a_folder_of_nothing_but_other_logs_is_not_clean(tmp_path):
@@ -122,6 +146,14 @@ LOGS = {
     "export": (
         EXAMPLE_CSV.read_text().splitlines()[:1],
         EXAMPLE_CSV.read_text().splitlines()[1::99],
+    ),
+    "zeek": (
+        [],
+        [zeek_json(CONNECTION.replace("40000", port)) for port in "567"] + [BESIDE["ssl.json"]],
+    ),
+    "spreadsheet": (
+        ["time;src;dst;dport;bytes;duration_ms"],
+        [f"14.03.2025 13:00:00;192.0.2.1;192.0.2.2;{n};{n};{n}" for n in ("8.000", "443", "1.234")],
     ),
     "nfdump": ([OLD], NETFLOW),
     "vpc": ([], VPC),

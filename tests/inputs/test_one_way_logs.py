@@ -30,6 +30,11 @@ def nfdump(tmp_path, records, header=OLD):
         pytest.param(
             [record("sapf", 4, 9160), record("SAPF", 5, 700)], ["80 SF 5 4 500 9000"], id="whole"
         ),
+        pytest.param(
+            [record("sapf", 4, 9160), record("SAPF", 5, 700, at=0.001)],
+            ["80 SF 5 4 500 9000"],
+            id="the reply stamped first",
+        ),
         pytest.param([record("SAPF", 5, 700)], ["80 - 5 - 500 -"], id="one direction only"),
         pytest.param([record("sa", ports=(7000, 9000))], ["9000 - - 1 - 0"], id="backscatter"),
         pytest.param(
@@ -145,11 +150,10 @@ def test_ipfix_names_and_both_ip_versions(tmp_path):
     assert columns(flows, "src_ip src_bytes") == [f"{CLIENT} 72", "2001:db8::1 52"]
 
 
-def scraps(packets):
-    return [
-        record("AP", packets, packets * (200 + n), n, hosts=(CLIENT, f"203.0.113.{n}"))
-        for n in range(30)
-    ]
+SCRAPS = [
+    record("AP", 1, 200 + n, n, hosts=(f"203.0.113.{n}", f"198.51.100.{n}")) for n in range(30)
+]
+WHOLE = [record("SAPF", 9, 2001, hosts=(f"192.0.2.{n}", f"192.0.2.{n + 99}")) for n in range(20)]
 
 
 @pytest.mark.parametrize(
@@ -157,28 +161,53 @@ def scraps(packets):
     [
         pytest.param(f"{OLD},sampling_rate", [record("S") + ",1000"], id="stated"),
         pytest.param(f"{OLD},samplingInterval", [record("S") + ",1:100"], id="as a ratio"),
-        pytest.param(OLD, scraps(1), id="in scraps"),
+        pytest.param(f"{OLD},samplingPacketSpace", [record("S") + ",99"], id="as a space"),
+        pytest.param(OLD, SCRAPS, id="in scraps"),
         pytest.param(OLD, [record("S", 512, 512 * 60, n) for n in range(30)], id="multiplied"),
     ],
 )
 def test_sampled_records_are_refused_by_name(tmp_path, header, records):
     saved(tmp_path, "\n".join([header, *records]), "sampled")
-    whole = [record("SAPF", 9, 2001, hosts=(SERVER, f"192.0.2.{n}")) for n in range(100, 120)]
-    saved(tmp_path, "\n".join([f"{OLD},sampling_rate", *(row + ",1" for row in whole)]), "whole")
+    saved(tmp_path, "\n".join([f"{OLD},sampling_rate", *(row + ",1" for row in WHOLE)]), "whole")
     reading = read(tmp_path)
     assert (len(reading.flows), reading.skipped) == (20, {"sampled traffic": len(records)})
     assert "sampled: sampled NetFlow or sFlow loses most replies" in reading.problems[0]
 
 
-def test_a_flood_of_scraps_does_not_pass_for_sampling(tmp_path):
-    flood = [record("A", 1, 1400, hosts=(f"2001:db8::{n:x}", "2001:db8:1::1")) for n in range(900)]
-    whole = [record("SAPF", 9, 2001, hosts=(SERVER, f"192.0.2.{n}")) for n in range(100, 120)]
-    assert nfdump(tmp_path, flood + whole).problems == []
+@pytest.mark.parametrize("way", [1, -1], ids=["flood", "sweep"])
+def test_an_attack_in_scraps_does_not_pass_for_sampling(tmp_path, way):
+    pairs = [(f"2001:db8::{n:x}", "2001:db8:1::1")[::way] for n in range(900)]
+    attack = [record("A", 1, 1400, hosts=pair) for pair in pairs]
+    assert nfdump(tmp_path, attack + WHOLE).problems == []
+
+
+@pytest.mark.parametrize(
+    ("more", "cells", "outcome"),
+    [
+        ("", f"{NOON},{NOON + 9}", "2025-03-04T12:00:00.000000Z 9"),
+        ("", "86400000,86400500", "its times count from the exporter's start"),
+        ("", "1234567890,1234599999", "its times count from the exporter's start"),
+        (",timestamp", f"86400000,86400500,{NOON}", "2025-03-04T12:00:00.000000Z -"),
+    ],
+)
+def test_an_exporters_uptime_is_not_taken_for_a_date(tmp_path, more, cells, outcome):
+    header = f"IPV4_SRC_ADDR,IPV4_DST_ADDR,L4_DST_PORT,FIRST_SWITCHED,LAST_SWITCHED{more}"
+    reading = nfdump(tmp_path, [f"{CLIENT},{SERVER},80,{cells}"], header)
+    assert outcome in (reading.problems or columns(reading.flows, "start duration"))[0]
+
+
+def test_aggregated_records_are_refused(tmp_path):
+    reading = nfdump(tmp_path, [f"{NOON},9,{CLIENT},0,{SERVER},0,0,,900,90000,0,0"])
+    assert (len(reading.flows), "aggregated" in reading.problems[0]) == (0, True)
 
 
 VPC_HEADER = (
     "version account-id interface-id srcaddr dstaddr srcport dstport protocol packets bytes start "
     "end action log-status"
+)
+ATHENA_HEADER = (
+    "version account interfaceid sourceaddress destinationaddress sourceport destinationport "
+    "protocol numpackets numbytes starttime endtime action logstatus"
 )
 VPC = [
     f"2 123456789012 eni-0a1b {SERVER} {CLIENT} 443 40000 6 4 9160 {NOON} {NOON + 50} ACCEPT OK",
@@ -190,9 +219,12 @@ VPC_FORMS = {
     "bare": "\n".join(VPC),
     "from s3": "\n".join([VPC_HEADER, *VPC]),
     "joined from s3": "\n".join([VPC_HEADER, *VPC[:2], VPC_HEADER, *VPC[2:]]),
+    "headed late": "\n".join([*VPC[:2], VPC_HEADER, *VPC[2:]]),
     "with commas": "\n".join(VPC).replace(" ", ","),
     "from cloudwatch": "\n".join(["timestamp;message", *(f'1,7E+12;"{row}"' for row in VPC)]),
     "exported to s3": "\n".join(f"2025-03-04T12:01:00.000Z {row} vpc-1 -" for row in VPC),
+    "from athena": "\n".join([ATHENA_HEADER, *VPC]).replace(" ", ","),
+    "at both interfaces": "\n".join([*VPC, *(row.replace("0a1b", "0c2d") for row in VPC[:2])]),
     "in parquet": pd.DataFrame(
         [row.split() for row in VPC], columns=VPC_HEADER.replace("-", "_").split()
     ).to_parquet(),

@@ -60,18 +60,33 @@ def test_other_rows(tmp_path):
 
 
 def test_tsharks_fields_hold_a_value_for_each_layer(tmp_path):
-    log = (
-        "frame.time_epoch\tip.src\tip.dst\tip.proto\ttcp.dstport\tudp.srcport\tudp.dstport\n"
-        f"1741089600.1\t{SERVER},{CLIENT}\t{CLIENT},{SERVER}\t1,17\t\t40000\t53\n"
-        f"1741089600.2\t203.0.113.1,{CLIENT}\t203.0.113.2,{SERVER}\t17,6\t80\t50000\t4789\n"
-        "1741089600.3\t\t\t\t\t\t\n"
-        "1741089600.4\t\t\t\t443\t\t\n"
-    )
-    reading = read(saved(tmp_path, log))
-    assert columns(reading.flows, "src_ip dst_port protocol state src_bytes") == [
-        f"{SERVER} - icmp OTH -",
-        f"{CLIENT} 80 tcp - -",
+    outer = "203.0.113.1"
+    lines = [
+        "frame.time_epoch|ip.src|ip.dst|ip.proto|icmp.type|udp.srcport|udp.dstport",
+        f"1741089600.1|{SERVER},{CLIENT}|{CLIENT},{SERVER}|1,17|3|40000|53",
+        f"1741089600.2|{outer},{CLIENT}|{outer},{SERVER}|17,17||50000,40000|4789,53",
+        f"1741089600.3|{outer},{CLIENT}|{outer},{SERVER}|47,1|8||",
+        "1741089600.4||||||",
+        "1741089600.5|||||40000|443",
+    ]
+    reading = read(saved(tmp_path, "\n".join(lines)))
+    assert columns(reading.flows, "src_ip src_port protocol src_bytes") == [
+        f"{SERVER} 3 icmp -",
+        f"{CLIENT} 40000 udp -",
+        f"{CLIENT} 8 icmp -",
     ]
     assert reading.reports[0].problems == [
-        "1 row skipped: no address. Add the fields ipv6.src and ipv6.dst (line 5)"
+        "1 row skipped: no address. Add the fields ipv6.src and ipv6.dst (line 6)"
     ]
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "cause"),
+    [
+        ("frame.time_epoch,ip.src,ip.dst,tcp.dstport", "80", "needs their source ports"),
+        ("frame.time_relative,ip.src,ip.dst,tcp.srcport,tcp.dstport", "1,80", "previous packet"),
+    ],
+)
+def test_a_list_that_would_mislead_is_refused(tmp_path, header, cells, cause):
+    rows = [f"0.{number * 7 % 10},{CLIENT},{SERVER},{cells}" for number in range(30)]
+    assert cause in read(saved(tmp_path, "\n".join([header, *rows]))).problems[0]

@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nadscan.inputs.compression import zstd
 from nadscan.inputs.logs import text
-from nadscan.inputs.sources import zstd
 from tests.helpers import EXAMPLE_CSV, columns, exported, read, saved
 
 HEADER = "time,note,src_ip,src_port,dst_ip,dst_port,protocol,duration,bytes_sent,bytes_received"
@@ -108,6 +108,10 @@ SAME = {
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
+    "xz in padded streams": b"\0\0\0\0".join(
+        [*(lzma.compress(part.encode()) for part in CLEAN.partition("two")), b""]
+    ),
+    "truncated under its writer": bytes(5000) + CLEAN.encode(),
     "zstd": zstd.compress(CLEAN.encode()),
 }
 
@@ -173,6 +177,38 @@ def test_a_cut_gzip_gives_the_rows_before_the_cut(tmp_path):
     )
 
 
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress, zstd.compress])
+def test_a_damaged_second_stream_is_not_taken_for_the_end(tmp_path, compress):
+    second = bytearray(compress(ROWS[0].encode()))
+    second[1] ^= 0xFF
+    reading = read(saved(tmp_path, compress(CLEAN.encode()) + second))
+    assert columns(reading.flows, NAMES) == FLOWS
+    assert "the compressed data is damaged" in reading.problems[0]
+
+
+def test_rows_above_the_first_header_are_a_problem(tmp_path):
+    (report,) = read(saved(tmp_path, "\n".join([*ROWS[:2], HEADER, ROWS[2]]))).reports
+    assert report.problems == ["2 rows skipped: above the first header (first at line 1)"]
+
+
+@pytest.mark.parametrize(
+    ("separator", "name", "cells", "seconds"),
+    [
+        (",", "duration_ms", ["12.345"], ["0.012345"]),
+        (",", "duration_ms", ['"12,345"'], ["12.345"]),
+        (";", "duration_ms", ["12.345"], ["12.345"]),
+        (";", "duration_ms", ["12.345", "0.5"], ["0.012345", "0.0005"]),
+        (";", "duration", ["3.600", "1,5"], ["3600", "1.5"]),
+        (",", "duration", ['"1,234"', "0.5"], ["1234", "0.5"]),
+        (",", "duration", ['"1,234"'], ["1.234"]),
+    ],
+)
+def test_a_mark_before_three_digits(tmp_path, separator, name, cells, seconds):
+    rows = [[str(1741089600 + n), "192.0.2.1", "192.0.2.2", "80", c] for n, c in enumerate(cells)]
+    log = "\n".join(map(separator.join, [["ts", "src", "dst", "port", name], *rows]))
+    assert columns(read(saved(tmp_path, log)).flows, "duration") == seconds
+
+
 def test_a_cut_inside_the_last_cell_of_a_gzip_is_not_taken_for_a_number(tmp_path):
     packed = gzip.compress("\n".join([HEADER, ROWS[2], ROWS[0]]).encode(), compresslevel=0)
     reading = read(saved(tmp_path, packed[: packed.index(b"34000") + 2]))
@@ -228,6 +264,7 @@ def test_a_damaged_row_group_costs_no_other(tmp_path):
         ("when,who,whom\n1,2,3", "The columns are: when, who, whom"),
         ("a=1 b=2 c=3 d=4", "The columns are: a, b, c, d"),
         (as_parquet()[:-9], "a Parquet file that is cut off"),
+        (bytes(9000), "nothing but zero bytes"),
         (bytes(range(256)) * 9, "neither a pcap"),
         ("[\n" + ",\n".join(map(as_json, ROWS)) + "\n]", "jq -c"),
         (json.dumps([json.loads(as_json(ROWS[0]))] * 30_000), "jq -c"),

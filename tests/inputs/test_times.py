@@ -30,7 +30,10 @@ def with_times(*times):
         "Mar 14, 2025 @ 13:05:09.250",
         "14/Mar/2025:15:05:09.25 +0200",
         "Fri, 14 Mar 2025 13:05:09.25 GMT",
+        "Fri Mar 14 2025 15:05:09.25 GMT+0200 (Eastern European Standard Time)",
         "20250314130509.25",
+        "20250314130509250",
+        "133864311092500000",
         "1741957509.25",
         "1741957509,25",
         "1.741.957.509,25",
@@ -62,6 +65,7 @@ def test_date_and_time_in_two_columns(tmp_path):
         ("Mar 14 13:05:09", "unreadable timestamp"),
         ("May 2025", "unreadable timestamp"),
         ("13:05:09", "no date in timestamp"),
+        ("inf", "unreadable timestamp"),
         ("now", "unreadable timestamp"),
     ],
 )

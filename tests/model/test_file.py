@@ -12,6 +12,8 @@ from nadscan.features import behaviour
 from nadscan.model import file as model_file
 from nadscan.model.bundled import find_model
 from nadscan.model.file import read_model, write_model
+from nadscan.model.scorer import logistic
+from nadscan.outputs.card import render_card
 from nadscan.table import Table
 from tests.helpers import saved
 
@@ -87,3 +89,23 @@ def test_saving_a_loaded_model_loses_nothing(model):
 def test_missing_features_are_named(model):
     with pytest.raises(ModelError, match=r"not available: is_tcp$"):
         model.fit_for(Table(dict.fromkeys(behaviour.NAMES[1:], np.zeros(1))))
+
+
+def test_a_damaged_array_header_is_refused(tmp_path):
+    with zipfile.ZipFile(BUNDLED) as source, zipfile.ZipFile(tmp_path / "model", "w") as copy:
+        for name in source.namelist():
+            copy.writestr(name, source.read(name).replace(b",), }", b",(, }", 1))
+    with pytest.raises(ModelError, match="a damaged one"):
+        read_model(tmp_path / "model")
+
+
+def test_a_card_with_a_number_past_any_float_is_still_shown(tmp_path):
+    def change(manifest, trees, arrays):
+        manifest["card"]["fits"][0]["validation"]["f1"] = 10**400
+
+    assert "does not say how" in render_card("model", read_model(tampered(tmp_path, change)))
+
+
+def test_scores_that_overflow_are_an_error_and_not_normal():
+    with pytest.raises(ModelError, match="not numbers"):
+        logistic(np.array([0, np.nan]))

@@ -11,8 +11,6 @@ from nadscan.inputs.capture.records import (
     BAD_HEADERS,
     DECODED,
     FIRST,
-    IPV4_BYTES,
-    IPV6_BYTES,
     LAST,
     LATER_FRAGMENT,
     MIDDLE,
@@ -22,15 +20,16 @@ from nadscan.inputs.capture.records import (
     WHOLE,
 )
 from nadscan.inputs.capture.tunnels import NO_TUNNEL, tunnel_content
+from nadscan.inputs.headers import ICMP_BYTES, IPV4_BYTES, IPV6_BYTES, TCP_BYTES, UDP_BYTES
 
 _IPV4_LENGTH_AT, _IPV4_ID_AT, _IPV4_FRAGMENT_AT, _IPV4_PROTOCOL_AT = 2, 4, 6, 9
 _IPV4_SRC_AT, _IPV4_DST_AT = 12, 16
 _IPV6_LENGTH_AT, _IPV6_NEXT_AT, _IPV6_SRC_AT, _IPV6_DST_AT = 4, 6, 8, 24
-_IPV6_OPTION_HEADERS, _IPV6_FRAGMENT, _IPV6_AUTHENTICATION = (0, 43, 60), 44, 51
+_IPV6_OPTION_HEADERS, _IPV6_FRAGMENT, _AUTHENTICATION = (0, 43, 60), 44, 51
 # Every fragment but the last is a whole number of these units long (RFC 791, 3.2; RFC 8200, 4.5).
 _FRAGMENT_UNIT_BYTES, _IPV4_MORE_FRAGMENTS, _IPV6_MORE_FRAGMENTS = 8, 0x2000, 1
-_TCP_BYTES, _TCP_SEQUENCE_AT, _TCP_OFFSET_AT, _TCP_FLAGS_AT = 20, 4, 12, 13
-_UDP_BYTES, _UDP_LENGTH_AT, _ICMP_BYTES, _PORTS_BYTES = 8, 4, 8, 4
+_TCP_SEQUENCE_AT, _TCP_OFFSET_AT, _TCP_FLAGS_AT = 4, 12, 13
+_UDP_LENGTH_AT, _PORTS_BYTES = 4, 4
 
 
 @inlined
@@ -40,6 +39,11 @@ def _note_fragment(packet: Record, offset: int, has_more: bool, size: int) -> No
     else:
         packet.part = FIRST if has_more else WHOLE
     packet.is_wrong_fragment = has_more and size % _FRAGMENT_UNIT_BYTES != 0
+
+
+@inlined
+def _authentication_bytes(ip: Array, at: int) -> int:
+    return (u8(ip, at + 1) + 2) * 4  # RFC 4302, 2.2
 
 
 @inlined
@@ -56,7 +60,12 @@ def _ipv4(ip: Array, wire_bytes: int, packet: Record) -> tuple[int, int, int]:
     packet.src_high = packet.dst_high = 0
     packet.src_low = IPV4_PREFIX | be32(ip, _IPV4_SRC_AT)
     packet.dst_low = IPV4_PREFIX | be32(ip, _IPV4_DST_AT)
-    return (header_bytes if IPV4_BYTES <= header_bytes <= total_bytes else 0), total_bytes, offset
+    if not IPV4_BYTES <= header_bytes <= total_bytes:
+        return 0, 0, 0
+    if packet.protocol == _AUTHENTICATION and not offset and header_bytes + 2 <= len(ip):
+        packet.protocol = u8(ip, header_bytes)
+        header_bytes += _authentication_bytes(ip, header_bytes)
+    return header_bytes, total_bytes, offset
 
 
 @inlined
@@ -68,7 +77,7 @@ def _ipv6(ip: Array, wire_bytes: int, packet: Record) -> tuple[int, int, int]:
     length = be16(ip, _IPV6_LENGTH_AT)
     following, at, offset = u8(ip, _IPV6_NEXT_AT), IPV6_BYTES, 0
     while not offset and (
-        following in _IPV6_OPTION_HEADERS or following in (_IPV6_FRAGMENT, _IPV6_AUTHENTICATION)
+        following in _IPV6_OPTION_HEADERS or following in (_IPV6_FRAGMENT, _AUTHENTICATION)
     ):
         if at + 8 > len(ip):
             return 0, 0, 0
@@ -76,8 +85,8 @@ def _ipv6(ip: Array, wire_bytes: int, packet: Record) -> tuple[int, int, int]:
             size, offset = 8, be16(ip, at + 2) & 0xFFF8
             _note_fragment(packet, offset, u8(ip, at + 3) & _IPV6_MORE_FRAGMENTS > 0, length)
             packet.datagram_id = be32(ip, at + 4)
-        elif following == _IPV6_AUTHENTICATION:
-            size = (u8(ip, at + 1) + 2) * 4  # RFC 4302, 2.2
+        elif following == _AUTHENTICATION:
+            size = _authentication_bytes(ip, at)
         else:
             size = (u8(ip, at + 1) + 1) * 8
         following = u8(ip, at)
@@ -92,7 +101,7 @@ def _tcp_flags(part: Array, offset: int, packet: Record) -> None:
     packet.tcp_flags = packet.header_bytes = 0
     if packet.protocol == TCP and offset <= _TCP_OFFSET_AT and len(part) > _TCP_FLAGS_AT - offset:
         packet.tcp_flags = u8(part, _TCP_FLAGS_AT - offset)
-        packet.header_bytes = max((u8(part, _TCP_OFFSET_AT - offset) >> 4) * 4, _TCP_BYTES)
+        packet.header_bytes = max((u8(part, _TCP_OFFSET_AT - offset) >> 4) * 4, TCP_BYTES)
 
 
 @inlined
@@ -107,15 +116,15 @@ def _transport(segment: Array, stated_bytes: int, packet: Record) -> int:
     if protocol == TCP:
         if len(segment) >= _TCP_SEQUENCE_AT + 4:
             packet.sequence = be32(segment, _TCP_SEQUENCE_AT)
-        stated_bytes -= 0 if packet.header_bytes else _TCP_BYTES
+        stated_bytes -= 0 if packet.header_bytes else TCP_BYTES
     elif protocol == UDP:
-        packet.header_bytes = _UDP_BYTES
-        if len(segment) >= _UDP_BYTES:  # UDP's own length also covers the later fragments.
+        packet.header_bytes = UDP_BYTES
+        if len(segment) >= UDP_BYTES:  # UDP's own length also covers the later fragments.
             stated_bytes = be16(segment, _UDP_LENGTH_AT) or stated_bytes
     elif protocol in (ICMP, ICMPV6):
         if len(segment) < 2:
             return BAD_HEADERS
-        packet.header_bytes = _ICMP_BYTES
+        packet.header_bytes = ICMP_BYTES
         counterpart = COUNTERPART[np.int64(protocol == ICMPV6), u8(segment, 0)]
         packet.src_port = u8(segment, 0)
         packet.dst_port = u8(segment, 1) if counterpart == NO_COUNTERPART else counterpart

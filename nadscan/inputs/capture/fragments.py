@@ -8,7 +8,8 @@ import numpy as np
 
 from nadscan.compiled import Record, inlined, kernel, scramble
 from nadscan.flow import SECOND_US, TCP, Array
-from nadscan.inputs.capture.records import ADDITION, FIRST, LAST, URG, WHOLE
+from nadscan.inputs.capture.records import ADDITION, FIRST, LAST, WHOLE
+from nadscan.inputs.headers import URG
 
 _SLOTS = 1 << 14  # A datagram takes the slot of any other with the same hash.
 _LONGEST_WAIT_US = 30 * SECOND_US  # As in Linux.
@@ -51,6 +52,8 @@ def _has_header(datagram: Record) -> bool:
 def _datagram_of(packet: Record, datagrams: Array) -> Record:
     key = scramble(scramble(packet.src_high ^ np.int64(packet.datagram_id)) ^ packet.src_low)
     key = scramble(scramble(key ^ packet.dst_high) ^ packet.dst_low)
+    if packet.src_high == 0:  # In IPv6 only the first fragment need name the protocol.
+        key = scramble(key ^ packet.protocol)
     datagram = datagrams[key & (len(datagrams) - 1)]
     is_whole = datagram.has_last and _has_header(datagram)
     is_over = datagram.has_first and (packet.part == FIRST or is_whole)

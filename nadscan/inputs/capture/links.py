@@ -14,11 +14,10 @@ from nadscan.inputs.capture.records import (
     DAMAGED_LINK,
     DECODED,
     ENCRYPTED_WIFI,
-    IPV4_BYTES,
-    IPV6_BYTES,
     NOT_IP,
     UNKNOWN_LINK,
 )
+from nadscan.inputs.headers import IPV4_BYTES, IPV6_BYTES
 
 IPV4, IPV6, ETHERNET, MPLS = 0x0800, 0x86DD, 0x6558, 0x8847
 _MULTICAST_MPLS, _PPP, _PPPOE = 0x8848, 0x880B, 0x8864
@@ -138,9 +137,13 @@ def _mpls(frame: Array, at: int) -> tuple[int, int]:
     after = at + _TAG_BYTES
     if not u8(frame, after - 2) & 1:
         return MPLS, after
-    if peek8(frame, after) >> 4 == 0:  # A pseudowire's control word (RFC 4385, 2).
-        return ETHERNET, after + 4
-    return (IPV4 if peek8(frame, after) >> 4 in (4, 6) else -NOT_IP), after
+    first_bits = peek8(frame, after) >> 4
+    if first_bits in (4, 6):
+        return IPV4, after
+    # A pseudowire begins with a control word (RFC 4385, 2), or an address that may start alike.
+    kind = peek16(frame, after + 4 + _ETHERNET_BYTES - 2)
+    has_control_word = first_bits == 0 and (kind in (IPV4, IPV6) or kind in _VLAN)
+    return ETHERNET, after + (4 if has_control_word else 0)
 
 
 @inlined

@@ -31,7 +31,7 @@ _MOST_INTERFACES = 65536
 _INTERFACE_RECORD = np.dtype([("link_type", "i8"), ("ticks_per_s", "i8"), ("offset_s", "i8")])
 
 # Why the compiled loop stopped.
-_PAUSED, _DAMAGED, _AT_SECTION, _AT_INTERFACE = range(4)
+_PAUSED, _DAMAGED, _AT_DESCRIPTION = range(3)
 
 
 class Pcapng:
@@ -45,16 +45,19 @@ class Pcapng:
     def split(self, data: Array, at: int, at_end: bool, frames: Array) -> tuple[int, int, bool]:
         interfaces = self._interfaces[: self._interface_count]
         count, at, stop = _split(data, at, frames, self._big_endian, interfaces)
-        if count or stop in (_PAUSED, _DAMAGED):
-            return count, at, stop == _DAMAGED
-        if stop == _AT_SECTION:
+        if count or stop == _PAUSED:
+            return count, at, False
+        # Even a damaged block may show its kind, on which the numbers of later interfaces depend.
+        kind, length = struct.unpack_from(self._order + "II", data.data, at)
+        if kind == _SECTION:
             mark = data[at + _BODY_AT : at + _BODY_AT + 4].tobytes()
             self._big_endian = int.from_bytes(mark) == _BIG_ENDIAN_MARK
             self._interface_count = 0
-        (length,) = struct.unpack_from(self._order + "I", data.data, at + _LENGTH_AT)
-        if stop == _AT_INTERFACE:
-            self._add_interface(data[at : at + length - _TRAILER_BYTES].tobytes())
-        return 0, at + length, False
+            (length,) = struct.unpack_from(self._order + "I", data.data, at + _LENGTH_AT)
+        end = at if stop == _DAMAGED else at + length
+        if kind == _INTERFACE:
+            self._add_interface(data[at:end][:-_TRAILER_BYTES].tobytes())
+        return 0, end, stop == _DAMAGED
 
     def find(self, data: Array, at: int, at_end: bool) -> tuple[int, bool]:
         return _find(data, at, at_end, self._big_endian)
@@ -158,7 +161,7 @@ def _split(
         if at + length > len(data):
             break
         if kind in (_SECTION, _INTERFACE):
-            return count, at, _AT_SECTION if kind == _SECTION else _AT_INTERFACE
+            return count, at, _AT_DESCRIPTION
         if kind in _PACKETS:
             frame = frames[count]
             if not _read_packet(data[at : at + length], big_endian, interfaces, frame):

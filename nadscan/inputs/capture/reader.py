@@ -12,6 +12,7 @@ from nadscan.inputs.capture.frames import BATCH_FRAMES, Container, read_frames
 from nadscan.inputs.report import DAMAGED_RECORD, NOT_IP, InputReport
 
 _BAD_HEADERS = "headers cut short or malformed"
+_STRAY_PACKETS, _STRAY_SHARE = 10, 0.01  # Any network has a few malformed ones.
 _SKIPPED = {
     records.NOT_IP: NOT_IP,
     records.BAD_HEADERS: _BAD_HEADERS,
@@ -41,8 +42,9 @@ def read_packets(
         count = decode(data, frames, packets, outcomes)
         _account(frames, outcomes, report)
         yield packets[:count]
-    if report.skipped[_BAD_HEADERS] > report.used:
-        report.fail("most packets lack whole headers. Capture with a snap length of 192 or more")
+    bad = report.skipped[_BAD_HEADERS]
+    if bad > min(report.used, _STRAY_PACKETS + _STRAY_SHARE * report.reached):
+        report.fail("many packets lack whole headers. Capture with a snap length of 192 or more")
 
 
 def _account(frames: Array, outcomes: Array, report: InputReport) -> None:

@@ -30,7 +30,6 @@ OUTCOME_COUNT = 9
 ) = range(OUTCOME_COUNT)
 
 MOST_TUNNELS = 8  # One inside another.
-IPV4_BYTES, IPV6_BYTES = 20, 40
 NO_SEQUENCE = -1
 
 # Which part of its datagram a packet is. MIDDLE and LAST ones have no ports, and their
@@ -58,12 +57,6 @@ PACKET = np.dtype(
     ],
     align=True,
 )
-
-# TCP header flags (RFC 9293, 3.1).
-FIN, SYN, RST, PSH, ACK, URG = 0x01, 0x02, 0x04, 0x08, 0x10, 0x20
-
-# What one side of a connection has sent so far.
-SENT_SYN, SENT_SYN_ACK, SENT_FIN, SENT_RST, SENT_OTHER = 1, 2, 4, 8, 16
 
 # A flow in the table. Its source is, for now, whoever sent the first packet seen.
 ENTRY = np.dtype(

@@ -16,9 +16,10 @@ from nadscan.flow import (
     join_flows,
 )
 from nadscan.inputs.capture.fragments import Fragments
-from nadscan.inputs.capture.records import ENTRY, SENT_RST, SENT_SYN, SENT_SYN_ACK, SIDE
+from nadscan.inputs.capture.records import ENTRY, SIDE
 from nadscan.inputs.capture.track import FREE, fill_index, track
 from nadscan.inputs.direction import looks_reversed, turn
+from nadscan.inputs.headers import SENT_RST, SENT_SYN, SENT_SYN_ACK
 from nadscan.inputs.states import connection_states
 
 

@@ -8,11 +8,10 @@ import numpy as np
 
 from nadscan.compiled import Record, inlined, kernel, scramble
 from nadscan.flow import MOST_ODD_PACKETS, NO_TIME, SECOND_US, TCP, Array
-from nadscan.inputs.capture.records import (
+from nadscan.inputs.capture.records import ADDITION, NO_SEQUENCE, WHOLE
+from nadscan.inputs.headers import (
     ACK,
-    ADDITION,
     FIN,
-    NO_SEQUENCE,
     RST,
     SENT_FIN,
     SENT_OTHER,
@@ -21,7 +20,6 @@ from nadscan.inputs.capture.records import (
     SENT_SYN_ACK,
     SYN,
     URG,
-    WHOLE,
 )
 
 FREE = -1

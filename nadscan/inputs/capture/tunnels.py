@@ -4,6 +4,7 @@ from nadscan.compiled import inlined
 from nadscan.flow import UDP, Array
 from nadscan.inputs.capture.links import ETHERNET, IPV4, IPV6, MPLS
 from nadscan.inputs.capture.octets import be16, peek8, u8
+from nadscan.inputs.headers import UDP_BYTES
 
 NO_TUNNEL = -1
 
@@ -11,7 +12,7 @@ _IP_IN_IP, _GRE = (4, 41), 47
 _ERSPAN, _ERSPAN_III = 0x88BE, 0x22EB
 _GRE_CHECKSUM, _GRE_KEY, _GRE_SEQUENCE, _GRE_ROUTING_OR_VERSION = 0x8000, 0x2000, 0x1000, 0x4007
 _VXLAN_PORTS, _GENEVE_PORT, _GTP_PORT = (4789, 8472), 6081, 2152  # Linux's default is 8472.
-_UDP_BYTES, _HEADER_BYTES = 8, 8
+_HEADER_BYTES = 8
 _VXLAN_HAS_ID, _VXLAN_GROUP_POLICY = 0x08, 0x80
 _GTP_VERSION_1, _GTP_USER_DATA, _GTP_ANY_OPTION, _GTP_EXTENDED = 0x30, 0xFF, 0x07, 0x04
 
@@ -59,11 +60,11 @@ def _over_udp(port: int, header: Array) -> tuple[int, int]:
 @inlined
 def tunnel_content(segment: Array, protocol: int) -> tuple[int, int]:
     """For what an IP packet of this protocol carries. NO_TUNNEL if it is not one to open."""
-    if len(segment) < _UDP_BYTES + _HEADER_BYTES:
+    if len(segment) < UDP_BYTES + _HEADER_BYTES:
         return NO_TUNNEL, 0
     if protocol == UDP:
-        kind, size = _over_udp(be16(segment, 2), segment[_UDP_BYTES:])
-        return kind, _UDP_BYTES + size
+        kind, size = _over_udp(be16(segment, 2), segment[UDP_BYTES:])
+        return kind, UDP_BYTES + size
     if protocol == _GRE:
         return _gre(segment)
     return (IPV4 if protocol in _IP_IN_IP else NO_TUNNEL), 0

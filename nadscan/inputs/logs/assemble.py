@@ -6,25 +6,22 @@ import numpy as np
 
 from nadscan.flow import Flows, Mask, join_flows
 from nadscan.inputs.direction import orient
-from nadscan.inputs.logs import sampling
-from nadscan.inputs.logs.dates import Batch, Log, settle_times
+from nadscan.inputs.logs import repeats, sampling
+from nadscan.inputs.logs.batch import Batch, Log
+from nadscan.inputs.logs.dates import settle_times
 from nadscan.inputs.logs.flags import set_states
 from nadscan.inputs.logs.packet_list import flows_of_packets
 from nadscan.inputs.logs.pairing import count_silence, pair_records
 from nadscan.inputs.logs.records import Records, join_records
-from nadscan.inputs.logs.repeats import in_earlier_log, superseded
 from nadscan.inputs.logs.sizes import to_payload
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.report import InputReport
 from nadscan.table import Table, join_tables
 
-_REPEATS: dict[str, Callable[[Records], Mask]] = {
-    "also in another input": in_earlier_log,
-    "outdated by a later row": superseded,
-}
 
-
-def assemble(logs: Sequence[Log], options: ReadOptions) -> tuple[Flows, Table | None]:
+def assemble(
+    logs: Sequence[Log], captured: Flows, options: ReadOptions
+) -> tuple[Flows, Table | None]:
     """The flows, and the features that the first of them came with. Empties the logs' lists."""
     suspects = []
     for origin, (_, batches) in enumerate(logs):
@@ -42,7 +39,9 @@ def assemble(logs: Sequence[Log], options: ReadOptions) -> tuple[Flows, Table | 
             (listed if batch.dialect.lists_packets else described).append(batch)
     records = join_records(plain)
     plain.clear()
-    parts = [_flows(records, suspects, [report for report, _ in logs])]
+    reports = [report for report, _ in logs]
+    records = _without_repeats(records, captured, reports)
+    parts = [_flows(records, suspects, reports)]
     if listed:
         parts.append(flows_of_packets(*_joined(listed)))
     if not described:
@@ -57,12 +56,22 @@ def _joined(batches: list[Batch]) -> tuple[Records, Table]:
     return join_records([batch.records for batch in batches]), join_tables(tables)
 
 
-def _flows(records: Records, suspects: list[int], reports: list[InputReport]) -> Flows:
-    for reason, find in _REPEATS.items():
+def _without_repeats(records: Records, captured: Flows, reports: list[InputReport]) -> Records:
+    finders: list[tuple[str, Callable[[Records], Mask]]] = [
+        ("also in another input", lambda records: repeats.in_capture(records, captured)),
+        ("also in another input", repeats.in_earlier_log),
+        ("also seen at another interface", repeats.seen_elsewhere),
+        ("outdated by a later row", repeats.superseded),
+    ]
+    for reason, find in finders:
         is_repeat = find(records)
         for origin, count in enumerate(np.bincount(records.notes["origin"][is_repeat])):
             reports[origin].withdraw(reason, int(count))
         records = records.only(~is_repeat)
+    return records
+
+
+def _flows(records: Records, suspects: list[int], reports: list[InputReport]) -> Flows:
     records = pair_records(records)
 
     sampled = sampling.sampled_origins(records, suspects)

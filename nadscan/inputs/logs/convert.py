@@ -1,6 +1,7 @@
 """Rows to records: the conversion that every dialect shares."""
 
 import re
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +24,7 @@ from nadscan.flow import (
     Mask,
     State,
 )
-from nadscan.inputs.logs.dates import Batch, Times
+from nadscan.inputs.logs.batch import Batch, Times
 from nadscan.inputs.logs.dialect import REQUIRED_ROLES, Dialect, plain_name
 from nadscan.inputs.logs.flags import tcp_flags
 from nadscan.inputs.logs.records import blank_records
@@ -59,6 +60,8 @@ def convert(dialect: Dialect, rows: Rows, report: InputReport) -> Batch:
         flows[column] = rows.counts(column)
     for column in {"src_flags", "dst_flags"}.intersection(rows.columns):
         notes[column] = rows.mapped(column, tcp_flags)
+    if "vantage" in rows.columns:
+        notes["vantage"] = rows.mapped("vantage", lambda name: zlib.crc32(name.encode()))
     notes["place"], notes["sizes_from"] = rows.places, dialect.sizes_from
     notes["is_one_way"] = notes["is_piece"] = dialect.is_one_way
 
@@ -100,7 +103,7 @@ def _label(text: str) -> int:
 def _durations(rows: Rows, start: Times | None) -> Array:
     for role, per_second in _DURATION_UNITS.items():
         if role in rows.columns:
-            return (rows.decimals(role) if per_second == 1 else rows.counts(role)) / per_second
+            return rows.decimals(role, may_be_whole=per_second > 1) / per_second
     if not start:
         return np.full(rows.count, np.nan)
     end = read_times(rows, "end")
@@ -126,7 +129,8 @@ def _check_addresses(rows: Rows, has_source: Mask, has_target: Mask, timed_by: s
         not_ip |= rows.mapped("src_ip", lambda text: bool(_MAC_ADDRESS.fullmatch(text)))
         # A total or a remark in a spreadsheet fills one of these cells at most.
         filled = np.sum([rows.is_set(role) for role in (*REQUIRED_ROLES, timed_by)], axis=0)
-        rows.set_aside(LINE_OF_TEXT, ~has_source & ~has_target & (filled <= 1) & ~rows.is_lost())
+        is_remark = ~has_source & ~has_target & (filled <= 1) & ~rows.is_lost()
+        rows.set_aside(LINE_OF_TEXT, is_remark & (not rows.are_records))
     rows.set_aside(NOT_IP, not_ip)
     rows.reject("src_ip", ~has_source)
     rows.reject("dst_ip", ~has_target)

@@ -1,59 +1,21 @@
 """What only all of a log's times, or all of a run's, can show about how to read them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import UTC, tzinfo
 
 import numpy as np
 
-from nadscan.flow import NO_TIME, SECOND_US, Array, Mask
-from nadscan.inputs.logs.dialect import Dialect
-from nadscan.inputs.logs.records import Records
+from nadscan.flow import NO_TIME, SECOND_US, Array
+from nadscan.inputs.logs.batch import ABSOLUTE, BARE, Batch, Log
 from nadscan.inputs.options import Clock, DateOrder, ReadOptions
 from nadscan.inputs.report import InputReport
-from nadscan.table import Table
 from nadscan.words import moment
-
-# How much a time says of itself: its zone, only its half of the day, or neither.
-ABSOLUTE, LOCAL, BARE = range(3)
 
 _SPREADSHEET_DAYS = (36526, 55153)  # The years 2000 to 2050, as a spreadsheet numbers days.
 _MINUTE_US = 60 * SECOND_US
 _HOUR_US, _DAY_MINUTES = 60 * _MINUTE_US, 24 * 60
 _ZONE_STEP_US = 15 * _MINUTE_US  # Clocks are only ever changed on the quarter hour.
 _NEAR_ONE_O_CLOCK_MINUTES = 10
-
-
-@dataclass(frozen=True)
-class Times:
-    """Microseconds since 1970, or NO_TIME. The two differ only for dates such as 03/04/2025."""
-
-    day_first: Array
-    month_first: Array
-    forms: Array
-
-    @property
-    def known(self) -> Array:
-        return np.asarray((self.day_first != NO_TIME) | (self.month_first != NO_TIME))
-
-
-@dataclass(frozen=True)
-class Batch:
-    dialect: Dialect
-    records: Records
-    starts: Times
-    features: Table | None  # The log's own, with a row for each record.
-
-    def only(self, which: Mask) -> "Batch":
-        if which.all():
-            return self
-        times = self.starts
-        starts = Times(times.day_first[which], times.month_first[which], times.forms[which])
-        features = None if self.features is None else self.features[which]
-        return Batch(self.dialect, self.records.only(which), starts, features)
-
-
-Log = tuple[InputReport, list[Batch]]
 
 
 def settle_times(logs: Sequence[Log], options: ReadOptions) -> Iterator[Batch]:

@@ -69,7 +69,7 @@ def _read_regular(block: Block, layout: Layout) -> Rows | None:
     if pc.match_substring_regex(table[wanted["src_ip"]].unique(), _WORD).true_count:
         return None  # It may be a header.
     columns = {role: table[name].combine_chunks() for role, name in wanted.items()}
-    return Rows(columns, layout.names, block.first_line + np.arange(len(table)), layout.header)
+    return layout.rows(columns, block.first_line + np.arange(len(table)))
 
 
 def _sections(
@@ -117,7 +117,7 @@ def _read_line_by_line(lines: _Lines, layout: Layout, report: InputReport) -> Ro
         role: pa.array([record[place] for record in records], pa.string())
         for role, place in layout.places.items()
     }
-    return Rows(columns, layout.names, np.array(numbers, np.int64), layout.header)
+    return layout.rows(columns, np.array(numbers, np.int64))
 
 
 def _rejoined(lines: _Lines, layout: Layout) -> Iterator[tuple[int, str]]:

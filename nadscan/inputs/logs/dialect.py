@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from nadscan.inputs.logs.records import PAYLOAD, Records
 from nadscan.inputs.logs.rows import SPARE, Rows
@@ -29,13 +29,15 @@ class Dialect:
     # Columns that, together, only this dialect has. Here and in `required`, "a|b" means either.
     marks: tuple[str, ...]
     # For each role, the names that its column may have, the best first. The roles read for every
-    # dialect are those of `options.NAMED_ROLES` but for action, and src_flags, dst_flags, zone
-    # and sampling.
+    # dialect are those of `options.NAMED_ROLES` but for action, and src_flags, dst_flags, zone,
+    # vantage and sampling.
     columns: Mapping[str, tuple[str, ...]]
     # Corrects the records in place, for what is peculiar to the dialect. May use further roles.
     finish: Callable[[Records, Rows], None]
     # Rewrites columns before anything is read from them.
     prepare: Callable[[Rows], None] = lambda rows: None
+    # Whether a header's plain names are those of a log that the same sensor writes beside this.
+    is_other_log: Callable[[set[str]], bool] = lambda names: False
     required: tuple[str, ...] = tuple(REQUIRED_ROLES)
     # Roles for which a row that leaves the best column unset is read from the next.
     with_spares: tuple[str, ...] = ()
@@ -49,12 +51,17 @@ class Dialect:
     lead: tuple[str, ...] = ()
     # Times are always seconds, so no small one is taken for a spreadsheet's day number.
     any_epoch: bool = False
-    # For a log whose rows come with values of their own, and so must not be paired or turned.
+    # For a log whose rows come with values of their own, and so must not be paired or turned:
+    # NCTU's counters, or a listed packet's numbers.
     features: Callable[[Rows], Table] | None = None
     given: Mapping[str, str] = field(default_factory=dict)  # The user's names, which come first.
 
     def with_given(self, given: Mapping[str, str]) -> "Dialect":
-        return replace(self, given=given)
+        return replace(self, given=given) if given else self
+
+    @cached_property
+    def _plain_columns(self) -> dict[str, list[str]]:
+        return {role: list(map(plain_name, names)) for role, names in self.columns.items()}
 
     def roles(self, header: Iterable[str]) -> dict[str, str]:
         """The header's own name for each role that it has. A spare's role ends in SPARE."""
@@ -68,11 +75,11 @@ class Dialect:
         }
         for name in roles.values():
             found.pop(plain_name(name), None)
-        for role, names in self.columns.items():
+        for role, names in self._plain_columns.items():
             may_have_spare = role in self.with_spares and role not in roles
-            for name in map(plain_name, names):
+            for name in filter(found.__contains__, names):
                 key = role + SPARE if role in roles and may_have_spare else role
-                if name in found and key not in roles:
+                if key not in roles:
                     roles[key] = found.pop(name)
         return roles
 

@@ -5,7 +5,8 @@ import re
 import numpy as np
 
 from nadscan.flow import NO_PROTOCOL, TCP, Array, State, counts_a_reply
-from nadscan.inputs.capture.records import (
+from nadscan.inputs.direction import turn
+from nadscan.inputs.headers import (
     ACK,
     FIN,
     PSH,
@@ -18,7 +19,6 @@ from nadscan.inputs.capture.records import (
     SYN,
     URG,
 )
-from nadscan.inputs.direction import turn
 from nadscan.inputs.logs.records import NO_FLAGS, Records
 from nadscan.inputs.logs.rows import Rows
 from nadscan.inputs.states import connection_states

@@ -40,7 +40,7 @@ def read_headerless(
         padded = pc.binary_join_element_wise(lines, separator * layout.width, "")
         cells = pc.split_pattern(padded, separator, max_splits=layout.width)
         columns = {role: pc.list_element(cells, place) for role, place in layout.places.items()}
-        rows = Rows(columns, layout.names, numbers, layout.header)
+        rows = layout.rows(columns, numbers)
         is_short = np.asarray(pc.count_substring(lines, separator)) + 1 < layout.width
         rows.lose("wrong number of columns", is_short)
         yield layout.dialect, rows

@@ -34,8 +34,7 @@ def read_json_lines(
     for block in blocks:
         paths = used | _paths(block.text)
         try:
-            is_zeeks = "ts" in paths and not ADDRESS.search(block.text)
-            dialect = dialect_of(paths, given, is_zeeks)
+            dialect = dialect_of(paths, given) or dialect_of(paths, given, _is_zeeks(block, paths))
         except OtherLogError:
             report.skip(OTHER_RECORD, len(block.lines()[1]))
             continue
@@ -44,8 +43,14 @@ def read_json_lines(
         names = dialect.roles(paths)
         wanted = {role: paths[name] for role, name in names.items()}
         columns, numbers = _read_regular(block, wanted) or _read_line_by_line(block, wanted, report)
-        yield dialect, Rows(columns, names, numbers, list(paths), none_is_blank=True)
+        yield dialect, Rows(columns, names, numbers, list(paths), are_records=True)
         used = {key: paths[key] for key in paths if key in names.values() or dialect.is_mark(key)}
+
+
+def _is_zeeks(block: Block, paths: dict[str, _Path]) -> bool:
+    """Such as known_hosts.log or stats.log, whose records do not name two hosts."""
+    addresses = len(ADDRESS.findall(block.text))
+    return "_path" in paths or ("ts" in paths and addresses < 2 * len(block.lines()[1]))
 
 
 def _paths(text: str) -> dict[str, _Path]:

@@ -5,16 +5,20 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+import pyarrow as pa
+
 from nadscan.errors import InputError, OtherLogError
+from nadscan.flow import Array
 from nadscan.inputs.logs.dialect import Dialect
 from nadscan.inputs.logs.dialects import dialect_of, not_a_flow_log
+from nadscan.inputs.logs.rows import Rows
 
 SEPARATORS = "\t,;| "
 HEADER_WITHIN_LINES = 100
 
 _LONGEST_HEADER_CHARACTERS = 20_000
 _FIELDS_COMMENT = re.compile(r'^"?#fields"?\W+', re.IGNORECASE)
-_CLOCK_OR_EPOCH = re.compile(r"\d:\d\d|\d{9}")
+_CLOCK_OR_EPOCH = re.compile(r"\d:\d\d|\b\d{9}")
 _COLUMN_NAME = re.compile(r"\s*[@#]?[^\W\d][\w .()/#:%-]{0,60}")
 
 
@@ -29,6 +33,9 @@ class Layout:
     @property
     def width(self) -> int:
         return len(self.header)
+
+    def rows(self, columns: Mapping[str, pa.Array], places: Array) -> Rows:
+        return Rows(columns, self.names, places, self.header, separator=self.separator)
 
 
 def layout_of(dialect: Dialect, separator: str, header: list[str]) -> Layout:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from nadscan.flow import KEY_COLUMNS, NO_PORT, NO_PROTOCOL, SECOND_US, TCP, Flows, State, join_flows
-from nadscan.inputs.capture.records import ACK, NO_SEQUENCE, PACKET
+from nadscan.inputs.capture.records import NO_SEQUENCE, PACKET
 from nadscan.inputs.capture.table import FlowTable
-from nadscan.inputs.direction import turn
+from nadscan.inputs.direction import put_in_fixed_order, turn
+from nadscan.inputs.headers import ACK
 from nadscan.inputs.logs.records import NO_FLAGS, Records, same_as_previous
 from nadscan.table import Table
 
@@ -43,9 +44,7 @@ def _guess_connections(rows: Flows) -> None:
     is_unplaced = (rows["protocol"] == NO_PROTOCOL) & (rows["dst_port"] == NO_PORT)
     places = np.flatnonzero(is_unplaced | (rows["protocol"] == TCP))
     keys = rows.take(places)
-    is_high = keys["src_high"] != keys["dst_high"]
-    ways = np.where(is_high, keys["src_high"] < keys["dst_high"], keys["src_low"] < keys["dst_low"])
-    turn(keys, ways)
+    ways = put_in_fixed_order(keys, ("low", "high"))
     order = np.lexsort([keys[column] for column in _HOSTS])
     keys, ways, places = keys.take(order), ways[order], places[order]
 

@@ -17,8 +17,8 @@ from nadscan.flow import (
     is_icmp,
 )
 from nadscan.icmp import is_icmp_answer, is_icmp_question
-from nadscan.inputs.capture.records import SYN
-from nadscan.inputs.direction import looks_reversed, turn
+from nadscan.inputs.direction import looks_reversed, put_in_fixed_order
+from nadscan.inputs.headers import SYN
 from nadscan.inputs.logs.flags import only_answers, only_opens
 from nadscan.inputs.logs.records import FROM_IP, NO_FLAGS, Records, join_records, same_as_previous
 from nadscan.inputs.logs.sampling import carries_data
@@ -92,12 +92,7 @@ def _keys(flows: Flows) -> tuple[Flows, Mask]:
     is_exchange = is_icmp_question(flows) | is_icmp_answer(flows)
     is_exchange |= is_icmp(flows) & (flows["src_port"] == NO_PORT)
     keys["src_port"][is_exchange] = keys["dst_port"][is_exchange] = NO_PORT
-    ways = np.zeros(len(keys), np.bool_)
-    for part in ("low", "high", "port"):
-        source, target = keys[f"src_{part}"], keys[f"dst_{part}"]
-        ways = np.where(source == target, ways, source < target)
-    turn(keys, ways)
-    return keys, ways
+    return keys, put_in_fixed_order(keys, ("low", "high", "port"))
 
 
 def _doubts(records: Records) -> list[Mask]:
@@ -128,7 +123,10 @@ def _mark_beginnings(
 
 def _merged(halves: Records, begins: Mask, ways: Mask, parts: Array) -> Records:
     firsts, numbers = np.flatnonzero(begins), np.cumsum(begins) - 1
-    leaders = np.lexsort([parts, numbers])[firsts]  # The surest request, or else the first record.
+    # The surest request leads, or else the first record. Flags will give the flow a state that
+    # passes for certain, so where they are known the ports must have their say here.
+    is_servers = looks_reversed(halves.flows) & (halves.notes["src_flags"] > 0)
+    leaders = np.lexsort([is_servers, parts, numbers])[firsts]
     is_reply = ways != ways[leaders][numbers]
     merged = halves.take(leaders)
     flows, notes = halves.flows, halves.notes

@@ -19,6 +19,7 @@ _RECORD = rf"(?:{_BEFORE_KEY}[A-Za-z][\w.-]*=.*){{4}}"
 _VALUE = r'=(?:"+(?P<quoted>[^",]*)|(?P<bare>[^\s,;|"]*))'
 # A host's or a user's name could otherwise pass for further pairs.
 _QUOTED_WITH_EQUALS = r'="(?:[^"\\]|\\.)*=(?:[^"\\]|\\.)*"'
+_SYSLOG_TIME = r"^(?:<\d+>(?:1 )?)?(\d{4}-\d\d-\d\dT\S+) "  # The older form has no year.
 
 
 def holds_pairs(block: Block) -> bool:
@@ -33,6 +34,7 @@ def read_pairs(
     for block in blocks:
         lines, numbers = block.rows(_RECORD, report)
         lines = pc.replace_substring_regex(lines, _QUOTED_WITH_EQUALS, "=")
+        lines = pc.replace_substring_regex(lines, _SYSLOG_TIME, r"syslog_time=\1 ")
         keys |= dict.fromkeys(_KEY.findall("\n".join(lines.to_pylist())))
         try:
             dialect = dialect_of(keys, given)
@@ -43,7 +45,7 @@ def read_pairs(
             raise not_a_flow_log([keys], given)
         names = dialect.roles(keys)
         columns = {role: _values(lines, name) for role, name in names.items()}
-        yield dialect, Rows(columns, names, numbers, list(keys), none_is_blank=True)
+        yield dialect, Rows(columns, names, numbers, list(keys), are_records=True)
         keys = dict.fromkeys(key for key in keys if key in names.values() or dialect.is_mark(key))
 
 

@@ -4,19 +4,21 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import chain
 
+import numpy as np
+
 from nadscan.errors import OtherLogError
 from nadscan.inputs.logs import parquet, sampling
+from nadscan.inputs.logs.batch import Batch
 from nadscan.inputs.logs.convert import convert
-from nadscan.inputs.logs.dates import Batch
 from nadscan.inputs.logs.delimited import read_delimited
 from nadscan.inputs.logs.dialect import Dialect
 from nadscan.inputs.logs.headerless import find_headerless, read_headerless
 from nadscan.inputs.logs.jsonlines import read_json_lines
 from nadscan.inputs.logs.kdd import find_layout, read_kdd
-from nadscan.inputs.logs.layout import find_header, why_no_header
+from nadscan.inputs.logs.layout import Layout, find_header, why_no_header
 from nadscan.inputs.logs.pairs import holds_pairs, read_pairs
 from nadscan.inputs.logs.rows import Rows
-from nadscan.inputs.logs.text import Block, text_blocks
+from nadscan.inputs.logs.text import ADDRESS, Block, text_blocks
 from nadscan.inputs.report import OTHER_RECORD, InputReport
 from nadscan.inputs.row_set import RowSet
 from nadscan.inputs.sources import Stream
@@ -60,11 +62,28 @@ def _read_lines(
     first: Block, rest: Iterator[Block], given: Mapping[str, str], report: InputReport
 ) -> _Parts:
     if header := find_header(first.text, given):
-        layout, lines = header
-        below = Block(first.first_line + lines, "".join(first.text.split("\n", lines)[lines:]))
-        return read_delimited(chain([below], rest), layout, given, report)
+        layout, count = header
+        *lines, below = first.text.split("\n", count) + [""] * (first.text.count("\n") < count)
+        blocks = chain([Block(first.first_line + count, below)], rest)
+        above = _read_above(Block(first.first_line, "\n".join(lines)), layout, given, report)
+        return chain(above, read_delimited(blocks, layout, given, report))
     if layout := find_headerless(first, given):
         return read_headerless(chain([first], rest), layout, report)
     if holds_pairs(first):
         return read_pairs(chain([first], rest), given, report)
     raise why_no_header(first.text, given)
+
+
+def _read_above(
+    block: Block, layout: Layout | None, given: Mapping[str, str], report: InputReport
+) -> _Parts:
+    """Besides titles, there may be rows whose own header was cut off with the file's start."""
+    lines = block.text.split("\n")
+    rows = [line if len(ADDRESS.findall(line)) > 1 and line[:1] != "#" else "" for line in lines]
+    block = Block(block.first_line, "\n".join(rows))
+    if own := any(rows) and find_headerless(block, given):
+        yield from read_headerless([block], own, report)
+    elif layout:
+        numbered = enumerate(rows, block.first_line)
+        places = [n for n, row in numbered if row.count(layout.separator) >= layout.width // 2]
+        report.lose_at("above the first header", np.array(places))

@@ -18,6 +18,7 @@ NOTE = np.dtype(
         ("origin", "u4"),  # Which of the run's logs it is from.
         ("place", "u4"),  # Its line or row there.
         ("session", "u4"),  # A firewall's number for the connection.
+        ("vantage", "u4"),  # A number for the interface or the router that saw it.
         ("src_flags", "i2"),  # Every TCP flag that the side sent, or NO_FLAGS.
         ("dst_flags", "i2"),
         ("sizes_from", "i1"),

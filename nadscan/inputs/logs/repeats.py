@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from nadscan.flow import KEY_COLUMNS, NO_PORT, SECOND_US, Mask
+from nadscan.addresses import combined, host_numbers
+from nadscan.flow import KEY_COLUMNS, NO_PORT, SECOND_US, Array, Flows, Mask
 from nadscan.inputs.logs.records import Records, same_as_previous
+
+_SAME_INTERVAL_US = 60 * SECOND_US
 
 
 def in_earlier_log(records: Records) -> Mask:
@@ -29,17 +32,47 @@ def in_earlier_log(records: Records) -> Mask:
 
 
 def superseded(records: Records) -> Mask:
-    """A firewall's rows on a connection's start and progress, if it has written a later one."""
+    """Rows on a part of a connection, if there is a later one or one on all of it."""
     outdated = np.zeros(len(records), np.bool_)
     if not records.notes["is_interim"].any():
         return outdated
     flows, notes = records.flows, records.notes
     progress = (flows["start_us"], *(np.nan_to_num(flows[c]) for c in ("src_bytes", "duration_s")))
-    order = np.lexsort(
-        [*progress, ~notes["is_interim"], notes["session"], *(flows[c] for c in KEY_COLUMNS)]
-    )
+    order = np.lexsort([*progress, notes["session"], *(flows[c] for c in KEY_COLUMNS)])
     ordered = records.take(order)
     same = same_as_previous(ordered.flows, KEY_COLUMNS)
     same &= same_as_previous(ordered.notes, ["session"])
-    outdated[order[:-1]] = same[1:] & ordered.notes["is_interim"][:-1]
-    return outdated
+    outdated[order[:-1]] = same[1:]
+    sessions = combined(_conversations(flows), notes["session"])
+    is_concluded = np.isin(sessions, sessions[~notes["is_interim"]])
+    return np.asarray(notes["is_interim"] & (outdated | is_concluded))
+
+
+def seen_elsewhere(records: Records) -> Mask:
+    """One-way records of the same packets from a further interface or router on their way."""
+    repeated, vantages = np.zeros(len(records), np.bool_), records.notes["vantage"]
+    rows = np.flatnonzero(vantages)
+    if not len(rows) or np.ptp(vantages[rows]) == 0:
+        return repeated
+    flows, columns = records.flows.take(rows), (*KEY_COLUMNS, "src_packets", "src_bytes")
+    order = np.lexsort([flows[column] for column in ("start_us", *columns)])
+    rows, flows = rows[order], flows.take(order)
+    begins = ~same_as_previous(flows, columns)
+    begins[1:] |= np.diff(flows["start_us"]) > _SAME_INTERVAL_US
+    kept = np.minimum.reduceat(vantages[rows], np.flatnonzero(begins))
+    repeated[rows] = vantages[rows] != kept[np.cumsum(begins) - 1]
+    return repeated
+
+
+def in_capture(records: Records, captured: Flows) -> Mask:
+    """As where a capture lies beside its own export, or beside Zeek's log of it."""
+    if not len(captured):
+        return np.zeros(len(records), np.bool_)
+    ours, theirs = (combined(_conversations(f), f["start_us"]) for f in (records.flows, captured))
+    return np.isin(ours, theirs)
+
+
+def _conversations(flows: Flows) -> Array:
+    """A number for each pair of endpoints, whichever is the source."""
+    source, target = (combined(host_numbers(flows, s), flows[f"{s}_port"]) for s in ("src", "dst"))
+    return combined(np.minimum(source, target), np.maximum(source, target))

@@ -37,12 +37,14 @@ class Rows:
         names: Mapping[str, str],
         places: Array,
         header: Sequence[str] = (),
-        none_is_blank: bool = False,  # Even a row with no role set had something in it.
+        are_records: bool = False,  # Written by a program: none is blank, or a remark.
+        separator: str = ",",
     ) -> None:
         self.columns = {role: _tidied(column) for role, column in columns.items()}
         self.names = dict(names)  # The log's own name for each role.
+        self._decimal_mark = "," if separator == ";" else "."  # The likelier one.
         self.places = places  # Each row's line.
-        self.header, self.none_is_blank, self.count = header, none_is_blank, len(places)
+        self.header, self.are_records, self.count = header, are_records, len(places)
         # Values that are there but of no use: the role, the rows, and the reason to give.
         self.unreadable: list[tuple[str, Mask, str]] = []
         # Whole rows, with the reason: those that hold no flow, and those that may have.
@@ -79,12 +81,12 @@ class Rows:
 
     def is_filled(self) -> Mask:
         return np.asarray(
-            np.any([self.is_set(role) | self.none_is_blank for role in self.columns], axis=0)
+            np.any([self.is_set(role) | self.are_records for role in self.columns], axis=0)
         )
 
     def reject(self, role: str, which: Mask, cause: str = "unreadable") -> None:
         if which.any():
-            self.unreadable.append((role, which, f"{cause} {self.names[role].strip()}"))
+            self.unreadable.append((role, which, f"{cause} {self.names.get(role, role).strip()}"))
 
     def is_text(self, role: str) -> bool:
         return role in self.columns and self.columns[role].type == pa.string()
@@ -107,10 +109,23 @@ class Rows:
         # KDD Cup 1999 ends its labels with a full stop.
         return Category.of([spell(normalize("NFKC", one).rstrip(".")) for one in values], places)
 
-    def decimals(self, role: str) -> Array:
-        """Numbers that are not negative, with NaN where unset."""
+    def decimals(self, role: str, may_be_whole: bool = False) -> Array:
+        """Numbers that are not negative, with NaN where unset.
+
+        The column's other values tell whether 1.234 is thousands. Failing that it is not, unless
+        such a column is often whole numbers and the mark is not the file's decimal one.
+        """
         numbers = self.plain_numbers(role)
-        return self._checked(role, self.mapped(role, decimal) if numbers is None else numbers)
+        if numbers is not None and not (may_be_whole and self._decimal_mark == ","):
+            return self._checked(role, numbers)
+        values, places = self._distinct(role)
+        plain = "".join(value for value in values if not _GROUPED_DIGITS.fullmatch(value))
+        marks = [mark for mark in ".," if mark in plain] or [self._decimal_mark] * may_be_whole
+        parsed = [
+            _count(v) if marks and marks[0] not in v and len(marks) == 1 else decimal(v)
+            for v in values
+        ]
+        return self._checked(role, np.array(parsed, float).take(places))
 
     def counts(self, role: str) -> Array:
         """As `decimals` for whole numbers, in which "1,234" and "1.234" can only be thousands."""
@@ -150,8 +165,8 @@ class Rows:
         if not self.is_text(role) and numbers is not None:
             return numbers
         padded = pc.ends_with(column, ".000")
-        if padded.true_count and not padded.false_count:  # Three decimal places throughout.
-            return self.mapped(role, decimal)
+        if padded.true_count and not padded.false_count and self._decimal_mark == ".":
+            return self.mapped(role, decimal)  # Three decimal places throughout.
         if numbers is None or padded.true_count or np.any(numbers > np.floor(numbers)):
             return self.mapped(role, parse)
         return numbers

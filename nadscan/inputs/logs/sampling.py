@@ -7,7 +7,7 @@ import numpy as np
 
 from nadscan.addresses import host_numbers
 from nadscan.flow import TCP, Array, counts_a_reply
-from nadscan.inputs.capture.records import SYN
+from nadscan.inputs.headers import SYN
 from nadscan.inputs.logs.records import Records
 
 SAMPLED = "sampled traffic"
@@ -23,7 +23,7 @@ _LEAST_RATE = 16  # A smaller common factor could come from retries or a mirror 
 
 def states_sampling(rate: str) -> bool:
     """For 1000, "1:1000", 0.001 or "true", but not for 1 or 0."""
-    number = re.search(r"(\d+(?:[.,]\d+)?)\D*$", rate)
+    number = re.search(r"(\d+(?:[.,]\d+)?)\D*$", rate[-40:])
     return float(number[1].replace(",", ".")) not in (0, 1) if number else rate.lower() == "true"
 
 
@@ -57,8 +57,8 @@ def sampled_origins(records: Records, suspects: Collection[int]) -> list[int]:
 def _is_sampled(records: Records) -> bool | None:
     """A collector may have multiplied every count by the rate, as nfcapd does.
 
-    Otherwise most hosts get TCP data only in scraps: a packet or two, with no handshake and no
-    reply. Hosts are counted, so that a flood of scraps decides nothing.
+    Otherwise most hosts send and get TCP data only in scraps: a packet or two, with no handshake
+    and no reply. Hosts are counted, so that a flood or a sweep of scraps decides nothing.
     """
     counts = np.nan_to_num([records.flows["src_packets"], records.flows["dst_packets"]])
     if (
@@ -70,7 +70,10 @@ def _is_sampled(records: Records) -> bool | None:
     flows, flags = records.flows, records.notes["src_flags"]
     is_few = (flows["src_packets"] <= 2) | (flows["src_bytes"] % flows["src_packets"] == 0)
     is_scrap = is_few & ~counts_a_reply(flows) & ((flags < 0) | (flags & SYN == 0))
-    hosts, places = np.unique(host_numbers(flows, "dst"), return_inverse=True)
-    if len(hosts) < _FEWEST_HOSTS:
-        return None
-    return bool(np.mean(np.bincount(places, is_scrap) / np.bincount(places)) > 0.5)
+    shares = []
+    for side in ("src", "dst"):
+        hosts, places = np.unique(host_numbers(flows, side), return_inverse=True)
+        if len(hosts) < _FEWEST_HOSTS:
+            return None
+        shares.append(np.mean(np.bincount(places, is_scrap) / np.bincount(places)))
+    return bool(min(shares) > 0.5)

@@ -3,12 +3,18 @@
 import numpy as np
 
 from nadscan.addresses import is_ipv4
-from nadscan.flow import ICMP, ICMPV6, TCP, UDP, Array, Flows
-from nadscan.inputs.capture.records import IPV4_BYTES, IPV6_BYTES, PSH
+from nadscan.flow import TCP, UDP, Array, Flows, is_icmp
+from nadscan.inputs.headers import (
+    ICMP_BYTES,
+    IPV4_BYTES,
+    IPV6_BYTES,
+    MOST_OPTION_BYTES,
+    PSH,
+    TCP_BYTES,
+    UDP_BYTES,
+)
 from nadscan.inputs.logs.records import FROM_ETHERNET, PAYLOAD, Records
 
-_TCP_BYTES, _UDP_OR_ICMP_BYTES = 20, 8
-_MOST_OPTION_BYTES = 24  # The most that a common system puts on a SYN. Later packets have 0 or 12.
 _PADDED_FRAME_BYTES = 60
 _FEW_BARE_PACKETS_BYTES = 240
 
@@ -17,13 +23,13 @@ def header_bytes(flows: Flows) -> Array:
     """The least that each packet spends on IP and its transport."""
     protocol = flows["protocol"]
     transport = np.select(
-        [protocol == TCP, np.isin(protocol, (UDP, ICMP, ICMPV6))], [_TCP_BYTES, _UDP_OR_ICMP_BYTES]
+        [protocol == TCP, protocol == UDP, is_icmp(flows)], [TCP_BYTES, UDP_BYTES, ICMP_BYTES]
     )
     return np.asarray(np.where(is_ipv4(flows, "src"), IPV4_BYTES, IPV6_BYTES) + transport)
 
 
 def to_payload(records: Records) -> None:
-    """In place. No log counts TCP's options, so a size that they could half explain is unknown."""
+    """In place. No log counts TCP's options, so a size that they could explain is unknown."""
     rows = np.flatnonzero(records.notes["sizes_from"] != PAYLOAD)
     part = records.take(rows)
     flows, link_bytes = part.flows, part.notes["sizes_from"]
@@ -32,7 +38,7 @@ def to_payload(records: Records) -> None:
         packets, size = flows[f"{side}_packets"], flows[f"{side}_bytes"]
         flags = part.notes[f"{side}_flags"]
         rest = size - overhead * packets
-        may_be_options = is_tcp & (rest <= _MOST_OPTION_BYTES * packets)
+        may_be_options = is_tcp & (rest <= MOST_OPTION_BYTES * packets)
         never_pushed = is_tcp & (flags > 0) & (flags & PSH == 0)
         is_attempt = (packets == 1) | (flows["dst_packets"] == 0) | never_pushed
         is_padded = (link_bytes == FROM_ETHERNET) & (size == _PADDED_FRAME_BYTES * packets)

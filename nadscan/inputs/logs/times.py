@@ -8,9 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nadscan.flow import LAST_TIME_US, NO_TIME, SECOND_US, Array, Mask
-from nadscan.inputs.logs.dates import ABSOLUTE, BARE, LOCAL, Times
+from nadscan.inputs.logs.batch import ABSOLUTE, BARE, LOCAL, Times
 from nadscan.inputs.logs.rows import Rows, decimal
 from nadscan.inputs.logs.text import matches
+
+_1601_TO_1970_US = 11_644_473_600 * SECOND_US
 
 _NUMERIC_DATE = (
     r"(?i)^(?:[a-z]{3,9},? )?"  # The day of the week.
@@ -32,7 +34,7 @@ _MONTH_BY_NAME = r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(.*\b\d{
 def read_times(rows: Rows, role: str) -> Times:
     """Each value is judged alone. Those that cannot be used are noted in `rows.unreadable`."""
     numbers = rows.plain_numbers(role)
-    is_compact = numbers is not None and np.any(numbers // 1e12 == 20)  # As in 20250304120000.
+    is_compact = numbers is not None and np.any(_is_compact(numbers))
     text = rows.text(role) if rows.is_text(role) else None
     if numbers is not None and not is_compact:
         times = _from_numbers(numbers)
@@ -49,12 +51,18 @@ def read_times(rows: Rows, role: str) -> Times:
     return times
 
 
+def _is_compact(numbers: Array) -> Array:
+    """As in 20250304120000, with or without three more digits."""
+    return np.asarray((abs(numbers - 20.5e12) <= 0.5e12) | (abs(numbers - 20.5e15) <= 0.5e15))
+
+
 def _refuse(rows: Rows, role: str, times: Times, which: Mask, cause: str) -> None:
     times.day_first[which] = times.month_first[which] = NO_TIME
     rows.reject(role, which, cause)
 
 
 def _with_date(rows: Rows, text: pa.Array) -> pa.Array:
+    text = pc.replace_substring_regex(text, r"^(20\d{12})(\d{3})$", r"\1.\2")
     text = pc.replace_substring_regex(text, _COMPACT_DATE, r"\1-\2-\3 \4:\5:\6")
     if "date" not in rows.columns:
         return text
@@ -80,7 +88,9 @@ def _from_text(text: pa.Array) -> Times:
 def _from_numbers(numbers: Array) -> Times:
     """Seconds, or thousandths, millionths or billionths of them: whichever gives a likely year."""
     unit_us = np.select([numbers < 1e11, numbers < 1e14, numbers < 1e17], [1e6, 1e3, 1.0], 1e-3)
-    times = _if_in_range(np.rint(numbers * unit_us))
+    is_filetime = (numbers >= 1.2e17) & (numbers < 2e17)  # Windows counts 0.1 µs since 1601.
+    times_us = np.where(is_filetime, numbers / 10 - _1601_TO_1970_US, numbers * unit_us)
+    times = _if_in_range(np.rint(times_us))
     return Times(times, times, np.full(len(times), ABSOLUTE, np.uint8))
 
 
@@ -123,8 +133,10 @@ def _from_numeric_dates(text: pa.Array) -> Times:
 def _from_worded_dates(text: pa.Array) -> Array:
     """Such as "Mar 4, 2025 12:30:45". Slower, so kept for what the digits-only pattern misses."""
     is_worded = matches(text, _MONTH_BY_NAME) & matches(text, _SECONDS)
-    is_worded &= matches(text, r"^.{0,64}$")
     tidied = pc.replace_substring_regex(text, r" @ |(/\d{4}):", r"\1 ")
+    # The parser would take GMT+0200 for two hours west, as POSIX does.
+    tidied = pc.replace_substring_regex(tidied, r"(?i)(?:gmt|utc)([+-]\S+).*", r"\1")
+    is_worded &= matches(tidied, r"^.{0,64}$")
     worded = pd.Series(pc.if_else(is_worded, tidied, None).to_pylist(), dtype=object)
     with warnings.catch_warnings(action="ignore"):
         parsed = pd.to_datetime(worded, format="mixed", utc=True, errors="coerce")

@@ -34,15 +34,17 @@ def dialect_of(
 ) -> Dialect | None:
     """The dialect that has these columns, or None if they are not a flow log's.
 
-    Raises OtherLogError for a log that a sensor writes beside its flows.
+    Raises OtherLogError for a log that a sensor writes beside its flows. `is_zeeks` says that
+    the log's form is Zeek's own.
     """
     names = set(map(plain_name, header))
-    if len(names) > 2 and any(one.is_other_log(names) for one in (zeek, suricata, fortigate)):
-        raise OtherLogError
-    for dialect in DIALECTS if len(names) > 2 else ():
-        if (with_given := dialect.with_given(given)).fits(header):
-            return with_given
-    if (is_zeeks or zeek.has_own_keys(names)) and not zeek.describes_connections(names):
+    if len(names) > 2:
+        if any(dialect.is_other_log(names) for dialect in DIALECTS):
+            raise OtherLogError
+        for dialect in (dialect.with_given(given) for dialect in DIALECTS):
+            if dialect.fits(header):
+                return dialect
+    if is_zeeks and not zeek.describes_connections(names):
         raise OtherLogError
     return None
 
@@ -51,7 +53,7 @@ def not_a_flow_log(candidates: Collection[Collection[str]], given: Mapping[str, 
     """Explain what the likeliest of these would-be headers lacks."""
     usual = generic.DIALECT.with_given(given)
     header = max(candidates, key=lambda names: (len(usual.roles(names)), len(names)), default=())
-    if not header:
+    if not header or usual.fits(header):
         return InputError("neither a pcap or pcapng capture, nor a flow log with a header row")
     if {"srvcount", "dsthostcount"} <= set(map(plain_name, header)):
         return InputError("KDD rows are read from a table of text. Save them as CSV")

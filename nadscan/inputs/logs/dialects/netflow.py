@@ -4,16 +4,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.flow import NO_PORT, is_icmp
-from nadscan.inputs.logs.dialects import generic
+from nadscan.addresses import is_group
+from nadscan.errors import InputError
+from nadscan.flow import IPV4_PREFIX, NO_PORT, is_icmp
+from nadscan.inputs.logs.dialect import plain_name
+from nadscan.inputs.logs.dialects import common, generic
 from nadscan.inputs.logs.records import FROM_IP, NO_FLAGS, Records
 from nadscan.inputs.logs.rows import Rows
+from nadscan.inputs.report import NOT_IP
+
+_SWITCHED = {"start": "FIRST_SWITCHED", "end": "LAST_SWITCHED"}
+_EARLIEST_DATE_S, _LATEST_DATE_S = 1.2e9, 2.2e9  # The years 2008 to 2039.
+_LONGEST_RECORD_S = 7200  # Exporters cut a flow well before this.
 
 
 def _finish(records: Records, rows: Rows) -> None:
     flows, flags = records.flows, records.notes["src_flags"]
-    generic.settle_counts(flows, rows)
-    generic.settle_icmp(flows)
+    common.settle_counts(flows, rows)
+    common.settle_icmp(flows)
+    is_blank = (flows["protocol"] == 0) & ~is_group(flows, "dst")
+    has_no_hosts = (flows["src_low"] == IPV4_PREFIX) & (flows["dst_low"] == IPV4_PREFIX)
+    rows.set_aside(NOT_IP, is_blank & has_no_hosts)
+    rows.lose("no protocol, as in records that were aggregated", is_blank)
     # Few exporters fill the counts for the other way. Those that do merge both sides' flags.
     is_two_way = (flows["dst_packets"] > 0) | (flows["dst_bytes"] > 0)
     flows["dst_packets"][~is_two_way] = flows["dst_bytes"][~is_two_way] = np.nan
@@ -34,14 +46,25 @@ def _finish_new_nfdump(records: Records, rows: Rows) -> None:
     _finish(records, rows)
 
 
-# By RFC 3954, by IANA's list of IPFIX elements, and as SiLK's rwcut has them.
+def _refuse_uptimes(rows: Rows) -> None:
+    """By RFC 3954 they are milliseconds since the router started, but nProbe writes Unix times."""
+    if plain_name(rows.names.get("start", "")) == plain_name(_SWITCHED["start"]):
+        starts_s = rows.counts("start")
+        is_date = (starts_s >= _EARLIEST_DATE_S) & (starts_s <= _LATEST_DATE_S) | np.isnan(starts_s)
+        if not is_date.all() or np.any(rows.counts("end") - starts_s > _LONGEST_RECORD_S):
+            raise InputError("its times count from the exporter's start. Export them as dates")
+    elif plain_name(rows.names.get("end", "")) == plain_name(_SWITCHED["end"]):
+        del rows.columns["end"]
+
+
+def _in_any_unit(name: str) -> tuple[str, ...]:
+    return tuple(f"{name}{unit}seconds" for unit in ("Nano", "Micro", "Milli", ""))
+
+
+# By RFC 3954, by IANA's list of IPFIX elements, and as GoFlow and SiLK's rwcut have them.
 _OWN_NAMES = {
-    "start": ("FIRST_SWITCHED", *(f"flowStart{unit}seconds" for unit in ("Milli", "Micro", ""))),
-    "end": (
-        "LAST_SWITCHED",
-        *(f"flowEnd{unit}seconds" for unit in ("Milli", "Micro", "")),
-        "eTime",
-    ),
+    "start": (*_in_any_unit("flowStart"), "time_flow_start_ns", "TimeFlowStart"),
+    "end": (*_in_any_unit("flowEnd"), "time_flow_end_ns", "TimeFlowEnd", "eTime"),
     "duration_ms": ("flowDurationMilliseconds",),
     "src_ip": ("IPV4_SRC_ADDR", "IPV6_SRC_ADDR", "sourceIPv4Address", "sourceIPv6Address"),
     "dst_ip": (
@@ -53,17 +76,24 @@ _OWN_NAMES = {
     "src_port": ("L4_SRC_PORT", "sourceTransportPort"),
     "dst_port": ("L4_DST_PORT", "destinationTransportPort"),
     "protocol": ("protocolIdentifier",),
-    "src_packets": ("IN_PKTS", "packetDeltaCount"),
-    "dst_packets": ("OUT_PKTS", "reversePacketDeltaCount"),
-    "src_bytes": ("IN_BYTES", "octetDeltaCount"),
-    "dst_bytes": ("OUT_BYTES", "reverseOctetDeltaCount"),
+    "src_packets": ("IN_PKTS", "packetDeltaCount", "packetTotalCount"),
+    "dst_packets": ("OUT_PKTS", "reversePacketDeltaCount", "reversePacketTotalCount"),
+    "src_bytes": ("IN_BYTES", "octetDeltaCount", "octetTotalCount"),
+    "dst_bytes": ("OUT_BYTES", "reverseOctetDeltaCount", "reverseOctetTotalCount"),
     "src_flags": ("TCP_FLAGS", "tcpControlBits", "flags"),
 }
+_COLUMNS = dict(generic.extended(_OWN_NAMES).columns)
+_MARKS = (
+    "IN_PKTS|IPV4_SRC_ADDR|IPV6_SRC_ADDR|sourceIPv4Address|sourceIPv6Address|"
+    "TimeFlowStart|time_flow_start_ns"
+)
 
 DIALECT = replace(
-    generic.extended(_OWN_NAMES),
+    generic.DIALECT,
     name="NetFlow log",
-    marks=("IN_PKTS|packetDeltaCount|eTime", "IN_PKTS|packetDeltaCount|sensor"),
+    marks=(f"{_MARKS}|eTime", f"{_MARKS}|sensor"),
+    columns=_COLUMNS | {role: (*_COLUMNS[role], name) for role, name in _SWITCHED.items()},
+    prepare=_refuse_uptimes,
     with_spares=("src_ip", "dst_ip"),
     finish=_finish,
     sizes_from=FROM_IP,
@@ -89,6 +119,7 @@ OLD_NFDUMP = replace(
         "dst_packets": ("opkt",),
         "src_bytes": ("ibyt",),
         "dst_bytes": ("obyt",),
+        "vantage": ("ra",),
         **{role: generic.DIALECT.columns[role] for role in ("label", "sampling")},
     },
 )
@@ -103,6 +134,7 @@ NEW_NFDUMP = replace(
             "dst_packets": ("outPackets",),
             "src_bytes": ("inBytes", "bytes"),
             "dst_bytes": ("outBytes",),
+            "vantage": ("routerIP",),
         }
     ).columns,
     with_spares=(),

@@ -1,7 +1,9 @@
 """PAN-OS traffic logs: as syslog carries them, or exported with a header."""
 
+import numpy as np
+
 from nadscan.inputs.logs.dialect import Dialect
-from nadscan.inputs.logs.dialects import generic
+from nadscan.inputs.logs.dialects import common
 from nadscan.inputs.logs.records import FROM_ETHERNET, Records
 from nadscan.inputs.logs.rows import Rows
 
@@ -22,7 +24,12 @@ _TYPES = (
 
 def _finish(records: Records, rows: Rows) -> None:
     is_start = rows.mapped("subtype", lambda subtype: subtype.lower() == "start")
-    generic.finish_firewall(records, rows, is_start)
+    common.finish_firewall(records, rows, is_start)
+    # One row stands for all the like sessions of five seconds, but may count only the first.
+    flows, sessions = records.flows, rows.counts("sessions")
+    factor = np.fmax(sessions / flows["src_packets"].clip(1), 1)
+    flows["src_packets"] *= factor
+    flows["src_bytes"] *= factor
 
 
 DIALECT = Dialect(
@@ -44,6 +51,7 @@ DIALECT = Dialect(
         "type": ("Type",),
         "subtype": ("Threat/Content Type",),
         "session": ("Session ID",),
+        "sessions": ("Repeat Count",),
     },
     finish=_finish,
     sizes_from=FROM_ETHERNET,

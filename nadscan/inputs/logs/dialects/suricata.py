@@ -1,40 +1,41 @@
-"""The flow events of Suricata's eve.json."""
+"""The flow and netflow events of Suricata's eve.json."""
 
 import re
 
 import numpy as np
 
-from nadscan.flow import NO_PORT, is_icmp
-from nadscan.icmp import set_icmp_ports
 from nadscan.inputs.logs.dialect import Dialect
+from nadscan.inputs.logs.dialects import common
 from nadscan.inputs.logs.flags import tcp_flags
 from nadscan.inputs.logs.records import FROM_ETHERNET, Records
 from nadscan.inputs.logs.rows import Rows
 from nadscan.inputs.report import OTHER_RECORD
 
 
-def is_other_log(plain_names: set[str]) -> bool:
+def _is_other_log(plain_names: set[str]) -> bool:
     is_eve = "eventtype" in plain_names and not plain_names.isdisjoint(("flowid", "statsuptime"))
-    return is_eve and "flowpktstoserver" not in plain_names
+    return is_eve and plain_names.isdisjoint(("flowpktstoserver", "netflowpkts"))
 
 
 def _finish(records: Records, rows: Rows) -> None:
-    rows.set_aside(OTHER_RECORD, rows.mapped("event", lambda event: event.lower() != "flow"))
+    notes, events = records.notes, rows.mapped("event", lambda event: event.lower()[:9])
+    rows.set_aside(OTHER_RECORD, ~np.isin(events, ("flow", "netflow", "")))
+    # Where both kinds are written, a flow event takes the place of its two netflow events.
+    notes["is_one_way"] = notes["is_piece"] = notes["is_interim"] = events == "netflow"
+    notes["session"] = np.nan_to_num(rows.counts("session")) % 2**32
     for side in ("src", "dst"):
-        records.notes[f"{side}_flags"] = rows.mapped(
+        notes[f"{side}_flags"] = rows.mapped(
             f"{side}_hex", lambda text: tcp_flags(re.sub("^(?=.)", "0x", text))
         )
-    flows = records.flows
-    types, codes = (np.nan_to_num(rows.counts(r), nan=NO_PORT) for r in ("icmp_type", "icmp_code"))
-    set_icmp_ports(flows, is_icmp(flows), types.clip(max=0xFF), codes.clip(max=0xFF))
+    common.read_icmp(records.flows, rows)
 
 
 DIALECT = Dialect(
     name="Suricata log",
-    marks=("event_type", "flow.pkts_toserver"),
+    marks=("event_type", "flow.pkts_toserver|netflow.pkts"),
     columns={
-        "start": ("flow.start",),  # The event's own timestamp is that of its writing.
-        "end": ("flow.end",),
+        "start": ("flow.start", "netflow.start"),  # An event's timestamp is that of its writing.
+        "end": ("flow.end", "netflow.end"),
         "src_ip": ("src_ip",),
         "dst_ip": ("dest_ip",),
         "src_port": ("src_port",),
@@ -42,15 +43,18 @@ DIALECT = Dialect(
         "protocol": ("proto",),
         "icmp_type": ("icmp_type",),
         "icmp_code": ("icmp_code",),
-        "src_packets": ("flow.pkts_toserver",),
+        "src_packets": ("flow.pkts_toserver", "netflow.pkts"),
         "dst_packets": ("flow.pkts_toclient",),
-        "src_bytes": ("flow.bytes_toserver",),
+        "src_bytes": ("flow.bytes_toserver", "netflow.bytes"),
         "dst_bytes": ("flow.bytes_toclient",),
-        "src_hex": ("tcp.tcp_flags_ts",),
+        "src_hex": ("tcp.tcp_flags_ts", "tcp.tcp_flags"),
         "dst_hex": ("tcp.tcp_flags_tc",),
         "event": ("event_type",),
+        "session": ("flow_id",),
     },
     required=("src_ip", "dst_ip"),  # Events on ICMP have no ports.
+    with_spares=("start", "end", "src_packets", "src_bytes", "src_hex"),
+    is_other_log=_is_other_log,
     finish=_finish,
     sizes_from=FROM_ETHERNET,
 )

@@ -1,8 +1,9 @@
 """AWS VPC flow logs: any fields under a header, or the default ones without."""
 
-from nadscan.inputs.capture.records import PSH
-from nadscan.inputs.logs.dialect import Dialect
-from nadscan.inputs.logs.dialects import generic
+from dataclasses import replace
+
+from nadscan.inputs.headers import PSH
+from nadscan.inputs.logs.dialects import common, generic
 from nadscan.inputs.logs.records import FROM_IP, NO_FLAGS, Records
 from nadscan.inputs.logs.rows import Rows
 
@@ -24,30 +25,32 @@ def _finish(records: Records, rows: Rows) -> None:
     status = rows.mapped("status", lambda text: text.upper()[:6])
     rows.set_aside("interval with no traffic", status == "NODATA")
     rows.lose("interval that AWS did not record", status == "SKIPDA")
-    generic.finish(records, rows)
+    common.finish(records, rows)
     # AWS reports neither PSH nor a plain ACK, so only few packets can be called a mere attempt.
     flags = records.notes["src_flags"]
     flags[flags == 0] = NO_FLAGS
     flags[records.flows["src_packets"] > 3] |= PSH
 
 
-DIALECT = Dialect(
+# Athena's tables are often declared with the longer names.
+_OWN_NAMES = {
+    "src_ip": ("pkt-srcaddr", "srcaddr"),  # The first is the host's, the second a gateway's.
+    "dst_ip": ("pkt-dstaddr", "dstaddr"),
+    "src_flags": ("tcp-flags",),
+    "src_packets": ("numpackets",),
+    "src_bytes": ("numbytes",),
+    "status": ("log-status",),
+    "vantage": ("interface-id",),
+}
+
+DIALECT = replace(
+    generic.extended(_OWN_NAMES),
     name="AWS VPC flow log",
-    marks=("srcaddr|pkt-srcaddr", "log-status|interface-id|flow-direction|vpc-id"),
-    columns={
-        "start": ("start",),
-        "end": ("end",),
-        "src_ip": ("pkt-srcaddr", "srcaddr"),  # The first is the host's, the second a gateway's.
-        "dst_ip": ("pkt-dstaddr", "dstaddr"),
-        "src_port": ("srcport",),
-        "dst_port": ("dstport",),
-        "protocol": ("protocol",),
-        "src_flags": ("tcp-flags",),
-        "src_packets": ("packets",),
-        "src_bytes": ("bytes",),
-        "action": ("action",),
-        "status": ("log-status",),
-    },
+    marks=(
+        "srcaddr|pkt-srcaddr|numpackets",
+        "log-status|interface-id|flow-direction|vpc-id|account-id|pkt-srcaddr|tcp-flags",
+        "log-status|interface-id|start",
+    ),
     with_spares=("src_ip", "dst_ip"),
     finish=_finish,
     sizes_from=FROM_IP,

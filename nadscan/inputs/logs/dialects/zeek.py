@@ -9,7 +9,10 @@ from nadscan.inputs.logs.rows import Rows
 from nadscan.inputs.report import OTHER_RECORD
 
 _IP_AND_TRANSPORT_HEADER_BYTES = 28  # IPv4, and UDP or ICMP.
-_OWN_KEYS = ("path", "uids", "fuid", "host", "peer", "node", "note", "level", "fingerprint")
+_OWN_KEYS = (
+    *(("uid", "idorigh"), ("ts", "uids"), ("ts", "fuid")),
+    *(("ts", "suppressfor"), ("ts", "softwaretype"), ("ts", "ty", "ev")),
+)
 
 _NUMBER, _ADDRESS, _WORDS = r"[\d.]+|-", r"[\da-f.:]+", r'[\w,"-]+'
 _COLUMNS = {
@@ -32,20 +35,17 @@ def describes_connections(plain_names: set[str]) -> bool:
     return not plain_names.isdisjoint(("connstate", "origpkts", "origbytes"))
 
 
-def is_other_log(plain_names: set[str]) -> bool:
+def _is_other_log(plain_names: set[str]) -> bool:
     """dns.log and its kin name a connection by uid, but say nothing of how it went."""
-    return {"uid", "idorigh"} <= plain_names and not describes_connections(plain_names)
-
-
-def has_own_keys(plain_names: set[str]) -> bool:
-    """Those by which Zeek's other logs are known in JSON, when they name no connection."""
-    return "ts" in plain_names and not plain_names.isdisjoint(_OWN_KEYS)
+    is_zeeks = any(plain_names.issuperset(keys) for keys in _OWN_KEYS)
+    return is_zeeks and not describes_connections(plain_names)
 
 
 def _finish(records: Records, rows: Rows) -> None:
     is_other = rows.mapped("log", lambda log: plain_name(log)[:4] not in ("", "conn"))
     is_described = rows.is_set("state") | rows.is_set("src_packets") | rows.is_set("src_bytes")
-    is_other |= ~is_described & (rows.is_set("uid") | (rows.none_is_blank & ~rows.is_set("src_ip")))
+    has_no_hosts = rows.are_records & rows.is_set("start") & ~rows.is_set("src_ip")
+    is_other |= ~is_described & (rows.is_set("uid") | has_no_hosts)
     rows.set_aside(OTHER_RECORD, is_other)
 
     flows = records.flows
@@ -94,6 +94,7 @@ DIALECT = Dialect(
         "log": ("_path", "@stream"),
         "label": ("label",),
     },
+    is_other_log=_is_other_log,
     finish=_finish,
     order=(*_COLUMNS, *_LATER_COLUMNS.split()),
     lead=tuple(_COLUMNS.values()),

@@ -1,0 +1,12 @@
+"""Facts of the IP and TCP headers, which captures and logs share."""
+
+IPV4_BYTES, IPV6_BYTES, TCP_BYTES, UDP_BYTES, ICMP_BYTES = 20, 40, 20, 8, 8
+
+# The most TCP options that a common system puts on a SYN, and what its later packets may have.
+MOST_OPTION_BYTES, USUAL_OPTION_BYTES = 24, 12
+
+# TCP header flags (RFC 9293, 3.1).
+FIN, SYN, RST, PSH, ACK, URG = 0x01, 0x02, 0x04, 0x08, 0x10, 0x20
+
+# What one side of a connection has sent so far.
+SENT_SYN, SENT_SYN_ACK, SENT_FIN, SENT_RST, SENT_OTHER = 1, 2, 4, 8, 16

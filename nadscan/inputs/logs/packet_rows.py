@@ -1,0 +1,100 @@
+"""The cells of a list of packets, brought into the roles that every log has."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nadscan.errors import InputError
+from nadscan.flow import NO_PROTOCOL, TCP
+from nadscan.inputs.headers import MOST_OPTION_BYTES, TCP_BYTES, USUAL_OPTION_BYTES
+from nadscan.inputs.logs import summaries
+from nadscan.inputs.logs.dialects import common
+from nadscan.inputs.logs.flags import flags_from_columns
+from nadscan.inputs.logs.records import FROM_ETHERNET, NO_FLAGS, Records
+from nadscan.inputs.logs.rows import Rows
+from nadscan.inputs.logs.sizes import header_bytes
+from nadscan.inputs.logs.text import matches
+from nadscan.inputs.report import NOT_IP
+from nadscan.table import Table
+
+_OF_EACH_LAYER = {
+    *("src_ip", "dst_ip", "protocol", "src_port", "dst_port", "udp_src_port", "udp_dst_port")
+}
+_FEWEST_STEPS_BACK = 5
+
+
+def _check(rows: Rows) -> None:
+    for source, target in (("src_port", "dst_port"), ("udp_src_port", "udp_dst_port")):
+        if target in rows.columns and rows.columns.keys().isdisjoint((source, "info")):
+            raise InputError("a list of packets needs their source ports too, to pair them")
+    times, numbers = rows.plain_numbers("start"), rows.plain_numbers("number")
+    if times is not None and numbers is not None:
+        steps = np.diff(times) * np.sign(np.nan_to_num(np.diff(numbers), nan=1))
+        if np.sum(steps < 0) > _FEWEST_STEPS_BACK + len(steps) / 5:
+            raise InputError(
+                "its times seem to count from the previous packet. "
+                "Export them with another Time Display Format, or with tshark -t e"
+            )
+
+
+def _choose_layer(rows: Rows) -> None:
+    """A field has a value for each layer: the last counts, unless it is quoted in an ICMP error."""
+    protocols, types = rows.text("protocol"), rows.text("icmp_type")
+    is_icmp = rows.is_set("icmp_type") | matches(protocols, r"\b(1|58)\b")
+    is_icmp |= matches(rows.text("name"), "(?i)^icmp")
+    is_error = matches(protocols, r"\b(1|58),") | matches(types, r"^([1-5]|1[12])\b")
+    for role in _OF_EACH_LAYER.intersection(rows.columns):
+        text = rows.text(role)
+        text = pc.if_else(is_error, pc.replace_substring_regex(text, ",[^,]*$", ""), text)
+        rows.rewrite(role, pc.replace_substring_regex(text, ".*,", ""))
+    for role in {"icmp_type", "icmp_code"}.intersection(rows.columns):
+        rows.rewrite(role, pc.replace_substring_regex(rows.text(role), ",.*", ""))
+    rows.rewrite("protocol", pc.if_else(is_icmp, "icmp", rows.text("protocol")))
+
+
+def prepare(rows: Rows) -> None:
+    _check(rows)
+    exported = set(rows.columns)
+    _choose_layer(rows)
+    is_tcp = rows.is_set("dst_port") & bool(re.match("(?i)tcp", rows.names.get("dst_port", "")))
+    by_fields = np.select([is_tcp, rows.is_set("udp_dst_port")], ["tcp", "udp"], "")
+    rows.fill("protocol", pa.array(by_fields, pa.string()))
+    for side in ("src", "dst"):
+        rows.fill(f"{side}_port", rows.text(f"udp_{side}_port"))
+    for role, column in summaries.read(rows.text("name"), rows.text("info")).items():
+        rows.fill(role, column)
+    # Whatever has ports, and is not known to be UDP, is shown by the name of what TCP carries.
+    rows.fill("protocol", pc.if_else(rows.is_set("dst_port"), "tcp", None))
+    is_fragment = matches(rows.text("info"), "(?i)^(Fragmented IP|IPv6 fragment)")
+    for role, number in (("dst_port", "6"), ("udp_dst_port", "17")):
+        if role in exported:
+            is_fragment |= matches(rows.text("protocol"), f"^{number}$") & ~rows.is_set("dst_port")
+    rows.set_aside("IP fragment", is_fragment)
+    has_address = rows.is_set("src_ip") | rows.is_set("dst_ip")
+    is_lost = ~has_address & rows.is_set("dst_port")
+    rows.lose("no address. Add the fields ipv6.src and ipv6.dst", is_lost)
+    rows.set_aside(NOT_IP, ~has_address & ~is_lost)
+
+
+def finish(records: Records, rows: Rows) -> None:
+    flows, flags = records.flows, records.notes["src_flags"]
+    np.copyto(flags, flags_from_columns(rows, "src"), where=flags == NO_FLAGS)
+    common.read_icmp(flows, rows)
+
+    # Where the payload is not stated, too little is better: sequence numbers make up the rest.
+    rest = rows.counts("frame_bytes") - FROM_ETHERNET - header_bytes(flows)
+    estimate = np.select(
+        [flows["protocol"] == NO_PROTOCOL, flows["protocol"] == TCP],
+        [
+            (rest - TCP_BYTES - USUAL_OPTION_BYTES).clip(1),
+            (rest - USUAL_OPTION_BYTES) * (rest > MOST_OPTION_BYTES),
+        ],
+        rest.clip(0),
+    )
+    np.copyto(flows["src_bytes"], estimate, where=np.isnan(flows["src_bytes"]))
+
+
+def extras(rows: Rows) -> Table:
+    return Table({"number": rows.counts("number"), "sequence": rows.counts("sequence")})
