@@ -46,6 +46,7 @@ SYSTEM = "1,2025/03/04 12:09:00,0001,SYSTEM,general,2816,2025/03/04 12:09:00,,fr
     [
         pytest.param([SYSTEM, *PAN], id="bare"),
         pytest.param([f"<14>Mar  4 12:09:00 fw {line},tcp-fin,0" for line in PAN], id="syslog"),
+        pytest.param([row.replace(",2816,", " , 2816.0 , ") for row in PAN], id="padded"),
         pytest.param([PAN_HEADER, *PAN], id="exported"),
     ],
 )

@@ -80,7 +80,7 @@ SAME = {
     "utf-16": CLEAN.encode("utf-16"),
     "latin-1": CLEAN.replace("one", "caf\xe9").encode("latin-1"),
     "title": "sep=,\nFirewall export, March\n\n" + CLEAN,
-    "footer": CLEAN + "Total: 3 rows\nTotal,,,,,,,,1240,34000\n",
+    "footer": CLEAN + "Total: 3 rows\nTotal,,,120003,,518,,,1240,34000\n",
     "a total under the addresses": "\n".join(
         [
             *(line.split(",", 2)[2] + "," + line.split(",")[0] for line in [HEADER, *ROWS]),
@@ -264,6 +264,7 @@ def test_a_damaged_row_group_costs_no_other(tmp_path):
         ("when,who,whom\n1,2,3", "The columns are: when, who, whom"),
         ("a=1 b=2 c=3 d=4", "The columns are: a, b, c, d"),
         (as_parquet()[:-9], "a Parquet file that is cut off"),
+        ("ts,src,dst,dport\n1741089600,192.0.2.1,192.0.2.2,", "no row has a destination port"),
         (bytes(9000), "nothing but zero bytes"),
         (bytes(range(256)) * 9, "neither a pcap"),
         ("[\n" + ",\n".join(map(as_json, ROWS)) + "\n]", "jq -c"),

@@ -75,7 +75,7 @@ def convert(dialect: Dialect, rows: Rows, report: InputReport) -> Batch:
     dialect.finish(records, rows)
     features = dialect.features(rows) if dialect.features else None
 
-    _check_addresses(rows, has_source, has_target, timed_by)
+    _check_addresses(rows, has_source, has_target, times.known)
     usable = _account(rows, is_filled, (*REQUIRED_ROLES, timed_by), report)
     return Batch(dialect, records, start, features).only(usable)
 
@@ -123,13 +123,13 @@ def _earlier(times: Times, seconds: Array) -> Times:
     return replace(times, day_first=moved(times.day_first), month_first=moved(times.month_first))
 
 
-def _check_addresses(rows: Rows, has_source: Mask, has_target: Mask, timed_by: str) -> None:
+def _check_addresses(rows: Rows, has_source: Mask, has_target: Mask, has_time: Mask) -> None:
     not_ip = rows.mapped("protocol", lambda name: name.lower() in _LINK_PROTOCOLS)
     if not np.all(has_source & has_target):
         not_ip |= rows.mapped("src_ip", lambda text: bool(_MAC_ADDRESS.fullmatch(text)))
-        # A total or a remark in a spreadsheet fills one of these cells at most.
-        filled = np.sum([rows.is_set(role) for role in (*REQUIRED_ROLES, timed_by)], axis=0)
-        is_remark = ~has_source & ~has_target & (filled <= 1) & ~rows.is_lost()
+        # A total or a remark in a spreadsheet has no address and no time, and one word at most.
+        is_remark = ~(has_source | has_target | has_time | rows.is_lost())
+        is_remark &= ~(rows.is_set("src_ip") & rows.is_set("dst_ip"))
         rows.set_aside(LINE_OF_TEXT, is_remark & (not rows.are_records))
     rows.set_aside(NOT_IP, not_ip)
     rows.reject("src_ip", ~has_source)

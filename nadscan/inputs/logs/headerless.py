@@ -47,5 +47,5 @@ def read_headerless(
 
 
 def _row_start(layout: Layout) -> str:
-    between = f'"?{re.escape(layout.separator)} ?"?'
+    between = f' ?"?{re.escape(layout.separator)}[ "]*'
     return rf"(?i)(?:^|[^\w.])({between.join(f'(?:{cell})' for cell in layout.dialect.lead)})"

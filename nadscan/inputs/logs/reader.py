@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 
 from nadscan.errors import OtherLogError
+from nadscan.flow import NO_PORT, NO_PROTOCOL, TCP, UDP
 from nadscan.inputs.logs import parquet, sampling
 from nadscan.inputs.logs.batch import Batch
 from nadscan.inputs.logs.convert import convert
@@ -32,30 +33,37 @@ def read_log(
     stream: Stream, given: Mapping[str, str], report: InputReport
 ) -> Iterator[Batch | RowSet]:
     if stream.head.startswith(parquet.MAGIC):
-        form, parts = " in Parquet", parquet.read_parquet(stream, given, report)
+        report.kind = "Parquet"
+        yield from _batches(parquet.read_parquet(stream, given, report), " in Parquet", report)
+        return
+    rest = text_blocks(stream, report)
+    first = next(rest, Block(1, ""))
+    blocks = chain([first], rest)
+    if _JSON_START.search(first.text[:2000]):
+        yield from _batches(read_json_lines(blocks, given, report), " in JSON", report)
+    elif layout := find_layout(first.text):
+        yield RowSet(report, *read_kdd(blocks, layout, report))
     else:
-        rest = text_blocks(stream, report)
-        first = next(rest, Block(1, ""))
-        if _JSON_START.search(first.text[:2000]):
-            form, parts = " in JSON", read_json_lines(chain([first], rest), given, report)
-        elif layout := find_layout(first.text):
-            yield RowSet(report, *read_kdd(chain([first], rest), layout, report))
-            return
-        else:
-            form, parts = "", _read_lines(first, rest, given, report)
-    has_flows = False
+        yield from _batches(_read_lines(first, rest, given, report), "", report)
+
+
+def _batches(parts: _Parts, form: str, report: InputReport) -> Iterator[Batch]:
+    """The converted rows, and then the faults that only the whole log shows."""
+    has_flows = needs_ports = has_ports = False
     for dialect, rows in parts:
         report.kind = dialect.name + form
         report.columns |= dict.fromkeys(rows.header)
         if rows.count and len((batch := convert(dialect, rows, report)).records):
-            has_flows = True
+            flows, has_flows = batch.records.flows, True
+            needs_ports |= bool(np.isin(flows["protocol"], (TCP, UDP, NO_PROTOCOL)).any())
+            has_ports |= bool(np.any(flows["dst_port"] != NO_PORT))
             yield batch
+    if needs_ports and not has_ports:
+        report.fail("no row has a destination port, so a port scan would go unseen")
     if report.skipped[sampling.SAMPLED]:
         report.fail(sampling.ADVICE)
     if not has_flows and not report.damage and (report.skipped[OTHER_RECORD] or not report.kind):
-        if form != " in Parquet":
-            raise OtherLogError
-        report.kind = "Parquet"
+        raise OtherLogError
 
 
 def _read_lines(

@@ -56,5 +56,5 @@ DIALECT = Dialect(
     finish=_finish,
     sizes_from=FROM_ETHERNET,
     order=tuple(_FIELDS.split(",")),
-    lead=(_TYPES, r"[\w-]*", r"\d*", r"\d{1,4}[/.-]\d\d?[/.-]\d"),
+    lead=(_TYPES, r"[\w-]*", r"[\d.,' ]*", r"\d{1,4}[/.-]\d\d?[/.-]\d"),
 )
