@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -45,8 +46,11 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Compile a helper into the kernels that call it."""
-    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+    """Compile a helper into the kernels that call it.
+
+    With `njit`, it would be compiled again for every constant that it is called with.
+    """
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
 @inlined
