@@ -7,6 +7,7 @@ import re
 import pandas as pd
 import pytest
 
+from nadscan.flow import Label
 from nadscan.inputs.logs import text
 from tests.helpers import EXAMPLE_PCAP, columns, exported, nadscan, read, saved
 
@@ -102,6 +103,14 @@ def test_real_zeek_logs_add_up_as_pandas_reads_them(data, name):
     assert flows["start_us"][0] == round(frame["ts"].min() * 1e6)
     packets = flows["src_packets"].sum() + flows["dst_packets"].sum()
     assert packets == frame["orig_pkts"].sum() + frame["resp_pkts"].sum()
+
+
+def test_labels_that_are_joined_to_the_last_column_by_spaces(tmp_path):
+    row = "192.0.2.1 {} 192.0.2.2 53 udp 1 30 90 SF Dd 1 58 1 118 -___{}___-"
+    fields = ZEEK_FIELDS + " tunnel_parents___label___detailed-label"
+    logs = [zeek_log(row.format(*one), fields=fields) for one in ((1, "Benign"), (2, "Malicious"))]
+    flows = read(saved(tmp_path, "".join(logs).replace("___", "   "))).flows
+    assert flows["label"].tolist() == [Label.HARMLESS, Label.OTHER]
 
 
 @pytest.mark.parametrize("block_characters", [200, 10**6])

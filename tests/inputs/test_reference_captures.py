@@ -8,6 +8,11 @@ import pytest
 from tests.helpers import columns, exported, read
 
 
+def tshark(path, *fields):
+    command = ["tshark", "-n", "-r", path, "-Tfields", *(f"-e{field}" for field in fields)]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
 def tuples(rows, protocol):
     return {
         frozenset([(row["src_ip"], row["src_port"]), (row["dst_ip"], row["dst_port"])])
@@ -109,12 +114,26 @@ def test_a_syn_recorded_after_its_answer_still_names_the_client(data):
 def test_clocks_equal_tsharks(data, needs_programs, name):
     needs_programs("tshark")
     path = data / "captures" / name
-    command = ["tshark", "-n", "-r", path, "-T", "fields", "-e", "frame.time_epoch"]
-    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    printed = tshark(path, "frame.time_epoch")
     times_us = {int(line.replace(".", "")) // 1000 for line in printed.split()}
     starts_us = set(read(path).flows["start_us"].tolist())
     assert starts_us <= times_us
     assert min(starts_us) == min(times_us)
+
+
+@pytest.mark.parametrize(
+    "name", ["snaplen-68.pcap", "tso-iplen0.pcap", "tcp-retransmissions.pcapng"]
+)
+def test_payload_equals_tsharks_without_retransmissions(data, needs_programs, name):
+    needs_programs("tshark")
+    path = data / "captures" / name
+    printed = tshark(path, "tcp.srcport", "tcp.seq", "tcp.len")
+    sent = {}
+    for port, first, size in (map(int, line.split()) for line in printed.splitlines()):
+        sent.setdefault(port, set()).update(range(first, first + size))
+    (flow,) = read(path).flows
+    for side in ("src", "dst"):
+        assert flow[f"{side}_bytes"] == len(sent.get(flow[f"{side}_port"], ()))
 
 
 def test_a_link_type_that_is_not_decoded_is_a_problem(data):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.helpers import columns, read
+from tests.helpers import columns, nadscan, read, saved
 
 # The kind, the rows that are used and skipped, and the flows that they make.
 COUNTS = {
@@ -89,3 +89,9 @@ def test_a_firewalls_start_is_the_sessions_and_not_the_rows(data):
     assert fortigate.flows["start_us"][0] / 1e6 == int(values["eventtime"]) - int(
         values["duration"]
     )
+
+
+@pytest.mark.parametrize("name", ["home-lan_2020.conn.log.gz", "kihy_nmap_2020.cicflow.csv.gz"])
+def test_an_export_of_real_flows_reads_back(data, tmp_path, name):
+    export = nadscan("flows", data / "traffic/check" / name).stdout
+    assert nadscan("flows", saved(tmp_path, export)).stdout == export

@@ -8,7 +8,9 @@ from nadscan.learning.simulate.chance import Chance
 from nadscan.learning.simulate.episode import HARMLESS, NOT_LEARNT
 from nadscan.learning.simulate.hosts import Hosts
 from nadscan.learning.simulate.scene import ATTACKS, LOOKALIKES
-from tests.helpers import NOON, saved
+from nadscan.scan import find_incidents
+from nadscan.table import join_tables
+from tests.helpers import EXAMPLE_PCAP, NOON, cells, read, saved
 
 
 def labelled_log(labels):
@@ -21,6 +23,13 @@ def test_only_benign_rows_are_learnt_but_all_count_in_the_windows(tmp_path):
     rows = training_rows(read_recordings([str(log)], None), 0, 0, "behaviour")
     assert rows.targets.tolist() == [HARMLESS]
     assert rows.features.columns["ports_60s_distinct"].tolist() == [4]
+
+
+def test_training_sees_the_features_that_a_scan_computes(model):
+    scored = []
+    find_incidents(read(EXAMPLE_PCAP).flows, model, on_scored=scored.append, slice_flows=500)
+    rows = training_rows(read_recordings([str(EXAMPLE_PCAP)], None), 0, 0, "behaviour")
+    assert cells(rows.features) == cells(join_tables(scored))
 
 
 def test_an_unlabelled_file_is_all_harmless(tmp_path):

@@ -45,11 +45,11 @@ def _orient_counts(flows: Flows, rows: Rows) -> None:
 
 def settle_counts(flows: Flows, rows: Rows) -> None:
     # A firewall logs zeros for a connection that it has only just allowed, or has denied.
-    uncounted = (flows["src_packets"] == 0) & ~(flows["dst_packets"] > 0)
+    unanswered = (flows["state"] == State.UNKNOWN) & ~(flows["dst_packets"] > 0)
+    uncounted = unanswered & (flows["src_packets"] == 0)
     has_no_sizes = uncounted & ~(flows["src_bytes"] > 0)
     for column in COUNT_COLUMNS:
         flows[column][uncounted if column.endswith("packets") else has_no_sizes] = np.nan
-    unanswered = (flows["state"] == State.UNKNOWN) & ~(flows["dst_packets"] > 0)
     denied = unanswered & rows.mapped("action", lambda action: bool(_DENIED.match(action)))
     flows["src_bytes"][denied & (flows["src_bytes"] == 0)] = np.nan  # It let no byte through.
     flows["src_packets"][denied] = np.fmax(flows["src_packets"][denied], 1)

@@ -1,6 +1,7 @@
 """Zeek's conn log, as TSV, as JSON, or with its columns saved as CSV."""
 
 import numpy as np
+import pyarrow.compute as pc
 
 from nadscan.flow import NO_PORT, NO_PROTOCOL, TCP
 from nadscan.inputs.logs.dialect import Dialect, plain_name
@@ -39,6 +40,12 @@ def _is_other_log(plain_names: set[str]) -> bool:
     """dns.log and its kin name a connection by uid, but say nothing of how it went."""
     is_zeeks = any(plain_names.issuperset(keys) for keys in _OWN_KEYS)
     return is_zeeks and not describes_connections(plain_names)
+
+
+def _part_labels(rows: Rows) -> None:
+    """Some public data sets add their labels to the last column, after spaces."""
+    if "last_cell" in rows.columns:
+        rows.fill("label", pc.replace_substring_regex(rows.text("last_cell"), r"^\S* *", ""))
 
 
 def _finish(records: Records, rows: Rows) -> None:
@@ -93,8 +100,10 @@ DIALECT = Dialect(
         "uid": ("uid",),
         "log": ("_path", "@stream"),
         "label": ("label",),
+        "last_cell": ("tunnel_parents label detailed-label", "tunnel_parents label"),
     },
     is_other_log=_is_other_log,
+    prepare=_part_labels,
     finish=_finish,
     order=(*_COLUMNS, *_LATER_COLUMNS.split()),
     lead=tuple(_COLUMNS.values()),
