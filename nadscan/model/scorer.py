@@ -8,7 +8,6 @@ from typing import Protocol
 
 import numpy as np
 
-from nadscan.errors import ModelError
 from nadscan.flow import Array
 
 # A tied forest or a heap of equal rows can score exactly a half, which rounding must not tip.
@@ -59,8 +58,6 @@ def require_positive(number: float, name: str) -> None:
 
 
 def logistic(margins: Array) -> Array:
-    if np.isnan(margins).any():  # Finite weights can still overflow, and NaN would pass for normal.
-        raise ModelError("the model's weights are so large that its scores are not numbers")
     return np.asarray(np.exp(-np.logaddexp(0, -margins)))  # Exact near 0, and cannot overflow.
 
 

@@ -116,8 +116,10 @@ SAME = {
 }
 
 
+@pytest.mark.parametrize("block_characters", [len(HEADER) + len(ROWS[0]) + 9, 10**6])
 @pytest.mark.parametrize("form", SAME)
-def test_the_same_flows(tmp_path, form):
+def test_the_same_flows(tmp_path, monkeypatch, form, block_characters):
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", block_characters)
     reading = read(saved(tmp_path, SAME[form], "names-can-lie.pcap"))
     assert (columns(reading.flows, NAMES), reading.problems) == (FLOWS, [])
 

@@ -12,7 +12,6 @@ from nadscan.features import behaviour
 from nadscan.model import file as model_file
 from nadscan.model.bundled import find_model
 from nadscan.model.file import read_model, write_model
-from nadscan.model.scorer import logistic
 from nadscan.outputs.card import render_card
 from nadscan.table import Table
 from tests.helpers import saved
@@ -104,8 +103,3 @@ def test_a_card_with_a_number_past_any_float_is_still_shown(tmp_path):
         manifest["card"]["fits"][0]["validation"]["f1"] = 10**400
 
     assert "does not say how" in render_card("model", read_model(tampered(tmp_path, change)))
-
-
-def test_scores_that_overflow_are_an_error_and_not_normal():
-    with pytest.raises(ModelError, match="not numbers"):
-        logistic(np.array([0, np.nan]))

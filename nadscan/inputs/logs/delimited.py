@@ -13,10 +13,9 @@ from nadscan.errors import OtherLogError
 from nadscan.inputs.logs.dialect import REQUIRED_ROLES, Dialect
 from nadscan.inputs.logs.layout import SEPARATORS, Layout, as_header, cells_of, is_text
 from nadscan.inputs.logs.rows import Rows
-from nadscan.inputs.logs.text import ADDRESS, Block
+from nadscan.inputs.logs.text import ADDRESS, MOST_LINES_IN_A_CELL, Block
 from nadscan.inputs.report import LINE_OF_TEXT, OTHER_RECORD, InputReport, quoted
 
-_MOST_LINES_IN_A_CELL = 30
 _COMMENT = re.compile(r'\s*"?#(?!fields)')
 _CLOSING_COMMENT = re.compile(r"(?m)^#close.*\n?\Z")
 _TOTALS_HEADER = re.compile(r"(?i)\W?flows\W+bytes\W+packets\W+avg_bps")  # As nfdump ends.
@@ -126,7 +125,7 @@ def _rejoined(lines: _Lines, layout: Layout) -> Iterator[tuple[int, str]]:
     while at < len(lines):
         (number, record), taken = lines[at], 1
         if record.count('"') % 2:
-            for more, (_, line) in enumerate(lines[at + 1 : at + _MOST_LINES_IN_A_CELL], 2):
+            for more, (_, line) in enumerate(lines[at + 1 : at + MOST_LINES_IN_A_CELL], 2):
                 if line.count(layout.separator) >= layout.width - 1 and ADDRESS.search(line):
                     break  # A row of its own, so the quotation mark was a stray one.
                 if line.count('"') % 2:

@@ -17,6 +17,7 @@ from nadscan.inputs.sources import LONGEST_DAMAGE_BYTES, Stream
 
 BLOCK_CHARACTERS = 4 << 20
 LONGEST_LINE_CHARACTERS = 1 << 20
+MOST_LINES_IN_A_CELL = 30
 BLANK = r'^[\s,;|"\x1a]*$'
 
 # Enough of an IP address to tell a row of traffic from a remark.
@@ -58,6 +59,7 @@ def text_blocks(stream: Stream, report: InputReport) -> Iterator[Block]:
     file = io.TextIOWrapper(stream, encoding, errors="replace")  # type: ignore[type-var]
     while text := file.read(BLOCK_CHARACTERS):
         text += file.readline(LONGEST_LINE_CHARACTERS + 1)
+        text += _rest_of_quoted_cell(text, file)
         first_line = report.reached + 1
         report.reached += text.count("\n") + (not text.endswith("\n"))
         is_open = not text.endswith("\n")
@@ -68,6 +70,15 @@ def text_blocks(stream: Stream, report: InputReport) -> Iterator[Block]:
         yield Block(first_line, text)
         if is_open:
             _pass_rest_of_line(file)
+
+
+def _rest_of_quoted_cell(text: str, file: io.TextIOBase) -> str:
+    """So that a line break inside a cell does not end a block."""
+    lines, is_open = [text[-1:]], text.count('"') % 2
+    while is_open and lines[-1].endswith("\n") and len(lines) < MOST_LINES_IN_A_CELL:
+        lines.append(file.readline(LONGEST_LINE_CHARACTERS + 1))
+        is_open ^= lines[-1].count('"') % 2
+    return "".join(lines[1:])
 
 
 def _without_long_lines(text: str, first_line: int, report: InputReport) -> str:
