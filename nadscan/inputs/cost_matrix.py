@@ -5,7 +5,7 @@ import re
 from nadscan.errors import InputError
 from nadscan.inputs.logs.dialect import plain_name
 from nadscan.inputs.logs.layout import SEPARATORS, cells_of
-from nadscan.inputs.logs.rows import decimal
+from nadscan.inputs.logs.spelling import decimal
 from nadscan.inputs.logs.text import Block, text_blocks
 from nadscan.inputs.report import InputReport
 from nadscan.inputs.sources import Source, open_source

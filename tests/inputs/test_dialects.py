@@ -68,6 +68,11 @@ def zeek_without_header(row):
             id="one packet",
         ),
         pytest.param(
+            "2001:db8::1 40000 2001:db8::2 53 udp - - - S0 D 1 88 0 0",
+            "2001:db8::1 40000 53 udp S0 0 1 0 40 0",
+            id="one IPv6 packet",
+        ),
+        pytest.param(
             "192.0.2.1 40000 192.0.2.2 443 tcp 2 0 20 SHR ^hCadf 0 0 4 228",
             "192.0.2.1 40000 443 tcp SHR 2 - 4 - 20",
             id="checksum offload",
@@ -158,6 +163,7 @@ def test_a_firewalls_counts(tmp_path, names, cells, counts):
         ("tcp,192.0.2.1,40000, ->,192.0.2.2,80,RST,2,108,,", ["tcp REJ 80 1 1 0"]),
         ("tcp,192.0.2.1,40000,<?>,192.0.2.2,80,RST,2,108,,", ["tcp - 80 1 1 0"]),
         ("tcp,192.0.2.1,40000, ->,192.0.2.2,80,FIN,9,900,,", ["tcp SF 80 - - -"]),
+        ("tcp,192.0.2.2,80,<?>,192.0.2.1,40000,CON,9,900,,", ["tcp - 80 - - -"]),
         ("arp,192.0.2.1,,who,192.0.2.2,,CON,2,106,64,1", []),
     ],
 )

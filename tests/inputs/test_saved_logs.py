@@ -116,10 +116,14 @@ SAME = {
 }
 
 
-@pytest.mark.parametrize("block_characters", [len(HEADER) + len(ROWS[0]) + 9, 10**6])
+def test_a_block_does_not_end_inside_a_cell(tmp_path, monkeypatch):
+    content = SAME["line break in a cell"]
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", content.index("two"))
+    assert columns(read(saved(tmp_path, content)).flows, NAMES) == FLOWS
+
+
 @pytest.mark.parametrize("form", SAME)
-def test_the_same_flows(tmp_path, monkeypatch, form, block_characters):
-    monkeypatch.setattr(text, "BLOCK_CHARACTERS", block_characters)
+def test_the_same_flows(tmp_path, form):
     reading = read(saved(tmp_path, SAME[form], "names-can-lie.pcap"))
     assert (columns(reading.flows, NAMES), reading.problems) == (FLOWS, [])
 

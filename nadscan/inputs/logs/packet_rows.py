@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 from nadscan.errors import InputError
 from nadscan.flow import NO_PROTOCOL, TCP
 from nadscan.inputs.headers import MOST_OPTION_BYTES, TCP_BYTES, USUAL_OPTION_BYTES
-from nadscan.inputs.logs import summaries
-from nadscan.inputs.logs.dialects import common
+from nadscan.inputs.logs import corrections, summaries
 from nadscan.inputs.logs.flags import flags_from_columns
 from nadscan.inputs.logs.records import FROM_ETHERNET, NO_FLAGS, Records
 from nadscan.inputs.logs.rows import Rows
@@ -81,7 +80,7 @@ def prepare(rows: Rows) -> None:
 def finish(records: Records, rows: Rows) -> None:
     flows, flags = records.flows, records.notes["src_flags"]
     np.copyto(flags, flags_from_columns(rows, "src"), where=flags == NO_FLAGS)
-    common.read_icmp(flows, rows)
+    corrections.read_icmp(flows, rows)
 
     # Where the payload is not stated, too little is better: sequence numbers make up the rest.
     rest = rows.counts("frame_bytes") - FROM_ETHERNET - header_bytes(flows)

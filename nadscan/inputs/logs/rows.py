@@ -1,8 +1,5 @@
 """A block of a log's rows, as columns named by their role, and the values in them."""
 
-import math
-import re
-import socket
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from unicodedata import normalize
@@ -13,6 +10,7 @@ import pyarrow.compute as pc
 
 from nadscan.addresses import halves, pack_address
 from nadscan.flow import NO_PORT, Array, Mask
+from nadscan.inputs.logs import spelling
 from nadscan.table import Category
 
 SPARE = " spare"
@@ -22,10 +20,6 @@ _UNSET = pa.array(
     ["", "-", "(empty)", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None"]
 )
 _PADDING = " \t\u00a0\u202f\ufeff"
-_GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}(?P<mark>[.,' \u00a0\u202f\u2019])\d{3}(\1\d{3})*")
-_GROUP_MARKS = re.compile(r"[' \u00a0\u202f\u2019]")
-_CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:[.,]\d+)?)")
-_UNREADABLE = -math.inf
 
 
 class Rows:
@@ -110,30 +104,21 @@ class Rows:
         return Category.of([spell(normalize("NFKC", one).rstrip(".")) for one in values], places)
 
     def decimals(self, role: str, may_be_whole: bool = False) -> Array:
-        """Numbers that are not negative, with NaN where unset.
-
-        The column's other values tell whether 1.234 is thousands. Failing that it is not, unless
-        such a column is often whole numbers and the mark is not the file's decimal one.
-        """
+        """Numbers that are not negative, with NaN where unset."""
         numbers = self.plain_numbers(role)
         if numbers is not None and not (may_be_whole and self._decimal_mark == ","):
             return self._checked(role, numbers)
         values, places = self._distinct(role)
-        plain = "".join(value for value in values if not _GROUPED_DIGITS.fullmatch(value))
-        marks = [mark for mark in ".," if mark in plain] or [self._decimal_mark] * may_be_whole
-        parsed = [
-            _count(v) if marks and marks[0] not in v and len(marks) == 1 else decimal(v)
-            for v in values
-        ]
+        parsed = spelling.decimals(values, self._decimal_mark if may_be_whole else None)
         return self._checked(role, np.array(parsed, float).take(places))
 
     def counts(self, role: str) -> Array:
-        """As `decimals` for whole numbers, in which "1,234" and "1.234" can only be thousands."""
-        return self._checked(role, self._whole_numbers(role, _count))
+        """As `decimals`, for whole numbers."""
+        return self._checked(role, self._whole_numbers(role, spelling.count))
 
     def ports(self, role: str, expected: Mask) -> Array:
         """NO_PORT where unset, and wherever none is expected."""
-        ports = np.where(expected, self._whole_numbers(role, _port), np.nan)
+        ports = np.where(expected, self._whole_numbers(role, spelling.port), np.nan)
         impossible = (ports < NO_PORT) | (ports > 0xFFFF)
         self.reject(role, impossible)
         return np.where(np.isnan(ports) | impossible, NO_PORT, ports).astype(np.int32)
@@ -166,7 +151,7 @@ class Rows:
             return numbers
         padded = pc.ends_with(column, ".000")
         if padded.true_count and not padded.false_count and self._decimal_mark == ".":
-            return self.mapped(role, decimal)  # Three decimal places throughout.
+            return self.mapped(role, spelling.decimal)  # Three decimal places throughout.
         if numbers is None or padded.true_count or np.any(numbers > np.floor(numbers)):
             return self.mapped(role, parse)
         return numbers
@@ -183,33 +168,3 @@ def _tidied(column: pa.Array) -> pa.Array:
         return column
     trimmed = pc.utf8_trim(column, _PADDING)
     return pc.if_else(pc.is_in(trimmed, _UNSET), None, trimmed)
-
-
-def decimal(text: str) -> float:
-    """A number with a decimal point or comma, or a length of time such as 0:01:30."""
-    if clock := _CLOCK.fullmatch(text):
-        return float(clock[1]) * 3600 + float(clock[2]) * 60 + decimal(clock[3])
-    text = _GROUP_MARKS.sub("", text)
-    # The last mark is the decimal one, unless it repeats. The other kind groups thousands.
-    last, other = (",", ".") if text.rfind(",") > text.rfind(".") else (".", ",")
-    text = text.replace(other, "").replace(last, "." if text.count(last) == 1 else "")
-    try:
-        return float(text or "nan")
-    except ValueError:
-        return _UNREADABLE
-
-
-def _count(text: str) -> float:
-    if grouped := _GROUPED_DIGITS.fullmatch(text):
-        return float(text.replace(grouped["mark"], ""))
-    return decimal(text)
-
-
-def _port(text: str) -> float:
-    """A port as a number, in hexadecimal, or by its name in the system's list of services."""
-    try:
-        if text.lower().startswith("0x"):
-            return float(int(text, 16))
-        return float(socket.getservbyname(text.lower())) if text[:1].isalpha() else _count(text)
-    except (ValueError, OverflowError, OSError):
-        return _UNREADABLE

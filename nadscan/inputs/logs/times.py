@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from nadscan.flow import LAST_TIME_US, NO_TIME, SECOND_US, Array, Mask
 from nadscan.inputs.logs.batch import ABSOLUTE, BARE, LOCAL, Times
-from nadscan.inputs.logs.rows import Rows, decimal
+from nadscan.inputs.logs.rows import Rows
+from nadscan.inputs.logs.spelling import decimal
 from nadscan.inputs.logs.text import matches
 
 _1601_TO_1970_US = 11_644_473_600 * SECOND_US

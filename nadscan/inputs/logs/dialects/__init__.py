@@ -11,6 +11,7 @@ from nadscan.inputs.logs.dialects import (
     generic,
     nctu,
     netflow,
+    nfdump,
     nfstream,
     paloalto,
     suricata,
@@ -23,7 +24,7 @@ from nadscan.inputs.report import offer
 # The first that fits is taken.
 DIALECTS: tuple[Dialect, ...] = (
     *(zeek.DIALECT, suricata.DIALECT, argus.DIALECT, cicflowmeter.DIALECT, nfstream.DIALECT),
-    *(netflow.OLD_NFDUMP, netflow.NEW_NFDUMP, netflow.DIALECT, vpc.DIALECT),
+    *(nfdump.OLD_FORM, nfdump.NEW_FORM, netflow.DIALECT, vpc.DIALECT),
     *(paloalto.DIALECT, fortigate.DIALECT, wireshark.PACKET_LIST, wireshark.FIELDS),
     *(nctu.DIALECT, generic.DIALECT),
 )

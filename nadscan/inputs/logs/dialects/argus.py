@@ -48,9 +48,10 @@ def _finish(records: Records, rows: Rows) -> None:
 
     packets = np.fmax(packets, flows["src_packets"] + flows["dst_packets"])
     connected = rows.mapped("state", lambda word: int(_CONNECTED.get(word.upper(), 0)))
-    is_refusal = is_reset & (packets == 2) & (arrows == "->")  # "?>" means that it saw no SYN.
+    saw_syn = arrows == "->"  # Otherwise there is a question mark in it.
+    is_refusal = saw_syn & is_reset & (packets == 2)
     flows["state"] = np.select(
-        [~is_tcp, words == "REQ", is_refusal, packets > 3],
+        [~is_tcp, words == "REQ", is_refusal, saw_syn & (packets > 3)],
         [connection_states(flows, *np.zeros((2, rows.count), int)), State.S0, State.REJ, connected],
     )
 

@@ -1,7 +1,7 @@
 """FortiOS traffic logs. A row's time is that of its writing, when the session has ended."""
 
+from nadscan.inputs.logs import corrections
 from nadscan.inputs.logs.dialect import Dialect
-from nadscan.inputs.logs.dialects import common
 from nadscan.inputs.logs.records import FROM_IP, Records
 from nadscan.inputs.logs.rows import Rows
 
@@ -18,7 +18,7 @@ def _is_other_log(plain_names: set[str]) -> bool:
 def _finish(records: Records, rows: Rows) -> None:
     is_interim = rows.mapped("message", lambda number: number.lstrip("0") == _PROGRESS_LOG_ID)
     is_interim |= rows.mapped("action", lambda action: action.lower() in _INTERIM_ACTIONS)
-    common.finish_firewall(records, rows, is_interim)
+    corrections.finish_firewall(records, rows, is_interim)
 
 
 DIALECT = Dialect(

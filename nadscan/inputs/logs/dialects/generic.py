@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from nadscan.inputs.logs import corrections
 from nadscan.inputs.logs.dialect import Dialect
-from nadscan.inputs.logs.dialects import common
 
 _SOURCE = ("src", "source", "orig", "client")
 _TARGET = ("dst", "dest", "destination", "resp", "server")
@@ -74,7 +74,7 @@ DIALECT = Dialect(
             "netflow sampling interval",
         ),
     },
-    finish=common.finish,
+    finish=corrections.finish,
 )
 
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from nadscan.columns.nctu import COUNTERS
-from nadscan.inputs.logs.dialects import common, generic
+from nadscan.inputs.logs import corrections
+from nadscan.inputs.logs.dialects import generic
 from nadscan.inputs.logs.rows import Rows
 from nadscan.table import LABEL, Table
 
@@ -22,6 +23,6 @@ DIALECT = replace(
     name="NCTU log",
     marks=COUNTERS,
     columns={**generic.DIALECT.columns, **{name: (name,) for name in (*COUNTERS, "app")}},
-    finish=lambda records, rows: common.settle_icmp(records.flows),
+    finish=lambda records, rows: corrections.settle_icmp(records.flows),
     features=_features,
 )

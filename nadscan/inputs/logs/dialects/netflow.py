@@ -6,9 +6,10 @@ import numpy as np
 
 from nadscan.addresses import is_group
 from nadscan.errors import InputError
-from nadscan.flow import IPV4_PREFIX, NO_PORT, is_icmp
+from nadscan.flow import IPV4_PREFIX
+from nadscan.inputs.logs import corrections
 from nadscan.inputs.logs.dialect import plain_name
-from nadscan.inputs.logs.dialects import common, generic
+from nadscan.inputs.logs.dialects import generic
 from nadscan.inputs.logs.records import FROM_IP, NO_FLAGS, Records
 from nadscan.inputs.logs.rows import Rows
 from nadscan.inputs.report import NOT_IP
@@ -20,8 +21,8 @@ _LONGEST_RECORD_S = 7200  # Exporters cut a flow well before this.
 
 def _finish(records: Records, rows: Rows) -> None:
     flows, flags = records.flows, records.notes["src_flags"]
-    common.settle_counts(flows, rows)
-    common.settle_icmp(flows)
+    corrections.settle_counts(flows, rows)
+    corrections.settle_icmp(flows)
     is_blank = (flows["protocol"] == 0) & ~is_group(flows, "dst")
     has_no_hosts = (flows["src_low"] == IPV4_PREFIX) & (flows["dst_low"] == IPV4_PREFIX)
     rows.set_aside(NOT_IP, is_blank & has_no_hosts)
@@ -30,20 +31,6 @@ def _finish(records: Records, rows: Rows) -> None:
     is_two_way = (flows["dst_packets"] > 0) | (flows["dst_bytes"] > 0)
     flows["dst_packets"][~is_two_way] = flows["dst_bytes"][~is_two_way] = np.nan
     flags[is_two_way | (flags == 0)] = NO_FLAGS
-
-
-def _packed_icmp(port: str) -> int:
-    """From "3.1", for type 3 and code 1. A spreadsheet makes 8 of "8.0"."""
-    kind, _, code = port.replace(",", ".").partition(".")
-    if not (kind + code).isdecimal() or len(kind + code) > 6 or not kind:
-        return NO_PORT
-    return int(kind) if int(kind) > 0xFF else int(kind) << 8 | int(code or 0) & 0xFF
-
-
-def _finish_new_nfdump(records: Records, rows: Rows) -> None:
-    flows = records.flows
-    np.copyto(flows["dst_port"], rows.mapped("dst_port", _packed_icmp), where=is_icmp(flows))
-    _finish(records, rows)
 
 
 def _refuse_uptimes(rows: Rows) -> None:
@@ -99,44 +86,4 @@ DIALECT = replace(
     sizes_from=FROM_IP,
     is_one_way=True,
     may_be_sampled=True,
-)
-
-OLD_NFDUMP = replace(
-    DIALECT,
-    name="nfdump log",
-    marks=("sa", "da", "dp"),
-    columns={
-        "start": ("ts",),
-        "end": ("te",),
-        "duration": ("td",),
-        "src_ip": ("sa",),
-        "dst_ip": ("da",),
-        "src_port": ("sp",),
-        "dst_port": ("dp",),
-        "protocol": ("pr",),
-        "src_flags": ("flg",),
-        "src_packets": ("ipkt",),
-        "dst_packets": ("opkt",),
-        "src_bytes": ("ibyt",),
-        "dst_bytes": ("obyt",),
-        "vantage": ("ra",),
-        **{role: generic.DIALECT.columns[role] for role in ("label", "sampling")},
-    },
-)
-
-NEW_NFDUMP = replace(
-    OLD_NFDUMP,
-    marks=("firstSeen", "srcAddr", "flows|flags|inPackets"),
-    columns=generic.extended(
-        {
-            "src_flags": ("flags",),
-            "src_packets": ("inPackets", "packets"),
-            "dst_packets": ("outPackets",),
-            "src_bytes": ("inBytes", "bytes"),
-            "dst_bytes": ("outBytes",),
-            "vantage": ("routerIP",),
-        }
-    ).columns,
-    with_spares=(),
-    finish=_finish_new_nfdump,
 )

@@ -1,7 +1,7 @@
 """NFStream's flows, with its default accounting mode. Flags come with its statistical analysis."""
 
+from nadscan.inputs.logs import corrections
 from nadscan.inputs.logs.dialect import Dialect
-from nadscan.inputs.logs.dialects import common
 from nadscan.inputs.logs.flags import FLAG_NAMES, flags_from_columns
 from nadscan.inputs.logs.records import FROM_ETHERNET, Records
 from nadscan.inputs.logs.rows import Rows
@@ -10,7 +10,7 @@ _WAYS = {"src": "src2dst", "dst": "dst2src"}
 
 
 def _finish(records: Records, rows: Rows) -> None:
-    common.settle_icmp(records.flows)
+    corrections.settle_icmp(records.flows)
     for side in _WAYS:
         records.notes[f"{side}_flags"] = flags_from_columns(rows, side)
 

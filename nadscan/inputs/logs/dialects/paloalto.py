@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from nadscan.inputs.logs import corrections
 from nadscan.inputs.logs.dialect import Dialect
-from nadscan.inputs.logs.dialects import common
 from nadscan.inputs.logs.records import FROM_ETHERNET, Records
 from nadscan.inputs.logs.rows import Rows
 
@@ -24,7 +24,7 @@ _TYPES = (
 
 def _finish(records: Records, rows: Rows) -> None:
     is_start = rows.mapped("subtype", lambda subtype: subtype.lower() == "start")
-    common.finish_firewall(records, rows, is_start)
+    corrections.finish_firewall(records, rows, is_start)
     # One row stands for all the like sessions of five seconds, but may count only the first.
     flows, sessions = records.flows, rows.counts("sessions")
     factor = np.fmax(sessions / flows["src_packets"].clip(1), 1)

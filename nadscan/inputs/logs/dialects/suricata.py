@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
+from nadscan.inputs.logs import corrections
 from nadscan.inputs.logs.dialect import Dialect
-from nadscan.inputs.logs.dialects import common
 from nadscan.inputs.logs.flags import tcp_flags
 from nadscan.inputs.logs.records import FROM_ETHERNET, Records
 from nadscan.inputs.logs.rows import Rows
@@ -27,7 +27,7 @@ def _finish(records: Records, rows: Rows) -> None:
         notes[f"{side}_flags"] = rows.mapped(
             f"{side}_hex", lambda text: tcp_flags(re.sub("^(?=.)", "0x", text))
         )
-    common.read_icmp(records.flows, rows)
+    corrections.read_icmp(records.flows, rows)
 
 
 DIALECT = Dialect(

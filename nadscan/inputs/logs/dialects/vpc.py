@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from nadscan.inputs.headers import PSH
-from nadscan.inputs.logs.dialects import common, generic
+from nadscan.inputs.logs import corrections
+from nadscan.inputs.logs.dialects import generic
 from nadscan.inputs.logs.records import FROM_IP, NO_FLAGS, Records
 from nadscan.inputs.logs.rows import Rows
 
@@ -25,7 +26,7 @@ def _finish(records: Records, rows: Rows) -> None:
     status = rows.mapped("status", lambda text: text.upper()[:6])
     rows.set_aside("interval with no traffic", status == "NODATA")
     rows.lose("interval that AWS did not record", status == "SKIPDA")
-    common.finish(records, rows)
+    corrections.finish(records, rows)
     # AWS reports neither PSH nor a plain ACK, so only few packets can be called a mere attempt.
     flags = records.notes["src_flags"]
     flags[flags == 0] = NO_FLAGS

@@ -7,9 +7,9 @@ from nadscan.flow import NO_PORT, NO_PROTOCOL, TCP
 from nadscan.inputs.logs.dialect import Dialect, plain_name
 from nadscan.inputs.logs.records import Records
 from nadscan.inputs.logs.rows import Rows
+from nadscan.inputs.logs.sizes import header_bytes
 from nadscan.inputs.report import OTHER_RECORD
 
-_IP_AND_TRANSPORT_HEADER_BYTES = 28  # IPv4, and UDP or ICMP.
 _OWN_KEYS = (
     *(("uid", "idorigh"), ("ts", "uids"), ("ts", "fuid")),
     *(("ts", "suppressfor"), ("ts", "softwaretype"), ("ts", "ty", "ev")),
@@ -66,7 +66,7 @@ def _finish(records: Records, rows: Rows) -> None:
     flows["duration_s"][instant] = 0
     for side in ("src", "dst"):
         packets, size = flows[f"{side}_packets"], flows[f"{side}_bytes"]
-        payload = rows.counts(f"{side}_ip_bytes") - _IP_AND_TRANSPORT_HEADER_BYTES * packets
+        payload = rows.counts(f"{side}_ip_bytes") - header_bytes(flows) * packets
         estimate = np.where((flows["protocol"] == TCP) | (packets == 0), 0, payload.clip(0))
         np.copyto(size, estimate, where=instant & np.isnan(size))
 

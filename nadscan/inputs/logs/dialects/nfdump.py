@@ -1,0 +1,65 @@
+"""`nfdump -o csv`, in its old form and its new one."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nadscan.flow import NO_PORT, is_icmp
+from nadscan.inputs.logs.dialects import generic, netflow
+from nadscan.inputs.logs.records import Records
+from nadscan.inputs.logs.rows import Rows
+
+
+def _packed_icmp(port: str) -> int:
+    """From "3.1", for type 3 and code 1. A spreadsheet makes 8 of "8.0"."""
+    kind, _, code = port.replace(",", ".").partition(".")
+    if not (kind + code).isdecimal() or len(kind + code) > 6 or not kind:
+        return NO_PORT
+    return int(kind) if int(kind) > 0xFF else int(kind) << 8 | int(code or 0) & 0xFF
+
+
+def _finish_new_form(records: Records, rows: Rows) -> None:
+    flows = records.flows
+    np.copyto(flows["dst_port"], rows.mapped("dst_port", _packed_icmp), where=is_icmp(flows))
+    netflow.DIALECT.finish(records, rows)
+
+
+OLD_FORM = replace(
+    netflow.DIALECT,
+    name="nfdump log",
+    marks=("sa", "da", "dp"),
+    columns={
+        "start": ("ts",),
+        "end": ("te",),
+        "duration": ("td",),
+        "src_ip": ("sa",),
+        "dst_ip": ("da",),
+        "src_port": ("sp",),
+        "dst_port": ("dp",),
+        "protocol": ("pr",),
+        "src_flags": ("flg",),
+        "src_packets": ("ipkt",),
+        "dst_packets": ("opkt",),
+        "src_bytes": ("ibyt",),
+        "dst_bytes": ("obyt",),
+        "vantage": ("ra",),
+        **{role: generic.DIALECT.columns[role] for role in ("label", "sampling")},
+    },
+)
+
+NEW_FORM = replace(
+    OLD_FORM,
+    marks=("firstSeen", "srcAddr", "flows|flags|inPackets"),
+    columns=generic.extended(
+        {
+            "src_flags": ("flags",),
+            "src_packets": ("inPackets", "packets"),
+            "dst_packets": ("outPackets",),
+            "src_bytes": ("inBytes", "bytes"),
+            "dst_bytes": ("outBytes",),
+            "vantage": ("routerIP",),
+        }
+    ).columns,
+    with_spares=(),
+    finish=_finish_new_form,
+)

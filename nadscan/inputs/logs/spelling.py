@@ -1,0 +1,53 @@
+"""Numbers, however people and spreadsheets spell them. An unreadable one is minus infinity."""
+
+import math
+import re
+import socket
+from collections.abc import Sequence
+
+_GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}(?P<mark>[.,' \u00a0\u202f\u2019])\d{3}(\1\d{3})*")
+_GROUP_MARKS = re.compile(r"[' \u00a0\u202f\u2019]")
+_CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:[.,]\d+)?)")
+_UNREADABLE = -math.inf
+
+
+def decimal(text: str) -> float:
+    """A number with a decimal point or comma, or a length of time such as 0:01:30."""
+    if clock := _CLOCK.fullmatch(text):
+        return float(clock[1]) * 3600 + float(clock[2]) * 60 + decimal(clock[3])
+    text = _GROUP_MARKS.sub("", text)
+    # The last mark is the decimal one, unless it repeats. The other kind groups thousands.
+    last, other = (",", ".") if text.rfind(",") > text.rfind(".") else (".", ",")
+    text = text.replace(other, "").replace(last, "." if text.count(last) == 1 else "")
+    try:
+        return float(text or "nan")
+    except ValueError:
+        return _UNREADABLE
+
+
+def count(text: str) -> float:
+    """A whole number, in which "1,234" and "1.234" can only be thousands."""
+    if grouped := _GROUPED_DIGITS.fullmatch(text):
+        return float(text.replace(grouped["mark"], ""))
+    return decimal(text)
+
+
+def port(text: str) -> float:
+    """A port as a number, in hexadecimal, or by its name in the system's list of services."""
+    try:
+        if text.lower().startswith("0x"):
+            return float(int(text, 16))
+        return float(socket.getservbyname(text.lower())) if text[:1].isalpha() else count(text)
+    except (ValueError, OverflowError, OSError):
+        return _UNREADABLE
+
+
+def decimals(texts: Sequence[str], likelier_mark: str | None) -> list[float]:
+    """Those that can be read one way only show the decimal mark, and so whether 1.234 has one.
+
+    Failing that the likelier mark is the decimal one or, if there is none, either is.
+    """
+    telling = "".join(text for text in texts if not _GROUPED_DIGITS.fullmatch(text))
+    marks = "".join(mark for mark in ".," if mark in telling) or likelier_mark or ""
+    mark = marks if len(marks) == 1 else None
+    return [count(text) if mark and mark not in text else decimal(text) for text in texts]
