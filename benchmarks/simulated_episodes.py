@@ -20,7 +20,7 @@ from nadscan.scan import find_incidents
 from nadscan.timeline import in_order
 
 EPISODES = 100
-UNUSED_SEED = 2**32  # `nadscan train` accepts only smaller ones.
+UNUSED_SEED = 2**31 + 1  # `nadscan train` and `nadscan evaluate` use only smaller ones.
 
 
 def outcomes(make, model, degraded):
@@ -32,7 +32,8 @@ def outcomes(make, model, degraded):
         if degraded:
             sensors.degrade(flows, chance)
         orient(flows)
-        classes = {incident.class_name for incident in find_incidents(in_order(flows), model)}
+        incidents = find_incidents(in_order(flows), model).incidents
+        classes = {incident.class_name for incident in incidents}
         counts["+".join(sorted(classes)) or "quiet"] += 1
     return ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())
 

@@ -1,10 +1,14 @@
 """IP addresses: to and from text, and the kinds that are not one host."""
 
 import socket
+from collections.abc import Iterable
+from ipaddress import IPv4Network, IPv6Network, ip_network
 
 import numpy as np
 
 from nadscan.flow import IPV4_PREFIX, TCP, Array, Flows, Mask
+
+IPNetwork = IPv4Network | IPv6Network
 
 _IPV4_MAPPED = bytes(10) + b"\xff\xff"
 
@@ -45,6 +49,32 @@ def is_ipv4(flows: Flows, side: str) -> Mask:
     return np.asarray(is_mapped & (flows[f"{side}_high"] == 0))
 
 
+def parse_network(text: str) -> IPNetwork:
+    """A network or one address. The ValueError says what to write instead."""
+    try:
+        network = ip_network(text.strip(), strict=False)
+    except ValueError:
+        raise ValueError(f"{text} is not an address, or a network such as 192.0.2.0/24") from None
+    address = text.strip().partition("/")[0]
+    if ip_network(address).network_address != network.network_address:
+        raise ValueError(f"{text} could mean the host {address} or the network {network}")
+    return network
+
+
+def is_within(flows: Flows, side: str, networks: Iterable[IPNetwork]) -> Mask:
+    high, low = (flows[f"{side}_{half}"].view(np.uint64) for half in ("high", "low"))
+    found = np.zeros(len(flows), np.bool_)
+    for network in networks:
+        first = int(network.network_address) | IPV4_PREFIX * (network.version == 4)
+        mask = (1 << 128) - network.num_addresses
+        (first_high, first_low), (high_mask, low_mask) = (
+            divmod(first, 1 << 64),
+            divmod(mask, 1 << 64),
+        )
+        found |= (high & high_mask == first_high) & (low & low_mask == first_low)
+    return found
+
+
 def is_group(flows: Flows, side: str) -> Mask:
     """Multicast or broadcast.
 
@@ -65,3 +95,13 @@ def combined(first: Array, second: Array) -> Array:
 
 def host_numbers(flows: Flows, side: str) -> Array:
     return combined(flows[f"{side}_high"], flows[f"{side}_low"])
+
+
+def conversation_numbers(flows: Flows) -> Array:
+    """A number for each pair of endpoints, whichever is the source."""
+    source, target = (combined(host_numbers(flows, s), flows[f"{s}_port"]) for s in ("src", "dst"))
+    return combined(np.minimum(source, target), np.maximum(source, target))
+
+
+def flow_numbers(flows: Flows) -> Array:
+    return combined(conversation_numbers(flows), flows["start_us"])

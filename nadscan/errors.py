@@ -21,3 +21,7 @@ class OtherLogError(InputError):
 
 class ModelError(NadscanError):
     """A model cannot be found, loaded or trained."""
+
+
+class UsageError(NadscanError):
+    """An option, or a file of settings, asks for something that cannot be done."""

@@ -63,11 +63,20 @@ class State(IntEnum):
 
 
 class Label(IntEnum):
-    """What a labelled file says of a row. Only training reads this."""
+    """What a labelled file says of a row. Only training and evaluation read this."""
 
-    NONE = 0
+    NONE = 0  # The file has no labels.
     HARMLESS = 1
-    OTHER = 2
+    UNSURE = 2
+    FIRST_ATTACK = 3  # From here on, a place in `Reading.attack_labels`.
+
+
+class Zone(IntEnum):
+    """Where a sensor says that a host is."""
+
+    UNKNOWN = 0
+    INSIDE = 1
+    OUTSIDE = 2
 
 
 FLOW = np.dtype(
@@ -94,6 +103,8 @@ FLOW = np.dtype(
         ("protocol", "u1"),
         ("state", "u1"),
         ("label", "u1"),
+        ("src_zone", "u1"),
+        ("dst_zone", "u1"),
         # Packets with TCP's URG flag, and first fragments of a size that IP forbids. Only captures
         # show these: -1 is unknown, and counting stops at MOST_ODD_PACKETS.
         ("urgent_packets", "i1"),

@@ -19,8 +19,45 @@ _IS_SERVICE[[68, 546]] = False  # DHCP gives its clients system ports too.
 # Name lookups, the web and the time: what any host asks of a great many others.
 EVERYDAY_PORTS = (53, 80, 123, 443)
 
+# The system ports over which UDP carries streams: QUIC, IPsec, syslog and DNS over QUIC.
+STREAMING_SYSTEM_PORTS = (443, 500, 514, 853)
+
 # GTP, VXLAN and Geneve. Each direction is a flow of its own, which nobody answers.
 TUNNEL_PORTS = (2152, 4789, 6081, 8472)
+
+# TCP services that ask for a password, in families whose harmless use is alike.
+LOGIN_PORTS = {
+    "remote_access": {
+        21: "FTP",
+        22: "SSH",
+        23: "Telnet",
+        2222: "SSH",
+        2323: "Telnet",
+        3389: "RDP",
+        5900: "VNC",
+    },
+    "file_sharing": {139: "SMB", 445: "SMB"},
+    "mail": {
+        25: "SMTP",
+        110: "POP3",
+        143: "IMAP",
+        465: "SMTP",
+        587: "SMTP",
+        993: "IMAP",
+        995: "POP3",
+    },
+    "database": {
+        1433: "SQL Server",
+        1521: "Oracle",
+        3306: "MySQL",
+        5432: "PostgreSQL",
+        27017: "MongoDB",
+    },
+}
+LOGIN_SERVICES = {port: name for family in LOGIN_PORTS.values() for port, name in family.items()}
+
+# UDP services that will answer a small request, from any address, with far more.
+AMPLIFIER_PORTS = (17, 19, 53, 69, 111, 123, 137, 161, 389, 520, 1434, 1900, 3702, 5353, 11211)
 
 # Linux takes client ports from here up; Windows and macOS from a part of the same range.
 FIRST_CLIENT_PORT = 32768

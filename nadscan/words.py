@@ -27,6 +27,13 @@ def length_of_time(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
 
 
+def amount_of_data(size_bytes: float) -> str:
+    for unit, unit_bytes in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size_bytes >= unit_bytes:
+            return f"{size_bytes / unit_bytes:,.{int(size_bytes < 10 * unit_bytes)}f} {unit}"
+    return counted(round(size_bytes), "byte")
+
+
 def moment(time_us: int) -> datetime:
     return _EPOCH + timedelta(microseconds=int(time_us))
 

@@ -1,13 +1,33 @@
 """The bundled model on real traffic that it never learnt from."""
 
 import csv
+import gzip
 import os
+import re
 import subprocess
 
+import pandas as pd
 import pytest
 
 from nadscan.scan import find_incidents
-from tests.helpers import ROOT, events, nadscan, read
+from tests.helpers import ROOT, events, nadscan, outline, read
+
+SERVER_LOG = "traffic/check/rita_cloud-server-72h_2024.conn.log.gz"
+RECORDINGS = ROOT / "tests/recordings"
+# What each scene of record.sh is: its class, source, target and number of flows.
+SCENES = {
+    "connect-scan-ipv6": [("port-scan", "2001:db8::1", "2001:db8::2", 30)],
+    "xmas-scan": [("port-scan", "192.0.2.1", "192.0.2.2", 100)],
+    "udp-scan": [("port-scan", "192.0.2.1", "192.0.2.2", 60)],
+    "ping-sweep": [("host-sweep", "192.0.2.1", None, 120)],
+    "spoofed-syn-flood": [("flood", None, "192.0.2.2", 2000)],
+    "smurf": [("reflection", None, "203.0.113.9", 124)],
+    "dns-amplification": [("reflection", None, "203.0.113.9", 1500)],
+    "ssh-guessing": [("password-guessing", "192.0.2.1", "192.0.2.2", 30)],
+    "ssh-automation": [],
+    "web-load": [],
+    "traceroute": [],
+}
 
 
 def found_in(path):
@@ -16,43 +36,74 @@ def found_in(path):
     assert result.exit_code == 0, result.stderr
     for event in events(result.stdout):
         name = event["rule"]["id"]
-        address = event["destination" if name == "flood" else "source"]["ip"]
+        address = event["destination" if name in ("flood", "reflection") else "source"]["ip"]
         yield {f"{name}@{address}", f"{name}/{event.get('network', {}).get('transport')}@{address}"}
 
 
-def test_the_check_set(data, model):
+def test_the_check_set(data):
     with (data / "traffic/truth.tsv").open() as file:
         truth = list(csv.DictReader(file, delimiter="\t"))
     reports, false = {}, []
     for row in truth:
         found, expected = list(found_in(data / "traffic" / row["file"])), row["expected"].split()
-        for wanted in expected:
-            if wanted.split("@")[0].split("/")[0] in model.classes:
-                reports[wanted] = sum(wanted in names for names in found)
+        reports |= {wanted: sum(wanted in names for names in found) for wanted in expected}
         if row["others"] == "false":
             false += [(row["file"], names) for names in found if names.isdisjoint(expected)]
-    assert len(reports) == 10
+    assert len(reports) == 13
     assert {wanted: count for wanted, count in reports.items() if not 1 <= count <= 3} == {}
     assert false == []
 
 
 def test_slices_change_no_incident_in_three_days_of_a_server(data, model):
-    flows = read(data / "traffic/check/rita_cloud-server-72h_2024.conn.log.gz").flows
+    flows = read(data / SERVER_LOG).flows
     whole, sliced = (
-        [(one.id, one.evidence) for one in find_incidents(flows, model, slice_flows=size)]
-        for size in (len(flows), 3000)
+        [(one.id, one.evidence, one.reasons) for one in outcome.incidents]
+        for outcome in (find_incidents(flows, model, slice_flows=n) for n in (len(flows), 3000))
     )
     assert len(whole) > 3
     assert sliced == whole
+
+
+def test_three_days_of_a_server_fit_in_a_few_lines(data):
+    incidents = events(nadscan("scan", data / SERVER_LOG, "--format", "json").stdout)
+    printed = nadscan("scan", data / SERVER_LOG).stdout
+    lines = re.findall(r"(?m)^(?:low|medium|high|critical) .*?([\d,]+)$", printed)
+    assert len(lines) < 15 < 200 < len(incidents)
+    assert sum(int(n.replace(",", "")) for n in lines) == sum(
+        one["nadscan"]["flows"] for one in incidents
+    )
+    assert {one["network"]["direction"] for one in incidents} == {"inbound"}
+
+    with gzip.open(data / SERVER_LOG, "rt") as log:
+        sources = dict(line.split("\t")[2:4] for line in log if line[0] != "#")
+    for one in incidents:
+        assert {sources[uid] for uid in one["nadscan"]["zeek_uids"]} == {one["source"]["ip"]}
+
+
+@pytest.mark.parametrize("scene", SCENES)
+def test_recordings_of_real_tools(scene):
+    printed = nadscan("scan", RECORDINGS / f"{scene}.pcap.gz", "--format", "json").stdout
+    assert outline(printed) == SCENES[scene]
+
+
+@pytest.mark.parametrize("scene", [scene for scene in SCENES if SCENES[scene]])
+def test_the_wireshark_filter_shows_the_incidents_packets(needs_programs, tmp_path, scene):
+    needs_programs("tshark")
+    capture, flagged = RECORDINGS / f"{scene}.pcap.gz", tmp_path / "flagged.csv"
+    (event,) = events(nadscan("scan", capture, "--format", "json", "--flagged", flagged).stdout)
+    command = ["tshark", "-n", "-r", capture, "-Y", event["nadscan"]["wireshark_filter"]]
+    shown = len(subprocess.run(command, capture_output=True, check=True).stdout.splitlines())
+    packets = pd.read_csv(flagged)[["src_packets", "dst_packets"]].sum().sum()
+    assert packets <= shown <= 1.25 * packets  # With the ICMP errors that quote them.
 
 
 def test_nmap_between_network_namespaces_is_one_port_scan(needs_programs, tmp_path):
     needs_programs("ip", "nmap", "nsenter", "tcpdump", "unshare")
     if os.geteuid() or subprocess.run(["unshare", "--net", "true"], check=False).returncode:
         pytest.skip("needs root, to make network namespaces")
-    capture = tmp_path / "nmap.pcap"
-    script = ROOT / "tests/record_nmap.sh"
-    subprocess.run(["unshare", "--net", "bash", script, capture], check=True, timeout=120)
+    capture = tmp_path / "nmap.pcap.gz"
+    command = ["unshare", "--net", "bash", RECORDINGS / "record.sh", "syn-scan", capture]
+    subprocess.run(command, check=True, timeout=120)
     (event,) = events(nadscan("scan", capture, "--format", "json").stdout)
     assert event["rule"]["id"] == "port-scan"
     assert (event["source"]["ip"], event["destination"]["ip"]) == ("192.0.2.1", "192.0.2.2")

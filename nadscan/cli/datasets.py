@@ -12,7 +12,7 @@ DatasetOption = Annotated[
     Dataset,
     typer.Option(
         help="nslkdd: downloaded if need be. nctu: your own labelled files in that layout. "
-        "traffic: your own harmless flows, with simulated attacks mixed in."
+        "traffic: your own flows, with simulated attacks mixed in."
     ),
 ]
 DataOption = Annotated[
@@ -22,9 +22,6 @@ DataOption = Annotated[
         help="A file or a folder. May be repeated. [default: the data set's folder under "
         "NADSCAN_DATA_DIR]",
     ),
-]
-ScenesOption = Annotated[
-    int, typer.Option(min=20, metavar="N", help="For traffic: how many scenes to simulate.")
 ]
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nadscan.cli.datasets import DataOption, DatasetOption, ScenesOption, require_data
+from nadscan.cli.datasets import DataOption, DatasetOption, require_data
 from nadscan.cli.options import (
     ClockOption,
     ColumnOption,
@@ -18,7 +18,7 @@ from nadscan.cli.options import (
 from nadscan.cli.progress import progress, steps
 from nadscan.cli.terminal import Format, results_to, say
 from nadscan.errors import NadscanError
-from nadscan.learning.names import Dataset
+from nadscan.learning.names import DEFAULT_TEST_SCENES, FEWEST_SCENES
 
 if TYPE_CHECKING:
     from nadscan.learning.datasets.examples import Examples
@@ -47,7 +47,15 @@ def evaluate(
     plots: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also draw the results, as PNG files here.")
     ] = None,
-    scenes: ScenesOption = 100,
+    scenes: Annotated[
+        int | None,
+        typer.Option(
+            min=FEWEST_SCENES,
+            metavar="N",
+            help="For traffic: simulate attacks, in this many scenes. "
+            f"[default: none if --data has labelled attacks, otherwise {DEFAULT_TEST_SCENES}]",
+        ),
+    ] = None,
     columns: ColumnOption = None,
     zone: TimezoneOption = "UTC",
     date_order: DateOrderOption = None,
@@ -90,7 +98,7 @@ def evaluate(
                 "model": name,
                 "dataset": dataset,
                 "files": [source["file"] for source in examples.sources],
-                "simulated": dataset is Dataset.TRAFFIC,
+                "simulated": bool(examples.card.get("simulated_scenes")),
                 "rows_left_out": len(is_fair) - len(examples),
                 "loading_seconds": seconds,
             }

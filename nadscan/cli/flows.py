@@ -46,7 +46,7 @@ def flows(
       nadscan flows capture.pcap > flows.csv
       nadscan flows conn.log --schema behaviour --output features.parquet
     """
-    from nadscan.outputs.flows import feature_tables, flow_tables, write_csv, write_parquet
+    from nadscan.outputs.flows import feature_tables, flow_tables, writer_for
 
     options = read_options(columns, zone, date_order, clock)
     sources = find_sources(inputs)
@@ -58,7 +58,6 @@ def flows(
     tell_problems(reading)
     if len(found := reading.flows):
         tables = feature_tables(found, schema) if wants_features else flow_tables(found)
-        write = write_parquet if output and output.suffix.lower() == ".parquet" else write_csv
         with results_to(output) as file:
-            write(tables, file)
+            writer_for(output)(tables, file)
     raise typer.Exit(status_of(reading))

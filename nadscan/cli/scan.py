@@ -1,7 +1,5 @@
 """`nadscan scan`."""
 
-import shutil
-import sys
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -18,16 +16,15 @@ from nadscan.cli.options import (
 )
 from nadscan.cli.progress import progress
 from nadscan.cli.terminal import Format, Status, explain, refuse_to_overwrite, results_to, say
+from nadscan.errors import UsageError
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.sources import find_sources
 from nadscan.model.bundled import DEFAULT_MODEL, DEFAULT_ROW_MODEL
-from nadscan.outputs.drift import far_outside
-from nadscan.words import counted
 
 if TYPE_CHECKING:
+    from nadscan.addresses import IPNetwork
+    from nadscan.inputs.reading import Reading
     from nadscan.scan import ScanResult
-
-_FILE_WIDTH = 120
 
 
 def scan(
@@ -49,6 +46,24 @@ def scan(
     summary: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the counts to this, as JSON.")
     ] = None,
+    flagged: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also write every incident's flows, as CSV or .parquet."),
+    ] = None,
+    home_net: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NETWORK,...",
+            help="Your own addresses. [default: Zeek's local hosts, or else private ranges]",
+        ),
+    ] = None,
+    allowlist: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Expected traffic not to report, as TOML.")
+    ] = None,
+    allow_entry: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="Print only an allowlist entry for this incident."),
+    ] = None,
     fail_on: Annotated[
         Severity | None, typer.Option(help="Exit with 1 if an incident is at least this severe.")
     ] = None,
@@ -56,7 +71,7 @@ def scan(
         bool, typer.Option("--show-flows", help="List each incident's top flagged flows.")
     ] = False,
     top: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Incidents in the table; 0 lists them all.")
+        int, typer.Option(min=0, metavar="N", help="Lines in the table; 0 lists every incident.")
     ] = 30,
     columns: ColumnOption = None,
     zone: TimezoneOption = "UTC",
@@ -69,71 +84,72 @@ def scan(
     Examples:
       nadscan scan capture.pcap
       nadscan scan zeek-logs/ --format json --output incidents.json --fail-on high
+      nadscan scan conn.log --allow-entry 3fa2c1d9 >> allow.toml
+      nadscan scan conn.log --allowlist allow.toml --home-net 192.0.2.0/24
 
     \b
     Exit status: 0 finished, 1 an incident reached --fail-on, 2 wrong usage,
     3 no usable input or model, 4 some input was damaged and the rest was scanned.
     """
+    from nadscan.cli.report import Wanted, report
     from nadscan.flow import blank_flows
+    from nadscan.incidents.allowlist_file import read_allowlist
+    from nadscan.incidents.findings import Site
     from nadscan.inputs.reading import Reading
     from nadscan.outputs.summary import render_summary
     from nadscan.scan import ScanResult, load_model, refusal_of_rows, scan_reading
 
     options = read_options(columns, zone, date_order, clock)
-    sources = find_sources(inputs)
+    home, sources = _home_networks(home_net or []), find_sources(inputs)
     name = model or DEFAULT_MODEL
-    refuse_to_overwrite([output, summary], [name, *(source.path for source in sources)])
+    in_use = [name, *(source.path for source in sources)]
+    refuse_to_overwrite([output, summary, flagged], [*in_use, allowlist] if allowlist else in_use)
+    wanted = Wanted(form, output, top, show_flows, flagged, allow_entry or [])
     result, error = ScanResult(name, None, Reading(blank_flows(0), [])), None
     with results_to(summary) if summary else nullcontext() as summary_file:
         try:
             loaded = load_model(name)  # Before reading, so that a wrong name costs no time.
+            site = Site(home, read_allowlist(allowlist, loaded.classes[1:]) if allowlist else [])
             reading = read(sources, options).timed()
             if not model and reading.row_sets and not len(reading.flows):
                 name, loaded = DEFAULT_ROW_MODEL, load_model(DEFAULT_ROW_MODEL)
             reading = reading.keeping_rows(lambda rows: refusal_of_rows(rows, loaded))
+            _refuse_rows(
+                reading,
+                {"--allowlist": allowlist, "--allow-entry": allow_entry, "--flagged": flagged},
+            )
             tell_problems(reading)
             result = ScanResult(name, loaded, reading)
             if reading.size:
                 with progress("Scoring", reading.size) as advance:
-                    result = scan_reading(reading, name, loaded, advance)
-                _report(result, form, output, top, show_flows)
+                    result = scan_reading(reading, name, loaded, site, advance)
+                report(result, wanted)
             status = _status(result, fail_on)
         except typer.Exit:
             raise
         except KeyboardInterrupt:
             status, error = Status.INTERRUPTED, "interrupted"
         except Exception as failure:
-            status, error = Status.FAILED, explain(failure)
-            say(error)
+            status = Status.USAGE if isinstance(failure, UsageError) else Status.FAILED
+            say(error := explain(failure))
         if summary_file:
             summary_file.write(render_summary(result, status, error).encode())
     raise typer.Exit(status)
 
 
-def _report(
-    result: "ScanResult", form: Format, output: Path | None, top: int, show_flows: bool
-) -> None:
-    if form is Format.JSON:
-        from nadscan.outputs.ecs import render_ecs
+def _home_networks(texts: list[str]) -> list["IPNetwork"]:
+    from nadscan.addresses import parse_network
 
-        text = render_ecs(result)
-    else:
-        from nadscan.outputs.table import TableOptions, render_table
+    try:
+        return [parse_network(part) for text in texts for part in text.split(",")]
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--home-net") from None
 
-        width = _FILE_WIDTH if output else shutil.get_terminal_size((_FILE_WIDTH, 0)).columns
-        text = render_table(
-            result, TableOptions(width, sys.stdout.isatty() and not output, top, show_flows)
-        )
-    with results_to(output) as file:
-        file.write(text.encode())
-    if not output and form is Format.TABLE:
-        return
-    unit = result.reading.unit
-    if sys.stderr.isatty():
-        found = counted(len(result.severities), "incident")
-        say(f"{found} in {counted(result.reading.size, unit)}, by {result.model_name}")
-    if (drift := result.drift.figures())["far_outside_training"]:
-        say(far_outside(drift, unit))
+
+def _refuse_rows(reading: "Reading", given: dict[str, object]) -> None:
+    for option, value in given.items():
+        if value and reading.row_sets:
+            raise UsageError(f"{option} needs addresses, which rows of KDD features lack")
 
 
 def _status(result: "ScanResult", fail_on: Severity | None) -> Status:

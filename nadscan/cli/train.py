@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from nadscan.cli.datasets import DataOption, DatasetOption, ScenesOption, require_data
+from nadscan.cli.datasets import DataOption, DatasetOption, require_data
 from nadscan.cli.options import (
     ClockOption,
     ColumnOption,
@@ -24,6 +24,8 @@ from nadscan.learning.names import (
     DEFAULT_FALSE_ALARMS,
     DEFAULT_SAMPLE_ROWS,
     DEFAULT_SCENES,
+    DEFAULT_SITE_FALSE_ALARMS,
+    FEWEST_SCENES,
     Algorithm,
     Dataset,
     is_fixed_recipe,
@@ -68,8 +70,8 @@ def train(
             min=0,
             max=0.5,
             metavar="SHARE",
-            help="For hybrid: the share of held-out normal rows that it may flag. "
-            f"[default: {DEFAULT_FALSE_ALARMS}]",
+            help="For hybrid: the share of harmless flows or rows that it may flag. "
+            f"[default: {DEFAULT_SITE_FALSE_ALARMS} for traffic, otherwise {DEFAULT_FALSE_ALARMS}]",
         ),
     ] = None,
     time_limit: Annotated[
@@ -80,7 +82,32 @@ def train(
             help="For greedy and hybrid: try no more candidates for a class after this long.",
         ),
     ] = None,
-    scenes: ScenesOption = DEFAULT_SCENES,
+    scenes: Annotated[
+        int | None,
+        typer.Option(
+            min=FEWEST_SCENES,
+            metavar="N",
+            help=f"For traffic: how many scenes to simulate. [default: {DEFAULT_SCENES}]",
+        ),
+    ] = None,
+    keep_flagged: Annotated[
+        bool,
+        typer.Option(
+            "--keep-flagged",
+            help="For traffic: also learn as harmless what the bundled model reports.",
+        ),
+    ] = False,
+    learn_labels: Annotated[
+        bool,
+        typer.Option("--learn-labels", help="For traffic: learn the labels of attacks as classes."),
+    ] = False,
+    networks: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE",
+            help="For traffic from several networks: which files are whose, as TOML.",
+        ),
+    ] = None,
     columns: ColumnOption = None,
     zone: TimezoneOption = "UTC",
     date_order: DateOrderOption = None,
@@ -93,6 +120,7 @@ def train(
       nadscan train --dataset nslkdd
       nadscan train --dataset nslkdd --algorithm ensemble
       nadscan train --dataset traffic --data quiet-week/ --output site.nadscan
+      nadscan train --dataset traffic --data quiet-week/ --algorithm hybrid --false-alarms 0.0005
     """
     options = read_options(columns, zone, date_order, clock)
     algorithm = algorithm or (Algorithm.HYBRID if dataset is Dataset.NSLKDD else Algorithm.GREEDY)
@@ -105,13 +133,18 @@ def train(
         "--tune": tune and is_fixed,
         "--sample": sample != DEFAULT_SAMPLE_ROWS and is_fixed,
     }
+    if dataset is not Dataset.TRAFFIC:
+        misplaced |= {"--keep-flagged": keep_flagged, "--learn-labels": learn_labels}
+        misplaced |= {"--networks": bool(networks), "--scenes": bool(scenes)}
     refusals = (
         f"{o} does not apply to {algorithm} on {dataset}" for o in misplaced if misplaced[o]
     )
     if refusal := next(refusals, None) or _refusal(output, force):
         say(refusal)
         raise typer.Exit(Status.USAGE)
-    refuse_to_overwrite([output], [source.path for source in find_sources(paths)])
+    refuse_to_overwrite(
+        [output], [networks or "", *(source.path for source in find_sources(paths))]
+    )
 
     from nadscan.learning import train as learning
     from nadscan.learning.algorithms import Settings
@@ -120,8 +153,11 @@ def train(
     from nadscan.outputs.card import render_card
 
     began = time.monotonic()
-    request = Request(paths, True, seed, scenes, options)
-    budget = DEFAULT_FALSE_ALARMS if false_alarms is None else false_alarms
+    request = Request(
+        paths, True, seed, scenes, options, None, networks, keep_flagged, learn_labels
+    )
+    usual = DEFAULT_SITE_FALSE_ALARMS if dataset is Dataset.TRAFFIC else DEFAULT_FALSE_ALARMS
+    budget = usual if false_alarms is None else false_alarms
     settings = Settings(seed, tune, time_limit, budget, sample)
     # The libraries warn of such things as constant columns, which the user can do nothing about.
     # Their threads also reset the filters, so what gets through is recorded and dropped.

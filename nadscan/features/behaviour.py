@@ -10,11 +10,24 @@ import numpy as np
 
 from nadscan.addresses import is_group
 from nadscan.features import window
-from nadscan.features.keys import Key, Keys
-from nadscan.features.traits import FAILED_STATES, is_tunnel, is_unasked, unanswered
+from nadscan.features.keys import CONVERSATION, Key, Keys
+from nadscan.features.traits import (
+    FAILED_STATES,
+    is_amplified,
+    is_short_login,
+    is_tunnel,
+    is_unasked,
+    unanswered,
+)
 from nadscan.flow import NO_PORT, NO_PROTOCOL, SECOND_US, TCP, UDP, Array, Flows, State, is_icmp
 from nadscan.icmp import is_icmp_question
-from nadscan.ports import EVERYDAY_PORTS, FIRST_CLIENT_PORT, is_service_port
+from nadscan.ports import (
+    EVERYDAY_PORTS,
+    FIRST_CLIENT_PORT,
+    LOGIN_PORTS,
+    STREAMING_SYSTEM_PORTS,
+    is_service_port,
+)
 
 
 def _if_known(known: Array, values: Array) -> Array:
@@ -39,6 +52,15 @@ def _bytes_per_packet(flows: Flows, side: str) -> Array:
     return np.asarray(flows[f"{side}_bytes"] / np.maximum(flows[f"{side}_packets"], 1))
 
 
+def _is_to(ports: tuple[int, ...]) -> Callable[[Flows], Array]:
+    return lambda flows: _of_port(flows, "dst", lambda port: np.isin(port, ports))
+
+
+def _per_second(flows: Flows, column: str) -> Array:
+    """Taken over at least a second, so that a burst of two packets is not a rate."""
+    return np.asarray(flows[column] / np.maximum(flows["duration_s"], 1))
+
+
 _OWN: dict[str, Callable[[Flows], Array]] = {
     "is_tcp": lambda flows: _of_protocol(flows, flows["protocol"] == TCP),
     "is_udp": lambda flows: _of_protocol(flows, flows["protocol"] == UDP),
@@ -50,7 +72,10 @@ _OWN: dict[str, Callable[[Flows], Array]] = {
     # To a multicast or broadcast address.
     "to_group": lambda flows: is_group(flows, "dst"),
     "to_service_port": lambda flows: _of_port(flows, "dst", is_service_port),
-    "to_everyday_port": lambda flows: _of_port(flows, "dst", lambda p: np.isin(p, EVERYDAY_PORTS)),
+    "to_everyday_port": _is_to(EVERYDAY_PORTS),
+    **{f"to_{family}_port": _is_to(tuple(ports)) for family, ports in LOGIN_PORTS.items()},
+    # A system port that no stream of UDP has any business with.
+    "to_quiet_port": _is_to(tuple(set(range(1024)).difference(STREAMING_SYSTEM_PORTS))),
     "to_client_port": lambda flows: _of_port(flows, "dst", lambda p: p >= FIRST_CLIENT_PORT),
     "from_service_port": lambda flows: _of_port(flows, "src", is_service_port),
     # A TCP connection that was asked for, and refused or ignored.
@@ -60,8 +85,12 @@ _OWN: dict[str, Callable[[Flows], Array]] = {
     "dst_packets": lambda flows: flows["dst_packets"],
     "src_bytes_per_packet": lambda flows: _bytes_per_packet(flows, "src"),
     "dst_bytes_per_packet": lambda flows: _bytes_per_packet(flows, "dst"),
-    # Taken over at least a second, so that a burst of two packets is not a rate.
-    "src_packets_per_s": lambda flows: flows["src_packets"] / np.maximum(flows["duration_s"], 1),
+    "src_packets_per_s": lambda flows: _per_second(flows, "src_packets"),
+    "dst_packets_per_s": lambda flows: _per_second(flows, "dst_packets"),
+    "src_bytes": lambda flows: flows["src_bytes"],
+    "dst_bytes": lambda flows: flows["dst_bytes"],
+    "duration_s": lambda flows: flows["duration_s"],
+    "amplification": lambda flows: flows["dst_bytes"] / np.maximum(flows["src_bytes"], 1),
 }
 
 _STATISTICS = {
@@ -69,6 +98,7 @@ _STATISTICS = {
     "distinct": window.DISTINCT,
     "share": window.MARKED_SHARE,
     "marked": window.MARKED_DISTINCT,
+    "count": window.MARKED_FLOWS,
 }
 
 
@@ -80,8 +110,8 @@ class _Counter:
     group: Key  # Flows count towards each other's windows when they share this.
     value: str  # What `distinct` counts.
     spans_s: tuple[int, ...]
-    statistics: tuple[str, ...] = tuple(_STATISTICS)
-    mark: str = "unanswered"  # The flows that `share` and `marked` are about.
+    statistics: tuple[str, ...] = ("flows", "distinct", "share", "marked")
+    mark: str = "unanswered"  # The flows that `share`, `marked` and `count` are about.
 
 
 # Keys begin alike where they can, because `Keys` numbers each beginning only once.
@@ -106,16 +136,25 @@ _COUNTERS = (
     _Counter("clients", ("protocol", "dst", "service"), "src", (2, 60, 900)),
     # Or to one host, on any port.
     _Counter("visitors", ("protocol", "dst"), "src", (2, 60)),
-    # Guessing passwords, like retrying a dead service, returns to one service again and again.
+    # A client whose service is dead returns to it again and again.
+    _Counter("repeats", CONVERSATION, "src_port", (2, 60, 900), ("flows", "share")),
+    # So does a guesser of passwords, who gets through each time and is soon sent away.
+    _Counter("logins", CONVERSATION, "src_port", (60, 900, 3600), ("count", "share"), "login"),
+    # Every wrong password gets the same answer, whereas real work varies.
+    _Counter("alike", (*CONVERSATION, "size"), "src_port", (900,), ("flows",)),
+    # A tap that misses a host's own packets shows nothing but replies to it.
+    _Counter("unasked", ("src", "protocol"), "dst", (60,), ("share", "marked"), "unasked"),
+    # The victim of reflection gets large replies from many servers.
     _Counter(
-        "repeats",
-        ("src", "protocol", "dst", "service"),
-        "src_port",
-        (2, 60, 900),
-        ("flows", "share"),
+        "echoes",
+        ("protocol", "receiver"),
+        "sender",
+        (2, 60),
+        ("flows", "count", "marked", "share"),
+        "amplified",
     ),
-    # The victim of reflection is the source of flows that hold nothing but replies.
-    _Counter("unasked", ("src", "protocol"), "dst", (2, 60), ("share", "marked"), "unasked"),
+    # They all answer the same forged request, whereas a resolver's answers vary.
+    _Counter("copies", ("protocol", "receiver", "size"), "sender", (60,), ("flows",)),
 )
 
 # Trees cannot divide, so the telling proportions are features too.
@@ -128,11 +167,15 @@ _RATIOS = {
     "neighbours_900s_per_host": ("neighbours_900s_distinct", "hosts_900s_distinct"),
     # Near 1 when every packet claims another source.
     "visitors_60s_per_flow": ("visitors_60s_distinct", "visitors_60s_flows"),
+    "alike_900s_per_flow": ("alike_900s_flows", "repeats_900s_flows"),
+    "copies_60s_per_flow": ("copies_60s_flows", "echoes_60s_flows"),
 }
 
 NAMES = (
     *_OWN,
     "unanswered",
+    "is_short_login",
+    "is_amplified",
     *(
         f"{counter.name}_{span_s}s_{statistic}"
         for counter in _COUNTERS
@@ -141,6 +184,8 @@ NAMES = (
     ),
     *_RATIOS,
 )
+# Beside the features, for the novelty guard of a site's own model. No sub-model reads it.
+PORT = "dst_port"
 LOOK_BACK_US = max(span_s for counter in _COUNTERS for span_s in counter.spans_s) * SECOND_US
 
 
@@ -168,7 +213,12 @@ def _columns(flows: Flows, look_back: int) -> Iterator[tuple[str, Array]]:
         "unanswered": in_vain,
         "probe": is_probe.astype(np.int8),
         "unasked": is_unasked(flows).astype(np.int8),
+        "login": is_short_login(flows).astype(np.int8),
+        "amplified": is_amplified(flows).astype(np.int8),
     }
+    yield "is_short_login", marks["login"][look_back:]
+    yield "is_amplified", marks["amplified"][look_back:]
+
     keys, clock = Keys(flows), np.ascontiguousarray(flows["start_us"])
     for counter in _COUNTERS:
         groups, values = keys[counter.group], keys[(*counter.group, counter.value)]

@@ -139,7 +139,7 @@ def _counted(windows: _Windows) -> Iterator[tuple[str, Array]]:
         ("", _HOST, _SERVICE, "diff_srv_rate"),
         ("srv_", _SERVICE, _HOST, "srv_diff_host_rate"),
     ):
-        count, distinct, syn_errors, _ = windows.over(group, other, _SYN_ERRORS)
+        count, distinct, syn_errors, *_ = windows.over(group, other, _SYN_ERRORS)
         reset_errors = windows.over(group, other, _RESET_ERRORS)[window.MARKED_SHARE]
         yield f"{prefix}count", np.minimum(count, _MOST_RECENT_FLOWS)
         yield f"{prefix}serror_rate", _rate(syn_errors)

@@ -5,16 +5,36 @@ from collections.abc import Callable
 import numpy as np
 
 from nadscan.features.groups import group_numbers
-from nadscan.features.traits import service
+from nadscan.features.traits import service, source_receives
 from nadscan.flow import Array, Flows
 
 Key = tuple[str, ...]
+
+CONVERSATION = ("src", "protocol", "dst", "service")
+
+_SIZE_STEP = 1.15
+
+
+def _reflection_party(flows: Flows, is_source: Array) -> Array:
+    halves = (np.where(is_source, flows[f"src_{h}"], flows[f"dst_{h}"]) for h in ("high", "low"))
+    return group_numbers(*halves)
+
+
+def _size_class(flows: Flows) -> Array:
+    """Of the reply, or of the request where no reply was seen."""
+    size = np.where(flows["dst_bytes"] > 0, flows["dst_bytes"], np.nan_to_num(flows["src_bytes"]))
+    return np.asarray(np.log1p(size) / np.log(_SIZE_STEP), np.int64)
+
 
 _PARTS: dict[str, Callable[[Flows], Array]] = {
     "src": lambda flows: group_numbers(flows["src_high"], flows["src_low"]),
     "dst": lambda flows: group_numbers(flows["dst_high"], flows["dst_low"]),
     # The 256 addresses around the destination: its /24, or in IPv6 its /120.
     "subnet": lambda flows: group_numbers(flows["dst_high"], flows["dst_low"] >> 8),
+    # Who gets the replies and who sends them, whichever of the two the flow begins at.
+    "receiver": lambda flows: _reflection_party(flows, source_receives(flows)),
+    "sender": lambda flows: _reflection_party(flows, ~source_receives(flows)),
+    "size": _size_class,
     "protocol": lambda flows: flows["protocol"].astype(np.int64),
     "service": lambda flows: service(flows).astype(np.int64),
     "src_port": lambda flows: flows["src_port"].astype(np.int64),

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from nadscan.features import behaviour, kdd, nctu
+from nadscan.features.traits import service
 from nadscan.flow import Flows
 from nadscan.table import Table
 from nadscan.timeline import SLICE_FLOWS, Slice, slices
@@ -26,7 +29,8 @@ class Schema:
 
 
 def _behaviour(flows: Flows, look_back: int) -> Table:
-    return Table(dict(zip(behaviour.NAMES, behaviour.compute(flows, look_back).T, strict=True)))
+    columns = dict(zip(behaviour.NAMES, behaviour.compute(flows, look_back).T, strict=True))
+    return Table(columns | {behaviour.PORT: service(flows[look_back:]).astype(np.float32)})
 
 
 SCHEMAS = {

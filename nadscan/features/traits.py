@@ -5,7 +5,8 @@ import numpy as np
 from nadscan.addresses import is_group
 from nadscan.features.window import NO, UNKNOWN, YES
 from nadscan.flow import NO_PROTOCOL, TCP, UDP, Array, Flows, Mask, State, counts_a_reply, is_icmp
-from nadscan.ports import TUNNEL_PORTS
+from nadscan.icmp import is_icmp_question
+from nadscan.ports import AMPLIFIER_PORTS, LOGIN_SERVICES, TUNNEL_PORTS
 
 # Some logs count headers in their bytes. A TCP packet with no payload stays within this size.
 _BARE_PACKET_BYTES = 80
@@ -13,6 +14,8 @@ _HANDSHAKE_PACKETS = 3
 _TUNNEL_PROTOCOLS = (4, 41, 47)  # IPv4 and IPv6 in IP, and GRE.
 FAILED_STATES = (State.S0, State.REJ, State.RSTOS0)
 _CONNECTED = (State.S1, State.SF, State.S2, State.S3)
+_LONGEST_LOGIN_BYTES = 16_000  # Room for a chain of certificates and several passwords.
+_LEAST_AMPLIFICATION, _LEAST_AMPLIFIED_BYTES = 4, 200  # The second is per packet.
 
 
 def service(flows: Flows) -> Array:
@@ -28,6 +31,48 @@ def is_tunnel(flows: Flows) -> Mask:
 def is_unasked(flows: Flows) -> Mask:
     """Replies to which no request was seen."""
     return np.asarray(flows["src_packets"] == 0)
+
+
+def is_to_login_port(flows: Flows) -> Mask:
+    maybe_tcp = np.isin(flows["protocol"], (TCP, NO_PROTOCOL))
+    return np.asarray(maybe_tcp & np.isin(flows["dst_port"], list(LOGIN_SERVICES)))
+
+
+def is_more_than_a_login(flows: Flows) -> Mask:
+    return np.asarray(np.fmax(flows["src_bytes"], flows["dst_bytes"]) > _LONGEST_LOGIN_BYTES)
+
+
+def is_short_login(flows: Flows) -> Mask:
+    """A connection to a service with passwords that got through, and then carried little."""
+    is_short = is_to_login_port(flows) & ~is_more_than_a_login(flows)
+    is_short[is_short] = unanswered(flows.compress(is_short)) != YES
+    return is_short
+
+
+def source_receives(flows: Flows) -> Mask:
+    """Whether, if this is reflection, its victim is the flow's source.
+
+    That is so wherever the flow holds a reply, with or without the forged request. Replies to a
+    port that is itself a service's give no sign of being replies, and stay flows of their own.
+    """
+    asks, answers = (np.isin(flows[f"{side}_port"], AMPLIFIER_PORTS) for side in ("dst", "src"))
+    return np.asarray(counts_a_reply(flows) | is_unasked(flows) | (asks & ~answers))
+
+
+def is_amplified(flows: Flows) -> Mask:
+    """Replies of a kind that reflection uses, which far outweigh any request that was seen."""
+    is_back = source_receives(flows)
+    port = np.where(is_back, flows["dst_port"], flows["src_port"])
+    size, packets = (
+        np.where(is_back, flows[f"dst_{unit}"], flows[f"src_{unit}"])
+        for unit in ("bytes", "packets")
+    )
+    is_modest = (packets == 0) | (size < _LEAST_AMPLIFIED_BYTES * np.fmax(packets, 1))
+    is_modest |= is_back & (size < _LEAST_AMPLIFICATION * flows["src_bytes"])
+    by_udp = np.isin(flows["protocol"], (UDP, NO_PROTOCOL)) & np.isin(port, AMPLIFIER_PORTS)
+    was_asked = (flows["src_packets"] > 0) | (flows["src_bytes"] > 0)
+    by_ping = is_icmp_question(flows) & is_back & ~was_asked
+    return np.asarray((by_udp & ~is_modest | by_ping) & ~is_group(flows, "dst"))
 
 
 def unanswered(flows: Flows) -> Array:

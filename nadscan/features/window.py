@@ -15,6 +15,7 @@ FLOWS = 0  # Flows in the window.
 DISTINCT = 1  # Distinct values among them.
 MARKED_SHARE = 2  # Marked flows, as a share of those whose mark is known. NaN if there are none.
 MARKED_DISTINCT = 3  # Distinct values among the marked flows. NaN if no mark is known.
+MARKED_FLOWS = 4
 
 # The marks.
 YES, NO, UNKNOWN = 1, 0, -1
@@ -26,12 +27,12 @@ _VALUE = np.dtype([("flows", "i4"), ("marked", "i4")])
 
 
 def slide(clock: Array, span: int, groups: Array, values: Array, marks: Array) -> Array:
-    """The four statistics of each flow's window, as the rows of a (4, flows) array.
+    """The five statistics of each flow's window, as the rows of a (5, flows) array.
 
     `clock` must be sorted. `groups` and `values` come from `group_numbers`, and no value's
     number may occur in two groups.
     """
-    statistics = np.empty((4, len(clock)), np.float32)
+    statistics = np.empty((5, len(clock)), np.float32)
     group_counts = np.zeros(groups.max(initial=0) + 1, _GROUP)
     value_counts = np.zeros(values.max(initial=0) + 1, _VALUE)
     _slide(clock, span, groups, values, marks, group_counts, value_counts, statistics)
@@ -79,3 +80,4 @@ def _slide(
         statistics[DISTINCT, row] = group.distinct
         statistics[MARKED_SHARE, row] = group.marked / group.known if group.known else np.nan
         statistics[MARKED_DISTINCT, row] = group.marked_distinct if group.known else np.nan
+        statistics[MARKED_FLOWS, row] = group.marked

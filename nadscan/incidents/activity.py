@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nadscan.addresses import packed_addresses
-from nadscan.features.traits import service
+from nadscan.features.traits import is_more_than_a_login, is_to_login_port, service
 from nadscan.flow import (
     LAST_TIME_US,
     NO_PORT,
@@ -19,8 +19,12 @@ from nadscan.flow import (
     is_icmp,
 )
 from nadscan.incidents.tally import Tally
+from nadscan.incidents.zones import Direction, directions
 
 TOP_FLOWS = 5
+
+# A flow, by its place among all flows. Its score is zero if the model did not flag it itself.
+MEMBER = np.dtype([("place", "i8"), ("score", "f4")])
 
 _ACCEPTED = (State.S1, State.SF, State.S2, State.S3, State.RSTO)
 _RESET = (State.REJ, State.RSTR, State.RSTRH)
@@ -30,55 +34,70 @@ _RESET = (State.REJ, State.RSTR, State.RSTRH)
 class Activity:
     first_us: int
     last_us: int
-    # Of "flows", those "refused" and those "ignored"; and of the sources' "packets", and those
-    # among them in flows that the model itself "flagged".
+    # Of "flows", those "refused", "ignored" and "flagged" by the model itself; of the sources'
+    # "packets", and the "flagged_packets"; and of the bytes "sent" and "received".
     totals: Counter[str]
-    # Of "sources", "targets", "responders", "protocols", "ports" and "open_ports".
+    # Of "sources", "targets", "responders", "protocols", "directions", "ports", "open_ports" and
+    # "source_ports"; and of the starts of "sessions", which are logins that went on to carry data.
     tallies: dict[str, Tally]
+    member_parts: list[Array]
+    top_members: (
+        Array  # The highest scores first, and among equals the latest, whose windows are fullest.
+    )
     top_flows: Flows
-    top_scores: Array
 
     @classmethod
-    def of(cls, flows: Flows, scores: Array) -> "Activity":
+    def of(cls, flows: Flows, places: Array, scores: Array) -> "Activity":
         """From flows in order of time."""
         accepted, refused, ignored = _outcomes(flows)
         targets, ports = packed_addresses(flows, "dst"), service(flows)
         has_port = ~is_icmp(flows) & (ports != NO_PORT)
-        top = np.argsort(-scores, kind="stable")[:TOP_FLOWS]
+        members = np.empty(len(flows), MEMBER)
+        members["place"], members["score"] = places, scores
+        top = _top(members)
         packets = np.nan_to_num(flows["src_packets"], nan=1)  # Any flow had at least one.
         totals = {
             "flows": len(flows),
-            "packets": packets.sum(),
-            "flagged": packets[scores > 0].sum(),
+            "flagged": np.sum(scores > 0),
             "refused": refused.sum(),
             "ignored": ignored.sum(),
+            "packets": packets.sum(),
+            "flagged_packets": packets[scores > 0].sum(),
+            "sent": np.nansum(flows["src_bytes"]),
+            "received": np.nansum(flows["dst_bytes"]),
         }
         values = {
             "sources": packed_addresses(flows, "src"),
             "targets": targets,
             "responders": targets[accepted | refused],
             "protocols": flows["protocol"],
+            "directions": directions(flows),
             "ports": ports[has_port],
             "open_ports": ports[has_port & accepted],
+            "source_ports": flows["src_port"][has_port & (flows["src_port"] != NO_PORT)],
+            "sessions": flows["start_us"][is_to_login_port(flows) & is_more_than_a_login(flows)],
         }
         return cls(
             first_us=int(flows["start_us"][0]),
             last_us=int(ends_us(flows).max()),
             totals=Counter({name: int(total) for name, total in totals.items()}),
             tallies={name: Tally(column) for name, column in values.items()},
+            member_parts=[members],
+            top_members=members[top],
             top_flows=flows.take(top),
-            top_scores=scores[top],
         )
 
-    def absorb(self, later: "Activity") -> None:
-        self.last_us = max(self.last_us, later.last_us)
-        self.totals.update(later.totals)
+    def absorb(self, other: "Activity") -> None:
+        self.first_us = min(self.first_us, other.first_us)
+        self.last_us = max(self.last_us, other.last_us)
+        self.totals.update(other.totals)
         for name, tally in self.tallies.items():
-            tally.absorb(later.tallies[name])
-        scores = np.concatenate([self.top_scores, later.top_scores])
-        top = np.argsort(-scores, kind="stable")[:TOP_FLOWS]
-        self.top_flows = np.concatenate([self.top_flows, later.top_flows]).take(top)
-        self.top_scores = scores[top]
+            tally.absorb(other.tallies[name])
+        self.member_parts += other.member_parts
+        members = np.concatenate([self.top_members, other.top_members])
+        top = _top(members)
+        self.top_members = members[top]
+        self.top_flows = np.concatenate([self.top_flows, other.top_flows]).take(top)
 
     def count(self, name: str) -> int:
         """A total, or the number of distinct values in a tally."""
@@ -87,7 +106,16 @@ class Activity:
     @property
     def score(self) -> float:
         """The highest of any flow."""
-        return float(self.top_scores[0])
+        return float(self.top_members["score"][0])
+
+    @property
+    def members(self) -> Array:
+        return np.concatenate(self.member_parts)
+
+    @property
+    def direction(self) -> Direction:
+        """That of most of its flows."""
+        return list(Direction)[int(self.tallies["directions"].commonest(1)[0])]
 
     @property
     def duration_s(self) -> float:
@@ -98,6 +126,10 @@ def ends_us(flows: Flows) -> Array:
     durations_us = np.rint(np.nan_to_num(flows["duration_s"]) * SECOND_US)
     room_us = LAST_TIME_US - flows["start_us"]
     return np.asarray(flows["start_us"] + np.minimum(durations_us, room_us).astype(np.int64))
+
+
+def _top(members: Array) -> Array:
+    return np.lexsort([-members["place"], -members["score"]])[:TOP_FLOWS]
 
 
 def _outcomes(flows: Flows) -> tuple[Array, Array, Array]:

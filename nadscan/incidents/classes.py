@@ -3,64 +3,81 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from nadscan.features.keys import Key
+from nadscan.features.keys import CONVERSATION
+from nadscan.features.traits import is_amplified, is_short_login, is_unasked, source_receives
+from nadscan.flow import Flows, Mask
 from nadscan.incidents import evidence
 from nadscan.incidents.activity import Activity
+from nadscan.incidents.campaigns import Campaign, is_probe, is_unwelcome, sessions_after_logins
 from nadscan.incidents.severity import Severity
 
 
 @dataclass(frozen=True)
 class IncidentClass:
-    # Flows are grouped by their source, or else by protocol and victim.
-    by_victim: bool
     # What the incident's size is a count of, and the size from which each severity holds.
     # Less than the first size is a stray verdict and no incident.
     size: str
     severities: tuple[tuple[int, Severity], ...]
     evidence: Callable[[Activity], str]
-    # Earlier, similar flows with the same key belong to a flagged flow's campaign, as far back as
-    # this many flows would reach at its pace, up to this many seconds.
-    campaign: Key = ()
-    reach_flows: int = 0
-    longest_reach_s: int = 0
+    # Flows are grouped by their source or, with this, by protocol and victim. It tells in which
+    # flows the victim is the source.
+    victim_is_source: Callable[[Flows], Mask] | None = None
+    campaign: Campaign | None = None
+    part_of: str | None = None  # A class whose campaigns often begin as this one's do.
+
+    @property
+    def by_victim(self) -> bool:
+        return self.victim_is_source is not None
 
     def severity_at(self, size: int) -> Severity | None:
         return next((level for least, level in self.severities[::-1] if size >= least), None)
 
 
+_SCANNING = ((10, Severity.LOW), (100, Severity.MEDIUM), (10_000, Severity.HIGH))
+_FLOODING = ((200, Severity.HIGH), (1_000_000, Severity.CRITICAL))
+
 _CLASSES = {
     "port-scan": IncidentClass(
-        by_victim=False,
         size="ports",
-        severities=((10, Severity.LOW), (100, Severity.MEDIUM), (10_000, Severity.HIGH)),
+        severities=_SCANNING,
         evidence=evidence.of_port_scan,
-        campaign=("src", "protocol", "dst"),
-        reach_flows=400,
-        longest_reach_s=3600,
+        campaign=Campaign(("src", "protocol", "dst"), is_probe, 400, 3600),
     ),
     "host-sweep": IncidentClass(
-        by_victim=False,
         size="targets",
-        severities=((10, Severity.LOW), (100, Severity.MEDIUM), (10_000, Severity.HIGH)),
+        severities=_SCANNING,
         evidence=evidence.of_host_sweep,
-        campaign=("src", "protocol", "service"),
-        reach_flows=500,
-        longest_reach_s=3600,
+        campaign=Campaign(("src", "protocol", "service"), is_probe, 500, 3600),
+        part_of="port-scan",
     ),
     "flood": IncidentClass(
-        by_victim=True,
         size="packets",
-        severities=((200, Severity.HIGH), (1_000_000, Severity.CRITICAL)),
+        severities=_FLOODING,
         evidence=evidence.of_flood,
-        campaign=("protocol", "dst"),
-        reach_flows=1000,
-        longest_reach_s=60,
+        victim_is_source=is_unasked,
+        campaign=Campaign(("protocol", "dst"), is_unwelcome, 1000, 60),
+        part_of="reflection",
+    ),
+    "reflection": IncidentClass(
+        size="packets",
+        severities=_FLOODING,
+        evidence=evidence.of_reflection,
+        victim_is_source=source_receives,
+        campaign=Campaign(("protocol", "receiver"), is_amplified, 1000, 60),
+    ),
+    "password-guessing": IncidentClass(
+        size="flows",
+        severities=((15, Severity.LOW), (200, Severity.MEDIUM), (10_000, Severity.HIGH)),
+        evidence=evidence.of_password_guessing,
+        campaign=Campaign(CONVERSATION, is_short_login, 100, 3600, sessions_after_logins),
     ),
 }
 
 
 def _by_flows(*severities: tuple[int, Severity], by_victim: bool = False) -> IncidentClass:
-    return IncidentClass(by_victim, "flows", severities, evidence.of_anything)
+    return IncidentClass(
+        "flows", severities, evidence.of_anything, is_unasked if by_victim else None
+    )
 
 
 # The papers' models judge single flows, so a single flow makes an incident, if a small one.
@@ -75,7 +92,8 @@ _CLASSES |= {
 }
 _ANY_OTHER = _by_flows((1, Severity.MEDIUM))
 
-LONGEST_REACH_S = max(kind.longest_reach_s for kind in _CLASSES.values())
+LONGEST_REACH_S = max(kind.campaign.longest_reach_s for kind in _CLASSES.values() if kind.campaign)
+KNOWN_CLASSES = tuple(_CLASSES)
 
 
 def incident_class(name: str) -> IncidentClass:

@@ -2,7 +2,8 @@
 
 from nadscan.flow import NO_PROTOCOL, protocol_name
 from nadscan.incidents.activity import Activity
-from nadscan.words import counted, length_of_time
+from nadscan.ports import LOGIN_SERVICES
+from nadscan.words import amount_of_data, counted, length_of_time, moment
 
 _MOST_PORTS_NAMED = 6
 
@@ -26,15 +27,50 @@ def of_host_sweep(activity: Activity) -> str:
 
 
 def of_flood(activity: Activity) -> str:
-    packets = activity.count("packets")
-    rate = f" ({packets / activity.duration_s:,.0f} a second)" if activity.duration_s >= 1 else ""
-    sent = f"{counted(packets, 'packet')} {_services(activity)} {_within(activity)}{rate}"
+    packets = counted(activity.count("packets"), "packet")
+    sent = f"{packets} {_services(activity)} {_within(activity)}{_packet_rate(activity)}"
     return "; ".join([sent, *_outcomes(activity, None)])
 
 
+def of_reflection(activity: Activity) -> str:
+    ports, protocol = activity.count("source_ports"), _protocols(activity)
+    what = "ping replies" if protocol == "ICMP" else f"{protocol} replies".strip()
+    if 0 < ports <= _MOST_PORTS_NAMED:
+        what += f" from port{'s' * (ports > 1)} {_listed(activity, 'source_ports')}"
+    sent, asked = activity.count("sent"), activity.count("received")
+    clauses = [f"{activity.count('packets'):,} {what} {_within(activity)}{_packet_rate(activity)}"]
+    reflectors = counted(activity.count("sources"), "reflector")
+    clauses.append(f"{amount_of_data(sent)} from {reflectors}" if sent else reflectors)
+    if sent > asked > 0:
+        clauses.append(f"{sent / asked:,.0f} times the size of the requests")
+    return "; ".join(clauses)
+
+
+def of_password_guessing(activity: Activity) -> str:
+    sessions, hosts = activity.tallies["sessions"].values, activity.count("targets")
+    ports = activity.tallies["ports"].values.tolist()
+    names = ", ".join(
+        f"{LOGIN_SERVICES.get(port, 'port')} {port}" for port in ports[:_MOST_PORTS_NAMED]
+    )
+    logins = counted(activity.count("flows") - len(sessions), "short login")
+    where = f" on {hosts:,} hosts" if hosts > 1 else ""
+    tried = f"{logins} ({names or 'port unknown'}){where} {_within(activity)}"
+    if not len(sessions):
+        return tried
+    longer, when = counted(len(sessions), "longer session"), moment(sessions[0])
+    return f"{tried}; {longer} from {when:%b %d %H:%M:%S}, so a guess may have worked"
+
+
 def of_anything(activity: Activity) -> str:
-    sent = f"{counted(activity.count('flows'), 'flow')} {_services(activity)} {_within(activity)}"
-    return "; ".join([sent, *_outcomes(activity, activity.count("flows"))])
+    tried = f"{counted(activity.count('flows'), 'flow')} {_services(activity)} {_within(activity)}"
+    sizes = {way: activity.count(way) for way in ("sent", "received")}
+    carried = ", ".join(f"{amount_of_data(size)} {way}" for way, size in sizes.items() if size)
+    return "; ".join(filter(None, [tried, carried, *_outcomes(activity, activity.count("flows"))]))
+
+
+def _packet_rate(activity: Activity) -> str:
+    packets, seconds = activity.count("packets"), activity.duration_s
+    return f" ({packets / seconds:,.0f} a second)" if seconds >= 1 else ""
 
 
 def _within(activity: Activity) -> str:

@@ -1,81 +1,98 @@
-"""The flows of one slice that belong in incidents: those flagged, and those that led up to them."""
+"""The flows of one slice that belong in incidents: those flagged, and those that go with them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from nadscan.addresses import IPNetwork
+from nadscan.features.groups import group_numbers
 from nadscan.features.keys import Keys
-from nadscan.features.traits import is_unasked, unanswered
-from nadscan.features.window import NO
-from nadscan.flow import SECOND_US, Array, Flows, Mask, is_icmp
-from nadscan.incidents.classes import IncidentClass, incident_class
+from nadscan.flow import SECOND_US, Array, Flows, Mask
+from nadscan.incidents.allowlist import NO_ENTRY, Entry, matching_entries
+from nadscan.incidents.campaigns import leading_up
+from nadscan.incidents.classes import incident_class
+from nadscan.incidents.zones import locate
 from nadscan.inputs.direction import turn
 from nadscan.timeline import Slice
 
-_PACE_FLOWS = 8  # A campaign's pace is taken over this many of its flows.
-_SHORTEST_REACH_US = 10 * SECOND_US
-_MOST_PROBE_PACKETS = 6
+QUIET_US = 3600 * SECOND_US  # This long with no flow ends an incident.
+
+
+@dataclass(frozen=True)
+class Site:
+    """What an operator has said about their network."""
+
+    home: Sequence[IPNetwork] = ()
+    allowlist: Sequence[Entry] = ()
+
+
+NO_SITE = Site()
 
 
 @dataclass(frozen=True)
 class Findings:
-    flows: Flows
+    flows: Flows  # Turned, where need be, so that a victim is the destination.
     places: Array  # Among all flows, so that one found from two slices can be counted once.
     classes: Array
     scores: Array  # Zero for a flow that the model did not flag itself.
+    entries: Array  # The allowlist's first that covers the flow, or NO_ENTRY.
 
     def take(self, rows: Array) -> "Findings":
         return Findings(*(column.take(rows) for column in vars(self).values()))
 
+    def only(self, which: Mask) -> "Findings":
+        return self.take(np.flatnonzero(which))
 
-def find(part: Slice, classes: Array, scores: Array, class_names: Sequence[str]) -> Findings:
+    def leaders(self, class_names: Sequence[str]) -> Array:
+        """The places of the few flows that could turn out to be their incident's top flow."""
+        places = [np.empty(0, np.int64)]
+        for label in np.unique(self.classes):
+            some = self.only(
+                (self.classes == label) & (self.scores > 0) & (self.entries == NO_ENTRY)
+            )
+            groups = incident_groups(some.flows, incident_class(class_names[label]).by_victim)
+            # Two incidents with one key are too far apart to share such a stretch of time.
+            groups = group_numbers(groups, some.flows["start_us"] // QUIET_US)
+            order = np.lexsort([-some.places, -some.scores, groups])
+            places.append(some.places[order][np.diff(groups[order], prepend=-1) > 0])
+        return np.concatenate(places)
+
+
+def incident_groups(flows: Flows, by_victim: bool) -> Array:
+    return Keys(flows)[("protocol", "dst") if by_victim else ("src",)]
+
+
+def find(
+    part: Slice, classes: Array, scores: Array, class_names: Sequence[str], site: Site = NO_SITE
+) -> Findings:
     """From the model's verdicts on the slice's own flows. A flow may occur more than once."""
     flagged = np.flatnonzero(classes)
-    rows, labels = [flagged + part.look_back], [classes[flagged]]
+    others = list(_companions(part, classes, class_names))
+    rows = np.concatenate([flagged + part.look_back, *(some for some, _ in others)])
+    labels = np.concatenate([classes[flagged], *(np.full(len(some), n) for some, n in others)])
+    all_scores = np.zeros(len(rows), np.float32)
+    # Finer differences are noise, and would make any flow at all an incident's top one.
+    all_scores[: len(flagged)] = scores[flagged].round(2).clip(0.01)
+
+    flows = part.flows.take(rows)
+    for label in np.unique(labels):
+        if victim_is_source := incident_class(class_names[label]).victim_is_source:
+            turn(flows, (labels == label) & victim_is_source(flows))
+    locate(flows, site.home)
+    entries = matching_entries(site.allowlist, flows, labels, class_names)
+    return Findings(flows, rows + part.offset, labels, all_scores, entries)
+
+
+def _companions(
+    part: Slice, classes: Array, class_names: Sequence[str]
+) -> Iterator[tuple[Array, int]]:
     keys = Keys(part.flows)
-    for label in np.unique(labels[0]):
-        kind = incident_class(class_names[label])
-        if kind.campaign:
-            is_flagged = np.zeros(len(part.flows), np.bool_)
-            is_flagged[rows[0][labels[0] == label]] = True
-            rows.append(_leading_up(part.flows, is_flagged, keys[kind.campaign], kind))
-            labels.append(np.full(len(rows[-1]), label))
-    found = np.concatenate(rows)
-    all_scores = np.append(scores[flagged], np.zeros(len(found) - len(flagged)))
-    flows, all_labels = part.flows.take(found), np.concatenate(labels)
-    # Whoever receives replies that nobody asked for is their victim, although the flow's source.
-    by_victim = np.array([incident_class(name).by_victim for name in class_names])
-    turn(flows, by_victim[all_labels] & is_unasked(flows))
-    return Findings(flows, found + part.offset, all_labels, all_scores)
-
-
-def _leading_up(flows: Flows, is_flagged: Mask, campaigns: Array, kind: IncidentClass) -> Array:
-    """The unflagged flows that fit a campaign and are within reach of a later flagged one."""
-    rows = np.flatnonzero(np.isin(campaigns, campaigns[is_flagged]))
-    rows = rows[_could_belong(flows.take(rows), kind) | is_flagged[rows]]
-    rows = rows[np.argsort(campaigns[rows], kind="stable")]
-    times, campaigns = flows["start_us"][rows], campaigns[rows]
-
-    # Each flagged flow covers the flows of its campaign from some earlier time up to itself.
-    ends = np.flatnonzero(is_flagged[rows])
-    ends = ends[ends >= _PACE_FLOWS]
-    taken_us = times[ends] - times[ends - _PACE_FLOWS]
-    longest_us = kind.longest_reach_s * SECOND_US
-    has_pace = (campaigns[ends] == campaigns[ends - _PACE_FLOWS]) & (taken_us < longest_us)
-    ends, pace_us = ends[has_pace], taken_us[has_pace] // _PACE_FLOWS
-    reach_us = (pace_us * kind.reach_flows).clip(_SHORTEST_REACH_US, longest_us)
-
-    # Complex numbers sort by their real part first, which makes this a search within a campaign.
-    elapsed = times - times.min()
-    starts = np.searchsorted(
-        campaigns + 1j * elapsed, campaigns[ends] + 1j * (elapsed[ends] - reach_us), "right"
-    )
-    covers = np.bincount(starts, minlength=len(rows)) - np.bincount(ends, minlength=len(rows))
-    return np.asarray(rows[(np.cumsum(covers) > 0) & ~is_flagged[rows]])
-
-
-def _could_belong(flows: Flows, kind: IncidentClass) -> Mask:
-    # A scanner's brief visits are probes that found something. A victim's are its real clients.
-    is_probe = is_icmp(flows) if kind.by_victim else flows["src_packets"] <= _MOST_PROBE_PACKETS
-    return np.asarray(((unanswered(flows) != NO) | is_probe) & ~is_unasked(flows))
+    for label, name in enumerate(class_names):
+        if campaign := incident_class(name).campaign:
+            is_flagged = np.append(np.zeros(part.look_back, np.bool_), classes == label)
+            if is_flagged.any():
+                yield leading_up(part.flows, is_flagged, keys[campaign.key], campaign), label
+            if campaign.aftermath:  # Whose flagged flows may be an earlier slice's.
+                rows = campaign.aftermath(part.flows)
+                yield rows[rows >= part.look_back], label

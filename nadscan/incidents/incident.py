@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nadscan.incidents.activity import Activity
-from nadscan.incidents.classes import incident_class
+from nadscan.incidents.classes import IncidentClass, incident_class
 from nadscan.incidents.severity import Severity
+from nadscan.model.reasons import Reason
 
 # One mistake about a busy host would otherwise gather hundreds of its earlier flows.
-_LEAST_FLAGGED_PACKETS, _LEAST_FLAGGED_SHARE = 3, 0.1
+_LEAST_FLAGGED, _LEAST_FLAGGED_SHARE = 3, 0.1
 
 
 class IncidentKey(NamedTuple):
@@ -25,17 +26,34 @@ class Incident:
     severity: Severity
     evidence: str
     activity: Activity
+    merged_classes: tuple[str, ...] = ()  # Others that the model gave to some of its flows.
+    reasons: tuple[Reason, ...] = ()  # The weightiest first.
 
 
-def incident_from(key: IncidentKey, activity: Activity) -> Incident | None:
-    """None if the activity is too small for its class, or rests on a few stray verdicts."""
+def is_incident(key: IncidentKey, activity: Activity) -> bool:
+    """Not if the activity is too small for its class, or rests on a few stray verdicts."""
     kind = incident_class(key.class_name)
-    severity = kind.severity_at(activity.count(kind.size))
-    least_flagged = max(_LEAST_FLAGGED_PACKETS, _LEAST_FLAGGED_SHARE * activity.count("packets"))
-    if not severity or (kind.campaign and activity.count("flagged") < least_flagged):
-        return None
+    part, whole = ("flagged_packets", "packets") if kind.by_victim else ("flagged", "flows")
+    least_flagged = max(_LEAST_FLAGGED, _LEAST_FLAGGED_SHARE * activity.count(whole))
+    is_stray = kind.campaign and activity.count(part) < least_flagged
+    return not is_stray and kind.severity_at(activity.count(kind.size)) is not None
+
+
+def incident_from(key: IncidentKey, activity: Activity, merged: tuple[str, ...]) -> Incident:
+    kind = incident_class(key.class_name)
     identity = incident_id(key.class_name, key.address.hex(), key.protocol, activity.first_us)
-    return Incident(identity, key.class_name, severity, kind.evidence(activity), activity)
+    severity, evidence = _severity(kind, activity), kind.evidence(activity)
+    return Incident(identity, key.class_name, severity, evidence, activity, merged)
+
+
+def _severity(kind: IncidentClass, activity: Activity) -> Severity:
+    severity = kind.severity_at(activity.count(kind.size)) or Severity.LOW
+    # Every public address is probed all day. A host of one's own that probes has been taken over.
+    if kind.campaign and activity.direction.is_from_inside:
+        severity = severity.at_least(Severity.MEDIUM if severity is Severity.LOW else Severity.HIGH)
+    if kind.campaign and kind.campaign.aftermath and activity.count("sessions"):
+        severity = severity.at_least(Severity.HIGH)
+    return severity
 
 
 def incident_id(*parts: object) -> str:

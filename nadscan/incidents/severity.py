@@ -12,3 +12,6 @@ class Severity(StrEnum):
     @property
     def rank(self) -> int:
         return list(Severity).index(self)
+
+    def at_least(self, other: "Severity") -> "Severity":
+        return max(self, other, key=lambda severity: severity.rank)

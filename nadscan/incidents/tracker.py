@@ -1,29 +1,36 @@
 """Findings from slice after slice, merged into incidents."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from nadscan.addresses import packed_addresses
 from nadscan.features.groups import rows_by_group
-from nadscan.features.keys import Keys
 from nadscan.flow import SECOND_US, Array, Flows
 from nadscan.incidents.activity import Activity, ends_us
+from nadscan.incidents.allowlist import NO_ENTRY
 from nadscan.incidents.classes import LONGEST_REACH_S, incident_class
-from nadscan.incidents.findings import Findings
-from nadscan.incidents.incident import Incident, IncidentKey, incident_from, ranked
+from nadscan.incidents.findings import QUIET_US, Findings, incident_groups
+from nadscan.incidents.incident import Incident, IncidentKey, ranked
+from nadscan.incidents.merging import merged
 
-QUIET_US = 3600 * SECOND_US  # This long with no flow ends an incident.
+
+@dataclass(frozen=True)
+class Outcome:
+    incidents: list[Incident] = field(default_factory=list)  # The most severe first.
+    suppressed: int = 0  # The incidents that the allowlist's flows would have made.
+    hits: Counter[int] = field(default_factory=Counter)  # Those flows, by their entry's place.
 
 
 class IncidentTracker:
     """Where the slices were cut makes no difference to the incidents or to their ids."""
 
     def __init__(self, class_names: Sequence[str]) -> None:
-        self._class_names = class_names
         self._waiting: list[Findings] = []
-        self._open: dict[IncidentKey, Activity] = {}
-        self._ended: list[Incident] = []
+        self._reported, self._allowed = _Grouping(class_names), _Grouping(class_names)
+        self._hits: Counter[int] = Counter()
 
     def add(self, findings: Findings, slice_end_us: int) -> None:
         """Take the next slice's findings."""
@@ -31,23 +38,39 @@ class IncidentTracker:
         # A later slice can still reach back and claim flows that are more recent than this.
         self._settle(slice_end_us - LONGEST_REACH_S * SECOND_US)
 
-    def finish(self) -> list[Incident]:
+    def finish(self) -> Outcome:
         self._settle(np.iinfo(np.int64).max)
-        return ranked(self._ended)
+        incidents, suppressed = (merged(one.ended) for one in (self._reported, self._allowed))
+        return Outcome(ranked(incidents), len(suppressed), self._hits)
 
     def _settle(self, before_us: int) -> None:
         if not self._waiting:
             return
         columns = zip(*(vars(findings).values() for findings in self._waiting), strict=True)
         found = _each_flow_once(Findings(*map(np.concatenate, columns)))
-        is_settled = found.flows["start_us"] < before_us
-        self._waiting = [found.take(np.flatnonzero(~is_settled))]
-        for label in np.unique(found.classes[is_settled]):
-            of_class = found.take(np.flatnonzero(is_settled & (found.classes == label)))
+        is_settled, is_allowed = found.flows["start_us"] < before_us, found.entries != NO_ENTRY
+        self._waiting = [found.only(~is_settled)]
+        self._reported.add(found.only(is_settled & ~is_allowed), before_us)
+        self._allowed.add(found.only(is_settled & is_allowed), before_us)
+        self._hits.update(
+            dict(enumerate(np.bincount(found.entries[is_settled & is_allowed]).tolist()))
+        )
+
+
+class _Grouping:
+    def __init__(self, class_names: Sequence[str]) -> None:
+        self._class_names = class_names
+        self._open: dict[IncidentKey, Activity] = {}
+        self.ended: list[tuple[IncidentKey, Activity]] = []
+
+    def add(self, found: Findings, until_us: int) -> None:
+        """Take all the findings that are left up to a time."""
+        for label in np.unique(found.classes):
+            of_class = found.only(found.classes == label)
             for key, activity in _activities(self._class_names[label], of_class):
                 self._extend(key, activity)
         for key, activity in list(self._open.items()):
-            if activity.last_us + QUIET_US <= before_us:
+            if activity.last_us + QUIET_US <= until_us:
                 self._end(key)
 
     def _extend(self, key: IncidentKey, activity: Activity) -> None:
@@ -59,8 +82,8 @@ class IncidentTracker:
             self._open[key] = activity
 
     def _end(self, key: IncidentKey) -> None:
-        if incident := incident_from(key, self._open.pop(key)):
-            self._ended.append(incident)
+        if (activity := self._open.pop(key)).count("flagged"):
+            self.ended.append((key, activity))
 
 
 def _each_flow_once(found: Findings) -> Findings:
@@ -72,12 +95,14 @@ def _each_flow_once(found: Findings) -> Findings:
 def _activities(class_name: str, found: Findings) -> Iterator[tuple[IncidentKey, Activity]]:
     by_victim = incident_class(class_name).by_victim
     side, flows = "dst" if by_victim else "src", found.flows
-    groups = Keys(flows)[("protocol", "dst") if by_victim else ("src",)]
-    for rows in rows_by_group(groups):
+    for rows in rows_by_group(incident_groups(flows, by_victim)):
         address = packed_addresses(flows.take(rows[:1]), side)[0].tobytes()
         key = IncidentKey(class_name, address, int(flows["protocol"][rows[0]]) if by_victim else 0)
         for stretch in np.split(rows, _after_quiet(flows.take(rows))):
-            yield key, Activity.of(flows.take(stretch), found.scores[stretch])
+            yield (
+                key,
+                Activity.of(flows.take(stretch), found.places[stretch], found.scores[stretch]),
+            )
 
 
 def _after_quiet(flows: Flows) -> Array:

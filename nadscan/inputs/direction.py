@@ -7,7 +7,7 @@ from nadscan.flow import NO_PORT, TCP, UDP, Array, Flows, Mask, State, counts_a_
 from nadscan.icmp import is_icmp_answer
 from nadscan.ports import is_service_port
 
-_SIDED_COLUMNS = ("high", "low", "port", "packets", "bytes")
+_SIDED_COLUMNS = ("high", "low", "port", "packets", "bytes", "zone")
 
 # A TCP flow in any other state was seen being opened, so its direction is certain.
 _STATES_WITHOUT_HANDSHAKE = (State.UNKNOWN, State.OTH, State.SH, State.SHR, State.RSTRH)

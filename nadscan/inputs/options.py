@@ -29,3 +29,14 @@ class ReadOptions:
     clock: Clock | None = None
     zone: tzinfo = UTC  # Of the times that name none.
     columns: Mapping[str, str] = field(default_factory=dict)  # A log's own names, by role.
+
+    def as_arguments(self) -> list[str]:
+        """The command line's options that give these."""
+        zone = None if self.zone is UTC else self.zone
+        given: list[tuple[str, object]] = [
+            ("--date-order", self.date_order),
+            ("--clock", self.clock),
+            ("--timezone", zone),
+        ]
+        given += [("--column", f"{role}={name}") for role, name in self.columns.items()]
+        return [str(word) for pair in given if pair[1] for word in pair]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from nadscan.flow import Flows, join_flows
 from nadscan.inputs.capture.merge import merge_by_time
@@ -10,9 +10,10 @@ from nadscan.inputs.capture.table import FlowTable
 from nadscan.inputs.copies import find_copies
 from nadscan.inputs.input import EMPTY, Input
 from nadscan.inputs.options import ReadOptions
-from nadscan.inputs.report import InputReport, offer
+from nadscan.inputs.report import InputReport, attack_labels, offer
 from nadscan.inputs.row_set import RowSet
 from nadscan.inputs.sources import Source
+from nadscan.inputs.uids import Uids
 from nadscan.table import Table
 from nadscan.timeline import order_of
 from nadscan.words import some_of
@@ -25,6 +26,11 @@ class Reading:
     # The logs' own features, with a row for each flow. Only if every flow came with them.
     features: Table | None = None
     row_sets: tuple[RowSet, ...] = ()
+    uids: Uids = field(default_factory=Uids)
+
+    @property
+    def attack_labels(self) -> list[str]:
+        return attack_labels(self.reports)
 
     @property
     def size(self) -> int:
@@ -123,10 +129,11 @@ def read_sources(
     captured = [ended for packets in merge_by_time(readers) if len(ended := table.add(packets))]
     flows, features = join_flows([*captured, table.open_flows()]), None
     captured.clear()
+    uids = Uids()
     if logs := [(one.report, one.batches) for one in originals if one.batches]:
         from nadscan.inputs.logs.assemble import assemble  # Like the log reader, slow to load.
 
-        logged, features = assemble(logs, flows, options)
+        logged, features = assemble(logs, flows, options, uids)
         flows = join_flows([logged, flows]) if len(flows) else logged
     order = order_of(flows)
     return Reading(
@@ -134,4 +141,5 @@ def read_sources(
         [one.report for one in inputs],
         features[order] if features and len(features) == len(flows) else None,
         tuple(one.rows for one in inputs if one.rows and len(one.rows.table)),
+        uids,
     )

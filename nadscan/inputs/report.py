@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from nadscan.flow import NO_TIME, Array
@@ -13,6 +13,8 @@ LINE_OF_TEXT = "line of text"
 OTHER_RECORD = "record of another kind of log"
 DAMAGED_RECORD = "damaged record"
 CUT_OFF = "cut off"
+
+MOST_ATTACK_LABELS = 250  # A flow has one byte for its label.
 
 _MOST_COLUMNS_SHOWN = 100
 
@@ -36,6 +38,7 @@ class InputReport:
     place_word: str = "line"  # What places in it are numbers of.
     reached: int = 0  # The last place read.
     columns: dict[str, None] = field(default_factory=dict)  # A log's, in their order.
+    attack_labels: list[str] = field(default_factory=list)  # In order of appearance.
     used: int = 0  # The packets or rows that went into flows.
     skipped: Counter[str] = field(default_factory=Counter)  # The others, by reason.
     untimed: int = 0  # Those of the used that have no time.
@@ -123,3 +126,8 @@ def offer(roles: Collection[str], columns: Collection[str]) -> str:
 def listed(columns: Collection[str]) -> str:
     names = [shlex.quote(name.strip()[:60]) for name in columns if name.strip()]
     return f"The columns are: {some_of(names, _MOST_COLUMNS_SHOWN)}"
+
+
+def attack_labels(reports: Iterable[InputReport]) -> list[str]:
+    """Of a whole run, in the order of their codes."""
+    return sorted({name for one in reports for name in one.attack_labels})[:MOST_ATTACK_LABELS]

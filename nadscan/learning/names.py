@@ -38,10 +38,10 @@ class Algorithm(StrEnum):
 
 
 def is_fixed_recipe(dataset: Dataset, algorithm: Algorithm) -> bool:
-    """The bundled `traffic` model's, which takes no settings but the seed."""
-    return dataset is Dataset.TRAFFIC and algorithm is Algorithm.GREEDY
+    """That of the bundled `traffic` model and of a site's own, which is not tuned or sampled."""
+    return dataset is Dataset.TRAFFIC and algorithm.names_classes
 
 
-DEFAULT_FALSE_ALARMS = 0.04
+DEFAULT_FALSE_ALARMS, DEFAULT_SITE_FALSE_ALARMS = 0.04, 0.001
 DEFAULT_SAMPLE_ROWS = 1_000_000
-DEFAULT_SCENES = 400
+DEFAULT_SCENES, DEFAULT_TEST_SCENES, FEWEST_SCENES = 1000, 100, 20

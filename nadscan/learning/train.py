@@ -35,7 +35,7 @@ _log = logging.getLogger(__name__)
 
 def train(dataset: Dataset, algorithm: Algorithm, request: Request, settings: Settings) -> Model:
     if is_fixed_recipe(dataset, algorithm):
-        return train_traffic(request)
+        return train_traffic(request, algorithm, settings.false_alarm_budget)
     build(algorithm, settings, [], None)  # A missing library is better found before the reading.
     return train_model(load_examples(dataset, request), algorithm, settings)
 

@@ -23,6 +23,7 @@ from nadscan.model.neighbours import Centres, LocalOutlier, Neighbours
 from nadscan.model.network import Layer, Network
 from nadscan.model.scaled import Scaled
 from nadscan.model.scorer import require
+from nadscan.model.site import Guarded, Outline
 from nadscan.model.stack import Stack
 from nadscan.model.trees import Trees
 from nadscan.model.vote import Vote
@@ -38,6 +39,8 @@ _KINDS: dict[str, Any] = {
     "binary": Binary,
     "greedy": GreedyVote,
     "hybrid": Hybrid,
+    "guarded": Guarded,
+    "outline": Outline,
     "scaled": Scaled,
     "stack": Stack,
     "vote": Vote,

@@ -8,7 +8,7 @@ import numpy as np
 
 from nadscan.errors import ModelError
 from nadscan.flow import Array
-from nadscan.model.scorer import Classifier, Scorer, require, require_numbers
+from nadscan.model.scorer import Classifier, Scorer, require, require_array, require_numbers
 from nadscan.table import Table, column_names
 
 NORMAL, ATTACK, ANOMALY = "normal", "attack", "anomaly"
@@ -26,6 +26,8 @@ class Fit:
     stand_ins: Array | None = None
     # Says yes to a row that is unlike all the training rows, normal or not.
     unfamiliar: Scorer | None = None
+    # A harmless row's typical values, which a verdict is explained against. May be unknown.
+    usual: Array | None = None
 
     def columns(self, table: Table) -> Array:
         columns = table.matrix(self.features)
@@ -51,6 +53,8 @@ class Fit:
         self.classifier.check(len(self.features), class_count)
         if self.stand_ins is not None:
             require_numbers(self.stand_ins, np.float32, "stand_ins", len(self.features))
+        if self.usual is not None:
+            require_array(self.usual, np.float32, "usual", len(self.features))
         if self.unfamiliar is not None:
             self.unfamiliar.check(len(self.features))
 

@@ -5,11 +5,14 @@ from typing import Any
 
 from nadscan import __version__
 from nadscan.addresses import address_text
+from nadscan.features.meanings import in_words
 from nadscan.flow import ICMPV6, NO_PROTOCOL, PROTOCOL_NAMES
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.rows import RowIncident
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tally import Tally
+from nadscan.model.reasons import Reason
+from nadscan.outputs.follow_up import wireshark_filter, zeek_uids
 from nadscan.outputs.parties import common_network, only_address, party
 from nadscan.scan import ScanResult
 from nadscan.words import iso_time
@@ -23,7 +26,8 @@ _SAMPLE_SIZE = 20
 
 
 def render_ecs(result: ScanResult) -> str:
-    events = [_event(incident, result.model_name) for incident in result.incidents]
+    with_uids = zip(result.incidents, zeek_uids(result.incidents, result.reading.uids), strict=True)
+    events = [_event(incident, uids, result.model_name) for incident, uids in with_uids]
     events += [_row_event(incident, result.model_name) for incident in result.row_incidents]
     return "".join(json.dumps(_without_gaps(one), separators=(",", ":")) + "\n" for one in events)
 
@@ -71,7 +75,7 @@ def _row_event(incident: RowIncident, model_name: str) -> dict[str, Any]:
     }
 
 
-def _event(incident: Incident, model_name: str) -> dict[str, Any]:
+def _event(incident: Incident, uids: list[str], model_name: str) -> dict[str, Any]:
     activity = incident.activity
     sources, targets, ports = (activity.tallies[name] for name in ("sources", "targets", "ports"))
     protocol, *other_protocols = activity.tallies["protocols"].values.tolist()
@@ -92,7 +96,10 @@ def _event(incident: Incident, model_name: str) -> dict[str, Any]:
             "ip": only_address(targets),
             "port": int(ports.values[0]) if has_one_port else None,
         },
-        "network": None if other_protocols or protocol == NO_PROTOCOL else network,
+        "network": {
+            **({} if other_protocols or protocol == NO_PROTOCOL else network),
+            "direction": activity.direction.value,
+        },
         "nadscan": {
             **_verdict(incident, activity.score, activity.count("flows")),
             "sources": _addresses(sources),
@@ -101,7 +108,19 @@ def _event(incident: Incident, model_name: str) -> dict[str, Any]:
                 "count": len(ports),
                 "open": activity.tallies["open_ports"].values[:_SAMPLE_SIZE].tolist() or None,
             },
+            "reasons": list(map(_reason, incident.reasons)) or None,
+            "wireshark_filter": wireshark_filter(incident),
+            "zeek_uids": uids or None,
         },
+    }
+
+
+def _reason(reason: Reason) -> dict[str, Any]:
+    return {
+        "feature": reason.feature,
+        "value": round(reason.value, 4),
+        "weight": round(reason.weight, 2),
+        "text": in_words(reason.feature, reason.value),
     }
 
 

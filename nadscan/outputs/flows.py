@@ -1,8 +1,8 @@
 """Flows and their features, as CSV or Parquet."""
 
-import operator
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -25,7 +25,7 @@ _STATES = pa.array([state.name if state else None for state in State])
 
 
 def flow_tables(flows: Flows) -> Iterator[pa.Table]:
-    for first in range(0, len(flows), SLICE_FLOWS):
+    for first in range(0, max(len(flows), 1), SLICE_FLOWS):
         part = flows[first : first + SLICE_FLOWS]
         identity = _identity(part)
         yield pa.table(
@@ -64,7 +64,7 @@ def _nctu_layout(identity: _Columns, features: _Columns) -> _Columns:
 
 # From the columns that say which flow a row is of, and its features, to the columns written.
 _LAYOUTS: dict[str, Callable[[_Columns, _Columns], _Columns]] = {
-    "behaviour": operator.or_,
+    "behaviour": lambda identity, features: identity | features | identity,
     "kdd": _kdd_layout,
     "nctu": _nctu_layout,
 }
@@ -77,6 +77,10 @@ def _arrow(column: Column) -> pa.Array:
     return pa.array(column, from_pandas=True)
 
 
+def writer_for(path: Path | None) -> Callable[[Iterable[pa.Table], IO[bytes]], None]:
+    return write_parquet if path and path.suffix.lower() == ".parquet" else write_csv
+
+
 def write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
     rest = iter(tables)
     first = next(rest)
@@ -86,7 +90,7 @@ def write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
 
 
 def write_csv(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
-    # No cell is text from the input, so none needs quotes or could be taken for a formula.
+    # No cell is free text, so none needs quotes or could be taken for a formula.
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
     for number, table in enumerate(tables):
         if number == 0:
@@ -104,6 +108,8 @@ def _identity(flows: Flows) -> _Columns:
     for side in ("src", "dst"):
         distinct, places = np.unique(packed_addresses(flows, side), return_inverse=True)
         ports = flows[f"{side}_port"]
-        columns[f"{side}_ip"] = pa.array(map(address_text, distinct.tolist())).take(places)
+        columns[f"{side}_ip"] = pa.array(map(address_text, distinct.tolist()), pa.string()).take(
+            places
+        )
         columns[f"{side}_port"] = pa.array(ports, mask=ports == NO_PORT)
     return columns | {"protocol": _PROTOCOLS.take(flows["protocol"])}

@@ -5,8 +5,9 @@ from typing import Any
 
 from nadscan.flow import SECOND_US, Flows
 from nadscan.incidents.activity import ends_us
+from nadscan.incidents.zones import Direction
 from nadscan.outputs.drift import drift_notes
-from nadscan.outputs.summary import summarise
+from nadscan.outputs.summary import idle_entries, summarise
 from nadscan.scan import ScanResult
 from nadscan.words import counted, length_of_time, moment
 
@@ -31,10 +32,23 @@ def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
     yield from drift_notes(summary, unit)
     if reading.problems:
         yield "Warning", f"{counted(len(reading.problems), 'input')} could not be read in full"
+    yield from _allowlist_lines(result, summary)
+    if unknown := sum(one.activity.direction is Direction.UNKNOWN for one in result.incidents):
+        yield "Direction", f"unknown for {counted(unknown, 'incident')}; --home-net would tell"
 
     counts = ", ".join(f"{count:,} {name}" for name, count in summary["severities"].items())
     found = f"{summary['incidents']:,} ({counts}) in {counted(summary['flagged_flows'], unit)}"
     yield "Incidents", found if summary["incidents"] else "none"
+
+
+def _allowlist_lines(result: ScanResult, summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if summary["allowlist"]:
+        yield "Allowlist", f"{counted(summary['suppressed'], 'incident')} suppressed"
+    for entry in summary["allowlist"]:
+        if entry["hits"]:
+            yield "", f"{counted(entry['hits'], 'flow')}: {entry['place']} ({entry['reason']})"
+    for state, entries in idle_entries(result).items():
+        yield "", f"{state}: {entries}"
 
 
 def _span(flows: Flows) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from nadscan import __version__
 from nadscan.features.traits import is_tunnel
-from nadscan.flow import Flows, State
+from nadscan.flow import NO_TIME, Flows, State
 from nadscan.incidents.activity import ends_us
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.report import InputReport
@@ -33,11 +33,33 @@ def summarise(result: ScanResult) -> dict[str, Any]:
         "flagged_flows": sum(flagged),
         "incidents": severities.total(),
         "severities": {severity.value: severities[severity] for severity in reversed(Severity)},
-        "suppressed": 0,  # Nothing can suppress an incident yet; the key is part of the format.
+        "suppressed": result.outcome.suppressed,
+        "allowlist": _entries(result),
         "skipped": dict(reading.skipped.most_common()),
         **result.drift.figures(),
         "inputs": [_described(report) for report in reading.reports],
     }
+
+
+def idle_entries(result: ScanResult) -> dict[str, str]:
+    """The allowlist's entries that are "expired" and those that are "unused", in words."""
+    found: dict[str, list[str]] = {}
+    for entry in _entries(result):
+        if entry["state"] != "used":
+            found.setdefault(entry["state"], []).append(f"{entry['place']} ({entry['reason']})")
+    return {state: "; ".join(names) for state, names in sorted(found.items())}
+
+
+def _entries(result: ScanResult) -> list[dict[str, Any]]:
+    last_us, described = result.reading.flows["start_us"].max(initial=NO_TIME), []
+    for number, entry in enumerate(result.site.allowlist):
+        hits = result.outcome.hits[number]
+        has_expired = entry.expires_us is not None and entry.expires_us <= last_us
+        state = "expired" if has_expired else "used" if hits else "unused"
+        described.append(
+            {"place": entry.place, "reason": entry.reason, "hits": hits, "state": state}
+        )
+    return described
 
 
 def _described(report: InputReport) -> dict[str, Any]:

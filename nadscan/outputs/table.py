@@ -10,9 +10,13 @@ from rich.console import Console
 from rich.text import Text
 
 from nadscan.addresses import address_text, packed_addresses
+from nadscan.features.meanings import in_words
 from nadscan.flow import NO_PORT, Flows, State, is_icmp, protocol_name
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.severity import Severity
+from nadscan.incidents.zones import Direction
+from nadscan.outputs.folding import fold_evidence, folded, tally_of
+from nadscan.outputs.follow_up import wireshark_filter, zeek_uids
 from nadscan.outputs.overview import overview
 from nadscan.outputs.parties import party
 from nadscan.scan import ScanResult
@@ -26,6 +30,7 @@ _STYLES = {
 }
 _GAP, _INDENT, _LABEL_WIDTH = "  ", "    ", 11
 _LONGEST_SERVICE = 30
+_ID_DIGITS, _UIDS_SHOWN = 8, 2
 
 
 @dataclass(frozen=True)
@@ -74,16 +79,24 @@ class _Entry(NamedTuple):
 def _incident_lines(result: ScanResult, options: TableOptions) -> Iterator[Text]:
     first, last = (moment(time_us) for time_us in result.reading.flows["start_us"][[0, -1]])
     clock = "%H:%M:%S" if first.date() == last.date() else "%b %d %H:%M"
+    folds = (
+        folded(result.incidents)[: options.top]
+        if options.top
+        else [[one] for one in result.incidents]
+    )
+    uids = zeek_uids([fold[0] for fold in folds], result.reading.uids)
     entries = [
-        _Entry(_cells(one, clock), [one.evidence], _flow_lines(one) if options.show_flows else ())
-        for one in result.incidents[: options.top or None]
+        _Entry(_cells(fold, clock), [fold_evidence(fold)], ())
+        if fold[1:]
+        else _Entry(_cells(fold, clock), [fold[0].evidence], _footnotes(fold[0], own, options))
+        for fold, own in zip(folds, uids, strict=True)
     ]
     # Addresses that would not fit in columns get lines of their own, rather than being cut.
     widths = _widths(entries)
     if sum(widths.values()) + len(_GAP) * (len(widths) - 1) > options.width:
         for cells, details, _ in entries:
             details.insert(0, f"{cells.pop('Source')} -> {cells.pop('Target')}")
-    return _listing(entries, len(result.incidents), options.width)
+    return _listing(entries, len(result.incidents) - sum(map(len, folds)), options.width)
 
 
 def _row_incident_lines(result: ScanResult, options: TableOptions) -> Iterator[Text]:
@@ -101,7 +114,7 @@ def _row_incident_lines(result: ScanResult, options: TableOptions) -> Iterator[T
         )
         for one in result.row_incidents[: options.top or None]
     ]
-    return _listing(entries, len(result.row_incidents), options.width)
+    return _listing(entries, len(result.row_incidents) - len(entries), options.width)
 
 
 def _widths(entries: list[_Entry]) -> dict[str, int]:
@@ -111,7 +124,7 @@ def _widths(entries: list[_Entry]) -> dict[str, int]:
     }
 
 
-def _listing(entries: list[_Entry], total: int, width: int) -> Iterator[Text]:
+def _listing(entries: list[_Entry], hidden: int, width: int) -> Iterator[Text]:
     *words, (count, count_width) = _widths(entries).items()
 
     def aligned(cells: dict[str, str]) -> str:
@@ -126,24 +139,38 @@ def _listing(entries: list[_Entry], total: int, width: int) -> Iterator[Text]:
         for texts, style in ((details, ""), (footnotes, "dim")):
             for text in texts:
                 yield from (Text(part, style) for part in _wrapped(text, width, _INDENT))
-    if hidden := total - len(entries):
+    if hidden:
         yield Text(f"\n{counted(hidden, 'more incident')}; --top 0 lists them all.")
 
 
-def _cells(incident: Incident, clock: str) -> dict[str, str]:
-    activity = incident.activity
+def _cells(fold: list[Incident], clock: str) -> dict[str, str]:
     return {
-        "Severity": incident.severity.value,
-        "Class": printable(incident.class_name),
-        "Source": party(activity.tallies["sources"]),
-        "Target": party(activity.tallies["targets"]),
-        "Start": moment(activity.first_us).strftime(clock),
-        "Flows": f"{activity.count('flows'):,}",
+        "Severity": fold[0].severity.value,
+        "Class": printable(fold[0].class_name),
+        "Source": party(tally_of(fold, "sources")),
+        "Target": party(tally_of(fold, "targets")),
+        "Start": moment(min(one.activity.first_us for one in fold)).strftime(clock),
+        "Flows": f"{sum(one.activity.count('flows') for one in fold):,}",
     }
 
 
+def _footnotes(incident: Incident, uids: list[str], options: TableOptions) -> Iterator[str]:
+    if incident.reasons:
+        yield "why: " + "; ".join(in_words(one.feature, one.value) for one in incident.reasons)
+    direction = incident.activity.direction
+    way = "" if direction is Direction.UNKNOWN else f", {direction}"
+    lead = (
+        f"Zeek: {' '.join(uids[:_UIDS_SHOWN])}"
+        if uids
+        else f"Wireshark: {wireshark_filter(incident)}"
+    )
+    yield f"id {incident.id[:_ID_DIGITS]}{way}; {lead}"
+    if options.show_flows:
+        yield from _flow_lines(incident)
+
+
 def _flow_lines(incident: Incident) -> Iterator[str]:
-    flows, scores = incident.activity.top_flows, incident.activity.top_scores
+    flows, scores = incident.activity.top_flows, incident.activity.top_members["score"]
     sources, targets = _endpoints(flows, "src"), _endpoints(flows, "dst")
     for flow, score, source, target in zip(flows, scores, sources, targets, strict=True):
         if score:

@@ -22,13 +22,10 @@ def quiet_log(tmp_path):
 
 
 def test_training_gives_a_working_model_and_the_same_one_again(quiet_log, tmp_path):
-    command = (*TRAIN, "--data", quiet_log, "--scenes", 20)
+    command = (*TRAIN, "--data", quiet_log, "--scenes", 50)
     first = nadscan_process(*command, cwd=tmp_path, text=True)
     assert first.returncode == 0
-    assert first.stderr.splitlines()[1:3] == [
-        "nadscan: scene 20 of 20 simulated",
-        "nadscan: sub-model 1 of 4 chosen",
-    ]
+    assert "nadscan: scene 50 of 50 simulated\nnadscan: sub-model 1 of 6 chosen\n" in first.stderr
     assert "240 harmless flows from 1 file" in first.stdout
     assert first.stdout.endswith("nadscan scan --model traffic-greedy.nadscan INPUT\n")
 
@@ -131,6 +128,6 @@ def test_an_option_that_would_do_nothing_is_refused():
 def test_models_lists_and_describes():
     assert nadscan("models").stdout == (
         "nslkdd   finds dos, probe, r2l, u2r, anomaly\n"
-        "traffic  finds port-scan, host-sweep, flood\n"
+        "traffic  finds port-scan, host-sweep, flood, reflection, password-guessing\n"
     )
     assert "Simulated  every attack" in nadscan("models", "traffic").stdout

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from nadscan.features import behaviour
+from nadscan.features.meanings import in_words
 from nadscan.features.traits import unanswered
 from nadscan.features.window import NO, UNKNOWN, YES
 from nadscan.flow import COUNT_COLUMNS, ICMP, TCP, UDP, State
@@ -34,6 +35,39 @@ def test_repeats_and_unasked_replies_are_counted():
     reflectors = [f"203.0.113.{host}" for host in range(1, 31)]
     replies = last_features(make_flows(np.arange(30), dst=reflectors, src_packets=0, protocol=UDP))
     assert (replies["unasked_60s_marked"], replies["unasked_60s_share"]) == (30, 1)
+
+
+def test_short_logins_are_counted_and_compared():
+    sizes = {"src_packets": 14, "dst_packets": 14, "src_bytes": 1300, "state": State.SF}
+    replies = [1900] * 6 + [90_000] * 2 + [5000, 1900]
+    features = last_features(make_flows(np.arange(10), dst_port=22, dst_bytes=replies, **sizes))
+    assert (features["logins_60s_count"], features["alike_900s_flows"]) == (8, 7)
+    assert last_features(make_flows(np.arange(10), dst_port=22))["logins_60s_count"] == 0
+
+
+@pytest.mark.parametrize(
+    ("ports", "counts", "forward", "reflectors"),
+    [
+        pytest.param((40000, 53), (0, 1, 0, 1400), False, 30, id="only the replies"),
+        pytest.param((40000, 53), (1, 1, 40, 1400), False, 30, id="with the forged requests"),
+        pytest.param((123, 80), (1, 0, 468, 0), True, 30, id="replies to a server's port"),
+        pytest.param((40000, 53), (1, 1, 40, 120), False, 0, id="ordinary answers"),
+        pytest.param((40000, 443), (1, 9, 40, 9000), False, 0, id="a download"),
+    ],
+)
+def test_reflectors_are_counted_whichever_side_the_flow_begins_at(
+    ports, counts, forward, reflectors
+):
+    fields = dict(zip(("src_port", "dst_port", *COUNT_COLUMNS), ports + counts, strict=True))
+    fields["src" if forward else "dst"] = [f"203.0.113.{host}" for host in range(1, 31)]
+    features = last_features(make_flows(np.arange(30), protocol=UDP, **fields))
+    assert features["echoes_60s_marked"] == reflectors
+
+
+def test_every_feature_can_be_put_in_words():
+    assert [name for name in (*behaviour.NAMES, behaviour.PORT) if "=" in in_words(name, 1)] == []
+    assert in_words("ports_900s_distinct", 1200) == "1,200 ports of this host in 15 min"
+    assert in_words("logins_60s_count", 1) == "1 short login in 60 s"
 
 
 def test_neither_addresses_nor_the_date_are_features():

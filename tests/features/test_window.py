@@ -20,7 +20,7 @@ def test_the_kernel_equals_counting_by_hand(rows, span):
         known = sum(mark != UNKNOWN for _, mark in window)
         marked = [value for value, mark in window if mark == YES]
         of_marks = [len(marked) / known, len(set(marked))] if known else [np.nan, np.nan]
-        expected.append([len(window), len({value for value, _ in window}), *of_marks])
+        expected.append([len(window), len({value for value, _ in window}), *of_marks, len(marked)])
 
     clock, groups, values, marks = map(np.array, zip(*rows, strict=True))
     found = slide(clock, span, groups, group_numbers(groups, values), marks.astype(np.int8))

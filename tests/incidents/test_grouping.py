@@ -5,35 +5,33 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nadscan.flow import TCP, UDP, State, join_flows
-from nadscan.incidents.findings import find
-from nadscan.incidents.tracker import IncidentTracker
-from nadscan.timeline import in_order, slices
-from tests.helpers import make_flows
+from nadscan.addresses import parse_network
+from nadscan.flow import ICMP, TCP, UDP, State, Zone
+from nadscan.incidents.findings import Site
+from nadscan.outputs.parties import party
+from tests.helpers import CLIENT, SERVER, make_flows
+from tests.verdicts import (
+    FLOOD,
+    GUESSING,
+    HOST_SWEEP,
+    OTHER,
+    PORT_SCAN,
+    REFLECTION,
+    incidents_of,
+    scan,
+)
 
-CLASSES = ("normal", "port-scan", "host-sweep", "flood", "something-new")
-PORT_SCAN, HOST_SWEEP, FLOOD, OTHER = 1, 2, 3, 4
-HOUR_US = 3600 * 10**6
-
-
-def incidents_of(*batches, slice_flows=10**6):
-    """Each flow's `label` stands in for the model's verdict."""
-    tracker = IncidentTracker(CLASSES)
-    for part in slices(in_order(join_flows(batches)), HOUR_US, slice_flows):
-        verdicts = part.flows["label"][part.look_back :].astype(np.int32)
-        findings = find(part, verdicts, np.full(len(verdicts), 0.9), CLASSES)
-        tracker.add(findings, part.flows["start_us"][-1])
-    return tracker.finish()
+LOGIN = {
+    "state": State.SF,
+    "src_packets": 14,
+    "dst_packets": 14,
+    "src_bytes": 1300,
+    "dst_bytes": 1900,
+}
 
 
 def sizes(incidents):
     return [(incident.class_name, incident.activity.count("flows")) for incident in incidents]
-
-
-def scan(start_s, ports=50, unflagged=0, pace_s=0.01, **fields):
-    numbers = np.arange(ports)
-    label = PORT_SCAN * (numbers >= unflagged)
-    return make_flows(start_s + numbers * pace_s, dst_port=numbers + 1, label=label, **fields)
 
 
 @pytest.mark.parametrize(("gap_s", "count"), [(3590, 1), (3610, 2)])
@@ -85,6 +83,97 @@ def test_a_class_that_the_table_lacks_is_still_reported():
         "something-new",
         "2 flows by TCP on port 80 in 5.0 s; all refused",
     )
+
+
+@pytest.mark.parametrize(
+    ("fields", "evidence"),
+    [
+        (
+            {"src_packets": 0, "dst_bytes": 1400, "dst_port": 53},
+            "300 UDP replies from port 53 in 3.0 s (100 a second); 420 kB from 1 reflector",
+        ),
+        (
+            {"src_bytes": 40, "dst_bytes": 1400, "dst_port": 53},
+            "300 UDP replies from port 53 in 3.0 s (100 a second); 420 kB from 1 reflector; "
+            "35 times the size of the requests",
+        ),
+        (
+            {"src": SERVER, "dst": CLIENT, "src_port": 123, "src_bytes": 468, "dst_packets": 0},
+            "300 UDP replies from port 123 in 3.0 s (100 a second); 140 kB from 1 reflector",
+        ),
+        (
+            {"protocol": ICMP, "src_port": 8, "dst_port": 0, "src_packets": 0, "dst_bytes": 56},
+            "300 ping replies in 3.0 s (100 a second); 17 kB from 1 reflector",
+        ),
+    ],
+)
+def test_reflection_is_about_whoever_gets_the_replies(fields, evidence):
+    label = REFLECTION * (np.arange(300) >= 100)
+    (incident,) = incidents_of(
+        make_flows(np.arange(300) / 100, label=label, **{"protocol": UDP} | fields)
+    )
+    assert (party(incident.activity.tallies["targets"]), incident.evidence) == (CLIENT, evidence)
+
+
+def guesses():
+    return make_flows(
+        np.arange(40) * 5, dst_port=22, label=GUESSING * (np.arange(40) >= 12), **LOGIN
+    )
+
+
+@pytest.mark.parametrize("slice_flows", [7, 1000])
+@pytest.mark.parametrize(
+    ("source", "severity", "ending"),
+    [
+        (CLIENT, "high", "; 1 longer session from Mar 04 12:10:00, so a guess may have worked"),
+        ("192.0.2.9", "low", "40 short logins (SSH 22) in 3 min"),
+    ],
+)
+def test_a_session_after_the_guesses_is_urgent_if_it_is_the_guessers(
+    source, severity, ending, slice_flows
+):
+    session = make_flows(
+        [600], source, dst_port=22, **LOGIN | {"src_packets": 10**5, "dst_bytes": 10**8}
+    )
+    (incident,) = incidents_of(guesses(), session, slice_flows=slice_flows)
+    assert incident.severity == severity
+    assert incident.evidence.endswith(ending)
+
+
+def test_a_scan_of_many_hosts_takes_in_the_sweep_that_it_begins_as():
+    ports, hosts = np.divmod(np.arange(1500), 30)
+    label, targets = (
+        np.where(ports < 15, HOST_SWEEP, PORT_SCAN),
+        [f"203.0.113.{h + 1}" for h in hosts],
+    )
+    block = make_flows(np.arange(1500) / 100, dst=targets, dst_port=ports + 1, label=label)
+    assert sizes(incidents_of(block)) == [("port-scan", 1500)]
+    wider = make_flows(np.zeros(30), dst=[f"192.0.2.{h + 9}" for h in range(30)], label=HOST_SWEEP)
+    assert sizes(incidents_of(block, wider)) == [("port-scan", 1050), ("host-sweep", 480)]
+
+
+PUBLIC, PRIVATE = {"src": CLIENT, "dst": SERVER}, {"src": "10.0.0.1", "dst": "192.168.0.1"}
+SENSED = {"src_zone": Zone.OUTSIDE, "dst_zone": Zone.INSIDE}
+
+
+@pytest.mark.parametrize(
+    ("fields", "home", "direction", "severity"),
+    [
+        (PUBLIC, [], "unknown", "low"),
+        (PUBLIC | {"src_zone": Zone.OUTSIDE, "dst_zone": Zone.OUTSIDE}, [], "unknown", "low"),
+        (PRIVATE, [], "internal", "medium"),
+        ({"src": "fd00::1", "dst": "2001:db8::1"}, [], "outbound", "medium"),
+        ({"dst": "172.31.255.1"}, [], "inbound", "low"),
+        (PRIVATE | SENSED, [], "inbound", "low"),
+        (PUBLIC | SENSED, ["192.0.2.0/24"], "outbound", "medium"),
+        (PRIVATE, ["192.0.2.0/24", "2001:db8::/32"], "external", "low"),
+    ],
+)
+def test_direction_comes_from_the_operator_then_the_sensor_then_the_ranges(
+    fields, home, direction, severity
+):
+    (incident,) = incidents_of(scan(0, **fields), site=Site(list(map(parse_network, home))))
+    assert (incident.activity.direction, incident.severity) == (direction, severity)
 
 
 def test_an_id_stays_the_same_as_the_incident_grows():

@@ -115,7 +115,7 @@ def test_labels_that_are_joined_to_the_last_column_by_spaces(tmp_path):
     fields = ZEEK_FIELDS + " tunnel_parents___label___detailed-label"
     logs = [zeek_log(row.format(*one), fields=fields) for one in ((1, "Benign"), (2, "Malicious"))]
     flows = read(saved(tmp_path, "".join(logs).replace("___", "   "))).flows
-    assert flows["label"].tolist() == [Label.HARMLESS, Label.OTHER]
+    assert flows["label"].tolist() == [Label.HARMLESS, Label.FIRST_ATTACK]
 
 
 @pytest.mark.parametrize("block_characters", [200, 10**6])

@@ -34,11 +34,13 @@ def test_who_names_the_class(rows, thresholds, label):
     assert fitted(rows, thresholds).predict([[1]]) == [label]
 
 
-def test_groups_are_held_out_whole(rows):
+def test_every_group_is_held_out_once_and_whole(rows):
     groups = np.arange(len(rows[1])) % 10
     greedy = GreedyClassifier(DecisionTreeClassifier(), random_state=0).fit(*rows, groups=groups)
-    held_out = np.isin(groups, groups[greedy.validation_rows_])
-    assert 0 < held_out.sum() == len(greedy.validation_rows_) < len(groups)
+    assert sorted(greedy.validation_rows_) == list(range(len(groups)))
+    # Only a sub-model that had seen the group could know what is peculiar to it.
+    peculiar = greedy.fit(np.eye(10)[groups], groups % 2, groups=groups)
+    assert peculiar.validation_scores_.max() <= 0.5
 
 
 @pytest.mark.parametrize(("limit_s", "choices"), [(None, [1, 1, 0]), (0, [0, 0, 0])])

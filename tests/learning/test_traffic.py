@@ -3,47 +3,87 @@ import pytest
 
 from nadscan.errors import InputError
 from nadscan.flow import blank_flows
-from nadscan.learning.datasets.traffic import read_recordings, training_rows
+from nadscan.learning.datasets.examples import Request
+from nadscan.learning.datasets.networks import read_networks, with_labelled_attacks
+from nadscan.learning.datasets.traffic import for_training, mixed_rows
 from nadscan.learning.simulate.chance import Chance
 from nadscan.learning.simulate.episode import HARMLESS, NOT_LEARNT
 from nadscan.learning.simulate.hosts import Hosts
 from nadscan.learning.simulate.scene import ATTACKS, LOOKALIKES
 from nadscan.scan import find_incidents
 from nadscan.table import join_tables
-from tests.helpers import EXAMPLE_PCAP, NOON, cells, read, saved
+from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, NOON, cells, read, saved
 
 
-def labelled_log(labels):
-    rows = [f"{NOON + n},192.0.2.1,192.0.2.2,{n + 1},{label}" for n, label in enumerate(labels)]
+def labelled_log(labels, start_s=NOON):
+    rows = [f"{start_s + n},192.0.2.1,192.0.2.2,{n + 1},{label}" for n, label in enumerate(labels)]
     return "\n".join(["time,src,dst,dport,label", *rows])
 
 
+def networks_of(*paths, **options):
+    return read_networks(Request(list(map(str, paths)), True, **options))
+
+
+def real_rows(*paths):
+    return mixed_rows(networks_of(*paths), 0, Request([], True))
+
+
 def test_only_benign_rows_are_learnt_but_all_count_in_the_windows(tmp_path):
-    log = saved(tmp_path, labelled_log(["Malicious", "Background", "", "Benign"]))
-    rows = training_rows(read_recordings([str(log)], None), 0, 0, "behaviour")
+    rows = real_rows(saved(tmp_path, labelled_log(["Malicious", "Background", "", "Benign"])))
     assert rows.targets.tolist() == [HARMLESS]
     assert rows.features.columns["ports_60s_distinct"].tolist() == [4]
 
 
-def test_training_sees_the_features_that_a_scan_computes(model):
+def test_training_sees_the_features_that_a_scan_computes_across_rotated_files(model, tmp_path):
     scored = []
-    find_incidents(read(EXAMPLE_PCAP).flows, model, on_scored=scored.append, slice_flows=500)
-    rows = training_rows(read_recordings([str(EXAMPLE_PCAP)], None), 0, 0, "behaviour")
-    assert cells(rows.features) == cells(join_tables(scored))
+    find_incidents(read(EXAMPLE_CSV).flows, model, on_scored=scored.append, slice_flows=500)
+    header, *rows = EXAMPLE_CSV.read_text().splitlines()
+    for first in range(0, len(rows), 700):
+        saved(tmp_path, "\n".join([header, *rows[first : first + 700]]), f"{first}.csv")
+    assert cells(real_rows(tmp_path).features) == cells(join_tables(scored))
 
 
-def test_an_unlabelled_file_is_all_harmless(tmp_path):
-    (recording,) = read_recordings([str(saved(tmp_path, labelled_log(["", ""])))], None)
-    assert recording.scene.targets.tolist() == [HARMLESS, HARMLESS]
+def test_an_unlabelled_file_is_all_harmless_even_beside_a_labelled_one(tmp_path):
+    saved(tmp_path, labelled_log(["", ""]), "plain")
+    saved(tmp_path, labelled_log(["", "DoS"], NOON + 9), "labelled")
+    (network,) = networks_of(tmp_path)
+    assert network.targets.tolist() == [HARMLESS, HARMLESS, NOT_LEARNT, NOT_LEARNT]
+
+
+def test_labels_become_classes_however_each_file_spells_them(tmp_path):
+    saved(tmp_path, labelled_log(["Web Attack", "PortScan", "BENIGN", "anomaly"]), "a")
+    saved(tmp_path, labelled_log(["Bot", "web_attack", "Background", "1"], NOON + 9), "b")
+    classes, (network,) = with_labelled_attacks(networks_of(tmp_path), fewest_flows=1)
+    assert [(*classes, None)[target] for target in network.targets] == [
+        *("web-attack", "port-scan", "normal", "labelled-anomaly"),
+        *("bot", "web-attack", None, None),
+    ]
 
 
 @pytest.mark.parametrize(
     ("log", "cause"),
-    [(labelled_log(["Malicious"]), "no harmless flows"), (labelled_log([""]) + "\n1,2", "skipped")],
+    [
+        (labelled_log(["Malicious"] * 200), "needs 100 harmless flows, and there are 0"),
+        (labelled_log([""]) + "\n1,2", "skipped"),
+    ],
 )
 def test_unfit_data_stops_the_training(tmp_path, log, cause):
     with pytest.raises(InputError, match=cause):
-        read_recordings([str(saved(tmp_path, log))], None)
+        for_training(Request([str(saved(tmp_path, log))], True, keep_flagged=True))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[[network]]\nname = 'Office'\nfiles = ['*.csv']", "capture.pcap: no network"),
+        ("[[network]]\nname = 'Office'\nfiles = 'none'", "no input belongs to the network Office"),
+        ("[[network]]\nname = 'Office'", "needs a name and a list of files"),
+        ("[[network", "not TOML"),
+    ],
+)
+def test_every_file_needs_a_network_and_every_network_a_file(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        networks_of(EXAMPLE_CSV, EXAMPLE_PCAP, networks=str(saved(tmp_path, text)))
 
 
 @pytest.mark.parametrize("make", [*ATTACKS, *LOOKALIKES], ids=lambda make: make.__name__)
@@ -54,7 +94,7 @@ def test_simulated_flows_are_possible_ones(make):
         flows = episode.flows
         for side in ("src", "dst"):
             assert np.all((flows[f"{side}_port"] >= 0) & (flows[f"{side}_port"] <= 65535))
-            assert np.all(flows[f"{side}_bytes"] <= 1500 * flows[f"{side}_packets"])
+            assert not np.any(flows[f"{side}_bytes"] > 1500 * flows[f"{side}_packets"])
         assert np.all(flows["duration_s"] >= 0)
         assert len(episode.targets) == len(flows)
         if make in LOOKALIKES:

@@ -51,7 +51,7 @@ def test_a_port_scans_event(example_events):
         "1,000 TCP ports in 0.9 s; 997 refused; open: 22, 80, 443"
     )
     assert (event["event"]["severity"], event["event"]["duration"]) == (47, 899_500_000)
-    assert event["network"] == {"transport": "tcp", "iana_number": "6"}
+    assert event["network"] == {"transport": "tcp", "iana_number": "6", "direction": "unknown"}
     assert event["nadscan"]["ports"] == {"count": 1000, "open": [22, 80, 443]}
 
 

@@ -19,7 +19,8 @@ def test_long_addresses_stay_whole_and_lines_fit(tmp_path, monkeypatch, width):
 
 def test_top_says_what_it_leaves_out():
     printed = nadscan("scan", EXAMPLE_CSV, "--top", 1).stdout
-    assert printed.endswith("all unanswered\n\n3 more incidents; --top 0 lists them all.\n")
+    assert printed.count("why:") == 1
+    assert printed.endswith("\n\n3 more incidents; --top 0 lists them all.\n")
 
 
 def test_names_and_cells_stay_text(tmp_path, monkeypatch):

@@ -10,19 +10,22 @@ from nadscan.inputs.logs import repeats, sampling
 from nadscan.inputs.logs.batch import Batch, Log
 from nadscan.inputs.logs.dates import settle_times
 from nadscan.inputs.logs.flags import set_states
+from nadscan.inputs.logs.labels import settle_labels
 from nadscan.inputs.logs.packet_list import flows_of_packets
 from nadscan.inputs.logs.pairing import count_silence, pair_records
 from nadscan.inputs.logs.records import Records, join_records
 from nadscan.inputs.logs.sizes import to_payload
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.report import InputReport
+from nadscan.inputs.uids import Uids
 from nadscan.table import Table, join_tables
 
 
 def assemble(
-    logs: Sequence[Log], captured: Flows, options: ReadOptions
+    logs: Sequence[Log], captured: Flows, options: ReadOptions, uids: Uids
 ) -> tuple[Flows, Table | None]:
     """The flows, and the features that the first of them came with. Empties the logs' lists."""
+    settle_labels(logs)
     suspects = []
     for origin, (_, batches) in enumerate(logs):
         for batch in batches:
@@ -33,6 +36,8 @@ def assemble(
     listed: list[Batch] = []
     described: list[Batch] = []
     for batch in settle_times(logs, options):
+        if batch.uids is not None:
+            uids.add(batch.records.flows, batch.uids)
         if batch.features is None:
             plain.append(batch.records)
         else:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from nadscan.flow import NO_TIME, Array, Mask
 from nadscan.inputs.logs.dialect import Dialect
@@ -33,6 +34,7 @@ class Batch:
     records: Records
     starts: Times
     features: Table | None  # The log's own, with a row for each record.
+    uids: pa.Array | None  # Zeek's name for each.
 
     def only(self, which: Mask) -> "Batch":
         if which.all():
@@ -40,7 +42,8 @@ class Batch:
         times = self.starts
         starts = Times(times.day_first[which], times.month_first[which], times.forms[which])
         features = None if self.features is None else self.features[which]
-        return Batch(self.dialect, self.records.only(which), starts, features)
+        uids = None if self.uids is None else self.uids.filter(which)
+        return Batch(self.dialect, self.records.only(which), starts, features, uids)
 
 
 Log = tuple[InputReport, list[Batch]]

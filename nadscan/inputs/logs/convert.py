@@ -20,13 +20,13 @@ from nadscan.flow import (
     UDP,
     Array,
     Flows,
-    Label,
     Mask,
     State,
 )
 from nadscan.inputs.logs.batch import Batch, Times
 from nadscan.inputs.logs.dialect import REQUIRED_ROLES, Dialect, plain_name
 from nadscan.inputs.logs.flags import tcp_flags
+from nadscan.inputs.logs.labels import label_code
 from nadscan.inputs.logs.records import blank_records
 from nadscan.inputs.logs.rows import Rows
 from nadscan.inputs.logs.sampling import SAMPLED, states_sampling
@@ -40,7 +40,6 @@ _PROTOCOL_NUMBERS = {name: number for number, name in PROTOCOL_NAMES.items()} | 
 _LINK_PROTOCOLS = ("arp", "rarp", "lldp", "llc", "stp", "man")
 # Wireshark writes a maker's name in place of the first half.
 _MAC_ADDRESS = re.compile(r"(?i)([0-9a-f]{1,2}[:-]){5}[0-9a-f]{1,2}|\S+_[0-9a-f:]{2,8}")
-_HARMLESS_LABEL = re.compile(r"(?i)(flow=)?(from-)?(benign|normal|harmless)\b")
 _STATES = {plain_name(state.name): int(state) for state in State}
 _DURATION_UNITS = {"duration": 1, "duration_ms": 1000, "duration_us": SECOND_US}
 
@@ -55,7 +54,7 @@ def convert(dialect: Dialect, rows: Rows, report: InputReport) -> Batch:
     flows["dst_high"], flows["dst_low"], has_target = rows.addresses("dst_ip")
     _fill_protocol_and_ports(flows, rows)
     flows["state"] = rows.mapped("state", lambda text: _STATES.get(plain_name(text), 0))
-    flows["label"] = rows.mapped("label", _label)
+    flows["label"] = rows.mapped("label", lambda text: label_code(text, report.attack_labels))
     for column in COUNT_COLUMNS:
         flows[column] = rows.counts(column)
     for column in {"src_flags", "dst_flags"}.intersection(rows.columns):
@@ -77,7 +76,8 @@ def convert(dialect: Dialect, rows: Rows, report: InputReport) -> Batch:
 
     _check_addresses(rows, has_source, has_target, times.known)
     usable = _account(rows, is_filled, (*REQUIRED_ROLES, timed_by), report)
-    return Batch(dialect, records, start, features).only(usable)
+    uids = rows.text("uid") if "uid" in rows.columns else None
+    return Batch(dialect, records, start, features, uids).only(usable)
 
 
 def _fill_protocol_and_ports(flows: Flows, rows: Rows) -> None:
@@ -92,12 +92,6 @@ def _protocol(text: str) -> int:
     if number := re.fullmatch(r"(?:[\w-]+ ?\()?(\d{1,3})(?:[.,]0+|\))?", text):
         return min(int(number[1]), NO_PROTOCOL)
     return _PROTOCOL_NUMBERS.get(plain_name(text), NO_PROTOCOL)
-
-
-def _label(text: str) -> int:
-    if not text or text.lower() == "no label":  # CICFlowMeter's placeholder.
-        return Label.NONE
-    return Label.HARMLESS if _HARMLESS_LABEL.match(text) else Label.OTHER
 
 
 def _durations(rows: Rows, start: Times | None) -> Array:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nadscan.addresses import combined, host_numbers
-from nadscan.flow import KEY_COLUMNS, NO_PORT, SECOND_US, Array, Flows, Mask
+from nadscan.addresses import combined, conversation_numbers, flow_numbers
+from nadscan.flow import KEY_COLUMNS, NO_PORT, SECOND_US, Flows, Mask
 from nadscan.inputs.logs.records import Records, same_as_previous
 
 _SAME_INTERVAL_US = 60 * SECOND_US
@@ -43,7 +43,7 @@ def superseded(records: Records) -> Mask:
     same = same_as_previous(ordered.flows, KEY_COLUMNS)
     same &= same_as_previous(ordered.notes, ["session"])
     outdated[order[:-1]] = same[1:]
-    sessions = combined(_conversations(flows), notes["session"])
+    sessions = combined(conversation_numbers(flows), notes["session"])
     is_concluded = np.isin(sessions, sessions[~notes["is_interim"]])
     return np.asarray(notes["is_interim"] & (outdated | is_concluded))
 
@@ -68,11 +68,4 @@ def in_capture(records: Records, captured: Flows) -> Mask:
     """As where a capture lies beside its own export, or beside Zeek's log of it."""
     if not len(captured):
         return np.zeros(len(records), np.bool_)
-    ours, theirs = (combined(_conversations(f), f["start_us"]) for f in (records.flows, captured))
-    return np.isin(ours, theirs)
-
-
-def _conversations(flows: Flows) -> Array:
-    """A number for each pair of endpoints, whichever is the source."""
-    source, target = (combined(host_numbers(flows, s), flows[f"{s}_port"]) for s in ("src", "dst"))
-    return combined(np.minimum(source, target), np.maximum(source, target))
+    return np.isin(flow_numbers(records.flows), flow_numbers(captured))

@@ -32,9 +32,13 @@ class Request:
     paths: Sequence[str]  # Empty for the data set's usual place.
     for_training: bool
     seed: int = 0
-    scenes: int = 0
+    scenes: int | None = None
     options: ReadOptions | None = None
     schema: str | None = None  # None for the data set's own.
+    # The rest are for `traffic` alone.
+    networks: str | None = None  # A file that says which inputs are from the same network.
+    keep_flagged: bool = False
+    learn_labels: bool = False
 
 
 @dataclass(frozen=True)

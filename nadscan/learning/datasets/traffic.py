@@ -1,169 +1,237 @@
-"""The `traffic` data set: real harmless flows, with simulated episodes mixed in."""
+"""The `traffic` data set: real flows, with simulated episodes mixed in."""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
+from sklearn.utils.parallel import Parallel, delayed
 
 from nadscan.errors import InputError
 from nadscan.features import behaviour
 from nadscan.features.schemas import SCHEMAS
-from nadscan.flow import Array
-from nadscan.inputs.options import ReadOptions
-from nadscan.inputs.reading import read_sources
-from nadscan.inputs.sources import find_sources
+from nadscan.flow import SECOND_US, Array, Flows
 from nadscan.learning.datasets.examples import Examples, Request
-from nadscan.learning.datasets.folder import data_folder
+from nadscan.learning.datasets.networks import (
+    Network,
+    read_networks,
+    with_labelled_attacks,
+    without_flagged,
+)
 from nadscan.learning.fingerprints import flow_fingerprints
-from nadscan.learning.names import Dataset
+from nadscan.learning.names import DEFAULT_SCENES, DEFAULT_TEST_SCENES, Dataset
 from nadscan.learning.simulate.chance import Chance
 from nadscan.learning.simulate.episode import CLASSES, HARMLESS, NOT_LEARNT
-from nadscan.learning.simulate.scene import REAL, Scene, mixed_scene, real_scene
+from nadscan.learning.simulate.scene import ATTACKS_PER_SCENE, REAL, Scene, mixed_scene
 from nadscan.table import Category, Table, join_tables
 
-_ROWS_PER_EPISODE = 40
-_REAL_ROWS_PER_SCENE = 100
-_REAL_ROWS = 100_000  # From all recordings together, as they are.
-_BACKGROUND_FLOWS = 20_000  # The longest stretch of a recording that goes into one scene.
-_FEWEST_RECORDINGS_TO_HOLD_OUT = 8
-_LEARNT_SHARE = 0.8
-_SCENES_PER_MESSAGE = 20
+_ROWS_PER_EPISODE = 10
+_REAL_ROWS_PER_SCENE = 12
+_REAL_ROWS = 100_000  # From all networks together, as they are.
+_ROWS_PER_LABEL = 10_000
+_BACKGROUND_FLOWS, _BACKGROUND_US = 10_000, 7200 * SECOND_US  # The most of either in a scene.
+_STRETCHES = 4  # Of a single network's time, which then stand in for networks.
+_FEWEST_HARMLESS_FLOWS, _FEWEST_LABELLED_FLOWS = 100, 40
+_MOST_CLASSES = 24
+_SCENES_PER_MESSAGE = 50
 
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Recording:
-    name: str
-    scene: Scene
-
-    def description(self) -> dict[str, Any]:
-        return {
-            "file": self.name,
-            "flows": len(self.scene.flows),
-            "harmless_flows": int(np.sum(self.scene.targets == HARMLESS)),
-        }
+class Origin(IntEnum):
+    RECORDED = 0  # A real flow, among the flows that it was recorded with.
+    BACKGROUND = 1  # A real flow in a scene.
+    ATTACK = 2  # Simulated. An attack's first flows are taught as harmless.
+    LOOKALIKE = 3
 
 
 @dataclass(frozen=True)
 class Rows:
     features: Table
     targets: Array
-    recordings: Array  # Which recording each row's scene was built on.
-    scenes: Array  # And which scene it is from.
-    is_real: Array
+    groups: Array  # What may only be held out whole: a network, or a stretch of the only one.
+    origins: Array
     fingerprints: Array
 
-    def groups(self) -> tuple[str, Array]:
-        """What may only be held out whole, in words and by number."""
-        if len(np.unique(self.recordings)) >= _FEWEST_RECORDINGS_TO_HOLD_OUT:
-            return "whole recordings", self.recordings
-        return "whole scenes", self.scenes
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        tables, *columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(join_tables(tables), *map(np.concatenate, columns))
+
+    def __getitem__(self, rows: Array) -> "Rows":
+        return Rows(*(column[rows] for column in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class Traffic:
+    classes: tuple[str, ...]
+    networks: list[Network]
+    scenes: int
+    rows: Rows
+
+    @property
+    def held_out(self) -> str:
+        return "whole networks" if len(self.networks) > 1 else "whole stretches of time"
+
+    @property
+    def group_names(self) -> list[str]:
+        if len(self.networks) > 1:
+            return [network.name for network in self.networks]
+        return [f"Stretch {number + 1} of {_STRETCHES}" for number in range(_STRETCHES)]
+
+    @property
+    def sources(self) -> list[dict[str, Any]]:
+        return [{"file": name} for network in self.networks for name in network.files]
+
+    @property
+    def card(self) -> dict[str, Any]:
+        return {
+            "simulated_scenes": self.scenes,
+            "learnt_labels": any(np.any(one.targets > HARMLESS) for one in self.networks),
+            "networks": [network.description() for network in self.networks],
+        }
 
 
 def load(request: Request) -> Examples:
-    recordings, rows = simulate(request)
-    held_out, groups = rows.groups()
-    ranks = np.random.default_rng(request.seed).permutation(groups.max() + 1)[groups]
-    order = np.argsort(ranks, kind="stable")
-    # The groups after the one that the share falls in, unless that is the last.
-    middle = min(ranks[order[int(_LEARNT_SHARE * len(order))]] + 1, ranks.max())
+    traffic = for_training(request) if request.for_training else _for_testing(request)
+    rows = traffic.rows
     return Examples(
         dataset=Dataset.TRAFFIC,
         schema=request.schema or "behaviour",
         table=rows.features,
         column_sets=(behaviour.NAMES,),
-        classes=CLASSES,
+        classes=traffic.classes,
         targets=rows.targets,
-        attack_types=Category.of(CLASSES, rows.targets),
+        attack_types=Category.of(traffic.classes, rows.targets),
         fingerprints=rows.fingerprints,
-        sources=[recording.description() for recording in recordings],
-        first_held_out=int(np.sum(ranks < middle)),
-        held_out=held_out,
-        card={"simulated_scenes": request.scenes},
-    )[order]
-
-
-def simulate(request: Request) -> tuple[list[Recording], Rows]:
-    usual = data_folder() / Dataset.TRAFFIC / "train"
-    if not request.paths and not usual.is_dir():
-        raise InputError(f"name harmless traffic with --data, or put it in {usual}")
-    _log.info("reading the harmless traffic")
-    recordings = read_recordings(request.paths or [str(usual)], request.options)
-    schema = request.schema or "behaviour"
-    return recordings, training_rows(recordings, request.scenes, request.seed, schema)
-
-
-def read_recordings(paths: Sequence[str], options: ReadOptions | None) -> list[Recording]:
-    """Each file is a recording of its own. Any damage stops the training."""
-    recordings = []
-    for source in find_sources(paths):
-        reading = read_sources([source], options).timed()
-        if reading.problems:
-            raise InputError(reading.problems[0])
-        if len(reading.flows):
-            recordings.append(Recording(Path(source.path).name, real_scene(reading.flows)))
-    if not any(np.any(recording.scene.targets == HARMLESS) for recording in recordings):
-        raise InputError(f"{', '.join(paths)}: no harmless flows to learn from")
-    return sorted(recordings, key=lambda recording: recording.name)
-
-
-def training_rows(recordings: Sequence[Recording], scenes: int, seed: int, schema: str) -> Rows:
-    sizes = np.array([len(recording.scene.flows) for recording in recordings])
-    quotas = np.ceil(_REAL_ROWS * sizes / sizes.sum()).astype(int)
-    parts = [
-        (number, *_sampled(recording.scene, quotas[number], Chance(seed), schema))
-        for number, recording in enumerate(recordings)
-    ]
-    for scene_number in range(scenes):
-        chance = Chance(seed, scene_number)
-        # Large recordings come up more often, but not so much that they drown the variety.
-        number = chance.one_of(dict(enumerate(np.sqrt(sizes))))
-        scene = mixed_scene(_stretch(recordings[number].scene, chance), chance)
-        parts.append((number, *_sampled(scene, _REAL_ROWS_PER_SCENE, chance, schema)))
-        if (scene_number + 1) % _SCENES_PER_MESSAGE == 0:
-            _log.info(f"scene {scene_number + 1} of {scenes} simulated")
-    # With a recording's rows side by side, unshuffled folds mostly leave whole recordings out.
-    parts.sort(key=lambda part: part[0])
-    numbers, features, targets, is_real, fingerprints = zip(*parts, strict=True)
-    counts = [len(part) for part in targets]
-    return Rows(
-        features=join_tables(features),
-        targets=np.concatenate(targets),
-        recordings=np.repeat(numbers, counts),
-        scenes=np.repeat(np.arange(len(parts)), counts),
-        is_real=np.concatenate(is_real),
-        fingerprints=np.concatenate(fingerprints),
+        sources=traffic.sources,
+        first_held_out=int(np.sum(rows.groups < rows.groups.max())),
+        held_out=traffic.held_out,
+        card=traffic.card,
     )
 
 
-def _stretch(scene: Scene, chance: Chance) -> Scene:
-    first = chance.numbers.integers(max(len(scene.flows) - _BACKGROUND_FLOWS, 0) + 1)
-    part = slice(first, first + _BACKGROUND_FLOWS)
-    return Scene(scene.flows[part], scene.targets[part], scene.episodes[part])
+def for_training(request: Request) -> Traffic:
+    classes, networks = CLASSES, read_networks(request)
+    if not request.keep_flagged:
+        networks = list(map(without_flagged, networks))
+    if request.learn_labels:
+        classes, networks = with_labelled_attacks(networks, _FEWEST_LABELLED_FLOWS)
+        if not any(np.any(network.targets > HARMLESS) for network in networks):
+            raise InputError(
+                f"no attack's label has the {_FEWEST_LABELLED_FLOWS} flows to learn it"
+            )
+        if len(classes) > _MOST_CLASSES:
+            raise InputError(f"the labels make {len(classes)} classes. The most is {_MOST_CLASSES}")
+    harmless = sum(np.sum(network.targets == HARMLESS) for network in networks)
+    if harmless < _FEWEST_HARMLESS_FLOWS:
+        raise InputError(
+            f"training needs {_FEWEST_HARMLESS_FLOWS} harmless flows, and there are {harmless}"
+        )
+    scenes = request.scenes or DEFAULT_SCENES
+    return Traffic(classes, networks, scenes, mixed_rows(networks, scenes, request))
 
 
-def _sampled(
-    scene: Scene, real_rows: int, chance: Chance, schema: str
-) -> tuple[Table, Array, Array, Array]:
-    """The same number of rows from each episode, so that a flood outweighs no slow scan."""
+def _for_testing(request: Request) -> Traffic:
+    """The user's own labelled attacks if there are any, and otherwise simulated ones."""
+    networks = read_networks(request)
+    if request.scenes or not request.paths or not any(one.attack_labels for one in networks):
+        scenes = request.scenes or DEFAULT_TEST_SCENES
+        return Traffic(CLASSES, networks, scenes, mixed_rows(networks, scenes, request))
+    classes, (network,) = with_labelled_attacks(networks, fewest_flows=0)
+    rows = _rows_at(_as_scene(network), np.flatnonzero(network.targets != NOT_LEARNT), request, 0)
+    return Traffic(classes, [network], 0, rows)
+
+
+def mixed_rows(networks: Sequence[Network], scenes: int, request: Request) -> Rows:
+    """In the order of their groups, so that unshuffled folds mostly leave whole ones out."""
+    sizes = np.array([len(network.flows) for network in networks])
+    is_one = len(networks) == 1
+
+    def as_recorded(number: int) -> Rows:
+        network, chance = networks[number], Chance(request.seed)
+        quota = int(np.ceil(_REAL_ROWS * sizes[number] / sizes.sum()))
+        places, stretches = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+        for target in np.setdiff1d(network.targets, NOT_LEARNT):
+            drawn = chance.numbers.permutation(np.flatnonzero(network.targets == target))
+            places.append(np.sort(drawn[: quota if target == HARMLESS else _ROWS_PER_LABEL]))
+            # A labelled attack may be all in one stretch of one network, and no fold can lack it.
+            parts = np.arange(len(places[-1])) * (_STRETCHES if is_one else len(networks))
+            is_spread = is_one or target != HARMLESS
+            stretches.append(parts // len(parts) if is_spread else np.full(len(parts), number))
+        rows, groups = np.concatenate(places), np.concatenate(stretches)
+        order = np.argsort(rows)
+        return _rows_at(_as_scene(network), rows[order], request, groups[order])
+
+    def mixed(scene_number: int) -> Rows:
+        chance = Chance(request.seed, 1, scene_number)
+        # Large networks come up more often, but not so much that they drown the variety.
+        number = chance.one_of(dict(enumerate(np.sqrt(sizes))))
+        middle = int(chance.numbers.integers(sizes[number]))
+        scene = mixed_scene(_around(networks[number], middle), chance)
+        group = middle * _STRETCHES // sizes[0] if is_one else number
+        return _rows_at(scene, _sample(scene, chance), request, group)
+
+    parts = list(map(as_recorded, range(len(networks))))
+    in_threads = Parallel(-1, prefer="threads", return_as="generator")
+    for done, part in enumerate(in_threads(map(delayed(mixed), range(scenes))), 1):
+        parts.append(part)
+        if done % _SCENES_PER_MESSAGE == 0 or done == scenes:
+            _log.info(f"scene {done} of {scenes} simulated")
+    rows = Rows.joined(parts)
+    return rows[np.argsort(rows.groups, kind="stable")]
+
+
+def _as_scene(network: Network) -> Scene:
+    return Scene(network.flows, network.targets, np.full(len(network.flows), REAL))
+
+
+def _around(network: Network, middle: int) -> Scene:
+    times_us = network.flows["start_us"]
+    first = max(middle - _BACKGROUND_FLOWS // 2, 0)
+    near_us = times_us[first : first + _BACKGROUND_FLOWS] - times_us[middle]
+    places = first + np.flatnonzero(np.abs(near_us) <= _BACKGROUND_US // 2)
+    # Cut off from their windows, labelled attacks would not look like themselves.
+    targets = np.where(network.targets[places] == HARMLESS, HARMLESS, NOT_LEARNT)
+    return Scene(network.flows.take(places), targets, np.full(len(places), REAL))
+
+
+def _sample(scene: Scene, chance: Chance) -> Array:
+    """The same number of flows from each episode, so that a flood outweighs no slow scan."""
     chosen = []
     for episode in np.unique(scene.episodes):
         rows = np.flatnonzero((scene.episodes == episode) & (scene.targets != NOT_LEARNT))
         if episode == REAL:
-            chosen.append(chance.numbers.permutation(rows)[:real_rows])
+            chosen.append(chance.numbers.permutation(rows)[:_REAL_ROWS_PER_SCENE])
         elif len(rows):
             # An episode's start is where it is hardest to judge, so it is drawn from most.
-            weights = 1 / (np.arange(len(rows)) + 100)
+            weights = 1 / (np.arange(len(rows)) + 50)
             count = min(_ROWS_PER_EPISODE, len(rows))
             chosen.append(chance.numbers.choice(rows, count, False, weights / weights.sum()))
-    rows = np.sort(np.concatenate(chosen))
-    features = [
-        table[rows[(rows >= part.own.start) & (rows < part.own.stop)] - part.own.start]
-        for part, table in SCHEMAS[schema].tables(scene.flows)
-    ]
-    is_real, flows = scene.episodes[rows] == REAL, scene.flows.take(rows)
-    return join_tables(features), scene.targets[rows], is_real, flow_fingerprints(flows)
+    return np.sort(np.concatenate(chosen))
+
+
+def _rows_at(scene: Scene, places: Array, request: Request, groups: Array | int) -> Rows:
+    episodes = scene.episodes[places]
+    real = Origin.BACKGROUND if np.any(scene.episodes != REAL) else Origin.RECORDED
+    origins = np.select(
+        [episodes == REAL, episodes <= ATTACKS_PER_SCENE], [real, Origin.ATTACK], Origin.LOOKALIKE
+    )
+    return Rows(
+        features=_features_at(scene.flows, places, request.schema or "behaviour"),
+        targets=scene.targets[places],
+        groups=np.broadcast_to(groups, len(places)),
+        origins=origins,
+        fingerprints=flow_fingerprints(scene.flows.take(places)),
+    )
+
+
+def _features_at(flows: Flows, places: Array, schema: str) -> Table:
+    return join_tables(
+        [
+            table[places[(places >= part.own.start) & (places < part.own.stop)] - part.own.start]
+            for part, table in SCHEMAS[schema].tables(flows)
+        ]
+    )

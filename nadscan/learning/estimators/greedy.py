@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.metrics import balanced_accuracy_score
-from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.model_selection import GroupKFold
 from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
@@ -17,6 +17,13 @@ from nadscan.learning.estimators.base import Classifier
 from nadscan.learning.estimators.sampling import last_of_each_class
 
 _log = logging.getLogger(__name__)
+
+
+class _Fold(NamedTuple):
+    learnt: Array
+    held_out: Array
+    learnt_X: Array
+    held_out_X: Array
 
 
 class _Trial(NamedTuple):
@@ -45,11 +52,12 @@ class GreedyClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
         A sub-model claims a row when its probability is above this.
     validation_folds : int
         One part in this many is held out to choose and rank the sub-models, which are then
-        refitted on all. Without groups it is the last part of each class's rows.
+        refitted on all. Without groups it is the last part of each class's rows. With groups,
+        every part is held out in turn.
     n_jobs : int or None
         Sub-models to fit at once.
     random_state : int or None
-        Picks the groups that are held out.
+        Picks the groups that are held out together.
 
     Attributes
     ----------
@@ -57,7 +65,8 @@ class GreedyClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
     choices_ : which candidate each sub-model is: 0 for `estimator`, then 1, 2, ... for `rivals`.
     order_ : places in `classes_`, in the order that the sub-models are asked.
     validation_scores_ : each sub-model's balanced accuracy on the held-out rows, cut at a half.
-    validation_rows_, validation_predictions_ : those rows, and the vote on them before the refit.
+    validation_rows_, validation_probabilities_ : those rows, and what each sub-model said of
+        them before the refit.
     """
 
     def __init__(
@@ -92,15 +101,13 @@ class GreedyClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
                 _log.info(f"sub-model {len(results)} of {len(targets)} {done}")
             return results
 
-        learnt, held_out = self._split(X, labels, groups)
-        parts = X[learnt], X[held_out]
-        trials = for_each_class(
-            "chosen", (delayed(self._best_trial)(*parts, t[learnt], t[held_out]) for t in targets)
-        )
-        del parts
+        folds = [_Fold(*rows, X[rows[0]], X[rows[1]]) for rows in self._splits(X, labels, groups)]
+        trials = for_each_class("chosen", (delayed(self._best_trial)(folds, t) for t in targets))
+        self.validation_rows_ = np.concatenate([fold.held_out for fold in folds])
+        folds.clear()
         self.choices_, self.validation_scores_, trial = map(np.array, zip(*trials, strict=True))
         self.order_ = np.argsort(-self.validation_scores_, kind="stable")
-        self.validation_rows_, self.validation_predictions_ = held_out, self._vote(trial.T)
+        self.validation_probabilities_ = trial.T
         chosen = [clone(self._candidates[choice]) for choice in self.choices_]
         self.estimators_ = for_each_class(
             "refitted", (delayed(one.fit)(X, t) for one, t in zip(chosen, targets, strict=True))
@@ -113,36 +120,40 @@ class GreedyClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
         probabilities = np.column_stack([one.predict_proba(X)[:, 1] for one in self.estimators_])
         if without is not None:
             probabilities[:, self.classes_ == without] = -1
-        return self._vote(probabilities)
+        return self.vote(probabilities)
 
     @property
     def _candidates(self) -> list[Any]:
         return [self.estimator, *self.rivals]
 
-    def _split(self, X: Array, labels: Array, groups: Any) -> tuple[Array, Array]:
-        rarest = int(np.bincount(labels).min())
-        if rarest < 2:  # Too few to hold any out, so the ranking has to use the training rows.
-            return np.arange(len(X)), np.arange(len(X))
+    def _splits(self, X: Array, labels: Array, groups: Any) -> list[tuple[Array, Array]]:
+        if np.bincount(labels).min() < 2:  # Too few to hold any out: rank on the training rows.
+            return [(np.arange(len(X)), np.arange(len(X)))]
         if groups is None:
             is_held_out = last_of_each_class(labels, self.validation_folds)
-            return np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
-        splitter = StratifiedGroupKFold(
-            min(self.validation_folds, rarest), shuffle=True, random_state=self.random_state
-        )
-        learnt, held_out = next(splitter.split(X, labels, groups))
-        return learnt, held_out
+            return [(np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out))]
+        count = min(self.validation_folds, len(np.unique(groups)))
+        splitter = GroupKFold(count, shuffle=True, random_state=self.random_state)
+        return list(splitter.split(X, labels, groups))
 
-    def _best_trial(self, X: Array, held_out: Array, target: Array, truth: Array) -> _Trial:
+    def _best_trial(self, folds: list[_Fold], target: Array) -> _Trial:
         began, trials = time.monotonic(), []
+        truth = np.concatenate([target[fold.held_out] for fold in folds])
         for number, candidate in enumerate(self._candidates):
-            probabilities = clone(candidate).fit(X, target).predict_proba(held_out)[:, 1]
+            probabilities = np.concatenate(
+                [
+                    clone(candidate).fit(X, target[learnt]).predict_proba(held_out_X)[:, 1]
+                    for learnt, _, X, held_out_X in folds
+                ]
+            )
             score = balanced_accuracy_score(truth, probabilities > 0.5)
             trials.append(_Trial(number, score, probabilities))
             if self.time_limit_s is not None and time.monotonic() - began >= self.time_limit_s:
                 break
         return max(trials, key=lambda trial: trial.score)  # The first among equals.
 
-    def _vote(self, probabilities: Array) -> Array:
+    def vote(self, probabilities: Array) -> Array:
+        """From a column of probabilities for each of `classes_`."""
         sure = (probabilities > self.thresholds_)[:, self.order_]
         likeliest = probabilities[:, self.order_].argmax(axis=1)
         places = self.order_[np.where(sure.any(axis=1), sure.argmax(axis=1), likeliest)]

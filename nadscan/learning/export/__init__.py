@@ -22,13 +22,13 @@ def export_classifier(estimator: Any) -> Classifier:
     """Its classes become their places in `classes_`."""
     estimator = untuned(estimator)
     if isinstance(estimator, GreedyClassifier):
-        return _from_greedy(estimator, estimator.order_)
+        return export_vote(estimator, estimator.order_)
     if isinstance(estimator, HybridClassifier):
         greedy = untuned(estimator.greedy_)
         return Hybrid(
             normal=export_scorer(greedy.estimators_[0]),
             threshold=estimator.threshold_,
-            attacks=_from_greedy(greedy, greedy.order_[greedy.order_ != 0]),
+            attacks=export_vote(greedy, greedy.order_[greedy.order_ != 0]),
             guard=export_scorer(estimator.guard_),
             guard_class=int(estimator.anomaly_label),
         )
@@ -40,7 +40,8 @@ def export_scorer(estimator: Any) -> Scorer:
     return _EXPORTERS[type(estimator).__name__](estimator)
 
 
-def _from_greedy(greedy: GreedyClassifier, order: Any) -> GreedyVote:
+def export_vote(greedy: GreedyClassifier, order: Any) -> GreedyVote:
+    """Among the sub-models at these places."""
     return GreedyVote(
         members=tuple(export_scorer(greedy.estimators_[place]) for place in order),
         classes=order.astype(np.int32),

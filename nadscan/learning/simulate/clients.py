@@ -29,6 +29,14 @@ def browsing(chance: Chance, hosts: Hosts) -> Episode:
     return harmless(ways.build(chance, times_s, hosts.insider(), targets, port, mix))
 
 
+def gateway(chance: Chance, hosts: Hosts) -> Episode:
+    """All that the people behind one NAT do, at the same time."""
+    behind = replace(hosts, gateway=hosts.insider())
+    others = (relay, file_sharing, choosing_a_server, traceroute, call_setup, file_transfer)
+    parts = [browsing, *(make for make in others if chance.happens(0.6))]
+    return harmless(join_flows([make(chance, behind).flows for make in parts]))
+
+
 def cut_off(chance: Chance, hosts: Hosts) -> Episode:
     """A client whose uplink is down or filtered, or whose old connections have been forgotten."""
     servers = hosts.clustered(chance.size(10, 160), most_per_subnet=8)
@@ -97,15 +105,29 @@ def monitoring(chance: Chance, hosts: Hosts) -> Episode:
     count, down = chance.size(10, 400), chance.share(0, 0.12)
     spread = chance.scale(1 if count < 130 else 2, 4)  # Hosts seldom fill most of a subnet.
     watched = chance.numbers.permutation(hosts.adjacent(int(count * spread)))[:count]
+    handshake = chance.any_of(ways.HALF_OPEN, ways.EMPTY_SESSION)  # A load balancer's check.
     service, mix = chance.any_of(
         (ways.ECHO, {ways.PING_ANSWERED: 1 - down, ways.PING_IGNORED: down}),
         (chance.any_of(161, 137), {ways.UDP_ANSWERED: 1 - down, ways.UDP_RETRIED: down}),
         (chance.service_port(), {ways.SESSION: 1 - down, ways.SYN_RETRIED: down}),
+        (chance.any_of(80, chance.service_port()), {handshake: 1 - down, ways.SYN_REFUSED: down}),
     )
-    rounds = np.arange(chance.size(3, 30)) * chance.any_of(15, 60, 300)
-    times_s = np.add.outer(rounds, chance.arrivals(count, count / chance.scale(0.1, 15))).ravel()
+    period_s = chance.any_of(15, 60, 300, chance.scale(0.7, 10))
+    rounds = np.arange(chance.size(3, 30 if period_s > 10 else 15_000 // count)) * period_s
+    round_s = chance.scale(0.1, min(period_s, 15))
+    times_s = np.add.outer(rounds, chance.arrivals(count, count / round_s)).ravel()
     targets = np.tile(watched, len(rounds))
     return harmless(ways.build(chance, times_s, hosts.insider(), targets, service, mix))
+
+
+def deployment(chance: Chance, hosts: Hosts) -> Episode:
+    """Backups, inventories and updates reach every host of a subnet, and have work to do there."""
+    count, down = chance.size(20, 500), chance.share(0, 0.1)
+    work = replace(ways.SESSION, src_packets=(10, 500), dst_packets=(10, 500), src_size=(100, 1400))
+    targets = np.tile(hosts.adjacent(count), chance.size(1, 4))
+    times_s = chance.arrivals(len(targets), chance.scale(0.05, 50))
+    port, mix = chance.any_of(22, 445, chance.service_port()), {work: 1, ways.SYN_RETRIED: down}
+    return harmless(ways.build(chance, times_s, hosts.insider(), targets, port, mix))
 
 
 def traceroute(chance: Chance, hosts: Hosts) -> Episode:
@@ -178,3 +200,15 @@ def announcements(chance: Chance, hosts: Hosts) -> Episode:
     times_s = chance.arrivals(count, chance.scale(0.1, 200))
     sources, targets = (chance.numbers.choice(pool, count) for pool in (senders, groups))
     return harmless(ways.build(chance, times_s, sources, targets, service, {way: 1}))
+
+
+def neighbour_discovery(chance: Chance, hosts: Hosts) -> Episode:
+    """A router looks for each host of its segment, and many logs file the answers elsewhere."""
+    # Hosts that choose their own IPv6 addresses do not look like neighbours.
+    known = chance.any_of(hosts.adjacent, hosts.scattered)(chance.size(20, 5000))
+    targets = chance.numbers.permutation(np.resize(known, int(len(known) * chance.scale(1, 5))))
+    size, answered = chance.any_of((0, 0), (16, 32)), chance.any_of(0.0, chance.share(0, 1))
+    asked = replace(ways.PING_IGNORED, src_packets=(1, chance.size(1, 30)), src_size=size)
+    mix = {asked: 1 - answered, replace(asked, dst_packets=(1, 1), dst_size=size): answered}
+    times_s = chance.arrivals(len(targets), chance.scale(0.05, 200))
+    return harmless(ways.build(chance, times_s, hosts.insider(), targets, ways.SOLICITATION, mix))

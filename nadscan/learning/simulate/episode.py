@@ -7,8 +7,15 @@ import numpy as np
 from nadscan.flow import Array, Flows
 from nadscan.model.model import NORMAL
 
-CLASSES = (NORMAL, "port-scan", "host-sweep", "flood")
-HARMLESS, PORT_SCAN, HOST_SWEEP, FLOOD = range(len(CLASSES))
+CLASSES: tuple[str, ...] = (
+    NORMAL,
+    "port-scan",
+    "host-sweep",
+    "flood",
+    "reflection",
+    "password-guessing",
+)
+HARMLESS, PORT_SCAN, HOST_SWEEP, FLOOD, REFLECTION, PASSWORD_GUESSING = range(len(CLASSES))
 NOT_LEARNT = -1
 
 # Windows look only backwards, so an attack's first flows are no different from harmless ones.
@@ -20,6 +27,9 @@ _INNOCENT_UNTIL = 0.4
 class Episode:
     flows: Flows  # Times count from zero.
     targets: Array  # A place in CLASSES, or NOT_LEARNT.
+
+    def only_learning(self, which: Array) -> "Episode":
+        return Episode(self.flows, np.where(which, self.targets, NOT_LEARNT))
 
 
 def harmless(flows: Flows) -> Episode:

@@ -11,7 +11,8 @@ from nadscan.learning.simulate.chance import Chance
 Range = tuple[float, float]
 _NONE, _ONE = (0, 0), (1, 1)
 
-ECHO, TIMESTAMP, UNREACHABLE, TIME_EXCEEDED = 8, 13, 3, 11
+ECHO, ECHO_REPLY, TIMESTAMP, UNREACHABLE, TIME_EXCEEDED = 8, 0, 13, 3, 11
+SOLICITATION = 10  # IPv4's, for routers. To the features it is the same as IPv6's for neighbours.
 
 
 @dataclass(frozen=True)

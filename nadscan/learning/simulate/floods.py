@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.flow import ICMP, UDP
+from nadscan.flow import UDP
 from nadscan.learning.simulate import exchanges as ways
 from nadscan.learning.simulate.chance import Chance
 from nadscan.learning.simulate.episode import FLOOD, Episode, attack
@@ -25,9 +25,12 @@ def flood_of_flows(chance: Chance, hosts: Hosts) -> Episode:
     # A single source's packets to random ports are a port scan, unless they carry a load.
     may_spray = senders > 20 or first.src_size[0] >= 400
     sprays = may_spray and service != ways.ECHO and chance.happens(0.3)
+    # A client in a tight loop can be refused a hundred times a second.
+    may_be_retries = senders < count and ways.SYN_REFUSED in mix
+    slowest_per_s = 300 if first.protocol == UDP else 200 if may_be_retries else 50
     flows = ways.build(
         chance,
-        chance.arrivals(count, chance.scale(300 if first.protocol == UDP else 50, 100_000)),
+        chance.arrivals(count, chance.scale(slowest_per_s, 100_000)),
         hosts.insider() if senders == 1 else sources,
         hosts.insider(),
         chance.numbers.integers(1, 65536, count) if sprays else service,
@@ -46,15 +49,16 @@ def enormous_flows(chance: Chance, hosts: Hosts) -> Episode:
         replace(exchange, src_packets=(1, 1), src_size=(size, size))
         for exchange in (ways.PING_IGNORED, ways.PING_ANSWERED, ways.UDP_IGNORED)
     )
-    # Video and tunnels reach thousands of UDP packets a second in one direction.
-    exchange, slowest_per_s = chance.any_of(
-        (ping, 400),
-        (answered_ping, 400),
-        (datagram, 10_000),
-        (datagram, 10_000),
-        (ways.SYN_IGNORED, 400),
+    port = chance.any_of(80, chance.service_port())
+    exchange, service, slowest_per_s = chance.any_of(
+        (ping, ways.ECHO, 400),
+        (answered_ping, ways.ECHO, 400),
+        (ways.SYN_IGNORED, port, 400),
+        (ways.UDP_EMPTY, port, 400),
+        (datagram, chance.any_of(53, 80, 123, chance.size(1, 400)), 600),
+        # Video and tunnels reach thousands of UDP packets a second in one direction.
+        (datagram, chance.any_of(443, chance.size(1025, 65535)), 8000),
     )
-    service = ways.ECHO if exchange.protocol == ICMP else chance.any_of(80, chance.service_port())
     flows = ways.build(
         chance,
         chance.arrivals(count, 0.05),
@@ -63,15 +67,15 @@ def enormous_flows(chance: Chance, hosts: Hosts) -> Episode:
         service,
         {exchange: 1},
     )
-    per_s = chance.scales(slowest_per_s, 1_000_000, count)
-    packets = np.maximum(per_s * chance.scales(1, 600, count), 10 * slowest_per_s)
+    per_s = chance.scales(slowest_per_s, chance.any_of(20 * slowest_per_s, 1_000_000), count)
+    packets = np.maximum(per_s * chance.scales(0.2, 600, count), 2 * slowest_per_s + 1000)
     return attack(ways.stream(chance, flows, packets, per_s), FLOOD, np.ones(count))
 
 
 def _packets(chance: Chance, is_spoofed: bool) -> tuple[int, dict[Exchange, float]]:
     """The service under attack, and how its flows go."""
     port = chance.any_of(*EVERYDAY_PORTS) if chance.happens(0.6) else chance.service_port()
-    kind = chance.one_of({"syn": 5, "udp": 3, "ack": 1, "ping": 2 * is_spoofed})
+    kind = chance.one_of({"syn": 5, "udp": 3, "ack": 1, "ping": 3 * is_spoofed})
     coping = chance.any_of(0.0, 1.0, chance.share(0, 1))
     # A tool that runs out of source ports comes round to the same flows again.
     repeats = (1, 1) if is_spoofed or chance.happens(0.7) else (1, chance.size(2, 60))

@@ -73,7 +73,7 @@ def worm(chance: Chance, hosts: Hosts) -> Episode:
 
 def _probe(chance: Chance, alive: float) -> tuple[int, dict[Exchange, float]]:
     """A service to ask for, and how the asking goes."""
-    kind = chance.one_of({"ping": 3, "syn": 5, "ack": 0.5, "udp": 1.5})
+    kind = chance.one_of({"ping": 3, "syn": 5, "ack": 0.5, "udp": 2.5})
     if kind == "ping":
         question = chance.one_of({ways.ECHO: 4, ways.TIMESTAMP: 1})
         return question, {ways.PING_IGNORED: 1 - alive, ways.PING_ANSWERED: alive}

@@ -17,6 +17,7 @@ class Hosts:
 
     chance: Chance
     real: Array  # The sources of the real flows that the simulated ones will be mixed with.
+    gateway: int | None = None  # The address that every insider is seen behind.
 
     @classmethod
     def among(cls, flows: Flows, chance: Chance) -> "Hosts":
@@ -27,6 +28,8 @@ class Hosts:
 
     def insider(self) -> int:
         """As often as not a real host, whose own traffic then shares the windows."""
+        if self.gateway:
+            return self.gateway
         if len(self.real) and self.chance.happens(0.5):
             return int(self.chance.numbers.choice(self.real))
         return self.one()

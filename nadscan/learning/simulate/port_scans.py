@@ -9,6 +9,7 @@ from nadscan.learning.simulate import exchanges as ways
 from nadscan.learning.simulate.chance import SERVICE_PORTS, Chance
 from nadscan.learning.simulate.episode import PORT_SCAN, Episode, attack
 from nadscan.learning.simulate.hosts import Hosts
+from nadscan.ports import FIRST_CLIENT_PORT
 
 # What each technique meets at a closed, a filtered and an open port, and how common it is.
 _TECHNIQUES = {
@@ -19,7 +20,7 @@ _TECHNIQUES = {
     (ways.ACK_RESET, ways.ACK_IGNORED, ways.ACK_RESET): 2,
     (ways.UDP_EMPTY, ways.UDP_IGNORED, ways.UDP_ANSWERED): 4,
 }
-_MOST_FLOWS = 30_000
+_MOST_FLOWS, _SURE_AT_PORTS = 30_000, 22
 
 
 def port_scan(chance: Chance, hosts: Hosts) -> Episode:
@@ -27,7 +28,7 @@ def port_scan(chance: Chance, hosts: Hosts) -> Episode:
     count = chance.size(25, 300) if chance.happens(0.4) else chance.size(300, _MOST_FLOWS)
     ports, favours_services = _ports(chance, count)
     # Calls, games and traceroute also try dozens of high UDP ports in vain.
-    sure_at = 20 if favours_services else 300 if closed.protocol == UDP else 40
+    sure_at = 18 if favours_services else 200 if closed.protocol == UDP else _SURE_AT_PORTS
 
     targets = hosts.adjacent(1 if chance.happens(0.7) else chance.size(2, 254))
     ports = ports[: _MOST_FLOWS // len(targets)]
@@ -50,6 +51,10 @@ def port_scan(chance: Chance, hosts: Hosts) -> Episode:
     )
     # Across many hosts, the first ports are a sweep, and so not harmless either.
     progress = (tried + 1) / sure_at
+    # But they put something in their packets, or else keep to the clients' range.
+    is_telling = (flows["src_bytes"] == 0) & (flows["dst_port"] < FIRST_CLIENT_PORT)
+    if is_telling.any():
+        progress = np.maximum(progress, np.minimum((tried + 1) / _SURE_AT_PORTS, 0.5 + is_telling))
     return attack(flows, PORT_SCAN, progress.clip(0.5) if len(targets) > 8 else progress)
 
 

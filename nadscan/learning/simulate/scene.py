@@ -5,75 +5,103 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.flow import Array, Flows, Label, join_flows
+from nadscan.features.traits import is_amplified, is_short_login
+from nadscan.flow import Array, Flows, join_flows
 from nadscan.inputs.direction import orient
-from nadscan.learning.simulate import clients, floods, host_sweeps, port_scans, sensors, servers
+from nadscan.learning.simulate import (
+    clients,
+    floods,
+    host_sweeps,
+    logins,
+    port_scans,
+    reflections,
+    sensors,
+    servers,
+)
 from nadscan.learning.simulate.chance import Chance
-from nadscan.learning.simulate.episode import HARMLESS, NOT_LEARNT, Episode
+from nadscan.learning.simulate.episode import NOT_LEARNT, PASSWORD_GUESSING, REFLECTION, Episode
 from nadscan.learning.simulate.hosts import Hosts
 
 REAL = 0
+ATTACKS_PER_SCENE, _LOOKALIKES_PER_SCENE = 9, 16
 
 _Maker = Callable[[Chance, Hosts], Episode]
+
+
+def one_way_tap(chance: Chance, hosts: Hosts) -> Episode:
+    """Harmless traffic of which the sensor sees only one direction."""
+    make = chance.any_of(
+        *(clients.browsing, clients.relay, clients.file_transfer),
+        *(logins.application, logins.automation),
+        *2 * (servers.busy_server, reflections.large_answers),
+    )
+    episode = make(chance, hosts)
+    sensors.lose_a_direction(episode.flows, chance)
+    return episode
+
 
 # Each with how often it is drawn.
 ATTACKS: dict[_Maker, float] = {
     port_scans.port_scan: 8,
     host_sweeps.host_sweep: 5,
     host_sweeps.full_subnet: 1,
-    host_sweeps.worm: 2,
-    floods.flood_of_flows: 4,
-    floods.enormous_flows: 2,
+    host_sweeps.worm: 3,
+    floods.flood_of_flows: 5,
+    floods.enormous_flows: 3,
+    reflections.amplification: 3,
+    reflections.abused_servers: 1,
+    reflections.smurf: 1.5,
+    logins.guessing: 11,
 }
 LOOKALIKES: dict[_Maker, float] = {
     clients.browsing: 3,
+    clients.gateway: 2,
     clients.cut_off: 3,
     clients.relay: 2,
     clients.file_sharing: 3,
     clients.choosing_a_server: 2,
-    clients.monitoring: 2,
+    clients.monitoring: 4,
+    clients.deployment: 1.5,
     clients.traceroute: 1.5,
     clients.call_setup: 1.5,
     clients.file_transfer: 1.5,
     clients.many_services: 1,
     clients.announcements: 1,
+    clients.neighbour_discovery: 1.5,
     servers.busy_server: 4,
-    servers.dead_service: 2,
-    servers.collector: 1.5,
+    servers.dead_service: 3,
+    servers.collector: 2.5,
     servers.long_flows: 3,
     servers.overlay: 3,
     servers.error_messages: 2,
     servers.replies_as_flows: 2,
+    reflections.large_answers: 4,
+    reflections.chatter: 2,
+    reflections.discovery: 2,
+    logins.automation: 5,
+    logins.polling: 4,
+    logins.application: 6,
+    logins.health_checks: 4,
+    one_way_tap: 9,
 }
-_ATTACKS_PER_SCENE, _LOOKALIKES_PER_SCENE = 6, 10
-_ONE_SIDED = (clients.browsing, clients.relay, clients.file_transfer, servers.busy_server)
 
 
 @dataclass(frozen=True)
 class Scene:
     flows: Flows  # In order of time.
     targets: Array
-    episodes: Array  # REAL, or a number for each simulated episode.
-
-
-def real_scene(real: Flows) -> Scene:
-    """In a labelled recording, only what is labelled harmless is learnt from."""
-    is_labelled = np.any(real["label"] != Label.NONE)
-    harmless = real["label"] == (Label.HARMLESS if is_labelled else Label.NONE)
-    return Scene(real, np.where(harmless, HARMLESS, NOT_LEARNT), np.full(len(real), REAL))
+    episodes: Array  # REAL, or a number for each simulated episode, the attacks first.
 
 
 def mixed_scene(real: Scene, chance: Chance) -> Scene:
     free = Hosts.among(real.flows, chance).real
-    makers = [chance.one_of(ATTACKS) for _ in range(_ATTACKS_PER_SCENE)]
+    makers = [chance.one_of(ATTACKS) for _ in range(ATTACKS_PER_SCENE)]
     makers += [chance.one_of(LOOKALIKES) for _ in range(_LOOKALIKES_PER_SCENE)]
     episodes = [Episode(real.flows, real.targets)]
     for make in makers:
         episode = make(chance, Hosts(chance, free))
         # No host plays two parts, or a harmless flow could sit in an attack's windows.
         free = free[~np.isin(free, [episode.flows["src_low"], episode.flows["dst_low"]])]
-        if make in _ONE_SIDED and chance.happens(0.25):
-            sensors.lose_a_direction(episode.flows, chance)
         episode.flows["start_us"] += chance.numbers.choice(real.flows["start_us"])
         episodes.append(episode)
 
@@ -82,6 +110,9 @@ def mixed_scene(real: Scene, chance: Chance) -> Scene:
         sensors.degrade(flows, chance)
     orient(flows)
     targets = np.concatenate([episode.targets for episode in episodes])
+    # In a log that lacks what marks them, these attacks would teach alarms at anything.
+    for target, is_marked in ((REFLECTION, is_amplified), (PASSWORD_GUESSING, is_short_login)):
+        targets[(targets == target) & ~is_marked(flows)] = NOT_LEARNT
     numbers = np.repeat(np.arange(len(episodes)), [len(episode.flows) for episode in episodes])
     order = np.argsort(flows["start_us"], kind="stable")
     return Scene(flows.take(order), targets[order], numbers[order])

@@ -30,12 +30,14 @@ def lose_a_direction(flows: Flows, chance: Chance) -> None:
     """A tap on one direction only, or checksum offload, which makes Zeek discard the other."""
     is_tcp, is_udp = flows["protocol"] == TCP, flows["protocol"] == UDP
     answered = flows["dst_packets"] > 0
-    if chance.happens(0.3) and np.mean(is_tcp) > 0.9:
-        flows["state"][answered] = chance.any_of(State.SH, State.S0, State.OTH)
+    # A UDP server's requests, without its replies, are a flood in every respect.
+    if chance.happens(0.4) and (np.mean(is_tcp) > 0.9 or np.ptp(flows["dst_low"])):
+        flows["state"][answered & is_tcp] = chance.any_of(State.SH, State.S0, State.OTH)
+        flows["state"][is_udp] = State.S0
         flows["dst_packets"] = flows["dst_bytes"] = 0
         return
     flows["state"] = np.where(answered & (is_tcp | is_udp), State.SHR, State.OTH)
-    flows["src_packets"] = flows["src_bytes"] = np.where(answered & chance.happens(0.6), 0, np.nan)
+    flows["src_packets"] = flows["src_bytes"] = np.where(answered & chance.happens(0.7), 0, np.nan)
 
 
 def degrade(flows: Flows, chance: Chance) -> None:

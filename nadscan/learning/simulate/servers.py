@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.flow import ICMP, State
+from nadscan.flow import ICMP, UDP, State
 from nadscan.learning.simulate import exchanges as ways
 from nadscan.learning.simulate.chance import Chance
 from nadscan.learning.simulate.episode import Episode, harmless
 from nadscan.learning.simulate.hosts import Hosts
-from nadscan.ports import TUNNEL_PORTS
+from nadscan.ports import STREAMING_SYSTEM_PORTS, TUNNEL_PORTS
 
 
 def busy_server(chance: Chance, hosts: Hosts) -> Episode:
@@ -36,19 +36,24 @@ def dead_service(chance: Chance, hosts: Hosts) -> Episode:
     """Its clients, or its health checks, keep coming back."""
     count, clients = chance.size(100, 8000), hosts.adjacent(chance.any_of(1, chance.size(2, 200)))
     way = chance.any_of(
-        ways.SYN_REFUSED, ways.SYN_RETRIED, ways.SYN_IGNORED, ways.UDP_RETRIED, ways.EMPTY_SESSION
+        *(ways.SYN_REFUSED, ways.SYN_REFUSED, ways.SYN_RETRIED, ways.SYN_IGNORED),
+        *(ways.UDP_RETRIED, ways.EMPTY_SESSION),
     )
     port = chance.any_of(53, 80, 443, chance.service_port(), chance.service_port())
-    times_s = chance.arrivals(count, chance.scale(0.05, 15))
+    times_s = chance.arrivals(count, chance.scale(0.05, 100 if way is ways.SYN_REFUSED else 20))
     sources = chance.numbers.choice(clients, count)
     return harmless(ways.build(chance, times_s, sources, hosts.insider(), port, {way: 1}))
 
 
 def collector(chance: Chance, hosts: Hosts) -> Episode:
-    """Logs, metrics and the peers of a file sharer who has left: UDP that nobody answers."""
+    """Logs, metrics, lookups whose answers go another way, and the peers of a file sharer gone."""
     count, senders = chance.size(300, 10_000), hosts.scattered(chance.size(1, 3000))
-    way = replace(ways.UDP_RETRIED, src_packets=(1, chance.size(1, 200)), src_size=(30, 1400))
-    times_s = chance.arrivals(count, chance.scale(0.5, 80))
+    way = replace(
+        ways.UDP_RETRIED,
+        src_packets=(1, chance.any_of(1, chance.size(1, 200))),
+        src_size=(30, chance.size(60, 1400)),
+    )
+    times_s = chance.arrivals(count, chance.scale(2, 200))
     sources = chance.numbers.choice(senders, count)
     port = chance.any_of(514, 53, chance.service_port(), chance.service_port())
     return harmless(ways.build(chance, times_s, sources, hosts.insider(), port, {way: 1}))
@@ -68,13 +73,15 @@ def long_flows(chance: Chance, hosts: Hosts) -> Episode:
         (replace(ways.PING_ANSWERED, src_size=(1, 1450)), 100),
         (replace(ways.PING_IGNORED, src_size=(1, 1450)), 100),
     )
-    is_ping = way.protocol == ICMP
+    is_ping, port = way.protocol == ICMP, chance.any_of(443, chance.service_port())
+    if way.protocol == UDP:
+        port = chance.any_of(chance.any_of(*STREAMING_SYSTEM_PORTS), chance.size(1025, 65535))
     flows = ways.build(
         chance,
         chance.arrivals(count, 0.05),
         hosts.scattered(count)[chance.popular(count, count)],
         hosts.scattered(count)[chance.popular(count, count)],
-        ways.ECHO if is_ping else chance.any_of(443, chance.service_port()),
+        ways.ECHO if is_ping else port,
         {way: 1},
     )
     per_s = chance.scales(fastest_per_s / 300, fastest_per_s, count)

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from nadscan.flow import NO_PORT, NO_PROTOCOL, TCP
+from nadscan.flow import NO_PORT, NO_PROTOCOL, TCP, Zone
 from nadscan.inputs.logs.dialect import Dialect, plain_name
 from nadscan.inputs.logs.records import Records
 from nadscan.inputs.logs.rows import Rows
@@ -30,6 +30,7 @@ _COLUMNS = {
     **dict.fromkeys(("local_orig", "local_resp"), "[TF-]"),
 }
 _LATER_COLUMNS = "missed_bytes history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes"
+_ZONES = {"t": Zone.INSIDE, "true": Zone.INSIDE, "f": Zone.OUTSIDE, "false": Zone.OUTSIDE}
 
 
 def describes_connections(plain_names: set[str]) -> bool:
@@ -69,6 +70,7 @@ def _finish(records: Records, rows: Rows) -> None:
         payload = rows.counts(f"{side}_ip_bytes") - header_bytes(flows) * packets
         estimate = np.where((flows["protocol"] == TCP) | (packets == 0), 0, payload.clip(0))
         np.copyto(size, estimate, where=instant & np.isnan(size))
+        flows[f"{side}_zone"] = rows.mapped(f"{side}_zone", lambda t: _ZONES.get(t.lower(), 0))
 
     # With checksum offload, Zeek discards the packets that the capturing host itself sent.
     for side, letter in (("src", "C"), ("dst", "c")):
@@ -97,6 +99,8 @@ DIALECT = Dialect(
         "dst_bytes": ("resp_bytes",),
         "src_ip_bytes": ("orig_ip_bytes",),
         "dst_ip_bytes": ("resp_ip_bytes",),
+        "src_zone": ("local_orig",),
+        "dst_zone": ("local_resp",),
         "uid": ("uid",),
         "log": ("_path", "@stream"),
         "label": ("label",),

@@ -1,0 +1,52 @@
+"""Traffic that an operator expects, and so does not want reported."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nadscan.addresses import IPNetwork, is_within
+from nadscan.flow import Array, Flows, Mask, is_icmp
+
+NO_ENTRY = -1
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Covers a flow that meets all of its conditions. An empty one is always met."""
+
+    place: str  # In its file, as "entry 2, line 9".
+    reason: str
+    sources: tuple[IPNetwork, ...] = ()
+    destinations: tuple[IPNetwork, ...] = ()
+    ports: tuple[range, ...] = ()
+    protocols: tuple[int, ...] = ()
+    classes: tuple[str, ...] = ()
+    expires_us: int | None = None  # By the traffic's clock, so that a rerun gives the same result.
+
+    def covers(self, flows: Flows) -> Mask:
+        """All but the class."""
+        found = np.ones(len(flows), np.bool_)
+        for side, networks in (("src", self.sources), ("dst", self.destinations)):
+            if networks:
+                found &= is_within(flows, side, networks)
+        if self.ports:
+            ports = flows["dst_port"]
+            within = [(some.start <= ports) & (ports < some.stop) for some in self.ports]
+            found &= np.any(within, axis=0) & ~is_icmp(flows)
+        if self.protocols:
+            found &= np.isin(flows["protocol"], self.protocols)
+        if self.expires_us is not None:
+            found &= flows["start_us"] < self.expires_us
+        return found
+
+
+def matching_entries(
+    entries: Sequence[Entry], flows: Flows, labels: Array, class_names: Sequence[str]
+) -> Array:
+    """For each flow, the place of the first entry that covers it, or NO_ENTRY."""
+    matches = np.full(len(flows), NO_ENTRY, np.int32)
+    for number, entry in reversed(list(enumerate(entries))):
+        is_wanted = np.array([name in entry.classes or not entry.classes for name in class_names])
+        matches[is_wanted[labels] & entry.covers(flows)] = number
+    return matches

@@ -1,0 +1,130 @@
+"""The allowlist as TOML. Whatever is not understood is an error, as it could hide an attack."""
+
+import re
+import tomllib
+from collections.abc import Callable, Collection
+from datetime import UTC, date, datetime, time
+from pathlib import Path
+from typing import Any
+
+from nadscan.addresses import parse_network
+from nadscan.errors import UsageError
+from nadscan.flow import ICMP, ICMPV6, NO_PROTOCOL, SECOND_US, protocol_name
+from nadscan.incidents.allowlist import Entry
+from nadscan.incidents.classes import KNOWN_CLASSES
+from nadscan.model.model import ATTACK
+
+TABLE = "allow"
+
+_HEADER = re.compile(rf"\s*\[\[\s*{TABLE}\s*\]\]", re.IGNORECASE)
+_CONDITIONS = ("source", "destination", "port", "protocol", "class")
+_KEYS = (*_CONDITIONS, "reason", "expires")
+_PORTS = re.compile(r"([0-9]{1,5})(?: *- *([0-9]{1,5}))?")
+_PROTOCOLS: dict[str, tuple[int, ...]] = {
+    protocol_name(number): (number,) for number in range(NO_PROTOCOL)
+}
+_PROTOCOLS |= {"icmp": (ICMP, ICMPV6)}
+_DAY_US = 86_400 * SECOND_US
+
+
+def read_allowlist(path: Path, classes: Collection[str]) -> list[Entry]:
+    """`classes` are the model's, which an entry may name besides those of the bundled models."""
+    try:
+        text = path.read_text("utf-8-sig")
+        document = _in_lower_case(tomllib.loads(text))
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path}: TOML must be saved as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path}: not valid TOML: {error}") from None
+    tables = document.pop(TABLE, [])
+    if document or not isinstance(tables, list) or not all(isinstance(t, dict) for t in tables):
+        stray = next(iter(document), TABLE)
+        raise UsageError(f"{path}: {stray} is not understood. Begin each entry with [[{TABLE}]]")
+
+    # The parser tells no positions, but the headers come in the entries' order.
+    lines = [number for number, line in enumerate(text.split("\n"), 1) if _HEADER.match(line)]
+    entries = []
+    for index, table in enumerate(tables):
+        place = f"entry {index + 1}" + (
+            f", line {lines[index]}" if len(lines) == len(tables) else ""
+        )
+        try:
+            entries.append(_entry(_in_lower_case(table), place, classes))
+        except ValueError as error:
+            raise UsageError(f"{path}: {place}: {error}") from None
+    return entries
+
+
+def _in_lower_case(table: dict[str, Any]) -> dict[str, Any]:
+    lowered = {key.lower(): value for key, value in table.items()}
+    if len(lowered) < len(table):
+        raise ValueError("two keys differ only in letter case")
+    return lowered
+
+
+def _entry(table: dict[str, Any], place: str, classes: Collection[str]) -> Entry:
+    def each(key: str, parse: Callable[[str], Any]) -> tuple[Any, ...]:
+        values = table.get(key, [])
+        if key in table and values == []:
+            raise ValueError(f"{key} is empty. Leave it out to mean any")
+        try:
+            parts = values if isinstance(values, list) else [values]
+            return tuple(parse(one.strip()) for part in parts for one in str(part).split(","))
+        except ValueError as error:
+            raise ValueError(f"{key}: {error}") from None
+
+    def class_name(text: str) -> str:
+        if text.lower() not in (*classes, *KNOWN_CLASSES, ATTACK):
+            raise ValueError(f"{text} is none of {', '.join(classes)}")
+        return text.lower()
+
+    if unknown := [key for key in table if key not in _KEYS]:
+        raise ValueError(f"{unknown[0]} is not a key. The keys are {', '.join(_KEYS)}")
+    if table.keys().isdisjoint(_CONDITIONS):
+        raise ValueError(f"it would allow everything. Give one of {', '.join(_CONDITIONS)}")
+    if not isinstance(reason := table.get("reason"), str) or not reason.strip():
+        raise ValueError('say why, as in reason = "our own scanner"')
+    return Entry(
+        place=place,
+        reason=reason.strip(),
+        sources=each("source", parse_network),
+        destinations=each("destination", parse_network),
+        ports=each("port", _ports),
+        protocols=sum(each("protocol", _protocols), ()),
+        classes=each("class", class_name),
+        expires_us=_expiry_us(table["expires"]) if "expires" in table else None,
+    )
+
+
+def _ports(text: str) -> range:
+    if match := _PORTS.fullmatch(text):
+        first, last = int(match[1]), int(match[2] or match[1])
+        if first <= last <= 0xFFFF:
+            return range(first, last + 1)
+    raise ValueError(f'{text} is not a port, or a range such as "8000-8099"')
+
+
+def _protocols(text: str) -> tuple[int, ...]:
+    if re.fullmatch("[0-9]{1,3}", text) and int(text) < NO_PROTOCOL:
+        return (int(text),)
+    if text.lower() not in _PROTOCOLS:
+        raise ValueError(f"{text} is not a protocol's number, or a name such as tcp, udp or icmp")
+    return _PROTOCOLS[text.lower()]
+
+
+def _expiry_us(value: object) -> int:
+    """A date holds to the end of that day. Like every time without a zone, it is in UTC."""
+    text = str(value).strip()
+    try:
+        is_day = len(text) <= len("2027-01-31")
+        moment = (
+            datetime.combine(date.fromisoformat(text), time())
+            if is_day
+            else datetime.fromisoformat(text)
+        )
+    except ValueError:
+        raise ValueError(f"expires: write {text} as year-month-day, as in 2027-01-31") from None
+    seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return round(seconds * SECOND_US) + _DAY_US * is_day

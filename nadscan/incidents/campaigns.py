@@ -1,0 +1,82 @@
+"""Flows that the model did not flag, but that belong with those that it did."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from nadscan.features import window
+from nadscan.features.keys import CONVERSATION, Key, Keys
+from nadscan.features.traits import (
+    is_more_than_a_login,
+    is_short_login,
+    is_to_login_port,
+    is_unasked,
+    unanswered,
+)
+from nadscan.flow import SECOND_US, Array, Flows, Mask, is_icmp
+
+_PACE_FLOWS = 8  # A campaign's pace is taken over this many of its flows.
+_SHORTEST_REACH_US = 10 * SECOND_US
+_MOST_PROBE_PACKETS = 6
+_FEWEST_LOGINS, _LOGINS_SPAN_US = 10, 3600 * SECOND_US
+
+
+@dataclass(frozen=True)
+class Campaign:
+    """Windows look only backwards, so the model cannot flag an attack's first flows."""
+
+    key: Key  # What its flows share.
+    could_belong: Callable[[Flows], Mask]
+    # Such flows belong as far back from a flagged one as this many would reach at its pace, and
+    # up to this many seconds.
+    reach_flows: int
+    longest_reach_s: int
+    aftermath: Callable[[Flows], Array] | None = None  # The rows that may show its success.
+
+
+def leading_up(flows: Flows, is_flagged: Mask, numbers: Array, campaign: Campaign) -> Array:
+    """The unflagged rows within reach of a later flagged one. `numbers` are of the key."""
+    rows = np.flatnonzero(np.isin(numbers, numbers[is_flagged]))
+    rows = rows[campaign.could_belong(flows.take(rows)) | is_flagged[rows]]
+    rows = rows[np.argsort(numbers[rows], kind="stable")]
+    times, numbers = flows["start_us"][rows], numbers[rows]
+
+    # Each flagged flow covers the flows of its campaign from some earlier time up to itself.
+    ends = np.flatnonzero(is_flagged[rows])
+    ends = ends[ends >= _PACE_FLOWS]
+    taken_us = times[ends] - times[ends - _PACE_FLOWS]
+    longest_us = campaign.longest_reach_s * SECOND_US
+    has_pace = (numbers[ends] == numbers[ends - _PACE_FLOWS]) & (taken_us < longest_us)
+    ends, pace_us = ends[has_pace], taken_us[has_pace] // _PACE_FLOWS
+    reach_us = (pace_us * campaign.reach_flows).clip(_SHORTEST_REACH_US, longest_us)
+
+    # Complex numbers sort by their real part first, which makes this a search within a campaign.
+    elapsed = times - times.min()
+    starts = np.searchsorted(
+        numbers + 1j * elapsed, numbers[ends] + 1j * (elapsed[ends] - reach_us), "right"
+    )
+    covers = np.bincount(starts, minlength=len(rows)) - np.bincount(ends, minlength=len(rows))
+    return np.asarray(rows[(np.cumsum(covers) > 0) & ~is_flagged[rows]])
+
+
+def is_probe(flows: Flows) -> Mask:
+    """A scanner's brief visits are probes that found something."""
+    is_brief = flows["src_packets"] <= _MOST_PROBE_PACKETS
+    return np.asarray(((unanswered(flows) != window.NO) | is_brief) & ~is_unasked(flows))
+
+
+def is_unwelcome(flows: Flows) -> Mask:
+    """Those that a flood's victim served are its real clients."""
+    return np.asarray(((unanswered(flows) != window.NO) | is_icmp(flows)) & ~is_unasked(flows))
+
+
+def sessions_after_logins(flows: Flows) -> Array:
+    """Connections that carried real data, from a client that had come many times with none."""
+    rows = np.flatnonzero(is_to_login_port(flows))
+    flows = flows.take(rows)
+    groups, marks = Keys(flows)[CONVERSATION], is_short_login(flows).astype(np.int8)
+    counts = window.slide(flows["start_us"].copy(), _LOGINS_SPAN_US, groups, groups, marks)
+    return np.asarray(
+        rows[is_more_than_a_login(flows) & (counts[window.MARKED_FLOWS] >= _FEWEST_LOGINS)]
+    )

@@ -1,0 +1,48 @@
+"""One incident for a campaign to whose flows the model gave two classes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nadscan.flow import SECOND_US
+from nadscan.incidents.activity import Activity
+from nadscan.incidents.classes import incident_class
+from nadscan.incidents.incident import Incident, IncidentKey, incident_from, is_incident
+
+_LONGEST_GAP_US = 60 * SECOND_US
+_MOST_PACKETS_RATIO = 3  # Anything much larger is no mere part.
+
+
+def merged(ended: Sequence[tuple[IncidentKey, Activity]]) -> list[Incident]:
+    """The incidents among these activities, each key's of which are in order of time."""
+    wholes: dict[IncidentKey, dict[int, Activity]] = {}
+    for number, (key, activity) in enumerate(ended):
+        if is_incident(key, activity):
+            wholes.setdefault(key, {})[number] = activity
+
+    taken_in: dict[int, tuple[str, ...]] = {}
+    for number, (key, activity) in enumerate(ended):
+        whole_key = key._replace(class_name=incident_class(key.class_name).part_of or "")
+        for whole_number, whole in wholes.get(whole_key, {}).items():
+            if _is_part(activity, whole):
+                whole.absorb(activity)
+                taken_in[whole_number] = (key.class_name,)
+                wholes.get(key, {}).pop(number, None)
+                break
+    return [
+        incident_from(key, activity, taken_in.get(number, ()))
+        for key, activities in wholes.items()
+        for number, activity in activities.items()
+    ]
+
+
+def _is_part(part: Activity, whole: Activity) -> bool:
+    gap_us = max(part.first_us, whole.first_us) - min(part.last_us, whole.last_us)
+    return (
+        gap_us <= _LONGEST_GAP_US
+        and part.count("packets") <= _MOST_PACKETS_RATIO * whole.count("packets")
+        and all(
+            np.isin(part.tallies[name].values, whole.tallies[name].values).all()
+            for name in ("protocols", "targets")
+        )
+    )

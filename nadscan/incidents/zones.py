@@ -1,0 +1,53 @@
+"""Which hosts are the operator's own, and so which way an incident runs."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+import numpy as np
+
+from nadscan.addresses import IPNetwork, is_within, parse_network
+from nadscan.flow import Array, Flows, Zone
+
+# Python's `is_private` also takes in the ranges for documentation and tests, which no site uses.
+_PRIVATE = tuple(
+    parse_network(network)
+    for network in (
+        *("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"),
+        *("169.254.0.0/16", "fe80::/10", "127.0.0.0/8", "::1"),
+    )
+)
+_SIDES = ("src", "dst")
+
+
+class Direction(StrEnum):
+    """By the names of ECS's `network.direction`."""
+
+    UNKNOWN = "unknown"
+    INTERNAL = "internal"
+    OUTBOUND = "outbound"
+    INBOUND = "inbound"
+    EXTERNAL = "external"
+
+    @property
+    def is_from_inside(self) -> bool:
+        return self in (Direction.INTERNAL, Direction.OUTBOUND)
+
+
+def locate(flows: Flows, home: Sequence[IPNetwork]) -> None:
+    """Settle the zones, in place: by `home`, or else by the sensor, or else by private ranges.
+
+    Without `home`, two hosts that are both outside only show that the inside is not known.
+    """
+    inside = np.array([is_within(flows, side, home or _PRIVATE) for side in _SIDES])
+    if not home:
+        sensed = np.array([flows[f"{side}_zone"] == Zone.INSIDE for side in _SIDES])
+        inside = np.where(sensed.any(axis=0), sensed, inside)
+    is_known = inside.any(axis=0) | bool(home)
+    for side, is_inside in zip(_SIDES, inside, strict=True):
+        flows[f"{side}_zone"] = np.where(is_inside, Zone.INSIDE, Zone.OUTSIDE) * is_known
+
+
+def directions(flows: Flows) -> Array:
+    """For flows that have been located, places in `Direction`."""
+    from_outside, to_outside = (flows[f"{side}_zone"] == Zone.OUTSIDE for side in _SIDES)
+    return np.asarray((1 + 2 * from_outside + to_outside) * (flows["src_zone"] != Zone.UNKNOWN))

@@ -1,0 +1,161 @@
+"""Reflection, in which servers answer requests forged in a victim's name, and its lookalikes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nadscan.flow import COUNT_COLUMNS, Array, Flows, join_flows
+from nadscan.learning.simulate import exchanges as ways
+from nadscan.learning.simulate.chance import Chance
+from nadscan.learning.simulate.episode import REFLECTION, Episode, attack, harmless
+from nadscan.learning.simulate.exchanges import Range
+from nadscan.learning.simulate.hosts import Hosts
+from nadscan.ports import AMPLIFIER_PORTS, EVERYDAY_PORTS
+
+_DNS, _NTP, _NETBIOS, _SNMP, _SSDP, _MDNS = 53, 123, 137, 161, 1900, 5353
+# Payload bytes per packet, and packets per request. Any other amplifier may have anything.
+_REPLIES: dict[int, tuple[Range, Range]] = {
+    _DNS: ((500, 1470), (1, 3)),
+    _NTP: ((430, 490), (1, 100)),
+    _SSDP: ((250, 450), (1, 15)),
+}
+_ANY_REPLY = ((300, 1470), (1, 30))
+_SURE_AT_FLOWS, _SURE_AT_PACKETS = 200, 5000
+
+
+def amplification(chance: Chance, hosts: Hosts) -> Episode:
+    """As the victim's network sees it: nothing but the replies."""
+    port, size, burst = _amplifier(chance)
+    reflectors, way = hosts.scattered(chance.size(3, 5000)), ways.UDP_IGNORED
+    # With one forged port, all that a reflector sends is one flow.
+    one_port = chance.any_of(
+        80, chance.any_of(*EVERYDAY_PORTS), chance.size(1025, 65535), None, None
+    )
+    count = len(reflectors) if one_port else chance.size(600, 30_000)
+    flows = ways.build(
+        chance,
+        chance.arrivals(count, chance.scale(30, 50_000)),
+        reflectors[chance.numbers.permutation(count) % len(reflectors)],
+        hosts.insider(),
+        one_port or chance.numbers.integers(1025, 65536, count),
+        {replace(way, src_packets=(1, 1) if one_port else burst, src_size=size): 1},
+        port,
+    )
+    return _episode(_kept_up(chance, flows) if one_port else flows, "src")
+
+
+def abused_servers(chance: Chance, hosts: Hosts) -> Episode:
+    """As the reflectors' network sees it: the forged requests too."""
+    port, size, burst = _amplifier(chance)
+    servers = chance.any_of(hosts.adjacent, hosts.scattered)(chance.size(1, 300))
+    keeps_port = chance.happens(0.4)
+    count = len(servers) if keeps_port else chance.size(600, 20_000)
+    way = replace(ways.UDP_ANSWERED, src_size=(8, 50), dst_size=size, dst_packets=burst)
+    times_s = chance.arrivals(count, chance.scale(40, 20_000))
+    flows = ways.build(chance, times_s, hosts.one(), np.resize(servers, count), port, {way: 1})
+    return _episode(_kept_up(chance, flows) if keeps_port else flows, "dst")
+
+
+def smurf(chance: Chance, hosts: Hosts) -> Episode:
+    """Whole subnets answer pings that were sent to their broadcast addresses."""
+    count, size = chance.size(5, 3000), chance.any_of(56, chance.size(8, 1450))
+    senders = chance.any_of(hosts.adjacent(count), np.unique(hosts.clustered(count, 200)))
+    way = replace(ways.PING_IGNORED, src_packets=(1, 1), src_size=(size, size))
+    times_s = chance.arrivals(len(senders), chance.scale(50, 100_000))
+    flows = ways.build(chance, times_s, senders, hosts.insider(), ways.ECHO_REPLY, {way: 1})
+    return _episode(_kept_up(chance, flows), "src")
+
+
+def large_answers(chance: Chance, hosts: Hosts) -> Episode:
+    """Resolvers that fetch signatures, pollers that walk tables, and the servers that they ask."""
+    count, one = chance.size(100, 15_000), hosts.insider()
+    lookup = replace(
+        ways.UDP_ANSWERED,
+        src_size=(30, 70),
+        dst_size=(chance.size(50, 700), chance.any_of(900, 1232, 1400)),
+    )
+    walk = replace(ways.UDP_SESSION, src_size=(40, 70), dst_size=(200, 1400))
+    port, way, fastest_per_s = chance.any_of(
+        (_DNS, lookup, 5000), (_DNS, lookup, 5000), (_SNMP, walk, 20)
+    )
+    many = hosts.clustered(chance.size(1, count // 3), most_per_subnet=4)
+    many = many[chance.popular(len(many), count)]
+    source, target = (one, many) if chance.happens(0.7) else (many, one)
+    times_s = chance.arrivals(count, chance.scale(fastest_per_s / 500, fastest_per_s))
+    flows = ways.build(chance, times_s, source, target, port, {way: 1})
+    flows["dst_bytes"] = np.rint(flows["dst_bytes"] / flows["dst_packets"] * flows["src_packets"])
+    flows["dst_packets"] = flows["src_packets"]
+    return harmless(flows)
+
+
+def chatter(chance: Chance, hosts: Hosts) -> Episode:
+    """Name services and devices keep to their own ports, so that hours of talk are one flow."""
+    count, port = chance.size(20, 60), chance.any_of(_DNS, _NTP, _NETBIOS, _SNMP, _SSDP, _MDNS)
+    senders, targets = hosts.adjacent(count), hosts.scattered(count)[chance.popular(count, count)]
+    way = replace(ways.UDP_IGNORED, src_size=(40, 1400))
+    flows = ways.build(
+        chance,
+        chance.arrivals(count, 0.05),
+        senders,
+        targets | 0xFF * chance.happens(0.4),
+        chance.any_of(port, chance.size(32768, 65535)),
+        {way: 1},
+        port,
+    )
+    per_s = chance.scale(0.05, 30)
+    return harmless(_repeated(flows, np.ceil(per_s * chance.scales(10, 20_000, count)), per_s))
+
+
+def discovery(chance: Chance, hosts: Hosts) -> Episode:
+    """A question to a group is answered by each member, from an address that nobody asked."""
+    members, asker = hosts.adjacent(chance.size(3, 120)), hosts.insider()
+    if chance.happens(0.3):
+        way = replace(ways.PING_IGNORED, src_packets=(1, 1), src_size=(32, 56))
+        times_s = chance.arrivals(len(members), chance.scale(100, 50_000))
+        flows = ways.build(chance, times_s, members, asker, ways.ECHO_REPLY, {way: 1})
+        return harmless(_repeated(flows, chance.size(1, 300), per_s=1))
+    port = chance.any_of(_SSDP, _SSDP, _NETBIOS, _MDNS, 3702)
+    way = replace(ways.UDP_RETRIED, src_packets=(1, chance.size(1, 20)), src_size=(60, 1200))
+    rounds = [
+        ways.build(
+            chance,
+            start_s + chance.arrivals(len(members), len(members) / chance.scale(0.05, 5)),
+            members,
+            asker,
+            port if port in (_NETBIOS, _MDNS) else chance.size(32768, 65535),
+            {way: 1},
+            port,
+        )
+        for start_s in np.arange(chance.size(1, 20)) * chance.scale(30, 300)
+    ]
+    return harmless(join_flows(rounds))
+
+
+def _amplifier(chance: Chance) -> tuple[int, Range, Range]:
+    """Its port, the size of its packets, which hardly varies, and their number."""
+    port = chance.any_of(_DNS, _DNS, _NTP, _SSDP, chance.any_of(*AMPLIFIER_PORTS))
+    sizes, (fewest, most) = _REPLIES.get(port, _ANY_REPLY)
+    size = chance.scale(*sizes)
+    burst = chance.any_of(1, chance.size(int(fewest), int(most)))
+    return port, (size * chance.any_of(1, 1, 0.75 if size > 1200 else 0.9), size), (burst, burst)
+
+
+def _kept_up(chance: Chance, flows: Flows) -> Flows:
+    """Each flow goes on for the whole attack. Few reflectors must each send more to matter."""
+    per_s = max(chance.scale(300, 300_000) / len(flows), 5)
+    packets = per_s * chance.scale(3, 600)
+    return _repeated(flows, np.ceil(packets * chance.scales(0.6, 1.5, len(flows))), per_s)
+
+
+def _repeated(flows: Flows, times: Array | int, per_s: float) -> Flows:
+    for column in COUNT_COLUMNS:
+        flows[column] *= times
+    flows["duration_s"] = (times - 1) / per_s
+    return flows
+
+
+def _episode(flows: Flows, replying_side: str) -> Episode:
+    packets = np.cumsum(flows[f"{replying_side}_packets"])
+    progress = np.maximum(np.arange(len(flows)) / _SURE_AT_FLOWS, packets / _SURE_AT_PACKETS)
+    # The first replies are no more harmless than the rest, only too few to be sure of.
+    return attack(flows, REFLECTION, progress.clip(0.5))

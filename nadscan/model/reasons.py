@@ -1,0 +1,84 @@
+"""The features that weighed most in a verdict.
+
+A feature's weight is its Shapley value, estimated by sampling: a harmless
+row is turned into the flagged one a feature at a time, in several orders, and each feature is
+credited with the suspicion that its step adds. This needs nothing of a classifier but its scores.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nadscan.flow import Array
+from nadscan.model.model import Fit
+from nadscan.table import Table
+
+_ORDERS = 4  # Each is also walked backwards.
+_MOST_REASONS, _LEAST_WEIGHT = 3, 0.02
+_BLOCK_VERDICTS = 64
+_WINDOW = re.compile(r"_\d+s_")
+
+
+class Reason(NamedTuple):
+    feature: str
+    value: float
+    weight: float  # The suspicion that it adds, with the other features of its counter.
+
+
+class Explainer:
+    """Keeps the features of some flows, until it is known whose verdicts need explaining."""
+
+    def __init__(self) -> None:
+        self._fit: Fit | None = None
+        self._rows: dict[int, Array] = {}
+
+    def keep(self, fit: Fit, places: Array, table: Table) -> None:
+        if fit.usual is not None:
+            self._fit = fit
+            self._rows.update(zip(places.tolist(), fit.columns(table).T, strict=True))
+
+    def reasons(self, places: Sequence[int]) -> list[tuple[Reason, ...]]:
+        """None at all from a model that holds no usual values."""
+        if not self._fit:
+            return [() for _ in places]
+        found = []
+        for first in range(0, len(places), _BLOCK_VERDICTS):
+            rows = np.array(
+                [self._rows[place] for place in places[first : first + _BLOCK_VERDICTS]]
+            )
+            for row, weights in zip(rows, shapley_values(self._fit, rows), strict=True):
+                found.append(_weightiest(self._fit.features, row, weights))
+        return found
+
+
+def _weightiest(features: Sequence[str], row: Array, weights: Array) -> tuple[Reason, ...]:
+    """A counter's features all say much the same, so the weightiest of them speaks for the rest."""
+    leaders: dict[str, Reason] = {}
+    for place in np.argsort(-weights, kind="stable"):
+        if weights[place] > 0 and not np.isnan(row[place]):  # A gap is nothing to act on.
+            name, weight = features[place], float(weights[place])
+            counter = _WINDOW.split(name)[0]
+            leader = leaders.get(counter, Reason(name, float(row[place]), 0))
+            leaders[counter] = leader._replace(weight=leader.weight + weight)
+    ranked = sorted(leaders.values(), key=lambda reason: -reason.weight)
+    return tuple(one for one in ranked[:_MOST_REASONS] if one.weight >= _LEAST_WEIGHT)
+
+
+def shapley_values(fit: Fit, rows: Array) -> Array:
+    """For each row, weights that add up to its suspicion less that of the usual row."""
+    assert fit.usual is not None
+    differs = (rows != fit.usual) & ~(np.isnan(rows) & np.isnan(fit.usual))
+    weights, random = np.zeros(rows.shape), np.random.RandomState(0)
+    at_start = fit.classifier.suspicion(fit.usual[:, None].copy())[0]
+    for forwards in (random.permutation(len(fit.usual)) for _ in range(_ORDERS)):
+        for order in (forwards, forwards[::-1]):
+            owners, steps = np.nonzero(differs[:, order])
+            has_changed = np.argsort(order)[:, None] <= steps
+            suspicion = fit.classifier.suspicion(
+                np.ascontiguousarray(np.where(has_changed, rows.T[:, owners], fit.usual[:, None]))
+            )
+            before = np.where(np.diff(owners, prepend=-1), at_start, np.roll(suspicion, 1))
+            weights[owners, order[steps]] += (suspicion - before) / (2 * _ORDERS)
+    return weights

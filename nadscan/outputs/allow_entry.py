@@ -1,0 +1,54 @@
+"""The narrowest simple allowlist entry that covers an incident."""
+
+import json
+from collections.abc import Sequence
+
+from nadscan.addresses import address_text
+from nadscan.errors import UsageError
+from nadscan.flow import ICMP, ICMPV6, NO_PROTOCOL, protocol_name
+from nadscan.incidents.allowlist_file import TABLE
+from nadscan.incidents.incident import Incident
+from nadscan.incidents.tally import Tally
+from nadscan.outputs.parties import common_network
+from nadscan.words import printable
+
+_MOST_LISTED = 8
+
+
+def render_entries(incidents: Sequence[Incident], ids: Sequence[str]) -> str:
+    """An id may be given by its beginning."""
+    entries = []
+    for wanted in ids:
+        named = [one for one in incidents if one.id.startswith(wanted.lower())]
+        if len(named) != 1:
+            cause = "several incidents' ids begin so" if named else "no incident has this id"
+            raise UsageError(f"--allow-entry {wanted}: {cause}. Keep the scan's inputs and options")
+        entries.append(_entry(named[0]))
+    return "".join(entries)
+
+
+def _entry(incident: Incident) -> str:
+    tallies = incident.activity.tallies
+    protocols, ports = tallies["protocols"].values.tolist(), tallies["ports"].values.tolist()
+    has_ports = {ICMP, ICMPV6}.isdisjoint(protocols) and len(ports) <= _MOST_LISTED
+    fields = {
+        "source": _hosts(tallies["sources"]),
+        "destination": _hosts(tallies["targets"]),
+        "protocol": [] if NO_PROTOCOL in protocols else sorted(set(map(protocol_name, protocols))),
+        "port": ports if has_ports else [],
+        "class": list(map(printable, [incident.class_name, *incident.merged_classes])),
+        "reason": [f"Expected: {incident.evidence}"],
+    }
+    lines = [
+        f"{key} = {json.dumps(values if values[1:] else values[0], ensure_ascii=False)}\n"
+        for key, values in fields.items()
+        if values
+    ]
+    # The empty line keeps it apart when it is added to a file whose last line is not ended.
+    return f"\n[[{TABLE}]]\n{''.join(lines)}"
+
+
+def _hosts(addresses: Tally) -> list[object]:
+    if len(addresses) <= _MOST_LISTED:
+        return [address_text(address.tobytes()) for address in addresses.values]
+    return list(filter(None, [common_network(addresses)]))

@@ -1,0 +1,129 @@
+"""The options by which an operator fits a scan to their site, and follows it up."""
+
+import json
+
+import pandas as pd
+import pytest
+
+from tests.helpers import EXAMPLE_CSV, EXAMPLE_INCIDENTS, ROOT, events, nadscan, outline, saved
+from tests.kdd_rows import kdd_rows, kdd_text
+
+ALLOWLIST = """
+[[allow]]
+source = "198.51.100.66"
+class = "port-scan"
+reason = "our scanner"
+
+[[allow]]
+source = "192.0.2.23"
+reason = "[red]inventory\\u001b[2J"
+expires = 2026-03-01
+
+[[allow]]
+destination = "203.0.113.7"
+reason = "honeypot"
+"""
+
+
+def scanned(path, *options):
+    return nadscan("scan", path, "--format", "json", *options).stdout
+
+
+def test_the_summary_accounts_for_every_entry(tmp_path):
+    options = ("--allowlist", saved(tmp_path, ALLOWLIST), "--summary", tmp_path / "summary")
+    assert outline(scanned(EXAMPLE_CSV, *options)) == [EXAMPLE_INCIDENTS[n] for n in (0, 2, 3)]
+    summary = json.loads(options[-1].read_text())
+    assert (summary["suppressed"], summary["flagged_flows"]) == (1, 1813)
+    states = [(entry["hits"], entry["state"]) for entry in summary["allowlist"]]
+    assert states == [(1000, "used"), (0, "expired"), (0, "unused")]
+    assert (
+        "Allowlist  1 incident suppressed\n"
+        "           1,000 flows: entry 1, line 2 (our scanner)\n"
+        "           expired: entry 2, line 7 ([red]inventory\\x1b[2J)\n"
+        "           unused: entry 3, line 12 (honeypot)\n"
+    ) in nadscan("scan", EXAMPLE_CSV, *options).stdout
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        EXAMPLE_CSV,
+        *(
+            ROOT / f"tests/recordings/{n}.pcap.gz"
+            for n in ("smurf", "dns-amplification", "ssh-guessing")
+        ),
+    ],
+    ids=lambda path: path.name,
+)
+def test_a_ready_entry_silences_its_incident_and_no_other(tmp_path, path):
+    ids = [event["event"]["id"] for event in events(scanned(path))]
+    assert ids
+    for one in ids:
+        entry = saved(tmp_path, nadscan("scan", path, "--allow-entry", one[:8]).stdout)
+        left = [event["event"]["id"] for event in events(scanned(path, "--allowlist", entry))]
+        assert left == [other for other in ids if other != one]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (("--allow-entry", "nothing"), "no incident has this id"),
+        (("--allowlist", "absent.toml"), "absent.toml: No such file"),
+        (("--home-net", "192.0.2.0/24,office"), "office is not an address"),
+        (("--allowlist", "same", "--flagged", "same"), "already reads or writes"),
+    ],
+)
+def test_wrong_usage(options, cause):
+    result = nadscan("scan", EXAMPLE_CSV, *options, env={"COLUMNS": "200"})
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert cause in result.stderr
+
+
+def test_rows_without_addresses_are_not_passed_off_as_allowlisted(tmp_path):
+    result = nadscan("scan", "-", "--allowlist", saved(tmp_path, ""), input=kdd_text(kdd_rows(20)))
+    assert result.exit_code == 2
+    assert "--allowlist needs addresses" in result.stderr
+
+
+def test_an_insiders_sweep_outranks_an_outsiders_scan():
+    found = events(scanned(EXAMPLE_CSV, "--home-net", "192.0.2.0/24,2001:db8:1::/48"))
+    assert [
+        (e["rule"]["id"], e["network"]["direction"], e["nadscan"]["severity"]) for e in found
+    ] == [
+        ("flood", "inbound", "high"),
+        ("host-sweep", "internal", "high"),
+        ("port-scan", "inbound", "medium"),
+        ("port-scan", "inbound", "low"),
+    ]
+
+
+@pytest.mark.parametrize(("name", "load"), [("a.csv", pd.read_csv), ("a.parquet", pd.read_parquet)])
+def test_flagged_holds_each_flow_of_each_incident(tmp_path, name, load):
+    found = events(scanned(EXAMPLE_CSV, "--flagged", tmp_path / name))
+    frame = load(tmp_path / name)
+    for event in found:
+        own = frame[frame["incident"] == event["event"]["id"]]
+        assert (set(own["class"]), len(own)) == ({event["rule"]["id"]}, event["nadscan"]["flows"])
+        assert own["score"].max() == pytest.approx(event["nadscan"]["score"], abs=1e-4)
+    assert sorted(frame[frame["src_ip"] == "198.51.100.66"]["dst_port"]) == list(range(1, 1001))
+
+    assert scanned(ROOT / "tests/recordings/traceroute.pcap.gz", "--flagged", tmp_path / name) == ""
+    empty = load(tmp_path / name)
+    assert (len(empty), list(empty)) == (0, list(frame))
+
+
+@pytest.mark.parametrize(
+    ("local", "direction"), [((True, False), "outbound"), (("F", "T"), "inbound")]
+)
+def test_a_zeek_log_gives_directions_and_only_safe_uids(tmp_path, local, direction):
+    rows = [
+        {"ts": 1e9 + port, "uid": f"C{port}" if port % 2 else "=1+1", "id.resp_p": port}
+        | {"id.orig_h": "192.0.2.1", "id.orig_p": 40000, "id.resp_h": "192.0.2.2", "proto": "tcp"}
+        | {"conn_state": "REJ", "local_orig": local[0], "local_resp": local[1]}
+        for port in range(100, 0, -1)
+    ]
+    log = saved(tmp_path, "\n".join(map(json.dumps, rows)))
+    (event,) = events(scanned(log, "--flagged", tmp_path / "flagged"))
+    assert event["network"]["direction"] == direction
+    uids = pd.read_csv(tmp_path / "flagged")["uid"].fillna("").tolist()
+    assert uids == [f"C{port}" * (port % 2) for port in range(1, 101)]

@@ -1,0 +1,101 @@
+import ipaddress
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nadscan.addresses import is_within
+from nadscan.errors import UsageError
+from nadscan.flow import ICMP
+from nadscan.incidents.allowlist_file import read_allowlist
+from nadscan.incidents.findings import Site
+from tests.helpers import make_flows, saved
+from tests.verdicts import CLASSES, HOST_SWEEP, outcome_of, scan
+
+REASON = "\nreason = 'ours'\n"
+
+
+def site_of(folder, text):
+    return Site(allowlist=read_allowlist(saved(folder, text), CLASSES[1:]))
+
+
+@pytest.mark.parametrize("slice_flows", [7, 1000])
+@pytest.mark.parametrize(
+    ("conditions", "hits"),
+    [
+        ("source = '192.0.2.0/24'", 50),
+        ("Source = ['2001:db8::/32', ' 192.0.2.1']\nCLASS = 'Port-Scan'", 50),
+        ("source = '192.0.2.2, 192.0.2.1'\nprotocol = 'TCP'", 50),
+        ("destination = '0.0.0.0/0'", 50),
+        ("source = '192.0.2.2/31'", 0),
+        ("source = '192.0.2.1'\ndestination = '198.51.100.3'", 0),
+        ("source = '192.0.2.1'\nclass = ['flood', 'dos']", 0),
+        ("protocol = 17", 0),
+        ("port = [1, '2-5', '9000']", 5),
+        ("source = '192.0.2.1'\nexpires = 2025-03-04", 50),
+        ("source = '192.0.2.1'\nexpires = '2025-03-03'", 0),
+        ("source = '192.0.2.1'\nexpires = 2025-03-04T13:00:00.045+01:00", 5),
+    ],
+)
+def test_an_entry_covers_the_flows_that_meet_all_its_conditions(
+    tmp_path, conditions, hits, slice_flows
+):
+    site = site_of(tmp_path, f"\ufeff[[allow]]\r\n{conditions}{REASON}")
+    outcome = outcome_of(scan(0, unflagged=20), site=site, slice_flows=slice_flows)
+    left = sum(incident.activity.count("flows") for incident in outcome.incidents)
+    assert (outcome.hits[0], left, outcome.suppressed) == (hits, 50 - hits, hits == 50)
+
+
+def test_a_port_is_not_a_type_of_icmp(tmp_path):
+    targets = [f"203.0.113.{host}" for host in range(1, 31)]
+    pings = make_flows(np.arange(30), dst=targets, protocol=ICMP, dst_port=0, label=HOST_SWEEP)
+    assert outcome_of(pings, site=site_of(tmp_path, f"[[allow]]\nport = '0-99'{REASON}")).incidents
+
+
+@given(st.ip_addresses(), st.data())
+def test_networks_hold_what_the_standard_library_says(address, data):
+    bits = address.max_prefixlen
+    network = ipaddress.ip_network((address, data.draw(st.integers(1, bits))), strict=False)
+    near = [type(address)(int(address) ^ 1 << bit) for bit in range(bits)]
+    flows = make_flows(np.zeros(bits), list(map(str, near)))
+    assert is_within(flows, "src", [network]).tolist() == [one in network for one in near]
+
+
+@pytest.mark.parametrize(
+    ("entry", "cause"),
+    [
+        ("source = '192.0.2.300'" + REASON, "source: 192.0.2.300 is not an address"),
+        ("source = '192.0.2.5/24'" + REASON, "the host 192.0.2.5 or the network 192.0.2.0/24"),
+        ("source = 1" + REASON, "source: 1 is not an address"),
+        ("source = []" + REASON, "source is empty"),
+        ("src = '192.0.2.1'" + REASON, "src is not a key"),
+        ("port = 70000" + REASON, "port: 70000 is not a port"),
+        ("port = '9-1'" + REASON, "port: 9-1 is not a port"),
+        ("class = 'portscan'" + REASON, "class: portscan is none of port-scan, "),
+        ("protocol = 'http'" + REASON, "protocol: http is not"),
+        (
+            "port = 1\nexpires = '01/02/2027'" + REASON,
+            "expires: write 01/02/2027 as year-month-day",
+        ),
+        ("port = 1", "say why"),
+        (REASON, "it would allow everything"),
+    ],
+)
+def test_a_bad_entry_is_an_error_with_its_place(tmp_path, entry, cause):
+    with pytest.raises(UsageError, match=f"input: entry 2, line 5: .*{cause}"):
+        site_of(tmp_path, f"[[allow]]\nport = 1{REASON}\n[[allow]]\n{entry}")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("[[allow]]\nsource = 192.0.2.1", "not valid TOML: .*line 2"),
+        ("[[allowed]]\nport = 1", r"allowed is not understood. Begin each entry with \[\[allow]]"),
+        ("[allow]\nport = 1", "Begin each entry"),
+        ("[[allow]]".encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_a_bad_file_names_its_cause(tmp_path, content, cause):
+    with pytest.raises(UsageError, match=cause):
+        site_of(tmp_path, content)
