@@ -71,7 +71,9 @@ def is_within(flows: Flows, side: str, networks: Iterable[IPNetwork]) -> Mask:
             divmod(first, 1 << 64),
             divmod(mask, 1 << 64),
         )
-        found |= (high & high_mask == first_high) & (low & low_mask == first_low)
+        is_in = (high & high_mask == first_high) & (low & low_mask == first_low)
+        # IPv4 is held within IPv6's space, which does not make it a part of ::/0.
+        found |= is_in if network.num_addresses <= 1 << 32 else is_in & ~is_ipv4(flows, side)
     return found
 
 

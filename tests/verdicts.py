@@ -9,8 +9,8 @@ from nadscan.learning.simulate import episode
 from nadscan.timeline import in_order, slices
 from tests.helpers import make_flows
 
-CLASSES = (*episode.CLASSES, "something-new")
-PORT_SCAN, HOST_SWEEP, FLOOD, REFLECTION, GUESSING, OTHER = range(1, len(CLASSES))
+CLASSES = (*episode.CLASSES, "something-new", "anomaly", "ddos")
+PORT_SCAN, HOST_SWEEP, FLOOD, REFLECTION, GUESSING, OTHER, ANOMALY, DDOS = range(1, len(CLASSES))
 HOUR_US = 3600 * 10**6
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nadscan.cli.terminal import Format, results_to, say
+from nadscan.errors import UsageError
 from nadscan.outputs.drift import far_outside
 from nadscan.outputs.summary import idle_entries
 from nadscan.scan import ScanResult
@@ -23,6 +24,12 @@ class Wanted:
     show_flows: bool
     flagged: Path | None
     entry_ids: Sequence[str]
+
+    def check(self) -> None:
+        if self.entry_ids and self.form is not Format.TABLE:
+            raise UsageError("--allow-entry prints TOML, so it takes no --format")
+        if str(self.flagged) == str(self.output or "-"):
+            raise UsageError("--flagged - needs --output, or two formats would share one stream")
 
 
 def report(result: ScanResult, wanted: Wanted) -> None:
@@ -51,7 +58,10 @@ def _rendered(result: ScanResult, wanted: Wanted) -> str:
     if wanted.entry_ids:
         from nadscan.outputs.allow_entry import render_entries
 
-        return render_entries(result.incidents, wanted.entry_ids)
+        text, cautions = render_entries(result.incidents, wanted.entry_ids)
+        for caution in cautions:
+            say(caution)
+        return text
     if wanted.form is Format.JSON:
         from nadscan.outputs.ecs import render_ecs
 

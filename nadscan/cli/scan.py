@@ -71,7 +71,7 @@ def scan(
         bool, typer.Option("--show-flows", help="List each incident's top flagged flows.")
     ] = False,
     top: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Lines in the table; 0 lists every incident.")
+        int, typer.Option(min=0, metavar="N", help="Entries in the table; 0 lists every incident.")
     ] = 30,
     columns: ColumnOption = None,
     zone: TimezoneOption = "UTC",
@@ -108,6 +108,7 @@ def scan(
     result, error = ScanResult(name, None, Reading(blank_flows(0), [])), None
     with results_to(summary) if summary else nullcontext() as summary_file:
         try:
+            wanted.check()
             loaded = load_model(name)  # Before reading, so that a wrong name costs no time.
             site = Site(home, read_allowlist(allowlist, loaded.classes[1:]) if allowlist else [])
             reading = read(sources, options).timed()

@@ -34,6 +34,7 @@ _RESET = (State.REJ, State.RSTR, State.RSTRH)
 class Activity:
     first_us: int
     last_us: int
+    last_flagged_us: int  # The start of the last flow that the model itself flagged.
     # Of "flows", those "refused", "ignored" and "flagged" by the model itself; of the sources'
     # "packets", and the "flagged_packets"; and of the bytes "sent" and "received".
     totals: Counter[str]
@@ -80,6 +81,7 @@ class Activity:
         return cls(
             first_us=int(flows["start_us"][0]),
             last_us=int(ends_us(flows).max()),
+            last_flagged_us=int(flows["start_us"][scores > 0].max(initial=0)),
             totals=Counter({name: int(total) for name, total in totals.items()}),
             tallies={name: Tally(column) for name, column in values.items()},
             member_parts=[members],
@@ -90,6 +92,7 @@ class Activity:
     def absorb(self, other: "Activity") -> None:
         self.first_us = min(self.first_us, other.first_us)
         self.last_us = max(self.last_us, other.last_us)
+        self.last_flagged_us = max(self.last_flagged_us, other.last_flagged_us)
         self.totals.update(other.totals)
         for name, tally in self.tallies.items():
             tally.absorb(other.tallies[name])
@@ -107,6 +110,9 @@ class Activity:
     def score(self) -> float:
         """The highest of any flow."""
         return float(self.top_members["score"][0])
+
+    def ports(self, side: str) -> Array:
+        return self.tallies["source_ports" if side == "src" else "ports"].values
 
     @property
     def members(self) -> Array:

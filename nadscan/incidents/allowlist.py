@@ -7,6 +7,7 @@ import numpy as np
 
 from nadscan.addresses import IPNetwork, is_within
 from nadscan.flow import Array, Flows, Mask, is_icmp
+from nadscan.incidents.classes import incident_class
 
 NO_ENTRY = -1
 
@@ -24,14 +25,13 @@ class Entry:
     classes: tuple[str, ...] = ()
     expires_us: int | None = None  # By the traffic's clock, so that a rerun gives the same result.
 
-    def covers(self, flows: Flows) -> Mask:
-        """All but the class."""
+    def covers(self, flows: Flows, ports: Array) -> Mask:
+        """All but the class. `ports` are those of the service that each flow is about."""
         found = np.ones(len(flows), np.bool_)
         for side, networks in (("src", self.sources), ("dst", self.destinations)):
             if networks:
                 found &= is_within(flows, side, networks)
         if self.ports:
-            ports = flows["dst_port"]
             within = [(some.start <= ports) & (ports < some.stop) for some in self.ports]
             found &= np.any(within, axis=0) & ~is_icmp(flows)
         if self.protocols:
@@ -46,7 +46,9 @@ def matching_entries(
 ) -> Array:
     """For each flow, the place of the first entry that covers it, or NO_ENTRY."""
     matches = np.full(len(flows), NO_ENTRY, np.int32)
+    is_from_service = np.array([incident_class(name).port_side == "src" for name in class_names])
+    ports = np.where(is_from_service[labels], flows["src_port"], flows["dst_port"])
     for number, entry in reversed(list(enumerate(entries))):
         is_wanted = np.array([name in entry.classes or not entry.classes for name in class_names])
-        matches[is_wanted[labels] & entry.covers(flows)] = number
+        matches[is_wanted[labels] & entry.covers(flows, ports)] = number
     return matches

@@ -37,7 +37,9 @@ def read_allowlist(path: Path, classes: Collection[str]) -> list[Entry]:
     except UnicodeDecodeError:
         raise UsageError(f"{path}: TOML must be saved as UTF-8") from None
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path}: not valid TOML: {error}") from None
+        raise UsageError(
+            f"{path}: not valid TOML: {error}. Addresses and words need quotes"
+        ) from None
     tables = document.pop(TABLE, [])
     if document or not isinstance(tables, list) or not all(isinstance(t, dict) for t in tables):
         stray = next(iter(document), TABLE)
@@ -86,7 +88,7 @@ def _entry(table: dict[str, Any], place: str, classes: Collection[str]) -> Entry
         raise ValueError(f"it would allow everything. Give one of {', '.join(_CONDITIONS)}")
     if not isinstance(reason := table.get("reason"), str) or not reason.strip():
         raise ValueError('say why, as in reason = "our own scanner"')
-    return Entry(
+    entry = Entry(
         place=place,
         reason=reason.strip(),
         sources=each("source", parse_network),
@@ -96,6 +98,9 @@ def _entry(table: dict[str, Any], place: str, classes: Collection[str]) -> Entry
         classes=each("class", class_name),
         expires_us=_expiry_us(table["expires"]) if "expires" in table else None,
     )
+    if entry.ports and entry.protocols and {ICMP, ICMPV6}.issuperset(entry.protocols):
+        raise ValueError("ICMP has no ports, so nothing could match")
+    return entry
 
 
 def _ports(text: str) -> range:

@@ -6,11 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nadscan.features import window
-from nadscan.features.keys import CONVERSATION, Key, Keys
+from nadscan.features.keys import Key
 from nadscan.features.traits import (
-    is_more_than_a_login,
-    is_short_login,
-    is_to_login_port,
     is_unasked,
     unanswered,
 )
@@ -19,7 +16,6 @@ from nadscan.flow import SECOND_US, Array, Flows, Mask, is_icmp
 _PACE_FLOWS = 8  # A campaign's pace is taken over this many of its flows.
 _SHORTEST_REACH_US = 10 * SECOND_US
 _MOST_PROBE_PACKETS = 6
-_FEWEST_LOGINS, _LOGINS_SPAN_US = 10, 3600 * SECOND_US
 
 
 @dataclass(frozen=True)
@@ -32,7 +28,6 @@ class Campaign:
     # up to this many seconds.
     reach_flows: int
     longest_reach_s: int
-    aftermath: Callable[[Flows], Array] | None = None  # The rows that may show its success.
 
 
 def leading_up(flows: Flows, is_flagged: Mask, numbers: Array, campaign: Campaign) -> Array:
@@ -69,14 +64,3 @@ def is_probe(flows: Flows) -> Mask:
 def is_unwelcome(flows: Flows) -> Mask:
     """Those that a flood's victim served are its real clients."""
     return np.asarray(((unanswered(flows) != window.NO) | is_icmp(flows)) & ~is_unasked(flows))
-
-
-def sessions_after_logins(flows: Flows) -> Array:
-    """Connections that carried real data, from a client that had come many times with none."""
-    rows = np.flatnonzero(is_to_login_port(flows))
-    flows = flows.take(rows)
-    groups, marks = Keys(flows)[CONVERSATION], is_short_login(flows).astype(np.int8)
-    counts = window.slide(flows["start_us"].copy(), _LOGINS_SPAN_US, groups, groups, marks)
-    return np.asarray(
-        rows[is_more_than_a_login(flows) & (counts[window.MARKED_FLOWS] >= _FEWEST_LOGINS)]
-    )

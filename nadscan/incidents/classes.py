@@ -1,5 +1,6 @@
 """The one table of how each class of flagged flows becomes incidents."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ from nadscan.features.traits import is_amplified, is_short_login, is_unasked, so
 from nadscan.flow import Flows, Mask
 from nadscan.incidents import evidence
 from nadscan.incidents.activity import Activity
-from nadscan.incidents.campaigns import Campaign, is_probe, is_unwelcome, sessions_after_logins
+from nadscan.incidents.campaigns import Campaign, is_probe, is_unwelcome
 from nadscan.incidents.severity import Severity
 
 
@@ -24,6 +25,8 @@ class IncidentClass:
     victim_is_source: Callable[[Flows], Mask] | None = None
     campaign: Campaign | None = None
     part_of: str | None = None  # A class whose campaigns often begin as this one's do.
+    port_side: str = "dst"  # Whose port names the service that was attacked or abused.
+    seeks_entry: bool = False  # A session that follows it is a sign of success.
 
     @property
     def by_victim(self) -> bool:
@@ -64,12 +67,14 @@ _CLASSES = {
         evidence=evidence.of_reflection,
         victim_is_source=source_receives,
         campaign=Campaign(("protocol", "receiver"), is_amplified, 1000, 60),
+        port_side="src",
     ),
     "password-guessing": IncidentClass(
         size="flows",
         severities=((15, Severity.LOW), (200, Severity.MEDIUM), (10_000, Severity.HIGH)),
         evidence=evidence.of_password_guessing,
-        campaign=Campaign(CONVERSATION, is_short_login, 100, 3600, sessions_after_logins),
+        campaign=Campaign(CONVERSATION, is_short_login, 100, 3600),
+        seeks_entry=True,
     ),
 }
 
@@ -91,10 +96,17 @@ _CLASSES |= {
     "anomaly": _by_flows((1, Severity.LOW), (100, Severity.MEDIUM)),
 }
 _ANY_OTHER = _by_flows((1, Severity.MEDIUM))
+# A learnt label takes over the flows of the class that it resembles, so it must be grouped alike.
+_KIN = {
+    r"drdos|reflect|amplif|smurf": "reflection",
+    r"\bd?dos\b|flood": "flood",
+    r"patator|guess|(ssh|ftp|rdp|telnet).*brute|brute.*(ssh|ftp|rdp|telnet)": "password-guessing",
+}
 
 LONGEST_REACH_S = max(kind.campaign.longest_reach_s for kind in _CLASSES.values() if kind.campaign)
 KNOWN_CLASSES = tuple(_CLASSES)
 
 
 def incident_class(name: str) -> IncidentClass:
-    return _CLASSES.get(name, _ANY_OTHER)
+    kin = (known for pattern, known in _KIN.items() if re.search(pattern, name))
+    return _CLASSES.get(name) or _CLASSES.get(next(kin, ""), _ANY_OTHER)

@@ -1,6 +1,6 @@
 """One line, in an operator's words, on what an incident's flows show."""
 
-from nadscan.flow import NO_PROTOCOL, protocol_name
+from nadscan.flow import NO_PROTOCOL, SECOND_US, protocol_name
 from nadscan.incidents.activity import Activity
 from nadscan.ports import LOGIN_SERVICES
 from nadscan.words import amount_of_data, counted, length_of_time, moment
@@ -54,7 +54,8 @@ def of_password_guessing(activity: Activity) -> str:
     )
     logins = counted(activity.count("flows") - len(sessions), "short login")
     where = f" on {hosts:,} hosts" if hosts > 1 else ""
-    tried = f"{logins} ({names or 'port unknown'}){where} {_within(activity)}"
+    taken_s = (activity.last_flagged_us - activity.first_us) / SECOND_US
+    tried = f"{logins} ({names or 'port unknown'}){where} in {length_of_time(taken_s)}"
     if not len(sessions):
         return tried
     longer, when = counted(len(sessions), "longer session"), moment(sessions[0])

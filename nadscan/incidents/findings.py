@@ -12,8 +12,10 @@ from nadscan.flow import SECOND_US, Array, Flows, Mask
 from nadscan.incidents.allowlist import NO_ENTRY, Entry, matching_entries
 from nadscan.incidents.campaigns import leading_up
 from nadscan.incidents.classes import incident_class
+from nadscan.incidents.successes import sessions_after_logins
 from nadscan.incidents.zones import locate
 from nadscan.inputs.direction import turn
+from nadscan.model.model import ANOMALY
 from nadscan.timeline import Slice
 
 QUIET_US = 3600 * SECOND_US  # This long with no flow ends an incident.
@@ -46,11 +48,12 @@ class Findings:
 
     def leaders(self, class_names: Sequence[str]) -> Array:
         """The places of the few flows that could turn out to be their incident's top flow."""
+        is_anomaly = (np.array(class_names) == ANOMALY)[self.classes]
+        may_lead = (self.scores > 0) & (self.entries == NO_ENTRY)
+        may_lead[is_anomaly] &= ~np.isin(self.places[is_anomaly], self.places[~is_anomaly])
         places = [np.empty(0, np.int64)]
         for label in np.unique(self.classes):
-            some = self.only(
-                (self.classes == label) & (self.scores > 0) & (self.entries == NO_ENTRY)
-            )
+            some = self.only(may_lead & (self.classes == label))
             groups = incident_groups(some.flows, incident_class(class_names[label]).by_victim)
             # Two incidents with one key are too far apart to share such a stretch of time.
             groups = group_numbers(groups, some.flows["start_us"] // QUIET_US)
@@ -89,10 +92,10 @@ def _companions(
 ) -> Iterator[tuple[Array, int]]:
     keys = Keys(part.flows)
     for label, name in enumerate(class_names):
-        if campaign := incident_class(name).campaign:
-            is_flagged = np.append(np.zeros(part.look_back, np.bool_), classes == label)
-            if is_flagged.any():
-                yield leading_up(part.flows, is_flagged, keys[campaign.key], campaign), label
-            if campaign.aftermath:  # Whose flagged flows may be an earlier slice's.
-                rows = campaign.aftermath(part.flows)
-                yield rows[rows >= part.look_back], label
+        kind = incident_class(name)
+        is_flagged = np.append(np.zeros(part.look_back, np.bool_), classes == label)
+        if kind.campaign and is_flagged.any():
+            yield leading_up(part.flows, is_flagged, keys[kind.campaign.key], kind.campaign), label
+        if kind.seeks_entry:
+            rows = sessions_after_logins(part.flows)
+            yield rows[rows >= part.look_back], label

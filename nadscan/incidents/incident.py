@@ -51,7 +51,7 @@ def _severity(kind: IncidentClass, activity: Activity) -> Severity:
     # Every public address is probed all day. A host of one's own that probes has been taken over.
     if kind.campaign and activity.direction.is_from_inside:
         severity = severity.at_least(Severity.MEDIUM if severity is Severity.LOW else Severity.HIGH)
-    if kind.campaign and kind.campaign.aftermath and activity.count("sessions"):
+    if kind.seeks_entry and activity.count("sessions"):
         severity = severity.at_least(Severity.HIGH)
     return severity
 

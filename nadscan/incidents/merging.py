@@ -24,7 +24,10 @@ def merged(ended: Sequence[tuple[IncidentKey, Activity]]) -> list[Incident]:
     for number, (key, activity) in enumerate(ended):
         whole_key = key._replace(class_name=incident_class(key.class_name).part_of or "")
         for whole_number, whole in wholes.get(whole_key, {}).items():
-            if _is_part(activity, whole):
+            if _is_part(activity, whole) and (
+                not incident_class(key.class_name).by_victim
+                or _is_from_the_same_ports(activity, whole)
+            ):
                 whole.absorb(activity)
                 taken_in[whole_number] = (key.class_name,)
                 wholes.get(key, {}).pop(number, None)
@@ -46,3 +49,9 @@ def _is_part(part: Activity, whole: Activity) -> bool:
             for name in ("protocols", "targets")
         )
     )
+
+
+def _is_from_the_same_ports(part: Activity, whole: Activity) -> bool:
+    """Exporters give port 0 to the later fragments of large replies."""
+    own, allowed = (one.tallies["source_ports"].values for one in (part, whole))
+    return not np.setdiff1d(own, allowed).any()

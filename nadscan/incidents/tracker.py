@@ -8,19 +8,23 @@ import numpy as np
 
 from nadscan.addresses import packed_addresses
 from nadscan.features.groups import rows_by_group
-from nadscan.flow import SECOND_US, Array, Flows
+from nadscan.flow import SECOND_US, Array, Flows, Mask
 from nadscan.incidents.activity import Activity, ends_us
 from nadscan.incidents.allowlist import NO_ENTRY
 from nadscan.incidents.classes import LONGEST_REACH_S, incident_class
 from nadscan.incidents.findings import QUIET_US, Findings, incident_groups
 from nadscan.incidents.incident import Incident, IncidentKey, ranked
 from nadscan.incidents.merging import merged
+from nadscan.incidents.severity import Severity
+from nadscan.incidents.successes import RecentGuesses
+from nadscan.model.model import ANOMALY
 
 
 @dataclass(frozen=True)
 class Outcome:
     incidents: list[Incident] = field(default_factory=list)  # The most severe first.
-    suppressed: int = 0  # The incidents that the allowlist's flows would have made.
+    # Of the incidents that the allowlist's flows would have made.
+    suppressed: Counter[Severity] = field(default_factory=Counter)
     hits: Counter[int] = field(default_factory=Counter)  # Those flows, by their entry's place.
 
 
@@ -28,26 +32,34 @@ class IncidentTracker:
     """Where the slices were cut makes no difference to the incidents or to their ids."""
 
     def __init__(self, class_names: Sequence[str]) -> None:
+        self._seeks_entry = np.array([incident_class(name).seeks_entry for name in class_names])
+        self._is_anomaly = np.array(class_names) == ANOMALY
+        self._guesses = RecentGuesses()
         self._waiting: list[Findings] = []
         self._reported, self._allowed = _Grouping(class_names), _Grouping(class_names)
         self._hits: Counter[int] = Counter()
 
     def add(self, findings: Findings, slice_end_us: int) -> None:
         """Take the next slice's findings."""
-        self._waiting.append(findings)
+        is_unrelated = self._seeks_entry[findings.classes]
+        guessing = findings.only(is_unrelated)
+        is_unrelated[is_unrelated] = self._guesses.unrelated_sessions(
+            guessing.flows, guessing.scores > 0
+        )
+        self._waiting.append(findings.only(~is_unrelated))
         # A later slice can still reach back and claim flows that are more recent than this.
         self._settle(slice_end_us - LONGEST_REACH_S * SECOND_US)
 
     def finish(self) -> Outcome:
         self._settle(np.iinfo(np.int64).max)
         incidents, suppressed = (merged(one.ended) for one in (self._reported, self._allowed))
-        return Outcome(ranked(incidents), len(suppressed), self._hits)
+        return Outcome(ranked(incidents), Counter(one.severity for one in suppressed), self._hits)
 
     def _settle(self, before_us: int) -> None:
         if not self._waiting:
             return
         columns = zip(*(vars(findings).values() for findings in self._waiting), strict=True)
-        found = _each_flow_once(Findings(*map(np.concatenate, columns)))
+        found = _each_flow_once(Findings(*map(np.concatenate, columns)), self._is_anomaly)
         is_settled, is_allowed = found.flows["start_us"] < before_us, found.entries != NO_ENTRY
         self._waiting = [found.only(~is_settled)]
         self._reported.add(found.only(is_settled & ~is_allowed), before_us)
@@ -86,9 +98,9 @@ class _Grouping:
             self.ended.append((key, activity))
 
 
-def _each_flow_once(found: Findings) -> Findings:
-    """In order of time. The model's own verdict on a flow wins, and then the first class."""
-    order = np.lexsort([found.classes, -found.scores, found.places])
+def _each_flow_once(found: Findings, is_anomaly: Mask) -> Findings:
+    """In order of time. A named attack wins, then the model's own verdict, then the first class."""
+    order = np.lexsort([found.classes, -found.scores, is_anomaly[found.classes], found.places])
     return found.take(order[np.diff(found.places[order], prepend=-1) > 0])
 
 

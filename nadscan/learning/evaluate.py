@@ -16,6 +16,7 @@ from nadscan.learning.fingerprints import share_in
 from nadscan.learning.metrics import compare
 from nadscan.model.drift import Drift
 from nadscan.model.model import Model
+from nadscan.model.site import Guarded
 from nadscan.table import column_names
 
 # KDDTest+ itself shares a few rows in a hundred with KDDTrain+.
@@ -31,12 +32,18 @@ def evaluate_model(model: Model, examples: Examples, costs: CostMatrix | None) -
     scoring_s = time.perf_counter() - began
     drift.add(model, examples.table)
 
+    fingerprints = examples.fingerprints
+    if examples.is_simulated is not None:
+        fingerprints = fingerprints[~examples.is_simulated]
+        if isinstance(fit.classifier, Guarded):  # Whatever is simulated is unlike the site.
+            predicted[examples.is_simulated & (predicted == fit.classifier.guard_class)] = 0
+
     results = compare(examples, predicted, model.classes)
     cost = cost_figures(results, costs) if costs else None
     if not costs and examples.dataset in USUAL_COSTS:
         with suppress(InputError):
             cost = cost_figures(results, USUAL_COSTS[examples.dataset])
-    learnt_share = share_in(model.card.get("fingerprints"), examples.fingerprints)
+    learnt_share = share_in(model.card.get("fingerprints"), fingerprints)
     return {
         "algorithm": model.algorithm,
         "features": len(column_names(fit.features)),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nadscan.flow import Array, Flows, blank_flows
+from nadscan.incidents.classes import incident_class
 from nadscan.inputs.direction import orient
 from nadscan.learning.simulate import exchanges as ways
 from nadscan.learning.simulate.chance import Chance
@@ -94,7 +95,9 @@ def _limits(model: Model, class_name: str, attack: _Attack) -> dict[str, Any]:
 
     def is_found(count: int, per_s: float) -> bool:
         incidents = find_incidents(attack.flows(count, per_s), model).incidents
-        return class_name in (incident.class_name for incident in incidents)
+        return any(
+            incident_class(one.class_name) is incident_class(class_name) for one in incidents
+        )
 
     counts = (count for count in _COUNTS if count <= attack.count)
     paces = (per_s for per_s in _PACES_PER_S if per_s <= attack.per_s)

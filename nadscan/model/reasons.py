@@ -40,24 +40,25 @@ class Explainer:
             self._rows.update(zip(places.tolist(), fit.columns(table).T, strict=True))
 
     def reasons(self, places: Sequence[int]) -> list[tuple[Reason, ...]]:
-        """None at all from a model that holds no usual values."""
-        if not self._fit:
-            return [() for _ in places]
-        found = []
-        for first in range(0, len(places), _BLOCK_VERDICTS):
-            rows = np.array(
-                [self._rows[place] for place in places[first : first + _BLOCK_VERDICTS]]
-            )
-            for row, weights in zip(rows, shapley_values(self._fit, rows), strict=True):
-                found.append(_weightiest(self._fit.features, row, weights))
-        return found
+        """None for a flow that was not kept, as none is for a model without usual values."""
+        kept, found = [place for place in places if place in self._rows], {}
+        for first in range(0, len(kept), _BLOCK_VERDICTS):
+            assert self._fit
+            block = kept[first : first + _BLOCK_VERDICTS]
+            rows = np.array([self._rows[place] for place in block])
+            weights = shapley_values(self._fit, rows)
+            # A gap, or a lack of something, is nothing that an operator can act on.
+            weights[np.isnan(rows) | (rows < self._fit.usual)] = 0
+            for place, row, own in zip(block, rows, weights, strict=True):
+                found[place] = _weightiest(self._fit.features, row, own)
+        return [found.get(place, ()) for place in places]
 
 
 def _weightiest(features: Sequence[str], row: Array, weights: Array) -> tuple[Reason, ...]:
     """A counter's features all say much the same, so the weightiest of them speaks for the rest."""
     leaders: dict[str, Reason] = {}
     for place in np.argsort(-weights, kind="stable"):
-        if weights[place] > 0 and not np.isnan(row[place]):  # A gap is nothing to act on.
+        if weights[place] > 0:
             name, weight = features[place], float(weights[place])
             counter = _WINDOW.split(name)[0]
             leader = leaders.get(counter, Reason(name, float(row[place]), 0))

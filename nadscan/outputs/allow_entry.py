@@ -7,6 +7,7 @@ from nadscan.addresses import address_text
 from nadscan.errors import UsageError
 from nadscan.flow import ICMP, ICMPV6, NO_PROTOCOL, protocol_name
 from nadscan.incidents.allowlist_file import TABLE
+from nadscan.incidents.classes import incident_class
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.tally import Tally
 from nadscan.outputs.parties import common_network
@@ -15,8 +16,8 @@ from nadscan.words import printable
 _MOST_LISTED = 8
 
 
-def render_entries(incidents: Sequence[Incident], ids: Sequence[str]) -> str:
-    """An id may be given by its beginning."""
+def render_entries(incidents: Sequence[Incident], ids: Sequence[str]) -> tuple[str, list[str]]:
+    """The TOML, and its cautions. An id may be given by its beginning."""
     entries = []
     for wanted in ids:
         named = [one for one in incidents if one.id.startswith(wanted.lower())]
@@ -24,12 +25,13 @@ def render_entries(incidents: Sequence[Incident], ids: Sequence[str]) -> str:
             cause = "several incidents' ids begin so" if named else "no incident has this id"
             raise UsageError(f"--allow-entry {wanted}: {cause}. Keep the scan's inputs and options")
         entries.append(_entry(named[0]))
-    return "".join(entries)
+    return "".join(text for text, _ in entries), [caution for _, caution in entries if caution]
 
 
-def _entry(incident: Incident) -> str:
+def _entry(incident: Incident) -> tuple[str, str]:
     tallies = incident.activity.tallies
-    protocols, ports = tallies["protocols"].values.tolist(), tallies["ports"].values.tolist()
+    protocols = tallies["protocols"].values.tolist()
+    ports = incident.activity.ports(incident_class(incident.class_name).port_side).tolist()
     has_ports = {ICMP, ICMPV6}.isdisjoint(protocols) and len(ports) <= _MOST_LISTED
     fields = {
         "source": _hosts(tallies["sources"]),
@@ -44,8 +46,12 @@ def _entry(incident: Incident) -> str:
         for key, values in fields.items()
         if values
     ]
+    caution = ""
+    if side := next((key for key in ("source", "destination") if not fields[key]), None):
+        caution = f"this entry allows any {side}, so it will also hide later attacks of this kind"
+        lines.insert(0, f"# Caution: {caution}.\n")
     # The empty line keeps it apart when it is added to a file whose last line is not ended.
-    return f"\n[[{TABLE}]]\n{''.join(lines)}"
+    return f"\n[[{TABLE}]]\n{''.join(lines)}", caution
 
 
 def _hosts(addresses: Tally) -> list[object]:

@@ -1,6 +1,5 @@
 """Where to look next: an incident's packets in Wireshark, and its connections in Zeek's logs."""
 
-import math
 from collections.abc import Sequence
 from itertools import islice
 
@@ -15,23 +14,19 @@ _LAYERS = {TCP: "tcp", UDP: "udp", SCTP: "sctp", ICMP: "icmp", ICMPV6: "icmpv6"}
 
 def wireshark_filter(incident: Incident) -> str:
     """A display filter that shows all of the incident's packets, and little else."""
-    activity, terms = incident.activity, []
+    activity, kind, terms = incident.activity, incident_class(incident.class_name), []
     for side in ("sources", "targets"):
         hosts = activity.tallies[side]
         if where := only_address(hosts) or common_network(hosts):
             terms.append(f"{'ipv6' if ':' in where else 'ip'}.addr == {where}")
     protocols = activity.tallies["protocols"].values.tolist()
     if len(protocols) == 1 and protocols[0] in _LAYERS:
-        layer, ports = _LAYERS[protocols[0]], activity.tallies["ports"].values
-        if len(ports) != 1:
-            ports = activity.tallies["source_ports"].values[
-                : 2 * (incident.class_name == "reflection")
-            ]
+        layer, ports = _LAYERS[protocols[0]], activity.ports(kind.port_side)
         terms.append(f"{layer}.port == {ports[0]}" if len(ports) == 1 else layer)
     # A victim has real clients on the same port, so only the time sets the attack apart.
-    if incident_class(incident.class_name).by_victim:
+    if kind.by_victim:
         terms.append(f"frame.time_epoch >= {activity.first_us // SECOND_US}")
-        terms.append(f"frame.time_epoch <= {math.floor(activity.last_us / SECOND_US) + 1}")
+        terms.append(f"frame.time_epoch <= {activity.last_us // SECOND_US + 1}")
     return " && ".join(terms)
 
 

@@ -1,5 +1,6 @@
 """The head of the report for a person: what was read, what was not, and what was found."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,8 +34,11 @@ def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
     if reading.problems:
         yield "Warning", f"{counted(len(reading.problems), 'input')} could not be read in full"
     yield from _allowlist_lines(result, summary)
-    if unknown := sum(one.activity.direction is Direction.UNKNOWN for one in result.incidents):
-        yield "Direction", f"unknown for {counted(unknown, 'incident')}; --home-net would tell"
+    directions = Counter(one.activity.direction for one in result.incidents)
+    if count := directions[Direction.UNKNOWN]:
+        yield "Direction", f"unknown for {counted(count, 'incident')}; --home-net would tell"
+    if count := directions[Direction.EXTERNAL]:
+        yield "Direction", f"neither side is within --home-net in {counted(count, 'incident')}"
 
     counts = ", ".join(f"{count:,} {name}" for name, count in summary["severities"].items())
     found = f"{summary['incidents']:,} ({counts}) in {counted(summary['flagged_flows'], unit)}"
@@ -43,7 +47,11 @@ def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
 
 def _allowlist_lines(result: ScanResult, summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if summary["allowlist"]:
-        yield "Allowlist", f"{counted(summary['suppressed'], 'incident')} suppressed"
+        counts = ", ".join(
+            f"{n:,} {name}" for name, n in summary["suppressed_severities"].items() if n
+        )
+        suppressed = f"{counted(summary['suppressed'], 'incident')} suppressed"
+        yield "Allowlist", f"{suppressed} ({counts})" if counts else suppressed
     for entry in summary["allowlist"]:
         if entry["hits"]:
             yield "", f"{counted(entry['hits'], 'flow')}: {entry['place']} ({entry['reason']})"

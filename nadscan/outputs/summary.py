@@ -32,13 +32,18 @@ def summarise(result: ScanResult) -> dict[str, Any]:
         "flows_with_unknown_reply": _count_without_replies(flows),
         "flagged_flows": sum(flagged),
         "incidents": severities.total(),
-        "severities": {severity.value: severities[severity] for severity in reversed(Severity)},
-        "suppressed": result.outcome.suppressed,
+        "severities": _by_name(severities),
+        "suppressed": result.outcome.suppressed.total(),
+        "suppressed_severities": _by_name(result.outcome.suppressed),
         "allowlist": _entries(result),
         "skipped": dict(reading.skipped.most_common()),
         **result.drift.figures(),
         "inputs": [_described(report) for report in reading.reports],
     }
+
+
+def _by_name(counts: Counter[Severity]) -> dict[str, int]:
+    return {severity.value: counts[severity] for severity in reversed(Severity)}
 
 
 def idle_entries(result: ScanResult) -> dict[str, str]:

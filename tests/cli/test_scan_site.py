@@ -37,7 +37,7 @@ def test_the_summary_accounts_for_every_entry(tmp_path):
     states = [(entry["hits"], entry["state"]) for entry in summary["allowlist"]]
     assert states == [(1000, "used"), (0, "expired"), (0, "unused")]
     assert (
-        "Allowlist  1 incident suppressed\n"
+        "Allowlist  1 incident suppressed (1 medium)\n"
         "           1,000 flows: entry 1, line 2 (our scanner)\n"
         "           expired: entry 2, line 7 ([red]inventory\\x1b[2J)\n"
         "           unused: entry 3, line 12 (honeypot)\n"
@@ -64,10 +64,19 @@ def test_a_ready_entry_silences_its_incident_and_no_other(tmp_path, path):
         assert left == [other for other in ids if other != one]
 
 
+def test_an_entry_that_allows_any_source_says_so(tmp_path):
+    log = saved(tmp_path, EXAMPLE_CSV.read_text().replace("203.0.113.1,", "10.0.0.1,"))
+    result = nadscan("scan", log, "--allow-entry", events(scanned(log))[0]["event"]["id"])
+    assert "allows any source" in result.stderr
+    assert "# Caution: this entry allows any source" in result.stdout
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
         (("--allow-entry", "nothing"), "no incident has this id"),
+        (("--allow-entry", "1", "--format", "json"), "takes no --format"),
+        (("--flagged", "-"), "needs --output"),
         (("--allowlist", "absent.toml"), "absent.toml: No such file"),
         (("--home-net", "192.0.2.0/24,office"), "office is not an address"),
         (("--allowlist", "same", "--flagged", "same"), "already reads or writes"),

@@ -63,6 +63,13 @@ def test_a_large_upload_to_a_new_port_is_an_anomaly(site, tmp_path):
     assert not outline(nadscan("scan", log, "--format", "json").stdout)
 
 
+def test_simulated_traffic_is_not_held_against_the_guard(site):
+    options = ("--data", site[1].with_name("first.csv"), "--scenes", 20, "--format", "json")
+    printed = nadscan("evaluate", "--model", site[1], "--dataset", "traffic", *options).stdout
+    assert json.loads(printed)["false_alarm_rate"] < 0.1
+    assert json.loads(printed)["learnt_from_this_data"]
+
+
 def labelled_log(folder, seed):
     """The example's harmless flows, and calls home that only their labels tell of."""
     header, *rows = EXAMPLE_CSV.read_text().splitlines()

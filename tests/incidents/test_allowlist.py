@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from nadscan.addresses import is_within
 from nadscan.errors import UsageError
-from nadscan.flow import ICMP
+from nadscan.flow import ICMP, UDP
 from nadscan.incidents.allowlist_file import read_allowlist
 from nadscan.incidents.findings import Site
 from tests.helpers import make_flows, saved
-from tests.verdicts import CLASSES, HOST_SWEEP, outcome_of, scan
+from tests.verdicts import CLASSES, HOST_SWEEP, REFLECTION, outcome_of, scan
 
 REASON = "\nreason = 'ours'\n"
 
@@ -32,6 +32,7 @@ def site_of(folder, text):
         ("source = '192.0.2.1'\ndestination = '198.51.100.3'", 0),
         ("source = '192.0.2.1'\nclass = ['flood', 'dos']", 0),
         ("protocol = 17", 0),
+        ("source = '::/0'", 0),
         ("port = [1, '2-5', '9000']", 5),
         ("source = '192.0.2.1'\nexpires = 2025-03-04", 50),
         ("source = '192.0.2.1'\nexpires = '2025-03-03'", 0),
@@ -44,7 +45,14 @@ def test_an_entry_covers_the_flows_that_meet_all_its_conditions(
     site = site_of(tmp_path, f"\ufeff[[allow]]\r\n{conditions}{REASON}")
     outcome = outcome_of(scan(0, unflagged=20), site=site, slice_flows=slice_flows)
     left = sum(incident.activity.count("flows") for incident in outcome.incidents)
-    assert (outcome.hits[0], left, outcome.suppressed) == (hits, 50 - hits, hits == 50)
+    assert (outcome.hits[0], left, outcome.suppressed.total()) == (hits, 50 - hits, hits == 50)
+
+
+@pytest.mark.parametrize(("port", "incidents"), [(123, 0), (40000, 1)])
+def test_the_port_of_reflection_is_the_reflectors(tmp_path, port, incidents):
+    replies = make_flows(np.zeros(300), protocol=UDP, dst_port=123, src_packets=0, label=REFLECTION)
+    site = site_of(tmp_path, f"[[allow]]\nport = {port}{REASON}")
+    assert len(outcome_of(replies, site=site).incidents) == incidents
 
 
 def test_a_port_is_not_a_type_of_icmp(tmp_path):
@@ -59,7 +67,9 @@ def test_networks_hold_what_the_standard_library_says(address, data):
     network = ipaddress.ip_network((address, data.draw(st.integers(1, bits))), strict=False)
     near = [type(address)(int(address) ^ 1 << bit) for bit in range(bits)]
     flows = make_flows(np.zeros(bits), list(map(str, near)))
-    assert is_within(flows, "src", [network]).tolist() == [one in network for one in near]
+    is_wide = bits == 128 and network.prefixlen < 96
+    expected = [one in network and not (is_wide and one.ipv4_mapped) for one in near]
+    assert is_within(flows, "src", [network]).tolist() == expected
 
 
 @pytest.mark.parametrize(
@@ -78,6 +88,7 @@ def test_networks_hold_what_the_standard_library_says(address, data):
             "port = 1\nexpires = '01/02/2027'" + REASON,
             "expires: write 01/02/2027 as year-month-day",
         ),
+        ("port = 8\nprotocol = 'icmp'" + REASON, "ICMP has no ports"),
         ("port = 1", "say why"),
         (REASON, "it would allow everything"),
     ],

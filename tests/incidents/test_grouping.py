@@ -6,11 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nadscan.addresses import parse_network
-from nadscan.flow import ICMP, TCP, UDP, State, Zone
+from nadscan.flow import ICMP, TCP, UDP, State, Zone, join_flows
 from nadscan.incidents.findings import Site
 from nadscan.outputs.parties import party
 from tests.helpers import CLIENT, SERVER, make_flows
 from tests.verdicts import (
+    ANOMALY,
+    DDOS,
     FLOOD,
     GUESSING,
     HOST_SWEEP,
@@ -138,6 +140,38 @@ def test_a_session_after_the_guesses_is_urgent_if_it_is_the_guessers(
     (incident,) = incidents_of(guesses(), session, slice_flows=slice_flows)
     assert incident.severity == severity
     assert incident.evidence.endswith(ending)
+
+
+def test_a_session_with_a_service_that_was_not_guessed_at_is_no_success():
+    replies = np.append(np.full(20, 1900), 10**6)
+    routine = make_flows(
+        np.arange(21) * 20, dst="192.0.2.9", dst_port=22, **LOGIN | {"dst_bytes": replies}
+    )
+    (incident,) = incidents_of(guesses(), routine)
+    assert (incident.severity, incident.evidence) == ("low", "40 short logins (SSH 22) in 3 min")
+
+
+def test_no_part_of_an_attack_is_lost_to_an_anomaly():
+    session = make_flows([600], dst_port=22, duration_s=86400, **LOGIN | {"dst_bytes": 10**8})
+    flows = join_flows([guesses(), session])
+    flows["label"][flows["label"] == 0] = ANOMALY
+    (incident,) = incidents_of(flows)
+    assert incident.evidence.startswith("40 short logins (SSH 22) in 3 min; 1 longer session")
+
+
+def test_a_learnt_label_is_grouped_as_its_kin():
+    sources = [f"2001:db8::{number:x}" for number in range(300)]
+    assert sizes(incidents_of(make_flows(np.zeros(300), sources, label=DDOS))) == [("ddos", 300)]
+
+
+@pytest.mark.parametrize(
+    ("port", "found"), [(0, [("reflection", 600)]), (40000, [("flood", 300), ("reflection", 300)])]
+)
+def test_reflection_takes_in_its_fragments_but_no_other_flood(port, found):
+    silent = {"protocol": UDP, "state": State.S0, "dst_packets": 0, "src_bytes": 1400}
+    replies = make_flows(np.zeros(300), src_port=53, label=REFLECTION, **silent)
+    others = make_flows(np.ones(300), src_port=port, label=FLOOD, **silent)
+    assert sorted(sizes(incidents_of(replies, others))) == found
 
 
 def test_a_scan_of_many_hosts_takes_in_the_sweep_that_it_begins_as():

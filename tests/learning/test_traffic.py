@@ -64,6 +64,7 @@ def test_labels_become_classes_however_each_file_spells_them(tmp_path):
     ("log", "cause"),
     [
         (labelled_log(["Malicious"] * 200), "needs 100 harmless flows, and there are 0"),
+        (labelled_log(["0", "1"]), "Numbers will not do"),
         (labelled_log([""]) + "\n1,2", "skipped"),
     ],
 )

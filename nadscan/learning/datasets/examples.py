@@ -57,6 +57,7 @@ class Examples:
     first_held_out: int  # Training keeps the rows from here on for validation.
     held_out: str  # Those rows, in words.
     times_us: Array | None = None
+    is_simulated: Array | None = None  # The row, or the scene around it.
     card: dict[str, Any] = field(default_factory=dict)  # What else a model's card should say.
 
     def __len__(self) -> int:
@@ -70,6 +71,7 @@ class Examples:
             attack_types=self.attack_types[rows],
             fingerprints=self.fingerprints[rows],
             times_us=None if self.times_us is None else self.times_us[rows],
+            is_simulated=None if self.is_simulated is None else self.is_simulated[rows],
         )
 
 

@@ -14,6 +14,7 @@ from nadscan.errors import InputError
 from nadscan.flow import Array, Flows, Label
 from nadscan.inputs.logs.dialect import plain_name
 from nadscan.inputs.reading import read_sources
+from nadscan.inputs.report import MOST_ATTACK_LABELS
 from nadscan.inputs.sources import Source, find_sources
 from nadscan.learning.datasets.examples import Request
 from nadscan.learning.datasets.folder import data_folder
@@ -68,6 +69,10 @@ def read_networks(request: Request) -> list[Network]:
             reading.explain_emptiness()
         if reading.problems:
             raise InputError(reading.problems[0])
+        if np.all(reading.flows["label"] == Label.UNSURE):
+            raise InputError(
+                'no label is "benign", "normal" or the name of an attack. Numbers will not do'
+            )
         files = sorted(Path(report.name).name for report in reading.reports if report.used)
         targets = np.where(reading.flows["label"] <= Label.HARMLESS, HARMLESS, NOT_LEARNT)
         networks.append(Network(name, credit, files, reading.flows, reading.attack_labels, targets))
@@ -99,6 +104,8 @@ def with_labelled_attacks(
     known = {plain_name(name): name for name in CLASSES}
     labelled: dict[str, list[tuple[int, Array]]] = {}
     for number, network in enumerate(networks):
+        if len(network.attack_labels) == MOST_ATTACK_LABELS:
+            raise InputError(f"there must be fewer than {MOST_ATTACK_LABELS} different labels")
         for code, label in enumerate(network.attack_labels, Label.FIRST_ATTACK):
             # `anomaly` is kept for what only the novelty guard flags.
             name = known.setdefault(

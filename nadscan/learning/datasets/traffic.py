@@ -109,6 +109,7 @@ def load(request: Request) -> Examples:
         sources=traffic.sources,
         first_held_out=int(np.sum(rows.groups < rows.groups.max())),
         held_out=traffic.held_out,
+        is_simulated=rows.origins != Origin.RECORDED,
         card=traffic.card,
     )
 

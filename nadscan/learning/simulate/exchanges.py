@@ -46,6 +46,7 @@ DOWNLOAD = Exchange(TCP, State.SF, (3, 250), (4, 500), _NONE, (50, 1400), (0.01,
 UDP_EMPTY = Exchange(UDP, State.S0)
 UDP_IGNORED = Exchange(UDP, State.S0, src_size=(8, 300))
 UDP_RETRIED = Exchange(UDP, State.S0, (1, 5), src_size=(20, 300), duration_s=(0.5, 20))
+UDP_BURST = Exchange(UDP, State.S0, (2, 4), src_size=(8, 300), duration_s=(0.00001, 0.01))
 UDP_ANSWERED = Exchange(UDP, State.SF, _ONE, _ONE, (25, 120), (40, 900))
 UDP_SESSION = Exchange(UDP, State.SF, (3, 200), (3, 400), (40, 1200), (40, 1300), (0.05, 120))
 

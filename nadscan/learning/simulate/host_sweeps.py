@@ -1,5 +1,7 @@
 """Host sweeps: one source tries the same few services on many hosts."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nadscan.flow import TCP, join_flows
@@ -76,10 +78,14 @@ def _probe(chance: Chance, alive: float) -> tuple[int, dict[Exchange, float]]:
     kind = chance.one_of({"ping": 3, "syn": 5, "ack": 0.5, "udp": 2.5})
     if kind == "ping":
         question = chance.one_of({ways.ECHO: 4, ways.TIMESTAMP: 1})
-        return question, {ways.PING_IGNORED: 1 - alive, ways.PING_ANSWERED: alive}
+        size = chance.any_of((0, 0), (1, 64))
+        ignored = replace(ways.PING_IGNORED, src_size=size)
+        answered = replace(ways.PING_ANSWERED, src_size=size, dst_size=size)
+        return question, {ignored: 1 - alive, answered: alive}
     port = chance.any_of(*EVERYDAY_PORTS) if chance.happens(0.25) else chance.service_port()
     if kind == "udp":
-        return port, {ways.UDP_IGNORED: 1 - alive / 3, ways.UDP_ANSWERED: alive / 3}
+        ignored = chance.any_of(ways.UDP_IGNORED, ways.UDP_RETRIED, ways.UDP_BURST, ways.UDP_EMPTY)
+        return port, {ignored: 1 - alive / 3, ways.UDP_ANSWERED: alive / 3}
     if kind == "ack":
         return port, {ways.ACK_IGNORED: 1 - alive, ways.ACK_RESET: alive}
     if alive > 0.3 and chance.happens(0.4):  # On its own segment, ARP spares it the empty ones.

@@ -43,7 +43,7 @@ def one_way_tap(chance: Chance, hosts: Hosts) -> Episode:
 # Each with how often it is drawn.
 ATTACKS: dict[_Maker, float] = {
     port_scans.port_scan: 8,
-    host_sweeps.host_sweep: 5,
+    host_sweeps.host_sweep: 6,
     host_sweeps.full_subnet: 1,
     host_sweeps.worm: 3,
     floods.flood_of_flows: 5,

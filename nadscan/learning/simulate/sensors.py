@@ -42,7 +42,7 @@ def lose_a_direction(flows: Flows, chance: Chance) -> None:
 
 def degrade(flows: Flows, chance: Chance) -> None:
     """Make the flows look as they would in some firewall's or exporter's log."""
-    if chance.happens(0.4):
+    if chance.happens(0.2):  # Only a log of no known dialect keeps the headers in its sizes.
         headers = np.where(flows["protocol"] == TCP, chance.any_of(40, 52, 66), 28)
         for side in ("src", "dst"):
             flows[f"{side}_bytes"] += headers * np.nan_to_num(flows[f"{side}_packets"], nan=1)

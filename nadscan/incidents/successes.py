@@ -1,0 +1,46 @@
+"""Sessions which suggest that a guesser found the password."""
+
+import numpy as np
+
+from nadscan.addresses import combined, host_numbers
+from nadscan.features import window
+from nadscan.features.keys import CONVERSATION, Keys
+from nadscan.features.traits import is_more_than_a_login, is_short_login, is_to_login_port
+from nadscan.flow import SECOND_US, Array, Flows, Mask
+
+_FEWEST_LOGINS, _SPAN_US = 10, 3600 * SECOND_US
+
+
+def sessions_after_logins(flows: Flows) -> Array:
+    """The rows that carried real data, from a client that had come many times with none."""
+    rows = np.flatnonzero(is_to_login_port(flows))
+    flows = flows.take(rows)
+    groups, marks = Keys(flows)[CONVERSATION], is_short_login(flows).astype(np.int8)
+    counts = window.slide(flows["start_us"].copy(), _SPAN_US, groups, groups, marks)
+    is_after = counts[window.MARKED_FLOWS] >= _FEWEST_LOGINS
+    return np.asarray(rows[is_more_than_a_login(flows) & is_after])
+
+
+class RecentGuesses:
+    """The last hour's flagged logins, which may be an earlier slice's than the session is."""
+
+    def __init__(self) -> None:
+        self._conversations = self._times_us = np.empty(0, np.int64)
+
+    def unrelated_sessions(self, flows: Flows, is_flagged: Mask) -> Mask:
+        """Of a slice's findings of guessing: the sessions with a service not guessed at."""
+        hosts = combined(host_numbers(flows, "src"), host_numbers(flows, "dst"))
+        own, own_us = combined(hosts, flows["dst_port"]), flows["start_us"]
+        guessed = np.append(self._conversations, own[is_flagged])
+        guessed_us = np.append(self._times_us, own_us[is_flagged])
+        is_recent = guessed_us > guessed_us.max(initial=0) - _SPAN_US
+        self._conversations, self._times_us = guessed[is_recent], guessed_us[is_recent]
+
+        # Complex numbers sort by their real part first, so this searches within a conversation.
+        ranks = np.unique(np.append(own, guessed), return_inverse=True)[1]
+        guesses = np.sort(ranks[len(own) :] + 1j * guessed_us)
+        first, last = (
+            guesses.searchsorted(ranks[: len(own)] + 1j * time_us, "right")
+            for time_us in (own_us - _SPAN_US, own_us)
+        )
+        return np.asarray(is_more_than_a_login(flows) & ~is_flagged & (first == last))
