@@ -107,6 +107,7 @@ CASES = {
     "one port of a subnet": (paced(254, 50, dst=SUBNET, dst_port=445, **SILENT), ["host-sweep"]),
     "a subnet that all answers": (paced(254, 50, dst=SUBNET, **PING), ["host-sweep"]),
     "spoofed SYNs": (paced(5000, 1000, src=STRANGERS, **SILENT), ["flood"]),
+    "a burst of SYNs": (paced(5000, 20_000, **SILENT), ["flood"]),
     "at a host ending in 255": (paced(5000, 1000, dst="192.0.2.255", **SILENT), ["flood"]),
     "one SYN repeated": (one_flow(3_000_000, 0, **SILENT), ["flood"]),
     "one UDP flow": (one_flow(3_000_000, 500, protocol=UDP, **SILENT), ["flood"]),

@@ -37,6 +37,9 @@ _FALSE_ALARMS = {Origin.RECORDED: 0.001, Origin.LOOKALIKE: 0.005}
 # a regression over three members' probabilities seldom gets beyond the second.
 _LEAST_THRESHOLD, _GREATEST_THRESHOLD = 0.8, 0.97
 
+# Nearly every flow is plainly harmless, so `normal` is asked first whether it is this sure.
+_PLAINLY_HARMLESS = 0.95
+
 _log = logging.getLogger(__name__)
 
 
@@ -66,7 +69,8 @@ def train_traffic(request: Request, algorithm: Algorithm, budget: float) -> Mode
         "fingerprints": sketch_of(rows.fingerprints),
     }
 
-    vote = export_vote(greedy, greedy.order_)
+    vote = export_vote(greedy, np.append(HARMLESS, greedy.order_))
+    vote.thresholds[0] = _PLAINLY_HARMLESS
     harmless = rows.features[
         np.flatnonzero((rows.origins == Origin.RECORDED) & (rows.targets == HARMLESS))
     ]
@@ -107,6 +111,7 @@ def _thresholds(probabilities: Array, rows: Rows) -> Array:
 
 def _report(greedy: GreedyClassifier, rows: Rows, traffic: Traffic) -> dict[str, Any]:
     predicted, classes = greedy.vote(greedy.validation_probabilities_), traffic.classes
+    predicted[greedy.validation_probabilities_[:, HARMLESS] > _PLAINLY_HARMLESS] = HARMLESS
     is_flagged, is_harmless = predicted != HARMLESS, rows.targets == HARMLESS
 
     def share(which: Array) -> float | None:

@@ -81,6 +81,8 @@ def _packets(chance: Chance, is_spoofed: bool) -> tuple[int, dict[Exchange, floa
     repeats = (1, 1) if is_spoofed or chance.happens(0.7) else (1, chance.size(2, 60))
     size = chance.one_of({0: 2 if kind == "udp" else 8, chance.size(1, 399): 1, 1000: 1.5})
     load = (400, 1450) if size == 1000 else (size, size)
+    if kind != "udp" and size:  # Several packets of data are a connection, seen from one side.
+        repeats = (1, 1)
     ignored, met = {
         "syn": (
             ways.SYN_IGNORED,

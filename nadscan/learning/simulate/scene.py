@@ -19,7 +19,13 @@ from nadscan.learning.simulate import (
     servers,
 )
 from nadscan.learning.simulate.chance import Chance
-from nadscan.learning.simulate.episode import NOT_LEARNT, PASSWORD_GUESSING, REFLECTION, Episode
+from nadscan.learning.simulate.episode import (
+    HARMLESS,
+    NOT_LEARNT,
+    PASSWORD_GUESSING,
+    REFLECTION,
+    Episode,
+)
 from nadscan.learning.simulate.hosts import Hosts
 
 REAL = 0
@@ -33,7 +39,7 @@ def one_way_tap(chance: Chance, hosts: Hosts) -> Episode:
     make = chance.any_of(
         *(clients.browsing, clients.relay, clients.file_transfer),
         *(logins.application, logins.automation),
-        *2 * (servers.busy_server, reflections.large_answers),
+        *2 * (servers.busy_server, servers.busy_server, reflections.large_answers),
     )
     episode = make(chance, hosts)
     sensors.lose_a_direction(episode.flows, chance)
@@ -72,7 +78,7 @@ LOOKALIKES: dict[_Maker, float] = {
     servers.dead_service: 3,
     servers.collector: 2.5,
     servers.long_flows: 3,
-    servers.overlay: 3,
+    servers.overlay: 5,
     servers.error_messages: 2,
     servers.replies_as_flows: 2,
     reflections.large_answers: 4,
@@ -82,7 +88,7 @@ LOOKALIKES: dict[_Maker, float] = {
     logins.polling: 4,
     logins.application: 6,
     logins.health_checks: 4,
-    one_way_tap: 9,
+    one_way_tap: 11,
 }
 
 
@@ -110,9 +116,21 @@ def mixed_scene(real: Scene, chance: Chance) -> Scene:
         sensors.degrade(flows, chance)
     orient(flows)
     targets = np.concatenate([episode.targets for episode in episodes])
+    numbers = np.repeat(np.arange(len(episodes)), [len(episode.flows) for episode in episodes])
+    for number in range(1, ATTACKS_PER_SCENE + 1):
+        own = numbers == number
+        targets[own] = _alike_at_equal_times(targets[own], flows["start_us"][own])
     # In a log that lacks what marks them, these attacks would teach alarms at anything.
     for target, is_marked in ((REFLECTION, is_amplified), (PASSWORD_GUESSING, is_short_login)):
         targets[(targets == target) & ~is_marked(flows)] = NOT_LEARNT
-    numbers = np.repeat(np.arange(len(episodes)), [len(episode.flows) for episode in episodes])
     order = np.argsort(flows["start_us"], kind="stable")
     return Scene(flows.take(order), targets[order], numbers[order])
+
+
+def _alike_at_equal_times(targets: Array, times_us: Array) -> Array:
+    """A window holds all flows of its second, so in whole seconds the first has seen the last."""
+    settled = targets.copy()
+    for target in (NOT_LEARNT, targets.max()):
+        if target != HARMLESS:
+            settled[np.isin(times_us, times_us[targets == target])] = target
+    return settled

@@ -18,7 +18,8 @@ def busy_server(chance: Chance, hosts: Hosts) -> Episode:
     per_s = chance.scale(5, 5000)
     # Real clients come back. Only a small share of a heavy load is from new ones.
     public = chance.size(200, count if per_s < 300 else count // 4)
-    clients = hosts.scattered(chance.any_of(1, chance.size(2, 200), public))
+    crowd = 10 * count  # But a crowd at a new link is all new ones.
+    clients = hosts.scattered(chance.any_of(1, chance.size(2, 200), public, crowd))
     session = chance.any_of(ways.SESSION, ways.SHORT_SESSION)
     wasted = chance.any_of(ways.SYN_IGNORED, ways.EMPTY_SESSION, ways.HALF_OPEN)
     port, mix = chance.any_of(
@@ -94,10 +95,10 @@ def long_flows(chance: Chance, hosts: Hosts) -> Episode:
 
 def overlay(chance: Chance, hosts: Hosts) -> Episode:
     """A tunnel between a few hosts, with a source port for each of the flows inside it."""
-    count, ends = chance.size(30, 20_000), hosts.adjacent(2 * chance.size(1, 20))
+    count, ends = chance.size(300, 20_000), hosts.adjacent(2 * chance.any_of(1, chance.size(1, 20)))
     sources, targets = (chance.numbers.choice(half, count) for half in np.split(ends, 2))
     way = replace(ways.UDP_IGNORED, src_size=(70, 1450))
-    times_s = chance.arrivals(count, chance.scale(0.5, 20_000))
+    times_s = chance.arrivals(count, chance.scale(10, 50_000))
     flows = ways.build(chance, times_s, sources, targets, chance.any_of(*TUNNEL_PORTS), {way: 1})
     packets = np.floor(chance.scales(1, chance.any_of(2, chance.scale(2, 1e8)), count))
     return harmless(ways.stream(chance, flows, packets, chance.scales(10, 500_000, count)))
