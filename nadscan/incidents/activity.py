@@ -42,9 +42,8 @@ class Activity:
     # "source_ports"; and of the starts of "sessions", which are logins that went on to carry data.
     tallies: dict[str, Tally]
     member_parts: list[Array]
-    top_members: (
-        Array  # The highest scores first, and among equals the latest, whose windows are fullest.
-    )
+    # The highest scores first, and among equals the latest, whose windows are fullest.
+    top_members: Array
     top_flows: Flows
 
     @classmethod

@@ -57,10 +57,13 @@ def leading_up(flows: Flows, is_flagged: Mask, numbers: Array, campaign: Campaig
 
 def is_probe(flows: Flows) -> Mask:
     """A scanner's brief visits are probes that found something."""
-    is_brief = flows["src_packets"] <= _MOST_PROBE_PACKETS
-    return np.asarray(((unanswered(flows) != window.NO) | is_brief) & ~is_unasked(flows))
+    return _in_vain_or(flows, flows["src_packets"] <= _MOST_PROBE_PACKETS)
 
 
 def is_unwelcome(flows: Flows) -> Mask:
     """Those that a flood's victim served are its real clients."""
-    return np.asarray(((unanswered(flows) != window.NO) | is_icmp(flows)) & ~is_unasked(flows))
+    return _in_vain_or(flows, is_icmp(flows))
+
+
+def _in_vain_or(flows: Flows, even_if_answered: Mask) -> Mask:
+    return np.asarray(((unanswered(flows) != window.NO) | even_if_answered) & ~is_unasked(flows))

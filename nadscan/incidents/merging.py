@@ -22,12 +22,10 @@ def merged(ended: Sequence[tuple[IncidentKey, Activity]]) -> list[Incident]:
 
     taken_in: dict[int, tuple[str, ...]] = {}
     for number, (key, activity) in enumerate(ended):
-        whole_key = key._replace(class_name=incident_class(key.class_name).part_of or "")
+        kind = incident_class(key.class_name)
+        whole_key = key._replace(class_name=kind.part_of or "")
         for whole_number, whole in wholes.get(whole_key, {}).items():
-            if _is_part(activity, whole) and (
-                not incident_class(key.class_name).by_victim
-                or _is_from_the_same_ports(activity, whole)
-            ):
+            if _is_part(activity, whole, kind.by_victim):
                 whole.absorb(activity)
                 taken_in[whole_number] = (key.class_name,)
                 wholes.get(key, {}).pop(number, None)
@@ -39,7 +37,7 @@ def merged(ended: Sequence[tuple[IncidentKey, Activity]]) -> list[Incident]:
     ]
 
 
-def _is_part(part: Activity, whole: Activity) -> bool:
+def _is_part(part: Activity, whole: Activity, by_victim: bool) -> bool:
     gap_us = max(part.first_us, whole.first_us) - min(part.last_us, whole.last_us)
     return (
         gap_us <= _LONGEST_GAP_US
@@ -48,10 +46,10 @@ def _is_part(part: Activity, whole: Activity) -> bool:
             np.isin(part.tallies[name].values, whole.tallies[name].values).all()
             for name in ("protocols", "targets")
         )
+        and (not by_victim or _is_from_the_same_ports(part, whole))
     )
 
 
 def _is_from_the_same_ports(part: Activity, whole: Activity) -> bool:
     """Exporters give port 0 to the later fragments of large replies."""
-    own, allowed = (one.tallies["source_ports"].values for one in (part, whole))
-    return not np.setdiff1d(own, allowed).any()
+    return not np.setdiff1d(part.ports("src"), whole.ports("src")).any()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nadscan.flow import Array
-from nadscan.model.scorer import Scorer, require, require_array, require_numbers
+from nadscan.model.scorer import Scorer, require_features, require_numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +24,7 @@ class Scaled:
         return self.member.scores(scaled, np.arange(len(rows)))
 
     def check(self, feature_count: int) -> None:
-        require_array(self.features, np.int32, "features")
-        known = (self.features >= 0) & (self.features < feature_count)
-        require(known.all() and len(self.features) <= feature_count, "a feature is unknown")
+        require_features(self.features, feature_count)
         for name, numbers in (("factors", self.factors), ("offsets", self.offsets)):
             require_numbers(numbers, np.float32, name, len(self.features))
         self.member.check(len(self.features))

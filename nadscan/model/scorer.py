@@ -53,6 +53,12 @@ def require_numbers(array: Array, dtype: type, name: str, *sizes: int | None) ->
     require(array.size and np.isfinite(array).all(), f"{name} is empty or not a number")
 
 
+def require_features(places: Array, feature_count: int) -> None:
+    require_array(places, np.int32, "features")
+    known = (places >= 0) & (places < feature_count)
+    require(known.all() and len(places) <= feature_count, "a feature is unknown")
+
+
 def require_positive(number: float, name: str) -> None:
     require(isinstance(number, int | float) and 0 < number < np.inf, f"{name} is not positive")
 

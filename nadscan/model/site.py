@@ -6,7 +6,7 @@ import numpy as np
 
 from nadscan.flow import Array
 from nadscan.model.greedy import GreedyVote
-from nadscan.model.scorer import Scorer, require, require_array, require_numbers
+from nadscan.model.scorer import Scorer, require, require_array, require_features, require_numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +25,7 @@ class Outline:
         return np.asarray(chosen * self.factors[:, None])
 
     def check(self, feature_count: int) -> None:
-        require_array(self.features, np.int32, "features")
-        known = (self.features >= 0) & (self.features < feature_count)
-        require(known.all() and len(self.features) <= feature_count, "a feature is unknown")
+        require_features(self.features, feature_count)
         require_numbers(self.stand_ins, np.float32, "stand_ins", len(self.features))
         require_numbers(self.factors, np.float32, "factors", len(self.features))
         require_array(self.usual_ports, np.float32, "usual_ports")

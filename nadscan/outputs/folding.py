@@ -29,7 +29,9 @@ def folded(incidents: Sequence[Incident]) -> list[list[Incident]]:
 
 
 def tally_of(fold: Sequence[Incident], name: str) -> Tally:
-    return Tally(np.concatenate([one.activity.tallies[name].values for one in fold]))
+    tallies = [one.activity.tallies[name] for one in fold]
+    # A lone incident may be a flood, whose millions of sources are sorted already.
+    return Tally(np.concatenate([tally.values for tally in tallies])) if fold[1:] else tallies[0]
 
 
 def fold_evidence(fold: Sequence[Incident]) -> str:

@@ -56,7 +56,7 @@ def idle_entries(result: ScanResult) -> dict[str, str]:
 
 
 def _entries(result: ScanResult) -> list[dict[str, Any]]:
-    last_us, described = result.reading.flows["start_us"].max(initial=NO_TIME), []
+    last_us, described = result.reading.flows["start_us"][-1:].max(initial=NO_TIME), []
     for number, entry in enumerate(result.site.allowlist):
         hits = result.outcome.hits[number]
         has_expired = entry.expires_us is not None and entry.expires_us <= last_us

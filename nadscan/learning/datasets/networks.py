@@ -39,8 +39,8 @@ class Network:
     flows: Flows  # As one timeline, so that windows carry across files as they do in a scan.
     attack_labels: list[str]
     targets: Array  # For each flow a place among the classes, or NOT_LEARNT.
-    # The class, source and number of flows of each incident that the bundled model found.
-    left_out: list[tuple[str, str, int]] = field(default_factory=list)
+    # The number of flows of each incident that the bundled model found.
+    left_out: list[int] = field(default_factory=list)
 
     def description(self) -> dict[str, Any]:
         return {
@@ -52,7 +52,7 @@ class Network:
                 np.sum((self.flows["label"] > Label.HARMLESS) & (self.targets == NOT_LEARNT))
             ),
             "incidents_left_out": len(self.left_out),
-            "flagged_flows_left_out": sum(flows for *_, flows in self.left_out),
+            "flagged_flows_left_out": sum(self.left_out),
         }
 
 
@@ -88,10 +88,13 @@ def without_flagged(network: Network) -> Network:
         places = incident.activity.members["place"]
         if len(places := places[targets[places] == HARMLESS]):
             targets[places] = NOT_LEARNT
-            source = party(incident.activity.tallies["sources"])
-            left_out.append((incident.class_name, source, len(places)))
-    for name, source, flows in left_out[:_MOST_INCIDENTS_NAMED]:
-        _log.warning(f"left out: {name} from {source} ({counted(flows, 'flow')})")
+            left_out.append(len(places))
+            if len(left_out) <= _MOST_INCIDENTS_NAMED:
+                source, flows = (
+                    party(incident.activity.tallies["sources"]),
+                    counted(len(places), "flow"),
+                )
+                _log.warning(f"left out: {incident.class_name} from {source} ({flows})")
     if (more := len(left_out) - _MOST_INCIDENTS_NAMED) > 0:
         _log.warning(f"left out: {counted(more, 'more incident')}, which `nadscan scan` lists")
     return replace(network, targets=targets, left_out=left_out)
