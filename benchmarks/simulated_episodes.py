@@ -16,7 +16,7 @@ from nadscan.learning.simulate.hosts import Hosts
 from nadscan.learning.simulate.scene import ATTACKS, LOOKALIKES
 from nadscan.model.bundled import DEFAULT_MODEL, find_model
 from nadscan.model.file import read_model
-from nadscan.scan import find_incidents
+from nadscan.pipeline import find_incidents
 from nadscan.timeline import in_order
 
 EPISODES = 100

@@ -18,7 +18,7 @@ from nadscan.learning.datasets.examples import Request
 from nadscan.learning.names import DEFAULT_SITE_FALSE_ALARMS, Algorithm
 from nadscan.learning.train_traffic import train_traffic
 from nadscan.outputs.flows import flow_tables, write_csv
-from nadscan.scan import find_incidents
+from nadscan.pipeline import find_incidents
 from nadscan.timeline import in_order
 
 SCENES = 100  # Fewer than the default, to save time. The guard learns from none of them.

@@ -1,3 +1,59 @@
-"""Find port scans, host sweeps and floods in packet captures and flow logs."""
+"""Find scans, floods, reflection and password guessing in packet captures and flow logs.
+
+>>> report = nadscan.scan("capture.pcap")
+>>> for incident in report.incidents:
+...     print(incident.severity, incident.message)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from nadscan.errors import InputError, InputWarning, ModelError, NadscanError, UsageError
+
+if TYPE_CHECKING:
+    from nadscan.api import read_flows, scan, watch
+    from nadscan.incidents.severity import Severity
+    from nadscan.listener import Listener
+    from nadscan.live.watch import Watch
+    from nadscan.outputs.alert import Alert
+    from nadscan.report import NoFlowsError, Report
 
 __version__ = "0.1.0"
+__all__ = [
+    "Alert",
+    "InputError",
+    "InputWarning",
+    "Listener",
+    "ModelError",
+    "NadscanError",
+    "NoFlowsError",
+    "Report",
+    "Severity",
+    "UsageError",
+    "Watch",
+    "read_flows",
+    "scan",
+    "watch",
+]
+
+# Imported on first use, so that `nadscan --help` need not wait for NumPy and Numba.
+_HOMES = {
+    **dict.fromkeys(("read_flows", "scan", "watch"), "api"),
+    **dict.fromkeys(("NoFlowsError", "Report"), "report"),
+    "Alert": "outputs.alert",
+    "Listener": "listener",
+    "Severity": "incidents.severity",
+    "Watch": "live.watch",
+}
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+if not TYPE_CHECKING:  # A type checker would otherwise accept any name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'nadscan' has no attribute {name!r}")
+        return getattr(import_module(f"nadscan.{_HOMES[name]}"), name)

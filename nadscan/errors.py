@@ -19,6 +19,14 @@ class OtherLogError(InputError):
         )
 
 
+class InputWarning(UserWarning):
+    """A part of the input could not be read, and the result is that of the rest."""
+
+
+class Stopped(Exception):
+    """A live input was told to stop, which may be in the middle of a record."""
+
+
 class ModelError(NadscanError):
     """A model cannot be found, loaded or trained."""
 

@@ -137,6 +137,12 @@ def join_flows(batches: Sequence[Flows]) -> Flows:
     return np.concatenate([batch.view(opaque) for batch in (blank_flows(0), *batches)]).view(FLOW)
 
 
+def ends_us(flows: Flows) -> Array:
+    durations_us = np.rint(np.nan_to_num(flows["duration_s"]) * SECOND_US)
+    room_us = LAST_TIME_US - flows["start_us"]
+    return np.asarray(flows["start_us"] + np.minimum(durations_us, room_us).astype(np.int64))
+
+
 def is_icmp(flows: Flows) -> Mask:
     return np.isin(flows["protocol"], (ICMP, ICMPV6))
 

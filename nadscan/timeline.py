@@ -27,16 +27,15 @@ def order_of(flows: Flows) -> Array:
 
 @dataclass(frozen=True)
 class Slice:
-    """Some flows to score, preceded by the earlier ones that their windows reach back to."""
+    """Some flows to score, in order among the others that their windows reach back to."""
 
     flows: Flows
-    look_back: int  # How many of the flows are only there for the windows.
-    offset: int  # The place of `flows[0]` among all flows, which identifies a flow across slices.
+    places: Array  # Each flow's among all flows, which identifies it across slices.
+    own: Array | slice  # The rows to score.
 
     @property
-    def own(self) -> slice:
-        """The places, among all flows, of those to score."""
-        return slice(self.offset + self.look_back, self.offset + len(self.flows))
+    def own_rows(self) -> Array:
+        return np.arange(len(self.flows))[self.own]
 
 
 def slices(flows: Flows, look_back_us: int, size: int = SLICE_FLOWS) -> Iterator[Slice]:
@@ -48,5 +47,5 @@ def slices(flows: Flows, look_back_us: int, size: int = SLICE_FLOWS) -> Iterator
         # A slice at least as long as its look-back keeps the total work linear in a flood.
         last = min(first + max(size, first - offset), len(flows)) - 1
         end = int(np.searchsorted(times, times[last], "right"))  # Equal times stay together.
-        yield Slice(flows[offset:end], first - offset, offset)
+        yield Slice(flows[offset:end], np.arange(offset, end), slice(first - offset, None))
         first = end

@@ -39,7 +39,11 @@ def moment(time_us: int) -> datetime:
 
 
 def iso_time(time_us: int) -> str:
-    return f"{moment(time_us):%Y-%m-%dT%H:%M:%S.%f}Z"
+    return iso_moment(moment(time_us))
+
+
+def iso_moment(when: datetime) -> str:
+    return f"{when:%Y-%m-%dT%H:%M:%S.%f}Z"
 
 
 def printable(text: str) -> str:

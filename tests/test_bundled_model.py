@@ -5,7 +5,7 @@ import pytest
 
 from nadscan.flow import COUNT_COLUMNS, ICMP, ICMPV6, UDP, State
 from nadscan.inputs.direction import orient
-from nadscan.scan import find_incidents
+from nadscan.pipeline import find_incidents
 from nadscan.timeline import in_order
 from tests.helpers import make_flows
 

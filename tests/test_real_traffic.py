@@ -9,7 +9,7 @@ import subprocess
 import pandas as pd
 import pytest
 
-from nadscan.scan import find_incidents
+from nadscan.pipeline import find_incidents
 from tests.helpers import ROOT, events, nadscan, outline, read
 
 SERVER_LOG = "traffic/check/rita_cloud-server-72h_2024.conn.log.gz"

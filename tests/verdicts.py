@@ -17,9 +17,9 @@ HOUR_US = 3600 * 10**6
 def outcome_of(*batches, site=NO_SITE, slice_flows=10**6):
     tracker = IncidentTracker(CLASSES)
     for part in slices(in_order(join_flows(batches)), HOUR_US, slice_flows):
-        verdicts = part.flows["label"][part.look_back :].astype(np.int32)
+        verdicts = part.flows["label"][part.own].astype(np.int32)
         findings = find(part, verdicts, np.full(len(verdicts), 0.9), CLASSES, site)
-        tracker.add(findings, part.flows["start_us"][-1])
+        tracker.add(findings, part.flows["start_us"][-1] - HOUR_US)
     return tracker.finish()
 
 

@@ -18,7 +18,6 @@ from nadscan.cli.train import train
 
 app = typer.Typer(
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -40,9 +39,13 @@ def _options(
         typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
     ] = False,
 ) -> None:
-    """Find port scans, host sweeps and floods in packet captures and flow logs.
+    """Find scans, floods, reflection and password guessing in packet captures and flow logs.
 
-    Start with: nadscan scan capture.pcap
+    \b
+    Examples:
+      nadscan scan capture.pcap
+      nadscan scan zeek-logs/ --format html --output report.html
+      nadscan scan --help
     """
 
 

@@ -1,6 +1,7 @@
 """`nadscan evaluate`."""
 
 import time
+from enum import StrEnum
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,7 +17,7 @@ from nadscan.cli.options import (
     read_options,
 )
 from nadscan.cli.progress import progress, steps
-from nadscan.cli.terminal import Format, results_to, say
+from nadscan.cli.terminal import results_to, say
 from nadscan.errors import NadscanError
 from nadscan.learning.names import DEFAULT_TEST_SCENES, FEWEST_SCENES
 
@@ -25,6 +26,11 @@ if TYPE_CHECKING:
     from nadscan.model.model import Model
 
 _UNUSED_SEED = 2**31  # `train` takes only lower ones, so no model has seen these scenes.
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
 
 
 def evaluate(
@@ -116,10 +122,10 @@ def evaluate(
 
 
 def _timed_load(name: str) -> tuple["Model", float]:
-    from nadscan.scan import load_model
+    from nadscan.pipeline import load_model
 
     began = time.perf_counter()
-    return load_model(name), time.perf_counter() - began
+    return load_model(name).model, time.perf_counter() - began
 
 
 def _prepare_to_draw(folder: Path) -> None:

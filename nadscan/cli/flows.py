@@ -1,32 +1,26 @@
 """`nadscan flows`."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from nadscan.cli.inputs import Inputs, read, status_of, tell_problems
+from nadscan.cli.inputs import INPUTS, Terminal, refuse_a_terminal, status_of
 from nadscan.cli.options import (
     ClockOption,
     ColumnOption,
     DateOrderOption,
     TimezoneOption,
-    read_options,
+    read_settings,
 )
-from nadscan.cli.terminal import refuse_to_overwrite, results_to
+from nadscan.cli.terminal import Status, refuse_to_overwrite, results_to, say
+from nadscan.errors import UsageError
+from nadscan.features.names import SchemaName
 from nadscan.inputs.sources import find_sources
 
 
-class SchemaName(StrEnum):
-    FLOW = "flow"
-    KDD = "kdd"
-    NCTU = "nctu"
-    BEHAVIOUR = "behaviour"
-
-
 def flows(
-    inputs: Inputs,
+    inputs: Annotated[list[str], INPUTS],
     schema: Annotated[
         SchemaName, typer.Option(help="The flows themselves, or the features that a model reads.")
     ] = SchemaName.FLOW,
@@ -46,18 +40,22 @@ def flows(
       nadscan flows capture.pcap > flows.csv
       nadscan flows conn.log --schema behaviour --output features.parquet
     """
-    from nadscan.outputs.flows import feature_tables, flow_tables, writer_for
+    from nadscan.api import read_flow_tables
+    from nadscan.outputs.flows import writer_for
+    from nadscan.report import NoFlowsError
 
-    options = read_options(columns, zone, date_order, clock)
-    sources = find_sources(inputs)
+    settings, sources = read_settings(columns, zone, date_order, clock), find_sources(inputs)
     refuse_to_overwrite([output], [source.path for source in sources])
-    reading = read(sources, options)
-    wants_features = schema is not SchemaName.FLOW
-    reading = reading.timed() if wants_features else reading
-    reading = reading.keeping_rows(lambda rows: "it holds KDD features, not flows")
-    tell_problems(reading)
-    if len(found := reading.flows):
-        tables = feature_tables(found, schema) if wants_features else flow_tables(found)
-        with results_to(output) as file:
-            writer_for(output)(tables, file)
+    try:
+        refuse_a_terminal(sources)
+        tables, reading = read_flow_tables(sources, schema, Terminal(), settings)
+    except UsageError as error:
+        say(str(error))
+        raise typer.Exit(Status.USAGE) from None
+    except NoFlowsError as error:
+        for problem in error.report.problems:
+            say(problem)
+        raise typer.Exit(Status.FAILED) from None
+    with results_to(output) as file:
+        writer_for(output)(tables, file)
     raise typer.Exit(status_of(reading))

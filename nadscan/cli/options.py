@@ -1,36 +1,46 @@
 """The options by which every command is told how to read a log."""
 
-import re
-from datetime import UTC, timedelta, timezone, tzinfo
-from typing import Annotated
-from zoneinfo import ZoneInfo
+from datetime import tzinfo
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nadscan.inputs.options import NAMED_ROLES, Clock, DateOrder, ReadOptions
+from nadscan.errors import UsageError
+from nadscan.inputs.options import NAMED_ROLES, Clock, DateOrder, ReadOptions, zone_named
 
-_OFFSET = re.compile(r"(?i)(?:utc|gmt)?([+-])([01]?\d)(?::?([0-5]\d))?")
+if TYPE_CHECKING:
+    from nadscan.settings import ReadSettings
 
 ColumnOption = Annotated[
     list[str] | None,
     typer.Option(
         "--column",
         metavar="ROLE=NAME",
+        envvar="NADSCAN_COLUMN", show_envvar=False,
         help="Read this role from the column of that name, as in src_ip=Client. Repeatable.",
     ),
 ]
 TimezoneOption = Annotated[
     str,
     typer.Option(
-        "--timezone", metavar="ZONE", help="Of times that name none, as Europe/Berlin or +02:00."
+        "--timezone",
+        metavar="ZONE",
+        envvar="NADSCAN_TIMEZONE", show_envvar=False,
+        help="Of times that name none, as Europe/Berlin or +02:00.",
     ),
 ]
 DateOrderOption = Annotated[
     DateOrder | None,
-    typer.Option(help="How to read a date such as 03/04/2025, where the log does not show it."),
+    typer.Option(
+        envvar="NADSCAN_DATE_ORDER", show_envvar=False,
+        help="How to read a date such as 03/04/2025, where the log does not show it.",
+    ),
 ]
 ClockOption = Annotated[
-    Clock | None, typer.Option(help="How to read hours with no AM or PM, where that is in doubt.")
+    Clock | None,
+    typer.Option(
+        envvar="NADSCAN_CLOCK", show_envvar=False, help="How to read hours with no AM or PM, where that is in doubt."
+    ),
 ]
 
 
@@ -38,6 +48,14 @@ def read_options(
     columns: list[str] | None, zone: str, date_order: DateOrder | None, clock: Clock | None
 ) -> ReadOptions:
     return ReadOptions(date_order, clock, _zone(zone), _columns(columns or []))
+
+
+def read_settings(
+    columns: list[str] | None, zone: str, date_order: DateOrder | None, clock: Clock | None
+) -> "ReadSettings":
+    """The same, as the keywords of the Python API."""
+    named = _columns(columns or [])
+    return {"columns": named, "timezone": _zone(zone), "date_order": date_order, "clock": clock}
 
 
 def _columns(pairs: list[str]) -> dict[str, str]:
@@ -53,13 +71,7 @@ def _columns(pairs: list[str]) -> dict[str, str]:
 
 
 def _zone(name: str) -> tzinfo:
-    if name.upper() in ("UTC", "Z"):
-        return UTC
-    if offset := _OFFSET.fullmatch(name):
-        ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
-        return timezone(ahead if offset[1] == "+" else -ahead)
     try:
-        return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        cause = "give a name such as Europe/Berlin, or an offset such as +02:00"
-        raise typer.BadParameter(cause, param_hint="--timezone") from None
+        return zone_named(name)
+    except UsageError as error:
+        raise typer.BadParameter(str(error), param_hint="--timezone") from None

@@ -1,29 +1,30 @@
 """What `scan` writes once it has its result."""
 
+import os
 import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nadscan.cli.terminal import Format, results_to, say
+from nadscan.cli.terminal import results_to, say
 from nadscan.errors import UsageError
 from nadscan.outputs.drift import far_outside
+from nadscan.outputs.formats import Format, TableOptions, render
 from nadscan.outputs.summary import idle_entries
-from nadscan.scan import ScanResult
+from nadscan.result import ScanResult
 from nadscan.words import counted
-
-_FILE_WIDTH = 120
 
 
 @dataclass(frozen=True)
 class Wanted:
     form: Format
-    output: Path | None
+    output: Path | None  # None for standard output.
     top: int
     show_flows: bool
     flagged: Path | None
     entry_ids: Sequence[str]
+    is_quiet: bool
 
     def check(self) -> None:
         if self.entry_ids and self.form is not Format.TABLE:
@@ -31,8 +32,25 @@ class Wanted:
         if str(self.flagged) == str(self.output or "-"):
             raise UsageError("--flagged - needs --output, or two formats would share one stream")
 
+    @property
+    def needs_flows(self) -> str | None:
+        """The option, if any, for which every flow must be kept to the end."""
+        return "--allow-entry" if self.entry_ids else "--flagged" if self.flagged else None
+
+    @property
+    def table(self) -> TableOptions:
+        plain = TableOptions(top=self.top, show_flows=self.show_flows)
+        if self.output:
+            return plain
+        width = shutil.get_terminal_size((plain.width, 0)).columns
+        colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+        return TableOptions(width, colour, self.top, self.show_flows)
+
 
 def report(result: ScanResult, wanted: Wanted) -> None:
+    option = "--format eve" if wanted.form is Format.EVE else wanted.needs_flows
+    if result.reading.row_sets and option:
+        raise UsageError(f"{option} needs addresses, which rows of KDD features lack")
     text = _rendered(result, wanted)
     with results_to(wanted.output) as file:
         file.write(text.encode())
@@ -42,16 +60,19 @@ def report(result: ScanResult, wanted: Wanted) -> None:
 
         with results_to(wanted.flagged) as file:
             writer_for(wanted.flagged)(flagged_tables(result), file)
-    if wanted.entry_ids or (not wanted.output and wanted.form is Format.TABLE):
-        return
-    unit = result.reading.unit
-    if sys.stderr.isatty():
-        found = counted(len(result.severities), "incident")
-        say(f"{found} in {counted(result.reading.size, unit)}, by {result.model_name}")
+    if not wanted.entry_ids and (wanted.output or wanted.form is not Format.TABLE):
+        tell_outcome(result, wanted)
+
+
+def tell_outcome(result: ScanResult, wanted: Wanted) -> None:
+    """On standard error, for results that do not say it to the person who is watching."""
+    if sys.stderr.isatty() and not wanted.is_quiet and result.model:
+        found = counted(result.counts.reported.total(), "incident")
+        say(f"{found} in {counted(result.size, result.unit)}, by {result.model.name}")
         for state, entries in idle_entries(result).items():
             say(f"{state} in the allowlist: {entries}")
     if (drift := result.drift.figures())["far_outside_training"]:
-        say(far_outside(drift, unit))
+        say(far_outside(drift, result.unit))
 
 
 def _rendered(result: ScanResult, wanted: Wanted) -> str:
@@ -62,12 +83,8 @@ def _rendered(result: ScanResult, wanted: Wanted) -> str:
         for caution in cautions:
             say(caution)
         return text
-    if wanted.form is Format.JSON:
-        from nadscan.outputs.ecs import render_ecs
-
-        return render_ecs(result)
-    from nadscan.outputs.table import TableOptions, render_table
-
-    width = _FILE_WIDTH if wanted.output else shutil.get_terminal_size((_FILE_WIDTH, 0)).columns
-    colour = sys.stdout.isatty() and not wanted.output
-    return render_table(result, TableOptions(width, colour, wanted.top, wanted.show_flows))
+    # So that cron, which mails whatever is printed, writes only when there is something to say.
+    is_table_on_screen = wanted.form is Format.TABLE and not wanted.output
+    if wanted.is_quiet and is_table_on_screen and not result.counts.reported:
+        return ""
+    return render(result, wanted.form, wanted.table)

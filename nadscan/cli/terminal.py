@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from enum import IntEnum, StrEnum
+from enum import IntEnum
 from pathlib import Path
 from typing import IO
 
@@ -15,11 +15,6 @@ from nadscan.outputs.files import is_stream, replacing
 from nadscan.words import printable
 
 
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-
-
 class Status(IntEnum):
     FINISHED = 0
     INCIDENT = 1
@@ -27,6 +22,7 @@ class Status(IntEnum):
     FAILED = 3
     DAMAGED = 4
     INTERRUPTED = 130
+    TERMINATED = 143
 
 
 def say(message: str) -> None:
@@ -54,10 +50,25 @@ def results_to(path: Path | None) -> Iterator[IO[bytes]]:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
     except OSError as error:
-        # Without this, Python tries once more to flush what is left, and complains as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if not isinstance(error, BrokenPipeError):  # A reader such as `head` has seen enough.
-            raise NadscanError(f"standard output cannot be written: {error.strerror}") from None
+        _give_up_printing(error)
+
+
+def print_results(text: str) -> bool:
+    """At once. False when the reader has left."""
+    try:
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        _give_up_printing(error)
+        return False
+    return True
+
+
+def _give_up_printing(error: OSError) -> None:
+    # Without this, Python tries once more to flush what is left, and complains as it exits.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if not isinstance(error, BrokenPipeError):  # A reader such as `head` has seen enough.
+        raise NadscanError(f"standard output cannot be written: {error.strerror}") from None
 
 
 def refuse_to_overwrite(outputs: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:

@@ -189,23 +189,24 @@ PORT = "dst_port"
 LOOK_BACK_US = max(span_s for counter in _COUNTERS for span_s in counter.spans_s) * SECOND_US
 
 
-def compute(flows: Flows, look_back: int = 0) -> Array:
-    """A row of `NAMES` for each of these ordered flows, except the first `look_back` of them."""
-    columns = np.empty((len(NAMES), len(flows) - look_back), np.float32)
+def compute(flows: Flows, own: Array | slice = slice(None)) -> Array:
+    """A row of `NAMES` for each of the `own` among these ordered flows."""
+    columns = np.empty((len(NAMES), len(flows["protocol"][own])), np.float32)
     named = dict(zip(NAMES, columns, strict=True))
-    for name, values in _columns(flows, look_back):
+    for name, values in _columns(flows, own):
         named[name][:] = values
     for name, (numerator, denominator) in _RATIOS.items():
         np.divide(named[numerator], named[denominator], out=named[name])
     return columns.T
 
 
-def _columns(flows: Flows, look_back: int) -> Iterator[tuple[str, Array]]:
+def _columns(flows: Flows, own: Array | slice) -> Iterator[tuple[str, Array]]:
+    scored = flows[own]
     for name, feature in _OWN.items():
-        yield name, feature(flows[look_back:])
+        yield name, feature(scored)
 
     in_vain = unanswered(flows)
-    yield "unanswered", _if_known(in_vain != window.UNKNOWN, in_vain)[look_back:]
+    yield "unanswered", _if_known(in_vain != window.UNKNOWN, in_vain)[own]
 
     # Where replies are not logged, any flow to a server's port may be a probe.
     is_probe = (in_vain != window.NO) & is_service_port(flows["dst_port"]) & ~is_icmp(flows)
@@ -216,8 +217,8 @@ def _columns(flows: Flows, look_back: int) -> Iterator[tuple[str, Array]]:
         "login": is_short_login(flows).astype(np.int8),
         "amplified": is_amplified(flows).astype(np.int8),
     }
-    yield "is_short_login", marks["login"][look_back:]
-    yield "is_amplified", marks["amplified"][look_back:]
+    yield "is_short_login", marks["login"][own]
+    yield "is_amplified", marks["amplified"][own]
 
     keys, clock = Keys(flows), np.ascontiguousarray(flows["start_us"])
     for counter in _COUNTERS:
@@ -226,4 +227,4 @@ def _columns(flows: Flows, look_back: int) -> Iterator[tuple[str, Array]]:
             found = window.slide(clock, span_s * SECOND_US, groups, values, marks[counter.mark])
             for statistic in counter.statistics:
                 name = f"{counter.name}_{span_s}s_{statistic}"
-                yield name, found[_STATISTICS[statistic], look_back:]
+                yield name, found[_STATISTICS[statistic], own]

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nadscan.addresses import packed_addresses
-from nadscan.features.traits import is_more_than_a_login, is_to_login_port, service
+from nadscan.features.traits import FAILED_STATES, is_more_than_a_login, is_to_login_port, service
 from nadscan.flow import (
-    LAST_TIME_US,
     NO_PORT,
     SECOND_US,
     TCP,
@@ -16,6 +15,7 @@ from nadscan.flow import (
     Flows,
     State,
     counts_a_reply,
+    ends_us,
     is_icmp,
 )
 from nadscan.incidents.tally import Tally
@@ -36,7 +36,8 @@ class Activity:
     last_us: int
     last_flagged_us: int  # The start of the last flow that the model itself flagged.
     # Of "flows", those "refused", "ignored" and "flagged" by the model itself; of the sources'
-    # "packets", and the "flagged_packets"; and of the bytes "sent" and "received".
+    # "packets", and the "flagged_packets"; of the bytes "sent" and "received"; and of TCP's
+    # "attempts", which began with a SYN and never became connections.
     totals: Counter[str]
     # Of "sources", "targets", "responders", "protocols", "directions", "ports", "open_ports" and
     # "source_ports"; and of the starts of "sessions", which are logins that went on to carry data.
@@ -61,6 +62,7 @@ class Activity:
             "flagged": np.sum(scores > 0),
             "refused": refused.sum(),
             "ignored": ignored.sum(),
+            "attempts": _is_attempt(flows).sum(),
             "packets": packets.sum(),
             "flagged_packets": packets[scores > 0].sum(),
             "sent": np.nansum(flows["src_bytes"]),
@@ -127,14 +129,17 @@ class Activity:
         return (self.last_us - self.first_us) / SECOND_US
 
 
-def ends_us(flows: Flows) -> Array:
-    durations_us = np.rint(np.nan_to_num(flows["duration_s"]) * SECOND_US)
-    room_us = LAST_TIME_US - flows["start_us"]
-    return np.asarray(flows["start_us"] + np.minimum(durations_us, room_us).astype(np.int64))
-
-
 def _top(members: Array) -> Array:
     return np.lexsort([-members["place"], -members["score"]])[:TOP_FLOWS]
+
+
+def _is_attempt(flows: Flows) -> Array:
+    is_lone = (flows["state"] == State.UNKNOWN) & (flows["src_packets"] == 1)
+    is_half_open = (flows["state"] == State.S1) & (flows["src_packets"] == 1)
+    is_failed = np.isin(flows["state"], FAILED_STATES) | (
+        (flows["state"] == State.RSTO) & (flows["src_packets"] == 2)
+    )
+    return np.asarray((flows["protocol"] == TCP) & (is_failed | is_half_open | is_lone))
 
 
 def _outcomes(flows: Flows) -> tuple[Array, Array, Array]:

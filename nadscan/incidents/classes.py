@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nadscan.features.keys import CONVERSATION
 from nadscan.features.traits import is_amplified, is_short_login, is_unasked, source_receives
 from nadscan.flow import Flows, Mask
-from nadscan.incidents import evidence
+from nadscan.incidents import evidence, techniques
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.campaigns import Campaign, is_probe, is_unwelcome
 from nadscan.incidents.severity import Severity
+from nadscan.incidents.techniques import Technique
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class IncidentClass:
     part_of: str | None = None  # A class whose campaigns often begin as this one's do.
     port_side: str = "dst"  # Whose port names the service that was attacked or abused.
     seeks_entry: bool = False  # A session that follows it is a sign of success.
+    technique: Callable[[Activity], Technique | None] = lambda activity: None
 
     @property
     def by_victim(self) -> bool:
@@ -44,12 +46,14 @@ _CLASSES = {
         size="ports",
         severities=_SCANNING,
         evidence=evidence.of_port_scan,
+        technique=techniques.of_port_scan,
         campaign=Campaign(("src", "protocol", "dst"), is_probe, 400, 3600),
     ),
     "host-sweep": IncidentClass(
         size="targets",
         severities=_SCANNING,
         evidence=evidence.of_host_sweep,
+        technique=techniques.of_host_sweep,
         campaign=Campaign(("src", "protocol", "service"), is_probe, 500, 3600),
         part_of="port-scan",
     ),
@@ -57,6 +61,7 @@ _CLASSES = {
         size="packets",
         severities=_FLOODING,
         evidence=evidence.of_flood,
+        technique=techniques.of_flood,
         victim_is_source=is_unasked,
         campaign=Campaign(("protocol", "dst"), is_unwelcome, 1000, 60),
         part_of="reflection",
@@ -65,6 +70,7 @@ _CLASSES = {
         size="packets",
         severities=_FLOODING,
         evidence=evidence.of_reflection,
+        technique=techniques.of_reflection,
         victim_is_source=source_receives,
         campaign=Campaign(("protocol", "receiver"), is_amplified, 1000, 60),
         port_side="src",
@@ -73,6 +79,7 @@ _CLASSES = {
         size="flows",
         severities=((15, Severity.LOW), (200, Severity.MEDIUM), (10_000, Severity.HIGH)),
         evidence=evidence.of_password_guessing,
+        technique=techniques.of_password_guessing,
         campaign=Campaign(CONVERSATION, is_short_login, 100, 3600),
         seeks_entry=True,
     ),
@@ -89,8 +96,13 @@ def _by_flows(*severities: tuple[int, Severity], by_victim: bool = False) -> Inc
 _PROBING = _by_flows((1, Severity.LOW), (100, Severity.MEDIUM), (10_000, Severity.HIGH))
 _DENIAL = _by_flows((1, Severity.LOW), (20, Severity.MEDIUM), (200, Severity.HIGH), by_victim=True)
 _CLASSES |= {
-    **dict.fromkeys(("probe", "probing-nmap", "probing-ip-sweep", "probing-port-sweep"), _PROBING),
-    **dict.fromkeys(("dos", "ddos-smurf"), _DENIAL),
+    **dict.fromkeys(
+        ("probe", "probing-nmap", "probing-port-sweep"),
+        replace(_PROBING, technique=techniques.of_port_scan),
+    ),
+    "probing-ip-sweep": replace(_PROBING, technique=techniques.of_host_sweep),
+    "dos": replace(_DENIAL, technique=techniques.of_flood),
+    "ddos-smurf": replace(_DENIAL, technique=techniques.of_reflection),
     "r2l": _by_flows((1, Severity.MEDIUM), (20, Severity.HIGH)),
     "u2r": _by_flows((1, Severity.HIGH)),
     "anomaly": _by_flows((1, Severity.LOW), (100, Severity.MEDIUM)),

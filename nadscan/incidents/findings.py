@@ -72,7 +72,7 @@ def find(
     """From the model's verdicts on the slice's own flows. A flow may occur more than once."""
     flagged = np.flatnonzero(classes)
     others = list(_companions(part, classes, class_names))
-    rows = np.concatenate([flagged + part.look_back, *(some for some, _ in others)])
+    rows = np.concatenate([part.own_rows[flagged], *(some for some, _ in others)])
     labels = np.concatenate([classes[flagged], *(np.full(len(some), n) for some, n in others)])
     all_scores = np.zeros(len(rows), np.float32)
     # Finer differences are noise, and would make any flow at all an incident's top one.
@@ -84,7 +84,7 @@ def find(
             turn(flows, (labels == label) & victim_is_source(flows))
     locate(flows, site.home)
     entries = matching_entries(site.allowlist, flows, labels, class_names)
-    return Findings(flows, rows + part.offset, labels, all_scores, entries)
+    return Findings(flows, part.places[rows], labels, all_scores, entries)
 
 
 def _companions(
@@ -93,9 +93,10 @@ def _companions(
     keys = Keys(part.flows)
     for label, name in enumerate(class_names):
         kind = incident_class(name)
-        is_flagged = np.append(np.zeros(part.look_back, np.bool_), classes == label)
+        is_flagged = np.zeros(len(part.flows), np.bool_)
+        is_flagged[part.own] = classes == label
         if kind.campaign and is_flagged.any():
             yield leading_up(part.flows, is_flagged, keys[kind.campaign.key], kind.campaign), label
         if kind.seeks_entry:
             rows = sessions_after_logins(part.flows)
-            yield rows[rows >= part.look_back], label
+            yield rows[np.isin(rows, part.own_rows)], label

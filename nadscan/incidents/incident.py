@@ -22,12 +22,23 @@ class IncidentKey(NamedTuple):
 @dataclass(frozen=True)
 class Incident:
     id: str
-    class_name: str
+    key: IncidentKey
     severity: Severity
     evidence: str
     activity: Activity
     merged_classes: tuple[str, ...] = ()  # Others that the model gave to some of its flows.
     reasons: tuple[Reason, ...] = ()  # The weightiest first.
+    uids: tuple[str, ...] = ()  # Zeek's, of its top flows.
+    revision: int = 0  # How often a live scan has reported it before.
+    is_withdrawn: bool = False  # Reported live, and then undone by later traffic.
+
+    @property
+    def class_name(self) -> str:
+        return self.key.class_name
+
+    @property
+    def flows(self) -> int:
+        return self.activity.count("flows")
 
 
 def is_incident(key: IncidentKey, activity: Activity) -> bool:
@@ -43,7 +54,7 @@ def incident_from(key: IncidentKey, activity: Activity, merged: tuple[str, ...])
     kind = incident_class(key.class_name)
     identity = incident_id(key.class_name, key.address.hex(), key.protocol, activity.first_us)
     severity, evidence = _severity(kind, activity), kind.evidence(activity)
-    return Incident(identity, key.class_name, severity, evidence, activity, merged)
+    return Incident(identity, key, severity, evidence, activity, merged)
 
 
 def _severity(kind: IncidentClass, activity: Activity) -> Severity:
@@ -66,7 +77,7 @@ def ranked(incidents: list[Incident]) -> list[Incident]:
         incidents,
         key=lambda one: (
             -one.severity.rank,
-            -one.activity.count("flows"),
+            -one.flows,
             one.activity.first_us,
             one.id,
         ),

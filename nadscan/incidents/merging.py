@@ -1,6 +1,6 @@
 """One incident for a campaign to whose flows the model gave two classes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -35,6 +35,25 @@ def merged(ended: Sequence[tuple[IncidentKey, Activity]]) -> list[Incident]:
         for key, activities in wholes.items()
         for number, activity in activities.items()
     ]
+
+
+def may_yet_merge(
+    ended: Sequence[tuple[IncidentKey, Activity]], going_on: Mapping[IncidentKey, Activity]
+) -> set[bytes]:
+    """The addresses of those ended activities that border on one which is not over."""
+    names = {key.class_name for key in going_on}
+    return {
+        key.address
+        for key, activity in ended
+        for name in _related(key.class_name, names)
+        if (other := going_on.get(key._replace(class_name=name)))
+        and other.first_us - activity.last_us <= _LONGEST_GAP_US
+    }
+
+
+def _related(name: str, others: set[str]) -> list[str]:
+    whole = incident_class(name).part_of
+    return [one for one in others if one == whole or incident_class(one).part_of == name]
 
 
 def _is_part(part: Activity, whole: Activity, by_victim: bool) -> bool:

@@ -29,6 +29,10 @@ class RowIncident:
     score: float  # The highest of any row.
 
     @property
+    def flows(self) -> int:
+        return len(self.rows)
+
+    @property
     def evidence(self) -> str:
         return f"row{'s' * (len(self.rows) > 1)} {some_of(self.rows, _MOST_ROWS_NAMED)}"
 

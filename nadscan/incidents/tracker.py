@@ -8,13 +8,13 @@ import numpy as np
 
 from nadscan.addresses import packed_addresses
 from nadscan.features.groups import rows_by_group
-from nadscan.flow import SECOND_US, Array, Flows, Mask
-from nadscan.incidents.activity import Activity, ends_us
+from nadscan.flow import Array, Flows, Mask, ends_us, join_flows
+from nadscan.incidents.activity import Activity
 from nadscan.incidents.allowlist import NO_ENTRY
-from nadscan.incidents.classes import LONGEST_REACH_S, incident_class
+from nadscan.incidents.classes import incident_class
 from nadscan.incidents.findings import QUIET_US, Findings, incident_groups
 from nadscan.incidents.incident import Incident, IncidentKey, ranked
-from nadscan.incidents.merging import merged
+from nadscan.incidents.merging import may_yet_merge, merged
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.successes import RecentGuesses
 from nadscan.model.model import ANOMALY
@@ -39,21 +39,38 @@ class IncidentTracker:
         self._reported, self._allowed = _Grouping(class_names), _Grouping(class_names)
         self._hits: Counter[int] = Counter()
 
-    def add(self, findings: Findings, slice_end_us: int) -> None:
-        """Take the next slice's findings."""
+    def add(self, findings: Findings, out_of_reach_us: int) -> None:
+        """Take the next slice's findings. No later slice will claim a flow before that time."""
         is_unrelated = self._seeks_entry[findings.classes]
         guessing = findings.only(is_unrelated)
         is_unrelated[is_unrelated] = self._guesses.unrelated_sessions(
             guessing.flows, guessing.scores > 0
         )
         self._waiting.append(findings.only(~is_unrelated))
-        # A later slice can still reach back and claim flows that are more recent than this.
-        self._settle(slice_end_us - LONGEST_REACH_S * SECOND_US)
+        self._settle(out_of_reach_us)
+
+    def take_ended(self) -> Outcome:
+        """What no later flow can change. The tracker forgets it."""
+        incidents, suppressed = (one.take_ended() for one in (self._reported, self._allowed))
+        hits, self._hits = self._hits, Counter()
+        return Outcome(ranked(incidents), Counter(one.severity for one in suppressed), hits)
 
     def finish(self) -> Outcome:
         self._settle(np.iinfo(np.int64).max)
-        incidents, suppressed = (merged(one.ended) for one in (self._reported, self._allowed))
-        return Outcome(ranked(incidents), Counter(one.severity for one in suppressed), self._hits)
+        return self.take_ended()
+
+    def held(self) -> tuple[Array, Flows]:
+        """The flows that may yet be the top ones of an incident, and first their places."""
+        activities = self._reported.activities()
+        places = [one.places for one in self._waiting]
+        places += [one.top_members["place"] for one in activities]
+        flows = [one.flows for one in self._waiting] + [one.top_flows for one in activities]
+        return np.concatenate([np.empty(0, np.int64), *places]), join_flows(flows)
+
+    def forget_members(self) -> None:
+        """For a scan without end, which cannot list every flow of an incident."""
+        for activity in self._reported.activities() + self._allowed.activities():
+            activity.member_parts.clear()
 
     def _settle(self, before_us: int) -> None:
         if not self._waiting:
@@ -73,7 +90,7 @@ class _Grouping:
     def __init__(self, class_names: Sequence[str]) -> None:
         self._class_names = class_names
         self._open: dict[IncidentKey, Activity] = {}
-        self.ended: list[tuple[IncidentKey, Activity]] = []
+        self._ended: list[tuple[IncidentKey, Activity]] = []
 
     def add(self, found: Findings, until_us: int) -> None:
         """Take all the findings that are left up to a time."""
@@ -85,6 +102,15 @@ class _Grouping:
             if activity.last_us + QUIET_US <= until_us:
                 self._end(key)
 
+    def take_ended(self) -> list[Incident]:
+        held = may_yet_merge(self._ended, self._open)
+        over = [pair for pair in self._ended if pair[0].address not in held]
+        self._ended = [pair for pair in self._ended if pair[0].address in held]
+        return merged(over)
+
+    def activities(self) -> list[Activity]:
+        return [*self._open.values(), *(activity for _, activity in self._ended)]
+
     def _extend(self, key: IncidentKey, activity: Activity) -> None:
         if key in self._open and activity.first_us - self._open[key].last_us >= QUIET_US:
             self._end(key)
@@ -95,13 +121,15 @@ class _Grouping:
 
     def _end(self, key: IncidentKey) -> None:
         if (activity := self._open.pop(key)).count("flagged"):
-            self.ended.append((key, activity))
+            self._ended.append((key, activity))
 
 
 def _each_flow_once(found: Findings, is_anomaly: Mask) -> Findings:
     """In order of time. A named attack wins, then the model's own verdict, then the first class."""
     order = np.lexsort([found.classes, -found.scores, is_anomaly[found.classes], found.places])
-    return found.take(order[np.diff(found.places[order], prepend=-1) > 0])
+    rows = order[np.diff(found.places[order], prepend=-1) > 0]
+    # Only a flow that reached a live scan late has a place out of the order of time.
+    return found.take(rows[np.argsort(found.flows["start_us"][rows], kind="stable")])
 
 
 def _activities(class_name: str, found: Findings) -> Iterator[tuple[IncidentKey, Activity]]:

@@ -23,8 +23,14 @@ OTHER_LOG = "not a log of flows"
 
 class Input:
     def __init__(
-        self, source: Source, options: ReadOptions, on_read: Callable[[int], None]
+        self,
+        source: Source,
+        options: ReadOptions,
+        on_read: Callable[[int], None],
+        is_live: bool = False,
     ) -> None:
+        """Of a live input, rows are handed on as they come, and not in full blocks."""
+        self._is_live = is_live
         self.source, self._options, self._on_read = source, options, on_read
         self.report = InputReport(source.name, modified_us=source.modified_us)
         self.batches: list[Batch] = []
@@ -79,15 +85,15 @@ class Input:
             stream.skip_zeros(max(self.source.size_bytes or 0, LONGEST_DAMAGE_BYTES))
             if not any(stream.head):
                 raise InputError("it holds nothing but zero bytes")
-        head = stream.peek(foreign.HEAD_BYTES)
-        if len(head) < foreign.HEAD_BYTES and not head.strip():
+        head = (stream.peek1 if self._is_live else stream.peek)(foreign.HEAD_BYTES)
+        if len(head) < foreign.HEAD_BYTES and not (head if self._is_live else head.strip()):
             self.report.kind = EMPTY
             return
         foreign.refuse_if_foreign(head)
         # Imported here because Arrow and pandas take longer to load than a capture to read.
         from nadscan.inputs.logs.reader import read_log
 
-        for part in read_log(stream, self._options.columns, self.report):
+        for part in read_log(stream, self._options.columns, self.report, self._is_live):
             if isinstance(part, RowSet):
                 self.rows = part
             else:

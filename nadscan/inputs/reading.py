@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from nadscan.errors import UsageError
 from nadscan.flow import Flows, join_flows
 from nadscan.inputs.capture.merge import merge_by_time
 from nadscan.inputs.capture.table import FlowTable
 from nadscan.inputs.copies import find_copies
 from nadscan.inputs.input import EMPTY, Input
 from nadscan.inputs.options import ReadOptions
-from nadscan.inputs.report import InputReport, attack_labels, offer
+from nadscan.inputs.report import InputReport, attack_labels, listed
 from nadscan.inputs.row_set import RowSet
 from nadscan.inputs.sources import Source
 from nadscan.inputs.uids import Uids
@@ -66,18 +67,9 @@ class Reading:
 
     def timed(self) -> "Reading":
         """Without the flows that have no time, which the reports then count as lost."""
-        earliest_us = 0
         of_rows = {id(rows.report) for rows in self.row_sets}
-        for report in self.reports:
-            if report.used and not report.has_clock and id(report) not in of_rows:
-                hint = f". {offer(['start'], report.columns)}" if report.columns else ""
-                report.fail(f"it has no times, and without them rates mean nothing{hint}")
-                report.withdraw("no time", report.used)
-                earliest_us = 1
-            else:
-                report.used -= report.untimed
-                report.lose("no time", report.untimed, report.first_untimed)
-        first = self.flows["start_us"].searchsorted(earliest_us)
+        have_times = [one.lose_untimed() for one in self.reports if id(one) not in of_rows]
+        first = self.flows["start_us"].searchsorted(int(not all(have_times)))
         features = None if self.features is None else self.features[first:]
         return replace(self, flows=self.flows[first:], features=features)
 
@@ -92,6 +84,17 @@ class Reading:
                 kept.append(rows)
         return replace(self, row_sets=tuple(kept))
 
+    def require_columns(self, options: ReadOptions) -> None:
+        """A misspelt name must not leave its column unread in silence."""
+        found = {name: None for report in self.reports for name in report.columns}
+        for role, name in options.columns.items() if found else ():
+            from nadscan.inputs.logs.dialect import plain_name
+
+            if plain_name(name) not in map(plain_name, found):
+                raise UsageError(
+                    f"--column {role}={name}: no input has that column. {listed(found)}"
+                )
+
     def explain_emptiness(self) -> None:
         """An input with no flows is no fault beside others, but alone must not pass for clean."""
         for report in self.reports:
@@ -100,7 +103,7 @@ class Reading:
 
 
 def _why_empty(report: InputReport) -> str:
-    if report.passed_over or report.kind == EMPTY:
+    if report.passed_over or report.kind in (EMPTY, None):
         return report.passed_over or "it is empty"
     if skipped := ", ".join(f"{count:,} {reason}" for reason, count in report.skipped.items()):
         return f"it holds no flows (skipped: {skipped})"

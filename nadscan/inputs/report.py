@@ -88,6 +88,23 @@ class InputReport:
         """Record why the input, or the rest of it, was not read."""
         self._failures.append(cause)
 
+    def lose_untimed(self) -> bool:
+        """Count what has no time as lost. False if nothing had one."""
+        if self.used and not self.has_clock:
+            hint = f". {offer(['start'], self.columns)}" if self.columns else ""
+            self.fail(f"it has no times, and without them rates mean nothing{hint}")
+            self.withdraw("no time", self.used)
+            self.untimed = 0
+            return False
+        self.used -= self.untimed
+        self.lose("no time", self.untimed, self.first_untimed)
+        self.untimed = 0
+        return True
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self._failures)
+
     def place_of(self, damage: Damage) -> str:
         return f"{self.place_word} {damage.place:,}"
 

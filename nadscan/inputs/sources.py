@@ -24,6 +24,7 @@ _MOST_COMPRESSIONS = 3  # One inside another.
 class Source:
     path: str
     in_folder: bool = False  # Found in a folder, rather than named by the user.
+    opened: Any = None  # What to call `readinto1` on, where the path must not be opened again.
 
     @property
     def name(self) -> str:
@@ -32,7 +33,8 @@ class Source:
     @property
     def size_bytes(self) -> int | None:
         """None for whatever is not a plain file, and so can be read only once."""
-        is_file = self.path != STANDARD_INPUT and os.path.isfile(self.path)  # noqa: PTH113
+        is_path = self.path != STANDARD_INPUT and not self.opened
+        is_file = is_path and os.path.isfile(self.path)  # noqa: PTH113
         return Path(self.path).stat().st_size if is_file else None
 
     @property
@@ -42,11 +44,11 @@ class Source:
         return (Path(self.path).stat().st_mtime_ns if is_file else time.time_ns()) // 1000
 
 
-def find_sources(paths: Iterable[str]) -> list[Source]:
+def find_sources(paths: Iterable[str | Source]) -> list[Source]:
     """The files named and those in the folders named, each once."""
     sources: dict[str, Source] = {}
     for path in paths:
-        for source in _walk(path) or [Source(path)]:
+        for source in [path] if isinstance(path, Source) else _walk(path) or [Source(path)]:
             sources.setdefault(os.path.realpath(source.path), source)
     return list(sources.values())
 
@@ -94,12 +96,18 @@ class Stream(io.BufferedIOBase):
         self._unread = ahead + self._unread
         return ahead
 
+    def peek1(self, size: int) -> bytes:
+        """The same, but no more of them than can be had with one further wait."""
+        known, self._unread = self._unread, b""
+        self._unread = known + self.read1(size)
+        return self._unread[:size]
+
     def skip_zeros(self, most_bytes: int) -> None:
         """Those that a log begins with when it was truncated under its writer."""
-        for _ in range(0, most_bytes, _ZEROS_STEP_BYTES):
-            part = self.read(_ZEROS_STEP_BYTES)
-            self._unread = part.lstrip(b"\0")
-            if self._unread or not part:
+        while most_bytes > 0 and (part := self.read1(_ZEROS_STEP_BYTES)):
+            most_bytes -= len(part)
+            if rest := part.lstrip(b"\0"):
+                self._unread = rest + self._unread
                 break
         self.head, self.plain_file = self.peek(_HEAD_BYTES), None
 
@@ -148,7 +156,7 @@ def open_source(
         raise InputError("it is closed")
     with ExitStack() as stack:
         try:
-            file = (
+            file = source.opened or (
                 sys.stdin.buffer
                 if source.path == STANDARD_INPUT
                 else stack.enter_context(Path(source.path).open("rb"))

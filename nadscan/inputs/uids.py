@@ -19,11 +19,19 @@ class Uids:
     def __init__(self) -> None:
         self._parts: list[tuple[Array, pa.Array]] = []
 
-    def __bool__(self) -> bool:
-        return bool(self._parts)
+    def __len__(self) -> int:
+        return sum(len(numbers) for numbers, _ in self._parts)
 
     def add(self, flows: Flows, uids: "pa.Array") -> None:
         self._parts.append((flow_numbers(flows), uids))
+
+    def keep_only(self, flows: Flows) -> None:
+        import pyarrow as pa
+
+        if self._parts:
+            numbers, uids = zip(*self._parts, strict=True)
+            is_kept = np.isin(joined := np.concatenate(numbers), flow_numbers(flows))
+            self._parts = [(joined[is_kept], pa.concat_arrays(uids).filter(is_kept))]
 
     def of(self, flows: Flows) -> list[str | None]:
         """It takes a pass over all uids, so ask for many flows at once."""

@@ -14,7 +14,7 @@ from nadscan.learning.simulate import exchanges as ways
 from nadscan.learning.simulate.chance import Chance
 from nadscan.learning.simulate.hosts import Hosts
 from nadscan.model.model import Model
-from nadscan.scan import find_incidents
+from nadscan.pipeline import find_incidents
 from nadscan.timeline import in_order
 
 _COUNTS = (5000, 2000, 1000, 700, 500, 300, 200, 150, 100, 60, 40, 30, 25, 20, 15, 10)

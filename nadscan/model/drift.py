@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nadscan.flow import Array
 from nadscan.model.model import Model
 from nadscan.table import Table, column_names
 
@@ -22,23 +23,25 @@ class Drift:
     _unknown: Counter[str] = field(default_factory=Counter)
     _lacking: dict[str, None] = field(default_factory=dict)
 
-    def add(self, model: Model, table: Table) -> None:
-        self._rows += len(table)
+    def add(self, model: Model, table: Table, among: Array | None = None) -> None:
+        """Of the whole table, or of those rows."""
+        size = len(table if among is None else among)
+        self._rows += size
         wanted = model.fits[0].features
         self._lacking |= dict.fromkeys(column_names(one for one in wanted if not table.has(one)))
         # Drawn at random, since every nth row could fall in step with a repeating input.
-        rows = np.random.default_rng(0).choice(len(table), min(len(table), _SAMPLE_ROWS), False)
-        fit, sample = model.fit_for(table), table[rows]
+        rows = np.random.default_rng(0).choice(size, min(size, _SAMPLE_ROWS), False)
+        fit, sample = model.fit_for(table), table[rows if among is None else among[rows]]
         if fit.stand_ins is not None:
             shares = np.isnan(sample.matrix(fit.features)).mean(axis=1)
             by_column = {
-                column_names([feature])[0]: round(share * len(table))
+                column_names([feature])[0]: round(share * size)
                 for feature, share in zip(fit.features, shares, strict=True)
             }
             self._unknown.update(by_column)
         if fit.unfamiliar is not None:
             scores = fit.unfamiliar.scores(fit.columns(sample), np.arange(len(sample)))
-            self._unfamiliar = (self._unfamiliar or 0) + np.mean(scores > 0.5) * len(table)
+            self._unfamiliar = (self._unfamiliar or 0) + np.mean(scores > 0.5) * size
 
     def figures(self) -> dict[str, Any]:
         share = None if self._unfamiliar is None else float(self._unfamiliar / self._rows)

@@ -39,6 +39,15 @@ class Explainer:
             self._fit = fit
             self._rows.update(zip(places.tolist(), fit.columns(table).T, strict=True))
 
+    def copy(self) -> "Explainer":
+        twin = Explainer()
+        twin._fit, twin._rows = self._fit, dict(self._rows)
+        return twin
+
+    def keep_only(self, places: Array) -> None:
+        kept = np.intersect1d(np.fromiter(self._rows, np.int64), places).tolist()
+        self._rows = {place: self._rows[place] for place in kept}
+
     def reasons(self, places: Sequence[int]) -> list[tuple[Reason, ...]]:
         """None for a flow that was not kept, as none is for a model without usual values."""
         kept, found = [place for place in places if place in self._rows], {}

@@ -1,135 +1,114 @@
-"""Incidents as JSON Lines in the Elastic Common Schema."""
+"""An alert as a line of JSON in the Elastic Common Schema. Wazuh takes no arrays of objects."""
 
-import json
+from datetime import datetime, timedelta
 from typing import Any
 
 from nadscan import __version__
-from nadscan.addresses import address_text
-from nadscan.features.meanings import in_words
-from nadscan.flow import ICMPV6, NO_PROTOCOL, PROTOCOL_NAMES
-from nadscan.incidents.incident import Incident
-from nadscan.incidents.rows import RowIncident
+from nadscan.flow import ICMPV6, PROTOCOL_NAMES
 from nadscan.incidents.severity import Severity
-from nadscan.incidents.tally import Tally
-from nadscan.model.reasons import Reason
-from nadscan.outputs.follow_up import wireshark_filter, zeek_uids
-from nadscan.outputs.parties import common_network, only_address, party
-from nadscan.scan import ScanResult
-from nadscan.words import iso_time
+from nadscan.incidents.techniques import Technique, Term
+from nadscan.outputs.alert import Alert, Hosts, Reason
+from nadscan.outputs.json_lines import json_line
+from nadscan.words import iso_moment
 
 ECS_VERSION = "9.4.0"
 
 # The only numbers that Elastic's rule for external alerts maps to its own severities.
 _SEVERITIES = {Severity.LOW: 21, Severity.MEDIUM: 47, Severity.HIGH: 73, Severity.CRITICAL: 99}
 _TRANSPORTS = PROTOCOL_NAMES | {ICMPV6: "ipv6-icmp"}
-_SAMPLE_SIZE = 20
+_MOST_ROWS = 300
 
 
-def render_ecs(result: ScanResult) -> str:
-    with_uids = zip(result.incidents, zeek_uids(result.incidents, result.reading.uids), strict=True)
-    events = [_event(incident, uids, result.model_name) for incident, uids in with_uids]
-    events += [_row_event(incident, result.model_name) for incident in result.row_incidents]
-    return "".join(json.dumps(_without_gaps(one), separators=(",", ":")) + "\n" for one in events)
-
-
-def _alert(
-    incident: Incident | RowIncident, model_name: str, time_us: int, about: str, **times: object
-) -> dict[str, Any]:
-    return {
-        "@timestamp": iso_time(time_us),
-        "ecs": {"version": ECS_VERSION},
-        "message": f"{incident.class_name} {about}: {incident.evidence}",
-        "event": {
-            "kind": "alert",
-            "category": ["network", "intrusion_detection"],
-            "type": ["info"],
-            "id": incident.id,
-            "module": "nadscan",
-            "dataset": "nadscan.incident",
-            **times,
-            "severity": _SEVERITIES[incident.severity],
-        },
-        "rule": {"id": incident.class_name, "name": incident.class_name, "ruleset": model_name},
-        "observer": {"product": "nadscan", "type": "ids", "version": __version__},
-    }
-
-
-def _verdict(incident: Incident | RowIncident, score: float, flows: int) -> dict[str, Any]:
-    return {
-        "severity": incident.severity.value,
-        "score": round(score, 4),
-        "evidence": incident.evidence,
-        "flows": flows,
-    }
-
-
-def _row_event(incident: RowIncident, model_name: str) -> dict[str, Any]:
-    about = f"on the service {incident.service or 'unknown'}"
-    return _alert(incident, model_name, incident.time_us, about) | {
-        "log": {"file": {"path": incident.file}},
-        "nadscan": {
-            **_verdict(incident, incident.score, len(incident.rows)),
-            "service": incident.service,
-            "rows": incident.rows.tolist(),
-        },
-    }
-
-
-def _event(incident: Incident, uids: list[str], model_name: str) -> dict[str, Any]:
-    activity = incident.activity
-    sources, targets, ports = (activity.tallies[name] for name in ("sources", "targets", "ports"))
-    protocol, *other_protocols = activity.tallies["protocols"].values.tolist()
-    network = {"transport": _TRANSPORTS.get(protocol), "iana_number": str(protocol)}
-    has_one_port = len(ports) == 1 and not other_protocols
-    alert = _alert(
-        incident,
-        model_name,
-        activity.first_us,
-        f"from {party(sources)} to {party(targets)}",
-        start=iso_time(activity.first_us),
-        end=iso_time(activity.last_us),
-        duration=min((activity.last_us - activity.first_us) * 1000, 2**63 - 1),
-    )
-    return alert | {
-        "source": {"ip": only_address(sources)},
-        "destination": {
-            "ip": only_address(targets),
-            "port": int(ports.values[0]) if has_one_port else None,
-        },
-        "network": {
-            **({} if other_protocols or protocol == NO_PROTOCOL else network),
-            "direction": activity.direction.value,
-        },
-        "nadscan": {
-            **_verdict(incident, activity.score, activity.count("flows")),
-            "sources": _addresses(sources),
-            "destinations": _addresses(targets),
-            "ports": {
-                "count": len(ports),
-                "open": activity.tallies["open_ports"].values[:_SAMPLE_SIZE].tolist() or None,
+def ecs_line(alert: Alert) -> str:
+    related = (*alert.source.sample, *alert.destination.sample)
+    return json_line(
+        {
+            "@timestamp": iso_moment(alert.start),
+            "ecs": {"version": ECS_VERSION},
+            "message": alert.message,
+            "event": _event(alert),
+            "rule": {
+                "id": alert.class_name,
+                "name": alert.class_name,
+                "ruleset": alert.model.name,
+                "version": alert.model.sha256[:12],
             },
-            "reasons": list(map(_reason, incident.reasons)) or None,
-            "wireshark_filter": wireshark_filter(incident),
-            "zeek_uids": uids or None,
-        },
-    }
+            "observer": {"product": "nadscan", "type": "ids", "version": __version__},
+            "source": {"ip": alert.source.ip, "port": alert.only_flow and alert.only_flow.src_port},
+            "destination": {"ip": alert.destination.ip, "port": alert.port},
+            "network": _network(alert),
+            "related": {"ip": list(dict.fromkeys(related))},
+            "threat": alert.technique and _threat(alert.technique),
+            "log": {"file": {"path": alert.file}},
+            "nadscan": _own(alert),
+        }
+    )
 
 
-def _reason(reason: Reason) -> dict[str, Any]:
+def _event(alert: Alert) -> dict[str, Any]:
     return {
-        "feature": reason.feature,
-        "value": round(reason.value, 4),
-        "weight": round(reason.weight, 2),
-        "text": in_words(reason.feature, reason.value),
+        "kind": "alert",
+        "category": ["network", "intrusion_detection"],
+        "type": ["info"],
+        "id": alert.id,
+        "module": "nadscan",
+        "dataset": "nadscan.incident",
+        **(_times(alert.start, alert.end) if alert.end else {}),
+        "severity": _SEVERITIES[alert.severity],
+        "risk_score": alert.risk_score,
+        "action": "withdrawn" if alert.is_withdrawn else "updated" if alert.revision else None,
+        "sequence": alert.revision or None,
     }
 
 
-def _addresses(tally: Tally) -> dict[str, Any]:
-    sample = [address_text(address.tobytes()) for address in tally.commonest(_SAMPLE_SIZE)]
-    return {"count": len(tally), "network": common_network(tally), "sample": sample}
+def _times(start: datetime, end: datetime) -> dict[str, Any]:
+    duration_ns = min((end - start) // timedelta(microseconds=1) * 1000, 2**63 - 1)
+    return {"start": iso_moment(start), "end": iso_moment(end), "duration": duration_ns}
 
 
-def _without_gaps(fields: dict[str, Any]) -> dict[str, Any]:
-    """What is unknown is left out, never filled with a placeholder."""
-    pruned = {k: _without_gaps(v) if isinstance(v, dict) else v for k, v in fields.items()}
-    return {name: value for name, value in pruned.items() if value not in (None, {})}
+def _network(alert: Alert) -> dict[str, Any]:
+    number = alert.protocol_number
+    return {
+        "transport": None if number is None else _TRANSPORTS.get(number),
+        "iana_number": None if number is None else str(number),
+        "direction": alert.direction,
+        "community_id": alert.community_id,
+    }
+
+
+def _threat(technique: Technique) -> dict[str, Any]:
+    narrower = technique.subtechnique and _term(technique.subtechnique)
+    return {
+        "framework": "MITRE ATT&CK",
+        "tactic": _term(technique.tactic),
+        "technique": _term(technique.technique) | {"subtechnique": narrower},
+    }
+
+
+def _term(term: Term) -> dict[str, Any]:
+    return {"id": [term.id], "name": [term.name], "reference": [term.reference]}
+
+
+def _own(alert: Alert) -> dict[str, Any]:
+    return {
+        "severity": alert.severity.value,
+        "score": alert.score,
+        "evidence": alert.evidence,
+        "flows": alert.flows,
+        "sources": _hosts(alert.source),
+        "destinations": _hosts(alert.destination),
+        "ports": {"count": alert.ports, "open": alert.open_ports},
+        "reasons": dict(zip(Reason._fields, zip(*alert.reasons, strict=True), strict=False)),
+        "wireshark_filter": alert.wireshark_filter,
+        "zeek_uids": alert.zeek_uids,
+        "community_ids": list(
+            dict.fromkeys(filter(None, (f.community_id for f in alert.top_flows)))
+        ),
+        "service": alert.service,
+        "rows": alert.rows[:_MOST_ROWS],
+        "model": alert.model._asdict(),
+    }
+
+
+def _hosts(hosts: Hosts) -> dict[str, Any]:
+    return {"count": hosts.total or None, "network": hosts.network, "sample": hosts.sample}

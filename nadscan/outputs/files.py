@@ -1,5 +1,6 @@
 """Writing a file so that a failure leaves whatever was there before."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -22,22 +23,59 @@ def is_stream(path: Path) -> bool:
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A file that takes the path's place only if the block ends without an error."""
-    try:
+    with _explained(path):
         if is_stream(path):
             with path.open("ab") as file:
                 yield file
             return
         target = path.resolve()
-        draft = target.with_name(f".nadscan-{secrets.token_hex(8)}")
-        try:
-            with draft.open("xb") as file:
-                if target.exists():
-                    shutil.copymode(target, draft)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
+        with _draft_beside(target) as (draft, file):
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+            file.close()
             draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+
+
+def append_lines(path: Path, lines: str, header: str) -> None:
+    """All of them or none. The file is opened anew each time, so that it can be rotated."""
+    with _explained(path), path.open("ab", buffering=0) as file:
+        size = os.fstat(file.fileno()).st_size
+        rest = (header * (not size) + lines).encode()
+        try:
+            while rest:
+                rest = rest[file.write(rest) :]
+        except OSError:
+            if not is_stream(path):
+                file.truncate(size)
+            raise
+
+
+def check_writable(path: Path) -> None:
+    """Before the work whose results would otherwise be lost."""
+    with _explained(path):
+        if path.is_dir():
+            raise IsADirectoryError(errno.EISDIR, "it is a folder")
+        if str(path) != "-" and not is_stream(path):
+            with _draft_beside(path.resolve()):
+                pass
+
+
+@contextmanager
+def _draft_beside(target: Path) -> Iterator[tuple[Path, IO[bytes]]]:
+    draft = target.with_name(f".nadscan-{secrets.token_hex(8)}")
+    try:
+        with draft.open("xb") as file:
+            yield draft, file
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise NadscanError(f"{path}: cannot be written: {error.strerror or error}") from None

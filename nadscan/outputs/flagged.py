@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from nadscan.incidents.activity import MEMBER
 from nadscan.outputs.flows import flow_tables
-from nadscan.scan import ScanResult
+from nadscan.result import ScanResult
 
 # A model file may name a class anything, and a spreadsheet must not take that for a formula.
 _UNSAFE = re.compile(r"^-|[^\w-]")

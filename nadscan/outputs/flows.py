@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,9 @@ from nadscan.features.schemas import SCHEMAS
 from nadscan.flow import COUNT_COLUMNS, NO_PORT, NO_PROTOCOL, NO_TIME, Flows, State, protocol_name
 from nadscan.table import NO_VALUE, Category, Column
 from nadscan.timeline import SLICE_FLOWS
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _Columns = dict[str, pa.Array]
 
@@ -45,7 +48,7 @@ def flow_tables(flows: Flows) -> Iterator[pa.Table]:
 def feature_tables(flows: Flows, schema: str) -> Iterator[pa.Table]:
     for part, table in SCHEMAS[schema].tables(flows):
         features = {name: _arrow(column) for name, column in table.columns.items()}
-        yield pa.table(_LAYOUTS[schema](_identity(flows[part.own]), features))
+        yield pa.table(_LAYOUTS[schema](_identity(part.flows[part.own]), features))
 
 
 def _kdd_layout(identity: _Columns, features: _Columns) -> _Columns:
@@ -75,6 +78,15 @@ def _arrow(column: Column) -> pa.Array:
         words = pa.array(column.values, pa.string())
         return words.take(pa.array(column.codes, mask=column.codes == NO_VALUE))
     return pa.array(column, from_pandas=True)
+
+
+def frame_of_tables(tables: Iterable[pa.Table]) -> "pd.DataFrame":
+    """Whole numbers stay whole where some are unknown."""
+    import pandas as pd
+
+    nullable = {pa.int32(): pd.Int32Dtype(), pa.uint64(): pd.Int64Dtype()}
+    frame: pd.DataFrame = pa.concat_tables(tables).to_pandas(types_mapper=nullable.get)
+    return frame
 
 
 def writer_for(path: Path | None) -> Callable[[Iterable[pa.Table], IO[bytes]], None]:

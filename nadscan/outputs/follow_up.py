@@ -1,12 +1,8 @@
-"""Where to look next: an incident's packets in Wireshark, and its connections in Zeek's logs."""
+"""Where to look next: an incident's packets in Wireshark."""
 
-from collections.abc import Sequence
-from itertools import islice
-
-from nadscan.flow import ICMP, ICMPV6, SCTP, SECOND_US, TCP, UDP, join_flows
+from nadscan.flow import ICMP, ICMPV6, SCTP, SECOND_US, TCP, UDP
 from nadscan.incidents.classes import incident_class
 from nadscan.incidents.incident import Incident
-from nadscan.inputs.uids import Uids
 from nadscan.outputs.parties import common_network, only_address
 
 _LAYERS = {TCP: "tcp", UDP: "udp", SCTP: "sctp", ICMP: "icmp", ICMPV6: "icmpv6"}
@@ -28,10 +24,3 @@ def wireshark_filter(incident: Incident) -> str:
         terms.append(f"frame.time_epoch >= {activity.first_us // SECOND_US}")
         terms.append(f"frame.time_epoch <= {activity.last_us // SECOND_US + 1}")
     return " && ".join(terms)
-
-
-def zeek_uids(incidents: Sequence[Incident], uids: Uids) -> list[list[str]]:
-    """Of each incident's top flows, as far as they came from Zeek."""
-    tops = [incident.activity.top_flows for incident in incidents]
-    found = iter(uids.of(join_flows(tops)))
-    return [list(dict.fromkeys(filter(None, list(islice(found, len(top)))))) for top in tops]

@@ -4,32 +4,34 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from nadscan.flow import SECOND_US, Flows
-from nadscan.incidents.activity import ends_us
+from nadscan.flow import SECOND_US
 from nadscan.incidents.zones import Direction
 from nadscan.outputs.drift import drift_notes
 from nadscan.outputs.summary import idle_entries, summarise
-from nadscan.scan import ScanResult
+from nadscan.result import Lag, ScanResult
+from nadscan.traffic import Traffic
 from nadscan.words import counted, length_of_time, moment
 
 
 def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
     """Each line's label and text."""
     reading, summary = result.reading, summarise(result)
-    unit = reading.unit
+    unit = result.unit
     if result.model:
-        yield "Model", f"{result.model_name} (finds {', '.join(result.model.classes[1:])})"
+        yield "Model", f"{result.model.name} (finds {', '.join(result.model.model.classes[1:])})"
 
     read = [report for report in reading.reports if report.used]
-    kinds = ", ".join(dict.fromkeys(report.kind or "" for report in read))
+    read = read or reading.reports  # A live scan may have seen nothing yet.
+    kinds = ", ".join(dict.fromkeys(report.kind or "empty" for report in read))
     name = read[0].name if len(read) == 1 else counted(len(read), "file")
     packets = f"{counted(reading.packets, 'packet')}, " if reading.packets else ""
     yield "Read", f"{name} ({kinds}): {packets}{counted(summary['flows'], unit)}"
-    if len(reading.flows):
-        yield "Time", _span(reading.flows)
+    if result.traffic.flows:
+        yield "Time", _span(result.traffic)
     if reading.passed_over:
         yield "Unread", reading.passed_over
     yield from _caveats(summary)
+    yield from _lag_lines(result.lag)
     yield from drift_notes(summary, unit)
     if reading.problems:
         yield "Warning", f"{counted(len(reading.problems), 'input')} could not be read in full"
@@ -42,7 +44,23 @@ def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
 
     counts = ", ".join(f"{count:,} {name}" for name, count in summary["severities"].items())
     found = f"{summary['incidents']:,} ({counts}) in {counted(summary['flagged_flows'], unit)}"
-    yield "Incidents", found if summary["incidents"] else "none"
+    minor = summary["below_min_severity"]
+    hidden = f"; {minor:,} below --min-severity" * bool(minor)
+    yield "Incidents", (found if summary["incidents"] else "none") + hidden
+    if result.lag and len(result.incidents) < summary["incidents"]:
+        yield "", f"only the {len(result.incidents):,} most severe were kept for this report"
+
+
+def _lag_lines(lag: Lag | None) -> Iterator[tuple[str, str]]:
+    if lag and lag.dropped_packets is not None:
+        yield "Dropped", f"{counted(lag.dropped_packets, 'packet')}, by the kernel"
+    if lag and lag.late_flows:
+        yield "Late", f"{counted(lag.late_flows, 'flow')}, scored after the flows that followed"
+    if lag and lag.hurried_flows:
+        yield "Crowded", f"{counted(lag.hurried_flows, 'flow')} scored before --lateness was up"
+    if lag and lag.shortest_look_back_s is not None:
+        kept = length_of_time(lag.shortest_look_back_s)
+        yield "Crowded", f"at times only the last {kept} was kept, so slow attacks may be missed"
 
 
 def _allowlist_lines(result: ScanResult, summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -59,8 +77,8 @@ def _allowlist_lines(result: ScanResult, summary: dict[str, Any]) -> Iterator[tu
         yield "", f"{state}: {entries}"
 
 
-def _span(flows: Flows) -> str:
-    first_us, last_us = int(flows["start_us"][0]), int(ends_us(flows).max())
+def _span(traffic: Traffic) -> str:
+    first_us, last_us = traffic.first_us, traffic.end_us
     first, last = moment(first_us), moment(last_us)
     until = f"{last:%H:%M:%S}" if first.date() == last.date() else f"{last:%Y-%m-%d %H:%M:%S}"
     length = length_of_time((last_us - first_us) / SECOND_US)

@@ -2,42 +2,38 @@
 
 import json
 from collections import Counter
+from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
 from nadscan import __version__
-from nadscan.features.traits import is_tunnel
-from nadscan.flow import NO_TIME, Flows, State
-from nadscan.incidents.activity import ends_us
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.report import InputReport
-from nadscan.scan import ScanResult
+from nadscan.result import ScanResult
 from nadscan.words import iso_time
 
 
 def summarise(result: ScanResult) -> dict[str, Any]:
-    reading, flows = result.reading, result.reading.flows
-    severities = Counter(result.severities)
-    flagged = [incident.activity.count("flows") for incident in result.incidents]
-    flagged += [len(incident.rows) for incident in result.row_incidents]
+    reading, traffic, counts = result.reading, result.traffic, result.counts
     return {
         "version": __version__,
-        "model": result.model_name,
-        "start": iso_time(flows["start_us"][0]) if len(flows) else None,
-        "end": iso_time(ends_us(flows).max()) if len(flows) else None,
+        "model": result.model and result.model.name,
+        "model_sha256": result.model and result.model.sha256,
+        "start": iso_time(traffic.first_us) if traffic.flows else None,
+        "end": iso_time(traffic.end_us) if traffic.flows else None,
         "packets": reading.packets,
-        "flows": reading.size,
-        "tunnel_flows": int(np.sum(is_tunnel(flows))),
-        "flows_with_unknown_reply": _count_without_replies(flows),
-        "flagged_flows": sum(flagged),
-        "incidents": severities.total(),
-        "severities": _by_name(severities),
-        "suppressed": result.outcome.suppressed.total(),
-        "suppressed_severities": _by_name(result.outcome.suppressed),
+        "flows": result.size,
+        "tunnel_flows": traffic.tunnel_flows,
+        "flows_with_unknown_reply": traffic.flows_with_unknown_reply,
+        "flagged_flows": counts.flagged_flows,
+        "incidents": counts.reported.total(),
+        "severities": _by_name(counts.reported),
+        "below_min_severity": counts.minor.total(),
+        "suppressed": counts.suppressed.total(),
+        "suppressed_severities": _by_name(counts.suppressed),
         "allowlist": _entries(result),
         "skipped": dict(reading.skipped.most_common()),
         **result.drift.figures(),
+        "live": result.lag and asdict(result.lag),
         "inputs": [_described(report) for report in reading.reports],
     }
 
@@ -56,9 +52,9 @@ def idle_entries(result: ScanResult) -> dict[str, str]:
 
 
 def _entries(result: ScanResult) -> list[dict[str, Any]]:
-    last_us, described = result.reading.flows["start_us"][-1:].max(initial=NO_TIME), []
+    last_us, described = result.traffic.last_start_us, []
     for number, entry in enumerate(result.site.allowlist):
-        hits = result.outcome.hits[number]
+        hits = result.counts.hits[number]
         has_expired = entry.expires_us is not None and entry.expires_us <= last_us
         state = "expired" if has_expired else "used" if hits else "unused"
         described.append(
@@ -82,8 +78,3 @@ def _described(report: InputReport) -> dict[str, Any]:
 
 def render_summary(result: ScanResult, status: int, error: str | None) -> str:
     return json.dumps({**summarise(result), "exit_status": status, "error": error}) + "\n"
-
-
-def _count_without_replies(flows: Flows) -> int:
-    unknown = np.isnan(flows["dst_packets"]) & np.isnan(flows["dst_bytes"])
-    return int(np.sum(unknown & (flows["state"] == State.UNKNOWN)))

@@ -3,23 +3,23 @@
 import io
 import textwrap
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from rich.console import Console
 from rich.text import Text
 
-from nadscan.addresses import address_text, packed_addresses
 from nadscan.features.meanings import in_words
-from nadscan.flow import NO_PORT, Flows, State, is_icmp, protocol_name
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.zones import Direction
+from nadscan.outputs.alert import top_flows
 from nadscan.outputs.folding import fold_evidence, folded, tally_of
-from nadscan.outputs.follow_up import wireshark_filter, zeek_uids
+from nadscan.outputs.follow_up import wireshark_filter
+from nadscan.outputs.formats import TableOptions
 from nadscan.outputs.overview import overview
 from nadscan.outputs.parties import party
-from nadscan.scan import ScanResult
+from nadscan.outputs.strip import strip_lines
+from nadscan.result import ScanResult
 from nadscan.words import counted, moment, printable
 
 _STYLES = {
@@ -33,29 +33,48 @@ _LONGEST_SERVICE = 30
 _ID_DIGITS, _UIDS_SHOWN = 8, 2
 
 
-@dataclass(frozen=True)
-class TableOptions:
-    width: int
-    colour: bool
-    top: int  # Zero lists every incident.
-    show_flows: bool
-
-
 def render_table(result: ScanResult, options: TableOptions) -> str:
-    lines = [
-        Text.assemble(
-            (label.ljust(_LABEL_WIDTH) if number == 0 else " " * _LABEL_WIDTH, "bold"), line
-        )
-        for label, text in overview(result)
-        for number, line in enumerate(_wrapped(text, options.width - _LABEL_WIDTH))
-    ]
+    lines = _overview_lines(result, options)
     if result.incidents:
         lines += [Text(), *_incident_lines(result, options)]
     if result.row_incidents:
         lines += [Text(), *_row_incident_lines(result, options)]
+    return _printed(lines, options)
+
+
+def render_overview(result: ScanResult, options: TableOptions) -> str:
+    return _printed(_overview_lines(result, options), options)
+
+
+def render_news(incident: Incident, options: TableOptions) -> str:
+    """One entry of a live scan, which cannot know how wide later ones will be."""
+    cells = _cells([incident], "%b %d %H:%M:%S")
+    state = "withdrawn" if incident.is_withdrawn else "updated" if incident.revision else "new"
+    rest = f"{cells['Class']}  {cells['Source']} -> {cells['Target']}  from {cells['Start']}"
+    head = Text.assemble(
+        (cells["Severity"].ljust(8), _STYLES[incident.severity]), f"  {rest} ({state})"
+    )
+    footnotes = () if incident.revision else _footnotes(incident, options)
+    return _printed([head, *_below([incident.evidence], footnotes, options.width)], options)
+
+
+def _printed(lines: list[Text], options: TableOptions) -> str:
     page = io.StringIO()
     Console(file=page, force_terminal=options.colour, soft_wrap=True).print(Text("\n").join(lines))
     return page.getvalue()
+
+
+def _overview_lines(result: ScanResult, options: TableOptions) -> list[Text]:
+    room = options.width - _LABEL_WIDTH
+    parts = [(label, _wrapped(text, room)) for label, text in overview(result)]
+    if strip := strip_lines(result, room):
+        *drawn, legend = strip
+        parts.append(("Timeline", drawn + _wrapped(legend, room)))
+    return [
+        Text.assemble((("" if number else label).ljust(_LABEL_WIDTH), "bold"), line)
+        for label, lines in parts
+        for number, line in enumerate(lines)
+    ]
 
 
 def _wrapped(text: str, width: int, indent: str = "") -> list[str]:
@@ -77,19 +96,18 @@ class _Entry(NamedTuple):
 
 
 def _incident_lines(result: ScanResult, options: TableOptions) -> Iterator[Text]:
-    first, last = (moment(time_us) for time_us in result.reading.flows["start_us"][[0, -1]])
+    first, last = moment(result.traffic.first_us), moment(result.traffic.last_start_us)
     clock = "%H:%M:%S" if first.date() == last.date() else "%b %d %H:%M"
     folds = (
         folded(result.incidents)[: options.top]
         if options.top
         else [[one] for one in result.incidents]
     )
-    uids = zeek_uids([fold[0] for fold in folds], result.reading.uids)
     entries = [
         _Entry(_cells(fold, clock), [fold_evidence(fold)], ())
         if fold[1:]
-        else _Entry(_cells(fold, clock), [fold[0].evidence], _footnotes(fold[0], own, options))
-        for fold, own in zip(folds, uids, strict=True)
+        else _Entry(_cells(fold, clock), [fold[0].evidence], _footnotes(fold[0], options))
+        for fold in folds
     ]
     # Addresses that would not fit in columns get lines of their own, rather than being cut.
     widths = _widths(entries)
@@ -136,11 +154,15 @@ def _listing(entries: list[_Entry], hidden: int, width: int) -> Iterator[Text]:
         line = Text(aligned(cells))
         line.stylize(_STYLES[Severity(cells["Severity"])], 0, len(cells["Severity"]))
         yield line
-        for texts, style in ((details, ""), (footnotes, "dim")):
-            for text in texts:
-                yield from (Text(part, style) for part in _wrapped(text, width, _INDENT))
+        yield from _below(details, footnotes, width)
     if hidden:
         yield Text(f"\n{counted(hidden, 'more incident')}; --top 0 lists them all.")
+
+
+def _below(details: Iterable[str], footnotes: Iterable[str], width: int) -> Iterator[Text]:
+    for texts, style in ((details, ""), (footnotes, "dim")):
+        for text in texts:
+            yield from (Text(part, style) for part in _wrapped(text, width, _INDENT))
 
 
 def _cells(fold: list[Incident], clock: str) -> dict[str, str]:
@@ -150,42 +172,22 @@ def _cells(fold: list[Incident], clock: str) -> dict[str, str]:
         "Source": party(tally_of(fold, "sources")),
         "Target": party(tally_of(fold, "targets")),
         "Start": moment(min(one.activity.first_us for one in fold)).strftime(clock),
-        "Flows": f"{sum(one.activity.count('flows') for one in fold):,}",
+        "Flows": f"{sum(one.flows for one in fold):,}",
     }
 
 
-def _footnotes(incident: Incident, uids: list[str], options: TableOptions) -> Iterator[str]:
+def _footnotes(incident: Incident, options: TableOptions) -> Iterator[str]:
     if incident.reasons:
         yield "why: " + "; ".join(in_words(one.feature, one.value) for one in incident.reasons)
     direction = incident.activity.direction
     way = "" if direction is Direction.UNKNOWN else f", {direction}"
     lead = (
-        f"Zeek: {' '.join(uids[:_UIDS_SHOWN])}"
-        if uids
+        f"Zeek: {' '.join(incident.uids[:_UIDS_SHOWN])}"
+        if incident.uids
         else f"Wireshark: {wireshark_filter(incident)}"
     )
     yield f"id {incident.id[:_ID_DIGITS]}{way}; {lead}"
-    if options.show_flows:
-        yield from _flow_lines(incident)
-
-
-def _flow_lines(incident: Incident) -> Iterator[str]:
-    flows, scores = incident.activity.top_flows, incident.activity.top_members["score"]
-    sources, targets = _endpoints(flows, "src"), _endpoints(flows, "dst")
-    for flow, score, source, target in zip(flows, scores, sources, targets, strict=True):
-        if score:
-            state = f" {State(flow['state']).name}" if flow["state"] else ""
-            yield (
-                f"{moment(flow['start_us']):%H:%M:%S} {protocol_name(int(flow['protocol']))} "
-                f"{source} -> {target}{state} score={score:.2f}"
-            )
-
-
-def _endpoints(flows: Flows, side: str) -> Iterator[str]:
-    addresses, ports = packed_addresses(flows, side), flows[f"{side}_port"]
-    for packed, port, icmp in zip(addresses, ports, is_icmp(flows), strict=True):
-        address = address_text(packed.tobytes())
-        if icmp or port == NO_PORT:
-            yield address
-        else:
-            yield f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+    for flow in top_flows(incident.activity) if options.show_flows else ():
+        state = f" {flow.state}" if flow.state else ""
+        what = f"{flow.protocol} {flow.endpoints}{state}"
+        yield f"{flow.start:%H:%M:%S} {what} score={flow.score:.2f}"

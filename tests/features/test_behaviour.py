@@ -83,8 +83,8 @@ def test_slices_give_the_features_of_the_whole():
     flows = read(EXAMPLE_CSV).flows
     flows["start_us"] = flows["start_us"] // 10**6 * 40 * 10**6  # Many hours, and many ties.
     parts = list(slices(flows, behaviour.LOOK_BACK_US, size=50))
-    assert any(part.offset for part in parts)
-    pieces = [behaviour.compute(part.flows, part.look_back) for part in parts]
+    assert any(part.places[0] for part in parts)
+    pieces = [behaviour.compute(part.flows, part.own) for part in parts]
     np.testing.assert_array_equal(np.concatenate(pieces), behaviour.compute(flows))
 
 

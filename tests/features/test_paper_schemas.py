@@ -182,4 +182,4 @@ def test_slices_give_the_features_of_the_whole(schema):
     flows = read(EXAMPLE_CSV).flows
     pieces = [table for _, table in SCHEMAS[schema].tables(flows, size=200)]
     assert len(pieces) > 3
-    assert cells(join_tables(pieces)) == cells(SCHEMAS[schema].compute(flows, 0))
+    assert cells(join_tables(pieces)) == cells(SCHEMAS[schema].compute(flows, slice(None)))

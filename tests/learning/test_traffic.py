@@ -10,7 +10,7 @@ from nadscan.learning.simulate.chance import Chance
 from nadscan.learning.simulate.episode import HARMLESS, NOT_LEARNT
 from nadscan.learning.simulate.hosts import Hosts
 from nadscan.learning.simulate.scene import ATTACKS, LOOKALIKES
-from nadscan.scan import find_incidents
+from nadscan.pipeline import find_incidents
 from nadscan.table import join_tables
 from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, NOON, cells, read, saved
 

@@ -4,7 +4,7 @@ import pytest
 from nadscan.model.binary import Binary
 from nadscan.model.model import Fit
 from nadscan.model.reasons import shapley_values
-from nadscan.scan import find_incidents
+from nadscan.pipeline import find_incidents
 from tests.helpers import EXAMPLE_CSV, read
 
 

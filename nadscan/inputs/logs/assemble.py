@@ -45,8 +45,8 @@ def assemble(
     records = join_records(plain)
     plain.clear()
     reports = [report for report, _ in logs]
-    records = _without_repeats(records, captured, reports)
-    parts = [_flows(records, suspects, reports)]
+    records = without_repeats(records, captured, reports)
+    parts = [flows_of_records(records, suspects, reports)]
     if listed:
         parts.append(flows_of_packets(*_joined(listed)))
     if not described:
@@ -61,7 +61,7 @@ def _joined(batches: list[Batch]) -> tuple[Records, Table]:
     return join_records([batch.records for batch in batches]), join_tables(tables)
 
 
-def _without_repeats(records: Records, captured: Flows, reports: list[InputReport]) -> Records:
+def without_repeats(records: Records, captured: Flows, reports: list[InputReport]) -> Records:
     finders: list[tuple[str, Callable[[Records], Mask]]] = [
         ("also in another input", lambda records: repeats.in_capture(records, captured)),
         ("also in another input", repeats.in_earlier_log),
@@ -76,7 +76,8 @@ def _without_repeats(records: Records, captured: Flows, reports: list[InputRepor
     return records
 
 
-def _flows(records: Records, suspects: list[int], reports: list[InputReport]) -> Flows:
+def flows_of_records(records: Records, suspects: list[int], reports: list[InputReport]) -> Flows:
+    """Changes the records. `suspects` are the logs that could be sampled without saying so."""
     records = pair_records(records)
 
     sampled = sampling.sampled_origins(records, suspects)

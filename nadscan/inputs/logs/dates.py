@@ -20,7 +20,7 @@ _NEAR_ONE_O_CLOCK_MINUTES = 10
 
 def settle_times(logs: Sequence[Log], options: ReadOptions) -> Iterator[Batch]:
     """With the start times filled in. A log that shows no date order takes its fellows'."""
-    shown = [_order_shown_by(batches) for _, batches in logs]
+    shown = [order_shown_by(batches) for _, batches in logs]
     agreed = set(shown) - {None}
     common = agreed.pop() if len(agreed) == 1 else None
     afternoon_hours = _afternoon_hours(logs, options.clock)
@@ -34,7 +34,7 @@ def settle_times(logs: Sequence[Log], options: ReadOptions) -> Iterator[Batch]:
             yield _timed(batches.pop(), order, afternoon_hours or 0, options.zone, report)
 
 
-def _order_shown_by(batches: list[Batch]) -> DateOrder | None:
+def order_shown_by(batches: list[Batch]) -> DateOrder | None:
     """By dates such as the 13th of a month, which can be read one way only."""
     lead = sum(
         np.sum(batch.starts.day_first != NO_TIME) - np.sum(batch.starts.month_first != NO_TIME)

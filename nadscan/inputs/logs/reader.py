@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from nadscan.errors import OtherLogError
+from nadscan.errors import InputError, OtherLogError
 from nadscan.flow import NO_PORT, NO_PROTOCOL, TCP, UDP
 from nadscan.inputs.logs import parquet, sampling
 from nadscan.inputs.logs.batch import Batch
@@ -19,7 +19,7 @@ from nadscan.inputs.logs.kdd import find_layout, read_kdd
 from nadscan.inputs.logs.layout import Layout, find_header, why_no_header
 from nadscan.inputs.logs.pairs import holds_pairs, read_pairs
 from nadscan.inputs.logs.rows import Rows
-from nadscan.inputs.logs.text import ADDRESS, Block, text_blocks
+from nadscan.inputs.logs.text import ADDRESS, Block, arriving_blocks, text_blocks
 from nadscan.inputs.report import OTHER_RECORD, InputReport
 from nadscan.inputs.row_set import RowSet
 from nadscan.inputs.sources import Stream
@@ -30,18 +30,22 @@ _Parts = Iterator[tuple[Dialect, Rows]]
 
 
 def read_log(
-    stream: Stream, given: Mapping[str, str], report: InputReport
+    stream: Stream, given: Mapping[str, str], report: InputReport, is_live: bool = False
 ) -> Iterator[Batch | RowSet]:
     if stream.head.startswith(parquet.MAGIC):
+        if is_live:
+            raise InputError("a Parquet file cannot be followed. Scan it without --follow")
         report.kind = "Parquet"
         yield from _batches(parquet.read_parquet(stream, given, report), " in Parquet", report)
         return
-    rest = text_blocks(stream, report)
+    rest = (arriving_blocks if is_live else text_blocks)(stream, report)
     first = next(rest, Block(1, ""))
     blocks = chain([first], rest)
     if _JSON_START.search(first.text[:2000]):
         yield from _batches(read_json_lines(blocks, given, report), " in JSON", report)
     elif layout := find_layout(first.text):
+        if is_live:
+            raise InputError("KDD rows cannot be followed. Scan them without --follow")
         yield RowSet(report, *read_kdd(blocks, layout, report))
     else:
         yield from _batches(_read_lines(first, rest, given, report), "", report)

@@ -1,5 +1,6 @@
 """A log's text, in blocks of whole lines."""
 
+import codecs
 import io
 import json
 import re
@@ -10,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nadscan.errors import InputError
+from nadscan.errors import InputError, Stopped
 from nadscan.flow import Array, Mask
 from nadscan.inputs.report import CUT_OFF, LINE_OF_TEXT, InputReport, quoted
 from nadscan.inputs.sources import LONGEST_DAMAGE_BYTES, Stream
@@ -24,6 +25,8 @@ BLANK = r'^[\s,;|"\x1a]*$'
 ADDRESS = re.compile(r"\d\.\d{1,3}\.\d{1,3}\.\d|::|(?::[\da-fA-F]{1,4}){7}")
 
 _TOO_LONG = f"longer than {LONGEST_LINE_CHARACTERS:,} characters"
+_ENDLESS = f"a line does not end within {LONGEST_DAMAGE_BYTES >> 20} MB"
+_MOST_LINES_ABOVE_ROWS = 100
 
 
 class Block(NamedTuple):
@@ -72,6 +75,41 @@ def text_blocks(stream: Stream, report: InputReport) -> Iterator[Block]:
             _pass_rest_of_line(file)
 
 
+def arriving_blocks(stream: Stream, report: InputReport) -> Iterator[Block]:
+    """The same of a log that is still being written: whole lines, as soon as there are any.
+
+    The first block waits for a row, because the form of a log shows only with one.
+    """
+    decoder = codecs.getincrementaldecoder(json.detect_encoding(stream.head))("replace")
+    decode, text = io.IncrementalNewlineDecoder(decoder, translate=True).decode, ""
+    is_over = False
+    while not is_over:
+        try:
+            data = stream.read1(BLOCK_CHARACTERS)
+        except Stopped:
+            data, text = b"", text[: text.rfind("\n") + 1]
+        text, is_over = text + decode(data, final=not data), not data
+        if len(text) - text.rfind("\n") > LONGEST_DAMAGE_BYTES:
+            raise InputError(_ENDLESS)
+        end = len(text) if is_over else _end_of_whole_rows(text)
+        is_ready = report.reached or is_over or len(ADDRESS.findall(text, 0, min(end, 1 << 16))) > 1
+        if end and (is_ready or text.count("\n") > _MOST_LINES_ABOVE_ROWS):
+            lines, text, first_line = text[:end], text[end:], report.reached + 1
+            report.reached += lines.count("\n") + (not lines.endswith("\n"))
+            yield Block(first_line, _without_long_lines(lines, first_line, report))
+
+
+def _end_of_whole_rows(text: str) -> int:
+    """Short of a line whose quoted cell goes on, as a stray mark's does only for a few lines."""
+    end = start = text.rfind("\n") + 1
+    if text.count('"', 0, end) % 2 and not text.lstrip().startswith("{"):
+        for _ in range(MOST_LINES_IN_A_CELL):
+            start = text.rfind("\n", 0, max(start - 1, 0)) + 1
+            if text.count('"', start, end) % 2:
+                return start
+    return end
+
+
 def _rest_of_quoted_cell(text: str, file: io.TextIOBase) -> str:
     """So that a line break inside a cell does not end a block."""
     lines, is_open = [text[-1:]], text.count('"') % 2
@@ -97,4 +135,4 @@ def _pass_rest_of_line(file: io.TextIOBase) -> None:
     for _ in range(LONGEST_DAMAGE_BYTES // LONGEST_LINE_CHARACTERS):
         if file.readline(LONGEST_LINE_CHARACTERS)[-1:] in "\n":
             return
-    raise InputError(f"a line does not end within {LONGEST_DAMAGE_BYTES >> 20} MB")
+    raise InputError(_ENDLESS)

@@ -23,7 +23,7 @@ from nadscan.learning.simulate.episode import CLASSES, HARMLESS, NOT_LEARNT
 from nadscan.model.bundled import DEFAULT_MODEL
 from nadscan.model.model import ANOMALY
 from nadscan.outputs.parties import party
-from nadscan.scan import find_incidents, load_model
+from nadscan.pipeline import find_incidents, load_model
 from nadscan.words import counted
 
 _MOST_INCIDENTS_NAMED = 10
@@ -82,7 +82,7 @@ def read_networks(request: Request) -> list[Network]:
 def without_flagged(network: Network) -> Network:
     """An attack that was learnt as harmless would make the model blind to its kind."""
     _log.info(f"looking for attacks with the bundled {DEFAULT_MODEL} model")
-    incidents = find_incidents(network.flows, load_model(DEFAULT_MODEL)).incidents
+    incidents = find_incidents(network.flows, load_model(DEFAULT_MODEL).model).incidents
     targets, left_out = network.targets.copy(), []
     for incident in incidents:
         places = incident.activity.members["place"]

@@ -232,7 +232,7 @@ def _rows_at(scene: Scene, places: Array, request: Request, groups: Array | int)
 def _features_at(flows: Flows, places: Array, schema: str) -> Table:
     return join_tables(
         [
-            table[places[(places >= part.own.start) & (places < part.own.stop)] - part.own.start]
+            table[np.isin(part.places[part.own], places)]
             for part, table in SCHEMAS[schema].tables(flows)
         ]
     )

@@ -1,0 +1,131 @@
+"""The functions that `import nadscan` gives, and that the command line calls."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Unpack
+
+from nadscan.errors import UsageError
+from nadscan.features.names import SchemaName
+from nadscan.inputs.options import DEFAULT_LATENESS_S, LONGEST_LATENESS_S, Clock, ReadOptions
+from nadscan.inputs.reading import Reading, read_sources
+from nadscan.inputs.sources import Source
+from nadscan.listener import Listener
+from nadscan.model.bundled import DEFAULT_ROW_MODEL
+from nadscan.pipeline import can_run_live, load_model, refusal_of_rows, scan_reading
+from nadscan.report import NoFlowsError, Report
+from nadscan.result import ScanResult
+from nadscan.settings import (
+    Inputs,
+    ReadSettings,
+    ScanSettings,
+    choice,
+    read_options_of,
+    setup_of,
+    sources_of,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+    from nadscan.live.watch import Watch
+
+_WARN = Listener()
+
+
+def scan(inputs: Inputs, *, listener: Listener = _WARN, **settings: Unpack[ScanSettings]) -> Report:
+    """Find the incidents in captures and flow logs: files, folders, or "-" for standard input.
+
+    Damaged input gives an InputWarning, and the report is of the rest. No usable input at all
+    raises NoFlowsError.
+    """
+    options, sources = read_options_of(settings, ScanSettings), sources_of(inputs)
+    setup = setup_of(settings)  # Before reading, so that a wrong name costs no time.
+    reading = _read(sources, options, listener).timed()
+    if not settings.get("model") and reading.row_sets and not len(reading.flows):
+        setup = replace(setup, model=load_model(DEFAULT_ROW_MODEL))
+    reading = reading.keeping_rows(lambda rows: refusal_of_rows(rows, setup.model.model))
+    if reading.row_sets and settings.get("allowlist"):
+        raise UsageError("--allowlist needs addresses, which rows of KDD features lack")
+    _account_for(ScanResult(setup.model, reading), listener)
+    with listener.progress("Scoring", reading.size) as advance:
+        return Report(scan_reading(reading, setup, advance))
+
+
+def watch(
+    inputs: Inputs = (),
+    *,
+    interface: str | None = None,
+    lateness_s: float = DEFAULT_LATENESS_S,
+    listener: Listener = _WARN,
+    **settings: Unpack[ScanSettings],
+) -> "Watch":
+    """Follow growing files or a pipe, or capture from an interface. Iterate for the incidents."""
+    from nadscan.inputs.live.intake import Intake, open_live
+    from nadscan.live.watch import Watch
+
+    options, sources = read_options_of(settings, ScanSettings), sources_of(inputs)
+    if bool(sources) == bool(interface):
+        raise UsageError("name either inputs or an interface")
+    if not 0 <= lateness_s <= LONGEST_LATENESS_S:
+        raise UsageError(f"--lateness is from 0 to {LONGEST_LATENESS_S} seconds")
+    if options.clock is Clock.TWELVE_HOUR:
+        raise UsageError("--clock 12 needs a whole day's rows, so it cannot go with --follow")
+    setup = setup_of(settings)
+    if not can_run_live(setup.model.model):
+        raise UsageError(f"{setup.model.name} needs its whole input at once, so it cannot run live")
+    intake = Intake(open_live(sources, interface), options)
+    if interface:
+        listener.note(f"listening on {interface}")
+    return Watch(intake, setup, lateness_s, listener)
+
+
+def read_flows(
+    inputs: Inputs,
+    *,
+    schema: str = "flow",
+    listener: Listener = _WARN,
+    **settings: Unpack[ReadSettings],
+) -> "pd.DataFrame":
+    """The flows in order of time or, with the schema "behaviour", "kdd" or "nctu", their features.
+
+    Damage and unusable input are treated as by `scan`.
+    """
+    from nadscan.outputs.flows import frame_of_tables
+
+    return frame_of_tables(read_flow_tables(inputs, schema, listener, settings)[0])
+
+
+def read_flow_tables(
+    inputs: Inputs, schema: str, listener: Listener, settings: ReadSettings
+) -> tuple[Iterator["pa.Table"], Reading]:
+    """The same in parts, which are made as they are taken."""
+    from nadscan.outputs.flows import feature_tables, flow_tables
+
+    name = choice(SchemaName, schema)
+    reading = _read(sources_of(inputs), read_options_of(settings), listener)
+    reading = reading if name is SchemaName.FLOW else reading.timed()
+    reading = reading.keeping_rows(lambda rows: "it holds KDD features, not flows")
+    _account_for(ScanResult(None, reading), listener)
+    flows = reading.flows
+    return flow_tables(flows) if name is SchemaName.FLOW else feature_tables(flows, name), reading
+
+
+def _read(sources: Sequence[Source], options: ReadOptions, listener: Listener) -> Reading:
+    if not sources:
+        raise UsageError("name a capture, a flow log or a folder, or - for standard input")
+    sizes = [source.size_bytes for source in sources]
+    with listener.progress("Reading", None if None in sizes else sum(filter(None, sizes))) as step:
+        reading = read_sources(sources, options, step)
+    reading.require_columns(options)
+    return reading
+
+
+def _account_for(result: ScanResult, listener: Listener) -> None:
+    reading = result.reading
+    if not reading.size:
+        raise NoFlowsError(Report(result))
+    if reading.passed_over:
+        listener.note(f"passed over {reading.passed_over}")
+    for problem in reading.problems:
+        listener.problem(problem)

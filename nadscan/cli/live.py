@@ -1,0 +1,70 @@
+"""What `scan` writes while its input goes on."""
+
+import shutil
+import sys
+import time
+
+from nadscan.cli.report import Wanted, report, tell_outcome
+from nadscan.cli.signals import on_stop_signal
+from nadscan.cli.terminal import print_results, results_to
+from nadscan.live.watch import Watch
+from nadscan.outputs.alert import alert_of
+from nadscan.outputs.files import append_lines, is_stream
+from nadscan.outputs.formats import Format, LineFormat, TableOptions, line_format, render
+from nadscan.outputs.table import render_news, render_overview
+
+_REWRITE_S = 10
+
+
+def report_live(watch: Watch, wanted: Wanted, *, is_endless: bool) -> None:
+    """`is_endless` is false for a pipe, which may as well carry a finished capture."""
+    with watch, on_stop_signal(watch.stop):
+        if lines := line_format(wanted.form):
+            _write_lines(watch, wanted, lines, is_endless)
+        else:
+            _write_page(watch, wanted)
+    result = watch.report().result
+    shows_overview = wanted.form is Format.TABLE and not wanted.output
+    if (is_endless or watch.was_stopped) and not (wanted.is_quiet or shows_overview):
+        width = shutil.get_terminal_size((TableOptions.width, 0)).columns
+        sys.stderr.write(render_overview(result, TableOptions(width)))
+    elif lines:
+        tell_outcome(result, wanted)
+
+
+def _write_lines(watch: Watch, wanted: Wanted, lines: LineFormat, is_endless: bool) -> None:
+    """A file is added to. Of a pipe, the first results replace it, as those of a file would."""
+    is_first = True
+    for news in watch.rounds():
+        if not (news or (is_first and (watch.is_over or is_endless))):
+            continue
+        text = "".join(lines.line(alert_of(incident, watch.model)) for incident in news)
+        if not wanted.output:
+            if not print_results(lines.header * is_first + text):
+                watch.stop()
+        elif is_first and not is_endless:
+            with results_to(wanted.output) as file:
+                file.write((lines.header + text).encode())
+        else:
+            append_lines(wanted.output, text, lines.header)
+        is_first = False
+
+
+def _write_page(watch: Watch, wanted: Wanted) -> None:
+    """The whole report comes at the end. Till then a file is rewritten, and a table gives news."""
+    has_printed, is_stale, written_at = False, False, -float("inf")
+    for news in watch.rounds():
+        is_stale |= bool(news)
+        if watch.is_over:
+            break
+        if wanted.output and not is_stream(wanted.output):
+            if is_stale and time.monotonic() > written_at + _REWRITE_S:
+                with results_to(wanted.output) as file:
+                    file.write(render(watch.report().result, wanted.form, wanted.table).encode())
+                is_stale, written_at = False, time.monotonic()
+        elif news and wanted.form is Format.TABLE and not wanted.output:
+            has_printed = True
+            if not print_results("".join(render_news(one, wanted.table) for one in news)):
+                watch.stop()
+    print_results("\n" * has_printed)
+    report(watch.report().result, wanted)

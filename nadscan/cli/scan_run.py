@@ -1,0 +1,114 @@
+"""The work of `nadscan scan`, from its checked options to its exit status."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import nadscan
+from nadscan.cli.inputs import Terminal, refuse_a_terminal, status_of
+from nadscan.cli.report import Wanted, report
+from nadscan.cli.signals import Terminated, terminating_cleanly
+from nadscan.cli.terminal import Status, explain, results_to, say
+from nadscan.errors import UsageError
+from nadscan.incidents.severity import Severity
+from nadscan.inputs.capture.frames import container_for
+from nadscan.inputs.live.pipe import Pipe, is_pipe
+from nadscan.inputs.sources import Source
+from nadscan.outputs.files import check_writable
+from nadscan.outputs.summary import render_summary
+from nadscan.pipeline import can_run_live, load_model
+from nadscan.report import NoFlowsError
+from nadscan.result import ScanResult
+from nadscan.settings import ScanSettings
+
+_MAGIC_BYTES = 4
+
+
+@dataclass(frozen=True)
+class Live:
+    follows: bool
+    interface: str | None
+    lateness_s: float
+
+    @property
+    def is_endless(self) -> bool:
+        return self.follows or bool(self.interface)
+
+
+class ScanRun:
+    def __init__(self, settings: ScanSettings, wanted: Wanted, live: Live) -> None:
+        self._settings, self._wanted, self._live = settings, wanted, live
+        self._terminal = Terminal(wanted.is_quiet)
+        self._result = ScanResult()
+
+    def run(
+        self, sources: Sequence[Source], summary: Path | None, fail_on: Severity | None
+    ) -> Status:
+        error = None
+        if summary:
+            check_writable(summary)
+        try:
+            with terminating_cleanly():
+                self._scan(sources)
+            status = self._status(fail_on)
+        except NoFlowsError as failure:
+            self._result, status, error = failure.report.result, Status.FAILED, str(failure)
+            for problem in failure.report.problems:
+                say(problem)
+        except Terminated:
+            status, error = Status.TERMINATED, "terminated"
+        except KeyboardInterrupt:
+            status, error = Status.INTERRUPTED, "interrupted"
+        except Exception as failure:
+            status = Status.USAGE if isinstance(failure, UsageError) else Status.FAILED
+            say(error := explain(failure))
+        if summary:
+            with results_to(summary) as file:
+                file.write(render_summary(self._result, status, error).encode())
+        return status
+
+    def _scan(self, sources: Sequence[Source]) -> None:
+        wanted, is_live = self._wanted, self._live.is_endless
+        wanted.check()
+        refuse_a_terminal(sources)
+        for path in filter(None, (wanted.output, wanted.flagged)):
+            check_writable(path)
+        if is_live and wanted.needs_flows:
+            raise UsageError(f"{wanted.needs_flows} needs finished input, so it cannot run live")
+        if not is_live and self._may_carry_live_traffic(sources):
+            pipe = Pipe(sources[0])
+            sources = [replace(sources[0], opened=pipe)]
+            is_live = bool(container_for(pipe.peek(_MAGIC_BYTES)))
+        if is_live:
+            self._watch(sources)
+        else:
+            self._result = nadscan.scan(sources, listener=self._terminal, **self._settings).result
+            report(self._result, wanted)
+
+    def _may_carry_live_traffic(self, sources: Sequence[Source]) -> bool:
+        if len(sources) != 1 or self._wanted.needs_flows or not is_pipe(sources[0]):
+            return False
+        name = self._settings.get("model")
+        return not name or can_run_live(load_model(str(name)).model)
+
+    def _watch(self, sources: Sequence[Source]) -> None:
+        from nadscan.cli.live import report_live
+
+        live = self._live
+        watch = nadscan.watch(
+            sources,
+            interface=live.interface,
+            lateness_s=live.lateness_s,
+            listener=self._terminal,
+            **self._settings,
+        )
+        try:
+            report_live(watch, self._wanted, is_endless=live.is_endless)
+        finally:
+            self._result = watch.report().result
+
+    def _status(self, fail_on: Severity | None) -> Status:
+        found = self._result.counts.reported + self._result.counts.minor
+        if fail_on and any(severity.rank >= fail_on.rank for severity in found):
+            return Status.INCIDENT
+        return status_of(self._result.reading)

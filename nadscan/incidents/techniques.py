@@ -1,0 +1,63 @@
+"""The MITRE ATT&CK technique that each kind of incident is a case of."""
+
+from typing import NamedTuple
+
+from nadscan.incidents.activity import Activity
+
+
+class Term(NamedTuple):
+    id: str
+    name: str
+
+    @property
+    def reference(self) -> str:
+        kind = "tactics" if self.id.startswith("TA") else "techniques"
+        return f"https://attack.mitre.org/{kind}/{self.id.replace('.', '/')}/"
+
+
+class Technique(NamedTuple):
+    tactic: Term
+    technique: Term
+    subtechnique: Term | None = None
+
+    @property
+    def narrowest(self) -> Term:
+        return self.subtechnique or self.technique
+
+
+_DISCOVERY, _IMPACT = Term("TA0007", "Discovery"), Term("TA0040", "Impact")
+_NETWORK_DENIAL = Term("T1498", "Network Denial of Service")
+_SCANNING_FROM_OUTSIDE = Technique(
+    Term("TA0043", "Reconnaissance"),
+    Term("T1595", "Active Scanning"),
+    Term("T1595.001", "Scanning IP Blocks"),
+)
+
+
+def of_port_scan(activity: Activity) -> Technique:
+    from_inside = Technique(_DISCOVERY, Term("T1046", "Network Service Discovery"))
+    return from_inside if activity.direction.is_from_inside else _SCANNING_FROM_OUTSIDE
+
+
+def of_host_sweep(activity: Activity) -> Technique:
+    from_inside = Technique(_DISCOVERY, Term("T1018", "Remote System Discovery"))
+    return from_inside if activity.direction.is_from_inside else _SCANNING_FROM_OUTSIDE
+
+
+def of_flood(activity: Activity) -> Technique:
+    if 2 * activity.count("attempts") > activity.count("flows"):
+        denial = Term("T1499", "Endpoint Denial of Service")
+        return Technique(_IMPACT, denial, Term("T1499.001", "OS Exhaustion Flood"))
+    return Technique(_IMPACT, _NETWORK_DENIAL, Term("T1498.001", "Direct Network Flood"))
+
+
+def of_reflection(activity: Activity) -> Technique:
+    return Technique(_IMPACT, _NETWORK_DENIAL, Term("T1498.002", "Reflection Amplification"))
+
+
+def of_password_guessing(activity: Activity) -> Technique:
+    return Technique(
+        Term("TA0006", "Credential Access"),
+        Term("T1110", "Brute Force"),
+        Term("T1110.001", "Password Guessing"),
+    )

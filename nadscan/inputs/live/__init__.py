@@ -1,0 +1,1 @@
+"""Inputs that are still being written: pipes, growing files and network interfaces."""

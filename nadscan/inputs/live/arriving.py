@@ -1,0 +1,72 @@
+"""Bytes that come when their writer pleases."""
+
+import time
+from abc import ABC, abstractmethod
+from typing import Any
+
+from nadscan.errors import Stopped
+
+_POLL_S = 0.2
+_GATHER_S = 0.1  # What comes within this time is handed on together, not packet by packet.
+_DRAIN_S = 1.0  # Ctrl-C reaches the writer too, which then has its last packets to hand over.
+
+
+class Arriving(ABC):
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.is_behind = False  # The last read left more waiting.
+        self._unread = b""
+        self._is_over = False
+        self._stop_at: float | None = None
+
+    @abstractmethod
+    def _receive(self, most_bytes: int, wait_s: float) -> bytes | None:
+        """Empty if nothing came in that time, and None at the end."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def dropped_packets(self) -> int | None:
+        """Since the last call. None where there is no telling."""
+        return None
+
+    def stop(self) -> None:
+        """Reads raise Stopped, once what has arrived is read. Safe in a signal handler."""
+        self._stop_at = self._stop_at or time.monotonic() + _DRAIN_S
+
+    @property
+    def is_stopped(self) -> bool:
+        return self._stop_at is not None
+
+    def peek(self, size: int) -> bytes:
+        while len(self._unread) < size and not self._is_over:
+            self._unread += self._next(size, _POLL_S)
+        return self._unread[:size]
+
+    def readinto1(self, buffer: Any, /) -> int:
+        """Waits for the first bytes, but only briefly for more."""
+        parts, size = [self._unread], len(self._unread)
+        deadline = time.monotonic() + _GATHER_S
+        while size < len(buffer) and not self._is_over:
+            wait_s = deadline - time.monotonic() if size else _POLL_S
+            if wait_s <= 0:
+                break
+            was_stopped = self.is_stopped
+            part = self._next(len(buffer) - size, wait_s)
+            if not size:
+                deadline = time.monotonic() + _GATHER_S
+            if not (size or part or self._is_over) and was_stopped:
+                raise Stopped
+            parts.append(part)
+            size += len(part)
+        data, size = b"".join(parts), min(size, len(buffer))
+        buffer[:size], self._unread = data[:size], data[size:]
+        self.is_behind = size == len(buffer)
+        return size
+
+    def _next(self, most_bytes: int, wait_s: float) -> bytes:
+        if self._stop_at and time.monotonic() > self._stop_at:
+            return b""
+        part = self._receive(most_bytes, wait_s)
+        self._is_over = part is None
+        return part or b""

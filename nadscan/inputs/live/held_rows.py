@@ -1,0 +1,84 @@
+"""The latest rows of followed logs, held for as long as further rows may belong to their flows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nadscan.addresses import conversation_numbers
+from nadscan.flow import NO_PORT, NO_TIME, SECOND_US, Array, Flows, blank_flows, ends_us, is_icmp
+from nadscan.inputs.logs import sampling
+from nadscan.inputs.logs.assemble import flows_of_records, without_repeats
+from nadscan.inputs.logs.batch import Batch
+from nadscan.inputs.logs.dates import order_shown_by, settle_times
+from nadscan.inputs.logs.records import blank_records, join_records
+from nadscan.inputs.options import ReadOptions
+from nadscan.inputs.report import InputReport
+from nadscan.inputs.uids import Uids
+
+_MOST_HELD = 200_000
+_CONTINUED_WITHIN_US = 120 * SECOND_US  # An exporter's next piece of a flow, and its writing.
+_NEVER_US = np.iinfo(np.int64).max
+
+
+class HeldRows:
+    def __init__(self, reports: list[InputReport], options: ReadOptions, uids: Uids) -> None:
+        self._reports, self._uids = reports, uids
+        self._options = [options] * len(reports)
+        self._records = blank_records(0)
+        self._suspects: set[int] = set()
+        self._refused: set[int] = set()  # Their reports say why.
+
+    def add(self, origin: int, batches: list[Batch]) -> Array:
+        """Returns the rows' ends, in the order of the log."""
+        report, options = self._reports[origin], self._options[origin]
+        if origin not in self._refused and any(one.features is not None for one in batches):
+            report.fail("a list of packets or of features cannot be followed, only a log of flows")
+            self._refused.add(origin)
+        if origin in self._refused:
+            return np.empty(0, np.int64)
+        # The 13th of one month settles how to read the 1st of the next.
+        options = replace(options, date_order=options.date_order or order_shown_by(batches))
+        self._options[origin] = options
+        timed = list(settle_times([(report, batches)], options))[::-1]
+        if not timed:
+            self._refused.add(origin)
+        for batch in timed:
+            batch.records.notes["origin"] = origin
+            if batch.dialect.may_be_sampled:
+                self._suspects.add(origin)
+            if batch.uids is not None:
+                self._uids.add(batch.records.flows, batch.uids)
+        records = join_records([batch.records for batch in timed])
+        records = records.only((records.flows["start_us"] != NO_TIME) & report.has_clock)
+        self._records = join_records([self._records, records])
+        return ends_us(records.flows)
+
+    def take_flows(self, cut_us: int, clock_us: int) -> tuple[Flows, Flows]:
+        """The flows that are complete and began before the cut, and the others as they stand."""
+        records = without_repeats(self._records, blank_flows(0), self._reports)
+        suspects = sorted(self._suspects - self._refused)
+        flows = flows_of_records(join_records([records]), suspects, self._reports)
+        self._refused |= {n for n in suspects if sampling.ADVICE in self._reports[n].problems}
+        records = records.only(~np.isin(records.notes["origin"], list(self._refused)))
+
+        starts_us = flows["start_us"]
+        is_open = (starts_us >= cut_us) | (ends_us(flows) + _CONTINUED_WITHIN_US >= clock_us)
+        if len(records) > _MOST_HELD:
+            is_open &= starts_us > np.sort(records.flows["start_us"])[-_MOST_HELD]
+        # A conversation's flows are made of its rows in order of time, so one time divides both.
+        known, places = np.unique(
+            np.append(_conversations(flows), _conversations(records.flows)), return_inverse=True
+        )
+        of_flows, of_records = np.split(places, [len(flows)])
+        open_from_us = np.full(len(known), _NEVER_US)
+        np.minimum.at(open_from_us, of_flows[is_open], starts_us[is_open])
+        self._records = records.only(records.flows["start_us"] >= open_from_us[of_records])
+        is_open = starts_us >= open_from_us[of_flows]
+        return flows.compress(~is_open), flows.compress(is_open)
+
+
+def _conversations(flows: Flows) -> Array:
+    """Exporters agree on no ports for ICMP, so its rows pair by their hosts alone."""
+    keys = flows.copy()
+    keys["src_port"][is_icmp(flows)] = keys["dst_port"][is_icmp(flows)] = NO_PORT
+    return conversation_numbers(keys)

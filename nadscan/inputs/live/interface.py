@@ -1,0 +1,103 @@
+"""A network interface, captured through scapy and handed on as the bytes of a pcap file."""
+
+import errno
+import logging
+import socket
+import struct
+import sys
+import time
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+from nadscan.errors import InputError
+from nadscan.flow import SECOND_US
+from nadscan.inputs.live.arriving import Arriving
+from nadscan.words import some_of
+
+_SNAP_BYTES = 256  # Every header that nadscan reads, also behind a tunnel.
+_BUFFER_BYTES = 64 << 20
+_MOST_PACKETS = 1000  # At one go.
+_RAW_IP = 101
+
+# From Linux's <asm/socket.h> and <linux/if_packet.h>.
+_SO_RCVBUFFORCE, _SOL_PACKET, _PACKET_STATISTICS, _PACKET_IGNORE_OUTGOING = 33, 263, 6, 23
+
+
+class Interface(Arriving):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._socket = _listen(name)
+        self._dropped = 0
+        link_type = _link_type(self._socket)
+        self._unread = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, _SNAP_BYTES, link_type)
+
+    def _receive(self, most_bytes: int, wait_s: float) -> bytes:
+        records: list[bytes] = []
+        while len(records) < _MOST_PACKETS and self._socket.select([self._socket], wait_s):
+            wait_s = 0
+            try:
+                _, frame, time_s = self._socket.recv_raw()
+            except OSError as error:
+                if error.errno != errno.ENETDOWN:
+                    raise
+                break  # The link may come back.
+            if frame:
+                clock = divmod(round((time_s or time.time()) * SECOND_US), SECOND_US)
+                kept = frame[:_SNAP_BYTES]
+                records.append(struct.pack("<IIII", *clock, len(kept), len(frame)) + kept)
+        if not records and self.name not in (name for _, name in socket.if_nameindex()):
+            raise OSError(errno.ENODEV, "the interface is gone")
+        return b"".join(records)
+
+    def dropped_packets(self) -> int | None:
+        if isinstance(self._socket.ins, socket.socket):  # Linux counts from one call to the next.
+            statistics = self._socket.ins.getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8)
+            return int(struct.unpack("II", statistics)[1])
+        if hasattr(self._socket, "get_stats"):  # BPF counts from the start.
+            before, self._dropped = self._dropped, self._socket.get_stats()[1] or self._dropped
+            return self._dropped - before
+        return None
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._socket.close()
+
+
+def _listen(name: str) -> Any:
+    logging.getLogger("scapy").setLevel(logging.ERROR)
+    import_module("scapy.layers.inet6")  # With what it imports, it tells scapy the link types.
+    from scapy.config import conf
+    from scapy.error import Scapy_Exception
+
+    names = [known for _, known in socket.if_nameindex()]
+    if name not in names:
+        raise InputError(f"no such interface. There are: {some_of(names, 20)}")
+    try:
+        listener = conf.L2listen(iface=name, promisc=True)
+    except (OSError, Scapy_Exception) as error:
+        if isinstance(error, PermissionError) or "Permission denied" in str(error):
+            raise InputError(
+                "capturing needs root, or the capability CAP_NET_RAW. To give those to tcpdump "
+                f"alone: sudo tcpdump -U -i {name} -w - | nadscan scan -"
+            ) from None
+        raise InputError(f"it cannot be captured from: {error}") from None
+    if sys.platform == "linux":
+        # The first is held to the system's limit, and the second needs CAP_NET_ADMIN.
+        for option in (socket.SO_RCVBUF, _SO_RCVBUFFORCE):
+            with suppress(OSError):
+                listener.ins.setsockopt(socket.SOL_SOCKET, option, _BUFFER_BYTES)
+        if name == conf.loopback_name:  # It shows every packet twice, leaving and arriving.
+            listener.ins.setsockopt(_SOL_PACKET, _PACKET_IGNORE_OUTGOING, 1)
+    return listener
+
+
+def _link_type(listener: Any) -> int:
+    from scapy.config import conf
+
+    layer = listener.LL if hasattr(listener, "LL") else listener.guessed_cls
+    is_bare = layer.__name__ in ("IP", "IPv6", "IPv46")
+    if not is_bare and layer not in conf.l2types.layer2num:
+        listener.close()
+        raise InputError("its link type is unknown. Try: tcpdump -U -i NAME -w - | nadscan scan -")
+    return _RAW_IP if is_bare else int(conf.l2types.layer2num[layer])

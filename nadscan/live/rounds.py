@@ -1,0 +1,69 @@
+"""One round of a live scan: from the flows that have come to the news that they make."""
+
+from dataclasses import replace
+
+from nadscan.flow import SECOND_US, blank_flows
+from nadscan.incidents.incident import Incident, ranked
+from nadscan.inputs.live.intake import END_OF_TIME_US, Look
+from nadscan.inputs.reading import Reading
+from nadscan.live.scorer import LiveScorer
+from nadscan.live.updates import Updates
+from nadscan.pipeline import Setup
+from nadscan.result import Lag, ScanResult
+
+MOST_LISTED = 2000
+_LONGEST_STEP_BACK_US = 3 * 3600 * SECOND_US
+
+
+class Rounds:
+    def __init__(self, setup: Setup, reading: Reading, lateness_s: float) -> None:
+        self.lag = Lag(lateness_s)
+        self._result = ScanResult(setup.model, reading, setup.site, lag=self.lag)
+        self._least, self._lateness_us = setup.least_severity, round(lateness_s * SECOND_US)
+        self._scorer, self._updates = self._new_scorer(), Updates()
+        self._listed: list[Incident] = []
+        self._furthest_us = 0
+
+    def play(self, look: Look, *, as_it_stands: bool = True) -> list[Incident]:
+        """Without `as_it_stands`, the news is only of incidents that are over."""
+        if look.clock_us is None:
+            return []
+        if look.clock_us >= self._furthest_us - _LONGEST_STEP_BACK_US:
+            self._furthest_us = max(self._furthest_us, look.clock_us)
+            return self._news(look, as_it_stands)
+        # The sensor's clock was set back, or an older capture follows: a scan of its own begins.
+        is_later = look.ended["start_us"] > (look.clock_us + self._furthest_us) // 2
+        later, earlier = look.ended.compress(is_later), look.ended.compress(~is_later)
+        news = self._news(Look(END_OF_TIME_US, later, blank_flows(0)), True)
+        self._scorer, self._furthest_us = self._new_scorer(), look.clock_us
+        return news + self._news(replace(look, ended=earlier), as_it_stands)
+
+    def result(self) -> ScanResult:
+        """So far. It lists the most severe incidents, and counts them all."""
+        standing, counts = self._updates.standing, self._result.counts
+        counts = replace(counts, reported=counts.reported.copy())
+        for incident in standing:
+            counts.admit(incident, self._least)
+        listed = ranked(self._listed + standing)[: max(MOST_LISTED, len(self._listed))]
+        return replace(
+            self._result, incidents=[replace(i, revision=0) for i in listed], counts=counts
+        )
+
+    def _new_scorer(self) -> LiveScorer:
+        return LiveScorer(self._result, self._lateness_us, self._result.reading.uids)
+
+    def _news(self, look: Look, as_it_stands: bool) -> list[Incident]:
+        assert look.clock_us is not None
+        is_last = look.clock_us == END_OF_TIME_US
+        picture = self._scorer.add(look, as_it_stands=as_it_stands or is_last)
+        counts, describe = self._result.counts, self._scorer.described
+        counts.suppressed.update(picture.over.suppressed)
+        counts.hits.update(picture.over.hits)
+        over = [one for one in picture.over.incidents if counts.admit(one, self._least)]
+        news, closed = self._updates.close(over, describe)
+        if closed:
+            self._listed = ranked(self._listed + closed)[: max(MOST_LISTED, len(closed))]
+        if picture.going_on is not None:
+            going_on = [one for one in picture.going_on if one.severity.rank >= self._least.rank]
+            news += self._updates.review(going_on, look.clock_us, describe)
+        return news

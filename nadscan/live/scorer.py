@@ -1,0 +1,87 @@
+"""Scores live flows twice: at once, as they stand, and for good when the lateness is up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nadscan.detector import Detector, Verdicts, with_uids
+from nadscan.features.schemas import SCHEMAS
+from nadscan.flow import Mask, join_flows
+from nadscan.incidents.incident import Incident
+from nadscan.incidents.tracker import Outcome
+from nadscan.inputs.live.intake import END_OF_TIME_US, Look
+from nadscan.inputs.uids import Uids
+from nadscan.live.recent import Recent, Stage
+from nadscan.live.remainders import Remainders
+from nadscan.result import ScanResult
+from nadscan.timeline import Slice
+
+
+@dataclass(frozen=True)
+class Picture:
+    over: Outcome  # What no later flow can change. Each incident is given once.
+    going_on: list[Incident] | None  # The rest as it stands, if that was asked for.
+
+
+class LiveScorer:
+    """For one stretch of time. It adds to the result's `traffic`, `drift` and `lag`."""
+
+    def __init__(self, result: ScanResult, lateness_us: int, uids: Uids) -> None:
+        assert result.model
+        assert result.lag
+        self._result, self._model, self._uids = result, result.model.model, uids
+        self._recent, self._remainders = Recent(lateness_us, result.lag), Remainders()
+        self._detector = self._trial = Detector(self._model, result.site)
+        self._stage: Stage | None = None
+        self._uids_kept = 0
+
+    def add(self, look: Look, *, as_it_stands: bool) -> Picture:
+        assert look.clock_us is not None
+        self._forget(look)
+        stage = self._recent.stage(*self._remainders.of(look.ended, look.open), look.clock_us)
+        verdicts = self._judge(
+            stage, stage.is_unsettled if as_it_stands else stage.is_due | stage.is_old
+        )
+
+        is_found = self._old_findings(stage, verdicts)
+        self._remainders.count(stage.flows.compress(is_found))
+        is_settled = stage.is_due | is_found
+        settled = verdicts.only(is_settled)
+        self._detector.add(settled, self._recent.settle(stage, is_settled))
+        self._result.traffic.add(stage.flows.compress(is_settled))
+        if len(settled.rows):
+            self._result.drift.add(self._model, settled.table, settled.rows)
+        self._detector.tracker.forget_members()
+        over, self._stage = self._detector.tracker.take_ended(), stage
+        if not as_it_stands:
+            self._trial = self._detector
+            return Picture(over, None)
+        self._trial = self._detector.fork()
+        self._trial.add(verdicts.only(~is_settled), 0)
+        return Picture(over, self._trial.tracker.finish().incidents)
+
+    def described(self, incidents: Sequence[Incident]) -> list[Incident]:
+        """Some of the last picture's, with their reasons and uids."""
+        return with_uids(self._trial.explained(incidents), self._uids)
+
+    def _judge(self, stage: Stage, which: Mask) -> Verdicts:
+        rows = np.flatnonzero(which)
+        table = SCHEMAS[self._model.schema].compute(stage.flows, rows)
+        return self._detector.judge(Slice(stage.flows, stage.places, rows), table)
+
+    def _old_findings(self, stage: Stage, verdicts: Verdicts) -> Mask:
+        """They cannot wait for their end, as the flows that they were found among are going."""
+        is_old = stage.is_old
+        if is_old.any():
+            found = self._detector.findings(verdicts.only(is_old))
+            is_old[is_old] = np.isin(stage.places[is_old], found.places)
+        return is_old
+
+    def _forget(self, look: Look) -> None:
+        places, flows = self._detector.tracker.held()
+        self._detector.explainer.keep_only(places)
+        is_last = look.clock_us == END_OF_TIME_US  # Another scorer may have a use for the rest.
+        if self._stage and len(self._uids) > 2 * self._uids_kept and not is_last:
+            self._uids.keep_only(join_flows([flows, self._stage.flows, look.ended, look.open]))
+            self._uids_kept = len(self._uids)

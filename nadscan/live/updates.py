@@ -1,0 +1,107 @@
+"""When an incident is worth telling of again, and under which id."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from nadscan.flow import SECOND_US
+from nadscan.incidents.findings import QUIET_US
+from nadscan.incidents.incident import Incident, IncidentKey, ranked
+from nadscan.incidents.severity import Severity
+
+# How long each report of an incident stands before mere growth is reported, in traffic time.
+_PAUSES_S = (30, 300, 3600, 6 * 3600, 24 * 3600)
+
+Describe = Callable[[Sequence[Incident]], list[Incident]]
+
+
+@dataclass(frozen=True)
+class _Told:
+    incident: Incident
+    at_us: int
+
+    def is_outdated_by(self, incident: Incident, clock_us: int | None) -> bool:
+        """With no clock, by any change."""
+        if _facts(incident) == _facts(self.incident):
+            return False
+        if clock_us is None or incident.severity.rank > self.incident.severity.rank:
+            return True
+        pause_s = _PAUSES_S[min(self.incident.revision, len(_PAUSES_S) - 1)]
+        return abs(clock_us - self.at_us) >= pause_s * SECOND_US
+
+
+class Updates:
+    def __init__(self) -> None:
+        self._told: dict[IncidentKey, list[_Told]] = {}
+
+    @property
+    def standing(self) -> list[Incident]:
+        """The incidents that are not over, as they were last told."""
+        return [told.incident for some in self._told.values() for told in some]
+
+    def close(
+        self, over: Sequence[Incident], describe: Describe
+    ) -> tuple[list[Incident], list[Incident]]:
+        """The last news of these incidents, and all of them under the ids that they were given."""
+        changed, unchanged = [], []
+        for incident in over:
+            told = self._take(incident)
+            if told and not told.is_outdated_by(incident, None):
+                unchanged.append(told.incident)
+            else:
+                changed.append(_following(told, incident))
+        news = describe(changed)
+        return news, news + unchanged
+
+    def review(
+        self, going_on: Sequence[Incident], clock_us: int, describe: Describe
+    ) -> list[Incident]:
+        """The news in a picture of all that is not over. What it lacks is withdrawn."""
+        changed, kept = [], []
+        for incident in going_on:
+            told = self._take(incident)
+            if told and not told.is_outdated_by(incident, clock_us):
+                kept.append(told)
+            else:
+                changed.append(_following(told, incident))
+        news, withdrawn = describe(changed), list(map(_withdrawn, self.standing))
+        self._told = {}
+        for told in kept + [_Told(incident, clock_us) for incident in news]:
+            self._told.setdefault(told.incident.key, []).append(told)
+        return news + ranked(withdrawn)
+
+    def _take(self, incident: Incident) -> _Told | None:
+        """Late flows may move an incident's start, from which a finished scan takes its id."""
+        now, candidates = incident.activity, self._told.get(incident.key, [])
+        for place, told in enumerate(candidates):
+            then = told.incident.activity
+            if max(now.first_us, then.first_us) - min(now.last_us, then.last_us) < QUIET_US:
+                candidates.pop(place)
+                if not candidates:
+                    del self._told[incident.key]
+                return told
+        return None
+
+
+def _following(told: _Told | None, incident: Incident) -> Incident:
+    if not told:
+        return incident
+    return replace(incident, id=told.incident.id, revision=told.incident.revision + 1)
+
+
+def _withdrawn(incident: Incident) -> Incident:
+    """As low, so that a reader which knows nothing of withdrawals does not page anyone again."""
+    revision = incident.revision + 1
+    return replace(incident, severity=Severity.LOW, revision=revision, is_withdrawn=True)
+
+
+def _facts(incident: Incident) -> tuple[object, ...]:
+    activity = incident.activity
+    counts = map(activity.count, ("flows", "packets", "sources", "targets"))
+    return (
+        incident.severity,
+        incident.evidence,
+        activity.first_us,
+        activity.last_us,
+        activity.score,
+        *counts,
+    )

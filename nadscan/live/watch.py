@@ -1,0 +1,135 @@
+"""A live scan's life: when to look at its inputs, and what to tell of their troubles."""
+
+import time
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import replace
+from types import TracebackType
+
+from nadscan.flow import SECOND_US, blank_flows, join_flows
+from nadscan.incidents.incident import Incident
+from nadscan.inputs.live.intake import END_OF_TIME_US, Intake, Look
+from nadscan.inputs.reading import Reading
+from nadscan.listener import Listener
+from nadscan.live.rounds import Rounds
+from nadscan.outputs.alert import Alert, alert_of
+from nadscan.pipeline import Setup
+from nadscan.report import NoFlowsError, Report
+
+_POLL_S = 0.05
+_FIRST_ROUND_S = 3  # A pipe that closes sooner is reported once, exactly as its file would be.
+_BUSY_S, _IDLE_S = 2, 30  # Between rounds.
+# Above this many times the wall clock's speed, an incident is over within seconds anyway.
+_REPLAY_SPEED = 2000
+_PAUSE_S = 1  # An input that is silent for this long has caught up.
+_MANY_SKIPPED = 100
+
+
+class Watch:
+    """Iterating gives each incident when it is found, and again, under its id, when it has grown.
+
+    It ends with the last input, or after `stop`. If no flow came at all, it raises NoFlowsError.
+    """
+
+    def __init__(self, intake: Intake, setup: Setup, lateness_s: float, listener: Listener) -> None:
+        self._intake, self.model, self._listener = intake, setup.model, listener
+        self._reading = Reading(blank_flows(0), intake.reports, uids=intake.uids)
+        self._rounds = Rounds(setup, self._reading, lateness_s)
+        self._lateness_us = round(lateness_s * SECOND_US)
+        self._looked_at = time.monotonic()
+        self._next_at = self._looked_at + _FIRST_ROUND_S
+        self._clock_us: int | None = None
+        self._told: set[tuple[int, int]] = set()
+        self._said: set[str] = set()
+        self.is_over = self.was_stopped = self._was_replay = False
+        for feed in intake.feeds:
+            feed.start()
+
+    def __enter__(self) -> "Watch":
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._intake.close()
+
+    def __iter__(self) -> Iterator[Alert]:
+        for news in self.rounds():
+            yield from (alert_of(incident, self.model) for incident in news)
+
+    def stop(self) -> None:
+        """End after reporting what is open. Safe from another thread or a signal handler."""
+        self.was_stopped = True
+        self._intake.stop()
+
+    def report(self) -> Report:
+        """So far. It lists the 2,000 most severe incidents, and counts them all."""
+        with self._intake.paused():
+            reading = replace(self._reading, reports=deepcopy(self._reading.reports))
+        return Report(replace(self._rounds.result(), reading=reading))
+
+    def rounds(self) -> Iterator[list[Incident]]:
+        """The news of each look at the inputs, which is often none."""
+        with self:
+            while not self.is_over:
+                while not self._is_due():
+                    time.sleep(_POLL_S)
+                yield self._play()
+
+    def _is_due(self) -> bool:
+        feeds, now = self._intake.feeds, time.monotonic()
+        if all(feed.is_over for feed in feeds) or any(feed.is_full for feed in feeds):
+            return True
+        heard_at = max(feed.heard_at or 0 for feed in feeds)
+        if not heard_at:
+            self._looked_at, self._next_at = now, now + _FIRST_ROUND_S
+        # The youngest flows were left out of the last round, so they too call for another.
+        is_busy = heard_at > self._looked_at - _BUSY_S or self._was_replay
+        return now >= self._next_at + _IDLE_S * (not is_busy)
+
+    def _play(self) -> list[Incident]:
+        began_at = time.monotonic()
+        look = self._intake.look(self._lateness_us)
+        self.is_over = look.clock_us == END_OF_TIME_US
+        with self._intake.paused():
+            self._reading.require_columns(self._intake.options)
+            self._rounds.lag.dropped_packets = self._intake.feeds[0].dropped_packets
+            troubles = [] if self.is_over else self._new_troubles()
+        self._was_replay = self._is_replay(look, began_at)
+        news = self._rounds.play(look, as_it_stands=not self._was_replay)
+        if self.is_over:
+            if not self._rounds.result().size:
+                raise NoFlowsError(self.report())
+            troubles = [text for text in self._reading.problems if text not in self._said]
+        for trouble in troubles:
+            self._listener.problem(trouble)
+        ended_at = time.monotonic()
+        self._looked_at, self._clock_us = began_at, look.clock_us
+        self._next_at = ended_at + max(_BUSY_S, ended_at - began_at)
+        return news
+
+    def _is_replay(self, look: Look, now: float) -> bool:
+        """Reports of what is still going on would then be many, and out of date at once."""
+        if look.clock_us is None or self.is_over:
+            return False
+        if all(feed.idle_s > _PAUSE_S for feed in self._intake.feeds):
+            return False
+        before_us = self._clock_us
+        if before_us is None:
+            before_us = int(
+                join_flows([look.ended, look.open])["start_us"].min(initial=look.clock_us)
+            )
+        return (look.clock_us - before_us) / SECOND_US > _REPLAY_SPEED * (now - self._looked_at)
+
+    def _new_troubles(self) -> list[str]:
+        """An input is mentioned again only when it has a new kind of trouble."""
+        troubles = []
+        for number, report in enumerate(self._intake.reports):
+            texts = report.problems
+            if not texts and not report.used and report.skipped.total() > _MANY_SKIPPED:
+                texts = [f"no flows so far (skipped: {', '.join(report.skipped)})"]
+            if texts and (key := (number, len(report.problems))) not in self._told:
+                self._told.add(key)
+                troubles.append(f"{report.name}: {'; '.join(texts)}")
+        self._said.update(troubles)
+        return troubles

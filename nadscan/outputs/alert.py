@@ -1,0 +1,234 @@
+"""An incident in plain values: what the Python API gives, and what the formats are written from."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from nadscan.addresses import address_text, packed_addresses
+from nadscan.features.meanings import in_words
+from nadscan.flow import NO_PORT, NO_PROTOCOL, State, is_icmp, protocol_name
+from nadscan.incidents.activity import Activity
+from nadscan.incidents.classes import incident_class
+from nadscan.incidents.incident import Incident
+from nadscan.incidents.rows import RowIncident
+from nadscan.incidents.severity import Severity
+from nadscan.incidents.tally import Tally
+from nadscan.incidents.techniques import Technique
+from nadscan.model.named import NamedModel
+from nadscan.outputs.community_id import community_ids
+from nadscan.outputs.follow_up import wireshark_filter
+from nadscan.outputs.parties import common_network, only_address, party
+from nadscan.result import ScanResult
+from nadscan.words import moment, printable
+
+_SAMPLE_SIZE = 20
+_LONGEST_TEXT = 200  # With this, no line reaches the 8 kB at which collectors cut it.
+
+# Elastic's bands of risk, from which it would derive the same severities.
+_RISKS = {
+    Severity.LOW: (1, 21),
+    Severity.MEDIUM: (22, 47),
+    Severity.HIGH: (48, 73),
+    Severity.CRITICAL: (74, 99),
+}
+
+
+class ModelIdentity(NamedTuple):
+    name: str
+    sha256: str
+    dataset: str
+    algorithm: str
+
+
+class Hosts(NamedTuple):
+    total: int = 0
+    ip: str | None = None  # If there is exactly one.
+    network: str | None = None  # The smallest that holds several, up to 16 bits wide.
+    sample: tuple[str, ...] = ()  # The busiest first.
+    label: str = ""  # The address, or else the network, or else their number.
+
+
+class Reason(NamedTuple):
+    feature: str
+    value: float
+    weight: float
+    text: str
+
+
+class Flow(NamedTuple):
+    start: datetime
+    protocol: str
+    src_ip: str
+    src_port: int | None
+    dst_ip: str
+    dst_port: int | None
+    state: str | None
+    score: float
+    community_id: str | None
+
+    @property
+    def endpoints(self) -> str:
+        sides = ((self.src_ip, self.src_port), (self.dst_ip, self.dst_port))
+        return " -> ".join(
+            ip if port is None else f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}"
+            for ip, port in sides
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alert:
+    """Its texts are printable, whatever the input held. What is unknown is None or empty."""
+
+    id: str
+    class_name: str
+    severity: Severity
+    start: datetime
+    end: datetime | None = None
+    message: str
+    evidence: str = field(repr=False)
+    score: float  # The model's highest for any of the flows, from 0 to 1.
+    flows: int
+    model: ModelIdentity = field(repr=False)
+    source: Hosts = field(default=Hosts(), repr=False)
+    destination: Hosts = field(default=Hosts(), repr=False)
+    direction: str | None = None
+    protocol_number: int | None = field(default=None, repr=False)  # If all flows have the same.
+    port: int | None = None  # The destination's, if all flows have the same.
+    ports: int | None = field(default=None, repr=False)
+    open_ports: tuple[int, ...] = field(default=(), repr=False)
+    technique: Technique | None = field(default=None, repr=False)
+    reasons: tuple[Reason, ...] = field(default=(), repr=False)
+    top_flows: tuple[Flow, ...] = field(default=(), repr=False)
+    wireshark_filter: str | None = field(default=None, repr=False)
+    zeek_uids: tuple[str, ...] = field(default=(), repr=False)
+    # Of KDD rows, which have no addresses or times. Their `start` is when the file last changed.
+    file: str | None = field(default=None, repr=False)
+    service: str | None = field(default=None, repr=False)
+    rows: tuple[int, ...] = field(default=(), repr=False)
+    # Of a live scan: how often this id was reported before, and whether it is now taken back.
+    revision: int = field(default=0, repr=False)
+    is_withdrawn: bool = field(default=False, repr=False)
+
+    @property
+    def risk_score(self) -> int:
+        """From 1 to 99. The severity gives the band, and the model's score the place in it."""
+        least, most = _RISKS[self.severity]
+        return round(least + (most - least) * self.score)
+
+    @property
+    def protocol(self) -> str | None:
+        return None if self.protocol_number is None else protocol_name(self.protocol_number)
+
+    @property
+    def only_flow(self) -> Flow | None:
+        return self.top_flows[0] if self.flows == 1 and self.top_flows else None
+
+    @property
+    def community_id(self) -> str | None:
+        return self.only_flow.community_id if self.only_flow else None
+
+
+def alerts_of(result: ScanResult) -> list[Alert]:
+    if not result.model:
+        return []
+    found = [alert_of(one, result.model) for one in result.incidents]
+    return found + [_of_rows(one, result.model) for one in result.row_incidents]
+
+
+def alert_of(incident: Incident, model: NamedModel) -> Alert:
+    activity, name = incident.activity, _text(incident.class_name)
+    source, destination = (_hosts(activity.tallies[side]) for side in ("sources", "targets"))
+    protocol, *other_protocols = activity.tallies["protocols"].values.tolist()
+    ports, taken_back = activity.tallies["ports"], "withdrawn: " * incident.is_withdrawn
+    return Alert(
+        id=incident.id,
+        class_name=name,
+        severity=incident.severity,
+        start=moment(activity.first_us),
+        end=moment(activity.last_us),
+        message=f"{taken_back}{name} from {source.label} to {destination.label}: "
+        + incident.evidence,
+        evidence=incident.evidence,
+        score=round(activity.score, 4),
+        flows=incident.flows,
+        model=_identity(model),
+        source=source,
+        destination=destination,
+        direction=activity.direction.value,
+        protocol_number=None if other_protocols or protocol == NO_PROTOCOL else protocol,
+        port=int(ports.values[0]) if len(ports) == 1 and not other_protocols else None,
+        ports=len(ports),
+        open_ports=tuple(activity.tallies["open_ports"].values[:_SAMPLE_SIZE].tolist()),
+        technique=incident_class(incident.class_name).technique(activity),
+        reasons=tuple(
+            Reason(
+                _text(feature), round(value, 4), round(weight, 2), _text(in_words(feature, value))
+            )
+            for feature, value, weight in incident.reasons
+        ),
+        top_flows=top_flows(activity),
+        wireshark_filter=wireshark_filter(incident),
+        zeek_uids=incident.uids,
+        revision=incident.revision,
+        is_withdrawn=incident.is_withdrawn,
+    )
+
+
+def _of_rows(incident: RowIncident, model: NamedModel) -> Alert:
+    name, service = _text(incident.class_name), incident.service and _text(incident.service)
+    return Alert(
+        id=incident.id,
+        class_name=name,
+        severity=incident.severity,
+        start=moment(incident.time_us),
+        message=f"{name} on the service {service or 'unknown'}: {incident.evidence}",
+        evidence=incident.evidence,
+        score=round(incident.score, 4),
+        flows=incident.flows,
+        model=_identity(model),
+        file=_text(incident.file),
+        service=service,
+        rows=tuple(incident.rows.tolist()),
+    )
+
+
+def top_flows(activity: Activity) -> tuple[Flow, ...]:
+    """Of those that the model itself flagged, the highest scores first."""
+    scores = activity.top_members["score"]
+    flows = activity.top_flows[scores > 0]
+    sources, targets = (packed_addresses(flows, side).tolist() for side in ("src", "dst"))
+    return tuple(
+        Flow(
+            moment(flow["start_us"]),
+            protocol_name(int(flow["protocol"])),
+            address_text(source),
+            None if icmp or flow["src_port"] == NO_PORT else int(flow["src_port"]),
+            address_text(target),
+            None if icmp or flow["dst_port"] == NO_PORT else int(flow["dst_port"]),
+            State(flow["state"]).name if flow["state"] else None,
+            round(float(score), 2),
+            community_id,
+        )
+        for flow, source, target, icmp, score, community_id in zip(
+            flows, sources, targets, is_icmp(flows), scores, community_ids(flows), strict=False
+        )
+    )
+
+
+def _hosts(tally: Tally) -> Hosts:
+    sample = tuple(map(address_text, tally.commonest(_SAMPLE_SIZE).tolist()))
+    return Hosts(len(tally), only_address(tally), common_network(tally), sample, party(tally))
+
+
+def _identity(named: NamedModel) -> ModelIdentity:
+    model = named.model
+    return ModelIdentity(
+        _text(named.name), named.sha256, *map(_text, (model.dataset, model.algorithm))
+    )
+
+
+def _text(text: str) -> str:
+    """A name from an input, a model file or the command line. A long one keeps its end."""
+    shown = printable(text[-_LONGEST_TEXT:]).encode()
+    is_cut = len(text) > _LONGEST_TEXT or len(shown) > _LONGEST_TEXT
+    return "..." * is_cut + shown[-_LONGEST_TEXT:].decode(errors="ignore")

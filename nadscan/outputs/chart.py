@@ -1,0 +1,57 @@
+"""Traffic over time, cut into as many columns as a terminal or a page has room for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nadscan.flow import SECOND_US, Array
+from nadscan.traffic import Traffic
+
+ROUND_STEPS_S = (
+    *(count * unit_s for unit_s in (1, 60) for count in (1, 2, 5, 10, 15, 30)),
+    *(hours * 3600 for hours in (1, 2, 3, 6, 12)),
+    *(86_400 << doublings for doublings in range(23)),
+)
+_STRAY_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Chart:
+    first_us: int
+    step_s: int
+    counts: Array  # Of the flows that began in each column.
+    left_out: int  # Flows so far from the rest that they would squeeze it into one column.
+
+    @property
+    def end_us(self) -> int:
+        return self.first_us + len(self.counts) * self.step_s * SECOND_US
+
+    def position(self, time_us: int) -> float:
+        """In columns from the left edge, and never beyond either edge."""
+        return float(
+            np.clip((time_us - self.first_us) / SECOND_US / self.step_s, 0, len(self.counts))
+        )
+
+    @property
+    def step(self) -> str:
+        units = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
+        return next(f"{self.step_s // s:,} {unit}" for unit, s in units if self.step_s >= s)
+
+
+def chart_of(traffic: Traffic, most_columns: int) -> Chart:
+    """Of traffic that has flows."""
+    times_s, counts = traffic.bins * traffic.step_s, traffic.counts
+    shares = [_STRAY_SHARE * traffic.flows, (1 - _STRAY_SHARE) * traffic.flows]
+    early_s, late_s = times_s[np.cumsum(counts).searchsorted(shares)]
+    margin_s = max(10 * (late_s - early_s), 86_400)
+    is_near = (early_s - margin_s <= times_s) & (times_s <= late_s + margin_s)
+    times_s, counts = times_s[is_near], counts[is_near]
+    step_s = next(
+        step_s
+        for step_s in ROUND_STEPS_S
+        if step_s % traffic.step_s == 0
+        and times_s[-1] // step_s - times_s[0] // step_s < most_columns
+    )
+    first = int(times_s[0] // step_s)
+    columns = np.bincount(times_s // step_s - first, counts).astype(np.int64)
+    return Chart(first * step_s * SECOND_US, step_s, columns, traffic.flows - int(counts.sum()))

@@ -1,0 +1,89 @@
+"""A live scan that a test moves on by hand: it writes some bytes, and one round is played."""
+
+import queue
+import time
+
+import nadscan
+from nadscan.flow import blank_flows
+from nadscan.inputs.live.arriving import Arriving
+from nadscan.inputs.live.intake import Intake
+from nadscan.inputs.options import ReadOptions
+from nadscan.inputs.reading import Reading
+from nadscan.live.rounds import Rounds
+from nadscan.outputs.alert import alert_of
+from nadscan.settings import setup_of
+
+
+class Written(Arriving):
+    def __init__(self):
+        super().__init__("written")
+        self.parts, self.is_waiting = queue.SimpleQueue(), False
+
+    def readinto1(self, buffer, /):
+        if not (self._unread or self._is_over):
+            self.is_waiting = True
+            part = self.parts.get()
+            self._unread, self._is_over = part or b"", part is None
+        size = min(len(buffer), len(self._unread))
+        buffer[:size], self._unread = self._unread[:size], self._unread[size:]
+        return size
+
+    def _receive(self, most_bytes, wait_s):
+        raise NotImplementedError
+
+    def close(self):
+        pass
+
+
+class Replay:
+    def __init__(self, lateness_s=600, options=None, **settings):
+        self.written, self.setup = Written(), setup_of(settings)
+        self.intake, self.lateness_s = Intake([self.written], options or ReadOptions()), lateness_s
+        reading = Reading(blank_flows(0), self.intake.reports, uids=self.intake.uids)
+        self.rounds, self.alerts = Rounds(self.setup, reading, lateness_s), []
+        self.feed = self.intake.feeds[0]
+        self.feed.start()
+        self._wait()
+
+    def write(self, part, idle_s=0):
+        """None is the end of the input. Returns the round's alerts."""
+        known = len(self.alerts)
+        if part != b"":
+            self.written.is_waiting = False
+            self.written.parts.put(part)
+            self._wait()
+        self.feed.heard_at = time.monotonic() - idle_s
+        self._play()
+        return self.alerts[known:]
+
+    def all_of(self, parts):
+        for part in [*parts, None]:
+            self.write(part)
+        return self
+
+    def _wait(self):
+        while not (self.written.is_waiting or self.feed.is_over):
+            self._play() if self.feed.is_full else time.sleep(0.001)
+
+    def _play(self):
+        news = self.rounds.play(self.intake.look(self.lateness_s * 10**6))
+        self.alerts += [alert_of(incident, self.setup.model) for incident in news]
+
+    @property
+    def last_words(self):
+        latest = {alert.id: alert for alert in self.alerts}.values()
+        return facts(alert for alert in latest if not alert.is_withdrawn)
+
+    @property
+    def summary(self):
+        return nadscan.Report(self.rounds.result()).summary
+
+
+def facts(alerts):
+    return sorted((one.start, one.end, one.message, one.severity, one.flows) for one in alerts)
+
+
+def cut(content, pieces):
+    """Anywhere, also within a line or a packet."""
+    size = len(content) // pieces + 1
+    return [content[at : at + size] for at in range(0, len(content), size)]
