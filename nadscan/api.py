@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
     from nadscan.live.watch import Watch
 
+MOST_LISTED = 1000
+
 _WARN = Listener()
 
 
@@ -57,10 +59,14 @@ def watch(
     *,
     interface: str | None = None,
     lateness_s: float = DEFAULT_LATENESS_S,
+    most_listed: int = MOST_LISTED,
     listener: Listener = _WARN,
     **settings: Unpack[ScanSettings],
 ) -> "Watch":
-    """Follow growing files or a pipe, or capture from an interface. Iterate for the incidents."""
+    """Follow growing files or a pipe, or capture from an interface. Iterate for the incidents.
+
+    The watch keeps the `most_listed` most severe of them for its report.
+    """
     from nadscan.inputs.live.intake import Intake, open_live
     from nadscan.live.watch import Watch
 
@@ -77,7 +83,7 @@ def watch(
     intake = Intake(open_live(sources, interface), options)
     if interface:
         listener.note(f"listening on {interface}")
-    return Watch(intake, setup, lateness_s, listener)
+    return Watch(intake, setup, lateness_s, most_listed, listener)
 
 
 def read_flows(

@@ -40,7 +40,7 @@ class Replay:
         self.written, self.setup = Written(), setup_of(settings)
         self.intake, self.lateness_s = Intake([self.written], options or ReadOptions()), lateness_s
         reading = Reading(blank_flows(0), self.intake.reports, uids=self.intake.uids)
-        self.rounds, self.alerts = Rounds(self.setup, reading, lateness_s), []
+        self.rounds, self.alerts = Rounds(self.setup, reading, lateness_s, 1000), []
         self.feed = self.intake.feeds[0]
         self.feed.start()
         self._wait()

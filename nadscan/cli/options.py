@@ -16,7 +16,8 @@ ColumnOption = Annotated[
     typer.Option(
         "--column",
         metavar="ROLE=NAME",
-        envvar="NADSCAN_COLUMN", show_envvar=False,
+        envvar="NADSCAN_COLUMN",
+        show_envvar=False,
         help="Read this role from the column of that name, as in src_ip=Client. Repeatable.",
     ),
 ]
@@ -25,21 +26,25 @@ TimezoneOption = Annotated[
     typer.Option(
         "--timezone",
         metavar="ZONE",
-        envvar="NADSCAN_TIMEZONE", show_envvar=False,
+        envvar="NADSCAN_TIMEZONE",
+        show_envvar=False,
         help="Of times that name none, as Europe/Berlin or +02:00.",
     ),
 ]
 DateOrderOption = Annotated[
     DateOrder | None,
     typer.Option(
-        envvar="NADSCAN_DATE_ORDER", show_envvar=False,
+        envvar="NADSCAN_DATE_ORDER",
+        show_envvar=False,
         help="How to read a date such as 03/04/2025, where the log does not show it.",
     ),
 ]
 ClockOption = Annotated[
     Clock | None,
     typer.Option(
-        envvar="NADSCAN_CLOCK", show_envvar=False, help="How to read hours with no AM or PM, where that is in doubt."
+        envvar="NADSCAN_CLOCK",
+        show_envvar=False,
+        help="How to read hours with no AM or PM, where that is in doubt.",
     ),
 ]
 

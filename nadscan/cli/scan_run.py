@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import nadscan
+from nadscan.api import MOST_LISTED
 from nadscan.cli.inputs import Terminal, refuse_a_terminal, status_of
 from nadscan.cli.report import Wanted, report
 from nadscan.cli.signals import Terminated, terminating_cleanly
@@ -15,6 +16,7 @@ from nadscan.inputs.capture.frames import container_for
 from nadscan.inputs.live.pipe import Pipe, is_pipe
 from nadscan.inputs.sources import Source
 from nadscan.outputs.files import check_writable
+from nadscan.outputs.formats import line_format
 from nadscan.outputs.summary import render_summary
 from nadscan.pipeline import can_run_live, load_model
 from nadscan.report import NoFlowsError
@@ -99,6 +101,7 @@ class ScanRun:
             sources,
             interface=live.interface,
             lateness_s=live.lateness_s,
+            most_listed=0 if line_format(self._wanted.form) else MOST_LISTED,
             listener=self._terminal,
             **self._settings,
         )

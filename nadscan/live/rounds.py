@@ -11,12 +11,12 @@ from nadscan.live.updates import Updates
 from nadscan.pipeline import Setup
 from nadscan.result import Lag, ScanResult
 
-MOST_LISTED = 2000
 _LONGEST_STEP_BACK_US = 3 * 3600 * SECOND_US
 
 
 class Rounds:
-    def __init__(self, setup: Setup, reading: Reading, lateness_s: float) -> None:
+    def __init__(self, setup: Setup, reading: Reading, lateness_s: float, most_listed: int) -> None:
+        self._most_listed = most_listed
         self.lag = Lag(lateness_s)
         self._result = ScanResult(setup.model, reading, setup.site, lag=self.lag)
         self._least, self._lateness_us = setup.least_severity, round(lateness_s * SECOND_US)
@@ -38,13 +38,18 @@ class Rounds:
         self._scorer, self._furthest_us = self._new_scorer(), look.clock_us
         return news + self._news(replace(look, ended=earlier), as_it_stands)
 
+    @property
+    def flows(self) -> int:
+        """How many have been scored for good."""
+        return self._result.size
+
     def result(self) -> ScanResult:
         """So far. It lists the most severe incidents, and counts them all."""
         standing, counts = self._updates.standing, self._result.counts
         counts = replace(counts, reported=counts.reported.copy())
         for incident in standing:
             counts.admit(incident, self._least)
-        listed = ranked(self._listed + standing)[: max(MOST_LISTED, len(self._listed))]
+        listed = ranked(self._listed + standing)[: max(self._most_listed, len(self._listed))]
         return replace(
             self._result, incidents=[replace(i, revision=0) for i in listed], counts=counts
         )
@@ -61,8 +66,10 @@ class Rounds:
         counts.hits.update(picture.over.hits)
         over = [one for one in picture.over.incidents if counts.admit(one, self._least)]
         news, closed = self._updates.close(over, describe)
-        if closed:
-            self._listed = ranked(self._listed + closed)[: max(MOST_LISTED, len(closed))]
+        if closed and self._most_listed:
+            # A pipe that ends in its first round is listed whole, as its file would be.
+            most = max(self._most_listed, len(closed) * is_last)
+            self._listed = ranked(self._listed + closed)[:most]
         if picture.going_on is not None:
             going_on = [one for one in picture.going_on if one.severity.rank >= self._least.rank]
             news += self._updates.review(going_on, look.clock_us, describe)

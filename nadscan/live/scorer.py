@@ -12,6 +12,7 @@ from nadscan.incidents.incident import Incident
 from nadscan.incidents.tracker import Outcome
 from nadscan.inputs.live.intake import END_OF_TIME_US, Look
 from nadscan.inputs.uids import Uids
+from nadscan.live.cleared import Cleared
 from nadscan.live.recent import Recent, Stage
 from nadscan.live.remainders import Remainders
 from nadscan.result import ScanResult
@@ -33,6 +34,7 @@ class LiveScorer:
         self._result, self._model, self._uids = result, result.model.model, uids
         self._recent, self._remainders = Recent(lateness_us, result.lag), Remainders()
         self._detector = self._trial = Detector(self._model, result.site)
+        self._cleared = Cleared()
         self._stage: Stage | None = None
         self._uids_kept = 0
 
@@ -40,9 +42,7 @@ class LiveScorer:
         assert look.clock_us is not None
         self._forget(look)
         stage = self._recent.stage(*self._remainders.of(look.ended, look.open), look.clock_us)
-        verdicts = self._judge(
-            stage, stage.is_unsettled if as_it_stands else stage.is_due | stage.is_old
-        )
+        verdicts = self._judge(stage, stage.is_unsettled if as_it_stands else stage.is_old)
 
         is_found = self._old_findings(stage, verdicts)
         self._remainders.count(stage.flows.compress(is_found))
@@ -65,10 +65,16 @@ class LiveScorer:
         """Some of the last picture's, with their reasons and uids."""
         return with_uids(self._trial.explained(incidents), self._uids)
 
-    def _judge(self, stage: Stage, which: Mask) -> Verdicts:
-        rows = np.flatnonzero(which)
+    def _judge(self, stage: Stage, is_wanted: Mask) -> Verdicts:
+        """The flows that are due, and those of the wanted that have not been cleared."""
+        is_due = stage.is_due
+        is_wanted = is_wanted & ~is_due
+        is_wanted[is_wanted] = ~self._cleared.among(stage.flows.compress(is_wanted))
+        rows = np.flatnonzero(is_due | is_wanted)
         table = SCHEMAS[self._model.schema].compute(stage.flows, rows)
-        return self._detector.judge(Slice(stage.flows, stage.places, rows), table)
+        verdicts = self._detector.judge(Slice(stage.flows, stage.places, rows), table)
+        self._cleared.add(stage.flows.take(rows[is_wanted[rows] & (verdicts.classes == 0)]))
+        return verdicts
 
     def _old_findings(self, stage: Stage, verdicts: Verdicts) -> Mask:
         """They cannot wait for their end, as the flows that they were found among are going."""

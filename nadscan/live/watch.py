@@ -22,7 +22,11 @@ _BUSY_S, _IDLE_S = 2, 30  # Between rounds.
 # Above this many times the wall clock's speed, an incident is over within seconds anyway.
 _REPLAY_SPEED = 2000
 _PAUSE_S = 1  # An input that is silent for this long has caught up.
-_MANY_SKIPPED = 100
+_MANY, _MOST_LATE_SHARE = 100, 0.2
+_MUCH_LATENESS = (
+    "many flows come later than --lateness allows, so attacks may be missed. "
+    "Raise it, or scan the finished file"
+)
 
 
 class Watch:
@@ -31,10 +35,12 @@ class Watch:
     It ends with the last input, or after `stop`. If no flow came at all, it raises NoFlowsError.
     """
 
-    def __init__(self, intake: Intake, setup: Setup, lateness_s: float, listener: Listener) -> None:
+    def __init__(
+        self, intake: Intake, setup: Setup, lateness_s: float, most_listed: int, listener: Listener
+    ) -> None:
         self._intake, self.model, self._listener = intake, setup.model, listener
         self._reading = Reading(blank_flows(0), intake.reports, uids=intake.uids)
-        self._rounds = Rounds(setup, self._reading, lateness_s)
+        self._rounds = Rounds(setup, self._reading, lateness_s, most_listed)
         self._lateness_us = round(lateness_s * SECOND_US)
         self._looked_at = time.monotonic()
         self._next_at = self._looked_at + _FIRST_ROUND_S
@@ -63,7 +69,7 @@ class Watch:
         self._intake.stop()
 
     def report(self) -> Report:
-        """So far. It lists the 2,000 most severe incidents, and counts them all."""
+        """So far. It lists the most severe incidents, and counts them all."""
         with self._intake.paused():
             reading = replace(self._reading, reports=deepcopy(self._reading.reports))
         return Report(replace(self._rounds.result(), reading=reading))
@@ -98,10 +104,10 @@ class Watch:
         self._was_replay = self._is_replay(look, began_at)
         news = self._rounds.play(look, as_it_stands=not self._was_replay)
         if self.is_over:
-            if not self._rounds.result().size:
+            if not self._rounds.flows:
                 raise NoFlowsError(self.report())
             troubles = [text for text in self._reading.problems if text not in self._said]
-        for trouble in troubles:
+        for trouble in troubles + self._lateness_trouble():
             self._listener.problem(trouble)
         ended_at = time.monotonic()
         self._looked_at, self._clock_us = began_at, look.clock_us
@@ -121,12 +127,19 @@ class Watch:
             )
         return (look.clock_us - before_us) / SECOND_US > _REPLAY_SPEED * (now - self._looked_at)
 
+    def _lateness_trouble(self) -> list[str]:
+        lag, flows = self._rounds.lag, self._rounds.flows
+        if _MUCH_LATENESS in self._said or lag.late_flows <= max(_MANY, _MOST_LATE_SHARE * flows):
+            return []
+        self._said.add(_MUCH_LATENESS)
+        return [_MUCH_LATENESS]
+
     def _new_troubles(self) -> list[str]:
         """An input is mentioned again only when it has a new kind of trouble."""
         troubles = []
         for number, report in enumerate(self._intake.reports):
             texts = report.problems
-            if not texts and not report.used and report.skipped.total() > _MANY_SKIPPED:
+            if not texts and not report.used and report.skipped.total() > _MANY:
                 texts = [f"no flows so far (skipped: {', '.join(report.skipped)})"]
             if texts and (key := (number, len(report.problems))) not in self._told:
                 self._told.add(key)

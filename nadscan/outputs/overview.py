@@ -47,7 +47,7 @@ def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
     minor = summary["below_min_severity"]
     hidden = f"; {minor:,} below --min-severity" * bool(minor)
     yield "Incidents", (found if summary["incidents"] else "none") + hidden
-    if result.lag and len(result.incidents) < summary["incidents"]:
+    if result.lag and 0 < len(result.incidents) < summary["incidents"]:
         yield "", f"only the {len(result.incidents):,} most severe were kept for this report"
 
 

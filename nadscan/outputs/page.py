@@ -16,7 +16,7 @@ from nadscan.result import ScanResult
 from nadscan.words import counted, moment, printable
 
 _MOST_COLUMNS, _MOST_TICKS = 240, 7
-_MOST_OPENED = 10  # Further incidents show their evidence on a click.
+_MOST_OPENED = 5  # Further incidents show their evidence on a click.
 _NARROWEST_PERCENT = 0.5
 
 
@@ -48,12 +48,13 @@ def render_page(result: ScanResult) -> str:
 
 def _timeline(result: ScanResult, alerts: Sequence[Alert]) -> dict[str, Any]:
     chart = chart_of(result.traffic, _MOST_COLUMNS)
-    lanes: dict[str, list[_Mark]] = {}
+    lanes: dict[tuple[str, str], list[_Mark]] = {}
     for incident, alert in zip(result.incidents, alerts, strict=False):
         times_us = incident.activity.first_us, incident.activity.last_us
         left, right = (100 * chart.position(time_us) / len(chart.counts) for time_us in times_us)
         width = max(right - left, _NARROWEST_PERCENT)
-        lanes.setdefault(alert.class_name, []).append(_Mark(min(left, 100 - width), width, alert))
+        lane = lanes.setdefault((alert.class_name, alert.severity), [])
+        lane.append(_Mark(min(left, 100 - width), width, alert))
     step_us = chart.step_s * SECOND_US
     return {
         "chart": chart,
@@ -63,7 +64,7 @@ def _timeline(result: ScanResult, alerts: Sequence[Alert]) -> dict[str, Any]:
             for column, count in enumerate(chart.counts)
             if count
         ],
-        "lanes": lanes,
+        "lanes": list(lanes.items()),
         "ticks": list(_ticks(chart)),
     }
 
