@@ -107,3 +107,12 @@ def conversation_numbers(flows: Flows) -> Array:
 
 def flow_numbers(flows: Flows) -> Array:
     return combined(conversation_numbers(flows), flows["start_us"])
+
+
+def distinct_flow_numbers(flows: Flows) -> Array:
+    """Flows that a log of whole seconds makes alike are told apart by their order."""
+    numbers = flow_numbers(flows)
+    order = np.argsort(numbers, kind="stable")
+    ordered = numbers[order]
+    numbers[order] = combined(ordered, np.arange(len(order)) - ordered.searchsorted(ordered))
+    return numbers

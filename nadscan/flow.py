@@ -109,6 +109,8 @@ FLOW = np.dtype(
         # show these: -1 is unknown, and counting stops at MOST_ODD_PACKETS.
         ("urgent_packets", "i1"),
         ("wrong_fragments", "i1"),
+        # Only in a live scan: the rest of a long flow, whose first part has been counted.
+        ("is_remainder", "?"),
     ],
     align=True,
 )

@@ -32,8 +32,10 @@ def pytest_runtest_makereport():
 
 
 @pytest.fixture(autouse=True)
-def _default_model(monkeypatch):
-    monkeypatch.delenv("NADSCAN_MODEL", raising=False)
+def _default_options(monkeypatch):
+    for name in os.environ.keys() - {"NADSCAN_DATA_DIR", "NADSCAN_FORBID_SKIPS"}:
+        if name.startswith("NADSCAN_") or name == "NO_COLOR":
+            monkeypatch.delenv(name)
 
 
 @pytest.fixture(scope="session")

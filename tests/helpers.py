@@ -4,9 +4,11 @@ import csv
 import functools
 import io
 import json
+import re
 import struct
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +50,20 @@ def nadscan_process(*arguments, **options):
     command = [sys.executable, "-m", "nadscan", *map(str, arguments)]
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.run(command, timeout=300, check=False, **streams | options)
+
+
+def doc_block(page, language, number=0):
+    """A block of code from the docs."""
+    text = (ROOT / "docs" / page).read_text()
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", text)[number]
+
+
+def wait_until(condition, most_s=120):
+    deadline = time.monotonic() + most_s
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return found
 
 
 def events(json_lines):

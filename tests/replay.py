@@ -36,9 +36,9 @@ class Written(Arriving):
 
 
 class Replay:
-    def __init__(self, lateness_s=600, options=None, **settings):
+    def __init__(self, lateness_s=600, **settings):
         self.written, self.setup = Written(), setup_of(settings)
-        self.intake, self.lateness_s = Intake([self.written], options or ReadOptions()), lateness_s
+        self.intake, self.lateness_s = Intake([self.written], ReadOptions()), lateness_s
         reading = Reading(blank_flows(0), self.intake.reports, uids=self.intake.uids)
         self.rounds, self.alerts = Rounds(self.setup, reading, lateness_s, 1000), []
         self.feed = self.intake.feeds[0]
@@ -52,7 +52,7 @@ class Replay:
             self.written.is_waiting = False
             self.written.parts.put(part)
             self._wait()
-        self.feed.heard_at = time.monotonic() - idle_s
+        self.feed._timed_at -= idle_s
         self._play()
         return self.alerts[known:]
 

@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import os
 import re
 import subprocess
 
@@ -95,16 +94,3 @@ def test_the_wireshark_filter_shows_the_incidents_packets(needs_programs, tmp_pa
     shown = len(subprocess.run(command, capture_output=True, check=True).stdout.splitlines())
     packets = pd.read_csv(flagged)[["src_packets", "dst_packets"]].sum().sum()
     assert packets <= shown <= 1.25 * packets  # With the ICMP errors that quote them.
-
-
-def test_nmap_between_network_namespaces_is_one_port_scan(needs_programs, tmp_path):
-    needs_programs("ip", "nmap", "nsenter", "tcpdump", "unshare")
-    if os.geteuid() or subprocess.run(["unshare", "--net", "true"], check=False).returncode:
-        pytest.skip("needs root, to make network namespaces")
-    capture = tmp_path / "nmap.pcap.gz"
-    command = ["unshare", "--net", "bash", RECORDINGS / "record.sh", "syn-scan", capture]
-    subprocess.run(command, check=True, timeout=120)
-    (event,) = events(nadscan("scan", capture, "--format", "json").stdout)
-    assert event["rule"]["id"] == "port-scan"
-    assert (event["source"]["ip"], event["destination"]["ip"]) == ("192.0.2.1", "192.0.2.2")
-    assert event["nadscan"]["ports"] == {"count": 1000}

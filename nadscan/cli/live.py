@@ -41,7 +41,7 @@ def _write_lines(watch: Watch, wanted: Wanted, lines: LineFormat, is_endless: bo
         text = "".join(lines.line(alert_of(incident, watch.model)) for incident in news)
         if not wanted.output:
             if not print_results(lines.header * is_first + text):
-                watch.stop()
+                return
         elif is_first and not is_endless:
             with results_to(wanted.output) as file:
                 file.write((lines.header + text).encode())
@@ -65,6 +65,6 @@ def _write_page(watch: Watch, wanted: Wanted) -> None:
         elif news and wanted.form is Format.TABLE and not wanted.output:
             has_printed = True
             if not print_results("".join(render_news(one, wanted.table) for one in news)):
-                watch.stop()
+                return
     print_results("\n" * has_printed)
     report(watch.report().result, wanted)

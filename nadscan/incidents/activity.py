@@ -57,12 +57,14 @@ class Activity:
         members["place"], members["score"] = places, scores
         top = _top(members)
         packets = np.nan_to_num(flows["src_packets"], nan=1)  # Any flow had at least one.
+        is_new = ~flows["is_remainder"]
+        is_session = is_to_login_port(flows) & is_more_than_a_login(flows) & is_new
         totals = {
-            "flows": len(flows),
+            "flows": is_new.sum(),
             "flagged": np.sum(scores > 0),
-            "refused": refused.sum(),
-            "ignored": ignored.sum(),
-            "attempts": _is_attempt(flows).sum(),
+            "refused": np.sum(refused & is_new),
+            "ignored": np.sum(ignored & is_new),
+            "attempts": np.sum(_is_attempt(flows) & is_new),
             "packets": packets.sum(),
             "flagged_packets": packets[scores > 0].sum(),
             "sent": np.nansum(flows["src_bytes"]),
@@ -77,7 +79,7 @@ class Activity:
             "ports": ports[has_port],
             "open_ports": ports[has_port & accepted],
             "source_ports": flows["src_port"][has_port & (flows["src_port"] != NO_PORT)],
-            "sessions": flows["start_us"][is_to_login_port(flows) & is_more_than_a_login(flows)],
+            "sessions": flows["start_us"][is_session],
         }
         return cls(
             first_us=int(flows["start_us"][0]),

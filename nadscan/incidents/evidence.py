@@ -11,7 +11,7 @@ _MOST_PORTS_NAMED = 6
 def of_port_scan(activity: Activity) -> str:
     ports, hosts = activity.count("ports"), activity.count("targets")
     tried = counted(ports, f"{_protocols(activity)} port".strip())
-    where = f" on {hosts:,} hosts" if hosts > 1 else ""
+    where = f" on {activity.tallies['targets'].size} hosts" if hosts > 1 else ""
     clauses = [f"{tried}{where} {_within(activity)}", *_outcomes(activity, ports)]
     if activity.count("open_ports"):
         clauses.append(f"open: {_listed(activity, 'open_ports')}")
@@ -19,10 +19,12 @@ def of_port_scan(activity: Activity) -> str:
 
 
 def of_host_sweep(activity: Activity) -> str:
-    clauses = [f"{activity.count('targets'):,} hosts {_services(activity)} {_within(activity)}"]
+    clauses = [
+        f"{activity.tallies['targets'].size} hosts {_services(activity)} {_within(activity)}"
+    ]
     if activity.count("responders") or activity.count("ignored") == activity.count("flows"):
-        responders = activity.count("responders")
-        clauses.append(f"{responders:,} answered" if responders else "none answered")
+        responders = activity.tallies["responders"]
+        clauses.append(f"{responders.size} answered" if responders else "none answered")
     return "; ".join(clauses)
 
 
@@ -39,7 +41,9 @@ def of_reflection(activity: Activity) -> str:
         what += f" from port{'s' * (ports > 1)} {_listed(activity, 'source_ports')}"
     sent, asked = activity.count("sent"), activity.count("received")
     clauses = [f"{activity.count('packets'):,} {what} {_within(activity)}{_packet_rate(activity)}"]
-    reflectors = counted(activity.count("sources"), "reflector")
+    reflectors = (
+        f"{activity.tallies['sources'].size} reflector{'s' * (activity.count('sources') > 1)}"
+    )
     clauses.append(f"{amount_of_data(sent)} from {reflectors}" if sent else reflectors)
     if sent > asked > 0:
         clauses.append(f"{sent / asked:,.0f} times the size of the requests")
@@ -53,7 +57,7 @@ def of_password_guessing(activity: Activity) -> str:
         f"{LOGIN_SERVICES.get(port, 'port')} {port}" for port in ports[:_MOST_PORTS_NAMED]
     )
     logins = counted(activity.count("flows") - len(sessions), "short login")
-    where = f" on {hosts:,} hosts" if hosts > 1 else ""
+    where = f" on {activity.tallies['targets'].size} hosts" if hosts > 1 else ""
     taken_s = (activity.last_flagged_us - activity.first_us) / SECOND_US
     tried = f"{logins} ({names or 'port unknown'}){where} in {length_of_time(taken_s)}"
     if not len(sessions):
@@ -105,9 +109,11 @@ def _outcomes(activity: Activity, named_count: int | None) -> list[str]:
     flows, clauses = activity.count("flows"), []
     for total, word in (("refused", "refused"), ("ignored", "unanswered")):
         count = activity.count(total)
+        if not count:
+            continue
         if count == flows:
             clauses.append(f"all {word}")
-        elif count and named_count == flows:
+        elif named_count == flows:
             clauses.append(f"{count:,} {word}")
         elif percent := 100 * count // flows:
             clauses.append(f"{percent}% {word}")

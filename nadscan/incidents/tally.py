@@ -1,22 +1,52 @@
 """The distinct values seen, and how often each was, in a form that merges cheaply."""
 
+import copy
+
 import numpy as np
 
+from nadscan.addresses import PACKED, combined, halves
 from nadscan.flow import Array
+
+MOST_ADDRESSES = 1 << 17
 
 
 class Tally:
+    """Of very many addresses it keeps a sample, chosen by their hash, and estimates the number.
+
+    The sample does not depend on the order in which tallies are merged.
+    """
+
     def __init__(self, values: Array) -> None:
-        self._parts = [np.unique(values, return_counts=True)]
+        self._halvings = 0
+        self._parts = [_distinct(values, np.ones(len(values), np.int64))]
+        self._thin()
+
+    def __deepcopy__(self, memo: object) -> "Tally":
+        """No array is ever changed, so the two can share them."""
+        self._merged()
+        twin = copy.copy(self)
+        twin._parts = list(self._parts)
+        return twin
 
     def absorb(self, other: "Tally") -> None:
+        self._halvings = max(self._halvings, other._halvings)
         self._parts += other._parts
         # Waiting until the new parts outgrow the merged one keeps the total work near linear.
         if sum(len(values) for values, _ in self._parts[1:]) > len(self._parts[0][0]):
             self._merged()
 
     def __len__(self) -> int:
-        return len(self.values)
+        return len(self.values) << self._halvings
+
+    @property
+    def is_estimate(self) -> bool:
+        self._merged()
+        return self._halvings > 0
+
+    @property
+    def size(self) -> str:
+        """In words."""
+        return f"about {round(len(self), -3):,}" if self.is_estimate else f"{len(self):,}"
 
     @property
     def values(self) -> Array:
@@ -30,6 +60,29 @@ class Tally:
     def _merged(self) -> tuple[Array, Array]:
         if len(self._parts) > 1:
             values, counts = (np.concatenate(column) for column in zip(*self._parts, strict=True))
-            distinct, places = np.unique(values, return_inverse=True)
-            self._parts = [(distinct, np.bincount(places, counts).astype(np.int64))]
+            self._parts = [_distinct(values, counts)]
+            self._thin()
         return self._parts[0]
+
+    def _thin(self) -> None:
+        values, counts = self._parts[0]
+        if values.dtype == PACKED and (self._halvings or len(values) > MOST_ADDRESSES):
+            hashes = combined(*halves(values.tobytes()))
+            for _ in range(2):  # Neighbouring addresses must not have neighbouring hashes.
+                hashes = combined(hashes, np.zeros_like(hashes))
+            while np.sum(kept := hashes >> 16 & (1 << self._halvings) - 1 == 0) > MOST_ADDRESSES:
+                self._halvings += 1
+            self._parts = [(values[kept], counts[kept])]
+
+
+def _distinct(values: Array, counts: Array) -> tuple[Array, Array]:
+    if values.dtype == PACKED:  # Sorting its two halves as numbers is many times faster.
+        high, low = (half.view(np.uint64) for half in halves(values.tobytes()))
+        order = np.lexsort([low, high]) if high.any() else np.argsort(low)
+        is_first = (high[order] != np.roll(high[order], 1)) | (low[order] != np.roll(low[order], 1))
+    else:
+        order = np.argsort(values)
+        is_first = values[order] != np.roll(values[order], 1)
+    is_first[:1] = True
+    firsts = np.flatnonzero(is_first)
+    return values[order[firsts]], np.add.reduceat(counts[order], firsts)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.addresses import flow_numbers
+from nadscan.addresses import distinct_flow_numbers
 from nadscan.detector import REACH_US
 from nadscan.flow import NO_TIME, SECOND_US, Array, Flows, Mask, blank_flows, join_flows
 from nadscan.result import Lag
@@ -14,6 +14,7 @@ MOST_PENDING, MOST_HISTORY = 200_000, 1_000_000
 
 _SETTLED, _ENDED, _OPEN = range(3)
 _UNPLACED = -1
+_LONGEST_OPEN_US = 600 * SECOND_US  # Past the cut. The history is kept for this much longer.
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Recent:
         self._lateness_us, self._lag = lateness_us, lag
         self._history, self._history_places = blank_flows(0), np.empty(0, np.int64)
         self._pending = blank_flows(0)
-        # Of the flows that have a place but are not settled, by ascending number.
+        # Of the flows that have a place but are not settled.
         self._numbers = self._places = np.empty(0, np.int64)
         self._next_place, self._cut_us = 0, NO_TIME
 
@@ -61,7 +62,7 @@ class Recent:
         states = np.append(np.full(len(self._history), _SETTLED), states)
         flows = join_flows([self._history, flows])
         order = np.argsort(flows["start_us"], kind="stable")
-        old_before_us = cut_us - self._lateness_us
+        old_before_us = cut_us - _LONGEST_OPEN_US
         return Stage(flows.take(order), places[order], states[order], cut_us, old_before_us)
 
     def settle(self, stage: Stage, is_settled: Mask) -> int:
@@ -70,8 +71,8 @@ class Recent:
         is_left = stage.is_unsettled & ~is_settled
         self._pending = flows.compress(is_left & (stage.states == _ENDED))
         has_place = is_left & (stage.places < self._next_place)
-        self._numbers, firsts = np.unique(flow_numbers(flows.compress(has_place)), True)
-        self._places = stage.places[has_place][firsts]
+        self._numbers = distinct_flow_numbers(flows.compress(has_place))
+        self._places = stage.places[has_place]
 
         from_us = stage.old_before_us - REACH_US
         rows = np.flatnonzero(~is_left & (starts_us >= from_us))
@@ -99,12 +100,14 @@ class Recent:
         """Those from the cut on get places that hold for this stage only."""
         places = np.full(len(flows), _UNPLACED)
         if len(self._numbers):
-            _, known, rows = np.intersect1d(self._numbers, flow_numbers(flows), return_indices=True)
+            _, known, rows = np.intersect1d(
+                self._numbers, distinct_flow_numbers(flows), return_indices=True
+            )
             places[rows] = self._places[known]
         is_new = places == _UNPLACED
         places[is_new] = self._next_place + np.arange(is_new.sum())
         starts_us = flows["start_us"][is_new]
         self._next_place += int(starts_us.searchsorted(cut_us))
         self._lag.late_flows += int(starts_us.searchsorted(min(self._cut_us, cut_us)))
-        self._cut_us = cut_us
+        self._cut_us = max(self._cut_us, cut_us)
         return places

@@ -11,8 +11,6 @@ from nadscan.live.updates import Updates
 from nadscan.pipeline import Setup
 from nadscan.result import Lag, ScanResult
 
-_LONGEST_STEP_BACK_US = 3 * 3600 * SECOND_US
-
 
 class Rounds:
     def __init__(self, setup: Setup, reading: Reading, lateness_s: float, most_listed: int) -> None:
@@ -22,21 +20,16 @@ class Rounds:
         self._least, self._lateness_us = setup.least_severity, round(lateness_s * SECOND_US)
         self._scorer, self._updates = self._new_scorer(), Updates()
         self._listed: list[Incident] = []
-        self._furthest_us = 0
 
     def play(self, look: Look, *, as_it_stands: bool = True) -> list[Incident]:
         """Without `as_it_stands`, the news is only of incidents that are over."""
         if look.clock_us is None:
             return []
-        if look.clock_us >= self._furthest_us - _LONGEST_STEP_BACK_US:
-            self._furthest_us = max(self._furthest_us, look.clock_us)
-            return self._news(look, as_it_stands)
-        # The sensor's clock was set back, or an older capture follows: a scan of its own begins.
-        is_later = look.ended["start_us"] > (look.clock_us + self._furthest_us) // 2
-        later, earlier = look.ended.compress(is_later), look.ended.compress(~is_later)
-        news = self._news(Look(END_OF_TIME_US, later, blank_flows(0)), True)
-        self._scorer, self._furthest_us = self._new_scorer(), look.clock_us
-        return news + self._news(replace(look, ended=earlier), as_it_stands)
+        news = []
+        if look.left_behind is not None:  # What follows is a scan of its own.
+            news = self._news(Look(END_OF_TIME_US, look.left_behind, blank_flows(0)), True)
+            self._scorer = self._new_scorer()
+        return news + self._news(look, as_it_stands)
 
     @property
     def flows(self) -> int:

@@ -49,7 +49,7 @@ class LiveScorer:
         is_settled = stage.is_due | is_found
         settled = verdicts.only(is_settled)
         self._detector.add(settled, self._recent.settle(stage, is_settled))
-        self._result.traffic.add(stage.flows.compress(is_settled))
+        self._result.traffic.add(stage.flows.compress(is_settled & ~stage.flows["is_remainder"]))
         if len(settled.rows):
             self._result.drift.add(self._model, settled.table, settled.rows)
         self._detector.tracker.forget_members()

@@ -23,7 +23,11 @@ class _Told:
         """With no clock, by any change."""
         if _facts(incident) == _facts(self.incident):
             return False
-        if clock_us is None or incident.severity.rank > self.incident.severity.rank:
+        if (
+            clock_us is None
+            or self.incident.is_withdrawn
+            or incident.severity.rank > self.incident.severity.rank
+        ):
             return True
         pause_s = _PAUSES_S[min(self.incident.revision, len(_PAUSES_S) - 1)]
         return abs(clock_us - self.at_us) >= pause_s * SECOND_US
@@ -36,7 +40,10 @@ class Updates:
     @property
     def standing(self) -> list[Incident]:
         """The incidents that are not over, as they were last told."""
-        return [told.incident for some in self._told.values() for told in some]
+        return [told.incident for told in self._all() if not told.incident.is_withdrawn]
+
+    def _all(self) -> list[_Told]:
+        return [told for some in self._told.values() for told in some]
 
     def close(
         self, over: Sequence[Incident], describe: Describe
@@ -64,8 +71,14 @@ class Updates:
             else:
                 changed.append(_following(told, incident))
         news, withdrawn = describe(changed), list(map(_withdrawn, self.standing))
+        # One that returns after its withdrawal goes on with its id and its count of revisions.
+        kept += [
+            told
+            for told in self._all()
+            if told.incident.is_withdrawn and abs(clock_us - told.at_us) < QUIET_US
+        ]
         self._told = {}
-        for told in kept + [_Told(incident, clock_us) for incident in news]:
+        for told in kept + [_Told(incident, clock_us) for incident in news + withdrawn]:
             self._told.setdefault(told.incident.key, []).append(told)
         return news + ranked(withdrawn)
 
@@ -98,6 +111,7 @@ def _facts(incident: Incident) -> tuple[object, ...]:
     activity = incident.activity
     counts = map(activity.count, ("flows", "packets", "sources", "targets"))
     return (
+        incident.is_withdrawn,
         incident.severity,
         incident.evidence,
         activity.first_us,

@@ -1,4 +1,4 @@
-"""A live scan's life: when to look at its inputs, and what to tell of their troubles."""
+"""A live scan's life: when it looks at its inputs, and when it ends."""
 
 import time
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from nadscan.inputs.live.intake import END_OF_TIME_US, Intake, Look
 from nadscan.inputs.reading import Reading
 from nadscan.listener import Listener
 from nadscan.live.rounds import Rounds
+from nadscan.live.troubles import Troubles
 from nadscan.outputs.alert import Alert, alert_of
 from nadscan.pipeline import Setup
 from nadscan.report import NoFlowsError, Report
@@ -22,11 +23,6 @@ _BUSY_S, _IDLE_S = 2, 30  # Between rounds.
 # Above this many times the wall clock's speed, an incident is over within seconds anyway.
 _REPLAY_SPEED = 2000
 _PAUSE_S = 1  # An input that is silent for this long has caught up.
-_MANY, _MOST_LATE_SHARE = 100, 0.2
-_MUCH_LATENESS = (
-    "many flows come later than --lateness allows, so attacks may be missed. "
-    "Raise it, or scan the finished file"
-)
 
 
 class Watch:
@@ -45,8 +41,7 @@ class Watch:
         self._looked_at = time.monotonic()
         self._next_at = self._looked_at + _FIRST_ROUND_S
         self._clock_us: int | None = None
-        self._told: set[tuple[int, int]] = set()
-        self._said: set[str] = set()
+        self._troubles = Troubles()
         self.is_over = self.was_stopped = self._was_replay = False
         for feed in intake.feeds:
             feed.start()
@@ -84,7 +79,7 @@ class Watch:
 
     def _is_due(self) -> bool:
         feeds, now = self._intake.feeds, time.monotonic()
-        if all(feed.is_over for feed in feeds) or any(feed.is_full for feed in feeds):
+        if all(feed.is_over for feed in feeds) or self._intake.is_full:
             return True
         heard_at = max(feed.heard_at or 0 for feed in feeds)
         if not heard_at:
@@ -100,14 +95,17 @@ class Watch:
         with self._intake.paused():
             self._reading.require_columns(self._intake.options)
             self._rounds.lag.dropped_packets = self._intake.feeds[0].dropped_packets
-            troubles = [] if self.is_over else self._new_troubles()
+            troubles = [] if self.is_over else self._troubles.of_inputs(self._intake.reports)
         self._was_replay = self._is_replay(look, began_at)
         news = self._rounds.play(look, as_it_stands=not self._was_replay)
         if self.is_over:
             if not self._rounds.flows:
                 raise NoFlowsError(self.report())
-            troubles = [text for text in self._reading.problems if text not in self._said]
-        for trouble in troubles + self._lateness_trouble():
+            for feed in self._intake.feeds:
+                if feed.arriving.is_behind and not feed.report.has_failed:
+                    feed.report.fail("the scan was stopped before it had caught up with this")
+            troubles = self._troubles.unsaid(self._reading.problems)
+        for trouble in troubles + self._troubles.of_lag(self._rounds.lag, self._rounds.flows):
             self._listener.problem(trouble)
         ended_at = time.monotonic()
         self._looked_at, self._clock_us = began_at, look.clock_us
@@ -126,23 +124,3 @@ class Watch:
                 join_flows([look.ended, look.open])["start_us"].min(initial=look.clock_us)
             )
         return (look.clock_us - before_us) / SECOND_US > _REPLAY_SPEED * (now - self._looked_at)
-
-    def _lateness_trouble(self) -> list[str]:
-        lag, flows = self._rounds.lag, self._rounds.flows
-        if _MUCH_LATENESS in self._said or lag.late_flows <= max(_MANY, _MOST_LATE_SHARE * flows):
-            return []
-        self._said.add(_MUCH_LATENESS)
-        return [_MUCH_LATENESS]
-
-    def _new_troubles(self) -> list[str]:
-        """An input is mentioned again only when it has a new kind of trouble."""
-        troubles = []
-        for number, report in enumerate(self._intake.reports):
-            texts = report.problems
-            if not texts and not report.used and report.skipped.total() > _MANY:
-                texts = [f"no flows so far (skipped: {', '.join(report.skipped)})"]
-            if texts and (key := (number, len(report.problems))) not in self._told:
-                self._told.add(key)
-                troubles.append(f"{report.name}: {'; '.join(texts)}")
-        self._said.update(troubles)
-        return troubles

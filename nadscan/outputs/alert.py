@@ -46,6 +46,7 @@ class Hosts(NamedTuple):
     network: str | None = None  # The smallest that holds several, up to 16 bits wide.
     sample: tuple[str, ...] = ()  # The busiest first.
     label: str = ""  # The address, or else the network, or else their number.
+    is_estimate: bool = False  # There were too many to keep, so `sample` is of some only.
 
 
 class Reason(NamedTuple):
@@ -217,7 +218,8 @@ def top_flows(activity: Activity) -> tuple[Flow, ...]:
 
 def _hosts(tally: Tally) -> Hosts:
     sample = tuple(map(address_text, tally.commonest(_SAMPLE_SIZE).tolist()))
-    return Hosts(len(tally), only_address(tally), common_network(tally), sample, party(tally))
+    where = only_address(tally), common_network(tally)
+    return Hosts(len(tally), *where, sample, party(tally), tally.is_estimate)
 
 
 def _identity(named: NamedModel) -> ModelIdentity:

@@ -111,4 +111,9 @@ def _own(alert: Alert) -> dict[str, Any]:
 
 
 def _hosts(hosts: Hosts) -> dict[str, Any]:
-    return {"count": hosts.total or None, "network": hosts.network, "sample": hosts.sample}
+    return {
+        "count": hosts.total or None,
+        "is_estimate": hosts.is_estimate or None,
+        "network": hosts.network,
+        "sample": hosts.sample,
+    }

@@ -23,4 +23,4 @@ def common_network(addresses: Tally) -> str | None:
 
 
 def party(addresses: Tally) -> str:
-    return only_address(addresses) or common_network(addresses) or f"{len(addresses):,} hosts"
+    return only_address(addresses) or common_network(addresses) or f"{addresses.size} hosts"

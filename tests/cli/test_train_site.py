@@ -59,7 +59,7 @@ def test_a_large_upload_to_a_new_port_is_an_anomaly(site, tmp_path):
     assert event["message"] == (
         "anomaly from 192.0.2.1 to 198.51.100.2: 1 flow by TCP on port 4444 in 60 s; 50 MB sent"
     )
-    assert "50 MB sent" in [reason["text"] for reason in event["nadscan"]["reasons"]]
+    assert "50 MB sent" in event["nadscan"]["reasons"]["text"]
     assert not outline(nadscan("scan", log, "--format", "json").stdout)
 
 

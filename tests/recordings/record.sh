@@ -3,6 +3,7 @@
 # is swept or forged is first given to one of the two.
 #
 # Usage, as root: unshare --net bash record.sh SCENE CAPTURE.gz
+# With PAUSE set, it prints a line and waits for one, both before the scene and after it.
 # Needs iproute2 and tcpdump, and what the scene runs: nmap, hping3, dnsmasq-base, openssh-server,
 # openssh-client, sshpass, nginx-light, apache2-utils or traceroute.
 set -euo pipefail
@@ -69,6 +70,8 @@ scene_traceroute() { traceroute -n -w 0.2 $RANGE.100; }
 
 on_server() { nsenter --net --target "$server" "$@"; }
 
+pause() { [[ -z ${PAUSE:-} ]] || { echo paused && read -r -t 120; }; }
+
 serve() {
     nsenter --net --target "$server" timeout 250 "$@" &
     started+=($!)
@@ -122,8 +125,10 @@ timeout 250 tcpdump -n -U -B 65536 -s 96 -Q $direction -i client -w - >"$scratch
 recorder=$!
 started+=("$recorder")
 until grep -qs listening "$scratch/log"; do kill -0 $recorder; sleep 0.05; done
+pause
 "scene_$1" >/dev/null || [[ $? == 1 ]] # hping3 exits with 1 if it saw no reply of its own.
 sleep 1.5                              # The kernel hands packets to tcpdump up to a second late.
+pause
 kill $recorder
 wait $recorder || true
 gzip -9n <"$scratch/pcap" >"$2"

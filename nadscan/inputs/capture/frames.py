@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from nadscan.errors import InputError
+from nadscan.errors import InputError, Stopped
 from nadscan.flow import Array
 from nadscan.inputs.capture import pcap, pcapng
 from nadscan.inputs.capture.records import FRAME
@@ -50,9 +50,12 @@ def read_frames(  # noqa: C901
     frames = np.empty(BATCH_FRAMES, FRAME)
     filled = dropped = 0
     damage: tuple[str, int] | None = None
-    at_end = False
+    at_end = was_stopped = False
     while not at_end:
-        size = stream.readinto1(buffer[filled : filled + CHUNK_BYTES].data)
+        try:
+            size = stream.readinto1(buffer[filled : filled + CHUNK_BYTES].data)
+        except Stopped:
+            size, was_stopped = 0, True
         filled, at_end = filled + size, not size
         data, at = buffer[:filled], 0
         while at < filled:
@@ -77,5 +80,5 @@ def read_frames(  # noqa: C901
         if damage and dropped - damage[1] > LONGEST_DAMAGE_BYTES:
             on_damage(*damage)
             raise InputError(f"no record within {LONGEST_DAMAGE_BYTES >> 20} MB of the damage")
-    if damage:
+    if damage and not (was_stopped and damage[0] == CUT_OFF):  # That cut is our own.
         on_damage(*damage)

@@ -6,6 +6,7 @@ import numpy as np
 
 from nadscan.flow import (
     KEY_COLUMNS,
+    LAST_TIME_US,
     NO_TIME,
     ODD_PACKET_COLUMNS,
     SECOND_US,
@@ -53,10 +54,11 @@ class FlowTable:
             nearby_us = packets["time_us"][max(position - 2, 0) : position + 3]
             retired.append(self.retire(int(nearby_us.min())))
 
-    def retire(self, now_us: int) -> Flows:
-        """Remove and return the flows that have ended by this time."""
+    def retire(self, now_us: int, beyond_us: int = LAST_TIME_US) -> Flows:
+        """Remove and return the flows that have ended by now, or that begin beyond a time."""
         entries, sides = self._entries[: self._used], self._sides[: self._used]
         ended = entries["replaced"] | (now_us - entries["last_us"] > entries["timeout_us"])
+        ended |= entries["first_us"] > beyond_us
         capacity = len(self._entries)
         if np.count_nonzero(~ended) > capacity // 2:
             capacity *= 2

@@ -14,7 +14,8 @@ _DRAIN_S = 1.0  # Ctrl-C reaches the writer too, which then has its last packets
 class Arriving(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
-        self.is_behind = False  # The last read left more waiting.
+        self.is_behind = False  # More has been waiting than the reads could take.
+        self.is_stopped = False
         self._unread = b""
         self._is_over = False
         self._stop_at: float | None = None
@@ -32,11 +33,7 @@ class Arriving(ABC):
 
     def stop(self) -> None:
         """Reads raise Stopped, once what has arrived is read. Safe in a signal handler."""
-        self._stop_at = self._stop_at or time.monotonic() + _DRAIN_S
-
-    @property
-    def is_stopped(self) -> bool:
-        return self._stop_at is not None
+        self.is_stopped = True
 
     def peek(self, size: int) -> bytes:
         while len(self._unread) < size and not self._is_over:
@@ -45,28 +42,27 @@ class Arriving(ABC):
 
     def readinto1(self, buffer: Any, /) -> int:
         """Waits for the first bytes, but only briefly for more."""
+        while not (self._unread or self._is_over):
+            was_stopped = self.is_stopped
+            self._unread = self._next(len(buffer), _POLL_S)
+            if was_stopped and not (self._unread or self._is_over):
+                raise Stopped
         parts, size = [self._unread], len(self._unread)
         deadline = time.monotonic() + _GATHER_S
-        while size < len(buffer) and not self._is_over:
-            wait_s = deadline - time.monotonic() if size else _POLL_S
-            if wait_s <= 0:
-                break
-            was_stopped = self.is_stopped
-            part = self._next(len(buffer) - size, wait_s)
-            if not size:
-                deadline = time.monotonic() + _GATHER_S
-            if not (size or part or self._is_over) and was_stopped:
-                raise Stopped
-            parts.append(part)
-            size += len(part)
+        while size < len(buffer) and not self._is_over and time.monotonic() < deadline:
+            parts.append(self._next(len(buffer) - size, max(deadline - time.monotonic(), 0)))
+            size += len(parts[-1])
         data, size = b"".join(parts), min(size, len(buffer))
         buffer[:size], self._unread = data[:size], data[size:]
-        self.is_behind = size == len(buffer)
+        self.is_behind |= size == len(buffer) and not self._is_over
         return size
 
     def _next(self, most_bytes: int, wait_s: float) -> bytes:
-        if self._stop_at and time.monotonic() > self._stop_at:
-            return b""
+        if self.is_stopped:
+            self._stop_at = self._stop_at or time.monotonic() + _DRAIN_S
+            if time.monotonic() > self._stop_at:
+                return b""
         part = self._receive(most_bytes, wait_s)
         self._is_over = part is None
+        self.is_behind &= bool(part)
         return part or b""

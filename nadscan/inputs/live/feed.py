@@ -22,8 +22,9 @@ if TYPE_CHECKING:
 MOST_WAITING = 100_000  # Flows or rows. Reading pauses until they have been taken.
 DROPPED = "dropped by the kernel"
 
-_RECENT_TIMES, _STRAY_TIMES = 20, 2
+_RECENT_TIMES = 20
 _REPLY_US = SECOND_US  # A younger flow's reply may be on its way.
+_LONGEST_WOBBLE_US = 3600 * SECOND_US
 
 
 class Feed:
@@ -37,7 +38,8 @@ class Feed:
         self.dropped_packets: int | None = None
         self.heard_at: float | None = None  # When it last had something to read.
         self.is_full = self.is_over = False
-        self._is_waiting = False
+        self._timed_at = 0.0  # When it last had a packet or a row with a time.
+        self._young_from_us = 0
         self._table, self._ended = FlowTable(), [blank_flows(0)]
         self._recent_us = np.empty(0, np.int64)
         self._turn, self._fault = threading.Condition(), list[BaseException]()
@@ -63,39 +65,46 @@ class Feed:
             self._turn.notify()
 
     @property
+    def is_catching_up(self) -> bool:
+        return (self.is_full or self.arriving.is_behind) and not self.is_over
+
+    @property
     def idle_s(self) -> float:
-        is_idle = self.heard_at and (self._is_waiting or self.is_over)
-        return time.monotonic() - (self.heard_at or 0) if is_idle else 0
+        """Bytes that hold no flow, such as ARP, do not end a silence."""
+        return 0 if self.is_catching_up or not self._timed_at else time.monotonic() - self._timed_at
 
     @property
     def latest_us(self) -> int | None:
-        """How far the traffic has got. A damaged time or two does not move it."""
-        if not len(self._recent_us):
-            return None
-        return int(np.sort(self._recent_us)[-_STRAY_TIMES - 1 :][0])
+        """How far the traffic has got. A few damaged times or long flows do not move it."""
+        count = len(self._recent_us)
+        return int(np.sort(self._recent_us)[(count - 1) // 2]) if count else None
 
     def note_times(self, times_us: Array) -> None:
         recent_us = times_us[-_RECENT_TIMES:]
-        self._recent_us = np.append(self._recent_us, recent_us[recent_us != NO_TIME])[
-            -_RECENT_TIMES:
-        ]
+        if len(recent_us := recent_us[recent_us != NO_TIME]):
+            self._recent_us = np.append(self._recent_us, recent_us)[-_RECENT_TIMES:]
+            self._timed_at = time.monotonic()
 
     def take_batches(self) -> list["Batch"]:
         batches, self._input.batches = self._input.batches, []
         self.is_full = False
         return batches
 
-    def take_flows(self, cut_us: int) -> tuple[Flows, Flows]:
+    def take_flows(self, cut_us: int, beyond_us: int) -> tuple[Flows, Flows]:
         """A capture's flows that have ended, and those that are open, as they stand."""
         if self.report.packets is None:
             return blank_flows(0), blank_flows(0)
-        self._ended.append(self._table.retire(max(self.latest_us or 0, cut_us)))
+        self._ended.append(self._table.retire(max(self.latest_us or 0, cut_us), beyond_us))
         ended, self._ended, going = join_flows(self._ended), [], self._table.open_flows()
         if self.is_over:
             self._table = FlowTable()
             return join_flows([ended, going]), blank_flows(0)
-        now_us = self._recent_us[-1:].max(initial=0) + self.idle_s * SECOND_US
-        return ended, going.compress(np.abs(now_us - going["start_us"]) >= _REPLY_US)
+        now_us = int(self._recent_us[-1] + self.idle_s * SECOND_US)
+        # What has been shown once must not vanish when traffic follows a silence.
+        was_shown = now_us - _REPLY_US < self._young_from_us < now_us + _LONGEST_WOBBLE_US
+        self._young_from_us = self._young_from_us if was_shown else now_us - _REPLY_US
+        is_young = (self._young_from_us < going["start_us"]) & (going["start_us"] <= now_us)
+        return ended, going.compress(~is_young)
 
     def readinto1(self, buffer: Any, /) -> int:
         """The reader's way to its bytes, and the only place where it can be paused."""
@@ -104,12 +113,10 @@ class Feed:
         self._turn.wait_for(lambda: not self.is_full or self.arriving.is_stopped)
         if self.report.reached:
             self.heard_at = time.monotonic()
-        self._is_waiting = True
         self._turn.release()
         try:
             return self.arriving.readinto1(buffer)
         finally:
-            self._is_waiting = False
             self._turn.acquire()
 
     def _read(self) -> None:
@@ -124,7 +131,7 @@ class Feed:
             except BaseException as fault:
                 self._fault.append(fault)
             finally:
-                self.is_over = True
+                self.is_over, self.heard_at = True, time.monotonic()
                 self._count_drops()
                 self.arriving.close()
 

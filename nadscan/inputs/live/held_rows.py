@@ -10,12 +10,14 @@ from nadscan.inputs.logs import sampling
 from nadscan.inputs.logs.assemble import flows_of_records, without_repeats
 from nadscan.inputs.logs.batch import Batch
 from nadscan.inputs.logs.dates import order_shown_by, settle_times
-from nadscan.inputs.logs.records import blank_records, join_records
+from nadscan.inputs.logs.pairing import pair_records
+from nadscan.inputs.logs.records import Records, blank_records, join_records
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.report import InputReport
 from nadscan.inputs.uids import Uids
 
-_MOST_HELD = 200_000
+_MOST_HELD = 300_000
+_ROWS_TO_JUDGE_SAMPLING = 10_000
 _CONTINUED_WITHIN_US = 120 * SECOND_US  # An exporter's next piece of a flow, and its writing.
 _NEVER_US = np.iinfo(np.int64).max
 
@@ -25,7 +27,7 @@ class HeldRows:
         self._reports, self._uids = reports, uids
         self._options = [options] * len(reports)
         self._records = blank_records(0)
-        self._suspects: set[int] = set()
+        self._first_rows = [blank_records(0)] * len(reports)
         self._refused: set[int] = set()  # Their reports say why.
 
     def add(self, origin: int, batches: list[Batch]) -> Array:
@@ -44,25 +46,36 @@ class HeldRows:
             self._refused.add(origin)
         for batch in timed:
             batch.records.notes["origin"] = origin
-            if batch.dialect.may_be_sampled:
-                self._suspects.add(origin)
             if batch.uids is not None:
                 self._uids.add(batch.records.flows, batch.uids)
         records = join_records([batch.records for batch in timed])
         records = records.only((records.flows["start_us"] != NO_TIME) & report.has_clock)
+        if any(batch.dialect.may_be_sampled for batch in timed) and self._is_sampled(
+            origin, records
+        ):
+            sampling.refuse(report)
+            self._refused.add(origin)
+            self._records = self._records.only(self._records.notes["origin"] != origin)
+            return np.empty(0, np.int64)
         self._records = join_records([self._records, records])
         return ends_us(records.flows)
 
-    def take_flows(self, cut_us: int, clock_us: int) -> tuple[Flows, Flows]:
+    def _is_sampled(self, origin: int, records: Records) -> bool:
+        """By the log's beginning. A later stretch that looks sampled may well be an attack."""
+        if len(self._first_rows[origin]) >= _ROWS_TO_JUDGE_SAMPLING:
+            return False
+        first = join_records([self._first_rows[origin], records])
+        self._first_rows[origin] = first.take(np.arange(min(len(first), _ROWS_TO_JUDGE_SAMPLING)))
+        return bool(sampling.sampled_origins(pair_records(first), [origin]))
+
+    def take_flows(self, cut_us: int, clock_us: int, beyond_us: int) -> tuple[Flows, Flows]:
         """The flows that are complete and began before the cut, and the others as they stand."""
         records = without_repeats(self._records, blank_flows(0), self._reports)
-        suspects = sorted(self._suspects - self._refused)
-        flows = flows_of_records(join_records([records]), suspects, self._reports)
-        self._refused |= {n for n in suspects if sampling.ADVICE in self._reports[n].problems}
-        records = records.only(~np.isin(records.notes["origin"], list(self._refused)))
+        flows = flows_of_records(join_records([records]), [], self._reports)
 
         starts_us = flows["start_us"]
         is_open = (starts_us >= cut_us) | (ends_us(flows) + _CONTINUED_WITHIN_US >= clock_us)
+        is_open &= starts_us <= beyond_us
         if len(records) > _MOST_HELD:
             is_open &= starts_us > np.sort(records.flows["start_us"])[-_MOST_HELD]
         # A conversation's flows are made of its rows in order of time, so one time divides both.
@@ -72,8 +85,11 @@ class HeldRows:
         of_flows, of_records = np.split(places, [len(flows)])
         open_from_us = np.full(len(known), _NEVER_US)
         np.minimum.at(open_from_us, of_flows[is_open], starts_us[is_open])
-        self._records = records.only(records.flows["start_us"] >= open_from_us[of_records])
-        is_open = starts_us >= open_from_us[of_flows]
+        is_held, is_open = (
+            (open_from_us[rows] <= times_us) & (times_us <= beyond_us)
+            for rows, times_us in ((of_records, records.flows["start_us"]), (of_flows, starts_us))
+        )
+        self._records = records.only(is_held)
         return flows.compress(~is_open), flows.compress(is_open)
 
 

@@ -82,8 +82,7 @@ def flows_of_records(records: Records, suspects: list[int], reports: list[InputR
 
     sampled = sampling.sampled_origins(records, suspects)
     for origin in sampled:
-        reports[origin].withdraw(sampling.SAMPLED, reports[origin].used)
-        reports[origin].fail(sampling.ADVICE)
+        sampling.refuse(reports[origin])
     records = records.only(~np.isin(records.notes["origin"], sampled))
 
     count_silence(records)

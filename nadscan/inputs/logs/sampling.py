@@ -9,6 +9,7 @@ from nadscan.addresses import host_numbers
 from nadscan.flow import TCP, Array, counts_a_reply
 from nadscan.inputs.headers import SYN
 from nadscan.inputs.logs.records import Records
+from nadscan.inputs.report import InputReport
 
 SAMPLED = "sampled traffic"
 ADVICE = (
@@ -19,6 +20,11 @@ ADVICE = (
 _DATA_PACKET_BYTES = 100
 _FEWEST_HOSTS, _FEWEST_FLOWS = 10, 20
 _LEAST_RATE = 16  # A smaller common factor could come from retries or a mirror port.
+
+
+def refuse(report: InputReport) -> None:
+    report.withdraw(SAMPLED, report.used)
+    report.fail(ADVICE)
 
 
 def states_sampling(rate: str) -> bool:

@@ -100,13 +100,13 @@ def arriving_blocks(stream: Stream, report: InputReport) -> Iterator[Block]:
 
 
 def _end_of_whole_rows(text: str) -> int:
-    """Short of a line whose quoted cell goes on, as a stray mark's does only for a few lines."""
+    """Short of a line whose quoted cell goes on. If a row follows, the mark was a stray one."""
     end = start = text.rfind("\n") + 1
     if text.count('"', 0, end) % 2 and not text.lstrip().startswith("{"):
         for _ in range(MOST_LINES_IN_A_CELL):
             start = text.rfind("\n", 0, max(start - 1, 0)) + 1
             if text.count('"', start, end) % 2:
-                return start
+                return end if ADDRESS.search(text, text.index("\n", start), end) else start
     return end
 
 

@@ -1,0 +1,39 @@
+"""What a live scan says of its troubles while it runs: each kind once, however long it lasts."""
+
+from collections.abc import Iterable, Sequence
+
+from nadscan.inputs.report import InputReport
+from nadscan.result import Lag
+
+_MANY, _MOST_LATE_SHARE = 100, 0.2
+_MUCH_LATENESS = (
+    "many flows come later than --lateness allows, so attacks may be missed. "
+    "Raise it, or scan the finished file"
+)
+
+
+class Troubles:
+    def __init__(self) -> None:
+        self._kinds: dict[int, int] = {}  # How many each input had when it was last mentioned.
+        self._said: set[str] = set()
+
+    def of_inputs(self, reports: Sequence[InputReport]) -> list[str]:
+        troubles = []
+        for number, report in enumerate(reports):
+            texts = problems = report.problems
+            if not problems and not report.used and report.skipped.total() > _MANY:
+                texts = [f"no flows so far (skipped: {', '.join(report.skipped)})"]
+            if texts and self._kinds.get(number) != len(problems):
+                self._kinds[number] = len(problems)
+                troubles.append(f"{report.name}: {'; '.join(texts)}")
+        return self.unsaid(troubles)
+
+    def of_lag(self, lag: Lag, flows: int) -> list[str]:
+        return self.unsaid(
+            [_MUCH_LATENESS] * (lag.late_flows > max(_MANY, _MOST_LATE_SHARE * flows))
+        )
+
+    def unsaid(self, troubles: Iterable[str]) -> list[str]:
+        new = [text for text in troubles if text not in self._said]
+        self._said.update(new)
+        return new

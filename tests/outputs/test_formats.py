@@ -1,0 +1,111 @@
+"""The eve, cef and csv formats, and what holds for all of them."""
+
+import csv
+import io
+import json
+import re
+import subprocess
+from datetime import datetime
+
+import pytest
+
+from nadscan.outputs.cef import cef_line
+from nadscan.outputs.eve import eve_line
+from nadscan.outputs.formats import Format
+from nadscan.outputs.sheet import CSV_HEADER, csv_line
+from tests.alerts import alerts_of_every_kind, hostile_rows
+from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, events, nadscan, nadscan_process, saved
+
+# Suricata's schema allows no others.
+EVE_KEYS = {"timestamp", "event_type", "src_ip", "src_port", "dest_ip", "dest_port", "proto"}
+EVE_KEYS |= {"community_id", "alert"}
+ALERT_KEYS = {"action", "gid", "signature_id", "rev", "signature", "category", "severity"}
+
+
+@pytest.mark.parametrize("form", Format)
+def test_another_process_gives_the_same_bytes(form, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    other = nadscan_process("scan", EXAMPLE_PCAP, "--format", form).stdout
+    assert other == nadscan("scan", EXAMPLE_PCAP, "--format", form).stdout_bytes != b""
+
+
+@pytest.mark.parametrize("form", sorted(set(Format) - {Format.EVE}))
+def test_no_control_character_of_an_input_gets_through(tmp_path, form):
+    result = nadscan("scan", hostile_rows(tmp_path), "--format", form)
+    assert (result.exit_code, "x1b[31m" in result.stdout) == (0, True)
+    assert (result.stdout + result.stderr).replace("\n", "").isprintable()
+
+
+def test_eve_has_only_suricatas_keys_and_all_that_evebox_needs():
+    for alert in filter(lambda one: one.top_flows, alerts_of_every_kind()):
+        event = json.loads(eve_line(alert))
+        assert {"src_ip", "dest_ip"} <= event.keys() <= EVE_KEYS
+        assert event["alert"].keys() == ALERT_KEYS | {"metadata"}
+        assert re.fullmatch(r"\d{4}-\d\d-\d\dT[\d:]{8}\.\d{6}\+0000", event["timestamp"])
+        assert datetime.fromisoformat(event["timestamp"]) == alert.start
+        assert 1_000_000 <= event["alert"]["signature_id"] < 2_000_000
+        assert {type(v) for values in event["alert"]["metadata"].values() for v in values} == {str}
+
+
+def test_eve_gives_a_flood_and_a_sweep_one_of_their_addresses():
+    flood, _, sweep, slow = events(nadscan("scan", EXAMPLE_CSV, "--format", "eve").stdout)
+    assert (flood["src_ip"][:10], flood["dest_ip"], flood["dest_port"]) == (
+        "203.0.113.",
+        "192.0.2.80",
+        443,
+    )
+    assert (sweep["src_ip"], sweep["dest_ip"][:8], sweep["proto"]) == (
+        "192.0.2.23",
+        "192.0.2.",
+        "ICMP",
+    )
+    found = [
+        (one["alert"]["signature_id"], one["alert"]["severity"]) for one in (flood, sweep, slow)
+    ]
+    assert found == [(1_900_003, 1), (1_900_002, 2), (1_900_001, 3)]
+
+
+def test_eve_refuses_rows_by_name(tmp_path):
+    result = nadscan("scan", hostile_rows(tmp_path), "--format", "eve")
+    message = "nadscan: --format eve needs addresses, which rows of KDD features lack\n"
+    assert (result.exit_code, result.stdout, result.stderr) == (2, "", message)
+
+
+def test_rsyslogs_parser_reads_cef_as_it_was_meant(needs_programs, tmp_path):
+    needs_programs("lognormalizer")
+    rules, alerts = saved(tmp_path, "version=2\nrule=:%cef:cef%\n"), alerts_of_every_kind()
+    # This parser passes over one character after the header, where the standard has none.
+    lines = "".join(map(cef_line, alerts)).replace("|rt=", "| rt=").encode()
+    parsed = subprocess.run(
+        ["lognormalizer", "-r", rules], input=lines, capture_output=True, check=True
+    )
+    for event, alert in zip(events(parsed.stdout), alerts, strict=True):
+        header, fields = event["cef"], event["cef"]["Extensions"]
+        assert (header["SignatureID"], fields["msg"]) == (alert.class_name, alert.message)
+        assert header["Severity"] == {"low": "3", "medium": "5", "high": "8"}[alert.severity]
+        assert (fields["cs5"], fields.get("filePath")) == (alert.model.name, alert.file)
+        assert fields.get("src", fields.get("c6a2")) == alert.source.ip
+        assert ":" not in fields.get("src", "") + fields.get("dst", "")
+        assert int(fields["rt"]) == pytest.approx(alert.start.timestamp() * 1000, abs=1)
+        assert len(fields["msg"]) <= 1023
+
+
+@pytest.mark.parametrize("separator", ",;")
+def test_no_cell_is_a_formula_whichever_separator_a_spreadsheet_expects(separator):
+    text = CSV_HEADER + "".join(map(csv_line, alerts_of_every_kind()))
+    cells = [cell for row in csv.reader(io.StringIO(text), delimiter=separator) for cell in row]
+    assert any("SUM(1)" in cell for cell in cells)
+    assert not [cell for cell in cells if cell.lstrip(' "').startswith(tuple("=+-@"))]
+
+
+def test_a_row_of_csv():
+    rows = list(csv.DictReader(io.StringIO(nadscan("scan", EXAMPLE_CSV, "--format", "csv").stdout)))
+    names = ("start", "severity", "class", "source", "destination", "protocol", "ports", "flows")
+    assert " ".join(rows[1][name] for name in names) == (
+        "2026-03-17T09:01:35.000000Z medium port-scan 198.51.100.66 192.0.2.80 tcp 1000 1000"
+    )
+
+
+def test_csv_without_incidents_is_its_header():
+    result = nadscan("scan", EXAMPLE_CSV, "--format", "csv", "--min-severity", "critical")
+    assert result.stdout == CSV_HEADER

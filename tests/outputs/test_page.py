@@ -1,0 +1,91 @@
+"""The HTML report, in headless Chromium."""
+
+import json
+import os
+import shutil
+
+import pytest
+from selenium import webdriver
+from selenium.webdriver.common.by import By
+
+from tests.alerts import hostile_rows
+from tests.helpers import EXAMPLE_PCAP, nadscan
+
+OFFLINE = ("--disable-background-networking", "--disable-component-update", "--disable-sync")
+
+
+@pytest.fixture(scope="module")
+def browser(needs_programs):
+    needs_programs("chromium", "chromedriver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for argument in ("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", *OFFLINE):
+        options.add_argument(argument)
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    options.set_capability("goog:loggingPrefs", {"performance": "ALL", "browser": "ALL"})
+    service = webdriver.ChromeService(shutil.which("chromedriver"))
+    with webdriver.Chrome(options, service) as driver:
+        yield driver
+
+
+def show(browser, tmp_path, *arguments, width=1100):
+    page = tmp_path / "report.html"
+    nadscan("scan", *arguments, "--format", "html", "--output", page)
+    browser.execute_cdp_cmd(
+        "Emulation.setDeviceMetricsOverride",
+        {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False},
+    )
+    browser.get(page.as_uri())
+    return page
+
+
+def texts(browser, selector):
+    return [element.text for element in browser.find_elements(By.CSS_SELECTOR, selector)]
+
+
+def test_it_shows_the_incidents_and_loads_nothing(browser, tmp_path):
+    page = show(browser, tmp_path, EXAMPLE_PCAP)
+    assert texts(browser, "h1") == ["4 incidents in 3,053 flows"]
+    assert texts(browser, "summary b") == ["flood", "port-scan", "host-sweep", "port-scan"]
+    assert "997 refused; open: 22, 80, 443" in texts(browser, "details")[1]
+    logged = (json.loads(entry["message"])["message"] for entry in browser.get_log("performance"))
+    asked = {
+        one["params"]["request"]["url"]
+        for one in logged
+        if one["method"] == "Network.requestWillBeSent"
+        and one["params"]["documentURL"] == page.as_uri()
+    }
+    assert (asked, browser.get_log("browser")) == ({page.as_uri()}, [])
+
+
+def test_an_incident_lies_under_its_traffic_and_leads_to_its_evidence(browser, tmp_path):
+    show(browser, tmp_path, EXAMPLE_PCAP)
+    bars = [bar.rect for bar in browser.find_elements(By.CSS_SELECTOR, "svg rect")]
+    tallest = max(bars, key=lambda bar: bar["height"])
+    flood = browser.find_element(By.CSS_SELECTOR, ".lane a.high")
+    assert flood.rect["x"] == pytest.approx(tallest["x"], abs=tallest["width"])
+    browser.find_element(By.CSS_SELECTOR, "summary").click()
+    assert texts(browser, "details dl")[0] == ""
+    flood.click()
+    assert "203.0.113.0/24 (254 hosts)" in texts(browser, ":target")[0]
+
+
+@pytest.mark.parametrize("width", [360, 1100])
+def test_it_fits_the_window_and_breaks_no_severity(browser, tmp_path, width):
+    show(browser, tmp_path, EXAMPLE_PCAP, width=width)
+    assert browser.execute_script("return document.documentElement.scrollWidth") <= width
+    assert len({e.rect["height"] for e in browser.find_elements(By.CSS_SELECTOR, ".severity")}) == 1
+
+
+def test_names_from_the_input_stay_text_and_damage_is_shown(browser, tmp_path):
+    show(browser, tmp_path, hostile_rows(tmp_path), tmp_path / "<b>missing")
+    assert browser.find_elements(By.CSS_SELECTOR, "img, script, .problems b") == []
+    assert "<img src=x" in texts(browser, "summary")[0]
+    assert texts(browser, ".problems li") == [f"{tmp_path}/<b>missing: No such file or directory"]
+
+
+def test_a_report_without_incidents_says_so(browser, tmp_path):
+    show(browser, tmp_path, EXAMPLE_PCAP, "--min-severity", "critical")
+    assert texts(browser, "h1") == ["No incidents shown in 3,053 flows"]
+    assert "4 below --min-severity" in texts(browser, "#overview")[0]
