@@ -30,7 +30,8 @@ def paced(count, per_s, **fields):
 
 
 def one_flow(packets, size, **fields):
-    return make_flows([0], src_packets=packets, src_bytes=packets * size, duration_s=60, **fields)
+    counts = {"src_packets": packets, "src_bytes": packets * size, "duration_s": 60}
+    return make_flows([0], **counts | fields)
 
 
 def logins(count, per_s, port, sent, received, packets=10, duration_s=1.0, spread=0.0):
@@ -110,6 +111,11 @@ CASES = {
     "a burst of SYNs": (paced(5000, 20_000, **SILENT), ["flood"]),
     "at a host ending in 255": (paced(5000, 1000, dst="192.0.2.255", **SILENT), ["flood"]),
     "one SYN repeated": (one_flow(3_000_000, 0, **SILENT), ["flood"]),
+    "one SYN repeated for an hour": (one_flow(7_200_000, 0, duration_s=3600, **SILENT), ["flood"]),
+    "one UDP flow for two days": (
+        one_flow(10**9, 500, duration_s=172_800, protocol=UDP, **SILENT),
+        ["flood"],
+    ),
     "one UDP flow": (one_flow(3_000_000, 500, protocol=UDP, **SILENT), ["flood"]),
     "a busy web server": (paced(5000, 1000, src=STRANGERS, **SESSION), []),
     "a busy proxy": (paced(5000, 100, dst=STRANGERS, dst_port=443, **SESSION), []),

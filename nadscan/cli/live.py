@@ -23,6 +23,8 @@ def report_live(watch: Watch, wanted: Wanted, *, is_endless: bool) -> None:
             _write_lines(watch, wanted, lines, is_endless)
         else:
             _write_page(watch, wanted)
+    if not watch.is_over:  # A reader such as `head` has seen enough.
+        return
     result = watch.report().result
     shows_overview = wanted.form is Format.TABLE and not wanted.output
     if (is_endless or watch.was_stopped) and not (wanted.is_quiet or shows_overview):

@@ -22,6 +22,7 @@ _FIRST_ROUND_S = 3  # A pipe that closes sooner is reported once, exactly as its
 _BUSY_S, _IDLE_S = 2, 30  # Between rounds.
 # Above this many times the wall clock's speed, an incident is over within seconds anyway.
 _REPLAY_SPEED = 2000
+_FIRST_ROWS = 1000
 _PAUSE_S = 1  # An input that is silent for this long has caught up.
 
 
@@ -93,7 +94,9 @@ class Watch:
         look = self._intake.look(self._lateness_us)
         self.is_over = look.clock_us == END_OF_TIME_US
         with self._intake.paused():
-            self._reading.require_columns(self._intake.options)
+            # A log of JSON may leave a key out of its first rows.
+            if self.is_over or sum(report.used for report in self._reading.reports) > _FIRST_ROWS:
+                self._reading.require_columns(self._intake.options)
             self._rounds.lag.dropped_packets = self._intake.feeds[0].dropped_packets
             troubles = [] if self.is_over else self._troubles.of_inputs(self._intake.reports)
         self._was_replay = self._is_replay(look, began_at)

@@ -89,7 +89,7 @@ def test_a_signal_flushes_what_is_open_and_prints_the_summary(tmp_path, number):
 
 
 def test_a_reader_that_leaves_ends_the_scan():
-    with running(*SCAN, "--follow", EXAMPLE_CSV, "--format", "cef", "--quiet") as scan:
+    with running(*SCAN, "--follow", EXAMPLE_CSV, "--format", "cef") as scan:
         scan.stdout.close()
         assert (scan.wait(), scan.stderr.read()) == (0, b"")
 

@@ -68,7 +68,9 @@ def enormous_flows(chance: Chance, hosts: Hosts) -> Episode:
         {exchange: 1},
     )
     per_s = chance.scales(slowest_per_s, chance.any_of(20 * slowest_per_s, 1_000_000), count)
-    packets = np.maximum(per_s * chance.scales(0.2, 600, count), 2 * slowest_per_s + 1000)
+    # For longer than any harmless stream, or its length alone would clear a flood.
+    lengths_s = chance.scales(0.2, 40_000, count)
+    packets = np.maximum(per_s * lengths_s, 2 * slowest_per_s + 1000)
     return attack(ways.stream(chance, flows, packets, per_s), FLOOD, np.ones(count))
 
 
