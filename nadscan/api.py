@@ -23,6 +23,7 @@ from nadscan.settings import (
     setup_of,
     sources_of,
 )
+from nadscan.threads import using_cores
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +36,12 @@ MOST_LISTED = 1000
 _WARN = Listener()
 
 
-def scan(inputs: Inputs, *, listener: Listener = _WARN, **settings: Unpack[ScanSettings]) -> Report:
+def scan(
+    inputs: Inputs,
+    *,
+    listener: Listener = _WARN,
+    **settings: Unpack[ScanSettings],
+) -> Report:
     """Find the incidents in captures and flow logs: files, folders, or "-" for standard input.
 
     Damaged input gives an InputWarning, and the report is of the rest. No usable input at all
@@ -50,7 +56,7 @@ def scan(inputs: Inputs, *, listener: Listener = _WARN, **settings: Unpack[ScanS
     if reading.row_sets and settings.get("allowlist"):
         raise UsageError("--allowlist needs addresses, which rows of KDD features lack")
     _account_for(ScanResult(setup.model, reading), listener)
-    with listener.progress("Scoring", reading.size) as advance:
+    with using_cores(setup.jobs), listener.progress("Scoring", reading.size) as advance:
         return Report(scan_reading(reading, setup, advance))
 
 
@@ -74,7 +80,9 @@ def watch(
     if bool(sources) == bool(interface):
         raise UsageError("name either inputs or an interface")
     if not 0 <= lateness_s <= LONGEST_LATENESS_S:
-        raise UsageError(f"--lateness is from 0 to {LONGEST_LATENESS_S} seconds")
+        raise UsageError(f"the lateness must be from 0 to {LONGEST_LATENESS_S} seconds")
+    if most_listed < 0:
+        raise UsageError("most_listed must be 0 or more")
     if options.clock is Clock.TWELVE_HOUR:
         raise UsageError("--clock 12 needs a whole day's rows, so it cannot go with --follow")
     setup = setup_of(settings)

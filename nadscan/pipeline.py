@@ -24,11 +24,12 @@ from nadscan.traffic import Traffic
 
 @dataclass(frozen=True)
 class Setup:
-    """What to look for."""
+    """What to look for, and with how many cores."""
 
     model: NamedModel
     site: Site
     least_severity: Severity
+    jobs: int | None
 
 
 def load_model(name_or_path: str) -> NamedModel:
@@ -89,5 +90,6 @@ def find_incidents(
             table |= own_features[part.places[part.own]]
         detector.add(detector.judge(part, table), int(part.flows["start_us"][-1]) - REACH_US)
         on_scored(table)
+        del table  # Or two slices' features would be in memory at once.
     outcome = detector.tracker.finish()
     return replace(outcome, incidents=detector.explained(outcome.incidents))

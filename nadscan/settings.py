@@ -34,6 +34,7 @@ class ScanSettings(ReadSettings, total=False):
     home_net: str | Iterable[str | IPNetwork]
     allowlist: AnyPath | None
     min_severity: str
+    jobs: int | None  # How many cores to use.
 
 
 def sources_of(inputs: Inputs) -> list[Source]:
@@ -59,9 +60,11 @@ def read_options_of(settings: ReadSettings, known: type = ReadSettings) -> ReadO
 def setup_of(settings: ScanSettings) -> Setup:
     least = choice(Severity, settings.get("min_severity", Severity.LOW))
     home, allowlist = home_networks(settings.get("home_net", ())), settings.get("allowlist")
+    if (jobs := settings.get("jobs")) is not None and jobs < 1:
+        raise UsageError("jobs must be 1 or more")
     named = load_model(fspath(settings.get("model") or DEFAULT_MODEL))
     entries = read_allowlist(Path(allowlist), named.model.classes[1:]) if allowlist else []
-    return Setup(named, Site(home, entries), least)
+    return Setup(named, Site(home, entries), least, jobs)
 
 
 def home_networks(given: str | Iterable[str | IPNetwork]) -> list[IPNetwork]:

@@ -29,7 +29,6 @@ def _option(name: str, metavar: str | None, text: str, *more_names: str, **rules
         metavar=metavar,
         help=text,
         envvar=variable,
-        show_envvar=False,
         case_sensitive=False,
         **rules,
     )
@@ -78,12 +77,16 @@ def scan(
     lateness: Annotated[
         int, _option("--lateness", "SECONDS", "How long a live scan waits for a flow.")
     ] = DEFAULT_LATENESS_S,
+    jobs: Annotated[
+        int | None,
+        _option("--jobs", "N", "Cores to use; by default all, up to 8.", min=1),
+    ] = None,
     model: Annotated[
         str | None,
         _option(
             "--model",
             "NAME|FILE",
-            "A bundled model, or a model file. [default: traffic, or nslkdd for KDD rows]",
+            "A bundled model or a file; by default traffic, or nslkdd for KDD rows.",
         ),
     ] = None,
     home_net: Annotated[
@@ -91,7 +94,7 @@ def scan(
         _option(
             "--home-net",
             "NETWORK,...",
-            "Your own addresses. [default: Zeek's local hosts, or else private ranges]",
+            "Your own addresses; by default Zeek's local hosts, or else private ranges.",
         ),
     ] = None,
     allowlist: Annotated[
@@ -118,9 +121,6 @@ def scan(
       nadscan scan --follow conn.log --format eve
       tcpdump -U -w - | nadscan scan - --format json
 
-    Options can be set in the environment, as NADSCAN_HOME_NET for --home-net, except for
-    --follow, --interface and --allow-entry.
-
     \b
     Exit status: 0 finished, 1 an incident reached --fail-on, 2 wrong usage,
     3 no usable input or model, 4 some input was damaged and the rest was scanned.
@@ -144,6 +144,7 @@ def scan(
         home_net=home_net or [],
         allowlist=allowlist,
         min_severity=min_severity,
+        jobs=jobs,
     )
     output = None if str(output) == "-" else output
     wanted = Wanted(form, output, top, show_flows, flagged, allow_entry or [], quiet)

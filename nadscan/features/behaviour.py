@@ -3,13 +3,14 @@
 No feature is an address, a time of day or a port number, so none can name a network or a tool.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from nadscan.addresses import is_group
 from nadscan.features import window
+from nadscan.features.columns import by_column
 from nadscan.features.keys import CONVERSATION, Key, Keys
 from nadscan.features.traits import (
     FAILED_STATES,
@@ -28,6 +29,7 @@ from nadscan.ports import (
     STREAMING_SYSTEM_PORTS,
     is_service_port,
 )
+from nadscan.threads import in_parallel
 
 
 def _if_known(known: Array, values: Array) -> Array:
@@ -191,40 +193,46 @@ LOOK_BACK_US = max(span_s for counter in _COUNTERS for span_s in counter.spans_s
 
 def compute(flows: Flows, own: Array | slice = slice(None)) -> Array:
     """A row of `NAMES` for each of the `own` among these ordered flows."""
-    columns = np.empty((len(NAMES), len(flows["protocol"][own])), np.float32)
+    rows = np.arange(len(flows))[own]
+    columns = np.empty((len(NAMES), len(rows)), np.float32)
     named = dict(zip(NAMES, columns, strict=True))
-    for name, values in _columns(flows, own):
-        named[name][:] = values
+    scored, flows = by_column(flows[own]), by_column(flows)
+    keys, marks = Keys(flows), _marks(flows)
+    first = int(rows.min(initial=len(flows)))
+    from_first = slice(None) if len(rows) == len(flows) - first else rows - first
+
+    def describe() -> None:
+        for name, feature in _OWN.items():
+            named[name][:] = feature(scored)
+        in_vain = marks["unanswered"][own]
+        named["unanswered"][:] = _if_known(in_vain != window.UNKNOWN, in_vain)
+        named["is_short_login"][:] = marks["login"][own]
+        named["is_amplified"][:] = marks["amplified"][own]
+
+    def count(counter: _Counter) -> None:
+        groups, values = keys[counter.group], keys[(*counter.group, counter.value)]
+        for span_s in counter.spans_s:
+            span_us, mark = span_s * SECOND_US, marks[counter.mark]
+            found = window.slide(flows["start_us"], span_us, groups, values, mark, first=first)
+            for statistic in counter.statistics:
+                name = f"{counter.name}_{span_s}s_{statistic}"
+                named[name][:] = found[_STATISTICS[statistic], from_first]
+
+    in_parallel(lambda counter: count(counter) if counter else describe(), [None, *_COUNTERS])
     for name, (numerator, denominator) in _RATIOS.items():
         np.divide(named[numerator], named[denominator], out=named[name])
     return columns.T
 
 
-def _columns(flows: Flows, own: Array | slice) -> Iterator[tuple[str, Array]]:
-    scored = flows[own]
-    for name, feature in _OWN.items():
-        yield name, feature(scored)
-
-    in_vain = unanswered(flows)
-    yield "unanswered", _if_known(in_vain != window.UNKNOWN, in_vain)[own]
-
-    # Where replies are not logged, any flow to a server's port may be a probe.
-    is_probe = (in_vain != window.NO) & is_service_port(flows["dst_port"]) & ~is_icmp(flows)
-    marks = {
-        "unanswered": in_vain,
-        "probe": is_probe.astype(np.int8),
-        "unasked": is_unasked(flows).astype(np.int8),
-        "login": is_short_login(flows).astype(np.int8),
-        "amplified": is_amplified(flows).astype(np.int8),
+def _marks(flows: Flows) -> dict[str, Array]:
+    traits = {
+        "unanswered": unanswered,
+        "unasked": is_unasked,
+        "login": is_short_login,
+        "amplified": is_amplified,
     }
-    yield "is_short_login", marks["login"][own]
-    yield "is_amplified", marks["amplified"][own]
-
-    keys, clock = Keys(flows), np.ascontiguousarray(flows["start_us"])
-    for counter in _COUNTERS:
-        groups, values = keys[counter.group], keys[(*counter.group, counter.value)]
-        for span_s in counter.spans_s:
-            found = window.slide(clock, span_s * SECOND_US, groups, values, marks[counter.mark])
-            for statistic in counter.statistics:
-                name = f"{counter.name}_{span_s}s_{statistic}"
-                yield name, found[_STATISTICS[statistic], own]
+    found = in_parallel(lambda trait: trait(flows).astype(np.int8), traits.values())
+    marks = dict(zip(traits, found, strict=True))
+    # Where replies are not logged, any flow to a server's port may be a probe.
+    is_probe = (marks["unanswered"] != window.NO) & is_service_port(flows["dst_port"])
+    return marks | {"probe": (is_probe & ~is_icmp(flows)).astype(np.int8)}

@@ -4,18 +4,24 @@ import secrets
 
 import numpy as np
 
-from nadscan.compiled import kernel, scramble
+from nadscan.compiled import inlined, kernel, scramble
 from nadscan.flow import Array
 
 _FREE = -1
+_FIRST_SLOTS = 1 << 12
 
 
 def group_numbers(first: Array, second: Array) -> Array:
     """Number the distinct pairs 0, 1, 2, ... in order of appearance. Nest calls for longer keys."""
     numbers = np.empty(len(first), np.int64)
-    first_row_of = np.full(2 << len(first).bit_length(), _FREE, np.int32)
     first, second = (np.ascontiguousarray(column, np.int64) for column in (first, second))
-    _number(first, second, first_row_of, secrets.randbits(63), numbers)
+    pairs, seed = np.empty((len(first), 2), np.int64), secrets.randbits(63)
+    # The table grows with the distinct pairs, not with the rows, so that it stays in the cache.
+    size, done, count = _FIRST_SLOTS, 0, 0
+    while done < len(first):
+        slots = np.full(min(size, 2 << len(first).bit_length()), _FREE, np.int32)
+        done, count = _number(first, second, seed, slots, pairs, numbers, done, count)
+        size *= 8
     return numbers
 
 
@@ -25,17 +31,35 @@ def rows_by_group(groups: Array) -> list[Array]:
     return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(order) else []
 
 
+@inlined
+def _slot_of(one: int, other: int, seed: int, slots: Array, pairs: Array) -> int:
+    last_slot = len(slots) - 1
+    slot = scramble(scramble(one ^ seed) ^ other) & last_slot
+    while slots[slot] != _FREE and (pairs[slots[slot], 0] != one or pairs[slots[slot], 1] != other):
+        slot = (slot + 1) & last_slot
+    return slot
+
+
 @kernel
-def _number(first: Array, second: Array, first_row_of: Array, seed: int, numbers: Array) -> None:
-    last_slot, count = len(first_row_of) - 1, 0
-    for row in range(len(first)):
-        slot = scramble(scramble(first[row] ^ seed) ^ second[row]) & last_slot
-        seen = first_row_of[slot]
-        while seen != _FREE and (first[seen] != first[row] or second[seen] != second[row]):
-            slot = (slot + 1) & last_slot
-            seen = first_row_of[slot]
-        if seen == _FREE:
-            first_row_of[slot], numbers[row] = row, count
+def _number(
+    first: Array,
+    second: Array,
+    seed: int,
+    slots: Array,
+    pairs: Array,
+    numbers: Array,
+    done: int,
+    count: int,
+) -> tuple[int, int]:
+    """Go on until the empty slots given are half taken. Returns the rows and the pairs done."""
+    for number in range(count):
+        slots[_slot_of(pairs[number, 0], pairs[number, 1], seed, slots, pairs)] = number
+    for row in range(done, len(first)):
+        slot = _slot_of(first[row], second[row], seed, slots, pairs)
+        if slots[slot] == _FREE:
+            if 2 * count >= len(slots):
+                return row, count
+            slots[slot], pairs[count, 0], pairs[count, 1] = count, first[row], second[row]
             count += 1
-        else:
-            numbers[row] = numbers[seen]
+        numbers[row] = slots[slot]
+    return len(first), count

@@ -1,5 +1,6 @@
 """The ways of grouping flows, as counters and incidents name them."""
 
+import threading
 from collections.abc import Callable
 
 import numpy as np
@@ -48,12 +49,15 @@ class Keys:
     def __init__(self, flows: Flows) -> None:
         self._flows = flows
         self._numbers: dict[Key, Array] = {}
+        self._locks: dict[Key, threading.Lock] = {}
 
     def __getitem__(self, key: Key) -> Array:
-        if key not in self._numbers:
-            self._numbers[key] = (
-                _PARTS[key[0]](self._flows)
-                if len(key) == 1
-                else group_numbers(self[key[:-1]], self[key[-1:]])
-            )
-        return self._numbers[key]
+        """Safe from several threads, of which only one works out each key."""
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._numbers:
+                self._numbers[key] = (
+                    _PARTS[key[0]](self._flows)
+                    if len(key) == 1
+                    else group_numbers(self[key[:-1]], self[key[-1:]])
+                )
+            return self._numbers[key]

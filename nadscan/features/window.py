@@ -26,13 +26,18 @@ _GROUP = np.dtype(
 _VALUE = np.dtype([("flows", "i4"), ("marked", "i4")])
 
 
-def slide(clock: Array, span: int, groups: Array, values: Array, marks: Array) -> Array:
-    """The five statistics of each flow's window, as the rows of a (5, flows) array.
+def slide(
+    clock: Array, span: int, groups: Array, values: Array, marks: Array, *, first: int = 0
+) -> Array:
+    """The five statistics of each flow's window, from the `first` on, as a (5, flows) array.
 
     `clock` must be sorted. `groups` and `values` come from `group_numbers`, and no value's
     number may occur in two groups.
     """
-    statistics = np.empty((5, len(clock)), np.float32)
+    statistics = np.empty((5, len(clock) - first), np.float32)
+    if 0 < first < len(clock):
+        oldest = clock.searchsorted(clock[first] - span, "right")
+        clock, groups, values, marks = (one[oldest:] for one in (clock, groups, values, marks))
     group_counts = np.zeros(groups.max(initial=0) + 1, _GROUP)
     value_counts = np.zeros(values.max(initial=0) + 1, _VALUE)
     _slide(clock, span, groups, values, marks, group_counts, value_counts, statistics)
@@ -67,7 +72,8 @@ def _slide(
     statistics: Array,
 ) -> None:
     oldest = upcoming = 0
-    for row in range(len(clock)):
+    first = len(clock) - statistics.shape[1]
+    for row in range(first, len(clock)):
         while upcoming < len(clock) and clock[upcoming] <= clock[row]:
             group, value = group_counts[groups[upcoming]], value_counts[values[upcoming]]
             _count(group, value, marks[upcoming], 1)
@@ -76,8 +82,10 @@ def _slide(
             _count(group_counts[groups[oldest]], value_counts[values[oldest]], marks[oldest], -1)
             oldest += 1
         group = group_counts[groups[row]]
-        statistics[FLOWS, row] = group.flows
-        statistics[DISTINCT, row] = group.distinct
-        statistics[MARKED_SHARE, row] = group.marked / group.known if group.known else np.nan
-        statistics[MARKED_DISTINCT, row] = group.marked_distinct if group.known else np.nan
-        statistics[MARKED_FLOWS, row] = group.marked
+        statistics[FLOWS, row - first] = group.flows
+        statistics[DISTINCT, row - first] = group.distinct
+        statistics[MARKED_SHARE, row - first] = (
+            group.marked / group.known if group.known else np.nan
+        )
+        statistics[MARKED_DISTINCT, row - first] = group.marked_distinct if group.known else np.nan
+        statistics[MARKED_FLOWS, row - first] = group.marked

@@ -16,10 +16,11 @@ from nadscan.live.troubles import Troubles
 from nadscan.outputs.alert import Alert, alert_of
 from nadscan.pipeline import Setup
 from nadscan.report import NoFlowsError, Report
+from nadscan.threads import using_cores
 
 _POLL_S = 0.05
 _FIRST_ROUND_S = 3  # A pipe that closes sooner is reported once, exactly as its file would be.
-_BUSY_S, _IDLE_S = 2, 30  # Between rounds.
+_BUSY_S, _IDLE_S = 2, 5  # Between rounds.
 # Above this many times the wall clock's speed, an incident is over within seconds anyway.
 _REPLAY_SPEED = 2000
 _FIRST_ROWS = 1000
@@ -38,7 +39,7 @@ class Watch:
         self._intake, self.model, self._listener = intake, setup.model, listener
         self._reading = Reading(blank_flows(0), intake.reports, uids=intake.uids)
         self._rounds = Rounds(setup, self._reading, lateness_s, most_listed)
-        self._lateness_us = round(lateness_s * SECOND_US)
+        self._lateness_us, self._jobs = round(lateness_s * SECOND_US), setup.jobs
         self._looked_at = time.monotonic()
         self._next_at = self._looked_at + _FIRST_ROUND_S
         self._clock_us: int | None = None
@@ -100,7 +101,8 @@ class Watch:
             self._rounds.lag.dropped_packets = self._intake.feeds[0].dropped_packets
             troubles = [] if self.is_over else self._troubles.of_inputs(self._intake.reports)
         self._was_replay = self._is_replay(look, began_at)
-        news = self._rounds.play(look, as_it_stands=not self._was_replay)
+        with using_cores(self._jobs):
+            news = self._rounds.play(look, as_it_stands=not self._was_replay)
         if self.is_over:
             if not self._rounds.flows:
                 raise NoFlowsError(self.report())

@@ -10,10 +10,15 @@ from nadscan.errors import ModelError
 from nadscan.flow import Array
 from nadscan.model.scorer import Classifier, Scorer, require, require_array, require_numbers
 from nadscan.table import Table, column_names
+from nadscan.threads import in_parallel
 
 NORMAL, ATTACK, ANOMALY = "normal", "attack", "anomaly"
 
-_BLOCK_ROWS = 1 << 15
+_BLOCK_ROWS = 1 << 14
+
+
+def _blocks(table: Table) -> list[Table]:
+    return [table[at : at + _BLOCK_ROWS] for at in range(0, max(len(table), 1), _BLOCK_ROWS)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +41,14 @@ class Fit:
         return columns
 
     def blocks(self, table: Table) -> Iterator[Array]:
-        for first in range(0, max(len(table), 1), _BLOCK_ROWS):
-            yield self.columns(table[first : first + _BLOCK_ROWS])
+        return map(self.columns, _blocks(table))
 
     def classify(self, table: Table) -> tuple[Array, Array]:
         """For each row, its place in the model's classes and a score from 0 to 1."""
-        classes, scores = zip(*map(self.classifier.classify, self.blocks(table)), strict=True)
+        verdicts = in_parallel(
+            lambda block: self.classifier.classify(self.columns(block)), _blocks(table)
+        )
+        classes, scores = zip(*verdicts, strict=True)
         if any(np.isnan(block).any() for block in scores):
             raise ModelError("the model gives no score for some rows, so it cannot be trusted")
         return np.concatenate(classes), np.concatenate(scores)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -25,6 +26,14 @@ def test_the_kernel_equals_counting_by_hand(rows, span):
     clock, groups, values, marks = map(np.array, zip(*rows, strict=True))
     found = slide(clock, span, groups, group_numbers(groups, values), marks.astype(np.int8))
     np.testing.assert_allclose(found.T, expected, rtol=1e-6)
+    values, first = group_numbers(groups, values), len(rows) * 2 // 3
+    later = slide(clock, span, groups, values, marks.astype(np.int8), first=first)
+    np.testing.assert_array_equal(later, found[:, first:])
+
+
+def test_numbers_hold_while_their_table_grows():
+    values = np.random.default_rng(0).integers(0, 50_000, 200_000)
+    assert group_numbers(values // 7, values % 7).tolist() == pd.factorize(values)[0].tolist()
 
 
 @given(st.lists(st.tuples(*[st.sampled_from([0, 1, -1, 2**63 - 1, -(2**63), 2**32])] * 2)))
