@@ -8,6 +8,7 @@ from nadscan.outputs.alert import Alert, alerts_of
 from nadscan.outputs.formats import Format, TableOptions, render
 from nadscan.outputs.summary import summarise
 from nadscan.result import ScanResult
+from nadscan.settings import choice
 from nadscan.words import printable
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class Report:
 
     def render(self, format: str = "table") -> str:
         """As `nadscan scan --format` prints it."""
-        return render(self.result, Format(format), TableOptions())
+        return render(self.result, choice(Format, format), TableOptions())
 
 
 class NoFlowsError(InputError):

@@ -26,7 +26,7 @@ class Counts:
 
     def admit(self, incident: Incident | RowIncident, least: Severity) -> bool:
         """Count it, and tell whether it is to be reported."""
-        is_reported = incident.severity.rank >= least.rank
+        is_reported = incident.severity >= least
         (self.reported if is_reported else self.minor)[incident.severity] += 1
         self.flagged_flows += incident.flows * is_reported
         return is_reported
@@ -64,4 +64,4 @@ class ScanResult:
     @property
     def unit(self) -> str:
         """The word for what `size` counts."""
-        return "flow" if self.traffic.flows else "row"
+        return "row" if self.reading.row_sets and not self.traffic.flows else "flow"

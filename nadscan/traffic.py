@@ -31,13 +31,13 @@ class Traffic:
 
     def add(self, flows: Flows) -> None:
         """The totals do not depend on how the flows are split between calls."""
-        if not len(flows):
-            return
+        self.end_us = int(ends_us(flows).max(initial=self.end_us))
+        if flows["is_remainder"].any():
+            flows = flows.compress(~flows["is_remainder"])
         starts_us = flows["start_us"]
         self.flows += len(flows)
-        self.first_us = min(self.first_us, int(starts_us.min()))
-        self.last_start_us = max(self.last_start_us, int(starts_us.max()))
-        self.end_us = max(self.end_us, int(ends_us(flows).max()))
+        self.first_us = int(starts_us.min(initial=self.first_us))
+        self.last_start_us = int(starts_us.max(initial=self.last_start_us))
         self.tunnel_flows += int(np.sum(is_tunnel(flows)))
         is_unknown = np.isnan(flows["dst_packets"]) & np.isnan(flows["dst_bytes"])
         self.flows_with_unknown_reply += int(np.sum(is_unknown & (flows["state"] == State.UNKNOWN)))

@@ -86,6 +86,12 @@ def test_watch_gives_incidents_until_it_is_stopped():
     assert alerts == watch.report().incidents == nadscan.scan(EXAMPLE_CSV).incidents
 
 
+def test_severities_compare_by_rank():
+    found = [incident.severity for incident in nadscan.scan(EXAMPLE_CSV).incidents]
+    assert [(one >= "high", one < "medium") for one in found] == [(1, 0), (0, 0), (0, 0), (0, 1)]
+    assert sorted(found) == ["low", "medium", "medium", "high"]
+
+
 def test_every_public_name_exists():
     assert all(getattr(nadscan, name).__name__ == name for name in nadscan.__all__)
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from nadscan.inputs.reading import Reading
 
 INPUTS = typer.Argument(
-    metavar="INPUT...",
+    metavar="INPUT",
     help="Captures or flow logs, compressed or not: files, folders, or - for standard input.",
     show_default=False,
 )

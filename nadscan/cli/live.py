@@ -3,10 +3,13 @@
 import shutil
 import sys
 import time
+from collections.abc import Iterator
+from itertools import takewhile
 
 from nadscan.cli.report import Wanted, report, tell_outcome
 from nadscan.cli.signals import on_stop_signal
-from nadscan.cli.terminal import print_results, results_to
+from nadscan.cli.terminal import has_reader, print_results, results_to
+from nadscan.incidents.incident import Incident
 from nadscan.live.watch import Watch
 from nadscan.outputs.alert import alert_of
 from nadscan.outputs.files import append_lines, is_stream
@@ -34,10 +37,14 @@ def report_live(watch: Watch, wanted: Wanted, *, is_endless: bool) -> None:
         tell_outcome(result, wanted)
 
 
+def _rounds(watch: Watch, wanted: Wanted) -> Iterator[list[Incident]]:
+    return takewhile(lambda news: watch.is_over or wanted.output or has_reader(), watch.rounds())
+
+
 def _write_lines(watch: Watch, wanted: Wanted, lines: LineFormat, is_endless: bool) -> None:
     """A file is added to. Of a pipe, the first results replace it, as those of a file would."""
     is_first = True
-    for news in watch.rounds():
+    for news in _rounds(watch, wanted):
         if not (news or (is_first and (watch.is_over or is_endless))):
             continue
         text = "".join(lines.line(alert_of(incident, watch.model)) for incident in news)
@@ -55,7 +62,7 @@ def _write_lines(watch: Watch, wanted: Wanted, lines: LineFormat, is_endless: bo
 def _write_page(watch: Watch, wanted: Wanted) -> None:
     """The whole report comes at the end. Till then a file is rewritten, and a table gives news."""
     has_printed, is_stale, written_at = False, False, -float("inf")
-    for news in watch.rounds():
+    for news in _rounds(watch, wanted):
         is_stale |= bool(news)
         if watch.is_over:
             break

@@ -17,7 +17,6 @@ ColumnOption = Annotated[
         "--column",
         metavar="ROLE=NAME",
         envvar="NADSCAN_COLUMN",
-        show_envvar=False,
         help="Read this role from the column of that name, as in src_ip=Client. Repeatable.",
     ),
 ]
@@ -27,7 +26,6 @@ TimezoneOption = Annotated[
         "--timezone",
         metavar="ZONE",
         envvar="NADSCAN_TIMEZONE",
-        show_envvar=False,
         help="Of times that name none, as Europe/Berlin or +02:00.",
     ),
 ]
@@ -35,7 +33,6 @@ DateOrderOption = Annotated[
     DateOrder | None,
     typer.Option(
         envvar="NADSCAN_DATE_ORDER",
-        show_envvar=False,
         help="How to read a date such as 03/04/2025, where the log does not show it.",
     ),
 ]
@@ -43,7 +40,6 @@ ClockOption = Annotated[
     Clock | None,
     typer.Option(
         envvar="NADSCAN_CLOCK",
-        show_envvar=False,
         help="How to read hours with no AM or PM, where that is in doubt.",
     ),
 ]

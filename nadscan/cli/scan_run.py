@@ -112,6 +112,6 @@ class ScanRun:
 
     def _status(self, fail_on: Severity | None) -> Status:
         found = self._result.counts.reported + self._result.counts.minor
-        if fail_on and any(severity.rank >= fail_on.rank for severity in found):
+        if fail_on and any(severity >= fail_on for severity in found):
             return Status.INCIDENT
         return status_of(self._result.reading)

@@ -1,9 +1,10 @@
 """Exit statuses, messages on standard error, and results on standard output."""
 
 import os
+import select
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import IntEnum
 from pathlib import Path
 from typing import IO
@@ -64,6 +65,15 @@ def print_results(text: str) -> bool:
     return True
 
 
+def has_reader() -> bool:
+    """False once standard output is a pipe that nobody reads, which no write may show for long."""
+    with suppress(OSError, AttributeError):  # It is no real file, or the system cannot poll.
+        poll = select.poll()
+        poll.register(sys.stdout, select.POLLERR)
+        return not any(events & select.POLLERR for _, events in poll.poll(0))
+    return True
+
+
 def _give_up_printing(error: OSError) -> None:
     # Without this, Python tries once more to flush what is left, and complains as it exits.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -72,13 +82,22 @@ def _give_up_printing(error: OSError) -> None:
 
 
 def refuse_to_overwrite(outputs: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:
-    taken = {os.path.realpath(path) for path in inputs}
+    taken = set(map(_identity, inputs))
     for output in outputs:
         if output and str(output) != "-" and not is_stream(output):
-            if os.path.realpath(output) in taken or _is_standard_input(output):
+            if _identity(output) in taken or _is_standard_input(output):
                 say(f"{output}: this command already reads or writes that file")
                 raise typer.Exit(Status.USAGE)
-            taken.add(os.path.realpath(output))
+            taken.add(_identity(output))
+
+
+def _identity(path: str | Path) -> object:
+    """The same for every name of a file, hard links too."""
+    try:
+        found = Path(path).stat()
+    except OSError:
+        return os.path.realpath(path)
+    return found.st_dev, found.st_ino
 
 
 def _is_standard_input(path: Path) -> bool:

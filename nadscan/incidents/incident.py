@@ -61,9 +61,9 @@ def _severity(kind: IncidentClass, activity: Activity) -> Severity:
     severity = kind.severity_at(activity.count(kind.size)) or Severity.LOW
     # Every public address is probed all day. A host of one's own that probes has been taken over.
     if kind.campaign and activity.direction.is_from_inside:
-        severity = severity.at_least(Severity.MEDIUM if severity is Severity.LOW else Severity.HIGH)
+        severity = max(severity, Severity.MEDIUM if severity is Severity.LOW else Severity.HIGH)
     if kind.seeks_entry and activity.count("sessions"):
-        severity = severity.at_least(Severity.HIGH)
+        severity = max(severity, Severity.HIGH)
     return severity
 
 

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class Severity(StrEnum):
+    """They compare by rank, also with their names: `severity >= "high"`."""
+
     LOW = "low"
     MEDIUM = "medium"
     HIGH = "high"
@@ -13,5 +15,14 @@ class Severity(StrEnum):
     def rank(self) -> int:
         return list(Severity).index(self)
 
-    def at_least(self, other: "Severity") -> "Severity":
-        return max(self, other, key=lambda severity: severity.rank)
+    def __lt__(self, other: str) -> bool:
+        return self.rank < Severity(other).rank
+
+    def __gt__(self, other: str) -> bool:
+        return self.rank > Severity(other).rank
+
+    def __le__(self, other: str) -> bool:
+        return not self > other
+
+    def __ge__(self, other: str) -> bool:
+        return not self < other

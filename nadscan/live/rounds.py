@@ -44,7 +44,10 @@ class Rounds:
             counts.admit(incident, self._least)
         listed = ranked(self._listed + standing)[: max(self._most_listed, len(self._listed))]
         return replace(
-            self._result, incidents=[replace(i, revision=0) for i in listed], counts=counts
+            self._result,
+            incidents=[replace(i, revision=0) for i in listed],
+            counts=counts,
+            traffic=self._scorer.traffic(),
         )
 
     def _new_scorer(self) -> LiveScorer:
@@ -64,6 +67,6 @@ class Rounds:
             most = max(self._most_listed, len(closed) * is_last)
             self._listed = ranked(self._listed + closed)[:most]
         if picture.going_on is not None:
-            going_on = [one for one in picture.going_on if one.severity.rank >= self._least.rank]
+            going_on = [one for one in picture.going_on if one.severity >= self._least]
             news += self._updates.review(going_on, look.clock_us, describe)
         return news

@@ -1,5 +1,6 @@
 """Scores live flows twice: at once, as they stand, and for good when the lateness is up."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ from nadscan.live.recent import Recent, Stage
 from nadscan.live.remainders import Remainders
 from nadscan.result import ScanResult
 from nadscan.timeline import Slice
+from nadscan.traffic import Traffic
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class LiveScorer:
         self._detector = self._trial = Detector(self._model, result.site)
         self._cleared = Cleared()
         self._stage: Stage | None = None
+        self._is_uncounted = np.zeros(0, np.bool_)  # Of the stage's flows.
         self._uids_kept = 0
 
     def add(self, look: Look, *, as_it_stands: bool) -> Picture:
@@ -49,7 +52,8 @@ class LiveScorer:
         is_settled = stage.is_due | is_found
         settled = verdicts.only(is_settled)
         self._detector.add(settled, self._recent.settle(stage, is_settled))
-        self._result.traffic.add(stage.flows.compress(is_settled & ~stage.flows["is_remainder"]))
+        self._result.traffic.add(stage.flows.compress(is_settled))
+        self._is_uncounted = stage.is_unsettled & ~is_settled
         if len(settled.rows):
             self._result.drift.add(self._model, settled.table, settled.rows)
         self._detector.tracker.forget_members()
@@ -60,6 +64,13 @@ class LiveScorer:
         self._trial = self._detector.fork()
         self._trial.add(verdicts.only(~is_settled), 0)
         return Picture(over, self._trial.tracker.finish().incidents)
+
+    def traffic(self) -> Traffic:
+        """With the flows that are not settled, as they stand."""
+        traffic = copy.copy(self._result.traffic)
+        if self._stage:
+            traffic.add(self._stage.flows.compress(self._is_uncounted))
+        return traffic
 
     def described(self, incidents: Sequence[Incident]) -> list[Incident]:
         """Some of the last picture's, with their reasons and uids."""

@@ -26,7 +26,7 @@ class _Told:
         if (
             clock_us is None
             or self.incident.is_withdrawn
-            or incident.severity.rank > self.incident.severity.rank
+            or incident.severity > self.incident.severity
         ):
             return True
         pause_s = _PAUSES_S[min(self.incident.revision, len(_PAUSES_S) - 1)]

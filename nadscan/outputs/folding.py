@@ -21,7 +21,7 @@ def folded(incidents: Sequence[Incident]) -> list[list[Incident]]:
     folds = [
         alike[_LARGEST_SHOWN * (severity is Severity.MEDIUM) :]
         for (severity, *_), alike in kinds.items()
-        if severity.rank <= Severity.MEDIUM.rank and len(alike) > _MOST_UNFOLDED
+        if severity <= Severity.MEDIUM and len(alike) > _MOST_UNFOLDED
     ]
     in_folds = {one.id for fold in folds for one in fold}
     singles = [[one] for one in incidents if one.id not in in_folds]

@@ -50,6 +50,13 @@ def test_row_order_and_rotation_change_no_byte(tmp_path):
     assert as_json(tmp_path / "logs", tmp_path / "logs/a").stdout == expected
 
 
+def test_the_number_of_cores_changes_no_byte(monkeypatch):
+    monkeypatch.setattr("nadscan.model.model._BLOCK_ROWS", 100)
+    assert (
+        as_json(EXAMPLE_CSV, "--jobs", 1).stdout == as_json(EXAMPLE_CSV, "--jobs", 5).stdout != ""
+    )
+
+
 def test_a_log_with_the_fewest_columns_still_shows_the_scans(tmp_path):
     cells = [row.split(",") for row in [HEADER, *ROWS]]
     log = "\n".join(",".join([row[0][:19], *row[2:7]]) for row in cells)
@@ -136,6 +143,8 @@ def test_an_input_is_never_overwritten(tmp_path, option):
     log = saved(tmp_path, EXAMPLE_CSV.read_bytes())
     (tmp_path / "link").symlink_to(log)
     assert nadscan("scan", log, option, tmp_path / "link").exit_code == 2
+    (tmp_path / "hard").hardlink_to(log)
+    assert nadscan("scan", log, option, tmp_path / "hard").exit_code == 2
     with log.open() as file:
         assert nadscan_process("scan", "-", option, log, stdin=file).returncode == 2
     assert log.read_bytes() == EXAMPLE_CSV.read_bytes()

@@ -90,6 +90,7 @@ def test_a_signal_flushes_what_is_open_and_prints_the_summary(tmp_path, number):
 
 def test_a_reader_that_leaves_ends_the_scan():
     with running(*SCAN, "--follow", EXAMPLE_CSV, "--format", "cef") as scan:
+        assert scan.stdout.readline().startswith(b"CEF:0|")
         scan.stdout.close()
         assert (scan.wait(), scan.stderr.read()) == (0, b"")
 
@@ -108,7 +109,7 @@ def test_a_page_is_rewritten_while_the_scan_goes_on(tmp_path):
     page = tmp_path / "report.html"
     with running(*SCAN, "--follow", EXAMPLE_CSV, "--format", "html", "--output", page) as scan:
         wait_until(page.exists)
-        assert ("<h1>4 incidents" in page.read_text(), scan.poll()) == (True, None)
+        assert ("<h1>4 incidents in 3,053 flows" in page.read_text(), scan.poll()) == (True, None)
 
 
 @pytest.mark.parametrize("method", ["create", "copytruncate"])

@@ -318,10 +318,18 @@ def test_a_flood_of_one_flow_is_counted_whole_however_long_it_lasts(tmp_path):
     """An exporter writes a row for it every minute."""
     began = pd.date_range("2025-03-04 12:00", periods=180, freq="min")
     rows = [
-        f"{start},{start + pd.Timedelta(59, 's')},59,192.0.2.1,198.51.100.2,4000,80,TCP,"
-        "......S.,600000,24000000,0,0\n".encode()
+        f"{start},{start + pd.Timedelta(59, 's')},59,192.0.2.1,198.51.100.2,4000,80,UDP,"
+        "........,600000,240000000,0,0\n".encode()
         for start in began
     ]
     content = b"".join([b"ts,te,td,sa,da,sp,dp,pr,flg,ipkt,ibyt,opkt,obyt\n", *rows])
     replay, _ = assert_same_as_file(saved(tmp_path, content), content, 60)
     assert replay.alerts[-1].evidence.startswith("108,000,000 packets")
+
+
+def test_a_report_so_far_takes_in_the_flows_that_are_not_settled():
+    replay = Replay()
+    replay.write(EXAMPLE_CSV.read_bytes())
+    so_far, whole = nadscan.Report(replay.rounds.result()), nadscan.scan(EXAMPLE_CSV)
+    assert so_far.render().split("Time")[1:] == whole.render().split("Time")[1:]
+    assert replay.summary["flows"] == 3053

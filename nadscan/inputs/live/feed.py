@@ -133,6 +133,8 @@ class Feed:
             finally:
                 self.is_over, self.heard_at = True, time.monotonic()
                 self._count_drops()
+                if self.dropped_packets == 0 and not (self.report.reached or self.report.problems):
+                    self.report.fail("no packet arrived")
                 self.arriving.close()
 
     def _count_drops(self) -> None:

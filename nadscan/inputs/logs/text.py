@@ -25,7 +25,6 @@ BLANK = r'^[\s,;|"\x1a]*$'
 ADDRESS = re.compile(r"\d\.\d{1,3}\.\d{1,3}\.\d|::|(?::[\da-fA-F]{1,4}){7}")
 
 _TOO_LONG = f"longer than {LONGEST_LINE_CHARACTERS:,} characters"
-_ENDLESS = f"a line does not end within {LONGEST_DAMAGE_BYTES >> 20} MB"
 _MOST_LINES_ABOVE_ROWS = 100
 
 
@@ -90,7 +89,7 @@ def arriving_blocks(stream: Stream, report: InputReport) -> Iterator[Block]:
             data, text = b"", text[: text.rfind("\n") + 1]
         text, is_over = text + decode(data, final=not data), not data
         if len(text) - text.rfind("\n") > LONGEST_DAMAGE_BYTES:
-            raise InputError(_ENDLESS)
+            raise _endless_line()
         end = len(text) if is_over else _end_of_whole_rows(text)
         is_ready = report.reached or is_over or len(ADDRESS.findall(text, 0, min(end, 1 << 16))) > 1
         if end and (is_ready or text.count("\n") > _MOST_LINES_ABOVE_ROWS):
@@ -135,4 +134,8 @@ def _pass_rest_of_line(file: io.TextIOBase) -> None:
     for _ in range(LONGEST_DAMAGE_BYTES // LONGEST_LINE_CHARACTERS):
         if file.readline(LONGEST_LINE_CHARACTERS)[-1:] in "\n":
             return
-    raise InputError(_ENDLESS)
+    raise _endless_line()
+
+
+def _endless_line() -> InputError:
+    return InputError(f"a line does not end within {LONGEST_DAMAGE_BYTES >> 20} MB")
