@@ -49,7 +49,8 @@ def scan(
     """
     options, sources = read_options_of(settings, ScanSettings), sources_of(inputs)
     setup = setup_of(settings)  # Before reading, so that a wrong name costs no time.
-    reading = _read(sources, options, listener).timed()
+    with using_cores(setup.jobs):
+        reading = _read(sources, options, listener).timed()
     if not settings.get("model") and reading.row_sets and not len(reading.flows):
         setup = replace(setup, model=load_model(DEFAULT_ROW_MODEL))
     reading = reading.keeping_rows(lambda rows: refusal_of_rows(rows, setup.model.model))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
@@ -33,3 +33,20 @@ def in_parallel(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> lis
     """The results, in the order of the items. Within the work itself, it runs them in turn."""
     pool = _pool.get()
     return list(pool.map(work, items) if pool else map(work, items))
+
+
+def ahead(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+    """The same, one by one, with work on the next item begun while the caller has the last."""
+    if not (pool := _pool.get()):
+        yield from map(work, items)
+        return
+    begun: list[Future[_Result]] = []
+    try:
+        for item in items:
+            begun.append(pool.submit(work, item))
+            if len(begun) > 1:
+                yield begun.pop(0).result()
+    except Exception:
+        yield from (one.result() for one in begun)  # What came before a failure is not lost.
+        raise
+    yield from (one.result() for one in begun)

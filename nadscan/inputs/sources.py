@@ -116,7 +116,7 @@ class Stream(io.BufferedIOBase):
 
     def read1(self, size: int = -1, /) -> bytes:
         buffer = bytearray(size if size >= 0 else io.DEFAULT_BUFFER_SIZE)
-        return bytes(buffer[: self.readinto1(buffer)])
+        return bytes(memoryview(buffer)[: self.readinto1(buffer)])
 
     def read(self, size: int | None = -1, /) -> bytes:
         parts = []

@@ -15,6 +15,7 @@ from nadscan.inputs.logs.layout import SEPARATORS, Layout, as_header, cells_of, 
 from nadscan.inputs.logs.rows import Rows
 from nadscan.inputs.logs.text import ADDRESS, MOST_LINES_IN_A_CELL, Block
 from nadscan.inputs.report import LINE_OF_TEXT, OTHER_RECORD, InputReport, quoted
+from nadscan.threads import ahead
 
 _COMMENT = re.compile(r'\s*"?#(?!fields)')
 _CLOSING_COMMENT = re.compile(r"(?m)^#close.*\n?\Z")
@@ -31,8 +32,15 @@ def read_delimited(
 
     Files may have been joined end to end, so a further header can change the columns.
     """
-    for block in blocks:
-        if layout and (regular := _read_regular(block, layout)):
+
+    def read_early(block: Block) -> tuple[Block, Layout | None, Rows | None]:
+        assumed = layout
+        return block, assumed, _read_regular(block, assumed) if assumed else None
+
+    for block, assumed, regular in ahead(read_early, blocks):
+        if layout and layout is not assumed:  # The block before had a header.
+            regular = _read_regular(block, layout)
+        if layout and regular:
             yield layout.dialect, regular
         elif not layout and "id.orig_h" not in block.text:
             report.skip(OTHER_RECORD, block.text.count("\n") - f"\n{block.text}".count("\n#"))
