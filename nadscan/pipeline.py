@@ -65,7 +65,8 @@ def scan_reading(reading: Reading, setup: Setup, on_scored: Callable[[int], None
         fit = model.fit_for(rows.table)
         among_rows += row_incidents(rows, *fit.classify(rows.table), model.classes)
         watch(rows.table)
-    traffic.add(reading.flows)
+    for first in range(0, len(reading.flows), SLICE_FLOWS):
+        traffic.add(reading.flows[first : first + SLICE_FLOWS])
     outcome = find_incidents(reading.flows, model, setup.site, reading.features, watch)
     counts, least = Counts(suppressed=outcome.suppressed, hits=outcome.hits), setup.least_severity
     incidents = with_uids([i for i in outcome.incidents if counts.admit(i, least)], reading.uids)

@@ -1,5 +1,6 @@
 """Flows in one fixed order, and cut into slices that can be scored apart from each other."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from nadscan.flow import FLOW, Array, Flows
 
-SLICE_FLOWS = 250_000
+SLICE_FLOWS = 200_000
+_LOOK_BACK_PER_FLOW = 4  # A flow in the look-back needs a fraction of the memory of one scored.
 
 
 def in_order(flows: Flows) -> Flows:
@@ -40,12 +42,11 @@ class Slice:
 
 def slices(flows: Flows, look_back_us: int, size: int = SLICE_FLOWS) -> Iterator[Slice]:
     """Cut ordered flows by count, so that gaps in time cost nothing."""
-    times = np.ascontiguousarray(flows["start_us"])
-    first = 0
+    times, first = flows["start_us"], 0
     while first < len(flows):
-        offset = int(np.searchsorted(times, times[first] - look_back_us))
-        # A slice at least as long as its look-back keeps the total work linear in a flood.
-        last = min(first + max(size, first - offset), len(flows)) - 1
-        end = int(np.searchsorted(times, times[last], "right"))  # Equal times stay together.
+        offset = bisect_left(times, times[first] - look_back_us)
+        # A slice that grows with its look-back keeps the total work linear in a flood.
+        last = min(first + max(size, (first - offset) // _LOOK_BACK_PER_FLOW), len(flows)) - 1
+        end = bisect_right(times, times[last])  # Equal times stay together.
         yield Slice(flows[offset:end], np.arange(offset, end), slice(first - offset, None))
         first = end

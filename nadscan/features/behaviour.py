@@ -196,12 +196,13 @@ def compute(flows: Flows, own: Array | slice = slice(None)) -> Array:
     rows = np.arange(len(flows))[own]
     columns = np.empty((len(NAMES), len(rows)), np.float32)
     named = dict(zip(NAMES, columns, strict=True))
-    scored, flows = by_column(flows[own]), by_column(flows)
-    keys, marks = Keys(flows), _marks(flows)
+    keys, marks = Keys(flows), _marks(by_column(flows))
+    clock = np.ascontiguousarray(flows["start_us"])
     first = int(rows.min(initial=len(flows)))
     from_first = slice(None) if len(rows) == len(flows) - first else rows - first
 
     def describe() -> None:
+        scored = by_column(flows[own])
         for name, feature in _OWN.items():
             named[name][:] = feature(scored)
         in_vain = marks["unanswered"][own]
@@ -213,7 +214,7 @@ def compute(flows: Flows, own: Array | slice = slice(None)) -> Array:
         groups, values = keys[counter.group], keys[(*counter.group, counter.value)]
         for span_s in counter.spans_s:
             span_us, mark = span_s * SECOND_US, marks[counter.mark]
-            found = window.slide(flows["start_us"], span_us, groups, values, mark, first=first)
+            found = window.slide(clock, span_us, groups, values, mark, first=first)
             for statistic in counter.statistics:
                 name = f"{counter.name}_{span_s}s_{statistic}"
                 named[name][:] = found[_STATISTICS[statistic], from_first]

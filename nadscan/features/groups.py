@@ -13,9 +13,10 @@ _FIRST_SLOTS = 1 << 12
 
 def group_numbers(first: Array, second: Array) -> Array:
     """Number the distinct pairs 0, 1, 2, ... in order of appearance. Nest calls for longer keys."""
-    numbers = np.empty(len(first), np.int64)
-    first, second = (np.ascontiguousarray(column, np.int64) for column in (first, second))
-    pairs, seed = np.empty((len(first), 2), np.int64), secrets.randbits(63)
+    numbers = np.empty(len(first), np.int32)
+    kind = np.result_type(first, second, np.int32)  # Such numbers as these need only 32 bits.
+    first, second = (np.ascontiguousarray(column, kind) for column in (first, second))
+    pairs, seed = np.empty((len(first), 2), kind), secrets.randbits(63)
     # The table grows with the distinct pairs, not with the rows, so that it stays in the cache.
     size, done, count = _FIRST_SLOTS, 0, 0
     while done < len(first):

@@ -24,7 +24,7 @@ def _reflection_party(flows: Flows, is_source: Array) -> Array:
 def _size_class(flows: Flows) -> Array:
     """Of the reply, or of the request where no reply was seen."""
     size = np.where(flows["dst_bytes"] > 0, flows["dst_bytes"], np.nan_to_num(flows["src_bytes"]))
-    return np.asarray(np.log1p(size) / np.log(_SIZE_STEP), np.int64)
+    return np.asarray(np.log1p(size) / np.log(_SIZE_STEP), np.int32)
 
 
 _PARTS: dict[str, Callable[[Flows], Array]] = {
@@ -36,10 +36,10 @@ _PARTS: dict[str, Callable[[Flows], Array]] = {
     "receiver": lambda flows: _reflection_party(flows, source_receives(flows)),
     "sender": lambda flows: _reflection_party(flows, ~source_receives(flows)),
     "size": _size_class,
-    "protocol": lambda flows: flows["protocol"].astype(np.int64),
-    "service": lambda flows: service(flows).astype(np.int64),
-    "src_port": lambda flows: flows["src_port"].astype(np.int64),
-    "dst_port": lambda flows: flows["dst_port"].astype(np.int64),
+    "protocol": lambda flows: flows["protocol"].astype(np.int32),
+    "service": lambda flows: service(flows).astype(np.int32),
+    "src_port": lambda flows: flows["src_port"].astype(np.int32),
+    "dst_port": lambda flows: flows["dst_port"].astype(np.int32),
 }
 
 

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from nadscan.arrays import drained, reorder, returnable
 from nadscan.errors import UsageError
-from nadscan.flow import Flows, join_flows
+from nadscan.flow import FLOW, Flows, join_flows
 from nadscan.inputs.capture.merge import merge_by_time
 from nadscan.inputs.capture.table import FlowTable
 from nadscan.inputs.copies import find_copies
@@ -129,18 +130,21 @@ def read_sources(
     # One table for all captures, so that a flow is whole however its packets were filed.
     table = FlowTable()
     readers = [(one.first_packet_us() if originals[1:] else 0, one.read()) for one in originals]
-    captured = [ended for packets in merge_by_time(readers) if len(ended := table.add(packets))]
-    flows, features = join_flows([*captured, table.open_flows()]), None
-    captured.clear()
+    captured = [
+        returnable(ended) for packets in merge_by_time(readers) if len(ended := table.add(packets))
+    ]
+    captured.append(table.open_flows())
+    del table
+    flows, features = drained(captured, FLOW), None
     uids = Uids()
     if logs := [(one.report, one.batches) for one in originals if one.batches]:
         from nadscan.inputs.logs.assemble import assemble  # Like the log reader, slow to load.
 
         logged, features = assemble(logs, flows, options, uids)
         flows = join_flows([logged, flows]) if len(flows) else logged
-    order = order_of(flows)
+    reorder(flows, order := order_of(flows))
     return Reading(
-        flows.take(order),
+        flows,
         [one.report for one in inputs],
         features[order] if features and len(features) == len(flows) else None,
         tuple(one.rows for one in inputs if one.rows and len(one.rows.table)),

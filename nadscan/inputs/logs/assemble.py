@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from nadscan.flow import Flows, Mask, join_flows
 from nadscan.inputs.direction import orient
@@ -13,7 +14,7 @@ from nadscan.inputs.logs.flags import set_states
 from nadscan.inputs.logs.labels import settle_labels
 from nadscan.inputs.logs.packet_list import flows_of_packets
 from nadscan.inputs.logs.pairing import count_silence, pair_records
-from nadscan.inputs.logs.records import Records, join_records
+from nadscan.inputs.logs.records import Records, drain_records, join_records
 from nadscan.inputs.logs.sizes import to_payload
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.report import InputReport
@@ -42,8 +43,8 @@ def assemble(
             plain.append(batch.records)
         else:
             (listed if batch.dialect.lists_packets else described).append(batch)
-    records = join_records(plain)
-    plain.clear()
+    pa.default_memory_pool().release_unused()
+    records = drain_records(plain)
     reports = [report for report, _ in logs]
     records = without_repeats(records, captured, reports)
     parts = [flows_of_records(records, suspects, reports)]

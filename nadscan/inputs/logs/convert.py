@@ -77,7 +77,8 @@ def convert(dialect: Dialect, rows: Rows, report: InputReport) -> Batch:
     _check_addresses(rows, has_source, has_target, times.known)
     usable = _account(rows, is_filled, (*REQUIRED_ROLES, timed_by), report)
     uids = rows.text("uid") if "uid" in rows.columns else None
-    return Batch(dialect, records, start, features, uids).only(usable)
+    batch = Batch(dialect, records, start, features, uids).only(usable)
+    return replace(batch, records=batch.records.returnable())
 
 
 def _fill_protocol_and_ports(flows: Flows, rows: Rows) -> None:

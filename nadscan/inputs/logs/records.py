@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.flow import Array, Flows, blank_flows, join_flows
+from nadscan.arrays import drained, returnable
+from nadscan.flow import FLOW, Array, Flows, blank_flows
 
 NO_FLAGS = -1
 
@@ -44,6 +45,9 @@ class Records:
     def only(self, which: Array) -> "Records":
         return self if which.all() else self.take(np.flatnonzero(which))
 
+    def returnable(self) -> "Records":
+        return Records(returnable(self.flows), returnable(self.notes))
+
 
 def blank_records(count: int) -> Records:
     notes = np.zeros(count, NOTE)
@@ -53,9 +57,14 @@ def blank_records(count: int) -> Records:
 
 
 def join_records(parts: Sequence[Records]) -> Records:
-    opaque = np.dtype((np.void, NOTE.itemsize))  # As in `join_flows`.
-    notes = np.concatenate([np.empty(0, opaque), *(part.notes.view(opaque) for part in parts)])
-    return Records(join_flows([part.flows for part in parts]), notes.view(NOTE))
+    return drain_records(list(parts))
+
+
+def drain_records(parts: list[Records]) -> Records:
+    """The same, but the list is emptied, so that each part can be let go of once it is copied."""
+    flows, notes = [part.flows for part in parts], [part.notes for part in parts]
+    parts.clear()
+    return Records(drained(flows, FLOW), drained(notes, NOTE))
 
 
 def same_as_previous(table: Array, columns: Sequence[str]) -> Array:
