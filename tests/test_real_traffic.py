@@ -5,9 +5,12 @@ import gzip
 import re
 import subprocess
 
+import numpy as np
 import pandas as pd
 import pytest
 
+from nadscan.features.schemas import SCHEMAS
+from nadscan.model.greedy import GreedyVote
 from nadscan.pipeline import find_incidents
 from tests.helpers import ROOT, events, nadscan, outline, read
 
@@ -94,3 +97,19 @@ def test_the_wireshark_filter_shows_the_incidents_packets(needs_programs, tmp_pa
     shown = len(subprocess.run(command, capture_output=True, check=True).stdout.splitlines())
     packets = pd.read_csv(flagged)[["src_packets", "dst_packets"]].sum().sum()
     assert packets <= shown <= 1.25 * packets  # With the ICMP errors that quote them.
+
+
+def test_the_sieve_clears_many_harmless_flows_and_none_that_the_vote_flags(data, model):
+    fit, shares = model.fits[0], []
+    sieve, *others = fit.classifier.members
+    vote = GreedyVote(tuple(others), fit.classifier.classes[1:], fit.classifier.thresholds[1:])
+    for path in [*(data / "traffic/check").iterdir(), *RECORDINGS.glob("*.gz")]:
+        columns = fit.columns(SCHEMAS["behaviour"].compute(read(path).flows, slice(None)))
+        is_cleared = (
+            sieve.scores(columns, np.arange(columns.shape[1])) > fit.classifier.thresholds[0]
+        )
+        is_flagged = vote.classify(columns)[0] != 0
+        assert not np.any(is_cleared & is_flagged), path.name
+        if not is_flagged.any() and path.parent != RECORDINGS:
+            shares += is_cleared.tolist()
+    assert np.mean(shares) > 0.3

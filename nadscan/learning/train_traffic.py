@@ -25,6 +25,7 @@ from nadscan.learning.fingerprints import sketch_of
 from nadscan.learning.limits import limits_of
 from nadscan.learning.metrics import measure
 from nadscan.learning.names import Algorithm, Dataset
+from nadscan.learning.sieve import with_sieve
 from nadscan.learning.simulate.episode import HARMLESS
 from nadscan.learning.site_guard import fit_guard, usual_values
 from nadscan.model.model import ANOMALY, Fit, Model
@@ -71,6 +72,8 @@ def train_traffic(request: Request, algorithm: Algorithm, budget: float) -> Mode
 
     vote = export_vote(greedy, np.append(HARMLESS, greedy.order_))
     vote.thresholds[0] = _PLAINLY_HARMLESS
+    is_real = np.isin(rows.origins, (Origin.RECORDED, Origin.BACKGROUND))
+    vote = with_sieve(vote, rows.features.matrix(features), is_real, rows.targets != HARMLESS, seed)
     harmless = rows.features[
         np.flatnonzero((rows.origins == Origin.RECORDED) & (rows.targets == HARMLESS))
     ]

@@ -10,6 +10,10 @@ _MUCH_LATENESS = (
     "many flows come later than --lateness allows, so attacks may be missed. "
     "Raise it, or scan the finished file"
 )
+_SHORT_HISTORY = (
+    "there are too many flows to keep an hour of them, so the slowest scans may be missed. "
+    "A scan of files has no such limit"
+)
 
 
 class Troubles:
@@ -29,9 +33,11 @@ class Troubles:
         return self.unsaid(troubles)
 
     def of_lag(self, lag: Lag, flows: int) -> list[str]:
-        return self.unsaid(
-            [_MUCH_LATENESS] * (lag.late_flows > max(_MANY, _MOST_LATE_SHARE * flows))
-        )
+        holds = {
+            _MUCH_LATENESS: lag.late_flows > max(_MANY, _MOST_LATE_SHARE * flows),
+            _SHORT_HISTORY: lag.shortest_look_back_s is not None,
+        }
+        return self.unsaid(text for text, is_so in holds.items() if is_so)
 
     def unsaid(self, troubles: Iterable[str]) -> list[str]:
         new = [text for text in troubles if text not in self._said]

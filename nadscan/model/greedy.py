@@ -29,7 +29,8 @@ class GreedyVote:
         return classes, scores
 
     def suspicion(self, columns: Array) -> Array:
-        normal = self.members[self.classes.tolist().index(0)]
+        """By the last member for `normal`. An earlier one may be only a quick sieve."""
+        normal = self.members[np.flatnonzero(self.classes == 0)[-1]]
         return np.asarray(1 - normal.scores(columns, np.arange(columns.shape[1])))
 
     def check(self, feature_count: int, class_count: int) -> None:

@@ -12,6 +12,7 @@ from nadscan.flow import State, ends_us, join_flows
 from nadscan.inputs.live import arriving, feed, held_rows
 from nadscan.inputs.logs import text
 from nadscan.live import cleared, recent
+from nadscan.live.troubles import Troubles
 from nadscan.live.updates import Updates
 from nadscan.outputs.flows import flow_tables, write_csv
 from tests.helpers import (
@@ -218,7 +219,9 @@ def test_too_many_flows_shorten_the_windows_and_the_summary_says_so(monkeypatch)
     monkeypatch.setattr(recent, "MOST_PENDING", 200)
     monkeypatch.setattr(recent, "MOST_HISTORY", 500)
     replay = Replay().all_of(cut(EXAMPLE_PCAP.read_bytes(), 20))
-    lag = replay.summary["live"]
+    lag, troubles = replay.summary["live"], Troubles()
+    told = [troubles.of_lag(replay.rounds.lag, 3053) for _ in range(2)]
+    assert ("slowest scans may be missed" in told[0][-1], told[1]) == (True, [])
     assert (lag["hurried_flows"] > 0, lag["shortest_look_back_s"] < 600) == (True, True)
     assert (replay.summary["flows"], max(flows for *_, flows in replay.last_words)) == (3053, 1500)
 

@@ -25,7 +25,7 @@ def tampered(folder, change):
         manifest = json.loads(archive.read("manifest.json"))
         names = [name for name in archive.namelist() if name.endswith(".npy")]
         arrays = {name: np.load(io.BytesIO(archive.read(name))) for name in names}
-    change(manifest, manifest["fits"][0]["classifier"]["members"][0]["members"][0], arrays)
+    change(manifest, manifest["fits"][0]["classifier"]["members"][1]["members"][0], arrays)
     with zipfile.ZipFile(folder / "model", "w") as archive:
         archive.writestr("manifest.json", json.dumps(manifest))
         for name, array in arrays.items():
