@@ -3,6 +3,7 @@
 No feature is an address, a time of day or a port number, so none can name a network or a tool.
 """
 
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -50,6 +51,17 @@ def _is_failed_attempt(flows: Flows) -> Array:
     return _if_known(known, np.isin(flows["state"], FAILED_STATES))
 
 
+def _is_unanswered(flows: Flows) -> Array:
+    in_vain = unanswered(flows)
+    return _if_known(in_vain != window.UNKNOWN, in_vain)
+
+
+def _is_probe(flows: Flows) -> Array:
+    """Where replies are not logged, any flow to a server's port may be a probe."""
+    to_service = is_service_port(flows["dst_port"]) & ~is_icmp(flows)
+    return np.asarray((unanswered(flows) != window.NO) & to_service)
+
+
 def _bytes_per_packet(flows: Flows, side: str) -> Array:
     return np.asarray(flows[f"{side}_bytes"] / np.maximum(flows[f"{side}_packets"], 1))
 
@@ -93,6 +105,17 @@ _OWN: dict[str, Callable[[Flows], Array]] = {
     "dst_bytes": lambda flows: flows["dst_bytes"],
     "duration_s": lambda flows: flows["duration_s"],
     "amplification": lambda flows: flows["dst_bytes"] / np.maximum(flows["src_bytes"], 1),
+    "unanswered": _is_unanswered,
+    "is_short_login": is_short_login,
+    "is_amplified": is_amplified,
+}
+
+_MARKS: dict[str, Callable[[Flows], Array]] = {
+    "unanswered": unanswered,
+    "probe": _is_probe,
+    "unasked": is_unasked,
+    "login": is_short_login,
+    "amplified": is_amplified,
 }
 
 _STATISTICS = {
@@ -114,6 +137,14 @@ class _Counter:
     spans_s: tuple[int, ...]
     statistics: tuple[str, ...] = ("flows", "distinct", "share", "marked")
     mark: str = "unanswered"  # The flows that `share`, `marked` and `count` are about.
+
+    @property
+    def reach_s(self) -> int:
+        return max(self.spans_s)
+
+    @property
+    def needs_values(self) -> bool:
+        return "distinct" in self.statistics or "marked" in self.statistics
 
 
 # Keys begin alike where they can, because `Keys` numbers each beginning only once.
@@ -175,9 +206,6 @@ _RATIOS = {
 
 NAMES = (
     *_OWN,
-    "unanswered",
-    "is_short_login",
-    "is_amplified",
     *(
         f"{counter.name}_{span_s}s_{statistic}"
         for counter in _COUNTERS
@@ -188,7 +216,7 @@ NAMES = (
 )
 # Beside the features, for the novelty guard of a site's own model. No sub-model reads it.
 PORT = "dst_port"
-LOOK_BACK_US = max(span_s for counter in _COUNTERS for span_s in counter.spans_s) * SECOND_US
+LOOK_BACK_US = max(counter.reach_s for counter in _COUNTERS) * SECOND_US
 
 
 def compute(flows: Flows, own: Array | slice = slice(None)) -> Array:
@@ -196,44 +224,40 @@ def compute(flows: Flows, own: Array | slice = slice(None)) -> Array:
     rows = np.arange(len(flows))[own]
     columns = np.empty((len(NAMES), len(rows)), np.float32)
     named = dict(zip(NAMES, columns, strict=True))
-    keys, marks = Keys(flows), _marks(by_column(flows))
-    clock = np.ascontiguousarray(flows["start_us"])
-    first = int(rows.min(initial=len(flows)))
-    from_first = slice(None) if len(rows) == len(flows) - first else rows - first
-
-    def describe() -> None:
-        scored = by_column(flows[own])
-        for name, feature in _OWN.items():
-            named[name][:] = feature(scored)
-        in_vain = marks["unanswered"][own]
-        named["unanswered"][:] = _if_known(in_vain != window.UNKNOWN, in_vain)
-        named["is_short_login"][:] = marks["login"][own]
-        named["is_amplified"][:] = marks["amplified"][own]
-
-    def count(counter: _Counter) -> None:
-        groups, values = keys[counter.group], keys[(*counter.group, counter.value)]
-        for span_s in counter.spans_s:
-            span_us, mark = span_s * SECOND_US, marks[counter.mark]
-            found = window.slide(clock, span_us, groups, values, mark, first=first)
-            for statistic in counter.statistics:
-                name = f"{counter.name}_{span_s}s_{statistic}"
-                named[name][:] = found[_STATISTICS[statistic], from_first]
-
-    in_parallel(lambda counter: count(counter) if counter else describe(), [None, *_COUNTERS])
+    if len(rows):
+        _describe(by_column(flows[own]), named)
+        # Counters that reach back equally far share their keys, and need no earlier flows.
+        for reach_s in sorted({counter.reach_s for counter in _COUNTERS}):
+            counters = [counter for counter in _COUNTERS if counter.reach_s == reach_s]
+            times_us = flows["start_us"]
+            oldest = bisect_right(times_us, times_us[rows[0]] - reach_s * SECOND_US)
+            _count(counters, flows[oldest:], rows - oldest, named)
     for name, (numerator, denominator) in _RATIOS.items():
         np.divide(named[numerator], named[denominator], out=named[name])
     return columns.T
 
 
-def _marks(flows: Flows) -> dict[str, Array]:
-    traits = {
-        "unanswered": unanswered,
-        "unasked": is_unasked,
-        "login": is_short_login,
-        "amplified": is_amplified,
-    }
-    found = in_parallel(lambda trait: trait(flows).astype(np.int8), traits.values())
-    marks = dict(zip(traits, found, strict=True))
-    # Where replies are not logged, any flow to a server's port may be a probe.
-    is_probe = (marks["unanswered"] != window.NO) & is_service_port(flows["dst_port"])
-    return marks | {"probe": (is_probe & ~is_icmp(flows)).astype(np.int8)}
+def _describe(flows: Flows, named: dict[str, Array]) -> None:
+    in_parallel(lambda name: np.copyto(named[name], _OWN[name](flows)), _OWN)
+
+
+def _count(counters: list[_Counter], flows: Flows, rows: Array, named: dict[str, Array]) -> None:
+    keys, marks = Keys(flows), _marks(by_column(flows), {counter.mark for counter in counters})
+    clock, first = np.ascontiguousarray(flows["start_us"]), int(rows[0])
+    from_first = slice(None) if len(rows) == len(flows) - first else rows - first
+
+    def count(counter: _Counter) -> None:
+        groups, mark = keys[counter.group], marks[counter.mark]
+        values = keys[(*counter.group, counter.value)] if counter.needs_values else groups
+        for span_s in counter.spans_s:
+            found = window.slide(clock, span_s * SECOND_US, groups, values, mark, first=first)
+            for statistic in counter.statistics:
+                name = f"{counter.name}_{span_s}s_{statistic}"
+                named[name][:] = found[_STATISTICS[statistic], from_first]
+
+    in_parallel(count, counters)
+
+
+def _marks(flows: Flows, names: set[str]) -> dict[str, Array]:
+    found = in_parallel(lambda name: _MARKS[name](flows).astype(np.int8), names)
+    return dict(zip(names, found, strict=True))
