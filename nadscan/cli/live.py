@@ -13,7 +13,7 @@ from nadscan.incidents.incident import Incident
 from nadscan.live.watch import Watch
 from nadscan.outputs.alert import alert_of
 from nadscan.outputs.files import append_lines, is_stream
-from nadscan.outputs.formats import Format, LineFormat, TableOptions, line_format, render
+from nadscan.outputs.formats import LineFormat, TableOptions, line_format, render
 from nadscan.outputs.table import render_news, render_overview
 
 _REWRITE_S = 10
@@ -29,8 +29,7 @@ def report_live(watch: Watch, wanted: Wanted, *, is_endless: bool) -> None:
     if not watch.is_over:  # A reader such as `head` has seen enough.
         return
     result = watch.report().result
-    shows_overview = wanted.form is Format.TABLE and not wanted.output
-    if (is_endless or watch.was_stopped) and not (wanted.is_quiet or shows_overview):
+    if (is_endless or watch.was_stopped) and not (wanted.is_quiet or wanted.prints_table):
         width = shutil.get_terminal_size((TableOptions.width, 0)).columns
         sys.stderr.write(render_overview(result, TableOptions(width)))
     elif lines:
@@ -71,7 +70,7 @@ def _write_page(watch: Watch, wanted: Wanted) -> None:
                 with results_to(wanted.output) as file:
                     file.write(render(watch.report().result, wanted.form, wanted.table).encode())
                 is_stale, written_at = False, time.monotonic()
-        elif news and wanted.form is Format.TABLE and not wanted.output:
+        elif news and wanted.prints_table:
             has_printed = True
             if not print_results("".join(render_news(one, wanted.table) for one in news)):
                 return

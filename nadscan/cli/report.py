@@ -38,6 +38,11 @@ class Wanted:
         return "--allow-entry" if self.entry_ids else "--flagged" if self.flagged else None
 
     @property
+    def prints_table(self) -> bool:
+        """Then standard output has the summary too."""
+        return self.form is Format.TABLE and not self.output
+
+    @property
     def table(self) -> TableOptions:
         plain = TableOptions(top=self.top, show_flows=self.show_flows)
         if self.output:
@@ -60,7 +65,7 @@ def report(result: ScanResult, wanted: Wanted) -> None:
 
         with results_to(wanted.flagged) as file:
             writer_for(wanted.flagged)(flagged_tables(result), file)
-    if not wanted.entry_ids and (wanted.output or wanted.form is not Format.TABLE):
+    if not (wanted.entry_ids or wanted.prints_table):
         tell_outcome(result, wanted)
 
 
@@ -84,7 +89,6 @@ def _rendered(result: ScanResult, wanted: Wanted) -> str:
             say(caution)
         return text
     # So that cron, which mails whatever is printed, writes only when there is something to say.
-    is_table_on_screen = wanted.form is Format.TABLE and not wanted.output
-    if wanted.is_quiet and is_table_on_screen and not result.counts.reported:
+    if wanted.is_quiet and wanted.prints_table and not result.counts.reported:
         return ""
     return render(result, wanted.form, wanted.table)

@@ -9,10 +9,9 @@ _MOST_PORTS_NAMED = 6
 
 
 def of_port_scan(activity: Activity) -> str:
-    ports, hosts = activity.count("ports"), activity.count("targets")
+    ports = activity.count("ports")
     tried = counted(ports, f"{_protocols(activity)} port".strip())
-    where = f" on {activity.tallies['targets'].size} hosts" if hosts > 1 else ""
-    clauses = [f"{tried}{where} {_within(activity)}", *_outcomes(activity, ports)]
+    clauses = [f"{tried}{_on_hosts(activity)} {_within(activity)}", *_outcomes(activity, ports)]
     if activity.count("open_ports"):
         clauses.append(f"open: {_listed(activity, 'open_ports')}")
     return "; ".join(clauses)
@@ -51,15 +50,16 @@ def of_reflection(activity: Activity) -> str:
 
 
 def of_password_guessing(activity: Activity) -> str:
-    sessions, hosts = activity.tallies["sessions"].values, activity.count("targets")
+    sessions = activity.tallies["sessions"].values
     ports = activity.tallies["ports"].values.tolist()
     names = ", ".join(
         f"{LOGIN_SERVICES.get(port, 'port')} {port}" for port in ports[:_MOST_PORTS_NAMED]
     )
     logins = counted(activity.count("flows") - len(sessions), "short login")
-    where = f" on {activity.tallies['targets'].size} hosts" if hosts > 1 else ""
     taken_s = (activity.last_flagged_us - activity.first_us) / SECOND_US
-    tried = f"{logins} ({names or 'port unknown'}){where} in {length_of_time(taken_s)}"
+    tried = (
+        f"{logins} ({names or 'port unknown'}){_on_hosts(activity)} in {length_of_time(taken_s)}"
+    )
     if not len(sessions):
         return tried
     longer, when = counted(len(sessions), "longer session"), moment(sessions[0])
@@ -76,6 +76,11 @@ def of_anything(activity: Activity) -> str:
 def _packet_rate(activity: Activity) -> str:
     packets, seconds = activity.count("packets"), activity.duration_s
     return f" ({packets / seconds:,.0f} a second)" if seconds >= 1 else ""
+
+
+def _on_hosts(activity: Activity) -> str:
+    targets = activity.tallies["targets"]
+    return f" on {targets.size} hosts" if len(targets) > 1 else ""
 
 
 def _within(activity: Activity) -> str:

@@ -40,11 +40,6 @@ class Reading:
         return len(self.flows) + sum(len(rows.table) for rows in self.row_sets)
 
     @property
-    def unit(self) -> str:
-        """The word for what `size` counts."""
-        return "flow" if len(self.flows) else "row"
-
-    @property
     def packets(self) -> int | None:
         counts = [report.packets for report in self.reports if report.packets is not None]
         return sum(counts) if counts else None

@@ -51,7 +51,7 @@ class Rounds:
         )
 
     def _new_scorer(self) -> LiveScorer:
-        return LiveScorer(self._result, self._lateness_us, self._result.reading.uids)
+        return LiveScorer(self._result, self._lateness_us)
 
     def _news(self, look: Look, as_it_stands: bool) -> list[Incident]:
         assert look.clock_us is not None

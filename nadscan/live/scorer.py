@@ -12,7 +12,6 @@ from nadscan.flow import Mask, join_flows
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.tracker import Outcome
 from nadscan.inputs.live.intake import END_OF_TIME_US, Look
-from nadscan.inputs.uids import Uids
 from nadscan.live.cleared import Cleared
 from nadscan.live.recent import Recent, Stage
 from nadscan.live.remainders import Remainders
@@ -30,10 +29,10 @@ class Picture:
 class LiveScorer:
     """For one stretch of time. It adds to the result's `traffic`, `drift` and `lag`."""
 
-    def __init__(self, result: ScanResult, lateness_us: int, uids: Uids) -> None:
+    def __init__(self, result: ScanResult, lateness_us: int) -> None:
         assert result.model
         assert result.lag
-        self._result, self._model, self._uids = result, result.model.model, uids
+        self._result, self._model, self._uids = result, result.model.model, result.reading.uids
         self._recent, self._remainders = Recent(lateness_us, result.lag), Remainders()
         self._detector = self._trial = Detector(self._model, result.site)
         self._cleared = Cleared()
