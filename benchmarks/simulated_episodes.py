@@ -17,7 +17,7 @@ from nadscan.learning.simulate.scene import ATTACKS, LOOKALIKES
 from nadscan.model.bundled import DEFAULT_MODEL, find_model
 from nadscan.model.file import read_model
 from nadscan.pipeline import find_incidents
-from nadscan.timeline import in_order
+from nadscan.timeline import Timeline, in_order
 
 EPISODES = 100
 UNUSED_SEED = 2**31 + 1  # `nadscan train` and `nadscan evaluate` use only smaller ones.
@@ -32,7 +32,7 @@ def outcomes(make, model, degraded):
         if degraded:
             sensors.degrade(flows, chance)
         orient(flows)
-        incidents = find_incidents(in_order(flows), model).incidents
+        incidents = find_incidents(Timeline.of(in_order(flows)), model).incidents
         classes = {incident.class_name for incident in incidents}
         counts["+".join(sorted(classes)) or "quiet"] += 1
     return ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())

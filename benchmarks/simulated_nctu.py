@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from nadscan.flow import ICMP, IPV4_PREFIX, SECOND_US, TCP, UDP, blank_flows
 from nadscan.outputs.flows import feature_tables, write_csv
+from nadscan.timeline import Timeline
 
 LABELS = ("Normal", "DDOS-smurf", "Probing-IP sweep", "Probing-Nmap", "Probing-Port sweep")
 START_S, ROWS_PER_S = 1_607_000_000, 30
@@ -63,7 +64,7 @@ def write(count, path, seed=0):
 
     def labelled():
         first = 0
-        for table in feature_tables(flows, "nctu"):
+        for table in feature_tables(Timeline.of(flows), "nctu"):
             yield table.append_column("label", words[first : first + len(table)])
             first += len(table)
 

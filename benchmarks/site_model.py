@@ -17,9 +17,9 @@ from nadscan.inputs.sources import find_sources
 from nadscan.learning.datasets.examples import Request
 from nadscan.learning.names import DEFAULT_SITE_FALSE_ALARMS, Algorithm
 from nadscan.learning.train_traffic import train_traffic
-from nadscan.outputs.flows import flow_tables, write_csv
+from nadscan.outputs.flows import flow_table, write_csv
 from nadscan.pipeline import find_incidents
-from nadscan.timeline import in_order
+from nadscan.timeline import Timeline, in_order
 
 SCENES = 100  # Fewer than the default, to save time. The guard learns from none of them.
 UPLOADS_MB, NEW_PORT = (2, 20, 200), 4444
@@ -27,7 +27,7 @@ UPLOADS_MB, NEW_PORT = (2, 20, 200), 4444
 
 def trained_on(flows):
     with tempfile.NamedTemporaryFile() as file:
-        write_csv(flow_tables(flows), file)
+        write_csv([flow_table(flows)], file)
         file.flush()
         request = Request([file.name], True, scenes=SCENES)
         return train_traffic(request, Algorithm.HYBRID, DEFAULT_SITE_FALSE_ALARMS)
@@ -40,7 +40,7 @@ def upload_is_found(model, flows, size_mb):
     planted |= {"dst_bytes": 2000, "dst_packets": size_mb * 300}
     for column, value in planted.items():
         upload[column] = value
-    incidents = find_incidents(in_order(join_flows([flows, upload])), model).incidents
+    incidents = find_incidents(Timeline.of(in_order(join_flows([flows, upload]))), model).incidents
     anomalies = (one.activity for one in incidents if one.class_name == "anomaly")
     return any(NEW_PORT in activity.tallies["ports"].values for activity in anomalies)
 
@@ -50,7 +50,10 @@ def main():
         flows = read_sources(find_sources([path])).timed().flows
         first, rest = np.array_split(flows.compress(flows["label"] <= Label.HARMLESS), 2)
         model = trained_on(first)
-        flagged = sum(one.activity.count("flows") for one in find_incidents(rest, model).incidents)
+        flagged = sum(
+            one.activity.count("flows")
+            for one in find_incidents(Timeline.of(rest), model).incidents
+        )
         times = flagged / len(rest) / DEFAULT_SITE_FALSE_ALARMS
         found = [size_mb for size_mb in UPLOADS_MB if upload_is_found(model, rest, size_mb)]
         print(Path(path).name, flush=True)

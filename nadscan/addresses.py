@@ -99,6 +99,12 @@ def host_numbers(flows: Flows, side: str) -> Array:
     return combined(flows[f"{side}_high"], flows[f"{side}_low"])
 
 
+def pair_numbers(flows: Flows) -> Array:
+    """A number for each two hosts, whichever is the source."""
+    source, target = host_numbers(flows, "src"), host_numbers(flows, "dst")
+    return combined(np.minimum(source, target), np.maximum(source, target))
+
+
 def conversation_numbers(flows: Flows) -> Array:
     """A number for each pair of endpoints, whichever is the source."""
     source, target = (combined(host_numbers(flows, s), flows[f"{s}_port"]) for s in ("src", "dst"))

@@ -1,6 +1,7 @@
 """The functions that `import nadscan` gives, and that the command line calls."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Unpack
 
@@ -20,10 +21,12 @@ from nadscan.settings import (
     ScanSettings,
     choice,
     read_options_of,
+    scratch_of,
     setup_of,
     sources_of,
 )
-from nadscan.threads import using_cores
+from nadscan.work.threads import using_cores
+from nadscan.work.workers import Workers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,16 +52,16 @@ def scan(
     """
     options, sources = read_options_of(settings, ScanSettings), sources_of(inputs)
     setup = setup_of(settings)  # Before reading, so that a wrong name costs no time.
-    with using_cores(setup.jobs):
-        reading = _read(sources, options, listener).timed()
-    if not settings.get("model") and reading.row_sets and not len(reading.flows):
-        setup = replace(setup, model=load_model(DEFAULT_ROW_MODEL))
-    reading = reading.keeping_rows(lambda rows: refusal_of_rows(rows, setup.model.model))
-    if reading.row_sets and settings.get("allowlist"):
-        raise UsageError("--allowlist needs addresses, which rows of KDD features lack")
-    _account_for(ScanResult(setup.model, reading), listener)
-    with using_cores(setup.jobs), listener.progress("Scoring", reading.size) as advance:
-        return Report(scan_reading(reading, setup, advance))
+    with using_cores(setup.jobs), _workers(settings, listener) as workers:
+        reading = _read(sources, options, workers, listener).timed()
+        if not settings.get("model") and reading.row_sets and not reading.timeline:
+            setup = replace(setup, model=load_model(DEFAULT_ROW_MODEL))
+        reading = reading.keeping_rows(lambda rows: refusal_of_rows(rows, setup.model.model))
+        if reading.row_sets and settings.get("allowlist"):
+            raise UsageError("--allowlist needs addresses, which rows of KDD features lack")
+        _account_for(ScanResult(setup.model, reading), listener)
+        with listener.progress("Scoring", reading.size) as advance:
+            return Report(scan_reading(reading, setup, advance))
 
 
 def watch(
@@ -82,6 +85,8 @@ def watch(
         raise UsageError("name either inputs or an interface")
     if not 0 <= lateness_s <= LONGEST_LATENESS_S:
         raise UsageError(f"the lateness must be from 0 to {LONGEST_LATENESS_S} seconds")
+    if settings.get("scheduler"):
+        raise UsageError("--scheduler needs finished input, so it cannot run live")
     if most_listed < 0:
         raise UsageError("most_listed must be 0 or more")
     if options.clock is Clock.TWELVE_HOUR:
@@ -118,20 +123,33 @@ def read_flow_tables(
     from nadscan.outputs.flows import feature_tables, flow_tables
 
     name = choice(SchemaName, schema)
-    reading = _read(sources_of(inputs), read_options_of(settings), listener)
+    options, workers = read_options_of(settings), Workers(scratch_of(settings))
+    with using_cores(None):
+        reading = _read(sources_of(inputs), options, workers, listener)
     reading = reading if name is SchemaName.FLOW else reading.timed()
     reading = reading.keeping_rows(lambda rows: "it holds KDD features, not flows")
     _account_for(ScanResult(None, reading), listener)
-    flows = reading.flows
-    return flow_tables(flows) if name is SchemaName.FLOW else feature_tables(flows, name), reading
+    if name is SchemaName.FLOW:
+        return flow_tables(reading.timeline), reading
+    return feature_tables(reading.timeline, name, workers), reading
 
 
-def _read(sources: Sequence[Source], options: ReadOptions, listener: Listener) -> Reading:
+def _workers(settings: ScanSettings, listener: Listener) -> AbstractContextManager[Workers]:
+    if address := settings.get("scheduler"):
+        from nadscan.work.cluster import cluster_at
+
+        return cluster_at(address, scratch_of(settings), listener.note)
+    return nullcontext(Workers(scratch_of(settings)))
+
+
+def _read(
+    sources: Sequence[Source], options: ReadOptions, workers: Workers, listener: Listener
+) -> Reading:
     if not sources:
         raise UsageError("name a capture, a flow log or a folder, or - for standard input")
     sizes = [source.size_bytes for source in sources]
     with listener.progress("Reading", None if None in sizes else sum(filter(None, sizes))) as step:
-        reading = read_sources(sources, options, step)
+        reading = read_sources(sources, options, step, workers)
     reading.require_columns(options)
     return reading
 

@@ -33,3 +33,15 @@ class ModelError(NadscanError):
 
 class UsageError(NadscanError):
     """An option, or a file of settings, asks for something that cannot be done."""
+
+
+class ClusterError(NadscanError):
+    """A Dask cluster cannot be reached or used."""
+
+
+class ScratchError(NadscanError):
+    """The folder for what does not fit in memory cannot be used. Takes it, and the cause."""
+
+    def __str__(self) -> str:
+        folder, cause = self.args
+        return f"cannot keep working files in {folder}: {cause}. Name another with --scratch"

@@ -133,10 +133,14 @@ def blank_flows(count: int) -> Flows:
     return flows
 
 
-def join_flows(batches: Sequence[Flows]) -> Flows:
+def join_rows(parts: Sequence[Array], dtype: np.dtype[np.void]) -> Array:
     # NumPy copies structured arrays field by field, and opaque rows many times faster.
-    opaque = np.dtype((np.void, FLOW.itemsize))
-    return np.concatenate([batch.view(opaque) for batch in (blank_flows(0), *batches)]).view(FLOW)
+    opaque = np.dtype((np.void, dtype.itemsize))
+    return np.concatenate([part.view(opaque) for part in (np.empty(0, dtype), *parts)]).view(dtype)
+
+
+def join_flows(batches: Sequence[Flows]) -> Flows:
+    return join_rows(batches, FLOW)
 
 
 def ends_us(flows: Flows) -> Array:

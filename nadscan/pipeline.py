@@ -3,23 +3,28 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from nadscan.detector import REACH_US, Detector, with_uids
+import numpy as np
+
 from nadscan.errors import ModelError
 from nadscan.features.schemas import SCHEMAS
-from nadscan.flow import Flows
+from nadscan.incidents.details import explained, with_uids
 from nadscan.incidents.findings import NO_SITE, Site
 from nadscan.incidents.rows import RowIncident, ranked_rows, row_incidents
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tracker import Outcome
 from nadscan.inputs.reading import Reading
 from nadscan.inputs.row_set import RowSet
-from nadscan.model.drift import Drift
+from nadscan.model.drift import Drift, sample_of
 from nadscan.model.model import Model
 from nadscan.model.named import NamedModel, named_model
+from nadscan.model.reasons import Explainer
+from nadscan.offline.grouping import group_flagged
+from nadscan.offline.verdicts import Judge, Judged
 from nadscan.result import Counts, ScanResult
 from nadscan.table import Table
-from nadscan.timeline import SLICE_FLOWS
+from nadscan.timeline import Timeline
 from nadscan.traffic import Traffic
+from nadscan.work.workers import LOCAL, Workers
 
 
 @dataclass(frozen=True)
@@ -55,19 +60,22 @@ def refusal_of_rows(rows: RowSet, model: Model) -> str | None:
 
 def scan_reading(reading: Reading, setup: Setup, on_scored: Callable[[int], None]) -> ScanResult:
     model, drift, traffic = setup.model.model, Drift(), Traffic()
-
-    def watch(table: Table) -> None:
-        drift.add(model, table)
-        on_scored(len(table))
-
     among_rows: list[RowIncident] = []
     for rows in reading.row_sets:
         fit = model.fit_for(rows.table)
         among_rows += row_incidents(rows, *fit.classify(rows.table), model.classes)
-        watch(rows.table)
-    for first in range(0, len(reading.flows), SLICE_FLOWS):
-        traffic.add(reading.flows[first : first + SLICE_FLOWS])
-    outcome = find_incidents(reading.flows, model, setup.site, reading.features, watch)
+        drift.add(model, rows.table)
+        on_scored(len(rows.table))
+
+    def watch(judged: Judged) -> None:
+        traffic.absorb(judged.traffic)
+        if len(judged.sample):
+            drift.add(model, judged.sample)
+        on_scored(len(judged.flagged.chunk))
+
+    outcome = find_incidents(
+        reading.timeline, model, setup.site, reading.features, watch, reading.workers
+    )
     counts, least = Counts(suppressed=outcome.suppressed, hits=outcome.hits), setup.least_severity
     incidents = with_uids([i for i in outcome.incidents if counts.admit(i, least)], reading.uids)
     among_rows = ranked_rows([one for one in among_rows if counts.admit(one, least)])
@@ -77,20 +85,28 @@ def scan_reading(reading: Reading, setup: Setup, on_scored: Callable[[int], None
 
 
 def find_incidents(
-    flows: Flows,
+    timeline: Timeline,
     model: Model,
     site: Site = NO_SITE,
     own_features: Table | None = None,
-    on_scored: Callable[[Table], None] = lambda table: None,
-    slice_flows: int = SLICE_FLOWS,
+    on_judged: Callable[[Judged], None] = lambda judged: None,
+    workers: Workers = LOCAL,
 ) -> Outcome:
-    """From flows that have times and are in order."""
-    detector = Detector(model, site)
-    for part, table in SCHEMAS[model.schema].tables(flows, REACH_US, slice_flows):
-        if own_features:
-            table |= own_features[part.places[part.own]]
-        detector.add(detector.judge(part, table), int(part.flows["start_us"][-1]) - REACH_US)
-        on_scored(table)
-        del table  # Or two slices' features would be in memory at once.
-    outcome = detector.tracker.finish()
-    return replace(outcome, incidents=detector.explained(outcome.incidents))
+    """From flows that have times."""
+    with workers.passing_shelf() as shelf:
+        judge = Judge(model, site, sample_of(len(timeline)), own_features, shelf)
+        flagged, leaders = [], []
+        for stretch in SCHEMAS[model.schema].stretches(timeline, workers):
+            for judged in workers.map(judge, stretch):
+                flagged.append(judged.flagged)
+                leaders.append(judged.leaders)
+                on_judged(judged)
+        outcome = group_flagged(flagged, model.classes, site, workers)
+
+        explainer, tops = Explainer(), np.sort([one.top_place for one in outcome.incidents])
+        for chunk, kept in zip(timeline.chunks, leaders, strict=True):
+            if kept and len(chunk.rows_at(tops)):
+                places, table = kept.read()
+                is_top = np.isin(places, tops)
+                explainer.keep(model.fit_for(table), places[is_top], table[is_top])
+    return replace(outcome, incidents=explained(outcome.incidents, explainer))

@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from nadscan.flow import blank_flows
 from nadscan.incidents.findings import Site
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.rows import RowIncident
@@ -11,6 +10,7 @@ from nadscan.incidents.severity import Severity
 from nadscan.inputs.reading import Reading
 from nadscan.model.drift import Drift
 from nadscan.model.named import NamedModel
+from nadscan.timeline import Timeline
 from nadscan.traffic import Traffic
 
 
@@ -47,7 +47,7 @@ class Lag:
 @dataclass(frozen=True)
 class ScanResult:
     model: NamedModel | None = None  # None if it could not be loaded.
-    reading: Reading = field(default_factory=lambda: Reading(blank_flows(0), []))
+    reading: Reading = field(default_factory=lambda: Reading(Timeline(), []))
     site: Site = field(default_factory=Site)
     traffic: Traffic = field(default_factory=Traffic)
     incidents: list[Incident] = field(default_factory=list)  # The most severe first.

@@ -27,6 +27,7 @@ class ReadSettings(TypedDict, total=False):
     timezone: str | tzinfo  # Of the times that name none.
     date_order: str | None  # "day-first" or "month-first".
     clock: str | None  # "12" or "24".
+    scratch: AnyPath | None  # A folder for what does not fit in memory.
 
 
 class ScanSettings(ReadSettings, total=False):
@@ -35,6 +36,7 @@ class ScanSettings(ReadSettings, total=False):
     allowlist: AnyPath | None
     min_severity: str
     jobs: int | None  # How many cores to use.
+    scheduler: str | None  # The address of a Dask scheduler, whose workers then do the work.
 
 
 def sources_of(inputs: Inputs) -> list[Source]:
@@ -55,6 +57,12 @@ def read_options_of(settings: ReadSettings, known: type = ReadSettings) -> ReadO
         zone_named(zone) if isinstance(zone, str) else zone,
         columns,
     )
+
+
+def scratch_of(settings: ReadSettings) -> Path | None:
+    if (scratch := settings.get("scratch")) and not Path(scratch).is_dir():
+        raise UsageError(f"--scratch: {fspath(scratch)} is not a folder")
+    return Path(scratch) if scratch else None
 
 
 def setup_of(settings: ScanSettings) -> Setup:

@@ -1,15 +1,16 @@
-"""Flows in one fixed order, and cut into slices that can be scored apart from each other."""
+"""Flows in one fixed order, in chunks that can be read apart from each other."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
-from nadscan.flow import FLOW, Array, Flows
+from nadscan.flow import FLOW, Array, Flows, join_flows
+from nadscan.work.shelf import IN_MEMORY, Shelf, Stored, read_joined
 
-SLICE_FLOWS = 200_000
-_LOOK_BACK_PER_FLOW = 4  # A flow in the look-back needs a fraction of the memory of one scored.
+CHUNK_FLOWS = 1 << 16
 
 
 def in_order(flows: Flows) -> Flows:
@@ -28,25 +29,80 @@ def order_of(flows: Flows) -> Array:
 
 
 @dataclass(frozen=True)
-class Slice:
-    """Some flows to score, in order among the others that their windows reach back to."""
+class Chunk:
+    """Flows with the same start are never in two."""
 
-    flows: Flows
-    places: Array  # Each flow's among all flows, which identifies it across slices.
-    own: Array | slice  # The rows to score.
+    flows: Stored
+    first: int  # Its first flow's place among all flows, by which a flow is known.
+    first_us: int
+    last_us: int
+
+    def __len__(self) -> int:
+        return len(self.flows)
 
     @property
-    def own_rows(self) -> Array:
-        return np.arange(len(self.flows))[self.own]
+    def end(self) -> int:
+        return self.first + len(self)
+
+    def rows_at(self, places: Array) -> Array:
+        """Its rows that are at any of these ordered places."""
+        return places[slice(*places.searchsorted([self.first, self.end]))] - self.first
 
 
-def slices(flows: Flows, look_back_us: int, size: int = SLICE_FLOWS) -> Iterator[Slice]:
-    """Cut ordered flows by count, so that gaps in time cost nothing."""
-    times, first = flows["start_us"], 0
-    while first < len(flows):
-        offset = bisect_left(times, times[first] - look_back_us)
-        # A slice that grows with its look-back keeps the total work linear in a flood.
-        last = min(first + max(size, (first - offset) // _LOOK_BACK_PER_FLOW), len(flows)) - 1
-        end = bisect_right(times, times[last])  # Equal times stay together.
-        yield Slice(flows[offset:end], np.arange(offset, end), slice(first - offset, None))
-        first = end
+def read_chunks(chunks: Iterable[Chunk]) -> Flows:
+    return read_joined([chunk.flows for chunk in chunks], FLOW)
+
+
+@dataclass(frozen=True)
+class Timeline:
+    chunks: Sequence[Chunk] = ()
+
+    @classmethod
+    def of(cls, flows: Flows, shelf: Shelf = IN_MEMORY) -> "Timeline":
+        """From flows that are in order."""
+        if not len(flows):
+            return cls()
+        times_us, stored = np.ascontiguousarray(flows["start_us"]), shelf.put(flows)
+        steps = np.linspace(0, len(flows), max(round(len(flows) / CHUNK_FLOWS), 1), endpoint=False)
+        firsts = np.unique(times_us.searchsorted(times_us[steps.astype(int)])).tolist()
+        return cls(
+            [
+                Chunk(stored.between(first, end), first, *times_us[[first, end - 1]].tolist())
+                for first, end in pairwise([*firsts, len(flows)])
+            ]
+        )
+
+    @classmethod
+    def joined(cls, chunks: Iterable[Chunk]) -> "Timeline":
+        """From chunks that are in order, whatever places they had."""
+        placed: list[Chunk] = []
+        for chunk in chunks:
+            placed.append(replace(chunk, first=placed[-1].end if placed else 0))
+        return cls(placed)
+
+    def __len__(self) -> int:
+        return self.chunks[-1].end if self.chunks else 0
+
+    def read(self) -> Flows:
+        return read_chunks(self.chunks)
+
+    def take(self, places: Array) -> Flows:
+        """`places` are in order."""
+        parts = ((chunk, chunk.rows_at(places)) for chunk in self.chunks)
+        return join_flows([chunk.flows.read().take(rows) for chunk, rows in parts if len(rows)])
+
+    def since(self, time_us: int) -> "Timeline":
+        chunks = [chunk for chunk in self.chunks if chunk.last_us >= time_us]
+        if chunks and chunks[0].first_us < time_us:
+            chunk, times_us = chunks[0], chunks[0].flows.read()["start_us"]
+            first = int(times_us.searchsorted(time_us))
+            rest = chunk.flows.between(first, len(chunk))
+            chunks[0] = replace(chunk, flows=rest, first_us=int(times_us[first]))
+        return Timeline.joined(chunks)
+
+    def around(self, chunk: Chunk, back_us: int, on_us: int = 0) -> slice:
+        """Where in `chunks` the flows are that begin this near to the chunk's."""
+        return slice(
+            bisect_left(self.chunks, chunk.first_us - back_us, key=lambda one: one.last_us),
+            bisect_right(self.chunks, chunk.last_us + on_us, key=lambda one: one.first_us),
+        )

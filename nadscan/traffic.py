@@ -42,11 +42,26 @@ class Traffic:
         is_unknown = np.isnan(flows["dst_packets"]) & np.isnan(flows["dst_bytes"])
         self.flows_with_unknown_reply += int(np.sum(is_unknown & (flows["state"] == State.UNKNOWN)))
 
-        bins, counts = np.unique(starts_us // (self.step_s * SECOND_US), return_counts=True)
+        self._count(*np.unique(starts_us // (self.step_s * SECOND_US), return_counts=True))
+
+    def absorb(self, other: "Traffic") -> None:
+        self.flows += other.flows
+        self.first_us = min(self.first_us, other.first_us)
+        self.last_start_us = max(self.last_start_us, other.last_start_us)
+        self.end_us = max(self.end_us, other.end_us)
+        self.tunnel_flows += other.tunnel_flows
+        self.flows_with_unknown_reply += other.flows_with_unknown_reply
+        self._coarsen(max(self.step_s, other.step_s))
+        self._count(other.bins // (self.step_s // other.step_s), other.counts)
+
+    def _count(self, bins: Array, counts: Array) -> None:
         self._merge(np.append(self.bins, bins), np.append(self.counts, counts))
         while len(self.bins) > _MOST_BINS:
-            finer_s, self.step_s = self.step_s, _STEPS_S[_STEPS_S.index(self.step_s) + 1]
-            self._merge(self.bins // (self.step_s // finer_s), self.counts)
+            self._coarsen(_STEPS_S[_STEPS_S.index(self.step_s) + 1])
+
+    def _coarsen(self, step_s: int) -> None:
+        self._merge(self.bins // (step_s // self.step_s), self.counts)
+        self.step_s = step_s
 
     def _merge(self, bins: Array, counts: Array) -> None:
         self.bins, places = np.unique(bins, return_inverse=True)

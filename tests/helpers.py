@@ -9,6 +9,7 @@ import struct
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,7 @@ from nadscan.flow import State, blank_flows
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.reading import read_sources
 from nadscan.inputs.sources import find_sources
-from nadscan.outputs.flows import flow_tables, write_csv
+from nadscan.outputs.flows import flow_table, write_csv
 from nadscan.table import Category
 
 ROOT = Path(__file__).parent.parent
@@ -87,10 +88,24 @@ def read(*paths, **options):
     return read_sources(find_sources(map(str, paths)), ReadOptions(**options))
 
 
+@contextmanager
+def in_tasks_of(rows):
+    """Treat a small input as a huge one: in many bins and chunks, all of them in files."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("nadscan.timeline.CHUNK_FLOWS", rows)
+        patch.setattr("nadscan.work.bins.TASK_ROWS", 2 * rows)
+        patch.setattr("nadscan.work.shelf.MEMORY_BYTES", 0)
+        patch.setattr("nadscan.inputs.ordering._SAMPLE_STEP", 3)
+        patch.setattr("nadscan.inputs.logs.text.BLOCK_CHARACTERS", max(100 * rows, 50_000))
+        patch.setattr("nadscan.features.schemas._LEAST_CROWDED_CHUNKS", 4)
+        patch.setattr("nadscan.features.crowded._MOST_SHEET_VALUES", 200 * rows)
+        yield
+
+
 def exported(flows):
     """Flows as the rows of text that `nadscan flows` prints."""
     file = io.BytesIO()
-    write_csv(flow_tables(flows), file)
+    write_csv([flow_table(flows)], file)
     return list(csv.DictReader(io.StringIO(file.getvalue().decode())))
 
 

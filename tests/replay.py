@@ -4,7 +4,6 @@ import queue
 import time
 
 import nadscan
-from nadscan.flow import blank_flows
 from nadscan.inputs.live.arriving import Arriving
 from nadscan.inputs.live.intake import Intake
 from nadscan.inputs.options import ReadOptions
@@ -12,6 +11,7 @@ from nadscan.inputs.reading import Reading
 from nadscan.live.rounds import Rounds
 from nadscan.outputs.alert import alert_of
 from nadscan.settings import setup_of
+from nadscan.timeline import Timeline
 
 
 class Written(Arriving):
@@ -39,7 +39,7 @@ class Replay:
     def __init__(self, lateness_s=600, **settings):
         self.written, self.setup = Written(), setup_of(settings)
         self.intake, self.lateness_s = Intake([self.written], ReadOptions()), lateness_s
-        reading = Reading(blank_flows(0), self.intake.reports, uids=self.intake.uids)
+        reading = Reading(Timeline(), self.intake.reports, uids=self.intake.uids)
         self.rounds, self.alerts = Rounds(self.setup, reading, lateness_s, 1000), []
         self.feed = self.intake.feeds[0]
         self.feed.start()

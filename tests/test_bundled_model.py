@@ -6,7 +6,7 @@ import pytest
 from nadscan.flow import COUNT_COLUMNS, ICMP, ICMPV6, UDP, State
 from nadscan.inputs.direction import orient
 from nadscan.pipeline import find_incidents
-from nadscan.timeline import in_order
+from nadscan.timeline import Timeline, in_order
 from tests.helpers import make_flows
 
 SILENT = {"state": State.S0, "dst_packets": 0}
@@ -144,5 +144,5 @@ def as_logged(flows, by_firewall):
 @pytest.mark.parametrize("case", CASES)
 def test_plain_cases(model, case, by_firewall):
     flows, classes = CASES[case]
-    incidents = find_incidents(as_logged(flows, by_firewall), model).incidents
+    incidents = find_incidents(Timeline.of(as_logged(flows, by_firewall)), model).incidents
     assert [incident.class_name for incident in incidents] == classes

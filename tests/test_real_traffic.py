@@ -11,8 +11,7 @@ import pytest
 
 from nadscan.features.schemas import SCHEMAS
 from nadscan.model.greedy import GreedyVote
-from nadscan.pipeline import find_incidents
-from tests.helpers import ROOT, events, nadscan, outline, read
+from tests.helpers import ROOT, events, in_tasks_of, nadscan, outline, read
 
 SERVER_LOG = "traffic/check/rita_cloud-server-72h_2024.conn.log.gz"
 RECORDINGS = ROOT / "tests/recordings"
@@ -56,18 +55,10 @@ def test_the_check_set(data):
     assert false == []
 
 
-def test_slices_change_no_incident_in_three_days_of_a_server(data, model):
-    flows = read(data / SERVER_LOG).flows
-    whole, sliced = (
-        [(one.id, one.evidence, one.reasons) for one in outcome.incidents]
-        for outcome in (find_incidents(flows, model, slice_flows=n) for n in (len(flows), 3000))
-    )
-    assert len(whole) > 3
-    assert sliced == whole
-
-
 def test_three_days_of_a_server_fit_in_a_few_lines(data):
     incidents = events(nadscan("scan", data / SERVER_LOG, "--format", "json").stdout)
+    with in_tasks_of(3000):
+        assert events(nadscan("scan", data / SERVER_LOG, "--format", "json").stdout) == incidents
     printed = nadscan("scan", data / SERVER_LOG).stdout
     lines = re.findall(r"(?m)^(?:low|medium|high|critical) .*?([\d,]+)$", printed)
     assert len(lines) < 15 < 200 < len(incidents)

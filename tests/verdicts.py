@@ -3,24 +3,27 @@
 import numpy as np
 
 from nadscan.flow import join_flows
-from nadscan.incidents.findings import NO_SITE, find
-from nadscan.incidents.tracker import IncidentTracker
+from nadscan.incidents.findings import NO_SITE, verdicts_of
 from nadscan.learning.simulate import episode
-from nadscan.timeline import in_order, slices
-from tests.helpers import make_flows
+from nadscan.offline.grouping import group_flagged
+from nadscan.offline.verdicts import Flagged
+from nadscan.timeline import Timeline, in_order
+from nadscan.work.shelf import IN_MEMORY
+from nadscan.work.workers import LOCAL
+from tests.helpers import in_tasks_of, make_flows
 
 CLASSES = (*episode.CLASSES, "something-new", "anomaly", "ddos")
 PORT_SCAN, HOST_SWEEP, FLOOD, REFLECTION, GUESSING, OTHER, ANOMALY, DDOS = range(1, len(CLASSES))
-HOUR_US = 3600 * 10**6
 
 
-def outcome_of(*batches, site=NO_SITE, slice_flows=10**6):
-    tracker = IncidentTracker(CLASSES)
-    for part in slices(in_order(join_flows(batches)), HOUR_US, slice_flows):
-        verdicts = part.flows["label"][part.own].astype(np.int32)
-        findings = find(part, verdicts, np.full(len(verdicts), 0.9), CLASSES, site)
-        tracker.add(findings, part.flows["start_us"][-1] - HOUR_US)
-    return tracker.finish()
+def outcome_of(*batches, site=NO_SITE, chunk_flows=10**6):
+    with in_tasks_of(chunk_flows):
+        flagged = []
+        for chunk in Timeline.of(in_order(join_flows(batches))).chunks:
+            flows, places = chunk.flows.read(), np.arange(chunk.first, chunk.end)
+            verdicts = verdicts_of(places, flows["label"], np.full(len(flows), 0.9))
+            flagged.append(Flagged.of(chunk, flows, verdicts, CLASSES, IN_MEMORY))
+        return group_flagged(flagged, CLASSES, site, LOCAL)
 
 
 def incidents_of(*batches, **options):

@@ -15,6 +15,7 @@ from nadscan.cli.models import models
 from nadscan.cli.scan import scan
 from nadscan.cli.terminal import Status, explain, say
 from nadscan.cli.train import train
+from nadscan.errors import UsageError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -66,4 +67,4 @@ def main() -> None:
         raise
     except Exception as error:
         say(explain(error))
-        sys.exit(status := Status.FAILED)
+        sys.exit(status := Status.USAGE if isinstance(error, UsageError) else Status.FAILED)

@@ -10,6 +10,7 @@ from nadscan.cli.options import (
     ClockOption,
     ColumnOption,
     DateOrderOption,
+    ScratchOption,
     TimezoneOption,
     read_settings,
 )
@@ -32,6 +33,7 @@ def flows(
     zone: TimezoneOption = "UTC",
     date_order: DateOrderOption = None,
     clock: ClockOption = None,
+    scratch: ScratchOption = None,
 ) -> None:
     """Export flows, or their features, as CSV or Parquet.
 
@@ -44,7 +46,8 @@ def flows(
     from nadscan.outputs.flows import writer_for
     from nadscan.report import NoFlowsError
 
-    settings, sources = read_settings(columns, zone, date_order, clock), find_sources(inputs)
+    settings = read_settings(columns, zone, date_order, clock, scratch)
+    sources = find_sources(inputs)
     refuse_to_overwrite([output], [source.path for source in sources])
     try:
         refuse_a_terminal(sources)

@@ -1,6 +1,7 @@
-"""The options by which every command is told how to read a log."""
+"""The options that several commands have."""
 
 from datetime import tzinfo
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -43,6 +44,21 @@ ClockOption = Annotated[
         help="How to read hours with no AM or PM, where that is in doubt.",
     ),
 ]
+ScratchOption = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FOLDER",
+        envvar="NADSCAN_SCRATCH",
+        help="For what does not fit in memory; by default the temporary folder.",
+    ),
+]
+SchedulerOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS",
+        help="Give the work to this Dask cluster, as tcp://HOST:8786.",
+    ),
+]
 
 
 def read_options(
@@ -52,11 +68,21 @@ def read_options(
 
 
 def read_settings(
-    columns: list[str] | None, zone: str, date_order: DateOrder | None, clock: Clock | None
+    columns: list[str] | None,
+    zone: str,
+    date_order: DateOrder | None,
+    clock: Clock | None,
+    scratch: Path | None,
 ) -> "ReadSettings":
     """The same, as the keywords of the Python API."""
     named = _columns(columns or [])
-    return {"columns": named, "timezone": _zone(zone), "date_order": date_order, "clock": clock}
+    return {
+        "columns": named,
+        "timezone": _zone(zone),
+        "date_order": date_order,
+        "clock": clock,
+        "scratch": scratch,
+    }
 
 
 def _columns(pairs: list[str]) -> dict[str, str]:

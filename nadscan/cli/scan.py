@@ -10,6 +10,8 @@ from nadscan.cli.options import (
     ClockOption,
     ColumnOption,
     DateOrderOption,
+    SchedulerOption,
+    ScratchOption,
     TimezoneOption,
     read_settings,
 )
@@ -81,6 +83,8 @@ def scan(
         int | None,
         _option("--jobs", "N", "Cores to use; by default all, up to 8.", min=1),
     ] = None,
+    scheduler: SchedulerOption = None,
+    scratch: ScratchOption = None,
     model: Annotated[
         str | None,
         _option(
@@ -139,12 +143,13 @@ def scan(
     from nadscan.settings import ScanSettings
 
     settings = ScanSettings(
-        **read_settings(columns, zone, date_order, clock),
+        **read_settings(columns, zone, date_order, clock, scratch),
         model=model,
         home_net=home_net or [],
         allowlist=allowlist,
         min_severity=min_severity,
         jobs=jobs,
+        scheduler=scheduler,
     )
     output = None if str(output) == "-" else output
     wanted = Wanted(form, output, top, show_flows, flagged, allow_entry or [], quiet)

@@ -88,7 +88,8 @@ class ScanRun:
             report(self._result, wanted)
 
     def _may_carry_live_traffic(self, sources: Sequence[Source]) -> bool:
-        if len(sources) != 1 or self._wanted.needs_flows or not is_pipe(sources[0]):
+        needs_files = self._wanted.needs_flows or self._settings.get("scheduler")
+        if len(sources) != 1 or needs_files or not is_pipe(sources[0]):
             return False
         name = self._settings.get("model")
         return not name or can_run_live(load_model(str(name)).model)

@@ -4,6 +4,8 @@ import shlex
 import textwrap
 import time
 import warnings
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +16,7 @@ from nadscan.cli.options import (
     ClockOption,
     ColumnOption,
     DateOrderOption,
+    SchedulerOption,
     TimezoneOption,
     read_options,
 )
@@ -58,6 +61,7 @@ def train(
     tune: Annotated[
         bool, typer.Option("--tune", help="Choose parameters by cross-validated grid search.")
     ] = False,
+    scheduler: SchedulerOption = None,
     sample: Annotated[
         int,
         typer.Option(
@@ -139,7 +143,8 @@ def train(
     refusals = (
         f"{o} does not apply to {algorithm} on {dataset}" for o in misplaced if misplaced[o]
     )
-    if refusal := next(refusals, None) or _refusal(output, force):
+    needless = "--scheduler needs --tune" if scheduler and not tune else None
+    if refusal := next(refusals, needless) or _refusal(output, force):
         say(refusal)
         raise typer.Exit(Status.USAGE)
     refuse_to_overwrite(
@@ -151,6 +156,7 @@ def train(
     from nadscan.learning.datasets.examples import Request
     from nadscan.model.file import write_model
     from nadscan.outputs.card import render_card
+    from nadscan.work.cluster import connected
 
     began = time.monotonic()
     request = Request(
@@ -159,10 +165,12 @@ def train(
     usual = DEFAULT_SITE_FALSE_ALARMS if dataset is Dataset.TRAFFIC else DEFAULT_FALSE_ALARMS
     budget = usual if false_alarms is None else false_alarms
     settings = Settings(seed, tune, time_limit, budget, sample)
+    settings = replace(settings, search_backend="dask") if scheduler else settings
+    cluster = connected(scheduler, say, as_default=True) if scheduler else nullcontext()
     # The libraries warn of such things as constant columns, which the user can do nothing about.
     # Their threads also reset the filters, so what gets through is recorded and dropped.
     with replacing(output) as file, warnings.catch_warnings(action="ignore", record=True):
-        with steps(also_to_a_log=True):
+        with cluster, steps(also_to_a_log=True):
             model = learning.train(dataset, algorithm, request, settings)
         write_model(model, file)
     taken = length_of_time(time.monotonic() - began)

@@ -4,24 +4,18 @@ No feature is an address, a time of day or a port number, so none can name a net
 """
 
 from bisect import bisect_right
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from nadscan.addresses import is_group
-from nadscan.features import window
+from nadscan.features import counters, window
 from nadscan.features.columns import by_column
-from nadscan.features.keys import CONVERSATION, Key, Keys
 from nadscan.features.traits import (
     FAILED_STATES,
-    is_amplified,
-    is_short_login,
     is_tunnel,
-    is_unasked,
-    unanswered,
 )
-from nadscan.flow import NO_PORT, NO_PROTOCOL, SECOND_US, TCP, UDP, Array, Flows, State, is_icmp
+from nadscan.flow import NO_PORT, NO_PROTOCOL, TCP, UDP, Array, Flows, State, is_icmp
 from nadscan.icmp import is_icmp_question
 from nadscan.ports import (
     EVERYDAY_PORTS,
@@ -30,7 +24,8 @@ from nadscan.ports import (
     STREAMING_SYSTEM_PORTS,
     is_service_port,
 )
-from nadscan.threads import in_parallel
+from nadscan.table import Table
+from nadscan.work.threads import in_parallel
 
 
 def _if_known(known: Array, values: Array) -> Array:
@@ -52,14 +47,8 @@ def _is_failed_attempt(flows: Flows) -> Array:
 
 
 def _is_unanswered(flows: Flows) -> Array:
-    in_vain = unanswered(flows)
+    in_vain = flows["unanswered"]
     return _if_known(in_vain != window.UNKNOWN, in_vain)
-
-
-def _is_probe(flows: Flows) -> Array:
-    """Where replies are not logged, any flow to a server's port may be a probe."""
-    to_service = is_service_port(flows["dst_port"]) & ~is_icmp(flows)
-    return np.asarray((unanswered(flows) != window.NO) & to_service)
 
 
 def _bytes_per_packet(flows: Flows, side: str) -> Array:
@@ -106,89 +95,9 @@ _OWN: dict[str, Callable[[Flows], Array]] = {
     "duration_s": lambda flows: flows["duration_s"],
     "amplification": lambda flows: flows["dst_bytes"] / np.maximum(flows["src_bytes"], 1),
     "unanswered": _is_unanswered,
-    "is_short_login": is_short_login,
-    "is_amplified": is_amplified,
+    "is_short_login": lambda flows: flows["login"],
+    "is_amplified": lambda flows: flows["amplified"],
 }
-
-_MARKS: dict[str, Callable[[Flows], Array]] = {
-    "unanswered": unanswered,
-    "probe": _is_probe,
-    "unasked": is_unasked,
-    "login": is_short_login,
-    "amplified": is_amplified,
-}
-
-_STATISTICS = {
-    "flows": window.FLOWS,
-    "distinct": window.DISTINCT,
-    "share": window.MARKED_SHARE,
-    "marked": window.MARKED_DISTINCT,
-    "count": window.MARKED_FLOWS,
-}
-
-
-@dataclass(frozen=True)
-class _Counter:
-    """Gives the features `NAME_SPANs_STATISTIC`, such as `ports_60s_distinct`."""
-
-    name: str
-    group: Key  # Flows count towards each other's windows when they share this.
-    value: str  # What `distinct` counts.
-    spans_s: tuple[int, ...]
-    statistics: tuple[str, ...] = ("flows", "distinct", "share", "marked")
-    mark: str = "unanswered"  # The flows that `share`, `marked` and `count` are about.
-
-    @property
-    def reach_s(self) -> int:
-        return max(self.spans_s)
-
-    @property
-    def needs_values(self) -> bool:
-        return "distinct" in self.statistics or "marked" in self.statistics
-
-
-# Keys begin alike where they can, because `Keys` numbers each beginning only once.
-_COUNTERS = (
-    # A port scan tries many ports of one host.
-    _Counter("ports", ("src", "protocol", "dst"), "service", (2, 60, 900, 3600)),
-    # Unlike traceroute, passive FTP and calls, it mostly tries ports where servers listen.
-    _Counter("services", ("src", "protocol", "dst"), "service", (60, 3600), ("marked",), "probe"),
-    # A sweep tries one port on many hosts.
-    _Counter("hosts", ("src", "protocol", "service"), "dst", (2, 60, 900, 3600)),
-    # Unlike browsing and file sharing, it often finds those hosts side by side.
-    _Counter(
-        "neighbours",
-        ("src", "protocol", "service", "subnet"),
-        "dst",
-        (60, 900, 3600),
-        ("distinct", "marked"),
-    ),
-    # File sharing reaches many hosts as well, but each on a port of its own.
-    _Counter("peers", ("src", "protocol"), "dst", (60, 900), ("distinct", "share")),
-    # A flood brings many flows to one service.
-    _Counter("clients", ("protocol", "dst", "service"), "src", (2, 60, 900)),
-    # Or to one host, on any port.
-    _Counter("visitors", ("protocol", "dst"), "src", (2, 60)),
-    # A client whose service is dead returns to it again and again.
-    _Counter("repeats", CONVERSATION, "src_port", (2, 60, 900), ("flows", "share")),
-    # So does a guesser of passwords, who gets through each time and is soon sent away.
-    _Counter("logins", CONVERSATION, "src_port", (60, 900, 3600), ("count", "share"), "login"),
-    # Every wrong password gets the same answer, whereas real work varies.
-    _Counter("alike", (*CONVERSATION, "size"), "src_port", (900,), ("flows",)),
-    # A tap that misses a host's own packets shows nothing but replies to it.
-    _Counter("unasked", ("src", "protocol"), "dst", (60,), ("share", "marked"), "unasked"),
-    # The victim of reflection gets large replies from many servers.
-    _Counter(
-        "echoes",
-        ("protocol", "receiver"),
-        "sender",
-        (2, 60),
-        ("flows", "count", "marked", "share"),
-        "amplified",
-    ),
-    # They all answer the same forged request, whereas a resolver's answers vary.
-    _Counter("copies", ("protocol", "receiver", "size"), "sender", (60,), ("flows",)),
-)
 
 # Trees cannot divide, so the telling proportions are features too.
 _RATIOS = {
@@ -204,60 +113,41 @@ _RATIOS = {
     "copies_60s_per_flow": ("copies_60s_flows", "echoes_60s_flows"),
 }
 
-NAMES = (
-    *_OWN,
-    *(
-        f"{counter.name}_{span_s}s_{statistic}"
-        for counter in _COUNTERS
-        for span_s in counter.spans_s
-        for statistic in counter.statistics
-    ),
-    *_RATIOS,
-)
+NAMES = (*_OWN, *counters.NAMES, *_RATIOS)
 # Beside the features, for the novelty guard of a site's own model. No sub-model reads it.
 PORT = "dst_port"
-LOOK_BACK_US = max(counter.reach_s for counter in _COUNTERS) * SECOND_US
+LOOK_BACK_US = max(family.reach_us for family in counters.FAMILIES)
 
 
-def compute(flows: Flows, own: Array | slice = slice(None)) -> Array:
-    """A row of `NAMES` for each of the `own` among these ordered flows."""
-    rows = np.arange(len(flows))[own]
-    columns = np.empty((len(NAMES), len(rows)), np.float32)
-    named = dict(zip(NAMES, columns, strict=True))
-    if len(rows):
-        _describe(by_column(flows[own]), named)
-        # Counters that reach back equally far share their keys, and need no earlier flows.
-        for reach_s in sorted({counter.reach_s for counter in _COUNTERS}):
-            counters = [counter for counter in _COUNTERS if counter.reach_s == reach_s]
-            times_us = flows["start_us"]
-            oldest = bisect_right(times_us, times_us[rows[0]] - reach_s * SECOND_US)
-            _count(counters, flows[oldest:], rows - oldest, named)
-    for name, (numerator, denominator) in _RATIOS.items():
-        np.divide(named[numerator], named[denominator], out=named[name])
-    return columns.T
+def compute(flows: Flows, own: Array | slice = slice(None)) -> Table:
+    """For each of the `own` among these ordered flows."""
+    rows, times_us = np.arange(len(flows))[own], flows["start_us"]
+    counted = {name: np.empty(len(rows), np.float32) for name in counters.NAMES}
+    for family in counters.FAMILIES if len(rows) else ():
+        oldest = bisect_right(times_us, times_us[rows[0]] - family.reach_us)
+        _count(family, flows[oldest:], rows - oldest, counted)
+    return completed(flows[own], counted)
 
 
-def _describe(flows: Flows, named: dict[str, Array]) -> None:
-    in_parallel(lambda name: np.copyto(named[name], _OWN[name](flows)), _OWN)
+def completed(flows: Flows, counted: Mapping[str, Array]) -> Table:
+    """From some flows, and their counters by name."""
+    columns = by_column(flows, counters.DERIVED)
+    own = in_parallel(lambda describe: describe(columns).astype(np.float32), _OWN.values())
+    return Table(
+        dict(zip(_OWN, own, strict=True))
+        | {name: counted[name] for name in counters.NAMES}
+        | {name: counted[part] / counted[whole] for name, (part, whole) in _RATIOS.items()}
+        | {PORT: columns["service"].astype(np.float32)}
+    )
 
 
-def _count(counters: list[_Counter], flows: Flows, rows: Array, named: dict[str, Array]) -> None:
-    keys, marks = Keys(flows), _marks(by_column(flows), {counter.mark for counter in counters})
-    clock, first = np.ascontiguousarray(flows["start_us"]), int(rows[0])
+def _count(family: counters.Family, flows: Flows, rows: Array, counted: dict[str, Array]) -> None:
+    first = int(rows[0])
     from_first = slice(None) if len(rows) == len(flows) - first else rows - first
 
-    def count(counter: _Counter) -> None:
-        groups, mark = keys[counter.group], marks[counter.mark]
-        values = keys[(*counter.group, counter.value)] if counter.needs_values else groups
-        for span_s in counter.spans_s:
-            found = window.slide(clock, span_s * SECOND_US, groups, values, mark, first=first)
-            for statistic in counter.statistics:
-                name = f"{counter.name}_{span_s}s_{statistic}"
-                named[name][:] = found[_STATISTICS[statistic], from_first]
+    def fill(one: counters.Window) -> None:
+        names, lines = one
+        for name, line in zip(names, lines(), strict=True):
+            counted[name][:] = line[from_first]
 
-    in_parallel(count, counters)
-
-
-def _marks(flows: Flows, names: set[str]) -> dict[str, Array]:
-    found = in_parallel(lambda name: _MARKS[name](flows).astype(np.int8), names)
-    return dict(zip(names, found, strict=True))
+    in_parallel(fill, family.windows(by_column(flows, counters.DERIVED), first))

@@ -1,10 +1,12 @@
 """The ways of grouping flows, as counters and incidents name them."""
 
 import threading
-from collections.abc import Callable
+from functools import partial, reduce
 
 import numpy as np
 
+from nadscan.addresses import combined
+from nadscan.features.columns import Derived, by_column
 from nadscan.features.groups import group_numbers
 from nadscan.features.traits import service, source_receives
 from nadscan.flow import Array, Flows
@@ -14,41 +16,57 @@ Key = tuple[str, ...]
 CONVERSATION = ("src", "protocol", "dst", "service")
 
 _SIZE_STEP = 1.15
-
-
-def _reflection_party(flows: Flows, is_source: Array) -> Array:
-    halves = (np.where(is_source, flows[f"src_{h}"], flows[f"dst_{h}"]) for h in ("high", "low"))
-    return group_numbers(*halves)
+# Receiver and sender are who gets the replies and who sends them, whichever the flow begins at.
+_HOSTS = ("src", "dst", "receiver", "sender")
 
 
 def _size_class(flows: Flows) -> Array:
     """Of the reply, or of the request where no reply was seen."""
     size = np.where(flows["dst_bytes"] > 0, flows["dst_bytes"], np.nan_to_num(flows["src_bytes"]))
-    return np.asarray(np.log1p(size) / np.log(_SIZE_STEP), np.int32)
+    return np.asarray(np.log1p(size) / np.log(_SIZE_STEP), np.int16)
 
 
-_PARTS: dict[str, Callable[[Flows], Array]] = {
-    "src": lambda flows: group_numbers(flows["src_high"], flows["src_low"]),
-    "dst": lambda flows: group_numbers(flows["dst_high"], flows["dst_low"]),
-    # The 256 addresses around the destination: its /24, or in IPv6 its /120.
-    "subnet": lambda flows: group_numbers(flows["dst_high"], flows["dst_low"] >> 8),
-    # Who gets the replies and who sends them, whichever of the two the flow begins at.
-    "receiver": lambda flows: _reflection_party(flows, source_receives(flows)),
-    "sender": lambda flows: _reflection_party(flows, ~source_receives(flows)),
+def _party(if_source_receives: str, otherwise: str, flows: Flows) -> Array:
+    return np.where(flows["source_receives"], flows[if_source_receives], flows[otherwise])
+
+
+DERIVED_PARTS: Derived = {
     "size": _size_class,
-    "protocol": lambda flows: flows["protocol"].astype(np.int32),
-    "service": lambda flows: service(flows).astype(np.int32),
-    "src_port": lambda flows: flows["src_port"].astype(np.int32),
-    "dst_port": lambda flows: flows["dst_port"].astype(np.int32),
+    "service": service,
+    "source_receives": source_receives,
+    **{f"receiver_{h}": partial(_party, f"src_{h}", f"dst_{h}") for h in ("high", "low")},
+    **{f"sender_{h}": partial(_party, f"dst_{h}", f"src_{h}") for h in ("high", "low")},
 }
+
+
+def columns_of(part: str) -> tuple[str, ...]:
+    host = "dst" if part == "subnet" else part
+    return (f"{host}_high", f"{host}_low") if host in _HOSTS else (part,)
+
+
+def part_numbers(columns: Flows, part: str) -> Array:
+    """From flows that have the `DERIVED_PARTS` too."""
+    first, *others = (columns[name] for name in columns_of(part))
+    if not others:
+        return first.astype(np.int32)
+    # A subnet is the 256 addresses around the destination: its /24, or in IPv6 its /120.
+    return group_numbers(first, others[0] >> 8 if part == "subnet" else others[0])
+
+
+def key_hashes(flows: Flows, key: Key) -> Array:
+    """Unlike the numbers of `Keys`, these mean the same among any flows."""
+    columns = by_column(flows, DERIVED_PARTS)
+    parts = (columns[name].astype(np.int64) for part in key for name in columns_of(part))
+    return reduce(combined, parts)
 
 
 class Keys:
     """`keys["src", "protocol"]` gives each flow a number that it shares with the same key only."""
 
-    def __init__(self, flows: Flows) -> None:
-        self._flows = flows
-        self._numbers: dict[Key, Array] = {}
+    def __init__(self, flows: Flows, known: dict[str, Array] | None = None) -> None:
+        """The flows are not read for a part whose numbers are known."""
+        self._columns = by_column(flows, DERIVED_PARTS)
+        self._numbers: dict[Key, Array] = {(part,): one for part, one in (known or {}).items()}
         self._locks: dict[Key, threading.Lock] = {}
 
     def __getitem__(self, key: Key) -> Array:
@@ -56,7 +74,7 @@ class Keys:
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._numbers:
                 self._numbers[key] = (
-                    _PARTS[key[0]](self._flows)
+                    part_numbers(self._columns, key[0])
                     if len(key) == 1
                     else group_numbers(self[key[:-1]], self[key[-1:]])
                 )

@@ -1,15 +1,28 @@
 """The feature schemas, by the name that model files and `nadscan flows` use."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-
-import numpy as np
+from operator import methodcaller
+from typing import Protocol
 
 from nadscan.features import behaviour, kdd, nctu
-from nadscan.features.traits import service
+from nadscan.features.crowded import count_by_host
 from nadscan.flow import Array, Flows
 from nadscan.table import Table
-from nadscan.timeline import SLICE_FLOWS, Slice, slices
+from nadscan.timeline import Chunk, Timeline, read_chunks
+from nadscan.work.workers import LOCAL, Workers
+
+_MOST_EARLIER_CHUNKS = 2  # With more to look back on, counting by host is quicker.
+_LEAST_CROWDED_CHUNKS = 16
+
+
+class Portion(Protocol):
+    """All that a task needs to get one chunk's features."""
+
+    @property
+    def chunk(self) -> Chunk: ...
+
+    def read(self) -> tuple[Flows, Table]: ...
 
 
 @dataclass(frozen=True)
@@ -19,24 +32,57 @@ class Schema:
     # None where windows hold a number of flows rather than a time, so that all are needed at once.
     look_back_us: int | None
 
-    def tables(
-        self, flows: Flows, least_look_back_us: int = 0, size: int = SLICE_FLOWS
-    ) -> Iterator[tuple[Slice, Table]]:
-        """Each slice of these ordered flows, with the features of its own flows."""
-        needs_all = self.look_back_us is None and len(flows)
-        whole = self.compute(flows, slice(None)) if needs_all else None
-        for part in slices(flows, max(self.look_back_us or 0, least_look_back_us), size):
-            own = part.own
-            yield part, whole[part.places[own]] if whole else self.compute(part.flows, own)
+    def stretches(self, timeline: Timeline, workers: Workers) -> Iterator[Iterator[Portion]]:
+        """A portion for each chunk, in order. A stretch can be read until the next is taken."""
+        if self.look_back_us is not None:
+            yield from _sliding(timeline, self.look_back_us, workers)
+        elif timeline:
+            whole = self.compute(timeline.read(), slice(None))
+            yield (_Ready(chunk, whole[chunk.first : chunk.end]) for chunk in timeline.chunks)
+
+    def tables(self, timeline: Timeline, workers: Workers = LOCAL) -> Iterator[tuple[Flows, Table]]:
+        for stretch in self.stretches(timeline, workers):
+            yield from workers.map(methodcaller("read"), stretch)
 
 
-def _behaviour(flows: Flows, own: Array | slice) -> Table:
-    columns = dict(zip(behaviour.NAMES, behaviour.compute(flows, own).T, strict=True))
-    return Table(columns | {behaviour.PORT: service(flows[own]).astype(np.float32)})
+@dataclass(frozen=True)
+class _Ready:
+    chunk: Chunk
+    table: Table
+
+    def read(self) -> tuple[Flows, Table]:
+        return self.chunk.flows.read(), self.table
+
+
+@dataclass(frozen=True)
+class _WithLookBack:
+    chunk: Chunk
+    earlier: Sequence[Chunk]
+
+    def read(self) -> tuple[Flows, Table]:
+        flows, own = read_chunks([*self.earlier, self.chunk]), slice(-len(self.chunk), None)
+        return flows[own], behaviour.compute(flows, own)
+
+
+def _sliding(timeline: Timeline, back_us: int, workers: Workers) -> Iterator[Iterator[Portion]]:
+    chunks, number, sparse = timeline.chunks, 0, []
+    while number < len(chunks):
+        oldest = timeline.around(chunks[number], back_us).start
+        if number - oldest <= _MOST_EARLIER_CHUNKS:
+            sparse.append(_WithLookBack(chunks[number], chunks[oldest:number]))
+            number += 1
+            continue
+        yield iter(sparse)
+        # A stretch that grows with its look-back keeps the total work linear.
+        own = chunks[number : number + max(_LEAST_CROWDED_CHUNKS, 2 * (number - oldest))]
+        with workers.passing_shelf() as shelf:
+            yield count_by_host(timeline, own, workers, shelf)
+        number, sparse = number + len(own), []
+    yield iter(sparse)
 
 
 SCHEMAS = {
-    "behaviour": Schema(_behaviour, behaviour.LOOK_BACK_US),
+    "behaviour": Schema(behaviour.compute, behaviour.LOOK_BACK_US),
     "kdd": Schema(lambda flows, own: kdd.compute(flows)[own], None),
     "nctu": Schema(lambda flows, own: nctu.compute(flows)[own], None),
 }

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nadscan.features import window
+from nadscan.features.groups import group_numbers
 from nadscan.features.keys import Key
 from nadscan.features.traits import (
     is_unasked,
@@ -29,19 +30,28 @@ class Campaign:
     reach_flows: int
     longest_reach_s: int
 
+    @property
+    def reach_us(self) -> int:
+        return self.longest_reach_s * SECOND_US
 
-def leading_up(flows: Flows, is_flagged: Mask, numbers: Array, campaign: Campaign) -> Array:
-    """The unflagged rows within reach of a later flagged one. `numbers` are of the key."""
-    rows = np.flatnonzero(np.isin(numbers, numbers[is_flagged]))
-    rows = rows[campaign.could_belong(flows.take(rows)) | is_flagged[rows]]
-    rows = rows[np.argsort(numbers[rows], kind="stable")]
-    times, numbers = flows["start_us"][rows], numbers[rows]
+    def kept_and_marked(self, flows: Flows, is_flagged: Mask) -> tuple[Mask, Mask]:
+        return self.could_belong(flows) | is_flagged, is_flagged
+
+    def companions(self, trail: Array) -> Array:
+        """The unflagged flows within reach of a later flagged one."""
+        return _leading_up(trail, self) if trail["is_marked"].any() else trail["place"][:0]
+
+
+def _leading_up(trail: Array, campaign: Campaign) -> Array:
+    numbers = group_numbers(trail["key"], trail["key"])
+    rows = np.argsort(numbers, kind="stable")
+    times, numbers, is_flagged = trail["start_us"][rows], numbers[rows], trail["is_marked"][rows]
 
     # Each flagged flow covers the flows of its campaign from some earlier time up to itself.
-    ends = np.flatnonzero(is_flagged[rows])
+    ends = np.flatnonzero(is_flagged)
     ends = ends[ends >= _PACE_FLOWS]
     taken_us = times[ends] - times[ends - _PACE_FLOWS]
-    longest_us = campaign.longest_reach_s * SECOND_US
+    longest_us = campaign.reach_us
     has_pace = (numbers[ends] == numbers[ends - _PACE_FLOWS]) & (taken_us < longest_us)
     ends, pace_us = ends[has_pace], taken_us[has_pace] // _PACE_FLOWS
     reach_us = (pace_us * campaign.reach_flows).clip(_SHORTEST_REACH_US, longest_us)
@@ -52,7 +62,7 @@ def leading_up(flows: Flows, is_flagged: Mask, numbers: Array, campaign: Campaig
         numbers + 1j * elapsed, numbers[ends] + 1j * (elapsed[ends] - reach_us), "right"
     )
     covers = np.bincount(starts, minlength=len(rows)) - np.bincount(ends, minlength=len(rows))
-    return np.asarray(rows[(np.cumsum(covers) > 0) & ~is_flagged[rows]])
+    return np.asarray(trail["place"][rows[(np.cumsum(covers) > 0) & ~is_flagged]])
 
 
 def is_probe(flows: Flows) -> Mask:

@@ -11,7 +11,9 @@ from nadscan.incidents import evidence, techniques
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.campaigns import Campaign, is_probe, is_unwelcome
 from nadscan.incidents.severity import Severity
+from nadscan.incidents.successes import SessionsAfterLogins
 from nadscan.incidents.techniques import Technique
+from nadscan.incidents.trails import Search
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,12 @@ class IncidentClass:
     @property
     def by_victim(self) -> bool:
         return self.victim_is_source is not None
+
+    @property
+    def searches(self) -> list[Search]:
+        """For the flows that belong with its flagged ones."""
+        sessions = [SessionsAfterLogins()] * self.seeks_entry
+        return [self.campaign, *sessions] if self.campaign else []
 
     def severity_at(self, size: int) -> Severity | None:
         return next((level for least, level in self.severities[::-1] if size >= least), None)

@@ -1,6 +1,6 @@
-"""The flows of one slice that belong in incidents: those flagged, and those that go with them."""
+"""The flows that belong in incidents: those flagged, and those that go with them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,17 +8,17 @@ import numpy as np
 from nadscan.addresses import IPNetwork
 from nadscan.features.groups import group_numbers
 from nadscan.features.keys import Keys
-from nadscan.flow import SECOND_US, Array, Flows, Mask
+from nadscan.flow import SECOND_US, Array, Flows, Mask, join_flows
 from nadscan.incidents.allowlist import NO_ENTRY, Entry, matching_entries
-from nadscan.incidents.campaigns import leading_up
 from nadscan.incidents.classes import incident_class
-from nadscan.incidents.successes import sessions_after_logins
 from nadscan.incidents.zones import locate
 from nadscan.inputs.direction import turn
 from nadscan.model.model import ANOMALY
-from nadscan.timeline import Slice
 
 QUIET_US = 3600 * SECOND_US  # This long with no flow ends an incident.
+
+# A flow by its place, with a place in the model's classes and a score as in `Findings`.
+VERDICT = np.dtype([("place", "i8"), ("label", "i4"), ("score", "f4")])
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ NO_SITE = Site()
 @dataclass(frozen=True)
 class Findings:
     flows: Flows  # Turned, where need be, so that a victim is the destination.
-    places: Array  # Among all flows, so that one found from two slices can be counted once.
+    places: Array  # Among all flows, so that one found twice can be counted once.
     classes: Array
     scores: Array  # Zero for a flow that the model did not flag itself.
     entries: Array  # The allowlist's first that covers the flow, or NO_ENTRY.
@@ -66,37 +66,36 @@ def incident_groups(flows: Flows, by_victim: bool) -> Array:
     return Keys(flows)[("protocol", "dst") if by_victim else ("src",)]
 
 
-def find(
-    part: Slice, classes: Array, scores: Array, class_names: Sequence[str], site: Site = NO_SITE
-) -> Findings:
-    """From the model's verdicts on the slice's own flows. A flow may occur more than once."""
+def verdicts_of(places: Array, classes: Array, scores: Array) -> Array:
+    """On those of these flows that the model flagged."""
     flagged = np.flatnonzero(classes)
-    others = list(_companions(part, classes, class_names))
-    rows = np.concatenate([part.own_rows[flagged], *(some for some, _ in others)])
-    labels = np.concatenate([classes[flagged], *(np.full(len(some), n) for some, n in others)])
-    all_scores = np.zeros(len(rows), np.float32)
     # Finer differences are noise, and would make any flow at all an incident's top one.
-    all_scores[: len(flagged)] = scores[flagged].round(2).clip(0.01)
+    return _verdicts(places[flagged], classes[flagged], scores[flagged].round(2).clip(0.01))
 
-    flows = part.flows.take(rows)
+
+def companions_of(found: Sequence[tuple[Array, int]]) -> Array:
+    """Verdicts with no score, from the places that each search found and its class."""
+    parts = (_verdicts(places, label, 0) for places, label in found)
+    return np.concatenate([np.empty(0, VERDICT), *parts])
+
+
+def _verdicts(places: Array, labels: Array | int, scores: Array | int) -> Array:
+    verdicts = np.empty(len(places), VERDICT)
+    verdicts["place"], verdicts["label"], verdicts["score"] = places, labels, scores
+    return verdicts
+
+
+def findings_of(flows: Flows, verdicts: Array, class_names: Sequence[str], site: Site) -> Findings:
+    """Changes the flows, of which each verdict has one. A flow may occur more than once."""
+    places, labels, scores = (verdicts[name].copy() for name in ("place", "label", "score"))
     for label in np.unique(labels):
         if victim_is_source := incident_class(class_names[label]).victim_is_source:
             turn(flows, (labels == label) & victim_is_source(flows))
     locate(flows, site.home)
     entries = matching_entries(site.allowlist, flows, labels, class_names)
-    return Findings(flows, part.places[rows], labels, all_scores, entries)
+    return Findings(flows, places, labels, scores, entries)
 
 
-def _companions(
-    part: Slice, classes: Array, class_names: Sequence[str]
-) -> Iterator[tuple[Array, int]]:
-    keys = Keys(part.flows)
-    for label, name in enumerate(class_names):
-        kind = incident_class(name)
-        is_flagged = np.zeros(len(part.flows), np.bool_)
-        is_flagged[part.own] = classes == label
-        if kind.campaign and is_flagged.any():
-            yield leading_up(part.flows, is_flagged, keys[kind.campaign.key], kind.campaign), label
-        if kind.seeks_entry:
-            rows = sessions_after_logins(part.flows)
-            yield rows[np.isin(rows, part.own_rows)], label
+def join_findings(parts: Sequence[Findings]) -> Findings:
+    flows, *others = zip(*(vars(findings).values() for findings in parts), strict=True)
+    return Findings(join_flows(flows), *map(np.concatenate, others))

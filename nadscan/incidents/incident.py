@@ -40,6 +40,10 @@ class Incident:
     def flows(self) -> int:
         return self.activity.count("flows")
 
+    @property
+    def top_place(self) -> int:
+        return int(self.activity.top_members["place"][0])
+
 
 def is_incident(key: IncidentKey, activity: Activity) -> bool:
     """Not if the activity is too small for its class, or rests on a few stray verdicts."""

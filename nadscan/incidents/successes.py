@@ -4,31 +4,38 @@ import numpy as np
 
 from nadscan.addresses import combined, host_numbers
 from nadscan.features import window
-from nadscan.features.keys import CONVERSATION, Keys
+from nadscan.features.groups import group_numbers
+from nadscan.features.keys import CONVERSATION
 from nadscan.features.traits import is_more_than_a_login, is_short_login, is_to_login_port
 from nadscan.flow import SECOND_US, Array, Flows, Mask
 
 _FEWEST_LOGINS, _SPAN_US = 10, 3600 * SECOND_US
 
 
-def sessions_after_logins(flows: Flows) -> Array:
-    """The rows that carried real data, from a client that had come many times with none."""
-    rows = np.flatnonzero(is_to_login_port(flows))
-    flows = flows.take(rows)
-    groups, marks = Keys(flows)[CONVERSATION], is_short_login(flows).astype(np.int8)
-    counts = window.slide(flows["start_us"].copy(), _SPAN_US, groups, groups, marks)
-    is_after = counts[window.MARKED_FLOWS] >= _FEWEST_LOGINS
-    return np.asarray(rows[is_more_than_a_login(flows) & is_after])
+class SessionsAfterLogins:
+    """The search for flows that carried real data, from a client that had often come with none."""
+
+    key, reach_us = CONVERSATION, _SPAN_US
+
+    def kept_and_marked(self, flows: Flows, is_flagged: Mask) -> tuple[Mask, Mask]:
+        is_short = is_short_login(flows)
+        return is_short | (is_to_login_port(flows) & is_more_than_a_login(flows)), is_short
+
+    def companions(self, trail: Array) -> Array:
+        groups, is_short = group_numbers(trail["key"], trail["key"]), trail["is_marked"]
+        clock, marks = trail["start_us"].copy(), is_short.astype(np.int8)
+        logins = window.slide(clock, _SPAN_US, groups, groups, marks)[window.MARKED_FLOWS]
+        return np.asarray(trail["place"][~is_short & (logins >= _FEWEST_LOGINS)])
 
 
 class RecentGuesses:
-    """The last hour's flagged logins, which may be an earlier slice's than the session is."""
+    """The last hour's flagged logins, which may have been found before the session is."""
 
     def __init__(self) -> None:
         self._conversations = self._times_us = np.empty(0, np.int64)
 
     def unrelated_sessions(self, flows: Flows, is_flagged: Mask) -> Mask:
-        """Of a slice's findings of guessing: the sessions with a service not guessed at."""
+        """Of some findings of guessing: the sessions with a service not guessed at."""
         hosts = combined(host_numbers(flows, "src"), host_numbers(flows, "dst"))
         own, own_us = combined(hosts, flows["dst_port"]), flows["start_us"]
         guessed = np.append(self._conversations, own[is_flagged])

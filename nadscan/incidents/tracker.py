@@ -1,4 +1,4 @@
-"""Findings from slice after slice, merged into incidents."""
+"""Findings from one stretch of time after another, merged into incidents."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from nadscan.flow import Array, Flows, Mask, ends_us, join_flows
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.allowlist import NO_ENTRY
 from nadscan.incidents.classes import incident_class
-from nadscan.incidents.findings import QUIET_US, Findings, incident_groups
+from nadscan.incidents.findings import QUIET_US, Findings, incident_groups, join_findings
 from nadscan.incidents.incident import Incident, IncidentKey, ranked
 from nadscan.incidents.merging import may_yet_merge, merged
 from nadscan.incidents.severity import Severity
@@ -29,7 +29,7 @@ class Outcome:
 
 
 class IncidentTracker:
-    """Where the slices were cut makes no difference to the incidents or to their ids."""
+    """Where the stretches were cut makes no difference to the incidents or to their ids."""
 
     def __init__(self, class_names: Sequence[str]) -> None:
         self._seeks_entry = np.array([incident_class(name).seeks_entry for name in class_names])
@@ -40,7 +40,7 @@ class IncidentTracker:
         self._hits: Counter[int] = Counter()
 
     def add(self, findings: Findings, out_of_reach_us: int) -> None:
-        """Take the next slice's findings. No later slice will claim a flow before that time."""
+        """Take the next findings. No later ones will claim a flow before that time."""
         is_unrelated = self._seeks_entry[findings.classes]
         guessing = findings.only(is_unrelated)
         is_unrelated[is_unrelated] = self._guesses.unrelated_sessions(
@@ -75,8 +75,7 @@ class IncidentTracker:
     def _settle(self, before_us: int) -> None:
         if not self._waiting:
             return
-        columns = zip(*(vars(findings).values() for findings in self._waiting), strict=True)
-        found = _each_flow_once(Findings(*map(np.concatenate, columns)), self._is_anomaly)
+        found = _each_flow_once(join_findings(self._waiting), self._is_anomaly)
         is_settled, is_allowed = found.flows["start_us"] < before_us, found.entries != NO_ENTRY
         self._waiting = [found.only(~is_settled)]
         self._reported.add(found.only(is_settled & ~is_allowed), before_us)

@@ -21,19 +21,25 @@ EMPTY = "empty file"
 OTHER_LOG = "not a log of flows"
 
 
+def is_capture(source: Source) -> bool:
+    with suppress(InputError), open_source(source) as stream:
+        return bool(container_for(stream.head))
+    return False
+
+
 class Input:
     def __init__(
         self,
         source: Source,
         options: ReadOptions,
-        on_read: Callable[[int], None],
+        on_read: Callable[[int], None] = lambda size: None,
+        on_batch: Callable[["Batch"], None] = lambda batch: None,
         is_live: bool = False,
     ) -> None:
         """Of a live input, rows are handed on as they come, and not in full blocks."""
-        self._is_live = is_live
+        self._on_batch, self._is_live = on_batch, is_live
         self.source, self._options, self._on_read = source, options, on_read
         self.report = InputReport(source.name, modified_us=source.modified_us)
-        self.batches: list[Batch] = []
         self.rows: RowSet | None = None
 
     def pass_over_as_copy(self, is_whole: bool) -> None:
@@ -41,7 +47,7 @@ class Input:
         self.report.passed_over = "a copy of another input"
         self._on_read(self.source.size_bytes or 0)
         if not is_whole:
-            trial = Input(self.source, self._options, lambda size: None)
+            trial = Input(self.source, self._options)
             for _ in trial.read():
                 pass
             for problem in trial.report.problems:
@@ -57,7 +63,7 @@ class Input:
         return 0
 
     def read(self) -> Iterator[Array]:
-        """A capture's packets. Any other input has none, and fills `batches` or `rows` instead."""
+        """A capture's packets. Any other input has none, but batches, or it fills `rows`."""
         report = self.report
         try:
             with open_source(self.source, self._on_read) as stream:
@@ -97,4 +103,4 @@ class Input:
             if isinstance(part, RowSet):
                 self.rows = part
             else:
-                self.batches.append(part)
+                self._on_batch(part)

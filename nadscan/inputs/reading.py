@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from nadscan.arrays import drained, reorder, returnable
 from nadscan.errors import UsageError
-from nadscan.flow import FLOW, Flows, join_flows
-from nadscan.inputs.capture.merge import merge_by_time
-from nadscan.inputs.capture.table import FlowTable
+from nadscan.flow import Flows
 from nadscan.inputs.copies import find_copies
+from nadscan.inputs.gathering import gather
 from nadscan.inputs.input import EMPTY, Input
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.report import InputReport, attack_labels, listed
@@ -17,18 +16,25 @@ from nadscan.inputs.row_set import RowSet
 from nadscan.inputs.sources import Source
 from nadscan.inputs.uids import Uids
 from nadscan.table import Table
-from nadscan.timeline import order_of
+from nadscan.timeline import Timeline
 from nadscan.words import some_of
+from nadscan.work.workers import LOCAL, Workers
 
 
 @dataclass(frozen=True)
 class Reading:
-    flows: Flows  # In the order of `timeline.in_order`.
+    timeline: Timeline
     reports: list[InputReport]
     # The logs' own features, with a row for each flow. Only if every flow came with them.
     features: Table | None = None
     row_sets: tuple[RowSet, ...] = ()
     uids: Uids = field(default_factory=Uids)
+    workers: Workers = LOCAL  # Who read it. A cluster's files last only as long as this does.
+
+    @cached_property
+    def flows(self) -> Flows:
+        """All at once, in memory."""
+        return self.timeline.read()
 
     @property
     def attack_labels(self) -> list[str]:
@@ -37,7 +43,7 @@ class Reading:
     @property
     def size(self) -> int:
         """Its flows and its rows of features."""
-        return len(self.flows) + sum(len(rows.table) for rows in self.row_sets)
+        return len(self.timeline) + sum(len(rows.table) for rows in self.row_sets)
 
     @property
     def packets(self) -> int | None:
@@ -65,9 +71,10 @@ class Reading:
         """Without the flows that have no time, which the reports then count as lost."""
         of_rows = {id(rows.report) for rows in self.row_sets}
         have_times = [one.lose_untimed() for one in self.reports if id(one) not in of_rows]
-        first = self.flows["start_us"].searchsorted(int(not all(have_times)))
+        timeline = self.timeline.since(int(not all(have_times)))
+        first = len(self.timeline) - len(timeline)
         features = None if self.features is None else self.features[first:]
-        return replace(self, flows=self.flows[first:], features=features)
+        return replace(self, timeline=timeline, features=features)
 
     def keeping_rows(self, refusal: Callable[[RowSet], str | None]) -> "Reading":
         """Without the row sets that have a refusal, which the reports then give."""
@@ -110,38 +117,32 @@ def read_sources(
     sources: Sequence[Source],
     options: ReadOptions | None = None,
     on_read: Callable[[int], None] = lambda size: None,
+    workers: Workers = LOCAL,
 ) -> Reading:
     """Read all that can be read. Damage loses only what is damaged."""
     options = options or ReadOptions()
-    inputs = [Input(source, options, on_read) for source in sources]
-    copies = find_copies(sources)
-    originals = []
-    for one in sorted(inputs, key=lambda one: one.source.path):
-        if one.source in copies:
-            one.pass_over_as_copy(is_whole=copies[one.source])
+    copies, reports = find_copies(sources), {}
+    for source, is_whole in copies.items():
+        (copy := Input(source, options, on_read)).pass_over_as_copy(is_whole)
+        reports[source.path] = copy.report
+    originals = sorted((one for one in sources if one not in copies), key=lambda one: one.path)
+
+    with workers.passing_shelf() as shelf:
+        found = gather(originals, options, workers, shelf, on_read)
+        if logs := [found.logs[path] for path in sorted(found.logs)]:
+            from nadscan.inputs.logs.flows import timeline_of_logs  # Slow to load, as Arrow is.
+
+            timeline, features, uids = timeline_of_logs(logs, found.captured, options, workers)
         else:
-            originals.append(one)
-
-    # One table for all captures, so that a flow is whole however its packets were filed.
-    table = FlowTable()
-    readers = [(one.first_packet_us() if originals[1:] else 0, one.read()) for one in originals]
-    captured = [
-        returnable(ended) for packets in merge_by_time(readers) if len(ended := table.add(packets))
-    ]
-    captured.append(table.open_flows())
-    del table
-    flows, features = drained(captured, FLOW), None
-    uids = Uids()
-    if logs := [(one.report, one.batches) for one in originals if one.batches]:
-        from nadscan.inputs.logs.assemble import assemble  # Like the log reader, slow to load.
-
-        logged, features = assemble(logs, flows, options, uids)
-        flows = join_flows([logged, flows]) if len(flows) else logged
-    reorder(flows, order := order_of(flows))
+            timeline = found.captured.timeline(found.captured.bins(shelf), workers)
+            features, uids = None, Uids()
+    reports |= found.reports
+    row_sets = (found.row_sets.get(source.path) for source in sources)
     return Reading(
-        flows,
-        [one.report for one in inputs],
-        features[order] if features and len(features) == len(flows) else None,
-        tuple(one.rows for one in inputs if one.rows and len(one.rows.table)),
+        timeline,
+        [reports[source.path] for source in sources],
+        features,
+        tuple(rows for rows in row_sets if rows and len(rows.table)),
         uids,
+        workers,
     )

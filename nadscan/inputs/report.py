@@ -3,7 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nadscan.flow import NO_TIME, Array
 from nadscan.words import counted, some_of
@@ -88,6 +88,16 @@ class InputReport:
         """Record why the input, or the rest of it, was not read."""
         self._failures.append(cause)
 
+    def absorb(self, other: "InputReport") -> None:
+        """Take over what a task has counted of some of the rows."""
+        self.used += other.used
+        self.skipped.update(other.skipped)
+        self.has_clock |= other.has_clock
+        self.untimed += other.untimed
+        self.first_untimed = min(filter(None, (self.first_untimed, other.first_untimed)), default=0)
+        for damage in other.damage.values():
+            self._note(replace(damage, count=0), damage.count)
+
     def lose_untimed(self) -> bool:
         """Count what has no time as lost. False if nothing had one."""
         if self.used and not self.has_clock:
@@ -127,6 +137,17 @@ class InputReport:
             fate = f"{counted(damage.count, 'row' if self.packets is None else 'packet')} skipped"
         place = ("first at " if damage.count > 1 else "") + self.place_of(damage)
         return f"{fate}: {damage.reason} ({', '.join(filter(None, (place, damage.detail)))})"
+
+
+class Accounts(dict[int, InputReport]):
+    """What a task has counted, by the place of each log among the run's."""
+
+    def __missing__(self, origin: int) -> InputReport:
+        return self.setdefault(origin, InputReport(""))
+
+    def absorb(self, other: "Accounts") -> None:
+        for origin, account in other.items():
+            self[origin].absorb(account)
 
 
 def quoted(text: str | None) -> str:

@@ -25,6 +25,11 @@ class Source:
     path: str
     in_folder: bool = False  # Found in a folder, rather than named by the user.
     opened: Any = None  # What to call `readinto1` on, where the path must not be opened again.
+    folder: str = ""  # What a relative path starts from, for a process that works in another.
+
+    @property
+    def file(self) -> Path:
+        return Path(self.folder, self.path)
 
     @property
     def name(self) -> str:
@@ -34,14 +39,14 @@ class Source:
     def size_bytes(self) -> int | None:
         """None for whatever is not a plain file, and so can be read only once."""
         is_path = self.path != STANDARD_INPUT and not self.opened
-        is_file = is_path and os.path.isfile(self.path)  # noqa: PTH113
-        return Path(self.path).stat().st_size if is_file else None
+        is_file = is_path and os.path.isfile(self.file)  # noqa: PTH113
+        return self.file.stat().st_size if is_file else None
 
     @property
     def modified_us(self) -> int:
         """The present, for whatever is not a plain file."""
         is_file = self.size_bytes is not None
-        return (Path(self.path).stat().st_mtime_ns if is_file else time.time_ns()) // 1000
+        return (self.file.stat().st_mtime_ns if is_file else time.time_ns()) // 1000
 
 
 def find_sources(paths: Iterable[str | Source]) -> list[Source]:
@@ -159,7 +164,7 @@ def open_source(
             file = source.opened or (
                 sys.stdin.buffer
                 if source.path == STANDARD_INPUT
-                else stack.enter_context(Path(source.path).open("rb"))
+                else stack.enter_context(source.file.open("rb"))
             )
         except IsADirectoryError:
             raise InputError("the folder holds no files") from None

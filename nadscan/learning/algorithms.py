@@ -35,9 +35,13 @@ class Settings:
     false_alarm_budget: float = DEFAULT_FALSE_ALARMS
     sample_rows: int = DEFAULT_SAMPLE_ROWS
     jobs: int = -1  # As joblib counts them. They never change the result.
+    search_backend: str = "loky"  # By joblib's name. Nor does this.
 
     def tuned(self, estimator: Any, **grid: list[Any]) -> Any:
-        return Tuned(estimator, grid, n_jobs=-1, random_state=self.seed) if self.tune else estimator
+        search = Tuned(
+            estimator, grid, n_jobs=-1, backend=self.search_backend, random_state=self.seed
+        )
+        return search if self.tune else estimator
 
     def on_sample(self, estimator: Any, **grid: list[Any]) -> Any:
         inner = {f"estimator__{name}": values for name, values in grid.items()}

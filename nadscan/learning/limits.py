@@ -15,7 +15,7 @@ from nadscan.learning.simulate.chance import Chance
 from nadscan.learning.simulate.hosts import Hosts
 from nadscan.model.model import Model
 from nadscan.pipeline import find_incidents
-from nadscan.timeline import in_order
+from nadscan.timeline import Timeline, in_order
 
 _COUNTS = (5000, 2000, 1000, 700, 500, 300, 200, 150, 100, 60, 40, 30, 25, 20, 15, 10)
 _PACES_PER_S = (1000, 300, 100, 30, 10, 3, 1, *(1 / s for s in (10, 30, 60, 120, 180, 300, 600)))
@@ -94,7 +94,7 @@ def _limits(model: Model, class_name: str, attack: _Attack) -> dict[str, Any]:
     """Each is the last step before the first miss, or None."""
 
     def is_found(count: int, per_s: float) -> bool:
-        incidents = find_incidents(attack.flows(count, per_s), model).incidents
+        incidents = find_incidents(Timeline.of(attack.flows(count, per_s)), model).incidents
         return any(
             incident_class(one.class_name) is incident_class(class_name) for one in incidents
         )

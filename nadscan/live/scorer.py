@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.detector import Detector, Verdicts, with_uids
 from nadscan.features.schemas import SCHEMAS
 from nadscan.flow import Mask, join_flows
+from nadscan.incidents.details import with_uids
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.tracker import Outcome
 from nadscan.inputs.live.intake import END_OF_TIME_US, Look
 from nadscan.live.cleared import Cleared
+from nadscan.live.detector import Detector, Slice, Verdicts
 from nadscan.live.recent import Recent, Stage
 from nadscan.live.remainders import Remainders
 from nadscan.result import ScanResult
-from nadscan.timeline import Slice
 from nadscan.traffic import Traffic
 
 

@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import replace
 from types import TracebackType
 
-from nadscan.flow import SECOND_US, blank_flows, join_flows
+from nadscan.flow import SECOND_US, join_flows
 from nadscan.incidents.incident import Incident
 from nadscan.inputs.live.intake import END_OF_TIME_US, Intake, Look
 from nadscan.inputs.reading import Reading
@@ -16,7 +16,8 @@ from nadscan.live.troubles import Troubles
 from nadscan.outputs.alert import Alert, alert_of
 from nadscan.pipeline import Setup
 from nadscan.report import NoFlowsError, Report
-from nadscan.threads import using_cores
+from nadscan.timeline import Timeline
+from nadscan.work.threads import using_cores
 
 _POLL_S = 0.05
 _FIRST_ROUND_S = 3  # A pipe that closes sooner is reported once, exactly as its file would be.
@@ -37,7 +38,7 @@ class Watch:
         self, intake: Intake, setup: Setup, lateness_s: float, most_listed: int, listener: Listener
     ) -> None:
         self._intake, self.model, self._listener = intake, setup.model, listener
-        self._reading = Reading(blank_flows(0), intake.reports, uids=intake.uids)
+        self._reading = Reading(Timeline(), intake.reports, uids=intake.uids)
         self._rounds = Rounds(setup, self._reading, lateness_s, most_listed)
         self._lateness_us, self._jobs = round(lateness_s * SECOND_US), setup.jobs
         self._looked_at = time.monotonic()

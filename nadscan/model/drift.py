@@ -10,10 +10,15 @@ from nadscan.flow import Array
 from nadscan.model.model import Model
 from nadscan.table import Table, column_names
 
-_SAMPLE_ROWS = 4000  # From each table.
+_SAMPLE_ROWS = 4000
 
 # One training row in a hundred is unfamiliar by construction.
 _FAR_OUTSIDE_SHARE = 0.2
+
+
+def sample_of(size: int) -> Array:
+    """Drawn at random, since every nth row could fall in step with a repeating input."""
+    return np.sort(np.random.default_rng(0).choice(size, min(size, _SAMPLE_ROWS), False))
 
 
 @dataclass
@@ -29,8 +34,7 @@ class Drift:
         self._rows += size
         wanted = model.fits[0].features
         self._lacking |= dict.fromkeys(column_names(one for one in wanted if not table.has(one)))
-        # Drawn at random, since every nth row could fall in step with a repeating input.
-        rows = np.random.default_rng(0).choice(size, min(size, _SAMPLE_ROWS), False)
+        rows = sample_of(size)
         fit, sample = model.fit_for(table), table[rows if among is None else among[rows]]
         if fit.stand_ins is not None:
             shares = np.isnan(sample.matrix(fit.features)).mean(axis=1)

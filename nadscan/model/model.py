@@ -10,7 +10,7 @@ from nadscan.errors import ModelError
 from nadscan.flow import Array
 from nadscan.model.scorer import Classifier, Scorer, require, require_array, require_numbers
 from nadscan.table import Table, column_names
-from nadscan.threads import in_parallel
+from nadscan.work.threads import in_parallel
 
 NORMAL, ATTACK, ANOMALY = "normal", "attack", "anomaly"
 

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from nadscan.incidents.activity import MEMBER
-from nadscan.outputs.flows import flow_tables
+from nadscan.outputs.flows import flow_table
 from nadscan.result import ScanResult
 
+_TABLE_ROWS = 1 << 18
 # A model file may name a class anything, and a spreadsheet must not take that for a formula.
 _UNSAFE = re.compile(r"^-|[^\w-]")
 
@@ -19,18 +20,18 @@ def flagged_tables(result: ScanResult) -> Iterator[pa.Table]:
     parts = [incident.activity.members for incident in result.incidents]
     members = np.concatenate([np.empty(0, MEMBER), *parts])
     order = np.argsort(members["place"])
-    owners = np.repeat(np.arange(len(parts)), list(map(len, parts)))[order]
-    flows = result.reading.flows.take(members["place"][order])
-    names = [_UNSAFE.sub("_", incident.class_name) for incident in result.incidents]
-    added = {
-        "class": pa.array(names, pa.string()).take(owners),
-        "score": pa.array(members["score"][order]),
-        "incident": pa.array([one.id for one in result.incidents], pa.string()).take(owners),
-    }
-    if uids := result.reading.uids:
-        added["uid"] = pa.array(uids.of(flows), pa.string())
-    first = 0
-    for table in flow_tables(flows):
-        own = {name: column.slice(first, len(table)) for name, column in added.items()}
-        yield pa.table(dict(zip(table.column_names, table.columns, strict=True)) | own)
-        first += len(table)
+    owners = np.repeat(np.arange(len(parts), dtype=np.int32), list(map(len, parts)))
+    names = pa.array([_UNSAFE.sub("_", one.class_name) for one in result.incidents], pa.string())
+    ids = pa.array([one.id for one in result.incidents], pa.string())
+    for first in range(0, max(len(order), 1), _TABLE_ROWS):
+        rows = order[first : first + _TABLE_ROWS]
+        flows = result.reading.timeline.take(members["place"][rows])
+        added = {
+            "class": names.take(owners[rows]),
+            "score": pa.array(members["score"][rows]),
+            "incident": ids.take(owners[rows]),
+        }
+        if uids := result.reading.uids:
+            added["uid"] = pa.array(uids.of(flows), pa.string())
+        table = flow_table(flows)
+        yield pa.table(dict(zip(table.column_names, table.columns, strict=True)) | added)

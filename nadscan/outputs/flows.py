@@ -16,7 +16,8 @@ from nadscan.columns import kdd, nctu
 from nadscan.features.schemas import SCHEMAS
 from nadscan.flow import COUNT_COLUMNS, NO_PORT, NO_PROTOCOL, NO_TIME, Flows, State, protocol_name
 from nadscan.table import NO_VALUE, Category, Column
-from nadscan.timeline import SLICE_FLOWS
+from nadscan.timeline import Timeline
+from nadscan.work.workers import LOCAL, Workers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,28 +28,30 @@ _PROTOCOLS = pa.array([protocol_name(number) for number in range(NO_PROTOCOL)] +
 _STATES = pa.array([state.name if state else None for state in State])
 
 
-def flow_tables(flows: Flows) -> Iterator[pa.Table]:
-    for first in range(0, max(len(flows), 1), SLICE_FLOWS):
-        part = flows[first : first + SLICE_FLOWS]
-        identity = _identity(part)
-        yield pa.table(
-            {
-                "start": identity.pop("start"),
-                "duration": pa.array(part["duration_s"], from_pandas=True),
-                **identity,
-                "state": _STATES.take(part["state"]),
-                **{
-                    name: pa.array(np.rint(part[name]), from_pandas=True).cast(pa.uint64())
-                    for name in COUNT_COLUMNS
-                },
-            }
-        )
+def flow_table(flows: Flows) -> pa.Table:
+    identity = _identity(flows)
+    return pa.table(
+        {
+            "start": identity.pop("start"),
+            "duration": pa.array(flows["duration_s"], from_pandas=True),
+            **identity,
+            "state": _STATES.take(flows["state"]),
+            **{
+                name: pa.array(np.rint(flows[name]), from_pandas=True).cast(pa.uint64())
+                for name in COUNT_COLUMNS
+            },
+        }
+    )
 
 
-def feature_tables(flows: Flows, schema: str) -> Iterator[pa.Table]:
-    for part, table in SCHEMAS[schema].tables(flows):
+def flow_tables(timeline: Timeline) -> Iterator[pa.Table]:
+    return (flow_table(chunk.flows.read()) for chunk in timeline.chunks)
+
+
+def feature_tables(timeline: Timeline, schema: str, workers: Workers = LOCAL) -> Iterator[pa.Table]:
+    for flows, table in SCHEMAS[schema].tables(timeline, workers):
         features = {name: _arrow(column) for name, column in table.columns.items()}
-        yield pa.table(_LAYOUTS[schema](_identity(part.flows[part.own]), features))
+        yield pa.table(_LAYOUTS[schema](_identity(flows), features))
 
 
 def _kdd_layout(identity: _Columns, features: _Columns) -> _Columns:

@@ -29,7 +29,7 @@ def test_exported_features_are_the_ones_that_the_model_reads():
         *("start", "src_ip", "src_port", "dst_ip", "dst_port", "protocol"),
         *behaviour.NAMES,
     ]
-    expected = behaviour.compute(read(EXAMPLE_CSV).flows)
+    expected = behaviour.compute(read(EXAMPLE_CSV).flows).matrix(behaviour.NAMES).T
     np.testing.assert_array_equal(frame[list(behaviour.NAMES)].to_numpy(np.float32), expected)
 
 

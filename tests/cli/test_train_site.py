@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nadscan.flow import State, join_flows
-from nadscan.outputs.flows import flow_tables, write_csv
+from nadscan.outputs.flows import flow_table, write_csv
 from tests.helpers import EXAMPLE_CSV, NOON, events, make_flows, nadscan, outline, read, saved
 from tests.verdicts import scan
 
@@ -17,7 +17,7 @@ UPLOAD = {"state": State.SF, "src_packets": 36_000, "dst_packets": 15_000, "src_
 
 def written(path, *batches):
     with path.open("wb") as file:
-        write_csv(flow_tables(join_flows(batches)), file)
+        write_csv([flow_table(join_flows(batches))], file)
     return path
 
 

@@ -3,17 +3,19 @@ import pytest
 
 from nadscan.features import behaviour
 from nadscan.features.meanings import in_words
+from nadscan.features.schemas import SCHEMAS
 from nadscan.features.traits import unanswered
 from nadscan.features.window import NO, UNKNOWN, YES
 from nadscan.flow import COUNT_COLUMNS, ICMP, TCP, UDP, State
-from nadscan.timeline import slices
-from tests.helpers import EXAMPLE_CSV, make_flows, read
+from nadscan.table import join_tables
+from nadscan.timeline import Timeline
+from tests.helpers import EXAMPLE_CSV, cells, in_tasks_of, make_flows, read
 
 _ = np.nan
 
 
 def last_features(flows):
-    return dict(zip(behaviour.NAMES, behaviour.compute(flows)[-1].tolist(), strict=True))
+    return {name: column[-1].item() for name, column in behaviour.compute(flows).columns.items()}
 
 
 def test_a_slow_port_scan_shows_in_the_long_windows():
@@ -76,16 +78,17 @@ def test_neither_addresses_nor_the_date_are_features():
     moved["start_us"] += 987_654_321_000_001
     for side in ("src", "dst"):
         moved[f"{side}_low"] ^= 0x05A50000
-    np.testing.assert_array_equal(behaviour.compute(moved), behaviour.compute(flows))
+    assert cells(behaviour.compute(moved)) == cells(behaviour.compute(flows))
 
 
-def test_slices_give_the_features_of_the_whole():
+@pytest.mark.parametrize("stretch", [1, 40, 4000])
+def test_chunks_give_the_features_of_the_whole_however_crowded_they_are(stretch):
     flows = read(EXAMPLE_CSV).flows
-    flows["start_us"] = flows["start_us"] // 10**6 * 40 * 10**6  # Many hours, and many ties.
-    parts = list(slices(flows, behaviour.LOOK_BACK_US, size=50))
-    assert any(part.places[0] for part in parts)
-    pieces = [behaviour.compute(part.flows, part.own) for part in parts]
-    np.testing.assert_array_equal(np.concatenate(pieces), behaviour.compute(flows))
+    flows["start_us"] = flows["start_us"] // 10**5 * stretch * 10**5  # With many ties.
+    with in_tasks_of(100):
+        tables = [table for _, table in SCHEMAS["behaviour"].tables(Timeline.of(flows))]
+    assert len(tables) > 10
+    assert cells(join_tables(tables)) == cells(behaviour.compute(flows))
 
 
 def test_what_a_log_lacks_is_missing_and_not_zero():

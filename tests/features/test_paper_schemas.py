@@ -13,7 +13,7 @@ from nadscan.features import kdd, nctu
 from nadscan.features.schemas import SCHEMAS
 from nadscan.flow import State
 from nadscan.table import join_tables
-from nadscan.timeline import in_order
+from nadscan.timeline import Timeline, in_order
 from tests.helpers import (
     CLIENT,
     EXAMPLE_CSV,
@@ -21,6 +21,7 @@ from tests.helpers import (
     SERVER,
     cells,
     exported,
+    in_tasks_of,
     make_flows,
     pcap_bytes,
     read,
@@ -178,8 +179,9 @@ def test_what_nctu_says_of_one_flow():
 
 
 @pytest.mark.parametrize("schema", ["kdd", "nctu"])
-def test_slices_give_the_features_of_the_whole(schema):
+def test_chunks_give_the_features_of_the_whole(schema):
     flows = read(EXAMPLE_CSV).flows
-    pieces = [table for _, table in SCHEMAS[schema].tables(flows, size=200)]
+    with in_tasks_of(200):
+        pieces = [table for _, table in SCHEMAS[schema].tables(Timeline.of(flows))]
     assert len(pieces) > 3
     assert cells(join_tables(pieces)) == cells(SCHEMAS[schema].compute(flows, slice(None)))

@@ -20,7 +20,7 @@ def site_of(folder, text):
     return Site(allowlist=read_allowlist(saved(folder, text), CLASSES[1:]))
 
 
-@pytest.mark.parametrize("slice_flows", [7, 1000])
+@pytest.mark.parametrize("chunk_flows", [7, 1000])
 @pytest.mark.parametrize(
     ("conditions", "hits"),
     [
@@ -40,10 +40,10 @@ def site_of(folder, text):
     ],
 )
 def test_an_entry_covers_the_flows_that_meet_all_its_conditions(
-    tmp_path, conditions, hits, slice_flows
+    tmp_path, conditions, hits, chunk_flows
 ):
     site = site_of(tmp_path, f"\ufeff[[allow]]\r\n{conditions}{REASON}")
-    outcome = outcome_of(scan(0, unflagged=20), site=site, slice_flows=slice_flows)
+    outcome = outcome_of(scan(0, unflagged=20), site=site, chunk_flows=chunk_flows)
     left = sum(incident.activity.count("flows") for incident in outcome.incidents)
     assert (outcome.hits[0], left, outcome.suppressed.total()) == (hits, 50 - hits, hits == 50)
 

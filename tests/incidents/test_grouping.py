@@ -123,7 +123,7 @@ def guesses():
     )
 
 
-@pytest.mark.parametrize("slice_flows", [7, 1000])
+@pytest.mark.parametrize("chunk_flows", [7, 1000])
 @pytest.mark.parametrize(
     ("source", "severity", "ending"),
     [
@@ -132,12 +132,12 @@ def guesses():
     ],
 )
 def test_a_session_after_the_guesses_is_urgent_if_it_is_the_guessers(
-    source, severity, ending, slice_flows
+    source, severity, ending, chunk_flows
 ):
     session = make_flows(
         [600], source, dst_port=22, **LOGIN | {"src_packets": 10**5, "dst_bytes": 10**8}
     )
-    (incident,) = incidents_of(guesses(), session, slice_flows=slice_flows)
+    (incident,) = incidents_of(guesses(), session, chunk_flows=chunk_flows)
     assert incident.severity == severity
     assert incident.evidence.endswith(ending)
 
@@ -223,7 +223,7 @@ campaigns = st.tuples(
 @given(
     st.lists(st.tuples(campaigns, st.integers(1, 2)), min_size=1, max_size=6), st.integers(1, 40)
 )
-def test_where_slices_are_cut_changes_nothing(plans, slice_flows):
+def test_where_chunks_are_cut_changes_nothing(plans, chunk_flows):
     batches = [scan(*plan, src=f"192.0.2.{host}") for plan, host in plans]
 
     def described(incidents):
@@ -233,4 +233,4 @@ def test_where_slices_are_cut_changes_nothing(plans, slice_flows):
         ]
 
     whole = described(incidents_of(*batches))
-    assert described(incidents_of(*batches, slice_flows=slice_flows)) == whole
+    assert described(incidents_of(*batches, chunk_flows=chunk_flows)) == whole

@@ -35,8 +35,8 @@ def test_only_benign_rows_are_learnt_but_all_count_in_the_windows(tmp_path):
 
 
 def test_training_sees_the_features_that_a_scan_computes_across_rotated_files(model, tmp_path):
-    scored = []
-    find_incidents(read(EXAMPLE_CSV).flows, model, on_scored=scored.append, slice_flows=500)
+    scored = []  # The example is so small that the sample has all its rows.
+    find_incidents(read(EXAMPLE_CSV).timeline, model, on_judged=lambda it: scored.append(it.sample))
     header, *rows = EXAMPLE_CSV.read_text().splitlines()
     for first in range(0, len(rows), 700):
         saved(tmp_path, "\n".join([header, *rows[first : first + 700]]), f"{first}.csv")

@@ -14,7 +14,7 @@ from nadscan.inputs.logs import text
 from nadscan.live import cleared, recent
 from nadscan.live.troubles import Troubles
 from nadscan.live.updates import Updates
-from nadscan.outputs.flows import flow_tables, write_csv
+from nadscan.outputs.flows import flow_table, write_csv
 from tests.helpers import (
     EXAMPLE_CSV,
     EXAMPLE_PCAP,
@@ -36,7 +36,7 @@ HEADER_BYTES = 24
 def log_of(*batches):
     """In the order of their ends, as a sensor writes them."""
     flows, file = join_flows(batches), io.BytesIO()
-    write_csv(flow_tables(flows.take(np.argsort(ends_us(flows), kind="stable"))), file)
+    write_csv([flow_table(flows.take(np.argsort(ends_us(flows), kind="stable")))], file)
     return file.getvalue()
 
 

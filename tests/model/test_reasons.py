@@ -28,7 +28,7 @@ def test_the_reasons_are_those_that_a_person_would_give(model):
         "host-sweep": ("hosts", "neighbours"),
         "flood": ("clients", "visitors", "echoes", "copies"),
     }
-    incidents = find_incidents(read(EXAMPLE_CSV).flows, model).incidents
+    incidents = find_incidents(read(EXAMPLE_CSV).timeline, model).incidents
     assert len(incidents) == 4
     for incident in incidents:
         assert incident.reasons[0].feature.startswith(counters[incident.class_name])

@@ -33,7 +33,8 @@ class Feed:
     def __init__(self, arriving: Arriving, options: ReadOptions) -> None:
         self.arriving = arriving
         source = Source(arriving.name, opened=self)
-        self._input = Input(source, options, lambda size: None, is_live=True)
+        self._batches: list[Batch] = []
+        self._input = Input(source, options, on_batch=self._batches.append, is_live=True)
         self.report = self._input.report
         self.dropped_packets: int | None = None
         self.heard_at: float | None = None  # When it last had something to read.
@@ -86,7 +87,8 @@ class Feed:
             self._timed_at = time.monotonic()
 
     def take_batches(self) -> list["Batch"]:
-        batches, self._input.batches = self._input.batches, []
+        batches = list(self._batches)
+        self._batches.clear()
         self.is_full = False
         return batches
 
@@ -108,7 +110,7 @@ class Feed:
 
     def readinto1(self, buffer: Any, /) -> int:
         """The reader's way to its bytes, and the only place where it can be paused."""
-        waiting = sum(map(len, self._ended)) + sum(len(b.records) for b in self._input.batches)
+        waiting = sum(map(len, self._ended)) + sum(len(b.records) for b in self._batches)
         self.is_full = waiting >= MOST_WAITING
         self._turn.wait_for(lambda: not self.is_full or self.arriving.is_stopped)
         if self.report.reached:

@@ -5,16 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from nadscan.addresses import conversation_numbers
-from nadscan.flow import NO_PORT, NO_TIME, SECOND_US, Array, Flows, blank_flows, ends_us, is_icmp
+from nadscan.flow import NO_PORT, NO_TIME, SECOND_US, Array, Flows, ends_us, is_icmp
 from nadscan.inputs.logs import sampling
-from nadscan.inputs.logs.assemble import flows_of_records, without_repeats
+from nadscan.inputs.logs.assemble import flows_of_paired, without_repeats
 from nadscan.inputs.logs.batch import Batch
-from nadscan.inputs.logs.dates import order_shown_by, settle_times
+from nadscan.inputs.logs.clues import Clues
+from nadscan.inputs.logs.dates import order_shown_by, time_rules
 from nadscan.inputs.logs.pairing import pair_records
 from nadscan.inputs.logs.records import Records, blank_records, join_records
+from nadscan.inputs.logs.silence import Replies
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.report import InputReport
-from nadscan.inputs.uids import Uids
+from nadscan.inputs.uids import Uids, uid_part
 
 _MOST_HELD = 300_000
 _ROWS_TO_JUDGE_SAMPLING = 10_000
@@ -38,21 +40,21 @@ class HeldRows:
             self._refused.add(origin)
         if origin in self._refused:
             return np.empty(0, np.int64)
+        clues = sum(map(Clues.of, batches), Clues())
         # The 13th of one month settles how to read the 1st of the next.
-        options = replace(options, date_order=options.date_order or order_shown_by(batches))
+        options = replace(options, date_order=options.date_order or order_shown_by(clues))
         self._options[origin] = options
-        timed = list(settle_times([(report, batches)], options))[::-1]
-        if not timed:
+        (rule,) = time_rules([(report, clues)], options)
+        if not rule:
             self._refused.add(origin)
+            return np.empty(0, np.int64)
+        timed = [rule.applied(batch, report) for batch in batches]
         for batch in timed:
             batch.records.notes["origin"] = origin
-            if batch.uids is not None:
-                self._uids.add(batch.records.flows, batch.uids)
+        self._uids.add(uid_part(timed))
         records = join_records([batch.records for batch in timed])
         records = records.only((records.flows["start_us"] != NO_TIME) & report.has_clock)
-        if any(batch.dialect.may_be_sampled for batch in timed) and self._is_sampled(
-            origin, records
-        ):
+        if clues.may_be_sampled and self._is_sampled(origin, records):
             sampling.refuse(report)
             self._refused.add(origin)
             self._records = self._records.only(self._records.notes["origin"] != origin)
@@ -66,12 +68,15 @@ class HeldRows:
             return False
         first = join_records([self._first_rows[origin], records])
         self._first_rows[origin] = first.take(np.arange(min(len(first), _ROWS_TO_JUDGE_SAMPLING)))
-        return bool(sampling.sampled_origins(pair_records(first), [origin]))
+        paired, logs = pair_records(first), len(self._reports)
+        totals = sampling.host_totals(sampling.ends_of(paired), logs)
+        return bool(sampling.sampled_origins([origin], sampling.Counts.of(paired, logs), totals))
 
     def take_flows(self, cut_us: int, clock_us: int, beyond_us: int) -> tuple[Flows, Flows]:
         """The flows that are complete and began before the cut, and the others as they stand."""
-        records = without_repeats(self._records, blank_flows(0), self._reports)
-        flows = flows_of_records(join_records([records]), [], self._reports)
+        records = without_repeats(self._records, np.empty(0, np.int64), self._reports)
+        paired = pair_records(join_records([records]))
+        flows = flows_of_paired(paired, Replies.of(paired))
 
         starts_us = flows["start_us"]
         is_open = (starts_us >= cut_us) | (ends_us(flows) + _CONTINUED_WITHIN_US >= clock_us)

@@ -1,14 +1,12 @@
 """A block of a log, converted, but with times that may still be read in more than one way."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from nadscan.flow import NO_TIME, Array, Mask
-from nadscan.inputs.logs.dialect import Dialect
 from nadscan.inputs.logs.records import Records
-from nadscan.inputs.report import InputReport
 from nadscan.table import Table
 
 # How much a time says of itself: its zone, only its half of the day, or neither.
@@ -30,11 +28,14 @@ class Times:
 
 @dataclass(frozen=True)
 class Batch:
-    dialect: Dialect
     records: Records
     starts: Times
     features: Table | None  # The log's own, with a row for each record.
     uids: pa.Array | None  # Zeek's name for each.
+    # As its dialect has them.
+    lists_packets: bool
+    may_be_sampled: bool
+    any_epoch: bool
 
     def only(self, which: Mask) -> "Batch":
         if which.all():
@@ -43,7 +44,5 @@ class Batch:
         starts = Times(times.day_first[which], times.month_first[which], times.forms[which])
         features = None if self.features is None else self.features[which]
         uids = None if self.uids is None else self.uids.filter(which)
-        return Batch(self.dialect, self.records.only(which), starts, features, uids)
-
-
-Log = tuple[InputReport, list[Batch]]
+        records = self.records.only(which)
+        return replace(self, records=records, starts=starts, features=features, uids=uids)

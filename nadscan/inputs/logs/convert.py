@@ -77,8 +77,8 @@ def convert(dialect: Dialect, rows: Rows, report: InputReport) -> Batch:
     _check_addresses(rows, has_source, has_target, times.known)
     usable = _account(rows, is_filled, (*REQUIRED_ROLES, timed_by), report)
     uids = rows.text("uid") if "uid" in rows.columns else None
-    batch = Batch(dialect, records, start, features, uids).only(usable)
-    return replace(batch, records=batch.records.returnable())
+    traits = dialect.lists_packets, dialect.may_be_sampled, dialect.any_epoch
+    return Batch(records, start, features, uids, *traits).only(usable)
 
 
 def _fill_protocol_and_ports(flows: Flows, rows: Rows) -> None:

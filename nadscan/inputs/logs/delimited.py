@@ -15,7 +15,7 @@ from nadscan.inputs.logs.layout import SEPARATORS, Layout, as_header, cells_of, 
 from nadscan.inputs.logs.rows import Rows
 from nadscan.inputs.logs.text import ADDRESS, MOST_LINES_IN_A_CELL, Block
 from nadscan.inputs.report import LINE_OF_TEXT, OTHER_RECORD, InputReport, quoted
-from nadscan.threads import ahead
+from nadscan.work.threads import ahead
 
 _COMMENT = re.compile(r'\s*"?#(?!fields)')
 _CLOSING_COMMENT = re.compile(r"(?m)^#close.*\n?\Z")

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nadscan.flow import Label
-from nadscan.inputs.logs.batch import Log
-from nadscan.inputs.report import MOST_ATTACK_LABELS, attack_labels
+from nadscan.flow import Array, Label
+from nadscan.inputs.report import MOST_ATTACK_LABELS
 
 _PLACEHOLDERS = ("", "no-label", "needmanuallabel")  # The last two are CICFlowMeter's.
 _HARMLESS = re.compile(r"(from-)?(benign|normal|harmless)(-|$)")
@@ -30,16 +29,9 @@ def label_code(text: str, attacks: list[str]) -> int:
     return Label.FIRST_ATTACK + attacks.index(name)
 
 
-def settle_labels(logs: Sequence[Log]) -> None:
-    """In place: one code for an attack in every log, and in a labelled log no row without one."""
-    names = attack_labels(report for report, _ in logs)
-    for report, batches in logs:
-        columns = [batch.records.flows["label"] for batch in batches]
-        if any(column.any() for column in columns):
-            attacks = (
-                Label.FIRST_ATTACK + names.index(name) if name in names else Label.UNSURE
-                for name in report.attack_labels
-            )
-            codes = np.array([Label.UNSURE, Label.HARMLESS, Label.UNSURE, *attacks])
-            for column in columns:
-                column[:] = codes[column]
+def label_codes(own: Sequence[str], of_run: Sequence[str]) -> Array:
+    """By a labelled log's own codes: one code for an attack in every log, and no row without."""
+    attacks = (
+        Label.FIRST_ATTACK + of_run.index(name) if name in of_run else Label.UNSURE for name in own
+    )
+    return np.array([Label.UNSURE, Label.HARMLESS, Label.UNSURE, *attacks])

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from nadscan.addresses import combined, host_numbers
 from nadscan.compiled import kernel
 from nadscan.flow import (
     KEY_COLUMNS,
@@ -21,14 +20,11 @@ from nadscan.inputs.direction import looks_reversed, put_in_fixed_order
 from nadscan.inputs.headers import SYN
 from nadscan.inputs.logs.flags import only_answers, only_opens
 from nadscan.inputs.logs.records import FROM_IP, NO_FLAGS, Records, join_records, same_as_previous
-from nadscan.inputs.logs.sampling import carries_data
 from nadscan.inputs.logs.sizes import header_bytes
 from nadscan.timeline import order_of
 
 _LONGEST_WAIT_S = 60  # Exporters that aggregate by the minute are this coarse.
 _ASKS, _UNSURE, _ANSWERS = range(3)
-# So many connections may lack their replies in a log that has both directions.
-_STRAY_RECORDS, _STRAY_SHARE = 5, 0.2
 
 
 def pair_records(records: Records) -> Records:
@@ -64,25 +60,6 @@ def pair_records(records: Records) -> Records:
     ends_s = starts_s + np.nan_to_num(flows["duration_s"])
     _mark_beginnings(starts_s, ends_s, ways, opens, notes["is_piece"].copy(), begins)
     return join_records([records.only(~is_half), _merged(halves, begins, ways, parts)])
-
-
-def count_silence(records: Records) -> None:
-    """In place: no record of a reply means no reply, but only where the log would show one.
-
-    Many routers export only what enters by one interface, or carry only one direction.
-    """
-    flows, is_one_way = records.flows, records.notes["is_one_way"]
-    if not is_one_way.any():
-        return
-    is_paired = is_one_way & counts_a_reply(flows)
-    had_reply = is_one_way & carries_data(records) & (flows["src_packets"] > 2)
-    if np.sum(had_reply & ~is_paired) > _STRAY_RECORDS + _STRAY_SHARE * np.sum(had_reply):
-        return
-    hosts = np.array([host_numbers(flows, side) for side in ("src", "dst")])
-    there, back = combined(hosts, hosts[::-1])
-    talk_both_ways = is_paired | is_one_way & np.isin(there, back[is_one_way])
-    is_silent = is_one_way & ~is_paired & np.isin(hosts, hosts[:, talk_both_ways]).any(axis=0)
-    flows["dst_packets"][is_silent] = flows["dst_bytes"][is_silent] = 0
 
 
 def _keys(flows: Flows) -> tuple[Flows, Mask]:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.arrays import drained, returnable
-from nadscan.flow import FLOW, Array, Flows, blank_flows
+from nadscan.flow import Array, Flows, blank_flows, join_flows, join_rows
 
 NO_FLAGS = -1
 
@@ -45,9 +44,6 @@ class Records:
     def only(self, which: Array) -> "Records":
         return self if which.all() else self.take(np.flatnonzero(which))
 
-    def returnable(self) -> "Records":
-        return Records(returnable(self.flows), returnable(self.notes))
-
 
 def blank_records(count: int) -> Records:
     notes = np.zeros(count, NOTE)
@@ -57,14 +53,8 @@ def blank_records(count: int) -> Records:
 
 
 def join_records(parts: Sequence[Records]) -> Records:
-    return drain_records(list(parts))
-
-
-def drain_records(parts: list[Records]) -> Records:
-    """The same, but the list is emptied, so that each part can be let go of once it is copied."""
-    flows, notes = [part.flows for part in parts], [part.notes for part in parts]
-    parts.clear()
-    return Records(drained(flows, FLOW), drained(notes, NOTE))
+    notes = join_rows([part.notes for part in parts], NOTE)
+    return Records(join_flows([part.flows for part in parts]), notes)
 
 
 def same_as_previous(table: Array, columns: Sequence[str]) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nadscan.addresses import combined, conversation_numbers, flow_numbers
-from nadscan.flow import KEY_COLUMNS, NO_PORT, SECOND_US, Flows, Mask
+from nadscan.flow import KEY_COLUMNS, NO_PORT, SECOND_US, Array, Mask
 from nadscan.inputs.logs.records import Records, same_as_previous
 
 _SAME_INTERVAL_US = 60 * SECOND_US
@@ -64,8 +64,8 @@ def seen_elsewhere(records: Records) -> Mask:
     return repeated
 
 
-def in_capture(records: Records, captured: Flows) -> Mask:
+def in_capture(records: Records, captured: Array) -> Mask:
     """As where a capture lies beside its own export, or beside Zeek's log of it."""
     if not len(captured):
         return np.zeros(len(records), np.bool_)
-    return np.isin(flow_numbers(records.flows), flow_numbers(captured))
+    return np.isin(flow_numbers(records.flows), captured)

@@ -25,7 +25,7 @@ def load(request: Request) -> Examples:
         )
     classes, targets = classes_of(reading.features, lambda label: label)
     schema = request.schema or "nctu"
-    table = join_tables([table for _, table in SCHEMAS[schema].tables(reading.flows)])
+    table = join_tables([table for _, table in SCHEMAS[schema].tables(reading.timeline)])
 
     # Rows of one attack are near copies of each other, so a random split would leak.
     times_us = reading.flows["start_us"].copy()

@@ -24,6 +24,7 @@ from nadscan.model.bundled import DEFAULT_MODEL
 from nadscan.model.model import ANOMALY
 from nadscan.outputs.parties import party
 from nadscan.pipeline import find_incidents, load_model
+from nadscan.timeline import Timeline
 from nadscan.words import counted
 
 _MOST_INCIDENTS_NAMED = 10
@@ -82,7 +83,9 @@ def read_networks(request: Request) -> list[Network]:
 def without_flagged(network: Network) -> Network:
     """An attack that was learnt as harmless would make the model blind to its kind."""
     _log.info(f"looking for attacks with the bundled {DEFAULT_MODEL} model")
-    incidents = find_incidents(network.flows, load_model(DEFAULT_MODEL).model).incidents
+    incidents = find_incidents(
+        Timeline.of(network.flows), load_model(DEFAULT_MODEL).model
+    ).incidents
     targets, left_out = network.targets.copy(), []
     for incident in incidents:
         places = incident.activity.members["place"]

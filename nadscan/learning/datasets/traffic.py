@@ -26,6 +26,7 @@ from nadscan.learning.simulate.chance import Chance
 from nadscan.learning.simulate.episode import CLASSES, HARMLESS, NOT_LEARNT
 from nadscan.learning.simulate.scene import ATTACKS_PER_SCENE, REAL, Scene, mixed_scene
 from nadscan.table import Category, Table, join_tables
+from nadscan.timeline import Timeline
 
 _ROWS_PER_EPISODE = 10
 _REAL_ROWS_PER_SCENE = 12
@@ -230,9 +231,6 @@ def _rows_at(scene: Scene, places: Array, request: Request, groups: Array | int)
 
 
 def _features_at(flows: Flows, places: Array, schema: str) -> Table:
-    return join_tables(
-        [
-            table[np.isin(part.places[part.own], places)]
-            for part, table in SCHEMAS[schema].tables(flows)
-        ]
-    )
+    timeline = Timeline.of(flows)
+    pairs = zip(timeline.chunks, SCHEMAS[schema].tables(timeline), strict=True)
+    return join_tables([table[chunk.rows_at(places)] for chunk, (_, table) in pairs])

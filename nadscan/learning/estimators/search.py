@@ -3,6 +3,7 @@
 import logging
 from typing import Any, Self
 
+from joblib import parallel_config
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sklearn.utils.metaestimators import available_if
@@ -15,7 +16,7 @@ _log = logging.getLogger(__name__)
 
 
 class Tuned(Classifier):
-    """Searches `grid` by macro F1, in as many processes as joblib gives for `n_jobs`.
+    """Searches `grid` by macro F1, in as many processes as joblib's `backend` gives for `n_jobs`.
 
     Folds are not shuffled, so rows in order of time are validated by stretches of time.
     """
@@ -28,6 +29,7 @@ class Tuned(Classifier):
         rows: int = 20_000,
         folds: int = 3,
         n_jobs: int | None = None,
+        backend: str = "loky",
         random_state: Any = None,
     ) -> None:
         self.estimator = estimator
@@ -35,6 +37,7 @@ class Tuned(Classifier):
         self.rows = rows
         self.folds = folds
         self.n_jobs = n_jobs
+        self.backend = backend
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -49,7 +52,9 @@ class Tuned(Classifier):
             n_jobs=self.n_jobs,
             refit=False,
             error_score="raise",
-        ).fit(X[sample], y[sample])
+        )
+        with parallel_config(self.backend):
+            search.fit(X[sample], y[sample])
         self.best_params_ = search.best_params_
         self.estimator_ = clone(self.estimator).set_params(**self.best_params_).fit(X, y)
         return self

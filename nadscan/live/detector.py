@@ -1,24 +1,35 @@
 """From a slice's features to the model's verdicts, and from verdicts towards incidents."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 
-from nadscan.flow import SECOND_US, Array, Mask, join_flows
-from nadscan.incidents.classes import LONGEST_REACH_S
-from nadscan.incidents.findings import Findings, Site, find
+from nadscan.features.keys import key_hashes
+from nadscan.features.traits import is_to_login_port
+from nadscan.flow import SECOND_US, Array, Flows, Mask
+from nadscan.incidents.classes import LONGEST_REACH_S, incident_class
+from nadscan.incidents.details import explained
+from nadscan.incidents.findings import Findings, Site, companions_of, findings_of, verdicts_of
 from nadscan.incidents.incident import Incident
+from nadscan.incidents.successes import SessionsAfterLogins
 from nadscan.incidents.tracker import IncidentTracker
-from nadscan.inputs.uids import Uids
+from nadscan.incidents.trails import trail_of
 from nadscan.model.model import Fit, Model
 from nadscan.model.reasons import Explainer
 from nadscan.table import Table
-from nadscan.timeline import Slice
 
 REACH_US = LONGEST_REACH_S * SECOND_US
+
+
+@dataclass(frozen=True)
+class Slice:
+    """Some flows to score, in order among the others that their windows reach back to."""
+
+    flows: Flows
+    places: Array  # Each flow's among all flows, which identifies it across slices.
+    own: Array  # The rows to score.
 
 
 @dataclass(frozen=True)
@@ -34,7 +45,7 @@ class Verdicts:
 
     def only(self, which: Mask) -> "Verdicts":
         """`which` is over all flows of the slice."""
-        own = self.part.own_rows
+        own = self.part.own
         kept = which[own]
         part = replace(self.part, own=own[kept])
         return Verdicts(
@@ -57,8 +68,12 @@ class Detector:
         return Verdicts(part, fit, table, np.arange(len(table)), *fit.classify(table))
 
     def findings(self, verdicts: Verdicts) -> Findings:
-        names = self._model.classes
-        return find(verdicts.part, verdicts.classes, verdicts.scores, names, self._site)
+        part, names = verdicts.part, self._model.classes
+        flagged = verdicts_of(part.own, verdicts.classes, verdicts.scores)
+        found = np.append(flagged, companions_of(list(_companions(verdicts, names))))
+        rows = found["place"].copy()
+        found["place"] = part.places[rows]
+        return findings_of(part.flows.take(rows), found, names, self._site)
 
     def add(self, verdicts: Verdicts, out_of_reach_us: int) -> None:
         """No later slice may hold flows from before that time."""
@@ -68,9 +83,7 @@ class Detector:
         self.explainer.keep(verdicts.fit, leaders, verdicts.features_at(leaders))
 
     def explained(self, incidents: Sequence[Incident]) -> list[Incident]:
-        places = [one.activity.top_members["place"][0] for one in incidents]
-        reasons = zip(incidents, self.explainer.reasons(places), strict=True)
-        return [replace(one, reasons=why) for one, why in reasons]
+        return explained(incidents, self.explainer)
 
     def fork(self) -> "Detector":
         """One that can be given further flows, and be finished, with no effect on this one."""
@@ -79,10 +92,20 @@ class Detector:
         return twin
 
 
-def with_uids(incidents: Sequence[Incident], uids: Uids) -> list[Incident]:
-    tops = [incident.activity.top_flows for incident in incidents]
-    found = iter(uids.of(join_flows(tops)))
-    return [
-        replace(one, uids=tuple(dict.fromkeys(filter(None, list(islice(found, len(top)))))))
-        for one, top in zip(incidents, tops, strict=True)
-    ]
+def _companions(verdicts: Verdicts, names: Sequence[str]) -> Iterator[tuple[Array, int]]:
+    """Their rows in the slice, and their class."""
+    flows, own = verdicts.part.flows, verdicts.part.own
+    rows = np.arange(len(flows))
+    for label, kind in enumerate(map(incident_class, names)):
+        is_flagged = np.zeros(len(flows), np.bool_)
+        is_flagged[own] = verdicts.classes == label
+        if kind.campaign and is_flagged.any():
+            keys = key_hashes(flows.compress(is_flagged), kind.campaign.key)
+            trail = trail_of(kind.campaign, flows, rows, is_flagged, keys)
+            yield kind.campaign.companions(trail), label
+        # The guesses before a session may have been flagged in an earlier slice.
+        if kind.seeks_entry and len(logins := own[is_to_login_port(flows.take(own))]):
+            search = SessionsAfterLogins()
+            keys = key_hashes(flows.take(logins), search.key)
+            sessions = search.companions(trail_of(search, flows, rows, is_flagged, keys))
+            yield np.intersect1d(sessions, own), label

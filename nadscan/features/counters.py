@@ -1,0 +1,162 @@
+"""The `behaviour` schema's sliding counters, in families by the host that each is about."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from nadscan.features import window
+from nadscan.features.columns import Derived
+from nadscan.features.keys import CONVERSATION, DERIVED_PARTS, Key, Keys, columns_of, part_numbers
+from nadscan.features.traits import is_amplified, is_short_login, is_unasked, unanswered
+from nadscan.flow import SECOND_US, Array, Flows, blank_flows, is_icmp
+from nadscan.ports import is_service_port
+
+
+def _is_probe(flows: Flows) -> Array:
+    """Where replies are not logged, any flow to a server's port may be a probe."""
+    to_service = is_service_port(flows["dst_port"]) & ~is_icmp(flows)
+    return np.asarray((flows["unanswered"] != window.NO) & to_service)
+
+
+# What counters read besides the flows' own columns: the parts of their keys, and their marks.
+DERIVED: Derived = {
+    **DERIVED_PARTS,
+    "unanswered": unanswered,
+    "probe": _is_probe,
+    "unasked": is_unasked,
+    "login": is_short_login,
+    "amplified": is_amplified,
+}
+
+_STATISTICS = {
+    "flows": window.FLOWS,
+    "distinct": window.DISTINCT,
+    "share": window.MARKED_SHARE,
+    "marked": window.MARKED_DISTINCT,
+    "count": window.MARKED_FLOWS,
+}
+
+
+@dataclass(frozen=True)
+class _Counter:
+    """Gives the features `NAME_SPANs_STATISTIC`, such as `ports_60s_distinct`."""
+
+    name: str
+    group: Key  # Flows count towards each other's windows when they share this.
+    value: str  # What `distinct` counts.
+    spans_s: tuple[int, ...]
+    statistics: tuple[str, ...] = ("flows", "distinct", "share", "marked")
+    mark: str = "unanswered"  # The flows that `share`, `marked` and `count` are about.
+
+    @property
+    def reach_s(self) -> int:
+        return max(self.spans_s)
+
+    @property
+    def finest(self) -> Key:
+        needs_values = "distinct" in self.statistics or "marked" in self.statistics
+        return (*self.group, self.value) if needs_values else self.group
+
+    def names(self, span_s: int) -> list[str]:
+        return [f"{self.name}_{span_s}s_{statistic}" for statistic in self.statistics]
+
+
+# Keys begin alike where they can, because `Keys` numbers each beginning only once.
+_COUNTERS = (
+    # A port scan tries many ports of one host.
+    _Counter("ports", ("src", "protocol", "dst"), "service", (2, 60, 900, 3600)),
+    # Unlike traceroute, passive FTP and calls, it mostly tries ports where servers listen.
+    _Counter("services", ("src", "protocol", "dst"), "service", (60, 3600), ("marked",), "probe"),
+    # A sweep tries one port on many hosts.
+    _Counter("hosts", ("src", "protocol", "service"), "dst", (2, 60, 900, 3600)),
+    # Unlike browsing and file sharing, it often finds those hosts side by side.
+    _Counter(
+        "neighbours",
+        ("src", "protocol", "service", "subnet"),
+        "dst",
+        (60, 900, 3600),
+        ("distinct", "marked"),
+    ),
+    # File sharing reaches many hosts as well, but each on a port of its own.
+    _Counter("peers", ("src", "protocol"), "dst", (60, 900), ("distinct", "share")),
+    # A flood brings many flows to one service.
+    _Counter("clients", ("protocol", "dst", "service"), "src", (2, 60, 900)),
+    # Or to one host, on any port.
+    _Counter("visitors", ("protocol", "dst"), "src", (2, 60)),
+    # A client whose service is dead returns to it again and again.
+    _Counter("repeats", CONVERSATION, "src_port", (2, 60, 900), ("flows", "share")),
+    # So does a guesser of passwords, who gets through each time and is soon sent away.
+    _Counter("logins", CONVERSATION, "src_port", (60, 900, 3600), ("count", "share"), "login"),
+    # Every wrong password gets the same answer, whereas real work varies.
+    _Counter("alike", (*CONVERSATION, "size"), "src_port", (900,), ("flows",)),
+    # A tap that misses a host's own packets shows nothing but replies to it.
+    _Counter("unasked", ("src", "protocol"), "dst", (60,), ("share", "marked"), "unasked"),
+    # The victim of reflection gets large replies from many servers.
+    _Counter(
+        "echoes",
+        ("protocol", "receiver"),
+        "sender",
+        (2, 60),
+        ("flows", "count", "marked", "share"),
+        "amplified",
+    ),
+    # They all answer the same forged request, whereas a resolver's answers vary.
+    _Counter("copies", ("protocol", "receiver", "size"), "sender", (60,), ("flows",)),
+)
+
+NAMES = tuple(name for one in _COUNTERS for span_s in one.spans_s for name in one.names(span_s))
+
+# Some features' names, and a function that gives a line of values for each.
+Window = tuple[list[str], Callable[[], list[Array]]]
+
+
+@dataclass(frozen=True)
+class Family:
+    """Counters that never count a flow towards another unless the two share this host."""
+
+    host: str
+    counters: tuple[_Counter, ...]
+
+    @property
+    def reach_us(self) -> int:
+        return max(counter.reach_s for counter in self.counters) * SECOND_US
+
+    @property
+    def columns(self) -> list[str]:
+        """All that `windows` reads."""
+        of_parts = {name for part in self._parts for name in columns_of(part)}
+        return ["start_us", *sorted(of_parts | self._marks)]
+
+    def windows(self, columns: Flows, first: int) -> Iterator[Window]:
+        """For ordered flows, from the `first` on. The columns are not needed afterwards."""
+        keys = Keys(blank_flows(0), {part: part_numbers(columns, part) for part in self._parts})
+        marks = {name: columns[name].astype(np.int8) for name in self._marks}
+        clock = np.ascontiguousarray(columns["start_us"])
+
+        def lines(counter: _Counter, span_s: int) -> list[Array]:
+            groups, values, mark = keys[counter.group], keys[counter.finest], marks[counter.mark]
+            found = window.slide(clock, span_s * SECOND_US, groups, values, mark, first=first)
+            return [found[_STATISTICS[statistic]] for statistic in counter.statistics]
+
+        spans = ((counter, span_s) for counter in self.counters for span_s in counter.spans_s)
+        return ((one.names(span_s), partial(lines, one, span_s)) for one, span_s in spans)
+
+    @property
+    def _parts(self) -> set[str]:
+        return {part for counter in self.counters for part in counter.finest}
+
+    @property
+    def _marks(self) -> set[str]:
+        return {counter.mark for counter in self.counters}
+
+
+def _host_of(counter: _Counter) -> str:
+    return next(part for part in counter.group if part != "protocol")
+
+
+FAMILIES = tuple(
+    Family(host, tuple(counter for counter in _COUNTERS if _host_of(counter) == host))
+    for host in dict.fromkeys(map(_host_of, _COUNTERS))
+)

@@ -1,0 +1,96 @@
+"""The inputs read onto a shelf: captures as flows, and logs as batches of records."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nadscan.errors import UsageError
+from nadscan.inputs.capture.merge import merge_by_time
+from nadscan.inputs.capture.table import FlowTable
+from nadscan.inputs.input import Input, is_capture
+from nadscan.inputs.options import ReadOptions
+from nadscan.inputs.ordering import Unordered
+from nadscan.inputs.report import InputReport
+from nadscan.inputs.row_set import RowSet
+from nadscan.inputs.sources import STANDARD_INPUT, Source
+from nadscan.work.bins import in_tasks
+from nadscan.work.shelf import Shelf
+from nadscan.work.workers import Workers
+
+if TYPE_CHECKING:
+    from nadscan.inputs.logs.batch import Batch
+    from nadscan.inputs.logs.log import Log
+
+_BYTES_PER_ROW = 30  # Of a compressed log, to judge how many files make a task.
+
+
+@dataclass
+class Gathered:
+    """By the sources' paths."""
+
+    reports: dict[str, InputReport] = field(default_factory=dict)
+    logs: dict[str, "Log"] = field(default_factory=dict)
+    row_sets: dict[str, RowSet] = field(default_factory=dict)
+    captured: Unordered = field(default_factory=Unordered)
+
+    def absorb(self, other: "Gathered") -> None:
+        self.reports |= other.reports
+        self.logs |= other.logs
+        self.row_sets |= other.row_sets
+        self.captured.parts += other.captured.parts
+        self.captured.samples += other.captured.samples
+
+
+def gather(
+    sources: Sequence[Source],
+    options: ReadOptions,
+    workers: Workers,
+    shelf: Shelf,
+    on_read: Callable[[int], None],
+) -> Gathered:
+    if not workers.are_remote:
+        return _read(options, shelf, sources, on_read)
+    whole, tasks = Gathered(), list(_remote_tasks(sources))
+    for task, part in zip(tasks, workers.map(partial(_read, options, shelf), tasks), strict=True):
+        whole.absorb(part)
+        on_read(sum(source.size_bytes or 0 for source in task))
+    return whole
+
+
+def _remote_tasks(sources: Sequence[Source]) -> Iterator[list[Source]]:
+    for source in sources:
+        if source.path == STANDARD_INPUT or source.file.is_fifo():
+            raise UsageError(f"--scheduler needs files that workers can open, not {source.name}")
+    sources = [replace(source, folder=str(Path.cwd())) for source in sources]
+    captures = dict.fromkeys(filter(is_capture, sources))
+    if captures:
+        yield list(captures)
+    logs = [source for source in sources if source not in captures]
+    yield from in_tasks(logs, ((log.size_bytes or 0) // _BYTES_PER_ROW for log in logs))
+
+
+def _read(
+    options: ReadOptions,
+    shelf: Shelf,
+    sources: Sequence[Source],
+    on_read: Callable[[int], None] = lambda size: None,
+) -> Gathered:
+    found = Gathered()
+
+    def keep(path: str, batch: "Batch") -> None:
+        from nadscan.inputs.logs.log import Log  # Like the log reader, slow to load.
+
+        found.logs.setdefault(path, Log(found.reports[path])).add(batch, shelf)
+
+    inputs = [Input(one, options, on_read, partial(keep, one.path)) for one in sources]
+    found.reports = {one.source.path: one.report for one in inputs}
+    # One table for all captures, so that a flow is whole however its packets were filed.
+    table = FlowTable()
+    readers = [(one.first_packet_us() if inputs[1:] else 0, one.read()) for one in inputs]
+    for packets in merge_by_time(readers):
+        found.captured.add(table.add(packets), shelf)
+    found.captured.add(table.open_flows(), shelf)
+    found.row_sets = {one.source.path: one.rows for one in inputs if one.rows}
+    return found

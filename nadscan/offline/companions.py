@@ -1,0 +1,80 @@
+"""The flows that go with the flagged ones, found by a second pass over the chunks near those."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from nadscan.flow import Array
+from nadscan.incidents.classes import incident_class
+from nadscan.incidents.findings import companions_of
+from nadscan.incidents.trails import STEP, Search, trail_of
+from nadscan.offline.verdicts import Flagged
+from nadscan.timeline import Timeline
+from nadscan.work.workers import Workers
+
+_LOOK_BACK_PER_STEP = 2  # Searching again only after so many new steps keeps the work linear.
+
+_Sought = tuple[int, Search]  # With its class.
+
+
+def find_companions(flagged: Sequence[Flagged], names: Sequence[str], workers: Workers) -> Array:
+    """As verdicts with no score, in the order of their places."""
+    labels = sorted({label for one in flagged for label in one.keys})
+    sought = [(n, search) for n in labels for search in incident_class(names[n]).searches]
+    walks = [_Walk(search) for _, search in sought]
+    for trails in workers.map(partial(_trails, sought), _with_keys(flagged, sought)):
+        for number, trail in trails.items():
+            walks[number].add(trail)
+    found = companions_of([(walk.finish(), n) for walk, (n, _) in zip(walks, sought, strict=True)])
+    return found.take(found["place"].argsort(kind="stable"))
+
+
+def _with_keys(
+    flagged: Sequence[Flagged], sought: list[_Sought]
+) -> Iterator[tuple[Flagged, dict[int, Array]]]:
+    """Each chunk that is within a search's reach of flagged flows, and their keys by search."""
+    timeline = Timeline([one.chunk for one in flagged])
+    for one in flagged:
+        keys = {}
+        for number, (label, search) in enumerate(sought):
+            near = flagged[timeline.around(one.chunk, search.reach_us, search.reach_us)]
+            if parts := [other.keys[label] for other in near if label in other.keys]:
+                keys[number] = np.unique(np.concatenate(parts))
+        if keys:
+            yield one, keys
+
+
+def _trails(sought: list[_Sought], task: tuple[Flagged, dict[int, Array]]) -> dict[int, Array]:
+    flagged, keys = task
+    chunk, verdicts = flagged.chunk, flagged.verdicts.read()
+    flows, places = chunk.flows.read(), np.arange(chunk.first, chunk.end)
+    labels = np.zeros(len(flows), np.int32)
+    labels[verdicts["place"] - chunk.first] = verdicts["label"]
+    return {n: trail_of(sought[n][1], flows, places, labels == sought[n][0], keys[n]) for n in keys}
+
+
+class _Walk:
+    """Along a trail, of which it holds only what the search can still reach."""
+
+    def __init__(self, search: Search) -> None:
+        self._search = search
+        self._parts, self._new = [np.empty(0, STEP)], 0
+        self._found = [np.empty(0, np.int64)]
+
+    def add(self, steps: Array) -> None:
+        self._parts.append(steps)
+        self._new += len(steps)
+        if self._new * _LOOK_BACK_PER_STEP > len(self._parts[0]):
+            self._look()
+
+    def finish(self) -> Array:
+        if self._new:
+            self._look()
+        return np.unique(np.concatenate(self._found))
+
+    def _look(self) -> None:
+        trail, self._parts = np.concatenate(self._parts), []
+        self._found.append(self._search.companions(trail))
+        oldest = np.searchsorted(trail["start_us"], trail["start_us"][-1] - self._search.reach_us)
+        self._parts, self._new = [trail[oldest:].copy()], 0

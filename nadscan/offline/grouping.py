@@ -1,0 +1,35 @@
+"""From the flagged flows of all chunks to incidents."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from nadscan.flow import Array
+from nadscan.incidents.findings import Findings, Site, findings_of, join_findings
+from nadscan.incidents.tracker import IncidentTracker, Outcome
+from nadscan.offline.companions import find_companions
+from nadscan.offline.verdicts import Flagged
+from nadscan.work.bins import in_tasks
+from nadscan.work.workers import Workers
+
+
+def group_flagged(
+    flagged: Sequence[Flagged], names: Sequence[str], site: Site, workers: Workers
+) -> Outcome:
+    companions = find_companions(flagged, names, workers)
+    bounds = np.searchsorted(companions["place"], [one.chunk.first for one in flagged[1:]])
+    pairs = zip(flagged, np.split(companions, bounds), strict=False)
+    tasks = [(one, others) for one, others in pairs if len(one.verdicts) or len(others)]
+    found, tracker = workers.map(partial(_findings, names, site), tasks), IncidentTracker(names)
+    for some in in_tasks(tasks, (len(one.verdicts) + len(others) for one, others in tasks)):
+        tracker.add(join_findings(list(islice(found, len(some)))), some[-1][0].chunk.last_us + 1)
+    return tracker.finish()
+
+
+def _findings(names: Sequence[str], site: Site, task: tuple[Flagged, Array]) -> Findings:
+    flagged, companions = task
+    chunk, verdicts = flagged.chunk, np.concatenate([flagged.verdicts.read(), companions])
+    flows = chunk.flows.read().take(verdicts["place"] - chunk.first)
+    return findings_of(flows, verdicts, names, site)
