@@ -150,7 +150,7 @@ def ends_us(flows: Flows) -> Array:
 
 
 def is_icmp(flows: Flows) -> Mask:
-    return np.isin(flows["protocol"], (ICMP, ICMPV6))
+    return np.asarray((flows["protocol"] == ICMP) | (flows["protocol"] == ICMPV6))
 
 
 def counts_a_reply(flows: Flows) -> Mask:

@@ -52,7 +52,9 @@ class Reading:
 
     @property
     def skipped(self) -> Counter[str]:
-        return sum((report.skipped for report in self.reports), Counter())
+        """The commonest reason first."""
+        counts = sum((report.skipped for report in self.reports), Counter[str]())
+        return Counter(dict(sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))))
 
     @property
     def problems(self) -> list[str]:
@@ -108,7 +110,9 @@ class Reading:
 def _why_empty(report: InputReport) -> str:
     if report.passed_over or report.kind in (EMPTY, None):
         return report.passed_over or "it is empty"
-    if skipped := ", ".join(f"{count:,} {reason}" for reason, count in report.skipped.items()):
+    if skipped := ", ".join(
+        f"{count:,} {reason}" for reason, count in sorted(report.skipped.items())
+    ):
         return f"it holds no flows (skipped: {skipped})"
     return f"it has a header but no {'rows' if report.packets is None else 'packets'}"
 

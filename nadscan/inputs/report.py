@@ -115,13 +115,18 @@ class InputReport:
     def has_failed(self) -> bool:
         return bool(self._failures)
 
+    @property
+    def damages(self) -> list[Damage]:
+        """In the order of the input. Threads may have come upon them in another."""
+        return sorted(self.damage.values(), key=lambda damage: (damage.place, damage.reason))
+
     def place_of(self, damage: Damage) -> str:
         return f"{self.place_word} {damage.place:,}"
 
     @property
     def problems(self) -> list[str]:
         """Why traffic in this input may have gone unseen. Empty if it was read whole."""
-        return self._failures + [self._described(damage) for damage in self.damage.values()]
+        return self._failures + [self._described(damage) for damage in self.damages]
 
     def _note(self, damage: Damage, count: int) -> None:
         if count:

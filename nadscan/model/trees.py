@@ -12,7 +12,9 @@ from nadscan.model.scorer import logistic, require, require_array
 LEAF = -1
 
 _BLOCK_ROWS = 64  # Few enough that their features stay in the cache from one tree to the next.
-_TWO, _FOUR = np.uint64(2), np.uint64(4)  # An unsigned index needs no test for being negative.
+_TWO = np.uint8(2)  # An unsigned index needs no test for being negative.
+# Where its feature begins in a block, and its left child, its right, and that for a missing value.
+_NODE = np.dtype([("line", "u4"), ("threshold", "f4"), ("children", "u4", 3)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,22 +33,25 @@ class Trees:
 
     def scores(self, columns: Array, rows: Array) -> Array:
         sums = np.full(len(rows), self.bias, np.float64)
-        block = np.zeros(len(columns) * _BLOCK_ROWS, np.float32)
+        features, nodes = self._steps
+        block = np.zeros(max(len(features), 1) * _BLOCK_ROWS, np.float32)
         places = np.empty(_BLOCK_ROWS, np.uint32)
-        _add_leaves(columns, rows, self.roots, *self._steps, self.value, block, places, sums)
+        rows = rows.astype(np.uint64)
+        _add_leaves(columns, features, rows, self.roots, nodes, self.value, block, places, sums)
         return logistic(sums) if self.is_margin else sums
 
     @cached_property
-    def _steps(self) -> tuple[Array, Array, Array]:
-        """Where each node's feature begins in a block, its threshold, and four children for each.
+    def _steps(self) -> tuple[Array, Array]:
+        """The features that any node tests, and the nodes.
 
-        They are the left, the right, the one for a missing value, and padding. A leaf is its own
-        child, so that a row which has arrived can go on stepping with the others.
+        A leaf is its own child, so that a row which has arrived can go on stepping with the others.
         """
         is_leaf, own = self.feature == LEAF, np.arange(len(self.feature))
-        ways = (self.left, self.right, np.where(self.missing_left, self.left, self.right), own)
-        children = np.where(is_leaf, own, ways).T.astype(np.uint32).ravel()
-        return (self.feature.clip(0) * _BLOCK_ROWS).astype(np.uint32), self.threshold, children
+        features, nodes = np.unique(self.feature[~is_leaf]), np.empty(len(own), _NODE)
+        ways = (self.left, self.right, np.where(self.missing_left, self.left, self.right))
+        nodes["line"] = features.searchsorted(self.feature) * _BLOCK_ROWS
+        nodes["threshold"], nodes["children"] = self.threshold, np.where(is_leaf, own, ways).T
+        return features, nodes
 
     def check(self, feature_count: int) -> None:
         require_array(self.roots, np.int32, "roots")
@@ -69,11 +74,10 @@ class Trees:
 @kernel
 def _add_leaves(
     columns: Array,
+    features: Array,
     rows: Array,
     roots: Array,
-    lines: Array,
-    thresholds: Array,
-    children: Array,
+    nodes: Array,
     leaf_values: Array,
     block: Array,
     places: Array,
@@ -81,20 +85,23 @@ def _add_leaves(
 ) -> None:
     """A block's rows descend together with no branch, so the processor can overlap their steps."""
     for first in range(0, len(rows), _BLOCK_ROWS):
-        count = min(_BLOCK_ROWS, len(rows) - first)
-        for feature in range(len(columns)):
-            for place in range(count):
-                block[feature * _BLOCK_ROWS + place] = columns[feature, rows[first + place]]
+        own_rows, own_sums = rows[first : first + _BLOCK_ROWS], sums[first : first + _BLOCK_ROWS]
+        own_places = places[: len(own_rows)]
+        for number, feature in enumerate(features):
+            column, line = columns[feature], block[number * _BLOCK_ROWS :]
+            for place, row in enumerate(own_rows):
+                line[place] = column[row]
         for root in roots:
-            places[:] = root
-            moved = True
-            while moved:
-                moved = False
-                for place in range(np.uint32(count)):
-                    at = places[place]
-                    value = block[lines[at] + place]
-                    way = np.uint64(value > thresholds[at]) + _TWO * np.uint64(np.isnan(value))
-                    places[place] = children[_FOUR * at + way]
-                    moved |= places[place] != at
-            for place in range(count):
-                sums[first + place] += leaf_values[places[place]]
+            own_places[:] = root
+            moves = 1
+            while moves:
+                moves = 0
+                for place in range(np.uint32(len(own_places))):
+                    at = own_places[place]
+                    node = nodes[at]
+                    value = block[node.line + place]
+                    way = np.uint8(value > node.threshold) + _TWO * np.uint8(np.isnan(value))
+                    own_places[place] = child = node.children[way]
+                    moves |= child ^ at
+            for place, at in enumerate(own_places):
+                own_sums[place] += leaf_values[at]

@@ -31,7 +31,7 @@ def summarise(result: ScanResult) -> dict[str, Any]:
         "suppressed": counts.suppressed.total(),
         "suppressed_severities": _by_name(counts.suppressed),
         "allowlist": _entries(result),
-        "skipped": dict(reading.skipped.most_common()),
+        "skipped": dict(reading.skipped),
         **result.drift.figures(),
         "live": result.lag and asdict(result.lag),
         "inputs": [_described(report) for report in reading.reports],
@@ -71,7 +71,7 @@ def _described(report: InputReport) -> dict[str, Any]:
         "problems": report.problems,
         "damage": [
             {"reason": damage.reason, "count": damage.count, "first": report.place_of(damage)}
-            for damage in report.damage.values()
+            for damage in report.damages
         ],
     }
 

@@ -1,6 +1,5 @@
 """Logs with a header row and a separator: CSV, TSV and Zeek's own format."""
 
-import io
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -12,7 +11,7 @@ import pyarrow.csv
 from nadscan.errors import OtherLogError
 from nadscan.inputs.logs.dialect import REQUIRED_ROLES, Dialect
 from nadscan.inputs.logs.layout import SEPARATORS, Layout, as_header, cells_of, is_text
-from nadscan.inputs.logs.rows import Rows
+from nadscan.inputs.logs.rows import PADDING, UNSET, Rows
 from nadscan.inputs.logs.text import ADDRESS, MOST_LINES_IN_A_CELL, Block
 from nadscan.inputs.report import LINE_OF_TEXT, OTHER_RECORD, InputReport, quoted
 from nadscan.work.threads import ahead
@@ -54,29 +53,46 @@ def read_delimited(
 
 def _read_regular(block: Block, layout: Layout) -> Rows | None:
     """The quick way, for a block in which every line is one whole row. Otherwise None."""
-    text = block.text[:-100] + _CLOSING_COMMENT.sub("", block.text[-100:])
-    if text.startswith("#") or "\n#" in text or f'{layout.separator} "' in text:
+    text = block.text
+    if closing := _CLOSING_COMMENT.search(text, max(len(text) - 100, 0)):
+        text = text[: closing.start()]
+    # One character is found many times faster than two.
+    has_comment = "#" in text and (text.startswith("#") or "\n#" in text)
+    if has_comment or ('"' in text and f'{layout.separator} "' in text):
         return None
+    data = text.encode()
     wanted = {role: str(place) for role, place in layout.places.items()}
     try:
         table = pyarrow.csv.read_csv(
-            io.BytesIO(text.encode()),
-            pyarrow.csv.ReadOptions(column_names=[str(place) for place in range(layout.width)]),
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(
+                use_threads=False,
+                block_size=len(data) + 1,
+                column_names=[str(place) for place in range(layout.width)],
+            ),
             pyarrow.csv.ParseOptions(delimiter=layout.separator),
             pyarrow.csv.ConvertOptions(
                 include_columns=list(set(wanted.values())),
                 column_types=dict.fromkeys(wanted.values(), pa.string()),
+                null_values=UNSET,
+                strings_can_be_null=True,
+                check_utf8=False,
             ),
         )
     except pa.ArrowInvalid:
         return None
     # A stray quotation mark swallows the lines that follow it, and no error is raised.
-    if table.num_rows != text.count("\n") + (not text.endswith("\n")):
+    if table.num_rows != np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")) + (
+        data[-1:] != b"\n"
+    ):
         return None
     if pc.match_substring_regex(table[wanted["src_ip"]].unique(), _WORD).true_count:
         return None  # It may be a header.
     columns = {role: table[name].combine_chunks() for role, name in wanted.items()}
-    return layout.rows(columns, block.first_line + np.arange(len(table)))
+    is_padded = any(
+        mark in text for mark in PADDING.replace(layout.separator * ('"' not in text), "")
+    )
+    return layout.rows(columns, block.first_line + np.arange(len(table)), not is_padded)
 
 
 def _sections(

@@ -34,8 +34,10 @@ class Layout:
     def width(self) -> int:
         return len(self.header)
 
-    def rows(self, columns: Mapping[str, pa.Array], places: Array) -> Rows:
-        return Rows(columns, self.names, places, self.header, separator=self.separator)
+    def rows(self, columns: Mapping[str, pa.Array], places: Array, are_tidy: bool = False) -> Rows:
+        return Rows(
+            columns, self.names, places, self.header, separator=self.separator, are_tidy=are_tidy
+        )
 
 
 def layout_of(dialect: Dialect, separator: str, header: list[str]) -> Layout:

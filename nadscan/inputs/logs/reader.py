@@ -16,6 +16,7 @@ from nadscan.inputs.logs.dialect import Dialect
 from nadscan.inputs.logs.headerless import find_headerless, read_headerless
 from nadscan.inputs.logs.jsonlines import read_json_lines
 from nadscan.inputs.logs.kdd import find_layout, read_kdd
+from nadscan.inputs.logs.labels import codes_within
 from nadscan.inputs.logs.layout import Layout, find_header, why_no_header
 from nadscan.inputs.logs.pairs import holds_pairs, read_pairs
 from nadscan.inputs.logs.rows import Rows
@@ -23,6 +24,7 @@ from nadscan.inputs.logs.text import ADDRESS, Block, arriving_blocks, text_block
 from nadscan.inputs.report import OTHER_RECORD, InputReport
 from nadscan.inputs.row_set import RowSet
 from nadscan.inputs.sources import Stream
+from nadscan.work.threads import ahead
 
 _JSON_START = re.compile(r'(?:\A|\n)[ \t]*\{\s*"')
 
@@ -54,11 +56,15 @@ def read_log(
 def _batches(parts: _Parts, form: str, report: InputReport) -> Iterator[Batch]:
     """The converted rows, and then the faults that only the whole log shows."""
     has_flows = needs_ports = has_ports = False
-    for dialect, rows in parts:
-        report.kind = dialect.name + form
-        report.columns |= dict.fromkeys(rows.header)
-        if rows.count and len((batch := convert(dialect, rows, report)).records):
-            flows, has_flows = batch.records.flows, True
+    for batch, account in ahead(_converted, _noted(parts, form, report)):
+        report.absorb(account)
+        flows = batch.records.flows
+        if account.attack_labels:
+            flows["label"] = codes_within(account.attack_labels, report.attack_labels)[
+                flows["label"]
+            ]
+        if len(flows):
+            has_flows = True
             needs_ports |= bool(np.isin(flows["protocol"], (TCP, UDP, NO_PROTOCOL)).any())
             has_ports |= bool(np.any(flows["dst_port"] != NO_PORT))
             yield batch
@@ -68,6 +74,19 @@ def _batches(parts: _Parts, form: str, report: InputReport) -> Iterator[Batch]:
         report.fail(sampling.ADVICE)
     if not has_flows and not report.damage and (report.skipped[OTHER_RECORD] or not report.kind):
         raise OtherLogError
+
+
+def _noted(parts: _Parts, form: str, report: InputReport) -> _Parts:
+    for dialect, rows in parts:
+        report.kind = dialect.name + form
+        report.columns |= dict.fromkeys(rows.header)
+        if rows.count:
+            yield dialect, rows
+
+
+def _converted(part: tuple[Dialect, Rows]) -> tuple[Batch, InputReport]:
+    account = InputReport("")
+    return convert(*part, account), account
 
 
 def _read_lines(

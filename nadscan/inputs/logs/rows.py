@@ -14,12 +14,10 @@ from nadscan.inputs.logs import spelling
 from nadscan.table import Category
 
 SPARE = " spare"
+UNSET = ("", "-", "(empty)", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None")
+PADDING = " \t\u00a0\u202f\ufeff"
 
-_NO_ADDRESS = pa.array(["0.0.0.0", "::"])
-_UNSET = pa.array(
-    ["", "-", "(empty)", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None"]
-)
-_PADDING = " \t\u00a0\u202f\ufeff"
+_NO_ADDRESS, _UNSET = pa.array(["0.0.0.0", "::"]), pa.array(UNSET)
 
 
 class Rows:
@@ -33,12 +31,14 @@ class Rows:
         header: Sequence[str] = (),
         are_records: bool = False,  # Written by a program: none is blank, or a remark.
         separator: str = ",",
+        are_tidy: bool = False,  # No value is padded, and those that are unset are null.
     ) -> None:
-        self.columns = {role: _tidied(column) for role, column in columns.items()}
+        self.columns = {role: one if are_tidy else _tidied(one) for role, one in columns.items()}
         self.names = dict(names)  # The log's own name for each role.
         self._decimal_mark = "," if separator == ";" else "."  # The likelier one.
         self.places = places  # Each row's line.
         self.header, self.are_records, self.count = header, are_records, len(places)
+        self._encoded: dict[str, tuple[pa.Array, pa.Array]] = {}  # With the column that it was.
         # Values that are there but of no use: the role, the rows, and the reason to give.
         self.unreadable: list[tuple[str, Mask, str]] = []
         # Whole rows, with the reason: those that hold no flow, and those that may have.
@@ -74,9 +74,9 @@ class Rows:
         )
 
     def is_filled(self) -> Mask:
-        return np.asarray(
-            np.any([self.is_set(role) | self.are_records for role in self.columns], axis=0)
-        )
+        if self.are_records or not all(column.null_count for column in self.columns.values()):
+            return np.ones(self.count, np.bool_)
+        return np.asarray(np.any([self.is_set(role) for role in self.columns], axis=0))
 
     def reject(self, role: str, which: Mask, cause: str = "unreadable") -> None:
         if which.any():
@@ -88,7 +88,8 @@ class Rows:
     def is_set(self, role: str) -> Mask:
         if role not in self.columns:
             return np.zeros(self.count, np.bool_)
-        return np.asarray(self.columns[role].is_valid())
+        column = self.columns[role]
+        return np.asarray(column.is_valid()) if column.null_count else np.ones(self.count, np.bool_)
 
     def text(self, role: str) -> pa.Array:
         return self.columns.get(role, pa.nulls(self.count)).cast(pa.string())
@@ -142,8 +143,12 @@ class Rows:
 
     def _distinct(self, role: str) -> tuple[list[str], Array]:
         """Each value once, with "" for unset, and each row's place among them."""
-        encoded = self.text(role).fill_null("").dictionary_encode()
-        return encoded.dictionary.to_pylist(), np.asarray(encoded.indices)
+        if role not in self.columns:
+            return [""], np.zeros(self.count, np.intp)
+        if self._encoded.get(role, (None,))[0] is not self.columns[role]:
+            self._encoded[role] = self.columns[role], self.text(role).dictionary_encode("encode")
+        encoded = self._encoded[role][1]
+        return encoded.dictionary.fill_null("").to_pylist(), np.asarray(encoded.indices)
 
     def _whole_numbers(self, role: str, parse: Callable[[str], float]) -> Array:
         numbers, column = self.plain_numbers(role), self.columns.get(role, pa.nulls(0))
@@ -166,5 +171,5 @@ class Rows:
 def _tidied(column: pa.Array) -> pa.Array:
     if column.type != pa.string():
         return column
-    trimmed = pc.utf8_trim(column, _PADDING)
+    trimmed = pc.utf8_trim(column, PADDING)
     return pc.if_else(pc.is_in(trimmed, _UNSET), None, trimmed)

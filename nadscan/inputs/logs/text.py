@@ -111,7 +111,7 @@ def _end_of_whole_rows(text: str) -> int:
 
 def _rest_of_quoted_cell(text: str, file: io.TextIOBase) -> str:
     """So that a line break inside a cell does not end a block."""
-    lines, is_open = [text[-1:]], text.count('"') % 2
+    lines, is_open = [text[-1:]], '"' in text and text.count('"') % 2
     while is_open and lines[-1].endswith("\n") and len(lines) < MOST_LINES_IN_A_CELL:
         lines.append(file.readline(LONGEST_LINE_CHARACTERS + 1))
         is_open ^= lines[-1].count('"') % 2

@@ -46,7 +46,8 @@ def read_times(rows: Rows, role: str) -> Times:
         is_date = matches(text, r"\d[-/:]\d|\d\.\d\d?\.\d") & ~matches(text, _NUMBER)
         _refuse(rows, role, times, matches(text, _CLOCK_ALONE), "no date in")
         _refuse(rows, role, times, is_date & ~matches(text, _SECONDS), "no seconds in")
-    if text is not None and pc.match_substring(text, "e", ignore_case=True).true_count:
+    # Only a value with a letter in it is in lower case.
+    if text is not None and pc.ascii_is_lower(pc.ascii_lower(text)).true_count:
         _refuse(rows, role, times, matches(text, _ROUNDED_NUMBER), "a spreadsheet has rounded")
     rows.reject(role, rows.is_set(role) & ~times.known)
     return times
