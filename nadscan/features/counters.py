@@ -133,7 +133,7 @@ class Family:
         """For ordered flows, from the `first` on. The columns are not needed afterwards."""
         keys = Keys(blank_flows(0), {part: part_numbers(columns, part) for part in self._parts})
         marks = {name: columns[name].astype(np.int8) for name in self._marks}
-        clock = np.ascontiguousarray(columns["start_us"])
+        clock = columns["start_us"].copy()
 
         def lines(counter: _Counter, span_s: int) -> list[Array]:
             groups, values, mark = keys[counter.group], keys[counter.finest], marks[counter.mark]

@@ -4,6 +4,7 @@ For each family of counters, the flows are dealt into bins by its host. A bin ne
 its counters are stored in order of time, so that a chunk's lie in one piece of each bin.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -99,9 +100,8 @@ def _count(
 ) -> tuple[_Counted, Array]:
     """A bin's counters, and where in them each chunk begins."""
     rows = read_joined(parts, parts[0].dtype)
-    places = np.ascontiguousarray(rows["place"])
-    first = int(places.searchsorted(bounds[0]))
-    windows, places = family.windows(rows, first), places[first:]
+    first = bisect_left(rows["place"], bounds[0])
+    windows, places = family.windows(rows, first), rows["place"][first:].copy()
     del rows
     at = places.searchsorted(bounds)
     own_rows = shelf.put((places - np.repeat(bounds[:-1], np.diff(at))).astype(np.int32))

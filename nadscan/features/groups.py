@@ -16,7 +16,7 @@ def group_numbers(first: Array, second: Array) -> Array:
     numbers = np.empty(len(first), np.int32)
     kind = np.result_type(first, second, np.int32)  # Such numbers as these need only 32 bits.
     first, second = (np.ascontiguousarray(column, kind) for column in (first, second))
-    pairs, seed = np.empty((len(first), 2), kind), secrets.randbits(63)
+    pairs, seed = np.empty((len(first), 2), kind), secrets.randbits(63) | 1
     # The table grows with the distinct pairs, not with the rows, so that it stays in the cache.
     size, done, count = _FIRST_SLOTS, 0, 0
     while done < len(first):
@@ -35,7 +35,7 @@ def rows_by_group(groups: Array) -> list[Array]:
 @inlined
 def _slot_of(one: int, other: int, seed: int, slots: Array, pairs: Array) -> int:
     last_slot = len(slots) - 1
-    slot = scramble(scramble(one ^ seed) ^ other) & last_slot
+    slot = scramble(one * seed + other) & last_slot
     while slots[slot] != _FREE and (pairs[slots[slot], 0] != one or pairs[slots[slot], 1] != other):
         slot = (slot + 1) & last_slot
     return slot

@@ -23,6 +23,7 @@ YES, NO, UNKNOWN = 1, 0, -1
 _GROUP = np.dtype(
     [(name, "i4") for name in ("flows", "distinct", "known", "marked", "marked_distinct")]
 )
+_ZERO, _ONE = np.uint64(0), np.uint64(1)  # An unsigned index needs no test for being negative.
 _VALUE = np.dtype([("flows", "i4"), ("marked", "i4")])
 
 
@@ -40,6 +41,7 @@ def slide(
         clock, groups, values, marks = (one[oldest:] for one in (clock, groups, values, marks))
     group_counts = np.zeros(groups.max(initial=0) + 1, _GROUP)
     value_counts = np.zeros(values.max(initial=0) + 1, _VALUE)
+    groups, values = (one.astype(np.int32, copy=False).view(np.uint32) for one in (groups, values))
     _slide(clock, span, groups, values, marks, group_counts, value_counts, statistics)
     return statistics
 
@@ -47,17 +49,15 @@ def slide(
 @inlined
 def _count(group: Array, value: Array, mark: int, step: int) -> None:
     """Add a flow (a step of 1) or take it away (-1)."""
+    # There is no branch, as the processor could not foresee the marks.
+    marked_step = step * (mark == YES)
+    flows, marked = value["flows"], value["marked"]
+    value["flows"], value["marked"] = flows + step, marked + marked_step
     group["flows"] += step
-    group["distinct"] -= value["flows"] > 0
-    value["flows"] += step
-    group["distinct"] += value["flows"] > 0
-    if mark != UNKNOWN:
-        group["known"] += step
-    if mark == YES:
-        group["marked"] += step
-        group["marked_distinct"] -= value["marked"] > 0
-        value["marked"] += step
-        group["marked_distinct"] += value["marked"] > 0
+    group["distinct"] += np.int32(flows + step > 0) - np.int32(flows > 0)
+    group["known"] += step * (mark != UNKNOWN)
+    group["marked"] += marked_step
+    group["marked_distinct"] += np.int32(marked + marked_step > 0) - np.int32(marked > 0)
 
 
 @kernel
@@ -71,21 +71,20 @@ def _slide(
     value_counts: Array,
     statistics: Array,
 ) -> None:
-    oldest = upcoming = 0
-    first = len(clock) - statistics.shape[1]
-    for row in range(first, len(clock)):
-        while upcoming < len(clock) and clock[upcoming] <= clock[row]:
+    oldest = upcoming = _ZERO
+    flows, distinct, shares = statistics[FLOWS], statistics[DISTINCT], statistics[MARKED_SHARE]
+    marked_distinct, marked = statistics[MARKED_DISTINCT], statistics[MARKED_FLOWS]
+    first = len(clock) - len(flows)
+    own_groups = groups[first:]
+    for row, now in enumerate(clock[first:]):
+        while upcoming < len(clock) and clock[upcoming] <= now:
             group, value = group_counts[groups[upcoming]], value_counts[values[upcoming]]
             _count(group, value, marks[upcoming], 1)
-            upcoming += 1
-        while clock[oldest] <= clock[row] - span:
+            upcoming += _ONE
+        while clock[oldest] <= now - span:
             _count(group_counts[groups[oldest]], value_counts[values[oldest]], marks[oldest], -1)
-            oldest += 1
-        group = group_counts[groups[row]]
-        statistics[FLOWS, row - first] = group.flows
-        statistics[DISTINCT, row - first] = group.distinct
-        statistics[MARKED_SHARE, row - first] = (
-            group.marked / group.known if group.known else np.nan
-        )
-        statistics[MARKED_DISTINCT, row - first] = group.marked_distinct if group.known else np.nan
-        statistics[MARKED_FLOWS, row - first] = group.marked
+            oldest += _ONE
+        group, at = group_counts[own_groups[np.uint64(row)]], np.uint64(row)
+        flows[at], distinct[at], marked[at] = group.flows, group.distinct, group.marked
+        shares[at] = group.marked / group.known if group.known else np.nan
+        marked_distinct[at] = group.marked_distinct if group.known else np.nan
