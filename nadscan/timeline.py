@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from nadscan.flow import FLOW, Array, Flows, join_flows
+from nadscan.flow import FLOW, Array, Flows, Mask, join_flows
 from nadscan.work.shelf import IN_MEMORY, Shelf, Stored, read_joined
 
 CHUNK_FLOWS = 1 << 16
@@ -20,12 +20,24 @@ def in_order(flows: Flows) -> Flows:
 def order_of(flows: Flows) -> Array:
     """By start, and among equal starts by every other column: input order leaves no mark."""
     order = np.argsort(flows["start_us"])
-    same = np.diff(flows["start_us"].take(order)) == 0
-    tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
-    if len(tied):
-        rows = flows.take(order[tied])
-        order[tied] = order[tied][np.lexsort([rows[name] for name in reversed(FLOW.names or ())])]
+    tied, follows = np.arange(len(order)), _repeats(flows["start_us"][order])
+    for name in (FLOW.names or ())[1:]:
+        is_tied = follows | np.roll(follows, -1)
+        tied, follows = tied[is_tied], follows[is_tied]
+        if not len(tied):
+            break
+        values = flows[name][order[tied]]
+        if np.any(follows & ~_repeats(values)):
+            within = np.lexsort([values, np.cumsum(~follows)])
+            order[tied], follows = order[tied][within], follows & _repeats(values[within])
     return order
+
+
+def _repeats(values: Array) -> Mask:
+    """Those that equal the one before, or like it are unknown."""
+    repeats = np.zeros(len(values), np.bool_)
+    repeats[1:] = (values[1:] == values[:-1]) | (np.isnan(values[1:]) & np.isnan(values[:-1]))
+    return repeats
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from nadscan.errors import OtherLogError
 from nadscan.inputs.logs.dialect import REQUIRED_ROLES, Dialect
+from nadscan.inputs.logs.dotted import NOT_DOTTED, dotted_quads
 from nadscan.inputs.logs.layout import SEPARATORS, Layout, as_header, cells_of, is_text
 from nadscan.inputs.logs.rows import PADDING, UNSET, Rows
-from nadscan.inputs.logs.text import ADDRESS, MOST_LINES_IN_A_CELL, Block
+from nadscan.inputs.logs.text import ADDRESS, MOST_LINES_IN_A_CELL, Block, matches
 from nadscan.inputs.report import LINE_OF_TEXT, OTHER_RECORD, InputReport, quoted
 from nadscan.work.threads import ahead
 
@@ -86,9 +86,10 @@ def _read_regular(block: Block, layout: Layout) -> Rows | None:
         data[-1:] != b"\n"
     ):
         return None
-    if pc.match_substring_regex(table[wanted["src_ip"]].unique(), _WORD).true_count:
-        return None  # It may be a header.
     columns = {role: table[name].combine_chunks() for role, name in wanted.items()}
+    sources = columns["src_ip"]
+    if matches(sources.filter(dotted_quads(sources) == NOT_DOTTED), _WORD).any():
+        return None  # It may be a header.
     is_padded = any(
         mark in text for mark in PADDING.replace(layout.separator * ('"' not in text), "")
     )

@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nadscan.addresses import halves, pack_address
-from nadscan.flow import NO_PORT, Array, Mask
+from nadscan.flow import IPV4_PREFIX, NO_PORT, Array, Mask
 from nadscan.inputs.logs import spelling
+from nadscan.inputs.logs.dotted import NOT_DOTTED, dotted_quads
 from nadscan.table import Category
 
 SPARE = " spare"
@@ -126,11 +127,16 @@ class Rows:
 
     def addresses(self, role: str) -> tuple[Array, Array, Mask]:
         """The high halves, the low halves, and which rows hold an IP address at all."""
-        values, rows = self._distinct(role)
-        packed = [pack_address(text) for text in values]
-        high, low = halves(b"".join(address or bytes(16) for address in packed))
-        is_address = np.array([address is not None for address in packed])
-        return high.take(rows), low.take(rows), is_address.take(rows)
+        text = self.text(role)
+        quads = dotted_quads(text)
+        high, low, is_address = np.zeros_like(quads), IPV4_PREFIX | quads, quads != NOT_DOTTED
+        if len(rest := np.flatnonzero(~is_address)):
+            values, rows = _values_of(text.take(rest).dictionary_encode("encode"))
+            packed = [pack_address(value) for value in values]
+            found = halves(b"".join(address or bytes(16) for address in packed))
+            high[rest], low[rest] = (half.take(rows) for half in found)
+            is_address[rest] = np.array([address is not None for address in packed]).take(rows)
+        return high, low, is_address
 
     def plain_numbers(self, role: str) -> Array | None:
         """The quick way, for a column in which every value is written as a program would."""
@@ -147,8 +153,7 @@ class Rows:
             return [""], np.zeros(self.count, np.intp)
         if self._encoded.get(role, (None,))[0] is not self.columns[role]:
             self._encoded[role] = self.columns[role], self.text(role).dictionary_encode("encode")
-        encoded = self._encoded[role][1]
-        return encoded.dictionary.fill_null("").to_pylist(), np.asarray(encoded.indices)
+        return _values_of(self._encoded[role][1])
 
     def _whole_numbers(self, role: str, parse: Callable[[str], float]) -> Array:
         numbers, column = self.plain_numbers(role), self.columns.get(role, pa.nulls(0))
@@ -166,6 +171,10 @@ class Rows:
         self.reject(role, impossible)
         # Some exporters write -1 for a value that they lack.
         return np.where(impossible | (numbers < 0), np.nan, numbers)
+
+
+def _values_of(encoded: pa.Array) -> tuple[list[str], Array]:
+    return encoded.dictionary.fill_null("").to_pylist(), np.asarray(encoded.indices)
 
 
 def _tidied(column: pa.Array) -> pa.Array:
