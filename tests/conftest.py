@@ -1,6 +1,8 @@
 import functools
 import os
 import shutil
+from contextlib import nullcontext
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -8,7 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from nadscan.model.bundled import find_model
 from nadscan.model.file import read_model
-from tests.helpers import nadscan
+from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, nadscan, nadscan_process
 from tests.kdd_rows import STRANGER, kdd_rows, kdd_text
 
 settings.register_profile(
@@ -20,6 +22,14 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart(session):
+    """Compile the usual kernels, so that no process that a test starts has that to tell of."""
+    if not hasattr(session.config, "workerinput"):
+        nadscan("scan", EXAMPLE_CSV, EXAMPLE_PCAP)
+        with EXAMPLE_PCAP.open("rb") as capture:
+            nadscan_process("scan", "-", input=capture.read())
 
 
 @pytest.hookimpl(wrapper=True)
@@ -36,6 +46,10 @@ def _default_options(monkeypatch):
     for name in os.environ.keys() - {"NADSCAN_DATA_DIR", "NADSCAN_FORBID_SKIPS"}:
         if name.startswith("NADSCAN_") or name == "NO_COLOR":
             monkeypatch.delenv(name)
+    for module in ("flows", "scan_run"):  # Any test may be the first to need a rarer kernel.
+        monkeypatch.setattr(
+            import_module(f"nadscan.cli.{module}"), "noting_compilation", nullcontext
+        )
 
 
 @pytest.fixture(scope="session")

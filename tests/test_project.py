@@ -24,17 +24,28 @@ from tests.helpers import (
 DOCUMENTATION = ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24", "2001:db8::/32")
 
 
-def test_the_wheel_scans_with_its_own_model(tmp_path):
+def test_the_wheel_scans_with_its_own_model_and_compiles_once_where_it_cannot_write(tmp_path):
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     with zipfile.ZipFile(wheel) as archive:
         assert {"nadscan/bundled_models/traffic.nadscan", "nadscan/py.typed"} <= {
             *archive.namelist()
         }
         archive.extractall(tmp_path / "site")
+    for folder in {path.parent for path in (tmp_path / "site").rglob("*.py")}:
+        (folder / "__pycache__").touch()  # Unlike a lack of permission, this stops root too.
     # Python looks in the working directory first, so this runs the wheel's copy.
-    result = nadscan_process("scan", EXAMPLE_PCAP, "--format", "json", cwd=tmp_path / "site")
-    assert outline(result.stdout) == EXAMPLE_INCIDENTS
-    assert "NUMBA_CACHE_DIR" in os.environ or any((tmp_path / "site").rglob("*.nbi"))
+    variables = {"PATH": os.environ["PATH"], "HOME": str(tmp_path / "home")}
+    first, second = (
+        nadscan_process(
+            "scan", EXAMPLE_CSV, "--format", "json", cwd=tmp_path / "site", env=variables
+        )
+        for _ in range(2)
+    )
+    assert outline(first.stdout) == outline(second.stdout) == EXAMPLE_INCIDENTS
+    assert (first.stderr, second.stderr) == (
+        b"nadscan: compiling, which later runs will not need to\n",
+        b"",
+    )
 
 
 def test_the_script_makes_the_examples(tmp_path):

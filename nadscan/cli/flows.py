@@ -14,6 +14,7 @@ from nadscan.cli.options import (
     TimezoneOption,
     read_settings,
 )
+from nadscan.cli.progress import noting_compilation
 from nadscan.cli.terminal import Status, refuse_to_overwrite, results_to, say
 from nadscan.errors import UsageError
 from nadscan.features.names import SchemaName
@@ -51,7 +52,8 @@ def flows(
     refuse_to_overwrite([output], [source.path for source in sources])
     try:
         refuse_a_terminal(sources)
-        tables, reading = read_flow_tables(sources, schema, Terminal(), settings)
+        with noting_compilation(say):
+            tables, reading = read_flow_tables(sources, schema, Terminal(), settings)
     except UsageError as error:
         say(str(error))
         raise typer.Exit(Status.USAGE) from None

@@ -4,12 +4,15 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nadscan.cli.terminal import say
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+_COMPILING_ONCE = "compiling, which later runs will not need to"
+_COMPILING_AGAIN = "compiling, as every run will until NUMBA_CACHE_DIR names a folder to write to"
 
 
 def _bar() -> "Progress":
@@ -27,20 +30,29 @@ def progress(doing: str, total: int | None) -> Iterator[Callable[[int], None]]:
         yield lambda amount: None
         return
 
-    from numba.core import event
-
     with _bar() as bar:
         task = bar.add_task(doing, total=total)
+        yield lambda amount: bar.update(task, advance=amount)
 
-        class Compiling(event.Listener):  # type: ignore[misc]
-            def on_start(self, started: object) -> None:
-                bar.update(task, description="Compiling, for this first run only")
 
-            def on_end(self, ended: object) -> None:
-                """The next amount done puts the description back."""
+@contextmanager
+def noting_compilation(note: Callable[[str], None]) -> Iterator[None]:
+    """Says once why this run is slow."""
+    from numba.core import event
 
-        with event.install_listener("numba:compile", Compiling()):
-            yield lambda amount: bar.update(task, advance=amount, description=doing)
+    class Compiling(event.Listener):  # type: ignore[misc]
+        has_begun = False
+
+        def on_start(self, started: Any) -> None:
+            if not self.has_begun:
+                self.has_begun, is_kept = True, started.data["dispatcher"].stats.cache_path
+                note(_COMPILING_ONCE if is_kept else _COMPILING_AGAIN)
+
+        def on_end(self, ended: Any) -> None:
+            """Numba requires it."""
+
+    with event.install_listener("numba:compile", Compiling()):
+        yield
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from pathlib import Path
 import nadscan
 from nadscan.api import MOST_LISTED
 from nadscan.cli.inputs import Terminal, refuse_a_terminal, status_of
+from nadscan.cli.progress import noting_compilation
 from nadscan.cli.report import Wanted, report
 from nadscan.cli.signals import Terminated, terminating_cleanly
 from nadscan.cli.terminal import Status, explain, results_to, say
@@ -50,7 +51,7 @@ class ScanRun:
         if summary:
             check_writable(summary)
         try:
-            with terminating_cleanly():
+            with terminating_cleanly(), noting_compilation(self._terminal.note):
                 self._scan(sources)
             status = self._status(fail_on)
         except NoFlowsError as failure:
