@@ -1,7 +1,8 @@
 """The flow record, which every input is turned into and every later stage reads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -149,8 +150,13 @@ def ends_us(flows: Flows) -> Array:
     return np.asarray(flows["start_us"] + np.minimum(durations_us, room_us).astype(np.int64))
 
 
+def is_among(values: Array, few: Iterable[int]) -> Mask:
+    """For a handful, many times faster than `np.isin`."""
+    return np.asarray(reduce(np.logical_or, (values == int(one) for one in few)))
+
+
 def is_icmp(flows: Flows) -> Mask:
-    return np.asarray((flows["protocol"] == ICMP) | (flows["protocol"] == ICMPV6))
+    return is_among(flows["protocol"], (ICMP, ICMPV6))
 
 
 def counts_a_reply(flows: Flows) -> Mask:

@@ -94,7 +94,7 @@ def in_tasks_of(rows):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("nadscan.timeline.CHUNK_FLOWS", rows)
         patch.setattr("nadscan.work.bins.TASK_ROWS", 2 * rows)
-        patch.setattr("nadscan.work.shelf.MEMORY_BYTES", 0)
+        patch.setattr("nadscan.work.spill.MEMORY_BYTES", 0)
         patch.setattr("nadscan.inputs.ordering._SAMPLE_STEP", 3)
         patch.setattr("nadscan.inputs.logs.text.BLOCK_CHARACTERS", max(100 * rows, 50_000))
         patch.setattr("nadscan.features.schemas._LEAST_CROWDED_CHUNKS", 4)

@@ -15,7 +15,7 @@ from nadscan.features.traits import (
     FAILED_STATES,
     is_tunnel,
 )
-from nadscan.flow import NO_PORT, NO_PROTOCOL, TCP, UDP, Array, Flows, State, is_icmp
+from nadscan.flow import NO_PORT, NO_PROTOCOL, TCP, UDP, Array, Flows, State, is_among, is_icmp
 from nadscan.icmp import is_icmp_question
 from nadscan.ports import (
     EVERYDAY_PORTS,
@@ -43,7 +43,7 @@ def _of_protocol(flows: Flows, values: Array) -> Array:
 
 def _is_failed_attempt(flows: Flows) -> Array:
     known = (flows["protocol"] == TCP) & (flows["state"] != State.UNKNOWN)
-    return _if_known(known, np.isin(flows["state"], FAILED_STATES))
+    return _if_known(known, is_among(flows["state"], FAILED_STATES))
 
 
 def _is_unanswered(flows: Flows) -> Array:

@@ -4,7 +4,18 @@ import numpy as np
 
 from nadscan.addresses import is_group
 from nadscan.features.window import NO, UNKNOWN, YES
-from nadscan.flow import NO_PROTOCOL, TCP, UDP, Array, Flows, Mask, State, counts_a_reply, is_icmp
+from nadscan.flow import (
+    NO_PROTOCOL,
+    TCP,
+    UDP,
+    Array,
+    Flows,
+    Mask,
+    State,
+    counts_a_reply,
+    is_among,
+    is_icmp,
+)
 from nadscan.icmp import is_icmp_question
 from nadscan.ports import AMPLIFIER_PORTS, LOGIN_SERVICES, TUNNEL_PORTS
 
@@ -24,8 +35,8 @@ def service(flows: Flows) -> Array:
 
 
 def is_tunnel(flows: Flows) -> Mask:
-    over_udp = (flows["protocol"] == UDP) & np.isin(flows["dst_port"], TUNNEL_PORTS)
-    return np.asarray(over_udp | np.isin(flows["protocol"], _TUNNEL_PROTOCOLS))
+    over_udp = (flows["protocol"] == UDP) & is_among(flows["dst_port"], TUNNEL_PORTS)
+    return np.asarray(over_udp | is_among(flows["protocol"], _TUNNEL_PROTOCOLS))
 
 
 def is_unasked(flows: Flows) -> Mask:
@@ -34,8 +45,8 @@ def is_unasked(flows: Flows) -> Mask:
 
 
 def is_to_login_port(flows: Flows) -> Mask:
-    maybe_tcp = np.isin(flows["protocol"], (TCP, NO_PROTOCOL))
-    return np.asarray(maybe_tcp & np.isin(flows["dst_port"], list(LOGIN_SERVICES)))
+    maybe_tcp = is_among(flows["protocol"], (TCP, NO_PROTOCOL))
+    return np.asarray(maybe_tcp & is_among(flows["dst_port"], LOGIN_SERVICES))
 
 
 def is_more_than_a_login(flows: Flows) -> Mask:
@@ -55,7 +66,7 @@ def source_receives(flows: Flows) -> Mask:
     That is so wherever the flow holds a reply, with or without the forged request. Replies to a
     port that is itself a service's give no sign of being replies, and stay flows of their own.
     """
-    asks, answers = (np.isin(flows[f"{side}_port"], AMPLIFIER_PORTS) for side in ("dst", "src"))
+    asks, answers = (is_among(flows[f"{side}_port"], AMPLIFIER_PORTS) for side in ("dst", "src"))
     return np.asarray(counts_a_reply(flows) | is_unasked(flows) | (asks & ~answers))
 
 
@@ -69,7 +80,7 @@ def is_amplified(flows: Flows) -> Mask:
     )
     is_modest = (packets == 0) | (size < _LEAST_AMPLIFIED_BYTES * np.fmax(packets, 1))
     is_modest |= is_back & (size < _LEAST_AMPLIFICATION * flows["src_bytes"])
-    by_udp = np.isin(flows["protocol"], (UDP, NO_PROTOCOL)) & np.isin(port, AMPLIFIER_PORTS)
+    by_udp = is_among(flows["protocol"], (UDP, NO_PROTOCOL)) & is_among(port, AMPLIFIER_PORTS)
     was_asked = (flows["src_packets"] > 0) | (flows["src_bytes"] > 0)
     by_ping = is_icmp_question(flows) & is_back & ~was_asked
     return np.asarray((by_udp & ~is_modest | by_ping) & ~is_group(flows, "dst"))
@@ -82,36 +93,36 @@ def unanswered(flows: Flows) -> Array:
     can be said of traffic to a group, whose members answer from addresses of their own, nor of a
     tunnel, whose two directions are separate flows.
     """
-    maybe_tcp = np.isin(flows["protocol"], (TCP, NO_PROTOCOL))
-    marks = np.where(maybe_tcp, _tcp_unanswered(flows), _datagram_unanswered(flows))
-    cannot_tell = is_group(flows, "dst") | is_tunnel(flows) | is_unasked(flows)
-    return np.where(cannot_tell, UNKNOWN, marks).astype(np.int8)
+    maybe_tcp = is_among(flows["protocol"], (TCP, NO_PROTOCOL))
+    tcp_yes, tcp_no = _tcp_unanswered(flows)
+    datagram_yes, datagram_no = _datagram_unanswered(flows)
+    can_tell = ~(is_group(flows, "dst") | is_tunnel(flows) | is_unasked(flows))
+    yes = can_tell & (maybe_tcp & tcp_yes | ~maybe_tcp & datagram_yes)
+    no = can_tell & (maybe_tcp & tcp_no | ~maybe_tcp & datagram_no)
+    return np.asarray(np.int8(YES) * yes + np.int8(NO) * no + np.int8(UNKNOWN) * ~(yes | no))
 
 
-def _datagram_unanswered(flows: Flows) -> Array:
+def _datagram_unanswered(flows: Flows) -> tuple[Mask, Mask]:
+    """Where it was, and where it was not."""
     replied = counts_a_reply(flows) | (flows["state"] == State.SF)
     silent = (flows["dst_packets"] == 0) | (flows["dst_bytes"] == 0) | (flows["state"] == State.S0)
-    return np.select([replied, silent], [NO, YES], UNKNOWN)
+    return silent & ~replied, replied
 
 
-def _tcp_unanswered(flows: Flows) -> Array:
+def _tcp_unanswered(flows: Flows) -> tuple[Mask, Mask]:
     src_sent, src_bare = _sent_data(flows, "src")
     dst_sent, dst_bare = _sent_data(flows, "dst")
     only_syn = (flows["src_packets"] == 1) & ~_is_large(flows, "dst")
     no_handshake = only_syn | (flows["dst_packets"] == 0)
-    failed = np.isin(flows["state"], FAILED_STATES) | (
+    failed = is_among(flows["state"], FAILED_STATES) | (
         (flows["state"] == State.UNKNOWN) & no_handshake
     )
     # Where only one direction is recorded, a source that goes on to send data got its handshake.
     got_through = src_sent & ~(flows["src_packets"] < _HANDSHAKE_PACKETS)
-    first_that_holds = [
-        (failed & ~(got_through & _is_large(flows, "src")), YES),
-        (dst_sent | got_through, NO),
-        (src_bare | dst_bare, YES),
-        (np.isin(flows["state"], _CONNECTED), NO),
-    ]
-    conditions, marks = zip(*first_that_holds, strict=True)
-    return np.asarray(np.select(conditions, marks, UNKNOWN))
+    failed &= ~(got_through & _is_large(flows, "src"))
+    carried_data = dst_sent | got_through
+    yes = failed | ((src_bare | dst_bare) & ~carried_data)
+    return yes, ~yes & (carried_data | is_among(flows["state"], _CONNECTED))
 
 
 def _sent_data(flows: Flows, side: str) -> tuple[Mask, Mask]:

@@ -1,14 +1,12 @@
-"""Arrays put aside for later: in memory while they are few, and otherwise in files."""
+"""Arrays put aside for later: in memory, or wherever a kind of shelf has room."""
 
 import os
 import pickle
 import tempfile
-import threading
-import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from io import BufferedIOBase
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar, cast
 
@@ -17,14 +15,11 @@ import numpy as np
 from nadscan.errors import ScratchError
 from nadscan.flow import Array
 
-MEMORY_BYTES = 192 << 20  # Of all that one process has put aside.
-_FILE_BYTES = 1 << 30  # A file's room is given back once nothing in it is wanted.
-
 _Value = TypeVar("_Value")
 
 
 class Medium(Protocol):
-    def read_into(self, target: Array, offset: int) -> None:
+    def read_into(self, target: Array, first: int) -> None:
         """Fill these bytes."""
 
 
@@ -62,44 +57,35 @@ def read_joined(parts: Sequence[Stored], dtype: np.dtype[Any]) -> Array:
 class Kept(Generic[_Value]):
     """Any other value."""
 
-    stored: Stored
+    parts: list[Stored]  # A pickle, and the buffers that it refers to.
 
     def read(self) -> _Value:
-        return cast(_Value, pickle.loads(self.stored.read().data))
+        pickled, *buffers = (part.read().data for part in self.parts)
+        return cast(_Value, pickle.loads(pickled, buffers=buffers))
 
 
 class Shelf:
     """This one holds everything in memory. An array must not change once it has been put."""
 
     def put(self, rows: Array) -> Stored:
-        medium, offset = self._place(np.ascontiguousarray(rows).view(np.uint8))
-        return Stored(medium, rows.dtype, offset, len(rows))
+        data = np.ascontiguousarray(rows).view(np.uint8)
+        return Stored(self.place(data), rows.dtype, 0, len(rows))
 
     def keep(self, value: _Value) -> Kept[_Value]:
-        return Kept(self.put(np.frombuffer(pickle.dumps(value, 5), np.uint8)))
+        buffers: list[pickle.PickleBuffer] = []  # These are copied once, and without the GIL.
+        pickled = pickle.dumps(value, 5, buffer_callback=buffers.append)
+        arrays = [
+            np.frombuffer(part, np.uint8)
+            for part in (memoryview(pickled), *(b.raw() for b in buffers))
+        ]
+        whole, bounds = self.put(np.concatenate(arrays)), np.cumsum([0, *map(len, arrays)])
+        return Kept([whole.between(*span) for span in pairwise(bounds.tolist())])
 
-    def _place(self, data: Array) -> tuple[Medium, int]:
-        return _Memory(data), 0
+    def place(self, data: Array) -> Medium:
+        return Memory(data)
 
 
 IN_MEMORY = Shelf()
-
-
-class SpillingShelf(Shelf):
-    """Its files have no name, so nobody else can open them and they go however the process ends."""
-
-    def __init__(self, folder: Path | None) -> None:
-        self._folder = folder
-        self._own = threading.local()  # Writes to one file would wait for each other.
-
-    def _place(self, data: Array) -> tuple[Medium, int]:
-        if not len(data) or _Counted.held_bytes + len(data) <= MEMORY_BYTES:
-            return _Counted(data), 0
-        with _writing_in(self._folder):
-            file = getattr(self._own, "file", lambda: None)()
-            if not file or file.size >= _FILE_BYTES:
-                self._own.file = weakref.ref(file := _NamelessFile(self._folder))
-            return file, file.append(data)
 
 
 @dataclass(frozen=True)
@@ -108,75 +94,38 @@ class SharedShelf(Shelf):
 
     folder: Path
 
-    def _place(self, data: Array) -> tuple[Medium, int]:
+    def place(self, data: Array) -> Medium:
         if not len(data):
-            return _Memory(data), 0
-        with _writing_in(self.folder):
+            return Memory(data)
+        with writing_in(self.folder):
             number, path = tempfile.mkstemp(dir=self.folder)
             with os.fdopen(number, "wb") as file:
                 file.write(data.data)
-        return _NamedFile(path), 0
+        return _NamedFile(path)
 
 
 @contextmanager
-def _writing_in(folder: Path | None) -> Iterator[None]:
+def writing_in(folder: Path | None) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise ScratchError(folder or tempfile.gettempdir(), error.strerror) from None
 
 
-class _Memory:
+class Memory:
     def __init__(self, data: Array) -> None:
         self._data = data
 
-    def read_into(self, target: Array, offset: int) -> None:
-        target[:] = self._data[offset : offset + len(target)]
-
-
-class _Counted(_Memory):
-    held_bytes, _lock = 0, threading.RLock()
-
-    def __init__(self, data: Array) -> None:
-        super().__init__(data)
-        self._count(len(data))
-        weakref.finalize(self, self._count, -len(data))
-
-    @classmethod
-    def _count(cls, size: int) -> None:
-        with cls._lock:
-            cls.held_bytes += size
-
-
-class _NamelessFile:
-    def __init__(self, folder: Path | None) -> None:
-        self._file, self.size = tempfile.TemporaryFile(dir=folder), 0  # noqa: SIM115
-        self._lock = threading.Lock()
-        weakref.finalize(self, self._file.raw.close)  # What a full disk left unwritten is dropped.
-
-    def append(self, data: Array) -> int:
-        with self._lock:
-            offset = self._file.seek(self.size)
-            self._file.write(data.data)
-            self._file.flush()
-        self.size += len(data)
-        return offset
-
-    def read_into(self, target: Array, offset: int) -> None:
-        with self._lock:
-            _fill(target, self._file, offset)
+    def read_into(self, target: Array, first: int) -> None:
+        target[:] = self._data[first : first + len(target)]
 
 
 @dataclass(frozen=True, slots=True)
 class _NamedFile:
     path: str
 
-    def read_into(self, target: Array, offset: int) -> None:
+    def read_into(self, target: Array, first: int) -> None:
         with open(self.path, "rb") as file:  # noqa: PTH123
-            _fill(target, file, offset)
-
-
-def _fill(target: Array, file: BufferedIOBase, offset: int) -> None:
-    file.seek(offset)
-    if file.readinto(target.data) < len(target):
-        raise EOFError("a working file is shorter than what was written to it")
+            file.seek(first)
+            if file.readinto(target.data) < len(target):
+                raise EOFError(f"{self.path} is shorter than what was written to it")

@@ -6,7 +6,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
-from nadscan.work.shelf import Shelf, SpillingShelf
+from nadscan.work.shelf import Shelf
+from nadscan.work.spill import SpillingShelf
 from nadscan.work.threads import ahead
 
 _Item = TypeVar("_Item")
@@ -19,7 +20,7 @@ class Workers:
     are_remote = False
 
     def __init__(self, scratch: Path | None = None) -> None:
-        self._scratch = scratch
+        self._shelf = SpillingShelf(scratch)
 
     def map(self, work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
         """In the order of the items. A lone task has all the cores for its own parts."""
@@ -29,7 +30,7 @@ class Workers:
 
     def shelf(self) -> Shelf:
         """For what must last as long as the scan's result does."""
-        return SpillingShelf(self._scratch)
+        return self._shelf
 
     @contextmanager
     def passing_shelf(self) -> Iterator[Shelf]:

@@ -9,10 +9,9 @@ import pyarrow.csv
 
 from nadscan.errors import OtherLogError
 from nadscan.inputs.logs.dialect import REQUIRED_ROLES, Dialect
-from nadscan.inputs.logs.dotted import NOT_DOTTED, dotted_quads
 from nadscan.inputs.logs.layout import SEPARATORS, Layout, as_header, cells_of, is_text
 from nadscan.inputs.logs.rows import PADDING, UNSET, Rows
-from nadscan.inputs.logs.text import ADDRESS, MOST_LINES_IN_A_CELL, Block, matches
+from nadscan.inputs.logs.text import ADDRESS, MOST_LINES_IN_A_CELL, Block, has_letter, matches
 from nadscan.inputs.report import LINE_OF_TEXT, OTHER_RECORD, InputReport, quoted
 from nadscan.work.threads import ahead
 
@@ -88,7 +87,7 @@ def _read_regular(block: Block, layout: Layout) -> Rows | None:
         return None
     columns = {role: table[name].combine_chunks() for role, name in wanted.items()}
     sources = columns["src_ip"]
-    if matches(sources.filter(dotted_quads(sources) == NOT_DOTTED), _WORD).any():
+    if matches(sources.filter(has_letter(sources)), _WORD).any():
         return None  # It may be a header.
     is_padded = any(
         mark in text for mark in PADDING.replace(layout.separator * ('"' not in text), "")

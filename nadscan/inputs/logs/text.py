@@ -55,6 +55,11 @@ def matches(text: pa.Array, pattern: str) -> Mask:
     return np.asarray(pc.match_substring_regex(text, pattern).fill_null(False))
 
 
+def has_letter(text: pa.Array) -> Mask:
+    """Much faster than a pattern. Only a value with a letter in it can be in lower case."""
+    return np.asarray(pc.ascii_is_lower(pc.ascii_lower(text)).fill_null(False))
+
+
 def text_blocks(stream: Stream, report: InputReport) -> Iterator[Block]:
     """Every block but the last ends with a line feed, whatever the file's line endings are."""
     encoding = json.detect_encoding(stream.head)

@@ -11,7 +11,7 @@ from nadscan.flow import LAST_TIME_US, NO_TIME, SECOND_US, Array, Mask
 from nadscan.inputs.logs.batch import ABSOLUTE, BARE, LOCAL, Times
 from nadscan.inputs.logs.rows import Rows
 from nadscan.inputs.logs.spelling import decimal
-from nadscan.inputs.logs.text import matches
+from nadscan.inputs.logs.text import has_letter, matches
 
 _1601_TO_1970_US = 11_644_473_600 * SECOND_US
 
@@ -46,8 +46,7 @@ def read_times(rows: Rows, role: str) -> Times:
         is_date = matches(text, r"\d[-/:]\d|\d\.\d\d?\.\d") & ~matches(text, _NUMBER)
         _refuse(rows, role, times, matches(text, _CLOCK_ALONE), "no date in")
         _refuse(rows, role, times, is_date & ~matches(text, _SECONDS), "no seconds in")
-    # Only a value with a letter in it is in lower case.
-    if text is not None and pc.ascii_is_lower(pc.ascii_lower(text)).true_count:
+    if text is not None and has_letter(text).any():
         _refuse(rows, role, times, matches(text, _ROUNDED_NUMBER), "a spreadsheet has rounded")
     rows.reject(role, rows.is_set(role) & ~times.known)
     return times
