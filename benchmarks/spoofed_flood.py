@@ -1,6 +1,8 @@
 """Write a simulated capture: a SYN flood from distinct sources, with a port scan hidden in it.
 
-Usage: python benchmarks/spoofed_flood.py OUT.pcap SOURCES
+Usage: python benchmarks/spoofed_flood.py OUT.pcap SOURCES [answered]
+
+With `answered`, the victim sends a SYN-ACK for each SYN, which keeps their flows open.
 """
 
 import struct
@@ -20,7 +22,7 @@ SYN = np.dtype(
 )
 
 
-def main(path, sources):
+def main(path, sources, answered=None):
     random, count = np.random.default_rng(0), int(sources)
     numbers, packets = np.arange(count + SCANNED_PORTS), np.zeros(count + SCANNED_PORTS, SYN)
     packets["s"], packets["us"] = divmod(START_S * 10**6 + numbers * 10**6 // PACKETS_PER_S, 10**6)
@@ -31,10 +33,15 @@ def main(path, sources):
     probes = np.linspace(0, count, SCANNED_PORTS).astype(int)
     packets["source"][probes], packets["target"][probes] = SCANNER, SCANNED
     packets["to"][probes] = 1 + random.permutation(SCANNED_PORTS)
+    if answered:
+        replies = packets.copy()
+        replies[["source", "target", "from", "to"]] = packets[["target", "source", "to", "from"]]
+        replies["tcp"][:, 0] = 0x5012
+        packets = np.delete(np.column_stack([packets, replies]).ravel(), 2 * probes + 1)
     with Path(path).open("wb") as file:
         file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1))
         packets.tofile(file)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:]) if len(sys.argv) == 3 else sys.exit(__doc__)
+    main(*sys.argv[1:]) if len(sys.argv) in (3, 4) else sys.exit(__doc__)

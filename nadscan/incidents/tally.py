@@ -1,6 +1,7 @@
 """The distinct values seen, and how often each was, in a form that merges cheaply."""
 
 import copy
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,10 +17,16 @@ class Tally:
     The sample does not depend on the order in which tallies are merged.
     """
 
-    def __init__(self, values: Array) -> None:
-        self._halvings = 0
+    def __init__(self, values: Array, halvings: int = 0) -> None:
+        self._halvings = halvings
         self._parts = [_distinct(values, np.ones(len(values), np.int64))]
         self._thin()
+
+    @classmethod
+    def across(cls, tallies: Sequence["Tally"]) -> "Tally":
+        """Each value counts once for each tally that has it."""
+        values = np.concatenate([tally.values for tally in tallies])
+        return cls(values, max(tally._halvings for tally in tallies))
 
     def __deepcopy__(self, memo: object) -> "Tally":
         """No array is ever changed, so the two can share them."""

@@ -92,5 +92,7 @@ def _read(
     for packets in merge_by_time(readers):
         found.captured.add(table.add(packets), shelf)
     found.captured.add(table.open_flows(), shelf)
+    if table.ended_early:
+        next(one.report for one in inputs if one.report.packets).ended_early = table.ended_early
     found.row_sets = {one.source.path: one.rows for one in inputs if one.rows}
     return found

@@ -41,6 +41,7 @@ class InputReport:
     attack_labels: list[str] = field(default_factory=list)  # In order of appearance.
     used: int = 0  # The packets or rows that went into flows.
     skipped: Counter[str] = field(default_factory=Counter)  # The others, by reason.
+    ended_early: int = 0  # Flows, for want of room. A run's first capture counts for all.
     untimed: int = 0  # Those of the used that have no time.
     first_untimed: int = 0
     has_clock: bool = False  # Some time is above zero. Zeros throughout only stand in for times.

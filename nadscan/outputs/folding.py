@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tally import Tally
@@ -31,7 +29,7 @@ def folded(incidents: Sequence[Incident]) -> list[list[Incident]]:
 def tally_of(fold: Sequence[Incident], name: str) -> Tally:
     tallies = [one.activity.tallies[name] for one in fold]
     # A lone incident may be a flood, whose millions of sources are sorted already.
-    return Tally(np.concatenate([tally.values for tally in tallies])) if fold[1:] else tallies[0]
+    return Tally.across(tallies) if fold[1:] else tallies[0]
 
 
 def fold_evidence(fold: Sequence[Incident]) -> str:

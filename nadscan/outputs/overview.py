@@ -90,5 +90,7 @@ def _caveats(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Skipped", "; ".join(f"{why}: {count:,}" for why, count in summary["skipped"].items())
     if summary["tunnel_flows"]:
         yield "Unopened", f"{counted(summary['tunnel_flows'], 'tunnel flow')}, not looked inside"
+    if count := summary["flows_ended_early"]:
+        yield "Crowded", f"{counted(count, 'flow')} ended early, as too many were open at once"
     if 2 * summary["flows_with_unknown_reply"] > summary["flows"]:
         yield "Limited", "most flows show no state or reply, so expect more misses and false alarms"

@@ -35,4 +35,5 @@ def test_very_many_are_estimated_alike_in_any_order(monkeypatch, step):
     addresses = pairs.view(PACKED).ravel()
     whole, pieced = Tally(addresses), merged(np.array_split(addresses, 30)[::-1] * 2)
     assert (len(whole), whole.size[:6]) == (pytest.approx(200_000, rel=0.05), "about ")
+    assert len(Tally.across([Tally(addresses[:9]), whole])) == len(whole)
     assert (pieced.values.tolist(), len(whole.values) <= 4096) == (whole.values.tolist(), True)

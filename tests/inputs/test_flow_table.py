@@ -1,5 +1,7 @@
 """Packets to flows: states, direction, sizes, and where one flow ends and the next begins."""
 
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -18,6 +20,7 @@ from tests.helpers import (
     SERVER,
     columns,
     example_frames,
+    nadscan,
     pcap_bytes,
     read,
     saved,
@@ -155,6 +158,27 @@ def test_the_size_of_the_table_changes_no_flow(rows):
         return in_order(join_flows([table.add(packets_from(rows)), table.open_flows()])).tolist()
 
     assert flows(2) == flows(256)
+
+
+def test_a_full_table_ends_the_stalest_brief_flows_and_loses_no_packet(monkeypatch):
+    monkeypatch.setattr("nadscan.inputs.capture.table.MOST_OPEN", 4)
+    talk, flood = [(0, 1, 2, 17, 0)] * 4, [(1, 10 + n, 2, 17, 0) for n in range(1, 20)]
+    table = FlowTable(2)
+    ended = table.add(packets_from([*talk, *flood, (30, 1, 2, 17, 0)]))
+    assert (table.ended_early, ended["start_us"].tolist()) == (
+        12,
+        [n * 10**6 for n in range(1, 13)],
+    )
+    assert table.open_flows()["src_packets"].tolist() == [5, *[1] * 7]
+
+
+def test_the_summary_and_the_table_count_what_was_ended_early(monkeypatch, tmp_path):
+    monkeypatch.setattr("nadscan.inputs.capture.table.MOST_OPEN", 512)
+    monkeypatch.setattr(FlowTable.__init__, "__defaults__", (2,))
+    result = nadscan("scan", EXAMPLE_PCAP, "--summary", tmp_path / "summary")
+    summary = json.loads((tmp_path / "summary").read_text())
+    assert (summary["flows_ended_early"] >= 512, summary["flows"]) == (True, 3053)
+    assert f"{summary['flows_ended_early']} flows ended early" in result.stdout
 
 
 def test_open_flows_can_be_reported_and_go_on():

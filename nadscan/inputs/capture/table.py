@@ -23,9 +23,12 @@ from nadscan.inputs.direction import looks_reversed, turn
 from nadscan.inputs.headers import SENT_RST, SENT_SYN, SENT_SYN_ACK
 from nadscan.inputs.states import connection_states
 
+MOST_OPEN = 1 << 20  # What is kept when the table, of twice this size, is full.
+_MOST_BRIEF_PACKETS = 3  # From the side that was seen first.
+
 
 class FlowTable:
-    """Holds the flows that are still open, in memory proportional to their number."""
+    """Holds the flows that are still open. Of too many it ends some early, and counts those."""
 
     _entries: Array
     _sides: Array
@@ -35,7 +38,7 @@ class FlowTable:
     def __init__(self, capacity: int = 1 << 15) -> None:
         """`capacity` is a power of two, and doubles whenever half of it is open at once."""
         self._seed = secrets.randbits(63)
-        self._fragments = Fragments()
+        self._fragments, self.ended_early = Fragments(), 0
         self._refill(np.empty(0, ENTRY), np.empty((0, 2), SIDE), capacity)
 
     def add(self, packets: Array) -> Flows:
@@ -60,6 +63,11 @@ class FlowTable:
         ended = entries["replaced"] | (now_us - entries["last_us"] > entries["timeout_us"])
         ended |= entries["first_us"] > beyond_us
         capacity = len(self._entries)
+        if (excess := np.count_nonzero(~ended) - MOST_OPEN) > 0:
+            # A flood's brief flows go before real connections, and the stalest of them first.
+            is_long = sides["packets"][:, 0] > _MOST_BRIEF_PACKETS
+            ended[np.lexsort([entries["last_us"], is_long, ended])[:excess]] = True
+            self.ended_early += int(excess)
         if np.count_nonzero(~ended) > capacity // 2:
             capacity *= 2
         self._refill(entries.compress(~ended), sides.compress(~ended, axis=0), capacity)

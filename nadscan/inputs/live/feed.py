@@ -98,6 +98,7 @@ class Feed:
             return blank_flows(0), blank_flows(0)
         self._ended.append(self._table.retire(max(self.latest_us or 0, cut_us), beyond_us))
         ended, self._ended, going = join_flows(self._ended), [], self._table.open_flows()
+        self.report.ended_early = max(self.report.ended_early, self._table.ended_early)
         if self.is_over:
             self._table = FlowTable()
             return join_flows([ended, going]), blank_flows(0)
