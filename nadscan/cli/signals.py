@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM."""
+"""Ctrl-C, SIGTERM and SIGHUP."""
 
 import signal
 import time
@@ -10,7 +10,7 @@ _STOPPING = (signal.SIGINT, signal.SIGTERM)
 
 
 class Terminated(KeyboardInterrupt):
-    """SIGTERM, raised so that drafts are removed and the summary is written."""
+    """SIGTERM or SIGHUP, raised so that drafts are removed and the summary is written."""
 
 
 @contextmanager
@@ -26,11 +26,12 @@ def _handled(
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
-    raise Terminated if number == signal.SIGTERM else KeyboardInterrupt
+    raise KeyboardInterrupt if number == signal.SIGINT else Terminated
 
 
 def terminating_cleanly() -> AbstractContextManager[None]:
-    return _handled((signal.SIGTERM,), _interrupt)
+    is_under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    return _handled((signal.SIGTERM, *[signal.SIGHUP] * (not is_under_nohup)), _interrupt)
 
 
 def on_stop_signal(stop: Callable[[], None]) -> AbstractContextManager[None]:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nadscan.errors import UsageError
+from nadscan.errors import ClusterError, UsageError
 from nadscan.inputs.capture.merge import merge_by_time
 from nadscan.inputs.capture.table import FlowTable
 from nadscan.inputs.input import Input, is_capture
@@ -52,10 +52,12 @@ def gather(
 ) -> Gathered:
     if not workers.are_remote:
         return _read(options, shelf, sources, on_read)
-    whole, tasks = Gathered(), list(_remote_tasks(sources))
-    for task, part in zip(tasks, workers.map(partial(_read, options, shelf), tasks), strict=True):
+    whole = Gathered()
+    tasks = [{source: source.size_bytes for source in task} for task in _remote_tasks(sources)]
+    parts = workers.map(partial(_read_remotely, options, shelf), tasks)
+    for task, part in zip(tasks, parts, strict=True):
         whole.absorb(part)
-        on_read(sum(source.size_bytes or 0 for source in task))
+        on_read(sum(filter(None, task.values())))
     return whole
 
 
@@ -69,6 +71,13 @@ def _remote_tasks(sources: Sequence[Source]) -> Iterator[list[Source]]:
         yield list(captures)
     logs = [source for source in sources if source not in captures]
     yield from in_tasks(logs, ((log.size_bytes or 0) // _BYTES_PER_ROW for log in logs))
+
+
+def _read_remotely(options: ReadOptions, shelf: Shelf, sizes: dict[Source, int | None]) -> Gathered:
+    for source, size_bytes in sizes.items():
+        if size_bytes and not source.size_bytes:
+            raise ClusterError(f"a worker does not see {source.file}. It must be on shared storage")
+    return _read(options, shelf, list(sizes))
 
 
 def _read(

@@ -16,13 +16,16 @@ from typing import Any, TypeVar
 
 from nadscan import __version__
 from nadscan.errors import ClusterError, ScratchError, UsageError
+from nadscan.words import length_of_time
 from nadscan.work.shelf import SharedShelf, Shelf
 from nadscan.work.workers import Workers
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-_CONNECT_S = 10
+_CONNECT_S = _LOOK_EVERY_S = 10
+_PATIENCE_S = 600  # With no worker that can work.
+_NO_WORKER = "the cluster has no worker, or all have paused for lack of memory"
 _MOST_PENDING = 512  # Tasks. Their results wait on the workers until it is their turn.
 
 
@@ -35,31 +38,65 @@ def connected(
         import distributed
     except ImportError:
         raise UsageError("--scheduler needs Dask: pip install 'nadscan[cluster]'") from None
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # It logs what it also raises.
+    for name in ("distributed", "distributed.client"):  # They log what they also raise.
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    _check_address(address)
+    connect = partial(distributed.Client, address, timeout=_CONNECT_S, set_as_default=as_default)
     try:
-        connect = partial(
-            distributed.Client, address, timeout=_CONNECT_S, set_as_default=as_default
-        )
         client = _in_time(connect)
-    except ValueError:
-        raise UsageError(f"--scheduler: {address} is not of the form tcp://HOST:PORT") from None
     except OSError:
         raise ClusterError(f"no Dask scheduler answers at {address}") from None
-    with client:
-        if not client.nthreads():
-            note(f"waiting for a worker to join {address}")
-            client.submit(int, pure=False).result()  # A task, so that an adaptive cluster grows.
+    with client, _explaining_losses(address):
+        _result(client.submit(int, pure=False), note)  # A task, so that an adaptive cluster grows.
         # Sent by value, as a worker that lacks nadscan could not look up a function of ours.
         versions = client.run(lambda: __import__("nadscan").__version__, on_error="return")
         for worker, version in versions.items():
             if version != __version__:
                 raise ClusterError(f"the worker {worker} does not have nadscan {__version__}")
-        try:
-            yield client
-        except distributed.KilledWorker:
-            raise ClusterError("a task outlasted several workers. They may lack memory") from None
-        except (distributed.CancelledError, distributed.comm.CommClosedError):
-            raise ClusterError(f"the Dask scheduler at {address} was lost") from None
+        yield client
+
+
+def _check_address(address: str) -> None:
+    from distributed import Security, comm
+
+    try:
+        port = comm.get_address_host_port(address)[1]
+    except (ValueError, NotImplementedError):
+        port = 0
+    if not 0 < port <= 0xFFFF:
+        raise UsageError(f'--scheduler: "{address}" is not of the form tcp://HOST:PORT')
+    if address.startswith("tls:") and not Security().get_connection_args("client")["ssl_context"]:
+        raise UsageError("--scheduler: tls:// needs certificates in Dask's configuration")
+
+
+@contextmanager
+def _explaining_losses(address: str) -> Iterator[None]:
+    from distributed import CancelledError, KilledWorker, comm
+
+    try:
+        yield
+    except KilledWorker:
+        raise ClusterError("several workers died of one task. They may lack memory") from None
+    except (CancelledError, comm.CommClosedError):
+        raise ClusterError(f"the Dask scheduler at {address} was lost") from None
+
+
+def _result(task: Any, note: Callable[[str], None]) -> Any:
+    """Dask itself would wait for ever, and in silence, while no worker can work."""
+    idle_s = 0
+    while idle_s < _PATIENCE_S:
+        with suppress(TimeoutError):
+            return task.result(_LOOK_EVERY_S)
+        if task.status == "error":
+            raise task.exception()
+        with suppress(OSError):  # The task will tell if the scheduler is lost.
+            if task.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.running)):
+                idle_s = 0
+                continue
+            if not idle_s:
+                note(f"waiting, as {_NO_WORKER}")
+        idle_s += _LOOK_EVERY_S
+    raise ClusterError(f"gave up after {length_of_time(_PATIENCE_S)}, as {_NO_WORKER}")
 
 
 @contextmanager
@@ -67,7 +104,7 @@ def cluster_at(
     address: str, scratch: Path | None, note: Callable[[str], None]
 ) -> Iterator[Workers]:
     with connected(address, note) as client:
-        cluster = _Cluster(client, scratch)
+        cluster = _Cluster(client, scratch, note)
         try:
             cluster.check_scratch()
             yield cluster
@@ -81,13 +118,20 @@ class _Cluster(Workers):
 
     are_remote = True
 
-    def __init__(self, client: Any, scratch: Path | None) -> None:
-        self._client = client
+    def __init__(self, client: Any, scratch: Path | None, note: Callable[[str], None]) -> None:
+        self._client, self._note = client, note
         try:
             self._folder = Path(tempfile.mkdtemp(prefix="nadscan-", dir=scratch)).absolute()
         except OSError as error:
             raise ScratchError(scratch, error.strerror) from None
-        self.remove_files = weakref.finalize(self, _remove, self._folder)
+        weakref.finalize(self, _remove, self._folder)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of a result has no use for the cluster."""
+        return Workers, ()
+
+    def remove_files(self) -> None:
+        _remove(self._folder)
 
     def check_scratch(self) -> None:
         for worker, can_write in self._client.run(os.access, self._folder, os.W_OK).items():
@@ -103,9 +147,9 @@ class _Cluster(Workers):
         for item in items:
             begun.append(submit(partial(_apply, item), sent))
             if len(begun) > _MOST_PENDING:
-                yield begun.popleft().result()
+                yield _result(begun.popleft(), self._note)
         while begun:
-            yield begun.popleft().result()
+            yield _result(begun.popleft(), self._note)
 
     def shelf(self) -> Shelf:
         return SharedShelf(self._folder)
@@ -142,4 +186,5 @@ def _apply(item: _Item, work: Callable[[_Item], _Result]) -> _Result:
 def _remove(folder: Path) -> None:
     """Under another name, a task that is still running can add nothing to it."""
     with suppress(FileNotFoundError):
-        shutil.rmtree(folder.rename(folder.with_suffix(".gone")), ignore_errors=True)
+        folder.rename(folder.with_suffix(".gone"))
+    shutil.rmtree(folder.with_suffix(".gone"), ignore_errors=True)

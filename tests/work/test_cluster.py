@@ -3,11 +3,13 @@
 import gc
 import gzip
 import json
+import signal
 import socket
 import subprocess
 import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -161,16 +163,49 @@ def test_a_worker_that_is_killed_part_way_changes_nothing(cluster, rotated):
     assert len(cluster.client.nthreads()) == 1
     assert outline(report.render("json")) == EXAMPLE_INCIDENTS
     assert report.render("json") == api.scan(rotated).render("json")
-    cluster.add_worker()
 
 
-def test_what_a_cluster_cannot_do_is_refused_by_name(cluster, monkeypatch):
+def test_workers_that_have_paused_are_waited_for_aloud_and_not_for_ever(cluster, monkeypatch):
+    def set_status(name):
+        def change(dask_worker):
+            dask_worker.memory_manager.memory_pause_fraction = False
+            dask_worker.status = type(dask_worker.status)[name]
+
+        cluster.client.run(change)
+
+    monkeypatch.setattr("nadscan.work.cluster._LOOK_EVERY_S", 0.3)
+    monkeypatch.setattr("nadscan.work.cluster._PATIENCE_S", 1)
+    set_status("paused")
+    result = nadscan("scan", EXAMPLE_CSV, "--scheduler", cluster.address)
+    set_status("running")
+    assert (result.exit_code, result.stderr.count("have paused for lack of memory")) == (3, 2)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_no_working_file(cluster, rotated, number):
+    def scan(*arguments, listener, **settings):
+        return real(
+            *arguments, listener=WhileScoring(lambda: signal.raise_signal(number)), **settings
+        )
+
+    real = api.scan
+    with mock.patch.object(api, "scan", scan):
+        result = nadscan("scan", rotated, "--scheduler", cluster.address, "--scratch", "scratch")
+    assert (result.exit_code > 128, list(Path("scratch").iterdir())) == (True, [])
+
+
+def test_what_a_cluster_cannot_do_is_refused_by_name(cluster, rotated, monkeypatch):
     monkeypatch.setattr("nadscan.work.cluster._CONNECT_S", 1)
     with socket.create_server(("127.0.0.1", 0)) as mute:
         nobody = f"tcp://127.0.0.1:{mute.getsockname()[1]}"
         refusals = {
             (EXAMPLE_CSV, "--scheduler", nobody): (3, "no Dask scheduler answers"),
-            (EXAMPLE_CSV, "--scheduler", "nonsense://"): (2, "tcp://HOST:PORT"),
+            **{
+                (EXAMPLE_CSV, "--scheduler", wrong): (2, "tcp://HOST:PORT")
+                for wrong in ("", "tpc://127.0.0.1:1", "tcp://127.0.0.1", "127.0.0.1:87860")
+            },
+            (EXAMPLE_CSV, "--scheduler", "tls://127.0.0.1:1"): (2, "needs certificates"),
+            ("/proc/self/cwd/logs", "--scheduler", cluster.address): (3, "a worker does not see"),
             ("-", "--scheduler", cluster.address): (2, "not standard input"),
             (EXAMPLE_CSV, "--follow", "--scheduler", cluster.address): (2, "cannot run live"),
         }
