@@ -53,7 +53,7 @@ def scan(
     options, sources = read_options_of(settings, ScanSettings), sources_of(inputs)
     setup = setup_of(settings)  # Before reading, so that a wrong name costs no time.
     with using_cores(setup.jobs), _workers(settings, listener) as workers:
-        reading = _read(sources, options, workers, listener).timed()
+        reading = _read(sources, replace(options, needs_times=True), workers, listener).timed()
         if not settings.get("model") and reading.row_sets and not reading.timeline:
             setup = replace(setup, model=load_model(DEFAULT_ROW_MODEL))
         reading = reading.keeping_rows(lambda rows: refusal_of_rows(rows, setup.model.model))
@@ -135,7 +135,7 @@ def read_flow_tables(
 
 
 def _workers(settings: ScanSettings, listener: Listener) -> AbstractContextManager[Workers]:
-    if address := settings.get("scheduler"):
+    if (address := settings.get("scheduler")) is not None:
         from nadscan.work.cluster import cluster_at
 
         return cluster_at(address, scratch_of(settings), listener.note)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from nadscan.features.keys import CONVERSATION
 from nadscan.features.traits import is_amplified, is_short_login, is_unasked, source_receives
 from nadscan.flow import Flows, Mask
 from nadscan.incidents import evidence, techniques
@@ -38,7 +37,7 @@ class IncidentClass:
 
     @property
     def searches(self) -> list[Search]:
-        """For the flows that belong with its flagged ones."""
+        """For the flows that belong with its flagged ones. All have the campaign's key."""
         sessions = [SessionsAfterLogins()] * self.seeks_entry
         return [self.campaign, *sessions] if self.campaign else []
 
@@ -88,7 +87,7 @@ _CLASSES = {
         severities=((15, Severity.LOW), (200, Severity.MEDIUM), (10_000, Severity.HIGH)),
         evidence=evidence.of_password_guessing,
         technique=techniques.of_password_guessing,
-        campaign=Campaign(CONVERSATION, is_short_login, 100, 3600),
+        campaign=Campaign(SessionsAfterLogins.key, is_short_login, 100, 3600),
         seeks_entry=True,
     ),
 }

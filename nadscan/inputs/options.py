@@ -38,6 +38,7 @@ class ReadOptions:
     clock: Clock | None = None
     zone: tzinfo = UTC  # Of the times that name none.
     columns: Mapping[str, str] = field(default_factory=dict)  # A log's own names, by role.
+    needs_times: bool = False  # A log's rows without any are then only counted.
 
     def as_arguments(self) -> list[str]:
         """The command line's options that give these."""

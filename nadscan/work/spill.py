@@ -6,6 +6,9 @@ import threading
 import weakref
 from itertools import count
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from nadscan.flow import Array
 from nadscan.work.shelf import Medium, Memory, Shelf, writing_in
@@ -18,6 +21,9 @@ class SpillingShelf(Shelf):
     def __init__(self, folder: Path | None) -> None:
         self._folder, self._lock = folder, threading.Lock()
         self._file: weakref.ref[_File] | None = None  # It is closed when nothing is left in it.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SpillingShelf, (self._folder,)
 
     def place(self, data: Array) -> Medium:
         if not len(data) or _Counted.held_bytes + len(data) <= MEMORY_BYTES:
@@ -36,6 +42,9 @@ class _Counted(Memory):
         super().__init__(data)
         self._count(len(data))
         weakref.finalize(self, self._count, -len(data))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Memory, (self._data,)
 
     @classmethod
     def _count(cls, size: int) -> None:
@@ -64,13 +73,18 @@ class _File:
 
 class _Blocks:
     def __init__(self, file: _File, data: Array) -> None:
-        self._file = file
+        self._file, self._size = file, len(data)
         self._offsets = sorted(file.take_block() for _ in range(0, len(data), _BLOCK_BYTES))
         weakref.finalize(self, file.free.extend, self._offsets)
         done = 0
         while done < len(data):
             offset, size = self._span(done)
             done += os.pwrite(file.number, data[done : done + size].data, offset)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of a result, perhaps in another process, cannot share the file."""
+        self.read_into(data := np.empty(self._size, np.uint8), 0)
+        return Memory, (data,)
 
     def read_into(self, target: Array, first: int) -> None:
         done = 0

@@ -1,17 +1,19 @@
 """Real inputs, cut up and spilled as huge ones are, against the same inputs taken whole."""
 
 import gc
+import pickle
 import resource
 import stat
 import subprocess
-from contextlib import suppress
+import warnings
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import pytest
 
 import nadscan as api
 from nadscan.listener import Listener
-from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, ROOT, in_tasks_of, nadscan, read
+from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, ROOT, in_tasks_of, nadscan, read, saved
 
 RECORDINGS = ROOT / "tests/recordings"
 
@@ -64,6 +66,23 @@ def test_one_way_records_pair_alike_and_count_the_same_silences(needs_programs, 
     export = subprocess.check_output(["nfdump", "-R", tmp_path, "-o", "csv"])
     (tmp_path / "export.csv").write_bytes(export)
     assert_read_alike(tmp_path / "export.csv", 200)
+
+
+@pytest.mark.parametrize("is_spilled", [False, True])
+def test_a_report_can_be_sent_to_another_process(is_spilled):
+    with in_tasks_of(500) if is_spilled else nullcontext():
+        report = api.scan(EXAMPLE_CSV)
+    flagged, pickled = report.flagged_flows(), pickle.dumps(report)
+    del report
+    assert pickle.loads(pickled).flagged_flows().equals(flagged)
+
+
+def test_threads_that_read_worded_dates_leave_warnings_on(tmp_path):
+    rows = (f"04 Mar 2025 10:00:{n % 60:02},192.0.2.1,192.0.2.2,80\n" for n in range(9000))
+    log, filters = saved(tmp_path, "start,src,dst,port\n" + "".join(rows)), list(warnings.filters)
+    with in_tasks_of(500):
+        api.scan(log, jobs=4)
+    assert warnings.filters == filters
 
 
 class OpenFiles(Listener):

@@ -59,7 +59,7 @@ def assemble(
         sampled, replies = list[int](), Replies()
         if suspects or any(log.clues.is_one_way for log in logs):
             kept, sampled = _judge_sampling(bins, count, suspects, len(logs), workers, shelf)
-            bins, replies = kept, sum(workers.map(partial(_replies, sampled), kept), replies)
+            bins, replies = kept, Replies.total(workers.map(partial(_replies, sampled), kept))
         finish = partial(_finish, sampled, shelf.keep(replies), time_bins)
         runs, accounts = [], Accounts()
         for run, own in workers.map(finish, bins):

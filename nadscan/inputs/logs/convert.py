@@ -3,6 +3,7 @@
 import re
 import zlib
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,17 +45,31 @@ _STATES = {plain_name(state.name): int(state) for state in State}
 _DURATION_UNITS = {"duration": 1, "duration_ms": 1000, "duration_us": SECOND_US}
 
 
-def convert(dialect: Dialect, rows: Rows, report: InputReport) -> Batch:
-    """The usable rows, and their start times. Every other row goes into the report."""
+class Prepared(NamedTuple):
+    dialect: Dialect
+    rows: Rows
+    is_filled: Mask
+    labels: Array
+
+
+def prepare(dialect: Dialect, rows: Rows, report: InputReport) -> Prepared:
+    """The part that must take a log's blocks in turn, as it may refuse the rest or name labels."""
     is_filled = rows.is_filled()
     dialect.prepare(rows)
+    labels = rows.mapped("label", lambda text: label_code(text, report.attack_labels))
+    return Prepared(dialect, rows, is_filled, labels)
+
+
+def convert(prepared: Prepared) -> tuple[Batch, InputReport]:
+    """The usable rows with their start times, and an account of every other row."""
+    (dialect, rows, is_filled, labels), report = prepared, InputReport("")
     records = blank_records(rows.count)
     flows, notes = records.flows, records.notes
     flows["src_high"], flows["src_low"], has_source = rows.addresses("src_ip")
     flows["dst_high"], flows["dst_low"], has_target = rows.addresses("dst_ip")
     _fill_protocol_and_ports(flows, rows)
     flows["state"] = rows.mapped("state", lambda text: _STATES.get(plain_name(text), 0))
-    flows["label"] = rows.mapped("label", lambda text: label_code(text, report.attack_labels))
+    flows["label"] = labels
     for column in COUNT_COLUMNS:
         flows[column] = rows.counts(column)
     for column in {"src_flags", "dst_flags"}.intersection(rows.columns):
@@ -78,7 +93,7 @@ def convert(dialect: Dialect, rows: Rows, report: InputReport) -> Batch:
     usable = _account(rows, is_filled, (*REQUIRED_ROLES, timed_by), report)
     uids = rows.text("uid") if "uid" in rows.columns else None
     traits = dialect.lists_packets, dialect.may_be_sampled, dialect.any_epoch
-    return Batch(records, start, features, uids, *traits).only(usable)
+    return Batch(records, start, features, uids, *traits).only(usable), report
 
 
 def _fill_protocol_and_ports(flows: Flows, rows: Rows) -> None:

@@ -24,6 +24,7 @@ class TimeRule:
     order: DateOrder | None
     afternoon_hours: int
     zone: tzinfo
+    needs_times: bool
 
     def applied(self, batch: Batch, report: InputReport) -> Batch:
         """Fills in the start times, and leaves out the rows whose dates break the rule."""
@@ -40,7 +41,7 @@ class TimeRule:
             times_us[is_local] = _to_utc(times_us[is_local], self.zone)
         report.lose_at(f"date is not {self.order}", places[~fits])
         report.use(times_us[fits], places[fits])
-        return batch.only(fits)
+        return batch.only(chosen != NO_TIME if self.needs_times else fits)
 
 
 def time_rules(
@@ -55,7 +56,7 @@ def time_rules(
         if cause := _doubt(clues, order) or _clock_doubt(clues, afternoon, options.clock):
             report.fail(cause)
             report.skip("ambiguous time", clues.rows)
-        yield None if cause else TimeRule(order, afternoon or 0, options.zone)
+        yield None if cause else TimeRule(order, afternoon or 0, options.zone, options.needs_times)
 
 
 def order_shown_by(clues: Clues) -> DateOrder | None:

@@ -35,7 +35,7 @@ def timeline_of_logs(
             if dealt:
                 runs, own, sampled = assemble(dealt, logs, of_captures, time_bins, workers)
                 accounts.absorb(own)
-            del dealt
+            del dealt, of_captures  # Which makes room for the timeline.
         timeline = captured.timeline(time_bins, workers, runs)
     for origin, account in accounts.items():
         logs[origin].report.absorb(account)

@@ -22,17 +22,8 @@ def label_code(text: str, attacks: list[str]) -> int:
         return Label.NONE
     if _HARMLESS.match(name):
         return Label.HARMLESS
-    return Label.UNSURE if _UNSURE.match(name) else _attack_code(name, attacks)
-
-
-def codes_within(own: Sequence[str], attacks: list[str]) -> Array:
-    """By the codes that a block had from a list of its own, those from its log's list."""
-    return np.array([*range(Label.FIRST_ATTACK), *(_attack_code(name, attacks) for name in own)])
-
-
-def _attack_code(name: str, attacks: list[str]) -> int:
     if name not in attacks:
-        if len(attacks) == MOST_ATTACK_LABELS:
+        if _UNSURE.match(name) or len(attacks) == MOST_ATTACK_LABELS:
             return Label.UNSURE
         attacks.append(name)
     return Label.FIRST_ATTACK + attacks.index(name)

@@ -10,13 +10,12 @@ from nadscan.errors import InputError, OtherLogError
 from nadscan.flow import NO_PORT, NO_PROTOCOL, TCP, UDP
 from nadscan.inputs.logs import parquet, sampling
 from nadscan.inputs.logs.batch import Batch
-from nadscan.inputs.logs.convert import convert
+from nadscan.inputs.logs.convert import Prepared, convert, prepare
 from nadscan.inputs.logs.delimited import read_delimited
 from nadscan.inputs.logs.dialect import Dialect
 from nadscan.inputs.logs.headerless import find_headerless, read_headerless
 from nadscan.inputs.logs.jsonlines import read_json_lines
 from nadscan.inputs.logs.kdd import find_layout, read_kdd
-from nadscan.inputs.logs.labels import codes_within
 from nadscan.inputs.logs.layout import Layout, find_header, why_no_header
 from nadscan.inputs.logs.pairs import holds_pairs, read_pairs
 from nadscan.inputs.logs.rows import Rows
@@ -56,14 +55,9 @@ def read_log(
 def _batches(parts: _Parts, form: str, report: InputReport) -> Iterator[Batch]:
     """The converted rows, and then the faults that only the whole log shows."""
     has_flows = needs_ports = has_ports = False
-    for batch, account in ahead(_converted, _noted(parts, form, report)):
+    for batch, account in ahead(convert, _prepared(parts, form, report)):
         report.absorb(account)
-        flows = batch.records.flows
-        if account.attack_labels:
-            flows["label"] = codes_within(account.attack_labels, report.attack_labels)[
-                flows["label"]
-            ]
-        if len(flows):
+        if len(flows := batch.records.flows):
             has_flows = True
             needs_ports |= bool(np.isin(flows["protocol"], (TCP, UDP, NO_PROTOCOL)).any())
             has_ports |= bool(np.any(flows["dst_port"] != NO_PORT))
@@ -76,17 +70,12 @@ def _batches(parts: _Parts, form: str, report: InputReport) -> Iterator[Batch]:
         raise OtherLogError
 
 
-def _noted(parts: _Parts, form: str, report: InputReport) -> _Parts:
+def _prepared(parts: _Parts, form: str, report: InputReport) -> Iterator[Prepared]:
     for dialect, rows in parts:
         report.kind = dialect.name + form
         report.columns |= dict.fromkeys(rows.header)
         if rows.count:
-            yield dialect, rows
-
-
-def _converted(part: tuple[Dialect, Rows]) -> tuple[Batch, InputReport]:
-    account = InputReport("")
-    return convert(*part, account), account
+            yield prepare(dialect, rows, report)
 
 
 def _read_lines(

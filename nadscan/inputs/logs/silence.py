@@ -3,6 +3,7 @@
 Many routers export only what enters by one interface, or carry only one direction.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -33,11 +34,16 @@ class Replies:
         two_way = np.unique(hosts[:, is_paired | np.isin(there, back)])
         return cls(int(had_reply.sum()), int(np.sum(had_reply & ~is_paired)), two_way)
 
-    def __add__(self, other: "Replies") -> "Replies":
-        hosts = np.append(self.two_way_hosts, other.two_way_hosts)
-        hosts.sort(kind="stable")  # Which merges the two halves in linear time.
-        hosts = hosts[np.append(True, np.diff(hosts) != 0)[: len(hosts)]]
-        return Replies(self.had_reply + other.had_reply, self.lack_reply + other.lack_reply, hosts)
+    @classmethod
+    def total(cls, parts: Iterable["Replies"]) -> "Replies":
+        had_reply = lack_reply = 0
+        hosts = [cls().two_way_hosts]
+        for part in parts:
+            had_reply, lack_reply = had_reply + part.had_reply, lack_reply + part.lack_reply
+            hosts.append(part.two_way_hosts)
+            if sum(map(len, hosts)) > 2 * len(hosts[0]):  # Seldom enough to keep the work linear.
+                hosts = [np.unique(np.concatenate(hosts))]
+        return cls(had_reply, lack_reply, np.unique(np.concatenate(hosts)))
 
     def count_silence(self, records: Records) -> None:
         """In place."""

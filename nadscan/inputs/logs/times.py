@@ -1,5 +1,6 @@
 """Times, however a log spells them. A time with no zone is, for now, taken as UTC."""
 
+import threading
 import warnings
 
 import numpy as np
@@ -14,6 +15,7 @@ from nadscan.inputs.logs.spelling import decimal
 from nadscan.inputs.logs.text import has_letter, matches
 
 _1601_TO_1970_US = 11_644_473_600 * SECOND_US
+_FILTERS = threading.Lock()  # Two threads would each restore the other's filters of warnings.
 
 _NUMERIC_DATE = (
     r"(?i)^(?:[a-z]{3,9},? )?"  # The day of the week.
@@ -139,7 +141,7 @@ def _from_worded_dates(text: pa.Array) -> Array:
     tidied = pc.replace_substring_regex(tidied, r"(?i)(?:gmt|utc)([+-]\S+).*", r"\1")
     is_worded &= matches(tidied, r"^.{0,64}$")
     worded = pd.Series(pc.if_else(is_worded, tidied, None).to_pylist(), dtype=object)
-    with warnings.catch_warnings(action="ignore"):
+    with _FILTERS, warnings.catch_warnings(action="ignore"):
         parsed = pd.to_datetime(worded, format="mixed", utc=True, errors="coerce")
     return _if_in_range(parsed.dt.tz_localize(None).to_numpy("M8[us]").astype(np.int64))
 
