@@ -34,10 +34,11 @@ def main(path, sources, answered=None):
     packets["source"][probes], packets["target"][probes] = SCANNER, SCANNED
     packets["to"][probes] = 1 + random.permutation(SCANNED_PORTS)
     if answered:
-        replies = packets.copy()
-        replies[["source", "target", "from", "to"]] = packets[["target", "source", "to", "from"]]
+        syns, packets = packets, packets.repeat(2)
+        replies = packets[1::2]
+        replies[["source", "target", "from", "to"]] = syns[["target", "source", "to", "from"]]
         replies["tcp"][:, 0] = 0x5012
-        packets = np.delete(np.column_stack([packets, replies]).ravel(), 2 * probes + 1)
+        packets = np.delete(packets, 2 * probes + 1)
     with Path(path).open("wb") as file:
         file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1))
         packets.tofile(file)
