@@ -1,6 +1,7 @@
 """The `nadscan` command."""
 
 import atexit
+import gc
 import os
 import sys
 import threading
@@ -16,6 +17,8 @@ from nadscan.cli.scan import scan
 from nadscan.cli.terminal import Status, explain, say
 from nadscan.cli.train import train
 from nadscan.errors import UsageError
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -52,6 +55,9 @@ def _options(
 
 def main() -> None:
     status: int | str | None = Status.FINISHED
+    # The libraries' objects are never garbage, and searching them is a fifth of a small scan.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
 
     # Fits may still be running in threads, and Python's last steps would abort inside their
     # libraries. Registered first, this runs after whatever those libraries have to clean up.
