@@ -41,6 +41,7 @@ from tests.helpers import (
     pcapng_section,
     read,
     saved,
+    tcp,
 )
 
 V4, V6 = IP(src=CLIENT, dst=SERVER), IPv6(src="2001:db8::1", dst="2001:db8::2")
@@ -78,6 +79,19 @@ LINKS = {
     "mpls": (1, under(LINK / MPLS(s=0) / MPLS(s=1))),
     "pseudowire": (1, lambda ip: bytes(LINK / MPLS(s=1)) + bytes(4) + bytes(LINK / ip)),
     "bare pseudowire": (1, lambda ip: bytes(LINK / MPLS(s=1)) + bytes(LINK / ip)),
+    **{
+        f"pseudowire to {mac}": (
+            1,
+            lambda ip, mac=mac: bytes(LINK / MPLS(s=1)) + bytes(Ether(dst=mac, src=LINK.src) / ip),
+        )
+        for mac in ("44:00:5e:00:53:02", "6c:00:5e:00:53:02")
+    },
+    "cooked radiotap": (
+        113,
+        lambda ip: bytes(CookedLinux(lladdrtype=803)) + LINKS["radiotap"][1](ip),
+    ),
+    "pktap v2": (258, after(struct.pack("<B5xH28xI", 40, 101, 0x80000))),
+    "wifi mesh": (105, lambda ip: bytes(WIFI) + bytes(18) + bytes(LLC() / SNAP() / ip)),
     "pppoe": (1, ppp(bytes(12) + b"\x88\x64\x11\0\0\1\0\0\0")),
     "cooked": (113, under(CookedLinux())),
     "cooked v2": (276, under(CookedLinuxV2())),
@@ -295,3 +309,26 @@ def test_each_pcapng_section_has_its_own_byte_order_and_clock(tmp_path):
         "2025-03-04T12:00:00.000001Z 40001",
         "2025-03-04T12:00:01.500000Z 40002",
     ]
+
+
+def test_a_clock_may_use_all_64_bits(tmp_path):
+    content = pcapng_section([(NOON * 10**10 + 10**4, LINK / V4 / QUERY)], resolution=10)
+    assert columns(read(saved(tmp_path, content)).flows, "start") == ["2025-03-04T12:00:00.000001Z"]
+
+
+def test_a_simple_block_takes_the_time_of_the_packet_before_it(tmp_path):
+    reply = bytes(tcp("RA", reply=True))
+    content = pcapng_section([(NOON * 10**6, tcp("S"))])
+    content += pcapng_block(3, struct.pack("<I", len(reply)) + reply)
+    assert columns(read(saved(tmp_path, content)).flows, "state duration") == ["REJ 0"]
+
+
+def test_an_unknown_version_of_pcapng_is_refused_by_name(tmp_path):
+    content = bytearray(pcapng_section([(NOON * 10**6, tcp("S"))]))
+    content[12] = 2
+    assert "pcapng version 2" in read(saved(tmp_path, bytes(content))).problems[0]
+
+
+def test_a_snap_length_that_hides_tcps_flags_is_a_problem(tmp_path):
+    frames = [bytes(LINK / V6 / TCP(dport=port))[:64] for port in range(50)]
+    assert "snap length" in read(saved(tmp_path, pcap_bytes(frames))).problems[0]

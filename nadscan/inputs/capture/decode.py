@@ -114,6 +114,8 @@ def _transport(segment: Array, stated_bytes: int, packet: Record) -> int:
             return BAD_HEADERS
         packet.src_port, packet.dst_port = be16(segment, 0), be16(segment, 2)
     if protocol == TCP:
+        if packet.part == WHOLE and not packet.header_bytes and len(segment) < stated_bytes:
+            return BAD_HEADERS  # Cut off before its flags, a SYN would pass for mid-stream.
         if len(segment) >= _TCP_SEQUENCE_AT + 4:
             packet.sequence = be32(segment, _TCP_SEQUENCE_AT)
         stated_bytes -= 0 if packet.header_bytes else TCP_BYTES

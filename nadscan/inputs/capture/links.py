@@ -35,11 +35,13 @@ _LINK_LOOPBACK = (0, 108)
 _LINK_RAW_IP = (12, 14, 101, 228, 229)
 _CISCO_ADDRESSES = (0x0F00, 0x8F00)
 _NFLOG_PAYLOAD = 9
+_COOKED_BYTES, _COOKED_V2_BYTES, _COOKED_RADIOTAP = 16, 20, 803
+_PKTAP_FLAGS_AT, _PKTAP_V2 = 36, 0x80000
 
 # IEEE 802.11, 9.2.4.1: the two bytes of the frame control field.
 _WIFI_TYPE_AND_NO_BODY, _WIFI_DATA, _WIFI_QOS = 0x4C, 0x08, 0x80
 _WIFI_FOUR_ADDRESSES, _WIFI_PROTECTED, _WIFI_HT_CONTROL = 0x03, 0x40, 0x80
-_WIFI_BYTES, _WIFI_AGGREGATE = 24, 0x80
+_WIFI_BYTES, _WIFI_AGGREGATE, _LONGEST_MESH_BYTES = 24, 0x80, 18
 
 
 @inlined
@@ -58,12 +60,19 @@ def _wifi(frame: Array, at: int) -> tuple[int, int]:
         is_aggregate = peek8(frame, at) >= _WIFI_AGGREGATE
         at += 6 if flags & _WIFI_HT_CONTROL else 2
     # A driver may leave padding, a mesh header or the header of a cipher that it has undone.
-    for extra in range(0, 12, 2):
+    for extra in range(0, 12 if is_aggregate else _LONGEST_MESH_BYTES + 4, 2):
         if _is_snap(frame, at + extra):
             return _LLC, at + extra
     if flags & _WIFI_PROTECTED:
         return -ENCRYPTED_WIFI, 0
     return -(AGGREGATED_WIFI if is_aggregate else NOT_IP), 0
+
+
+@inlined
+def _cooked(frame: Array, hardware: int, kind: int, at: int) -> tuple[int, int]:
+    if hardware == _COOKED_RADIOTAP and at + 4 <= len(frame):
+        return _wifi(frame, at + u16(frame, at + 2, False))
+    return kind, at
 
 
 @inlined
@@ -87,6 +96,8 @@ def _past_metadata(frame: Array, link_type: int) -> tuple[int, int]:
         if link_type == _LINK_PPI:
             return u32(frame, 4, False), u16(frame, 2, False)
         if link_type in _LINK_PKTAP:
+            if len(frame) >= _PKTAP_FLAGS_AT + 4 and u32(frame, _PKTAP_FLAGS_AT, False) & _PKTAP_V2:
+                return u16(frame, 6, False), u8(frame, 0)
             return u32(frame, 8, False), u32(frame, 0, False)
     return (_LINK_WIFI if link_type == _LINK_RADIOTAP else link_type), 0
 
@@ -102,11 +113,11 @@ def first_header(frame: Array, link_type: int) -> tuple[int, int]:  # noqa: C901
     if link_type in _LINK_RAW_IP:
         return IPV4, at
     if link_type in _LINK_LOOPBACK:
-        return IPV4, at + 4
+        return (IPV4 if peek8(frame, at + 4) >> 4 in (4, 6, -1) else -NOT_IP), at + 4
     if link_type == _LINK_COOKED:
-        return peek16(frame, at + 14), at + 16
+        return _cooked(frame, peek16(frame, at + 2), peek16(frame, at + 14), at + _COOKED_BYTES)
     if link_type == _LINK_COOKED_V2:
-        return peek16(frame, at), at + 20
+        return _cooked(frame, peek16(frame, at + 8), peek16(frame, at), at + _COOKED_V2_BYTES)
     if link_type in _LINK_PPP_OR_CISCO:
         is_cisco = peek16(frame, at) in _CISCO_ADDRESSES
         return (peek16(frame, at + 2), at + 4) if is_cisco else (_PPP, at)
@@ -132,6 +143,13 @@ def _ppp(frame: Array, at: int) -> tuple[int, int]:
 
 
 @inlined
+def _is_ip_in_ethernet(frame: Array, at: int) -> bool:
+    at += _ETHERNET_BYTES + (_TAG_BYTES if peek16(frame, at + _ETHERNET_BYTES - 2) in _VLAN else 0)
+    kind, first = peek16(frame, at - 2), peek8(frame, at)
+    return (kind == IPV4 and first == 0x45) or (kind == IPV6 and first >> 4 == 6)
+
+
+@inlined
 def _mpls(frame: Array, at: int) -> tuple[int, int]:
     """Nothing names what follows the last label (RFC 3032, 2.1), but its first bits tell."""
     after = at + _TAG_BYTES
@@ -139,7 +157,12 @@ def _mpls(frame: Array, at: int) -> tuple[int, int]:
         return MPLS, after
     first_bits = peek8(frame, after) >> 4
     if first_bits in (4, 6):
-        return IPV4, after
+        # So may an Ethernet address begin (RFC 8469, 1). Then no length of IP's is likely to fit.
+        stated = (
+            peek16(frame, after + 2) if first_bits == 4 else peek16(frame, after + 4) + IPV6_BYTES
+        )
+        is_ethernet = stated != len(frame) - after and _is_ip_in_ethernet(frame, after)
+        return (ETHERNET if is_ethernet else IPV4), after
     # A pseudowire begins with a control word (RFC 4385, 2), or an address that may start alike.
     kind = peek16(frame, after + 4 + _ETHERNET_BYTES - 2)
     has_control_word = first_bits == 0 and (kind in (IPV4, IPV6) or kind in _VLAN)

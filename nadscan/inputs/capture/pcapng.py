@@ -24,11 +24,14 @@ _KNOWN_BLOCKS = (_SECTION, _INTERFACE, *_PACKETS)
 _BIG_ENDIAN_MARK = 0x1A2B3C4D
 _LENGTH_AT, _BODY_AT, _SMALLEST_BLOCK_BYTES, _TRAILER_BYTES = 4, 8, 12, 4
 _TICKS_AT, _CAPTURED_AT, _WIRE_AT, _FRAME_AT, _SIMPLE_FRAME_AT = 12, 20, 24, 28, 12
-_INTERFACE_OPTIONS_AT, _RESOLUTION_OPTION, _OFFSET_OPTION = 16, 9, 14
+_INTERFACE_OPTIONS_AT, _LAST_OPTION, _RESOLUTION_OPTION, _OFFSET_OPTION = 16, 0, 9, 14
+_VERSION_AT, _MAJOR_VERSION = 12, 1
 _SMALLEST_FOUND_BYTES = 20  # An interface with no options.
 _MOST_INTERFACES = 65536
 
-_INTERFACE_RECORD = np.dtype([("link_type", "i8"), ("ticks_per_s", "i8"), ("offset_s", "i8")])
+_INTERFACE_RECORD = np.dtype(
+    [(name, "i8") for name in ("link_type", "snap_bytes", "ticks_per_s", "offset_s", "latest_us")]
+)
 
 # Why the compiled loop stopped.
 _PAUSED, _DAMAGED, _AT_DESCRIPTION = range(3)
@@ -55,6 +58,10 @@ class Pcapng:
             self._interface_count = 0
             (length,) = struct.unpack_from(self._order + "I", data.data, at + _LENGTH_AT)
         end = at if stop == _DAMAGED else at + length
+        if kind == _SECTION and end >= at + _VERSION_AT + 2:
+            (major,) = struct.unpack_from(self._order + "H", data.data, at + _VERSION_AT)
+            if major != _MAJOR_VERSION:
+                raise InputError(f"a section is of pcapng version {major}, and only 1 is known")
         if kind == _INTERFACE:
             self._add_interface(data[at:end][:-_TRAILER_BYTES].tobytes())
         return 0, end, stop == _DAMAGED
@@ -70,20 +77,23 @@ class Pcapng:
         if self._interface_count == _MOST_INTERFACES:
             raise InputError(f"a section has more than {_MOST_INTERFACES:,} interfaces")
         try:
-            (link_type,) = struct.unpack_from(self._order + "H", block, _BODY_AT)
+            link_type, snap_bytes = struct.unpack_from(self._order + "H2xI", block, _BODY_AT)
             options = dict(self._options(block))
             (resolution,) = options.get(_RESOLUTION_OPTION, b"\x06")
             ticks_per_s = (2 if resolution & 0x80 else 10) ** (resolution & 0x7F)
             (offset_s,) = struct.unpack(self._order + "q", options.get(_OFFSET_OPTION, bytes(8)))
-            self._interfaces[self._interface_count] = link_type, ticks_per_s, offset_s
+            described = link_type, snap_bytes or LARGEST_BLOCK_BYTES, ticks_per_s, offset_s, NO_TIME
+            self._interfaces[self._interface_count] = described
         except (struct.error, ValueError, OverflowError):  # It still takes a number.
-            self._interfaces[self._interface_count] = DAMAGED_LINK, 1, 0
+            self._interfaces[self._interface_count] = DAMAGED_LINK, 0, 1, 0, NO_TIME
         self._interface_count += 1
 
     def _options(self, block: bytes) -> Iterator[tuple[int, bytes]]:
         at = _INTERFACE_OPTIONS_AT
         while at + 4 <= len(block):
             code, length = struct.unpack_from(self._order + "HH", block, at)
+            if code == _LAST_OPTION:
+                return
             yield code, block[at + 4 : at + 4 + length]
             at += 4 + (length + 3) // 4 * 4
 
@@ -91,13 +101,14 @@ class Pcapng:
 @inlined
 def _time_us(ticks: int, interface: Array) -> int:
     ticks_per_s, offset_s = interface["ticks_per_s"], interface["offset_s"]
-    if not 0 <= ticks // ticks_per_s + float(offset_s) < LAST_TIME_US // SECOND_US:
+    seconds, rest = divmod(np.uint64(ticks), np.uint64(ticks_per_s))  # They use all 64 bits.
+    if not 0 <= seconds + float(offset_s) < LAST_TIME_US // SECOND_US:
         return NO_TIME
     if ticks_per_s % SECOND_US == 0:
-        fraction_us = ticks % ticks_per_s // (ticks_per_s // SECOND_US)
+        fraction_us = np.int64(rest) // (ticks_per_s // SECOND_US)
     else:
-        fraction_us = int(ticks % ticks_per_s * (SECOND_US / ticks_per_s))
-    return int((ticks // ticks_per_s + offset_s) * SECOND_US + fraction_us)
+        fraction_us = int(rest * (SECOND_US / ticks_per_s))
+    return int((np.int64(seconds) + offset_s) * SECOND_US + fraction_us)
 
 
 @inlined
@@ -108,9 +119,9 @@ def _read_packet(block: Array, big_endian: bool, interfaces: Array, frame: Array
     if offset > end or len(interfaces) == 0:
         return False
     if kind == _SIMPLE_PACKET:
-        number, time_us = 0, NO_TIME
+        number, time_us = 0, interfaces[0].latest_us  # It has no time of its own.
         wire = u32(block, _BODY_AT, big_endian)
-        captured = min(wire, end - offset)
+        captured = min(wire, end - offset, interfaces[0].snap_bytes)
     else:
         old = kind == _OLD_PACKET
         number = u16(block, _BODY_AT, big_endian) if old else u32(block, _BODY_AT, big_endian)
@@ -118,7 +129,7 @@ def _read_packet(block: Array, big_endian: bool, interfaces: Array, frame: Array
         if number >= len(interfaces) or offset + captured > end:
             return False
         ticks = u32(block, _TICKS_AT, big_endian) << 32 | u32(block, _TICKS_AT + 4, big_endian)
-        time_us = _time_us(ticks, interfaces[number])
+        time_us = interfaces[number].latest_us = _time_us(ticks, interfaces[number])
     frame["time_us"], frame["offset"] = time_us, offset
     frame["captured_bytes"], frame["wire_bytes"] = captured, wire
     frame["link_type"] = interfaces[number].link_type
