@@ -9,6 +9,9 @@ from nadscan.model.distances import nearest, reduce_distances
 from nadscan.model.scorer import beyond, require, require_array, require_numbers, require_positive
 
 _LEAST_REACH = 1e-10  # As in scikit-learn, where it keeps a heap of equal points finite.
+_ROUNDING = (
+    1e-13  # Of a squared distance. Beside such a heap's density, its root would not be small.
+)
 
 
 def _check_points(points: Array, count: int, feature_count: int) -> None:
@@ -48,7 +51,8 @@ class LocalOutlier:
     def scores(self, columns: Array, rows: Array) -> Array:
         def factors(squared: Array) -> Array:
             places = nearest(squared, self.count)
-            distances = np.sqrt(np.take_along_axis(squared, places, axis=1).clip(0))
+            near = np.take_along_axis(squared, places, axis=1)
+            distances = np.sqrt(near * (near > _ROUNDING))
             reach = np.maximum(distances, self.reaches[places]).mean(axis=1) + _LEAST_REACH
             return np.asarray(self.densities[places].mean(axis=1) * reach)
 

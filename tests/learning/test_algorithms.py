@@ -12,6 +12,7 @@ from nadscan.learning.export import export_classifier
 from nadscan.learning.names import Algorithm
 from nadscan.model.file import read_model, write_model
 from nadscan.model.model import Fit, Model
+from nadscan.model.neighbours import LocalOutlier
 from nadscan.table import Table
 
 NAMES, ONE_HOT = tuple("abcdefgh"), [6, 7]
@@ -119,6 +120,12 @@ def test_equal_rows_that_lie_on_the_limit_are_no_outliers(rows, algorithm, tmp_p
     assert np.sum(abs(margins) < 1e-9) > 5
     (fit,) = reloaded(estimator, algorithm, tmp_path).fits
     np.testing.assert_array_equal(fit.classify(as_table(features))[0], margins < -1e-9)
+
+
+def test_a_row_in_a_heap_of_its_equals_is_no_local_outlier():
+    points = np.random.default_rng(0).random((30, 45), np.float32)
+    scorer = LocalOutlier(points.repeat(25, axis=0), np.zeros(750), np.full(750, 1e10), 20, 1.5)
+    assert scorer.scores(points.T, np.arange(30)).max() < 0.5
 
 
 def test_unknown_values_that_a_model_cannot_take_are_no_clean_bill(rows, tmp_path):
