@@ -40,7 +40,8 @@ _TEXT = {
     r"(?m)^(FLOW|CNTR),[\d.:a-f]+,\d+,|^startDatagram =": (
         "sFlow samples, in which most replies are missing. Scan unsampled flows or a capture"
     ),
-    r'\A\s*\[[^\]]*"export_sysid"|\A(Date first seen|Date flow start|Event time) .*Addr:Port': (
+    r'\A\s*(\[[^\]]*"export_sysid"|\{.*"in_packets".*"src[46]_addr")'
+    r"|\A(Date first seen|Date flow start|Event time) .*Addr:Port": (
         f"nfdump's output, but not its CSV. Print that with: {NFDUMP_COMMAND}"
     ),
     r"\A {2,}StartTime {2,}": f"Argus records with no separator. Print them with: {ARGUS_COMMAND}",

@@ -124,3 +124,13 @@ def test_netfilters_lines_take_their_time_from_syslog(tmp_path):
     line = f"2025-03-04T13:00:00.5+01:00 host kernel: IN=eth0 SRC={CLIENT} DST={SERVER} DPT=23"
     flows = read(saved(tmp_path, line)).flows
     assert columns(flows, "start dst_port") == ["2025-03-04T12:00:00.500000Z 23"]
+
+
+def test_fortigate_names_refusals_and_pings(tmp_path):
+    counts = "duration=0 sentbyte=60 sentpkt=1 rcvdbyte=40 rcvdpkt=1"
+    refused = fortigate(13, 1, f'dstport=23 action="server-rst" {counts}')
+    ping = fortigate(13, 2, f'service="PING" action="accept" {counts}').replace(
+        "proto=6", "proto=1"
+    )
+    flows = read(saved(tmp_path, f"{refused}\n{ping}\n")).flows
+    assert columns(flows, "state src_port dst_port") == ["REJ 40000 23", "OTH 8 0"]

@@ -255,3 +255,43 @@ def test_a_custom_vpc_format_gives_flags_and_the_hosts_behind_a_gateway(tmp_path
     )
     flows = read(saved(tmp_path, log)).flows
     assert columns(flows, "src_ip dst_port state") == [f"{CLIENT} 50000 RSTO"]
+
+
+V9 = "start,IPV4_SRC_ADDR,IPV4_DST_ADDR,L4_DST_PORT,PROTOCOL,IN_PKTS,IN_BYTES"
+IPFIX = "flowStartSeconds,sourceIPv4Address,destinationIPv4Address,dport,proto"
+VPC_FIELDS = "start,srcaddr,dstaddr,srcport,dstport,protocol,packets,bytes,end,tcp-flags,log-status"
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "shown", "flow"),
+    [
+        (f"{V9},OUT_PKTS,OUT_BYTES", ["161,17,1,60,1,60"], "dst_packets", "-"),
+        (f"{V9},OUT_PKTS,OUT_BYTES", ["161,17,1,60,1,90"], "dst_packets", "1"),
+        (f"{V9},ICMP_TYPE", ["0,1,1,60,2048"], "src_port dst_port", "8 0"),
+        (
+            f"{IPFIX},packetTotalCount,octetTotalCount",
+            ["53,17,5,900", "53,17,9,1800"],
+            "src_packets",
+            "9",
+        ),
+        (VPC_FIELDS, [f"40000,22,6,1,52,{NOON + 58},2,OK"], "duration", "0"),
+    ],
+)
+def test_fields_mean_what_their_documents_say(tmp_path, header, rows, shown, flow):
+    reading = nfdump(tmp_path, [f"{NOON},{CLIENT},{SERVER},{row}" for row in rows], header)
+    assert (columns(reading.flows, shown), reading.problems) == ([flow], [])
+
+
+def test_an_interval_without_flags_does_not_erase_those_of_an_aws_connection(tmp_path):
+    ends = (f"{CLIENT},{SERVER},40000,22", f"{SERVER},{CLIENT},22,40000")
+    rows = [
+        f"{NOON + 60 * n},{way},6,9,9000,{NOON + 60 * n + 59},{flags},OK"
+        for way, opening in zip(ends, (2, 18), strict=True)
+        for n, flags in enumerate((opening, 0, 1))
+    ]
+    assert columns(nfdump(tmp_path, rows, VPC_FIELDS).flows, "state src_packets") == ["SF 27"]
+
+
+def test_nfdumps_json_lines_are_refused_by_name(tmp_path):
+    line = f'{{"first":"2025-03-04T12:00:00.000","in_packets":1,"src4_addr":"{CLIENT}"}}'
+    assert "nfdump's output, but not its CSV" in nfdump(tmp_path, [], line).problems[0]

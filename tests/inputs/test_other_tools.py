@@ -6,7 +6,17 @@ import sys
 
 import pytest
 
-from tests.helpers import EXAMPLE_INCIDENTS, EXAMPLE_PCAP, nadscan, outline
+from tests.helpers import (
+    EXAMPLE_INCIDENTS,
+    EXAMPLE_PCAP,
+    columns,
+    nadscan,
+    outline,
+    pcap_bytes,
+    read,
+    saved,
+    tcp,
+)
 
 TSHARK = f"tshark -n -r {EXAMPLE_PCAP} -T fields -E header=y -E separator=, -E quote=d"
 FIELDS = (
@@ -81,3 +91,17 @@ def test_text_for_people_gets_the_command_that_prints_a_log(shell, tmp_path, com
     shell(command)
     result = nadscan("scan", tmp_path / "log")
     assert (result.exit_code, advice in result.stderr) == (3, True), result.stderr
+
+
+@pytest.mark.parametrize("options", ["-Z b", ""])
+def test_argus_status_records_of_one_session_are_one_flow(needs_programs, tmp_path, options):
+    needs_programs("argus", "ra")
+    turns = [tcp("PA", 1 + 50 * n, 50, reply=reply) for n in range(40) for reply in (False, True)]
+    frames = [tcp("S"), tcp("SA", reply=True), *turns]
+    saved(tmp_path, pcap_bytes(frames, [0, 0.1, *range(1, 81)]), "session")
+    fields = "stime dur proto saddr sport dir daddr dport state spkts dpkts sbytes dbytes"
+    script = f"argus -S 5 -r session -w flows; ra -r flows -n -u -c , {options} -s {fields} > log"
+    subprocess.run(["sh", "-ec", script], cwd=tmp_path, check=True, capture_output=True)
+    reading = read(tmp_path / "log")
+    assert reading.reports[0].used > 10
+    assert columns(reading.flows, "state src_packets dst_packets") == ["S1 41 41"]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nadscan.flow import Array, Flows, Mask
+from nadscan.flow import Array, Flows, Mask, counts_a_reply
 from nadscan.inputs.direction import orient
 from nadscan.inputs.logs import repeats
 from nadscan.inputs.logs.flags import set_states
@@ -35,8 +35,12 @@ def without_repeats(
 
 def flows_of_paired(records: Records, replies: Replies) -> Flows:
     """Changes the records."""
+    flows = records.flows
+    # AWS gives the times of an interval of up to a minute, however briefly packets came in it.
+    is_lone = records.notes["is_one_way"] & (flows["src_packets"] == 1) & ~counts_a_reply(flows)
+    flows["duration_s"][is_lone & (flows["duration_s"] > 0)] = 0
     replies.count_silence(records)
     to_payload(records)
     set_states(records)
-    orient(records.flows)
-    return records.flows
+    orient(flows)
+    return flows

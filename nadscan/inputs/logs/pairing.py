@@ -30,7 +30,9 @@ _ASKS, _UNSURE, _ANSWERS = range(3)
 def pair_records(records: Records) -> Records:
     """Fold together the pieces of one flow, and each request with the record of its reply."""
     is_half = ~counts_a_reply(records.flows) & (records.flows["state"] == State.UNKNOWN)
-    is_half |= records.notes["is_piece"] & is_icmp(records.flows)
+    is_half |= records.notes["is_piece"] & (
+        is_icmp(records.flows) | (records.flows["protocol"] == TCP)
+    )
     if not is_half.any():
         return records
     halves = records.only(is_half)
@@ -121,6 +123,7 @@ def _merged(halves: Records, begins: Mask, ways: Mask, parts: Array) -> Records:
             sent = np.select([is_its, is_two_way], [flows[f"src_{unit}"], flows[f"dst_{unit}"]])
             total = np.add.reduceat(sent, firsts)
             np.copyto(merged.flows[f"{side}_{unit}"], total, where=is_seen)
-        flags = np.bitwise_or.reduceat(np.where(is_its, notes["src_flags"], 0), firsts)
+        seen = np.select([is_its, is_two_way], [notes["src_flags"], notes["dst_flags"]])
+        flags = np.bitwise_or.reduceat(seen, firsts)
         np.copyto(merged.notes[f"{side}_flags"], flags.clip(NO_FLAGS), where=is_seen)
     return merged

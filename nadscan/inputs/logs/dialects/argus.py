@@ -3,7 +3,7 @@
 import numpy as np
 
 from nadscan.errors import InputError
-from nadscan.flow import NO_PORT, TCP, Flows, Mask, State, is_icmp
+from nadscan.flow import NO_PORT, TCP, Flows, Mask, State, counts_a_reply, is_icmp
 from nadscan.icmp import set_icmp_ports
 from nadscan.inputs.foreign import ARGUS_COMMAND
 from nadscan.inputs.logs.dialect import Dialect
@@ -44,7 +44,6 @@ def _finish(records: Records, rows: Rows) -> None:
     _share_out_totals(
         flows, rows, one_way | is_tcp & (packets == 1) & (arrows != "<-"), one_reply, is_reset
     )
-    notes["is_piece"] = is_icmp(flows)  # Argus writes a row for each ping.
 
     packets = np.fmax(packets, flows["src_packets"] + flows["dst_packets"])
     connected = rows.mapped("state", lambda word: int(_CONNECTED.get(word.upper(), 0)))
@@ -54,6 +53,9 @@ def _finish(records: Records, rows: Rows) -> None:
         [~is_tcp, words == "REQ", is_refusal, saw_syn & (packets > 3)],
         [connection_states(flows, *np.zeros((2, rows.count), int)), State.S0, State.REJ, connected],
     )
+    # Argus writes a row for each ping, and one for each status interval of a connection.
+    goes_on = is_tcp & ~one_way & ~is_reset & (flows["state"] != State.S0)
+    notes["is_piece"] = is_icmp(flows) | goes_on & counts_a_reply(flows)
 
     # For ICMP the source port holds the code and the type, and the destination port an id.
     packed = flows["src_port"].copy()

@@ -1,5 +1,9 @@
 """FortiOS traffic logs. A row's time is that of its writing, when the session has ended."""
 
+import numpy as np
+
+from nadscan.flow import ICMPV6, State, is_icmp
+from nadscan.icmp import set_icmp_ports
 from nadscan.inputs.logs import corrections
 from nadscan.inputs.logs.dialect import Dialect
 from nadscan.inputs.logs.records import FROM_IP, Records
@@ -7,6 +11,7 @@ from nadscan.inputs.logs.rows import Rows
 
 _PROGRESS_LOG_ID = "20"
 _INTERIM_ACTIONS = ("start", "ip-conn", "dns")
+_ECHO, _ECHO_V6 = 8, 128
 
 
 def _is_other_log(plain_names: set[str]) -> bool:
@@ -19,6 +24,16 @@ def _finish(records: Records, rows: Rows) -> None:
     is_interim = rows.mapped("message", lambda number: number.lstrip("0") == _PROGRESS_LOG_ID)
     is_interim |= rows.mapped("action", lambda action: action.lower() in _INTERIM_ACTIONS)
     corrections.finish_firewall(records, rows, is_interim)
+    flows, is_reset = (
+        records.flows,
+        rows.mapped("action", lambda text: text.lower() == "server-rst"),
+    )
+    flows["state"][is_reset & (flows["src_packets"] == 1) & (flows["dst_packets"] == 1)] = State.REJ
+    is_ping = is_icmp(flows) & rows.mapped(
+        "service", lambda text: text.lower() in ("ping", "ping6")
+    )
+    types = np.where(flows["protocol"] == ICMPV6, _ECHO_V6, _ECHO)
+    set_icmp_ports(flows, is_ping, types, np.zeros_like(types))
 
 
 DIALECT = Dialect(
@@ -39,6 +54,7 @@ DIALECT = Dialect(
         "src_bytes": ("sentbyte",),
         "dst_bytes": ("rcvdbyte",),
         "action": ("action",),
+        "service": ("service",),
         "type": ("type",),
         "message": ("logid",),
         "session": ("sessionid",),

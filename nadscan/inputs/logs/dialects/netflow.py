@@ -6,12 +6,14 @@ import numpy as np
 
 from nadscan.addresses import is_group
 from nadscan.errors import InputError
-from nadscan.flow import IPV4_PREFIX
+from nadscan.flow import IPV4_PREFIX, Flows, is_icmp
+from nadscan.icmp import set_icmp_ports
 from nadscan.inputs.logs import corrections
 from nadscan.inputs.logs.dialect import plain_name
 from nadscan.inputs.logs.dialects import generic
 from nadscan.inputs.logs.records import FROM_IP, NO_FLAGS, Records
 from nadscan.inputs.logs.rows import Rows
+from nadscan.inputs.logs.times import read_times
 from nadscan.inputs.report import NOT_IP
 
 _SWITCHED = {"start": "FIRST_SWITCHED", "end": "LAST_SWITCHED"}
@@ -21,8 +23,16 @@ _LONGEST_RECORD_S = 7200  # Exporters cut a flow well before this.
 
 def _finish(records: Records, rows: Rows) -> None:
     flows, flags = records.flows, records.notes["src_flags"]
+    _drop_egress_counts(flows, rows)
     corrections.settle_counts(flows, rows)
     corrections.settle_icmp(flows)
+    # In GoFlow's records, a column of nearly this name holds the type alone.
+    packed = np.nan_to_num(rows.counts("icmp_type_and_code")).clip(max=0xFFFF).astype(np.int32)
+    set_icmp_ports(flows, is_icmp(flows) & (packed > 0xFF), packed >> 8, packed & 0xFF)
+    # A total counts from the flow's start, so a later record with that start takes its place.
+    if "total" in plain_name(rows.names.get("src_packets", rows.names.get("src_bytes", ""))):
+        records.notes["is_interim"] = True
+        records.notes["session"] = read_times(rows, "start").day_first // 1000 % 2**32
     is_blank = (flows["protocol"] == 0) & ~is_group(flows, "dst")
     has_no_hosts = (flows["src_low"] == IPV4_PREFIX) & (flows["dst_low"] == IPV4_PREFIX)
     rows.set_aside(NOT_IP, is_blank & has_no_hosts)
@@ -31,6 +41,17 @@ def _finish(records: Records, rows: Rows) -> None:
     is_two_way = (flows["dst_packets"] > 0) | (flows["dst_bytes"] > 0)
     flows["dst_packets"][~is_two_way] = flows["dst_bytes"][~is_two_way] = np.nan
     flags[is_two_way | (flags == 0)] = NO_FLAGS
+
+
+def _drop_egress_counts(flows: Flows, rows: Rows) -> None:
+    """By the RFC, "out" counts the same packets as they leave. Some exporters mean the replies."""
+    if plain_name(rows.names.get("dst_bytes", "")) == plain_name("OUT_BYTES"):
+        is_same = (flows["dst_bytes"] == flows["src_bytes"]) & ~(
+            flows["dst_packets"] < flows["src_packets"]
+        )
+        is_telling = ~is_icmp(flows) & (flows["dst_bytes"] > 0)  # A ping's reply is its own size.
+        if is_telling.any() and is_same[is_telling].all():
+            flows["dst_packets"][is_same] = flows["dst_bytes"][is_same] = np.nan
 
 
 def _refuse_uptimes(rows: Rows) -> None:
@@ -67,6 +88,7 @@ _OWN_NAMES = {
     "dst_packets": ("OUT_PKTS", "reversePacketDeltaCount", "reversePacketTotalCount"),
     "src_bytes": ("IN_BYTES", "octetDeltaCount", "octetTotalCount"),
     "dst_bytes": ("OUT_BYTES", "reverseOctetDeltaCount", "reverseOctetTotalCount"),
+    "icmp_type_and_code": ("ICMP_TYPE", "icmpTypeCodeIPv4", "icmpTypeCodeIPv6"),
     "src_flags": ("TCP_FLAGS", "tcpControlBits", "flags"),
 }
 _COLUMNS = dict(generic.extended(_OWN_NAMES).columns)

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from nadscan.inputs.headers import PSH
+from nadscan.inputs.headers import ACK, PSH
 from nadscan.inputs.logs import corrections
 from nadscan.inputs.logs.dialects import generic
-from nadscan.inputs.logs.records import FROM_IP, NO_FLAGS, Records
+from nadscan.inputs.logs.records import FROM_IP, Records
 from nadscan.inputs.logs.rows import Rows
 
 _NUMBER, _ADDRESS = r"[\d.,e+]+|-", r"[\da-f.:]+|-"
@@ -29,7 +29,7 @@ def _finish(records: Records, rows: Rows) -> None:
     corrections.finish(records, rows)
     # AWS reports neither PSH nor a plain ACK, so only few packets can be called a mere attempt.
     flags = records.notes["src_flags"]
-    flags[flags == 0] = NO_FLAGS
+    flags[flags == 0] = ACK
     flags[records.flows["src_packets"] > 3] |= PSH
 
 
