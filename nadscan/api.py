@@ -9,6 +9,7 @@ from nadscan.errors import UsageError
 from nadscan.features.names import SchemaName
 from nadscan.inputs.options import DEFAULT_LATENESS_S, LONGEST_LATENESS_S, Clock, ReadOptions
 from nadscan.inputs.reading import Reading, read_sources
+from nadscan.inputs.row_set import lacking_addresses
 from nadscan.inputs.sources import Source
 from nadscan.listener import Listener
 from nadscan.model.bundled import DEFAULT_ROW_MODEL
@@ -58,7 +59,7 @@ def scan(
             setup = replace(setup, model=load_model(DEFAULT_ROW_MODEL))
         reading = reading.keeping_rows(lambda rows: refusal_of_rows(rows, setup.model.model))
         if reading.row_sets and settings.get("allowlist"):
-            raise UsageError("--allowlist needs addresses, which rows of KDD features lack")
+            raise lacking_addresses("--allowlist")
         _account_for(ScanResult(setup.model, reading), listener)
         with listener.progress("Scoring", reading.size) as advance:
             return Report(scan_reading(reading, setup, advance))

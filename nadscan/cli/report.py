@@ -9,6 +9,7 @@ from pathlib import Path
 
 from nadscan.cli.terminal import results_to, say
 from nadscan.errors import UsageError
+from nadscan.inputs.row_set import lacking_addresses
 from nadscan.outputs.drift import far_outside
 from nadscan.outputs.formats import Format, TableOptions, render
 from nadscan.outputs.summary import idle_entries
@@ -55,7 +56,7 @@ class Wanted:
 def report(result: ScanResult, wanted: Wanted) -> None:
     option = "--format eve" if wanted.form is Format.EVE else wanted.needs_flows
     if result.reading.row_sets and option:
-        raise UsageError(f"{option} needs addresses, which rows of KDD features lack")
+        raise lacking_addresses(option)
     text = _rendered(result, wanted)
     with results_to(wanted.output) as file:
         file.write(text.encode())

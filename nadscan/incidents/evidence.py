@@ -90,7 +90,10 @@ def _within(activity: Activity) -> str:
 def _protocols(activity: Activity) -> str:
     numbers = activity.tallies["protocols"].values.tolist()
     names = (protocol_name(number).upper() for number in numbers if number != NO_PROTOCOL)
-    return "/".join(dict.fromkeys(names))
+    distinct = list(dict.fromkeys(names))
+    return (
+        "/".join(distinct) if len(distinct) <= _MOST_PORTS_NAMED else f"{len(distinct)} protocols"
+    )
 
 
 def _services(activity: Activity) -> str:
@@ -112,7 +115,9 @@ def _listed(activity: Activity, tally: str) -> str:
 def _outcomes(activity: Activity, named_count: int | None) -> list[str]:
     """As counts where each thing named had one flow, and otherwise as shares of the flows."""
     flows, clauses = activity.count("flows"), []
-    for total, word in (("refused", "refused"), ("ignored", "unanswered")):
+    # A closed UDP port answers by ICMP, which is a flow of its own.
+    silence = "without a UDP reply" if _protocols(activity) == "UDP" else "unanswered"
+    for total, word in (("refused", "refused"), ("ignored", silence)):
         count = activity.count(total)
         if not count:
             continue

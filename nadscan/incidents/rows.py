@@ -1,5 +1,6 @@
 """Incidents among rows that have no addresses or times: one for each file, class and service."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -48,8 +49,9 @@ def row_incidents(
     for places in map(flagged.take, rows_by_group(groups)):
         name = class_names[classes[places[0]]]
         service = (*services.values, None)[services.codes[places[0]]]
+        content = rows.numbers[places].tobytes() + scores[places].round(2).tobytes()
         yield RowIncident(
-            id=incident_id(name, service, file, time_us),
+            id=incident_id(name, service, file, zlib.crc32(content)),
             class_name=name,
             severity=incident_class(name).severity_at(len(places)) or Severity.LOW,
             service=service,

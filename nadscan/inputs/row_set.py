@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from nadscan.errors import UsageError
 from nadscan.flow import Array
 from nadscan.inputs.report import InputReport
 from nadscan.table import Table
@@ -14,3 +15,7 @@ class RowSet:
     report: InputReport
     table: Table
     numbers: Array  # From 1. A header, a title or an empty line has none.
+
+
+def lacking_addresses(option: str) -> UsageError:
+    return UsageError(f"{option} needs addresses, which rows of KDD features lack")

@@ -95,6 +95,7 @@ class Alert:
     direction: str | None = None
     protocol_number: int | None = field(default=None, repr=False)  # If all flows have the same.
     port: int | None = None  # The destination's, if all flows have the same.
+    source_port: int | None = field(default=None, repr=False)  # Likewise, as of reflectors.
     ports: int | None = field(default=None, repr=False)
     open_ports: tuple[int, ...] = field(default=(), repr=False)
     technique: Technique | None = field(default=None, repr=False)
@@ -119,6 +120,11 @@ class Alert:
     @property
     def protocol(self) -> str | None:
         return None if self.protocol_number is None else protocol_name(self.protocol_number)
+
+    @property
+    def action(self) -> str | None:
+        """What a live scan does to its earlier report."""
+        return "withdrawn" if self.is_withdrawn else "updated" if self.revision else None
 
     @property
     def only_flow(self) -> Flow | None:
@@ -157,7 +163,8 @@ def alert_of(incident: Incident, model: NamedModel) -> Alert:
         destination=destination,
         direction=activity.direction.value,
         protocol_number=None if other_protocols or protocol == NO_PROTOCOL else protocol,
-        port=int(ports.values[0]) if len(ports) == 1 and not other_protocols else None,
+        port=None if other_protocols else _only_port(activity, "dst"),
+        source_port=None if other_protocols else _only_port(activity, "src"),
         ports=len(ports),
         open_ports=tuple(activity.tallies["open_ports"].values[:_SAMPLE_SIZE].tolist()),
         technique=incident_class(incident.class_name).technique(activity),
@@ -214,6 +221,10 @@ def top_flows(activity: Activity) -> tuple[Flow, ...]:
             flows, sources, targets, is_icmp(flows), scores, community_ids(flows), strict=False
         )
     )
+
+
+def _only_port(activity: Activity, side: str) -> int | None:
+    return int(ports[0]) if len(ports := activity.ports(side)) == 1 else None
 
 
 def _hosts(tally: Tally) -> Hosts:

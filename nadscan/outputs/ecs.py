@@ -34,7 +34,7 @@ def ecs_line(alert: Alert) -> str:
                 "version": alert.model.sha256[:12],
             },
             "observer": {"product": "nadscan", "type": "ids", "version": __version__},
-            "source": {"ip": alert.source.ip, "port": alert.only_flow and alert.only_flow.src_port},
+            "source": {"ip": alert.source.ip, "port": alert.source_port},
             "destination": {"ip": alert.destination.ip, "port": alert.port},
             "network": _network(alert),
             "related": {"ip": list(dict.fromkeys(related))},
@@ -56,7 +56,7 @@ def _event(alert: Alert) -> dict[str, Any]:
         **(_times(alert.start, alert.end) if alert.end else {}),
         "severity": _SEVERITIES[alert.severity],
         "risk_score": alert.risk_score,
-        "action": "withdrawn" if alert.is_withdrawn else "updated" if alert.revision else None,
+        "action": alert.action,
         "sequence": alert.revision or None,
     }
 

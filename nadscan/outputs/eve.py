@@ -3,9 +3,8 @@
 import zlib
 from datetime import datetime
 
-from nadscan.errors import UsageError
-from nadscan.flow import ICMPV6
 from nadscan.incidents.severity import Severity
+from nadscan.inputs.row_set import lacking_addresses
 from nadscan.outputs.alert import Alert
 from nadscan.outputs.json_lines import json_line
 
@@ -20,24 +19,26 @@ _CATEGORIES = {
     "TA0040": "Detection of a Denial of Service Attack",
     "TA0006": "Attempted User Privilege Gain",
 }
+_PROTOCOLS = {"ipv4": "IP-in-IP", "ipv6": "IPv6", "unknown": None}  # Any other is in capitals.
 _ANY_CATEGORY = "Potentially Bad Traffic"
 
 
 def eve_line(alert: Alert) -> str:
     if not alert.top_flows:
-        raise UsageError("--format eve needs addresses, which rows of KDD features lack")
+        raise lacking_addresses("--format eve")
     # Readers need both addresses, so the top flow stands for a sweep's or a flood's many.
     flow, tactic = alert.top_flows[0], alert.technique and alert.technique.tactic.id
-    protocol = "IPv6-ICMP" if alert.protocol_number == ICMPV6 else (alert.protocol or "").upper()
+    is_icmpv6 = flow.protocol == "icmp" and ":" in flow.src_ip
+    protocol = "IPv6-ICMP" if is_icmpv6 else _PROTOCOLS.get(flow.protocol, flow.protocol.upper())
     return json_line(
         {
             "timestamp": _time(alert.start),
             "event_type": "alert",
             "src_ip": flow.src_ip,
-            "src_port": alert.only_flow and flow.src_port,
+            "src_port": alert.source_port,
             "dest_ip": flow.dst_ip,
             "dest_port": alert.port,
-            "proto": protocol or None,
+            "proto": protocol,
             "community_id": alert.community_id,
             "alert": {
                 "action": "allowed",

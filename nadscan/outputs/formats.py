@@ -1,4 +1,4 @@
-"""The formats of `nadscan scan`. Each is imported only when it is used."""
+"""The formats of `nadscan scan`. They are imported late, as `--help` needs only their names."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

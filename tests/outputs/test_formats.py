@@ -3,18 +3,33 @@
 import csv
 import io
 import json
+import os
 import re
 import subprocess
 from datetime import datetime
 
 import pytest
 
+import nadscan as api
+from nadscan.outputs.alert import alert_of
 from nadscan.outputs.cef import cef_line
+from nadscan.outputs.ecs import ecs_line
 from nadscan.outputs.eve import eve_line
 from nadscan.outputs.formats import Format
 from nadscan.outputs.sheet import CSV_HEADER, csv_line
+from nadscan.pipeline import load_model
 from tests.alerts import alerts_of_every_kind, hostile_rows
-from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, events, nadscan, nadscan_process, saved
+from tests.helpers import (
+    EXAMPLE_CSV,
+    EXAMPLE_PCAP,
+    ROOT,
+    events,
+    make_flows,
+    nadscan,
+    nadscan_process,
+    saved,
+)
+from tests.verdicts import ANOMALY, incidents_of
 
 # Suricata's schema allows no others.
 EVE_KEYS = {"timestamp", "event_type", "src_ip", "src_port", "dest_ip", "dest_port", "proto"}
@@ -109,3 +124,23 @@ def test_a_row_of_csv():
 def test_csv_without_incidents_is_its_header():
     result = nadscan("scan", EXAMPLE_CSV, "--format", "csv", "--min-severity", "critical")
     assert result.stdout == CSV_HEADER
+
+
+def test_every_format_names_the_port_that_reflectors_answer_from():
+    (alert,) = api.scan(ROOT / "tests/recordings/dns-amplification.pcap.gz").incidents
+    ecs, eve = (json.loads(line(alert)) for line in (ecs_line, eve_line))
+    assert (ecs["source"]["port"], eve["src_port"], " spt=53 " in cef_line(alert)) == (53, 53, True)
+
+
+def test_an_incident_of_every_protocol_has_one_in_eve_and_fits_cef():
+    (incident,) = incidents_of(make_flows(range(250), protocol=range(249, -1, -1), label=ANOMALY))
+    alert = alert_of(incident, load_model("traffic"))
+    assert "by 249 protocols" in alert.message
+    assert json.loads(eve_line(alert))["proto"] == "0"
+
+
+def test_the_ids_of_rows_do_not_depend_on_when_their_file_was_changed(tmp_path):
+    path = hostile_rows(tmp_path)
+    before = [alert.id for alert in api.scan(path).incidents]
+    os.utime(path, (1, 1))
+    assert [alert.id for alert in api.scan(path).incidents] == before != []
