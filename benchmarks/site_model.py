@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from nadscan.flow import TCP, Label, State, join_flows
+from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.reading import read_sources
 from nadscan.inputs.sources import find_sources
 from nadscan.learning.datasets.examples import Request
@@ -47,7 +48,7 @@ def upload_is_found(model, flows, size_mb):
 
 def main():
     for path in sys.argv[1:]:
-        flows = read_sources(find_sources([path])).timed().flows
+        flows = read_sources(find_sources([path]), ReadOptions()).timed().flows
         first, rest = np.array_split(flows.compress(flows["label"] <= Label.HARMLESS), 2)
         model = trained_on(first)
         flagged = sum(

@@ -87,38 +87,3 @@ def is_group(flows: Flows, side: str) -> Mask:
     ipv4_group = (low >> 28 & 0xF == 0xE) | ((low & 0xFF == 0xFF) & ~acts_as_host)
     ipv6_group = flows[f"{side}_high"] >> 56 == -1
     return np.asarray(np.where(is_ipv4(flows, side), ipv4_group, ipv6_group))
-
-
-def combined(first: Array, second: Array) -> Array:
-    """A 64-bit hash of each two integers, for grouping where a rare collision does no harm."""
-    mixed = first * np.int64(0x2545F4914F6CDD1D)
-    return np.asarray((mixed ^ (mixed >> 29)) + second)
-
-
-def host_numbers(flows: Flows, side: str) -> Array:
-    return combined(flows[f"{side}_high"], flows[f"{side}_low"])
-
-
-def pair_numbers(flows: Flows) -> Array:
-    """A number for each two hosts, whichever is the source."""
-    source, target = host_numbers(flows, "src"), host_numbers(flows, "dst")
-    return combined(np.minimum(source, target), np.maximum(source, target))
-
-
-def conversation_numbers(flows: Flows) -> Array:
-    """A number for each pair of endpoints, whichever is the source."""
-    source, target = (combined(host_numbers(flows, s), flows[f"{s}_port"]) for s in ("src", "dst"))
-    return combined(np.minimum(source, target), np.maximum(source, target))
-
-
-def flow_numbers(flows: Flows) -> Array:
-    return combined(conversation_numbers(flows), flows["start_us"])
-
-
-def distinct_flow_numbers(flows: Flows) -> Array:
-    """Flows that a log of whole seconds makes alike are told apart by their order."""
-    numbers = flow_numbers(flows)
-    order = np.argsort(numbers, kind="stable")
-    ordered = numbers[order]
-    numbers[order] = combined(ordered, np.arange(len(order)) - ordered.searchsorted(ordered))
-    return numbers

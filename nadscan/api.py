@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Unpack
 from nadscan.errors import UsageError
 from nadscan.features.names import SchemaName
 from nadscan.inputs.options import DEFAULT_LATENESS_S, LONGEST_LATENESS_S, Clock, ReadOptions
-from nadscan.inputs.reading import Reading, read_sources
+from nadscan.inputs.reading import Reading, read_sources, require_columns
 from nadscan.inputs.row_set import lacking_addresses
 from nadscan.inputs.sources import Source
 from nadscan.listener import Listener
@@ -114,7 +114,8 @@ def read_flows(
     """
     from nadscan.outputs.flows import frame_of_tables
 
-    return frame_of_tables(read_flow_tables(inputs, schema, listener, settings)[0])
+    with using_cores(None):
+        return frame_of_tables(read_flow_tables(inputs, schema, listener, settings)[0])
 
 
 def read_flow_tables(
@@ -125,8 +126,7 @@ def read_flow_tables(
 
     name = choice(SchemaName, schema)
     options, workers = read_options_of(settings), Workers(scratch_of(settings))
-    with using_cores(None):
-        reading = _read(sources_of(inputs), options, workers, listener)
+    reading = _read(sources_of(inputs), options, workers, listener)
     reading = reading if name is SchemaName.FLOW else reading.timed()
     reading = reading.keeping_rows(lambda rows: "it holds KDD features, not flows")
     _account_for(ScanResult(None, reading), listener)
@@ -151,7 +151,7 @@ def _read(
     sizes = [source.size_bytes for source in sources]
     with listener.progress("Reading", None if None in sizes else sum(filter(None, sizes))) as step:
         reading = read_sources(sources, options, step, workers)
-    reading.require_columns(options)
+    require_columns(reading.reports, options)
     return reading
 
 

@@ -14,7 +14,7 @@ from nadscan.cli.options import (
     ColumnOption,
     DateOrderOption,
     TimezoneOption,
-    read_options,
+    read_settings,
 )
 from nadscan.cli.progress import progress, steps
 from nadscan.cli.terminal import results_to, say
@@ -74,7 +74,7 @@ def evaluate(
       nadscan evaluate --model nslkdd --dataset nslkdd
       nadscan evaluate --model nslkdd --model nslkdd-svm.nadscan --dataset nslkdd --plots figures
     """
-    options = read_options(columns, zone, date_order, clock)
+    reading = read_settings(columns, zone, date_order, clock)
     require_data(dataset, data or [])
     if plots:
         _prepare_to_draw(plots)
@@ -84,13 +84,15 @@ def evaluate(
     from nadscan.learning.datasets.load import load_examples
     from nadscan.learning.evaluate import evaluate_model, fair_rows
     from nadscan.outputs.evaluation import render_json, render_text
+    from nadscan.settings import read_options_of
 
     costs = read_cost_matrix(cost_matrix) if cost_matrix else None
     models, loading_s = zip(*map(_timed_load, names), strict=True)
     with steps(also_to_a_log=False):
         by_schema = {
             schema: load_examples(
-                dataset, Request(data or [], False, _UNUSED_SEED, scenes, options, schema)
+                dataset,
+                Request(data or [], False, _UNUSED_SEED, scenes, read_options_of(reading), schema),
             )
             for schema in dict.fromkeys(model.schema for model in models)
         }

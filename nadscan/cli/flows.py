@@ -15,10 +15,12 @@ from nadscan.cli.options import (
     read_settings,
 )
 from nadscan.cli.progress import noting_compilation
+from nadscan.cli.signals import Terminated, terminating_cleanly
 from nadscan.cli.terminal import Status, refuse_to_overwrite, results_to, say
 from nadscan.errors import UsageError
 from nadscan.features.names import SchemaName
 from nadscan.inputs.sources import find_sources
+from nadscan.work.threads import using_cores
 
 
 def flows(
@@ -52,8 +54,10 @@ def flows(
     refuse_to_overwrite([output], [source.path for source in sources])
     try:
         refuse_a_terminal(sources)
-        with noting_compilation(say):
+        with terminating_cleanly(), noting_compilation(say), using_cores(None):
             tables, reading = read_flow_tables(sources, schema, Terminal(), settings)
+            with results_to(output) as file:
+                writer_for(output)(tables, file)
     except UsageError as error:
         say(str(error))
         raise typer.Exit(Status.USAGE) from None
@@ -61,6 +65,6 @@ def flows(
         for problem in error.report.problems:
             say(problem)
         raise typer.Exit(Status.FAILED) from None
-    with results_to(output) as file:
-        writer_for(output)(tables, file)
+    except Terminated:
+        raise typer.Exit(Status.TERMINATED) from None
     raise typer.Exit(status_of(reading))

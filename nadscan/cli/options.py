@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nadscan.errors import UsageError
-from nadscan.inputs.options import NAMED_ROLES, Clock, DateOrder, ReadOptions, zone_named
+from nadscan.inputs.options import NAMED_ROLES, Clock, DateOrder, zone_named
 
 if TYPE_CHECKING:
     from nadscan.settings import ReadSettings
@@ -61,20 +61,14 @@ SchedulerOption = Annotated[
 ]
 
 
-def read_options(
-    columns: list[str] | None, zone: str, date_order: DateOrder | None, clock: Clock | None
-) -> ReadOptions:
-    return ReadOptions(date_order, clock, _zone(zone), _columns(columns or []))
-
-
 def read_settings(
     columns: list[str] | None,
     zone: str,
     date_order: DateOrder | None,
     clock: Clock | None,
-    scratch: Path | None,
+    scratch: Path | None = None,
 ) -> "ReadSettings":
-    """The same, as the keywords of the Python API."""
+    """As the keywords of the Python API."""
     named = _columns(columns or [])
     return {
         "columns": named,

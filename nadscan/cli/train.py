@@ -18,7 +18,7 @@ from nadscan.cli.options import (
     DateOrderOption,
     SchedulerOption,
     TimezoneOption,
-    read_options,
+    read_settings,
 )
 from nadscan.cli.progress import steps
 from nadscan.cli.terminal import Status, refuse_to_overwrite, results_to, say
@@ -126,7 +126,7 @@ def train(
       nadscan train --dataset traffic --data quiet-week/ --output site.nadscan
       nadscan train --dataset traffic --data quiet-week/ --algorithm hybrid --false-alarms 0.0005
     """
-    options = read_options(columns, zone, date_order, clock)
+    reading = read_settings(columns, zone, date_order, clock)
     algorithm = algorithm or (Algorithm.HYBRID if dataset is Dataset.NSLKDD else Algorithm.GREEDY)
     output, paths = output or Path(f"{dataset}-{algorithm}{SUFFIX}"), data or []
     require_data(dataset, paths)
@@ -156,11 +156,20 @@ def train(
     from nadscan.learning.datasets.examples import Request
     from nadscan.model.file import write_model
     from nadscan.outputs.card import render_card
+    from nadscan.settings import read_options_of
     from nadscan.work.cluster import connected
 
     began = time.monotonic()
     request = Request(
-        paths, True, seed, scenes, options, None, networks, keep_flagged, learn_labels
+        paths,
+        True,
+        seed,
+        scenes,
+        read_options_of(reading),
+        None,
+        networks,
+        keep_flagged,
+        learn_labels,
     )
     usual = DEFAULT_SITE_FALSE_ALARMS if dataset is Dataset.TRAFFIC else DEFAULT_FALSE_ALARMS
     budget = usual if false_alarms is None else false_alarms

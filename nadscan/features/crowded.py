@@ -12,11 +12,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from nadscan.addresses import host_numbers
 from nadscan.features import behaviour
 from nadscan.features.columns import by_column
 from nadscan.features.counters import DERIVED, FAMILIES, Family
 from nadscan.flow import Array, Flows
+from nadscan.hashes import host_numbers
 from nadscan.table import Table
 from nadscan.timeline import Chunk, Timeline, read_chunks
 from nadscan.work.bins import Run, bin_count, bins_by_hash, deal, in_tasks, pieces

@@ -5,11 +5,11 @@ from functools import partial, reduce
 
 import numpy as np
 
-from nadscan.addresses import combined
 from nadscan.features.columns import Derived, by_column
 from nadscan.features.groups import group_numbers
 from nadscan.features.traits import service, source_receives
 from nadscan.flow import Array, Flows
+from nadscan.hashes import combined
 
 Key = tuple[str, ...]
 

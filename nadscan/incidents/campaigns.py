@@ -30,6 +30,8 @@ class Campaign:
     reach_flows: int
     longest_reach_s: int
 
+    looks_on = False
+
     @property
     def reach_us(self) -> int:
         return self.longest_reach_s * SECOND_US

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from nadscan.addresses import combined, host_numbers
 from nadscan.features import window
 from nadscan.features.groups import group_numbers
 from nadscan.features.keys import CONVERSATION
 from nadscan.features.traits import is_more_than_a_login, is_short_login, is_to_login_port
 from nadscan.flow import SECOND_US, Array, Flows, Mask
+from nadscan.hashes import combined, host_numbers
 
 _FEWEST_LOGINS, _SPAN_US = 10, 3600 * SECOND_US
 
@@ -15,7 +15,7 @@ _FEWEST_LOGINS, _SPAN_US = 10, 3600 * SECOND_US
 class SessionsAfterLogins:
     """The search for flows that carried real data, from a client that had often come with none."""
 
-    key, reach_us = CONVERSATION, _SPAN_US
+    key, reach_us, looks_on = CONVERSATION, _SPAN_US, True
 
     def kept_and_marked(self, flows: Flows, is_flagged: Mask) -> tuple[Mask, Mask]:
         is_short = is_short_login(flows)

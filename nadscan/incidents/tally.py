@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nadscan.addresses import PACKED, combined, halves
+from nadscan.addresses import PACKED, halves
 from nadscan.flow import Array
+from nadscan.hashes import combined
 
 MOST_ADDRESSES = 1 << 17
 

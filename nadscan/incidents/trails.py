@@ -19,6 +19,10 @@ class Search(Protocol):
     def reach_us(self) -> int:
         """How far from a companion the flows that make it one can be."""
 
+    @property
+    def looks_on(self) -> bool:
+        """Its companions follow the flagged flows, rather than lead up to them."""
+
     def kept_and_marked(self, flows: Flows, is_flagged: Mask) -> tuple[Mask, Mask]: ...
 
     def companions(self, trail: Array) -> Array:

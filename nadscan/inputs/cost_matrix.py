@@ -22,9 +22,9 @@ _UNNAMED_ALARMS = ("attack", "anomaly")  # These may have a column and no row.
 def read_cost_matrix(path: str) -> CostMatrix:
     try:
         with open_source(Source(path)) as stream:
-            blocks = text_blocks(stream, InputReport(path))
+            blocks = text_blocks(stream, report := InputReport(path))
             lines = next(blocks, Block(1, "")).text.splitlines()
-            if next(blocks, None):
+            if next(blocks, None) or report.damage:
                 raise InputError("far too large for a cost matrix")
             if stream.failure:
                 raise InputError(stream.failure)

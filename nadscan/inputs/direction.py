@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from nadscan.addresses import combined, host_numbers, is_group
+from nadscan.addresses import is_group
 from nadscan.flow import NO_PORT, TCP, UDP, Array, Flows, Mask, State, counts_a_reply
+from nadscan.hashes import combined, host_numbers
 from nadscan.icmp import is_icmp_answer
 from nadscan.ports import is_service_port
 

@@ -89,22 +89,21 @@ class Reading:
                 kept.append(rows)
         return replace(self, row_sets=tuple(kept))
 
-    def require_columns(self, options: ReadOptions) -> None:
-        """A misspelt name must not leave its column unread in silence."""
-        found = {name: None for report in self.reports for name in report.columns}
-        for role, name in options.columns.items() if found else ():
-            from nadscan.inputs.logs.dialect import plain_name
-
-            if plain_name(name) not in map(plain_name, found):
-                raise UsageError(
-                    f"--column {role}={name}: no input has that column. {listed(found)}"
-                )
-
     def explain_emptiness(self) -> None:
         """An input with no flows is no fault beside others, but alone must not pass for clean."""
         for report in self.reports:
             if not report.problems:
                 report.fail(_why_empty(report))
+
+
+def require_columns(reports: Sequence[InputReport], options: ReadOptions) -> None:
+    """A misspelt name must not leave its column unread in silence."""
+    found = {name: None for report in reports for name in report.columns}
+    for role, name in options.columns.items() if found else ():
+        from nadscan.inputs.logs.dialect import plain_name
+
+        if plain_name(name) not in map(plain_name, found):
+            raise UsageError(f"--column {role}={name}: no input has that column. {listed(found)}")
 
 
 def _why_empty(report: InputReport) -> str:
@@ -119,12 +118,11 @@ def _why_empty(report: InputReport) -> str:
 
 def read_sources(
     sources: Sequence[Source],
-    options: ReadOptions | None = None,
+    options: ReadOptions,
     on_read: Callable[[int], None] = lambda size: None,
     workers: Workers = LOCAL,
 ) -> Reading:
     """Read all that can be read. Damage loses only what is damaged."""
-    options = options or ReadOptions()
     copies, reports = find_copies(sources), {}
     for source, is_whole in copies.items():
         (copy := Input(source, options, on_read)).pass_over_as_copy(is_whole)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nadscan.addresses import flow_numbers
 from nadscan.flow import Array, Flows
+from nadscan.hashes import flow_numbers
 from nadscan.work.shelf import IN_MEMORY, Kept, Shelf, Stored, read_joined
 
 if TYPE_CHECKING:

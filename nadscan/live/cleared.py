@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nadscan.addresses import combined, flow_numbers
 from nadscan.features.traits import is_to_login_port
 from nadscan.flow import COUNT_COLUMNS, Array, Flows, Mask
+from nadscan.hashes import combined, flow_numbers
 
 # Fewer are all scored again in each round, which also takes in the flows that came out of order.
 FEWEST_SKIPPED = 20_000

@@ -7,13 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nadscan.features.keys import key_hashes
-from nadscan.features.traits import is_to_login_port
 from nadscan.flow import SECOND_US, Array, Flows, Mask
 from nadscan.incidents.classes import LONGEST_REACH_S, incident_class
 from nadscan.incidents.details import explained
 from nadscan.incidents.findings import Findings, Site, companions_of, findings_of, verdicts_of
 from nadscan.incidents.incident import Incident
-from nadscan.incidents.successes import SessionsAfterLogins
 from nadscan.incidents.tracker import IncidentTracker
 from nadscan.incidents.trails import trail_of
 from nadscan.model.model import Fit, Model
@@ -99,13 +97,11 @@ def _companions(verdicts: Verdicts, names: Sequence[str]) -> Iterator[tuple[Arra
     for label, kind in enumerate(map(incident_class, names)):
         is_flagged = np.zeros(len(flows), np.bool_)
         is_flagged[own] = verdicts.classes == label
-        if kind.campaign and is_flagged.any():
-            keys = key_hashes(flows.compress(is_flagged), kind.campaign.key)
-            trail = trail_of(kind.campaign, flows, rows, is_flagged, keys)
-            yield kind.campaign.companions(trail), label
-        # The guesses before a session may have been flagged in an earlier slice.
-        if kind.seeks_entry and len(logins := own[is_to_login_port(flows.take(own))]):
-            search = SessionsAfterLogins()
-            keys = key_hashes(flows.take(logins), search.key)
-            sessions = search.companions(trail_of(search, flows, rows, is_flagged, keys))
-            yield np.intersect1d(sessions, own), label
+        for search in kind.searches:
+            sought = rows[is_flagged]
+            if search.looks_on:  # The flagged flows may have been in an earlier slice.
+                sought = own[search.kept_and_marked(flows.take(own), is_flagged[own])[0]]
+            if len(sought):
+                keys = key_hashes(flows.take(sought), search.key)
+                found = search.companions(trail_of(search, flows, rows, is_flagged, keys))
+                yield (np.intersect1d(found, own) if search.looks_on else found), label

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.addresses import distinct_flow_numbers
 from nadscan.flow import NO_TIME, SECOND_US, Array, Flows, Mask, blank_flows, join_flows
+from nadscan.hashes import distinct_flow_numbers
 from nadscan.live.detector import REACH_US
 from nadscan.result import Lag
 from nadscan.timeline import order_of

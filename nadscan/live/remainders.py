@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nadscan.addresses import distinct_flow_numbers
 from nadscan.flow import COUNT_COLUMNS, SECOND_US, Array, Flows, blank_flows, ends_us, join_flows
+from nadscan.hashes import distinct_flow_numbers
 
 
 class Remainders:

@@ -9,7 +9,7 @@ from types import TracebackType
 from nadscan.flow import SECOND_US, join_flows
 from nadscan.incidents.incident import Incident
 from nadscan.inputs.live.intake import END_OF_TIME_US, Intake, Look
-from nadscan.inputs.reading import Reading
+from nadscan.inputs.reading import Reading, require_columns
 from nadscan.listener import Listener
 from nadscan.live.rounds import Rounds
 from nadscan.live.troubles import Troubles
@@ -98,7 +98,7 @@ class Watch:
         with self._intake.paused():
             # A log of JSON may leave a key out of its first rows.
             if self.is_over or sum(report.used for report in self._reading.reports) > _FIRST_ROWS:
-                self._reading.require_columns(self._intake.options)
+                require_columns(self._reading.reports, self._intake.options)
             self._rounds.lag.dropped_packets = self._intake.feeds[0].dropped_packets
             troubles = [] if self.is_over else self._troubles.of_inputs(self._intake.reports)
         self._was_replay = self._is_replay(look, began_at)

@@ -10,6 +10,7 @@ from nadscan.flow import NO_PORT, NO_PROTOCOL, State, is_icmp, protocol_name
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.classes import incident_class
 from nadscan.incidents.incident import Incident
+from nadscan.incidents.parties import common_network, only_address, party
 from nadscan.incidents.rows import RowIncident
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tally import Tally
@@ -17,7 +18,6 @@ from nadscan.incidents.techniques import Technique
 from nadscan.model.named import NamedModel
 from nadscan.outputs.community_id import community_ids
 from nadscan.outputs.follow_up import wireshark_filter
-from nadscan.outputs.parties import common_network, only_address, party
 from nadscan.result import ScanResult
 from nadscan.words import moment, printable
 

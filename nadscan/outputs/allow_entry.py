@@ -9,8 +9,8 @@ from nadscan.flow import ICMP, ICMPV6, NO_PROTOCOL, protocol_name
 from nadscan.incidents.allowlist_file import TABLE
 from nadscan.incidents.classes import incident_class
 from nadscan.incidents.incident import Incident
+from nadscan.incidents.parties import common_network
 from nadscan.incidents.tally import Tally
-from nadscan.outputs.parties import common_network
 from nadscan.words import printable
 
 _MOST_LISTED = 8

@@ -3,7 +3,7 @@
 from nadscan.flow import ICMP, ICMPV6, SCTP, SECOND_US, TCP, UDP
 from nadscan.incidents.classes import incident_class
 from nadscan.incidents.incident import Incident
-from nadscan.outputs.parties import common_network, only_address
+from nadscan.incidents.parties import common_network, only_address
 
 _LAYERS = {TCP: "tcp", UDP: "udp", SCTP: "sctp", ICMP: "icmp", ICMPV6: "icmpv6"}
 

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from nadscan.features.meanings import in_words
 from nadscan.incidents.incident import Incident
+from nadscan.incidents.parties import party
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.zones import Direction
 from nadscan.outputs.alert import top_flows
@@ -17,7 +18,6 @@ from nadscan.outputs.folding import fold_evidence, folded, tally_of
 from nadscan.outputs.follow_up import wireshark_filter
 from nadscan.outputs.formats import TableOptions
 from nadscan.outputs.overview import overview
-from nadscan.outputs.parties import party
 from nadscan.outputs.strip import strip_lines
 from nadscan.result import ScanResult
 from nadscan.words import counted, moment, printable

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from nadscan.addresses import parse_network
 from nadscan.flow import ICMP, TCP, UDP, State, Zone, join_flows
 from nadscan.incidents.findings import Site
-from nadscan.outputs.parties import party
+from nadscan.incidents.parties import party
 from tests.helpers import CLIENT, SERVER, make_flows
 from tests.verdicts import (
     ANOMALY,

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.addresses import conversation_numbers
 from nadscan.flow import NO_PORT, NO_TIME, SECOND_US, Array, Flows, ends_us, is_icmp
+from nadscan.hashes import conversation_numbers
 from nadscan.inputs.logs import sampling
-from nadscan.inputs.logs.assemble import flows_of_paired, without_repeats
 from nadscan.inputs.logs.batch import Batch
 from nadscan.inputs.logs.clues import Clues
 from nadscan.inputs.logs.dates import order_shown_by, time_rules
+from nadscan.inputs.logs.finishing import flows_of_paired, without_repeats
 from nadscan.inputs.logs.pairing import pair_records
 from nadscan.inputs.logs.records import Records, blank_records, join_records
 from nadscan.inputs.logs.silence import Replies

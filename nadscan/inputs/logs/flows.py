@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nadscan.inputs.logs import sampling
-from nadscan.inputs.logs.binned import assemble
+from nadscan.inputs.logs.assemble import assemble
 from nadscan.inputs.logs.described import flows_of_described
 from nadscan.inputs.logs.log import Log
 from nadscan.inputs.logs.settling import deal_by_pair, rules_of

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nadscan.addresses import combined, conversation_numbers, flow_numbers
 from nadscan.flow import KEY_COLUMNS, NO_PORT, SECOND_US, Array, Mask
+from nadscan.hashes import combined, conversation_numbers, flow_numbers
 from nadscan.inputs.logs.records import Records, same_as_previous
 
 _SAME_INTERVAL_US = 60 * SECOND_US

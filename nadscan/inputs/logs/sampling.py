@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.addresses import combined, host_numbers
 from nadscan.flow import TCP, Array, counts_a_reply
+from nadscan.hashes import combined, host_numbers
 from nadscan.inputs.headers import SYN
 from nadscan.inputs.logs.records import Records
 from nadscan.inputs.report import InputReport

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from nadscan.addresses import pair_numbers
 from nadscan.flow import Array
+from nadscan.hashes import pair_numbers
 from nadscan.inputs.logs.batch import Batch
 from nadscan.inputs.logs.dates import TimeRule, time_rules
 from nadscan.inputs.logs.labels import label_codes

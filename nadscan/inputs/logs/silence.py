@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nadscan.addresses import combined, host_numbers
 from nadscan.flow import Array, Flows, counts_a_reply
+from nadscan.hashes import combined, host_numbers
 from nadscan.inputs.logs.records import Records
 from nadscan.inputs.logs.sampling import carries_data
 

@@ -12,7 +12,7 @@ import numpy as np
 from nadscan.errors import InputError
 from nadscan.flow import Array
 from nadscan.inputs.options import ReadOptions
-from nadscan.inputs.reading import Reading, read_sources
+from nadscan.inputs.reading import Reading, read_sources, require_columns
 from nadscan.inputs.sources import Source, find_sources
 from nadscan.learning.names import Dataset
 from nadscan.model.model import NORMAL
@@ -33,7 +33,7 @@ class Request:
     for_training: bool
     seed: int = 0
     scenes: int | None = None
-    options: ReadOptions | None = None
+    options: ReadOptions = field(default_factory=ReadOptions)
     schema: str | None = None  # None for the data set's own.
     # The rest are for `traffic` alone.
     networks: str | None = None  # A file that says which inputs are from the same network.
@@ -80,6 +80,7 @@ def read_whole(request: Request, paths: Sequence[str]) -> tuple[Reading, list[di
     sources = find_sources(paths)
     _log.info(f"reading {counted(len(sources), 'file')}")
     reading = read_sources(sources, request.options).timed()
+    require_columns(reading.reports, request.options)
     if not reading.size:
         reading.explain_emptiness()
     if reading.problems:

@@ -12,8 +12,9 @@ import numpy as np
 
 from nadscan.errors import InputError
 from nadscan.flow import Array, Flows, Label
+from nadscan.incidents.parties import party
 from nadscan.inputs.logs.dialect import plain_name
-from nadscan.inputs.reading import read_sources
+from nadscan.inputs.reading import read_sources, require_columns
 from nadscan.inputs.report import MOST_ATTACK_LABELS
 from nadscan.inputs.sources import Source, find_sources
 from nadscan.learning.datasets.examples import Request
@@ -22,7 +23,6 @@ from nadscan.learning.names import Dataset
 from nadscan.learning.simulate.episode import CLASSES, HARMLESS, NOT_LEARNT
 from nadscan.model.bundled import DEFAULT_MODEL
 from nadscan.model.model import ANOMALY
-from nadscan.outputs.parties import party
 from nadscan.pipeline import find_incidents, load_model
 from nadscan.timeline import Timeline
 from nadscan.words import counted
@@ -64,8 +64,10 @@ def read_networks(request: Request) -> list[Network]:
         raise InputError(f"name harmless traffic with --data, or put it in {usual}")
     _log.info("reading the traffic")
     sources, networks = find_sources(request.paths or [str(usual)]), []
+    reports = []
     for name, credit, own in _divided(sources, request.networks):
         reading = read_sources(own, request.options).timed()
+        reports += reading.reports
         if not len(reading.flows):
             reading.explain_emptiness()
         if reading.problems:
@@ -77,6 +79,7 @@ def read_networks(request: Request) -> list[Network]:
         files = sorted(Path(report.name).name for report in reading.reports if report.used)
         targets = np.where(reading.flows["label"] <= Label.HARMLESS, HARMLESS, NOT_LEARNT)
         networks.append(Network(name, credit, files, reading.flows, reading.attack_labels, targets))
+    require_columns(reports, request.options)
     return networks
 
 
