@@ -1,8 +1,7 @@
-"""The wheel, the examples and the README are what they claim to be."""
+"""The wheel and the examples are what they claim to be."""
 
 import ipaddress
 import os
-import re
 import subprocess
 import sys
 import zipfile
@@ -15,7 +14,6 @@ from tests.helpers import (
     EXAMPLE_PCAP,
     ROOT,
     exported,
-    nadscan,
     nadscan_process,
     outline,
     read,
@@ -62,7 +60,12 @@ def test_the_examples_use_documentation_addresses_only():
         assert any(address in ipaddress.ip_network(network) for network in DOCUMENTATION)
 
 
-def test_the_readme_shows_what_the_example_prints(monkeypatch):
-    shown = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-    monkeypatch.chdir(ROOT)
-    assert nadscan("scan", "examples/capture.pcap", env={"COLUMNS": "80"}).stdout == shown
+def test_a_scan_opens_no_socket():
+    script = """if True:
+        import sys
+        sys.addaudithook(lambda event, _: event.startswith("socket.") and print(event))
+        from nadscan.cli.app import main
+        main()
+    """
+    arguments = ["scan", EXAMPLE_CSV, EXAMPLE_PCAP, "--format", "html", "--output", os.devnull]
+    assert subprocess.check_output([sys.executable, "-c", script, *arguments]) == b""

@@ -1,4 +1,4 @@
-"""The recipes of docs/siem.md, as far as they can be run here."""
+"""The recipes of docs/outputs.md, as far as they can be run here."""
 
 import json
 import re
@@ -48,7 +48,7 @@ def test_rsyslog_delivers_every_event_whole_under_its_id(needs_programs, tmp_pat
     sent = events(
         saved(tmp_path, "".join(map(ecs_line, alerts_of_every_kind())), "a.json").read_bytes()
     )
-    recipe = doc_block("siem.md", "rsyslog").replace("/var/log/nadscan", str(tmp_path))
+    recipe = doc_block("outputs.md", "rsyslog").replace("/var/log/nadscan", str(tmp_path))
     config = f'global(workDirectory="{tmp_path}")\n' + recipe.replace("9200", str(port))
     command = ["rsyslogd", "-n", "-i", tmp_path / "pid", "-f", saved(tmp_path, config)]
     with subprocess.Popen(command, env={"PATH": "/usr/sbin:/usr/bin"}) as shipper:
@@ -61,7 +61,7 @@ def test_rsyslog_delivers_every_event_whole_under_its_id(needs_programs, tmp_pat
 
 
 def test_the_nightly_job_writes_its_file_and_prints_nothing(tmp_path):
-    variable, job = doc_block("siem.md", "crontab").splitlines()
+    variable, job = doc_block("outputs.md", "crontab").splitlines()
     day = subprocess.check_output(["date", "-d", "yesterday", "+%F"], text=True).strip()
     (tmp_path / day).mkdir()
     saved(tmp_path / day, EXAMPLE_CSV.read_bytes())
@@ -76,7 +76,7 @@ def test_the_nightly_job_writes_its_file_and_prints_nothing(tmp_path):
 
 
 def test_the_wazuh_rules_name_real_fields_and_give_each_severity_a_level():
-    rules, levels = ElementTree.fromstring(doc_block("siem.md", "xml", 1)), []
+    rules, levels = ElementTree.fromstring(doc_block("outputs.md", "xml", 1)), []
     for severity in Severity:
         fields = flattened(
             json.loads(eve_line(replace(alerts_of_every_kind()[0], severity=severity)))

@@ -51,7 +51,7 @@ ENDS = "id.orig_h id.orig_p id.resp_h id.resp_p proto"
 FACTS = "conn_state orig_pkts resp_pkts orig_bytes resp_bytes"
 OURS = "src_ip src_port dst_ip dst_port protocol state src_packets dst_packets src_bytes dst_bytes"
 
-# Zeek's row and ours, where they differ. docs/captures.md gives the rules.
+# Zeek's row and ours, where they differ. docs/inputs.md gives the rules.
 DIFFERENCES = {
     "pcap-le-web.pcap": ["80 6705 tcp OTH 1 0 - - / 6705 80 tcp OTH 0 1 0 0"],
     "pppoe.pcap": ["547 546 udp S0 2 0 192 0 / 546 547 udp SHR 0 2 0 192"],
