@@ -46,10 +46,19 @@ class _Streams(io.BufferedIOBase):
         return len(unpacked)
 
 
+# Their own `readinto1` may go on to read when it holds data, which a failure then loses.
+class _Gzip(gzip.GzipFile):
+    readinto1 = io.BufferedIOBase.readinto1
+
+
+class _Zstd(zstd.ZstdFile):
+    readinto1 = io.BufferedIOBase.readinto1
+
+
 DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": gzip.open,
+    b"\x1f\x8b": lambda file: _Gzip(fileobj=file, mode="rb"),
     b"BZh": lambda file: _Streams(file, bz2.BZ2Decompressor),
     b"\xfd7zXZ\x00": lambda file: _Streams(file, lzma.LZMADecompressor),
-    b"\x28\xb5\x2f\xfd": zstd.open,
-    b"\x50\x2a\x4d\x18": zstd.open,  # pzstd begins with a skippable frame.
+    b"\x28\xb5\x2f\xfd": _Zstd,
+    b"\x50\x2a\x4d\x18": _Zstd,  # pzstd begins with a skippable frame.
 }
