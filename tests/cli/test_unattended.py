@@ -114,6 +114,7 @@ def test_a_disk_that_fills_leaves_the_old_results_and_no_draft(tmp_path):
     result = nadscan_process(
         *("scan", EXAMPLE_PCAP, "--format", "html", "--output", results),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000)),
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},  # Python would leave it cut short.
         text=True,
     )
     assert (result.returncode, result.stderr) == (

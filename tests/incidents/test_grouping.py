@@ -75,7 +75,7 @@ def test_one_enormous_flow_is_an_incident():
     (incident,) = incidents_of(flow)
     assert (incident.severity, incident.evidence) == (
         "critical",
-        "3,000,000 packets by UDP on port 80 in 60 s (50,000 a second); all unanswered",
+        "3,000,000 packets by UDP on port 80 in 60 s (50,000 a second); all without a UDP reply",
     )
 
 

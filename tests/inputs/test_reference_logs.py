@@ -60,7 +60,7 @@ PACKETS = {
         int(line.split()[8]) for line in lines_of(path)[1:]
     ),
     "logs/cicflowmeter_v4.csv.gz": lambda path: (
-        pd.read_csv(path).filter(like="Tot ").iloc[:, :2].sum(axis=None)
+        pd.read_csv(path).filter(like="Tot ").iloc[:, :2].to_numpy().sum()
     ),
     "logs/nfdump_1.7.1_old-form.csv.gz": lambda path: int(lines_of(path)[-1].split(",")[2]),
     "logs/wireshark_export_2019.csv.gz": lambda path: len(pd.read_csv(path)),

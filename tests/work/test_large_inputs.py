@@ -118,7 +118,8 @@ def test_a_small_input_is_never_written_out(tmp_path):
     assert files.modes == set()
 
 
-def test_a_full_folder_is_named_and_no_result_is_given(tmp_path):
+def test_a_full_folder_is_named_and_no_result_is_given(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.dont_write_bytecode", True)  # Python would leave it cut short.
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
     try:
