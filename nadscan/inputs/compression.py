@@ -52,7 +52,7 @@ class _Gzip(gzip.GzipFile):
 
 
 class _Zstd(zstd.ZstdFile):
-    readinto1 = io.BufferedIOBase.readinto1
+    readinto1 = io.BufferedIOBase.readinto1  # type: ignore[assignment]
 
 
 DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
