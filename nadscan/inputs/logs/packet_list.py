@@ -28,7 +28,7 @@ def flows_of_packets(records: Records, extras: Table) -> Flows:
     packets["payload_bytes"] = np.nan_to_num(rows["src_bytes"])
     packets["sequence"] = np.nan_to_num(sequences[order], nan=NO_SEQUENCE)
     packets["tcp_flags"] = np.where(flags == NO_FLAGS, ACK, flags) * (rows["protocol"] == TCP)
-    table = FlowTable()
+    table = FlowTable(1 << len(packets).bit_length())  # So large that it ends no flow early.
     flows = join_flows([table.add(packets), table.open_flows()])
 
     flows["urgent_packets"] = flows["wrong_fragments"] = -1
