@@ -154,9 +154,16 @@ def test_a_search_chooses_on_the_workers_what_it_would_here(cluster, kdd_folder,
 
 
 def test_a_worker_that_is_killed_part_way_changes_nothing(cluster, rotated):
+    def die_at_next_task(dask_worker):
+        class Fuse:
+            def transition(self, key, start, finish, **details):
+                if finish == "executing":
+                    signal.raise_signal(signal.SIGKILL)
+
+        dask_worker.plugins["fuse"] = Fuse()
+
     def kill():
-        assert any(cluster.client.processing().values())
-        cluster.processes[-1].kill()
+        cluster.client.run(die_at_next_task, workers=[min(cluster.client.nthreads())])
 
     with in_tasks_of(60):
         report = api.scan(rotated, scheduler=cluster.address, listener=WhileScoring(kill))
