@@ -55,7 +55,7 @@ def shell(needs_programs, tmp_path):
 
 @pytest.mark.parametrize("tool", EXPORTS)
 def test_the_same_incidents(shell, tmp_path, tool):
-    if shell.startswith("nfstream"):
+    if tool.startswith("nfstream"):
         pytest.importorskip("nfstream")
     shell(EXPORTS[tool])
     result = nadscan("scan", tmp_path / "log", "--format", "json")
