@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nadscan.flow import Array, Flows
+from nadscan.flow import Array, Flows, Mask
 
 
 def combined(first: Array, second: Array) -> Array:
@@ -11,20 +11,28 @@ def combined(first: Array, second: Array) -> Array:
     return np.asarray((mixed ^ (mixed >> 29)) + second)
 
 
+def is_in_sorted(numbers: Array, known: Array) -> Mask:
+    """`known` are in order, and there is at least one. `np.isin` would sort them again."""
+    return np.asarray(known.take(known.searchsorted(numbers), mode="clip") == numbers)
+
+
+def _either_way(one: Array, other: Array) -> Array:
+    return combined(np.minimum(one, other), np.maximum(one, other))
+
+
 def host_numbers(flows: Flows, side: str) -> Array:
     return combined(flows[f"{side}_high"], flows[f"{side}_low"])
 
 
 def pair_numbers(flows: Flows) -> Array:
     """A number for each two hosts, whichever is the source."""
-    source, target = host_numbers(flows, "src"), host_numbers(flows, "dst")
-    return combined(np.minimum(source, target), np.maximum(source, target))
+    return _either_way(host_numbers(flows, "src"), host_numbers(flows, "dst"))
 
 
 def conversation_numbers(flows: Flows) -> Array:
     """A number for each pair of endpoints, whichever is the source."""
     source, target = (combined(host_numbers(flows, s), flows[f"{s}_port"]) for s in ("src", "dst"))
-    return combined(np.minimum(source, target), np.maximum(source, target))
+    return _either_way(source, target)
 
 
 def flow_numbers(flows: Flows) -> Array:

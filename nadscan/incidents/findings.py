@@ -8,7 +8,7 @@ import numpy as np
 from nadscan.addresses import IPNetwork
 from nadscan.features.groups import group_numbers
 from nadscan.features.keys import Keys
-from nadscan.flow import SECOND_US, Array, Flows, Mask, join_flows
+from nadscan.flow import SECOND_US, Array, Flows, Mask, join_flows, join_rows
 from nadscan.incidents.allowlist import NO_ENTRY, Entry, matching_entries
 from nadscan.incidents.classes import incident_class
 from nadscan.incidents.zones import locate
@@ -75,8 +75,7 @@ def verdicts_of(places: Array, classes: Array, scores: Array) -> Array:
 
 def companions_of(found: Sequence[tuple[Array, int]]) -> Array:
     """Verdicts with no score, from the places that each search found and its class."""
-    parts = (_verdicts(places, label, 0) for places, label in found)
-    return np.concatenate([np.empty(0, VERDICT), *parts])
+    return join_rows([_verdicts(places, label, 0) for places, label in found], VERDICT)
 
 
 def _verdicts(places: Array, labels: Array | int, scores: Array | int) -> Array:

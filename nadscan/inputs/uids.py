@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nadscan.flow import Array, Flows
-from nadscan.hashes import flow_numbers
+from nadscan.hashes import flow_numbers, is_in_sorted
 from nadscan.work.shelf import IN_MEMORY, Kept, Shelf, Stored, read_joined
 
 if TYPE_CHECKING:
@@ -77,6 +77,6 @@ def _named(part: UidPart, wanted: Array) -> list[tuple[int, str | None]]:
     if not len(wanted):
         return []
     numbers = part.numbers.read()
-    rows = np.flatnonzero(wanted.take(wanted.searchsorted(numbers), mode="clip") == numbers)
+    rows = np.flatnonzero(is_in_sorted(numbers, wanted))
     uids = part.uids.read().take(rows).to_pylist() if len(rows) else []
     return list(zip(numbers[rows].tolist(), uids, strict=True))

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from nadscan.flow import Array
+from nadscan.flow import Array, join_rows
 from nadscan.incidents.classes import incident_class
 from nadscan.incidents.findings import companions_of
 from nadscan.incidents.trails import STEP, Search, trail_of
@@ -74,7 +74,7 @@ class _Walk:
         return np.unique(np.concatenate(self._found))
 
     def _look(self) -> None:
-        trail, self._parts = np.concatenate(self._parts), []
+        trail, self._parts = join_rows(self._parts, STEP), []
         self._found.append(self._search.companions(trail))
         oldest = np.searchsorted(trail["start_us"], trail["start_us"][-1] - self._search.reach_us)
         self._parts, self._new = [trail[oldest:].copy()], 0

@@ -6,8 +6,8 @@ from itertools import islice
 
 import numpy as np
 
-from nadscan.flow import Array
-from nadscan.incidents.findings import Findings, Site, findings_of, join_findings
+from nadscan.flow import Array, join_rows
+from nadscan.incidents.findings import VERDICT, Findings, Site, findings_of, join_findings
 from nadscan.incidents.tracker import IncidentTracker, Outcome
 from nadscan.offline.companions import find_companions
 from nadscan.offline.verdicts import Flagged
@@ -30,6 +30,6 @@ def group_flagged(
 
 def _findings(names: Sequence[str], site: Site, task: tuple[Flagged, Array]) -> Findings:
     flagged, companions = task
-    chunk, verdicts = flagged.chunk, np.concatenate([flagged.verdicts.read(), companions])
+    chunk, verdicts = flagged.chunk, join_rows([flagged.verdicts.read(), companions], VERDICT)
     flows = chunk.flows.read().take(verdicts["place"] - chunk.first)
     return findings_of(flows, verdicts, names, site)

@@ -81,17 +81,16 @@ def _read_regular(block: Block, layout: Layout) -> Rows | None:
     except pa.ArrowInvalid:
         return None
     # A stray quotation mark swallows the lines that follow it, and no error is raised.
-    if table.num_rows != np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")) + (
-        data[-1:] != b"\n"
-    ):
+    line_feeds = np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+    if table.num_rows != line_feeds + (not text.endswith("\n")):
         return None
     columns = {role: table[name].combine_chunks() for role, name in wanted.items()}
     sources = columns["src_ip"]
     if matches(sources.filter(has_letter(sources)), _WORD).any():
         return None  # It may be a header.
-    is_padded = any(
-        mark in text for mark in PADDING.replace(layout.separator * ('"' not in text), "")
-    )
+    # Only within quotation marks can the separator itself pad a value.
+    marks = PADDING if '"' in text else PADDING.replace(layout.separator, "")
+    is_padded = any(mark in text for mark in marks)
     return layout.rows(columns, block.first_line + np.arange(len(table)), not is_padded)
 
 

@@ -86,6 +86,5 @@ def _deal(
     batches = [rule.applied(kept, accounts) for rule, kept in task]
     records = join_records([batch.records for batch in batches])
     bins = bins_by_hash(pair_numbers(records.flows), count)
-    runs = (deal(rows, bins, count, shelf) for rows in (records.flows, records.notes))
-    flows, notes = runs
+    flows, notes = (deal(rows, bins, count, shelf) for rows in (records.flows, records.notes))
     return Dealt(flows, notes, sample_times(records.flows)), accounts, uid_part(batches, lasting)

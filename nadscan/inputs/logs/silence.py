@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nadscan.flow import Array, Flows, counts_a_reply
-from nadscan.hashes import combined, host_numbers
+from nadscan.hashes import combined, host_numbers, is_in_sorted
 from nadscan.inputs.logs.records import Records
 from nadscan.inputs.logs.sampling import carries_data
 
@@ -49,8 +49,7 @@ class Replies:
         """In place."""
         flows, known = records.flows, self.two_way_hosts
         if len(known) and self.lack_reply <= _STRAY_RECORDS + _STRAY_SHARE * self.had_reply:
-            hosts = _hosts(flows)
-            is_known = (known.take(known.searchsorted(hosts), mode="clip") == hosts).any(axis=0)
+            is_known = is_in_sorted(_hosts(flows), known).any(axis=0)
             is_silent = records.notes["is_one_way"] & ~counts_a_reply(flows) & is_known
             flows["dst_packets"][is_silent] = flows["dst_bytes"][is_silent] = 0
 

@@ -24,10 +24,8 @@ def _finish(records: Records, rows: Rows) -> None:
     is_interim = rows.mapped("message", lambda number: number.lstrip("0") == _PROGRESS_LOG_ID)
     is_interim |= rows.mapped("action", lambda action: action.lower() in _INTERIM_ACTIONS)
     corrections.finish_firewall(records, rows, is_interim)
-    flows, is_reset = (
-        records.flows,
-        rows.mapped("action", lambda text: text.lower() == "server-rst"),
-    )
+    flows = records.flows
+    is_reset = rows.mapped("action", lambda text: text.lower() == "server-rst")
     flows["state"][is_reset & (flows["src_packets"] == 1) & (flows["dst_packets"] == 1)] = State.REJ
     is_ping = is_icmp(flows) & rows.mapped(
         "service", lambda text: text.lower() in ("ping", "ping6")
