@@ -63,6 +63,16 @@ def zeek_without_header(row):
             id="ordinary",
         ),
         pytest.param(
+            "192.0.2.1 40000 192.0.2.2 80 tcp 1 0 1500000000 RSTR SrRr 2 84 2 80",
+            "192.0.2.1 40000 80 tcp RSTR 1 2 2 0 0",
+            id="a reset with any sequence number",
+        ),
+        pytest.param(
+            "192.0.2.1 40000 192.0.2.2 80 tcp 9 10 30000000 SF ShADadgFf 900 36010 40 50000",
+            "192.0.2.1 40000 80 tcp SF 9 900 40 10 30000000",
+            id="packets that the sensor missed",
+        ),
+        pytest.param(
             "192.0.2.1 40000 192.0.2.2 53 udp - - - S0 D 1 68 0 0",
             "192.0.2.1 40000 53 udp S0 0 1 0 40 0",
             id="one packet",
@@ -261,6 +271,13 @@ def test_suricatas_netflow_events_count_once(tmp_path, others):
     ]
     flows = read(saved(tmp_path, "\n".join(halves + others))).flows
     assert columns(flows, SHOWN) == ["192.0.2.1 40000 80 tcp REJ 2 1 1 0 0"]
+
+
+def test_a_lone_netflow_event_of_suricata_went_unanswered(tmp_path):
+    counts = {name: eve_counts(0, 0, 0, 0)[name] for name in ("start", "end")}
+    probe = eve("netflow", **TCP_80 | {"proto": "UDP"}, netflow=counts | {"pkts": 1, "bytes": 82})
+    flows = read(saved(tmp_path, probe)).flows
+    assert columns(flows, SHOWN) == ["192.0.2.1 40000 80 udp S0 2 1 0 40 0"]
 
 
 def test_records_of_another_dialect_in_one_file_are_a_problem(tmp_path):

@@ -12,6 +12,7 @@ from nadscan.inputs.capture.records import ADDITION, NO_SEQUENCE, WHOLE
 from nadscan.inputs.headers import (
     ACK,
     FIN,
+    LONGEST_SEQUENCE_GAP,
     RST,
     SENT_FIN,
     SENT_OTHER,
@@ -28,9 +29,6 @@ FREE = -1
 _TCP_IDLE_US = 300 * SECOND_US
 _OTHER_IDLE_US = 60 * SECOND_US
 _ATTEMPT_OR_CLOSED_US = 5 * SECOND_US
-
-# A longer leap is not lost data but made-up sequence numbers, as flooding tools send.
-_LONGEST_SEQUENCE_GAP = 1 << 22
 
 # A mirror port's copy of a SYN comes sooner than this, and any system's own retry later.
 _COPY_WITHIN_US = SECOND_US // 4
@@ -135,7 +133,7 @@ def _count_tcp_payload(packet: Record, sender: Record) -> None:
         return
     end = (packet.sequence + size + (1 if packet.tcp_flags & SYN else 0)) & 0xFFFFFFFF
     advance = ((end - np.int64(sender.next_sequence) + 0x80000000) & 0xFFFFFFFF) - 0x80000000
-    if not sender.has_sequence or abs(advance) > _LONGEST_SEQUENCE_GAP:
+    if not sender.has_sequence or abs(advance) > LONGEST_SEQUENCE_GAP:
         advance = size
     elif advance <= 0:
         return

@@ -21,7 +21,9 @@ def _finish(records: Records, rows: Rows) -> None:
     notes, events = records.notes, rows.mapped("event", lambda event: event.lower()[:9])
     rows.set_aside(OTHER_RECORD, ~np.isin(events, ("flow", "netflow", "")))
     # Where both kinds are written, a flow event takes the place of its two netflow events.
-    notes["is_one_way"] = notes["is_piece"] = notes["is_interim"] = events == "netflow"
+    is_half = notes["is_piece"] = notes["is_interim"] = events == "netflow"
+    # The second is written whenever there was a reply, so one that finds no partner had none.
+    records.flows["dst_packets"][is_half] = records.flows["dst_bytes"][is_half] = 0
     notes["session"] = np.nan_to_num(rows.counts("session")) % 2**32
     for side in ("src", "dst"):
         notes[f"{side}_flags"] = rows.mapped(

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from nadscan.flow import NO_PORT, NO_PROTOCOL, TCP, Zone
+from nadscan.inputs.headers import LONGEST_SEQUENCE_GAP
 from nadscan.inputs.logs.dialect import Dialect, plain_name
 from nadscan.inputs.logs.records import Records
 from nadscan.inputs.logs.rows import Rows
@@ -63,13 +64,17 @@ def _finish(records: Records, rows: Rows) -> None:
     flows["src_port"][other_protocol] = flows["dst_port"][other_protocol] = NO_PORT
 
     # Zeek leaves the duration and the sizes unset when no time passed between first and last.
-    instant = np.isnan(flows["duration_s"]) & (flows["src_packets"] + flows["dst_packets"] <= 1)
+    all_packets = flows["src_packets"] + flows["dst_packets"]
+    instant = np.isnan(flows["duration_s"]) & (all_packets <= 1)
     flows["duration_s"][instant] = 0
     for side in ("src", "dst"):
         packets, size = flows[f"{side}_packets"], flows[f"{side}_bytes"]
         payload = rows.counts(f"{side}_ip_bytes") - header_bytes(flows) * packets
         estimate = np.where((flows["protocol"] == TCP) | (packets == 0), 0, payload.clip(0))
         np.copyto(size, estimate, where=instant & np.isnan(size))
+        # TCP's sizes come from sequence numbers, and one stray reset can add gigabytes.
+        is_made_up = size - payload > LONGEST_SEQUENCE_GAP * np.fmax(all_packets, 1)
+        np.copyto(size, payload.clip(0), where=is_made_up)
         flows[f"{side}_zone"] = rows.mapped(f"{side}_zone", lambda t: _ZONES.get(t.lower(), 0))
 
     # With checksum offload, Zeek discards the packets that the capturing host itself sent.
