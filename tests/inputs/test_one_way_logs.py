@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from tests.helpers import CLIENT, NOON, SERVER, columns, read, saved
+from tests.helpers import CLIENT, NOON, SERVER, columns, nadscan, outline, read, saved
 
 OLD = "ts,td,sa,sp,da,dp,pr,flg,ipkt,ibyt,opkt,obyt"
 NEW = "firstSeen,duration,proto,srcAddr,srcPort,dstAddr,dstPort,packets,bytes,flows"
@@ -235,7 +235,7 @@ VPC_FORMS = {
 def test_vpc_logs_as_they_are_delivered(tmp_path, form):
     reading = read(saved(tmp_path, VPC_FORMS[form]))
     assert columns(reading.flows, f"duration {SHOWN}") == [
-        f"50 {CLIENT} 443 - 5 4 500 9000",
+        f"- {CLIENT} 443 - 5 4 500 9000",
         "0 203.0.113.9 23 - 1 0 0 0",
     ]
     assert (reading.skipped["interval with no traffic"], reading.problems) == (1, [])
@@ -275,11 +275,38 @@ VPC_FIELDS = "start,srcaddr,dstaddr,srcport,dstport,protocol,packets,bytes,end,t
             "9",
         ),
         (VPC_FIELDS, [f"40000,22,6,1,52,{NOON + 58},2,OK"], "duration", "0"),
+        (VPC_FIELDS, [f"40000,22,6,20,4000,{NOON + 58},3,OK"], "duration", "-"),
+        (VPC_FIELDS, [f"40000,22,6,90000,9000000,{NOON + 58},2,OK"], "duration", "58"),
     ],
 )
 def test_fields_mean_what_their_documents_say(tmp_path, header, rows, shown, flow):
     reading = nfdump(tmp_path, [f"{NOON},{CLIENT},{SERVER},{row}" for row in rows], header)
     assert (columns(reading.flows, shown), reading.problems) == ([flow], [])
+
+
+def test_brief_logins_from_cron_are_not_guesses_for_filling_aws_intervals(tmp_path):
+    rows = [
+        f"{NOON + 60 * n},{way},6,21,4540,{NOON + 60 * n + 58},-,OK"
+        for n in range(200)
+        for way in (f"{CLIENT},{SERVER},{40000 + n},22", f"{SERVER},{CLIENT},22,{40000 + n}")
+    ]
+    result = nadscan("scan", saved(tmp_path, "\n".join([VPC_FIELDS, *rows])), "--format", "json")
+    assert (outline(result.stdout), result.exit_code) == ([], 0)
+
+
+def test_what_out_counts_is_judged_from_all_files(tmp_path):
+    for name, row in {"a": "123,17,1,76,1,76", "b": "53,17,1,60,1,90"}.items():
+        saved(tmp_path, f"{V9},OUT_PKTS,OUT_BYTES\n{NOON},{CLIENT},{SERVER},{row}\n", name)
+    assert columns(read(tmp_path).flows, "dst_packets") == ["1", "1"]
+
+
+@pytest.mark.parametrize(
+    ("other", "flow"), [("3.3", f"{CLIENT} 8 - 30"), ("0.0", f"{SERVER} - 30 -")]
+)
+def test_icmp_type_zero_is_a_reply_if_the_exporter_gives_types(tmp_path, other, flow):
+    saved(tmp_path, f"{NEW}\n{NOON},2,1,{SERVER},0,{CLIENT},0.0,30,30840,1\n", "a")
+    saved(tmp_path, f"{NEW}\n{NOON + 9},0,1,203.0.113.1,0,{CLIENT},{other},1,56,1\n", "b")
+    assert columns(read(tmp_path).flows, "src_ip src_port src_packets dst_packets")[0] == flow
 
 
 def test_an_interval_without_flags_does_not_erase_those_of_an_aws_connection(tmp_path):

@@ -9,6 +9,7 @@ from nadscan.hashes import conversation_numbers
 from nadscan.inputs.logs import sampling
 from nadscan.inputs.logs.batch import Batch
 from nadscan.inputs.logs.clues import Clues
+from nadscan.inputs.logs.conventions import Conventions
 from nadscan.inputs.logs.dates import order_shown_by, time_rules
 from nadscan.inputs.logs.finishing import flows_of_paired, without_repeats
 from nadscan.inputs.logs.pairing import pair_records
@@ -28,6 +29,7 @@ class HeldRows:
     def __init__(self, reports: list[InputReport], options: ReadOptions, uids: Uids) -> None:
         self._reports, self._uids = reports, uids
         self._options = [options] * len(reports)
+        self._conventions = [Conventions()] * len(reports)
         self._records = blank_records(0)
         self._first_rows = [blank_records(0)] * len(reports)
         self._refused: set[int] = set()  # Their reports say why.
@@ -53,6 +55,8 @@ class HeldRows:
             batch.records.notes["origin"] = origin
         self._uids.add(uid_part(timed))
         records = join_records([batch.records for batch in timed])
+        self._conventions[origin] |= clues.conventions
+        self._conventions[origin].apply(records)
         records = records.only((records.flows["start_us"] != NO_TIME) & report.has_clock)
         if clues.may_be_sampled and self._is_sampled(origin, records):
             sampling.refuse(report)
@@ -76,10 +80,11 @@ class HeldRows:
         """The flows that are complete and began before the cut, and the others as they stand."""
         records = without_repeats(self._records, np.empty(0, np.int64), self._reports)
         paired = pair_records(join_records([records]))
+        until_us = ends_us(paired.flows)  # By the records, also where the duration is unknown.
         flows = flows_of_paired(paired, Replies.of(paired))
 
         starts_us = flows["start_us"]
-        is_open = (starts_us >= cut_us) | (ends_us(flows) + _CONTINUED_WITHIN_US >= clock_us)
+        is_open = (starts_us >= cut_us) | (until_us + _CONTINUED_WITHIN_US >= clock_us)
         is_open &= starts_us <= beyond_us
         if len(records) > _MOST_HELD:
             is_open &= starts_us > np.sort(records.flows["start_us"])[-_MOST_HELD]

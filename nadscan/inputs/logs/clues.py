@@ -1,11 +1,12 @@
 """What a log's rows show about the log as a whole. The clues of its blocks add up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from nadscan.flow import NO_TIME, SECOND_US
 from nadscan.inputs.logs.batch import ABSOLUTE, BARE, Batch
+from nadscan.inputs.logs.conventions import Conventions
 
 DAY_MINUTES = 24 * 60
 
@@ -25,6 +26,7 @@ class Clues:
     has_label: bool = False
     is_one_way: bool = False
     may_be_sampled: bool = False
+    conventions: Conventions = field(default_factory=Conventions)
 
     @classmethod
     def of(cls, batch: Batch) -> "Clues":
@@ -45,6 +47,7 @@ class Clues:
             has_label=bool(batch.records.flows["label"].any()),
             is_one_way=bool(batch.records.notes["is_one_way"].any()),
             may_be_sampled=batch.may_be_sampled,
+            conventions=Conventions.of(batch.records),
         )
 
     def __add__(self, other: "Clues") -> "Clues":

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nadscan.flow import Array, Flows, Mask, counts_a_reply
+from nadscan.flow import Array, Flows, Mask
 from nadscan.inputs.direction import orient
 from nadscan.inputs.logs import repeats
 from nadscan.inputs.logs.flags import set_states
@@ -12,6 +12,8 @@ from nadscan.inputs.logs.records import Records
 from nadscan.inputs.logs.silence import Replies
 from nadscan.inputs.logs.sizes import to_payload
 from nadscan.inputs.report import Accounts, InputReport
+
+_LONGEST_INTERVAL_S, _MANY_PACKETS = 600, 1000
 
 
 def without_repeats(
@@ -36,11 +38,23 @@ def without_repeats(
 def flows_of_paired(records: Records, replies: Replies) -> Flows:
     """Changes the records."""
     flows = records.flows
-    # AWS gives the times of an interval of up to a minute, however briefly packets came in it.
-    is_lone = records.notes["is_one_way"] & (flows["src_packets"] == 1) & ~counts_a_reply(flows)
-    flows["duration_s"][is_lone & (flows["duration_s"] > 0)] = 0
+    _forget_intervals(records)
     replies.count_silence(records)
     to_payload(records)
     set_states(records)
     orient(flows)
     return flows
+
+
+def _forget_intervals(records: Records) -> None:
+    """A login of a second is given the whole minute in which it fell, or two of them.
+
+    For a flow of many packets the interval is kept, as it still gives the least possible rate.
+    """
+    if not records.notes["is_interval"].any():
+        return
+    flows, spans_s = records.flows, records.flows["duration_s"]
+    packets = flows["src_packets"] + np.nan_to_num(flows["dst_packets"])
+    may_be_brief = (spans_s > 0) & (spans_s <= 2 * _LONGEST_INTERVAL_S)
+    may_be_brief &= records.notes["is_interval"] & ~(packets >= _MANY_PACKETS)
+    np.copyto(spans_s, np.where(packets == 1, 0, np.nan), where=may_be_brief)

@@ -19,12 +19,14 @@ NOTE = np.dtype(
         ("place", "u4"),  # Its line or row there.
         ("session", "u4"),  # A firewall's number for the connection.
         ("vantage", "u4"),  # A number for the interface or the router that saw it.
-        ("src_flags", "i2"),  # Every TCP flag that the side sent, or NO_FLAGS.
-        ("dst_flags", "i2"),
+        ("src_flags", "i1"),  # Every TCP flag that the side sent, or NO_FLAGS.
+        ("dst_flags", "i1"),
         ("sizes_from", "i1"),
         ("is_one_way", "?"),  # The log has rows of their own for the replies.
         ("is_piece", "?"),  # Further rows may go on with the same flow.
         ("is_interim", "?"),  # A later row may tell of the whole connection again.
+        ("is_interval", "?"),  # Its times are those of the interval in which its packets came.
+        ("out_equals_in", "?"),  # What it counts as replies may be its own packets, leaving.
     ],
     align=True,
 )

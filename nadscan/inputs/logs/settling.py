@@ -4,6 +4,7 @@ Whatever makes flows of records compares only those between the same two hosts, 
 has all the records of its pairs needs no other.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +12,7 @@ from functools import partial
 from nadscan.flow import Array
 from nadscan.hashes import pair_numbers
 from nadscan.inputs.logs.batch import Batch
+from nadscan.inputs.logs.conventions import Conventions
 from nadscan.inputs.logs.dates import TimeRule, time_rules
 from nadscan.inputs.logs.labels import label_codes
 from nadscan.inputs.logs.log import Log
@@ -31,12 +33,14 @@ class Rule:
     origin: int
     times: TimeRule
     labels: Array | None
+    conventions: Conventions
 
     def applied(self, kept: Kept[Batch], accounts: Accounts) -> Batch:
         batch = kept.read()
         flows, batch.records.notes["origin"] = batch.records.flows, self.origin
         if self.labels is not None:
             flows["label"] = self.labels[flows["label"]]
+        self.conventions.apply(batch.records)
         return self.times.applied(batch, accounts[self.origin])
 
 
@@ -51,10 +55,14 @@ def rules_of(logs: Sequence[Log], options: ReadOptions) -> Iterator[tuple[Log, R
     """Of the logs whose times leave no doubt. The others' reports say why."""
     names = attack_labels(log.report for log in logs)
     rules = time_rules([(log.report, log.clues) for log in logs], options)
+    # By the kind of log, as a file of five quiet minutes may show little.
+    shown = defaultdict[str | None, Conventions](Conventions)
+    for log in logs:
+        shown[log.report.kind] |= log.clues.conventions
     for origin, (log, times) in enumerate(zip(logs, rules, strict=True)):
         if times:
             labels = label_codes(log.report.attack_labels, names) if log.clues.has_label else None
-            yield log, Rule(origin, times, labels)
+            yield log, Rule(origin, times, labels, shown[log.report.kind])
 
 
 def deal_by_pair(

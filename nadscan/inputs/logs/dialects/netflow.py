@@ -1,19 +1,19 @@
 """NetFlow and IPFIX records, in which "in" is what the source sent (RFC 3954, 8)."""
 
+import zlib
 from dataclasses import replace
 
 import numpy as np
 
 from nadscan.addresses import is_group
 from nadscan.errors import InputError
-from nadscan.flow import IPV4_PREFIX, Flows, is_icmp
+from nadscan.flow import IPV4_PREFIX, counts_a_reply, is_icmp
 from nadscan.icmp import set_icmp_ports
 from nadscan.inputs.logs import corrections
 from nadscan.inputs.logs.dialect import plain_name
 from nadscan.inputs.logs.dialects import generic
 from nadscan.inputs.logs.records import FROM_IP, NO_FLAGS, Records
 from nadscan.inputs.logs.rows import Rows
-from nadscan.inputs.logs.times import read_times
 from nadscan.inputs.report import NOT_IP
 
 _SWITCHED = {"start": "FIRST_SWITCHED", "end": "LAST_SWITCHED"}
@@ -23,7 +23,9 @@ _LONGEST_RECORD_S = 7200  # Exporters cut a flow well before this.
 
 def _finish(records: Records, rows: Rows) -> None:
     flows, flags = records.flows, records.notes["src_flags"]
-    _drop_egress_counts(flows, rows)
+    if plain_name(rows.names.get("dst_bytes", "")) == plain_name("OUT_BYTES"):
+        has_fewer = flows["dst_packets"] < flows["src_packets"]
+        records.notes["out_equals_in"] = (flows["dst_bytes"] == flows["src_bytes"]) & ~has_fewer
     corrections.settle_counts(flows, rows)
     corrections.settle_icmp(flows)
     # In GoFlow's records, a column of nearly this name holds the type alone.
@@ -32,26 +34,14 @@ def _finish(records: Records, rows: Rows) -> None:
     # A total counts from the flow's start, so a later record with that start takes its place.
     if "total" in plain_name(rows.names.get("src_packets", rows.names.get("src_bytes", ""))):
         records.notes["is_interim"] = True
-        records.notes["session"] = read_times(rows, "start").day_first // 1000 % 2**32
+        records.notes["session"] = rows.mapped("start", lambda text: zlib.crc32(text.encode()))
     is_blank = (flows["protocol"] == 0) & ~is_group(flows, "dst")
     has_no_hosts = (flows["src_low"] == IPV4_PREFIX) & (flows["dst_low"] == IPV4_PREFIX)
     rows.set_aside(NOT_IP, is_blank & has_no_hosts)
     rows.lose("no protocol, as in records that were aggregated", is_blank)
-    # Few exporters fill the counts for the other way. Those that do merge both sides' flags.
-    is_two_way = (flows["dst_packets"] > 0) | (flows["dst_bytes"] > 0)
-    flows["dst_packets"][~is_two_way] = flows["dst_bytes"][~is_two_way] = np.nan
-    flags[is_two_way | (flags == 0)] = NO_FLAGS
-
-
-def _drop_egress_counts(flows: Flows, rows: Rows) -> None:
-    """By the RFC, "out" counts the same packets as they leave. Some exporters mean the replies."""
-    if plain_name(rows.names.get("dst_bytes", "")) == plain_name("OUT_BYTES"):
-        is_same = (flows["dst_bytes"] == flows["src_bytes"]) & ~(
-            flows["dst_packets"] < flows["src_packets"]
-        )
-        is_telling = ~is_icmp(flows) & (flows["dst_bytes"] > 0)  # A ping's reply is its own size.
-        if is_telling.any() and is_same[is_telling].all():
-            flows["dst_packets"][is_same] = flows["dst_bytes"][is_same] = np.nan
+    is_half = ~counts_a_reply(flows)  # Few exporters fill the counts for the other way.
+    flows["dst_packets"][is_half] = flows["dst_bytes"][is_half] = np.nan
+    flags[flags == 0] = NO_FLAGS
 
 
 def _refuse_uptimes(rows: Rows) -> None:
