@@ -24,6 +24,7 @@ class Traffic:
     end_us: int = NO_TIME
     tunnel_flows: int = 0
     flows_with_unknown_reply: int = 0
+    flows_with_unknown_size: int = 0
     # The steps of time in which any flows began, numbered from 1970, and how many did.
     step_s: int = _STEPS_S[0]
     bins: Array = field(default_factory=_no_bins)
@@ -41,6 +42,8 @@ class Traffic:
         self.tunnel_flows += int(np.sum(is_tunnel(flows)))
         is_unknown = np.isnan(flows["dst_packets"]) & np.isnan(flows["dst_bytes"])
         self.flows_with_unknown_reply += int(np.sum(is_unknown & (flows["state"] == State.UNKNOWN)))
+        has_no_size = np.isnan(flows["src_bytes"]) & np.isnan(flows["dst_bytes"])
+        self.flows_with_unknown_size += int(has_no_size.sum())
 
         self._count(*np.unique(starts_us // (self.step_s * SECOND_US), return_counts=True))
 
@@ -51,6 +54,7 @@ class Traffic:
         self.end_us = max(self.end_us, other.end_us)
         self.tunnel_flows += other.tunnel_flows
         self.flows_with_unknown_reply += other.flows_with_unknown_reply
+        self.flows_with_unknown_size += other.flows_with_unknown_size
         self._coarsen(max(self.step_s, other.step_s))
         self._count(other.bins // (self.step_s // other.step_s), other.counts)
 

@@ -7,7 +7,11 @@ from nadscan.errors import InputError, OtherLogError
 
 HEAD_BYTES = 4096
 
-NFDUMP_COMMAND = "TZ=UTC nfdump -r FILE -o csv"
+# From 1.7.5 on, plain CSV has no TCP flags, but its columns can be chosen.
+_NFDUMP = (
+    "nfdump -r FILE -o csv:%tsr,%td,%pr,%sa,%sp,%da,%dp,%flg,%pkt,%byt,%opkt,%obyt,%ra "
+    "| nadscan scan - (before nfdump 1.7.5 with: TZ=UTC nfdump -r FILE -o csv | nadscan scan -)"
+)
 ARGUS_COMMAND = (
     "ra -r FILE -n -u -c , -Z b "
     "-s stime dur proto saddr sport dir daddr dport state spkts dpkts sbytes dbytes"
@@ -15,7 +19,7 @@ ARGUS_COMMAND = (
 _EDITCAP = "Convert it with: editcap -F pcapng FILE out.pcapng"
 
 _BINARY = {
-    rb"\x0c\xa5|\xa5\x0c": f"an nfcapd file. Convert it with: {NFDUMP_COMMAND} | nadscan scan -",
+    rb"\x0c\xa5|\xa5\x0c": f"an nfcapd file. Convert it with: {_NFDUMP}",
     rb"[\x80-\x8f].{7}\xe5\x71\x2d\xcb": (
         f"an Argus file. Convert it with: {ARGUS_COMMAND} | nadscan scan -"
     ),
@@ -42,7 +46,7 @@ _TEXT = {
     ),
     r'\A\s*(\[[^\]]*"export_sysid"|\{.*"in_packets".*"src[46]_addr")'
     r"|\A(Date first seen|Date flow start|Event time) .*Addr:Port": (
-        f"nfdump's output, but not its CSV. Print that with: {NFDUMP_COMMAND}"
+        f"nfdump's output, but not its CSV. Convert its file with: {_NFDUMP}"
     ),
     r"\A {2,}StartTime {2,}": f"Argus records with no separator. Print them with: {ARGUS_COMMAND}",
     r"\A\s*(\[\s*\{|\{ *\r?\n)": (

@@ -35,6 +35,7 @@ class InputReport:
     name: str
     kind: str | None = None  # Such as "pcapng" or "Zeek conn log". None if it was not understood.
     passed_over: str | None = None  # Why it was left unread, where that is no fault.
+    blind_spot: str = ""  # What the tool that wrote it leaves out.
     place_word: str = "line"  # What places in it are numbers of.
     reached: int = 0  # The last place read.
     columns: dict[str, None] = field(default_factory=dict)  # A log's, in their order.

@@ -31,6 +31,7 @@ def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
     if reading.passed_over:
         yield "Unread", reading.passed_over
     yield from _caveats(summary)
+    yield from (("Limited", text) for text in summary["blind_spots"])
     yield from _lag_lines(result.lag)
     yield from drift_notes(summary, unit)
     if reading.problems:
@@ -94,3 +95,5 @@ def _caveats(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Crowded", f"{counted(count, 'flow')} ended early, as too many were open at once"
     if 2 * summary["flows_with_unknown_reply"] > summary["flows"]:
         yield "Limited", "most flows show no state or reply, so expect more misses and false alarms"
+    elif 2 * summary["flows_with_unknown_size"] > summary["flows"]:
+        yield "Limited", "most flows show no sizes, so logins and guesses look alike"

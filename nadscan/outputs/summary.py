@@ -24,6 +24,8 @@ def summarise(result: ScanResult) -> dict[str, Any]:
         "flows": result.size,
         "tunnel_flows": traffic.tunnel_flows,
         "flows_with_unknown_reply": traffic.flows_with_unknown_reply,
+        "flows_with_unknown_size": traffic.flows_with_unknown_size,
+        "blind_spots": sorted({report.blind_spot for report in reading.reports} - {""}),
         "flows_ended_early": sum(report.ended_early for report in reading.reports),
         "flagged_flows": counts.flagged_flows,
         "incidents": counts.reported.total(),

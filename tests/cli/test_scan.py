@@ -194,3 +194,15 @@ def test_scanning_imports_no_training_library():
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "numba" in imported
     assert imported.isdisjoint({"sklearn", "xgboost", "lightgbm"})
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "limit"),
+    [
+        ("state", "SF", "most flows show no sizes"),
+        ("Flow Duration,Flow IAT Mean", "5,5", "CICFlowMeter writes no flow of one packet"),
+    ],
+)
+def test_the_report_says_what_a_log_cannot_show(tmp_path, columns, cells, limit):
+    log = f"Timestamp,Src IP,Dst IP,Dst Port,{columns}\n1741089600,192.0.2.1,192.0.2.2,22,{cells}"
+    assert f"Limited    {limit}" in nadscan("scan", saved(tmp_path, log)).stdout

@@ -169,6 +169,7 @@ def test_a_firewalls_counts(tmp_path, names, cells, counts):
         ("udp,192.0.2.1,40000, ->,192.0.2.2,53,INT,2,150,,", ["udp S0 53 2 0 0"]),
         ("udp,192.0.2.1,40000,<->,192.0.2.2,53,CON,2,150,,", ["udp SF 53 1 1 -"]),
         ("icmp,192.0.2.1,0x0303, ->,192.0.2.2,0x1234,URP,1,70,70,1", ["icmp OTH 3 1 0 0"]),
+        ("icmp,192.0.2.1,0x0000, <-,192.0.2.2,0x1234,ECR,1,1042,,", ["icmp OTH 0 0 1 1000"]),
         ("tcp,192.0.2.1,40000, ->,192.0.2.2,80,REQ,2,148,,", ["tcp S0 80 2 0 0"]),
         ("tcp,192.0.2.1,40000, ->,192.0.2.2,80,RST,2,108,,", ["tcp REJ 80 1 1 0"]),
         ("tcp,192.0.2.1,40000,<?>,192.0.2.2,80,RST,2,108,,", ["tcp - 80 1 1 0"]),
@@ -278,6 +279,14 @@ def test_a_lone_netflow_event_of_suricata_went_unanswered(tmp_path):
     probe = eve("netflow", **TCP_80 | {"proto": "UDP"}, netflow=counts | {"pkts": 1, "bytes": 82})
     flows = read(saved(tmp_path, probe)).flows
     assert columns(flows, SHOWN) == ["192.0.2.1 40000 80 udp S0 2 1 0 40 0"]
+
+
+@pytest.mark.parametrize(("stage", "outcome"), [("new", "S0 0"), ("established", "SF 1")])
+def test_a_closed_udp_port_is_no_answer_for_suricatas_counting_the_error(tmp_path, stage, outcome):
+    probe = eve(
+        "flow", **TCP_80 | {"proto": "UDP"}, flow=eve_counts(1, 1, 82, 110) | {"state": stage}
+    )
+    assert columns(read(saved(tmp_path, probe)).flows, "state dst_packets") == [outcome]
 
 
 def test_records_of_another_dialect_in_one_file_are_a_problem(tmp_path):

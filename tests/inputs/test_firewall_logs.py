@@ -56,6 +56,27 @@ def test_palo_alto(tmp_path, lines):
     assert reading.skipped["outdated by a later row"] == 1
 
 
+@pytest.mark.parametrize("header", [[], [f"{PAN_HEADER},a,High Res Timestamp,b"]])
+@pytest.mark.parametrize(
+    ("stamp", "zone", "hour"),
+    [
+        ("2025-03-04T12:09:01.547+02:00", "UTC", "10:00"),
+        ("2025-03-04T12:09:01.547-03:30", "Asia/Tokyo", "15:30"),
+        ("1969-12-31T16:00:00.000-08:00", "UTC", "12:00"),
+        ("", "Asia/Tokyo", "03:00"),
+    ],
+)
+def test_palo_altos_times_are_in_the_zone_that_the_row_gives(tmp_path, header, stamp, zone, hour):
+    log = saved(tmp_path, "\n".join([*header, f'{PAN[1]},"x,y",{stamp},no']))
+    flows = read(log, zone=ZoneInfo(zone)).flows
+    assert columns(flows, "start") == [f"2025-03-04T{hour}:00.000000Z"]
+
+
+def test_an_export_without_start_times_is_timed_by_its_sessions_ends(tmp_path):
+    log = "\n".join([PAN_HEADER.replace("Start Time", "Other"), PAN[1]])
+    assert columns(read(saved(tmp_path, log)).flows, "start") == ["2025-03-04T12:07:30.000000Z"]
+
+
 def test_a_session_that_has_only_started_is_a_flow(tmp_path):
     assert columns(read(saved(tmp_path, PAN[0])).flows, "dst_port src_packets") == ["443 3"]
 

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from nadscan.inputs.foreign import ARGUS_COMMAND
 from tests.helpers import (
     EXAMPLE_INCIDENTS,
     EXAMPLE_PCAP,
@@ -17,6 +18,7 @@ from tests.helpers import (
     saved,
     tcp,
 )
+from tests.test_real_traffic import RECORDINGS, SCENES
 
 TSHARK = f"tshark -n -r {EXAMPLE_PCAP} -T fields -E header=y -E separator=, -E quote=d"
 FIELDS = (
@@ -62,6 +64,16 @@ def test_the_same_incidents(shell, tmp_path, tool):
     assert (outline(result.stdout), result.stderr, result.exit_code) == (EXAMPLE_INCIDENTS, "", 0)
 
 
+@pytest.mark.parametrize("scene", SCENES)
+@pytest.mark.parametrize("tool", ["nfdump", "argus"])
+def test_recordings_give_the_same_attackers_and_victims(shell, tmp_path, tool, scene):
+    export = EXPORTS[tool].replace(str(EXAMPLE_PCAP), "scene")
+    export = export.replace("ra -r flows -u -c ,", ARGUS_COMMAND.replace("FILE", "flows"))
+    shell(f"zcat {RECORDINGS}/{scene}.pcap.gz > scene; {export}")
+    found = outline(nadscan("scan", tmp_path / "log", "--format", "json").stdout)
+    assert [incident[:3] for incident in found] == [incident[:3] for incident in SCENES[scene]]
+
+
 @pytest.mark.parametrize(
     ("write", "name"),
     [
@@ -73,7 +85,9 @@ def test_the_command_that_is_offered_converts_the_file(shell, tmp_path, write, n
     shell(write)
     refusal = nadscan("scan", tmp_path / name)
     assert refusal.exit_code == 3
-    command = re.search(r"Convert it with: (.*) \| nadscan scan -", refusal.stderr)[1]
+    commands = re.findall(r"with: (.*?) \| nadscan scan -", refusal.stderr)
+    version = re.search(rb"(\d+)\.(\d+)\.(\d+)", shell("nfdump -V")).groups()
+    command = commands[0 if tuple(map(int, version)) >= (1, 7, 5) else -1]
     piped = nadscan("scan", "-", "--format", "json", input=shell(command.replace("FILE", name)))
     assert outline(piped.stdout) == EXAMPLE_INCIDENTS
 

@@ -83,7 +83,7 @@ def test_nfdumps_replies_do_not_make_the_server_a_source(data):
 def test_a_firewalls_start_is_the_sessions_and_not_the_rows(data):
     pan, fortigate = (read(*(data / "logs").glob(f"{name}*")) for name in ("palo", "forti"))
     cells = lines_of(data / "logs/paloalto_traffic_syslog.csv.gz")[0].split(",")
-    assert pan.flows["start_us"][0] == pd.Timestamp(cells[35]).value // 1000
+    assert pan.flows["start_us"][0] == pd.Timestamp(cells[35] + cells[102][-6:]).value // 1000
     pairs = lines_of(data / "logs/fortigate_traffic.log.gz")[0].split(",")
     values = dict(pair.split("=") for pair in pairs)
     assert fortigate.flows["start_us"][0] / 1e6 == int(values["eventtime"]) - int(

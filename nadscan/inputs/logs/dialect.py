@@ -15,6 +15,7 @@ REQUIRED_ROLES = {
     "dst_ip": "destination address",
     "dst_port": "destination port",
 }
+REST_OF_LINE = "rest"  # The role of all that follows the known columns of a log without a header.
 
 
 @lru_cache(maxsize=4096)
@@ -49,6 +50,7 @@ class Dialect:
     # first few, by which a row is known wherever in its line it starts.
     order: tuple[str, ...] = ()
     lead: tuple[str, ...] = ()
+    blind_spot: str = ""  # What its writer leaves out, for the report to say.
     # Times are always seconds, so no small one is taken for a spreadsheet's day number.
     any_epoch: bool = False
     # For a log whose rows come with values of their own, and so must not be paired or turned:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 import pyarrow.compute as pc
 
-from nadscan.inputs.logs.dialect import Dialect
+from nadscan.inputs.logs.dialect import REST_OF_LINE, Dialect
 from nadscan.inputs.logs.dialects import DIALECTS
 from nadscan.inputs.logs.layout import SEPARATORS, Layout, layout_of
 from nadscan.inputs.logs.rows import Rows
@@ -28,6 +28,8 @@ def read_headerless(
     blocks: Iterable[Block], layout: Layout, report: InputReport
 ) -> Iterator[tuple[Dialect, Rows]]:
     start, separator = _row_start(layout), layout.separator
+    has_rest = REST_OF_LINE in layout.dialect.columns
+    places = layout.places | ({REST_OF_LINE: layout.width} if has_rest else {})
     for block in blocks:
         lines, numbers = block.rows(start, report)
         lines = pc.replace_substring_regex(lines, f"^.*?{start}", r"\1", max_replacements=1)
@@ -39,7 +41,7 @@ def read_headerless(
         )
         padded = pc.binary_join_element_wise(lines, separator * layout.width, "")
         cells = pc.split_pattern(padded, separator, max_splits=layout.width)
-        columns = {role: pc.list_element(cells, place) for role, place in layout.places.items()}
+        columns = {role: pc.list_element(cells, place) for role, place in places.items()}
         rows = layout.rows(columns, numbers)
         is_short = np.asarray(pc.count_substring(lines, separator)) + 1 < layout.width
         rows.lose("wrong number of columns", is_short)

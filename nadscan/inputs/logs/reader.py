@@ -72,7 +72,7 @@ def _batches(parts: _Parts, form: str, report: InputReport) -> Iterator[Batch]:
 
 def _prepared(parts: _Parts, form: str, report: InputReport) -> Iterator[Prepared]:
     for dialect, rows in parts:
-        report.kind = dialect.name + form
+        report.kind, report.blind_spot = dialect.name + form, dialect.blind_spot
         report.columns |= dict.fromkeys(rows.header)
         if rows.count:
             yield prepare(dialect, rows, report)

@@ -42,7 +42,7 @@ def read_times(rows: Rows, role: str) -> Times:
     if numbers is not None and not is_compact:
         times = _from_numbers(numbers)
     else:
-        text = _with_date(rows, rows.text(role))
+        text = _with_date_and_zone(rows, rows.text(role))
         times = _from_text(text)
         _refuse(rows, role, times, matches(text, _THREE_PAIRS), "year could be first or last in")
         is_date = matches(text, r"\d[-/:]\d|\d\.\d\d?\.\d") & ~matches(text, _NUMBER)
@@ -64,14 +64,17 @@ def _refuse(rows: Rows, role: str, times: Times, which: Mask, cause: str) -> Non
     rows.reject(role, which, cause)
 
 
-def _with_date(rows: Rows, text: pa.Array) -> pa.Array:
+def _with_date_and_zone(rows: Rows, text: pa.Array) -> pa.Array:
     text = pc.replace_substring_regex(text, r"^(20\d{12})(\d{3})$", r"\1.\2")
     text = pc.replace_substring_regex(text, _COMPACT_DATE, r"\1-\2-\3 \4:\5:\6")
-    if "date" not in rows.columns:
-        return text
-    zone = pc.replace_substring_regex(rows.text("zone").fill_null(""), r"^\d", r"+\0")
-    joined = pc.binary_join_element_wise(rows.text("date"), " ", text, zone, "")
-    return pc.if_else(matches(text, r"^\d\d?:"), joined, text)
+    if "date" in rows.columns:
+        dated = pc.binary_join_element_wise(rows.text("date"), text, " ")
+        text = pc.if_else(matches(text, r"^\d\d?:"), dated, text)
+    if rows.is_set("zone").any():
+        zone = pc.replace_substring_regex(rows.text("zone").fill_null(""), r"^\d", r"+\0")
+        is_local = matches(text, r"[ T]\d\d?:") & ~matches(text, _ZONE)
+        text = pc.if_else(is_local, pc.binary_join_element_wise(text, zone, ""), text)
+    return text
 
 
 def _from_text(text: pa.Array) -> Times:

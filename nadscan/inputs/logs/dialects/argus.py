@@ -5,6 +5,7 @@ import numpy as np
 from nadscan.errors import InputError
 from nadscan.flow import NO_PORT, TCP, Flows, Mask, State, counts_a_reply, is_icmp
 from nadscan.icmp import set_icmp_ports
+from nadscan.inputs.direction import turn
 from nadscan.inputs.foreign import ARGUS_COMMAND
 from nadscan.inputs.logs.dialect import Dialect
 from nadscan.inputs.logs.flags import tcp_flags
@@ -35,6 +36,10 @@ def _finish(records: Records, rows: Rows) -> None:
     is_tcp, packets = flows["protocol"] == TCP, rows.counts("total_packets")
     # For TCP the arrow tells who began the connection, and not which ways packets went.
     arrows = rows.mapped("arrow", lambda arrow: arrow[:3])
+    # An ICMP answer that nobody asked for is filed under its receiver, but with its own type.
+    is_back = is_icmp(flows) & (arrows == "<-")
+    turn(flows, is_back, ("high", "low", "packets", "bytes"))
+    arrows[is_back] = "->"
     unanswered = (notes["dst_flags"] == 0) | np.isin(words, ("INT", "REQ"))
     one_way = np.where(is_tcp, unanswered, arrows == "->")
     both_ways = np.where(is_tcp, (notes["src_flags"] > 0) | (words == "RST"), arrows == "<->")

@@ -42,4 +42,5 @@ DIALECT = Dialect(
         "label": ("Label",),
     },
     finish=_finish,
+    blind_spot="CICFlowMeter writes no flow of one packet, so unanswered probes go unseen",
 )

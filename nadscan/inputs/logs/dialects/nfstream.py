@@ -27,5 +27,6 @@ DIALECT = Dialect(
         "label": ("label",),
     },
     finish=_finish,
+    blind_spot="NFStream writes no ICMP types, so smurf attacks go unseen",
     sizes_from=FROM_ETHERNET,
 )

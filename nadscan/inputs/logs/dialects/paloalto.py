@@ -1,9 +1,10 @@
 """PAN-OS traffic logs: as syslog carries them, or exported with a header."""
 
 import numpy as np
+import pyarrow.compute as pc
 
 from nadscan.inputs.logs import corrections
-from nadscan.inputs.logs.dialect import Dialect
+from nadscan.inputs.logs.dialect import REST_OF_LINE, Dialect
 from nadscan.inputs.logs.records import FROM_ETHERNET, Records
 from nadscan.inputs.logs.rows import Rows
 
@@ -20,6 +21,14 @@ _TYPES = (
     "TRAFFIC|THREAT|SYSTEM|CONFIG|HIP-?MATCH|USERID|IPTAG|GLOBALPROTECT|DECRYPTION|AUTH\\w*|"
     "CORRELATION|GTP|SCTP"
 )
+# For a firewall that has no such field, Panorama writes a date in 1969.
+_STAMP = r"\b2\d{3}-\d\d-\d\dT[\d:.]+(?P<zone>[+-]\d\d:\d\d|Z)"
+
+
+def _read_zone(rows: Rows) -> None:
+    """From PAN-OS 10 on, one late field has the offset that the row's other times are in."""
+    stamps = pc.coalesce(rows.text("stamp"), rows.text(REST_OF_LINE))
+    rows.rewrite("zone", pc.struct_field(pc.extract_regex(stamps, _STAMP), "zone"))
 
 
 def _finish(records: Records, rows: Rows) -> None:
@@ -36,7 +45,8 @@ DIALECT = Dialect(
     name="Palo Alto traffic log",
     marks=("Threat/Content Type", "Session ID"),
     columns={
-        "start": ("Start Time", "Generate Time", "Generated Time"),
+        "start": ("Start Time",),
+        "end": ("Generate Time", "Generated Time"),
         "duration": ("Elapsed Time (sec)", "Elapsed Time"),
         "src_ip": ("Source address", "Source IP"),
         "dst_ip": ("Destination address", "Destination IP"),
@@ -52,7 +62,10 @@ DIALECT = Dialect(
         "subtype": ("Threat/Content Type",),
         "session": ("Session ID",),
         "sessions": ("Repeat Count",),
+        "stamp": ("High Res Timestamp", "High Resolution Timestamp"),
+        REST_OF_LINE: (),
     },
+    prepare=_read_zone,
     finish=_finish,
     sizes_from=FROM_ETHERNET,
     order=tuple(_FIELDS.split(",")),

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from nadscan.flow import UDP
 from nadscan.inputs.logs import corrections
 from nadscan.inputs.logs.dialect import Dialect
 from nadscan.inputs.logs.flags import tcp_flags
@@ -18,18 +19,22 @@ def _is_other_log(plain_names: set[str]) -> bool:
 
 
 def _finish(records: Records, rows: Rows) -> None:
-    notes, events = records.notes, rows.mapped("event", lambda event: event.lower()[:9])
+    flows, notes = records.flows, records.notes
+    events = rows.mapped("event", lambda event: event.lower()[:9])
     rows.set_aside(OTHER_RECORD, ~np.isin(events, ("flow", "netflow", "")))
     # Where both kinds are written, a flow event takes the place of its two netflow events.
     is_half = notes["is_piece"] = notes["is_interim"] = events == "netflow"
     # The second is written whenever there was a reply, so one that finds no partner had none.
-    records.flows["dst_packets"][is_half] = records.flows["dst_bytes"][is_half] = 0
+    # An ICMP error counts among the replies to a datagram, but leaves its flow new.
+    is_refused = (flows["protocol"] == UDP) & (flows["src_packets"] > 0)
+    is_refused &= rows.mapped("stage", lambda stage: stage.lower() == "new")
+    flows["dst_packets"][is_half | is_refused] = flows["dst_bytes"][is_half | is_refused] = 0
     notes["session"] = np.nan_to_num(rows.counts("session")) % 2**32
     for side in ("src", "dst"):
         notes[f"{side}_flags"] = rows.mapped(
             f"{side}_hex", lambda text: tcp_flags(re.sub("^(?=.)", "0x", text))
         )
-    corrections.read_icmp(records.flows, rows)
+    corrections.read_icmp(flows, rows)
 
 
 DIALECT = Dialect(
@@ -51,6 +56,7 @@ DIALECT = Dialect(
         "dst_bytes": ("flow.bytes_toclient",),
         "src_hex": ("tcp.tcp_flags_ts", "tcp.tcp_flags"),
         "dst_hex": ("tcp.tcp_flags_tc",),
+        "stage": ("flow.state",),
         "event": ("event_type",),
         "session": ("flow_id",),
     },
