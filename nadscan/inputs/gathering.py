@@ -12,7 +12,7 @@ from nadscan.inputs.capture.table import FlowTable
 from nadscan.inputs.input import Input, is_capture
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.ordering import Unordered
-from nadscan.inputs.report import InputReport
+from nadscan.inputs.report import REPEATED, InputReport
 from nadscan.inputs.row_set import RowSet
 from nadscan.inputs.sources import STANDARD_INPUT, Source
 from nadscan.work.bins import in_tasks
@@ -93,12 +93,15 @@ def _read(
 
         found.logs.setdefault(path, Log(found.reports[path])).add(batch, shelf)
 
+    def count_copies(place: int, count: int) -> None:
+        inputs[place].report.withdraw(REPEATED, count)
+
     inputs = [Input(one, options, on_read, partial(keep, one.path)) for one in sources]
     found.reports = {one.source.path: one.report for one in inputs}
     # One table for all captures, so that a flow is whole however its packets were filed.
     table = FlowTable()
     readers = [(one.first_packet_us() if inputs[1:] else 0, one.read()) for one in inputs]
-    for packets in merge_by_time(readers):
+    for packets in merge_by_time(readers, count_copies):
         found.captured.add(table.add(packets), shelf)
     found.captured.add(table.open_flows(), shelf)
     if table.ended_early:

@@ -13,6 +13,7 @@ LINE_OF_TEXT = "line of text"
 OTHER_RECORD = "record of another kind of log"
 DAMAGED_RECORD = "damaged record"
 CUT_OFF = "cut off"
+REPEATED = "also in another input"
 
 MOST_ATTACK_LABELS = 250  # A flow has one byte for its label.
 

@@ -85,6 +85,23 @@ def test_only_what_is_damaged_is_lost(tmp_path, monkeypatch, case, chunk_bytes):
     assert len(reading.flows) + reading.skipped.total() == reading.packets
 
 
+# At 24 the file header just fills the cut packet, which then cannot be told from a whole one.
+@pytest.mark.parametrize("cut", [*range(1, 24), *range(25, 58)])
+def test_a_file_joined_on_after_a_cut_keeps_its_own_link_type(tmp_path, cut):
+    raw = pcap_bytes([V4 / UDP(sport=40000, dport=port) for port in range(8, 12)], link_type=101)
+    reading = read(saved(tmp_path, PCAP[:-cut] + raw))
+    assert sorted(reading.flows["dst_port"]) == [*range(7), *range(8, 12)]
+    assert reading.reports[0].problems == [DAMAGED.format("8, from byte 430")]
+
+
+@pytest.mark.parametrize("chunk_bytes", [5, 1 << 20])
+def test_a_packet_may_carry_a_capture(tmp_path, monkeypatch, chunk_bytes):
+    monkeypatch.setattr(frames, "CHUNK_BYTES", chunk_bytes)
+    content = pcap_bytes([LINK / V4 / UDP(sport=40000, dport=port) / PCAP for port in (1, 2)])
+    reading = read(saved(tmp_path, content + content))
+    assert (reading.reports[0].used, reading.problems) == (4, [])
+
+
 def test_a_damaged_section_header_still_ends_the_interfaces_before_it(tmp_path):
     second = pcapng_section([(NOON * 10**9, FRAMES[0][:-1] + b"x")], resolution=9)
     reading = read(saved(tmp_path, PCAPNG + with_number(second, 4, 3)))

@@ -127,6 +127,18 @@ def test_overlapping_exports_count_once(tmp_path):
     assert (len(reading.flows), reading.skipped) == (len(rows), {"also in another input": 500})
 
 
+@pytest.mark.parametrize("batch", [7, 8192])
+def test_overlapping_captures_count_once(tmp_path, monkeypatch, batch):
+    frames, times_s = example_frames()
+    whole = read(saved(tmp_path, pcap_bytes(frames, times_s))).flows
+    monkeypatch.setattr("nadscan.inputs.capture.frames.BATCH_FRAMES", batch)
+    cuts = [slice(3000), slice(2000, None), slice(2500, 2600)]
+    paths = [saved(tmp_path, pcap_bytes(frames[cut], times_s[cut]), str(cut)) for cut in cuts]
+    reading = read(*paths)
+    assert exported(reading.flows) == exported(whole)
+    assert reading.skipped == {"also in another input": 1100}
+
+
 LISTED = [
     f"{n},0.{n // 3},192.0.2.{1 + n % 2},192.0.2.{2 - n % 2},TCP,54,{ports} [{flags}] Seq=1 Len=0"
     for n, (ports, flags) in enumerate(

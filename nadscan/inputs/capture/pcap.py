@@ -4,7 +4,7 @@ import struct
 
 from nadscan.compiled import inlined, kernel
 from nadscan.flow import SECOND_US, Array
-from nadscan.inputs.capture.octets import u32
+from nadscan.inputs.capture.octets import be32, u32
 
 # The first four bytes give the byte order and how many clock ticks make a microsecond.
 MAGICS = {
@@ -14,6 +14,8 @@ MAGICS = {
     b"\xa1\xb2\x3c\x4d": (True, 1000),
 }
 
+_VERSION_AT, _VERSIONS = 4, (0x0002_0004, 0x0200_0400)  # 2.4, in either byte order.
+_MAGIC_NUMBERS = tuple(int.from_bytes(magic) for magic in MAGICS)
 _FILE_HEADER_BYTES, _LINK_TYPE_AT = 24, 20
 _RECORD_HEADER_BYTES, _FRACTION_AT, _CAPTURED_AT, _WIRE_AT = 16, 4, 8, 12
 LARGEST_FRAME_BYTES = 1 << 20  # Twice what Linux's BIG TCP can hand to a capture.
@@ -65,6 +67,25 @@ def _is_usual(data: Array, at: int, big_endian: bool, ticks_per_us: int) -> bool
 
 
 @inlined
+def _is_file_header(data: Array, at: int) -> bool:
+    if at + _VERSION_AT + 4 > len(data):
+        return False
+    return be32(data, at) in _MAGIC_NUMBERS and be32(data, at + _VERSION_AT) in _VERSIONS
+
+
+@inlined
+def _hides_next_file(data: Array, at: int, end: int, at_end: bool) -> int:
+    """Whether a record that no other follows soon was cut, and another file joined on."""
+    for within in range(at + 1, end):
+        if _is_file_header(data, within):
+            if end + _RECORD_HEADER_BYTES > len(data) and not at_end:
+                return _TOO_EARLY_TO_SAY
+            # A packet may as well carry a capture, and be its file's last.
+            return _NO if end == len(data) or _is_file_header(data, end) else _YES
+    return _NO
+
+
+@inlined
 def _is_followed(data: Array, at: int, at_end: bool, big_endian: bool, records: int) -> int:
     """By so many further records, or by the end of the file."""
     for _ in range(records):
@@ -83,6 +104,8 @@ def _find(
     data: Array, at: int, at_end: bool, big_endian: bool, ticks_per_us: int
 ) -> tuple[int, bool]:
     while at + _RECORD_HEADER_BYTES <= len(data):
+        if _is_file_header(data, at):
+            return at, True
         if _is_usual(data, at, big_endian, ticks_per_us):
             answer = _is_followed(data, at, at_end, big_endian, 2)
             if answer != _NO:
@@ -109,8 +132,13 @@ def _split(
             if answer != _YES:
                 return count, at, answer == _NO
         captured = u32(data, at + _CAPTURED_AT, big_endian)
-        if at + _RECORD_HEADER_BYTES + captured > len(data):
+        end = at + _RECORD_HEADER_BYTES + captured
+        if end > len(data):
             break
+        if _is_followed(data, at, False, big_endian, 1) != _YES:
+            answer = _hides_next_file(data, at, end, at_end)
+            if answer != _NO:
+                return count, at, answer == _YES
         fraction_us = u32(data, at + _FRACTION_AT, big_endian) // ticks_per_us
         frame = frames[count]
         frame.time_us = u32(data, at, big_endian) * SECOND_US + fraction_us
@@ -119,5 +147,5 @@ def _split(
         frame.wire_bytes = u32(data, at + _WIRE_AT, big_endian)
         frame.link_type = link_type
         count += 1
-        at += _RECORD_HEADER_BYTES + captured
+        at = end
     return count, at, False

@@ -11,7 +11,7 @@ from nadscan.inputs.logs.flags import set_states
 from nadscan.inputs.logs.records import Records
 from nadscan.inputs.logs.silence import Replies
 from nadscan.inputs.logs.sizes import to_payload
-from nadscan.inputs.report import Accounts, InputReport
+from nadscan.inputs.report import REPEATED, Accounts, InputReport
 
 _LONGEST_INTERVAL_S, _MANY_PACKETS = 600, 1000
 
@@ -21,8 +21,8 @@ def without_repeats(
 ) -> Records:
     """`captured` are the `flow_numbers` of the captures' flows."""
     finders: list[tuple[str, Callable[[Records], Mask]]] = [
-        ("also in another input", lambda records: repeats.in_capture(records, captured)),
-        ("also in another input", repeats.in_earlier_log),
+        (REPEATED, lambda records: repeats.in_capture(records, captured)),
+        (REPEATED, repeats.in_earlier_log),
         ("also seen at another interface", repeats.seen_elsewhere),
         ("outdated by a later row", repeats.superseded),
     ]
