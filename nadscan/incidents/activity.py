@@ -46,9 +46,10 @@ class Activity:
     # The highest scores first, and among equals the latest, whose windows are fullest.
     top_members: Array
     top_flows: Flows
+    whole_entries: Counter[int]  # Its flows, counted by that column of their findings.
 
     @classmethod
-    def of(cls, flows: Flows, places: Array, scores: Array) -> "Activity":
+    def of(cls, flows: Flows, places: Array, scores: Array, whole_entries: Array) -> "Activity":
         """From flows in order of time."""
         accepted, refused, ignored = _outcomes(flows)
         targets, ports = packed_addresses(flows, "dst"), service(flows)
@@ -81,6 +82,7 @@ class Activity:
             "source_ports": flows["src_port"][has_port & (flows["src_port"] != NO_PORT)],
             "sessions": flows["start_us"][is_session],
         }
+        entries, counts = np.unique(whole_entries, return_counts=True)
         return cls(
             first_us=int(flows["start_us"][0]),
             last_us=int(ends_us(flows).max()),
@@ -90,6 +92,7 @@ class Activity:
             member_parts=[members],
             top_members=members[top],
             top_flows=flows.take(top),
+            whole_entries=Counter(dict(zip(entries.tolist(), counts.tolist(), strict=True))),
         )
 
     def absorb(self, other: "Activity") -> None:
@@ -97,6 +100,7 @@ class Activity:
         self.last_us = max(self.last_us, other.last_us)
         self.last_flagged_us = max(self.last_flagged_us, other.last_flagged_us)
         self.totals.update(other.totals)
+        self.whole_entries.update(other.whole_entries)
         for name, tally in self.tallies.items():
             tally.absorb(other.tallies[name])
         self.member_parts += other.member_parts

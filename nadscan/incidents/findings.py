@@ -39,6 +39,7 @@ class Findings:
     classes: Array
     scores: Array  # Zero for a flow that the model did not flag itself.
     entries: Array  # The allowlist's first that covers the flow, or NO_ENTRY.
+    whole_entries: Array  # The same, were the flow of the class that its own can be a part of.
 
     def take(self, rows: Array) -> "Findings":
         return Findings(*(column.take(rows) for column in vars(self).values()))
@@ -92,7 +93,9 @@ def findings_of(flows: Flows, verdicts: Array, class_names: Sequence[str], site:
             turn(flows, (labels == label) & victim_is_source(flows))
     locate(flows, site.home)
     entries = matching_entries(site.allowlist, flows, labels, class_names)
-    return Findings(flows, places, labels, scores, entries)
+    wholes = [incident_class(name).part_of or name for name in class_names]
+    whole_entries = matching_entries(site.allowlist, flows, labels, wholes)
+    return Findings(flows, places, labels, scores, entries, whole_entries)
 
 
 def join_findings(parts: Sequence[Findings]) -> Findings:

@@ -1,35 +1,30 @@
 """One incident for a campaign to whose flows the model gave two classes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
 from nadscan.flow import SECOND_US
 from nadscan.incidents.activity import Activity
+from nadscan.incidents.allowlist import NO_ENTRY
 from nadscan.incidents.classes import incident_class
 from nadscan.incidents.incident import Incident, IncidentKey, incident_from, is_incident
 
 _LONGEST_GAP_US = 60 * SECOND_US
 _MOST_PACKETS_RATIO = 3  # Anything much larger is no mere part.
 
+Ended = list[tuple[IncidentKey, Activity]]
+_Numbered = dict[IncidentKey, dict[int, Activity]]  # By their places in a list.
 
-def merged(ended: Sequence[tuple[IncidentKey, Activity]]) -> list[Incident]:
+
+def merged(ended: Ended) -> list[Incident]:
     """The incidents among these activities, each key's of which are in order of time."""
-    wholes: dict[IncidentKey, dict[int, Activity]] = {}
+    wholes, taken_in = _incidents(ended), dict[int, tuple[str, ...]]()
     for number, (key, activity) in enumerate(ended):
-        if is_incident(key, activity):
-            wholes.setdefault(key, {})[number] = activity
-
-    taken_in: dict[int, tuple[str, ...]] = {}
-    for number, (key, activity) in enumerate(ended):
-        kind = incident_class(key.class_name)
-        whole_key = key._replace(class_name=kind.part_of or "")
-        for whole_number, whole in wholes.get(whole_key, {}).items():
-            if _is_part(activity, whole, kind.by_victim):
-                whole.absorb(activity)
-                taken_in[whole_number] = (key.class_name,)
-                wholes.get(key, {}).pop(number, None)
-                break
+        if (whole := _whole_of(key, activity, wholes)) is not None:
+            ended[whole][1].absorb(activity)
+            taken_in[whole] = (key.class_name,)
+            wholes.get(key, {}).pop(number, None)
     return [
         incident_from(key, activity, taken_in.get(number, ()))
         for key, activities in wholes.items()
@@ -37,9 +32,17 @@ def merged(ended: Sequence[tuple[IncidentKey, Activity]]) -> list[Incident]:
     ]
 
 
-def may_yet_merge(
-    ended: Sequence[tuple[IncidentKey, Activity]], going_on: Mapping[IncidentKey, Activity]
-) -> set[bytes]:
+def without_allowed_parts(ended: Ended, allowed: Ended) -> tuple[Ended, Ended]:
+    """The rest, and the parts of allowed incidents to which only their own class was a bar."""
+    wholes, rest, parts = _incidents(allowed), Ended(), Ended()
+    for key, activity in ended:
+        is_covered = NO_ENTRY not in activity.whole_entries
+        is_part = is_covered and _whole_of(key, activity, wholes) is not None
+        (parts if is_part else rest).append((key, activity))
+    return rest, parts
+
+
+def may_yet_merge(ended: Ended, going_on: Mapping[IncidentKey, Activity]) -> set[bytes]:
     """The addresses of those ended activities that border on one which is not over."""
     names = {key.class_name for key in going_on}
     return {
@@ -49,6 +52,20 @@ def may_yet_merge(
         if (other := going_on.get(key._replace(class_name=name)))
         and other.first_us - activity.last_us <= _LONGEST_GAP_US
     }
+
+
+def _incidents(ended: Ended) -> _Numbered:
+    found: _Numbered = {}
+    for number, (key, activity) in enumerate(ended):
+        if is_incident(key, activity):
+            found.setdefault(key, {})[number] = activity
+    return found
+
+
+def _whole_of(key: IncidentKey, part: Activity, wholes: _Numbered) -> int | None:
+    kind = incident_class(key.class_name)
+    candidates = wholes.get(key._replace(class_name=kind.part_of or ""), {}).items()
+    return next((n for n, whole in candidates if _is_part(part, whole, kind.by_victim)), None)
 
 
 def _related(name: str, others: set[str]) -> list[str]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from nadscan.incidents.allowlist import NO_ENTRY
 from nadscan.incidents.classes import incident_class
 from nadscan.incidents.findings import QUIET_US, Findings, incident_groups, join_findings
 from nadscan.incidents.incident import Incident, IncidentKey, ranked
-from nadscan.incidents.merging import may_yet_merge, merged
+from nadscan.incidents.merging import Ended, may_yet_merge, merged, without_allowed_parts
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.successes import RecentGuesses
 from nadscan.model.model import ANOMALY
@@ -51,9 +52,17 @@ class IncidentTracker:
 
     def take_ended(self) -> Outcome:
         """What no later flow can change. The tracker forgets it."""
-        incidents, suppressed = (one.take_ended() for one in (self._reported, self._allowed))
-        hits, self._hits = self._hits, Counter()
-        return Outcome(ranked(incidents), Counter(one.severity for one in suppressed), hits)
+        both = self._reported, self._allowed
+        held = {
+            address
+            for one, other in product(both, both)
+            for address in may_yet_merge(one.ended, other.going_on)
+        }
+        reported, allowed = (one.take_ended(held) for one in both)
+        reported, parts = without_allowed_parts(reported, allowed)
+        hits, self._hits = sum((part.whole_entries for _, part in parts), self._hits), Counter()
+        suppressed = Counter(one.severity for one in merged(allowed + parts))
+        return Outcome(ranked(merged(reported)), suppressed, hits)
 
     def finish(self) -> Outcome:
         self._settle(np.iinfo(np.int64).max)
@@ -88,8 +97,8 @@ class IncidentTracker:
 class _Grouping:
     def __init__(self, class_names: Sequence[str]) -> None:
         self._class_names = class_names
-        self._open: dict[IncidentKey, Activity] = {}
-        self._ended: list[tuple[IncidentKey, Activity]] = []
+        self.going_on: dict[IncidentKey, Activity] = {}
+        self.ended: Ended = []
 
     def add(self, found: Findings, until_us: int) -> None:
         """Take all the findings that are left up to a time."""
@@ -97,30 +106,30 @@ class _Grouping:
             of_class = found.only(found.classes == label)
             for key, activity in _activities(self._class_names[label], of_class):
                 self._extend(key, activity)
-        for key, activity in list(self._open.items()):
+        for key, activity in list(self.going_on.items()):
             if activity.last_us + QUIET_US <= until_us:
                 self._end(key)
 
-    def take_ended(self) -> list[Incident]:
-        held = may_yet_merge(self._ended, self._open)
-        over = [pair for pair in self._ended if pair[0].address not in held]
-        self._ended = [pair for pair in self._ended if pair[0].address in held]
-        return merged(over)
+    def take_ended(self, held: set[bytes]) -> Ended:
+        """But for those of these addresses."""
+        over = [pair for pair in self.ended if pair[0].address not in held]
+        self.ended = [pair for pair in self.ended if pair[0].address in held]
+        return over
 
     def activities(self) -> list[Activity]:
-        return [*self._open.values(), *(activity for _, activity in self._ended)]
+        return [*self.going_on.values(), *(activity for _, activity in self.ended)]
 
     def _extend(self, key: IncidentKey, activity: Activity) -> None:
-        if key in self._open and activity.first_us - self._open[key].last_us >= QUIET_US:
+        if key in self.going_on and activity.first_us - self.going_on[key].last_us >= QUIET_US:
             self._end(key)
-        if key in self._open:
-            self._open[key].absorb(activity)
+        if key in self.going_on:
+            self.going_on[key].absorb(activity)
         else:
-            self._open[key] = activity
+            self.going_on[key] = activity
 
     def _end(self, key: IncidentKey) -> None:
-        if (activity := self._open.pop(key)).count("flagged"):
-            self._ended.append((key, activity))
+        if (activity := self.going_on.pop(key)).count("flagged"):
+            self.ended.append((key, activity))
 
 
 def _each_flow_once(found: Findings, is_anomaly: Mask) -> Findings:
@@ -138,10 +147,8 @@ def _activities(class_name: str, found: Findings) -> Iterator[tuple[IncidentKey,
         address = packed_addresses(flows.take(rows[:1]), side)[0].tobytes()
         key = IncidentKey(class_name, address, int(flows["protocol"][rows[0]]) if by_victim else 0)
         for stretch in np.split(rows, _after_quiet(flows.take(rows))):
-            yield (
-                key,
-                Activity.of(flows.take(stretch), found.places[stretch], found.scores[stretch]),
-            )
+            some = found.take(stretch)
+            yield key, Activity.of(some.flows, some.places, some.scores, some.whole_entries)
 
 
 def _after_quiet(flows: Flows) -> Array:

@@ -11,7 +11,7 @@ from nadscan.flow import ICMP, UDP
 from nadscan.incidents.allowlist_file import read_allowlist
 from nadscan.incidents.findings import Site
 from tests.helpers import make_flows, saved
-from tests.verdicts import CLASSES, HOST_SWEEP, REFLECTION, outcome_of, scan
+from tests.verdicts import CLASSES, HOST_SWEEP, PORT_SCAN, REFLECTION, outcome_of, scan
 
 REASON = "\nreason = 'ours'\n"
 
@@ -46,6 +46,31 @@ def test_an_entry_covers_the_flows_that_meet_all_its_conditions(
     outcome = outcome_of(scan(0, unflagged=20), site=site, chunk_flows=chunk_flows)
     left = sum(incident.activity.count("flows") for incident in outcome.incidents)
     assert (outcome.hits[0], left, outcome.suppressed.total()) == (hits, 50 - hits, hits == 50)
+
+
+@pytest.mark.parametrize("chunk_flows", [70, 10**6])
+@pytest.mark.parametrize(
+    ("conditions", "wider", "hits", "left"),
+    [
+        ("", 0, 1500, []),
+        ("port = '16-50'", 0, 1050, [("host-sweep", 450)]),
+        ("", 30, 1050, [("host-sweep", 480)]),
+    ],
+    ids=["the whole", "not at the sweep's ports", "a sweep of further hosts"],
+)
+def test_an_entry_for_a_scan_covers_the_sweep_that_it_begins_as(
+    tmp_path, conditions, wider, hits, left, chunk_flows
+):
+    ports, hosts = np.divmod(np.arange(1500 + wider), 30)
+    targets = [
+        f"203.0.113.{host + 1 + 30 * (port // 50)}" for port, host in zip(ports, hosts, strict=True)
+    ]
+    label = np.where(ports % 50 < 15, HOST_SWEEP, PORT_SCAN)
+    block = make_flows(np.arange(len(ports)) / 100, dst=targets, dst_port=ports + 1, label=label)
+    site = site_of(tmp_path, f"[[allow]]\nclass = 'port-scan'\n{conditions}{REASON}")
+    outcome = outcome_of(block, site=site, chunk_flows=chunk_flows)
+    assert [(one.class_name, one.flows) for one in outcome.incidents] == left
+    assert (outcome.hits[0], outcome.suppressed.total()) == (hits, 1)
 
 
 @pytest.mark.parametrize(("port", "incidents"), [(123, 0), (40000, 1)])
