@@ -77,15 +77,14 @@ def test_the_nightly_job_writes_its_file_and_prints_nothing(tmp_path):
 
 def test_the_wazuh_rules_name_real_fields_and_give_each_severity_a_level():
     rules, levels = ElementTree.fromstring(doc_block("outputs.md", "xml", 1)), []
-    for severity in Severity:
-        fields = flattened(
-            json.loads(eve_line(replace(alerts_of_every_kind()[0], severity=severity)))
-        )
+    changes = [{"severity": severity} for severity in Severity]
+    for change in [*changes, changes[-1] | {"is_repeat": True}]:
+        fields = flattened(json.loads(eve_line(replace(alerts_of_every_kind()[0], **change))))
         matched = [
             r
             for r in rules
-            if re.search(r.findtext("field"), str(fields[r.find("field").get("name")]))
+            if re.search(r.findtext("field"), str(fields.get(r.find("field").get("name"))))
         ]
         assert set(re.findall(r"\$\((.*?)\)", matched[-1].findtext("description"))) <= fields.keys()
         levels.append(matched[-1].get("level"))
-    assert levels == ["3", "7", "12", "15"]
+    assert levels == ["3", "7", "12", "15", "3"]

@@ -30,6 +30,7 @@ class Incident:
     reasons: tuple[Reason, ...] = ()  # The weightiest first.
     uids: tuple[str, ...] = ()  # Zeek's, of its top flows.
     revision: int = 0  # How often a live scan has reported it before.
+    is_repeat: bool = False  # A live scan's update that is no more severe than the last.
     is_withdrawn: bool = False  # Reported live, and then undone by later traffic.
 
     @property

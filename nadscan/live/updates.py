@@ -98,13 +98,17 @@ class Updates:
 def _following(told: _Told | None, incident: Incident) -> Incident:
     if not told:
         return incident
-    return replace(incident, id=told.incident.id, revision=told.incident.revision + 1)
+    last = told.incident
+    is_repeat = incident.severity <= last.severity and not last.is_withdrawn
+    return replace(incident, id=last.id, revision=last.revision + 1, is_repeat=is_repeat)
 
 
 def _withdrawn(incident: Incident) -> Incident:
     """As low, so that a reader which knows nothing of withdrawals does not page anyone again."""
     revision = incident.revision + 1
-    return replace(incident, severity=Severity.LOW, revision=revision, is_withdrawn=True)
+    return replace(
+        incident, severity=Severity.LOW, revision=revision, is_repeat=True, is_withdrawn=True
+    )
 
 
 def _facts(incident: Incident) -> tuple[object, ...]:

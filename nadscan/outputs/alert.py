@@ -107,8 +107,10 @@ class Alert:
     file: str | None = field(default=None, repr=False)
     service: str | None = field(default=None, repr=False)
     rows: tuple[int, ...] = field(default=(), repr=False)
-    # Of a live scan: how often this id was reported before, and whether it is now taken back.
+    # Of a live scan: how often this id was reported before, whether this report is no more severe
+    # than the last, and whether the incident is now taken back.
     revision: int = field(default=0, repr=False)
+    is_repeat: bool = field(default=False, repr=False)
     is_withdrawn: bool = field(default=False, repr=False)
 
     @property
@@ -178,6 +180,7 @@ def alert_of(incident: Incident, model: NamedModel) -> Alert:
         wireshark_filter=wireshark_filter(incident),
         zeek_uids=incident.uids,
         revision=incident.revision,
+        is_repeat=incident.is_repeat,
         is_withdrawn=incident.is_withdrawn,
     )
 

@@ -76,6 +76,7 @@ def _metadata(alert: Alert) -> dict[str, list[str]]:
         "nadscan_model": alert.model.name,
         "nadscan_model_sha256": alert.model.sha256,
         "nadscan_revision": alert.revision,
+        "nadscan_repeat": alert.is_repeat and "true",
         "nadscan_withdrawn": alert.is_withdrawn and "true",
         "mitre_tactic_id": technique and technique.tactic.id,
         "mitre_technique_id": technique and technique.narrowest.id,

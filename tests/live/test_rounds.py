@@ -116,6 +116,7 @@ def test_a_long_incident_is_updated_a_few_times_under_one_id():
     assert len({alert.id for alert in replay.alerts}) == 1
     assert [alert.revision for alert in replay.alerts] == list(range(len(replay.alerts)))
     assert 3 <= len(replay.alerts) <= 6
+    assert [alert.severity for alert in replay.alerts if not alert.is_repeat] == ["low", "medium"]
     assert replay.alerts[-1].flows == 3000
 
 
