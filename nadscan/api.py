@@ -86,7 +86,7 @@ def watch(
         raise UsageError("name either inputs or an interface")
     if not 0 <= lateness_s <= LONGEST_LATENESS_S:
         raise UsageError(f"the lateness must be from 0 to {LONGEST_LATENESS_S} seconds")
-    if settings.get("scheduler"):
+    if settings.get("scheduler") is not None:
         raise UsageError("--scheduler needs finished input, so it cannot run live")
     if most_listed < 0:
         raise UsageError("most_listed must be 0 or more")

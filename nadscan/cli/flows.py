@@ -30,7 +30,12 @@ def flows(
     ] = SchemaName.FLOW,
     output: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Parquet if the name ends in .parquet, otherwise CSV."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Parquet if the name ends in .parquet, otherwise CSV.",
+        ),
     ] = None,
     columns: ColumnOption = None,
     zone: TimezoneOption = "UTC",
@@ -39,6 +44,9 @@ def flows(
     scratch: ScratchOption = None,
 ) -> None:
     """Export flows, or their features, as CSV or Parquet.
+
+    An INPUT is a capture or a flow log, compressed or not: a file, a folder, or - for standard
+    input.
 
     \b
     Examples:

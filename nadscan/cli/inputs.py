@@ -16,11 +16,8 @@ from nadscan.listener import Listener
 if TYPE_CHECKING:
     from nadscan.inputs.reading import Reading
 
-INPUTS = typer.Argument(
-    metavar="INPUT",
-    help="Captures or flow logs, compressed or not: files, folders, or - for standard input.",
-    show_default=False,
-)
+# Each command's text explains it, as Typer's own line would show its Python type.
+INPUTS = typer.Argument(metavar="INPUT", hidden=True)
 
 
 class Terminal(Listener):

@@ -9,11 +9,9 @@ from nadscan.model.bundled import bundled_models, find_model
 
 
 def models(
-    model: Annotated[
-        str | None, typer.Argument(metavar="[NAME|FILE]", help="The model to describe.")
-    ] = None,
+    model: Annotated[str | None, typer.Argument(metavar="NAME|FILE", hidden=True)] = None,
 ) -> None:
-    """List the bundled models, or show one model's card."""
+    """List the bundled models, or show the card of the one with this NAME or in this FILE."""
     from nadscan.model.file import read_model
     from nadscan.outputs.card import render_card
 

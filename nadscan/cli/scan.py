@@ -115,6 +115,9 @@ def scan(
 ) -> None:
     """Report the incidents in captures and flow logs, or in live traffic.
 
+    An INPUT is a capture or a flow log, compressed or not: a file, a folder, or - for standard
+    input.
+
     \b
     Examples:
       nadscan scan capture.pcap

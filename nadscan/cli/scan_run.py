@@ -89,7 +89,7 @@ class ScanRun:
             report(self._result, wanted)
 
     def _may_carry_live_traffic(self, sources: Sequence[Source]) -> bool:
-        needs_files = self._wanted.needs_flows or self._settings.get("scheduler")
+        needs_files = self._wanted.needs_flows or self._settings.get("scheduler") is not None
         if len(sources) != 1 or needs_files or not is_pipe(sources[0]):
             return False
         name = self._settings.get("model")

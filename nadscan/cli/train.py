@@ -143,7 +143,7 @@ def train(
     refusals = (
         f"{o} does not apply to {algorithm} on {dataset}" for o in misplaced if misplaced[o]
     )
-    needless = "--scheduler needs --tune" if scheduler and not tune else None
+    needless = "--scheduler needs --tune" if scheduler is not None and not tune else None
     if refusal := next(refusals, needless) or _refusal(output, force):
         say(refusal)
         raise typer.Exit(Status.USAGE)
@@ -174,8 +174,8 @@ def train(
     usual = DEFAULT_SITE_FALSE_ALARMS if dataset is Dataset.TRAFFIC else DEFAULT_FALSE_ALARMS
     budget = usual if false_alarms is None else false_alarms
     settings = Settings(seed, tune, time_limit, budget, sample)
-    settings = replace(settings, search_backend="dask") if scheduler else settings
-    cluster = connected(scheduler, say, as_default=True) if scheduler else nullcontext()
+    settings = settings if scheduler is None else replace(settings, search_backend="dask")
+    cluster = nullcontext() if scheduler is None else connected(scheduler, say, as_default=True)
     # The libraries warn of such things as constant columns, which the user can do nothing about.
     # Their threads also reset the filters, so what gets through is recorded and dropped.
     with replacing(output) as file, warnings.catch_warnings(action="ignore", record=True):

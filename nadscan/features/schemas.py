@@ -29,7 +29,8 @@ class Portion(Protocol):
 class Schema:
     # From ordered flows, and which of them are to be scored, to a row for each of those.
     compute: Callable[[Flows, Array | slice], Table]
-    # Only of `behaviour`. The others' windows hold a number of flows, so all are needed at once.
+    # Only of `behaviour`, which `_sliding` is for. The others' windows hold a number of flows, so
+    # all are needed at once.
     look_back_us: int | None
 
     def stretches(self, timeline: Timeline, workers: Workers) -> Iterator[Iterator[Portion]]:

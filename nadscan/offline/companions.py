@@ -38,7 +38,8 @@ def _with_keys(
     for one in flagged:
         keys = {}
         for number, (label, search) in enumerate(sought):
-            near = flagged[timeline.around(one.chunk, search.reach_us, search.reach_us)]
+            back_us = search.reach_us if search.looks_on else 0
+            near = flagged[timeline.around(one.chunk, back_us, search.reach_us)]
             if parts := [other.keys[label] for other in near if label in other.keys]:
                 keys[number] = np.unique(np.concatenate(parts))
         if keys:

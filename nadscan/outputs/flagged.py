@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from nadscan.flow import join_rows
 from nadscan.incidents.activity import MEMBER
 from nadscan.outputs.flows import flow_table
 from nadscan.result import ScanResult
@@ -18,7 +19,7 @@ _UNSAFE = re.compile(r"^-|[^\w-]")
 def flagged_tables(result: ScanResult) -> Iterator[pa.Table]:
     """In order of time, and as the input has them."""
     parts = [incident.activity.members for incident in result.incidents]
-    members = np.concatenate([np.empty(0, MEMBER), *parts])
+    members = join_rows(parts, MEMBER)
     order = np.argsort(members["place"])
     owners = np.repeat(np.arange(len(parts), dtype=np.int32), list(map(len, parts)))
     names = pa.array([_UNSAFE.sub("_", one.class_name) for one in result.incidents], pa.string())

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 from nadscan import __version__
 from nadscan.errors import ClusterError, ScratchError, UsageError
 from nadscan.words import length_of_time
-from nadscan.work.shelf import SharedShelf, Shelf
+from nadscan.work.shelf import SharedShelf, Shelf, writing_in
 from nadscan.work.workers import Workers
 
 _Item = TypeVar("_Item")
@@ -120,10 +120,8 @@ class _Cluster(Workers):
 
     def __init__(self, client: Any, scratch: Path | None, note: Callable[[str], None]) -> None:
         self._client, self._note = client, note
-        try:
+        with writing_in(scratch):
             self._folder = Path(tempfile.mkdtemp(prefix="nadscan-", dir=scratch)).absolute()
-        except OSError as error:
-            raise ScratchError(scratch, error.strerror) from None
         weakref.finalize(self, _remove, self._folder)
 
     def __reduce__(self) -> tuple[Any, ...]:

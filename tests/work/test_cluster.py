@@ -215,6 +215,7 @@ def test_what_a_cluster_cannot_do_is_refused_by_name(cluster, rotated, monkeypat
             ("/proc/self/cwd/logs", "--scheduler", cluster.address): (3, "a worker does not see"),
             ("-", "--scheduler", cluster.address): (2, "not standard input"),
             (EXAMPLE_CSV, "--follow", "--scheduler", cluster.address): (2, "cannot run live"),
+            (EXAMPLE_CSV, "--follow", "--scheduler", ""): (2, "cannot run live"),
         }
         for arguments, (status, words) in refusals.items():
             result = nadscan("scan", *arguments)
