@@ -22,7 +22,7 @@ _TYPES = (
     "CORRELATION|GTP|SCTP"
 )
 # For a firewall that has no such field, Panorama writes a date in 1969.
-_STAMP = r"\b2\d{3}-\d\d-\d\dT[\d:.]+(?P<zone>[+-]\d\d:\d\d|Z)"
+_STAMP = r"\b2\d{3}[-/.]\d\d[-/.]\d\d[T ][\d:.]+ ?(?P<zone>[+-]\d\d:?\d\d|Z)"
 
 
 def _read_zone(rows: Rows) -> None:
