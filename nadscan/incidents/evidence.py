@@ -84,7 +84,10 @@ def _on_hosts(activity: Activity) -> str:
 
 
 def _within(activity: Activity) -> str:
-    return f"in {length_of_time(activity.duration_s)}"
+    # Flows that all begin and end at once are from a log that gives only its intervals.
+    return (
+        f"in {length_of_time(activity.duration_s)}" if activity.duration_s else "at one logged time"
+    )
 
 
 def _protocols(activity: Activity) -> str:

@@ -44,7 +44,7 @@ class Input:
 
     def pass_over_as_copy(self, is_whole: bool) -> None:
         """A part of another input may end in damage, which the user should still hear of."""
-        self.report.passed_over = "a copy of another input"
+        self.report.passed_over = f"{'a copy' if is_whole else 'the beginning'} of another input"
         self._on_read(self.source.size_bytes or 0)
         if not is_whole:
             trial = Input(self.source, self._options)
@@ -94,6 +94,7 @@ class Input:
         head = (stream.peek1 if self._is_live else stream.peek)(foreign.HEAD_BYTES)
         if len(head) < foreign.HEAD_BYTES and not (head if self._is_live else head.strip()):
             self.report.kind = EMPTY
+            self.report.passed_over = None if self._is_live else EMPTY
             return
         foreign.refuse_if_foreign(head)
         # Imported here because Arrow and pandas take longer to load than a capture to read.

@@ -108,7 +108,7 @@ def require_columns(reports: Sequence[InputReport], options: ReadOptions) -> Non
 
 def _why_empty(report: InputReport) -> str:
     if report.passed_over or report.kind in (EMPTY, None):
-        return report.passed_over or "it is empty"
+        return "it is empty" if report.passed_over in (EMPTY, None) else str(report.passed_over)
     if skipped := ", ".join(
         f"{count:,} {reason}" for reason, count in sorted(report.skipped.items())
     ):

@@ -53,6 +53,8 @@ CASES = {
     "past the end": (with_number(PCAP, THIRD + 8, 9000), [2], DAMAGED.format("3, from byte 140")),
     "junk": (inserted(PCAP, THIRD, b"\xff" * 33), [], DAMAGED.format("3, from byte 140")),
     "joined files": (inserted(PCAP, THIRD, PCAP[:24]), [], None),
+    "pcapng after pcap": (PCAP[:THIRD] + PCAPNG[:68] + PCAPNG[THIRD_NG:], [], None),
+    "pcap after pcapng": (PCAPNG[:THIRD_NG] + PCAP[:24] + PCAP[THIRD:], [], None),
     "huge block": (
         with_number(PCAPNG, THIRD_NG + 4, 2**31),
         [2],
@@ -97,7 +99,8 @@ def test_a_file_joined_on_after_a_cut_keeps_its_own_link_type(tmp_path, cut):
 @pytest.mark.parametrize("chunk_bytes", [5, 1 << 20])
 def test_a_packet_may_carry_a_capture(tmp_path, monkeypatch, chunk_bytes):
     monkeypatch.setattr(frames, "CHUNK_BYTES", chunk_bytes)
-    content = pcap_bytes([LINK / V4 / UDP(sport=40000, dport=port) / PCAP for port in (1, 2)])
+    carriers = [LINK / V4 / UDP(sport=40000, dport=port) / PCAP for port in (1, 2)]
+    content = pcap_bytes(carriers, [0, 200_000])
     reading = read(saved(tmp_path, content + content))
     assert (reading.reports[0].used, reading.problems) == (4, [])
 

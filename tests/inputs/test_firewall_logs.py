@@ -78,6 +78,13 @@ def test_an_export_without_start_times_is_timed_by_its_sessions_ends(tmp_path):
     assert columns(read(saved(tmp_path, log)).flows, "start") == ["2025-03-04T12:07:30.000000Z"]
 
 
+@pytest.mark.parametrize(("session", "flows"), [(77, 1), (78, 2)])
+def test_a_session_in_two_exports_counts_once(tmp_path, session, flows):
+    saved(tmp_path, PAN[1], "a")
+    saved(tmp_path, f"{PAN_HEADER}\n{PAN[1].replace(',77,', f',{session},')}", "b")
+    assert len(read(tmp_path).flows) == flows
+
+
 def test_a_session_that_has_only_started_is_a_flow(tmp_path):
     assert columns(read(saved(tmp_path, PAN[0])).flows, "dst_port src_packets") == ["443 3"]
 

@@ -7,11 +7,15 @@ import os
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scapy.layers.inet import IP, UDP
 
 from nadscan.inputs.logs import text
 from tests.helpers import (
+    CLIENT,
     EXAMPLE_CSV,
     EXAMPLE_PCAP,
+    LINK,
+    SERVER,
     example_frames,
     exported,
     nadscan,
@@ -81,6 +85,12 @@ def test_a_folder_of_nothing_but_other_logs_is_not_clean(tmp_path):
     assert "not a log of flows" in result.stderr
 
 
+def test_an_empty_file_among_others_is_named(tmp_path):
+    saved(tmp_path, zeek_log(CONNECTION), "a")
+    empty, result = saved(tmp_path, "", "b"), nadscan("flows", tmp_path)
+    assert (result.exit_code, result.stderr) == (0, f"nadscan: passed over {empty} (empty file)\n")
+
+
 def test_links_and_pipes_in_a_folder_cause_no_loop_or_wait(tmp_path):
     for folder in ("logs", "spool"):
         (tmp_path / folder).mkdir()
@@ -137,6 +147,13 @@ def test_overlapping_captures_count_once(tmp_path, monkeypatch, batch):
     reading = read(*paths)
     assert exported(reading.flows) == exported(whole)
     assert reading.skipped == {"also in another input": 1100}
+
+
+def test_rotation_within_one_tick_of_the_clock_loses_no_packet(tmp_path):
+    frames = [LINK / IP(src=CLIENT, dst=SERVER, id=number) / UDP() for number in range(20)]
+    for first in (0, 10):
+        saved(tmp_path, pcap_bytes(frames[first : first + 10], [0] * 10), str(first))
+    assert read(tmp_path).flows["src_packets"].tolist() == [20]
 
 
 LISTED = [

@@ -309,6 +309,19 @@ def test_icmp_type_zero_is_a_reply_if_the_exporter_gives_types(tmp_path, other, 
     assert columns(read(tmp_path).flows, "src_ip src_port src_packets dst_packets")[0] == flow
 
 
+def test_one_routers_icmp_types_say_nothing_of_anothers(tmp_path):
+    ping = f"{NOON},0,1,{CLIENT},0,{SERVER},0.0,1,84,1,203.0.113.1"
+    error = f"{NOON + 9},0,1,203.0.113.9,0,{CLIENT},3.3,1,56,1,203.0.113.2"
+    flows = nfdump(tmp_path, [ping, error], f"{NEW},routerIP").flows
+    assert columns(flows, "src_ip src_port")[0] == f"{CLIENT} -"
+
+
+def test_a_dropped_packet_does_not_make_replies_of_what_leaves_a_router(tmp_path):
+    rows = [f"{NOON},{CLIENT},{SERVER},{row}" for row in ("7,17,1,60,1,60", "9,17,9,900,8,800")]
+    flows = nfdump(tmp_path, rows, f"{V9},OUT_PKTS,OUT_BYTES").flows
+    assert columns(flows, "dst_packets") == ["-", "-"]
+
+
 def test_an_interval_without_flags_does_not_erase_those_of_an_aws_connection(tmp_path):
     ends = (f"{CLIENT},{SERVER},40000,22", f"{SERVER},{CLIENT},22,40000")
     rows = [

@@ -14,7 +14,10 @@ def listed(tmp_path, *rows):
     return read(saved(tmp_path, "\n".join('"' + line.replace("|", '","') + '"' for line in lines)))
 
 
-@pytest.mark.parametrize("arrow", ["→", " > ", r"\xe2\x86\x92", "→".encode().decode("cp1252"), "?"])
+@pytest.mark.parametrize(
+    "arrow",
+    ["→", "\N{NO-BREAK SPACE}→", " > ", r"\xe2\x86\x92", "→".encode().decode("cp1252"), "?"],
+)
 @pytest.mark.parametrize("port", ["22", "ssh(22)"])
 def test_ports_and_flags_come_from_the_summary(tmp_path, arrow, port):
     reading = listed(

@@ -73,7 +73,7 @@ def _ipv6(ip: Array, wire_bytes: int, packet: Record) -> tuple[int, int, int]:
     """As `_ipv4`, with the extension headers (RFC 8200, 4) counted as header."""
     packet.src_high, packet.src_low = be64(ip, _IPV6_SRC_AT), be64(ip, _IPV6_SRC_AT + 8)
     packet.dst_high, packet.dst_low = be64(ip, _IPV6_DST_AT), be64(ip, _IPV6_DST_AT + 8)
-    packet.part, packet.is_wrong_fragment = WHOLE, False
+    packet.part, packet.is_wrong_fragment, packet.datagram_id = WHOLE, False, 0
     length = be16(ip, _IPV6_LENGTH_AT)
     following, at, offset = u8(ip, _IPV6_NEXT_AT), IPV6_BYTES, 0
     while not offset and (

@@ -67,7 +67,10 @@ def read_frames(  # noqa: C901
             count, next_at, is_damaged = container.split(data, at, at_end, frames)
             if count:
                 yield data, frames[:count]
-            if is_damaged or (at_end and next_at == at):
+            joined = container_for(data[next_at : next_at + 4].tobytes()) if is_damaged else None
+            if joined and joined.name != container.name:
+                container, damage, at = joined, None, next_at
+            elif is_damaged or (at_end and next_at == at):
                 damage = DAMAGED_RECORD if is_damaged else CUT_OFF, dropped + next_at
                 at = next_at + 1
             else:

@@ -9,7 +9,16 @@ from nadscan.hashes import combined
 from nadscan.inputs.capture.records import FIRST
 
 _REMEMBERED = 4096  # Packets. In order of time, a copy follows its original far more closely.
-_OF_IP = ("time_us", "src_high", "src_low", "dst_high", "dst_low", "protocol", "payload_bytes")
+_OF_IP = (
+    "time_us",
+    "datagram_id",
+    "src_high",
+    "src_low",
+    "dst_high",
+    "dst_low",
+    "protocol",
+    "payload_bytes",
+)
 _OF_TRANSPORT = ("src_port", "dst_port", "sequence", "tcp_flags")
 
 

@@ -74,29 +74,38 @@ def _is_file_header(data: Array, at: int) -> bool:
 
 
 @inlined
-def _hides_next_file(data: Array, at: int, end: int, at_end: bool) -> int:
-    """Whether a record that no other follows soon was cut, and another file joined on."""
-    for within in range(at + 1, end):
-        if _is_file_header(data, within):
-            if end + _RECORD_HEADER_BYTES > len(data) and not at_end:
-                return _TOO_EARLY_TO_SAY
-            # A packet may as well carry a capture, and be its file's last.
-            return _NO if end == len(data) or _is_file_header(data, end) else _YES
-    return _NO
-
-
-@inlined
 def _is_followed(data: Array, at: int, at_end: bool, big_endian: bool, records: int) -> int:
-    """By so many further records, or by the end of the file."""
+    """By so many further records, or by the end of the file or the next one's beginning."""
     for _ in range(records):
         after = at + _RECORD_HEADER_BYTES + u32(data, at + _CAPTURED_AT, big_endian)
         if after + _RECORD_HEADER_BYTES > len(data):
             return (_YES if after == len(data) else _NO) if at_end else _TOO_EARLY_TO_SAY
+        if _is_file_header(data, after):
+            return _YES
         gap_s = abs(u32(data, after, big_endian) - u32(data, at, big_endian))
         if gap_s > _SOON_S or not _is_possible(data, after, big_endian):
             return _NO
         at = after
     return _YES
+
+
+@inlined
+def _hides_next_file(
+    data: Array, at: int, end: int, at_end: bool, big_endian: bool, ticks_per_us: int
+) -> int:
+    """Whether a record that no other follows soon was cut, and another file joined on."""
+    for within in range(at + 1, end):
+        if _is_file_header(data, within):
+            if end + _RECORD_HEADER_BYTES > len(data) and not at_end:
+                return _TOO_EARLY_TO_SAY
+            # A packet may as well carry a capture, and be the last for days.
+            if end + _RECORD_HEADER_BYTES > len(data) or not _is_usual(
+                data, end, big_endian, ticks_per_us
+            ):
+                return _YES
+            goes_on = _is_followed(data, end, at_end, big_endian, 1)
+            return _NO if goes_on == _YES else _YES if goes_on == _NO else goes_on
+    return _NO
 
 
 @kernel
@@ -135,8 +144,8 @@ def _split(
         end = at + _RECORD_HEADER_BYTES + captured
         if end > len(data):
             break
-        if _is_followed(data, at, False, big_endian, 1) != _YES:
-            answer = _hides_next_file(data, at, end, at_end)
+        if _is_followed(data, at, at_end, big_endian, 1) != _YES:
+            answer = _hides_next_file(data, at, end, at_end, big_endian, ticks_per_us)
             if answer != _NO:
                 return count, at, answer == _YES
         fraction_us = u32(data, at + _FRACTION_AT, big_endian) // ticks_per_us

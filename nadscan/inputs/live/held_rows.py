@@ -29,7 +29,7 @@ class HeldRows:
     def __init__(self, reports: list[InputReport], options: ReadOptions, uids: Uids) -> None:
         self._reports, self._uids = reports, uids
         self._options = [options] * len(reports)
-        self._conventions = [Conventions()] * len(reports)
+        self._conventions = Conventions()
         self._records = blank_records(0)
         self._first_rows = [blank_records(0)] * len(reports)
         self._refused: set[int] = set()  # Their reports say why.
@@ -55,8 +55,7 @@ class HeldRows:
             batch.records.notes["origin"] = origin
         self._uids.add(uid_part(timed))
         records = join_records([batch.records for batch in timed])
-        self._conventions[origin] |= clues.conventions
-        self._conventions[origin].apply(records)
+        self._conventions |= clues.conventions
         records = records.only((records.flows["start_us"] != NO_TIME) & report.has_clock)
         if clues.may_be_sampled and self._is_sampled(origin, records):
             sampling.refuse(report)
@@ -79,7 +78,9 @@ class HeldRows:
     def take_flows(self, cut_us: int, clock_us: int, beyond_us: int) -> tuple[Flows, Flows]:
         """The flows that are complete and began before the cut, and the others as they stand."""
         records = without_repeats(self._records, np.empty(0, np.int64), self._reports)
-        paired = pair_records(join_records([records]))
+        copy = join_records([records])
+        self._conventions.apply(copy)
+        paired = pair_records(copy)
         until_us = ends_us(paired.flows)  # By the records, also where the duration is unknown.
         flows = flows_of_paired(paired, Replies.of(paired))
 

@@ -4,30 +4,34 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.flow import ICMP, NO_PORT, counts_a_reply, is_icmp
+from nadscan.flow import ICMP, NO_PORT, Mask, counts_a_reply, is_icmp
 from nadscan.icmp import set_icmp_ports
 from nadscan.inputs.logs.records import NO_FLAGS, Records
 
 
 @dataclass(frozen=True)
 class Conventions:
-    """What any of the rows has shown."""
+    """The vantages from which any row has shown each habit."""
 
     # By RFC 3954, "out" counts the same packets as they leave. Some exporters mean the replies.
-    repeats_counts: bool = False
-    counts_replies: bool = False
-    # Otherwise ICMP's ports are always zero, which is also the type of an echo reply.
-    gives_icmp_types: bool = False
+    repeat_counts: frozenset[int] = frozenset()
+    count_replies: frozenset[int] = frozenset()
+    # For the others ICMP's ports are always zero, which is also the type of an echo reply.
+    give_icmp_types: frozenset[int] = frozenset()
 
     @classmethod
     def of(cls, records: Records) -> "Conventions":
-        records = records.only(records.notes["is_one_way"])
-        flows, is_same = records.flows, records.notes["out_equals_in"]
+        records = records.only(_are_exported(records))
+        flows, may_be_egress = records.flows, records.notes["may_be_egress"]
+
+        def vantages(which: Mask) -> frozenset[int]:
+            return frozenset(np.unique(records.notes["vantage"][which]).tolist())
+
         is_telling = counts_a_reply(flows) & ~is_icmp(flows)  # A ping's reply is its own size.
         return cls(
-            repeats_counts=bool(np.any(is_telling & is_same)),
-            counts_replies=bool(np.any(is_telling & ~is_same)),
-            gives_icmp_types=bool(np.any(is_icmp(flows) & (flows["src_port"] != NO_PORT))),
+            vantages(is_telling & may_be_egress & (flows["dst_bytes"] == flows["src_bytes"])),
+            vantages(is_telling & ~may_be_egress),
+            vantages(is_icmp(flows) & (flows["src_port"] != NO_PORT)),
         )
 
     def __or__(self, other: "Conventions") -> "Conventions":
@@ -35,15 +39,22 @@ class Conventions:
 
     def apply(self, records: Records) -> None:
         """In place."""
-        flows, notes = records.flows, records.notes
-        if not notes["is_one_way"].any():
+        flows, notes, are_exported = records.flows, records.notes, _are_exported(records)
+        if not are_exported.any():
             return
-        if self.repeats_counts and not self.counts_replies:
-            is_egress = notes["out_equals_in"]
-            flows["dst_packets"][is_egress] = flows["dst_bytes"][is_egress] = np.nan
+
+        def are_from(vantages: frozenset[int]) -> Mask:
+            return np.asarray(are_exported & np.isin(notes["vantage"], list(vantages)))
+
+        is_egress = notes["may_be_egress"] & are_from(self.repeat_counts - self.count_replies)
+        flows["dst_packets"][is_egress] = flows["dst_bytes"][is_egress] = np.nan
         # A record that counts both ways has the flags of both sides merged.
-        notes["src_flags"][notes["is_one_way"] & counts_a_reply(flows)] = NO_FLAGS
-        if self.gives_icmp_types:
-            is_reply = notes["is_one_way"] & (flows["protocol"] == ICMP)
-            zeros = np.zeros(len(flows), np.int32)
-            set_icmp_ports(flows, is_reply & (flows["src_port"] == NO_PORT), zeros, zeros)
+        notes["src_flags"][are_exported & counts_a_reply(flows)] = NO_FLAGS
+        is_zero = (flows["protocol"] == ICMP) & (flows["src_port"] == NO_PORT)
+        zeros = np.zeros(len(flows), np.int32)
+        set_icmp_ports(flows, is_zero & are_from(self.give_icmp_types), zeros, zeros)
+
+
+def _are_exported(records: Records) -> Mask:
+    """As NetFlow's are. AWS's leave no doubt."""
+    return np.asarray(records.notes["is_one_way"] & ~records.notes["is_interval"])

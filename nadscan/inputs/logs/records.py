@@ -26,7 +26,7 @@ NOTE = np.dtype(
         ("is_piece", "?"),  # Further rows may go on with the same flow.
         ("is_interim", "?"),  # A later row may tell of the whole connection again.
         ("is_interval", "?"),  # Its times are those of the interval in which its packets came.
-        ("out_equals_in", "?"),  # What it counts as replies may be its own packets, leaving.
+        ("may_be_egress", "?"),  # What it counts as replies may be its own packets, leaving.
     ],
     align=True,
 )

@@ -10,23 +10,28 @@ _SAME_INTERVAL_US = 60 * SECOND_US
 
 
 def in_earlier_log(records: Records) -> Mask:
-    """As where two exports overlap. Only a start finer than a second makes a match certain."""
+    """As where two exports overlap. A match is certain by a start finer than a second, or by a
+    firewall's number for the session.
+    """
     flows, origins = records.flows, records.notes["origin"]
     repeated = np.zeros(len(flows), np.bool_)
     if not len(flows) or origins.min() == origins.max():
         return repeated
     by_start = np.argsort(flows["start_us"])
     starts_us = flows["start_us"].take(by_start)
-    tied = (np.diff(starts_us) == 0) & (starts_us[1:] > 0) & (starts_us[1:] % SECOND_US != 0)
-    rows = by_start[np.append(tied, False) | np.append(False, tied)]
+    tied = (np.diff(starts_us) == 0) & (starts_us[1:] > 0)
+    is_certain = (starts_us % SECOND_US != 0) | (records.notes["session"].take(by_start) != 0)
+    rows = by_start[(np.append(tied, False) | np.append(False, tied)) & is_certain]
     rows = rows[flows["src_port"].take(rows) != NO_PORT]
 
     columns = ("start_us", *KEY_COLUMNS, "src_packets", "dst_packets")
     keys = flows.take(rows)
     for column in columns[-2:]:
         keys[column] = np.nan_to_num(keys[column], nan=-1)
-    order = np.lexsort([origins.take(rows), *(keys[column] for column in columns)])
-    rows, is_first = rows[order], ~same_as_previous(keys.take(order), columns)
+    notes = records.notes.take(rows)
+    order = np.lexsort([notes["origin"], notes["session"], *(keys[column] for column in columns)])
+    is_same = same_as_previous(keys.take(order), columns)
+    rows, is_first = rows[order], ~(is_same & same_as_previous(notes.take(order), ["session"]))
     repeated[rows] = origins.take(rows) != origins.take(rows[is_first])[np.cumsum(is_first) - 1]
     return repeated
 

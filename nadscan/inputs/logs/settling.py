@@ -4,10 +4,10 @@ Whatever makes flows of records compares only those between the same two hosts, 
 has all the records of its pairs needs no other.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 
 from nadscan.flow import Array
 from nadscan.hashes import pair_numbers
@@ -55,14 +55,12 @@ def rules_of(logs: Sequence[Log], options: ReadOptions) -> Iterator[tuple[Log, R
     """Of the logs whose times leave no doubt. The others' reports say why."""
     names = attack_labels(log.report for log in logs)
     rules = time_rules([(log.report, log.clues) for log in logs], options)
-    # By the kind of log, as a file of five quiet minutes may show little.
-    shown = defaultdict[str | None, Conventions](Conventions)
-    for log in logs:
-        shown[log.report.kind] |= log.clues.conventions
+    # From all logs, as a file of five quiet minutes may show little.
+    shown = reduce(or_, (log.clues.conventions for log in logs), Conventions())
     for origin, (log, times) in enumerate(zip(logs, rules, strict=True)):
         if times:
             labels = label_codes(log.report.attack_labels, names) if log.clues.has_label else None
-            yield log, Rule(origin, times, labels, shown[log.report.kind])
+            yield log, Rule(origin, times, labels, shown)
 
 
 def deal_by_pair(

@@ -56,6 +56,7 @@ _ICMP_TYPES = {
 
 def read(names: pa.Array, infos: pa.Array) -> dict[str, pa.Array]:
     """Text for each role, unset where the row does not show it."""
+    infos = pc.replace_substring(infos, "\N{NO-BREAK SPACE}", " ")
     found = pc.extract_regex(infos, _TRANSPORT)
     columns = dict(zip(found.type.names, found.flatten(), strict=True))
     has_ports = np.asarray(found.is_valid())

@@ -1,6 +1,5 @@
 """NetFlow and IPFIX records, in which "in" is what the source sent (RFC 3954, 8)."""
 
-import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +13,7 @@ from nadscan.inputs.logs.dialect import plain_name
 from nadscan.inputs.logs.dialects import generic
 from nadscan.inputs.logs.records import FROM_IP, NO_FLAGS, Records
 from nadscan.inputs.logs.rows import Rows
+from nadscan.inputs.logs.times import read_times
 from nadscan.inputs.report import NOT_IP
 
 _SWITCHED = {"start": "FIRST_SWITCHED", "end": "LAST_SWITCHED"}
@@ -24,8 +24,13 @@ _LONGEST_RECORD_S = 7200  # Exporters cut a flow well before this.
 def _finish(records: Records, rows: Rows) -> None:
     flows, flags = records.flows, records.notes["src_flags"]
     if plain_name(rows.names.get("dst_bytes", "")) == plain_name("OUT_BYTES"):
-        has_fewer = flows["dst_packets"] < flows["src_packets"]
-        records.notes["out_equals_in"] = (flows["dst_bytes"] == flows["src_bytes"]) & ~has_fewer
+        # A router passes on what came in, less the packets that it drops.
+        lost_packets, lost_bytes = (
+            np.nan_to_num(flows[f"src_{unit}"] - flows[f"dst_{unit}"])
+            for unit in ("packets", "bytes")
+        )
+        is_same = (lost_packets == 0) & (lost_bytes == 0)
+        records.notes["may_be_egress"] = is_same | (lost_packets > 0) & (lost_bytes > 0)
     corrections.settle_counts(flows, rows)
     corrections.settle_icmp(flows)
     # In GoFlow's records, a column of nearly this name holds the type alone.
@@ -34,7 +39,7 @@ def _finish(records: Records, rows: Rows) -> None:
     # A total counts from the flow's start, so a later record with that start takes its place.
     if "total" in plain_name(rows.names.get("src_packets", rows.names.get("src_bytes", ""))):
         records.notes["is_interim"] = True
-        records.notes["session"] = rows.mapped("start", lambda text: zlib.crc32(text.encode()))
+        records.notes["session"] = read_times(rows, "start").day_first // 1000 % 2**32
     is_blank = (flows["protocol"] == 0) & ~is_group(flows, "dst")
     has_no_hosts = (flows["src_low"] == IPV4_PREFIX) & (flows["dst_low"] == IPV4_PREFIX)
     rows.set_aside(NOT_IP, is_blank & has_no_hosts)
@@ -80,6 +85,7 @@ _OWN_NAMES = {
     "dst_bytes": ("OUT_BYTES", "reverseOctetDeltaCount", "reverseOctetTotalCount"),
     "icmp_type_and_code": ("ICMP_TYPE", "icmpTypeCodeIPv4", "icmpTypeCodeIPv6"),
     "src_flags": ("TCP_FLAGS", "tcpControlBits", "flags"),
+    "vantage": ("EXPORTER_IPV4_ADDRESS", "exporterIPv4Address", "SamplerAddress"),
 }
 _COLUMNS = dict(generic.extended(_OWN_NAMES).columns)
 _MARKS = (
