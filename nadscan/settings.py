@@ -1,6 +1,6 @@
 """The options that the Python API and the command line share, checked and loaded."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import tzinfo
 from enum import StrEnum
 from os import PathLike, fspath
@@ -9,7 +9,7 @@ from typing import TypedDict, TypeVar
 
 from nadscan.addresses import IPNetwork, parse_network
 from nadscan.errors import UsageError
-from nadscan.incidents.allowlist_file import read_allowlist
+from nadscan.incidents.allowlist_file import read_allowlists
 from nadscan.incidents.findings import Site
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.options import NAMED_ROLES, Clock, DateOrder, ReadOptions, zone_named
@@ -33,7 +33,7 @@ class ReadSettings(TypedDict, total=False):
 class ScanSettings(ReadSettings, total=False):
     model: AnyPath | None  # A bundled model's name, or a file.
     home_net: str | Iterable[str | IPNetwork]
-    allowlist: AnyPath | None
+    allowlist: AnyPath | Sequence[AnyPath] | None
     min_severity: str
     jobs: int | None  # How many cores to use.
     scheduler: str | None  # The address of a Dask scheduler, whose workers then do the work.
@@ -67,11 +67,12 @@ def scratch_of(settings: ReadSettings) -> Path | None:
 
 def setup_of(settings: ScanSettings) -> Setup:
     least = choice(Severity, settings.get("min_severity", Severity.LOW))
-    home, allowlist = home_networks(settings.get("home_net", ())), settings.get("allowlist")
+    home, allowlist = home_networks(settings.get("home_net", ())), settings.get("allowlist") or ()
     if (jobs := settings.get("jobs")) is not None and jobs < 1:
         raise UsageError("jobs must be 1 or more")
     named = load_model(fspath(settings.get("model") or DEFAULT_MODEL))
-    entries = read_allowlist(Path(allowlist), named.model.classes[1:]) if allowlist else []
+    paths = [allowlist] if isinstance(allowlist, str | PathLike) else allowlist
+    entries = read_allowlists(list(map(Path, paths)), named.model.classes[1:])
     return Setup(named, Site(home, entries), least, jobs)
 
 

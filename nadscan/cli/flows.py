@@ -54,6 +54,7 @@ def flows(
       nadscan flows conn.log --schema behaviour --output features.parquet
     """
     from nadscan.api import read_flow_tables
+    from nadscan.cli.originals import refuse_to_replace_traffic
     from nadscan.outputs.flows import writer_for
     from nadscan.report import NoFlowsError
 
@@ -61,6 +62,7 @@ def flows(
     sources = find_sources(inputs)
     refuse_to_overwrite([output], [source.path for source in sources])
     try:
+        refuse_to_replace_traffic(output, with_flows=True)
         refuse_a_terminal(sources)
         with terminating_cleanly(), noting_compilation(say), using_cores(None):
             tables, reading = read_flow_tables(sources, schema, Terminal(), settings)

@@ -11,7 +11,7 @@ from nadscan.cli.terminal import say
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-_COMPILING_ONCE = "compiling, which later runs will not need to"
+_COMPILING_ONCE = "compiling, once for each kind of input"
 _COMPILING_AGAIN = "compiling, as every run will until NUMBA_CACHE_DIR names a folder to write to"
 
 

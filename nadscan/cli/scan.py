@@ -21,6 +21,8 @@ from nadscan.inputs.options import DEFAULT_LATENESS_S
 from nadscan.inputs.sources import find_sources
 from nadscan.outputs.formats import Format
 
+_FORMATS_BY_ENDING = {f".{form}": form for form in Format} | {".jsonl": Format.JSON}
+
 
 def _option(name: str, metavar: str | None, text: str, *more_names: str, **rules: Any) -> Any:
     """One that can also come from the environment, as --home-net from NADSCAN_HOME_NET."""
@@ -40,8 +42,13 @@ def scan(
     context: typer.Context,
     inputs: Annotated[list[str] | None, INPUTS] = None,
     form: Annotated[
-        Format, _option("--format", None, "json is one Elastic Common Schema event a line.")
-    ] = Format.TABLE,
+        Format | None,
+        _option(
+            "--format",
+            None,
+            "By default table, or the ending of --output. json is one ECS event a line.",
+        ),
+    ] = None,
     output: Annotated[
         Path | None, _option("--output", "FILE", "Write the results to this file.", "-o")
     ] = None,
@@ -50,7 +57,12 @@ def scan(
     ] = None,
     flagged: Annotated[
         Path | None,
-        _option("--flagged", "FILE", "Also write every incident's flows, as CSV or .parquet."),
+        _option(
+            "--flagged",
+            "FILE",
+            "Also write every incident's flows, as CSV or .parquet. "
+            "A score of 0 marks one that only led up to flagged ones.",
+        ),
     ] = None,
     min_severity: Annotated[
         Severity, _option("--min-severity", None, "Leave out the incidents below this.")
@@ -102,7 +114,8 @@ def scan(
         ),
     ] = None,
     allowlist: Annotated[
-        Path | None, _option("--allowlist", "FILE", "Expected traffic not to report, as TOML.")
+        list[Path] | None,
+        _option("--allowlist", "FILE", "Expected traffic not to report, as TOML. Repeatable."),
     ] = None,
     allow_entry: Annotated[
         list[str] | None,
@@ -131,14 +144,17 @@ def scan(
     \b
     Exit status: 0 finished, 1 an incident reached --fail-on, 2 wrong usage,
     3 no usable input or model, 4 some input was damaged and the rest was scanned.
+    1 wins over 4.
     """
     if bool(inputs) == bool(interface):
         context.fail("Name either an INPUT or an --interface.")
     if allow_entry:  # An entry must not take the place of the results that are usually written.
-        form = Format.TABLE if _is_inherited(context, "form") else form
+        form = Format.TABLE if not form or _is_inherited(context, "form") else form
         output = None if _is_inherited(context, "output") else output
+    form = form or _FORMATS_BY_ENDING.get(output.suffix.lower() if output else "", Format.TABLE)
     sources = find_sources(inputs or [])
-    in_use = [str(path) for path in (model, allowlist, *(one.path for one in sources)) if path]
+    named = (model, *(allowlist or ()), *(one.path for one in sources))
+    in_use = [str(path) for path in named if path]
     refuse_to_overwrite([output, summary, flagged], in_use)
 
     from nadscan.cli.report import Wanted

@@ -7,6 +7,7 @@ from pathlib import Path
 import nadscan
 from nadscan.api import MOST_LISTED
 from nadscan.cli.inputs import Terminal, refuse_a_terminal, status_of
+from nadscan.cli.originals import refuse_to_replace_traffic
 from nadscan.cli.progress import noting_compilation
 from nadscan.cli.report import Wanted, report
 from nadscan.cli.signals import Terminated, terminating_cleanly
@@ -48,6 +49,13 @@ class ScanRun:
         self, sources: Sequence[Source], summary: Path | None, fail_on: Severity | None
     ) -> Status:
         error = None
+        try:
+            for path in (summary, self._wanted.output):
+                refuse_to_replace_traffic(path)
+            refuse_to_replace_traffic(self._wanted.flagged, with_flows=True)
+        except UsageError as refusal:
+            say(str(refusal))
+            return Status.USAGE
         if summary:
             check_writable(summary)
         try:

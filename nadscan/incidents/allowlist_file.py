@@ -2,7 +2,8 @@
 
 import re
 import tomllib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from datetime import UTC, date, datetime, time
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,15 @@ _PROTOCOLS: dict[str, tuple[int, ...]] = {
 }
 _PROTOCOLS |= {"icmp": (ICMP, ICMPV6)}
 _DAY_US = 86_400 * SECOND_US
+
+
+def read_allowlists(paths: Sequence[Path], classes: Collection[str]) -> list[Entry]:
+    """Of several files, each entry's place names its own."""
+    return [
+        replace(entry, place=f"{path.name}, {entry.place}") if paths[1:] else entry
+        for path in paths
+        for entry in read_allowlist(path, classes)
+    ]
 
 
 def read_allowlist(path: Path, classes: Collection[str]) -> list[Entry]:

@@ -136,3 +136,13 @@ def test_a_zeek_log_gives_directions_and_only_safe_uids(tmp_path, local, directi
     assert event["network"]["direction"] == direction
     uids = pd.read_csv(tmp_path / "flagged")["uid"].fillna("").tolist()
     assert uids == [f"C{port}" * (port % 2) for port in range(1, 101)]
+
+
+def test_several_allowlists_all_apply(tmp_path):
+    options = []
+    for name, source in (("a", "198.51.100.66"), ("b", "192.0.2.23")):
+        entry = f"[[allow]]\nsource = '{source}'\nreason = 'ours'"
+        options += ["--allowlist", saved(tmp_path, entry, name)]
+    printed = nadscan("scan", EXAMPLE_CSV, *options).stdout
+    assert "2 incidents suppressed" in printed
+    assert "253 flows: b, entry 1, line 1 (ours)" in printed
