@@ -44,6 +44,15 @@ def is_unasked(flows: Flows) -> Mask:
     return np.asarray(flows["src_packets"] == 0)
 
 
+def only_resets(flows: Flows) -> Mask:
+    """The source may only have refused a stray packet, which came from a server's port."""
+    is_even = (flows["src_packets"] == flows["dst_packets"]) & (flows["dst_packets"] > 0)
+    is_bare = (flows["src_bytes"] == 0) & (flows["dst_bytes"] == 0)
+    return np.asarray(
+        (flows["protocol"] == TCP) & (flows["state"] == State.OTH) & is_even & is_bare
+    )
+
+
 def is_to_login_port(flows: Flows) -> Mask:
     maybe_tcp = is_among(flows["protocol"], (TCP, NO_PROTOCOL))
     return np.asarray(maybe_tcp & is_among(flows["dst_port"], LOGIN_SERVICES))

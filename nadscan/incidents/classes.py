@@ -4,7 +4,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from nadscan.features.traits import is_amplified, is_short_login, is_unasked, source_receives
+from nadscan.features.traits import (
+    is_amplified,
+    is_short_login,
+    is_unasked,
+    only_resets,
+    source_receives,
+)
 from nadscan.flow import Flows, Mask
 from nadscan.incidents import evidence, techniques
 from nadscan.incidents.activity import Activity
@@ -69,7 +75,7 @@ _CLASSES = {
         severities=_FLOODING,
         evidence=evidence.of_flood,
         technique=techniques.of_flood,
-        victim_is_source=is_unasked,
+        victim_is_source=lambda flows: is_unasked(flows) | only_resets(flows),
         campaign=Campaign(("protocol", "dst"), is_unwelcome, 1000, 60),
         part_of="reflection",
     ),

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nadscan.addresses import parse_network
+from nadscan.addresses import pack_address, parse_network
 from nadscan.flow import ICMP, TCP, UDP, State, Zone, join_flows
 from nadscan.incidents.findings import Site
 from nadscan.incidents.parties import party
@@ -234,3 +234,9 @@ def test_where_chunks_are_cut_changes_nothing(plans, chunk_flows):
 
     whole = described(incidents_of(*batches))
     assert described(incidents_of(*batches, chunk_flows=chunk_flows)) == whole
+
+
+def test_a_host_that_only_resets_what_comes_from_a_servers_port_is_the_victim():
+    ports = {"src_port": 50000 + np.arange(300), "dst_port": 80}
+    (flood,) = incidents_of(make_flows(np.zeros(300), **ports, state=State.OTH, label=FLOOD))
+    assert flood.key.address == pack_address(CLIENT)
