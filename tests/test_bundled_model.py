@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nadscan.flow import COUNT_COLUMNS, ICMP, ICMPV6, UDP, State
+from nadscan.flow import COUNT_COLUMNS, ICMP, ICMPV6, UDP, State, join_flows
 from nadscan.inputs.direction import orient
 from nadscan.pipeline import find_incidents
 from nadscan.timeline import Timeline, in_order
@@ -127,6 +127,20 @@ CASES = {
     "VXLAN of many flows": (
         paced(5000, 1000, protocol=UDP, dst_port=4789, src_bytes=200, **SILENT),
         [],
+    ),
+}
+
+
+def after_a_scan(attack):
+    attack["start_us"] += 600 * 10**6
+    return join_flows([paced(1000, 50, dst_port=np.arange(1000) + 1), attack])
+
+
+CASES |= {
+    "a scanner's flood": (after_a_scan(paced(6000, 1000, **SILENT)), ["flood", "port-scan"]),
+    "a scanner's guesses": (
+        after_a_scan(logins(60, 1 / 3, 22, 1250, 1900, 14, 2.5)),
+        ["port-scan", "password-guessing"],
     ),
 }
 

@@ -201,6 +201,9 @@ def test_a_mirror_ports_copies_make_no_new_flows(tmp_path, delay_s):
     once, twice = read(EXAMPLE_PCAP).flows, read(saved(tmp_path, capture)).flows
     assert columns(twice, shown) == columns(once, shown)
     assert (twice["src_bytes"] == once["src_bytes"])[once["protocol"] == 6].all()
+    sessions = (once["protocol"] == 6) & (once["dst_bytes"] > 0)
+    shown = "src_packets dst_packets"
+    assert columns(twice[sessions], shown) == columns(once[sessions], shown) != []
 
 
 def test_a_flood_from_ever_new_sources_leaves_few_flows_open():

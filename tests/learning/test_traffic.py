@@ -7,7 +7,7 @@ from nadscan.learning.datasets.examples import Request
 from nadscan.learning.datasets.networks import read_networks, with_labelled_attacks
 from nadscan.learning.datasets.traffic import for_training, mixed_rows
 from nadscan.learning.simulate.chance import Chance
-from nadscan.learning.simulate.episode import HARMLESS, NOT_LEARNT
+from nadscan.learning.simulate.episode import BACKDROP, HARMLESS, NOT_LEARNT
 from nadscan.learning.simulate.hosts import Hosts
 from nadscan.learning.simulate.scene import ATTACKS, LOOKALIKES
 from nadscan.pipeline import find_incidents
@@ -101,4 +101,5 @@ def test_simulated_flows_are_possible_ones(make):
         if make in LOOKALIKES:
             assert set(episode.targets) == {HARMLESS}
         else:
-            assert len(set(episode.targets) - {HARMLESS, NOT_LEARNT}) <= 1
+            attacks = set(episode.targets) - {HARMLESS, NOT_LEARNT, BACKDROP}
+            assert len(attacks) <= 1 + (BACKDROP in episode.targets)

@@ -87,6 +87,7 @@ SIDE = np.dtype(
         ("next_sequence", "u4"),  # Just past the furthest payload byte seen.
         ("has_sequence", "?"),
         ("sent", "u1"),
+        ("syn_copies", "u1"),  # How often its SYN came again sooner than any retry, up to twice.
     ],
     align=True,
 )

@@ -13,6 +13,7 @@ from nadscan.flow import (
     TCP,
     Array,
     Flows,
+    Mask,
     blank_flows,
     join_flows,
 )
@@ -20,7 +21,7 @@ from nadscan.inputs.capture.fragments import Fragments
 from nadscan.inputs.capture.records import ENTRY, SIDE
 from nadscan.inputs.capture.track import FREE, fill_index, track
 from nadscan.inputs.direction import looks_reversed, turn
-from nadscan.inputs.headers import SENT_RST, SENT_SYN, SENT_SYN_ACK
+from nadscan.inputs.headers import SENT_OTHER, SENT_RST, SENT_SYN, SENT_SYN_ACK
 from nadscan.inputs.states import connection_states
 
 MOST_OPEN = 1 << 20  # What is kept when the table, of twice this size, is full.
@@ -94,7 +95,7 @@ def _as_flows(entries: Array, sides: Array) -> Flows:
     flows["start_us"] = entries["first_us"]
     duration_s = (entries["last_us"] - entries["first_us"]) / SECOND_US
     flows["duration_s"] = np.where(entries["first_us"] == NO_TIME, np.nan, duration_s)
-    flows["src_packets"], flows["dst_packets"] = sides["packets"].T
+    flows["src_packets"], flows["dst_packets"] = sides["packets"].T >> _is_mirrored(sides)
     flows["src_bytes"], flows["dst_bytes"] = sides["payload_bytes"].T
 
     first, second = sides["sent"].T
@@ -103,6 +104,13 @@ def _as_flows(entries: Array, sides: Array) -> Flows:
     src_sent, dst_sent = np.where(backwards, (second, first), (first, second))
     flows["state"] = connection_states(flows, src_sent, dst_sent)
     return flows
+
+
+def _is_mirrored(sides: Array) -> Mask:
+    """Where a mirror port showed each packet of a connection as it came in and as it went out."""
+    is_doubled = (sides["syn_copies"] == 1) & (sides["packets"] % 2 == 0)
+    is_doubled &= sides["sent"] & SENT_OTHER > 0  # A mere attempt may well be made twice.
+    return np.asarray(is_doubled[:, 0] & is_doubled[:, 1])
 
 
 def _is_backwards(flows: Flows, first_sent: Array, second_sent: Array) -> Array:

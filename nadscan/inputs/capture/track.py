@@ -160,6 +160,9 @@ def _follow_tcp(packet: Record, entry: Record, sender: Record, receiver: Record)
 
 @inlined
 def _count(packet: Record, entry: Record, sender: Record, receiver: Record) -> None:
+    if packet.tcp_flags & SYN and sender.sent & (SENT_SYN | SENT_SYN_ACK):
+        is_copy = packet.time_us - entry.last_us <= _COPY_WITHIN_US and packet.part == WHOLE
+        sender.syn_copies = min(sender.syn_copies + is_copy, 2)
     if packet.time_us != NO_TIME:
         entry.first_us = min(entry.first_us, packet.time_us)
         entry.last_us = max(entry.last_us, packet.time_us)

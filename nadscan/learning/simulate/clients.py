@@ -206,7 +206,8 @@ def neighbour_discovery(chance: Chance, hosts: Hosts) -> Episode:
     """A router looks for each host of its segment, and many logs file the answers elsewhere."""
     # Hosts that choose their own IPv6 addresses do not look like neighbours.
     known = chance.any_of(hosts.adjacent, hosts.scattered)(chance.size(20, 5000))
-    targets = chance.numbers.permutation(np.resize(known, int(len(known) * chance.scale(1, 5))))
+    rounds = chance.any_of(1.0, chance.scale(1, 5))  # After a restart it asks for each just once.
+    targets = chance.numbers.permutation(np.resize(known, int(len(known) * rounds)))
     size, answered = chance.any_of((0, 0), (16, 32)), chance.any_of(0.0, chance.share(0, 1))
     asked = replace(ways.PING_IGNORED, src_packets=(1, chance.size(1, 30)), src_size=size)
     mix = {asked: 1 - answered, replace(asked, dst_packets=(1, 1), dst_size=size): answered}

@@ -17,6 +17,7 @@ CLASSES: tuple[str, ...] = (
 )
 HARMLESS, PORT_SCAN, HOST_SWEEP, FLOOD, REFLECTION, PASSWORD_GUESSING = range(len(CLASSES))
 NOT_LEARNT = -1
+BACKDROP = -2  # Of another attack than the one to learn. A scene makes it NOT_LEARNT.
 
 # Windows look only backwards, so an attack's first flows are no different from harmless ones.
 # Teaching them as attacks would teach false alarms. Incidents collect them afterwards.
@@ -26,7 +27,7 @@ _INNOCENT_UNTIL = 0.4
 @dataclass(frozen=True)
 class Episode:
     flows: Flows  # Times count from zero.
-    targets: Array  # A place in CLASSES, or NOT_LEARNT.
+    targets: Array  # A place in CLASSES, NOT_LEARNT or BACKDROP.
 
     def only_learning(self, which: Array) -> "Episode":
         return Episode(self.flows, np.where(which, self.targets, NOT_LEARNT))

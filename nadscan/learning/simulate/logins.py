@@ -13,6 +13,7 @@ from nadscan.learning.simulate.hosts import Hosts
 from nadscan.ports import LOGIN_PORTS
 
 _FULL_PACKET_BYTES = 1400
+_SMALLEST_SSH_SESSION_BYTES = 3000
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ _MAIL, _DATABASES, _SMB = (
 # and desktops come back every minute or so, so only a faster pace tells on those services.
 _GUESSES = {
     _Visit((22,), (700, 4200), (1100, 4000), (9, 30), (1.8, 40), (1 / 130, 15)): (5, 12),
+    # A post-quantum key exchange makes even a refused login nearly as large as a script's.
+    _Visit((22,), (2800, 4200), (2500, 4000), (13, 22), (1.8, 12), (1 / 130, 15)): (1.5, 12),
     _Visit((22,), (150, 3300), (200, 2600), (6, 16), (0.05, 1.8), (1 / 45, 40)): (2, 15),
     _Visit((21,), (18, 250), (50, 280), (5, 12), (0.005, 20), (1 / 45, 60)): (3, 15),
     _Visit((21,), (18, 800), (50, 1200), (5, 16), (0.005, 10), (1 / 2, 60)): (1, 25),
@@ -94,6 +97,12 @@ def guessing(chance: Chance, hosts: Hosts) -> Episode:
     episode = attack(flows, PASSWORD_GUESSING, np.cumsum(~wasted) / sure_at)
     _replace_some(chance, flows, wasted, way)
     return episode.only_learning(~wasted)
+
+
+def could_be_a_scripts(flows: Flows) -> Array:
+    """Only the server's pause after a wrong password tells these apart, and that is not logged."""
+    is_large = (flows["dst_port"] == 22) & (flows["dst_bytes"] > _SMALLEST_SSH_SESSION_BYTES)
+    return np.asarray(is_large & np.isnan(flows["duration_s"]))
 
 
 def automation(chance: Chance, hosts: Hosts) -> Episode:

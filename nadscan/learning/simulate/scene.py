@@ -11,6 +11,7 @@ from nadscan.inputs.direction import orient
 from nadscan.learning.simulate import (
     clients,
     floods,
+    follow_ups,
     host_sweeps,
     logins,
     port_scans,
@@ -20,6 +21,7 @@ from nadscan.learning.simulate import (
 )
 from nadscan.learning.simulate.chance import Chance
 from nadscan.learning.simulate.episode import (
+    BACKDROP,
     HARMLESS,
     NOT_LEARNT,
     PASSWORD_GUESSING,
@@ -57,7 +59,9 @@ ATTACKS: dict[_Maker, float] = {
     reflections.amplification: 3,
     reflections.abused_servers: 1,
     reflections.smurf: 1.5,
-    logins.guessing: 11,
+    logins.guessing: 12,
+    follow_ups.scan_and_flood: 2.5,
+    follow_ups.scan_and_guess: 2.5,
 }
 LOOKALIKES: dict[_Maker, float] = {
     clients.browsing: 3,
@@ -73,7 +77,7 @@ LOOKALIKES: dict[_Maker, float] = {
     clients.file_transfer: 1.5,
     clients.many_services: 1,
     clients.announcements: 1,
-    clients.neighbour_discovery: 1.5,
+    clients.neighbour_discovery: 2.5,
     servers.busy_server: 4,
     servers.dead_service: 3,
     servers.collector: 2.5,
@@ -120,9 +124,11 @@ def mixed_scene(real: Scene, chance: Chance) -> Scene:
     for number in range(1, ATTACKS_PER_SCENE + 1):
         own = numbers == number
         targets[own] = _alike_at_equal_times(targets[own], flows["start_us"][own])
+    targets[targets == BACKDROP] = NOT_LEARNT
     # In a log that lacks what marks them, these attacks would teach alarms at anything.
     for target, is_marked in ((REFLECTION, is_amplified), (PASSWORD_GUESSING, is_short_login)):
         targets[(targets == target) & ~is_marked(flows)] = NOT_LEARNT
+    targets[(targets == PASSWORD_GUESSING) & logins.could_be_a_scripts(flows)] = NOT_LEARNT
     order = np.argsort(flows["start_us"], kind="stable")
     return Scene(flows.take(order), targets[order], numbers[order])
 
@@ -132,5 +138,6 @@ def _alike_at_equal_times(targets: Array, times_us: Array) -> Array:
     settled = targets.copy()
     for target in (NOT_LEARNT, targets.max()):
         if target != HARMLESS:
-            settled[np.isin(times_us, times_us[targets == target])] = target
+            is_open = np.isin(settled, (HARMLESS, NOT_LEARNT))
+            settled[is_open & np.isin(times_us, times_us[targets == target])] = target
     return settled

@@ -21,6 +21,9 @@ def busy_server(chance: Chance, hosts: Hosts) -> Episode:
     crowd = 10 * count  # But a crowd at a new link is all new ones.
     clients = hosts.scattered(chance.any_of(1, chance.size(2, 200), public, crowd))
     session = chance.any_of(ways.SESSION, ways.SHORT_SESSION)
+    if chance.happens(0.3):  # An app's check for updates is the same from every client.
+        packets, size = chance.size(4, 20), chance.size(30, 600)
+        session = replace(ways.SHORT_SESSION, src_packets=(packets, packets), src_size=(size, size))
     wasted = chance.any_of(ways.SYN_IGNORED, ways.EMPTY_SESSION, ways.HALF_OPEN)
     port, mix = chance.any_of(
         (chance.any_of(80, 443), {session: 1, wasted: failing}),
@@ -29,7 +32,9 @@ def busy_server(chance: Chance, hosts: Hosts) -> Episode:
         (chance.any_of(443, chance.service_port()), {ways.UDP_SESSION: 1, ways.UDP_IGNORED: 0.05}),
     )
     times_s = chance.arrivals(count, per_s)
-    sources = clients[chance.popular(len(clients), count)]
+    sources = (
+        clients[:count] if len(clients) == crowd else clients[chance.popular(len(clients), count)]
+    )
     return harmless(ways.build(chance, times_s, sources, hosts.insider(), port, mix))
 
 
