@@ -107,8 +107,10 @@ def require_columns(reports: Sequence[InputReport], options: ReadOptions) -> Non
 
 
 def _why_empty(report: InputReport) -> str:
-    if report.passed_over or report.kind in (EMPTY, None):
-        return "it is empty" if report.passed_over in (EMPTY, None) else str(report.passed_over)
+    if report.passed_over and report.passed_over != EMPTY:
+        return report.passed_over
+    if report.kind in (EMPTY, None):
+        return "it is empty"
     if skipped := ", ".join(
         f"{count:,} {reason}" for reason, count in sorted(report.skipped.items())
     ):

@@ -6,8 +6,8 @@ import pytest
 
 from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, nadscan, saved
 from tests.inputs.test_dialects import zeek_json, zeek_log
+from tests.inputs.test_many_files import CONNECTION
 
-CONNECTION = "192.0.2.1 40000 192.0.2.2 53 udp 1 30 90 SF Dd 1 58 1 118"
 TRAFFIC = {
     "capture": EXAMPLE_PCAP.read_bytes(),
     "gzipped log": gzip.compress(zeek_log(CONNECTION).encode()),

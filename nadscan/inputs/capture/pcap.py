@@ -90,22 +90,19 @@ def _is_followed(data: Array, at: int, at_end: bool, big_endian: bool, records: 
 
 
 @inlined
-def _hides_next_file(
+def _is_whole(
     data: Array, at: int, end: int, at_end: bool, big_endian: bool, ticks_per_us: int
 ) -> int:
-    """Whether a record that no other follows soon was cut, and another file joined on."""
+    """For a record that no other follows soon. Not if it was cut, and another file joined on."""
     for within in range(at + 1, end):
         if _is_file_header(data, within):
-            if end + _RECORD_HEADER_BYTES > len(data) and not at_end:
-                return _TOO_EARLY_TO_SAY
+            if end + _RECORD_HEADER_BYTES > len(data):
+                return _NO if at_end else _TOO_EARLY_TO_SAY
+            if not _is_usual(data, end, big_endian, ticks_per_us):
+                return _NO
             # A packet may as well carry a capture, and be the last for days.
-            if end + _RECORD_HEADER_BYTES > len(data) or not _is_usual(
-                data, end, big_endian, ticks_per_us
-            ):
-                return _YES
-            goes_on = _is_followed(data, end, at_end, big_endian, 1)
-            return _NO if goes_on == _YES else _YES if goes_on == _NO else goes_on
-    return _NO
+            return _is_followed(data, end, at_end, big_endian, 1)
+    return _YES
 
 
 @kernel
@@ -145,9 +142,9 @@ def _split(
         if end > len(data):
             break
         if _is_followed(data, at, at_end, big_endian, 1) != _YES:
-            answer = _hides_next_file(data, at, end, at_end, big_endian, ticks_per_us)
-            if answer != _NO:
-                return count, at, answer == _YES
+            answer = _is_whole(data, at, end, at_end, big_endian, ticks_per_us)
+            if answer != _YES:
+                return count, at, answer == _NO
         fraction_us = u32(data, at + _FRACTION_AT, big_endian) // ticks_per_us
         frame = frames[count]
         frame.time_us = u32(data, at, big_endian) * SECOND_US + fraction_us
