@@ -76,7 +76,8 @@ def scan_reading(reading: Reading, setup: Setup, on_scored: Callable[[int], None
     outcome = find_incidents(
         reading.timeline, model, setup.site, reading.features, watch, reading.workers
     )
-    counts, least = Counts(suppressed=outcome.suppressed, hits=outcome.hits), setup.least_severity
+    counts, least = Counts(hits=outcome.hits), setup.least_severity
+    counts.suppressed.update(one.severity for one in outcome.suppressed)
     incidents = with_uids([i for i in outcome.incidents if counts.admit(i, least)], reading.uids)
     among_rows = ranked_rows([one for one in among_rows if counts.admit(one, least)])
     return ScanResult(

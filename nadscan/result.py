@@ -31,6 +31,12 @@ class Counts:
         self.flagged_flows += incident.flows * is_reported
         return is_reported
 
+    def retract(self, incident: Incident, least: Severity) -> None:
+        """Undo `admit`."""
+        is_reported = incident.severity >= least
+        (self.reported if is_reported else self.minor)[incident.severity] -= 1
+        self.flagged_flows -= incident.flows * is_reported
+
 
 @dataclass
 class Lag:

@@ -62,6 +62,13 @@ def is_more_than_a_login(flows: Flows) -> Mask:
     return np.asarray(np.fmax(flows["src_bytes"], flows["dst_bytes"]) > _LONGEST_LOGIN_BYTES)
 
 
+def is_session(flows: Flows) -> Mask:
+    """A connection to a service with passwords that went on to carry data."""
+    found = is_more_than_a_login(flows)
+    found[found] = is_to_login_port(flows.compress(found))
+    return found
+
+
 def is_short_login(flows: Flows) -> Mask:
     """A connection to a service with passwords that got through, and then carried little."""
     is_short = is_to_login_port(flows) & ~is_more_than_a_login(flows)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nadscan.addresses import packed_addresses
-from nadscan.features.traits import FAILED_STATES, is_more_than_a_login, is_to_login_port, service
+from nadscan.features.traits import FAILED_STATES, is_session, service
 from nadscan.flow import (
     NO_PORT,
     SECOND_US,
@@ -30,17 +30,18 @@ _ACCEPTED = (State.S1, State.SF, State.S2, State.S3, State.RSTO)
 _RESET = (State.REJ, State.RSTR, State.RSTRH)
 
 
-@dataclass
+@dataclass(eq=False)
 class Activity:
     first_us: int
     last_us: int
     last_flagged_us: int  # The start of the last flow that the model itself flagged.
     # Of "flows", those "refused", "ignored" and "flagged" by the model itself; of the sources'
     # "packets", and the "flagged_packets"; of the bytes "sent" and "received"; and of TCP's
-    # "attempts", which began with a SYN and never became connections.
+    # "attempts", which began with a SYN and never became connections; and of "sessions", which
+    # are logins that went on to carry data.
     totals: Counter[str]
     # Of "sources", "targets", "responders", "protocols", "directions", "ports", "open_ports" and
-    # "source_ports"; and of the starts of "sessions", which are logins that went on to carry data.
+    # "source_ports"; and of the "session_starts" and "session_targets".
     tallies: dict[str, Tally]
     member_parts: list[Array]
     # The highest scores first, and among equals the latest, whose windows are fullest.
@@ -59,13 +60,14 @@ class Activity:
         top = _top(members)
         packets = np.nan_to_num(flows["src_packets"], nan=1)  # Any flow had at least one.
         is_new = ~flows["is_remainder"]
-        is_session = is_to_login_port(flows) & is_more_than_a_login(flows) & is_new
+        sessions = is_session(flows) & is_new
         totals = {
             "flows": is_new.sum(),
             "flagged": np.sum(scores > 0),
             "refused": np.sum(refused & is_new),
             "ignored": np.sum(ignored & is_new),
             "attempts": np.sum(_is_attempt(flows) & is_new),
+            "sessions": sessions.sum(),
             "packets": packets.sum(),
             "flagged_packets": packets[scores > 0].sum(),
             "sent": np.nansum(flows["src_bytes"]),
@@ -80,7 +82,8 @@ class Activity:
             "ports": ports[has_port],
             "open_ports": ports[has_port & accepted],
             "source_ports": flows["src_port"][has_port & (flows["src_port"] != NO_PORT)],
-            "sessions": flows["start_us"][is_session],
+            "session_starts": flows["start_us"][sessions],
+            "session_targets": targets[sessions],
         }
         entries, counts = np.unique(whole_entries, return_counts=True)
         return cls(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nadscan.addresses import IPNetwork, is_within
+from nadscan.features.traits import is_session
 from nadscan.flow import Array, Flows, Mask, is_icmp
 from nadscan.incidents.classes import incident_class
 
@@ -24,6 +25,12 @@ class Entry:
     protocols: tuple[int, ...] = ()
     classes: tuple[str, ...] = ()
     expires_us: int | None = None  # By the traffic's clock, so that a rerun gives the same result.
+    sessions: bool = False  # The sessions that follow password guessing are expected too.
+
+    @property
+    def covers_sessions(self) -> bool:
+        """To expect guessing is not to expect a break-in, unless the source may do anything."""
+        return self.sessions or bool(self.sources and not self.classes)
 
     def covers(self, flows: Flows, ports: Array) -> Mask:
         """All but the class. `ports` are those of the service that each flow is about."""
@@ -46,9 +53,12 @@ def matching_entries(
 ) -> Array:
     """For each flow, the place of the first entry that covers it, or NO_ENTRY."""
     matches = np.full(len(flows), NO_ENTRY, np.int32)
-    is_from_service = np.array([incident_class(name).port_side == "src" for name in class_names])
+    kinds = list(map(incident_class, class_names))
+    is_from_service = np.array([kind.port_side == "src" for kind in kinds])
+    is_break_in = np.array([kind.seeks_entry for kind in kinds])[labels] & is_session(flows)
     ports = np.where(is_from_service[labels], flows["src_port"], flows["dst_port"])
     for number, entry in reversed(list(enumerate(entries))):
         is_wanted = np.array([name in entry.classes or not entry.classes for name in class_names])
-        matches[is_wanted[labels] & entry.covers(flows, ports)] = number
+        is_covered = is_wanted[labels] & entry.covers(flows, ports)
+        matches[is_covered if entry.covers_sessions else is_covered & ~is_break_in] = number
     return matches

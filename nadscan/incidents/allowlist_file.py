@@ -19,7 +19,7 @@ TABLE = "allow"
 
 _HEADER = re.compile(rf"\s*\[\[\s*{TABLE}\s*\]\]", re.IGNORECASE)
 _CONDITIONS = ("source", "destination", "port", "protocol", "class")
-_KEYS = (*_CONDITIONS, "reason", "expires")
+_KEYS = (*_CONDITIONS, "sessions", "reason", "expires")
 _PORTS = re.compile(r"([0-9]{1,5})(?: *- *([0-9]{1,5}))?")
 _PROTOCOLS: dict[str, tuple[int, ...]] = {
     protocol_name(number): (number,) for number in range(NO_PROTOCOL)
@@ -107,10 +107,17 @@ def _entry(table: dict[str, Any], place: str, classes: Collection[str]) -> Entry
         protocols=sum(each("protocol", _protocols), ()),
         classes=each("class", class_name),
         expires_us=_expiry_us(table["expires"]) if "expires" in table else None,
+        sessions=_boolean(table, "sessions"),
     )
     if entry.ports and entry.protocols and {ICMP, ICMPV6}.issuperset(entry.protocols):
         raise ValueError("ICMP has no ports, so nothing could match")
     return entry
+
+
+def _boolean(table: dict[str, Any], key: str) -> bool:
+    if not isinstance(value := table.get(key, False), bool):
+        raise ValueError(f"{key}: write true or false, without quotes")
+    return value
 
 
 def _ports(text: str) -> range:

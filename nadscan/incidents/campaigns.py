@@ -7,12 +7,15 @@ import numpy as np
 
 from nadscan.features import window
 from nadscan.features.groups import group_numbers
-from nadscan.features.keys import Key
+from nadscan.features.keys import Key, key_hashes
 from nadscan.features.traits import (
     is_unasked,
     unanswered,
 )
 from nadscan.flow import SECOND_US, Array, Flows, Mask, is_icmp
+
+# What the search needs to know of each flow. A trail is such steps, in order of time.
+STEP = np.dtype([("start_us", "i8"), ("place", "i8"), ("key", "i8"), ("is_flagged", "?")], True)
 
 _PACE_FLOWS = 8  # A campaign's pace is taken over this many of its flows.
 _SHORTEST_REACH_US = 10 * SECOND_US
@@ -30,24 +33,32 @@ class Campaign:
     reach_flows: int
     longest_reach_s: int
 
-    looks_on = False
-
     @property
     def reach_us(self) -> int:
         return self.longest_reach_s * SECOND_US
 
-    def kept_and_marked(self, flows: Flows, is_flagged: Mask) -> tuple[Mask, Mask]:
-        return self.could_belong(flows) | is_flagged, is_flagged
+    def trail(self, flows: Flows, places: Array, is_flagged: Mask, keys: Array) -> Array:
+        """Of those among these ordered flows that have one of the keys, and could belong."""
+        hashes = key_hashes(flows, self.key)
+        rows = np.flatnonzero(np.isin(hashes, keys))
+        rows = rows[self.could_belong(flows.take(rows)) | is_flagged[rows]]
+        trail = np.empty(len(rows), STEP)
+        trail["start_us"], trail["place"] = flows["start_us"][rows], places[rows]
+        trail["key"], trail["is_flagged"] = hashes[rows], is_flagged[rows]
+        return trail
 
     def companions(self, trail: Array) -> Array:
-        """The unflagged flows within reach of a later flagged one."""
-        return _leading_up(trail, self) if trail["is_marked"].any() else trail["place"][:0]
+        """The places of the unflagged flows within reach of a later flagged one.
+
+        A part of a trail gives none that the whole would not.
+        """
+        return _leading_up(trail, self) if trail["is_flagged"].any() else trail["place"][:0]
 
 
 def _leading_up(trail: Array, campaign: Campaign) -> Array:
     numbers = group_numbers(trail["key"], trail["key"])
     rows = np.argsort(numbers, kind="stable")
-    times, numbers, is_flagged = trail["start_us"][rows], numbers[rows], trail["is_marked"][rows]
+    times, numbers, is_flagged = trail["start_us"][rows], numbers[rows], trail["is_flagged"][rows]
 
     # Each flagged flow covers the flows of its campaign from some earlier time up to itself.
     ends = np.flatnonzero(is_flagged)

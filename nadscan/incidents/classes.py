@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from nadscan.features.keys import CONVERSATION
 from nadscan.features.traits import (
     is_amplified,
     is_short_login,
@@ -16,9 +17,7 @@ from nadscan.incidents import evidence, techniques
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.campaigns import Campaign, is_probe, is_unwelcome
 from nadscan.incidents.severity import Severity
-from nadscan.incidents.successes import SessionsAfterLogins
 from nadscan.incidents.techniques import Technique
-from nadscan.incidents.trails import Search
 
 
 @dataclass(frozen=True)
@@ -40,12 +39,6 @@ class IncidentClass:
     @property
     def by_victim(self) -> bool:
         return self.victim_is_source is not None
-
-    @property
-    def searches(self) -> list[Search]:
-        """For the flows that belong with its flagged ones. All have the campaign's key."""
-        sessions = [SessionsAfterLogins()] * self.seeks_entry
-        return [self.campaign, *sessions] if self.campaign else []
 
     def severity_at(self, size: int) -> Severity | None:
         return next((level for least, level in self.severities[::-1] if size >= least), None)
@@ -93,7 +86,7 @@ _CLASSES = {
         severities=((15, Severity.LOW), (200, Severity.MEDIUM), (10_000, Severity.HIGH)),
         evidence=evidence.of_password_guessing,
         technique=techniques.of_password_guessing,
-        campaign=Campaign(SessionsAfterLogins.key, is_short_login, 100, 3600),
+        campaign=Campaign(CONVERSATION, is_short_login, 100, 3600),
         seeks_entry=True,
     ),
 }

@@ -1,11 +1,12 @@
 """One line, in an operator's words, on what an incident's flows show."""
 
+from nadscan.addresses import address_text
 from nadscan.flow import NO_PROTOCOL, SECOND_US, protocol_name
 from nadscan.incidents.activity import Activity
 from nadscan.ports import LOGIN_SERVICES
-from nadscan.words import amount_of_data, counted, length_of_time, moment
+from nadscan.words import amount_of_data, counted, length_of_time, moment, some_of
 
-_MOST_PORTS_NAMED = 6
+_MOST_PORTS_NAMED, _MAX_HOSTS_NAMED = 6, 3
 
 
 def of_port_scan(activity: Activity) -> str:
@@ -50,20 +51,27 @@ def of_reflection(activity: Activity) -> str:
 
 
 def of_password_guessing(activity: Activity) -> str:
-    sessions = activity.tallies["sessions"].values
+    sessions = activity.count("sessions")
     ports = activity.tallies["ports"].values.tolist()
     names = ", ".join(
         f"{LOGIN_SERVICES.get(port, 'port')} {port}" for port in ports[:_MOST_PORTS_NAMED]
     )
-    logins = counted(activity.count("flows") - len(sessions), "short login")
+    logins = counted(activity.count("flows") - sessions, "short login")
     taken_s = (activity.last_flagged_us - activity.first_us) / SECOND_US
     tried = (
         f"{logins} ({names or 'port unknown'}){_on_hosts(activity)} in {length_of_time(taken_s)}"
     )
-    if not len(sessions):
-        return tried
-    longer, when = counted(len(sessions), "longer session"), moment(sessions[0])
-    return f"{tried}; {longer} from {when:%b %d %H:%M:%S}, so a guess may have worked"
+    return f"{tried}; {_sessions(activity)}, so a guess may have worked" if sessions else tried
+
+
+def _sessions(activity: Activity) -> str:
+    text = counted(activity.count("sessions"), "longer session")
+    if activity.count("targets") > 1:
+        hosts = activity.tallies["session_targets"].values.tolist()
+        text += f" with {some_of(list(map(address_text, hosts)), _MAX_HOSTS_NAMED)}"
+    starts_us = activity.tallies["session_starts"].values[[0, -1]]
+    times = dict.fromkeys(f"{moment(start_us):%b %d %H:%M:%S}" for start_us in starts_us)
+    return f"{text} from {' to '.join(times)}"
 
 
 def of_anything(activity: Activity) -> str:

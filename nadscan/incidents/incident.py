@@ -50,9 +50,14 @@ def is_incident(key: IncidentKey, activity: Activity) -> bool:
     """Not if the activity is too small for its class, or rests on a few stray verdicts."""
     kind = incident_class(key.class_name)
     part, whole = ("flagged_packets", "packets") if kind.by_victim else ("flagged", "flows")
-    least_flagged = max(_LEAST_FLAGGED, _LEAST_FLAGGED_SHARE * activity.count(whole))
+    least_flagged = max(_LEAST_FLAGGED, _LEAST_FLAGGED_SHARE * _size(kind, activity, whole))
     is_stray = kind.campaign and activity.count(part) < least_flagged
-    return not is_stray and kind.severity_at(activity.count(kind.size)) is not None
+    return not is_stray and kind.severity_at(_size(kind, activity, kind.size)) is not None
+
+
+def _size(kind: IncidentClass, activity: Activity, unit: str) -> int:
+    """A guesser's first session is the try that worked. The later ones are no tries."""
+    return activity.count(unit) - max(activity.count("sessions") - 1, 0) * kind.seeks_entry
 
 
 def incident_from(key: IncidentKey, activity: Activity, merged: tuple[str, ...]) -> Incident:
@@ -63,7 +68,7 @@ def incident_from(key: IncidentKey, activity: Activity, merged: tuple[str, ...])
 
 
 def _severity(kind: IncidentClass, activity: Activity) -> Severity:
-    severity = kind.severity_at(activity.count(kind.size)) or Severity.LOW
+    severity = kind.severity_at(_size(kind, activity, kind.size)) or Severity.LOW
     # Every public address is probed all day. A host of one's own that probes has been taken over.
     if kind.campaign and activity.direction.is_from_inside:
         severity = max(severity, Severity.MEDIUM if severity is Severity.LOW else Severity.HIGH)

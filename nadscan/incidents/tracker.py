@@ -1,7 +1,7 @@
 """Findings from one stretch of time after another, merged into incidents."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
@@ -9,23 +9,23 @@ import numpy as np
 
 from nadscan.addresses import packed_addresses
 from nadscan.features.groups import rows_by_group
+from nadscan.features.traits import is_session
 from nadscan.flow import Array, Flows, Mask, ends_us, join_flows
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.allowlist import NO_ENTRY
+from nadscan.incidents.break_ins import with_later_sessions
 from nadscan.incidents.classes import incident_class
 from nadscan.incidents.findings import QUIET_US, Findings, incident_groups, join_findings
+from nadscan.incidents.guesses import Guesses
 from nadscan.incidents.incident import Incident, IncidentKey, ranked
 from nadscan.incidents.merging import Ended, may_yet_merge, merged, without_allowed_parts
-from nadscan.incidents.severity import Severity
-from nadscan.incidents.successes import RecentGuesses
 from nadscan.model.model import ANOMALY
 
 
 @dataclass(frozen=True)
 class Outcome:
     incidents: list[Incident] = field(default_factory=list)  # The most severe first.
-    # Of the incidents that the allowlist's flows would have made.
-    suppressed: Counter[Severity] = field(default_factory=Counter)
+    suppressed: list[Incident] = field(default_factory=list)  # What allowed flows would have made.
     hits: Counter[int] = field(default_factory=Counter)  # Those flows, by their entry's place.
 
 
@@ -35,51 +35,77 @@ class IncidentTracker:
     def __init__(self, class_names: Sequence[str]) -> None:
         self._seeks_entry = np.array([incident_class(name).seeks_entry for name in class_names])
         self._is_anomaly = np.array(class_names) == ANOMALY
-        self._guesses = RecentGuesses()
+        self._guesses = Guesses()
         self._waiting: list[Findings] = []
         self._reported, self._allowed = _Grouping(class_names), _Grouping(class_names)
         self._hits: Counter[int] = Counter()
 
     def add(self, findings: Findings, out_of_reach_us: int) -> None:
         """Take the next findings. No later ones will claim a flow before that time."""
-        is_unrelated = self._seeks_entry[findings.classes]
-        guessing = findings.only(is_unrelated)
-        is_unrelated[is_unrelated] = self._guesses.unrelated_sessions(
-            guessing.flows, guessing.scores > 0
-        )
-        self._waiting.append(findings.only(~is_unrelated))
+        guesses = findings.only(self._seeks_entry[findings.classes] & (findings.scores > 0))
+        self._guesses.add(guesses.flows, guesses.classes)
+        self._waiting.append(self.without_unrelated_sessions(findings))
         self._settle(out_of_reach_us)
 
-    def take_ended(self) -> Outcome:
-        """What no later flow can change. The tracker forgets it."""
+    def without_unrelated_sessions(self, found: Findings) -> Findings:
+        """An unflagged session belongs in an incident only if its client had guessed there."""
+        is_unrelated = self._seeks_entry[found.classes] & (found.scores == 0)
+        is_unrelated &= is_session(found.flows)
+        sessions = found.only(is_unrelated)
+        is_unrelated[is_unrelated] = ~self._guesses.precede(sessions.flows, sessions.classes)
+        return found.only(~is_unrelated)
+
+    def guessers_with_sessions(self, flows: Flows) -> set[bytes]:
+        """The packed addresses of those that have one among these flows."""
+        sessions, found = flows.compress(is_session(flows)), set[bytes]()
+        for label in np.flatnonzero(self._seeks_entry).tolist():
+            theirs = sessions.compress(self._guesses.precede(sessions, label))
+            found.update(packed_addresses(theirs, "src").tolist())
+        return found
+
+    def reopen(self, outcome: Outcome) -> None:
+        """Take back incidents that were given as ended."""
+        self._reported.ended += [(one.key, one.activity) for one in outcome.incidents]
+        self._allowed.ended += [(one.key, one.activity) for one in outcome.suppressed]
+
+    def take_ended(self, held: Collection[bytes] = ()) -> Outcome:
+        """What no later flow can change, but for the `held` addresses. The tracker forgets it."""
         both = self._reported, self._allowed
-        held = {
-            address
-            for one, other in product(both, both)
-            for address in may_yet_merge(one.ended, other.going_on)
-        }
-        reported, allowed = (one.take_ended(held) for one in both)
+        held = {*held, *self._awaiting_sessions()}
+        for one, other in product(both, both):
+            held |= may_yet_merge(one.ended, other.going_on)
+        reported, allowed = with_later_sessions(*(one.take_ended(held) for one in both))
         reported, parts = without_allowed_parts(reported, allowed)
         hits, self._hits = sum((part.whole_entries for _, part in parts), self._hits), Counter()
-        suppressed = Counter(one.severity for one in merged(allowed + parts))
-        return Outcome(ranked(merged(reported)), suppressed, hits)
+        return Outcome(ranked(merged(reported)), merged(allowed + parts), hits)
 
     def finish(self) -> Outcome:
         self._settle(np.iinfo(np.int64).max)
         return self.take_ended()
 
-    def held(self) -> tuple[Array, Flows]:
+    def held(self, others: Sequence[Activity] = ()) -> tuple[Array, Flows]:
         """The flows that may yet be the top ones of an incident, and first their places."""
-        activities = self._reported.activities()
+        activities = [*self._reported.activities(), *self._allowed.activities(), *others]
         places = [one.places for one in self._waiting]
         places += [one.top_members["place"] for one in activities]
         flows = [one.flows for one in self._waiting] + [one.top_flows for one in activities]
         return np.concatenate([np.empty(0, np.int64), *places]), join_flows(flows)
 
-    def forget_members(self) -> None:
-        """For a scan without end, which cannot list every flow of an incident."""
+    def forget(self, max_guessed_services: int) -> None:
+        """For a scan without end, which cannot keep every guess, or every flow of an incident."""
+        self._guesses.keep_latest(max_guessed_services)
         for activity in self._reported.activities() + self._allowed.activities():
             activity.member_parts.clear()
+
+    def _awaiting_sessions(self) -> set[bytes]:
+        """The guessers with sessions that cannot be joined yet, as they or the guesses go on."""
+        going_on = [*self._reported.going_on.items(), *self._allowed.going_on.items()]
+        with_sessions = {
+            key
+            for key, activity in going_on + self._reported.ended + self._allowed.ended
+            if activity.count("sessions") and incident_class(key.class_name).seeks_entry
+        }
+        return {key.address for key, _ in going_on if key in with_sessions}
 
     def _settle(self, before_us: int) -> None:
         if not self._waiting:
@@ -110,7 +136,7 @@ class _Grouping:
             if activity.last_us + QUIET_US <= until_us:
                 self._end(key)
 
-    def take_ended(self, held: set[bytes]) -> Ended:
+    def take_ended(self, held: Collection[bytes]) -> Ended:
         """But for those of these addresses."""
         over = [pair for pair in self.ended if pair[0].address not in held]
         self.ended = [pair for pair in self.ended if pair[0].address in held]
@@ -128,7 +154,7 @@ class _Grouping:
             self.going_on[key] = activity
 
     def _end(self, key: IncidentKey) -> None:
-        if (activity := self.going_on.pop(key)).count("flagged"):
+        if (activity := self.going_on.pop(key)).count("flagged") or activity.count("sessions"):
             self.ended.append((key, activity))
 
 

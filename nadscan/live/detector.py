@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nadscan.features.keys import key_hashes
+from nadscan.features.traits import is_session
 from nadscan.flow import SECOND_US, Array, Flows, Mask
 from nadscan.incidents.classes import LONGEST_REACH_S, incident_class
 from nadscan.incidents.details import explained
 from nadscan.incidents.findings import Findings, Site, companions_of, findings_of, verdicts_of
+from nadscan.incidents.guesses import guessing_labels
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.tracker import IncidentTracker
-from nadscan.incidents.trails import trail_of
 from nadscan.model.model import Fit, Model
 from nadscan.model.reasons import Explainer
 from nadscan.table import Table
@@ -97,11 +98,8 @@ def _companions(verdicts: Verdicts, names: Sequence[str]) -> Iterator[tuple[Arra
     for label, kind in enumerate(map(incident_class, names)):
         is_flagged = np.zeros(len(flows), np.bool_)
         is_flagged[own] = verdicts.classes == label
-        for search in kind.searches:
-            sought = rows[is_flagged]
-            if search.looks_on:  # The flagged flows may have been in an earlier slice.
-                sought = own[search.kept_and_marked(flows.take(own), is_flagged[own])[0]]
-            if len(sought):
-                keys = key_hashes(flows.take(sought), search.key)
-                found = search.companions(trail_of(search, flows, rows, is_flagged, keys))
-                yield (np.intersect1d(found, own) if search.looks_on else found), label
+        if (campaign := kind.campaign) and is_flagged.any():
+            keys = key_hashes(flows.compress(is_flagged), campaign.key)
+            yield campaign.companions(campaign.trail(flows, rows, is_flagged, keys)), label
+    for label in guessing_labels(names):  # The tracker knows which of them follow guesses.
+        yield own[is_session(flows.take(own))], label

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from nadscan.flow import SECOND_US, blank_flows
 from nadscan.incidents.incident import Incident, ranked
+from nadscan.incidents.tracker import Outcome
 from nadscan.inputs.live.intake import END_OF_TIME_US, Look
 from nadscan.inputs.reading import Reading
 from nadscan.live.scorer import LiveScorer
@@ -53,12 +54,22 @@ class Rounds:
     def _new_scorer(self) -> LiveScorer:
         return LiveScorer(self._result, self._lateness_us)
 
+    def _reopen(self, reopened: Outcome) -> None:
+        """They will be counted and listed again when they are over."""
+        counts = self._result.counts
+        counts.suppressed.subtract(one.severity for one in reopened.suppressed)
+        for incident in reopened.incidents:
+            counts.retract(incident, self._least)
+        if ids := self._updates.reopen(reopened.incidents):
+            self._listed = [one for one in self._listed if one.id not in ids]
+
     def _news(self, look: Look, as_it_stands: bool) -> list[Incident]:
         assert look.clock_us is not None
         is_last = look.clock_us == END_OF_TIME_US
         picture = self._scorer.add(look, as_it_stands=as_it_stands or is_last)
         counts, describe = self._result.counts, self._scorer.described
-        counts.suppressed.update(picture.over.suppressed)
+        self._reopen(picture.reopened)
+        counts.suppressed.update(one.severity for one in picture.over.suppressed)
         counts.hits.update(picture.over.hits)
         over = [one for one in picture.over.incidents if counts.admit(one, self._least)]
         news, closed = self._updates.close(over, describe)

@@ -14,6 +14,7 @@ from nadscan.incidents.tracker import Outcome
 from nadscan.inputs.live.intake import END_OF_TIME_US, Look
 from nadscan.live.cleared import Cleared
 from nadscan.live.detector import Detector, Slice, Verdicts
+from nadscan.live.past_guessing import MAX_GUESSED_SERVICES, PastGuessing
 from nadscan.live.recent import Recent, Stage
 from nadscan.live.remainders import Remainders
 from nadscan.result import ScanResult
@@ -22,7 +23,8 @@ from nadscan.traffic import Traffic
 
 @dataclass(frozen=True)
 class Picture:
-    over: Outcome  # What no later flow can change. Each incident is given once.
+    reopened: Outcome  # Given as over before, but a guesser's session has come since.
+    over: Outcome  # What no other later flow can change.
     going_on: list[Incident] | None  # The rest as it stands, if that was asked for.
 
 
@@ -36,6 +38,7 @@ class LiveScorer:
         self._recent, self._remainders = Recent(lateness_us, result.lag), Remainders()
         self._detector = self._trial = Detector(self._model, result.site)
         self._cleared = Cleared()
+        self._past_reported, self._past_allowed = PastGuessing(), PastGuessing()
         self._stage: Stage | None = None
         self._is_uncounted = np.zeros(0, np.bool_)  # Of the stage's flows.
         self._uids_kept = 0
@@ -55,14 +58,14 @@ class LiveScorer:
         self._is_uncounted = stage.is_unsettled & ~is_settled
         if len(settled.rows):
             self._result.drift.add(self._model, settled.table, settled.rows)
-        self._detector.tracker.forget_members()
-        over, self._stage = self._detector.tracker.take_ended(), stage
+        self._stage = stage
+        reopened, over = self._reopened_and_over(stage, look.clock_us == END_OF_TIME_US)
         if not as_it_stands:
             self._trial = self._detector
-            return Picture(over, None)
+            return Picture(reopened, over, None)
         self._trial = self._detector.fork()
         self._trial.add(verdicts.only(~is_settled), 0)
-        return Picture(over, self._trial.tracker.finish().incidents)
+        return Picture(reopened, over, self._trial.tracker.finish().incidents)
 
     def traffic(self) -> Traffic:
         """With the flows that are not settled, as they stand."""
@@ -74,6 +77,21 @@ class LiveScorer:
     def described(self, incidents: Sequence[Incident]) -> list[Incident]:
         """Some of the last picture's, with their reasons and uids."""
         return with_uids(self._trial.explained(incidents), self._uids)
+
+    def _reopened_and_over(self, stage: Stage, is_last: bool) -> tuple[Outcome, Outcome]:
+        tracker = self._detector.tracker
+        guessers = tracker.guessers_with_sessions(stage.flows)
+        reported, allowed = (
+            past.take(lambda incident: incident.key.address in guessers)
+            for past in (self._past_reported, self._past_allowed)
+        )
+        reopened = Outcome(reported, allowed)
+        tracker.reopen(copy.deepcopy(reopened))
+        tracker.forget(MAX_GUESSED_SERVICES)
+        over = tracker.take_ended(held=() if is_last else guessers)
+        self._past_reported.add(over.incidents)
+        self._past_allowed.add(over.suppressed)
+        return reopened, over
 
     def _judge(self, stage: Stage, is_wanted: Mask) -> Verdicts:
         """The flows that are due, and those of the wanted that have not been cleared."""
@@ -91,11 +109,13 @@ class LiveScorer:
         is_old = stage.is_old
         if is_old.any():
             found = self._detector.findings(verdicts.only(is_old))
+            found = self._detector.tracker.without_unrelated_sessions(found)
             is_old[is_old] = np.isin(stage.places[is_old], found.places)
         return is_old
 
     def _forget(self, look: Look) -> None:
-        places, flows = self._detector.tracker.held()
+        past = self._past_reported.activities() + self._past_allowed.activities()
+        places, flows = self._detector.tracker.held(past)
         self._detector.explainer.keep_only(places)
         is_last = look.clock_us == END_OF_TIME_US  # Another scorer may have a use for the rest.
         if self._stage and len(self._uids) > 2 * self._uids_kept and not is_last:

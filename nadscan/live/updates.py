@@ -7,6 +7,7 @@ from nadscan.flow import SECOND_US
 from nadscan.incidents.findings import QUIET_US
 from nadscan.incidents.incident import Incident, IncidentKey, ranked
 from nadscan.incidents.severity import Severity
+from nadscan.live.past_guessing import PastGuessing
 
 # How long each report of an incident stands before mere growth is reported, in traffic time.
 _PAUSES_S = (30, 300, 3600, 6 * 3600, 24 * 3600)
@@ -36,6 +37,7 @@ class _Told:
 class Updates:
     def __init__(self) -> None:
         self._told: dict[IncidentKey, list[_Told]] = {}
+        self._closed = PastGuessing()  # As they were last told.
 
     @property
     def standing(self) -> list[Incident]:
@@ -57,7 +59,16 @@ class Updates:
             else:
                 changed.append(_following(told, incident))
         news = describe(changed)
+        self._closed.add(news + unchanged)
         return news, news + unchanged
+
+    def reopen(self, incidents: Sequence[Incident]) -> set[str]:
+        """Let these closed incidents stand again. Returns the ids that they were given."""
+        starts = {(one.key, one.activity.first_us) for one in incidents}
+        told = self._closed.take(lambda one: (one.key, one.activity.first_us) in starts)
+        for one in told:
+            self._told.setdefault(one.key, []).append(_Told(one, one.activity.last_us))
+        return {one.id for one in told}
 
     def review(
         self, going_on: Sequence[Incident], clock_us: int, describe: Describe
@@ -85,6 +96,7 @@ class Updates:
     def _take(self, incident: Incident) -> _Told | None:
         """Late flows may move an incident's start, from which a finished scan takes its id."""
         now, candidates = incident.activity, self._told.get(incident.key, [])
+        candidates.sort(key=lambda told: abs(told.incident.activity.first_us - now.first_us))
         for place, told in enumerate(candidates):
             then = told.incident.activity
             if max(now.first_us, then.first_us) - min(now.last_us, then.last_us) < QUIET_US:

@@ -9,6 +9,7 @@ from nadscan.features.schemas import Portion
 from nadscan.flow import Array, Flows
 from nadscan.incidents.classes import incident_class
 from nadscan.incidents.findings import VERDICT, Site, findings_of, verdicts_of
+from nadscan.incidents.guesses import sessions_of
 from nadscan.model.model import ANOMALY, Model
 from nadscan.table import Table
 from nadscan.timeline import Chunk
@@ -21,6 +22,7 @@ class Flagged:
     chunk: Chunk
     verdicts: Stored
     keys: dict[int, Array]  # Of the campaigns that its flagged flows are in, by class.
+    sessions: Stored  # Any of them may follow guesses in another chunk.
 
     @classmethod
     def of(
@@ -32,7 +34,8 @@ class Flagged:
             if campaign := incident_class(names[label]).campaign:
                 rows = verdicts["place"][verdicts["label"] == label] - chunk.first
                 keys[label] = np.unique(key_hashes(flows.take(rows), campaign.key))
-        return cls(chunk, shelf.put(verdicts), keys)
+        sessions = sessions_of(flows, np.arange(chunk.first, chunk.end))
+        return cls(chunk, shelf.put(verdicts), keys, shelf.put(sessions))
 
 
 @dataclass(frozen=True)

@@ -25,13 +25,13 @@ def render_entries(incidents: Sequence[Incident], ids: Sequence[str]) -> tuple[s
             cause = "several incidents' ids begin so" if named else "no incident has this id"
             raise UsageError(f"--allow-entry {wanted}: {cause}. Keep the scan's inputs and options")
         entries.append(_entry(named[0]))
-    return "".join(text for text, _ in entries), [caution for _, caution in entries if caution]
+    return "".join(text for text, _ in entries), [one for _, some in entries for one in some]
 
 
-def _entry(incident: Incident) -> tuple[str, str]:
-    tallies = incident.activity.tallies
+def _entry(incident: Incident) -> tuple[str, list[str]]:
+    tallies, kind = incident.activity.tallies, incident_class(incident.class_name)
     protocols = tallies["protocols"].values.tolist()
-    ports = incident.activity.ports(incident_class(incident.class_name).port_side).tolist()
+    ports = incident.activity.ports(kind.port_side).tolist()
     has_ports = {ICMP, ICMPV6}.isdisjoint(protocols) and len(ports) <= _MOST_LISTED
     fields = {
         "source": _hosts(tallies["sources"]),
@@ -39,6 +39,7 @@ def _entry(incident: Incident) -> tuple[str, str]:
         "protocol": [] if NO_PROTOCOL in protocols else sorted(set(map(protocol_name, protocols))),
         "port": ports if has_ports else [],
         "class": list(map(printable, [incident.class_name, *incident.merged_classes])),
+        "sessions": [True] if kind.seeks_entry and incident.activity.count("sessions") else [],
         "reason": [f"Expected: {incident.evidence}"],
     }
     lines = [
@@ -46,12 +47,15 @@ def _entry(incident: Incident) -> tuple[str, str]:
         for key, values in fields.items()
         if values
     ]
-    caution = ""
+    cautions = []
     if side := next((key for key in ("source", "destination") if not fields[key]), None):
-        caution = f"this entry allows any {side}, so it will also hide later attacks of this kind"
-        lines.insert(0, f"# Caution: {caution}.\n")
+        hidden = "later attacks of this kind"
+        cautions.append(f"this entry allows any {side}, so it will also hide {hidden}")
+    if fields["sessions"]:
+        cautions.append("this entry also hides break-ins, unless you delete its sessions line")
+    lines[:0] = [f"# Caution: {caution}.\n" for caution in cautions]
     # The empty line keeps it apart when it is added to a file whose last line is not ended.
-    return f"\n[[{TABLE}]]\n{''.join(lines)}", caution
+    return f"\n[[{TABLE}]]\n{''.join(lines)}", cautions
 
 
 def _hosts(addresses: Tally) -> list[object]:

@@ -45,7 +45,7 @@ def test_an_entry_covers_the_flows_that_meet_all_its_conditions(
     site = site_of(tmp_path, f"\ufeff[[allow]]\r\n{conditions}{REASON}")
     outcome = outcome_of(scan(0, unflagged=20), site=site, chunk_flows=chunk_flows)
     left = sum(incident.activity.count("flows") for incident in outcome.incidents)
-    assert (outcome.hits[0], left, outcome.suppressed.total()) == (hits, 50 - hits, hits == 50)
+    assert (outcome.hits[0], left, len(outcome.suppressed)) == (hits, 50 - hits, hits == 50)
 
 
 @pytest.mark.parametrize("chunk_flows", [70, 10**6])
@@ -70,7 +70,7 @@ def test_an_entry_for_a_scan_covers_the_sweep_that_it_begins_as(
     site = site_of(tmp_path, f"[[allow]]\nclass = 'port-scan'\n{conditions}{REASON}")
     outcome = outcome_of(block, site=site, chunk_flows=chunk_flows)
     assert [(one.class_name, one.flows) for one in outcome.incidents] == left
-    assert (outcome.hits[0], outcome.suppressed.total()) == (hits, 1)
+    assert (outcome.hits[0], len(outcome.suppressed)) == (hits, 1)
 
 
 @pytest.mark.parametrize(("port", "incidents"), [(123, 0), (40000, 1)])
