@@ -14,13 +14,20 @@ _HOUSEKEEPING = (
     {10: 9},
     {130: 131, 133: 134, 135: 136, 144: 145},
 )
+_ERRORS = (
+    # Unreachable, source quench, redirect, time exceeded, parameter problem; ICMPv6's "too big".
+    (3, 4, 5, 11, 12),
+    (1, 2, 3, 4, 137),
+)
 
 NO_COUNTERPART = -1
 COUNTERPART = np.full((2, 256), NO_COUNTERPART, np.int64)
 _IS_QUESTION = np.zeros((2, 256), np.bool_)
 _IS_ANSWER = np.zeros((2, 256), np.bool_)
+_IS_ERROR = np.zeros((2, 256), np.bool_)
 
 for _version in (0, 1):
+    _IS_ERROR[_version, list(_ERRORS[_version])] = True
     _IS_QUESTION[_version, list(_QUESTIONS[_version])] = True
     _IS_ANSWER[_version, list(_QUESTIONS[_version].values())] = True
     for _request, _reply in (_QUESTIONS[_version] | _HOUSEKEEPING[_version]).items():
@@ -34,6 +41,10 @@ def is_icmp_question(flows: Flows) -> Mask:
 
 def is_icmp_answer(flows: Flows) -> Mask:
     return np.asarray(is_icmp(flows) & _look_up(_IS_ANSWER, flows))
+
+
+def is_icmp_error(flows: Flows) -> Mask:
+    return np.asarray(is_icmp(flows) & _look_up(_IS_ERROR, flows))
 
 
 def set_icmp_ports(flows: Flows, which: Mask, types: Array, codes: Array) -> None:

@@ -99,4 +99,4 @@ def test_every_public_name_exists():
 def test_the_docs_example_runs(tmp_path):
     script = saved(tmp_path, doc_block("outputs.md", "python"), "example.py")
     printed = subprocess.run([sys.executable, script], cwd=ROOT, capture_output=True, check=True)
-    assert b"high flood from 203.0.113.0/24 to 192.0.2.80" in printed.stdout
+    assert b"high flood from 254 unverified addresses to 192.0.2.80" in printed.stdout

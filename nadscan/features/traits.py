@@ -45,12 +45,17 @@ def is_unasked(flows: Flows) -> Mask:
 
 
 def only_resets(flows: Flows) -> Mask:
-    """The source may only have refused a stray packet, which came from a server's port."""
+    """The source may only have refused stray packets, which came from a server's port.
+
+    SYN-ACKs leave the state RSTO, and ACKs leave OTH. A source that had opened the connection
+    would have sent more packets than it got.
+    """
     is_even = (flows["src_packets"] == flows["dst_packets"]) & (flows["dst_packets"] > 0)
     is_bare = (flows["src_bytes"] == 0) & (flows["dst_bytes"] == 0)
-    return np.asarray(
-        (flows["protocol"] == TCP) & (flows["state"] == State.OTH) & is_even & is_bare
-    )
+    is_reset = flows["state"] == State.RSTO
+    is_stray = (is_reset | (flows["state"] == State.OTH)) & is_even & is_bare
+    is_stray |= is_reset & (flows["src_packets"] == 1)
+    return np.asarray((flows["protocol"] == TCP) & is_stray)
 
 
 def is_to_login_port(flows: Flows) -> Mask:

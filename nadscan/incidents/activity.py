@@ -27,6 +27,7 @@ TOP_FLOWS = 5
 MEMBER = np.dtype([("place", "i8"), ("score", "f4")])
 
 _ACCEPTED = (State.S1, State.SF, State.S2, State.S3, State.RSTO)
+_HANDSHAKE_PACKETS = 3
 _RESET = (State.REJ, State.RSTR, State.RSTRH)
 
 
@@ -36,9 +37,9 @@ class Activity:
     last_us: int
     last_flagged_us: int  # The start of the last flow that the model itself flagged.
     # Of "flows", those "refused", "ignored" and "flagged" by the model itself; of the sources'
-    # "packets", and the "flagged_packets"; of the bytes "sent" and "received"; and of TCP's
-    # "attempts", which began with a SYN and never became connections; and of "sessions", which
-    # are logins that went on to carry data.
+    # "packets", the "flagged_packets" and the "replies"; of the bytes "sent" and "received"; of
+    # TCP's "attempts", which began with a SYN and never became connections, and its "connections",
+    # which carried data; and of "sessions", which are logins that went on to carry more.
     totals: Counter[str]
     # Of "sources", "targets", "responders", "protocols", "directions", "ports", "open_ports" and
     # "source_ports"; and of the "session_starts" and "session_targets".
@@ -50,7 +51,9 @@ class Activity:
     whole_entries: Counter[int]  # Its flows, counted by that column of their findings.
 
     @classmethod
-    def of(cls, flows: Flows, places: Array, scores: Array, whole_entries: Array) -> "Activity":
+    def of(
+        cls, flows: Flows, places: Array, scores: Array, whole_entries: Array, are_replies: Array
+    ) -> "Activity":
         """From flows in order of time."""
         accepted, refused, ignored = _outcomes(flows)
         targets, ports = packed_addresses(flows, "dst"), service(flows)
@@ -67,9 +70,11 @@ class Activity:
             "refused": np.sum(refused & is_new),
             "ignored": np.sum(ignored & is_new),
             "attempts": np.sum(_is_attempt(flows) & is_new),
+            "connections": np.sum(accepted & _carried_data(flows) & is_new),
             "sessions": sessions.sum(),
             "packets": packets.sum(),
             "flagged_packets": packets[scores > 0].sum(),
+            "replies": packets[are_replies].sum(),
             "sent": np.nansum(flows["src_bytes"]),
             "received": np.nansum(flows["dst_bytes"]),
         }
@@ -149,6 +154,12 @@ def _is_attempt(flows: Flows) -> Array:
         (flows["state"] == State.RSTO) & (flows["src_packets"] == 2)
     )
     return np.asarray((flows["protocol"] == TCP) & (is_failed | is_half_open | is_lone))
+
+
+def _carried_data(flows: Flows) -> Array:
+    """Some logs count headers as bytes, so the source must have gone past the handshake too."""
+    is_past_handshake = (flows["protocol"] == TCP) & (flows["src_packets"] > _HANDSHAKE_PACKETS)
+    return np.asarray(is_past_handshake & (flows["dst_bytes"] > 0))
 
 
 def _outcomes(flows: Flows) -> tuple[Array, Array, Array]:

@@ -16,6 +16,7 @@ from nadscan.flow import Flows, Mask
 from nadscan.incidents import evidence, techniques
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.campaigns import Campaign, is_probe, is_unwelcome
+from nadscan.incidents.parties import Role, role_in_flood
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.techniques import Technique
 
@@ -35,6 +36,7 @@ class IncidentClass:
     port_side: str = "dst"  # Whose port names the service that was attacked or abused.
     seeks_entry: bool = False  # A session that follows it is a sign of success.
     technique: Callable[[Activity], Technique | None] = lambda activity: None
+    source_role: Callable[[Activity], Role] = lambda activity: Role.ATTACKER
 
     @property
     def by_victim(self) -> bool:
@@ -68,6 +70,7 @@ _CLASSES = {
         severities=_FLOODING,
         evidence=evidence.of_flood,
         technique=techniques.of_flood,
+        source_role=role_in_flood,
         victim_is_source=lambda flows: is_unasked(flows) | only_resets(flows),
         campaign=Campaign(("protocol", "dst"), is_unwelcome, 1000, 60),
         part_of="reflection",
@@ -77,6 +80,7 @@ _CLASSES = {
         severities=_FLOODING,
         evidence=evidence.of_reflection,
         technique=techniques.of_reflection,
+        source_role=lambda activity: Role.REFLECTOR,
         victim_is_source=source_receives,
         campaign=Campaign(("protocol", "receiver"), is_amplified, 1000, 60),
         port_side="src",
@@ -107,8 +111,10 @@ _CLASSES |= {
         replace(_PROBING, technique=techniques.of_port_scan),
     ),
     "probing-ip-sweep": replace(_PROBING, technique=techniques.of_host_sweep),
-    "dos": replace(_DENIAL, technique=techniques.of_flood),
-    "ddos-smurf": replace(_DENIAL, technique=techniques.of_reflection),
+    "dos": replace(_DENIAL, technique=techniques.of_flood, source_role=role_in_flood),
+    "ddos-smurf": replace(
+        _DENIAL, technique=techniques.of_reflection, source_role=lambda activity: Role.UNVERIFIED
+    ),
     "r2l": _by_flows((1, Severity.MEDIUM), (20, Severity.HIGH)),
     "u2r": _by_flows((1, Severity.HIGH)),
     "anomaly": _by_flows((1, Severity.LOW), (100, Severity.MEDIUM)),

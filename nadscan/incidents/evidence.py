@@ -3,6 +3,7 @@
 from nadscan.addresses import address_text
 from nadscan.flow import NO_PROTOCOL, SECOND_US, protocol_name
 from nadscan.incidents.activity import Activity
+from nadscan.incidents.parties import Role, are_replies, location, party
 from nadscan.ports import LOGIN_SERVICES
 from nadscan.words import amount_of_data, counted, length_of_time, moment, some_of
 
@@ -41,9 +42,7 @@ def of_reflection(activity: Activity) -> str:
         what += f" from port{'s' * (ports > 1)} {_listed(activity, 'source_ports')}"
     sent, asked = activity.count("sent"), activity.count("received")
     clauses = [f"{activity.count('packets'):,} {what} {_within(activity)}{_packet_rate(activity)}"]
-    reflectors = (
-        f"{activity.tallies['sources'].size} reflector{'s' * (activity.count('sources') > 1)}"
-    )
+    reflectors = party(activity.tallies["sources"], Role.REFLECTOR) + _located(activity)
     clauses.append(f"{amount_of_data(sent)} from {reflectors}" if sent else reflectors)
     if sent > asked > 0:
         clauses.append(f"{sent / asked:,.0f} times the size of the requests")
@@ -79,6 +78,19 @@ def of_anything(activity: Activity) -> str:
     sizes = {way: activity.count(way) for way in ("sent", "received")}
     carried = ", ".join(f"{amount_of_data(size)} {way}" for way, size in sizes.items() if size)
     return "; ".join(filter(None, [tried, carried, *_outcomes(activity, activity.count("flows"))]))
+
+
+def why_unverified(activity: Activity) -> str:
+    """A clause to add to the evidence."""
+    if are_replies(activity):
+        return f"; these are replies, so whoever sent them{_located(activity)} may be a bystander"
+    plural = "s" * (activity.count("sources") > 1)
+    return f"; the source{plural}{_located(activity)} may be forged"
+
+
+def _located(activity: Activity) -> str:
+    where = location(activity.tallies["sources"])
+    return f" ({where})" if where else ""
 
 
 def _packet_rate(activity: Activity) -> str:

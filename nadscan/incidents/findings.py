@@ -8,7 +8,9 @@ import numpy as np
 from nadscan.addresses import IPNetwork
 from nadscan.features.groups import group_numbers
 from nadscan.features.keys import Keys
-from nadscan.flow import SECOND_US, Array, Flows, Mask, join_flows, join_rows
+from nadscan.features.traits import is_unasked, only_resets
+from nadscan.flow import SECOND_US, Array, Flows, Mask, State, join_flows, join_rows
+from nadscan.icmp import is_icmp_answer, is_icmp_error
 from nadscan.incidents.allowlist import NO_ENTRY, Entry, matching_entries
 from nadscan.incidents.classes import incident_class
 from nadscan.incidents.zones import locate
@@ -40,6 +42,7 @@ class Findings:
     scores: Array  # Zero for a flow that the model did not flag itself.
     entries: Array  # The allowlist's first that covers the flow, or NO_ENTRY.
     whole_entries: Array  # The same, were the flow of the class that its own can be a part of.
+    are_replies: Array  # The source, as turned, sent only what a host sends in reply.
 
     def take(self, rows: Array) -> "Findings":
         return Findings(*(column.take(rows) for column in vars(self).values()))
@@ -88,6 +91,9 @@ def _verdicts(places: Array, labels: Array | int, scores: Array | int) -> Array:
 def findings_of(flows: Flows, verdicts: Array, class_names: Sequence[str], site: Site) -> Findings:
     """Changes the flows, of which each verdict has one. A flow may occur more than once."""
     places, labels, scores = (verdicts[name].copy() for name in ("place", "label", "score"))
+    # An ACK that gets a reset is no reply, but a SYN-ACK is.
+    got_replies = is_unasked(flows) | only_resets(flows) & (flows["state"] == State.RSTO)
+    are_replies = got_replies | is_icmp_error(flows) | is_icmp_answer(flows)
     for label in np.unique(labels):
         if victim_is_source := incident_class(class_names[label]).victim_is_source:
             turn(flows, (labels == label) & victim_is_source(flows))
@@ -95,7 +101,7 @@ def findings_of(flows: Flows, verdicts: Array, class_names: Sequence[str], site:
     entries = matching_entries(site.allowlist, flows, labels, class_names)
     wholes = [incident_class(name).part_of or name for name in class_names]
     whole_entries = matching_entries(site.allowlist, flows, labels, wholes)
-    return Findings(flows, places, labels, scores, entries, whole_entries)
+    return Findings(flows, places, labels, scores, entries, whole_entries, are_replies)
 
 
 def join_findings(parts: Sequence[Findings]) -> Findings:

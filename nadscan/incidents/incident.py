@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.classes import IncidentClass, incident_class
+from nadscan.incidents.evidence import why_unverified
+from nadscan.incidents.parties import Role
 from nadscan.incidents.severity import Severity
 from nadscan.model.reasons import Reason
 
@@ -26,6 +28,7 @@ class Incident:
     severity: Severity
     evidence: str
     activity: Activity
+    source_role: Role
     merged_classes: tuple[str, ...] = ()  # Others that the model gave to some of its flows.
     reasons: tuple[Reason, ...] = ()  # The weightiest first.
     uids: tuple[str, ...] = ()  # Zeek's, of its top flows.
@@ -63,8 +66,11 @@ def _size(kind: IncidentClass, activity: Activity, unit: str) -> int:
 def incident_from(key: IncidentKey, activity: Activity, merged: tuple[str, ...]) -> Incident:
     kind = incident_class(key.class_name)
     identity = incident_id(key.class_name, key.address.hex(), key.protocol, activity.first_us)
-    severity, evidence = _severity(kind, activity), kind.evidence(activity)
-    return Incident(identity, key, severity, evidence, activity, merged)
+    role = kind.source_role(activity)
+    evidence = kind.evidence(activity) + (
+        why_unverified(activity) if role is Role.UNVERIFIED else ""
+    )
+    return Incident(identity, key, _severity(kind, activity), evidence, activity, role, merged)
 
 
 def _severity(kind: IncidentClass, activity: Activity) -> Severity:

@@ -174,7 +174,8 @@ def _activities(class_name: str, found: Findings) -> Iterator[tuple[IncidentKey,
         key = IncidentKey(class_name, address, int(flows["protocol"][rows[0]]) if by_victim else 0)
         for stretch in np.split(rows, _after_quiet(flows.take(rows))):
             some = found.take(stretch)
-            yield key, Activity.of(some.flows, some.places, some.scores, some.whole_entries)
+            columns = some.places, some.scores, some.whole_entries, some.are_replies
+            yield key, Activity.of(some.flows, *columns)
 
 
 def _after_quiet(flows: Flows) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from nadscan.features.keys import key_hashes
 from nadscan.features.traits import is_session
 from nadscan.flow import SECOND_US, Array, Flows, Mask
+from nadscan.incidents.answers import error_receivers, is_answer, volumes_of
 from nadscan.incidents.classes import LONGEST_REACH_S, incident_class
 from nadscan.incidents.details import explained
 from nadscan.incidents.findings import Findings, Site, companions_of, findings_of, verdicts_of
@@ -64,7 +65,13 @@ class Detector:
 
     def judge(self, part: Slice, table: Table) -> Verdicts:
         fit = self._model.fit_for(table)
-        return Verdicts(part, fit, table, np.arange(len(table)), *fit.classify(table))
+        classes, scores = fit.classify(table)
+        rows = np.flatnonzero(classes)
+        flagged = part.flows.take(part.own[rows])
+        receivers = error_receivers(flagged)
+        volumes = volumes_of(part.flows if len(receivers) else flagged[:0], receivers)
+        classes[rows[is_answer(flagged, classes[rows], self._model.classes, volumes)]] = 0
+        return Verdicts(part, fit, table, np.arange(len(table)), classes, scores)
 
     def findings(self, verdicts: Verdicts) -> Findings:
         part, names = verdicts.part, self._model.classes

@@ -9,6 +9,7 @@ import numpy as np
 from nadscan.flow import Array, join_rows
 from nadscan.incidents.findings import VERDICT, Findings, Site, findings_of, join_findings
 from nadscan.incidents.tracker import IncidentTracker, Outcome
+from nadscan.offline.answers import without_answers
 from nadscan.offline.companions import find_companions
 from nadscan.offline.verdicts import Flagged
 from nadscan.work.bins import in_tasks
@@ -18,6 +19,7 @@ from nadscan.work.workers import Workers
 def group_flagged(
     flagged: Sequence[Flagged], names: Sequence[str], site: Site, workers: Workers
 ) -> Outcome:
+    flagged = without_answers(flagged, names, workers)
     companions = find_companions(flagged, names, workers)
     bounds = np.searchsorted(companions["place"], [one.chunk.first for one in flagged[1:]])
     pairs = zip(flagged, np.split(companions, bounds), strict=False)

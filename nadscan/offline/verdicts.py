@@ -7,6 +7,7 @@ import numpy as np
 from nadscan.features.keys import key_hashes
 from nadscan.features.schemas import Portion
 from nadscan.flow import Array, Flows
+from nadscan.incidents.answers import may_be_answer
 from nadscan.incidents.classes import incident_class
 from nadscan.incidents.findings import VERDICT, Site, findings_of, verdicts_of
 from nadscan.incidents.guesses import sessions_of
@@ -23,6 +24,7 @@ class Flagged:
     verdicts: Stored
     keys: dict[int, Array]  # Of the campaigns that its flagged flows are in, by class.
     sessions: Stored  # Any of them may follow guesses in another chunk.
+    possible_answers: Array  # The verdicts on flows that may only answer an attack.
 
     @classmethod
     def of(
@@ -35,7 +37,8 @@ class Flagged:
                 rows = verdicts["place"][verdicts["label"] == label] - chunk.first
                 keys[label] = np.unique(key_hashes(flows.take(rows), campaign.key))
         sessions = sessions_of(flows, np.arange(chunk.first, chunk.end))
-        return cls(chunk, shelf.put(verdicts), keys, shelf.put(sessions))
+        answers = verdicts[may_be_answer(flows.take(verdicts["place"] - chunk.first))]
+        return cls(chunk, shelf.put(verdicts), keys, shelf.put(sessions), answers)
 
 
 @dataclass(frozen=True)

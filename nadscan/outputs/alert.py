@@ -10,7 +10,7 @@ from nadscan.flow import NO_PORT, NO_PROTOCOL, State, is_icmp, protocol_name
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.classes import incident_class
 from nadscan.incidents.incident import Incident
-from nadscan.incidents.parties import common_network, only_address, party
+from nadscan.incidents.parties import Role, common_network, only_address, party
 from nadscan.incidents.rows import RowIncident
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tally import Tally
@@ -42,11 +42,12 @@ class ModelIdentity(NamedTuple):
 
 class Hosts(NamedTuple):
     total: int = 0
-    ip: str | None = None  # If there is exactly one.
+    ip: str | None = None  # If there is exactly one, and it is not possibly a bystander.
     network: str | None = None  # The smallest that holds several, up to 16 bits wide.
     sample: tuple[str, ...] = ()  # The busiest first.
     label: str = ""  # The address, or else the network, or else their number.
     is_estimate: bool = False  # There were too many to keep, so `sample` is of some only.
+    role: Role | None = None  # Of the source. Only an attacker is safe to block.
 
 
 class Reason(NamedTuple):
@@ -146,7 +147,8 @@ def alerts_of(result: ScanResult) -> list[Alert]:
 
 def alert_of(incident: Incident, model: NamedModel) -> Alert:
     activity, name = incident.activity, _text(incident.class_name)
-    source, destination = (_hosts(activity.tallies[side]) for side in ("sources", "targets"))
+    source = _hosts(activity.tallies["sources"], incident.source_role)
+    destination = _hosts(activity.tallies["targets"])
     protocol, *other_protocols = activity.tallies["protocols"].values.tolist()
     ports, taken_back = activity.tallies["ports"], "withdrawn: " * incident.is_withdrawn
     return Alert(
@@ -230,10 +232,11 @@ def _only_port(activity: Activity, side: str) -> int | None:
     return int(ports[0]) if len(ports := activity.ports(side)) == 1 else None
 
 
-def _hosts(tally: Tally) -> Hosts:
+def _hosts(tally: Tally, role: Role | None = None) -> Hosts:
     sample = tuple(map(address_text, tally.commonest(_SAMPLE_SIZE).tolist()))
-    where = only_address(tally), common_network(tally)
-    return Hosts(len(tally), *where, sample, party(tally), tally.is_estimate)
+    ip = only_address(tally) if role in (None, Role.ATTACKER) else None
+    where = ip, common_network(tally)
+    return Hosts(len(tally), *where, sample, party(tally, role), tally.is_estimate, role)
 
 
 def _identity(named: NamedModel) -> ModelIdentity:

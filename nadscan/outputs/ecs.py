@@ -114,6 +114,7 @@ def _hosts(hosts: Hosts) -> dict[str, Any]:
     return {
         "count": hosts.total or None,
         "is_estimate": hosts.is_estimate or None,
+        "role": hosts.role,
         "network": hosts.network,
         "sample": hosts.sample,
     }

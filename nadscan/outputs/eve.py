@@ -3,6 +3,7 @@
 import zlib
 from datetime import datetime
 
+from nadscan.incidents.parties import Role
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.row_set import lacking_addresses
 from nadscan.outputs.alert import Alert
@@ -26,7 +27,7 @@ _ANY_CATEGORY = "Potentially Bad Traffic"
 def eve_line(alert: Alert) -> str:
     if not alert.top_flows:
         raise lacking_addresses("--format eve")
-    # Readers need both addresses, so the top flow stands for a sweep's or a flood's many.
+    # Readers need both addresses, so the top flow's target stands for a sweep's many.
     flow, tactic = alert.top_flows[0], alert.technique and alert.technique.tactic.id
     is_icmpv6 = flow.protocol == "icmp" and ":" in flow.src_ip
     protocol = "IPv6-ICMP" if is_icmpv6 else _PROTOCOLS.get(flow.protocol, flow.protocol.upper())
@@ -34,7 +35,7 @@ def eve_line(alert: Alert) -> str:
         {
             "timestamp": _time(alert.start),
             "event_type": "alert",
-            "src_ip": flow.src_ip,
+            "src_ip": _source(alert),
             "src_port": alert.source_port,
             "dest_ip": flow.dst_ip,
             "dest_port": alert.port,
@@ -54,6 +55,13 @@ def eve_line(alert: Alert) -> str:
     )
 
 
+def _source(alert: Alert) -> str:
+    """Responders block this address, so the unspecified one stands for those of bystanders."""
+    if alert.source.role is Role.ATTACKER:
+        return alert.source.sample[0]
+    return "::" if ":" in alert.top_flows[0].dst_ip else "0.0.0.0"
+
+
 def _signature_id(class_name: str) -> int:
     if class_name in _NUMBERED:
         return _FIRST_ID + 1 + _NUMBERED.index(class_name)
@@ -70,6 +78,7 @@ def _metadata(alert: Alert) -> dict[str, list[str]]:
         "nadscan_end": alert.end and _time(alert.end),
         "nadscan_flows": alert.flows,
         "nadscan_sources": alert.source.total,
+        "nadscan_source_role": alert.source.role,
         "nadscan_destinations": alert.destination.total,
         "nadscan_direction": alert.direction,
         "nadscan_risk_score": alert.risk_score,

@@ -13,9 +13,10 @@ _LARGEST_SHOWN = 3
 
 def folded(incidents: Sequence[Incident]) -> list[list[Incident]]:
     """Ranked incidents, each by itself or in a fold of one severity, class and direction."""
-    kinds: dict[tuple[Severity, str, str], list[Incident]] = {}
+    kinds: dict[tuple[Severity, str, str, str], list[Incident]] = {}
     for one in incidents:
-        kinds.setdefault((one.severity, one.class_name, one.activity.direction), []).append(one)
+        kind = one.severity, one.class_name, one.activity.direction, one.source_role
+        kinds.setdefault(kind, []).append(one)
     folds = [
         alike[_LARGEST_SHOWN * (severity is Severity.MEDIUM) :]
         for (severity, *_), alike in kinds.items()

@@ -3,7 +3,7 @@
 from nadscan.flow import ICMP, ICMPV6, SCTP, SECOND_US, TCP, UDP
 from nadscan.incidents.classes import incident_class
 from nadscan.incidents.incident import Incident
-from nadscan.incidents.parties import common_network, only_address
+from nadscan.incidents.parties import location
 
 _LAYERS = {TCP: "tcp", UDP: "udp", SCTP: "sctp", ICMP: "icmp", ICMPV6: "icmpv6"}
 
@@ -13,7 +13,7 @@ def wireshark_filter(incident: Incident) -> str:
     activity, kind, terms = incident.activity, incident_class(incident.class_name), []
     for side in ("sources", "targets"):
         hosts = activity.tallies[side]
-        if where := only_address(hosts) or common_network(hosts):
+        if where := location(hosts):
             terms.append(f"{'ipv6' if ':' in where else 'ip'}.addr == {where}")
     protocols = activity.tallies["protocols"].values.tolist()
     if len(protocols) == 1 and protocols[0] in _LAYERS:

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from nadscan.outputs.alert import Alert
+from nadscan.incidents.parties import Role
+from nadscan.outputs.alert import Alert, Hosts
 from nadscan.words import iso_moment
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[Alert], object]]] = {
     "end": (_TIME, lambda alert: alert.end),
     "severity": (_TEXT, lambda alert: alert.severity.value),
     "class": (_TEXT, lambda alert: alert.class_name),
-    "source": (_TEXT, lambda alert: alert.source.ip or alert.source.network),
+    "source": (_TEXT, lambda alert: _attacker(alert.source)),
     "sources": (_WHOLE, lambda alert: alert.source.total or None),
     "destination": (_TEXT, lambda alert: alert.destination.ip or alert.destination.network),
     "destinations": (_WHOLE, lambda alert: alert.destination.total or None),
@@ -55,6 +56,10 @@ def csv_line(alert: Alert) -> str:
     cells = (_cell(value(alert)) for _, value in _COLUMNS.values())
     csv.writer(line, lineterminator="\n").writerow(cells)
     return line.getvalue()
+
+
+def _attacker(source: Hosts) -> str | None:
+    return source.ip or source.network if source.role is Role.ATTACKER else None
 
 
 def _cell(value: object) -> object:

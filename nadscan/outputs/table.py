@@ -169,7 +169,7 @@ def _cells(fold: list[Incident], clock: str) -> dict[str, str]:
     return {
         "Severity": fold[0].severity.value,
         "Class": printable(fold[0].class_name),
-        "Source": party(tally_of(fold, "sources")),
+        "Source": party(tally_of(fold, "sources"), fold[0].source_role),
         "Target": party(tally_of(fold, "targets")),
         "Start": moment(min(one.activity.first_us for one in fold)).strftime(clock),
         "Flows": f"{sum(one.flows for one in fold):,}",

@@ -13,7 +13,7 @@ from nadscan.model.file import read_model
 from tests.helpers import EXAMPLE_CSV, columns, nadscan, outline, read
 
 ATTACKS = {
-    ("ddos-smurf", "10.99.0.1", "10.0.0.255"),
+    ("ddos-smurf", None, "10.0.0.255"),
     ("probing-ip-sweep", "10.99.0.2", None),
     ("probing-nmap", "10.99.0.3", "10.0.0.7"),
     ("probing-port-sweep", "10.99.0.4", None),

@@ -92,20 +92,20 @@ def test_a_class_that_the_table_lacks_is_still_reported():
     [
         (
             {"src_packets": 0, "dst_bytes": 1400, "dst_port": 53},
-            "300 UDP replies from port 53 in 3.0 s (100 a second); 420 kB from 1 reflector",
+            "300 UDP replies from port 53 in 3.0 s (100 a second); 420 kB from 1 reflector {}",
         ),
         (
             {"src_bytes": 40, "dst_bytes": 1400, "dst_port": 53},
-            "300 UDP replies from port 53 in 3.0 s (100 a second); 420 kB from 1 reflector; "
+            "300 UDP replies from port 53 in 3.0 s (100 a second); 420 kB from 1 reflector {}; "
             "35 times the size of the requests",
         ),
         (
             {"src": SERVER, "dst": CLIENT, "src_port": 123, "src_bytes": 468, "dst_packets": 0},
-            "300 UDP replies from port 123 in 3.0 s (100 a second); 140 kB from 1 reflector",
+            "300 UDP replies from port 123 in 3.0 s (100 a second); 140 kB from 1 reflector {}",
         ),
         (
             {"protocol": ICMP, "src_port": 8, "dst_port": 0, "src_packets": 0, "dst_bytes": 56},
-            "300 ping replies in 3.0 s (100 a second); 17 kB from 1 reflector",
+            "300 ping replies in 3.0 s (100 a second); 17 kB from 1 reflector {}",
         ),
     ],
 )
@@ -114,7 +114,8 @@ def test_reflection_is_about_whoever_gets_the_replies(fields, evidence):
     (incident,) = incidents_of(
         make_flows(np.arange(300) / 100, label=label, **{"protocol": UDP} | fields)
     )
-    assert (party(incident.activity.tallies["targets"]), incident.evidence) == (CLIENT, evidence)
+    assert party(incident.activity.tallies["targets"]) == CLIENT
+    assert incident.evidence == evidence.format(f"({SERVER})")
 
 
 def guesses():

@@ -99,8 +99,8 @@ def test_a_table_gives_news_and_then_the_whole_report():
     with running(*SCAN, "--follow", EXAMPLE_CSV) as scan:
         first = scan.stdout.readline()
         scan.terminate()
-        assert (
-            first == b"high      flood  203.0.113.0/24 -> 192.0.2.80  from Mar 17 09:08:00 (new)\n"
+        assert first == (
+            b"high      flood  254 unverified addresses -> 192.0.2.80  from Mar 17 09:08:00 (new)\n"
         )
         assert scan.stdout.read().endswith(nadscan_process("scan", EXAMPLE_CSV).stdout)
 

@@ -62,10 +62,10 @@ def test_eve_has_only_suricatas_keys_and_all_that_evebox_needs():
         assert {type(v) for values in event["alert"]["metadata"].values() for v in values} == {str}
 
 
-def test_eve_gives_a_flood_and_a_sweep_one_of_their_addresses():
+def test_eve_gives_a_sweep_one_of_its_targets_and_a_spoofed_flood_no_source():
     flood, _, sweep, slow = events(nadscan("scan", EXAMPLE_CSV, "--format", "eve").stdout)
-    assert (flood["src_ip"][:10], flood["dest_ip"], flood["dest_port"]) == (
-        "203.0.113.",
+    assert (flood["src_ip"], flood["dest_ip"], flood["dest_port"]) == (
+        "0.0.0.0",
         "192.0.2.80",
         443,
     )

@@ -68,7 +68,7 @@ def test_an_incident_lies_under_its_traffic_and_leads_to_its_evidence(browser, t
     browser.find_element(By.CSS_SELECTOR, "summary").click()
     assert texts(browser, "details dl")[0] == ""
     flood.click()
-    assert "203.0.113.0/24 (254 hosts)" in texts(browser, ":target")[0]
+    assert "254 unverified addresses" in texts(browser, ":target")[0]
 
 
 @pytest.mark.parametrize("width", [360, 1100])

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from nadscan.flow import NO_PROTOCOL, TCP, Array, State, counts_a_reply
-from nadscan.inputs.direction import turn
+from nadscan.inputs.direction import looks_reversed, turn
 from nadscan.inputs.headers import (
     ACK,
     FIN,
@@ -55,9 +55,11 @@ def only_opens(records: Records) -> Array:
 
 
 def only_answers(records: Records) -> Array:
-    """The source sent one SYN-ACK, or nothing but refusals."""
+    """The source sent nothing but SYN-ACKs, or nothing but refusals."""
     flags, is_single = records.notes["src_flags"], records.flows["src_packets"] == 1
-    answers = (flags & ~ACK == RST) | ((flags == SYN | ACK) & is_single)
+    # Over several packets, a client's SYN and its ACK add up to the same flags.
+    is_servers = is_single | looks_reversed(records.flows)
+    answers = (flags & ~ACK == RST) | ((flags == SYN | ACK) & is_servers)
     return np.asarray((records.flows["protocol"] == TCP) & answers)
 
 

@@ -1,0 +1,190 @@
+"""Neither a victim's answers nor forged or reflecting addresses are presented as the attacker."""
+
+import csv
+import io
+import json
+import re
+
+import numpy as np
+import pytest
+from scapy.layers.inet import ICMP as Icmp
+from scapy.layers.inet import IP, TCP, UDP
+from scapy.layers.inet6 import ICMPv6DestUnreach, IPv6
+
+import nadscan as api
+from nadscan.flow import ICMP, NO_PORT, State
+from nadscan.flow import UDP as UDP_NUMBER
+from nadscan.outputs.alert import alert_of
+from nadscan.outputs.cef import cef_line
+from nadscan.outputs.ecs import ecs_line
+from nadscan.outputs.eve import eve_line
+from nadscan.outputs.sheet import CSV_HEADER, csv_line
+from nadscan.pipeline import load_model
+from tests.helpers import CLIENT, LINK, ROOT, SERVER, make_flows, nadscan, pcap_bytes, saved
+from tests.replay import Replay, cut, facts
+from tests.verdicts import FLOOD, HOST_SWEEP, REFLECTION, incidents_of
+
+ROUTER, CLIENT_V6, SERVER_V6 = "198.51.100.254", "2001:db8::1", "2001:db8:1::2"
+CROWD = [f"203.0.113.{number % 250 + 1}" for number in range(1000)]
+THERE, BACK = IP(src=CLIENT, dst=SERVER), IP(src=SERVER, dst=CLIENT)
+SILENT = {"state": State.S0, "dst_packets": 0}
+
+EXCHANGES = {
+    "port unreachable": lambda n: (THERE / UDP(sport=n, dport=9999), BACK / Icmp(type=3, code=3)),
+    "UDP scan": lambda n: (THERE / UDP(sport=50000, dport=n - 40000), BACK / Icmp(type=3, code=3)),
+    "a router's refusal": lambda n: (
+        THERE / TCP(sport=n, dport=80),
+        IP(src=ROUTER, dst=CLIENT) / Icmp(type=3, code=13),
+    ),
+    "IPv6": lambda n: (
+        IPv6(src=CLIENT_V6, dst=SERVER_V6) / UDP(sport=n, dport=9999),
+        IPv6(src=SERVER_V6, dst=CLIENT_V6) / ICMPv6DestUnreach(code=4),
+    ),
+    "resets to SYN-ACKs": lambda n: (
+        THERE / TCP(sport=443, dport=n, flags="SA"),
+        BACK / TCP(sport=n, dport=443, flags="R"),
+    ),
+}
+
+
+def capture_of(exchange):
+    frames = [LINK / packet for number in range(40001, 41001) for packet in exchange(number)]
+    return pcap_bytes(frames, [number / 4000 for number in range(len(frames))])
+
+
+@pytest.mark.parametrize("kind", EXCHANGES)
+def test_an_attack_that_is_answered_is_one_incident_against_its_victim(tmp_path, kind):
+    content = capture_of(EXCHANGES[kind])
+    (incident,) = api.scan(saved(tmp_path, content)).incidents
+    sides = *incident.source.sample, incident.destination.ip
+    assert sides == ((CLIENT_V6, SERVER_V6) if kind == "IPv6" else (CLIENT, SERVER))
+    replay = Replay().all_of(cut(content, 5))
+    assert (replay.last_words, len({one.id for one in replay.alerts})) == (facts([incident]), 1)
+
+
+@pytest.mark.parametrize("flags", ["SA", "A"])
+def test_resetting_what_many_servers_send_is_no_sweep(tmp_path, flags):
+    def exchange(port):
+        other = f"2001:db8::{port:x}"
+        yield IPv6(src=other, dst=SERVER_V6) / TCP(sport=443, dport=port, flags=flags)
+        yield IPv6(src=SERVER_V6, dst=other) / TCP(sport=port, dport=443, flags="R")
+
+    found = api.scan(saved(tmp_path, capture_of(exchange))).incidents
+    assert [one.message for one in found if SERVER_V6 in one.source.sample] == []
+
+
+def test_the_shared_case_has_one_flood(data):
+    (flood,) = api.scan(data / "cases/udp-flood-with-unreachables.conn.log.gz").incidents
+    assert (flood.protocol, flood.destination.ip) == ("udp", "192.0.2.14")
+
+
+def test_repeated_syn_acks_in_a_one_way_log_are_the_servers(tmp_path):
+    rows = (
+        f"2025-03-04 12:00:00,2025-03-04 12:00:03,3,{SERVER},{CLIENT},80,{port},TCP,...A..S.,3,132"
+        for port in range(40000, 41000)
+    )
+    log = saved(tmp_path, "\n".join(["ts,te,td,sa,da,sp,dp,pr,flg,ipkt,ibyt", *rows, ""]))
+    assert set(api.read_flows(log)["src_ip"]) == {CLIENT}
+
+
+def icmp(time_s, message_type=3, packets=3000, **fields):
+    ends = {"src": SERVER, "dst": CLIENT, "src_port": message_type, "dst_port": 3, "label": FLOOD}
+    counts = {"src_packets": packets, "dst_packets": 0, "duration_s": 3}
+    return make_flows(time_s, protocol=ICMP, state=State.OTH, **ends | counts | fields)
+
+
+def datagrams(time_s, packets=3000, **fields):
+    return make_flows([time_s], protocol=UDP_NUMBER, src_packets=packets, **SILENT | fields)
+
+
+@pytest.mark.parametrize("chunk_flows", [1, 1000])
+@pytest.mark.parametrize("message_type", [3, NO_PORT])
+@pytest.mark.parametrize(
+    ("sent", "floods"),
+    [
+        (datagrams(0), 0),
+        (datagrams(-9000, duration_s=9003, dst_packets=50, state=State.SF), 0),
+        (datagrams(0, packets=40), 1),
+        (datagrams(-600), 1),
+        (datagrams(0, src="192.0.2.9"), 1),
+        (make_flows([0], state=State.SF, src_packets=9000, dst_packets=9000, dst_bytes=10**7), 1),
+    ],
+    ids=["as many", "a service that fails", "too few", "earlier", "by another", "a download"],
+)
+def test_errors_are_a_flood_unless_their_receiver_earned_them(
+    sent, floods, message_type, chunk_flows
+):
+    assert len(incidents_of(sent, icmp([0.1], message_type), chunk_flows=chunk_flows)) == floods
+
+
+def test_errors_to_many_hosts_are_no_sweep():
+    times_s = np.arange(1000) / 100
+    errors, pings = (icmp(times_s, kind, 1, dst=CROWD, label=HOST_SWEEP) for kind in (3, 8))
+    assert (len(incidents_of(errors)), len(incidents_of(pings))) == (0, 1)
+
+
+def flood(**fields):
+    return make_flows(np.arange(1000) / 100, **{"label": FLOOD} | fields)
+
+
+def named_as_attacker(alert):
+    """By each format for programs."""
+    event, cef = json.loads(ecs_line(alert)), re.search(r" (src|c6a2)=(\S+)", cef_line(alert))
+    (row,) = csv.DictReader(io.StringIO(CSV_HEADER + csv_line(alert)))
+    eve = json.loads(eve_line(alert))["src_ip"]
+    return event.get("source", {}).get("ip"), cef and cef[2], row["source"] or None, eve
+
+
+REPLIES = {"protocol": UDP_NUMBER, "src_port": 53, "src_bytes": 1400, "label": REFLECTION} | SILENT
+CONNECTIONS = {"state": State.SF, "src_packets": 6, "dst_packets": 5, "dst_bytes": 900}
+
+
+@pytest.mark.parametrize(
+    ("flows", "label", "evidence"),
+    [
+        (flood(src=CROWD), "250 unverified addresses", "sources (203.0.113.0/24) may be forged"),
+        (flood(src=SERVER), "1 unverified address", f"source ({SERVER}) may be forged"),
+        (icmp([0]), "1 unverified address", f"sent them ({SERVER}) may be a bystander"),
+        (flood(src_packets=0), "1 unverified address", f"sent them ({SERVER}) may be a bystander"),
+        (flood(**REPLIES), "1 reflector", f"from 1 reflector ({CLIENT})"),
+        (flood(src=CROWD, **REPLIES), "250 reflectors", "from 250 reflectors (203.0.113.0/24)"),
+    ],
+    ids=["spoofed", "the victim's own", "errors", "resets", "one reflector", "many reflectors"],
+)
+def test_no_format_names_a_bystander_as_the_attacker(flows, label, evidence):
+    alert = alert_of(*incidents_of(flows), load_model("traffic"))
+    assert named_as_attacker(alert) == (None, None, None, "0.0.0.0")
+    assert (f" from {label} to " in alert.message, alert.evidence.endswith(evidence)) == (
+        True,
+        True,
+    )
+    sources = json.loads(ecs_line(alert))["nadscan"]["sources"]
+    assert (sources["role"] in label, bool(sources["sample"])) == (True, True)
+
+
+def test_an_ipv6_flood_gets_the_unspecified_address_of_its_own_version():
+    sources = [f"2001:db8::{number + 1:x}" for number in range(1000)]
+    alert = alert_of(*incidents_of(flood(src=sources, dst=SERVER_V6)), load_model("traffic"))
+    assert named_as_attacker(alert) == (None, None, None, "::")
+
+
+@pytest.mark.parametrize(
+    ("flows", "named"),
+    [
+        (flood(), (CLIENT,) * 4),
+        (flood(src=CROWD, **CONNECTIONS), (None, None, "203.0.113.0/24", "203.0.113.1")),
+    ],
+    ids=["one sender", "whole connections"],
+)
+def test_a_floods_real_senders_are_named(flows, named):
+    assert named_as_attacker(alert_of(*incidents_of(flows), load_model("traffic"))) == named
+
+
+@pytest.mark.parametrize("form", ["table", "html"])
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [("dns-amplification", "15 reflectors"), ("spoofed-syn-flood", "unverified addresses")],
+)
+def test_a_report_for_people_says_who_the_sources_are(form, name, label):
+    shown = nadscan("scan", ROOT / f"tests/recordings/{name}.pcap.gz", "--format", form).stdout
+    assert re.search(rf"{label} +(to )?\d", shown)
