@@ -1,16 +1,20 @@
 """The two decorators that all compiled code uses, so that bounds checks are never left off.
 
 Compiled code allocates nothing: callers pass in the arrays to fill. That lets Numba drop its
-reference counting, which otherwise costs more than decoding a packet does.
+reference counting, which otherwise costs more than decoding a packet does. The option for that,
+`_nrt`, is private, so pyproject.toml allows only versions of Numba that have been tested.
 """
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.extending import register_jitable
+
+from nadscan.compile_cache import CompileCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,6 +26,7 @@ _OPTIONS = {"boundscheck": True, "nogil": True, "_nrt": False, "error_model": "n
 # Numba drops a cached kernel only when the kernel's own file changes. These files are compiled
 # into kernels elsewhere, so their checksum goes into every cache entry's name.
 _SHARED_FILES = (
+    "compile_cache.py",
     "compiled.py",
     "flow.py",
     "icmp.py",
@@ -39,10 +44,10 @@ _SHARED_CHECKSUM = zlib.crc32(
 def kernel(function: Function) -> Function:
     """Compile a loop that Python calls, and keep the machine code for later runs."""
     function.__qualname__ += f"_{_SHARED_CHECKSUM:08x}"
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # Neither the installation nor the user's cache folder is writable.
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # Neither the installation nor the cache folder is writable.
+        dispatcher._cache = CompileCache(function)
+    return cast(Function, dispatcher)
 
 
 def inlined(function: Function) -> Function:

@@ -6,6 +6,7 @@ from tests.helpers import ROOT
 
 # Each may import only from the lines above its own.
 LAYERS = """
+    compile_cache
     errors words compiled columns flow
     addresses hashes icmp ports table listener work
     timeline
