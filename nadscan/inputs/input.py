@@ -10,7 +10,7 @@ from nadscan.inputs import foreign
 from nadscan.inputs.capture.frames import container_for, read_frames
 from nadscan.inputs.capture.reader import read_packets
 from nadscan.inputs.options import ReadOptions
-from nadscan.inputs.report import InputReport
+from nadscan.inputs.report import OVERWRITTEN, InputReport
 from nadscan.inputs.row_set import RowSet
 from nadscan.inputs.sources import LONGEST_DAMAGE_BYTES, Source, Stream, open_source
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 EMPTY = "empty file"
 OTHER_LOG = "not a log of flows"
+
+_SECTOR_BYTES = 512
 
 
 def is_capture(source: Source) -> bool:
@@ -88,9 +90,11 @@ class Input:
             yield from read_packets(stream, container, self.report)
             return
         if stream.head.startswith(bytes(4)):
-            stream.skip_zeros(max(self.source.size_bytes or 0, LONGEST_DAMAGE_BYTES))
+            zeros = stream.skip_zeros(max(self.source.size_bytes or 0, LONGEST_DAMAGE_BYTES))
             if not any(stream.head):
                 raise InputError("it holds nothing but zero bytes")
+            if zeros % _SECTOR_BYTES == 0:  # A hole left by log rotation may have any length.
+                self.report.lose(OVERWRITTEN, 1, 1)
         head = (stream.peek1 if self._is_live else stream.peek)(foreign.HEAD_BYTES)
         if len(head) < foreign.HEAD_BYTES and not (head if self._is_live else head.strip()):
             self.report.kind = EMPTY

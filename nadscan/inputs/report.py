@@ -13,6 +13,7 @@ LINE_OF_TEXT = "line of text"
 OTHER_RECORD = "record of another kind of log"
 DAMAGED_RECORD = "damaged record"
 CUT_OFF = "cut off"
+OVERWRITTEN = "overwritten with zeros or other binary data, perhaps with further rows"
 REPEATED = "also in another input"
 
 MOST_ATTACK_LABELS = 250  # A flow has one byte for its label.
@@ -50,6 +51,7 @@ class InputReport:
     modified_us: int = 0  # The file's own time, or that of the reading for a pipe.
     damage: dict[str, Damage] = field(default_factory=dict)  # By reason.
     _failures: list[str] = field(default_factory=list)
+    _warnings: dict[str, None] = field(default_factory=dict)
 
     @property
     def packets(self) -> int | None:
@@ -91,6 +93,10 @@ class InputReport:
         """Record why the input, or the rest of it, was not read."""
         self._failures.append(cause)
 
+    def warn(self, cause: str) -> None:
+        """Record why some rows may be missing from an input that is still being read."""
+        self._warnings[cause] = None
+
     def absorb(self, other: "InputReport") -> None:
         """Take over what a task has counted of some of the rows."""
         self.used += other.used
@@ -129,7 +135,7 @@ class InputReport:
     @property
     def problems(self) -> list[str]:
         """Why traffic in this input may have gone unseen. Empty if it was read whole."""
-        return self._failures + [self._described(damage) for damage in self.damages]
+        return [*self._failures, *self._warnings, *map(self._described, self.damages)]
 
     def _note(self, damage: Damage, count: int) -> None:
         if count:

@@ -1,12 +1,14 @@
 """Paths to byte streams: files, folders and standard input."""
 
+import errno
 import io
 import os
+import stat
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,6 +19,7 @@ STANDARD_INPUT = "-"
 LONGEST_DAMAGE_BYTES = 64 << 20  # How far a reader searches for the next packet or line.
 
 _HEAD_BYTES, _ZEROS_STEP_BYTES = 8, 1 << 20
+_COMPARED_BYTES = 4096
 _MOST_COMPRESSIONS = 3  # One inside another.
 
 
@@ -26,6 +29,7 @@ class Source:
     in_folder: bool = False  # Found in a folder, rather than named by the user.
     opened: Any = None  # What to call `readinto1` on, where the path must not be opened again.
     folder: str = ""  # What a relative path starts from, for a process that works in another.
+    listed_bytes: int = field(default=0, compare=False)  # Its size when the scan began.
 
     @property
     def file(self) -> Path:
@@ -55,7 +59,10 @@ def find_sources(paths: Iterable[str | Source]) -> list[Source]:
     for path in paths:
         for source in [path] if isinstance(path, Source) else _walk(path) or [Source(path)]:
             sources.setdefault(os.path.realpath(source.path), source)
-    return list(sources.values())
+    return [
+        replace(one, listed_bytes=one.listed_bytes or one.size_bytes or 0)
+        for one in sources.values()
+    ]
 
 
 def _walk(folder: str) -> list[Source]:
@@ -88,8 +95,13 @@ class Stream(io.BufferedIOBase):
     buffers deliver everything that came before it.
     """
 
-    def __init__(self, inner: Any, on_read: Callable[[int], None] = lambda size: None) -> None:
-        self._inner, self._on_read = inner, on_read
+    def __init__(
+        self,
+        inner: Any,
+        on_read: Callable[[int], None] = lambda size: None,
+        compressed: "Stream | None" = None,  # What `inner` unpacks.
+    ) -> None:
+        self._inner, self._on_read, self._compressed = inner, on_read, compressed
         self.failure: str | None = None
         self._unread = b""
         self.plain_file: IO[bytes] | None = None  # The same bytes, if they can be sought in.
@@ -107,14 +119,17 @@ class Stream(io.BufferedIOBase):
         self._unread = known + self.read1(size)
         return self._unread[:size]
 
-    def skip_zeros(self, most_bytes: int) -> None:
-        """Those that a log begins with when it was truncated under its writer."""
-        while most_bytes > 0 and (part := self.read1(_ZEROS_STEP_BYTES)):
-            most_bytes -= len(part)
-            if rest := part.lstrip(b"\0"):
+    def skip_zeros(self, most_bytes: int) -> int:
+        """Those that a log begins with when it was truncated under its writer. Returns how many."""
+        count = 0
+        while count < most_bytes and (part := self.read1(_ZEROS_STEP_BYTES)):
+            rest = part.lstrip(b"\0")
+            count += len(part) - len(rest)
+            if rest:
                 self._unread = rest + self._unread
                 break
         self.head, self.plain_file = self.peek(_HEAD_BYTES), None
+        return count
 
     def readable(self) -> bool:
         return True
@@ -148,8 +163,34 @@ class Stream(io.BufferedIOBase):
             self.failure = error.strerror or "the compressed data is damaged"
         else:
             self._on_read(size)
-            return size
+            if size:
+                return size
+        self.failure = (self._compressed and self._compressed.failure) or self.failure
         return 0
+
+
+class _CheckedFile:
+    """A regular file, whose end is a failure if the file has been truncated or written anew."""
+
+    def __init__(self, file: Any, listed_bytes: int) -> None:
+        self._file, self._least_bytes = file, max(listed_bytes, os.fstat(file.fileno()).st_size)
+        self._head = os.pread(file.fileno(), _COMPARED_BYTES, 0)
+
+    def readinto1(self, buffer: Any, /) -> int:
+        size, number = int(self._file.readinto1(buffer)), self._file.fileno()
+        if not size and (
+            os.fstat(number).st_size < max(self._least_bytes, self._file.tell())
+            or os.pread(number, len(self._head), 0) != self._head
+        ):
+            raise OSError(errno.EIO, "it was truncated or rewritten during the scan")
+        return size
+
+
+def _is_regular(file: IO[bytes]) -> bool:
+    try:
+        return stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+    except OSError:  # Python's standard input may be no file at all.
+        return False
 
 
 @contextmanager
@@ -166,15 +207,17 @@ def open_source(
                 if source.path == STANDARD_INPUT
                 else stack.enter_context(source.file.open("rb"))
             )
+            is_regular = not source.opened and _is_regular(file)
+            checked = _CheckedFile(file, source.listed_bytes) if is_regular else file
         except IsADirectoryError:
             raise InputError("the folder holds no files") from None
         except OSError as error:
             raise InputError(error.strerror) from None
-        stream = Stream(file, on_read)
+        stream = Stream(checked, on_read)
         stream.plain_file = file if source.size_bytes else None
         for _ in range(_MOST_COMPRESSIONS):
             for magic, decompress in DECOMPRESSORS.items():
                 if stream.head.startswith(magic):
-                    stream = Stream(stack.enter_context(decompress(stream)))
+                    stream = Stream(stack.enter_context(decompress(stream)), compressed=stream)
                     break
         yield stream

@@ -99,7 +99,7 @@ def writer_for(path: Path | None) -> Callable[[Iterable[pa.Table], IO[bytes]], N
 def write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
     rest = iter(tables)
     first = next(rest)
-    with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+    with pyarrow.parquet.ParquetWriter(file, first.schema, write_page_checksum=True) as writer:
         for table in chain([first], rest):
             writer.write_table(table)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow.csv
 
 from nadscan.errors import OtherLogError
 from nadscan.inputs.logs.dialect import REQUIRED_ROLES, Dialect
-from nadscan.inputs.logs.layout import SEPARATORS, Layout, as_header, cells_of, is_text
+from nadscan.inputs.logs.layout import Layout, as_header, cells_of, is_text
 from nadscan.inputs.logs.rows import PADDING, UNSET, Rows
 from nadscan.inputs.logs.text import ADDRESS, MOST_LINES_IN_A_CELL, Block, has_letter, matches
 from nadscan.inputs.report import LINE_OF_TEXT, OTHER_RECORD, InputReport, quoted
@@ -99,9 +100,10 @@ def _sections(
 ) -> Iterator[tuple[Layout | None, _Lines]]:
     """The lines under each header. Only at a cut is a section's last line not empty."""
     lines: _Lines = []
-    for number, line in enumerate(block.text.split("\n"), block.first_line):
+    layout_under = cache(partial(as_header, given=given))  # Remarks and headers repeat.
+    for number, line in block.numbered_lines():
         try:
-            below = None if ADDRESS.search(line) else as_header(line, given)
+            below = None if ADDRESS.search(line) else layout_under(line)
             is_header = below is not None
         except OtherLogError:
             below, is_header = None, True
@@ -110,7 +112,8 @@ def _sections(
             layout, lines = below, []
         else:
             lines.append((number, line))
-    yield layout, lines
+    end = block.first_line + block.text.count("\n")
+    yield layout, lines if lines and lines[-1][0] == end else [*lines, (end, "")]
 
 
 def _read_line_by_line(lines: _Lines, layout: Layout, report: InputReport) -> Rows:
@@ -119,7 +122,7 @@ def _read_line_by_line(lines: _Lines, layout: Layout, report: InputReport) -> Ro
     fewest_cells = 1 + max(layout.places.get(r, 0) for r in (*REQUIRED_ROLES, "start", "protocol"))
     for (number, line), (_, previous) in zip(lines, [(0, ""), *lines], strict=False):
         has_address = ADDRESS.search(line)
-        if not line.strip(SEPARATORS + '"\x1a') or (_COMMENT.match(line) and not has_address):
+        if not line or (_COMMENT.match(line) and not has_address):
             continue
         cells = cells_of(line, layout.separator)
         # Some writers leave out empty cells at the end, but so does a cut in the last line.

@@ -119,11 +119,11 @@ def _read_line_by_line(
     block: Block, paths: dict[str, _Path], report: InputReport
 ) -> tuple[dict[str, pa.Array], Any]:
     records, numbers = [], []
-    for number, line in enumerate(block.text.split("\n"), block.first_line):
+    for number, line in block.numbered_lines():
         if (record := _record(line)) is not None:
             records.append(record)
             numbers.append(number)
-        elif line.strip() and not line.startswith("#"):
+        elif not line.startswith("#"):
             report.lose("not a JSON object", 1, number, quoted(line))
     columns = {
         role: pa.array([_cell(record, path) for record in records], pa.string())

@@ -12,6 +12,8 @@ from nadscan.flow import Array
 from nadscan.inputs.logs.dialect import Dialect
 from nadscan.inputs.logs.dialects import dialect_of, not_a_flow_log
 from nadscan.inputs.logs.rows import Rows
+from nadscan.inputs.logs.text import TOO_LONG
+from nadscan.inputs.report import InputReport
 
 SEPARATORS = "\t,;| "
 HEADER_WITHIN_LINES = 100
@@ -95,13 +97,31 @@ def find_header(text: str, given: Mapping[str, str]) -> tuple[Layout | None, int
     return None
 
 
-def why_no_header(text: str, given: Mapping[str, str]) -> InputError:
+def why_no_header(text: str, given: Mapping[str, str], report: InputReport) -> InputError:
+    """The report has the lines that were too long to be in the text."""
+    wide = [n for n, line in enumerate(first_lines(text), 1) if _is_too_wide(line)]
+    if (longer := report.damage.get(TOO_LONG)) and _begins_with_names(longer.detail[1:]):
+        wide.append(longer.place)
+    if wide:
+        return InputError(
+            f"too many columns: line {min(wide):,} is longer than {_LONGEST_HEADER_CHARACTERS:,} "
+            "characters, which is the limit for a header. Export fewer columns"
+        )
     candidates = [
         cells_of(_without_comment_mark(line[:_LONGEST_HEADER_CHARACTERS]), separator)
         for line in first_lines(text)
         for separator in SEPARATORS[:-1]  # Any sentence would pass for names between spaces.
     ]
     return not_a_flow_log([cells for cells in candidates if _could_be_names(cells)], given)
+
+
+def _is_too_wide(line: str) -> bool:
+    return len(line) > _LONGEST_HEADER_CHARACTERS and _begins_with_names(line)
+
+
+def _begins_with_names(line: str) -> bool:
+    start = line[:_LONGEST_HEADER_CHARACTERS]
+    return any(_could_be_names(cells_of(start, mark)[:-1]) for mark in SEPARATORS[:-1])
 
 
 def _with_separator_of(row: str, layout: Layout) -> Layout:

@@ -16,7 +16,7 @@ from nadscan.inputs.report import OTHER_RECORD, InputReport
 _BEFORE_KEY = r'(?:^|[\s,;|>"])'
 _KEY = re.compile(rf"{_BEFORE_KEY}([A-Za-z][\w.-]{{0,40}})=")
 _RECORD = rf"(?:{_BEFORE_KEY}[A-Za-z][\w.-]*=.*){{4}}"
-_VALUE = r'=(?:"+(?P<quoted>[^",]*)|(?P<bare>[^\s,;|"]*))'
+_VALUE = r'=(?:""\s|"+(?P<quoted>[^",]*)|(?P<bare>[^\s,;|"]*))'
 # A host's or a user's name could otherwise pass for further pairs.
 _QUOTED_WITH_EQUALS = r'="(?:[^"\\]|\\.)*=(?:[^"\\]|\\.)*"'
 _SYSLOG_TIME = r"^(?:<\d+>(?:1 )?)?(\d{4}-\d\d-\d\dT\S+) "  # The older form has no year.

@@ -91,7 +91,7 @@ def _read_lines(
         return read_headerless(chain([first], rest), layout, report)
     if holds_pairs(first):
         return read_pairs(chain([first], rest), given, report)
-    raise why_no_header(first.text, given)
+    raise why_no_header(first.text, given, report)
 
 
 def _read_above(

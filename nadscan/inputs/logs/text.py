@@ -13,19 +13,24 @@ import pyarrow.compute as pc
 
 from nadscan.errors import InputError, Stopped
 from nadscan.flow import Array, Mask
-from nadscan.inputs.report import CUT_OFF, LINE_OF_TEXT, InputReport, quoted
+from nadscan.inputs.report import CUT_OFF, LINE_OF_TEXT, OVERWRITTEN, InputReport, quoted
 from nadscan.inputs.sources import LONGEST_DAMAGE_BYTES, Stream
 
 BLOCK_CHARACTERS = 4 << 20
 LONGEST_LINE_CHARACTERS = 1 << 20
 MOST_LINES_IN_A_CELL = 30
-BLANK = r'^[\s,;|"\x1a]*$'
+BLANK = ' \t\n\r\f\v,;|"\x1a'  # All that an empty row may hold.
 
 # Enough of an IP address to tell a row of traffic from a remark.
 ADDRESS = re.compile(r"\d\.\d{1,3}\.\d{1,3}\.\d|::|(?::[\da-fA-F]{1,4}){7}")
 
-_TOO_LONG = f"longer than {LONGEST_LINE_CHARACTERS:,} characters"
+TOO_LONG = f"longer than {LONGEST_LINE_CHARACTERS:,} characters"
 _MOST_LINES_ABOVE_ROWS = 100
+_SHORT_LINE, _MAX_FRAGMENTS = 16, 10_000  # Characters, and such lines in a block.
+# Erased flash memory reads as 0xFF, which is no UTF-8. A word in a legacy encoding is far shorter.
+_ERASED = "\ufffd" * 128
+# A stray control character is no damage: some senders end each syslog message with a zero.
+_BINARY = r"(?:[\x00-\x08\x0e-\x19][^\x00-\x08\x0e-\x19]*){8}"
 
 
 class Block(NamedTuple):
@@ -34,9 +39,14 @@ class Block(NamedTuple):
 
     def lines(self) -> tuple[pa.Array, Array]:
         """Those that are not blank, and their numbers."""
-        lines = pc.split_pattern(pa.array([self.text]), "\n").flatten()
-        is_filled = ~matches(lines, BLANK)
+        lines = _split(self.text)
+        is_filled = np.asarray(pc.binary_length(pc.ascii_ltrim(lines, BLANK))) > 0
         return lines.filter(is_filled), self.first_line + np.flatnonzero(is_filled)
+
+    def numbered_lines(self) -> list[tuple[int, str]]:
+        """The same, for a loop in Python."""
+        lines, numbers = self.lines()
+        return list(zip(numbers.tolist(), lines.to_pylist(), strict=True))
 
     def rows(self, pattern: str, report: InputReport) -> tuple[pa.Array, Array]:
         """The lines that have this in them, and their numbers. The others go into the report."""
@@ -49,6 +59,10 @@ class Block(NamedTuple):
             first, text = int(numbers[~is_row][lost[0]]), others[lost[0]].as_py()
             report.lose("unreadable line", len(lost), first, quoted(text))
         return lines.filter(is_row), numbers[is_row]
+
+
+def _split(text: str) -> pa.Array:
+    return pc.split_pattern(pa.array([text]), "\n").flatten()
 
 
 def matches(text: pa.Array, pattern: str) -> Mask:
@@ -70,7 +84,7 @@ def text_blocks(stream: Stream, report: InputReport) -> Iterator[Block]:
         first_line = report.reached + 1
         report.reached += text.count("\n") + (not text.endswith("\n"))
         is_open = not text.endswith("\n")
-        text = _without_long_lines(text, first_line, report)
+        text = _without_damage(text, first_line, report)
         if is_open and stream.failure:  # The cut may be inside a number, and so leave no trace.
             text, _, cut = text.rpartition("\n")
             report.lose(CUT_OFF, int(bool(cut)), report.reached)
@@ -100,7 +114,7 @@ def arriving_blocks(stream: Stream, report: InputReport) -> Iterator[Block]:
         if end and (is_ready or text.count("\n") > _MOST_LINES_ABOVE_ROWS):
             lines, text, first_line = text[:end], text[end:], report.reached + 1
             report.reached += lines.count("\n") + (not lines.endswith("\n"))
-            yield Block(first_line, _without_long_lines(lines, first_line, report))
+            yield Block(first_line, _without_damage(lines, first_line, report))
 
 
 def _end_of_whole_rows(text: str) -> int:
@@ -123,16 +137,33 @@ def _rest_of_quoted_cell(text: str, file: io.TextIOBase) -> str:
     return "".join(lines[1:])
 
 
-def _without_long_lines(text: str, first_line: int, report: InputReport) -> str:
+def _without_damage(text: str, first_line: int, report: InputReport) -> str:
+    """With empty lines in place of those that no reader should see."""
     half = LONGEST_LINE_CHARACTERS // 2
-    if all(text.find("\n", at, at + half) >= 0 for at in range(0, len(text) - half, half)):
+    is_short = all(text.find("\n", at, at + half) >= 0 for at in range(0, len(text) - half, half))
+    is_fragmented = report.reached - first_line > max(len(text) // _SHORT_LINE, _MAX_FRAGMENTS)
+    if is_short and not is_fragmented and "\0" not in text and _ERASED not in text:
         return text
-    lines = text.split("\n")
-    for place, line in enumerate(lines):
-        if len(line) > LONGEST_LINE_CHARACTERS:
-            report.lose(_TOO_LONG, 1, first_line + place, quoted(line[:100]))
-            lines[place] = ""
-    return "\n".join(lines)
+    lines, numbers = Block(first_line, text).lines()
+    lengths = np.asarray(pc.utf8_length(lines))
+    # Overwriting joins the start of one row to the end of another, which can pass for a row.
+    is_overwritten = matches(lines, _BINARY) | np.asarray(pc.match_substring(lines, _ERASED))
+    is_long = (lengths > LONGEST_LINE_CHARACTERS) & ~is_overwritten
+    # A small compressed file can hold more of these than could be looked at one by one.
+    is_fragment = (lengths < _SHORT_LINE) & ~is_overwritten & ~matches(lines, ADDRESS.pattern)
+    is_fragment &= is_fragment.cumsum() > _MAX_FRAGMENTS
+    report.lose_at(OVERWRITTEN, numbers[is_overwritten])
+    report.lose_at("too short for a row", numbers[is_fragment])
+    for row in np.flatnonzero(is_long).tolist():
+        report.lose(TOO_LONG, 1, int(numbers[row]), quoted(lines[row].as_py()[:100]))
+    is_lost = np.zeros(text.count("\n") + 1, np.bool_)
+    is_lost[numbers[is_overwritten | is_long | is_fragment] - first_line] = True
+    return _emptied(text, is_lost) if is_lost.any() else text
+
+
+def _emptied(text: str, which: Mask) -> str:
+    lines = pc.if_else(which, "", _split(text))
+    return str(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_py())
 
 
 def _pass_rest_of_line(file: io.TextIOBase) -> None:
