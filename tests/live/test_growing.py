@@ -1,8 +1,14 @@
 """A followed file, through every way of rotating it."""
 
+import gzip
+import os
+import shutil
+from itertools import pairwise
+
 import pytest
 
 from nadscan.errors import InputError, Stopped
+from nadscan.inputs.live import growing
 from nadscan.inputs.live.growing import GrowingFile
 from tests.helpers import saved
 
@@ -21,7 +27,7 @@ def followed(path):
 
 
 def news(file):
-    return b"".join(file._receive(1000, 0) for _ in range(5))
+    return b"".join(file._receive(1000, 0) for _ in range(20))
 
 
 def append(path, text):
@@ -75,3 +81,98 @@ def test_stopping_delivers_what_has_arrived(path, followed):
 def test_a_compressed_file_is_refused(tmp_path):
     with pytest.raises(InputError, match="cannot be followed"):
         GrowingFile(str(saved(tmp_path, b"\x1f\x8b\x08")))
+
+
+def rotate(path, text, method="rename", names=("{}.1", "{}.2", "{}.3")):
+    """As logrotate does. The new file then gets the text."""
+    older = [path.with_name(name.format(path.name)) for name in names]
+    for newer, next_name in reversed(list(pairwise(older))):
+        if newer.exists():
+            newer.rename(next_name)
+    changed_ns = path.stat().st_mtime_ns
+    if method == "compress":
+        older[0].write_bytes(gzip.compress(path.read_bytes()))
+        path.unlink()
+    else:
+        (shutil.copy if method == "copytruncate" else os.rename)(path, older[0])
+    os.utime(older[0], ns=(changed_ns, changed_ns))
+    path.write_text(text)
+    os.utime(path, ns=(changed_ns + 10**9,) * 2)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"method": "copytruncate"},
+        {"method": "compress", "names": ("{}.1.gz", "{}.2.gz", "{}.3.gz")},
+        {"names": ("{}-20270103", "{}-20270102", "{}-20270101")},
+    ],
+    ids=["renamed", "copied", "compressed", "dated"],
+)
+def test_every_generation_is_read_once_and_in_order(path, options):
+    rotate(path, "header\nfirst\n", **options)
+    saved(path.parent, "header\nof another log\n", f"{path.name}-other")
+    followed = GrowingFile(str(path))
+    assert news(followed) == b"header\nfirst\n"
+    append(path, "late\n")
+    for row in ("second", "third", "fourth"):
+        rotate(path, f"header\n{row}\n", **options)
+    assert news(followed) == b"late\nheader\nsecond\nheader\nthird\nheader\nfourth\n"
+    rotate(path, "header\nfifth\n", **options)
+    assert (news(followed), followed.problems) == (b"header\nfifth\n", set())
+    followed.close()
+
+
+def test_the_middle_file_does_not_wait_for_the_newest_to_have_content(path, followed):
+    rotate(path, "two\n"), rotate(path, "")
+    assert news(followed) == b"two\n"
+    append(path, "three\n")
+    assert news(followed) == b"three\n"
+
+
+def test_a_file_that_is_gone_before_its_turn_is_still_read(path, followed):
+    append(path, "backlog\n" * 500)
+    rotate(path, "two\n")
+    first = followed._receive(1000, 0)
+    path.unlink(), path.write_text("three\n")
+    assert first + news(followed) == b"backlog\n" * 500 + b"two\nthree\n"
+
+
+def test_rows_read_between_the_copy_and_the_truncation_are_not_repeated(path, followed):
+    shutil.copy(path, f"{path}.1")
+    append(path, "two\n")
+    assert news(followed) == b"two\n"
+    path.write_text("three\n")
+    assert (news(followed), followed.problems) == (b"three\n", set())
+
+
+def test_a_backlog_that_is_truncated_away_is_a_problem(path, followed):
+    append(path, "backlog\n" * 500)
+    followed._receive(1000, 0)
+    path.write_text("two\n")
+    assert news(followed) == b"two\n"
+    assert followed.problems == {"it was truncated with at least 3.0 kB unread"}
+
+
+@pytest.mark.parametrize(("patience_s", "problems"), [(60, 0), (0, 1)])
+def test_a_new_file_that_is_unreadable_at_first_is_read_later(
+    path, followed, monkeypatch, patience_s, problems
+):
+    monkeypatch.setattr(growing, "PATIENCE_S", patience_s)
+    path.rename(path.with_name("old"))
+    path.symlink_to(path)  # Unlike a lack of permission, this stops root too.
+    assert news(followed) == b""
+    path.unlink(), path.write_text("two\n")
+    assert (news(followed), len(followed.problems)) == (b"two\n", problems)
+
+
+def test_a_damaged_middle_file_is_waited_for_and_then_named(path, followed, monkeypatch):
+    saved(path.parent, gzip.compress(b"two\n")[:-9], f"{path.name}.1.gz")
+    path.unlink(), path.write_text("three\n")
+    assert news(followed) == b""
+    monkeypatch.setattr(growing, "PATIENCE_S", 0)
+    assert news(followed) == b"three\n"
+    assert followed.problems == {
+        "input.1.gz was unreadable after a rotation: the compressed data is cut off"
+    }

@@ -16,6 +16,7 @@ class Arriving(ABC):
         self.name = name
         self.is_behind = False  # More has been waiting than the reads could take.
         self.is_stopped = False
+        self.problems: set[str] = set()  # What may have been lost, although the reading goes on.
         self._unread = b""
         self._is_over = False
         self._stop_at: float | None = None

@@ -61,7 +61,7 @@ class Feed:
             if self._fault:
                 raise self._fault.pop()
             if not self.is_over:
-                self._count_drops()
+                self._count_losses()
             yield
             self._turn.notify()
 
@@ -135,12 +135,14 @@ class Feed:
                 self._fault.append(fault)
             finally:
                 self.is_over, self.heard_at = True, time.monotonic()
-                self._count_drops()
+                self._count_losses()
                 if self.dropped_packets == 0 and not (self.report.reached or self.report.problems):
                     self.report.fail("no packet arrived")
                 self.arriving.close()
 
-    def _count_drops(self) -> None:
+    def _count_losses(self) -> None:
+        while self.arriving.problems:
+            self.report.warn(self.arriving.problems.pop())
         if (count := self.arriving.dropped_packets()) is not None:
             self.dropped_packets = (self.dropped_packets or 0) + count
             self.report.lose(DROPPED, count, self.report.reached + 1)
