@@ -15,6 +15,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 SECOND_US = 1_000_000
 NO_TIME = -(2**62)
 LAST_TIME_US = 253_370_764_800 * SECOND_US  # The year 9999 begins; later times cannot be printed.
+_FIRST_DATE_US = 315_532_800 * SECOND_US  # The year 1980 begins.
 NO_PORT = -1
 MOST_ODD_PACKETS = 127
 
@@ -142,6 +143,11 @@ def join_rows(parts: Sequence[Array], dtype: np.dtype[np.void]) -> Array:
 
 def join_flows(batches: Sequence[Flows]) -> Flows:
     return join_rows(batches, FLOW)
+
+
+def is_dated(time_us: int) -> bool:
+    """Earlier times count from the start of a recording, or from a device's last restart."""
+    return time_us >= _FIRST_DATE_US
 
 
 def ends_us(flows: Flows) -> Array:

@@ -20,6 +20,9 @@ class Listener:
     def note(self, text: str) -> None:
         """Something that is no fault."""
 
+    def warning(self, text: str) -> None:
+        """Something to put right, although no traffic went unseen."""
+
     def problem(self, text: str) -> None:
         """Why some traffic went unseen."""
         warnings.warn(printable(text), InputWarning, stacklevel=2)

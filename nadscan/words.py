@@ -12,10 +12,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def some_of(items: Collection[object], most: int) -> str:
+def some_of(items: Collection[object], most: int, separator: str = ", ") -> str:
     """Such as "a, b and 3 others"."""
     more = len(items) - most
-    return ", ".join(map(str, islice(items, most))) + f" and {counted(more, 'other')}" * (more > 0)
+    return separator.join(map(str, islice(items, most))) + f" and {counted(more, 'other')}" * (
+        more > 0
+    )
 
 
 def length_of_time(seconds: float) -> str:

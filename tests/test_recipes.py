@@ -2,9 +2,11 @@
 
 import json
 import re
+import socket
 import subprocess
 import sys
 import threading
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -19,8 +21,8 @@ from tests.alerts import alerts_of_every_kind, flattened
 from tests.helpers import EXAMPLE_CSV, doc_block, events, saved, wait_until
 
 
-@pytest.fixture
-def bulk_server():
+@contextmanager
+def bulk_server(port=0):
     """Stands in for Elasticsearch, and keeps the lines that are sent to it."""
     lines = []
 
@@ -36,28 +38,72 @@ def bulk_server():
 
         protocol_version = "HTTP/1.0"
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
         threading.Thread(target=server.serve_forever).start()
-        yield server.server_port, lines
-        server.shutdown()
+        try:
+            yield server.server_port, lines
+        finally:
+            server.shutdown()
 
 
-def test_rsyslog_delivers_every_event_whole_under_its_id(needs_programs, tmp_path, bulk_server):
+@contextmanager
+def rsyslog(folder, port):
+    """The recipe, beside a host's own logging: from a socket, through a small main queue."""
+    recipe = doc_block("outputs.md", "rsyslog").replace("9200", str(port))
+    config = f"""
+        global(workDirectory="{folder}" processInternalMessages="on")
+        main_queue(queue.size="200" queue.dequeueBatchSize="8")
+        module(load="imuxsock" SysSock.Use="off")
+        input(type="imuxsock" socket="{folder}/socket")
+        action(type="omfile" file="{folder}/syslog")
+        {recipe.replace("/var/log/nadscan", str(folder))}"""
+    command = ["rsyslogd", "-n", "-i", folder / "pid", "-f", saved(folder, config)]
+    with subprocess.Popen(command, env={"PATH": "/usr/sbin:/usr/bin"}) as shipper:
+        try:
+            yield
+        finally:
+            shipper.terminate()
+
+
+def test_rsyslog_delivers_every_event_whole_under_its_id(needs_programs, tmp_path):
     needs_programs("rsyslogd")
-    port, arrived = bulk_server
     sent = events(
         saved(tmp_path, "".join(map(ecs_line, alerts_of_every_kind())), "a.json").read_bytes()
     )
-    recipe = doc_block("outputs.md", "rsyslog").replace("/var/log/nadscan", str(tmp_path))
-    config = f'global(workDirectory="{tmp_path}")\n' + recipe.replace("9200", str(port))
-    command = ["rsyslogd", "-n", "-i", tmp_path / "pid", "-f", saved(tmp_path, config)]
-    with subprocess.Popen(command, env={"PATH": "/usr/sbin:/usr/bin"}) as shipper:
-        try:
-            wait_until(lambda: len(arrived) >= 2 * len(sent), 30)
-        finally:
-            shipper.terminate()
+    with bulk_server() as (port, arrived), rsyslog(tmp_path, port):
+        wait_until(lambda: len(arrived) >= 2 * len(sent), 30)
     assert arrived[1::2] == sent
     assert [order["index"]["_id"] for order in arrived[::2]] == [e["event"]["id"] for e in sent]
+
+
+@pytest.mark.parametrize(("is_restarted", "max_lost"), [(False, 0), (True, 2)])
+def test_while_the_server_is_away_the_host_logs_and_the_events_wait(
+    needs_programs, tmp_path, is_restarted, max_lost
+):
+    needs_programs("rsyslogd")
+    lines = [json.dumps({"event": {"id": str(number)}}) + "\n" for number in range(3000)]
+    saved(tmp_path, "".join(lines), "a.json")
+    syslog = saved(tmp_path, "", "syslog")
+    with ExitStack() as shipper, socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        port = refusing.getsockname()[1]
+        shipper.enter_context(rsyslog(tmp_path, port))
+        wait_until(lambda: "suspended" in syslog.read_text(), 30)
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as logger:
+            logger.sendto(b"<13>host: still logging", str(tmp_path / "socket"))
+        wait_until(lambda: "still logging" in syslog.read_text(), 30)
+        if is_restarted:
+            wait_until(lambda: count_queued(tmp_path) > len(lines) - 1000, 30)
+            shipper.close()
+            shipper.enter_context(rsyslog(tmp_path, port))
+        refusing.close()
+        with bulk_server(port) as (_, arrived):
+            wanted = len(lines) - max_lost
+            wait_until(lambda: len({event["event"]["id"] for event in arrived[1::2]}) >= wanted, 60)
+
+
+def count_queued(folder):
+    return sum(path.read_bytes().count(b"<Obj:") for path in folder.glob("nadscan.0*"))
 
 
 def test_the_nightly_job_writes_its_file_and_prints_nothing(tmp_path):

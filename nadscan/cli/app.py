@@ -10,11 +10,13 @@ from typing import Annotated
 import typer
 
 from nadscan import __version__
+from nadscan.cli.command import Command
 from nadscan.cli.evaluate import evaluate
 from nadscan.cli.flows import flows
 from nadscan.cli.models import models
 from nadscan.cli.scan import scan
-from nadscan.cli.terminal import Status, explain, say
+from nadscan.cli.streams import guard_standard_streams
+from nadscan.cli.terminal import Status, explain, print_results, say
 from nadscan.cli.train import train
 from nadscan.errors import UsageError
 
@@ -27,12 +29,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (scan, flows, train, evaluate, models):
-    app.command()(command)
+    app.command(cls=Command)(command)
 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"nadscan {__version__}")
+        print_results(f"nadscan {__version__}\n")
         raise typer.Exit
 
 
@@ -55,6 +57,7 @@ def _options(
 
 def main() -> None:
     status: int | str | None = Status.FINISHED
+    guard_standard_streams()
     # The libraries' objects are never garbage, and searching them is a fifth of a small scan.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
@@ -67,7 +70,10 @@ def main() -> None:
             os._exit(int(status))
 
     try:
-        app(prog_name="nadscan")
+        try:
+            app(prog_name="nadscan")
+        finally:
+            print_results("")  # Names the cause if Typer could not print its help.
     except SystemExit as leaving:
         status = leaving.code
         raise

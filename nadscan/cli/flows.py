@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from nadscan.cli.endings import FLOW_ENDINGS, check_ending
 from nadscan.cli.inputs import INPUTS, Terminal, refuse_a_terminal, status_of
 from nadscan.cli.options import (
     ClockOption,
@@ -63,6 +64,7 @@ def flows(
     refuse_to_overwrite([output], [source.path for source in sources])
     try:
         refuse_to_replace_traffic(output, with_flows=True)
+        check_ending("--output", output, FLOW_ENDINGS)
         refuse_a_terminal(sources)
         with terminating_cleanly(), noting_compilation(say), using_cores(None):
             tables, reading = read_flow_tables(sources, schema, Terminal(), settings)

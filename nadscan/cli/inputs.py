@@ -33,6 +33,9 @@ class Terminal(Listener):
         if not self.is_quiet:
             say(text)
 
+    def warning(self, text: str) -> None:
+        say(text)
+
     def problem(self, text: str) -> None:
         say(text)
 

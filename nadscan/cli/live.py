@@ -6,13 +6,14 @@ import time
 from collections.abc import Iterator
 from itertools import takewhile
 
+from nadscan.cli.inputs import Terminal
 from nadscan.cli.report import Wanted, report, tell_outcome
 from nadscan.cli.signals import on_stop_signal
 from nadscan.cli.terminal import has_reader, print_results, results_to
 from nadscan.incidents.incident import Incident
 from nadscan.live.watch import Watch
 from nadscan.outputs.alert import alert_of
-from nadscan.outputs.files import append_lines, is_stream
+from nadscan.outputs.files import append_lines, is_stream, keeping_earlier
 from nadscan.outputs.formats import LineFormat, TableOptions, line_format, render
 from nadscan.outputs.table import render_news, render_overview
 
@@ -25,7 +26,8 @@ def report_live(watch: Watch, wanted: Wanted, *, is_endless: bool) -> None:
         if lines := line_format(wanted.form):
             _write_lines(watch, wanted, lines, is_endless)
         else:
-            _write_page(watch, wanted)
+            with keeping_earlier(wanted.output, Terminal(wanted.is_quiet).note):
+                _write_page(watch, wanted)
     if not watch.is_over:  # A reader such as `head` has seen enough.
         return
     result = watch.report().result
@@ -41,7 +43,7 @@ def _rounds(watch: Watch, wanted: Wanted) -> Iterator[list[Incident]]:
 
 
 def _write_lines(watch: Watch, wanted: Wanted, lines: LineFormat, is_endless: bool) -> None:
-    """A file is added to. Of a pipe, the first results replace it, as those of a file would."""
+    """A file is only ever added to, as it may hold the alerts from before a restart."""
     is_first = True
     for news in _rounds(watch, wanted):
         if not (news or (is_first and (watch.is_over or is_endless))):
@@ -50,9 +52,6 @@ def _write_lines(watch: Watch, wanted: Wanted, lines: LineFormat, is_endless: bo
         if not wanted.output:
             if not print_results(lines.header * is_first + text):
                 return
-        elif is_first and not is_endless:
-            with results_to(wanted.output) as file:
-                file.write((lines.header + text).encode())
         else:
             append_lines(wanted.output, text, lines.header)
         is_first = False

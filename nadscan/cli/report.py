@@ -66,17 +66,20 @@ def report(result: ScanResult, wanted: Wanted) -> None:
 
         with results_to(wanted.flagged) as file:
             writer_for(wanted.flagged)(flagged_tables(result), file)
-    if not (wanted.entry_ids or wanted.prints_table):
+    if not (wanted.entry_ids or (wanted.prints_table and text)):
         tell_outcome(result, wanted)
 
 
 def tell_outcome(result: ScanResult, wanted: Wanted) -> None:
     """On standard error, for results that do not say it to the person who is watching."""
+    idle = idle_entries(result)
     if sys.stderr.isatty() and not wanted.is_quiet and result.model:
         found = counted(result.counts.reported.total(), "incident")
         say(f"{found} in {counted(result.size, result.unit)}, by {result.model.name}")
-        for state, entries in idle_entries(result).items():
-            say(f"{state} in the allowlist: {entries}")
+        if unused := idle.get("unused"):
+            say(f"unused in the allowlist: {unused}")
+    if "expired" in idle and not result.lag:  # A live scan tells of each as it expires.
+        say(f"expired in the allowlist: {idle['expired']}")
     if (drift := result.drift.figures())["far_outside_training"]:
         say(far_outside(drift, result.unit))
 

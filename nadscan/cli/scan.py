@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from nadscan.cli.endings import format_for
 from nadscan.cli.inputs import INPUTS
 from nadscan.cli.options import (
     ClockOption,
@@ -20,8 +21,6 @@ from nadscan.incidents.severity import Severity
 from nadscan.inputs.options import DEFAULT_LATENESS_S
 from nadscan.inputs.sources import find_sources
 from nadscan.outputs.formats import Format
-
-_FORMATS_BY_ENDING = {f".{form}": form for form in Format} | {".jsonl": Format.JSON}
 
 
 def _option(name: str, metavar: str | None, text: str, *more_names: str, **rules: Any) -> Any:
@@ -151,7 +150,7 @@ def scan(
     if allow_entry:  # An entry must not take the place of the results that are usually written.
         form = Format.TABLE if not form or _is_inherited(context, "form") else form
         output = None if _is_inherited(context, "output") else output
-    form = form or _FORMATS_BY_ENDING.get(output.suffix.lower() if output else "", Format.TABLE)
+    form = form or format_for(output)
     sources = find_sources(inputs or [])
     named = (model, *(allowlist or ()), *(one.path for one in sources))
     in_use = [str(path) for path in named if path]

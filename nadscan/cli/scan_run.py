@@ -6,6 +6,7 @@ from pathlib import Path
 
 import nadscan
 from nadscan.api import MOST_LISTED
+from nadscan.cli.endings import FLOW_ENDINGS, REPORT_ENDINGS, SUMMARY_ENDINGS, check_ending
 from nadscan.cli.inputs import Terminal, refuse_a_terminal, status_of
 from nadscan.cli.originals import refuse_to_replace_traffic
 from nadscan.cli.progress import noting_compilation
@@ -53,6 +54,9 @@ class ScanRun:
             for path in (summary, self._wanted.output):
                 refuse_to_replace_traffic(path)
             refuse_to_replace_traffic(self._wanted.flagged, with_flows=True)
+            check_ending("--output", self._wanted.output, REPORT_ENDINGS)
+            check_ending("--summary", summary, SUMMARY_ENDINGS)
+            check_ending("--flagged", self._wanted.flagged, FLOW_ENDINGS)
         except UsageError as refusal:
             say(str(refusal))
             return Status.USAGE

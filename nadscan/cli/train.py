@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from nadscan.cli.datasets import DataOption, DatasetOption, require_data
+from nadscan.cli.endings import wrong_ending
 from nadscan.cli.options import (
     ClockOption,
     ColumnOption,
@@ -189,6 +190,8 @@ def train(
 
 
 def _refusal(output: Path, force: bool) -> str | None:
+    if refusal := wrong_ending("--output", output, [SUFFIX]):
+        return refusal
     if output.resolve() in (path.resolve() for path in bundled_models().values()):
         return f"{output}: a bundled model is never overwritten. Choose another --output"
     if output.is_file() and not force:

@@ -32,6 +32,13 @@ class Entry:
         """To expect guessing is not to expect a break-in, unless the source may do anything."""
         return self.sessions or bool(self.sources and not self.classes)
 
+    @property
+    def label(self) -> str:
+        return f"{self.place} ({self.reason})"
+
+    def has_expired(self, time_us: int) -> bool:
+        return self.expires_us is not None and self.expires_us <= time_us
+
     def covers(self, flows: Flows, ports: Array) -> Mask:
         """All but the class. `ports` are those of the service that each flow is about."""
         found = np.ones(len(flows), np.bool_)

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
+from nadscan.incidents.allowlist import Entry
 from nadscan.inputs.report import InputReport
+from nadscan.outputs.summary import MAX_ENTRIES_NAMED
 from nadscan.result import Lag
+from nadscan.words import some_of
 
 _MANY, _MOST_LATE_SHARE = 100, 0.2
 _MUCH_LATENESS = (
@@ -38,6 +41,11 @@ class Troubles:
             _SHORT_HISTORY: lag.shortest_look_back_s is not None,
         }
         return self.unsaid(text for text, is_so in holds.items() if is_so)
+
+    def of_allowlist(self, entries: Sequence[Entry], time_us: int) -> list[str]:
+        expired = self.unsaid(entry.label for entry in entries if entry.has_expired(time_us))
+        named = some_of(expired, MAX_ENTRIES_NAMED, "; ")
+        return [f"expired in the allowlist: {named}"] if expired else []
 
     def unsaid(self, troubles: Iterable[str]) -> list[str]:
         new = [text for text in troubles if text not in self._said]

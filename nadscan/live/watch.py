@@ -44,7 +44,7 @@ class Watch:
         self._looked_at = time.monotonic()
         self._next_at = self._looked_at + _FIRST_ROUND_S
         self._clock_us: int | None = None
-        self._troubles = Troubles()
+        self._troubles, self._allowlist = Troubles(), setup.site.allowlist
         self.is_over = self.was_stopped = self._was_replay = False
         for feed in intake.feeds:
             feed.start()
@@ -113,6 +113,9 @@ class Watch:
             troubles = self._troubles.unsaid(self._reading.problems)
         for trouble in troubles + self._troubles.of_lag(self._rounds.lag, self._rounds.flows):
             self._listener.problem(trouble)
+        reached_us = max(feed.latest_us or 0 for feed in self._intake.feeds)
+        for warning in self._troubles.of_allowlist(self._allowlist, reached_us):
+            self._listener.warning(warning)
         ended_at = time.monotonic()
         self._looked_at, self._clock_us = began_at, look.clock_us
         self._next_at = ended_at + max(_BUSY_S, ended_at - began_at)

@@ -1,12 +1,13 @@
 """An incident in plain values: what the Python API gives, and what the formats are written from."""
 
+import time
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
 from nadscan.addresses import address_text, packed_addresses
 from nadscan.features.meanings import in_words
-from nadscan.flow import NO_PORT, NO_PROTOCOL, State, is_icmp, protocol_name
+from nadscan.flow import NO_PORT, NO_PROTOCOL, State, is_dated, is_icmp, protocol_name
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.classes import incident_class
 from nadscan.incidents.incident import Incident
@@ -86,6 +87,8 @@ class Alert:
     severity: Severity
     start: datetime
     end: datetime | None = None
+    # For an input without dates, whose `start` and `end` are in 1970: when it was last changed.
+    input_time: datetime | None = field(default=None, repr=False)
     message: str
     evidence: str = field(repr=False)
     score: float  # The model's highest for any of the flows, from 0 to 1.
@@ -115,6 +118,21 @@ class Alert:
     is_withdrawn: bool = field(default=False, repr=False)
 
     @property
+    def timestamp(self) -> datetime:
+        """When a SIEM should file it."""
+        return self.input_time or self.start
+
+    @property
+    def span(self) -> tuple[datetime, datetime] | None:
+        """Its start and its end, if the input gives their dates."""
+        return (self.start, self.end) if self.end and not self.input_time else None
+
+    @property
+    def offset_s(self) -> float | None:
+        """Its start by the input's own clock, if that gives no date."""
+        return self.start.timestamp() if self.input_time else None
+
+    @property
     def risk_score(self) -> int:
         """From 1 to 99. The severity gives the band, and the model's score the place in it."""
         least, most = _RISKS[self.severity]
@@ -141,11 +159,14 @@ class Alert:
 def alerts_of(result: ScanResult) -> list[Alert]:
     if not result.model:
         return []
-    found = [alert_of(one, result.model) for one in result.incidents]
+    changed_us = max((one.modified_us for one in result.reading.reports if one.used), default=0)
+    found = [alert_of(one, result.model, changed_us) for one in result.incidents]
     return found + [_of_rows(one, result.model) for one in result.row_incidents]
 
 
-def alert_of(incident: Incident, model: NamedModel) -> Alert:
+def alert_of(incident: Incident, model: NamedModel, changed_us: int | None = None) -> Alert:
+    """`changed_us` is when the input last changed, which for a live one is now."""
+    changed_us = changed_us or time.time_ns() // 1000
     activity, name = incident.activity, _text(incident.class_name)
     source = _hosts(activity.tallies["sources"], incident.source_role)
     destination = _hosts(activity.tallies["targets"])
@@ -157,6 +178,7 @@ def alert_of(incident: Incident, model: NamedModel) -> Alert:
         severity=incident.severity,
         start=moment(activity.first_us),
         end=moment(activity.last_us),
+        input_time=None if is_dated(activity.first_us) else moment(changed_us),
         message=f"{taken_back}{name} from {source.label} to {destination.label}: "
         + incident.evidence,
         evidence=incident.evidence,

@@ -28,9 +28,9 @@ def cef_line(alert: Alert) -> str:
 
 def _extension(alert: Alert) -> dict[str, object]:
     return {
-        "rt": _milliseconds(alert.start),
-        "start": alert.end and _milliseconds(alert.start),
-        "end": alert.end and _milliseconds(alert.end),
+        "rt": _milliseconds(alert.timestamp),
+        "start": alert.span and _milliseconds(alert.span[0]),
+        "end": alert.span and _milliseconds(alert.span[1]),
         "externalId": alert.id,
         **_address(alert.source.ip, "src", "c6a2", "Source IPv6 Address"),
         "spt": alert.source_port,

@@ -1,6 +1,6 @@
 """An alert as a line of JSON in the Elastic Common Schema. Wazuh takes no arrays of objects."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 from nadscan import __version__
@@ -23,7 +23,7 @@ def ecs_line(alert: Alert) -> str:
     related = (*alert.source.sample, *alert.destination.sample)
     return json_line(
         {
-            "@timestamp": iso_moment(alert.start),
+            "@timestamp": iso_moment(alert.timestamp),
             "ecs": {"version": ECS_VERSION},
             "message": alert.message,
             "event": _event(alert),
@@ -53,7 +53,7 @@ def _event(alert: Alert) -> dict[str, Any]:
         "id": alert.id,
         "module": "nadscan",
         "dataset": "nadscan.incident",
-        **(_times(alert.start, alert.end) if alert.end else {}),
+        **_times(alert),
         "severity": _SEVERITIES[alert.severity],
         "risk_score": alert.risk_score,
         "action": alert.action,
@@ -61,9 +61,12 @@ def _event(alert: Alert) -> dict[str, Any]:
     }
 
 
-def _times(start: datetime, end: datetime) -> dict[str, Any]:
-    duration_ns = min((end - start) // timedelta(microseconds=1) * 1000, 2**63 - 1)
-    return {"start": iso_moment(start), "end": iso_moment(end), "duration": duration_ns}
+def _times(alert: Alert) -> dict[str, Any]:
+    if not alert.end:
+        return {}
+    duration_ns = min((alert.end - alert.start) // timedelta(microseconds=1) * 1000, 2**63 - 1)
+    dates = zip(("start", "end"), map(iso_moment, alert.span or ()), strict=False)
+    return {**dict(dates), "duration": duration_ns}
 
 
 def _network(alert: Alert) -> dict[str, Any]:
@@ -95,6 +98,7 @@ def _own(alert: Alert) -> dict[str, Any]:
         "score": alert.score,
         "evidence": alert.evidence,
         "flows": alert.flows,
+        "offset_s": alert.offset_s,
         "sources": _hosts(alert.source),
         "destinations": _hosts(alert.destination),
         "ports": {"count": alert.ports, "open": alert.open_ports},

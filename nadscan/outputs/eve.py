@@ -33,7 +33,7 @@ def eve_line(alert: Alert) -> str:
     protocol = "IPv6-ICMP" if is_icmpv6 else _PROTOCOLS.get(flow.protocol, flow.protocol.upper())
     return json_line(
         {
-            "timestamp": _time(alert.start),
+            "timestamp": _time(alert.timestamp),
             "event_type": "alert",
             "src_ip": _source(alert),
             "src_port": alert.source_port,
@@ -75,7 +75,8 @@ def _metadata(alert: Alert) -> dict[str, list[str]]:
         "nadscan_id": alert.id,
         "nadscan_severity": alert.severity.value,
         "nadscan_message": alert.message,
-        "nadscan_end": alert.end and _time(alert.end),
+        "nadscan_end": alert.span and _time(alert.span[1]),
+        "nadscan_offset_s": alert.offset_s is not None and f"{alert.offset_s:.6f}",
         "nadscan_flows": alert.flows,
         "nadscan_sources": alert.source.total,
         "nadscan_source_role": alert.source.role,

@@ -1,11 +1,13 @@
 """Writing a file so that a failure leaves whatever was there before."""
 
 import errno
+import filecmp
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
@@ -43,7 +45,7 @@ def append_lines(path: Path, lines: str, header: str) -> None:
     """All of them or none. The file is opened anew each time, so that it can be rotated."""
     with _explained(path), path.open("ab", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
-        rest = (header * (not size) + lines).encode()
+        rest = (header * (not size) + "\n" * _ends_inside_a_line(path, size) + lines).encode()
         try:
             while rest:
                 rest = rest[file.write(rest) :]
@@ -51,6 +53,35 @@ def append_lines(path: Path, lines: str, header: str) -> None:
             if not is_stream(path):
                 file.truncate(size)
             raise
+
+
+def _ends_inside_a_line(path: Path, size: int) -> bool:
+    """As after a crash. The next line would be lost with that one."""
+    if size and not is_stream(path):
+        with suppress(OSError), path.open("rb") as file:
+            return os.pread(file.fileno(), 1, size - 1) != b"\n"
+    return False
+
+
+@contextmanager
+def keeping_earlier(path: Path | None, note: Callable[[str], None]) -> Iterator[None]:
+    """Copy a file that the block may replace, under its date. The copy goes if nothing changed."""
+    if not path or is_stream(path) or not path.exists() or not path.stat().st_size:
+        yield
+        return
+    changed = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+    copy = path.with_stem(f"{path.stem}.{changed:%Y%m%dT%H%M%S.%f}")
+    with replacing(copy) as file:
+        shutil.copymode(path, file.name)
+        file.write(path.read_bytes())
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # Either may have been moved away meanwhile.
+            if filecmp.cmp(path, copy, shallow=False):
+                copy.unlink()
+            else:
+                note(f"the earlier report is kept as {copy}")
 
 
 def check_writable(path: Path) -> None:

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from nadscan.flow import SECOND_US
+from nadscan.flow import SECOND_US, is_dated
 from nadscan.incidents.zones import Direction
 from nadscan.outputs.drift import drift_notes
-from nadscan.outputs.summary import idle_entries, summarise
+from nadscan.outputs.summary import MAX_ENTRIES_NAMED, idle_entries, summarise
 from nadscan.result import Lag, ScanResult
 from nadscan.traffic import Traffic
 from nadscan.words import counted, length_of_time, moment
@@ -28,6 +28,8 @@ def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
     yield "Read", f"{name} ({kinds}): {packets}{counted(summary['flows'], unit)}"
     if result.traffic.flows:
         yield "Time", _span(result.traffic)
+        if not is_dated(result.traffic.first_us):
+            yield "", "times in 1970 count from the start of a recording that has no dates"
     if reading.passed_over:
         yield "Unread", reading.passed_over
     yield from _caveats(summary)
@@ -71,9 +73,13 @@ def _allowlist_lines(result: ScanResult, summary: dict[str, Any]) -> Iterator[tu
         )
         suppressed = f"{counted(summary['suppressed'], 'incident')} suppressed"
         yield "Allowlist", f"{suppressed} ({counts})" if counts else suppressed
-    for entry in summary["allowlist"]:
-        if entry["hits"]:
-            yield "", f"{counted(entry['hits'], 'flow')}: {entry['place']} ({entry['reason']})"
+    used = sorted(
+        (one for one in summary["allowlist"] if one["hits"]), key=lambda one: -one["hits"]
+    )
+    for entry in used[:MAX_ENTRIES_NAMED]:
+        yield "", f"{counted(entry['hits'], 'flow')}: {entry['place']} ({entry['reason']})"
+    if rest := [entry["hits"] for entry in used[MAX_ENTRIES_NAMED:]]:
+        yield "", f"{counted(sum(rest), 'flow')}: {counted(len(rest), 'other')}"
     for state, entries in idle_entries(result).items():
         yield "", f"{state}: {entries}"
 

@@ -9,7 +9,9 @@ from nadscan import __version__
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.report import InputReport
 from nadscan.result import ScanResult
-from nadscan.words import iso_time
+from nadscan.words import iso_time, some_of
+
+MAX_ENTRIES_NAMED = 5  # Of each state, in a report for people. The summary has them all.
 
 
 def summarise(result: ScanResult) -> dict[str, Any]:
@@ -48,18 +50,19 @@ def _by_name(counts: Counter[Severity]) -> dict[str, int]:
 def idle_entries(result: ScanResult) -> dict[str, str]:
     """The allowlist's entries that are "expired" and those that are "unused", in words."""
     found: dict[str, list[str]] = {}
-    for entry in _entries(result):
-        if entry["state"] != "used":
-            found.setdefault(entry["state"], []).append(f"{entry['place']} ({entry['reason']})")
-    return {state: "; ".join(names) for state, names in sorted(found.items())}
+    for entry, described in zip(result.site.allowlist, _entries(result), strict=True):
+        if described["state"] != "used":
+            found.setdefault(described["state"], []).append(entry.label)
+    return {
+        state: some_of(names, MAX_ENTRIES_NAMED, "; ") for state, names in sorted(found.items())
+    }
 
 
 def _entries(result: ScanResult) -> list[dict[str, Any]]:
     last_us, described = result.traffic.last_start_us, []
     for number, entry in enumerate(result.site.allowlist):
         hits = result.counts.hits[number]
-        has_expired = entry.expires_us is not None and entry.expires_us <= last_us
-        state = "expired" if has_expired else "used" if hits else "unused"
+        state = "expired" if entry.has_expired(last_us) else "used" if hits else "unused"
         described.append(
             {"place": entry.place, "reason": entry.reason, "hits": hits, "state": state}
         )

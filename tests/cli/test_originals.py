@@ -44,3 +44,39 @@ def test_the_outputs_ending_chooses_the_format(tmp_path, name, form):
     nadscan("scan", EXAMPLE_CSV, "-o", tmp_path / name)
     nadscan("scan", EXAMPLE_CSV, "-o", tmp_path / "other.csv", "--format", form)
     assert (tmp_path / name).read_text() == (tmp_path / "other.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(f"scan -o x.{ending}" for ending in ("pdf", "XLSX", "pcap", "parquet", "json.gz")),
+        *("scan --format json -o x.pdf", "scan --summary x.html"),
+        *("scan --flagged x.pcap", "scan --flagged x.json", "flows -o x.xlsx"),
+        "train --dataset traffic --output x.csv --data",
+    ],
+)
+def test_a_name_that_promises_another_format_is_refused(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    result = nadscan(*command.split(), EXAMPLE_CSV)
+    assert (result.exit_code, [*tmp_path.iterdir()]) == (2, [])
+    assert "it cannot write ." in result.stderr
+
+
+@pytest.mark.parametrize("name", ["alerts.log", "report.txt", "report.2027-01-02"])
+def test_a_name_that_promises_nothing_is_written(tmp_path, name):
+    assert nadscan("scan", EXAMPLE_CSV, "-o", tmp_path / name).exit_code == 0
+    assert "flood" in (tmp_path / name).read_text()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("scan -o a.json --output=b.html", "scan --summary a --summary b"),
+        *("scan --flagged a --flagged b", "flows -oa -ob"),
+    ],
+)
+def test_a_second_output_is_refused(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    result = nadscan(*command.split(), EXAMPLE_CSV)
+    assert (result.exit_code, [*tmp_path.iterdir()]) == (2, [])
+    assert "can be given only once" in result.stderr

@@ -132,3 +132,62 @@ def test_a_signal_ends_the_reading_of_a_log_with_a_summary_and_no_results(tmp_pa
         process.send_signal(number)
         assert (process.wait(60), process.stdout.read()) == (status, b"")
     assert json.loads((tmp_path / "summary").read_text())["exit_status"] == status
+
+
+def in_shell(redirection, *arguments):
+    command = ["sh", "-c", f'exec "$@" {redirection}', "sh", sys.executable, "-m", "nadscan"]
+    return subprocess.run([*command, *arguments], capture_output=True, text=True, check=False)
+
+
+@pytest.mark.parametrize("redirection", ["2>/dev/full", "2>&-", "<&- >&- 2>&-"])
+def test_messages_that_cannot_be_written_cost_no_results(tmp_path, redirection):
+    results, summary = tmp_path / "results.json", tmp_path / "summary"
+    run = in_shell(redirection, "scan", EXAMPLE_CSV, "missing", "-o", results, "--summary", summary)
+    assert (run.returncode, outline(results.read_text())) == (4, EXAMPLE_INCIDENTS)
+    assert json.loads(summary.read_text())["exit_status"] == 4
+    assert in_shell(redirection, "scan", "--no-such-option").returncode == 2
+
+
+@pytest.mark.parametrize(
+    "arguments", [["scan", EXAMPLE_CSV], ["flows", EXAMPLE_CSV], ["models"], ["--version"], ["-h"]]
+)
+@pytest.mark.parametrize(
+    ("redirection", "cause"),
+    [(">&-", "Bad file descriptor"), (">/dev/full", "No space left on device")],
+)
+def test_results_that_cannot_be_printed_are_a_plain_error(arguments, redirection, cause):
+    run = in_shell(redirection, *arguments)
+    message = f"nadscan: standard output cannot be written: {cause}\n"
+    assert (run.returncode, run.stderr) == (3, message)
+
+
+@pytest.mark.parametrize("options", [["--min-severity", "critical"], ["--format", "json"]])
+def test_quiet_still_says_that_an_entry_has_expired(tmp_path, options):
+    entry = saved(tmp_path, "[[allow]]\nport = 22\nreason = 'old'\nexpires = 2020-01-01\n")
+    result = nadscan("scan", EXAMPLE_CSV, "--quiet", "--allowlist", entry, *options)
+    message = "nadscan: expired in the allowlist: entry 1, line 1 (old)\n"
+    assert (result.exit_code, result.stderr) == (0, message)
+
+
+def test_a_long_allowlist_takes_a_few_lines_of_the_report(tmp_path):
+    entries = "".join(f"[[allow]]\nport = {port}\nreason = 'ours'\n" for port in range(1, 3001))
+    options = ("--allowlist", saved(tmp_path, entries), "--summary", tmp_path / "summary")
+    head = nadscan("scan", EXAMPLE_CSV, *options).stdout.split("Incidents")[0]
+    listed = json.loads((tmp_path / "summary").read_text())["allowlist"]
+    unused = sum(entry["state"] == "unused" for entry in listed)
+    assert (len(listed), head.count("\n") < 20) == (3000, True)
+    assert f"and {unused - 5:,} others" in " ".join(head.split())
+    assert f"flows: {3000 - unused - 5:,} others" in head
+
+
+@pytest.mark.parametrize(
+    ("options", "environment", "is_blamed"),
+    [
+        (["--format", "xml"], {}, False),
+        (["--top", "-1"], {"NADSCAN_TOP": "5"}, False),
+        ([], {"NADSCAN_FORMAT": "xml"}, True),
+    ],
+)
+def test_a_variable_is_blamed_only_for_its_own_value(options, environment, is_blamed):
+    result = nadscan("scan", EXAMPLE_CSV, *options, env=environment)
+    assert (result.exit_code, "NADSCAN_" in result.stderr) == (2, is_blamed)

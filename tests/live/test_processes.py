@@ -6,9 +6,13 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
 
 import pytest
 
+from nadscan import Listener, watch
+from nadscan.inputs.live import growing
 from tests.helpers import (
     EXAMPLE_CSV,
     EXAMPLE_INCIDENTS,
@@ -18,7 +22,9 @@ from tests.helpers import (
     nadscan,
     nadscan_process,
     outline,
+    pcap_bytes,
     saved,
+    tcp,
     wait_until,
 )
 from tests.kdd_rows import kdd_rows, kdd_text
@@ -63,13 +69,71 @@ def test_a_pipe_reports_while_it_is_open_and_silent():
 
 
 @pytest.mark.parametrize("form", ["json", "csv"])
-def test_a_finished_capture_on_a_pipe_gives_the_files_bytes(tmp_path, form):
-    results = saved(tmp_path, "earlier results")
-    expected = nadscan("scan", EXAMPLE_PCAP, "--format", form).stdout_bytes
+def test_a_capture_on_a_pipe_gives_the_files_bytes_and_a_restart_adds_to_them(tmp_path, form):
+    results, expected = tmp_path / "results", nadscan("scan", EXAMPLE_PCAP, "--format", form).stdout
     assert (
         nadscan_process("scan", "-", "--format", form, "-o", results, input=CAPTURE).returncode == 0
     )
-    assert results.read_bytes() == expected
+    assert results.read_text() == expected
+    results.write_text(expected + "cut short by a crash")
+    with running(*SCAN, "-", "--format", form, "-o", results) as scan:
+        scan.stdin.write(CAPTURE)
+        scan.stdin.flush()
+        wait_until(lambda: results.read_text().count("host-sweep") > expected.count("host-sweep"))
+    earlier, later = results.read_text().split("cut short by a crash\n")
+    assert (earlier, "flood" in later, "start,end" in later) == (expected, True, False)
+
+
+def test_a_restart_keeps_the_earlier_report_beside_the_new_one(tmp_path):
+    page = tmp_path / "report.html"
+    runs = [
+        nadscan_process("scan", "-", "-o", page, input=capture)
+        for capture in (CAPTURE, CAPTURE, pcap_bytes([tcp("S")]))
+    ]
+    (earlier,) = set(tmp_path.iterdir()) - {page}
+    assert ["flood from" in path.read_text() for path in (earlier, page)] == [True, False]
+    assert [earlier.name.encode() in run.stderr for run in runs] == [False, False, True]
+
+
+def test_a_bad_row_and_a_full_standard_error_do_not_end_a_live_scan(tmp_path):
+    log = saved(tmp_path, "".join([HEADER, *ROWS[:100], "192.0.2.1,bad\n", *ROWS[100:1200]]))
+    with (
+        Path("/dev/full").open("wb") as full,
+        running(*SCAN, "--follow", log, "--format", "json", stderr=full) as scan,
+    ):
+        assert b"port-scan" in scan.stdout.readline()
+        with log.open("a") as file:
+            file.writelines(ROWS[1200:])
+        assert any(b'"id":"flood"' in line for line in scan.stdout)
+        scan.terminate()
+        assert scan.wait() == 4
+
+
+def test_a_quiet_live_scan_says_once_that_an_entry_has_expired(tmp_path):
+    entry = saved(tmp_path, "[[allow]]\nport = 22\nreason = 'old'\nexpires = 2020-01-01\n")
+    with running(
+        *SCAN, "--follow", EXAMPLE_CSV, "-q", "--format=cef", "--allowlist", entry
+    ) as scan:
+        assert (
+            scan.stderr.readline() == b"nadscan: expired in the allowlist: entry 1, line 1 (old)\n"
+        )
+        scan.terminate()
+        assert (scan.wait(), scan.stderr.read()) == (0, b"")
+
+
+def test_a_rotation_that_loses_rows_is_told_and_the_scan_goes_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(growing, "PATIENCE_S", 0)
+    log, problems = saved(tmp_path, "".join([HEADER, *ROWS[:1200]]), "flows.log"), []
+    listener = Listener()
+    listener.problem = problems.append
+    with watch(log, listener=listener) as scan:
+        saved(tmp_path, b"\x1f\x8b cut", "flows.log.1.gz")
+        saved(tmp_path, "".join([HEADER, *ROWS[1200:]]), "new").rename(log)
+        for _ in islice(scan.rounds(), 10):
+            if scan.report().summary["flows"] == 3053:
+                scan.stop()
+    assert (scan.report().summary["flows"], len(problems)) == (3053, 1)
+    assert "flows.log.1.gz was unreadable after a rotation" in problems[0]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

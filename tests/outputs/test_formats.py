@@ -22,6 +22,7 @@ from tests.alerts import alerts_of_every_kind, hostile_rows
 from tests.helpers import (
     EXAMPLE_CSV,
     EXAMPLE_PCAP,
+    NOON,
     ROOT,
     events,
     make_flows,
@@ -144,3 +145,20 @@ def test_the_ids_of_rows_do_not_depend_on_when_their_file_was_changed(tmp_path):
     before = [alert.id for alert in api.scan(path).incidents]
     os.utime(path, (1, 1))
     assert [alert.id for alert in api.scan(path).incidents] == before != []
+
+
+def test_times_without_a_date_reach_a_siem_as_the_files_time(tmp_path):
+    rows = (
+        f"{port},{12 + port / 100},192.0.2.1,192.0.2.2,TCP,58,40000 > {port} [SYN] Seq=0 Len=0\n"
+        for port in range(1, 301)
+    )
+    path = saved(tmp_path, "No.,Time,Source,Destination,Protocol,Length,Info\n" + "".join(rows))
+    os.utime(path, (NOON, NOON))
+    report = api.scan(path)
+    ecs, eve, cef = map(report.render, ("json", "eve", "cef"))
+    (event,), (alert,) = events(ecs), events(eve)
+    assert (event["@timestamp"][:19], alert["timestamp"][:19]) == ("2025-03-04T12:00:00",) * 2
+    assert (event["nadscan"]["offset_s"], event["event"]["duration"]) == (12.01, 2_990_000_000)
+    assert alert["alert"]["metadata"]["nadscan_offset_s"] == ["12.010000"]
+    assert (f"|rt={NOON}000 externalId" in cef, "1970-" in ecs + eve) == (True, False)
+    assert "a recording that has no dates" in report.render()
