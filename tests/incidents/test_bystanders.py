@@ -48,7 +48,7 @@ EXCHANGES = {
 
 
 def capture_of(exchange):
-    frames = [LINK / packet for number in range(40001, 41001) for packet in exchange(number)]
+    frames = [LINK / packet for number in range(40001, 43001) for packet in exchange(number)]
     return pcap_bytes(frames, [number / 4000 for number in range(len(frames))])
 
 
@@ -78,13 +78,10 @@ def test_the_shared_case_has_one_flood(data):
     assert (flood.protocol, flood.destination.ip) == ("udp", "192.0.2.14")
 
 
-def test_repeated_syn_acks_in_a_one_way_log_are_the_servers(tmp_path):
-    rows = (
-        f"2025-03-04 12:00:00,2025-03-04 12:00:03,3,{SERVER},{CLIENT},80,{port},TCP,...A..S.,3,132"
-        for port in range(40000, 41000)
-    )
-    log = saved(tmp_path, "\n".join(["ts,te,td,sa,da,sp,dp,pr,flg,ipkt,ibyt", *rows, ""]))
-    assert set(api.read_flows(log)["src_ip"]) == {CLIENT}
+def test_repeated_syn_acks_that_stand_alone_are_the_servers(tmp_path):
+    header = "StartTime,Dur,Proto,SrcAddr,Sport,Dir,DstAddr,Dport,State,SrcPkts,DstPkts"
+    log = saved(tmp_path, f"{header}\n1741089600,3,tcp,{SERVER},80,->,{CLIENT},40000,SA_,2,0\n")
+    assert list(api.read_flows(log)["src_ip"]) == [CLIENT]
 
 
 def icmp(time_s, message_type=3, packets=3000, **fields):
