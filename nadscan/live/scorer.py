@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nadscan.features.schemas import SCHEMAS
-from nadscan.flow import Mask, join_flows
+from nadscan.flow import SECOND_US, Flows, Mask, join_flows
+from nadscan.incidents.answers import may_be_answer
 from nadscan.incidents.details import with_uids
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.tracker import Outcome
@@ -19,6 +20,8 @@ from nadscan.live.recent import Recent, Stage
 from nadscan.live.remainders import Remainders
 from nadscan.result import ScanResult
 from nadscan.traffic import Traffic
+
+_CAUSE_WITHIN_US = 10 * SECOND_US
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,8 @@ class LiveScorer:
         assert look.clock_us is not None
         self._forget(look)
         stage = self._recent.stage(*self._remainders.of(look.ended, look.open), look.clock_us)
-        verdicts = self._judge(stage, stage.is_unsettled if as_it_stands else stage.is_old)
+        is_wanted = stage.is_unsettled if as_it_stands else stage.is_old
+        verdicts = self._judge(stage, is_wanted & ~_awaits_its_cause(stage.flows, look.clock_us))
 
         is_found = self._old_findings(stage, verdicts)
         self._remainders.count(stage.flows.compress(is_found))
@@ -121,3 +125,10 @@ class LiveScorer:
         if self._stage and len(self._uids) > 2 * self._uids_kept and not is_last:
             self._uids.keep_only(join_flows([flows, self._stage.flows, look.ended, look.open]))
             self._uids_kept = len(self._uids)
+
+
+def _awaits_its_cause(flows: Flows, clock_us: int) -> Mask:
+    """One flow holds all of a victim's ICMP errors so far, but the youngest causes are not in."""
+    is_young = flows["start_us"] > clock_us - _CAUSE_WITHIN_US
+    is_young[is_young] = may_be_answer(flows.compress(is_young))
+    return np.asarray(is_young)

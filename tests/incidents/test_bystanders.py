@@ -84,6 +84,13 @@ def test_repeated_syn_acks_that_stand_alone_are_the_servers(tmp_path):
     assert list(api.read_flows(log)["src_ip"]) == [CLIENT]
 
 
+def test_a_live_scan_reports_errors_that_nothing_provoked_within_seconds():
+    replay = Replay()
+    replay.write(capture_of(lambda n: [BACK / Icmp(type=3, code=3)] * 2))
+    (alert,) = replay.write(b"", idle_s=11)
+    assert (alert.class_name, alert.destination.ip, replay.write(None)) == ("flood", CLIENT, [])
+
+
 def icmp(time_s, message_type=3, packets=3000, **fields):
     ends = {"src": SERVER, "dst": CLIENT, "src_port": message_type, "dst_port": 3, "label": FLOOD}
     counts = {"src_packets": packets, "dst_packets": 0, "duration_s": 3}
