@@ -70,10 +70,7 @@ def main() -> None:
             os._exit(int(status))
 
     try:
-        try:
-            app(prog_name="nadscan")
-        finally:
-            print_results("")  # Names the cause if Typer could not print its help.
+        app(prog_name="nadscan")
     except SystemExit as leaving:
         status = leaving.code
         raise

@@ -6,8 +6,24 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from nadscan.errors import NadscanError
 
-class _BestEffortFile(io.FileIO):
+
+class _ResultsFile(io.FileIO):
+    has_failed = False
+
+    def write(self, data: Any, /) -> int:
+        """After one failure the rest is dropped, as Python would fail on it again when it exits."""
+        try:
+            return len(data) if self.has_failed else super().write(data)
+        except OSError as error:
+            self.has_failed = True
+            if isinstance(error, BrokenPipeError):  # A reader such as `head` has seen enough.
+                raise
+            raise NadscanError(f"standard output cannot be written: {error.strerror}") from None
+
+
+class _MessagesFile(io.FileIO):
     def write(self, data: Any, /) -> int:
         with suppress(OSError):
             return super().write(data) or len(data)  # None if the write would have to wait.
@@ -22,10 +38,8 @@ def guard_standard_streams() -> None:
         except OSError:
             # Takes that number, which a results file would otherwise get. Writes to it still fail.
             os.open(os.devnull, os.O_RDONLY)
-    sys.stdout = sys.stdout or open(1, "w", closefd=False)  # noqa: SIM115
-    sys.stderr = io.TextIOWrapper(
-        io.BufferedWriter(_BestEffortFile(2, "w", closefd=False)),
-        sys.stdout.encoding,
-        "backslashreplace",
-        line_buffering=True,
+    encoding = sys.stdout.encoding if sys.stdout else None
+    sys.stdout, sys.stderr = (
+        io.TextIOWrapper(io.BufferedWriter(file), encoding, "backslashreplace", line_buffering=True)
+        for file in (_ResultsFile(1, "w", closefd=False), _MessagesFile(2, "w", closefd=False))
     )

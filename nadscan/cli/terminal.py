@@ -47,11 +47,9 @@ def results_to(path: Path | None) -> Iterator[IO[bytes]]:
         with replacing(path) as file:
             yield file
         return
-    try:
+    with suppress(BrokenPipeError):  # A reader such as `head` has seen enough.
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
-    except OSError as error:
-        _give_up_printing(error)
 
 
 def print_results(text: str) -> bool:
@@ -59,8 +57,7 @@ def print_results(text: str) -> bool:
     try:
         sys.stdout.buffer.write(text.encode())
         sys.stdout.buffer.flush()
-    except OSError as error:
-        _give_up_printing(error)
+    except BrokenPipeError:
         return False
     return True
 
@@ -72,13 +69,6 @@ def has_reader() -> bool:
         poll.register(sys.stdout, select.POLLERR)
         return not any(events & select.POLLERR for _, events in poll.poll(0))
     return True
-
-
-def _give_up_printing(error: OSError) -> None:
-    # Without this, Python tries once more to flush what is left, and complains as it exits.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    if not isinstance(error, BrokenPipeError):  # A reader such as `head` has seen enough.
-        raise NadscanError(f"standard output cannot be written: {error.strerror}") from None
 
 
 def refuse_to_overwrite(outputs: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:

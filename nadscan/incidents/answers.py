@@ -18,6 +18,7 @@ from nadscan.flow import (
     Array,
     Flows,
     Mask,
+    State,
     counts_a_reply,
     ends_us,
     is_icmp,
@@ -47,8 +48,10 @@ def is_answer(flows: Flows, labels: Array, class_names: Sequence[str], volumes: 
 
     Errors and resets neither probe nor log in. They can be a flood, if nothing provoked them.
     """
-    blames_source = np.array([not incident_class(name).by_victim for name in class_names])
-    found = blames_source[labels] & (is_icmp_error(flows) | only_resets(flows))
+    blames_source = np.array([not incident_class(name).by_victim for name in class_names])[labels]
+    # A SYN and a reset, around a SYN-ACK that was sent twice.
+    may_be_probe = (flows["state"] == State.RSTO) & (flows["src_packets"] == 2)
+    found = blames_source & (is_icmp_error(flows) | only_resets(flows) & ~may_be_probe)
     errors = _may_be_error(flows)
     found[errors] |= _is_provoked(flows.compress(errors), volumes)
     return np.asarray(found)

@@ -25,8 +25,7 @@ def with_later_sessions(reported: Ended, allowed: Ended) -> tuple[Ended, Ended]:
 
     to_report, joined = {activity for _, activity in reported}, set[Activity]()
     for key, sessions in separate:
-        earlier = (one for one in incidents.get(key, ()) if _led_to(one, sessions))
-        guesses = max(earlier, key=lambda one: one.first_us, default=None)
+        guesses = _cause_of(sessions, incidents.get(key, []))
         if guesses and (sessions in to_report or guesses not in to_report):
             guesses.absorb(sessions)
             joined.add(sessions)
@@ -39,8 +38,19 @@ def with_later_sessions(reported: Ended, allowed: Ended) -> tuple[Ended, Ended]:
     )
 
 
-def _led_to(guesses: Activity, sessions: Activity) -> bool:
-    return guesses.first_us <= sessions.tallies["session_starts"].values[0] and all(
+def _cause_of(sessions: Activity, incidents: list[Activity]) -> Activity | None:
+    """The last incident before the first session, or else the first before any of them."""
+    first_us, last_us = sessions.tallies["session_starts"].values[[0, -1]]
+    related = [one for one in incidents if one.first_us <= last_us and _is_there(one, sessions)]
+    return min(
+        related,
+        key=lambda one: (one.first_us > first_us, abs(one.first_us - first_us)),
+        default=None,
+    )
+
+
+def _is_there(guesses: Activity, sessions: Activity) -> bool:
+    return all(
         np.isin(sessions.tallies[theirs].values, guesses.tallies[own].values).any()
         for theirs, own in (("session_targets", "targets"), ("ports", "ports"))
     )

@@ -149,7 +149,8 @@ def test_messages_that_cannot_be_written_cost_no_results(tmp_path, redirection):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["scan", EXAMPLE_CSV], ["flows", EXAMPLE_CSV], ["models"], ["--version"], ["-h"]]
+    "arguments",
+    [["scan", EXAMPLE_CSV], ["flows", EXAMPLE_CSV], ["models"], ["--version"], ["scan", "-h"]],
 )
 @pytest.mark.parametrize(
     ("redirection", "cause"),

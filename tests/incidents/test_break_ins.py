@@ -110,6 +110,12 @@ def test_only_an_entry_that_expects_the_session_hides_it(tmp_path, conditions, i
     assert (found[0].severity, outcome.hits[0]) == ("high", 60 + is_hidden)
 
 
+def test_a_session_before_allowed_guesses_does_not_hide_one_after_them(tmp_path):
+    attack = guesses(count=5), sessions(DAY, DAY + 1000), guesses(DAY + 600)
+    (incident,) = incidents_of(*attack, site=site_of(tmp_path, FOR_THE_GUESSING))
+    assert (incident.severity, "to Mar 05 12:16:40" in incident.evidence) == ("high", True)
+
+
 def test_sessions_takes_only_true_or_false(tmp_path):
     with pytest.raises(UsageError, match="sessions: write true or false"):
         site_of(tmp_path, f"[[allow]]\nport = 22\nsessions = 'no'{REASON}")

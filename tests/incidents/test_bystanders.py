@@ -127,6 +127,13 @@ def test_errors_to_many_hosts_are_no_sweep():
     assert (len(incidents_of(errors)), len(incidents_of(pings))) == (0, 1)
 
 
+@pytest.mark.parametrize(("packets", "sweeps"), [(1, 0), (2, 1), (30, 0)])
+def test_only_a_syn_and_a_reset_are_a_probe(packets, sweeps):
+    counts = {"src_packets": packets, "dst_packets": packets}
+    flows = make_flows(range(1000), dst=CROWD, state=State.RSTO, label=HOST_SWEEP, **counts)
+    assert len(incidents_of(flows)) == sweeps
+
+
 def flood(**fields):
     return make_flows(np.arange(1000) / 100, **{"label": FLOOD} | fields)
 

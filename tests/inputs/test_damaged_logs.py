@@ -122,7 +122,7 @@ def test_a_file_that_grows_while_it_is_read_is_none(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("filler", "is_damage"), [("\n", False), (" \r\n", False), (",,,\n", False), ("x\n", True)]
+    ("filler", "is_damage"), [("\n", False), (" \r\n", False), (",,,\n", False), ("::\n", True)]
 )
 @pytest.mark.parametrize("form", ["CSV", "JSON"])
 def test_a_million_lines_of_nothing_are_not_read_one_by_one(

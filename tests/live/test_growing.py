@@ -112,8 +112,8 @@ def rotate(path, text, method="rename", names=("{}.1", "{}.2", "{}.3")):
 )
 def test_every_generation_is_read_once_and_in_order(path, options):
     rotate(path, "header\nfirst\n", **options)
-    saved(path.parent, "header\nof another log\n", f"{path.name}-other")
     followed = GrowingFile(str(path))
+    saved(path.parent, "header\nof another log\n", f"{path.name}-10.0.0.2")
     assert news(followed) == b"header\nfirst\n"
     append(path, "late\n")
     for row in ("second", "third", "fourth"):
@@ -176,3 +176,42 @@ def test_a_damaged_middle_file_is_waited_for_and_then_named(path, followed, monk
     assert followed.problems == {
         "input.1.gz was unreadable after a rotation: the compressed data is cut off"
     }
+
+
+@pytest.mark.parametrize("start", ["", "header\n"])
+def test_a_truncation_is_noticed_when_no_row_has_been_read(path, followed, start):
+    rotate(path, start, "copytruncate")
+    seen = news(followed)
+    path.write_text("header\ntwo\n")
+    rotate(path, "header\nthree\n", "copytruncate")
+    seen += news(followed)
+    rotate(path, "header\nfour\n", "copytruncate")
+    assert (seen + news(followed)).replace(b"header\n", b"") == b"two\nthree\nfour\n"
+
+
+@pytest.mark.parametrize("rows", [1, 20_000])
+def test_rows_added_to_a_file_that_was_left_are_read_once(path, followed, rows):
+    append(path, "row\n" * rows)
+    rotate(path, "two\n")
+    assert b"".join(news(followed) for _ in range(5)) == b"row\n" * rows + b"two\n"
+    append(path.with_name(f"{path.name}.1"), "late\n")
+    rotate(path, "three\n")
+    assert sorted(news(followed).split()) == [b"late", b"three"]
+
+
+def test_a_file_that_cannot_be_unpacked_does_not_hold_up_the_next(path, followed, monkeypatch):
+    monkeypatch.setattr(growing, "PATIENCE_S", 0)
+    monkeypatch.setattr("tempfile.tempdir", str(path.parent / "missing"))
+    saved(path.parent, gzip.compress(b"two\n"), f"{path.name}.1.gz")
+    path.write_text("three\n")
+    assert news(followed) == b"three\n"
+    assert next(iter(followed.problems)).startswith("input.1.gz was unreadable")
+
+
+def test_a_compressed_copy_of_the_file_being_read_repeats_nothing(path, followed):
+    with path.open("a") as writer:
+        rotate(path, "", "compress", ("{}.1.gz",))
+        writer.write("late\n")
+    assert news(followed) == b"late\n"
+    append(path, "header\ntwo\n")
+    assert news(followed) == b"header\ntwo\n"

@@ -5,58 +5,100 @@ import os
 import re
 import shutil
 import tempfile
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
-from nadscan.inputs.compression import DECOMPRESSORS
 from nadscan.inputs.sources import Source, Stream, open_source
 
 HEAD_BYTES = 1 << 16
 
-_Stamp = tuple[int, int, int]  # Its inode, size and time, which renaming does not change.
+_MAX_REMEMBERED = 32
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+
+
+class Progress(NamedTuple):
+    """How far one generation of a log has been read."""
+
+    head: bytes = b""  # Its first bytes, which survive renaming, copying and compression.
+    position: int = 0
+
+
+class _Stamp(NamedTuple):
+    """It changes with a file's content and its permissions, but not with its name."""
+
+    inode: int
+    size: int
+    changed_ns: int
+    mode: int
 
 
 class RotatedFiles:
-    """A file is known by its first bytes, which survive renaming, copying and compression."""
-
     def __init__(self, path: Path) -> None:
         self._folder, self._names = path.parent, _rotated_names(path)
-        self._heads: set[int] = set()
-        self._stamps = set(self._listed().values())  # These need not be opened again.
-        for earlier in self._listed():
-            with suppress(OSError), earlier.open("rb", buffering=0) as file:
-                self.mark_read(file)
+        self._read: deque[Progress] = deque(maxlen=_MAX_REMEMBERED)
+        self._seen = set(self._listed().values())  # These need not be opened again.
+        # What was rotated before the scan began may be compressed later, which keeps its time.
+        self._old_times_ns = {stamp.changed_ns for stamp in self._seen}
 
-    def mark_read(self, file: IO[bytes]) -> None:
-        self._heads.add(hash(head_of(file)))
+    def remember(self, progress: Progress) -> None:
+        if progress.head:
+            self._read.append(progress)
+
+    def progress_in(self, head: bytes) -> Progress:
+        """Of the generation that a file with this head is, or is a longer or a shorter copy of."""
+        alike = (
+            one for one in self._read if head.startswith(one.head) or one.head.startswith(head)
+        )
+        return max(alike, key=lambda one: one.position, default=Progress())
 
     def give_up(self, path: Path) -> None:
         if stamp := self._listed().get(path):
-            self._stamps.add(stamp)
+            self._seen.add(stamp)
 
     def open_unread(self, held: Sequence[IO[bytes]]) -> list[IO[bytes]]:
         """Unpacked, and the oldest first. After an OSError, a later call finds them all again."""
         listed, inodes = self._listed(), {os.fstat(file.fileno()).st_ino for file in held}
-        self._stamps &= set(listed.values())
-        new = [
-            p for p, stamp in listed.items() if stamp not in self._stamps and stamp[0] not in inodes
-        ]
-        heads = self._heads | {hash(head_of(file)) for file in held if new}
+        self._seen &= set(listed.values())
+        new = {
+            path: stamp
+            for path, stamp in listed.items()
+            if stamp not in self._seen and stamp.inode not in inodes
+            if path.suffix not in _COMPRESSED or stamp.changed_ns not in self._old_times_ns
+        }
         found: dict[Path, IO[bytes]] = {}
         with ExitStack() as undo:
             # A plain file sorts before its compressed copy, which may not be complete yet.
             for path in sorted(new):
-                file = undo.enter_context(path.open("rb", buffering=0))
-                if (head := hash(head_of(file))) in heads:
-                    file.close()
-                else:
-                    heads.add(head)
-                    found[path] = undo.enter_context(_unpacked(file))
+                try:
+                    if file := self._open_if_unread(path, [*held, *found.values()]):
+                        found[path] = undo.enter_context(file)
+                except OSError as error:
+                    raise OSError(error.errno, error.strerror, str(path)) from None
             undo.pop_all()
-        self._stamps.update(listed[path] for path in new)
-        return [found[path] for path in sorted(found, key=lambda path: listed[path][2])]
+        self._seen.update(new.values())
+        return [found[path] for path in sorted(found, key=lambda path: new[path].changed_ns)]
+
+    def _open_if_unread(self, path: Path, held: Sequence[IO[bytes]]) -> IO[bytes] | None:
+        with ExitStack() as stack:
+            file: IO[bytes] = stack.enter_context(path.open("rb", buffering=0))
+            head = head_of(file)
+            position = self.progress_in(head).position
+            if path.suffix in _COMPRESSED:
+                # Only a small one is worth unpacking just to look for rows that came late.
+                if len(head) == HEAD_BYTES and (
+                    position >= HEAD_BYTES or head in map(head_of, held)
+                ):
+                    return None
+                with _stream(file) as stream:
+                    file = stack.enter_context(tempfile.TemporaryFile())
+                    shutil.copyfileobj(stream, file)
+                    file.flush()
+            if size_of(file) <= position:
+                return None
+            return reopened(file)
 
     def _listed(self) -> dict[Path, _Stamp]:
         stamps = {}
@@ -65,36 +107,37 @@ class RotatedFiles:
                 with suppress(OSError):
                     if self._names.fullmatch(path.name) and path.is_file():
                         about = path.stat()
-                        stamps[path] = about.st_ino, about.st_size, about.st_mtime_ns
-        return {path: stamp for path, stamp in stamps.items() if stamp[1]}
+                        stamps[path] = _Stamp(
+                            about.st_ino, about.st_size, about.st_mtime_ns, about.st_mode
+                        )
+        return {path: stamp for path, stamp in stamps.items() if stamp.size}
 
 
 def _rotated_names(path: Path) -> re.Pattern[str]:
-    """Such as fw.log.1, fw.log-20270102.gz, fw.1.log or fw-2027-01-02.log, but not fw-2.log."""
-    stem, suffix, digits = re.escape(path.stem), re.escape(path.suffix), r"[-\d._:T]"
-    after = rf"{stem}{suffix}[-._](\d{digits}*|old)"
-    within = rf"{stem}(\.\d+|[-._]\d{digits}{{5,}}){suffix}"
-    return re.compile(rf"({after}|{within})(\.(gz|bz2|xz|zst))?")
+    """Such as fw.log.1, fw.log-20270102.gz, fw.1.log or fw-2027-01-02.log.
+
+    Not fw-2.log or fw-10.0.0.2.log, which are other devices' logs.
+    """
+    stem, suffix = re.escape(path.stem), re.escape(path.suffix)
+    mark = r"(\.\d+|[-._](\d{8}|\d{4}-\d\d-\d\d|\d\d:\d\d)[-\d._:T]*)"
+    endings = "|".join(map(re.escape, _COMPRESSED))
+    return re.compile(rf"{stem}({suffix}({mark}|\.old)|{mark}{suffix})({endings})?")
+
+
+def reopened(file: IO[bytes]) -> IO[bytes]:
+    """The same file, to be closed separately."""
+    return os.fdopen(os.dup(file.fileno()), "rb", buffering=0)
+
+
+def size_of(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_size
 
 
 def head_of(file: IO[bytes]) -> bytes:
     """Unpacked, and without the hole that truncation under a writer leaves."""
     with _stream(file) as stream:
-        stream.skip_zeros(os.fstat(file.fileno()).st_size)
+        stream.skip_zeros(size_of(file))
         return stream.read(HEAD_BYTES)
-
-
-def _unpacked(file: IO[bytes]) -> IO[bytes]:
-    """A compressed file is closed, and its content returned in a temporary one."""
-    if not os.pread(file.fileno(), 8, 0).startswith(tuple(DECOMPRESSORS)):
-        return file
-    with ExitStack() as undo:
-        plain = undo.enter_context(tempfile.TemporaryFile())
-        with file, _stream(file) as stream:
-            shutil.copyfileobj(stream, plain)
-        plain.flush()
-        undo.pop_all()
-    return plain
 
 
 @contextmanager
@@ -104,4 +147,4 @@ def _stream(file: IO[bytes]) -> Iterator[Stream]:
         with open_source(Source(str(file.name), opened=buffered)) as stream:
             yield stream
     if stream.failure:
-        raise OSError(errno.EIO, stream.failure, file.name)
+        raise OSError(errno.EIO, stream.failure)

@@ -150,7 +150,7 @@ def _without_damage(text: str, first_line: int, report: InputReport) -> str:
     is_overwritten = matches(lines, _BINARY) | np.asarray(pc.match_substring(lines, _ERASED))
     is_long = (lengths > LONGEST_LINE_CHARACTERS) & ~is_overwritten
     # A small compressed file can hold more of these than could be looked at one by one.
-    is_fragment = (lengths < _SHORT_LINE) & ~is_overwritten & ~matches(lines, ADDRESS.pattern)
+    is_fragment = (lengths < _SHORT_LINE) & ~is_overwritten
     is_fragment &= is_fragment.cumsum() > _MAX_FRAGMENTS
     report.lose_at(OVERWRITTEN, numbers[is_overwritten])
     report.lose_at("too short for a row", numbers[is_fragment])
