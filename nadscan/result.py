@@ -26,16 +26,17 @@ class Counts:
 
     def admit(self, incident: Incident | RowIncident, least: Severity) -> bool:
         """Count it, and tell whether it is to be reported."""
-        is_reported = incident.severity >= least
-        (self.reported if is_reported else self.minor)[incident.severity] += 1
-        self.flagged_flows += incident.flows * is_reported
-        return is_reported
+        return self._count(incident, least, 1)
 
     def retract(self, incident: Incident, least: Severity) -> None:
         """Undo `admit`."""
+        self._count(incident, least, -1)
+
+    def _count(self, incident: Incident | RowIncident, least: Severity, step: int) -> bool:
         is_reported = incident.severity >= least
-        (self.reported if is_reported else self.minor)[incident.severity] -= 1
-        self.flagged_flows -= incident.flows * is_reported
+        (self.reported if is_reported else self.minor)[incident.severity] += step
+        self.flagged_flows += step * incident.flows * is_reported
+        return is_reported
 
 
 @dataclass

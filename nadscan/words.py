@@ -15,9 +15,8 @@ def counted(count: int, noun: str) -> str:
 def some_of(items: Collection[object], most: int, separator: str = ", ") -> str:
     """Such as "a, b and 3 others"."""
     more = len(items) - most
-    return separator.join(map(str, islice(items, most))) + f" and {counted(more, 'other')}" * (
-        more > 0
-    )
+    rest = f" and {counted(more, 'other')}" if more > 0 else ""
+    return separator.join(map(str, islice(items, most))) + rest
 
 
 def length_of_time(seconds: float) -> str:

@@ -49,11 +49,10 @@ def _write_lines(watch: Watch, wanted: Wanted, lines: LineFormat, is_endless: bo
         if not (news or (is_first and (watch.is_over or is_endless))):
             continue
         text = "".join(lines.line(alert_of(incident, watch.model)) for incident in news)
-        if not wanted.output:
-            if not print_results(lines.header * is_first + text):
-                return
-        else:
+        if wanted.output:
             append_lines(wanted.output, text, lines.header)
+        elif not print_results(lines.header * is_first + text):
+            return
         is_first = False
 
 

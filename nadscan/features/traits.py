@@ -21,7 +21,7 @@ from nadscan.ports import AMPLIFIER_PORTS, LOGIN_SERVICES, TUNNEL_PORTS
 
 # Some logs count headers in their bytes. A TCP packet with no payload stays within this size.
 _BARE_PACKET_BYTES = 80
-_HANDSHAKE_PACKETS = 3
+HANDSHAKE_PACKETS = 3
 _TUNNEL_PROTOCOLS = (4, 41, 47)  # IPv4 and IPv6 in IP, and GRE.
 FAILED_STATES = (State.S0, State.REJ, State.RSTOS0)
 _CONNECTED = (State.S1, State.SF, State.S2, State.S3)
@@ -139,7 +139,7 @@ def _tcp_unanswered(flows: Flows) -> tuple[Mask, Mask]:
         (flows["state"] == State.UNKNOWN) & no_handshake
     )
     # Where only one direction is recorded, a source that goes on to send data got its handshake.
-    got_through = src_sent & ~(flows["src_packets"] < _HANDSHAKE_PACKETS)
+    got_through = src_sent & ~(flows["src_packets"] < HANDSHAKE_PACKETS)
     failed &= ~(got_through & _is_large(flows, "src"))
     carried_data = dst_sent | got_through
     yes = failed | ((src_bare | dst_bare) & ~carried_data)
@@ -149,12 +149,12 @@ def _tcp_unanswered(flows: Flows) -> tuple[Mask, Mask]:
 def _sent_data(flows: Flows, side: str) -> tuple[Mask, Mask]:
     """Where a side is known to have sent payload, and where it is known not to have."""
     packets, size = flows[f"{side}_packets"], flows[f"{side}_bytes"]
-    few, many = packets <= _HANDSHAKE_PACKETS, packets > _HANDSHAKE_PACKETS
+    few, many = packets <= HANDSHAKE_PACKETS, packets > HANDSHAKE_PACKETS
     sent = _is_large(flows, side) | (many & (size != 0))
     return sent, ~sent & (few | ~np.isnan(size))
 
 
 def _is_large(flows: Flows, side: str) -> Mask:
     """More bytes than headers alone would explain."""
-    packets = np.nan_to_num(flows[f"{side}_packets"], nan=_HANDSHAKE_PACKETS)
+    packets = np.nan_to_num(flows[f"{side}_packets"], nan=HANDSHAKE_PACKETS)
     return np.asarray(flows[f"{side}_bytes"] > _BARE_PACKET_BYTES * packets)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nadscan.addresses import packed_addresses
-from nadscan.features.traits import FAILED_STATES, is_session, service
+from nadscan.features.traits import FAILED_STATES, HANDSHAKE_PACKETS, is_session, service
 from nadscan.flow import (
     NO_PORT,
     SECOND_US,
@@ -27,7 +27,6 @@ TOP_FLOWS = 5
 MEMBER = np.dtype([("place", "i8"), ("score", "f4")])
 
 _ACCEPTED = (State.S1, State.SF, State.S2, State.S3, State.RSTO)
-_HANDSHAKE_PACKETS = 3
 _RESET = (State.REJ, State.RSTR, State.RSTRH)
 
 
@@ -158,7 +157,7 @@ def _is_attempt(flows: Flows) -> Array:
 
 def _carried_data(flows: Flows) -> Array:
     """Some logs count headers as bytes, so the source must have gone past the handshake too."""
-    is_past_handshake = (flows["protocol"] == TCP) & (flows["src_packets"] > _HANDSHAKE_PACKETS)
+    is_past_handshake = (flows["protocol"] == TCP) & (flows["src_packets"] > HANDSHAKE_PACKETS)
     return np.asarray(is_past_handshake & (flows["dst_bytes"] > 0))
 
 

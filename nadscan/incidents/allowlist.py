@@ -9,8 +9,10 @@ from nadscan.addresses import IPNetwork, is_within
 from nadscan.features.traits import is_session
 from nadscan.flow import Array, Flows, Mask, is_icmp
 from nadscan.incidents.classes import incident_class
+from nadscan.words import some_of
 
 NO_ENTRY = -1
+MAX_ENTRIES_NAMED = 5  # Of each state, in a report for people. The summary has them all.
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,17 @@ class Entry:
         return found
 
 
+def some_entries(labels: Sequence[str]) -> str:
+    return some_of(labels, MAX_ENTRIES_NAMED, "; ")  # A label has commas of its own.
+
+
 def matching_entries(
     entries: Sequence[Entry], flows: Flows, labels: Array, class_names: Sequence[str]
 ) -> Array:
     """For each flow, the place of the first entry that covers it, or NO_ENTRY."""
     matches = np.full(len(flows), NO_ENTRY, np.int32)
+    if not entries:
+        return matches
     kinds = list(map(incident_class, class_names))
     is_from_service = np.array([kind.port_side == "src" for kind in kinds])
     is_break_in = np.array([kind.seeks_entry for kind in kinds])[labels] & is_session(flows)

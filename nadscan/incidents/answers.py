@@ -69,7 +69,9 @@ def _may_be_error(flows: Flows) -> Mask:
 
 def volumes_of(flows: Flows, receivers: Array) -> Array:
     """For the hosts with these numbers. The volumes of different flows can simply be joined."""
-    parts = [np.empty(0, VOLUME)]
+    if not len(receivers):
+        return np.empty(0, VOLUME)
+    parts: list[Array] = []
     for side, other in (("src", "dst"), ("dst", "src")):
         theirs = flows.compress(np.isin(host_numbers(flows, side), receivers))
         parts += _volumes(theirs, side, other)

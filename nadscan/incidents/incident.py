@@ -66,10 +66,9 @@ def _size(kind: IncidentClass, activity: Activity, unit: str) -> int:
 def incident_from(key: IncidentKey, activity: Activity, merged: tuple[str, ...]) -> Incident:
     kind = incident_class(key.class_name)
     identity = incident_id(key.class_name, key.address.hex(), key.protocol, activity.first_us)
-    role = kind.source_role(activity)
-    evidence = kind.evidence(activity) + (
-        why_unverified(activity) if role is Role.UNVERIFIED else ""
-    )
+    role, evidence = kind.source_role(activity), kind.evidence(activity)
+    if role is Role.UNVERIFIED:
+        evidence += why_unverified(activity)
     return Incident(identity, key, _severity(kind, activity), evidence, activity, role, merged)
 
 

@@ -68,8 +68,7 @@ class Detector:
         classes, scores = fit.classify(table)
         rows = np.flatnonzero(classes)
         flagged = part.flows.take(part.own[rows])
-        receivers = error_receivers(flagged)
-        volumes = volumes_of(part.flows if len(receivers) else flagged[:0], receivers)
+        volumes = volumes_of(part.flows, error_receivers(flagged))
         classes[rows[is_answer(flagged, classes[rows], self._model.classes, volumes)]] = 0
         return Verdicts(part, fit, table, np.arange(len(table)), classes, scores)
 

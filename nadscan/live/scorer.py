@@ -85,12 +85,14 @@ class LiveScorer:
     def _reopened_and_over(self, stage: Stage, is_last: bool) -> tuple[Outcome, Outcome]:
         tracker = self._detector.tracker
         guessers = tracker.guessers_with_sessions(stage.flows)
-        reported, allowed = (
-            past.take(lambda incident: incident.key.address in guessers)
-            for past in (self._past_reported, self._past_allowed)
-        )
-        reopened = Outcome(reported, allowed)
-        tracker.reopen(copy.deepcopy(reopened))
+        reopened = Outcome()
+        if guessers:
+            reported, allowed = (
+                past.take(lambda incident: incident.key.address in guessers)
+                for past in (self._past_reported, self._past_allowed)
+            )
+            reopened = Outcome(reported, allowed)
+            tracker.reopen(copy.deepcopy(reopened))
         tracker.forget(MAX_GUESSED_SERVICES)
         over = tracker.take_ended(held=() if is_last else guessers)
         self._past_reported.add(over.incidents)

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from nadscan.incidents.allowlist import Entry
+from nadscan.incidents.allowlist import Entry, some_entries
 from nadscan.inputs.report import InputReport
-from nadscan.outputs.summary import MAX_ENTRIES_NAMED
 from nadscan.result import Lag
-from nadscan.words import some_of
 
 _MANY, _MOST_LATE_SHARE = 100, 0.2
 _MUCH_LATENESS = (
@@ -44,8 +42,7 @@ class Troubles:
 
     def of_allowlist(self, entries: Sequence[Entry], time_us: int) -> list[str]:
         expired = self.unsaid(entry.label for entry in entries if entry.has_expired(time_us))
-        named = some_of(expired, MAX_ENTRIES_NAMED, "; ")
-        return [f"expired in the allowlist: {named}"] if expired else []
+        return [f"expired in the allowlist: {some_entries(expired)}"] if expired else []
 
     def unsaid(self, troubles: Iterable[str]) -> list[str]:
         new = [text for text in troubles if text not in self._said]

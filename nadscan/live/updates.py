@@ -64,6 +64,8 @@ class Updates:
 
     def reopen(self, incidents: Sequence[Incident]) -> set[str]:
         """Let these closed incidents stand again. Returns the ids that they were given."""
+        if not incidents:
+            return set()
         starts = {(one.key, one.activity.first_us) for one in incidents}
         told = self._closed.take(lambda one: (one.key, one.activity.first_us) in starts)
         for one in told:

@@ -113,8 +113,7 @@ class Watch:
             troubles = self._troubles.unsaid(self._reading.problems)
         for trouble in troubles + self._troubles.of_lag(self._rounds.lag, self._rounds.flows):
             self._listener.problem(trouble)
-        reached_us = max(feed.latest_us or 0 for feed in self._intake.feeds)
-        for warning in self._troubles.of_allowlist(self._allowlist, reached_us):
+        for warning in self._troubles.of_allowlist(self._allowlist, self._intake.reached_us):
             self._listener.warning(warning)
         ended_at = time.monotonic()
         self._looked_at, self._clock_us = began_at, look.clock_us

@@ -257,8 +257,8 @@ def _only_port(activity: Activity, side: str) -> int | None:
 def _hosts(tally: Tally, role: Role | None = None) -> Hosts:
     sample = tuple(map(address_text, tally.commonest(_SAMPLE_SIZE).tolist()))
     ip = only_address(tally) if role in (None, Role.ATTACKER) else None
-    where = ip, common_network(tally)
-    return Hosts(len(tally), *where, sample, party(tally, role), tally.is_estimate, role)
+    network, label = common_network(tally), party(tally, role)
+    return Hosts(len(tally), ip, network, sample, label, tally.is_estimate, role)
 
 
 def _identity(named: NamedModel) -> ModelIdentity:

@@ -65,8 +65,8 @@ def _times(alert: Alert) -> dict[str, Any]:
     if not alert.end:
         return {}
     duration_ns = min((alert.end - alert.start) // timedelta(microseconds=1) * 1000, 2**63 - 1)
-    dates = zip(("start", "end"), map(iso_moment, alert.span or ()), strict=False)
-    return {**dict(dates), "duration": duration_ns}
+    start, end = map(iso_moment, alert.span) if alert.span else (None, None)
+    return {"start": start, "end": end, "duration": duration_ns}
 
 
 def _network(alert: Alert) -> dict[str, Any]:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from nadscan.flow import SECOND_US, is_dated
+from nadscan.incidents.allowlist import MAX_ENTRIES_NAMED
 from nadscan.incidents.zones import Direction
 from nadscan.outputs.drift import drift_notes
-from nadscan.outputs.summary import MAX_ENTRIES_NAMED, idle_entries, summarise
+from nadscan.outputs.summary import idle_entries, summarise
 from nadscan.result import Lag, ScanResult
 from nadscan.traffic import Traffic
 from nadscan.words import counted, length_of_time, moment

@@ -6,12 +6,11 @@ from dataclasses import asdict
 from typing import Any
 
 from nadscan import __version__
+from nadscan.incidents.allowlist import some_entries
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.report import InputReport
 from nadscan.result import ScanResult
-from nadscan.words import iso_time, some_of
-
-MAX_ENTRIES_NAMED = 5  # Of each state, in a report for people. The summary has them all.
+from nadscan.words import iso_time
 
 
 def summarise(result: ScanResult) -> dict[str, Any]:
@@ -53,9 +52,7 @@ def idle_entries(result: ScanResult) -> dict[str, str]:
     for entry, described in zip(result.site.allowlist, _entries(result), strict=True):
         if described["state"] != "used":
             found.setdefault(described["state"], []).append(entry.label)
-    return {
-        state: some_of(names, MAX_ENTRIES_NAMED, "; ") for state, names in sorted(found.items())
-    }
+    return {state: some_entries(labels) for state, labels in sorted(found.items())}
 
 
 def _entries(result: ScanResult) -> list[dict[str, Any]]:

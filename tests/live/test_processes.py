@@ -74,7 +74,7 @@ def test_a_capture_on_a_pipe_gives_the_files_bytes_and_a_restart_adds_to_them(tm
     assert (
         nadscan_process("scan", "-", "--format", form, "-o", results, input=CAPTURE).returncode == 0
     )
-    assert results.read_text() == expected
+    assert results.read_bytes() == nadscan("scan", EXAMPLE_PCAP, "--format", form).stdout_bytes
     results.write_text(expected + "cut short by a crash")
     with running(*SCAN, "-", "--format", form, "-o", results) as scan:
         scan.stdin.write(CAPTURE)

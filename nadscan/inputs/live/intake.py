@@ -84,6 +84,11 @@ class Intake:
     def is_full(self) -> bool:
         return any(feed.is_full and not self._is_ahead(feed) for feed in self.feeds)
 
+    @property
+    def reached_us(self) -> int:
+        """How far the traffic of the foremost input has got."""
+        return max(feed.latest_us or 0 for feed in self.feeds)
+
     def look(self, lateness_us: int) -> Look:
         with self.paused():
             if sum(report.packets is not None for report in self.reports) > 1:
@@ -111,7 +116,7 @@ class Intake:
 
     def _step_back(self) -> int | None:
         """A time between the two, if a sensor's clock was set back or an older capture follows."""
-        reached_us = max(feed.latest_us or 0 for feed in self.feeds)
+        reached_us = self.reached_us
         if reached_us >= self._furthest_us - _LONGEST_STEP_BACK_US:
             self._furthest_us = max(self._furthest_us, reached_us)
             return None

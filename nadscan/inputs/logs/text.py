@@ -156,13 +156,15 @@ def _without_damage(text: str, first_line: int, report: InputReport) -> str:
     report.lose_at("too short for a row", numbers[is_fragment])
     for row in np.flatnonzero(is_long).tolist():
         report.lose(TOO_LONG, 1, int(numbers[row]), quoted(lines[row].as_py()[:100]))
-    is_lost = np.zeros(text.count("\n") + 1, np.bool_)
-    is_lost[numbers[is_overwritten | is_long | is_fragment] - first_line] = True
-    return _emptied(text, is_lost) if is_lost.any() else text
+    lost = numbers[is_overwritten | is_long | is_fragment] - first_line
+    return _emptied(text, lost) if len(lost) else text
 
 
-def _emptied(text: str, which: Mask) -> str:
-    lines = pc.if_else(which, "", _split(text))
+def _emptied(text: str, places: Array) -> str:
+    lines = _split(text)
+    is_emptied = np.zeros(len(lines), np.bool_)
+    is_emptied[places] = True
+    lines = pc.if_else(is_emptied, "", lines)
     return str(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_py())
 
 
