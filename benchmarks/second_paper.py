@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.base import clone
 
+from nadscan.core.table import Table
 from nadscan.learning.algorithms import Settings
 from nadscan.learning.cost import USUAL_COSTS, cost_figures
 from nadscan.learning.datasets import nslkdd
@@ -22,7 +23,6 @@ from nadscan.learning.matrix import features_of
 from nadscan.learning.metrics import compare
 from nadscan.learning.names import Algorithm, Dataset
 from nadscan.learning.train import train_model
-from nadscan.table import Table
 
 SEEDS = (0, 1, 2)
 

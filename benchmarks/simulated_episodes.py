@@ -8,16 +8,16 @@ The simulator is the one that the model learnt from, so this shows weak spots, n
 import sys
 from collections import Counter
 
-from nadscan.flow import blank_flows
+from nadscan.core.flow import blank_flows
 from nadscan.inputs.direction import orient
+from nadscan.inputs.timeline import Timeline, in_order
 from nadscan.learning.simulate import sensors
-from nadscan.learning.simulate.chance import Chance
+from nadscan.learning.simulate.distributions import Chance
 from nadscan.learning.simulate.hosts import Hosts
 from nadscan.learning.simulate.scene import ATTACKS, LOOKALIKES
 from nadscan.model.bundled import DEFAULT_MODEL, find_model
 from nadscan.model.file import read_model
-from nadscan.pipeline import find_incidents
-from nadscan.timeline import Timeline, in_order
+from nadscan.pipeline.batch import find_incidents
 
 EPISODES = 100
 UNUSED_SEED = 2**31 + 1  # `nadscan train` and `nadscan evaluate` use only smaller ones.

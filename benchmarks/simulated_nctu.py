@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from nadscan.flow import ICMP, IPV4_PREFIX, SECOND_US, TCP, UDP, blank_flows
+from nadscan.core.flow import ICMP, IPV4_PREFIX, SECOND_US, TCP, UDP, blank_flows
+from nadscan.inputs.timeline import Timeline
 from nadscan.outputs.flows import feature_tables, write_csv
-from nadscan.timeline import Timeline
 
 LABELS = ("Normal", "DDOS-smurf", "Probing-IP sweep", "Probing-Nmap", "Probing-Port sweep")
 START_S, ROWS_PER_S = 1_607_000_000, 30

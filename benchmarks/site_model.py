@@ -11,16 +11,16 @@ from pathlib import Path
 
 import numpy as np
 
-from nadscan.flow import TCP, Label, State, join_flows
+from nadscan.core.flow import TCP, Label, State, join_flows
+from nadscan.inputs.loader import read_sources
 from nadscan.inputs.options import ReadOptions
-from nadscan.inputs.reading import read_sources
 from nadscan.inputs.sources import find_sources
+from nadscan.inputs.timeline import Timeline, in_order
 from nadscan.learning.datasets.examples import Request
 from nadscan.learning.names import DEFAULT_SITE_FALSE_ALARMS, Algorithm
 from nadscan.learning.train_traffic import train_traffic
 from nadscan.outputs.flows import flow_table, write_csv
-from nadscan.pipeline import find_incidents
-from nadscan.timeline import Timeline, in_order
+from nadscan.pipeline.batch import find_incidents
 
 SCENES = 100  # Fewer than the default, to save time. The guard learns from none of them.
 UPLOADS_MB, NEW_PORT = (2, 20, 200), 4444

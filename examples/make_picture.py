@@ -12,7 +12,8 @@ from rich.console import Console
 from rich.text import Text
 
 import nadscan
-from nadscan.outputs.formats import Format, TableOptions, render
+from nadscan.outputs.options import Format, TableOptions
+from nadscan.outputs.render import render
 
 WIDTH, CAPTURE = 100, "examples/capture.pcap"
 

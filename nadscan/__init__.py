@@ -8,15 +8,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from nadscan.errors import InputError, InputWarning, ModelError, NadscanError, UsageError
+from nadscan.core.errors import InputError, InputWarning, ModelError, NadscanError, UsageError
 
 if TYPE_CHECKING:
     from nadscan.api import read_flows, scan, watch
+    from nadscan.core.listener import Listener
     from nadscan.incidents.severity import Severity
-    from nadscan.listener import Listener
-    from nadscan.live.watch import Watch
     from nadscan.outputs.alert import Alert
-    from nadscan.report import NoFlowsError, Report
+    from nadscan.outputs.report import NoFlowsError, Report
+    from nadscan.pipeline.live.loop import Watch
 
 __version__ = "0.1.0"
 __all__ = [
@@ -39,11 +39,11 @@ __all__ = [
 # Imported on first use, so that `nadscan --help` need not wait for NumPy and Numba.
 _HOMES = {
     **dict.fromkeys(("read_flows", "scan", "watch"), "api"),
-    **dict.fromkeys(("NoFlowsError", "Report"), "report"),
+    **dict.fromkeys(("NoFlowsError", "Report"), "outputs.report"),
     "Alert": "outputs.alert",
-    "Listener": "listener",
+    "Listener": "core.listener",
     "Severity": "incidents.severity",
-    "Watch": "live.watch",
+    "Watch": "pipeline.live.loop",
 }
 
 

@@ -5,35 +5,36 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Unpack
 
-from nadscan.errors import UsageError
-from nadscan.features.names import SchemaName
+from nadscan.core.errors import UsageError
+from nadscan.core.listener import Listener
+from nadscan.engine.workers import Workers, using_cores
+from nadscan.features import SchemaName
+from nadscan.inputs.loaded import Reading, lacking_addresses, require_columns
+from nadscan.inputs.loader import read_sources
 from nadscan.inputs.options import DEFAULT_LATENESS_S, LONGEST_LATENESS_S, Clock, ReadOptions
-from nadscan.inputs.reading import Reading, read_sources, require_columns
-from nadscan.inputs.row_set import lacking_addresses
 from nadscan.inputs.sources import Source
-from nadscan.listener import Listener
 from nadscan.model.bundled import DEFAULT_ROW_MODEL
-from nadscan.pipeline import can_run_live, load_model, refusal_of_rows, scan_reading
-from nadscan.report import NoFlowsError, Report
-from nadscan.result import ScanResult
-from nadscan.settings import (
+from nadscan.outputs.report import NoFlowsError, Report
+from nadscan.pipeline.batch import refusal_of_rows, scan_reading
+from nadscan.pipeline.result import ScanResult
+from nadscan.pipeline.settings import (
     Inputs,
     ReadSettings,
     ScanSettings,
+    can_run_live,
     choice,
+    load_model,
     read_options_of,
     scratch_of,
     setup_of,
     sources_of,
 )
-from nadscan.work.threads import using_cores
-from nadscan.work.workers import Workers
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-    from nadscan.live.watch import Watch
+    from nadscan.pipeline.live.loop import Watch
 
 MOST_LISTED = 1000
 
@@ -78,8 +79,8 @@ def watch(
 
     The watch keeps the `most_listed` most severe of them for its report.
     """
-    from nadscan.inputs.live.intake import Intake, open_live
-    from nadscan.live.watch import Watch
+    from nadscan.inputs.live.collector import Intake, open_live
+    from nadscan.pipeline.live.loop import Watch
 
     options, sources = read_options_of(settings, ScanSettings), sources_of(inputs)
     if bool(sources) == bool(interface):
@@ -137,7 +138,7 @@ def read_flow_tables(
 
 def _workers(settings: ScanSettings, listener: Listener) -> AbstractContextManager[Workers]:
     if (address := settings.get("scheduler")) is not None:
-        from nadscan.work.cluster import cluster_at
+        from nadscan.engine.cluster import cluster_at
 
         return cluster_at(address, scratch_of(settings), listener.note)
     return nullcontext(Workers(scratch_of(settings)))

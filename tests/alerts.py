@@ -7,7 +7,7 @@ from pathlib import Path
 
 import nadscan
 from nadscan.outputs.alert import alert_of
-from nadscan.pipeline import load_model
+from nadscan.pipeline.settings import load_model
 from tests.helpers import EXAMPLE_PCAP, make_flows, saved
 from tests.kdd_rows import STRANGER, kdd_rows, kdd_text
 from tests.verdicts import ANOMALY, FLOOD, incidents_of

@@ -20,14 +20,14 @@ from scapy.utils import RawPcapReader
 from sklearn.utils.estimator_checks import estimator_checks_generator
 from typer.testing import CliRunner
 
-from nadscan.addresses import halves, pack_address
 from nadscan.cli.app import app
-from nadscan.flow import State, blank_flows
+from nadscan.core.addresses import halves, pack_address
+from nadscan.core.flow import State, blank_flows
+from nadscan.core.table import Category
+from nadscan.inputs.loader import read_sources
 from nadscan.inputs.options import ReadOptions
-from nadscan.inputs.reading import read_sources
 from nadscan.inputs.sources import find_sources
 from nadscan.outputs.flows import flow_table, write_csv
-from nadscan.table import Category
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE_CSV, EXAMPLE_PCAP = ROOT / "examples/capture.csv", ROOT / "examples/capture.pcap"
@@ -92,13 +92,13 @@ def read(*paths, **options):
 def in_tasks_of(rows):
     """Treat a small input as a huge one: in many bins and chunks, all of them in files."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("nadscan.timeline.CHUNK_FLOWS", rows)
-        patch.setattr("nadscan.work.bins.TASK_ROWS", 2 * rows)
-        patch.setattr("nadscan.work.spill.MEMORY_BYTES", 0)
-        patch.setattr("nadscan.inputs.ordering._SAMPLE_STEP", 3)
-        patch.setattr("nadscan.inputs.logs.text.BLOCK_CHARACTERS", max(100 * rows, 50_000))
+        patch.setattr("nadscan.inputs.timeline.CHUNK_FLOWS", rows)
+        patch.setattr("nadscan.engine.partitions.TASK_ROWS", 2 * rows)
+        patch.setattr("nadscan.engine.spill.MEMORY_BYTES", 0)
+        patch.setattr("nadscan.inputs.sorting._SAMPLE_STEP", 3)
+        patch.setattr("nadscan.inputs.logs.syntax.text.BLOCK_CHARACTERS", max(100 * rows, 50_000))
         patch.setattr("nadscan.features.schemas._LEAST_CROWDED_CHUNKS", 4)
-        patch.setattr("nadscan.features.crowded._MOST_SHEET_VALUES", 200 * rows)
+        patch.setattr("nadscan.features.partitioned._MOST_SHEET_VALUES", 200 * rows)
         yield
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nadscan.columns import kdd
+from nadscan.core.dataset_columns import KDD_COLUMNS, KDD_WINDOWS
 
-HEADER = [*kdd.ALL, "label", "difficulty"]
+HEADER = [*KDD_COLUMNS, "label", "difficulty"]
 
 # Each label's share of the rows, and how its rows differ from normal ones.
 KINDS = {
@@ -24,11 +24,15 @@ def kdd_rows(count, seed=0, label=None, **changes):
     labels = random.choice(list(KINDS), count, p=[share for share, _ in KINDS.values()])
     rows = []
     for name in [label] * count if label else labels:
-        row = dict.fromkeys(kdd.ALL, 0) | {"protocol_type": "tcp", "flag": "SF", "logged_in": 1}
+        row = dict.fromkeys(KDD_COLUMNS, 0) | {
+            "protocol_type": "tcp",
+            "flag": "SF",
+            "logged_in": 1,
+        }
         row["service"] = random.choice(["http", "smtp", "IRC"])
         row |= {size: int(random.lognormal(6, 1)) for size in ("src_bytes", "dst_bytes")}
-        row |= {n: random.integers(1, 20) for n in kdd.WINDOWS if n.endswith("count")}
-        row |= {n: random.integers(30) / 100 for n in kdd.WINDOWS if n.endswith("rate")}
+        row |= {n: random.integers(1, 20) for n in KDD_WINDOWS if n.endswith("count")}
+        row |= {n: random.integers(30) / 100 for n in KDD_WINDOWS if n.endswith("rate")}
         row |= KINDS.get(name, (0, {}))[1] | changes
         rows.append([*map(str, row.values()), name, "21"])
     return rows

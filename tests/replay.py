@@ -4,14 +4,14 @@ import queue
 import time
 
 import nadscan
-from nadscan.inputs.live.arriving import Arriving
-from nadscan.inputs.live.intake import Intake
+from nadscan.inputs.live.collector import Intake
+from nadscan.inputs.live.streams import Arriving
+from nadscan.inputs.loaded import Reading
 from nadscan.inputs.options import ReadOptions
-from nadscan.inputs.reading import Reading
-from nadscan.live.rounds import Rounds
+from nadscan.inputs.timeline import Timeline
 from nadscan.outputs.alert import alert_of
-from nadscan.settings import setup_of
-from nadscan.timeline import Timeline
+from nadscan.pipeline.live.rounds import Rounds
+from nadscan.pipeline.settings import setup_of
 
 
 class Written(Arriving):

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from nadscan.flow import join_flows
+from nadscan.core.flow import join_flows
+from nadscan.detectors.classifier.detector import Flagged
+from nadscan.detectors.classifier.grouping import group_flagged
+from nadscan.engine.store import IN_MEMORY
+from nadscan.engine.workers import LOCAL
 from nadscan.incidents.findings import NO_SITE, verdicts_of
+from nadscan.inputs.timeline import Timeline, in_order
 from nadscan.learning.simulate import episode
-from nadscan.offline.grouping import group_flagged
-from nadscan.offline.verdicts import Flagged
-from nadscan.timeline import Timeline, in_order
-from nadscan.work.shelf import IN_MEMORY
-from nadscan.work.workers import LOCAL
 from tests.helpers import in_tasks_of, make_flows
 
 CLASSES = (*episode.CLASSES, "something-new", "anomaly", "ddos")

@@ -5,22 +5,40 @@ import gc
 import os
 import sys
 import threading
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from nadscan import __version__
-from nadscan.cli.command import Command
+from nadscan.cli.console import Status, explain, guard_standard_streams, print_results, say
 from nadscan.cli.evaluate import evaluate
 from nadscan.cli.flows import flows
 from nadscan.cli.models import models
 from nadscan.cli.scan import scan
-from nadscan.cli.streams import guard_standard_streams
-from nadscan.cli.terminal import Status, explain, print_results, say
 from nadscan.cli.train import train
-from nadscan.errors import UsageError
+from nadscan.core.errors import UsageError
+
+_OUTPUT_OPTIONS = ("output", "summary", "flagged", "plots")
+
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
+
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option in given:
+            is_repeated = option.name in _OUTPUT_OPTIONS and given.count(option) > 1
+            if is_repeated and not ctx.resilient_parsing:
+                ctx.fail(f"{option.opts[0]} can be given only once. Run again for a second file.")
+        try:
+            return super().parse_args(ctx, args)
+        except typer.BadParameter as error:
+            if error.param and error.param in given:  # Typer would blame its environment variable.
+                error.param_hint = f"'{error.param.opts[0]}'"
+            raise
+
 
 app = typer.Typer(
     no_args_is_help=True,

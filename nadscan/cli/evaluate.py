@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nadscan.cli.datasets import DataOption, DatasetOption, require_data
+from nadscan.cli.console import results_to, say
 from nadscan.cli.options import (
     ClockOption,
     ColumnOption,
+    DataOption,
+    DatasetOption,
     DateOrderOption,
     TimezoneOption,
     read_settings,
+    require_data,
 )
 from nadscan.cli.progress import progress, steps
-from nadscan.cli.terminal import results_to, say
-from nadscan.errors import NadscanError
+from nadscan.core.errors import NadscanError
 from nadscan.learning.names import DEFAULT_TEST_SCENES, FEWEST_SCENES
 
 if TYPE_CHECKING:
@@ -79,12 +81,12 @@ def evaluate(
     if plots:
         _prepare_to_draw(plots)
 
-    from nadscan.inputs.cost_matrix import read_cost_matrix
+    from nadscan.learning.cost import read_cost_matrix
     from nadscan.learning.datasets.examples import Request
     from nadscan.learning.datasets.load import load_examples
     from nadscan.learning.evaluate import evaluate_model, fair_rows
-    from nadscan.outputs.evaluation import render_json, render_text
-    from nadscan.settings import read_options_of
+    from nadscan.outputs.models.evaluation import render_json, render_text
+    from nadscan.pipeline.settings import read_options_of
 
     costs = read_cost_matrix(cost_matrix) if cost_matrix else None
     models, loading_s = zip(*map(_timed_load, names), strict=True)
@@ -124,7 +126,7 @@ def evaluate(
 
 
 def _timed_load(name: str) -> tuple["Model", float]:
-    from nadscan.pipeline import load_model
+    from nadscan.pipeline.settings import load_model
 
     began = time.perf_counter()
     return load_model(name).model, time.perf_counter() - began
@@ -140,8 +142,8 @@ def _prepare_to_draw(folder: Path) -> None:
 
 
 def _draw(folder: Path, runs: list[tuple["Model", "Examples", dict[str, Any]]]) -> None:
-    from nadscan.outputs.plots import Plotted, write_plots
-    from nadscan.table import Table, column_names
+    from nadscan.core.table import Table, column_names
+    from nadscan.outputs.models.plots import Plotted, write_plots
 
     with progress("Drawing", None):
         plotted = [

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from nadscan.cli.endings import FLOW_ENDINGS, check_ending
-from nadscan.cli.inputs import INPUTS, Terminal, refuse_a_terminal, status_of
+from nadscan.cli.console import Status, refuse_a_terminal, results_to, say, status_of
 from nadscan.cli.options import (
+    INPUTS,
     ClockOption,
     ColumnOption,
     DateOrderOption,
@@ -15,13 +15,12 @@ from nadscan.cli.options import (
     TimezoneOption,
     read_settings,
 )
-from nadscan.cli.progress import noting_compilation
+from nadscan.cli.output_checks import FLOW_ENDINGS, check_ending, refuse_to_overwrite
+from nadscan.cli.progress import Terminal, noting_compilation
 from nadscan.cli.signals import Terminated, terminating_cleanly
-from nadscan.cli.terminal import Status, refuse_to_overwrite, results_to, say
-from nadscan.errors import UsageError
-from nadscan.features.names import SchemaName
+from nadscan.core.errors import UsageError
+from nadscan.features import SchemaName
 from nadscan.inputs.sources import find_sources
-from nadscan.work.threads import using_cores
 
 
 def flows(
@@ -55,9 +54,10 @@ def flows(
       nadscan flows conn.log --schema behaviour --output features.parquet
     """
     from nadscan.api import read_flow_tables
-    from nadscan.cli.originals import refuse_to_replace_traffic
+    from nadscan.cli.output_checks import refuse_to_replace_traffic
+    from nadscan.engine.workers import using_cores
     from nadscan.outputs.flows import writer_for
-    from nadscan.report import NoFlowsError
+    from nadscan.outputs.report import NoFlowsError
 
     settings = read_settings(columns, zone, date_order, clock, scratch)
     sources = find_sources(inputs)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from nadscan.cli.terminal import results_to
+from nadscan.cli.console import results_to
 from nadscan.model.bundled import bundled_models, find_model
 
 
@@ -13,7 +13,7 @@ def models(
 ) -> None:
     """List the bundled models, or show the card of the one with this NAME or in this FILE."""
     from nadscan.model.file import read_model
-    from nadscan.outputs.card import render_card
+    from nadscan.outputs.models.card import render_card
 
     if model:
         text = render_card(model, read_model(find_model(model)))

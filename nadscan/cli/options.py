@@ -1,16 +1,20 @@
 """The options that several commands have."""
 
+from collections.abc import Sequence
 from datetime import tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nadscan.errors import UsageError
+from nadscan.cli.console import Status, say
+from nadscan.core.errors import UsageError
 from nadscan.inputs.options import NAMED_ROLES, Clock, DateOrder, zone_named
+from nadscan.learning.names import Dataset
 
 if TYPE_CHECKING:
-    from nadscan.settings import ReadSettings
+    from nadscan.pipeline.settings import ReadSettings
+
 
 ColumnOption = Annotated[
     list[str] | None,
@@ -61,6 +65,27 @@ SchedulerOption = Annotated[
 ]
 
 
+DatasetOption = Annotated[
+    Dataset,
+    typer.Option(
+        help="nslkdd: downloaded if need be. nctu: your own labelled files in that layout. "
+        "traffic: your own flows, with simulated attacks mixed in."
+    ),
+]
+DataOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="PATH",
+        help="A file or a folder. May be repeated. [default: the data set's folder under "
+        "NADSCAN_DATA_DIR]",
+    ),
+]
+
+
+# Each command's text explains it, as Typer's own line would show its Python type.
+INPUTS = typer.Argument(metavar="INPUT", hidden=True)
+
+
 def read_settings(
     columns: list[str] | None,
     zone: str,
@@ -96,3 +121,9 @@ def _zone(name: str) -> tzinfo:
         return zone_named(name)
     except UsageError as error:
         raise typer.BadParameter(str(error), param_hint="--timezone") from None
+
+
+def require_data(dataset: Dataset, paths: Sequence[str]) -> None:
+    if dataset is Dataset.NCTU and not paths:
+        say("name the NCTU files with --data. Their licence does not let nadscan download them")
+        raise typer.Exit(Status.USAGE)

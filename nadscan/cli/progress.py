@@ -3,13 +3,15 @@
 import logging
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
-from nadscan.cli.terminal import say
+from nadscan.cli.console import say
+from nadscan.core.listener import Listener
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
 
 _COMPILING_ONCE = "compiling, once for each kind of input"
 _COMPILING_AGAIN = "compiling, as every run will until NUMBA_CACHE_DIR names a folder to write to"
@@ -76,3 +78,23 @@ def steps(*, also_to_a_log: bool) -> Iterator[None]:
             yield
     finally:
         logger.removeHandler(handler)
+
+
+class Terminal(Listener):
+    def __init__(self, is_quiet: bool = False) -> None:
+        self.is_quiet = is_quiet
+
+    def progress(
+        self, doing: str, total: int | None
+    ) -> AbstractContextManager[Callable[[int], None]]:
+        return super().progress(doing, total) if self.is_quiet else progress(doing, total)
+
+    def note(self, text: str) -> None:
+        if not self.is_quiet:
+            say(text)
+
+    def warning(self, text: str) -> None:
+        say(text)
+
+    def problem(self, text: str) -> None:
+        say(text)

@@ -5,9 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from nadscan.cli.endings import format_for
-from nadscan.cli.inputs import INPUTS
 from nadscan.cli.options import (
+    INPUTS,
     ClockOption,
     ColumnOption,
     DateOrderOption,
@@ -16,11 +15,11 @@ from nadscan.cli.options import (
     TimezoneOption,
     read_settings,
 )
-from nadscan.cli.terminal import refuse_to_overwrite
+from nadscan.cli.output_checks import format_for, refuse_to_overwrite
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.options import DEFAULT_LATENESS_S
 from nadscan.inputs.sources import find_sources
-from nadscan.outputs.formats import Format
+from nadscan.outputs.options import Format
 
 
 def _option(name: str, metavar: str | None, text: str, *more_names: str, **rules: Any) -> Any:
@@ -156,9 +155,9 @@ def scan(
     in_use = [str(path) for path in named if path]
     refuse_to_overwrite([output, summary, flagged], in_use)
 
-    from nadscan.cli.report import Wanted
+    from nadscan.cli.scan_output import Wanted
     from nadscan.cli.scan_run import Live, ScanRun
-    from nadscan.settings import ScanSettings
+    from nadscan.pipeline.settings import ScanSettings
 
     settings = ScanSettings(
         **read_settings(columns, zone, date_order, clock, scratch),

@@ -6,25 +6,28 @@ from pathlib import Path
 
 import nadscan
 from nadscan.api import MOST_LISTED
-from nadscan.cli.endings import FLOW_ENDINGS, REPORT_ENDINGS, SUMMARY_ENDINGS, check_ending
-from nadscan.cli.inputs import Terminal, refuse_a_terminal, status_of
-from nadscan.cli.originals import refuse_to_replace_traffic
-from nadscan.cli.progress import noting_compilation
-from nadscan.cli.report import Wanted, report
+from nadscan.cli.console import Status, explain, refuse_a_terminal, results_to, say, status_of
+from nadscan.cli.output_checks import (
+    FLOW_ENDINGS,
+    REPORT_ENDINGS,
+    SUMMARY_ENDINGS,
+    check_ending,
+    refuse_to_replace_traffic,
+)
+from nadscan.cli.progress import Terminal, noting_compilation
+from nadscan.cli.scan_output import Wanted, report
 from nadscan.cli.signals import Terminated, terminating_cleanly
-from nadscan.cli.terminal import Status, explain, results_to, say
-from nadscan.errors import UsageError
+from nadscan.core.errors import UsageError
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.capture.frames import container_for
-from nadscan.inputs.live.pipe import Pipe, is_pipe
+from nadscan.inputs.live.streams import Pipe, is_pipe
 from nadscan.inputs.sources import Source
 from nadscan.outputs.files import check_writable
-from nadscan.outputs.formats import line_format
+from nadscan.outputs.render import line_format
+from nadscan.outputs.report import NoFlowsError
 from nadscan.outputs.summary import render_summary
-from nadscan.pipeline import can_run_live, load_model
-from nadscan.report import NoFlowsError
-from nadscan.result import ScanResult
-from nadscan.settings import ScanSettings
+from nadscan.pipeline.result import ScanResult
+from nadscan.pipeline.settings import ScanSettings, can_run_live, load_model
 
 _MAGIC_BYTES = 4
 
@@ -108,7 +111,7 @@ class ScanRun:
         return not name or can_run_live(load_model(str(name)).model)
 
     def _watch(self, sources: Sequence[Source]) -> None:
-        from nadscan.cli.live import report_live
+        from nadscan.cli.scan_output import report_live
 
         live = self._live
         watch = nadscan.watch(

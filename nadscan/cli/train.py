@@ -11,18 +11,21 @@ from typing import Annotated
 
 import typer
 
-from nadscan.cli.datasets import DataOption, DatasetOption, require_data
-from nadscan.cli.endings import wrong_ending
+from nadscan.cli.console import Status, results_to, say
 from nadscan.cli.options import (
     ClockOption,
     ColumnOption,
+    DataOption,
+    DatasetOption,
     DateOrderOption,
     SchedulerOption,
     TimezoneOption,
     read_settings,
+    require_data,
 )
+from nadscan.cli.output_checks import refuse_to_overwrite, wrong_ending
 from nadscan.cli.progress import steps
-from nadscan.cli.terminal import Status, refuse_to_overwrite, results_to, say
+from nadscan.core.formatting import length_of_time, printable
 from nadscan.inputs.sources import find_sources
 from nadscan.learning.names import (
     DEFAULT_FALSE_ALARMS,
@@ -36,7 +39,6 @@ from nadscan.learning.names import (
 )
 from nadscan.model.bundled import SUFFIX, bundled_models
 from nadscan.outputs.files import replacing
-from nadscan.words import length_of_time, printable
 
 _ALGORITHMS = textwrap.fill(", ".join(Algorithm), 44, break_on_hyphens=False)
 
@@ -152,13 +154,13 @@ def train(
         [output], [networks or "", *(source.path for source in find_sources(paths))]
     )
 
+    from nadscan.engine.cluster import connected
     from nadscan.learning import train as learning
     from nadscan.learning.algorithms import Settings
     from nadscan.learning.datasets.examples import Request
     from nadscan.model.file import write_model
-    from nadscan.outputs.card import render_card
-    from nadscan.settings import read_options_of
-    from nadscan.work.cluster import connected
+    from nadscan.outputs.models.card import render_card
+    from nadscan.pipeline.settings import read_options_of
 
     began = time.monotonic()
     request = Request(

@@ -8,24 +8,21 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from nadscan.addresses import is_group
-from nadscan.features import counters, window
-from nadscan.features.columns import by_column
-from nadscan.features.traits import (
-    FAILED_STATES,
-    is_tunnel,
-)
-from nadscan.flow import NO_PORT, NO_PROTOCOL, TCP, UDP, Array, Flows, State, is_among, is_icmp
-from nadscan.icmp import is_icmp_question
-from nadscan.ports import (
+from nadscan.core.addresses import is_group
+from nadscan.core.flow import NO_PORT, NO_PROTOCOL, TCP, UDP, Array, Flows, State, is_among, is_icmp
+from nadscan.core.icmp import is_icmp_question
+from nadscan.core.ports import (
     EVERYDAY_PORTS,
     FIRST_CLIENT_PORT,
     LOGIN_PORTS,
     STREAMING_SYSTEM_PORTS,
     is_service_port,
 )
-from nadscan.table import Table
-from nadscan.work.threads import in_parallel
+from nadscan.core.table import Table
+from nadscan.engine.workers import in_parallel
+from nadscan.features import counters, window
+from nadscan.features.keys import by_column
+from nadscan.features.predicates import FAILED_STATES, is_tunnel
 
 
 def _if_known(known: Array, values: Array) -> Array:

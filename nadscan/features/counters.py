@@ -6,12 +6,19 @@ from functools import partial
 
 import numpy as np
 
+from nadscan.core.flow import SECOND_US, Array, Flows, blank_flows, is_icmp
+from nadscan.core.ports import is_service_port
 from nadscan.features import window
-from nadscan.features.columns import Derived
-from nadscan.features.keys import CONVERSATION, DERIVED_PARTS, Key, Keys, columns_of, part_numbers
-from nadscan.features.traits import is_amplified, is_short_login, is_unasked, unanswered
-from nadscan.flow import SECOND_US, Array, Flows, blank_flows, is_icmp
-from nadscan.ports import is_service_port
+from nadscan.features.keys import (
+    CONVERSATION,
+    DERIVED_PARTS,
+    Derived,
+    Key,
+    Keys,
+    columns_of,
+    part_numbers,
+)
+from nadscan.features.predicates import is_amplified, is_short_login, is_unasked, unanswered
 
 
 def _is_probe(flows: Flows) -> Array:

@@ -4,8 +4,8 @@ import secrets
 
 import numpy as np
 
-from nadscan.compiled import inlined, kernel, scramble
-from nadscan.flow import Array
+from nadscan.core.flow import Array
+from nadscan.engine.jit import inlined, kernel, scramble
 
 _FREE = -1
 _FIRST_SLOTS = 1 << 12

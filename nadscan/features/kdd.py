@@ -10,11 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.columns import kdd as kdd_columns
-from nadscan.features import window
-from nadscan.features.keys import Key, Keys
-from nadscan.features.traits import is_unasked
-from nadscan.flow import (
+from nadscan.core.dataset_columns import (
+    ICMP_SERVICES,
+    ICMPV6_SERVICES,
+    KDD_FROM_HEADERS,
+    TCP_SERVICES,
+    UDP_SERVICES,
+)
+from nadscan.core.flow import (
     ICMP,
     ICMPV6,
     NO_PORT,
@@ -27,9 +30,12 @@ from nadscan.flow import (
     State,
     is_icmp,
     protocol_name,
+    turn,
 )
-from nadscan.inputs.direction import turn
-from nadscan.table import Category, Column, Table
+from nadscan.core.table import Category, Column, Table
+from nadscan.features import window
+from nadscan.features.keys import Key, Keys
+from nadscan.features.predicates import is_unasked
 
 _RECENT_US, _MOST_RECENT_FLOWS = 2 * SECOND_US, 511
 _HOST_WINDOW_FLOWS = 255
@@ -66,7 +72,7 @@ def compute(flows: Flows) -> Table:
     }
     columns |= {name: values.astype(np.float64) for name, values in numbers.items()}
     columns |= _counters(flows, keys, states)
-    return Table({name: columns[name] for name in kdd_columns.FROM_HEADERS})
+    return Table({name: columns[name] for name in KDD_FROM_HEADERS})
 
 
 def _as_records(flows: Flows) -> Flows:
@@ -93,14 +99,14 @@ def _services(flows: Flows, keys: Keys) -> Category:
 
 def _service_name(protocol: int, src_port: int, dst_port: int) -> str:
     if protocol in (ICMP, ICMPV6):
-        names = kdd_columns.ICMP_SERVICES if protocol == ICMP else kdd_columns.ICMPV6_SERVICES
+        names = ICMP_SERVICES if protocol == ICMP else ICMPV6_SERVICES
         name = names.get(src_port) or names.get((src_port, dst_port), "other")
         return "" if src_port == NO_PORT else name
     if protocol not in (TCP, UDP, NO_PROTOCOL):
         return "other"
     if dst_port == NO_PORT:
         return ""
-    by_port = kdd_columns.UDP_SERVICES if protocol == UDP else kdd_columns.TCP_SERVICES
+    by_port = UDP_SERVICES if protocol == UDP else TCP_SERVICES
     return by_port.get(dst_port, "private" if dst_port < _FIRST_USER_PORT else "other")
 
 

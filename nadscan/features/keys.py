@@ -1,15 +1,19 @@
-"""The ways of grouping flows, as counters and incidents name them."""
+"""Group flows by keys such as source and service, for counters and for incidents."""
 
 import threading
+from collections.abc import Callable, Mapping
 from functools import partial, reduce
+from typing import cast
 
 import numpy as np
 
-from nadscan.features.columns import Derived, by_column
+from nadscan.core.flow import Array, Flows, Mask
+from nadscan.core.hashes import combined
 from nadscan.features.groups import group_numbers
-from nadscan.features.traits import service, source_receives
-from nadscan.flow import Array, Flows
-from nadscan.hashes import combined
+from nadscan.features.predicates import service, source_receives
+
+Derived = Mapping[str, Callable[[Flows], Array]]
+
 
 Key = tuple[str, ...]
 
@@ -18,6 +22,30 @@ CONVERSATION = ("src", "protocol", "dst", "service")
 _SIZE_STEP = 1.15
 # Receiver and sender are who gets the replies and who sends them, whichever the flow begins at.
 _HOSTS = ("src", "dst", "receiver", "sender")
+
+
+class _Columns:
+    def __init__(self, flows: Flows, derived: Derived) -> None:
+        self._flows, self._derived = flows, derived
+        self._columns: dict[str, Array] = {}
+
+    def __len__(self) -> int:
+        return len(self._flows)
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._columns:
+            derive = self._derived.get(name)
+            column = derive(cast(Flows, self)) if derive else self._flows[name]
+            self._columns[name] = np.ascontiguousarray(column)
+        return self._columns[name]
+
+    def compress(self, which: Mask) -> Flows:
+        return self._flows.compress(which)
+
+
+def by_column(flows: Flows, derived: Derived) -> Flows:
+    """For functions that only read columns. Each is copied or derived once, when first read."""
+    return cast(Flows, _Columns(flows, derived))
 
 
 def _size_class(flows: Flows) -> Array:

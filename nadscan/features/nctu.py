@@ -6,12 +6,12 @@ file's own. They have names of their own too, by which a model asks for one kind
 
 import numpy as np
 
-from nadscan.addresses import is_group
-from nadscan.columns.nctu import COMPUTED_NAMES
+from nadscan.core.addresses import is_group
+from nadscan.core.dataset_columns import NCTU_COMPUTED_NAMES
+from nadscan.core.flow import ICMP, ICMPV6, NO_PORT, NO_PROTOCOL, SECOND_US, Flows, is_icmp
+from nadscan.core.table import Category, Column, Table
 from nadscan.features import window
 from nadscan.features.keys import Keys
-from nadscan.flow import ICMP, ICMPV6, NO_PORT, NO_PROTOCOL, SECOND_US, Flows, is_icmp
-from nadscan.table import Category, Column, Table
 
 _SHORT_S, _LONG_S, _LAST_FLOWS = 2, 60, 100
 
@@ -65,7 +65,7 @@ def compute(flows: Flows) -> Table:
     }
     columns: dict[str, Column] = {name: each.astype(np.float64) for name, each in numbers.items()}
     columns["proto"] = Category.of(_PROTOCOLS, flows["protocol"])
-    columns[COMPUTED_NAMES["app"]] = _apps(flows)
+    columns[NCTU_COMPUTED_NAMES["app"]] = _apps(flows)
 
     # Whole seconds, since that is all that a model can have seen in the files.
     seconds, places = flows["start_us"] // SECOND_US, np.arange(len(flows))
@@ -75,7 +75,7 @@ def compute(flows: Flows) -> Table:
         for suffix, (clock, span) in spans.items():
             found = window.slide(clock, span, keys[group], keys[(*group, *value)], unmarked)
             statistic = window.DISTINCT if value else window.FLOWS
-            columns[COMPUTED_NAMES[name + suffix]] = found[statistic].copy()
+            columns[NCTU_COMPUTED_NAMES[name + suffix]] = found[statistic].copy()
     return Table(columns)
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from operator import methodcaller
 from typing import Protocol
 
+from nadscan.core.flow import Array, Flows
+from nadscan.core.table import Table
+from nadscan.engine.workers import LOCAL, Workers
 from nadscan.features import behaviour, kdd, nctu
-from nadscan.features.crowded import count_by_host
-from nadscan.flow import Array, Flows
-from nadscan.table import Table
-from nadscan.timeline import Chunk, Timeline, read_chunks
-from nadscan.work.workers import LOCAL, Workers
+from nadscan.features.partitioned import count_by_host
+from nadscan.inputs.timeline import Chunk, Timeline, read_chunks
 
 _MOST_EARLIER_CHUNKS = 2  # With more to look back on, counting by host is quicker.
 _LEAST_CROWDED_CHUNKS = 16

@@ -7,8 +7,8 @@ among those does not matter. With row numbers as the clock, it is "the last N fl
 
 import numpy as np
 
-from nadscan.compiled import inlined, kernel
-from nadscan.flow import Array
+from nadscan.core.flow import Array
+from nadscan.engine.jit import inlined, kernel
 
 # The columns that `slide` fills.
 FLOWS = 0  # Flows in the window.

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.addresses import packed_addresses
-from nadscan.features.traits import FAILED_STATES, HANDSHAKE_PACKETS, is_session, service
-from nadscan.flow import (
+from nadscan.core.addresses import packed_addresses
+from nadscan.core.flow import (
     NO_PORT,
     SECOND_US,
     TCP,
@@ -18,6 +17,7 @@ from nadscan.flow import (
     ends_us,
     is_icmp,
 )
+from nadscan.features.predicates import FAILED_STATES, HANDSHAKE_PACKETS, is_session, service
 from nadscan.incidents.tally import Tally
 from nadscan.incidents.zones import Direction, directions
 

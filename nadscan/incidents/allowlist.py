@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.addresses import IPNetwork, is_within
-from nadscan.features.traits import is_session
-from nadscan.flow import Array, Flows, Mask, is_icmp
+from nadscan.core.addresses import IPNetwork, is_within
+from nadscan.core.flow import Array, Flows, Mask, is_icmp
+from nadscan.core.formatting import some_of
+from nadscan.features.predicates import is_session
 from nadscan.incidents.classes import incident_class
-from nadscan.words import some_of
 
 NO_ENTRY = -1
 MAX_ENTRIES_NAMED = 5  # Of each state, in a report for people. The summary has them all.

@@ -8,9 +8,9 @@ from datetime import UTC, date, datetime, time
 from pathlib import Path
 from typing import Any
 
-from nadscan.addresses import parse_network
-from nadscan.errors import UsageError
-from nadscan.flow import ICMP, ICMPV6, NO_PROTOCOL, SECOND_US, protocol_name
+from nadscan.core.addresses import parse_network
+from nadscan.core.errors import UsageError
+from nadscan.core.flow import ICMP, ICMPV6, NO_PROTOCOL, SECOND_US, protocol_name
 from nadscan.incidents.allowlist import Entry
 from nadscan.incidents.classes import KNOWN_CLASSES
 from nadscan.model.model import ATTACK

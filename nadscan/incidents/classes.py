@@ -4,19 +4,19 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from nadscan.core.flow import Flows, Mask
+from nadscan.detectors.classifier.campaigns import Campaign, is_probe, is_unwelcome
 from nadscan.features.keys import CONVERSATION
-from nadscan.features.traits import (
+from nadscan.features.predicates import (
     is_amplified,
     is_short_login,
     is_unasked,
     only_resets,
     source_receives,
 )
-from nadscan.flow import Flows, Mask
 from nadscan.incidents import evidence, techniques
 from nadscan.incidents.activity import Activity
-from nadscan.incidents.campaigns import Campaign, is_probe, is_unwelcome
-from nadscan.incidents.parties import Role, role_in_flood
+from nadscan.incidents.endpoints import Role, role_in_flood
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.techniques import Technique
 

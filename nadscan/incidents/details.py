@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
-from nadscan.flow import join_flows
+from nadscan.core.flow import join_flows
 from nadscan.incidents.incident import Incident
-from nadscan.inputs.uids import Uids
-from nadscan.model.reasons import Explainer
+from nadscan.inputs.zeek_uids import Uids
+from nadscan.model.explain import Explainer
 
 
 def explained(incidents: Sequence[Incident], explainer: Explainer) -> list[Incident]:

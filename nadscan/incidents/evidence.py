@@ -1,11 +1,11 @@
 """One line, in an operator's words, on what an incident's flows show."""
 
-from nadscan.addresses import address_text
-from nadscan.flow import NO_PROTOCOL, SECOND_US, protocol_name
+from nadscan.core.addresses import address_text
+from nadscan.core.flow import NO_PROTOCOL, SECOND_US, protocol_name
+from nadscan.core.formatting import amount_of_data, counted, length_of_time, moment, some_of
+from nadscan.core.ports import LOGIN_SERVICES
 from nadscan.incidents.activity import Activity
-from nadscan.incidents.parties import Role, are_replies, location, party
-from nadscan.ports import LOGIN_SERVICES
-from nadscan.words import amount_of_data, counted, length_of_time, moment, some_of
+from nadscan.incidents.endpoints import Role, are_replies, location, party
 
 _MOST_PORTS_NAMED, _MAX_HOSTS_NAMED = 6, 3
 

@@ -5,16 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.addresses import IPNetwork
+from nadscan.core.addresses import IPNetwork
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, State, join_flows, join_rows, turn
+from nadscan.core.icmp import is_icmp_answer, is_icmp_error
 from nadscan.features.groups import group_numbers
 from nadscan.features.keys import Keys
-from nadscan.features.traits import is_unasked, only_resets
-from nadscan.flow import SECOND_US, Array, Flows, Mask, State, join_flows, join_rows
-from nadscan.icmp import is_icmp_answer, is_icmp_error
+from nadscan.features.predicates import is_unasked, only_resets
 from nadscan.incidents.allowlist import NO_ENTRY, Entry, matching_entries
 from nadscan.incidents.classes import incident_class
 from nadscan.incidents.zones import locate
-from nadscan.inputs.direction import turn
 from nadscan.model.model import ANOMALY
 
 QUIET_US = 3600 * SECOND_US  # This long with no flow ends an incident.

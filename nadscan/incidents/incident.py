@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.classes import IncidentClass, incident_class
+from nadscan.incidents.endpoints import Role
 from nadscan.incidents.evidence import why_unverified
-from nadscan.incidents.parties import Role
 from nadscan.incidents.severity import Severity
-from nadscan.model.reasons import Reason
+from nadscan.model.explain import Reason
 
 # One mistake about a busy host would otherwise gather hundreds of its earlier flows.
 _LEAST_FLAGGED, _LEAST_FLAGGED_SHARE = 3, 0.1

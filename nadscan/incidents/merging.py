@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from nadscan.flow import SECOND_US
+from nadscan.core.flow import SECOND_US
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.allowlist import NO_ENTRY
 from nadscan.incidents.classes import incident_class

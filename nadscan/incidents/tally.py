@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nadscan.addresses import PACKED, halves
-from nadscan.flow import Array
-from nadscan.hashes import combined
+from nadscan.core.addresses import PACKED, halves
+from nadscan.core.flow import Array
+from nadscan.core.hashes import combined
 
 MOST_ADDRESSES = 1 << 17
 

@@ -7,18 +7,17 @@ from itertools import product
 
 import numpy as np
 
-from nadscan.addresses import packed_addresses
+from nadscan.core.addresses import packed_addresses
+from nadscan.core.flow import Array, Flows, Mask, ends_us, join_flows
 from nadscan.features.groups import rows_by_group
-from nadscan.features.traits import is_session
-from nadscan.flow import Array, Flows, Mask, ends_us, join_flows
+from nadscan.features.predicates import is_session
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.allowlist import NO_ENTRY
-from nadscan.incidents.break_ins import with_later_sessions
 from nadscan.incidents.classes import incident_class
 from nadscan.incidents.findings import QUIET_US, Findings, incident_groups, join_findings
-from nadscan.incidents.guesses import Guesses
 from nadscan.incidents.incident import Incident, IncidentKey, ranked
 from nadscan.incidents.merging import Ended, may_yet_merge, merged, without_allowed_parts
+from nadscan.incidents.sessions import Guesses, with_later_sessions
 from nadscan.model.model import ANOMALY
 
 

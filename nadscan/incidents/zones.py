@@ -5,8 +5,8 @@ from enum import StrEnum
 
 import numpy as np
 
-from nadscan.addresses import IPNetwork, is_within, parse_network
-from nadscan.flow import Array, Flows, Zone
+from nadscan.core.addresses import IPNetwork, is_within, parse_network
+from nadscan.core.flow import Array, Flows, Zone
 
 # Python's `is_private` also takes in the ranges for documentation and tests, which no site uses.
 _PRIVATE = tuple(

@@ -2,13 +2,21 @@
 
 import numpy as np
 
-from nadscan.addresses import is_group
-from nadscan.flow import NO_PORT, TCP, UDP, Array, Flows, Mask, State, counts_a_reply
-from nadscan.hashes import combined, host_numbers
-from nadscan.icmp import is_icmp_answer
-from nadscan.ports import is_service_port
-
-_SIDED_COLUMNS = ("high", "low", "port", "packets", "bytes", "zone")
+from nadscan.core.addresses import is_group
+from nadscan.core.flow import (
+    NO_PORT,
+    TCP,
+    UDP,
+    Array,
+    Flows,
+    Mask,
+    State,
+    counts_a_reply,
+    turn,
+)
+from nadscan.core.hashes import combined, host_numbers
+from nadscan.core.icmp import is_icmp_answer
+from nadscan.core.ports import is_service_port
 
 # A TCP flow in any other state was seen being opened, so its direction is certain.
 _STATES_WITHOUT_HANDSHAKE = (State.UNKNOWN, State.OTH, State.SH, State.SHR, State.RSTRH)
@@ -22,14 +30,6 @@ def looks_reversed(flows: Flows) -> Mask:
     is_empty = (flows["protocol"] == UDP) & (flows["src_packets"] > 0) & (flows["src_bytes"] == 0)
     from_server &= ~is_empty  # No service answers with nothing, but a scanner asks with it.
     return np.asarray((has_ports & from_server | is_icmp_answer(flows)) & ~is_group(flows, "dst"))
-
-
-def turn(flows: Flows, which: Mask, columns: tuple[str, ...] = _SIDED_COLUMNS) -> None:
-    """Swap the two sides of some flows, in place. Their states are left to the caller."""
-    rows = np.flatnonzero(which)
-    for column in columns:
-        source, target = flows[f"src_{column}"], flows[f"dst_{column}"]
-        source[rows], target[rows] = target[rows], source[rows]
 
 
 def put_in_fixed_order(flows: Flows, parts: tuple[str, ...]) -> Mask:

@@ -7,7 +7,7 @@ from datetime import UTC, timedelta, timezone, tzinfo
 from enum import StrEnum
 from zoneinfo import ZoneInfo
 
-from nadscan.errors import UsageError
+from nadscan.core.errors import UsageError
 
 _OFFSET = re.compile(r"(?i)(?:utc|gmt)?([+-])([01]?\d)(?::?([0-5]\d))?")
 

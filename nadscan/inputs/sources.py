@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
 
-from nadscan.errors import InputError
+from nadscan.core.errors import InputError
 from nadscan.inputs.compression import DAMAGE, DECOMPRESSORS
 
 STANDARD_INPUT = "-"

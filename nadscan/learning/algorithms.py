@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier, LocalOutlierFactor
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, OneClassSVM
 
-from nadscan.errors import ModelError
+from nadscan.core.errors import ModelError
 from nadscan.learning.estimators import stack
 from nadscan.learning.estimators.greedy import GreedyClassifier
 from nadscan.learning.estimators.hybrid import HybridClassifier

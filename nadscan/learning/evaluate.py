@@ -7,17 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from nadscan.errors import InputError
-from nadscan.flow import Mask
-from nadscan.inputs.cost_matrix import CostMatrix
-from nadscan.learning.cost import USUAL_COSTS, cost_figures
+from nadscan.core.errors import InputError
+from nadscan.core.flow import Mask
+from nadscan.core.table import column_names
+from nadscan.learning.cost import USUAL_COSTS, CostMatrix, cost_figures
 from nadscan.learning.datasets.examples import Examples
 from nadscan.learning.fingerprints import share_in
 from nadscan.learning.metrics import compare
+from nadscan.model.classifiers import Guarded
 from nadscan.model.drift import Drift
 from nadscan.model.model import Model
-from nadscan.model.site import Guarded
-from nadscan.table import column_names
 
 # KDDTest+ itself shares a few rows in a hundred with KDDTrain+.
 _UNFAIR_SHARE = 0.15

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from nadscan.flow import KEY_COLUMNS, Array, Flows
+from nadscan.core.flow import KEY_COLUMNS, Array, Flows
 
 _KEPT = 1000
 _ODD_NUMBER = np.uint64(0x9E3779B97F4A7C15)

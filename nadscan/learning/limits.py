@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from nadscan.flow import Array, Flows, blank_flows
+from nadscan.core.flow import Array, Flows, blank_flows
 from nadscan.incidents.classes import incident_class
 from nadscan.inputs.direction import orient
+from nadscan.inputs.timeline import Timeline, in_order
 from nadscan.learning.simulate import exchanges as ways
-from nadscan.learning.simulate.chance import Chance
+from nadscan.learning.simulate.distributions import Chance
 from nadscan.learning.simulate.hosts import Hosts
 from nadscan.model.model import Model
-from nadscan.pipeline import find_incidents
-from nadscan.timeline import Timeline, in_order
+from nadscan.pipeline.batch import find_incidents
 
 _COUNTS = (5000, 2000, 1000, 700, 500, 300, 200, 150, 100, 60, 40, 30, 25, 20, 15, 10)
 _PACES_PER_S = (1000, 300, 100, 30, 10, 3, 1, *(1 / s for s in (10, 30, 60, 120, 180, 300, 600)))

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nadscan.flow import Array, Mask
-from nadscan.table import Category, Table
+from nadscan.core.flow import Array, Mask
+from nadscan.core.table import Category, Table
 
 _MOST_WORDS = 100  # Of one category, the commonest.
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nadscan.flow import Array
+from nadscan.core.flow import Array
 from nadscan.learning.datasets.examples import Examples
 from nadscan.model.model import ANOMALY, ATTACK, NORMAL
 

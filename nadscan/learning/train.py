@@ -8,8 +8,9 @@ import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
-from nadscan.errors import InputError, ModelError
-from nadscan.flow import Array
+from nadscan.core.errors import InputError, ModelError
+from nadscan.core.flow import Array
+from nadscan.core.table import column_names
 from nadscan.learning.algorithms import Settings, build
 from nadscan.learning.card import choices_of, versions
 from nadscan.learning.datasets.examples import Examples, Request
@@ -23,7 +24,6 @@ from nadscan.learning.metrics import compare
 from nadscan.learning.names import Algorithm, Dataset, is_fixed_recipe
 from nadscan.learning.train_traffic import train_traffic
 from nadscan.model.model import ANOMALY, ATTACK, NORMAL, Fit, Model
-from nadscan.table import column_names
 
 _FEWEST_NORMAL_ROWS, _FEWEST_ATTACK_ROWS = 100, 20
 _FEWEST_CLASS_ROWS = 6  # Enough for every fold within a fold to hold one.

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from nadscan.errors import ModelError
+from nadscan.core.errors import ModelError
+from nadscan.core.flow import Array
 from nadscan.features import behaviour
-from nadscan.flow import Array
 from nadscan.learning.card import versions
 from nadscan.learning.datasets.examples import Request
 from nadscan.learning.datasets.traffic import Origin, Rows, Traffic, for_training
@@ -25,11 +25,11 @@ from nadscan.learning.fingerprints import sketch_of
 from nadscan.learning.limits import limits_of
 from nadscan.learning.metrics import measure
 from nadscan.learning.names import Algorithm, Dataset
-from nadscan.learning.sieve import with_sieve
+from nadscan.learning.prefilter import with_sieve
 from nadscan.learning.simulate.episode import HARMLESS
-from nadscan.learning.site_guard import fit_guard, usual_values
+from nadscan.learning.site_novelty import fit_guard, usual_values
+from nadscan.model.classifiers import Guarded
 from nadscan.model.model import ANOMALY, Fit, Model
-from nadscan.model.site import Guarded
 
 # In no network that is left out may `normal`, or the attacks together, mistake more than these
 # shares of the real flows and of the simulated lookalikes, which are far harder.

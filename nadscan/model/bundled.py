@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nadscan.errors import ModelError
+from nadscan.core.errors import ModelError
 
 DEFAULT_MODEL, DEFAULT_ROW_MODEL = "traffic", "nslkdd"
 SUFFIX = ".nadscan"

@@ -1,17 +1,32 @@
-"""Distances from rows to stored points, as matrix products in blocks of bounded size."""
+"""Scorers based on distances: SVMs, nearest neighbours, cluster centres and Mahalanobis."""
 
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from nadscan.flow import Array
+from nadscan.core.flow import Array
+from nadscan.model.scorer import (
+    beyond,
+    logistic,
+    require,
+    require_array,
+    require_numbers,
+    require_positive,
+)
 
 _THREADS = min(os.cpu_count() or 1, 8)
 _BLOCK_DISTANCES = 1 << 20
 _FEWEST_BLOCK_ROWS = 32  # Below this, reading the points costs more than multiplying by them.
+
+
+_LEAST_REACH = 1e-10  # As in scikit-learn, where it keeps a heap of equal points finite.
+_ROUNDING = (
+    1e-13  # Of a squared distance. Beside such a heap's density, its root would not be small.
+)
 
 
 def reduce_distances(
@@ -42,3 +57,114 @@ def nearest(squared: Array, count: int) -> Array:
     if count == 1:
         return np.asarray(squared.argmin(axis=1)[:, None])
     return np.argpartition(squared, count - 1, axis=1)[:, :count]
+
+
+@dataclass(frozen=True, eq=False)
+class KernelMachine:
+    vectors: Array
+    weights: Array
+    gamma: float
+    threshold: float
+    # The weighted sum is a density of normal rows, which says yes by falling below the threshold.
+    is_one_class: bool
+
+    def scores(self, columns: Array, rows: Array) -> Array:
+        def weighted_sums(squared: Array) -> Array:
+            squared *= -self.gamma
+            return np.asarray(np.exp(squared, out=squared) @ self.weights)
+
+        sums = reduce_distances(columns, rows, self.vectors, weighted_sums)
+        if self.is_one_class:
+            return beyond(self.threshold, sums)
+        return logistic(sums - self.threshold)
+
+    def check(self, feature_count: int) -> None:
+        require_numbers(self.vectors, np.float32, "vectors", None, feature_count)
+        require_numbers(self.weights, np.float64, "weights", len(self.vectors))
+        require_positive(self.gamma, "gamma")
+        require(np.isfinite(self.threshold), "a threshold is not a number")
+        if self.is_one_class:
+            require_positive(min(self.threshold, self.weights.min()), "a density")
+
+
+def _check_points(points: Array, count: int, feature_count: int) -> None:
+    require_numbers(points, np.float32, "points", None, feature_count)
+    require(isinstance(count, int) and 0 < count <= len(points), "there are too few points")
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """The share of attacks among the nearest points."""
+
+    points: Array
+    is_attack: Array
+    count: int
+
+    def scores(self, columns: Array, rows: Array) -> Array:
+        def shares(squared: Array) -> Array:
+            return np.asarray(self.is_attack[nearest(squared, self.count)].mean(axis=1))
+
+        return reduce_distances(columns, rows, self.points, shares)
+
+    def check(self, feature_count: int) -> None:
+        _check_points(self.points, self.count, feature_count)
+        require_array(self.is_attack, np.bool_, "is_attack", len(self.points))
+
+
+@dataclass(frozen=True, eq=False)
+class LocalOutlier:
+    """How much denser the nearest points' surroundings are than the row's (Breunig et al.)."""
+
+    points: Array
+    reaches: Array  # From each point to the last of its own neighbours.
+    densities: Array
+    count: int
+    limit: float
+
+    def scores(self, columns: Array, rows: Array) -> Array:
+        def factors(squared: Array) -> Array:
+            places = nearest(squared, self.count)
+            near = np.take_along_axis(squared, places, axis=1)
+            distances = np.sqrt(near * (near > _ROUNDING))
+            reach = np.maximum(distances, self.reaches[places]).mean(axis=1) + _LEAST_REACH
+            return np.asarray(self.densities[places].mean(axis=1) * reach)
+
+        return beyond(reduce_distances(columns, rows, self.points, factors), self.limit)
+
+    def check(self, feature_count: int) -> None:
+        _check_points(self.points, self.count, feature_count)
+        for name, numbers in (("reaches", self.reaches), ("densities", self.densities)):
+            require_numbers(numbers, np.float64, name, len(self.points))
+        require_positive(min(self.limit, self.densities.min()), "a limit or density")
+
+
+@dataclass(frozen=True, eq=False)
+class Centres:
+    """The distance to the nearest centre."""
+
+    points: Array
+    limit: float
+
+    def scores(self, columns: Array, rows: Array) -> Array:
+        least = reduce_distances(columns, rows, self.points, lambda squared: squared.min(axis=1))
+        return beyond(np.sqrt(least.clip(0)), self.limit)
+
+    def check(self, feature_count: int) -> None:
+        _check_points(self.points, 1, feature_count)
+        require_positive(self.limit, "a limit")
+
+
+@dataclass(frozen=True, eq=False)
+class Ellipse:
+    centre: Array
+    precision: Array  # The inverse of the covariance.
+    limit: float
+
+    def scores(self, columns: Array, rows: Array) -> Array:
+        offsets = columns.take(rows, axis=1) - self.centre[:, None]
+        return beyond(np.sum(self.precision @ offsets * offsets, axis=0).clip(0), self.limit)
+
+    def check(self, feature_count: int) -> None:
+        require_numbers(self.centre, np.float64, "centre", feature_count)
+        require_numbers(self.precision, np.float64, "precision", feature_count, feature_count)
+        require_positive(self.limit, "a limit")

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nadscan.flow import Array
+from nadscan.core.flow import Array
+from nadscan.core.table import Table, column_names
 from nadscan.model.model import Model
-from nadscan.table import Table, column_names
 
 _SAMPLE_ROWS = 4000
 

@@ -1,32 +1,27 @@
 """The model file: a zip of one JSON manifest and plain NumPy arrays. Loading runs no code."""
 
+import hashlib
 import io
 import json
 import zipfile
 import zlib
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
 
-from nadscan.errors import ModelError
-from nadscan.flow import Array
-from nadscan.model.binary import Binary
-from nadscan.model.ellipse import Ellipse
-from nadscan.model.greedy import GreedyVote
-from nadscan.model.hybrid import Hybrid
-from nadscan.model.kernels import KernelMachine
+from nadscan.core.errors import ModelError
+from nadscan.core.flow import Array
+from nadscan.model.bundled import find_model
+from nadscan.model.classifiers import Binary, GreedyVote, Guarded, Hybrid, Outline
+from nadscan.model.distances import Centres, Ellipse, KernelMachine, LocalOutlier, Neighbours
+from nadscan.model.ensembles import Scaled, Stack, Vote
 from nadscan.model.model import Fit, Model
-from nadscan.model.neighbours import Centres, LocalOutlier, Neighbours
 from nadscan.model.network import Layer, Network
-from nadscan.model.scaled import Scaled
 from nadscan.model.scorer import require
-from nadscan.model.site import Guarded, Outline
-from nadscan.model.stack import Stack
 from nadscan.model.trees import Trees
-from nadscan.model.vote import Vote
 
 FORMAT_VERSION = 1
 LARGEST_MODEL_BYTES = 1 << 30  # Once unpacked.
@@ -131,3 +126,17 @@ def _read_archive(archive: zipfile.ZipFile) -> Model:
     model = Model(card=manifest["card"], **{name: decode(manifest[name]) for name in _HEADINGS})
     model.check()
     return model
+
+
+@dataclass(frozen=True)
+class NamedModel:
+    name: str  # As the user gave it.
+    sha256: str  # Of its file.
+    model: Model
+
+
+def named_model(name_or_path: str) -> NamedModel:
+    path = find_model(name_or_path)
+    model = read_model(path)
+    with path.open("rb") as file:
+        return NamedModel(name_or_path, hashlib.file_digest(file, "sha256").hexdigest(), model)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from nadscan.errors import ModelError
-from nadscan.flow import Array
+from nadscan.core.errors import ModelError
+from nadscan.core.flow import Array
+from nadscan.core.table import Table, column_names
+from nadscan.engine.workers import in_parallel
 from nadscan.model.scorer import Classifier, Scorer, require, require_array, require_numbers
-from nadscan.table import Table, column_names
-from nadscan.work.threads import in_parallel
 
 NORMAL, ATTACK, ANOMALY = "normal", "attack", "anomaly"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.flow import Array
+from nadscan.core.flow import Array
 from nadscan.model.scorer import logistic, require, require_numbers
 
 

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from nadscan.flow import Array
+from nadscan.core.flow import Array
 
 # A tied forest or a heap of equal rows can score exactly a half, which rounding must not tip.
 BOUNDARY = 0.5 + 1e-9

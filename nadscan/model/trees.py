@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from nadscan.compiled import kernel
-from nadscan.flow import Array
+from nadscan.core.flow import Array
+from nadscan.engine.jit import kernel
 from nadscan.model.scorer import logistic, require, require_array
 
 LEAF = -1

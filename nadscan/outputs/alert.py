@@ -5,22 +5,21 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from nadscan.addresses import address_text, packed_addresses
-from nadscan.features.meanings import in_words
-from nadscan.flow import NO_PORT, NO_PROTOCOL, State, is_dated, is_icmp, protocol_name
+from nadscan.core.addresses import address_text, packed_addresses
+from nadscan.core.flow import NO_PORT, NO_PROTOCOL, State, is_dated, is_icmp, protocol_name
+from nadscan.core.formatting import moment, printable
+from nadscan.features.descriptions import in_words
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.classes import incident_class
+from nadscan.incidents.endpoints import Role, common_network, only_address, party
+from nadscan.incidents.feature_rows import RowIncident
 from nadscan.incidents.incident import Incident
-from nadscan.incidents.parties import Role, common_network, only_address, party
-from nadscan.incidents.rows import RowIncident
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tally import Tally
 from nadscan.incidents.techniques import Technique
-from nadscan.model.named import NamedModel
-from nadscan.outputs.community_id import community_ids
-from nadscan.outputs.follow_up import wireshark_filter
-from nadscan.result import ScanResult
-from nadscan.words import moment, printable
+from nadscan.model.file import NamedModel
+from nadscan.outputs.wireshark import community_ids, wireshark_filter
+from nadscan.pipeline.result import ScanResult
 
 _SAMPLE_SIZE = 20
 _LONGEST_TEXT = 200  # With this, no line reaches the 8 kB at which collectors cut it.

@@ -1,5 +1,6 @@
 """Flows and their features, as CSV or Parquet."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -11,21 +12,38 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from nadscan.addresses import address_text, packed_addresses
-from nadscan.columns import kdd, nctu
+from nadscan.core.addresses import address_text, packed_addresses
+from nadscan.core.dataset_columns import KDD_COLUMNS, NCTU_COMPUTED_NAMES, NCTU_SESSION
+from nadscan.core.flow import (
+    COUNT_COLUMNS,
+    NO_PORT,
+    NO_PROTOCOL,
+    NO_TIME,
+    Flows,
+    State,
+    join_rows,
+    protocol_name,
+)
+from nadscan.core.table import NO_VALUE, Category, Column
+from nadscan.engine.workers import LOCAL, Workers
 from nadscan.features.schemas import SCHEMAS
-from nadscan.flow import COUNT_COLUMNS, NO_PORT, NO_PROTOCOL, NO_TIME, Flows, State, protocol_name
-from nadscan.table import NO_VALUE, Category, Column
-from nadscan.timeline import Timeline
-from nadscan.work.workers import LOCAL, Workers
+from nadscan.incidents.activity import MEMBER
+from nadscan.inputs.timeline import Timeline
+from nadscan.pipeline.result import ScanResult
 
 if TYPE_CHECKING:
     import pandas as pd
+
 
 _Columns = dict[str, pa.Array]
 
 _PROTOCOLS = pa.array([protocol_name(number) for number in range(NO_PROTOCOL)] + [None])
 _STATES = pa.array([state.name if state else None for state in State])
+
+
+_TABLE_ROWS = 1 << 18
+# A model file may name a class anything, and a spreadsheet must not take that for a formula.
+_UNSAFE = re.compile(r"^-|[^\w-]")
 
 
 def flow_table(flows: Flows) -> pa.Table:
@@ -56,15 +74,15 @@ def feature_tables(timeline: Timeline, schema: str, workers: Workers = LOCAL) ->
 
 def _kdd_layout(identity: _Columns, features: _Columns) -> _Columns:
     unknown = pa.nulls(len(identity["start"]), pa.float32())
-    return identity | {name: features.get(name, unknown) for name in kdd.ALL}
+    return identity | {name: features.get(name, unknown) for name in KDD_COLUMNS}
 
 
 def _nctu_layout(identity: _Columns, features: _Columns) -> _Columns:
     seconds = pc.floor_temporal(identity["start"], unit="second").cast(pa.timestamp("s"))
     return (
         {"time": seconds, "src": identity["src_ip"], "dst": identity["dst_ip"]}
-        | {name: features[name] for name in nctu.SESSION}
-        | {name: features[computed] for name, computed in nctu.COMPUTED_NAMES.items()}
+        | {name: features[name] for name in NCTU_SESSION}
+        | {name: features[computed] for name, computed in NCTU_COMPUTED_NAMES.items()}
     )
 
 
@@ -128,3 +146,25 @@ def _identity(flows: Flows) -> _Columns:
         )
         columns[f"{side}_port"] = pa.array(ports, mask=ports == NO_PORT)
     return columns | {"protocol": _PROTOCOLS.take(flows["protocol"])}
+
+
+def flagged_tables(result: ScanResult) -> Iterator[pa.Table]:
+    """In order of time, and as the input has them."""
+    parts = [incident.activity.members for incident in result.incidents]
+    members = join_rows(parts, MEMBER)
+    order = np.argsort(members["place"])
+    owners = np.repeat(np.arange(len(parts), dtype=np.int32), list(map(len, parts)))
+    names = pa.array([_UNSAFE.sub("_", one.class_name) for one in result.incidents], pa.string())
+    ids = pa.array([one.id for one in result.incidents], pa.string())
+    for first in range(0, max(len(order), 1), _TABLE_ROWS):
+        rows = order[first : first + _TABLE_ROWS]
+        flows = result.reading.timeline.take(members["place"][rows])
+        added = {
+            "class": names.take(owners[rows]),
+            "score": pa.array(members["score"][rows]),
+            "incident": ids.take(owners[rows]),
+        }
+        if uids := result.reading.uids:
+            added["uid"] = pa.array(uids.of(flows), pa.string())
+        table = flow_table(flows)
+        yield pa.table(dict(zip(table.column_names, table.columns, strict=True)) | added)

@@ -1,17 +1,18 @@
 """The head of the report for a person: what was read, what was not, and what was found."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from nadscan.flow import SECOND_US, is_dated
+from nadscan.core.flow import SECOND_US, is_dated
+from nadscan.core.formatting import counted, length_of_time, moment, some_of
 from nadscan.incidents.allowlist import MAX_ENTRIES_NAMED
 from nadscan.incidents.zones import Direction
-from nadscan.outputs.drift import drift_notes
 from nadscan.outputs.summary import idle_entries, summarise
-from nadscan.result import Lag, ScanResult
-from nadscan.traffic import Traffic
-from nadscan.words import counted, length_of_time, moment
+from nadscan.pipeline.result import Lag, ScanResult
+from nadscan.pipeline.totals import Traffic
+
+_MOST_NAMED = 4
 
 
 def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
@@ -104,3 +105,20 @@ def _caveats(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Limited", "most flows show no state or reply, so expect more misses and false alarms"
     elif 2 * summary["flows_with_unknown_size"] > summary["flows"]:
         yield "Limited", "most flows show no sizes, so logins and guesses look alike"
+
+
+def drift_notes(figures: Mapping[str, Any], unit: str) -> Iterator[tuple[str, str]]:
+    """Each note's label and text, from `Drift.figures`."""
+    if lacking := figures["lacking_features"]:
+        yield "Lacking", f"{some_of(lacking, _MOST_NAMED)}, so the model's second fit was used"
+    if assumed := figures["assumed_features"]:
+        yield "Assumed", f"normal values for the unknown {some_of(assumed, _MOST_NAMED)}"
+    if figures["far_outside_training"]:
+        yield "Caution", far_outside(figures, unit)
+
+
+def far_outside(figures: Mapping[str, Any], unit: str) -> str:
+    return (
+        f"{figures['unfamiliar_share']:.0%} of the {unit}s lie far outside what this model learnt "
+        "from, so its verdicts are unreliable"
+    )

@@ -6,11 +6,11 @@ from dataclasses import asdict
 from typing import Any
 
 from nadscan import __version__
+from nadscan.core.formatting import iso_time
 from nadscan.incidents.allowlist import some_entries
 from nadscan.incidents.severity import Severity
-from nadscan.inputs.report import InputReport
-from nadscan.result import ScanResult
-from nadscan.words import iso_time
+from nadscan.inputs.accounting import InputReport
+from nadscan.pipeline.result import ScanResult
 
 
 def summarise(result: ScanResult) -> dict[str, Any]:

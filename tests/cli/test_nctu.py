@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from benchmarks import simulated_nctu
-from nadscan.errors import InputError
+from nadscan.core.errors import InputError
 from nadscan.learning.datasets import nctu
 from nadscan.learning.datasets.examples import Request
 from nadscan.model.file import read_model

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from nadscan.columns import kdd
+from nadscan.core.dataset_columns import KDD_CONTENT
 from nadscan.learning.names import Algorithm
 from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, NOON, events, nadscan, saved
 from tests.kdd_rows import HEADER, KINDS, STRANGER, kdd_rows, kdd_text
@@ -84,7 +84,7 @@ def test_every_algorithm_trains_and_scans_traffic(kdd_model, algorithm, tmp_path
         pytest.importorskip("torch")
     result, summary = scanned(tmp_path, EXAMPLE_CSV, "--model", kdd_model(algorithm))
     assert (result.exit_code, summary["flows"]) == (0, 3053)
-    assert summary["lacking_features"] == list(kdd.CONTENT)
+    assert summary["lacking_features"] == list(KDD_CONTENT)
     assert summary["assumed_features"] == ["wrong_fragment", "urgent"]
 
 

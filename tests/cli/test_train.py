@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from nadscan.errors import InputError
+from nadscan.core.errors import InputError
 from nadscan.model.bundled import find_model
 from tests.helpers import EXAMPLE_CSV, EXAMPLE_INCIDENTS, nadscan, nadscan_process, outline, saved
 from tests.kdd_rows import kdd_rows, kdd_text

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from nadscan.flow import State, join_flows
+from nadscan.core.flow import State, join_flows
 from nadscan.outputs.flows import flow_table, write_csv
 from tests.helpers import EXAMPLE_CSV, NOON, events, make_flows, nadscan, outline, read, saved
 from tests.verdicts import scan

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
+from nadscan.core.flow import COUNT_COLUMNS, ICMP, TCP, UDP, State
+from nadscan.core.table import join_tables
 from nadscan.features import behaviour
-from nadscan.features.meanings import in_words
+from nadscan.features.descriptions import in_words
+from nadscan.features.predicates import unanswered
 from nadscan.features.schemas import SCHEMAS
-from nadscan.features.traits import unanswered
 from nadscan.features.window import NO, UNKNOWN, YES
-from nadscan.flow import COUNT_COLUMNS, ICMP, TCP, UDP, State
-from nadscan.table import join_tables
-from nadscan.timeline import Timeline
+from nadscan.inputs.timeline import Timeline
 from tests.helpers import EXAMPLE_CSV, cells, in_tasks_of, make_flows, read
 
 _ = np.nan

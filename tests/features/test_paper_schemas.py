@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scapy.layers.inet import IP, UDP, fragment
 
-from nadscan import flow
+from nadscan.core import flow
+from nadscan.core.flow import State
+from nadscan.core.table import join_tables
 from nadscan.features import kdd, nctu
 from nadscan.features.schemas import SCHEMAS
-from nadscan.flow import State
-from nadscan.table import join_tables
-from nadscan.timeline import Timeline, in_order
+from nadscan.inputs.timeline import Timeline, in_order
 from tests.helpers import (
     CLIENT,
     EXAMPLE_CSV,

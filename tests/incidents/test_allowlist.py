@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nadscan.addresses import is_within
-from nadscan.errors import UsageError
-from nadscan.flow import ICMP, UDP
+from nadscan.core.addresses import is_within
+from nadscan.core.errors import UsageError
+from nadscan.core.flow import ICMP, UDP
 from nadscan.incidents.allowlist_file import read_allowlist
 from nadscan.incidents.findings import Site
 from tests.helpers import make_flows, saved

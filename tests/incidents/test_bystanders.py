@@ -12,14 +12,14 @@ from scapy.layers.inet import IP, TCP, UDP
 from scapy.layers.inet6 import ICMPv6DestUnreach, IPv6
 
 import nadscan as api
-from nadscan.flow import ICMP, NO_PORT, State
-from nadscan.flow import UDP as UDP_NUMBER
+from nadscan.core.flow import ICMP, NO_PORT, State
+from nadscan.core.flow import UDP as UDP_NUMBER
 from nadscan.outputs.alert import alert_of
-from nadscan.outputs.cef import cef_line
-from nadscan.outputs.ecs import ecs_line
-from nadscan.outputs.eve import eve_line
-from nadscan.outputs.sheet import CSV_HEADER, csv_line
-from nadscan.pipeline import load_model
+from nadscan.outputs.formats.cef import cef_line
+from nadscan.outputs.formats.csv import CSV_HEADER, csv_line
+from nadscan.outputs.formats.ecs import ecs_line
+from nadscan.outputs.formats.eve import eve_line
+from nadscan.pipeline.settings import load_model
 from tests.helpers import CLIENT, LINK, ROOT, SERVER, make_flows, nadscan, pcap_bytes, saved
 from tests.replay import Replay, cut, facts
 from tests.verdicts import FLOOD, HOST_SWEEP, REFLECTION, incidents_of

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nadscan.addresses import pack_address, parse_network
-from nadscan.flow import ICMP, TCP, UDP, State, Zone, join_flows
+from nadscan.core.addresses import pack_address, parse_network
+from nadscan.core.flow import ICMP, TCP, UDP, State, Zone, join_flows
+from nadscan.incidents.endpoints import party
 from nadscan.incidents.findings import Site
-from nadscan.incidents.parties import party
 from tests.helpers import CLIENT, SERVER, make_flows
 from tests.verdicts import (
     ANOMALY,

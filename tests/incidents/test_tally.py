@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nadscan.addresses import PACKED
+from nadscan.core.addresses import PACKED
 from nadscan.incidents import tally
 from nadscan.incidents.tally import Tally
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scapy.layers.inet import IP, UDP
 
-from nadscan.inputs.logs import text
+from nadscan.inputs.logs.syntax import text
 from tests.helpers import (
     CLIENT,
     EXAMPLE_CSV,
@@ -23,9 +23,9 @@ from tests.helpers import (
     read,
     saved,
 )
-from tests.inputs.test_dialects import EVE_FLOWS, EVE_OTHERS, ZEEK_FIELDS, zeek_json, zeek_log
-from tests.inputs.test_firewall_logs import FORTIGATE, PAN
-from tests.inputs.test_one_way_logs import OLD, VPC, record
+from tests.inputs.logs.test_dialects import EVE_FLOWS, EVE_OTHERS, ZEEK_FIELDS, zeek_json, zeek_log
+from tests.inputs.logs.test_firewall_logs import FORTIGATE, PAN
+from tests.inputs.logs.test_one_way_logs import OLD, VPC, record
 
 ENDS = "192.0.2.1 40000 192.0.2.2 53 udp"
 CONNECTION = ENDS + " 1 30 90 SF Dd 1 58 1 118"

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from nadscan.inputs.foreign import ARGUS_COMMAND
+from nadscan.inputs.unsupported import ARGUS_COMMAND
+from tests.detectors.test_real_traffic import RECORDINGS, SCENES
 from tests.helpers import (
     EXAMPLE_INCIDENTS,
     EXAMPLE_PCAP,
@@ -18,7 +19,6 @@ from tests.helpers import (
     saved,
     tcp,
 )
-from tests.test_real_traffic import RECORDINGS, SCENES
 
 TSHARK = f"tshark -n -r {EXAMPLE_PCAP} -T fields -E header=y -E separator=, -E quote=d"
 FIELDS = (

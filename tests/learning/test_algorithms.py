@@ -5,15 +5,15 @@ from dataclasses import fields, is_dataclass, replace
 import numpy as np
 import pytest
 
-from nadscan.errors import ModelError
+from nadscan.core.errors import ModelError
+from nadscan.core.table import Table
 from nadscan.learning.algorithms import Settings, binary_classifier, build
 from nadscan.learning.card import choices_of
 from nadscan.learning.export import export_classifier
 from nadscan.learning.names import Algorithm
+from nadscan.model.distances import LocalOutlier
 from nadscan.model.file import read_model, write_model
 from nadscan.model.model import Fit, Model
-from nadscan.model.neighbours import LocalOutlier
-from nadscan.table import Table
 
 NAMES, ONE_HOT = tuple("abcdefgh"), [6, 7]
 pytestmark = pytest.mark.filterwarnings("ignore")

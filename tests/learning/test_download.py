@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from nadscan.errors import InputError
+from nadscan.core.errors import InputError
 from nadscan.learning.datasets import nslkdd
 from nadscan.learning.datasets.examples import Request
 from tests.kdd_rows import kdd_rows, kdd_text

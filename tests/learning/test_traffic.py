@@ -1,17 +1,17 @@
 import numpy as np
 import pytest
 
-from nadscan.errors import InputError
-from nadscan.flow import blank_flows
+from nadscan.core.errors import InputError
+from nadscan.core.flow import blank_flows
+from nadscan.core.table import join_tables
 from nadscan.learning.datasets.examples import Request
 from nadscan.learning.datasets.networks import read_networks, with_labelled_attacks
 from nadscan.learning.datasets.traffic import for_training, mixed_rows
-from nadscan.learning.simulate.chance import Chance
+from nadscan.learning.simulate.distributions import Chance
 from nadscan.learning.simulate.episode import BACKDROP, HARMLESS, NOT_LEARNT
 from nadscan.learning.simulate.hosts import Hosts
 from nadscan.learning.simulate.scene import ATTACKS, LOOKALIKES
-from nadscan.pipeline import find_incidents
-from nadscan.table import join_tables
+from nadscan.pipeline.batch import find_incidents
 from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, NOON, cells, read, saved
 
 

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nadscan.errors import ModelError
+from nadscan.core.errors import ModelError
+from nadscan.core.table import Table
 from nadscan.features import behaviour
 from nadscan.model import file as model_file
 from nadscan.model.bundled import find_model
 from nadscan.model.file import read_model, write_model
-from nadscan.outputs.card import render_card
-from nadscan.table import Table
+from nadscan.outputs.models.card import render_card
 from tests.helpers import saved
 
 BUNDLED = find_model("traffic")

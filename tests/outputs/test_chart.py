@@ -2,9 +2,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nadscan.flow import LAST_TIME_US
+from nadscan.core.flow import LAST_TIME_US
 from nadscan.outputs.chart import chart_of
-from nadscan.traffic import Traffic
+from nadscan.pipeline.totals import Traffic
 from tests.helpers import NOON, make_flows
 
 

@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from nadscan.flow import NO_PORT, NO_PROTOCOL
-from nadscan.outputs.community_id import community_ids
+from nadscan.core.flow import NO_PORT, NO_PROTOCOL
+from nadscan.outputs.wireshark import community_ids
 from tests.helpers import EXAMPLE_PCAP, make_flows, read
 
 

@@ -8,11 +8,11 @@ from datetime import datetime
 import pytest
 
 import nadscan as api
-from nadscan.flow import State
+from nadscan.core.flow import State
 from nadscan.incidents import techniques
 from nadscan.incidents.severity import Severity
-from nadscan.outputs.ecs import ecs_line
-from nadscan.outputs.eve import eve_line
+from nadscan.outputs.formats.ecs import ecs_line
+from nadscan.outputs.formats.eve import eve_line
 from tests.alerts import alerts_of_every_kind, flattened
 from tests.helpers import EXAMPLE_CSV, ROOT, events, make_flows, nadscan
 from tests.verdicts import FLOOD, incidents_of

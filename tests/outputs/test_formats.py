@@ -12,12 +12,12 @@ import pytest
 
 import nadscan as api
 from nadscan.outputs.alert import alert_of
-from nadscan.outputs.cef import cef_line
-from nadscan.outputs.ecs import ecs_line
-from nadscan.outputs.eve import eve_line
-from nadscan.outputs.formats import Format
-from nadscan.outputs.sheet import CSV_HEADER, csv_line
-from nadscan.pipeline import load_model
+from nadscan.outputs.formats.cef import cef_line
+from nadscan.outputs.formats.csv import CSV_HEADER, csv_line
+from nadscan.outputs.formats.ecs import ecs_line
+from nadscan.outputs.formats.eve import eve_line
+from nadscan.outputs.options import Format
+from nadscan.pipeline.settings import load_model
 from tests.alerts import alerts_of_every_kind, hostile_rows
 from tests.helpers import (
     EXAMPLE_CSV,

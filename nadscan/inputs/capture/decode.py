@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from nadscan.compiled import Record, inlined, kernel
-from nadscan.flow import ICMP, ICMPV6, IPV4_PREFIX, NO_PORT, SCTP, TCP, UDP, Array
-from nadscan.icmp import COUNTERPART, NO_COUNTERPART
+from nadscan.core.flow import ICMP, ICMPV6, IPV4_PREFIX, NO_PORT, SCTP, TCP, UDP, Array
+from nadscan.core.headers import ICMP_BYTES, IPV4_BYTES, IPV6_BYTES, TCP_BYTES, UDP_BYTES
+from nadscan.core.icmp import COUNTERPART, NO_COUNTERPART
+from nadscan.engine.jit import Record, inlined, kernel
 from nadscan.inputs.capture.links import find_ip, first_header
 from nadscan.inputs.capture.octets import be16, be32, be64, u8
 from nadscan.inputs.capture.records import (
@@ -20,7 +21,6 @@ from nadscan.inputs.capture.records import (
     WHOLE,
 )
 from nadscan.inputs.capture.tunnels import NO_TUNNEL, tunnel_content
-from nadscan.inputs.headers import ICMP_BYTES, IPV4_BYTES, IPV6_BYTES, TCP_BYTES, UDP_BYTES
 
 _IPV4_LENGTH_AT, _IPV4_ID_AT, _IPV4_FRAGMENT_AT, _IPV4_PROTOCOL_AT = 2, 4, 6, 9
 _IPV4_SRC_AT, _IPV4_DST_AT = 12, 16

@@ -6,10 +6,10 @@ flow. A later one becomes an ADDITION to it, in whichever order the two arrive.
 
 import numpy as np
 
-from nadscan.compiled import Record, inlined, kernel, scramble
-from nadscan.flow import SECOND_US, TCP, Array
+from nadscan.core.flow import SECOND_US, TCP, Array
+from nadscan.core.headers import URG
+from nadscan.engine.jit import Record, inlined, kernel, scramble
 from nadscan.inputs.capture.records import ADDITION, FIRST, LAST, WHOLE
-from nadscan.inputs.headers import URG
 
 _SLOTS = 1 << 14  # A datagram takes the slot of any other with the same hash.
 _LONGEST_WAIT_US = 30 * SECOND_US  # As in Linux.

@@ -6,11 +6,11 @@ from typing import Protocol
 
 import numpy as np
 
-from nadscan.errors import InputError, Stopped
-from nadscan.flow import Array
+from nadscan.core.errors import InputError, Stopped
+from nadscan.core.flow import Array
+from nadscan.inputs.accounting import CUT_OFF, DAMAGED_RECORD
 from nadscan.inputs.capture import pcap, pcapng
 from nadscan.inputs.capture.records import FRAME
-from nadscan.inputs.report import CUT_OFF, DAMAGED_RECORD
 from nadscan.inputs.sources import LONGEST_DAMAGE_BYTES
 
 BATCH_FRAMES = 8192

@@ -4,8 +4,9 @@ Each step names the header that comes next by its EtherType. A negative type is 
 that ends the search, so that reading past the end of a frame (-1) means BAD_HEADERS.
 """
 
-from nadscan.compiled import inlined
-from nadscan.flow import Array
+from nadscan.core.flow import Array
+from nadscan.core.headers import IPV4_BYTES, IPV6_BYTES
+from nadscan.engine.jit import inlined
 from nadscan.inputs.capture.octets import be16, be32, peek8, peek16, u8, u16, u32
 from nadscan.inputs.capture.records import (
     AGGREGATED_WIFI,
@@ -17,7 +18,6 @@ from nadscan.inputs.capture.records import (
     NOT_IP,
     UNKNOWN_LINK,
 )
-from nadscan.inputs.headers import IPV4_BYTES, IPV6_BYTES
 
 IPV4, IPV6, ETHERNET, MPLS = 0x0800, 0x86DD, 0x6558, 0x8847
 _MULTICAST_MPLS, _PPP, _PPPOE = 0x8848, 0x880B, 0x8864

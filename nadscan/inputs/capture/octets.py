@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nadscan.compiled import inlined
-from nadscan.flow import Array
+from nadscan.core.flow import Array
+from nadscan.engine.jit import inlined
 
 
 @inlined

@@ -2,8 +2,8 @@
 
 import struct
 
-from nadscan.compiled import inlined, kernel
-from nadscan.flow import SECOND_US, Array
+from nadscan.core.flow import SECOND_US, Array
+from nadscan.engine.jit import inlined, kernel
 from nadscan.inputs.capture.octets import be32, u32
 
 # The first four bytes give the byte order and how many clock ticks make a microsecond.

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nadscan.compiled import inlined, kernel
-from nadscan.errors import InputError
-from nadscan.flow import LAST_TIME_US, NO_TIME, SECOND_US, Array
+from nadscan.core.errors import InputError
+from nadscan.core.flow import LAST_TIME_US, NO_TIME, SECOND_US, Array
+from nadscan.engine.jit import inlined, kernel
 from nadscan.inputs.capture.octets import be32, u16, u32
 from nadscan.inputs.capture.records import DAMAGED_LINK
 

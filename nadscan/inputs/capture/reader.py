@@ -5,11 +5,11 @@ from io import BufferedIOBase
 
 import numpy as np
 
-from nadscan.flow import Array
+from nadscan.core.flow import Array
+from nadscan.inputs.accounting import DAMAGED_RECORD, NOT_IP, InputReport
 from nadscan.inputs.capture import records
 from nadscan.inputs.capture.decode import decode
 from nadscan.inputs.capture.frames import BATCH_FRAMES, Container, read_frames
-from nadscan.inputs.report import DAMAGED_RECORD, NOT_IP, InputReport
 
 _BAD_HEADERS = "headers cut short or malformed"
 _STRAY_PACKETS, _STRAY_SHARE = 10, 0.01  # Any network has a few malformed ones.

@@ -4,7 +4,7 @@ import secrets
 
 import numpy as np
 
-from nadscan.flow import (
+from nadscan.core.flow import (
     KEY_COLUMNS,
     LAST_TIME_US,
     NO_TIME,
@@ -16,13 +16,14 @@ from nadscan.flow import (
     Mask,
     blank_flows,
     join_flows,
+    turn,
 )
+from nadscan.core.headers import SENT_OTHER, SENT_RST, SENT_SYN, SENT_SYN_ACK
 from nadscan.inputs.capture.fragments import Fragments
 from nadscan.inputs.capture.records import ENTRY, SIDE
 from nadscan.inputs.capture.track import FREE, fill_index, track
-from nadscan.inputs.direction import looks_reversed, turn
-from nadscan.inputs.headers import SENT_OTHER, SENT_RST, SENT_SYN, SENT_SYN_ACK
-from nadscan.inputs.states import connection_states
+from nadscan.inputs.conn_states import connection_states
+from nadscan.inputs.direction import looks_reversed
 
 MOST_OPEN = 1 << 20  # What is kept when the table, of twice this size, is full.
 _MOST_BRIEF_PACKETS = 3  # From the side that was seen first.

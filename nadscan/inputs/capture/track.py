@@ -6,10 +6,8 @@ order. The hash is seeded afresh in every run, so that traffic cannot be crafted
 
 import numpy as np
 
-from nadscan.compiled import Record, inlined, kernel, scramble
-from nadscan.flow import MOST_ODD_PACKETS, NO_TIME, SECOND_US, TCP, Array
-from nadscan.inputs.capture.records import ADDITION, NO_SEQUENCE, WHOLE
-from nadscan.inputs.headers import (
+from nadscan.core.flow import MOST_ODD_PACKETS, NO_TIME, SECOND_US, TCP, Array
+from nadscan.core.headers import (
     ACK,
     FIN,
     LONGEST_SEQUENCE_GAP,
@@ -22,6 +20,8 @@ from nadscan.inputs.headers import (
     SYN,
     URG,
 )
+from nadscan.engine.jit import Record, inlined, kernel, scramble
+from nadscan.inputs.capture.records import ADDITION, NO_SEQUENCE, WHOLE
 
 FREE = -1
 

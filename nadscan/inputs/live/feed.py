@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nadscan.errors import Stopped
-from nadscan.flow import NO_TIME, SECOND_US, Array, Flows, blank_flows, join_flows
+from nadscan.core.errors import Stopped
+from nadscan.core.flow import NO_TIME, SECOND_US, Array, Flows, blank_flows, join_flows
 from nadscan.inputs.capture.table import FlowTable
-from nadscan.inputs.input import Input
-from nadscan.inputs.live.arriving import Arriving
+from nadscan.inputs.live.streams import Arriving
 from nadscan.inputs.options import ReadOptions
+from nadscan.inputs.reader import Input
 from nadscan.inputs.sources import Source
 
 if TYPE_CHECKING:
-    from nadscan.inputs.logs.batch import Batch
+    from nadscan.inputs.logs.records import Batch
 
 MOST_WAITING = 100_000  # Flows or rows. Reading pauses until they have been taken.
 DROPPED = "dropped by the kernel"

@@ -10,10 +10,10 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from nadscan.errors import InputError
-from nadscan.flow import SECOND_US
-from nadscan.inputs.live.arriving import Arriving
-from nadscan.words import some_of
+from nadscan.core.errors import InputError
+from nadscan.core.flow import SECOND_US
+from nadscan.core.formatting import some_of
+from nadscan.inputs.live.streams import Arriving
 
 _SNAP_BYTES = 256  # Every header that nadscan reads, also behind a tunnel.
 _BUFFER_BYTES = 64 << 20

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nadscan.addresses import is_ipv4
-from nadscan.flow import (
+from nadscan.core.addresses import is_ipv4
+from nadscan.core.flow import (
     COUNT_COLUMNS,
     ICMP,
     ICMPV6,
@@ -24,15 +24,14 @@ from nadscan.flow import (
     Mask,
     State,
 )
-from nadscan.inputs.logs.batch import Batch, Times
-from nadscan.inputs.logs.dialect import REQUIRED_ROLES, Dialect, plain_name
-from nadscan.inputs.logs.flags import tcp_flags
-from nadscan.inputs.logs.labels import label_code
-from nadscan.inputs.logs.records import blank_records
-from nadscan.inputs.logs.rows import Rows
-from nadscan.inputs.logs.sampling import SAMPLED, states_sampling
-from nadscan.inputs.logs.times import read_times
-from nadscan.inputs.report import LINE_OF_TEXT, NOT_IP, InputReport, quoted
+from nadscan.inputs.accounting import LINE_OF_TEXT, NOT_IP, InputReport, quoted
+from nadscan.inputs.logs.biflow.sampling import SAMPLED, states_sampling
+from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect, plain_name
+from nadscan.inputs.logs.fields.labels import label_code
+from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.logs.fields.tcp_flags import tcp_flags
+from nadscan.inputs.logs.fields.times import read_times
+from nadscan.inputs.logs.records import Batch, Times, blank_records
 
 _PROTOCOL_NUMBERS = {name: number for number, name in PROTOCOL_NAMES.items()} | {
     **dict.fromkeys(("icmp", "icmp6", "icmpv6", "ipv6icmp"), ICMP),

@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 
-from nadscan.inputs.logs import sampling
-from nadscan.inputs.logs.assemble import assemble
-from nadscan.inputs.logs.described import flows_of_described
-from nadscan.inputs.logs.log import Log
-from nadscan.inputs.logs.settling import deal_by_pair, rules_of
+from nadscan.core.flow import Flows
+from nadscan.core.table import Table, join_tables
+from nadscan.engine.partitions import Run, bin_count
+from nadscan.engine.workers import Workers
+from nadscan.inputs.accounting import Accounts
+from nadscan.inputs.logs.biflow import sampling
+from nadscan.inputs.logs.biflow.assemble import assemble
+from nadscan.inputs.logs.biflow.packet_list import flows_of_packets
+from nadscan.inputs.logs.normalise import deal_by_pair, rules_of
+from nadscan.inputs.logs.records import Batch, Records, join_records
+from nadscan.inputs.logs.statistics import Log
 from nadscan.inputs.options import ReadOptions
-from nadscan.inputs.ordering import Unordered
-from nadscan.inputs.report import Accounts
-from nadscan.inputs.uids import Uids
-from nadscan.table import Table
-from nadscan.timeline import Timeline
-from nadscan.work.bins import Run, bin_count
-from nadscan.work.workers import Workers
+from nadscan.inputs.sorting import Unordered
+from nadscan.inputs.timeline import Timeline, order_of
+from nadscan.inputs.zeek_uids import Uids
 
 
 def timeline_of_logs(
@@ -42,3 +44,21 @@ def timeline_of_logs(
     for origin in sampled:
         sampling.refuse(logs[origin].report)
     return timeline, features if features and len(features) == len(timeline) else None, uids
+
+
+def flows_of_described(batches: Sequence[Batch]) -> tuple[list[Flows], Table | None]:
+    """The flows, and in the order of `timeline.in_order` the features of those that had any."""
+    parts, features = [], None
+    if listed := [batch for batch in batches if batch.lists_packets]:
+        parts.append(flows_of_packets(*_joined(listed)))
+    # A row's own counters are about the source that it names, so it is neither paired nor turned.
+    if counted := [batch for batch in batches if not batch.lists_packets]:
+        records, table = _joined(counted)
+        parts.append(records.flows)
+        features = table[order_of(records.flows)]
+    return parts, features
+
+
+def _joined(batches: list[Batch]) -> tuple[Records, Table]:
+    tables = [batch.features for batch in batches if batch.features is not None]
+    return join_records([batch.records for batch in batches]), join_tables(tables)

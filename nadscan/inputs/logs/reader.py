@@ -6,24 +6,25 @@ from itertools import chain
 
 import numpy as np
 
-from nadscan.errors import InputError, OtherLogError
-from nadscan.flow import NO_PORT, NO_PROTOCOL, TCP, UDP
-from nadscan.inputs.logs import parquet, sampling
-from nadscan.inputs.logs.batch import Batch
+from nadscan.core.errors import InputError, OtherLogError
+from nadscan.core.flow import NO_PORT, NO_PROTOCOL, TCP, UDP
+from nadscan.engine.workers import ahead
+from nadscan.inputs.accounting import OTHER_RECORD, InputReport
+from nadscan.inputs.loaded import RowSet
+from nadscan.inputs.logs.biflow import sampling
 from nadscan.inputs.logs.convert import Prepared, convert, prepare
-from nadscan.inputs.logs.delimited import read_delimited
-from nadscan.inputs.logs.dialect import Dialect
-from nadscan.inputs.logs.headerless import find_headerless, read_headerless
-from nadscan.inputs.logs.jsonlines import read_json_lines
-from nadscan.inputs.logs.kdd import find_layout, read_kdd
-from nadscan.inputs.logs.layout import Layout, find_header, why_no_header
-from nadscan.inputs.logs.pairs import holds_pairs, read_pairs
-from nadscan.inputs.logs.rows import Rows
-from nadscan.inputs.logs.text import ADDRESS, Block, arriving_blocks, text_blocks
-from nadscan.inputs.report import OTHER_RECORD, InputReport
-from nadscan.inputs.row_set import RowSet
+from nadscan.inputs.logs.dialects.base import Dialect
+from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.logs.records import Batch
+from nadscan.inputs.logs.syntax import parquet
+from nadscan.inputs.logs.syntax.delimited import read_delimited
+from nadscan.inputs.logs.syntax.header import Layout, find_header, why_no_header
+from nadscan.inputs.logs.syntax.headerless import find_headerless, read_headerless
+from nadscan.inputs.logs.syntax.json_lines import read_json_lines
+from nadscan.inputs.logs.syntax.kdd import find_layout, read_kdd
+from nadscan.inputs.logs.syntax.key_value import holds_pairs, read_pairs
+from nadscan.inputs.logs.syntax.text import ADDRESS, Block, arriving_blocks, text_blocks
 from nadscan.inputs.sources import Stream
-from nadscan.work.threads import ahead
 
 _JSON_START = re.compile(r'(?:\A|\n)[ \t]*\{\s*"')
 

@@ -1,11 +1,13 @@
 """A log's rows on their way to being flows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
-from nadscan.flow import Array, Flows, blank_flows, join_flows, join_rows
+from nadscan.core.flow import NO_TIME, Array, Flows, Mask, blank_flows, join_flows, join_rows
+from nadscan.core.table import Table
 
 NO_FLAGS = -1
 
@@ -30,6 +32,10 @@ NOTE = np.dtype(
     ],
     align=True,
 )
+
+
+# How much a time says of itself: its zone, only its half of the day, or neither.
+ABSOLUTE, LOCAL, BARE = range(3)
 
 
 @dataclass(frozen=True)
@@ -66,3 +72,38 @@ def same_as_previous(table: Array, columns: Sequence[str]) -> Array:
     for column in columns:
         same[1:] &= table[column][1:] == table[column][:-1]
     return same
+
+
+@dataclass(frozen=True)
+class Times:
+    """Microseconds since 1970, or NO_TIME. The two differ only for dates such as 03/04/2025."""
+
+    day_first: Array
+    month_first: Array
+    forms: Array
+
+    @property
+    def known(self) -> Array:
+        return np.asarray((self.day_first != NO_TIME) | (self.month_first != NO_TIME))
+
+
+@dataclass(frozen=True)
+class Batch:
+    records: Records
+    starts: Times
+    features: Table | None  # The log's own, with a row for each record.
+    uids: pa.Array | None  # Zeek's name for each.
+    # As its dialect has them.
+    lists_packets: bool
+    may_be_sampled: bool
+    any_epoch: bool
+
+    def only(self, which: Mask) -> "Batch":
+        if which.all():
+            return self
+        times = self.starts
+        starts = Times(times.day_first[which], times.month_first[which], times.forms[which])
+        features = None if self.features is None else self.features[which]
+        uids = None if self.uids is None else self.uids.filter(which)
+        records = self.records.only(which)
+        return replace(self, records=records, starts=starts, features=features, uids=uids)

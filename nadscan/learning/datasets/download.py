@@ -1,5 +1,6 @@
-"""Fetching a data set's file, which is the only use that nadscan makes of the network."""
+"""Find and download data sets."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote, urlsplit
@@ -7,6 +8,10 @@ from urllib.parse import quote, urlsplit
 import pooch
 
 _TIMEOUT_S = 20
+
+
+def data_folder() -> Path:
+    return Path(os.environ.get("NADSCAN_DATA_DIR") or pooch.os_cache("nadscan")).expanduser()
 
 
 def download(target: Path, sha256: str, mirrors: Sequence[str]) -> list[str]:

@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from nadscan.errors import InputError
-from nadscan.flow import Array
+from nadscan.core.errors import InputError
+from nadscan.core.flow import Array
+from nadscan.core.formatting import counted
+from nadscan.core.table import LABEL, NO_VALUE, Category, Table
+from nadscan.inputs.loaded import Reading, require_columns
+from nadscan.inputs.loader import read_sources
 from nadscan.inputs.options import ReadOptions
-from nadscan.inputs.reading import Reading, read_sources, require_columns
 from nadscan.inputs.sources import Source, find_sources
 from nadscan.learning.names import Dataset
 from nadscan.model.model import NORMAL
-from nadscan.table import LABEL, NO_VALUE, Category, Table
-from nadscan.words import counted
 
 _MOST_CLASSES = 64
 _NORMAL_LABELS = (NORMAL, "benign", "harmless")

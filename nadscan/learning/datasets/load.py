@@ -1,6 +1,6 @@
 """Any data set by name."""
 
-from nadscan.errors import ModelError
+from nadscan.core.errors import ModelError
 from nadscan.learning.datasets import nctu, nslkdd, traffic
 from nadscan.learning.datasets.examples import Examples, Request
 from nadscan.learning.names import Dataset

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from nadscan.columns.nctu import COMPUTED_NAMES, SESSION
-from nadscan.errors import InputError
+from nadscan.core.dataset_columns import NCTU_COMPUTED_NAMES, NCTU_SESSION
+from nadscan.core.errors import InputError
+from nadscan.core.table import LABEL, join_tables
 from nadscan.features.schemas import SCHEMAS
 from nadscan.learning.datasets.examples import Examples, Request, classes_of, read_whole
 from nadscan.learning.fingerprints import flow_fingerprints
 from nadscan.learning.names import Dataset
-from nadscan.table import LABEL, join_tables
 
 _LEARNT_SHARE = 0.8
 
@@ -21,7 +21,7 @@ def load(request: Request) -> Examples:
         )
         raise InputError(
             f"{other}: not in the NCTU layout, which has the columns "
-            f"time, src, dst, {', '.join((*SESSION, *COMPUTED_NAMES))} and {LABEL}"
+            f"time, src, dst, {', '.join((*NCTU_SESSION, *NCTU_COMPUTED_NAMES))} and {LABEL}"
         )
     classes, targets = classes_of(reading.features, lambda label: label)
     schema = request.schema or "nctu"
@@ -30,13 +30,13 @@ def load(request: Request) -> Examples:
     # Rows of one attack are near copies of each other, so a random split would leak.
     times_us = reading.flows["start_us"].copy()
     first_held_out = int(np.searchsorted(times_us, times_us[int(_LEARNT_SHARE * len(times_us))]))
-    shared = (*SESSION, "to_broadcast")
+    shared = (*NCTU_SESSION, "to_broadcast")
     return Examples(
         dataset=Dataset.NCTU,
         schema=schema,
         table=table | reading.features,
         # The second fit is for captures and other logs, whose counters nadscan has to compute.
-        column_sets=((*shared, *COMPUTED_NAMES), (*shared, *COMPUTED_NAMES.values())),
+        column_sets=((*shared, *NCTU_COMPUTED_NAMES), (*shared, *NCTU_COMPUTED_NAMES.values())),
         classes=classes,
         targets=targets,
         attack_types=reading.features.category(LABEL),

@@ -10,22 +10,24 @@ from typing import Any
 
 import numpy as np
 
-from nadscan.errors import InputError
-from nadscan.flow import Array, Flows, Label
-from nadscan.incidents.parties import party
-from nadscan.inputs.logs.dialect import plain_name
-from nadscan.inputs.reading import read_sources, require_columns
-from nadscan.inputs.report import MOST_ATTACK_LABELS
+from nadscan.core.errors import InputError
+from nadscan.core.flow import Array, Flows, Label
+from nadscan.core.formatting import counted
+from nadscan.incidents.endpoints import party
+from nadscan.inputs.accounting import MOST_ATTACK_LABELS
+from nadscan.inputs.loaded import require_columns
+from nadscan.inputs.loader import read_sources
+from nadscan.inputs.logs.dialects.base import plain_name
 from nadscan.inputs.sources import Source, find_sources
+from nadscan.inputs.timeline import Timeline
+from nadscan.learning.datasets.download import data_folder
 from nadscan.learning.datasets.examples import Request
-from nadscan.learning.datasets.folder import data_folder
 from nadscan.learning.names import Dataset
 from nadscan.learning.simulate.episode import CLASSES, HARMLESS, NOT_LEARNT
 from nadscan.model.bundled import DEFAULT_MODEL
 from nadscan.model.model import ANOMALY
-from nadscan.pipeline import find_incidents, load_model
-from nadscan.timeline import Timeline
-from nadscan.words import counted
+from nadscan.pipeline.batch import find_incidents
+from nadscan.pipeline.settings import load_model
 
 _MOST_INCIDENTS_NAMED = 10
 

@@ -5,17 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from nadscan.columns import kdd
-from nadscan.errors import InputError
-from nadscan.flow import Array
-from nadscan.learning.datasets.download import download
+from nadscan.core.dataset_columns import KDD_COLUMNS, KDD_FROM_HEADERS
+from nadscan.core.errors import InputError
+from nadscan.core.flow import Array
+from nadscan.core.table import LABEL, Category, Table, join_tables
+from nadscan.learning.datasets.download import data_folder, download
 from nadscan.learning.datasets.examples import Examples, Request, classes_of, read_whole
-from nadscan.learning.datasets.folder import data_folder
 from nadscan.learning.estimators.sampling import last_of_each_class
 from nadscan.learning.fingerprints import fingerprints_of
 from nadscan.learning.names import Dataset
 from nadscan.model.model import ANOMALY, ATTACK
-from nadscan.table import LABEL, Category, Table, join_tables
 
 TRAINING_FILE, TEST_FILE = "KDDTrain+.txt", "KDDTest+.txt"
 SHA256 = {
@@ -64,7 +63,7 @@ def load(request: Request) -> Examples:
         order = np.concatenate([order[~is_held_out], order[is_held_out]])
     column_sets = (
         tuple(name for name in names if name in table.columns)
-        for names in (kdd.ALL, kdd.FROM_HEADERS)
+        for names in (KDD_COLUMNS, KDD_FROM_HEADERS)
     )
     return Examples(
         dataset=Dataset.NSLKDD,
@@ -87,7 +86,7 @@ def _attack_types(labels: Category) -> Category:
 
 
 def _fingerprints(table: Table) -> Array:
-    numbers = table.matrix([name for name in kdd.FROM_HEADERS if table.has(name)])
+    numbers = table.matrix([name for name in KDD_FROM_HEADERS if table.has(name)])
     return fingerprints_of(numbers.view(np.uint32))
 
 

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
-from nadscan.errors import InputError
+from nadscan.core.errors import InputError
+from nadscan.core.flow import SECOND_US, Array, Flows
+from nadscan.core.table import Category, Table, join_tables
 from nadscan.features import behaviour
 from nadscan.features.schemas import SCHEMAS
-from nadscan.flow import SECOND_US, Array, Flows
+from nadscan.inputs.timeline import Timeline
 from nadscan.learning.datasets.examples import Examples, Request
 from nadscan.learning.datasets.networks import (
     Network,
@@ -22,11 +24,9 @@ from nadscan.learning.datasets.networks import (
 )
 from nadscan.learning.fingerprints import flow_fingerprints
 from nadscan.learning.names import DEFAULT_SCENES, DEFAULT_TEST_SCENES, Dataset
-from nadscan.learning.simulate.chance import Chance
+from nadscan.learning.simulate.distributions import Chance
 from nadscan.learning.simulate.episode import CLASSES, HARMLESS, NOT_LEARNT
 from nadscan.learning.simulate.scene import ATTACKS_PER_SCENE, REAL, Scene, mixed_scene
-from nadscan.table import Category, Table, join_tables
-from nadscan.timeline import Timeline
 
 _ROWS_PER_EPISODE = 10
 _REAL_ROWS_PER_SCENE = 12

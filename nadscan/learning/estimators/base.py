@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nadscan.flow import Array
+from nadscan.core.flow import Array
 from nadscan.model.scorer import BOUNDARY
 
 

@@ -12,7 +12,7 @@ from sklearn.model_selection import GroupKFold
 from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
-from nadscan.flow import Array
+from nadscan.core.flow import Array
 from nadscan.learning.estimators.base import Classifier
 from nadscan.learning.estimators.sampling import last_of_each_class
 

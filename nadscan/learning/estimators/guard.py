@@ -10,8 +10,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
-from nadscan.flow import Array
-from nadscan.model.scaled import signed_log
+from nadscan.core.flow import Array
+from nadscan.model.ensembles import signed_log
 
 HELD_OUT_PARTS = 5
 _MOST_ROWS = 100_000

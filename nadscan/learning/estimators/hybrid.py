@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MetaEstimatorMixin, clone
 
-from nadscan.flow import Array
+from nadscan.core.flow import Array
 from nadscan.learning.estimators.base import Classifier
 from nadscan.learning.estimators.guard import HELD_OUT_PARTS, NoveltyGuard, limit_for
 from nadscan.learning.estimators.sampling import last_of_each_class

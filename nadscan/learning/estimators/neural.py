@@ -12,7 +12,7 @@ import torch
 from sklearn.utils import check_random_state
 from torch import nn
 
-from nadscan.flow import Array
+from nadscan.core.flow import Array
 from nadscan.learning.estimators.base import BinaryClassifier
 from nadscan.learning.estimators.sampling import last_of_each_class
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from nadscan.flow import Array
+from nadscan.core.flow import Array
 from nadscan.learning.estimators.base import BinaryClassifier
 from nadscan.learning.estimators.sampling import draw, in_proportion
 from nadscan.model.scorer import beyond, logistic

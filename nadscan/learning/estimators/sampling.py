@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from nadscan.flow import Array, Mask
+from nadscan.core.flow import Array, Mask
 
 _FEWEST_DRAWN = 30
 

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sklearn.utils.metaestimators import available_if
 
-from nadscan.flow import Array
+from nadscan.core.flow import Array
 from nadscan.learning.estimators.base import Classifier
 from nadscan.learning.estimators.sampling import in_proportion
 

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nadscan.flow import Array
+from nadscan.core.flow import Array
 from nadscan.learning.estimators.sampling import in_proportion
 
 _RANKING_ROWS = 200_000

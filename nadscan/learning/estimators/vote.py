@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from nadscan.flow import Array
+from nadscan.core.flow import Array
 from nadscan.learning.estimators.base import BinaryClassifier
 
 _log = logging.getLogger(__name__)

@@ -9,13 +9,9 @@ from nadscan.learning.estimators.greedy import GreedyClassifier
 from nadscan.learning.estimators.hybrid import HybridClassifier
 from nadscan.learning.estimators.search import untuned
 from nadscan.learning.export import matrices, trees
-from nadscan.model.binary import Binary
-from nadscan.model.greedy import GreedyVote
-from nadscan.model.hybrid import Hybrid
-from nadscan.model.scaled import Scaled
+from nadscan.model.classifiers import Binary, GreedyVote, Hybrid
+from nadscan.model.ensembles import Scaled, Stack, Vote
 from nadscan.model.scorer import BOUNDARY, Classifier, Scorer
-from nadscan.model.stack import Stack
-from nadscan.model.vote import Vote
 
 
 def export_classifier(estimator: Any) -> Classifier:

@@ -4,11 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from nadscan.model.ellipse import Ellipse
-from nadscan.model.kernels import KernelMachine
-from nadscan.model.neighbours import Centres, LocalOutlier, Neighbours
+from nadscan.model.distances import Centres, Ellipse, KernelMachine, LocalOutlier, Neighbours
+from nadscan.model.ensembles import Scaled
 from nadscan.model.network import Layer, Network
-from nadscan.model.scaled import Scaled
 
 
 def from_regression(regression: Any) -> Network:

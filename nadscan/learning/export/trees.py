@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nadscan.flow import Array
+from nadscan.core.flow import Array
 from nadscan.model.trees import LEAF, Trees
 
 

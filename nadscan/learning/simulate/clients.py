@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.flow import IPV4_PREFIX, join_flows
+from nadscan.core.flow import IPV4_PREFIX, join_flows
 from nadscan.learning.simulate import exchanges as ways
-from nadscan.learning.simulate.chance import Chance
+from nadscan.learning.simulate.distributions import Chance
 from nadscan.learning.simulate.episode import Episode, harmless
 from nadscan.learning.simulate.hosts import Hosts
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.flow import Array, Flows
+from nadscan.core.flow import Array, Flows
 from nadscan.model.model import NORMAL
 
 CLASSES: tuple[str, ...] = (

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nadscan.flow import ICMP, SECOND_US, TCP, UDP, Array, Flows, State, blank_flows, is_icmp
-from nadscan.icmp import set_icmp_ports
-from nadscan.learning.simulate.chance import Chance
+from nadscan.core.flow import ICMP, SECOND_US, TCP, UDP, Array, Flows, State, blank_flows, is_icmp
+from nadscan.core.icmp import set_icmp_ports
+from nadscan.learning.simulate.distributions import Chance
 
 Range = tuple[float, float]
 _NONE, _ONE = (0, 0), (1, 1)

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.flow import UDP
+from nadscan.core.flow import UDP
+from nadscan.core.ports import EVERYDAY_PORTS
 from nadscan.learning.simulate import exchanges as ways
-from nadscan.learning.simulate.chance import Chance
+from nadscan.learning.simulate.distributions import Chance
 from nadscan.learning.simulate.episode import FLOOD, Episode, attack
 from nadscan.learning.simulate.exchanges import Exchange
 from nadscan.learning.simulate.hosts import Hosts
-from nadscan.ports import EVERYDAY_PORTS
 
 _SURE_AT_FLOWS = 500
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.flow import TCP, join_flows
+from nadscan.core.flow import TCP, join_flows
+from nadscan.core.ports import EVERYDAY_PORTS
 from nadscan.learning.simulate import exchanges as ways
-from nadscan.learning.simulate.chance import Chance
+from nadscan.learning.simulate.distributions import Chance
 from nadscan.learning.simulate.episode import HOST_SWEEP, Episode, attack
 from nadscan.learning.simulate.exchanges import Exchange
 from nadscan.learning.simulate.hosts import Hosts
-from nadscan.ports import EVERYDAY_PORTS
 
 
 def host_sweep(chance: Chance, hosts: Hosts) -> Episode:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.addresses import is_group, is_ipv4
-from nadscan.flow import IPV4_PREFIX, Array, Flows
-from nadscan.learning.simulate.chance import Chance
+from nadscan.core.addresses import is_group, is_ipv4
+from nadscan.core.flow import IPV4_PREFIX, Array, Flows
+from nadscan.learning.simulate.distributions import Chance
 
 _SUBNET_HOSTS = 254
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.flow import COUNT_COLUMNS, Array, Flows, State
+from nadscan.core.flow import COUNT_COLUMNS, Array, Flows, State
+from nadscan.core.ports import LOGIN_PORTS
 from nadscan.learning.simulate import exchanges as ways
-from nadscan.learning.simulate.chance import Chance
+from nadscan.learning.simulate.distributions import Chance
 from nadscan.learning.simulate.episode import PASSWORD_GUESSING, Episode, attack, harmless
 from nadscan.learning.simulate.exchanges import Range
 from nadscan.learning.simulate.hosts import Hosts
-from nadscan.ports import LOGIN_PORTS
 
 _FULL_PACKET_BYTES = 1400
 _SMALLEST_SSH_SESSION_BYTES = 3000

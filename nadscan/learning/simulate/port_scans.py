@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.flow import UDP, Array
+from nadscan.core.flow import UDP, Array
+from nadscan.core.ports import FIRST_CLIENT_PORT
 from nadscan.learning.simulate import exchanges as ways
-from nadscan.learning.simulate.chance import SERVICE_PORTS, Chance
+from nadscan.learning.simulate.distributions import SERVICE_PORTS, Chance
 from nadscan.learning.simulate.episode import PORT_SCAN, Episode, attack
 from nadscan.learning.simulate.hosts import Hosts
-from nadscan.ports import FIRST_CLIENT_PORT
 
 # What each technique meets at a closed, a filtered and an open port, and how common it is.
 _TECHNIQUES = {

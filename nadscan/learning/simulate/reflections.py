@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.flow import COUNT_COLUMNS, Array, Flows, join_flows
+from nadscan.core.flow import COUNT_COLUMNS, Array, Flows, join_flows
+from nadscan.core.ports import AMPLIFIER_PORTS, EVERYDAY_PORTS
 from nadscan.learning.simulate import exchanges as ways
-from nadscan.learning.simulate.chance import Chance
+from nadscan.learning.simulate.distributions import Chance
 from nadscan.learning.simulate.episode import REFLECTION, Episode, attack, harmless
 from nadscan.learning.simulate.exchanges import Range
 from nadscan.learning.simulate.hosts import Hosts
-from nadscan.ports import AMPLIFIER_PORTS, EVERYDAY_PORTS
 
 _DNS, _NTP, _NETBIOS, _SNMP, _SSDP, _MDNS = 53, 123, 137, 161, 1900, 5353
 # Payload bytes per packet, and packets per request. Any other amplifier may have anything.

@@ -5,21 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.features.traits import is_amplified, is_short_login
-from nadscan.flow import Array, Flows, join_flows
+from nadscan.core.flow import Array, Flows, join_flows
+from nadscan.features.predicates import is_amplified, is_short_login
 from nadscan.inputs.direction import orient
 from nadscan.learning.simulate import (
     clients,
     floods,
-    follow_ups,
     host_sweeps,
     logins,
+    multi_stage,
     port_scans,
     reflections,
     sensors,
     servers,
 )
-from nadscan.learning.simulate.chance import Chance
+from nadscan.learning.simulate.distributions import Chance
 from nadscan.learning.simulate.episode import (
     BACKDROP,
     HARMLESS,
@@ -60,8 +60,8 @@ ATTACKS: dict[_Maker, float] = {
     reflections.abused_servers: 1,
     reflections.smurf: 1.5,
     logins.guessing: 12,
-    follow_ups.scan_and_flood: 2.5,
-    follow_ups.scan_and_guess: 2.5,
+    multi_stage.scan_and_flood: 2.5,
+    multi_stage.scan_and_guess: 2.5,
 }
 LOOKALIKES: dict[_Maker, float] = {
     clients.browsing: 3,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nadscan.flow import (
+from nadscan.core.flow import (
     COUNT_COLUMNS,
     NO_PORT,
     NO_PROTOCOL,
@@ -13,7 +13,7 @@ from nadscan.flow import (
     State,
     is_icmp,
 )
-from nadscan.learning.simulate.chance import Chance
+from nadscan.learning.simulate.distributions import Chance
 
 # The columns that a log lacks, and how common such a log is.
 _MISSING_COUNTS: dict[tuple[str, ...], float] = {

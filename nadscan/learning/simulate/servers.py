@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.flow import ICMP, UDP, State
+from nadscan.core.flow import ICMP, UDP, State
+from nadscan.core.ports import STREAMING_SYSTEM_PORTS, TUNNEL_PORTS
 from nadscan.learning.simulate import exchanges as ways
-from nadscan.learning.simulate.chance import Chance
+from nadscan.learning.simulate.distributions import Chance
 from nadscan.learning.simulate.episode import Episode, harmless
 from nadscan.learning.simulate.hosts import Hosts
-from nadscan.ports import STREAMING_SYSTEM_PORTS, TUNNEL_PORTS
 
 
 def busy_server(chance: Chance, hosts: Hosts) -> Episode:

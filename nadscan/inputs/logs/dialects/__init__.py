@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
-from nadscan.errors import InputError, OtherLogError
-from nadscan.inputs.logs.dialect import REQUIRED_ROLES, Dialect, plain_name
+from nadscan.core.errors import InputError, OtherLogError
+from nadscan.inputs.accounting import offer
 from nadscan.inputs.logs.dialects import (
     argus,
     cicflowmeter,
@@ -19,7 +19,7 @@ from nadscan.inputs.logs.dialects import (
     wireshark,
     zeek,
 )
-from nadscan.inputs.report import offer
+from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect, plain_name
 
 # The first that fits is taken.
 DIALECTS: tuple[Dialect, ...] = (

@@ -2,17 +2,15 @@
 
 import numpy as np
 
-from nadscan.errors import InputError
-from nadscan.flow import NO_PORT, TCP, Flows, Mask, State, counts_a_reply, is_icmp
-from nadscan.icmp import set_icmp_ports
-from nadscan.inputs.direction import turn
-from nadscan.inputs.foreign import ARGUS_COMMAND
-from nadscan.inputs.logs.dialect import Dialect
-from nadscan.inputs.logs.flags import tcp_flags
+from nadscan.core.errors import InputError
+from nadscan.core.flow import NO_PORT, TCP, Flows, Mask, State, counts_a_reply, is_icmp, turn
+from nadscan.core.icmp import set_icmp_ports
+from nadscan.inputs.conn_states import connection_states
+from nadscan.inputs.logs.dialects.base import Dialect
+from nadscan.inputs.logs.fields.rows import Rows, matches
+from nadscan.inputs.logs.fields.tcp_flags import tcp_flags
 from nadscan.inputs.logs.records import FROM_ETHERNET, NO_FLAGS, Records
-from nadscan.inputs.logs.rows import Rows
-from nadscan.inputs.logs.text import matches
-from nadscan.inputs.states import connection_states
+from nadscan.inputs.unsupported import ARGUS_COMMAND
 
 _CONNECTED = {"CON": State.S1, "EST": State.S1, "FIN": State.SF, "CLO": State.SF}
 

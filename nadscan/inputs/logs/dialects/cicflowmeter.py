@@ -1,9 +1,9 @@
 """CICFlowMeter's CSV, in the spellings of its versions 3 and 4."""
 
-from nadscan.flow import NO_PORT, NO_PROTOCOL
-from nadscan.inputs.logs.dialect import Dialect
+from nadscan.core.flow import NO_PORT, NO_PROTOCOL
+from nadscan.inputs.logs.dialects.base import Dialect
+from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import Records
-from nadscan.inputs.logs.rows import Rows
 
 
 def _finish(records: Records, rows: Rows) -> None:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from nadscan.flow import ICMPV6, State, is_icmp
-from nadscan.icmp import set_icmp_ports
-from nadscan.inputs.logs import corrections
-from nadscan.inputs.logs.dialect import Dialect
+from nadscan.core.flow import ICMPV6, State, is_icmp
+from nadscan.core.icmp import set_icmp_ports
+from nadscan.inputs.logs.dialects import corrections
+from nadscan.inputs.logs.dialects.base import Dialect
+from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import FROM_IP, Records
-from nadscan.inputs.logs.rows import Rows
 
 _PROGRESS_LOG_ID = "20"
 _INTERIM_ACTIONS = ("start", "ip-conn", "dns")

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from nadscan.inputs.logs import corrections
-from nadscan.inputs.logs.dialect import Dialect
+from nadscan.inputs.logs.dialects import corrections
+from nadscan.inputs.logs.dialects.base import Dialect
 
 _SOURCE = ("src", "source", "orig", "client")
 _TARGET = ("dst", "dest", "destination", "resp", "server")

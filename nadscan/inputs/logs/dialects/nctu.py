@@ -5,15 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.columns.nctu import COUNTERS
-from nadscan.inputs.logs import corrections
-from nadscan.inputs.logs.dialects import generic
-from nadscan.inputs.logs.rows import Rows
-from nadscan.table import LABEL, Table
+from nadscan.core.dataset_columns import NCTU_COUNTERS
+from nadscan.core.table import LABEL, Table
+from nadscan.inputs.logs.dialects import corrections, generic
+from nadscan.inputs.logs.fields.rows import Rows
 
 
 def _features(rows: Rows) -> Table:
-    counters = {name: rows.counts(name).astype(np.float32) for name in COUNTERS}
+    counters = {name: rows.counts(name).astype(np.float32) for name in NCTU_COUNTERS}
     labels = rows.words(LABEL, lambda label: re.sub(r"[\s_]+", "-", label.lower()))
     return Table({**counters, "app": rows.words("app", str.lower), LABEL: labels})
 
@@ -21,8 +20,8 @@ def _features(rows: Rows) -> Table:
 DIALECT = replace(
     generic.DIALECT,
     name="NCTU log",
-    marks=COUNTERS,
-    columns={**generic.DIALECT.columns, **{name: (name,) for name in (*COUNTERS, "app")}},
+    marks=NCTU_COUNTERS,
+    columns={**generic.DIALECT.columns, **{name: (name,) for name in (*NCTU_COUNTERS, "app")}},
     finish=lambda records, rows: corrections.settle_icmp(records.flows),
     features=_features,
 )

@@ -4,17 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.addresses import is_group
-from nadscan.errors import InputError
-from nadscan.flow import IPV4_PREFIX, counts_a_reply, is_icmp
-from nadscan.icmp import set_icmp_ports
-from nadscan.inputs.logs import corrections
-from nadscan.inputs.logs.dialect import plain_name
-from nadscan.inputs.logs.dialects import generic
+from nadscan.core.addresses import is_group
+from nadscan.core.errors import InputError
+from nadscan.core.flow import IPV4_PREFIX, counts_a_reply, is_icmp
+from nadscan.core.icmp import set_icmp_ports
+from nadscan.inputs.accounting import NOT_IP
+from nadscan.inputs.logs.dialects import corrections, generic
+from nadscan.inputs.logs.dialects.base import plain_name
+from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.logs.fields.times import read_times
 from nadscan.inputs.logs.records import FROM_IP, NO_FLAGS, Records
-from nadscan.inputs.logs.rows import Rows
-from nadscan.inputs.logs.times import read_times
-from nadscan.inputs.report import NOT_IP
 
 _SWITCHED = {"start": "FIRST_SWITCHED", "end": "LAST_SWITCHED"}
 _EARLIEST_DATE_S, _LATEST_DATE_S = 1.2e9, 2.2e9  # The years 2008 to 2039.

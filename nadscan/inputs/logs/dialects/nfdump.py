@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.flow import NO_PORT, is_icmp
+from nadscan.core.flow import NO_PORT, is_icmp
 from nadscan.inputs.logs.dialects import generic, netflow
+from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import Records
-from nadscan.inputs.logs.rows import Rows
 
 
 def _packed_icmp(port: str) -> int:

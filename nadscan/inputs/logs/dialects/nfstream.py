@@ -1,10 +1,10 @@
 """NFStream's flows, with its default accounting mode. Flags come with its statistical analysis."""
 
-from nadscan.inputs.logs import corrections
-from nadscan.inputs.logs.dialect import Dialect
-from nadscan.inputs.logs.flags import FLAG_NAMES, flags_from_columns
+from nadscan.inputs.logs.dialects import corrections
+from nadscan.inputs.logs.dialects.base import Dialect
+from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.logs.fields.tcp_flags import FLAG_NAMES, flags_from_columns
 from nadscan.inputs.logs.records import FROM_ETHERNET, Records
-from nadscan.inputs.logs.rows import Rows
 
 _WAYS = {"src": "src2dst", "dst": "dst2src"}
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from nadscan.inputs.logs import corrections
-from nadscan.inputs.logs.dialect import REST_OF_LINE, Dialect
+from nadscan.inputs.logs.dialects import corrections
+from nadscan.inputs.logs.dialects.base import REST_OF_LINE, Dialect
+from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import FROM_ETHERNET, Records
-from nadscan.inputs.logs.rows import Rows
 
 # From the fourth field to the last that we read. Later releases only add to the end.
 _FIELDS = (

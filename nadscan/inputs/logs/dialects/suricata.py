@@ -4,13 +4,13 @@ import re
 
 import numpy as np
 
-from nadscan.flow import UDP
-from nadscan.inputs.logs import corrections
-from nadscan.inputs.logs.dialect import Dialect
-from nadscan.inputs.logs.flags import tcp_flags
+from nadscan.core.flow import UDP
+from nadscan.inputs.accounting import OTHER_RECORD
+from nadscan.inputs.logs.dialects import corrections
+from nadscan.inputs.logs.dialects.base import Dialect
+from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.logs.fields.tcp_flags import tcp_flags
 from nadscan.inputs.logs.records import FROM_ETHERNET, Records
-from nadscan.inputs.logs.rows import Rows
-from nadscan.inputs.report import OTHER_RECORD
 
 
 def _is_other_log(plain_names: set[str]) -> bool:

@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-from nadscan.inputs.headers import ACK, PSH
-from nadscan.inputs.logs import corrections
-from nadscan.inputs.logs.dialects import generic
+from nadscan.core.headers import ACK, PSH
+from nadscan.inputs.logs.dialects import corrections, generic
+from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import FROM_IP, Records
-from nadscan.inputs.logs.rows import Rows
 
 _NUMBER, _ADDRESS = r"[\d.,e+]+|-", r"[\da-f.:]+|-"
 _DEFAULT_FIELDS = {

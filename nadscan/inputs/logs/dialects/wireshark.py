@@ -1,9 +1,103 @@
 """Wireshark's packet list saved as CSV, and the tables of `tshark -T fields -E header=y`."""
 
+import re
 from dataclasses import replace
 
-from nadscan.inputs.logs import packet_rows
-from nadscan.inputs.logs.dialect import Dialect
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nadscan.core.errors import InputError
+from nadscan.core.flow import NO_PROTOCOL, TCP
+from nadscan.core.headers import MOST_OPTION_BYTES, TCP_BYTES, USUAL_OPTION_BYTES, header_bytes
+from nadscan.core.table import Table
+from nadscan.inputs.accounting import NOT_IP
+from nadscan.inputs.logs.dialects import corrections, wireshark_info
+from nadscan.inputs.logs.dialects.base import Dialect
+from nadscan.inputs.logs.fields.rows import Rows, matches
+from nadscan.inputs.logs.fields.tcp_flags import flags_from_columns
+from nadscan.inputs.logs.records import FROM_ETHERNET, NO_FLAGS, Records
+
+_OF_EACH_LAYER = {
+    *("src_ip", "dst_ip", "protocol", "src_port", "dst_port", "udp_src_port", "udp_dst_port")
+}
+_FEWEST_STEPS_BACK = 5
+
+
+def _check(rows: Rows) -> None:
+    for source, target in (("src_port", "dst_port"), ("udp_src_port", "udp_dst_port")):
+        if target in rows.columns and rows.columns.keys().isdisjoint((source, "info")):
+            raise InputError("a list of packets needs their source ports too, to pair them")
+    times, numbers = rows.plain_numbers("start"), rows.plain_numbers("number")
+    if times is not None and numbers is not None:
+        steps = np.diff(times) * np.sign(np.nan_to_num(np.diff(numbers), nan=1))
+        if np.sum(steps < 0) > _FEWEST_STEPS_BACK + len(steps) / 5:
+            raise InputError(
+                "its times seem to count from the previous packet. "
+                "Export them with another Time Display Format, or with tshark -t e"
+            )
+
+
+def _choose_layer(rows: Rows) -> None:
+    """A field has a value for each layer: the last counts, unless it is quoted in an ICMP error."""
+    protocols, types = rows.text("protocol"), rows.text("icmp_type")
+    is_icmp = rows.is_set("icmp_type") | matches(protocols, r"\b(1|58)\b")
+    is_icmp |= matches(rows.text("name"), "(?i)^icmp")
+    is_error = matches(protocols, r"\b(1|58),") | matches(types, r"^([1-5]|1[12])\b")
+    for role in _OF_EACH_LAYER.intersection(rows.columns):
+        text = rows.text(role)
+        text = pc.if_else(is_error, pc.replace_substring_regex(text, ",[^,]*$", ""), text)
+        rows.rewrite(role, pc.replace_substring_regex(text, ".*,", ""))
+    for role in {"icmp_type", "icmp_code"}.intersection(rows.columns):
+        rows.rewrite(role, pc.replace_substring_regex(rows.text(role), ",.*", ""))
+    rows.rewrite("protocol", pc.if_else(is_icmp, "icmp", rows.text("protocol")))
+
+
+def prepare(rows: Rows) -> None:
+    _check(rows)
+    exported = set(rows.columns)
+    _choose_layer(rows)
+    is_tcp = rows.is_set("dst_port") & bool(re.match("(?i)tcp", rows.names.get("dst_port", "")))
+    by_fields = np.select([is_tcp, rows.is_set("udp_dst_port")], ["tcp", "udp"], "")
+    rows.fill("protocol", pa.array(by_fields, pa.string()))
+    for side in ("src", "dst"):
+        rows.fill(f"{side}_port", rows.text(f"udp_{side}_port"))
+    for role, column in wireshark_info.read(rows.text("name"), rows.text("info")).items():
+        rows.fill(role, column)
+    # Whatever has ports, and is not known to be UDP, is shown by the name of what TCP carries.
+    rows.fill("protocol", pc.if_else(rows.is_set("dst_port"), "tcp", None))
+    is_fragment = matches(rows.text("info"), "(?i)^(Fragmented IP|IPv6 fragment)")
+    for role, number in (("dst_port", "6"), ("udp_dst_port", "17")):
+        if role in exported:
+            is_fragment |= matches(rows.text("protocol"), f"^{number}$") & ~rows.is_set("dst_port")
+    rows.set_aside("IP fragment", is_fragment)
+    has_address = rows.is_set("src_ip") | rows.is_set("dst_ip")
+    is_lost = ~has_address & rows.is_set("dst_port")
+    rows.lose("no address. Add the fields ipv6.src and ipv6.dst", is_lost)
+    rows.set_aside(NOT_IP, ~has_address & ~is_lost)
+
+
+def finish(records: Records, rows: Rows) -> None:
+    flows, flags = records.flows, records.notes["src_flags"]
+    np.copyto(flags, flags_from_columns(rows, "src"), where=flags == NO_FLAGS)
+    corrections.read_icmp(flows, rows)
+
+    # Where the payload is not stated, too little is better: sequence numbers make up the rest.
+    rest = rows.counts("frame_bytes") - FROM_ETHERNET - header_bytes(flows)
+    estimate = np.select(
+        [flows["protocol"] == NO_PROTOCOL, flows["protocol"] == TCP],
+        [
+            (rest - TCP_BYTES - USUAL_OPTION_BYTES).clip(1),
+            (rest - USUAL_OPTION_BYTES) * (rest > MOST_OPTION_BYTES),
+        ],
+        rest.clip(0),
+    )
+    np.copyto(flows["src_bytes"], estimate, where=np.isnan(flows["src_bytes"]))
+
+
+def extras(rows: Rows) -> Table:
+    return Table({"number": rows.counts("number"), "sequence": rows.counts("sequence")})
+
 
 PACKET_LIST = Dialect(
     name="Wireshark packet list",
@@ -34,9 +128,9 @@ PACKET_LIST = Dialect(
     },
     required=("src_ip", "dst_ip", "dst_port|udp_dst_port|info"),
     with_spares=("src_ip", "dst_ip", "icmp_type", "icmp_code"),
-    prepare=packet_rows.prepare,
-    finish=packet_rows.finish,
-    features=packet_rows.extras,
+    prepare=prepare,
+    finish=finish,
+    features=extras,
     lists_packets=True,
     any_epoch=True,
 )

@@ -3,13 +3,12 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from nadscan.flow import NO_PORT, NO_PROTOCOL, TCP, Zone
-from nadscan.inputs.headers import LONGEST_SEQUENCE_GAP
-from nadscan.inputs.logs.dialect import Dialect, plain_name
+from nadscan.core.flow import NO_PORT, NO_PROTOCOL, TCP, Zone
+from nadscan.core.headers import LONGEST_SEQUENCE_GAP, header_bytes
+from nadscan.inputs.accounting import OTHER_RECORD
+from nadscan.inputs.logs.dialects.base import Dialect, plain_name
+from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import Records
-from nadscan.inputs.logs.rows import Rows
-from nadscan.inputs.logs.sizes import header_bytes
-from nadscan.inputs.report import OTHER_RECORD
 
 _OWN_KEYS = (
     *(("uid", "idorigh"), ("ts", "uids"), ("ts", "fuid")),

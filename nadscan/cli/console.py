@@ -1,0 +1,121 @@
+"""Exit statuses, messages on standard error, and results on standard output."""
+
+import io
+import os
+import select
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from enum import IntEnum
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+from nadscan.core.errors import NadscanError, UsageError
+from nadscan.core.formatting import printable
+from nadscan.inputs.sources import STANDARD_INPUT, Source
+from nadscan.outputs.files import replacing
+
+if TYPE_CHECKING:
+    from nadscan.inputs.loaded import Reading
+
+
+class Status(IntEnum):
+    FINISHED = 0
+    INCIDENT = 1
+    USAGE = 2
+    FAILED = 3
+    DAMAGED = 4
+    INTERRUPTED = 130
+    TERMINATED = 143
+
+
+def say(message: str) -> None:
+    sys.stderr.write(f"nadscan: {printable(message)}\n")  # In one piece, as threads may speak too.
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, NadscanError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory. Give it fewer files at a time"
+    if os.environ.get("NADSCAN_DEBUG"):
+        sys.excepthook(type(error), error, error.__traceback__)
+    return f"internal error ({type(error).__name__}: {error}). NADSCAN_DEBUG=1 shows where"
+
+
+@contextmanager
+def results_to(path: Path | None) -> Iterator[IO[bytes]]:
+    """The file, written whole or not at all, or standard output for None and "-"."""
+    if path and str(path) != "-":
+        with replacing(path) as file:
+            yield file
+        return
+    with suppress(BrokenPipeError):  # A reader such as `head` has seen enough.
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+
+
+def print_results(text: str) -> bool:
+    """At once. False when the reader has left."""
+    try:
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        return False
+    return True
+
+
+def has_reader() -> bool:
+    """False once standard output is a pipe that nobody reads, which no write may show for long."""
+    with suppress(OSError, AttributeError):  # It is no real file, or the system cannot poll.
+        poll = select.poll()
+        poll.register(sys.stdout, select.POLLERR)
+        return not any(events & select.POLLERR for _, events in poll.poll(0))
+    return True
+
+
+class _ResultsFile(io.FileIO):
+    has_failed = False
+
+    def write(self, data: Any, /) -> int:
+        """After one failure the rest is dropped, as Python would fail on it again when it exits."""
+        try:
+            return len(data) if self.has_failed else super().write(data)
+        except OSError as error:
+            self.has_failed = True
+            if isinstance(error, BrokenPipeError):  # A reader such as `head` has seen enough.
+                raise
+            raise NadscanError(f"standard output cannot be written: {error.strerror}") from None
+
+
+class _MessagesFile(io.FileIO):
+    def write(self, data: Any, /) -> int:
+        with suppress(OSError):
+            return super().write(data) or len(data)  # None if the write would have to wait.
+        return len(data)
+
+
+def guard_standard_streams() -> None:
+    """A message that cannot be written is dropped. Results that cannot be are an ordinary error."""
+    for descriptor in range(3):
+        try:
+            os.fstat(descriptor)
+        except OSError:
+            # Takes that number, which a results file would otherwise get. Writes to it still fail.
+            os.open(os.devnull, os.O_RDONLY)
+    encoding = sys.stdout.encoding if sys.stdout else None
+    sys.stdout, sys.stderr = (
+        io.TextIOWrapper(io.BufferedWriter(file), encoding, "backslashreplace", line_buffering=True)
+        for file in (_ResultsFile(1, "w", closefd=False), _MessagesFile(2, "w", closefd=False))
+    )
+
+
+def refuse_a_terminal(sources: Sequence[Source]) -> None:
+    if sys.stdin and sys.stdin.isatty() and any(one.path == STANDARD_INPUT for one in sources):
+        raise UsageError(
+            "standard input is a terminal. Pipe a capture or a log into it, or name a file"
+        )
+
+
+def status_of(reading: "Reading") -> Status:
+    return Status.DAMAGED if reading.problems else Status.FINISHED

@@ -1,0 +1,119 @@
+"""Refuse an output file that has a misleading ending, or would overwrite an input or traffic."""
+
+import os
+import re
+import sys
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import typer
+
+from nadscan.cli.console import Status, say
+from nadscan.core.errors import InputError, UsageError
+from nadscan.inputs.options import ReadOptions
+from nadscan.inputs.sources import Source, open_source
+from nadscan.inputs.unsupported import HEAD_BYTES
+from nadscan.outputs.files import is_stream
+from nadscan.outputs.options import Format
+
+_FORMATS = {f".{form}": form for form in Format} | {
+    ".jsonl": Format.JSON,
+    ".ndjson": Format.JSON,
+    ".htm": Format.HTML,
+}
+REPORT_ENDINGS = tuple(_FORMATS)
+FLOW_ENDINGS = (".csv", ".parquet")
+SUMMARY_ENDINGS = (".json", ".jsonl", ".ndjson")
+
+# Any other ending, such as .log, .txt or a date, promises nothing.
+_KNOWN_ENDINGS = {
+    *REPORT_ENDINGS,
+    *(".pcap", ".pcapng", ".cap"),
+    *(".pdf", ".doc", ".docx", ".odt", ".rtf", ".ppt", ".pptx", ".png", ".jpg", ".jpeg", ".svg"),
+    *(".xls", ".xlsx", ".xlsm", ".xlsb", ".ods", ".tsv", ".xml", ".yaml", ".yml"),
+    *(".parquet", ".feather", ".arrow", ".avro", ".orc", ".db", ".sqlite", ".sqlite3"),
+    *(".gz", ".tgz", ".bz2", ".xz", ".zst", ".lz4", ".zip", ".tar", ".7z"),
+}
+
+
+# How our own files begin. Many of them would pass for flow logs.
+_REPORT = re.compile(
+    rb"Model |start,end,severity,|(<!|\{|CEF:).*nadscan", re.DOTALL | re.IGNORECASE
+)
+_EXPORT = re.compile(rb"start,(duration,)?src_ip,src_port,|time,src,dst,spt,dpt,duration,|PAR1")
+
+
+def format_for(path: Path | None) -> Format:
+    return _FORMATS.get(path.suffix.lower() if path else "", Format.TABLE)
+
+
+def wrong_ending(option: str, path: Path | None, writable: Collection[str]) -> str | None:
+    """The message for a name under which another program would fail to open the file."""
+    ending = path.suffix.lower() if path else ""
+    if ending not in _KNOWN_ENDINGS or ending in writable:
+        return None
+    return f"{option} {path}: it cannot write {ending} files, only {', '.join(writable)}"
+
+
+def check_ending(option: str, path: Path | None, writable: Collection[str]) -> None:
+    if refusal := wrong_ending(option, path, writable):
+        raise UsageError(refusal)
+
+
+def refuse_to_overwrite(outputs: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:
+    taken = set(map(_identity, inputs))
+    for output in outputs:
+        if output and str(output) != "-" and not is_stream(output):
+            if _identity(output) in taken or _is_standard_input(output):
+                say(f"{output}: this command already reads or writes that file")
+                raise typer.Exit(Status.USAGE)
+            taken.add(_identity(output))
+
+
+def _identity(path: str | Path) -> object:
+    """The same for every name of a file, hard links too."""
+    try:
+        found = Path(path).stat()
+    except OSError:
+        return os.path.realpath(path)
+    return found.st_dev, found.st_ino
+
+
+def _is_standard_input(path: Path) -> bool:
+    return bool(sys.stdin) and path.is_file() and os.path.samestat(path.stat(), os.fstat(0))
+
+
+class _HasFlows(Exception):
+    """The rest need not be read."""
+
+
+def refuse_to_replace_traffic(path: Path | None, *, with_flows: bool = False) -> None:
+    """`with_flows` says that an export is to be written, which may replace an earlier one."""
+    if not path or str(path) == "-" or not path.is_file() or is_stream(path):
+        return
+    from nadscan.inputs.capture.frames import container_for  # Too slow to load for --help.
+
+    source = Source(str(path))
+    with suppress(InputError):
+        with open_source(source) as stream:
+            head = stream.peek(HEAD_BYTES)
+        is_ours = _REPORT.match(head) or (with_flows and _EXPORT.match(head))
+        if container_for(head) or (not is_ours and _is_flow_log(source)):
+            raise UsageError(
+                f"{path} holds traffic, which the results would replace. Name another file"
+            )
+
+
+def _is_flow_log(source: Source) -> bool:
+    from nadscan.inputs.reader import Input
+
+    def stop(batch: object) -> None:
+        raise _HasFlows
+
+    log = Input(source, ReadOptions(), on_batch=stop)
+    try:
+        list(log.read())
+    except _HasFlows:
+        return True
+    return log.rows is not None

@@ -1,0 +1,89 @@
+"""IP addresses: to and from text, and the kinds that are not one host."""
+
+import socket
+from collections.abc import Iterable
+from ipaddress import IPv4Network, IPv6Network, ip_network
+
+import numpy as np
+
+from nadscan.core.flow import IPV4_PREFIX, TCP, Array, Flows, Mask
+
+IPNetwork = IPv4Network | IPv6Network
+
+_IPV4_MAPPED = bytes(10) + b"\xff\xff"
+
+# Sixteen bytes in network order, so that sorting them sorts the addresses.
+PACKED = np.dtype("V16")
+
+
+def pack_address(text: str) -> bytes | None:
+    """The address's sixteen bytes, or None if the text is not an address."""
+    try:
+        if ":" in text:
+            return socket.inet_pton(socket.AF_INET6, text.strip("[]").partition("%")[0])
+        return _IPV4_MAPPED + socket.inet_pton(socket.AF_INET, text)
+    except (OSError, ValueError):
+        return None
+
+
+def address_text(packed: bytes) -> str:
+    if packed.startswith(_IPV4_MAPPED):
+        return socket.inet_ntop(socket.AF_INET, packed[12:])
+    return socket.inet_ntop(socket.AF_INET6, packed)
+
+
+def packed_addresses(flows: Flows, side: str) -> Array:
+    halves = np.empty((len(flows), 2), ">i8")
+    halves[:, 0], halves[:, 1] = flows[f"{side}_high"], flows[f"{side}_low"]
+    return halves.view(PACKED).ravel()
+
+
+def halves(packed: bytes) -> tuple[Array, Array]:
+    """The high and low halves of addresses that were packed end to end."""
+    pairs = np.frombuffer(packed, ">i8").reshape(-1, 2).astype(np.int64)
+    return pairs[:, 0], pairs[:, 1]
+
+
+def is_ipv4(flows: Flows, side: str) -> Mask:
+    is_mapped = flows[f"{side}_low"] >> 32 == IPV4_PREFIX >> 32
+    return np.asarray(is_mapped & (flows[f"{side}_high"] == 0))
+
+
+def parse_network(text: str) -> IPNetwork:
+    """A network or one address. The ValueError says what to write instead."""
+    try:
+        network = ip_network(text.strip(), strict=False)
+    except ValueError:
+        raise ValueError(f"{text} is not an address, or a network such as 192.0.2.0/24") from None
+    address = text.strip().partition("/")[0]
+    if ip_network(address).network_address != network.network_address:
+        raise ValueError(f"{text} could mean the host {address} or the network {network}")
+    return network
+
+
+def is_within(flows: Flows, side: str, networks: Iterable[IPNetwork]) -> Mask:
+    high, low = (flows[f"{side}_{half}"].view(np.uint64) for half in ("high", "low"))
+    found = np.zeros(len(flows), np.bool_)
+    for network in networks:
+        first = int(network.network_address) | IPV4_PREFIX * (network.version == 4)
+        mask = (1 << 128) - network.num_addresses
+        (first_high, first_low), (high_mask, low_mask) = (
+            divmod(first, 1 << 64),
+            divmod(mask, 1 << 64),
+        )
+        is_in = (high & high_mask == first_high) & (low & low_mask == first_low)
+        # IPv4 is held within IPv6's space, which does not make it a part of ::/0.
+        found |= is_in if network.num_addresses <= 1 << 32 else is_in & ~is_ipv4(flows, side)
+    return found
+
+
+def is_group(flows: Flows, side: str) -> Mask:
+    """Multicast or broadcast.
+
+    Logs give no netmask, so an address ending in .255 counts, unless it acts as a host does.
+    """
+    low = flows[f"{side}_low"]
+    acts_as_host = (flows["protocol"] == TCP) | (flows["dst_packets"] > 0)
+    ipv4_group = (low >> 28 & 0xF == 0xE) | ((low & 0xFF == 0xFF) & ~acts_as_host)
+    ipv6_group = flows[f"{side}_high"] >> 56 == -1
+    return np.asarray(np.where(is_ipv4(flows, side), ipv4_group, ipv6_group))

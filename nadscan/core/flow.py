@@ -1,0 +1,184 @@
+"""The flow record, which every input is turned into and every later stage reads."""
+
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from functools import reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Flows: TypeAlias = NDArray[Any]
+Mask: TypeAlias = NDArray[np.bool_]
+
+SECOND_US = 1_000_000
+NO_TIME = -(2**62)
+LAST_TIME_US = 253_370_764_800 * SECOND_US  # The year 9999 begins; later times cannot be printed.
+_FIRST_DATE_US = 315_532_800 * SECOND_US  # The year 1980 begins.
+NO_PORT = -1
+MOST_ODD_PACKETS = 127
+
+# IANA protocol numbers.
+ICMP, TCP, UDP, ICMPV6, SCTP, NO_PROTOCOL = 1, 6, 17, 58, 132, 255
+PROTOCOL_NAMES = {
+    ICMP: "icmp",
+    2: "igmp",
+    4: "ipv4",
+    TCP: "tcp",
+    UDP: "udp",
+    41: "ipv6",
+    46: "rsvp",
+    47: "gre",
+    50: "esp",
+    51: "ah",
+    ICMPV6: "icmp",  # As in Zeek's logs: the addresses tell the two apart.
+    88: "eigrp",
+    89: "ospf",
+    103: "pim",
+    112: "vrrp",
+    SCTP: "sctp",
+    NO_PROTOCOL: "unknown",
+}
+
+# IPv4 addresses are held as IPv4-mapped IPv6 (RFC 4291, 2.5.5.2): this, plus the 32 bits.
+IPV4_PREFIX = 0xFFFF << 32
+
+
+_SIDED_COLUMNS = ("high", "low", "port", "packets", "bytes", "zone")
+
+
+class State(IntEnum):
+    """How far a connection got, by Zeek's names."""
+
+    UNKNOWN = 0
+    S0 = 1  # An attempt, and no reply.
+    S1 = 2  # Established, and not closed.
+    SF = 3  # Established and closed. For UDP: packets both ways.
+    REJ = 4  # An attempt, refused.
+    S2 = 5  # Established; only the source closed.
+    S3 = 6  # Established; only the destination closed.
+    RSTO = 7  # Reset by the source.
+    RSTR = 8  # Reset by the destination.
+    RSTOS0 = 9  # The source sent SYN and then a reset; no reply.
+    RSTRH = 10  # Reset by the destination, with no SYN seen from the source.
+    SH = 11  # The source closed; no handshake seen from the destination.
+    SHR = 12  # The same with the sides swapped. For UDP: only the reply was seen.
+    OTH = 13  # Anything else: mid-stream TCP, ICMP, other protocols.
+
+
+class Label(IntEnum):
+    """What a labelled file says of a row. Only training and evaluation read this."""
+
+    NONE = 0  # The file has no labels.
+    HARMLESS = 1
+    UNSURE = 2
+    FIRST_ATTACK = 3  # From here on, a place in `Reading.attack_labels`.
+
+
+class Zone(IntEnum):
+    """Where a sensor says that a host is."""
+
+    UNKNOWN = 0
+    INSIDE = 1
+    OUTSIDE = 2
+
+
+FLOW = np.dtype(
+    [
+        # First packet, in microseconds since 1970 UTC, or NO_TIME.
+        ("start_us", "i8"),
+        # First to last packet. NaN, here and in the counts, is unknown and never means zero.
+        ("duration_s", "f8"),
+        # The source is the side that began the exchange. Addresses are two signed 64-bit halves.
+        ("src_high", "i8"),
+        ("src_low", "i8"),
+        ("dst_high", "i8"),
+        ("dst_low", "i8"),
+        # Packets sent by each side. A source count of zero means that only replies were seen.
+        ("src_packets", "f8"),
+        ("dst_packets", "f8"),
+        # Payload bytes. A log of no known dialect may count headers too.
+        ("src_bytes", "f8"),
+        ("dst_bytes", "f8"),
+        # NO_PORT where there is none. ICMP follows Zeek: the source port is the message type, and
+        # the destination port is the type of its reply or, if it has none, the code.
+        ("src_port", "i4"),
+        ("dst_port", "i4"),
+        ("protocol", "u1"),
+        ("state", "u1"),
+        ("label", "u1"),
+        ("src_zone", "u1"),
+        ("dst_zone", "u1"),
+        # Packets with TCP's URG flag, and first fragments of a size that IP forbids. Only captures
+        # show these: -1 is unknown, and counting stops at MOST_ODD_PACKETS.
+        ("urgent_packets", "i1"),
+        ("wrong_fragments", "i1"),
+        # Only in a live scan: the rest of a long flow, whose first part has been counted.
+        ("is_remainder", "?"),
+    ],
+    align=True,
+)
+
+KEY_COLUMNS = ("src_high", "src_low", "dst_high", "dst_low", "src_port", "dst_port", "protocol")
+COUNT_COLUMNS = ("src_packets", "dst_packets", "src_bytes", "dst_bytes")
+ODD_PACKET_COLUMNS = ("urgent_packets", "wrong_fragments")
+
+
+def blank_flows(count: int) -> Flows:
+    """Flows of which nothing is known yet."""
+    flows = np.zeros(count, FLOW)
+    flows["start_us"] = NO_TIME
+    flows["protocol"] = NO_PROTOCOL
+    flows["src_port"] = flows["dst_port"] = NO_PORT
+    for column in ("duration_s", *COUNT_COLUMNS):
+        flows[column] = np.nan
+    for column in ODD_PACKET_COLUMNS:
+        flows[column] = -1
+    return flows
+
+
+def join_rows(parts: Sequence[Array], dtype: np.dtype[np.void]) -> Array:
+    # NumPy copies structured arrays field by field, and opaque rows many times faster.
+    opaque = np.dtype((np.void, dtype.itemsize))
+    return np.concatenate([part.view(opaque) for part in (np.empty(0, dtype), *parts)]).view(dtype)
+
+
+def join_flows(batches: Sequence[Flows]) -> Flows:
+    return join_rows(batches, FLOW)
+
+
+def is_dated(time_us: int) -> bool:
+    """Earlier times count from the start of a recording, or from a device's last restart."""
+    return time_us >= _FIRST_DATE_US
+
+
+def ends_us(flows: Flows) -> Array:
+    durations_us = np.rint(np.nan_to_num(flows["duration_s"]) * SECOND_US)
+    room_us = LAST_TIME_US - flows["start_us"]
+    return np.asarray(flows["start_us"] + np.minimum(durations_us, room_us).astype(np.int64))
+
+
+def is_among(values: Array, few: Iterable[int]) -> Mask:
+    """For a handful, many times faster than `np.isin`."""
+    return np.asarray(reduce(np.logical_or, (values == int(one) for one in few)))
+
+
+def is_icmp(flows: Flows) -> Mask:
+    return is_among(flows["protocol"], (ICMP, ICMPV6))
+
+
+def counts_a_reply(flows: Flows) -> Mask:
+    return np.asarray((flows["dst_packets"] > 0) | (flows["dst_bytes"] > 0))
+
+
+def protocol_name(number: int) -> str:
+    return PROTOCOL_NAMES.get(number, str(number))
+
+
+def turn(flows: Flows, which: Mask, columns: tuple[str, ...] = _SIDED_COLUMNS) -> None:
+    """Swap the two sides of some flows, in place. Their states are left to the caller."""
+    rows = np.flatnonzero(which)
+    for column in columns:
+        source, target = flows[f"src_{column}"], flows[f"dst_{column}"]
+        source[rows], target[rows] = target[rows], source[rows]

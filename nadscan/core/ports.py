@@ -1,0 +1,67 @@
+"""Which port numbers belong to servers."""
+
+import numpy as np
+
+from nadscan.core.flow import Array, Mask
+
+# Registered ports that servers commonly listen on, besides the system ports below 1024.
+_REGISTERED_SERVICES = (
+    *(1080, 1194, 1433, 1521, 1723, 1812, 1813, 1883, 1900, 1935, 2049, 3128, 3306, 3389, 3478),
+    *(4500, 5060, 5061, 5222, 5223, 5228, 5353, 5355, 5432, 5672, 5900, 5985, 5986, 6379, 6443),
+    *(8000, 8008, 8080, 8443, 8883, 8888, 9200, 11211, 27017),
+)
+
+# One entry more than there are ports, which is where NO_PORT (-1) lands.
+_IS_SERVICE = np.zeros(65536 + 1, np.bool_)
+_IS_SERVICE[[*range(1, 1024), *_REGISTERED_SERVICES]] = True
+_IS_SERVICE[[68, 546]] = False  # DHCP gives its clients system ports too.
+
+# Name lookups, the web and the time: what any host asks of a great many others.
+EVERYDAY_PORTS = (53, 80, 123, 443)
+
+# The system ports over which UDP carries streams: QUIC, IPsec, syslog and DNS over QUIC.
+STREAMING_SYSTEM_PORTS = (443, 500, 514, 853)
+
+# GTP, VXLAN and Geneve. Each direction is a flow of its own, which nobody answers.
+TUNNEL_PORTS = (2152, 4789, 6081, 8472)
+
+# TCP services that ask for a password, in families whose harmless use is alike.
+LOGIN_PORTS = {
+    "remote_access": {
+        21: "FTP",
+        22: "SSH",
+        23: "Telnet",
+        2222: "SSH",
+        2323: "Telnet",
+        3389: "RDP",
+        5900: "VNC",
+    },
+    "file_sharing": {139: "SMB", 445: "SMB"},
+    "mail": {
+        25: "SMTP",
+        110: "POP3",
+        143: "IMAP",
+        465: "SMTP",
+        587: "SMTP",
+        993: "IMAP",
+        995: "POP3",
+    },
+    "database": {
+        1433: "SQL Server",
+        1521: "Oracle",
+        3306: "MySQL",
+        5432: "PostgreSQL",
+        27017: "MongoDB",
+    },
+}
+LOGIN_SERVICES = {port: name for family in LOGIN_PORTS.values() for port, name in family.items()}
+
+# UDP services that will answer a small request, from any address, with far more.
+AMPLIFIER_PORTS = (17, 19, 53, 69, 111, 123, 137, 161, 389, 520, 1434, 1900, 3702, 5353, 11211)
+
+# Linux takes client ports from here up; Windows and macOS from a part of the same range.
+FIRST_CLIENT_PORT = 32768
+
+
+def is_service_port(ports: Array) -> Mask:
+    return _IS_SERVICE.take(ports)

@@ -1,0 +1,129 @@
+"""Recognise a host's answers to an attack, so that they do not make it an attacker.
+
+The model judges flows by their volume, and a victim's resets and ICMP errors are as many as the
+packets that they answer.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from nadscan.core.flow import (
+    NO_PORT,
+    SECOND_US,
+    TCP,
+    Array,
+    Flows,
+    Mask,
+    State,
+    counts_a_reply,
+    ends_us,
+    is_icmp,
+    join_rows,
+)
+from nadscan.core.hashes import combined, host_numbers
+from nadscan.core.icmp import is_icmp_error
+from nadscan.features import window
+from nadscan.features.groups import group_numbers
+from nadscan.features.predicates import is_unasked, only_resets, unanswered
+from nadscan.incidents.classes import incident_class
+
+# Packets between two minutes. The key stands for a host, or for a host and one of its peers.
+# "errors" are the ICMP errors that the host got, and "causes" what it sent that could earn one.
+VOLUME = np.dtype(
+    [("key", "i8"), ("first_min", "i8"), ("last_min", "i8"), ("errors", "f8"), ("causes", "f8")]
+)
+
+_MINUTE_US = 60 * SECOND_US
+_ERRORS_PER_CAUSE = 2  # Each packet earns one error at most, but a sensor may miss some packets.
+_AMPLE_CAUSES = 10_000  # A live scan keeps only the end of a long flood, but all of one ICMP flow.
+
+
+def may_be_answer(flows: Flows) -> Mask:
+    return np.asarray(_may_be_error(flows) | only_resets(flows))
+
+
+def is_answer(flows: Flows, labels: Array, class_names: Sequence[str], volumes: Array) -> Mask:
+    """Of flagged flows, given the volumes of their `error_receivers`.
+
+    Errors and resets neither probe nor log in. They can be a flood, if nothing provoked them.
+    """
+    blames_source = np.array([not incident_class(name).by_victim for name in class_names])[labels]
+    # A SYN and a reset, around a SYN-ACK that was sent twice.
+    may_be_probe = (flows["state"] == State.RSTO) & (flows["src_packets"] == 2)
+    found = blames_source & (is_icmp_error(flows) | only_resets(flows) & ~may_be_probe)
+    errors = _may_be_error(flows)
+    found[errors] |= _is_provoked(flows.compress(errors), volumes)
+    return np.asarray(found)
+
+
+def error_receivers(flows: Flows) -> Array:
+    return np.unique(host_numbers(flows.compress(_may_be_error(flows)), "dst"))
+
+
+def _may_be_error(flows: Flows) -> Mask:
+    """Many logs give no ICMP types."""
+    has_no_type = is_icmp(flows) & (flows["src_port"] == NO_PORT)
+    return np.asarray((is_icmp_error(flows) | has_no_type) & ~counts_a_reply(flows))
+
+
+def volumes_of(flows: Flows, receivers: Array) -> Array:
+    """For the hosts with these numbers. The volumes of different flows can simply be joined."""
+    if not len(receivers):
+        return np.empty(0, VOLUME)
+    parts: list[Array] = []
+    for side, other in (("src", "dst"), ("dst", "src")):
+        theirs = flows.compress(np.isin(host_numbers(flows, side), receivers))
+        parts += _volumes(theirs, side, other)
+    volumes = join_rows(parts, VOLUME)
+    spans = group_numbers(volumes["first_min"], volumes["last_min"])
+    groups = group_numbers(volumes["key"], spans)
+    summed = volumes.take(np.unique(groups, return_index=True)[1])
+    for column in ("errors", "causes"):
+        summed[column] = np.bincount(groups, volumes[column])
+    return summed
+
+
+def _volumes(flows: Flows, side: str, other: str) -> Iterator[Array]:
+    is_error = _may_be_error(flows)
+    in_vain = ~is_error & (unanswered(flows) != window.NO if side == "src" else is_unasked(flows))
+    sent = np.nan_to_num(flows[f"{side}_packets"], nan=side == "src")
+    got = np.nan_to_num(flows["src_packets"], nan=1) * (is_error & (side == "dst"))
+    hosts = host_numbers(flows, side)
+    # A UDP service may answer at first and then fail. TCP would say so by a reset.
+    to_peer = in_vain | ~is_error & (flows["protocol"] != TCP)
+    for keys, is_cause in (
+        (hosts, in_vain),
+        (combined(hosts, host_numbers(flows, other)), to_peer),
+    ):
+        volumes = np.empty(len(flows), VOLUME)
+        volumes["key"], volumes["errors"], volumes["causes"] = keys, got, sent * is_cause
+        volumes["first_min"] = flows["start_us"] // _MINUTE_US
+        volumes["last_min"] = ends_us(flows) // _MINUTE_US
+        yield volumes
+
+
+def _is_provoked(errors: Flows, volumes: Array) -> Mask:
+    """Whether the receiver of these ICMP flows was sending enough, at the time, to earn them."""
+    receivers = host_numbers(errors, "dst")
+    got, sent = _totals(errors, combined(receivers, host_numbers(errors, "src")), volumes)
+    by_target = sent >= np.minimum(got / _ERRORS_PER_CAUSE, _AMPLE_CAUSES)
+    # A router or a firewall answers for the hosts behind it.
+    got, sent = _totals(errors, receivers, volumes)
+    return np.asarray(by_target | is_icmp_error(errors) & (sent >= got / _ERRORS_PER_CAUSE))
+
+
+def _totals(flows: Flows, keys: Array, volumes: Array) -> Array:
+    """The errors and the causes of each key, from a minute before its flow to a minute after."""
+    ranks = np.unique(np.append(keys, volumes["key"]), return_inverse=True)[1]
+
+    def up_to(column: str, minutes: Array) -> Array:
+        # Complex numbers sort by their real part first, so this searches within a key.
+        times = ranks[len(keys) :] + 1j * volumes[column]
+        order = times.argsort()
+        sums = [np.append(0, volumes[name][order].cumsum()) for name in ("errors", "causes")]
+        counts = times[order].searchsorted(ranks[: len(keys)] + 1j * minutes, "right")
+        return np.array(sums)[:, counts]
+
+    begun = up_to("first_min", ends_us(flows) // _MINUTE_US + 1)
+    return np.asarray(begun - up_to("last_min", flows["start_us"] // _MINUTE_US - 2))

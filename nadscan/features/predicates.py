@@ -1,0 +1,160 @@
+"""What can be said of a single flow, whichever columns its source happened to have."""
+
+import numpy as np
+
+from nadscan.core.addresses import is_group
+from nadscan.core.flow import (
+    NO_PROTOCOL,
+    TCP,
+    UDP,
+    Array,
+    Flows,
+    Mask,
+    State,
+    counts_a_reply,
+    is_among,
+    is_icmp,
+)
+from nadscan.core.icmp import is_icmp_question
+from nadscan.core.ports import AMPLIFIER_PORTS, LOGIN_SERVICES, TUNNEL_PORTS
+from nadscan.features.window import NO, UNKNOWN, YES
+
+# Some logs count headers in their bytes. A TCP packet with no payload stays within this size.
+_BARE_PACKET_BYTES = 80
+HANDSHAKE_PACKETS = 3
+_TUNNEL_PROTOCOLS = (4, 41, 47)  # IPv4 and IPv6 in IP, and GRE.
+FAILED_STATES = (State.S0, State.REJ, State.RSTOS0)
+_CONNECTED = (State.S1, State.SF, State.S2, State.S3)
+_LONGEST_LOGIN_BYTES = 16_000  # Room for a chain of certificates and several passwords.
+_LEAST_AMPLIFICATION, _LEAST_AMPLIFIED_BYTES = 4, 200  # The second is per packet.
+
+
+def service(flows: Flows) -> Array:
+    """What the source asked for: the destination port or, for ICMP, the message type."""
+    return np.where(is_icmp(flows), flows["src_port"], flows["dst_port"])
+
+
+def is_tunnel(flows: Flows) -> Mask:
+    over_udp = (flows["protocol"] == UDP) & is_among(flows["dst_port"], TUNNEL_PORTS)
+    return np.asarray(over_udp | is_among(flows["protocol"], _TUNNEL_PROTOCOLS))
+
+
+def is_unasked(flows: Flows) -> Mask:
+    """Replies to which no request was seen."""
+    return np.asarray(flows["src_packets"] == 0)
+
+
+def only_resets(flows: Flows) -> Mask:
+    """The source may only have refused stray packets, which came from a server's port.
+
+    SYN-ACKs leave the state RSTO, and ACKs leave OTH. A source that had opened the connection
+    would have sent more packets than it got.
+    """
+    is_even = (flows["src_packets"] == flows["dst_packets"]) & (flows["dst_packets"] > 0)
+    is_bare = (flows["src_bytes"] == 0) & (flows["dst_bytes"] == 0)
+    is_reset = flows["state"] == State.RSTO
+    is_stray = (is_reset | (flows["state"] == State.OTH)) & is_even & is_bare
+    is_stray |= is_reset & (flows["src_packets"] == 1)
+    return np.asarray((flows["protocol"] == TCP) & is_stray)
+
+
+def is_to_login_port(flows: Flows) -> Mask:
+    maybe_tcp = is_among(flows["protocol"], (TCP, NO_PROTOCOL))
+    return np.asarray(maybe_tcp & is_among(flows["dst_port"], LOGIN_SERVICES))
+
+
+def is_more_than_a_login(flows: Flows) -> Mask:
+    return np.asarray(np.fmax(flows["src_bytes"], flows["dst_bytes"]) > _LONGEST_LOGIN_BYTES)
+
+
+def is_session(flows: Flows) -> Mask:
+    """A connection to a service with passwords that went on to carry data."""
+    found = is_more_than_a_login(flows)
+    found[found] = is_to_login_port(flows.compress(found))
+    return found
+
+
+def is_short_login(flows: Flows) -> Mask:
+    """A connection to a service with passwords that got through, and then carried little."""
+    is_short = is_to_login_port(flows) & ~is_more_than_a_login(flows)
+    is_short[is_short] = unanswered(flows.compress(is_short)) != YES
+    return is_short
+
+
+def source_receives(flows: Flows) -> Mask:
+    """Whether, if this is reflection, its victim is the flow's source.
+
+    That is so wherever the flow holds a reply, with or without the forged request. Replies to a
+    port that is itself a service's give no sign of being replies, and stay flows of their own.
+    """
+    asks, answers = (is_among(flows[f"{side}_port"], AMPLIFIER_PORTS) for side in ("dst", "src"))
+    return np.asarray(counts_a_reply(flows) | is_unasked(flows) | (asks & ~answers))
+
+
+def is_amplified(flows: Flows) -> Mask:
+    """Replies of a kind that reflection uses, which far outweigh any request that was seen."""
+    is_back = source_receives(flows)
+    port = np.where(is_back, flows["dst_port"], flows["src_port"])
+    size, packets = (
+        np.where(is_back, flows[f"dst_{unit}"], flows[f"src_{unit}"])
+        for unit in ("bytes", "packets")
+    )
+    is_modest = (packets == 0) | (size < _LEAST_AMPLIFIED_BYTES * np.fmax(packets, 1))
+    is_modest |= is_back & (size < _LEAST_AMPLIFICATION * flows["src_bytes"])
+    by_udp = is_among(flows["protocol"], (UDP, NO_PROTOCOL)) & is_among(port, AMPLIFIER_PORTS)
+    was_asked = (flows["src_packets"] > 0) | (flows["src_bytes"] > 0)
+    by_ping = is_icmp_question(flows) & is_back & ~was_asked
+    return np.asarray((by_udp & ~is_modest | by_ping) & ~is_group(flows, "dst"))
+
+
+def unanswered(flows: Flows) -> Array:
+    """Whether the source got nothing of use: YES, NO or UNKNOWN.
+
+    A refusal is no use, and neither is a TCP connection that carried no data either way. Nothing
+    can be said of traffic to a group, whose members answer from addresses of their own, nor of a
+    tunnel, whose two directions are separate flows.
+    """
+    maybe_tcp = is_among(flows["protocol"], (TCP, NO_PROTOCOL))
+    tcp_yes, tcp_no = _tcp_unanswered(flows)
+    datagram_yes, datagram_no = _datagram_unanswered(flows)
+    can_tell = ~(is_group(flows, "dst") | is_tunnel(flows) | is_unasked(flows))
+    yes = can_tell & (maybe_tcp & tcp_yes | ~maybe_tcp & datagram_yes)
+    no = can_tell & (maybe_tcp & tcp_no | ~maybe_tcp & datagram_no)
+    return np.asarray(np.int8(YES) * yes + np.int8(NO) * no + np.int8(UNKNOWN) * ~(yes | no))
+
+
+def _datagram_unanswered(flows: Flows) -> tuple[Mask, Mask]:
+    """Where it was, and where it was not."""
+    replied = counts_a_reply(flows) | (flows["state"] == State.SF)
+    silent = (flows["dst_packets"] == 0) | (flows["dst_bytes"] == 0) | (flows["state"] == State.S0)
+    return silent & ~replied, replied
+
+
+def _tcp_unanswered(flows: Flows) -> tuple[Mask, Mask]:
+    src_sent, src_bare = _sent_data(flows, "src")
+    dst_sent, dst_bare = _sent_data(flows, "dst")
+    only_syn = (flows["src_packets"] == 1) & ~_is_large(flows, "dst")
+    no_handshake = only_syn | (flows["dst_packets"] == 0)
+    failed = is_among(flows["state"], FAILED_STATES) | (
+        (flows["state"] == State.UNKNOWN) & no_handshake
+    )
+    # Where only one direction is recorded, a source that goes on to send data got its handshake.
+    got_through = src_sent & ~(flows["src_packets"] < HANDSHAKE_PACKETS)
+    failed &= ~(got_through & _is_large(flows, "src"))
+    carried_data = dst_sent | got_through
+    yes = failed | ((src_bare | dst_bare) & ~carried_data)
+    return yes, ~yes & (carried_data | is_among(flows["state"], _CONNECTED))
+
+
+def _sent_data(flows: Flows, side: str) -> tuple[Mask, Mask]:
+    """Where a side is known to have sent payload, and where it is known not to have."""
+    packets, size = flows[f"{side}_packets"], flows[f"{side}_bytes"]
+    few, many = packets <= HANDSHAKE_PACKETS, packets > HANDSHAKE_PACKETS
+    sent = _is_large(flows, side) | (many & (size != 0))
+    return sent, ~sent & (few | ~np.isnan(size))
+
+
+def _is_large(flows: Flows, side: str) -> Mask:
+    """More bytes than headers alone would explain."""
+    packets = np.nan_to_num(flows[f"{side}_packets"], nan=HANDSHAKE_PACKETS)
+    return np.asarray(flows[f"{side}_bytes"] > _BARE_PACKET_BYTES * packets)

@@ -1,0 +1,62 @@
+"""The two sides of an incident, in a few words each."""
+
+import ipaddress
+from enum import StrEnum
+
+from nadscan.core.addresses import address_text
+from nadscan.incidents.activity import Activity
+from nadscan.incidents.tally import Tally
+
+_LARGEST_NETWORK_BITS = 16  # A wider network tells nothing about where its hosts are.
+
+
+class Role(StrEnum):
+    """What an incident's source addresses are. Blocking any but an attacker may hit a bystander."""
+
+    ATTACKER = "attacker"
+    REFLECTOR = "reflector"
+    UNVERIFIED = "unverified"
+
+
+_NOUNS = {
+    Role.REFLECTOR: ("reflector", "reflectors"),
+    Role.UNVERIFIED: ("unverified address", "unverified addresses"),
+}
+
+
+def role_in_flood(activity: Activity) -> Role:
+    """Only a TCP handshake proves an address, but blocking a lone sender ends its flood."""
+    sources, targets = activity.tallies["sources"], activity.tallies["targets"]
+    is_crowd = len(sources) > 1 and 2 * activity.count("connections") <= activity.count("flows")
+    is_the_victim = len(sources) == 1 and only_address(sources) == only_address(targets)
+    is_unverified = is_crowd or is_the_victim or are_replies(activity)
+    return Role.UNVERIFIED if is_unverified else Role.ATTACKER
+
+
+def are_replies(activity: Activity) -> bool:
+    return 2 * activity.count("replies") > activity.count("packets")
+
+
+def only_address(addresses: Tally) -> str | None:
+    return address_text(addresses.values[0].tobytes()) if len(addresses) == 1 else None
+
+
+def common_network(addresses: Tally) -> str | None:
+    """The smallest network that holds them all, if there are several and it is small."""
+    lowest, highest = (addresses.values[end].tobytes() for end in (0, -1))
+    host_bits = (int.from_bytes(lowest) ^ int.from_bytes(highest)).bit_length()
+    if not 0 < host_bits <= _LARGEST_NETWORK_BITS:
+        return None
+    first = ipaddress.ip_address(address_text(lowest))
+    return str(ipaddress.ip_network((first, first.max_prefixlen - host_bits), strict=False))
+
+
+def location(addresses: Tally) -> str | None:
+    return only_address(addresses) or common_network(addresses)
+
+
+def party(addresses: Tally, role: Role | None = None) -> str:
+    """Those who may be bystanders are counted, and not named."""
+    if role in _NOUNS:
+        return f"{addresses.size} {_NOUNS[role][len(addresses) > 1]}"
+    return location(addresses) or f"{addresses.size} hosts"

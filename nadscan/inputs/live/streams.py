@@ -1,0 +1,102 @@
+"""Byte streams that wait for their writer: the interface, and its implementation for pipes."""
+
+import os
+import select
+import stat
+import sys
+import time
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from typing import Any
+
+from nadscan.core.errors import Stopped
+from nadscan.inputs.sources import STANDARD_INPUT, Source
+
+_POLL_S = 0.2
+_GATHER_S = 0.1  # What comes within this time is handed on together, not packet by packet.
+_DRAIN_S = 1.0  # Ctrl-C reaches the writer too, which then has its last packets to hand over.
+
+
+_MOST_BYTES = 1 << 16  # As much as a pipe holds.
+
+
+class Arriving(ABC):
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.is_behind = False  # More has been waiting than the reads could take.
+        self.is_stopped = False
+        self.problems: set[str] = set()  # What may have been lost, although the reading goes on.
+        self._unread = b""
+        self._is_over = False
+        self._stop_at: float | None = None
+
+    @abstractmethod
+    def _receive(self, most_bytes: int, wait_s: float) -> bytes | None:
+        """Empty if nothing came in that time, and None at the end."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def dropped_packets(self) -> int | None:
+        """Since the last call. None where there is no telling."""
+        return None
+
+    def stop(self) -> None:
+        """Reads raise Stopped, once what has arrived is read. Safe in a signal handler."""
+        self.is_stopped = True
+
+    def peek(self, size: int) -> bytes:
+        while len(self._unread) < size and not self._is_over:
+            self._unread += self._next(size, _POLL_S)
+        return self._unread[:size]
+
+    def readinto1(self, buffer: Any, /) -> int:
+        """Waits for the first bytes, but only briefly for more."""
+        while not (self._unread or self._is_over):
+            was_stopped = self.is_stopped
+            self._unread = self._next(len(buffer), _POLL_S)
+            if was_stopped and not (self._unread or self._is_over):
+                raise Stopped
+        parts, size = [self._unread], len(self._unread)
+        deadline = time.monotonic() + _GATHER_S
+        while size < len(buffer) and not self._is_over and time.monotonic() < deadline:
+            parts.append(self._next(len(buffer) - size, max(deadline - time.monotonic(), 0)))
+            size += len(parts[-1])
+        data, size = b"".join(parts), min(size, len(buffer))
+        buffer[:size], self._unread = data[:size], data[size:]
+        self.is_behind |= size == len(buffer) and not self._is_over
+        return size
+
+    def _next(self, most_bytes: int, wait_s: float) -> bytes:
+        if self.is_stopped:
+            self._stop_at = self._stop_at or time.monotonic() + _DRAIN_S
+            if time.monotonic() > self._stop_at:
+                return b""
+        part = self._receive(most_bytes, wait_s)
+        self._is_over = part is None
+        self.is_behind &= bool(part)
+        return part or b""
+
+
+def is_pipe(source: Source) -> bool:
+    if os.name == "posix" and (sys.stdin or source.path != STANDARD_INPUT):
+        with suppress(OSError):
+            where = sys.stdin.fileno() if source.path == STANDARD_INPUT else source.path
+            mode = os.stat(where).st_mode  # noqa: PTH116
+            return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+    return False
+
+
+class Pipe(Arriving):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source.name)
+        is_standard = source.path == STANDARD_INPUT
+        self._descriptor = os.dup(0) if is_standard else os.open(source.path, os.O_RDONLY)
+
+    def _receive(self, most_bytes: int, wait_s: float) -> bytes | None:
+        if not select.select([self._descriptor], [], [], wait_s)[0]:
+            return b""
+        return os.read(self._descriptor, min(most_bytes, _MOST_BYTES)) or None
+
+    def close(self) -> None:
+        os.close(self._descriptor)

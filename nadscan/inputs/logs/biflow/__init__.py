@@ -1,0 +1,1 @@
+"""Turn a log's records into bidirectional flows (biflows, RFC 5103)."""

@@ -1,0 +1,98 @@
+"""Rows that tell of a connection which another row tells of as well."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nadscan.core.flow import KEY_COLUMNS, NO_PORT, SECOND_US, Array, Mask
+from nadscan.core.hashes import combined, conversation_numbers, flow_numbers
+from nadscan.inputs.accounting import REPEATED, Accounts, InputReport
+from nadscan.inputs.logs.records import Records, same_as_previous
+
+_SAME_INTERVAL_US = 60 * SECOND_US
+
+
+def without_repeats(
+    records: Records, captured: Array, reports: Accounts | list[InputReport]
+) -> Records:
+    """`captured` are the `flow_numbers` of the captures' flows."""
+    finders: list[tuple[str, Callable[[Records], Mask]]] = [
+        (REPEATED, lambda records: in_capture(records, captured)),
+        (REPEATED, in_earlier_log),
+        ("also seen at another interface", seen_elsewhere),
+        ("outdated by a later row", superseded),
+    ]
+    for reason, find in finders:
+        is_repeat = find(records)
+        origins, counts = np.unique(records.notes["origin"][is_repeat], return_counts=True)
+        for origin, count in zip(origins.tolist(), counts.tolist(), strict=True):
+            reports[origin].withdraw(reason, count)
+        records = records.only(~is_repeat)
+    return records
+
+
+def in_earlier_log(records: Records) -> Mask:
+    """As where two exports overlap. A match is certain by a start finer than a second, or by a
+    firewall's number for the session.
+    """
+    flows, origins = records.flows, records.notes["origin"]
+    repeated = np.zeros(len(flows), np.bool_)
+    if not len(flows) or origins.min() == origins.max():
+        return repeated
+    by_start = np.argsort(flows["start_us"])
+    starts_us = flows["start_us"].take(by_start)
+    tied = (np.diff(starts_us) == 0) & (starts_us[1:] > 0)
+    is_certain = (starts_us % SECOND_US != 0) | (records.notes["session"].take(by_start) != 0)
+    rows = by_start[(np.append(tied, False) | np.append(False, tied)) & is_certain]
+    rows = rows[flows["src_port"].take(rows) != NO_PORT]
+
+    columns = ("start_us", *KEY_COLUMNS, "src_packets", "dst_packets")
+    keys = flows.take(rows)
+    for column in columns[-2:]:
+        keys[column] = np.nan_to_num(keys[column], nan=-1)
+    notes = records.notes.take(rows)
+    order = np.lexsort([notes["origin"], notes["session"], *(keys[column] for column in columns)])
+    is_same = same_as_previous(keys.take(order), columns)
+    rows, is_first = rows[order], ~(is_same & same_as_previous(notes.take(order), ["session"]))
+    repeated[rows] = origins.take(rows) != origins.take(rows[is_first])[np.cumsum(is_first) - 1]
+    return repeated
+
+
+def superseded(records: Records) -> Mask:
+    """Rows on a part of a connection, if there is a later one or one on all of it."""
+    outdated = np.zeros(len(records), np.bool_)
+    if not records.notes["is_interim"].any():
+        return outdated
+    flows, notes = records.flows, records.notes
+    progress = (flows["start_us"], *(np.nan_to_num(flows[c]) for c in ("src_bytes", "duration_s")))
+    order = np.lexsort([*progress, notes["session"], *(flows[c] for c in KEY_COLUMNS)])
+    ordered = records.take(order)
+    same = same_as_previous(ordered.flows, KEY_COLUMNS)
+    same &= same_as_previous(ordered.notes, ["session"])
+    outdated[order[:-1]] = same[1:]
+    sessions = combined(conversation_numbers(flows), notes["session"])
+    is_concluded = np.isin(sessions, sessions[~notes["is_interim"]])
+    return np.asarray(notes["is_interim"] & (outdated | is_concluded))
+
+
+def seen_elsewhere(records: Records) -> Mask:
+    """One-way records of the same packets from a further interface or router on their way."""
+    repeated, vantages = np.zeros(len(records), np.bool_), records.notes["vantage"]
+    rows = np.flatnonzero(vantages)
+    if not len(rows) or np.ptp(vantages[rows]) == 0:
+        return repeated
+    flows, columns = records.flows.take(rows), (*KEY_COLUMNS, "src_packets", "src_bytes")
+    order = np.lexsort([flows[column] for column in ("start_us", *columns)])
+    rows, flows = rows[order], flows.take(order)
+    begins = ~same_as_previous(flows, columns)
+    begins[1:] |= np.diff(flows["start_us"]) > _SAME_INTERVAL_US
+    kept = np.minimum.reduceat(vantages[rows], np.flatnonzero(begins))
+    repeated[rows] = vantages[rows] != kept[np.cumsum(begins) - 1]
+    return repeated
+
+
+def in_capture(records: Records, captured: Array) -> Mask:
+    """As where a capture lies beside its own export, or beside Zeek's log of it."""
+    if not len(captured):
+        return np.zeros(len(records), np.bool_)
+    return np.isin(flow_numbers(records.flows), captured)

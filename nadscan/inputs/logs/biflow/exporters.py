@@ -1,0 +1,60 @@
+"""Fields that exporters of one-way records fill in different ways, as only many rows can show."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nadscan.core.flow import ICMP, NO_PORT, Mask, counts_a_reply, is_icmp
+from nadscan.core.icmp import set_icmp_ports
+from nadscan.inputs.logs.records import NO_FLAGS, Records
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """The vantages from which any row has shown each habit."""
+
+    # By RFC 3954, "out" counts the same packets as they leave. Some exporters mean the replies.
+    repeat_counts: frozenset[int] = frozenset()
+    count_replies: frozenset[int] = frozenset()
+    # For the others ICMP's ports are always zero, which is also the type of an echo reply.
+    give_icmp_types: frozenset[int] = frozenset()
+
+    @classmethod
+    def of(cls, records: Records) -> "Conventions":
+        records = records.only(_are_exported(records))
+        flows, may_be_egress = records.flows, records.notes["may_be_egress"]
+
+        def vantages(which: Mask) -> frozenset[int]:
+            return frozenset(np.unique(records.notes["vantage"][which]).tolist())
+
+        is_telling = counts_a_reply(flows) & ~is_icmp(flows)  # A ping's reply is its own size.
+        return cls(
+            vantages(is_telling & may_be_egress & (flows["dst_bytes"] == flows["src_bytes"])),
+            vantages(is_telling & ~may_be_egress),
+            vantages(is_icmp(flows) & (flows["src_port"] != NO_PORT)),
+        )
+
+    def __or__(self, other: "Conventions") -> "Conventions":
+        return Conventions(*(shown | vars(other)[name] for name, shown in vars(self).items()))
+
+    def apply(self, records: Records) -> None:
+        """In place."""
+        flows, notes, are_exported = records.flows, records.notes, _are_exported(records)
+        if not are_exported.any():
+            return
+
+        def are_from(vantages: frozenset[int]) -> Mask:
+            return np.asarray(are_exported & np.isin(notes["vantage"], list(vantages)))
+
+        is_egress = notes["may_be_egress"] & are_from(self.repeat_counts - self.count_replies)
+        flows["dst_packets"][is_egress] = flows["dst_bytes"][is_egress] = np.nan
+        # A record that counts both ways has the flags of both sides merged.
+        notes["src_flags"][are_exported & counts_a_reply(flows)] = NO_FLAGS
+        is_zero = (flows["protocol"] == ICMP) & (flows["src_port"] == NO_PORT)
+        zeros = np.zeros(len(flows), np.int32)
+        set_icmp_ports(flows, is_zero & are_from(self.give_icmp_types), zeros, zeros)
+
+
+def _are_exported(records: Records) -> Mask:
+    """As NetFlow's are. AWS's leave no doubt."""
+    return np.asarray(records.notes["is_one_way"] & ~records.notes["is_interval"])

@@ -1,0 +1,119 @@
+"""Turn paired records into flows: payload sizes, connection states and direction."""
+
+import numpy as np
+
+from nadscan.core.flow import NO_PROTOCOL, TCP, Array, Flows, State, counts_a_reply, turn
+from nadscan.core.headers import (
+    FIN,
+    MOST_OPTION_BYTES,
+    PSH,
+    RST,
+    SENT_FIN,
+    SENT_OTHER,
+    SENT_RST,
+    SENT_SYN,
+    SENT_SYN_ACK,
+    SYN,
+    header_bytes,
+)
+from nadscan.core.ports import is_service_port
+from nadscan.inputs.conn_states import connection_states
+from nadscan.inputs.direction import orient
+from nadscan.inputs.logs.biflow.pairing import only_answers
+from nadscan.inputs.logs.biflow.visibility import Replies
+from nadscan.inputs.logs.records import FROM_ETHERNET, NO_FLAGS, PAYLOAD, Records
+
+_LONGEST_INTERVAL_S, _MANY_PACKETS = 600, 1000
+
+
+_PADDED_FRAME_BYTES = 60
+_FEW_BARE_PACKETS_BYTES = 240
+
+
+def flows_of_paired(records: Records, replies: Replies) -> Flows:
+    """Changes the records."""
+    flows = records.flows
+    _forget_intervals(records)
+    replies.count_silence(records)
+    to_payload(records)
+    set_states(records)
+    orient(flows)
+    return flows
+
+
+def _forget_intervals(records: Records) -> None:
+    """A login of a second is given the whole minute in which it fell, or two of them.
+
+    For a flow of many packets the interval is kept, as it still gives the least possible rate.
+    """
+    if not records.notes["is_interval"].any():
+        return
+    flows, spans_s = records.flows, records.flows["duration_s"]
+    packets = flows["src_packets"] + np.nan_to_num(flows["dst_packets"])
+    may_be_brief = (spans_s > 0) & (spans_s <= 2 * _LONGEST_INTERVAL_S)
+    may_be_brief &= records.notes["is_interval"] & ~(packets >= _MANY_PACKETS)
+    np.copyto(spans_s, np.where(packets == 1, 0, np.nan), where=may_be_brief)
+
+
+def to_payload(records: Records) -> None:
+    """In place. No log counts TCP's options, so a size that they could explain is unknown."""
+    rows = np.flatnonzero(records.notes["sizes_from"] != PAYLOAD)
+    part = records.take(rows)
+    flows, link_bytes = part.flows, part.notes["sizes_from"]
+    overhead, is_tcp = link_bytes + header_bytes(flows), flows["protocol"] == TCP
+    for side in ("src", "dst"):
+        packets, size = flows[f"{side}_packets"], flows[f"{side}_bytes"]
+        flags = part.notes[f"{side}_flags"]
+        rest = size - overhead * packets
+        may_be_options = is_tcp & (rest <= MOST_OPTION_BYTES * packets)
+        never_pushed = is_tcp & (flags > 0) & (flags & PSH == 0)
+        is_attempt = (packets == 1) | (flows["dst_packets"] == 0) | never_pushed
+        is_padded = (link_bytes == FROM_ETHERNET) & (size == _PADDED_FRAME_BYTES * packets)
+        first_that_holds = [
+            ((size == 0) | (rest == 0), 0),
+            (rest < 0, np.nan),
+            (may_be_options & is_attempt & ((flags < 0) | (flags & PSH == 0)), 0),
+            (np.isnan(packets) & never_pushed & (size <= _FEW_BARE_PACKETS_BYTES), 0),
+            (may_be_options | is_padded, np.nan),
+        ]
+        conditions, sizes = zip(*first_that_holds, strict=True)
+        records.flows[f"{side}_bytes"][rows] = np.select(conditions, sizes, rest)
+
+
+def set_states(records: Records) -> None:
+    """In place, for the flows that have none, where counts and flags show one."""
+    rows = np.flatnonzero(records.flows["state"] == State.UNKNOWN)
+    part = records.take(rows)
+    flows, notes = part.flows, part.notes
+    notes["dst_flags"][flows["dst_packets"] == 0] = 0
+    # Had its SYN been answered, the source would have gone on, whether or not we see replies.
+    is_attempt = (notes["src_flags"] == SYN) & (notes["dst_flags"] == NO_FLAGS)
+    notes["dst_flags"][is_attempt & np.isnan(flows["dst_packets"])] = 0
+    # As in a capture, a lone reset answers something unless the ports say that a client sent it.
+    is_clients = is_service_port(flows["dst_port"]) & ~is_service_port(flows["src_port"])
+    is_reply = only_answers(part) & (notes["dst_flags"] <= 0) & ~counts_a_reply(flows)
+    is_reply &= (notes["src_flags"] & SYN > 0) | ~is_clients
+    turn(flows, is_reply)
+    turn(notes, is_reply, ("flags",))
+
+    src, dst = notes["src_flags"], notes["dst_flags"]
+    has_flags = (src >= 0) & (dst >= 0) & (src | dst > 0)  # Some exporters leave them at zero.
+    is_counted = ~np.isnan(flows["src_packets"] + flows["dst_packets"])
+    is_known = np.where(flows["protocol"] == TCP, has_flags, is_counted)
+    is_closed = src & dst & FIN > 0
+    states = connection_states(
+        flows, _sent(src, SENT_SYN, is_closed), _sent(dst, SENT_SYN_ACK, is_closed)
+    )
+    flows["state"] = np.where(is_known & (flows["protocol"] != NO_PROTOCOL), states, State.UNKNOWN)
+    records.flows[rows] = flows
+
+
+def _sent(flags: Array, opening: int, is_closed: Array) -> Array:
+    went_on = (flags & PSH > 0) | ((flags > 0) & (flags & (SYN | FIN | RST) == 0))
+    is_reset = (flags & RST > 0) & ~is_closed  # As in a capture, one after a clean close is noise.
+    return np.asarray(
+        opening * (flags & SYN > 0)
+        | SENT_FIN * (flags & FIN > 0)
+        | SENT_RST * is_reset
+        | SENT_OTHER * went_on
+    )

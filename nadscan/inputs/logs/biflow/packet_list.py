@@ -1,0 +1,68 @@
+"""Rows that are packets, put through the flow table as a capture's are."""
+
+import numpy as np
+
+from nadscan.core.flow import (
+    KEY_COLUMNS,
+    NO_PORT,
+    NO_PROTOCOL,
+    SECOND_US,
+    TCP,
+    Flows,
+    State,
+    join_flows,
+    turn,
+)
+from nadscan.core.headers import ACK
+from nadscan.core.table import Table
+from nadscan.inputs.capture.records import NO_SEQUENCE, PACKET
+from nadscan.inputs.capture.table import FlowTable
+from nadscan.inputs.direction import put_in_fixed_order
+from nadscan.inputs.logs.records import NO_FLAGS, Records, same_as_previous
+
+_LONGEST_SILENCE_US = 300 * SECOND_US
+_HOSTS = ("src_high", "src_low", "dst_high", "dst_low")
+
+
+def flows_of_packets(records: Records, extras: Table) -> Flows:
+    """Each record is one packet. `extras` has its "number" in the list and its TCP "sequence"."""
+    numbers, sequences = (np.asarray(extras.columns[name]) for name in ("number", "sequence"))
+    order = np.lexsort([records.notes["place"], numbers, records.flows["start_us"]])
+    rows, flags = records.flows.take(order), records.notes["src_flags"][order]
+    _guess_connections(rows)
+
+    packets = np.zeros(len(rows), PACKET)
+    for column in KEY_COLUMNS:
+        packets[column] = rows[column]
+    packets["time_us"] = rows["start_us"]
+    packets["payload_bytes"] = np.nan_to_num(rows["src_bytes"])
+    packets["sequence"] = np.nan_to_num(sequences[order], nan=NO_SEQUENCE)
+    packets["tcp_flags"] = np.where(flags == NO_FLAGS, ACK, flags) * (rows["protocol"] == TCP)
+    table = FlowTable(1 << len(packets).bit_length())  # So large that it ends no flow early.
+    flows = join_flows([table.add(packets), table.open_flows()])
+
+    flows["urgent_packets"] = flows["wrong_fragments"] = -1
+    if np.all(flags == NO_FLAGS):
+        flows["state"][flows["protocol"] == TCP] = State.UNKNOWN
+    if np.isnan(rows["src_bytes"]).all():
+        flows["src_bytes"] = flows["dst_bytes"] = np.nan
+    return flows
+
+
+def _guess_connections(rows: Flows) -> None:
+    """A row that shows only TLS or HTTP goes to the latest TCP connection between its hosts."""
+    is_unplaced = (rows["protocol"] == NO_PROTOCOL) & (rows["dst_port"] == NO_PORT)
+    places = np.flatnonzero(is_unplaced | (rows["protocol"] == TCP))
+    keys = rows.take(places)
+    ways = put_in_fixed_order(keys, ("low", "high"))
+    order = np.lexsort([keys[column] for column in _HOSTS])
+    keys, ways, places = keys.take(order), ways[order], places[order]
+
+    is_known = keys["protocol"] == TCP
+    is_anchor = is_known | ~same_as_previous(keys, _HOSTS)
+    latest = keys.take(np.maximum.accumulate(np.where(is_anchor, np.arange(len(keys)), 0)))
+    is_recent = keys["start_us"] - latest["start_us"] <= _LONGEST_SILENCE_US
+    found = ~is_known & (latest["protocol"] == TCP) & is_recent
+    turn(latest, ways)
+    for column in ("protocol", "src_port", "dst_port"):
+        rows[column][places[found]] = latest[column][found]

@@ -1,0 +1,69 @@
+"""Corrections that several dialects need."""
+
+import re
+
+import numpy as np
+
+from nadscan.core.flow import COUNT_COLUMNS, NO_PORT, Flows, Mask, State, is_icmp, turn
+from nadscan.core.icmp import set_icmp_ports
+from nadscan.inputs.accounting import OTHER_RECORD
+from nadscan.inputs.logs.dialects.base import plain_name
+from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.logs.records import Records
+
+_IN_OR_OUT = re.compile(r"^(in|out|rx)|(in|rx)$")
+_DENIED = re.compile(r"(?i)den[yi]|drop|block|reject|discard")
+
+
+def finish(records: Records, rows: Rows) -> None:
+    _orient_counts(records.flows, rows)
+    settle_counts(records.flows, rows)
+    settle_icmp(records.flows)
+
+
+def finish_firewall(records: Records, rows: Rows, is_interim: Mask) -> None:
+    """For a log that has rows of other types, and may have several on one session."""
+    is_other = rows.mapped("type", lambda kind: kind.lower() not in ("", "traffic"))
+    rows.set_aside(OTHER_RECORD, is_other)
+    records.notes["session"] = np.nan_to_num(rows.counts("session")) % 2**32
+    records.notes["is_interim"] = is_interim
+    finish(records, rows)
+
+
+def _orient_counts(flows: Flows, rows: Rows) -> None:
+    stateless = flows["state"] == State.UNKNOWN
+    # "In" and "out" are seen from either end, but whoever began a flow must have sent something.
+    if _IN_OR_OUT.search(
+        plain_name(rows.names.get("dst_bytes", rows.names.get("dst_packets", "")))
+    ):
+        sent, received = (
+            np.fmax(flows[f"{s}_packets"], flows[f"{s}_bytes"]) for s in ("src", "dst")
+        )
+        turn(flows, stateless & (sent == 0) & (received > 0), ("packets", "bytes"))
+
+
+def settle_counts(flows: Flows, rows: Rows) -> None:
+    # A firewall logs zeros for a connection that it has only just allowed, or has denied.
+    unanswered = (flows["state"] == State.UNKNOWN) & ~(flows["dst_packets"] > 0)
+    uncounted = unanswered & (flows["src_packets"] == 0)
+    has_no_sizes = uncounted & ~(flows["src_bytes"] > 0)
+    for column in COUNT_COLUMNS:
+        flows[column][uncounted if column.endswith("packets") else has_no_sizes] = np.nan
+    denied = unanswered & rows.mapped("action", lambda action: bool(_DENIED.match(action)))
+    flows["src_bytes"][denied & (flows["src_bytes"] == 0)] = np.nan  # It let no byte through.
+    flows["src_packets"][denied] = np.fmax(flows["src_packets"][denied], 1)
+    flows["dst_packets"][denied] = flows["dst_bytes"][denied] = 0
+
+
+def settle_icmp(flows: Flows) -> None:
+    """Each exporter fills ICMP's ports in its own way."""
+    source, target = flows["src_port"], flows["dst_port"]
+    packed = (source <= 0) & (target > 0xFF)  # NetFlow: 256 times the type, plus the code.
+    types = np.select([packed, (source > 0) & (source <= 0xFF)], [target >> 8, source], NO_PORT)
+    set_icmp_ports(flows, is_icmp(flows) & (flows["state"] == State.UNKNOWN), types, target & 0xFF)
+
+
+def read_icmp(flows: Flows, rows: Rows) -> None:
+    """For a log with the roles icmp_type and icmp_code."""
+    types, codes = (np.nan_to_num(rows.counts(r), nan=NO_PORT) for r in ("icmp_type", "icmp_code"))
+    set_icmp_ports(flows, is_icmp(flows), types.clip(max=0xFF), codes.clip(0, 0xFF))

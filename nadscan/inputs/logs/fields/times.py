@@ -1,0 +1,152 @@
+"""Times, however a log spells them. A time with no zone is, for now, taken as UTC."""
+
+import threading
+import warnings
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nadscan.core.flow import LAST_TIME_US, NO_TIME, SECOND_US, Array, Mask
+from nadscan.inputs.logs.fields.number_parsing import decimal
+from nadscan.inputs.logs.fields.rows import Rows, has_letter, matches
+from nadscan.inputs.logs.records import ABSOLUTE, BARE, LOCAL, Times
+
+_1601_TO_1970_US = 11_644_473_600 * SECOND_US
+_FILTERS = threading.Lock()  # Two threads would each restore the other's filters of warnings.
+
+_NUMERIC_DATE = (
+    r"(?i)^(?:[a-z]{3,9},? )?"  # The day of the week.
+    r"(?P<first>\d{1,4})(?P<mark>[-/.]) ?(?P<second>\d{1,2})[-/.] ?(?P<third>\d{1,4})"
+    r"[ T+,_:-]+(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<seconds>\d\d(?:[.,]\d+)?))?"
+    r"[\s\x{a0}\x{202f}]*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<utc>z|utc|gmt)?"
+    r"(?:(?P<sign>[+-])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?)?(?: utc)?$"
+)
+_COMPACT_DATE = r"^((?:19|20)\d\d)(\d\d)(\d\d)[T ]?(\d\d):?(\d\d):?(\d\d)"
+_NUMBER = r"^(\d+|\d{1,3}([ ,.'\x{a0}\x{202f}]\d{3})+)([.,]\d*)?([eE]\+?\d+)?$"
+_ROUNDED_NUMBER = r"^[\d.,]{1,9}[eE]\+?\d+$"
+_SECONDS = r"\d:\d\d:\d\d|[ T]\d\d?\.\d\d\.\d\d"
+_CLOCK_ALONE = r"^\d\d?:\d\d:\d\d([.,]\d+)?$"
+_THREE_PAIRS = r"^\d\d-\d\d-\d\d\D"
+_ZONE = r"(?i)(\dz|utc|gmt|:\d\d\S* ?[+-]\d\d:?\d\d)\b"
+_MONTH_BY_NAME = r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(.*\b\d{4}\b|-\d\d\b)"
+
+
+def read_times(rows: Rows, role: str) -> Times:
+    """Each value is judged alone. Those that cannot be used are noted in `rows.unreadable`."""
+    numbers = rows.plain_numbers(role)
+    is_compact = numbers is not None and np.any(_is_compact(numbers))
+    text = rows.text(role) if rows.is_text(role) else None
+    if numbers is not None and not is_compact:
+        times = _from_numbers(numbers)
+    else:
+        text = _with_date_and_zone(rows, rows.text(role))
+        times = _from_text(text)
+        _refuse(rows, role, times, matches(text, _THREE_PAIRS), "year could be first or last in")
+        is_date = matches(text, r"\d[-/:]\d|\d\.\d\d?\.\d") & ~matches(text, _NUMBER)
+        _refuse(rows, role, times, matches(text, _CLOCK_ALONE), "no date in")
+        _refuse(rows, role, times, is_date & ~matches(text, _SECONDS), "no seconds in")
+    if text is not None and has_letter(text).any():
+        _refuse(rows, role, times, matches(text, _ROUNDED_NUMBER), "a spreadsheet has rounded")
+    rows.reject(role, rows.is_set(role) & ~times.known)
+    return times
+
+
+def _is_compact(numbers: Array) -> Array:
+    """As in 20250304120000, with or without three more digits."""
+    return np.asarray((abs(numbers - 20.5e12) <= 0.5e12) | (abs(numbers - 20.5e15) <= 0.5e15))
+
+
+def _refuse(rows: Rows, role: str, times: Times, which: Mask, cause: str) -> None:
+    times.day_first[which] = times.month_first[which] = NO_TIME
+    rows.reject(role, which, cause)
+
+
+def _with_date_and_zone(rows: Rows, text: pa.Array) -> pa.Array:
+    text = pc.replace_substring_regex(text, r"^(20\d{12})(\d{3})$", r"\1.\2")
+    text = pc.replace_substring_regex(text, _COMPACT_DATE, r"\1-\2-\3 \4:\5:\6")
+    if "date" in rows.columns:
+        dated = pc.binary_join_element_wise(rows.text("date"), text, " ")
+        text = pc.if_else(matches(text, r"^\d\d?:"), dated, text)
+    if rows.is_set("zone").any():
+        zone = pc.replace_substring_regex(rows.text("zone").fill_null(""), r"^\d", r"+\0")
+        is_local = matches(text, r"[ T]\d\d?:") & ~matches(text, _ZONE)
+        text = pc.if_else(is_local, pc.binary_join_element_wise(text, zone, ""), text)
+    return text
+
+
+def _from_text(text: pa.Array) -> Times:
+    times = _from_numeric_dates(text)
+    others = np.flatnonzero(~times.known)
+    if len(others):
+        rest = text.take(others)
+        numbers = np.full(len(rest), np.nan)
+        is_number = matches(rest, _NUMBER)
+        numbers[is_number] = [decimal(value) for value in rest.filter(is_number).to_pylist()]
+        found = np.where(is_number, _from_numbers(numbers).day_first, _from_worded_dates(rest))
+        times.day_first[others] = times.month_first[others] = found
+        times.forms[others] = np.where(is_number | matches(rest, _ZONE), ABSOLUTE, LOCAL)
+    return times
+
+
+def _from_numbers(numbers: Array) -> Times:
+    """Seconds, or thousandths, millionths or billionths of them: whichever gives a likely year."""
+    unit_us = np.select([numbers < 1e11, numbers < 1e14, numbers < 1e17], [1e6, 1e3, 1.0], 1e-3)
+    is_filetime = (numbers >= 1.2e17) & (numbers < 2e17)  # Windows counts 0.1 µs since 1601.
+    times_us = np.where(is_filetime, numbers / 10 - _1601_TO_1970_US, numbers * unit_us)
+    times = _if_in_range(np.rint(times_us))
+    return Times(times, times, np.full(len(times), ABSOLUTE, np.uint8))
+
+
+def _from_numeric_dates(text: pa.Array) -> Times:
+    fields = pc.extract_regex(text, _NUMERIC_DATE)
+
+    def number(name: str) -> Array:
+        digits = pc.replace_substring(pc.struct_field(fields, name).fill_null(""), ",", ".")
+        return np.asarray(pc.utf8_lpad(digits, 1, "0").cast(pa.float64()))
+
+    def equals(name: str, value: str) -> Array:
+        return np.asarray(pc.equal(pc.ascii_lower(fields.field(name)), value).fill_null(False))
+
+    hour, minute, seconds = number("hour"), number("minute"), number("seconds")
+    is_clock = (hour < 24) & (minute < 60) & (seconds < 61)
+    hour = np.select([equals("half", "a"), equals("half", "p")], [hour % 12, hour % 12 + 12], hour)
+    zone_minutes = number("zone_hours") * 60 + number("zone_minutes")
+    minute = hour * 60 + minute - np.where(equals("sign", "-"), -zone_minutes, zone_minutes)
+    clock_us = np.rint((minute * 60 + seconds) * SECOND_US).astype(np.int64)
+
+    first, second, third = (number(name).astype(np.int64) for name in ("first", "second", "third"))
+    year = np.where(third < 100, third + np.where(third < 70, 2000, 1900), third)
+    year_first = first > 31
+
+    def on(month: Array, day: Array) -> Array:
+        month, day = np.where(year_first, (second, third), (month, day))
+        months = ((np.where(year_first, first, year) - 1970) * 12 + month - 1).astype("M8[M]")
+        date = months.astype("M8[D]") + (day - 1).astype("m8[D]")
+        time_us = date.astype("M8[us]").astype(np.int64) + clock_us
+        is_date = (month >= 1) & (month <= 12) & (date.astype("M8[M]") == months)
+        return np.where(is_date & is_clock, _if_in_range(time_us), NO_TIME)
+
+    has_zone = ~(equals("utc", "") & equals("sign", ""))
+    forms = np.select([has_zone, equals("half", "")], [ABSOLUTE, BARE], LOCAL).astype(np.uint8)
+    day_first = on(second, first)
+    # No country puts the month first in a date with dots.
+    return Times(day_first, np.where(equals("mark", "."), day_first, on(first, second)), forms)
+
+
+def _from_worded_dates(text: pa.Array) -> Array:
+    """Such as "Mar 4, 2025 12:30:45". Slower, so kept for what the digits-only pattern misses."""
+    is_worded = matches(text, _MONTH_BY_NAME) & matches(text, _SECONDS)
+    tidied = pc.replace_substring_regex(text, r" @ |(/\d{4}):", r"\1 ")
+    # The parser would take GMT+0200 for two hours west, as POSIX does.
+    tidied = pc.replace_substring_regex(tidied, r"(?i)(?:gmt|utc)([+-]\S+).*", r"\1")
+    is_worded &= matches(tidied, r"^.{0,64}$")
+    worded = pd.Series(pc.if_else(is_worded, tidied, None).to_pylist(), dtype=object)
+    with _FILTERS, warnings.catch_warnings(action="ignore"):
+        parsed = pd.to_datetime(worded, format="mixed", utc=True, errors="coerce")
+    return _if_in_range(parsed.dt.tz_localize(None).to_numpy("M8[us]").astype(np.int64))
+
+
+def _if_in_range(time_us: Array) -> Array:
+    return np.where((time_us >= 0) & (time_us < LAST_TIME_US), time_us, NO_TIME).astype(np.int64)

@@ -1,0 +1,73 @@
+"""What a log's rows show about the log as a whole. The clues of its blocks add up."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nadscan.core.flow import NO_TIME, SECOND_US
+from nadscan.engine.store import Kept, Shelf
+from nadscan.inputs.accounting import InputReport
+from nadscan.inputs.logs.biflow.exporters import Conventions
+from nadscan.inputs.logs.records import ABSOLUTE, BARE, Batch
+
+DAY_MINUTES = 24 * 60
+
+_SPREADSHEET_DAYS = (36526, 55153)  # The years 2000 to 2050, as a spreadsheet numbers days.
+
+
+@dataclass(frozen=True)
+class Clues:
+    rows: int = 0
+    day_first_lead: int = 0  # The dates that can only be day/month, less those for month/day.
+    # The rest is of any row.
+    bare_minutes: int = 0  # A bit for each minute of the day that a time with no AM or PM is in.
+    has_bare_time: bool = False
+    has_ambiguous_date: bool = False
+    has_time: bool = False
+    has_sure_time: bool = False  # One that cannot be a spreadsheet's day number.
+    has_label: bool = False
+    is_one_way: bool = False
+    may_be_sampled: bool = False
+    conventions: Conventions = field(default_factory=Conventions)
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Clues":
+        times = batch.starts
+        day_first, month_first = times.day_first, times.month_first
+        bare_us = np.maximum(day_first, month_first)[times.forms == BARE]
+        minutes = np.unique(bare_us[bare_us != NO_TIME] // (60 * SECOND_US) % DAY_MINUTES)
+        first_us, last_us = (day * SECOND_US for day in _SPREADSHEET_DAYS)
+        is_no_day = times.known & ((day_first < first_us) | (day_first >= last_us))
+        return cls(
+            rows=len(batch.records),
+            day_first_lead=int(np.sum(day_first != NO_TIME) - np.sum(month_first != NO_TIME)),
+            bare_minutes=sum(1 << minute for minute in minutes.tolist()),
+            has_bare_time=bool(len(bare_us)),
+            has_ambiguous_date=bool(np.any(day_first != month_first)),
+            has_time=bool(times.known.any()),
+            has_sure_time=batch.any_epoch or bool(np.any(is_no_day | (times.forms != ABSOLUTE))),
+            has_label=bool(batch.records.flows["label"].any()),
+            is_one_way=bool(batch.records.notes["is_one_way"].any()),
+            may_be_sampled=batch.may_be_sampled,
+            conventions=Conventions.of(batch.records),
+        )
+
+    def __add__(self, other: "Clues") -> "Clues":
+        sums = self.rows + other.rows, self.day_first_lead + other.day_first_lead
+        pairs = list(zip(vars(self).values(), vars(other).values(), strict=True))
+        return Clues(*sums, *(own | theirs for own, theirs in pairs[len(sums) :]))
+
+
+@dataclass
+class Log:
+    report: InputReport
+    clues: Clues = field(default_factory=Clues)
+    plain: list[tuple[Kept[Batch], int]] = field(default_factory=list)  # With their rows.
+    with_features: list[Kept[Batch]] = field(default_factory=list)
+
+    def add(self, batch: Batch, shelf: Shelf) -> None:
+        self.clues += Clues.of(batch)
+        if batch.features is None:
+            self.plain.append((shelf.keep(batch), len(batch.records)))
+        else:
+            self.with_features.append(shelf.keep(batch))

@@ -1,0 +1,136 @@
+"""The header of a delimited log, and the cells of one of its lines."""
+
+import csv
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from nadscan.core.errors import InputError, OtherLogError
+from nadscan.core.flow import Array
+from nadscan.inputs.accounting import InputReport
+from nadscan.inputs.logs.dialects import dialect_of, not_a_flow_log
+from nadscan.inputs.logs.dialects.base import Dialect
+from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.logs.syntax.text import TOO_LONG
+
+SEPARATORS = "\t,;| "
+HEADER_WITHIN_LINES = 100
+
+_LONGEST_HEADER_CHARACTERS = 20_000
+_FIELDS_COMMENT = re.compile(r'^"?#fields"?\W+', re.IGNORECASE)
+_CLOCK_OR_EPOCH = re.compile(r"\d:\d\d|\b\d{9}")
+_COLUMN_NAME = re.compile(r"\s*[@#]?[^\W\d][\w .()/#:%-]{0,60}")
+
+
+@dataclass(frozen=True)
+class Layout:
+    dialect: Dialect
+    separator: str
+    header: list[str]
+    names: dict[str, str]  # By role.
+    places: dict[str, int]  # By role.
+
+    @property
+    def width(self) -> int:
+        return len(self.header)
+
+    def rows(self, columns: Mapping[str, pa.Array], places: Array, are_tidy: bool = False) -> Rows:
+        return Rows(
+            columns, self.names, places, self.header, separator=self.separator, are_tidy=are_tidy
+        )
+
+
+def layout_of(dialect: Dialect, separator: str, header: list[str]) -> Layout:
+    names = dialect.roles(header)
+    places = {role: header.index(name) for role, name in names.items()}
+    return Layout(dialect, separator, header, names, places)
+
+
+def cells_of(line: str, separator: str) -> list[str]:
+    if '"' not in line:
+        return line.split() if separator == " " else line.split(separator)
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return [line]
+
+
+def is_text(line: str) -> bool:
+    return line.replace("\t", " ").isprintable()
+
+
+def first_lines(text: str) -> list[str]:
+    return text.split("\n", HEADER_WITHIN_LINES)[:HEADER_WITHIN_LINES]
+
+
+def as_header(line: str, given: Mapping[str, str]) -> Layout | None:
+    """Raises OtherLogError for the header of such a log."""
+    if len(line) > _LONGEST_HEADER_CHARACTERS or _CLOCK_OR_EPOCH.search(line):
+        return None
+    for separator in SEPARATORS:
+        header = cells_of(_without_comment_mark(line), separator)
+        if dialect := dialect_of(header, given, is_zeeks=line.startswith("#fields\t")):
+            return layout_of(dialect, separator, header)
+    return None
+
+
+def _without_comment_mark(line: str) -> str:
+    mark = _FIELDS_COMMENT.match(line)
+    return '"' * mark[0].endswith('"') + line[mark.end() :] if mark else line
+
+
+def find_header(text: str, given: Mapping[str, str]) -> tuple[Layout | None, int] | None:
+    """The first header's layout, which is None for another kind of log, and the lines to it."""
+    lines = first_lines(text)
+    for below, line in enumerate(lines, 1):
+        try:
+            if not (layout := as_header(line, given)):
+                continue
+        except OtherLogError:
+            return None, below
+        rows = (row for row in lines[below:] if not row.startswith("#"))
+        if line.startswith("#") and (row := next(rows, None)):
+            layout = _with_separator_of(row, layout)
+        return layout, below + "".join(lines[below : below + 1]).startswith("#types")
+    return None
+
+
+def why_no_header(text: str, given: Mapping[str, str], report: InputReport) -> InputError:
+    """The report has the lines that were too long to be in the text."""
+    wide = [n for n, line in enumerate(first_lines(text), 1) if _is_too_wide(line)]
+    if (longer := report.damage.get(TOO_LONG)) and _begins_with_names(longer.detail[1:]):
+        wide.append(longer.place)
+    if wide:
+        return InputError(
+            f"too many columns: line {min(wide):,} is longer than {_LONGEST_HEADER_CHARACTERS:,} "
+            "characters, which is the limit for a header. Export fewer columns"
+        )
+    candidates = [
+        cells_of(_without_comment_mark(line[:_LONGEST_HEADER_CHARACTERS]), separator)
+        for line in first_lines(text)
+        for separator in SEPARATORS[:-1]  # Any sentence would pass for names between spaces.
+    ]
+    return not_a_flow_log([cells for cells in candidates if _could_be_names(cells)], given)
+
+
+def _is_too_wide(line: str) -> bool:
+    return len(line) > _LONGEST_HEADER_CHARACTERS and _begins_with_names(line)
+
+
+def _begins_with_names(line: str) -> bool:
+    start = line[:_LONGEST_HEADER_CHARACTERS]
+    return any(_could_be_names(cells_of(start, mark)[:-1]) for mark in SEPARATORS[:-1])
+
+
+def _with_separator_of(row: str, layout: Layout) -> Layout:
+    """A tool that saves a Zeek log with another separator may leave its comments as they were."""
+    for separator in (layout.separator, *SEPARATORS):
+        if len(cells_of(row, separator)) == layout.width:
+            return replace(layout, separator=separator)
+    return layout
+
+
+def _could_be_names(cells: list[str]) -> bool:
+    return len(cells) > 2 and all(_COLUMN_NAME.fullmatch(cell) for cell in cells if cell)

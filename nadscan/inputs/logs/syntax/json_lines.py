@@ -1,0 +1,139 @@
+"""Logs with one JSON object on each line. A nested key is named by its path, as in flow.start."""
+
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from nadscan.core.errors import OtherLogError
+from nadscan.inputs.accounting import OTHER_RECORD, InputReport, quoted
+from nadscan.inputs.logs.dialects import DIALECTS, dialect_of, not_a_flow_log
+from nadscan.inputs.logs.dialects.base import Dialect
+from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.logs.syntax.text import ADDRESS, Block
+
+_KEY = re.compile(r'"([^"\\]{1,60})" ?:')
+_NESTING = re.compile(r'" ?: ?\{')
+_MOST_KEYS, _DEEPEST = 2000, 4
+_DECLARED = [name for one in DIALECTS for names in one.columns.values() for name in names]
+
+_Path = tuple[str, ...]
+
+
+def read_json_lines(
+    blocks: Iterable[Block], given: Mapping[str, str], report: InputReport
+) -> Iterator[tuple[Dialect, Rows]]:
+    used: dict[str, _Path] = {}  # A writer may leave unset keys out of a whole block.
+    for block in blocks:
+        paths = used | _paths(block.text)
+        try:
+            dialect = dialect_of(paths, given) or dialect_of(paths, given, _is_zeeks(block, paths))
+        except OtherLogError:
+            report.skip(OTHER_RECORD, len(block.lines()[1]))
+            continue
+        if not dialect:
+            raise not_a_flow_log([paths], given)
+        names = dialect.roles(paths)
+        wanted = {role: paths[name] for role, name in names.items()}
+        columns, numbers = _read_regular(block, wanted) or _read_line_by_line(block, wanted, report)
+        yield dialect, Rows(columns, names, numbers, list(paths), are_records=True)
+        used = {key: paths[key] for key in paths if key in names.values() or dialect.is_mark(key)}
+
+
+def _is_zeeks(block: Block, paths: dict[str, _Path]) -> bool:
+    """Such as known_hosts.log or stats.log, whose records do not name two hosts."""
+    addresses = len(ADDRESS.findall(block.text))
+    return "_path" in paths or ("ts" in paths and addresses < 2 * len(block.lines()[1]))
+
+
+def _paths(text: str) -> dict[str, _Path]:
+    """By their names. Only the lines in which a key first appears are parsed."""
+    keys = dict.fromkeys(_KEY.findall(text))
+    if not _NESTING.search(text):
+        return {key: (key,) for key in keys}
+    parted = (tuple(name.split(".")) for name in _DECLARED if "." in name)
+    paths = [path for path in parted if all(part in keys for part in path)]
+    places = (text.find(f'"{key}"') for key in islice(keys, _MOST_KEYS))
+    for start in sorted({text.rfind("\n", 0, at) + 1 for at in places}):
+        line = text[start : text.find("\n", start) + 1 or None]
+        record = _record(line)
+        paths += _leaves(record, ()) if record else [(key,) for key in _KEY.findall(line)]
+    return {".".join(path): path for path in paths}
+
+
+def _leaves(value: Any, path: _Path) -> list[_Path]:
+    if not isinstance(value, dict) or len(path) == _DEEPEST:
+        return [path]
+    return [leaf for key, inner in value.items() for leaf in _leaves(inner, (*path, key))]
+
+
+def _record(line: str) -> dict[str, Any] | None:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None
+
+
+def _read_regular(block: Block, paths: dict[str, _Path]) -> tuple[dict[str, pa.Array], Any] | None:
+    """The quick way, for a block with no damage and one type for each key. Otherwise None."""
+    text, types = block.text, {}
+    for path in paths.values():
+        first_value = re.search(re.escape(f'"{path[-1]}"') + r" ?:\s*([^\sn])", text)
+        types[path] = pa.float64() if first_value and first_value[1] != '"' else pa.string()
+    try:
+        table = pyarrow.json.read_json(
+            io.BytesIO(text.encode()),
+            parse_options=pyarrow.json.ParseOptions(
+                pa.schema(_fields(types)), unexpected_field_behavior="ignore"
+            ),
+        )
+        table.validate(full=True)
+        columns = {
+            role: pc.struct_field(table[first], rest) if rest else table[first]
+            for role, (first, *rest) in paths.items()
+        }
+    except (pa.ArrowException, UnicodeError):
+        return None
+    if len(table) != text.count("\n") + (not text.endswith("\n")):
+        return None
+    numbers = block.first_line + np.arange(len(table))
+    return {role: column.combine_chunks() for role, column in columns.items()}, numbers
+
+
+def _fields(types: dict[_Path, pa.DataType]) -> list[tuple[str, pa.DataType]]:
+    inner: dict[str, dict[_Path, pa.DataType]] = {}
+    for path, kind in types.items():
+        inner.setdefault(path[0], {})[path[1:]] = kind
+    return [(key, rest.get(()) or pa.struct(_fields(rest))) for key, rest in inner.items()]
+
+
+def _read_line_by_line(
+    block: Block, paths: dict[str, _Path], report: InputReport
+) -> tuple[dict[str, pa.Array], Any]:
+    records, numbers = [], []
+    for number, line in block.numbered_lines():
+        if (record := _record(line)) is not None:
+            records.append(record)
+            numbers.append(number)
+        elif not line.startswith("#"):
+            report.lose("not a JSON object", 1, number, quoted(line))
+    columns = {
+        role: pa.array([_cell(record, path) for record in records], pa.string())
+        for role, path in paths.items()
+    }
+    return columns, np.array(numbers, np.int64)
+
+
+def _cell(value: Any, path: _Path) -> bytes | None:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    # JSON can spell half a surrogate pair, which is not valid in an Arrow string.
+    return None if value is None else str(value).encode(errors="replace")

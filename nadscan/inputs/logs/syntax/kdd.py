@@ -1,0 +1,182 @@
+"""Rows that are already KDD features, with or without a header, a label and a difficulty."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nadscan.core.dataset_columns import (
+    KDD_COLUMNS,
+    KDD_CONTENT,
+    KDD_FROM_HEADERS,
+    KDD_SPELLINGS,
+    KDD_WINDOWS,
+)
+from nadscan.core.flow import Array, Mask
+from nadscan.core.table import LABEL, Column, Table, join_tables
+from nadscan.inputs.accounting import LINE_OF_TEXT, InputReport, quoted
+from nadscan.inputs.logs.dialects.base import plain_name
+from nadscan.inputs.logs.fields.rows import Rows, matches
+from nadscan.inputs.logs.syntax.header import SEPARATORS, cells_of, first_lines
+from nadscan.inputs.logs.syntax.text import Block
+
+_PROTOCOL = r"(?i)\b(tcp|udp|icmp)\b"
+_MAY_BEGIN = re.compile(rf"{_PROTOCOL}|srv|dst.?host")
+_FLAG = re.compile(r"(?i)\s*(s[0-3fh]|rej|rst[or]|rstos0|oth)\s*")
+_LABEL_NAMES = ("label", "labels", "class", "attack", "attacktype", "outcome", "target")
+_HEADER_MARKS, _FEWEST_MARKS = (
+    set(map(plain_name, (*KDD_CONTENT, *KDD_WINDOWS))),
+    3,
+)
+_MANY_NUMBERS = r"(\d\W+){10}"
+_LOOKS_LIKE_ROW = rf'{_PROTOCOL}.*\d|^["\s,;|]*\d|{_MANY_NUMBERS}'
+_COLUMN_NUMBERS = re.compile(r"\W*0\W+1\W+2\W+3\W+4\W")  # What pandas writes for no header.
+_SINGLE_QUOTED = re.compile(r"(?:\bb)?'([^',;\n]*)'")  # As in ARFF, and as SciPy reads that.
+_CELL_END = "\x1f"
+
+
+@dataclass(frozen=True)
+class KddLayout:
+    separator: str
+    places: dict[str, int]  # By column, the label's included.
+    fewest_cells: int
+    most_cells: int
+    first_line: int  # Titles and the header come before it.
+
+
+def find_layout(text: str) -> KddLayout | None:
+    """None for any other kind of text."""
+    lines = list(map(_unquoted, first_lines(text)))
+    for number, line in enumerate(lines):
+        for separator in SEPARATORS if _MAY_BEGIN.search(line) else ():
+            cells = cells_of(line, separator)
+            if places := _named_places(cells):
+                return _layout(separator, places, len(cells), number + 1)
+            if places := _counted_places(cells):
+                width = max(len(cells), places[LABEL] + 2)  # With the difficulty.
+                # An earlier row may only have been too odd to show the layout.
+                first = next((n for n in range(number) if _is_row(lines[n])), number)
+                return _layout(separator, places, width, first)
+    return None
+
+
+def _is_row(line: str) -> bool:
+    return bool(re.search(_MANY_NUMBERS, line) and not _COLUMN_NUMBERS.match(line))
+
+
+def _unquoted(text: str) -> str:
+    return _SINGLE_QUOTED.sub(r"\1", text) if "'" in text else text
+
+
+def _layout(separator: str, places: dict[str, int], width: int, first_line: int) -> KddLayout:
+    fewest = 1 + max(place for name, place in places.items() if name != LABEL)
+    return KddLayout(separator, places, fewest, width, first_line)
+
+
+def _named_places(header: list[str]) -> dict[str, int]:
+    names = list(map(plain_name, header))
+    if len(_HEADER_MARKS.intersection(names)) < _FEWEST_MARKS:
+        return {}
+    places = {
+        name: names.index(plain_name(name)) for name in KDD_COLUMNS if plain_name(name) in names
+    }
+    labels = [names.index(name) for name in _LABEL_NAMES if name in names]
+    return places | {LABEL: labels[0] if labels else max(places.values()) + 1}
+
+
+def _counted_places(cells: list[str]) -> dict[str, int]:
+    """A row number may come first. Extractors that read only headers write just 28 columns."""
+    for first in (0, 1) if len(cells) >= len(KDD_FROM_HEADERS) else ():
+        if re.fullmatch(_PROTOCOL, cells[first + 1].strip()) and _FLAG.fullmatch(cells[first + 3]):
+            width = max(place for place, cell in enumerate(cells) if cell.strip()) + 1 - first
+            for names in (KDD_COLUMNS, KDD_FROM_HEADERS):
+                if len(names) <= width <= len(names) + 2:
+                    return {name: first + place for place, name in enumerate((*names, LABEL))}
+    return {}
+
+
+def read_kdd(
+    blocks: Iterable[Block], layout: KddLayout, report: InputReport
+) -> tuple[Table, Array]:
+    """The usable rows, and their numbers. These count from 1, and count damaged rows too."""
+    report.kind = "KDD rows"
+    tables, usable = [], []
+    for block in blocks:
+        lines, numbers = Block(block.first_line, _unquoted(block.text)).lines()
+        is_below = numbers > layout.first_line
+        is_row = is_below & matches(lines, _LOOKS_LIKE_ROW)
+        report.skip(LINE_OF_TEXT, int(np.sum(is_below & ~is_row)))
+        if is_row.any():
+            table, is_usable = _read_rows(lines.filter(is_row), numbers[is_row], layout, report)
+            tables.append(table)
+            usable.append(is_usable)
+    is_usable = np.concatenate([np.empty(0, np.bool_), *usable])
+    # In a scaled file, the few rows of nothing but zeros and ones would pass for whole.
+    if not tables or is_usable.mean() < 0.5:
+        report.lose("most other rows are unusable", int(is_usable.sum()), layout.first_line + 1)
+        return Table({LABEL: np.empty(0)}), np.empty(0, np.int64)
+    table = join_tables(tables)
+    report.used = len(table)
+    return _without_empty_content(table), np.flatnonzero(is_usable) + 1
+
+
+def _read_rows(
+    lines: pa.Array, numbers: Array, layout: KddLayout, report: InputReport
+) -> tuple[Table, Mask]:
+    cut, separator = lines, layout.separator
+    if separator == " " or pc.match_substring(lines, '"').true_count:
+        cut = pa.array([_CELL_END.join(cells_of(line, separator)) for line in lines.to_pylist()])
+        separator = _CELL_END
+    cells = np.asarray(pc.count_substring(cut, separator)) + 1
+    filled = np.asarray(pc.count_substring(pc.utf8_rtrim(cut, f"{separator} "), separator)) + 1
+    usable = (cells >= layout.fewest_cells) & (filled <= layout.most_cells)
+    _lose(report, "wrong number of columns", lines, numbers, ~usable)
+
+    padded = pc.binary_join_element_wise(cut, separator * layout.most_cells, "")
+    split = pc.split_pattern(padded, separator, max_splits=layout.most_cells + 1)
+    rows = Rows(
+        {name: pc.list_element(split, place) for name, place in layout.places.items()},
+        {name: name for name in layout.places},
+        numbers,
+    )
+    table = Table({name: _column(rows, name) for name in layout.places})
+    for name, which, reason in rows.unreadable:
+        _lose(report, reason, rows.text(name), numbers, usable & which)
+        usable &= ~which
+    return table[usable], usable
+
+
+def _column(rows: Rows, name: str) -> Column:
+    """Copies of the data set often come prepared for some other model, and would mislead ours."""
+    if name == LABEL:
+        return rows.words(name, str.lower)
+    if name in KDD_SPELLINGS:
+        rows.reject(
+            name, rows.mapped(name, lambda word: word[:1].isdigit()), "a number in place of"
+        )
+        return rows.words(name, KDD_SPELLINGS[name])
+    is_rate = name.endswith("_rate")
+    numbers = rows.decimals(name) if is_rate else rows.counts(name)
+    is_scaled = numbers > 1 if is_rate else (numbers % 1 > 0) & (name != "duration")
+    is_negative = np.isnan(numbers) & rows.is_set(name)
+    rows.reject(name, is_scaled | is_negative, "scaled")
+    return numbers.astype(np.float32)
+
+
+def _lose(report: InputReport, reason: str, texts: pa.Array, numbers: Array, which: Mask) -> None:
+    if which.any():
+        first = int(which.argmax())
+        report.lose(reason, int(which.sum()), int(numbers[first]), quoted(texts[first].as_py()))
+
+
+def _without_empty_content(table: Table) -> Table:
+    return Table(
+        {
+            name: column
+            for name, column in table.columns.items()
+            if name not in KDD_CONTENT or not np.isnan(np.asarray(column)).all()
+        }
+    )

@@ -1,0 +1,87 @@
+"""Parquet files. A column inside a struct is named by its path, as in source.ip."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from nadscan.core.errors import InputError
+from nadscan.core.flow import SECOND_US
+from nadscan.inputs.accounting import InputReport
+from nadscan.inputs.logs.dialects import dialect_of, not_a_flow_log
+from nadscan.inputs.logs.dialects.base import Dialect
+from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.sources import Stream
+
+MAGIC = b"PAR1"
+
+_BATCH_ROWS = 100_000
+_DAMAGE = (pa.ArrowException, OSError, UnicodeError)
+
+
+def read_parquet(
+    stream: Stream, given: Mapping[str, str], report: InputReport
+) -> Iterator[tuple[Dialect, Rows]]:
+    report.place_word = "row"
+    with ExitStack() as stack:
+        if not (file := stream.plain_file):  # The index is at the end, so a pipe will not do.
+            file = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(stream, file)
+        try:
+            parquet = pyarrow.parquet.ParquetFile(file, page_checksum_verification=True)
+            header = _flat(parquet.schema_arrow.empty_table()).column_names
+        except _DAMAGE:
+            raise InputError("a Parquet file that is cut off, or whose index is damaged") from None
+        if not (dialect := dialect_of(header, given)):
+            raise not_a_flow_log([header], given)
+        for group in range(parquet.num_row_groups):
+            for rows in _read_group(parquet, group, dialect.roles(header), header, report):
+                yield dialect, rows
+
+
+def _read_group(
+    parquet: pyarrow.parquet.ParquetFile,
+    group: int,
+    names: dict[str, str],
+    header: list[str],
+    report: InputReport,
+) -> Iterator[Rows]:
+    end = report.reached + max(parquet.metadata.row_group(group).num_rows, 0)
+    try:
+        for batch in parquet.iter_batches(_BATCH_ROWS, [group], list(set(names.values()))):
+            batch.validate(full=True)
+            table = _flat(pa.Table.from_batches([batch]))
+            columns = {role: _as_written(table, name) for role, name in names.items()}
+            numbers = report.reached + 1 + np.arange(len(table))
+            report.reached += len(table)
+            yield Rows(columns, names, numbers, header)
+    except _DAMAGE:
+        report.lose("damaged row group", end - report.reached, report.reached + 1)
+        report.reached = end
+
+
+def _flat(table: pa.Table) -> pa.Table:
+    while any(pa.types.is_struct(kind) for kind in table.schema.types):
+        table = table.flatten()
+    return table
+
+
+def _as_written(table: pa.Table, name: str) -> pa.Array:
+    """Numbers or text, as a CSV file would have them."""
+    column = table.column(table.column_names.index(name)).combine_chunks()
+    kind = column.type
+    if pa.types.is_nested(kind) or pa.types.is_fixed_size_binary(kind):
+        raise InputError(f"the column {name} holds neither text nor numbers, but {kind}")
+    if pa.types.is_duration(kind) or (pa.types.is_timestamp(kind) and kind.tz):
+        in_us = pa.duration("us") if pa.types.is_duration(kind) else pa.timestamp("us", "UTC")
+        ticks = column.cast(in_us, safe=False).cast(pa.int64())
+        return pc.divide(ticks.cast(pa.float64(), safe=False), SECOND_US)
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        numbers = column.cast(pa.float64(), safe=False)
+        return pc.if_else(pc.is_nan(numbers), None, numbers)
+    return column.cast(pa.string())

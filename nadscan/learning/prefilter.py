@@ -1,0 +1,37 @@
+"""A few shallow trees that clear everyday flows before the vote, at a tenth of its cost."""
+
+import numpy as np
+from lightgbm import LGBMClassifier
+
+from nadscan.core.flow import Array, Mask
+from nadscan.learning.export import export_scorer
+from nadscan.model.classifiers import GreedyVote
+
+# It learns to tell real flows from simulated ones, harmless or not, so doubt goes on to the vote.
+_TREES, _DEPTH, _LEARNING_RATE = 12, 6, 0.5
+_LEAST_THRESHOLD = 0.95
+
+
+def with_sieve(
+    vote: GreedyVote, columns: Array, is_real: Mask, is_attack: Mask, seed: int
+) -> GreedyVote:
+    """The sieve clears none of these rows that is an attack, or that the vote takes for one."""
+    must_pass = is_attack | (vote.classify(columns)[0] != 0)
+    learner = LGBMClassifier(
+        n_estimators=_TREES,
+        max_depth=_DEPTH,
+        num_leaves=2**_DEPTH,
+        learning_rate=_LEARNING_RATE,
+        reg_lambda=1,
+        deterministic=True,
+        force_col_wise=True,
+        random_state=seed,
+        verbose=-1,
+    )
+    sieve = export_scorer(learner.fit(np.ascontiguousarray(columns.T), is_real & ~must_pass))
+    threshold = sieve.scores(columns, np.flatnonzero(must_pass)).max(initial=_LEAST_THRESHOLD)
+    return GreedyVote(
+        (sieve, *vote.members),
+        np.append(np.int32(0), vote.classes),
+        np.append(threshold, vote.thresholds),
+    )

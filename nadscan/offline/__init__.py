@@ -1,1 +1,0 @@
-"""The scan of finished input, in tasks over the chunks of its timeline."""

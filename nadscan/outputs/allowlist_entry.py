@@ -1,0 +1,64 @@
+"""The narrowest simple allowlist entry that covers an incident."""
+
+import json
+from collections.abc import Sequence
+
+from nadscan.core.addresses import address_text
+from nadscan.core.errors import UsageError
+from nadscan.core.flow import ICMP, ICMPV6, NO_PROTOCOL, protocol_name
+from nadscan.core.formatting import printable
+from nadscan.incidents.allowlist_file import TABLE
+from nadscan.incidents.classes import incident_class
+from nadscan.incidents.endpoints import common_network
+from nadscan.incidents.incident import Incident
+from nadscan.incidents.tally import Tally
+
+_MOST_LISTED = 8
+
+
+def render_entries(incidents: Sequence[Incident], ids: Sequence[str]) -> tuple[str, list[str]]:
+    """The TOML, and its cautions. An id may be given by its beginning."""
+    entries = []
+    for wanted in ids:
+        named = [one for one in incidents if one.id.startswith(wanted.lower())]
+        if len(named) != 1:
+            cause = "several incidents' ids begin so" if named else "no incident has this id"
+            raise UsageError(f"--allow-entry {wanted}: {cause}. Keep the scan's inputs and options")
+        entries.append(_entry(named[0]))
+    return "".join(text for text, _ in entries), [one for _, some in entries for one in some]
+
+
+def _entry(incident: Incident) -> tuple[str, list[str]]:
+    tallies, kind = incident.activity.tallies, incident_class(incident.class_name)
+    protocols = tallies["protocols"].values.tolist()
+    ports = incident.activity.ports(kind.port_side).tolist()
+    has_ports = {ICMP, ICMPV6}.isdisjoint(protocols) and len(ports) <= _MOST_LISTED
+    fields = {
+        "source": _hosts(tallies["sources"]),
+        "destination": _hosts(tallies["targets"]),
+        "protocol": [] if NO_PROTOCOL in protocols else sorted(set(map(protocol_name, protocols))),
+        "port": ports if has_ports else [],
+        "class": list(map(printable, [incident.class_name, *incident.merged_classes])),
+        "sessions": [True] if kind.seeks_entry and incident.activity.count("sessions") else [],
+        "reason": [f"Expected: {incident.evidence}"],
+    }
+    lines = [
+        f"{key} = {json.dumps(values if values[1:] else values[0], ensure_ascii=False)}\n"
+        for key, values in fields.items()
+        if values
+    ]
+    cautions = []
+    if side := next((key for key in ("source", "destination") if not fields[key]), None):
+        hidden = "later attacks of this kind"
+        cautions.append(f"this entry allows any {side}, so it will also hide {hidden}")
+    if fields["sessions"]:
+        cautions.append("this entry also hides break-ins, unless you delete its sessions line")
+    lines[:0] = [f"# Caution: {caution}.\n" for caution in cautions]
+    # The empty line keeps it apart when it is added to a file whose last line is not ended.
+    return f"\n[[{TABLE}]]\n{''.join(lines)}", cautions
+
+
+def _hosts(addresses: Tally) -> list[object]:
+    if len(addresses) <= _MOST_LISTED:
+        return [address_text(address.tobytes()) for address in addresses.values]
+    return list(filter(None, [common_network(addresses)]))

@@ -1,0 +1,98 @@
+"""An alert as a line of Suricata's eve.json."""
+
+import zlib
+from datetime import datetime
+
+from nadscan.incidents.endpoints import Role
+from nadscan.incidents.severity import Severity
+from nadscan.inputs.loaded import lacking_addresses
+from nadscan.outputs.alert import Alert
+from nadscan.outputs.formats import json_line
+
+_PRIORITIES = {Severity.CRITICAL: 1, Severity.HIGH: 1, Severity.MEDIUM: 2, Severity.LOW: 3}
+# Signature ids from 1,000,000 to 1,999,999 are for local use, and most sites count from the first.
+_FIRST_ID, _OTHER_IDS = 1_900_000, range(1_910_000, 2_000_000)
+_NUMBERED = ("port-scan", "host-sweep", "flood", "reflection", "password-guessing", "anomaly")
+# By tactic, as Suricata's classification.config words them.
+_CATEGORIES = {
+    "TA0007": "Detection of a Network Scan",
+    "TA0043": "Detection of a Network Scan",
+    "TA0040": "Detection of a Denial of Service Attack",
+    "TA0006": "Attempted User Privilege Gain",
+}
+_PROTOCOLS = {"ipv4": "IP-in-IP", "ipv6": "IPv6", "unknown": None}  # Any other is in capitals.
+_ANY_CATEGORY = "Potentially Bad Traffic"
+
+
+def eve_line(alert: Alert) -> str:
+    if not alert.top_flows:
+        raise lacking_addresses("--format eve")
+    # Readers need both addresses, so the top flow's target stands for a sweep's many.
+    flow, tactic = alert.top_flows[0], alert.technique and alert.technique.tactic.id
+    is_icmpv6 = flow.protocol == "icmp" and ":" in flow.src_ip
+    protocol = "IPv6-ICMP" if is_icmpv6 else _PROTOCOLS.get(flow.protocol, flow.protocol.upper())
+    return json_line(
+        {
+            "timestamp": _time(alert.timestamp),
+            "event_type": "alert",
+            "src_ip": _source(alert),
+            "src_port": alert.source_port,
+            "dest_ip": flow.dst_ip,
+            "dest_port": alert.port,
+            "proto": protocol,
+            "community_id": alert.community_id,
+            "alert": {
+                "action": "allowed",
+                "gid": 1,
+                "signature_id": _signature_id(alert.class_name),
+                "rev": 1,
+                "signature": f"NADSCAN {alert.class_name}",
+                "category": _CATEGORIES.get(tactic or "", _ANY_CATEGORY),
+                "severity": _PRIORITIES[alert.severity],
+                "metadata": _metadata(alert),
+            },
+        }
+    )
+
+
+def _source(alert: Alert) -> str:
+    """Responders block this address, so the unspecified one stands for those of bystanders."""
+    if alert.source.role is Role.ATTACKER:
+        return alert.source.sample[0]
+    return "::" if ":" in alert.top_flows[0].dst_ip else "0.0.0.0"
+
+
+def _signature_id(class_name: str) -> int:
+    if class_name in _NUMBERED:
+        return _FIRST_ID + 1 + _NUMBERED.index(class_name)
+    return _OTHER_IDS[zlib.crc32(class_name.encode()) % len(_OTHER_IDS)]
+
+
+def _metadata(alert: Alert) -> dict[str, list[str]]:
+    """The only place for keys of our own. Each value is a list of texts."""
+    technique = alert.technique
+    values = {
+        "nadscan_id": alert.id,
+        "nadscan_severity": alert.severity.value,
+        "nadscan_message": alert.message,
+        "nadscan_end": alert.span and _time(alert.span[1]),
+        "nadscan_offset_s": alert.offset_s is not None and f"{alert.offset_s:.6f}",
+        "nadscan_flows": alert.flows,
+        "nadscan_sources": alert.source.total,
+        "nadscan_source_role": alert.source.role,
+        "nadscan_destinations": alert.destination.total,
+        "nadscan_direction": alert.direction,
+        "nadscan_risk_score": alert.risk_score,
+        "nadscan_model": alert.model.name,
+        "nadscan_model_sha256": alert.model.sha256,
+        "nadscan_revision": alert.revision,
+        "nadscan_repeat": alert.is_repeat and "true",
+        "nadscan_withdrawn": alert.is_withdrawn and "true",
+        "mitre_tactic_id": technique and technique.tactic.id,
+        "mitre_technique_id": technique and technique.narrowest.id,
+    }
+    return {name: [str(value)] for name, value in values.items() if value}
+
+
+def _time(when: datetime) -> str:
+    return f"{when:%Y-%m-%dT%H:%M:%S.%f%z}"

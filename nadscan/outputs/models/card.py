@@ -1,0 +1,111 @@
+"""What a model is, what it learnt from, and how it did."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from nadscan.core.formatting import counted, length_of_time, printable
+from nadscan.core.table import column_names
+from nadscan.model.model import Model
+from nadscan.outputs.models.evaluation import aligned, class_lines, headline, shown
+
+_MOST_FILES_NAMED = 3
+_INDENT = " " * 13
+
+
+def render_card(name: str, model: Model) -> str:
+    counts = dict.fromkeys(str(len(column_names(fit.features))) for fit in model.fits)
+    lines = [
+        f"Model      {name}",
+        f"Method     {model.algorithm}, on the {model.dataset} data set",
+        f"Features   {' or '.join(counts)} of the {model.schema} schema",
+        f"Finds      {', '.join(model.classes[1:])}",
+    ]
+    try:
+        lines += _training(model.card)
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError, ArithmeticError):
+        lines.append("The file does not say how the model was trained.")
+    return "".join(printable(line.rstrip()) + "\n" for line in lines)
+
+
+def _training(card: Mapping[str, Any]) -> Iterator[str]:
+    sources, seed = card["sources"], f"(seed {card['seed']})"
+    files = counted(len(sources), "file")
+    if "networks" in card:
+        yield from _real_data(card["networks"], files)
+        attacks = (
+            "every attack but the labelled ones" if card.get("learnt_labels") else "every attack"
+        )
+        yield f"Simulated  {attacks}, and lookalikes, in {card['simulated_scenes']:,} scenes {seed}"
+    else:
+        if len(sources) <= _MOST_FILES_NAMED:
+            files = ", ".join(source["file"] for source in sources)
+        yield f"Learnt     {card['training_rows']:,} rows of {files} {seed}"
+    if names := card.get("not_learnt"):
+        yield f"Not learnt {', '.join(names)}: too few rows outside the held-out part"
+    if names := card.get("not_validated"):
+        yield f"Untested   {', '.join(names)}: no rows in the held-out part"
+    if "command" in card:
+        yield f"Rebuild    {card['command']}"
+    if guard := card.get("guard"):
+        yield (
+            f"Anomalies  {guard['held_out_share']:.3%} of held-out harmless flows, "
+            f"for a budget of {card['false_alarm_budget']:.3%}"
+        )
+    for number, fit in enumerate(card["fits"]):
+        yield ""
+        if number:
+            yield "The same for captures and flow logs, with the features that nadscan computes"
+        else:
+            yield f"Validation, with {card['held_out']} held out"
+        yield from (f"  {line}" for line in _results(fit))
+    if "limits" in card:
+        yield from _limits(card["limits"])
+
+
+def _real_data(networks: Sequence[Mapping[str, Any]], files: str) -> Iterator[str]:
+    def total(key: str) -> int:
+        return sum(network[key] for network in networks)
+
+    yield f"Real data  {total('harmless_flows'):,} harmless flows from {files}"
+    yield from (f"{_INDENT}{one['network']}: {one['credit']}" for one in networks if one["credit"])
+    if flows := total("flagged_flows_left_out"):
+        incidents = counted(total("incidents_left_out"), "incident")
+        yield f"Left out   {counted(flows, 'flow')} in {incidents} that the bundled model found"
+    if flows := total("labelled_flows_left_out"):
+        yield f"Left out   {counted(flows, 'flow')} not labelled harmless"
+
+
+def _results(fit: Mapping[str, Any]) -> Iterator[str]:
+    for parameters in fit.get("tuned", ()):
+        yield f"Tuned: {', '.join(f'{name} {value}' for name, value in parameters.items())}"
+    yield headline(fit["validation"])
+    yield from class_lines(fit["validation"])
+    if groups := fit.get("groups"):
+        yield ""
+        yield from aligned(
+            ["Left out", "Real flows", "Flagged", "Lookalikes flagged", "Attacks found"],
+            *(
+                [
+                    one["name"],
+                    *(f"{one[key]:,}" for key in ("real_rows", "real_rows_flagged")),
+                    *(shown(one[key], "{:.1%}") for key in ("lookalikes_flagged", "attacks_found")),
+                ]
+                for one in groups
+            ),
+        )
+
+
+def _limits(limits: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    def pace(per_s: float | None) -> str:
+        if per_s is None:
+            return "-"
+        return f"{per_s:,.0f} a second" if per_s >= 1 else f"1 in {length_of_time(1 / per_s)}"
+
+    yield ""
+    yield "The smallest and the slowest plain attack that it reports (simulated)"
+    rows = (
+        [one["attack"], shown(one["fewest_flows"], "{:,}"), pace(one["per_s"])] for one in limits
+    )
+    yield from (f"  {line}" for line in aligned(["Attack", "Flows", "Pace"], *rows))
+    yield ""
+    yield "It sees headers only: no payloads, so no exploits or malware, and no beaconing."

@@ -1,0 +1,150 @@
+"""An evaluation, as pictures."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from sklearn.metrics import auc, average_precision_score, precision_recall_curve, roc_curve
+
+from nadscan.core.flow import Array, Mask
+from nadscan.core.formatting import printable
+from nadscan.core.table import Category, Table
+from nadscan.outputs.files import replacing
+
+_CORRELATION_ROWS = 100_000
+_BARS = {
+    "accuracy": "Accuracy",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "false_alarm_rate": "False alarms",
+}
+
+
+@dataclass(frozen=True)
+class Plotted:
+    results: dict[str, Any]
+    is_attack: Mask
+    suspicion: Array
+
+    @property
+    def name(self) -> str:
+        return printable(self.results["model"])
+
+
+def write_plots(folder: Path, models: Sequence[Plotted], features: Table) -> list[Path]:
+    paths = []
+    with matplotlib.rc_context({"text.parse_math": False}):  # A name may hold a dollar sign.
+        for name, axes in _plots(models, features):
+            paths.append(folder / f"{name}.png")
+            with replacing(paths[-1]) as file:
+                axes.figure.figure.savefig(file, format="png", dpi=120)
+    return paths
+
+
+def _plots(models: Sequence[Plotted], features: Table) -> Iterator[tuple[str, Axes]]:
+    for number, model in enumerate(models, 1):
+        stem = re.sub(r"[^\w-]+", "-", Path(model.name).stem)[:60]
+        yield f"confusion-{number}-{stem}" if len(models) > 1 else "confusion", _confusion(model)
+    if 0 < models[0].is_attack.mean() < 1:  # The curves need both kinds of row.
+        yield "roc", _roc(models)
+        yield "precision-recall", _precision_recall(models)
+    yield "comparison", _comparison(models)
+    yield "correlations", _correlations(features)
+
+
+def _axes(title: str, size: tuple[float, float] = (7, 5.5), **settings: Any) -> Axes:
+    axes: Axes = Figure(size, layout="constrained").add_subplot(title=title, **settings)
+    return axes
+
+
+def _grid(
+    axes: Axes, values: Array, rows: Sequence[str], columns: Sequence[str], **colours: Any
+) -> Any:
+    axes.set_xticks(range(len(columns)), map(printable, columns), rotation=45, ha="right")
+    axes.set_yticks(range(len(rows)), map(printable, rows))
+    return axes.imshow(values, aspect="auto", **colours)
+
+
+def _confusion(model: Plotted) -> Axes:
+    matrix = model.results["confusion_matrix"]
+    counts = np.array(matrix["counts"])
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
+    axes = _axes(
+        f"{model.name}, shaded by share of each true class", xlabel="Predicted", ylabel="Truth"
+    )
+    _grid(axes, shares, matrix["truth"], matrix["predicted"], cmap="Blues", vmin=0, vmax=1)
+    for (row, column), count in np.ndenumerate(counts):
+        colour = "white" if shares[row, column] > 0.5 else "black"
+        axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour)
+    return axes
+
+
+def _draw_curves(
+    axes: Axes,
+    models: Sequence[Plotted],
+    curve: Callable[[Plotted], tuple[Array, Array, str]],
+    dot: tuple[str, str],
+    legend_at: Literal["lower left", "lower right"],
+) -> None:
+    """`curve` gives a model's x, its y, and a note. `dot` names its own x and y in the results."""
+    lines, names = [], []
+    for model in models:
+        x, y, note = curve(model)
+        lines += axes.plot(x, y)
+        point = np.array([model.results[figure] for figure in dot], float)
+        axes.plot(*point, "o", color=lines[-1].get_color())
+        names.append(f"{model.name} ({note})")
+    axes.legend(lines, names, loc=legend_at)
+
+
+def _roc(models: Sequence[Plotted]) -> Axes:
+    def curve(model: Plotted) -> tuple[Array, Array, str]:
+        false_alarms, recall, _ = roc_curve(model.is_attack, model.suspicion)
+        return false_alarms, recall, f"area {auc(false_alarms, recall):.3f}"
+
+    axes = _axes("ROC; a dot is the model's own threshold", xlabel="False alarms", ylabel="Recall")
+    _draw_curves(axes, models, curve, ("false_alarm_rate", "recall"), "lower right")
+    return axes
+
+
+def _precision_recall(models: Sequence[Plotted]) -> Axes:
+    def curve(model: Plotted) -> tuple[Array, Array, str]:
+        precision, recall, _ = precision_recall_curve(model.is_attack, model.suspicion)
+        average = average_precision_score(model.is_attack, model.suspicion)
+        return recall, precision, f"average precision {average:.3f}"
+
+    axes = _axes("A dot is the model's own threshold", xlabel="Recall", ylabel="Precision")
+    _draw_curves(axes, models, curve, ("recall", "precision"), "lower left")
+    return axes
+
+
+def _comparison(models: Sequence[Plotted]) -> Axes:
+    axes = _axes("Attack against normal", (7 + len(models) * 0.7, 5), ylim=(0, 1.1))
+    width, bars = 0.8 / len(models), []
+    for number, model in enumerate(models):
+        places = np.arange(len(_BARS)) + (number + 0.5) * width - 0.4
+        bars.append(axes.bar(places, np.array([model.results[one] for one in _BARS], float), width))
+        axes.bar_label(bars[-1], fmt="%.3f", fontsize=8, rotation=90 * (len(models) > 3), padding=2)
+    axes.set_xticks(range(len(_BARS)), _BARS.values())
+    axes.legend(bars, [model.name for model in models], loc="upper left", bbox_to_anchor=(1, 1))
+    return axes
+
+
+def _correlations(features: Table) -> Axes:
+    columns = features[:: max(len(features) // _CORRELATION_ROWS, 1)].columns
+    frame = pd.DataFrame({n: c for n, c in columns.items() if not isinstance(c, Category)})
+    matrix = frame.loc[:, frame.nunique() > 1].corr()
+    names, side = list(matrix.columns), 4 + len(matrix) * 0.2
+    axes = _axes("Correlations of the numeric features", (side + 1, side))
+    if names:
+        image = _grid(axes, matrix.to_numpy(), names, names, cmap="RdBu_r", vmin=-1, vmax=1)
+        axes.figure.colorbar(image)
+    return axes

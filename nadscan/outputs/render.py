@@ -1,0 +1,44 @@
+"""Render a scan's result in any format."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from nadscan.outputs.options import Format, TableOptions
+
+if TYPE_CHECKING:
+    from nadscan.outputs.alert import Alert
+    from nadscan.pipeline.result import ScanResult
+
+
+@dataclass(frozen=True)
+class LineFormat:
+    """One that gives each alert a line, and so can be written while a scan goes on."""
+
+    line: Callable[["Alert"], str]
+    header: str = ""
+
+
+def line_format(form: Format) -> LineFormat | None:
+    from nadscan.outputs.formats import cef, csv, ecs, eve
+
+    return {
+        Format.JSON: LineFormat(ecs.ecs_line),
+        Format.EVE: LineFormat(eve.eve_line),
+        Format.CEF: LineFormat(cef.cef_line),
+        Format.CSV: LineFormat(csv.csv_line, csv.CSV_HEADER),
+    }.get(form)
+
+
+def render(result: "ScanResult", form: Format, options: TableOptions) -> str:
+    from nadscan.outputs.alert import alerts_of
+
+    if lines := line_format(form):
+        return lines.header + "".join(map(lines.line, alerts_of(result)))
+    if form is Format.HTML:
+        from nadscan.outputs.html import render_page
+
+        return render_page(result)
+    from nadscan.outputs.terminal.table import render_table
+
+    return render_table(result, options)

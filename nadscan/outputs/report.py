@@ -1,0 +1,66 @@
+"""What a scan gives its caller."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from nadscan.core.errors import InputError, UsageError
+from nadscan.core.formatting import printable
+from nadscan.outputs.alert import Alert, alerts_of
+from nadscan.outputs.options import Format, TableOptions
+from nadscan.outputs.render import render
+from nadscan.outputs.summary import summarise
+from nadscan.pipeline.result import ScanResult
+from nadscan.pipeline.settings import choice
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Report:
+    def __init__(self, result: ScanResult) -> None:
+        self.result = result  # Its parts may change in any release.
+
+    def __repr__(self) -> str:
+        return f"Report(incidents={self.result.counts.reported.total()}, flows={self.result.size})"
+
+    @cached_property
+    def incidents(self) -> list[Alert]:
+        """The most severe first."""
+        return alerts_of(self.result)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The counts that `--summary` writes."""
+        return summarise(self.result)
+
+    @property
+    def problems(self) -> list[str]:
+        """Why some traffic went unseen. Empty if every input was read whole."""
+        return self.result.reading.problems
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each incident, with the columns of `--format csv`."""
+        from nadscan.outputs.formats.csv import frame_of
+
+        return frame_of(self.incidents)
+
+    def flagged_flows(self) -> "pd.DataFrame":
+        """A row for each flow of each incident, with the columns of `--flagged`."""
+        from nadscan.outputs.flows import flagged_tables, frame_of_tables
+
+        if self.result.lag or self.result.row_incidents:
+            raise UsageError("neither a live scan nor a scan of KDD rows has flows to list")
+        return frame_of_tables(flagged_tables(self.result))
+
+    def render(self, format: str = "table") -> str:
+        """As `nadscan scan --format` prints it."""
+        return render(self.result, choice(Format, format), TableOptions())
+
+
+class NoFlowsError(InputError):
+    """No input gave any flow, which is never reported as clean traffic."""
+
+    def __init__(self, report: Report) -> None:
+        report.result.reading.explain_emptiness()
+        super().__init__(printable("; ".join(report.problems)))
+        self.report = report

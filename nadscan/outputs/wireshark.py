@@ -1,0 +1,79 @@
+"""Ways to find an incident in other tools: a Wireshark filter, and Community IDs."""
+
+import base64
+import hashlib
+import struct
+
+from nadscan.core.addresses import is_ipv4, packed_addresses
+from nadscan.core.flow import (
+    ICMP,
+    ICMPV6,
+    NO_PORT,
+    NO_PROTOCOL,
+    SCTP,
+    SECOND_US,
+    TCP,
+    UDP,
+    Flows,
+    is_dated,
+)
+from nadscan.core.icmp import COUNTERPART, NO_COUNTERPART
+from nadscan.incidents.classes import incident_class
+from nadscan.incidents.endpoints import location
+from nadscan.incidents.incident import Incident
+
+_LAYERS = {TCP: "tcp", UDP: "udp", SCTP: "sctp", ICMP: "icmp", ICMPV6: "icmpv6"}
+
+
+_WITH_PORTS = (ICMP, ICMPV6, SCTP, TCP, UDP)
+
+
+def wireshark_filter(incident: Incident) -> str:
+    """A display filter that shows all of the incident's packets, and little else."""
+    activity, kind, terms = incident.activity, incident_class(incident.class_name), []
+    for side in ("sources", "targets"):
+        hosts = activity.tallies[side]
+        if where := location(hosts):
+            terms.append(f"{'ipv6' if ':' in where else 'ip'}.addr == {where}")
+    protocols = activity.tallies["protocols"].values.tolist()
+    if len(protocols) == 1 and protocols[0] in _LAYERS:
+        layer, ports = _LAYERS[protocols[0]], activity.ports(kind.port_side)
+        terms.append(f"{layer}.port == {ports[0]}" if len(ports) == 1 else layer)
+    # A victim has real clients on the same port, so only the time sets the attack apart.
+    if kind.by_victim and is_dated(activity.first_us):
+        terms.append(f"frame.time_epoch >= {activity.first_us // SECOND_US}")
+        terms.append(f"frame.time_epoch <= {activity.last_us // SECOND_US + 1}")
+    return " && ".join(terms)
+
+
+def community_ids(flows: Flows) -> list[str | None]:
+    """None for a flow whose protocol or ports the input did not give."""
+    sources, targets = (packed_addresses(flows, side).tolist() for side in ("src", "dst"))
+    skips = 12 * (is_ipv4(flows, "src") & is_ipv4(flows, "dst"))
+    return [
+        _community_id(protocol, (source[skip:], src_port), (target[skip:], dst_port))
+        for source, target, skip, (protocol, src_port, dst_port) in zip(
+            sources,
+            targets,
+            skips,
+            flows[["protocol", "src_port", "dst_port"]].tolist(),
+            strict=True,
+        )
+    ]
+
+
+def _community_id(
+    protocol: int, source: tuple[bytes, int], target: tuple[bytes, int]
+) -> str | None:
+    has_ports = protocol in _WITH_PORTS
+    if protocol == NO_PROTOCOL or (has_ports and NO_PORT in (source[1], target[1])):
+        return None
+    # An ICMP message that has no reply keeps its direction.
+    is_one_way = (
+        protocol in (ICMP, ICMPV6)
+        and COUNTERPART[int(protocol == ICMPV6), source[1] & 0xFF] == NO_COUNTERPART
+    )
+    first, second = (source, target) if is_one_way else sorted((source, target))
+    ports = struct.pack(">HH", first[1], second[1]) if has_ports else b""
+    hashed = bytes(2) + first[0] + second[0] + bytes([protocol, 0]) + ports
+    return "1:" + base64.b64encode(hashlib.sha1(hashed, usedforsecurity=False).digest()).decode()

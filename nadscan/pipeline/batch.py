@@ -1,0 +1,90 @@
+"""The pipeline: flows, features, the model's verdicts, incidents."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from nadscan.core.errors import ModelError
+from nadscan.core.table import Table
+from nadscan.detectors.classifier.detector import Judge, Judged
+from nadscan.detectors.classifier.grouping import group_flagged
+from nadscan.engine.workers import LOCAL, Workers
+from nadscan.features.schemas import SCHEMAS
+from nadscan.incidents.details import explained, with_uids
+from nadscan.incidents.feature_rows import RowIncident, ranked_rows, row_incidents
+from nadscan.incidents.findings import NO_SITE, Site
+from nadscan.incidents.tracker import Outcome
+from nadscan.inputs.loaded import Reading, RowSet
+from nadscan.inputs.timeline import Timeline
+from nadscan.model.drift import Drift, sample_of
+from nadscan.model.explain import Explainer
+from nadscan.model.model import Model
+from nadscan.pipeline.result import Counts, ScanResult
+from nadscan.pipeline.settings import Setup
+from nadscan.pipeline.totals import Traffic
+
+
+def refusal_of_rows(rows: RowSet, model: Model) -> str | None:
+    if model.schema != "kdd":
+        return "it holds KDD features, not flows. Scan it with --model nslkdd"
+    try:
+        model.fit_for(rows.table)
+    except ModelError as error:
+        return str(error)
+    return None
+
+
+def scan_reading(reading: Reading, setup: Setup, on_scored: Callable[[int], None]) -> ScanResult:
+    model, drift, traffic = setup.model.model, Drift(), Traffic()
+    among_rows: list[RowIncident] = []
+    for rows in reading.row_sets:
+        fit = model.fit_for(rows.table)
+        among_rows += row_incidents(rows, *fit.classify(rows.table), model.classes)
+        drift.add(model, rows.table)
+        on_scored(len(rows.table))
+
+    def watch(judged: Judged) -> None:
+        traffic.absorb(judged.traffic)
+        if len(judged.sample):
+            drift.add(model, judged.sample)
+        on_scored(len(judged.flagged.chunk))
+
+    outcome = find_incidents(
+        reading.timeline, model, setup.site, reading.features, watch, reading.workers
+    )
+    counts, least = Counts(hits=outcome.hits), setup.least_severity
+    counts.suppressed.update(one.severity for one in outcome.suppressed)
+    incidents = with_uids([i for i in outcome.incidents if counts.admit(i, least)], reading.uids)
+    among_rows = ranked_rows([one for one in among_rows if counts.admit(one, least)])
+    return ScanResult(
+        setup.model, reading, setup.site, traffic, incidents, among_rows, counts, drift
+    )
+
+
+def find_incidents(
+    timeline: Timeline,
+    model: Model,
+    site: Site = NO_SITE,
+    own_features: Table | None = None,
+    on_judged: Callable[[Judged], None] = lambda judged: None,
+    workers: Workers = LOCAL,
+) -> Outcome:
+    """From flows that have times."""
+    with workers.passing_shelf() as shelf:
+        judge = Judge(model, site, sample_of(len(timeline)), own_features, shelf)
+        flagged, leaders = [], []
+        for stretch in SCHEMAS[model.schema].stretches(timeline, workers):
+            for judged in workers.map(judge, stretch):
+                flagged.append(judged.flagged)
+                leaders.append(judged.leaders)
+                on_judged(judged)
+        outcome = group_flagged(flagged, model.classes, site, workers)
+
+        explainer, tops = Explainer(), np.sort([one.top_place for one in outcome.incidents])
+        for chunk, kept in zip(timeline.chunks, leaders, strict=True):
+            if kept and len(chunk.rows_at(tops)):
+                places, table = kept.read()
+                is_top = np.isin(places, tops)
+                explainer.keep(model.fit_for(table), places[is_top], table[is_top])
+    return replace(outcome, incidents=explained(outcome.incidents, explainer))

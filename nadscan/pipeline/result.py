@@ -1,0 +1,74 @@
+"""All that a scan found out, which every output is made from."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from nadscan.incidents.feature_rows import RowIncident
+from nadscan.incidents.findings import Site
+from nadscan.incidents.incident import Incident
+from nadscan.incidents.severity import Severity
+from nadscan.inputs.loaded import Reading
+from nadscan.inputs.timeline import Timeline
+from nadscan.model.drift import Drift
+from nadscan.model.file import NamedModel
+from nadscan.pipeline.totals import Traffic
+
+
+@dataclass
+class Counts:
+    """Of incidents. A live scan keeps these, when it has let go of the incidents themselves."""
+
+    reported: Counter[Severity] = field(default_factory=Counter)
+    flagged_flows: int = 0  # Those in the reported incidents.
+    minor: Counter[Severity] = field(default_factory=Counter)  # Below the least severity wanted.
+    suppressed: Counter[Severity] = field(default_factory=Counter)  # By the allowlist.
+    hits: Counter[int] = field(default_factory=Counter)  # Flows, by their allowlist entry's place.
+
+    def admit(self, incident: Incident | RowIncident, least: Severity) -> bool:
+        """Count it, and tell whether it is to be reported."""
+        return self._count(incident, least, 1)
+
+    def retract(self, incident: Incident, least: Severity) -> None:
+        """Undo `admit`."""
+        self._count(incident, least, -1)
+
+    def _count(self, incident: Incident | RowIncident, least: Severity, step: int) -> bool:
+        is_reported = incident.severity >= least
+        (self.reported if is_reported else self.minor)[incident.severity] += step
+        self.flagged_flows += step * incident.flows * is_reported
+        return is_reported
+
+
+@dataclass
+class Lag:
+    """Where a live scan could not do what a scan of the finished file would."""
+
+    lateness_s: float
+    dropped_packets: int | None = None  # By the kernel. Known only of an interface.
+    late_flows: int = 0  # They came after the flows that followed them had been scored.
+    hurried_flows: int = 0  # Scored before the lateness was up, because too many were waiting.
+    # The least history that any flow was scored with, if ever there were too many flows to keep.
+    shortest_look_back_s: float | None = None
+
+
+@dataclass(frozen=True)
+class ScanResult:
+    model: NamedModel | None = None  # None if it could not be loaded.
+    reading: Reading = field(default_factory=lambda: Reading(Timeline(), []))
+    site: Site = field(default_factory=Site)
+    traffic: Traffic = field(default_factory=Traffic)
+    incidents: list[Incident] = field(default_factory=list)  # The most severe first.
+    row_incidents: list[RowIncident] = field(default_factory=list)
+    counts: Counts = field(default_factory=Counts)
+    drift: Drift = field(default_factory=Drift)
+    lag: Lag | None = None  # Only of a live scan.
+
+    @property
+    def size(self) -> int:
+        """The flows and the rows of features that were scanned."""
+        return self.traffic.flows + sum(len(rows.table) for rows in self.reading.row_sets)
+
+    @property
+    def unit(self) -> str:
+        """The word for what `size` counts."""
+        return "row" if self.reading.row_sets and not self.traffic.flows else "flow"

@@ -1,0 +1,217 @@
+"""A followed file, through every way of rotating it."""
+
+import gzip
+import os
+import shutil
+from itertools import pairwise
+
+import pytest
+
+from nadscan.core.errors import InputError, Stopped
+from nadscan.inputs.live import follow
+from nadscan.inputs.live.follow import GrowingFile
+from tests.helpers import saved
+
+
+@pytest.fixture
+def path(tmp_path):
+    return saved(tmp_path, "header\none\n")
+
+
+@pytest.fixture
+def followed(path):
+    file = GrowingFile(str(path))
+    assert news(file) == b"header\none\n"
+    yield file
+    file.close()
+
+
+def news(file):
+    return b"".join(file._receive(1000, 0) for _ in range(20))
+
+
+def append(path, text):
+    with path.open("a") as file:
+        file.write(text)
+
+
+def test_the_renamed_file_is_read_until_its_successor_has_content(path, followed):
+    old = path.rename(path.with_name("old"))
+    assert news(followed) == b""
+    path.touch()
+    append(old, "two\n")
+    assert news(followed) == b"two\n"
+    append(old, "three\n"), append(path, "header\nfour\n")
+    assert news(followed) == b"three\nheader\nfour\n"
+
+
+@pytest.mark.parametrize("content", ["two\n", "two, which is longer than all before\n"])
+def test_a_truncated_file_is_read_from_its_start(path, followed, content):
+    path.write_text(content)
+    assert news(followed) == content.encode()
+
+
+def test_a_writer_that_keeps_its_place_leaves_no_zeros(path, followed):
+    with path.open("wb") as file:
+        file.seek(3000)
+        file.write(b"two\n")
+    assert news(followed) == b"two\n"
+
+
+def test_a_longer_copy_in_the_files_place_repeats_nothing(path, followed):
+    saved(path.parent, "header\none\ntwo\n", "copy").rename(path)
+    assert news(followed) == b"two\n"
+
+
+def test_a_cut_line_does_not_run_into_the_next_file(path, followed):
+    append(path, "tw")
+    path.rename(path.with_name("old"))
+    path.write_text("header\nthree\n")
+    assert news(followed) == b"tw\nheader\nthree\n"
+
+
+def test_stopping_delivers_what_has_arrived(path, followed):
+    append(path, "two\n")
+    followed.stop()
+    assert followed.readinto1(bytearray(100)) == 4
+    with pytest.raises(Stopped):
+        followed.readinto1(bytearray(100))
+
+
+def test_a_compressed_file_is_refused(tmp_path):
+    with pytest.raises(InputError, match="cannot be followed"):
+        GrowingFile(str(saved(tmp_path, b"\x1f\x8b\x08")))
+
+
+def rotate(path, text, method="rename", names=("{}.1", "{}.2", "{}.3")):
+    """As logrotate does. The new file then gets the text."""
+    older = [path.with_name(name.format(path.name)) for name in names]
+    for newer, next_name in reversed(list(pairwise(older))):
+        if newer.exists():
+            newer.rename(next_name)
+    changed_ns = path.stat().st_mtime_ns
+    if method == "compress":
+        older[0].write_bytes(gzip.compress(path.read_bytes()))
+        path.unlink()
+    else:
+        (shutil.copy if method == "copytruncate" else os.rename)(path, older[0])
+    os.utime(older[0], ns=(changed_ns, changed_ns))
+    path.write_text(text)
+    os.utime(path, ns=(changed_ns + 10**9,) * 2)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"method": "copytruncate"},
+        {"method": "compress", "names": ("{}.1.gz", "{}.2.gz", "{}.3.gz")},
+        {"names": ("{}-20270103", "{}-20270102", "{}-20270101")},
+    ],
+    ids=["renamed", "copied", "compressed", "dated"],
+)
+def test_every_generation_is_read_once_and_in_order(path, options):
+    rotate(path, "header\nfirst\n", **options)
+    followed = GrowingFile(str(path))
+    saved(path.parent, "header\nof another log\n", f"{path.name}-10.0.0.2")
+    assert news(followed) == b"header\nfirst\n"
+    append(path, "late\n")
+    for row in ("second", "third", "fourth"):
+        rotate(path, f"header\n{row}\n", **options)
+    assert news(followed) == b"late\nheader\nsecond\nheader\nthird\nheader\nfourth\n"
+    rotate(path, "header\nfifth\n", **options)
+    assert (news(followed), followed.problems) == (b"header\nfifth\n", set())
+    followed.close()
+
+
+def test_the_middle_file_does_not_wait_for_the_newest_to_have_content(path, followed):
+    rotate(path, "two\n"), rotate(path, "")
+    assert news(followed) == b"two\n"
+    append(path, "three\n")
+    assert news(followed) == b"three\n"
+
+
+def test_a_file_that_is_gone_before_its_turn_is_still_read(path, followed):
+    append(path, "backlog\n" * 500)
+    rotate(path, "two\n")
+    first = followed._receive(1000, 0)
+    path.unlink(), path.write_text("three\n")
+    assert first + news(followed) == b"backlog\n" * 500 + b"two\nthree\n"
+
+
+def test_rows_read_between_the_copy_and_the_truncation_are_not_repeated(path, followed):
+    shutil.copy(path, f"{path}.1")
+    append(path, "two\n")
+    assert news(followed) == b"two\n"
+    path.write_text("three\n")
+    assert (news(followed), followed.problems) == (b"three\n", set())
+
+
+def test_a_backlog_that_is_truncated_away_is_a_problem(path, followed):
+    append(path, "backlog\n" * 500)
+    followed._receive(1000, 0)
+    path.write_text("two\n")
+    assert news(followed) == b"two\n"
+    assert followed.problems == {"it was truncated with at least 3.0 kB unread"}
+
+
+@pytest.mark.parametrize(("patience_s", "problems"), [(60, 0), (0, 1)])
+def test_a_new_file_that_is_unreadable_at_first_is_read_later(
+    path, followed, monkeypatch, patience_s, problems
+):
+    monkeypatch.setattr(follow, "PATIENCE_S", patience_s)
+    path.rename(path.with_name("old"))
+    path.symlink_to(path)  # Unlike a lack of permission, this stops root too.
+    assert news(followed) == b""
+    path.unlink(), path.write_text("two\n")
+    assert (news(followed), len(followed.problems)) == (b"two\n", problems)
+
+
+def test_a_damaged_middle_file_is_waited_for_and_then_named(path, followed, monkeypatch):
+    saved(path.parent, gzip.compress(b"two\n")[:-9], f"{path.name}.1.gz")
+    path.unlink(), path.write_text("three\n")
+    assert news(followed) == b""
+    monkeypatch.setattr(follow, "PATIENCE_S", 0)
+    assert news(followed) == b"three\n"
+    assert followed.problems == {
+        "input.1.gz was unreadable after a rotation: the compressed data is cut off"
+    }
+
+
+@pytest.mark.parametrize("start", ["", "header\n"])
+def test_a_truncation_is_noticed_when_no_row_has_been_read(path, followed, start):
+    rotate(path, start, "copytruncate")
+    seen = news(followed)
+    path.write_text("header\ntwo\n")
+    rotate(path, "header\nthree\n", "copytruncate")
+    seen += news(followed)
+    rotate(path, "header\nfour\n", "copytruncate")
+    assert (seen + news(followed)).replace(b"header\n", b"") == b"two\nthree\nfour\n"
+
+
+@pytest.mark.parametrize("rows", [1, 20_000])
+def test_rows_added_to_a_file_that_was_left_are_read_once(path, followed, rows):
+    append(path, "row\n" * rows)
+    rotate(path, "two\n")
+    assert b"".join(news(followed) for _ in range(5)) == b"row\n" * rows + b"two\n"
+    append(path.with_name(f"{path.name}.1"), "late\n")
+    rotate(path, "three\n")
+    assert sorted(news(followed).split()) == [b"late", b"three"]
+
+
+def test_a_file_that_cannot_be_unpacked_does_not_hold_up_the_next(path, followed, monkeypatch):
+    monkeypatch.setattr(follow, "PATIENCE_S", 0)
+    monkeypatch.setattr("tempfile.tempdir", str(path.parent / "missing"))
+    saved(path.parent, gzip.compress(b"two\n"), f"{path.name}.1.gz")
+    path.write_text("three\n")
+    assert news(followed) == b"three\n"
+    assert next(iter(followed.problems)).startswith("input.1.gz was unreadable")
+
+
+def test_a_compressed_copy_of_the_file_being_read_repeats_nothing(path, followed):
+    with path.open("a") as writer:
+        rotate(path, "", "compress", ("{}.1.gz",))
+        writer.write("late\n")
+    assert news(followed) == b"late\n"
+    append(path, "header\ntwo\n")
+    assert news(followed) == b"header\ntwo\n"

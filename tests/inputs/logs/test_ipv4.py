@@ -1,0 +1,25 @@
+import socket
+
+import pyarrow as pa
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nadscan.inputs.logs.fields.ipv4 import NOT_DOTTED, dotted_quads
+
+octets = st.sampled_from(
+    ["0", "7", "10", "255"] * 4 + ["", "00", "07", "256", "1000", "/", ":", "٣"]
+)
+texts = st.none() | st.lists(octets, min_size=3, max_size=5).map(".".join)
+
+
+def by_the_system(text):
+    try:
+        return int.from_bytes(socket.inet_pton(socket.AF_INET, text or ""))
+    except OSError:
+        return NOT_DOTTED
+
+
+@given(st.lists(texts, min_size=20))
+def test_addresses_are_read_as_the_system_reads_them(texts):
+    column = pa.array(["a", *texts], pa.string())[1:]
+    assert dotted_quads(column).tolist() == list(map(by_the_system, texts))

@@ -1,0 +1,42 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nadscan.core.flow import FLOW
+from nadscan.inputs.timeline import Timeline, in_order
+from nadscan.pipeline.totals import Traffic
+from tests.helpers import NOON, in_tasks_of, make_flows
+
+few = st.integers(0, 2)
+rows = st.lists(st.tuples(few, st.sampled_from([0, 1, np.nan]), few, few), min_size=1, max_size=40)
+
+
+def flows_of(rows):
+    times, durations, ports, fragments = zip(*rows, strict=True)
+    return make_flows(times, duration_s=durations, dst_port=ports, wrong_fragments=fragments)
+
+
+@given(rows)
+def test_the_order_is_that_of_sorting_by_every_column(rows):
+    flows = flows_of(rows)
+    order = np.lexsort([flows[name] for name in reversed(FLOW.names)])
+    assert in_order(flows).tobytes() == flows.take(order).tobytes()
+
+
+@given(rows, st.integers(1, 9), few)
+def test_chunks_keep_equal_starts_together_and_read_as_the_array_does(rows, size, second):
+    flows, time_us = in_order(flows_of(rows)), (NOON + second) * 10**6
+    with in_tasks_of(size):
+        timeline = Timeline.of(flows)
+    assert len({chunk.first_us for chunk in timeline.chunks}) == len(timeline.chunks)
+    assert timeline.take(np.arange(0, len(flows), 2)).tobytes() == flows[::2].tobytes()
+    assert timeline.since(time_us).read().tobytes() == flows[flows["start_us"] >= time_us].tobytes()
+
+
+def test_the_traffic_of_chunks_adds_up_to_that_of_the_whole():
+    flows, whole, summed = make_flows(np.arange(20_000) ** 1.5), Traffic(), Traffic()
+    whole.add(flows)
+    for part in np.split(flows, [10, 19_990]):
+        (own := Traffic()).add(part)
+        summed.absorb(own)
+    np.testing.assert_equal(vars(summed), vars(whole))

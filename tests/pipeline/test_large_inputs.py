@@ -1,0 +1,136 @@
+"""Real inputs, cut up and spilled as huge ones are, against the same inputs taken whole."""
+
+import gc
+import pickle
+import resource
+import stat
+import subprocess
+import warnings
+from contextlib import nullcontext, suppress
+from pathlib import Path
+
+import pytest
+
+import nadscan as api
+from nadscan.core.listener import Listener
+from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, ROOT, in_tasks_of, nadscan, read, saved
+
+RECORDINGS = ROOT / "tests/recordings"
+
+
+def results(*paths, **settings):
+    report = api.scan(paths, **settings)
+    return report.render("json"), report.summary, report.flagged_flows().to_csv()
+
+
+@pytest.mark.filterwarnings("ignore::nadscan.InputWarning")
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [
+        ("traffic/check/vmlab_syn-udp-icmp-floods_2024-06.conn.log.gz", 2000),
+        ("traffic/check/stratosphere_nmap-scans_2022.conn.log.gz", 500),
+        ("traffic/check/kihy_nmap_2020.cicflow.csv.gz", 300),
+    ],
+)
+def test_real_attacks_give_the_same_report(data, name, rows):
+    whole = results(data / name)
+    with in_tasks_of(rows):
+        assert results(data / name, jobs=3) == whole
+    assert whole[0]
+
+
+@pytest.mark.parametrize("model", ["traffic", "nslkdd"])
+def test_captures_beside_a_log_give_the_same_report(model):
+    paths = [*RECORDINGS.glob("*.gz"), EXAMPLE_CSV, EXAMPLE_PCAP]
+    whole = results(*paths, model=model)
+    with in_tasks_of(500):
+        assert results(*paths, model=model) == whole
+
+
+def assert_read_alike(path, rows):
+    whole = read(path)
+    with in_tasks_of(rows):
+        cut = read(path)
+    assert len(cut.timeline.chunks) > 2
+    assert cut.flows.tobytes() == whole.flows.tobytes()
+    assert cut.reports == whole.reports
+
+
+def test_every_dialect_at_once_gives_the_same_flows_and_accounts(data):
+    assert_read_alike(data / "logs", 1000)
+
+
+def test_one_way_records_pair_alike_and_count_the_same_silences(needs_programs, tmp_path):
+    needs_programs("nfpcapd", "nfdump")
+    subprocess.run(["nfpcapd", "-r", EXAMPLE_PCAP, "-w", tmp_path], check=True, capture_output=True)
+    export = subprocess.check_output(["nfdump", "-R", tmp_path, "-o", "csv"])
+    (tmp_path / "export.csv").write_bytes(export)
+    assert_read_alike(tmp_path / "export.csv", 200)
+
+
+@pytest.mark.parametrize("is_spilled", [False, True])
+def test_a_report_can_be_sent_to_another_process(is_spilled):
+    with in_tasks_of(500) if is_spilled else nullcontext():
+        report = api.scan(EXAMPLE_CSV)
+    flagged, pickled = report.flagged_flows(), pickle.dumps(report)
+    del report
+    assert pickle.loads(pickled).flagged_flows().equals(flagged)
+
+
+def test_threads_that_read_worded_dates_leave_warnings_on(tmp_path):
+    rows = (f"04 Mar 2025 10:00:{n % 60:02},192.0.2.1,192.0.2.2,80\n" for n in range(9000))
+    log, filters = saved(tmp_path, "start,src,dst,port\n" + "".join(rows)), list(warnings.filters)
+    with in_tasks_of(500):
+        api.scan(log, jobs=4)
+    assert warnings.filters == filters
+
+
+class OpenFiles(Listener):
+    """Notes the modes of those in a folder that this process has open, whenever work is done."""
+
+    def __init__(self, folder, failure=None):
+        self.folder, self.failure, self.modes = folder, failure, set()
+
+    def now(self):
+        links = [link for link in Path("/proc/self/fd").iterdir() if link.exists()]
+        return [link.stat() for link in links if link.readlink().parent == self.folder]
+
+    def progress(self, doing, total):
+        self.modes |= {(stat.S_IMODE(one.st_mode), one.st_nlink) for one in self.now()}
+        if self.failure and doing == "Scoring":
+            raise self.failure
+        return super().progress(doing, total)
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="needs /proc")
+@pytest.mark.parametrize("failure", [None, KeyboardInterrupt, MemoryError])
+def test_spilled_files_are_private_have_no_name_and_go_with_the_result(tmp_path, failure):
+    files = OpenFiles(tmp_path, failure)
+    with in_tasks_of(500), suppress(KeyboardInterrupt, MemoryError):
+        api.scan(EXAMPLE_CSV, scratch=tmp_path, listener=files)
+    assert (files.modes, files.now()) == ({(0o600, 0)}, [])
+
+
+def test_a_small_input_is_never_written_out(tmp_path):
+    files = OpenFiles(tmp_path)
+    gc.collect()
+    api.scan(EXAMPLE_CSV, scratch=tmp_path, listener=files)
+    assert files.modes == set()
+
+
+def test_a_full_folder_is_named_and_no_result_is_given(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.dont_write_bytecode", True)  # Python would leave it cut short.
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with in_tasks_of(500):
+            result = nadscan("scan", EXAMPLE_CSV, "--scratch", tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (result.exit_code, result.stdout) == (3, "")
+    assert f"cannot keep working files in {tmp_path}: File too large" in result.stderr
+
+
+def test_a_scratch_folder_that_is_not_there_is_refused_at_once(tmp_path):
+    result = nadscan("scan", EXAMPLE_CSV, "--scratch", tmp_path / "none")
+    assert (result.exit_code, "is not a folder" in result.stderr) == (2, True)
