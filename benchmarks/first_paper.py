@@ -55,7 +55,7 @@ TOLERANCE = 0.03
 
 
 @dataclass
-class Run:
+class PartitionedRows:
     estimator: object
     training_s: float
 
@@ -83,9 +83,9 @@ def fit_all(rows, truth, seed):
             members = [runs[voter] for voter in VOTERS[: VOTES[name][0]]]
             estimator.estimators_ = [member.estimator for member in members]
             estimator.classes_ = np.arange(2)
-            runs[name] = Run(estimator, sum(member.training_s for member in members))
+            runs[name] = PartitionedRows(estimator, sum(member.training_s for member in members))
         else:
-            runs[name] = Run(*timed(estimator.fit, rows, truth))
+            runs[name] = PartitionedRows(*timed(estimator.fit, rows, truth))
     return runs
 
 

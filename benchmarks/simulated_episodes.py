@@ -10,9 +10,9 @@ from collections import Counter
 
 from nadscan.core.flow import blank_flows
 from nadscan.inputs.direction import orient
-from nadscan.inputs.timeline import Timeline, in_order
+from nadscan.inputs.timeline import Timeline, sort_flows
 from nadscan.learning.simulate import sensors
-from nadscan.learning.simulate.distributions import Chance
+from nadscan.learning.simulate.distributions import Distributions
 from nadscan.learning.simulate.hosts import Hosts
 from nadscan.learning.simulate.scene import ATTACKS, LOOKALIKES
 from nadscan.model.bundled import DEFAULT_MODEL, find_model
@@ -27,12 +27,12 @@ def outcomes(make, model, degraded):
     """How many episodes gave each set of incident classes."""
     counts = Counter()
     for number in range(EPISODES):
-        chance = Chance(UNUSED_SEED, number)
-        flows = make(chance, Hosts.among(blank_flows(0), chance)).flows
+        rng = Distributions(UNUSED_SEED, number)
+        flows = make(rng, Hosts.among(blank_flows(0), rng)).flows
         if degraded:
-            sensors.degrade(flows, chance)
+            sensors.degrade(flows, rng)
         orient(flows)
-        incidents = find_incidents(Timeline.of(in_order(flows)), model).incidents
+        incidents = find_incidents(Timeline.of(sort_flows(flows)), model).incidents
         classes = {incident.class_name for incident in incidents}
         counts["+".join(sorted(classes)) or "quiet"] += 1
     return ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from nadscan.core.flow import TCP, Label, State, join_flows
+from nadscan.core.flow import TCP, Label, State, concat_flows
 from nadscan.inputs.loader import read_sources
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.sources import find_sources
-from nadscan.inputs.timeline import Timeline, in_order
+from nadscan.inputs.timeline import Timeline, sort_flows
 from nadscan.learning.datasets.examples import Request
 from nadscan.learning.names import DEFAULT_SITE_FALSE_ALARMS, Algorithm
 from nadscan.learning.train_traffic import train_traffic
@@ -41,7 +41,9 @@ def upload_is_found(model, flows, size_mb):
     planted |= {"dst_bytes": 2000, "dst_packets": size_mb * 300}
     for column, value in planted.items():
         upload[column] = value
-    incidents = find_incidents(Timeline.of(in_order(join_flows([flows, upload]))), model).incidents
+    incidents = find_incidents(
+        Timeline.of(sort_flows(concat_flows([flows, upload]))), model
+    ).incidents
     anomalies = (one.activity for one in incidents if one.class_name == "anomaly")
     return any(NEW_PORT in activity.tallies["ports"].values for activity in anomalies)
 

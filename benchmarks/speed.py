@@ -26,7 +26,7 @@ pandas.read_csv(sys.argv[1], sep="\\t", comment="#", header=None, na_values="-")
 ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
 
 
-class Run(NamedTuple):
+class PartitionedRows(NamedTuple):
     seconds: float
     memory_mb: float  # Of the largest process, at its peak.
     disk_mb: float  # The most by which the temporary folder's disk filled.
@@ -68,7 +68,7 @@ def run(command, **variables):
             sys.exit(f"failed: {command}")
         output.seek(0)
         memory_mb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-        return Run(seconds, memory_mb, (max(used) - used[0]) / 1e6, output.read())
+        return PartitionedRows(seconds, memory_mb, (max(used) - used[0]) / 1e6, output.read())
 
 
 def main(file, peers, runs, first_run):

@@ -45,14 +45,14 @@ class Flow:
         return BEGINNING + timedelta(microseconds=round(self.start_s * 1e6) + packet * self.gap_us)
 
 
-def ordinary_traffic(chance):
-    for start_s in sorted(chance.uniform(0, 600) for _ in range(120)):
-        desktop, port = chance.choice(DESKTOPS), chance.randrange(49152, 65535)
-        lookup = [(True, "", chance.randrange(30, 60)), (False, "", chance.randrange(60, 200))]
+def ordinary_traffic(rng):
+    for start_s in sorted(rng.uniform(0, 600) for _ in range(120)):
+        desktop, port = rng.choice(DESKTOPS), rng.randrange(49152, 65535)
+        lookup = [(True, "", rng.randrange(30, 60)), (False, "", rng.randrange(60, 200))]
         yield Flow(start_s, (desktop, port + 1), (RESOLVER, 53), "udp", "SF", lookup)
 
-        site = chance.randrange(100, 130)
-        client, server = chance.choice(
+        site = rng.randrange(100, 130)
+        client, server = rng.choice(
             [
                 (desktop, (f"198.51.100.{site}", 443)),
                 (f"2001:db8:1::{desktop[-2:]}", (f"2001:db8:c::{site}", 443)),
@@ -60,13 +60,13 @@ def ordinary_traffic(chance):
                 (f"198.51.100.{site + 100}", (WEB_SERVER, 443)),
             ]
         )
-        replies = [(False, "PA", chance.randrange(300, 1400)) for _ in range(chance.randint(1, 3))]
-        talk = [*HANDSHAKE, (True, "PA", chance.randrange(200, 600)), *replies, *GOODBYE]
+        replies = [(False, "PA", rng.randrange(300, 1400)) for _ in range(rng.randint(1, 3))]
+        talk = [*HANDSHAKE, (True, "PA", rng.randrange(200, 600)), *replies, *GOODBYE]
         yield Flow(start_s + 0.01, (client, port), server, "tcp", "SF", talk, gap_us=12_000)
 
 
-def attacks(chance):
-    for number, port in enumerate(chance.sample(range(1, 1001), 1000)):
+def attacks(rng):
+    for number, port in enumerate(rng.sample(range(1, 1001), 1000)):
         outcome = HALF_OPEN if port in (22, 80, 443) else REFUSED
         scanner = "198.51.100.66", 40112
         yield Flow(95 + number * 0.0009, scanner, (WEB_SERVER, port), "tcp", *outcome)
@@ -82,8 +82,8 @@ def attacks(chance):
         scanner = "2001:db8:bad::7", 51000 + number
         yield Flow(150 + number * 6, scanner, ("2001:db8:1::10", port), "tcp", *outcome)
 
-    for number, port in enumerate(chance.sample(range(1024, 65536), 1500)):
-        spoofed = f"203.0.113.{chance.randrange(1, 255)}", port
+    for number, port in enumerate(rng.sample(range(1024, 65536), 1500)):
+        spoofed = f"203.0.113.{rng.randrange(1, 255)}", port
         yield Flow(480.5 + number * 0.002, spoofed, (WEB_SERVER, 443), "tcp", *IGNORED)
 
 
@@ -139,8 +139,8 @@ def write_log(flows, path):
 
 def main():
     folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent
-    chance = random.Random(0)
-    flows = sorted([*ordinary_traffic(chance), *attacks(chance)], key=Flow.time)
+    rng = random.Random(0)
+    flows = sorted([*ordinary_traffic(rng), *attacks(rng)], key=Flow.time)
     write_capture(flows, folder / "capture.pcap")
     write_log(flows, folder / "capture.csv")
 

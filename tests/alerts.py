@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import nadscan
-from nadscan.outputs.alert import alert_of
+from nadscan.outputs.alert import to_alert
 from nadscan.pipeline.settings import load_model
 from tests.helpers import EXAMPLE_PCAP, make_flows, saved
 from tests.kdd_rows import STRANGER, kdd_rows, kdd_text
@@ -40,7 +40,7 @@ def alerts_of_every_kind():
     ]
     with tempfile.TemporaryDirectory() as folder:
         of_rows = nadscan.scan(hostile_rows(Path(folder))).incidents
-    return [*nadscan.scan(EXAMPLE_PCAP).incidents, *(alert_of(i, model) for i in made), *of_rows]
+    return [*nadscan.scan(EXAMPLE_PCAP).incidents, *(to_alert(i, model) for i in made), *of_rows]
 
 
 def flattened(fields, prefix=""):

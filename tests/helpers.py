@@ -59,8 +59,8 @@ def doc_block(page, language, number=0):
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```", text)[number]
 
 
-def wait_until(condition, most_s=120):
-    deadline = time.monotonic() + most_s
+def wait_until(condition, max_s=120):
+    deadline = time.monotonic() + max_s
     while not (found := condition()):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.05)
@@ -97,8 +97,8 @@ def in_tasks_of(rows):
         patch.setattr("nadscan.engine.spill.MEMORY_BYTES", 0)
         patch.setattr("nadscan.inputs.sorting._SAMPLE_STEP", 3)
         patch.setattr("nadscan.inputs.logs.syntax.text.BLOCK_CHARACTERS", max(100 * rows, 50_000))
-        patch.setattr("nadscan.features.schemas._LEAST_CROWDED_CHUNKS", 4)
-        patch.setattr("nadscan.features.partitioned._MOST_SHEET_VALUES", 200 * rows)
+        patch.setattr("nadscan.features.schemas._MIN_CROWDED_CHUNKS", 4)
+        patch.setattr("nadscan.features.partitioned._MAX_SHEET_VALUES", 200 * rows)
         yield
 
 

@@ -4,17 +4,17 @@ import queue
 import time
 
 import nadscan
-from nadscan.inputs.live.collector import Intake
-from nadscan.inputs.live.streams import Arriving
-from nadscan.inputs.loaded import Reading
+from nadscan.inputs.live.collector import Collector
+from nadscan.inputs.live.streams import LiveStream
+from nadscan.inputs.loaded import LoadedInputs
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.timeline import Timeline
-from nadscan.outputs.alert import alert_of
+from nadscan.outputs.alert import to_alert
 from nadscan.pipeline.live.rounds import Rounds
-from nadscan.pipeline.settings import setup_of
+from nadscan.pipeline.settings import load_config
 
 
-class Written(Arriving):
+class Written(LiveStream):
     def __init__(self):
         super().__init__("written")
         self.parts, self.is_waiting = queue.SimpleQueue(), False
@@ -28,7 +28,7 @@ class Written(Arriving):
         buffer[:size], self._unread = self._unread[:size], self._unread[size:]
         return size
 
-    def _receive(self, most_bytes, wait_s):
+    def _receive(self, max_bytes, wait_s):
         raise NotImplementedError
 
     def close(self):
@@ -37,11 +37,11 @@ class Written(Arriving):
 
 class Replay:
     def __init__(self, lateness_s=600, **settings):
-        self.written, self.setup = Written(), setup_of(settings)
-        self.intake, self.lateness_s = Intake([self.written], ReadOptions()), lateness_s
-        reading = Reading(Timeline(), self.intake.reports, uids=self.intake.uids)
-        self.rounds, self.alerts = Rounds(self.setup, reading, lateness_s, 1000), []
-        self.feed = self.intake.feeds[0]
+        self.written, self.config = Written(), load_config(settings)
+        self.collector, self.lateness_s = Collector([self.written], ReadOptions()), lateness_s
+        reading = LoadedInputs(Timeline(), self.collector.reports, uids=self.collector.uids)
+        self.rounds, self.alerts = Rounds(self.config, reading, lateness_s, 1000), []
+        self.feed = self.collector.feeds[0]
         self.feed.start()
         self._wait()
 
@@ -66,8 +66,8 @@ class Replay:
             self._play() if self.feed.is_full else time.sleep(0.001)
 
     def _play(self):
-        news = self.rounds.play(self.intake.look(self.lateness_s * 10**6))
-        self.alerts += [alert_of(incident, self.setup.model) for incident in news]
+        news = self.rounds.play(self.collector.poll(self.lateness_s * 10**6))
+        self.alerts += [to_alert(incident, self.config.model) for incident in news]
 
     @property
     def last_words(self):

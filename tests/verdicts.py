@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from nadscan.core.flow import join_flows
+from nadscan.core.flow import concat_flows
 from nadscan.detectors.classifier.detector import Flagged
 from nadscan.detectors.classifier.grouping import group_flagged
 from nadscan.engine.store import IN_MEMORY
 from nadscan.engine.workers import LOCAL
 from nadscan.incidents.findings import NO_SITE, verdicts_of
-from nadscan.inputs.timeline import Timeline, in_order
+from nadscan.inputs.timeline import Timeline, sort_flows
 from nadscan.learning.simulate import episode
 from tests.helpers import in_tasks_of, make_flows
 
@@ -19,7 +19,7 @@ PORT_SCAN, HOST_SWEEP, FLOOD, REFLECTION, GUESSING, OTHER, ANOMALY, DDOS = range
 def outcome_of(*batches, site=NO_SITE, chunk_flows=10**6):
     with in_tasks_of(chunk_flows):
         flagged = []
-        for chunk in Timeline.of(in_order(join_flows(batches))).chunks:
+        for chunk in Timeline.of(sort_flows(concat_flows(batches))).chunks:
             flows, places = chunk.flows.read(), np.arange(chunk.first, chunk.end)
             verdicts = verdicts_of(places, flows["label"], np.full(len(flows), 0.9))
             flagged.append(Flagged.of(chunk, flows, verdicts, CLASSES, IN_MEMORY))

@@ -13,10 +13,10 @@ from typing import IO, TYPE_CHECKING, Any
 from nadscan.core.errors import NadscanError, UsageError
 from nadscan.core.formatting import printable
 from nadscan.inputs.sources import STANDARD_INPUT, Source
-from nadscan.outputs.files import replacing
+from nadscan.outputs.files import atomic_write
 
 if TYPE_CHECKING:
-    from nadscan.inputs.loaded import Reading
+    from nadscan.inputs.loaded import LoadedInputs
 
 
 class Status(IntEnum):
@@ -47,7 +47,7 @@ def explain(error: Exception) -> str:
 def results_to(path: Path | None) -> Iterator[IO[bytes]]:
     """The file, written whole or not at all, or standard output for None and "-"."""
     if path and str(path) != "-":
-        with replacing(path) as file:
+        with atomic_write(path) as file:
             yield file
         return
     with suppress(BrokenPipeError):  # A reader such as `head` has seen enough.
@@ -117,5 +117,5 @@ def refuse_a_terminal(sources: Sequence[Source]) -> None:
         )
 
 
-def status_of(reading: "Reading") -> Status:
+def status_of(reading: "LoadedInputs") -> Status:
     return Status.DAMAGED if reading.problems else Status.FINISHED

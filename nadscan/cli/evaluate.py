@@ -21,7 +21,7 @@ from nadscan.cli.options import (
 )
 from nadscan.cli.progress import progress, steps
 from nadscan.core.errors import NadscanError
-from nadscan.learning.names import DEFAULT_TEST_SCENES, FEWEST_SCENES
+from nadscan.learning.names import DEFAULT_TEST_SCENES, MIN_SCENES
 
 if TYPE_CHECKING:
     from nadscan.learning.datasets.examples import Examples
@@ -58,7 +58,7 @@ def evaluate(
     scenes: Annotated[
         int | None,
         typer.Option(
-            min=FEWEST_SCENES,
+            min=MIN_SCENES,
             metavar="N",
             help="For traffic: simulate attacks, in this many scenes. "
             f"[default: none if --data has labelled attacks, otherwise {DEFAULT_TEST_SCENES}]",
@@ -86,7 +86,7 @@ def evaluate(
     from nadscan.learning.datasets.load import load_examples
     from nadscan.learning.evaluate import evaluate_model, fair_rows
     from nadscan.outputs.models.evaluation import render_json, render_text
-    from nadscan.pipeline.settings import read_options_of
+    from nadscan.pipeline.settings import to_read_options
 
     costs = read_cost_matrix(cost_matrix) if cost_matrix else None
     models, loading_s = zip(*map(_timed_load, names), strict=True)
@@ -94,7 +94,7 @@ def evaluate(
         by_schema = {
             schema: load_examples(
                 dataset,
-                Request(data or [], False, _UNUSED_SEED, scenes, read_options_of(reading), schema),
+                Request(data or [], False, _UNUSED_SEED, scenes, to_read_options(reading), schema),
             )
             for schema in dict.fromkeys(model.schema for model in models)
         }
@@ -147,7 +147,7 @@ def _draw(folder: Path, runs: list[tuple["Model", "Examples", dict[str, Any]]]) 
 
     with progress("Drawing", None):
         plotted = [
-            Plotted(results, rows.targets > 0, model.fit_for(rows.table).suspicion(rows.table))
+            Plotted(results, rows.targets > 0, model.fit_for(rows.table).attack_scores(rows.table))
             for model, rows, results in runs
         ]
         model, rows, _ = runs[0]

@@ -16,7 +16,7 @@ from nadscan.cli.options import (
     read_settings,
 )
 from nadscan.cli.output_checks import FLOW_ENDINGS, check_ending, refuse_to_overwrite
-from nadscan.cli.progress import Terminal, noting_compilation
+from nadscan.cli.progress import TerminalListener, noting_compilation
 from nadscan.cli.signals import Terminated, terminating_cleanly
 from nadscan.core.errors import UsageError
 from nadscan.features import SchemaName
@@ -67,7 +67,7 @@ def flows(
         check_ending("--output", output, FLOW_ENDINGS)
         refuse_a_terminal(sources)
         with terminating_cleanly(), noting_compilation(say), using_cores(None):
-            tables, reading = read_flow_tables(sources, schema, Terminal(), settings)
+            tables, reading = read_flow_tables(sources, schema, TerminalListener(), settings)
             with results_to(output) as file:
                 writer_for(output)(tables, file)
     except UsageError as error:

@@ -80,7 +80,7 @@ def steps(*, also_to_a_log: bool) -> Iterator[None]:
         logger.removeHandler(handler)
 
 
-class Terminal(Listener):
+class TerminalListener(Listener):
     def __init__(self, is_quiet: bool = False) -> None:
         self.is_quiet = is_quiet
 

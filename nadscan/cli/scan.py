@@ -155,7 +155,7 @@ def scan(
     in_use = [str(path) for path in named if path]
     refuse_to_overwrite([output, summary, flagged], in_use)
 
-    from nadscan.cli.scan_output import Wanted
+    from nadscan.cli.scan_output import OutputOptions
     from nadscan.cli.scan_run import Live, ScanRun
     from nadscan.pipeline.settings import ScanSettings
 
@@ -169,7 +169,7 @@ def scan(
         scheduler=scheduler,
     )
     output = None if str(output) == "-" else output
-    wanted = Wanted(form, output, top, show_flows, flagged, allow_entry or [], quiet)
+    wanted = OutputOptions(form, output, top, show_flows, flagged, allow_entry or [], quiet)
     run = ScanRun(settings, wanted, Live(follow, interface, lateness))
     raise typer.Exit(run.run(sources, summary, fail_on))
 

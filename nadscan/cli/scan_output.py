@@ -10,19 +10,19 @@ from itertools import takewhile
 from pathlib import Path
 
 from nadscan.cli.console import has_reader, print_results, results_to, say
-from nadscan.cli.progress import Terminal
+from nadscan.cli.progress import TerminalListener
 from nadscan.cli.signals import on_stop_signal
 from nadscan.core.errors import UsageError
-from nadscan.core.formatting import counted
+from nadscan.core.formatting import pluralise
 from nadscan.incidents.incident import Incident
-from nadscan.inputs.loaded import lacking_addresses
-from nadscan.outputs.alert import alert_of
-from nadscan.outputs.files import append_lines, is_stream, keeping_earlier
+from nadscan.inputs.loaded import needs_addresses_error
+from nadscan.outputs.alert import to_alert
+from nadscan.outputs.files import append_lines, is_stream, keeping_backup
 from nadscan.outputs.options import Format, TableOptions
 from nadscan.outputs.overview import far_outside
 from nadscan.outputs.render import LineFormat, line_format, render
 from nadscan.outputs.summary import idle_entries
-from nadscan.outputs.terminal.table import render_news, render_overview
+from nadscan.outputs.terminal.table import render_overview, render_update
 from nadscan.pipeline.live.loop import Watch
 from nadscan.pipeline.result import ScanResult
 
@@ -30,7 +30,7 @@ _REWRITE_S = 10
 
 
 @dataclass(frozen=True)
-class Wanted:
+class OutputOptions:
     form: Format
     output: Path | None  # None for standard output.
     top: int
@@ -65,10 +65,10 @@ class Wanted:
         return TableOptions(width, colour, self.top, self.show_flows)
 
 
-def report(result: ScanResult, wanted: Wanted) -> None:
+def report(result: ScanResult, wanted: OutputOptions) -> None:
     option = "--format eve" if wanted.form is Format.EVE else wanted.needs_flows
-    if result.reading.row_sets and option:
-        raise lacking_addresses(option)
+    if result.inputs.feature_rows and option:
+        raise needs_addresses_error(option)
     text = _rendered(result, wanted)
     with results_to(wanted.output) as file:
         file.write(text.encode())
@@ -81,12 +81,12 @@ def report(result: ScanResult, wanted: Wanted) -> None:
         tell_outcome(result, wanted)
 
 
-def tell_outcome(result: ScanResult, wanted: Wanted) -> None:
+def tell_outcome(result: ScanResult, wanted: OutputOptions) -> None:
     """On standard error, for results that do not say it to the person who is watching."""
     idle = idle_entries(result)
     if sys.stderr.isatty() and not wanted.is_quiet and result.model:
-        found = counted(result.counts.reported.total(), "incident")
-        say(f"{found} in {counted(result.size, result.unit)}, by {result.model.name}")
+        found = pluralise(result.counts.reported.total(), "incident")
+        say(f"{found} in {pluralise(result.size, result.unit)}, by {result.model.name}")
         if unused := idle.get("unused"):
             say(f"unused in the allowlist: {unused}")
     if "expired" in idle and not result.lag:  # A live scan tells of each as it expires.
@@ -95,7 +95,7 @@ def tell_outcome(result: ScanResult, wanted: Wanted) -> None:
         say(far_outside(drift, result.unit))
 
 
-def _rendered(result: ScanResult, wanted: Wanted) -> str:
+def _rendered(result: ScanResult, wanted: OutputOptions) -> str:
     if wanted.entry_ids:
         from nadscan.outputs.allowlist_entry import render_entries
 
@@ -109,13 +109,13 @@ def _rendered(result: ScanResult, wanted: Wanted) -> str:
     return render(result, wanted.form, wanted.table)
 
 
-def report_live(watch: Watch, wanted: Wanted, *, is_endless: bool) -> None:
+def report_live(watch: Watch, wanted: OutputOptions, *, is_endless: bool) -> None:
     """`is_endless` is false for a pipe, which may as well carry a finished capture."""
     with watch, on_stop_signal(watch.stop):
         if lines := line_format(wanted.form):
             _write_lines(watch, wanted, lines, is_endless)
         else:
-            with keeping_earlier(wanted.output, Terminal(wanted.is_quiet).note):
+            with keeping_backup(wanted.output, TerminalListener(wanted.is_quiet).note):
                 _write_page(watch, wanted)
     if not watch.is_over:  # A reader such as `head` has seen enough.
         return
@@ -127,17 +127,17 @@ def report_live(watch: Watch, wanted: Wanted, *, is_endless: bool) -> None:
         tell_outcome(result, wanted)
 
 
-def _rounds(watch: Watch, wanted: Wanted) -> Iterator[list[Incident]]:
+def _rounds(watch: Watch, wanted: OutputOptions) -> Iterator[list[Incident]]:
     return takewhile(lambda news: watch.is_over or wanted.output or has_reader(), watch.rounds())
 
 
-def _write_lines(watch: Watch, wanted: Wanted, lines: LineFormat, is_endless: bool) -> None:
+def _write_lines(watch: Watch, wanted: OutputOptions, lines: LineFormat, is_endless: bool) -> None:
     """A file is only ever added to, as it may hold the alerts from before a restart."""
     is_first = True
     for news in _rounds(watch, wanted):
         if not (news or (is_first and (watch.is_over or is_endless))):
             continue
-        text = "".join(lines.line(alert_of(incident, watch.model)) for incident in news)
+        text = "".join(lines.line(to_alert(incident, watch.model)) for incident in news)
         if wanted.output:
             append_lines(wanted.output, text, lines.header)
         elif not print_results(lines.header * is_first + text):
@@ -145,7 +145,7 @@ def _write_lines(watch: Watch, wanted: Wanted, lines: LineFormat, is_endless: bo
         is_first = False
 
 
-def _write_page(watch: Watch, wanted: Wanted) -> None:
+def _write_page(watch: Watch, wanted: OutputOptions) -> None:
     """The whole report comes at the end. Till then a file is rewritten, and a table gives news."""
     has_printed, is_stale, written_at = False, False, -float("inf")
     for news in _rounds(watch, wanted):
@@ -159,7 +159,7 @@ def _write_page(watch: Watch, wanted: Wanted) -> None:
                 is_stale, written_at = False, time.monotonic()
         elif news and wanted.prints_table:
             has_printed = True
-            if not print_results("".join(render_news(one, wanted.table) for one in news)):
+            if not print_results("".join(render_update(one, wanted.table) for one in news)):
                 return
     print_results("\n" * has_printed)
     report(watch.report().result, wanted)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import nadscan
-from nadscan.api import MOST_LISTED
+from nadscan.api import MAX_LISTED
 from nadscan.cli.console import Status, explain, refuse_a_terminal, results_to, say, status_of
 from nadscan.cli.output_checks import (
     FLOW_ENDINGS,
@@ -14,8 +14,8 @@ from nadscan.cli.output_checks import (
     check_ending,
     refuse_to_replace_traffic,
 )
-from nadscan.cli.progress import Terminal, noting_compilation
-from nadscan.cli.scan_output import Wanted, report
+from nadscan.cli.progress import TerminalListener, noting_compilation
+from nadscan.cli.scan_output import OutputOptions, report
 from nadscan.cli.signals import Terminated, terminating_cleanly
 from nadscan.core.errors import UsageError
 from nadscan.incidents.severity import Severity
@@ -44,9 +44,9 @@ class Live:
 
 
 class ScanRun:
-    def __init__(self, settings: ScanSettings, wanted: Wanted, live: Live) -> None:
+    def __init__(self, settings: ScanSettings, wanted: OutputOptions, live: Live) -> None:
         self._settings, self._wanted, self._live = settings, wanted, live
-        self._terminal = Terminal(wanted.is_quiet)
+        self._terminal = TerminalListener(wanted.is_quiet)
         self._result = ScanResult()
 
     def run(
@@ -118,7 +118,7 @@ class ScanRun:
             sources,
             interface=live.interface,
             lateness_s=live.lateness_s,
-            most_listed=0 if line_format(self._wanted.form) else MOST_LISTED,
+            most_listed=0 if line_format(self._wanted.form) else MAX_LISTED,
             listener=self._terminal,
             **self._settings,
         )
@@ -131,4 +131,4 @@ class ScanRun:
         found = self._result.counts.reported + self._result.counts.minor
         if fail_on and any(severity >= fail_on for severity in found):
             return Status.INCIDENT
-        return status_of(self._result.reading)
+        return status_of(self._result.inputs)

@@ -25,20 +25,20 @@ from nadscan.cli.options import (
 )
 from nadscan.cli.output_checks import refuse_to_overwrite, wrong_ending
 from nadscan.cli.progress import steps
-from nadscan.core.formatting import length_of_time, printable
+from nadscan.core.formatting import format_duration, printable
 from nadscan.inputs.sources import find_sources
 from nadscan.learning.names import (
     DEFAULT_FALSE_ALARMS,
     DEFAULT_SAMPLE_ROWS,
     DEFAULT_SCENES,
     DEFAULT_SITE_FALSE_ALARMS,
-    FEWEST_SCENES,
+    MIN_SCENES,
     Algorithm,
     Dataset,
     is_fixed_recipe,
 )
 from nadscan.model.bundled import SUFFIX, bundled_models
-from nadscan.outputs.files import replacing
+from nadscan.outputs.files import atomic_write
 
 _ALGORITHMS = textwrap.fill(", ".join(Algorithm), 44, break_on_hyphens=False)
 
@@ -92,7 +92,7 @@ def train(
     scenes: Annotated[
         int | None,
         typer.Option(
-            min=FEWEST_SCENES,
+            min=MIN_SCENES,
             metavar="N",
             help=f"For traffic: how many scenes to simulate. [default: {DEFAULT_SCENES}]",
         ),
@@ -160,7 +160,7 @@ def train(
     from nadscan.learning.datasets.examples import Request
     from nadscan.model.file import write_model
     from nadscan.outputs.models.card import render_card
-    from nadscan.pipeline.settings import read_options_of
+    from nadscan.pipeline.settings import to_read_options
 
     began = time.monotonic()
     request = Request(
@@ -168,7 +168,7 @@ def train(
         True,
         seed,
         scenes,
-        read_options_of(reading),
+        to_read_options(reading),
         None,
         networks,
         keep_flagged,
@@ -181,11 +181,11 @@ def train(
     cluster = nullcontext() if scheduler is None else connected(scheduler, say, as_default=True)
     # The libraries warn of such things as constant columns, which the user can do nothing about.
     # Their threads also reset the filters, so what gets through is recorded and dropped.
-    with replacing(output) as file, warnings.catch_warnings(action="ignore", record=True):
+    with atomic_write(output) as file, warnings.catch_warnings(action="ignore", record=True):
         with cluster, steps(also_to_a_log=True):
             model = learning.train(dataset, algorithm, request, settings)
         write_model(model, file)
-    taken = length_of_time(time.monotonic() - began)
+    taken = format_duration(time.monotonic() - began)
     with results_to(None) as file:
         file.write(render_card(str(output), model).encode())
         file.write(f"\nTraining took {taken}. Next:\n{_next(dataset, paths, output)}".encode())

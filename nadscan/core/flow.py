@@ -17,7 +17,7 @@ NO_TIME = -(2**62)
 LAST_TIME_US = 253_370_764_800 * SECOND_US  # The year 9999 begins; later times cannot be printed.
 _FIRST_DATE_US = 315_532_800 * SECOND_US  # The year 1980 begins.
 NO_PORT = -1
-MOST_ODD_PACKETS = 127
+MAX_ODD_PACKETS = 127
 
 # IANA protocol numbers.
 ICMP, TCP, UDP, ICMPV6, SCTP, NO_PROTOCOL = 1, 6, 17, 58, 132, 255
@@ -73,7 +73,7 @@ class Label(IntEnum):
     NONE = 0  # The file has no labels.
     HARMLESS = 1
     UNSURE = 2
-    FIRST_ATTACK = 3  # From here on, a place in `Reading.attack_labels`.
+    FIRST_ATTACK = 3  # From here on, a place in `LoadedInputs.attack_labels`.
 
 
 class Zone(IntEnum):
@@ -115,7 +115,7 @@ FLOW = np.dtype(
         ("urgent_packets", "i1"),
         ("wrong_fragments", "i1"),
         # Only in a live scan: the rest of a long flow, whose first part has been counted.
-        ("is_remainder", "?"),
+        ("is_continuation", "?"),
     ],
     align=True,
 )
@@ -138,14 +138,14 @@ def blank_flows(count: int) -> Flows:
     return flows
 
 
-def join_rows(parts: Sequence[Array], dtype: np.dtype[np.void]) -> Array:
+def concat_rows(parts: Sequence[Array], dtype: np.dtype[np.void]) -> Array:
     # NumPy copies structured arrays field by field, and opaque rows many times faster.
     opaque = np.dtype((np.void, dtype.itemsize))
     return np.concatenate([part.view(opaque) for part in (np.empty(0, dtype), *parts)]).view(dtype)
 
 
-def join_flows(batches: Sequence[Flows]) -> Flows:
-    return join_rows(batches, FLOW)
+def concat_flows(batches: Sequence[Flows]) -> Flows:
+    return concat_rows(batches, FLOW)
 
 
 def is_dated(time_us: int) -> bool:
@@ -168,7 +168,7 @@ def is_icmp(flows: Flows) -> Mask:
     return is_among(flows["protocol"], (ICMP, ICMPV6))
 
 
-def counts_a_reply(flows: Flows) -> Mask:
+def has_reply(flows: Flows) -> Mask:
     return np.asarray((flows["dst_packets"] > 0) | (flows["dst_bytes"] > 0))
 
 
@@ -176,7 +176,7 @@ def protocol_name(number: int) -> str:
     return PROTOCOL_NAMES.get(number, str(number))
 
 
-def turn(flows: Flows, which: Mask, columns: tuple[str, ...] = _SIDED_COLUMNS) -> None:
+def swap_sides(flows: Flows, which: Mask, columns: tuple[str, ...] = _SIDED_COLUMNS) -> None:
     """Swap the two sides of some flows, in place. Their states are left to the caller."""
     rows = np.flatnonzero(which)
     for column in columns:

@@ -8,18 +8,18 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS = (("days", 86400), ("h", 3600), ("min", 60))
 
 
-def counted(count: int, noun: str) -> str:
+def pluralise(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def some_of(items: Collection[object], most: int, separator: str = ", ") -> str:
+def list_briefly(items: Collection[object], most: int, separator: str = ", ") -> str:
     """Such as "a, b and 3 others"."""
     more = len(items) - most
-    rest = f" and {counted(more, 'other')}" if more > 0 else ""
+    rest = f" and {pluralise(more, 'other')}" if more > 0 else ""
     return separator.join(map(str, islice(items, most))) + rest
 
 
-def length_of_time(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     for unit, unit_s in _UNITS:
         if seconds >= 2 * unit_s:
             return f"{seconds / unit_s:,.0f} {unit}"
@@ -28,22 +28,22 @@ def length_of_time(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
 
 
-def amount_of_data(size_bytes: float) -> str:
+def format_bytes(size_bytes: float) -> str:
     for unit, unit_bytes in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if size_bytes >= unit_bytes:
             return f"{size_bytes / unit_bytes:,.{int(size_bytes < 10 * unit_bytes)}f} {unit}"
-    return counted(round(size_bytes), "byte")
+    return pluralise(round(size_bytes), "byte")
 
 
-def moment(time_us: int) -> datetime:
+def to_datetime(time_us: int) -> datetime:
     return _EPOCH + timedelta(microseconds=int(time_us))
 
 
 def iso_time(time_us: int) -> str:
-    return iso_moment(moment(time_us))
+    return iso_datetime(to_datetime(time_us))
 
 
-def iso_moment(when: datetime) -> str:
+def iso_datetime(when: datetime) -> str:
     return f"{when:%Y-%m-%dT%H:%M:%S.%f}Z"
 
 

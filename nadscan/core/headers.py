@@ -8,10 +8,10 @@ from nadscan.core.flow import TCP, UDP, Array, Flows, is_icmp
 IPV4_BYTES, IPV6_BYTES, TCP_BYTES, UDP_BYTES, ICMP_BYTES = 20, 40, 20, 8, 8
 
 # The most TCP options that a common system puts on a SYN, and what its later packets may have.
-MOST_OPTION_BYTES, USUAL_OPTION_BYTES = 24, 12
+MAX_OPTION_BYTES, USUAL_OPTION_BYTES = 24, 12
 
 # A longer leap is not lost data but made-up sequence numbers, as scanners and flooding tools send.
-LONGEST_SEQUENCE_GAP = 1 << 22
+MAX_SEQUENCE_GAP = 1 << 22
 
 # TCP header flags (RFC 9293, 3.1).
 FIN, SYN, RST, PSH, ACK, URG = 0x01, 0x02, 0x04, 0x08, 0x10, 0x20

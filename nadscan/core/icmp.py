@@ -35,11 +35,11 @@ for _version in (0, 1):
         COUNTERPART[_version, _reply] = _request
 
 
-def is_icmp_question(flows: Flows) -> Mask:
+def is_icmp_request(flows: Flows) -> Mask:
     return np.asarray(is_icmp(flows) & _look_up(_IS_QUESTION, flows))
 
 
-def is_icmp_answer(flows: Flows) -> Mask:
+def is_icmp_reply(flows: Flows) -> Mask:
     return np.asarray(is_icmp(flows) & _look_up(_IS_ANSWER, flows))
 
 

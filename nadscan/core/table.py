@@ -82,7 +82,7 @@ def column_names(features: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(feature.partition("=")[0] for feature in features))
 
 
-def join_tables(tables: Sequence[Table]) -> Table:
+def concat_tables(tables: Sequence[Table]) -> Table:
     """One under another, with the columns that all of them have."""
     names = [name for name in tables[0].columns if all(name in one.columns for one in tables)]
     return Table({name: _joined(tables, name) for name in names})

@@ -16,8 +16,8 @@ from typing import Any, TypeVar
 
 from nadscan import __version__
 from nadscan.core.errors import ClusterError, ScratchError, UsageError
-from nadscan.core.formatting import length_of_time
-from nadscan.engine.store import SharedShelf, Shelf, writing_in
+from nadscan.core.formatting import format_duration
+from nadscan.engine.store import SharedStore, Store, scratch_errors
 from nadscan.engine.workers import Workers
 
 _Item = TypeVar("_Item")
@@ -26,7 +26,7 @@ _Result = TypeVar("_Result")
 _CONNECT_S = _LOOK_EVERY_S = 10
 _PATIENCE_S = 600  # With no worker that can work.
 _NO_WORKER = "the cluster has no worker, or all have paused for lack of memory"
-_MOST_PENDING = 512  # Tasks. Their results wait on the workers until it is their turn.
+_MAX_PENDING = 512  # Tasks. Their results wait on the workers until it is their turn.
 
 
 @contextmanager
@@ -96,7 +96,7 @@ def _result(task: Any, note: Callable[[str], None]) -> Any:
             if not idle_s:
                 note(f"waiting, as {_NO_WORKER}")
         idle_s += _LOOK_EVERY_S
-    raise ClusterError(f"gave up after {length_of_time(_PATIENCE_S)}, as {_NO_WORKER}")
+    raise ClusterError(f"gave up after {format_duration(_PATIENCE_S)}, as {_NO_WORKER}")
 
 
 @contextmanager
@@ -120,7 +120,7 @@ class _Cluster(Workers):
 
     def __init__(self, client: Any, scratch: Path | None, note: Callable[[str], None]) -> None:
         self._client, self._note = client, note
-        with writing_in(scratch):
+        with scratch_errors(scratch):
             self._folder = Path(tempfile.mkdtemp(prefix="nadscan-", dir=scratch)).absolute()
         weakref.finalize(self, _remove, self._folder)
 
@@ -144,18 +144,18 @@ class _Cluster(Workers):
         sent, begun = submit(partial(_same, work)), deque[Any]()
         for item in items:
             begun.append(submit(partial(_apply, item), sent))
-            if len(begun) > _MOST_PENDING:
+            if len(begun) > _MAX_PENDING:
                 yield _result(begun.popleft(), self._note)
         while begun:
             yield _result(begun.popleft(), self._note)
 
-    def shelf(self) -> Shelf:
-        return SharedShelf(self._folder)
+    def store(self) -> Store:
+        return SharedStore(self._folder)
 
     @contextmanager
-    def passing_shelf(self) -> Iterator[Shelf]:
+    def temporary_store(self) -> Iterator[Store]:
         folder = Path(tempfile.mkdtemp(dir=self._folder))
-        yield SharedShelf(folder)
+        yield SharedStore(folder)
         _remove(folder)
 
 

@@ -11,31 +11,31 @@ from typing import Any
 import numpy as np
 
 from nadscan.core.flow import Array
-from nadscan.engine.store import Medium, Memory, Shelf, writing_in
+from nadscan.engine.store import Buffer, MemoryBuffer, Store, scratch_errors
 
 MEMORY_BYTES = 128 << 20  # Of all that the process has put aside.
 _BLOCK_BYTES = 1 << 18
 
 
-class SpillingShelf(Shelf):
+class SpillStore(Store):
     def __init__(self, folder: Path | None) -> None:
         self._folder, self._lock = folder, threading.Lock()
         self._file: weakref.ref[_File] | None = None  # It is closed when nothing is left in it.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SpillingShelf, (self._folder,)
+        return SpillStore, (self._folder,)
 
-    def place(self, data: Array) -> Medium:
+    def allocate(self, data: Array) -> Buffer:
         if not len(data) or _Counted.held_bytes + len(data) <= MEMORY_BYTES:
             return _Counted(data)
-        with writing_in(self._folder):
+        with scratch_errors(self._folder):
             with self._lock:
                 if not (file := self._file and self._file()):
                     self._file = weakref.ref(file := _File(self._folder))
             return _Blocks(file, data)
 
 
-class _Counted(Memory):
+class _Counted(MemoryBuffer):
     held_bytes, _lock = 0, threading.RLock()
 
     def __init__(self, data: Array) -> None:
@@ -44,7 +44,7 @@ class _Counted(Memory):
         weakref.finalize(self, self._count, -len(data))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Memory, (self._data,)
+        return MemoryBuffer, (self._data,)
 
     @classmethod
     def _count(cls, size: int) -> None:
@@ -84,7 +84,7 @@ class _Blocks:
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of a result, perhaps in another process, cannot share the file."""
         self.read_into(data := np.empty(self._size, np.uint8), 0)
-        return Memory, (data,)
+        return MemoryBuffer, (data,)
 
     def read_into(self, target: Array, first: int) -> None:
         done = 0

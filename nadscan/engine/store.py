@@ -18,16 +18,16 @@ from nadscan.core.flow import Array
 _Value = TypeVar("_Value")
 
 
-class Medium(Protocol):
+class Buffer(Protocol):
     def read_into(self, target: Array, first: int) -> None:
         """Fill these bytes."""
 
 
 @dataclass(frozen=True, slots=True)
-class Stored:
+class StoredArray:
     """A vector, or a stretch of one. Reading gives a copy, so a task can always be run again."""
 
-    medium: Medium
+    buffer: Buffer
     dtype: np.dtype[Any]
     offset: int  # In bytes.
     size: int
@@ -35,43 +35,43 @@ class Stored:
     def __len__(self) -> int:
         return self.size
 
-    def between(self, first: int, end: int) -> "Stored":
+    def slice(self, first: int, end: int) -> "StoredArray":
         offset = self.offset + first * self.dtype.itemsize
-        return Stored(self.medium, self.dtype, offset, end - first)
+        return StoredArray(self.buffer, self.dtype, offset, end - first)
 
     def read(self) -> Array:
-        return read_joined([self], self.dtype)
+        return read_concatenated([self], self.dtype)
 
 
-def read_joined(parts: Sequence[Stored], dtype: np.dtype[Any]) -> Array:
+def read_concatenated(parts: Sequence[StoredArray], dtype: np.dtype[Any]) -> Array:
     whole = np.empty(sum(part.size for part in parts), dtype)
     target, first = whole.view(np.uint8), 0
     for part in parts:
         end = first + part.size * dtype.itemsize
-        part.medium.read_into(target[first:end], part.offset)
+        part.buffer.read_into(target[first:end], part.offset)
         first = end
     return whole
 
 
 @dataclass(frozen=True)
-class Kept(Generic[_Value]):
+class StoredObject(Generic[_Value]):
     """Any other value."""
 
-    parts: list[Stored]  # A pickle, and the buffers that it refers to.
+    parts: list[StoredArray]  # A pickle, and the buffers that it refers to.
 
     def read(self) -> _Value:
         pickled, *buffers = (part.read().data for part in self.parts)
         return cast(_Value, pickle.loads(pickled, buffers=buffers))
 
 
-class Shelf:
+class Store:
     """This one holds everything in memory. An array must not change once it has been put."""
 
-    def put(self, rows: Array) -> Stored:
+    def put(self, rows: Array) -> StoredArray:
         data = np.ascontiguousarray(rows).view(np.uint8)
-        return Stored(self.place(data), rows.dtype, 0, len(rows))
+        return StoredArray(self.allocate(data), rows.dtype, 0, len(rows))
 
-    def keep(self, value: _Value) -> Kept[_Value]:
+    def put_object(self, value: _Value) -> StoredObject[_Value]:
         buffers: list[pickle.PickleBuffer] = []  # These are copied once, and without the GIL.
         pickled = pickle.dumps(value, 5, buffer_callback=buffers.append)
         arrays = [
@@ -79,25 +79,25 @@ class Shelf:
             for part in (memoryview(pickled), *(b.raw() for b in buffers))
         ]
         whole, bounds = self.put(np.concatenate(arrays)), np.cumsum([0, *map(len, arrays)])
-        return Kept([whole.between(*span) for span in pairwise(bounds.tolist())])
+        return StoredObject([whole.slice(*span) for span in pairwise(bounds.tolist())])
 
-    def place(self, data: Array) -> Medium:
-        return Memory(data)
+    def allocate(self, data: Array) -> Buffer:
+        return MemoryBuffer(data)
 
 
-IN_MEMORY = Shelf()
+IN_MEMORY = Store()
 
 
 @dataclass(frozen=True)
-class SharedShelf(Shelf):
+class SharedStore(Store):
     """In a folder that other machines see as well. Whoever made the folder removes it."""
 
     folder: Path
 
-    def place(self, data: Array) -> Medium:
+    def allocate(self, data: Array) -> Buffer:
         if not len(data):
-            return Memory(data)
-        with writing_in(self.folder):
+            return MemoryBuffer(data)
+        with scratch_errors(self.folder):
             number, path = tempfile.mkstemp(dir=self.folder)
             with os.fdopen(number, "wb") as file:
                 file.write(data.data)
@@ -105,14 +105,14 @@ class SharedShelf(Shelf):
 
 
 @contextmanager
-def writing_in(folder: Path | None) -> Iterator[None]:
+def scratch_errors(folder: Path | None) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise ScratchError(folder or tempfile.gettempdir(), error.strerror) from None
 
 
-class Memory:
+class MemoryBuffer:
     def __init__(self, data: Array) -> None:
         self._data = data
 

@@ -10,12 +10,12 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
-from nadscan.engine.spill import SpillingShelf
-from nadscan.engine.store import Shelf
+from nadscan.engine.spill import SpillStore
+from nadscan.engine.store import Store
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-_MOST_BY_DEFAULT = 8  # Each needs memory of its own, and the reading keeps no more of them busy.
+_MAX_BY_DEFAULT = 8  # Each needs memory of its own, and the reading keeps no more of them busy.
 
 
 _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
@@ -23,9 +23,9 @@ _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", de
 
 @contextmanager
 def using_cores(count: int | None) -> Iterator[None]:
-    """Within it, `in_parallel` uses this many. With None, those that the process may run on."""
+    """Within it, `parallel_map` uses this many. With None, those that the process may run on."""
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    count = count or min(usable or 1, _MOST_BY_DEFAULT)
+    count = count or min(usable or 1, _MAX_BY_DEFAULT)
     pool = ThreadPoolExecutor(count)
     token = _pool.set((pool, count) if count > 1 else None)
     try:
@@ -35,13 +35,13 @@ def using_cores(count: int | None) -> Iterator[None]:
         pool.shutdown(cancel_futures=True)
 
 
-def in_parallel(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
+def parallel_map(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
     """The results, in the order of the items. Within the work itself, it runs them in turn."""
     pool = _pool.get()
     return list(pool[0].map(work, items) if pool else map(work, items))
 
 
-def ahead(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+def map_ahead(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
     """The same, one by one, with work on the next items begun while the caller has the last."""
     if not (cores := _pool.get()):
         yield from map(work, items)
@@ -68,21 +68,21 @@ class Workers:
     are_remote = False
 
     def __init__(self, scratch: Path | None = None) -> None:
-        self._shelf = SpillingShelf(scratch)
+        self._store = SpillStore(scratch)
 
     def map(self, work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
         """In the order of the items. A lone task has all the cores for its own parts."""
         items = iter(items)
         first = list(islice(items, 2))
-        return ahead(work, chain(first, items)) if first[1:] else map(work, first)
+        return map_ahead(work, chain(first, items)) if first[1:] else map(work, first)
 
-    def shelf(self) -> Shelf:
+    def store(self) -> Store:
         """For what must last as long as the scan's result does."""
-        return self._shelf
+        return self._store
 
     @contextmanager
-    def passing_shelf(self) -> Iterator[Shelf]:
-        yield self.shelf()
+    def temporary_store(self) -> Iterator[Store]:
+        yield self.store()
 
 
 LOCAL = Workers()

@@ -10,7 +10,7 @@ import numpy as np
 
 from nadscan.core.addresses import is_group
 from nadscan.core.flow import NO_PORT, NO_PROTOCOL, TCP, UDP, Array, Flows, State, is_among, is_icmp
-from nadscan.core.icmp import is_icmp_question
+from nadscan.core.icmp import is_icmp_request
 from nadscan.core.ports import (
     EVERYDAY_PORTS,
     FIRST_CLIENT_PORT,
@@ -19,7 +19,7 @@ from nadscan.core.ports import (
     is_service_port,
 )
 from nadscan.core.table import Table
-from nadscan.engine.workers import in_parallel
+from nadscan.engine.workers import parallel_map
 from nadscan.features import counters, window
 from nadscan.features.keys import by_column
 from nadscan.features.predicates import FAILED_STATES, is_tunnel
@@ -66,7 +66,7 @@ _OWN: dict[str, Callable[[Flows], Array]] = {
     "is_udp": lambda flows: _of_protocol(flows, flows["protocol"] == UDP),
     # An echo, timestamp or address mask request, rather than an error or neighbour discovery.
     "is_icmp_question": lambda flows: _if_known(
-        ~is_icmp(flows) | (flows["src_port"] != NO_PORT), is_icmp_question(flows)
+        ~is_icmp(flows) | (flows["src_port"] != NO_PORT), is_icmp_request(flows)
     ),
     "is_tunnel": is_tunnel,
     # To a multicast or broadcast address.
@@ -129,7 +129,7 @@ def compute(flows: Flows, own: Array | slice = slice(None)) -> Table:
 def completed(flows: Flows, counted: Mapping[str, Array]) -> Table:
     """From some flows, and their counters by name."""
     columns = by_column(flows, counters.DERIVED)
-    own = in_parallel(lambda describe: describe(columns).astype(np.float32), _OWN.values())
+    own = parallel_map(lambda describe: describe(columns).astype(np.float32), _OWN.values())
     return Table(
         dict(zip(_OWN, own, strict=True))
         | {name: counted[name] for name in counters.NAMES}
@@ -147,4 +147,4 @@ def _count(family: counters.Family, flows: Flows, rows: Array, counted: dict[str
         for name, line in zip(names, lines(), strict=True):
             counted[name][:] = line[from_first]
 
-    in_parallel(fill, family.windows(by_column(flows, counters.DERIVED), first))
+    parallel_map(fill, family.windows(by_column(flows, counters.DERIVED), first))

@@ -16,9 +16,9 @@ from nadscan.features.keys import (
     Key,
     Keys,
     columns_of,
-    part_numbers,
+    part_ids,
 )
-from nadscan.features.predicates import is_amplified, is_short_login, is_unasked, unanswered
+from nadscan.features.predicates import is_amplified, is_short_login, is_unsolicited, unanswered
 
 
 def _is_probe(flows: Flows) -> Array:
@@ -32,7 +32,7 @@ DERIVED: Derived = {
     **DERIVED_PARTS,
     "unanswered": unanswered,
     "probe": _is_probe,
-    "unasked": is_unasked,
+    "unasked": is_unsolicited,
     "login": is_short_login,
     "amplified": is_amplified,
 }
@@ -138,7 +138,7 @@ class Family:
 
     def windows(self, columns: Flows, first: int) -> Iterator[Window]:
         """For ordered flows, from the `first` on. The columns are not needed afterwards."""
-        keys = Keys(blank_flows(0), {part: part_numbers(columns, part) for part in self._parts})
+        keys = Keys(blank_flows(0), {part: part_ids(columns, part) for part in self._parts})
         marks = {name: columns[name].astype(np.int8) for name in self._marks}
         clock = columns["start_us"].copy()
 

@@ -2,7 +2,7 @@
 
 import re
 
-from nadscan.core.formatting import amount_of_data, length_of_time
+from nadscan.core.formatting import format_bytes, format_duration
 
 # What a flow is when the feature is 1, and when it is 0.
 _TRAITS = {
@@ -89,7 +89,7 @@ _COUNTER_NAME = re.compile(r"(\w+)_(\d{1,9})s_(\w+)")
 _SPANS = {"3600": "an hour", "900": "15 min"}
 
 
-def in_words(feature: str, value: float) -> str:
+def describe_feature(feature: str, value: float) -> str:
     """Such as "412 ports of this host in 60 s". Any other schema's feature is only named."""
     if feature in _TRAITS:
         return _TRAITS[feature][not value]
@@ -99,9 +99,7 @@ def in_words(feature: str, value: float) -> str:
     if not form:
         return f"{feature} = {value:g}"
     number = f"{value:.0f}" if feature == "dst_port" else f"{value:,.0f}"
-    words = form.format(
-        N=number, P=f"{value:.0%}", B=amount_of_data(value), T=length_of_time(value)
-    )
+    words = form.format(N=number, P=f"{value:.0%}", B=format_bytes(value), T=format_duration(value))
     return re.sub(
         r"\b(?<!,)1 ((?:\w+ )?(?:flow|port|host|source|connection|login))s\b", r"1 \1", words
     )

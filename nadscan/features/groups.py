@@ -11,7 +11,7 @@ _FREE = -1
 _FIRST_SLOTS = 1 << 12
 
 
-def group_numbers(first: Array, second: Array) -> Array:
+def group_ids(first: Array, second: Array) -> Array:
     """Number the distinct pairs 0, 1, 2, ... in order of appearance. Nest calls for longer keys."""
     numbers = np.empty(len(first), np.int32)
     kind = np.result_type(first, second, np.int32)  # Such numbers as these need only 32 bits.

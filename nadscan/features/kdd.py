@@ -30,14 +30,14 @@ from nadscan.core.flow import (
     State,
     is_icmp,
     protocol_name,
-    turn,
+    swap_sides,
 )
 from nadscan.core.table import Category, Column, Table
 from nadscan.features import window
 from nadscan.features.keys import Key, Keys
-from nadscan.features.predicates import is_unasked
+from nadscan.features.predicates import is_unsolicited
 
-_RECENT_US, _MOST_RECENT_FLOWS = 2 * SECOND_US, 511
+_RECENT_US, _MAX_RECENT_FLOWS = 2 * SECOND_US, 511
 _HOST_WINDOW_FLOWS = 255
 _ICMP_HEADER_BYTES = 8
 _FIRST_USER_PORT = 1024
@@ -78,7 +78,7 @@ def compute(flows: Flows) -> Table:
 def _as_records(flows: Flows) -> Flows:
     """An ICMP record is one-way, so a reply that nobody asked for goes to its receiver."""
     records = flows.copy()
-    turn(records, is_icmp(flows) & is_unasked(flows))
+    swap_sides(records, is_icmp(flows) & is_unsolicited(flows))
     return records
 
 
@@ -147,7 +147,7 @@ def _counted(windows: _Windows) -> Iterator[tuple[str, Array]]:
     ):
         count, distinct, syn_errors, *_ = windows.over(group, other, _SYN_ERRORS)
         reset_errors = windows.over(group, other, _RESET_ERRORS)[window.MARKED_SHARE]
-        yield f"{prefix}count", np.minimum(count, _MOST_RECENT_FLOWS)
+        yield f"{prefix}count", np.minimum(count, _MAX_RECENT_FLOWS)
         yield f"{prefix}serror_rate", _rate(syn_errors)
         yield f"{prefix}rerror_rate", _rate(reset_errors)
         yield different, _rate(np.where(distinct > 1, distinct, 0) / count)

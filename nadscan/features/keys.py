@@ -8,8 +8,8 @@ from typing import cast
 import numpy as np
 
 from nadscan.core.flow import Array, Flows, Mask
-from nadscan.core.hashes import combined
-from nadscan.features.groups import group_numbers
+from nadscan.core.hashes import combine_hashes
+from nadscan.features.groups import group_ids
 from nadscan.features.predicates import service, source_receives
 
 Derived = Mapping[str, Callable[[Flows], Array]]
@@ -72,20 +72,20 @@ def columns_of(part: str) -> tuple[str, ...]:
     return (f"{host}_high", f"{host}_low") if host in _HOSTS else (part,)
 
 
-def part_numbers(columns: Flows, part: str) -> Array:
+def part_ids(columns: Flows, part: str) -> Array:
     """From flows that have the `DERIVED_PARTS` too."""
     first, *others = (columns[name] for name in columns_of(part))
     if not others:
         return first.astype(np.int32)
     # A subnet is the 256 addresses around the destination: its /24, or in IPv6 its /120.
-    return group_numbers(first, others[0] >> 8 if part == "subnet" else others[0])
+    return group_ids(first, others[0] >> 8 if part == "subnet" else others[0])
 
 
 def key_hashes(flows: Flows, key: Key) -> Array:
     """Unlike the numbers of `Keys`, these mean the same among any flows."""
     columns = by_column(flows, DERIVED_PARTS)
     parts = (columns[name].astype(np.int64) for part in key for name in columns_of(part))
-    return reduce(combined, parts)
+    return reduce(combine_hashes, parts)
 
 
 class Keys:
@@ -102,8 +102,8 @@ class Keys:
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._numbers:
                 self._numbers[key] = (
-                    part_numbers(self._columns, key[0])
+                    part_ids(self._columns, key[0])
                     if len(key) == 1
-                    else group_numbers(self[key[:-1]], self[key[-1:]])
+                    else group_ids(self[key[:-1]], self[key[-1:]])
                 )
             return self._numbers[key]

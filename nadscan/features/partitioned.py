@@ -13,33 +13,40 @@ from itertools import pairwise
 import numpy as np
 
 from nadscan.core.flow import Array, Flows
-from nadscan.core.hashes import host_numbers
+from nadscan.core.hashes import host_hashes
 from nadscan.core.table import Table
-from nadscan.engine.partitions import Run, bin_count, bins_by_hash, deal, in_tasks, pieces
-from nadscan.engine.store import Shelf, Stored, read_joined
+from nadscan.engine.partitions import (
+    PartitionedRows,
+    hash_partitions,
+    partition,
+    partition_count,
+    pieces,
+    split_into_tasks,
+)
+from nadscan.engine.store import Store, StoredArray, read_concatenated
 from nadscan.engine.workers import Workers
 from nadscan.features import behaviour
 from nadscan.features.counters import DERIVED, FAMILIES, Family
 from nadscan.features.keys import by_column
 from nadscan.inputs.timeline import Chunk, Timeline, read_chunks
 
-_MOST_SHEET_VALUES = 1 << 24
+_MAX_SHEET_VALUES = 1 << 24
 
 
 @dataclass(frozen=True)
 class _Counted:
     """Some flows of one bin: their rows in their chunks, and sheets of their counters."""
 
-    rows: Stored
+    rows: StoredArray
     # By the features' names. Chunk after chunk, a line for each. A large bin needs several.
-    sheets: dict[tuple[str, ...], Stored]
+    sheets: dict[tuple[str, ...], StoredArray]
 
-    def between(self, first: int, end: int) -> "_Counted":
+    def slice(self, first: int, end: int) -> "_Counted":
         sheets = {
-            names: sheet.between(first * len(names), end * len(names))
+            names: sheet.slice(first * len(names), end * len(names))
             for names, sheet in self.sheets.items()
         }
-        return _Counted(self.rows.between(first, end), sheets)
+        return _Counted(self.rows.slice(first, end), sheets)
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,7 @@ class Gathered:
 
 
 def count_by_host(
-    timeline: Timeline, own: Sequence[Chunk], workers: Workers, shelf: Shelf
+    timeline: Timeline, own: Sequence[Chunk], workers: Workers, store: Store
 ) -> Iterator[Gathered]:
     """`own` are neighbours."""
     bounds = np.array([*(chunk.first for chunk in own), own[-1].end])
@@ -65,11 +72,11 @@ def count_by_host(
     for family in FAMILIES:
         earlier = timeline.chunks[timeline.around(own[0], family.reach_us)][:-1]
         chunks, oldest_us = [*earlier, *own], own[0].first_us - family.reach_us
-        count = bin_count(sum(map(len, chunks)))
-        with workers.passing_shelf() as passing:
+        count = partition_count(sum(map(len, chunks)))
+        with workers.temporary_store() as passing:
             dealing = partial(_deal, family, oldest_us, count, passing)
-            runs = list(workers.map(dealing, in_tasks(chunks, map(len, chunks))))
-            counting = partial(_count, family, bounds, shelf)
+            runs = list(workers.map(dealing, split_into_tasks(chunks, map(len, chunks))))
+            counting = partial(_count, family, bounds, store)
             families.append(list(workers.map(counting, filter(None, pieces(runs, count)))))
     for number, chunk in enumerate(own):
         yield Gathered(chunk, [list(_pieces_of(number, bins)) for bins in families])
@@ -79,39 +86,41 @@ def _pieces_of(chunk_number: int, bins: list[tuple[_Counted, Array]]) -> Iterato
     for counted, at in bins:
         first, end = at[chunk_number : chunk_number + 2].tolist()
         if first < end:
-            yield counted.between(first, end)
+            yield counted.slice(first, end)
 
 
-def _deal(family: Family, oldest_us: int, count: int, shelf: Shelf, chunks: list[Chunk]) -> Run:
+def _deal(
+    family: Family, oldest_us: int, count: int, store: Store, chunks: list[Chunk]
+) -> PartitionedRows:
     flows = read_chunks(chunks)
     flows = flows[np.searchsorted(flows["start_us"], oldest_us) :]
     columns = by_column(flows, DERIVED)
     named = {name: columns[name] for name in family.columns}
-    named["place"] = np.arange(chunks[-1].end - len(flows), chunks[-1].end)
+    named["index"] = np.arange(chunks[-1].end - len(flows), chunks[-1].end)
     names = sorted(named, key=lambda name: -named[name].itemsize)  # So that none needs padding.
     rows = np.empty(len(flows), np.dtype([(name, named[name].dtype) for name in names], True))
     for name, column in named.items():
         rows[name] = column
-    return deal(rows, bins_by_hash(host_numbers(columns, family.host), count), count, shelf)
+    return partition(rows, hash_partitions(host_hashes(columns, family.host), count), count, store)
 
 
 def _count(
-    family: Family, bounds: Array, shelf: Shelf, parts: list[Stored]
+    family: Family, bounds: Array, store: Store, parts: list[StoredArray]
 ) -> tuple[_Counted, Array]:
     """A bin's counters, and where in them each chunk begins."""
-    rows = read_joined(parts, parts[0].dtype)
-    first = bisect_left(rows["place"], bounds[0])
-    windows, places = family.windows(rows, first), rows["place"][first:].copy()
+    rows = read_concatenated(parts, parts[0].dtype)
+    first = bisect_left(rows["index"], bounds[0])
+    windows, indices = family.windows(rows, first), rows["index"][first:].copy()
     del rows
-    at = places.searchsorted(bounds)
-    own_rows = shelf.put((places - np.repeat(bounds[:-1], np.diff(at))).astype(np.int32))
+    at = indices.searchsorted(bounds)
+    own_rows = store.put((indices - np.repeat(bounds[:-1], np.diff(at))).astype(np.int32))
     sheets, waiting = {}, dict[str, Array]()
-    for names, lines in windows if len(places) else ():
+    for names, lines in windows if len(indices) else ():
         waiting |= zip(names, lines(), strict=True)
-        if len(waiting) * len(places) > _MOST_SHEET_VALUES:
-            sheets[tuple(waiting)], waiting = shelf.put(_sheet(waiting, at)), {}
+        if len(waiting) * len(indices) > _MAX_SHEET_VALUES:
+            sheets[tuple(waiting)], waiting = store.put(_sheet(waiting, at)), {}
     if waiting:
-        sheets[tuple(waiting)] = shelf.put(_sheet(waiting, at))
+        sheets[tuple(waiting)] = store.put(_sheet(waiting, at))
     return _Counted(own_rows, sheets), at
 
 
@@ -121,11 +130,11 @@ def _sheet(lines: dict[str, Array], at: Array) -> Array:
 
 
 def _in_order(parts: list[_Counted]) -> dict[str, Array]:
-    rows = read_joined([part.rows for part in parts], np.dtype(np.int32))
+    rows = read_concatenated([part.rows for part in parts], np.dtype(np.int32))
     names = [name for some in parts[0].sheets for name in some]
     lines, first = np.empty((len(names), len(rows)), np.float32), 0
     for part in parts:
-        values = read_joined(list(part.sheets.values()), lines.dtype)
+        values = read_concatenated(list(part.sheets.values()), lines.dtype)
         lines[:, first : first + len(part.rows)] = values.reshape(len(names), -1)
         first += len(part.rows)
     order = np.empty(len(rows), np.intp)

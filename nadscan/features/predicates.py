@@ -11,11 +11,11 @@ from nadscan.core.flow import (
     Flows,
     Mask,
     State,
-    counts_a_reply,
+    has_reply,
     is_among,
     is_icmp,
 )
-from nadscan.core.icmp import is_icmp_question
+from nadscan.core.icmp import is_icmp_request
 from nadscan.core.ports import AMPLIFIER_PORTS, LOGIN_SERVICES, TUNNEL_PORTS
 from nadscan.features.window import NO, UNKNOWN, YES
 
@@ -25,8 +25,8 @@ HANDSHAKE_PACKETS = 3
 _TUNNEL_PROTOCOLS = (4, 41, 47)  # IPv4 and IPv6 in IP, and GRE.
 FAILED_STATES = (State.S0, State.REJ, State.RSTOS0)
 _CONNECTED = (State.S1, State.SF, State.S2, State.S3)
-_LONGEST_LOGIN_BYTES = 16_000  # Room for a chain of certificates and several passwords.
-_LEAST_AMPLIFICATION, _LEAST_AMPLIFIED_BYTES = 4, 200  # The second is per packet.
+_MAX_LOGIN_BYTES = 16_000  # Room for a chain of certificates and several passwords.
+_MIN_AMPLIFICATION, _MIN_AMPLIFIED_BYTES = 4, 200  # The second is per packet.
 
 
 def service(flows: Flows) -> Array:
@@ -39,12 +39,12 @@ def is_tunnel(flows: Flows) -> Mask:
     return np.asarray(over_udp | is_among(flows["protocol"], _TUNNEL_PROTOCOLS))
 
 
-def is_unasked(flows: Flows) -> Mask:
+def is_unsolicited(flows: Flows) -> Mask:
     """Replies to which no request was seen."""
     return np.asarray(flows["src_packets"] == 0)
 
 
-def only_resets(flows: Flows) -> Mask:
+def sent_only_resets(flows: Flows) -> Mask:
     """The source may only have refused stray packets, which came from a server's port.
 
     SYN-ACKs leave the state RSTO, and ACKs leave OTH. A source that had opened the connection
@@ -63,20 +63,20 @@ def is_to_login_port(flows: Flows) -> Mask:
     return np.asarray(maybe_tcp & is_among(flows["dst_port"], LOGIN_SERVICES))
 
 
-def is_more_than_a_login(flows: Flows) -> Mask:
-    return np.asarray(np.fmax(flows["src_bytes"], flows["dst_bytes"]) > _LONGEST_LOGIN_BYTES)
+def exceeds_login_size(flows: Flows) -> Mask:
+    return np.asarray(np.fmax(flows["src_bytes"], flows["dst_bytes"]) > _MAX_LOGIN_BYTES)
 
 
 def is_session(flows: Flows) -> Mask:
     """A connection to a service with passwords that went on to carry data."""
-    found = is_more_than_a_login(flows)
+    found = exceeds_login_size(flows)
     found[found] = is_to_login_port(flows.compress(found))
     return found
 
 
 def is_short_login(flows: Flows) -> Mask:
     """A connection to a service with passwords that got through, and then carried little."""
-    is_short = is_to_login_port(flows) & ~is_more_than_a_login(flows)
+    is_short = is_to_login_port(flows) & ~exceeds_login_size(flows)
     is_short[is_short] = unanswered(flows.compress(is_short)) != YES
     return is_short
 
@@ -88,7 +88,7 @@ def source_receives(flows: Flows) -> Mask:
     port that is itself a service's give no sign of being replies, and stay flows of their own.
     """
     asks, answers = (is_among(flows[f"{side}_port"], AMPLIFIER_PORTS) for side in ("dst", "src"))
-    return np.asarray(counts_a_reply(flows) | is_unasked(flows) | (asks & ~answers))
+    return np.asarray(has_reply(flows) | is_unsolicited(flows) | (asks & ~answers))
 
 
 def is_amplified(flows: Flows) -> Mask:
@@ -99,11 +99,11 @@ def is_amplified(flows: Flows) -> Mask:
         np.where(is_back, flows[f"dst_{unit}"], flows[f"src_{unit}"])
         for unit in ("bytes", "packets")
     )
-    is_modest = (packets == 0) | (size < _LEAST_AMPLIFIED_BYTES * np.fmax(packets, 1))
-    is_modest |= is_back & (size < _LEAST_AMPLIFICATION * flows["src_bytes"])
+    is_modest = (packets == 0) | (size < _MIN_AMPLIFIED_BYTES * np.fmax(packets, 1))
+    is_modest |= is_back & (size < _MIN_AMPLIFICATION * flows["src_bytes"])
     by_udp = is_among(flows["protocol"], (UDP, NO_PROTOCOL)) & is_among(port, AMPLIFIER_PORTS)
     was_asked = (flows["src_packets"] > 0) | (flows["src_bytes"] > 0)
-    by_ping = is_icmp_question(flows) & is_back & ~was_asked
+    by_ping = is_icmp_request(flows) & is_back & ~was_asked
     return np.asarray((by_udp & ~is_modest | by_ping) & ~is_group(flows, "dst"))
 
 
@@ -117,7 +117,7 @@ def unanswered(flows: Flows) -> Array:
     maybe_tcp = is_among(flows["protocol"], (TCP, NO_PROTOCOL))
     tcp_yes, tcp_no = _tcp_unanswered(flows)
     datagram_yes, datagram_no = _datagram_unanswered(flows)
-    can_tell = ~(is_group(flows, "dst") | is_tunnel(flows) | is_unasked(flows))
+    can_tell = ~(is_group(flows, "dst") | is_tunnel(flows) | is_unsolicited(flows))
     yes = can_tell & (maybe_tcp & tcp_yes | ~maybe_tcp & datagram_yes)
     no = can_tell & (maybe_tcp & tcp_no | ~maybe_tcp & datagram_no)
     return np.asarray(np.int8(YES) * yes + np.int8(NO) * no + np.int8(UNKNOWN) * ~(yes | no))
@@ -125,7 +125,7 @@ def unanswered(flows: Flows) -> Array:
 
 def _datagram_unanswered(flows: Flows) -> tuple[Mask, Mask]:
     """Where it was, and where it was not."""
-    replied = counts_a_reply(flows) | (flows["state"] == State.SF)
+    replied = has_reply(flows) | (flows["state"] == State.SF)
     silent = (flows["dst_packets"] == 0) | (flows["dst_bytes"] == 0) | (flows["state"] == State.S0)
     return silent & ~replied, replied
 

@@ -12,11 +12,11 @@ from nadscan.features import behaviour, kdd, nctu
 from nadscan.features.partitioned import count_by_host
 from nadscan.inputs.timeline import Chunk, Timeline, read_chunks
 
-_MOST_EARLIER_CHUNKS = 2  # With more to look back on, counting by host is quicker.
-_LEAST_CROWDED_CHUNKS = 16
+_MAX_EARLIER_CHUNKS = 2  # With more to look back on, counting by host is quicker.
+_MIN_CROWDED_CHUNKS = 16
 
 
-class Portion(Protocol):
+class FeatureTask(Protocol):
     """All that a task needs to get one chunk's features."""
 
     @property
@@ -33,7 +33,7 @@ class Schema:
     # all are needed at once.
     look_back_us: int | None
 
-    def stretches(self, timeline: Timeline, workers: Workers) -> Iterator[Iterator[Portion]]:
+    def stretches(self, timeline: Timeline, workers: Workers) -> Iterator[Iterator[FeatureTask]]:
         """A portion for each chunk, in order. A stretch can be read until the next is taken."""
         if self.look_back_us is not None:
             yield from _sliding(timeline, self.look_back_us, workers)
@@ -65,19 +65,19 @@ class _WithLookBack:
         return flows[own], behaviour.compute(flows, own)
 
 
-def _sliding(timeline: Timeline, back_us: int, workers: Workers) -> Iterator[Iterator[Portion]]:
+def _sliding(timeline: Timeline, back_us: int, workers: Workers) -> Iterator[Iterator[FeatureTask]]:
     chunks, number, sparse = timeline.chunks, 0, []
     while number < len(chunks):
         oldest = timeline.around(chunks[number], back_us).start
-        if number - oldest <= _MOST_EARLIER_CHUNKS:
+        if number - oldest <= _MAX_EARLIER_CHUNKS:
             sparse.append(_WithLookBack(chunks[number], chunks[oldest:number]))
             number += 1
             continue
         yield iter(sparse)
         # A stretch that grows with its look-back keeps the total work linear.
-        own = chunks[number : number + max(_LEAST_CROWDED_CHUNKS, 2 * (number - oldest))]
-        with workers.passing_shelf() as shelf:
-            yield count_by_host(timeline, own, workers, shelf)
+        own = chunks[number : number + max(_MIN_CROWDED_CHUNKS, 2 * (number - oldest))]
+        with workers.temporary_store() as store:
+            yield count_by_host(timeline, own, workers, store)
         number, sparse = number + len(own), []
     yield iter(sparse)
 

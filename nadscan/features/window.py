@@ -32,7 +32,7 @@ def slide(
 ) -> Array:
     """The five statistics of each flow's window, from the `first` on, as a (5, flows) array.
 
-    `clock` must be sorted. `groups` and `values` come from `group_numbers`, and no value's
+    `clock` must be sorted. `groups` and `values` come from `group_ids`, and no value's
     number may occur in two groups.
     """
     statistics = np.empty((5, len(clock) - first), np.float32)

@@ -13,8 +13,8 @@ from nadscan.core.flow import (
     Array,
     Flows,
     State,
-    counts_a_reply,
     ends_us,
+    has_reply,
     is_icmp,
 )
 from nadscan.features.predicates import FAILED_STATES, HANDSHAKE_PACKETS, is_session, service
@@ -24,7 +24,7 @@ from nadscan.incidents.zones import Direction, directions
 TOP_FLOWS = 5
 
 # A flow, by its place among all flows. Its score is zero if the model did not flag it itself.
-MEMBER = np.dtype([("place", "i8"), ("score", "f4")])
+MEMBER = np.dtype([("index", "i8"), ("score", "f4")])
 
 _ACCEPTED = (State.S1, State.SF, State.S2, State.S3, State.RSTO)
 _RESET = (State.REJ, State.RSTR, State.RSTRH)
@@ -51,17 +51,17 @@ class Activity:
 
     @classmethod
     def of(
-        cls, flows: Flows, places: Array, scores: Array, whole_entries: Array, are_replies: Array
+        cls, flows: Flows, indices: Array, scores: Array, whole_entries: Array, are_replies: Array
     ) -> "Activity":
         """From flows in order of time."""
         accepted, refused, ignored = _outcomes(flows)
         targets, ports = packed_addresses(flows, "dst"), service(flows)
         has_port = ~is_icmp(flows) & (ports != NO_PORT)
         members = np.empty(len(flows), MEMBER)
-        members["place"], members["score"] = places, scores
+        members["index"], members["score"] = indices, scores
         top = _top(members)
         packets = np.nan_to_num(flows["src_packets"], nan=1)  # Any flow had at least one.
-        is_new = ~flows["is_remainder"]
+        is_new = ~flows["is_continuation"]
         sessions = is_session(flows) & is_new
         totals = {
             "flows": is_new.sum(),
@@ -102,14 +102,14 @@ class Activity:
             whole_entries=Counter(dict(zip(entries.tolist(), counts.tolist(), strict=True))),
         )
 
-    def absorb(self, other: "Activity") -> None:
+    def merge(self, other: "Activity") -> None:
         self.first_us = min(self.first_us, other.first_us)
         self.last_us = max(self.last_us, other.last_us)
         self.last_flagged_us = max(self.last_flagged_us, other.last_flagged_us)
         self.totals.update(other.totals)
         self.whole_entries.update(other.whole_entries)
         for name, tally in self.tallies.items():
-            tally.absorb(other.tallies[name])
+            tally.merge(other.tallies[name])
         self.member_parts += other.member_parts
         members = np.concatenate([self.top_members, other.top_members])
         top = _top(members)
@@ -143,7 +143,7 @@ class Activity:
 
 
 def _top(members: Array) -> Array:
-    return np.lexsort([-members["place"], -members["score"]])[:TOP_FLOWS]
+    return np.lexsort([-members["index"], -members["score"]])[:TOP_FLOWS]
 
 
 def _is_attempt(flows: Flows) -> Array:
@@ -167,7 +167,7 @@ def _outcomes(flows: Flows) -> tuple[Array, Array, Array]:
     accepted = np.where(
         flows["protocol"] == TCP,
         np.isin(state, _ACCEPTED) | ((state == State.RSTR) & (replies > 1)),
-        counts_a_reply(flows) | (state == State.SF),
+        has_reply(flows) | (state == State.SF),
     )
     ignored = (replies == 0) | (state == State.S0) | (np.isnan(replies) & (flows["dst_bytes"] == 0))
     refused = np.isin(state, _RESET) & ~accepted

@@ -7,7 +7,7 @@ import numpy as np
 
 from nadscan.core.addresses import IPNetwork, is_within
 from nadscan.core.flow import Array, Flows, Mask, is_icmp
-from nadscan.core.formatting import some_of
+from nadscan.core.formatting import list_briefly
 from nadscan.features.predicates import is_session
 from nadscan.incidents.classes import incident_class
 
@@ -19,7 +19,7 @@ MAX_ENTRIES_NAMED = 5  # Of each state, in a report for people. The summary has 
 class Entry:
     """Covers a flow that meets all of its conditions. An empty one is always met."""
 
-    place: str  # In its file, as "entry 2, line 9".
+    location: str  # In its file, as "entry 2, line 9".
     reason: str
     sources: tuple[IPNetwork, ...] = ()
     destinations: tuple[IPNetwork, ...] = ()
@@ -36,7 +36,7 @@ class Entry:
 
     @property
     def label(self) -> str:
-        return f"{self.place} ({self.reason})"
+        return f"{self.location} ({self.reason})"
 
     def has_expired(self, time_us: int) -> bool:
         return self.expires_us is not None and self.expires_us <= time_us
@@ -58,7 +58,7 @@ class Entry:
 
 
 def some_entries(labels: Sequence[str]) -> str:
-    return some_of(labels, MAX_ENTRIES_NAMED, "; ")  # A label has commas of its own.
+    return list_briefly(labels, MAX_ENTRIES_NAMED, "; ")  # A label has commas of its own.
 
 
 def matching_entries(
@@ -70,7 +70,7 @@ def matching_entries(
         return matches
     kinds = list(map(incident_class, class_names))
     is_from_service = np.array([kind.port_side == "src" for kind in kinds])
-    is_break_in = np.array([kind.seeks_entry for kind in kinds])[labels] & is_session(flows)
+    is_break_in = np.array([kind.tracks_sessions for kind in kinds])[labels] & is_session(flows)
     ports = np.where(is_from_service[labels], flows["src_port"], flows["dst_port"])
     for number, entry in reversed(list(enumerate(entries))):
         is_wanted = np.array([name in entry.classes or not entry.classes for name in class_names])

@@ -31,7 +31,7 @@ _DAY_US = 86_400 * SECOND_US
 def read_allowlists(paths: Sequence[Path], classes: Collection[str]) -> list[Entry]:
     """Of several files, each entry's place names its own."""
     return [
-        replace(entry, place=f"{path.name}, {entry.place}") if paths[1:] else entry
+        replace(entry, location=f"{path.name}, {entry.location}") if paths[1:] else entry
         for path in paths
         for entry in read_allowlist(path, classes)
     ]
@@ -59,13 +59,13 @@ def read_allowlist(path: Path, classes: Collection[str]) -> list[Entry]:
     lines = [number for number, line in enumerate(text.split("\n"), 1) if _HEADER.match(line)]
     entries = []
     for index, table in enumerate(tables):
-        place = f"entry {index + 1}" + (
+        location = f"entry {index + 1}" + (
             f", line {lines[index]}" if len(lines) == len(tables) else ""
         )
         try:
-            entries.append(_entry(_in_lower_case(table), place, classes))
+            entries.append(_entry(_in_lower_case(table), location, classes))
         except ValueError as error:
-            raise UsageError(f"{path}: {place}: {error}") from None
+            raise UsageError(f"{path}: {location}: {error}") from None
     return entries
 
 
@@ -76,7 +76,7 @@ def _in_lower_case(table: dict[str, Any]) -> dict[str, Any]:
     return lowered
 
 
-def _entry(table: dict[str, Any], place: str, classes: Collection[str]) -> Entry:
+def _entry(table: dict[str, Any], location: str, classes: Collection[str]) -> Entry:
     def each(key: str, parse: Callable[[str], Any]) -> tuple[Any, ...]:
         values = table.get(key, [])
         if key in table and values == []:
@@ -99,7 +99,7 @@ def _entry(table: dict[str, Any], place: str, classes: Collection[str]) -> Entry
     if not isinstance(reason := table.get("reason"), str) or not reason.strip():
         raise ValueError('say why, as in reason = "our own scanner"')
     entry = Entry(
-        place=place,
+        location=location,
         reason=reason.strip(),
         sources=each("source", parse_network),
         destinations=each("destination", parse_network),
@@ -141,12 +141,12 @@ def _expiry_us(value: object) -> int:
     text = str(value).strip()
     try:
         is_day = len(text) <= len("2027-01-31")
-        moment = (
+        expiry = (
             datetime.combine(date.fromisoformat(text), time())
             if is_day
             else datetime.fromisoformat(text)
         )
     except ValueError:
         raise ValueError(f"expires: write {text} as year-month-day, as in 2027-01-31") from None
-    seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    seconds = expiry.replace(tzinfo=expiry.tzinfo or UTC).timestamp()
     return round(seconds * SECOND_US) + _DAY_US * is_day

@@ -10,8 +10,8 @@ from nadscan.features.keys import CONVERSATION
 from nadscan.features.predicates import (
     is_amplified,
     is_short_login,
-    is_unasked,
-    only_resets,
+    is_unsolicited,
+    sent_only_resets,
     source_receives,
 )
 from nadscan.incidents import evidence, techniques
@@ -34,7 +34,7 @@ class IncidentClass:
     campaign: Campaign | None = None
     part_of: str | None = None  # A class whose campaigns often begin as this one's do.
     port_side: str = "dst"  # Whose port names the service that was attacked or abused.
-    seeks_entry: bool = False  # A session that follows it is a sign of success.
+    tracks_sessions: bool = False  # A session that follows it is a sign of success.
     technique: Callable[[Activity], Technique | None] = lambda activity: None
     source_role: Callable[[Activity], Role] = lambda activity: Role.ATTACKER
 
@@ -71,7 +71,7 @@ _CLASSES = {
         evidence=evidence.of_flood,
         technique=techniques.of_flood,
         source_role=role_in_flood,
-        victim_is_source=lambda flows: is_unasked(flows) | only_resets(flows),
+        victim_is_source=lambda flows: is_unsolicited(flows) | sent_only_resets(flows),
         campaign=Campaign(("protocol", "dst"), is_unwelcome, 1000, 60),
         part_of="reflection",
     ),
@@ -91,14 +91,14 @@ _CLASSES = {
         evidence=evidence.of_password_guessing,
         technique=techniques.of_password_guessing,
         campaign=Campaign(CONVERSATION, is_short_login, 100, 3600),
-        seeks_entry=True,
+        tracks_sessions=True,
     ),
 }
 
 
 def _by_flows(*severities: tuple[int, Severity], by_victim: bool = False) -> IncidentClass:
     return IncidentClass(
-        "flows", severities, evidence.of_anything, is_unasked if by_victim else None
+        "flows", severities, evidence.of_anything, is_unsolicited if by_victim else None
     )
 
 
@@ -127,7 +127,7 @@ _KIN = {
     r"patator|guess|(ssh|ftp|rdp|telnet).*brute|brute.*(ssh|ftp|rdp|telnet)": "password-guessing",
 }
 
-LONGEST_REACH_S = max(kind.campaign.longest_reach_s for kind in _CLASSES.values() if kind.campaign)
+MAX_REACH_S = max(kind.campaign.max_reach_s for kind in _CLASSES.values() if kind.campaign)
 KNOWN_CLASSES = tuple(_CLASSES)
 
 

@@ -7,7 +7,7 @@ from nadscan.core.addresses import address_text
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.tally import Tally
 
-_LARGEST_NETWORK_BITS = 16  # A wider network tells nothing about where its hosts are.
+_MAX_NETWORK_BITS = 16  # A wider network tells nothing about where its hosts are.
 
 
 class Role(StrEnum):
@@ -45,7 +45,7 @@ def common_network(addresses: Tally) -> str | None:
     """The smallest network that holds them all, if there are several and it is small."""
     lowest, highest = (addresses.values[end].tobytes() for end in (0, -1))
     host_bits = (int.from_bytes(lowest) ^ int.from_bytes(highest)).bit_length()
-    if not 0 < host_bits <= _LARGEST_NETWORK_BITS:
+    if not 0 < host_bits <= _MAX_NETWORK_BITS:
         return None
     first = ipaddress.ip_address(address_text(lowest))
     return str(ipaddress.ip_network((first, first.max_prefixlen - host_bits), strict=False))
@@ -55,7 +55,7 @@ def location(addresses: Tally) -> str | None:
     return only_address(addresses) or common_network(addresses)
 
 
-def party(addresses: Tally, role: Role | None = None) -> str:
+def describe_hosts(addresses: Tally, role: Role | None = None) -> str:
     """Those who may be bystanders are counted, and not named."""
     if role in _NOUNS:
         return f"{addresses.size} {_NOUNS[role][len(addresses) > 1]}"

@@ -2,17 +2,23 @@
 
 from nadscan.core.addresses import address_text
 from nadscan.core.flow import NO_PROTOCOL, SECOND_US, protocol_name
-from nadscan.core.formatting import amount_of_data, counted, length_of_time, moment, some_of
+from nadscan.core.formatting import (
+    format_bytes,
+    format_duration,
+    list_briefly,
+    pluralise,
+    to_datetime,
+)
 from nadscan.core.ports import LOGIN_SERVICES
 from nadscan.incidents.activity import Activity
-from nadscan.incidents.endpoints import Role, are_replies, location, party
+from nadscan.incidents.endpoints import Role, are_replies, describe_hosts, location
 
-_MOST_PORTS_NAMED, _MAX_HOSTS_NAMED = 6, 3
+_MAX_PORTS_NAMED, _MAX_HOSTS_NAMED = 6, 3
 
 
 def of_port_scan(activity: Activity) -> str:
     ports = activity.count("ports")
-    tried = counted(ports, f"{_protocols(activity)} port".strip())
+    tried = pluralise(ports, f"{_protocols(activity)} port".strip())
     clauses = [f"{tried}{_on_hosts(activity)} {_within(activity)}", *_outcomes(activity, ports)]
     if activity.count("open_ports"):
         clauses.append(f"open: {_listed(activity, 'open_ports')}")
@@ -30,7 +36,7 @@ def of_host_sweep(activity: Activity) -> str:
 
 
 def of_flood(activity: Activity) -> str:
-    packets = counted(activity.count("packets"), "packet")
+    packets = pluralise(activity.count("packets"), "packet")
     sent = f"{packets} {_services(activity)} {_within(activity)}{_packet_rate(activity)}"
     return "; ".join([sent, *_outcomes(activity, None)])
 
@@ -38,12 +44,12 @@ def of_flood(activity: Activity) -> str:
 def of_reflection(activity: Activity) -> str:
     ports, protocol = activity.count("source_ports"), _protocols(activity)
     what = "ping replies" if protocol == "ICMP" else f"{protocol} replies".strip()
-    if 0 < ports <= _MOST_PORTS_NAMED:
+    if 0 < ports <= _MAX_PORTS_NAMED:
         what += f" from port{'s' * (ports > 1)} {_listed(activity, 'source_ports')}"
     sent, asked = activity.count("sent"), activity.count("received")
     clauses = [f"{activity.count('packets'):,} {what} {_within(activity)}{_packet_rate(activity)}"]
-    reflectors = party(activity.tallies["sources"], Role.REFLECTOR) + _located(activity)
-    clauses.append(f"{amount_of_data(sent)} from {reflectors}" if sent else reflectors)
+    reflectors = describe_hosts(activity.tallies["sources"], Role.REFLECTOR) + _located(activity)
+    clauses.append(f"{format_bytes(sent)} from {reflectors}" if sent else reflectors)
     if sent > asked > 0:
         clauses.append(f"{sent / asked:,.0f} times the size of the requests")
     return "; ".join(clauses)
@@ -53,30 +59,32 @@ def of_password_guessing(activity: Activity) -> str:
     sessions = activity.count("sessions")
     ports = activity.tallies["ports"].values.tolist()
     names = ", ".join(
-        f"{LOGIN_SERVICES.get(port, 'port')} {port}" for port in ports[:_MOST_PORTS_NAMED]
+        f"{LOGIN_SERVICES.get(port, 'port')} {port}" for port in ports[:_MAX_PORTS_NAMED]
     )
-    logins = counted(activity.count("flows") - sessions, "short login")
+    logins = pluralise(activity.count("flows") - sessions, "short login")
     taken_s = (activity.last_flagged_us - activity.first_us) / SECOND_US
     tried = (
-        f"{logins} ({names or 'port unknown'}){_on_hosts(activity)} in {length_of_time(taken_s)}"
+        f"{logins} ({names or 'port unknown'}){_on_hosts(activity)} in {format_duration(taken_s)}"
     )
     return f"{tried}; {_sessions(activity)}, so a guess may have worked" if sessions else tried
 
 
 def _sessions(activity: Activity) -> str:
-    text = counted(activity.count("sessions"), "longer session")
+    text = pluralise(activity.count("sessions"), "longer session")
     if activity.count("targets") > 1:
         hosts = activity.tallies["session_targets"].values.tolist()
-        text += f" with {some_of(list(map(address_text, hosts)), _MAX_HOSTS_NAMED)}"
+        text += f" with {list_briefly(list(map(address_text, hosts)), _MAX_HOSTS_NAMED)}"
     starts_us = activity.tallies["session_starts"].values[[0, -1]]
-    times = dict.fromkeys(f"{moment(start_us):%b %d %H:%M:%S}" for start_us in starts_us)
+    times = dict.fromkeys(f"{to_datetime(start_us):%b %d %H:%M:%S}" for start_us in starts_us)
     return f"{text} from {' to '.join(times)}"
 
 
 def of_anything(activity: Activity) -> str:
-    tried = f"{counted(activity.count('flows'), 'flow')} {_services(activity)} {_within(activity)}"
+    tried = (
+        f"{pluralise(activity.count('flows'), 'flow')} {_services(activity)} {_within(activity)}"
+    )
     sizes = {way: activity.count(way) for way in ("sent", "received")}
-    carried = ", ".join(f"{amount_of_data(size)} {way}" for way, size in sizes.items() if size)
+    carried = ", ".join(f"{format_bytes(size)} {way}" for way, size in sizes.items() if size)
     return "; ".join(filter(None, [tried, carried, *_outcomes(activity, activity.count("flows"))]))
 
 
@@ -106,7 +114,9 @@ def _on_hosts(activity: Activity) -> str:
 def _within(activity: Activity) -> str:
     # Flows that all begin and end at once are from a log that gives only its intervals.
     return (
-        f"in {length_of_time(activity.duration_s)}" if activity.duration_s else "at one logged time"
+        f"in {format_duration(activity.duration_s)}"
+        if activity.duration_s
+        else "at one logged time"
     )
 
 
@@ -114,9 +124,7 @@ def _protocols(activity: Activity) -> str:
     numbers = activity.tallies["protocols"].values.tolist()
     names = (protocol_name(number).upper() for number in numbers if number != NO_PROTOCOL)
     distinct = list(dict.fromkeys(names))
-    return (
-        "/".join(distinct) if len(distinct) <= _MOST_PORTS_NAMED else f"{len(distinct)} protocols"
-    )
+    return "/".join(distinct) if len(distinct) <= _MAX_PORTS_NAMED else f"{len(distinct)} protocols"
 
 
 def _services(activity: Activity) -> str:
@@ -124,15 +132,15 @@ def _services(activity: Activity) -> str:
     if not ports:
         return f"by {protocols or 'an unknown protocol'}"
     by = f"by {protocols} " if protocols else ""
-    if ports > _MOST_PORTS_NAMED:
+    if ports > _MAX_PORTS_NAMED:
         return f"{by}on {ports:,} ports"
     return f"{by}on port{'s' * (ports > 1)} {_listed(activity, 'ports')}"
 
 
 def _listed(activity: Activity, tally: str) -> str:
     ports = activity.tallies[tally].values
-    more = len(ports) - _MOST_PORTS_NAMED
-    return ", ".join(map(str, ports[:_MOST_PORTS_NAMED])) + (f" and {more:,} more" * (more > 0))
+    more = len(ports) - _MAX_PORTS_NAMED
+    return ", ".join(map(str, ports[:_MAX_PORTS_NAMED])) + (f" and {more:,} more" * (more > 0))
 
 
 def _outcomes(activity: Activity, named_count: int | None) -> list[str]:

@@ -12,7 +12,7 @@ from nadscan.incidents.severity import Severity
 from nadscan.model.explain import Reason
 
 # One mistake about a busy host would otherwise gather hundreds of its earlier flows.
-_LEAST_FLAGGED, _LEAST_FLAGGED_SHARE = 3, 0.1
+_MIN_FLAGGED, _MIN_FLAGGED_SHARE = 3, 0.1
 
 
 class IncidentKey(NamedTuple):
@@ -45,22 +45,22 @@ class Incident:
         return self.activity.count("flows")
 
     @property
-    def top_place(self) -> int:
-        return int(self.activity.top_members["place"][0])
+    def top_index(self) -> int:
+        return int(self.activity.top_members["index"][0])
 
 
 def is_incident(key: IncidentKey, activity: Activity) -> bool:
     """Not if the activity is too small for its class, or rests on a few stray verdicts."""
     kind = incident_class(key.class_name)
     part, whole = ("flagged_packets", "packets") if kind.by_victim else ("flagged", "flows")
-    least_flagged = max(_LEAST_FLAGGED, _LEAST_FLAGGED_SHARE * _size(kind, activity, whole))
+    least_flagged = max(_MIN_FLAGGED, _MIN_FLAGGED_SHARE * _size(kind, activity, whole))
     is_stray = kind.campaign and activity.count(part) < least_flagged
     return not is_stray and kind.severity_at(_size(kind, activity, kind.size)) is not None
 
 
 def _size(kind: IncidentClass, activity: Activity, unit: str) -> int:
     """A guesser's first session is the try that worked. The later ones are no tries."""
-    return activity.count(unit) - max(activity.count("sessions") - 1, 0) * kind.seeks_entry
+    return activity.count(unit) - max(activity.count("sessions") - 1, 0) * kind.tracks_sessions
 
 
 def incident_from(key: IncidentKey, activity: Activity, merged: tuple[str, ...]) -> Incident:
@@ -77,7 +77,7 @@ def _severity(kind: IncidentClass, activity: Activity) -> Severity:
     # Every public address is probed all day. A host of one's own that probes has been taken over.
     if kind.campaign and activity.direction.is_from_inside:
         severity = max(severity, Severity.MEDIUM if severity is Severity.LOW else Severity.HIGH)
-    if kind.seeks_entry and activity.count("sessions"):
+    if kind.tracks_sessions and activity.count("sessions"):
         severity = max(severity, Severity.HIGH)
     return severity
 

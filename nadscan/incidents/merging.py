@@ -10,8 +10,8 @@ from nadscan.incidents.allowlist import NO_ENTRY
 from nadscan.incidents.classes import incident_class
 from nadscan.incidents.incident import Incident, IncidentKey, incident_from, is_incident
 
-_LONGEST_GAP_US = 60 * SECOND_US
-_MOST_PACKETS_RATIO = 3  # Anything much larger is no mere part.
+_MAX_GAP_US = 60 * SECOND_US
+_MAX_PACKETS_RATIO = 3  # Anything much larger is no mere part.
 
 Ended = list[tuple[IncidentKey, Activity]]
 _Numbered = dict[IncidentKey, dict[int, Activity]]  # By their places in a list.
@@ -22,7 +22,7 @@ def merged(ended: Ended) -> list[Incident]:
     wholes, taken_in = _incidents(ended), dict[int, tuple[str, ...]]()
     for number, (key, activity) in enumerate(ended):
         if (whole := _whole_of(key, activity, wholes)) is not None:
-            ended[whole][1].absorb(activity)
+            ended[whole][1].merge(activity)
             taken_in[whole] = (key.class_name,)
             wholes.get(key, {}).pop(number, None)
     return [
@@ -50,7 +50,7 @@ def may_yet_merge(ended: Ended, going_on: Mapping[IncidentKey, Activity]) -> set
         for key, activity in ended
         for name in _related(key.class_name, names)
         if (other := going_on.get(key._replace(class_name=name)))
-        and other.first_us - activity.last_us <= _LONGEST_GAP_US
+        and other.first_us - activity.last_us <= _MAX_GAP_US
     }
 
 
@@ -76,8 +76,8 @@ def _related(name: str, others: set[str]) -> list[str]:
 def _is_part(part: Activity, whole: Activity, by_victim: bool) -> bool:
     gap_us = max(part.first_us, whole.first_us) - min(part.last_us, whole.last_us)
     return (
-        gap_us <= _LONGEST_GAP_US
-        and part.count("packets") <= _MOST_PACKETS_RATIO * whole.count("packets")
+        gap_us <= _MAX_GAP_US
+        and part.count("packets") <= _MAX_PACKETS_RATIO * whole.count("packets")
         and all(
             np.isin(part.tallies[name].values, whole.tallies[name].values).all()
             for name in ("protocols", "targets")

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nadscan.core.flow import Array, Flows, Mask, join_rows
-from nadscan.core.hashes import combined
+from nadscan.core.flow import Array, Flows, Mask, concat_rows
+from nadscan.core.hashes import combine_hashes
 from nadscan.features.keys import CONVERSATION, key_hashes
 from nadscan.features.predicates import is_session
 from nadscan.incidents.activity import Activity
@@ -14,19 +14,19 @@ from nadscan.incidents.incident import IncidentKey, is_incident
 from nadscan.incidents.merging import Ended
 
 # A session by its place among all flows, with the hash of its client, server and service.
-SESSION = np.dtype([("place", "i8"), ("key", "i8")])
+SESSION = np.dtype([("index", "i8"), ("key", "i8")])
 
 _GUESSED = np.dtype([("key", "i8"), ("first_us", "i8"), ("last_us", "i8")])
 
 
 def guessing_labels(class_names: Sequence[str]) -> Iterator[int]:
-    return (label for label, name in enumerate(class_names) if incident_class(name).seeks_entry)
+    return (label for label, name in enumerate(class_names) if incident_class(name).tracks_sessions)
 
 
-def sessions_of(flows: Flows, places: Array) -> Array:
+def sessions_of(flows: Flows, indices: Array) -> Array:
     rows = np.flatnonzero(is_session(flows))
     sessions = np.empty(len(rows), SESSION)
-    sessions["place"], sessions["key"] = places[rows], key_hashes(flows.take(rows), CONVERSATION)
+    sessions["index"], sessions["key"] = indices[rows], key_hashes(flows.take(rows), CONVERSATION)
     return sessions
 
 
@@ -42,7 +42,7 @@ class Guesses:
         new = np.empty(len(flows), _GUESSED)
         new["key"], new["first_us"] = _keys(flows, labels), flows["start_us"]
         new["last_us"] = new["first_us"]
-        both = join_rows([self._guessed, new], _GUESSED)
+        both = concat_rows([self._guessed, new], _GUESSED)
         both = both.take(both["key"].argsort(kind="stable"))
         firsts = np.flatnonzero(np.append(True, both["key"][1:] != both["key"][:-1]))
         self._guessed = both.take(firsts)
@@ -63,7 +63,7 @@ class Guesses:
 
 
 def _keys(flows: Flows, labels: Array | int) -> Array:
-    return combined(key_hashes(flows, CONVERSATION), np.asarray(labels))
+    return combine_hashes(key_hashes(flows, CONVERSATION), np.asarray(labels))
 
 
 def with_later_sessions(reported: Ended, allowed: Ended) -> tuple[Ended, Ended]:
@@ -75,7 +75,7 @@ def with_later_sessions(reported: Ended, allowed: Ended) -> tuple[Ended, Ended]:
     incidents: dict[IncidentKey, list[Activity]] = {}
     separate = Ended()
     for key, activity in reported + allowed:
-        if incident_class(key.class_name).seeks_entry:
+        if incident_class(key.class_name).tracks_sessions:
             if is_incident(key, activity):
                 incidents.setdefault(key, []).append(activity)
             elif activity.count("sessions"):
@@ -85,7 +85,7 @@ def with_later_sessions(reported: Ended, allowed: Ended) -> tuple[Ended, Ended]:
     for key, sessions in separate:
         guesses = _cause_of(sessions, incidents.get(key, []))
         if guesses and (sessions in to_report or guesses not in to_report):
-            guesses.absorb(sessions)
+            guesses.merge(sessions)
             joined.add(sessions)
             if sessions in to_report:
                 to_report.add(guesses)

@@ -7,9 +7,9 @@ import numpy as np
 
 from nadscan.core.addresses import PACKED, halves
 from nadscan.core.flow import Array
-from nadscan.core.hashes import combined
+from nadscan.core.hashes import combine_hashes
 
-MOST_ADDRESSES = 1 << 17
+MAX_ADDRESSES = 1 << 17
 
 
 class Tally:
@@ -36,7 +36,7 @@ class Tally:
         twin._parts = list(self._parts)
         return twin
 
-    def absorb(self, other: "Tally") -> None:
+    def merge(self, other: "Tally") -> None:
         self._halvings = max(self._halvings, other._halvings)
         self._parts += other._parts
         # Waiting until the new parts outgrow the merged one keeps the total work near linear.
@@ -74,11 +74,11 @@ class Tally:
 
     def _thin(self) -> None:
         values, counts = self._parts[0]
-        if values.dtype == PACKED and (self._halvings or len(values) > MOST_ADDRESSES):
-            hashes = combined(*halves(values.tobytes()))
+        if values.dtype == PACKED and (self._halvings or len(values) > MAX_ADDRESSES):
+            hashes = combine_hashes(*halves(values.tobytes()))
             for _ in range(2):  # Neighbouring addresses must not have neighbouring hashes.
-                hashes = combined(hashes, np.zeros_like(hashes))
-            while np.sum(kept := hashes >> 16 & (1 << self._halvings) - 1 == 0) > MOST_ADDRESSES:
+                hashes = combine_hashes(hashes, np.zeros_like(hashes))
+            while np.sum(kept := hashes >> 16 & (1 << self._halvings) - 1 == 0) > MAX_ADDRESSES:
                 self._halvings += 1
             self._parts = [(values[kept], counts[kept])]
 

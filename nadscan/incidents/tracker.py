@@ -8,13 +8,13 @@ from itertools import product
 import numpy as np
 
 from nadscan.core.addresses import packed_addresses
-from nadscan.core.flow import Array, Flows, Mask, ends_us, join_flows
+from nadscan.core.flow import Array, Flows, Mask, concat_flows, ends_us
 from nadscan.features.groups import rows_by_group
 from nadscan.features.predicates import is_session
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.allowlist import NO_ENTRY
 from nadscan.incidents.classes import incident_class
-from nadscan.incidents.findings import QUIET_US, Findings, incident_groups, join_findings
+from nadscan.incidents.findings import QUIET_US, Findings, concat_findings, incident_groups
 from nadscan.incidents.incident import Incident, IncidentKey, ranked
 from nadscan.incidents.merging import Ended, may_yet_merge, merged, without_allowed_parts
 from nadscan.incidents.sessions import Guesses, with_later_sessions
@@ -32,7 +32,7 @@ class IncidentTracker:
     """Where the stretches were cut makes no difference to the incidents or to their ids."""
 
     def __init__(self, class_names: Sequence[str]) -> None:
-        self._seeks_entry = np.array([incident_class(name).seeks_entry for name in class_names])
+        self._seeks_entry = np.array([incident_class(name).tracks_sessions for name in class_names])
         self._is_anomaly = np.array(class_names) == ANOMALY
         self._guesses = Guesses()
         self._waiting: list[Findings] = []
@@ -41,7 +41,7 @@ class IncidentTracker:
 
     def add(self, findings: Findings, out_of_reach_us: int) -> None:
         """Take the next findings. No later ones will claim a flow before that time."""
-        guesses = findings.only(self._seeks_entry[findings.classes] & (findings.scores > 0))
+        guesses = findings.filter(self._seeks_entry[findings.classes] & (findings.scores > 0))
         self._guesses.add(guesses.flows, guesses.classes)
         self._waiting.append(self.without_unrelated_sessions(findings))
         self._settle(out_of_reach_us)
@@ -50,9 +50,9 @@ class IncidentTracker:
         """An unflagged session belongs in an incident only if its client had guessed there."""
         is_unrelated = self._seeks_entry[found.classes] & (found.scores == 0)
         is_unrelated &= is_session(found.flows)
-        sessions = found.only(is_unrelated)
+        sessions = found.filter(is_unrelated)
         is_unrelated[is_unrelated] = ~self._guesses.precede(sessions.flows, sessions.classes)
-        return found.only(~is_unrelated)
+        return found.filter(~is_unrelated)
 
     def guessers_with_sessions(self, flows: Flows) -> set[bytes]:
         """The packed addresses of those that have one among these flows."""
@@ -85,10 +85,10 @@ class IncidentTracker:
     def held(self, others: Sequence[Activity] = ()) -> tuple[Array, Flows]:
         """The flows that may yet be the top ones of an incident, and first their places."""
         activities = [*self._reported.activities(), *self._allowed.activities(), *others]
-        places = [one.places for one in self._waiting]
-        places += [one.top_members["place"] for one in activities]
+        indices = [one.indices for one in self._waiting]
+        indices += [one.top_members["index"] for one in activities]
         flows = [one.flows for one in self._waiting] + [one.top_flows for one in activities]
-        return np.concatenate([np.empty(0, np.int64), *places]), join_flows(flows)
+        return np.concatenate([np.empty(0, np.int64), *indices]), concat_flows(flows)
 
     def forget(self, max_guessed_services: int) -> None:
         """For a scan without end, which cannot keep every guess, or every flow of an incident."""
@@ -102,18 +102,18 @@ class IncidentTracker:
         with_sessions = {
             key
             for key, activity in going_on + self._reported.ended + self._allowed.ended
-            if activity.count("sessions") and incident_class(key.class_name).seeks_entry
+            if activity.count("sessions") and incident_class(key.class_name).tracks_sessions
         }
         return {key.address for key, _ in going_on if key in with_sessions}
 
     def _settle(self, before_us: int) -> None:
         if not self._waiting:
             return
-        found = _each_flow_once(join_findings(self._waiting), self._is_anomaly)
+        found = _each_flow_once(concat_findings(self._waiting), self._is_anomaly)
         is_settled, is_allowed = found.flows["start_us"] < before_us, found.entries != NO_ENTRY
-        self._waiting = [found.only(~is_settled)]
-        self._reported.add(found.only(is_settled & ~is_allowed), before_us)
-        self._allowed.add(found.only(is_settled & is_allowed), before_us)
+        self._waiting = [found.filter(~is_settled)]
+        self._reported.add(found.filter(is_settled & ~is_allowed), before_us)
+        self._allowed.add(found.filter(is_settled & is_allowed), before_us)
         self._hits.update(
             dict(enumerate(np.bincount(found.entries[is_settled & is_allowed]).tolist()))
         )
@@ -128,7 +128,7 @@ class _Grouping:
     def add(self, found: Findings, until_us: int) -> None:
         """Take all the findings that are left up to a time."""
         for label in np.unique(found.classes):
-            of_class = found.only(found.classes == label)
+            of_class = found.filter(found.classes == label)
             for key, activity in _activities(self._class_names[label], of_class):
                 self._extend(key, activity)
         for key, activity in list(self.going_on.items()):
@@ -148,7 +148,7 @@ class _Grouping:
         if key in self.going_on and activity.first_us - self.going_on[key].last_us >= QUIET_US:
             self._end(key)
         if key in self.going_on:
-            self.going_on[key].absorb(activity)
+            self.going_on[key].merge(activity)
         else:
             self.going_on[key] = activity
 
@@ -159,8 +159,8 @@ class _Grouping:
 
 def _each_flow_once(found: Findings, is_anomaly: Mask) -> Findings:
     """In order of time. A named attack wins, then the model's own verdict, then the first class."""
-    order = np.lexsort([found.classes, -found.scores, is_anomaly[found.classes], found.places])
-    rows = order[np.diff(found.places[order], prepend=-1) > 0]
+    order = np.lexsort([found.classes, -found.scores, is_anomaly[found.classes], found.indices])
+    rows = order[np.diff(found.indices[order], prepend=-1) > 0]
     # Only a flow that reached a live scan late has a place out of the order of time.
     return found.take(rows[np.argsort(found.flows["start_us"][rows], kind="stable")])
 
@@ -173,7 +173,7 @@ def _activities(class_name: str, found: Findings) -> Iterator[tuple[IncidentKey,
         key = IncidentKey(class_name, address, int(flows["protocol"][rows[0]]) if by_victim else 0)
         for stretch in np.split(rows, _after_quiet(flows.take(rows))):
             some = found.take(stretch)
-            columns = some.places, some.scores, some.whole_entries, some.are_replies
+            columns = some.indices, some.scores, some.whole_entries, some.are_replies
             yield key, Activity.of(some.flows, *columns)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from nadscan.core.flow import NO_TIME, Array
-from nadscan.core.formatting import counted, some_of
+from nadscan.core.formatting import list_briefly, pluralise
 
 if TYPE_CHECKING:
     pass
@@ -21,9 +21,9 @@ CUT_OFF = "cut off"
 OVERWRITTEN = "overwritten with zeros or other binary data, perhaps with further rows"
 REPEATED = "also in another input"
 
-MOST_ATTACK_LABELS = 250  # A flow has one byte for its label.
+MAX_ATTACK_LABELS = 250  # A flow has one byte for its label.
 
-_MOST_COLUMNS_SHOWN = 100
+_MAX_COLUMNS_SHOWN = 100
 
 
 EMPTY = "empty file"
@@ -35,7 +35,7 @@ class Damage:
     """Whatever could not be read for one reason."""
 
     reason: str
-    place: int  # The first one's line, row or packet, from 1.
+    position: int  # The first one's line, row or packet, from 1.
     detail: str  # About the first one.
     only_cells: bool = False  # The rows were of use without them.
     count: int = 0
@@ -47,7 +47,7 @@ class InputReport:
     kind: str | None = None  # Such as "pcapng" or "Zeek conn log". None if it was not understood.
     passed_over: str | None = None  # Why it was left unread, where that is no fault.
     blind_spot: str = ""  # What the tool that wrote it leaves out.
-    place_word: str = "line"  # What places in it are numbers of.
+    position_unit: str = "line"  # What places in it are numbers of.
     reached: int = 0  # The last place read.
     columns: dict[str, None] = field(default_factory=dict)  # A log's, in their order.
     attack_labels: list[str] = field(default_factory=list)  # In order of appearance.
@@ -65,7 +65,7 @@ class InputReport:
     @property
     def packets(self) -> int | None:
         """None for anything but a capture."""
-        return self.reached if self.place_word == "packet" else None
+        return self.reached if self.position_unit == "packet" else None
 
     def use(self, times_us: Array, places: Array) -> None:
         """Count packets or rows that go into flows."""
@@ -106,7 +106,7 @@ class InputReport:
         """Record why some rows may be missing from an input that is still being read."""
         self._warnings[cause] = None
 
-    def absorb(self, other: "InputReport") -> None:
+    def merge(self, other: "InputReport") -> None:
         """Take over what a task has counted of some of the rows."""
         self.used += other.used
         self.skipped.update(other.skipped)
@@ -136,10 +136,10 @@ class InputReport:
     @property
     def damages(self) -> list[Damage]:
         """In the order of the input. Threads may have come upon them in another."""
-        return sorted(self.damage.values(), key=lambda damage: (damage.place, damage.reason))
+        return sorted(self.damage.values(), key=lambda damage: (damage.position, damage.reason))
 
-    def place_of(self, damage: Damage) -> str:
-        return f"{self.place_word} {damage.place:,}"
+    def describe_position(self, damage: Damage) -> str:
+        return f"{self.position_unit} {damage.position:,}"
 
     @property
     def problems(self) -> list[str]:
@@ -150,27 +150,27 @@ class InputReport:
         if count:
             known = self.damage.setdefault(damage.reason, damage)
             known.count += count
-            if damage.place < known.place:
-                known.place, known.detail = damage.place, damage.detail
+            if damage.position < known.position:
+                known.position, known.detail = damage.position, damage.detail
 
     def _described(self, damage: Damage) -> str:
         if damage.only_cells:
-            fate = f"{counted(damage.count, 'cell')} taken as unknown"
+            fate = f"{pluralise(damage.count, 'cell')} taken as unknown"
         else:
-            fate = f"{counted(damage.count, 'row' if self.packets is None else 'packet')} skipped"
-        place = ("first at " if damage.count > 1 else "") + self.place_of(damage)
+            fate = f"{pluralise(damage.count, 'row' if self.packets is None else 'packet')} skipped"
+        place = ("first at " if damage.count > 1 else "") + self.describe_position(damage)
         return f"{fate}: {damage.reason} ({', '.join(filter(None, (place, damage.detail)))})"
 
 
-class Accounts(dict[int, InputReport]):
+class ReportsByLog(dict[int, InputReport]):
     """What a task has counted, by the place of each log among the run's."""
 
     def __missing__(self, origin: int) -> InputReport:
         return self.setdefault(origin, InputReport(""))
 
-    def absorb(self, other: "Accounts") -> None:
+    def merge(self, other: "ReportsByLog") -> None:
         for origin, account in other.items():
-            self[origin].absorb(account)
+            self[origin].merge(account)
 
 
 def quoted(text: str | None) -> str:
@@ -186,9 +186,9 @@ def offer(roles: Collection[str], columns: Collection[str]) -> str:
 
 def listed(columns: Collection[str]) -> str:
     names = [shlex.quote(name.strip()[:60]) for name in columns if name.strip()]
-    return f"The columns are: {some_of(names, _MOST_COLUMNS_SHOWN)}"
+    return f"The columns are: {list_briefly(names, _MAX_COLUMNS_SHOWN)}"
 
 
 def attack_labels(reports: Iterable[InputReport]) -> list[str]:
     """Of a whole run, in the order of their codes."""
-    return sorted({name for one in reports for name in one.attack_labels})[:MOST_ATTACK_LABELS]
+    return sorted({name for one in reports for name in one.attack_labels})[:MAX_ATTACK_LABELS]

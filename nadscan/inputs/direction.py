@@ -11,11 +11,11 @@ from nadscan.core.flow import (
     Flows,
     Mask,
     State,
-    counts_a_reply,
-    turn,
+    has_reply,
+    swap_sides,
 )
-from nadscan.core.hashes import combined, host_numbers
-from nadscan.core.icmp import is_icmp_answer
+from nadscan.core.hashes import combine_hashes, host_hashes
+from nadscan.core.icmp import is_icmp_reply
 from nadscan.core.ports import is_service_port
 
 # A TCP flow in any other state was seen being opened, so its direction is certain.
@@ -29,16 +29,16 @@ def looks_reversed(flows: Flows) -> Mask:
     from_server = is_service_port(flows["src_port"]) & ~is_service_port(flows["dst_port"])
     is_empty = (flows["protocol"] == UDP) & (flows["src_packets"] > 0) & (flows["src_bytes"] == 0)
     from_server &= ~is_empty  # No service answers with nothing, but a scanner asks with it.
-    return np.asarray((has_ports & from_server | is_icmp_answer(flows)) & ~is_group(flows, "dst"))
+    return np.asarray((has_ports & from_server | is_icmp_reply(flows)) & ~is_group(flows, "dst"))
 
 
-def put_in_fixed_order(flows: Flows, parts: tuple[str, ...]) -> Mask:
+def to_canonical_order(flows: Flows, parts: tuple[str, ...]) -> Mask:
     """Turn flows in place, so that the source is greater in the last part that differs. Which."""
     is_turned = np.zeros(len(flows), np.bool_)
     for part in parts:
         source, target = flows[f"src_{part}"], flows[f"dst_{part}"]
         is_turned = np.where(source == target, is_turned, source < target)
-    turn(flows, is_turned)
+    swap_sides(flows, is_turned)
     return is_turned
 
 
@@ -52,7 +52,7 @@ def orient(flows: Flows) -> None:
     src_serves, dst_serves = is_service_port(flows["src_port"]), is_service_port(flows["dst_port"])
     backwards = looks_reversed(flows) & is_unsure
     # A scanner may send from port 53, but no server's clients have many service ports.
-    is_telling = is_tcp & src_serves & dst_serves & counts_a_reply(flows)
+    is_telling = is_tcp & src_serves & dst_serves & has_reply(flows)
     backwards &= _count(flows, backwards & is_tcp, "src", is_telling, "src") < _ENOUGH_ROWS
     _reverse(flows, backwards)
 
@@ -77,13 +77,13 @@ def _count(flows: Flows, asking: Mask, side: str, voting: Mask, their_side: str)
 
 
 def _endpoints(flows: Flows, side: str) -> Array:
-    peers = host_numbers(flows, "dst" if side == "src" else "src")
-    return combined(combined(host_numbers(flows, side), peers), flows[f"{side}_port"])
+    peers = host_hashes(flows, "dst" if side == "src" else "src")
+    return combine_hashes(combine_hashes(host_hashes(flows, side), peers), flows[f"{side}_port"])
 
 
 def _reverse(flows: Flows, backwards: Mask) -> None:
     state, is_tcp = flows["state"], flows["protocol"] == TCP
-    turn(flows, backwards)
+    swap_sides(flows, backwards)
     state[:] = np.select(
         [
             ~backwards,

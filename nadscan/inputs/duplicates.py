@@ -11,7 +11,7 @@ from nadscan.inputs.sources import Source, open_source
 _HEAD_BYTES, _STEP_BYTES = 4096, 1 << 16
 
 
-def find_copies(sources: Sequence[Source]) -> dict[Source, bool]:
+def find_duplicates(sources: Sequence[Source]) -> dict[Source, bool]:
     """The files that, unpacked, are another or the beginning of one, and whether they are all."""
     files = sorted((one for one in sources if one.size_bytes), key=lambda one: one.path)[::-1]
     heads = {source: head for source in files if (head := _head(source))} if files[1:] else {}

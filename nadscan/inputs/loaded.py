@@ -7,7 +7,7 @@ from functools import cached_property
 
 from nadscan.core.errors import UsageError
 from nadscan.core.flow import Array, Flows
-from nadscan.core.formatting import some_of
+from nadscan.core.formatting import list_briefly
 from nadscan.core.table import Table
 from nadscan.engine.workers import LOCAL, Workers
 from nadscan.inputs.accounting import EMPTY, InputReport, attack_labels, listed
@@ -17,7 +17,7 @@ from nadscan.inputs.zeek_uids import Uids
 
 
 @dataclass(frozen=True)
-class RowSet:
+class FeatureRows:
     """One file's KDD rows. They have no addresses and no times, only their places in the file."""
 
     report: InputReport
@@ -25,17 +25,17 @@ class RowSet:
     numbers: Array  # From 1. A header, a title or an empty line has none.
 
 
-def lacking_addresses(option: str) -> UsageError:
+def needs_addresses_error(option: str) -> UsageError:
     return UsageError(f"{option} needs addresses, which rows of KDD features lack")
 
 
 @dataclass(frozen=True)
-class Reading:
+class LoadedInputs:
     timeline: Timeline
     reports: list[InputReport]
     # The logs' own features, with a row for each flow. Only if every flow came with them.
     features: Table | None = None
-    row_sets: tuple[RowSet, ...] = ()
+    feature_rows: tuple[FeatureRows, ...] = ()
     uids: Uids = field(default_factory=Uids)
     workers: Workers = LOCAL  # Who read it. A cluster's files last only as long as this does.
 
@@ -51,7 +51,7 @@ class Reading:
     @property
     def size(self) -> int:
         """Its flows and its rows of features."""
-        return len(self.timeline) + sum(len(rows.table) for rows in self.row_sets)
+        return len(self.timeline) + sum(len(rows.table) for rows in self.feature_rows)
 
     @property
     def packets(self) -> int | None:
@@ -75,27 +75,27 @@ class Reading:
         for report in self.reports:
             if report.passed_over:
                 names.setdefault(report.passed_over, []).append(report.name)
-        return "; ".join(f"{some_of(files, 3)} ({reason})" for reason, files in names.items())
+        return "; ".join(f"{list_briefly(files, 3)} ({reason})" for reason, files in names.items())
 
-    def timed(self) -> "Reading":
+    def timed(self) -> "LoadedInputs":
         """Without the flows that have no time, which the reports then count as lost."""
-        of_rows = {id(rows.report) for rows in self.row_sets}
+        of_rows = {id(rows.report) for rows in self.feature_rows}
         have_times = [one.lose_untimed() for one in self.reports if id(one) not in of_rows]
         timeline = self.timeline.since(int(not all(have_times)))
         first = len(self.timeline) - len(timeline)
         features = None if self.features is None else self.features[first:]
         return replace(self, timeline=timeline, features=features)
 
-    def keeping_rows(self, refusal: Callable[[RowSet], str | None]) -> "Reading":
+    def keeping_rows(self, refusal: Callable[[FeatureRows], str | None]) -> "LoadedInputs":
         """Without the row sets that have a refusal, which the reports then give."""
         kept = []
-        for rows in self.row_sets:
+        for rows in self.feature_rows:
             if cause := refusal(rows):
                 rows.report.fail(cause)
                 rows.report.withdraw("row of KDD features", rows.report.used)
             else:
                 kept.append(rows)
-        return replace(self, row_sets=tuple(kept))
+        return replace(self, feature_rows=tuple(kept))
 
     def explain_emptiness(self) -> None:
         """An input with no flows is no fault beside others, but alone must not pass for clean."""
@@ -108,9 +108,9 @@ def require_columns(reports: Sequence[InputReport], options: ReadOptions) -> Non
     """A misspelt name must not leave its column unread in silence."""
     found = {name: None for report in reports for name in report.columns}
     for role, name in options.columns.items() if found else ():
-        from nadscan.inputs.logs.dialects.base import plain_name
+        from nadscan.inputs.logs.dialects.base import normalise_name
 
-        if plain_name(name) not in map(plain_name, found):
+        if normalise_name(name) not in map(normalise_name, found):
             raise UsageError(f"--column {role}={name}: no input has that column. {listed(found)}")
 
 

@@ -7,22 +7,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nadscan.core.errors import ClusterError, UsageError
-from nadscan.engine.partitions import in_tasks
-from nadscan.engine.store import Shelf
+from nadscan.engine.partitions import split_into_tasks
+from nadscan.engine.store import Store
 from nadscan.engine.workers import LOCAL, Workers
 from nadscan.inputs.accounting import REPEATED, InputReport
 from nadscan.inputs.capture.merge import merge_by_time
 from nadscan.inputs.capture.table import FlowTable
-from nadscan.inputs.duplicates import find_copies
-from nadscan.inputs.loaded import Reading, RowSet
+from nadscan.inputs.duplicates import find_duplicates
+from nadscan.inputs.loaded import FeatureRows, LoadedInputs
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.reader import Input, is_capture
-from nadscan.inputs.sorting import Unordered
+from nadscan.inputs.sorting import UnsortedFlows
 from nadscan.inputs.sources import STANDARD_INPUT, Source
 from nadscan.inputs.zeek_uids import Uids
 
 if TYPE_CHECKING:
-    from nadscan.inputs.logs.records import Batch
+    from nadscan.inputs.logs.records import LogBatch
     from nadscan.inputs.logs.statistics import Log
 
 
@@ -34,30 +34,30 @@ def read_sources(
     options: ReadOptions,
     on_read: Callable[[int], None] = lambda size: None,
     workers: Workers = LOCAL,
-) -> Reading:
+) -> LoadedInputs:
     """Read all that can be read. Damage loses only what is damaged."""
-    copies, reports = find_copies(sources), {}
+    copies, reports = find_duplicates(sources), {}
     for source, is_whole in copies.items():
         (copy := Input(source, options, on_read)).pass_over_as_copy(is_whole)
         reports[source.path] = copy.report
     originals = sorted((one for one in sources if one not in copies), key=lambda one: one.path)
 
-    with workers.passing_shelf() as shelf:
-        found = gather(originals, options, workers, shelf, on_read)
+    with workers.temporary_store() as store:
+        found = gather(originals, options, workers, store, on_read)
         if logs := [found.logs[path] for path in sorted(found.logs)]:
             from nadscan.inputs.logs.flows import timeline_of_logs  # Slow to load, as Arrow is.
 
             timeline, features, uids = timeline_of_logs(logs, found.captured, options, workers)
         else:
-            timeline = found.captured.timeline(found.captured.bins(shelf), workers)
+            timeline = found.captured.timeline(found.captured.bins(store), workers)
             features, uids = None, Uids()
     reports |= found.reports
-    row_sets = (found.row_sets.get(source.path) for source in sources)
-    return Reading(
+    feature_rows = (found.feature_rows.get(source.path) for source in sources)
+    return LoadedInputs(
         timeline,
         [reports[source.path] for source in sources],
         features,
-        tuple(rows for rows in row_sets if rows and len(rows.table)),
+        tuple(rows for rows in feature_rows if rows and len(rows.table)),
         uids,
         workers,
     )
@@ -69,13 +69,13 @@ class Gathered:
 
     reports: dict[str, InputReport] = field(default_factory=dict)
     logs: dict[str, "Log"] = field(default_factory=dict)
-    row_sets: dict[str, RowSet] = field(default_factory=dict)
-    captured: Unordered = field(default_factory=Unordered)
+    feature_rows: dict[str, FeatureRows] = field(default_factory=dict)
+    captured: UnsortedFlows = field(default_factory=UnsortedFlows)
 
-    def absorb(self, other: "Gathered") -> None:
+    def merge(self, other: "Gathered") -> None:
         self.reports |= other.reports
         self.logs |= other.logs
-        self.row_sets |= other.row_sets
+        self.feature_rows |= other.feature_rows
         self.captured.parts += other.captured.parts
         self.captured.samples += other.captured.samples
 
@@ -84,16 +84,16 @@ def gather(
     sources: Sequence[Source],
     options: ReadOptions,
     workers: Workers,
-    shelf: Shelf,
+    store: Store,
     on_read: Callable[[int], None],
 ) -> Gathered:
     if not workers.are_remote:
-        return _read(options, shelf, sources, on_read)
+        return _read(options, store, sources, on_read)
     whole = Gathered()
     tasks = [{source: source.size_bytes for source in task} for task in _remote_tasks(sources)]
-    parts = workers.map(partial(_read_remotely, options, shelf), tasks)
+    parts = workers.map(partial(_read_remotely, options, store), tasks)
     for task, part in zip(tasks, parts, strict=True):
-        whole.absorb(part)
+        whole.merge(part)
         on_read(sum(filter(None, task.values())))
     return whole
 
@@ -107,28 +107,28 @@ def _remote_tasks(sources: Sequence[Source]) -> Iterator[list[Source]]:
     if captures:
         yield list(captures)
     logs = [source for source in sources if source not in captures]
-    yield from in_tasks(logs, ((log.size_bytes or 0) // _BYTES_PER_ROW for log in logs))
+    yield from split_into_tasks(logs, ((log.size_bytes or 0) // _BYTES_PER_ROW for log in logs))
 
 
-def _read_remotely(options: ReadOptions, shelf: Shelf, sizes: dict[Source, int | None]) -> Gathered:
+def _read_remotely(options: ReadOptions, store: Store, sizes: dict[Source, int | None]) -> Gathered:
     for source, size_bytes in sizes.items():
         if size_bytes and not source.size_bytes:
             raise ClusterError(f"a worker does not see {source.file}. It must be on shared storage")
-    return _read(options, shelf, list(sizes))
+    return _read(options, store, list(sizes))
 
 
 def _read(
     options: ReadOptions,
-    shelf: Shelf,
+    store: Store,
     sources: Sequence[Source],
     on_read: Callable[[int], None] = lambda size: None,
 ) -> Gathered:
     found = Gathered()
 
-    def keep(path: str, batch: "Batch") -> None:
+    def keep(path: str, batch: "LogBatch") -> None:
         from nadscan.inputs.logs.statistics import Log  # Like the log reader, slow to load.
 
-        found.logs.setdefault(path, Log(found.reports[path])).add(batch, shelf)
+        found.logs.setdefault(path, Log(found.reports[path])).add(batch, store)
 
     def count_copies(place: int, count: int) -> None:
         inputs[place].report.withdraw(REPEATED, count)
@@ -139,9 +139,9 @@ def _read(
     table = FlowTable()
     readers = [(one.first_packet_us() if inputs[1:] else 0, one.read()) for one in inputs]
     for packets in merge_by_time(readers, count_copies):
-        found.captured.add(table.add(packets), shelf)
-    found.captured.add(table.open_flows(), shelf)
+        found.captured.add(table.add(packets), store)
+    found.captured.add(table.open_flows(), store)
     if table.ended_early:
         next(one.report for one in inputs if one.report.packets).ended_early = table.ended_early
-    found.row_sets = {one.source.path: one.rows for one in inputs if one.rows}
+    found.feature_rows = {one.source.path: one.rows for one in inputs if one.rows}
     return found

@@ -19,7 +19,7 @@ NAMED_ROLES = (
 )
 
 # How long after its start a live scan waits for a flow. Zeek logs a silent connection after 300 s.
-DEFAULT_LATENESS_S, LONGEST_LATENESS_S = 600, 3600
+DEFAULT_LATENESS_S, MAX_LATENESS_S = 600, 3600
 
 
 class DateOrder(StrEnum):

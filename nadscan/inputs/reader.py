@@ -10,12 +10,12 @@ from nadscan.inputs import unsupported
 from nadscan.inputs.accounting import EMPTY, OTHER_LOG, OVERWRITTEN, InputReport
 from nadscan.inputs.capture.frames import container_for, read_frames
 from nadscan.inputs.capture.reader import read_packets
-from nadscan.inputs.loaded import RowSet
+from nadscan.inputs.loaded import FeatureRows
 from nadscan.inputs.options import ReadOptions
-from nadscan.inputs.sources import LONGEST_DAMAGE_BYTES, Source, Stream, open_source
+from nadscan.inputs.sources import MAX_DAMAGE_BYTES, Source, Stream, open_source
 
 if TYPE_CHECKING:
-    from nadscan.inputs.logs.records import Batch
+    from nadscan.inputs.logs.records import LogBatch
 
 
 _SECTOR_BYTES = 512
@@ -33,14 +33,14 @@ class Input:
         source: Source,
         options: ReadOptions,
         on_read: Callable[[int], None] = lambda size: None,
-        on_batch: Callable[["Batch"], None] = lambda batch: None,
+        on_batch: Callable[["LogBatch"], None] = lambda batch: None,
         is_live: bool = False,
     ) -> None:
         """Of a live input, rows are handed on as they come, and not in full blocks."""
         self._on_batch, self._is_live = on_batch, is_live
         self.source, self._options, self._on_read = source, options, on_read
         self.report = InputReport(source.name, modified_us=source.modified_us)
-        self.rows: RowSet | None = None
+        self.rows: FeatureRows | None = None
 
     def pass_over_as_copy(self, is_whole: bool) -> None:
         """A part of another input may end in damage, which the user should still hear of."""
@@ -73,7 +73,7 @@ class Input:
                     if not stream.failure:  # Otherwise that is the cause, and this its symptom.
                         raise
                 if stream.failure:
-                    place = f" at {report.place_word} {report.reached:,}" * bool(report.reached)
+                    place = f" at {report.position_unit} {report.reached:,}" * bool(report.reached)
                     raise InputError(stream.failure + place)
         except OtherLogError as error:
             if self.source.in_folder:
@@ -88,7 +88,7 @@ class Input:
             yield from read_packets(stream, container, self.report)
             return
         if stream.head.startswith(bytes(4)):
-            zeros = stream.skip_zeros(max(self.source.size_bytes or 0, LONGEST_DAMAGE_BYTES))
+            zeros = stream.skip_zeros(max(self.source.size_bytes or 0, MAX_DAMAGE_BYTES))
             if not any(stream.head):
                 raise InputError("it holds nothing but zero bytes")
             if zeros % _SECTOR_BYTES == 0:  # A hole left by log rotation may have any length.
@@ -103,7 +103,7 @@ class Input:
         from nadscan.inputs.logs.reader import read_log
 
         for part in read_log(stream, self._options.columns, self.report, self._is_live):
-            if isinstance(part, RowSet):
+            if isinstance(part, FeatureRows):
                 self.rows = part
             else:
                 self._on_batch(part)

@@ -7,10 +7,16 @@ from functools import partial
 import numpy as np
 
 from nadscan.core.flow import FLOW, Array, Flows
-from nadscan.engine.partitions import Run, bin_count, deal, in_tasks, pieces
-from nadscan.engine.store import Shelf, Stored, read_joined
+from nadscan.engine.partitions import (
+    PartitionedRows,
+    partition,
+    partition_count,
+    pieces,
+    split_into_tasks,
+)
+from nadscan.engine.store import Store, StoredArray, read_concatenated
 from nadscan.engine.workers import Workers
-from nadscan.inputs.timeline import Chunk, Timeline, in_order
+from nadscan.inputs.timeline import Chunk, Timeline, sort_flows
 
 _SAMPLE_STEP = 256
 
@@ -20,46 +26,54 @@ def sample_times(flows: Flows) -> Array:
 
 
 @dataclass(frozen=True)
-class TimeBins:
+class TimePartitions:
     starts_us: Array  # Of all but the first.
-    shelf: Shelf
+    store: Store
 
     @property
     def count(self) -> int:
         return len(self.starts_us) + 1
 
-    def deal(self, flows: Flows) -> Run:
+    def partition(self, flows: Flows) -> PartitionedRows:
         bins = self.starts_us.searchsorted(flows["start_us"], "right")
-        return deal(flows, bins, self.count, self.shelf)
+        return partition(flows, bins, self.count, self.store)
 
 
 @dataclass
-class Unordered:
-    parts: list[Stored] = field(default_factory=list)
+class UnsortedFlows:
+    parts: list[StoredArray] = field(default_factory=list)
     samples: list[Array] = field(default_factory=list)
 
-    def add(self, flows: Flows, shelf: Shelf) -> None:
+    def add(self, flows: Flows, store: Store) -> None:
         if len(flows):
-            self.parts.append(shelf.put(flows))
+            self.parts.append(store.put(flows))
             self.samples.append(sample_times(flows))
 
-    def bins(self, shelf: Shelf, other_samples: Sequence[Array] = (), others: int = 0) -> TimeBins:
+    def bins(
+        self, store: Store, other_samples: Sequence[Array] = (), others: int = 0
+    ) -> TimePartitions:
         """Of about one size, for these flows and so many others."""
         times_us = np.sort(np.concatenate([np.empty(0, np.int64), *self.samples, *other_samples]))
-        count = min(bin_count(sum(map(len, self.parts)) + others), len(times_us))
-        return TimeBins(np.unique(times_us[np.arange(1, count) * len(times_us) // count]), shelf)
+        count = min(partition_count(sum(map(len, self.parts)) + others), len(times_us))
+        return TimePartitions(
+            np.unique(times_us[np.arange(1, count) * len(times_us) // count]), store
+        )
 
-    def timeline(self, bins: TimeBins, workers: Workers, others: Sequence[Run] = ()) -> Timeline:
+    def timeline(
+        self, bins: TimePartitions, workers: Workers, others: Sequence[PartitionedRows] = ()
+    ) -> Timeline:
         """Lets go of the parts. The others have been dealt into the same bins."""
-        runs = list(workers.map(partial(_deal, bins), in_tasks(self.parts, map(len, self.parts))))
+        runs = list(
+            workers.map(partial(_deal, bins), split_into_tasks(self.parts, map(len, self.parts)))
+        )
         self.parts.clear()
-        parts = workers.map(partial(_sort, workers.shelf()), pieces([*runs, *others], bins.count))
+        parts = workers.map(partial(_sort, workers.store()), pieces([*runs, *others], bins.count))
         return Timeline.joined(chunk for chunks in parts for chunk in chunks)
 
 
-def _deal(bins: TimeBins, parts: list[Stored]) -> Run:
-    return bins.deal(read_joined(parts, FLOW))
+def _deal(bins: TimePartitions, parts: list[StoredArray]) -> PartitionedRows:
+    return bins.partition(read_concatenated(parts, FLOW))
 
 
-def _sort(shelf: Shelf, parts: list[Stored]) -> Sequence[Chunk]:
-    return Timeline.of(in_order(read_joined(parts, FLOW)), shelf).chunks
+def _sort(store: Store, parts: list[StoredArray]) -> Sequence[Chunk]:
+    return Timeline.of(sort_flows(read_concatenated(parts, FLOW)), store).chunks

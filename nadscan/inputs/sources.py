@@ -16,11 +16,11 @@ from nadscan.core.errors import InputError
 from nadscan.inputs.compression import DAMAGE, DECOMPRESSORS
 
 STANDARD_INPUT = "-"
-LONGEST_DAMAGE_BYTES = 64 << 20  # How far a reader searches for the next packet or line.
+MAX_DAMAGE_BYTES = 64 << 20  # How far a reader searches for the next packet or line.
 
 _HEAD_BYTES, _ZEROS_STEP_BYTES = 8, 1 << 20
 _COMPARED_BYTES = 4096
-_MOST_COMPRESSIONS = 3  # One inside another.
+_MAX_COMPRESSIONS = 3  # One inside another.
 
 
 @dataclass(frozen=True)
@@ -119,10 +119,10 @@ class Stream(io.BufferedIOBase):
         self._unread = known + self.read1(size)
         return self._unread[:size]
 
-    def skip_zeros(self, most_bytes: int) -> int:
+    def skip_zeros(self, max_bytes: int) -> int:
         """Those that a log begins with when it was truncated under its writer. Returns how many."""
         count = 0
-        while count < most_bytes and (part := self.read1(_ZEROS_STEP_BYTES)):
+        while count < max_bytes and (part := self.read1(_ZEROS_STEP_BYTES)):
             rest = part.lstrip(b"\0")
             count += len(part) - len(rest)
             if rest:
@@ -173,13 +173,13 @@ class _CheckedFile:
     """A regular file, whose end is a failure if the file has been truncated or written anew."""
 
     def __init__(self, file: Any, listed_bytes: int) -> None:
-        self._file, self._least_bytes = file, max(listed_bytes, os.fstat(file.fileno()).st_size)
+        self._file, self._min_bytes = file, max(listed_bytes, os.fstat(file.fileno()).st_size)
         self._head = os.pread(file.fileno(), _COMPARED_BYTES, 0)
 
     def readinto1(self, buffer: Any, /) -> int:
         size, number = int(self._file.readinto1(buffer)), self._file.fileno()
         if not size and (
-            os.fstat(number).st_size < max(self._least_bytes, self._file.tell())
+            os.fstat(number).st_size < max(self._min_bytes, self._file.tell())
             or os.pread(number, len(self._head), 0) != self._head
         ):
             raise OSError(errno.EIO, "it was truncated or rewritten during the scan")
@@ -215,7 +215,7 @@ def open_source(
             raise InputError(error.strerror) from None
         stream = Stream(checked, on_read)
         stream.plain_file = file if source.size_bytes else None
-        for _ in range(_MOST_COMPRESSIONS):
+        for _ in range(_MAX_COMPRESSIONS):
             for magic, decompress in DECOMPRESSORS.items():
                 if stream.head.startswith(magic):
                     stream = Stream(stack.enter_context(decompress(stream)), compressed=stream)

@@ -7,17 +7,17 @@ from itertools import pairwise
 
 import numpy as np
 
-from nadscan.core.flow import FLOW, Array, Flows, Mask, join_flows
-from nadscan.engine.store import IN_MEMORY, Shelf, Stored, read_joined
+from nadscan.core.flow import FLOW, Array, Flows, Mask, concat_flows
+from nadscan.engine.store import IN_MEMORY, Store, StoredArray, read_concatenated
 
 CHUNK_FLOWS = 1 << 16
 
 
-def in_order(flows: Flows) -> Flows:
-    return flows.take(order_of(flows))
+def sort_flows(flows: Flows) -> Flows:
+    return flows.take(argsort_flows(flows))
 
 
-def order_of(flows: Flows) -> Array:
+def argsort_flows(flows: Flows) -> Array:
     """By start, and among equal starts by every other column: input order leaves no mark."""
     order = np.argsort(flows["start_us"])
     tied, follows = np.arange(len(order)), _repeats(flows["start_us"][order])
@@ -44,7 +44,7 @@ def _repeats(values: Array) -> Mask:
 class Chunk:
     """Flows with the same start are never in two."""
 
-    flows: Stored
+    flows: StoredArray
     first: int  # Its first flow's place among all flows, by which a flow is known.
     first_us: int
     last_us: int
@@ -56,13 +56,13 @@ class Chunk:
     def end(self) -> int:
         return self.first + len(self)
 
-    def rows_at(self, places: Array) -> Array:
+    def rows_at(self, indices: Array) -> Array:
         """Its rows that are at any of these ordered places."""
-        return places[slice(*places.searchsorted([self.first, self.end]))] - self.first
+        return indices[slice(*indices.searchsorted([self.first, self.end]))] - self.first
 
 
 def read_chunks(chunks: Iterable[Chunk]) -> Flows:
-    return read_joined([chunk.flows for chunk in chunks], FLOW)
+    return read_concatenated([chunk.flows for chunk in chunks], FLOW)
 
 
 @dataclass(frozen=True)
@@ -70,16 +70,16 @@ class Timeline:
     chunks: Sequence[Chunk] = ()
 
     @classmethod
-    def of(cls, flows: Flows, shelf: Shelf = IN_MEMORY) -> "Timeline":
+    def of(cls, flows: Flows, store: Store = IN_MEMORY) -> "Timeline":
         """From flows that are in order."""
         if not len(flows):
             return cls()
-        times_us, stored = np.ascontiguousarray(flows["start_us"]), shelf.put(flows)
+        times_us, stored = np.ascontiguousarray(flows["start_us"]), store.put(flows)
         steps = np.linspace(0, len(flows), max(round(len(flows) / CHUNK_FLOWS), 1), endpoint=False)
         firsts = np.unique(times_us.searchsorted(times_us[steps.astype(int)])).tolist()
         return cls(
             [
-                Chunk(stored.between(first, end), first, *times_us[[first, end - 1]].tolist())
+                Chunk(stored.slice(first, end), first, *times_us[[first, end - 1]].tolist())
                 for first, end in pairwise([*firsts, len(flows)])
             ]
         )
@@ -98,17 +98,17 @@ class Timeline:
     def read(self) -> Flows:
         return read_chunks(self.chunks)
 
-    def take(self, places: Array) -> Flows:
-        """`places` are in order."""
-        parts = ((chunk, chunk.rows_at(places)) for chunk in self.chunks)
-        return join_flows([chunk.flows.read().take(rows) for chunk, rows in parts if len(rows)])
+    def take(self, indices: Array) -> Flows:
+        """`indices` are in order."""
+        parts = ((chunk, chunk.rows_at(indices)) for chunk in self.chunks)
+        return concat_flows([chunk.flows.read().take(rows) for chunk, rows in parts if len(rows)])
 
     def since(self, time_us: int) -> "Timeline":
         chunks = [chunk for chunk in self.chunks if chunk.last_us >= time_us]
         if chunks and chunks[0].first_us < time_us:
             chunk, times_us = chunks[0], chunks[0].flows.read()["start_us"]
             first = int(times_us.searchsorted(time_us))
-            rest = chunk.flows.between(first, len(chunk))
+            rest = chunk.flows.slice(first, len(chunk))
             chunks[0] = replace(chunk, flows=rest, first_us=int(times_us[first]))
         return Timeline.joined(chunks)
 

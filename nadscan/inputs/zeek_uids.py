@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nadscan.core.flow import Array, Flows
-from nadscan.core.hashes import flow_numbers, is_in_sorted
-from nadscan.engine.store import IN_MEMORY, Kept, Shelf, Stored, read_joined
+from nadscan.core.hashes import flow_hashes, is_in_sorted
+from nadscan.engine.store import IN_MEMORY, Store, StoredArray, StoredObject, read_concatenated
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from nadscan.inputs.logs.records import Batch
+    from nadscan.inputs.logs.records import LogBatch
 
 # Nothing else is passed on, so that a uid is safe in a shell command or a spreadsheet.
 _UID = re.compile(r"[0-9A-Za-z]{1,40}")
@@ -22,13 +22,13 @@ _UID = re.compile(r"[0-9A-Za-z]{1,40}")
 
 @dataclass(frozen=True)
 class UidPart:
-    numbers: Stored  # The flows' own.
-    uids: "Kept[pa.Array]"
+    numbers: StoredArray  # The flows' own.
+    uids: "StoredObject[pa.Array]"
     first_us: int
     last_us: int
 
 
-def uid_part(batches: Sequence["Batch"], shelf: Shelf = IN_MEMORY) -> UidPart | None:
+def uid_part(batches: Sequence["LogBatch"], store: Store = IN_MEMORY) -> UidPart | None:
     """From batches that have their times."""
     import pyarrow as pa
 
@@ -36,8 +36,8 @@ def uid_part(batches: Sequence["Batch"], shelf: Shelf = IN_MEMORY) -> UidPart | 
     if not named:
         return None
     times_us = np.concatenate([batch.records.flows["start_us"] for batch in named])
-    numbers = shelf.put(np.concatenate([flow_numbers(batch.records.flows) for batch in named]))
-    uids = shelf.keep(pa.concat_arrays([batch.uids for batch in named]))
+    numbers = store.put(np.concatenate([flow_hashes(batch.records.flows) for batch in named]))
+    uids = store.put_object(pa.concat_arrays([batch.uids for batch in named]))
     return UidPart(numbers, uids, int(times_us.min()), int(times_us.max()))
 
 
@@ -55,15 +55,17 @@ class Uids:
         import pyarrow as pa
 
         if parts := self._parts:
-            numbers = read_joined([part.numbers for part in parts], np.dtype(np.int64))
-            is_kept = np.isin(numbers, flow_numbers(flows))
+            numbers = read_concatenated([part.numbers for part in parts], np.dtype(np.int64))
+            is_kept = np.isin(numbers, flow_hashes(flows))
             uids = pa.concat_arrays([part.uids.read() for part in parts]).filter(is_kept)
             span_us = min(part.first_us for part in parts), max(part.last_us for part in parts)
-            self._parts = [UidPart(IN_MEMORY.put(numbers[is_kept]), IN_MEMORY.keep(uids), *span_us)]
+            self._parts = [
+                UidPart(IN_MEMORY.put(numbers[is_kept]), IN_MEMORY.put_object(uids), *span_us)
+            ]
 
     def of(self, flows: Flows) -> list[str | None]:
         """It may take a pass over all uids, so ask for many flows at once."""
-        wanted = flow_numbers(flows)
+        wanted = flow_hashes(flows)
         found: dict[int, str] = {}
         for part in self._parts:
             is_near = (part.first_us <= flows["start_us"]) & (flows["start_us"] <= part.last_us)

@@ -23,7 +23,7 @@ from nadscan.learning.estimators.vote import VoteClassifier
 from nadscan.learning.names import DEFAULT_FALSE_ALARMS, DEFAULT_SAMPLE_ROWS, Algorithm
 
 # The paper's one-class SVM learns from all 67,343 normal rows. Its cost grows with their square.
-_MOST_ONE_CLASS_SVM_ROWS = 70_000
+_MAX_ONE_CLASS_SVM_ROWS = 70_000
 _CONTAMINATION = 0.05
 
 
@@ -100,7 +100,7 @@ def _neural(settings: Settings, name: str, batch_size: int) -> Any:
 
 def _one_class_svm(settings: Settings) -> Any:
     sampled = OneClass(
-        OneClassSVM(nu=0.05, gamma=5), rows=_MOST_ONE_CLASS_SVM_ROWS, random_state=settings.seed
+        OneClassSVM(nu=0.05, gamma=5), rows=_MAX_ONE_CLASS_SVM_ROWS, random_state=settings.seed
     )
     return settings.tuned(sampled, detector__nu=[0.02, 0.05, 0.1], detector__gamma=[1, 5])
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from nadscan.core.errors import InputError
 from nadscan.inputs.accounting import InputReport
-from nadscan.inputs.logs.dialects.base import plain_name
+from nadscan.inputs.logs.dialects.base import normalise_name
 from nadscan.inputs.logs.fields.number_parsing import decimal
-from nadscan.inputs.logs.syntax.header import SEPARATORS, cells_of
+from nadscan.inputs.logs.syntax.header import SEPARATORS, split_cells
 from nadscan.inputs.logs.syntax.text import Block, text_blocks
 from nadscan.inputs.sources import Source, open_source
 from nadscan.learning.metrics import Confusion
@@ -19,17 +19,17 @@ from nadscan.model.model import ATTACK, NORMAL
 _COST_WEIGHT = 0.3
 
 
-# By the true class and then the predicted one, each as its `plain_name`.
+# By the true class and then the predicted one, each as its `normalise_name`.
 CostMatrix = dict[str, dict[str, float]]
 
-_LARGEST_COST = 1e12
+_MAX_COST = 1e12
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _TOTALS = ("total", "sum")
 _UNNAMED_ALARMS = ("attack", "anomaly")  # These may have a column and no row.
 
 
 def _matrix(rows: Mapping[str, Sequence[float]]) -> CostMatrix:
-    names = list(map(plain_name, rows))
+    names = list(map(normalise_name, rows))
     return {
         name: dict(zip(names, costs, strict=True))
         for name, costs in zip(names, rows.values(), strict=True)
@@ -74,10 +74,10 @@ def cost_figures(results: Mapping[str, Any], costs: CostMatrix) -> dict[str, flo
         return None
     total = 0.0
     for name, counts in confusion.rows().items():
-        if (row := costs.get(plain_name(name))) is None:
+        if (row := costs.get(normalise_name(name))) is None:
             raise InputError(f"the cost matrix needs a row and a column for the class {name}")
         unnamed = max(cost for column, cost in row.items() if column != NORMAL)
-        total += sum(n * row.get(plain_name(column), unnamed) for column, n in counts.items())
+        total += sum(n * row.get(normalise_name(column), unnamed) for column, n in counts.items())
     most = results["rows"] * max(max(row.values()) for row in costs.values())
     share = math.log(total) / math.log(most) if total > 1 else 0
     score = _COST_WEIGHT * (1 - share) + (1 - _COST_WEIGHT) * confusion.macro()["f2"]
@@ -101,10 +101,10 @@ def read_cost_matrix(path: str) -> CostMatrix:
 def _parsed(lines: list[str]) -> CostMatrix:
     """The word "normal" shows which line is the header, and which column holds the rows' names."""
     for separator in SEPARATORS:
-        table = [cells_of(line, separator) for line in lines]
-        naming = [n for n, cells in enumerate(table) if "normal" in map(plain_name, cells)]
+        table = [split_cells(line, separator) for line in lines]
+        naming = [n for n, cells in enumerate(table) if "normal" in map(normalise_name, cells)]
         if len(naming) > 1 and len(header := table[naming[0]]) > 1:
-            of_normal = list(map(plain_name, table[naming[1]]))
+            of_normal = list(map(normalise_name, table[naming[1]]))
             if len(of_normal) == len(header) + 1:  # The corner was left out.
                 header = ["", *header]
             return _costs_by_class(header, table[naming[0] + 1 :], of_normal.index("normal"))
@@ -116,11 +116,11 @@ def _parsed(lines: list[str]) -> CostMatrix:
 
 def _costs_by_class(header: list[str], lines: list[list[str]], name_at: int) -> CostMatrix:
     """A class has both a row and a column. A remark has only one of them."""
-    names = [plain_name(name) * (place != name_at) for place, name in enumerate(header)]
+    names = [normalise_name(name) * (place != name_at) for place, name in enumerate(header)]
     rows = [
         (name, cells + [""] * len(header))
         for cells in lines
-        if cells != header and (name := plain_name("".join(cells[name_at : name_at + 1])))
+        if cells != header and (name := normalise_name("".join(cells[name_at : name_at + 1])))
         if name in names and name not in _TOTALS
     ]
     columns = [name for name in names if name in dict(rows) or name in _UNNAMED_ALARMS]
@@ -135,6 +135,6 @@ def _costs_by_class(header: list[str], lines: list[list[str]], name_at: int) -> 
 def _cost(cell: str, row: str) -> float:
     if _THOUSANDS_OR_DECIMALS.fullmatch(cell):
         raise InputError(f'"{cell}" could be thousands or decimals. Write it in another way')
-    if not 0 <= (cost := decimal(cell)) <= _LARGEST_COST:
+    if not 0 <= (cost := decimal(cell)) <= _MAX_COST:
         raise InputError(f'the row of {row[:30]} has "{cell[:30]}" for a cost of zero or more')
     return cost

@@ -14,7 +14,7 @@ from nadscan.learning.cost import USUAL_COSTS, CostMatrix, cost_figures
 from nadscan.learning.datasets.examples import Examples
 from nadscan.learning.fingerprints import share_in
 from nadscan.learning.metrics import compare
-from nadscan.model.classifiers import Guarded
+from nadscan.model.classifiers import VoteWithNovelty
 from nadscan.model.drift import Drift
 from nadscan.model.model import Model
 
@@ -34,7 +34,7 @@ def evaluate_model(model: Model, examples: Examples, costs: CostMatrix | None) -
     fingerprints = examples.fingerprints
     if examples.is_simulated is not None:
         fingerprints = fingerprints[~examples.is_simulated]
-        if isinstance(fit.classifier, Guarded):  # Whatever is simulated is unlike the site.
+        if isinstance(fit.classifier, VoteWithNovelty):  # Whatever is simulated is unlike the site.
             predicted[examples.is_simulated & (predicted == fit.classifier.guard_class)] = 0
 
     results = compare(examples, predicted, model.classes)

@@ -10,9 +10,9 @@ import numpy as np
 from nadscan.core.flow import Array, Flows, blank_flows
 from nadscan.incidents.classes import incident_class
 from nadscan.inputs.direction import orient
-from nadscan.inputs.timeline import Timeline, in_order
+from nadscan.inputs.timeline import Timeline, sort_flows
 from nadscan.learning.simulate import exchanges as ways
-from nadscan.learning.simulate.distributions import Chance
+from nadscan.learning.simulate.distributions import Distributions
 from nadscan.learning.simulate.hosts import Hosts
 from nadscan.model.model import Model
 from nadscan.pipeline.batch import find_incidents
@@ -43,11 +43,11 @@ class _Attack:
     src_port: int | None = None
 
     def flows(self, count: int, per_s: float) -> Flows:
-        chance = Chance(0)
-        aim = self.aim(Hosts.among(blank_flows(0), chance), count)
-        flows = ways.build(chance, np.arange(count) / per_s, *aim, {self.way: 1}, self.src_port)
+        rng = Distributions(0)
+        aim = self.aim(Hosts.among(blank_flows(0), rng), count)
+        flows = ways.build(rng, np.arange(count) / per_s, *aim, {self.way: 1}, self.src_port)
         orient(flows)
-        return in_order(flows)
+        return sort_flows(flows)
 
 
 _ATTACKS = {

@@ -7,7 +7,7 @@ import numpy as np
 from nadscan.core.flow import Array, Mask
 from nadscan.core.table import Category, Table
 
-_MOST_WORDS = 100  # Of one category, the commonest.
+_MAX_WORDS = 100  # Of one category, the commonest.
 
 
 def features_of(table: Table, columns: Sequence[str]) -> tuple[str, ...]:
@@ -17,7 +17,7 @@ def features_of(table: Table, columns: Sequence[str]) -> tuple[str, ...]:
         column = table.columns[name]
         if isinstance(column, Category):
             counts = column.counts()
-            commonest = sorted(counts, key=lambda word: -counts[word])[:_MOST_WORDS]
+            commonest = sorted(counts, key=lambda word: -counts[word])[:_MAX_WORDS]
             features += [f"{name}={word}" for word in sorted(commonest)]
         elif not np.isnan(column).all():
             features.append(name)

@@ -9,10 +9,10 @@ from nadscan.model.classifiers import GreedyVote
 
 # It learns to tell real flows from simulated ones, harmless or not, so doubt goes on to the vote.
 _TREES, _DEPTH, _LEARNING_RATE = 12, 6, 0.5
-_LEAST_THRESHOLD = 0.95
+_MIN_THRESHOLD = 0.95
 
 
-def with_sieve(
+def with_prefilter(
     vote: GreedyVote, columns: Array, is_real: Mask, is_attack: Mask, seed: int
 ) -> GreedyVote:
     """The sieve clears none of these rows that is an attack, or that the vote takes for one."""
@@ -29,7 +29,7 @@ def with_sieve(
         verbose=-1,
     )
     sieve = export_scorer(learner.fit(np.ascontiguousarray(columns.T), is_real & ~must_pass))
-    threshold = sieve.scores(columns, np.flatnonzero(must_pass)).max(initial=_LEAST_THRESHOLD)
+    threshold = sieve.scores(columns, np.flatnonzero(must_pass)).max(initial=_MIN_THRESHOLD)
     return GreedyVote(
         (sieve, *vote.members),
         np.append(np.int32(0), vote.classes),

@@ -25,10 +25,10 @@ from nadscan.learning.names import Algorithm, Dataset, is_fixed_recipe
 from nadscan.learning.train_traffic import train_traffic
 from nadscan.model.model import ANOMALY, ATTACK, NORMAL, Fit, Model
 
-_FEWEST_NORMAL_ROWS, _FEWEST_ATTACK_ROWS = 100, 20
-_FEWEST_CLASS_ROWS = 6  # Enough for every fold within a fold to hold one.
+_MIN_NORMAL_ROWS, _MIN_ATTACK_ROWS = 100, 20
+_MIN_CLASS_ROWS = 6  # Enough for every fold within a fold to hold one.
 # Each job copies its folds. Beyond this many values, only two run at once, however many cores.
-_MOST_VALUES_FOR_ALL_CORES = 25_000_000
+_MAX_VALUES_FOR_ALL_CORES = 25_000_000
 
 _log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def train_model(examples: Examples, algorithm: Algorithm, settings: Settings) ->
         targets = np.searchsorted(taught, learnt.targets)
 
     feature_sets = [features_of(learnt.table, columns) for columns in examples.column_sets]
-    is_large = len(learnt) * len(feature_sets[0]) > _MOST_VALUES_FOR_ALL_CORES
+    is_large = len(learnt) * len(feature_sets[0]) > _MAX_VALUES_FOR_ALL_CORES
     settings = replace(settings, jobs=2) if is_large else settings
 
     def fit_on(features: tuple[str, ...]) -> tuple[Fit, dict[str, Any]]:
@@ -96,11 +96,11 @@ def train_model(examples: Examples, algorithm: Algorithm, settings: Settings) ->
 
 def _rows_to_learn(rows: Examples, algorithm: Algorithm, settings: Settings) -> Array:
     counts = np.bincount(rows.targets, minlength=len(rows.classes))
-    is_enough = counts >= (_FEWEST_CLASS_ROWS if algorithm.names_classes else 0)
+    is_enough = counts >= (_MIN_CLASS_ROWS if algorithm.names_classes else 0)
     attacks = np.sum(counts[1:] * is_enough[1:])
-    if counts[0] < _FEWEST_NORMAL_ROWS or attacks < _FEWEST_ATTACK_ROWS:
+    if counts[0] < _MIN_NORMAL_ROWS or attacks < _MIN_ATTACK_ROWS:
         raise InputError(
-            f"training needs {_FEWEST_NORMAL_ROWS} normal rows and {_FEWEST_ATTACK_ROWS} attacks, "
+            f"training needs {_MIN_NORMAL_ROWS} normal rows and {_MIN_ATTACK_ROWS} attacks, "
             f"but with {rows.held_out} held out there are {counts[0]:,} and {attacks:,}"
         )
     sample = rare_classes_whole(rows.targets, settings.sample_rows, settings.seed)

@@ -25,10 +25,10 @@ from nadscan.learning.fingerprints import sketch_of
 from nadscan.learning.limits import limits_of
 from nadscan.learning.metrics import measure
 from nadscan.learning.names import Algorithm, Dataset
-from nadscan.learning.prefilter import with_sieve
+from nadscan.learning.prefilter import with_prefilter
 from nadscan.learning.simulate.episode import HARMLESS
-from nadscan.learning.site_novelty import fit_guard, usual_values
-from nadscan.model.classifiers import Guarded
+from nadscan.learning.site_novelty import baseline_values, fit_novelty_detector
+from nadscan.model.classifiers import VoteWithNovelty
 from nadscan.model.model import ANOMALY, Fit, Model
 
 # In no network that is left out may `normal`, or the attacks together, mistake more than these
@@ -36,7 +36,7 @@ from nadscan.model.model import ANOMALY, Fit, Model
 _FALSE_ALARMS = {Origin.RECORDED: 0.001, Origin.LOOKALIKE: 0.005}
 # Attacks are far rarer on a network than in the training rows, so even odds are never enough. And
 # a regression over three members' probabilities seldom gets beyond the second.
-_LEAST_THRESHOLD, _GREATEST_THRESHOLD = 0.8, 0.97
+_MIN_THRESHOLD, _MAX_THRESHOLD = 0.8, 0.97
 
 # Nearly every flow is plainly harmless, so `normal` is asked first whether it is this sure.
 _PLAINLY_HARMLESS = 0.95
@@ -73,19 +73,23 @@ def train_traffic(request: Request, algorithm: Algorithm, budget: float) -> Mode
     vote = export_vote(greedy, np.append(HARMLESS, greedy.order_))
     vote.thresholds[0] = _PLAINLY_HARMLESS
     is_real = np.isin(rows.origins, (Origin.RECORDED, Origin.BACKGROUND))
-    vote = with_sieve(vote, rows.features.matrix(features), is_real, rows.targets != HARMLESS, seed)
+    vote = with_prefilter(
+        vote, rows.features.matrix(features), is_real, rows.targets != HARMLESS, seed
+    )
     harmless = rows.features[
         np.flatnonzero((rows.origins == Origin.RECORDED) & (rows.targets == HARMLESS))
     ]
-    fit = Fit(features, vote, usual=usual_values(harmless.matrix(features)))
+    fit = Fit(features, vote, usual=baseline_values(harmless.matrix(features)))
     if algorithm is Algorithm.HYBRID:
         _log.info("fitting the novelty guard")
         features, classes = (*features, behaviour.PORT), (*classes, ANOMALY)
-        guard = fit_guard(harmless, features, budget, seed)
-        usual = usual_values(harmless.matrix(features))
+        guard = fit_novelty_detector(harmless, features, budget, seed)
+        usual = baseline_values(harmless.matrix(features))
         usual[-1] = next(iter(guard.outline.usual_ports), usual[-1])
         fit = Fit(
-            features, Guarded(vote, guard.outline, guard.scorer, len(classes) - 1), usual=usual
+            features,
+            VoteWithNovelty(vote, guard.outline, guard.scorer, len(classes) - 1),
+            usual=usual,
         )
         card |= {"false_alarm_budget": budget, "guard": {"held_out_share": guard.held_out_share}}
     model = Model(Dataset.TRAFFIC, algorithm, "behaviour", classes, (fit,), card)
@@ -108,7 +112,7 @@ def _thresholds(probabilities: Array, rows: Rows) -> Array:
         for origin, share in _FALSE_ALARMS.items()
         if (some := (rows.origins == origin) & (rows.groups == group) & is_harmless).any()
     ]
-    thresholds = np.max(limits, axis=0).clip(_LEAST_THRESHOLD, _GREATEST_THRESHOLD)
+    thresholds = np.max(limits, axis=0).clip(_MIN_THRESHOLD, _MAX_THRESHOLD)
     return np.append(1 - thresholds[0], thresholds[1:])
 
 

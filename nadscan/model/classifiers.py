@@ -7,7 +7,7 @@ import numpy as np
 from nadscan.core.flow import Array
 from nadscan.model.scorer import (
     Scorer,
-    beyond,
+    ratio_score,
     require,
     require_array,
     require_features,
@@ -21,11 +21,11 @@ class Binary:
     threshold: float
 
     def classify(self, columns: Array) -> tuple[Array, Array]:
-        scores = self.suspicion(columns)
+        scores = self.attack_scores(columns)
         is_attack = scores > self.threshold
         return is_attack.astype(np.int32), np.where(is_attack, scores, 1 - scores)
 
-    def suspicion(self, columns: Array) -> Array:
+    def attack_scores(self, columns: Array) -> Array:
         return self.member.scores(columns, np.arange(columns.shape[1]))
 
     def check(self, feature_count: int, class_count: int) -> None:
@@ -54,7 +54,7 @@ class GreedyVote:
             undecided = undecided[~sure]
         return classes, scores
 
-    def suspicion(self, columns: Array) -> Array:
+    def attack_scores(self, columns: Array) -> Array:
         """By the last member for `normal`. An earlier one may be only a quick sieve."""
         normal = self.members[np.flatnonzero(self.classes == 0)[-1]]
         return np.asarray(1 - normal.scores(columns, np.arange(columns.shape[1])))
@@ -85,14 +85,14 @@ class Hybrid:
         scores = np.maximum(known, novel)
         return classes, np.where(classes > 0, scores, 1 - scores)
 
-    def suspicion(self, columns: Array) -> Array:
+    def attack_scores(self, columns: Array) -> Array:
         return np.asarray(np.maximum(*self._scores(columns)))
 
     def _scores(self, columns: Array) -> tuple[Array, Array]:
         rows = np.arange(columns.shape[1])
         normal = self.normal.scores(columns, rows)
         # The odds of an attack, against their limit.
-        known = beyond((1 - normal) * self.threshold, normal * (1 - self.threshold))
+        known = ratio_score((1 - normal) * self.threshold, normal * (1 - self.threshold))
         return known, self.guard.scores(columns, rows)
 
     def check(self, feature_count: int, class_count: int) -> None:
@@ -104,7 +104,7 @@ class Hybrid:
 
 
 @dataclass(frozen=True, eq=False)
-class Outline:
+class NoveltyFeatures:
     """A few of a flow's features. The last is its port, which becomes 1 if it is a rare one."""
 
     features: Array  # Places among all.
@@ -126,9 +126,9 @@ class Outline:
 
 
 @dataclass(frozen=True, eq=False)
-class Guarded:
+class VoteWithNovelty:
     vote: GreedyVote
-    outline: Outline
+    outline: NoveltyFeatures
     guard: Scorer  # Reads the outlines of the rows that the vote calls normal.
     guard_class: int
 
@@ -140,9 +140,9 @@ class Guarded:
         classes[normal[is_novel]], scores[normal[is_novel]] = self.guard_class, novelty[is_novel]
         return classes, scores
 
-    def suspicion(self, columns: Array) -> Array:
+    def attack_scores(self, columns: Array) -> Array:
         novelty = self._novelty(columns, np.arange(columns.shape[1]))
-        return np.asarray(np.maximum(self.vote.suspicion(columns), novelty))
+        return np.asarray(np.maximum(self.vote.attack_scores(columns), novelty))
 
     def _novelty(self, columns: Array, rows: Array) -> Array:
         return self.guard.scores(self.outline.of(columns, rows), np.arange(len(rows)))

@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 
 from nadscan.core.flow import Array
 from nadscan.model.scorer import (
-    beyond,
     logistic,
+    ratio_score,
     require,
     require_array,
     require_numbers,
@@ -20,10 +20,10 @@ from nadscan.model.scorer import (
 
 _THREADS = min(os.cpu_count() or 1, 8)
 _BLOCK_DISTANCES = 1 << 20
-_FEWEST_BLOCK_ROWS = 32  # Below this, reading the points costs more than multiplying by them.
+_MIN_BLOCK_ROWS = 32  # Below this, reading the points costs more than multiplying by them.
 
 
-_LEAST_REACH = 1e-10  # As in scikit-learn, where it keeps a heap of equal points finite.
+_MIN_REACH = 1e-10  # As in scikit-learn, where it keeps a heap of equal points finite.
 _ROUNDING = (
     1e-13  # Of a squared distance. Beside such a heap's density, its root would not be small.
 )
@@ -39,7 +39,7 @@ def reduce_distances(
     # |x - p|^2 = [x, |x|^2, 1] . [-2p, 1, |p|^2], so one product gives the whole of it.
     points = points.astype(np.float64)
     right = np.vstack([-2 * points.T, np.ones(len(points)), np.sum(points**2, axis=1)])
-    size = max(_BLOCK_DISTANCES // len(points), _FEWEST_BLOCK_ROWS)
+    size = max(_BLOCK_DISTANCES // len(points), _MIN_BLOCK_ROWS)
 
     def reduced(first: int) -> Array:
         block = columns[:, rows[first : first + size]].T.astype(np.float64)
@@ -75,7 +75,7 @@ class KernelMachine:
 
         sums = reduce_distances(columns, rows, self.vectors, weighted_sums)
         if self.is_one_class:
-            return beyond(self.threshold, sums)
+            return ratio_score(self.threshold, sums)
         return logistic(sums - self.threshold)
 
     def check(self, feature_count: int) -> None:
@@ -126,10 +126,10 @@ class LocalOutlier:
             places = nearest(squared, self.count)
             near = np.take_along_axis(squared, places, axis=1)
             distances = np.sqrt(near * (near > _ROUNDING))
-            reach = np.maximum(distances, self.reaches[places]).mean(axis=1) + _LEAST_REACH
+            reach = np.maximum(distances, self.reaches[places]).mean(axis=1) + _MIN_REACH
             return np.asarray(self.densities[places].mean(axis=1) * reach)
 
-        return beyond(reduce_distances(columns, rows, self.points, factors), self.limit)
+        return ratio_score(reduce_distances(columns, rows, self.points, factors), self.limit)
 
     def check(self, feature_count: int) -> None:
         _check_points(self.points, self.count, feature_count)
@@ -147,7 +147,7 @@ class Centres:
 
     def scores(self, columns: Array, rows: Array) -> Array:
         least = reduce_distances(columns, rows, self.points, lambda squared: squared.min(axis=1))
-        return beyond(np.sqrt(least.clip(0)), self.limit)
+        return ratio_score(np.sqrt(least.clip(0)), self.limit)
 
     def check(self, feature_count: int) -> None:
         _check_points(self.points, 1, feature_count)
@@ -155,14 +155,14 @@ class Centres:
 
 
 @dataclass(frozen=True, eq=False)
-class Ellipse:
+class Mahalanobis:
     centre: Array
     precision: Array  # The inverse of the covariance.
     limit: float
 
     def scores(self, columns: Array, rows: Array) -> Array:
         offsets = columns.take(rows, axis=1) - self.centre[:, None]
-        return beyond(np.sum(self.precision @ offsets * offsets, axis=0).clip(0), self.limit)
+        return ratio_score(np.sum(self.precision @ offsets * offsets, axis=0).clip(0), self.limit)
 
     def check(self, feature_count: int) -> None:
         require_numbers(self.centre, np.float64, "centre", feature_count)

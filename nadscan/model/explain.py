@@ -16,7 +16,7 @@ from nadscan.core.table import Table
 from nadscan.model.model import Fit
 
 _ORDERS = 4  # Each is also walked backwards.
-_MOST_REASONS, _LEAST_WEIGHT = 3, 0.02
+_MAX_REASONS, _MIN_WEIGHT = 3, 0.02
 _BLOCK_VERDICTS = 64
 _WINDOW = re.compile(r"_\d+s_")
 
@@ -34,46 +34,46 @@ class Explainer:
         self._fit: Fit | None = None
         self._rows: dict[int, Array] = {}
 
-    def keep(self, fit: Fit, places: Array, table: Table) -> None:
+    def keep(self, fit: Fit, indices: Array, table: Table) -> None:
         if fit.usual is not None:
             self._fit = fit
-            self._rows.update(zip(places.tolist(), fit.columns(table).T, strict=True))
+            self._rows.update(zip(indices.tolist(), fit.columns(table).T, strict=True))
 
     def copy(self) -> "Explainer":
         twin = Explainer()
         twin._fit, twin._rows = self._fit, dict(self._rows)
         return twin
 
-    def keep_only(self, places: Array) -> None:
-        kept = np.intersect1d(np.fromiter(self._rows, np.int64), places).tolist()
-        self._rows = {place: self._rows[place] for place in kept}
+    def keep_only(self, indices: Array) -> None:
+        kept = np.intersect1d(np.fromiter(self._rows, np.int64), indices).tolist()
+        self._rows = {index: self._rows[index] for index in kept}
 
-    def reasons(self, places: Sequence[int]) -> list[tuple[Reason, ...]]:
+    def reasons(self, indices: Sequence[int]) -> list[tuple[Reason, ...]]:
         """None for a flow that was not kept, as none is for a model without usual values."""
-        kept, found = [place for place in places if place in self._rows], {}
+        kept, found = [index for index in indices if index in self._rows], {}
         for first in range(0, len(kept), _BLOCK_VERDICTS):
             assert self._fit
             block = kept[first : first + _BLOCK_VERDICTS]
-            rows = np.array([self._rows[place] for place in block])
+            rows = np.array([self._rows[index] for index in block])
             weights = shapley_values(self._fit, rows)
             # A gap, or a lack of something, is nothing that an operator can act on.
             weights[np.isnan(rows) | (rows < self._fit.usual)] = 0
-            for place, row, own in zip(block, rows, weights, strict=True):
-                found[place] = _weightiest(self._fit.features, row, own)
-        return [found.get(place, ()) for place in places]
+            for index, row, own in zip(block, rows, weights, strict=True):
+                found[index] = _weightiest(self._fit.features, row, own)
+        return [found.get(index, ()) for index in indices]
 
 
 def _weightiest(features: Sequence[str], row: Array, weights: Array) -> tuple[Reason, ...]:
     """A counter's features all say much the same, so the weightiest of them speaks for the rest."""
     leaders: dict[str, Reason] = {}
-    for place in np.argsort(-weights, kind="stable"):
-        if weights[place] > 0:
-            name, weight = features[place], float(weights[place])
+    for index in np.argsort(-weights, kind="stable"):
+        if weights[index] > 0:
+            name, weight = features[index], float(weights[index])
             counter = _WINDOW.split(name)[0]
-            leader = leaders.get(counter, Reason(name, float(row[place]), 0))
+            leader = leaders.get(counter, Reason(name, float(row[index]), 0))
             leaders[counter] = leader._replace(weight=leader.weight + weight)
     ranked = sorted(leaders.values(), key=lambda reason: -reason.weight)
-    return tuple(one for one in ranked[:_MOST_REASONS] if one.weight >= _LEAST_WEIGHT)
+    return tuple(one for one in ranked[:_MAX_REASONS] if one.weight >= _MIN_WEIGHT)
 
 
 def shapley_values(fit: Fit, rows: Array) -> Array:
@@ -81,14 +81,14 @@ def shapley_values(fit: Fit, rows: Array) -> Array:
     assert fit.usual is not None
     differs = (rows != fit.usual) & ~(np.isnan(rows) & np.isnan(fit.usual))
     weights, random = np.zeros(rows.shape), np.random.RandomState(0)
-    at_start = fit.classifier.suspicion(fit.usual[:, None].copy())[0]
+    at_start = fit.classifier.attack_scores(fit.usual[:, None].copy())[0]
     for forwards in (random.permutation(len(fit.usual)) for _ in range(_ORDERS)):
         for order in (forwards, forwards[::-1]):
             owners, steps = np.nonzero(differs[:, order])
             has_changed = np.argsort(order)[:, None] <= steps
-            suspicion = fit.classifier.suspicion(
+            attack_scores = fit.classifier.attack_scores(
                 np.ascontiguousarray(np.where(has_changed, rows.T[:, owners], fit.usual[:, None]))
             )
-            before = np.where(np.diff(owners, prepend=-1), at_start, np.roll(suspicion, 1))
-            weights[owners, order[steps]] += (suspicion - before) / (2 * _ORDERS)
+            before = np.where(np.diff(owners, prepend=-1), at_start, np.roll(attack_scores, 1))
+            weights[owners, order[steps]] += (attack_scores - before) / (2 * _ORDERS)
     return weights

@@ -15,8 +15,8 @@ import numpy as np
 from nadscan.core.errors import ModelError
 from nadscan.core.flow import Array
 from nadscan.model.bundled import find_model
-from nadscan.model.classifiers import Binary, GreedyVote, Guarded, Hybrid, Outline
-from nadscan.model.distances import Centres, Ellipse, KernelMachine, LocalOutlier, Neighbours
+from nadscan.model.classifiers import Binary, GreedyVote, Hybrid, NoveltyFeatures, VoteWithNovelty
+from nadscan.model.distances import Centres, KernelMachine, LocalOutlier, Mahalanobis, Neighbours
 from nadscan.model.ensembles import Scaled, Stack, Vote
 from nadscan.model.model import Fit, Model
 from nadscan.model.network import Layer, Network
@@ -24,7 +24,7 @@ from nadscan.model.scorer import require
 from nadscan.model.trees import Trees
 
 FORMAT_VERSION = 1
-LARGEST_MODEL_BYTES = 1 << 30  # Once unpacked.
+MAX_MODEL_BYTES = 1 << 30  # Once unpacked.
 
 _MANIFEST = "manifest.json"
 
@@ -34,8 +34,8 @@ _KINDS: dict[str, Any] = {
     "binary": Binary,
     "greedy": GreedyVote,
     "hybrid": Hybrid,
-    "guarded": Guarded,
-    "outline": Outline,
+    "guarded": VoteWithNovelty,
+    "outline": NoveltyFeatures,
     "scaled": Scaled,
     "stack": Stack,
     "vote": Vote,
@@ -46,7 +46,7 @@ _KINDS: dict[str, Any] = {
     "neighbours": Neighbours,
     "local-outlier": LocalOutlier,
     "centres": Centres,
-    "ellipse": Ellipse,
+    "ellipse": Mahalanobis,
 }
 _KIND_NAMES = {kind: name for name, kind in _KINDS.items()}
 _HEADINGS = ("dataset", "algorithm", "schema", "classes", "fits")
@@ -98,8 +98,8 @@ def read_model(path: Path) -> Model:
 
 
 def _read_archive(archive: zipfile.ZipFile) -> Model:
-    if sum(member.file_size for member in archive.infolist()) > LARGEST_MODEL_BYTES:
-        raise ModelError(f"the model unpacks to more than {LARGEST_MODEL_BYTES >> 20:,} MB")
+    if sum(member.file_size for member in archive.infolist()) > MAX_MODEL_BYTES:
+        raise ModelError(f"the model unpacks to more than {MAX_MODEL_BYTES >> 20:,} MB")
     manifest = json.loads(archive.read(_MANIFEST))
     if manifest["format_version"] != FORMAT_VERSION:
         raise ModelError(
@@ -129,14 +129,14 @@ def _read_archive(archive: zipfile.ZipFile) -> Model:
 
 
 @dataclass(frozen=True)
-class NamedModel:
+class LoadedModel:
     name: str  # As the user gave it.
     sha256: str  # Of its file.
     model: Model
 
 
-def named_model(name_or_path: str) -> NamedModel:
+def open_model(name_or_path: str) -> LoadedModel:
     path = find_model(name_or_path)
     model = read_model(path)
     with path.open("rb") as file:
-        return NamedModel(name_or_path, hashlib.file_digest(file, "sha256").hexdigest(), model)
+        return LoadedModel(name_or_path, hashlib.file_digest(file, "sha256").hexdigest(), model)

@@ -9,7 +9,7 @@ import numpy as np
 from nadscan.core.errors import ModelError
 from nadscan.core.flow import Array
 from nadscan.core.table import Table, column_names
-from nadscan.engine.workers import in_parallel
+from nadscan.engine.workers import parallel_map
 from nadscan.model.scorer import Classifier, Scorer, require, require_array, require_numbers
 
 NORMAL, ATTACK, ANOMALY = "normal", "attack", "anomaly"
@@ -45,7 +45,7 @@ class Fit:
 
     def classify(self, table: Table) -> tuple[Array, Array]:
         """For each row, its place in the model's classes and a score from 0 to 1."""
-        verdicts = in_parallel(
+        verdicts = parallel_map(
             lambda block: self.classifier.classify(self.columns(block)), _blocks(table)
         )
         classes, scores = zip(*verdicts, strict=True)
@@ -53,8 +53,10 @@ class Fit:
             raise ModelError("the model gives no score for some rows, so it cannot be trusted")
         return np.concatenate(classes), np.concatenate(scores)
 
-    def suspicion(self, table: Table) -> Array:
-        return np.concatenate([self.classifier.suspicion(block) for block in self.blocks(table)])
+    def attack_scores(self, table: Table) -> Array:
+        return np.concatenate(
+            [self.classifier.attack_scores(block) for block in self.blocks(table)]
+        )
 
     def check(self, class_count: int) -> None:
         self.classifier.check(len(self.features), class_count)

@@ -28,7 +28,7 @@ class Classifier(Protocol):
     def classify(self, columns: Array) -> tuple[Array, Array]:
         """Each row's place in the model's classes, and the score that decided it."""
 
-    def suspicion(self, columns: Array) -> Array:
+    def attack_scores(self, columns: Array) -> Array:
         """From 0 to 1, and the higher the less a row looks normal."""
 
     def check(self, feature_count: int, class_count: int) -> None:
@@ -67,6 +67,6 @@ def logistic(margins: Array) -> Array:
     return np.asarray(np.exp(-np.logaddexp(0, -margins)))  # Exact near 0, and cannot overflow.
 
 
-def beyond(values: Array | float, limit: Array | float) -> Array:
+def ratio_score(values: Array | float, limit: Array | float) -> Array:
     """Values from zero up, as scores that pass a half where a value passes the limit."""
     return np.asarray(values / (values + limit))

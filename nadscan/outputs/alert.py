@@ -7,22 +7,22 @@ from typing import NamedTuple
 
 from nadscan.core.addresses import address_text, packed_addresses
 from nadscan.core.flow import NO_PORT, NO_PROTOCOL, State, is_dated, is_icmp, protocol_name
-from nadscan.core.formatting import moment, printable
-from nadscan.features.descriptions import in_words
+from nadscan.core.formatting import printable, to_datetime
+from nadscan.features.descriptions import describe_feature
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.classes import incident_class
-from nadscan.incidents.endpoints import Role, common_network, only_address, party
+from nadscan.incidents.endpoints import Role, common_network, describe_hosts, only_address
 from nadscan.incidents.feature_rows import RowIncident
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tally import Tally
 from nadscan.incidents.techniques import Technique
-from nadscan.model.file import NamedModel
+from nadscan.model.file import LoadedModel
 from nadscan.outputs.wireshark import community_ids, wireshark_filter
 from nadscan.pipeline.result import ScanResult
 
 _SAMPLE_SIZE = 20
-_LONGEST_TEXT = 200  # With this, no line reaches the 8 kB at which collectors cut it.
+_MAX_TEXT = 200  # With this, no line reaches the 8 kB at which collectors cut it.
 
 # Elastic's bands of risk, from which it would derive the same severities.
 _RISKS = {
@@ -155,15 +155,15 @@ class Alert:
         return self.only_flow.community_id if self.only_flow else None
 
 
-def alerts_of(result: ScanResult) -> list[Alert]:
+def to_alerts(result: ScanResult) -> list[Alert]:
     if not result.model:
         return []
-    changed_us = max((one.modified_us for one in result.reading.reports if one.used), default=0)
-    found = [alert_of(one, result.model, changed_us) for one in result.incidents]
+    changed_us = max((one.modified_us for one in result.inputs.reports if one.used), default=0)
+    found = [to_alert(one, result.model, changed_us) for one in result.incidents]
     return found + [_of_rows(one, result.model) for one in result.row_incidents]
 
 
-def alert_of(incident: Incident, model: NamedModel, changed_us: int | None = None) -> Alert:
+def to_alert(incident: Incident, model: LoadedModel, changed_us: int | None = None) -> Alert:
     """`changed_us` is when the input last changed, which for a live one is now."""
     changed_us = changed_us or time.time_ns() // 1000
     activity, name = incident.activity, _text(incident.class_name)
@@ -175,9 +175,9 @@ def alert_of(incident: Incident, model: NamedModel, changed_us: int | None = Non
         id=incident.id,
         class_name=name,
         severity=incident.severity,
-        start=moment(activity.first_us),
-        end=moment(activity.last_us),
-        input_time=None if is_dated(activity.first_us) else moment(changed_us),
+        start=to_datetime(activity.first_us),
+        end=to_datetime(activity.last_us),
+        input_time=None if is_dated(activity.first_us) else to_datetime(changed_us),
         message=f"{taken_back}{name} from {source.label} to {destination.label}: "
         + incident.evidence,
         evidence=incident.evidence,
@@ -195,7 +195,10 @@ def alert_of(incident: Incident, model: NamedModel, changed_us: int | None = Non
         technique=incident_class(incident.class_name).technique(activity),
         reasons=tuple(
             Reason(
-                _text(feature), round(value, 4), round(weight, 2), _text(in_words(feature, value))
+                _text(feature),
+                round(value, 4),
+                round(weight, 2),
+                _text(describe_feature(feature, value)),
             )
             for feature, value, weight in incident.reasons
         ),
@@ -208,13 +211,13 @@ def alert_of(incident: Incident, model: NamedModel, changed_us: int | None = Non
     )
 
 
-def _of_rows(incident: RowIncident, model: NamedModel) -> Alert:
+def _of_rows(incident: RowIncident, model: LoadedModel) -> Alert:
     name, service = _text(incident.class_name), incident.service and _text(incident.service)
     return Alert(
         id=incident.id,
         class_name=name,
         severity=incident.severity,
-        start=moment(incident.time_us),
+        start=to_datetime(incident.time_us),
         message=f"{name} on the service {service or 'unknown'}: {incident.evidence}",
         evidence=incident.evidence,
         score=round(incident.score, 4),
@@ -233,7 +236,7 @@ def top_flows(activity: Activity) -> tuple[Flow, ...]:
     sources, targets = (packed_addresses(flows, side).tolist() for side in ("src", "dst"))
     return tuple(
         Flow(
-            moment(flow["start_us"]),
+            to_datetime(flow["start_us"]),
             protocol_name(int(flow["protocol"])),
             address_text(source),
             None if icmp or flow["src_port"] == NO_PORT else int(flow["src_port"]),
@@ -256,11 +259,11 @@ def _only_port(activity: Activity, side: str) -> int | None:
 def _hosts(tally: Tally, role: Role | None = None) -> Hosts:
     sample = tuple(map(address_text, tally.commonest(_SAMPLE_SIZE).tolist()))
     ip = only_address(tally) if role in (None, Role.ATTACKER) else None
-    network, label = common_network(tally), party(tally, role)
+    network, label = common_network(tally), describe_hosts(tally, role)
     return Hosts(len(tally), ip, network, sample, label, tally.is_estimate, role)
 
 
-def _identity(named: NamedModel) -> ModelIdentity:
+def _identity(named: LoadedModel) -> ModelIdentity:
     model = named.model
     return ModelIdentity(
         _text(named.name), named.sha256, *map(_text, (model.dataset, model.algorithm))
@@ -269,6 +272,6 @@ def _identity(named: NamedModel) -> ModelIdentity:
 
 def _text(text: str) -> str:
     """A name from an input, a model file or the command line. A long one keeps its end."""
-    shown = printable(text[-_LONGEST_TEXT:]).encode()
-    is_cut = len(text) > _LONGEST_TEXT or len(shown) > _LONGEST_TEXT
-    return "..." * is_cut + shown[-_LONGEST_TEXT:].decode(errors="ignore")
+    shown = printable(text[-_MAX_TEXT:]).encode()
+    is_cut = len(text) > _MAX_TEXT or len(shown) > _MAX_TEXT
+    return "..." * is_cut + shown[-_MAX_TEXT:].decode(errors="ignore")

@@ -13,7 +13,7 @@ from nadscan.incidents.endpoints import common_network
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.tally import Tally
 
-_MOST_LISTED = 8
+_MAX_LISTED = 8
 
 
 def render_entries(incidents: Sequence[Incident], ids: Sequence[str]) -> tuple[str, list[str]]:
@@ -32,14 +32,14 @@ def _entry(incident: Incident) -> tuple[str, list[str]]:
     tallies, kind = incident.activity.tallies, incident_class(incident.class_name)
     protocols = tallies["protocols"].values.tolist()
     ports = incident.activity.ports(kind.port_side).tolist()
-    has_ports = {ICMP, ICMPV6}.isdisjoint(protocols) and len(ports) <= _MOST_LISTED
+    has_ports = {ICMP, ICMPV6}.isdisjoint(protocols) and len(ports) <= _MAX_LISTED
     fields = {
         "source": _hosts(tallies["sources"]),
         "destination": _hosts(tallies["targets"]),
         "protocol": [] if NO_PROTOCOL in protocols else sorted(set(map(protocol_name, protocols))),
         "port": ports if has_ports else [],
         "class": list(map(printable, [incident.class_name, *incident.merged_classes])),
-        "sessions": [True] if kind.seeks_entry and incident.activity.count("sessions") else [],
+        "sessions": [True] if kind.tracks_sessions and incident.activity.count("sessions") else [],
         "reason": [f"Expected: {incident.evidence}"],
     }
     lines = [
@@ -59,6 +59,6 @@ def _entry(incident: Incident) -> tuple[str, list[str]]:
 
 
 def _hosts(addresses: Tally) -> list[object]:
-    if len(addresses) <= _MOST_LISTED:
+    if len(addresses) <= _MAX_LISTED:
         return [address_text(address.tobytes()) for address in addresses.values]
     return list(filter(None, [common_network(addresses)]))

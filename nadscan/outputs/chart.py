@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nadscan.core.flow import SECOND_US, Array
-from nadscan.pipeline.totals import Traffic
+from nadscan.pipeline.totals import TrafficTotals
 
 ROUND_STEPS_S = (
     *(count * unit_s for unit_s in (1, 60) for count in (1, 2, 5, 10, 15, 30)),
@@ -38,7 +38,7 @@ class Chart:
         return next(f"{self.step_s // s:,} {unit}" for unit, s in units if self.step_s >= s)
 
 
-def chart_of(traffic: Traffic, most_columns: int) -> Chart:
+def build_chart(traffic: TrafficTotals, max_columns: int) -> Chart:
     """Of traffic that has flows."""
     times_s, counts = traffic.bins * traffic.step_s, traffic.counts
     shares = [_STRAY_SHARE * traffic.flows, (1 - _STRAY_SHARE) * traffic.flows]
@@ -50,7 +50,7 @@ def chart_of(traffic: Traffic, most_columns: int) -> Chart:
         step_s
         for step_s in ROUND_STEPS_S
         if step_s % traffic.step_s == 0
-        and times_s[-1] // step_s - times_s[0] // step_s < most_columns
+        and times_s[-1] // step_s - times_s[0] // step_s < max_columns
     )
     first = int(times_s[0] // step_s)
     columns = np.bincount(times_s // step_s - first, counts).astype(np.int64)

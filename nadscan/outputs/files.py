@@ -23,7 +23,7 @@ def is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
+def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     """A file that takes the path's place only if the block ends without an error."""
     with _explained(path):
         if is_stream(path):
@@ -64,14 +64,14 @@ def _ends_inside_a_line(path: Path, size: int) -> bool:
 
 
 @contextmanager
-def keeping_earlier(path: Path | None, note: Callable[[str], None]) -> Iterator[None]:
+def keeping_backup(path: Path | None, note: Callable[[str], None]) -> Iterator[None]:
     """Copy a file that the block may replace, under its date. The copy goes if nothing changed."""
     if not path or is_stream(path) or not path.exists() or not path.stat().st_size:
         yield
         return
     changed = datetime.fromtimestamp(path.stat().st_mtime, UTC)
     copy = path.with_stem(f"{path.stem}.{changed:%Y%m%dT%H%M%S.%f}")
-    with replacing(copy) as file:
+    with atomic_write(copy) as file:
         shutil.copymode(path, file.name)
         file.write(path.read_bytes())
     try:

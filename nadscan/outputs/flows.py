@@ -21,7 +21,7 @@ from nadscan.core.flow import (
     NO_TIME,
     Flows,
     State,
-    join_rows,
+    concat_rows,
     protocol_name,
 )
 from nadscan.core.table import NO_VALUE, Category, Column
@@ -101,7 +101,7 @@ def _arrow(column: Column) -> pa.Array:
     return pa.array(column, from_pandas=True)
 
 
-def frame_of_tables(tables: Iterable[pa.Table]) -> "pd.DataFrame":
+def tables_to_frame(tables: Iterable[pa.Table]) -> "pd.DataFrame":
     """Whole numbers stay whole where some are unknown."""
     import pandas as pd
 
@@ -151,20 +151,20 @@ def _identity(flows: Flows) -> _Columns:
 def flagged_tables(result: ScanResult) -> Iterator[pa.Table]:
     """In order of time, and as the input has them."""
     parts = [incident.activity.members for incident in result.incidents]
-    members = join_rows(parts, MEMBER)
-    order = np.argsort(members["place"])
+    members = concat_rows(parts, MEMBER)
+    order = np.argsort(members["index"])
     owners = np.repeat(np.arange(len(parts), dtype=np.int32), list(map(len, parts)))
     names = pa.array([_UNSAFE.sub("_", one.class_name) for one in result.incidents], pa.string())
     ids = pa.array([one.id for one in result.incidents], pa.string())
     for first in range(0, max(len(order), 1), _TABLE_ROWS):
         rows = order[first : first + _TABLE_ROWS]
-        flows = result.reading.timeline.take(members["place"][rows])
+        flows = result.inputs.timeline.take(members["index"][rows])
         added = {
             "class": names.take(owners[rows]),
             "score": pa.array(members["score"][rows]),
             "incident": ids.take(owners[rows]),
         }
-        if uids := result.reading.uids:
+        if uids := result.inputs.uids:
             added["uid"] = pa.array(uids.of(flows), pa.string())
         table = flow_table(flows)
         yield pa.table(dict(zip(table.column_names, table.columns, strict=True)) | added)

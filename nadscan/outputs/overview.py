@@ -5,19 +5,19 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from nadscan.core.flow import SECOND_US, is_dated
-from nadscan.core.formatting import counted, length_of_time, moment, some_of
+from nadscan.core.formatting import format_duration, list_briefly, pluralise, to_datetime
 from nadscan.incidents.allowlist import MAX_ENTRIES_NAMED
 from nadscan.incidents.zones import Direction
 from nadscan.outputs.summary import idle_entries, summarise
 from nadscan.pipeline.result import Lag, ScanResult
-from nadscan.pipeline.totals import Traffic
+from nadscan.pipeline.totals import TrafficTotals
 
-_MOST_NAMED = 4
+_MAX_NAMED = 4
 
 
 def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
     """Each line's label and text."""
-    reading, summary = result.reading, summarise(result)
+    reading, summary = result.inputs, summarise(result)
     unit = result.unit
     if result.model:
         yield "Model", f"{result.model.name} (finds {', '.join(result.model.model.classes[1:])})"
@@ -25,9 +25,9 @@ def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
     read = [report for report in reading.reports if report.used]
     read = read or reading.reports  # A live scan may have seen nothing yet.
     kinds = ", ".join(dict.fromkeys(report.kind or "empty" for report in read))
-    name = read[0].name if len(read) == 1 else counted(len(read), "file")
-    packets = f"{counted(reading.packets, 'packet')}, " if reading.packets else ""
-    yield "Read", f"{name} ({kinds}): {packets}{counted(summary['flows'], unit)}"
+    name = read[0].name if len(read) == 1 else pluralise(len(read), "file")
+    packets = f"{pluralise(reading.packets, 'packet')}, " if reading.packets else ""
+    yield "Read", f"{name} ({kinds}): {packets}{pluralise(summary['flows'], unit)}"
     if result.traffic.flows:
         yield "Time", _span(result.traffic)
         if not is_dated(result.traffic.first_us):
@@ -39,16 +39,16 @@ def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
     yield from _lag_lines(result.lag)
     yield from drift_notes(summary, unit)
     if reading.problems:
-        yield "Warning", f"{counted(len(reading.problems), 'input')} could not be read in full"
+        yield "Warning", f"{pluralise(len(reading.problems), 'input')} could not be read in full"
     yield from _allowlist_lines(result, summary)
     directions = Counter(one.activity.direction for one in result.incidents)
     if count := directions[Direction.UNKNOWN]:
-        yield "Direction", f"unknown for {counted(count, 'incident')}; --home-net would tell"
+        yield "Direction", f"unknown for {pluralise(count, 'incident')}; --home-net would tell"
     if count := directions[Direction.EXTERNAL]:
-        yield "Direction", f"neither side is within --home-net in {counted(count, 'incident')}"
+        yield "Direction", f"neither side is within --home-net in {pluralise(count, 'incident')}"
 
     counts = ", ".join(f"{count:,} {name}" for name, count in summary["severities"].items())
-    found = f"{summary['incidents']:,} ({counts}) in {counted(summary['flagged_flows'], unit)}"
+    found = f"{summary['incidents']:,} ({counts}) in {pluralise(summary['flagged_flows'], unit)}"
     minor = summary["below_min_severity"]
     hidden = f"; {minor:,} below --min-severity" * bool(minor)
     yield "Incidents", (found if summary["incidents"] else "none") + hidden
@@ -58,13 +58,13 @@ def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
 
 def _lag_lines(lag: Lag | None) -> Iterator[tuple[str, str]]:
     if lag and lag.dropped_packets is not None:
-        yield "Dropped", f"{counted(lag.dropped_packets, 'packet')}, by the kernel"
+        yield "Dropped", f"{pluralise(lag.dropped_packets, 'packet')}, by the kernel"
     if lag and lag.late_flows:
-        yield "Late", f"{counted(lag.late_flows, 'flow')}, scored after the flows that followed"
+        yield "Late", f"{pluralise(lag.late_flows, 'flow')}, scored after the flows that followed"
     if lag and lag.hurried_flows:
-        yield "Crowded", f"{counted(lag.hurried_flows, 'flow')} scored before --lateness was up"
+        yield "Crowded", f"{pluralise(lag.hurried_flows, 'flow')} scored before --lateness was up"
     if lag and lag.shortest_look_back_s is not None:
-        kept = length_of_time(lag.shortest_look_back_s)
+        kept = format_duration(lag.shortest_look_back_s)
         yield "Crowded", f"at times only the last {kept} was kept, so slow attacks may be missed"
 
 
@@ -73,24 +73,24 @@ def _allowlist_lines(result: ScanResult, summary: dict[str, Any]) -> Iterator[tu
         counts = ", ".join(
             f"{n:,} {name}" for name, n in summary["suppressed_severities"].items() if n
         )
-        suppressed = f"{counted(summary['suppressed'], 'incident')} suppressed"
+        suppressed = f"{pluralise(summary['suppressed'], 'incident')} suppressed"
         yield "Allowlist", f"{suppressed} ({counts})" if counts else suppressed
     used = sorted(
         (one for one in summary["allowlist"] if one["hits"]), key=lambda one: -one["hits"]
     )
     for entry in used[:MAX_ENTRIES_NAMED]:
-        yield "", f"{counted(entry['hits'], 'flow')}: {entry['place']} ({entry['reason']})"
+        yield "", f"{pluralise(entry['hits'], 'flow')}: {entry['place']} ({entry['reason']})"
     if rest := [entry["hits"] for entry in used[MAX_ENTRIES_NAMED:]]:
-        yield "", f"{counted(sum(rest), 'flow')}: {counted(len(rest), 'other')}"
+        yield "", f"{pluralise(sum(rest), 'flow')}: {pluralise(len(rest), 'other')}"
     for state, entries in idle_entries(result).items():
         yield "", f"{state}: {entries}"
 
 
-def _span(traffic: Traffic) -> str:
+def _span(traffic: TrafficTotals) -> str:
     first_us, last_us = traffic.first_us, traffic.end_us
-    first, last = moment(first_us), moment(last_us)
+    first, last = to_datetime(first_us), to_datetime(last_us)
     until = f"{last:%H:%M:%S}" if first.date() == last.date() else f"{last:%Y-%m-%d %H:%M:%S}"
-    length = length_of_time((last_us - first_us) / SECOND_US)
+    length = format_duration((last_us - first_us) / SECOND_US)
     return f"{first:%Y-%m-%d %H:%M:%S} to {until} UTC ({length})"
 
 
@@ -98,9 +98,9 @@ def _caveats(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if summary["skipped"]:
         yield "Skipped", "; ".join(f"{why}: {count:,}" for why, count in summary["skipped"].items())
     if summary["tunnel_flows"]:
-        yield "Unopened", f"{counted(summary['tunnel_flows'], 'tunnel flow')}, not looked inside"
+        yield "Unopened", f"{pluralise(summary['tunnel_flows'], 'tunnel flow')}, not looked inside"
     if count := summary["flows_ended_early"]:
-        yield "Crowded", f"{counted(count, 'flow')} ended early, as too many were open at once"
+        yield "Crowded", f"{pluralise(count, 'flow')} ended early, as too many were open at once"
     if 2 * summary["flows_with_unknown_reply"] > summary["flows"]:
         yield "Limited", "most flows show no state or reply, so expect more misses and false alarms"
     elif 2 * summary["flows_with_unknown_size"] > summary["flows"]:
@@ -110,9 +110,9 @@ def _caveats(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
 def drift_notes(figures: Mapping[str, Any], unit: str) -> Iterator[tuple[str, str]]:
     """Each note's label and text, from `Drift.figures`."""
     if lacking := figures["lacking_features"]:
-        yield "Lacking", f"{some_of(lacking, _MOST_NAMED)}, so the model's second fit was used"
+        yield "Lacking", f"{list_briefly(lacking, _MAX_NAMED)}, so the model's second fit was used"
     if assumed := figures["assumed_features"]:
-        yield "Assumed", f"normal values for the unknown {some_of(assumed, _MOST_NAMED)}"
+        yield "Assumed", f"normal values for the unknown {list_briefly(assumed, _MAX_NAMED)}"
     if figures["far_outside_training"]:
         yield "Caution", far_outside(figures, unit)
 

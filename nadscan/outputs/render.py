@@ -31,14 +31,14 @@ def line_format(form: Format) -> LineFormat | None:
 
 
 def render(result: "ScanResult", form: Format, options: TableOptions) -> str:
-    from nadscan.outputs.alert import alerts_of
+    from nadscan.outputs.alert import to_alerts
 
     if lines := line_format(form):
-        return lines.header + "".join(map(lines.line, alerts_of(result)))
+        return lines.header + "".join(map(lines.line, to_alerts(result)))
     if form is Format.HTML:
-        from nadscan.outputs.html import render_page
+        from nadscan.outputs.html import render_html
 
-        return render_page(result)
+        return render_html(result)
     from nadscan.outputs.terminal.table import render_table
 
     return render_table(result, options)

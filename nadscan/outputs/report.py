@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from nadscan.core.errors import InputError, UsageError
 from nadscan.core.formatting import printable
-from nadscan.outputs.alert import Alert, alerts_of
+from nadscan.outputs.alert import Alert, to_alerts
 from nadscan.outputs.options import Format, TableOptions
 from nadscan.outputs.render import render
 from nadscan.outputs.summary import summarise
@@ -26,7 +26,7 @@ class Report:
     @cached_property
     def incidents(self) -> list[Alert]:
         """The most severe first."""
-        return alerts_of(self.result)
+        return to_alerts(self.result)
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -36,21 +36,21 @@ class Report:
     @property
     def problems(self) -> list[str]:
         """Why some traffic went unseen. Empty if every input was read whole."""
-        return self.result.reading.problems
+        return self.result.inputs.problems
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each incident, with the columns of `--format csv`."""
-        from nadscan.outputs.formats.csv import frame_of
+        from nadscan.outputs.formats.csv import alerts_to_frame
 
-        return frame_of(self.incidents)
+        return alerts_to_frame(self.incidents)
 
     def flagged_flows(self) -> "pd.DataFrame":
         """A row for each flow of each incident, with the columns of `--flagged`."""
-        from nadscan.outputs.flows import flagged_tables, frame_of_tables
+        from nadscan.outputs.flows import flagged_tables, tables_to_frame
 
         if self.result.lag or self.result.row_incidents:
             raise UsageError("neither a live scan nor a scan of KDD rows has flows to list")
-        return frame_of_tables(flagged_tables(self.result))
+        return tables_to_frame(flagged_tables(self.result))
 
     def render(self, format: str = "table") -> str:
         """As `nadscan scan --format` prints it."""
@@ -61,6 +61,6 @@ class NoFlowsError(InputError):
     """No input gave any flow, which is never reported as clean traffic."""
 
     def __init__(self, report: Report) -> None:
-        report.result.reading.explain_emptiness()
+        report.result.inputs.explain_emptiness()
         super().__init__(printable("; ".join(report.problems)))
         self.report = report

@@ -14,7 +14,7 @@ from nadscan.pipeline.result import ScanResult
 
 
 def summarise(result: ScanResult) -> dict[str, Any]:
-    reading, traffic, counts = result.reading, result.traffic, result.counts
+    reading, traffic, counts = result.inputs, result.traffic, result.counts
     return {
         "version": __version__,
         "model": result.model and result.model.name,
@@ -61,7 +61,7 @@ def _entries(result: ScanResult) -> list[dict[str, Any]]:
         hits = result.counts.hits[number]
         state = "expired" if entry.has_expired(last_us) else "used" if hits else "unused"
         described.append(
-            {"place": entry.place, "reason": entry.reason, "hits": hits, "state": state}
+            {"place": entry.location, "reason": entry.reason, "hits": hits, "state": state}
         )
     return described
 
@@ -73,7 +73,11 @@ def _described(report: InputReport) -> dict[str, Any]:
         "passed_over": report.passed_over,
         "problems": report.problems,
         "damage": [
-            {"reason": damage.reason, "count": damage.count, "first": report.place_of(damage)}
+            {
+                "reason": damage.reason,
+                "count": damage.count,
+                "first": report.describe_position(damage),
+            }
             for damage in report.damages
         ],
     }

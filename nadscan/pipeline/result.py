@@ -7,11 +7,11 @@ from nadscan.incidents.feature_rows import RowIncident
 from nadscan.incidents.findings import Site
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.severity import Severity
-from nadscan.inputs.loaded import Reading
+from nadscan.inputs.loaded import LoadedInputs
 from nadscan.inputs.timeline import Timeline
 from nadscan.model.drift import Drift
-from nadscan.model.file import NamedModel
-from nadscan.pipeline.totals import Traffic
+from nadscan.model.file import LoadedModel
+from nadscan.pipeline.totals import TrafficTotals
 
 
 @dataclass
@@ -53,10 +53,10 @@ class Lag:
 
 @dataclass(frozen=True)
 class ScanResult:
-    model: NamedModel | None = None  # None if it could not be loaded.
-    reading: Reading = field(default_factory=lambda: Reading(Timeline(), []))
+    model: LoadedModel | None = None  # None if it could not be loaded.
+    inputs: LoadedInputs = field(default_factory=lambda: LoadedInputs(Timeline(), []))
     site: Site = field(default_factory=Site)
-    traffic: Traffic = field(default_factory=Traffic)
+    traffic: TrafficTotals = field(default_factory=TrafficTotals)
     incidents: list[Incident] = field(default_factory=list)  # The most severe first.
     row_incidents: list[RowIncident] = field(default_factory=list)
     counts: Counts = field(default_factory=Counts)
@@ -66,9 +66,9 @@ class ScanResult:
     @property
     def size(self) -> int:
         """The flows and the rows of features that were scanned."""
-        return self.traffic.flows + sum(len(rows.table) for rows in self.reading.row_sets)
+        return self.traffic.flows + sum(len(rows.table) for rows in self.inputs.feature_rows)
 
     @property
     def unit(self) -> str:
         """The word for what `size` counts."""
-        return "row" if self.reading.row_sets and not self.traffic.flows else "flow"
+        return "row" if self.inputs.feature_rows and not self.traffic.flows else "flow"

@@ -17,7 +17,7 @@ from nadscan.incidents.severity import Severity
 from nadscan.inputs.options import NAMED_ROLES, Clock, DateOrder, ReadOptions, zone_named
 from nadscan.inputs.sources import Source, find_sources
 from nadscan.model.bundled import DEFAULT_MODEL
-from nadscan.model.file import NamedModel, named_model
+from nadscan.model.file import LoadedModel, open_model
 from nadscan.model.model import Model
 
 AnyPath = str | PathLike[str]
@@ -26,17 +26,17 @@ _Choice = TypeVar("_Choice", bound=StrEnum)
 
 
 @dataclass(frozen=True)
-class Setup:
+class ScanConfig:
     """What to look for, and with how many cores."""
 
-    model: NamedModel
+    model: LoadedModel
     site: Site
-    least_severity: Severity
+    min_severity: Severity
     jobs: int | None
 
 
-def load_model(name_or_path: str) -> NamedModel:
-    named = named_model(name_or_path)
+def load_model(name_or_path: str) -> LoadedModel:
+    named = open_model(name_or_path)
     if (schema := named.model.schema) not in SCHEMAS:
         raise ModelError(f"the model needs {schema} features, which this nadscan lacks")
     return named
@@ -63,12 +63,12 @@ class ScanSettings(ReadSettings, total=False):
     scheduler: str | None  # The address of a Dask scheduler, whose workers then do the work.
 
 
-def sources_of(inputs: Inputs) -> list[Source]:
+def resolve_sources(inputs: Inputs) -> list[Source]:
     paths = [inputs] if isinstance(inputs, str | PathLike) else inputs
     return find_sources(one if isinstance(one, Source) else fspath(one) for one in paths)
 
 
-def read_options_of(settings: ReadSettings, known: type = ReadSettings) -> ReadOptions:
+def to_read_options(settings: ReadSettings, known: type = ReadSettings) -> ReadOptions:
     if unknown := sorted(settings.keys() - known.__annotations__.keys()):
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
     columns, zone = settings.get("columns", {}), settings.get("timezone", "UTC")
@@ -83,13 +83,13 @@ def read_options_of(settings: ReadSettings, known: type = ReadSettings) -> ReadO
     )
 
 
-def scratch_of(settings: ReadSettings) -> Path | None:
+def scratch_folder(settings: ReadSettings) -> Path | None:
     if (scratch := settings.get("scratch")) and not Path(scratch).is_dir():
         raise UsageError(f"--scratch: {fspath(scratch)} is not a folder")
     return Path(scratch) if scratch else None
 
 
-def setup_of(settings: ScanSettings) -> Setup:
+def load_config(settings: ScanSettings) -> ScanConfig:
     least = choice(Severity, settings.get("min_severity", Severity.LOW))
     home, allowlist = home_networks(settings.get("home_net", ())), settings.get("allowlist") or ()
     if (jobs := settings.get("jobs")) is not None and jobs < 1:
@@ -97,7 +97,7 @@ def setup_of(settings: ScanSettings) -> Setup:
     named = load_model(fspath(settings.get("model") or DEFAULT_MODEL))
     paths = [allowlist] if isinstance(allowlist, str | PathLike) else allowlist
     entries = read_allowlists(list(map(Path, paths)), named.model.classes[1:])
-    return Setup(named, Site(home, entries), least, jobs)
+    return ScanConfig(named, Site(home, entries), least, jobs)
 
 
 def home_networks(given: str | Iterable[str | IPNetwork]) -> list[IPNetwork]:

@@ -7,7 +7,7 @@ import numpy as np
 from nadscan.core.flow import LAST_TIME_US, NO_TIME, SECOND_US, Array, Flows, State, ends_us
 from nadscan.features.predicates import is_tunnel
 
-_MOST_BINS = 4096
+_MAX_BINS = 4096
 # Each divides the next, so that bins merge exactly. The last holds 10,000 years in 4,096 bins.
 _STEPS_S = (1, 5, 10, 30, 60, 300, 600, 1800, 3600, 21_600, *(86_400 << n for n in range(11)))
 
@@ -17,7 +17,7 @@ def _no_bins() -> Array:
 
 
 @dataclass
-class Traffic:
+class TrafficTotals:
     flows: int = 0
     first_us: int = LAST_TIME_US
     last_start_us: int = NO_TIME
@@ -33,8 +33,8 @@ class Traffic:
     def add(self, flows: Flows) -> None:
         """The totals do not depend on how the flows are split between calls."""
         self.end_us = int(ends_us(flows).max(initial=self.end_us))
-        if flows["is_remainder"].any():
-            flows = flows.compress(~flows["is_remainder"])
+        if flows["is_continuation"].any():
+            flows = flows.compress(~flows["is_continuation"])
         starts_us = flows["start_us"]
         self.flows += len(flows)
         self.first_us = int(starts_us.min(initial=self.first_us))
@@ -47,7 +47,7 @@ class Traffic:
 
         self._count(*np.unique(starts_us // (self.step_s * SECOND_US), return_counts=True))
 
-    def absorb(self, other: "Traffic") -> None:
+    def merge(self, other: "TrafficTotals") -> None:
         self.flows += other.flows
         self.first_us = min(self.first_us, other.first_us)
         self.last_start_us = max(self.last_start_us, other.last_start_us)
@@ -60,7 +60,7 @@ class Traffic:
 
     def _count(self, bins: Array, counts: Array) -> None:
         self._merge(np.append(self.bins, bins), np.append(self.counts, counts))
-        while len(self.bins) > _MOST_BINS:
+        while len(self.bins) > _MAX_BINS:
             self._coarsen(_STEPS_S[_STEPS_S.index(self.step_s) + 1])
 
     def _coarsen(self, step_s: int) -> None:
@@ -68,5 +68,5 @@ class Traffic:
         self.step_s = step_s
 
     def _merge(self, bins: Array, counts: Array) -> None:
-        self.bins, places = np.unique(bins, return_inverse=True)
-        self.counts = np.bincount(places, counts).astype(np.int64)
+        self.bins, indices = np.unique(bins, return_inverse=True)
+        self.counts = np.bincount(indices, counts).astype(np.int64)

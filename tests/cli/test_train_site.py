@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from nadscan.core.flow import State, join_flows
+from nadscan.core.flow import State, concat_flows
 from nadscan.outputs.flows import flow_table, write_csv
 from tests.helpers import EXAMPLE_CSV, NOON, events, make_flows, nadscan, outline, read, saved
 from tests.verdicts import scan
@@ -17,7 +17,7 @@ UPLOAD = {"state": State.SF, "src_packets": 36_000, "dst_packets": 15_000, "src_
 
 def written(path, *batches):
     with path.open("wb") as file:
-        write_csv([flow_table(join_flows(batches))], file)
+        write_csv([flow_table(concat_flows(batches))], file)
     return path
 
 

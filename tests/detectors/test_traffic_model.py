@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from nadscan.core.flow import COUNT_COLUMNS, ICMP, ICMPV6, UDP, State, join_flows
+from nadscan.core.flow import COUNT_COLUMNS, ICMP, ICMPV6, UDP, State, concat_flows
 from nadscan.inputs.direction import orient
-from nadscan.inputs.timeline import Timeline, in_order
+from nadscan.inputs.timeline import Timeline, sort_flows
 from nadscan.pipeline.batch import find_incidents
 from tests.helpers import make_flows
 
@@ -133,7 +133,7 @@ CASES = {
 
 def after_a_scan(attack):
     attack["start_us"] += 600 * 10**6
-    return join_flows([paced(1000, 50, dst_port=np.arange(1000) + 1), attack])
+    return concat_flows([paced(1000, 50, dst_port=np.arange(1000) + 1), attack])
 
 
 CASES |= {
@@ -151,7 +151,7 @@ def as_logged(flows, by_firewall):
         flows["start_us"] -= flows["start_us"] % 10**6
         flows["state"], flows["duration_s"] = State.UNKNOWN, np.rint(flows["duration_s"])
     orient(flows)
-    return in_order(flows)
+    return sort_flows(flows)
 
 
 @pytest.mark.parametrize("by_firewall", [False, True], ids=["sensor", "no states, whole seconds"])

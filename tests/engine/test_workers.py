@@ -1,6 +1,6 @@
 import pytest
 
-from nadscan.engine.workers import ahead, in_parallel, using_cores
+from nadscan.engine.workers import map_ahead, parallel_map, using_cores
 
 
 @pytest.mark.parametrize("cores", [1, 3])
@@ -10,8 +10,8 @@ def test_work_in_threads_keeps_its_order_and_loses_nothing_to_a_failure(cores):
         raise OSError("cut")
 
     with using_cores(cores):
-        assert in_parallel(lambda n: in_parallel(str, range(n)), [2, 1]) == [["0", "1"], ["0"]]
-        results = ahead(str, items())
+        assert parallel_map(lambda n: parallel_map(str, range(n)), [2, 1]) == [["0", "1"], ["0"]]
+        results = map_ahead(str, items())
         assert [next(results) for _ in range(5)] == list("01234")
         with pytest.raises(OSError, match="cut"):
             next(results)

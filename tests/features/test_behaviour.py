@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from nadscan.core.flow import COUNT_COLUMNS, ICMP, TCP, UDP, State
-from nadscan.core.table import join_tables
+from nadscan.core.table import concat_tables
 from nadscan.features import behaviour
-from nadscan.features.descriptions import in_words
+from nadscan.features.descriptions import describe_feature
 from nadscan.features.predicates import unanswered
 from nadscan.features.schemas import SCHEMAS
 from nadscan.features.window import NO, UNKNOWN, YES
@@ -67,9 +67,11 @@ def test_reflectors_are_counted_whichever_side_the_flow_begins_at(
 
 
 def test_every_feature_can_be_put_in_words():
-    assert [name for name in (*behaviour.NAMES, behaviour.PORT) if "=" in in_words(name, 1)] == []
-    assert in_words("ports_900s_distinct", 1200) == "1,200 ports of this host in 15 min"
-    assert in_words("logins_60s_count", 1) == "1 short login in 60 s"
+    assert [
+        name for name in (*behaviour.NAMES, behaviour.PORT) if "=" in describe_feature(name, 1)
+    ] == []
+    assert describe_feature("ports_900s_distinct", 1200) == "1,200 ports of this host in 15 min"
+    assert describe_feature("logins_60s_count", 1) == "1 short login in 60 s"
 
 
 def test_neither_addresses_nor_the_date_are_features():
@@ -88,7 +90,7 @@ def test_chunks_give_the_features_of_the_whole_however_crowded_they_are(stretch)
     with in_tasks_of(100):
         tables = [table for _, table in SCHEMAS["behaviour"].tables(Timeline.of(flows))]
     assert len(tables) > 10
-    assert cells(join_tables(tables)) == cells(behaviour.compute(flows))
+    assert cells(concat_tables(tables)) == cells(behaviour.compute(flows))
 
 
 def test_what_a_log_lacks_is_missing_and_not_zero():

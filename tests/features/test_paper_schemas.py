@@ -10,10 +10,10 @@ from scapy.layers.inet import IP, UDP, fragment
 
 from nadscan.core import flow
 from nadscan.core.flow import State
-from nadscan.core.table import join_tables
+from nadscan.core.table import concat_tables
 from nadscan.features import kdd, nctu
 from nadscan.features.schemas import SCHEMAS
-from nadscan.inputs.timeline import Timeline, in_order
+from nadscan.inputs.timeline import Timeline, sort_flows
 from tests.helpers import (
     CLIENT,
     EXAMPLE_CSV,
@@ -47,7 +47,7 @@ def busy_flows(draw):
         protocol=random.choice([flow.TCP, flow.TCP, flow.UDP], count),
         state=random.integers(1, len(State), count),
     )
-    return in_order(flows)
+    return sort_flows(flows)
 
 
 def kdd_flag(row):
@@ -184,4 +184,4 @@ def test_chunks_give_the_features_of_the_whole(schema):
     with in_tasks_of(200):
         pieces = [table for _, table in SCHEMAS[schema].tables(Timeline.of(flows))]
     assert len(pieces) > 3
-    assert cells(join_tables(pieces)) == cells(SCHEMAS[schema].compute(flows, slice(None)))
+    assert cells(concat_tables(pieces)) == cells(SCHEMAS[schema].compute(flows, slice(None)))

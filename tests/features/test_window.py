@@ -3,7 +3,7 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nadscan.features.groups import group_numbers
+from nadscan.features.groups import group_ids
 from nadscan.features.window import UNKNOWN, YES, slide
 
 small = st.integers(0, 3)
@@ -24,20 +24,20 @@ def test_the_kernel_equals_counting_by_hand(rows, span):
         expected.append([len(window), len({value for value, _ in window}), *of_marks, len(marked)])
 
     clock, groups, values, marks = map(np.array, zip(*rows, strict=True))
-    found = slide(clock, span, groups, group_numbers(groups, values), marks.astype(np.int8))
+    found = slide(clock, span, groups, group_ids(groups, values), marks.astype(np.int8))
     np.testing.assert_allclose(found.T, expected, rtol=1e-6)
-    values, first = group_numbers(groups, values), len(rows) * 2 // 3
+    values, first = group_ids(groups, values), len(rows) * 2 // 3
     later = slide(clock, span, groups, values, marks.astype(np.int8), first=first)
     np.testing.assert_array_equal(later, found[:, first:])
 
 
 def test_numbers_hold_while_their_table_grows():
     values = np.random.default_rng(0).integers(0, 50_000, 200_000)
-    assert group_numbers(values // 7, values % 7).tolist() == pd.factorize(values)[0].tolist()
+    assert group_ids(values // 7, values % 7).tolist() == pd.factorize(values)[0].tolist()
 
 
 @given(st.lists(st.tuples(*[st.sampled_from([0, 1, -1, 2**63 - 1, -(2**63), 2**32])] * 2)))
 def test_groups_are_numbered_in_order_of_appearance(pairs):
     distinct = list(dict.fromkeys(pairs))
     first, second = np.array(pairs, np.int64).reshape(-1, 2).T
-    assert group_numbers(first, second).tolist() == [distinct.index(pair) for pair in pairs]
+    assert group_ids(first, second).tolist() == [distinct.index(pair) for pair in pairs]

@@ -14,7 +14,7 @@ from scapy.layers.inet6 import ICMPv6DestUnreach, IPv6
 import nadscan as api
 from nadscan.core.flow import ICMP, NO_PORT, State
 from nadscan.core.flow import UDP as UDP_NUMBER
-from nadscan.outputs.alert import alert_of
+from nadscan.outputs.alert import to_alert
 from nadscan.outputs.formats.cef import cef_line
 from nadscan.outputs.formats.csv import CSV_HEADER, csv_line
 from nadscan.outputs.formats.ecs import ecs_line
@@ -163,7 +163,7 @@ CONNECTIONS = {"state": State.SF, "src_packets": 6, "dst_packets": 5, "dst_bytes
     ids=["spoofed", "the victim's own", "errors", "resets", "one reflector", "many reflectors"],
 )
 def test_no_format_names_a_bystander_as_the_attacker(flows, label, evidence):
-    alert = alert_of(*incidents_of(flows), load_model("traffic"))
+    alert = to_alert(*incidents_of(flows), load_model("traffic"))
     assert named_as_attacker(alert) == (None, None, None, "0.0.0.0")
     assert (f" from {label} to " in alert.message, alert.evidence.endswith(evidence)) == (
         True,
@@ -175,7 +175,7 @@ def test_no_format_names_a_bystander_as_the_attacker(flows, label, evidence):
 
 def test_an_ipv6_flood_gets_the_unspecified_address_of_its_own_version():
     sources = [f"2001:db8::{number + 1:x}" for number in range(1000)]
-    alert = alert_of(*incidents_of(flood(src=sources, dst=SERVER_V6)), load_model("traffic"))
+    alert = to_alert(*incidents_of(flood(src=sources, dst=SERVER_V6)), load_model("traffic"))
     assert named_as_attacker(alert) == (None, None, None, "::")
 
 
@@ -188,7 +188,7 @@ def test_an_ipv6_flood_gets_the_unspecified_address_of_its_own_version():
     ids=["one sender", "whole connections"],
 )
 def test_a_floods_real_senders_are_named(flows, named):
-    assert named_as_attacker(alert_of(*incidents_of(flows), load_model("traffic"))) == named
+    assert named_as_attacker(to_alert(*incidents_of(flows), load_model("traffic"))) == named
 
 
 @pytest.mark.parametrize("form", ["table", "html"])

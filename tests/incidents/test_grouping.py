@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nadscan.core.addresses import pack_address, parse_network
-from nadscan.core.flow import ICMP, TCP, UDP, State, Zone, join_flows
-from nadscan.incidents.endpoints import party
+from nadscan.core.flow import ICMP, TCP, UDP, State, Zone, concat_flows
+from nadscan.incidents.endpoints import describe_hosts
 from nadscan.incidents.findings import Site
 from tests.helpers import CLIENT, SERVER, make_flows
 from tests.verdicts import (
@@ -114,7 +114,7 @@ def test_reflection_is_about_whoever_gets_the_replies(fields, evidence):
     (incident,) = incidents_of(
         make_flows(np.arange(300) / 100, label=label, **{"protocol": UDP} | fields)
     )
-    assert party(incident.activity.tallies["targets"]) == CLIENT
+    assert describe_hosts(incident.activity.tallies["targets"]) == CLIENT
     assert incident.evidence == evidence.format(f"({SERVER})")
 
 
@@ -154,7 +154,7 @@ def test_a_session_with_a_service_that_was_not_guessed_at_is_no_success():
 
 def test_no_part_of_an_attack_is_lost_to_an_anomaly():
     session = make_flows([600], dst_port=22, duration_s=86400, **LOGIN | {"dst_bytes": 10**8})
-    flows = join_flows([guesses(), session])
+    flows = concat_flows([guesses(), session])
     flows["label"][flows["label"] == 0] = ANOMALY
     (incident,) = incidents_of(flows)
     assert incident.evidence.startswith("40 short logins (SSH 22) in 3 min; 1 longer session")

@@ -13,7 +13,7 @@ from nadscan.incidents.tally import Tally
 def merged(parts):
     whole, *rest = map(Tally, parts)
     for other in rest:
-        whole.absorb(other)
+        whole.merge(other)
     return whole
 
 
@@ -29,7 +29,7 @@ def test_few_addresses_are_counted_exactly_and_in_order(parts):
 
 @pytest.mark.parametrize("step", [1, 256, 65537])
 def test_very_many_are_estimated_alike_in_any_order(monkeypatch, step):
-    monkeypatch.setattr(tally, "MOST_ADDRESSES", 4096)
+    monkeypatch.setattr(tally, "MAX_ADDRESSES", 4096)
     pairs = np.zeros((200_000, 2), ">u8")
     pairs[:, 1] = np.arange(len(pairs)) * step
     addresses = pairs.view(PACKED).ravel()

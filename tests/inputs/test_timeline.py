@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nadscan.core.flow import FLOW
-from nadscan.inputs.timeline import Timeline, in_order
-from nadscan.pipeline.totals import Traffic
+from nadscan.inputs.timeline import Timeline, sort_flows
+from nadscan.pipeline.totals import TrafficTotals
 from tests.helpers import NOON, in_tasks_of, make_flows
 
 few = st.integers(0, 2)
@@ -20,12 +20,12 @@ def flows_of(rows):
 def test_the_order_is_that_of_sorting_by_every_column(rows):
     flows = flows_of(rows)
     order = np.lexsort([flows[name] for name in reversed(FLOW.names)])
-    assert in_order(flows).tobytes() == flows.take(order).tobytes()
+    assert sort_flows(flows).tobytes() == flows.take(order).tobytes()
 
 
 @given(rows, st.integers(1, 9), few)
 def test_chunks_keep_equal_starts_together_and_read_as_the_array_does(rows, size, second):
-    flows, time_us = in_order(flows_of(rows)), (NOON + second) * 10**6
+    flows, time_us = sort_flows(flows_of(rows)), (NOON + second) * 10**6
     with in_tasks_of(size):
         timeline = Timeline.of(flows)
     assert len({chunk.first_us for chunk in timeline.chunks}) == len(timeline.chunks)
@@ -34,9 +34,9 @@ def test_chunks_keep_equal_starts_together_and_read_as_the_array_does(rows, size
 
 
 def test_the_traffic_of_chunks_adds_up_to_that_of_the_whole():
-    flows, whole, summed = make_flows(np.arange(20_000) ** 1.5), Traffic(), Traffic()
+    flows, whole, summed = make_flows(np.arange(20_000) ** 1.5), TrafficTotals(), TrafficTotals()
     whole.add(flows)
     for part in np.split(flows, [10, 19_990]):
-        (own := Traffic()).add(part)
-        summed.absorb(own)
+        (own := TrafficTotals()).add(part)
+        summed.merge(own)
     np.testing.assert_equal(vars(summed), vars(whole))

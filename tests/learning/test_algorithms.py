@@ -80,7 +80,7 @@ def test_a_saved_model_scores_as_its_library_does(rows, algorithm, tmp_path):
     else:
         scores = estimator.predict_proba(new)[:, 1]
         assert np.ptp(scores) > 0.01
-        np.testing.assert_allclose(fit.suspicion(as_table(new)), scores, atol=1e-5)
+        np.testing.assert_allclose(fit.attack_scores(as_table(new)), scores, atol=1e-5)
 
     broken = list(spoilt(fit))
     assert broken

@@ -3,11 +3,11 @@ import pytest
 
 from nadscan.core.errors import InputError
 from nadscan.core.flow import blank_flows
-from nadscan.core.table import join_tables
+from nadscan.core.table import concat_tables
 from nadscan.learning.datasets.examples import Request
 from nadscan.learning.datasets.networks import read_networks, with_labelled_attacks
 from nadscan.learning.datasets.traffic import for_training, mixed_rows
-from nadscan.learning.simulate.distributions import Chance
+from nadscan.learning.simulate.distributions import Distributions
 from nadscan.learning.simulate.episode import BACKDROP, HARMLESS, NOT_LEARNT
 from nadscan.learning.simulate.hosts import Hosts
 from nadscan.learning.simulate.scene import ATTACKS, LOOKALIKES
@@ -40,7 +40,7 @@ def test_training_sees_the_features_that_a_scan_computes_across_rotated_files(mo
     header, *rows = EXAMPLE_CSV.read_text().splitlines()
     for first in range(0, len(rows), 700):
         saved(tmp_path, "\n".join([header, *rows[first : first + 700]]), f"{first}.csv")
-    assert cells(real_rows(tmp_path).features) == cells(join_tables(scored))
+    assert cells(real_rows(tmp_path).features) == cells(concat_tables(scored))
 
 
 def test_an_unlabelled_file_is_all_harmless_even_beside_a_labelled_one(tmp_path):
@@ -90,8 +90,8 @@ def test_every_file_needs_a_network_and_every_network_a_file(tmp_path, text, cau
 @pytest.mark.parametrize("make", [*ATTACKS, *LOOKALIKES], ids=lambda make: make.__name__)
 def test_simulated_flows_are_possible_ones(make):
     for seed in range(25):
-        chance = Chance(seed)
-        episode = make(chance, Hosts.among(blank_flows(0), chance))
+        rng = Distributions(seed)
+        episode = make(rng, Hosts.among(blank_flows(0), rng))
         flows = episode.flows
         for side in ("src", "dst"):
             assert np.all((flows[f"{side}_port"] >= 0) & (flows[f"{side}_port"] <= 65535))

@@ -71,7 +71,7 @@ def test_a_cut_file_is_refused(tmp_path, share):
 
 
 def test_the_size_limit_is_checked_before_unpacking(monkeypatch):
-    monkeypatch.setattr(model_file, "LARGEST_MODEL_BYTES", BUNDLED.stat().st_size)
+    monkeypatch.setattr(model_file, "MAX_MODEL_BYTES", BUNDLED.stat().st_size)
     with pytest.raises(ModelError, match="unpacks to more than"):
         read_model(BUNDLED)
 

@@ -11,7 +11,7 @@ from datetime import datetime
 import pytest
 
 import nadscan as api
-from nadscan.outputs.alert import alert_of
+from nadscan.outputs.alert import to_alert
 from nadscan.outputs.formats.cef import cef_line
 from nadscan.outputs.formats.csv import CSV_HEADER, csv_line
 from nadscan.outputs.formats.ecs import ecs_line
@@ -135,7 +135,7 @@ def test_every_format_names_the_port_that_reflectors_answer_from():
 
 def test_an_incident_of_every_protocol_has_one_in_eve_and_fits_cef():
     (incident,) = incidents_of(make_flows(range(250), protocol=range(249, -1, -1), label=ANOMALY))
-    alert = alert_of(incident, load_model("traffic"))
+    alert = to_alert(incident, load_model("traffic"))
     assert "by 249 protocols" in alert.message
     assert json.loads(eve_line(alert))["proto"] == "0"
 

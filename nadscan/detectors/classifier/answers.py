@@ -16,16 +16,16 @@ from nadscan.core.flow import (
     Flows,
     Mask,
     State,
-    counts_a_reply,
+    concat_rows,
     ends_us,
+    has_reply,
     is_icmp,
-    join_rows,
 )
-from nadscan.core.hashes import combined, host_numbers
+from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.icmp import is_icmp_error
 from nadscan.features import window
-from nadscan.features.groups import group_numbers
-from nadscan.features.predicates import is_unasked, only_resets, unanswered
+from nadscan.features.groups import group_ids
+from nadscan.features.predicates import is_unsolicited, sent_only_resets, unanswered
 from nadscan.incidents.classes import incident_class
 
 # Packets between two minutes. The key stands for a host, or for a host and one of its peers.
@@ -40,7 +40,7 @@ _AMPLE_CAUSES = 10_000  # A live scan keeps only the end of a long flood, but al
 
 
 def may_be_answer(flows: Flows) -> Mask:
-    return np.asarray(_may_be_error(flows) | only_resets(flows))
+    return np.asarray(_may_be_error(flows) | sent_only_resets(flows))
 
 
 def is_answer(flows: Flows, labels: Array, class_names: Sequence[str], volumes: Array) -> Mask:
@@ -51,20 +51,20 @@ def is_answer(flows: Flows, labels: Array, class_names: Sequence[str], volumes: 
     blames_source = np.array([not incident_class(name).by_victim for name in class_names])[labels]
     # A SYN and a reset, around a SYN-ACK that was sent twice.
     may_be_probe = (flows["state"] == State.RSTO) & (flows["src_packets"] == 2)
-    found = blames_source & (is_icmp_error(flows) | only_resets(flows) & ~may_be_probe)
+    found = blames_source & (is_icmp_error(flows) | sent_only_resets(flows) & ~may_be_probe)
     errors = _may_be_error(flows)
     found[errors] |= _is_provoked(flows.compress(errors), volumes)
     return np.asarray(found)
 
 
 def error_receivers(flows: Flows) -> Array:
-    return np.unique(host_numbers(flows.compress(_may_be_error(flows)), "dst"))
+    return np.unique(host_hashes(flows.compress(_may_be_error(flows)), "dst"))
 
 
 def _may_be_error(flows: Flows) -> Mask:
     """Many logs give no ICMP types."""
     has_no_type = is_icmp(flows) & (flows["src_port"] == NO_PORT)
-    return np.asarray((is_icmp_error(flows) | has_no_type) & ~counts_a_reply(flows))
+    return np.asarray((is_icmp_error(flows) | has_no_type) & ~has_reply(flows))
 
 
 def volumes_of(flows: Flows, receivers: Array) -> Array:
@@ -73,11 +73,11 @@ def volumes_of(flows: Flows, receivers: Array) -> Array:
         return np.empty(0, VOLUME)
     parts: list[Array] = []
     for side, other in (("src", "dst"), ("dst", "src")):
-        theirs = flows.compress(np.isin(host_numbers(flows, side), receivers))
+        theirs = flows.compress(np.isin(host_hashes(flows, side), receivers))
         parts += _volumes(theirs, side, other)
-    volumes = join_rows(parts, VOLUME)
-    spans = group_numbers(volumes["first_min"], volumes["last_min"])
-    groups = group_numbers(volumes["key"], spans)
+    volumes = concat_rows(parts, VOLUME)
+    spans = group_ids(volumes["first_min"], volumes["last_min"])
+    groups = group_ids(volumes["key"], spans)
     summed = volumes.take(np.unique(groups, return_index=True)[1])
     for column in ("errors", "causes"):
         summed[column] = np.bincount(groups, volumes[column])
@@ -86,15 +86,17 @@ def volumes_of(flows: Flows, receivers: Array) -> Array:
 
 def _volumes(flows: Flows, side: str, other: str) -> Iterator[Array]:
     is_error = _may_be_error(flows)
-    in_vain = ~is_error & (unanswered(flows) != window.NO if side == "src" else is_unasked(flows))
+    in_vain = ~is_error & (
+        unanswered(flows) != window.NO if side == "src" else is_unsolicited(flows)
+    )
     sent = np.nan_to_num(flows[f"{side}_packets"], nan=side == "src")
     got = np.nan_to_num(flows["src_packets"], nan=1) * (is_error & (side == "dst"))
-    hosts = host_numbers(flows, side)
+    hosts = host_hashes(flows, side)
     # A UDP service may answer at first and then fail. TCP would say so by a reset.
     to_peer = in_vain | ~is_error & (flows["protocol"] != TCP)
     for keys, is_cause in (
         (hosts, in_vain),
-        (combined(hosts, host_numbers(flows, other)), to_peer),
+        (combine_hashes(hosts, host_hashes(flows, other)), to_peer),
     ):
         volumes = np.empty(len(flows), VOLUME)
         volumes["key"], volumes["errors"], volumes["causes"] = keys, got, sent * is_cause
@@ -105,8 +107,8 @@ def _volumes(flows: Flows, side: str, other: str) -> Iterator[Array]:
 
 def _is_provoked(errors: Flows, volumes: Array) -> Mask:
     """Whether the receiver of these ICMP flows was sending enough, at the time, to earn them."""
-    receivers = host_numbers(errors, "dst")
-    got, sent = _totals(errors, combined(receivers, host_numbers(errors, "src")), volumes)
+    receivers = host_hashes(errors, "dst")
+    got, sent = _totals(errors, combine_hashes(receivers, host_hashes(errors, "src")), volumes)
     by_target = sent >= np.minimum(got / _ERRORS_PER_CAUSE, _AMPLE_CAUSES)
     # A router or a firewall answers for the hosts behind it.
     got, sent = _totals(errors, receivers, volumes)

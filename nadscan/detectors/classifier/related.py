@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from nadscan.core.flow import Array, join_rows
+from nadscan.core.flow import Array, concat_rows
 from nadscan.core.hashes import is_in_sorted
 from nadscan.detectors.classifier.campaigns import (
     STEP,
@@ -32,17 +32,17 @@ def find_companions(flagged: Sequence[Flagged], names: Sequence[str], workers: W
     for trails in workers.map(partial(_trails, sought), _with_keys(flagged, sought)):
         for number, trail in trails.items():
             walks[number].add(trail)
-    places = [(walk.finish(), n) for walk, (n, _) in zip(walks, sought, strict=True)]
-    places += [(_sessions(flagged, n), n) for n in guessing_labels(names) if n in labels]
-    found = companions_of(places)
-    return found.take(found["place"].argsort(kind="stable"))
+    indices = [(walk.finish(), n) for walk, (n, _) in zip(walks, sought, strict=True)]
+    indices += [(_sessions(flagged, n), n) for n in guessing_labels(names) if n in labels]
+    found = companions_of(indices)
+    return found.take(found["index"].argsort(kind="stable"))
 
 
 def _sessions(flagged: Sequence[Flagged], label: int) -> Array:
     """The places of those with a service that their client guessed at, anywhere in the input."""
     keys = np.unique(np.concatenate([one.keys[label] for one in flagged if label in one.keys]))
     parts = (one.sessions.read() for one in flagged)
-    return np.concatenate([part["place"][is_in_sorted(part["key"], keys)] for part in parts])
+    return np.concatenate([part["index"][is_in_sorted(part["key"], keys)] for part in parts])
 
 
 def _with_keys(
@@ -63,10 +63,10 @@ def _with_keys(
 def _trails(sought: list[_Sought], task: tuple[Flagged, dict[int, Array]]) -> dict[int, Array]:
     flagged, keys = task
     chunk, verdicts = flagged.chunk, flagged.verdicts.read()
-    flows, places = chunk.flows.read(), np.arange(chunk.first, chunk.end)
+    flows, indices = chunk.flows.read(), np.arange(chunk.first, chunk.end)
     labels = np.zeros(len(flows), np.int32)
-    labels[verdicts["place"] - chunk.first] = verdicts["label"]
-    return {n: sought[n][1].trail(flows, places, labels == sought[n][0], keys[n]) for n in keys}
+    labels[verdicts["index"] - chunk.first] = verdicts["label"]
+    return {n: sought[n][1].trail(flows, indices, labels == sought[n][0], keys[n]) for n in keys}
 
 
 class _Walk:
@@ -89,7 +89,7 @@ class _Walk:
         return np.unique(np.concatenate(self._found))
 
     def _look(self) -> None:
-        trail, self._parts = join_rows(self._parts, STEP), []
+        trail, self._parts = concat_rows(self._parts, STEP), []
         self._found.append(self._campaign.companions(trail))
         oldest = np.searchsorted(trail["start_us"], trail["start_us"][-1] - self._campaign.reach_us)
         self._parts, self._new = [trail[oldest:].copy()], 0

@@ -14,8 +14,8 @@ from nadscan.inputs.capture.records import (
     FIRST,
     LAST,
     LATER_FRAGMENT,
+    MAX_TUNNELS,
     MIDDLE,
-    MOST_TUNNELS,
     NO_SEQUENCE,
     TOO_DEEP,
     WHOLE,
@@ -143,7 +143,7 @@ def _decode_frame(frame: Array, link_type: int, wire_bytes: int, packet: Record)
         if outcome == BAD_HEADERS and tunnels >= 0:
             break  # What only looked like a tunnel, or was cut short, stays the outer flow.
         tunnels += 1
-        if outcome != DECODED or tunnels > MOST_TUNNELS:
+        if outcome != DECODED or tunnels > MAX_TUNNELS:
             return TOO_DEEP if outcome == DECODED else outcome
         ip, wire_bytes = segment[at:], wire_bytes - at
         if u8(ip, 0) >> 4 == 4:

@@ -12,7 +12,7 @@ from nadscan.engine.jit import Record, inlined, kernel, scramble
 from nadscan.inputs.capture.records import ADDITION, FIRST, LAST, WHOLE
 
 _SLOTS = 1 << 14  # A datagram takes the slot of any other with the same hash.
-_LONGEST_WAIT_US = 30 * SECOND_US  # As in Linux.
+_MAX_WAIT_US = 30 * SECOND_US  # As in Linux.
 
 _DATAGRAM = np.dtype(
     [
@@ -57,7 +57,7 @@ def _datagram_of(packet: Record, datagrams: Array) -> Record:
     datagram = datagrams[key & (len(datagrams) - 1)]
     is_whole = datagram.has_last and _has_header(datagram)
     is_over = datagram.has_first and (packet.part == FIRST or is_whole)
-    if datagram.key != key or is_over or abs(packet.time_us - datagram.time_us) > _LONGEST_WAIT_US:
+    if datagram.key != key or is_over or abs(packet.time_us - datagram.time_us) > _MAX_WAIT_US:
         datagram.key, datagram.time_us = key, packet.time_us
         datagram.end_bytes = datagram.payload_bytes = datagram.tcp_flags = datagram.header_bytes = 0
         datagram.has_first = datagram.has_last = False

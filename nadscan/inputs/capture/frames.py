@@ -11,7 +11,7 @@ from nadscan.core.flow import Array
 from nadscan.inputs.accounting import CUT_OFF, DAMAGED_RECORD
 from nadscan.inputs.capture import pcap, pcapng
 from nadscan.inputs.capture.records import FRAME
-from nadscan.inputs.sources import LONGEST_DAMAGE_BYTES
+from nadscan.inputs.sources import MAX_DAMAGE_BYTES
 
 BATCH_FRAMES = 8192
 CHUNK_BYTES = 1 << 20  # Small enough to be in the processor's cache when it is decoded.
@@ -46,7 +46,7 @@ def read_frames(  # noqa: C901
 
     `on_damage` gets the reason and the first byte of each stretch that is passed over.
     """
-    buffer = np.empty(pcapng.LARGEST_BLOCK_BYTES + CHUNK_BYTES, np.uint8)
+    buffer = np.empty(pcapng.MAX_BLOCK_BYTES + CHUNK_BYTES, np.uint8)
     frames = np.empty(BATCH_FRAMES, FRAME)
     filled = dropped = 0
     damage: tuple[str, int] | None = None
@@ -80,8 +80,8 @@ def read_frames(  # noqa: C901
         if at:
             filled, dropped = filled - at, dropped + at
             buffer[:filled] = data[at:]
-        if damage and dropped - damage[1] > LONGEST_DAMAGE_BYTES:
+        if damage and dropped - damage[1] > MAX_DAMAGE_BYTES:
             on_damage(*damage)
-            raise InputError(f"no record within {LONGEST_DAMAGE_BYTES >> 20} MB of the damage")
+            raise InputError(f"no record within {MAX_DAMAGE_BYTES >> 20} MB of the damage")
     if damage and not (was_stopped and damage[0] == CUT_OFF):  # That cut is our own.
         on_damage(*damage)

@@ -41,7 +41,7 @@ _PKTAP_FLAGS_AT, _PKTAP_V2 = 36, 0x80000
 # IEEE 802.11, 9.2.4.1: the two bytes of the frame control field.
 _WIFI_TYPE_AND_NO_BODY, _WIFI_DATA, _WIFI_QOS = 0x4C, 0x08, 0x80
 _WIFI_FOUR_ADDRESSES, _WIFI_PROTECTED, _WIFI_HT_CONTROL = 0x03, 0x40, 0x80
-_WIFI_BYTES, _WIFI_AGGREGATE, _LONGEST_MESH_BYTES = 24, 0x80, 18
+_WIFI_BYTES, _WIFI_AGGREGATE, _MAX_MESH_BYTES = 24, 0x80, 18
 
 
 @inlined
@@ -60,7 +60,7 @@ def _wifi(frame: Array, at: int) -> tuple[int, int]:
         is_aggregate = peek8(frame, at) >= _WIFI_AGGREGATE
         at += 6 if flags & _WIFI_HT_CONTROL else 2
     # A driver may leave padding, a mesh header or the header of a cipher that it has undone.
-    for extra in range(0, 12 if is_aggregate else _LONGEST_MESH_BYTES + 4, 2):
+    for extra in range(0, 12 if is_aggregate else _MAX_MESH_BYTES + 4, 2):
         if _is_snap(frame, at + extra):
             return _LLC, at + extra
     if flags & _WIFI_PROTECTED:

@@ -6,11 +6,11 @@ from functools import reduce
 
 import numpy as np
 
-from nadscan.core.flow import NO_TIME, Array, Mask, join_rows
-from nadscan.core.hashes import combined
+from nadscan.core.flow import NO_TIME, Array, Mask, concat_rows
+from nadscan.core.hashes import combine_hashes
 from nadscan.inputs.capture.records import FIRST, PACKET
 
-MOST_OPEN_AT_ONCE = 64  # Further overlapping captures wait their turn, to spare file descriptors.
+MAX_OPEN_AT_ONCE = 64  # Further overlapping captures wait their turn, to spare file descriptors.
 
 # Each capture's first time, and its batches.
 _Captures = Sequence[tuple[int, Iterator[Array]]]
@@ -38,7 +38,7 @@ def merge_by_time(captures: _Captures, on_copies: Callable[[int, int], None]) ->
             yield from parts.values()
             continue
         was_shared = is_shared
-        packets = join_rows(list(parts.values()), PACKET)
+        packets = concat_rows(list(parts.values()), PACKET)
         order = np.argsort(packets["time_us"], kind="stable")
         packets = packets.take(order)
         origins = np.repeat(list(parts), list(map(len, parts.values())))[order]
@@ -68,7 +68,7 @@ def _due_parts(captures: _Captures) -> Iterator[tuple[dict[int, Array], bool]]:
             advance(waiting.popleft())
             continue
         until_us = heads[leader]["time_us"][-1]
-        if waiting and captures[waiting[0]][0] <= until_us and len(heads) < MOST_OPEN_AT_ONCE:
+        if waiting and captures[waiting[0]][0] <= until_us and len(heads) < MAX_OPEN_AT_ONCE:
             advance(waiting.popleft())
             continue
         parts = {leader: heads[leader]}
@@ -104,4 +104,4 @@ def _numbers(packets: Array) -> Array:
     has_transport = packets["part"] <= FIRST  # A later fragment leaves those fields as they were.
     columns = [packets[name] for name in _OF_IP]
     columns += [packets[name] * has_transport for name in _OF_TRANSPORT]
-    return reduce(combined, columns)
+    return reduce(combine_hashes, columns)

@@ -18,7 +18,7 @@ _VERSION_AT, _VERSIONS = 4, (0x0002_0004, 0x0200_0400)  # 2.4, in either byte or
 _MAGIC_NUMBERS = tuple(int.from_bytes(magic) for magic in MAGICS)
 _FILE_HEADER_BYTES, _LINK_TYPE_AT = 24, 20
 _RECORD_HEADER_BYTES, _FRACTION_AT, _CAPTURED_AT, _WIRE_AT = 16, 4, 8, 12
-LARGEST_FRAME_BYTES = 1 << 20  # Twice what Linux's BIG TCP can hand to a capture.
+MAX_FRAME_BYTES = 1 << 20  # Twice what Linux's BIG TCP can hand to a capture.
 
 # Nothing marks the start of a record. In doubt, one counts as such if others follow it soon.
 _SOON_S = 86_400
@@ -56,14 +56,14 @@ class Pcap:
 @inlined
 def _is_possible(data: Array, at: int, big_endian: bool) -> bool:
     captured, wire = u32(data, at + _CAPTURED_AT, big_endian), u32(data, at + _WIRE_AT, big_endian)
-    return captured <= LARGEST_FRAME_BYTES and wire + captured > 0  # A crash can leave zeros.
+    return captured <= MAX_FRAME_BYTES and wire + captured > 0  # A crash can leave zeros.
 
 
 @inlined
 def _is_usual(data: Array, at: int, big_endian: bool, ticks_per_us: int) -> bool:
     captured, wire = u32(data, at + _CAPTURED_AT, big_endian), u32(data, at + _WIRE_AT, big_endian)
     is_fraction = u32(data, at + _FRACTION_AT, big_endian) < SECOND_US * ticks_per_us
-    return is_fraction and 0 < captured <= wire <= LARGEST_FRAME_BYTES
+    return is_fraction and 0 < captured <= wire <= MAX_FRAME_BYTES
 
 
 @inlined

@@ -16,18 +16,18 @@ from nadscan.inputs.capture.octets import be32, u16, u32
 from nadscan.inputs.capture.records import DAMAGED_LINK
 
 MAGIC = b"\x0a\x0d\x0d\x0a"
-LARGEST_BLOCK_BYTES = 16 << 20
+MAX_BLOCK_BYTES = 16 << 20
 
 _SECTION, _INTERFACE, _OLD_PACKET, _SIMPLE_PACKET, _PACKET = 0x0A0D0D0A, 1, 2, 3, 6
 _PACKETS = (_PACKET, _SIMPLE_PACKET, _OLD_PACKET)
 _KNOWN_BLOCKS = (_SECTION, _INTERFACE, *_PACKETS)
 _BIG_ENDIAN_MARK = 0x1A2B3C4D
-_LENGTH_AT, _BODY_AT, _SMALLEST_BLOCK_BYTES, _TRAILER_BYTES = 4, 8, 12, 4
+_LENGTH_AT, _BODY_AT, _MIN_BLOCK_BYTES, _TRAILER_BYTES = 4, 8, 12, 4
 _TICKS_AT, _CAPTURED_AT, _WIRE_AT, _FRAME_AT, _SIMPLE_FRAME_AT = 12, 20, 24, 28, 12
 _INTERFACE_OPTIONS_AT, _LAST_OPTION, _RESOLUTION_OPTION, _OFFSET_OPTION = 16, 0, 9, 14
 _VERSION_AT, _MAJOR_VERSION = 12, 1
-_SMALLEST_FOUND_BYTES = 20  # An interface with no options.
-_MOST_INTERFACES = 65536
+_MIN_FOUND_BYTES = 20  # An interface with no options.
+_MAX_INTERFACES = 65536
 
 _INTERFACE_RECORD = np.dtype(
     [(name, "i8") for name in ("link_type", "snap_bytes", "ticks_per_s", "offset_s", "latest_us")]
@@ -42,7 +42,7 @@ class Pcapng:
 
     def __init__(self) -> None:
         self._big_endian = False
-        self._interfaces = np.zeros(_MOST_INTERFACES, _INTERFACE_RECORD)
+        self._interfaces = np.zeros(_MAX_INTERFACES, _INTERFACE_RECORD)
         self._interface_count = 0
 
     def split(self, data: Array, at: int, at_end: bool, frames: Array) -> tuple[int, int, bool]:
@@ -74,15 +74,15 @@ class Pcapng:
         return ">" if self._big_endian else "<"
 
     def _add_interface(self, block: bytes) -> None:
-        if self._interface_count == _MOST_INTERFACES:
-            raise InputError(f"a section has more than {_MOST_INTERFACES:,} interfaces")
+        if self._interface_count == _MAX_INTERFACES:
+            raise InputError(f"a section has more than {_MAX_INTERFACES:,} interfaces")
         try:
             link_type, snap_bytes = struct.unpack_from(self._order + "H2xI", block, _BODY_AT)
             options = dict(self._options(block))
             (resolution,) = options.get(_RESOLUTION_OPTION, b"\x06")
             ticks_per_s = (2 if resolution & 0x80 else 10) ** (resolution & 0x7F)
             (offset_s,) = struct.unpack(self._order + "q", options.get(_OFFSET_OPTION, bytes(8)))
-            described = link_type, snap_bytes or LARGEST_BLOCK_BYTES, ticks_per_s, offset_s, NO_TIME
+            described = link_type, snap_bytes or MAX_BLOCK_BYTES, ticks_per_s, offset_s, NO_TIME
             self._interfaces[self._interface_count] = described
         except (struct.error, ValueError, OverflowError):  # It still takes a number.
             self._interfaces[self._interface_count] = DAMAGED_LINK, 0, 1, 0, NO_TIME
@@ -142,7 +142,7 @@ def _block_length(data: Array, at: int, big_endian: bool) -> int:
     if be32(data, at) == _SECTION:
         big_endian = be32(data, at + _BODY_AT) == _BIG_ENDIAN_MARK
     length = u32(data, at + _LENGTH_AT, big_endian)
-    if not _SMALLEST_BLOCK_BYTES <= length <= LARGEST_BLOCK_BYTES or length % 4:
+    if not _MIN_BLOCK_BYTES <= length <= MAX_BLOCK_BYTES or length % 4:
         return 0
     is_sound = at + length > len(data) or u32(data, at + length - 4, big_endian) == length
     return length if is_sound else 0
@@ -150,11 +150,11 @@ def _block_length(data: Array, at: int, big_endian: bool) -> int:
 
 @kernel
 def _find(data: Array, at: int, at_end: bool, big_endian: bool) -> tuple[int, bool]:
-    while at + _SMALLEST_BLOCK_BYTES <= len(data):
+    while at + _MIN_BLOCK_BYTES <= len(data):
         if u32(data, at, big_endian) in _KNOWN_BLOCKS:
             length = _block_length(data, at, big_endian)
             is_whole = at + length <= len(data)
-            if length >= _SMALLEST_FOUND_BYTES and (is_whole or not at_end):
+            if length >= _MIN_FOUND_BYTES and (is_whole or not at_end):
                 return at, is_whole
         at += 1
     return at, False
@@ -165,7 +165,7 @@ def _split(
     data: Array, at: int, frames: Array, big_endian: bool, interfaces: Array
 ) -> tuple[int, int, int]:
     count = 0
-    while count < len(frames) and at + _SMALLEST_BLOCK_BYTES <= len(data):
+    while count < len(frames) and at + _MIN_BLOCK_BYTES <= len(data):
         kind, length = u32(data, at, big_endian), _block_length(data, at, big_endian)
         if not length:
             return count, at, _DAMAGED

@@ -20,7 +20,7 @@ _SKIPPED = {
 }
 _LOST = {
     records.DAMAGED: DAMAGED_RECORD,
-    records.TOO_DEEP: f"more than {records.MOST_TUNNELS} tunnels deep",
+    records.TOO_DEEP: f"more than {records.MAX_TUNNELS} tunnels deep",
     records.ENCRYPTED_WIFI: "encrypted Wi-Fi frame",
     records.AGGREGATED_WIFI: "aggregated Wi-Fi frame (A-MSDU)",
 }
@@ -30,7 +30,7 @@ def read_packets(
     stream: BufferedIOBase, container: Container, report: InputReport
 ) -> Iterator[Array]:
     """Batches of packets, each overwritten by the next."""
-    report.kind, report.place_word = container.name, "packet"
+    report.kind, report.position_unit = container.name, "packet"
 
     def on_damage(reason: str, byte: int) -> None:
         report.reached += 1  # However many packets the stretch held, it counts as one.

@@ -29,7 +29,7 @@ OUTCOME_COUNT = 9
     AGGREGATED_WIFI,
 ) = range(OUTCOME_COUNT)
 
-MOST_TUNNELS = 8  # One inside another.
+MAX_TUNNELS = 8  # One inside another.
 NO_SEQUENCE = -1
 
 # Which part of its datagram a packet is. MIDDLE and LAST ones have no ports, and their

@@ -15,8 +15,8 @@ from nadscan.core.flow import (
     Flows,
     Mask,
     blank_flows,
-    join_flows,
-    turn,
+    concat_flows,
+    swap_sides,
 )
 from nadscan.core.headers import SENT_OTHER, SENT_RST, SENT_SYN, SENT_SYN_ACK
 from nadscan.inputs.capture.fragments import Fragments
@@ -25,8 +25,8 @@ from nadscan.inputs.capture.track import FREE, fill_index, track
 from nadscan.inputs.conn_states import connection_states
 from nadscan.inputs.direction import looks_reversed
 
-MOST_OPEN = 1 << 20  # What is kept when the table, of twice this size, is full.
-_MOST_BRIEF_PACKETS = 3  # From the side that was seen first.
+MAX_OPEN = 1 << 20  # What is kept when the table, of twice this size, is full.
+_MAX_BRIEF_PACKETS = 3  # From the side that was seen first.
 
 
 class FlowTable:
@@ -54,7 +54,7 @@ class FlowTable:
             )
             position += done
             if position == len(packets):
-                return join_flows(retired)
+                return concat_flows(retired)
             # The earliest of the nearby times: one damaged timestamp must not end every flow.
             nearby_us = packets["time_us"][max(position - 2, 0) : position + 3]
             retired.append(self.retire(int(nearby_us.min())))
@@ -65,9 +65,9 @@ class FlowTable:
         ended = entries["replaced"] | (now_us - entries["last_us"] > entries["timeout_us"])
         ended |= entries["first_us"] > beyond_us
         capacity = len(self._entries)
-        if (excess := np.count_nonzero(~ended) - MOST_OPEN) > 0:
+        if (excess := np.count_nonzero(~ended) - MAX_OPEN) > 0:
             # A flood's brief flows go before real connections, and the stalest of them first.
-            is_long = sides["packets"][:, 0] > _MOST_BRIEF_PACKETS
+            is_long = sides["packets"][:, 0] > _MAX_BRIEF_PACKETS
             ended[np.lexsort([entries["last_us"], is_long, ended])[:excess]] = True
             self.ended_early += int(excess)
         if np.count_nonzero(~ended) > capacity // 2:
@@ -101,7 +101,7 @@ def _as_flows(entries: Array, sides: Array) -> Flows:
 
     first, second = sides["sent"].T
     backwards = _is_backwards(flows, first, second)
-    turn(flows, backwards)
+    swap_sides(flows, backwards)
     src_sent, dst_sent = np.where(backwards, (second, first), (first, second))
     flows["state"] = connection_states(flows, src_sent, dst_sent)
     return flows
@@ -117,7 +117,7 @@ def _is_mirrored(sides: Array) -> Mask:
 def _is_backwards(flows: Flows, first_sent: Array, second_sent: Array) -> Array:
     """Where the first packet seen came from the server. The handshake decides, if there is one."""
     swapped = flows.copy()
-    turn(swapped, np.ones(len(flows), np.bool_))
+    swap_sides(swapped, np.ones(len(flows), np.bool_))
     lone_reset = (flows["protocol"] == TCP) & (first_sent == SENT_RST) & (second_sent == 0)
     return np.select(
         [

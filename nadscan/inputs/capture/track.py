@@ -6,11 +6,11 @@ order. The hash is seeded afresh in every run, so that traffic cannot be crafted
 
 import numpy as np
 
-from nadscan.core.flow import MOST_ODD_PACKETS, NO_TIME, SECOND_US, TCP, Array
+from nadscan.core.flow import MAX_ODD_PACKETS, NO_TIME, SECOND_US, TCP, Array
 from nadscan.core.headers import (
     ACK,
     FIN,
-    LONGEST_SEQUENCE_GAP,
+    MAX_SEQUENCE_GAP,
     RST,
     SENT_FIN,
     SENT_OTHER,
@@ -115,9 +115,9 @@ def _open(packet: Record, entry: Record) -> None:
 
 @inlined
 def _count_oddities(packet: Record, entry: Record) -> None:
-    if packet.tcp_flags & URG and entry.urgent_packets < MOST_ODD_PACKETS:
+    if packet.tcp_flags & URG and entry.urgent_packets < MAX_ODD_PACKETS:
         entry.urgent_packets += 1
-    if packet.is_wrong_fragment and entry.wrong_fragments < MOST_ODD_PACKETS:
+    if packet.is_wrong_fragment and entry.wrong_fragments < MAX_ODD_PACKETS:
         entry.wrong_fragments += 1
 
 
@@ -133,7 +133,7 @@ def _count_tcp_payload(packet: Record, sender: Record) -> None:
         return
     end = (packet.sequence + size + (1 if packet.tcp_flags & SYN else 0)) & 0xFFFFFFFF
     advance = ((end - np.int64(sender.next_sequence) + 0x80000000) & 0xFFFFFFFF) - 0x80000000
-    if not sender.has_sequence or abs(advance) > LONGEST_SEQUENCE_GAP:
+    if not sender.has_sequence or abs(advance) > MAX_SEQUENCE_GAP:
         advance = size
     elif advance <= 0:
         return

@@ -6,25 +6,25 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from nadscan.core.errors import InputError, UsageError
-from nadscan.core.flow import LAST_TIME_US, NO_TIME, SECOND_US, Flows, blank_flows, join_flows
+from nadscan.core.flow import LAST_TIME_US, NO_TIME, SECOND_US, Flows, blank_flows, concat_flows
 from nadscan.inputs.live.feed import Feed
-from nadscan.inputs.live.follow import GrowingFile
+from nadscan.inputs.live.follow import FollowedFile
 from nadscan.inputs.live.interface import Interface
-from nadscan.inputs.live.streams import Arriving, Pipe, is_pipe
+from nadscan.inputs.live.streams import LiveStream, Pipe, is_pipe
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.sources import STANDARD_INPUT, Source
 from nadscan.inputs.zeek_uids import Uids
 
 if TYPE_CHECKING:
-    from nadscan.inputs.live.log_buffer import HeldRows
+    from nadscan.inputs.live.log_buffer import LogBuffer
 
 END_OF_TIME_US = 2 * LAST_TIME_US
 _ROWS_TO_SHOW_A_CLOCK = 1000
-_LONGEST_STEP_BACK_US = 3 * 3600 * SECOND_US
+_MAX_STEP_BACK_US = 3 * 3600 * SECOND_US
 
 
 @dataclass(frozen=True)
-class Look:
+class Snapshot:
     clock_us: int | None  # None before any traffic, and END_OF_TIME_US after all of it.
     ended: Flows  # Each is given once.
     open: Flows  # As they stand. They will be given again.
@@ -32,7 +32,7 @@ class Look:
     left_behind: Flows | None = None
 
 
-def open_live(sources: Sequence[Source], interface: str | None) -> list[Arriving]:
+def open_live(sources: Sequence[Source], interface: str | None) -> list[LiveStream]:
     if folder := next((source for source in sources if source.in_folder), None):
         raise UsageError(f"--follow takes files, not their folder. Name each, as in {folder.path}")
     with ExitStack() as undo:
@@ -48,24 +48,24 @@ def open_live(sources: Sequence[Source], interface: str | None) -> list[Arriving
     return opened
 
 
-def _open(source: Source) -> Arriving:
-    if isinstance(source.opened, Arriving):
+def _open(source: Source) -> LiveStream:
+    if isinstance(source.opened, LiveStream):
         return source.opened
     is_stream = source.path == STANDARD_INPUT or is_pipe(source)
-    return Pipe(source) if is_stream else GrowingFile(source.path)
+    return Pipe(source) if is_stream else FollowedFile(source.path)
 
 
-class Intake:
-    def __init__(self, inputs: Sequence[Arriving], options: ReadOptions) -> None:
-        self.feeds = [Feed(arriving, options) for arriving in inputs]
+class Collector:
+    def __init__(self, inputs: Sequence[LiveStream], options: ReadOptions) -> None:
+        self.feeds = [Feed(live_stream, options) for live_stream in inputs]
         self.reports, self.uids = [feed.report for feed in self.feeds], Uids()
         self.options = options
-        self._held: HeldRows | None = None
+        self._held: LogBuffer | None = None
         self._furthest_us = 0
 
     def stop(self) -> None:
         for feed in self.feeds:
-            feed.arriving.stop()
+            feed.live_stream.stop()
 
     def close(self) -> None:
         self.stop()
@@ -88,7 +88,7 @@ class Intake:
         """How far the traffic of the foremost input has got."""
         return max(feed.latest_us or 0 for feed in self.feeds)
 
-    def look(self, lateness_us: int) -> Look:
+    def poll(self, lateness_us: int) -> Snapshot:
         with self.paused():
             if sum(report.packets is not None for report in self.reports) > 1:
                 raise UsageError("--follow takes one capture at most. Join them with mergecap")
@@ -98,15 +98,15 @@ class Intake:
                 if report.has_clock or feed.is_over or report.used > _ROWS_TO_SHOW_A_CLOCK:
                     report.lose_untimed()
                 if report.has_failed:
-                    feed.arriving.stop()
+                    feed.live_stream.stop()
             if (clock_us := self._clock_us()) is None:
-                return Look(None, blank_flows(0), blank_flows(0))
+                return Snapshot(None, blank_flows(0), blank_flows(0))
             beyond_us = self._step_back()
             ended, going = self._take_flows(clock_us - lateness_us, clock_us, beyond_us)
         if beyond_us is None:
-            return Look(clock_us, ended, going)
+            return Snapshot(clock_us, ended, going)
         is_beyond = ended["start_us"] > beyond_us
-        return Look(clock_us, ended.compress(~is_beyond), going, ended.compress(is_beyond))
+        return Snapshot(clock_us, ended.compress(~is_beyond), going, ended.compress(is_beyond))
 
     def _is_ahead(self, feed: Feed) -> bool:
         """Of another that is catching up. Its rows then wait, so that the two stay in step."""
@@ -116,7 +116,7 @@ class Intake:
     def _step_back(self) -> int | None:
         """A time between the two, if a sensor's clock was set back or an older capture follows."""
         reached_us = self.reached_us
-        if reached_us >= self._furthest_us - _LONGEST_STEP_BACK_US:
+        if reached_us >= self._furthest_us - _MAX_STEP_BACK_US:
             self._furthest_us = max(self._furthest_us, reached_us)
             return None
         between_us, self._furthest_us = (reached_us + self._furthest_us) // 2, reached_us
@@ -126,9 +126,9 @@ class Intake:
         batches = feed.take_batches()
         if batches:
             if not self._held:
-                from nadscan.inputs.live.log_buffer import HeldRows  # Slow to load, as Arrow is.
+                from nadscan.inputs.live.log_buffer import LogBuffer  # Slow to load, as Arrow is.
 
-                self._held = HeldRows(self.reports, self.options, self.uids)
+                self._held = LogBuffer(self.reports, self.options, self.uids)
             feed.note_times(self._held.add(self.feeds.index(feed), batches))
 
     def _take_flows(self, cut_us: int, clock_us: int, beyond_us: int | None) -> list[Flows]:
@@ -137,7 +137,7 @@ class Intake:
         parts = [feed.take_flows(cut_us, beyond_us) for feed in self.feeds if feed.report.has_clock]
         if self._held:
             parts.append(self._held.take_flows(cut_us, clock_us, beyond_us))
-        both = (join_flows([part[which] for part in parts]) for which in (0, 1))
+        both = (concat_flows([part[which] for part in parts]) for which in (0, 1))
         return [flows.compress(flows["start_us"] != NO_TIME) for flows in both]
 
     def _clock_us(self) -> int | None:

@@ -9,31 +9,31 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nadscan.core.errors import Stopped
-from nadscan.core.flow import NO_TIME, SECOND_US, Array, Flows, blank_flows, join_flows
+from nadscan.core.flow import NO_TIME, SECOND_US, Array, Flows, blank_flows, concat_flows
 from nadscan.inputs.capture.table import FlowTable
-from nadscan.inputs.live.streams import Arriving
+from nadscan.inputs.live.streams import LiveStream
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.reader import Input
 from nadscan.inputs.sources import Source
 
 if TYPE_CHECKING:
-    from nadscan.inputs.logs.records import Batch
+    from nadscan.inputs.logs.records import LogBatch
 
-MOST_WAITING = 100_000  # Flows or rows. Reading pauses until they have been taken.
+MAX_WAITING = 100_000  # Flows or rows. Reading pauses until they have been taken.
 DROPPED = "dropped by the kernel"
 
 _RECENT_TIMES = 20
 _REPLY_US = SECOND_US  # A younger flow's reply may be on its way.
-_LONGEST_WOBBLE_US = 3600 * SECOND_US
+_MAX_WOBBLE_US = 3600 * SECOND_US
 
 
 class Feed:
     """Whatever the reading changes may be touched only within `paused`."""
 
-    def __init__(self, arriving: Arriving, options: ReadOptions) -> None:
-        self.arriving = arriving
-        source = Source(arriving.name, opened=self)
-        self._batches: list[Batch] = []
+    def __init__(self, live_stream: LiveStream, options: ReadOptions) -> None:
+        self.live_stream = live_stream
+        source = Source(live_stream.name, opened=self)
+        self._batches: list[LogBatch] = []
         self._input = Input(source, options, on_batch=self._batches.append, is_live=True)
         self.report = self._input.report
         self.dropped_packets: int | None = None
@@ -50,7 +50,7 @@ class Feed:
         self._thread.start()
 
     def close(self) -> None:
-        self.arriving.stop()
+        self.live_stream.stop()
         with self._turn:
             self._turn.notify()
         self._thread.join()
@@ -67,7 +67,7 @@ class Feed:
 
     @property
     def is_catching_up(self) -> bool:
-        return (self.is_full or self.arriving.is_behind) and not self.is_over
+        return (self.is_full or self.live_stream.is_behind) and not self.is_over
 
     @property
     def idle_s(self) -> float:
@@ -86,7 +86,7 @@ class Feed:
             self._recent_us = np.append(self._recent_us, recent_us)[-_RECENT_TIMES:]
             self._timed_at = time.monotonic()
 
-    def take_batches(self) -> list["Batch"]:
+    def take_batches(self) -> list["LogBatch"]:
         batches = list(self._batches)
         self._batches.clear()
         self.is_full = False
@@ -97,14 +97,14 @@ class Feed:
         if self.report.packets is None:
             return blank_flows(0), blank_flows(0)
         self._ended.append(self._table.retire(max(self.latest_us or 0, cut_us), beyond_us))
-        ended, self._ended, going = join_flows(self._ended), [], self._table.open_flows()
+        ended, self._ended, going = concat_flows(self._ended), [], self._table.open_flows()
         self.report.ended_early = max(self.report.ended_early, self._table.ended_early)
         if self.is_over:
             self._table = FlowTable()
-            return join_flows([ended, going]), blank_flows(0)
+            return concat_flows([ended, going]), blank_flows(0)
         now_us = int(self._recent_us[-1] + self.idle_s * SECOND_US)
         # What has been shown once must not vanish when traffic follows a silence.
-        was_shown = now_us - _REPLY_US < self._young_from_us < now_us + _LONGEST_WOBBLE_US
+        was_shown = now_us - _REPLY_US < self._young_from_us < now_us + _MAX_WOBBLE_US
         self._young_from_us = self._young_from_us if was_shown else now_us - _REPLY_US
         is_young = (self._young_from_us < going["start_us"]) & (going["start_us"] <= now_us)
         return ended, going.compress(~is_young)
@@ -112,13 +112,13 @@ class Feed:
     def readinto1(self, buffer: Any, /) -> int:
         """The reader's way to its bytes, and the only place where it can be paused."""
         waiting = sum(map(len, self._ended)) + sum(len(b.records) for b in self._batches)
-        self.is_full = waiting >= MOST_WAITING
-        self._turn.wait_for(lambda: not self.is_full or self.arriving.is_stopped)
+        self.is_full = waiting >= MAX_WAITING
+        self._turn.wait_for(lambda: not self.is_full or self.live_stream.is_stopped)
         if self.report.reached:
             self.heard_at = time.monotonic()
         self._turn.release()
         try:
-            return self.arriving.readinto1(buffer)
+            return self.live_stream.readinto1(buffer)
         finally:
             self._turn.acquire()
 
@@ -138,11 +138,11 @@ class Feed:
                 self._count_losses()
                 if self.dropped_packets == 0 and not (self.report.reached or self.report.problems):
                     self.report.fail("no packet arrived")
-                self.arriving.close()
+                self.live_stream.close()
 
     def _count_losses(self) -> None:
-        while self.arriving.problems:
-            self.report.warn(self.arriving.problems.pop())
-        if (count := self.arriving.dropped_packets()) is not None:
+        while self.live_stream.problems:
+            self.report.warn(self.live_stream.problems.pop())
+        if (count := self.live_stream.dropped_packets()) is not None:
             self.dropped_packets = (self.dropped_packets or 0) + count
             self.report.lose(DROPPED, count, self.report.reached + 1)

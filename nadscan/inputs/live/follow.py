@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from nadscan.core.errors import InputError
-from nadscan.core.formatting import amount_of_data
+from nadscan.core.formatting import format_bytes
 from nadscan.inputs.capture.frames import container_for
 from nadscan.inputs.compression import DECOMPRESSORS
 from nadscan.inputs.live.rotation import (
@@ -19,14 +19,14 @@ from nadscan.inputs.live.rotation import (
     reopened,
     size_of,
 )
-from nadscan.inputs.live.streams import Arriving
+from nadscan.inputs.live.streams import LiveStream
 
 PATIENCE_S = 10  # A rotation may create a file first and set its permissions afterwards.
 
 _REMEMBERED_BYTES = 1024
 
 
-class GrowingFile(Arriving):
+class FollowedFile(LiveStream):
     def __init__(self, path: str) -> None:
         super().__init__(path)
         self._path = Path(path)
@@ -41,21 +41,21 @@ class GrowingFile(Arriving):
             raise InputError("a compressed file cannot be followed. Scan it without --follow")
         self._rotated = RotatedFiles(self._path)
 
-    def _receive(self, most_bytes: int, wait_s: float) -> bytes:
+    def _receive(self, max_bytes: int, wait_s: float) -> bytes:
         # A file that was truncated may have grown past the old place again, so sizes do not tell.
         known = len(self._last_read)
-        data = self._at(self._position - known, known + most_bytes)
+        data = self._at(self._position - known, known + max_bytes)
         is_truncated = not data.startswith(self._last_read)
         # Decided before the look, as a writer may add its last rows here just before it moves on.
         is_done = bool(self._later) and (is_truncated or len(data) == known)
         self._look_for_later(is_truncated and not self._later)
         # If this file is also the last to come, it holds a newer generation than those before it.
         if is_done or (self._later and _is_same(self._file, self._later[-1])):
-            return self._move_on() or self._receive(most_bytes, wait_s)
+            return self._move_on() or self._receive(max_bytes, wait_s)
         if len(data) > known and not is_truncated:
             return self._taken(data[known:])
         if self._later:
-            return self._receive(most_bytes, wait_s)
+            return self._receive(max_bytes, wait_s)
         time.sleep(wait_s)
         return b""
 
@@ -117,7 +117,7 @@ class GrowingFile(Arriving):
             progress = Progress(head[:size], size)
         is_continued = progress == left
         if self._size > self._position and not is_continued:
-            unread = amount_of_data(self._size - self._position)
+            unread = format_bytes(self._size - self._position)
             self.problems.add(f"it was truncated with at least {unread} unread")
         is_open = not (container_for(self._first_read) or self._last_read[-1:] in b"\n\0")
         self._first_read, self._position = progress

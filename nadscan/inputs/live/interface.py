@@ -12,19 +12,19 @@ from typing import Any
 
 from nadscan.core.errors import InputError
 from nadscan.core.flow import SECOND_US
-from nadscan.core.formatting import some_of
-from nadscan.inputs.live.streams import Arriving
+from nadscan.core.formatting import list_briefly
+from nadscan.inputs.live.streams import LiveStream
 
 _SNAP_BYTES = 256  # Every header that nadscan reads, also behind a tunnel.
 _BUFFER_BYTES = 64 << 20
-_MOST_PACKETS = 1000  # At one go.
+_MAX_PACKETS = 1000  # At one go.
 _RAW_IP = 101
 
 # From Linux's <asm/socket.h> and <linux/if_packet.h>.
 _SO_RCVBUFFORCE, _SOL_PACKET, _PACKET_STATISTICS, _PACKET_IGNORE_OUTGOING = 33, 263, 6, 23
 
 
-class Interface(Arriving):
+class Interface(LiveStream):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self._socket = _listen(name)
@@ -32,9 +32,9 @@ class Interface(Arriving):
         link_type = _link_type(self._socket)
         self._unread = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, _SNAP_BYTES, link_type)
 
-    def _receive(self, most_bytes: int, wait_s: float) -> bytes:
+    def _receive(self, max_bytes: int, wait_s: float) -> bytes:
         records: list[bytes] = []
-        while len(records) < _MOST_PACKETS and self._socket.select([self._socket], wait_s):
+        while len(records) < _MAX_PACKETS and self._socket.select([self._socket], wait_s):
             wait_s = 0
             try:
                 _, frame, time_s = self._socket.recv_raw()
@@ -72,7 +72,7 @@ def _listen(name: str) -> Any:
 
     names = [known for _, known in socket.if_nameindex()]
     if name not in names:
-        raise InputError(f"no such interface. There are: {some_of(names, 20)}")
+        raise InputError(f"no such interface. There are: {list_briefly(names, 20)}")
     try:
         listener = conf.L2listen(iface=name, promisc=True)
     except (OSError, Scapy_Exception) as error:

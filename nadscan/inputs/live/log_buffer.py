@@ -5,36 +5,36 @@ from dataclasses import replace
 import numpy as np
 
 from nadscan.core.flow import NO_PORT, NO_TIME, SECOND_US, Array, Flows, ends_us, is_icmp
-from nadscan.core.hashes import conversation_numbers
+from nadscan.core.hashes import connection_hashes
 from nadscan.inputs.accounting import InputReport
 from nadscan.inputs.logs.biflow import sampling
 from nadscan.inputs.logs.biflow.duplicates import without_repeats
-from nadscan.inputs.logs.biflow.exporters import Conventions
+from nadscan.inputs.logs.biflow.exporters import ExporterConventions
 from nadscan.inputs.logs.biflow.finalise import flows_of_paired
 from nadscan.inputs.logs.biflow.pairing import pair_records
-from nadscan.inputs.logs.biflow.visibility import Replies
-from nadscan.inputs.logs.records import Batch, Records, blank_records, join_records
-from nadscan.inputs.logs.statistics import Clues
+from nadscan.inputs.logs.biflow.visibility import ReplyVisibility
+from nadscan.inputs.logs.records import LogBatch, Records, blank_records, concat_records
+from nadscan.inputs.logs.statistics import LogStatistics
 from nadscan.inputs.logs.time_rules import order_shown_by, time_rules
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.zeek_uids import Uids, uid_part
 
-_MOST_HELD = 300_000
+_MAX_HELD = 300_000
 _ROWS_TO_JUDGE_SAMPLING = 10_000
 _CONTINUED_WITHIN_US = 120 * SECOND_US  # An exporter's next piece of a flow, and its writing.
 _NEVER_US = np.iinfo(np.int64).max
 
 
-class HeldRows:
+class LogBuffer:
     def __init__(self, reports: list[InputReport], options: ReadOptions, uids: Uids) -> None:
         self._reports, self._uids = reports, uids
         self._options = [options] * len(reports)
-        self._conventions = Conventions()
+        self._conventions = ExporterConventions()
         self._records = blank_records(0)
         self._first_rows = [blank_records(0)] * len(reports)
         self._refused: set[int] = set()  # Their reports say why.
 
-    def add(self, origin: int, batches: list[Batch]) -> Array:
+    def add(self, origin: int, batches: list[LogBatch]) -> Array:
         """Returns the rows' ends, in the order of the log."""
         report, options = self._reports[origin], self._options[origin]
         if origin not in self._refused and any(one.features is not None for one in batches):
@@ -42,34 +42,34 @@ class HeldRows:
             self._refused.add(origin)
         if origin in self._refused:
             return np.empty(0, np.int64)
-        clues = sum(map(Clues.of, batches), Clues())
+        stats = sum(map(LogStatistics.of, batches), LogStatistics())
         # The 13th of one month settles how to read the 1st of the next.
-        options = replace(options, date_order=options.date_order or order_shown_by(clues))
+        options = replace(options, date_order=options.date_order or order_shown_by(stats))
         self._options[origin] = options
-        (rule,) = time_rules([(report, clues)], options)
+        (rule,) = time_rules([(report, stats)], options)
         if not rule:
             self._refused.add(origin)
             return np.empty(0, np.int64)
         timed = [rule.applied(batch, report) for batch in batches]
         for batch in timed:
-            batch.records.notes["origin"] = origin
+            batch.records.metadata["origin"] = origin
         self._uids.add(uid_part(timed))
-        records = join_records([batch.records for batch in timed])
-        self._conventions |= clues.conventions
-        records = records.only((records.flows["start_us"] != NO_TIME) & report.has_clock)
-        if clues.may_be_sampled and self._is_sampled(origin, records):
+        records = concat_records([batch.records for batch in timed])
+        self._conventions |= stats.conventions
+        records = records.filter((records.flows["start_us"] != NO_TIME) & report.has_clock)
+        if stats.may_be_sampled and self._is_sampled(origin, records):
             sampling.refuse(report)
             self._refused.add(origin)
-            self._records = self._records.only(self._records.notes["origin"] != origin)
+            self._records = self._records.filter(self._records.metadata["origin"] != origin)
             return np.empty(0, np.int64)
-        self._records = join_records([self._records, records])
+        self._records = concat_records([self._records, records])
         return ends_us(records.flows)
 
     def _is_sampled(self, origin: int, records: Records) -> bool:
         """By the log's beginning. A later stretch that looks sampled may well be an attack."""
         if len(self._first_rows[origin]) >= _ROWS_TO_JUDGE_SAMPLING:
             return False
-        first = join_records([self._first_rows[origin], records])
+        first = concat_records([self._first_rows[origin], records])
         self._first_rows[origin] = first.take(np.arange(min(len(first), _ROWS_TO_JUDGE_SAMPLING)))
         paired, logs = pair_records(first), len(self._reports)
         totals = sampling.host_totals(sampling.ends_of(paired), logs)
@@ -78,17 +78,17 @@ class HeldRows:
     def take_flows(self, cut_us: int, clock_us: int, beyond_us: int) -> tuple[Flows, Flows]:
         """The flows that are complete and began before the cut, and the others as they stand."""
         records = without_repeats(self._records, np.empty(0, np.int64), self._reports)
-        copy = join_records([records])
+        copy = concat_records([records])
         self._conventions.apply(copy)
         paired = pair_records(copy)
         until_us = ends_us(paired.flows)  # By the records, also where the duration is unknown.
-        flows = flows_of_paired(paired, Replies.of(paired))
+        flows = flows_of_paired(paired, ReplyVisibility.of(paired))
 
         starts_us = flows["start_us"]
         is_open = (starts_us >= cut_us) | (until_us + _CONTINUED_WITHIN_US >= clock_us)
         is_open &= starts_us <= beyond_us
-        if len(records) > _MOST_HELD:
-            is_open &= starts_us > np.sort(records.flows["start_us"])[-_MOST_HELD]
+        if len(records) > _MAX_HELD:
+            is_open &= starts_us > np.sort(records.flows["start_us"])[-_MAX_HELD]
         # A conversation's flows are made of its rows in order of time, so one time divides both.
         known, places = np.unique(
             np.append(_conversations(flows), _conversations(records.flows)), return_inverse=True
@@ -100,7 +100,7 @@ class HeldRows:
             (open_from_us[rows] <= times_us) & (times_us <= beyond_us)
             for rows, times_us in ((of_records, records.flows["start_us"]), (of_flows, starts_us))
         )
-        self._records = records.only(is_held)
+        self._records = records.filter(is_held)
         return flows.compress(~is_open), flows.compress(is_open)
 
 
@@ -108,4 +108,4 @@ def _conversations(flows: Flows) -> Array:
     """Exporters agree on no ports for ICMP, so its rows pair by their hosts alone."""
     keys = flows.copy()
     keys["src_port"][is_icmp(flows)] = keys["dst_port"][is_icmp(flows)] = NO_PORT
-    return conversation_numbers(keys)
+    return connection_hashes(keys)

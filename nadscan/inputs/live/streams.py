@@ -17,10 +17,10 @@ _GATHER_S = 0.1  # What comes within this time is handed on together, not packet
 _DRAIN_S = 1.0  # Ctrl-C reaches the writer too, which then has its last packets to hand over.
 
 
-_MOST_BYTES = 1 << 16  # As much as a pipe holds.
+_MAX_BYTES = 1 << 16  # As much as a pipe holds.
 
 
-class Arriving(ABC):
+class LiveStream(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
         self.is_behind = False  # More has been waiting than the reads could take.
@@ -31,7 +31,7 @@ class Arriving(ABC):
         self._stop_at: float | None = None
 
     @abstractmethod
-    def _receive(self, most_bytes: int, wait_s: float) -> bytes | None:
+    def _receive(self, max_bytes: int, wait_s: float) -> bytes | None:
         """Empty if nothing came in that time, and None at the end."""
 
     @abstractmethod
@@ -67,12 +67,12 @@ class Arriving(ABC):
         self.is_behind |= size == len(buffer) and not self._is_over
         return size
 
-    def _next(self, most_bytes: int, wait_s: float) -> bytes:
+    def _next(self, max_bytes: int, wait_s: float) -> bytes:
         if self.is_stopped:
             self._stop_at = self._stop_at or time.monotonic() + _DRAIN_S
             if time.monotonic() > self._stop_at:
                 return b""
-        part = self._receive(most_bytes, wait_s)
+        part = self._receive(max_bytes, wait_s)
         self._is_over = part is None
         self.is_behind &= bool(part)
         return part or b""
@@ -87,16 +87,16 @@ def is_pipe(source: Source) -> bool:
     return False
 
 
-class Pipe(Arriving):
+class Pipe(LiveStream):
     def __init__(self, source: Source) -> None:
         super().__init__(source.name)
         is_standard = source.path == STANDARD_INPUT
         self._descriptor = os.dup(0) if is_standard else os.open(source.path, os.O_RDONLY)
 
-    def _receive(self, most_bytes: int, wait_s: float) -> bytes | None:
+    def _receive(self, max_bytes: int, wait_s: float) -> bytes | None:
         if not select.select([self._descriptor], [], [], wait_s)[0]:
             return b""
-        return os.read(self._descriptor, min(most_bytes, _MOST_BYTES)) or None
+        return os.read(self._descriptor, min(max_bytes, _MAX_BYTES)) or None
 
     def close(self) -> None:
         os.close(self._descriptor)

@@ -26,12 +26,12 @@ from nadscan.core.flow import (
 )
 from nadscan.inputs.accounting import LINE_OF_TEXT, NOT_IP, InputReport, quoted
 from nadscan.inputs.logs.biflow.sampling import SAMPLED, states_sampling
-from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect, plain_name
+from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect, normalise_name
 from nadscan.inputs.logs.fields.labels import label_code
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.fields.tcp_flags import tcp_flags
 from nadscan.inputs.logs.fields.times import read_times
-from nadscan.inputs.logs.records import Batch, Times, blank_records
+from nadscan.inputs.logs.records import LogBatch, Times, blank_records
 
 _PROTOCOL_NUMBERS = {name: number for number, name in PROTOCOL_NAMES.items()} | {
     **dict.fromkeys(("icmp", "icmp6", "icmpv6", "ipv6icmp"), ICMP),
@@ -40,7 +40,7 @@ _PROTOCOL_NUMBERS = {name: number for number, name in PROTOCOL_NAMES.items()} | 
 _LINK_PROTOCOLS = ("arp", "rarp", "lldp", "llc", "stp", "man")
 # Wireshark writes a maker's name in place of the first half.
 _MAC_ADDRESS = re.compile(r"(?i)([0-9a-f]{1,2}[:-]){5}[0-9a-f]{1,2}|\S+_[0-9a-f:]{2,8}")
-_STATES = {plain_name(state.name): int(state) for state in State}
+_STATES = {normalise_name(state.name): int(state) for state in State}
 _DURATION_UNITS = {"duration": 1, "duration_ms": 1000, "duration_us": SECOND_US}
 
 
@@ -59,24 +59,24 @@ def prepare(dialect: Dialect, rows: Rows, report: InputReport) -> Prepared:
     return Prepared(dialect, rows, is_filled, labels)
 
 
-def convert(prepared: Prepared) -> tuple[Batch, InputReport]:
+def convert(prepared: Prepared) -> tuple[LogBatch, InputReport]:
     """The usable rows with their start times, and an account of every other row."""
     (dialect, rows, is_filled, labels), report = prepared, InputReport("")
     records = blank_records(rows.count)
-    flows, notes = records.flows, records.notes
+    flows, metadata = records.flows, records.metadata
     flows["src_high"], flows["src_low"], has_source = rows.addresses("src_ip")
     flows["dst_high"], flows["dst_low"], has_target = rows.addresses("dst_ip")
     _fill_protocol_and_ports(flows, rows)
-    flows["state"] = rows.mapped("state", lambda text: _STATES.get(plain_name(text), 0))
+    flows["state"] = rows.mapped("state", lambda text: _STATES.get(normalise_name(text), 0))
     flows["label"] = labels
     for column in COUNT_COLUMNS:
         flows[column] = rows.counts(column)
     for column in {"src_flags", "dst_flags"}.intersection(rows.columns):
-        notes[column] = rows.mapped(column, tcp_flags)
+        metadata[column] = rows.mapped(column, tcp_flags)
     if "vantage" in rows.columns:
-        notes["vantage"] = rows.mapped("vantage", lambda name: zlib.crc32(name.encode()))
-    notes["place"], notes["sizes_from"] = rows.places, dialect.sizes_from
-    notes["is_one_way"] = notes["is_piece"] = dialect.is_one_way
+        metadata["vantage"] = rows.mapped("vantage", lambda name: zlib.crc32(name.encode()))
+    metadata["line"], metadata["sizes_from"] = rows.line_numbers, dialect.sizes_from
+    metadata["is_one_way"] = metadata["is_piece"] = dialect.is_one_way
 
     # A firewall that gives only one time writes it when the connection ends.
     timed_by = "end" if "start" not in rows.columns and "end" in rows.columns else "start"
@@ -92,7 +92,7 @@ def convert(prepared: Prepared) -> tuple[Batch, InputReport]:
     usable = _account(rows, is_filled, (*REQUIRED_ROLES, timed_by), report)
     uids = rows.text("uid") if "uid" in rows.columns else None
     traits = dialect.lists_packets, dialect.may_be_sampled, dialect.any_epoch
-    return Batch(records, start, features, uids, *traits).only(usable), report
+    return LogBatch(records, start, features, uids, *traits).filter(usable), report
 
 
 def _fill_protocol_and_ports(flows: Flows, rows: Rows) -> None:
@@ -106,7 +106,7 @@ def _fill_protocol_and_ports(flows: Flows, rows: Rows) -> None:
 def _protocol(text: str) -> int:
     if number := re.fullmatch(r"(?:[\w-]+ ?\()?(\d{1,3})(?:[.,]0+|\))?", text):
         return min(int(number[1]), NO_PROTOCOL)
-    return _PROTOCOL_NUMBERS.get(plain_name(text), NO_PROTOCOL)
+    return _PROTOCOL_NUMBERS.get(normalise_name(text), NO_PROTOCOL)
 
 
 def _durations(rows: Rows, start: Times | None) -> Array:
@@ -156,11 +156,11 @@ def _account(rows: Rows, usable: Mask, essential: tuple[str, ...], report: Input
     for reason, which in rows.aside:
         report.skip(reason, len(drop(which)))
     for reason, which in rows.lost:
-        report.lose_at(reason, rows.places[drop(which)])
+        report.lose_at(reason, rows.line_numbers[drop(which)])
     for role, which, reason in sorted(rows.unreadable, key=lambda one: one[0] not in essential):
         affected = drop(which) if role in essential else np.flatnonzero(usable & which)
         if len(affected):
             record = report.lose if role in essential else report.ignore_cells
             cell = quoted(rows.text(role)[affected[0]].as_py())
-            record(reason, len(affected), int(rows.places[affected[0]]), cell)
+            record(reason, len(affected), int(rows.line_numbers[affected[0]]), cell)
     return usable

@@ -10,14 +10,14 @@ from functools import partial, reduce
 from operator import or_
 
 from nadscan.core.flow import Array
-from nadscan.core.hashes import pair_numbers
-from nadscan.engine.partitions import Run, bins_by_hash, deal, in_tasks
-from nadscan.engine.store import Kept, Shelf
+from nadscan.core.hashes import host_pair_hashes
+from nadscan.engine.partitions import PartitionedRows, hash_partitions, partition, split_into_tasks
+from nadscan.engine.store import Store, StoredObject
 from nadscan.engine.workers import Workers
-from nadscan.inputs.accounting import Accounts, attack_labels
-from nadscan.inputs.logs.biflow.exporters import Conventions
+from nadscan.inputs.accounting import ReportsByLog, attack_labels
+from nadscan.inputs.logs.biflow.exporters import ExporterConventions
 from nadscan.inputs.logs.fields.labels import label_codes
-from nadscan.inputs.logs.records import Batch, join_records
+from nadscan.inputs.logs.records import LogBatch, concat_records
 from nadscan.inputs.logs.statistics import Log
 from nadscan.inputs.logs.time_rules import TimeRule, time_rules
 from nadscan.inputs.options import ReadOptions
@@ -26,17 +26,17 @@ from nadscan.inputs.zeek_uids import UidPart, Uids, uid_part
 
 
 @dataclass(frozen=True)
-class Rule:
+class LogRules:
     """How to read the batches of one log."""
 
     origin: int
     times: TimeRule
     labels: Array | None
-    conventions: Conventions
+    conventions: ExporterConventions
 
-    def applied(self, kept: Kept[Batch], accounts: Accounts) -> Batch:
+    def applied(self, kept: StoredObject[LogBatch], accounts: ReportsByLog) -> LogBatch:
         batch = kept.read()
-        flows, batch.records.notes["origin"] = batch.records.flows, self.origin
+        flows, batch.records.metadata["origin"] = batch.records.flows, self.origin
         if self.labels is not None:
             flows["label"] = self.labels[flows["label"]]
         self.conventions.apply(batch.records)
@@ -44,52 +44,58 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Dealt:
-    flows: Run
-    notes: Run
+class PartitionedRecords:
+    flows: PartitionedRows
+    metadata: PartitionedRows
     sampled_us: Array
 
 
-def rules_of(logs: Sequence[Log], options: ReadOptions) -> Iterator[tuple[Log, Rule]]:
+def rules_of(logs: Sequence[Log], options: ReadOptions) -> Iterator[tuple[Log, LogRules]]:
     """Of the logs whose times leave no doubt. The others' reports say why."""
     names = attack_labels(log.report for log in logs)
-    rules = time_rules([(log.report, log.clues) for log in logs], options)
+    rules = time_rules([(log.report, log.stats) for log in logs], options)
     # From all logs, as a file of five quiet minutes may show little.
-    shown = reduce(or_, (log.clues.conventions for log in logs), Conventions())
+    shown = reduce(or_, (log.stats.conventions for log in logs), ExporterConventions())
     for origin, (log, times) in enumerate(zip(logs, rules, strict=True)):
         if times:
-            labels = label_codes(log.report.attack_labels, names) if log.clues.has_label else None
-            yield log, Rule(origin, times, labels, shown)
+            labels = label_codes(log.report.attack_labels, names) if log.stats.has_label else None
+            yield log, LogRules(origin, times, labels, shown)
 
 
-def deal_by_pair(
-    logs: Sequence[tuple[Log, Rule]],
+def partition_by_host_pair(
+    logs: Sequence[tuple[Log, LogRules]],
     count: int,
     workers: Workers,
-    shelf: Shelf,
-    accounts: Accounts,
+    store: Store,
+    accounts: ReportsByLog,
     uids: Uids,
-) -> list[Dealt]:
+) -> list[PartitionedRecords]:
     """Takes the logs' plain batches, and adds to the accounts and the uids."""
     batches = [(rule, kept) for log, rule in logs for kept, _ in log.plain]
-    tasks = in_tasks(batches, (rows for log, _ in logs for _, rows in log.plain))[::-1]
+    tasks = split_into_tasks(batches, (rows for log, _ in logs for _, rows in log.plain))[::-1]
     del batches
     for log, _ in logs:
         log.plain.clear()
-    dealing, found = partial(_deal, count, shelf, workers.shelf()), []
+    dealing, found = partial(_deal, count, store, workers.store()), []
     for dealt, own, part in workers.map(dealing, (tasks.pop() for _ in range(len(tasks)))):
         found.append(dealt)
-        accounts.absorb(own)
+        accounts.merge(own)
         uids.add(part)
     return found
 
 
 def _deal(
-    count: int, shelf: Shelf, lasting: Shelf, task: list[tuple[Rule, Kept[Batch]]]
-) -> tuple[Dealt, Accounts, UidPart | None]:
-    accounts = Accounts()
+    count: int, store: Store, lasting: Store, task: list[tuple[LogRules, StoredObject[LogBatch]]]
+) -> tuple[PartitionedRecords, ReportsByLog, UidPart | None]:
+    accounts = ReportsByLog()
     batches = [rule.applied(kept, accounts) for rule, kept in task]
-    records = join_records([batch.records for batch in batches])
-    bins = bins_by_hash(pair_numbers(records.flows), count)
-    flows, notes = (deal(rows, bins, count, shelf) for rows in (records.flows, records.notes))
-    return Dealt(flows, notes, sample_times(records.flows)), accounts, uid_part(batches, lasting)
+    records = concat_records([batch.records for batch in batches])
+    bins = hash_partitions(host_pair_hashes(records.flows), count)
+    flows, metadata = (
+        partition(rows, bins, count, store) for rows in (records.flows, records.metadata)
+    )
+    return (
+        PartitionedRecords(flows, metadata, sample_times(records.flows)),
+        accounts,
+        uid_part(batches, lasting),
+    )

@@ -8,21 +8,21 @@ import numpy as np
 
 from nadscan.core.errors import InputError, OtherLogError
 from nadscan.core.flow import NO_PORT, NO_PROTOCOL, TCP, UDP
-from nadscan.engine.workers import ahead
+from nadscan.engine.workers import map_ahead
 from nadscan.inputs.accounting import OTHER_RECORD, InputReport
-from nadscan.inputs.loaded import RowSet
+from nadscan.inputs.loaded import FeatureRows
 from nadscan.inputs.logs.biflow import sampling
 from nadscan.inputs.logs.convert import Prepared, convert, prepare
 from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.fields.rows import Rows
-from nadscan.inputs.logs.records import Batch
+from nadscan.inputs.logs.records import LogBatch
 from nadscan.inputs.logs.syntax import parquet
 from nadscan.inputs.logs.syntax.delimited import read_delimited
 from nadscan.inputs.logs.syntax.header import Layout, find_header, why_no_header
 from nadscan.inputs.logs.syntax.headerless import find_headerless, read_headerless
 from nadscan.inputs.logs.syntax.json_lines import read_json_lines
 from nadscan.inputs.logs.syntax.kdd import find_layout, read_kdd
-from nadscan.inputs.logs.syntax.key_value import holds_pairs, read_pairs
+from nadscan.inputs.logs.syntax.key_value import is_key_value_log, read_key_value
 from nadscan.inputs.logs.syntax.text import ADDRESS, Block, arriving_blocks, text_blocks
 from nadscan.inputs.sources import Stream
 
@@ -33,7 +33,7 @@ _Parts = Iterator[tuple[Dialect, Rows]]
 
 def read_log(
     stream: Stream, given: Mapping[str, str], report: InputReport, is_live: bool = False
-) -> Iterator[Batch | RowSet]:
+) -> Iterator[LogBatch | FeatureRows]:
     if stream.head.startswith(parquet.MAGIC):
         if is_live:
             raise InputError("a Parquet file cannot be followed. Scan it without --follow")
@@ -48,16 +48,16 @@ def read_log(
     elif layout := find_layout(first.text):
         if is_live:
             raise InputError("KDD rows cannot be followed. Scan them without --follow")
-        yield RowSet(report, *read_kdd(blocks, layout, report))
+        yield FeatureRows(report, *read_kdd(blocks, layout, report))
     else:
         yield from _batches(_read_lines(first, rest, given, report), "", report)
 
 
-def _batches(parts: _Parts, form: str, report: InputReport) -> Iterator[Batch]:
+def _batches(parts: _Parts, form: str, report: InputReport) -> Iterator[LogBatch]:
     """The converted rows, and then the faults that only the whole log shows."""
     has_flows = needs_ports = has_ports = False
-    for batch, account in ahead(convert, _prepared(parts, form, report)):
-        report.absorb(account)
+    for batch, account in map_ahead(convert, _prepared(parts, form, report)):
+        report.merge(account)
         if len(flows := batch.records.flows):
             has_flows = True
             needs_ports |= bool(np.isin(flows["protocol"], (TCP, UDP, NO_PROTOCOL)).any())
@@ -90,8 +90,8 @@ def _read_lines(
         return chain(above, read_delimited(blocks, layout, given, report))
     if layout := find_headerless(first, given):
         return read_headerless(chain([first], rest), layout, report)
-    if holds_pairs(first):
-        return read_pairs(chain([first], rest), given, report)
+    if is_key_value_log(first):
+        return read_key_value(chain([first], rest), given, report)
     raise why_no_header(first.text, given, report)
 
 

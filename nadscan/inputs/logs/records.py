@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from nadscan.core.flow import NO_TIME, Array, Flows, Mask, blank_flows, join_flows, join_rows
+from nadscan.core.flow import NO_TIME, Array, Flows, Mask, blank_flows, concat_flows, concat_rows
 from nadscan.core.table import Table
 
 NO_FLAGS = -1
@@ -15,10 +15,10 @@ NO_FLAGS = -1
 PAYLOAD, FROM_IP, FROM_ETHERNET = -1, 0, 14
 
 # What a row says that the flow record has no place for.
-NOTE = np.dtype(
+METADATA = np.dtype(
     [
         ("origin", "u4"),  # Which of the run's logs it is from.
-        ("place", "u4"),  # Its line or row there.
+        ("line", "u4"),  # Its line or row there.
         ("session", "u4"),  # A firewall's number for the connection.
         ("vantage", "u4"),  # A number for the interface or the router that saw it.
         ("src_flags", "i1"),  # Every TCP flag that the side sent, or NO_FLAGS.
@@ -41,28 +41,28 @@ ABSOLUTE, LOCAL, BARE = range(3)
 @dataclass(frozen=True)
 class Records:
     flows: Flows
-    notes: Array
+    metadata: Array
 
     def __len__(self) -> int:
         return len(self.flows)
 
     def take(self, rows: Array) -> "Records":
-        return Records(self.flows.take(rows), self.notes.take(rows))
+        return Records(self.flows.take(rows), self.metadata.take(rows))
 
-    def only(self, which: Array) -> "Records":
+    def filter(self, which: Array) -> "Records":
         return self if which.all() else self.take(np.flatnonzero(which))
 
 
 def blank_records(count: int) -> Records:
-    notes = np.zeros(count, NOTE)
-    notes["src_flags"] = notes["dst_flags"] = NO_FLAGS
-    notes["sizes_from"] = PAYLOAD
-    return Records(blank_flows(count), notes)
+    metadata = np.zeros(count, METADATA)
+    metadata["src_flags"] = metadata["dst_flags"] = NO_FLAGS
+    metadata["sizes_from"] = PAYLOAD
+    return Records(blank_flows(count), metadata)
 
 
-def join_records(parts: Sequence[Records]) -> Records:
-    notes = join_rows([part.notes for part in parts], NOTE)
-    return Records(join_flows([part.flows for part in parts]), notes)
+def concat_records(parts: Sequence[Records]) -> Records:
+    metadata = concat_rows([part.metadata for part in parts], METADATA)
+    return Records(concat_flows([part.flows for part in parts]), metadata)
 
 
 def same_as_previous(table: Array, columns: Sequence[str]) -> Array:
@@ -88,7 +88,7 @@ class Times:
 
 
 @dataclass(frozen=True)
-class Batch:
+class LogBatch:
     records: Records
     starts: Times
     features: Table | None  # The log's own, with a row for each record.
@@ -98,12 +98,12 @@ class Batch:
     may_be_sampled: bool
     any_epoch: bool
 
-    def only(self, which: Mask) -> "Batch":
+    def filter(self, which: Mask) -> "LogBatch":
         if which.all():
             return self
         times = self.starts
         starts = Times(times.day_first[which], times.month_first[which], times.forms[which])
         features = None if self.features is None else self.features[which]
         uids = None if self.uids is None else self.uids.filter(which)
-        records = self.records.only(which)
+        records = self.records.filter(which)
         return replace(self, records=records, starts=starts, features=features, uids=uids)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nadscan.core.flow import NO_TIME, SECOND_US
-from nadscan.engine.store import Kept, Shelf
+from nadscan.engine.store import Store, StoredObject
 from nadscan.inputs.accounting import InputReport
-from nadscan.inputs.logs.biflow.exporters import Conventions
-from nadscan.inputs.logs.records import ABSOLUTE, BARE, Batch
+from nadscan.inputs.logs.biflow.exporters import ExporterConventions
+from nadscan.inputs.logs.records import ABSOLUTE, BARE, LogBatch
 
 DAY_MINUTES = 24 * 60
 
@@ -16,7 +16,7 @@ _SPREADSHEET_DAYS = (36526, 55153)  # The years 2000 to 2050, as a spreadsheet n
 
 
 @dataclass(frozen=True)
-class Clues:
+class LogStatistics:
     rows: int = 0
     day_first_lead: int = 0  # The dates that can only be day/month, less those for month/day.
     # The rest is of any row.
@@ -28,10 +28,10 @@ class Clues:
     has_label: bool = False
     is_one_way: bool = False
     may_be_sampled: bool = False
-    conventions: Conventions = field(default_factory=Conventions)
+    conventions: ExporterConventions = field(default_factory=ExporterConventions)
 
     @classmethod
-    def of(cls, batch: Batch) -> "Clues":
+    def of(cls, batch: LogBatch) -> "LogStatistics":
         times = batch.starts
         day_first, month_first = times.day_first, times.month_first
         bare_us = np.maximum(day_first, month_first)[times.forms == BARE]
@@ -47,27 +47,29 @@ class Clues:
             has_time=bool(times.known.any()),
             has_sure_time=batch.any_epoch or bool(np.any(is_no_day | (times.forms != ABSOLUTE))),
             has_label=bool(batch.records.flows["label"].any()),
-            is_one_way=bool(batch.records.notes["is_one_way"].any()),
+            is_one_way=bool(batch.records.metadata["is_one_way"].any()),
             may_be_sampled=batch.may_be_sampled,
-            conventions=Conventions.of(batch.records),
+            conventions=ExporterConventions.of(batch.records),
         )
 
-    def __add__(self, other: "Clues") -> "Clues":
+    def __add__(self, other: "LogStatistics") -> "LogStatistics":
         sums = self.rows + other.rows, self.day_first_lead + other.day_first_lead
         pairs = list(zip(vars(self).values(), vars(other).values(), strict=True))
-        return Clues(*sums, *(own | theirs for own, theirs in pairs[len(sums) :]))
+        return LogStatistics(*sums, *(own | theirs for own, theirs in pairs[len(sums) :]))
 
 
 @dataclass
 class Log:
     report: InputReport
-    clues: Clues = field(default_factory=Clues)
-    plain: list[tuple[Kept[Batch], int]] = field(default_factory=list)  # With their rows.
-    with_features: list[Kept[Batch]] = field(default_factory=list)
+    stats: LogStatistics = field(default_factory=LogStatistics)
+    plain: list[tuple[StoredObject[LogBatch], int]] = field(
+        default_factory=list
+    )  # With their rows.
+    with_features: list[StoredObject[LogBatch]] = field(default_factory=list)
 
-    def add(self, batch: Batch, shelf: Shelf) -> None:
-        self.clues += Clues.of(batch)
+    def add(self, batch: LogBatch, store: Store) -> None:
+        self.stats += LogStatistics.of(batch)
         if batch.features is None:
-            self.plain.append((shelf.keep(batch), len(batch.records)))
+            self.plain.append((store.put_object(batch), len(batch.records)))
         else:
-            self.with_features.append(shelf.keep(batch))
+            self.with_features.append(store.put_object(batch))

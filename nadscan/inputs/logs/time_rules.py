@@ -7,10 +7,10 @@ from datetime import UTC, tzinfo
 import numpy as np
 
 from nadscan.core.flow import NO_TIME, SECOND_US, Array
-from nadscan.core.formatting import moment
+from nadscan.core.formatting import to_datetime
 from nadscan.inputs.accounting import InputReport
-from nadscan.inputs.logs.records import ABSOLUTE, BARE, Batch
-from nadscan.inputs.logs.statistics import DAY_MINUTES, Clues
+from nadscan.inputs.logs.records import ABSOLUTE, BARE, LogBatch
+from nadscan.inputs.logs.statistics import DAY_MINUTES, LogStatistics
 from nadscan.inputs.options import Clock, DateOrder, ReadOptions
 
 _MINUTE_US = 60 * SECOND_US
@@ -26,9 +26,9 @@ class TimeRule:
     zone: tzinfo
     needs_times: bool
 
-    def applied(self, batch: Batch, report: InputReport) -> Batch:
+    def applied(self, batch: LogBatch, report: InputReport) -> LogBatch:
         """Fills in the start times, and leaves out the rows whose dates break the rule."""
-        starts, places = batch.starts, batch.records.notes["place"]
+        starts, places = batch.starts, batch.records.metadata["line"]
         chosen = starts.month_first if self.order is DateOrder.MONTH_FIRST else starts.day_first
         fits = (chosen != NO_TIME) | ~starts.known
         times_us = batch.records.flows["start_us"]
@@ -41,36 +41,36 @@ class TimeRule:
             times_us[is_local] = _to_utc(times_us[is_local], self.zone)
         report.lose_at(f"date is not {self.order}", places[~fits])
         report.use(times_us[fits], places[fits])
-        return batch.only(chosen != NO_TIME if self.needs_times else fits)
+        return batch.filter(chosen != NO_TIME if self.needs_times else fits)
 
 
 def time_rules(
-    logs: Sequence[tuple[InputReport, Clues]], options: ReadOptions
+    logs: Sequence[tuple[InputReport, LogStatistics]], options: ReadOptions
 ) -> Iterator[TimeRule | None]:
     """None for a log that leaves doubt. One that shows no date order takes its fellows'."""
-    agreed = {order_shown_by(clues) for _, clues in logs} - {None}
+    agreed = {order_shown_by(stats) for _, stats in logs} - {None}
     common = agreed.pop() if len(agreed) == 1 else None
-    afternoon = _afternoon_hours(sum((clues for _, clues in logs), Clues()), options.clock)
-    for report, clues in logs:
-        order = options.date_order or order_shown_by(clues) or common
-        if cause := _doubt(clues, order) or _clock_doubt(clues, afternoon, options.clock):
+    afternoon = _afternoon_hours(sum((stats for _, stats in logs), LogStatistics()), options.clock)
+    for report, stats in logs:
+        order = options.date_order or order_shown_by(stats) or common
+        if cause := _doubt(stats, order) or _clock_doubt(stats, afternoon, options.clock):
             report.fail(cause)
-            report.skip("ambiguous time", clues.rows)
+            report.skip("ambiguous time", stats.rows)
         yield None if cause else TimeRule(order, afternoon or 0, options.zone, options.needs_times)
 
 
-def order_shown_by(clues: Clues) -> DateOrder | None:
+def order_shown_by(stats: LogStatistics) -> DateOrder | None:
     """By dates such as the 13th of a month, which can be read one way only."""
-    lead = clues.day_first_lead
+    lead = stats.day_first_lead
     return None if lead == 0 else DateOrder.DAY_FIRST if lead > 0 else DateOrder.MONTH_FIRST
 
 
-def _afternoon_hours(clues: Clues, clock: Clock | None) -> int | None:
+def _afternoon_hours(stats: LogStatistics, clock: Clock | None) -> int | None:
     """How many hours from 1 o'clock on are after noon, on a clock with no AM or PM. None in doubt.
 
     Such a clock shows itself by running up to 12:59 and on from 1:00, with no hour 0 or 13.
     """
-    seen = np.array([clues.bare_minutes >> minute & 1 for minute in range(DAY_MINUTES)], np.bool_)
+    seen = np.array([stats.bare_minutes >> minute & 1 for minute in range(DAY_MINUTES)], np.bool_)
     minutes, hours = seen.reshape(24, 60), np.asarray(seen.reshape(24, 60).any(axis=1))
     if clock is Clock.TWENTY_FOUR_HOUR or hours[0] or hours[13:].any():
         return 0
@@ -82,8 +82,8 @@ def _afternoon_hours(clues: Clues, clock: Clock | None) -> int | None:
     return None if minutes[12, -near:].any() and minutes[1, :near].any() else 0
 
 
-def _clock_doubt(clues: Clues, afternoon: int | None, clock: Clock | None) -> str | None:
-    if afternoon is not None or not clues.has_bare_time:
+def _clock_doubt(stats: LogStatistics, afternoon: int | None, clock: Clock | None) -> str | None:
+    if afternoon is not None or not stats.has_bare_time:
         return None
     if clock:
         return "its times fill a 12-hour clock that has no AM or PM. Export them with either"
@@ -93,13 +93,13 @@ def _clock_doubt(clues: Clues, afternoon: int | None, clock: Clock | None) -> st
     )
 
 
-def _doubt(clues: Clues, order: DateOrder | None) -> str | None:
-    if not order and clues.has_ambiguous_date:
+def _doubt(stats: LogStatistics, order: DateOrder | None) -> str | None:
+    if not order and stats.has_ambiguous_date:
         return (
             "its dates could be day/month or month/day. "
             "Say which with --date-order day-first or --date-order month-first"
         )
-    if clues.has_time and not clues.has_sure_time:
+    if stats.has_time and not stats.has_sure_time:
         return (
             "its times could be seconds or a spreadsheet's day numbers. "
             "Export them in full, as in 2025-03-04 12:30:45"
@@ -110,7 +110,7 @@ def _doubt(clues: Clues, order: DateOrder | None) -> str | None:
 def _to_utc(local_us: Array, zone: tzinfo) -> Array:
     """An hour that the clocks go through twice is taken for its first time."""
     steps, places = np.unique(local_us // _ZONE_STEP_US, return_inverse=True)
-    offsets = [moment(step * _ZONE_STEP_US).replace(tzinfo=zone).utcoffset() for step in steps]
+    offsets = [to_datetime(step * _ZONE_STEP_US).replace(tzinfo=zone).utcoffset() for step in steps]
     return np.asarray(
         np.maximum(local_us - np.array(offsets, "m8[us]").astype(np.int64)[places], 0)
     )

@@ -11,16 +11,16 @@ import numpy as np
 
 from nadscan.core.errors import InputError
 from nadscan.core.flow import Array
-from nadscan.core.formatting import counted
+from nadscan.core.formatting import pluralise
 from nadscan.core.table import LABEL, NO_VALUE, Category, Table
-from nadscan.inputs.loaded import Reading, require_columns
+from nadscan.inputs.loaded import LoadedInputs, require_columns
 from nadscan.inputs.loader import read_sources
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.sources import Source, find_sources
 from nadscan.learning.names import Dataset
 from nadscan.model.model import NORMAL
 
-_MOST_CLASSES = 64
+_MAX_CLASSES = 64
 _NORMAL_LABELS = (NORMAL, "benign", "harmless")
 
 _log = logging.getLogger(__name__)
@@ -76,10 +76,10 @@ class Examples:
         )
 
 
-def read_whole(request: Request, paths: Sequence[str]) -> tuple[Reading, list[dict[str, Any]]]:
+def read_whole(request: Request, paths: Sequence[str]) -> tuple[LoadedInputs, list[dict[str, Any]]]:
     """The reading, and a description of each file. Any damage is an error."""
     sources = find_sources(paths)
-    _log.info(f"reading {counted(len(sources), 'file')}")
+    _log.info(f"reading {pluralise(len(sources), 'file')}")
     reading = read_sources(sources, request.options).timed()
     require_columns(reading.reports, request.options)
     if not reading.size:
@@ -108,7 +108,7 @@ def classes_of(table: Table, class_of: Callable[[str], str]) -> tuple[tuple[str,
     names = [NORMAL if label in _NORMAL_LABELS else class_of(label) for label in labels.values]
     classes = (NORMAL, *sorted(set(names) - {NORMAL}))
     # A difficulty or a 0 and 1 in the label's place would otherwise pass for kinds of attack.
-    if len(classes) > _MOST_CLASSES or any(name[:1].isdigit() for name in classes):
+    if len(classes) > _MAX_CLASSES or any(name[:1].isdigit() for name in classes):
         some = ", ".join(label[:30] for label in labels.values[:8])
         raise InputError(f'labels must be "normal" or the name of an attack, but include: {some}')
     return classes, np.array([classes.index(name) for name in names]).take(labels.codes)

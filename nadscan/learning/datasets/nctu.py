@@ -4,7 +4,7 @@ import numpy as np
 
 from nadscan.core.dataset_columns import NCTU_COMPUTED_NAMES, NCTU_SESSION
 from nadscan.core.errors import InputError
-from nadscan.core.table import LABEL, join_tables
+from nadscan.core.table import LABEL, concat_tables
 from nadscan.features.schemas import SCHEMAS
 from nadscan.learning.datasets.examples import Examples, Request, classes_of, read_whole
 from nadscan.learning.fingerprints import flow_fingerprints
@@ -15,7 +15,7 @@ _LEARNT_SHARE = 0.8
 
 def load(request: Request) -> Examples:
     reading, sources = read_whole(request, request.paths)
-    if reading.features is None or reading.row_sets:
+    if reading.features is None or reading.feature_rows:
         other = next(
             one.name for one in reading.reports if one.used and "NCTU" not in str(one.kind)
         )
@@ -25,7 +25,7 @@ def load(request: Request) -> Examples:
         )
     classes, targets = classes_of(reading.features, lambda label: label)
     schema = request.schema or "nctu"
-    table = join_tables([table for _, table in SCHEMAS[schema].tables(reading.timeline)])
+    table = concat_tables([table for _, table in SCHEMAS[schema].tables(reading.timeline)])
 
     # Rows of one attack are near copies of each other, so a random split would leak.
     times_us = reading.flows["start_us"].copy()

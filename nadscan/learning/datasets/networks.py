@@ -12,12 +12,12 @@ import numpy as np
 
 from nadscan.core.errors import InputError
 from nadscan.core.flow import Array, Flows, Label
-from nadscan.core.formatting import counted
-from nadscan.incidents.endpoints import party
-from nadscan.inputs.accounting import MOST_ATTACK_LABELS
+from nadscan.core.formatting import pluralise
+from nadscan.incidents.endpoints import describe_hosts
+from nadscan.inputs.accounting import MAX_ATTACK_LABELS
 from nadscan.inputs.loaded import require_columns
 from nadscan.inputs.loader import read_sources
-from nadscan.inputs.logs.dialects.base import plain_name
+from nadscan.inputs.logs.dialects.base import normalise_name
 from nadscan.inputs.sources import Source, find_sources
 from nadscan.inputs.timeline import Timeline
 from nadscan.learning.datasets.download import data_folder
@@ -29,7 +29,7 @@ from nadscan.model.model import ANOMALY
 from nadscan.pipeline.batch import find_incidents
 from nadscan.pipeline.settings import load_model
 
-_MOST_INCIDENTS_NAMED = 10
+_MAX_INCIDENTS_NAMED = 10
 
 _log = logging.getLogger(__name__)
 
@@ -93,18 +93,18 @@ def without_flagged(network: Network) -> Network:
     ).incidents
     targets, left_out = network.targets.copy(), []
     for incident in incidents:
-        places = incident.activity.members["place"]
+        places = incident.activity.members["index"]
         if len(places := places[targets[places] == HARMLESS]):
             targets[places] = NOT_LEARNT
             left_out.append(len(places))
-            if len(left_out) <= _MOST_INCIDENTS_NAMED:
+            if len(left_out) <= _MAX_INCIDENTS_NAMED:
                 source, flows = (
-                    party(incident.activity.tallies["sources"]),
-                    counted(len(places), "flow"),
+                    describe_hosts(incident.activity.tallies["sources"]),
+                    pluralise(len(places), "flow"),
                 )
                 _log.warning(f"left out: {incident.class_name} from {source} ({flows})")
-    if (more := len(left_out) - _MOST_INCIDENTS_NAMED) > 0:
-        _log.warning(f"left out: {counted(more, 'more incident')}, which `nadscan scan` lists")
+    if (more := len(left_out) - _MAX_INCIDENTS_NAMED) > 0:
+        _log.warning(f"left out: {pluralise(more, 'more incident')}, which `nadscan scan` lists")
     return replace(network, targets=targets, left_out=left_out)
 
 
@@ -112,15 +112,15 @@ def with_labelled_attacks(
     networks: Sequence[Network], fewest_flows: int
 ) -> tuple[tuple[str, ...], list[Network]]:
     """The classes, which begin with CLASSES, and the networks with targets among them."""
-    known = {plain_name(name): name for name in CLASSES}
+    known = {normalise_name(name): name for name in CLASSES}
     labelled: dict[str, list[tuple[int, Array]]] = {}
     for number, network in enumerate(networks):
-        if len(network.attack_labels) == MOST_ATTACK_LABELS:
-            raise InputError(f"there must be fewer than {MOST_ATTACK_LABELS} different labels")
+        if len(network.attack_labels) == MAX_ATTACK_LABELS:
+            raise InputError(f"there must be fewer than {MAX_ATTACK_LABELS} different labels")
         for code, label in enumerate(network.attack_labels, Label.FIRST_ATTACK):
             # `anomaly` is kept for what only the novelty guard flags.
             name = known.setdefault(
-                plain_name(label), f"labelled-{label}" if label == ANOMALY else label
+                normalise_name(label), f"labelled-{label}" if label == ANOMALY else label
             )
             places = np.flatnonzero(network.flows["label"] == code)
             labelled.setdefault(name, []).append((number, places))
@@ -128,7 +128,7 @@ def with_labelled_attacks(
     classes, targets = list(CLASSES), [network.targets.copy() for network in networks]
     for name, parts in sorted(labelled.items()):
         if (count := sum(len(places) for _, places in parts)) < fewest_flows:
-            _log.warning(f"left out: the label {name}, which has only {counted(count, 'flow')}")
+            _log.warning(f"left out: the label {name}, which has only {pluralise(count, 'flow')}")
             continue
         classes += [name] * (name not in classes)
         for number, places in parts:

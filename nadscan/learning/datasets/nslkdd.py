@@ -8,7 +8,7 @@ import numpy as np
 from nadscan.core.dataset_columns import KDD_COLUMNS, KDD_FROM_HEADERS
 from nadscan.core.errors import InputError
 from nadscan.core.flow import Array
-from nadscan.core.table import LABEL, Category, Table, join_tables
+from nadscan.core.table import LABEL, Category, Table, concat_tables
 from nadscan.learning.datasets.download import data_folder, download
 from nadscan.learning.datasets.examples import Examples, Request, classes_of, read_whole
 from nadscan.learning.estimators.sampling import last_of_each_class
@@ -50,10 +50,10 @@ def load(request: Request) -> Examples:
     reading, sources = read_whole(request, paths)
     if len(reading.flows):
         raise InputError("--dataset nslkdd reads KDD rows, and --data names a capture or flow log")
-    for rows in reading.row_sets:
+    for rows in reading.feature_rows:
         if not rows.table.category(LABEL).counts():
             raise InputError(f"{rows.report.name}: its rows have no labels")
-    table = join_tables([rows.table for rows in reading.row_sets])
+    table = concat_tables([rows.table for rows in reading.feature_rows])
     classes, targets = classes_of(table, lambda label: _FAMILY_OF.get(label, label))
 
     order, is_held_out = np.arange(len(table)), np.zeros(len(table), np.bool_)

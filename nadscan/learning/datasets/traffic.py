@@ -11,7 +11,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from nadscan.core.errors import InputError
 from nadscan.core.flow import SECOND_US, Array, Flows
-from nadscan.core.table import Category, Table, join_tables
+from nadscan.core.table import Category, Table, concat_tables
 from nadscan.features import behaviour
 from nadscan.features.schemas import SCHEMAS
 from nadscan.inputs.timeline import Timeline
@@ -24,7 +24,7 @@ from nadscan.learning.datasets.networks import (
 )
 from nadscan.learning.fingerprints import flow_fingerprints
 from nadscan.learning.names import DEFAULT_SCENES, DEFAULT_TEST_SCENES, Dataset
-from nadscan.learning.simulate.distributions import Chance
+from nadscan.learning.simulate.distributions import Distributions
 from nadscan.learning.simulate.episode import CLASSES, HARMLESS, NOT_LEARNT
 from nadscan.learning.simulate.scene import ATTACKS_PER_SCENE, REAL, Scene, mixed_scene
 
@@ -34,8 +34,8 @@ _REAL_ROWS = 100_000  # From all networks together, as they are.
 _ROWS_PER_LABEL = 10_000
 _BACKGROUND_FLOWS, _BACKGROUND_US = 10_000, 7200 * SECOND_US  # The most of either in a scene.
 _STRETCHES = 4  # Of a single network's time, which then stand in for networks.
-_FEWEST_HARMLESS_FLOWS, _FEWEST_LABELLED_FLOWS = 100, 40
-_MOST_CLASSES = 24
+_MIN_HARMLESS_FLOWS, _MIN_LABELLED_FLOWS = 100, 40
+_MAX_CLASSES = 24
 _SCENES_PER_MESSAGE = 50
 
 _log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ class Rows:
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
         tables, *columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(join_tables(tables), *map(np.concatenate, columns))
+        return cls(concat_tables(tables), *map(np.concatenate, columns))
 
     def __getitem__(self, rows: Array) -> "Rows":
         return Rows(*(column[rows] for column in vars(self).values()))
@@ -120,17 +120,15 @@ def for_training(request: Request) -> Traffic:
     if not request.keep_flagged:
         networks = list(map(without_flagged, networks))
     if request.learn_labels:
-        classes, networks = with_labelled_attacks(networks, _FEWEST_LABELLED_FLOWS)
+        classes, networks = with_labelled_attacks(networks, _MIN_LABELLED_FLOWS)
         if not any(np.any(network.targets > HARMLESS) for network in networks):
-            raise InputError(
-                f"no attack's label has the {_FEWEST_LABELLED_FLOWS} flows to learn it"
-            )
-        if len(classes) > _MOST_CLASSES:
-            raise InputError(f"the labels make {len(classes)} classes. The most is {_MOST_CLASSES}")
+            raise InputError(f"no attack's label has the {_MIN_LABELLED_FLOWS} flows to learn it")
+        if len(classes) > _MAX_CLASSES:
+            raise InputError(f"the labels make {len(classes)} classes. The most is {_MAX_CLASSES}")
     harmless = sum(np.sum(network.targets == HARMLESS) for network in networks)
-    if harmless < _FEWEST_HARMLESS_FLOWS:
+    if harmless < _MIN_HARMLESS_FLOWS:
         raise InputError(
-            f"training needs {_FEWEST_HARMLESS_FLOWS} harmless flows, and there are {harmless}"
+            f"training needs {_MIN_HARMLESS_FLOWS} harmless flows, and there are {harmless}"
         )
     scenes = request.scenes or DEFAULT_SCENES
     return Traffic(classes, networks, scenes, mixed_rows(networks, scenes, request))
@@ -153,11 +151,11 @@ def mixed_rows(networks: Sequence[Network], scenes: int, request: Request) -> Ro
     is_one = len(networks) == 1
 
     def as_recorded(number: int) -> Rows:
-        network, chance = networks[number], Chance(request.seed)
+        network, rng = networks[number], Distributions(request.seed)
         quota = int(np.ceil(_REAL_ROWS * sizes[number] / sizes.sum()))
         places, stretches = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
         for target in np.setdiff1d(network.targets, NOT_LEARNT):
-            drawn = chance.numbers.permutation(np.flatnonzero(network.targets == target))
+            drawn = rng.numbers.permutation(np.flatnonzero(network.targets == target))
             places.append(np.sort(drawn[: quota if target == HARMLESS else _ROWS_PER_LABEL]))
             # A labelled attack may be all in one stretch of one network, and no fold can lack it.
             parts = np.arange(len(places[-1])) * (_STRETCHES if is_one else len(networks))
@@ -168,13 +166,13 @@ def mixed_rows(networks: Sequence[Network], scenes: int, request: Request) -> Ro
         return _rows_at(_as_scene(network), rows[order], request, groups[order])
 
     def mixed(scene_number: int) -> Rows:
-        chance = Chance(request.seed, 1, scene_number)
+        rng = Distributions(request.seed, 1, scene_number)
         # Large networks come up more often, but not so much that they drown the variety.
-        number = chance.one_of(dict(enumerate(np.sqrt(sizes))))
-        middle = int(chance.numbers.integers(sizes[number]))
-        scene = mixed_scene(_around(networks[number], middle), chance)
+        number = rng.one_of(dict(enumerate(np.sqrt(sizes))))
+        middle = int(rng.numbers.integers(sizes[number]))
+        scene = mixed_scene(_around(networks[number], middle), rng)
         group = middle * _STRETCHES // sizes[0] if is_one else number
-        return _rows_at(scene, _sample(scene, chance), request, group)
+        return _rows_at(scene, _sample(scene, rng), request, group)
 
     parts = list(map(as_recorded, range(len(networks))))
     in_threads = Parallel(-1, prefer="threads", return_as="generator")
@@ -200,18 +198,18 @@ def _around(network: Network, middle: int) -> Scene:
     return Scene(network.flows.take(places), targets, np.full(len(places), REAL))
 
 
-def _sample(scene: Scene, chance: Chance) -> Array:
+def _sample(scene: Scene, rng: Distributions) -> Array:
     """The same number of flows from each episode, so that a flood outweighs no slow scan."""
     chosen = []
     for episode in np.unique(scene.episodes):
         rows = np.flatnonzero((scene.episodes == episode) & (scene.targets != NOT_LEARNT))
         if episode == REAL:
-            chosen.append(chance.numbers.permutation(rows)[:_REAL_ROWS_PER_SCENE])
+            chosen.append(rng.numbers.permutation(rows)[:_REAL_ROWS_PER_SCENE])
         elif len(rows):
             # An episode's start is where it is hardest to judge, so it is drawn from most.
             weights = 1 / (np.arange(len(rows)) + 50)
             count = min(_ROWS_PER_EPISODE, len(rows))
-            chosen.append(chance.numbers.choice(rows, count, False, weights / weights.sum()))
+            chosen.append(rng.numbers.choice(rows, count, False, weights / weights.sum()))
     return np.sort(np.concatenate(chosen))
 
 
@@ -233,4 +231,4 @@ def _rows_at(scene: Scene, places: Array, request: Request, groups: Array | int)
 def _features_at(flows: Flows, places: Array, schema: str) -> Table:
     timeline = Timeline.of(flows)
     pairs = zip(timeline.chunks, SCHEMAS[schema].tables(timeline), strict=True)
-    return join_tables([table[chunk.rows_at(places)] for chunk, (_, table) in pairs])
+    return concat_tables([table[chunk.rows_at(places)] for chunk, (_, table) in pairs])

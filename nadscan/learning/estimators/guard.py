@@ -14,11 +14,11 @@ from nadscan.core.flow import Array
 from nadscan.model.ensembles import signed_log
 
 HELD_OUT_PARTS = 5
-_MOST_ROWS = 100_000
+_MAX_ROWS = 100_000
 _ROWS_PER_CENTRE = 20
 # A centre of fewer distinct rows would vouch for a stray row, and would give that row away.
-_SMALLEST_CLUSTER = 5
-_LEAST_LIMIT = 1e-3  # Well above the rounding of a distance.
+_MIN_CLUSTER = 5
+_MIN_LIMIT = 1e-3  # Well above the rounding of a distance.
 
 
 class NoveltyGuard(OutlierMixin, BaseEstimator):  # type: ignore[misc]
@@ -48,7 +48,7 @@ class NoveltyGuard(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         X = validate_data(self, X, ensure_min_samples=2)
         random = check_random_state(self.random_state)
         learnt, held_out = (
-            part[random.permutation(len(part))[:_MOST_ROWS]]
+            part[random.permutation(len(part))[:_MAX_ROWS]]
             for part in np.split(X, [len(X) * (HELD_OUT_PARTS - 1) // HELD_OUT_PARTS])
         )
         points = np.unique(signed_log(learnt), axis=0)
@@ -59,10 +59,10 @@ class NoveltyGuard(OutlierMixin, BaseEstimator):  # type: ignore[misc]
                 points
             )
         sizes = np.bincount(labels)
-        kept = np.flatnonzero(sizes >= min(_SMALLEST_CLUSTER, sizes.max()))
+        kept = np.flatnonzero(sizes >= min(_MIN_CLUSTER, sizes.max()))
         self.centres_ = np.array([points[labels == one].mean(axis=0) for one in kept], np.float32)
         limit = limit_for(self._distances(held_out), self.false_alarm_rate)
-        self.offset_ = -max(limit, _LEAST_LIMIT)
+        self.offset_ = -max(limit, _MIN_LIMIT)
         return self
 
     def score_samples(self, X: Any) -> Array:

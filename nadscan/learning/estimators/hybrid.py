@@ -12,7 +12,7 @@ from nadscan.learning.estimators.sampling import last_of_each_class
 from nadscan.learning.estimators.search import untuned
 from nadscan.learning.names import DEFAULT_FALSE_ALARMS
 
-_LEAST_ODDS = 1e-12
+_MIN_ODDS = 1e-12
 
 
 class HybridClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
@@ -62,7 +62,7 @@ class HybridClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
         held_out = last_of_each_class(labels, HELD_OUT_PARTS) & (labels == 0)
         self.greedy_ = clone(self.greedy).fit(X[~held_out], labels[~held_out])
         doubt = limit_for(1 - self._normality(X[held_out]), share)
-        self.threshold_ = float(np.clip(1 - doubt, _LEAST_ODDS, 1 - _LEAST_ODDS))
+        self.threshold_ = float(np.clip(1 - doubt, _MIN_ODDS, 1 - _MIN_ODDS))
         return self
 
     def predict(self, X: Any) -> Array:

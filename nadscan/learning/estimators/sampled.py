@@ -8,7 +8,7 @@ from sklearn.base import clone
 from nadscan.core.flow import Array
 from nadscan.learning.estimators.base import BinaryClassifier
 from nadscan.learning.estimators.sampling import draw, in_proportion
-from nadscan.model.scorer import beyond, logistic
+from nadscan.model.scorer import logistic, ratio_score
 
 
 class OnSample(BinaryClassifier):
@@ -71,7 +71,11 @@ class OneClass(BinaryClassifier):
         # Most detectors negate a distance. The one-class SVM gives a density, which is positive.
         normality = self.detector_.score_samples(X.astype(np.float64))
         limit = np.ravel(self.detector_.offset_)[0]
-        return beyond(limit, normality) if limit > 0 else beyond(-normality.clip(max=0), -limit)
+        return (
+            ratio_score(limit, normality)
+            if limit > 0
+            else ratio_score(-normality.clip(max=0), -limit)
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

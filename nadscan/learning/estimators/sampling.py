@@ -7,7 +7,7 @@ from sklearn.utils import check_random_state
 
 from nadscan.core.flow import Array, Mask
 
-_FEWEST_DRAWN = 30
+_MIN_DRAWN = 30
 
 
 def draw(labels: Array, quotas: Array, random_state: Any) -> Array:
@@ -23,7 +23,7 @@ def draw(labels: Array, quotas: Array, random_state: Any) -> Array:
 def in_proportion(labels: Array, rows: int, random_state: Any) -> Array:
     """About this many rows, with each class's share kept, unless that leaves too few to learn."""
     quotas = np.rint(np.bincount(labels) * (rows / len(labels))).astype(int)
-    return draw(labels, quotas.clip(_FEWEST_DRAWN), random_state)
+    return draw(labels, quotas.clip(_MIN_DRAWN), random_state)
 
 
 def rare_classes_whole(labels: Array, rows: int, random_state: Any) -> Array:

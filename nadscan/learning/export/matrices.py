@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nadscan.model.distances import Centres, Ellipse, KernelMachine, LocalOutlier, Neighbours
+from nadscan.model.distances import Centres, KernelMachine, LocalOutlier, Mahalanobis, Neighbours
 from nadscan.model.ensembles import Scaled
 from nadscan.model.network import Layer, Network
 
@@ -53,8 +53,8 @@ def from_local_outlier(detector: Any) -> LocalOutlier:
     )
 
 
-def from_envelope(detector: Any) -> Ellipse:
-    return Ellipse(detector.location_, detector.precision_, -float(detector.offset_))
+def from_envelope(detector: Any) -> Mahalanobis:
+    return Mahalanobis(detector.location_, detector.precision_, -float(detector.offset_))
 
 
 def from_guard(guard: Any) -> Scaled:

@@ -4,212 +4,206 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.core.flow import IPV4_PREFIX, join_flows
+from nadscan.core.flow import IPV4_PREFIX, concat_flows
 from nadscan.learning.simulate import exchanges as ways
-from nadscan.learning.simulate.distributions import Chance
+from nadscan.learning.simulate.distributions import Distributions
 from nadscan.learning.simulate.episode import Episode, harmless
 from nadscan.learning.simulate.hosts import Hosts
 
 _TRACEROUTE_PORT = 33434  # Assigned by IANA.
 
 
-def browsing(chance: Chance, hosts: Hosts) -> Episode:
+def browsing(rng: Distributions, hosts: Hosts) -> Episode:
     """From one busy desktop to a whole office behind a proxy or NAT."""
-    count = chance.size(200, 20_000)
-    servers = hosts.clustered(max(count // chance.size(2, 30), 20), most_per_subnet=30)
-    failing = chance.scale(0.002, 0.25)
-    mix = chance.any_of(
-        {ways.SESSION: 1, ways.EMPTY_SESSION: chance.share(0, 0.2), ways.SYN_RETRIED: failing},
-        {ways.SESSION: 1, ways.KEEPALIVE: chance.share(0, 0.5), ways.SYN_REFUSED: failing},
+    count = rng.size(200, 20_000)
+    servers = hosts.clustered(max(count // rng.size(2, 30), 20), max_per_subnet=30)
+    failing = rng.scale(0.002, 0.25)
+    mix = rng.any_of(
+        {ways.SESSION: 1, ways.EMPTY_SESSION: rng.share(0, 0.2), ways.SYN_RETRIED: failing},
+        {ways.SESSION: 1, ways.KEEPALIVE: rng.share(0, 0.5), ways.SYN_REFUSED: failing},
         {ways.UDP_SESSION: 1, ways.UDP_RETRIED: failing},
     )
-    times_s = chance.arrivals(count, chance.scale(0.2, 500))
-    targets = servers[chance.popular(len(servers), count)]
-    port = chance.one_of({443: 4, 80: 1})
-    return harmless(ways.build(chance, times_s, hosts.insider(), targets, port, mix))
+    times_s = rng.arrivals(count, rng.scale(0.2, 500))
+    targets = servers[rng.popular(len(servers), count)]
+    port = rng.one_of({443: 4, 80: 1})
+    return harmless(ways.build(rng, times_s, hosts.insider(), targets, port, mix))
 
 
-def gateway(chance: Chance, hosts: Hosts) -> Episode:
+def gateway(rng: Distributions, hosts: Hosts) -> Episode:
     """All that the people behind one NAT do, at the same time."""
     behind = replace(hosts, gateway=hosts.insider())
     others = (relay, file_sharing, choosing_a_server, traceroute, call_setup, file_transfer)
-    parts = [browsing, *(make for make in others if chance.happens(0.6))]
-    return harmless(join_flows([make(chance, behind).flows for make in parts]))
+    parts = [browsing, *(make for make in others if rng.happens(0.6))]
+    return harmless(concat_flows([make(rng, behind).flows for make in parts]))
 
 
-def cut_off(chance: Chance, hosts: Hosts) -> Episode:
+def cut_off(rng: Distributions, hosts: Hosts) -> Episode:
     """A client whose uplink is down or filtered, or whose old connections have been forgotten."""
-    servers = hosts.clustered(chance.size(10, 160), most_per_subnet=8)
-    count = int(len(servers) * chance.scale(1, 30))
-    failure = chance.any_of(
+    servers = hosts.clustered(rng.size(10, 160), max_per_subnet=8)
+    count = int(len(servers) * rng.scale(1, 30))
+    failure = rng.any_of(
         *(ways.SYN_RETRIED, ways.SYN_IGNORED, ways.SYN_REFUSED, ways.UDP_RETRIED),
         *(ways.ACK_IGNORED, ways.ACK_RESET, ways.FIN_IGNORED, ways.KEEPALIVE),
     )
-    port = chance.any_of(53, 123, 443) if failure is ways.UDP_RETRIED else chance.any_of(80, 443)
-    times_s = chance.arrivals(count, chance.scale(0.05, 20))
-    targets = servers[chance.popular(len(servers), count)]
-    return harmless(ways.build(chance, times_s, hosts.insider(), targets, port, {failure: 1}))
+    port = rng.any_of(53, 123, 443) if failure is ways.UDP_RETRIED else rng.any_of(80, 443)
+    times_s = rng.arrivals(count, rng.scale(0.05, 20))
+    targets = servers[rng.popular(len(servers), count)]
+    return harmless(ways.build(rng, times_s, hosts.insider(), targets, port, {failure: 1}))
 
 
-def relay(chance: Chance, hosts: Hosts) -> Episode:
+def relay(rng: Distributions, hosts: Hosts) -> Episode:
     """A resolver, a mail server or the like, which asks thousands of others on one port."""
-    count = chance.size(300, 15_000)
-    servers = hosts.clustered(count // chance.size(1, 10), most_per_subnet=4)
-    failing = chance.scale(0.01, 0.5)
-    port, mix = chance.any_of(
+    count = rng.size(300, 15_000)
+    servers = hosts.clustered(count // rng.size(1, 10), max_per_subnet=4)
+    failing = rng.scale(0.01, 0.5)
+    port, mix = rng.any_of(
         (53, {ways.UDP_ANSWERED: 1, ways.UDP_IGNORED: failing}),
-        (chance.any_of(53, 123), {ways.UDP_ANSWERED: 1, ways.UDP_IGNORED: failing}),
-        (chance.service_port(), {ways.SESSION: 1, ways.SYN_RETRIED: failing}),
+        (rng.any_of(53, 123), {ways.UDP_ANSWERED: 1, ways.UDP_IGNORED: failing}),
+        (rng.service_port(), {ways.SESSION: 1, ways.SYN_RETRIED: failing}),
     )
-    times_s = chance.arrivals(count, chance.scale(0.3, 1000))
-    targets = servers[chance.popular(len(servers), count)]
-    return harmless(ways.build(chance, times_s, hosts.insider(), targets, port, mix))
+    times_s = rng.arrivals(count, rng.scale(0.3, 1000))
+    targets = servers[rng.popular(len(servers), count)]
+    return harmless(ways.build(rng, times_s, hosts.insider(), targets, port, mix))
 
 
-def file_sharing(chance: Chance, hosts: Hosts) -> Episode:
+def file_sharing(rng: Distributions, hosts: Hosts) -> Episode:
     """Many peers, most of them gone. Some keep the program's default port."""
-    peers = hosts.scattered(chance.size(50, 6000))
-    ports = chance.numbers.integers(1025, 65536, len(peers))
-    ports[chance.mask(chance.share(0.05, 0.7), len(peers))] = chance.size(1025, 65535)
-    gone, source = chance.share(0.3, 0.97), hosts.insider()
+    peers = hosts.scattered(rng.size(50, 6000))
+    ports = rng.numbers.integers(1025, 65536, len(peers))
+    ports[rng.mask(rng.share(0.05, 0.7), len(peers))] = rng.size(1025, 65535)
+    gone, source = rng.share(0.3, 0.97), hosts.insider()
     batches = []
     for mix, src_ports in (
         ({ways.SYN_RETRIED: gone, ways.SYN_REFUSED: gone / 5, ways.SESSION: 1 - gone}, None),
-        ({ways.UDP_RETRIED: gone, ways.UDP_ANSWERED: 1 - gone}, chance.size(1025, 65535)),
+        ({ways.UDP_RETRIED: gone, ways.UDP_ANSWERED: 1 - gone}, rng.size(1025, 65535)),
     ):
-        picks = chance.numbers.integers(0, len(peers), int(len(peers) * chance.scale(0.5, 3)))
-        times_s = chance.arrivals(len(picks), chance.scale(0.3, 100))
-        batches.append(
-            ways.build(chance, times_s, source, peers[picks], ports[picks], mix, src_ports)
-        )
-    return harmless(join_flows(batches))
+        picks = rng.numbers.integers(0, len(peers), int(len(peers) * rng.scale(0.5, 3)))
+        times_s = rng.arrivals(len(picks), rng.scale(0.3, 100))
+        batches.append(ways.build(rng, times_s, source, peers[picks], ports[picks], mix, src_ports))
+    return harmless(concat_flows(batches))
 
 
-def choosing_a_server(chance: Chance, hosts: Hosts) -> Episode:
+def choosing_a_server(rng: Distributions, hosts: Hosts) -> Episode:
     """A game, a VPN or a name service measures its distance to each of its servers."""
-    servers = hosts.clustered(chance.size(15, 400), most_per_subnet=5)
-    down = chance.share(0, 0.4)
-    service, mix = chance.any_of(
+    servers = hosts.clustered(rng.size(15, 400), max_per_subnet=5)
+    down = rng.share(0, 0.4)
+    service, mix = rng.any_of(
         (ways.ECHO, {ways.PING_ANSWERED: 1 - down, ways.PING_IGNORED: down}),
-        (chance.service_port(), {ways.UDP_ANSWERED: 1 - down, ways.UDP_RETRIED: down}),
+        (rng.service_port(), {ways.UDP_ANSWERED: 1 - down, ways.UDP_RETRIED: down}),
         (443, {ways.UDP_ANSWERED: 1 - down, ways.UDP_RETRIED: down}),
         (443, {ways.EMPTY_SESSION: 1 - down, ways.SYN_RETRIED: down}),
     )
-    targets = np.tile(servers, chance.size(1, 3))
-    times_s = chance.arrivals(len(targets), chance.scale(0.5, 500))
-    return harmless(ways.build(chance, times_s, hosts.insider(), targets, service, mix))
+    targets = np.tile(servers, rng.size(1, 3))
+    times_s = rng.arrivals(len(targets), rng.scale(0.5, 500))
+    return harmless(ways.build(rng, times_s, hosts.insider(), targets, service, mix))
 
 
-def monitoring(chance: Chance, hosts: Hosts) -> Episode:
+def monitoring(rng: Distributions, hosts: Hosts) -> Episode:
     """A poller asks the same hosts, nearly all of them up, round after round."""
-    count, down = chance.size(10, 400), chance.share(0, 0.12)
-    spread = chance.scale(1 if count < 130 else 2, 4)  # Hosts seldom fill most of a subnet.
-    watched = chance.numbers.permutation(hosts.adjacent(int(count * spread)))[:count]
-    handshake = chance.any_of(ways.HALF_OPEN, ways.EMPTY_SESSION)  # A load balancer's check.
-    service, mix = chance.any_of(
+    count, down = rng.size(10, 400), rng.share(0, 0.12)
+    spread = rng.scale(1 if count < 130 else 2, 4)  # Hosts seldom fill most of a subnet.
+    watched = rng.numbers.permutation(hosts.adjacent(int(count * spread)))[:count]
+    handshake = rng.any_of(ways.HALF_OPEN, ways.EMPTY_SESSION)  # A load balancer's check.
+    service, mix = rng.any_of(
         (ways.ECHO, {ways.PING_ANSWERED: 1 - down, ways.PING_IGNORED: down}),
-        (chance.any_of(161, 137), {ways.UDP_ANSWERED: 1 - down, ways.UDP_RETRIED: down}),
-        (chance.service_port(), {ways.SESSION: 1 - down, ways.SYN_RETRIED: down}),
-        (chance.any_of(80, chance.service_port()), {handshake: 1 - down, ways.SYN_REFUSED: down}),
+        (rng.any_of(161, 137), {ways.UDP_ANSWERED: 1 - down, ways.UDP_RETRIED: down}),
+        (rng.service_port(), {ways.SESSION: 1 - down, ways.SYN_RETRIED: down}),
+        (rng.any_of(80, rng.service_port()), {handshake: 1 - down, ways.SYN_REFUSED: down}),
     )
-    period_s = chance.any_of(15, 60, 300, chance.scale(0.7, 10))
-    rounds = np.arange(chance.size(3, 30 if period_s > 10 else 15_000 // count)) * period_s
-    round_s = chance.scale(0.1, min(period_s, 15))
-    times_s = np.add.outer(rounds, chance.arrivals(count, count / round_s)).ravel()
+    period_s = rng.any_of(15, 60, 300, rng.scale(0.7, 10))
+    rounds = np.arange(rng.size(3, 30 if period_s > 10 else 15_000 // count)) * period_s
+    round_s = rng.scale(0.1, min(period_s, 15))
+    times_s = np.add.outer(rounds, rng.arrivals(count, count / round_s)).ravel()
     targets = np.tile(watched, len(rounds))
-    return harmless(ways.build(chance, times_s, hosts.insider(), targets, service, mix))
+    return harmless(ways.build(rng, times_s, hosts.insider(), targets, service, mix))
 
 
-def deployment(chance: Chance, hosts: Hosts) -> Episode:
+def deployment(rng: Distributions, hosts: Hosts) -> Episode:
     """Backups, inventories and updates reach every host of a subnet, and have work to do there."""
-    count, down = chance.size(20, 500), chance.share(0, 0.1)
+    count, down = rng.size(20, 500), rng.share(0, 0.1)
     work = replace(ways.SESSION, src_packets=(10, 500), dst_packets=(10, 500), src_size=(100, 1400))
-    targets = np.tile(hosts.adjacent(count), chance.size(1, 4))
-    times_s = chance.arrivals(len(targets), chance.scale(0.05, 50))
-    port, mix = chance.any_of(22, 445, chance.service_port()), {work: 1, ways.SYN_RETRIED: down}
-    return harmless(ways.build(chance, times_s, hosts.insider(), targets, port, mix))
+    targets = np.tile(hosts.adjacent(count), rng.size(1, 4))
+    times_s = rng.arrivals(len(targets), rng.scale(0.05, 50))
+    port, mix = rng.any_of(22, 445, rng.service_port()), {work: 1, ways.SYN_RETRIED: down}
+    return harmless(ways.build(rng, times_s, hosts.insider(), targets, port, mix))
 
 
-def traceroute(chance: Chance, hosts: Hosts) -> Episode:
-    source, targets = hosts.insider(), hosts.scattered(chance.size(1, 4))
-    probes, runs = chance.size(15, 96), chance.size(1, 12)
+def traceroute(rng: Distributions, hosts: Hosts) -> Episode:
+    source, targets = hosts.insider(), hosts.scattered(rng.size(1, 4))
+    probes, runs = rng.size(15, 96), rng.size(1, 12)
     run, probe = np.divmod(np.arange(probes * runs), probes)
-    times_s = chance.arrivals(len(run), chance.scale(0.2, 500)) + run * chance.scale(1, 300)
-    way = {chance.any_of(ways.UDP_EMPTY, ways.UDP_IGNORED): 1.0}
+    times_s = rng.arrivals(len(run), rng.scale(0.2, 500)) + run * rng.scale(1, 300)
+    way = {rng.any_of(ways.UDP_EMPTY, ways.UDP_IGNORED): 1.0}
     flows = ways.build(
-        chance,
+        rng,
         times_s,
         source,
         targets[run % len(targets)],
         _TRACEROUTE_PORT + probe,
         way,
-        chance.tool_ports(len(run)),
+        rng.tool_ports(len(run)),
     )
     routers = hosts.scattered(probes // 3)
     errors = ways.build(
-        chance, times_s[: len(routers)], routers, source, ways.TIME_EXCEEDED, {ways.ICMP_ERROR: 1}
+        rng, times_s[: len(routers)], routers, source, ways.TIME_EXCEEDED, {ways.ICMP_ERROR: 1}
     )
-    return harmless(join_flows([flows, errors]))
+    return harmless(concat_flows([flows, errors]))
 
 
-def call_setup(chance: Chance, hosts: Hosts) -> Episode:
+def call_setup(rng: Distributions, hosts: Hosts) -> Episode:
     """Looking for a way through the other side's NAT, on one high port after another."""
-    count = chance.size(8, 120)
-    ports = chance.any_of(
-        chance.client_ports(count), chance.size(2000, 60_000) + np.arange(count) % 40
-    )
-    mix = {ways.UDP_RETRIED: 1, ways.UDP_SESSION: chance.scale(0.01, 2)}
-    times_s = chance.arrivals(count, chance.scale(0.02, 200))
-    src_ports = chance.tool_ports(count)
-    return harmless(
-        ways.build(chance, times_s, hosts.insider(), hosts.one(), ports, mix, src_ports)
-    )
+    count = rng.size(8, 120)
+    ports = rng.any_of(rng.client_ports(count), rng.size(2000, 60_000) + np.arange(count) % 40)
+    mix = {ways.UDP_RETRIED: 1, ways.UDP_SESSION: rng.scale(0.01, 2)}
+    times_s = rng.arrivals(count, rng.scale(0.02, 200))
+    src_ports = rng.tool_ports(count)
+    return harmless(ways.build(rng, times_s, hosts.insider(), hosts.one(), ports, mix, src_ports))
 
 
-def file_transfer(chance: Chance, hosts: Hosts) -> Episode:
+def file_transfer(rng: Distributions, hosts: Hosts) -> Episode:
     """Passive FTP, RPC and media servers agree on a new port for every transfer."""
-    count = chance.size(20, 3000)
-    way = chance.any_of(ways.DOWNLOAD, ways.UPLOAD, ways.SESSION, ways.UDP_SESSION)
+    count = rng.size(20, 3000)
+    way = rng.any_of(ways.DOWNLOAD, ways.UPLOAD, ways.SESSION, ways.UDP_SESSION)
     failure = ways.UDP_RETRIED if way is ways.UDP_SESSION else ways.EMPTY_SESSION
-    mix = {way: 1, failure: chance.share(0, 0.15)}
-    times_s = chance.arrivals(count, chance.scale(0.05, 100))
-    ports = chance.client_ports(count)
-    return harmless(ways.build(chance, times_s, hosts.insider(), hosts.one(), ports, mix))
+    mix = {way: 1, failure: rng.share(0, 0.15)}
+    times_s = rng.arrivals(count, rng.scale(0.05, 100))
+    ports = rng.client_ports(count)
+    return harmless(ways.build(rng, times_s, hosts.insider(), hosts.one(), ports, mix))
 
 
-def many_services(chance: Chance, hosts: Hosts) -> Episode:
+def many_services(rng: Distributions, hosts: Hosts) -> Episode:
     """A desktop and its domain controller, or a poller and a host that runs everything."""
-    ports = np.array([chance.service_port() for _ in range(chance.size(4, 14))])
-    count = chance.size(30, 3000)
-    way = chance.any_of(ways.SESSION, ways.EMPTY_SESSION, ways.SYN_RETRIED, ways.SYN_REFUSED)
-    times_s = chance.arrivals(count, chance.scale(0.02, 8))
-    picks = ports[chance.popular(len(ports), count)]
-    return harmless(ways.build(chance, times_s, hosts.insider(), hosts.one(), picks, {way: 1}))
+    ports = np.array([rng.service_port() for _ in range(rng.size(4, 14))])
+    count = rng.size(30, 3000)
+    way = rng.any_of(ways.SESSION, ways.EMPTY_SESSION, ways.SYN_RETRIED, ways.SYN_REFUSED)
+    times_s = rng.arrivals(count, rng.scale(0.02, 8))
+    picks = ports[rng.popular(len(ports), count)]
+    return harmless(ways.build(rng, times_s, hosts.insider(), hosts.one(), picks, {way: 1}))
 
 
-def announcements(chance: Chance, hosts: Hosts) -> Episode:
+def announcements(rng: Distributions, hosts: Hosts) -> Episode:
     """Discovery by multicast and broadcast, which no single host answers."""
-    count = chance.size(50, 5000)
-    groups = IPV4_PREFIX | 239 << 24 | chance.numbers.integers(0, 255, chance.size(1, 200))
-    senders = hosts.adjacent(chance.size(1, 400))
-    ports = np.array([chance.service_port() for _ in range(chance.size(1, 60))])
-    service, way = chance.any_of(
-        (chance.numbers.choice(ports, count), ways.UDP_RETRIED),
+    count = rng.size(50, 5000)
+    groups = IPV4_PREFIX | 239 << 24 | rng.numbers.integers(0, 255, rng.size(1, 200))
+    senders = hosts.adjacent(rng.size(1, 400))
+    ports = np.array([rng.service_port() for _ in range(rng.size(1, 60))])
+    service, way = rng.any_of(
+        (rng.numbers.choice(ports, count), ways.UDP_RETRIED),
         (np.full(count, ways.UNREACHABLE), replace(ways.ICMP_ERROR, src_packets=(1, 5))),
     )
-    times_s = chance.arrivals(count, chance.scale(0.1, 200))
-    sources, targets = (chance.numbers.choice(pool, count) for pool in (senders, groups))
-    return harmless(ways.build(chance, times_s, sources, targets, service, {way: 1}))
+    times_s = rng.arrivals(count, rng.scale(0.1, 200))
+    sources, targets = (rng.numbers.choice(pool, count) for pool in (senders, groups))
+    return harmless(ways.build(rng, times_s, sources, targets, service, {way: 1}))
 
 
-def neighbour_discovery(chance: Chance, hosts: Hosts) -> Episode:
+def neighbour_discovery(rng: Distributions, hosts: Hosts) -> Episode:
     """A router looks for each host of its segment, and many logs file the answers elsewhere."""
     # Hosts that choose their own IPv6 addresses do not look like neighbours.
-    known = chance.any_of(hosts.adjacent, hosts.scattered)(chance.size(20, 5000))
-    rounds = chance.any_of(1.0, chance.scale(1, 5))  # After a restart it asks for each just once.
-    targets = chance.numbers.permutation(np.resize(known, int(len(known) * rounds)))
-    size, answered = chance.any_of((0, 0), (16, 32)), chance.any_of(0.0, chance.share(0, 1))
-    asked = replace(ways.PING_IGNORED, src_packets=(1, chance.size(1, 30)), src_size=size)
+    known = rng.any_of(hosts.adjacent, hosts.scattered)(rng.size(20, 5000))
+    rounds = rng.any_of(1.0, rng.scale(1, 5))  # After a restart it asks for each just once.
+    targets = rng.numbers.permutation(np.resize(known, int(len(known) * rounds)))
+    size, answered = rng.any_of((0, 0), (16, 32)), rng.any_of(0.0, rng.share(0, 1))
+    asked = replace(ways.PING_IGNORED, src_packets=(1, rng.size(1, 30)), src_size=size)
     mix = {asked: 1 - answered, replace(asked, dst_packets=(1, 1), dst_size=size): answered}
-    times_s = chance.arrivals(len(targets), chance.scale(0.05, 200))
-    return harmless(ways.build(chance, times_s, hosts.insider(), targets, ways.SOLICITATION, mix))
+    times_s = rng.arrivals(len(targets), rng.scale(0.05, 200))
+    return harmless(ways.build(rng, times_s, hosts.insider(), targets, ways.SOLICITATION, mix))

@@ -14,7 +14,7 @@ _ALL_PORTS = np.arange(1, 65536)
 SERVICE_PORTS = _ALL_PORTS[is_service_port(_ALL_PORTS)]
 
 
-class Chance:
+class Distributions:
     def __init__(self, *seed: int) -> None:
         self.numbers = np.random.default_rng(seed)
 

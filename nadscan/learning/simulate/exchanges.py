@@ -6,7 +6,7 @@ import numpy as np
 
 from nadscan.core.flow import ICMP, SECOND_US, TCP, UDP, Array, Flows, State, blank_flows, is_icmp
 from nadscan.core.icmp import set_icmp_ports
-from nadscan.learning.simulate.distributions import Chance
+from nadscan.learning.simulate.distributions import Distributions
 
 Range = tuple[float, float]
 _NONE, _ONE = (0, 0), (1, 1)
@@ -56,7 +56,7 @@ ICMP_ERROR = Exchange(ICMP, State.OTH, (1, 300), src_size=(28, 520), duration_s=
 
 
 def build(
-    chance: Chance,
+    rng: Distributions,
     times_s: Array,
     source: Array | int,
     target: Array | int,
@@ -72,19 +72,19 @@ def build(
     flows = blank_flows(count)
     flows["start_us"] = times_s * SECOND_US
     flows["src_low"], flows["dst_low"], flows["dst_port"] = source, target, service
-    flows["src_port"] = chance.client_ports(count) if src_ports is None else src_ports
+    flows["src_port"] = rng.client_ports(count) if src_ports is None else src_ports
     weights = np.array(list(mix.values()))
-    picks = chance.numbers.choice(len(mix), count, p=weights / weights.sum())
+    picks = rng.numbers.choice(len(mix), count, p=weights / weights.sum())
     for number, exchange in enumerate(mix):
-        _fill(flows, np.flatnonzero(picks == number), exchange, chance)
+        _fill(flows, np.flatnonzero(picks == number), exchange, rng)
     set_icmp_ports(flows, is_icmp(flows), flows["dst_port"].copy(), np.zeros(count, np.int32))
     return flows
 
 
-def _fill(flows: Flows, rows: Array, exchange: Exchange, chance: Chance) -> None:
+def _fill(flows: Flows, rows: Array, exchange: Exchange, rng: Distributions) -> None:
     def draw(bounds: Range, step: int = 1) -> Array:
         low, high = bounds
-        return chance.scales(low, high + step, len(rows)) if low else np.zeros(len(rows))
+        return rng.scales(low, high + step, len(rows)) if low else np.zeros(len(rows))
 
     flows["protocol"][rows], flows["state"][rows] = exchange.protocol, exchange.state
     for side in ("src", "dst"):
@@ -95,10 +95,10 @@ def _fill(flows: Flows, rows: Array, exchange: Exchange, chance: Chance) -> None
     flows["duration_s"][rows] = draw(exchange.duration_s, step=0) * several
 
 
-def stream(chance: Chance, flows: Flows, packets: Array, per_s: Array) -> Flows:
+def stream(rng: Distributions, flows: Flows, packets: Array, per_s: Array) -> Flows:
     """Stretch flows, in place, to this many packets from the source at these rates."""
     growth = packets / flows["src_packets"]
-    reply_share = chance.scales(0.05, 1, len(flows))
+    reply_share = rng.scales(0.05, 1, len(flows))
     for column in ("src_packets", "src_bytes"):
         flows[column] = np.rint(flows[column] * growth)
     for column in ("dst_packets", "dst_bytes"):

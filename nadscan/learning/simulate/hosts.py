@@ -6,7 +6,7 @@ import numpy as np
 
 from nadscan.core.addresses import is_group, is_ipv4
 from nadscan.core.flow import IPV4_PREFIX, Array, Flows
-from nadscan.learning.simulate.distributions import Chance
+from nadscan.learning.simulate.distributions import Distributions
 
 _SUBNET_HOSTS = 254
 
@@ -15,13 +15,13 @@ _SUBNET_HOSTS = 254
 class Hosts:
     """Draws IPv4 addresses, as the low halves of the flow record."""
 
-    chance: Chance
+    rng: Distributions
     real: Array  # The sources of the real flows that the simulated ones will be mixed with.
     gateway: int | None = None  # The address that every insider is seen behind.
 
     @classmethod
-    def among(cls, flows: Flows, chance: Chance) -> "Hosts":
-        return cls(chance, flows["src_low"][is_ipv4(flows, "src") & ~is_group(flows, "src")])
+    def among(cls, flows: Flows, rng: Distributions) -> "Hosts":
+        return cls(rng, flows["src_low"][is_ipv4(flows, "src") & ~is_group(flows, "src")])
 
     def one(self) -> int:
         return int(self.scattered(1)[0])
@@ -30,22 +30,22 @@ class Hosts:
         """As often as not a real host, whose own traffic then shares the windows."""
         if self.gateway:
             return self.gateway
-        if len(self.real) and self.chance.happens(0.5):
-            return int(self.chance.numbers.choice(self.real))
+        if len(self.real) and self.rng.happens(0.5):
+            return int(self.rng.numbers.choice(self.real))
         return self.one()
 
     def scattered(self, count: int) -> Array:
-        numbers = self.chance.numbers
+        numbers = self.rng.numbers
         subnets = numbers.integers(1 << 16, 224 << 16, count)
         return np.asarray(IPV4_PREFIX | subnets << 8 | numbers.integers(1, 255, count))
 
     def adjacent(self, count: int) -> Array:
-        places = np.arange(count) + (0 if self.chance.happens(0.7) else self.chance.size(1, 200))
+        places = np.arange(count) + (0 if self.rng.happens(0.7) else self.rng.size(1, 200))
         subnets, hosts = np.divmod(places, _SUBNET_HOSTS)
         return np.asarray((self.one() & ~0xFFFF) + (subnets << 8) + hosts + 1)
 
-    def clustered(self, count: int, most_per_subnet: int) -> Array:
+    def clustered(self, count: int, max_per_subnet: int) -> Array:
         """As the servers of content networks are: several in each of many subnets."""
-        subnets = self.scattered(count // self.chance.size(1, most_per_subnet) + 1) & ~0xFF
-        hosts = self.chance.numbers.integers(1, 255, count)
-        return np.asarray(self.chance.numbers.choice(subnets, count) | hosts)
+        subnets = self.scattered(count // self.rng.size(1, max_per_subnet) + 1) & ~0xFF
+        hosts = self.rng.numbers.integers(1, 255, count)
+        return np.asarray(self.rng.numbers.choice(subnets, count) | hosts)

@@ -7,13 +7,13 @@ import numpy as np
 from nadscan.core.flow import COUNT_COLUMNS, Array, Flows, State
 from nadscan.core.ports import LOGIN_PORTS
 from nadscan.learning.simulate import exchanges as ways
-from nadscan.learning.simulate.distributions import Chance
+from nadscan.learning.simulate.distributions import Distributions
 from nadscan.learning.simulate.episode import PASSWORD_GUESSING, Episode, attack, harmless
 from nadscan.learning.simulate.exchanges import Range
 from nadscan.learning.simulate.hosts import Hosts
 
 _FULL_PACKET_BYTES = 1400
-_SMALLEST_SSH_SESSION_BYTES = 3000
+_MIN_SSH_SESSION_BYTES = 3000
 
 
 @dataclass(frozen=True)
@@ -85,76 +85,72 @@ _HEALTH_CHECKS = (
 )
 
 
-def guessing(chance: Chance, hosts: Hosts) -> Episode:
-    visit = chance.one_of({visit: weight for visit, (weight, _) in _GUESSES.items()})
+def guessing(rng: Distributions, hosts: Hosts) -> Episode:
+    visit = rng.one_of({visit: weight for visit, (weight, _) in _GUESSES.items()})
     sure_at = _GUESSES[visit][1]
-    count = chance.size(2 * sure_at, 3000)
-    spread = chance.any_of(0.0, chance.scale(0.005, 0.1), chance.share(0.05, 0.18))
-    flows = _visits(chance, hosts, visit, count, spread)
+    count = rng.size(2 * sure_at, 3000)
+    spread = rng.any_of(0.0, rng.scale(0.005, 0.1), rng.share(0.05, 0.18))
+    flows = _visits(rng, hosts, visit, count, spread)
     # Servers that are pressed turn some connections away, and tools leave some unused.
-    wasted = chance.mask(chance.any_of(0.0, chance.share(0, 0.4)), count)
-    way = chance.any_of(ways.SYN_REFUSED, ways.SYN_RETRIED, ways.EMPTY_SESSION, ways.BANNER)
+    wasted = rng.mask(rng.any_of(0.0, rng.share(0, 0.4)), count)
+    way = rng.any_of(ways.SYN_REFUSED, ways.SYN_RETRIED, ways.EMPTY_SESSION, ways.BANNER)
     episode = attack(flows, PASSWORD_GUESSING, np.cumsum(~wasted) / sure_at)
-    _replace_some(chance, flows, wasted, way)
+    _replace_some(rng, flows, wasted, way)
     return episode.only_learning(~wasted)
 
 
 def could_be_a_scripts(flows: Flows) -> Array:
     """Only the server's pause after a wrong password tells these apart, and that is not logged."""
-    is_large = (flows["dst_port"] == 22) & (flows["dst_bytes"] > _SMALLEST_SSH_SESSION_BYTES)
+    is_large = (flows["dst_port"] == 22) & (flows["dst_bytes"] > _MIN_SSH_SESSION_BYTES)
     return np.asarray(is_large & np.isnan(flows["duration_s"]))
 
 
-def automation(chance: Chance, hosts: Hosts) -> Episode:
+def automation(rng: Distributions, hosts: Hosts) -> Episode:
     """Scripts that log in with a key and run a command, or send a file."""
-    spread = chance.any_of(0.0, chance.scale(0.01, 0.4))
-    return harmless(
-        _visits(chance, hosts, chance.any_of(*_AUTOMATION), chance.size(20, 1500), spread)
-    )
+    spread = rng.any_of(0.0, rng.scale(0.01, 0.4))
+    return harmless(_visits(rng, hosts, rng.any_of(*_AUTOMATION), rng.size(20, 1500), spread))
 
 
-def polling(chance: Chance, hosts: Hosts) -> Episode:
+def polling(rng: Distributions, hosts: Hosts) -> Episode:
     """A mail program, a desktop or a collector of metrics finds that nothing has changed."""
-    spread = chance.any_of(0.0, chance.scale(0.005, 0.5))
-    return harmless(_visits(chance, hosts, chance.any_of(*_POLLING), chance.size(20, 500), spread))
+    spread = rng.any_of(0.0, rng.scale(0.005, 0.5))
+    return harmless(_visits(rng, hosts, rng.any_of(*_POLLING), rng.size(20, 500), spread))
 
 
-def application(chance: Chance, hosts: Hosts) -> Episode:
+def application(rng: Distributions, hosts: Hosts) -> Episode:
     """A web site, a webmail server or a relay opens a connection for each piece of work."""
-    work, spread = chance.any_of(
-        (_ROUTINE_WORK, chance.scale(0.002, 0.4)), (_VARIED_WORK, chance.scale(0.4, 1.5))
+    work, spread = rng.any_of(
+        (_ROUTINE_WORK, rng.scale(0.002, 0.4)), (_VARIED_WORK, rng.scale(0.4, 1.5))
     )
-    return harmless(_visits(chance, hosts, chance.any_of(*work), chance.size(50, 10_000), spread))
+    return harmless(_visits(rng, hosts, rng.any_of(*work), rng.size(50, 10_000), spread))
 
 
-def health_checks(chance: Chance, hosts: Hosts) -> Episode:
+def health_checks(rng: Distributions, hosts: Hosts) -> Episode:
     """A load balancer or a monitor reads the greeting and leaves."""
-    return harmless(
-        _visits(chance, hosts, chance.any_of(*_HEALTH_CHECKS), chance.size(30, 2000), 0)
-    )
+    return harmless(_visits(rng, hosts, rng.any_of(*_HEALTH_CHECKS), rng.size(30, 2000), 0))
 
 
-def _visits(chance: Chance, hosts: Hosts, visit: _Visit, count: int, spread: float) -> Flows:
+def _visits(rng: Distributions, hosts: Hosts, visit: _Visit, count: int, spread: float) -> Flows:
     """One client's. `spread` is the standard deviation of the logarithm of their sizes."""
 
     def around(bounds: Range, deviation: float) -> Array:
-        return np.asarray(chance.scale(*bounds) * chance.numbers.lognormal(0, deviation, count))
+        return np.asarray(rng.scale(*bounds) * rng.numbers.lognormal(0, deviation, count))
 
-    times_s = chance.arrivals(count, chance.scale(*visit.per_s))
-    port = chance.any_of(*visit.ports)
-    flows = ways.build(chance, times_s, hosts.insider(), hosts.one(), port, {ways.SESSION: 1})
-    packets = around(visit.packets, chance.share(0, 0.15)).clip(4)
+    times_s = rng.arrivals(count, rng.scale(*visit.per_s))
+    port = rng.any_of(*visit.ports)
+    flows = ways.build(rng, times_s, hosts.insider(), hosts.one(), port, {ways.SESSION: 1})
+    packets = around(visit.packets, rng.share(0, 0.15)).clip(4)
     for side, bounds in (("src", visit.src_bytes), ("dst", visit.dst_bytes)):
         size = flows[f"{side}_bytes"] = np.ceil(around(bounds, spread))
         flows[f"{side}_packets"] = np.rint(
-            packets * chance.share(0.8, 1.2) + size // _FULL_PACKET_BYTES
+            packets * rng.share(0.8, 1.2) + size // _FULL_PACKET_BYTES
         )
-    flows["duration_s"] = around(visit.duration_s, chance.share(0.02, 0.4) + spread / 2)
-    flows["state"] = chance.one_of({State.SF: 6, State.RSTO: 2, State.RSTR: 1, State.S1: 0.5})
+    flows["duration_s"] = around(visit.duration_s, rng.share(0.02, 0.4) + spread / 2)
+    flows["state"] = rng.one_of({State.SF: 6, State.RSTO: 2, State.RSTR: 1, State.S1: 0.5})
     return flows
 
 
-def _replace_some(chance: Chance, flows: Flows, which: Array, way: ways.Exchange) -> None:
-    others = ways.build(chance, np.zeros(which.sum()), 0, 0, 0, {way: 1})
+def _replace_some(rng: Distributions, flows: Flows, which: Array, way: ways.Exchange) -> None:
+    others = ways.build(rng, np.zeros(which.sum()), 0, 0, 0, {way: 1})
     for column in ("state", "duration_s", *COUNT_COLUMNS):
         flows[column][which] = others[column]

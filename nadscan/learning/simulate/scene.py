@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.core.flow import Array, Flows, join_flows
+from nadscan.core.flow import Array, Flows, concat_flows
 from nadscan.features.predicates import is_amplified, is_short_login
 from nadscan.inputs.direction import orient
 from nadscan.learning.simulate import (
@@ -19,7 +19,7 @@ from nadscan.learning.simulate import (
     sensors,
     servers,
 )
-from nadscan.learning.simulate.distributions import Chance
+from nadscan.learning.simulate.distributions import Distributions
 from nadscan.learning.simulate.episode import (
     BACKDROP,
     HARMLESS,
@@ -33,18 +33,18 @@ from nadscan.learning.simulate.hosts import Hosts
 REAL = 0
 ATTACKS_PER_SCENE, _LOOKALIKES_PER_SCENE = 9, 16
 
-_Maker = Callable[[Chance, Hosts], Episode]
+_Maker = Callable[[Distributions, Hosts], Episode]
 
 
-def one_way_tap(chance: Chance, hosts: Hosts) -> Episode:
+def one_way_tap(rng: Distributions, hosts: Hosts) -> Episode:
     """Harmless traffic of which the sensor sees only one direction."""
-    make = chance.any_of(
+    make = rng.any_of(
         *(clients.browsing, clients.relay, clients.file_transfer),
         *(logins.application, logins.automation),
         *2 * (servers.busy_server, servers.busy_server, reflections.large_answers),
     )
-    episode = make(chance, hosts)
-    sensors.lose_a_direction(episode.flows, chance)
+    episode = make(rng, hosts)
+    sensors.lose_a_direction(episode.flows, rng)
     return episode
 
 
@@ -103,21 +103,21 @@ class Scene:
     episodes: Array  # REAL, or a number for each simulated episode, the attacks first.
 
 
-def mixed_scene(real: Scene, chance: Chance) -> Scene:
-    free = Hosts.among(real.flows, chance).real
-    makers = [chance.one_of(ATTACKS) for _ in range(ATTACKS_PER_SCENE)]
-    makers += [chance.one_of(LOOKALIKES) for _ in range(_LOOKALIKES_PER_SCENE)]
+def mixed_scene(real: Scene, rng: Distributions) -> Scene:
+    free = Hosts.among(real.flows, rng).real
+    makers = [rng.one_of(ATTACKS) for _ in range(ATTACKS_PER_SCENE)]
+    makers += [rng.one_of(LOOKALIKES) for _ in range(_LOOKALIKES_PER_SCENE)]
     episodes = [Episode(real.flows, real.targets)]
     for make in makers:
-        episode = make(chance, Hosts(chance, free))
+        episode = make(rng, Hosts(rng, free))
         # No host plays two parts, or a harmless flow could sit in an attack's windows.
         free = free[~np.isin(free, [episode.flows["src_low"], episode.flows["dst_low"]])]
-        episode.flows["start_us"] += chance.numbers.choice(real.flows["start_us"])
+        episode.flows["start_us"] += rng.numbers.choice(real.flows["start_us"])
         episodes.append(episode)
 
-    flows = join_flows([episode.flows for episode in episodes])
-    if chance.happens(0.5):
-        sensors.degrade(flows, chance)
+    flows = concat_flows([episode.flows for episode in episodes])
+    if rng.happens(0.5):
+        sensors.degrade(flows, rng)
     orient(flows)
     targets = np.concatenate([episode.targets for episode in episodes])
     numbers = np.repeat(np.arange(len(episodes)), [len(episode.flows) for episode in episodes])

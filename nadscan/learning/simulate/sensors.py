@@ -13,7 +13,7 @@ from nadscan.core.flow import (
     State,
     is_icmp,
 )
-from nadscan.learning.simulate.distributions import Chance
+from nadscan.learning.simulate.distributions import Distributions
 
 # The columns that a log lacks, and how common such a log is.
 _MISSING_COUNTS: dict[tuple[str, ...], float] = {
@@ -26,40 +26,40 @@ _MISSING_COUNTS: dict[tuple[str, ...], float] = {
 }
 
 
-def lose_a_direction(flows: Flows, chance: Chance) -> None:
+def lose_a_direction(flows: Flows, rng: Distributions) -> None:
     """A tap on one direction only, or checksum offload, which makes Zeek discard the other."""
     is_tcp, is_udp = flows["protocol"] == TCP, flows["protocol"] == UDP
     answered = flows["dst_packets"] > 0
     # A UDP server's requests, without its replies, are a flood in every respect.
-    if chance.happens(0.4) and (np.mean(is_tcp) > 0.9 or np.ptp(flows["dst_low"])):
-        flows["state"][answered & is_tcp] = chance.any_of(State.SH, State.S0, State.OTH)
+    if rng.happens(0.4) and (np.mean(is_tcp) > 0.9 or np.ptp(flows["dst_low"])):
+        flows["state"][answered & is_tcp] = rng.any_of(State.SH, State.S0, State.OTH)
         flows["state"][is_udp] = State.S0
         flows["dst_packets"] = flows["dst_bytes"] = 0
         return
     flows["state"] = np.where(answered & (is_tcp | is_udp), State.SHR, State.OTH)
-    flows["src_packets"] = flows["src_bytes"] = np.where(answered & chance.happens(0.7), 0, np.nan)
+    flows["src_packets"] = flows["src_bytes"] = np.where(answered & rng.happens(0.7), 0, np.nan)
 
 
-def degrade(flows: Flows, chance: Chance) -> None:
+def degrade(flows: Flows, rng: Distributions) -> None:
     """Make the flows look as they would in some firewall's or exporter's log."""
-    if chance.happens(0.2):  # Only a log of no known dialect keeps the headers in its sizes.
-        headers = np.where(flows["protocol"] == TCP, chance.any_of(40, 52, 66), 28)
+    if rng.happens(0.2):  # Only a log of no known dialect keeps the headers in its sizes.
+        headers = np.where(flows["protocol"] == TCP, rng.any_of(40, 52, 66), 28)
         for side in ("src", "dst"):
             flows[f"{side}_bytes"] += headers * np.nan_to_num(flows[f"{side}_packets"], nan=1)
-    if chance.happens(0.4):
+    if rng.happens(0.4):
         flows["start_us"] -= flows["start_us"] % SECOND_US
         flows["duration_s"] = np.rint(flows["duration_s"])
-    for column in chance.one_of(_MISSING_COUNTS):
+    for column in rng.one_of(_MISSING_COUNTS):
         flows[column] = np.nan
-    if chance.happens(0.75):
+    if rng.happens(0.75):
         flows["state"] = State.UNKNOWN
-    if chance.happens(0.15):
+    if rng.happens(0.15):
         flows["duration_s"] = np.nan
-    if chance.happens(0.3):
+    if rng.happens(0.3):
         flows["src_port"][is_icmp(flows)] = flows["dst_port"][is_icmp(flows)] = NO_PORT
-    if chance.happens(0.08):
+    if rng.happens(0.08):
         flows["src_port"][~is_icmp(flows)] = NO_PORT
-    if chance.happens(0.05):
+    if rng.happens(0.05):
         flows["dst_port"][is_icmp(flows)] = NO_PORT
         flows["src_port"][is_icmp(flows)] = NO_PORT
         flows["protocol"] = NO_PROTOCOL

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from nadscan import __version__
-from nadscan.core.formatting import moment
+from nadscan.core.formatting import to_datetime
 from nadscan.incidents.severity import Severity
 from nadscan.outputs.alert import Alert
 
@@ -63,4 +63,4 @@ def _labelled(key: str, label: str, value: object) -> dict[str, object]:
 
 
 def _milliseconds(when: datetime) -> int:
-    return (when - moment(0)) // timedelta(milliseconds=1)
+    return (when - to_datetime(0)) // timedelta(milliseconds=1)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from nadscan.core.formatting import iso_moment
+from nadscan.core.formatting import iso_datetime
 from nadscan.incidents.endpoints import Role
 from nadscan.outputs.alert import Alert, Hosts
 
@@ -66,11 +66,11 @@ def _cell(value: object) -> object:
     if isinstance(value, str):
         return _BEFORE_FORMULA.sub("'", value)
     if isinstance(value, datetime):
-        return iso_moment(value)
+        return iso_datetime(value)
     return str(value).lower() if isinstance(value, bool) else value
 
 
-def frame_of(alerts: Sequence[Alert]) -> "pd.DataFrame":
+def alerts_to_frame(alerts: Sequence[Alert]) -> "pd.DataFrame":
     import pandas as pd
 
     return pd.DataFrame(

@@ -5,7 +5,7 @@ from typing import Any
 
 from nadscan import __version__
 from nadscan.core.flow import ICMPV6, PROTOCOL_NAMES
-from nadscan.core.formatting import iso_moment
+from nadscan.core.formatting import iso_datetime
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.techniques import Technique, Term
 from nadscan.outputs.alert import Alert, Hosts, Reason
@@ -16,14 +16,14 @@ ECS_VERSION = "9.4.0"
 # The only numbers that Elastic's rule for external alerts maps to its own severities.
 _SEVERITIES = {Severity.LOW: 21, Severity.MEDIUM: 47, Severity.HIGH: 73, Severity.CRITICAL: 99}
 _TRANSPORTS = PROTOCOL_NAMES | {ICMPV6: "ipv6-icmp"}
-_MOST_ROWS = 300
+_MAX_ROWS = 300
 
 
 def ecs_line(alert: Alert) -> str:
     related = (*alert.source.sample, *alert.destination.sample)
     return json_line(
         {
-            "@timestamp": iso_moment(alert.timestamp),
+            "@timestamp": iso_datetime(alert.timestamp),
             "ecs": {"version": ECS_VERSION},
             "message": alert.message,
             "event": _event(alert),
@@ -65,7 +65,7 @@ def _times(alert: Alert) -> dict[str, Any]:
     if not alert.end:
         return {}
     duration_ns = min((alert.end - alert.start) // timedelta(microseconds=1) * 1000, 2**63 - 1)
-    start, end = map(iso_moment, alert.span) if alert.span else (None, None)
+    start, end = map(iso_datetime, alert.span) if alert.span else (None, None)
     return {"start": start, "end": end, "duration": duration_ns}
 
 
@@ -109,7 +109,7 @@ def _own(alert: Alert) -> dict[str, Any]:
             dict.fromkeys(filter(None, (f.community_id for f in alert.top_flows)))
         ),
         "service": alert.service,
-        "rows": alert.rows[:_MOST_ROWS],
+        "rows": alert.rows[:_MAX_ROWS],
         "model": alert.model._asdict(),
     }
 

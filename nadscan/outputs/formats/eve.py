@@ -5,7 +5,7 @@ from datetime import datetime
 
 from nadscan.incidents.endpoints import Role
 from nadscan.incidents.severity import Severity
-from nadscan.inputs.loaded import lacking_addresses
+from nadscan.inputs.loaded import needs_addresses_error
 from nadscan.outputs.alert import Alert
 from nadscan.outputs.formats import json_line
 
@@ -26,7 +26,7 @@ _ANY_CATEGORY = "Potentially Bad Traffic"
 
 def eve_line(alert: Alert) -> str:
     if not alert.top_flows:
-        raise lacking_addresses("--format eve")
+        raise needs_addresses_error("--format eve")
     # Readers need both addresses, so the top flow's target stands for a sweep's many.
     flow, tactic = alert.top_flows[0], alert.technique and alert.technique.tactic.id
     is_icmpv6 = flow.protocol == "icmp" and ":" in flow.src_ip

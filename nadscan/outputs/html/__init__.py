@@ -8,16 +8,16 @@ import jinja2
 
 from nadscan import __version__
 from nadscan.core.flow import SECOND_US
-from nadscan.core.formatting import counted, moment, printable
-from nadscan.outputs.alert import Alert, alerts_of
-from nadscan.outputs.chart import ROUND_STEPS_S, Chart, chart_of
+from nadscan.core.formatting import pluralise, printable, to_datetime
+from nadscan.outputs.alert import Alert, to_alerts
+from nadscan.outputs.chart import ROUND_STEPS_S, Chart, build_chart
 from nadscan.outputs.overview import overview
 from nadscan.outputs.summary import summarise
 from nadscan.pipeline.result import ScanResult
 
-_MOST_COLUMNS, _MOST_TICKS = 240, 7
-_MOST_OPENED = 5  # Further incidents show their evidence on a click.
-_NARROWEST_PERCENT = 0.5
+_MAX_COLUMNS, _MAX_TICKS = 240, 7
+_MAX_OPENED = 5  # Further incidents show their evidence on a click.
+_MIN_PERCENT = 0.5
 
 
 class _Mark(NamedTuple):
@@ -26,33 +26,37 @@ class _Mark(NamedTuple):
     alert: Alert
 
 
-def render_page(result: ScanResult) -> str:
-    alerts = alerts_of(result)
+def render_html(result: ScanResult) -> str:
+    alerts = to_alerts(result)
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters |= {"printable": printable, "counted": counted, "grouped": "{:,}".format}
+    environment.filters |= {
+        "printable": printable,
+        "pluralise": pluralise,
+        "grouped": "{:,}".format,
+    }
     template = files(__package__).joinpath("report.html").read_text("utf-8")
     page = environment.from_string(template).render(
         version=__version__,
         summary=summarise(result),
         unit=result.unit,
         overview=list(overview(result)),
-        problems=result.reading.problems,
+        problems=result.inputs.problems,
         timeline=result.traffic.flows and _timeline(result, alerts),
         alerts=alerts,
-        most_opened=_MOST_OPENED,
+        max_opened=_MAX_OPENED,
     )
     return page + "\n"
 
 
 def _timeline(result: ScanResult, alerts: Sequence[Alert]) -> dict[str, Any]:
-    chart = chart_of(result.traffic, _MOST_COLUMNS)
+    chart = build_chart(result.traffic, _MAX_COLUMNS)
     lanes: dict[tuple[str, str], list[_Mark]] = {}
     for incident, alert in zip(result.incidents, alerts, strict=False):
         times_us = incident.activity.first_us, incident.activity.last_us
         left, right = (100 * chart.position(time_us) / len(chart.counts) for time_us in times_us)
-        width = max(right - left, _NARROWEST_PERCENT)
+        width = max(right - left, _MIN_PERCENT)
         lane = lanes.setdefault((alert.class_name, alert.severity), [])
         lane.append(_Mark(min(left, 100 - width), width, alert))
     step_us = chart.step_s * SECOND_US
@@ -60,7 +64,7 @@ def _timeline(result: ScanResult, alerts: Sequence[Alert]) -> dict[str, Any]:
         "chart": chart,
         "peak": int(chart.counts.max()),
         "bars": [
-            (column, int(count), moment(chart.first_us + column * step_us))
+            (column, int(count), to_datetime(chart.first_us + column * step_us))
             for column, count in enumerate(chart.counts)
             if count
         ],
@@ -71,9 +75,9 @@ def _timeline(result: ScanResult, alerts: Sequence[Alert]) -> dict[str, Any]:
 
 def _ticks(chart: Chart) -> Iterator[tuple[float, str]]:
     span_us = chart.end_us - chart.first_us
-    step_s = next(s for s in ROUND_STEPS_S if span_us <= _MOST_TICKS * s * SECOND_US)
+    step_s = next(s for s in ROUND_STEPS_S if span_us <= _MAX_TICKS * s * SECOND_US)
     clock = "%H:%M:%S" if step_s < 60 else "%H:%M" if step_s < 6 * 3600 else "%b %d %H:%M"
     step_us = step_s * SECOND_US
     for time_us in range(-(-chart.first_us // step_us) * step_us, chart.end_us, step_us):
-        label = moment(time_us).strftime("%Y-%m-%d" if step_s >= 86_400 else clock)
+        label = to_datetime(time_us).strftime("%Y-%m-%d" if step_s >= 86_400 else clock)
         yield 100 * (time_us - chart.first_us) / span_us, label

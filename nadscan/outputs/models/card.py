@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from nadscan.core.formatting import counted, length_of_time, printable
+from nadscan.core.formatting import format_duration, pluralise, printable
 from nadscan.core.table import column_names
 from nadscan.model.model import Model
 from nadscan.outputs.models.evaluation import aligned, class_lines, headline, shown
 
-_MOST_FILES_NAMED = 3
+_MAX_FILES_NAMED = 3
 _INDENT = " " * 13
 
 
@@ -29,7 +29,7 @@ def render_card(name: str, model: Model) -> str:
 
 def _training(card: Mapping[str, Any]) -> Iterator[str]:
     sources, seed = card["sources"], f"(seed {card['seed']})"
-    files = counted(len(sources), "file")
+    files = pluralise(len(sources), "file")
     if "networks" in card:
         yield from _real_data(card["networks"], files)
         attacks = (
@@ -37,7 +37,7 @@ def _training(card: Mapping[str, Any]) -> Iterator[str]:
         )
         yield f"Simulated  {attacks}, and lookalikes, in {card['simulated_scenes']:,} scenes {seed}"
     else:
-        if len(sources) <= _MOST_FILES_NAMED:
+        if len(sources) <= _MAX_FILES_NAMED:
             files = ", ".join(source["file"] for source in sources)
         yield f"Learnt     {card['training_rows']:,} rows of {files} {seed}"
     if names := card.get("not_learnt"):
@@ -69,10 +69,10 @@ def _real_data(networks: Sequence[Mapping[str, Any]], files: str) -> Iterator[st
     yield f"Real data  {total('harmless_flows'):,} harmless flows from {files}"
     yield from (f"{_INDENT}{one['network']}: {one['credit']}" for one in networks if one["credit"])
     if flows := total("flagged_flows_left_out"):
-        incidents = counted(total("incidents_left_out"), "incident")
-        yield f"Left out   {counted(flows, 'flow')} in {incidents} that the bundled model found"
+        incidents = pluralise(total("incidents_left_out"), "incident")
+        yield f"Left out   {pluralise(flows, 'flow')} in {incidents} that the bundled model found"
     if flows := total("labelled_flows_left_out"):
-        yield f"Left out   {counted(flows, 'flow')} not labelled harmless"
+        yield f"Left out   {pluralise(flows, 'flow')} not labelled harmless"
 
 
 def _results(fit: Mapping[str, Any]) -> Iterator[str]:
@@ -99,7 +99,7 @@ def _limits(limits: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     def pace(per_s: float | None) -> str:
         if per_s is None:
             return "-"
-        return f"{per_s:,.0f} a second" if per_s >= 1 else f"1 in {length_of_time(1 / per_s)}"
+        return f"{per_s:,.0f} a second" if per_s >= 1 else f"1 in {format_duration(1 / per_s)}"
 
     yield ""
     yield "The smallest and the slowest plain attack that it reports (simulated)"

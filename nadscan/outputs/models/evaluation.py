@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from nadscan.core.formatting import counted, printable
+from nadscan.core.formatting import pluralise, printable
 from nadscan.outputs.overview import drift_notes
 
 Results = dict[str, Any]
@@ -36,12 +36,14 @@ def _heading(each: Sequence[Results]) -> Iterator[str]:
     first = each[0]
     if len(each) == 1:
         yield f"Model      {first['model']} ({first['algorithm']}, {first['features']} features)"
-    files = first["files"][0] if len(first["files"]) == 1 else counted(len(first["files"]), "file")
-    yield f"Data       {counted(first['rows'], 'row')} of {files} ({first['dataset']})"
+    files = (
+        first["files"][0] if len(first["files"]) == 1 else pluralise(len(first["files"]), "file")
+    )
+    yield f"Data       {pluralise(first['rows'], 'row')} of {files} ({first['dataset']})"
     if first["simulated"]:
         yield "Simulated  every attack, and some of the harmless traffic"
     if first["rows_left_out"]:
-        yield f"Left out   {counted(first['rows_left_out'], 'row')} of the time that was learnt"
+        yield f"Left out   {pluralise(first['rows_left_out'], 'row')} of the time that was learnt"
     for results in each:
         notes = list(drift_notes(results, "row"))
         if results["learnt_from_this_data"]:
@@ -55,7 +57,7 @@ def _details(results: Results) -> Iterator[str]:
     for word, which in (("seen", "that it learnt"), ("unseen", "that it never saw")):
         if rows := results[f"{word}_rows"]:
             recall = results[f"{word}_recall"]
-            yield f"Recall on attack types {which}: {recall:.3f} ({counted(rows, 'row')})"
+            yield f"Recall on attack types {which}: {recall:.3f} ({pluralise(rows, 'row')})"
     if results["cost_score"] is not None:
         yield f"Cost score {results['cost_score']:.3f} (total cost {results['total_cost']:,.10g})"
     yield (

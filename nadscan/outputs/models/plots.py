@@ -16,7 +16,7 @@ from sklearn.metrics import auc, average_precision_score, precision_recall_curve
 from nadscan.core.flow import Array, Mask
 from nadscan.core.formatting import printable
 from nadscan.core.table import Category, Table
-from nadscan.outputs.files import replacing
+from nadscan.outputs.files import atomic_write
 
 _CORRELATION_ROWS = 100_000
 _BARS = {
@@ -32,7 +32,7 @@ _BARS = {
 class Plotted:
     results: dict[str, Any]
     is_attack: Mask
-    suspicion: Array
+    attack_scores: Array
 
     @property
     def name(self) -> str:
@@ -44,7 +44,7 @@ def write_plots(folder: Path, models: Sequence[Plotted], features: Table) -> lis
     with matplotlib.rc_context({"text.parse_math": False}):  # A name may hold a dollar sign.
         for name, axes in _plots(models, features):
             paths.append(folder / f"{name}.png")
-            with replacing(paths[-1]) as file:
+            with atomic_write(paths[-1]) as file:
                 axes.figure.figure.savefig(file, format="png", dpi=120)
     return paths
 
@@ -107,7 +107,7 @@ def _draw_curves(
 
 def _roc(models: Sequence[Plotted]) -> Axes:
     def curve(model: Plotted) -> tuple[Array, Array, str]:
-        false_alarms, recall, _ = roc_curve(model.is_attack, model.suspicion)
+        false_alarms, recall, _ = roc_curve(model.is_attack, model.attack_scores)
         return false_alarms, recall, f"area {auc(false_alarms, recall):.3f}"
 
     axes = _axes("ROC; a dot is the model's own threshold", xlabel="False alarms", ylabel="Recall")
@@ -117,8 +117,8 @@ def _roc(models: Sequence[Plotted]) -> Axes:
 
 def _precision_recall(models: Sequence[Plotted]) -> Axes:
     def curve(model: Plotted) -> tuple[Array, Array, str]:
-        precision, recall, _ = precision_recall_curve(model.is_attack, model.suspicion)
-        average = average_precision_score(model.is_attack, model.suspicion)
+        precision, recall, _ = precision_recall_curve(model.is_attack, model.attack_scores)
+        average = average_precision_score(model.is_attack, model.attack_scores)
         return recall, precision, f"average precision {average:.3f}"
 
     axes = _axes("A dot is the model's own threshold", xlabel="Recall", ylabel="Precision")

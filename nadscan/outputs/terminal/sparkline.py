@@ -2,24 +2,26 @@
 
 import math
 
-from nadscan.core.formatting import counted, moment
-from nadscan.outputs.chart import chart_of
+from nadscan.core.formatting import pluralise, to_datetime
+from nadscan.outputs.chart import build_chart
 from nadscan.pipeline.result import ScanResult
 
 _HEIGHTS = " ▁▂▃▄▅▆▇█"
-_FEWEST_COLUMNS, _MOST_COLUMNS = 5, 80
+_MIN_COLUMNS, _MAX_COLUMNS = 5, 80
 
 
-def strip_lines(result: ScanResult, width: int) -> list[str]:
+def sparkline_lines(result: ScanResult, width: int) -> list[str]:
     """The last one is the legend. There are none where the traffic is too brief to draw."""
     if not result.traffic.flows:
         return []
-    chart = chart_of(result.traffic, min(max(width, _FEWEST_COLUMNS), _MOST_COLUMNS))
-    if len(chart.counts) < _FEWEST_COLUMNS:
+    chart = build_chart(result.traffic, min(max(width, _MIN_COLUMNS), _MAX_COLUMNS))
+    if len(chart.counts) < _MIN_COLUMNS:
         return []
     peak, tallest = int(chart.counts.max()), len(_HEIGHTS) - 1
     lines = ["".join(_HEIGHTS[math.ceil(tallest * count / peak)] for count in chart.counts)]
-    began = moment(chart.first_us).strftime("%H:%M:%S" if chart.step_s < 300 else "%b %d %H:%M")
+    began = to_datetime(chart.first_us).strftime(
+        "%H:%M:%S" if chart.step_s < 300 else "%b %d %H:%M"
+    )
     legend = f"flows per {chart.step} from {began}, at most {peak:,}"
     if result.incidents:
         marks = ["·"] * len(chart.counts)
@@ -30,5 +32,5 @@ def strip_lines(result: ScanResult, width: int) -> list[str]:
         lines.append("".join(marks))
         legend += "; worst severity by letter"
     if chart.left_out:
-        legend += f"; not drawn: {counted(chart.left_out, 'flow')} far from the rest"
+        legend += f"; not drawn: {pluralise(chart.left_out, 'flow')} far from the rest"
     return [*lines, legend]

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
-from nadscan.core.formatting import counted, moment, printable
-from nadscan.features.descriptions import in_words
-from nadscan.incidents.endpoints import party
+from nadscan.core.formatting import pluralise, printable, to_datetime
+from nadscan.features.descriptions import describe_feature
+from nadscan.incidents.endpoints import describe_hosts
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tally import Tally
@@ -18,7 +18,7 @@ from nadscan.incidents.zones import Direction
 from nadscan.outputs.alert import top_flows
 from nadscan.outputs.options import TableOptions
 from nadscan.outputs.overview import overview
-from nadscan.outputs.terminal.sparkline import strip_lines
+from nadscan.outputs.terminal.sparkline import sparkline_lines
 from nadscan.outputs.wireshark import wireshark_filter
 from nadscan.pipeline.result import ScanResult
 
@@ -29,12 +29,12 @@ _STYLES = {
     Severity.LOW: "cyan",
 }
 _GAP, _INDENT, _LABEL_WIDTH = "  ", "    ", 11
-_LONGEST_SERVICE = 30
+_MAX_SERVICE = 30
 _ID_DIGITS, _UIDS_SHOWN = 8, 2
 
 
-_MOST_UNFOLDED = 5
-_LARGEST_SHOWN = 3
+_MAX_UNFOLDED = 5
+_MAX_SHOWN = 3
 
 
 def render_table(result: ScanResult, options: TableOptions) -> str:
@@ -50,7 +50,7 @@ def render_overview(result: ScanResult, options: TableOptions) -> str:
     return _printed(_overview_lines(result, options), options)
 
 
-def render_news(incident: Incident, options: TableOptions) -> str:
+def render_update(incident: Incident, options: TableOptions) -> str:
     """One entry of a live scan, which cannot know how wide later ones will be."""
     cells = _cells([incident], "%b %d %H:%M:%S")
     state = "withdrawn" if incident.is_withdrawn else "updated" if incident.revision else "new"
@@ -71,7 +71,7 @@ def _printed(lines: list[Text], options: TableOptions) -> str:
 def _overview_lines(result: ScanResult, options: TableOptions) -> list[Text]:
     room = options.width - _LABEL_WIDTH
     parts = [(label, _wrapped(text, room)) for label, text in overview(result)]
-    if strip := strip_lines(result, room):
+    if strip := sparkline_lines(result, room):
         *drawn, legend = strip
         parts.append(("Timeline", drawn + _wrapped(legend, room)))
     return [
@@ -100,7 +100,7 @@ class _Entry(NamedTuple):
 
 
 def _incident_lines(result: ScanResult, options: TableOptions) -> Iterator[Text]:
-    first, last = moment(result.traffic.first_us), moment(result.traffic.last_start_us)
+    first, last = to_datetime(result.traffic.first_us), to_datetime(result.traffic.last_start_us)
     clock = "%H:%M:%S" if first.date() == last.date() else "%b %d %H:%M"
     folds = (
         folded(result.incidents)[: options.top]
@@ -122,13 +122,13 @@ def _incident_lines(result: ScanResult, options: TableOptions) -> Iterator[Text]
 
 
 def _row_incident_lines(result: ScanResult, options: TableOptions) -> Iterator[Text]:
-    names_files = len(result.reading.reports) > 1
+    names_files = len(result.inputs.reports) > 1
     entries = [
         _Entry(
             {
                 "Severity": one.severity.value,
                 "Class": printable(one.class_name),
-                "Service": printable(one.service or "unknown")[:_LONGEST_SERVICE],
+                "Service": printable(one.service or "unknown")[:_MAX_SERVICE],
                 "Rows": f"{len(one.rows):,}",
             },
             [f"{one.file}: {one.evidence}" if names_files else one.evidence],
@@ -160,7 +160,7 @@ def _listing(entries: list[_Entry], hidden: int, width: int) -> Iterator[Text]:
         yield line
         yield from _below(details, footnotes, width)
     if hidden:
-        yield Text(f"\n{counted(hidden, 'more incident')}; --top 0 lists them all.")
+        yield Text(f"\n{pluralise(hidden, 'more incident')}; --top 0 lists them all.")
 
 
 def _below(details: Iterable[str], footnotes: Iterable[str], width: int) -> Iterator[Text]:
@@ -173,16 +173,18 @@ def _cells(fold: list[Incident], clock: str) -> dict[str, str]:
     return {
         "Severity": fold[0].severity.value,
         "Class": printable(fold[0].class_name),
-        "Source": party(tally_of(fold, "sources"), fold[0].source_role),
-        "Target": party(tally_of(fold, "targets")),
-        "Start": moment(min(one.activity.first_us for one in fold)).strftime(clock),
+        "Source": describe_hosts(tally_of(fold, "sources"), fold[0].source_role),
+        "Target": describe_hosts(tally_of(fold, "targets")),
+        "Start": to_datetime(min(one.activity.first_us for one in fold)).strftime(clock),
         "Flows": f"{sum(one.flows for one in fold):,}",
     }
 
 
 def _footnotes(incident: Incident, options: TableOptions) -> Iterator[str]:
     if incident.reasons:
-        yield "why: " + "; ".join(in_words(one.feature, one.value) for one in incident.reasons)
+        yield "why: " + "; ".join(
+            describe_feature(one.feature, one.value) for one in incident.reasons
+        )
     direction = incident.activity.direction
     way = "" if direction is Direction.UNKNOWN else f", {direction}"
     lead = (
@@ -204,9 +206,9 @@ def folded(incidents: Sequence[Incident]) -> list[list[Incident]]:
         kind = one.severity, one.class_name, one.activity.direction, one.source_role
         kinds.setdefault(kind, []).append(one)
     folds = [
-        alike[_LARGEST_SHOWN * (severity is Severity.MEDIUM) :]
+        alike[_MAX_SHOWN * (severity is Severity.MEDIUM) :]
         for (severity, *_), alike in kinds.items()
-        if severity <= Severity.MEDIUM and len(alike) > _MOST_UNFOLDED
+        if severity <= Severity.MEDIUM and len(alike) > _MAX_UNFOLDED
     ]
     in_folds = {one.id for fold in folds for one in fold}
     singles = [[one] for one in incidents if one.id not in in_folds]

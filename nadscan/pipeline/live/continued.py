@@ -8,13 +8,13 @@ from nadscan.core.flow import (
     Array,
     Flows,
     blank_flows,
+    concat_flows,
     ends_us,
-    join_flows,
 )
-from nadscan.core.hashes import distinct_flow_numbers
+from nadscan.core.hashes import unique_flow_hashes
 
 
-class Remainders:
+class ContinuedFlows:
     def __init__(self) -> None:
         self._counted = blank_flows(0)  # Each from its true start, as far as it has been counted.
         # With a row for each open flow last seen: all of it, what is counted, and the rest.
@@ -22,7 +22,7 @@ class Remainders:
 
     def of(self, ended: Flows, going: Flows) -> tuple[Flows, Flows]:
         """Without the parts that have been counted."""
-        rest = join_flows([ended, going])
+        rest = concat_flows([ended, going])
         known, rows = _common(self._counted, rest)
         parts, counted = rest.copy(), self._counted.take(known)
         parts[rows] = counted
@@ -30,18 +30,18 @@ class Remainders:
             rest[column][rows] = (rest[column][rows] - counted[column]).clip(0)
         left_us = ends_us(rest.take(rows)) - ends_us(counted)
         rest["start_us"][rows], rest["duration_s"][rows] = ends_us(counted), left_us / SECOND_US
-        rest["is_remainder"][rows] = True
+        rest["is_continuation"][rows] = True
 
         first_open = len(ended)
         self._whole, self._part, self._rest = going, parts[first_open:], rest[first_open:]
-        self._counted = self._part.compress(self._rest["is_remainder"])
-        is_left = ~rest["is_remainder"] | (rest["duration_s"] > 0)
+        self._counted = self._part.compress(self._rest["is_continuation"])
+        is_left = ~rest["is_continuation"] | (rest["duration_s"] > 0)
         return rest[:first_open][is_left[:first_open]], self._rest[is_left[first_open:]]
 
     def count(self, found: Flows) -> None:
         """Of the open flows that `of` last gave."""
         if len(found):
-            has_part = self._rest["is_remainder"].copy()
+            has_part = self._rest["is_continuation"].copy()
             # Of flows that are alike, those with nothing left cannot be the ones found.
             rows = np.flatnonzero(~has_part | (self._rest["duration_s"] > 0))
             rows = rows[_common(self._rest.take(rows), found)[0]]
@@ -51,5 +51,5 @@ class Remainders:
 
 def _common(some: Flows, others: Flows) -> tuple[Array, Array]:
     """The rows, in each, of the flows that are in both."""
-    numbers = distinct_flow_numbers(some), distinct_flow_numbers(others if len(some) else some)
+    numbers = unique_flow_hashes(some), unique_flow_hashes(others if len(some) else some)
     return np.intersect1d(*numbers, return_indices=True)[1:]

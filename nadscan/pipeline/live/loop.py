@@ -6,18 +6,18 @@ from copy import deepcopy
 from dataclasses import replace
 from types import TracebackType
 
-from nadscan.core.flow import SECOND_US, join_flows
+from nadscan.core.flow import SECOND_US, concat_flows
 from nadscan.core.listener import Listener
 from nadscan.engine.workers import using_cores
 from nadscan.incidents.incident import Incident
-from nadscan.inputs.live.collector import END_OF_TIME_US, Intake, Look
-from nadscan.inputs.loaded import Reading, require_columns
+from nadscan.inputs.live.collector import END_OF_TIME_US, Collector, Snapshot
+from nadscan.inputs.loaded import LoadedInputs, require_columns
 from nadscan.inputs.timeline import Timeline
-from nadscan.outputs.alert import Alert, alert_of
+from nadscan.outputs.alert import Alert, to_alert
 from nadscan.outputs.report import NoFlowsError, Report
 from nadscan.pipeline.live.rounds import Rounds
-from nadscan.pipeline.live.warnings import Troubles
-from nadscan.pipeline.settings import Setup
+from nadscan.pipeline.live.warnings import LiveWarnings
+from nadscan.pipeline.settings import ScanConfig
 
 _POLL_S = 0.05
 _FIRST_ROUND_S = 3  # A pipe that closes sooner is reported once, exactly as its file would be.
@@ -35,18 +35,23 @@ class Watch:
     """
 
     def __init__(
-        self, intake: Intake, setup: Setup, lateness_s: float, most_listed: int, listener: Listener
+        self,
+        collector: Collector,
+        config: ScanConfig,
+        lateness_s: float,
+        most_listed: int,
+        listener: Listener,
     ) -> None:
-        self._intake, self.model, self._listener = intake, setup.model, listener
-        self._reading = Reading(Timeline(), intake.reports, uids=intake.uids)
-        self._rounds = Rounds(setup, self._reading, lateness_s, most_listed)
-        self._lateness_us, self._jobs = round(lateness_s * SECOND_US), setup.jobs
+        self._collector, self.model, self._listener = collector, config.model, listener
+        self._reading = LoadedInputs(Timeline(), collector.reports, uids=collector.uids)
+        self._rounds = Rounds(config, self._reading, lateness_s, most_listed)
+        self._lateness_us, self._jobs = round(lateness_s * SECOND_US), config.jobs
         self._looked_at = time.monotonic()
         self._next_at = self._looked_at + _FIRST_ROUND_S
         self._clock_us: int | None = None
-        self._troubles, self._allowlist = Troubles(), setup.site.allowlist
+        self._troubles, self._allowlist = LiveWarnings(), config.site.allowlist
         self.is_over = self.was_stopped = self._was_replay = False
-        for feed in intake.feeds:
+        for feed in collector.feeds:
             feed.start()
 
     def __enter__(self) -> "Watch":
@@ -55,22 +60,22 @@ class Watch:
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        self._intake.close()
+        self._collector.close()
 
     def __iter__(self) -> Iterator[Alert]:
         for news in self.rounds():
-            yield from (alert_of(incident, self.model) for incident in news)
+            yield from (to_alert(incident, self.model) for incident in news)
 
     def stop(self) -> None:
         """End after reporting what is open. Safe from another thread or a signal handler."""
         self.was_stopped = True
-        self._intake.stop()
+        self._collector.stop()
 
     def report(self) -> Report:
         """So far. It lists the most severe incidents, and counts them all."""
-        with self._intake.paused():
+        with self._collector.paused():
             reading = replace(self._reading, reports=deepcopy(self._reading.reports))
-        return Report(replace(self._rounds.result(), reading=reading))
+        return Report(replace(self._rounds.result(), inputs=reading))
 
     def rounds(self) -> Iterator[list[Incident]]:
         """The news of each look at the inputs, which is often none."""
@@ -81,8 +86,8 @@ class Watch:
                 yield self._play()
 
     def _is_due(self) -> bool:
-        feeds, now = self._intake.feeds, time.monotonic()
-        if all(feed.is_over for feed in feeds) or self._intake.is_full:
+        feeds, now = self._collector.feeds, time.monotonic()
+        if all(feed.is_over for feed in feeds) or self._collector.is_full:
             return True
         heard_at = max(feed.heard_at or 0 for feed in feeds)
         if not heard_at:
@@ -93,42 +98,44 @@ class Watch:
 
     def _play(self) -> list[Incident]:
         began_at = time.monotonic()
-        look = self._intake.look(self._lateness_us)
-        self.is_over = look.clock_us == END_OF_TIME_US
-        with self._intake.paused():
+        snapshot = self._collector.poll(self._lateness_us)
+        self.is_over = snapshot.clock_us == END_OF_TIME_US
+        with self._collector.paused():
             # A log of JSON may leave a key out of its first rows.
             if self.is_over or sum(report.used for report in self._reading.reports) > _FIRST_ROWS:
-                require_columns(self._reading.reports, self._intake.options)
-            self._rounds.lag.dropped_packets = self._intake.feeds[0].dropped_packets
-            troubles = [] if self.is_over else self._troubles.of_inputs(self._intake.reports)
-        self._was_replay = self._is_replay(look, began_at)
+                require_columns(self._reading.reports, self._collector.options)
+            self._rounds.lag.dropped_packets = self._collector.feeds[0].dropped_packets
+            troubles = [] if self.is_over else self._troubles.of_inputs(self._collector.reports)
+        self._was_replay = self._is_replay(snapshot, began_at)
         with using_cores(self._jobs):
-            news = self._rounds.play(look, as_it_stands=not self._was_replay)
+            news = self._rounds.play(snapshot, as_it_stands=not self._was_replay)
         if self.is_over:
             if not self._rounds.flows:
                 raise NoFlowsError(self.report())
-            for feed in self._intake.feeds:
-                if feed.arriving.is_behind and not feed.report.has_failed:
+            for feed in self._collector.feeds:
+                if feed.live_stream.is_behind and not feed.report.has_failed:
                     feed.report.fail("the scan was stopped before it had caught up with this")
             troubles = self._troubles.unsaid(self._reading.problems)
         for trouble in troubles + self._troubles.of_lag(self._rounds.lag, self._rounds.flows):
             self._listener.problem(trouble)
-        for warning in self._troubles.of_allowlist(self._allowlist, self._intake.reached_us):
+        for warning in self._troubles.of_allowlist(self._allowlist, self._collector.reached_us):
             self._listener.warning(warning)
         ended_at = time.monotonic()
-        self._looked_at, self._clock_us = began_at, look.clock_us
+        self._looked_at, self._clock_us = began_at, snapshot.clock_us
         self._next_at = ended_at + max(_BUSY_S, ended_at - began_at)
         return news
 
-    def _is_replay(self, look: Look, now: float) -> bool:
+    def _is_replay(self, snapshot: Snapshot, now: float) -> bool:
         """Reports of what is still going on would then be many, and out of date at once."""
-        if look.clock_us is None or self.is_over:
+        if snapshot.clock_us is None or self.is_over:
             return False
-        if all(feed.idle_s > _PAUSE_S for feed in self._intake.feeds):
+        if all(feed.idle_s > _PAUSE_S for feed in self._collector.feeds):
             return False
         before_us = self._clock_us
         if before_us is None:
             before_us = int(
-                join_flows([look.ended, look.open])["start_us"].min(initial=look.clock_us)
+                concat_flows([snapshot.ended, snapshot.open])["start_us"].min(
+                    initial=snapshot.clock_us
+                )
             )
-        return (look.clock_us - before_us) / SECOND_US > _REPLAY_SPEED * (now - self._looked_at)
+        return (snapshot.clock_us - before_us) / SECOND_US > _REPLAY_SPEED * (now - self._looked_at)

@@ -11,7 +11,7 @@ from nadscan.core.table import Table
 from nadscan.detectors.classifier.answers import error_receivers, is_answer, volumes_of
 from nadscan.features.keys import key_hashes
 from nadscan.features.predicates import is_session
-from nadscan.incidents.classes import LONGEST_REACH_S, incident_class
+from nadscan.incidents.classes import MAX_REACH_S, incident_class
 from nadscan.incidents.details import explained
 from nadscan.incidents.findings import Findings, Site, companions_of, findings_of, verdicts_of
 from nadscan.incidents.incident import Incident
@@ -20,7 +20,7 @@ from nadscan.incidents.tracker import IncidentTracker
 from nadscan.model.explain import Explainer
 from nadscan.model.model import Fit, Model
 
-REACH_US = LONGEST_REACH_S * SECOND_US
+REACH_US = MAX_REACH_S * SECOND_US
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Slice:
     """Some flows to score, in order among the others that their windows reach back to."""
 
     flows: Flows
-    places: Array  # Each flow's among all flows, which identifies it across slices.
+    indices: Array  # Each flow's among all flows, which identifies it across slices.
     own: Array  # The rows to score.
 
 
@@ -43,7 +43,7 @@ class Verdicts:
     classes: Array
     scores: Array
 
-    def only(self, which: Mask) -> "Verdicts":
+    def filter(self, which: Mask) -> "Verdicts":
         """`which` is over all flows of the slice."""
         own = self.part.own
         kept = which[own]
@@ -52,10 +52,10 @@ class Verdicts:
             part, self.fit, self.table, self.rows[kept], self.classes[kept], self.scores[kept]
         )
 
-    def features_at(self, places: Array) -> Table:
-        own_places = self.part.places[self.part.own]
-        order = own_places.argsort(kind="stable")
-        return self.table[self.rows[order[own_places.searchsorted(places, sorter=order)]]]
+    def features_at(self, indices: Array) -> Table:
+        own_indices = self.part.indices[self.part.own]
+        order = own_indices.argsort(kind="stable")
+        return self.table[self.rows[order[own_indices.searchsorted(indices, sorter=order)]]]
 
 
 class Detector:
@@ -76,8 +76,8 @@ class Detector:
         part, names = verdicts.part, self._model.classes
         flagged = verdicts_of(part.own, verdicts.classes, verdicts.scores)
         found = np.append(flagged, companions_of(list(_companions(verdicts, names))))
-        rows = found["place"].copy()
-        found["place"] = part.places[rows]
+        rows = found["index"].copy()
+        found["index"] = part.indices[rows]
         return findings_of(part.flows.take(rows), found, names, self._site)
 
     def add(self, verdicts: Verdicts, out_of_reach_us: int) -> None:

@@ -6,31 +6,31 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.core.flow import COUNT_COLUMNS, SECOND_US, Array, Flows, Mask, join_flows
-from nadscan.core.hashes import combined, flow_numbers
+from nadscan.core.flow import COUNT_COLUMNS, SECOND_US, Array, Flows, Mask, concat_flows
+from nadscan.core.hashes import combine_hashes, flow_hashes
 from nadscan.detectors.classifier.answers import may_be_answer
 from nadscan.features.predicates import is_to_login_port
 from nadscan.features.schemas import SCHEMAS
 from nadscan.incidents.details import with_uids
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.tracker import Outcome
-from nadscan.inputs.live.collector import END_OF_TIME_US, Look
-from nadscan.pipeline.live.continued import Remainders
+from nadscan.inputs.live.collector import END_OF_TIME_US, Snapshot
+from nadscan.pipeline.live.continued import ContinuedFlows
 from nadscan.pipeline.live.old_detector import Detector, Slice, Verdicts
 from nadscan.pipeline.live.updates import MAX_GUESSED_SERVICES, PastGuessing
-from nadscan.pipeline.live.window import Recent, Stage
+from nadscan.pipeline.live.window import FlowWindow, WindowState
 from nadscan.pipeline.result import ScanResult
-from nadscan.pipeline.totals import Traffic
+from nadscan.pipeline.totals import TrafficTotals
 
 _CAUSE_WITHIN_US = 10 * SECOND_US
 
 
 # Fewer are all scored again in each round, which also takes in the flows that came out of order.
-FEWEST_SKIPPED = 20_000
+MIN_SKIPPED = 20_000
 
 
 @dataclass(frozen=True)
-class Picture:
+class RoundResult:
     reopened: Outcome  # Given as over before, but a guesser's session has come since.
     over: Outcome  # What no other later flow can change.
     going_on: list[Incident] | None  # The rest as it stands, if that was asked for.
@@ -42,41 +42,45 @@ class LiveScorer:
     def __init__(self, result: ScanResult, lateness_us: int) -> None:
         assert result.model
         assert result.lag
-        self._result, self._model, self._uids = result, result.model.model, result.reading.uids
-        self._recent, self._remainders = Recent(lateness_us, result.lag), Remainders()
+        self._result, self._model, self._uids = result, result.model.model, result.inputs.uids
+        self._recent, self._remainders = FlowWindow(lateness_us, result.lag), ContinuedFlows()
         self._detector = self._trial = Detector(self._model, result.site)
         self._cleared = Cleared()
         self._past_reported, self._past_allowed = PastGuessing(), PastGuessing()
-        self._stage: Stage | None = None
+        self._stage: WindowState | None = None
         self._is_uncounted = np.zeros(0, np.bool_)  # Of the stage's flows.
         self._uids_kept = 0
 
-    def add(self, look: Look, *, as_it_stands: bool) -> Picture:
-        assert look.clock_us is not None
-        self._forget(look)
-        stage = self._recent.stage(*self._remainders.of(look.ended, look.open), look.clock_us)
+    def add(self, snapshot: Snapshot, *, as_it_stands: bool) -> RoundResult:
+        assert snapshot.clock_us is not None
+        self._forget(snapshot)
+        stage = self._recent.stage(
+            *self._remainders.of(snapshot.ended, snapshot.open), snapshot.clock_us
+        )
         is_wanted = stage.is_unsettled if as_it_stands else stage.is_old
-        verdicts = self._judge(stage, is_wanted & ~_awaits_its_cause(stage.flows, look.clock_us))
+        verdicts = self._judge(
+            stage, is_wanted & ~_awaits_its_cause(stage.flows, snapshot.clock_us)
+        )
 
         is_found = self._old_findings(stage, verdicts)
         self._remainders.count(stage.flows.compress(is_found))
         is_settled = stage.is_due | is_found
-        settled = verdicts.only(is_settled)
+        settled = verdicts.filter(is_settled)
         self._detector.add(settled, self._recent.settle(stage, is_settled))
         self._result.traffic.add(stage.flows.compress(is_settled))
         self._is_uncounted = stage.is_unsettled & ~is_settled
         if len(settled.rows):
             self._result.drift.add(self._model, settled.table, settled.rows)
         self._stage = stage
-        reopened, over = self._reopened_and_over(stage, look.clock_us == END_OF_TIME_US)
+        reopened, over = self._reopened_and_over(stage, snapshot.clock_us == END_OF_TIME_US)
         if not as_it_stands:
             self._trial = self._detector
-            return Picture(reopened, over, None)
+            return RoundResult(reopened, over, None)
         self._trial = self._detector.fork()
-        self._trial.add(verdicts.only(~is_settled), 0)
-        return Picture(reopened, over, self._trial.tracker.finish().incidents)
+        self._trial.add(verdicts.filter(~is_settled), 0)
+        return RoundResult(reopened, over, self._trial.tracker.finish().incidents)
 
-    def traffic(self) -> Traffic:
+    def traffic(self) -> TrafficTotals:
         """With the flows that are not settled, as they stand."""
         traffic = copy.copy(self._result.traffic)
         if self._stage:
@@ -87,7 +91,7 @@ class LiveScorer:
         """Some of the last picture's, with their reasons and uids."""
         return with_uids(self._trial.explained(incidents), self._uids)
 
-    def _reopened_and_over(self, stage: Stage, is_last: bool) -> tuple[Outcome, Outcome]:
+    def _reopened_and_over(self, stage: WindowState, is_last: bool) -> tuple[Outcome, Outcome]:
         tracker = self._detector.tracker
         guessers = tracker.guessers_with_sessions(stage.flows)
         reopened = Outcome()
@@ -104,33 +108,35 @@ class LiveScorer:
         self._past_allowed.add(over.suppressed)
         return reopened, over
 
-    def _judge(self, stage: Stage, is_wanted: Mask) -> Verdicts:
+    def _judge(self, stage: WindowState, is_wanted: Mask) -> Verdicts:
         """The flows that are due, and those of the wanted that have not been cleared."""
         is_due = stage.is_due
         is_wanted = is_wanted & ~is_due
         is_wanted[is_wanted] = ~self._cleared.among(stage.flows.compress(is_wanted))
         rows = np.flatnonzero(is_due | is_wanted)
         table = SCHEMAS[self._model.schema].compute(stage.flows, rows)
-        verdicts = self._detector.judge(Slice(stage.flows, stage.places, rows), table)
+        verdicts = self._detector.judge(Slice(stage.flows, stage.indices, rows), table)
         self._cleared.add(stage.flows.take(rows[is_wanted[rows] & (verdicts.classes == 0)]))
         return verdicts
 
-    def _old_findings(self, stage: Stage, verdicts: Verdicts) -> Mask:
+    def _old_findings(self, stage: WindowState, verdicts: Verdicts) -> Mask:
         """They cannot wait for their end, as the flows that they were found among are going."""
         is_old = stage.is_old
         if is_old.any():
-            found = self._detector.findings(verdicts.only(is_old))
+            found = self._detector.findings(verdicts.filter(is_old))
             found = self._detector.tracker.without_unrelated_sessions(found)
-            is_old[is_old] = np.isin(stage.places[is_old], found.places)
+            is_old[is_old] = np.isin(stage.indices[is_old], found.indices)
         return is_old
 
-    def _forget(self, look: Look) -> None:
+    def _forget(self, snapshot: Snapshot) -> None:
         past = self._past_reported.activities() + self._past_allowed.activities()
-        places, flows = self._detector.tracker.held(past)
-        self._detector.explainer.keep_only(places)
-        is_last = look.clock_us == END_OF_TIME_US  # Another scorer may have a use for the rest.
+        indices, flows = self._detector.tracker.held(past)
+        self._detector.explainer.keep_only(indices)
+        is_last = snapshot.clock_us == END_OF_TIME_US  # Another scorer may have a use for the rest.
         if self._stage and len(self._uids) > 2 * self._uids_kept and not is_last:
-            self._uids.keep_only(join_flows([flows, self._stage.flows, look.ended, look.open]))
+            self._uids.keep_only(
+                concat_flows([flows, self._stage.flows, snapshot.ended, snapshot.open])
+            )
             self._uids_kept = len(self._uids)
 
 
@@ -148,7 +154,7 @@ class Cleared:
     def among(self, flows: Flows) -> Mask:
         """Also forgets those that are not among these."""
         numbers = _numbers(flows)
-        is_cleared = np.isin(numbers, self._numbers) & (len(flows) >= FEWEST_SKIPPED)
+        is_cleared = np.isin(numbers, self._numbers) & (len(flows) >= MIN_SKIPPED)
         self._numbers = numbers[is_cleared]
         return np.asarray(is_cleared)
 
@@ -158,7 +164,7 @@ class Cleared:
 
 
 def _numbers(flows: Flows) -> Array:
-    numbers = flow_numbers(flows)
+    numbers = flow_hashes(flows)
     for column in COUNT_COLUMNS:
-        numbers = combined(numbers, flows[column].view(np.int64))
+        numbers = combine_hashes(numbers, flows[column].view(np.int64))
     return numbers

@@ -29,7 +29,7 @@ class PastGuessing:
         self._incidents: deque[Incident] = deque(maxlen=MAX_PAST_INCIDENTS)
 
     def add(self, incidents: list[Incident]) -> None:
-        self._incidents.extend(i for i in incidents if incident_class(i.class_name).seeks_entry)
+        self._incidents.extend(i for i in incidents if incident_class(i.class_name).tracks_sessions)
 
     def take(self, is_wanted: Callable[[Incident], bool]) -> list[Incident]:
         """Remove these incidents, and return them."""
@@ -125,10 +125,10 @@ class Updates:
         """Late flows may move an incident's start, from which a finished scan takes its id."""
         now, candidates = incident.activity, self._told.get(incident.key, [])
         candidates.sort(key=lambda told: abs(told.incident.activity.first_us - now.first_us))
-        for place, told in enumerate(candidates):
+        for index, told in enumerate(candidates):
             then = told.incident.activity
             if max(now.first_us, then.first_us) - min(now.last_us, then.last_us) < QUIET_US:
-                candidates.pop(place)
+                candidates.pop(index)
                 if not candidates:
                     del self._told[incident.key]
                 return told

@@ -6,7 +6,7 @@ from nadscan.incidents.allowlist import Entry, some_entries
 from nadscan.inputs.accounting import InputReport
 from nadscan.pipeline.result import Lag
 
-_MANY, _MOST_LATE_SHARE = 100, 0.2
+_MANY, _MAX_LATE_SHARE = 100, 0.2
 _MUCH_LATENESS = (
     "many flows come later than --lateness allows, so attacks may be missed. "
     "Raise it, or scan the finished file"
@@ -17,7 +17,7 @@ _SHORT_HISTORY = (
 )
 
 
-class Troubles:
+class LiveWarnings:
     def __init__(self) -> None:
         self._kinds: dict[int, int] = {}  # How many each input had when it was last mentioned.
         self._said: set[str] = set()
@@ -35,7 +35,7 @@ class Troubles:
 
     def of_lag(self, lag: Lag, flows: int) -> list[str]:
         holds = {
-            _MUCH_LATENESS: lag.late_flows > max(_MANY, _MOST_LATE_SHARE * flows),
+            _MUCH_LATENESS: lag.late_flows > max(_MANY, _MAX_LATE_SHARE * flows),
             _SHORT_HISTORY: lag.shortest_look_back_s is not None,
         }
         return self.unsaid(text for text, is_so in holds.items() if is_so)

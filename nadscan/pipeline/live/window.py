@@ -4,25 +4,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.core.flow import NO_TIME, SECOND_US, Array, Flows, Mask, blank_flows, join_flows
-from nadscan.core.hashes import distinct_flow_numbers
-from nadscan.inputs.timeline import order_of
+from nadscan.core.flow import NO_TIME, SECOND_US, Array, Flows, Mask, blank_flows, concat_flows
+from nadscan.core.hashes import unique_flow_hashes
+from nadscan.inputs.timeline import argsort_flows
 from nadscan.pipeline.live.old_detector import REACH_US
 from nadscan.pipeline.result import Lag
 
-MOST_PENDING, MOST_HISTORY = 200_000, 1_000_000
+MAX_PENDING, MAX_HISTORY = 200_000, 1_000_000
 
 _SETTLED, _ENDED, _OPEN = range(3)
-_UNPLACED = -1
-_LONGEST_OPEN_US = 600 * SECOND_US  # Past the cut. The history is kept for this much longer.
+_NO_INDEX = -1
+_MAX_OPEN_US = 600 * SECOND_US  # Past the cut. The history is kept for this much longer.
 
 
 @dataclass(frozen=True)
-class Stage:
+class WindowState:
     """All flows that are kept, in order, with masks over them."""
 
     flows: Flows
-    places: Array
+    indices: Array
     states: Array
     cut_us: int  # Whatever began earlier is taken to have arrived.
     old_before_us: int
@@ -41,73 +41,73 @@ class Stage:
         return np.asarray((self.states == _OPEN) & (self.flows["start_us"] < self.old_before_us))
 
 
-class Recent:
+class FlowWindow:
     """A flow gets its place when the cut passes its start, as it would in a finished file."""
 
     def __init__(self, lateness_us: int, lag: Lag) -> None:
         self._lateness_us, self._lag = lateness_us, lag
-        self._history, self._history_places = blank_flows(0), np.empty(0, np.int64)
+        self._history, self._history_indices = blank_flows(0), np.empty(0, np.int64)
         self._pending = blank_flows(0)
         # Of the flows that have a place but are not settled.
-        self._numbers = self._places = np.empty(0, np.int64)
-        self._next_place, self._cut_us = 0, NO_TIME
+        self._numbers = self._indices = np.empty(0, np.int64)
+        self._next_index, self._cut_us = 0, NO_TIME
 
-    def stage(self, ended: Flows, going: Flows, clock_us: int) -> Stage:
-        flows = join_flows([self._pending, ended, going])
+    def stage(self, ended: Flows, going: Flows, clock_us: int) -> WindowState:
+        flows = concat_flows([self._pending, ended, going])
         states = np.repeat([_ENDED, _OPEN], [len(flows) - len(going), len(going)])
-        order = order_of(flows)
+        order = argsort_flows(flows)
         flows, states = flows.take(order), states[order]
         cut_us = self._hurried(flows["start_us"][states == _ENDED], clock_us - self._lateness_us)
-        places = np.append(self._history_places, self._placed(flows, cut_us))
+        indices = np.append(self._history_indices, self._assign_indices(flows, cut_us))
         states = np.append(np.full(len(self._history), _SETTLED), states)
-        flows = join_flows([self._history, flows])
+        flows = concat_flows([self._history, flows])
         order = np.argsort(flows["start_us"], kind="stable")
-        old_before_us = cut_us - _LONGEST_OPEN_US
-        return Stage(flows.take(order), places[order], states[order], cut_us, old_before_us)
+        old_before_us = cut_us - _MAX_OPEN_US
+        return WindowState(flows.take(order), indices[order], states[order], cut_us, old_before_us)
 
-    def settle(self, stage: Stage, is_settled: Mask) -> int:
+    def settle(self, stage: WindowState, is_settled: Mask) -> int:
         """Move these flows into the history. Returns the time from which that is kept."""
         flows, starts_us = stage.flows, stage.flows["start_us"]
         is_left = stage.is_unsettled & ~is_settled
         self._pending = flows.compress(is_left & (stage.states == _ENDED))
-        has_place = is_left & (stage.places < self._next_place)
-        self._numbers = distinct_flow_numbers(flows.compress(has_place))
-        self._places = stage.places[has_place]
+        has_index = is_left & (stage.indices < self._next_index)
+        self._numbers = unique_flow_hashes(flows.compress(has_index))
+        self._indices = stage.indices[has_index]
 
         from_us = stage.old_before_us - REACH_US
         rows = np.flatnonzero(~is_left & (starts_us >= from_us))
-        if len(rows) > MOST_HISTORY:
-            rows = rows[-MOST_HISTORY:]
+        if len(rows) > MAX_HISTORY:
+            rows = rows[-MAX_HISTORY:]
             from_us = int(starts_us[rows[0]])
             if (kept_s := max(stage.cut_us - from_us, 0) / SECOND_US) < REACH_US / SECOND_US:
                 shortest_s = self._lag.shortest_look_back_s
                 self._lag.shortest_look_back_s = (
                     kept_s if shortest_s is None else min(kept_s, shortest_s)
                 )
-        self._history, self._history_places = flows.take(rows), stage.places[rows]
+        self._history, self._history_indices = flows.take(rows), stage.indices[rows]
         return from_us
 
     def _hurried(self, ended_starts_us: Array, cut_us: int) -> int:
         """A later cut, if too many flows would otherwise be left waiting."""
         waiting_us = ended_starts_us[ended_starts_us >= cut_us]
-        if len(waiting_us) <= MOST_PENDING:
+        if len(waiting_us) <= MAX_PENDING:
             return cut_us
-        cut_us = int(waiting_us[-MOST_PENDING]) + 1
+        cut_us = int(waiting_us[-MAX_PENDING]) + 1
         self._lag.hurried_flows += int(waiting_us.searchsorted(cut_us))
         return cut_us
 
-    def _placed(self, flows: Flows, cut_us: int) -> Array:
+    def _assign_indices(self, flows: Flows, cut_us: int) -> Array:
         """Those from the cut on get places that hold for this stage only."""
-        places = np.full(len(flows), _UNPLACED)
+        indices = np.full(len(flows), _NO_INDEX)
         if len(self._numbers):
             _, known, rows = np.intersect1d(
-                self._numbers, distinct_flow_numbers(flows), return_indices=True
+                self._numbers, unique_flow_hashes(flows), return_indices=True
             )
-            places[rows] = self._places[known]
-        is_new = places == _UNPLACED
-        places[is_new] = self._next_place + np.arange(is_new.sum())
+            indices[rows] = self._indices[known]
+        is_new = indices == _NO_INDEX
+        indices[is_new] = self._next_index + np.arange(is_new.sum())
         starts_us = flows["start_us"][is_new]
-        self._next_place += int(starts_us.searchsorted(cut_us))
+        self._next_index += int(starts_us.searchsorted(cut_us))
         self._lag.late_flows += int(starts_us.searchsorted(min(self._cut_us, cut_us)))
         self._cut_us = max(self._cut_us, cut_us)
-        return places
+        return indices

@@ -112,7 +112,7 @@ def test_a_damaged_section_header_still_ends_the_interfaces_before_it(tmp_path):
 
 
 def test_the_search_for_a_record_has_an_end(tmp_path, monkeypatch):
-    monkeypatch.setattr(frames, "LONGEST_DAMAGE_BYTES", 1 << 20)
+    monkeypatch.setattr(frames, "MAX_DAMAGE_BYTES", 1 << 20)
     reading = read(saved(tmp_path, inserted(PCAP, THIRD, bytes(3 << 20))))
     assert len(reading.flows) == 2
     assert reading.reports[0].problems[0] == "no record within 1 MB of the damage"

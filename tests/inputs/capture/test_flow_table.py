@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scapy.layers.inet import ICMP, IP, UDP
 
-from nadscan.core.flow import join_flows
+from nadscan.core.flow import concat_flows
 from nadscan.inputs.capture import frames as frames_module
 from nadscan.inputs.capture.records import PACKET
 from nadscan.inputs.capture.table import FlowTable
-from nadscan.inputs.timeline import in_order
+from nadscan.inputs.timeline import sort_flows
 from tests.helpers import (
     CLIENT,
     EXAMPLE_PCAP,
@@ -155,13 +155,15 @@ rows = st.tuples(
 def test_the_size_of_the_table_changes_no_flow(rows):
     def flows(capacity):
         table = FlowTable(capacity)
-        return in_order(join_flows([table.add(packets_from(rows)), table.open_flows()])).tolist()
+        return sort_flows(
+            concat_flows([table.add(packets_from(rows)), table.open_flows()])
+        ).tolist()
 
     assert flows(2) == flows(256)
 
 
 def test_a_full_table_ends_the_stalest_brief_flows_and_loses_no_packet(monkeypatch):
-    monkeypatch.setattr("nadscan.inputs.capture.table.MOST_OPEN", 4)
+    monkeypatch.setattr("nadscan.inputs.capture.table.MAX_OPEN", 4)
     talk, flood = [(0, 1, 2, 17, 0)] * 4, [(1, 10 + n, 2, 17, 0) for n in range(1, 20)]
     table = FlowTable(2)
     ended = table.add(packets_from([*talk, *flood, (30, 1, 2, 17, 0)]))
@@ -173,7 +175,7 @@ def test_a_full_table_ends_the_stalest_brief_flows_and_loses_no_packet(monkeypat
 
 
 def test_the_summary_and_the_table_count_what_was_ended_early(monkeypatch, tmp_path):
-    monkeypatch.setattr("nadscan.inputs.capture.table.MOST_OPEN", 512)
+    monkeypatch.setattr("nadscan.inputs.capture.table.MAX_OPEN", 512)
     monkeypatch.setattr(FlowTable.__init__, "__defaults__", (2,))
     result = nadscan("scan", EXAMPLE_PCAP, "--summary", tmp_path / "summary")
     summary = json.loads((tmp_path / "summary").read_text())

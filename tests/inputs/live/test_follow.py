@@ -9,7 +9,7 @@ import pytest
 
 from nadscan.core.errors import InputError, Stopped
 from nadscan.inputs.live import follow
-from nadscan.inputs.live.follow import GrowingFile
+from nadscan.inputs.live.follow import FollowedFile
 from tests.helpers import saved
 
 
@@ -20,7 +20,7 @@ def path(tmp_path):
 
 @pytest.fixture
 def followed(path):
-    file = GrowingFile(str(path))
+    file = FollowedFile(str(path))
     assert news(file) == b"header\none\n"
     yield file
     file.close()
@@ -80,7 +80,7 @@ def test_stopping_delivers_what_has_arrived(path, followed):
 
 def test_a_compressed_file_is_refused(tmp_path):
     with pytest.raises(InputError, match="cannot be followed"):
-        GrowingFile(str(saved(tmp_path, b"\x1f\x8b\x08")))
+        FollowedFile(str(saved(tmp_path, b"\x1f\x8b\x08")))
 
 
 def rotate(path, text, method="rename", names=("{}.1", "{}.2", "{}.3")):
@@ -112,7 +112,7 @@ def rotate(path, text, method="rename", names=("{}.1", "{}.2", "{}.3")):
 )
 def test_every_generation_is_read_once_and_in_order(path, options):
     rotate(path, "header\nfirst\n", **options)
-    followed = GrowingFile(str(path))
+    followed = FollowedFile(str(path))
     saved(path.parent, "header\nof another log\n", f"{path.name}-10.0.0.2")
     assert news(followed) == b"header\nfirst\n"
     append(path, "late\n")

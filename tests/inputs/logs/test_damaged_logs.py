@@ -141,7 +141,7 @@ def test_a_million_lines_of_nothing_are_not_read_one_by_one(
     reading = read(saved(tmp_path, content + "\n"))
     damage = reading.reports[0].damage
     assert (columns(reading.flows, NAMES), 0 < sum(seen) < 20_000) == (FLOWS, True)
-    assert damage["unreadable src_ip"].place == len(first) + 10**6 + 2
+    assert damage["unreadable src_ip"].position == len(first) + 10**6 + 2
     assert ("too short for a row" in damage) == is_damage
 
 

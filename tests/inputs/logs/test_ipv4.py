@@ -4,7 +4,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nadscan.inputs.logs.fields.ipv4 import NOT_DOTTED, dotted_quads
+from nadscan.inputs.logs.fields.ipv4 import NOT_IPV4, parse_ipv4
 
 octets = st.sampled_from(
     ["0", "7", "10", "255"] * 4 + ["", "00", "07", "256", "1000", "/", ":", "٣"]
@@ -16,10 +16,10 @@ def by_the_system(text):
     try:
         return int.from_bytes(socket.inet_pton(socket.AF_INET, text or ""))
     except OSError:
-        return NOT_DOTTED
+        return NOT_IPV4
 
 
 @given(st.lists(texts, min_size=20))
 def test_addresses_are_read_as_the_system_reads_them(texts):
     column = pa.array(["a", *texts], pa.string())[1:]
-    assert dotted_quads(column).tolist() == list(map(by_the_system, texts))
+    assert parse_ipv4(column).tolist() == list(map(by_the_system, texts))

@@ -42,13 +42,13 @@ SAVED = {
 
 def rows_of(folder, content):
     reading = read(saved(folder, content)).timed()
-    (rows,) = reading.row_sets
+    (rows,) = reading.feature_rows
     return cells(rows.table), rows.numbers.tolist(), reading.problems
 
 
 def test_the_real_file_reads_as_pandas_reads_it(nslkdd):
     expected = pd.read_csv(nslkdd / "KDDTest+.txt", names=HEADER).drop(columns="difficulty")
-    (rows,) = read(nslkdd / "KDDTest+.txt").row_sets
+    (rows,) = read(nslkdd / "KDDTest+.txt").feature_rows
     found = pd.DataFrame(cells(rows.table))
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-6)
 

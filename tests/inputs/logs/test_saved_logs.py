@@ -226,14 +226,14 @@ def test_too_long_a_line_costs_no_other(tmp_path, length):
     lines = [HEADER, ROWS[0], "1" * length, ROWS[1], "bad 192.0.2.1", ROWS[2]]
     reading = read(saved(tmp_path, "\n".join(lines)))
     assert columns(reading.flows, NAMES) == FLOWS
-    assert [(one.reason, one.place) for one in reading.reports[0].damage.values()] == [
+    assert [(one.reason, one.position) for one in reading.reports[0].damage.values()] == [
         ("longer than 1,048,576 characters", 3),
         ("wrong number of columns", 5),
     ]
 
 
 def test_a_line_without_end_is_given_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "LONGEST_DAMAGE_BYTES", 2 << 20)
+    monkeypatch.setattr(text, "MAX_DAMAGE_BYTES", 2 << 20)
     reading = read(saved(tmp_path, CLEAN + "1" * (9 << 20) + "\n" + ROWS[0]))
     assert columns(reading.flows, NAMES) == FLOWS
     assert reading.reports[0].problems[0] == "a line does not end within 2 MB"
@@ -247,7 +247,7 @@ def test_damage_is_placed_by_its_line(tmp_path, monkeypatch, form, block_charact
     line = content[: content.index(".333")].count("\n") + 1
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", block_characters)
     (damage,) = read(saved(tmp_path, content)).reports[0].damage.values()
-    assert (damage.reason, damage.count, damage.place) == ("unreadable src_ip", 1, line)
+    assert (damage.reason, damage.count, damage.position) == ("unreadable src_ip", 1, line)
 
 
 def test_a_damaged_row_group_costs_no_other(tmp_path):

@@ -8,13 +8,13 @@ import pandas as pd
 import pytest
 
 import nadscan
-from nadscan.core.flow import State, ends_us, join_flows
+from nadscan.core.flow import State, concat_flows, ends_us
 from nadscan.inputs.live import feed, log_buffer, streams
 from nadscan.inputs.logs.syntax import text
 from nadscan.outputs.flows import flow_table, write_csv
 from nadscan.pipeline.live import scorer, window
 from nadscan.pipeline.live.updates import Updates
-from nadscan.pipeline.live.warnings import Troubles
+from nadscan.pipeline.live.warnings import LiveWarnings
 from tests.helpers import (
     EXAMPLE_CSV,
     EXAMPLE_PCAP,
@@ -35,7 +35,7 @@ HEADER_BYTES = 24
 
 def log_of(*batches):
     """In the order of their ends, as a sensor writes them."""
-    flows, file = join_flows(batches), io.BytesIO()
+    flows, file = concat_flows(batches), io.BytesIO()
     write_csv([flow_table(flows.take(np.argsort(ends_us(flows), kind="stable")))], file)
     return file.getvalue()
 
@@ -97,7 +97,7 @@ def test_a_day_of_a_real_server_with_every_row_on_time(data, tmp_path):
 
 
 def test_skipping_cleared_flows_changes_nothing(monkeypatch):
-    monkeypatch.setattr(scorer, "FEWEST_SKIPPED", 0)
+    monkeypatch.setattr(scorer, "MIN_SKIPPED", 0)
     assert_same_as_file(EXAMPLE_PCAP, EXAMPLE_PCAP.read_bytes(), 25)
 
 
@@ -217,10 +217,10 @@ def test_what_is_kept_does_not_grow_with_time():
 
 
 def test_too_many_flows_shorten_the_windows_and_the_summary_says_so(monkeypatch):
-    monkeypatch.setattr(window, "MOST_PENDING", 200)
-    monkeypatch.setattr(window, "MOST_HISTORY", 500)
+    monkeypatch.setattr(window, "MAX_PENDING", 200)
+    monkeypatch.setattr(window, "MAX_HISTORY", 500)
     replay = Replay().all_of(cut(EXAMPLE_PCAP.read_bytes(), 20))
-    lag, troubles = replay.summary["live"], Troubles()
+    lag, troubles = replay.summary["live"], LiveWarnings()
     told = [troubles.of_lag(replay.rounds.lag, 3053) for _ in range(2)]
     assert ("slowest scans may be missed" in told[0][-1], told[1]) == (True, [])
     assert (lag["hurried_flows"] > 0, lag["shortest_look_back_s"] < 600) == (True, True)
@@ -292,22 +292,22 @@ def test_an_incident_that_returns_after_its_withdrawal_counts_on():
 
 
 def test_two_logs_with_a_backlog_stay_in_step(tmp_path, monkeypatch):
-    monkeypatch.setattr(feed, "MOST_WAITING", 2000)
+    monkeypatch.setattr(feed, "MAX_WAITING", 2000)
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 50_000)
-    monkeypatch.setattr(log_buffer, "_MOST_HELD", 6000)
-    monkeypatch.setattr(window, "MOST_PENDING", 4000)
+    monkeypatch.setattr(log_buffer, "_MAX_HELD", 6000)
+    monkeypatch.setattr(window, "MAX_PENDING", 4000)
     dense = saved(tmp_path, log_of(harmless(range(30_000)), probes(0, 400, pace_s=60)), "dense")
     sparse = saved(tmp_path, log_of(harmless(np.arange(20_000) * 9.5 + 0.25)), "sparse")
     with nadscan.watch([dense, sparse]) as watch:
         for _ in watch.rounds():
-            if sum(report.used for report in watch._intake.reports) == 50_400:
+            if sum(report.used for report in watch._collector.reports) == 50_400:
                 watch.stop()
     assert facts(watch.report().incidents) == facts(nadscan.scan([dense, sparse]).incidents) != []
     assert watch.report().summary["live"]["late_flows"] == 0
 
 
 def test_a_scan_that_is_stopped_with_input_left_says_so(monkeypatch):
-    monkeypatch.setattr(feed, "MOST_WAITING", 100)
+    monkeypatch.setattr(feed, "MAX_WAITING", 100)
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 20_000)
     monkeypatch.setattr(streams, "_DRAIN_S", 0)
     watch = nadscan.watch(EXAMPLE_CSV)

@@ -8,70 +8,83 @@ from typing import Protocol
 import numpy as np
 
 from nadscan.core.flow import FLOW, Array
-from nadscan.core.hashes import flow_numbers, pair_numbers
-from nadscan.engine.partitions import Run, bins_by_hash, deal, in_tasks, pieces
-from nadscan.engine.store import Kept, Shelf, Stored, read_joined
+from nadscan.core.hashes import flow_hashes, host_pair_hashes
+from nadscan.engine.partitions import (
+    PartitionedRows,
+    hash_partitions,
+    partition,
+    pieces,
+    split_into_tasks,
+)
+from nadscan.engine.store import Store, StoredArray, StoredObject, read_concatenated
 from nadscan.engine.workers import Workers
-from nadscan.inputs.accounting import Accounts
+from nadscan.inputs.accounting import ReportsByLog
 from nadscan.inputs.logs.biflow import sampling
 from nadscan.inputs.logs.biflow.duplicates import without_repeats
 from nadscan.inputs.logs.biflow.finalise import flows_of_paired
 from nadscan.inputs.logs.biflow.pairing import pair_records
-from nadscan.inputs.logs.biflow.visibility import Replies
-from nadscan.inputs.logs.normalise import Dealt
-from nadscan.inputs.logs.records import NOTE, Records
+from nadscan.inputs.logs.biflow.visibility import ReplyVisibility
+from nadscan.inputs.logs.normalise import PartitionedRecords
+from nadscan.inputs.logs.records import METADATA, Records
 from nadscan.inputs.logs.statistics import Log
-from nadscan.inputs.sorting import TimeBins
+from nadscan.inputs.sorting import TimePartitions
 
 _NUMBER = np.dtype(np.int64)
 
 
 class _Paired(Protocol):
-    def read(self) -> tuple[Records, Accounts]: ...
+    def read(self) -> tuple[Records, ReportsByLog]: ...
 
 
 @dataclass(frozen=True)
 class _Bin:
-    flows: list[Stored]
-    notes: list[Stored]
-    captured: list[Stored]
+    flows: list[StoredArray]
+    metadata: list[StoredArray]
+    captured: list[StoredArray]
 
-    def read(self) -> tuple[Records, Accounts]:
-        records = Records(read_joined(self.flows, FLOW), read_joined(self.notes, NOTE))
-        captured, accounts = read_joined(self.captured, _NUMBER), Accounts()
+    def read(self) -> tuple[Records, ReportsByLog]:
+        records = Records(
+            read_concatenated(self.flows, FLOW), read_concatenated(self.metadata, METADATA)
+        )
+        captured, accounts = read_concatenated(self.captured, _NUMBER), ReportsByLog()
         return pair_records(without_repeats(records, captured, accounts)), accounts
 
 
 def assemble(
-    dealt: Sequence[Dealt],
+    dealt: Sequence[PartitionedRecords],
     logs: Sequence[Log],
-    captured: Sequence[Stored],
-    time_bins: TimeBins,
+    captured: Sequence[StoredArray],
+    time_partitions: TimePartitions,
     workers: Workers,
-) -> tuple[list[Run], Accounts, list[int]]:
+) -> tuple[list[PartitionedRows], ReportsByLog, list[int]]:
     """The flows, what was left out of them, and the logs that proved to be sampled."""
     count = len(dealt[0].flows.bounds) - 1
-    suspects = [origin for origin, log in enumerate(logs) if log.clues.may_be_sampled]
-    with workers.passing_shelf() as shelf:
-        tasks = in_tasks(captured, map(len, captured))
-        numbers = list(workers.map(partial(_deal_numbers, count, shelf), tasks))
-        columns = ([one.flows for one in dealt], [one.notes for one in dealt], numbers)
+    suspects = [origin for origin, log in enumerate(logs) if log.stats.may_be_sampled]
+    with workers.temporary_store() as store:
+        tasks = split_into_tasks(captured, map(len, captured))
+        numbers = list(workers.map(partial(_deal_numbers, count, store), tasks))
+        columns = ([one.flows for one in dealt], [one.metadata for one in dealt], numbers)
         bins: Iterable[_Paired] = map(_Bin, *(pieces(runs, count) for runs in columns))
-        sampled, replies = list[int](), Replies()
-        if suspects or any(log.clues.is_one_way for log in logs):
-            kept, sampled = _judge_sampling(bins, count, suspects, len(logs), workers, shelf)
-            bins, replies = kept, Replies.total(workers.map(partial(_replies, sampled), kept))
-        finish = partial(_finish, sampled, shelf.keep(replies), time_bins)
-        runs, accounts = [], Accounts()
+        sampled, replies = list[int](), ReplyVisibility()
+        if suspects or any(log.stats.is_one_way for log in logs):
+            kept, sampled = _judge_sampling(bins, count, suspects, len(logs), workers, store)
+            bins, replies = (
+                kept,
+                ReplyVisibility.total(workers.map(partial(_replies, sampled), kept)),
+            )
+        finish = partial(_finish, sampled, store.put_object(replies), time_partitions)
+        runs, accounts = [], ReportsByLog()
         for run, own in workers.map(finish, bins):
             runs.append(run)
-            accounts.absorb(own)
+            accounts.merge(own)
     return runs, accounts, sampled
 
 
-def _deal_numbers(count: int, shelf: Shelf, parts: list[Stored]) -> Run:
-    flows = read_joined(parts, FLOW)
-    return deal(flow_numbers(flows), bins_by_hash(pair_numbers(flows), count), count, shelf)
+def _deal_numbers(count: int, store: Store, parts: list[StoredArray]) -> PartitionedRows:
+    flows = read_concatenated(parts, FLOW)
+    return partition(
+        flow_hashes(flows), hash_partitions(host_pair_hashes(flows), count), count, store
+    )
 
 
 def _judge_sampling(
@@ -80,12 +93,12 @@ def _judge_sampling(
     suspects: list[int],
     logs: int,
     workers: Workers,
-    shelf: Shelf,
+    store: Store,
 ) -> tuple[list[_Paired], list[int]]:
     """Also gives the bins again, in a form that need not be paired anew."""
     kept: list[_Paired] = []
     runs, counts = [], sampling.Counts.none(logs)
-    for paired, own, run in workers.map(partial(_keep, count, suspects, logs, shelf), bins):
+    for paired, own, run in workers.map(partial(_keep, count, suspects, logs, store), bins):
         kept.append(paired)
         runs.append(run)
         counts += own
@@ -94,30 +107,33 @@ def _judge_sampling(
 
 
 def _keep(
-    count: int, suspects: list[int], logs: int, shelf: Shelf, one: _Paired
-) -> tuple[_Paired, sampling.Counts, Run]:
+    count: int, suspects: list[int], logs: int, store: Store, one: _Paired
+) -> tuple[_Paired, sampling.Counts, PartitionedRows]:
     records, accounts = one.read()
-    suspected = records.only(np.isin(records.notes["origin"], suspects))
+    suspected = records.filter(np.isin(records.metadata["origin"], suspects))
     ends = sampling.ends_of(suspected)
-    run = deal(ends, bins_by_hash(ends["host"].copy(), count), count, shelf)
-    return shelf.keep((records, accounts)), sampling.Counts.of(suspected, logs), run
+    run = partition(ends, hash_partitions(ends["host"].copy(), count), count, store)
+    return store.put_object((records, accounts)), sampling.Counts.of(suspected, logs), run
 
 
-def _host_totals(logs: int, parts: list[Stored]) -> Array:
-    return sampling.host_totals(read_joined(parts, sampling.END), logs)
+def _host_totals(logs: int, parts: list[StoredArray]) -> Array:
+    return sampling.host_totals(read_concatenated(parts, sampling.END), logs)
 
 
-def _unsampled(sampled: list[int], one: _Paired) -> tuple[Records, Accounts]:
+def _unsampled(sampled: list[int], one: _Paired) -> tuple[Records, ReportsByLog]:
     records, accounts = one.read()
-    return records.only(~np.isin(records.notes["origin"], sampled)), accounts
+    return records.filter(~np.isin(records.metadata["origin"], sampled)), accounts
 
 
-def _replies(sampled: list[int], one: _Paired) -> Replies:
-    return Replies.of(_unsampled(sampled, one)[0])
+def _replies(sampled: list[int], one: _Paired) -> ReplyVisibility:
+    return ReplyVisibility.of(_unsampled(sampled, one)[0])
 
 
 def _finish(
-    sampled: list[int], replies: Kept[Replies], time_bins: TimeBins, one: _Paired
-) -> tuple[Run, Accounts]:
+    sampled: list[int],
+    replies: StoredObject[ReplyVisibility],
+    time_partitions: TimePartitions,
+    one: _Paired,
+) -> tuple[PartitionedRows, ReportsByLog]:
     records, accounts = _unsampled(sampled, one)
-    return time_bins.deal(flows_of_paired(records, replies.read())), accounts
+    return time_partitions.partition(flows_of_paired(records, replies.read())), accounts

@@ -5,17 +5,17 @@ from collections.abc import Callable
 import numpy as np
 
 from nadscan.core.flow import KEY_COLUMNS, NO_PORT, SECOND_US, Array, Mask
-from nadscan.core.hashes import combined, conversation_numbers, flow_numbers
-from nadscan.inputs.accounting import REPEATED, Accounts, InputReport
+from nadscan.core.hashes import combine_hashes, connection_hashes, flow_hashes
+from nadscan.inputs.accounting import REPEATED, InputReport, ReportsByLog
 from nadscan.inputs.logs.records import Records, same_as_previous
 
 _SAME_INTERVAL_US = 60 * SECOND_US
 
 
 def without_repeats(
-    records: Records, captured: Array, reports: Accounts | list[InputReport]
+    records: Records, captured: Array, reports: ReportsByLog | list[InputReport]
 ) -> Records:
-    """`captured` are the `flow_numbers` of the captures' flows."""
+    """`captured` are the `flow_hashes` of the captures' flows."""
     finders: list[tuple[str, Callable[[Records], Mask]]] = [
         (REPEATED, lambda records: in_capture(records, captured)),
         (REPEATED, in_earlier_log),
@@ -24,10 +24,10 @@ def without_repeats(
     ]
     for reason, find in finders:
         is_repeat = find(records)
-        origins, counts = np.unique(records.notes["origin"][is_repeat], return_counts=True)
+        origins, counts = np.unique(records.metadata["origin"][is_repeat], return_counts=True)
         for origin, count in zip(origins.tolist(), counts.tolist(), strict=True):
             reports[origin].withdraw(reason, count)
-        records = records.only(~is_repeat)
+        records = records.filter(~is_repeat)
     return records
 
 
@@ -35,14 +35,14 @@ def in_earlier_log(records: Records) -> Mask:
     """As where two exports overlap. A match is certain by a start finer than a second, or by a
     firewall's number for the session.
     """
-    flows, origins = records.flows, records.notes["origin"]
+    flows, origins = records.flows, records.metadata["origin"]
     repeated = np.zeros(len(flows), np.bool_)
     if not len(flows) or origins.min() == origins.max():
         return repeated
     by_start = np.argsort(flows["start_us"])
     starts_us = flows["start_us"].take(by_start)
     tied = (np.diff(starts_us) == 0) & (starts_us[1:] > 0)
-    is_certain = (starts_us % SECOND_US != 0) | (records.notes["session"].take(by_start) != 0)
+    is_certain = (starts_us % SECOND_US != 0) | (records.metadata["session"].take(by_start) != 0)
     rows = by_start[(np.append(tied, False) | np.append(False, tied)) & is_certain]
     rows = rows[flows["src_port"].take(rows) != NO_PORT]
 
@@ -50,10 +50,12 @@ def in_earlier_log(records: Records) -> Mask:
     keys = flows.take(rows)
     for column in columns[-2:]:
         keys[column] = np.nan_to_num(keys[column], nan=-1)
-    notes = records.notes.take(rows)
-    order = np.lexsort([notes["origin"], notes["session"], *(keys[column] for column in columns)])
+    metadata = records.metadata.take(rows)
+    order = np.lexsort(
+        [metadata["origin"], metadata["session"], *(keys[column] for column in columns)]
+    )
     is_same = same_as_previous(keys.take(order), columns)
-    rows, is_first = rows[order], ~(is_same & same_as_previous(notes.take(order), ["session"]))
+    rows, is_first = rows[order], ~(is_same & same_as_previous(metadata.take(order), ["session"]))
     repeated[rows] = origins.take(rows) != origins.take(rows[is_first])[np.cumsum(is_first) - 1]
     return repeated
 
@@ -61,23 +63,23 @@ def in_earlier_log(records: Records) -> Mask:
 def superseded(records: Records) -> Mask:
     """Rows on a part of a connection, if there is a later one or one on all of it."""
     outdated = np.zeros(len(records), np.bool_)
-    if not records.notes["is_interim"].any():
+    if not records.metadata["is_interim"].any():
         return outdated
-    flows, notes = records.flows, records.notes
+    flows, metadata = records.flows, records.metadata
     progress = (flows["start_us"], *(np.nan_to_num(flows[c]) for c in ("src_bytes", "duration_s")))
-    order = np.lexsort([*progress, notes["session"], *(flows[c] for c in KEY_COLUMNS)])
+    order = np.lexsort([*progress, metadata["session"], *(flows[c] for c in KEY_COLUMNS)])
     ordered = records.take(order)
     same = same_as_previous(ordered.flows, KEY_COLUMNS)
-    same &= same_as_previous(ordered.notes, ["session"])
+    same &= same_as_previous(ordered.metadata, ["session"])
     outdated[order[:-1]] = same[1:]
-    sessions = combined(conversation_numbers(flows), notes["session"])
-    is_concluded = np.isin(sessions, sessions[~notes["is_interim"]])
-    return np.asarray(notes["is_interim"] & (outdated | is_concluded))
+    sessions = combine_hashes(connection_hashes(flows), metadata["session"])
+    is_concluded = np.isin(sessions, sessions[~metadata["is_interim"]])
+    return np.asarray(metadata["is_interim"] & (outdated | is_concluded))
 
 
 def seen_elsewhere(records: Records) -> Mask:
     """One-way records of the same packets from a further interface or router on their way."""
-    repeated, vantages = np.zeros(len(records), np.bool_), records.notes["vantage"]
+    repeated, vantages = np.zeros(len(records), np.bool_), records.metadata["vantage"]
     rows = np.flatnonzero(vantages)
     if not len(rows) or np.ptp(vantages[rows]) == 0:
         return repeated
@@ -95,4 +97,4 @@ def in_capture(records: Records, captured: Array) -> Mask:
     """As where a capture lies beside its own export, or beside Zeek's log of it."""
     if not len(captured):
         return np.zeros(len(records), np.bool_)
-    return np.isin(flow_numbers(records.flows), captured)
+    return np.isin(flow_hashes(records.flows), captured)

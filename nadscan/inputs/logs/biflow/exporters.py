@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.core.flow import ICMP, NO_PORT, Mask, counts_a_reply, is_icmp
+from nadscan.core.flow import ICMP, NO_PORT, Mask, has_reply, is_icmp
 from nadscan.core.icmp import set_icmp_ports
 from nadscan.inputs.logs.records import NO_FLAGS, Records
 
 
 @dataclass(frozen=True)
-class Conventions:
+class ExporterConventions:
     """The vantages from which any row has shown each habit."""
 
     # By RFC 3954, "out" counts the same packets as they leave. Some exporters mean the replies.
@@ -20,36 +20,38 @@ class Conventions:
     give_icmp_types: frozenset[int] = frozenset()
 
     @classmethod
-    def of(cls, records: Records) -> "Conventions":
-        records = records.only(_are_exported(records))
-        flows, may_be_egress = records.flows, records.notes["may_be_egress"]
+    def of(cls, records: Records) -> "ExporterConventions":
+        records = records.filter(_are_exported(records))
+        flows, may_be_egress = records.flows, records.metadata["may_be_egress"]
 
         def vantages(which: Mask) -> frozenset[int]:
-            return frozenset(np.unique(records.notes["vantage"][which]).tolist())
+            return frozenset(np.unique(records.metadata["vantage"][which]).tolist())
 
-        is_telling = counts_a_reply(flows) & ~is_icmp(flows)  # A ping's reply is its own size.
+        is_telling = has_reply(flows) & ~is_icmp(flows)  # A ping's reply is its own size.
         return cls(
             vantages(is_telling & may_be_egress & (flows["dst_bytes"] == flows["src_bytes"])),
             vantages(is_telling & ~may_be_egress),
             vantages(is_icmp(flows) & (flows["src_port"] != NO_PORT)),
         )
 
-    def __or__(self, other: "Conventions") -> "Conventions":
-        return Conventions(*(shown | vars(other)[name] for name, shown in vars(self).items()))
+    def __or__(self, other: "ExporterConventions") -> "ExporterConventions":
+        return ExporterConventions(
+            *(shown | vars(other)[name] for name, shown in vars(self).items())
+        )
 
     def apply(self, records: Records) -> None:
         """In place."""
-        flows, notes, are_exported = records.flows, records.notes, _are_exported(records)
+        flows, metadata, are_exported = records.flows, records.metadata, _are_exported(records)
         if not are_exported.any():
             return
 
         def are_from(vantages: frozenset[int]) -> Mask:
-            return np.asarray(are_exported & np.isin(notes["vantage"], list(vantages)))
+            return np.asarray(are_exported & np.isin(metadata["vantage"], list(vantages)))
 
-        is_egress = notes["may_be_egress"] & are_from(self.repeat_counts - self.count_replies)
+        is_egress = metadata["may_be_egress"] & are_from(self.repeat_counts - self.count_replies)
         flows["dst_packets"][is_egress] = flows["dst_bytes"][is_egress] = np.nan
         # A record that counts both ways has the flags of both sides merged.
-        notes["src_flags"][are_exported & counts_a_reply(flows)] = NO_FLAGS
+        metadata["src_flags"][are_exported & has_reply(flows)] = NO_FLAGS
         is_zero = (flows["protocol"] == ICMP) & (flows["src_port"] == NO_PORT)
         zeros = np.zeros(len(flows), np.int32)
         set_icmp_ports(flows, is_zero & are_from(self.give_icmp_types), zeros, zeros)
@@ -57,4 +59,4 @@ class Conventions:
 
 def _are_exported(records: Records) -> Mask:
     """As NetFlow's are. AWS's leave no doubt."""
-    return np.asarray(records.notes["is_one_way"] & ~records.notes["is_interval"])
+    return np.asarray(records.metadata["is_one_way"] & ~records.metadata["is_interval"])

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nadscan.core.flow import NO_PROTOCOL, TCP, Array, Flows, State, counts_a_reply, turn
+from nadscan.core.flow import NO_PROTOCOL, TCP, Array, Flows, State, has_reply, swap_sides
 from nadscan.core.headers import (
     FIN,
-    MOST_OPTION_BYTES,
+    MAX_OPTION_BYTES,
     PSH,
     RST,
     SENT_FIN,
@@ -20,21 +20,21 @@ from nadscan.core.ports import is_service_port
 from nadscan.inputs.conn_states import connection_states
 from nadscan.inputs.direction import orient
 from nadscan.inputs.logs.biflow.pairing import only_answers
-from nadscan.inputs.logs.biflow.visibility import Replies
+from nadscan.inputs.logs.biflow.visibility import ReplyVisibility
 from nadscan.inputs.logs.records import FROM_ETHERNET, NO_FLAGS, PAYLOAD, Records
 
-_LONGEST_INTERVAL_S, _MANY_PACKETS = 600, 1000
+_MAX_INTERVAL_S, _MANY_PACKETS = 600, 1000
 
 
 _PADDED_FRAME_BYTES = 60
 _FEW_BARE_PACKETS_BYTES = 240
 
 
-def flows_of_paired(records: Records, replies: Replies) -> Flows:
+def flows_of_paired(records: Records, replies: ReplyVisibility) -> Flows:
     """Changes the records."""
     flows = records.flows
     _forget_intervals(records)
-    replies.count_silence(records)
+    replies.mark_unanswered(records)
     to_payload(records)
     set_states(records)
     orient(flows)
@@ -46,26 +46,26 @@ def _forget_intervals(records: Records) -> None:
 
     For a flow of many packets the interval is kept, as it still gives the least possible rate.
     """
-    if not records.notes["is_interval"].any():
+    if not records.metadata["is_interval"].any():
         return
     flows, spans_s = records.flows, records.flows["duration_s"]
     packets = flows["src_packets"] + np.nan_to_num(flows["dst_packets"])
-    may_be_brief = (spans_s > 0) & (spans_s <= 2 * _LONGEST_INTERVAL_S)
-    may_be_brief &= records.notes["is_interval"] & ~(packets >= _MANY_PACKETS)
+    may_be_brief = (spans_s > 0) & (spans_s <= 2 * _MAX_INTERVAL_S)
+    may_be_brief &= records.metadata["is_interval"] & ~(packets >= _MANY_PACKETS)
     np.copyto(spans_s, np.where(packets == 1, 0, np.nan), where=may_be_brief)
 
 
 def to_payload(records: Records) -> None:
     """In place. No log counts TCP's options, so a size that they could explain is unknown."""
-    rows = np.flatnonzero(records.notes["sizes_from"] != PAYLOAD)
+    rows = np.flatnonzero(records.metadata["sizes_from"] != PAYLOAD)
     part = records.take(rows)
-    flows, link_bytes = part.flows, part.notes["sizes_from"]
+    flows, link_bytes = part.flows, part.metadata["sizes_from"]
     overhead, is_tcp = link_bytes + header_bytes(flows), flows["protocol"] == TCP
     for side in ("src", "dst"):
         packets, size = flows[f"{side}_packets"], flows[f"{side}_bytes"]
-        flags = part.notes[f"{side}_flags"]
+        flags = part.metadata[f"{side}_flags"]
         rest = size - overhead * packets
-        may_be_options = is_tcp & (rest <= MOST_OPTION_BYTES * packets)
+        may_be_options = is_tcp & (rest <= MAX_OPTION_BYTES * packets)
         never_pushed = is_tcp & (flags > 0) & (flags & PSH == 0)
         is_attempt = (packets == 1) | (flows["dst_packets"] == 0) | never_pushed
         is_padded = (link_bytes == FROM_ETHERNET) & (size == _PADDED_FRAME_BYTES * packets)
@@ -84,19 +84,19 @@ def set_states(records: Records) -> None:
     """In place, for the flows that have none, where counts and flags show one."""
     rows = np.flatnonzero(records.flows["state"] == State.UNKNOWN)
     part = records.take(rows)
-    flows, notes = part.flows, part.notes
-    notes["dst_flags"][flows["dst_packets"] == 0] = 0
+    flows, metadata = part.flows, part.metadata
+    metadata["dst_flags"][flows["dst_packets"] == 0] = 0
     # Had its SYN been answered, the source would have gone on, whether or not we see replies.
-    is_attempt = (notes["src_flags"] == SYN) & (notes["dst_flags"] == NO_FLAGS)
-    notes["dst_flags"][is_attempt & np.isnan(flows["dst_packets"])] = 0
+    is_attempt = (metadata["src_flags"] == SYN) & (metadata["dst_flags"] == NO_FLAGS)
+    metadata["dst_flags"][is_attempt & np.isnan(flows["dst_packets"])] = 0
     # As in a capture, a lone reset answers something unless the ports say that a client sent it.
     is_clients = is_service_port(flows["dst_port"]) & ~is_service_port(flows["src_port"])
-    is_reply = only_answers(part) & (notes["dst_flags"] <= 0) & ~counts_a_reply(flows)
-    is_reply &= (notes["src_flags"] & SYN > 0) | ~is_clients
-    turn(flows, is_reply)
-    turn(notes, is_reply, ("flags",))
+    is_reply = only_answers(part) & (metadata["dst_flags"] <= 0) & ~has_reply(flows)
+    is_reply &= (metadata["src_flags"] & SYN > 0) | ~is_clients
+    swap_sides(flows, is_reply)
+    swap_sides(metadata, is_reply, ("flags",))
 
-    src, dst = notes["src_flags"], notes["dst_flags"]
+    src, dst = metadata["src_flags"], metadata["dst_flags"]
     has_flags = (src >= 0) & (dst >= 0) & (src | dst > 0)  # Some exporters leave them at zero.
     is_counted = ~np.isnan(flows["src_packets"] + flows["dst_packets"])
     is_known = np.where(flows["protocol"] == TCP, has_flags, is_counted)

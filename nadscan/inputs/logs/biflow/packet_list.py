@@ -10,25 +10,25 @@ from nadscan.core.flow import (
     TCP,
     Flows,
     State,
-    join_flows,
-    turn,
+    concat_flows,
+    swap_sides,
 )
 from nadscan.core.headers import ACK
 from nadscan.core.table import Table
 from nadscan.inputs.capture.records import NO_SEQUENCE, PACKET
 from nadscan.inputs.capture.table import FlowTable
-from nadscan.inputs.direction import put_in_fixed_order
+from nadscan.inputs.direction import to_canonical_order
 from nadscan.inputs.logs.records import NO_FLAGS, Records, same_as_previous
 
-_LONGEST_SILENCE_US = 300 * SECOND_US
+_MAX_SILENCE_US = 300 * SECOND_US
 _HOSTS = ("src_high", "src_low", "dst_high", "dst_low")
 
 
 def flows_of_packets(records: Records, extras: Table) -> Flows:
     """Each record is one packet. `extras` has its "number" in the list and its TCP "sequence"."""
     numbers, sequences = (np.asarray(extras.columns[name]) for name in ("number", "sequence"))
-    order = np.lexsort([records.notes["place"], numbers, records.flows["start_us"]])
-    rows, flags = records.flows.take(order), records.notes["src_flags"][order]
+    order = np.lexsort([records.metadata["line"], numbers, records.flows["start_us"]])
+    rows, flags = records.flows.take(order), records.metadata["src_flags"][order]
     _guess_connections(rows)
 
     packets = np.zeros(len(rows), PACKET)
@@ -39,7 +39,7 @@ def flows_of_packets(records: Records, extras: Table) -> Flows:
     packets["sequence"] = np.nan_to_num(sequences[order], nan=NO_SEQUENCE)
     packets["tcp_flags"] = np.where(flags == NO_FLAGS, ACK, flags) * (rows["protocol"] == TCP)
     table = FlowTable(1 << len(packets).bit_length())  # So large that it ends no flow early.
-    flows = join_flows([table.add(packets), table.open_flows()])
+    flows = concat_flows([table.add(packets), table.open_flows()])
 
     flows["urgent_packets"] = flows["wrong_fragments"] = -1
     if np.all(flags == NO_FLAGS):
@@ -54,15 +54,15 @@ def _guess_connections(rows: Flows) -> None:
     is_unplaced = (rows["protocol"] == NO_PROTOCOL) & (rows["dst_port"] == NO_PORT)
     places = np.flatnonzero(is_unplaced | (rows["protocol"] == TCP))
     keys = rows.take(places)
-    ways = put_in_fixed_order(keys, ("low", "high"))
+    ways = to_canonical_order(keys, ("low", "high"))
     order = np.lexsort([keys[column] for column in _HOSTS])
     keys, ways, places = keys.take(order), ways[order], places[order]
 
     is_known = keys["protocol"] == TCP
     is_anchor = is_known | ~same_as_previous(keys, _HOSTS)
     latest = keys.take(np.maximum.accumulate(np.where(is_anchor, np.arange(len(keys)), 0)))
-    is_recent = keys["start_us"] - latest["start_us"] <= _LONGEST_SILENCE_US
+    is_recent = keys["start_us"] - latest["start_us"] <= _MAX_SILENCE_US
     found = ~is_known & (latest["protocol"] == TCP) & is_recent
-    turn(latest, ways)
+    swap_sides(latest, ways)
     for column in ("protocol", "src_port", "dst_port"):
         rows[column][places[found]] = latest[column][found]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.core.flow import TCP, Array, counts_a_reply
-from nadscan.core.hashes import combined, host_numbers
+from nadscan.core.flow import TCP, Array, has_reply
+from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.headers import SYN
 from nadscan.inputs.accounting import InputReport
 from nadscan.inputs.logs.records import Records
@@ -23,8 +23,8 @@ END = np.dtype([("host", "i8"), ("origin", "u4"), ("side", "u1"), ("is_scrap", "
 
 _SIDES = ("src", "dst")
 _DATA_PACKET_BYTES = 100
-_FEWEST_HOSTS, _FEWEST_FLOWS = 10, 20
-_LEAST_RATE = 16  # A smaller common factor could come from retries or a mirror port.
+_MIN_HOSTS, _MIN_FLOWS = 10, 20
+_MIN_RATE = 16  # A smaller common factor could come from retries or a mirror port.
 
 
 def refuse(report: InputReport) -> None:
@@ -60,7 +60,7 @@ class Counts:
 
     @classmethod
     def of(cls, records: Records, logs: int) -> "Counts":
-        origins, factors = records.notes["origin"], np.zeros(logs, np.int64)
+        origins, factors = records.metadata["origin"], np.zeros(logs, np.int64)
         for column in ("src_packets", "dst_packets"):
             np.gcd.at(factors, origins, np.nan_to_num(records.flows[column]).astype(np.int64))
         return cls(np.bincount(origins, minlength=logs), factors)
@@ -71,13 +71,13 @@ class Counts:
 
 def ends_of(records: Records) -> Array:
     """Of the paired records that carry TCP data."""
-    records = records.only(carries_data(records))
-    flows, flags = records.flows, records.notes["src_flags"]
+    records = records.filter(carries_data(records))
+    flows, flags = records.flows, records.metadata["src_flags"]
     is_few = (flows["src_packets"] <= 2) | (flows["src_bytes"] % flows["src_packets"] == 0)
     ends = np.empty((len(_SIDES), len(flows)), END)
-    ends["host"], ends["side"] = [host_numbers(flows, side) for side in _SIDES], [[0], [1]]
-    ends["origin"] = records.notes["origin"]
-    ends["is_scrap"] = is_few & ~counts_a_reply(flows) & ((flags < 0) | (flags & SYN == 0))
+    ends["host"], ends["side"] = [host_hashes(flows, side) for side in _SIDES], [[0], [1]]
+    ends["origin"] = records.metadata["origin"]
+    ends["is_scrap"] = is_few & ~has_reply(flows) & ((flags < 0) | (flags & SYN == 0))
     return ends.ravel()
 
 
@@ -89,7 +89,7 @@ def host_totals(ends: Array, logs: int) -> Array:
     totals = np.zeros((2, (logs + 1) * len(_SIDES)))
     for origins in (ends["origin"].astype(np.int64), logs):
         cells = len(_SIDES) * origins + ends["side"].astype(np.int64)
-        hosts = np.unique(combined(ends["host"], cells), return_inverse=True)[1]
+        hosts = np.unique(combine_hashes(ends["host"], cells), return_inverse=True)[1]
         weights = 1 / np.bincount(hosts)[hosts]
         totals += [
             np.bincount(cells, w, totals.shape[1]) for w in (weights, weights * ends["is_scrap"])
@@ -113,8 +113,8 @@ def _is_sampled(records: int, factor: int, hosts: Array, scraps: Array) -> bool 
     Otherwise most hosts send and get TCP data only in scraps: a packet or two, with no handshake
     and no reply. Hosts are counted, so that a flood or a sweep of scraps decides nothing.
     """
-    if records >= _FEWEST_FLOWS and factor >= _LEAST_RATE:
+    if records >= _MIN_FLOWS and factor >= _MIN_RATE:
         return True
-    if hosts.round().min() < _FEWEST_HOSTS:
+    if hosts.round().min() < _MIN_HOSTS:
         return None
     return bool(np.min(scraps / hosts).round(6) > 0.5)

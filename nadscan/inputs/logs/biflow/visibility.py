@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nadscan.core.flow import Array, Flows, counts_a_reply
-from nadscan.core.hashes import combined, host_numbers, is_in_sorted
+from nadscan.core.flow import Array, Flows, has_reply
+from nadscan.core.hashes import combine_hashes, host_hashes, is_in_sorted
 from nadscan.inputs.logs.biflow.sampling import carries_data
 from nadscan.inputs.logs.records import Records
 
@@ -18,7 +18,7 @@ _STRAY_RECORDS, _STRAY_SHARE = 5, 0.2
 
 
 @dataclass(frozen=True)
-class Replies:
+class ReplyVisibility:
     """What paired one-way records show. Those of different pairs of hosts add up."""
 
     had_reply: int = 0  # The connections that must have had one,
@@ -26,16 +26,16 @@ class Replies:
     two_way_hosts: Array = field(default_factory=lambda: np.empty(0, np.int64))  # In order.
 
     @classmethod
-    def of(cls, records: Records) -> "Replies":
-        records = records.only(records.notes["is_one_way"])
-        is_paired, hosts = counts_a_reply(records.flows), _hosts(records.flows)
+    def of(cls, records: Records) -> "ReplyVisibility":
+        records = records.filter(records.metadata["is_one_way"])
+        is_paired, hosts = has_reply(records.flows), _hosts(records.flows)
         had_reply = carries_data(records) & (records.flows["src_packets"] > 2)
-        there, back = combined(hosts, hosts[::-1])
+        there, back = combine_hashes(hosts, hosts[::-1])
         two_way = np.unique(hosts[:, is_paired | np.isin(there, back)])
         return cls(int(had_reply.sum()), int(np.sum(had_reply & ~is_paired)), two_way)
 
     @classmethod
-    def total(cls, parts: Iterable["Replies"]) -> "Replies":
+    def total(cls, parts: Iterable["ReplyVisibility"]) -> "ReplyVisibility":
         had_reply = lack_reply = 0
         hosts = [cls().two_way_hosts]
         for part in parts:
@@ -45,14 +45,14 @@ class Replies:
                 hosts = [np.unique(np.concatenate(hosts))]
         return cls(had_reply, lack_reply, np.unique(np.concatenate(hosts)))
 
-    def count_silence(self, records: Records) -> None:
+    def mark_unanswered(self, records: Records) -> None:
         """In place."""
         flows, known = records.flows, self.two_way_hosts
         if len(known) and self.lack_reply <= _STRAY_RECORDS + _STRAY_SHARE * self.had_reply:
             is_known = is_in_sorted(_hosts(flows), known).any(axis=0)
-            is_silent = records.notes["is_one_way"] & ~counts_a_reply(flows) & is_known
+            is_silent = records.metadata["is_one_way"] & ~has_reply(flows) & is_known
             flows["dst_packets"][is_silent] = flows["dst_bytes"][is_silent] = 0
 
 
 def _hosts(flows: Flows) -> Array:
-    return np.array([host_numbers(flows, side) for side in ("src", "dst")])
+    return np.array([host_hashes(flows, side) for side in ("src", "dst")])

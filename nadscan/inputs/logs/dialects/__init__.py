@@ -19,7 +19,7 @@ from nadscan.inputs.logs.dialects import (
     wireshark,
     zeek,
 )
-from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect, plain_name
+from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect, normalise_name
 
 # The first that fits is taken.
 DIALECTS: tuple[Dialect, ...] = (
@@ -30,7 +30,7 @@ DIALECTS: tuple[Dialect, ...] = (
 )
 
 
-def dialect_of(
+def find_dialect(
     header: Collection[str], given: Mapping[str, str], is_zeeks: bool = False
 ) -> Dialect | None:
     """The dialect that has these columns, or None if they are not a flow log's.
@@ -38,7 +38,7 @@ def dialect_of(
     Raises OtherLogError for a log that a sensor writes beside its flows. `is_zeeks` says that
     the log's form is Zeek's own.
     """
-    names = set(map(plain_name, header))
+    names = set(map(normalise_name, header))
     if len(names) > 2:
         if any(dialect.is_other_log(names) for dialect in DIALECTS):
             raise OtherLogError
@@ -56,7 +56,7 @@ def not_a_flow_log(candidates: Collection[Collection[str]], given: Mapping[str, 
     header = max(candidates, key=lambda names: (len(usual.roles(names)), len(names)), default=())
     if not header or usual.fits(header):
         return InputError("neither a pcap or pcapng capture, nor a flow log with a header row")
-    if {"srvcount", "dsthostcount"} <= set(map(plain_name, header)):
+    if {"srvcount", "dsthostcount"} <= set(map(normalise_name, header)):
         return InputError("KDD rows are read from a table of text. Save them as CSV")
     dialect = next(one for one in DIALECTS if one.is_marked_in(header)).with_given(given)
     roles = max(dialect.roles(header), usual.roles(header), key=len)

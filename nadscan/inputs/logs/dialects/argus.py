@@ -3,7 +3,7 @@
 import numpy as np
 
 from nadscan.core.errors import InputError
-from nadscan.core.flow import NO_PORT, TCP, Flows, Mask, State, counts_a_reply, is_icmp, turn
+from nadscan.core.flow import NO_PORT, TCP, Flows, Mask, State, has_reply, is_icmp, swap_sides
 from nadscan.core.icmp import set_icmp_ports
 from nadscan.inputs.conn_states import connection_states
 from nadscan.inputs.logs.dialects.base import Dialect
@@ -28,19 +28,19 @@ def _flags(state: str) -> list[int]:
 
 
 def _finish(records: Records, rows: Rows) -> None:
-    flows, notes = records.flows, records.notes
-    notes["src_flags"], notes["dst_flags"] = rows.mapped("state", _flags).T
+    flows, metadata = records.flows, records.metadata
+    metadata["src_flags"], metadata["dst_flags"] = rows.mapped("state", _flags).T
     words = rows.mapped("state", lambda state: state.upper()[:4])
     is_tcp, packets = flows["protocol"] == TCP, rows.counts("total_packets")
     # For TCP the arrow tells who began the connection, and not which ways packets went.
     arrows = rows.mapped("arrow", lambda arrow: arrow[:3])
     # An ICMP answer that nobody asked for is filed under its receiver, but with its own type.
     is_back = is_icmp(flows) & (arrows == "<-")
-    turn(flows, is_back, ("high", "low", "packets", "bytes"))
+    swap_sides(flows, is_back, ("high", "low", "packets", "bytes"))
     arrows[is_back] = "->"
-    unanswered = (notes["dst_flags"] == 0) | np.isin(words, ("INT", "REQ"))
+    unanswered = (metadata["dst_flags"] == 0) | np.isin(words, ("INT", "REQ"))
     one_way = np.where(is_tcp, unanswered, arrows == "->")
-    both_ways = np.where(is_tcp, (notes["src_flags"] > 0) | (words == "RST"), arrows == "<->")
+    both_ways = np.where(is_tcp, (metadata["src_flags"] > 0) | (words == "RST"), arrows == "<->")
     # Two packets are one each way. Three that end in a reset are two from the source.
     is_reset = (words == "RST") & (packets <= 3)
     one_reply = both_ways & ~one_way & (packets == 2) | is_reset & (packets == 3)
@@ -58,7 +58,7 @@ def _finish(records: Records, rows: Rows) -> None:
     )
     # Argus writes a row for each ping, and one for each status interval of a connection.
     goes_on = is_tcp & ~one_way & ~is_reset & (flows["state"] != State.S0)
-    notes["is_piece"] = is_icmp(flows) | goes_on & counts_a_reply(flows)
+    metadata["is_piece"] = is_icmp(flows) | goes_on & has_reply(flows)
 
     # For ICMP the source port holds the code and the type, and the destination port an id.
     packed = flows["src_port"].copy()

@@ -19,7 +19,7 @@ REST_OF_LINE = "rest"  # The role of all that follows the known columns of a log
 
 
 @lru_cache(maxsize=4096)
-def plain_name(name: str) -> str:
+def normalise_name(name: str) -> str:
     """A name without letter case, spaces or punctuation."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
@@ -63,20 +63,20 @@ class Dialect:
 
     @cached_property
     def _plain_columns(self) -> dict[str, list[str]]:
-        return {role: list(map(plain_name, names)) for role, names in self.columns.items()}
+        return {role: list(map(normalise_name, names)) for role, names in self.columns.items()}
 
     def roles(self, header: Iterable[str]) -> dict[str, str]:
         """The header's own name for each role that it has. A spare's role ends in SPARE."""
         found: dict[str, str] = {}
         for name in header:
-            found.setdefault(plain_name(name), name)
+            found.setdefault(normalise_name(name), name)
         roles = {
-            role: found[plain_name(name)]
+            role: found[normalise_name(name)]
             for role, name in self.given.items()
-            if plain_name(name) in found
+            if normalise_name(name) in found
         }
         for name in roles.values():
-            found.pop(plain_name(name), None)
+            found.pop(normalise_name(name), None)
         for role, names in self._plain_columns.items():
             may_have_spare = role in self.with_spares and role not in roles
             for name in filter(found.__contains__, names):
@@ -86,10 +86,10 @@ class Dialect:
         return roles
 
     def is_mark(self, name: str) -> bool:
-        return plain_name(name) in map(plain_name, "|".join(self.marks).split("|"))
+        return normalise_name(name) in map(normalise_name, "|".join(self.marks).split("|"))
 
     def is_marked_in(self, header: Collection[str]) -> bool:
-        return _has_all(set(map(plain_name, header)), self.marks, plain_name)
+        return _has_all(set(map(normalise_name, header)), self.marks, normalise_name)
 
     def fits(self, header: Collection[str]) -> bool:
         return self.is_marked_in(header) and _has_all(set(self.roles(header)), self.required, str)

@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-from nadscan.core.flow import COUNT_COLUMNS, NO_PORT, Flows, Mask, State, is_icmp, turn
+from nadscan.core.flow import COUNT_COLUMNS, NO_PORT, Flows, Mask, State, is_icmp, swap_sides
 from nadscan.core.icmp import set_icmp_ports
 from nadscan.inputs.accounting import OTHER_RECORD
-from nadscan.inputs.logs.dialects.base import plain_name
+from nadscan.inputs.logs.dialects.base import normalise_name
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import Records
 
@@ -17,16 +17,16 @@ _DENIED = re.compile(r"(?i)den[yi]|drop|block|reject|discard")
 
 def finish(records: Records, rows: Rows) -> None:
     _orient_counts(records.flows, rows)
-    settle_counts(records.flows, rows)
-    settle_icmp(records.flows)
+    correct_counts(records.flows, rows)
+    correct_icmp_ports(records.flows)
 
 
 def finish_firewall(records: Records, rows: Rows, is_interim: Mask) -> None:
     """For a log that has rows of other types, and may have several on one session."""
     is_other = rows.mapped("type", lambda kind: kind.lower() not in ("", "traffic"))
     rows.set_aside(OTHER_RECORD, is_other)
-    records.notes["session"] = np.nan_to_num(rows.counts("session")) % 2**32
-    records.notes["is_interim"] = is_interim
+    records.metadata["session"] = np.nan_to_num(rows.counts("session")) % 2**32
+    records.metadata["is_interim"] = is_interim
     finish(records, rows)
 
 
@@ -34,15 +34,15 @@ def _orient_counts(flows: Flows, rows: Rows) -> None:
     stateless = flows["state"] == State.UNKNOWN
     # "In" and "out" are seen from either end, but whoever began a flow must have sent something.
     if _IN_OR_OUT.search(
-        plain_name(rows.names.get("dst_bytes", rows.names.get("dst_packets", "")))
+        normalise_name(rows.names.get("dst_bytes", rows.names.get("dst_packets", "")))
     ):
         sent, received = (
             np.fmax(flows[f"{s}_packets"], flows[f"{s}_bytes"]) for s in ("src", "dst")
         )
-        turn(flows, stateless & (sent == 0) & (received > 0), ("packets", "bytes"))
+        swap_sides(flows, stateless & (sent == 0) & (received > 0), ("packets", "bytes"))
 
 
-def settle_counts(flows: Flows, rows: Rows) -> None:
+def correct_counts(flows: Flows, rows: Rows) -> None:
     # A firewall logs zeros for a connection that it has only just allowed, or has denied.
     unanswered = (flows["state"] == State.UNKNOWN) & ~(flows["dst_packets"] > 0)
     uncounted = unanswered & (flows["src_packets"] == 0)
@@ -55,7 +55,7 @@ def settle_counts(flows: Flows, rows: Rows) -> None:
     flows["dst_packets"][denied] = flows["dst_bytes"][denied] = 0
 
 
-def settle_icmp(flows: Flows) -> None:
+def correct_icmp_ports(flows: Flows) -> None:
     """Each exporter fills ICMP's ports in its own way."""
     source, target = flows["src_port"], flows["dst_port"]
     packed = (source <= 0) & (target > 0xFF)  # NetFlow: 256 times the type, plus the code.

@@ -22,6 +22,6 @@ DIALECT = replace(
     name="NCTU log",
     marks=NCTU_COUNTERS,
     columns={**generic.DIALECT.columns, **{name: (name,) for name in (*NCTU_COUNTERS, "app")}},
-    finish=lambda records, rows: corrections.settle_icmp(records.flows),
+    finish=lambda records, rows: corrections.correct_icmp_ports(records.flows),
     features=_features,
 )

@@ -6,56 +6,56 @@ import numpy as np
 
 from nadscan.core.addresses import is_group
 from nadscan.core.errors import InputError
-from nadscan.core.flow import IPV4_PREFIX, counts_a_reply, is_icmp
+from nadscan.core.flow import IPV4_PREFIX, has_reply, is_icmp
 from nadscan.core.icmp import set_icmp_ports
 from nadscan.inputs.accounting import NOT_IP
 from nadscan.inputs.logs.dialects import corrections, generic
-from nadscan.inputs.logs.dialects.base import plain_name
+from nadscan.inputs.logs.dialects.base import normalise_name
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.fields.times import read_times
 from nadscan.inputs.logs.records import FROM_IP, NO_FLAGS, Records
 
 _SWITCHED = {"start": "FIRST_SWITCHED", "end": "LAST_SWITCHED"}
 _EARLIEST_DATE_S, _LATEST_DATE_S = 1.2e9, 2.2e9  # The years 2008 to 2039.
-_LONGEST_RECORD_S = 7200  # Exporters cut a flow well before this.
+_MAX_RECORD_S = 7200  # Exporters cut a flow well before this.
 
 
 def _finish(records: Records, rows: Rows) -> None:
-    flows, flags = records.flows, records.notes["src_flags"]
-    if plain_name(rows.names.get("dst_bytes", "")) == plain_name("OUT_BYTES"):
+    flows, flags = records.flows, records.metadata["src_flags"]
+    if normalise_name(rows.names.get("dst_bytes", "")) == normalise_name("OUT_BYTES"):
         # A router passes on what came in, less the packets that it drops.
         lost_packets, lost_bytes = (
             np.nan_to_num(flows[f"src_{unit}"] - flows[f"dst_{unit}"])
             for unit in ("packets", "bytes")
         )
         is_same = (lost_packets == 0) & (lost_bytes == 0)
-        records.notes["may_be_egress"] = is_same | (lost_packets > 0) & (lost_bytes > 0)
-    corrections.settle_counts(flows, rows)
-    corrections.settle_icmp(flows)
+        records.metadata["may_be_egress"] = is_same | (lost_packets > 0) & (lost_bytes > 0)
+    corrections.correct_counts(flows, rows)
+    corrections.correct_icmp_ports(flows)
     # In GoFlow's records, a column of nearly this name holds the type alone.
     packed = np.nan_to_num(rows.counts("icmp_type_and_code")).clip(max=0xFFFF).astype(np.int32)
     set_icmp_ports(flows, is_icmp(flows) & (packed > 0xFF), packed >> 8, packed & 0xFF)
     # A total counts from the flow's start, so a later record with that start takes its place.
-    if "total" in plain_name(rows.names.get("src_packets", rows.names.get("src_bytes", ""))):
-        records.notes["is_interim"] = True
-        records.notes["session"] = read_times(rows, "start").day_first // 1000 % 2**32
+    if "total" in normalise_name(rows.names.get("src_packets", rows.names.get("src_bytes", ""))):
+        records.metadata["is_interim"] = True
+        records.metadata["session"] = read_times(rows, "start").day_first // 1000 % 2**32
     is_blank = (flows["protocol"] == 0) & ~is_group(flows, "dst")
     has_no_hosts = (flows["src_low"] == IPV4_PREFIX) & (flows["dst_low"] == IPV4_PREFIX)
     rows.set_aside(NOT_IP, is_blank & has_no_hosts)
     rows.lose("no protocol, as in records that were aggregated", is_blank)
-    is_half = ~counts_a_reply(flows)  # Few exporters fill the counts for the other way.
+    is_half = ~has_reply(flows)  # Few exporters fill the counts for the other way.
     flows["dst_packets"][is_half] = flows["dst_bytes"][is_half] = np.nan
     flags[flags == 0] = NO_FLAGS
 
 
 def _refuse_uptimes(rows: Rows) -> None:
     """By RFC 3954 they are milliseconds since the router started, but nProbe writes Unix times."""
-    if plain_name(rows.names.get("start", "")) == plain_name(_SWITCHED["start"]):
+    if normalise_name(rows.names.get("start", "")) == normalise_name(_SWITCHED["start"]):
         starts_s = rows.counts("start")
         is_date = (starts_s >= _EARLIEST_DATE_S) & (starts_s <= _LATEST_DATE_S) | np.isnan(starts_s)
-        if not is_date.all() or np.any(rows.counts("end") - starts_s > _LONGEST_RECORD_S):
+        if not is_date.all() or np.any(rows.counts("end") - starts_s > _MAX_RECORD_S):
             raise InputError("its times count from the exporter's start. Export them as dates")
-    elif plain_name(rows.names.get("end", "")) == plain_name(_SWITCHED["end"]):
+    elif normalise_name(rows.names.get("end", "")) == normalise_name(_SWITCHED["end"]):
         del rows.columns["end"]
 
 

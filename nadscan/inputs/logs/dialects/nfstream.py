@@ -10,9 +10,9 @@ _WAYS = {"src": "src2dst", "dst": "dst2src"}
 
 
 def _finish(records: Records, rows: Rows) -> None:
-    corrections.settle_icmp(records.flows)
+    corrections.correct_icmp_ports(records.flows)
     for side in _WAYS:
-        records.notes[f"{side}_flags"] = flags_from_columns(rows, side)
+        records.metadata[f"{side}_flags"] = flags_from_columns(rows, side)
 
 
 DIALECT = Dialect(

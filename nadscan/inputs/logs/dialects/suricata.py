@@ -19,19 +19,19 @@ def _is_other_log(plain_names: set[str]) -> bool:
 
 
 def _finish(records: Records, rows: Rows) -> None:
-    flows, notes = records.flows, records.notes
+    flows, metadata = records.flows, records.metadata
     events = rows.mapped("event", lambda event: event.lower()[:9])
     rows.set_aside(OTHER_RECORD, ~np.isin(events, ("flow", "netflow", "")))
     # Where both kinds are written, a flow event takes the place of its two netflow events.
-    is_half = notes["is_piece"] = notes["is_interim"] = events == "netflow"
+    is_half = metadata["is_piece"] = metadata["is_interim"] = events == "netflow"
     # The second is written whenever there was a reply, so one that finds no partner had none.
     # An ICMP error counts among the replies to a datagram, but leaves its flow new.
     is_refused = (flows["protocol"] == UDP) & (flows["src_packets"] > 0)
     is_refused &= rows.mapped("stage", lambda stage: stage.lower() == "new")
     flows["dst_packets"][is_half | is_refused] = flows["dst_bytes"][is_half | is_refused] = 0
-    notes["session"] = np.nan_to_num(rows.counts("session")) % 2**32
+    metadata["session"] = np.nan_to_num(rows.counts("session")) % 2**32
     for side in ("src", "dst"):
-        notes[f"{side}_flags"] = rows.mapped(
+        metadata[f"{side}_flags"] = rows.mapped(
             f"{side}_hex", lambda text: tcp_flags(re.sub("^(?=.)", "0x", text))
         )
     corrections.read_icmp(flows, rows)

@@ -26,9 +26,9 @@ def _finish(records: Records, rows: Rows) -> None:
     rows.set_aside("interval with no traffic", status == "NODATA")
     rows.lose("interval that AWS did not record", status == "SKIPDA")
     corrections.finish(records, rows)
-    records.notes["is_interval"] = True
+    records.metadata["is_interval"] = True
     # AWS reports neither PSH nor a plain ACK, so only few packets can be called a mere attempt.
-    flags = records.notes["src_flags"]
+    flags = records.metadata["src_flags"]
     flags[flags == 0] = ACK
     flags[records.flows["src_packets"] > 3] |= PSH
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from nadscan.core.errors import InputError
 from nadscan.core.flow import NO_PROTOCOL, TCP
-from nadscan.core.headers import MOST_OPTION_BYTES, TCP_BYTES, USUAL_OPTION_BYTES, header_bytes
+from nadscan.core.headers import MAX_OPTION_BYTES, TCP_BYTES, USUAL_OPTION_BYTES, header_bytes
 from nadscan.core.table import Table
 from nadscan.inputs.accounting import NOT_IP
 from nadscan.inputs.logs.dialects import corrections, wireshark_info
@@ -21,7 +21,7 @@ from nadscan.inputs.logs.records import FROM_ETHERNET, NO_FLAGS, Records
 _OF_EACH_LAYER = {
     *("src_ip", "dst_ip", "protocol", "src_port", "dst_port", "udp_src_port", "udp_dst_port")
 }
-_FEWEST_STEPS_BACK = 5
+_MIN_STEPS_BACK = 5
 
 
 def _check(rows: Rows) -> None:
@@ -31,7 +31,7 @@ def _check(rows: Rows) -> None:
     times, numbers = rows.plain_numbers("start"), rows.plain_numbers("number")
     if times is not None and numbers is not None:
         steps = np.diff(times) * np.sign(np.nan_to_num(np.diff(numbers), nan=1))
-        if np.sum(steps < 0) > _FEWEST_STEPS_BACK + len(steps) / 5:
+        if np.sum(steps < 0) > _MIN_STEPS_BACK + len(steps) / 5:
             raise InputError(
                 "its times seem to count from the previous packet. "
                 "Export them with another Time Display Format, or with tshark -t e"
@@ -78,7 +78,7 @@ def prepare(rows: Rows) -> None:
 
 
 def finish(records: Records, rows: Rows) -> None:
-    flows, flags = records.flows, records.notes["src_flags"]
+    flows, flags = records.flows, records.metadata["src_flags"]
     np.copyto(flags, flags_from_columns(rows, "src"), where=flags == NO_FLAGS)
     corrections.read_icmp(flows, rows)
 
@@ -88,7 +88,7 @@ def finish(records: Records, rows: Rows) -> None:
         [flows["protocol"] == NO_PROTOCOL, flows["protocol"] == TCP],
         [
             (rest - TCP_BYTES - USUAL_OPTION_BYTES).clip(1),
-            (rest - USUAL_OPTION_BYTES) * (rest > MOST_OPTION_BYTES),
+            (rest - USUAL_OPTION_BYTES) * (rest > MAX_OPTION_BYTES),
         ],
         rest.clip(0),
     )

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from nadscan.core.flow import NO_PORT, NO_PROTOCOL, TCP, Zone
-from nadscan.core.headers import LONGEST_SEQUENCE_GAP, header_bytes
+from nadscan.core.headers import MAX_SEQUENCE_GAP, header_bytes
 from nadscan.inputs.accounting import OTHER_RECORD
-from nadscan.inputs.logs.dialects.base import Dialect, plain_name
+from nadscan.inputs.logs.dialects.base import Dialect, normalise_name
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import Records
 
@@ -50,7 +50,7 @@ def _part_labels(rows: Rows) -> None:
 
 
 def _finish(records: Records, rows: Rows) -> None:
-    is_other = rows.mapped("log", lambda log: plain_name(log)[:4] not in ("", "conn"))
+    is_other = rows.mapped("log", lambda log: normalise_name(log)[:4] not in ("", "conn"))
     is_described = rows.is_set("state") | rows.is_set("src_packets") | rows.is_set("src_bytes")
     has_no_hosts = rows.are_records & rows.is_set("start") & ~rows.is_set("src_ip")
     is_other |= ~is_described & (rows.is_set("uid") | has_no_hosts)
@@ -72,7 +72,7 @@ def _finish(records: Records, rows: Rows) -> None:
         estimate = np.where((flows["protocol"] == TCP) | (packets == 0), 0, payload.clip(0))
         np.copyto(size, estimate, where=instant & np.isnan(size))
         # TCP's sizes come from sequence numbers, and one stray reset can add gigabytes.
-        is_made_up = size - payload > LONGEST_SEQUENCE_GAP * np.fmax(all_packets, 1)
+        is_made_up = size - payload > MAX_SEQUENCE_GAP * np.fmax(all_packets, 1)
         np.copyto(size, payload.clip(0), where=is_made_up)
         flows[f"{side}_zone"] = rows.mapped(f"{side}_zone", lambda t: _ZONES.get(t.lower(), 0))
 

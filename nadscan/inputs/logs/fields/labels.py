@@ -6,24 +6,24 @@ from collections.abc import Sequence
 import numpy as np
 
 from nadscan.core.flow import Array, Label
-from nadscan.inputs.accounting import MOST_ATTACK_LABELS
+from nadscan.inputs.accounting import MAX_ATTACK_LABELS
 
 _PLACEHOLDERS = ("", "no-label", "needmanuallabel")  # The last two are CICFlowMeter's.
 _HARMLESS = re.compile(r"(from-)?(benign|normal|harmless)(-|$)")
 # A number could mean either.
 _UNSURE = re.compile(r"\d|((from|to)-)?(background|unknown|unlabell?ed)|to-normal")
-_LONGEST_NAME = 40
+_MAX_NAME = 40
 
 
 def label_code(text: str, attacks: list[str]) -> int:
     """Within one log, whose list of attacks grows as they turn up."""
-    name = "-".join(re.findall(r"[^\W_]+", text.lower().removeprefix("flow=")))[:_LONGEST_NAME]
+    name = "-".join(re.findall(r"[^\W_]+", text.lower().removeprefix("flow=")))[:_MAX_NAME]
     if name in _PLACEHOLDERS:
         return Label.NONE
     if _HARMLESS.match(name):
         return Label.HARMLESS
     if name not in attacks:
-        if _UNSURE.match(name) or len(attacks) == MOST_ATTACK_LABELS:
+        if _UNSURE.match(name) or len(attacks) == MAX_ATTACK_LABELS:
             return Label.UNSURE
         attacks.append(name)
     return Label.FIRST_ATTACK + attacks.index(name)

@@ -12,7 +12,7 @@ from nadscan.core.addresses import halves, pack_address
 from nadscan.core.flow import IPV4_PREFIX, NO_PORT, Array, Mask
 from nadscan.core.table import Category
 from nadscan.inputs.logs.fields import number_parsing
-from nadscan.inputs.logs.fields.ipv4 import NOT_DOTTED, dotted_quads
+from nadscan.inputs.logs.fields.ipv4 import NOT_IPV4, parse_ipv4
 
 SPARE = " spare"
 UNSET = ("", "-", "(empty)", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None")
@@ -37,7 +37,7 @@ class Rows:
         self.columns = {role: one if are_tidy else _tidied(one) for role, one in columns.items()}
         self.names = dict(names)  # The log's own name for each role.
         self._decimal_mark = "," if separator == ";" else "."  # The likelier one.
-        self.places = places  # Each row's line.
+        self.line_numbers = places  # Each row's line.
         self.header, self.are_records, self.count = header, are_records, len(places)
         self._encoded: dict[str, tuple[pa.Array, pa.Array]] = {}  # With the column that it was.
         # Values that are there but of no use: the role, the rows, and the reason to give.
@@ -128,8 +128,8 @@ class Rows:
     def addresses(self, role: str) -> tuple[Array, Array, Mask]:
         """The high halves, the low halves, and which rows hold an IP address at all."""
         text = self.text(role)
-        quads = dotted_quads(text)
-        high, low, is_address = np.zeros_like(quads), IPV4_PREFIX | quads, quads != NOT_DOTTED
+        quads = parse_ipv4(text)
+        high, low, is_address = np.zeros_like(quads), IPV4_PREFIX | quads, quads != NOT_IPV4
         if len(rest := np.flatnonzero(~is_address)):
             values, rows = _values_of(text.take(rest).dictionary_encode("encode"))
             packed = [pack_address(value) for value in values]

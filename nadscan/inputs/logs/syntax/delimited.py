@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.csv
 
 from nadscan.core.errors import OtherLogError
-from nadscan.engine.workers import ahead
+from nadscan.engine.workers import map_ahead
 from nadscan.inputs.accounting import LINE_OF_TEXT, OTHER_RECORD, InputReport, quoted
 from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect
 from nadscan.inputs.logs.fields.rows import PADDING, UNSET, Rows, has_letter, matches
-from nadscan.inputs.logs.syntax.header import Layout, as_header, cells_of, is_text
-from nadscan.inputs.logs.syntax.text import ADDRESS, MOST_LINES_IN_A_CELL, Block
+from nadscan.inputs.logs.syntax.header import Layout, as_header, is_text, split_cells
+from nadscan.inputs.logs.syntax.text import ADDRESS, MAX_LINES_IN_A_CELL, Block
 
 _COMMENT = re.compile(r'\s*"?#(?!fields)')
 _CLOSING_COMMENT = re.compile(r"(?m)^#close.*\n?\Z")
@@ -36,7 +36,7 @@ def read_delimited(
         assumed = layout
         return block, assumed, _read_regular(block, assumed) if assumed else None
 
-    for block, assumed, regular in ahead(read_early, blocks):
+    for block, assumed, regular in map_ahead(read_early, blocks):
         if layout and layout is not assumed:  # The block before had a header.
             regular = _read_regular(block, layout)
         if layout and regular:
@@ -61,7 +61,7 @@ def _read_regular(block: Block, layout: Layout) -> Rows | None:
     if has_comment or ('"' in text and f'{layout.separator} "' in text):
         return None
     data = text.encode()
-    wanted = {role: str(place) for role, place in layout.places.items()}
+    wanted = {role: str(place) for role, place in layout.positions.items()}
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
@@ -119,18 +119,18 @@ def _sections(
 def _read_line_by_line(lines: _Lines, layout: Layout, report: InputReport) -> Rows:
     records, numbers = [], []
     lines = list(_rejoined(lines, layout))
-    fewest_cells = 1 + max(layout.places.get(r, 0) for r in (*REQUIRED_ROLES, "start", "protocol"))
+    min_cells = 1 + max(layout.positions.get(r, 0) for r in (*REQUIRED_ROLES, "start", "protocol"))
     for (number, line), (_, previous) in zip(lines, [(0, ""), *lines], strict=False):
         has_address = ADDRESS.search(line)
         if not line or (_COMMENT.match(line) and not has_address):
             continue
-        cells = cells_of(line, layout.separator)
+        cells = split_cells(line, layout.separator)
         # Some writers leave out empty cells at the end, but so does a cut in the last line.
         may_end_early = has_address and number < lines[-1][0]
         is_whole = len(cells) >= layout.width and not any(map(str.strip, cells[layout.width :]))
         is_totals = not has_address and any(map(_TOTALS_HEADER.match, (line, previous)))
         if not is_totals and (
-            is_whole or (may_end_early and fewest_cells <= len(cells) < layout.width)
+            is_whole or (may_end_early and min_cells <= len(cells) < layout.width)
         ):
             records.append(cells + [""] * (layout.width - len(cells)))
             numbers.append(number)
@@ -140,7 +140,7 @@ def _read_line_by_line(lines: _Lines, layout: Layout, report: InputReport) -> Ro
             report.lose("wrong number of columns", 1, number, quoted(line))
     columns = {
         role: pa.array([record[place] for record in records], pa.string())
-        for role, place in layout.places.items()
+        for role, place in layout.positions.items()
     }
     return layout.rows(columns, np.array(numbers, np.int64))
 
@@ -151,7 +151,7 @@ def _rejoined(lines: _Lines, layout: Layout) -> Iterator[tuple[int, str]]:
     while at < len(lines):
         (number, record), taken = lines[at], 1
         if record.count('"') % 2:
-            for more, (_, line) in enumerate(lines[at + 1 : at + MOST_LINES_IN_A_CELL], 2):
+            for more, (_, line) in enumerate(lines[at + 1 : at + MAX_LINES_IN_A_CELL], 2):
                 if line.count(layout.separator) >= layout.width - 1 and ADDRESS.search(line):
                     break  # A row of its own, so the quotation mark was a stray one.
                 if line.count('"') % 2:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from nadscan.core.errors import InputError, OtherLogError
 from nadscan.core.flow import Array
 from nadscan.inputs.accounting import InputReport
-from nadscan.inputs.logs.dialects import dialect_of, not_a_flow_log
+from nadscan.inputs.logs.dialects import find_dialect, not_a_flow_log
 from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.syntax.text import TOO_LONG
@@ -18,7 +18,7 @@ from nadscan.inputs.logs.syntax.text import TOO_LONG
 SEPARATORS = "\t,;| "
 HEADER_WITHIN_LINES = 100
 
-_LONGEST_HEADER_CHARACTERS = 20_000
+_MAX_HEADER_CHARACTERS = 20_000
 _FIELDS_COMMENT = re.compile(r'^"?#fields"?\W+', re.IGNORECASE)
 _CLOCK_OR_EPOCH = re.compile(r"\d:\d\d|\b\d{9}")
 _COLUMN_NAME = re.compile(r"\s*[@#]?[^\W\d][\w .()/#:%-]{0,60}")
@@ -30,7 +30,7 @@ class Layout:
     separator: str
     header: list[str]
     names: dict[str, str]  # By role.
-    places: dict[str, int]  # By role.
+    positions: dict[str, int]  # By role.
 
     @property
     def width(self) -> int:
@@ -42,13 +42,13 @@ class Layout:
         )
 
 
-def layout_of(dialect: Dialect, separator: str, header: list[str]) -> Layout:
+def make_layout(dialect: Dialect, separator: str, header: list[str]) -> Layout:
     names = dialect.roles(header)
     places = {role: header.index(name) for role, name in names.items()}
     return Layout(dialect, separator, header, names, places)
 
 
-def cells_of(line: str, separator: str) -> list[str]:
+def split_cells(line: str, separator: str) -> list[str]:
     if '"' not in line:
         return line.split() if separator == " " else line.split(separator)
     try:
@@ -67,12 +67,12 @@ def first_lines(text: str) -> list[str]:
 
 def as_header(line: str, given: Mapping[str, str]) -> Layout | None:
     """Raises OtherLogError for the header of such a log."""
-    if len(line) > _LONGEST_HEADER_CHARACTERS or _CLOCK_OR_EPOCH.search(line):
+    if len(line) > _MAX_HEADER_CHARACTERS or _CLOCK_OR_EPOCH.search(line):
         return None
     for separator in SEPARATORS:
-        header = cells_of(_without_comment_mark(line), separator)
-        if dialect := dialect_of(header, given, is_zeeks=line.startswith("#fields\t")):
-            return layout_of(dialect, separator, header)
+        header = split_cells(_without_comment_mark(line), separator)
+        if dialect := find_dialect(header, given, is_zeeks=line.startswith("#fields\t")):
+            return make_layout(dialect, separator, header)
     return None
 
 
@@ -101,14 +101,14 @@ def why_no_header(text: str, given: Mapping[str, str], report: InputReport) -> I
     """The report has the lines that were too long to be in the text."""
     wide = [n for n, line in enumerate(first_lines(text), 1) if _is_too_wide(line)]
     if (longer := report.damage.get(TOO_LONG)) and _begins_with_names(longer.detail[1:]):
-        wide.append(longer.place)
+        wide.append(longer.position)
     if wide:
         return InputError(
-            f"too many columns: line {min(wide):,} is longer than {_LONGEST_HEADER_CHARACTERS:,} "
+            f"too many columns: line {min(wide):,} is longer than {_MAX_HEADER_CHARACTERS:,} "
             "characters, which is the limit for a header. Export fewer columns"
         )
     candidates = [
-        cells_of(_without_comment_mark(line[:_LONGEST_HEADER_CHARACTERS]), separator)
+        split_cells(_without_comment_mark(line[:_MAX_HEADER_CHARACTERS]), separator)
         for line in first_lines(text)
         for separator in SEPARATORS[:-1]  # Any sentence would pass for names between spaces.
     ]
@@ -116,18 +116,18 @@ def why_no_header(text: str, given: Mapping[str, str], report: InputReport) -> I
 
 
 def _is_too_wide(line: str) -> bool:
-    return len(line) > _LONGEST_HEADER_CHARACTERS and _begins_with_names(line)
+    return len(line) > _MAX_HEADER_CHARACTERS and _begins_with_names(line)
 
 
 def _begins_with_names(line: str) -> bool:
-    start = line[:_LONGEST_HEADER_CHARACTERS]
-    return any(_could_be_names(cells_of(start, mark)[:-1]) for mark in SEPARATORS[:-1])
+    start = line[:_MAX_HEADER_CHARACTERS]
+    return any(_could_be_names(split_cells(start, mark)[:-1]) for mark in SEPARATORS[:-1])
 
 
 def _with_separator_of(row: str, layout: Layout) -> Layout:
     """A tool that saves a Zeek log with another separator may leave its comments as they were."""
     for separator in (layout.separator, *SEPARATORS):
-        if len(cells_of(row, separator)) == layout.width:
+        if len(split_cells(row, separator)) == layout.width:
             return replace(layout, separator=separator)
     return layout
 

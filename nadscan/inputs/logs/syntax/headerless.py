@@ -10,7 +10,7 @@ from nadscan.inputs.accounting import InputReport
 from nadscan.inputs.logs.dialects import DIALECTS
 from nadscan.inputs.logs.dialects.base import REST_OF_LINE, Dialect
 from nadscan.inputs.logs.fields.rows import Rows, matches
-from nadscan.inputs.logs.syntax.header import SEPARATORS, Layout, layout_of
+from nadscan.inputs.logs.syntax.header import SEPARATORS, Layout, make_layout
 from nadscan.inputs.logs.syntax.text import Block
 
 
@@ -18,7 +18,7 @@ def find_headerless(block: Block, given: Mapping[str, str]) -> Layout | None:
     lines, _ = block.lines()
     for dialect in DIALECTS:
         for separator in SEPARATORS if dialect.lead else ():
-            layout = layout_of(dialect.with_given(given), separator, list(dialect.order))
+            layout = make_layout(dialect.with_given(given), separator, list(dialect.order))
             if matches(lines, _row_start(layout)).any():
                 return layout
     return None
@@ -29,7 +29,7 @@ def read_headerless(
 ) -> Iterator[tuple[Dialect, Rows]]:
     start, separator = _row_start(layout), layout.separator
     has_rest = REST_OF_LINE in layout.dialect.columns
-    places = layout.places | ({REST_OF_LINE: layout.width} if has_rest else {})
+    places = layout.positions | ({REST_OF_LINE: layout.width} if has_rest else {})
     for block in blocks:
         lines, numbers = block.rows(start, report)
         lines = pc.replace_substring_regex(lines, f"^.*?{start}", r"\1", max_replacements=1)

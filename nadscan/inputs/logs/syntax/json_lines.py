@@ -14,14 +14,14 @@ import pyarrow.json
 
 from nadscan.core.errors import OtherLogError
 from nadscan.inputs.accounting import OTHER_RECORD, InputReport, quoted
-from nadscan.inputs.logs.dialects import DIALECTS, dialect_of, not_a_flow_log
+from nadscan.inputs.logs.dialects import DIALECTS, find_dialect, not_a_flow_log
 from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.syntax.text import ADDRESS, Block
 
 _KEY = re.compile(r'"([^"\\]{1,60})" ?:')
 _NESTING = re.compile(r'" ?: ?\{')
-_MOST_KEYS, _DEEPEST = 2000, 4
+_MAX_KEYS, _MAX_DEPTH = 2000, 4
 _DECLARED = [name for one in DIALECTS for names in one.columns.values() for name in names]
 
 _Path = tuple[str, ...]
@@ -34,7 +34,9 @@ def read_json_lines(
     for block in blocks:
         paths = used | _paths(block.text)
         try:
-            dialect = dialect_of(paths, given) or dialect_of(paths, given, _is_zeeks(block, paths))
+            dialect = find_dialect(paths, given) or find_dialect(
+                paths, given, _is_zeeks(block, paths)
+            )
         except OtherLogError:
             report.skip(OTHER_RECORD, len(block.lines()[1]))
             continue
@@ -60,7 +62,7 @@ def _paths(text: str) -> dict[str, _Path]:
         return {key: (key,) for key in keys}
     parted = (tuple(name.split(".")) for name in _DECLARED if "." in name)
     paths = [path for path in parted if all(part in keys for part in path)]
-    places = (text.find(f'"{key}"') for key in islice(keys, _MOST_KEYS))
+    places = (text.find(f'"{key}"') for key in islice(keys, _MAX_KEYS))
     for start in sorted({text.rfind("\n", 0, at) + 1 for at in places}):
         line = text[start : text.find("\n", start) + 1 or None]
         record = _record(line)
@@ -69,7 +71,7 @@ def _paths(text: str) -> dict[str, _Path]:
 
 
 def _leaves(value: Any, path: _Path) -> list[_Path]:
-    if not isinstance(value, dict) or len(path) == _DEEPEST:
+    if not isinstance(value, dict) or len(path) == _MAX_DEPTH:
         return [path]
     return [leaf for key, inner in value.items() for leaf in _leaves(inner, (*path, key))]
 

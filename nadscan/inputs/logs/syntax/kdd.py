@@ -16,19 +16,19 @@ from nadscan.core.dataset_columns import (
     KDD_WINDOWS,
 )
 from nadscan.core.flow import Array, Mask
-from nadscan.core.table import LABEL, Column, Table, join_tables
+from nadscan.core.table import LABEL, Column, Table, concat_tables
 from nadscan.inputs.accounting import LINE_OF_TEXT, InputReport, quoted
-from nadscan.inputs.logs.dialects.base import plain_name
+from nadscan.inputs.logs.dialects.base import normalise_name
 from nadscan.inputs.logs.fields.rows import Rows, matches
-from nadscan.inputs.logs.syntax.header import SEPARATORS, cells_of, first_lines
+from nadscan.inputs.logs.syntax.header import SEPARATORS, first_lines, split_cells
 from nadscan.inputs.logs.syntax.text import Block
 
 _PROTOCOL = r"(?i)\b(tcp|udp|icmp)\b"
 _MAY_BEGIN = re.compile(rf"{_PROTOCOL}|srv|dst.?host")
 _FLAG = re.compile(r"(?i)\s*(s[0-3fh]|rej|rst[or]|rstos0|oth)\s*")
 _LABEL_NAMES = ("label", "labels", "class", "attack", "attacktype", "outcome", "target")
-_HEADER_MARKS, _FEWEST_MARKS = (
-    set(map(plain_name, (*KDD_CONTENT, *KDD_WINDOWS))),
+_HEADER_MARKS, _MIN_MARKS = (
+    set(map(normalise_name, (*KDD_CONTENT, *KDD_WINDOWS))),
     3,
 )
 _MANY_NUMBERS = r"(\d\W+){10}"
@@ -41,9 +41,9 @@ _CELL_END = "\x1f"
 @dataclass(frozen=True)
 class KddLayout:
     separator: str
-    places: dict[str, int]  # By column, the label's included.
-    fewest_cells: int
-    most_cells: int
+    positions: dict[str, int]  # By column, the label's included.
+    min_cells: int
+    max_cells: int
     first_line: int  # Titles and the header come before it.
 
 
@@ -52,7 +52,7 @@ def find_layout(text: str) -> KddLayout | None:
     lines = list(map(_unquoted, first_lines(text)))
     for number, line in enumerate(lines):
         for separator in SEPARATORS if _MAY_BEGIN.search(line) else ():
-            cells = cells_of(line, separator)
+            cells = split_cells(line, separator)
             if places := _named_places(cells):
                 return _layout(separator, places, len(cells), number + 1)
             if places := _counted_places(cells):
@@ -77,11 +77,13 @@ def _layout(separator: str, places: dict[str, int], width: int, first_line: int)
 
 
 def _named_places(header: list[str]) -> dict[str, int]:
-    names = list(map(plain_name, header))
-    if len(_HEADER_MARKS.intersection(names)) < _FEWEST_MARKS:
+    names = list(map(normalise_name, header))
+    if len(_HEADER_MARKS.intersection(names)) < _MIN_MARKS:
         return {}
     places = {
-        name: names.index(plain_name(name)) for name in KDD_COLUMNS if plain_name(name) in names
+        name: names.index(normalise_name(name))
+        for name in KDD_COLUMNS
+        if normalise_name(name) in names
     }
     labels = [names.index(name) for name in _LABEL_NAMES if name in names]
     return places | {LABEL: labels[0] if labels else max(places.values()) + 1}
@@ -118,7 +120,7 @@ def read_kdd(
     if not tables or is_usable.mean() < 0.5:
         report.lose("most other rows are unusable", int(is_usable.sum()), layout.first_line + 1)
         return Table({LABEL: np.empty(0)}), np.empty(0, np.int64)
-    table = join_tables(tables)
+    table = concat_tables(tables)
     report.used = len(table)
     return _without_empty_content(table), np.flatnonzero(is_usable) + 1
 
@@ -128,21 +130,21 @@ def _read_rows(
 ) -> tuple[Table, Mask]:
     cut, separator = lines, layout.separator
     if separator == " " or pc.match_substring(lines, '"').true_count:
-        cut = pa.array([_CELL_END.join(cells_of(line, separator)) for line in lines.to_pylist()])
+        cut = pa.array([_CELL_END.join(split_cells(line, separator)) for line in lines.to_pylist()])
         separator = _CELL_END
     cells = np.asarray(pc.count_substring(cut, separator)) + 1
     filled = np.asarray(pc.count_substring(pc.utf8_rtrim(cut, f"{separator} "), separator)) + 1
-    usable = (cells >= layout.fewest_cells) & (filled <= layout.most_cells)
+    usable = (cells >= layout.min_cells) & (filled <= layout.max_cells)
     _lose(report, "wrong number of columns", lines, numbers, ~usable)
 
-    padded = pc.binary_join_element_wise(cut, separator * layout.most_cells, "")
-    split = pc.split_pattern(padded, separator, max_splits=layout.most_cells + 1)
+    padded = pc.binary_join_element_wise(cut, separator * layout.max_cells, "")
+    split = pc.split_pattern(padded, separator, max_splits=layout.max_cells + 1)
     rows = Rows(
-        {name: pc.list_element(split, place) for name, place in layout.places.items()},
-        {name: name for name in layout.places},
+        {name: pc.list_element(split, place) for name, place in layout.positions.items()},
+        {name: name for name in layout.positions},
         numbers,
     )
-    table = Table({name: _column(rows, name) for name in layout.places})
+    table = Table({name: _column(rows, name) for name in layout.positions})
     for name, which, reason in rows.unreadable:
         _lose(report, reason, rows.text(name), numbers, usable & which)
         usable &= ~which

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from nadscan.core.errors import OtherLogError
 from nadscan.inputs.accounting import OTHER_RECORD, InputReport
-from nadscan.inputs.logs.dialects import dialect_of, not_a_flow_log
+from nadscan.inputs.logs.dialects import find_dialect, not_a_flow_log
 from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.syntax.text import Block
@@ -22,12 +22,12 @@ _QUOTED_WITH_EQUALS = r'="(?:[^"\\]|\\.)*=(?:[^"\\]|\\.)*"'
 _SYSLOG_TIME = r"^(?:<\d+>(?:1 )?)?(\d{4}-\d\d-\d\dT\S+) "  # The older form has no year.
 
 
-def holds_pairs(block: Block) -> bool:
+def is_key_value_log(block: Block) -> bool:
     lines, _ = block.lines()
     return bool(2 * pc.match_substring_regex(lines, _RECORD).true_count > len(lines))
 
 
-def read_pairs(
+def read_key_value(
     blocks: Iterable[Block], given: Mapping[str, str], report: InputReport
 ) -> Iterator[tuple[Dialect, Rows]]:
     keys: dict[str, None] = {}
@@ -37,7 +37,7 @@ def read_pairs(
         lines = pc.replace_substring_regex(lines, _SYSLOG_TIME, r"syslog_time=\1 ")
         keys |= dict.fromkeys(_KEY.findall("\n".join(lines.to_pylist())))
         try:
-            dialect = dialect_of(keys, given)
+            dialect = find_dialect(keys, given)
         except OtherLogError:
             report.skip(OTHER_RECORD, len(lines))
             continue

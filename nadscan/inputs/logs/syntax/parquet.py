@@ -13,7 +13,7 @@ import pyarrow.parquet
 from nadscan.core.errors import InputError
 from nadscan.core.flow import SECOND_US
 from nadscan.inputs.accounting import InputReport
-from nadscan.inputs.logs.dialects import dialect_of, not_a_flow_log
+from nadscan.inputs.logs.dialects import find_dialect, not_a_flow_log
 from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.sources import Stream
@@ -27,7 +27,7 @@ _DAMAGE = (pa.ArrowException, OSError, UnicodeError)
 def read_parquet(
     stream: Stream, given: Mapping[str, str], report: InputReport
 ) -> Iterator[tuple[Dialect, Rows]]:
-    report.place_word = "row"
+    report.position_unit = "row"
     with ExitStack() as stack:
         if not (file := stream.plain_file):  # The index is at the end, so a pipe will not do.
             file = stack.enter_context(tempfile.TemporaryFile())
@@ -37,7 +37,7 @@ def read_parquet(
             header = _flat(parquet.schema_arrow.empty_table()).column_names
         except _DAMAGE:
             raise InputError("a Parquet file that is cut off, or whose index is damaged") from None
-        if not (dialect := dialect_of(header, given)):
+        if not (dialect := find_dialect(header, given)):
             raise not_a_flow_log([header], given)
         for group in range(parquet.num_row_groups):
             for rows in _read_group(parquet, group, dialect.roles(header), header, report):

@@ -15,18 +15,18 @@ from nadscan.core.errors import InputError, Stopped
 from nadscan.core.flow import Array
 from nadscan.inputs.accounting import CUT_OFF, LINE_OF_TEXT, OVERWRITTEN, InputReport, quoted
 from nadscan.inputs.logs.fields.rows import matches
-from nadscan.inputs.sources import LONGEST_DAMAGE_BYTES, Stream
+from nadscan.inputs.sources import MAX_DAMAGE_BYTES, Stream
 
 BLOCK_CHARACTERS = 4 << 20
-LONGEST_LINE_CHARACTERS = 1 << 20
-MOST_LINES_IN_A_CELL = 30
+MAX_LINE_CHARACTERS = 1 << 20
+MAX_LINES_IN_A_CELL = 30
 BLANK = ' \t\n\r\f\v,;|"\x1a'  # All that an empty row may hold.
 
 # Enough of an IP address to tell a row of traffic from a remark.
 ADDRESS = re.compile(r"\d\.\d{1,3}\.\d{1,3}\.\d|::|(?::[\da-fA-F]{1,4}){7}")
 
-TOO_LONG = f"longer than {LONGEST_LINE_CHARACTERS:,} characters"
-_MOST_LINES_ABOVE_ROWS = 100
+TOO_LONG = f"longer than {MAX_LINE_CHARACTERS:,} characters"
+_MAX_LINES_ABOVE_ROWS = 100
 _SHORT_LINE, _MAX_FRAGMENTS = 16, 10_000  # Characters, and such lines in a block.
 # Erased flash memory reads as 0xFF, which is no UTF-8. A word in a legacy encoding is far shorter.
 _ERASED = "\ufffd" * 128
@@ -71,7 +71,7 @@ def text_blocks(stream: Stream, report: InputReport) -> Iterator[Block]:
     encoding = json.detect_encoding(stream.head)
     file = io.TextIOWrapper(stream, encoding, errors="replace")  # type: ignore[type-var]
     while text := file.read(BLOCK_CHARACTERS):
-        text += file.readline(LONGEST_LINE_CHARACTERS + 1)
+        text += file.readline(MAX_LINE_CHARACTERS + 1)
         text += _rest_of_quoted_cell(text, file)
         first_line = report.reached + 1
         report.reached += text.count("\n") + (not text.endswith("\n"))
@@ -99,11 +99,11 @@ def arriving_blocks(stream: Stream, report: InputReport) -> Iterator[Block]:
         except Stopped:
             data, text = b"", text[: text.rfind("\n") + 1]
         text, is_over = text + decode(data, final=not data), not data
-        if len(text) - text.rfind("\n") > LONGEST_DAMAGE_BYTES:
+        if len(text) - text.rfind("\n") > MAX_DAMAGE_BYTES:
             raise _endless_line()
         end = len(text) if is_over else _end_of_whole_rows(text)
         is_ready = report.reached or is_over or len(ADDRESS.findall(text, 0, min(end, 1 << 16))) > 1
-        if end and (is_ready or text.count("\n") > _MOST_LINES_ABOVE_ROWS):
+        if end and (is_ready or text.count("\n") > _MAX_LINES_ABOVE_ROWS):
             lines, text, first_line = text[:end], text[end:], report.reached + 1
             report.reached += lines.count("\n") + (not lines.endswith("\n"))
             yield Block(first_line, _without_damage(lines, first_line, report))
@@ -113,7 +113,7 @@ def _end_of_whole_rows(text: str) -> int:
     """Short of a line whose quoted cell goes on. If a row follows, the mark was a stray one."""
     end = start = text.rfind("\n") + 1
     if text.count('"', 0, end) % 2 and not text.lstrip().startswith("{"):
-        for _ in range(MOST_LINES_IN_A_CELL):
+        for _ in range(MAX_LINES_IN_A_CELL):
             start = text.rfind("\n", 0, max(start - 1, 0)) + 1
             if text.count('"', start, end) % 2:
                 return end if ADDRESS.search(text, text.index("\n", start), end) else start
@@ -123,15 +123,15 @@ def _end_of_whole_rows(text: str) -> int:
 def _rest_of_quoted_cell(text: str, file: io.TextIOBase) -> str:
     """So that a line break inside a cell does not end a block."""
     lines, is_open = [text[-1:]], '"' in text and text.count('"') % 2
-    while is_open and lines[-1].endswith("\n") and len(lines) < MOST_LINES_IN_A_CELL:
-        lines.append(file.readline(LONGEST_LINE_CHARACTERS + 1))
+    while is_open and lines[-1].endswith("\n") and len(lines) < MAX_LINES_IN_A_CELL:
+        lines.append(file.readline(MAX_LINE_CHARACTERS + 1))
         is_open ^= lines[-1].count('"') % 2
     return "".join(lines[1:])
 
 
 def _without_damage(text: str, first_line: int, report: InputReport) -> str:
     """With empty lines in place of those that no reader should see."""
-    half = LONGEST_LINE_CHARACTERS // 2
+    half = MAX_LINE_CHARACTERS // 2
     is_short = all(text.find("\n", at, at + half) >= 0 for at in range(0, len(text) - half, half))
     is_fragmented = report.reached - first_line > max(len(text) // _SHORT_LINE, _MAX_FRAGMENTS)
     if is_short and not is_fragmented and "\0" not in text and _ERASED not in text:
@@ -140,7 +140,7 @@ def _without_damage(text: str, first_line: int, report: InputReport) -> str:
     lengths = np.asarray(pc.utf8_length(lines))
     # Overwriting joins the start of one row to the end of another, which can pass for a row.
     is_overwritten = matches(lines, _BINARY) | np.asarray(pc.match_substring(lines, _ERASED))
-    is_long = (lengths > LONGEST_LINE_CHARACTERS) & ~is_overwritten
+    is_long = (lengths > MAX_LINE_CHARACTERS) & ~is_overwritten
     # A small compressed file can hold more of these than could be looked at one by one.
     is_fragment = (lengths < _SHORT_LINE) & ~is_overwritten
     is_fragment &= is_fragment.cumsum() > _MAX_FRAGMENTS
@@ -161,11 +161,11 @@ def _emptied(text: str, places: Array) -> str:
 
 
 def _pass_rest_of_line(file: io.TextIOBase) -> None:
-    for _ in range(LONGEST_DAMAGE_BYTES // LONGEST_LINE_CHARACTERS):
-        if file.readline(LONGEST_LINE_CHARACTERS)[-1:] in "\n":
+    for _ in range(MAX_DAMAGE_BYTES // MAX_LINE_CHARACTERS):
+        if file.readline(MAX_LINE_CHARACTERS)[-1:] in "\n":
             return
     raise _endless_line()
 
 
 def _endless_line() -> InputError:
-    return InputError(f"a line does not end within {LONGEST_DAMAGE_BYTES >> 20} MB")
+    return InputError(f"a line does not end within {MAX_DAMAGE_BYTES >> 20} MB")
