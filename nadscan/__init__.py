@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 from nadscan.core.errors import InputError, InputWarning, ModelError, NadscanError, UsageError
 
 if TYPE_CHECKING:
-    from nadscan.api import read_flows, scan, watch
+    from nadscan.api.batch import read_flows, scan
+    from nadscan.api.live import Watch, watch
+    from nadscan.api.report import NoFlowsError, Report
     from nadscan.core.listener import Listener
     from nadscan.incidents.severity import Severity
     from nadscan.outputs.alert import Alert
-    from nadscan.outputs.report import NoFlowsError, Report
-    from nadscan.pipeline.live.loop import Watch
 
 __version__ = "0.1.0"
 __all__ = [
@@ -38,12 +38,12 @@ __all__ = [
 
 # Imported on first use, so that `nadscan --help` need not wait for NumPy and Numba.
 _HOMES = {
-    **dict.fromkeys(("read_flows", "scan", "watch"), "api"),
-    **dict.fromkeys(("NoFlowsError", "Report"), "outputs.report"),
+    **dict.fromkeys(("read_flows", "scan"), "api.batch"),
+    **dict.fromkeys(("watch", "Watch"), "api.live"),
+    **dict.fromkeys(("NoFlowsError", "Report"), "api.report"),
     "Alert": "outputs.alert",
     "Listener": "core.listener",
     "Severity": "incidents.severity",
-    "Watch": "pipeline.live.loop",
 }
 
 

@@ -31,7 +31,7 @@ def alerts_of_every_kind():
             make_flows(range(300), src=wide, dst=wide[0], label=FLOOD),
         )
     )
-    renamed = replace(flood, key=flood.key._replace(class_name=HOSTILE * 50))
+    renamed = replace(flood, key=flood.key._replace(kind=replace(flood.kind, name=HOSTILE * 50)))
     made = [
         single,
         renamed,

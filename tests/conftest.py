@@ -10,8 +10,10 @@ from hypothesis import HealthCheck, settings
 
 from nadscan.model.bundled import find_model
 from nadscan.model.file import read_model
+from nadscan.outputs.flows import flow_table, write_csv
 from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, nadscan, nadscan_process
 from tests.kdd_rows import STRANGER, kdd_rows, kdd_text
+from tests.nightly_uploads import NightlyUploads, week_of_traffic
 
 settings.register_profile(
     "seeded",
@@ -104,3 +106,12 @@ def kdd_model(kdd_folder):
         return path
 
     return lambda algorithm: trained(str(algorithm))
+
+
+@pytest.fixture
+def nightly_log(tmp_path, monkeypatch):
+    """Registers a detector that is defined in the tests, and gives a log for it."""
+    monkeypatch.setattr("nadscan.detectors.TRAFFIC_DETECTORS", [NightlyUploads()])
+    with (tmp_path / "week.csv").open("wb") as file:
+        write_csv([flow_table(week_of_traffic())], file)
+    return tmp_path / "week.csv"

@@ -66,7 +66,7 @@ class Replay:
             self._play() if self.feed.is_full else time.sleep(0.001)
 
     def _play(self):
-        news = self.rounds.play(self.collector.poll(self.lateness_s * 10**6))
+        news = self.rounds.run(self.collector.poll(self.lateness_s * 10**6))
         self.alerts += [to_alert(incident, self.config.model) for incident in news]
 
     @property

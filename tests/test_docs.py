@@ -5,16 +5,22 @@ import re
 import shlex
 import shutil
 import subprocess
+from contextlib import nullcontext
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
+from nadscan.engine import cluster
+from nadscan.engine.workers import Workers
+from nadscan.inputs.live import collector
+from nadscan.inputs.live.streams import Pipe
+from nadscan.inputs.sources import Source
 from tests.helpers import EXAMPLE_CSV, EXAMPLE_INCIDENTS, EXAMPLE_PCAP, ROOT, nadscan, outline
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
-# These need root, a cluster or many minutes, or do not end. Tests of their own run the like.
-ONLY_PARSED = r"sudo |--follow|--scheduler|--dataset traffic|site\.nadscan"
+COMMAND = r"(?:([^&|]*) \| )?(?:^|(?<= ))nadscan ([^>]*)(?:>+ (\S+))?"
+LOG_FOLDERS = (".", "zeek-logs", "quiet-week", "today", "shared/logs", "opt/zeek/logs/current")
 
 
 def commands(page):
@@ -29,33 +35,74 @@ def their_files(tmp_path, monkeypatch, kdd_folder):
     shutil.copytree(ROOT / "examples", "examples")
     shutil.copytree(kdd_folder, "data/nslkdd")
     monkeypatch.setenv("NADSCAN_DATA_DIR", "data")
-    Path("zeek-logs").mkdir()
+    shutil.copytree(ROOT / "bundled_models", "bundled_models")
+    Path("shared/tmp").mkdir(parents=True)
     log = EXAMPLE_CSV.read_bytes()
     contents = {
         **dict.fromkeys(("capture.pcap", "capture.pcapng"), EXAMPLE_PCAP.read_bytes()),
-        **dict.fromkeys(("conn.log", "zeek-logs/conn.log"), log),
+        **dict.fromkeys((f"{folder}/conn.log" for folder in LOG_FOLDERS), log),
         **dict.fromkeys(("conn.log.gz", "firewall.csv.gz"), gzip.compress(log)),
         "export.csv": b"time,Von,Nach,Dienst Nr\n1741089600,192.0.2.1,192.0.2.2,80\n",
         "allow.toml": b"",
     }
     for name, content in contents.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_bytes(content)
+
+
+@pytest.fixture
+def quick(monkeypatch, model):
+    """Replaces what needs root, a cluster or minutes, or never ends. The options are still checked.
+
+    The parts that are replaced have tests of their own.
+    """
+
+    def local_cluster(address, scratch, note):
+        cluster._check_address(address)
+        return nullcontext(Workers(scratch))
+
+    def train_traffic(request, algorithm, budget):
+        assert all(Path(path).exists() for path in (*request.paths, request.networks or "."))
+        return model
+
+    monkeypatch.setattr(collector, "Interface", lambda name: Pipe(Source("capture.pcap")))
+    monkeypatch.setattr(collector, "FollowedFile", lambda path: Pipe(Source(path)))
+    monkeypatch.setattr(cluster, "cluster_at", local_cluster)
+    monkeypatch.setattr("nadscan.learning.train.train_traffic", train_traffic)
+
+
+def run(line):
+    """With absolute paths taken as relative ones, and the example in place of tcpdump's packets."""
+    source, arguments, target = re.search(COMMAND, line.replace(" /", " ")).groups()
+    source = "cat capture.pcap" if "tcpdump" in (source or "") else source
+    piped = source and subprocess.check_output(shlex.split(source))
+    result = nadscan(*shlex.split(arguments), input=piped)
+    if target:
+        Path(target).write_text(result.stdout)
+    return result
 
 
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "nadscan " in "".join(commands(page))], ids=lambda p: p.stem
 )
-def test_the_commands_run(page, their_files):
+def test_the_commands_run(page, their_files, quick):
     for line in commands(page):
-        if parts := re.search(r"(?:([^&|]*) \| )?(?:^|(?<= ))nadscan ([^>]*)(?:>+ (\S+))?", line):
-            source, arguments, target = parts.groups()
-            if re.search(ONLY_PARSED, line):
-                source, arguments = None, f"{arguments} --help"
-            piped = source and subprocess.check_output(shlex.split(source))
-            result = nadscan(*shlex.split(arguments), input=piped)
+        if re.search(COMMAND, line):
+            result = run(line)
             assert result.exit_code == 0, f"{line}: {result.stderr}"
-            if target:
-                Path(target).write_text(result.stdout)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "nadscan scan --follow conn.log --lateness 99999",
+        "sudo nadscan scan --interface eth1 --format evee",
+        "nadscan scan conn.log --scheduler 10.0.0.1",
+        "nadscan train --dataset traffic --data quiet-week/ --false-alarms 0.01",
+    ],
+)
+def test_a_wrong_value_in_such_a_command_would_be_noticed(line, their_files, quick):
+    assert run(line).exit_code == 2
 
 
 def test_the_tshark_command_gives_the_examples_incidents(needs_programs, their_files):

@@ -3,27 +3,37 @@
 import numpy as np
 
 from nadscan.core.flow import concat_flows
-from nadscan.detectors.classifier.detector import Flagged
-from nadscan.detectors.classifier.grouping import group_flagged
-from nadscan.engine.store import IN_MEMORY
-from nadscan.engine.workers import LOCAL
-from nadscan.incidents.findings import NO_SITE, verdicts_of
+from nadscan.core.table import Table
+from nadscan.detectors import detectors_for
+from nadscan.detectors.base import Context, FlowBatch
+from nadscan.incidents.findings import NO_SITE
 from nadscan.inputs.timeline import Timeline, sort_flows
 from nadscan.learning.simulate import episode
+from nadscan.model.model import Fit, Model
+from nadscan.pipeline.steps import Pipeline, observe
 from tests.helpers import in_tasks_of, make_flows
 
 CLASSES = (*episode.CLASSES, "something-new", "anomaly", "ddos")
 PORT_SCAN, HOST_SWEEP, FLOOD, REFLECTION, GUESSING, OTHER, ANOMALY, DDOS = range(1, len(CLASSES))
 
 
+class ByLabel:
+    def classify(self, columns):
+        return columns[0].astype(int), np.full(columns.shape[1], 0.9)
+
+
+MODEL = Model("made-up", "by-label", "behaviour", CLASSES, (Fit(("label",), ByLabel()),), {})
+
+
 def outcome_of(*batches, site=NO_SITE, chunk_flows=10**6):
+    pipeline = Pipeline(detectors_for(MODEL), Context(site))
     with in_tasks_of(chunk_flows):
-        flagged = []
         for chunk in Timeline.of(sort_flows(concat_flows(batches))).chunks:
-            flows, places = chunk.flows.read(), np.arange(chunk.first, chunk.end)
-            verdicts = verdicts_of(places, flows["label"], np.full(len(flows), 0.9))
-            flagged.append(Flagged.of(chunk, flows, verdicts, CLASSES, IN_MEMORY))
-        return group_flagged(flagged, CLASSES, site, LOCAL)
+            flows = chunk.flows.read()
+            batch = FlowBatch(flows, Table({"label": flows["label"]}), chunk, np.arange(len(flows)))
+            pipeline.add(observe(pipeline.detectors, pipeline.context, batch))
+        pipeline.detect()
+    return pipeline.tracker.finish()
 
 
 def incidents_of(*batches, **options):

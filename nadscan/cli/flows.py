@@ -53,11 +53,11 @@ def flows(
       nadscan flows capture.pcap > flows.csv
       nadscan flows conn.log --schema behaviour --output features.parquet
     """
-    from nadscan.api import read_flow_tables
+    from nadscan.api.batch import read_flow_tables
+    from nadscan.api.report import NoFlowsError
     from nadscan.cli.output_checks import refuse_to_replace_traffic
     from nadscan.engine.workers import using_cores
     from nadscan.outputs.flows import writer_for
-    from nadscan.outputs.report import NoFlowsError
 
     settings = read_settings(columns, zone, date_order, clock, scratch)
     sources = find_sources(inputs)

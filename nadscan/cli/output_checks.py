@@ -84,10 +84,6 @@ def _is_standard_input(path: Path) -> bool:
     return bool(sys.stdin) and path.is_file() and os.path.samestat(path.stat(), os.fstat(0))
 
 
-class _HasFlows(Exception):
-    """The rest need not be read."""
-
-
 def refuse_to_replace_traffic(path: Path | None, *, with_flows: bool = False) -> None:
     """`with_flows` says that an export is to be written, which may replace an earlier one."""
     if not path or str(path) == "-" or not path.is_file() or is_stream(path):
@@ -108,12 +104,4 @@ def refuse_to_replace_traffic(path: Path | None, *, with_flows: bool = False) ->
 def _is_flow_log(source: Source) -> bool:
     from nadscan.inputs.reader import Input
 
-    def stop(batch: object) -> None:
-        raise _HasFlows
-
-    log = Input(source, ReadOptions(), on_batch=stop)
-    try:
-        list(log.read())
-    except _HasFlows:
-        return True
-    return log.rows is not None
+    return next(Input(source, ReadOptions()).log_parts(), None) is not None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import nadscan
-from nadscan.api import MAX_LISTED
+from nadscan.api.report import NoFlowsError
 from nadscan.cli.console import Status, explain, refuse_a_terminal, results_to, say, status_of
 from nadscan.cli.output_checks import (
     FLOW_ENDINGS,
@@ -24,7 +24,6 @@ from nadscan.inputs.live.streams import Pipe, is_pipe
 from nadscan.inputs.sources import Source
 from nadscan.outputs.files import check_writable
 from nadscan.outputs.render import line_format
-from nadscan.outputs.report import NoFlowsError
 from nadscan.outputs.summary import render_summary
 from nadscan.pipeline.result import ScanResult
 from nadscan.pipeline.settings import ScanSettings, can_run_live, load_model
@@ -111,7 +110,8 @@ class ScanRun:
         return not name or can_run_live(load_model(str(name)).model)
 
     def _watch(self, sources: Sequence[Source]) -> None:
-        from nadscan.cli.scan_output import report_live
+        from nadscan.api.live import MAX_LISTED  # Not loaded for a scan of files.
+        from nadscan.cli.live_output import report_live
 
         live = self._live
         watch = nadscan.watch(

@@ -15,6 +15,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 SECOND_US = 1_000_000
 NO_TIME = -(2**62)
 LAST_TIME_US = 253_370_764_800 * SECOND_US  # The year 9999 begins; later times cannot be printed.
+END_OF_TIME_US = 2 * LAST_TIME_US  # A clock that has passed every flow.
 _FIRST_DATE_US = 315_532_800 * SECOND_US  # The year 1980 begins.
 NO_PORT = -1
 MAX_ODD_PACKETS = 127

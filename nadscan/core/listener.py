@@ -26,3 +26,6 @@ class Listener:
     def problem(self, text: str) -> None:
         """Why some traffic went unseen."""
         warnings.warn(printable(text), InputWarning, stacklevel=2)
+
+
+DEFAULT_LISTENER = Listener()

@@ -44,7 +44,7 @@ class _Counted(MemoryBuffer):
         weakref.finalize(self, self._count, -len(data))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return MemoryBuffer, (self._data,)
+        return MemoryBuffer, (self.data,)
 
     @classmethod
     def _count(cls, size: int) -> None:

@@ -42,6 +42,12 @@ class StoredArray:
     def read(self) -> Array:
         return read_concatenated([self], self.dtype)
 
+    def view(self) -> Array:
+        """As `read`, but with no copy if it is in memory, so the result must not be changed."""
+        if not isinstance(self.buffer, MemoryBuffer):
+            return self.read()
+        return self.buffer.data[self.offset :][: self.size * self.dtype.itemsize].view(self.dtype)
+
 
 def read_concatenated(parts: Sequence[StoredArray], dtype: np.dtype[Any]) -> Array:
     whole = np.empty(sum(part.size for part in parts), dtype)
@@ -114,10 +120,10 @@ def scratch_errors(folder: Path | None) -> Iterator[None]:
 
 class MemoryBuffer:
     def __init__(self, data: Array) -> None:
-        self._data = data
+        self.data = data
 
     def read_into(self, target: Array, first: int) -> None:
-        target[:] = self._data[first : first + len(target)]
+        target[:] = self.data[first : first + len(target)]
 
 
 @dataclass(frozen=True, slots=True)

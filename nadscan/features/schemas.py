@@ -33,7 +33,7 @@ class Schema:
     # all are needed at once.
     look_back_us: int | None
 
-    def stretches(self, timeline: Timeline, workers: Workers) -> Iterator[Iterator[FeatureTask]]:
+    def task_groups(self, timeline: Timeline, workers: Workers) -> Iterator[Iterator[FeatureTask]]:
         """A portion for each chunk, in order. A stretch can be read until the next is taken."""
         if self.look_back_us is not None:
             yield from _sliding(timeline, self.look_back_us, workers)
@@ -42,8 +42,8 @@ class Schema:
             yield (_Ready(chunk, whole[chunk.first : chunk.end]) for chunk in timeline.chunks)
 
     def tables(self, timeline: Timeline, workers: Workers = LOCAL) -> Iterator[tuple[Flows, Table]]:
-        for stretch in self.stretches(timeline, workers):
-            yield from workers.map(methodcaller("read"), stretch)
+        for tasks in self.task_groups(timeline, workers):
+            yield from workers.map(methodcaller("read"), tasks)
 
 
 @dataclass(frozen=True)

@@ -47,11 +47,11 @@ class Activity:
     # The highest scores first, and among equals the latest, whose windows are fullest.
     top_members: Array
     top_flows: Flows
-    whole_entries: Counter[int]  # Its flows, counted by that column of their findings.
+    parent_entries: Counter[int]  # Its flows, counted by that column of their findings.
 
     @classmethod
     def of(
-        cls, flows: Flows, indices: Array, scores: Array, whole_entries: Array, are_replies: Array
+        cls, flows: Flows, indices: Array, scores: Array, parent_entries: Array, are_replies: Array
     ) -> "Activity":
         """From flows in order of time."""
         accepted, refused, ignored = _outcomes(flows)
@@ -89,7 +89,7 @@ class Activity:
             "session_starts": flows["start_us"][sessions],
             "session_targets": targets[sessions],
         }
-        entries, counts = np.unique(whole_entries, return_counts=True)
+        entries, counts = np.unique(parent_entries, return_counts=True)
         return cls(
             first_us=int(flows["start_us"][0]),
             last_us=int(ends_us(flows).max()),
@@ -99,7 +99,7 @@ class Activity:
             member_parts=[members],
             top_members=members[top],
             top_flows=flows.take(top),
-            whole_entries=Counter(dict(zip(entries.tolist(), counts.tolist(), strict=True))),
+            parent_entries=Counter(dict(zip(entries.tolist(), counts.tolist(), strict=True))),
         )
 
     def merge(self, other: "Activity") -> None:
@@ -107,7 +107,7 @@ class Activity:
         self.last_us = max(self.last_us, other.last_us)
         self.last_flagged_us = max(self.last_flagged_us, other.last_flagged_us)
         self.totals.update(other.totals)
-        self.whole_entries.update(other.whole_entries)
+        self.parent_entries.update(other.parent_entries)
         for name, tally in self.tallies.items():
             tally.merge(other.tallies[name])
         self.member_parts += other.member_parts

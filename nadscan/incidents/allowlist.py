@@ -9,7 +9,7 @@ from nadscan.core.addresses import IPNetwork, is_within
 from nadscan.core.flow import Array, Flows, Mask, is_icmp
 from nadscan.core.formatting import list_briefly
 from nadscan.features.predicates import is_session
-from nadscan.incidents.classes import incident_class
+from nadscan.incidents.classes import IncidentClass
 
 NO_ENTRY = -1
 MAX_ENTRIES_NAMED = 5  # Of each state, in a report for people. The summary has them all.
@@ -62,18 +62,17 @@ def some_entries(labels: Sequence[str]) -> str:
 
 
 def matching_entries(
-    entries: Sequence[Entry], flows: Flows, labels: Array, class_names: Sequence[str]
+    entries: Sequence[Entry], flows: Flows, labels: Array, classes: Sequence[IncidentClass]
 ) -> Array:
     """For each flow, the place of the first entry that covers it, or NO_ENTRY."""
     matches = np.full(len(flows), NO_ENTRY, np.int32)
     if not entries:
         return matches
-    kinds = list(map(incident_class, class_names))
-    is_from_service = np.array([kind.port_side == "src" for kind in kinds])
-    is_break_in = np.array([kind.tracks_sessions for kind in kinds])[labels] & is_session(flows)
+    is_from_service = np.array([kind.port_side == "src" for kind in classes])
+    is_break_in = np.array([kind.tracks_sessions for kind in classes])[labels] & is_session(flows)
     ports = np.where(is_from_service[labels], flows["src_port"], flows["dst_port"])
     for number, entry in reversed(list(enumerate(entries))):
-        is_wanted = np.array([name in entry.classes or not entry.classes for name in class_names])
+        is_wanted = np.array([kind.name in entry.classes or not entry.classes for kind in classes])
         is_covered = is_wanted[labels] & entry.covers(flows, ports)
         matches[is_covered if entry.covers_sessions else is_covered & ~is_break_in] = number
     return matches

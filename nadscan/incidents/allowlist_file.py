@@ -12,8 +12,6 @@ from nadscan.core.addresses import parse_network
 from nadscan.core.errors import UsageError
 from nadscan.core.flow import ICMP, ICMPV6, NO_PROTOCOL, SECOND_US, protocol_name
 from nadscan.incidents.allowlist import Entry
-from nadscan.incidents.classes import KNOWN_CLASSES
-from nadscan.model.model import ATTACK
 
 TABLE = "allow"
 
@@ -28,17 +26,21 @@ _PROTOCOLS |= {"icmp": (ICMP, ICMPV6)}
 _DAY_US = 86_400 * SECOND_US
 
 
-def read_allowlists(paths: Sequence[Path], classes: Collection[str]) -> list[Entry]:
+def read_allowlists(
+    paths: Sequence[Path], classes: Collection[str], others: Collection[str]
+) -> list[Entry]:
     """Of several files, each entry's place names its own."""
     return [
         replace(entry, location=f"{path.name}, {entry.location}") if paths[1:] else entry
         for path in paths
-        for entry in read_allowlist(path, classes)
+        for entry in read_allowlist(path, classes, others)
     ]
 
 
-def read_allowlist(path: Path, classes: Collection[str]) -> list[Entry]:
-    """`classes` are the model's, which an entry may name besides those of the bundled models."""
+def read_allowlist(
+    path: Path, classes: Collection[str], others: Collection[str] = ()
+) -> list[Entry]:
+    """An entry may name the scan's `classes`, or `others` that a scan with another model has."""
     try:
         text = path.read_text("utf-8-sig")
         document = _in_lower_case(tomllib.loads(text))
@@ -63,7 +65,7 @@ def read_allowlist(path: Path, classes: Collection[str]) -> list[Entry]:
             f", line {lines[index]}" if len(lines) == len(tables) else ""
         )
         try:
-            entries.append(_entry(_in_lower_case(table), location, classes))
+            entries.append(_entry(_in_lower_case(table), location, classes, others))
         except ValueError as error:
             raise UsageError(f"{path}: {location}: {error}") from None
     return entries
@@ -76,7 +78,9 @@ def _in_lower_case(table: dict[str, Any]) -> dict[str, Any]:
     return lowered
 
 
-def _entry(table: dict[str, Any], location: str, classes: Collection[str]) -> Entry:
+def _entry(
+    table: dict[str, Any], location: str, classes: Collection[str], others: Collection[str]
+) -> Entry:
     def each(key: str, parse: Callable[[str], Any]) -> tuple[Any, ...]:
         values = table.get(key, [])
         if key in table and values == []:
@@ -88,7 +92,7 @@ def _entry(table: dict[str, Any], location: str, classes: Collection[str]) -> En
             raise ValueError(f"{key}: {error}") from None
 
     def class_name(text: str) -> str:
-        if text.lower() not in (*classes, *KNOWN_CLASSES, ATTACK):
+        if text.lower() not in (*classes, *others):
             raise ValueError(f"{text} is none of {', '.join(classes)}")
         return text.lower()
 

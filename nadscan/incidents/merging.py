@@ -7,8 +7,7 @@ import numpy as np
 from nadscan.core.flow import SECOND_US
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.allowlist import NO_ENTRY
-from nadscan.incidents.classes import incident_class
-from nadscan.incidents.incident import Incident, IncidentKey, incident_from, is_incident
+from nadscan.incidents.incident import Incident, IncidentKey, is_incident, make_incident
 
 _MAX_GAP_US = 60 * SECOND_US
 _MAX_PACKETS_RATIO = 3  # Anything much larger is no mere part.
@@ -23,10 +22,10 @@ def merged(ended: Ended) -> list[Incident]:
     for number, (key, activity) in enumerate(ended):
         if (whole := _whole_of(key, activity, wholes)) is not None:
             ended[whole][1].merge(activity)
-            taken_in[whole] = (key.class_name,)
+            taken_in[whole] = (key.kind.name,)
             wholes.get(key, {}).pop(number, None)
     return [
-        incident_from(key, activity, taken_in.get(number, ()))
+        make_incident(key, activity, taken_in.get(number, ()))
         for key, activities in wholes.items()
         for number, activity in activities.items()
     ]
@@ -36,20 +35,21 @@ def without_allowed_parts(ended: Ended, allowed: Ended) -> tuple[Ended, Ended]:
     """The rest, and the parts of allowed incidents to which only their own class was a bar."""
     wholes, rest, parts = _incidents(allowed), Ended(), Ended()
     for key, activity in ended:
-        is_covered = NO_ENTRY not in activity.whole_entries
+        is_covered = NO_ENTRY not in activity.parent_entries
         is_part = is_covered and _whole_of(key, activity, wholes) is not None
         (parts if is_part else rest).append((key, activity))
     return rest, parts
 
 
-def may_yet_merge(ended: Ended, going_on: Mapping[IncidentKey, Activity]) -> set[bytes]:
+def may_yet_merge(ended: Ended, ongoing: Mapping[IncidentKey, Activity]) -> set[bytes]:
     """The addresses of those ended activities that border on one which is not over."""
-    names = {key.class_name for key in going_on}
+    kinds = {key.kind for key in ongoing}
     return {
         key.address
         for key, activity in ended
-        for name in _related(key.class_name, names)
-        if (other := going_on.get(key._replace(class_name=name)))
+        for kind in kinds
+        if key.kind.part_of == kind or kind.part_of == key.kind
+        if (other := ongoing.get(key._replace(kind=kind)))
         and other.first_us - activity.last_us <= _MAX_GAP_US
     }
 
@@ -57,20 +57,15 @@ def may_yet_merge(ended: Ended, going_on: Mapping[IncidentKey, Activity]) -> set
 def _incidents(ended: Ended) -> _Numbered:
     found: _Numbered = {}
     for number, (key, activity) in enumerate(ended):
-        if is_incident(key, activity):
+        if is_incident(key.kind, activity):
             found.setdefault(key, {})[number] = activity
     return found
 
 
 def _whole_of(key: IncidentKey, part: Activity, wholes: _Numbered) -> int | None:
-    kind = incident_class(key.class_name)
-    candidates = wholes.get(key._replace(class_name=kind.part_of or ""), {}).items()
+    kind = key.kind
+    candidates = wholes.get(key._replace(kind=kind.part_of), {}).items() if kind.part_of else ()
     return next((n for n, whole in candidates if _is_part(part, whole, kind.by_victim)), None)
-
-
-def _related(name: str, others: set[str]) -> list[str]:
-    whole = incident_class(name).part_of
-    return [one for one in others if one == whole or incident_class(one).part_of == name]
 
 
 def _is_part(part: Activity, whole: Activity, by_victim: bool) -> bool:

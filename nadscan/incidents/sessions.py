@@ -1,33 +1,15 @@
 """Find the sessions that follow password guessing, and add them to the guesser's incident."""
 
-from collections.abc import Iterator, Sequence
-
 import numpy as np
 
 from nadscan.core.flow import Array, Flows, Mask, concat_rows
 from nadscan.core.hashes import combine_hashes
 from nadscan.features.keys import CONVERSATION, key_hashes
-from nadscan.features.predicates import is_session
 from nadscan.incidents.activity import Activity
-from nadscan.incidents.classes import incident_class
 from nadscan.incidents.incident import IncidentKey, is_incident
 from nadscan.incidents.merging import Ended
 
-# A session by its place among all flows, with the hash of its client, server and service.
-SESSION = np.dtype([("index", "i8"), ("key", "i8")])
-
 _GUESSED = np.dtype([("key", "i8"), ("first_us", "i8"), ("last_us", "i8")])
-
-
-def guessing_labels(class_names: Sequence[str]) -> Iterator[int]:
-    return (label for label, name in enumerate(class_names) if incident_class(name).tracks_sessions)
-
-
-def sessions_of(flows: Flows, indices: Array) -> Array:
-    rows = np.flatnonzero(is_session(flows))
-    sessions = np.empty(len(rows), SESSION)
-    sessions["index"], sessions["key"] = indices[rows], key_hashes(flows.take(rows), CONVERSATION)
-    return sessions
 
 
 class Guesses:
@@ -75,8 +57,8 @@ def with_later_sessions(reported: Ended, allowed: Ended) -> tuple[Ended, Ended]:
     incidents: dict[IncidentKey, list[Activity]] = {}
     separate = Ended()
     for key, activity in reported + allowed:
-        if incident_class(key.class_name).tracks_sessions:
-            if is_incident(key, activity):
+        if key.kind.tracks_sessions:
+            if is_incident(key.kind, activity):
                 incidents.setdefault(key, []).append(activity)
             elif activity.count("sessions"):
                 separate.append((key, activity))

@@ -32,6 +32,12 @@ _SCANNING_FROM_OUTSIDE = Technique(
     Term("T1595", "Active Scanning"),
     Term("T1595.001", "Scanning IP Blocks"),
 )
+REFLECTION = Technique(_IMPACT, _NETWORK_DENIAL, Term("T1498.002", "Reflection Amplification"))
+PASSWORD_GUESSING = Technique(
+    Term("TA0006", "Credential Access"),
+    Term("T1110", "Brute Force"),
+    Term("T1110.001", "Password Guessing"),
+)
 
 
 def of_port_scan(activity: Activity) -> Technique:
@@ -49,15 +55,3 @@ def of_flood(activity: Activity) -> Technique:
         denial = Term("T1499", "Endpoint Denial of Service")
         return Technique(_IMPACT, denial, Term("T1499.001", "OS Exhaustion Flood"))
     return Technique(_IMPACT, _NETWORK_DENIAL, Term("T1498.001", "Direct Network Flood"))
-
-
-def of_reflection(activity: Activity) -> Technique:
-    return Technique(_IMPACT, _NETWORK_DENIAL, Term("T1498.002", "Reflection Amplification"))
-
-
-def of_password_guessing(activity: Activity) -> Technique:
-    return Technique(
-        Term("TA0006", "Credential Access"),
-        Term("T1110", "Brute Force"),
-        Term("T1110.001", "Password Guessing"),
-    )

@@ -15,6 +15,8 @@ from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.timeline import Timeline
 from nadscan.inputs.zeek_uids import Uids
 
+NOT_FLOWS = "it holds KDD features, not flows"
+
 
 @dataclass(frozen=True)
 class FeatureRows:
@@ -86,7 +88,9 @@ class LoadedInputs:
         features = None if self.features is None else self.features[first:]
         return replace(self, timeline=timeline, features=features)
 
-    def keeping_rows(self, refusal: Callable[[FeatureRows], str | None]) -> "LoadedInputs":
+    def refuse_feature_rows(
+        self, refusal: Callable[[FeatureRows], str | None] = lambda rows: NOT_FLOWS
+    ) -> "LoadedInputs":
         """Without the row sets that have a refusal, which the reports then give."""
         kept = []
         for rows in self.feature_rows:

@@ -16,13 +16,12 @@ from nadscan.inputs.capture.table import FlowTable
 from nadscan.inputs.duplicates import find_duplicates
 from nadscan.inputs.loaded import FeatureRows, LoadedInputs
 from nadscan.inputs.options import ReadOptions
-from nadscan.inputs.reader import Input, is_capture
+from nadscan.inputs.reader import Input
 from nadscan.inputs.sorting import UnsortedFlows
 from nadscan.inputs.sources import STANDARD_INPUT, Source
 from nadscan.inputs.zeek_uids import Uids
 
 if TYPE_CHECKING:
-    from nadscan.inputs.logs.records import LogBatch
     from nadscan.inputs.logs.statistics import Log
 
 
@@ -38,7 +37,7 @@ def read_sources(
     """Read all that can be read. Damage loses only what is damaged."""
     copies, reports = find_duplicates(sources), {}
     for source, is_whole in copies.items():
-        (copy := Input(source, options, on_read)).pass_over_as_copy(is_whole)
+        (copy := Input(source, options, on_read)).pass_over_as_duplicate(is_whole)
         reports[source.path] = copy.report
     originals = sorted((one for one in sources if one not in copies), key=lambda one: one.path)
 
@@ -90,7 +89,9 @@ def gather(
     if not workers.are_remote:
         return _read(options, store, sources, on_read)
     whole = Gathered()
-    tasks = [{source: source.size_bytes for source in task} for task in _remote_tasks(sources)]
+    tasks = [
+        {source: source.size_bytes for source in task} for task in _remote_tasks(sources, options)
+    ]
     parts = workers.map(partial(_read_remotely, options, store), tasks)
     for task, part in zip(tasks, parts, strict=True):
         whole.merge(part)
@@ -98,12 +99,12 @@ def gather(
     return whole
 
 
-def _remote_tasks(sources: Sequence[Source]) -> Iterator[list[Source]]:
+def _remote_tasks(sources: Sequence[Source], options: ReadOptions) -> Iterator[list[Source]]:
     for source in sources:
         if source.path == STANDARD_INPUT or source.file.is_fifo():
             raise UsageError(f"--scheduler needs files that workers can open, not {source.name}")
     sources = [replace(source, folder=str(Path.cwd())) for source in sources]
-    captures = dict.fromkeys(filter(is_capture, sources))
+    captures = dict.fromkeys(one for one in sources if Input(one, options).is_capture())
     if captures:
         yield list(captures)
     logs = [source for source in sources if source not in captures]
@@ -123,25 +124,37 @@ def _read(
     sources: Sequence[Source],
     on_read: Callable[[int], None] = lambda size: None,
 ) -> Gathered:
-    found = Gathered()
-
-    def keep(path: str, batch: "LogBatch") -> None:
-        from nadscan.inputs.logs.statistics import Log  # Like the log reader, slow to load.
-
-        found.logs.setdefault(path, Log(found.reports[path])).add(batch, store)
-
-    def count_copies(place: int, count: int) -> None:
-        inputs[place].report.withdraw(REPEATED, count)
-
-    inputs = [Input(one, options, on_read, partial(keep, one.path)) for one in sources]
-    found.reports = {one.source.path: one.report for one in inputs}
-    # One table for all captures, so that a flow is whole however its packets were filed.
-    table = FlowTable()
-    readers = [(one.first_packet_us() if inputs[1:] else 0, one.read()) for one in inputs]
-    for packets in merge_by_time(readers, count_copies):
-        found.captured.add(table.add(packets), store)
-    found.captured.add(table.open_flows(), store)
-    if table.ended_early:
-        next(one.report for one in inputs if one.report.packets).ended_early = table.ended_early
-    found.feature_rows = {one.source.path: one.rows for one in inputs if one.rows}
+    inputs = [Input(source, options, on_read) for source in sources]
+    found, captures = Gathered({one.source.path: one.report for one in inputs}), []
+    for one in inputs:
+        if one.is_capture():
+            captures.append(one)
+        else:
+            _read_log(one, store, found)
+    _read_captures(captures, store, found.captured)
     return found
+
+
+def _read_log(log: Input, store: Store, found: Gathered) -> None:
+    for part in log.log_parts():
+        if isinstance(part, FeatureRows):
+            found.feature_rows[log.source.path] = part
+        else:
+            from nadscan.inputs.logs.statistics import Log  # Like the log reader, slow to load.
+
+            found.logs.setdefault(log.source.path, Log(log.report)).add(part, store)
+
+
+def _read_captures(captures: Sequence[Input], store: Store, flows: UnsortedFlows) -> None:
+    """With one flow table, so that a flow is whole however its packets were split into files."""
+
+    def count_duplicates(number: int, count: int) -> None:
+        captures[number].report.withdraw(REPEATED, count)
+
+    table = FlowTable()
+    readers = [(one.first_packet_us() if captures[1:] else 0, one.packets()) for one in captures]
+    for packets in merge_by_time(readers, count_duplicates):
+        flows.add(table.add(packets), store)
+    flows.add(table.open_flows(), store)
+    if table.ended_early:
+        next(one.report for one in captures if one.report.packets).ended_early = table.ended_early

@@ -16,6 +16,7 @@ from nadscan.core.errors import InputError
 from nadscan.inputs.compression import DAMAGE, DECOMPRESSORS
 
 STANDARD_INPUT = "-"
+REWRITTEN = "it was truncated or rewritten during the scan"
 MAX_DAMAGE_BYTES = 64 << 20  # How far a reader searches for the next packet or line.
 
 _HEAD_BYTES, _ZEROS_STEP_BYTES = 8, 1 << 20
@@ -182,7 +183,7 @@ class _CheckedFile:
             os.fstat(number).st_size < max(self._min_bytes, self._file.tell())
             or os.pread(number, len(self._head), 0) != self._head
         ):
-            raise OSError(errno.EIO, "it was truncated or rewritten during the scan")
+            raise OSError(errno.EIO, REWRITTEN)
         return size
 
 

@@ -56,6 +56,9 @@ class Chunk:
     def end(self) -> int:
         return self.first + len(self)
 
+    def indices_of(self, rows: Array) -> Array:
+        return np.asarray(self.first + rows.astype(np.int64))
+
     def rows_at(self, indices: Array) -> Array:
         """Its rows that are at any of these ordered places."""
         return indices[slice(*indices.searchsorted([self.first, self.end]))] - self.first

@@ -1,6 +1,5 @@
 """Files that we know by their first bytes, but do not read."""
 
-import json
 import re
 
 from nadscan.core.errors import InputError, OtherLogError
@@ -58,7 +57,7 @@ _TEXT = {
 }
 
 # What Zeek and Suricata leave beside their flows, other than tables and JSON records.
-_COMPANIONS = re.compile(
+_SENSOR_LOGS = re.compile(
     r"\s*>== Total ==="  # Zeek's conn-summary.log,
     r"|max memory size |.{0,200}(listening on \S+\n|received termination signal)"  # stdout, stderr
     r'|\d+\.\d+ -{20}|\{"name":"[^"]*\.(zeek|bro)"'  # prof.log and loaded_scripts.log.
@@ -68,12 +67,17 @@ _COMPANIONS = re.compile(
 )
 
 
-def refuse_if_foreign(head: bytes) -> None:
-    """Raises an error that says what to do with such a file."""
-    text = head.decode(json.detect_encoding(head), "replace")
-    if _COMPANIONS.match(text):
+def reject_binary(head: bytes) -> None:
+    """Raise an error that says what to do with the file, if it begins like one of these."""
+    for magic, cause in _BINARY.items():
+        if re.match(magic, head, re.DOTALL):
+            raise InputError(cause)
+
+
+def reject_text(start: str) -> None:
+    """The same for the beginning of a text."""
+    if _SENSOR_LOGS.match(start[:HEAD_BYTES]):
         raise OtherLogError
-    causes = [cause for magic, cause in _BINARY.items() if re.match(magic, head, re.DOTALL)]
-    causes += [cause for pattern, cause in _TEXT.items() if re.search(pattern, text)]
-    if causes:
-        raise InputError(causes[0])
+    for pattern, cause in _TEXT.items():
+        if re.search(pattern, start[:HEAD_BYTES]):
+            raise InputError(cause)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nadscan.core.flow import Array, Flows, blank_flows
-from nadscan.incidents.classes import incident_class
+from nadscan.detectors.classifier.classes import base_class
 from nadscan.inputs.direction import orient
 from nadscan.inputs.timeline import Timeline, sort_flows
 from nadscan.learning.simulate import exchanges as ways
@@ -95,9 +95,7 @@ def _limits(model: Model, class_name: str, attack: _Attack) -> dict[str, Any]:
 
     def is_found(count: int, per_s: float) -> bool:
         incidents = find_incidents(Timeline.of(attack.flows(count, per_s)), model).incidents
-        return any(
-            incident_class(one.class_name) is incident_class(class_name) for one in incidents
-        )
+        return any(base_class(one.class_name).name == class_name for one in incidents)
 
     counts = (count for count in _COUNTS if count <= attack.count)
     paces = (per_s for per_s in _PACES_PER_S if per_s <= attack.per_s)

@@ -28,14 +28,12 @@ class Drift:
     _unknown: Counter[str] = field(default_factory=Counter)
     _lacking: dict[str, None] = field(default_factory=dict)
 
-    def add(self, model: Model, table: Table, among: Array | None = None) -> None:
-        """Of the whole table, or of those rows."""
-        size = len(table if among is None else among)
+    def add(self, model: Model, table: Table) -> None:
+        size = len(table)
         self._rows += size
         wanted = model.fits[0].features
         self._lacking |= dict.fromkeys(column_names(one for one in wanted if not table.has(one)))
-        rows = sample_of(size)
-        fit, sample = model.fit_for(table), table[rows if among is None else among[rows]]
+        fit, sample = model.fit_for(table), table[sample_of(size)]
         if fit.stand_ins is not None:
             shares = np.isnan(sample.matrix(fit.features)).mean(axis=1)
             by_column = {

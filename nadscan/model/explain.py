@@ -6,7 +6,8 @@ credited with the suspicion that its step adds. This needs nothing of a classifi
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,40 +28,14 @@ class Reason(NamedTuple):
     weight: float  # The suspicion that it adds, with the other features of its counter.
 
 
-class Explainer:
-    """Keeps the features of some flows, until it is known whose verdicts need explaining."""
-
-    def __init__(self) -> None:
-        self._fit: Fit | None = None
-        self._rows: dict[int, Array] = {}
-
-    def keep(self, fit: Fit, indices: Array, table: Table) -> None:
-        if fit.usual is not None:
-            self._fit = fit
-            self._rows.update(zip(indices.tolist(), fit.columns(table).T, strict=True))
-
-    def copy(self) -> "Explainer":
-        twin = Explainer()
-        twin._fit, twin._rows = self._fit, dict(self._rows)
-        return twin
-
-    def keep_only(self, indices: Array) -> None:
-        kept = np.intersect1d(np.fromiter(self._rows, np.int64), indices).tolist()
-        self._rows = {index: self._rows[index] for index in kept}
-
-    def reasons(self, indices: Sequence[int]) -> list[tuple[Reason, ...]]:
-        """None for a flow that was not kept, as none is for a model without usual values."""
-        kept, found = [index for index in indices if index in self._rows], {}
-        for first in range(0, len(kept), _BLOCK_VERDICTS):
-            assert self._fit
-            block = kept[first : first + _BLOCK_VERDICTS]
-            rows = np.array([self._rows[index] for index in block])
-            weights = shapley_values(self._fit, rows)
-            # A gap, or a lack of something, is nothing that an operator can act on.
-            weights[np.isnan(rows) | (rows < self._fit.usual)] = 0
-            for index, row, own in zip(block, rows, weights, strict=True):
-                found[index] = _weightiest(self._fit.features, row, own)
-        return [found.get(index, ()) for index in indices]
+def reasons_for(fit: Fit, table: Table) -> Iterator[tuple[Reason, ...]]:
+    """For each row. The fit must have `usual` values."""
+    for first in range(0, len(table), _BLOCK_VERDICTS):
+        rows = np.ascontiguousarray(fit.columns(table[first : first + _BLOCK_VERDICTS]).T)
+        weights = shapley_values(fit, rows)
+        # An unknown or low value is nothing that an operator can act on.
+        weights[np.isnan(rows) | (rows < fit.usual)] = 0
+        yield from map(partial(_weightiest, fit.features), rows, weights)
 
 
 def _weightiest(features: Sequence[str], row: Array, weights: Array) -> tuple[Reason, ...]:

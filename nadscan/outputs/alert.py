@@ -10,10 +10,8 @@ from nadscan.core.flow import NO_PORT, NO_PROTOCOL, State, is_dated, is_icmp, pr
 from nadscan.core.formatting import printable, to_datetime
 from nadscan.features.descriptions import describe_feature
 from nadscan.incidents.activity import Activity
-from nadscan.incidents.classes import incident_class
 from nadscan.incidents.endpoints import Role, common_network, describe_hosts, only_address
-from nadscan.incidents.feature_rows import RowIncident
-from nadscan.incidents.incident import Incident
+from nadscan.incidents.incident import Incident, RowIncident
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tally import Tally
 from nadscan.incidents.techniques import Technique
@@ -192,7 +190,7 @@ def to_alert(incident: Incident, model: LoadedModel, changed_us: int | None = No
         source_port=None if other_protocols else _only_port(activity, "src"),
         ports=len(ports),
         open_ports=tuple(activity.tallies["open_ports"].values[:_SAMPLE_SIZE].tolist()),
-        technique=incident_class(incident.class_name).technique(activity),
+        technique=incident.technique,
         reasons=tuple(
             Reason(
                 _text(feature),

@@ -8,7 +8,6 @@ from nadscan.core.errors import UsageError
 from nadscan.core.flow import ICMP, ICMPV6, NO_PROTOCOL, protocol_name
 from nadscan.core.formatting import printable
 from nadscan.incidents.allowlist_file import TABLE
-from nadscan.incidents.classes import incident_class
 from nadscan.incidents.endpoints import common_network
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.tally import Tally
@@ -29,7 +28,7 @@ def render_entries(incidents: Sequence[Incident], ids: Sequence[str]) -> tuple[s
 
 
 def _entry(incident: Incident) -> tuple[str, list[str]]:
-    tallies, kind = incident.activity.tallies, incident_class(incident.class_name)
+    tallies, kind = incident.activity.tallies, incident.kind
     protocols = tallies["protocols"].values.tolist()
     ports = incident.activity.ports(kind.port_side).tolist()
     has_ports = {ICMP, ICMPV6}.isdisjoint(protocols) and len(ports) <= _MAX_LISTED

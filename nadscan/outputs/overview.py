@@ -6,6 +6,7 @@ from typing import Any
 
 from nadscan.core.flow import SECOND_US, is_dated
 from nadscan.core.formatting import format_duration, list_briefly, pluralise, to_datetime
+from nadscan.detectors import class_names
 from nadscan.incidents.allowlist import MAX_ENTRIES_NAMED
 from nadscan.incidents.zones import Direction
 from nadscan.outputs.summary import idle_entries, summarise
@@ -20,7 +21,7 @@ def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
     reading, summary = result.inputs, summarise(result)
     unit = result.unit
     if result.model:
-        yield "Model", f"{result.model.name} (finds {', '.join(result.model.model.classes[1:])})"
+        yield "Model", f"{result.model.name} (finds {', '.join(class_names(result.model.model))})"
 
     read = [report for report in reading.reports if report.used]
     read = read or reading.reports  # A live scan may have seen nothing yet.

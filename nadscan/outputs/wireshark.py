@@ -18,7 +18,6 @@ from nadscan.core.flow import (
     is_dated,
 )
 from nadscan.core.icmp import COUNTERPART, NO_COUNTERPART
-from nadscan.incidents.classes import incident_class
 from nadscan.incidents.endpoints import location
 from nadscan.incidents.incident import Incident
 
@@ -30,7 +29,7 @@ _WITH_PORTS = (ICMP, ICMPV6, SCTP, TCP, UDP)
 
 def wireshark_filter(incident: Incident) -> str:
     """A display filter that shows all of the incident's packets, and little else."""
-    activity, kind, terms = incident.activity, incident_class(incident.class_name), []
+    activity, kind, terms = incident.activity, incident.kind, []
     for side in ("sources", "targets"):
         hosts = activity.tallies[side]
         if where := location(hosts):

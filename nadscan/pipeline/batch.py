@@ -1,92 +1,81 @@
-"""The pipeline: flows, features, the model's verdicts, incidents."""
+"""Drive the pipeline over finished input, with one task for each chunk of its timeline."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from nadscan.core.errors import ModelError
+from nadscan.core.flow import Array
 from nadscan.core.table import Table
-from nadscan.detectors.classifier.detector import Judge, Judged
-from nadscan.detectors.classifier.grouping import group_flagged
-from nadscan.engine.workers import LOCAL, Workers
-from nadscan.features.schemas import SCHEMAS
-from nadscan.incidents.details import explained, with_uids
-from nadscan.incidents.feature_rows import RowIncident, ranked_rows, row_incidents
+from nadscan.detectors import detectors_for
+from nadscan.detectors.base import Context, Detector, FlowBatch
+from nadscan.features.schemas import SCHEMAS, FeatureTask
 from nadscan.incidents.findings import NO_SITE, Site
 from nadscan.incidents.tracker import Outcome
-from nadscan.inputs.loaded import FeatureRows, LoadedInputs
+from nadscan.inputs.loaded import LoadedInputs
 from nadscan.inputs.timeline import Timeline
-from nadscan.model.drift import Drift, sample_of
-from nadscan.model.explain import Explainer
+from nadscan.model.drift import sample_of
 from nadscan.model.model import Model
-from nadscan.pipeline.result import Counts, ScanResult
+from nadscan.pipeline.feature_rows import scan_feature_rows
+from nadscan.pipeline.result import ScanResult
 from nadscan.pipeline.settings import ScanConfig
+from nadscan.pipeline.steps import Pipeline, observe
 from nadscan.pipeline.totals import TrafficTotals
 
 
-def refusal_of_rows(rows: FeatureRows, model: Model) -> str | None:
-    if model.schema != "kdd":
-        return "it holds KDD features, not flows. Scan it with --model nslkdd"
-    try:
-        model.fit_for(rows.table)
-    except ModelError as error:
-        return str(error)
-    return None
-
-
-def scan_reading(
-    reading: LoadedInputs, config: ScanConfig, on_scored: Callable[[int], None]
+def scan_inputs(
+    inputs: LoadedInputs, config: ScanConfig, on_scored: Callable[[int], None]
 ) -> ScanResult:
-    model, drift, traffic = config.model.model, Drift(), TrafficTotals()
-    among_rows: list[RowIncident] = []
-    for rows in reading.feature_rows:
-        fit = model.fit_for(rows.table)
-        among_rows += row_incidents(rows, *fit.classify(rows.table), model.classes)
-        drift.add(model, rows.table)
-        on_scored(len(rows.table))
+    result, model = ScanResult(config.model, inputs, config.site), config.model.model
+    scan_feature_rows(result, config, on_scored)
 
-    def watch(judged: Judged) -> None:
-        traffic.merge(judged.traffic)
-        if len(judged.sample):
-            drift.add(model, judged.sample)
-        on_scored(len(judged.flagged.chunk))
+    def on_chunk(totals: TrafficTotals, sample: Table) -> None:
+        result.traffic.merge(totals)
+        if len(sample):
+            result.drift.add(model, sample)
+        on_scored(totals.flows)
 
-    outcome = find_incidents(
-        reading.timeline, model, config.site, reading.features, watch, reading.workers
-    )
-    counts, least = Counts(hits=outcome.hits), config.min_severity
-    counts.suppressed.update(one.severity for one in outcome.suppressed)
-    incidents = with_uids([i for i in outcome.incidents if counts.admit(i, least)], reading.uids)
-    among_rows = ranked_rows([one for one in among_rows if counts.admit(one, least)])
-    return ScanResult(
-        config.model, reading, config.site, traffic, incidents, among_rows, counts, drift
-    )
+    outcome = _run(inputs, model, config.site, on_chunk)
+    return replace(result, incidents=result.counts.add(outcome, config.min_severity))
 
 
-def find_incidents(
-    timeline: Timeline,
-    model: Model,
-    site: Site = NO_SITE,
-    own_features: Table | None = None,
-    on_judged: Callable[[Judged], None] = lambda judged: None,
-    workers: Workers = LOCAL,
+def find_incidents(timeline: Timeline, model: Model, site: Site = NO_SITE) -> Outcome:
+    """Scan flows that are already in order."""
+    return _run(LoadedInputs(timeline, []), model, site, lambda totals, sample: None)
+
+
+def _run(
+    inputs: LoadedInputs, model: Model, site: Site, on_chunk: Callable[[TrafficTotals, Table], None]
 ) -> Outcome:
-    """From flows that have times."""
+    timeline, workers = inputs.timeline, inputs.workers
     with workers.temporary_store() as store:
-        judge = Judge(model, site, sample_of(len(timeline)), own_features, store)
-        flagged, leaders = [], []
-        for stretch in SCHEMAS[model.schema].stretches(timeline, workers):
-            for judged in workers.map(judge, stretch):
-                flagged.append(judged.flagged)
-                leaders.append(judged.leaders)
-                on_judged(judged)
-        outcome = group_flagged(flagged, model.classes, site, workers)
+        pipeline = Pipeline(detectors_for(model), Context(site, workers, store))
+        sampled = sample_of(len(timeline))
+        work = _ChunkWork(pipeline.detectors, pipeline.context, inputs.features, sampled)
+        for tasks in SCHEMAS[model.schema].task_groups(timeline, workers):
+            for observed, totals, sample in workers.map(work, tasks):
+                pipeline.add(observed)
+                on_chunk(totals, sample)
+        pipeline.detect()
+        outcome = pipeline.tracker.finish()
+        return replace(outcome, incidents=pipeline.describe(outcome.incidents, inputs.uids))
 
-        explainer, tops = Explainer(), np.sort([one.top_index for one in outcome.incidents])
-        for chunk, kept in zip(timeline.chunks, leaders, strict=True):
-            if kept and len(chunk.rows_at(tops)):
-                indices, table = kept.read()
-                is_top = np.isin(indices, tops)
-                explainer.keep(model.fit_for(table), indices[is_top], table[is_top])
-    return replace(outcome, incidents=explained(outcome.incidents, explainer))
+
+@dataclass(frozen=True)
+class _ChunkWork:
+    """All that is done with a chunk while its features are in memory."""
+
+    detectors: Sequence[Detector[Any]]
+    context: Context
+    own_features: Table | None  # Those that the logs gave, for all flows.
+    sampled: Array  # The row indices of the flows that drift is measured on.
+
+    def __call__(self, task: FeatureTask) -> tuple[list[Any], TrafficTotals, Table]:
+        chunk, (flows, features), totals = task.chunk, task.read(), TrafficTotals()
+        if self.own_features:
+            features |= self.own_features[chunk.first : chunk.end]
+        totals.add(flows)
+        batch = FlowBatch(flows, features, chunk, np.arange(len(flows)))
+        observed = observe(self.detectors, self.context, batch)
+        return observed, totals, features[chunk.rows_at(self.sampled)]

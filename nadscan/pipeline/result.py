@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from nadscan.incidents.feature_rows import RowIncident
 from nadscan.incidents.findings import Site
-from nadscan.incidents.incident import Incident
+from nadscan.incidents.incident import Incident, RowIncident
 from nadscan.incidents.severity import Severity
+from nadscan.incidents.tracker import Outcome
 from nadscan.inputs.loaded import LoadedInputs
 from nadscan.inputs.timeline import Timeline
 from nadscan.model.drift import Drift
@@ -24,16 +24,22 @@ class Counts:
     suppressed: Counter[Severity] = field(default_factory=Counter)  # By the allowlist.
     hits: Counter[int] = field(default_factory=Counter)  # Flows, by their allowlist entry's place.
 
-    def admit(self, incident: Incident | RowIncident, least: Severity) -> bool:
+    def add(self, outcome: Outcome, min_severity: Severity) -> list[Incident]:
+        """Count its incidents, and return those that are to be reported."""
+        self.suppressed.update(one.severity for one in outcome.suppressed)
+        self.hits.update(outcome.hits)
+        return [one for one in outcome.incidents if self.admit(one, min_severity)]
+
+    def admit(self, incident: Incident | RowIncident, min_severity: Severity) -> bool:
         """Count it, and tell whether it is to be reported."""
-        return self._count(incident, least, 1)
+        return self._count(incident, min_severity, 1)
 
-    def retract(self, incident: Incident, least: Severity) -> None:
+    def retract(self, incident: Incident, min_severity: Severity) -> None:
         """Undo `admit`."""
-        self._count(incident, least, -1)
+        self._count(incident, min_severity, -1)
 
-    def _count(self, incident: Incident | RowIncident, least: Severity, step: int) -> bool:
-        is_reported = incident.severity >= least
+    def _count(self, incident: Incident | RowIncident, min_severity: Severity, step: int) -> bool:
+        is_reported = incident.severity >= min_severity
         (self.reported if is_reported else self.minor)[incident.severity] += step
         self.flagged_flows += step * incident.flows * is_reported
         return is_reported

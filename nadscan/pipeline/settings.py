@@ -10,6 +10,7 @@ from typing import TypedDict, TypeVar
 
 from nadscan.core.addresses import IPNetwork, parse_network
 from nadscan.core.errors import ModelError, UsageError
+from nadscan.detectors import all_class_names, class_names
 from nadscan.features.schemas import SCHEMAS
 from nadscan.incidents.allowlist_file import read_allowlists
 from nadscan.incidents.findings import Site
@@ -33,6 +34,7 @@ class ScanConfig:
     site: Site
     min_severity: Severity
     jobs: int | None
+    given: "ScanSettings"  # As the user gave them.
 
 
 def load_model(name_or_path: str) -> LoadedModel:
@@ -90,14 +92,14 @@ def scratch_folder(settings: ReadSettings) -> Path | None:
 
 
 def load_config(settings: ScanSettings) -> ScanConfig:
-    least = choice(Severity, settings.get("min_severity", Severity.LOW))
+    min_severity = choice(Severity, settings.get("min_severity", Severity.LOW))
     home, allowlist = home_networks(settings.get("home_net", ())), settings.get("allowlist") or ()
     if (jobs := settings.get("jobs")) is not None and jobs < 1:
         raise UsageError("jobs must be 1 or more")
     named = load_model(fspath(settings.get("model") or DEFAULT_MODEL))
     paths = [allowlist] if isinstance(allowlist, str | PathLike) else allowlist
-    entries = read_allowlists(list(map(Path, paths)), named.model.classes[1:])
-    return ScanConfig(named, Site(home, entries), least, jobs)
+    entries = read_allowlists(list(map(Path, paths)), class_names(named.model), all_class_names())
+    return ScanConfig(named, Site(home, entries), min_severity, jobs, settings)
 
 
 def home_networks(given: str | Iterable[str | IPNetwork]) -> list[IPNetwork]:

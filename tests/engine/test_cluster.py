@@ -3,6 +3,7 @@
 import gc
 import gzip
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -15,6 +16,7 @@ import pytest
 
 import nadscan as api
 from nadscan.core.listener import Listener
+from tests import nightly_uploads
 from tests.helpers import (
     EXAMPLE_CSV,
     EXAMPLE_INCIDENTS,
@@ -42,8 +44,9 @@ class Cluster:
     def _start(self, *arguments):
         command = [sys.executable, "-m", "dask", *map(str, arguments), "--host", "127.0.0.1"]
         quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+        variables = os.environ | {"PYTHONPATH": str(ROOT)}  # For the tests' own detector.
         self.processes.append(
-            subprocess.Popen([*command, "--no-dashboard"], cwd=self.folder, **quiet)
+            subprocess.Popen([*command, "--no-dashboard"], cwd=self.folder, env=variables, **quiet)
         )
 
     def add_worker(self):
@@ -115,6 +118,14 @@ def test_attacks_that_span_files_are_those_of_one_process(cluster, rotated):
     assert all(count > before[worker] + 5 for worker, count in cluster.tasks_done().items())
     gc.collect()
     assert list(Path("scratch").iterdir()) == []
+
+
+def test_a_detector_from_elsewhere_runs_on_the_workers(cluster, nightly_log):
+    before, options = cluster.tasks_done(), ("--scheduler", cluster.address, "--format", "json")
+    with in_tasks_of(100):
+        result = nadscan("scan", nightly_log, "--scratch", nightly_log.parent, *options)
+    assert outline(result.stdout) == nightly_uploads.INCIDENTS
+    assert all(count > before[worker] for worker, count in cluster.tasks_done().items())
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, MemoryError])

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from nadscan.core.addresses import is_within
 from nadscan.core.errors import UsageError
 from nadscan.core.flow import ICMP, UDP
+from nadscan.detectors import all_class_names
 from nadscan.incidents.allowlist_file import read_allowlist
 from nadscan.incidents.findings import Site
 from tests.helpers import make_flows, saved
@@ -17,7 +18,7 @@ REASON = "\nreason = 'ours'\n"
 
 
 def site_of(folder, text):
-    return Site(allowlist=read_allowlist(saved(folder, text), CLASSES[1:]))
+    return Site(allowlist=read_allowlist(saved(folder, text), CLASSES[1:], all_class_names()))
 
 
 @pytest.mark.parametrize("chunk_flows", [7, 1000])

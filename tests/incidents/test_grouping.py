@@ -227,14 +227,14 @@ campaigns = st.tuples(
 def test_where_chunks_are_cut_changes_nothing(plans, chunk_flows):
     batches = [scan(*plan, src=f"192.0.2.{host}") for plan, host in plans]
 
-    def described(incidents):
+    def describe(incidents):
         return [
             (one.id, one.evidence, one.activity.totals, one.activity.top_flows.tolist())
             for one in incidents
         ]
 
-    whole = described(incidents_of(*batches))
-    assert described(incidents_of(*batches, chunk_flows=chunk_flows)) == whole
+    whole = describe(incidents_of(*batches))
+    assert describe(incidents_of(*batches, chunk_flows=chunk_flows)) == whole
 
 
 def test_a_host_that_only_resets_what_comes_from_a_servers_port_is_the_victim():

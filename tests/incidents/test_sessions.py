@@ -33,7 +33,7 @@ def sessions(*times_s, **fields):
     return logins(times_s, src_packets=400, dst_packets=900, dst_bytes=10**6, **fields)
 
 
-def described(incidents):
+def describe(incidents):
     return [(one.severity, one.evidence.split(", so a guess")[0]) for one in incidents]
 
 
@@ -49,7 +49,7 @@ def described(incidents):
 )
 def test_any_later_session_raises_the_incident_under_its_id(times_s, named, chunk_flows):
     found = incidents_of(guesses(), sessions(*times_s), chunk_flows=chunk_flows)
-    assert described(found) == [("high", f"{GUESSED}; {named}")]
+    assert describe(found) == [("high", f"{GUESSED}; {named}")]
     assert found[0].id == incidents_of(guesses())[0].id
 
 
@@ -64,7 +64,7 @@ def test_any_later_session_raises_the_incident_under_its_id(times_s, named, chun
     ids=["earlier", "another client", "another server", "another service"],
 )
 def test_other_sessions_raise_nothing(other):
-    assert described(incidents_of(guesses(), other)) == [("low", GUESSED)]
+    assert describe(incidents_of(guesses(), other)) == [("low", GUESSED)]
 
 
 def test_a_few_stray_verdicts_and_many_sessions_are_no_incident():
@@ -75,7 +75,7 @@ def test_the_session_goes_to_the_latest_incident_at_its_server():
     attacks = guesses(0), guesses(DAY), guesses(2 * DAY, dst=OTHER_SERVER)
     high, *others = incidents_of(*attacks, sessions(3 * DAY))
     assert (high.severity, high.id) == ("high", incidents_of(attacks[1])[0].id)
-    assert described(others) == [("low", GUESSED)] * 2
+    assert describe(others) == [("low", GUESSED)] * 2
 
 
 def test_a_session_after_a_few_more_tries_still_joins_the_incident():
@@ -105,8 +105,8 @@ def test_only_an_entry_that_expects_the_session_hides_it(tmp_path, conditions, i
     assert incidents_of(guesses(), site=site) == []
     outcome, whole = (outcome_of(guesses(), sessions(time_s), **s) for s in ({"site": site}, {}))
     found = outcome.suppressed if is_hidden else outcome.incidents
-    assert described(found) == described(outcome.incidents + outcome.suppressed)
-    assert described(found) == described(whole.incidents)
+    assert describe(found) == describe(outcome.incidents + outcome.suppressed)
+    assert describe(found) == describe(whole.incidents)
     assert (found[0].severity, outcome.hits[0]) == ("high", 60 + is_hidden)
 
 

@@ -34,9 +34,17 @@ def test_only_benign_rows_are_learnt_but_all_count_in_the_windows(tmp_path):
     assert rows.features.columns["ports_60s_distinct"].tolist() == [4]
 
 
-def test_training_sees_the_features_that_a_scan_computes_across_rotated_files(model, tmp_path):
-    scored = []  # The example is so small that the sample has all its rows.
-    find_incidents(read(EXAMPLE_CSV).timeline, model, on_judged=lambda it: scored.append(it.sample))
+def test_training_sees_the_features_that_a_scan_computes_across_rotated_files(
+    model, tmp_path, monkeypatch
+):
+    scored = []
+
+    def observe(detectors, context, batch):
+        scored.append(batch.features)
+        return []
+
+    monkeypatch.setattr("nadscan.pipeline.batch.observe", observe)
+    find_incidents(read(EXAMPLE_CSV).timeline, model)
     header, *rows = EXAMPLE_CSV.read_text().splitlines()
     for first in range(0, len(rows), 700):
         saved(tmp_path, "\n".join([header, *rows[first : first + 700]]), f"{first}.csv")

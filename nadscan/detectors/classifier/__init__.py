@@ -1,1 +1,1 @@
-"""The flow classifier."""
+"""The flow classifier: the detector that asks the model for the class of each flow."""

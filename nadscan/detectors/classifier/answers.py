@@ -5,6 +5,8 @@ packets that they answer.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from nadscan.core.flow import (
     Flows,
     Mask,
     State,
+    concat_flows,
     concat_rows,
     ends_us,
     has_reply,
@@ -23,10 +26,13 @@ from nadscan.core.flow import (
 )
 from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.icmp import is_icmp_error
+from nadscan.detectors.base import Context
+from nadscan.detectors.classifier.verdicts import ChunkVerdicts
 from nadscan.features import window
 from nadscan.features.groups import group_ids
 from nadscan.features.predicates import is_unsolicited, sent_only_resets, unanswered
-from nadscan.incidents.classes import incident_class
+from nadscan.incidents.classes import IncidentClass
+from nadscan.inputs.timeline import Chunk
 
 # Packets between two minutes. The key stands for a host, or for a host and one of its peers.
 # "errors" are the ICMP errors that the host got, and "causes" what it sent that could earn one.
@@ -43,12 +49,37 @@ def may_be_answer(flows: Flows) -> Mask:
     return np.asarray(_may_be_error(flows) | sent_only_resets(flows))
 
 
-def is_answer(flows: Flows, labels: Array, class_names: Sequence[str], volumes: Array) -> Mask:
-    """Of flagged flows, given the volumes of their `error_receivers`.
+def without_answers(
+    chunks: Sequence[ChunkVerdicts], classes: Sequence[IncidentClass], context: Context
+) -> Sequence[ChunkVerdicts]:
+    """This takes a pass over all chunks, but only if the model has flagged ICMP errors."""
+    suspects = {n: one for n, one in enumerate(chunks) if len(one.possible_answers)}
+    if not suspects:
+        return chunks
+    verdicts = [one.possible_answers for one in suspects.values()]
+    flows = concat_flows(
+        [one.chunk.flows.view().take(one.possible_answers["row"]) for one in suspects.values()]
+    )
+    receivers = np.unique(host_hashes(flows.compress(_may_be_error(flows)), "dst"))
+    tasks = [one.chunk for one in chunks] if len(receivers) else []
+    volumes = concat_rows(
+        list(context.workers.map(partial(_chunk_volumes, receivers), tasks)), VOLUME
+    )
+    by_victim = np.array([kind.by_victim for kind in classes])[np.concatenate(verdicts)["label"]]
+    masks = np.split(_is_answer(flows, ~by_victim, volumes), np.cumsum(list(map(len, verdicts))))
+    remaining = list(chunks)
+    for (number, one), is_answer in zip(suspects.items(), masks, strict=False):
+        flagged = one.flagged.read()
+        is_kept = ~np.isin(flagged["row"], one.possible_answers["row"][is_answer])
+        remaining[number] = replace(one, flagged=context.store.put(flagged[is_kept]))
+    return remaining
+
+
+def _is_answer(flows: Flows, blames_source: Mask, volumes: Array) -> Mask:
+    """Of flagged flows, given the volumes of the hosts that got ICMP errors.
 
     Errors and resets neither probe nor log in. They can be a flood, if nothing provoked them.
     """
-    blames_source = np.array([not incident_class(name).by_victim for name in class_names])[labels]
     # A SYN and a reset, around a SYN-ACK that was sent twice.
     may_be_probe = (flows["state"] == State.RSTO) & (flows["src_packets"] == 2)
     found = blames_source & (is_icmp_error(flows) | sent_only_resets(flows) & ~may_be_probe)
@@ -57,21 +88,15 @@ def is_answer(flows: Flows, labels: Array, class_names: Sequence[str], volumes: 
     return np.asarray(found)
 
 
-def error_receivers(flows: Flows) -> Array:
-    return np.unique(host_hashes(flows.compress(_may_be_error(flows)), "dst"))
-
-
 def _may_be_error(flows: Flows) -> Mask:
     """Many logs give no ICMP types."""
     has_no_type = is_icmp(flows) & (flows["src_port"] == NO_PORT)
     return np.asarray((is_icmp_error(flows) | has_no_type) & ~has_reply(flows))
 
 
-def volumes_of(flows: Flows, receivers: Array) -> Array:
+def _chunk_volumes(receivers: Array, chunk: Chunk) -> Array:
     """For the hosts with these numbers. The volumes of different flows can simply be joined."""
-    if not len(receivers):
-        return np.empty(0, VOLUME)
-    parts: list[Array] = []
+    flows, parts = chunk.flows.view(), list[Array]()
     for side, other in (("src", "dst"), ("dst", "src")):
         theirs = flows.compress(np.isin(host_hashes(flows, side), receivers))
         parts += _volumes(theirs, side, other)

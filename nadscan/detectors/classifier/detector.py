@@ -1,84 +1,98 @@
-"""The model's verdicts on one chunk, and what else the scan must keep of its features."""
+"""Classify each flow with the model, drop mere answers to attacks, and add the related flows."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
-from nadscan.core.flow import Array, Flows
-from nadscan.core.table import Table
-from nadscan.detectors.classifier.answers import may_be_answer
-from nadscan.engine.store import Store, StoredArray, StoredObject
-from nadscan.features.keys import key_hashes
-from nadscan.features.schemas import FeatureTask
-from nadscan.incidents.classes import incident_class
-from nadscan.incidents.findings import (
-    VERDICT,
-    Site,
-    findings_of,
-    verdicts_of,
-)
-from nadscan.incidents.sessions import sessions_of
-from nadscan.inputs.timeline import Chunk
-from nadscan.model.model import ANOMALY, Model
-from nadscan.pipeline.totals import TrafficTotals
+from nadscan.core.flow import Array, concat_rows
+from nadscan.detectors.base import Context, Detector, FlowBatch
+from nadscan.detectors.classifier import reasons
+from nadscan.detectors.classifier.answers import may_be_answer, without_answers
+from nadscan.detectors.classifier.classes import incident_class
+from nadscan.detectors.classifier.related import find_related, related_keys
+from nadscan.detectors.classifier.verdicts import VERDICT, ChunkVerdicts, make_verdicts
+from nadscan.engine.partitions import split_into_tasks
+from nadscan.features.predicates import is_session
+from nadscan.incidents.classes import IncidentClass
+from nadscan.incidents.findings import Findings, Site, concat_findings
+from nadscan.incidents.incident import Incident
+from nadscan.model.model import Model
 
 
 @dataclass(frozen=True)
-class Flagged:
-    chunk: Chunk
-    verdicts: StoredArray
-    keys: dict[int, Array]  # Of the campaigns that its flagged flows are in, by class.
-    sessions: StoredArray  # Any of them may follow guesses in another chunk.
-    possible_answers: Array  # The verdicts on flows that may only answer an attack.
-
-    @classmethod
-    def of(
-        cls, chunk: Chunk, flows: Flows, verdicts: Array, names: tuple[str, ...], store: Store
-    ) -> "Flagged":
-        assert verdicts.dtype == VERDICT
-        keys = {}
-        for label in np.unique(verdicts["label"]).tolist():
-            if campaign := incident_class(names[label]).campaign:
-                rows = verdicts["index"][verdicts["label"] == label] - chunk.first
-                keys[label] = np.unique(key_hashes(flows.take(rows), campaign.key))
-        sessions = sessions_of(flows, np.arange(chunk.first, chunk.end))
-        answers = verdicts[may_be_answer(flows.take(verdicts["index"] - chunk.first))]
-        return cls(chunk, store.put(verdicts), keys, store.put(sessions), answers)
+class State:
+    verdicts: tuple[ChunkVerdicts, ...]  # Not yet turned into findings.
+    top_features: tuple[reasons.TopFeatures, ...]
 
 
-@dataclass(frozen=True)
-class Judged:
-    flagged: Flagged
-    traffic: TrafficTotals
-    sample: Table  # To measure drift on.
-    # The places and features of the flows whose verdicts may have to be explained.
-    leaders: StoredObject[tuple[Array, Table]] | None
+class FlowClassifier(Detector[State]):
+    def __init__(self, model: Model) -> None:
+        self._model, self.classes = model, tuple(map(incident_class, model.classes[1:]))
+
+    def observe(self, batch: FlowBatch, context: Context) -> State:
+        fit, store = self._model.fit_for(batch.features), context.store
+        predicted, scores = fit.classify(batch.features)
+        hits = np.flatnonzero(predicted)
+        # Finer differences are noise, and would make any flow at all an incident's top one.
+        flagged = make_verdicts(batch.rows[hits], predicted[hits] - 1, scores[hits].round(2))
+        flagged["score"] = flagged["score"].clip(0.01)
+        flows, session_rows = batch.flows.take(hits), batch.rows[is_session(batch.flows)]
+        sessions = [
+            make_verdicts(session_rows, label)
+            for label, kind in enumerate(self.classes)
+            if kind.tracks_sessions
+        ]
+        verdicts = ChunkVerdicts(
+            batch.chunk,
+            store.put(flagged),
+            flagged[may_be_answer(flows)],
+            related_keys(flows, flagged["label"], self.classes),
+            store.put(concat_rows(sessions, VERDICT)),
+        )
+        if not len(hits) or fit.usual is None:
+            return State((verdicts,), ())
+        found = Findings.of(
+            self.classes, context.site, flows, hits, flagged["label"], flagged["score"]
+        )
+        top = reasons.possible_top_flows(found, self.classes, may_be_answer(flows))
+        return State((verdicts,), (reasons.keep(batch.indices[top], batch.features[top], store),))
+
+    def merge(self, earlier: State, later: State) -> State:
+        return State(earlier.verdicts + later.verdicts, earlier.top_features + later.top_features)
+
+    def detect(self, state: State, context: Context) -> tuple[Iterator[Findings], State]:
+        return self._findings(state.verdicts, context), replace(state, verdicts=())
+
+    def explain(self, state: State, incidents: Sequence[Incident]) -> list[Incident]:
+        return reasons.explain(self._model, state.top_features, incidents)
+
+    def prune(self, state: State, indices: Array) -> State:
+        return replace(state, top_features=reasons.prune(state.top_features, indices))
+
+    def _findings(self, chunks: Sequence[ChunkVerdicts], context: Context) -> Iterator[Findings]:
+        workers = context.workers
+        chunks = without_answers(chunks, self.classes, context)
+        pairs = zip(chunks, find_related(chunks, self.classes, workers), strict=True)
+        tasks = [task for task in pairs if _size(task)]
+        parts = workers.map(partial(_chunk_findings, self.classes, context.site), tasks)
+        for group in split_into_tasks(tasks, map(_size, tasks)):
+            yield concat_findings(list(islice(parts, len(group))))
 
 
-@dataclass(frozen=True)
-class Judge:
-    model: Model
-    site: Site
-    sampled_indices: Array
-    own_features: Table | None  # The logs' own, of all flows.
-    store: Store
+def _size(task: tuple[ChunkVerdicts, Array]) -> int:
+    verdicts, related = task
+    return len(verdicts.flagged) + len(verdicts.sessions) + len(related)
 
-    def __call__(self, portion: FeatureTask) -> Judged:
-        chunk, (flows, table) = portion.chunk, portion.read()
-        if self.own_features:
-            table |= self.own_features[chunk.first : chunk.end]
-        fit, traffic = self.model.fit_for(table), TrafficTotals()
-        verdicts = verdicts_of(np.arange(chunk.first, chunk.end), *fit.classify(table))
-        traffic.add(flows)
-        leaders = None
-        if len(verdicts) and fit.usual is not None:
-            indices = self._leaders(flows.take(verdicts["index"] - chunk.first), verdicts)
-            leaders = self.store.put_object((indices, table[indices - chunk.first]))
-        flagged = Flagged.of(chunk, flows, verdicts, self.model.classes, self.store)
-        return Judged(flagged, traffic, table[chunk.rows_at(self.sampled_indices)], leaders)
 
-    def _leaders(self, flows: Flows, verdicts: Array) -> Array:
-        """Any anomaly may lead, as it is not yet known which of them named attacks will claim."""
-        names = self.model.classes
-        anomalies = verdicts["index"][(np.array(names) == ANOMALY)[verdicts["label"]]]
-        return np.union1d(findings_of(flows, verdicts, names, self.site).leaders(names), anomalies)
+def _chunk_findings(
+    classes: Sequence[IncidentClass], site: Site, task: tuple[ChunkVerdicts, Array]
+) -> Findings:
+    own, related = task
+    verdicts = concat_rows([own.flagged.read(), own.sessions.read(), related], VERDICT)
+    flows, indices = own.chunk.flows.view().take(verdicts["row"]), own.chunk.indices_of
+    return Findings.of(
+        classes, site, flows, indices(verdicts["row"]), verdicts["label"], verdicts["score"]
+    )

@@ -1,95 +1,181 @@
-"""Flows that the model did not flag, but that belong with those that it did."""
+"""Find the unflagged flows that lead up to flagged ones.
 
-from collections.abc import Iterator, Sequence
+Windows look only backwards, so the model cannot flag the first flows of an attack. A second pass
+over the chunks near flagged flows collects them.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from nadscan.core.flow import Array, concat_rows
-from nadscan.core.hashes import is_in_sorted
-from nadscan.detectors.classifier.campaigns import (
-    STEP,
-    Campaign,
-)
-from nadscan.detectors.classifier.detector import Flagged
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, concat_rows, is_icmp
+from nadscan.detectors.classifier import classes as known
+from nadscan.detectors.classifier.verdicts import VERDICT, ChunkVerdicts, make_verdicts
 from nadscan.engine.workers import Workers
-from nadscan.incidents.classes import incident_class
-from nadscan.incidents.findings import companions_of
-from nadscan.incidents.sessions import guessing_labels
+from nadscan.features import window
+from nadscan.features.groups import group_ids
+from nadscan.features.keys import CONVERSATION, Key, key_hashes
+from nadscan.features.predicates import is_amplified, is_short_login, is_unsolicited, unanswered
+from nadscan.incidents.classes import IncidentClass
 from nadscan.inputs.timeline import Timeline
 
-_LOOK_BACK_PER_STEP = 2  # Searching again only after so many new steps keeps the work linear.
+# A flow that is flagged, or shares a flagged flow's key. The position counts through all chunks.
+_CANDIDATE = np.dtype(
+    [("start_us", "i8"), ("position", "i8"), ("key", "i8"), ("is_flagged", "?")], align=True
+)
+_PACE_FLOWS = 8  # An attack's pace is measured over this many flows.
+_MIN_REACH_US = 10 * SECOND_US
+_MAX_PROBE_PACKETS = 6
+_KEPT_PER_NEW = 2  # Searching again only after this many new candidates keeps the work linear.
 
 
-_Sought = tuple[int, Campaign]  # With its class.
+@dataclass(frozen=True)
+class _Rule:
+    key: Key  # What an attack's flows share.
+    could_belong: Callable[[Flows], Mask]
+    # The search goes back from a flagged flow for as long as this many flows take at the attack's
+    # pace, up to the maximum.
+    reach_flows: int
+    max_reach_us: int
 
 
-def find_companions(flagged: Sequence[Flagged], names: Sequence[str], workers: Workers) -> Array:
-    """As verdicts with no score, in the order of their places."""
-    labels = sorted({label for one in flagged for label in one.keys})
-    sought = [(n, campaign) for n in labels if (campaign := incident_class(names[n]).campaign)]
-    walks = [_Walk(campaign) for _, campaign in sought]
-    for trails in workers.map(partial(_trails, sought), _with_keys(flagged, sought)):
-        for number, trail in trails.items():
-            walks[number].add(trail)
-    indices = [(walk.finish(), n) for walk, (n, _) in zip(walks, sought, strict=True)]
-    indices += [(_sessions(flagged, n), n) for n in guessing_labels(names) if n in labels]
-    found = companions_of(indices)
-    return found.take(found["index"].argsort(kind="stable"))
+def _is_probe(flows: Flows) -> Mask:
+    """A scanner's brief connections are probes that found an open port."""
+    return _is_unanswered_or(flows, flows["src_packets"] <= _MAX_PROBE_PACKETS)
 
 
-def _sessions(flagged: Sequence[Flagged], label: int) -> Array:
-    """The places of those with a service that their client guessed at, anywhere in the input."""
-    keys = np.unique(np.concatenate([one.keys[label] for one in flagged if label in one.keys]))
-    parts = (one.sessions.read() for one in flagged)
-    return np.concatenate([part["index"][is_in_sorted(part["key"], keys)] for part in parts])
+def _is_unwelcome(flows: Flows) -> Mask:
+    """The flows that a flood's victim served are those of its real clients."""
+    return _is_unanswered_or(flows, is_icmp(flows))
 
 
-def _with_keys(
-    flagged: Sequence[Flagged], sought: list[_Sought]
-) -> Iterator[tuple[Flagged, dict[int, Array]]]:
-    """Each chunk that is within a campaign's reach of flagged flows, and their keys by campaign."""
-    timeline = Timeline([one.chunk for one in flagged])
-    for one in flagged:
+def _is_unanswered_or(flows: Flows, others: Mask) -> Mask:
+    return np.asarray(((unanswered(flows) != window.NO) | others) & ~is_unsolicited(flows))
+
+
+_MINUTE_US, _HOUR_US = 60 * SECOND_US, 3600 * SECOND_US
+_RULES = {
+    known.PORT_SCAN: _Rule(("src", "protocol", "dst"), _is_probe, 400, _HOUR_US),
+    known.HOST_SWEEP: _Rule(("src", "protocol", "service"), _is_probe, 500, _HOUR_US),
+    known.FLOOD: _Rule(("protocol", "dst"), _is_unwelcome, 1000, _MINUTE_US),
+    known.REFLECTION: _Rule(("protocol", "receiver"), is_amplified, 1000, _MINUTE_US),
+    known.PASSWORD_GUESSING: _Rule(CONVERSATION, is_short_login, 100, _HOUR_US),
+}
+MAX_REACH_US = max(rule.max_reach_us for rule in _RULES.values())
+
+
+def _rules_by_label(classes: Sequence[IncidentClass]) -> dict[int, _Rule]:
+    bases = enumerate(known.base_class(kind.name) for kind in classes)
+    return {label: _RULES[base] for label, base in bases if base in _RULES}
+
+
+def related_keys(flows: Flows, labels: Array, classes: Sequence[IncidentClass]) -> dict[int, Array]:
+    """For each label among these flagged flows, the keys that related flows would have."""
+    return {
+        label: np.unique(key_hashes(flows.compress(labels == label), rule.key))
+        for label, rule in _rules_by_label(classes).items()
+        if label in labels
+    }
+
+
+def find_related(
+    chunks: Sequence[ChunkVerdicts], classes: Sequence[IncidentClass], workers: Workers
+) -> list[Array]:
+    """For each chunk, unscored verdicts on its related flows."""
+    rules = _rules_by_label(classes)
+    searches = {label: _Search(rule) for label, rule in rules.items()}
+    for by_label in workers.map(partial(_candidates, rules), _tasks(chunks, rules)):
+        for label, candidates in by_label.items():
+            searches[label].add(candidates)
+    found = {label: search.finish() for label, search in searches.items()}
+    return [
+        concat_rows([make_verdicts(one.chunk.rows_at(found[n]), n) for n in found], VERDICT)
+        for one in chunks
+    ]
+
+
+def _tasks(
+    chunks: Sequence[ChunkVerdicts], rules: dict[int, _Rule]
+) -> Iterator[tuple[ChunkVerdicts, dict[int, Array]]]:
+    """Each chunk that is within reach of flagged flows, with their keys by label."""
+    timeline = Timeline([one.chunk for one in chunks])
+    for one in chunks:
         keys = {}
-        for number, (label, campaign) in enumerate(sought):
-            near = flagged[timeline.around(one.chunk, 0, campaign.reach_us)]
-            if parts := [other.keys[label] for other in near if label in other.keys]:
-                keys[number] = np.unique(np.concatenate(parts))
+        for label, rule in rules.items():
+            near = chunks[timeline.around(one.chunk, 0, rule.max_reach_us)]
+            if parts := [them.related_keys[label] for them in near if label in them.related_keys]:
+                keys[label] = np.unique(np.concatenate(parts))
         if keys:
             yield one, keys
 
 
-def _trails(sought: list[_Sought], task: tuple[Flagged, dict[int, Array]]) -> dict[int, Array]:
-    flagged, keys = task
-    chunk, verdicts = flagged.chunk, flagged.verdicts.read()
-    flows, indices = chunk.flows.read(), np.arange(chunk.first, chunk.end)
-    labels = np.zeros(len(flows), np.int32)
-    labels[verdicts["index"] - chunk.first] = verdicts["label"]
-    return {n: sought[n][1].trail(flows, indices, labels == sought[n][0], keys[n]) for n in keys}
+def _candidates(
+    rules: dict[int, _Rule], task: tuple[ChunkVerdicts, dict[int, Array]]
+) -> dict[int, Array]:
+    own, keys_by_label = task
+    flows, verdicts, found = own.chunk.flows.view(), own.flagged.read(), {}
+    labels = np.full(len(flows), -1, np.int32)
+    labels[verdicts["row"]] = verdicts["label"]
+    for label, keys in keys_by_label.items():
+        hashes = key_hashes(flows, rules[label].key)
+        rows = np.flatnonzero(np.isin(hashes, keys))
+        rows = rows[rules[label].could_belong(flows.take(rows)) | (labels[rows] == label)]
+        found[label] = part = np.empty(len(rows), _CANDIDATE)
+        part["start_us"], part["position"] = flows["start_us"][rows], own.chunk.first + rows
+        part["key"], part["is_flagged"] = hashes[rows], labels[rows] == label
+    return found
 
 
-class _Walk:
-    """Along a trail, of which it holds only what the search can still reach."""
+class _Search:
+    """Takes candidates in order of time, and holds only those that are still within reach."""
 
-    def __init__(self, campaign: Campaign) -> None:
-        self._campaign = campaign
-        self._parts, self._new = [np.empty(0, STEP)], 0
+    def __init__(self, rule: _Rule) -> None:
+        self._rule = rule
+        self._parts, self._new = [np.empty(0, _CANDIDATE)], 0
         self._found = [np.empty(0, np.int64)]
 
-    def add(self, steps: Array) -> None:
-        self._parts.append(steps)
-        self._new += len(steps)
-        if self._new * _LOOK_BACK_PER_STEP > len(self._parts[0]):
-            self._look()
+    def add(self, candidates: Array) -> None:
+        self._parts.append(candidates)
+        self._new += len(candidates)
+        if self._new * _KEPT_PER_NEW > len(self._parts[0]):
+            self._search()
 
     def finish(self) -> Array:
+        """The positions of the related flows, in order."""
         if self._new:
-            self._look()
+            self._search()
         return np.unique(np.concatenate(self._found))
 
-    def _look(self) -> None:
-        trail, self._parts = concat_rows(self._parts, STEP), []
-        self._found.append(self._campaign.companions(trail))
-        oldest = np.searchsorted(trail["start_us"], trail["start_us"][-1] - self._campaign.reach_us)
-        self._parts, self._new = [trail[oldest:].copy()], 0
+    def _search(self) -> None:
+        candidates, self._parts = concat_rows(self._parts, _CANDIDATE), []
+        if candidates["is_flagged"].any():
+            self._found.append(_leading_up(candidates, self._rule))
+        starts_us = candidates["start_us"]
+        oldest = np.searchsorted(starts_us, starts_us[-1] - self._rule.max_reach_us)
+        self._parts, self._new = [candidates[oldest:].copy()], 0
+
+
+def _leading_up(candidates: Array, rule: _Rule) -> Array:
+    """The positions of the unflagged candidates that are within reach of a later flagged one."""
+    groups = group_ids(candidates["key"], candidates["key"])
+    rows = np.argsort(groups, kind="stable")
+    times, is_flagged = candidates["start_us"][rows], candidates["is_flagged"][rows]
+    groups = groups[rows]
+
+    # Each flagged flow covers the flows with its key from some earlier time up to itself.
+    ends = np.flatnonzero(is_flagged)
+    ends = ends[ends >= _PACE_FLOWS]
+    taken_us = times[ends] - times[ends - _PACE_FLOWS]
+    has_pace = (groups[ends] == groups[ends - _PACE_FLOWS]) & (taken_us < rule.max_reach_us)
+    ends, pace_us = ends[has_pace], taken_us[has_pace] // _PACE_FLOWS
+    reach_us = (pace_us * rule.reach_flows).clip(_MIN_REACH_US, rule.max_reach_us)
+
+    # Complex numbers sort by their real part first, which makes this a search within each key.
+    elapsed = times - times.min()
+    starts = np.searchsorted(
+        groups + 1j * elapsed, groups[ends] + 1j * (elapsed[ends] - reach_us), "right"
+    )
+    covers = np.bincount(starts, minlength=len(rows)) - np.bincount(ends, minlength=len(rows))
+    return np.asarray(candidates["position"][rows[(np.cumsum(covers) > 0) & ~is_flagged]])

@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from nadscan.core.errors import InputError, UsageError
-from nadscan.core.flow import LAST_TIME_US, NO_TIME, SECOND_US, Flows, blank_flows, concat_flows
+from nadscan.core.flow import (
+    END_OF_TIME_US,
+    NO_TIME,
+    SECOND_US,
+    Flows,
+    blank_flows,
+    concat_flows,
+)
 from nadscan.inputs.live.feed import Feed
 from nadscan.inputs.live.follow import FollowedFile
 from nadscan.inputs.live.interface import Interface
@@ -18,7 +25,6 @@ from nadscan.inputs.zeek_uids import Uids
 if TYPE_CHECKING:
     from nadscan.inputs.live.log_buffer import LogBuffer
 
-END_OF_TIME_US = 2 * LAST_TIME_US
 _ROWS_TO_SHOW_A_CLOCK = 1000
 _MAX_STEP_BACK_US = 3 * 3600 * SECOND_US
 

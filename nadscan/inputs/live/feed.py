@@ -12,6 +12,7 @@ from nadscan.core.errors import Stopped
 from nadscan.core.flow import NO_TIME, SECOND_US, Array, Flows, blank_flows, concat_flows
 from nadscan.inputs.capture.table import FlowTable
 from nadscan.inputs.live.streams import LiveStream
+from nadscan.inputs.loaded import FeatureRows
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.reader import Input
 from nadscan.inputs.sources import Source
@@ -34,7 +35,7 @@ class Feed:
         self.live_stream = live_stream
         source = Source(live_stream.name, opened=self)
         self._batches: list[LogBatch] = []
-        self._input = Input(source, options, on_batch=self._batches.append, is_live=True)
+        self._input = Input(source, options, is_live=True)
         self.report = self._input.report
         self.dropped_packets: int | None = None
         self.heard_at: float | None = None  # When it last had something to read.
@@ -125,10 +126,10 @@ class Feed:
     def _read(self) -> None:
         with self._turn:
             try:
-                for packets in self._input.read():
-                    if len(ended := self._table.add(packets)):
-                        self._ended.append(ended)
-                    self.note_times(packets["time_us"])
+                if self._input.is_capture():
+                    self._read_capture()
+                else:
+                    self._read_log()
             except Stopped:
                 pass
             except BaseException as fault:
@@ -139,6 +140,17 @@ class Feed:
                 if self.dropped_packets == 0 and not (self.report.reached or self.report.problems):
                     self.report.fail("no packet arrived")
                 self.live_stream.close()
+
+    def _read_capture(self) -> None:
+        for packets in self._input.packets():
+            if len(ended := self._table.add(packets)):
+                self._ended.append(ended)
+            self.note_times(packets["time_us"])
+
+    def _read_log(self) -> None:
+        for part in self._input.log_parts():
+            assert not isinstance(part, FeatureRows)  # The reader refuses these in a live input.
+            self._batches.append(part)
 
     def _count_losses(self) -> None:
         while self.live_stream.problems:

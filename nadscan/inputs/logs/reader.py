@@ -23,8 +23,9 @@ from nadscan.inputs.logs.syntax.headerless import find_headerless, read_headerle
 from nadscan.inputs.logs.syntax.json_lines import read_json_lines
 from nadscan.inputs.logs.syntax.kdd import find_layout, read_kdd
 from nadscan.inputs.logs.syntax.key_value import is_key_value_log, read_key_value
-from nadscan.inputs.logs.syntax.text import ADDRESS, Block, arriving_blocks, text_blocks
+from nadscan.inputs.logs.syntax.text import ADDRESS, Block, text_blocks
 from nadscan.inputs.sources import Stream
+from nadscan.inputs.unsupported import reject_text
 
 _JSON_START = re.compile(r'(?:\A|\n)[ \t]*\{\s*"')
 
@@ -40,7 +41,7 @@ def read_log(
         report.kind = "Parquet"
         yield from _batches(parquet.read_parquet(stream, given, report), " in Parquet", report)
         return
-    rest = (arriving_blocks if is_live else text_blocks)(stream, report)
+    rest = text_blocks(stream, report, is_live, reject_text)
     first = next(rest, Block(1, ""))
     blocks = chain([first], rest)
     if _JSON_START.search(first.text[:2000]):

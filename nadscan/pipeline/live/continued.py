@@ -20,7 +20,7 @@ class ContinuedFlows:
         # With a row for each open flow last seen: all of it, what is counted, and the rest.
         self._whole = self._part = self._rest = blank_flows(0)
 
-    def of(self, ended: Flows, going: Flows) -> tuple[Flows, Flows]:
+    def subtract_counted(self, ended: Flows, going: Flows) -> tuple[Flows, Flows]:
         """Without the parts that have been counted."""
         rest = concat_flows([ended, going])
         known, rows = _common(self._counted, rest)
@@ -38,8 +38,8 @@ class ContinuedFlows:
         is_left = ~rest["is_continuation"] | (rest["duration_s"] > 0)
         return rest[:first_open][is_left[:first_open]], self._rest[is_left[first_open:]]
 
-    def count(self, found: Flows) -> None:
-        """Of the open flows that `of` last gave."""
+    def mark_counted(self, found: Flows) -> None:
+        """Of the open flows that `subtract_counted` last gave."""
         if len(found):
             has_part = self._rest["is_continuation"].copy()
             # Of flows that are alike, those with nothing left cannot be the ones found.

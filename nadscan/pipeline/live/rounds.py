@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from nadscan.core.flow import SECOND_US, blank_flows
+from nadscan.core.flow import END_OF_TIME_US, SECOND_US, blank_flows
 from nadscan.incidents.incident import Incident, ranked
 from nadscan.incidents.tracker import Outcome
-from nadscan.inputs.live.collector import END_OF_TIME_US, Snapshot
+from nadscan.inputs.live.collector import Snapshot
 from nadscan.inputs.loaded import LoadedInputs
 from nadscan.pipeline.live.scorer import LiveScorer
 from nadscan.pipeline.live.updates import Updates
@@ -15,24 +15,24 @@ from nadscan.pipeline.settings import ScanConfig
 
 class Rounds:
     def __init__(
-        self, config: ScanConfig, reading: LoadedInputs, lateness_s: float, most_listed: int
+        self, config: ScanConfig, inputs: LoadedInputs, lateness_s: float, max_listed: int
     ) -> None:
-        self._max_listed = most_listed
+        self._max_listed = max_listed
         self.lag = Lag(lateness_s)
-        self._result = ScanResult(config.model, reading, config.site, lag=self.lag)
+        self._result = ScanResult(config.model, inputs, config.site, lag=self.lag)
         self._min_severity, self._lateness_us = config.min_severity, round(lateness_s * SECOND_US)
         self._scorer, self._updates = self._new_scorer(), Updates()
         self._listed: list[Incident] = []
 
-    def play(self, snapshot: Snapshot, *, as_it_stands: bool = True) -> list[Incident]:
-        """Without `as_it_stands`, the news is only of incidents that are over."""
+    def run(self, snapshot: Snapshot, *, provisional: bool = True) -> list[Incident]:
+        """Without `provisional`, the news is only of incidents that are over."""
         if snapshot.clock_us is None:
             return []
         news = []
         if snapshot.left_behind is not None:  # What follows is a scan of its own.
             news = self._news(Snapshot(END_OF_TIME_US, snapshot.left_behind, blank_flows(0)), True)
             self._scorer = self._new_scorer()
-        return news + self._news(snapshot, as_it_stands)
+        return news + self._news(snapshot, provisional)
 
     @property
     def flows(self) -> int:
@@ -65,21 +65,19 @@ class Rounds:
         if ids := self._updates.reopen(reopened.incidents):
             self._listed = [one for one in self._listed if one.id not in ids]
 
-    def _news(self, snapshot: Snapshot, as_it_stands: bool) -> list[Incident]:
+    def _news(self, snapshot: Snapshot, provisional: bool) -> list[Incident]:
         assert snapshot.clock_us is not None
         is_last = snapshot.clock_us == END_OF_TIME_US
-        picture = self._scorer.add(snapshot, as_it_stands=as_it_stands or is_last)
-        counts, describe = self._result.counts, self._scorer.described
-        self._reopen(picture.reopened)
-        counts.suppressed.update(one.severity for one in picture.over.suppressed)
-        counts.hits.update(picture.over.hits)
-        over = [one for one in picture.over.incidents if counts.admit(one, self._min_severity)]
+        scored = self._scorer.add(snapshot, provisional=provisional or is_last)
+        describe = self._scorer.describe
+        self._reopen(scored.reopened)
+        over = self._result.counts.add(scored.over, self._min_severity)
         news, closed = self._updates.close(over, describe)
         if closed and self._max_listed:
             # A pipe that ends in its first round is listed whole, as its file would be.
             most = max(self._max_listed, len(closed) * is_last)
             self._listed = ranked(self._listed + closed)[:most]
-        if picture.going_on is not None:
-            going_on = [one for one in picture.going_on if one.severity >= self._min_severity]
-            news += self._updates.review(going_on, snapshot.clock_us, describe)
+        if scored.ongoing is not None:
+            ongoing = [one for one in scored.ongoing if one.severity >= self._min_severity]
+            news += self._updates.review(ongoing, snapshot.clock_us, describe)
         return news

@@ -1,4 +1,4 @@
-"""Scores live flows twice: at once, as they stand, and for good when the lateness is up."""
+"""Drive the pipeline over live flows: provisionally at once, and finally after the lateness."""
 
 import copy
 from collections.abc import Sequence
@@ -6,96 +6,131 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.core.flow import COUNT_COLUMNS, SECOND_US, Array, Flows, Mask, concat_flows
+from nadscan.core.flow import (
+    COUNT_COLUMNS,
+    END_OF_TIME_US,
+    SECOND_US,
+    Array,
+    Flows,
+    Mask,
+    concat_flows,
+)
 from nadscan.core.hashes import combine_hashes, flow_hashes
+from nadscan.detectors import detectors_for
+from nadscan.detectors.base import Context, FlowBatch
 from nadscan.detectors.classifier.answers import may_be_answer
 from nadscan.features.predicates import is_to_login_port
 from nadscan.features.schemas import SCHEMAS
-from nadscan.incidents.details import with_uids
+from nadscan.incidents.findings import Findings
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.tracker import Outcome
-from nadscan.inputs.live.collector import END_OF_TIME_US, Snapshot
+from nadscan.inputs.live.collector import Snapshot
 from nadscan.pipeline.live.continued import ContinuedFlows
-from nadscan.pipeline.live.old_detector import Detector, Slice, Verdicts
-from nadscan.pipeline.live.updates import MAX_GUESSED_SERVICES, PastGuessing
+from nadscan.pipeline.live.updates import PastGuessing
 from nadscan.pipeline.live.window import FlowWindow, WindowState
 from nadscan.pipeline.result import ScanResult
+from nadscan.pipeline.steps import Pipeline, observe
 from nadscan.pipeline.totals import TrafficTotals
 
-_CAUSE_WITHIN_US = 10 * SECOND_US
-
-
-# Fewer are all scored again in each round, which also takes in the flows that came out of order.
+MAX_GUESSED_SERVICES = 100_000  # Each client of a service counts separately.
+# With fewer provisional flows, all are scored again in each round. That also takes in the flows
+# that came out of order.
 MIN_SKIPPED = 20_000
+_CAUSE_WITHIN_US = 10 * SECOND_US
 
 
 @dataclass(frozen=True)
 class RoundResult:
-    reopened: Outcome  # Given as over before, but a guesser's session has come since.
-    over: Outcome  # What no other later flow can change.
-    going_on: list[Incident] | None  # The rest as it stands, if that was asked for.
+    reopened: Outcome  # Reported as over before, but a guesser's session has come since.
+    over: Outcome  # No other later flow can change these.
+    ongoing: list[Incident] | None  # The rest as they stand, if provisional results were wanted.
 
 
 class LiveScorer:
-    """For one stretch of time. It adds to the result's `traffic`, `drift` and `lag`."""
+    """Scans until the clock is set far back. Adds to the result's `traffic`, `drift` and `lag`."""
 
     def __init__(self, result: ScanResult, lateness_us: int) -> None:
         assert result.model
         assert result.lag
         self._result, self._model, self._uids = result, result.model.model, result.inputs.uids
-        self._recent, self._remainders = FlowWindow(lateness_us, result.lag), ContinuedFlows()
-        self._detector = self._trial = Detector(self._model, result.site)
-        self._cleared = Cleared()
+        self._window, self._continued = FlowWindow(lateness_us, result.lag), ContinuedFlows()
+        self._final = self._provisional = Pipeline(detectors_for(self._model), Context(result.site))
+        self._harmless = _HarmlessFlows()
         self._past_reported, self._past_allowed = PastGuessing(), PastGuessing()
-        self._stage: WindowState | None = None
-        self._is_uncounted = np.zeros(0, np.bool_)  # Of the stage's flows.
+        self._state: WindowState | None = None
+        self._is_provisional = np.zeros(0, np.bool_)  # For each flow of that state.
         self._uids_kept = 0
 
-    def add(self, snapshot: Snapshot, *, as_it_stands: bool) -> RoundResult:
+    def add(self, snapshot: Snapshot, *, provisional: bool) -> RoundResult:
         assert snapshot.clock_us is not None
-        self._forget(snapshot)
-        stage = self._recent.stage(
-            *self._remainders.of(snapshot.ended, snapshot.open), snapshot.clock_us
-        )
-        is_wanted = stage.is_unsettled if as_it_stands else stage.is_old
-        verdicts = self._judge(
-            stage, is_wanted & ~_awaits_its_cause(stage.flows, snapshot.clock_us)
-        )
+        self._prune(snapshot)
+        ended, ongoing = self._continued.subtract_counted(snapshot.ended, snapshot.open)
+        state = self._state = self._window.add(ended, ongoing, snapshot.clock_us)
+        is_wanted = state.is_provisional if provisional else state.is_old
+        batch = self._batch(state, is_wanted & ~_awaits_its_cause(state.flows, snapshot.clock_us))
 
-        is_found = self._old_findings(stage, verdicts)
-        self._remainders.count(stage.flows.compress(is_found))
-        is_settled = stage.is_due | is_found
-        settled = verdicts.filter(is_settled)
-        self._detector.add(settled, self._recent.settle(stage, is_settled))
-        self._result.traffic.add(stage.flows.compress(is_settled))
-        self._is_uncounted = stage.is_unsettled & ~is_settled
-        if len(settled.rows):
-            self._result.drift.add(self._model, settled.table, settled.rows)
-        self._stage = stage
-        reopened, over = self._reopened_and_over(stage, snapshot.clock_us == END_OF_TIME_US)
-        if not as_it_stands:
-            self._trial = self._detector
+        is_found = self._old_findings(state, batch)
+        self._continued.mark_counted(state.flows.compress(is_found))
+        is_final = state.is_due | is_found
+        self._is_provisional = state.is_provisional & ~is_final
+        final = batch.filter(is_final[batch.rows])
+        for findings in _findings(self._final, final):
+            self._final.tracker.add(findings)
+        self._final.tracker.advance(self._window.finalise(state, is_final))
+        self._result.traffic.add(state.flows.compress(is_final))
+        if len(final.rows):
+            self._result.drift.add(self._model, final.features)
+
+        reopened, over = self._reopened_and_over(state, snapshot.clock_us == END_OF_TIME_US)
+        self._provisional = self._final
+        if not provisional:
             return RoundResult(reopened, over, None)
-        self._trial = self._detector.fork()
-        self._trial.add(verdicts.filter(~is_settled), 0)
-        return RoundResult(reopened, over, self._trial.tracker.finish().incidents)
+        self._provisional = self._final.fork()
+        for findings in self._try(self._provisional, batch.filter(~is_final[batch.rows])):
+            self._provisional.tracker.add(findings)
+        return RoundResult(reopened, over, self._provisional.tracker.finish().incidents)
 
     def traffic(self) -> TrafficTotals:
-        """With the flows that are not settled, as they stand."""
+        """Including the provisional flows."""
         traffic = copy.copy(self._result.traffic)
-        if self._stage:
-            traffic.add(self._stage.flows.compress(self._is_uncounted))
+        if self._state:
+            traffic.add(self._state.flows.compress(self._is_provisional))
         return traffic
 
-    def described(self, incidents: Sequence[Incident]) -> list[Incident]:
-        """Some of the last picture's, with their reasons and uids."""
-        return with_uids(self._trial.explained(incidents), self._uids)
+    def describe(self, incidents: Sequence[Incident]) -> list[Incident]:
+        """Add the reasons and uids to incidents of the last round."""
+        return self._provisional.describe(incidents, self._uids)
 
-    def _reopened_and_over(self, stage: WindowState, is_last: bool) -> tuple[Outcome, Outcome]:
-        tracker = self._detector.tracker
-        guessers = tracker.guessers_with_sessions(stage.flows)
-        reopened = Outcome()
-        if guessers:
+    def _batch(self, state: WindowState, is_wanted: Mask) -> FlowBatch:
+        """The flows that are due, and the wanted ones that are not known to be harmless."""
+        is_due = state.is_due
+        is_wanted = is_wanted & ~is_due
+        is_wanted[is_wanted] = ~self._harmless.among(state.flows.compress(is_wanted))
+        rows = np.flatnonzero(is_due | is_wanted)
+        features = SCHEMAS[self._model.schema].compute(state.flows, rows)
+        return FlowBatch(state.flows.take(rows), features, state.chunk, rows)
+
+    def _try(self, fork: Pipeline, batch: FlowBatch) -> list[Findings]:
+        """The findings in provisional flows. The unflagged ones are remembered as harmless."""
+        parts = _findings(fork, batch)
+        flagged = [part.indices[part.scores > 0] for part in parts]
+        is_flagged = np.isin(batch.indices, np.concatenate([np.empty(0, np.int64), *flagged]))
+        self._harmless.add(batch.flows.compress(~is_flagged))
+        return parts
+
+    def _old_findings(self, state: WindowState, batch: FlowBatch) -> Mask:
+        """Long-open flows that belong in an incident, and must count now, while it is at hand."""
+        is_old, is_found = state.is_old, np.zeros(len(state.flows), np.bool_)
+        if is_old.any():
+            fork = self._final.fork(with_tracker=False)
+            for part in self._try(fork, batch.filter(is_old[batch.rows])):
+                indices = fork.tracker.without_unrelated_sessions(part).indices
+                is_found[is_old] |= np.isin(state.indices[is_old], indices)
+        return is_found
+
+    def _reopened_and_over(self, state: WindowState, is_last: bool) -> tuple[Outcome, Outcome]:
+        tracker, reopened = self._final.tracker, Outcome()
+        if guessers := tracker.guessers_with_sessions(state.flows):
             reported, allowed = (
                 past.take(lambda incident: incident.key.address in guessers)
                 for past in (self._past_reported, self._past_allowed)
@@ -108,63 +143,50 @@ class LiveScorer:
         self._past_allowed.add(over.suppressed)
         return reopened, over
 
-    def _judge(self, stage: WindowState, is_wanted: Mask) -> Verdicts:
-        """The flows that are due, and those of the wanted that have not been cleared."""
-        is_due = stage.is_due
-        is_wanted = is_wanted & ~is_due
-        is_wanted[is_wanted] = ~self._cleared.among(stage.flows.compress(is_wanted))
-        rows = np.flatnonzero(is_due | is_wanted)
-        table = SCHEMAS[self._model.schema].compute(stage.flows, rows)
-        verdicts = self._detector.judge(Slice(stage.flows, stage.indices, rows), table)
-        self._cleared.add(stage.flows.take(rows[is_wanted[rows] & (verdicts.classes == 0)]))
-        return verdicts
-
-    def _old_findings(self, stage: WindowState, verdicts: Verdicts) -> Mask:
-        """They cannot wait for their end, as the flows that they were found among are going."""
-        is_old = stage.is_old
-        if is_old.any():
-            found = self._detector.findings(verdicts.filter(is_old))
-            found = self._detector.tracker.without_unrelated_sessions(found)
-            is_old[is_old] = np.isin(stage.indices[is_old], found.indices)
-        return is_old
-
-    def _forget(self, snapshot: Snapshot) -> None:
+    def _prune(self, snapshot: Snapshot) -> None:
         past = self._past_reported.activities() + self._past_allowed.activities()
-        indices, flows = self._detector.tracker.held(past)
-        self._detector.explainer.keep_only(indices)
-        is_last = snapshot.clock_us == END_OF_TIME_US  # Another scorer may have a use for the rest.
-        if self._stage and len(self._uids) > 2 * self._uids_kept and not is_last:
-            self._uids.keep_only(
-                concat_flows([flows, self._stage.flows, snapshot.ended, snapshot.open])
-            )
+        indices, flows = self._final.tracker.possible_top_flows(past)
+        self._final.prune(indices)
+        is_last = snapshot.clock_us == END_OF_TIME_US  # Another scorer may need the other uids.
+        if self._state and len(self._uids) > 2 * self._uids_kept and not is_last:
+            needed = [flows, self._state.flows, snapshot.ended, snapshot.open]
+            self._uids.keep_only(concat_flows(needed))
             self._uids_kept = len(self._uids)
 
 
+def _findings(pipeline: Pipeline, batch: FlowBatch) -> list[Findings]:
+    pipeline.add(observe(pipeline.detectors, pipeline.context, batch))
+    return list(pipeline.findings())
+
+
 def _awaits_its_cause(flows: Flows, clock_us: int) -> Mask:
-    """One flow holds all of a victim's ICMP errors so far, but the youngest causes are not in."""
+    """New ICMP errors and resets, as the flows that caused them may not have arrived yet."""
     is_young = flows["start_us"] > clock_us - _CAUSE_WITHIN_US
     is_young[is_young] = may_be_answer(flows.compress(is_young))
     return np.asarray(is_young)
 
 
-class Cleared:
+class _HarmlessFlows:
+    """Provisional flows that no detector flagged, and that have not changed since."""
+
     def __init__(self) -> None:
-        self._numbers = np.empty(0, np.int64)
+        self._hashes = np.empty(0, np.int64)
 
     def among(self, flows: Flows) -> Mask:
         """Also forgets those that are not among these."""
-        numbers = _numbers(flows)
-        is_cleared = np.isin(numbers, self._numbers) & (len(flows) >= MIN_SKIPPED)
-        self._numbers = numbers[is_cleared]
-        return np.asarray(is_cleared)
+        hashes = _content_hashes(flows)
+        is_harmless = np.isin(hashes, self._hashes) & (len(flows) >= MIN_SKIPPED)
+        self._hashes = hashes[is_harmless]
+        return np.asarray(is_harmless)
 
     def add(self, flows: Flows) -> None:
-        """A harmless session may still be a guesser's success, so it is looked at every time."""
-        self._numbers = np.append(self._numbers, _numbers(flows.compress(~is_to_login_port(flows))))
+        """A harmless session may still be a guesser's success, so it is never skipped."""
+        others = flows.compress(~is_to_login_port(flows))
+        self._hashes = np.append(self._hashes, _content_hashes(others))
 
 
-def _numbers(flows: Flows) -> Array:
-    numbers = flow_hashes(flows)
+def _content_hashes(flows: Flows) -> Array:
+    hashes = flow_hashes(flows)
     for column in COUNT_COLUMNS:
-        numbers = combine_hashes(numbers, flows[column].view(np.int64))
-    return numbers
+        hashes = combine_hashes(hashes, flows[column].view(np.int64))
+    return hashes

@@ -7,13 +7,10 @@ from itertools import filterfalse
 
 from nadscan.core.flow import SECOND_US
 from nadscan.incidents.activity import Activity
-from nadscan.incidents.classes import incident_class
-from nadscan.incidents.findings import QUIET_US
 from nadscan.incidents.incident import Incident, IncidentKey, ranked
 from nadscan.incidents.severity import Severity
 
 MAX_PAST_INCIDENTS = 10_000
-MAX_GUESSED_SERVICES = 100_000  # Each client of a service counts separately.
 
 
 # How long each report of an incident stands before mere growth is reported, in traffic time.
@@ -29,7 +26,7 @@ class PastGuessing:
         self._incidents: deque[Incident] = deque(maxlen=MAX_PAST_INCIDENTS)
 
     def add(self, incidents: list[Incident]) -> None:
-        self._incidents.extend(i for i in incidents if incident_class(i.class_name).tracks_sessions)
+        self._incidents.extend(i for i in incidents if i.kind.tracks_sessions)
 
     def take(self, is_wanted: Callable[[Incident], bool]) -> list[Incident]:
         """Remove these incidents, and return them."""
@@ -99,11 +96,11 @@ class Updates:
         return {one.id for one in told}
 
     def review(
-        self, going_on: Sequence[Incident], clock_us: int, describe: Describe
+        self, ongoing: Sequence[Incident], clock_us: int, describe: Describe
     ) -> list[Incident]:
         """The news in a picture of all that is not over. What it lacks is withdrawn."""
         changed, kept = [], []
-        for incident in going_on:
+        for incident in ongoing:
             told = self._take(incident)
             if told and not told.is_outdated_by(incident, clock_us):
                 kept.append(told)
@@ -114,7 +111,8 @@ class Updates:
         kept += [
             told
             for told in self._all()
-            if told.incident.is_withdrawn and abs(clock_us - told.at_us) < QUIET_US
+            if told.incident.is_withdrawn
+            and abs(clock_us - told.at_us) < told.incident.kind.max_gap_us
         ]
         self._told = {}
         for told in kept + [_Told(incident, clock_us) for incident in news + withdrawn]:
@@ -127,7 +125,8 @@ class Updates:
         candidates.sort(key=lambda told: abs(told.incident.activity.first_us - now.first_us))
         for index, told in enumerate(candidates):
             then = told.incident.activity
-            if max(now.first_us, then.first_us) - min(now.last_us, then.last_us) < QUIET_US:
+            gap_us = max(now.first_us, then.first_us) - min(now.last_us, then.last_us)
+            if gap_us < incident.kind.max_gap_us:
                 candidates.pop(index)
                 if not candidates:
                     del self._told[incident.key]

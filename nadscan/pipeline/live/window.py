@@ -6,15 +6,26 @@ import numpy as np
 
 from nadscan.core.flow import NO_TIME, SECOND_US, Array, Flows, Mask, blank_flows, concat_flows
 from nadscan.core.hashes import unique_flow_hashes
-from nadscan.inputs.timeline import argsort_flows
-from nadscan.pipeline.live.old_detector import REACH_US
+from nadscan.detectors.classifier.related import MAX_REACH_US
+from nadscan.engine.store import IN_MEMORY
+from nadscan.features.behaviour import LOOK_BACK_US
+from nadscan.inputs.timeline import Chunk, argsort_flows
 from nadscan.pipeline.result import Lag
 
 MAX_PENDING, MAX_HISTORY = 200_000, 1_000_000
 
-_SETTLED, _ENDED, _OPEN = range(3)
+_FINAL, _ENDED, _OPEN = range(3)
 _NO_INDEX = -1
+_HISTORY_US = max(LOOK_BACK_US, MAX_REACH_US)
 _MAX_OPEN_US = 600 * SECOND_US  # Past the cut. The history is kept for this much longer.
+
+
+@dataclass(frozen=True)
+class _WindowChunk(Chunk):
+    indices: Array  # Late flows keep these from simply counting up.
+
+    def indices_of(self, rows: Array) -> Array:
+        return self.indices.take(rows)
 
 
 @dataclass(frozen=True)
@@ -23,22 +34,27 @@ class WindowState:
 
     flows: Flows
     indices: Array
-    states: Array
+    phases: Array
     cut_us: int  # Whatever began earlier is taken to have arrived.
     old_before_us: int
 
     @property
-    def is_unsettled(self) -> Mask:
-        return np.asarray(self.states != _SETTLED)
+    def chunk(self) -> Chunk:
+        span_us = self.flows["start_us"][[0, -1]].tolist() if len(self.flows) else (0, 0)
+        return _WindowChunk(IN_MEMORY.put(self.flows), 0, span_us[0], span_us[1], self.indices)
+
+    @property
+    def is_provisional(self) -> Mask:
+        return np.asarray(self.phases != _FINAL)
 
     @property
     def is_due(self) -> Mask:
-        return np.asarray((self.states == _ENDED) & (self.flows["start_us"] < self.cut_us))
+        return np.asarray((self.phases == _ENDED) & (self.flows["start_us"] < self.cut_us))
 
     @property
     def is_old(self) -> Mask:
         """Open for so long that the history which its windows need is going."""
-        return np.asarray((self.states == _OPEN) & (self.flows["start_us"] < self.old_before_us))
+        return np.asarray((self.phases == _OPEN) & (self.flows["start_us"] < self.old_before_us))
 
 
 class FlowWindow:
@@ -49,42 +65,42 @@ class FlowWindow:
         self._history, self._history_indices = blank_flows(0), np.empty(0, np.int64)
         self._pending = blank_flows(0)
         # Of the flows that have a place but are not settled.
-        self._numbers = self._indices = np.empty(0, np.int64)
+        self._hashes = self._indices = np.empty(0, np.int64)
         self._next_index, self._cut_us = 0, NO_TIME
 
-    def stage(self, ended: Flows, going: Flows, clock_us: int) -> WindowState:
-        flows = concat_flows([self._pending, ended, going])
-        states = np.repeat([_ENDED, _OPEN], [len(flows) - len(going), len(going)])
+    def add(self, ended: Flows, ongoing: Flows, clock_us: int) -> WindowState:
+        flows = concat_flows([self._pending, ended, ongoing])
+        phases = np.repeat([_ENDED, _OPEN], [len(flows) - len(ongoing), len(ongoing)])
         order = argsort_flows(flows)
-        flows, states = flows.take(order), states[order]
-        cut_us = self._hurried(flows["start_us"][states == _ENDED], clock_us - self._lateness_us)
+        flows, phases = flows.take(order), phases[order]
+        cut_us = self._hurried(flows["start_us"][phases == _ENDED], clock_us - self._lateness_us)
         indices = np.append(self._history_indices, self._assign_indices(flows, cut_us))
-        states = np.append(np.full(len(self._history), _SETTLED), states)
+        phases = np.append(np.full(len(self._history), _FINAL), phases)
         flows = concat_flows([self._history, flows])
         order = np.argsort(flows["start_us"], kind="stable")
         old_before_us = cut_us - _MAX_OPEN_US
-        return WindowState(flows.take(order), indices[order], states[order], cut_us, old_before_us)
+        return WindowState(flows.take(order), indices[order], phases[order], cut_us, old_before_us)
 
-    def settle(self, stage: WindowState, is_settled: Mask) -> int:
+    def finalise(self, state: WindowState, is_final: Mask) -> int:
         """Move these flows into the history. Returns the time from which that is kept."""
-        flows, starts_us = stage.flows, stage.flows["start_us"]
-        is_left = stage.is_unsettled & ~is_settled
-        self._pending = flows.compress(is_left & (stage.states == _ENDED))
-        has_index = is_left & (stage.indices < self._next_index)
-        self._numbers = unique_flow_hashes(flows.compress(has_index))
-        self._indices = stage.indices[has_index]
+        flows, starts_us = state.flows, state.flows["start_us"]
+        is_left = state.is_provisional & ~is_final
+        self._pending = flows.compress(is_left & (state.phases == _ENDED))
+        has_index = is_left & (state.indices < self._next_index)
+        self._hashes = unique_flow_hashes(flows.compress(has_index))
+        self._indices = state.indices[has_index]
 
-        from_us = stage.old_before_us - REACH_US
+        from_us = state.old_before_us - _HISTORY_US
         rows = np.flatnonzero(~is_left & (starts_us >= from_us))
         if len(rows) > MAX_HISTORY:
             rows = rows[-MAX_HISTORY:]
             from_us = int(starts_us[rows[0]])
-            if (kept_s := max(stage.cut_us - from_us, 0) / SECOND_US) < REACH_US / SECOND_US:
+            if (kept_s := max(state.cut_us - from_us, 0) / SECOND_US) < _HISTORY_US / SECOND_US:
                 shortest_s = self._lag.shortest_look_back_s
                 self._lag.shortest_look_back_s = (
                     kept_s if shortest_s is None else min(kept_s, shortest_s)
                 )
-        self._history, self._history_indices = flows.take(rows), stage.indices[rows]
+        self._history, self._history_indices = flows.take(rows), state.indices[rows]
         return from_us
 
     def _hurried(self, ended_starts_us: Array, cut_us: int) -> int:
@@ -99,9 +115,9 @@ class FlowWindow:
     def _assign_indices(self, flows: Flows, cut_us: int) -> Array:
         """Those from the cut on get places that hold for this stage only."""
         indices = np.full(len(flows), _NO_INDEX)
-        if len(self._numbers):
+        if len(self._hashes):
             _, known, rows = np.intersect1d(
-                self._numbers, unique_flow_hashes(flows), return_indices=True
+                self._hashes, unique_flow_hashes(flows), return_indices=True
             )
             indices[rows] = self._indices[known]
         is_new = indices == _NO_INDEX

@@ -206,12 +206,14 @@ def test_what_is_kept_does_not_grow_with_time():
         ]
         replay.write(log_of(*scans, harmless(3600 * hour + np.arange(0, 3600, 10))))
         scorer = replay.rounds._scorer
+        (state,), tracker = scorer._final._states, scorer._final.tracker
         kept = (
-            scorer._stage.flows,
-            scorer._detector.explainer._rows,
+            scorer._state.flows,
+            [index for part in state.top_features for index in part.stored.read()[0]],
             replay.rounds._updates.standing,
+            tracker.possible_top_flows()[0],
         )
-        sizes.append([*map(len, kept), len(scorer._detector.tracker.held()[0])])
+        sizes.append(list(map(len, kept)))
     assert sizes[4] == sizes[-1]
     assert replay.summary["incidents"] == 72
 

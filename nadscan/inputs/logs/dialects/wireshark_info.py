@@ -6,10 +6,10 @@ import pyarrow.compute as pc
 
 from nadscan.inputs.logs.fields.rows import matches
 
-# As in "[TCP Retransmission] 55199 → https(443) [PSH, ACK] Seq=1 Ack=1 Win=509 Len=117". The arrow
-# comes in many spellings, by the encodings that the file has been through.
+# As in "[TCP Retransmission] 55199 → https(443) [PSH, ACK] Seq=1 Ack=1 Win=509 Len=117".
+# Versions of Wireshark write the arrow in different ways, so any sign between the ports will do.
 _TRANSPORT = (
-    r"(?i)^(?:\[[^\]]*\] *)*(?:[\w-]+\()?(?P<src_port>[\w-]+)\)? +(?:[^\w\s]\S{0,11}|â\S*) +"
+    r"(?i)^(?:\[[^\]]*\] *)*(?:[\w-]+\()?(?P<src_port>[\w-]+)\)? +[^\w\s]\S{0,11} +"
     r"(?:[\w-]+\()?(?P<dst_port>[\w-]+)\)? +(?:\[BAD UDP[^\]]*\] *)?"
     r"(?:\[(?P<src_flags>[^\]]*)\] *(?:Seq=(?P<sequence>\d+))?.*?)?\bLen=(?P<src_bytes>\d+)"
 )

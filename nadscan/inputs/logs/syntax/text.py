@@ -4,7 +4,8 @@ import codecs
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -66,67 +67,59 @@ def _split(text: str) -> pa.Array:
     return pc.split_pattern(pa.array([text]), "\n").flatten()
 
 
-def text_blocks(stream: Stream, report: InputReport) -> Iterator[Block]:
+def text_blocks(
+    stream: Stream,
+    report: InputReport,
+    is_live: bool = False,  # Then lines are passed on as soon as they are whole.
+    check_start: Callable[[str], None] = lambda start: None,
+) -> Iterator[Block]:
     """Every block but the last ends with a line feed, whatever the file's line endings are."""
-    encoding = json.detect_encoding(stream.head)
-    file = io.TextIOWrapper(stream, encoding, errors="replace")  # type: ignore[type-var]
-    while text := file.read(BLOCK_CHARACTERS):
-        text += file.readline(MAX_LINE_CHARACTERS + 1)
-        text += _rest_of_quoted_cell(text, file)
-        first_line = report.reached + 1
-        report.reached += text.count("\n") + (not text.endswith("\n"))
-        is_open = not text.endswith("\n")
-        text = _without_damage(text, first_line, report)
-        if is_open and stream.failure:  # The cut may be inside a number, and so leave no trace.
-            text, _, cut = text.rpartition("\n")
-            report.lose(CUT_OFF, int(bool(cut)), report.reached)
-        yield Block(first_line, text)
-        if is_open:
-            _pass_rest_of_line(file)
+    chunks = iter(partial(stream.read1 if is_live else stream.read, BLOCK_CHARACTERS), b"")
+    translate, text = io.IncrementalNewlineDecoder(None, translate=True).decode, ""
+    try:
+        for piece in codecs.iterdecode(chunks, json.detect_encoding(stream.head), "replace"):
+            if not (text or report.reached):
+                check_start(piece)
+            text += translate(piece)
+            is_endless = len(text) - text.rfind("\n") > MAX_DAMAGE_BYTES
+            if is_live or is_endless or len(text) >= BLOCK_CHARACTERS:
+                end = _end_of_whole_rows(text)
+                if end and (report.reached or is_endless or _shows_its_form(text[:end])):
+                    lines, text = text[:end], text[end:]
+                    yield _block(lines, report)
+            if is_endless:
+                raise InputError(f"a line does not end within {MAX_DAMAGE_BYTES >> 20} MB")
+        text += translate("", final=True)
+    except Stopped:
+        text = text[: text.rfind("\n") + 1]
+    if text:
+        yield _block(text, report, is_cut=bool(stream.failure))
 
 
-def arriving_blocks(stream: Stream, report: InputReport) -> Iterator[Block]:
-    """The same of a log that is still being written: whole lines, as soon as there are any.
+def _shows_its_form(lines: str) -> bool:
+    """The first block needs a row, because the syntax and dialect of a log show only with one."""
+    return len(ADDRESS.findall(lines, 0, 1 << 16)) > 1 or lines.count("\n") > _MAX_LINES_ABOVE_ROWS
 
-    The first block waits for a row, because the form of a log shows only with one.
-    """
-    decoder = codecs.getincrementaldecoder(json.detect_encoding(stream.head))("replace")
-    decode, text = io.IncrementalNewlineDecoder(decoder, translate=True).decode, ""
-    is_over = False
-    while not is_over:
-        try:
-            data = stream.read1(BLOCK_CHARACTERS)
-        except Stopped:
-            data, text = b"", text[: text.rfind("\n") + 1]
-        text, is_over = text + decode(data, final=not data), not data
-        if len(text) - text.rfind("\n") > MAX_DAMAGE_BYTES:
-            raise _endless_line()
-        end = len(text) if is_over else _end_of_whole_rows(text)
-        is_ready = report.reached or is_over or len(ADDRESS.findall(text, 0, min(end, 1 << 16))) > 1
-        if end and (is_ready or text.count("\n") > _MAX_LINES_ABOVE_ROWS):
-            lines, text, first_line = text[:end], text[end:], report.reached + 1
-            report.reached += lines.count("\n") + (not lines.endswith("\n"))
-            yield Block(first_line, _without_damage(lines, first_line, report))
+
+def _block(text: str, report: InputReport, is_cut: bool = False) -> Block:
+    first_line, is_open = report.reached + 1, not text.endswith("\n")
+    report.reached += text.count("\n") + is_open
+    text = _without_damage(text, first_line, report)
+    if is_open and is_cut:  # The cut may be inside a number, and so leave no trace.
+        text, _, rest = text.rpartition("\n")
+        report.lose(CUT_OFF, int(bool(rest)), report.reached)
+    return Block(first_line, text)
 
 
 def _end_of_whole_rows(text: str) -> int:
     """Short of a line whose quoted cell goes on. If a row follows, the mark was a stray one."""
     end = start = text.rfind("\n") + 1
-    if text.count('"', 0, end) % 2 and not text.lstrip().startswith("{"):
+    if '"' in text and text.count('"', 0, end) % 2 and not text.lstrip().startswith("{"):
         for _ in range(MAX_LINES_IN_A_CELL):
             start = text.rfind("\n", 0, max(start - 1, 0)) + 1
             if text.count('"', start, end) % 2:
                 return end if ADDRESS.search(text, text.index("\n", start), end) else start
     return end
-
-
-def _rest_of_quoted_cell(text: str, file: io.TextIOBase) -> str:
-    """So that a line break inside a cell does not end a block."""
-    lines, is_open = [text[-1:]], '"' in text and text.count('"') % 2
-    while is_open and lines[-1].endswith("\n") and len(lines) < MAX_LINES_IN_A_CELL:
-        lines.append(file.readline(MAX_LINE_CHARACTERS + 1))
-        is_open ^= lines[-1].count('"') % 2
-    return "".join(lines[1:])
 
 
 def _without_damage(text: str, first_line: int, report: InputReport) -> str:
@@ -158,14 +151,3 @@ def _emptied(text: str, places: Array) -> str:
     is_emptied[places] = True
     lines = pc.if_else(is_emptied, "", lines)
     return str(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_py())
-
-
-def _pass_rest_of_line(file: io.TextIOBase) -> None:
-    for _ in range(MAX_DAMAGE_BYTES // MAX_LINE_CHARACTERS):
-        if file.readline(MAX_LINE_CHARACTERS)[-1:] in "\n":
-            return
-    raise _endless_line()
-
-
-def _endless_line() -> InputError:
-    return InputError(f"a line does not end within {MAX_DAMAGE_BYTES >> 20} MB")

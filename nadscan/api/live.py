@@ -1,23 +1,38 @@
-"""A live scan's life: when it looks at its inputs, and when it ends."""
+"""`nadscan.watch`: poll live inputs, and run a round of the scan whenever one is due."""
 
 import time
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
 from types import TracebackType
+from typing import TYPE_CHECKING, Unpack
 
-from nadscan.core.flow import SECOND_US, concat_flows
-from nadscan.core.listener import Listener
+from nadscan.api.report import NoFlowsError, Report
+from nadscan.core.errors import UsageError
+from nadscan.core.flow import END_OF_TIME_US, SECOND_US, concat_flows
+from nadscan.core.listener import DEFAULT_LISTENER, Listener
 from nadscan.engine.workers import using_cores
 from nadscan.incidents.incident import Incident
-from nadscan.inputs.live.collector import END_OF_TIME_US, Collector, Snapshot
+from nadscan.inputs.live.collector import Collector, Snapshot, open_live
 from nadscan.inputs.loaded import LoadedInputs, require_columns
+from nadscan.inputs.options import DEFAULT_LATENESS_S, MAX_LATENESS_S, Clock
 from nadscan.inputs.timeline import Timeline
 from nadscan.outputs.alert import Alert, to_alert
-from nadscan.outputs.report import NoFlowsError, Report
 from nadscan.pipeline.live.rounds import Rounds
 from nadscan.pipeline.live.warnings import LiveWarnings
-from nadscan.pipeline.settings import ScanConfig
+from nadscan.pipeline.settings import (
+    Inputs,
+    ScanConfig,
+    ScanSettings,
+    can_run_live,
+    load_config,
+    resolve_sources,
+    to_read_options,
+)
+
+if TYPE_CHECKING:
+    pass
+
 
 _POLL_S = 0.05
 _FIRST_ROUND_S = 3  # A pipe that closes sooner is reported once, exactly as its file would be.
@@ -26,6 +41,9 @@ _BUSY_S, _IDLE_S = 2, 5  # Between rounds.
 _REPLAY_SPEED = 2000
 _FIRST_ROWS = 1000
 _PAUSE_S = 1  # An input that is silent for this long has caught up.
+
+
+MAX_LISTED = 1000
 
 
 class Watch:
@@ -108,7 +126,7 @@ class Watch:
             troubles = [] if self.is_over else self._troubles.of_inputs(self._collector.reports)
         self._was_replay = self._is_replay(snapshot, began_at)
         with using_cores(self._jobs):
-            news = self._rounds.play(snapshot, as_it_stands=not self._was_replay)
+            news = self._rounds.run(snapshot, provisional=not self._was_replay)
         if self.is_over:
             if not self._rounds.flows:
                 raise NoFlowsError(self.report())
@@ -139,3 +157,38 @@ class Watch:
                 )
             )
         return (snapshot.clock_us - before_us) / SECOND_US > _REPLAY_SPEED * (now - self._looked_at)
+
+
+def watch(
+    inputs: Inputs = (),
+    *,
+    interface: str | None = None,
+    lateness_s: float = DEFAULT_LATENESS_S,
+    most_listed: int = MAX_LISTED,
+    listener: Listener = DEFAULT_LISTENER,
+    **settings: Unpack[ScanSettings],
+) -> Watch:
+    """Follow growing files or a pipe, or capture from an interface. Iterate for the incidents.
+
+    The watch keeps the `most_listed` most severe of them for its report.
+    """
+    options, sources = to_read_options(settings, ScanSettings), resolve_sources(inputs)
+    if bool(sources) == bool(interface):
+        raise UsageError("name either inputs or an interface")
+    if not 0 <= lateness_s <= MAX_LATENESS_S:
+        raise UsageError(f"the lateness must be from 0 to {MAX_LATENESS_S} seconds")
+    if settings.get("scheduler") is not None:
+        raise UsageError("--scheduler needs finished input, so it cannot run live")
+    if most_listed < 0:
+        raise UsageError("most_listed must be 0 or more")
+    if options.clock is Clock.TWELVE_HOUR:
+        raise UsageError("--clock 12 needs a whole day's rows, so it cannot go with --follow")
+    config = load_config(settings)
+    if not can_run_live(config.model.model):
+        raise UsageError(
+            f"{config.model.name} needs its whole input at once, so it cannot run live"
+        )
+    collector = Collector(open_live(sources, interface), options)
+    if interface:
+        listener.note(f"listening on {interface}")
+    return Watch(collector, config, lateness_s, most_listed, listener)

@@ -1,0 +1,1 @@
+"""The Python API, which `import nadscan` exports and the command line calls."""

@@ -1,0 +1,118 @@
+"""`nadscan.scan` and `nadscan.read_flows`, for finished input."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import TYPE_CHECKING, Unpack
+
+from nadscan.api.report import NoFlowsError, Report
+from nadscan.core.errors import UsageError
+from nadscan.core.listener import DEFAULT_LISTENER, Listener
+from nadscan.engine.workers import Workers, using_cores
+from nadscan.features import SchemaName
+from nadscan.inputs.loaded import LoadedInputs, require_columns
+from nadscan.inputs.loader import read_sources
+from nadscan.inputs.options import ReadOptions
+from nadscan.inputs.sources import Source
+from nadscan.pipeline.batch import scan_inputs
+from nadscan.pipeline.feature_rows import match_model
+from nadscan.pipeline.result import ScanResult
+from nadscan.pipeline.settings import (
+    Inputs,
+    ReadSettings,
+    ScanSettings,
+    choice,
+    load_config,
+    resolve_sources,
+    scratch_folder,
+    to_read_options,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+
+def scan(
+    inputs: Inputs,
+    *,
+    listener: Listener = DEFAULT_LISTENER,
+    **settings: Unpack[ScanSettings],
+) -> Report:
+    """Find the incidents in captures and flow logs: files, folders, or "-" for standard input.
+
+    Damaged input gives an InputWarning, and the report is of the rest. No usable input at all
+    raises NoFlowsError.
+    """
+    options, sources = to_read_options(settings, ScanSettings), resolve_sources(inputs)
+    config = load_config(settings)  # Before reading, so that a wrong name costs no time.
+    with using_cores(config.jobs), _workers(settings, listener) as workers:
+        loaded = _read(sources, replace(options, needs_times=True), workers, listener).timed()
+        loaded, config = match_model(loaded, config)
+        _account_for(ScanResult(config.model, loaded), listener)
+        with listener.progress("Scoring", loaded.size) as advance:
+            return Report(scan_inputs(loaded, config, advance))
+
+
+def read_flows(
+    inputs: Inputs,
+    *,
+    schema: str = "flow",
+    listener: Listener = DEFAULT_LISTENER,
+    **settings: Unpack[ReadSettings],
+) -> "pd.DataFrame":
+    """The flows in order of time or, with the schema "behaviour", "kdd" or "nctu", their features.
+
+    Damage and unusable input are treated as by `scan`.
+    """
+    from nadscan.outputs.flows import tables_to_frame
+
+    with using_cores(None):
+        return tables_to_frame(read_flow_tables(inputs, schema, listener, settings)[0])
+
+
+def read_flow_tables(
+    inputs: Inputs, schema: str, listener: Listener, settings: ReadSettings
+) -> tuple[Iterator["pa.Table"], LoadedInputs]:
+    """The same in parts, which are made as they are taken."""
+    from nadscan.outputs.flows import feature_tables, flow_tables
+
+    name = choice(SchemaName, schema)
+    options, workers = to_read_options(settings), Workers(scratch_folder(settings))
+    loaded = _read(resolve_sources(inputs), options, workers, listener)
+    loaded = loaded if name is SchemaName.FLOW else loaded.timed()
+    loaded = loaded.refuse_feature_rows()
+    _account_for(ScanResult(None, loaded), listener)
+    if name is SchemaName.FLOW:
+        return flow_tables(loaded.timeline), loaded
+    return feature_tables(loaded.timeline, name, workers), loaded
+
+
+def _workers(settings: ScanSettings, listener: Listener) -> AbstractContextManager[Workers]:
+    if (address := settings.get("scheduler")) is not None:
+        from nadscan.engine.cluster import cluster_at
+
+        return cluster_at(address, scratch_folder(settings), listener.note)
+    return nullcontext(Workers(scratch_folder(settings)))
+
+
+def _read(
+    sources: Sequence[Source], options: ReadOptions, workers: Workers, listener: Listener
+) -> LoadedInputs:
+    if not sources:
+        raise UsageError("name a capture, a flow log or a folder, or - for standard input")
+    sizes = [source.size_bytes for source in sources]
+    with listener.progress("Reading", None if None in sizes else sum(filter(None, sizes))) as step:
+        loaded = read_sources(sources, options, step, workers)
+    require_columns(loaded.reports, options)
+    return loaded
+
+
+def _account_for(result: ScanResult, listener: Listener) -> None:
+    loaded = result.inputs
+    if not loaded.size:
+        raise NoFlowsError(Report(result))
+    if loaded.passed_over:
+        listener.note(f"passed over {loaded.passed_over}")
+    for problem in loaded.problems:
+        listener.problem(problem)

@@ -1,0 +1,80 @@
+"""The interface between a detector and the scan that runs it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from nadscan.core.flow import Array, Flows, Mask
+from nadscan.core.table import Table
+from nadscan.engine.store import IN_MEMORY, Store
+from nadscan.engine.workers import LOCAL, Workers
+from nadscan.incidents.classes import IncidentClass
+from nadscan.incidents.findings import Findings, Site
+from nadscan.incidents.incident import Incident
+from nadscan.inputs.timeline import Chunk
+
+State = TypeVar("State")
+
+
+@dataclass(frozen=True)
+class FlowBatch:
+    """Flows to examine, in order of time."""
+
+    flows: Flows
+    features: Table  # Those of the model's schema, with one row per flow.
+    chunk: Chunk  # Where `detect` can read them again. In a live scan it has the last hour too.
+    rows: Array  # Their rows in the chunk.
+
+    @property
+    def indices(self) -> Array:
+        """The row indices that identify these flows throughout the scan."""
+        return self.chunk.indices_of(self.rows)
+
+    def filter(self, which: Mask) -> "FlowBatch":
+        kept = np.flatnonzero(which)
+        return FlowBatch(self.flows.take(kept), self.features[kept], self.chunk, self.rows[kept])
+
+
+@dataclass(frozen=True)
+class Context:
+    site: Site
+    workers: Workers = LOCAL  # For further passes in `detect`.
+    store: Store = IN_MEMORY  # For any part of a state that grows with the input.
+
+
+class Detector(ABC, Generic[State]):
+    """Finds the flows that belong to its classes. The pipeline makes incidents of them.
+
+    A scan of files observes every batch, merges the states, and detects once. A live scan does all
+    three in each round. No method may change the detector or its arguments: a task can run twice,
+    and a live scan tries out flows that it will pass in again. States must pickle, for Dask.
+    """
+
+    classes: Sequence[IncidentClass]
+
+    @abstractmethod
+    def observe(self, batch: FlowBatch, context: Context) -> State:
+        """Summarise one batch. This runs in parallel, on any worker."""
+
+    @abstractmethod
+    def merge(self, earlier: State, later: State) -> State:
+        """Combine two states. How the flows were split into batches must not matter."""
+
+    @abstractmethod
+    def detect(self, state: State, context: Context) -> tuple[Iterable[Findings], State]:
+        """Return the new findings, and the state to go on with, which must not give them again.
+
+        Findings may be of any age. If they come in several parts, those are in order of time.
+        A live scan never ends, so the state that is returned must be bounded.
+        """
+
+    def explain(self, state: State, incidents: Sequence[Incident]) -> Sequence[Incident]:
+        """Return these incidents of its classes, with what only it knows, such as `reasons`."""
+        return incidents
+
+    def prune(self, state: State, indices: Array) -> State:
+        """Drop what was kept for `explain`, except about the flows with these row indices."""
+        return state

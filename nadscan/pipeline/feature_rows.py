@@ -1,0 +1,75 @@
+"""Scan inputs that hold rows of KDD features. They have no addresses or times, so no flows."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from nadscan.core.errors import ModelError
+from nadscan.core.table import Category
+from nadscan.detectors.classifier.classes import incident_class
+from nadscan.features.groups import rows_by_group
+from nadscan.incidents.incident import RowIncident, incident_id
+from nadscan.incidents.severity import Severity
+from nadscan.inputs.loaded import NOT_FLOWS, FeatureRows, LoadedInputs, needs_addresses_error
+from nadscan.model.bundled import DEFAULT_ROW_MODEL
+from nadscan.model.model import Model
+from nadscan.pipeline.result import ScanResult
+from nadscan.pipeline.settings import ScanConfig, load_model
+
+
+def match_model(inputs: LoadedInputs, config: ScanConfig) -> tuple[LoadedInputs, ScanConfig]:
+    """Choose the default model by the kind of input, and refuse what the model cannot read."""
+    if not config.given.get("model") and inputs.feature_rows and not inputs.timeline:
+        config = replace(config, model=load_model(DEFAULT_ROW_MODEL))
+    inputs = inputs.refuse_feature_rows(lambda rows: _why_unreadable(rows, config.model.model))
+    if inputs.feature_rows and config.given.get("allowlist"):
+        raise needs_addresses_error("--allowlist")
+    return inputs, config
+
+
+def _why_unreadable(rows: FeatureRows, model: Model) -> str | None:
+    if model.schema != "kdd":
+        return f"{NOT_FLOWS}. Scan it with --model nslkdd"
+    try:
+        model.fit_for(rows.table)
+    except ModelError as error:
+        return str(error)
+    return None
+
+
+def scan_feature_rows(
+    result: ScanResult, config: ScanConfig, on_scored: Callable[[int], None]
+) -> None:
+    """Add their incidents to the result."""
+    for rows in result.inputs.feature_rows:
+        for incident in _incidents(rows, config.model.model):
+            if result.counts.admit(incident, config.min_severity):
+                result.row_incidents.append(incident)
+        result.drift.add(config.model.model, rows.table)
+        on_scored(len(rows.table))
+    result.row_incidents.sort(key=lambda one: (-one.severity.rank, -one.flows, one.rows[0]))
+
+
+def _incidents(rows: FeatureRows, model: Model) -> Iterator[RowIncident]:
+    """One for each class and service."""
+    labels, scores = model.fit_for(rows.table).classify(rows.table)
+    flagged, services = np.flatnonzero(labels), Category.of([""], np.zeros_like(labels))
+    if "service" in rows.table.columns:
+        services = rows.table.category("service")
+    groups = services.codes[flagged].astype(np.int64) * len(model.classes) + labels[flagged]
+    for own in map(flagged.take, rows_by_group(groups)):
+        name = model.classes[labels[own[0]]]
+        service = (*services.values, None)[services.codes[own[0]]]
+        content = rows.numbers[own].tobytes() + scores[own].round(2).tobytes()
+        yield RowIncident(
+            id=incident_id(name, service, rows.report.name, zlib.crc32(content)),
+            class_name=name,
+            severity=incident_class(name).severity_at(len(own)) or Severity.LOW,
+            service=service,
+            file=rows.report.name,
+            time_us=rows.report.modified_us,
+            rows=rows.numbers[own],
+            score=float(scores[own].max()),
+        )

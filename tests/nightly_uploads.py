@@ -1,0 +1,81 @@
+"""A small detector with a memory, to show that a new one needs no edit elsewhere."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nadscan.core.flow import SECOND_US, State, concat_flows
+from nadscan.core.hashes import host_pair_hashes
+from nadscan.detectors.base import Detector
+from nadscan.incidents.classes import IncidentClass
+from nadscan.incidents.findings import Findings
+from nadscan.incidents.severity import Severity
+from nadscan.incidents.techniques import Technique, Term
+from nadscan.inputs.timeline import sort_flows
+from tests.helpers import CLIENT, SERVER, make_flows
+
+PORT, MIN_DAYS, DAY_S = 4444, 3, 86_400
+SECOND_SERVER = "203.0.113.5"
+# Of `week_of_traffic`.
+EVIDENCE = "8 connections in 6 days"
+INCIDENTS = [
+    ("nightly-upload", CLIENT, SERVER, 8),
+    ("port-scan", CLIENT, SERVER, 300),
+    ("nightly-upload", CLIENT, SECOND_SERVER, 3),
+]
+
+
+def evidence(activity):
+    return f"{activity.count('flows')} connections in {activity.duration_s / DAY_S:.0f} days"
+
+
+NIGHTLY_UPLOAD = IncidentClass(
+    name="nightly-upload",
+    group_by=("src", "dst"),
+    max_gap_s=3 * DAY_S,
+    severities=((MIN_DAYS, Severity.MEDIUM), (6, Severity.HIGH)),
+    evidence=evidence,
+    technique=Technique(Term("TA0010", "Exfiltration"), Term("T1029", "Scheduled Transfer")),
+)
+
+
+class Seen(NamedTuple):
+    flows: np.ndarray  # To the port, between hosts that are not yet suspected.
+    indices: np.ndarray
+    suspects: frozenset = frozenset()
+
+
+class NightlyUploads(Detector):
+    """Reports a host that connects to one port of another on several days."""
+
+    classes = (NIGHTLY_UPLOAD,)
+
+    def observe(self, batch, context):
+        to_port = batch.flows["dst_port"] == PORT
+        return Seen(batch.flows[to_port], batch.indices[to_port])
+
+    def merge(self, earlier, later):
+        flows = concat_flows([earlier.flows, later.flows])
+        return Seen(flows, np.append(earlier.indices, later.indices), earlier.suspects)
+
+    def detect(self, state, context):
+        flows, indices, pairs = state.flows, state.indices, host_pair_hashes(state.flows)
+        days = flows["start_us"] // (DAY_S * SECOND_US)
+        suspects = state.suspects | {p for p in pairs if len({*days[pairs == p]}) >= MIN_DAYS}
+        is_found = np.isin(pairs, list(suspects))
+        found = Findings.of(self.classes, context.site, flows[is_found], indices[is_found])
+        return [found], Seen(flows[~is_found], indices[~is_found], suspects)
+
+
+def week_of_traffic():
+    """Uploads to three servers, the last on too few days; a scan across the port; and lookups."""
+    answered = {"state": State.SF, "src_packets": 9, "src_bytes": 4000, "dst_bytes": 90}
+    uploads = [
+        make_flows(np.arange(days) * DAY_S + 7 + days, dst=server, dst_port=PORT, **answered)
+        for server, days in ((SERVER, 7), (SECOND_SERVER, 3), ("203.0.113.6", 2))
+    ]
+    scan = make_flows(4.5 * DAY_S + np.arange(300) / 100, dst_port=PORT - 150 + np.arange(300))
+    lookups = make_flows(
+        np.arange(0, 7 * DAY_S, 600), "192.0.2.7", protocol=17, dst_port=53, **answered
+    )
+    return sort_flows(concat_flows([*uploads, scan, lookups]))
