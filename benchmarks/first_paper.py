@@ -20,8 +20,8 @@ from nadscan.learning.datasets.examples import Request
 from nadscan.learning.estimators.selection import ScaledSelection
 from nadscan.learning.estimators.vote import VoteClassifier
 from nadscan.learning.export import export_classifier
-from nadscan.learning.matrix import features_of, one_hot_places
 from nadscan.learning.names import Algorithm
+from nadscan.learning.train import features_of, one_hot_places
 
 # Accuracy, precision, recall and F1: on the training sample, and on KDDTest+.
 PAPER = {

@@ -19,10 +19,9 @@ from nadscan.learning.datasets import nslkdd
 from nadscan.learning.datasets.examples import Request
 from nadscan.learning.estimators.stack import tree_stack
 from nadscan.learning.evaluate import evaluate_model
-from nadscan.learning.matrix import features_of
 from nadscan.learning.metrics import compare
 from nadscan.learning.names import Algorithm, Dataset
-from nadscan.learning.train import train_model
+from nadscan.learning.train import features_of, train_model
 
 SEEDS = (0, 1, 2)
 

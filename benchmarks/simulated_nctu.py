@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from nadscan.core.flow import ICMP, IPV4_PREFIX, SECOND_US, TCP, UDP, blank_flows
+from nadscan.core.flow import IPV4_PREFIX, SECOND_US, blank_flows
+from nadscan.core.protocols import ICMP, TCP, UDP
 from nadscan.inputs.timeline import Timeline
 from nadscan.outputs.flows import feature_tables, write_csv
 

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nadscan.core.flow import TCP, Label, State, concat_flows
+from nadscan.core.flow import Label, State, concat_flows
+from nadscan.core.protocols import TCP
 from nadscan.inputs.loader import read_sources
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.sources import find_sources

@@ -94,8 +94,8 @@ def in_tasks_of(rows):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("nadscan.inputs.timeline.CHUNK_FLOWS", rows)
         patch.setattr("nadscan.engine.partitions.TASK_ROWS", 2 * rows)
-        patch.setattr("nadscan.engine.spill.MEMORY_BYTES", 0)
-        patch.setattr("nadscan.inputs.sorting._SAMPLE_STEP", 3)
+        patch.setattr("nadscan.engine.store.MEMORY_BYTES", 0)
+        patch.setattr("nadscan.inputs.timeline._SAMPLE_STEP", 3)
         patch.setattr("nadscan.inputs.logs.syntax.text.BLOCK_CHARACTERS", max(100 * rows, 50_000))
         patch.setattr("nadscan.features.schemas._MIN_CROWDED_CHUNKS", 4)
         patch.setattr("nadscan.features.partitioned._MAX_SHEET_VALUES", 200 * rows)

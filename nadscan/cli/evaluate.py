@@ -82,8 +82,8 @@ def evaluate(
         _prepare_to_draw(plots)
 
     from nadscan.learning.cost import read_cost_matrix
+    from nadscan.learning.datasets import load_examples
     from nadscan.learning.datasets.examples import Request
-    from nadscan.learning.datasets.load import load_examples
     from nadscan.learning.evaluate import evaluate_model, fair_rows
     from nadscan.outputs.models.evaluation import render_json, render_text
     from nadscan.pipeline.settings import to_read_options

@@ -88,7 +88,7 @@ def refuse_to_replace_traffic(path: Path | None, *, with_flows: bool = False) ->
     """`with_flows` says that an export is to be written, which may replace an earlier one."""
     if not path or str(path) == "-" or not path.is_file() or is_stream(path):
         return
-    from nadscan.inputs.capture.frames import container_for  # Too slow to load for --help.
+    from nadscan.inputs.capture.reader import container_for  # Too slow to load for --help.
 
     source = Source(str(path))
     with suppress(InputError):

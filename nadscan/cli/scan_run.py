@@ -19,7 +19,7 @@ from nadscan.cli.scan_output import OutputOptions, report
 from nadscan.cli.signals import Terminated, terminating_cleanly
 from nadscan.core.errors import UsageError
 from nadscan.incidents.severity import Severity
-from nadscan.inputs.capture.frames import container_for
+from nadscan.inputs.capture.reader import container_for
 from nadscan.inputs.live.streams import Pipe, is_pipe
 from nadscan.inputs.sources import Source
 from nadscan.outputs.files import check_writable

@@ -6,7 +6,8 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 
 import numpy as np
 
-from nadscan.core.flow import IPV4_PREFIX, TCP, Array, Flows, Mask
+from nadscan.core.flow import IPV4_PREFIX, Array, Flows, Mask
+from nadscan.core.protocols import TCP
 
 IPNetwork = IPv4Network | IPv6Network
 

@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL
+
 Array: TypeAlias = NDArray[Any]
 Flows: TypeAlias = NDArray[Any]
 Mask: TypeAlias = NDArray[np.bool_]
@@ -19,28 +21,6 @@ END_OF_TIME_US = 2 * LAST_TIME_US  # A clock that has passed every flow.
 _FIRST_DATE_US = 315_532_800 * SECOND_US  # The year 1980 begins.
 NO_PORT = -1
 MAX_ODD_PACKETS = 127
-
-# IANA protocol numbers.
-ICMP, TCP, UDP, ICMPV6, SCTP, NO_PROTOCOL = 1, 6, 17, 58, 132, 255
-PROTOCOL_NAMES = {
-    ICMP: "icmp",
-    2: "igmp",
-    4: "ipv4",
-    TCP: "tcp",
-    UDP: "udp",
-    41: "ipv6",
-    46: "rsvp",
-    47: "gre",
-    50: "esp",
-    51: "ah",
-    ICMPV6: "icmp",  # As in Zeek's logs: the addresses tell the two apart.
-    88: "eigrp",
-    89: "ospf",
-    103: "pim",
-    112: "vrrp",
-    SCTP: "sctp",
-    NO_PROTOCOL: "unknown",
-}
 
 # IPv4 addresses are held as IPv4-mapped IPv6 (RFC 4291, 2.5.5.2): this, plus the 32 bits.
 IPV4_PREFIX = 0xFFFF << 32
@@ -171,10 +151,6 @@ def is_icmp(flows: Flows) -> Mask:
 
 def has_reply(flows: Flows) -> Mask:
     return np.asarray((flows["dst_packets"] > 0) | (flows["dst_bytes"] > 0))
-
-
-def protocol_name(number: int) -> str:
-    return PROTOCOL_NAMES.get(number, str(number))
 
 
 def swap_sides(flows: Flows, which: Mask, columns: tuple[str, ...] = _SIDED_COLUMNS) -> None:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from nadscan.core.flow import ICMPV6, NO_PORT, Array, Flows, Mask, is_icmp
+from nadscan.core.flow import NO_PORT, Array, Flows, Mask, is_icmp
+from nadscan.core.protocols import ICMPV6
 
 _QUESTIONS = (
     # Echo, timestamp, information and address mask: each asks a host to show itself.

@@ -28,8 +28,8 @@ _OPTIONS = {"boundscheck": True, "nogil": True, "_nrt": False, "error_model": "n
 # into kernels elsewhere, so their checksum goes into every cache entry's name.
 _SHARED_FILES = (
     "core/flow.py",
-    "core/headers.py",
     "core/icmp.py",
+    "core/protocols.py",
     "engine/jit.py",
     "inputs/capture/links.py",
     "inputs/capture/octets.py",

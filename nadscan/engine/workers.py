@@ -10,8 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
-from nadscan.engine.spill import SpillStore
-from nadscan.engine.store import Store
+from nadscan.engine.store import SpillStore, Store
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")

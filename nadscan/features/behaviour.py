@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from nadscan.core.addresses import is_group
-from nadscan.core.flow import NO_PORT, NO_PROTOCOL, TCP, UDP, Array, Flows, State, is_among, is_icmp
+from nadscan.core.flow import NO_PORT, Array, Flows, State, is_among, is_icmp
 from nadscan.core.icmp import is_icmp_request
 from nadscan.core.ports import (
     EVERYDAY_PORTS,
@@ -18,6 +18,7 @@ from nadscan.core.ports import (
     STREAMING_SYSTEM_PORTS,
     is_service_port,
 )
+from nadscan.core.protocols import NO_PROTOCOL, TCP, UDP
 from nadscan.core.table import Table
 from nadscan.engine.workers import parallel_map
 from nadscan.features import counters, window

@@ -17,21 +17,8 @@ from nadscan.core.dataset_columns import (
     TCP_SERVICES,
     UDP_SERVICES,
 )
-from nadscan.core.flow import (
-    ICMP,
-    ICMPV6,
-    NO_PORT,
-    NO_PROTOCOL,
-    SECOND_US,
-    TCP,
-    UDP,
-    Array,
-    Flows,
-    State,
-    is_icmp,
-    protocol_name,
-    swap_sides,
-)
+from nadscan.core.flow import NO_PORT, SECOND_US, Array, Flows, State, is_icmp, swap_sides
+from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, TCP, UDP, protocol_name
 from nadscan.core.table import Category, Column, Table
 from nadscan.features import window
 from nadscan.features.keys import Key, Keys

@@ -8,7 +8,8 @@ import numpy as np
 
 from nadscan.core.addresses import is_group
 from nadscan.core.dataset_columns import NCTU_COMPUTED_NAMES
-from nadscan.core.flow import ICMP, ICMPV6, NO_PORT, NO_PROTOCOL, SECOND_US, Flows, is_icmp
+from nadscan.core.flow import NO_PORT, SECOND_US, Flows, is_icmp
+from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL
 from nadscan.core.table import Category, Column, Table
 from nadscan.features import window
 from nadscan.features.keys import Keys

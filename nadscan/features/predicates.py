@@ -3,20 +3,10 @@
 import numpy as np
 
 from nadscan.core.addresses import is_group
-from nadscan.core.flow import (
-    NO_PROTOCOL,
-    TCP,
-    UDP,
-    Array,
-    Flows,
-    Mask,
-    State,
-    has_reply,
-    is_among,
-    is_icmp,
-)
+from nadscan.core.flow import Array, Flows, Mask, State, has_reply, is_among, is_icmp
 from nadscan.core.icmp import is_icmp_request
 from nadscan.core.ports import AMPLIFIER_PORTS, LOGIN_SERVICES, TUNNEL_PORTS
+from nadscan.core.protocols import NO_PROTOCOL, TCP, UDP
 from nadscan.features.window import NO, UNKNOWN, YES
 
 # Some logs count headers in their bytes. A TCP packet with no payload stays within this size.

@@ -6,17 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nadscan.core.addresses import packed_addresses
-from nadscan.core.flow import (
-    NO_PORT,
-    SECOND_US,
-    TCP,
-    Array,
-    Flows,
-    State,
-    ends_us,
-    has_reply,
-    is_icmp,
-)
+from nadscan.core.flow import NO_PORT, SECOND_US, Array, Flows, State, ends_us, has_reply, is_icmp
+from nadscan.core.protocols import TCP
 from nadscan.features.predicates import FAILED_STATES, HANDSHAKE_PACKETS, is_session, service
 from nadscan.incidents.tally import Tally
 from nadscan.incidents.zones import Direction, directions

@@ -10,7 +10,8 @@ from typing import Any
 
 from nadscan.core.addresses import parse_network
 from nadscan.core.errors import UsageError
-from nadscan.core.flow import ICMP, ICMPV6, NO_PROTOCOL, SECOND_US, protocol_name
+from nadscan.core.flow import SECOND_US
+from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, protocol_name
 from nadscan.incidents.allowlist import Entry
 
 TABLE = "allow"

@@ -1,7 +1,7 @@
 """One line, in an operator's words, on what an incident's flows show."""
 
 from nadscan.core.addresses import address_text
-from nadscan.core.flow import NO_PROTOCOL, SECOND_US, protocol_name
+from nadscan.core.flow import SECOND_US
 from nadscan.core.formatting import (
     format_bytes,
     format_duration,
@@ -10,6 +10,7 @@ from nadscan.core.formatting import (
     to_datetime,
 )
 from nadscan.core.ports import LOGIN_SERVICES
+from nadscan.core.protocols import NO_PROTOCOL, protocol_name
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.endpoints import Role, are_replies, describe_hosts, location
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from nadscan.core.addresses import packed_addresses
 from nadscan.core.flow import Array, Flows, concat_flows, ends_us
-from nadscan.features.groups import rows_by_group
-from nadscan.features.keys import DERIVED_PARTS, Keys, by_column, columns_of
+from nadscan.features.keys import DERIVED_PARTS, Keys, by_column, columns_of, rows_by_group
 from nadscan.features.predicates import is_session
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.allowlist import NO_ENTRY

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nadscan.core.flow import TCP, UDP, Array, Flows, State
-from nadscan.core.headers import SENT_FIN, SENT_OTHER, SENT_RST, SENT_SYN, SENT_SYN_ACK
+from nadscan.core.flow import Array, Flows, State
+from nadscan.core.protocols import SENT_FIN, SENT_OTHER, SENT_RST, SENT_SYN, SENT_SYN_ACK, TCP, UDP
 
 
 def connection_states(flows: Flows, src_sent: Array, dst_sent: Array) -> Array:

@@ -3,20 +3,11 @@
 import numpy as np
 
 from nadscan.core.addresses import is_group
-from nadscan.core.flow import (
-    NO_PORT,
-    TCP,
-    UDP,
-    Array,
-    Flows,
-    Mask,
-    State,
-    has_reply,
-    swap_sides,
-)
+from nadscan.core.flow import NO_PORT, Array, Flows, Mask, State, has_reply, swap_sides
 from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.icmp import is_icmp_reply
 from nadscan.core.ports import is_service_port
+from nadscan.core.protocols import TCP, UDP
 
 # A TCP flow in any other state was seen being opened, so its direction is certain.
 _STATES_WITHOUT_HANDSHAKE = (State.UNKNOWN, State.OTH, State.SH, State.SHR, State.RSTRH)

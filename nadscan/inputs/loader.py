@@ -17,8 +17,8 @@ from nadscan.inputs.duplicates import find_duplicates
 from nadscan.inputs.loaded import FeatureRows, LoadedInputs
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.reader import Input
-from nadscan.inputs.sorting import UnsortedFlows
 from nadscan.inputs.sources import STANDARD_INPUT, Source
+from nadscan.inputs.timeline import UnsortedFlows
 from nadscan.inputs.zeek_uids import Uids
 
 if TYPE_CHECKING:

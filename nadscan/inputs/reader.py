@@ -8,8 +8,7 @@ from nadscan.core.errors import InputError, OtherLogError
 from nadscan.core.flow import Array
 from nadscan.inputs import unsupported
 from nadscan.inputs.accounting import EMPTY, OTHER_LOG, OVERWRITTEN, InputReport
-from nadscan.inputs.capture.frames import Container, container_for, read_frames
-from nadscan.inputs.capture.reader import read_packets
+from nadscan.inputs.capture.reader import Container, container_for, read_frames, read_packets
 from nadscan.inputs.loaded import FeatureRows
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.sources import MAX_DAMAGE_BYTES, REWRITTEN, Source, Stream, open_source

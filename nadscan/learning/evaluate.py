@@ -11,8 +11,7 @@ from nadscan.core.errors import InputError
 from nadscan.core.flow import Mask
 from nadscan.core.table import column_names
 from nadscan.learning.cost import USUAL_COSTS, CostMatrix, cost_figures
-from nadscan.learning.datasets.examples import Examples
-from nadscan.learning.fingerprints import share_in
+from nadscan.learning.datasets.examples import Examples, share_in
 from nadscan.learning.metrics import compare
 from nadscan.model.classifiers import VoteWithNovelty
 from nadscan.model.drift import Drift

@@ -1,6 +1,7 @@
 """From a data set to a finished model."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,17 +10,15 @@ from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 from nadscan.core.errors import InputError, ModelError
-from nadscan.core.flow import Array
-from nadscan.core.table import column_names
+from nadscan.core.flow import Array, Mask
+from nadscan.core.table import Category, Table, column_names
 from nadscan.learning.algorithms import Settings, build
 from nadscan.learning.card import choices_of, versions
-from nadscan.learning.datasets.examples import Examples, Request
-from nadscan.learning.datasets.load import load_examples
+from nadscan.learning.datasets import load_examples
+from nadscan.learning.datasets.examples import Examples, Request, sketch_of
 from nadscan.learning.estimators.guard import NoveltyGuard
 from nadscan.learning.estimators.sampling import rare_classes_whole
 from nadscan.learning.export import export_classifier, export_scorer
-from nadscan.learning.fingerprints import sketch_of
-from nadscan.learning.matrix import features_of, filled_rows, one_hot_places
 from nadscan.learning.metrics import compare
 from nadscan.learning.names import Algorithm, Dataset, is_fixed_recipe
 from nadscan.learning.train_traffic import train_traffic
@@ -29,6 +28,10 @@ _MIN_NORMAL_ROWS, _MIN_ATTACK_ROWS = 100, 20
 _MIN_CLASS_ROWS = 6  # Enough for every fold within a fold to hold one.
 # Each job copies its folds. Beyond this many values, only two run at once, however many cores.
 _MAX_VALUES_FOR_ALL_CORES = 25_000_000
+
+
+_MAX_WORDS = 100  # Of one category, the commonest.
+
 
 _log = logging.getLogger(__name__)
 
@@ -109,3 +112,34 @@ def _rows_to_learn(rows: Examples, algorithm: Algorithm, settings: Settings) -> 
 
 def _absent(examples: Examples, targets: Array) -> list[str]:
     return [examples.classes[place] for place in np.setdiff1d(examples.targets, targets)]
+
+
+def features_of(table: Table, columns: Sequence[str]) -> tuple[str, ...]:
+    """One for each column that holds any number, and one for each word of the others."""
+    features = []
+    for name in columns:
+        column = table.columns[name]
+        if isinstance(column, Category):
+            counts = column.counts()
+            commonest = sorted(counts, key=lambda word: -counts[word])[:_MAX_WORDS]
+            features += [f"{name}={word}" for word in sorted(commonest)]
+        elif not np.isnan(column).all():
+            features.append(name)
+    return tuple(features)
+
+
+def one_hot_places(features: Sequence[str]) -> list[int]:
+    return [place for place, feature in enumerate(features) if "=" in feature]
+
+
+def filled_rows(table: Table, features: Sequence[str], is_normal: Mask) -> tuple[Array, Array]:
+    """The rows, and each feature's median over normal rows, which stands in where it is unknown."""
+    rows = np.empty((len(table), len(features)), np.float32)
+    stand_ins = np.empty(len(features), np.float32)
+    for place, feature in enumerate(features):
+        (values,) = table.matrix([feature])
+        known = ~np.isnan(values)
+        of_normal = values[known & is_normal]
+        stand_ins[place] = np.median(of_normal) if len(of_normal) else 0
+        rows[:, place] = np.where(known, values, stand_ins[place])
+    return rows, stand_ins

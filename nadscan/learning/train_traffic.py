@@ -16,12 +16,11 @@ from nadscan.core.errors import ModelError
 from nadscan.core.flow import Array
 from nadscan.features import behaviour
 from nadscan.learning.card import versions
-from nadscan.learning.datasets.examples import Request
+from nadscan.learning.datasets.examples import Request, sketch_of
 from nadscan.learning.datasets.traffic import Origin, Rows, Traffic, for_training
 from nadscan.learning.estimators.greedy import GreedyClassifier
 from nadscan.learning.estimators.stack import light_tree_stack
 from nadscan.learning.export import export_vote
-from nadscan.learning.fingerprints import sketch_of
 from nadscan.learning.limits import limits_of
 from nadscan.learning.metrics import measure
 from nadscan.learning.names import Algorithm, Dataset

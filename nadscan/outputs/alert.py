@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from nadscan.core.addresses import address_text, packed_addresses
-from nadscan.core.flow import NO_PORT, NO_PROTOCOL, State, is_dated, is_icmp, protocol_name
+from nadscan.core.flow import NO_PORT, State, is_dated, is_icmp
 from nadscan.core.formatting import printable, to_datetime
+from nadscan.core.protocols import NO_PROTOCOL, protocol_name
 from nadscan.features.descriptions import describe_feature
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.endpoints import Role, common_network, describe_hosts, only_address

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from nadscan.core.addresses import address_text
 from nadscan.core.errors import UsageError
-from nadscan.core.flow import ICMP, ICMPV6, NO_PROTOCOL, protocol_name
 from nadscan.core.formatting import printable
+from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, protocol_name
 from nadscan.incidents.allowlist_file import TABLE
 from nadscan.incidents.endpoints import common_network
 from nadscan.incidents.incident import Incident

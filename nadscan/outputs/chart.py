@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nadscan.core.flow import SECOND_US, Array
-from nadscan.pipeline.totals import TrafficTotals
+from nadscan.pipeline.result import TrafficTotals
 
 ROUND_STEPS_S = (
     *(count * unit_s for unit_s in (1, 60) for count in (1, 2, 5, 10, 15, 30)),

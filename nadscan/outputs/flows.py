@@ -14,16 +14,8 @@ import pyarrow.parquet
 
 from nadscan.core.addresses import address_text, packed_addresses
 from nadscan.core.dataset_columns import KDD_COLUMNS, NCTU_COMPUTED_NAMES, NCTU_SESSION
-from nadscan.core.flow import (
-    COUNT_COLUMNS,
-    NO_PORT,
-    NO_PROTOCOL,
-    NO_TIME,
-    Flows,
-    State,
-    concat_rows,
-    protocol_name,
-)
+from nadscan.core.flow import COUNT_COLUMNS, NO_PORT, NO_TIME, Flows, State, concat_rows
+from nadscan.core.protocols import NO_PROTOCOL, protocol_name
 from nadscan.core.table import NO_VALUE, Category, Column
 from nadscan.engine.workers import LOCAL, Workers
 from nadscan.features.schemas import SCHEMAS

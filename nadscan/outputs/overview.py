@@ -10,8 +10,7 @@ from nadscan.detectors import class_names
 from nadscan.incidents.allowlist import MAX_ENTRIES_NAMED
 from nadscan.incidents.zones import Direction
 from nadscan.outputs.summary import idle_entries, summarise
-from nadscan.pipeline.result import Lag, ScanResult
-from nadscan.pipeline.totals import TrafficTotals
+from nadscan.pipeline.result import Lag, ScanResult, TrafficTotals
 
 _MAX_NAMED = 4
 

@@ -5,19 +5,9 @@ import hashlib
 import struct
 
 from nadscan.core.addresses import is_ipv4, packed_addresses
-from nadscan.core.flow import (
-    ICMP,
-    ICMPV6,
-    NO_PORT,
-    NO_PROTOCOL,
-    SCTP,
-    SECOND_US,
-    TCP,
-    UDP,
-    Flows,
-    is_dated,
-)
+from nadscan.core.flow import NO_PORT, SECOND_US, Flows, is_dated
 from nadscan.core.icmp import COUNTERPART, NO_COUNTERPART
+from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, SCTP, TCP, UDP
 from nadscan.incidents.endpoints import location
 from nadscan.incidents.incident import Incident
 

@@ -18,10 +18,9 @@ from nadscan.inputs.timeline import Timeline
 from nadscan.model.drift import sample_of
 from nadscan.model.model import Model
 from nadscan.pipeline.feature_rows import scan_feature_rows
-from nadscan.pipeline.result import ScanResult
+from nadscan.pipeline.result import ScanResult, TrafficTotals
 from nadscan.pipeline.settings import ScanConfig
 from nadscan.pipeline.steps import Pipeline, observe
-from nadscan.pipeline.totals import TrafficTotals
 
 
 def scan_inputs(

@@ -1,8 +1,12 @@
-"""All that a scan found out, which every output is made from."""
+"""Everything that a scan found out, from which every output is made."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from nadscan.core.flow import LAST_TIME_US, NO_TIME, SECOND_US, Array, Flows, State, ends_us
+from nadscan.features.predicates import is_tunnel
 from nadscan.incidents.findings import Site
 from nadscan.incidents.incident import Incident, RowIncident
 from nadscan.incidents.severity import Severity
@@ -11,7 +15,70 @@ from nadscan.inputs.loaded import LoadedInputs
 from nadscan.inputs.timeline import Timeline
 from nadscan.model.drift import Drift
 from nadscan.model.file import LoadedModel
-from nadscan.pipeline.totals import TrafficTotals
+
+_MAX_BINS = 4096
+# Each divides the next, so that bins merge exactly. The last holds 10,000 years in 4,096 bins.
+_STEPS_S = (1, 5, 10, 30, 60, 300, 600, 1800, 3600, 21_600, *(86_400 << n for n in range(11)))
+
+
+def _no_bins() -> Array:
+    return np.empty(0, np.int64)
+
+
+@dataclass
+class TrafficTotals:
+    flows: int = 0
+    first_us: int = LAST_TIME_US
+    last_start_us: int = NO_TIME
+    end_us: int = NO_TIME
+    tunnel_flows: int = 0
+    flows_with_unknown_reply: int = 0
+    flows_with_unknown_size: int = 0
+    # The steps of time in which any flows began, numbered from 1970, and how many did.
+    step_s: int = _STEPS_S[0]
+    bins: Array = field(default_factory=_no_bins)
+    counts: Array = field(default_factory=_no_bins)
+
+    def add(self, flows: Flows) -> None:
+        """The totals do not depend on how the flows are split between calls."""
+        self.end_us = int(ends_us(flows).max(initial=self.end_us))
+        if flows["is_continuation"].any():
+            flows = flows.compress(~flows["is_continuation"])
+        starts_us = flows["start_us"]
+        self.flows += len(flows)
+        self.first_us = int(starts_us.min(initial=self.first_us))
+        self.last_start_us = int(starts_us.max(initial=self.last_start_us))
+        self.tunnel_flows += int(np.sum(is_tunnel(flows)))
+        is_unknown = np.isnan(flows["dst_packets"]) & np.isnan(flows["dst_bytes"])
+        self.flows_with_unknown_reply += int(np.sum(is_unknown & (flows["state"] == State.UNKNOWN)))
+        has_no_size = np.isnan(flows["src_bytes"]) & np.isnan(flows["dst_bytes"])
+        self.flows_with_unknown_size += int(has_no_size.sum())
+
+        self._count(*np.unique(starts_us // (self.step_s * SECOND_US), return_counts=True))
+
+    def merge(self, other: "TrafficTotals") -> None:
+        self.flows += other.flows
+        self.first_us = min(self.first_us, other.first_us)
+        self.last_start_us = max(self.last_start_us, other.last_start_us)
+        self.end_us = max(self.end_us, other.end_us)
+        self.tunnel_flows += other.tunnel_flows
+        self.flows_with_unknown_reply += other.flows_with_unknown_reply
+        self.flows_with_unknown_size += other.flows_with_unknown_size
+        self._coarsen(max(self.step_s, other.step_s))
+        self._count(other.bins // (self.step_s // other.step_s), other.counts)
+
+    def _count(self, bins: Array, counts: Array) -> None:
+        self._merge(np.append(self.bins, bins), np.append(self.counts, counts))
+        while len(self.bins) > _MAX_BINS:
+            self._coarsen(_STEPS_S[_STEPS_S.index(self.step_s) + 1])
+
+    def _coarsen(self, step_s: int) -> None:
+        self._merge(self.bins // (step_s // self.step_s), self.counts)
+        self.step_s = step_s
+
+    def _merge(self, bins: Array, counts: Array) -> None:
+        self.bins, indices = np.unique(bins, return_inverse=True)
+        self.counts = np.bincount(indices, counts).astype(np.int64)
 
 
 @dataclass

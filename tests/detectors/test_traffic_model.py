@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from nadscan.core.flow import COUNT_COLUMNS, ICMP, ICMPV6, UDP, State, concat_flows
+from nadscan.core.flow import COUNT_COLUMNS, State, concat_flows
+from nadscan.core.protocols import ICMP, ICMPV6, UDP
 from nadscan.inputs.direction import orient
 from nadscan.inputs.timeline import Timeline, sort_flows
 from nadscan.pipeline.batch import find_incidents

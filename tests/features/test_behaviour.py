@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from nadscan.core.flow import COUNT_COLUMNS, ICMP, TCP, UDP, State
+from nadscan.core.flow import COUNT_COLUMNS, State
+from nadscan.core.protocols import ICMP, TCP, UDP
 from nadscan.core.table import concat_tables
 from nadscan.features import behaviour
 from nadscan.features.descriptions import describe_feature

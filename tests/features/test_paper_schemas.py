@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scapy.layers.inet import IP, UDP, fragment
 
-from nadscan.core import flow
+from nadscan.core import protocols
 from nadscan.core.flow import State
 from nadscan.core.table import concat_tables
 from nadscan.features import kdd, nctu
@@ -44,7 +44,7 @@ def busy_flows(draw):
         dst=random.choice(HOSTS[: draw(st.integers(1, 5))], count).tolist(),
         src_port=random.integers(40000, 40003, count),
         dst_port=random.choice([53, 80, 8080, 8081], count),
-        protocol=random.choice([flow.TCP, flow.TCP, flow.UDP], count),
+        protocol=random.choice([protocols.TCP, protocols.TCP, protocols.UDP], count),
         state=random.integers(1, len(State), count),
     )
     return sort_flows(flows)
@@ -105,7 +105,13 @@ def test_kdd_counts_stop_where_the_data_sets_do():
     assert [found[name][-1] for name in counts] == [511, 511, 255, 255]
 
 
-PING = {"protocol": flow.ICMP, "state": State.OTH, "src_port": 8, "dst_port": 0, "duration_s": 3}
+PING = {
+    "protocol": protocols.ICMP,
+    "state": State.OTH,
+    "src_port": 8,
+    "dst_port": 0,
+    "duration_s": 3,
+}
 
 
 @pytest.mark.parametrize(
@@ -114,8 +120,8 @@ PING = {"protocol": flow.ICMP, "state": State.OTH, "src_port": 8, "dst_port": 0,
         ({"dst_port": 443, "duration_s": 2.9}, {"service": "http_443", "duration": 2}),
         ({"dst_port": 999}, {"service": "private", "protocol_type": "tcp", "land": 0}),
         ({"dst_port": 1024}, {"service": "other"}),
-        ({"protocol": flow.UDP, "dst_port": 53}, {"service": "domain_u", "flag": "SF"}),
-        ({"protocol": flow.UDP, "dst_port": 80}, {"service": "private"}),
+        ({"protocol": protocols.UDP, "dst_port": 53}, {"service": "domain_u", "flag": "SF"}),
+        ({"protocol": protocols.UDP, "dst_port": 80}, {"service": "private"}),
         ({"src": SERVER, "src_port": 80}, {"land": 1}),
         (
             PING | {"src_packets": 3, "src_bytes": 168, "dst_bytes": 168},
@@ -125,7 +131,7 @@ PING = {"protocol": flow.ICMP, "state": State.OTH, "src_port": 8, "dst_port": 0,
         (PING | {"src_port": 3, "dst_port": 3}, {"service": "urp_i"}),
         (PING | {"src_port": 3, "dst_port": 1}, {"service": "urh_i"}),
         (
-            PING | {"protocol": flow.ICMPV6, "src_port": 128, "dst_port": 129},
+            PING | {"protocol": protocols.ICMPV6, "src_port": 128, "dst_port": 129},
             {"service": "eco_i", "protocol_type": "icmp"},
         ),
         (

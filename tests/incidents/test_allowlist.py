@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from nadscan.core.addresses import is_within
 from nadscan.core.errors import UsageError
-from nadscan.core.flow import ICMP, UDP
+from nadscan.core.protocols import ICMP, UDP
 from nadscan.detectors import all_class_names
 from nadscan.incidents.allowlist_file import read_allowlist
 from nadscan.incidents.findings import Site

@@ -12,8 +12,9 @@ from scapy.layers.inet import IP, TCP, UDP
 from scapy.layers.inet6 import ICMPv6DestUnreach, IPv6
 
 import nadscan as api
-from nadscan.core.flow import ICMP, NO_PORT, State
-from nadscan.core.flow import UDP as UDP_NUMBER
+from nadscan.core.flow import NO_PORT, State
+from nadscan.core.protocols import ICMP
+from nadscan.core.protocols import UDP as UDP_NUMBER
 from nadscan.outputs.alert import to_alert
 from nadscan.outputs.formats.cef import cef_line
 from nadscan.outputs.formats.csv import CSV_HEADER, csv_line

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nadscan.core.addresses import pack_address, parse_network
-from nadscan.core.flow import ICMP, TCP, UDP, State, Zone, concat_flows
+from nadscan.core.flow import State, Zone, concat_flows
+from nadscan.core.protocols import ICMP, TCP, UDP
 from nadscan.incidents.endpoints import describe_hosts
 from nadscan.incidents.findings import Site
 from tests.helpers import CLIENT, SERVER, make_flows

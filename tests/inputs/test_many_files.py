@@ -141,7 +141,7 @@ def test_overlapping_exports_count_once(tmp_path):
 def test_overlapping_captures_count_once(tmp_path, monkeypatch, batch):
     frames, times_s = example_frames()
     whole = read(saved(tmp_path, pcap_bytes(frames, times_s))).flows
-    monkeypatch.setattr("nadscan.inputs.capture.frames.BATCH_FRAMES", batch)
+    monkeypatch.setattr("nadscan.inputs.capture.reader.BATCH_FRAMES", batch)
     cuts = [slice(3000), slice(2000, None), slice(2500, 2600)]
     paths = [saved(tmp_path, pcap_bytes(frames[cut], times_s[cut]), str(cut)) for cut in cuts]
     reading = read(*paths)

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from nadscan.core.flow import FLOW
 from nadscan.inputs.timeline import Timeline, sort_flows
-from nadscan.pipeline.totals import TrafficTotals
+from nadscan.pipeline.result import TrafficTotals
 from tests.helpers import NOON, in_tasks_of, make_flows
 
 few = st.integers(0, 2)

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from nadscan.core.flow import LAST_TIME_US
 from nadscan.outputs.chart import build_chart
-from nadscan.pipeline.totals import TrafficTotals
+from nadscan.pipeline.result import TrafficTotals
 from tests.helpers import NOON, make_flows
 
 

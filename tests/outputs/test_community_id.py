@@ -3,7 +3,8 @@ import subprocess
 
 import pytest
 
-from nadscan.core.flow import NO_PORT, NO_PROTOCOL
+from nadscan.core.flow import NO_PORT
+from nadscan.core.protocols import NO_PROTOCOL
 from nadscan.outputs.wireshark import community_ids
 from tests.helpers import EXAMPLE_PCAP, make_flows, read
 

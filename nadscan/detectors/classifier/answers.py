@@ -13,7 +13,6 @@ import numpy as np
 from nadscan.core.flow import (
     NO_PORT,
     SECOND_US,
-    TCP,
     Array,
     Flows,
     Mask,
@@ -26,10 +25,11 @@ from nadscan.core.flow import (
 )
 from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.icmp import is_icmp_error
+from nadscan.core.protocols import TCP
 from nadscan.detectors.base import Context
 from nadscan.detectors.classifier.verdicts import ChunkVerdicts
 from nadscan.features import window
-from nadscan.features.groups import group_ids
+from nadscan.features.keys import group_ids
 from nadscan.features.predicates import is_unsolicited, sent_only_resets, unanswered
 from nadscan.incidents.classes import IncidentClass
 from nadscan.inputs.timeline import Chunk

@@ -15,8 +15,7 @@ from nadscan.detectors.classifier import classes as known
 from nadscan.detectors.classifier.verdicts import VERDICT, ChunkVerdicts, make_verdicts
 from nadscan.engine.workers import Workers
 from nadscan.features import window
-from nadscan.features.groups import group_ids
-from nadscan.features.keys import CONVERSATION, Key, key_hashes
+from nadscan.features.keys import CONVERSATION, Key, group_ids, key_hashes
 from nadscan.features.predicates import is_amplified, is_short_login, is_unsolicited, unanswered
 from nadscan.incidents.classes import IncidentClass
 from nadscan.inputs.timeline import Timeline

@@ -2,9 +2,20 @@
 
 import numpy as np
 
-from nadscan.core.flow import ICMP, ICMPV6, IPV4_PREFIX, NO_PORT, SCTP, TCP, UDP, Array
-from nadscan.core.headers import ICMP_BYTES, IPV4_BYTES, IPV6_BYTES, TCP_BYTES, UDP_BYTES
+from nadscan.core.flow import IPV4_PREFIX, NO_PORT, Array
 from nadscan.core.icmp import COUNTERPART, NO_COUNTERPART
+from nadscan.core.protocols import (
+    ICMP,
+    ICMP_BYTES,
+    ICMPV6,
+    IPV4_BYTES,
+    IPV6_BYTES,
+    SCTP,
+    TCP,
+    TCP_BYTES,
+    UDP,
+    UDP_BYTES,
+)
 from nadscan.engine.jit import Record, inlined, kernel
 from nadscan.inputs.capture.links import find_ip, first_header
 from nadscan.inputs.capture.octets import be16, be32, be64, u8

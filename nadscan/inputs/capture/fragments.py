@@ -6,8 +6,8 @@ flow. A later one becomes an ADDITION to it, in whichever order the two arrive.
 
 import numpy as np
 
-from nadscan.core.flow import SECOND_US, TCP, Array
-from nadscan.core.headers import URG
+from nadscan.core.flow import SECOND_US, Array
+from nadscan.core.protocols import TCP, URG
 from nadscan.engine.jit import Record, inlined, kernel, scramble
 from nadscan.inputs.capture.records import ADDITION, FIRST, LAST, WHOLE
 

@@ -5,7 +5,7 @@ that ends the search, so that reading past the end of a frame (-1) means BAD_HEA
 """
 
 from nadscan.core.flow import Array
-from nadscan.core.headers import IPV4_BYTES, IPV6_BYTES
+from nadscan.core.protocols import IPV4_BYTES, IPV6_BYTES
 from nadscan.engine.jit import inlined
 from nadscan.inputs.capture.octets import be16, be32, peek8, peek16, u8, u16, u32
 from nadscan.inputs.capture.records import (

@@ -1,15 +1,22 @@
-"""One capture file, from its bytes to packets."""
+"""Read one capture from a stream that need not seek: bytes to frames, and frames to packets."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from io import BufferedIOBase
+from typing import Protocol
 
 import numpy as np
 
+from nadscan.core.errors import InputError, Stopped
 from nadscan.core.flow import Array
-from nadscan.inputs.accounting import DAMAGED_RECORD, NOT_IP, InputReport
-from nadscan.inputs.capture import records
+from nadscan.inputs.accounting import CUT_OFF, DAMAGED_RECORD, NOT_IP, InputReport
+from nadscan.inputs.capture import pcap, pcapng, records
 from nadscan.inputs.capture.decode import decode
-from nadscan.inputs.capture.frames import BATCH_FRAMES, Container, read_frames
+from nadscan.inputs.capture.records import FRAME
+from nadscan.inputs.sources import MAX_DAMAGE_BYTES
+
+BATCH_FRAMES = 8192
+CHUNK_BYTES = 1 << 20  # Small enough to be in the processor's cache when it is decoded.
+
 
 _BAD_HEADERS = "headers cut short or malformed"
 _STRAY_PACKETS, _STRAY_SHARE = 10, 0.01  # Any network has a few malformed ones.
@@ -24,6 +31,76 @@ _LOST = {
     records.ENCRYPTED_WIFI: "encrypted Wi-Fi frame",
     records.AGGREGATED_WIFI: "aggregated Wi-Fi frame (A-MSDU)",
 }
+
+
+class Container(Protocol):
+    """In both methods, `at_end` says that no more bytes will follow `data`."""
+
+    name: str
+
+    def split(self, data: Array, at: int, at_end: bool, frames: Array) -> tuple[int, int, bool]:
+        """Fill `frames` from `at` on. Returns their number, the new place, and if it is damaged.
+
+        The place stays where it is when more bytes are needed.
+        """
+
+    def find(self, data: Array, at: int, at_end: bool) -> tuple[int, bool]:
+        """After damage: how far the search for a sound record got, and whether one is there."""
+
+
+def container_for(head: bytes) -> Container | None:
+    """A reader for the capture that starts with these bytes, or None if it is not a capture."""
+    if head[:4] in pcap.MAGICS:
+        return pcap.Pcap()
+    return pcapng.Pcapng() if head.startswith(pcapng.MAGIC) else None
+
+
+def read_frames(  # noqa: C901
+    stream: BufferedIOBase, container: Container, on_damage: Callable[[str, int], None]
+) -> Iterator[tuple[Array, Array]]:
+    """Pairs of bytes and the frames in them. Each pair is overwritten by the next.
+
+    `on_damage` gets the reason and the first byte of each stretch that is passed over.
+    """
+    buffer = np.empty(pcapng.MAX_BLOCK_BYTES + CHUNK_BYTES, np.uint8)
+    frames = np.empty(BATCH_FRAMES, FRAME)
+    filled = dropped = 0
+    damage: tuple[str, int] | None = None
+    at_end = was_stopped = False
+    while not at_end:
+        try:
+            size = stream.readinto1(buffer[filled : filled + CHUNK_BYTES].data)
+        except Stopped:
+            size, was_stopped = 0, True
+        filled, at_end = filled + size, not size
+        data, at = buffer[:filled], 0
+        while at < filled:
+            if damage:
+                at, is_found = container.find(data, at, at_end)
+                if not is_found:
+                    break
+                on_damage(DAMAGED_RECORD, damage[1])
+            count, next_at, is_damaged = container.split(data, at, at_end, frames)
+            if count:
+                yield data, frames[:count]
+            joined = container_for(data[next_at : next_at + 4].tobytes()) if is_damaged else None
+            if joined and joined.name != container.name:
+                container, damage, at = joined, None, next_at
+            elif is_damaged or (at_end and next_at == at):
+                damage = DAMAGED_RECORD if is_damaged else CUT_OFF, dropped + next_at
+                at = next_at + 1
+            else:
+                damage, at, is_waiting = None, next_at, next_at == at
+                if is_waiting:
+                    break
+        if at:
+            filled, dropped = filled - at, dropped + at
+            buffer[:filled] = data[at:]
+        if damage and dropped - damage[1] > MAX_DAMAGE_BYTES:
+            on_damage(*damage)
+            raise InputError(f"no record within {MAX_DAMAGE_BYTES >> 20} MB of the damage")
+    if damage and not (was_stopped and damage[0] == CUT_OFF):  # That cut is our own.
+        on_damage(*damage)
 
 
 def read_packets(

@@ -10,7 +10,6 @@ from nadscan.core.flow import (
     NO_TIME,
     ODD_PACKET_COLUMNS,
     SECOND_US,
-    TCP,
     Array,
     Flows,
     Mask,
@@ -18,7 +17,7 @@ from nadscan.core.flow import (
     concat_flows,
     swap_sides,
 )
-from nadscan.core.headers import SENT_OTHER, SENT_RST, SENT_SYN, SENT_SYN_ACK
+from nadscan.core.protocols import SENT_OTHER, SENT_RST, SENT_SYN, SENT_SYN_ACK, TCP
 from nadscan.inputs.capture.fragments import Fragments
 from nadscan.inputs.capture.records import ENTRY, SIDE
 from nadscan.inputs.capture.track import FREE, fill_index, track

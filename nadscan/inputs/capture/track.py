@@ -6,8 +6,8 @@ order. The hash is seeded afresh in every run, so that traffic cannot be crafted
 
 import numpy as np
 
-from nadscan.core.flow import MAX_ODD_PACKETS, NO_TIME, SECOND_US, TCP, Array
-from nadscan.core.headers import (
+from nadscan.core.flow import MAX_ODD_PACKETS, NO_TIME, SECOND_US, Array
+from nadscan.core.protocols import (
     ACK,
     FIN,
     MAX_SEQUENCE_GAP,
@@ -18,6 +18,7 @@ from nadscan.core.headers import (
     SENT_SYN,
     SENT_SYN_ACK,
     SYN,
+    TCP,
     URG,
 )
 from nadscan.engine.jit import Record, inlined, kernel, scramble

@@ -1,7 +1,7 @@
 """Tunnel headers, in compiled code. Each gives the EtherType of its content, and its own size."""
 
-from nadscan.core.flow import UDP, Array
-from nadscan.core.headers import UDP_BYTES
+from nadscan.core.flow import Array
+from nadscan.core.protocols import UDP, UDP_BYTES
 from nadscan.engine.jit import inlined
 from nadscan.inputs.capture.links import ETHERNET, IPV4, IPV6, MPLS
 from nadscan.inputs.capture.octets import be16, peek8, u8

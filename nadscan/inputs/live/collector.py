@@ -6,14 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from nadscan.core.errors import InputError, UsageError
-from nadscan.core.flow import (
-    END_OF_TIME_US,
-    NO_TIME,
-    SECOND_US,
-    Flows,
-    blank_flows,
-    concat_flows,
-)
+from nadscan.core.flow import END_OF_TIME_US, NO_TIME, SECOND_US, Flows, blank_flows, concat_flows
 from nadscan.inputs.live.feed import Feed
 from nadscan.inputs.live.follow import FollowedFile
 from nadscan.inputs.live.interface import Interface

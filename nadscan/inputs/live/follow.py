@@ -9,7 +9,7 @@ from typing import IO
 
 from nadscan.core.errors import InputError
 from nadscan.core.formatting import format_bytes
-from nadscan.inputs.capture.frames import container_for
+from nadscan.inputs.capture.reader import container_for
 from nadscan.inputs.compression import DECOMPRESSORS
 from nadscan.inputs.live.rotation import (
     HEAD_BYTES,

@@ -8,22 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nadscan.core.addresses import is_ipv4
-from nadscan.core.flow import (
-    COUNT_COLUMNS,
-    ICMP,
-    ICMPV6,
-    NO_PROTOCOL,
-    NO_TIME,
-    PROTOCOL_NAMES,
-    SCTP,
-    SECOND_US,
-    TCP,
-    UDP,
-    Array,
-    Flows,
-    Mask,
-    State,
-)
+from nadscan.core.flow import COUNT_COLUMNS, NO_TIME, SECOND_US, Array, Flows, Mask, State
+from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, PROTOCOL_NAMES, SCTP, TCP, UDP
 from nadscan.inputs.accounting import LINE_OF_TEXT, NOT_IP, InputReport, quoted
 from nadscan.inputs.logs.biflow.sampling import SAMPLED, states_sampling
 from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect, normalise_name

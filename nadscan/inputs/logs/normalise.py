@@ -21,7 +21,7 @@ from nadscan.inputs.logs.records import LogBatch, concat_records
 from nadscan.inputs.logs.statistics import Log
 from nadscan.inputs.logs.time_rules import TimeRule, time_rules
 from nadscan.inputs.options import ReadOptions
-from nadscan.inputs.sorting import sample_times
+from nadscan.inputs.timeline import sample_times
 from nadscan.inputs.zeek_uids import UidPart, Uids, uid_part
 
 

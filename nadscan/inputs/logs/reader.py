@@ -7,7 +7,8 @@ from itertools import chain
 import numpy as np
 
 from nadscan.core.errors import InputError, OtherLogError
-from nadscan.core.flow import NO_PORT, NO_PROTOCOL, TCP, UDP
+from nadscan.core.flow import NO_PORT
+from nadscan.core.protocols import NO_PROTOCOL, TCP, UDP
 from nadscan.engine.workers import map_ahead
 from nadscan.inputs.accounting import OTHER_RECORD, InputReport
 from nadscan.inputs.loaded import FeatureRows
@@ -17,9 +18,8 @@ from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import LogBatch
 from nadscan.inputs.logs.syntax import parquet
-from nadscan.inputs.logs.syntax.delimited import read_delimited
+from nadscan.inputs.logs.syntax.delimited import find_headerless, read_delimited, read_headerless
 from nadscan.inputs.logs.syntax.header import Layout, find_header, why_no_header
-from nadscan.inputs.logs.syntax.headerless import find_headerless, read_headerless
 from nadscan.inputs.logs.syntax.json_lines import read_json_lines
 from nadscan.inputs.logs.syntax.kdd import find_layout, read_kdd
 from nadscan.inputs.logs.syntax.key_value import is_key_value_log, read_key_value

@@ -6,7 +6,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from nadscan.core.flow import NO_TIME, Array, Flows, Mask, blank_flows, concat_flows, concat_rows
+from nadscan.core.addresses import is_ipv4
+from nadscan.core.flow import (
+    NO_TIME,
+    Array,
+    Flows,
+    Mask,
+    blank_flows,
+    concat_flows,
+    concat_rows,
+    is_icmp,
+)
+from nadscan.core.protocols import (
+    ICMP_BYTES,
+    IPV4_BYTES,
+    IPV6_BYTES,
+    TCP,
+    TCP_BYTES,
+    UDP,
+    UDP_BYTES,
+)
 from nadscan.core.table import Table
 
 NO_FLAGS = -1
@@ -107,3 +126,12 @@ class LogBatch:
         uids = None if self.uids is None else self.uids.filter(which)
         records = self.records.filter(which)
         return replace(self, records=records, starts=starts, features=features, uids=uids)
+
+
+def header_bytes(flows: Flows) -> Array:
+    """The least that each packet spends on IP and its transport."""
+    protocol = flows["protocol"]
+    transport = np.select(
+        [protocol == TCP, protocol == UDP, is_icmp(flows)], [TCP_BYTES, UDP_BYTES, ICMP_BYTES]
+    )
+    return np.asarray(np.where(is_ipv4(flows, "src"), IPV4_BYTES, IPV6_BYTES) + transport)

@@ -1,1 +1,15 @@
 """The data sets, each read into labelled examples."""
+
+from nadscan.core.errors import ModelError
+from nadscan.learning.datasets import nctu, nslkdd, traffic
+from nadscan.learning.datasets.examples import Examples, Request
+from nadscan.learning.names import Dataset
+
+_LOADERS = {Dataset.NSLKDD: nslkdd.load, Dataset.NCTU: nctu.load, Dataset.TRAFFIC: traffic.load}
+
+
+def load_examples(dataset: Dataset, request: Request) -> Examples:
+    examples = _LOADERS[dataset](request)
+    if request.schema not in (None, examples.schema):
+        raise ModelError(f"the {dataset} data set cannot give {request.schema} features")
+    return examples

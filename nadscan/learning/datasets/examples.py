@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nadscan.core.errors import InputError
-from nadscan.core.flow import Array
+from nadscan.core.flow import KEY_COLUMNS, Array, Flows
 from nadscan.core.formatting import pluralise
 from nadscan.core.table import LABEL, NO_VALUE, Category, Table
 from nadscan.inputs.loaded import LoadedInputs, require_columns
@@ -22,6 +22,11 @@ from nadscan.model.model import NORMAL
 
 _MAX_CLASSES = 64
 _NORMAL_LABELS = (NORMAL, "benign", "harmless")
+
+
+_KEPT = 1000
+_ODD_NUMBER = np.uint64(0x9E3779B97F4A7C15)
+
 
 _log = logging.getLogger(__name__)
 
@@ -112,3 +117,29 @@ def classes_of(table: Table, class_of: Callable[[str], str]) -> tuple[tuple[str,
         some = ", ".join(label[:30] for label in labels.values[:8])
         raise InputError(f'labels must be "normal" or the name of an attack, but include: {some}')
     return classes, np.array([classes.index(name) for name in names]).take(labels.codes)
+
+
+def fingerprints_of(columns: Iterable[Array]) -> Array:
+    """32 bits for each row of these whole numbers."""
+    mixed = np.ones(1, np.uint64)
+    for column in columns:
+        mixed = (mixed ^ (mixed >> 29) ^ column.astype(np.uint64)) * _ODD_NUMBER
+    return (mixed >> 32).astype(np.uint32)
+
+
+def flow_fingerprints(flows: Flows) -> Array:
+    return fingerprints_of(flows[name] for name in ("start_us", *KEY_COLUMNS))
+
+
+def sketch_of(fingerprints: Array) -> str:
+    return np.unique(fingerprints)[:_KEPT].astype(">u4").tobytes().hex()
+
+
+def share_in(sketch: object, fingerprints: Array) -> float | None:
+    """An estimate of the share of these rows that the sketch was made from. None if it has none."""
+    try:
+        kept = np.frombuffer(bytes.fromhex(str(sketch)), ">u4")
+    except ValueError:
+        return None
+    sample = np.unique(fingerprints[fingerprints <= kept.max(initial=0)])
+    return float(np.isin(sample, kept).mean()) if len(sample) else None

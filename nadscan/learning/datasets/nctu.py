@@ -6,8 +6,13 @@ from nadscan.core.dataset_columns import NCTU_COMPUTED_NAMES, NCTU_SESSION
 from nadscan.core.errors import InputError
 from nadscan.core.table import LABEL, concat_tables
 from nadscan.features.schemas import SCHEMAS
-from nadscan.learning.datasets.examples import Examples, Request, classes_of, read_whole
-from nadscan.learning.fingerprints import flow_fingerprints
+from nadscan.learning.datasets.examples import (
+    Examples,
+    Request,
+    classes_of,
+    flow_fingerprints,
+    read_whole,
+)
 from nadscan.learning.names import Dataset
 
 _LEARNT_SHARE = 0.8

@@ -10,9 +10,14 @@ from nadscan.core.errors import InputError
 from nadscan.core.flow import Array
 from nadscan.core.table import LABEL, Category, Table, concat_tables
 from nadscan.learning.datasets.download import data_folder, download
-from nadscan.learning.datasets.examples import Examples, Request, classes_of, read_whole
+from nadscan.learning.datasets.examples import (
+    Examples,
+    Request,
+    classes_of,
+    fingerprints_of,
+    read_whole,
+)
 from nadscan.learning.estimators.sampling import last_of_each_class
-from nadscan.learning.fingerprints import fingerprints_of
 from nadscan.learning.names import Dataset
 from nadscan.model.model import ANOMALY, ATTACK
 

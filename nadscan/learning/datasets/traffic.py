@@ -15,14 +15,13 @@ from nadscan.core.table import Category, Table, concat_tables
 from nadscan.features import behaviour
 from nadscan.features.schemas import SCHEMAS
 from nadscan.inputs.timeline import Timeline
-from nadscan.learning.datasets.examples import Examples, Request
+from nadscan.learning.datasets.examples import Examples, Request, flow_fingerprints
 from nadscan.learning.datasets.networks import (
     Network,
     read_networks,
     with_labelled_attacks,
     without_flagged,
 )
-from nadscan.learning.fingerprints import flow_fingerprints
 from nadscan.learning.names import DEFAULT_SCENES, DEFAULT_TEST_SCENES, Dataset
 from nadscan.learning.simulate.distributions import Distributions
 from nadscan.learning.simulate.episode import CLASSES, HARMLESS, NOT_LEARNT

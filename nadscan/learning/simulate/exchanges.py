@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nadscan.core.flow import ICMP, SECOND_US, TCP, UDP, Array, Flows, State, blank_flows, is_icmp
+from nadscan.core.flow import SECOND_US, Array, Flows, State, blank_flows, is_icmp
 from nadscan.core.icmp import set_icmp_ports
+from nadscan.core.protocols import ICMP, TCP, UDP
 from nadscan.learning.simulate.distributions import Distributions
 
 Range = tuple[float, float]

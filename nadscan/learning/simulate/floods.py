@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.core.flow import UDP
 from nadscan.core.ports import EVERYDAY_PORTS
+from nadscan.core.protocols import UDP
 from nadscan.learning.simulate import exchanges as ways
 from nadscan.learning.simulate.distributions import Distributions
 from nadscan.learning.simulate.episode import FLOOD, Episode, attack

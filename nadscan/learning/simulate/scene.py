@@ -1,24 +1,14 @@
-"""A scene: one real recording with simulated episodes mixed in, before features are computed."""
+"""Mix simulated episodes into a real recording, before features are computed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.core.flow import Array, Flows, concat_flows
+from nadscan.core.flow import SECOND_US, Array, Flows, concat_flows
 from nadscan.features.predicates import is_amplified, is_short_login
 from nadscan.inputs.direction import orient
-from nadscan.learning.simulate import (
-    clients,
-    floods,
-    host_sweeps,
-    logins,
-    multi_stage,
-    port_scans,
-    reflections,
-    sensors,
-    servers,
-)
+from nadscan.learning.simulate import clients, floods, logins, reflections, scans, sensors, servers
 from nadscan.learning.simulate.distributions import Distributions
 from nadscan.learning.simulate.episode import (
     BACKDROP,
@@ -36,6 +26,33 @@ ATTACKS_PER_SCENE, _LOOKALIKES_PER_SCENE = 9, 16
 _Maker = Callable[[Distributions, Hosts], Episode]
 
 
+def scan_and_flood(rng: Distributions, hosts: Hosts) -> Episode:
+    flood = floods.flood_of_flows(rng, hosts)
+    # From a single source, a spray over many ports would be more of the scan.
+    flood.flows["dst_port"] = flood.flows["dst_port"][0]
+    return _after_a_scan(rng, hosts, flood)
+
+
+def scan_and_guess(rng: Distributions, hosts: Hosts) -> Episode:
+    return _after_a_scan(rng, hosts, logins.guessing(rng, hosts))
+
+
+def _after_a_scan(rng: Distributions, hosts: Hosts, attack: Episode) -> Episode:
+    scan = (scans.port_scan if rng.happens(0.8) else scans.host_sweep)(rng, hosts)
+    flows, visit = attack.flows, scan.flows[rng.numbers.integers(len(scan.flows))]
+    flows["src_low"], flows["dst_low"] = visit["src_low"], visit["dst_low"]
+    flows["start_us"] += visit["start_us"] + int(rng.scale(0.1, 3000) * SECOND_US)
+    # Its first flows could as well be the scan's, so they are no examples of harmless ones.
+    targets = np.where(attack.targets == HARMLESS, NOT_LEARNT, attack.targets)
+    # Of the scan, only what goes on beside the attack is not learnt from other episodes too.
+    is_beside = (scan.flows["start_us"] > flows["start_us"].min()) & (scan.targets != HARMLESS)
+    is_beside &= rng.mask(min(0.3 * len(flows) / len(is_beside), 0.3), len(is_beside))
+    return Episode(
+        concat_flows([scan.flows, flows]),
+        np.append(np.where(is_beside, scan.targets, BACKDROP), targets),
+    )
+
+
 def one_way_tap(rng: Distributions, hosts: Hosts) -> Episode:
     """Harmless traffic of which the sensor sees only one direction."""
     make = rng.any_of(
@@ -50,18 +67,18 @@ def one_way_tap(rng: Distributions, hosts: Hosts) -> Episode:
 
 # Each with how often it is drawn.
 ATTACKS: dict[_Maker, float] = {
-    port_scans.port_scan: 8,
-    host_sweeps.host_sweep: 6,
-    host_sweeps.full_subnet: 1,
-    host_sweeps.worm: 3,
+    scans.port_scan: 8,
+    scans.host_sweep: 6,
+    scans.full_subnet: 1,
+    scans.worm: 3,
     floods.flood_of_flows: 5,
     floods.enormous_flows: 3,
     reflections.amplification: 3,
     reflections.abused_servers: 1,
     reflections.smurf: 1.5,
     logins.guessing: 12,
-    multi_stage.scan_and_flood: 2.5,
-    multi_stage.scan_and_guess: 2.5,
+    scan_and_flood: 2.5,
+    scan_and_guess: 2.5,
 }
 LOOKALIKES: dict[_Maker, float] = {
     clients.browsing: 3,

@@ -2,17 +2,8 @@
 
 import numpy as np
 
-from nadscan.core.flow import (
-    COUNT_COLUMNS,
-    NO_PORT,
-    NO_PROTOCOL,
-    SECOND_US,
-    TCP,
-    UDP,
-    Flows,
-    State,
-    is_icmp,
-)
+from nadscan.core.flow import COUNT_COLUMNS, NO_PORT, SECOND_US, Flows, State, is_icmp
+from nadscan.core.protocols import NO_PROTOCOL, TCP, UDP
 from nadscan.learning.simulate.distributions import Distributions
 
 # The columns that a log lacks, and how common such a log is.

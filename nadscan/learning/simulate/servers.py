@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.core.flow import ICMP, UDP, State
+from nadscan.core.flow import State
 from nadscan.core.ports import STREAMING_SYSTEM_PORTS, TUNNEL_PORTS
+from nadscan.core.protocols import ICMP, UDP
 from nadscan.learning.simulate import exchanges as ways
 from nadscan.learning.simulate.distributions import Distributions
 from nadscan.learning.simulate.episode import Episode, harmless

@@ -4,8 +4,8 @@ from datetime import timedelta
 from typing import Any
 
 from nadscan import __version__
-from nadscan.core.flow import ICMPV6, PROTOCOL_NAMES
 from nadscan.core.formatting import iso_datetime
+from nadscan.core.protocols import ICMPV6, PROTOCOL_NAMES
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.techniques import Technique, Term
 from nadscan.outputs.alert import Alert, Hosts, Reason

@@ -25,12 +25,10 @@ from nadscan.incidents.findings import Findings
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.tracker import Outcome
 from nadscan.inputs.live.collector import Snapshot
-from nadscan.pipeline.live.continued import ContinuedFlows
 from nadscan.pipeline.live.updates import PastGuessing
-from nadscan.pipeline.live.window import FlowWindow, WindowState
-from nadscan.pipeline.result import ScanResult
+from nadscan.pipeline.live.window import ContinuedFlows, FlowWindow, WindowState
+from nadscan.pipeline.result import ScanResult, TrafficTotals
 from nadscan.pipeline.steps import Pipeline, observe
-from nadscan.pipeline.totals import TrafficTotals
 
 MAX_GUESSED_SERVICES = 100_000  # Each client of a service counts separately.
 # With fewer provisional flows, all are scored again in each round. That also takes in the flows

@@ -4,7 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.core.flow import NO_TIME, SECOND_US, Array, Flows, Mask, blank_flows, concat_flows
+from nadscan.core.flow import (
+    COUNT_COLUMNS,
+    NO_TIME,
+    SECOND_US,
+    Array,
+    Flows,
+    Mask,
+    blank_flows,
+    concat_flows,
+    ends_us,
+)
 from nadscan.core.hashes import unique_flow_hashes
 from nadscan.detectors.classifier.related import MAX_REACH_US
 from nadscan.engine.store import IN_MEMORY
@@ -127,3 +137,44 @@ class FlowWindow:
         self._lag.late_flows += int(starts_us.searchsorted(min(self._cut_us, cut_us)))
         self._cut_us = max(self._cut_us, cut_us)
         return indices
+
+
+class ContinuedFlows:
+    def __init__(self) -> None:
+        self._counted = blank_flows(0)  # Each from its true start, as far as it has been counted.
+        # With a row for each open flow last seen: all of it, what is counted, and the rest.
+        self._whole = self._part = self._rest = blank_flows(0)
+
+    def subtract_counted(self, ended: Flows, going: Flows) -> tuple[Flows, Flows]:
+        """Without the parts that have been counted."""
+        rest = concat_flows([ended, going])
+        known, rows = _common(self._counted, rest)
+        parts, counted = rest.copy(), self._counted.take(known)
+        parts[rows] = counted
+        for column in COUNT_COLUMNS:
+            rest[column][rows] = (rest[column][rows] - counted[column]).clip(0)
+        left_us = ends_us(rest.take(rows)) - ends_us(counted)
+        rest["start_us"][rows], rest["duration_s"][rows] = ends_us(counted), left_us / SECOND_US
+        rest["is_continuation"][rows] = True
+
+        first_open = len(ended)
+        self._whole, self._part, self._rest = going, parts[first_open:], rest[first_open:]
+        self._counted = self._part.compress(self._rest["is_continuation"])
+        is_left = ~rest["is_continuation"] | (rest["duration_s"] > 0)
+        return rest[:first_open][is_left[:first_open]], self._rest[is_left[first_open:]]
+
+    def mark_counted(self, found: Flows) -> None:
+        """Of the open flows that `subtract_counted` last gave."""
+        if len(found):
+            has_part = self._rest["is_continuation"].copy()
+            # Of flows that are alike, those with nothing left cannot be the ones found.
+            rows = np.flatnonzero(~has_part | (self._rest["duration_s"] > 0))
+            rows = rows[_common(self._rest.take(rows), found)[0]]
+            self._part[rows], has_part[rows] = self._whole[rows], True
+            self._counted = self._part.compress(has_part)
+
+
+def _common(some: Flows, others: Flows) -> tuple[Array, Array]:
+    """The rows, in each, of the flows that are in both."""
+    numbers = unique_flow_hashes(some), unique_flow_hashes(others if len(some) else some)
+    return np.intersect1d(*numbers, return_indices=True)[1:]

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scapy.layers.inet import IP, TCP, UDP, fragment
 
-from nadscan.inputs.capture import frames
+from nadscan.inputs.capture import reader
 from tests.helpers import (
     CLIENT,
     EXAMPLE_PCAP,
@@ -79,7 +79,7 @@ CASES = {
 @pytest.mark.parametrize("chunk_bytes", [5, 1 << 20])
 @pytest.mark.parametrize("case", CASES)
 def test_only_what_is_damaged_is_lost(tmp_path, monkeypatch, case, chunk_bytes):
-    monkeypatch.setattr(frames, "CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(reader, "CHUNK_BYTES", chunk_bytes)
     content, lost, problem = CASES[case]
     reading = read(saved(tmp_path, content))
     assert sorted(reading.flows["dst_port"]) == [port for port in range(8) if port not in lost]
@@ -98,7 +98,7 @@ def test_a_file_joined_on_after_a_cut_keeps_its_own_link_type(tmp_path, cut):
 
 @pytest.mark.parametrize("chunk_bytes", [5, 1 << 20])
 def test_a_packet_may_carry_a_capture(tmp_path, monkeypatch, chunk_bytes):
-    monkeypatch.setattr(frames, "CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(reader, "CHUNK_BYTES", chunk_bytes)
     carriers = [LINK / V4 / UDP(sport=40000, dport=port) / PCAP for port in (1, 2)]
     content = pcap_bytes(carriers, [0, 200_000])
     reading = read(saved(tmp_path, content + content))
@@ -112,7 +112,7 @@ def test_a_damaged_section_header_still_ends_the_interfaces_before_it(tmp_path):
 
 
 def test_the_search_for_a_record_has_an_end(tmp_path, monkeypatch):
-    monkeypatch.setattr(frames, "MAX_DAMAGE_BYTES", 1 << 20)
+    monkeypatch.setattr(reader, "MAX_DAMAGE_BYTES", 1 << 20)
     reading = read(saved(tmp_path, inserted(PCAP, THIRD, bytes(3 << 20))))
     assert len(reading.flows) == 2
     assert reading.reports[0].problems[0] == "no record within 1 MB of the damage"
@@ -127,8 +127,8 @@ def test_records_with_no_wire_length_are_not_damage(tmp_path):
 @pytest.mark.parametrize(("chunk_bytes", "batch"), [(7, 8192), (1000, 3)])
 def test_chunk_boundaries_change_nothing(monkeypatch, chunk_bytes, batch):
     whole = read(EXAMPLE_PCAP).flows
-    monkeypatch.setattr(frames, "CHUNK_BYTES", chunk_bytes)
-    monkeypatch.setattr(frames, "BATCH_FRAMES", batch)
+    monkeypatch.setattr(reader, "CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(reader, "BATCH_FRAMES", batch)
     assert read(EXAMPLE_PCAP).flows.tolist() == whole.tolist()
 
 
@@ -154,7 +154,7 @@ def test_no_damage_escapes_the_accounts_or_depends_on_chunks(
     path = saved(tmp_path, content[: data.draw(st.none() | st.integers(4, len(content)))])
     readings = []
     for chunk_bytes in (1 << 20, data.draw(st.integers(1, 99))):
-        monkeypatch.setattr(frames, "CHUNK_BYTES", chunk_bytes)
+        monkeypatch.setattr(reader, "CHUNK_BYTES", chunk_bytes)
         reading = read(path)
         in_flows = reading.flows["src_packets"].sum() + reading.flows["dst_packets"].sum()
         assert in_flows + reading.skipped.total() == reading.packets

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scapy.layers.inet import ICMP, IP, UDP
 
 from nadscan.core.flow import concat_flows
-from nadscan.inputs.capture import frames as frames_module
+from nadscan.inputs.capture import reader
 from nadscan.inputs.capture.records import PACKET
 from nadscan.inputs.capture.table import FlowTable
 from nadscan.inputs.timeline import sort_flows
@@ -121,7 +121,7 @@ def test_rotating_a_capture_splits_no_flow(tmp_path):
 
 @pytest.mark.parametrize("batch", [1, 7, 8192])
 def test_a_taps_two_files_give_the_flows_of_one(tmp_path, monkeypatch, flows_of, batch):
-    monkeypatch.setattr(frames_module, "BATCH_FRAMES", batch)
+    monkeypatch.setattr(reader, "BATCH_FRAMES", batch)
     frames = conversation("S sa A FA fa A") * 20
     times_s = [400 * (number // 6) + number % 6 for number in range(len(frames))]
     (tmp_path / "tap").mkdir()

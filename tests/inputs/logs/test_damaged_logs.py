@@ -12,15 +12,7 @@ from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.sources import find_sources
 from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, columns, nadscan, read, saved
 from tests.inputs.logs.test_firewall_logs import fortigate
-from tests.inputs.logs.test_saved_logs import (
-    CLEAN,
-    FLOWS,
-    HEADER,
-    NAMES,
-    ROWS,
-    as_json,
-    as_pairs,
-)
+from tests.inputs.logs.test_saved_logs import CLEAN, FLOWS, HEADER, NAMES, ROWS, as_json, as_pairs
 from tests.kdd_rows import kdd_rows, kdd_text
 from tests.replay import Replay
 

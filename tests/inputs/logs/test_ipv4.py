@@ -4,7 +4,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nadscan.inputs.logs.fields.ipv4 import NOT_IPV4, parse_ipv4
+from nadscan.inputs.logs.fields.number_parsing import NOT_IPV4, parse_ipv4
 
 octets = st.sampled_from(
     ["0", "7", "10", "255"] * 4 + ["", "00", "07", "256", "1000", "/", ":", "٣"]

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.core.flow import ICMP, NO_PORT, Mask, has_reply, is_icmp
+from nadscan.core.flow import NO_PORT, Mask, has_reply, is_icmp
 from nadscan.core.icmp import set_icmp_ports
+from nadscan.core.protocols import ICMP
 from nadscan.inputs.logs.records import NO_FLAGS, Records
 
 

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from nadscan.core.flow import NO_PROTOCOL, TCP, Array, Flows, State, has_reply, swap_sides
-from nadscan.core.headers import (
+from nadscan.core.flow import Array, Flows, State, has_reply, swap_sides
+from nadscan.core.ports import is_service_port
+from nadscan.core.protocols import (
     FIN,
     MAX_OPTION_BYTES,
+    NO_PROTOCOL,
     PSH,
     RST,
     SENT_FIN,
@@ -14,14 +16,13 @@ from nadscan.core.headers import (
     SENT_SYN,
     SENT_SYN_ACK,
     SYN,
-    header_bytes,
+    TCP,
 )
-from nadscan.core.ports import is_service_port
 from nadscan.inputs.conn_states import connection_states
 from nadscan.inputs.direction import orient
 from nadscan.inputs.logs.biflow.pairing import only_answers
 from nadscan.inputs.logs.biflow.visibility import ReplyVisibility
-from nadscan.inputs.logs.records import FROM_ETHERNET, NO_FLAGS, PAYLOAD, Records
+from nadscan.inputs.logs.records import FROM_ETHERNET, NO_FLAGS, PAYLOAD, Records, header_bytes
 
 _MAX_INTERVAL_S, _MANY_PACKETS = 600, 1000
 

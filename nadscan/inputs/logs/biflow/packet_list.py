@@ -5,15 +5,13 @@ import numpy as np
 from nadscan.core.flow import (
     KEY_COLUMNS,
     NO_PORT,
-    NO_PROTOCOL,
     SECOND_US,
-    TCP,
     Flows,
     State,
     concat_flows,
     swap_sides,
 )
-from nadscan.core.headers import ACK
+from nadscan.core.protocols import ACK, NO_PROTOCOL, TCP
 from nadscan.core.table import Table
 from nadscan.inputs.capture.records import NO_SEQUENCE, PACKET
 from nadscan.inputs.capture.table import FlowTable

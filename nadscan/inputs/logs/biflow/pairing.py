@@ -6,7 +6,6 @@ from nadscan.core.flow import (
     KEY_COLUMNS,
     NO_PORT,
     SECOND_US,
-    TCP,
     Array,
     Flows,
     Mask,
@@ -14,11 +13,18 @@ from nadscan.core.flow import (
     has_reply,
     is_icmp,
 )
-from nadscan.core.headers import ACK, RST, SYN, header_bytes
 from nadscan.core.icmp import is_icmp_reply, is_icmp_request
+from nadscan.core.protocols import ACK, RST, SYN, TCP
 from nadscan.engine.jit import kernel
 from nadscan.inputs.direction import looks_reversed, to_canonical_order
-from nadscan.inputs.logs.records import FROM_IP, NO_FLAGS, Records, concat_records, same_as_previous
+from nadscan.inputs.logs.records import (
+    FROM_IP,
+    NO_FLAGS,
+    Records,
+    concat_records,
+    header_bytes,
+    same_as_previous,
+)
 from nadscan.inputs.timeline import argsort_flows
 
 _MAX_WAIT_S = 60  # Exporters that aggregate by the minute are this coarse.

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.core.flow import TCP, Array, has_reply
+from nadscan.core.flow import Array, has_reply
 from nadscan.core.hashes import combine_hashes, host_hashes
-from nadscan.core.headers import SYN
+from nadscan.core.protocols import SYN, TCP
 from nadscan.inputs.accounting import InputReport
 from nadscan.inputs.logs.records import Records
 

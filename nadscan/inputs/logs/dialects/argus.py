@@ -3,8 +3,9 @@
 import numpy as np
 
 from nadscan.core.errors import InputError
-from nadscan.core.flow import NO_PORT, TCP, Flows, Mask, State, has_reply, is_icmp, swap_sides
+from nadscan.core.flow import NO_PORT, Flows, Mask, State, has_reply, is_icmp, swap_sides
 from nadscan.core.icmp import set_icmp_ports
+from nadscan.core.protocols import TCP
 from nadscan.inputs.conn_states import connection_states
 from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.fields.rows import Rows, matches

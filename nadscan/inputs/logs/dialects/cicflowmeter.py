@@ -1,6 +1,7 @@
 """CICFlowMeter's CSV, in the spellings of its versions 3 and 4."""
 
-from nadscan.core.flow import NO_PORT, NO_PROTOCOL
+from nadscan.core.flow import NO_PORT
+from nadscan.core.protocols import NO_PROTOCOL
 from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import Records

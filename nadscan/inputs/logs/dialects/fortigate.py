@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from nadscan.core.flow import ICMPV6, State, is_icmp
+from nadscan.core.flow import State, is_icmp
 from nadscan.core.icmp import set_icmp_ports
+from nadscan.core.protocols import ICMPV6
 from nadscan.inputs.logs.dialects import corrections
 from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.fields.rows import Rows

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from nadscan.core.flow import UDP
+from nadscan.core.protocols import UDP
 from nadscan.inputs.accounting import OTHER_RECORD
 from nadscan.inputs.logs.dialects import corrections
 from nadscan.inputs.logs.dialects.base import Dialect

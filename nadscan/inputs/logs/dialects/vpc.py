@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from nadscan.core.headers import ACK, PSH
+from nadscan.core.protocols import ACK, PSH
 from nadscan.inputs.logs.dialects import corrections, generic
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import FROM_IP, Records

@@ -8,15 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nadscan.core.errors import InputError
-from nadscan.core.flow import NO_PROTOCOL, TCP
-from nadscan.core.headers import MAX_OPTION_BYTES, TCP_BYTES, USUAL_OPTION_BYTES, header_bytes
+from nadscan.core.protocols import MAX_OPTION_BYTES, NO_PROTOCOL, TCP, TCP_BYTES, USUAL_OPTION_BYTES
 from nadscan.core.table import Table
 from nadscan.inputs.accounting import NOT_IP
 from nadscan.inputs.logs.dialects import corrections, wireshark_info
 from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.fields.rows import Rows, matches
 from nadscan.inputs.logs.fields.tcp_flags import flags_from_columns
-from nadscan.inputs.logs.records import FROM_ETHERNET, NO_FLAGS, Records
+from nadscan.inputs.logs.records import FROM_ETHERNET, NO_FLAGS, Records, header_bytes
 
 _OF_EACH_LAYER = {
     *("src_ip", "dst_ip", "protocol", "src_port", "dst_port", "udp_src_port", "udp_dst_port")

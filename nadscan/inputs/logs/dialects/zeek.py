@@ -3,12 +3,12 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from nadscan.core.flow import NO_PORT, NO_PROTOCOL, TCP, Zone
-from nadscan.core.headers import MAX_SEQUENCE_GAP, header_bytes
+from nadscan.core.flow import NO_PORT, Zone
+from nadscan.core.protocols import MAX_SEQUENCE_GAP, NO_PROTOCOL, TCP
 from nadscan.inputs.accounting import OTHER_RECORD
 from nadscan.inputs.logs.dialects.base import Dialect, normalise_name
 from nadscan.inputs.logs.fields.rows import Rows
-from nadscan.inputs.logs.records import Records
+from nadscan.inputs.logs.records import Records, header_bytes
 
 _OWN_KEYS = (
     *(("uid", "idorigh"), ("ts", "uids"), ("ts", "fuid")),

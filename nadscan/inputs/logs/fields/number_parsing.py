@@ -1,14 +1,25 @@
-"""Numbers, however people and spreadsheets spell them. An unreadable one is minus infinity."""
+"""Parse numbers, ports and IPv4 addresses from text. An unreadable number is minus infinity."""
 
 import math
 import re
 import socket
 from collections.abc import Sequence
 
+import numpy as np
+import pyarrow as pa
+
+from nadscan.core.flow import Array
+from nadscan.engine.jit import inlined, kernel
+
 _GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}(?P<mark>[.,' \u00a0\u202f\u2019])\d{3}(\1\d{3})*")
 _GROUP_MARKS = re.compile(r"[' \u00a0\u202f\u2019]")
 _CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:[.,]\d+)?)")
 _UNREADABLE = -math.inf
+
+
+NOT_IPV4 = -1
+
+_DOT, _ZERO = ord("."), ord("0")
 
 
 def decimal(text: str) -> float:
@@ -51,3 +62,35 @@ def decimals(texts: Sequence[str], likelier_mark: str | None) -> list[float]:
     marks = "".join(mark for mark in ".," if mark in telling) or likelier_mark or ""
     mark = marks if len(marks) == 1 else None
     return [count(text) if mark and mark not in text else decimal(text) for text in texts]
+
+
+def parse_ipv4(text: pa.Array) -> Array:
+    """The 32 bits of each, or NOT_DOTTED for whatever `inet_pton` would not take for IPv4."""
+    _, offsets, characters = text.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset).copy()
+    numbers = np.empty(len(text), np.int64)
+    _read_all(np.frombuffer(characters or b"", np.uint8).copy(), bounds, numbers)
+    if text.null_count:
+        numbers[np.asarray(text.is_null())] = NOT_IPV4
+    return numbers
+
+
+@inlined
+def _read(characters: Array, first: int, end: int) -> int:
+    number = octet = digits = dots = 0
+    for at in range(first, end):
+        character = np.int64(characters[at])
+        if character == _DOT and digits:
+            number, octet, digits, dots = number << 8 | octet, 0, 0, dots + 1
+            continue
+        has_leading_zero = digits and not octet
+        octet, digits = 10 * octet + int(character) - _ZERO, digits + 1
+        if not _ZERO <= character <= _ZERO + 9 or has_leading_zero or octet > 0xFF:
+            return NOT_IPV4
+    return number << 8 | octet if dots == 3 and digits else NOT_IPV4
+
+
+@kernel
+def _read_all(characters: Array, bounds: Array, numbers: Array) -> None:
+    for row in range(len(numbers)):
+        numbers[row] = _read(characters, bounds[row], bounds[row + 1])

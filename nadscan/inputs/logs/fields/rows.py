@@ -12,7 +12,7 @@ from nadscan.core.addresses import halves, pack_address
 from nadscan.core.flow import IPV4_PREFIX, NO_PORT, Array, Mask
 from nadscan.core.table import Category
 from nadscan.inputs.logs.fields import number_parsing
-from nadscan.inputs.logs.fields.ipv4 import NOT_IPV4, parse_ipv4
+from nadscan.inputs.logs.fields.number_parsing import NOT_IPV4, parse_ipv4
 
 SPARE = " spare"
 UNSET = ("", "-", "(empty)", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None")

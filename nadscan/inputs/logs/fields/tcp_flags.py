@@ -5,14 +5,7 @@ import re
 import numpy as np
 
 from nadscan.core.flow import Array
-from nadscan.core.headers import (
-    ACK,
-    FIN,
-    PSH,
-    RST,
-    SYN,
-    URG,
-)
+from nadscan.core.protocols import ACK, FIN, PSH, RST, SYN, URG
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import NO_FLAGS
 

@@ -1,4 +1,4 @@
-"""Logs with a header row and a separator: CSV, TSV and Zeek's own format."""
+"""Read logs with a separator, such as CSV, TSV and Zeek's own format, with or without a header."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -6,14 +6,23 @@ from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from nadscan.core.errors import OtherLogError
 from nadscan.engine.workers import map_ahead
 from nadscan.inputs.accounting import LINE_OF_TEXT, OTHER_RECORD, InputReport, quoted
-from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect
+from nadscan.inputs.logs.dialects import DIALECTS
+from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, REST_OF_LINE, Dialect
 from nadscan.inputs.logs.fields.rows import PADDING, UNSET, Rows, has_letter, matches
-from nadscan.inputs.logs.syntax.header import Layout, as_header, is_text, split_cells
+from nadscan.inputs.logs.syntax.header import (
+    SEPARATORS,
+    Layout,
+    as_header,
+    is_text,
+    make_layout,
+    split_cells,
+)
 from nadscan.inputs.logs.syntax.text import ADDRESS, MAX_LINES_IN_A_CELL, Block
 
 _COMMENT = re.compile(r'\s*"?#(?!fields)')
@@ -159,3 +168,42 @@ def _rejoined(lines: _Lines, layout: Layout) -> Iterator[tuple[int, str]]:
                     break
         yield number, record
         at += taken
+
+
+def find_headerless(block: Block, given: Mapping[str, str]) -> Layout | None:
+    lines, _ = block.lines()
+    for dialect in DIALECTS:
+        for separator in SEPARATORS if dialect.lead else ():
+            layout = make_layout(dialect.with_given(given), separator, list(dialect.order))
+            if matches(lines, _row_start(layout)).any():
+                return layout
+    return None
+
+
+def read_headerless(
+    blocks: Iterable[Block], layout: Layout, report: InputReport
+) -> Iterator[tuple[Dialect, Rows]]:
+    start, separator = _row_start(layout), layout.separator
+    has_rest = REST_OF_LINE in layout.dialect.columns
+    places = layout.positions | ({REST_OF_LINE: layout.width} if has_rest else {})
+    for block in blocks:
+        lines, numbers = block.rows(start, report)
+        lines = pc.replace_substring_regex(lines, f"^.*?{start}", r"\1", max_replacements=1)
+        # No cell that we read has the separator in it, so any that does can be emptied.
+        mark = re.escape(separator)
+        lines = pc.replace_substring_regex(lines, rf'{mark}\\?"[^"]*{mark}[^"]*"', separator)
+        lines = pc.replace_substring(
+            pc.replace_substring(lines, '"', ""), f"{separator} ", separator
+        )
+        padded = pc.binary_join_element_wise(lines, separator * layout.width, "")
+        cells = pc.split_pattern(padded, separator, max_splits=layout.width)
+        columns = {role: pc.list_element(cells, place) for role, place in places.items()}
+        rows = layout.rows(columns, numbers)
+        is_short = np.asarray(pc.count_substring(lines, separator)) + 1 < layout.width
+        rows.lose("wrong number of columns", is_short)
+        yield layout.dialect, rows
+
+
+def _row_start(layout: Layout) -> str:
+    between = f' ?"?{re.escape(layout.separator)}[ "]*'
+    return rf"(?i)(?:^|[^\w.])({between.join(f'(?:{cell})' for cell in layout.dialect.lead)})"
