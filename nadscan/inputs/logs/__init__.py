@@ -1,1 +1,1 @@
-"""Flow logs: delimited text and JSON Lines, read through one declaration per dialect."""
+"""Read flow logs. Each tool's log format is declared once, as a dialect."""

@@ -1,4 +1,4 @@
-"""Rows to records: the conversion that every dialect shares."""
+"""Convert a log's rows to flow records, in the steps that every dialect shares."""
 
 import re
 import zlib
@@ -24,34 +24,34 @@ _PROTOCOL_NUMBERS = {name: number for number, name in PROTOCOL_NAMES.items()} | 
     **dict.fromkeys(("rtp", "rtcp", "udt"), UDP),  # Argus names some UDP traffic by its content.
 }
 _LINK_PROTOCOLS = ("arp", "rarp", "lldp", "llc", "stp", "man")
-# Wireshark writes a maker's name in place of the first half.
+# Wireshark may write the vendor's name in place of the first three bytes.
 _MAC_ADDRESS = re.compile(r"(?i)([0-9a-f]{1,2}[:-]){5}[0-9a-f]{1,2}|\S+_[0-9a-f:]{2,8}")
 _STATES = {normalise_name(state.name): int(state) for state in State}
 _DURATION_UNITS = {"duration": 1, "duration_ms": 1000, "duration_us": SECOND_US}
 
 
-class Prepared(NamedTuple):
+class PreparedRows(NamedTuple):
     dialect: Dialect
     rows: Rows
     is_filled: Mask
     labels: Array
 
 
-def prepare(dialect: Dialect, rows: Rows, report: InputReport) -> Prepared:
-    """The part that must take a log's blocks in turn, as it may refuse the rest or name labels."""
+def prepare(dialect: Dialect, rows: Rows, report: InputReport) -> PreparedRows:
+    """Do the steps that need a log's blocks in order: they may refuse the rest or add labels."""
     is_filled = rows.is_filled()
     dialect.prepare(rows)
     labels = rows.mapped("label", lambda text: label_code(text, report.attack_labels))
-    return Prepared(dialect, rows, is_filled, labels)
+    return PreparedRows(dialect, rows, is_filled, labels)
 
 
-def convert(prepared: Prepared) -> tuple[LogBatch, InputReport]:
-    """The usable rows with their start times, and an account of every other row."""
+def convert(prepared: PreparedRows) -> tuple[LogBatch, InputReport]:
+    """Return the usable rows with their start times, and a report that counts all the others."""
     (dialect, rows, is_filled, labels), report = prepared, InputReport("")
     records = blank_records(rows.count)
     flows, metadata = records.flows, records.metadata
-    flows["src_high"], flows["src_low"], has_source = rows.addresses("src_ip")
-    flows["dst_high"], flows["dst_low"], has_target = rows.addresses("dst_ip")
+    flows["src_high"], flows["src_low"], has_src = rows.addresses("src_ip")
+    flows["dst_high"], flows["dst_low"], has_dst = rows.addresses("dst_ip")
     _fill_protocol_and_ports(flows, rows)
     flows["state"] = rows.mapped("state", lambda text: _STATES.get(normalise_name(text), 0))
     flows["label"] = labels
@@ -65,20 +65,20 @@ def convert(prepared: Prepared) -> tuple[LogBatch, InputReport]:
     metadata["is_one_way"] = metadata["is_piece"] = dialect.is_one_way
 
     # A firewall that gives only one time writes it when the connection ends.
-    timed_by = "end" if "start" not in rows.columns and "end" in rows.columns else "start"
-    times = read_times(rows, timed_by)
-    flows["duration_s"] = _durations(rows, times if timed_by == "start" else None)
-    start = times if timed_by == "start" else _earlier(times, flows["duration_s"])
+    time_role = "end" if "start" not in rows.columns and "end" in rows.columns else "start"
+    times = read_times(rows, time_role)
+    flows["duration_s"] = _durations(rows, times if time_role == "start" else None)
+    start = times if time_role == "start" else _subtract_seconds(times, flows["duration_s"])
     if "sampling" in rows.columns:
         rows.lose(SAMPLED, rows.mapped("sampling", states_sampling))
     dialect.finish(records, rows)
     features = dialect.features(rows) if dialect.features else None
 
-    _check_addresses(rows, has_source, has_target, times.known)
-    usable = _account(rows, is_filled, (*REQUIRED_ROLES, timed_by), report)
+    _check_addresses(rows, has_src, has_dst, times.known)
+    usable = _usable_rows(rows, is_filled, (*REQUIRED_ROLES, time_role), report)
     uids = rows.text("uid") if "uid" in rows.columns else None
-    traits = dialect.lists_packets, dialect.may_be_sampled, dialect.any_epoch
-    return LogBatch(records, start, features, uids, *traits).filter(usable), report
+    properties = dialect.lists_packets, dialect.may_be_sampled, dialect.any_epoch
+    return LogBatch(records, start, features, uids, *properties).filter(usable), report
 
 
 def _fill_protocol_and_ports(flows: Flows, rows: Rows) -> None:
@@ -96,13 +96,13 @@ def _protocol(text: str) -> int:
 
 
 def _durations(rows: Rows, start: Times | None) -> Array:
-    for role, per_second in _DURATION_UNITS.items():
+    for role, units_per_s in _DURATION_UNITS.items():
         if role in rows.columns:
-            return rows.decimals(role, may_be_whole=per_second > 1) / per_second
+            return rows.decimals(role, may_be_whole=units_per_s > 1) / units_per_s
     if not start:
         return np.full(rows.count, np.nan)
     end = read_times(rows, "end")
-    # Across midnight, the wrong order of day and month can only make a flow weeks longer.
+    # Across midnight, the wrong date order can only add weeks, so the shorter span is right.
     spans_us = [
         np.where((first != NO_TIME) & (last >= first), last - first, np.nan)
         for first, last in ((start.day_first, end.day_first), (start.month_first, end.month_first))
@@ -110,40 +110,40 @@ def _durations(rows: Rows, start: Times | None) -> Array:
     return np.asarray(np.fmin(*spans_us) / SECOND_US)
 
 
-def _earlier(times: Times, seconds: Array) -> Times:
-    def moved(times_us: Array) -> Array:
+def _subtract_seconds(times: Times, seconds: Array) -> Times:
+    def shift(times_us: Array) -> Array:
         by_us = np.minimum(np.nan_to_num(seconds) * SECOND_US, np.maximum(times_us, 0))
         return np.asarray(times_us - np.rint(by_us).astype(np.int64))
 
-    return replace(times, day_first=moved(times.day_first), month_first=moved(times.month_first))
+    return replace(times, day_first=shift(times.day_first), month_first=shift(times.month_first))
 
 
-def _check_addresses(rows: Rows, has_source: Mask, has_target: Mask, has_time: Mask) -> None:
+def _check_addresses(rows: Rows, has_src: Mask, has_dst: Mask, has_time: Mask) -> None:
     not_ip = rows.mapped("protocol", lambda name: name.lower() in _LINK_PROTOCOLS)
-    if not np.all(has_source & has_target):
+    if not np.all(has_src & has_dst):
         not_ip |= rows.mapped("src_ip", lambda text: bool(_MAC_ADDRESS.fullmatch(text)))
-        # A total or a remark in a spreadsheet has no address and no time, and one word at most.
-        is_remark = ~(has_source | has_target | has_time | rows.is_lost())
-        is_remark &= ~(rows.is_set("src_ip") & rows.is_set("dst_ip"))
-        rows.set_aside(LINE_OF_TEXT, is_remark & (not rows.are_records))
+        # A total or a note in a spreadsheet has no time, and fills one address cell at most.
+        is_note = ~(has_src | has_dst | has_time | rows.is_lost())
+        is_note &= ~(rows.is_set("src_ip") & rows.is_set("dst_ip"))
+        rows.set_aside(LINE_OF_TEXT, is_note & (not rows.are_records))
     rows.set_aside(NOT_IP, not_ip)
-    rows.reject("src_ip", ~has_source)
-    rows.reject("dst_ip", ~has_target)
+    rows.reject("src_ip", ~has_src)
+    rows.reject("dst_ip", ~has_dst)
 
 
-def _account(rows: Rows, usable: Mask, essential: tuple[str, ...], report: InputReport) -> Mask:
-    """Which rows are usable. Each of the others is counted once, under its first reason."""
+def _usable_rows(rows: Rows, usable: Mask, essential: tuple[str, ...], report: InputReport) -> Mask:
+    """Flag the usable rows. Report each of the others once, under its first reason."""
 
     def drop(which: Mask) -> Array:
         dropped = np.flatnonzero(usable & which)
         usable[dropped] = False
         return dropped
 
-    for reason, which in rows.aside:
+    for reason, which in rows.skipped:
         report.skip(reason, len(drop(which)))
     for reason, which in rows.lost:
         report.lose_at(reason, rows.line_numbers[drop(which)])
-    for role, which, reason in sorted(rows.unreadable, key=lambda one: one[0] not in essential):
+    for role, which, reason in sorted(rows.unreadable, key=lambda bad: bad[0] not in essential):
         affected = drop(which) if role in essential else np.flatnonzero(usable & which)
         if len(affected):
             record = report.lose if role in essential else report.ignore_cells

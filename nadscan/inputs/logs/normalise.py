@@ -1,7 +1,7 @@
-"""The records of all of a run's logs, given their times and labels, and dealt into bins.
+"""Resolve the times and labels of all logs' records, and partition the records by host pair.
 
-Whatever makes flows of records compares only those between the same two hosts, so a bin that
-has all the records of its pairs needs no other.
+Every later step compares only records between the same two hosts, so each partition can be made
+into flows without the others.
 """
 
 from collections.abc import Iterator, Sequence
@@ -34,32 +34,32 @@ class LogRules:
     labels: Array | None
     conventions: ExporterConventions
 
-    def applied(self, kept: StoredObject[LogBatch], accounts: ReportsByLog) -> LogBatch:
-        batch = kept.read()
+    def applied(self, stored: StoredObject[LogBatch], reports: ReportsByLog) -> LogBatch:
+        batch = stored.read()
         flows, batch.records.metadata["origin"] = batch.records.flows, self.origin
         if self.labels is not None:
             flows["label"] = self.labels[flows["label"]]
         self.conventions.apply(batch.records)
-        return self.times.applied(batch, accounts[self.origin])
+        return self.times.applied(batch, reports[self.origin])
 
 
 @dataclass(frozen=True)
 class PartitionedRecords:
     flows: PartitionedRows
     metadata: PartitionedRows
-    sampled_us: Array
+    time_samples_us: Array
 
 
-def rules_of(logs: Sequence[Log], options: ReadOptions) -> Iterator[tuple[Log, LogRules]]:
-    """Of the logs whose times leave no doubt. The others' reports say why."""
+def resolve_rules(logs: Sequence[Log], options: ReadOptions) -> Iterator[tuple[Log, LogRules]]:
+    """Yield each log with its rules. A log with ambiguous times is left out and reported."""
     names = attack_labels(log.report for log in logs)
     rules = time_rules([(log.report, log.stats) for log in logs], options)
-    # From all logs, as a file of five quiet minutes may show little.
-    shown = reduce(or_, (log.stats.conventions for log in logs), ExporterConventions())
+    # Conventions are pooled over all logs, because a file of five quiet minutes may show few.
+    conventions = reduce(or_, (log.stats.conventions for log in logs), ExporterConventions())
     for origin, (log, times) in enumerate(zip(logs, rules, strict=True)):
         if times:
             labels = label_codes(log.report.attack_labels, names) if log.stats.has_label else None
-            yield log, LogRules(origin, times, labels, shown)
+            yield log, LogRules(origin, times, labels, conventions)
 
 
 def partition_by_host_pair(
@@ -67,35 +67,32 @@ def partition_by_host_pair(
     count: int,
     workers: Workers,
     store: Store,
-    accounts: ReportsByLog,
+    reports: ReportsByLog,
     uids: Uids,
 ) -> list[PartitionedRecords]:
-    """Takes the logs' plain batches, and adds to the accounts and the uids."""
-    batches = [(rule, kept) for log, rule in logs for kept, _ in log.plain]
-    tasks = split_into_tasks(batches, (rows for log, _ in logs for _, rows in log.plain))[::-1]
+    """Consume the logs' batches that have no features. Add to the reports and the uids."""
+    batches = [(rules, batch) for log, rules in logs for batch, _ in log.without_features]
+    sizes = (rows for log, _ in logs for _, rows in log.without_features)
+    tasks = split_into_tasks(batches, sizes)[::-1]
     del batches
     for log, _ in logs:
-        log.plain.clear()
-    dealing, found = partial(_deal, count, store, workers.store()), []
-    for dealt, own, part in workers.map(dealing, (tasks.pop() for _ in range(len(tasks)))):
-        found.append(dealt)
-        accounts.merge(own)
-        uids.add(part)
-    return found
+        log.without_features.clear()
+    run_task, parts = partial(_partition_task, count, store, workers.store()), []
+    for part, counted, task_uids in workers.map(run_task, (tasks.pop() for _ in range(len(tasks)))):
+        parts.append(part)
+        reports.merge(counted)
+        uids.add(task_uids)
+    return parts
 
 
-def _deal(
-    count: int, store: Store, lasting: Store, task: list[tuple[LogRules, StoredObject[LogBatch]]]
+def _partition_task(
+    count: int, store: Store, uid_store: Store, task: list[tuple[LogRules, StoredObject[LogBatch]]]
 ) -> tuple[PartitionedRecords, ReportsByLog, UidPart | None]:
-    accounts = ReportsByLog()
-    batches = [rule.applied(kept, accounts) for rule, kept in task]
+    reports = ReportsByLog()
+    batches = [rules.applied(batch, reports) for rules, batch in task]
     records = concat_records([batch.records for batch in batches])
-    bins = hash_partitions(host_pair_hashes(records.flows), count)
-    flows, metadata = (
-        partition(rows, bins, count, store) for rows in (records.flows, records.metadata)
-    )
-    return (
-        PartitionedRecords(flows, metadata, sample_times(records.flows)),
-        accounts,
-        uid_part(batches, lasting),
-    )
+    partition_ids = hash_partitions(host_pair_hashes(records.flows), count)
+    flows = partition(records.flows, partition_ids, count, store)
+    metadata = partition(records.metadata, partition_ids, count, store)
+    part = PartitionedRecords(flows, metadata, sample_times(records.flows))
+    return part, reports, uid_part(batches, uid_store)

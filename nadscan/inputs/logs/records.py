@@ -1,4 +1,4 @@
-"""A log's rows on their way to being flows."""
+"""Define records: flows as a log states them, with the metadata that is needed to pair them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from nadscan.core import protocols
 from nadscan.core.addresses import is_ipv4
 from nadscan.core.flow import (
     NO_TIME,
@@ -17,44 +18,34 @@ from nadscan.core.flow import (
     concat_rows,
     is_icmp,
 )
-from nadscan.core.protocols import (
-    ICMP_BYTES,
-    IPV4_BYTES,
-    IPV6_BYTES,
-    TCP,
-    TCP_BYTES,
-    UDP,
-    UDP_BYTES,
-)
 from nadscan.core.table import Table
 
 NO_FLAGS = -1
 
-# Where a log's sizes begin: at the payload, or this many bytes before the IP header.
+# A log counts bytes from the payload, or from this many bytes before the IP header.
 PAYLOAD, FROM_IP, FROM_ETHERNET = -1, 0, 14
 
-# What a row says that the flow record has no place for.
+# A time either has a zone (ABSOLUTE), has only AM or PM (LOCAL), or has neither (BARE).
+ABSOLUTE, LOCAL, BARE = range(3)
+
+# These are the details of a row for which the flow record has no field.
 METADATA = np.dtype(
     [
-        ("origin", "u4"),  # Which of the run's logs it is from.
-        ("line", "u4"),  # Its line or row there.
-        ("session", "u4"),  # A firewall's number for the connection.
-        ("vantage", "u4"),  # A number for the interface or the router that saw it.
+        ("origin", "u4"),  # The index of the row's log among all logs.
+        ("line", "u4"),  # The line or row number in that log.
+        ("session", "u4"),  # A firewall's id for the connection.
+        ("vantage", "u4"),  # A hash of the interface or the router that saw the flow.
         ("src_flags", "i1"),  # Every TCP flag that the side sent, or NO_FLAGS.
         ("dst_flags", "i1"),
         ("sizes_from", "i1"),
-        ("is_one_way", "?"),  # The log has rows of their own for the replies.
-        ("is_piece", "?"),  # Further rows may go on with the same flow.
-        ("is_interim", "?"),  # A later row may tell of the whole connection again.
-        ("is_interval", "?"),  # Its times are those of the interval in which its packets came.
-        ("may_be_egress", "?"),  # What it counts as replies may be its own packets, leaving.
+        ("is_one_way", "?"),  # The log gives replies in separate rows.
+        ("is_piece", "?"),  # Later rows may continue the same flow.
+        ("is_interim", "?"),  # A later row may report the whole connection again.
+        ("is_interval", "?"),  # The times are those of an aggregation interval, not of packets.
+        ("may_be_egress", "?"),  # The replies may be the same packets, counted again on egress.
     ],
     align=True,
 )
-
-
-# How much a time says of itself: its zone, only its half of the day, or neither.
-ABSOLUTE, LOCAL, BARE = range(3)
 
 
 @dataclass(frozen=True)
@@ -85,7 +76,7 @@ def concat_records(parts: Sequence[Records]) -> Records:
 
 
 def same_as_previous(table: Array, columns: Sequence[str]) -> Array:
-    """For each row, whether the one before it is the same in all these columns."""
+    """Flag each row that equals the previous row in all these columns."""
     same = np.ones(len(table), np.bool_)
     same[:1] = False
     for column in columns:
@@ -99,7 +90,7 @@ class Times:
 
     day_first: Array
     month_first: Array
-    forms: Array
+    forms: Array  # ABSOLUTE, LOCAL or BARE.
 
     @property
     def known(self) -> Array:
@@ -110,9 +101,9 @@ class Times:
 class LogBatch:
     records: Records
     starts: Times
-    features: Table | None  # The log's own, with a row for each record.
-    uids: pa.Array | None  # Zeek's name for each.
-    # As its dialect has them.
+    features: Table | None  # Features that the log itself gives, with one row per record.
+    uids: pa.Array | None  # Zeek's uid of each record.
+    # These are copied from the log's dialect.
     lists_packets: bool
     may_be_sampled: bool
     any_epoch: bool
@@ -129,9 +120,9 @@ class LogBatch:
 
 
 def header_bytes(flows: Flows) -> Array:
-    """The least that each packet spends on IP and its transport."""
+    """Return the minimum size of the IP and transport headers in each packet of each flow."""
     protocol = flows["protocol"]
-    transport = np.select(
-        [protocol == TCP, protocol == UDP, is_icmp(flows)], [TCP_BYTES, UDP_BYTES, ICMP_BYTES]
-    )
-    return np.asarray(np.where(is_ipv4(flows, "src"), IPV4_BYTES, IPV6_BYTES) + transport)
+    transports = [protocol == protocols.TCP, protocol == protocols.UDP, is_icmp(flows)]
+    sizes = [protocols.TCP_BYTES, protocols.UDP_BYTES, protocols.ICMP_BYTES]
+    ip_bytes = np.where(is_ipv4(flows, "src"), protocols.IPV4_BYTES, protocols.IPV6_BYTES)
+    return np.asarray(ip_bytes + np.select(transports, sizes))

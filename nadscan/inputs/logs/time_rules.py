@@ -1,4 +1,4 @@
-"""What only all of a log's times, or all of a run's, can show about how to read them."""
+"""Infer the date order and the clock from all times in the logs, and convert times to UTC."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -27,8 +27,8 @@ class TimeRule:
     needs_times: bool
 
     def applied(self, batch: LogBatch, report: InputReport) -> LogBatch:
-        """Fills in the start times, and leaves out the rows whose dates break the rule."""
-        starts, places = batch.starts, batch.records.metadata["line"]
+        """Fill in the start times, and drop the rows whose dates do not fit the date order."""
+        starts, line_numbers = batch.starts, batch.records.metadata["line"]
         chosen = starts.month_first if self.order is DateOrder.MONTH_FIRST else starts.day_first
         fits = (chosen != NO_TIME) | ~starts.known
         times_us = batch.records.flows["start_us"]
@@ -39,36 +39,36 @@ class TimeRule:
         if self.zone is not UTC:
             is_local = (chosen != NO_TIME) & (starts.forms != ABSOLUTE)
             times_us[is_local] = _to_utc(times_us[is_local], self.zone)
-        report.lose_at(f"date is not {self.order}", places[~fits])
-        report.use(times_us[fits], places[fits])
+        report.lose_at(f"date is not {self.order}", line_numbers[~fits])
+        report.use(times_us[fits], line_numbers[fits])
         return batch.filter(chosen != NO_TIME if self.needs_times else fits)
 
 
 def time_rules(
     logs: Sequence[tuple[InputReport, LogStatistics]], options: ReadOptions
 ) -> Iterator[TimeRule | None]:
-    """None for a log that leaves doubt. One that shows no date order takes its fellows'."""
-    agreed = {order_shown_by(stats) for _, stats in logs} - {None}
-    common = agreed.pop() if len(agreed) == 1 else None
+    """Yield a rule per log, or None if ambiguous. A log with no date order takes the others'."""
+    orders = {order_shown_by(stats) for _, stats in logs} - {None}
+    common = orders.pop() if len(orders) == 1 else None
     afternoon = _afternoon_hours(sum((stats for _, stats in logs), LogStatistics()), options.clock)
     for report, stats in logs:
         order = options.date_order or order_shown_by(stats) or common
-        if cause := _doubt(stats, order) or _clock_doubt(stats, afternoon, options.clock):
+        if cause := _date_error(stats, order) or _clock_error(stats, afternoon, options.clock):
             report.fail(cause)
             report.skip("ambiguous time", stats.rows)
         yield None if cause else TimeRule(order, afternoon or 0, options.zone, options.needs_times)
 
 
 def order_shown_by(stats: LogStatistics) -> DateOrder | None:
-    """By dates such as the 13th of a month, which can be read one way only."""
+    """Infer the order from dates that can be read only one way, such as the 13th of a month."""
     lead = stats.day_first_lead
     return None if lead == 0 else DateOrder.DAY_FIRST if lead > 0 else DateOrder.MONTH_FIRST
 
 
 def _afternoon_hours(stats: LogStatistics, clock: Clock | None) -> int | None:
-    """How many hours from 1 o'clock on are after noon, on a clock with no AM or PM. None in doubt.
+    """Return the last hour that means PM on a clock with no AM or PM, or None if it is ambiguous.
 
-    Such a clock shows itself by running up to 12:59 and on from 1:00, with no hour 0 or 13.
+    The sign of such a clock is that it runs up to 12:59 and on from 1:00, with no hour 0 or 13.
     """
     seen = np.array([stats.bare_minutes >> minute & 1 for minute in range(DAY_MINUTES)], np.bool_)
     minutes, hours = seen.reshape(24, 60), np.asarray(seen.reshape(24, 60).any(axis=1))
@@ -82,7 +82,7 @@ def _afternoon_hours(stats: LogStatistics, clock: Clock | None) -> int | None:
     return None if minutes[12, -near:].any() and minutes[1, :near].any() else 0
 
 
-def _clock_doubt(stats: LogStatistics, afternoon: int | None, clock: Clock | None) -> str | None:
+def _clock_error(stats: LogStatistics, afternoon: int | None, clock: Clock | None) -> str | None:
     if afternoon is not None or not stats.has_bare_time:
         return None
     if clock:
@@ -93,7 +93,7 @@ def _clock_doubt(stats: LogStatistics, afternoon: int | None, clock: Clock | Non
     )
 
 
-def _doubt(stats: LogStatistics, order: DateOrder | None) -> str | None:
+def _date_error(stats: LogStatistics, order: DateOrder | None) -> str | None:
     if not order and stats.has_ambiguous_date:
         return (
             "its dates could be day/month or month/day. "
@@ -108,9 +108,8 @@ def _doubt(stats: LogStatistics, order: DateOrder | None) -> str | None:
 
 
 def _to_utc(local_us: Array, zone: tzinfo) -> Array:
-    """An hour that the clocks go through twice is taken for its first time."""
-    steps, places = np.unique(local_us // _ZONE_STEP_US, return_inverse=True)
+    """A local time that occurs twice, when the clocks go back, is taken as the earlier one."""
+    steps, inverse = np.unique(local_us // _ZONE_STEP_US, return_inverse=True)
     offsets = [to_datetime(step * _ZONE_STEP_US).replace(tzinfo=zone).utcoffset() for step in steps]
-    return np.asarray(
-        np.maximum(local_us - np.array(offsets, "m8[us]").astype(np.int64)[places], 0)
-    )
+    offsets_us = np.array(offsets, "m8[us]").astype(np.int64)
+    return np.asarray(np.maximum(local_us - offsets_us[inverse], 0))

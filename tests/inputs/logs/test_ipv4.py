@@ -12,7 +12,7 @@ octets = st.sampled_from(
 texts = st.none() | st.lists(octets, min_size=3, max_size=5).map(".".join)
 
 
-def by_the_system(text):
+def parse_with_inet_pton(text):
     try:
         return int.from_bytes(socket.inet_pton(socket.AF_INET, text or ""))
     except OSError:
@@ -20,6 +20,6 @@ def by_the_system(text):
 
 
 @given(st.lists(texts, min_size=20))
-def test_addresses_are_read_as_the_system_reads_them(texts):
+def test_parse_ipv4_agrees_with_inet_pton(texts):
     column = pa.array(["a", *texts], pa.string())[1:]
-    assert parse_ipv4(column).tolist() == list(map(by_the_system, texts))
+    assert parse_ipv4(column).tolist() == list(map(parse_with_inet_pton, texts))

@@ -1,4 +1,4 @@
-"""KDD rows, as people save them."""
+"""KDD rows are read however they were saved, and damaged or preprocessed rows are reported."""
 
 import pandas as pd
 import pytest
@@ -12,11 +12,11 @@ ROWS = kdd_rows(40)
 CLEAN = kdd_text(ROWS)
 
 
-def changed(change, rows=ROWS):
+def map_cells(change, rows=ROWS):
     return [[change(cell) for cell in row] for row in rows]
 
 
-SAVED = {
+VARIANTS = {
     "header": kdd_text([HEADER, *ROWS]),
     "columns in another order": kdd_text([row[::-1] for row in [HEADER, *ROWS]]),
     "other names": kdd_text(
@@ -24,8 +24,8 @@ SAVED = {
     ),
     "no difficulty": kdd_text(row[:42] for row in ROWS),
     "KDD Cup 1999": kdd_text([*row[:41], row[41] + "."] for row in ROWS),
-    "semicolons and decimal commas": kdd_text(changed(lambda cell: cell.replace(".", ",")), ";"),
-    "quoted decimal commas": kdd_text(changed(lambda cell: f'"{cell.replace(".", ",")}"')),
+    "semicolons and decimal commas": kdd_text(map_cells(lambda cell: cell.replace(".", ",")), ";"),
+    "quoted decimal commas": kdd_text(map_cells(lambda cell: f'"{cell.replace(".", ",")}"')),
     "tabs in UTF-16": kdd_text(ROWS, "\t").encode("utf-16"),
     "spaces": kdd_text(ROWS, " "),
     "padded cells": kdd_text(ROWS, ", "),
@@ -34,16 +34,16 @@ SAVED = {
     "titles and empty rows": "NSL-KDD\n2009 edition\n\n" + CLEAN.replace("\n", "\r\n,,,\r\n\r\n"),
     "the header again": kdd_text([HEADER, *ROWS[:20], HEADER, *ROWS[20:]]),
     "from pandas": pd.DataFrame(ROWS).to_csv(),
-    "as SciPy reads ARFF": kdd_text(changed(lambda c: f"b'{c}'" if c[0].isalpha() else c)),
+    "as SciPy reads ARFF": kdd_text(map_cells(lambda c: f"b'{c}'" if c[0].isalpha() else c)),
     "an odd first row": CLEAN.replace("tcp", "\uff54cp.", 1),
     "ARFF": "@relation kdd\n@attribute 'protocol_type' {'tcp','udp'}\n@data\n" + CLEAN,
 }
 
 
 def rows_of(folder, content):
-    reading = read(saved(folder, content)).timed()
-    (rows,) = reading.feature_rows
-    return cells(rows.table), rows.numbers.tolist(), reading.problems
+    loaded = read(saved(folder, content)).timed()
+    (rows,) = loaded.feature_rows
+    return cells(rows.table), rows.numbers.tolist(), loaded.problems
 
 
 def test_the_real_file_reads_as_pandas_reads_it(nslkdd):
@@ -53,12 +53,12 @@ def test_the_real_file_reads_as_pandas_reads_it(nslkdd):
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-6)
 
 
-@pytest.mark.parametrize("form", SAVED)
-def test_every_form_gives_the_clean_files_rows(tmp_path, form):
-    assert rows_of(tmp_path, SAVED[form]) == rows_of(tmp_path, CLEAN)
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_every_variant_gives_the_same_rows(tmp_path, variant):
+    assert rows_of(tmp_path, VARIANTS[variant]) == rows_of(tmp_path, CLEAN)
 
 
-def test_blocks_leave_no_mark(tmp_path, monkeypatch):
+def test_block_size_does_not_affect_the_rows(tmp_path, monkeypatch):
     whole = rows_of(tmp_path, CLEAN)
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 500)
     assert rows_of(tmp_path, CLEAN) == whole
@@ -92,7 +92,7 @@ def test_a_damaged_row_is_reported_and_keeps_its_number(tmp_path, damage, cause)
     assert f"1 row skipped: {cause}" in problem
 
 
-def test_a_damaged_first_row_is_no_title(tmp_path):
+def test_a_damaged_first_row_is_not_taken_for_a_title(tmp_path):
     _, numbers, (problem,) = rows_of(tmp_path, CLEAN[20:])
     assert (numbers[0], "1 row skipped" in problem) == (2, True)
 
@@ -107,6 +107,6 @@ def test_a_damaged_first_row_is_no_title(tmp_path):
     ],
 )
 def test_rows_prepared_for_another_model_are_refused(tmp_path, column, value, cause):
-    reading = read(saved(tmp_path, kdd_text([HEADER, *kdd_rows(5, **{column: value}), ROWS[0]])))
-    assert reading.size == 0
-    assert f'5 rows skipped: {cause} (first at line 2, "{value}")' in reading.problems[0]
+    loaded = read(saved(tmp_path, kdd_text([HEADER, *kdd_rows(5, **{column: value}), ROWS[0]])))
+    assert loaded.size == 0
+    assert f'5 rows skipped: {cause} (first at line 2, "{value}")' in loaded.problems[0]

@@ -1,4 +1,4 @@
-"""A log as people really save it gives the clean file's flows, or a message naming the cause."""
+"""However a log was saved, it gives the clean file's flows or a message that names the cause."""
 
 import bz2
 import gzip
@@ -31,7 +31,7 @@ FLOWS = [
 ]
 
 
-def backwards(line):
+def reverse_cells(line):
     return ",".join(line.split(",")[::-1])
 
 
@@ -63,7 +63,7 @@ def as_parquet(zone=None, **options):
     return frame.to_parquet(**options)
 
 
-SAME = {
+VARIANTS = {
     "clean": CLEAN,
     "tabs": CLEAN.replace(",", "\t"),
     "pipes": CLEAN.replace(",", "|"),
@@ -94,9 +94,14 @@ SAME = {
     "empty last cell left out": CLEAN.replace(",\n", "\n"),
     "line break in a cell": CLEAN.replace("two", '"two\nlines"'),
     "newest first": "\n".join([HEADER, *ROWS[::-1]]),
-    "two files joined": "\n".join([HEADER, ROWS[0], *map(backwards, [HEADER, *ROWS[1:]])]),
+    "two files joined": "\n".join([HEADER, ROWS[0], *map(reverse_cells, [HEADER, *ROWS[1:]])]),
     "joined under other names": "\n".join(
-        [HEADER, ROWS[0], backwards(HEADER).replace("_ip", "_addr"), *map(backwards, ROWS[1:])]
+        [
+            HEADER,
+            ROWS[0],
+            reverse_cells(HEADER).replace("_ip", "_addr"),
+            *map(reverse_cells, ROWS[1:]),
+        ]
     ),
     "json": "\n".join(map(as_json, ROWS)),
     "nested json": "\n".join(map(as_nested_json, ROWS)),
@@ -117,15 +122,15 @@ SAME = {
 
 
 def test_a_block_does_not_end_inside_a_cell(tmp_path, monkeypatch):
-    content = SAME["line break in a cell"]
+    content = VARIANTS["line break in a cell"]
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", content.index("two"))
     assert columns(read(saved(tmp_path, content)).flows, NAMES) == FLOWS
 
 
-@pytest.mark.parametrize("form", SAME)
-def test_the_same_flows(tmp_path, form):
-    reading = read(saved(tmp_path, SAME[form], "names-can-lie.pcap"))
-    assert (columns(reading.flows, NAMES), reading.problems) == (FLOWS, [])
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_every_variant_gives_the_same_flows(tmp_path, variant):
+    loaded = read(saved(tmp_path, VARIANTS[variant], "names-can-lie.pcap"))
+    assert (columns(loaded.flows, NAMES), loaded.problems) == (FLOWS, [])
 
 
 @pytest.mark.parametrize(
@@ -143,23 +148,23 @@ def test_the_same_flows(tmp_path, form):
         ("one", '"one', "wrong number of columns"),
     ],
 )
-def test_a_bad_row_is_reported_and_costs_no_other(tmp_path, old, new, problem):
-    reading = read(saved(tmp_path, CLEAN.replace(old, new)))
-    assert columns(reading.flows, NAMES) == FLOWS[1:]
-    assert reading.reports[0].problems[0].startswith(f"1 row skipped: {problem}")
+def test_a_bad_row_is_reported_and_the_others_are_read(tmp_path, old, new, problem):
+    loaded = read(saved(tmp_path, CLEAN.replace(old, new)))
+    assert columns(loaded.flows, NAMES) == FLOWS[1:]
+    assert loaded.reports[0].problems[0].startswith(f"1 row skipped: {problem}")
 
 
-@pytest.mark.parametrize("content", [CLEAN[:-8], SAME["json"][:-8]], ids=["csv", "json"])
+@pytest.mark.parametrize("content", [CLEAN[:-8], VARIANTS["json"][:-8]], ids=["csv", "json"])
 def test_a_cut_last_line_is_not_taken_for_a_row(tmp_path, content):
-    reading = read(saved(tmp_path, content))
-    assert (columns(reading.flows, NAMES), reading.skipped.total()) == (FLOWS[:2], 1)
+    loaded = read(saved(tmp_path, content))
+    assert (columns(loaded.flows, NAMES), loaded.skipped.total()) == (FLOWS[:2], 1)
 
 
 @pytest.mark.parametrize("cell", ["1.2 M", "18446744073709551615"])
-def test_a_bad_size_is_reported_and_does_not_cost_its_row(tmp_path, cell):
-    reading = read(saved(tmp_path, CLEAN.replace("1200", cell)))
-    assert columns(reading.flows, "src_bytes") == ["-", "40", "0"]
-    assert reading.reports[0].problems == [
+def test_a_bad_size_is_reported_and_its_row_is_kept(tmp_path, cell):
+    loaded = read(saved(tmp_path, CLEAN.replace("1200", cell)))
+    assert columns(loaded.flows, "src_bytes") == ["-", "40", "0"]
+    assert loaded.reports[0].problems == [
         f'1 cell taken as unknown: unreadable bytes_sent (line 2, "{cell}")'
     ]
 
@@ -173,13 +178,13 @@ def test_a_json_key_may_first_appear_late(tmp_path):
 
 
 def test_a_cut_gzip_gives_the_rows_before_the_cut(tmp_path):
-    packed = gzip.compress(EXAMPLE_CSV.read_bytes())
-    reading = read(saved(tmp_path, packed[: len(packed) // 2]))
+    compressed = gzip.compress(EXAMPLE_CSV.read_bytes())
+    loaded = read(saved(tmp_path, compressed[: len(compressed) // 2]))
     whole = exported(read(EXAMPLE_CSV).flows)
-    assert 1000 < len(reading.flows) < len(whole)
-    assert exported(reading.flows) == whole[: len(reading.flows)]
-    assert reading.reports[0].problems[0] == (
-        f"the compressed data is cut off at line {len(reading.flows) + 2:,}"
+    assert 1000 < len(loaded.flows) < len(whole)
+    assert exported(loaded.flows) == whole[: len(loaded.flows)]
+    assert loaded.reports[0].problems[0] == (
+        f"the compressed data is cut off at line {len(loaded.flows) + 2:,}"
     )
 
 
@@ -187,12 +192,12 @@ def test_a_cut_gzip_gives_the_rows_before_the_cut(tmp_path):
 def test_a_damaged_second_stream_is_not_taken_for_the_end(tmp_path, compress):
     second = bytearray(compress(ROWS[0].encode()))
     second[1] ^= 0xFF
-    reading = read(saved(tmp_path, compress(CLEAN.encode()) + second))
-    assert columns(reading.flows, NAMES) == FLOWS
-    assert "the compressed data is damaged" in reading.problems[0]
+    loaded = read(saved(tmp_path, compress(CLEAN.encode()) + second))
+    assert columns(loaded.flows, NAMES) == FLOWS
+    assert "the compressed data is damaged" in loaded.problems[0]
 
 
-def test_rows_above_the_first_header_are_a_problem(tmp_path):
+def test_rows_above_the_first_header_are_reported(tmp_path):
     (report,) = read(saved(tmp_path, "\n".join([*ROWS[:2], HEADER, ROWS[2]]))).reports
     assert report.problems == ["2 rows skipped: above the first header (first at line 1)"]
 
@@ -209,40 +214,42 @@ def test_rows_above_the_first_header_are_a_problem(tmp_path):
         (",", "duration", ['"1,234"'], ["1.234"]),
     ],
 )
-def test_a_mark_before_three_digits(tmp_path, separator, name, cells, seconds):
+def test_decimal_and_thousands_separators_are_told_apart(tmp_path, separator, name, cells, seconds):
     rows = [[str(1741089600 + n), "192.0.2.1", "192.0.2.2", "80", c] for n, c in enumerate(cells)]
     log = "\n".join(map(separator.join, [["ts", "src", "dst", "port", name], *rows]))
     assert columns(read(saved(tmp_path, log)).flows, "duration") == seconds
 
 
 def test_a_cut_inside_the_last_cell_of_a_gzip_is_not_taken_for_a_number(tmp_path):
-    packed = gzip.compress("\n".join([HEADER, ROWS[2], ROWS[0]]).encode(), compresslevel=0)
-    reading = read(saved(tmp_path, packed[: packed.index(b"34000") + 2]))
-    assert (columns(reading.flows, NAMES), reading.skipped) == (FLOWS[2:], {"cut off": 1})
+    compressed = gzip.compress("\n".join([HEADER, ROWS[2], ROWS[0]]).encode(), compresslevel=0)
+    loaded = read(saved(tmp_path, compressed[: compressed.index(b"34000") + 2]))
+    assert (columns(loaded.flows, NAMES), loaded.skipped) == (FLOWS[2:], {"cut off": 1})
 
 
 @pytest.mark.parametrize("length", [(1 << 20) + 1, 9 << 20])
-def test_too_long_a_line_costs_no_other(tmp_path, length):
+def test_an_overlong_line_is_reported_and_the_others_are_read(tmp_path, length):
     lines = [HEADER, ROWS[0], "1" * length, ROWS[1], "bad 192.0.2.1", ROWS[2]]
-    reading = read(saved(tmp_path, "\n".join(lines)))
-    assert columns(reading.flows, NAMES) == FLOWS
-    assert [(one.reason, one.position) for one in reading.reports[0].damage.values()] == [
+    loaded = read(saved(tmp_path, "\n".join(lines)))
+    assert columns(loaded.flows, NAMES) == FLOWS
+    assert [(damage.reason, damage.position) for damage in loaded.reports[0].damage.values()] == [
         ("longer than 1,048,576 characters", 3),
         ("wrong number of columns", 5),
     ]
 
 
-def test_a_line_without_end_is_given_up(tmp_path, monkeypatch):
+def test_reading_stops_at_an_endless_line(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "MAX_DAMAGE_BYTES", 2 << 20)
-    reading = read(saved(tmp_path, CLEAN + "1" * (9 << 20) + "\n" + ROWS[0]))
-    assert columns(reading.flows, NAMES) == FLOWS
-    assert reading.reports[0].problems[0] == "a line does not end within 2 MB"
+    loaded = read(saved(tmp_path, CLEAN + "1" * (9 << 20) + "\n" + ROWS[0]))
+    assert columns(loaded.flows, NAMES) == FLOWS
+    assert loaded.reports[0].problems[0] == "a line does not end within 2 MB"
 
 
 @pytest.mark.parametrize("block_characters", [50, 10**6])
-@pytest.mark.parametrize("form", ["title", "empty rows", "windows", "json", "key=value"])
-def test_damage_is_placed_by_its_line(tmp_path, monkeypatch, form, block_characters):
-    content = SAME[form] if isinstance(SAME[form], str) else SAME[form].decode()
+@pytest.mark.parametrize("variant", ["title", "empty rows", "windows", "json", "key=value"])
+def test_damage_is_reported_with_its_line_number(tmp_path, monkeypatch, variant, block_characters):
+    content = (
+        VARIANTS[variant] if isinstance(VARIANTS[variant], str) else VARIANTS[variant].decode()
+    )
     content = content.replace("192.0.2.3", "192.0.2.333")
     line = content[: content.index(".333")].count("\n") + 1
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", block_characters)
@@ -250,15 +257,15 @@ def test_damage_is_placed_by_its_line(tmp_path, monkeypatch, form, block_charact
     assert (damage.reason, damage.count, damage.position) == ("unreadable src_ip", 1, line)
 
 
-def test_a_damaged_row_group_costs_no_other(tmp_path):
+def test_a_damaged_row_group_is_reported_and_the_others_are_read(tmp_path):
     content = bytearray(as_parquet(row_group_size=1))
     chunk = pyarrow.parquet.read_metadata(io.BytesIO(content)).row_group(1).column(2)
     content[chunk.dictionary_page_offset : chunk.data_page_offset] = b"\xff" * (
         chunk.data_page_offset - chunk.dictionary_page_offset
     )
-    reading = read(saved(tmp_path, bytes(content)))
-    assert columns(reading.flows, NAMES) == FLOWS[::2]
-    assert reading.reports[0].problems == ["1 row skipped: damaged row group (row 2)"]
+    loaded = read(saved(tmp_path, bytes(content)))
+    assert columns(loaded.flows, NAMES) == FLOWS[::2]
+    assert loaded.reports[0].problems == ["1 row skipped: damaged row group (row 2)"]
 
 
 @pytest.mark.parametrize(
@@ -285,19 +292,19 @@ def test_a_damaged_row_group_costs_no_other(tmp_path):
     ],
     ids=lambda value: value[:25] if isinstance(value, str) else "",
 )
-def test_what_is_not_understood_is_named(tmp_path, content, cause):
+def test_an_unreadable_input_is_reported_with_its_cause(tmp_path, content, cause):
     assert cause in read(saved(tmp_path, content)).problems[0]
 
 
 @given(
-    st.sampled_from([CLEAN, SAME["json"], SAME["nested json"], SAME["key=value"]]),
+    st.sampled_from([CLEAN, VARIANTS["json"], VARIANTS["nested json"], VARIANTS["key=value"]]),
     st.lists(
         st.tuples(st.floats(0, 1), st.text('",;\n\t\0{}[:-.e9 #\\\xe9', max_size=4)), max_size=6
     ),
 )
-def test_no_damage_ends_in_silence_or_an_exception(tmp_path, content, insertions):
+def test_random_damage_never_raises_or_loses_rows_silently(tmp_path, content, insertions):
     for where, insertion in insertions:
         at = int(where * len(content))
         content = content[:at] + insertion + content[at:]
-    reading = read(saved(tmp_path, content))
-    assert len(exported(reading.flows)) == 3 or reading.problems or reading.skipped
+    loaded = read(saved(tmp_path, content))
+    assert len(exported(loaded.flows)) == 3 or loaded.problems or loaded.skipped

@@ -1,4 +1,4 @@
-"""Times in logs: their spellings, their zones, and those that would be a guess."""
+"""Times in logs are parsed in many formats and zones, and ambiguous ones are refused."""
 
 from zoneinfo import ZoneInfo
 
@@ -42,12 +42,12 @@ def with_times(*times):
         "1741957509250000000",
     ],
 )
-def test_spellings_of_a_time(tmp_path, time):
+def test_every_format_gives_the_same_time(tmp_path, time):
     flows = read(saved(tmp_path, with_times(time))).flows
     assert columns(flows, "start") == ["2025-03-14T13:05:09.250000Z"]
 
 
-def test_date_and_time_in_two_columns(tmp_path):
+def test_date_and_time_may_be_in_two_columns(tmp_path):
     log = "Date,Time,Source,Destination,Port\n14.03.2025,12:05:09 AM,192.0.2.1,192.0.2.2,80"
     assert columns(read(saved(tmp_path, log)).flows, "start") == ["2025-03-14T00:05:09.000000Z"]
 
@@ -69,10 +69,10 @@ def test_date_and_time_in_two_columns(tmp_path):
         ("now", "unreadable timestamp"),
     ],
 )
-def test_a_time_that_would_be_a_guess_is_refused(tmp_path, time, cause):
-    reading = read(saved(tmp_path, with_times(time)))
-    assert len(reading.flows) == 0
-    assert cause in reading.problems[0]
+def test_an_ambiguous_time_is_refused(tmp_path, time, cause):
+    loaded = read(saved(tmp_path, with_times(time)))
+    assert len(loaded.flows) == 0
+    assert cause in loaded.problems[0]
 
 
 @pytest.mark.parametrize(
@@ -83,14 +83,14 @@ def test_the_user_can_give_the_date_order(tmp_path, order, date):
     assert columns(flows, "start") == [f"{date}T13:05:09.000000Z"]
 
 
-def test_a_late_row_settles_the_date_order_for_all(tmp_path, monkeypatch):
+def test_a_late_row_decides_the_date_order_of_all_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 30)
     log = with_times(*["12/04/2025 23:59:59"] * 5, "13/04/2025 00:00:00")
     days = [start[:10] for start in columns(read(saved(tmp_path, log)).flows, "start")]
     assert days == ["2025-04-12"] * 5 + ["2025-04-13"]
 
 
-def test_rotated_files_share_what_they_show_of_the_date_order(tmp_path):
+def test_rotated_files_share_the_inferred_date_order(tmp_path):
     saved(tmp_path, with_times("12/04/2025 23:59:59"), "a")
     saved(tmp_path, with_times("13/04/2025 00:00:00"), "b")
     days = [start[:10] for start in columns(read(tmp_path).flows, "start")]
@@ -101,11 +101,11 @@ def test_rotated_files_share_what_they_show_of_the_date_order(tmp_path):
     st.permutations(["40000.5", "40001.5", "7", "2025-03-14 13:05", "2025-03-14 13:05:09", "x"]),
     st.sampled_from([10, 60, 10_000]),
 )
-def test_neither_order_nor_blocks_decide_which_times_are_read(tmp_path, monkeypatch, times, size):
+def test_row_order_and_block_size_do_not_affect_times(tmp_path, monkeypatch, times, size):
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", size)
-    reading = read(saved(tmp_path, with_times(*times)))
-    assert (reading.flows["start_us"] / 1e6).tolist() == [7, 40000.5, 40001.5, 1741957509]
-    assert reading.skipped == {"no seconds in timestamp": 1, "unreadable timestamp": 1}
+    loaded = read(saved(tmp_path, with_times(*times)))
+    assert (loaded.flows["start_us"] / 1e6).tolist() == [7, 40000.5, 40001.5, 1741957509]
+    assert loaded.skipped == {"no seconds in timestamp": 1, "unreadable timestamp": 1}
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_neither_order_nor_blocks_decide_which_times_are_read(tmp_path, monkeypa
         ("1752498309", "2025-07-14T13:05:09"),
     ],
 )
-def test_a_zone_applies_only_to_times_that_name_none(tmp_path, time, utc):
+def test_the_given_zone_applies_only_to_times_without_one(tmp_path, time, utc):
     flows = read(saved(tmp_path, with_times(time)), zone=ZoneInfo("Europe/Berlin")).flows
     assert columns(flows, "start") == [f"{utc}.000000Z"]
 
@@ -134,8 +134,8 @@ OVER_LUNCH = ["09:00:00", "12:59:58", "01:00:01", "04:30:00"]
 
 
 def hours_of(tmp_path, clocks, **options):
-    reading = read(saved(tmp_path, with_times(*(f"14/03/2025 {c}" for c in clocks))), **options)
-    return [start[11:13] for start in columns(reading.flows, "start")] or reading.problems
+    loaded = read(saved(tmp_path, with_times(*(f"14/03/2025 {c}" for c in clocks))), **options)
+    return [start[11:13] for start in columns(loaded.flows, "start")] or loaded.problems
 
 
 def test_a_twelve_hour_clock_without_am_or_pm_is_not_read_as_written(tmp_path):
@@ -144,15 +144,15 @@ def test_a_twelve_hour_clock_without_am_or_pm_is_not_read_as_written(tmp_path):
     assert hours_of(tmp_path, OVER_LUNCH, clock=Clock.TWENTY_FOUR_HOUR) == ["01", "04", "09", "12"]
 
 
-def test_an_hour_past_twelve_shows_the_clock(tmp_path):
+def test_an_hour_past_twelve_implies_a_24_hour_clock(tmp_path):
     assert hours_of(tmp_path, [*OVER_LUNCH, "13:00:00"]) == ["01", "04", "09", "12", "13"]
 
 
-def test_a_whole_round_of_a_twelve_hour_clock_cannot_be_settled(tmp_path):
+def test_times_in_every_hour_of_a_twelve_hour_clock_are_refused(tmp_path):
     clocks = [f"{hour}:30:00" for hour in range(1, 13)]
     assert "fill a 12-hour clock" in hours_of(tmp_path, clocks, clock=Clock.TWELVE_HOUR)[0]
 
 
-def test_a_lone_end_time_gives_the_start(tmp_path):
+def test_the_start_is_derived_from_the_end_and_the_duration(tmp_path):
     log = "end,duration,src,dst,dport\n2025-03-14 13:05:09,69.5,192.0.2.1,192.0.2.2,80"
     assert columns(read(saved(tmp_path, log)).flows, "start") == ["2025-03-14T13:03:59.500000Z"]

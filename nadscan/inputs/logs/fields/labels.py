@@ -1,4 +1,4 @@
-"""What labelled logs say of their rows, as the codes of `flow.Label`."""
+"""Convert the labels in a labelled log to the codes of `flow.Label`."""
 
 import re
 from collections.abc import Sequence
@@ -10,13 +10,13 @@ from nadscan.inputs.accounting import MAX_ATTACK_LABELS
 
 _PLACEHOLDERS = ("", "no-label", "needmanuallabel")  # The last two are CICFlowMeter's.
 _HARMLESS = re.compile(r"(from-)?(benign|normal|harmless)(-|$)")
-# A number could mean either.
+# A numeric label could mean either harmless or an attack.
 _UNSURE = re.compile(r"\d|((from|to)-)?(background|unknown|unlabell?ed)|to-normal")
 _MAX_NAME = 40
 
 
 def label_code(text: str, attacks: list[str]) -> int:
-    """Within one log, whose list of attacks grows as they turn up."""
+    """Return a label's code within one log. A new attack is appended to `attacks`."""
     name = "-".join(re.findall(r"[^\W_]+", text.lower().removeprefix("flow=")))[:_MAX_NAME]
     if name in _PLACEHOLDERS:
         return Label.NONE
@@ -29,9 +29,9 @@ def label_code(text: str, attacks: list[str]) -> int:
     return Label.FIRST_ATTACK + attacks.index(name)
 
 
-def label_codes(own: Sequence[str], of_run: Sequence[str]) -> Array:
-    """By a labelled log's own codes: one code for an attack in every log, and no row without."""
+def label_codes(own: Sequence[str], shared: Sequence[str]) -> Array:
+    """Map a labelled log's codes to those that all logs share. Unlabelled rows become UNSURE."""
     attacks = (
-        Label.FIRST_ATTACK + of_run.index(name) if name in of_run else Label.UNSURE for name in own
+        Label.FIRST_ATTACK + shared.index(name) if name in shared else Label.UNSURE for name in own
     )
     return np.array([Label.UNSURE, Label.HARMLESS, Label.UNSURE, *attacks])

@@ -11,23 +11,21 @@ import pyarrow as pa
 from nadscan.core.flow import Array
 from nadscan.engine.jit import inlined, kernel
 
-_GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}(?P<mark>[.,' \u00a0\u202f\u2019])\d{3}(\1\d{3})*")
-_GROUP_MARKS = re.compile(r"[' \u00a0\u202f\u2019]")
-_CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:[.,]\d+)?)")
-_UNREADABLE = -math.inf
-
-
 NOT_IPV4 = -1
 
+_GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}(?P<mark>[.,' \u00a0\u202f\u2019])\d{3}(\1\d{3})*")
+_GROUP_SEPARATORS = re.compile(r"[' \u00a0\u202f\u2019]")
+_CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:[.,]\d+)?)")
+_UNREADABLE = -math.inf
 _DOT, _ZERO = ord("."), ord("0")
 
 
 def decimal(text: str) -> float:
-    """A number with a decimal point or comma, or a length of time such as 0:01:30."""
+    """Parse a number with a decimal point or comma, or a duration such as 0:01:30."""
     if clock := _CLOCK.fullmatch(text):
         return float(clock[1]) * 3600 + float(clock[2]) * 60 + decimal(clock[3])
-    text = _GROUP_MARKS.sub("", text)
-    # The last mark is the decimal one, unless it repeats. The other kind groups thousands.
+    text = _GROUP_SEPARATORS.sub("", text)
+    # The last separator is the decimal one, unless it repeats. The other kind groups thousands.
     last, other = (",", ".") if text.rfind(",") > text.rfind(".") else (".", ",")
     text = text.replace(other, "").replace(last, "." if text.count(last) == 1 else "")
     try:
@@ -37,14 +35,14 @@ def decimal(text: str) -> float:
 
 
 def count(text: str) -> float:
-    """A whole number, in which "1,234" and "1.234" can only be thousands."""
+    """Parse a whole number, in which "1,234" and "1.234" can only be thousands."""
     if grouped := _GROUPED_DIGITS.fullmatch(text):
         return float(text.replace(grouped["mark"], ""))
     return decimal(text)
 
 
 def port(text: str) -> float:
-    """A port as a number, in hexadecimal, or by its name in the system's list of services."""
+    """Parse a port given in decimal, in hexadecimal, or as a service name that the system knows."""
     try:
         if text.lower().startswith("0x"):
             return float(int(text, 16))
@@ -53,30 +51,30 @@ def port(text: str) -> float:
         return _UNREADABLE
 
 
-def decimals(texts: Sequence[str], likelier_mark: str | None) -> list[float]:
-    """Those that can be read one way only show the decimal mark, and so whether 1.234 has one.
+def decimals(texts: Sequence[str], default_point: str | None) -> list[float]:
+    """Parse numbers, inferring the decimal separator from those that can be read only one way.
 
-    Failing that the likelier mark is the decimal one or, if there is none, either is.
+    That decides what 1.234 means. Failing that, it is the default or, with no default, either.
     """
-    telling = "".join(text for text in texts if not _GROUPED_DIGITS.fullmatch(text))
-    marks = "".join(mark for mark in ".," if mark in telling) or likelier_mark or ""
-    mark = marks if len(marks) == 1 else None
-    return [count(text) if mark and mark not in text else decimal(text) for text in texts]
+    unambiguous = "".join(text for text in texts if not _GROUPED_DIGITS.fullmatch(text))
+    points = "".join(point for point in ".," if point in unambiguous) or default_point or ""
+    point = points if len(points) == 1 else None
+    return [count(text) if point and point not in text else decimal(text) for text in texts]
 
 
 def parse_ipv4(text: pa.Array) -> Array:
-    """The 32 bits of each, or NOT_DOTTED for whatever `inet_pton` would not take for IPv4."""
+    """Return each address as an integer, or NOT_IPV4 if `inet_pton` would reject it as IPv4."""
     _, offsets, characters = text.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset).copy()
     numbers = np.empty(len(text), np.int64)
-    _read_all(np.frombuffer(characters or b"", np.uint8).copy(), bounds, numbers)
+    _parse_addresses(np.frombuffer(characters or b"", np.uint8).copy(), bounds, numbers)
     if text.null_count:
         numbers[np.asarray(text.is_null())] = NOT_IPV4
     return numbers
 
 
 @inlined
-def _read(characters: Array, first: int, end: int) -> int:
+def _parse_address(characters: Array, first: int, end: int) -> int:
     number = octet = digits = dots = 0
     for at in range(first, end):
         character = np.int64(characters[at])
@@ -91,6 +89,6 @@ def _read(characters: Array, first: int, end: int) -> int:
 
 
 @kernel
-def _read_all(characters: Array, bounds: Array, numbers: Array) -> None:
+def _parse_addresses(characters: Array, bounds: Array, numbers: Array) -> None:
     for row in range(len(numbers)):
-        numbers[row] = _read(characters, bounds[row], bounds[row + 1])
+        numbers[row] = _parse_address(characters, bounds[row], bounds[row + 1])

@@ -1,4 +1,4 @@
-"""A block of a log's rows, as columns named by their role, and the values in them."""
+"""Hold a block of a log's rows as columns named by role, and parse the values in them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -28,51 +28,48 @@ class Rows:
         self,
         columns: Mapping[str, pa.Array],
         names: Mapping[str, str],
-        places: Array,
+        line_numbers: Array,
         header: Sequence[str] = (),
-        are_records: bool = False,  # Written by a program: none is blank, or a remark.
         separator: str = ",",
-        are_tidy: bool = False,  # No value is padded, and those that are unset are null.
+        are_tidy: bool = False,  # No value is padded, and unset values are null.
+        are_records: bool = False,  # A program wrote the rows, so none is blank or a comment.
     ) -> None:
-        self.columns = {role: one if are_tidy else _tidied(one) for role, one in columns.items()}
+        self.columns = {role: raw if are_tidy else _tidy(raw) for role, raw in columns.items()}
         self.names = dict(names)  # The log's own name for each role.
-        self._decimal_mark = "," if separator == ";" else "."  # The likelier one.
-        self.line_numbers = places  # Each row's line.
-        self.header, self.are_records, self.count = header, are_records, len(places)
-        self._encoded: dict[str, tuple[pa.Array, pa.Array]] = {}  # With the column that it was.
-        # Values that are there but of no use: the role, the rows, and the reason to give.
+        self._decimal_point = "," if separator == ";" else "."  # This is only the likelier one.
+        self.line_numbers, self.count = line_numbers, len(line_numbers)
+        self.header, self.are_records = header, are_records
+        self._encoded: dict[str, tuple[pa.Array, pa.Array]] = {}  # Each column and its encoding.
+        # Each entry has the role, the rows whose values are unusable, and the reason to report.
         self.unreadable: list[tuple[str, Mask, str]] = []
-        # Whole rows, with the reason: those that hold no flow, and those that may have.
-        self.aside: list[tuple[str, Mask]] = []
+        # Whole rows are dropped with a reason. Skipped ones hold no flow, and lost ones may have.
+        self.skipped: list[tuple[str, Mask]] = []
         self.lost: list[tuple[str, Mask]] = []
         for role in [role for role in columns if role.endswith(SPARE)]:
             spare, main = self.columns.pop(role), role.removesuffix(SPARE)
             if spare.null_count < self.count:
                 # An exporter fills the address of the other IP version with zeros.
-                is_zero = pc.is_in(self.text(main), _NO_ADDRESS)
-                self.rewrite(
-                    main, pc.if_else(pc.and_(is_zero, spare.is_valid()), None, self.text(main))
-                )
+                is_filler = pc.and_(pc.is_in(self.text(main), _NO_ADDRESS), spare.is_valid())
+                self.rewrite(main, pc.if_else(is_filler, None, self.text(main)))
                 self.fill(main, spare.cast(pa.string()))
 
     def rewrite(self, role: str, text: pa.Array) -> None:
-        self.columns[role] = _tidied(text)
+        self.columns[role] = _tidy(text)
         self.names.setdefault(role, role)
 
     def fill(self, role: str, text: pa.Array) -> None:
-        """Where the role is unset."""
+        """Use this text in the rows where the role is unset."""
         self.rewrite(role, pc.coalesce(self.text(role), text))
 
     def set_aside(self, reason: str, which: Mask) -> None:
-        self.aside.append((reason, which))
+        self.skipped.append((reason, which))
 
     def lose(self, reason: str, which: Mask) -> None:
         self.lost.append((reason, which))
 
     def is_lost(self) -> Mask:
-        return np.asarray(
-            np.any([np.zeros(self.count, np.bool_), *(rows for _, rows in self.lost)], axis=0)
-        )
+        masks = [np.zeros(self.count, np.bool_), *(which for _, which in self.lost)]
+        return np.asarray(np.any(masks, axis=0))
 
     def is_filled(self) -> Mask:
         if self.are_records or not all(column.null_count for column in self.columns.values()):
@@ -96,42 +93,42 @@ class Rows:
         return self.columns.get(role, pa.nulls(self.count)).cast(pa.string())
 
     def mapped(self, role: str, function: Callable[[str], Any]) -> Array:
-        """The function's answer for every row, asked once per distinct value. Unset is ""."""
-        values, places = self._distinct(role)
-        return np.array([function(value) for value in values]).take(places, axis=0)
+        """Map every row's value, calling the function once per distinct value. Unset is ""."""
+        values, indices = self._distinct(role)
+        return np.array([function(value) for value in values]).take(indices, axis=0)
 
-    def words(self, role: str, spell: Callable[[str], str]) -> Category:
-        values, places = self._distinct(role)
+    def words(self, role: str, convert: Callable[[str], str]) -> Category:
+        values, indices = self._distinct(role)
         # KDD Cup 1999 ends its labels with a full stop.
-        return Category.of([spell(normalize("NFKC", one).rstrip(".")) for one in values], places)
+        return Category.of([convert(normalize("NFKC", v).rstrip(".")) for v in values], indices)
 
     def decimals(self, role: str, may_be_whole: bool = False) -> Array:
-        """Numbers that are not negative, with NaN where unset."""
+        """Parse numbers. Unset and negative values become NaN."""
         numbers = self.plain_numbers(role)
-        if numbers is not None and not (may_be_whole and self._decimal_mark == ","):
+        if numbers is not None and not (may_be_whole and self._decimal_point == ","):
             return self._checked(role, numbers)
-        values, places = self._distinct(role)
-        parsed = number_parsing.decimals(values, self._decimal_mark if may_be_whole else None)
-        return self._checked(role, np.array(parsed, float).take(places))
+        values, indices = self._distinct(role)
+        parsed = number_parsing.decimals(values, self._decimal_point if may_be_whole else None)
+        return self._checked(role, np.array(parsed, float).take(indices))
 
     def counts(self, role: str) -> Array:
-        """As `decimals`, for whole numbers."""
+        """Parse whole numbers. Unset and negative values become NaN."""
         return self._checked(role, self._whole_numbers(role, number_parsing.count))
 
     def ports(self, role: str, expected: Mask) -> Array:
-        """NO_PORT where unset, and wherever none is expected."""
+        """Parse ports. The result is NO_PORT where the value is unset or no port is expected."""
         ports = np.where(expected, self._whole_numbers(role, number_parsing.port), np.nan)
         impossible = (ports < NO_PORT) | (ports > 0xFFFF)
         self.reject(role, impossible)
         return np.where(np.isnan(ports) | impossible, NO_PORT, ports).astype(np.int32)
 
     def addresses(self, role: str) -> tuple[Array, Array, Mask]:
-        """The high halves, the low halves, and which rows hold an IP address at all."""
+        """Return the high 64 bits, the low 64 bits, and which rows hold an IP address."""
         text = self.text(role)
-        quads = parse_ipv4(text)
-        high, low, is_address = np.zeros_like(quads), IPV4_PREFIX | quads, quads != NOT_IPV4
+        ipv4 = parse_ipv4(text)
+        high, low, is_address = np.zeros_like(ipv4), IPV4_PREFIX | ipv4, ipv4 != NOT_IPV4
         if len(rest := np.flatnonzero(~is_address)):
-            values, rows = _values_of(text.take(rest).dictionary_encode("encode"))
+            values, rows = _values_and_indices(text.take(rest).dictionary_encode("encode"))
             packed = [pack_address(value) for value in values]
             found = halves(b"".join(address or bytes(16) for address in packed))
             high[rest], low[rest] = (half.take(rows) for half in found)
@@ -139,7 +136,7 @@ class Rows:
         return high, low, is_address
 
     def plain_numbers(self, role: str) -> Array | None:
-        """The quick way, for a column in which every value is written as a program would."""
+        """Cast the column to floats, which is fast. Return None if any value needs parsing."""
         if role not in self.columns:
             return np.full(self.count, np.nan)
         try:
@@ -148,19 +145,19 @@ class Rows:
             return None
 
     def _distinct(self, role: str) -> tuple[list[str], Array]:
-        """Each value once, with "" for unset, and each row's place among them."""
+        """Return the distinct values, with "" for unset, and each row's index into them."""
         if role not in self.columns:
             return [""], np.zeros(self.count, np.intp)
         if self._encoded.get(role, (None,))[0] is not self.columns[role]:
             self._encoded[role] = self.columns[role], self.text(role).dictionary_encode("encode")
-        return _values_of(self._encoded[role][1])
+        return _values_and_indices(self._encoded[role][1])
 
     def _whole_numbers(self, role: str, parse: Callable[[str], float]) -> Array:
         numbers, column = self.plain_numbers(role), self.columns.get(role, pa.nulls(0))
         if not self.is_text(role) and numbers is not None:
             return numbers
         padded = pc.ends_with(column, ".000")
-        if padded.true_count and not padded.false_count and self._decimal_mark == ".":
+        if padded.true_count and not padded.false_count and self._decimal_point == ".":
             return self.mapped(role, number_parsing.decimal)  # Three decimal places throughout.
         if numbers is None or padded.true_count or np.any(numbers > np.floor(numbers)):
             return self.mapped(role, parse)
@@ -173,11 +170,11 @@ class Rows:
         return np.where(impossible | (numbers < 0), np.nan, numbers)
 
 
-def _values_of(encoded: pa.Array) -> tuple[list[str], Array]:
+def _values_and_indices(encoded: pa.Array) -> tuple[list[str], Array]:
     return encoded.dictionary.fill_null("").to_pylist(), np.asarray(encoded.indices)
 
 
-def _tidied(column: pa.Array) -> pa.Array:
+def _tidy(column: pa.Array) -> pa.Array:
     if column.type != pa.string():
         return column
     trimmed = pc.utf8_trim(column, PADDING)
@@ -189,5 +186,5 @@ def matches(text: pa.Array, pattern: str) -> Mask:
 
 
 def has_letter(text: pa.Array) -> Mask:
-    """Much faster than a pattern. Only a value with a letter in it can be in lower case."""
+    """This is much faster than a regex. Only a value with a letter in it can be lower case."""
     return np.asarray(pc.ascii_is_lower(pc.ascii_lower(text)).fill_null(False))

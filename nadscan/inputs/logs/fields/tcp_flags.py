@@ -15,7 +15,7 @@ _ALL = sum(FLAG_NAMES.values())
 
 
 def tcp_flags(text: str) -> int:
-    """From 18, 0x12, "SYN, ACK" or "...A..S."."""
+    """Parse flags written as 18, 0x12, "SYN, ACK" or "...A..S."."""
     text = text.lower()
     if number := re.fullmatch(r"0x[\da-f]{1,8}|(\d{1,4})([.,]0+)?", text):
         return (int(number[1]) if number[1] else int(text, 16)) & _ALL
@@ -25,7 +25,7 @@ def tcp_flags(text: str) -> int:
 
 
 def flags_from_columns(rows: Rows, side: str) -> Array:
-    """From a count or a truth value for each flag, in roles such as src_syn."""
+    """Combine columns that hold a count or a boolean for one flag each, such as src_syn."""
     flags = sum(
         bit * rows.mapped(f"{side}_{name}", lambda text: bool(re.match("[1-9Tt]", text)))
         for name, bit in FLAG_NAMES.items()

@@ -1,4 +1,4 @@
-"""Times, however a log spells them. A time with no zone is, for now, taken as UTC."""
+"""Parse times in any format. A time with no zone is read as UTC, until `time_rules` shifts it."""
 
 import threading
 import warnings
@@ -14,7 +14,7 @@ from nadscan.inputs.logs.fields.rows import Rows, has_letter, matches
 from nadscan.inputs.logs.records import ABSOLUTE, BARE, LOCAL, Times
 
 _1601_TO_1970_US = 11_644_473_600 * SECOND_US
-_FILTERS = threading.Lock()  # Two threads would each restore the other's filters of warnings.
+_WARNINGS_LOCK = threading.Lock()  # Two threads would restore each other's warning filters.
 
 _NUMERIC_DATE = (
     r"(?i)^(?:[a-z]{3,9},? )?"  # The day of the week.
@@ -34,7 +34,7 @@ _MONTH_BY_NAME = r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(.*\b\d{
 
 
 def read_times(rows: Rows, role: str) -> Times:
-    """Each value is judged alone. Those that cannot be used are noted in `rows.unreadable`."""
+    """Parse each value independently. Unusable values are recorded in `rows.unreadable`."""
     numbers = rows.plain_numbers(role)
     is_compact = numbers is not None and np.any(_is_compact(numbers))
     text = rows.text(role) if rows.is_text(role) else None
@@ -43,22 +43,22 @@ def read_times(rows: Rows, role: str) -> Times:
     else:
         text = _with_date_and_zone(rows, rows.text(role))
         times = _from_text(text)
-        _refuse(rows, role, times, matches(text, _THREE_PAIRS), "year could be first or last in")
+        _reject(rows, role, times, matches(text, _THREE_PAIRS), "year could be first or last in")
         is_date = matches(text, r"\d[-/:]\d|\d\.\d\d?\.\d") & ~matches(text, _NUMBER)
-        _refuse(rows, role, times, matches(text, _CLOCK_ALONE), "no date in")
-        _refuse(rows, role, times, is_date & ~matches(text, _SECONDS), "no seconds in")
+        _reject(rows, role, times, matches(text, _CLOCK_ALONE), "no date in")
+        _reject(rows, role, times, is_date & ~matches(text, _SECONDS), "no seconds in")
     if text is not None and has_letter(text).any():
-        _refuse(rows, role, times, matches(text, _ROUNDED_NUMBER), "a spreadsheet has rounded")
+        _reject(rows, role, times, matches(text, _ROUNDED_NUMBER), "a spreadsheet has rounded")
     rows.reject(role, rows.is_set(role) & ~times.known)
     return times
 
 
 def _is_compact(numbers: Array) -> Array:
-    """As in 20250304120000, with or without three more digits."""
+    """Flag numbers such as 20250304120000, with or without three digits of milliseconds."""
     return np.asarray((abs(numbers - 20.5e12) <= 0.5e12) | (abs(numbers - 20.5e15) <= 0.5e15))
 
 
-def _refuse(rows: Rows, role: str, times: Times, which: Mask, cause: str) -> None:
+def _reject(rows: Rows, role: str, times: Times, which: Mask, cause: str) -> None:
     times.day_first[which] = times.month_first[which] = NO_TIME
     rows.reject(role, which, cause)
 
@@ -84,18 +84,18 @@ def _from_text(text: pa.Array) -> Times:
         numbers = np.full(len(rest), np.nan)
         is_number = matches(rest, _NUMBER)
         numbers[is_number] = [decimal(value) for value in rest.filter(is_number).to_pylist()]
-        found = np.where(is_number, _from_numbers(numbers).day_first, _from_worded_dates(rest))
+        found = np.where(is_number, _from_numbers(numbers).day_first, _from_month_names(rest))
         times.day_first[others] = times.month_first[others] = found
         times.forms[others] = np.where(is_number | matches(rest, _ZONE), ABSOLUTE, LOCAL)
     return times
 
 
 def _from_numbers(numbers: Array) -> Times:
-    """Seconds, or thousandths, millionths or billionths of them: whichever gives a likely year."""
+    """Read epoch times as s, ms, µs or ns, whichever unit gives a likely year."""
     unit_us = np.select([numbers < 1e11, numbers < 1e14, numbers < 1e17], [1e6, 1e3, 1.0], 1e-3)
     is_filetime = (numbers >= 1.2e17) & (numbers < 2e17)  # Windows counts 0.1 µs since 1601.
     times_us = np.where(is_filetime, numbers / 10 - _1601_TO_1970_US, numbers * unit_us)
-    times = _if_in_range(np.rint(times_us))
+    times = _within_range(np.rint(times_us))
     return Times(times, times, np.full(len(times), ABSOLUTE, np.uint8))
 
 
@@ -120,33 +120,33 @@ def _from_numeric_dates(text: pa.Array) -> Times:
     year = np.where(third < 100, third + np.where(third < 70, 2000, 1900), third)
     year_first = first > 31
 
-    def on(month: Array, day: Array) -> Array:
+    def time_on(month: Array, day: Array) -> Array:
         month, day = np.where(year_first, (second, third), (month, day))
         months = ((np.where(year_first, first, year) - 1970) * 12 + month - 1).astype("M8[M]")
         date = months.astype("M8[D]") + (day - 1).astype("m8[D]")
         time_us = date.astype("M8[us]").astype(np.int64) + clock_us
         is_date = (month >= 1) & (month <= 12) & (date.astype("M8[M]") == months)
-        return np.where(is_date & is_clock, _if_in_range(time_us), NO_TIME)
+        return np.where(is_date & is_clock, _within_range(time_us), NO_TIME)
 
     has_zone = ~(equals("utc", "") & equals("sign", ""))
     forms = np.select([has_zone, equals("half", "")], [ABSOLUTE, BARE], LOCAL).astype(np.uint8)
-    day_first = on(second, first)
+    day_first = time_on(second, first)
     # No country puts the month first in a date with dots.
-    return Times(day_first, np.where(equals("mark", "."), day_first, on(first, second)), forms)
+    return Times(day_first, np.where(equals("mark", "."), day_first, time_on(first, second)), forms)
 
 
-def _from_worded_dates(text: pa.Array) -> Array:
-    """Such as "Mar 4, 2025 12:30:45". Slower, so kept for what the digits-only pattern misses."""
-    is_worded = matches(text, _MONTH_BY_NAME) & matches(text, _SECONDS)
+def _from_month_names(text: pa.Array) -> Array:
+    """Parse dates such as "Mar 4, 2025 12:30:45". This is slower, so it is tried last."""
+    has_month = matches(text, _MONTH_BY_NAME) & matches(text, _SECONDS)
     tidied = pc.replace_substring_regex(text, r" @ |(/\d{4}):", r"\1 ")
     # The parser would take GMT+0200 for two hours west, as POSIX does.
     tidied = pc.replace_substring_regex(tidied, r"(?i)(?:gmt|utc)([+-]\S+).*", r"\1")
-    is_worded &= matches(tidied, r"^.{0,64}$")
-    worded = pd.Series(pc.if_else(is_worded, tidied, None).to_pylist(), dtype=object)
-    with _FILTERS, warnings.catch_warnings(action="ignore"):
-        parsed = pd.to_datetime(worded, format="mixed", utc=True, errors="coerce")
-    return _if_in_range(parsed.dt.tz_localize(None).to_numpy("M8[us]").astype(np.int64))
+    has_month &= matches(tidied, r"^.{0,64}$")
+    dates = pd.Series(pc.if_else(has_month, tidied, None).to_pylist(), dtype=object)
+    with _WARNINGS_LOCK, warnings.catch_warnings(action="ignore"):
+        parsed = pd.to_datetime(dates, format="mixed", utc=True, errors="coerce")
+    return _within_range(parsed.dt.tz_localize(None).to_numpy("M8[us]").astype(np.int64))
 
 
-def _if_in_range(time_us: Array) -> Array:
+def _within_range(time_us: Array) -> Array:
     return np.where((time_us >= 0) & (time_us < LAST_TIME_US), time_us, NO_TIME).astype(np.int64)

@@ -1,4 +1,4 @@
-"""The header of a delimited log, and the cells of one of its lines."""
+"""Find and parse the header of a delimited log, and split lines into cells."""
 
 import csv
 import re
@@ -29,23 +29,21 @@ class Layout:
     dialect: Dialect
     separator: str
     header: list[str]
-    names: dict[str, str]  # By role.
-    positions: dict[str, int]  # By role.
+    names: dict[str, str]  # The column name of each role.
+    positions: dict[str, int]  # The column index of each role.
+
+    @classmethod
+    def of(cls, dialect: Dialect, separator: str, header: list[str]) -> "Layout":
+        names = dialect.roles(header)
+        positions = {role: header.index(name) for role, name in names.items()}
+        return cls(dialect, separator, header, names, positions)
 
     @property
     def width(self) -> int:
         return len(self.header)
 
-    def rows(self, columns: Mapping[str, pa.Array], places: Array, are_tidy: bool = False) -> Rows:
-        return Rows(
-            columns, self.names, places, self.header, separator=self.separator, are_tidy=are_tidy
-        )
-
-
-def make_layout(dialect: Dialect, separator: str, header: list[str]) -> Layout:
-    names = dialect.roles(header)
-    places = {role: header.index(name) for role, name in names.items()}
-    return Layout(dialect, separator, header, names, places)
+    def rows(self, columns: Mapping[str, pa.Array], lines: Array, are_tidy: bool = False) -> Rows:
+        return Rows(columns, self.names, lines, self.header, self.separator, are_tidy)
 
 
 def split_cells(line: str, separator: str) -> list[str]:
@@ -57,58 +55,54 @@ def split_cells(line: str, separator: str) -> list[str]:
         return [line]
 
 
-def is_text(line: str) -> bool:
-    return line.replace("\t", " ").isprintable()
-
-
 def first_lines(text: str) -> list[str]:
     return text.split("\n", HEADER_WITHIN_LINES)[:HEADER_WITHIN_LINES]
 
 
-def as_header(line: str, given: Mapping[str, str]) -> Layout | None:
-    """Raises OtherLogError for the header of such a log."""
+def parse_header(line: str, given: Mapping[str, str]) -> Layout | None:
+    """Return None if the line is no header. Raise OtherLogError if its log is not of flows."""
     if len(line) > _MAX_HEADER_CHARACTERS or _CLOCK_OR_EPOCH.search(line):
         return None
     for separator in SEPARATORS:
-        header = split_cells(_without_comment_mark(line), separator)
+        header = split_cells(_strip_comment_prefix(line), separator)
         if dialect := find_dialect(header, given, is_zeeks=line.startswith("#fields\t")):
-            return make_layout(dialect, separator, header)
+            return Layout.of(dialect, separator, header)
     return None
 
 
-def _without_comment_mark(line: str) -> str:
-    mark = _FIELDS_COMMENT.match(line)
-    return '"' * mark[0].endswith('"') + line[mark.end() :] if mark else line
+def _strip_comment_prefix(line: str) -> str:
+    prefix = _FIELDS_COMMENT.match(line)
+    return '"' * prefix[0].endswith('"') + line[prefix.end() :] if prefix else line
 
 
 def find_header(text: str, given: Mapping[str, str]) -> tuple[Layout | None, int] | None:
-    """The first header's layout, which is None for another kind of log, and the lines to it."""
+    """Return the first header's layout (None if its log is not of flows) and last line number."""
     lines = first_lines(text)
-    for below, line in enumerate(lines, 1):
+    for number, line in enumerate(lines, 1):
         try:
-            if not (layout := as_header(line, given)):
+            if not (layout := parse_header(line, given)):
                 continue
         except OtherLogError:
-            return None, below
-        rows = (row for row in lines[below:] if not row.startswith("#"))
+            return None, number
+        rows = (row for row in lines[number:] if not row.startswith("#"))
         if line.startswith("#") and (row := next(rows, None)):
             layout = _with_separator_of(row, layout)
-        return layout, below + "".join(lines[below : below + 1]).startswith("#types")
+        return layout, number + "".join(lines[number : number + 1]).startswith("#types")
     return None
 
 
-def why_no_header(text: str, given: Mapping[str, str], report: InputReport) -> InputError:
-    """The report has the lines that were too long to be in the text."""
+def no_header_error(text: str, given: Mapping[str, str], report: InputReport) -> InputError:
+    """Explain why no header was found. Overlong lines are in the report, not in the text."""
     wide = [n for n, line in enumerate(first_lines(text), 1) if _is_too_wide(line)]
-    if (longer := report.damage.get(TOO_LONG)) and _begins_with_names(longer.detail[1:]):
-        wide.append(longer.position)
+    if (too_long := report.damage.get(TOO_LONG)) and _begins_with_names(too_long.detail[1:]):
+        wide.append(too_long.position)
     if wide:
         return InputError(
             f"too many columns: line {min(wide):,} is longer than {_MAX_HEADER_CHARACTERS:,} "
             "characters, which is the limit for a header. Export fewer columns"
         )
     candidates = [
-        split_cells(_without_comment_mark(line[:_MAX_HEADER_CHARACTERS]), separator)
+        split_cells(_strip_comment_prefix(line[:_MAX_HEADER_CHARACTERS]), separator)
         for line in first_lines(text)
         for separator in SEPARATORS[:-1]  # Any sentence would pass for names between spaces.
     ]
@@ -121,7 +115,7 @@ def _is_too_wide(line: str) -> bool:
 
 def _begins_with_names(line: str) -> bool:
     start = line[:_MAX_HEADER_CHARACTERS]
-    return any(_could_be_names(split_cells(start, mark)[:-1]) for mark in SEPARATORS[:-1])
+    return any(_could_be_names(split_cells(start, sep)[:-1]) for sep in SEPARATORS[:-1])
 
 
 def _with_separator_of(row: str, layout: Layout) -> Layout:

@@ -1,4 +1,4 @@
-"""Logs with one JSON object on each line. A nested key is named by its path, as in flow.start."""
+"""Read logs with one JSON object per line. A nested key is named by its path, as in flow.start."""
 
 import io
 import json
@@ -22,7 +22,7 @@ from nadscan.inputs.logs.syntax.text import ADDRESS, Block
 _KEY = re.compile(r'"([^"\\]{1,60})" ?:')
 _NESTING = re.compile(r'" ?: ?\{')
 _MAX_KEYS, _MAX_DEPTH = 2000, 4
-_DECLARED = [name for one in DIALECTS for names in one.columns.values() for name in names]
+_KNOWN_NAMES = [name for log in DIALECTS for names in log.columns.values() for name in names]
 
 _Path = tuple[str, ...]
 
@@ -32,40 +32,39 @@ def read_json_lines(
 ) -> Iterator[tuple[Dialect, Rows]]:
     used: dict[str, _Path] = {}  # A writer may leave unset keys out of a whole block.
     for block in blocks:
-        paths = used | _paths(block.text)
+        paths = used | _key_paths(block.text)
         try:
-            dialect = find_dialect(paths, given) or find_dialect(
-                paths, given, _is_zeeks(block, paths)
-            )
+            dialect = find_dialect(paths, given)
+            dialect = dialect or find_dialect(paths, given, _is_other_zeek_log(block, paths))
         except OtherLogError:
             report.skip(OTHER_RECORD, len(block.lines()[1]))
             continue
         if not dialect:
             raise not_a_flow_log([paths], given)
         names = dialect.roles(paths)
-        wanted = {role: paths[name] for role, name in names.items()}
-        columns, numbers = _read_regular(block, wanted) or _read_line_by_line(block, wanted, report)
+        needed = {role: paths[name] for role, name in names.items()}
+        columns, numbers = _read_fast(block, needed) or _read_line_by_line(block, needed, report)
         yield dialect, Rows(columns, names, numbers, list(paths), are_records=True)
         used = {key: paths[key] for key in paths if key in names.values() or dialect.is_mark(key)}
 
 
-def _is_zeeks(block: Block, paths: dict[str, _Path]) -> bool:
-    """Such as known_hosts.log or stats.log, whose records do not name two hosts."""
+def _is_other_zeek_log(block: Block, paths: dict[str, _Path]) -> bool:
+    """Recognise Zeek logs whose records do not name two hosts, such as known_hosts or stats."""
     addresses = len(ADDRESS.findall(block.text))
     return "_path" in paths or ("ts" in paths and addresses < 2 * len(block.lines()[1]))
 
 
-def _paths(text: str) -> dict[str, _Path]:
-    """By their names. Only the lines in which a key first appears are parsed."""
+def _key_paths(text: str) -> dict[str, _Path]:
+    """Map dotted names to key paths. Only the lines in which a key first appears are parsed."""
     keys = dict.fromkeys(_KEY.findall(text))
     if not _NESTING.search(text):
         return {key: (key,) for key in keys}
-    parted = (tuple(name.split(".")) for name in _DECLARED if "." in name)
-    paths = [path for path in parted if all(part in keys for part in path)]
-    places = (text.find(f'"{key}"') for key in islice(keys, _MAX_KEYS))
-    for start in sorted({text.rfind("\n", 0, at) + 1 for at in places}):
+    nested = (tuple(name.split(".")) for name in _KNOWN_NAMES if "." in name)
+    paths = [path for path in nested if all(part in keys for part in path)]
+    offsets = (text.find(f'"{key}"') for key in islice(keys, _MAX_KEYS))
+    for start in sorted({text.rfind("\n", 0, offset) + 1 for offset in offsets}):
         line = text[start : text.find("\n", start) + 1 or None]
-        record = _record(line)
+        record = _parse_object(line)
         paths += _leaves(record, ()) if record else [(key,) for key in _KEY.findall(line)]
     return {".".join(path): path for path in paths}
 
@@ -76,7 +75,7 @@ def _leaves(value: Any, path: _Path) -> list[_Path]:
     return [leaf for key, inner in value.items() for leaf in _leaves(inner, (*path, key))]
 
 
-def _record(line: str) -> dict[str, Any] | None:
+def _parse_object(line: str) -> dict[str, Any] | None:
     try:
         record = json.loads(line)
     except (ValueError, RecursionError):
@@ -84,8 +83,8 @@ def _record(line: str) -> dict[str, Any] | None:
     return record if isinstance(record, dict) else None
 
 
-def _read_regular(block: Block, paths: dict[str, _Path]) -> tuple[dict[str, pa.Array], Any] | None:
-    """The quick way, for a block with no damage and one type for each key. Otherwise None."""
+def _read_fast(block: Block, paths: dict[str, _Path]) -> tuple[dict[str, pa.Array], Any] | None:
+    """Parse the block with Arrow, or return None if it is damaged or a key has mixed types."""
     text, types = block.text, {}
     for path in paths.values():
         first_value = re.search(re.escape(f'"{path[-1]}"') + r" ?:\s*([^\sn])", text)
@@ -94,7 +93,7 @@ def _read_regular(block: Block, paths: dict[str, _Path]) -> tuple[dict[str, pa.A
         table = pyarrow.json.read_json(
             io.BytesIO(text.encode()),
             parse_options=pyarrow.json.ParseOptions(
-                pa.schema(_fields(types)), unexpected_field_behavior="ignore"
+                pa.schema(_arrow_fields(types)), unexpected_field_behavior="ignore"
             ),
         )
         table.validate(full=True)
@@ -110,11 +109,11 @@ def _read_regular(block: Block, paths: dict[str, _Path]) -> tuple[dict[str, pa.A
     return {role: column.combine_chunks() for role, column in columns.items()}, numbers
 
 
-def _fields(types: dict[_Path, pa.DataType]) -> list[tuple[str, pa.DataType]]:
+def _arrow_fields(types: dict[_Path, pa.DataType]) -> list[tuple[str, pa.DataType]]:
     inner: dict[str, dict[_Path, pa.DataType]] = {}
     for path, kind in types.items():
         inner.setdefault(path[0], {})[path[1:]] = kind
-    return [(key, rest.get(()) or pa.struct(_fields(rest))) for key, rest in inner.items()]
+    return [(key, rest.get(()) or pa.struct(_arrow_fields(rest))) for key, rest in inner.items()]
 
 
 def _read_line_by_line(
@@ -122,7 +121,7 @@ def _read_line_by_line(
 ) -> tuple[dict[str, pa.Array], Any]:
     records, numbers = [], []
     for number, line in block.numbered_lines():
-        if (record := _record(line)) is not None:
+        if (record := _parse_object(line)) is not None:
             records.append(record)
             numbers.append(number)
         elif not line.startswith("#"):
@@ -137,5 +136,5 @@ def _read_line_by_line(
 def _cell(value: Any, path: _Path) -> bytes | None:
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
-    # JSON can spell half a surrogate pair, which is not valid in an Arrow string.
+    # JSON can encode half a surrogate pair, which is not valid in an Arrow string.
     return None if value is None else str(value).encode(errors="replace")

@@ -1,4 +1,4 @@
-"""Rows that are already KDD features, with or without a header, a label and a difficulty."""
+"""Read rows of KDD features, with or without a header, a label and a difficulty column."""
 
 import re
 from collections.abc import Iterable
@@ -24,42 +24,40 @@ from nadscan.inputs.logs.syntax.header import SEPARATORS, first_lines, split_cel
 from nadscan.inputs.logs.syntax.text import Block
 
 _PROTOCOL = r"(?i)\b(tcp|udp|icmp)\b"
-_MAY_BEGIN = re.compile(rf"{_PROTOCOL}|srv|dst.?host")
+_MAY_BE_KDD = re.compile(rf"{_PROTOCOL}|srv|dst.?host")
 _FLAG = re.compile(r"(?i)\s*(s[0-3fh]|rej|rst[or]|rstos0|oth)\s*")
 _LABEL_NAMES = ("label", "labels", "class", "attack", "attacktype", "outcome", "target")
-_HEADER_MARKS, _MIN_MARKS = (
-    set(map(normalise_name, (*KDD_CONTENT, *KDD_WINDOWS))),
-    3,
-)
+_DISTINCTIVE_NAMES = set(map(normalise_name, (*KDD_CONTENT, *KDD_WINDOWS)))
+_MIN_DISTINCTIVE_NAMES = 3
 _MANY_NUMBERS = r"(\d\W+){10}"
 _LOOKS_LIKE_ROW = rf'{_PROTOCOL}.*\d|^["\s,;|]*\d|{_MANY_NUMBERS}'
-_COLUMN_NUMBERS = re.compile(r"\W*0\W+1\W+2\W+3\W+4\W")  # What pandas writes for no header.
-_SINGLE_QUOTED = re.compile(r"(?:\bb)?'([^',;\n]*)'")  # As in ARFF, and as SciPy reads that.
+_COLUMN_NUMBERS = re.compile(r"\W*0\W+1\W+2\W+3\W+4\W")  # pandas' default header.
+_SINGLE_QUOTED = re.compile(r"(?:\bb)?'([^',;\n]*)'")  # ARFF has 'tcp', and SciPy makes it b'tcp'.
 _CELL_END = "\x1f"
 
 
 @dataclass(frozen=True)
 class KddLayout:
     separator: str
-    positions: dict[str, int]  # By column, the label's included.
+    positions: dict[str, int]  # The index of each column, including the label.
     min_cells: int
     max_cells: int
     first_line: int  # Titles and the header come before it.
 
 
 def find_layout(text: str) -> KddLayout | None:
-    """None for any other kind of text."""
+    """Return None unless the text starts with a KDD header or KDD rows."""
     lines = list(map(_unquoted, first_lines(text)))
     for number, line in enumerate(lines):
-        for separator in SEPARATORS if _MAY_BEGIN.search(line) else ():
+        for separator in SEPARATORS if _MAY_BE_KDD.search(line) else ():
             cells = split_cells(line, separator)
-            if places := _named_places(cells):
-                return _layout(separator, places, len(cells), number + 1)
-            if places := _counted_places(cells):
-                width = max(len(cells), places[LABEL] + 2)  # With the difficulty.
-                # An earlier row may only have been too odd to show the layout.
+            if positions := _positions_from_header(cells):
+                return _layout(separator, positions, len(cells), number + 1)
+            if positions := _positions_from_row(cells):
+                width = max(len(cells), positions[LABEL] + 2)  # Allow for the difficulty column.
+                # An earlier line may be a row that was too irregular to show the layout.
                 first = next((n for n in range(number) if _is_row(lines[n])), number)
-                return _layout(separator, places, width, first)
+                return _layout(separator, positions, width, first)
     return None
 
 
@@ -71,39 +69,36 @@ def _unquoted(text: str) -> str:
     return _SINGLE_QUOTED.sub(r"\1", text) if "'" in text else text
 
 
-def _layout(separator: str, places: dict[str, int], width: int, first_line: int) -> KddLayout:
-    fewest = 1 + max(place for name, place in places.items() if name != LABEL)
-    return KddLayout(separator, places, fewest, width, first_line)
+def _layout(separator: str, positions: dict[str, int], width: int, first_line: int) -> KddLayout:
+    min_cells = 1 + max(index for name, index in positions.items() if name != LABEL)
+    return KddLayout(separator, positions, min_cells, width, first_line)
 
 
-def _named_places(header: list[str]) -> dict[str, int]:
+def _positions_from_header(header: list[str]) -> dict[str, int]:
     names = list(map(normalise_name, header))
-    if len(_HEADER_MARKS.intersection(names)) < _MIN_MARKS:
+    if len(_DISTINCTIVE_NAMES.intersection(names)) < _MIN_DISTINCTIVE_NAMES:
         return {}
-    places = {
-        name: names.index(normalise_name(name))
-        for name in KDD_COLUMNS
-        if normalise_name(name) in names
-    }
+    normalised = {column: normalise_name(column) for column in KDD_COLUMNS}
+    positions = {column: names.index(name) for column, name in normalised.items() if name in names}
     labels = [names.index(name) for name in _LABEL_NAMES if name in names]
-    return places | {LABEL: labels[0] if labels else max(places.values()) + 1}
+    return positions | {LABEL: labels[0] if labels else max(positions.values()) + 1}
 
 
-def _counted_places(cells: list[str]) -> dict[str, int]:
+def _positions_from_row(cells: list[str]) -> dict[str, int]:
     """A row number may come first. Extractors that read only headers write just 28 columns."""
     for first in (0, 1) if len(cells) >= len(KDD_FROM_HEADERS) else ():
         if re.fullmatch(_PROTOCOL, cells[first + 1].strip()) and _FLAG.fullmatch(cells[first + 3]):
-            width = max(place for place, cell in enumerate(cells) if cell.strip()) + 1 - first
+            width = max(index for index, cell in enumerate(cells) if cell.strip()) + 1 - first
             for names in (KDD_COLUMNS, KDD_FROM_HEADERS):
                 if len(names) <= width <= len(names) + 2:
-                    return {name: first + place for place, name in enumerate((*names, LABEL))}
+                    return {name: first + index for index, name in enumerate((*names, LABEL))}
     return {}
 
 
 def read_kdd(
     blocks: Iterable[Block], layout: KddLayout, report: InputReport
 ) -> tuple[Table, Array]:
-    """The usable rows, and their numbers. These count from 1, and count damaged rows too."""
+    """Return the usable rows and their row numbers, which start at 1 and count damaged rows."""
     report.kind = "KDD rows"
     tables, usable = [], []
     for block in blocks:
@@ -116,7 +111,7 @@ def read_kdd(
             tables.append(table)
             usable.append(is_usable)
     is_usable = np.concatenate([np.empty(0, np.bool_), *usable])
-    # In a scaled file, the few rows of nothing but zeros and ones would pass for whole.
+    # In a scaled file, the few rows that hold only zeros and ones would look unscaled.
     if not tables or is_usable.mean() < 0.5:
         report.lose("most other rows are unusable", int(is_usable.sum()), layout.first_line + 1)
         return Table({LABEL: np.empty(0)}), np.empty(0, np.int64)
@@ -128,22 +123,19 @@ def read_kdd(
 def _read_rows(
     lines: pa.Array, numbers: Array, layout: KddLayout, report: InputReport
 ) -> tuple[Table, Mask]:
-    cut, separator = lines, layout.separator
+    text, separator = lines, layout.separator
     if separator == " " or pc.match_substring(lines, '"').true_count:
-        cut = pa.array([_CELL_END.join(split_cells(line, separator)) for line in lines.to_pylist()])
-        separator = _CELL_END
-    cells = np.asarray(pc.count_substring(cut, separator)) + 1
-    filled = np.asarray(pc.count_substring(pc.utf8_rtrim(cut, f"{separator} "), separator)) + 1
+        joined = [_CELL_END.join(split_cells(line, separator)) for line in lines.to_pylist()]
+        text, separator = pa.array(joined), _CELL_END
+    cells = np.asarray(pc.count_substring(text, separator)) + 1
+    filled = np.asarray(pc.count_substring(pc.utf8_rtrim(text, f"{separator} "), separator)) + 1
     usable = (cells >= layout.min_cells) & (filled <= layout.max_cells)
     _lose(report, "wrong number of columns", lines, numbers, ~usable)
 
-    padded = pc.binary_join_element_wise(cut, separator * layout.max_cells, "")
+    padded = pc.binary_join_element_wise(text, separator * layout.max_cells, "")
     split = pc.split_pattern(padded, separator, max_splits=layout.max_cells + 1)
-    rows = Rows(
-        {name: pc.list_element(split, place) for name, place in layout.positions.items()},
-        {name: name for name in layout.positions},
-        numbers,
-    )
+    columns = {name: pc.list_element(split, index) for name, index in layout.positions.items()}
+    rows = Rows(columns, {name: name for name in columns}, numbers)
     table = Table({name: _column(rows, name) for name in layout.positions})
     for name, which, reason in rows.unreadable:
         _lose(report, reason, rows.text(name), numbers, usable & which)
@@ -152,13 +144,12 @@ def _read_rows(
 
 
 def _column(rows: Rows, name: str) -> Column:
-    """Copies of the data set often come prepared for some other model, and would mislead ours."""
+    """Parse one column. Reject values that were encoded or scaled for some other model."""
     if name == LABEL:
         return rows.words(name, str.lower)
     if name in KDD_SPELLINGS:
-        rows.reject(
-            name, rows.mapped(name, lambda word: word[:1].isdigit()), "a number in place of"
-        )
+        is_number = rows.mapped(name, lambda value: value[:1].isdigit())
+        rows.reject(name, is_number, "a number in place of")
         return rows.words(name, KDD_SPELLINGS[name])
     is_rate = name.endswith("_rate")
     numbers = rows.decimals(name) if is_rate else rows.counts(name)
@@ -175,10 +166,7 @@ def _lose(report: InputReport, reason: str, texts: pa.Array, numbers: Array, whi
 
 
 def _without_empty_content(table: Table) -> Table:
-    return Table(
-        {
-            name: column
-            for name, column in table.columns.items()
-            if name not in KDD_CONTENT or not np.isnan(np.asarray(column)).all()
-        }
-    )
+    columns = table.columns.items()
+    content = ((name, np.asarray(column)) for name, column in columns if name in KDD_CONTENT)
+    empty = {name for name, values in content if np.isnan(values).all()}
+    return Table({name: column for name, column in columns if name not in empty})

@@ -1,4 +1,4 @@
-"""Logs of key=value pairs, one record on each line."""
+"""Read logs of key=value pairs, with one record per line."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,9 +17,9 @@ _BEFORE_KEY = r'(?:^|[\s,;|>"])'
 _KEY = re.compile(rf"{_BEFORE_KEY}([A-Za-z][\w.-]{{0,40}})=")
 _RECORD = rf"(?:{_BEFORE_KEY}[A-Za-z][\w.-]*=.*){{4}}"
 _VALUE = r'=(?:""\s|"+(?P<quoted>[^",]*)|(?P<bare>[^\s,;|"]*))'
-# A host's or a user's name could otherwise pass for further pairs.
+# Quoted values with = in them are emptied, or a host or user name could pass for more pairs.
 _QUOTED_WITH_EQUALS = r'="(?:[^"\\]|\\.)*=(?:[^"\\]|\\.)*"'
-_SYSLOG_TIME = r"^(?:<\d+>(?:1 )?)?(\d{4}-\d\d-\d\dT\S+) "  # The older form has no year.
+_SYSLOG_TIME = r"^(?:<\d+>(?:1 )?)?(\d{4}-\d\d-\d\dT\S+) "  # The older format has no year.
 
 
 def is_key_value_log(block: Block) -> bool:

@@ -1,4 +1,4 @@
-"""Parquet files. A column inside a struct is named by its path, as in source.ip."""
+"""Read Parquet logs. A column inside a struct is named by its path, as in source.ip."""
 
 import shutil
 import tempfile
@@ -21,7 +21,7 @@ from nadscan.inputs.sources import Stream
 MAGIC = b"PAR1"
 
 _BATCH_ROWS = 100_000
-_DAMAGE = (pa.ArrowException, OSError, UnicodeError)
+_READ_ERRORS = (pa.ArrowException, OSError, UnicodeError)
 
 
 def read_parquet(
@@ -29,13 +29,13 @@ def read_parquet(
 ) -> Iterator[tuple[Dialect, Rows]]:
     report.position_unit = "row"
     with ExitStack() as stack:
-        if not (file := stream.plain_file):  # The index is at the end, so a pipe will not do.
+        if not (file := stream.plain_file):  # The index is at the end, so a pipe must be copied.
             file = stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(stream, file)
         try:
             parquet = pyarrow.parquet.ParquetFile(file, page_checksum_verification=True)
-            header = _flat(parquet.schema_arrow.empty_table()).column_names
-        except _DAMAGE:
+            header = _flatten(parquet.schema_arrow.empty_table()).column_names
+        except _READ_ERRORS:
             raise InputError("a Parquet file that is cut off, or whose index is damaged") from None
         if not (dialect := find_dialect(header, given)):
             raise not_a_flow_log([header], given)
@@ -55,24 +55,24 @@ def _read_group(
     try:
         for batch in parquet.iter_batches(_BATCH_ROWS, [group], list(set(names.values()))):
             batch.validate(full=True)
-            table = _flat(pa.Table.from_batches([batch]))
-            columns = {role: _as_written(table, name) for role, name in names.items()}
+            table = _flatten(pa.Table.from_batches([batch]))
+            columns = {role: _as_numbers_or_text(table, name) for role, name in names.items()}
             numbers = report.reached + 1 + np.arange(len(table))
             report.reached += len(table)
             yield Rows(columns, names, numbers, header)
-    except _DAMAGE:
+    except _READ_ERRORS:
         report.lose("damaged row group", end - report.reached, report.reached + 1)
         report.reached = end
 
 
-def _flat(table: pa.Table) -> pa.Table:
+def _flatten(table: pa.Table) -> pa.Table:
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
     return table
 
 
-def _as_written(table: pa.Table, name: str) -> pa.Array:
-    """Numbers or text, as a CSV file would have them."""
+def _as_numbers_or_text(table: pa.Table, name: str) -> pa.Array:
+    """Convert a column to the values that a CSV file would have."""
     column = table.column(table.column_names.index(name)).combine_chunks()
     kind = column.type
     if pa.types.is_nested(kind) or pa.types.is_fixed_size_binary(kind):

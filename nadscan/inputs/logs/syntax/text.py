@@ -1,4 +1,4 @@
-"""A log's text, in blocks of whole lines."""
+"""Decode a log's text and split it into blocks of whole lines, leaving out damaged lines."""
 
 import codecs
 import io
@@ -21,37 +21,36 @@ from nadscan.inputs.sources import MAX_DAMAGE_BYTES, Stream
 BLOCK_CHARACTERS = 4 << 20
 MAX_LINE_CHARACTERS = 1 << 20
 MAX_LINES_IN_A_CELL = 30
-BLANK = ' \t\n\r\f\v,;|"\x1a'  # All that an empty row may hold.
+BLANK = ' \t\n\r\f\v,;|"\x1a'  # An empty row holds only these characters.
 
-# Enough of an IP address to tell a row of traffic from a remark.
+# This matches enough of an IP address to tell a row of traffic from a comment.
 ADDRESS = re.compile(r"\d\.\d{1,3}\.\d{1,3}\.\d|::|(?::[\da-fA-F]{1,4}){7}")
 
 TOO_LONG = f"longer than {MAX_LINE_CHARACTERS:,} characters"
 _MAX_LINES_ABOVE_ROWS = 100
-_SHORT_LINE, _MAX_FRAGMENTS = 16, 10_000  # Characters, and such lines in a block.
-# Erased flash memory reads as 0xFF, which is no UTF-8. A word in a legacy encoding is far shorter.
+_SHORT_LINE, _MAX_FRAGMENTS = 16, 10_000  # In characters, and in short lines per block.
+# Erased flash memory reads as 0xFF, which is not UTF-8. Legacy encodings give far shorter runs.
 _ERASED = "\ufffd" * 128
-# A stray control character is no damage: some senders end each syslog message with a zero.
+# A stray control character is not damage: some senders end each syslog message with a NUL.
 _BINARY = r"(?:[\x00-\x08\x0e-\x19][^\x00-\x08\x0e-\x19]*){8}"
 
 
 class Block(NamedTuple):
-    first_line: int  # Its number in the file, from 1.
+    first_line: int  # The line number in the file, from 1.
     text: str
 
     def lines(self) -> tuple[pa.Array, Array]:
-        """Those that are not blank, and their numbers."""
+        """Return the lines that are not blank, and their line numbers."""
         lines = _split(self.text)
         is_filled = np.asarray(pc.binary_length(pc.ascii_ltrim(lines, BLANK))) > 0
         return lines.filter(is_filled), self.first_line + np.flatnonzero(is_filled)
 
     def numbered_lines(self) -> list[tuple[int, str]]:
-        """The same, for a loop in Python."""
         lines, numbers = self.lines()
         return list(zip(numbers.tolist(), lines.to_pylist(), strict=True))
 
     def rows(self, pattern: str, report: InputReport) -> tuple[pa.Array, Array]:
-        """The lines that have this in them, and their numbers. The others go into the report."""
+        """Return the lines that match the pattern, and their line numbers. Report the others."""
         lines, numbers = self.lines()
         is_row = matches(lines, pattern)
         others = lines.filter(~is_row)
@@ -70,7 +69,7 @@ def _split(text: str) -> pa.Array:
 def text_blocks(
     stream: Stream,
     report: InputReport,
-    is_live: bool = False,  # Then lines are passed on as soon as they are whole.
+    is_live: bool = False,  # If so, lines are yielded as soon as they are complete.
     check_start: Callable[[str], None] = lambda start: None,
 ) -> Iterator[Block]:
     """Every block but the last ends with a line feed, whatever the file's line endings are."""
@@ -84,7 +83,7 @@ def text_blocks(
             is_endless = len(text) - text.rfind("\n") > MAX_DAMAGE_BYTES
             if is_live or is_endless or len(text) >= BLOCK_CHARACTERS:
                 end = _end_of_whole_rows(text)
-                if end and (report.reached or is_endless or _shows_its_form(text[:end])):
+                if end and (report.reached or is_endless or _reveals_format(text[:end])):
                     lines, text = text[:end], text[end:]
                     yield _block(lines, report)
             if is_endless:
@@ -96,23 +95,23 @@ def text_blocks(
         yield _block(text, report, is_cut=bool(stream.failure))
 
 
-def _shows_its_form(lines: str) -> bool:
+def _reveals_format(lines: str) -> bool:
     """The first block needs a row, because the syntax and dialect of a log show only with one."""
     return len(ADDRESS.findall(lines, 0, 1 << 16)) > 1 or lines.count("\n") > _MAX_LINES_ABOVE_ROWS
 
 
 def _block(text: str, report: InputReport, is_cut: bool = False) -> Block:
-    first_line, is_open = report.reached + 1, not text.endswith("\n")
-    report.reached += text.count("\n") + is_open
+    first_line, is_unterminated = report.reached + 1, not text.endswith("\n")
+    report.reached += text.count("\n") + is_unterminated
     text = _without_damage(text, first_line, report)
-    if is_open and is_cut:  # The cut may be inside a number, and so leave no trace.
+    if is_unterminated and is_cut:  # The cut may be inside a number, and so leave no trace.
         text, _, rest = text.rpartition("\n")
         report.lose(CUT_OFF, int(bool(rest)), report.reached)
     return Block(first_line, text)
 
 
 def _end_of_whole_rows(text: str) -> int:
-    """Short of a line whose quoted cell goes on. If a row follows, the mark was a stray one."""
+    """Stop before a line with an open quote, unless a row follows and shows it to be stray."""
     end = start = text.rfind("\n") + 1
     if '"' in text and text.count('"', 0, end) % 2 and not text.lstrip().startswith("{"):
         for _ in range(MAX_LINES_IN_A_CELL):
@@ -123,7 +122,7 @@ def _end_of_whole_rows(text: str) -> int:
 
 
 def _without_damage(text: str, first_line: int, report: InputReport) -> str:
-    """With empty lines in place of those that no reader should see."""
+    """Report the lines that are overwritten, too long or too short, and make them empty."""
     half = MAX_LINE_CHARACTERS // 2
     is_short = all(text.find("\n", at, at + half) >= 0 for at in range(0, len(text) - half, half))
     is_fragmented = report.reached - first_line > max(len(text) // _SHORT_LINE, _MAX_FRAGMENTS)
@@ -134,7 +133,7 @@ def _without_damage(text: str, first_line: int, report: InputReport) -> str:
     # Overwriting joins the start of one row to the end of another, which can pass for a row.
     is_overwritten = matches(lines, _BINARY) | np.asarray(pc.match_substring(lines, _ERASED))
     is_long = (lengths > MAX_LINE_CHARACTERS) & ~is_overwritten
-    # A small compressed file can hold more of these than could be looked at one by one.
+    # A small compressed file can hold more fragments than could be parsed one by one.
     is_fragment = (lengths < _SHORT_LINE) & ~is_overwritten
     is_fragment &= is_fragment.cumsum() > _MAX_FRAGMENTS
     report.lose_at(OVERWRITTEN, numbers[is_overwritten])
@@ -142,12 +141,12 @@ def _without_damage(text: str, first_line: int, report: InputReport) -> str:
     for row in np.flatnonzero(is_long).tolist():
         report.lose(TOO_LONG, 1, int(numbers[row]), quoted(lines[row].as_py()[:100]))
     lost = numbers[is_overwritten | is_long | is_fragment] - first_line
-    return _emptied(text, lost) if len(lost) else text
+    return _blank_lines(text, lost) if len(lost) else text
 
 
-def _emptied(text: str, places: Array) -> str:
+def _blank_lines(text: str, indices: Array) -> str:
     lines = _split(text)
     is_emptied = np.zeros(len(lines), np.bool_)
-    is_emptied[places] = True
+    is_emptied[indices] = True
     lines = pc.if_else(is_emptied, "", lines)
     return str(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_py())
