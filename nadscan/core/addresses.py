@@ -1,4 +1,4 @@
-"""IP addresses: to and from text, and the kinds that are not one host."""
+"""Parse and format IP addresses, and test them against networks and multicast ranges."""
 
 import socket
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ PACKED = np.dtype("V16")
 
 
 def pack_address(text: str) -> bytes | None:
-    """The address's sixteen bytes, or None if the text is not an address."""
+    """Return the address's sixteen bytes, or None if the text is not an address."""
     try:
         if ":" in text:
             return socket.inet_pton(socket.AF_INET6, text.strip("[]").partition("%")[0])
@@ -40,7 +40,7 @@ def packed_addresses(flows: Flows, side: str) -> Array:
 
 
 def halves(packed: bytes) -> tuple[Array, Array]:
-    """The high and low halves of addresses that were packed end to end."""
+    """Split concatenated packed addresses into their high and low halves."""
     pairs = np.frombuffer(packed, ">i8").reshape(-1, 2).astype(np.int64)
     return pairs[:, 0], pairs[:, 1]
 
@@ -51,7 +51,7 @@ def is_ipv4(flows: Flows, side: str) -> Mask:
 
 
 def parse_network(text: str) -> IPNetwork:
-    """A network or one address. The ValueError says what to write instead."""
+    """Parse a network or a single address. A ValueError tells the user what to write instead."""
     try:
         network = ip_network(text.strip(), strict=False)
     except ValueError:
@@ -68,22 +68,18 @@ def is_within(flows: Flows, side: str, networks: Iterable[IPNetwork]) -> Mask:
     for network in networks:
         first = int(network.network_address) | IPV4_PREFIX * (network.version == 4)
         mask = (1 << 128) - network.num_addresses
-        (first_high, first_low), (high_mask, low_mask) = (
-            divmod(first, 1 << 64),
-            divmod(mask, 1 << 64),
-        )
+        first_high, first_low = divmod(first, 1 << 64)
+        high_mask, low_mask = divmod(mask, 1 << 64)
         is_in = (high & high_mask == first_high) & (low & low_mask == first_low)
-        # IPv4 is held within IPv6's space, which does not make it a part of ::/0.
+        # IPv4 addresses are stored as mapped IPv6 ones, but must not match ::/0.
         found |= is_in if network.num_addresses <= 1 << 32 else is_in & ~is_ipv4(flows, side)
     return found
 
 
 def is_group(flows: Flows, side: str) -> Mask:
-    """Multicast or broadcast.
-
-    Logs give no netmask, so an address ending in .255 counts, unless it acts as a host does.
-    """
+    """Return where the address is multicast or broadcast."""
     low = flows[f"{side}_low"]
+    # Logs give no netmask, so an address ending in .255 is broadcast unless it acts like a host.
     acts_as_host = (flows["protocol"] == TCP) | (flows["dst_packets"] > 0)
     ipv4_group = (low >> 28 & 0xF == 0xE) | ((low & 0xFF == 0xFF) & ~acts_as_host)
     ipv6_group = flows[f"{side}_high"] >> 56 == -1

@@ -4,7 +4,7 @@ KDD_BASIC = (
     *("duration", "protocol_type", "service", "flag", "src_bytes", "dst_bytes"),
     *("land", "wrong_fragment", "urgent"),
 )
-# These were read from clear-text sessions, so no header gives them.
+# These come from clear-text payloads, so they cannot be computed from headers.
 KDD_CONTENT = (
     *("hot", "num_failed_logins", "logged_in", "num_compromised", "root_shell", "su_attempted"),
     *("num_root", "num_file_creations", "num_shells", "num_access_files", "num_outbound_cmds"),
@@ -82,7 +82,7 @@ TCP_SERVICES = {
     8001: "http_8001",
 }
 UDP_SERVICES = {53: "domain_u", 69: "tftp_u", 123: "ntp_u"}
-# By type, or by type and code. ICMPv6 has the same messages under other numbers.
+# The key is a type, or a type and a code. ICMPv6 has the same messages under other numbers.
 ICMP_SERVICES = {8: "eco_i", 0: "ecr_i", (3, 3): "urp_i", (3, 1): "urh_i", 11: "tim_i", 5: "red_i"}
 ICMPV6_SERVICES = {
     128: "eco_i",
@@ -93,15 +93,14 @@ ICMPV6_SERVICES = {
     137: "red_i",
 }
 
-_SERVICE_SPELLINGS = {name.lower(): name for name in TCP_SERVICES.values()}
+_SERVICE_BY_LOWER_CASE = {name.lower(): name for name in TCP_SERVICES.values()}
 
-# For each column of words, the data set's spelling of a word in any letter case.
+# For each categorical column, a function that converts a value to the data set's letter case.
 KDD_SPELLINGS = {
     "protocol_type": str.lower,
-    "service": lambda word: _SERVICE_SPELLINGS.get(word.lower(), word.lower()),
+    "service": lambda value: _SERVICE_BY_LOWER_CASE.get(value.lower(), value.lower()),
     "flag": str.upper,
 }
-
 
 NCTU_SESSION = ("spt", "dpt", "duration", "out (bytes)", "in (bytes)", "proto")
 
@@ -110,7 +109,7 @@ _WINDOWS = {"": "2s", "_slow": "60s", "_conn": "last100"}
 
 NCTU_COUNTERS = tuple(counter + suffix for suffix in _WINDOWS for counter in _COUNTERS)
 
-# For each, the name of the feature that nadscan computes in its place.
+# Maps an NCTU column to the feature that nadscan computes instead.
 NCTU_COMPUTED_NAMES = {"app": "port_name"} | {
     counter + suffix: f"{counter}_{span}"
     for suffix, span in _WINDOWS.items()

@@ -1,16 +1,16 @@
-"""Failures whose text is written for the person who ran the command."""
+"""Exceptions whose messages are written for the user."""
 
 
 class NadscanError(Exception):
-    """Reported as one message, with no traceback."""
+    """An error that is reported as one message, with no traceback."""
 
 
 class InputError(NadscanError):
-    """An input cannot be read, or not past some point. The caller adds the input's name."""
+    """An input cannot be read, at all or past some point. The caller adds the input's name."""
 
 
 class OtherLogError(InputError):
-    """A log such as Zeek's dns.log, which is expected beside the flows in a folder."""
+    """The log holds no flows. Such logs, like Zeek's dns.log, are expected in a folder."""
 
     def __init__(self) -> None:
         super().__init__(
@@ -20,11 +20,11 @@ class OtherLogError(InputError):
 
 
 class InputWarning(UserWarning):
-    """A part of the input could not be read, and the result is that of the rest."""
+    """Part of the input could not be read, so the result covers only the rest."""
 
 
 class Stopped(Exception):
-    """A live input was told to stop, which may be in the middle of a record."""
+    """A live input was stopped, possibly in the middle of a record."""
 
 
 class ModelError(NadscanError):
@@ -32,7 +32,7 @@ class ModelError(NadscanError):
 
 
 class UsageError(NadscanError):
-    """An option, or a file of settings, asks for something that cannot be done."""
+    """An option or a settings file asks for something that cannot be done."""
 
 
 class ClusterError(NadscanError):
@@ -40,7 +40,7 @@ class ClusterError(NadscanError):
 
 
 class ScratchError(NadscanError):
-    """The folder for what does not fit in memory cannot be used. Takes it, and the cause."""
+    """The scratch folder cannot be used. The arguments are the folder and the cause."""
 
     def __str__(self) -> str:
         folder, cause = self.args

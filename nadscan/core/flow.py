@@ -17,7 +17,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 SECOND_US = 1_000_000
 NO_TIME = -(2**62)
 LAST_TIME_US = 253_370_764_800 * SECOND_US  # The year 9999 begins; later times cannot be printed.
-END_OF_TIME_US = 2 * LAST_TIME_US  # A clock that has passed every flow.
+END_OF_TIME_US = 2 * LAST_TIME_US  # A clock value that is later than every flow.
 _FIRST_DATE_US = 315_532_800 * SECOND_US  # The year 1980 begins.
 NO_PORT = -1
 MAX_ODD_PACKETS = 127
@@ -25,12 +25,11 @@ MAX_ODD_PACKETS = 127
 # IPv4 addresses are held as IPv4-mapped IPv6 (RFC 4291, 2.5.5.2): this, plus the 32 bits.
 IPV4_PREFIX = 0xFFFF << 32
 
-
 _SIDED_COLUMNS = ("high", "low", "port", "packets", "bytes", "zone")
 
 
 class State(IntEnum):
-    """How far a connection got, by Zeek's names."""
+    """How far a connection got, as in Zeek's conn_state."""
 
     UNKNOWN = 0
     S0 = 1  # An attempt, and no reply.
@@ -44,21 +43,21 @@ class State(IntEnum):
     RSTOS0 = 9  # The source sent SYN and then a reset; no reply.
     RSTRH = 10  # Reset by the destination, with no SYN seen from the source.
     SH = 11  # The source closed; no handshake seen from the destination.
-    SHR = 12  # The same with the sides swapped. For UDP: only the reply was seen.
+    SHR = 12  # SH with the sides swapped. For UDP: only the reply was seen.
     OTH = 13  # Anything else: mid-stream TCP, ICMP, other protocols.
 
 
 class Label(IntEnum):
-    """What a labelled file says of a row. Only training and evaluation read this."""
+    """A row's label in a labelled file. Only training and evaluation read this."""
 
     NONE = 0  # The file has no labels.
     HARMLESS = 1
     UNSURE = 2
-    FIRST_ATTACK = 3  # From here on, a place in `LoadedInputs.attack_labels`.
+    FIRST_ATTACK = 3  # This and higher values refer to `LoadedInputs.attack_labels`.
 
 
 class Zone(IntEnum):
-    """Where a sensor says that a host is."""
+    """Which side of the network a host is on, according to the sensor."""
 
     UNKNOWN = 0
     INSIDE = 1
@@ -79,7 +78,7 @@ FLOW = np.dtype(
         # Packets sent by each side. A source count of zero means that only replies were seen.
         ("src_packets", "f8"),
         ("dst_packets", "f8"),
-        # Payload bytes. A log of no known dialect may count headers too.
+        # Payload bytes. A log in an unknown dialect may count headers too.
         ("src_bytes", "f8"),
         ("dst_bytes", "f8"),
         # NO_PORT where there is none. ICMP follows Zeek: the source port is the message type, and
@@ -92,10 +91,10 @@ FLOW = np.dtype(
         ("src_zone", "u1"),
         ("dst_zone", "u1"),
         # Packets with TCP's URG flag, and first fragments of a size that IP forbids. Only captures
-        # show these: -1 is unknown, and counting stops at MOST_ODD_PACKETS.
+        # show these: -1 is unknown, and counting stops at MAX_ODD_PACKETS.
         ("urgent_packets", "i1"),
         ("wrong_fragments", "i1"),
-        # Only in a live scan: the rest of a long flow, whose first part has been counted.
+        # Only in a live scan: this continues a long flow whose first part is already counted.
         ("is_continuation", "?"),
     ],
     align=True,
@@ -107,7 +106,7 @@ ODD_PACKET_COLUMNS = ("urgent_packets", "wrong_fragments")
 
 
 def blank_flows(count: int) -> Flows:
-    """Flows of which nothing is known yet."""
+    """Return flows in which every field is unknown."""
     flows = np.zeros(count, FLOW)
     flows["start_us"] = NO_TIME
     flows["protocol"] = NO_PROTOCOL
@@ -140,9 +139,9 @@ def ends_us(flows: Flows) -> Array:
     return np.asarray(flows["start_us"] + np.minimum(durations_us, room_us).astype(np.int64))
 
 
-def is_among(values: Array, few: Iterable[int]) -> Mask:
-    """For a handful, many times faster than `np.isin`."""
-    return np.asarray(reduce(np.logical_or, (values == int(one) for one in few)))
+def is_among(values: Array, choices: Iterable[int]) -> Mask:
+    """Do the same as `np.isin`, but many times faster when there are only a few choices."""
+    return np.asarray(reduce(np.logical_or, (values == int(choice) for choice in choices)))
 
 
 def is_icmp(flows: Flows) -> Mask:

@@ -1,4 +1,4 @@
-"""Numbers, times and other people's text, as they are shown."""
+"""Format numbers, times and untrusted text for display."""
 
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
@@ -12,11 +12,11 @@ def pluralise(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def list_briefly(items: Collection[object], most: int, separator: str = ", ") -> str:
-    """Such as "a, b and 3 others"."""
-    more = len(items) - most
+def list_briefly(items: Collection[object], max_items: int, separator: str = ", ") -> str:
+    """Return a list such as "a, b and 3 others"."""
+    more = len(items) - max_items
     rest = f" and {pluralise(more, 'other')}" if more > 0 else ""
-    return separator.join(map(str, islice(items, most))) + rest
+    return separator.join(map(str, islice(items, max_items))) + rest
 
 
 def format_duration(seconds: float) -> str:
@@ -24,7 +24,7 @@ def format_duration(seconds: float) -> str:
         if seconds >= 2 * unit_s:
             return f"{seconds / unit_s:,.0f} {unit}"
     if seconds < 0.1:
-        return "under 0.1 s" if seconds else "under 1 s"  # Zero is what whole seconds give.
+        return "under 0.1 s" if seconds else "under 1 s"  # A log in whole seconds gives zero.
     return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
 
 
@@ -48,5 +48,5 @@ def iso_datetime(when: datetime) -> str:
 
 
 def printable(text: str) -> str:
-    """With escapes in place of whatever a terminal or a log would act on."""
+    """Escape the characters that a terminal or a log would interpret."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

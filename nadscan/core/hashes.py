@@ -1,4 +1,4 @@
-"""One 64-bit number for a host, a conversation or a flow."""
+"""Compute 64-bit hashes of hosts, connections and flows."""
 
 import numpy as np
 
@@ -6,18 +6,18 @@ from nadscan.core.flow import Array, Flows, Mask
 
 
 def combine_hashes(first: Array, second: Array) -> Array:
-    """A 64-bit hash of each two integers, for grouping where a rare collision does no harm."""
+    """Hash each pair of integers to 64 bits, for grouping where a rare collision does no harm."""
     mixed = first * np.int64(0x2545F4914F6CDD1D)
     return np.asarray((mixed ^ (mixed >> 29)) + second)
 
 
-def is_in_sorted(numbers: Array, known: Array) -> Mask:
-    """`known` are in order, and there is at least one. `np.isin` would sort them again."""
-    return np.asarray(known.take(known.searchsorted(numbers), mode="clip") == numbers)
+def is_in_sorted(hashes: Array, known: Array) -> Mask:
+    """Test membership of `known`, which is sorted and not empty. `np.isin` would sort it again."""
+    return np.asarray(known.take(known.searchsorted(hashes), mode="clip") == hashes)
 
 
-def _either_way(one: Array, other: Array) -> Array:
-    return combine_hashes(np.minimum(one, other), np.maximum(one, other))
+def _symmetric_hash(first: Array, second: Array) -> Array:
+    return combine_hashes(np.minimum(first, second), np.maximum(first, second))
 
 
 def host_hashes(flows: Flows, side: str) -> Array:
@@ -25,16 +25,15 @@ def host_hashes(flows: Flows, side: str) -> Array:
 
 
 def host_pair_hashes(flows: Flows) -> Array:
-    """A number for each two hosts, whichever is the source."""
-    return _either_way(host_hashes(flows, "src"), host_hashes(flows, "dst"))
+    """Hash each flow's two hosts, regardless of which is the source."""
+    return _symmetric_hash(host_hashes(flows, "src"), host_hashes(flows, "dst"))
 
 
 def connection_hashes(flows: Flows) -> Array:
-    """A number for each pair of endpoints, whichever is the source."""
-    source, target = (
-        combine_hashes(host_hashes(flows, s), flows[f"{s}_port"]) for s in ("src", "dst")
-    )
-    return _either_way(source, target)
+    """Hash each flow's two endpoints (host and port), regardless of which is the source."""
+    source = combine_hashes(host_hashes(flows, "src"), flows["src_port"])
+    target = combine_hashes(host_hashes(flows, "dst"), flows["dst_port"])
+    return _symmetric_hash(source, target)
 
 
 def flow_hashes(flows: Flows) -> Array:
@@ -42,9 +41,9 @@ def flow_hashes(flows: Flows) -> Array:
 
 
 def unique_flow_hashes(flows: Flows) -> Array:
-    """Flows that a log of whole seconds makes alike are told apart by their order."""
-    numbers = flow_hashes(flows)
-    order = np.argsort(numbers, kind="stable")
-    ordered = numbers[order]
-    numbers[order] = combine_hashes(ordered, np.arange(len(order)) - ordered.searchsorted(ordered))
-    return numbers
+    """Hash each flow. Flows that look identical in a log of whole seconds differ by their order."""
+    hashes = flow_hashes(flows)
+    order = np.argsort(hashes, kind="stable")
+    ordered = hashes[order]
+    hashes[order] = combine_hashes(ordered, np.arange(len(order)) - ordered.searchsorted(ordered))
+    return hashes

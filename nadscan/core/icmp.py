@@ -1,17 +1,17 @@
-"""ICMP message types (RFC 792, RFC 4443), as tables indexed by [is ICMPv6, type]."""
+"""Classify ICMP messages (RFC 792, RFC 4443), using tables indexed by [is ICMPv6, type]."""
 
 import numpy as np
 
 from nadscan.core.flow import NO_PORT, Array, Flows, Mask, is_icmp
 from nadscan.core.protocols import ICMPV6
 
-_QUESTIONS = (
+_REQUESTS = (
     # Echo, timestamp, information and address mask: each asks a host to show itself.
     {8: 0, 13: 14, 15: 16, 17: 18},
     {128: 129, 139: 140},
 )
-_HOUSEKEEPING = (
-    # Router, neighbour, listener and home agent discovery. Their replies also come unasked.
+_DISCOVERY = (
+    # Router, neighbour, listener and home agent discovery. Their replies can be unsolicited.
     {10: 9},
     {130: 131, 133: 134, 135: 136, 144: 145},
 )
@@ -23,25 +23,25 @@ _ERRORS = (
 
 NO_COUNTERPART = -1
 COUNTERPART = np.full((2, 256), NO_COUNTERPART, np.int64)
-_IS_QUESTION = np.zeros((2, 256), np.bool_)
-_IS_ANSWER = np.zeros((2, 256), np.bool_)
+_IS_REQUEST = np.zeros((2, 256), np.bool_)
+_IS_REPLY = np.zeros((2, 256), np.bool_)
 _IS_ERROR = np.zeros((2, 256), np.bool_)
 
 for _version in (0, 1):
     _IS_ERROR[_version, list(_ERRORS[_version])] = True
-    _IS_QUESTION[_version, list(_QUESTIONS[_version])] = True
-    _IS_ANSWER[_version, list(_QUESTIONS[_version].values())] = True
-    for _request, _reply in (_QUESTIONS[_version] | _HOUSEKEEPING[_version]).items():
+    _IS_REQUEST[_version, list(_REQUESTS[_version])] = True
+    _IS_REPLY[_version, list(_REQUESTS[_version].values())] = True
+    for _request, _reply in (_REQUESTS[_version] | _DISCOVERY[_version]).items():
         COUNTERPART[_version, _request] = _reply
         COUNTERPART[_version, _reply] = _request
 
 
 def is_icmp_request(flows: Flows) -> Mask:
-    return np.asarray(is_icmp(flows) & _look_up(_IS_QUESTION, flows))
+    return np.asarray(is_icmp(flows) & _look_up(_IS_REQUEST, flows))
 
 
 def is_icmp_reply(flows: Flows) -> Mask:
-    return np.asarray(is_icmp(flows) & _look_up(_IS_ANSWER, flows))
+    return np.asarray(is_icmp(flows) & _look_up(_IS_REPLY, flows))
 
 
 def is_icmp_error(flows: Flows) -> Mask:
@@ -49,16 +49,13 @@ def is_icmp_error(flows: Flows) -> Mask:
 
 
 def set_icmp_ports(flows: Flows, which: Mask, types: Array, codes: Array) -> None:
-    """Give some flows, in place, the ports that the flow record defines for ICMP."""
+    """Set the ports of the selected flows, in place, as the flow record defines them for ICMP."""
     flows["src_port"][which] = types[which]
     counterpart = _look_up(COUNTERPART, flows)
-    ports = np.select(
-        [types == NO_PORT, counterpart == NO_COUNTERPART], [types, codes], counterpart
-    )
-    flows["dst_port"][which] = ports[which]
+    conditions = [types == NO_PORT, counterpart == NO_COUNTERPART]
+    flows["dst_port"][which] = np.select(conditions, [types, codes], counterpart)[which]
 
 
 def _look_up(table: Array, flows: Flows) -> Array:
-    return np.asarray(
-        table[(flows["protocol"] == ICMPV6).astype(np.intp), flows["src_port"] & 0xFF]
-    )
+    is_v6 = (flows["protocol"] == ICMPV6).astype(np.intp)
+    return np.asarray(table[is_v6, flows["src_port"] & 0xFF])

@@ -1,4 +1,4 @@
-"""Whoever waits for a scan: what they hear of its progress and its troubles."""
+"""Report a scan's progress and warnings to its caller."""
 
 import warnings
 from collections.abc import Callable
@@ -9,22 +9,22 @@ from nadscan.core.formatting import printable
 
 
 class Listener:
-    """This one warns of problems, and is otherwise silent."""
+    """Receives a scan's messages. By default, problems become warnings and the rest is ignored."""
 
     def progress(
         self, doing: str, total: int | None
     ) -> AbstractContextManager[Callable[[int], None]]:
-        """Gives a function that is called with each amount done."""
+        """Return a context manager for one stage. Its value is called with each amount done."""
         return nullcontext(lambda amount: None)
 
     def note(self, text: str) -> None:
-        """Something that is no fault."""
+        """Report information that needs no action."""
 
     def warning(self, text: str) -> None:
-        """Something to put right, although no traffic went unseen."""
+        """Report something that should be fixed, although no traffic was missed."""
 
     def problem(self, text: str) -> None:
-        """Why some traffic went unseen."""
+        """Report why some traffic was missed."""
         warnings.warn(printable(text), InputWarning, stacklevel=2)
 
 

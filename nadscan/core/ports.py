@@ -11,21 +11,21 @@ _REGISTERED_SERVICES = (
     *(8000, 8008, 8080, 8443, 8883, 8888, 9200, 11211, 27017),
 )
 
-# One entry more than there are ports, which is where NO_PORT (-1) lands.
+# The extra entry at the end is for NO_PORT (-1).
 _IS_SERVICE = np.zeros(65536 + 1, np.bool_)
 _IS_SERVICE[[*range(1, 1024), *_REGISTERED_SERVICES]] = True
 _IS_SERVICE[[68, 546]] = False  # DHCP gives its clients system ports too.
 
-# Name lookups, the web and the time: what any host asks of a great many others.
+# DNS, HTTP, NTP and HTTPS, for which an ordinary host contacts a great many servers.
 EVERYDAY_PORTS = (53, 80, 123, 443)
 
 # The system ports over which UDP carries streams: QUIC, IPsec, syslog and DNS over QUIC.
 STREAMING_SYSTEM_PORTS = (443, 500, 514, 853)
 
-# GTP, VXLAN and Geneve. Each direction is a flow of its own, which nobody answers.
+# GTP, VXLAN and Geneve. Each direction is a separate, unanswered flow.
 TUNNEL_PORTS = (2152, 4789, 6081, 8472)
 
-# TCP services that ask for a password, in families whose harmless use is alike.
+# TCP services that ask for a password, grouped by how their harmless traffic looks.
 LOGIN_PORTS = {
     "remote_access": {
         21: "FTP",
@@ -56,7 +56,7 @@ LOGIN_PORTS = {
 }
 LOGIN_SERVICES = {port: name for family in LOGIN_PORTS.values() for port, name in family.items()}
 
-# UDP services that will answer a small request, from any address, with far more.
+# UDP services that will answer a small request, from any address, with a far larger reply.
 AMPLIFIER_PORTS = (17, 19, 53, 69, 111, 123, 137, 161, 389, 520, 1434, 1900, 3702, 5353, 11211)
 
 # Linux takes client ports from here up; Windows and macOS from a part of the same range.

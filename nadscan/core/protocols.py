@@ -22,13 +22,12 @@ PROTOCOL_NAMES = {
     NO_PROTOCOL: "unknown",
 }
 
-
 IPV4_BYTES, IPV6_BYTES, TCP_BYTES, UDP_BYTES, ICMP_BYTES = 20, 40, 20, 8, 8
 
-# The most TCP options that a common system puts on a SYN, and what its later packets may have.
+# The size of TCP's options on common systems: the maximum on a SYN, and the usual size afterwards.
 MAX_OPTION_BYTES, USUAL_OPTION_BYTES = 24, 12
 
-# A longer leap is not lost data but made-up sequence numbers, as scanners and flooding tools send.
+# A larger jump is not lost data: scanners and flooding tools make up their sequence numbers.
 MAX_SEQUENCE_GAP = 1 << 22
 
 # TCP header flags (RFC 9293, 3.1).

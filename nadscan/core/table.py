@@ -1,4 +1,4 @@
-"""Named columns of features, however they came about: computed from flows, or read from a file."""
+"""Hold named feature columns, whether computed from flows or read from a file."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,18 +13,18 @@ LABEL = "label"  # A column that only training and evaluation read.
 
 @dataclass(frozen=True)
 class Category:
-    """A column of words. A model reads each word as a feature of its own: `service=http`."""
+    """A categorical column. A model reads each value as a one-hot feature: `service=http`."""
 
-    codes: Array  # Places in `values`, or NO_VALUE.
+    codes: Array  # Indices into `values`, or NO_VALUE.
     values: tuple[str, ...]
 
     @classmethod
-    def of(cls, words: Sequence[str], places: Array) -> "Category":
-        """Each row has the word at its place. Words may repeat, and an empty one is unknown."""
-        values = sorted(set(words) - {""})
+    def of(cls, strings: Sequence[str], indices: Array) -> "Category":
+        """Encode the column `strings[indices]`. Strings may repeat, and an empty one is unknown."""
+        values = sorted(set(strings) - {""})
         code_of = {value: code for code, value in enumerate(values)} | {"": NO_VALUE}
-        codes = np.array([code_of[word] for word in words], np.int32)
-        return cls(codes.take(places), tuple(values))
+        codes = np.array([code_of[string] for string in strings], np.int32)
+        return cls(codes.take(indices), tuple(values))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -33,7 +33,7 @@ class Category:
         return Category(self.codes[rows], self.values)
 
     def counts(self) -> dict[str, int]:
-        """Of the words that occur."""
+        """Count the rows of each value that occurs."""
         counts = np.bincount(self.codes[self.codes != NO_VALUE], minlength=len(self.values))
         return {value: int(n) for value, n in zip(self.values, counts, strict=True) if n}
 
@@ -64,37 +64,37 @@ class Table:
         return column
 
     def has(self, feature: str) -> bool:
-        name, is_word, _ = feature.partition("=")
-        return name in self.columns and isinstance(self.columns[name], Category) == bool(is_word)
+        name, separator, _ = feature.partition("=")
+        return name in self.columns and isinstance(self.columns[name], Category) == bool(separator)
 
     def matrix(self, features: Sequence[str]) -> Array:
-        """A float32 array with one line per feature."""
-        lines = np.empty((len(features), len(self)), np.float32)
-        for line, feature in zip(lines, features, strict=True):
+        """Return a float32 array with one row per feature."""
+        matrix = np.empty((len(features), len(self)), np.float32)
+        for row, feature in zip(matrix, features, strict=True):
             name, _, value = feature.partition("=")
             column = self.columns[name]
-            line[:] = column.indicator(value) if isinstance(column, Category) else column
-        return lines
+            row[:] = column.indicator(value) if isinstance(column, Category) else column
+        return matrix
 
 
 def column_names(features: Iterable[str]) -> list[str]:
-    """The columns that these features are read from, each once."""
+    """Return the distinct columns that these features are read from."""
     return list(dict.fromkeys(feature.partition("=")[0] for feature in features))
 
 
 def concat_tables(tables: Sequence[Table]) -> Table:
-    """One under another, with the columns that all of them have."""
-    names = [name for name in tables[0].columns if all(name in one.columns for one in tables)]
-    return Table({name: _joined(tables, name) for name in names})
+    """Stack tables vertically, keeping the columns that all of them have."""
+    names = [name for name in tables[0].columns if all(name in table.columns for table in tables)]
+    return Table({name: _concat_column(tables, name) for name in names})
 
 
-def _joined(tables: Sequence[Table], name: str) -> Column:
+def _concat_column(tables: Sequence[Table], name: str) -> Column:
     if not isinstance(tables[0].columns[name], Category):
         return np.concatenate([np.asarray(table.columns[name]) for table in tables])
-    words: list[str] = []
-    places = []
+    strings: list[str] = []
+    indices = []
     for part in (table.category(name) for table in tables):
-        words.append("")  # Just before the part's own words, which is where NO_VALUE lands.
-        places.append(part.codes + len(words))
-        words += part.values
-    return Category.of(words, np.concatenate(places))
+        strings.append("")  # NO_VALUE (-1) selects this entry, just before the part's values.
+        indices.append(part.codes + len(strings))
+        strings += part.values
+    return Category.of(strings, np.concatenate(indices))

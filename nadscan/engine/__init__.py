@@ -1,1 +1,1 @@
-"""Where work runs, and where its results wait. Nothing here knows of traffic."""
+"""Run tasks and store their results. Nothing here is specific to network traffic."""

@@ -1,4 +1,4 @@
-"""The workers of a Dask cluster, which pass their results on through a folder that all can see."""
+"""Run tasks on a Dask cluster, whose workers exchange results through a shared folder."""
 
 import logging
 import os
@@ -23,17 +23,17 @@ from nadscan.engine.workers import Workers
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-_CONNECT_S = _LOOK_EVERY_S = 10
-_PATIENCE_S = 600  # With no worker that can work.
+_CONNECT_S = _POLL_S = 10
+_MAX_IDLE_S = 600  # How long to wait while no worker is available.
 _NO_WORKER = "the cluster has no worker, or all have paused for lack of memory"
-_MAX_PENDING = 512  # Tasks. Their results wait on the workers until it is their turn.
+_MAX_PENDING = 512  # Tasks. Their results stay on the workers until they are collected in order.
 
 
 @contextmanager
 def connected(
     address: str, note: Callable[[str], None], *, as_default: bool = False
 ) -> Iterator[Any]:
-    """A Dask client, once the cluster has a worker, and all of them have this nadscan."""
+    """Yield a Dask client once there is a worker. All workers must have this nadscan version."""
     try:
         import distributed
     except ImportError:
@@ -43,60 +43,17 @@ def connected(
     _check_address(address)
     connect = partial(distributed.Client, address, timeout=_CONNECT_S, set_as_default=as_default)
     try:
-        client = _in_time(connect)
+        client = _with_timeout(connect)
     except OSError:
         raise ClusterError(f"no Dask scheduler answers at {address}") from None
-    with client, _explaining_losses(address):
-        _result(client.submit(int, pure=False), note)  # A task, so that an adaptive cluster grows.
+    with client, _translate_errors(address):
+        _wait_for(client.submit(int, pure=False), note)  # A task makes an adaptive cluster grow.
         # Sent by value, as a worker that lacks nadscan could not look up a function of ours.
         versions = client.run(lambda: __import__("nadscan").__version__, on_error="return")
         for worker, version in versions.items():
             if version != __version__:
                 raise ClusterError(f"the worker {worker} does not have nadscan {__version__}")
         yield client
-
-
-def _check_address(address: str) -> None:
-    from distributed import Security, comm
-
-    try:
-        port = comm.get_address_host_port(address)[1]
-    except (ValueError, NotImplementedError):
-        port = 0
-    if not 0 < port <= 0xFFFF:
-        raise UsageError(f'--scheduler: "{address}" is not of the form tcp://HOST:PORT')
-    if address.startswith("tls:") and not Security().get_connection_args("client")["ssl_context"]:
-        raise UsageError("--scheduler: tls:// needs certificates in Dask's configuration")
-
-
-@contextmanager
-def _explaining_losses(address: str) -> Iterator[None]:
-    from distributed import CancelledError, KilledWorker, comm
-
-    try:
-        yield
-    except KilledWorker:
-        raise ClusterError("several workers died of one task. They may lack memory") from None
-    except (CancelledError, comm.CommClosedError):
-        raise ClusterError(f"the Dask scheduler at {address} was lost") from None
-
-
-def _result(task: Any, note: Callable[[str], None]) -> Any:
-    """Dask itself would wait for ever, and in silence, while no worker can work."""
-    idle_s = 0
-    while idle_s < _PATIENCE_S:
-        with suppress(TimeoutError):
-            return task.result(_LOOK_EVERY_S)
-        if task.status == "error":
-            raise task.exception()
-        with suppress(OSError):  # The task will tell if the scheduler is lost.
-            if task.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.running)):
-                idle_s = 0
-                continue
-            if not idle_s:
-                note(f"waiting, as {_NO_WORKER}")
-        idle_s += _LOOK_EVERY_S
-    raise ClusterError(f"gave up after {format_duration(_PATIENCE_S)}, as {_NO_WORKER}")
 
 
 @contextmanager
@@ -113,8 +70,51 @@ def cluster_at(
             raise
 
 
+def _check_address(address: str) -> None:
+    from distributed import Security, comm
+
+    try:
+        port = comm.get_address_host_port(address)[1]
+    except (ValueError, NotImplementedError):
+        port = 0
+    if not 0 < port <= 0xFFFF:
+        raise UsageError(f'--scheduler: "{address}" is not of the form tcp://HOST:PORT')
+    if address.startswith("tls:") and not Security().get_connection_args("client")["ssl_context"]:
+        raise UsageError("--scheduler: tls:// needs certificates in Dask's configuration")
+
+
+@contextmanager
+def _translate_errors(address: str) -> Iterator[None]:
+    from distributed import CancelledError, KilledWorker, comm
+
+    try:
+        yield
+    except KilledWorker:
+        raise ClusterError("several workers died of one task. They may lack memory") from None
+    except (CancelledError, comm.CommClosedError):
+        raise ClusterError(f"the Dask scheduler at {address} was lost") from None
+
+
+def _wait_for(task: Any, note: Callable[[str], None]) -> Any:
+    """Wait for a task. Dask alone would wait silently for ever while no worker is available."""
+    idle_s = 0
+    while idle_s < _MAX_IDLE_S:
+        with suppress(TimeoutError):
+            return task.result(_POLL_S)
+        if task.status == "error":
+            raise task.exception()
+        with suppress(OSError):  # If the scheduler is lost, the task will raise an error.
+            if task.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.running)):
+                idle_s = 0
+                continue
+            if not idle_s:
+                note(f"waiting, as {_NO_WORKER}")
+        idle_s += _POLL_S
+    raise ClusterError(f"gave up after {format_duration(_MAX_IDLE_S)}, as {_NO_WORKER}")
+
+
 class _Cluster(Workers):
-    """Its files last as long as it does, or until the process exits."""
+    """Dask workers. Their files are removed when this object is collected or the process exits."""
 
     are_remote = True
 
@@ -125,7 +125,7 @@ class _Cluster(Workers):
         weakref.finalize(self, _remove, self._folder)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy of a result has no use for the cluster."""
+        """Pickle as local workers, because a copy of a result does not need the cluster."""
         return Workers, ()
 
     def remove_files(self) -> None:
@@ -141,13 +141,13 @@ class _Cluster(Workers):
         # As a task's result the work is sent once, and unlike scattered data it survives a worker.
         # Partials keep Dask from searching the arguments for tasks of its own.
         submit = partial(self._client.submit, pure=False)
-        sent, begun = submit(partial(_same, work)), deque[Any]()
+        sent, pending = submit(partial(_identity, work)), deque[Any]()
         for item in items:
-            begun.append(submit(partial(_apply, item), sent))
-            if len(begun) > _MAX_PENDING:
-                yield _result(begun.popleft(), self._note)
-        while begun:
-            yield _result(begun.popleft(), self._note)
+            pending.append(submit(partial(_apply, item), sent))
+            if len(pending) > _MAX_PENDING:
+                yield _wait_for(pending.popleft(), self._note)
+        while pending:
+            yield _wait_for(pending.popleft(), self._note)
 
     def store(self) -> Store:
         return SharedStore(self._folder)
@@ -159,8 +159,8 @@ class _Cluster(Workers):
         _remove(folder)
 
 
-def _in_time(connect: Callable[[], _Result]) -> _Result:
-    """Dask waits for ever on a port that accepts and then says nothing."""
+def _with_timeout(connect: Callable[[], _Result]) -> _Result:
+    """Enforce the timeout, as Dask waits for ever on a port that accepts but never replies."""
     answer = Future[_Result]()
 
     def run() -> None:
@@ -173,7 +173,7 @@ def _in_time(connect: Callable[[], _Result]) -> _Result:
     return answer.result(_CONNECT_S)
 
 
-def _same(value: _Item) -> _Item:
+def _identity(value: _Item) -> _Item:
     return value
 
 
@@ -182,7 +182,7 @@ def _apply(item: _Item, work: Callable[[_Item], _Result]) -> _Result:
 
 
 def _remove(folder: Path) -> None:
-    """Under another name, a task that is still running can add nothing to it."""
+    """Rename the folder before deleting it, so that a running task cannot add files to it."""
     with suppress(FileNotFoundError):
         folder.rename(folder.with_suffix(".gone"))
     shutil.rmtree(folder.with_suffix(".gone"), ignore_errors=True)

@@ -42,7 +42,7 @@ _SHARED_CHECKSUM = zlib.crc32(
 
 
 class CompileCache(FunctionCache):  # type: ignore[misc]
-    """A damaged or full cache only costs a new compilation.
+    """A cache that just compiles again if its files are damaged or the disk is full.
 
     Numba's own cache raises in both cases, and runs damaged machine code if it can be unpickled.
     """
@@ -75,7 +75,7 @@ class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
         return pickle.loads(pickled) if checksum == self._checksum(key, pickled) else None
 
     def _checksum(self, key: Any, pickled: bytes) -> int:
-        """Also of the key, as a failed write leaves the index pointing at an older entry's file."""
+        """Include the key, as a failed write leaves the index pointing at an older entry's file."""
         return zlib.crc32(pickled, zlib.crc32(repr((key, self._source_stamp)).encode()))
 
 

@@ -19,19 +19,18 @@ from nadscan.core.flow import Array
 
 _Value = TypeVar("_Value")
 
-
-MEMORY_BYTES = 128 << 20  # Of all that the process has put aside.
+MEMORY_BYTES = 128 << 20  # The process's spill stores write to disk beyond this total.
 _BLOCK_BYTES = 1 << 18
 
 
 class Buffer(Protocol):
     def read_into(self, target: Array, first: int) -> None:
-        """Fill these bytes."""
+        """Fill `target` with the bytes from offset `first` on."""
 
 
 @dataclass(frozen=True, slots=True)
 class StoredArray:
-    """A vector, or a stretch of one. Reading gives a copy, so a task can always be run again."""
+    """A stored vector, or a slice of one. Reading makes a copy, so a task can always be rerun."""
 
     buffer: Buffer
     dtype: np.dtype[Any]
@@ -49,7 +48,7 @@ class StoredArray:
         return read_concatenated([self], self.dtype)
 
     def view(self) -> Array:
-        """As `read`, but with no copy if it is in memory, so the result must not be changed."""
+        """Read the array, without a copy if it is in memory. The result must not be changed."""
         if not isinstance(self.buffer, MemoryBuffer):
             return self.read()
         return self.buffer.data[self.offset :][: self.size * self.dtype.itemsize].view(self.dtype)
@@ -67,8 +66,6 @@ def read_concatenated(parts: Sequence[StoredArray], dtype: np.dtype[Any]) -> Arr
 
 @dataclass(frozen=True)
 class StoredObject(Generic[_Value]):
-    """Any other value."""
-
     parts: list[StoredArray]  # A pickle, and the buffers that it refers to.
 
     def read(self) -> _Value:
@@ -77,7 +74,7 @@ class StoredObject(Generic[_Value]):
 
 
 class Store:
-    """This one holds everything in memory. An array must not change once it has been put."""
+    """The base store keeps everything in memory. An array must not change once it is stored."""
 
     def put(self, rows: Array) -> StoredArray:
         data = np.ascontiguousarray(rows).view(np.uint8)
@@ -86,10 +83,8 @@ class Store:
     def put_object(self, value: _Value) -> StoredObject[_Value]:
         buffers: list[pickle.PickleBuffer] = []  # These are copied once, and without the GIL.
         pickled = pickle.dumps(value, 5, buffer_callback=buffers.append)
-        arrays = [
-            np.frombuffer(part, np.uint8)
-            for part in (memoryview(pickled), *(b.raw() for b in buffers))
-        ]
+        parts = [memoryview(pickled), *(buffer.raw() for buffer in buffers)]
+        arrays = [np.frombuffer(part, np.uint8) for part in parts]
         whole, bounds = self.put(np.concatenate(arrays)), np.cumsum([0, *map(len, arrays)])
         return StoredObject([whole.slice(*span) for span in pairwise(bounds.tolist())])
 
@@ -102,7 +97,7 @@ IN_MEMORY = Store()
 
 @dataclass(frozen=True)
 class SharedStore(Store):
-    """In a folder that other machines see as well. Whoever made the folder removes it."""
+    """Stores arrays in a folder shared with other machines. The folder's creator removes it."""
 
     folder: Path
 
@@ -110,8 +105,8 @@ class SharedStore(Store):
         if not len(data):
             return MemoryBuffer(data)
         with scratch_errors(self.folder):
-            number, path = tempfile.mkstemp(dir=self.folder)
-            with os.fdopen(number, "wb") as file:
+            fd, path = tempfile.mkstemp(dir=self.folder)
+            with os.fdopen(fd, "wb") as file:
                 file.write(data.data)
         return _NamedFile(path)
 
@@ -146,22 +141,22 @@ class _NamedFile:
 class SpillStore(Store):
     def __init__(self, folder: Path | None) -> None:
         self._folder, self._lock = folder, threading.Lock()
-        self._file: weakref.ref[_File] | None = None  # It is closed when nothing is left in it.
+        self._file: weakref.ref[_SpillFile] | None = None  # Closed once nothing is left in it.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SpillStore, (self._folder,)
 
     def allocate(self, data: Array) -> Buffer:
-        if not len(data) or _Counted.held_bytes + len(data) <= MEMORY_BYTES:
-            return _Counted(data)
+        if not len(data) or _CountedBuffer.held_bytes + len(data) <= MEMORY_BYTES:
+            return _CountedBuffer(data)
         with scratch_errors(self._folder):
             with self._lock:
                 if not (file := self._file and self._file()):
-                    self._file = weakref.ref(file := _File(self._folder))
-            return _Blocks(file, data)
+                    self._file = weakref.ref(file := _SpillFile(self._folder))
+            return _SpilledBuffer(file, data)
 
 
-class _Counted(MemoryBuffer):
+class _CountedBuffer(MemoryBuffer):
     held_bytes, _lock = 0, threading.RLock()
 
     def __init__(self, data: Array) -> None:
@@ -178,37 +173,37 @@ class _Counted(MemoryBuffer):
             cls.held_bytes += size
 
 
-class _File:
-    """It has no name, so nobody else can open it, and it goes however the process ends.
+class _SpillFile:
+    """An unnamed file, which nobody else can open and which disappears however the process ends.
 
-    Its blocks are used again, as writing over a page is many times faster than adding one.
+    Freed blocks are reused, as overwriting a page is many times faster than adding one.
     """
 
     def __init__(self, folder: Path | None) -> None:
         file = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
-        self.number, self.free, self._unused = file.fileno(), list[int](), count(0, _BLOCK_BYTES)
+        self.fd, self.free, self._unused = file.fileno(), list[int](), count(0, _BLOCK_BYTES)
         weakref.finalize(self, file.close)
 
     def take_block(self) -> int:
-        """Its offset."""
+        """Return the offset of a free block."""
         try:
             return self.free.pop()
         except IndexError:
             return next(self._unused)
 
 
-class _Blocks:
-    def __init__(self, file: _File, data: Array) -> None:
+class _SpilledBuffer:
+    def __init__(self, file: _SpillFile, data: Array) -> None:
         self._file, self._size = file, len(data)
         self._offsets = sorted(file.take_block() for _ in range(0, len(data), _BLOCK_BYTES))
         weakref.finalize(self, file.free.extend, self._offsets)
         done = 0
         while done < len(data):
             offset, size = self._span(done)
-            done += os.pwrite(file.number, data[done : done + size].data, offset)
+            done += os.pwrite(file.fd, data[done : done + size].data, offset)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy of a result, perhaps in another process, cannot share the file."""
+        """Pickle the bytes themselves, because another process cannot share the file."""
         self.read_into(data := np.empty(self._size, np.uint8), 0)
         return MemoryBuffer, (data,)
 
@@ -216,13 +211,12 @@ class _Blocks:
         done = 0
         while done < len(target):
             offset, size = self._span(first + done)
-            if not (
-                size := os.preadv(self._file.number, [target[done : done + size].data], offset)
-            ):
+            size = os.preadv(self._file.fd, [target[done : done + size].data], offset)
+            if not size:
                 raise EOFError("the working file is shorter than what was written to it")
             done += size
 
     def _span(self, at: int) -> tuple[int, int]:
-        """Where a byte is in the file, and how much of its block is left from there."""
+        """Return a byte's offset in the file, and how much of its block is left from there."""
         block, within = divmod(at, _BLOCK_BYTES)
         return self._offsets[block] + within, _BLOCK_BYTES - within

@@ -14,17 +14,16 @@ from nadscan.engine.store import SpillStore, Store
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-_MAX_BY_DEFAULT = 8  # Each needs memory of its own, and the reading keeps no more of them busy.
-
+_MAX_DEFAULT_CORES = 8  # Each needs its own memory, and reading the input cannot keep more busy.
 
 _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
 
 
 @contextmanager
 def using_cores(count: int | None) -> Iterator[None]:
-    """Within it, `parallel_map` uses this many. With None, those that the process may run on."""
+    """Set how many cores `parallel_map` uses. With None, it uses the available ones, up to 8."""
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    count = count or min(usable or 1, _MAX_BY_DEFAULT)
+    count = count or min(usable or 1, _MAX_DEFAULT_CORES)
     pool = ThreadPoolExecutor(count)
     token = _pool.set((pool, count) if count > 1 else None)
     try:
@@ -35,34 +34,34 @@ def using_cores(count: int | None) -> Iterator[None]:
 
 
 def parallel_map(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
-    """The results, in the order of the items. Within the work itself, it runs them in turn."""
+    """Return the results in the order of the items. A nested call runs serially."""
     pool = _pool.get()
     return list(pool[0].map(work, items) if pool else map(work, items))
 
 
 def map_ahead(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
-    """The same, one by one, with work on the next items begun while the caller has the last."""
+    """Yield the results in order, working on the next items while the caller handles each one."""
     if not (cores := _pool.get()):
         yield from map(work, items)
         return
     pool, count = cores
-    begun: deque[Future[_Result]] = deque()
+    pending: deque[Future[_Result]] = deque()
     waiting = iter(items)
     while True:
         try:
-            begun.append(pool.submit(work, next(waiting)))
-        except Exception as end:  # What came before a failure is not lost.
-            while begun:
-                yield begun.popleft().result()
+            pending.append(pool.submit(work, next(waiting)))
+        except Exception as end:  # Yield the results that came before a failure.
+            while pending:
+                yield pending.popleft().result()
             if isinstance(end, StopIteration):
                 return
             raise
-        if len(begun) > count:
-            yield begun.popleft().result()
+        if len(pending) > count:
+            yield pending.popleft().result()
 
 
 class Workers:
-    """These are the threads of `using_cores`."""
+    """Runs tasks. The base class runs them on the threads of `using_cores`."""
 
     are_remote = False
 
@@ -70,13 +69,13 @@ class Workers:
         self._store = SpillStore(scratch)
 
     def map(self, work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
-        """In the order of the items. A lone task has all the cores for its own parts."""
+        """Yield the results in order. A single task gets all the cores for its own subtasks."""
         items = iter(items)
         first = list(islice(items, 2))
         return map_ahead(work, chain(first, items)) if first[1:] else map(work, first)
 
     def store(self) -> Store:
-        """For what must last as long as the scan's result does."""
+        """Return the store for data that must last as long as the scan's result."""
         return self._store
 
     @contextmanager

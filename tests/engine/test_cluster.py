@@ -1,4 +1,4 @@
-"""A real Dask scheduler and worker processes, on loopback."""
+"""Scans and training on a real Dask scheduler and worker processes, on loopback."""
 
 import gc
 import gzip
@@ -34,11 +34,11 @@ distributed = pytest.importorskip("distributed")
 class Cluster:
     def __init__(self, folder):
         self.folder, self.processes = folder, []
-        notice = folder / "scheduler.json"
+        scheduler_file = folder / "scheduler.json"
         self._start("scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0",
-                    "--scheduler-file", notice)  # fmt: skip
-        wait_until(lambda: notice.exists() and notice.read_text().endswith("}"))
-        self.address = json.loads(notice.read_text())["address"]
+                    "--scheduler-file", scheduler_file)  # fmt: skip
+        wait_until(lambda: scheduler_file.exists() and scheduler_file.read_text().endswith("}"))
+        self.address = json.loads(scheduler_file.read_text())["address"]
         self.client = distributed.Client(self.address, set_as_default=False)
 
     def _start(self, *arguments):
@@ -50,17 +50,8 @@ class Cluster:
         )
 
     def add_worker(self):
-        self._start(
-            "worker",
-            self.address,
-            "--nthreads",
-            "1",
-            "--no-nanny",
-            "--dashboard-address",
-            "127.0.0.1:0",
-            "--local-directory",
-            self.folder,
-        )
+        options = ("--nthreads", "1", "--no-nanny", "--dashboard-address", "127.0.0.1:0")
+        self._start("worker", self.address, *options, "--local-directory", self.folder)
 
     def tasks_done(self):
         return self.client.run(lambda dask_worker: dask_worker.state.executed_count)
@@ -83,7 +74,7 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture
 def rotated(tmp_path, monkeypatch):
-    """The example in five files, by a path that is relative to another folder than the workers'."""
+    """Split the example into five files, at a relative path that the workers cannot resolve."""
     monkeypatch.chdir(tmp_path)
     header, *rows = EXAMPLE_CSV.read_text().splitlines()
     for folder in ("logs", "scratch"):
@@ -103,7 +94,7 @@ class WhileScoring(Listener):
         yield lambda amount: doing == "Scoring" and self.actions and self.actions.pop()()
 
 
-def test_attacks_that_span_files_are_those_of_one_process(cluster, rotated):
+def test_attacks_that_span_files_match_a_local_scan(cluster, rotated):
     inputs = [rotated, ROOT / "tests/recordings", saved(Path(), "src,dst,port\n1,2", "bad.csv")]
 
     def run(name, *options):
@@ -120,7 +111,7 @@ def test_attacks_that_span_files_are_those_of_one_process(cluster, rotated):
     assert list(Path("scratch").iterdir()) == []
 
 
-def test_a_detector_from_elsewhere_runs_on_the_workers(cluster, nightly_log):
+def test_a_third_party_detector_runs_on_the_workers(cluster, nightly_log):
     before, options = cluster.tasks_done(), ("--scheduler", cluster.address, "--format", "json")
     with in_tasks_of(100):
         result = nadscan("scan", nightly_log, "--scratch", nightly_log.parent, *options)
@@ -129,7 +120,7 @@ def test_a_detector_from_elsewhere_runs_on_the_workers(cluster, nightly_log):
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, MemoryError])
-def test_working_files_are_private_and_go_when_the_scan_fails(cluster, rotated, failure):
+def test_working_files_are_private_and_removed_when_the_scan_fails(cluster, rotated, failure):
     def fail():
         (folder,) = Path("scratch").iterdir()
         assert {path.stat().st_mode & 0o077 for path in (folder, *folder.rglob("*"))} == {0}
@@ -146,16 +137,10 @@ def test_a_folder_that_the_workers_do_not_share_is_refused(cluster, rotated):
     assert "does not share it, or runs as another user" in result.stderr
 
 
-def test_a_search_chooses_on_the_workers_what_it_would_here(cluster, kdd_folder, tmp_path):
+def test_tuning_on_the_cluster_gives_the_same_model_as_locally(cluster, kdd_folder, tmp_path):
     def trained(name, *options):
-        common = (
-            "--data",
-            kdd_folder,
-            "--algorithm",
-            "logistic-regression",
-            "--output",
-            tmp_path / name,
-        )
+        common = ("--data", kdd_folder, "--algorithm", "logistic-regression")
+        common += ("--output", tmp_path / name)
         assert nadscan("train", "--dataset", "nslkdd", "--tune", *common, *options).exit_code == 0
         return (tmp_path / name).read_bytes()
 
@@ -166,12 +151,12 @@ def test_a_search_chooses_on_the_workers_what_it_would_here(cluster, kdd_folder,
 
 def test_a_worker_that_is_killed_part_way_changes_nothing(cluster, rotated):
     def die_at_next_task(dask_worker):
-        class Fuse:
+        class KillPlugin:
             def transition(self, key, start, finish, **details):
                 if finish == "executing":
                     signal.raise_signal(signal.SIGKILL)
 
-        dask_worker.plugins["fuse"] = Fuse()
+        dask_worker.plugins["fuse"] = KillPlugin()
 
     def kill():
         cluster.client.run(die_at_next_task, workers=[min(cluster.client.nthreads())])
@@ -183,7 +168,7 @@ def test_a_worker_that_is_killed_part_way_changes_nothing(cluster, rotated):
     assert report.render("json") == api.scan(rotated).render("json")
 
 
-def test_workers_that_have_paused_are_waited_for_aloud_and_not_for_ever(cluster, monkeypatch):
+def test_waiting_for_paused_workers_is_reported_and_times_out(cluster, monkeypatch):
     def set_status(name):
         def change(dask_worker):
             dask_worker.memory_manager.memory_pause_fraction = False
@@ -191,19 +176,19 @@ def test_workers_that_have_paused_are_waited_for_aloud_and_not_for_ever(cluster,
 
         cluster.client.run(change)
 
-    monkeypatch.setattr("nadscan.engine.cluster._LOOK_EVERY_S", 0.3)
-    monkeypatch.setattr("nadscan.engine.cluster._PATIENCE_S", 1)
+    monkeypatch.setattr("nadscan.engine.cluster._POLL_S", 0.3)
+    monkeypatch.setattr("nadscan.engine.cluster._MAX_IDLE_S", 1)
     set_status("paused")
     result = nadscan("scan", EXAMPLE_CSV, "--scheduler", cluster.address)
     set_status("running")
     assert (result.exit_code, result.stderr.count("have paused for lack of memory")) == (3, 2)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_leaves_no_working_file(cluster, rotated, number):
+@pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_no_working_file(cluster, rotated, signum):
     def scan(*arguments, listener, **settings):
         return real(
-            *arguments, listener=WhileScoring(lambda: signal.raise_signal(number)), **settings
+            *arguments, listener=WhileScoring(lambda: signal.raise_signal(signum)), **settings
         )
 
     real = api.scan
@@ -212,12 +197,12 @@ def test_a_signal_leaves_no_working_file(cluster, rotated, number):
     assert (result.exit_code > 128, list(Path("scratch").iterdir())) == (True, [])
 
 
-def test_what_a_cluster_cannot_do_is_refused_by_name(cluster, rotated, monkeypatch):
+def test_unusable_clusters_and_options_are_refused_with_a_reason(cluster, rotated, monkeypatch):
     monkeypatch.setattr("nadscan.engine.cluster._CONNECT_S", 1)
-    with socket.create_server(("127.0.0.1", 0)) as mute:
-        nobody = f"tcp://127.0.0.1:{mute.getsockname()[1]}"
+    with socket.create_server(("127.0.0.1", 0)) as silent_server:
+        silent_address = f"tcp://127.0.0.1:{silent_server.getsockname()[1]}"
         refusals = {
-            (EXAMPLE_CSV, "--scheduler", nobody): (3, "no Dask scheduler answers"),
+            (EXAMPLE_CSV, "--scheduler", silent_address): (3, "no Dask scheduler answers"),
             **{
                 (EXAMPLE_CSV, "--scheduler", wrong): (2, "tcp://HOST:PORT")
                 for wrong in ("", "tpc://127.0.0.1:1", "tcp://127.0.0.1", "127.0.0.1:87860")
@@ -228,9 +213,9 @@ def test_what_a_cluster_cannot_do_is_refused_by_name(cluster, rotated, monkeypat
             (EXAMPLE_CSV, "--follow", "--scheduler", cluster.address): (2, "cannot run live"),
             (EXAMPLE_CSV, "--follow", "--scheduler", ""): (2, "cannot run live"),
         }
-        for arguments, (status, words) in refusals.items():
+        for arguments, (status, message) in refusals.items():
             result = nadscan("scan", *arguments)
-            assert (result.exit_code, words in result.stderr) == (status, True), result.stderr
+            assert (result.exit_code, message in result.stderr) == (status, True), result.stderr
     monkeypatch.setattr("nadscan.engine.cluster.__version__", "99")
     result = nadscan("scan", EXAMPLE_CSV, "--scheduler", cluster.address)
     assert (result.exit_code, "does not have nadscan 99" in result.stderr) == (3, True)

@@ -1,4 +1,4 @@
-"""Whatever has become of the cache, a kernel gives its result."""
+"""A kernel still runs when its cache is damaged or cannot be written."""
 
 import os
 import resource
@@ -58,5 +58,5 @@ def test_a_full_disk_only_prevents_caching(tmp_path, run):
 
 
 def test_numbas_version_has_an_upper_bound():
-    needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    assert "<" in next(need for need in needs if need.startswith("numba"))
+    dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert "<" in next(name for name in dependencies if name.startswith("numba"))

@@ -1,1 +1,1 @@
-"""Packet captures: containers, decoding and the flow table."""
+"""Read packet captures, decode their packets and assemble them into flows."""

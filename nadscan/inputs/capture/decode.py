@@ -1,4 +1,4 @@
-"""Frames to packets: the innermost IP header, and the transport header after it."""
+"""Decode frames into packets, from the innermost IP header and the transport header after it."""
 
 import numpy as np
 
@@ -44,7 +44,7 @@ _UDP_LENGTH_AT, _PORTS_BYTES = 4, 4
 
 
 @inlined
-def _note_fragment(packet: Record, offset: int, has_more: bool, size: int) -> None:
+def _set_fragment(packet: Record, offset: int, has_more: bool, size: int) -> None:
     if offset:
         packet.part = MIDDLE if has_more else LAST
     else:
@@ -59,13 +59,13 @@ def _authentication_bytes(ip: Array, at: int) -> int:
 
 @inlined
 def _ipv4(ip: Array, wire_bytes: int, packet: Record) -> tuple[int, int, int]:
-    """The length of the header (0 if it is unsound), of the packet, and the fragment's offset."""
+    """Return the header length (0 if malformed), the total length and the fragment offset."""
     header_bytes = (u8(ip, 0) & 0xF) * 4
     # Segmentation offload leaves the length at zero for the network card to fill in.
     total_bytes = be16(ip, _IPV4_LENGTH_AT) or wire_bytes
     fragment = be16(ip, _IPV4_FRAGMENT_AT)
     offset = (fragment & 0x1FFF) * _FRAGMENT_UNIT_BYTES
-    _note_fragment(packet, offset, fragment & _IPV4_MORE_FRAGMENTS > 0, total_bytes - header_bytes)
+    _set_fragment(packet, offset, fragment & _IPV4_MORE_FRAGMENTS > 0, total_bytes - header_bytes)
     packet.datagram_id = be16(ip, _IPV4_ID_AT)
     packet.protocol = u8(ip, _IPV4_PROTOCOL_AT)
     packet.src_high = packet.dst_high = 0
@@ -81,34 +81,34 @@ def _ipv4(ip: Array, wire_bytes: int, packet: Record) -> tuple[int, int, int]:
 
 @inlined
 def _ipv6(ip: Array, wire_bytes: int, packet: Record) -> tuple[int, int, int]:
-    """As `_ipv4`, with the extension headers (RFC 8200, 4) counted as header."""
+    """Return the same as `_ipv4`. The header length includes extension headers (RFC 8200, 4)."""
     packet.src_high, packet.src_low = be64(ip, _IPV6_SRC_AT), be64(ip, _IPV6_SRC_AT + 8)
     packet.dst_high, packet.dst_low = be64(ip, _IPV6_DST_AT), be64(ip, _IPV6_DST_AT + 8)
     packet.part, packet.is_wrong_fragment, packet.datagram_id = WHOLE, False, 0
     length = be16(ip, _IPV6_LENGTH_AT)
-    following, at, offset = u8(ip, _IPV6_NEXT_AT), IPV6_BYTES, 0
+    next_type, at, offset = u8(ip, _IPV6_NEXT_AT), IPV6_BYTES, 0
     while not offset and (
-        following in _IPV6_OPTION_HEADERS or following in (_IPV6_FRAGMENT, _AUTHENTICATION)
+        next_type in _IPV6_OPTION_HEADERS or next_type in (_IPV6_FRAGMENT, _AUTHENTICATION)
     ):
         if at + 8 > len(ip):
             return 0, 0, 0
-        if following == _IPV6_FRAGMENT:
+        if next_type == _IPV6_FRAGMENT:
             size, offset = 8, be16(ip, at + 2) & 0xFFF8
-            _note_fragment(packet, offset, u8(ip, at + 3) & _IPV6_MORE_FRAGMENTS > 0, length)
+            _set_fragment(packet, offset, u8(ip, at + 3) & _IPV6_MORE_FRAGMENTS > 0, length)
             packet.datagram_id = be32(ip, at + 4)
-        elif following == _AUTHENTICATION:
+        elif next_type == _AUTHENTICATION:
             size = _authentication_bytes(ip, at)
         else:
             size = (u8(ip, at + 1) + 1) * 8
-        following = u8(ip, at)
+        next_type = u8(ip, at)
         at += size
-    packet.protocol = following
+    packet.protocol = next_type
     return at, IPV6_BYTES + length if length else wire_bytes, offset
 
 
 @inlined
 def _tcp_flags(part: Array, offset: int, packet: Record) -> None:
-    """If this part of a segment has them. With `nmap -f` that is the second fragment."""
+    """Read TCP's flags if this fragment has them. With `nmap -f`, the second fragment does."""
     packet.tcp_flags = packet.header_bytes = 0
     if packet.protocol == TCP and offset <= _TCP_OFFSET_AT and len(part) > _TCP_FLAGS_AT - offset:
         packet.tcp_flags = u8(part, _TCP_FLAGS_AT - offset)
@@ -126,7 +126,7 @@ def _transport(segment: Array, stated_bytes: int, packet: Record) -> int:
         packet.src_port, packet.dst_port = be16(segment, 0), be16(segment, 2)
     if protocol == TCP:
         if packet.part == WHOLE and not packet.header_bytes and len(segment) < stated_bytes:
-            return BAD_HEADERS  # Cut off before its flags, a SYN would pass for mid-stream.
+            return BAD_HEADERS  # A SYN that is cut off before its flags would look mid-stream.
         if len(segment) >= _TCP_SEQUENCE_AT + 4:
             packet.sequence = be32(segment, _TCP_SEQUENCE_AT)
         stated_bytes -= 0 if packet.header_bytes else TCP_BYTES
@@ -152,7 +152,7 @@ def _decode_frame(frame: Array, link_type: int, wire_bytes: int, packet: Record)
     while True:
         outcome, at = find_ip(segment, kind, at)
         if outcome == BAD_HEADERS and tunnels >= 0:
-            break  # What only looked like a tunnel, or was cut short, stays the outer flow.
+            break  # A false or truncated tunnel counts as the outer flow.
         tunnels += 1
         if outcome != DECODED or tunnels > MAX_TUNNELS:
             return TOO_DEEP if outcome == DECODED else outcome
@@ -178,13 +178,13 @@ def _decode_frame(frame: Array, link_type: int, wire_bytes: int, packet: Record)
 
 @kernel
 def decode(data: Array, frames: Array, packets: Array, outcomes: Array) -> int:
-    """Fill `packets` and each frame's place in `outcomes`, and return the number of packets."""
+    """Fill `packets`, record each frame's outcome, and return the number of packets."""
     count = 0
-    for number in range(len(frames)):
-        frame, packet = frames[number], packets[count]
+    for row in range(len(frames)):
+        frame, packet = frames[row], packets[count]
         captured = data[frame.offset : frame.offset + frame.captured_bytes]
         wire_bytes = max(frame.wire_bytes, frame.captured_bytes)
-        outcome = outcomes[number] = _decode_frame(captured, frame.link_type, wire_bytes, packet)
+        outcome = outcomes[row] = _decode_frame(captured, frame.link_type, wire_bytes, packet)
         if outcome in (DECODED, LATER_FRAGMENT):
             packet.time_us = frame.time_us
             count += 1

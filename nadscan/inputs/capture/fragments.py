@@ -1,4 +1,4 @@
-"""What a datagram's later fragments add to its first: TCP's flags, and the whole size.
+"""Complete a datagram's first fragment with the TCP flags and the size from its later ones.
 
 The first fragment stands for the datagram, so nothing is held back and a lost fragment loses no
 flow. A later one becomes an ADDITION to it, in whichever order the two arrive.
@@ -11,7 +11,7 @@ from nadscan.core.protocols import TCP, URG
 from nadscan.engine.jit import Record, inlined, kernel, scramble
 from nadscan.inputs.capture.records import ADDITION, FIRST, LAST, WHOLE
 
-_SLOTS = 1 << 14  # A datagram takes the slot of any other with the same hash.
+_SLOTS = 1 << 14  # A new datagram evicts any other that hashes to the same slot.
 _MAX_WAIT_US = 30 * SECOND_US  # As in Linux.
 
 _DATAGRAM = np.dtype(
@@ -19,7 +19,7 @@ _DATAGRAM = np.dtype(
         ("key", "i8"),
         ("time_us", "i8"),
         ("end_bytes", "i8"),  # How far its later fragments reach.
-        ("payload_bytes", "i8"),  # Handed on so far.
+        ("payload_bytes", "i8"),  # Passed to the flow table so far.
         ("sequence", "i8"),
         ("src_port", "i4"),
         ("dst_port", "i4"),
@@ -38,7 +38,7 @@ class Fragments:
         self._datagrams = np.zeros(_SLOTS, _DATAGRAM)
 
     def join(self, packets: Array) -> None:
-        """In place. Later fragments that have nothing to add are left as they are."""
+        """Join fragments in place. Later fragments that have nothing to add are left unchanged."""
         if packets["part"].any():
             _join(packets, self._datagrams)
 
@@ -56,8 +56,8 @@ def _datagram_of(packet: Record, datagrams: Array) -> Record:
         key = scramble(key ^ packet.protocol)
     datagram = datagrams[key & (len(datagrams) - 1)]
     is_whole = datagram.has_last and _has_header(datagram)
-    is_over = datagram.has_first and (packet.part == FIRST or is_whole)
-    if datagram.key != key or is_over or abs(packet.time_us - datagram.time_us) > _MAX_WAIT_US:
+    is_finished = datagram.has_first and (packet.part == FIRST or is_whole)
+    if datagram.key != key or is_finished or abs(packet.time_us - datagram.time_us) > _MAX_WAIT_US:
         datagram.key, datagram.time_us = key, packet.time_us
         datagram.end_bytes = datagram.payload_bytes = datagram.tcp_flags = datagram.header_bytes = 0
         datagram.has_first = datagram.has_last = False
@@ -65,7 +65,7 @@ def _datagram_of(packet: Record, datagrams: Array) -> Record:
 
 
 @inlined
-def _learn(packet: Record, datagram: Record) -> None:
+def _update_datagram(packet: Record, datagram: Record) -> None:
     if packet.header_bytes:
         datagram.tcp_flags, datagram.header_bytes = packet.tcp_flags, packet.header_bytes
     if packet.part == FIRST:
@@ -78,7 +78,7 @@ def _learn(packet: Record, datagram: Record) -> None:
 
 
 @inlined
-def _hand_on(datagram: Record, packet: Record) -> None:
+def _update_packet(datagram: Record, packet: Record) -> None:
     known_bytes = packet.payload_bytes if packet.part == FIRST else datagram.payload_bytes
     end_bytes = datagram.end_bytes if _has_header(datagram) else 0
     size = max(end_bytes - np.int64(datagram.header_bytes), known_bytes)
@@ -94,10 +94,10 @@ def _hand_on(datagram: Record, packet: Record) -> None:
 
 @kernel
 def _join(packets: Array, datagrams: Array) -> None:
-    for number in range(len(packets)):
-        packet = packets[number]
+    for row in range(len(packets)):
+        packet = packets[row]
         if packet.part != WHOLE:
             datagram = _datagram_of(packet, datagrams)
-            _learn(packet, datagram)
+            _update_datagram(packet, datagram)
             if datagram.has_first:
-                _hand_on(datagram, packet)
+                _update_packet(datagram, packet)

@@ -1,4 +1,4 @@
-"""The headers below IP, in compiled code.
+"""Skip a frame's link-layer headers to find its IP header, in compiled code.
 
 Each step names the header that comes next by its EtherType. A negative type is minus the outcome
 that ends the search, so that reading past the end of a frame (-1) means BAD_HEADERS.
@@ -59,7 +59,7 @@ def _wifi(frame: Array, at: int) -> tuple[int, int]:
     if kind & _WIFI_QOS:
         is_aggregate = peek8(frame, at) >= _WIFI_AGGREGATE
         at += 6 if flags & _WIFI_HT_CONTROL else 2
-    # A driver may leave padding, a mesh header or the header of a cipher that it has undone.
+    # A driver may leave padding, a mesh header or the header of a cipher that it has decrypted.
     for extra in range(0, 12 if is_aggregate else _MAX_MESH_BYTES + 4, 2):
         if _is_snap(frame, at + extra):
             return _LLC, at + extra
@@ -89,7 +89,7 @@ def _nflog(frame: Array) -> tuple[int, int]:
 
 @inlined
 def _past_metadata(frame: Array, link_type: int) -> tuple[int, int]:
-    """The link type behind a header that only describes the capture, and where it starts."""
+    """Skip any header of capture metadata. Return the link type after it, and its offset."""
     if len(frame) >= 12:
         if link_type == _LINK_RADIOTAP:
             return _LINK_WIFI, u16(frame, 2, False)
@@ -104,7 +104,7 @@ def _past_metadata(frame: Array, link_type: int) -> tuple[int, int]:
 
 @inlined
 def first_header(frame: Array, link_type: int) -> tuple[int, int]:  # noqa: C901
-    """The type of what follows the link's own header, and where that starts."""
+    """Return the type and the offset of what follows the link's own header."""
     if link_type == _LINK_ETHERNET:
         return peek16(frame, _ETHERNET_BYTES - 2), _ETHERNET_BYTES
     link_type, at = _past_metadata(frame, link_type)
@@ -136,7 +136,7 @@ def first_header(frame: Array, link_type: int) -> tuple[int, int]:  # noqa: C901
 
 @inlined
 def _ppp(frame: Array, at: int) -> tuple[int, int]:
-    """The address and control bytes may be left out, and the protocol's first (RFC 1661, 6.5)."""
+    """PPP may omit the address, the control and the first protocol byte (RFC 1661, 6.5)."""
     at += 2 if peek16(frame, at) == 0xFF03 else 0
     at += 1 if peek8(frame, at) == 0 else 0
     return (IPV4 if peek8(frame, at) in _PPP_IP else -NOT_IP), at + 1
@@ -151,19 +151,19 @@ def _is_ip_in_ethernet(frame: Array, at: int) -> bool:
 
 @inlined
 def _mpls(frame: Array, at: int) -> tuple[int, int]:
-    """Nothing names what follows the last label (RFC 3032, 2.1), but its first bits tell."""
+    """No field names what follows the last label (RFC 3032, 2.1), so infer it from its bits."""
     after = at + _TAG_BYTES
     if not u8(frame, after - 2) & 1:
         return MPLS, after
     first_bits = peek8(frame, after) >> 4
     if first_bits in (4, 6):
-        # So may an Ethernet address begin (RFC 8469, 1). Then no length of IP's is likely to fit.
+        # A MAC address can start with 4 or 6 too (RFC 8469, 1), but then the IP length rarely fits.
         stated = (
             peek16(frame, after + 2) if first_bits == 4 else peek16(frame, after + 4) + IPV6_BYTES
         )
         is_ethernet = stated != len(frame) - after and _is_ip_in_ethernet(frame, after)
         return (ETHERNET if is_ethernet else IPV4), after
-    # A pseudowire begins with a control word (RFC 4385, 2), or an address that may start alike.
+    # A pseudowire begins with a control word (RFC 4385, 2), or a MAC address that can resemble one.
     kind = peek16(frame, after + 4 + _ETHERNET_BYTES - 2)
     has_control_word = first_bits == 0 and (kind in (IPV4, IPV6) or kind in _VLAN)
     return ETHERNET, after + (4 if has_control_word else 0)
@@ -186,7 +186,7 @@ def _next_header(frame: Array, kind: int, at: int) -> tuple[int, int]:
 
 @inlined
 def find_ip(frame: Array, kind: int, at: int) -> tuple[int, int]:
-    """The outcome and, if that is DECODED, where a whole IP header of either version starts."""
+    """Return the outcome and, if that is DECODED, the offset of a complete IPv4 or IPv6 header."""
     while kind not in (IPV4, IPV6):
         if kind < 0:
             return -kind, 0

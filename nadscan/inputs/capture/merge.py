@@ -1,4 +1,4 @@
-"""Packets from several captures in one order of time, as a tap's two files need."""
+"""Merge the packets of several captures, such as a tap's two files, in order of time."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -11,29 +11,19 @@ from nadscan.core.hashes import combine_hashes
 from nadscan.inputs.capture.records import FIRST, PACKET
 
 MAX_OPEN_AT_ONCE = 64  # Further overlapping captures wait their turn, to spare file descriptors.
+_RECENT_PACKETS = 4096  # In order of time, a copy follows its original far more closely than this.
 
-# Each capture's first time, and its batches.
-_Captures = Sequence[tuple[int, Iterator[Array]]]
+_ADDRESS_FIELDS = ("src_high", "src_low", "dst_high", "dst_low")
+_IP_FIELDS = ("time_us", "datagram_id", *_ADDRESS_FIELDS, "protocol", "payload_bytes")
+_TRANSPORT_FIELDS = ("src_port", "dst_port", "sequence", "tcp_flags")
 
-
-_REMEMBERED = 4096  # Packets. In order of time, a copy follows its original far more closely.
-_OF_IP = (
-    "time_us",
-    "datagram_id",
-    "src_high",
-    "src_low",
-    "dst_high",
-    "dst_low",
-    "protocol",
-    "payload_bytes",
-)
-_OF_TRANSPORT = ("src_port", "dst_port", "sequence", "tcp_flags")
+_Captures = Sequence[tuple[int, Iterator[Array]]]  # Each capture's first time, and its batches.
 
 
 def merge_by_time(captures: _Captures, on_copies: Callable[[int, int], None]) -> Iterator[Array]:
-    """Without the packets that another capture had. `on_copies` hears whose, and how many."""
-    overlap, was_shared = Overlap(), False
-    for parts, is_shared in _due_parts(captures):
+    """Drop packets that another capture had. `on_copies` gets the capture's index and a count."""
+    finder, was_shared = _CopyFinder(), False
+    for parts, is_shared in _next_parts(captures):
         if not (is_shared or was_shared):
             yield from parts.values()
             continue
@@ -42,66 +32,64 @@ def merge_by_time(captures: _Captures, on_copies: Callable[[int, int], None]) ->
         order = np.argsort(packets["time_us"], kind="stable")
         packets = packets.take(order)
         origins = np.repeat(list(parts), list(map(len, parts.values())))[order]
-        is_copy = overlap.copies(packets, origins)
+        is_copy = finder.copies(packets, origins)
         counted = origins[is_copy & (packets["part"] <= FIRST)]
         for origin, count in zip(*np.unique(counted, return_counts=True), strict=True):
             on_copies(int(origin), int(count))
         yield packets.compress(~is_copy)
 
 
-def _due_parts(captures: _Captures) -> Iterator[tuple[dict[int, Array], bool]]:
-    """The next packets by their capture's place, and whether several captures are open.
+def _next_parts(captures: _Captures) -> Iterator[tuple[dict[int, Array], bool]]:
+    """Yield the next packets by capture index, and whether several captures are open.
 
-    A capture is begun only when its time comes.
+    A capture is opened only when the merge reaches its first time.
     """
-    waiting = deque(sorted(range(len(captures)), key=lambda place: captures[place][0]))
+    waiting = deque(sorted(range(len(captures)), key=lambda index: captures[index][0]))
     heads: dict[int, Array] = {}
 
-    def advance(place: int) -> None:
-        heads.pop(place, None)
-        if (batch := next(filter(len, captures[place][1]), None)) is not None:
-            heads[place] = batch
+    def advance(index: int) -> None:
+        heads.pop(index, None)
+        if (batch := next(filter(len, captures[index][1]), None)) is not None:
+            heads[index] = batch
 
     while heads or waiting:
-        leader = min(heads, key=lambda place: heads[place]["time_us"][-1], default=None)
-        if leader is None:
+        earliest = min(heads, key=lambda index: heads[index]["time_us"][-1], default=None)
+        if earliest is None:
             advance(waiting.popleft())
             continue
-        until_us = heads[leader]["time_us"][-1]
+        until_us = heads[earliest]["time_us"][-1]
         if waiting and captures[waiting[0]][0] <= until_us and len(heads) < MAX_OPEN_AT_ONCE:
             advance(waiting.popleft())
             continue
-        parts = {leader: heads[leader]}
-        for place, head in list(heads.items()):
+        parts = {earliest: heads[earliest]}
+        for index, head in list(heads.items()):
             # Counting, rather than searching, copes with times that are not quite in order.
             due = min(np.count_nonzero(head["time_us"] <= until_us), len(head) - 1)
-            if place != leader and due:
-                parts[place], heads[place] = head[:due], head[due:]
+            if index != earliest and due:
+                parts[index], heads[index] = head[:due], head[due:]
         yield parts, len(heads) > 1
-        advance(leader)
+        advance(earliest)
 
 
-class Overlap:
-    """A copy has the same headers and the same microsecond, and is from another capture."""
+class _CopyFinder:
+    """Finds copies: packets with the same headers and microsecond as one in another capture."""
 
     def __init__(self) -> None:
-        self._numbers, self._origins = np.empty((2, 0), np.int64)
+        self._hashes, self._origins = np.empty((2, 0), np.int64)
 
     def copies(self, packets: Array, origins: Array) -> Mask:
-        """Among the next packets, each with the number of its capture."""
-        known = len(self._numbers)
-        numbers, origins = (
-            np.append(self._numbers, _numbers(packets)),
-            np.append(self._origins, origins),
-        )
-        _, firsts, groups = np.unique(numbers, return_index=True, return_inverse=True)
+        """Return which of the next packets are copies. `origins` holds their capture indices."""
+        known = len(self._hashes)
+        hashes = np.append(self._hashes, _packet_hashes(packets))
+        origins = np.append(self._origins, origins)
+        _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
         owners = origins[firsts][groups]
-        self._numbers, self._origins = numbers[-_REMEMBERED:], owners[-_REMEMBERED:]
+        self._hashes, self._origins = hashes[-_RECENT_PACKETS:], owners[-_RECENT_PACKETS:]
         return np.asarray((origins != owners)[known:] & (packets["time_us"] != NO_TIME))
 
 
-def _numbers(packets: Array) -> Array:
-    has_transport = packets["part"] <= FIRST  # A later fragment leaves those fields as they were.
-    columns = [packets[name] for name in _OF_IP]
-    columns += [packets[name] * has_transport for name in _OF_TRANSPORT]
+def _packet_hashes(packets: Array) -> Array:
+    has_transport = packets["part"] <= FIRST  # In a later fragment, those fields are stale.
+    columns = [packets[name] for name in _IP_FIELDS]
+    columns += [packets[name] * has_transport for name in _TRANSPORT_FIELDS]
     return reduce(combine_hashes, columns)

@@ -1,4 +1,4 @@
-"""Integers read from a byte array, in compiled code."""
+"""Read integers from a byte array, in compiled code."""
 
 import numpy as np
 
@@ -23,7 +23,7 @@ def be32(data: Array, at: int) -> int:
 
 @inlined
 def be64(data: Array, at: int) -> int:
-    """Signed, as the flow record's address halves are."""
+    """Read a signed integer, like the address halves in the flow record."""
     return be32(data, at) << 32 | be32(data, at + 4)
 
 
@@ -41,11 +41,11 @@ def u32(data: Array, at: int, big_endian: bool) -> int:
 
 @inlined
 def peek8(data: Array, at: int) -> int:
-    """-1 past the end."""
+    """Read a byte, or return -1 past the end."""
     return u8(data, at) if at < len(data) else -1
 
 
 @inlined
 def peek16(data: Array, at: int) -> int:
-    """In network order, or -1 past the end."""
+    """Read two bytes in network order, or return -1 past the end."""
     return be16(data, at) if at + 2 <= len(data) else -1

@@ -1,4 +1,4 @@
-"""The pcap container (draft-ietf-opsawg-pcap)."""
+"""Split a pcap file into frames (draft-ietf-opsawg-pcap)."""
 
 import struct
 
@@ -20,9 +20,9 @@ _FILE_HEADER_BYTES, _LINK_TYPE_AT = 24, 20
 _RECORD_HEADER_BYTES, _FRACTION_AT, _CAPTURED_AT, _WIRE_AT = 16, 4, 8, 12
 MAX_FRAME_BYTES = 1 << 20  # Twice what Linux's BIG TCP can hand to a capture.
 
-# Nothing marks the start of a record. In doubt, one counts as such if others follow it soon.
-_SOON_S = 86_400
-_NO, _YES, _TOO_EARLY_TO_SAY = range(3)
+# Nothing marks the start of a record. A doubtful one is accepted if others follow it soon.
+_MAX_GAP_S = 86_400
+_NO, _YES, _NEED_MORE_DATA = range(3)
 
 
 class Pcap:
@@ -37,7 +37,7 @@ class Pcap:
             count, end, is_damaged = _split(
                 data, at, at_end, frames, *self._format, self._link_type
             )
-            # Files that were joined end to end have a header in the place of a record.
+            # Concatenated files have a file header where a record is expected.
             is_header = is_damaged and data[end : end + 4].tobytes() in MAGICS
             if count or not is_header:
                 return count, end, is_damaged and not is_header
@@ -60,7 +60,7 @@ def _is_possible(data: Array, at: int, big_endian: bool) -> bool:
 
 
 @inlined
-def _is_usual(data: Array, at: int, big_endian: bool, ticks_per_us: int) -> bool:
+def _is_typical(data: Array, at: int, big_endian: bool, ticks_per_us: int) -> bool:
     captured, wire = u32(data, at + _CAPTURED_AT, big_endian), u32(data, at + _WIRE_AT, big_endian)
     is_fraction = u32(data, at + _FRACTION_AT, big_endian) < SECOND_US * ticks_per_us
     return is_fraction and 0 < captured <= wire <= MAX_FRAME_BYTES
@@ -75,15 +75,15 @@ def _is_file_header(data: Array, at: int) -> bool:
 
 @inlined
 def _is_followed(data: Array, at: int, at_end: bool, big_endian: bool, records: int) -> int:
-    """By so many further records, or by the end of the file or the next one's beginning."""
+    """Check that this many records follow, or else the end of the file or a new file header."""
     for _ in range(records):
         after = at + _RECORD_HEADER_BYTES + u32(data, at + _CAPTURED_AT, big_endian)
         if after + _RECORD_HEADER_BYTES > len(data):
-            return (_YES if after == len(data) else _NO) if at_end else _TOO_EARLY_TO_SAY
+            return (_YES if after == len(data) else _NO) if at_end else _NEED_MORE_DATA
         if _is_file_header(data, after):
             return _YES
         gap_s = abs(u32(data, after, big_endian) - u32(data, at, big_endian))
-        if gap_s > _SOON_S or not _is_possible(data, after, big_endian):
+        if gap_s > _MAX_GAP_S or not _is_possible(data, after, big_endian):
             return _NO
         at = after
     return _YES
@@ -93,14 +93,14 @@ def _is_followed(data: Array, at: int, at_end: bool, big_endian: bool, records: 
 def _is_whole(
     data: Array, at: int, end: int, at_end: bool, big_endian: bool, ticks_per_us: int
 ) -> int:
-    """For a record that no other follows soon. Not if it was cut, and another file joined on."""
+    """Check that a record with no close successor was not cut off by an appended file."""
     for within in range(at + 1, end):
         if _is_file_header(data, within):
             if end + _RECORD_HEADER_BYTES > len(data):
-                return _NO if at_end else _TOO_EARLY_TO_SAY
-            if not _is_usual(data, end, big_endian, ticks_per_us):
+                return _NO if at_end else _NEED_MORE_DATA
+            if not _is_typical(data, end, big_endian, ticks_per_us):
                 return _NO
-            # A packet may as well carry a capture, and be the last for days.
+            # The header could also be payload, in a packet that is the last for days.
             return _is_followed(data, end, at_end, big_endian, 1)
     return _YES
 
@@ -112,7 +112,7 @@ def _find(
     while at + _RECORD_HEADER_BYTES <= len(data):
         if _is_file_header(data, at):
             return at, True
-        if _is_usual(data, at, big_endian, ticks_per_us):
+        if _is_typical(data, at, big_endian, ticks_per_us):
             answer = _is_followed(data, at, at_end, big_endian, 2)
             if answer != _NO:
                 return at, answer == _YES
@@ -132,7 +132,7 @@ def _split(
 ) -> tuple[int, int, bool]:
     count = 0
     while count < len(frames) and at + _RECORD_HEADER_BYTES <= len(data):
-        if not _is_usual(data, at, big_endian, ticks_per_us):
+        if not _is_typical(data, at, big_endian, ticks_per_us):
             is_possible = _is_possible(data, at, big_endian)
             answer = _is_followed(data, at, at_end, big_endian, 1) if is_possible else _NO
             if answer != _YES:

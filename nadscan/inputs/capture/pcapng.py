@@ -1,4 +1,4 @@
-"""The pcapng container (draft-ietf-opsawg-pcapng).
+"""Split a pcapng file into frames (draft-ietf-opsawg-pcapng).
 
 Packet blocks are read in compiled code. The rare blocks that describe a section or an interface
 are handed back to Python.
@@ -21,12 +21,12 @@ MAX_BLOCK_BYTES = 16 << 20
 _SECTION, _INTERFACE, _OLD_PACKET, _SIMPLE_PACKET, _PACKET = 0x0A0D0D0A, 1, 2, 3, 6
 _PACKETS = (_PACKET, _SIMPLE_PACKET, _OLD_PACKET)
 _KNOWN_BLOCKS = (_SECTION, _INTERFACE, *_PACKETS)
-_BIG_ENDIAN_MARK = 0x1A2B3C4D
+_BYTE_ORDER_MAGIC = 0x1A2B3C4D
 _LENGTH_AT, _BODY_AT, _MIN_BLOCK_BYTES, _TRAILER_BYTES = 4, 8, 12, 4
 _TICKS_AT, _CAPTURED_AT, _WIRE_AT, _FRAME_AT, _SIMPLE_FRAME_AT = 12, 20, 24, 28, 12
 _INTERFACE_OPTIONS_AT, _LAST_OPTION, _RESOLUTION_OPTION, _OFFSET_OPTION = 16, 0, 9, 14
 _VERSION_AT, _MAJOR_VERSION = 12, 1
-_MIN_FOUND_BYTES = 20  # An interface with no options.
+_MIN_FOUND_BYTES = 20  # The size of an interface block with no options.
 _MAX_INTERFACES = 65536
 
 _INTERFACE_RECORD = np.dtype(
@@ -50,11 +50,11 @@ class Pcapng:
         count, at, stop = _split(data, at, frames, self._big_endian, interfaces)
         if count or stop == _PAUSED:
             return count, at, False
-        # Even a damaged block may show its kind, on which the numbers of later interfaces depend.
+        # Even a damaged block may show its type, on which the ids of later interfaces depend.
         kind, length = struct.unpack_from(self._order + "II", data.data, at)
         if kind == _SECTION:
-            mark = data[at + _BODY_AT : at + _BODY_AT + 4].tobytes()
-            self._big_endian = int.from_bytes(mark) == _BIG_ENDIAN_MARK
+            magic = data[at + _BODY_AT : at + _BODY_AT + 4].tobytes()
+            self._big_endian = int.from_bytes(magic) == _BYTE_ORDER_MAGIC
             self._interface_count = 0
             (length,) = struct.unpack_from(self._order + "I", data.data, at + _LENGTH_AT)
         end = at if stop == _DAMAGED else at + length
@@ -82,9 +82,9 @@ class Pcapng:
             (resolution,) = options.get(_RESOLUTION_OPTION, b"\x06")
             ticks_per_s = (2 if resolution & 0x80 else 10) ** (resolution & 0x7F)
             (offset_s,) = struct.unpack(self._order + "q", options.get(_OFFSET_OPTION, bytes(8)))
-            described = link_type, snap_bytes or MAX_BLOCK_BYTES, ticks_per_s, offset_s, NO_TIME
-            self._interfaces[self._interface_count] = described
-        except (struct.error, ValueError, OverflowError):  # It still takes a number.
+            interface = link_type, snap_bytes or MAX_BLOCK_BYTES, ticks_per_s, offset_s, NO_TIME
+            self._interfaces[self._interface_count] = interface
+        except (struct.error, ValueError, OverflowError):  # It still uses up an interface id.
             self._interfaces[self._interface_count] = DAMAGED_LINK, 0, 1, 0, NO_TIME
         self._interface_count += 1
 
@@ -101,7 +101,7 @@ class Pcapng:
 @inlined
 def _time_us(ticks: int, interface: Array) -> int:
     ticks_per_s, offset_s = interface["ticks_per_s"], interface["offset_s"]
-    seconds, rest = divmod(np.uint64(ticks), np.uint64(ticks_per_s))  # They use all 64 bits.
+    seconds, rest = divmod(np.uint64(ticks), np.uint64(ticks_per_s))  # Ticks use all 64 bits.
     if not 0 <= seconds + float(offset_s) < LAST_TIME_US // SECOND_US:
         return NO_TIME
     if ticks_per_s % SECOND_US == 0:
@@ -113,39 +113,39 @@ def _time_us(ticks: int, interface: Array) -> int:
 
 @inlined
 def _read_packet(block: Array, big_endian: bool, interfaces: Array, frame: Array) -> bool:
-    """Describe the block's frame, at an offset within the block. False if it is malformed."""
+    """Fill in `frame`, with an offset relative to the block. Return False if it is malformed."""
     kind, end = u32(block, 0, big_endian), len(block) - _TRAILER_BYTES
     offset = _SIMPLE_FRAME_AT if kind == _SIMPLE_PACKET else _FRAME_AT
     if offset > end or len(interfaces) == 0:
         return False
     if kind == _SIMPLE_PACKET:
-        number, time_us = 0, interfaces[0].latest_us  # It has no time of its own.
+        index, time_us = 0, interfaces[0].latest_us  # It has no time of its own.
         wire = u32(block, _BODY_AT, big_endian)
         captured = min(wire, end - offset, interfaces[0].snap_bytes)
     else:
         old = kind == _OLD_PACKET
-        number = u16(block, _BODY_AT, big_endian) if old else u32(block, _BODY_AT, big_endian)
+        index = u16(block, _BODY_AT, big_endian) if old else u32(block, _BODY_AT, big_endian)
         captured, wire = u32(block, _CAPTURED_AT, big_endian), u32(block, _WIRE_AT, big_endian)
-        if number >= len(interfaces) or offset + captured > end:
+        if index >= len(interfaces) or offset + captured > end:
             return False
         ticks = u32(block, _TICKS_AT, big_endian) << 32 | u32(block, _TICKS_AT + 4, big_endian)
-        time_us = interfaces[number].latest_us = _time_us(ticks, interfaces[number])
+        time_us = interfaces[index].latest_us = _time_us(ticks, interfaces[index])
     frame["time_us"], frame["offset"] = time_us, offset
     frame["captured_bytes"], frame["wire_bytes"] = captured, wire
-    frame["link_type"] = interfaces[number].link_type
+    frame["link_type"] = interfaces[index].link_type
     return True
 
 
 @inlined
 def _block_length(data: Array, at: int, big_endian: bool) -> int:
-    """Zero unless the block ends with its length too. One that ends past the data is trusted."""
+    """Return the block's length, or 0 if it is invalid. A trailer past the data is not checked."""
     if be32(data, at) == _SECTION:
-        big_endian = be32(data, at + _BODY_AT) == _BIG_ENDIAN_MARK
+        big_endian = be32(data, at + _BODY_AT) == _BYTE_ORDER_MAGIC
     length = u32(data, at + _LENGTH_AT, big_endian)
     if not _MIN_BLOCK_BYTES <= length <= MAX_BLOCK_BYTES or length % 4:
         return 0
-    is_sound = at + length > len(data) or u32(data, at + length - 4, big_endian) == length
-    return length if is_sound else 0
+    is_valid = at + length > len(data) or u32(data, at + length - 4, big_endian) == length
+    return length if is_valid else 0
 
 
 @kernel

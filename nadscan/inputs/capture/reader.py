@@ -1,4 +1,4 @@
-"""Read one capture from a stream that need not seek: bytes to frames, and frames to packets."""
+"""Read the frames and packets of one capture, from a stream that need not be seekable."""
 
 from collections.abc import Callable, Iterator
 from io import BufferedIOBase
@@ -16,7 +16,6 @@ from nadscan.inputs.sources import MAX_DAMAGE_BYTES
 
 BATCH_FRAMES = 8192
 CHUNK_BYTES = 1 << 20  # Small enough to be in the processor's cache when it is decoded.
-
 
 _BAD_HEADERS = "headers cut short or malformed"
 _STRAY_PACKETS, _STRAY_SHARE = 10, 0.01  # Any network has a few malformed ones.
@@ -39,17 +38,17 @@ class Container(Protocol):
     name: str
 
     def split(self, data: Array, at: int, at_end: bool, frames: Array) -> tuple[int, int, bool]:
-        """Fill `frames` from `at` on. Returns their number, the new place, and if it is damaged.
+        """Fill `frames` from `at` on. Return the count, the new offset and whether it is damaged.
 
-        The place stays where it is when more bytes are needed.
+        The offset does not move when more bytes are needed.
         """
 
     def find(self, data: Array, at: int, at_end: bool) -> tuple[int, bool]:
-        """After damage: how far the search for a sound record got, and whether one is there."""
+        """Search past damage. Return the offset reached, and whether a valid record is there."""
 
 
 def container_for(head: bytes) -> Container | None:
-    """A reader for the capture that starts with these bytes, or None if it is not a capture."""
+    """Return a reader for the capture that starts with these bytes, or None if there is none."""
     if head[:4] in pcap.MAGICS:
         return pcap.Pcap()
     return pcapng.Pcapng() if head.startswith(pcapng.MAGIC) else None
@@ -58,9 +57,9 @@ def container_for(head: bytes) -> Container | None:
 def read_frames(  # noqa: C901
     stream: BufferedIOBase, container: Container, on_damage: Callable[[str, int], None]
 ) -> Iterator[tuple[Array, Array]]:
-    """Pairs of bytes and the frames in them. Each pair is overwritten by the next.
+    """Yield chunks of bytes with the frames in them. Each pair is overwritten by the next.
 
-    `on_damage` gets the reason and the first byte of each stretch that is passed over.
+    `on_damage` gets the reason and the offset of each byte range that is skipped.
     """
     buffer = np.empty(pcapng.MAX_BLOCK_BYTES + CHUNK_BYTES, np.uint8)
     frames = np.empty(BATCH_FRAMES, FRAME)
@@ -99,43 +98,43 @@ def read_frames(  # noqa: C901
         if damage and dropped - damage[1] > MAX_DAMAGE_BYTES:
             on_damage(*damage)
             raise InputError(f"no record within {MAX_DAMAGE_BYTES >> 20} MB of the damage")
-    if damage and not (was_stopped and damage[0] == CUT_OFF):  # That cut is our own.
+    if damage and not (was_stopped and damage[0] == CUT_OFF):  # Stopping caused that cut.
         on_damage(*damage)
 
 
 def read_packets(
     stream: BufferedIOBase, container: Container, report: InputReport
 ) -> Iterator[Array]:
-    """Batches of packets, each overwritten by the next."""
+    """Yield batches of packets. Each batch is overwritten by the next."""
     report.kind, report.position_unit = container.name, "packet"
 
     def on_damage(reason: str, byte: int) -> None:
-        report.reached += 1  # However many packets the stretch held, it counts as one.
+        report.reached += 1  # A damaged byte range counts as one packet, however many it held.
         report.lose(reason, 1, report.reached, f"from byte {byte:,}")
 
     packets = np.empty(BATCH_FRAMES, records.PACKET)
     for data, frames in read_frames(stream, container, on_damage):
         outcomes = np.empty(len(frames), np.uint8)
         count = decode(data, frames, packets, outcomes)
-        _account(frames, outcomes, report)
+        _report_outcomes(frames, outcomes, report)
         yield packets[:count]
     bad = report.skipped[_BAD_HEADERS]
     if bad > min(report.used, _STRAY_PACKETS + _STRAY_SHARE * report.reached):
         report.fail("many packets lack whole headers. Capture with a snap length of 192 or more")
 
 
-def _account(frames: Array, outcomes: Array, report: InputReport) -> None:
-    numbers = np.arange(report.reached + 1, report.reached + 1 + len(frames))
+def _report_outcomes(frames: Array, outcomes: Array, report: InputReport) -> None:
+    positions = np.arange(report.reached + 1, report.reached + 1 + len(frames))
     report.reached += len(frames)
     counts = np.bincount(outcomes, minlength=records.OUTCOME_COUNT).tolist()
     is_used = outcomes == records.DECODED
-    report.use(frames["time_us"][is_used], numbers[is_used])
+    report.use(frames["time_us"][is_used], positions[is_used])
     for outcome, reason in _SKIPPED.items():
         report.skip(reason, counts[outcome])
     for outcome, reason in _LOST.items():
         if counts[outcome]:
-            report.lose_at(reason, numbers[outcomes == outcome])
+            report.lose_at(reason, positions[outcomes == outcome])
     if counts[records.UNKNOWN_LINK]:
         link_types = np.where(outcomes == records.UNKNOWN_LINK, frames["link_type"], -1)
         for link_type in np.setdiff1d(link_types, -1):
-            report.lose_at(f"unsupported link type {link_type}", numbers[link_types == link_type])
+            report.lose_at(f"unsupported link type {link_type}", positions[link_types == link_type])

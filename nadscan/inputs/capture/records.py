@@ -1,4 +1,4 @@
-"""What the stages of capture reading hand to one another."""
+"""The record types that the stages of capture reading pass to one another."""
 
 import numpy as np
 
@@ -13,23 +13,14 @@ FRAME = np.dtype(
     ]
 )
 
-DAMAGED_LINK = -1  # The link type of a frame whose own description is unsound.
+DAMAGED_LINK = -1  # The link type of a frame whose block or interface is malformed.
 
-# What became of a frame.
+# The outcome of decoding a frame. Those on the last line are reported as lost traffic.
 OUTCOME_COUNT = 9
-(
-    DECODED,
-    BAD_HEADERS,
-    NOT_IP,
-    LATER_FRAGMENT,
-    UNKNOWN_LINK,
-    DAMAGED,
-    TOO_DEEP,
-    ENCRYPTED_WIFI,
-    AGGREGATED_WIFI,
-) = range(OUTCOME_COUNT)
+DECODED, BAD_HEADERS, NOT_IP, LATER_FRAGMENT = range(4)
+UNKNOWN_LINK, DAMAGED, TOO_DEEP, ENCRYPTED_WIFI, AGGREGATED_WIFI = range(4, OUTCOME_COUNT)
 
-MAX_TUNNELS = 8  # One inside another.
+MAX_TUNNELS = 8  # The maximum depth of nesting.
 NO_SEQUENCE = -1
 
 # Which part of its datagram a packet is. MIDDLE and LAST ones have no ports, and their
@@ -51,7 +42,7 @@ PACKET = np.dtype(
         ("datagram_id", "u4"),
         ("part", "u1"),
         ("protocol", "u1"),
-        ("header_bytes", "u1"),  # Of the transport. For TCP, zero where the flags were not seen.
+        ("header_bytes", "u1"),  # Transport header size. Zero if TCP's flags were not seen.
         ("tcp_flags", "u1"),
         ("is_wrong_fragment", "?"),
     ],
@@ -67,7 +58,7 @@ ENTRY = np.dtype(
         ("dst_low", "i8"),
         ("first_us", "i8"),
         ("last_us", "i8"),
-        ("timeout_us", "i8"),  # The silence that ends the flow in its present state.
+        ("timeout_us", "i8"),  # The idle time that ends the flow in its present state.
         ("src_port", "i4"),
         ("dst_port", "i4"),
         ("protocol", "u1"),
@@ -87,7 +78,7 @@ SIDE = np.dtype(
         ("next_sequence", "u4"),  # Just past the furthest payload byte seen.
         ("has_sequence", "?"),
         ("sent", "u1"),
-        ("syn_copies", "u1"),  # How often its SYN came again sooner than any retry, up to twice.
+        ("syn_copies", "u1"),  # Repeats of its SYN that were too quick for a retry, up to two.
     ],
     align=True,
 )

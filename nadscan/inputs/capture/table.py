@@ -1,4 +1,4 @@
-"""The flow table: packets go in, and two-way flows come out."""
+"""Assemble packets into bidirectional flows."""
 
 import secrets
 
@@ -24,12 +24,12 @@ from nadscan.inputs.capture.track import FREE, fill_index, track
 from nadscan.inputs.conn_states import connection_states
 from nadscan.inputs.direction import looks_reversed
 
-MAX_OPEN = 1 << 20  # What is kept when the table, of twice this size, is full.
+MAX_OPEN = 1 << 20  # How many flows are kept when the table, of twice this size, is full.
 _MAX_BRIEF_PACKETS = 3  # From the side that was seen first.
 
 
 class FlowTable:
-    """Holds the flows that are still open. Of too many it ends some early, and counts those."""
+    """Holds the open flows. If there are too many, it ends some early and counts them."""
 
     _entries: Array
     _sides: Array
@@ -43,7 +43,7 @@ class FlowTable:
         self._refill(np.empty(0, ENTRY), np.empty((0, 2), SIDE), capacity)
 
     def add(self, packets: Array) -> Flows:
-        """Count these packets. Returns the flows that were retired to make room."""
+        """Count these packets, and return the flows that were retired to make room."""
         self._fragments.join(packets)
         retired: list[Flows] = []
         position = 0
@@ -54,18 +54,18 @@ class FlowTable:
             position += done
             if position == len(packets):
                 return concat_flows(retired)
-            # The earliest of the nearby times: one damaged timestamp must not end every flow.
+            # Use the earliest nearby time, so that one damaged timestamp cannot end every flow.
             nearby_us = packets["time_us"][max(position - 2, 0) : position + 3]
             retired.append(self.retire(int(nearby_us.min())))
 
     def retire(self, now_us: int, beyond_us: int = LAST_TIME_US) -> Flows:
-        """Remove and return the flows that have ended by now, or that begin beyond a time."""
+        """Remove and return the flows that have ended by now, or that begin after `beyond_us`."""
         entries, sides = self._entries[: self._used], self._sides[: self._used]
         ended = entries["replaced"] | (now_us - entries["last_us"] > entries["timeout_us"])
         ended |= entries["first_us"] > beyond_us
         capacity = len(self._entries)
         if (excess := np.count_nonzero(~ended) - MAX_OPEN) > 0:
-            # A flood's brief flows go before real connections, and the stalest of them first.
+            # Evict a flood's brief flows before real connections, and the stalest first.
             is_long = sides["packets"][:, 0] > _MAX_BRIEF_PACKETS
             ended[np.lexsort([entries["last_us"], is_long, ended])[:excess]] = True
             self.ended_early += int(excess)
@@ -75,7 +75,7 @@ class FlowTable:
         return _as_flows(entries.compress(ended), sides.compress(ended, axis=0))
 
     def open_flows(self) -> Flows:
-        """Every flow not yet retired, as it stands. The table is left as it is."""
+        """Return the current state of every flow not yet retired, without changing the table."""
         return _as_flows(self._entries[: self._used], self._sides[: self._used])
 
     def _refill(self, entries: Array, sides: Array, capacity: int) -> None:
@@ -107,14 +107,14 @@ def _as_flows(entries: Array, sides: Array) -> Flows:
 
 
 def _is_mirrored(sides: Array) -> Mask:
-    """Where a mirror port showed each packet of a connection as it came in and as it went out."""
+    """Find the connections whose packets a mirror port showed twice, on ingress and egress."""
     is_doubled = (sides["syn_copies"] == 1) & (sides["packets"] % 2 == 0)
     is_doubled &= sides["sent"] & SENT_OTHER > 0  # A mere attempt may well be made twice.
     return np.asarray(is_doubled[:, 0] & is_doubled[:, 1])
 
 
 def _is_backwards(flows: Flows, first_sent: Array, second_sent: Array) -> Array:
-    """Where the first packet seen came from the server. The handshake decides, if there is one."""
+    """Find the flows whose first packet came from the server. A handshake decides, if seen."""
     swapped = flows.copy()
     swap_sides(swapped, np.ones(len(flows), np.bool_))
     lone_reset = (flows["protocol"] == TCP) & (first_sent == SENT_RST) & (second_sent == 0)

@@ -1,6 +1,6 @@
-"""The compiled loop that adds packets to the flow table's entries.
+"""Add packets to the flow table's entries, in compiled code.
 
-`index` is an open-addressing hash table of entry numbers, keyed by both endpoints in either
+`index` is an open-addressing hash table of rows in `entries`, keyed by both endpoints in either
 order. The hash is seeded afresh in every run, so that traffic cannot be crafted to collide.
 """
 
@@ -36,47 +36,47 @@ _COPY_WITHIN_US = SECOND_US // 4
 
 
 @inlined
-def _hash(ends: Record, seed: int) -> int:
-    source = scramble(scramble(scramble(ends.src_high ^ seed) ^ ends.src_low) ^ ends.src_port)
-    target = scramble(scramble(scramble(ends.dst_high ^ seed) ^ ends.dst_low) ^ ends.dst_port)
-    return scramble(source + target + np.int64(ends.protocol))  # type: ignore[arg-type]
+def _hash(key: Record, seed: int) -> int:
+    source = scramble(scramble(scramble(key.src_high ^ seed) ^ key.src_low) ^ key.src_port)
+    target = scramble(scramble(scramble(key.dst_high ^ seed) ^ key.dst_low) ^ key.dst_port)
+    return scramble(source + target + np.int64(key.protocol))  # type: ignore[arg-type]
 
 
 @inlined
-def _same_way(one: Record, other: Record) -> bool:
+def _same_direction(first: Record, second: Record) -> bool:
     return bool(
-        one.src_low == other.src_low
-        and one.dst_low == other.dst_low
-        and one.src_port == other.src_port
-        and one.dst_port == other.dst_port
-        and one.src_high == other.src_high
-        and one.dst_high == other.dst_high
+        first.src_low == second.src_low
+        and first.dst_low == second.dst_low
+        and first.src_port == second.src_port
+        and first.dst_port == second.dst_port
+        and first.src_high == second.src_high
+        and first.dst_high == second.dst_high
     )
 
 
 @inlined
-def _opposite_ways(one: Record, other: Record) -> bool:
+def _opposite_direction(first: Record, second: Record) -> bool:
     return bool(
-        one.src_low == other.dst_low
-        and one.dst_low == other.src_low
-        and one.src_port == other.dst_port
-        and one.dst_port == other.src_port
-        and one.src_high == other.dst_high
-        and one.dst_high == other.src_high
+        first.src_low == second.dst_low
+        and first.dst_low == second.src_low
+        and first.src_port == second.dst_port
+        and first.dst_port == second.src_port
+        and first.src_high == second.dst_high
+        and first.dst_high == second.src_high
     )
 
 
 @inlined
-def _find(ends: Record, entries: Array, index: Array, seed: int) -> tuple[int, int]:
-    """The slot that these endpoints have or would take, and the side that sent the packet."""
+def _find(key: Record, entries: Array, index: Array, seed: int) -> tuple[int, int]:
+    """Return the slot that these endpoints have or would take, and the sender's side."""
     last_slot = len(index) - 1
-    slot = _hash(ends, seed) & last_slot
+    slot = _hash(key, seed) & last_slot
     while index[slot] != FREE:
         entry = entries[index[slot]]
-        if entry.protocol == ends.protocol:
-            if _same_way(entry, ends):
+        if entry.protocol == key.protocol:
+            if _same_direction(entry, key):
                 return slot, 0
-            if _opposite_ways(entry, ends):
+            if _opposite_direction(entry, key):
                 return slot, 1
         slot = (slot + 1) & last_slot
     return slot, 0
@@ -88,8 +88,8 @@ def _has_expired(entry: Record, packet: Record) -> bool:
 
 
 @inlined
-def _begins_anew(packet: Record, entry: Record, sender: Record, receiver: Record) -> bool:
-    """Whether a packet with a known flow's endpoints belongs to a later flow."""
+def _starts_new_flow(packet: Record, entry: Record, sender: Record, receiver: Record) -> bool:
+    """Return whether a packet with a known flow's endpoints belongs to a later flow."""
     if _has_expired(entry, packet):
         return True
     if packet.tcp_flags & (SYN | ACK | RST) != SYN:
@@ -115,7 +115,7 @@ def _open(packet: Record, entry: Record) -> None:
 
 
 @inlined
-def _count_oddities(packet: Record, entry: Record) -> None:
+def _count_odd_packets(packet: Record, entry: Record) -> None:
     if packet.tcp_flags & URG and entry.urgent_packets < MAX_ODD_PACKETS:
         entry.urgent_packets += 1
     if packet.is_wrong_fragment and entry.wrong_fragments < MAX_ODD_PACKETS:
@@ -144,7 +144,7 @@ def _count_tcp_payload(packet: Record, sender: Record) -> None:
 
 
 @inlined
-def _follow_tcp(packet: Record, entry: Record, sender: Record, receiver: Record) -> None:
+def _update_tcp_state(packet: Record, entry: Record, sender: Record, receiver: Record) -> None:
     flags = packet.tcp_flags
     if flags & RST:
         if not sender.sent & receiver.sent & SENT_FIN:  # A reset after a clean close is noise.
@@ -168,45 +168,45 @@ def _count(packet: Record, entry: Record, sender: Record, receiver: Record) -> N
         entry.first_us = min(entry.first_us, packet.time_us)
         entry.last_us = max(entry.last_us, packet.time_us)
     sender.packets += packet.part != ADDITION
-    _count_oddities(packet, entry)
+    _count_odd_packets(packet, entry)
     if packet.protocol != TCP:
         sender.payload_bytes += packet.payload_bytes
     elif packet.header_bytes or packet.part == WHOLE:  # Otherwise the flags are yet to come.
         _count_tcp_payload(packet, sender)
-        _follow_tcp(packet, entry, sender, receiver)
+        _update_tcp_state(packet, entry, sender, receiver)
 
 
 @kernel
 def track(
     packets: Array, entries: Array, sides: Array, used: int, index: Array, seed: int
 ) -> tuple[int, int]:
-    """Add packets until the entries are full. Returns the packets done and the entries used."""
+    """Add packets until the entries are full. Return the counts of packets and entries used."""
     for done in range(len(packets)):
         packet = packets[done]
         if packet.part > ADDITION:
             continue
         slot, side = _find(packet, entries, index, seed)
-        number = np.int64(index[slot])
+        row = np.int64(index[slot])
         if packet.part == ADDITION:
-            if number == FREE or _has_expired(entries[number], packet):
+            if row == FREE or _has_expired(entries[row], packet):
                 continue
-        elif number == FREE or _begins_anew(
-            packet, entries[number], sides[number, side], sides[number, 1 - side]
+        elif row == FREE or _starts_new_flow(
+            packet, entries[row], sides[row, side], sides[row, 1 - side]
         ):
             if used == len(entries):
                 return done, used
-            if number != FREE:
-                entries[number].replaced = True
-            number, side = np.int64(used), 0
-            index[slot] = number
+            if row != FREE:
+                entries[row].replaced = True
+            row, side = np.int64(used), 0
+            index[slot] = row
             used += 1
-            _open(packet, entries[number])
-        _count(packet, entries[number], sides[number, side], sides[number, 1 - side])
+            _open(packet, entries[row])
+        _count(packet, entries[row], sides[row, side], sides[row, 1 - side])
     return len(packets), used
 
 
 @kernel
 def fill_index(entries: Array, index: Array, seed: int) -> None:
-    for number in range(len(entries)):
-        slot, _ = _find(entries[number], entries, index, seed)
-        index[slot] = number
+    for row in range(len(entries)):
+        slot, _ = _find(entries[row], entries, index, seed)
+        index[slot] = row

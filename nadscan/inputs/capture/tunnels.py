@@ -1,4 +1,4 @@
-"""Tunnel headers, in compiled code. Each gives the EtherType of its content, and its own size."""
+"""Parse tunnel headers in compiled code, to get the content's EtherType and the header's size."""
 
 from nadscan.core.flow import Array
 from nadscan.core.protocols import UDP, UDP_BYTES
@@ -19,7 +19,7 @@ _GTP_VERSION_1, _GTP_USER_DATA, _GTP_ANY_OPTION, _GTP_EXTENDED = 0x30, 0xFF, 0x0
 
 @inlined
 def _gre(header: Array) -> tuple[int, int]:
-    """RFC 2784 and 2890, and draft-foschiano-erspan."""
+    """Parse GRE and ERSPAN: RFC 2784 and 2890, and draft-foschiano-erspan."""
     flags, kind, size = be16(header, 0), be16(header, 2), 4
     for option in (_GRE_CHECKSUM, _GRE_KEY, _GRE_SEQUENCE):
         size += 4 if flags & option else 0
@@ -34,7 +34,7 @@ def _gre(header: Array) -> tuple[int, int]:
 
 @inlined
 def _gtp(header: Array) -> tuple[int, int]:
-    """3GPP TS 29.281, 5. Each extension gives its size first and the next one's type last."""
+    """Parse GTP (3GPP TS 29.281, 5). An extension gives its size first and the next type last."""
     flags = u8(header, 0)
     if flags & 0xF0 != _GTP_VERSION_1 or u8(header, 1) != _GTP_USER_DATA:
         return NO_TUNNEL, 0
@@ -48,7 +48,7 @@ def _gtp(header: Array) -> tuple[int, int]:
 
 @inlined
 def _over_udp(port: int, header: Array) -> tuple[int, int]:
-    """Any program may use these ports, so the header has to fit as well."""
+    """Any program may use these ports, so the header must be valid as well."""
     first, kind = u8(header, 0), be16(header, 2)
     if port in _VXLAN_PORTS and first & ~_VXLAN_GROUP_POLICY == _VXLAN_HAS_ID:  # RFC 7348, 5
         return (NO_TUNNEL if u8(header, 7) else ETHERNET), _HEADER_BYTES
@@ -59,7 +59,7 @@ def _over_udp(port: int, header: Array) -> tuple[int, int]:
 
 @inlined
 def tunnel_content(segment: Array, protocol: int) -> tuple[int, int]:
-    """For what an IP packet of this protocol carries. NO_TUNNEL if it is not one to open."""
+    """Return the type and offset of an IP payload's tunnelled content, or NO_TUNNEL if none."""
     if len(segment) < UDP_BYTES + _HEADER_BYTES:
         return NO_TUNNEL, 0
     if protocol == UDP:

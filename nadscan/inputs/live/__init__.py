@@ -1,1 +1,1 @@
-"""Inputs that are still being written: pipes, growing files and network interfaces."""
+"""Read inputs that are still being written: pipes, growing files and network interfaces."""

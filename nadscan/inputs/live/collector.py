@@ -1,4 +1,4 @@
-"""All live inputs of a scan: their flows so far, and the time that they have reached."""
+"""Collect the flows from all of a scan's live inputs, and track the time that they have reached."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -18,16 +18,16 @@ from nadscan.inputs.zeek_uids import Uids
 if TYPE_CHECKING:
     from nadscan.inputs.live.log_buffer import LogBuffer
 
-_ROWS_TO_SHOW_A_CLOCK = 1000
+_MAX_UNTIMED_ROWS = 1000
 _MAX_STEP_BACK_US = 3 * 3600 * SECOND_US
 
 
 @dataclass(frozen=True)
 class Snapshot:
     clock_us: int | None  # None before any traffic, and END_OF_TIME_US after all of it.
-    ended: Flows  # Each is given once.
-    open: Flows  # As they stand. They will be given again.
-    # If the clock has just gone far back: the last flows from before that, all of them ended.
+    ended: Flows  # Each appears in only one snapshot.
+    open: Flows  # Their current state. They appear again in the next snapshot.
+    # If the clock has just jumped far back: the last flows from before the jump, all ended.
     left_behind: Flows | None = None
 
 
@@ -59,7 +59,7 @@ class Collector:
         self.feeds = [Feed(live_stream, options) for live_stream in inputs]
         self.reports, self.uids = [feed.report for feed in self.feeds], Uids()
         self.options = options
-        self._held: LogBuffer | None = None
+        self._buffer: LogBuffer | None = None
         self._furthest_us = 0
 
     def stop(self) -> None:
@@ -84,7 +84,7 @@ class Collector:
 
     @property
     def reached_us(self) -> int:
-        """How far the traffic of the foremost input has got."""
+        """The latest traffic time that any input has reached."""
         return max(feed.latest_us or 0 for feed in self.feeds)
 
     def poll(self, lateness_us: int) -> Snapshot:
@@ -94,26 +94,26 @@ class Collector:
             for feed in [feed for feed in self.feeds if not self._is_ahead(feed)]:
                 self._take_rows(feed)
                 report = feed.report
-                if report.has_clock or feed.is_over or report.used > _ROWS_TO_SHOW_A_CLOCK:
+                if report.has_clock or feed.is_over or report.used > _MAX_UNTIMED_ROWS:
                     report.lose_untimed()
                 if report.has_failed:
                     feed.live_stream.stop()
             if (clock_us := self._clock_us()) is None:
                 return Snapshot(None, blank_flows(0), blank_flows(0))
-            beyond_us = self._step_back()
-            ended, going = self._take_flows(clock_us - lateness_us, clock_us, beyond_us)
+            beyond_us = self._detect_step_back()
+            ended, ongoing = self._take_flows(clock_us - lateness_us, clock_us, beyond_us)
         if beyond_us is None:
-            return Snapshot(clock_us, ended, going)
+            return Snapshot(clock_us, ended, ongoing)
         is_beyond = ended["start_us"] > beyond_us
-        return Snapshot(clock_us, ended.compress(~is_beyond), going, ended.compress(is_beyond))
+        return Snapshot(clock_us, ended.compress(~is_beyond), ongoing, ended.compress(is_beyond))
 
     def _is_ahead(self, feed: Feed) -> bool:
-        """Of another that is catching up. Its rows then wait, so that the two stay in step."""
-        behind_us = [one.latest_us for one in self.feeds if one.is_catching_up]
+        """Check if it is ahead of a feed that is catching up. Its rows then wait for that feed."""
+        behind_us = [other.latest_us for other in self.feeds if other.is_catching_up]
         return any(t is not None and t < (feed.latest_us or 0) for t in behind_us)
 
-    def _step_back(self) -> int | None:
-        """A time between the two, if a sensor's clock was set back or an older capture follows."""
+    def _detect_step_back(self) -> int | None:
+        """Return the midpoint of a jump back in time, as from a reset clock or an older capture."""
         reached_us = self.reached_us
         if reached_us >= self._furthest_us - _MAX_STEP_BACK_US:
             self._furthest_us = max(self._furthest_us, reached_us)
@@ -122,25 +122,24 @@ class Collector:
         return between_us
 
     def _take_rows(self, feed: Feed) -> None:
-        batches = feed.take_batches()
-        if batches:
-            if not self._held:
+        if batches := feed.take_batches():
+            if not self._buffer:
                 from nadscan.inputs.live.log_buffer import LogBuffer  # Slow to load, as Arrow is.
 
-                self._held = LogBuffer(self.reports, self.options, self.uids)
-            feed.note_times(self._held.add(self.feeds.index(feed), batches))
+                self._buffer = LogBuffer(self.reports, self.options, self.uids)
+            feed.record_times(self._buffer.add(self.feeds.index(feed), batches))
 
     def _take_flows(self, cut_us: int, clock_us: int, beyond_us: int | None) -> list[Flows]:
-        """The ended and the open."""
+        """Return the ended flows and the open flows."""
         beyond_us = END_OF_TIME_US if beyond_us is None else beyond_us
         parts = [feed.take_flows(cut_us, beyond_us) for feed in self.feeds if feed.report.has_clock]
-        if self._held:
-            parts.append(self._held.take_flows(cut_us, clock_us, beyond_us))
+        if self._buffer:
+            parts.append(self._buffer.take_flows(cut_us, clock_us, beyond_us))
         both = (concat_flows([part[which] for part in parts]) for which in (0, 1))
         return [flows.compress(flows["start_us"] != NO_TIME) for flows in both]
 
     def _clock_us(self) -> int | None:
-        """The traffic's own. Only while an input is idle does the wall clock move it on."""
+        """Return the traffic's time. The wall clock advances it only while an input is idle."""
         if all(feed.is_over for feed in self.feeds):
             return END_OF_TIME_US
         clocks_us = {

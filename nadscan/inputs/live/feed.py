@@ -1,4 +1,4 @@
-"""One live input, read in a thread of its own so that no packet waits while flows are scored."""
+"""Read one live input in its own thread, so that no packet waits while flows are scored."""
 
 import threading
 import time
@@ -25,11 +25,11 @@ DROPPED = "dropped by the kernel"
 
 _RECENT_TIMES = 20
 _REPLY_US = SECOND_US  # A younger flow's reply may be on its way.
-_MAX_WOBBLE_US = 3600 * SECOND_US
+_MAX_JITTER_US = 3600 * SECOND_US
 
 
 class Feed:
-    """Whatever the reading changes may be touched only within `paused`."""
+    """One live input. Use the state that its thread changes only within `paused`."""
 
     def __init__(self, live_stream: LiveStream, options: ReadOptions) -> None:
         self.live_stream = live_stream
@@ -44,7 +44,7 @@ class Feed:
         self._young_from_us = 0
         self._table, self._ended = FlowTable(), [blank_flows(0)]
         self._recent_us = np.empty(0, np.int64)
-        self._turn, self._fault = threading.Condition(), list[BaseException]()
+        self._condition, self._errors = threading.Condition(), list[BaseException]()
         self._thread = threading.Thread(target=self._read, daemon=True)
 
     def start(self) -> None:
@@ -52,19 +52,19 @@ class Feed:
 
     def close(self) -> None:
         self.live_stream.stop()
-        with self._turn:
-            self._turn.notify()
+        with self._condition:
+            self._condition.notify()
         self._thread.join()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        with self._turn:
-            if self._fault:
-                raise self._fault.pop()
+        with self._condition:
+            if self._errors:
+                raise self._errors.pop()
             if not self.is_over:
                 self._count_losses()
             yield
-            self._turn.notify()
+            self._condition.notify()
 
     @property
     def is_catching_up(self) -> bool:
@@ -72,16 +72,16 @@ class Feed:
 
     @property
     def idle_s(self) -> float:
-        """Bytes that hold no flow, such as ARP, do not end a silence."""
+        """Bytes that hold no flow, such as ARP, do not reset the idle time."""
         return 0 if self.is_catching_up or not self._timed_at else time.monotonic() - self._timed_at
 
     @property
     def latest_us(self) -> int | None:
-        """How far the traffic has got. A few damaged times or long flows do not move it."""
+        """The median of the latest times, which a few damaged times or long flows cannot move."""
         count = len(self._recent_us)
         return int(np.sort(self._recent_us)[(count - 1) // 2]) if count else None
 
-    def note_times(self, times_us: Array) -> None:
+    def record_times(self, times_us: Array) -> None:
         recent_us = times_us[-_RECENT_TIMES:]
         if len(recent_us := recent_us[recent_us != NO_TIME]):
             self._recent_us = np.append(self._recent_us, recent_us)[-_RECENT_TIMES:]
@@ -94,37 +94,37 @@ class Feed:
         return batches
 
     def take_flows(self, cut_us: int, beyond_us: int) -> tuple[Flows, Flows]:
-        """A capture's flows that have ended, and those that are open, as they stand."""
+        """Return a capture's ended flows, and the current state of its open flows."""
         if self.report.packets is None:
             return blank_flows(0), blank_flows(0)
         self._ended.append(self._table.retire(max(self.latest_us or 0, cut_us), beyond_us))
-        ended, self._ended, going = concat_flows(self._ended), [], self._table.open_flows()
+        ended, self._ended, ongoing = concat_flows(self._ended), [], self._table.open_flows()
         self.report.ended_early = max(self.report.ended_early, self._table.ended_early)
         if self.is_over:
             self._table = FlowTable()
-            return concat_flows([ended, going]), blank_flows(0)
+            return concat_flows([ended, ongoing]), blank_flows(0)
         now_us = int(self._recent_us[-1] + self.idle_s * SECOND_US)
-        # What has been shown once must not vanish when traffic follows a silence.
-        was_shown = now_us - _REPLY_US < self._young_from_us < now_us + _MAX_WOBBLE_US
+        # A flow that was already returned must not vanish when traffic resumes after a pause.
+        was_shown = now_us - _REPLY_US < self._young_from_us < now_us + _MAX_JITTER_US
         self._young_from_us = self._young_from_us if was_shown else now_us - _REPLY_US
-        is_young = (self._young_from_us < going["start_us"]) & (going["start_us"] <= now_us)
-        return ended, going.compress(~is_young)
+        is_young = (self._young_from_us < ongoing["start_us"]) & (ongoing["start_us"] <= now_us)
+        return ended, ongoing.compress(~is_young)
 
     def readinto1(self, buffer: Any, /) -> int:
-        """The reader's way to its bytes, and the only place where it can be paused."""
+        """Supply the reader with bytes. This is the only point at which it can be paused."""
         waiting = sum(map(len, self._ended)) + sum(len(b.records) for b in self._batches)
         self.is_full = waiting >= MAX_WAITING
-        self._turn.wait_for(lambda: not self.is_full or self.live_stream.is_stopped)
+        self._condition.wait_for(lambda: not self.is_full or self.live_stream.is_stopped)
         if self.report.reached:
             self.heard_at = time.monotonic()
-        self._turn.release()
+        self._condition.release()
         try:
             return self.live_stream.readinto1(buffer)
         finally:
-            self._turn.acquire()
+            self._condition.acquire()
 
     def _read(self) -> None:
-        with self._turn:
+        with self._condition:
             try:
                 if self._input.is_capture():
                     self._read_capture()
@@ -132,8 +132,8 @@ class Feed:
                     self._read_log()
             except Stopped:
                 pass
-            except BaseException as fault:
-                self._fault.append(fault)
+            except BaseException as error:
+                self._errors.append(error)
             finally:
                 self.is_over, self.heard_at = True, time.monotonic()
                 self._count_losses()
@@ -145,7 +145,7 @@ class Feed:
         for packets in self._input.packets():
             if len(ended := self._table.add(packets)):
                 self._ended.append(ended)
-            self.note_times(packets["time_us"])
+            self.record_times(packets["time_us"])
 
     def _read_log(self) -> None:
         for part in self._input.log_parts():

@@ -1,4 +1,4 @@
-"""A file that grows and is rotated, as one endless stream of its generations."""
+"""Follow a file as it grows and is rotated, and read its generations as one endless stream."""
 
 import os
 import time
@@ -23,7 +23,7 @@ from nadscan.inputs.live.streams import LiveStream
 
 PATIENCE_S = 10  # A rotation may create a file first and set its permissions afterwards.
 
-_REMEMBERED_BYTES = 1024
+_TAIL_BYTES = 1024
 
 
 class FollowedFile(LiveStream):
@@ -31,42 +31,42 @@ class FollowedFile(LiveStream):
         super().__init__(path)
         self._path = Path(path)
         self._file: IO[bytes] = self._path.open("rb", buffering=0)
-        self._later: deque[IO[bytes]] = deque()  # Held open, so that no rotation can take them.
-        # Of this generation: how far it is read, how large it was seen to be, and its bytes so far.
+        self._later: deque[IO[bytes]] = deque()  # Held open, so that no rotation can lose them.
+        # For this generation: the offset, the largest size seen, and the first and last bytes read.
         self._position = self._size = 0
         self._first_read = self._last_read = b""
-        self._unreadable: dict[Path, float] = {}  # With the time since which.
-        if self._at(0, 8).startswith(tuple(DECOMPRESSORS)):
+        self._unreadable: dict[Path, float] = {}  # When each file first failed to open.
+        if self._read_at(0, 8).startswith(tuple(DECOMPRESSORS)):
             self.close()
             raise InputError("a compressed file cannot be followed. Scan it without --follow")
         self._rotated = RotatedFiles(self._path)
 
     def _receive(self, max_bytes: int, wait_s: float) -> bytes:
-        # A file that was truncated may have grown past the old place again, so sizes do not tell.
+        # A truncated file may have grown past the old offset again, so compare bytes, not sizes.
         known = len(self._last_read)
-        data = self._at(self._position - known, known + max_bytes)
+        data = self._read_at(self._position - known, known + max_bytes)
         is_truncated = not data.startswith(self._last_read)
-        # Decided before the look, as a writer may add its last rows here just before it moves on.
+        # Decide before looking for later files, as a writer may add rows just before it switches.
         is_done = bool(self._later) and (is_truncated or len(data) == known)
         self._look_for_later(is_truncated and not self._later)
-        # If this file is also the last to come, it holds a newer generation than those before it.
+        # If this file is also last in the queue, it holds a newer generation than the others.
         if is_done or (self._later and _is_same(self._file, self._later[-1])):
-            return self._move_on() or self._receive(max_bytes, wait_s)
+            return self._next_file() or self._receive(max_bytes, wait_s)
         if len(data) > known and not is_truncated:
-            return self._taken(data[known:])
+            return self._consume(data[known:])
         if self._later:
             return self._receive(max_bytes, wait_s)
         time.sleep(wait_s)
         return b""
 
-    def _taken(self, fresh: bytes) -> bytes:
+    def _consume(self, fresh: bytes) -> bytes:
         self._position += len(fresh)
         self._size = max(self._size, size_of(self._file))
         if not self._last_read:
-            # Truncation under a writer that keeps its place leaves a hole before the next line.
+            # Truncation under a writer that keeps its offset leaves a hole before the next line.
             fresh = fresh.lstrip(b"\0")
         self._first_read += fresh[: HEAD_BYTES - len(self._first_read)]
-        self._last_read = (self._last_read + fresh[-_REMEMBERED_BYTES:])[-_REMEMBERED_BYTES:]
+        self._last_read = (self._last_read + fresh[-_TAIL_BYTES:])[-_TAIL_BYTES:]
         return fresh
 
     def _look_for_later(self, is_truncated: bool) -> None:
@@ -87,25 +87,25 @@ class FollowedFile(LiveStream):
             named = self._path.stat()
             is_in_place = os.path.samestat(named, os.fstat(held[-1].fileno()))
             has_content = bool(named.st_size)
-        # Truncation shows in what was read only if that was more than nothing, or than a header.
+        # The bytes read reveal a truncation only if they are more than just a header.
         would_show = len(self._first_read) == HEAD_BYTES and not self._later
         if is_in_place and would_show and not is_truncated:
             return []
         if is_in_place:
             missed = self._rotated.open_unread(held)
             return [*missed, reopened(held[-1])] if missed or is_truncated else []
-        if not has_content:  # Until it is told, a writer keeps to the renamed file.
+        if not has_content:  # A writer keeps using the renamed file until it is signalled.
             return self._rotated.open_unread(held)
         with self._path.open("rb", buffering=0) as newest:
             return [*self._rotated.open_unread([*held, newest]), reopened(newest)]
 
-    def _move_on(self) -> bytes:
-        """To the next file, and past what has been read of it under any name.
+    def _next_file(self) -> bytes:
+        """Switch to the next file, and skip what has already been read of it under any name.
 
-        Returns a line feed if this generation ends inside a line.
+        Return a line feed if this generation ends inside a line.
         """
-        left = Progress(self._first_read, self._position)
-        self._rotated.remember(left)
+        previous = Progress(self._first_read, self._position)
+        self._rotated.remember(previous)
         while True:
             self._file.close()
             self._file = self._later.popleft()
@@ -115,17 +115,17 @@ class FollowedFile(LiveStream):
                 break
         if size < progress.position:  # A copy from before our last read, or only a header so far.
             progress = Progress(head[:size], size)
-        is_continued = progress == left
+        is_continued = progress == previous
         if self._size > self._position and not is_continued:
             unread = format_bytes(self._size - self._position)
             self.problems.add(f"it was truncated with at least {unread} unread")
-        is_open = not (container_for(self._first_read) or self._last_read[-1:] in b"\n\0")
+        is_mid_line = not (container_for(self._first_read) or self._last_read[-1:] in b"\n\0")
         self._first_read, self._position = progress
-        known = min(self._position, _REMEMBERED_BYTES)
-        self._last_read, self._size = self._at(self._position - known, known), self._position
-        return b"\n" * (is_open and not is_continued)
+        known = min(self._position, _TAIL_BYTES)
+        self._last_read, self._size = self._read_at(self._position - known, known), self._position
+        return b"\n" * (is_mid_line and not is_continued)
 
-    def _at(self, position: int, size: int) -> bytes:
+    def _read_at(self, position: int, size: int) -> bytes:
         return os.pread(self._file.fileno(), size, position)
 
     def close(self) -> None:
@@ -133,5 +133,5 @@ class FollowedFile(LiveStream):
             file.close()
 
 
-def _is_same(one: IO[bytes], other: IO[bytes]) -> bool:
-    return os.path.sameopenfile(one.fileno(), other.fileno())
+def _is_same(first: IO[bytes], second: IO[bytes]) -> bool:
+    return os.path.sameopenfile(first.fileno(), second.fileno())

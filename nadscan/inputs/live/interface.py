@@ -1,4 +1,4 @@
-"""A network interface, captured through scapy and handed on as the bytes of a pcap file."""
+"""Capture from a network interface with scapy, and present the packets as a pcap stream."""
 
 import errno
 import logging
@@ -15,9 +15,9 @@ from nadscan.core.flow import SECOND_US
 from nadscan.core.formatting import list_briefly
 from nadscan.inputs.live.streams import LiveStream
 
-_SNAP_BYTES = 256  # Every header that nadscan reads, also behind a tunnel.
+_SNAP_BYTES = 256  # Enough for every header that nadscan reads, even inside a tunnel.
 _BUFFER_BYTES = 64 << 20
-_MAX_PACKETS = 1000  # At one go.
+_MAX_PACKETS = 1000  # Per read.
 _RAW_IP = 101
 
 # From Linux's <asm/socket.h> and <linux/if_packet.h>.
@@ -66,7 +66,7 @@ class Interface(LiveStream):
 
 def _listen(name: str) -> Any:
     logging.getLogger("scapy").setLevel(logging.ERROR)
-    import_module("scapy.layers.inet6")  # With what it imports, it tells scapy the link types.
+    import_module("scapy.layers.inet6")  # Importing it registers the link types with scapy.
     from scapy.config import conf
     from scapy.error import Scapy_Exception
 
@@ -83,7 +83,7 @@ def _listen(name: str) -> Any:
             ) from None
         raise InputError(f"it cannot be captured from: {error}") from None
     if sys.platform == "linux":
-        # The first is held to the system's limit, and the second needs CAP_NET_ADMIN.
+        # The first is capped by the system's limit, and the second needs CAP_NET_ADMIN.
         for option in (socket.SO_RCVBUF, _SO_RCVBUFFORCE):
             with suppress(OSError):
                 listener.ins.setsockopt(socket.SOL_SOCKET, option, _BUFFER_BYTES)
@@ -96,8 +96,8 @@ def _link_type(listener: Any) -> int:
     from scapy.config import conf
 
     layer = listener.LL if hasattr(listener, "LL") else listener.guessed_cls
-    is_bare = layer.__name__ in ("IP", "IPv6", "IPv46")
-    if not is_bare and layer not in conf.l2types.layer2num:
+    is_raw_ip = layer.__name__ in ("IP", "IPv6", "IPv46")
+    if not is_raw_ip and layer not in conf.l2types.layer2num:
         listener.close()
         raise InputError("its link type is unknown. Try: tcpdump -U -i NAME -w - | nadscan scan -")
-    return _RAW_IP if is_bare else int(conf.l2types.layer2num[layer])
+    return _RAW_IP if is_raw_ip else int(conf.l2types.layer2num[layer])

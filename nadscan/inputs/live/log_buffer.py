@@ -1,4 +1,4 @@
-"""The latest rows of followed logs, held for as long as further rows may belong to their flows."""
+"""Buffer the latest rows of followed logs for as long as more rows may belong to their flows."""
 
 from dataclasses import replace
 
@@ -21,7 +21,7 @@ from nadscan.inputs.zeek_uids import Uids, uid_part
 
 _MAX_HELD = 300_000
 _ROWS_TO_JUDGE_SAMPLING = 10_000
-_CONTINUED_WITHIN_US = 120 * SECOND_US  # An exporter's next piece of a flow, and its writing.
+_CONTINUED_WITHIN_US = 120 * SECOND_US  # Time for an exporter to write a flow's next record.
 _NEVER_US = np.iinfo(np.int64).max
 
 
@@ -35,15 +35,15 @@ class LogBuffer:
         self._refused: set[int] = set()  # Their reports say why.
 
     def add(self, origin: int, batches: list[LogBatch]) -> Array:
-        """Returns the rows' ends, in the order of the log."""
+        """Buffer the rows, and return their end times in the order of the log."""
         report, options = self._reports[origin], self._options[origin]
-        if origin not in self._refused and any(one.features is not None for one in batches):
+        if origin not in self._refused and any(batch.features is not None for batch in batches):
             report.fail("a list of packets or of features cannot be followed, only a log of flows")
             self._refused.add(origin)
         if origin in self._refused:
             return np.empty(0, np.int64)
         stats = sum(map(LogStatistics.of, batches), LogStatistics())
-        # The 13th of one month settles how to read the 1st of the next.
+        # The 13th of one month determines how to read the 1st of the next.
         options = replace(options, date_order=options.date_order or order_shown_by(stats))
         self._options[origin] = options
         (rule,) = time_rules([(report, stats)], options)
@@ -66,7 +66,7 @@ class LogBuffer:
         return ends_us(records.flows)
 
     def _is_sampled(self, origin: int, records: Records) -> bool:
-        """By the log's beginning. A later stretch that looks sampled may well be an attack."""
+        """Judge by the log's first rows. A later section that looks sampled may be an attack."""
         if len(self._first_rows[origin]) >= _ROWS_TO_JUDGE_SAMPLING:
             return False
         first = concat_records([self._first_rows[origin], records])
@@ -76,12 +76,12 @@ class LogBuffer:
         return bool(sampling.sampled_origins([origin], sampling.Counts.of(paired, logs), totals))
 
     def take_flows(self, cut_us: int, clock_us: int, beyond_us: int) -> tuple[Flows, Flows]:
-        """The flows that are complete and began before the cut, and the others as they stand."""
+        """Return the complete flows that began before `cut_us`, and the others as they stand."""
         records = without_repeats(self._records, np.empty(0, np.int64), self._reports)
         copy = concat_records([records])
         self._conventions.apply(copy)
         paired = pair_records(copy)
-        until_us = ends_us(paired.flows)  # By the records, also where the duration is unknown.
+        until_us = ends_us(paired.flows)  # The records have an end even if the duration is unknown.
         flows = flows_of_paired(paired, ReplyVisibility.of(paired))
 
         starts_us = flows["start_us"]
@@ -89,22 +89,23 @@ class LogBuffer:
         is_open &= starts_us <= beyond_us
         if len(records) > _MAX_HELD:
             is_open &= starts_us > np.sort(records.flows["start_us"])[-_MAX_HELD]
-        # A conversation's flows are made of its rows in order of time, so one time divides both.
-        known, places = np.unique(
-            np.append(_conversations(flows), _conversations(records.flows)), return_inverse=True
+        # A conversation's flows are made of its rows in order of time, so one time splits both.
+        known, ids = np.unique(
+            np.append(_conversation_hashes(flows), _conversation_hashes(records.flows)),
+            return_inverse=True,
         )
-        of_flows, of_records = np.split(places, [len(flows)])
+        flow_ids, record_ids = np.split(ids, [len(flows)])
         open_from_us = np.full(len(known), _NEVER_US)
-        np.minimum.at(open_from_us, of_flows[is_open], starts_us[is_open])
+        np.minimum.at(open_from_us, flow_ids[is_open], starts_us[is_open])
         is_held, is_open = (
             (open_from_us[rows] <= times_us) & (times_us <= beyond_us)
-            for rows, times_us in ((of_records, records.flows["start_us"]), (of_flows, starts_us))
+            for rows, times_us in ((record_ids, records.flows["start_us"]), (flow_ids, starts_us))
         )
         self._records = records.filter(is_held)
         return flows.compress(~is_open), flows.compress(is_open)
 
 
-def _conversations(flows: Flows) -> Array:
+def _conversation_hashes(flows: Flows) -> Array:
     """Exporters agree on no ports for ICMP, so its rows pair by their hosts alone."""
     keys = flows.copy()
     keys["src_port"][is_icmp(flows)] = keys["dst_port"][is_icmp(flows)] = NO_PORT

@@ -27,7 +27,7 @@ class Progress(NamedTuple):
 
 
 class _Stamp(NamedTuple):
-    """It changes with a file's content and its permissions, but not with its name."""
+    """A file's identity, which changes with its content or permissions but not with its name."""
 
     inode: int
     size: int
@@ -48,18 +48,16 @@ class RotatedFiles:
             self._read.append(progress)
 
     def progress_in(self, head: bytes) -> Progress:
-        """Of the generation that a file with this head is, or is a longer or a shorter copy of."""
-        alike = (
-            one for one in self._read if head.startswith(one.head) or one.head.startswith(head)
-        )
-        return max(alike, key=lambda one: one.position, default=Progress())
+        """Return how far a file with this head, or a longer or shorter copy, has been read."""
+        matches = (p for p in self._read if head.startswith(p.head) or p.head.startswith(head))
+        return max(matches, key=lambda progress: progress.position, default=Progress())
 
     def give_up(self, path: Path) -> None:
         if stamp := self._listed().get(path):
             self._seen.add(stamp)
 
     def open_unread(self, held: Sequence[IO[bytes]]) -> list[IO[bytes]]:
-        """Unpacked, and the oldest first. After an OSError, a later call finds them all again."""
+        """Open unread files, decompressed and oldest first. After an OSError, all stay unread."""
         listed, inodes = self._listed(), {os.fstat(file.fileno()).st_ino for file in held}
         self._seen &= set(listed.values())
         new = {
@@ -87,18 +85,15 @@ class RotatedFiles:
             head = head_of(file)
             position = self.progress_in(head).position
             if path.suffix in _COMPRESSED:
-                # Only a small one is worth unpacking just to look for rows that came late.
-                if len(head) == HEAD_BYTES and (
-                    position >= HEAD_BYTES or head in map(head_of, held)
-                ):
+                # Only a small file is worth decompressing just to look for rows that came late.
+                is_large = len(head) == HEAD_BYTES
+                if is_large and (position >= HEAD_BYTES or head in map(head_of, held)):
                     return None
                 with _stream(file) as stream:
                     file = stack.enter_context(tempfile.TemporaryFile())
                     shutil.copyfileobj(stream, file)
                     file.flush()
-            if size_of(file) <= position:
-                return None
-            return reopened(file)
+            return reopened(file) if size_of(file) > position else None
 
     def _listed(self) -> dict[Path, _Stamp]:
         stamps = {}
@@ -106,26 +101,13 @@ class RotatedFiles:
             for path in self._folder.iterdir():
                 with suppress(OSError):
                     if self._names.fullmatch(path.name) and path.is_file():
-                        about = path.stat()
-                        stamps[path] = _Stamp(
-                            about.st_ino, about.st_size, about.st_mtime_ns, about.st_mode
-                        )
+                        st = path.stat()
+                        stamps[path] = _Stamp(st.st_ino, st.st_size, st.st_mtime_ns, st.st_mode)
         return {path: stamp for path, stamp in stamps.items() if stamp.size}
 
 
-def _rotated_names(path: Path) -> re.Pattern[str]:
-    """Such as fw.log.1, fw.log-20270102.gz, fw.1.log or fw-2027-01-02.log.
-
-    Not fw-2.log or fw-10.0.0.2.log, which are other devices' logs.
-    """
-    stem, suffix = re.escape(path.stem), re.escape(path.suffix)
-    mark = r"(\.\d+|[-._](\d{8}|\d{4}-\d\d-\d\d|\d\d:\d\d)[-\d._:T]*)"
-    endings = "|".join(map(re.escape, _COMPRESSED))
-    return re.compile(rf"{stem}({suffix}({mark}|\.old)|{mark}{suffix})({endings})?")
-
-
 def reopened(file: IO[bytes]) -> IO[bytes]:
-    """The same file, to be closed separately."""
+    """Return a duplicate of the open file, which is closed separately."""
     return os.fdopen(os.dup(file.fileno()), "rb", buffering=0)
 
 
@@ -134,10 +116,21 @@ def size_of(file: IO[bytes]) -> int:
 
 
 def head_of(file: IO[bytes]) -> bytes:
-    """Unpacked, and without the hole that truncation under a writer leaves."""
+    """Read the first bytes, decompressed, skipping the hole left by truncation under a writer."""
     with _stream(file) as stream:
         stream.skip_zeros(size_of(file))
         return stream.read(HEAD_BYTES)
+
+
+def _rotated_names(path: Path) -> re.Pattern[str]:
+    """Match names such as fw.log.1, fw.log-20270102.gz, fw.1.log or fw-2027-01-02.log.
+
+    Do not match fw-2.log or fw-10.0.0.2.log, which are other devices' logs.
+    """
+    stem, suffix = re.escape(path.stem), re.escape(path.suffix)
+    tag = r"(\.\d+|[-._](\d{8}|\d{4}-\d\d-\d\d|\d\d:\d\d)[-\d._:T]*)"
+    endings = "|".join(map(re.escape, _COMPRESSED))
+    return re.compile(rf"{stem}({suffix}({tag}|\.old)|{tag}{suffix})({endings})?")
 
 
 @contextmanager

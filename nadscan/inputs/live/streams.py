@@ -1,4 +1,4 @@
-"""Byte streams that wait for their writer: the interface, and its implementation for pipes."""
+"""Read byte streams that wait for their writer: the base class, and its subclass for pipes."""
 
 import os
 import select
@@ -13,36 +13,34 @@ from nadscan.core.errors import Stopped
 from nadscan.inputs.sources import STANDARD_INPUT, Source
 
 _POLL_S = 0.2
-_GATHER_S = 0.1  # What comes within this time is handed on together, not packet by packet.
-_DRAIN_S = 1.0  # Ctrl-C reaches the writer too, which then has its last packets to hand over.
-
-
-_MAX_BYTES = 1 << 16  # As much as a pipe holds.
+_GATHER_S = 0.1  # Bytes that arrive within this time are returned together, not packet by packet.
+_DRAIN_S = 1.0  # Ctrl-C reaches the writer too, which then flushes its last packets.
+_MAX_BYTES = 1 << 16  # The capacity of a pipe.
 
 
 class LiveStream(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
-        self.is_behind = False  # More has been waiting than the reads could take.
+        self.is_behind = False  # More data was waiting than the reads could take.
         self.is_stopped = False
-        self.problems: set[str] = set()  # What may have been lost, although the reading goes on.
+        self.problems: set[str] = set()  # What may have been lost, although reading continues.
         self._unread = b""
         self._is_over = False
         self._stop_at: float | None = None
 
     @abstractmethod
     def _receive(self, max_bytes: int, wait_s: float) -> bytes | None:
-        """Empty if nothing came in that time, and None at the end."""
+        """Return the next bytes, which are empty after a timeout, or None at the end."""
 
     @abstractmethod
     def close(self) -> None: ...
 
     def dropped_packets(self) -> int | None:
-        """Since the last call. None where there is no telling."""
+        """Return how many packets were dropped since the last call, or None if that is unknown."""
         return None
 
     def stop(self) -> None:
-        """Reads raise Stopped, once what has arrived is read. Safe in a signal handler."""
+        """Make reads raise Stopped once the pending bytes are read. Safe in a signal handler."""
         self.is_stopped = True
 
     def peek(self, size: int) -> bytes:
@@ -51,7 +49,7 @@ class LiveStream(ABC):
         return self._unread[:size]
 
     def readinto1(self, buffer: Any, /) -> int:
-        """Waits for the first bytes, but only briefly for more."""
+        """Wait for the first bytes, but only briefly for more."""
         while not (self._unread or self._is_over):
             was_stopped = self.is_stopped
             self._unread = self._next(len(buffer), _POLL_S)
@@ -90,8 +88,8 @@ def is_pipe(source: Source) -> bool:
 class Pipe(LiveStream):
     def __init__(self, source: Source) -> None:
         super().__init__(source.name)
-        is_standard = source.path == STANDARD_INPUT
-        self._descriptor = os.dup(0) if is_standard else os.open(source.path, os.O_RDONLY)
+        is_stdin = source.path == STANDARD_INPUT
+        self._descriptor = os.dup(0) if is_stdin else os.open(source.path, os.O_RDONLY)
 
     def _receive(self, max_bytes: int, wait_s: float) -> bytes | None:
         if not select.select([self._descriptor], [], [], wait_s)[0]:

@@ -1,4 +1,4 @@
-"""Damage in a capture costs only what is damaged, and no bytes crash or hang the decoder."""
+"""Damage in a capture loses only the damaged packets, and no input crashes or hangs the decoder."""
 
 import gzip
 import struct
@@ -29,7 +29,7 @@ THIRD, THIRD_NG = PCAP.index(FRAMES[2]) - 16, PCAPNG.index(FRAMES[2]) - 28
 DAMAGED = "1 packet skipped: damaged record (packet {})"
 
 
-def with_number(content, at, number):
+def with_u32(content, at, number):
     return content[:at] + struct.pack("<I", number) + content[at + 4 :]
 
 
@@ -44,24 +44,16 @@ CASES = {
     "cut gzip": (gzip.compress(PCAP)[:-4], [], "the compressed data is cut off at packet 8"),
     "zeros at the end": (PCAP + bytes(4096), [], DAMAGED.format("9, from byte 488")),
     "zeros at the end ng": (PCAPNG + bytes(40), [], DAMAGED.format("9, from byte 676")),
-    "huge length": (
-        with_number(PCAP, THIRD + 8, 2**32 - 1),
-        [2],
-        DAMAGED.format("3, from byte 140"),
-    ),
-    "wrong length": (with_number(PCAP, THIRD + 8, 90), [2], DAMAGED.format("3, from byte 140")),
-    "past the end": (with_number(PCAP, THIRD + 8, 9000), [2], DAMAGED.format("3, from byte 140")),
+    "huge length": (with_u32(PCAP, THIRD + 8, 2**32 - 1), [2], DAMAGED.format("3, from byte 140")),
+    "wrong length": (with_u32(PCAP, THIRD + 8, 90), [2], DAMAGED.format("3, from byte 140")),
+    "past the end": (with_u32(PCAP, THIRD + 8, 9000), [2], DAMAGED.format("3, from byte 140")),
     "junk": (inserted(PCAP, THIRD, b"\xff" * 33), [], DAMAGED.format("3, from byte 140")),
     "joined files": (inserted(PCAP, THIRD, PCAP[:24]), [], None),
     "pcapng after pcap": (PCAP[:THIRD] + PCAPNG[:68] + PCAPNG[THIRD_NG:], [], None),
     "pcap after pcapng": (PCAPNG[:THIRD_NG] + PCAP[:24] + PCAP[THIRD:], [], None),
-    "huge block": (
-        with_number(PCAPNG, THIRD_NG + 4, 2**31),
-        [2],
-        DAMAGED.format("3, from byte 220"),
-    ),
+    "huge block": (with_u32(PCAPNG, THIRD_NG + 4, 2**31), [2], DAMAGED.format("3, from byte 220")),
     "block past the end": (
-        with_number(PCAPNG, THIRD_NG + 4, 9000),
+        with_u32(PCAPNG, THIRD_NG + 4, 9000),
         [2],
         DAMAGED.format("3, from byte 220"),
     ),
@@ -70,8 +62,8 @@ CASES = {
         [],
         DAMAGED.format("3, from byte 220"),
     ),
-    "unknown interface": (with_number(PCAPNG, THIRD_NG + 8, 5), [2], DAMAGED.format("3")),
-    "frame past its block": (with_number(PCAPNG, THIRD_NG + 20, 99), [2], DAMAGED.format("3")),
+    "unknown interface": (with_u32(PCAPNG, THIRD_NG + 8, 5), [2], DAMAGED.format("3")),
+    "frame past its block": (with_u32(PCAPNG, THIRD_NG + 20, 99), [2], DAMAGED.format("3")),
     "bad unused interface": (inserted(PCAPNG, THIRD_NG, pcapng_block(1, b"")), [], None),
 }
 
@@ -81,19 +73,19 @@ CASES = {
 def test_only_what_is_damaged_is_lost(tmp_path, monkeypatch, case, chunk_bytes):
     monkeypatch.setattr(reader, "CHUNK_BYTES", chunk_bytes)
     content, lost, problem = CASES[case]
-    reading = read(saved(tmp_path, content))
-    assert sorted(reading.flows["dst_port"]) == [port for port in range(8) if port not in lost]
-    assert reading.reports[0].problems == ([problem] if problem else [])
-    assert len(reading.flows) + reading.skipped.total() == reading.packets
+    loaded = read(saved(tmp_path, content))
+    assert sorted(loaded.flows["dst_port"]) == [port for port in range(8) if port not in lost]
+    assert loaded.reports[0].problems == ([problem] if problem else [])
+    assert len(loaded.flows) + loaded.skipped.total() == loaded.packets
 
 
-# At 24 the file header just fills the cut packet, which then cannot be told from a whole one.
+# At 24 the file header just fills the cut packet, which then looks like a whole one.
 @pytest.mark.parametrize("cut", [*range(1, 24), *range(25, 58)])
-def test_a_file_joined_on_after_a_cut_keeps_its_own_link_type(tmp_path, cut):
+def test_a_file_appended_to_a_truncated_one_keeps_its_own_link_type(tmp_path, cut):
     raw = pcap_bytes([V4 / UDP(sport=40000, dport=port) for port in range(8, 12)], link_type=101)
-    reading = read(saved(tmp_path, PCAP[:-cut] + raw))
-    assert sorted(reading.flows["dst_port"]) == [*range(7), *range(8, 12)]
-    assert reading.reports[0].problems == [DAMAGED.format("8, from byte 430")]
+    loaded = read(saved(tmp_path, PCAP[:-cut] + raw))
+    assert sorted(loaded.flows["dst_port"]) == [*range(7), *range(8, 12)]
+    assert loaded.reports[0].problems == [DAMAGED.format("8, from byte 430")]
 
 
 @pytest.mark.parametrize("chunk_bytes", [5, 1 << 20])
@@ -101,27 +93,27 @@ def test_a_packet_may_carry_a_capture(tmp_path, monkeypatch, chunk_bytes):
     monkeypatch.setattr(reader, "CHUNK_BYTES", chunk_bytes)
     carriers = [LINK / V4 / UDP(sport=40000, dport=port) / PCAP for port in (1, 2)]
     content = pcap_bytes(carriers, [0, 200_000])
-    reading = read(saved(tmp_path, content + content))
-    assert (reading.reports[0].used, reading.problems) == (4, [])
+    loaded = read(saved(tmp_path, content + content))
+    assert (loaded.reports[0].used, loaded.problems) == (4, [])
 
 
-def test_a_damaged_section_header_still_ends_the_interfaces_before_it(tmp_path):
+def test_a_damaged_section_header_still_resets_the_interfaces(tmp_path):
     second = pcapng_section([(NOON * 10**9, FRAMES[0][:-1] + b"x")], resolution=9)
-    reading = read(saved(tmp_path, PCAPNG + with_number(second, 4, 3)))
-    assert (set(reading.flows["start_us"]), reading.reports[0].used) == ({NOON * 10**6}, 9)
+    loaded = read(saved(tmp_path, PCAPNG + with_u32(second, 4, 3)))
+    assert (set(loaded.flows["start_us"]), loaded.reports[0].used) == ({NOON * 10**6}, 9)
 
 
-def test_the_search_for_a_record_has_an_end(tmp_path, monkeypatch):
+def test_the_search_for_a_record_after_damage_is_bounded(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "MAX_DAMAGE_BYTES", 1 << 20)
-    reading = read(saved(tmp_path, inserted(PCAP, THIRD, bytes(3 << 20))))
-    assert len(reading.flows) == 2
-    assert reading.reports[0].problems[0] == "no record within 1 MB of the damage"
+    loaded = read(saved(tmp_path, inserted(PCAP, THIRD, bytes(3 << 20))))
+    assert len(loaded.flows) == 2
+    assert loaded.reports[0].problems[0] == "no record within 1 MB of the damage"
 
 
 def test_records_with_no_wire_length_are_not_damage(tmp_path):
     content = PCAP.replace(struct.pack("<II", 42, 42), struct.pack("<II", 42, 0))
-    reading = read(saved(tmp_path, content))
-    assert (len(reading.flows), reading.problems) == (8, [])
+    loaded = read(saved(tmp_path, content))
+    assert (len(loaded.flows), loaded.problems) == (8, [])
 
 
 @pytest.mark.parametrize(("chunk_bytes", "batch"), [(7, 8192), (1000, 3)])
@@ -137,14 +129,14 @@ SEEDS = [
     PCAPNG,
     *(pcap_bytes(list(map(wrap, PACKETS)), link_type=link) for link, wrap in WRAPPINGS.values()),
 ]
-places = st.floats(0, 1, exclude_max=True)
+fractions = st.floats(0, 1, exclude_max=True)
 
 
 @pytest.mark.parametrize("first", range(4))
 @given(
-    st.data(), st.lists(st.tuples(places, st.binary(max_size=4), st.integers(0, 4)), max_size=12)
+    st.data(), st.lists(st.tuples(fractions, st.binary(max_size=4), st.integers(0, 4)), max_size=12)
 )
-def test_no_damage_escapes_the_accounts_or_depends_on_chunks(
+def test_damage_is_always_counted_whatever_the_chunk_size(
     tmp_path, monkeypatch, first, data, changes
 ):
     content = bytearray(data.draw(st.sampled_from(SEEDS[first::4])))
@@ -152,11 +144,11 @@ def test_no_damage_escapes_the_accounts_or_depends_on_chunks(
         at = 4 + int(where * (len(content) - 4))
         content[at : at + replaced] = new
     path = saved(tmp_path, content[: data.draw(st.none() | st.integers(4, len(content)))])
-    readings = []
+    results = []
     for chunk_bytes in (1 << 20, data.draw(st.integers(1, 99))):
         monkeypatch.setattr(reader, "CHUNK_BYTES", chunk_bytes)
-        reading = read(path)
-        in_flows = reading.flows["src_packets"].sum() + reading.flows["dst_packets"].sum()
-        assert in_flows + reading.skipped.total() == reading.packets
-        readings.append((str(reading.flows.tolist()), reading.skipped))
-    assert readings[0] == readings[1]
+        loaded = read(path)
+        in_flows = loaded.flows["src_packets"].sum() + loaded.flows["dst_packets"].sum()
+        assert in_flows + loaded.skipped.total() == loaded.packets
+        results.append((str(loaded.flows.tolist()), loaded.skipped))
+    assert results[0] == results[1]

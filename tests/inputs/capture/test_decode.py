@@ -1,4 +1,4 @@
-"""Containers and headers, on captures built here."""
+"""Decoding of containers and headers, tested on synthetic captures."""
 
 import itertools
 import struct
@@ -149,23 +149,23 @@ def test_links_and_tunnels_give_the_innermost_flow(tmp_path, name):
     link_type, wrap = WRAPPINGS[name]
     networks = [V4, V6, V6 / IPv6ExtHdrHopByHop() / IPv6ExtHdrDestOpt()]
     capture = pcap_bytes([wrap(network / QUERY) for network in networks], link_type=link_type)
-    reading = read(saved(tmp_path, capture))
-    assert columns(reading.flows, "src_ip dst_ip protocol src_port dst_port src_bytes") == [
+    loaded = read(saved(tmp_path, capture))
+    assert columns(loaded.flows, "src_ip dst_ip protocol src_port dst_port src_bytes") == [
         f"{CLIENT} {SERVER} udp 40000 53 30",
         "2001:db8::1 2001:db8::2 udp 40000 53 60",
     ]
 
 
 @pytest.mark.parametrize("name", WRAPPINGS)
-def test_a_frame_may_end_anywhere(tmp_path, name):
+def test_a_frame_may_be_truncated_at_any_byte(tmp_path, name):
     link_type, wrap = WRAPPINGS[name]
-    wholes = [wrap(V4 / ICMP()), wrap(V6 / IPv6ExtHdrHopByHop() / TCP(sport=40000))]
-    cuts = [whole[:end] for whole in wholes for end in range(1, len(whole) + 1)]
-    reading = read(saved(tmp_path, pcap_bytes(cuts, link_type=link_type)))
-    assert reading.reports[0].used + reading.skipped.total() == len(cuts)
+    frames = [wrap(V4 / ICMP()), wrap(V6 / IPv6ExtHdrHopByHop() / TCP(sport=40000))]
+    cuts = [frame[:end] for frame in frames for end in range(1, len(frame) + 1)]
+    loaded = read(saved(tmp_path, pcap_bytes(cuts, link_type=link_type)))
+    assert loaded.reports[0].used + loaded.skipped.total() == len(cuts)
     inner = {
         flow
-        for flow in columns(reading.flows, "src_ip src_port dst_port")
+        for flow in columns(loaded.flows, "src_ip src_port dst_port")
         if "192." in flow or "8::" in flow
     }
     assert inner == {f"{CLIENT} 8 0", "2001:db8::1 40000 80"}
@@ -194,10 +194,10 @@ def nested(tunnels):
     ],
     ids=["tunnels", "wifi"],
 )
-def test_a_packet_that_cannot_be_opened_is_a_problem(tmp_path, link_type, good, bad, reason):
-    reading = read(saved(tmp_path, pcap_bytes([good, bad, bad], link_type=link_type)))
-    assert columns(reading.flows, "src_ip dst_port") == [f"{CLIENT} 53"]
-    assert reading.reports[0].problems == [f"2 packets skipped: {reason} (first at packet 2)"]
+def test_a_packet_that_cannot_be_decapsulated_is_a_problem(tmp_path, link_type, good, bad, reason):
+    loaded = read(saved(tmp_path, pcap_bytes([good, bad, bad], link_type=link_type)))
+    assert columns(loaded.flows, "src_ip dst_port") == [f"{CLIENT} 53"]
+    assert loaded.reports[0].problems == [f"2 packets skipped: {reason} (first at packet 2)"]
 
 
 SYN = TCP(sport=40000, dport=22, flags="S", options=[("MSS", 1460)])
@@ -220,9 +220,9 @@ SYN = TCP(sport=40000, dport=22, flags="S", options=[("MSS", 1460)])
 )
 def test_fragments_count_as_their_datagram_in_any_order(tmp_path, fragments, flow):
     for order in itertools.permutations(fragments):
-        reading = read(saved(tmp_path, pcap_bytes([LINK / part for part in order])))
-        assert columns(reading.flows, "protocol state src_packets src_bytes") == [flow]
-        assert reading.skipped == {"later IP fragment": len(fragments) - 1}
+        loaded = read(saved(tmp_path, pcap_bytes([LINK / part for part in order])))
+        assert columns(loaded.flows, "protocol state src_packets src_bytes") == [flow]
+        assert loaded.skipped == {"later IP fragment": len(fragments) - 1}
 
 
 def test_datagrams_of_two_protocols_may_share_an_id(tmp_path):
@@ -290,10 +290,10 @@ def test_tiny_fragments_are_joined_across_files_and_with_one_id(tmp_path):
         ),
     ],
 )
-def test_no_flow_is_invented(tmp_path, packets, flows, skipped):
-    reading = read(saved(tmp_path, pcap_bytes([LINK / packet for packet in packets])))
-    assert columns(reading.flows, "protocol src_port dst_port src_bytes") == flows
-    assert reading.skipped == skipped
+def test_unusual_packets_create_no_spurious_flows(tmp_path, packets, flows, skipped):
+    loaded = read(saved(tmp_path, pcap_bytes([LINK / packet for packet in packets])))
+    assert columns(loaded.flows, "protocol src_port dst_port src_bytes") == flows
+    assert loaded.skipped == skipped
 
 
 def test_each_pcapng_section_has_its_own_byte_order_and_clock(tmp_path):
@@ -311,7 +311,7 @@ def test_each_pcapng_section_has_its_own_byte_order_and_clock(tmp_path):
     ]
 
 
-def test_a_clock_may_use_all_64_bits(tmp_path):
+def test_a_timestamp_may_use_all_64_bits(tmp_path):
     content = pcapng_section([(NOON * 10**10 + 10**4, LINK / V4 / QUERY)], resolution=10)
     assert columns(read(saved(tmp_path, content)).flows, "start") == ["2025-03-04T12:00:00.000001Z"]
 
@@ -323,7 +323,7 @@ def test_a_simple_block_takes_the_time_of_the_packet_before_it(tmp_path):
     assert columns(read(saved(tmp_path, content)).flows, "state duration") == ["REJ 0"]
 
 
-def test_an_unknown_version_of_pcapng_is_refused_by_name(tmp_path):
+def test_an_unknown_pcapng_version_is_named_in_the_error(tmp_path):
     content = bytearray(pcapng_section([(NOON * 10**6, tcp("S"))]))
     content[12] = 2
     assert "pcapng version 2" in read(saved(tmp_path, bytes(content))).problems[0]

@@ -78,7 +78,7 @@ def test_a_syn_decides_the_direction_whatever_the_ports(flows_of):
         (IP(src=SERVER, dst="239.1.1.1") / UDP(sport=53, dport=40000) / b"x", f"{SERVER} S0 1 0"),
     ],
 )
-def test_a_lone_reply_is_turned_round_unless_empty_or_to_a_group(flows_of, packet, expected):
+def test_a_lone_reply_swaps_sides_unless_empty_or_multicast(flows_of, packet, expected):
     assert columns(flows_of([LINK / packet]), "src_ip state src_packets dst_packets") == [expected]
 
 
@@ -108,7 +108,7 @@ def test_payload_is_counted_once(flows_of, segments, size, first):
         pytest.param(conversation("S sa A"), [0, 0, 301], 2, id="timed out"),
     ],
 )
-def test_where_a_flow_ends(flows_of, frames, times_s, count):
+def test_retries_port_reuse_and_timeouts_start_a_new_flow(flows_of, frames, times_s, count):
     assert len(flows_of(frames, times_s)) == count
 
 
@@ -120,7 +120,7 @@ def test_rotating_a_capture_splits_no_flow(tmp_path):
 
 
 @pytest.mark.parametrize("batch", [1, 7, 8192])
-def test_a_taps_two_files_give_the_flows_of_one(tmp_path, monkeypatch, flows_of, batch):
+def test_a_taps_two_files_are_read_as_one_capture(tmp_path, monkeypatch, flows_of, batch):
     monkeypatch.setattr(reader, "BATCH_FRAMES", batch)
     frames = conversation("S sa A FA fa A") * 20
     times_s = [400 * (number // 6) + number % 6 for number in range(len(frames))]
@@ -164,9 +164,9 @@ def test_the_size_of_the_table_changes_no_flow(rows):
 
 def test_a_full_table_ends_the_stalest_brief_flows_and_loses_no_packet(monkeypatch):
     monkeypatch.setattr("nadscan.inputs.capture.table.MAX_OPEN", 4)
-    talk, flood = [(0, 1, 2, 17, 0)] * 4, [(1, 10 + n, 2, 17, 0) for n in range(1, 20)]
+    session, flood = [(0, 1, 2, 17, 0)] * 4, [(1, 10 + n, 2, 17, 0) for n in range(1, 20)]
     table = FlowTable(2)
-    ended = table.add(packets_from([*talk, *flood, (30, 1, 2, 17, 0)]))
+    ended = table.add(packets_from([*session, *flood, (30, 1, 2, 17, 0)]))
     assert (table.ended_early, ended["start_us"].tolist()) == (
         12,
         [n * 10**6 for n in range(1, 13)],
@@ -183,7 +183,7 @@ def test_the_summary_and_the_table_count_what_was_ended_early(monkeypatch, tmp_p
     assert f"{summary['flows_ended_early']} flows ended early" in result.stdout
 
 
-def test_open_flows_can_be_reported_and_go_on():
+def test_reporting_open_flows_does_not_end_them():
     table, packets = FlowTable(), packets_from([(1, 1, 2, 17, 0), (1, 2, 1, 17, 0)])
     table.add(packets[:1])
     assert columns(table.open_flows(), "state") == ["S0"]
@@ -199,13 +199,13 @@ def test_a_mirror_ports_copies_make_no_new_flows(tmp_path, delay_s):
     frames, times_s = example_frames()
     both = sorted([(t + lag, n) for n, t in enumerate(times_s) for lag in (0, delay_s)])
     capture = pcap_bytes([frames[n] for _, n in both], [t for t, _ in both])
-    shown = "src_ip src_port dst_ip dst_port protocol state"
+    names = "src_ip src_port dst_ip dst_port protocol state"
     once, twice = read(EXAMPLE_PCAP).flows, read(saved(tmp_path, capture)).flows
-    assert columns(twice, shown) == columns(once, shown)
+    assert columns(twice, names) == columns(once, names)
     assert (twice["src_bytes"] == once["src_bytes"])[once["protocol"] == 6].all()
     sessions = (once["protocol"] == 6) & (once["dst_bytes"] > 0)
-    shown = "src_packets dst_packets"
-    assert columns(twice[sessions], shown) == columns(once[sessions], shown) != []
+    names = "src_packets dst_packets"
+    assert columns(twice[sessions], names) == columns(once[sessions], names) != []
 
 
 def test_a_flood_from_ever_new_sources_leaves_few_flows_open():

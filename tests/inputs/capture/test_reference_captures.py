@@ -1,4 +1,4 @@
-"""Real captures, held to what TShark and Zeek make of them."""
+"""Compare the flows of real captures with the output of TShark and Zeek."""
 
 import csv
 import subprocess
@@ -24,31 +24,31 @@ def tuples(rows, protocol):
 def test_packets_and_tuples_equal_tsharks(data):
     with (data / "captures/expected.tsv").open() as file:
         table = list(csv.DictReader(file, delimiter="\t"))
-    found, wanted = {}, {}
+    found, expected = {}, {}
     for row in table:
-        reading = read(data / "captures" / row["file"])
-        rows, ip_packets = exported(reading.flows), reading.packets - reading.skipped["not IP"]
-        ip_packets -= reading.skipped["unsupported link type 253"]
-        found[row["file"]] = [reading.packets, ip_packets]
+        loaded = read(data / "captures" / row["file"])
+        rows, ip_packets = exported(loaded.flows), loaded.packets - loaded.skipped["not IP"]
+        ip_packets -= loaded.skipped["unsupported link type 253"]
+        found[row["file"]] = [loaded.packets, ip_packets]
         found[row["file"]] += [len(tuples(rows, protocol)) for protocol in ("tcp", "udp")]
-        wanted[row["file"]] = [
+        expected[row["file"]] = [
             int(row[name]) for name in ("packets", "ip_packets", "tcp_tuples", "udp_tuples")
         ]
     assert len(found) == 55
-    assert found == wanted
+    assert found == expected
 
 
 def test_every_packet_is_in_a_flow_or_counted_as_skipped(data):
     paths = [path for path in (data / "captures").rglob("*.pcap*") if ".conn.log" not in path.name]
     assert paths
     for path in paths:
-        reading = read(path)
-        in_flows = reading.flows["src_packets"].sum() + reading.flows["dst_packets"].sum()
-        assert in_flows + reading.skipped.total() == reading.packets, path.name
+        loaded = read(path)
+        in_flows = loaded.flows["src_packets"].sum() + loaded.flows["dst_packets"].sum()
+        assert in_flows + loaded.skipped.total() == loaded.packets, path.name
 
 
-ENDS = "id.orig_h id.orig_p id.resp_h id.resp_p proto"
-FACTS = "conn_state orig_pkts resp_pkts orig_bytes resp_bytes"
+ZEEK_KEY = "id.orig_h id.orig_p id.resp_h id.resp_p proto"
+ZEEK_VALUES = "conn_state orig_pkts resp_pkts orig_bytes resp_bytes"
 OURS = "src_ip src_port dst_ip dst_port protocol state src_packets dst_packets src_bytes dst_bytes"
 
 # Zeek's row and ours, where they differ. docs/inputs.md gives the rules.
@@ -68,18 +68,18 @@ def zeek_rows(path):
     rows = (line for line in lines if line[0] != "#")
     for row in csv.DictReader(rows, header.split()[1:], delimiter="\t"):
         if row["service"] not in ("vxlan", "geneve", "gtpv1"):  # It also logs the outer flow.
-            yield [row[name] for name in f"{ENDS} {FACTS}".split()]
+            yield [row[name] for name in f"{ZEEK_KEY} {ZEEK_VALUES}".split()]
 
 
-def ends(row):
+def endpoints(row):
     return {tuple(row[:2]), tuple(row[2:4])}
 
 
 def whole_connections(rows):
-    """Zeek cuts a connection 5 s after a SYN to which it sees no answer."""
+    """Rejoin connections, which Zeek splits 5 s after a SYN to which it sees no answer."""
     whole = {}
     for row in sorted(rows, key=lambda row: row[5] != "S0"):
-        if earlier := whole.get(key := frozenset(ends(row))):
+        if earlier := whole.get(key := frozenset(endpoints(row))):
             row[6:] = [str(int(a) + int(b)) for a, b in zip(earlier[6:], row[6:], strict=True)]
         whole[key] = row
     return list(whole.values())
@@ -93,12 +93,12 @@ def test_direction_state_and_sizes_equal_zeeks(data):
         theirs = whole_connections(zeek_rows(log))
         assert len(ours) == len(theirs), log.name
         for row in theirs:
-            (flow,) = [flow for flow in ours if ends(flow) == ends(row)] or ours
+            (flow,) = [flow for flow in ours if endpoints(flow) == endpoints(row)] or ours
             compared += 1
             # Zeek gives no sizes for a flow of one packet.
             if any(cell not in ("-", own) for cell, own in zip(row, flow, strict=True)):
-                told = [" ".join([one[1], one[3], *one[4:]]) for one in (row, flow)]
-                differences.setdefault(capture.name, []).append(" / ".join(told))
+                texts = [" ".join([cells[1], cells[3], *cells[4:]]) for cells in (row, flow)]
+                differences.setdefault(capture.name, []).append(" / ".join(texts))
     assert (compared, differences) == (99, DIFFERENCES)
 
 
@@ -111,7 +111,7 @@ def test_a_syn_recorded_after_its_answer_still_names_the_client(data):
 @pytest.mark.parametrize(
     "name", ["pcap-be-nano.pcap", "ng-merged-two-hosts.pcapng", "ng-many-interfaces.pcapng"]
 )
-def test_clocks_equal_tsharks(data, needs_programs, name):
+def test_timestamps_equal_tsharks(data, needs_programs, name):
     needs_programs("tshark")
     path = data / "captures" / name
     printed = tshark(path, "frame.time_epoch")

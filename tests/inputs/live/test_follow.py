@@ -1,4 +1,4 @@
-"""A followed file, through every way of rotating it."""
+"""Following a file through every kind of log rotation."""
 
 import gzip
 import os
@@ -21,12 +21,12 @@ def path(tmp_path):
 @pytest.fixture
 def followed(path):
     file = FollowedFile(str(path))
-    assert news(file) == b"header\none\n"
+    assert read_new(file) == b"header\none\n"
     yield file
     file.close()
 
 
-def news(file):
+def read_new(file):
     return b"".join(file._receive(1000, 0) for _ in range(20))
 
 
@@ -37,37 +37,37 @@ def append(path, text):
 
 def test_the_renamed_file_is_read_until_its_successor_has_content(path, followed):
     old = path.rename(path.with_name("old"))
-    assert news(followed) == b""
+    assert read_new(followed) == b""
     path.touch()
     append(old, "two\n")
-    assert news(followed) == b"two\n"
+    assert read_new(followed) == b"two\n"
     append(old, "three\n"), append(path, "header\nfour\n")
-    assert news(followed) == b"three\nheader\nfour\n"
+    assert read_new(followed) == b"three\nheader\nfour\n"
 
 
 @pytest.mark.parametrize("content", ["two\n", "two, which is longer than all before\n"])
 def test_a_truncated_file_is_read_from_its_start(path, followed, content):
     path.write_text(content)
-    assert news(followed) == content.encode()
+    assert read_new(followed) == content.encode()
 
 
-def test_a_writer_that_keeps_its_place_leaves_no_zeros(path, followed):
+def test_the_hole_left_by_a_writer_that_keeps_its_offset_is_skipped(path, followed):
     with path.open("wb") as file:
         file.seek(3000)
         file.write(b"two\n")
-    assert news(followed) == b"two\n"
+    assert read_new(followed) == b"two\n"
 
 
-def test_a_longer_copy_in_the_files_place_repeats_nothing(path, followed):
+def test_replacing_the_file_with_a_longer_copy_repeats_nothing(path, followed):
     saved(path.parent, "header\none\ntwo\n", "copy").rename(path)
-    assert news(followed) == b"two\n"
+    assert read_new(followed) == b"two\n"
 
 
 def test_a_cut_line_does_not_run_into_the_next_file(path, followed):
     append(path, "tw")
     path.rename(path.with_name("old"))
     path.write_text("header\nthree\n")
-    assert news(followed) == b"tw\nheader\nthree\n"
+    assert read_new(followed) == b"tw\nheader\nthree\n"
 
 
 def test_stopping_delivers_what_has_arrived(path, followed):
@@ -84,7 +84,7 @@ def test_a_compressed_file_is_refused(tmp_path):
 
 
 def rotate(path, text, method="rename", names=("{}.1", "{}.2", "{}.3")):
-    """As logrotate does. The new file then gets the text."""
+    """Rotate the file as logrotate does, and write the text to the new file."""
     older = [path.with_name(name.format(path.name)) for name in names]
     for newer, next_name in reversed(list(pairwise(older))):
         if newer.exists():
@@ -114,44 +114,44 @@ def test_every_generation_is_read_once_and_in_order(path, options):
     rotate(path, "header\nfirst\n", **options)
     followed = FollowedFile(str(path))
     saved(path.parent, "header\nof another log\n", f"{path.name}-10.0.0.2")
-    assert news(followed) == b"header\nfirst\n"
+    assert read_new(followed) == b"header\nfirst\n"
     append(path, "late\n")
     for row in ("second", "third", "fourth"):
         rotate(path, f"header\n{row}\n", **options)
-    assert news(followed) == b"late\nheader\nsecond\nheader\nthird\nheader\nfourth\n"
+    assert read_new(followed) == b"late\nheader\nsecond\nheader\nthird\nheader\nfourth\n"
     rotate(path, "header\nfifth\n", **options)
-    assert (news(followed), followed.problems) == (b"header\nfifth\n", set())
+    assert (read_new(followed), followed.problems) == (b"header\nfifth\n", set())
     followed.close()
 
 
 def test_the_middle_file_does_not_wait_for_the_newest_to_have_content(path, followed):
     rotate(path, "two\n"), rotate(path, "")
-    assert news(followed) == b"two\n"
+    assert read_new(followed) == b"two\n"
     append(path, "three\n")
-    assert news(followed) == b"three\n"
+    assert read_new(followed) == b"three\n"
 
 
-def test_a_file_that_is_gone_before_its_turn_is_still_read(path, followed):
+def test_a_queued_file_is_still_read_after_it_is_deleted(path, followed):
     append(path, "backlog\n" * 500)
     rotate(path, "two\n")
     first = followed._receive(1000, 0)
     path.unlink(), path.write_text("three\n")
-    assert first + news(followed) == b"backlog\n" * 500 + b"two\nthree\n"
+    assert first + read_new(followed) == b"backlog\n" * 500 + b"two\nthree\n"
 
 
 def test_rows_read_between_the_copy_and_the_truncation_are_not_repeated(path, followed):
     shutil.copy(path, f"{path}.1")
     append(path, "two\n")
-    assert news(followed) == b"two\n"
+    assert read_new(followed) == b"two\n"
     path.write_text("three\n")
-    assert (news(followed), followed.problems) == (b"three\n", set())
+    assert (read_new(followed), followed.problems) == (b"three\n", set())
 
 
 def test_a_backlog_that_is_truncated_away_is_a_problem(path, followed):
     append(path, "backlog\n" * 500)
     followed._receive(1000, 0)
     path.write_text("two\n")
-    assert news(followed) == b"two\n"
+    assert read_new(followed) == b"two\n"
     assert followed.problems == {"it was truncated with at least 3.0 kB unread"}
 
 
@@ -162,17 +162,17 @@ def test_a_new_file_that_is_unreadable_at_first_is_read_later(
     monkeypatch.setattr(follow, "PATIENCE_S", patience_s)
     path.rename(path.with_name("old"))
     path.symlink_to(path)  # Unlike a lack of permission, this stops root too.
-    assert news(followed) == b""
+    assert read_new(followed) == b""
     path.unlink(), path.write_text("two\n")
-    assert (news(followed), len(followed.problems)) == (b"two\n", problems)
+    assert (read_new(followed), len(followed.problems)) == (b"two\n", problems)
 
 
-def test_a_damaged_middle_file_is_waited_for_and_then_named(path, followed, monkeypatch):
+def test_a_damaged_middle_file_is_waited_for_and_then_reported(path, followed, monkeypatch):
     saved(path.parent, gzip.compress(b"two\n")[:-9], f"{path.name}.1.gz")
     path.unlink(), path.write_text("three\n")
-    assert news(followed) == b""
+    assert read_new(followed) == b""
     monkeypatch.setattr(follow, "PATIENCE_S", 0)
-    assert news(followed) == b"three\n"
+    assert read_new(followed) == b"three\n"
     assert followed.problems == {
         "input.1.gz was unreadable after a rotation: the compressed data is cut off"
     }
@@ -181,22 +181,22 @@ def test_a_damaged_middle_file_is_waited_for_and_then_named(path, followed, monk
 @pytest.mark.parametrize("start", ["", "header\n"])
 def test_a_truncation_is_noticed_when_no_row_has_been_read(path, followed, start):
     rotate(path, start, "copytruncate")
-    seen = news(followed)
+    seen = read_new(followed)
     path.write_text("header\ntwo\n")
     rotate(path, "header\nthree\n", "copytruncate")
-    seen += news(followed)
+    seen += read_new(followed)
     rotate(path, "header\nfour\n", "copytruncate")
-    assert (seen + news(followed)).replace(b"header\n", b"") == b"two\nthree\nfour\n"
+    assert (seen + read_new(followed)).replace(b"header\n", b"") == b"two\nthree\nfour\n"
 
 
 @pytest.mark.parametrize("rows", [1, 20_000])
-def test_rows_added_to_a_file_that_was_left_are_read_once(path, followed, rows):
+def test_rows_added_to_a_rotated_file_are_read_once(path, followed, rows):
     append(path, "row\n" * rows)
     rotate(path, "two\n")
-    assert b"".join(news(followed) for _ in range(5)) == b"row\n" * rows + b"two\n"
+    assert b"".join(read_new(followed) for _ in range(5)) == b"row\n" * rows + b"two\n"
     append(path.with_name(f"{path.name}.1"), "late\n")
     rotate(path, "three\n")
-    assert sorted(news(followed).split()) == [b"late", b"three"]
+    assert sorted(read_new(followed).split()) == [b"late", b"three"]
 
 
 def test_a_file_that_cannot_be_unpacked_does_not_hold_up_the_next(path, followed, monkeypatch):
@@ -204,7 +204,7 @@ def test_a_file_that_cannot_be_unpacked_does_not_hold_up_the_next(path, followed
     monkeypatch.setattr("tempfile.tempdir", str(path.parent / "missing"))
     saved(path.parent, gzip.compress(b"two\n"), f"{path.name}.1.gz")
     path.write_text("three\n")
-    assert news(followed) == b"three\n"
+    assert read_new(followed) == b"three\n"
     assert next(iter(followed.problems)).startswith("input.1.gz was unreadable")
 
 
@@ -212,6 +212,6 @@ def test_a_compressed_copy_of_the_file_being_read_repeats_nothing(path, followed
     with path.open("a") as writer:
         rotate(path, "", "compress", ("{}.1.gz",))
         writer.write("late\n")
-    assert news(followed) == b"late\n"
+    assert read_new(followed) == b"late\n"
     append(path, "header\ntwo\n")
-    assert news(followed) == b"header\ntwo\n"
+    assert read_new(followed) == b"header\ntwo\n"
