@@ -1,1 +1,1 @@
-"""Captures and flow logs, turned into flows."""
+"""Read captures and flow logs into flows."""

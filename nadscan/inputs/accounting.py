@@ -1,17 +1,12 @@
-"""The account of what became of one input."""
+"""Report how much of each input was used, skipped or lost, and why."""
 
 import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 from nadscan.core.flow import NO_TIME, Array
 from nadscan.core.formatting import list_briefly, pluralise
-
-if TYPE_CHECKING:
-    pass
-
 
 NOT_IP = "not IP"
 LINE_OF_TEXT = "line of text"
@@ -21,23 +16,21 @@ CUT_OFF = "cut off"
 OVERWRITTEN = "overwritten with zeros or other binary data, perhaps with further rows"
 REPEATED = "also in another input"
 
-MAX_ATTACK_LABELS = 250  # A flow has one byte for its label.
-
-_MAX_COLUMNS_SHOWN = 100
-
-
 EMPTY = "empty file"
 OTHER_LOG = "not a log of flows"
+
+MAX_ATTACK_LABELS = 250  # A flow has one byte for its label.
+_MAX_COLUMNS_SHOWN = 100
 
 
 @dataclass
 class Damage:
-    """Whatever could not be read for one reason."""
+    """The packets, rows or cells that could not be read for one reason."""
 
     reason: str
-    position: int  # The first one's line, row or packet, from 1.
-    detail: str  # About the first one.
-    only_cells: bool = False  # The rows were of use without them.
+    position: int  # The line, row or packet of the first occurrence, counted from 1.
+    detail: str  # Describes the first occurrence.
+    only_cells: bool = False  # Only cells were lost, and their rows were still used.
     count: int = 0
 
 
@@ -45,33 +38,33 @@ class Damage:
 class InputReport:
     name: str
     kind: str | None = None  # Such as "pcapng" or "Zeek conn log". None if it was not understood.
-    passed_over: str | None = None  # Why it was left unread, where that is no fault.
+    passed_over: str | None = None  # Why it was not read, if that is not an error.
     blind_spot: str = ""  # What the tool that wrote it leaves out.
-    position_unit: str = "line"  # What places in it are numbers of.
-    reached: int = 0  # The last place read.
-    columns: dict[str, None] = field(default_factory=dict)  # A log's, in their order.
+    position_unit: str = "line"  # What positions in this input count.
+    reached: int = 0  # The last position read.
+    columns: dict[str, None] = field(default_factory=dict)  # A log's header, in order.
     attack_labels: list[str] = field(default_factory=list)  # In order of appearance.
     used: int = 0  # The packets or rows that went into flows.
     skipped: Counter[str] = field(default_factory=Counter)  # The others, by reason.
-    ended_early: int = 0  # Flows, for want of room. A run's first capture counts for all.
-    untimed: int = 0  # Those of the used that have no time.
+    ended_early: int = 0  # Flows evicted from a full flow table. The first capture counts them all.
+    untimed: int = 0  # How many of the used packets or rows have no time.
     first_untimed: int = 0
-    has_clock: bool = False  # Some time is above zero. Zeros throughout only stand in for times.
-    modified_us: int = 0  # The file's own time, or that of the reading for a pipe.
+    has_clock: bool = False  # True if any time is above zero. All zeros are only placeholders.
+    modified_us: int = 0  # The file's modification time. For a pipe, the time it was opened.
     damage: dict[str, Damage] = field(default_factory=dict)  # By reason.
     _failures: list[str] = field(default_factory=list)
     _warnings: dict[str, None] = field(default_factory=dict)
 
     @property
     def packets(self) -> int | None:
-        """None for anything but a capture."""
+        """The number of packets read, or None if the input is not a capture."""
         return self.reached if self.position_unit == "packet" else None
 
-    def use(self, times_us: Array, places: Array) -> None:
+    def use(self, times_us: Array, positions: Array) -> None:
         """Count packets or rows that go into flows."""
         self.used += len(times_us)
         self.has_clock = self.has_clock or bool((times_us > 0).any())
-        if len(untimed := places[times_us == NO_TIME]):
+        if len(untimed := positions[times_us == NO_TIME]):
             self.untimed += len(untimed)
             self.first_untimed = min(self.first_untimed or int(untimed[0]), int(untimed[0]))
 
@@ -81,22 +74,22 @@ class InputReport:
             self.skipped[reason] += count
 
     def withdraw(self, reason: str, count: int) -> None:
-        """Count as skipped what was counted as used."""
+        """Move packets or rows from the used count to the skipped count."""
         self.used -= count
         self.skip(reason, count)
 
-    def lose(self, reason: str, count: int, place: int, detail: str = "") -> None:
+    def lose(self, reason: str, count: int, position: int, detail: str = "") -> None:
         """Count packets or rows that may have held flows, but could not be read."""
         self.skip(reason, count)
-        self._note(Damage(reason, place, detail), count)
+        self._add_damage(Damage(reason, position, detail), count)
 
-    def lose_at(self, reason: str, places: Array) -> None:
-        if len(places):
-            self.lose(reason, len(places), int(places.min()))
+    def lose_at(self, reason: str, positions: Array) -> None:
+        if len(positions):
+            self.lose(reason, len(positions), int(positions.min()))
 
-    def ignore_cells(self, reason: str, count: int, place: int, detail: str) -> None:
-        """Count cells that could not be read, in rows that are of use without them."""
-        self._note(Damage(reason, place, detail, only_cells=True), count)
+    def ignore_cells(self, reason: str, count: int, position: int, detail: str) -> None:
+        """Count unreadable cells in rows that are still usable."""
+        self._add_damage(Damage(reason, position, detail, only_cells=True), count)
 
     def fail(self, cause: str) -> None:
         """Record why the input, or the rest of it, was not read."""
@@ -107,17 +100,17 @@ class InputReport:
         self._warnings[cause] = None
 
     def merge(self, other: "InputReport") -> None:
-        """Take over what a task has counted of some of the rows."""
+        """Add the counts of a task that processed some of the rows."""
         self.used += other.used
         self.skipped.update(other.skipped)
         self.has_clock |= other.has_clock
         self.untimed += other.untimed
         self.first_untimed = min(filter(None, (self.first_untimed, other.first_untimed)), default=0)
         for damage in other.damage.values():
-            self._note(replace(damage, count=0), damage.count)
+            self._add_damage(replace(damage, count=0), damage.count)
 
     def lose_untimed(self) -> bool:
-        """Count what has no time as lost. False if nothing had one."""
+        """Count packets or rows without a time as lost. Return False if none of them had a time."""
         if self.used and not self.has_clock:
             hint = f". {offer(['start'], self.columns)}" if self.columns else ""
             self.fail(f"it has no times, and without them rates mean nothing{hint}")
@@ -135,7 +128,7 @@ class InputReport:
 
     @property
     def damages(self) -> list[Damage]:
-        """In the order of the input. Threads may have come upon them in another."""
+        """The damage in input order, which may not be the order in which threads found it."""
         return sorted(self.damage.values(), key=lambda damage: (damage.position, damage.reason))
 
     def describe_position(self, damage: Damage) -> str:
@@ -143,43 +136,45 @@ class InputReport:
 
     @property
     def problems(self) -> list[str]:
-        """Why traffic in this input may have gone unseen. Empty if it was read whole."""
-        return [*self._failures, *self._warnings, *map(self._described, self.damages)]
+        """The reasons why traffic in this input may have been missed. Empty if all was read."""
+        return [*self._failures, *self._warnings, *map(self._describe, self.damages)]
 
-    def _note(self, damage: Damage, count: int) -> None:
+    def _add_damage(self, damage: Damage, count: int) -> None:
         if count:
             known = self.damage.setdefault(damage.reason, damage)
             known.count += count
             if damage.position < known.position:
                 known.position, known.detail = damage.position, damage.detail
 
-    def _described(self, damage: Damage) -> str:
+    def _describe(self, damage: Damage) -> str:
         if damage.only_cells:
-            fate = f"{pluralise(damage.count, 'cell')} taken as unknown"
+            effect = f"{pluralise(damage.count, 'cell')} taken as unknown"
         else:
-            fate = f"{pluralise(damage.count, 'row' if self.packets is None else 'packet')} skipped"
-        place = ("first at " if damage.count > 1 else "") + self.describe_position(damage)
-        return f"{fate}: {damage.reason} ({', '.join(filter(None, (place, damage.detail)))})"
+            effect = (
+                f"{pluralise(damage.count, 'row' if self.packets is None else 'packet')} skipped"
+            )
+        position = ("first at " if damage.count > 1 else "") + self.describe_position(damage)
+        return f"{effect}: {damage.reason} ({', '.join(filter(None, (position, damage.detail)))})"
 
 
 class ReportsByLog(dict[int, InputReport]):
-    """What a task has counted, by the place of each log among the run's."""
+    """One task's counts for each log, keyed by the log's index in the scan."""
 
     def __missing__(self, origin: int) -> InputReport:
         return self.setdefault(origin, InputReport(""))
 
     def merge(self, other: "ReportsByLog") -> None:
-        for origin, account in other.items():
-            self[origin].merge(account)
+        for origin, report in other.items():
+            self[origin].merge(report)
 
 
 def quoted(text: str | None) -> str:
-    """The start of a cell or a line, as the detail of some damage."""
+    """Quote the start of a cell or line, for use as `Damage.detail`."""
     return f'"{(text or "").strip()[:60]}"'
 
 
 def offer(roles: Collection[str], columns: Collection[str]) -> str:
-    """The option to type for each role that a log lacks, and the names to choose from."""
+    """Suggest a --column option for each missing role, and list the columns to choose from."""
     options = " ".join(f"--column {role}=NAME" for role in roles)
     return f"Point {'them' if len(roles) > 1 else 'it'} out with {options}. {listed(columns)}"
 
@@ -190,5 +185,6 @@ def listed(columns: Collection[str]) -> str:
 
 
 def attack_labels(reports: Iterable[InputReport]) -> list[str]:
-    """Of a whole run, in the order of their codes."""
-    return sorted({name for one in reports for name in one.attack_labels})[:MAX_ATTACK_LABELS]
+    """Return the attack labels of all inputs, in the order of their codes."""
+    names = sorted({name for report in reports for name in report.attack_labels})
+    return names[:MAX_ATTACK_LABELS]

@@ -1,4 +1,4 @@
-"""Which side began a flow, when the first packet or the log's row came from the other one."""
+"""Work out which side began a flow whose first packet or log row came from the other side."""
 
 import numpy as np
 
@@ -11,63 +11,63 @@ from nadscan.core.protocols import TCP, UDP
 
 # A TCP flow in any other state was seen being opened, so its direction is certain.
 _STATES_WITHOUT_HANDSHAKE = (State.UNKNOWN, State.OTH, State.SH, State.SHR, State.RSTRH)
-_ENOUGH_ROWS = 5
+_MIN_VOTES = 5
 
 
 def looks_reversed(flows: Flows) -> Mask:
-    """Flows from a server's port to a client's, and those that begin with an ICMP answer."""
+    """Select flows from a server port to a client port, and those that begin with an ICMP reply."""
     has_ports = np.isin(flows["protocol"], (TCP, UDP)) & (flows["dst_port"] > 0)
     from_server = is_service_port(flows["src_port"]) & ~is_service_port(flows["dst_port"])
     is_empty = (flows["protocol"] == UDP) & (flows["src_packets"] > 0) & (flows["src_bytes"] == 0)
-    from_server &= ~is_empty  # No service answers with nothing, but a scanner asks with it.
+    from_server &= ~is_empty  # Services never send empty replies, but scanners send empty probes.
     return np.asarray((has_ports & from_server | is_icmp_reply(flows)) & ~is_group(flows, "dst"))
 
 
 def to_canonical_order(flows: Flows, parts: tuple[str, ...]) -> Mask:
-    """Turn flows in place, so that the source is greater in the last part that differs. Which."""
-    is_turned = np.zeros(len(flows), np.bool_)
+    """Swap sides in place so that src > dst in the last differing part. Return a mask of swaps."""
+    is_swapped = np.zeros(len(flows), np.bool_)
     for part in parts:
         source, target = flows[f"src_{part}"], flows[f"dst_{part}"]
-        is_turned = np.where(source == target, is_turned, source < target)
-    swap_sides(flows, is_turned)
-    return is_turned
+        is_swapped = np.where(source == target, is_swapped, source < target)
+    swap_sides(flows, is_swapped)
+    return is_swapped
 
 
 def orient(flows: Flows) -> None:
-    """Turn round, in place, the rows of a log that were written from the server's side.
+    """Swap, in place, the sides of log rows that were written from the server's side.
 
-    The ports decide where they can. Other TCP rows follow their endpoints' other rows.
+    The ports decide where they can. Other TCP rows follow the rows that share an endpoint.
     """
     is_tcp = flows["protocol"] == TCP
     is_unsure = ~is_tcp | np.isin(flows["state"], _STATES_WITHOUT_HANDSHAKE)
     src_serves, dst_serves = is_service_port(flows["src_port"]), is_service_port(flows["dst_port"])
     backwards = looks_reversed(flows) & is_unsure
-    # A scanner may send from port 53, but no server's clients have many service ports.
-    is_telling = is_tcp & src_serves & dst_serves & has_reply(flows)
-    backwards &= _count(flows, backwards & is_tcp, "src", is_telling, "src") < _ENOUGH_ROWS
+    # A scanner may send from port 53, but a server's clients do not use many service ports.
+    is_evidence = is_tcp & src_serves & dst_serves & has_reply(flows)
+    backwards &= _count_votes(flows, backwards & is_tcp, "src", is_evidence, "src") < _MIN_VOTES
     _reverse(flows, backwards)
 
-    is_open = is_tcp & is_unsure & (src_serves == dst_serves) & (flows["src_port"] != NO_PORT)
-    is_settled = is_tcp & ~is_open
+    undecided = is_tcp & is_unsure & (src_serves == dst_serves) & (flows["src_port"] != NO_PORT)
+    decided = is_tcp & ~undecided
     against, along = (
-        sum(_count(flows, is_open, own, is_settled, other) for own, other in sides)
+        sum(_count_votes(flows, undecided, own, decided, other) for own, other in sides)
         for sides in ((("src", "dst"), ("dst", "src")), (("src", "src"), ("dst", "dst")))
     )
-    _reverse(flows, np.asarray(against - along >= _ENOUGH_ROWS))
+    _reverse(flows, np.asarray(against - along >= _MIN_VOTES))
 
 
-def _count(flows: Flows, asking: Mask, side: str, voting: Mask, their_side: str) -> Array:
-    """For each asking flow, the voting ones whose side is its side, and with the same peer."""
+def _count_votes(flows: Flows, queried: Mask, side: str, voters: Mask, voter_side: str) -> Array:
+    """For each queried flow, count the voters that have the same endpoint and the same peer."""
     counts = np.zeros(len(flows), np.int64)
-    if asking.any():
-        voting = voting & np.isin(flows[f"{their_side}_port"], flows[f"{side}_port"][asking])
-        votes = np.sort(_endpoints(flows.compress(voting), their_side))
-        wanted = _endpoints(flows.compress(asking), side)
-        counts[asking] = votes.searchsorted(wanted, "right") - votes.searchsorted(wanted)
+    if queried.any():
+        voters = voters & np.isin(flows[f"{voter_side}_port"], flows[f"{side}_port"][queried])
+        votes = np.sort(_endpoint_hashes(flows.compress(voters), voter_side))
+        keys = _endpoint_hashes(flows.compress(queried), side)
+        counts[queried] = votes.searchsorted(keys, "right") - votes.searchsorted(keys)
     return counts
 
 
-def _endpoints(flows: Flows, side: str) -> Array:
+def _endpoint_hashes(flows: Flows, side: str) -> Array:
     peers = host_hashes(flows, "dst" if side == "src" else "src")
     return combine_hashes(combine_hashes(host_hashes(flows, side), peers), flows[f"{side}_port"])
 
@@ -75,13 +75,9 @@ def _endpoints(flows: Flows, side: str) -> Array:
 def _reverse(flows: Flows, backwards: Mask) -> None:
     state, is_tcp = flows["state"], flows["protocol"] == TCP
     swap_sides(flows, backwards)
+    only_src_sent = np.isin(state, (State.S0, State.SH))
     state[:] = np.select(
-        [
-            ~backwards,
-            np.isin(state, (State.S0, State.SH)),
-            state == State.SHR,
-            state == State.RSTRH,
-        ],
+        [~backwards, only_src_sent, state == State.SHR, state == State.RSTRH],
         [state, int(State.SHR), np.where(is_tcp, State.SH, State.S0), int(State.OTH)],
         state,
     )

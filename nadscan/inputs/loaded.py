@@ -1,4 +1,4 @@
-"""The result of reading a scan's inputs: their flows, and a report on each input."""
+"""Hold the result of reading a scan's inputs: their flows, and a report on each input."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -20,11 +20,11 @@ NOT_FLOWS = "it holds KDD features, not flows"
 
 @dataclass(frozen=True)
 class FeatureRows:
-    """One file's KDD rows. They have no addresses and no times, only their places in the file."""
+    """One file's KDD rows. They have no addresses or times, only row numbers."""
 
     report: InputReport
     table: Table
-    numbers: Array  # From 1. A header, a title or an empty line has none.
+    numbers: Array  # Counted from 1, leaving out headers, titles and empty lines.
 
 
 def needs_addresses_error(option: str) -> UsageError:
@@ -35,15 +35,17 @@ def needs_addresses_error(option: str) -> UsageError:
 class LoadedInputs:
     timeline: Timeline
     reports: list[InputReport]
-    # The logs' own features, with a row for each flow. Only if every flow came with them.
+    # The logs' own features, with a row for each flow. None unless every flow came with them.
     features: Table | None = None
     feature_rows: tuple[FeatureRows, ...] = ()
     uids: Uids = field(default_factory=Uids)
-    workers: Workers = LOCAL  # Who read it. A cluster's files last only as long as this does.
+    workers: Workers = (
+        LOCAL  # Kept because a cluster's files last only as long as its workers object.
+    )
 
     @cached_property
     def flows(self) -> Flows:
-        """All at once, in memory."""
+        """All the flows, read into memory."""
         return self.timeline.read()
 
     @property
@@ -52,7 +54,7 @@ class LoadedInputs:
 
     @property
     def size(self) -> int:
-        """Its flows and its rows of features."""
+        """The number of flows plus the number of feature rows."""
         return len(self.timeline) + sum(len(rows.table) for rows in self.feature_rows)
 
     @property
@@ -62,7 +64,7 @@ class LoadedInputs:
 
     @property
     def skipped(self) -> Counter[str]:
-        """The commonest reason first."""
+        """The counts of skipped packets and rows, with the most common reason first."""
         counts = sum((report.skipped for report in self.reports), Counter[str]())
         return Counter(dict(sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))))
 
@@ -72,7 +74,7 @@ class LoadedInputs:
 
     @property
     def passed_over(self) -> str:
-        """The inputs that were left unread through no fault, in words."""
+        """A description of the inputs that were not read, where that is not an error."""
         names: dict[str, list[str]] = {}
         for report in self.reports:
             if report.passed_over:
@@ -80,9 +82,9 @@ class LoadedInputs:
         return "; ".join(f"{list_briefly(files, 3)} ({reason})" for reason, files in names.items())
 
     def timed(self) -> "LoadedInputs":
-        """Without the flows that have no time, which the reports then count as lost."""
-        of_rows = {id(rows.report) for rows in self.feature_rows}
-        have_times = [one.lose_untimed() for one in self.reports if id(one) not in of_rows]
+        """Return a copy without the flows that have no time, and report those as lost."""
+        kdd_ids = {id(rows.report) for rows in self.feature_rows}
+        have_times = [report.lose_untimed() for report in self.reports if id(report) not in kdd_ids]
         timeline = self.timeline.since(int(not all(have_times)))
         first = len(self.timeline) - len(timeline)
         features = None if self.features is None else self.features[first:]
@@ -91,7 +93,7 @@ class LoadedInputs:
     def refuse_feature_rows(
         self, refusal: Callable[[FeatureRows], str | None] = lambda rows: NOT_FLOWS
     ) -> "LoadedInputs":
-        """Without the row sets that have a refusal, which the reports then give."""
+        """Drop the feature rows that `refusal` gives a cause for, and report that cause."""
         kept = []
         for rows in self.feature_rows:
             if cause := refusal(rows):
@@ -102,14 +104,14 @@ class LoadedInputs:
         return replace(self, feature_rows=tuple(kept))
 
     def explain_emptiness(self) -> None:
-        """An input with no flows is no fault beside others, but alone must not pass for clean."""
+        """Report why each input has no flows, so that a scan of nothing does not look clean."""
         for report in self.reports:
             if not report.problems:
                 report.fail(_why_empty(report))
 
 
 def require_columns(reports: Sequence[InputReport], options: ReadOptions) -> None:
-    """A misspelt name must not leave its column unread in silence."""
+    """Raise UsageError if no input has a column that --column names, which is probably a typo."""
     found = {name: None for report in reports for name in report.columns}
     for role, name in options.columns.items() if found else ():
         from nadscan.inputs.logs.dialects.base import normalise_name
@@ -123,8 +125,6 @@ def _why_empty(report: InputReport) -> str:
         return report.passed_over
     if report.kind in (EMPTY, None):
         return "it is empty"
-    if skipped := ", ".join(
-        f"{count:,} {reason}" for reason, count in sorted(report.skipped.items())
-    ):
+    if skipped := ", ".join(f"{n:,} {reason}" for reason, n in sorted(report.skipped.items())):
         return f"it holds no flows (skipped: {skipped})"
     return f"it has a header but no {'rows' if report.packets is None else 'packets'}"

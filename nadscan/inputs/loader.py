@@ -24,8 +24,7 @@ from nadscan.inputs.zeek_uids import Uids
 if TYPE_CHECKING:
     from nadscan.inputs.logs.statistics import Log
 
-
-_BYTES_PER_ROW = 30  # Of a compressed log, to judge how many files make a task.
+_BYTES_PER_ROW = 30  # Typical of a compressed log. Used to estimate how many files fill a task.
 
 
 def read_sources(
@@ -34,7 +33,7 @@ def read_sources(
     on_read: Callable[[int], None] = lambda size: None,
     workers: Workers = LOCAL,
 ) -> LoadedInputs:
-    """Read all that can be read. Damage loses only what is damaged."""
+    """Read everything that is readable. Only the damaged parts of an input are lost."""
     copies, reports = find_duplicates(sources), {}
     for source, is_whole in copies.items():
         (copy := Input(source, options, on_read)).pass_over_as_duplicate(is_whole)
@@ -42,36 +41,31 @@ def read_sources(
     originals = sorted((one for one in sources if one not in copies), key=lambda one: one.path)
 
     with workers.temporary_store() as store:
-        found = gather(originals, options, workers, store, on_read)
-        if logs := [found.logs[path] for path in sorted(found.logs)]:
-            from nadscan.inputs.logs.flows import timeline_of_logs  # Slow to load, as Arrow is.
+        results = _read_all(originals, options, workers, store, on_read)
+        if logs := [results.logs[path] for path in sorted(results.logs)]:
+            from nadscan.inputs.logs.flows import timeline_of_logs  # Arrow is slow to import.
 
-            timeline, features, uids = timeline_of_logs(logs, found.captured, options, workers)
+            timeline, features, uids = timeline_of_logs(logs, results.captured, options, workers)
         else:
-            timeline = found.captured.timeline(found.captured.bins(store), workers)
+            timeline = results.captured.timeline(results.captured.bins(store), workers)
             features, uids = None, Uids()
-    reports |= found.reports
-    feature_rows = (found.feature_rows.get(source.path) for source in sources)
-    return LoadedInputs(
-        timeline,
-        [reports[source.path] for source in sources],
-        features,
-        tuple(rows for rows in feature_rows if rows and len(rows.table)),
-        uids,
-        workers,
-    )
+    reports |= results.reports
+    ordered_reports = [reports[source.path] for source in sources]
+    row_sets = (results.feature_rows.get(source.path) for source in sources)
+    feature_rows = tuple(rows for rows in row_sets if rows and len(rows.table))
+    return LoadedInputs(timeline, ordered_reports, features, feature_rows, uids, workers)
 
 
 @dataclass
-class Gathered:
-    """By the sources' paths."""
+class _Results:
+    """What has been read so far. The dictionaries are keyed by source path."""
 
     reports: dict[str, InputReport] = field(default_factory=dict)
     logs: dict[str, "Log"] = field(default_factory=dict)
     feature_rows: dict[str, FeatureRows] = field(default_factory=dict)
     captured: UnsortedFlows = field(default_factory=UnsortedFlows)
 
-    def merge(self, other: "Gathered") -> None:
+    def merge(self, other: "_Results") -> None:
         self.reports |= other.reports
         self.logs |= other.logs
         self.feature_rows |= other.feature_rows
@@ -79,24 +73,22 @@ class Gathered:
         self.captured.samples += other.captured.samples
 
 
-def gather(
+def _read_all(
     sources: Sequence[Source],
     options: ReadOptions,
     workers: Workers,
     store: Store,
     on_read: Callable[[int], None],
-) -> Gathered:
+) -> _Results:
     if not workers.are_remote:
         return _read(options, store, sources, on_read)
-    whole = Gathered()
-    tasks = [
-        {source: source.size_bytes for source in task} for task in _remote_tasks(sources, options)
-    ]
+    merged = _Results()
+    tasks = [{file: file.size_bytes for file in task} for task in _remote_tasks(sources, options)]
     parts = workers.map(partial(_read_remotely, options, store), tasks)
     for task, part in zip(tasks, parts, strict=True):
-        whole.merge(part)
+        merged.merge(part)
         on_read(sum(filter(None, task.values())))
-    return whole
+    return merged
 
 
 def _remote_tasks(sources: Sequence[Source], options: ReadOptions) -> Iterator[list[Source]]:
@@ -104,14 +96,14 @@ def _remote_tasks(sources: Sequence[Source], options: ReadOptions) -> Iterator[l
         if source.path == STANDARD_INPUT or source.file.is_fifo():
             raise UsageError(f"--scheduler needs files that workers can open, not {source.name}")
     sources = [replace(source, folder=str(Path.cwd())) for source in sources]
-    captures = dict.fromkeys(one for one in sources if Input(one, options).is_capture())
+    captures = dict.fromkeys(source for source in sources if Input(source, options).is_capture())
     if captures:
         yield list(captures)
     logs = [source for source in sources if source not in captures]
     yield from split_into_tasks(logs, ((log.size_bytes or 0) // _BYTES_PER_ROW for log in logs))
 
 
-def _read_remotely(options: ReadOptions, store: Store, sizes: dict[Source, int | None]) -> Gathered:
+def _read_remotely(options: ReadOptions, store: Store, sizes: dict[Source, int | None]) -> _Results:
     for source, size_bytes in sizes.items():
         if size_bytes and not source.size_bytes:
             raise ClusterError(f"a worker does not see {source.file}. It must be on shared storage")
@@ -123,38 +115,39 @@ def _read(
     store: Store,
     sources: Sequence[Source],
     on_read: Callable[[int], None] = lambda size: None,
-) -> Gathered:
+) -> _Results:
     inputs = [Input(source, options, on_read) for source in sources]
-    found, captures = Gathered({one.source.path: one.report for one in inputs}), []
-    for one in inputs:
-        if one.is_capture():
-            captures.append(one)
+    results, captures = _Results({file.source.path: file.report for file in inputs}), []
+    for file in inputs:
+        if file.is_capture():
+            captures.append(file)
         else:
-            _read_log(one, store, found)
-    _read_captures(captures, store, found.captured)
-    return found
+            _read_log(file, store, results)
+    _read_captures(captures, store, results.captured)
+    return results
 
 
-def _read_log(log: Input, store: Store, found: Gathered) -> None:
+def _read_log(log: Input, store: Store, results: _Results) -> None:
     for part in log.log_parts():
         if isinstance(part, FeatureRows):
-            found.feature_rows[log.source.path] = part
+            results.feature_rows[log.source.path] = part
         else:
-            from nadscan.inputs.logs.statistics import Log  # Like the log reader, slow to load.
+            from nadscan.inputs.logs.statistics import Log  # This is slow to import too.
 
-            found.logs.setdefault(log.source.path, Log(log.report)).add(part, store)
+            results.logs.setdefault(log.source.path, Log(log.report)).add(part, store)
 
 
 def _read_captures(captures: Sequence[Input], store: Store, flows: UnsortedFlows) -> None:
-    """With one flow table, so that a flow is whole however its packets were split into files."""
+    """Read all captures through one flow table, so that a flow can span several files."""
 
-    def count_duplicates(number: int, count: int) -> None:
-        captures[number].report.withdraw(REPEATED, count)
+    def count_duplicates(index: int, count: int) -> None:
+        captures[index].report.withdraw(REPEATED, count)
 
     table = FlowTable()
-    readers = [(one.first_packet_us() if captures[1:] else 0, one.packets()) for one in captures]
+    readers = [(file.first_packet_us() if captures[1:] else 0, file.packets()) for file in captures]
     for packets in merge_by_time(readers, count_duplicates):
         flows.add(table.add(packets), store)
     flows.add(table.open_flows(), store)
     if table.ended_early:
-        next(one.report for one in captures if one.report.packets).ended_early = table.ended_early
+        report = next(file.report for file in captures if file.report.packets)
+        report.ended_early = table.ended_early

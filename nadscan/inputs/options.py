@@ -1,4 +1,4 @@
-"""What a user can say about inputs that the inputs do not say themselves."""
+"""Define the options that tell the readers what the inputs themselves leave unstated."""
 
 import re
 from collections.abc import Mapping
@@ -11,14 +11,14 @@ from nadscan.core.errors import UsageError
 
 _OFFSET = re.compile(r"(?i)(?:utc|gmt)?([+-])([01]?\d)(?::?([0-5]\d))?")
 
-# The columns that a user can point out, by the names that `nadscan flows` gives them.
+# The roles that --column accepts. They are named after the columns of `nadscan flows`.
 NAMED_ROLES = (
     *("start", "date", "end", "duration", "duration_ms", "duration_us"),
     *("src_ip", "src_port", "dst_ip", "dst_port", "protocol", "state", "action"),
     *("src_packets", "dst_packets", "src_bytes", "dst_bytes", "label"),
 )
 
-# How long after its start a live scan waits for a flow. Zeek logs a silent connection after 300 s.
+# How long a live scan waits for a flow after its start. Zeek logs an idle connection after 300 s.
 DEFAULT_LATENESS_S, MAX_LATENESS_S = 600, 3600
 
 
@@ -36,12 +36,12 @@ class Clock(StrEnum):
 class ReadOptions:
     date_order: DateOrder | None = None
     clock: Clock | None = None
-    zone: tzinfo = UTC  # Of the times that name none.
+    zone: tzinfo = UTC  # For times that state no zone.
     columns: Mapping[str, str] = field(default_factory=dict)  # A log's own names, by role.
-    needs_times: bool = False  # A log's rows without any are then only counted.
+    needs_times: bool = False  # If set, log rows without a time are counted and dropped.
 
     def as_arguments(self) -> list[str]:
-        """The command line's options that give these."""
+        """Return the equivalent command-line arguments."""
         zone = None if self.zone is UTC else self.zone
         given: list[tuple[str, object]] = [
             ("--date-order", self.date_order),
@@ -49,7 +49,7 @@ class ReadOptions:
             ("--timezone", zone),
         ]
         given += [("--column", f"{role}={name}") for role, name in self.columns.items()]
-        return [str(word) for pair in given if pair[1] for word in pair]
+        return [str(argument) for pair in given if pair[1] for argument in pair]
 
 
 def zone_named(name: str) -> tzinfo:

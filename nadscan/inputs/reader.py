@@ -16,21 +16,20 @@ from nadscan.inputs.sources import MAX_DAMAGE_BYTES, REWRITTEN, Source, Stream, 
 if TYPE_CHECKING:
     from nadscan.inputs.logs.records import LogBatch
 
-
 _Part = TypeVar("_Part")
 
 _SECTOR_BYTES = 512
 
 
 class Input:
-    """Ask `is_capture`, and then read `packets` or `log_parts`. Errors go into the report."""
+    """Call `is_capture`, and then `packets` or `log_parts`. Errors are recorded in `report`."""
 
     def __init__(
         self,
         source: Source,
         options: ReadOptions,
         on_read: Callable[[int], None] = lambda size: None,
-        is_live: bool = False,  # Then rows are passed on as they come, and not in full blocks.
+        is_live: bool = False,  # If set, rows are yielded as they arrive, not in full blocks.
     ) -> None:
         self.source, self._options, self._on_read, self._is_live = source, options, on_read, is_live
         self.report = InputReport(source.name, modified_us=source.modified_us)
@@ -46,7 +45,7 @@ class Input:
         return False
 
     def first_packet_us(self) -> int:
-        """Zero for a pipe, which cannot be read twice."""
+        """Return the time at which the capture starts, or 0 for a pipe, which is read only once."""
         if self.source.size_bytes:
             with suppress(InputError), open_source(self.source) as stream:
                 for _, frames in read_frames(stream, _container(stream), lambda reason, byte: None):
@@ -60,7 +59,7 @@ class Input:
         return self._read(self._read_log)
 
     def pass_over_as_duplicate(self, is_whole: bool) -> None:
-        """The beginning of another input may end in damage, which the user should still hear of."""
+        """Report this input as a duplicate. A mere prefix is still read, to report any damage."""
         self.report.passed_over = f"{'a copy' if is_whole else 'the beginning'} of another input"
         self._on_read(self.source.size_bytes or 0)
         if not is_whole:
@@ -83,7 +82,7 @@ class Input:
                 try:
                     yield from reader(stream)
                 except InputError:
-                    if not stream.failure:  # Otherwise that is the cause, and this its symptom.
+                    if not stream.failure:  # Otherwise this error is only a symptom of that one.
                         raise
                 if stream.failure:
                     where = f" at {report.position_unit} {report.reached:,}" * bool(report.reached)
@@ -94,7 +93,7 @@ class Input:
             else:
                 report.fail(str(error))
         finally:
-            self._stream = None  # With its buffers.
+            self._stream = None  # This frees its buffers.
 
     def _read_log(self, stream: Stream) -> Iterator["LogBatch | FeatureRows"]:
         if stream.head.startswith(bytes(4)):

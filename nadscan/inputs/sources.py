@@ -1,4 +1,4 @@
-"""Paths to byte streams: files, folders and standard input."""
+"""Find input files, and open them or standard input as decompressed byte streams."""
 
 import errno
 import io
@@ -21,15 +21,15 @@ MAX_DAMAGE_BYTES = 64 << 20  # How far a reader searches for the next packet or 
 
 _HEAD_BYTES, _ZEROS_STEP_BYTES = 8, 1 << 20
 _COMPARED_BYTES = 4096
-_MAX_COMPRESSIONS = 3  # One inside another.
+_MAX_COMPRESSION_LAYERS = 3
 
 
 @dataclass(frozen=True)
 class Source:
     path: str
     in_folder: bool = False  # Found in a folder, rather than named by the user.
-    opened: Any = None  # What to call `readinto1` on, where the path must not be opened again.
-    folder: str = ""  # What a relative path starts from, for a process that works in another.
+    opened: Any = None  # An object with `readinto1`, if the path must not be opened again.
+    folder: str = ""  # The base of a relative path, for a process with another working directory.
     listed_bytes: int = field(default=0, compare=False)  # Its size when the scan began.
 
     @property
@@ -42,27 +42,27 @@ class Source:
 
     @property
     def size_bytes(self) -> int | None:
-        """None for whatever is not a plain file, and so can be read only once."""
+        """None for anything but a regular file. Such a source can be read only once."""
         is_path = self.path != STANDARD_INPUT and not self.opened
         is_file = is_path and os.path.isfile(self.file)  # noqa: PTH113
         return self.file.stat().st_size if is_file else None
 
     @property
     def modified_us(self) -> int:
-        """The present, for whatever is not a plain file."""
+        """The modification time, or the current time for anything but a regular file."""
         is_file = self.size_bytes is not None
         return (self.file.stat().st_mtime_ns if is_file else time.time_ns()) // 1000
 
 
 def find_sources(paths: Iterable[str | Source]) -> list[Source]:
-    """The files named and those in the folders named, each once."""
+    """Return the named files and the files in the named folders, without duplicates."""
     sources: dict[str, Source] = {}
     for path in paths:
         for source in [path] if isinstance(path, Source) else _walk(path) or [Source(path)]:
             sources.setdefault(os.path.realpath(source.path), source)
     return [
-        replace(one, listed_bytes=one.listed_bytes or one.size_bytes or 0)
-        for one in sources.values()
+        replace(source, listed_bytes=source.listed_bytes or source.size_bytes or 0)
+        for source in sources.values()
     ]
 
 
@@ -85,43 +85,43 @@ def _walk(folder: str) -> list[Source]:
 
 
 def _is_special(path: str) -> bool:
-    """A pipe, a socket or a device, which could keep its reader waiting for ever."""
+    """Whether this is a pipe, socket or device, which could block its reader for ever."""
     return os.path.exists(path) and not os.path.isfile(path)  # noqa: PTH110, PTH113
 
 
 class Stream(io.BufferedIOBase):
-    """Bytes whose first few can be looked at in advance, even on a pipe.
+    """A byte stream that allows peeking, even on a pipe.
 
-    A failure to read ends the stream early and is kept in `failure`, so that readers and their
-    buffers deliver everything that came before it.
+    A read error ends the stream early and is kept in `failure`, so that readers and their buffers
+    deliver everything that came before it.
     """
 
     def __init__(
         self,
         inner: Any,
         on_read: Callable[[int], None] = lambda size: None,
-        compressed: "Stream | None" = None,  # What `inner` unpacks.
+        compressed: "Stream | None" = None,  # The stream that `inner` decompresses.
     ) -> None:
         self._inner, self._on_read, self._compressed = inner, on_read, compressed
         self.failure: str | None = None
         self._unread = b""
-        self.plain_file: IO[bytes] | None = None  # The same bytes, if they can be sought in.
+        self.plain_file: IO[bytes] | None = None  # The file itself, if uncompressed and seekable.
         self.head = self.peek(_HEAD_BYTES)
 
     def peek(self, size: int) -> bytes:
-        """The next bytes, which are left to be read."""
+        """Return the next bytes without consuming them."""
         ahead = self.read(size)
         self._unread = ahead + self._unread
         return ahead
 
     def peek1(self, size: int) -> bytes:
-        """The same, but no more of them than can be had with one further wait."""
-        known, self._unread = self._unread, b""
-        self._unread = known + self.read1(size)
+        """Like `peek`, but block at most once, and so perhaps return fewer bytes."""
+        buffered, self._unread = self._unread, b""
+        self._unread = buffered + self.read1(size)
         return self._unread[:size]
 
     def skip_zeros(self, max_bytes: int) -> int:
-        """Those that a log begins with when it was truncated under its writer. Returns how many."""
+        """Skip and count the leading zeros left when a log is truncated while its writer runs."""
         count = 0
         while count < max_bytes and (part := self.read1(_ZEROS_STEP_BYTES)):
             rest = part.lstrip(b"\0")
@@ -141,10 +141,10 @@ class Stream(io.BufferedIOBase):
 
     def read(self, size: int | None = -1, /) -> bytes:
         parts = []
-        wanted = sys.maxsize if size is None or size < 0 else size
-        while wanted and (part := self.read1(min(wanted, 1 << 20))):
+        remaining = sys.maxsize if size is None or size < 0 else size
+        while remaining and (part := self.read1(min(remaining, 1 << 20))):
             parts.append(part)
-            wanted -= len(part)
+            remaining -= len(part)
         return b"".join(parts)
 
     def readinto1(self, buffer: Any, /) -> int:
@@ -171,17 +171,17 @@ class Stream(io.BufferedIOBase):
 
 
 class _CheckedFile:
-    """A regular file, whose end is a failure if the file has been truncated or written anew."""
+    """A regular file that raises an error at EOF if it has been truncated or rewritten."""
 
     def __init__(self, file: Any, listed_bytes: int) -> None:
         self._file, self._min_bytes = file, max(listed_bytes, os.fstat(file.fileno()).st_size)
         self._head = os.pread(file.fileno(), _COMPARED_BYTES, 0)
 
     def readinto1(self, buffer: Any, /) -> int:
-        size, number = int(self._file.readinto1(buffer)), self._file.fileno()
+        size, fd = int(self._file.readinto1(buffer)), self._file.fileno()
         if not size and (
-            os.fstat(number).st_size < max(self._min_bytes, self._file.tell())
-            or os.pread(number, len(self._head), 0) != self._head
+            os.fstat(fd).st_size < max(self._min_bytes, self._file.tell())
+            or os.pread(fd, len(self._head), 0) != self._head
         ):
             raise OSError(errno.EIO, REWRITTEN)
         return size
@@ -198,7 +198,7 @@ def _is_regular(file: IO[bytes]) -> bool:
 def open_source(
     source: Source, on_read: Callable[[int], None] = lambda size: None
 ) -> Iterator[Stream]:
-    """The source's bytes, decompressed. `on_read` is told of progress through the file itself."""
+    """Open a source, decompressing it. `on_read` gets the size of each read from the raw file."""
     if source.path == STANDARD_INPUT and not sys.stdin:
         raise InputError("it is closed")
     with ExitStack() as stack:
@@ -216,7 +216,7 @@ def open_source(
             raise InputError(error.strerror) from None
         stream = Stream(checked, on_read)
         stream.plain_file = file if source.size_bytes else None
-        for _ in range(_MAX_COMPRESSIONS):
+        for _ in range(_MAX_COMPRESSION_LAYERS):
             for magic, decompress in DECOMPRESSORS.items():
                 if stream.head.startswith(magic):
                     stream = Stream(stack.enter_context(decompress(stream)), compressed=stream)

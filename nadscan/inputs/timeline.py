@@ -20,8 +20,6 @@ from nadscan.engine.store import IN_MEMORY, Store, StoredArray, read_concatenate
 from nadscan.engine.workers import Workers
 
 CHUNK_FLOWS = 1 << 16
-
-
 _SAMPLE_STEP = 256
 
 
@@ -30,23 +28,23 @@ def sort_flows(flows: Flows) -> Flows:
 
 
 def argsort_flows(flows: Flows) -> Array:
-    """By start, and among equal starts by every other column: input order leaves no mark."""
+    """Sort by start, breaking ties by every other column, so that input order does not matter."""
     order = np.argsort(flows["start_us"])
-    tied, follows = np.arange(len(order)), _repeats(flows["start_us"][order])
+    tied, follows = np.arange(len(order)), _equals_previous(flows["start_us"][order])
     for name in (FLOW.names or ())[1:]:
         is_tied = follows | np.roll(follows, -1)
         tied, follows = tied[is_tied], follows[is_tied]
         if not len(tied):
             break
         values = flows[name][order[tied]]
-        if np.any(follows & ~_repeats(values)):
+        if np.any(follows & ~_equals_previous(values)):
             within = np.lexsort([values, np.cumsum(~follows)])
-            order[tied], follows = order[tied][within], follows & _repeats(values[within])
+            order[tied], follows = order[tied][within], follows & _equals_previous(values[within])
     return order
 
 
-def _repeats(values: Array) -> Mask:
-    """Those that equal the one before, or like it are unknown."""
+def _equals_previous(values: Array) -> Mask:
+    """Select the values that equal the previous one. Two NaNs count as equal."""
     repeats = np.zeros(len(values), np.bool_)
     repeats[1:] = (values[1:] == values[:-1]) | (np.isnan(values[1:]) & np.isnan(values[:-1]))
     return repeats
@@ -54,10 +52,10 @@ def _repeats(values: Array) -> Mask:
 
 @dataclass(frozen=True)
 class Chunk:
-    """Flows with the same start are never in two."""
+    """Consecutive flows of a timeline. Flows with the same start are always in the same chunk."""
 
     flows: StoredArray
-    first: int  # Its first flow's place among all flows, by which a flow is known.
+    first: int  # The row index of its first flow in the timeline. Row indices identify flows.
     first_us: int
     last_us: int
 
@@ -72,7 +70,7 @@ class Chunk:
         return np.asarray(self.first + rows.astype(np.int64))
 
     def rows_at(self, indices: Array) -> Array:
-        """Its rows that are at any of these ordered places."""
+        """Convert sorted timeline indices to rows of this chunk, dropping those outside it."""
         return indices[slice(*indices.searchsorted([self.first, self.end]))] - self.first
 
 
@@ -86,26 +84,25 @@ class Timeline:
 
     @classmethod
     def of(cls, flows: Flows, store: Store = IN_MEMORY) -> "Timeline":
-        """From flows that are in order."""
+        """Split sorted flows into chunks."""
         if not len(flows):
             return cls()
         times_us, stored = np.ascontiguousarray(flows["start_us"]), store.put(flows)
         steps = np.linspace(0, len(flows), max(round(len(flows) / CHUNK_FLOWS), 1), endpoint=False)
         firsts = np.unique(times_us.searchsorted(times_us[steps.astype(int)])).tolist()
-        return cls(
-            [
-                Chunk(stored.slice(first, end), first, *times_us[[first, end - 1]].tolist())
-                for first, end in pairwise([*firsts, len(flows)])
-            ]
-        )
+        chunks = [
+            Chunk(stored.slice(first, end), first, *times_us[[first, end - 1]].tolist())
+            for first, end in pairwise([*firsts, len(flows)])
+        ]
+        return cls(chunks)
 
     @classmethod
     def joined(cls, chunks: Iterable[Chunk]) -> "Timeline":
-        """From chunks that are in order, whatever places they had."""
-        placed: list[Chunk] = []
+        """Concatenate chunks that are in time order, and renumber their rows."""
+        renumbered: list[Chunk] = []
         for chunk in chunks:
-            placed.append(replace(chunk, first=placed[-1].end if placed else 0))
-        return cls(placed)
+            renumbered.append(replace(chunk, first=renumbered[-1].end if renumbered else 0))
+        return cls(renumbered)
 
     def __len__(self) -> int:
         return self.chunks[-1].end if self.chunks else 0
@@ -114,7 +111,7 @@ class Timeline:
         return read_chunks(self.chunks)
 
     def take(self, indices: Array) -> Flows:
-        """`indices` are in order."""
+        """Return the flows at these row indices, which must be sorted."""
         parts = ((chunk, chunk.rows_at(indices)) for chunk in self.chunks)
         return concat_flows([chunk.flows.read().take(rows) for chunk, rows in parts if len(rows)])
 
@@ -127,11 +124,11 @@ class Timeline:
             chunks[0] = replace(chunk, flows=rest, first_us=int(times_us[first]))
         return Timeline.joined(chunks)
 
-    def around(self, chunk: Chunk, back_us: int, on_us: int = 0) -> slice:
-        """Where in `chunks` the flows are that begin this near to the chunk's."""
+    def around(self, chunk: Chunk, back_us: int, ahead_us: int = 0) -> slice:
+        """Return the slice of `chunks` from `back_us` before this chunk to `ahead_us` after it."""
         return slice(
-            bisect_left(self.chunks, chunk.first_us - back_us, key=lambda one: one.last_us),
-            bisect_right(self.chunks, chunk.last_us + on_us, key=lambda one: one.first_us),
+            bisect_left(self.chunks, chunk.first_us - back_us, key=lambda other: other.last_us),
+            bisect_right(self.chunks, chunk.last_us + ahead_us, key=lambda other: other.first_us),
         )
 
 
@@ -141,7 +138,7 @@ def sample_times(flows: Flows) -> Array:
 
 @dataclass(frozen=True)
 class TimePartitions:
-    starts_us: Array  # Of all but the first.
+    starts_us: Array  # The start of each partition except the first.
     store: Store
 
     @property
@@ -149,8 +146,8 @@ class TimePartitions:
         return len(self.starts_us) + 1
 
     def partition(self, flows: Flows) -> PartitionedRows:
-        bins = self.starts_us.searchsorted(flows["start_us"], "right")
-        return partition(flows, bins, self.count, self.store)
+        ids = self.starts_us.searchsorted(flows["start_us"], "right")
+        return partition(flows, ids, self.count, self.store)
 
 
 @dataclass
@@ -164,29 +161,28 @@ class UnsortedFlows:
             self.samples.append(sample_times(flows))
 
     def bins(
-        self, store: Store, other_samples: Sequence[Array] = (), others: int = 0
+        self, store: Store, other_samples: Sequence[Array] = (), other_count: int = 0
     ) -> TimePartitions:
-        """Of about one size, for these flows and so many others."""
+        """Choose time partitions of about equal size for these flows and `other_count` more."""
         times_us = np.sort(np.concatenate([np.empty(0, np.int64), *self.samples, *other_samples]))
-        count = min(partition_count(sum(map(len, self.parts)) + others), len(times_us))
-        return TimePartitions(
-            np.unique(times_us[np.arange(1, count) * len(times_us) // count]), store
-        )
+        count = min(partition_count(sum(map(len, self.parts)) + other_count), len(times_us))
+        starts_us = np.unique(times_us[np.arange(1, count) * len(times_us) // count])
+        return TimePartitions(starts_us, store)
 
     def timeline(
-        self, bins: TimePartitions, workers: Workers, others: Sequence[PartitionedRows] = ()
+        self, partitions: TimePartitions, workers: Workers, others: Sequence[PartitionedRows] = ()
     ) -> Timeline:
-        """Lets go of the parts. The others have been dealt into the same bins."""
-        runs = list(
-            workers.map(partial(_deal, bins), split_into_tasks(self.parts, map(len, self.parts)))
-        )
+        """Sort these flows and `others`, which use the same partitions. This clears `parts`."""
+        split = partial(_partition, partitions)
+        own = list(workers.map(split, split_into_tasks(self.parts, map(len, self.parts))))
         self.parts.clear()
-        parts = workers.map(partial(_sort, workers.store()), pieces([*runs, *others], bins.count))
+        sort = partial(_sort, workers.store())
+        parts = workers.map(sort, pieces([*own, *others], partitions.count))
         return Timeline.joined(chunk for chunks in parts for chunk in chunks)
 
 
-def _deal(bins: TimePartitions, parts: list[StoredArray]) -> PartitionedRows:
-    return bins.partition(read_concatenated(parts, FLOW))
+def _partition(partitions: TimePartitions, parts: list[StoredArray]) -> PartitionedRows:
+    return partitions.partition(read_concatenated(parts, FLOW))
 
 
 def _sort(store: Store, parts: list[StoredArray]) -> Sequence[Chunk]:

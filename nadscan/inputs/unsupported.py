@@ -1,4 +1,4 @@
-"""Files that we know by their first bytes, but do not read."""
+"""Recognise unsupported files by their first bytes, and tell the user how to convert them."""
 
 import re
 
@@ -56,7 +56,7 @@ _TEXT = {
     r"\A *\d+ +[\d.]+ +\S+ +→ ": "TShark's text. Write a capture with: tshark -w FILE",
 }
 
-# What Zeek and Suricata leave beside their flows, other than tables and JSON records.
+# The other logs that Zeek and Suricata write, apart from tables and JSON records.
 _SENSOR_LOGS = re.compile(
     r"\s*>== Total ==="  # Zeek's conn-summary.log,
     r"|max memory size |.{0,200}(listening on \S+\n|received termination signal)"  # stdout, stderr
@@ -68,14 +68,14 @@ _SENSOR_LOGS = re.compile(
 
 
 def reject_binary(head: bytes) -> None:
-    """Raise an error that says what to do with the file, if it begins like one of these."""
+    """Raise an error that says what to do with the file, if it is a known binary format."""
     for magic, cause in _BINARY.items():
         if re.match(magic, head, re.DOTALL):
             raise InputError(cause)
 
 
 def reject_text(start: str) -> None:
-    """The same for the beginning of a text."""
+    """Raise an error if the text begins like a sensor's other log or an unsupported format."""
     if _SENSOR_LOGS.match(start[:HEAD_BYTES]):
         raise OtherLogError
     for pattern, cause in _TEXT.items():

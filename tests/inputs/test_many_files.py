@@ -1,4 +1,4 @@
-"""Folders, copies, and the ways that one log or capture can be parted into files."""
+"""Reading folders, duplicate files, and logs or captures that are split into several files."""
 
 import gzip
 import json
@@ -27,13 +27,13 @@ from tests.inputs.logs.test_dialects import EVE_FLOWS, EVE_OTHERS, ZEEK_FIELDS, 
 from tests.inputs.logs.test_firewall_logs import FORTIGATE, PAN
 from tests.inputs.logs.test_one_way_logs import OLD, VPC, record
 
-ENDS = "192.0.2.1 40000 192.0.2.2 53 udp"
-CONNECTION = ENDS + " 1 30 90 SF Dd 1 58 1 118"
-BESIDE = {
-    "dns.log": zeek_log(ENDS, "dns", " ".join(ZEEK_FIELDS.split()[:7])),
+ENDPOINTS = "192.0.2.1 40000 192.0.2.2 53 udp"
+CONNECTION = ENDPOINTS + " 1 30 90 SF Dd 1 58 1 118"
+OTHER_LOGS = {
+    "dns.log": zeek_log(ENDPOINTS, "dns", " ".join(ZEEK_FIELDS.split()[:7])),
     "loaded_scripts.log": "#path\tloaded_scripts\n#fields\tname\n/opt/zeek/base/init.zeek\n",
     "known_hosts.log": "#path\tknown_hosts\n#fields\tts\thost\n1741089600\t192.0.2.1\n",
-    "ssl.json": zeek_json(ENDS + " -" * 9),
+    "ssl.json": zeek_json(ENDPOINTS + " -" * 9),
     "dhcp.json": json.dumps(
         {
             "ts": 1,
@@ -53,11 +53,11 @@ BESIDE = {
 }
 
 
-@pytest.mark.parametrize("name", BESIDE)
-def test_a_sensors_other_logs_are_passed_over_in_a_folder_and_refused_by_name(tmp_path, name):
+@pytest.mark.parametrize("name", OTHER_LOGS)
+def test_other_sensor_logs_are_skipped_in_a_folder_but_refused_if_named(tmp_path, name):
     (day := tmp_path / "2025/03/04").mkdir(parents=True)
     saved(day, gzip.compress(zeek_log(CONNECTION).encode()), "conn.log.gz")
-    other = saved(day, BESIDE[name], name)
+    other = saved(day, OTHER_LOGS[name], name)
     result = nadscan("flows", tmp_path)
     assert (result.exit_code, result.stdout.count("\n")) == (0, 2)
     assert result.stderr == f"nadscan: passed over {other} (not a log of flows)\n"
@@ -67,31 +67,31 @@ def test_a_sensors_other_logs_are_passed_over_in_a_folder_and_refused_by_name(tm
 @pytest.mark.parametrize(
     "log", ["ts,node,Von,Nach\n1,a,192.0.2.1,192.0.2.2", '{"ts":1,"a":"192.0.2.1","b":"192.0.2.2"}']
 )
-def test_a_flow_log_with_odd_names_is_not_passed_over(tmp_path, log):
+def test_a_flow_log_with_unknown_column_names_is_not_skipped(tmp_path, log):
     saved(tmp_path, log)
     assert "--column src_ip=NAME" in read(tmp_path).problems[0]
 
 
 def test_a_capture_beside_its_export_counts_once():
-    reading, alone = read(EXAMPLE_PCAP, EXAMPLE_CSV), read(EXAMPLE_PCAP)
-    assert exported(reading.flows) == exported(alone.flows)
-    assert reading.skipped == {"also in another input": len(alone.flows)}
+    loaded, alone = read(EXAMPLE_PCAP, EXAMPLE_CSV), read(EXAMPLE_PCAP)
+    assert exported(loaded.flows) == exported(alone.flows)
+    assert loaded.skipped == {"also in another input": len(alone.flows)}
 
 
 def test_a_folder_of_nothing_but_other_logs_is_not_clean(tmp_path):
-    saved(tmp_path, BESIDE["dns.log"])
+    saved(tmp_path, OTHER_LOGS["dns.log"])
     result = nadscan("scan", tmp_path)
     assert (result.exit_code, result.stdout) == (3, "")
     assert "not a log of flows" in result.stderr
 
 
-def test_an_empty_file_among_others_is_named(tmp_path):
+def test_an_empty_file_among_others_is_reported_as_skipped(tmp_path):
     saved(tmp_path, zeek_log(CONNECTION), "a")
     empty, result = saved(tmp_path, "", "b"), nadscan("flows", tmp_path)
     assert (result.exit_code, result.stderr) == (0, f"nadscan: passed over {empty} (empty file)\n")
 
 
-def test_links_and_pipes_in_a_folder_cause_no_loop_or_wait(tmp_path):
+def test_symlink_loops_and_pipes_in_a_folder_do_not_hang_the_scan(tmp_path):
     for folder in ("logs", "spool"):
         (tmp_path / folder).mkdir()
     saved(tmp_path, zeek_log(CONNECTION), "spool/conn")
@@ -107,22 +107,22 @@ def test_a_copy_counts_once(tmp_path, example):
     saved(tmp_path, content, "a")
     saved(tmp_path, gzip.compress(content), "a.gz")
     saved(tmp_path, content, "b")
-    reading = read(tmp_path)
-    assert (exported(reading.flows), reading.problems) == (exported(read(example).flows), [])
-    assert reading.passed_over == f"{tmp_path}/a.gz, {tmp_path}/b (a copy of another input)"
+    loaded = read(tmp_path)
+    assert (exported(loaded.flows), loaded.problems) == (exported(read(example).flows), [])
+    assert loaded.passed_over == f"{tmp_path}/a.gz, {tmp_path}/b (a copy of another input)"
 
 
 @pytest.mark.parametrize("example", [EXAMPLE_CSV, EXAMPLE_PCAP])
 @pytest.mark.parametrize("kept", [300, 15_000, -4])
-def test_a_cut_copy_counts_once_and_is_reported(tmp_path, example, kept):
+def test_a_truncated_copy_counts_once_and_is_reported(tmp_path, example, kept):
     saved(tmp_path, gzip.compress(example.read_bytes())[:kept], "a.gz")
     saved(tmp_path, example.read_bytes(), "b")
-    reading = read(tmp_path)
-    assert exported(reading.flows) == exported(read(example).flows)
-    assert "a.gz: the compressed data is cut off" in reading.problems[0]
+    loaded = read(tmp_path)
+    assert exported(loaded.flows) == exported(read(example).flows)
+    assert "a.gz: the compressed data is cut off" in loaded.problems[0]
 
 
-def test_files_that_differ_late_both_count(tmp_path):
+def test_files_that_differ_only_at_the_end_both_count(tmp_path):
     header = "time,src,dst,dport\n" + "1741089600,192.0.2.1,192.0.2.2,80\n" * 3000
     for port in (1, 2):
         saved(tmp_path, f"{header}1741089600,192.0.2.1,192.0.2.2,{port}\n", str(port))
@@ -133,8 +133,8 @@ def test_overlapping_exports_count_once(tmp_path):
     header, *rows = [row for row in EXAMPLE_CSV.read_text().splitlines() if ".000000" not in row]
     saved(tmp_path, "\n".join([header, *rows[:2000]]), "monday")
     saved(tmp_path, "\n".join([header, *rows[1500:]]).replace(",", ";"), "tuesday")
-    reading = read(tmp_path)
-    assert (len(reading.flows), reading.skipped) == (len(rows), {"also in another input": 500})
+    loaded = read(tmp_path)
+    assert (len(loaded.flows), loaded.skipped) == (len(rows), {"also in another input": 500})
 
 
 @pytest.mark.parametrize("batch", [7, 8192])
@@ -144,9 +144,9 @@ def test_overlapping_captures_count_once(tmp_path, monkeypatch, batch):
     monkeypatch.setattr("nadscan.inputs.capture.reader.BATCH_FRAMES", batch)
     cuts = [slice(3000), slice(2000, None), slice(2500, 2600)]
     paths = [saved(tmp_path, pcap_bytes(frames[cut], times_s[cut]), str(cut)) for cut in cuts]
-    reading = read(*paths)
-    assert exported(reading.flows) == exported(whole)
-    assert reading.skipped == {"also in another input": 1100}
+    loaded = read(*paths)
+    assert exported(loaded.flows) == exported(whole)
+    assert loaded.skipped == {"also in another input": 1100}
 
 
 def test_rotation_within_one_tick_of_the_clock_loses_no_packet(tmp_path):
@@ -156,7 +156,7 @@ def test_rotation_within_one_tick_of_the_clock_loses_no_packet(tmp_path):
     assert read(tmp_path).flows["src_packets"].tolist() == [20]
 
 
-LISTED = [
+PACKET_LIST = [
     f"{n},0.{n // 3},192.0.2.{1 + n % 2},192.0.2.{2 - n % 2},TCP,54,{ports} [{flags}] Seq=1 Len=0"
     for n, (ports, flags) in enumerate(
         zip(
@@ -178,7 +178,7 @@ LOGS = {
     ),
     "zeek": (
         [],
-        [zeek_json(CONNECTION.replace("40000", port)) for port in "567"] + [BESIDE["ssl.json"]],
+        [zeek_json(CONNECTION.replace("40000", port)) for port in "567"] + [OTHER_LOGS["ssl.json"]],
     ),
     "spreadsheet": (
         ["time;src;dst;dport;bytes;duration_ms"],
@@ -189,14 +189,14 @@ LOGS = {
     "palo alto": ([], PAN),
     "fortigate": ([], FORTIGATE),
     "eve": ([], EVE_OTHERS + EVE_FLOWS),
-    "packet list": (["No.,Time,Source,Destination,Protocol,Length,Info"], LISTED),
+    "packet list": (["No.,Time,Source,Destination,Protocol,Length,Info"], PACKET_LIST),
 }
 
 
 @pytest.mark.parametrize("name", LOGS)
 @settings(max_examples=15)
 @given(st.data())
-def test_order_splits_and_blocks_change_no_log(tmp_path_factory, monkeypatch, name, data):
+def test_row_order_and_splits_do_not_change_the_flows(tmp_path_factory, monkeypatch, name, data):
     header, rows = LOGS[name]
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 1 << 20)
     whole = read(saved(tmp_path_factory.mktemp("whole"), "\n".join(header + rows)))
@@ -207,14 +207,14 @@ def test_order_splits_and_blocks_change_no_log(tmp_path_factory, monkeypatch, na
     for part, lines in parts.items():
         saved(folder, "\n".join(lines), part)
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", data.draw(st.sampled_from([1, 300, 1 << 20])))
-    parted = read(folder)
-    assert (exported(parted.flows), parted.problems) == (exported(whole.flows), [])
-    assert sum(report.used for report in parted.reports) + parted.skipped.total() == len(rows)
+    split = read(folder)
+    assert (exported(split.flows), split.problems) == (exported(whole.flows), [])
+    assert sum(report.used for report in split.reports) + split.skipped.total() == len(rows)
 
 
 @settings(max_examples=10)
 @given(st.sets(st.integers(1, 5144), max_size=6), st.randoms())
-def test_where_a_capture_is_rotated_changes_no_flow(tmp_path_factory, cuts, random):
+def test_rotating_a_capture_does_not_change_its_flows(tmp_path_factory, cuts, random):
     frames, times_s = example_frames()
     whole = read(saved(tmp_path_factory.mktemp("whole"), pcap_bytes(frames, times_s)))
     folder, edges = tmp_path_factory.mktemp("parts"), [0, *sorted(cuts), None]

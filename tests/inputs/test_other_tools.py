@@ -56,7 +56,7 @@ def shell(needs_programs, tmp_path):
 
 
 @pytest.mark.parametrize("tool", EXPORTS)
-def test_the_same_incidents(shell, tmp_path, tool):
+def test_each_tools_export_gives_the_same_incidents_as_the_capture(shell, tmp_path, tool):
     if tool.startswith("nfstream"):
         pytest.importorskip("nfstream")
     shell(EXPORTS[tool])
@@ -81,7 +81,7 @@ def test_recordings_give_the_same_attackers_and_victims(shell, tmp_path, tool, s
         pytest.param(ARGUS, "flows", id="argus"),
     ],
 )
-def test_the_command_that_is_offered_converts_the_file(shell, tmp_path, write, name):
+def test_the_suggested_command_converts_the_file(shell, tmp_path, write, name):
     shell(write)
     refusal = nadscan("scan", tmp_path / name)
     assert refusal.exit_code == 3
@@ -103,7 +103,7 @@ def test_the_command_that_is_offered_converts_the_file(shell, tmp_path, write, n
     ],
     ids=["nfdump", "nfdump json", "ra", "ra without dates", "tshark"],
 )
-def test_text_for_people_gets_the_command_that_prints_a_log(shell, tmp_path, command, advice):
+def test_human_readable_output_is_refused_with_advice(shell, tmp_path, command, advice):
     shell(command)
     result = nadscan("scan", tmp_path / "log")
     assert (result.exit_code, advice in result.stderr) == (3, True), result.stderr
@@ -112,12 +112,12 @@ def test_text_for_people_gets_the_command_that_prints_a_log(shell, tmp_path, com
 @pytest.mark.parametrize("options", ["-Z b", ""])
 def test_argus_status_records_of_one_session_are_one_flow(needs_programs, tmp_path, options):
     needs_programs("argus", "ra")
-    turns = [tcp("PA", 1 + 50 * n, 50, reply=reply) for n in range(40) for reply in (False, True)]
-    frames = [tcp("S"), tcp("SA", reply=True), *turns]
+    data = [tcp("PA", 1 + 50 * n, 50, reply=reply) for n in range(40) for reply in (False, True)]
+    frames = [tcp("S"), tcp("SA", reply=True), *data]
     saved(tmp_path, pcap_bytes(frames, [0, 0.1, *range(1, 81)]), "session")
     fields = "stime dur proto saddr sport dir daddr dport state spkts dpkts sbytes dbytes"
     script = f"argus -S 5 -r session -w flows; ra -r flows -n -u -c , {options} -s {fields} > log"
     subprocess.run(["sh", "-ec", script], cwd=tmp_path, check=True, capture_output=True)
-    reading = read(tmp_path / "log")
-    assert reading.reports[0].used > 10
-    assert columns(reading.flows, "state src_packets dst_packets") == ["S1 41 41"]
+    loaded = read(tmp_path / "log")
+    assert loaded.reports[0].used > 10
+    assert columns(loaded.flows, "state src_packets dst_packets") == ["S1 41 41"]

@@ -17,14 +17,14 @@ def flows_of(rows):
 
 
 @given(rows)
-def test_the_order_is_that_of_sorting_by_every_column(rows):
+def test_sort_flows_matches_a_lexsort_of_every_column(rows):
     flows = flows_of(rows)
     order = np.lexsort([flows[name] for name in reversed(FLOW.names)])
     assert sort_flows(flows).tobytes() == flows.take(order).tobytes()
 
 
 @given(rows, st.integers(1, 9), few)
-def test_chunks_keep_equal_starts_together_and_read_as_the_array_does(rows, size, second):
+def test_chunks_keep_equal_starts_together_and_match_the_array(rows, size, second):
     flows, time_us = sort_flows(flows_of(rows)), (NOON + second) * 10**6
     with in_tasks_of(size):
         timeline = Timeline.of(flows)

@@ -1,4 +1,4 @@
-"""What each dialect's columns mean."""
+"""Reading each dialect's columns into flows."""
 
 import gzip
 import json
@@ -46,8 +46,8 @@ def zeek_semicolons_in_rows(row):
 
 
 def zeek_without_header(row):
-    ends, sizes, history = row.split()[:5], row.split()[5:9], row.split()[9:]
-    cells = ["1741089600.5", "CHhAvVGS1DHFjwGM9", *ends, "-", *sizes, "T", "F", "0", *history]
+    endpoints, sizes, history = row.split()[:5], row.split()[5:9], row.split()[9:]
+    cells = ["1741089600.5", "CHhAvVGS1DHFjwGM9", *endpoints, "-", *sizes, "T", "F", "0", *history]
     return "\t".join(cells)
 
 
@@ -99,7 +99,7 @@ def zeek_without_header(row):
         ),
     ],
 )
-def test_zeek(tmp_path, write, row, flow):
+def test_zeek_rows_give_the_same_flow_in_every_format(tmp_path, write, row, flow):
     assert columns(read(saved(tmp_path, write(row))).flows, SHOWN) == [flow]
 
 
@@ -120,7 +120,7 @@ def test_real_zeek_logs_add_up_as_pandas_reads_them(data, name):
     assert packets == frame["orig_pkts"].sum() + frame["resp_pkts"].sum()
 
 
-def test_labels_that_are_joined_to_the_last_column_by_spaces(tmp_path):
+def test_labels_appended_to_the_last_column_are_read(tmp_path):
     row = "192.0.2.1 {} 192.0.2.2 53 udp 1 30 90 SF Dd 1 58 1 118 -___{}___-"
     fields = ZEEK_FIELDS + " tunnel_parents___label___detailed-label"
     logs = [zeek_log(row.format(*one), fields=fields) for one in ((1, "Benign"), (2, "Malicious"))]
@@ -131,7 +131,7 @@ def test_labels_that_are_joined_to_the_last_column_by_spaces(tmp_path):
 @pytest.mark.parametrize("block_characters", [200, 10**6])
 @pytest.mark.parametrize("order", ["conn dns", "dns conn", "dns conn dns conn"])
 @pytest.mark.parametrize("is_json", [False, True])
-def test_zeeks_logs_joined_into_one_give_their_connections(
+def test_concatenated_zeek_logs_give_only_their_connections(
     tmp_path, monkeypatch, is_json, order, block_characters
 ):
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", block_characters)
@@ -140,9 +140,9 @@ def test_zeeks_logs_joined_into_one_give_their_connections(
     logs = {"conn": zeek_log(conn), "dns": zeek_log(row, "dns", fields)}
     if is_json:
         logs = {"conn": zeek_json(conn) + "\n", "dns": zeek_json(row + " -" * 9) + "\n"}
-    reading = read(saved(tmp_path, "".join(logs[name] for name in order.split())))
-    assert (len(reading.flows), reading.problems) == (order.count("conn"), [])
-    assert reading.skipped == {"record of another kind of log": order.count("dns")}
+    loaded = read(saved(tmp_path, "".join(logs[name] for name in order.split())))
+    assert (len(loaded.flows), loaded.problems) == (order.count("conn"), [])
+    assert loaded.skipped == {"record of another kind of log": order.count("dns")}
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_zeeks_logs_joined_into_one_give_their_connections(
         pytest.param("IN_PKTS,OUT_PKTS", "3,2", "3 2", id="netflow"),
     ],
 )
-def test_a_firewalls_counts(tmp_path, names, cells, counts):
+def test_firewall_packet_counts_are_corrected(tmp_path, names, cells, counts):
     log = f"time,src,dst,dport,{names}\n1741089600,192.0.2.1,192.0.2.2,22,{cells}"
     assert columns(read(saved(tmp_path, log)).flows, "src_packets dst_packets") == [counts]
 
@@ -178,13 +178,13 @@ def test_a_firewalls_counts(tmp_path, names, cells, counts):
         ("arp,192.0.2.1,,who,192.0.2.2,,CON,2,106,64,1", []),
     ],
 )
-def test_argus(tmp_path, row, flows):
+def test_argus_rows_give_states_and_counts_for_each_side(tmp_path, row, flows):
     header = (
         "StartTime,Proto,SrcAddr,Sport,Dir,DstAddr,Dport,State,TotPkts,TotBytes,SrcBytes,SrcPkts"
     )
-    reading = read(saved(tmp_path, f"{header}\n2025/03/04 12:00:00.5,{row}\n"))
+    loaded = read(saved(tmp_path, f"{header}\n2025/03/04 12:00:00.5,{row}\n"))
     shown = "protocol state dst_port src_packets dst_packets dst_bytes"
-    assert (columns(reading.flows, shown), reading.problems) == (flows, [])
+    assert (columns(loaded.flows, shown), loaded.problems) == (flows, [])
 
 
 @pytest.mark.parametrize(
@@ -208,9 +208,9 @@ def test_cicflowmeter_counts_microseconds_and_payload(tmp_path, names):
 
 
 def eve(kind, **fields):
-    ends = {"src_ip": "192.0.2.1", "dest_ip": "192.0.2.2", "flow_id": 1}
+    endpoints = {"src_ip": "192.0.2.1", "dest_ip": "192.0.2.2", "flow_id": 1}
     return json.dumps(
-        {"timestamp": "2025-03-04T15:00:00.0+0100", "event_type": kind} | ends | fields
+        {"timestamp": "2025-03-04T15:00:00.0+0100", "event_type": kind} | endpoints | fields
     )
 
 
@@ -248,13 +248,13 @@ EVE_FLOWS = [
 @pytest.mark.parametrize("block_characters", [1, 10**6])
 def test_suricata_gives_its_flow_events(tmp_path, monkeypatch, block_characters):
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", block_characters)
-    reading = read(saved(tmp_path, "\n".join(EVE_OTHERS + EVE_FLOWS + EVE_OTHERS)))
-    assert columns(reading.flows, f"start {SHOWN}") == [
+    loaded = read(saved(tmp_path, "\n".join(EVE_OTHERS + EVE_FLOWS + EVE_OTHERS)))
+    assert columns(loaded.flows, f"start {SHOWN}") == [
         "2025-03-04T12:00:00.250000Z 192.0.2.1 40000 80 tcp REJ 2 1 1 0 0",
         "2025-03-04T12:00:00.250000Z 192.0.2.1 8 0 icmp OTH 2 2 1 112 56",
         "2025-03-04T12:00:00.250000Z 192.0.2.1 40000 80 tcp SF 2 5 4 500 9000",
     ]
-    assert (reading.skipped, reading.problems) == ({"record of another kind of log": 6}, [])
+    assert (loaded.skipped, loaded.problems) == ({"record of another kind of log": 6}, [])
 
 
 @pytest.mark.parametrize("others", [[], EVE_FLOWS[1:2]], ids=["alone", "beside the flow event"])
@@ -264,17 +264,17 @@ def test_suricatas_netflow_events_count_once(tmp_path, others):
     halves = [
         eve(
             "netflow",
-            **TCP_80 | ends,
+            **TCP_80 | endpoints,
             netflow=times | {"pkts": 1, "bytes": 60},
             tcp={"tcp_flags": flags},
         )
-        for ends, flags in ((back, "14"), ({}, "02"))
+        for endpoints, flags in ((back, "14"), ({}, "02"))
     ]
     flows = read(saved(tmp_path, "\n".join(halves + others))).flows
     assert columns(flows, SHOWN) == ["192.0.2.1 40000 80 tcp REJ 2 1 1 0 0"]
 
 
-def test_a_lone_netflow_event_of_suricata_went_unanswered(tmp_path):
+def test_an_unpaired_suricata_netflow_event_is_unanswered(tmp_path):
     counts = {name: eve_counts(0, 0, 0, 0)[name] for name in ("start", "end")}
     probe = eve("netflow", **TCP_80 | {"proto": "UDP"}, netflow=counts | {"pkts": 1, "bytes": 82})
     flows = read(saved(tmp_path, probe)).flows
@@ -282,7 +282,7 @@ def test_a_lone_netflow_event_of_suricata_went_unanswered(tmp_path):
 
 
 @pytest.mark.parametrize(("stage", "outcome"), [("new", "S0 0"), ("established", "SF 1")])
-def test_a_closed_udp_port_is_no_answer_for_suricatas_counting_the_error(tmp_path, stage, outcome):
+def test_an_icmp_error_that_suricata_counts_is_not_a_reply(tmp_path, stage, outcome):
     probe = eve(
         "flow", **TCP_80 | {"proto": "UDP"}, flow=eve_counts(1, 1, 82, 110) | {"state": stage}
     )
@@ -294,7 +294,7 @@ def test_records_of_another_dialect_in_one_file_are_a_problem(tmp_path):
     assert read(saved(tmp_path, "\n".join([connection, *EVE_FLOWS]))).problems
 
 
-def test_an_eve_log_without_flow_events_is_refused_by_name(tmp_path):
+def test_an_eve_log_without_flow_events_is_refused_with_the_reason(tmp_path):
     assert "Suricata's flow events" in read(saved(tmp_path, "\n".join(EVE_OTHERS))).problems[0]
 
 
@@ -310,7 +310,7 @@ def test_an_eve_log_without_flow_events_is_refused_by_name(tmp_path):
         pytest.param(6, 10, 300, "-", id="counted some other way"),
     ],
 )
-def test_a_frames_size_is_brought_to_payload_or_unknown(tmp_path, protocol, packets, size, payload):
+def test_frame_sizes_become_payload_sizes_or_unknown(tmp_path, protocol, packets, size, payload):
     log = (
         "bidirectional_first_seen_ms,src_ip,dst_ip,dst_port,protocol,src2dst_packets,src2dst_bytes,"
         f"dst2src_packets\n1741089600000,192.0.2.1,192.0.2.2,80,{protocol},{packets},{size},1"

@@ -1,4 +1,4 @@
-"""Palo Alto's and FortiGate's traffic logs."""
+"""Reading Palo Alto and FortiGate traffic logs."""
 
 from zoneinfo import ZoneInfo
 
@@ -50,10 +50,10 @@ SYSTEM = "1,2025/03/04 12:09:00,0001,SYSTEM,general,2816,2025/03/04 12:09:00,,fr
         pytest.param([PAN_HEADER, *PAN], id="exported"),
     ],
 )
-def test_palo_alto(tmp_path, lines):
-    reading = read(saved(tmp_path, "\n".join(lines)))
-    assert (columns(reading.flows, SHOWN), reading.problems) == (FLOWS, [])
-    assert reading.skipped["outdated by a later row"] == 1
+def test_palo_alto_rows_give_the_same_flows_in_every_format(tmp_path, lines):
+    loaded = read(saved(tmp_path, "\n".join(lines)))
+    assert (columns(loaded.flows, SHOWN), loaded.problems) == (FLOWS, [])
+    assert loaded.skipped["outdated by a later row"] == 1
 
 
 @pytest.mark.parametrize("header", [[], [f"{PAN_HEADER},a,High Res Timestamp,b"]])
@@ -89,7 +89,7 @@ def test_a_session_that_has_only_started_is_a_flow(tmp_path):
     assert columns(read(saved(tmp_path, PAN[0])).flows, "dst_port src_packets") == ["443 3"]
 
 
-def test_a_row_counts_for_all_the_sessions_that_it_stands_for(tmp_path):
+def test_packets_are_scaled_by_the_repeat_count(tmp_path):
     flows = read(saved(tmp_path, PAN[3].replace(",77,1,", ",77,900,"))).flows
     assert columns(flows, "src_packets src_bytes") == ["900 0"]
 
@@ -137,10 +137,10 @@ FORTIGATE = [
         ),
     ],
 )
-def test_fortigate(tmp_path, change, zone):
-    reading = read(saved(tmp_path, "\n".join(map(change, FORTIGATE))), zone=ZoneInfo(zone))
-    assert columns(reading.flows, SHOWN) == [FLOWS[0], FLOWS[1].replace("1 0 0 0", "1 0 - 0")]
-    assert reading.skipped == {"outdated by a later row": 2, "record of another kind of log": 1}
+def test_fortigate_rows_give_the_same_flows_in_every_format(tmp_path, change, zone):
+    loaded = read(saved(tmp_path, "\n".join(map(change, FORTIGATE))), zone=ZoneInfo(zone))
+    assert columns(loaded.flows, SHOWN) == [FLOWS[0], FLOWS[1].replace("1 0 0 0", "1 0 - 0")]
+    assert loaded.skipped == {"outdated by a later row": 2, "record of another kind of log": 1}
 
 
 def test_a_row_that_ends_before_its_addresses_is_a_problem(tmp_path):
@@ -155,7 +155,7 @@ def test_netfilters_lines_take_their_time_from_syslog(tmp_path):
     assert columns(flows, "start dst_port") == ["2025-03-04T12:00:00.500000Z 23"]
 
 
-def test_fortigate_names_refusals_and_pings(tmp_path):
+def test_fortigate_refusals_and_pings_are_recognised(tmp_path):
     counts = "duration=0 sentbyte=60 sentpkt=1 rcvdbyte=40 rcvdpkt=1"
     refused = fortigate(13, 1, f'dstport=23 action="server-rst" {counts}')
     ping = fortigate(13, 2, f'service="PING" action="accept" {counts}').replace(

@@ -1,4 +1,4 @@
-"""NetFlow and VPC records: pairing, direction, silence and sampling."""
+"""Reading NetFlow and VPC records: pairing, direction, reply visibility and sampling."""
 
 import pandas as pd
 import pytest
@@ -12,8 +12,8 @@ SHOWN = "src_ip dst_port state src_packets dst_packets src_bytes dst_bytes"
 
 def record(flags, packets=1, size=44, at=0, length=0, *, ports=(40000, 80), hosts=(CLIENT, SERVER)):
     """Flags in capitals come from the client, and in lower case from the server."""
-    ends = [*zip(hosts, ports, strict=True)][:: -1 if flags.islower() else 1]
-    cells = [NOON + at, length, *ends[0], *ends[1], "TCP", flags.upper(), packets, size, 0, 0]
+    sides = [*zip(hosts, ports, strict=True)][:: -1 if flags.islower() else 1]
+    cells = [NOON + at, length, *sides[0], *sides[1], "TCP", flags.upper(), packets, size, 0, 0]
     return ",".join(map(str, cells))
 
 
@@ -74,7 +74,7 @@ def test_no_record_means_no_reply_only_where_replies_are_logged(tmp_path):
 
 
 @pytest.mark.parametrize("source_port", [53, 40000])
-def test_without_flags_a_scans_replies_do_not_accuse_its_victim(tmp_path, source_port):
+def test_without_flags_a_scans_replies_do_not_make_its_victim_a_source(tmp_path, source_port):
     records = [
         line
         for port in range(20, 65536, 100)
@@ -88,7 +88,7 @@ def test_without_flags_a_scans_replies_do_not_accuse_its_victim(tmp_path, source
     }
 
 
-def test_lone_replies_follow_their_fellows_whose_ports_tell(tmp_path):
+def test_replies_with_ambiguous_ports_follow_those_with_service_ports(tmp_path):
     ports = [*range(20, 30), *range(30000, 30010)]
     records = [f"{NOON},0,6,{SERVER},{port},{CLIENT},40000,1,40,1" for port in ports]
     assert set(columns(nfdump(tmp_path, records, NEW).flows, "src_ip")) == {CLIENT}
@@ -113,7 +113,7 @@ def test_a_ping_is_paired_with_its_reply(tmp_path, header, row, request_ports, r
     assert columns(flows, "src_ip src_port src_packets dst_packets") == [f"{CLIENT} 8 3 2"]
 
 
-def test_ipv6_pings_and_icmp_codes(tmp_path):
+def test_ipv6_pings_are_paired_and_icmp_codes_are_read(tmp_path):
     rows = [
         f"{NOON},0,58,2001:db8::2,0,2001:db8::1,129.0,1,104,1",
         f"{NOON},0,58,2001:db8::1,0,2001:db8::2,128.0,1,104,1",
@@ -125,7 +125,7 @@ def test_ipv6_pings_and_icmp_codes(tmp_path):
     ]
 
 
-def test_any_logs_one_way_rows_are_paired_across_files(tmp_path):
+def test_one_way_rows_of_a_generic_log_are_paired_across_files(tmp_path):
     header = "first_seen,proto,src_addr,src_port,dst_addr,dst_port,packets,bytes\n"
     requests = [f"1741089600,tcp,192.0.2.1,40000,192.0.2.2,{port},3,300\n" for port in (7000, 7001)]
     saved(tmp_path, header + "".join(requests), "out")
@@ -136,7 +136,7 @@ def test_any_logs_one_way_rows_are_paired_across_files(tmp_path):
     ]
 
 
-def test_ipfix_names_and_both_ip_versions(tmp_path):
+def test_ipfix_columns_are_read_for_both_ip_versions(tmp_path):
     header = (
         "flowStartMilliseconds,sourceIPv4Address,destinationIPv4Address,sourceIPv6Address,"
         "destinationIPv6Address,destinationTransportPort,protocolIdentifier,packetDeltaCount,"
@@ -150,10 +150,10 @@ def test_ipfix_names_and_both_ip_versions(tmp_path):
     assert columns(flows, "src_ip src_bytes") == [f"{CLIENT} 72", "2001:db8::1 52"]
 
 
-SCRAPS = [
+STRAYS = [
     record("AP", 1, 200 + n, n, hosts=(f"203.0.113.{n}", f"198.51.100.{n}")) for n in range(30)
 ]
-WHOLE = [record("SAPF", 9, 2001, hosts=(f"192.0.2.{n}", f"192.0.2.{n + 99}")) for n in range(20)]
+COMPLETE = [record("SAPF", 9, 2001, hosts=(f"192.0.2.{n}", f"192.0.2.{n + 99}")) for n in range(20)]
 
 
 @pytest.mark.parametrize(
@@ -162,23 +162,23 @@ WHOLE = [record("SAPF", 9, 2001, hosts=(f"192.0.2.{n}", f"192.0.2.{n + 99}")) fo
         pytest.param(f"{OLD},sampling_rate", [record("S") + ",1000"], id="stated"),
         pytest.param(f"{OLD},samplingInterval", [record("S") + ",1:100"], id="as a ratio"),
         pytest.param(f"{OLD},samplingPacketSpace", [record("S") + ",99"], id="as a space"),
-        pytest.param(OLD, SCRAPS, id="in scraps"),
+        pytest.param(OLD, STRAYS, id="only stray packets"),
         pytest.param(OLD, [record("S", 512, 512 * 60, n) for n in range(30)], id="multiplied"),
     ],
 )
-def test_sampled_records_are_refused_by_name(tmp_path, header, records):
+def test_sampled_records_are_refused_with_the_reason(tmp_path, header, records):
     saved(tmp_path, "\n".join([header, *records]), "sampled")
-    saved(tmp_path, "\n".join([f"{OLD},sampling_rate", *(row + ",1" for row in WHOLE)]), "whole")
-    reading = read(tmp_path)
-    assert (len(reading.flows), reading.skipped) == (20, {"sampled traffic": len(records)})
-    assert "sampled: sampled NetFlow or sFlow loses most replies" in reading.problems[0]
+    saved(tmp_path, "\n".join([f"{OLD},sampling_rate", *(row + ",1" for row in COMPLETE)]), "whole")
+    loaded = read(tmp_path)
+    assert (len(loaded.flows), loaded.skipped) == (20, {"sampled traffic": len(records)})
+    assert "sampled: sampled NetFlow or sFlow loses most replies" in loaded.problems[0]
 
 
-@pytest.mark.parametrize("way", [1, -1], ids=["flood", "sweep"])
-def test_an_attack_in_scraps_does_not_pass_for_sampling(tmp_path, way):
-    pairs = [(f"2001:db8::{n:x}", "2001:db8:1::1")[::way] for n in range(900)]
+@pytest.mark.parametrize("direction", [1, -1], ids=["flood", "sweep"])
+def test_an_attack_of_stray_packets_is_not_mistaken_for_sampling(tmp_path, direction):
+    pairs = [(f"2001:db8::{n:x}", "2001:db8:1::1")[::direction] for n in range(900)]
     attack = [record("A", 1, 1400, hosts=pair) for pair in pairs]
-    assert nfdump(tmp_path, attack + WHOLE).problems == []
+    assert nfdump(tmp_path, attack + COMPLETE).problems == []
 
 
 @pytest.mark.parametrize(
@@ -192,13 +192,13 @@ def test_an_attack_in_scraps_does_not_pass_for_sampling(tmp_path, way):
 )
 def test_an_exporters_uptime_is_not_taken_for_a_date(tmp_path, more, cells, outcome):
     header = f"IPV4_SRC_ADDR,IPV4_DST_ADDR,L4_DST_PORT,FIRST_SWITCHED,LAST_SWITCHED{more}"
-    reading = nfdump(tmp_path, [f"{CLIENT},{SERVER},80,{cells}"], header)
-    assert outcome in (reading.problems or columns(reading.flows, "start duration"))[0]
+    loaded = nfdump(tmp_path, [f"{CLIENT},{SERVER},80,{cells}"], header)
+    assert outcome in (loaded.problems or columns(loaded.flows, "start duration"))[0]
 
 
 def test_aggregated_records_are_refused(tmp_path):
-    reading = nfdump(tmp_path, [f"{NOON},9,{CLIENT},0,{SERVER},0,0,,900,90000,0,0"])
-    assert (len(reading.flows), "aggregated" in reading.problems[0]) == (0, True)
+    loaded = nfdump(tmp_path, [f"{NOON},9,{CLIENT},0,{SERVER},0,0,,900,90000,0,0"])
+    assert (len(loaded.flows), "aggregated" in loaded.problems[0]) == (0, True)
 
 
 VPC_HEADER = (
@@ -232,16 +232,16 @@ VPC_FORMS = {
 
 
 @pytest.mark.parametrize("form", VPC_FORMS)
-def test_vpc_logs_as_they_are_delivered(tmp_path, form):
-    reading = read(saved(tmp_path, VPC_FORMS[form]))
-    assert columns(reading.flows, f"duration {SHOWN}") == [
+def test_vpc_logs_give_the_same_flows_in_every_delivery_format(tmp_path, form):
+    loaded = read(saved(tmp_path, VPC_FORMS[form]))
+    assert columns(loaded.flows, f"duration {SHOWN}") == [
         f"- {CLIENT} 443 - 5 4 500 9000",
         "0 203.0.113.9 23 - 1 0 0 0",
     ]
-    assert (reading.skipped["interval with no traffic"], reading.problems) == (1, [])
+    assert (loaded.skipped["interval with no traffic"], loaded.problems) == (1, [])
 
 
-def test_what_aws_did_not_record_is_a_problem(tmp_path):
+def test_an_interval_that_aws_did_not_record_is_a_problem(tmp_path):
     (report,) = read(saved(tmp_path, VPC_FORMS["bare"].replace("NODATA", "SKIPDATA"))).reports
     assert report.problems == ["1 row skipped: interval that AWS did not record (line 4)"]
 
@@ -279,22 +279,22 @@ VPC_FIELDS = "start,srcaddr,dstaddr,srcport,dstport,protocol,packets,bytes,end,t
         (VPC_FIELDS, [f"40000,22,6,90000,9000000,{NOON + 58},2,OK"], "duration", "58"),
     ],
 )
-def test_fields_mean_what_their_documents_say(tmp_path, header, rows, shown, flow):
-    reading = nfdump(tmp_path, [f"{NOON},{CLIENT},{SERVER},{row}" for row in rows], header)
-    assert (columns(reading.flows, shown), reading.problems) == ([flow], [])
+def test_netflow_and_vpc_fields_follow_their_specifications(tmp_path, header, rows, shown, flow):
+    loaded = nfdump(tmp_path, [f"{NOON},{CLIENT},{SERVER},{row}" for row in rows], header)
+    assert (columns(loaded.flows, shown), loaded.problems) == ([flow], [])
 
 
-def test_brief_logins_from_cron_are_not_guesses_for_filling_aws_intervals(tmp_path):
+def test_aws_intervals_do_not_make_cron_logins_look_like_guessing(tmp_path):
     rows = [
-        f"{NOON + 60 * n},{way},6,21,4540,{NOON + 60 * n + 58},-,OK"
+        f"{NOON + 60 * n},{direction},6,21,4540,{NOON + 60 * n + 58},-,OK"
         for n in range(200)
-        for way in (f"{CLIENT},{SERVER},{40000 + n},22", f"{SERVER},{CLIENT},22,{40000 + n}")
+        for direction in (f"{CLIENT},{SERVER},{40000 + n},22", f"{SERVER},{CLIENT},22,{40000 + n}")
     ]
     result = nadscan("scan", saved(tmp_path, "\n".join([VPC_FIELDS, *rows])), "--format", "json")
     assert (outline(result.stdout), result.exit_code) == ([], 0)
 
 
-def test_what_out_counts_is_judged_from_all_files(tmp_path):
+def test_the_meaning_of_out_counts_is_inferred_from_all_files(tmp_path):
     for name, row in {"a": "123,17,1,76,1,76", "b": "53,17,1,60,1,90"}.items():
         saved(tmp_path, f"{V9},OUT_PKTS,OUT_BYTES\n{NOON},{CLIENT},{SERVER},{row}\n", name)
     assert columns(read(tmp_path).flows, "dst_packets") == ["1", "1"]
@@ -309,29 +309,29 @@ def test_icmp_type_zero_is_a_reply_if_the_exporter_gives_types(tmp_path, other, 
     assert columns(read(tmp_path).flows, "src_ip src_port src_packets dst_packets")[0] == flow
 
 
-def test_one_routers_icmp_types_say_nothing_of_anothers(tmp_path):
+def test_icmp_conventions_are_inferred_for_each_router(tmp_path):
     ping = f"{NOON},0,1,{CLIENT},0,{SERVER},0.0,1,84,1,203.0.113.1"
     error = f"{NOON + 9},0,1,203.0.113.9,0,{CLIENT},3.3,1,56,1,203.0.113.2"
     flows = nfdump(tmp_path, [ping, error], f"{NEW},routerIP").flows
     assert columns(flows, "src_ip src_port")[0] == f"{CLIENT} -"
 
 
-def test_a_dropped_packet_does_not_make_replies_of_what_leaves_a_router(tmp_path):
+def test_egress_counts_are_not_read_as_replies_when_a_packet_is_dropped(tmp_path):
     rows = [f"{NOON},{CLIENT},{SERVER},{row}" for row in ("7,17,1,60,1,60", "9,17,9,900,8,800")]
     flows = nfdump(tmp_path, rows, f"{V9},OUT_PKTS,OUT_BYTES").flows
     assert columns(flows, "dst_packets") == ["-", "-"]
 
 
 def test_an_interval_without_flags_does_not_erase_those_of_an_aws_connection(tmp_path):
-    ends = (f"{CLIENT},{SERVER},40000,22", f"{SERVER},{CLIENT},22,40000")
+    sides = (f"{CLIENT},{SERVER},40000,22", f"{SERVER},{CLIENT},22,40000")
     rows = [
-        f"{NOON + 60 * n},{way},6,9,9000,{NOON + 60 * n + 59},{flags},OK"
-        for way, opening in zip(ends, (2, 18), strict=True)
+        f"{NOON + 60 * n},{direction},6,9,9000,{NOON + 60 * n + 59},{flags},OK"
+        for direction, opening in zip(sides, (2, 18), strict=True)
         for n, flags in enumerate((opening, 0, 1))
     ]
     assert columns(nfdump(tmp_path, rows, VPC_FIELDS).flows, "state src_packets") == ["SF 27"]
 
 
-def test_nfdumps_json_lines_are_refused_by_name(tmp_path):
+def test_nfdumps_json_lines_are_refused_with_the_reason(tmp_path):
     line = f'{{"first":"2025-03-04T12:00:00.000","in_packets":1,"src4_addr":"{CLIENT}"}}'
     assert "nfdump's output, but not its CSV" in nfdump(tmp_path, [], line).problems[0]

@@ -1,4 +1,4 @@
-"""Logs as other tools really write them."""
+"""Reading real logs that other tools wrote."""
 
 import gzip
 import json
@@ -9,7 +9,7 @@ import pytest
 
 from tests.helpers import columns, nadscan, read, saved
 
-# The kind, the rows that are used and skipped, and the flows that they make.
+# Each log's kind, and its numbers of used rows, skipped rows and flows.
 COUNTS = {
     "argus_comma.binetflow.gz": ("Argus log", 200, 0, 200),
     "argus_ra_m57.csv.gz": ("Argus log", 112, 88, 112),
@@ -32,17 +32,17 @@ COUNTS = {
 def test_every_sample_is_read_whole(data):
     found = {}
     for path in (data / "logs").iterdir():
-        reading = read(path)
-        (report,) = reading.reports
+        loaded = read(path)
+        (report,) = loaded.reports
         assert report.problems == []
-        found[path.name] = (report.kind, report.used, report.skipped.total(), len(reading.flows))
+        found[path.name] = (report.kind, report.used, report.skipped.total(), len(loaded.flows))
     assert found == COUNTS
 
 
 def test_all_the_traffic_is_read_without_a_problem(data):
     for path in (data / "traffic").glob("*/*"):
-        reading = read(path).timed()
-        assert (len(reading.flows) > 0, reading.problems) == (True, [])
+        loaded = read(path).timed()
+        assert (len(loaded.flows) > 0, loaded.problems) == (True, [])
 
 
 def lines_of(path):
@@ -80,15 +80,14 @@ def test_nfdumps_replies_do_not_make_the_server_a_source(data):
     assert len(set(columns(flows[flows["dst_port"] == 902], "src_ip dst_ip"))) == 1
 
 
-def test_a_firewalls_start_is_the_sessions_and_not_the_rows(data):
+def test_a_firewall_flow_starts_with_its_session_not_when_it_is_logged(data):
     pan, fortigate = (read(*(data / "logs").glob(f"{name}*")) for name in ("palo", "forti"))
     cells = lines_of(data / "logs/paloalto_traffic_syslog.csv.gz")[0].split(",")
     assert pan.flows["start_us"][0] == pd.Timestamp(cells[35] + cells[102][-6:]).value // 1000
     pairs = lines_of(data / "logs/fortigate_traffic.log.gz")[0].split(",")
     values = dict(pair.split("=") for pair in pairs)
-    assert fortigate.flows["start_us"][0] / 1e6 == int(values["eventtime"]) - int(
-        values["duration"]
-    )
+    start_s = int(values["eventtime"]) - int(values["duration"])
+    assert fortigate.flows["start_us"][0] / 1e6 == start_s
 
 
 @pytest.mark.parametrize("name", ["home-lan_2020.conn.log.gz", "kihy_nmap_2020.cicflow.csv.gz"])

@@ -1,4 +1,4 @@
-"""Rows that tell of a connection which another row tells of as well."""
+"""Drop log rows that describe the same connection as another row or a capture."""
 
 from collections.abc import Callable
 
@@ -15,7 +15,7 @@ _SAME_INTERVAL_US = 60 * SECOND_US
 def without_repeats(
     records: Records, captured: Array, reports: ReportsByLog | list[InputReport]
 ) -> Records:
-    """`captured` are the `flow_hashes` of the captures' flows."""
+    """Drop duplicates and report them. `captured` holds the `flow_hashes` of captured flows."""
     finders: list[tuple[str, Callable[[Records], Mask]]] = [
         (REPEATED, lambda records: in_capture(records, captured)),
         (REPEATED, in_earlier_log),
@@ -23,17 +23,18 @@ def without_repeats(
         ("outdated by a later row", superseded),
     ]
     for reason, find in finders:
-        is_repeat = find(records)
-        origins, counts = np.unique(records.metadata["origin"][is_repeat], return_counts=True)
+        is_duplicate = find(records)
+        origins, counts = np.unique(records.metadata["origin"][is_duplicate], return_counts=True)
         for origin, count in zip(origins.tolist(), counts.tolist(), strict=True):
             reports[origin].withdraw(reason, count)
-        records = records.filter(~is_repeat)
+        records = records.filter(~is_duplicate)
     return records
 
 
 def in_earlier_log(records: Records) -> Mask:
-    """As where two exports overlap. A match is certain by a start finer than a second, or by a
-    firewall's number for the session.
+    """Select rows that are also in an earlier log, as when two exports overlap.
+
+    A match is certain only if the start has sub-second precision or there is a session id.
     """
     flows, origins = records.flows, records.metadata["origin"]
     repeated = np.zeros(len(flows), np.bool_)
@@ -51,9 +52,7 @@ def in_earlier_log(records: Records) -> Mask:
     for column in columns[-2:]:
         keys[column] = np.nan_to_num(keys[column], nan=-1)
     metadata = records.metadata.take(rows)
-    order = np.lexsort(
-        [metadata["origin"], metadata["session"], *(keys[column] for column in columns)]
-    )
+    order = np.lexsort([metadata["origin"], metadata["session"], *(keys[c] for c in columns)])
     is_same = same_as_previous(keys.take(order), columns)
     rows, is_first = rows[order], ~(is_same & same_as_previous(metadata.take(order), ["session"]))
     repeated[rows] = origins.take(rows) != origins.take(rows[is_first])[np.cumsum(is_first) - 1]
@@ -61,7 +60,7 @@ def in_earlier_log(records: Records) -> Mask:
 
 
 def superseded(records: Records) -> Mask:
-    """Rows on a part of a connection, if there is a later one or one on all of it."""
+    """Select interim rows for which there is a later row, or a final row on the same session."""
     outdated = np.zeros(len(records), np.bool_)
     if not records.metadata["is_interim"].any():
         return outdated
@@ -73,12 +72,12 @@ def superseded(records: Records) -> Mask:
     same &= same_as_previous(ordered.metadata, ["session"])
     outdated[order[:-1]] = same[1:]
     sessions = combine_hashes(connection_hashes(flows), metadata["session"])
-    is_concluded = np.isin(sessions, sessions[~metadata["is_interim"]])
-    return np.asarray(metadata["is_interim"] & (outdated | is_concluded))
+    has_final_row = np.isin(sessions, sessions[~metadata["is_interim"]])
+    return np.asarray(metadata["is_interim"] & (outdated | has_final_row))
 
 
 def seen_elsewhere(records: Records) -> Mask:
-    """One-way records of the same packets from a further interface or router on their way."""
+    """Select one-way records of packets that another interface or router also logged."""
     repeated, vantages = np.zeros(len(records), np.bool_), records.metadata["vantage"]
     rows = np.flatnonzero(vantages)
     if not len(rows) or np.ptp(vantages[rows]) == 0:
@@ -94,7 +93,7 @@ def seen_elsewhere(records: Records) -> Mask:
 
 
 def in_capture(records: Records, captured: Array) -> Mask:
-    """As where a capture lies beside its own export, or beside Zeek's log of it."""
+    """Select rows that are also in a capture, as when it is beside its export or its Zeek log."""
     if not len(captured):
         return np.zeros(len(records), np.bool_)
     return np.isin(flow_hashes(records.flows), captured)

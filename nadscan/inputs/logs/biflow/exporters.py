@@ -1,4 +1,4 @@
-"""Fields that exporters of one-way records fill in different ways, as only many rows can show."""
+"""Infer, from many rows, how each NetFlow exporter fills in its ambiguous fields."""
 
 from dataclasses import dataclass
 
@@ -12,12 +12,12 @@ from nadscan.inputs.logs.records import NO_FLAGS, Records
 
 @dataclass(frozen=True)
 class ExporterConventions:
-    """The vantages from which any row has shown each habit."""
+    """For each convention, the ids of the exporters (`vantage`) with a row that shows it."""
 
     # By RFC 3954, "out" counts the same packets as they leave. Some exporters mean the replies.
-    repeat_counts: frozenset[int] = frozenset()
+    count_egress: frozenset[int] = frozenset()
     count_replies: frozenset[int] = frozenset()
-    # For the others ICMP's ports are always zero, which is also the type of an echo reply.
+    # Other exporters always write ICMP ports of zero, which is also the type of an echo reply.
     give_icmp_types: frozenset[int] = frozenset()
 
     @classmethod
@@ -28,20 +28,18 @@ class ExporterConventions:
         def vantages(which: Mask) -> frozenset[int]:
             return frozenset(np.unique(records.metadata["vantage"][which]).tolist())
 
-        is_telling = has_reply(flows) & ~is_icmp(flows)  # A ping's reply is its own size.
+        is_evidence = has_reply(flows) & ~is_icmp(flows)  # A ping's reply has the same size.
         return cls(
-            vantages(is_telling & may_be_egress & (flows["dst_bytes"] == flows["src_bytes"])),
-            vantages(is_telling & ~may_be_egress),
+            vantages(is_evidence & may_be_egress & (flows["dst_bytes"] == flows["src_bytes"])),
+            vantages(is_evidence & ~may_be_egress),
             vantages(is_icmp(flows) & (flows["src_port"] != NO_PORT)),
         )
 
     def __or__(self, other: "ExporterConventions") -> "ExporterConventions":
-        return ExporterConventions(
-            *(shown | vars(other)[name] for name, shown in vars(self).items())
-        )
+        return ExporterConventions(*(ids | vars(other)[name] for name, ids in vars(self).items()))
 
     def apply(self, records: Records) -> None:
-        """In place."""
+        """Correct the records in place."""
         flows, metadata, are_exported = records.flows, records.metadata, _are_exported(records)
         if not are_exported.any():
             return
@@ -49,7 +47,7 @@ class ExporterConventions:
         def are_from(vantages: frozenset[int]) -> Mask:
             return np.asarray(are_exported & np.isin(metadata["vantage"], list(vantages)))
 
-        is_egress = metadata["may_be_egress"] & are_from(self.repeat_counts - self.count_replies)
+        is_egress = metadata["may_be_egress"] & are_from(self.count_egress - self.count_replies)
         flows["dst_packets"][is_egress] = flows["dst_bytes"][is_egress] = np.nan
         # A record that counts both ways has the flags of both sides merged.
         metadata["src_flags"][are_exported & has_reply(flows)] = NO_FLAGS
@@ -59,5 +57,5 @@ class ExporterConventions:
 
 
 def _are_exported(records: Records) -> Mask:
-    """As NetFlow's are. AWS's leave no doubt."""
+    """Select NetFlow-style records. AWS's records are left out because they are unambiguous."""
     return np.asarray(records.metadata["is_one_way"] & ~records.metadata["is_interval"])

@@ -25,27 +25,25 @@ from nadscan.inputs.logs.biflow.visibility import ReplyVisibility
 from nadscan.inputs.logs.records import FROM_ETHERNET, NO_FLAGS, PAYLOAD, Records, header_bytes
 
 _MAX_INTERVAL_S, _MANY_PACKETS = 600, 1000
-
-
 _PADDED_FRAME_BYTES = 60
-_FEW_BARE_PACKETS_BYTES = 240
+_MAX_HEADERS_ONLY_BYTES = 240
 
 
-def flows_of_paired(records: Records, replies: ReplyVisibility) -> Flows:
-    """Changes the records."""
+def flows_of_paired(records: Records, visibility: ReplyVisibility) -> Flows:
+    """Return the finished flows. This modifies the records."""
     flows = records.flows
-    _forget_intervals(records)
-    replies.mark_unanswered(records)
+    _discard_intervals(records)
+    visibility.mark_unanswered(records)
     to_payload(records)
     set_states(records)
     orient(flows)
     return flows
 
 
-def _forget_intervals(records: Records) -> None:
-    """A login of a second is given the whole minute in which it fell, or two of them.
+def _discard_intervals(records: Records) -> None:
+    """Discard durations that are only aggregation intervals, such as 60 s for a 1 s login.
 
-    For a flow of many packets the interval is kept, as it still gives the least possible rate.
+    A flow of many packets keeps its interval, which still gives a lower bound on its rate.
     """
     if not records.metadata["is_interval"].any():
         return
@@ -57,7 +55,7 @@ def _forget_intervals(records: Records) -> None:
 
 
 def to_payload(records: Records) -> None:
-    """In place. No log counts TCP's options, so a size that they could explain is unknown."""
+    """Convert sizes to payload in place. No log counts TCP options, so some become unknown."""
     rows = np.flatnonzero(records.metadata["sizes_from"] != PAYLOAD)
     part = records.take(rows)
     flows, link_bytes = part.flows, part.metadata["sizes_from"]
@@ -70,30 +68,30 @@ def to_payload(records: Records) -> None:
         never_pushed = is_tcp & (flags > 0) & (flags & PSH == 0)
         is_attempt = (packets == 1) | (flows["dst_packets"] == 0) | never_pushed
         is_padded = (link_bytes == FROM_ETHERNET) & (size == _PADDED_FRAME_BYTES * packets)
-        first_that_holds = [
+        rules = [  # The first match wins.
             ((size == 0) | (rest == 0), 0),
             (rest < 0, np.nan),
             (may_be_options & is_attempt & ((flags < 0) | (flags & PSH == 0)), 0),
-            (np.isnan(packets) & never_pushed & (size <= _FEW_BARE_PACKETS_BYTES), 0),
+            (np.isnan(packets) & never_pushed & (size <= _MAX_HEADERS_ONLY_BYTES), 0),
             (may_be_options | is_padded, np.nan),
         ]
-        conditions, sizes = zip(*first_that_holds, strict=True)
+        conditions, sizes = zip(*rules, strict=True)
         records.flows[f"{side}_bytes"][rows] = np.select(conditions, sizes, rest)
 
 
 def set_states(records: Records) -> None:
-    """In place, for the flows that have none, where counts and flags show one."""
+    """Fill in unknown states in place, where the counts and flags determine them."""
     rows = np.flatnonzero(records.flows["state"] == State.UNKNOWN)
     part = records.take(rows)
     flows, metadata = part.flows, part.metadata
     metadata["dst_flags"][flows["dst_packets"] == 0] = 0
-    # Had its SYN been answered, the source would have gone on, whether or not we see replies.
+    # A source whose SYN was answered would have sent more, whether or not replies are logged.
     is_attempt = (metadata["src_flags"] == SYN) & (metadata["dst_flags"] == NO_FLAGS)
     metadata["dst_flags"][is_attempt & np.isnan(flows["dst_packets"])] = 0
-    # As in a capture, a lone reset answers something unless the ports say that a client sent it.
-    is_clients = is_service_port(flows["dst_port"]) & ~is_service_port(flows["src_port"])
+    # As in a capture, a lone reset is a reply unless the ports show that a client sent it.
+    from_client = is_service_port(flows["dst_port"]) & ~is_service_port(flows["src_port"])
     is_reply = only_answers(part) & (metadata["dst_flags"] <= 0) & ~has_reply(flows)
-    is_reply &= (metadata["src_flags"] & SYN > 0) | ~is_clients
+    is_reply &= (metadata["src_flags"] & SYN > 0) | ~from_client
     swap_sides(flows, is_reply)
     swap_sides(metadata, is_reply, ("flags",))
 
@@ -102,19 +100,18 @@ def set_states(records: Records) -> None:
     is_counted = ~np.isnan(flows["src_packets"] + flows["dst_packets"])
     is_known = np.where(flows["protocol"] == TCP, has_flags, is_counted)
     is_closed = src & dst & FIN > 0
-    states = connection_states(
-        flows, _sent(src, SENT_SYN, is_closed), _sent(dst, SENT_SYN_ACK, is_closed)
-    )
+    sent = _sent_bits(src, SENT_SYN, is_closed), _sent_bits(dst, SENT_SYN_ACK, is_closed)
+    states = connection_states(flows, *sent)
     flows["state"] = np.where(is_known & (flows["protocol"] != NO_PROTOCOL), states, State.UNKNOWN)
     records.flows[rows] = flows
 
 
-def _sent(flags: Array, opening: int, is_closed: Array) -> Array:
-    went_on = (flags & PSH > 0) | ((flags > 0) & (flags & (SYN | FIN | RST) == 0))
-    is_reset = (flags & RST > 0) & ~is_closed  # As in a capture, one after a clean close is noise.
+def _sent_bits(flags: Array, opening: int, is_closed: Array) -> Array:
+    sent_other = (flags & PSH > 0) | ((flags > 0) & (flags & (SYN | FIN | RST) == 0))
+    is_reset = (flags & RST > 0) & ~is_closed  # As in a capture, ignore it after a clean close.
     return np.asarray(
         opening * (flags & SYN > 0)
         | SENT_FIN * (flags & FIN > 0)
         | SENT_RST * is_reset
-        | SENT_OTHER * went_on
+        | SENT_OTHER * sent_other
     )

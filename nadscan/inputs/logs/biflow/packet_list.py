@@ -1,4 +1,4 @@
-"""Rows that are packets, put through the flow table as a capture's are."""
+"""Assemble a packet list's rows into flows, with the same flow table as a capture."""
 
 import numpy as np
 
@@ -18,12 +18,12 @@ from nadscan.inputs.capture.table import FlowTable
 from nadscan.inputs.direction import to_canonical_order
 from nadscan.inputs.logs.records import NO_FLAGS, Records, same_as_previous
 
-_MAX_SILENCE_US = 300 * SECOND_US
+_MAX_IDLE_US = 300 * SECOND_US
 _HOSTS = ("src_high", "src_low", "dst_high", "dst_low")
 
 
 def flows_of_packets(records: Records, extras: Table) -> Flows:
-    """Each record is one packet. `extras` has its "number" in the list and its TCP "sequence"."""
+    """Build flows from one record per packet. `extras` has its frame "number" and "sequence"."""
     numbers, sequences = (np.asarray(extras.columns[name]) for name in ("number", "sequence"))
     order = np.lexsort([records.metadata["line"], numbers, records.flows["start_us"]])
     rows, flags = records.flows.take(order), records.metadata["src_flags"][order]
@@ -48,19 +48,19 @@ def flows_of_packets(records: Records, extras: Table) -> Flows:
 
 
 def _guess_connections(rows: Flows) -> None:
-    """A row that shows only TLS or HTTP goes to the latest TCP connection between its hosts."""
-    is_unplaced = (rows["protocol"] == NO_PROTOCOL) & (rows["dst_port"] == NO_PORT)
-    places = np.flatnonzero(is_unplaced | (rows["protocol"] == TCP))
-    keys = rows.take(places)
-    ways = to_canonical_order(keys, ("low", "high"))
+    """Assign each row that shows only TLS or HTTP to its hosts' latest TCP connection."""
+    is_unassigned = (rows["protocol"] == NO_PROTOCOL) & (rows["dst_port"] == NO_PORT)
+    indices = np.flatnonzero(is_unassigned | (rows["protocol"] == TCP))
+    keys = rows.take(indices)
+    is_swapped = to_canonical_order(keys, ("low", "high"))
     order = np.lexsort([keys[column] for column in _HOSTS])
-    keys, ways, places = keys.take(order), ways[order], places[order]
+    keys, is_swapped, indices = keys.take(order), is_swapped[order], indices[order]
 
     is_known = keys["protocol"] == TCP
     is_anchor = is_known | ~same_as_previous(keys, _HOSTS)
     latest = keys.take(np.maximum.accumulate(np.where(is_anchor, np.arange(len(keys)), 0)))
-    is_recent = keys["start_us"] - latest["start_us"] <= _MAX_SILENCE_US
+    is_recent = keys["start_us"] - latest["start_us"] <= _MAX_IDLE_US
     found = ~is_known & (latest["protocol"] == TCP) & is_recent
-    swap_sides(latest, ways)
+    swap_sides(latest, is_swapped)
     for column in ("protocol", "src_port", "dst_port"):
-        rows[column][places[found]] = latest[column][found]
+        rows[column][indices[found]] = latest[column][found]

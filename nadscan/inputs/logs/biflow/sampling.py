@@ -1,4 +1,4 @@
-"""Logs made from one packet in many, which lose most replies and so cannot be judged."""
+"""Detect logs of sampled packets, which lose most replies and so cannot be scanned."""
 
 import re
 from collections.abc import Collection
@@ -18,8 +18,8 @@ ADVICE = (
     "Export every flow, or scan a capture"
 )
 
-# One of a flow's two hosts.
-END = np.dtype([("host", "i8"), ("origin", "u4"), ("side", "u1"), ("is_scrap", "?")], align=True)
+# One endpoint of a flow.
+END = np.dtype([("host", "i8"), ("origin", "u4"), ("side", "u1"), ("is_stray", "?")], align=True)
 
 _SIDES = ("src", "dst")
 _DATA_PACKET_BYTES = 100
@@ -33,23 +33,21 @@ def refuse(report: InputReport) -> None:
 
 
 def states_sampling(rate: str) -> bool:
-    """For 1000, "1:1000", 0.001 or "true", but not for 1 or 0."""
+    """Whether a rate means sampling: 1000, "1:1000", 0.001 and "true" do, but 1 and 0 do not."""
     number = re.search(r"(\d+(?:[.,]\d+)?)\D*$", rate[-40:])
     return float(number[1].replace(",", ".")) not in (0, 1) if number else rate.lower() == "true"
 
 
 def carries_data(records: Records) -> Array:
     flows = records.flows
-    is_large = [
-        flows[f"{side}_bytes"] > _DATA_PACKET_BYTES * flows[f"{side}_packets"]
-        for side in ("src", "dst")
-    ]
-    return np.asarray((flows["protocol"] == TCP) & np.logical_or(*is_large))
+    is_large = flows["src_bytes"] > _DATA_PACKET_BYTES * flows["src_packets"]
+    is_large |= flows["dst_bytes"] > _DATA_PACKET_BYTES * flows["dst_packets"]
+    return np.asarray((flows["protocol"] == TCP) & is_large)
 
 
 @dataclass(frozen=True)
 class Counts:
-    """For each log, its paired records, and the greatest common factor of their packets."""
+    """For each log, the number of paired records and the GCD of their packet counts."""
 
     records: Array
     factors: Array
@@ -70,21 +68,21 @@ class Counts:
 
 
 def ends_of(records: Records) -> Array:
-    """Of the paired records that carry TCP data."""
+    """Return both endpoints of each paired record that carries TCP data."""
     records = records.filter(carries_data(records))
     flows, flags = records.flows, records.metadata["src_flags"]
     is_few = (flows["src_packets"] <= 2) | (flows["src_bytes"] % flows["src_packets"] == 0)
     ends = np.empty((len(_SIDES), len(flows)), END)
     ends["host"], ends["side"] = [host_hashes(flows, side) for side in _SIDES], [[0], [1]]
     ends["origin"] = records.metadata["origin"]
-    ends["is_scrap"] = is_few & ~has_reply(flows) & ((flags < 0) | (flags & SYN == 0))
+    ends["is_stray"] = is_few & ~has_reply(flows) & ((flags < 0) | (flags & SYN == 0))
     return ends.ravel()
 
 
 def host_totals(ends: Array, logs: int) -> Array:
-    """For each log and then all together, for each side: its hosts, and their shares of scraps.
+    """Count the hosts, and sum their shares of stray records, for each log and side.
 
-    The totals of different hosts' ends add up.
+    The last entry covers all logs together. Totals for disjoint sets of hosts can be added.
     """
     totals = np.zeros((2, (logs + 1) * len(_SIDES)))
     for origins in (ends["origin"].astype(np.int64), logs):
@@ -92,29 +90,30 @@ def host_totals(ends: Array, logs: int) -> Array:
         hosts = np.unique(combine_hashes(ends["host"], cells), return_inverse=True)[1]
         weights = 1 / np.bincount(hosts)[hosts]
         totals += [
-            np.bincount(cells, w, totals.shape[1]) for w in (weights, weights * ends["is_scrap"])
+            np.bincount(cells, w, totals.shape[1]) for w in (weights, weights * ends["is_stray"])
         ]
     return totals.reshape(2, logs + 1, len(_SIDES)).swapaxes(0, 1)
 
 
 def sampled_origins(suspects: Collection[int], counts: Counts, totals: Array) -> list[int]:
-    """Which of these logs are sampled without saying so.
+    """Return the suspect logs that are sampled without saying so.
 
-    One that is too short to tell shares the verdict on them all.
+    A log that is too short to judge gets the verdict on all the logs together.
     """
-    of_all = _is_sampled(counts.records.sum(), np.gcd.reduce(counts.factors), *totals[-1])
+    overall = _is_sampled(counts.records.sum(), np.gcd.reduce(counts.factors), *totals[-1])
     verdicts = {n: _is_sampled(counts.records[n], counts.factors[n], *totals[n]) for n in suspects}
-    return [origin for origin, own in verdicts.items() if (of_all if own is None else own)]
+    return [origin for origin, own in verdicts.items() if (overall if own is None else own)]
 
 
-def _is_sampled(records: int, factor: int, hosts: Array, scraps: Array) -> bool | None:
-    """A collector may have multiplied every count by the rate, as nfcapd does.
+def _is_sampled(records: int, factor: int, hosts: Array, strays: Array) -> bool | None:
+    """Judge whether a log is sampled, or return None if it has too few hosts.
 
-    Otherwise most hosts send and get TCP data only in scraps: a packet or two, with no handshake
-    and no reply. Hosts are counted, so that a flood or a sweep of scraps decides nothing.
+    A collector may have multiplied every count by the rate, as nfcapd does. Otherwise, most hosts
+    send and receive TCP data only in stray records: a packet or two, with no handshake or reply.
+    Counting hosts, not records, stops a flood or sweep of such records from deciding the result.
     """
     if records >= _MIN_FLOWS and factor >= _MIN_RATE:
         return True
     if hosts.round().min() < _MIN_HOSTS:
         return None
-    return bool(np.min(scraps / hosts).round(6) > 0.5)
+    return bool(np.min(strays / hosts).round(6) > 0.5)

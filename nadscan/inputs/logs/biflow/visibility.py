@@ -1,4 +1,4 @@
-"""No record of a reply means no reply, but only where the logs would show one.
+"""Decide whether a missing reply record means that the flow was unanswered.
 
 Many routers export only what enters by one interface, or carry only one direction.
 """
@@ -13,25 +13,25 @@ from nadscan.core.hashes import combine_hashes, host_hashes, is_in_sorted
 from nadscan.inputs.logs.biflow.sampling import carries_data
 from nadscan.inputs.logs.records import Records
 
-# So many connections may lack their replies in a log that has both directions.
+# A log that has both directions may still lack the replies of this many connections.
 _STRAY_RECORDS, _STRAY_SHARE = 5, 0.2
 
 
 @dataclass(frozen=True)
 class ReplyVisibility:
-    """What paired one-way records show. Those of different pairs of hosts add up."""
+    """Evidence of whether one-way logs record replies. It adds up over disjoint host pairs."""
 
-    had_reply: int = 0  # The connections that must have had one,
-    lack_reply: int = 0  # and those among them whose reply is not there.
-    two_way_hosts: Array = field(default_factory=lambda: np.empty(0, np.int64))  # In order.
+    had_reply: int = 0  # Connections that must have had a reply.
+    lack_reply: int = 0  # Those of them whose reply is not in the log.
+    two_way_hosts: Array = field(default_factory=lambda: np.empty(0, np.int64))  # Sorted.
 
     @classmethod
     def of(cls, records: Records) -> "ReplyVisibility":
         records = records.filter(records.metadata["is_one_way"])
         is_paired, hosts = has_reply(records.flows), _hosts(records.flows)
         had_reply = carries_data(records) & (records.flows["src_packets"] > 2)
-        there, back = combine_hashes(hosts, hosts[::-1])
-        two_way = np.unique(hosts[:, is_paired | np.isin(there, back)])
+        forward, reverse = combine_hashes(hosts, hosts[::-1])
+        two_way = np.unique(hosts[:, is_paired | np.isin(forward, reverse)])
         return cls(int(had_reply.sum()), int(np.sum(had_reply & ~is_paired)), two_way)
 
     @classmethod
@@ -41,17 +41,17 @@ class ReplyVisibility:
         for part in parts:
             had_reply, lack_reply = had_reply + part.had_reply, lack_reply + part.lack_reply
             hosts.append(part.two_way_hosts)
-            if sum(map(len, hosts)) > 2 * len(hosts[0]):  # Seldom enough to keep the work linear.
+            if sum(map(len, hosts)) > 2 * len(hosts[0]):  # Rare enough to keep the work linear.
                 hosts = [np.unique(np.concatenate(hosts))]
         return cls(had_reply, lack_reply, np.unique(np.concatenate(hosts)))
 
     def mark_unanswered(self, records: Records) -> None:
-        """In place."""
+        """Set the reply counts to zero, in place, where a reply would have been logged."""
         flows, known = records.flows, self.two_way_hosts
         if len(known) and self.lack_reply <= _STRAY_RECORDS + _STRAY_SHARE * self.had_reply:
             is_known = is_in_sorted(_hosts(flows), known).any(axis=0)
-            is_silent = records.metadata["is_one_way"] & ~has_reply(flows) & is_known
-            flows["dst_packets"][is_silent] = flows["dst_bytes"][is_silent] = 0
+            is_unanswered = records.metadata["is_one_way"] & ~has_reply(flows) & is_known
+            flows["dst_packets"][is_unanswered] = flows["dst_bytes"][is_unanswered] = 0
 
 
 def _hosts(flows: Flows) -> Array:

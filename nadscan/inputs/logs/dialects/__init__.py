@@ -1,4 +1,4 @@
-"""The dialects, and the choice among them by a log's column names."""
+"""Choose a log's dialect by its column names."""
 
 from collections.abc import Collection, Mapping
 
@@ -21,10 +21,10 @@ from nadscan.inputs.logs.dialects import (
 )
 from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect, normalise_name
 
-# The first that fits is taken.
+# The first match wins.
 DIALECTS: tuple[Dialect, ...] = (
     *(zeek.DIALECT, suricata.DIALECT, argus.DIALECT, cicflowmeter.DIALECT, nfstream.DIALECT),
-    *(nfdump.OLD_FORM, nfdump.NEW_FORM, netflow.DIALECT, vpc.DIALECT),
+    *(nfdump.OLD_FORMAT, nfdump.NEW_FORMAT, netflow.DIALECT, vpc.DIALECT),
     *(paloalto.DIALECT, fortigate.DIALECT, wireshark.PACKET_LIST, wireshark.FIELDS),
     *(nctu.DIALECT, generic.DIALECT),
 )
@@ -33,10 +33,10 @@ DIALECTS: tuple[Dialect, ...] = (
 def find_dialect(
     header: Collection[str], given: Mapping[str, str], is_zeeks: bool = False
 ) -> Dialect | None:
-    """The dialect that has these columns, or None if they are not a flow log's.
+    """Return the dialect that has these columns, or None if they are not those of a flow log.
 
-    Raises OtherLogError for a log that a sensor writes beside its flows. `is_zeeks` says that
-    the log's form is Zeek's own.
+    Raises OtherLogError for a sensor's other logs. `is_zeeks` means that the file is in Zeek's own
+    format.
     """
     names = set(map(normalise_name, header))
     if len(names) > 2:
@@ -51,16 +51,15 @@ def find_dialect(
 
 
 def not_a_flow_log(candidates: Collection[Collection[str]], given: Mapping[str, str]) -> InputError:
-    """Explain what the likeliest of these would-be headers lacks."""
-    usual = generic.DIALECT.with_given(given)
-    header = max(candidates, key=lambda names: (len(usual.roles(names)), len(names)), default=())
-    if not header or usual.fits(header):
+    """Return an error that says what the most likely of these candidate headers lacks."""
+    fallback = generic.DIALECT.with_given(given)
+    header = max(candidates, key=lambda row: (len(fallback.roles(row)), len(row)), default=())
+    if not header or fallback.fits(header):
         return InputError("neither a pcap or pcapng capture, nor a flow log with a header row")
     if {"srvcount", "dsthostcount"} <= set(map(normalise_name, header)):
         return InputError("KDD rows are read from a table of text. Save them as CSV")
-    dialect = next(one for one in DIALECTS if one.is_marked_in(header)).with_given(given)
-    roles = max(dialect.roles(header), usual.roles(header), key=len)
+    dialect = next(known for known in DIALECTS if known.has_signature(header)).with_given(given)
+    roles = max(dialect.roles(header), fallback.roles(header), key=len)
     missing = {role: what for role, what in REQUIRED_ROLES.items() if role not in roles}
-    return InputError(
-        f"no column for the {' or '.join(missing.values())}. {offer(missing, header)}"
-    )
+    lacking = " or ".join(missing.values())
+    return InputError(f"no column for the {lacking}. {offer(missing, header)}")

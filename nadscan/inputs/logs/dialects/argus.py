@@ -1,4 +1,4 @@
-"""Argus records as `ra` prints them, including the CTU data sets' binetflow files."""
+"""Read Argus records as `ra` prints them, including the CTU data sets' binetflow files."""
 
 import numpy as np
 
@@ -22,7 +22,7 @@ def _require_dates(rows: Rows) -> None:
 
 
 def _flags(state: str) -> list[int]:
-    """Each side's, from a state such as FSPA_SRA, which `ra -Z b` prints."""
+    """Return each side's TCP flags from a state such as FSPA_SRA, which `ra -Z b` prints."""
     if "_" not in state:
         return [NO_FLAGS, NO_FLAGS]
     return [max(tcp_flags(" ".join(letters)), 0) for letters in state.split("_", 1)]
@@ -31,55 +31,54 @@ def _flags(state: str) -> list[int]:
 def _finish(records: Records, rows: Rows) -> None:
     flows, metadata = records.flows, records.metadata
     metadata["src_flags"], metadata["dst_flags"] = rows.mapped("state", _flags).T
-    words = rows.mapped("state", lambda state: state.upper()[:4])
+    states = rows.mapped("state", lambda state: state.upper()[:4])
     is_tcp, packets = flows["protocol"] == TCP, rows.counts("total_packets")
-    # For TCP the arrow tells who began the connection, and not which ways packets went.
+    # For TCP, the arrow shows who began the connection, not which way the packets went.
     arrows = rows.mapped("arrow", lambda arrow: arrow[:3])
-    # An ICMP answer that nobody asked for is filed under its receiver, but with its own type.
-    is_back = is_icmp(flows) & (arrows == "<-")
-    swap_sides(flows, is_back, ("high", "low", "packets", "bytes"))
-    arrows[is_back] = "->"
-    unanswered = (metadata["dst_flags"] == 0) | np.isin(words, ("INT", "REQ"))
+    # Argus lists an unsolicited ICMP reply with its receiver as the source, but keeps its type.
+    is_reversed = is_icmp(flows) & (arrows == "<-")
+    swap_sides(flows, is_reversed, ("high", "low", "packets", "bytes"))
+    arrows[is_reversed] = "->"
+    unanswered = (metadata["dst_flags"] == 0) | np.isin(states, ("INT", "REQ"))
     one_way = np.where(is_tcp, unanswered, arrows == "->")
-    both_ways = np.where(is_tcp, (metadata["src_flags"] > 0) | (words == "RST"), arrows == "<->")
-    # Two packets are one each way. Three that end in a reset are two from the source.
-    is_reset = (words == "RST") & (packets <= 3)
+    both_ways = np.where(is_tcp, (metadata["src_flags"] > 0) | (states == "RST"), arrows == "<->")
+    # Two packets mean one each way. Of three that end in a reset, the source sent two.
+    is_reset = (states == "RST") & (packets <= 3)
     one_reply = both_ways & ~one_way & (packets == 2) | is_reset & (packets == 3)
-    _share_out_totals(
-        flows, rows, one_way | is_tcp & (packets == 1) & (arrows != "<-"), one_reply, is_reset
-    )
+    is_lone_packet = is_tcp & (packets == 1) & (arrows != "<-")
+    _split_totals(flows, rows, one_way | is_lone_packet, one_reply, is_reset)
 
     packets = np.fmax(packets, flows["src_packets"] + flows["dst_packets"])
-    connected = rows.mapped("state", lambda word: int(_CONNECTED.get(word.upper(), 0)))
-    saw_syn = arrows == "->"  # Otherwise there is a question mark in it.
+    connected = rows.mapped("state", lambda state: int(_CONNECTED.get(state.upper(), 0)))
+    saw_syn = arrows == "->"  # Without a SYN, the arrow contains a question mark.
     is_refusal = saw_syn & is_reset & (packets == 2)
     flows["state"] = np.select(
-        [~is_tcp, words == "REQ", is_refusal, saw_syn & (packets > 3)],
+        [~is_tcp, states == "REQ", is_refusal, saw_syn & (packets > 3)],
         [connection_states(flows, *np.zeros((2, rows.count), int)), State.S0, State.REJ, connected],
     )
     # Argus writes a row for each ping, and one for each status interval of a connection.
-    goes_on = is_tcp & ~one_way & ~is_reset & (flows["state"] != State.S0)
-    metadata["is_piece"] = is_icmp(flows) | goes_on & has_reply(flows)
+    may_continue = is_tcp & ~one_way & ~is_reset & (flows["state"] != State.S0)
+    metadata["is_piece"] = is_icmp(flows) | may_continue & has_reply(flows)
 
     # For ICMP the source port holds the code and the type, and the destination port an id.
     packed = flows["src_port"].copy()
     set_icmp_ports(flows, is_icmp(flows) & (packed != NO_PORT), packed & 0xFF, packed >> 8)
 
 
-def _share_out_totals(flows: Flows, rows: Rows, one_way: Mask, one_reply: Mask, bare: Mask) -> None:
-    is_open = one_reply & np.isnan(flows["src_packets"])
-    np.copyto(flows["src_packets"], rows.counts("total_packets") - 1, where=is_open)
+def _split_totals(flows: Flows, rows: Rows, one_way: Mask, one_reply: Mask, empty: Mask) -> None:
+    is_unknown = one_reply & np.isnan(flows["src_packets"])
+    np.copyto(flows["src_packets"], rows.counts("total_packets") - 1, where=is_unknown)
     for unit in ("packets", "bytes"):
         total, source = rows.counts(f"total_{unit}"), flows[f"src_{unit}"]
         np.copyto(source, total, where=one_way & np.isnan(source))
         np.copyto(flows[f"dst_{unit}"], (total - source).clip(0), where=~np.isnan(total - source))
     for side in ("src", "dst"):
-        flows[f"{side}_bytes"][bare & np.isnan(flows[f"{side}_bytes"])] = 0
+        flows[f"{side}_bytes"][empty & np.isnan(flows[f"{side}_bytes"])] = 0
 
 
 DIALECT = Dialect(
     name="Argus log",
-    marks=("SrcAddr", "Sport", "Dir|TotPkts|SrcPkts"),
+    signature=("SrcAddr", "Sport", "Dir|TotPkts|SrcPkts"),
     columns={
         "start": ("StartTime",),
         "end": ("LastTime",),

@@ -1,4 +1,4 @@
-"""What a dialect declares, and how a header is matched to it."""
+"""Define a dialect, and match a log's header to it."""
 
 import re
 import unicodedata
@@ -15,58 +15,57 @@ REQUIRED_ROLES = {
     "dst_ip": "destination address",
     "dst_port": "destination port",
 }
-REST_OF_LINE = "rest"  # The role of all that follows the known columns of a log without a header.
+REST_OF_LINE = "rest"  # In a headerless log, the role of everything after the known columns.
 
 
 @lru_cache(maxsize=4096)
 def normalise_name(name: str) -> str:
-    """A name without letter case, spaces or punctuation."""
+    """Remove letter case, spaces and punctuation from a column name."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 @dataclass(frozen=True)
 class Dialect:
     name: str
-    # Columns that, together, only this dialect has. Here and in `required`, "a|b" means either.
-    marks: tuple[str, ...]
-    # For each role, the names that its column may have, the best first. The roles read for every
-    # dialect are those of `options.NAMED_ROLES` but for action, and src_flags, dst_flags, zone,
-    # vantage and sampling.
+    # Columns that together identify this dialect. Here and in `required`, "a|b" means either.
+    signature: tuple[str, ...]
+    # The possible column names for each role, best first. The roles that every dialect reads are
+    # `options.NAMED_ROLES` except action, plus src_flags, dst_flags, zone, vantage and sampling.
     columns: Mapping[str, tuple[str, ...]]
-    # Corrects the records in place, for what is peculiar to the dialect. May use further roles.
+    # Corrects the records in place for the dialect's quirks. It may read further roles.
     finish: Callable[[Records, Rows], None]
     # Rewrites columns before anything is read from them.
     prepare: Callable[[Rows], None] = lambda rows: None
-    # Whether a header's plain names are those of a log that the same sensor writes beside this.
+    # Whether a header's normalised names belong to another log that the same sensor writes.
     is_other_log: Callable[[set[str]], bool] = lambda names: False
     required: tuple[str, ...] = tuple(REQUIRED_ROLES)
-    # Roles for which a row that leaves the best column unset is read from the next.
-    with_spares: tuple[str, ...] = ()
+    # Roles that fall back to the next best column in rows where the best one is unset.
+    with_fallbacks: tuple[str, ...] = ()
     sizes_from: int = PAYLOAD
     is_one_way: bool = False
     may_be_sampled: bool = False
     lists_packets: bool = False  # Its rows are packets, and not flows.
-    # For a log that comes without a header: the columns in order, and a pattern for each of the
-    # first few, by which a row is known wherever in its line it starts.
+    # For a headerless log: the columns in order, and a regular expression for each of the first
+    # few. The expressions find a row wherever it starts in its line.
     order: tuple[str, ...] = ()
     lead: tuple[str, ...] = ()
-    blind_spot: str = ""  # What its writer leaves out, for the report to say.
-    # Times are always seconds, so no small one is taken for a spreadsheet's day number.
+    blind_spot: str = ""  # What the tool that writes this log leaves out. The report shows it.
+    # Times are always in seconds, so a small one is never read as a spreadsheet's day number.
     any_epoch: bool = False
-    # For a log whose rows come with values of their own, and so must not be paired or turned:
-    # NCTU's counters, or a listed packet's numbers.
+    # Reads a row's own values: NCTU's counters, or a packet's frame and sequence numbers. Such
+    # rows must not be paired or have their sides swapped.
     features: Callable[[Rows], Table] | None = None
-    given: Mapping[str, str] = field(default_factory=dict)  # The user's names, which come first.
+    given: Mapping[str, str] = field(default_factory=dict)  # Names from --column, which win.
 
     def with_given(self, given: Mapping[str, str]) -> "Dialect":
         return replace(self, given=given) if given else self
 
     @cached_property
-    def _plain_columns(self) -> dict[str, list[str]]:
+    def _normalised_columns(self) -> dict[str, list[str]]:
         return {role: list(map(normalise_name, names)) for role, names in self.columns.items()}
 
     def roles(self, header: Iterable[str]) -> dict[str, str]:
-        """The header's own name for each role that it has. A spare's role ends in SPARE."""
+        """Map each role to its column in the header. A fallback column's role ends in SPARE."""
         found: dict[str, str] = {}
         for name in header:
             found.setdefault(normalise_name(name), name)
@@ -77,23 +76,23 @@ class Dialect:
         }
         for name in roles.values():
             found.pop(normalise_name(name), None)
-        for role, names in self._plain_columns.items():
-            may_have_spare = role in self.with_spares and role not in roles
+        for role, names in self._normalised_columns.items():
+            has_fallback = role in self.with_fallbacks and role not in roles
             for name in filter(found.__contains__, names):
-                key = role + SPARE if role in roles and may_have_spare else role
+                key = role + SPARE if role in roles and has_fallback else role
                 if key not in roles:
                     roles[key] = found.pop(name)
         return roles
 
     def is_mark(self, name: str) -> bool:
-        return normalise_name(name) in map(normalise_name, "|".join(self.marks).split("|"))
+        return normalise_name(name) in map(normalise_name, "|".join(self.signature).split("|"))
 
-    def is_marked_in(self, header: Collection[str]) -> bool:
-        return _has_all(set(map(normalise_name, header)), self.marks, normalise_name)
+    def has_signature(self, header: Collection[str]) -> bool:
+        return _has_all(set(map(normalise_name, header)), self.signature, normalise_name)
 
     def fits(self, header: Collection[str]) -> bool:
-        return self.is_marked_in(header) and _has_all(set(self.roles(header)), self.required, str)
+        return self.has_signature(header) and _has_all(set(self.roles(header)), self.required, str)
 
 
-def _has_all(names: set[str], wanted: Iterable[str], spell: Callable[[str], str]) -> bool:
-    return all(not names.isdisjoint(map(spell, either.split("|"))) for either in wanted)
+def _has_all(names: set[str], required: Iterable[str], normalise: Callable[[str], str]) -> bool:
+    return all(not names.isdisjoint(map(normalise, either.split("|"))) for either in required)

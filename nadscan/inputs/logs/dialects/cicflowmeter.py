@@ -1,4 +1,4 @@
-"""CICFlowMeter's CSV, in the spellings of its versions 3 and 4."""
+"""Read CICFlowMeter's CSV, with the column names of its versions 3 and 4."""
 
 from nadscan.core.flow import NO_PORT
 from nadscan.core.protocols import NO_PROTOCOL
@@ -9,7 +9,7 @@ from nadscan.inputs.logs.records import Records
 
 def _finish(records: Records, rows: Rows) -> None:
     flows = records.flows
-    # Whatever is neither TCP nor UDP is written as protocol 0 with ports of 0.
+    # Every protocol but TCP and UDP is written as 0, with ports of 0.
     other = flows["protocol"] == 0
     flows["protocol"][other] = NO_PROTOCOL
     flows["src_port"][other] = flows["dst_port"][other] = NO_PORT
@@ -17,7 +17,7 @@ def _finish(records: Records, rows: Rows) -> None:
 
 DIALECT = Dialect(
     name="CICFlowMeter log",
-    marks=("Flow Duration", "Flow IAT Mean"),
+    signature=("Flow Duration", "Flow IAT Mean"),
     columns={
         "start": ("Timestamp",),
         "duration_us": ("Flow Duration",),

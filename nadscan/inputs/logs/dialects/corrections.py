@@ -1,4 +1,4 @@
-"""Corrections that several dialects need."""
+"""Apply the corrections that several dialects share."""
 
 import re
 
@@ -22,7 +22,7 @@ def finish(records: Records, rows: Rows) -> None:
 
 
 def finish_firewall(records: Records, rows: Rows, is_interim: Mask) -> None:
-    """For a log that has rows of other types, and may have several on one session."""
+    """Correct a firewall log, which mixes record types and may log one session several times."""
     is_other = rows.mapped("type", lambda kind: kind.lower() not in ("", "traffic"))
     rows.set_aside(OTHER_RECORD, is_other)
     records.metadata["session"] = np.nan_to_num(rows.counts("session")) % 2**32
@@ -32,13 +32,11 @@ def finish_firewall(records: Records, rows: Rows, is_interim: Mask) -> None:
 
 def _orient_counts(flows: Flows, rows: Rows) -> None:
     stateless = flows["state"] == State.UNKNOWN
-    # "In" and "out" are seen from either end, but whoever began a flow must have sent something.
-    if _IN_OR_OUT.search(
-        normalise_name(rows.names.get("dst_bytes", rows.names.get("dst_packets", "")))
-    ):
-        sent, received = (
-            np.fmax(flows[f"{s}_packets"], flows[f"{s}_bytes"]) for s in ("src", "dst")
-        )
+    # "In" and "out" may be relative to either end, but the source must have sent something.
+    name = rows.names.get("dst_bytes", rows.names.get("dst_packets", ""))
+    if _IN_OR_OUT.search(normalise_name(name)):
+        sent = np.fmax(flows["src_packets"], flows["src_bytes"])
+        received = np.fmax(flows["dst_packets"], flows["dst_bytes"])
         swap_sides(flows, stateless & (sent == 0) & (received > 0), ("packets", "bytes"))
 
 
@@ -56,7 +54,7 @@ def correct_counts(flows: Flows, rows: Rows) -> None:
 
 
 def correct_icmp_ports(flows: Flows) -> None:
-    """Each exporter fills ICMP's ports in its own way."""
+    """Normalise the port fields of ICMP flows, which each exporter fills in its own way."""
     source, target = flows["src_port"], flows["dst_port"]
     packed = (source <= 0) & (target > 0xFF)  # NetFlow: 256 times the type, plus the code.
     types = np.select([packed, (source > 0) & (source <= 0xFF)], [target >> 8, source], NO_PORT)
@@ -64,6 +62,6 @@ def correct_icmp_ports(flows: Flows) -> None:
 
 
 def read_icmp(flows: Flows, rows: Rows) -> None:
-    """For a log with the roles icmp_type and icmp_code."""
+    """Set the ports of ICMP flows from the roles icmp_type and icmp_code."""
     types, codes = (np.nan_to_num(rows.counts(r), nan=NO_PORT) for r in ("icmp_type", "icmp_code"))
     set_icmp_ports(flows, is_icmp(flows), types.clip(max=0xFF), codes.clip(0, 0xFF))

@@ -1,4 +1,4 @@
-"""FortiOS traffic logs. A row's time is that of its writing, when the session has ended."""
+"""Read FortiOS traffic logs. A row's time is when it was written, at the end of the session."""
 
 import numpy as np
 
@@ -15,29 +15,27 @@ _INTERIM_ACTIONS = ("start", "ip-conn", "dns")
 _ECHO, _ECHO_V6 = 8, 128
 
 
-def _is_other_log(plain_names: set[str]) -> bool:
-    """Events of the system, and verdicts on content, say nothing of a session's length."""
-    is_fortigates = {"logid", "subtype", "vd"} <= plain_names
-    return is_fortigates and plain_names.isdisjoint(("trandisp", "sentpkt", "duration"))
+def _is_other_log(names: set[str]) -> bool:
+    """System events and content verdicts lack the fields that describe a session's length."""
+    is_fortigate = {"logid", "subtype", "vd"} <= names
+    return is_fortigate and names.isdisjoint(("trandisp", "sentpkt", "duration"))
 
 
 def _finish(records: Records, rows: Rows) -> None:
-    is_interim = rows.mapped("message", lambda number: number.lstrip("0") == _PROGRESS_LOG_ID)
+    is_interim = rows.mapped("message", lambda log_id: log_id.lstrip("0") == _PROGRESS_LOG_ID)
     is_interim |= rows.mapped("action", lambda action: action.lower() in _INTERIM_ACTIONS)
     corrections.finish_firewall(records, rows, is_interim)
     flows = records.flows
     is_reset = rows.mapped("action", lambda text: text.lower() == "server-rst")
     flows["state"][is_reset & (flows["src_packets"] == 1) & (flows["dst_packets"] == 1)] = State.REJ
-    is_ping = is_icmp(flows) & rows.mapped(
-        "service", lambda text: text.lower() in ("ping", "ping6")
-    )
+    is_ping = rows.mapped("service", lambda text: text.lower() in ("ping", "ping6"))
     types = np.where(flows["protocol"] == ICMPV6, _ECHO_V6, _ECHO)
-    set_icmp_ports(flows, is_ping, types, np.zeros_like(types))
+    set_icmp_ports(flows, is_icmp(flows) & is_ping, types, np.zeros_like(types))
 
 
 DIALECT = Dialect(
     name="FortiGate traffic log",
-    marks=("logid", "srcip"),
+    signature=("logid", "srcip"),
     columns={
         "end": ("eventtime", "time"),
         "date": ("date",),
@@ -59,7 +57,7 @@ DIALECT = Dialect(
         "session": ("sessionid",),
     },
     required=("src_ip", "dst_ip"),  # Rows on ICMP have no ports.
-    with_spares=("end",),
+    with_fallbacks=("end",),
     is_other_log=_is_other_log,
     finish=_finish,
     sizes_from=FROM_IP,

@@ -1,4 +1,4 @@
-"""Any table with ordinary column names, including what `nadscan flows` writes."""
+"""Read any table with ordinary column names, including the output of `nadscan flows`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,15 +14,15 @@ _ADDRESS = ("ip", "addr", "address", "ip address", "ip addr", "host", "")
 _PACKETS = ("packets", "pkts")
 
 
-def _joined(firsts: tuple[str, ...], seconds: tuple[str, ...]) -> tuple[str, ...]:
-    """Each pair of words in both orders, as in src_ip and ip_src."""
+def _combine(firsts: tuple[str, ...], seconds: tuple[str, ...]) -> tuple[str, ...]:
+    """Join each pair of words in both orders, as in src_ip and ip_src."""
     pairs = [(first, second) for second in seconds for first in firsts]
     return tuple(" ".join(words) for pair in pairs for words in (pair, pair[::-1]))
 
 
 DIALECT = Dialect(
     name="flow log",
-    marks=(),
+    signature=(),
     columns={
         "start": (
             *("start", "start time", "time start", "event start", "flow start"),
@@ -42,34 +42,29 @@ DIALECT = Dialect(
         ),
         "duration_ms": ("duration ms", "duration milliseconds", "flow duration ms"),
         "duration_us": ("duration us", "duration microseconds"),
-        "src_ip": (*_joined(_SOURCE, _ADDRESS), "saddr", "sip"),
-        "dst_ip": (*_joined(_TARGET, _ADDRESS), "daddr", "dip"),
-        "src_port": (*_joined(_SOURCE, ("port",)), "sport", "spt"),
-        "dst_port": (*_joined(_TARGET, ("port",)), "dport", "dpt", "port"),
+        "src_ip": (*_combine(_SOURCE, _ADDRESS), "saddr", "sip"),
+        "dst_ip": (*_combine(_TARGET, _ADDRESS), "daddr", "dip"),
+        "src_port": (*_combine(_SOURCE, ("port",)), "sport", "spt"),
+        "dst_port": (*_combine(_TARGET, ("port",)), "dport", "dpt", "port"),
         "action": ("action", "verdict", "disposition"),
         "protocol": (
-            "network transport",
-            "transport",
-            "ip protocol",
-            "ip proto",
-            "proto",
-            "protocol",
-            "protocol name",
+            *("network transport", "transport"),
+            *("ip protocol", "ip proto", "proto", "protocol", "protocol name"),
         ),
         "state": ("state", "conn state", "connection state"),
         "src_packets": (
-            *_joined(_SENT, _PACKETS),
+            *_combine(_SENT, _PACKETS),
             *("spkts", *_PACKETS, "packet count", "total packets"),
         ),
-        "dst_packets": (*_joined(_RECEIVED, _PACKETS), "dpkts"),
+        "dst_packets": (*_combine(_RECEIVED, _PACKETS), "dpkts"),
         "src_bytes": (
-            *_joined(_SENT, ("bytes",)),
+            *_combine(_SENT, ("bytes",)),
             *("sbytes", "bytes", "octets", "byte count", "total bytes"),
         ),
-        "dst_bytes": (*_joined(_RECEIVED, ("bytes",)), "dbytes"),
+        "dst_bytes": (*_combine(_RECEIVED, ("bytes",)), "dbytes"),
         "label": ("label",),
         "sampling": (
-            *_joined(("sampling", "sample", "sampler"), ("rate", "interval", "ratio")),
+            *_combine(("sampling", "sample", "sampler"), ("rate", "interval", "ratio")),
             *("sampling", "sampler random interval", "sampling packet space"),
             "netflow sampling interval",
         ),
@@ -78,8 +73,8 @@ DIALECT = Dialect(
 )
 
 
-def extended(own_names: Mapping[str, tuple[str, ...]]) -> Dialect:
-    """With these names before the usual ones."""
-    roles = {**own_names, **DIALECT.columns}
-    columns = {role: (*own_names.get(role, ()), *DIALECT.columns.get(role, ())) for role in roles}
+def extended(extra: Mapping[str, tuple[str, ...]]) -> Dialect:
+    """Return the generic dialect with extra column names, which take priority."""
+    roles = {**extra, **DIALECT.columns}
+    columns = {role: (*extra.get(role, ()), *DIALECT.columns.get(role, ())) for role in roles}
     return replace(DIALECT, columns=columns)

@@ -1,4 +1,4 @@
-"""The ZYELL-NCTU NetTraffic files: firewall sessions, with counters of their own."""
+"""Read the ZYELL-NCTU NetTraffic files, which list firewall sessions with their own counters."""
 
 import re
 from dataclasses import replace
@@ -20,7 +20,7 @@ def _features(rows: Rows) -> Table:
 DIALECT = replace(
     generic.DIALECT,
     name="NCTU log",
-    marks=NCTU_COUNTERS,
+    signature=NCTU_COUNTERS,
     columns={**generic.DIALECT.columns, **{name: (name,) for name in (*NCTU_COUNTERS, "app")}},
     finish=lambda records, rows: corrections.correct_icmp_ports(records.flows),
     features=_features,

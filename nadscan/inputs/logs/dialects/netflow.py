@@ -1,4 +1,4 @@
-"""NetFlow and IPFIX records, in which "in" is what the source sent (RFC 3954, 8)."""
+"""Read NetFlow and IPFIX records, in which "in" is what the source sent (RFC 3954, 8)."""
 
 from dataclasses import replace
 
@@ -16,26 +16,24 @@ from nadscan.inputs.logs.fields.times import read_times
 from nadscan.inputs.logs.records import FROM_IP, NO_FLAGS, Records
 
 _SWITCHED = {"start": "FIRST_SWITCHED", "end": "LAST_SWITCHED"}
-_EARLIEST_DATE_S, _LATEST_DATE_S = 1.2e9, 2.2e9  # The years 2008 to 2039.
-_MAX_RECORD_S = 7200  # Exporters cut a flow well before this.
+_MIN_DATE_S, _MAX_DATE_S = 1.2e9, 2.2e9  # The years 2008 to 2039.
+_MAX_RECORD_S = 7200  # Exporters split a flow well before it lasts this long.
 
 
 def _finish(records: Records, rows: Rows) -> None:
     flows, flags = records.flows, records.metadata["src_flags"]
     if normalise_name(rows.names.get("dst_bytes", "")) == normalise_name("OUT_BYTES"):
-        # A router passes on what came in, less the packets that it drops.
-        lost_packets, lost_bytes = (
-            np.nan_to_num(flows[f"src_{unit}"] - flows[f"dst_{unit}"])
-            for unit in ("packets", "bytes")
-        )
+        # A router forwards what came in, minus the packets that it drops.
+        lost_packets = np.nan_to_num(flows["src_packets"] - flows["dst_packets"])
+        lost_bytes = np.nan_to_num(flows["src_bytes"] - flows["dst_bytes"])
         is_same = (lost_packets == 0) & (lost_bytes == 0)
         records.metadata["may_be_egress"] = is_same | (lost_packets > 0) & (lost_bytes > 0)
     corrections.correct_counts(flows, rows)
     corrections.correct_icmp_ports(flows)
-    # In GoFlow's records, a column of nearly this name holds the type alone.
+    # GoFlow has a column with almost the same name, which holds only the type.
     packed = np.nan_to_num(rows.counts("icmp_type_and_code")).clip(max=0xFFFF).astype(np.int32)
     set_icmp_ports(flows, is_icmp(flows) & (packed > 0xFF), packed >> 8, packed & 0xFF)
-    # A total counts from the flow's start, so a later record with that start takes its place.
+    # A total counts from the flow's start, so a later record with the same start replaces it.
     if "total" in normalise_name(rows.names.get("src_packets", rows.names.get("src_bytes", ""))):
         records.metadata["is_interim"] = True
         records.metadata["session"] = read_times(rows, "start").day_first // 1000 % 2**32
@@ -43,16 +41,16 @@ def _finish(records: Records, rows: Rows) -> None:
     has_no_hosts = (flows["src_low"] == IPV4_PREFIX) & (flows["dst_low"] == IPV4_PREFIX)
     rows.set_aside(NOT_IP, is_blank & has_no_hosts)
     rows.lose("no protocol, as in records that were aggregated", is_blank)
-    is_half = ~has_reply(flows)  # Few exporters fill the counts for the other way.
-    flows["dst_packets"][is_half] = flows["dst_bytes"][is_half] = np.nan
+    is_one_way = ~has_reply(flows)  # Few exporters fill in the counts for the reverse direction.
+    flows["dst_packets"][is_one_way] = flows["dst_bytes"][is_one_way] = np.nan
     flags[flags == 0] = NO_FLAGS
 
 
 def _refuse_uptimes(rows: Rows) -> None:
-    """By RFC 3954 they are milliseconds since the router started, but nProbe writes Unix times."""
+    """Reject FIRST_SWITCHED if it is uptime in ms (RFC 3954). nProbe writes Unix times there."""
     if normalise_name(rows.names.get("start", "")) == normalise_name(_SWITCHED["start"]):
         starts_s = rows.counts("start")
-        is_date = (starts_s >= _EARLIEST_DATE_S) & (starts_s <= _LATEST_DATE_S) | np.isnan(starts_s)
+        is_date = (starts_s >= _MIN_DATE_S) & (starts_s <= _MAX_DATE_S) | np.isnan(starts_s)
         if not is_date.all() or np.any(rows.counts("end") - starts_s > _MAX_RECORD_S):
             raise InputError("its times count from the exporter's start. Export them as dates")
     elif normalise_name(rows.names.get("end", "")) == normalise_name(_SWITCHED["end"]):
@@ -63,17 +61,15 @@ def _in_any_unit(name: str) -> tuple[str, ...]:
     return tuple(f"{name}{unit}seconds" for unit in ("Nano", "Micro", "Milli", ""))
 
 
-# By RFC 3954, by IANA's list of IPFIX elements, and as GoFlow and SiLK's rwcut have them.
-_OWN_NAMES = {
+# The names come from RFC 3954, IANA's list of IPFIX elements, GoFlow and SiLK's rwcut.
+_EXTRA_NAMES = {
     "start": (*_in_any_unit("flowStart"), "time_flow_start_ns", "TimeFlowStart"),
     "end": (*_in_any_unit("flowEnd"), "time_flow_end_ns", "TimeFlowEnd", "eTime"),
     "duration_ms": ("flowDurationMilliseconds",),
     "src_ip": ("IPV4_SRC_ADDR", "IPV6_SRC_ADDR", "sourceIPv4Address", "sourceIPv6Address"),
     "dst_ip": (
-        "IPV4_DST_ADDR",
-        "IPV6_DST_ADDR",
-        "destinationIPv4Address",
-        "destinationIPv6Address",
+        *("IPV4_DST_ADDR", "IPV6_DST_ADDR"),
+        *("destinationIPv4Address", "destinationIPv6Address"),
     ),
     "src_port": ("L4_SRC_PORT", "sourceTransportPort"),
     "dst_port": ("L4_DST_PORT", "destinationTransportPort"),
@@ -86,8 +82,8 @@ _OWN_NAMES = {
     "src_flags": ("TCP_FLAGS", "tcpControlBits", "flags"),
     "vantage": ("EXPORTER_IPV4_ADDRESS", "exporterIPv4Address", "SamplerAddress"),
 }
-_COLUMNS = dict(generic.extended(_OWN_NAMES).columns)
-_MARKS = (
+_COLUMNS = dict(generic.extended(_EXTRA_NAMES).columns)
+_SIGNATURE = (
     "IN_PKTS|IPV4_SRC_ADDR|IPV6_SRC_ADDR|sourceIPv4Address|sourceIPv6Address|"
     "TimeFlowStart|time_flow_start_ns"
 )
@@ -95,10 +91,10 @@ _MARKS = (
 DIALECT = replace(
     generic.DIALECT,
     name="NetFlow log",
-    marks=(f"{_MARKS}|eTime", f"{_MARKS}|sensor"),
+    signature=(f"{_SIGNATURE}|eTime", f"{_SIGNATURE}|sensor"),
     columns=_COLUMNS | {role: (*_COLUMNS[role], name) for role, name in _SWITCHED.items()},
     prepare=_refuse_uptimes,
-    with_spares=("src_ip", "dst_ip"),
+    with_fallbacks=("src_ip", "dst_ip"),
     finish=_finish,
     sizes_from=FROM_IP,
     is_one_way=True,

@@ -1,4 +1,4 @@
-"""`nfdump -o csv`, in its old form and its new one."""
+"""Read the output of `nfdump -o csv`, in its old and new formats."""
 
 from dataclasses import replace
 
@@ -11,23 +11,23 @@ from nadscan.inputs.logs.records import Records
 
 
 def _packed_icmp(port: str) -> int:
-    """From "3.1", for type 3 and code 1. A spreadsheet makes 8 of "8.0"."""
+    """Pack "3.1" (type 3, code 1) into one number. A spreadsheet turns "8.0" into "8"."""
     kind, _, code = port.replace(",", ".").partition(".")
     if not (kind + code).isdecimal() or len(kind + code) > 6 or not kind:
         return NO_PORT
     return int(kind) if int(kind) > 0xFF else int(kind) << 8 | int(code or 0) & 0xFF
 
 
-def _finish_new_form(records: Records, rows: Rows) -> None:
+def _finish_new_format(records: Records, rows: Rows) -> None:
     flows = records.flows
     np.copyto(flows["dst_port"], rows.mapped("dst_port", _packed_icmp), where=is_icmp(flows))
     netflow.DIALECT.finish(records, rows)
 
 
-OLD_FORM = replace(
+OLD_FORMAT = replace(
     netflow.DIALECT,
     name="nfdump log",
-    marks=("sa", "da", "dp"),
+    signature=("sa", "da", "dp"),
     columns={
         "start": ("ts",),
         "end": ("te",),
@@ -47,9 +47,9 @@ OLD_FORM = replace(
     },
 )
 
-NEW_FORM = replace(
-    OLD_FORM,
-    marks=("firstSeen", "srcAddr", "flows|flags|inPackets"),
+NEW_FORMAT = replace(
+    OLD_FORMAT,
+    signature=("firstSeen", "srcAddr", "flows|flags|inPackets"),
     columns=generic.extended(
         {
             "src_flags": ("flags",),
@@ -60,6 +60,6 @@ NEW_FORM = replace(
             "vantage": ("routerIP",),
         }
     ).columns,
-    with_spares=(),
-    finish=_finish_new_form,
+    with_fallbacks=(),
+    finish=_finish_new_format,
 )

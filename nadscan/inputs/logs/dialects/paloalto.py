@@ -1,4 +1,4 @@
-"""PAN-OS traffic logs: as syslog carries them, or exported with a header."""
+"""Read PAN-OS traffic logs, either from syslog or exported with a header."""
 
 import numpy as np
 import pyarrow.compute as pc
@@ -8,7 +8,7 @@ from nadscan.inputs.logs.dialects.base import REST_OF_LINE, Dialect
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import FROM_ETHERNET, Records
 
-# From the fourth field to the last that we read. Later releases only add to the end.
+# The fields from the fourth to the last that we read. Later releases only append fields.
 _FIELDS = (
     "Type,Threat/Content Type,,Generate Time,Source address,Destination address,NAT Source IP,"
     "NAT Destination IP,Rule,Source User,Destination User,Application,Virtual System,Source Zone,"
@@ -21,12 +21,12 @@ _TYPES = (
     "TRAFFIC|THREAT|SYSTEM|CONFIG|HIP-?MATCH|USERID|IPTAG|GLOBALPROTECT|DECRYPTION|AUTH\\w*|"
     "CORRELATION|GTP|SCTP"
 )
-# For a firewall that has no such field, Panorama writes a date in 1969.
+# If a firewall has no high-resolution timestamp, Panorama writes a date in 1969.
 _STAMP = r"\b2\d{3}[-/.]\d\d[-/.]\d\d[T ][\d:.]+ ?(?P<zone>[+-]\d\d:?\d\d|Z)"
 
 
 def _read_zone(rows: Rows) -> None:
-    """From PAN-OS 10 on, one late field has the offset that the row's other times are in."""
+    """Read the row's UTC offset from the high-resolution timestamp of PAN-OS 10 and later."""
     stamps = pc.coalesce(rows.text("stamp"), rows.text(REST_OF_LINE))
     rows.rewrite("zone", pc.struct_field(pc.extract_regex(stamps, _STAMP), "zone"))
 
@@ -34,7 +34,7 @@ def _read_zone(rows: Rows) -> None:
 def _finish(records: Records, rows: Rows) -> None:
     is_start = rows.mapped("subtype", lambda subtype: subtype.lower() == "start")
     corrections.finish_firewall(records, rows, is_start)
-    # One row stands for all the like sessions of five seconds, but may count only the first.
+    # One row covers all similar sessions within five seconds, but may count only the first.
     flows, sessions = records.flows, rows.counts("sessions")
     factor = np.fmax(sessions / flows["src_packets"].clip(1), 1)
     flows["src_packets"] *= factor
@@ -43,7 +43,7 @@ def _finish(records: Records, rows: Rows) -> None:
 
 DIALECT = Dialect(
     name="Palo Alto traffic log",
-    marks=("Threat/Content Type", "Session ID"),
+    signature=("Threat/Content Type", "Session ID"),
     columns={
         "start": ("Start Time",),
         "end": ("Generate Time", "Generated Time"),

@@ -1,4 +1,4 @@
-"""The flow and netflow events of Suricata's eve.json."""
+"""Read the flow and netflow events of Suricata's eve.json."""
 
 import re
 
@@ -13,19 +13,19 @@ from nadscan.inputs.logs.fields.tcp_flags import tcp_flags
 from nadscan.inputs.logs.records import FROM_ETHERNET, Records
 
 
-def _is_other_log(plain_names: set[str]) -> bool:
-    is_eve = "eventtype" in plain_names and not plain_names.isdisjoint(("flowid", "statsuptime"))
-    return is_eve and plain_names.isdisjoint(("flowpktstoserver", "netflowpkts"))
+def _is_other_log(names: set[str]) -> bool:
+    is_eve = "eventtype" in names and not names.isdisjoint(("flowid", "statsuptime"))
+    return is_eve and names.isdisjoint(("flowpktstoserver", "netflowpkts"))
 
 
 def _finish(records: Records, rows: Rows) -> None:
     flows, metadata = records.flows, records.metadata
     events = rows.mapped("event", lambda event: event.lower()[:9])
     rows.set_aside(OTHER_RECORD, ~np.isin(events, ("flow", "netflow", "")))
-    # Where both kinds are written, a flow event takes the place of its two netflow events.
+    # If both kinds are logged, a flow event replaces its two netflow events.
     is_half = metadata["is_piece"] = metadata["is_interim"] = events == "netflow"
-    # The second is written whenever there was a reply, so one that finds no partner had none.
-    # An ICMP error counts among the replies to a datagram, but leaves its flow new.
+    # A reply always gets its own netflow event, so an event with no partner was unanswered.
+    # Suricata counts an ICMP error as a reply to a datagram, but leaves the flow's state "new".
     is_refused = (flows["protocol"] == UDP) & (flows["src_packets"] > 0)
     is_refused &= rows.mapped("stage", lambda stage: stage.lower() == "new")
     flows["dst_packets"][is_half | is_refused] = flows["dst_bytes"][is_half | is_refused] = 0
@@ -39,9 +39,9 @@ def _finish(records: Records, rows: Rows) -> None:
 
 DIALECT = Dialect(
     name="Suricata log",
-    marks=("event_type", "flow.pkts_toserver|netflow.pkts"),
+    signature=("event_type", "flow.pkts_toserver|netflow.pkts"),
     columns={
-        "start": ("flow.start", "netflow.start"),  # An event's timestamp is that of its writing.
+        "start": ("flow.start", "netflow.start"),  # "timestamp" is when it was logged.
         "end": ("flow.end", "netflow.end"),
         "src_ip": ("src_ip",),
         "dst_ip": ("dest_ip",),
@@ -61,7 +61,7 @@ DIALECT = Dialect(
         "session": ("flow_id",),
     },
     required=("src_ip", "dst_ip"),  # Events on ICMP have no ports.
-    with_spares=("start", "end", "src_packets", "src_bytes", "src_hex"),
+    with_fallbacks=("start", "end", "src_packets", "src_bytes", "src_hex"),
     is_other_log=_is_other_log,
     finish=_finish,
     sizes_from=FROM_ETHERNET,

@@ -1,4 +1,4 @@
-"""AWS VPC flow logs: any fields under a header, or the default ones without."""
+"""Read AWS VPC flow logs: any fields with a header, or the default fields without one."""
 
 from dataclasses import replace
 
@@ -27,15 +27,15 @@ def _finish(records: Records, rows: Rows) -> None:
     rows.lose("interval that AWS did not record", status == "SKIPDA")
     corrections.finish(records, rows)
     records.metadata["is_interval"] = True
-    # AWS reports neither PSH nor a plain ACK, so only few packets can be called a mere attempt.
+    # AWS reports neither PSH nor a plain ACK, so only a flow of few packets counts as an attempt.
     flags = records.metadata["src_flags"]
     flags[flags == 0] = ACK
     flags[records.flows["src_packets"] > 3] |= PSH
 
 
 # Athena's tables are often declared with the longer names.
-_OWN_NAMES = {
-    "src_ip": ("pkt-srcaddr", "srcaddr"),  # The first is the host's, the second a gateway's.
+_EXTRA_NAMES = {
+    "src_ip": ("pkt-srcaddr", "srcaddr"),  # The host's address, then a gateway's.
     "dst_ip": ("pkt-dstaddr", "dstaddr"),
     "src_flags": ("tcp-flags",),
     "src_packets": ("numpackets",),
@@ -45,14 +45,14 @@ _OWN_NAMES = {
 }
 
 DIALECT = replace(
-    generic.extended(_OWN_NAMES),
+    generic.extended(_EXTRA_NAMES),
     name="AWS VPC flow log",
-    marks=(
+    signature=(
         "srcaddr|pkt-srcaddr|numpackets",
         "log-status|interface-id|flow-direction|vpc-id|account-id|pkt-srcaddr|tcp-flags",
         "log-status|interface-id|start",
     ),
-    with_spares=("src_ip", "dst_ip"),
+    with_fallbacks=("src_ip", "dst_ip"),
     finish=_finish,
     sizes_from=FROM_IP,
     is_one_way=True,

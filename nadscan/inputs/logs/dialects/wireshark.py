@@ -1,4 +1,4 @@
-"""Wireshark's packet list saved as CSV, and the tables of `tshark -T fields -E header=y`."""
+"""Read Wireshark's packet list saved as CSV, and the output of `tshark -T fields -E header=y`."""
 
 import re
 from dataclasses import replace
@@ -17,7 +17,7 @@ from nadscan.inputs.logs.fields.rows import Rows, matches
 from nadscan.inputs.logs.fields.tcp_flags import flags_from_columns
 from nadscan.inputs.logs.records import FROM_ETHERNET, NO_FLAGS, Records, header_bytes
 
-_OF_EACH_LAYER = {
+_LAYERED_ROLES = {
     *("src_ip", "dst_ip", "protocol", "src_port", "dst_port", "udp_src_port", "udp_dst_port")
 }
 _MIN_STEPS_BACK = 5
@@ -38,12 +38,12 @@ def _check(rows: Rows) -> None:
 
 
 def _choose_layer(rows: Rows) -> None:
-    """A field has a value for each layer: the last counts, unless it is quoted in an ICMP error."""
+    """Keep each field's innermost layer, ignoring the packet that an ICMP error quotes."""
     protocols, types = rows.text("protocol"), rows.text("icmp_type")
     is_icmp = rows.is_set("icmp_type") | matches(protocols, r"\b(1|58)\b")
     is_icmp |= matches(rows.text("name"), "(?i)^icmp")
     is_error = matches(protocols, r"\b(1|58),") | matches(types, r"^([1-5]|1[12])\b")
-    for role in _OF_EACH_LAYER.intersection(rows.columns):
+    for role in _LAYERED_ROLES.intersection(rows.columns):
         text = rows.text(role)
         text = pc.if_else(is_error, pc.replace_substring_regex(text, ",[^,]*$", ""), text)
         rows.rewrite(role, pc.replace_substring_regex(text, ".*,", ""))
@@ -52,7 +52,7 @@ def _choose_layer(rows: Rows) -> None:
     rows.rewrite("protocol", pc.if_else(is_icmp, "icmp", rows.text("protocol")))
 
 
-def prepare(rows: Rows) -> None:
+def _prepare(rows: Rows) -> None:
     _check(rows)
     exported = set(rows.columns)
     _choose_layer(rows)
@@ -63,7 +63,7 @@ def prepare(rows: Rows) -> None:
         rows.fill(f"{side}_port", rows.text(f"udp_{side}_port"))
     for role, column in wireshark_info.read(rows.text("name"), rows.text("info")).items():
         rows.fill(role, column)
-    # Whatever has ports, and is not known to be UDP, is shown by the name of what TCP carries.
+    # A row that has ports and is not known to be UDP is TCP, shown by its application protocol.
     rows.fill("protocol", pc.if_else(rows.is_set("dst_port"), "tcp", None))
     is_fragment = matches(rows.text("info"), "(?i)^(Fragmented IP|IPv6 fragment)")
     for role, number in (("dst_port", "6"), ("udp_dst_port", "17")):
@@ -76,31 +76,27 @@ def prepare(rows: Rows) -> None:
     rows.set_aside(NOT_IP, ~has_address & ~is_lost)
 
 
-def finish(records: Records, rows: Rows) -> None:
+def _finish(records: Records, rows: Rows) -> None:
     flows, flags = records.flows, records.metadata["src_flags"]
     np.copyto(flags, flags_from_columns(rows, "src"), where=flags == NO_FLAGS)
     corrections.read_icmp(flows, rows)
 
-    # Where the payload is not stated, too little is better: sequence numbers make up the rest.
+    # If the payload size is not stated, underestimate it: sequence numbers make up the rest.
     rest = rows.counts("frame_bytes") - FROM_ETHERNET - header_bytes(flows)
-    estimate = np.select(
-        [flows["protocol"] == NO_PROTOCOL, flows["protocol"] == TCP],
-        [
-            (rest - TCP_BYTES - USUAL_OPTION_BYTES).clip(1),
-            (rest - USUAL_OPTION_BYTES) * (rest > MAX_OPTION_BYTES),
-        ],
-        rest.clip(0),
-    )
+    is_unknown, is_tcp = flows["protocol"] == NO_PROTOCOL, flows["protocol"] == TCP
+    if_unknown = (rest - TCP_BYTES - USUAL_OPTION_BYTES).clip(1)
+    if_tcp = (rest - USUAL_OPTION_BYTES) * (rest > MAX_OPTION_BYTES)
+    estimate = np.select([is_unknown, is_tcp], [if_unknown, if_tcp], rest.clip(0))
     np.copyto(flows["src_bytes"], estimate, where=np.isnan(flows["src_bytes"]))
 
 
-def extras(rows: Rows) -> Table:
+def _packet_numbers(rows: Rows) -> Table:
     return Table({"number": rows.counts("number"), "sequence": rows.counts("sequence")})
 
 
 PACKET_LIST = Dialect(
     name="Wireshark packet list",
-    marks=("No.", "Source", "Protocol", "Info|Length"),
+    signature=("No.", "Source", "Protocol", "Info|Length"),
     columns={
         "number": ("No.", "frame.number"),
         "start": (
@@ -126,10 +122,10 @@ PACKET_LIST = Dialect(
         "frame_bytes": ("Length", "frame.len"),
     },
     required=("src_ip", "dst_ip", "dst_port|udp_dst_port|info"),
-    with_spares=("src_ip", "dst_ip", "icmp_type", "icmp_code"),
-    prepare=prepare,
-    finish=finish,
-    features=extras,
+    with_fallbacks=("src_ip", "dst_ip", "icmp_type", "icmp_code"),
+    prepare=_prepare,
+    finish=_finish,
+    features=_packet_numbers,
     lists_packets=True,
     any_epoch=True,
 )
@@ -137,7 +133,7 @@ PACKET_LIST = Dialect(
 FIELDS = replace(
     PACKET_LIST,
     name="TShark packet list",
-    marks=(
+    signature=(
         "frame.time_epoch|frame.time|frame.time_utc|frame.time_relative|frame.number|frame.len",
     ),
 )

@@ -1,4 +1,4 @@
-"""What the Protocol and Info columns of Wireshark's packet list say about a packet."""
+"""Parse ports, flags and ICMP types from the Protocol and Info columns of Wireshark's list."""
 
 import numpy as np
 import pyarrow as pa
@@ -30,10 +30,10 @@ _UDP_SERVICES = {
     "LLMNR": 5355,
 }
 _OTHER_UDP = r"(?i)^(UDP|G?QUIC|DTLS|STUN|CLASSIC-STUN|RTC?P|SRTC?P|ISAKMP|WireGuard|BT-DHT|TFTP)"
-_ANSWER = r"(?i)response|, server|^HTTP/|DHCP (Offer|ACK|NAK)|^(Advertise|Reply) XID"
-_OWN_PROTOCOL = r"(?i)^(TCP|SCTP|ICMP|IGMP|OSPF|VRRP|PIM|EIGRP|RSVP|GRE|ESP|AH)(?:v\d)?$"
+_REPLY = r"(?i)response|, server|^HTTP/|DHCP (Offer|ACK|NAK)|^(Advertise|Reply) XID"
+_IP_PROTOCOL = r"(?i)^(TCP|SCTP|ICMP|IGMP|OSPF|VRRP|PIM|EIGRP|RSVP|GRE|ESP|AH)(?:v\d)?$"
 
-# The type in ICMP, and that in ICMPv6.
+# Each message's type in ICMP and in ICMPv6.
 _ICMP_TYPES = {
     r"Echo \(ping\) request": (8, 128),
     r"Echo \(ping\) reply": (0, 129),
@@ -55,7 +55,7 @@ _ICMP_TYPES = {
 
 
 def read(names: pa.Array, infos: pa.Array) -> dict[str, pa.Array]:
-    """Text for each role, unset where the row does not show it."""
+    """Return a text column for each role, with nulls where a row does not show the value."""
     infos = pc.replace_substring(infos, "\N{NO-BREAK SPACE}", " ")
     found = pc.extract_regex(infos, _TRANSPORT)
     columns = dict(zip(found.type.names, found.flatten(), strict=True))
@@ -63,21 +63,20 @@ def read(names: pa.Array, infos: pa.Array) -> dict[str, pa.Array]:
 
     known = pc.index_in(pc.utf8_upper(names), pa.array(list(_UDP_SERVICES)))
     service = pa.array(map(str, _UDP_SERVICES.values())).take(known)
-    is_answer = matches(infos, _ANSWER)
-    for role, is_servers in (("src_port", is_answer), ("dst_port", ~is_answer)):
-        columns[role] = pc.coalesce(columns[role], pc.if_else(is_servers, service, None))
+    is_reply = matches(infos, _REPLY)
+    for role, is_server_port in (("src_port", is_reply), ("dst_port", ~is_reply)):
+        columns[role] = pc.coalesce(columns[role], pc.if_else(is_server_port, service, None))
 
-    own = pc.if_else(matches(names, _OWN_PROTOCOL), names, None)
+    ip_protocol = pc.if_else(matches(names, _IP_PROTOCOL), names, None)
     is_udp = has_ports | np.asarray(service.is_valid()) | matches(names, _OTHER_UDP)
     columns["protocol"] = pc.coalesce(
         pc.if_else(matches(columns["src_flags"], "."), "tcp", None),
-        pc.replace_substring_regex(own, _OWN_PROTOCOL, r"\1"),
+        pc.replace_substring_regex(ip_protocol, _IP_PROTOCOL, r"\1"),
         pc.if_else(is_udp, "udp", None),
     )
-    return columns | {
-        "icmp_type": _icmp_types(names, infos),
-        "icmp_code": _icmp_codes(names, infos),
-    }
+    columns["icmp_type"] = _icmp_types(names, infos)
+    columns["icmp_code"] = _icmp_codes(names, infos)
+    return columns
 
 
 def _icmp_types(names: pa.Array, infos: pa.Array) -> pa.Array:

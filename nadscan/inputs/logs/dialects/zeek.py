@@ -1,4 +1,4 @@
-"""Zeek's conn log, as TSV, as JSON, or with its columns saved as CSV."""
+"""Read Zeek's conn log as TSV, as JSON, or with its columns saved as CSV."""
 
 import numpy as np
 import pyarrow.compute as pc
@@ -10,7 +10,7 @@ from nadscan.inputs.logs.dialects.base import Dialect, normalise_name
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import Records, header_bytes
 
-_OWN_KEYS = (
+_ZEEK_KEYS = (
     *(("uid", "idorigh"), ("ts", "uids"), ("ts", "fuid")),
     *(("ts", "suppressfor"), ("ts", "softwaretype"), ("ts", "ty", "ev")),
 )
@@ -33,17 +33,17 @@ _LATER_COLUMNS = "missed_bytes history orig_pkts orig_ip_bytes resp_pkts resp_ip
 _ZONES = {"t": Zone.INSIDE, "true": Zone.INSIDE, "f": Zone.OUTSIDE, "false": Zone.OUTSIDE}
 
 
-def describes_connections(plain_names: set[str]) -> bool:
-    return not plain_names.isdisjoint(("connstate", "origpkts", "origbytes"))
+def describes_connections(names: set[str]) -> bool:
+    return not names.isdisjoint(("connstate", "origpkts", "origbytes"))
 
 
-def _is_other_log(plain_names: set[str]) -> bool:
-    """dns.log and its kin name a connection by uid, but say nothing of how it went."""
-    is_zeeks = any(plain_names.issuperset(keys) for keys in _OWN_KEYS)
-    return is_zeeks and not describes_connections(plain_names)
+def _is_other_log(names: set[str]) -> bool:
+    """Logs such as dns.log refer to a connection by uid, but have no state or counts."""
+    is_zeek = any(names.issuperset(keys) for keys in _ZEEK_KEYS)
+    return is_zeek and not describes_connections(names)
 
 
-def _part_labels(rows: Rows) -> None:
+def _split_labels(rows: Rows) -> None:
     """Some public data sets add their labels to the last column, after spaces."""
     if "last_cell" in rows.columns:
         rows.fill("label", pc.replace_substring_regex(rows.text("last_cell"), r"^\S* *", ""))
@@ -62,7 +62,7 @@ def _finish(records: Records, rows: Rows) -> None:
     flows["protocol"][other_protocol] = number[other_protocol]
     flows["src_port"][other_protocol] = flows["dst_port"][other_protocol] = NO_PORT
 
-    # Zeek leaves the duration and the sizes unset when no time passed between first and last.
+    # Zeek leaves the duration and sizes unset if the first and last packets have the same time.
     all_packets = flows["src_packets"] + flows["dst_packets"]
     instant = np.isnan(flows["duration_s"]) & (all_packets <= 1)
     flows["duration_s"][instant] = 0
@@ -72,8 +72,8 @@ def _finish(records: Records, rows: Rows) -> None:
         estimate = np.where((flows["protocol"] == TCP) | (packets == 0), 0, payload.clip(0))
         np.copyto(size, estimate, where=instant & np.isnan(size))
         # TCP's sizes come from sequence numbers, and one stray reset can add gigabytes.
-        is_made_up = size - payload > MAX_SEQUENCE_GAP * np.fmax(all_packets, 1)
-        np.copyto(size, payload.clip(0), where=is_made_up)
+        is_inflated = size - payload > MAX_SEQUENCE_GAP * np.fmax(all_packets, 1)
+        np.copyto(size, payload.clip(0), where=is_inflated)
         flows[f"{side}_zone"] = rows.mapped(f"{side}_zone", lambda t: _ZONES.get(t.lower(), 0))
 
     # With checksum offload, Zeek discards the packets that the capturing host itself sent.
@@ -85,7 +85,7 @@ def _finish(records: Records, rows: Rows) -> None:
 
 DIALECT = Dialect(
     name="Zeek conn log",
-    marks=("id.orig_h",),
+    signature=("id.orig_h",),
     columns={
         "start": ("ts", "@timestamp"),
         "duration": ("duration",),
@@ -111,7 +111,7 @@ DIALECT = Dialect(
         "last_cell": ("tunnel_parents label detailed-label", "tunnel_parents label"),
     },
     is_other_log=_is_other_log,
-    prepare=_part_labels,
+    prepare=_split_labels,
     finish=_finish,
     order=(*_COLUMNS, *_LATER_COLUMNS.split()),
     lead=tuple(_COLUMNS.values()),
