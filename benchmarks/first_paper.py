@@ -1,4 +1,4 @@
-"""Safiullin and Abramovich's Tables I to VIII beside ours, as the Markdown of docs/papers.md.
+"""Print Safiullin and Abramovich's Tables I to VIII beside ours, as Markdown for docs/papers.md.
 
     python benchmarks/first_paper.py [SEED]
 
@@ -21,7 +21,7 @@ from nadscan.learning.estimators.selection import ScaledSelection
 from nadscan.learning.estimators.vote import VoteClassifier
 from nadscan.learning.export import export_classifier
 from nadscan.learning.names import Algorithm
-from nadscan.learning.train import features_of, one_hot_places
+from nadscan.learning.train import features_of, one_hot_columns
 
 # Accuracy, precision, recall and F1: on the training sample, and on KDDTest+.
 PAPER = {
@@ -55,7 +55,7 @@ TOLERANCE = 0.03
 
 
 @dataclass
-class PartitionedRows:
+class Run:
     estimator: object
     training_s: float
 
@@ -66,11 +66,11 @@ def timed(function, *arguments):
 
 
 def selected_rows(seed):
-    """Both files after the paper's preprocessing, each with which of its rows are attacks."""
-    training, test = (nslkdd.load(Request([], learns, seed)) for learns in (True, False))
+    """Return both files' rows after the paper's preprocessing, each with its binary labels."""
+    training, test = (nslkdd.load(Request([], is_training, seed)) for is_training in (True, False))
     features = features_of(training.table, training.column_sets[0])
-    parts = [(one.table.matrix(features).T, np.sign(one.targets)) for one in (training, test)]
-    selection = ScaledSelection(one_hot_places(features), random_state=seed).fit(*parts[0])
+    parts = [(data.table.matrix(features).T, np.sign(data.targets)) for data in (training, test)]
+    selection = ScaledSelection(one_hot_columns(features), random_state=seed).fit(*parts[0])
     return [(selection.transform(rows), truth) for rows, truth in parts]
 
 
@@ -83,9 +83,9 @@ def fit_all(rows, truth, seed):
             members = [runs[voter] for voter in VOTERS[: VOTES[name][0]]]
             estimator.estimators_ = [member.estimator for member in members]
             estimator.classes_ = np.arange(2)
-            runs[name] = PartitionedRows(estimator, sum(member.training_s for member in members))
+            runs[name] = Run(estimator, sum(member.training_s for member in members))
         else:
-            runs[name] = PartitionedRows(*timed(estimator.fit, rows, truth))
+            runs[name] = Run(*timed(estimator.fit, rows, truth))
     return runs
 
 
@@ -106,9 +106,9 @@ def table_row(name, run, rows, truth, on_test):
     cells = [f"{figure:.3f}" for figure in ours]
     if paper := PAPER[name][on_test]:
         cells = [f"{cell} ({theirs:.2f})" for cell, theirs in zip(cells, paper, strict=True)]
-        for place in (0, 3) if on_test else ():
-            if abs(ours[place] - paper[place]) > TOLERANCE:
-                cells[place] = f"**{cells[place]}**"
+        for column in (0, 3) if on_test else ():
+            if abs(ours[column] - paper[column]) > TOLERANCE:
+                cells[column] = f"**{cells[column]}**"
     if on_test:
         cells += [f"{predicted[truth == 0].mean():.1%}", f"{scoring_s:.2f} s"]
     else:
@@ -137,9 +137,8 @@ def main(seed=0):
     runs = fit_all(rows, truth, seed)
     for (*numbers, title), names in TABLES.items():
         for on_test, number in enumerate(numbers):
-            where, extra = (("the training sample", "Training"), ("KDDTest+", "False alarms"))[
-                on_test
-            ]
+            where = "KDDTest+" if on_test else "the training sample"
+            extra = "False alarms" if on_test else "Training"
             print(f"### Table {number}. {title}, on {where}\n")
             print(f"| Algorithm | Accuracy | Precision | Recall | F1 | {extra} | Scoring |")
             print("|---" * 7 + "|")

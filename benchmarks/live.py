@@ -24,7 +24,7 @@ COMMAND = [sys.executable, "-m", "nadscan", "scan", "-", "--format", "json"]
 EXAMPLE_S, DAY_S, START_S = 600, 86_400, 1_773_738_000
 FILE_HEADER_BYTES, SOURCE_AT, TARGET_AT = 24, 16 + 26, 16 + 30
 
-# A UDP question or its answer, as a pcap record.
+# A UDP query or its answer, as a pcap record.
 DATAGRAM = np.dtype(
     [
         *[("s", "<u4"), ("us", "<u4"), ("sizes", "<u4", 2), ("link", "S12"), ("type", ">u2")],
@@ -66,7 +66,7 @@ def week() -> None:
 
 
 def lookups(first_s: float, length_s: float, rate: int, random: np.random.Generator) -> bytes:
-    """Answered DNS questions from 5,000 clients."""
+    """Return the pcap records of answered DNS queries from 5,000 clients."""
     packets = np.zeros((round(length_s * rate), 2), DATAGRAM)
     times_s = first_s + np.arange(len(packets))[:, None] / rate + [0, 1e-4]
     packets["s"], packets["us"] = times_s, times_s % 1 * 1e6
@@ -89,7 +89,7 @@ def port_scan(time_s: float, source: int) -> bytes:
 
 
 def delay(rate: int) -> None:
-    """After an hour and a half of history, traffic comes at its own pace, with eight scans."""
+    """Feed 90 minutes of history, then traffic in real time, and time the alerts on eight scans."""
     process = subprocess.Popen(COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
     assert process.stdin
     random, sent_at, seen_at = np.random.default_rng(0), {}, {}

@@ -1,4 +1,4 @@
-"""`greedy` beside its members, and `hybrid`, on KDDTest+: the Markdown of docs/papers.md.
+"""Compare `greedy`, its members and `hybrid` on KDDTest+, as Markdown for docs/papers.md.
 
     python benchmarks/second_paper.py
 
@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 from nadscan.core.table import Table
 from nadscan.learning.algorithms import Settings
-from nadscan.learning.cost import USUAL_COSTS, cost_figures
+from nadscan.learning.cost import DEFAULT_COSTS, cost_figures
 from nadscan.learning.datasets import nslkdd
 from nadscan.learning.datasets.examples import Request
 from nadscan.learning.estimators.stack import tree_stack
@@ -27,13 +27,13 @@ SEEDS = (0, 1, 2)
 
 
 def members_alone(training, test, seed):
-    """Each member as its library's own five-class model, on the rows that `greedy` learns from."""
+    """Score each member as a plain five-class model, fitted on the rows that `greedy` learns."""
     learnt = training[: training.first_held_out]
     features = features_of(learnt.table, learnt.column_sets[0])
     for name, member in tree_stack(seed).estimators:
         fitted = clone(member).fit(learnt.table.matrix(features).T, learnt.targets)
         results = compare(test, fitted.predict(test.table.matrix(features).T), learnt.classes)
-        yield f"{name} alone", results | cost_figures(results, USUAL_COSTS[Dataset.NSLKDD])
+        yield f"{name} alone", results | cost_figures(results, DEFAULT_COSTS[Dataset.NSLKDD])
 
 
 def runs(test, seed):
@@ -49,10 +49,10 @@ def runs(test, seed):
 
 def print_table(by_name, columns):
     print(f"| Model | {' | '.join(columns)} |\n" + "|---" * (len(columns) + 1) + "|")
-    for name, each in by_name.items():
+    for name, by_seed in by_name.items():
         cells = []
         for key, form in columns.values():
-            values = [results[key] for results in each]
+            values = [results[key] for results in by_seed]
             cells.append(f"{np.mean(values):{form}} ({min(values):{form}}-{max(values):{form}})")
         print(f"| {name} | {' | '.join(cells)} |")
     print()
@@ -72,7 +72,7 @@ def main():
         "False alarms": ("false_alarm_rate", ".1%"),
         "Recall, types never seen": ("unseen_recall", ".2f"),
     }
-    print_table({name: each for name, each in by_name.items() if "alone" not in name}, binary)
+    print_table({name: by_seed for name, by_seed in by_name.items() if "alone" not in name}, binary)
 
 
 if __name__ == "__main__":

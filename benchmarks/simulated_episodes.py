@@ -1,4 +1,4 @@
-"""How often a model reports each kind of simulated episode, on seeds that training never uses.
+"""Count how often a model reports each kind of simulated episode, on seeds unused in training.
 
 The simulator is the one that the model learnt from, so this shows weak spots, not field accuracy.
 
@@ -24,7 +24,7 @@ UNUSED_SEED = 2**31 + 1  # `nadscan train` and `nadscan evaluate` use only small
 
 
 def outcomes(make, model, degraded):
-    """How many episodes gave each set of incident classes."""
+    """Count the episodes that gave each set of incident classes."""
     counts = Counter()
     for number in range(EPISODES):
         rng = Distributions(UNUSED_SEED, number)

@@ -25,16 +25,16 @@ SERVICES = (
 )
 BURST_ROWS, BURST_EVERY = 40, 500
 INSIDE, OUTSIDE = IPV4_PREFIX | 10 << 24, IPV4_PREFIX | 0xC612 << 16  # 10/8 and 198.18/15.
-ATTACKERS = INSIDE | 99 << 16  # Plus the label's place.
+ATTACKERS = INSIDE | 99 << 16  # The label's index is added to this.
 
 
 def simulate(count, seed=0):
-    """Flows in order of time, and each one's place in LABELS."""
-    random, places = np.random.default_rng(seed), np.arange(count)
-    burst, step = np.divmod(places, BURST_EVERY)
+    """Return flows in order of time, and each one's index into LABELS."""
+    random, rows = np.random.default_rng(seed), np.arange(count)
+    burst, step = np.divmod(rows, BURST_EVERY)
     labels = np.where(step < BURST_ROWS, burst % 4 + 1, 0)
     flows = blank_flows(count)
-    flows["start_us"] = START_S * SECOND_US + places * SECOND_US // ROWS_PER_S
+    flows["start_us"] = START_S * SECOND_US + rows * SECOND_US // ROWS_PER_S
     flows["src_high"] = flows["dst_high"] = 0
     flows["src_low"] = np.where(labels, ATTACKERS + labels, INSIDE + random.integers(1, 250, count))
     flows["src_port"] = random.integers(32768, 61000, count)
@@ -61,12 +61,12 @@ def simulate(count, seed=0):
 
 def write(count, path, seed=0):
     flows, labels = simulate(count, seed)
-    words = pa.array(LABELS).take(labels)
+    label_column = pa.array(LABELS).take(labels)
 
     def labelled():
         first = 0
         for table in feature_tables(Timeline.of(flows), "nctu"):
-            yield table.append_column("label", words[first : first + len(table)])
+            yield table.append_column("label", label_column[first : first + len(table)])
             first += len(table)
 
     with Path(path).open("wb") as file:

@@ -23,7 +23,7 @@ from nadscan.learning.train_traffic import train_traffic
 from nadscan.outputs.flows import flow_table, write_csv
 from nadscan.pipeline.batch import find_incidents
 
-SCENES = 100  # Fewer than the default, to save time. The guard learns from none of them.
+SCENES = 100  # Fewer than the default, to save time. The novelty detector does not use them.
 UPLOADS_MB, NEW_PORT = (2, 20, 200), 4444
 
 
@@ -42,10 +42,9 @@ def upload_is_found(model, flows, size_mb):
     planted |= {"dst_bytes": 2000, "dst_packets": size_mb * 300}
     for column, value in planted.items():
         upload[column] = value
-    incidents = find_incidents(
-        Timeline.of(sort_flows(concat_flows([flows, upload]))), model
-    ).incidents
-    anomalies = (one.activity for one in incidents if one.class_name == "anomaly")
+    timeline = Timeline.of(sort_flows(concat_flows([flows, upload])))
+    incidents = find_incidents(timeline, model).incidents
+    anomalies = (incident.activity for incident in incidents if incident.class_name == "anomaly")
     return any(NEW_PORT in activity.tallies["ports"].values for activity in anomalies)
 
 
@@ -54,10 +53,8 @@ def main():
         flows = read_sources(find_sources([path]), ReadOptions()).timed().flows
         first, rest = np.array_split(flows.compress(flows["label"] <= Label.HARMLESS), 2)
         model = trained_on(first)
-        flagged = sum(
-            one.activity.count("flows")
-            for one in find_incidents(Timeline.of(rest), model).incidents
-        )
+        incidents = find_incidents(Timeline.of(rest), model).incidents
+        flagged = sum(incident.activity.count("flows") for incident in incidents)
         times = flagged / len(rest) / DEFAULT_SITE_FALSE_ALARMS
         found = [size_mb for size_mb in UPLOADS_MB if upload_is_found(model, rest, size_mb)]
         print(Path(path).name, flush=True)

@@ -26,10 +26,10 @@ pandas.read_csv(sys.argv[1], sep="\\t", comment="#", header=None, na_values="-")
 ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
 
 
-class PartitionedRows(NamedTuple):
+class Run(NamedTuple):
     seconds: float
-    memory_mb: float  # Of the largest process, at its peak.
-    disk_mb: float  # The most by which the temporary folder's disk filled.
+    memory_mb: float  # The peak of the largest process.
+    disk_mb: float  # The peak growth in usage of the temporary folder's disk.
     output: bytes
 
 
@@ -49,7 +49,7 @@ def peer(name, path):
 
 
 def run(command, **variables):
-    """In an empty folder."""
+    """Run a command in an empty folder, and measure it."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
         used, is_over = [shutil.disk_usage(folder).used], threading.Event()
 
@@ -68,7 +68,7 @@ def run(command, **variables):
             sys.exit(f"failed: {command}")
         output.seek(0)
         memory_mb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-        return PartitionedRows(seconds, memory_mb, (max(used) - used[0]) / 1e6, output.read())
+        return Run(seconds, memory_mb, (max(used) - used[0]) / 1e6, output.read())
 
 
 def main(file, peers, runs, first_run):

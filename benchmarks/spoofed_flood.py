@@ -24,11 +24,11 @@ SYN = np.dtype(
 
 def main(path, sources, answered=None):
     random, count = np.random.default_rng(0), int(sources)
-    numbers, packets = np.arange(count + SCANNED_PORTS), np.zeros(count + SCANNED_PORTS, SYN)
-    packets["s"], packets["us"] = divmod(START_S * 10**6 + numbers * 10**6 // PACKETS_PER_S, 10**6)
+    indices, packets = np.arange(count + SCANNED_PORTS), np.zeros(count + SCANNED_PORTS, SYN)
+    packets["s"], packets["us"] = divmod(START_S * 10**6 + indices * 10**6 // PACKETS_PER_S, 10**6)
     packets["sizes"], packets["type"], packets["tcp"] = 54, 0x800, (0x5002, 512, 0, 0)
     packets["ip"], packets["to"], packets["target"] = (0x4500, 40, 0, 0, 0x4006, 0), 443, VICTIM
-    packets["source"] = (11 << 24) + numbers * 1_000_003 % (1 << 30)
+    packets["source"] = (11 << 24) + indices * 1_000_003 % (1 << 30)
     packets["from"] = random.integers(1024, 65536, len(packets))
     probes = np.linspace(0, count, SCANNED_PORTS).astype(int)
     packets["source"][probes], packets["target"][probes] = SCANNER, SCANNED

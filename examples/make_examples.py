@@ -25,7 +25,7 @@ RESOLVER, WEB_SERVER, FILE_SERVER = "192.0.2.53", "192.0.2.80", "192.0.2.10"
 
 # Each packet of an exchange: whether the source sends it, its TCP flags, and its payload size.
 HANDSHAKE = [(True, "S", 0), (False, "SA", 0), (True, "A", 0)]
-GOODBYE = [(True, "FA", 0), (False, "FA", 0), (True, "A", 0)]
+TEARDOWN = [(True, "FA", 0), (False, "FA", 0), (True, "A", 0)]
 IGNORED = "S0", HANDSHAKE[:1]
 REFUSED = "REJ", [(True, "S", 0), (False, "RA", 0)]
 HALF_OPEN = "RSTO", [*HANDSHAKE[:2], (True, "R", 0)]
@@ -61,8 +61,8 @@ def ordinary_traffic(rng):
             ]
         )
         replies = [(False, "PA", rng.randrange(300, 1400)) for _ in range(rng.randint(1, 3))]
-        talk = [*HANDSHAKE, (True, "PA", rng.randrange(200, 600)), *replies, *GOODBYE]
-        yield Flow(start_s + 0.01, (client, port), server, "tcp", "SF", talk, gap_us=12_000)
+        packets = [*HANDSHAKE, (True, "PA", rng.randrange(200, 600)), *replies, *TEARDOWN]
+        yield Flow(start_s + 0.01, (client, port), server, "tcp", "SF", packets, gap_us=12_000)
 
 
 def attacks(rng):
@@ -88,7 +88,7 @@ def attacks(rng):
 
 
 def frames(flow):
-    """Each packet's time and bytes."""
+    """Yield each packet's time and bytes."""
     sent = {True: 1000, False: 5000}  # The next sequence number of each side.
     for number, (forward, flags, size) in enumerate(flow.packets):
         (source, sport), (target, dport) = (flow.source, flow.target)[:: 1 if forward else -1]
@@ -124,7 +124,8 @@ def write_log(flows, path):
         )
         for flow in flows:
             sides = [
-                [size for way, _, size in flow.packets if way is side] for side in (True, False)
+                [size for is_forward, _, size in flow.packets if is_forward is side]
+                for side in (True, False)
             ]
             writer.writerow(
                 [

@@ -1,4 +1,4 @@
-"""Every algorithm by name, with the papers' parameters and the grid that `--tune` searches."""
+"""Build an algorithm by name, with the papers' parameters and the grid `--tune` searches."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -34,8 +34,8 @@ class Settings:
     time_limit_s: float | None = None
     false_alarm_budget: float = DEFAULT_FALSE_ALARMS
     sample_rows: int = DEFAULT_SAMPLE_ROWS
-    jobs: int = -1  # As joblib counts them. They never change the result.
-    search_backend: str = "loky"  # By joblib's name. Nor does this.
+    jobs: int = -1  # joblib's `n_jobs`. It never changes the result.
+    search_backend: str = "loky"  # joblib's backend. It never changes the result.
 
     def tuned(self, estimator: Any, **grid: list[Any]) -> Any:
         search = Tuned(
@@ -83,10 +83,9 @@ def _lightgbm(settings: Settings) -> Any:
 
 
 def _xgboost(settings: Settings) -> Any:
-    """Neither paper gives its parameters, so they are the library's."""
-    return settings.on_sample(
-        stack.xgboost(settings.seed), learning_rate=[0.1, 0.3], max_depth=[4, 6, 10]
-    )
+    """Neither paper gives parameters for XGBoost, so it uses the library's defaults."""
+    boosted = stack.xgboost(settings.seed)
+    return settings.on_sample(boosted, learning_rate=[0.1, 0.3], max_depth=[4, 6, 10])
 
 
 def _neural(settings: Settings, name: str, batch_size: int) -> Any:
@@ -99,9 +98,8 @@ def _neural(settings: Settings, name: str, batch_size: int) -> Any:
 
 
 def _one_class_svm(settings: Settings) -> Any:
-    sampled = OneClass(
-        OneClassSVM(nu=0.05, gamma=5), rows=_MAX_ONE_CLASS_SVM_ROWS, random_state=settings.seed
-    )
+    svm = OneClassSVM(nu=0.05, gamma=5)
+    sampled = OneClass(svm, rows=_MAX_ONE_CLASS_SVM_ROWS, random_state=settings.seed)
     return settings.tuned(sampled, detector__nu=[0.02, 0.05, 0.1], detector__gamma=[1, 5])
 
 
@@ -160,7 +158,7 @@ _BINARY: dict[Algorithm, Callable[[Settings], Any]] = {
 
 
 def binary_classifier(algorithm: Algorithm, settings: Settings) -> Any:
-    """One of the first paper's, for rows that have been through `ScaledSelection`."""
+    """Build one of the first paper's classifiers, for rows transformed by `ScaledSelection`."""
     if algorithm not in VOTES:
         return _BINARY[algorithm](settings)
     voters, needed = VOTES[algorithm]
@@ -168,7 +166,7 @@ def binary_classifier(algorithm: Algorithm, settings: Settings) -> Any:
 
 
 def _greedy(settings: Settings) -> Any:
-    """The paper's pair comes first, and LightGBM joins it for a class where that does better."""
+    """Start with the paper's two members, and add LightGBM for a class where that does better."""
     greedy = GreedyClassifier(
         stack.tree_stack(settings.seed).set_params(lightgbm="drop"),
         rivals=(stack.tree_stack(settings.seed),),
@@ -180,9 +178,9 @@ def _greedy(settings: Settings) -> Any:
 
 
 def build(algorithm: Algorithm, settings: Settings, one_hot: list[int], anomaly: int | None) -> Any:
-    """An estimator to fit on the classes 0, 1, 2, ..., of which 0 is normal.
+    """Build an estimator to fit on the classes 0, 1, 2, ..., of which 0 is normal.
 
-    `one_hot` has the places of the one-hot features. `anomaly` is the class of `hybrid`'s guard.
+    `one_hot` lists the one-hot columns. `anomaly` is the class for `hybrid`'s novelty detector.
     """
     if algorithm is Algorithm.GREEDY:
         return _greedy(settings)

@@ -1,7 +1,8 @@
-"""What a model's card records of its training."""
+"""Collect the library versions and the fitted choices for a model's card."""
 
 from collections.abc import Iterator, Sequence
 from importlib import import_module
+from itertools import compress
 from typing import Any
 
 from nadscan import __version__
@@ -16,17 +17,15 @@ def versions() -> dict[str, str]:
 
 
 def choices_of(estimator: Any, classes: Sequence[str]) -> dict[str, Any]:
-    """What a fitted estimator decided for itself."""
+    """Return what fitting chose: tuned parameters, and the order and winners of sub-models."""
     choices: dict[str, Any] = {}
     for part in _fitted_parts(estimator):
         if isinstance(part, Tuned):
             best = {name.rpartition("__")[2]: value for name, value in part.best_params_.items()}
             choices.setdefault("tuned", []).append(best)
         elif isinstance(part, GreedyClassifier):
-            choices["order"] = [classes[place] for place in part.order_]
-            choices["won_by_a_rival"] = [
-                classes[place] for place in part.choices_.nonzero()[0].tolist()
-            ]
+            choices["order"] = [classes[index] for index in part.order_]
+            choices["won_by_a_rival"] = list(compress(classes, part.choices_))
     return choices
 
 

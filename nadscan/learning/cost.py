@@ -1,4 +1,4 @@
-"""The cost-matrix score of the NCTU challenge, which is the second paper's equation 5."""
+"""Read cost matrices, and compute the NCTU challenge's score (the second paper's equation 5)."""
 
 import math
 import re
@@ -16,12 +16,10 @@ from nadscan.learning.metrics import Confusion
 from nadscan.learning.names import Dataset
 from nadscan.model.model import ATTACK, NORMAL
 
-_COST_WEIGHT = 0.3
-
-
-# By the true class and then the predicted one, each as its `normalise_name`.
+# Costs by true class and then by predicted class. The keys have been through `normalise_name`.
 CostMatrix = dict[str, dict[str, float]]
 
+_COST_WEIGHT = 0.3
 _MAX_COST = 1e12
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _TOTALS = ("total", "sum")
@@ -36,8 +34,8 @@ def _matrix(rows: Mapping[str, Sequence[float]]) -> CostMatrix:
     }
 
 
-# The truth is in the rows, and the columns follow the same order.
-USUAL_COSTS = {
+# Rows are the true classes, and columns are the predicted classes in the same order.
+DEFAULT_COSTS = {
     # Pan, Chen and Qian, table 2.
     Dataset.NCTU: _matrix(
         {
@@ -48,7 +46,7 @@ USUAL_COSTS = {
             "ddos-smurf": (3, 2, 2, 2, 0),
         }
     ),
-    # That of the KDD Cup 1999 contest, from which NSL-KDD has its classes.
+    # The matrix of the KDD Cup 1999 contest, from which NSL-KDD takes its classes.
     Dataset.NSLKDD: _matrix(
         {
             "normal": (0, 1, 2, 2, 2),
@@ -62,10 +60,10 @@ USUAL_COSTS = {
 
 
 def cost_figures(results: Mapping[str, Any], costs: CostMatrix) -> dict[str, float] | None:
-    """From `measure`'s results. None for a binary model, unless the matrix is binary too.
+    """Score `measure`'s results. Return None for a binary model, unless the matrix is binary too.
 
-    An alarm of a class that the matrix lacks, such as `anomaly`, costs what the dearest wrong
-    alarm in that row does. Raises InputError if a class that occurs has no row.
+    An alarm of a class that the matrix lacks, such as `anomaly`, costs as much as the most
+    costly alarm in that row. Raises InputError if a class that occurs has no row.
     """
     confusion = Confusion(**results["confusion_matrix"])
     if set(costs) == {NORMAL, ATTACK}:
@@ -76,10 +74,10 @@ def cost_figures(results: Mapping[str, Any], costs: CostMatrix) -> dict[str, flo
     for name, counts in confusion.rows().items():
         if (row := costs.get(normalise_name(name))) is None:
             raise InputError(f"the cost matrix needs a row and a column for the class {name}")
-        unnamed = max(cost for column, cost in row.items() if column != NORMAL)
-        total += sum(n * row.get(normalise_name(column), unnamed) for column, n in counts.items())
-    most = results["rows"] * max(max(row.values()) for row in costs.values())
-    share = math.log(total) / math.log(most) if total > 1 else 0
+        fallback = max(cost for column, cost in row.items() if column != NORMAL)
+        total += sum(n * row.get(normalise_name(column), fallback) for column, n in counts.items())
+    max_total = results["rows"] * max(max(row.values()) for row in costs.values())
+    share = math.log(total) / math.log(max_total) if total > 1 else 0
     score = _COST_WEIGHT * (1 - share) + (1 - _COST_WEIGHT) * confusion.macro()["f2"]
     return {"total_cost": total, "cost_score": score}
 
@@ -93,34 +91,34 @@ def read_cost_matrix(path: str) -> CostMatrix:
                 raise InputError("far too large for a cost matrix")
             if stream.failure:
                 raise InputError(stream.failure)
-        return _parsed(lines)
+        return _parse_matrix(lines)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _parsed(lines: list[str]) -> CostMatrix:
-    """The word "normal" shows which line is the header, and which column holds the rows' names."""
+def _parse_matrix(lines: list[str]) -> CostMatrix:
+    """Parse a matrix. The word "normal" locates the header and the column of row names."""
     for separator in SEPARATORS:
         table = [split_cells(line, separator) for line in lines]
-        naming = [n for n, cells in enumerate(table) if "normal" in map(normalise_name, cells)]
-        if len(naming) > 1 and len(header := table[naming[0]]) > 1:
-            of_normal = list(map(normalise_name, table[naming[1]]))
-            if len(of_normal) == len(header) + 1:  # The corner was left out.
+        with_normal = [n for n, cells in enumerate(table) if "normal" in map(normalise_name, cells)]
+        if len(with_normal) > 1 and len(header := table[with_normal[0]]) > 1:
+            normal_row = list(map(normalise_name, table[with_normal[1]]))
+            if len(normal_row) == len(header) + 1:  # The header has no corner cell.
                 header = ["", *header]
-            return _costs_by_class(header, table[naming[0] + 1 :], of_normal.index("normal"))
+            return _costs_by_class(header, table[with_normal[0] + 1 :], normal_row.index("normal"))
     raise InputError(
         "not a cost matrix. It needs a header of predicted classes, normal among them, "
         "and then a row for each true class: its name and its costs"
     )
 
 
-def _costs_by_class(header: list[str], lines: list[list[str]], name_at: int) -> CostMatrix:
-    """A class has both a row and a column. A remark has only one of them."""
-    names = [normalise_name(name) * (place != name_at) for place, name in enumerate(header)]
+def _costs_by_class(header: list[str], lines: list[list[str]], name_index: int) -> CostMatrix:
+    """A name is a class only if it has both a row and a column. Any other is a remark."""
+    names = [normalise_name(name) * (index != name_index) for index, name in enumerate(header)]
     rows = [
         (name, cells + [""] * len(header))
         for cells in lines
-        if cells != header and (name := normalise_name("".join(cells[name_at : name_at + 1])))
+        if cells != header and (name := normalise_name("".join(cells[name_index : name_index + 1])))
         if name in names and name not in _TOTALS
     ]
     columns = [name for name in names if name in dict(rows) or name in _UNNAMED_ALARMS]

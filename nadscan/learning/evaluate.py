@@ -1,4 +1,4 @@
-"""A saved model, measured on labelled examples."""
+"""Measure a saved model on labelled examples."""
 
 import time
 from collections.abc import Sequence
@@ -10,21 +10,22 @@ import numpy as np
 from nadscan.core.errors import InputError
 from nadscan.core.flow import Mask
 from nadscan.core.table import column_names
-from nadscan.learning.cost import USUAL_COSTS, CostMatrix, cost_figures
+from nadscan.learning.cost import DEFAULT_COSTS, CostMatrix, cost_figures
 from nadscan.learning.datasets.examples import Examples, share_in
 from nadscan.learning.metrics import compare
 from nadscan.model.classifiers import VoteWithNovelty
 from nadscan.model.drift import Drift
 from nadscan.model.model import Model
 
-# KDDTest+ itself shares a few rows in a hundred with KDDTrain+.
-_UNFAIR_SHARE = 0.15
+# An overlap this large means that the model was trained on these rows. Even KDDTest+ shares a few
+# per cent of its rows with KDDTrain+.
+_OVERLAP_LIMIT = 0.15
 
 
 def evaluate_model(model: Model, examples: Examples, costs: CostMatrix | None) -> dict[str, Any]:
-    """Without `costs`, the data set's usual matrix is used if it has these classes."""
+    """Without `costs`, use the data set's default matrix if it covers these classes."""
     fit, drift = model.fit_for(examples.table), Drift()
-    fit.classify(examples.table[:1])  # Loading the compiled code is no part of the time.
+    fit.classify(examples.table[:1])  # Load the compiled code before the timing starts.
     began = time.perf_counter()
     predicted = fit.classify(examples.table)[0]
     scoring_s = time.perf_counter() - began
@@ -33,14 +34,14 @@ def evaluate_model(model: Model, examples: Examples, costs: CostMatrix | None) -
     fingerprints = examples.fingerprints
     if examples.is_simulated is not None:
         fingerprints = fingerprints[~examples.is_simulated]
-        if isinstance(fit.classifier, VoteWithNovelty):  # Whatever is simulated is unlike the site.
+        if isinstance(fit.classifier, VoteWithNovelty):  # Simulated rows are unlike the site.
             predicted[examples.is_simulated & (predicted == fit.classifier.guard_class)] = 0
 
     results = compare(examples, predicted, model.classes)
     cost = cost_figures(results, costs) if costs else None
-    if not costs and examples.dataset in USUAL_COSTS:
+    if not costs and examples.dataset in DEFAULT_COSTS:
         with suppress(InputError):
-            cost = cost_figures(results, USUAL_COSTS[examples.dataset])
+            cost = cost_figures(results, DEFAULT_COSTS[examples.dataset])
     learnt_share = share_in(model.card.get("fingerprints"), fingerprints)
     return {
         "algorithm": model.algorithm,
@@ -50,23 +51,23 @@ def evaluate_model(model: Model, examples: Examples, costs: CostMatrix | None) -
         **_by_attack_type(model, examples, predicted > 0),
         "scoring_seconds": scoring_s,
         "rows_per_second": len(examples) / scoring_s,
-        "learnt_from_this_data": (learnt_share or 0) >= _UNFAIR_SHARE,
+        "learnt_from_this_data": (learnt_share or 0) >= _OVERLAP_LIMIT,
         **drift.figures(),
     }
 
 
 def _by_attack_type(model: Model, examples: Examples, is_alarm: Mask) -> dict[str, Any]:
-    """Whether a type was seen is None for a model whose own labels named no types."""
+    """Compute recall by attack type. `seen` is None if the training labels named no types."""
     is_attack, seen = examples.targets > 0, model.card.get("attack_types")
     found = examples.attack_types[is_attack & is_alarm].counts()
     is_comparable = seen and isinstance(seen, list) and model.dataset == examples.dataset
     counts = examples.attack_types[is_attack].counts()
     was_seen = {name: name in (seen or ()) if is_comparable else None for name in counts}
     figures: dict[str, Any] = {}
-    for word, wanted in (("seen", True), ("unseen", False)):
-        names = [name for name in counts if was_seen[name] is wanted]
+    for prefix, is_seen in (("seen", True), ("unseen", False)):
+        names = [name for name in counts if was_seen[name] is is_seen]
         rows, hits = sum(counts[name] for name in names), sum(found.get(name, 0) for name in names)
-        figures |= {f"{word}_rows": rows, f"{word}_recall": hits / rows if rows else None}
+        figures |= {f"{prefix}_rows": rows, f"{prefix}_recall": hits / rows if rows else None}
     figures["attack_types"] = {
         name: {"rows": rows, "recall": found.get(name, 0) / rows, "seen": was_seen[name]}
         for name, rows in counts.items()
@@ -75,14 +76,14 @@ def _by_attack_type(model: Model, examples: Examples, is_alarm: Mask) -> dict[st
 
 
 def fair_rows(models: Sequence[Model], examples: Examples) -> Mask:
-    """All but the stretch of time that any of the models learnt, if these are the same rows."""
+    """Exclude each model's training time range, if its rows here are the ones that it learnt."""
     is_fair = np.ones(len(examples), np.bool_)
     for model in models:
         match model.card.get("learnt_span_us"), examples.times_us:
             case [int(first_us), int(last_us)], np.ndarray() as times_us:
                 within = (first_us <= times_us) & (times_us <= last_us)
                 share = share_in(model.card.get("fingerprints"), examples.fingerprints[within])
-                if share is None or share >= _UNFAIR_SHARE:
+                if share is None or share >= _OVERLAP_LIMIT:
                     is_fair &= ~within
     if not is_fair.any():
         raise InputError("the model learnt from all of these rows. Name later files with --data")

@@ -1,4 +1,4 @@
-"""The smallest and the slowest plain attack of each class that a model reports."""
+"""Find the smallest and the slowest simple attack of each class that a model still reports."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from nadscan.model.model import Model
 from nadscan.pipeline.batch import find_incidents
 
 _COUNTS = (5000, 2000, 1000, 700, 500, 300, 200, 150, 100, 60, 40, 30, 25, 20, 15, 10)
-_PACES_PER_S = (1000, 300, 100, 30, 10, 3, 1, *(1 / s for s in (10, 30, 60, 120, 180, 300, 600)))
+_RATES_PER_S = (1000, 300, 100, 30, 10, 3, 1, *(1 / s for s in (10, 30, 60, 120, 180, 300, 600)))
 
 _REPLY = replace(ways.UDP_IGNORED, src_size=(1400, 1400))
 _FAILED_LOGIN = replace(
@@ -33,19 +33,19 @@ _FAILED_LOGIN = replace(
 
 @dataclass(frozen=True)
 class _Attack:
-    words: str
-    # A size and a pace at which it is beyond doubt. One is kept while the other is lowered.
+    description: str
+    # A size and a rate at which the attack is obvious. One is kept while the other is lowered.
     count: int
     per_s: float
-    way: ways.Exchange
-    # From the hosts and a count: the sources, the targets and the ports.
-    aim: Callable[[Hosts, int], tuple[Array | int, Array | int, Array | int]]
+    exchange: ways.Exchange
+    # Takes the hosts and a flow count, and returns the sources, the targets and the ports.
+    endpoints: Callable[[Hosts, int], tuple[Array | int, Array | int, Array | int]]
     src_port: int | None = None
 
     def flows(self, count: int, per_s: float) -> Flows:
         rng = Distributions(0)
-        aim = self.aim(Hosts.among(blank_flows(0), rng), count)
-        flows = ways.build(rng, np.arange(count) / per_s, *aim, {self.way: 1}, self.src_port)
+        ends = self.endpoints(Hosts.among(blank_flows(0), rng), count)
+        flows = ways.build(rng, np.arange(count) / per_s, *ends, {self.exchange: 1}, self.src_port)
         orient(flows)
         return sort_flows(flows)
 
@@ -91,17 +91,17 @@ def limits_of(model: Model) -> list[dict[str, Any]]:
 
 
 def _limits(model: Model, class_name: str, attack: _Attack) -> dict[str, Any]:
-    """Each is the last step before the first miss, or None."""
+    """Each limit is the last step before the first miss, or None if the first step misses."""
 
     def is_found(count: int, per_s: float) -> bool:
         incidents = find_incidents(Timeline.of(attack.flows(count, per_s)), model).incidents
-        return any(base_class(one.class_name).name == class_name for one in incidents)
+        return any(base_class(found.class_name).name == class_name for found in incidents)
 
     counts = (count for count in _COUNTS if count <= attack.count)
-    paces = (per_s for per_s in _PACES_PER_S if per_s <= attack.per_s)
+    rates = (per_s for per_s in _RATES_PER_S if per_s <= attack.per_s)
     return {
         "class": class_name,
-        "attack": attack.words,
+        "attack": attack.description,
         "fewest_flows": min(takewhile(lambda n: is_found(n, attack.per_s), counts), default=None),
-        "per_s": min(takewhile(lambda pace: is_found(attack.count, pace), paces), default=None),
+        "per_s": min(takewhile(lambda rate: is_found(attack.count, rate), rates), default=None),
     }

@@ -1,4 +1,4 @@
-"""How good a set of predictions is."""
+"""Compute the confusion matrix and the scores of a set of predictions."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -13,14 +13,14 @@ from nadscan.model.model import ANOMALY, ATTACK, NORMAL
 
 @dataclass(frozen=True)
 class Confusion:
-    """Both lists of classes begin with NORMAL."""
+    """A confusion matrix. Both lists of classes begin with NORMAL."""
 
     truth: Sequence[str]
     predicted: Sequence[str]
     counts: list[list[int]]  # A row for each true class.
 
     def rows(self) -> dict[str, dict[str, int]]:
-        """Of the true classes that occur."""
+        """Return the counts by true and then predicted class, for the true classes that occur."""
         return {
             name: dict(zip(self.predicted, row, strict=True))
             for name, row in zip(self.truth, self.counts, strict=True)
@@ -39,24 +39,24 @@ class Confusion:
         return Confusion((NORMAL, ATTACK), (NORMAL, ATTACK), pairs)
 
     def by_class(self) -> dict[str, dict[str, float]]:
-        """Each class that occurs against the rest. One that is never named has no precision: 0."""
+        """Score each class that occurs against the rest. One never predicted has precision 0."""
         rows, figures = self.rows(), {}
         for name, row in rows.items():
-            right, actual = row.get(name, 0), sum(row.values())
-            named = sum(other.get(name, 0) for other in rows.values())
+            correct, actual = row.get(name, 0), sum(row.values())
+            predicted = sum(other.get(name, 0) for other in rows.values())
             figures[name] = {
-                "precision": right / max(named, 1),
-                "recall": right / actual,
-                "f1": 2 * right / (actual + named),
-                "f2": 5 * right / (4 * actual + named),
+                "precision": correct / max(predicted, 1),
+                "recall": correct / actual,
+                "f1": 2 * correct / (actual + predicted),
+                "f2": 5 * correct / (4 * actual + predicted),
                 "rows": actual,
             }
         return figures
 
     def macro(self) -> dict[str, float]:
-        each = self.by_class().values()
+        classes = self.by_class().values()
         return {
-            figure: sum(one[figure] for one in each) / len(each)
+            figure: sum(scores[figure] for scores in classes) / len(classes)
             for figure in ("precision", "recall", "f1", "f2")
         }
 
@@ -68,7 +68,7 @@ def compare(examples: Examples, predicted: Array, model_classes: Sequence[str]) 
 def measure(
     truth: Array, classes: Sequence[str], predicted: Array, model_classes: Sequence[str]
 ) -> dict[str, Any]:
-    """Figures for attack against normal, which are None where no row gives one, and by class.
+    """Score attack against normal, and each class. A binary score that is undefined is None.
 
     A model that knows none of the attacks by name is judged on the classes NORMAL and ATTACK.
     """

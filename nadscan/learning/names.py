@@ -1,4 +1,4 @@
-"""What can be trained, and on what. Light to import, because the command line's help shows it."""
+"""Name the data sets and algorithms. `--help` imports this, so it must stay quick to import."""
 
 from enum import StrEnum
 
@@ -33,12 +33,12 @@ class Algorithm(StrEnum):
 
     @property
     def names_classes(self) -> bool:
-        """The others only tell attack from normal."""
+        """Whether it names the attack's class. The others only tell attack from normal."""
         return self in (Algorithm.HYBRID, Algorithm.GREEDY)
 
 
 def is_fixed_recipe(dataset: Dataset, algorithm: Algorithm) -> bool:
-    """That of the bundled `traffic` model and of a site's own, which is not tuned or sampled."""
+    """Whether `train_traffic` trains this combination, in which case it is not tuned or sampled."""
     return dataset is Dataset.TRAFFIC and algorithm.names_classes
 
 

@@ -1,4 +1,4 @@
-"""A few shallow trees that clear everyday flows before the vote, at a tenth of its cost."""
+"""Fit a few shallow trees that clear everyday flows before the vote, at a tenth of its cost."""
 
 import numpy as np
 from lightgbm import LGBMClassifier
@@ -7,7 +7,8 @@ from nadscan.core.flow import Array, Mask
 from nadscan.learning.export import export_scorer
 from nadscan.model.classifiers import GreedyVote
 
-# It learns to tell real flows from simulated ones, harmless or not, so doubt goes on to the vote.
+# The trees learn to tell real flows from simulated ones, harmless or not, so that any doubtful flow
+# goes on to the vote.
 _TREES, _DEPTH, _LEARNING_RATE = 12, 6, 0.5
 _MIN_THRESHOLD = 0.95
 
@@ -15,7 +16,7 @@ _MIN_THRESHOLD = 0.95
 def with_prefilter(
     vote: GreedyVote, columns: Array, is_real: Mask, is_attack: Mask, seed: int
 ) -> GreedyVote:
-    """The sieve clears none of these rows that is an attack, or that the vote takes for one."""
+    """Prepend a prefilter that clears no training row that is an attack or that the vote flags."""
     must_pass = is_attack | (vote.classify(columns)[0] != 0)
     learner = LGBMClassifier(
         n_estimators=_TREES,
@@ -28,10 +29,7 @@ def with_prefilter(
         random_state=seed,
         verbose=-1,
     )
-    sieve = export_scorer(learner.fit(np.ascontiguousarray(columns.T), is_real & ~must_pass))
-    threshold = sieve.scores(columns, np.flatnonzero(must_pass)).max(initial=_MIN_THRESHOLD)
-    return GreedyVote(
-        (sieve, *vote.members),
-        np.append(np.int32(0), vote.classes),
-        np.append(threshold, vote.thresholds),
-    )
+    trees = export_scorer(learner.fit(np.ascontiguousarray(columns.T), is_real & ~must_pass))
+    threshold = trees.scores(columns, np.flatnonzero(must_pass)).max(initial=_MIN_THRESHOLD)
+    classes = np.append(np.int32(0), vote.classes)
+    return GreedyVote((trees, *vote.members), classes, np.append(threshold, vote.thresholds))

@@ -1,4 +1,4 @@
-"""From a data set to a finished model."""
+"""Train a model from a data set."""
 
 import logging
 from collections.abc import Sequence
@@ -25,13 +25,10 @@ from nadscan.learning.train_traffic import train_traffic
 from nadscan.model.model import ANOMALY, ATTACK, NORMAL, Fit, Model
 
 _MIN_NORMAL_ROWS, _MIN_ATTACK_ROWS = 100, 20
-_MIN_CLASS_ROWS = 6  # Enough for every fold within a fold to hold one.
+_MIN_CLASS_ROWS = 6  # This leaves a row of the class in every fold of the nested validation.
 # Each job copies its folds. Beyond this many values, only two run at once, however many cores.
 _MAX_VALUES_FOR_ALL_CORES = 25_000_000
-
-
-_MAX_WORDS = 100  # Of one category, the commonest.
-
+_MAX_CATEGORIES = 100  # Only the commonest values of a categorical column become features.
 
 _log = logging.getLogger(__name__)
 
@@ -39,20 +36,20 @@ _log = logging.getLogger(__name__)
 def train(dataset: Dataset, algorithm: Algorithm, request: Request, settings: Settings) -> Model:
     if is_fixed_recipe(dataset, algorithm):
         return train_traffic(request, algorithm, settings.false_alarm_budget)
-    build(algorithm, settings, [], None)  # A missing library is better found before the reading.
+    build(algorithm, settings, [], None)  # Fail on a missing library before reading the data.
     return train_model(load_examples(dataset, request), algorithm, settings)
 
 
 def train_model(examples: Examples, algorithm: Algorithm, settings: Settings) -> Model:
     earlier, held_out = examples[: examples.first_held_out], examples[examples.first_held_out :]
     learnt = earlier[_rows_to_learn(earlier, algorithm, settings)]
-    taught = np.unique(learnt.targets)
+    present = np.unique(learnt.targets)
     classes: tuple[str, ...] = (NORMAL, ATTACK)
     targets = np.sign(learnt.targets)
     if algorithm.names_classes:
-        names = [examples.classes[place] for place in taught]
+        names = [examples.classes[index] for index in present]
         classes = tuple(dict.fromkeys(names + [ANOMALY] * (algorithm is Algorithm.HYBRID)))
-        targets = np.searchsorted(taught, learnt.targets)
+        targets = np.searchsorted(present, learnt.targets)
 
     feature_sets = [features_of(learnt.table, columns) for columns in examples.column_sets]
     is_large = len(learnt) * len(feature_sets[0]) > _MAX_VALUES_FOR_ALL_CORES
@@ -61,22 +58,22 @@ def train_model(examples: Examples, algorithm: Algorithm, settings: Settings) ->
     def fit_on(features: tuple[str, ...]) -> tuple[Fit, dict[str, Any]]:
         count = len(column_names(features))
         _log.info(f"fitting {algorithm} on {len(learnt):,} rows of {count} features")
-        rows, stand_ins = filled_rows(learnt.table, features, targets == 0)
+        rows, imputed = imputed_rows(learnt.table, features, targets == 0)
         anomaly = classes.index(ANOMALY) if ANOMALY in classes else None
-        estimator = build(algorithm, settings, one_hot_places(features), anomaly)
+        estimator = build(algorithm, settings, one_hot_columns(features), anomaly)
         try:
             estimator.fit(rows, targets)
         except ValueError as error:
             raise ModelError(f"{algorithm} cannot learn from these rows: {error}") from None
-        familiar = NoveltyGuard(256, false_alarm_rate=0.01, random_state=settings.seed).fit(rows)
-        fit = Fit(features, export_classifier(estimator), stand_ins, export_scorer(familiar))
+        novelty = NoveltyGuard(256, false_alarm_rate=0.01, random_state=settings.seed).fit(rows)
+        fit = Fit(features, export_classifier(estimator), imputed, export_scorer(novelty))
         results = compare(held_out, fit.classify(held_out.table)[0], classes)
         return fit, {"features": count, **choices_of(estimator, classes), "validation": results}
 
-    # A search has processes of its own.
+    # A grid search starts its own processes.
     in_threads = Parallel(1 if is_large or settings.tune else settings.jobs, prefer="threads")
-    # Matrix products round differently on more threads, and scikit-learn changes their number for
-    # the whole process as it goes. Held at one, no fit can leave a mark on another.
+    # Matrix products round differently on more threads, and scikit-learn changes the thread count
+    # for the whole process as it runs. With the count fixed at one, no fit can affect another.
     with threadpool_limits(1, "blas"):
         fits, reports = zip(*in_threads(map(delayed(fit_on), feature_sets)), strict=True)
     card = {
@@ -84,8 +81,8 @@ def train_model(examples: Examples, algorithm: Algorithm, settings: Settings) ->
         "training_rows": len(learnt),
         "attack_types": list(learnt.attack_types[learnt.targets > 0].counts()),
         "held_out": examples.held_out,
-        "not_learnt": _absent(examples, taught),
-        "not_validated": _absent(examples, held_out.targets),
+        "not_learnt": _absent_classes(examples, present),
+        "not_validated": _absent_classes(examples, held_out.targets),
         **examples.card,
         "fits": reports,
         "versions": versions(),
@@ -110,36 +107,36 @@ def _rows_to_learn(rows: Examples, algorithm: Algorithm, settings: Settings) -> 
     return np.asarray(sample[is_enough[rows.targets[sample]]])
 
 
-def _absent(examples: Examples, targets: Array) -> list[str]:
-    return [examples.classes[place] for place in np.setdiff1d(examples.targets, targets)]
+def _absent_classes(examples: Examples, targets: Array) -> list[str]:
+    return [examples.classes[index] for index in np.setdiff1d(examples.targets, targets)]
 
 
 def features_of(table: Table, columns: Sequence[str]) -> tuple[str, ...]:
-    """One for each column that holds any number, and one for each word of the others."""
+    """Name a feature for each numeric column that has values, and for each category of the rest."""
     features = []
     for name in columns:
         column = table.columns[name]
         if isinstance(column, Category):
             counts = column.counts()
-            commonest = sorted(counts, key=lambda word: -counts[word])[:_MAX_WORDS]
-            features += [f"{name}={word}" for word in sorted(commonest)]
+            commonest = sorted(counts, key=lambda value: -counts[value])[:_MAX_CATEGORIES]
+            features += [f"{name}={value}" for value in sorted(commonest)]
         elif not np.isnan(column).all():
             features.append(name)
     return tuple(features)
 
 
-def one_hot_places(features: Sequence[str]) -> list[int]:
-    return [place for place, feature in enumerate(features) if "=" in feature]
+def one_hot_columns(features: Sequence[str]) -> list[int]:
+    return [index for index, feature in enumerate(features) if "=" in feature]
 
 
-def filled_rows(table: Table, features: Sequence[str], is_normal: Mask) -> tuple[Array, Array]:
-    """The rows, and each feature's median over normal rows, which stands in where it is unknown."""
+def imputed_rows(table: Table, features: Sequence[str], is_normal: Mask) -> tuple[Array, Array]:
+    """Return the rows with unknown values imputed, and the imputed values: normal rows' medians."""
     rows = np.empty((len(table), len(features)), np.float32)
-    stand_ins = np.empty(len(features), np.float32)
-    for place, feature in enumerate(features):
+    imputed = np.empty(len(features), np.float32)
+    for index, feature in enumerate(features):
         (values,) = table.matrix([feature])
         known = ~np.isnan(values)
-        of_normal = values[known & is_normal]
-        stand_ins[place] = np.median(of_normal) if len(of_normal) else 0
-        rows[:, place] = np.where(known, values, stand_ins[place])
-    return rows, stand_ins
+        normal_values = values[known & is_normal]
+        imputed[index] = np.median(normal_values) if len(normal_values) else 0
+        rows[:, index] = np.where(known, values, imputed[index])
+    return rows, imputed

@@ -1,7 +1,7 @@
-"""The recipe of the bundled `traffic` model and of a site's own.
+"""Train the bundled `traffic` model, or a site's own.
 
-It is `greedy`, on simulated attacks among real flows. Unlike the other recipes it is taught unknown
-values as such, holds out every part of its rows in turn, and is then refitted on all of them.
+This fits `greedy` on simulated attacks mixed with real flows. Unlike `train_model`, it does not
+impute unknown values, it holds out every part of the rows in turn, and it then refits on them all.
 """
 
 import logging
@@ -30,21 +30,21 @@ from nadscan.learning.site_novelty import baseline_values, fit_novelty_detector
 from nadscan.model.classifiers import VoteWithNovelty
 from nadscan.model.model import ANOMALY, Fit, Model
 
-# In no network that is left out may `normal`, or the attacks together, mistake more than these
-# shares of the real flows and of the simulated lookalikes, which are far harder.
+# In each held-out network, `normal` may mistake at most these shares of the real flows and of the
+# simulated lookalikes, which are far harder. So may the attack classes together.
 _FALSE_ALARMS = {Origin.RECORDED: 0.001, Origin.LOOKALIKE: 0.005}
-# Attacks are far rarer on a network than in the training rows, so even odds are never enough. And
-# a regression over three members' probabilities seldom gets beyond the second.
+# Attacks are far rarer on a network than in the training rows, so a probability of 0.5 is never
+# enough. A regression over three members' probabilities seldom exceeds the maximum.
 _MIN_THRESHOLD, _MAX_THRESHOLD = 0.8, 0.97
 
-# Nearly every flow is plainly harmless, so `normal` is asked first whether it is this sure.
+# Nearly every flow is plainly harmless, so the vote first tests `normal` against this threshold.
 _PLAINLY_HARMLESS = 0.95
 
 _log = logging.getLogger(__name__)
 
 
 def train_traffic(request: Request, algorithm: Algorithm, budget: float) -> Model:
-    """`budget` is the share of harmless flows that `hybrid` may take for anomalies."""
+    """`budget` is the share of harmless flows that `hybrid` may flag as anomalies."""
     traffic, seed = for_training(request), request.seed
     rows, classes, features = traffic.rows, traffic.classes, behaviour.NAMES
     greedy = GreedyClassifier(light_tree_stack(seed), n_jobs=-1, random_state=seed)
@@ -72,44 +72,38 @@ def train_traffic(request: Request, algorithm: Algorithm, budget: float) -> Mode
     vote = export_vote(greedy, np.append(HARMLESS, greedy.order_))
     vote.thresholds[0] = _PLAINLY_HARMLESS
     is_real = np.isin(rows.origins, (Origin.RECORDED, Origin.BACKGROUND))
-    vote = with_prefilter(
-        vote, rows.features.matrix(features), is_real, rows.targets != HARMLESS, seed
-    )
-    harmless = rows.features[
-        np.flatnonzero((rows.origins == Origin.RECORDED) & (rows.targets == HARMLESS))
-    ]
+    is_attack = rows.targets != HARMLESS
+    vote = with_prefilter(vote, rows.features.matrix(features), is_real, is_attack, seed)
+    harmless = rows.features[np.flatnonzero((rows.origins == Origin.RECORDED) & ~is_attack)]
     fit = Fit(features, vote, usual=baseline_values(harmless.matrix(features)))
     if algorithm is Algorithm.HYBRID:
         _log.info("fitting the novelty guard")
         features, classes = (*features, behaviour.PORT), (*classes, ANOMALY)
-        guard = fit_novelty_detector(harmless, features, budget, seed)
-        usual = baseline_values(harmless.matrix(features))
-        usual[-1] = next(iter(guard.outline.usual_ports), usual[-1])
-        fit = Fit(
-            features,
-            VoteWithNovelty(vote, guard.outline, guard.scorer, len(classes) - 1),
-            usual=usual,
-        )
-        card |= {"false_alarm_budget": budget, "guard": {"held_out_share": guard.held_out_share}}
+        novelty = fit_novelty_detector(harmless, features, budget, seed)
+        baseline = baseline_values(harmless.matrix(features))
+        baseline[-1] = next(iter(novelty.outline.usual_ports), baseline[-1])
+        classifier = VoteWithNovelty(vote, novelty.outline, novelty.scorer, len(classes) - 1)
+        fit = Fit(features, classifier, usual=baseline)
+        card |= {"false_alarm_budget": budget, "guard": {"held_out_share": novelty.held_out_share}}
     model = Model(Dataset.TRAFFIC, algorithm, "behaviour", classes, (fit,), card)
     _log.info("finding the smallest and slowest attacks that it reports")
     return replace(model, card=card | {"limits": limits_of(model)})
 
 
 def _thresholds(probabilities: Array, rows: Rows) -> Array:
-    """The lowest that keep to the shares, of which each attack has an equal part.
+    """Return the lowest thresholds that meet `_FALSE_ALARMS`, split evenly among the attacks.
 
-    `normal` claims a row unless its doubt is above such a threshold.
+    A row is normal unless its attack probability is above the threshold found for `normal`.
     """
     is_harmless, attacks = rows.targets == HARMLESS, probabilities.shape[1] - 1
     limits = [
         [
-            np.quantile(1 - probabilities[some, 0], 1 - share),
-            *np.quantile(probabilities[some, 1:], 1 - share / attacks, axis=0),
+            np.quantile(1 - probabilities[subset, 0], 1 - share),
+            *np.quantile(probabilities[subset, 1:], 1 - share / attacks, axis=0),
         ]
         for group in np.unique(rows.groups)
         for origin, share in _FALSE_ALARMS.items()
-        if (some := (rows.origins == origin) & (rows.groups == group) & is_harmless).any()
+        if (subset := (rows.origins == origin) & (rows.groups == group) & is_harmless).any()
     ]
     thresholds = np.max(limits, axis=0).clip(_MIN_THRESHOLD, _MAX_THRESHOLD)
     return np.append(1 - thresholds[0], thresholds[1:])
@@ -123,33 +117,33 @@ def _report(greedy: GreedyClassifier, rows: Rows, traffic: Traffic) -> dict[str,
     def share(which: Array) -> float | None:
         return float(is_flagged[which].mean()) if which.any() else None
 
-    def of_group(name: str, own: Array) -> dict[str, Any]:
-        recorded = own & is_harmless & (rows.origins == Origin.RECORDED)
+    def summarise(name: str, in_group: Array) -> dict[str, Any]:
+        recorded = in_group & is_harmless & (rows.origins == Origin.RECORDED)
         return {
             "name": name,
             "real_rows": int(recorded.sum()),
             "real_rows_flagged": int(is_flagged[recorded].sum()),
-            "lookalikes_flagged": share(own & (rows.origins == Origin.LOOKALIKE)),
-            "attacks_found": share(own & ~is_harmless),
+            "lookalikes_flagged": share(in_group & (rows.origins == Origin.LOOKALIKE)),
+            "attacks_found": share(in_group & ~is_harmless),
         }
 
     return {
         "features": len(behaviour.NAMES),
-        "order": [classes[place] for place in greedy.order_],
+        "order": [classes[index] for index in greedy.order_],
         "thresholds": dict(zip(classes, greedy.thresholds_.tolist(), strict=True)),
         "validation": measure(rows.targets, classes, predicted, classes),
-        "groups": [of_group(name, rows.groups == n) for n, name in enumerate(traffic.group_names)],
+        "groups": [summarise(name, rows.groups == n) for n, name in enumerate(traffic.group_names)],
     }
 
 
 def _command(request: Request, algorithm: Algorithm, budget: float) -> str:
-    """A model may be handed on, so of a full path it keeps only the last part."""
+    """Rebuild the training command. Models are shared, so absolute paths keep only their name."""
 
     def short(path: str) -> str:
         return Path(path).name if Path(path).is_absolute() else path
 
-    words = ["nadscan", "train", "--dataset", Dataset.TRAFFIC]
-    words += [word for path in request.paths for word in ("--data", short(path))]
+    arguments = ["nadscan", "train", "--dataset", Dataset.TRAFFIC]
+    arguments += [argument for path in request.paths for argument in ("--data", short(path))]
     is_hybrid = algorithm is Algorithm.HYBRID
     options = {
         "--networks": request.networks and short(request.networks),
@@ -161,5 +155,5 @@ def _command(request: Request, algorithm: Algorithm, budget: float) -> str:
         "--learn-labels": request.learn_labels,
     }
     for option, value in options.items():
-        words += [option] if value is True else [option, str(value)] if value else []
-    return shlex.join([*words, *(request.options.as_arguments() if request.options else ())])
+        arguments += [option] if value is True else [option, str(value)] if value else []
+    return shlex.join([*arguments, *(request.options.as_arguments() if request.options else ())])

@@ -1,4 +1,4 @@
-"""Every algorithm, saved and loaded, against its library's own predictions."""
+"""Check every algorithm, saved and loaded, against its library's own predictions."""
 
 from dataclasses import fields, is_dataclass, replace
 
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 @pytest.fixture(scope="module")
 def rows():
-    """Three classes that overlap, and new rows of which some lie far from all of them."""
+    """Return rows of three overlapping classes, their labels, and new rows with some outliers."""
     random = np.random.default_rng(0)
     labels = random.choice(3, 2400, p=[0.6, 0.25, 0.15])
     features = random.normal(size=(2400, 8))
@@ -51,18 +51,18 @@ def reloaded(estimator, algorithm, folder):
 
 
 def as_table(features):
-    """In reverse, since a fit finds its features by name."""
+    """Reverse the columns, to check that a fit finds its features by name."""
     return Table(dict(zip(NAMES[::-1], features.T[::-1], strict=True)))
 
 
 def spoilt(part):
-    """Copies of a part of a model, each with one array cut short or filled with NaN."""
+    """Yield copies of a part of a model, each with one array truncated, retyped or set to NaN."""
     if isinstance(part, np.ndarray) and part.size > 1:
         yield part[..., :-1] if part.dtype != np.int32 else part.astype(np.int64)
         if part.dtype == np.float64:
             yield part * np.nan
     elif isinstance(part, tuple):
-        yield from ((one, *part[1:]) for one in spoilt(part[0]))
+        yield from ((first, *part[1:]) for first in spoilt(part[0]))
     elif is_dataclass(part):
         for field in fields(part):
             yield from (replace(part, **{field.name: x}) for x in spoilt(getattr(part, field.name)))
@@ -84,13 +84,13 @@ def test_a_saved_model_scores_as_its_library_does(rows, algorithm, tmp_path):
 
     broken = list(spoilt(fit))
     assert broken
-    for one in broken:
+    for broken_fit in broken:
         with pytest.raises(ValueError, match=r"wrong type or size|not a number|not 0-1"):
-            replace(model, fits=(one,)).check()
+            replace(model, fits=(broken_fit,)).check()
 
 
 @pytest.mark.parametrize("algorithm", [a for a in Algorithm if "vote" not in a])
-def test_a_seed_gives_one_model(rows, algorithm, tmp_path):
+def test_the_same_seed_gives_the_same_model_file(rows, algorithm, tmp_path):
     def file_of(seed):
         reloaded(fitted(rows, algorithm, seed=seed), algorithm, tmp_path)
         return (tmp_path / "model").read_bytes()
@@ -111,7 +111,7 @@ def test_a_detectors_outliers_are_the_attacks(rows, algorithm):
 
 
 @pytest.mark.parametrize("algorithm", [Algorithm.ISOLATION_FOREST, Algorithm.ELLIPTIC_ENVELOPE])
-def test_equal_rows_that_lie_on_the_limit_are_no_outliers(rows, algorithm, tmp_path):
+def test_equal_rows_that_lie_on_the_limit_are_not_outliers(rows, algorithm, tmp_path):
     features, labels = rows[0].copy(), rows[1]
     features[np.flatnonzero(labels == 0)[:45], :6] = 9
     estimator = fitted((features, labels, None), algorithm)
@@ -122,13 +122,13 @@ def test_equal_rows_that_lie_on_the_limit_are_no_outliers(rows, algorithm, tmp_p
     np.testing.assert_array_equal(fit.classify(as_table(features))[0], margins < -1e-9)
 
 
-def test_a_row_in_a_heap_of_its_equals_is_no_local_outlier():
+def test_a_row_with_many_duplicates_is_not_a_local_outlier():
     points = np.random.default_rng(0).random((30, 45), np.float32)
     scorer = LocalOutlier(points.repeat(25, axis=0), np.zeros(750), np.full(750, 1e10), 20, 1.5)
     assert scorer.scores(points.T, np.arange(30)).max() < 0.5
 
 
-def test_unknown_values_that_a_model_cannot_take_are_no_clean_bill(rows, tmp_path):
+def test_unknown_values_that_a_model_cannot_score_raise_an_error(rows, tmp_path):
     algorithm = Algorithm.LOGISTIC_REGRESSION
     (fit,) = reloaded(fitted(rows, algorithm), algorithm, tmp_path).fits
     with pytest.raises(ModelError, match="no score"):
@@ -181,10 +181,10 @@ def test_every_grid_names_parameters_that_exist(algorithm):
         assert set(search.grid) <= set(search.estimator.get_params())
 
 
-def test_the_networks_are_the_papers():
+def test_the_neural_networks_match_the_paper():
     pytest.importorskip("torch")
 
-    def outline(algorithm):
+    def architecture(algorithm):
         network = binary_classifier(algorithm, Settings())
         settings = network.batch_size, network.epochs, network.patience
         network.set_params(epochs=1).fit(np.eye(45), np.arange(45) % 2)
@@ -196,5 +196,5 @@ def test_the_networks_are_the_papers():
         ]
 
     dense = [30, "ReLU", 0.5, 60, "ReLU", 90, "ReLU", 0.5, 1]
-    assert outline(Algorithm.NEURAL_NETWORK) == ((32, 20, 5), dense)
-    assert outline(Algorithm.LSTM) == ((64, 20, 5), [60, 0.5, 30, 0.5, 1])
+    assert architecture(Algorithm.NEURAL_NETWORK) == ((32, 20, 5), dense)
+    assert architecture(Algorithm.LSTM) == ((64, 20, 5), [60, 0.5, 30, 0.5, 1])

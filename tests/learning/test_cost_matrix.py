@@ -17,7 +17,7 @@ COSTS = {"normal": {"normal": 0, "ipsweep": 1.5}, "ipsweep": {"normal": 4, "ipsw
         "normal\tip-sweep\nnormal\t0\t1.5\nip-sweep\t4\t0\n".encode("utf-16"),
     ],
 )
-def test_a_matrix_however_it_was_saved(tmp_path, content):
+def test_a_matrix_is_read_in_any_layout_or_encoding(tmp_path, content):
     assert read_cost_matrix(str(saved(tmp_path, content))) == COSTS
 
 
@@ -34,6 +34,6 @@ def test_a_matrix_however_it_was_saved(tmp_path, content):
         (",normal,dos\nnormal,0,1\nnormal,0,2\ndos,2,0", "one row and one column"),
     ],
 )
-def test_a_wrong_matrix_is_refused(tmp_path, content, cause):
+def test_an_invalid_matrix_is_refused(tmp_path, content, cause):
     with pytest.raises(InputError, match=cause):
         read_cost_matrix(str(saved(tmp_path, content)))

@@ -1,4 +1,4 @@
-"""Downloading NSL-KDD, from a server on loopback."""
+"""Test downloading NSL-KDD, from a server on loopback."""
 
 import hashlib
 import socket
@@ -17,12 +17,12 @@ CONTENT = kdd_text(kdd_rows(30)).encode()
 
 @pytest.fixture
 def mirrors(tmp_path, monkeypatch):
-    """Gives a function that sets the mirrors by their behaviour, and returns what was asked for."""
-    asked = []
+    """Yield a function that sets up mirrors by behaviour and returns the requested paths."""
+    requested = []
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            asked.append(self.path)
+            requested.append(self.path)
             self.send_response(404 if "missing" in self.path else 200)
             self.send_header("Content-Length", len(CONTENT))
             self.end_headers()
@@ -34,11 +34,11 @@ def mirrors(tmp_path, monkeypatch):
 
     def use(*behaviours):
         ports = [
-            (closed if one == "down" else server.socket).getsockname()[1] for one in behaviours
+            (closed if kind == "down" else server.socket).getsockname()[1] for kind in behaviours
         ]
-        urls = [f"http://127.0.0.1:{p}/{one}/" for p, one in zip(ports, behaviours, strict=True)]
+        urls = [f"http://127.0.0.1:{p}/{kind}/" for p, kind in zip(ports, behaviours, strict=True)]
         monkeypatch.setattr(nslkdd, "MIRRORS", urls)
-        return asked
+        return requested
 
     monkeypatch.setenv("NADSCAN_DATA_DIR", str(tmp_path))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -55,9 +55,11 @@ def load():
 
 
 def test_mirrors_are_tried_in_turn_and_the_file_is_kept(mirrors, tmp_path):
-    asked = mirrors("down", "missing", "altered", "cut", "good", "spare")
+    requested = mirrors("down", "missing", "altered", "cut", "good", "spare")
     assert len(load()) == len(load()) == 30
-    assert asked == [f"/{one}/KDDTrain%2B.txt" for one in ("missing", "altered", "cut", "good")]
+    assert requested == [
+        f"/{kind}/KDDTrain%2B.txt" for kind in ("missing", "altered", "cut", "good")
+    ]
     assert {path.name: path.read_bytes() for path in (tmp_path / "nslkdd").iterdir()} == {
         "KDDTrain+.txt": CONTENT
     }
@@ -75,11 +77,11 @@ def test_a_failure_says_which_files_to_put_where(mirrors, tmp_path, behaviour, c
     assert not any(path.is_file() for path in tmp_path.rglob("*"))
 
 
-def test_a_file_that_is_there_is_used_and_never_replaced(mirrors, tmp_path):
-    asked = mirrors("good")
+def test_an_existing_file_is_used_and_never_replaced(mirrors, tmp_path):
+    requested = mirrors("good")
     (tmp_path / "nslkdd").mkdir()
     (tmp_path / "nslkdd/KDDTrain+.txt").write_text(kdd_text(kdd_rows(12)))
-    assert (len(load()), asked) == (12, [])
+    assert (len(load()), requested) == (12, [])
 
 
 def test_the_checksums_are_those_of_the_real_files(request):

@@ -36,11 +36,11 @@ CHECKS = contract_checks(
 
 
 @pytest.mark.parametrize(("estimator", "check"), CHECKS)
-def test_scikit_learns_contract(estimator, check):
+def test_estimators_pass_the_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
-def test_selection_keeps_the_telling_columns_and_scales_by_the_training_rows():
+def test_selection_keeps_the_informative_columns_and_scales_by_the_training_rows():
     random = np.random.default_rng(0)
     labels = random.integers(0, 2, 2000)
     numeric, one_hot = random.random((2000, 20)), random.random((2000, 40)) < 0.5

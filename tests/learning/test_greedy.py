@@ -30,7 +30,7 @@ def test_a_sub_model_that_never_says_yes_is_asked_last(rows):
         pytest.param((0.99, 0.99, 0.99), "common", id="the likeliest if none is sure"),
     ],
 )
-def test_who_names_the_class(rows, thresholds, label):
+def test_the_thresholds_decide_which_sub_model_names_the_class(rows, thresholds, label):
     assert fitted(rows, thresholds).predict([[1]]) == [label]
 
 
@@ -48,4 +48,4 @@ def test_a_rival_takes_over_only_if_it_is_better_and_there_is_time(rows, limit_s
     rivals = (DecisionTreeClassifier(), DecisionTreeClassifier(), DummyClassifier())
     greedy = GreedyClassifier(DummyClassifier(), rivals=rivals, time_limit_s=limit_s).fit(*rows)
     assert greedy.choices_.tolist() == choices
-    assert [hasattr(one, "tree_") for one in greedy.estimators_] == list(map(bool, choices))
+    assert [hasattr(model, "tree_") for model in greedy.estimators_] == list(map(bool, choices))

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from nadscan.learning.cost import USUAL_COSTS, cost_figures
+from nadscan.learning.cost import DEFAULT_COSTS, cost_figures
 from nadscan.learning.metrics import measure
 
 CLASSES = ("normal", "ddos-smurf", "probing-nmap")
@@ -20,7 +20,7 @@ def measured(pairs, model_classes=MODEL_CLASSES):
 
 
 @given(st.lists(st.tuples(*map(st.sampled_from, (CLASSES, MODEL_CLASSES))), min_size=1))
-def test_figures_equal_scikit_learns(pairs):
+def test_the_scores_match_scikit_learn(pairs):
     results, (truth, predicted) = measured(pairs), np.array(pairs).T
     binary = truth != "normal", predicted != "normal"
     assert results["accuracy"] == pytest.approx(metrics.accuracy_score(*binary))
@@ -42,25 +42,25 @@ def test_figures_equal_scikit_learns(pairs):
     assert results["macro"]["f2"] == pytest.approx(f2)
 
 
-def test_the_cost_score_by_hand():
+def test_the_cost_score_matches_a_worked_example():
     right = [(name, name) for name in CLASSES]
     wrong = [("ddos-smurf", "normal"), ("normal", "probing-nmap"), ("probing-nmap", "anomaly")]
     results = measured(right + wrong)
     score = 0.3 * (1 - math.log(3 + 1 + 2) / math.log(3 * 6)) + 0.7 * (0.5 + 0.5 + 5 / 9) / 3
-    assert cost_figures(results, USUAL_COSTS["nctu"]) == pytest.approx(
+    assert cost_figures(results, DEFAULT_COSTS["nctu"]) == pytest.approx(
         {"total_cost": 6, "cost_score": score}
     )
-    assert cost_figures(measured(right), USUAL_COSTS["nctu"])["cost_score"] == pytest.approx(1)
+    assert cost_figures(measured(right), DEFAULT_COSTS["nctu"])["cost_score"] == pytest.approx(1)
 
 
 def test_a_binary_model_is_judged_on_two_classes():
     pairs = [("normal", "normal"), ("ddos-smurf", "attack"), ("probing-nmap", "normal")]
     results = measured(pairs, ("normal", "attack"))
-    assert {name: one["recall"] for name, one in results["classes"].items()} == {
+    assert {name: scores["recall"] for name, scores in results["classes"].items()} == {
         "normal": 1,
         "attack": 0.5,
     }
-    assert cost_figures(results, USUAL_COSTS["nctu"]) is None
+    assert cost_figures(results, DEFAULT_COSTS["nctu"]) is None
     costs = {"normal": {"normal": 0, "attack": 1}, "attack": {"normal": 7, "attack": 0}}
     assert cost_figures(results, costs)["total_cost"] == 7
     named = [("normal", "normal"), ("ddos-smurf", "anomaly"), ("probing-nmap", "normal")]
@@ -70,4 +70,4 @@ def test_a_binary_model_is_judged_on_two_classes():
 def test_a_single_kind_of_attack_must_still_be_named():
     results = measure(np.array([0, 1]), CLASSES[:2], np.array([0, 1]), MODEL_CLASSES)
     assert results["classes"]["ddos-smurf"]["recall"] == 0
-    assert cost_figures(results, USUAL_COSTS["nctu"])["total_cost"] == 2
+    assert cost_figures(results, DEFAULT_COSTS["nctu"])["total_cost"] == 2

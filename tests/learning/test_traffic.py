@@ -61,7 +61,7 @@ def test_an_unlabelled_file_is_all_harmless_even_beside_a_labelled_one(tmp_path)
 def test_labels_become_classes_however_each_file_spells_them(tmp_path):
     saved(tmp_path, labelled_log(["Web Attack", "PortScan", "BENIGN", "anomaly"]), "a")
     saved(tmp_path, labelled_log(["Bot", "web_attack", "Background", "1"], NOON + 9), "b")
-    classes, (network,) = with_labelled_attacks(networks_of(tmp_path), fewest_flows=1)
+    classes, (network,) = with_labelled_attacks(networks_of(tmp_path), min_flows=1)
     assert [(*classes, None)[target] for target in network.targets] == [
         *("web-attack", "port-scan", "normal", "labelled-anomaly"),
         *("bot", "web-attack", None, None),
@@ -76,7 +76,7 @@ def test_labels_become_classes_however_each_file_spells_them(tmp_path):
         (labelled_log([""]) + "\n1,2", "skipped"),
     ],
 )
-def test_unfit_data_stops_the_training(tmp_path, log, cause):
+def test_unusable_data_stops_the_training(tmp_path, log, cause):
     with pytest.raises(InputError, match=cause):
         for_training(Request([str(saved(tmp_path, log))], True, keep_flagged=True))
 
@@ -96,7 +96,7 @@ def test_every_file_needs_a_network_and_every_network_a_file(tmp_path, text, cau
 
 
 @pytest.mark.parametrize("make", [*ATTACKS, *LOOKALIKES], ids=lambda make: make.__name__)
-def test_simulated_flows_are_possible_ones(make):
+def test_simulated_flows_have_valid_ports_sizes_and_targets(make):
     for seed in range(25):
         rng = Distributions(seed)
         episode = make(rng, Hosts.among(blank_flows(0), rng))

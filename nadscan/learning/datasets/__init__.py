@@ -1,4 +1,4 @@
-"""The data sets, each read into labelled examples."""
+"""Load a data set as labelled examples."""
 
 from nadscan.core.errors import ModelError
 from nadscan.learning.datasets import nctu, nslkdd, traffic

@@ -15,7 +15,7 @@ def data_folder() -> Path:
 
 
 def download(target: Path, sha256: str, mirrors: Sequence[str]) -> list[str]:
-    """From the first mirror that has the right bytes. Returns why not, if none does."""
+    """Download from the first mirror whose copy matches. If none does, return the reasons."""
     pooch.get_logger().disabled = True
     failures = []
     for mirror in mirrors:

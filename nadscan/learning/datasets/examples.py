@@ -1,4 +1,4 @@
-"""Labelled rows of features, whichever data set they are from."""
+"""Hold labelled rows of features from any data set, and fingerprint them to detect overlap."""
 
 import hashlib
 import logging
@@ -22,25 +22,22 @@ from nadscan.model.model import NORMAL
 
 _MAX_CLASSES = 64
 _NORMAL_LABELS = (NORMAL, "benign", "harmless")
-
-
-_KEPT = 1000
-_ODD_NUMBER = np.uint64(0x9E3779B97F4A7C15)
-
+_SKETCH_SIZE = 1000  # A sketch keeps this many of the smallest fingerprints.
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Request:
-    """What the user asked a data set for."""
+    """The user's options for loading a data set."""
 
-    paths: Sequence[str]  # Empty for the data set's usual place.
+    paths: Sequence[str]  # Empty for the data set's default location.
     for_training: bool
     seed: int = 0
     scenes: int | None = None
     options: ReadOptions = field(default_factory=ReadOptions)
-    schema: str | None = None  # None for the data set's own.
+    schema: str | None = None  # None for the data set's own schema.
     # The rest are for `traffic` alone.
     networks: str | None = None  # A file that says which inputs are from the same network.
     keep_flagged: bool = False
@@ -49,22 +46,22 @@ class Request:
 
 @dataclass(frozen=True)
 class Examples:
-    """In an order in which any last part of the rows is fit to be held out."""
+    """Labelled rows, ordered so that any number of the last rows makes a fair validation set."""
 
     dataset: Dataset
     schema: str
     table: Table
     column_sets: tuple[tuple[str, ...], ...]  # For each fit of a model, the columns that it reads.
     classes: tuple[str, ...]  # NORMAL first.
-    targets: Array  # Places in `classes`.
-    attack_types: Category  # Which may be finer than the classes. Unknown where labels are coarse.
+    targets: Array  # Indices into `classes`.
+    attack_types: Category  # May be finer than the classes. Unknown where labels are coarse.
     fingerprints: Array
     sources: list[dict[str, Any]]
     first_held_out: int  # Training keeps the rows from here on for validation.
-    held_out: str  # Those rows, in words.
+    held_out: str  # A description of those rows.
     times_us: Array | None = None
-    is_simulated: Array | None = None  # The row, or the scene around it.
-    card: dict[str, Any] = field(default_factory=dict)  # What else a model's card should say.
+    is_simulated: Array | None = None  # Whether the row, or the scene around it, is simulated.
+    card: dict[str, Any] = field(default_factory=dict)  # Further entries for the model's card.
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -82,20 +79,20 @@ class Examples:
 
 
 def read_whole(request: Request, paths: Sequence[str]) -> tuple[LoadedInputs, list[dict[str, Any]]]:
-    """The reading, and a description of each file. Any damage is an error."""
+    """Load the inputs and describe each file. Any damaged input is an error."""
     sources = find_sources(paths)
     _log.info(f"reading {pluralise(len(sources), 'file')}")
-    reading = read_sources(sources, request.options).timed()
-    require_columns(reading.reports, request.options)
-    if not reading.size:
-        reading.explain_emptiness()
-    if reading.problems:
-        raise InputError(reading.problems[0])
-    described = [
+    loaded = read_sources(sources, request.options).timed()
+    require_columns(loaded.reports, request.options)
+    if not loaded.size:
+        loaded.explain_emptiness()
+    if loaded.problems:
+        raise InputError(loaded.problems[0])
+    descriptions = [
         {"file": Path(source.name).name, "rows": report.used, "sha256": _digest(source)}
-        for source, report in zip(sources, reading.reports, strict=True)
+        for source, report in zip(sources, loaded.reports, strict=True)
     ]
-    return reading, described
+    return loaded, descriptions
 
 
 def _digest(source: Source) -> str | None:
@@ -106,25 +103,25 @@ def _digest(source: Source) -> str | None:
 
 
 def classes_of(table: Table, class_of: Callable[[str], str]) -> tuple[tuple[str, ...], Array]:
-    """The classes that the table's labels stand for, and each row's place among them."""
+    """Return the classes that the table's labels map to, and each row's class index."""
     labels = table.category(LABEL)
     if unlabelled := int(np.sum(labels.codes == NO_VALUE)):
         raise InputError(f"{unlabelled:,} of {len(labels):,} rows have no label")
     names = [NORMAL if label in _NORMAL_LABELS else class_of(label) for label in labels.values]
     classes = (NORMAL, *sorted(set(names) - {NORMAL}))
-    # A difficulty or a 0 and 1 in the label's place would otherwise pass for kinds of attack.
+    # A label column of difficulty scores, or of 0 and 1, must not pass for attack classes.
     if len(classes) > _MAX_CLASSES or any(name[:1].isdigit() for name in classes):
-        some = ", ".join(label[:30] for label in labels.values[:8])
-        raise InputError(f'labels must be "normal" or the name of an attack, but include: {some}')
+        sample = ", ".join(label[:30] for label in labels.values[:8])
+        raise InputError(f'labels must be "normal" or the name of an attack, but include: {sample}')
     return classes, np.array([classes.index(name) for name in names]).take(labels.codes)
 
 
 def fingerprints_of(columns: Iterable[Array]) -> Array:
-    """32 bits for each row of these whole numbers."""
-    mixed = np.ones(1, np.uint64)
+    """Hash each row of these integer columns to 32 bits."""
+    hashes = np.ones(1, np.uint64)
     for column in columns:
-        mixed = (mixed ^ (mixed >> 29) ^ column.astype(np.uint64)) * _ODD_NUMBER
-    return (mixed >> 32).astype(np.uint32)
+        hashes = (hashes ^ (hashes >> 29) ^ column.astype(np.uint64)) * _HASH_MULTIPLIER
+    return (hashes >> 32).astype(np.uint32)
 
 
 def flow_fingerprints(flows: Flows) -> Array:
@@ -132,11 +129,11 @@ def flow_fingerprints(flows: Flows) -> Array:
 
 
 def sketch_of(fingerprints: Array) -> str:
-    return np.unique(fingerprints)[:_KEPT].astype(">u4").tobytes().hex()
+    return np.unique(fingerprints)[:_SKETCH_SIZE].astype(">u4").tobytes().hex()
 
 
 def share_in(sketch: object, fingerprints: Array) -> float | None:
-    """An estimate of the share of these rows that the sketch was made from. None if it has none."""
+    """Estimate the share of these rows that the sketch was made from, or None if it cannot tell."""
     try:
         kept = np.frombuffer(bytes.fromhex(str(sketch)), ">u4")
     except ValueError:

@@ -1,4 +1,4 @@
-"""The real traffic of the `traffic` data set: each network's flows, and what to make of each."""
+"""Read the real flows of the `traffic` data set by network, and give each flow a target class."""
 
 import logging
 import tomllib
@@ -39,9 +39,9 @@ class Network:
     name: str
     credit: str | None
     files: list[str]
-    flows: Flows  # As one timeline, so that windows carry across files as they do in a scan.
+    flows: Flows  # One timeline, so that windows carry across files as they do in a scan.
     attack_labels: list[str]
-    targets: Array  # For each flow a place among the classes, or NOT_LEARNT.
+    targets: Array  # Each flow's class index, or NOT_LEARNT.
     # The number of flows of each incident that the bundled model found.
     left_out: list[int] = field(default_factory=list)
 
@@ -60,48 +60,44 @@ class Network:
 
 
 def read_networks(request: Request) -> list[Network]:
-    """Only harmless flows have a target yet. Any damage is an error."""
-    usual = data_folder() / Dataset.TRAFFIC / "train"
-    if not request.paths and not usual.is_dir():
-        raise InputError(f"name harmless traffic with --data, or put it in {usual}")
+    """Read each network, with targets only for its harmless flows. Damaged input is an error."""
+    default = data_folder() / Dataset.TRAFFIC / "train"
+    if not request.paths and not default.is_dir():
+        raise InputError(f"name harmless traffic with --data, or put it in {default}")
     _log.info("reading the traffic")
-    sources, networks = find_sources(request.paths or [str(usual)]), []
-    reports = []
-    for name, credit, own in _divided(sources, request.networks):
-        reading = read_sources(own, request.options).timed()
-        reports += reading.reports
-        if not len(reading.flows):
-            reading.explain_emptiness()
-        if reading.problems:
-            raise InputError(reading.problems[0])
-        if np.all(reading.flows["label"] == Label.UNSURE):
+    sources = find_sources(request.paths or [str(default)])
+    networks, reports = [], []
+    for name, credit, own in _split_by_network(sources, request.networks):
+        loaded = read_sources(own, request.options).timed()
+        reports += loaded.reports
+        if not len(loaded.flows):
+            loaded.explain_emptiness()
+        if loaded.problems:
+            raise InputError(loaded.problems[0])
+        if np.all(loaded.flows["label"] == Label.UNSURE):
             raise InputError(
                 'no label is "benign", "normal" or the name of an attack. Numbers will not do'
             )
-        files = sorted(Path(report.name).name for report in reading.reports if report.used)
-        targets = np.where(reading.flows["label"] <= Label.HARMLESS, HARMLESS, NOT_LEARNT)
-        networks.append(Network(name, credit, files, reading.flows, reading.attack_labels, targets))
+        files = sorted(Path(report.name).name for report in loaded.reports if report.used)
+        targets = np.where(loaded.flows["label"] <= Label.HARMLESS, HARMLESS, NOT_LEARNT)
+        networks.append(Network(name, credit, files, loaded.flows, loaded.attack_labels, targets))
     require_columns(reports, request.options)
     return networks
 
 
 def without_flagged(network: Network) -> Network:
-    """An attack that was learnt as harmless would make the model blind to its kind."""
+    """Leave out flagged flows: a model that learns an attack as harmless misses all like it."""
     _log.info(f"looking for attacks with the bundled {DEFAULT_MODEL} model")
-    incidents = find_incidents(
-        Timeline.of(network.flows), load_model(DEFAULT_MODEL).model
-    ).incidents
+    model = load_model(DEFAULT_MODEL).model
     targets, left_out = network.targets.copy(), []
-    for incident in incidents:
-        places = incident.activity.members["index"]
-        if len(places := places[targets[places] == HARMLESS]):
-            targets[places] = NOT_LEARNT
-            left_out.append(len(places))
+    for incident in find_incidents(Timeline.of(network.flows), model).incidents:
+        rows = incident.activity.members["index"]
+        if len(rows := rows[targets[rows] == HARMLESS]):
+            targets[rows] = NOT_LEARNT
+            left_out.append(len(rows))
             if len(left_out) <= _MAX_INCIDENTS_NAMED:
-                source, flows = (
-                    describe_hosts(incident.activity.tallies["sources"]),
-                    pluralise(len(places), "flow"),
-                )
+                source = describe_hosts(incident.activity.tallies["sources"])
+                flows = pluralise(len(rows), "flow")
                 _log.warning(f"left out: {incident.class_name} from {source} ({flows})")
     if (more := len(left_out) - _MAX_INCIDENTS_NAMED) > 0:
         _log.warning(f"left out: {pluralise(more, 'more incident')}, which `nadscan scan` lists")
@@ -109,41 +105,42 @@ def without_flagged(network: Network) -> Network:
 
 
 def with_labelled_attacks(
-    networks: Sequence[Network], fewest_flows: int
+    networks: Sequence[Network], min_flows: int
 ) -> tuple[tuple[str, ...], list[Network]]:
-    """The classes, which begin with CLASSES, and the networks with targets among them."""
+    """Make a class of each attack label, after CLASSES. Return the classes and updated networks."""
     known = {normalise_name(name): name for name in CLASSES}
     labelled: dict[str, list[tuple[int, Array]]] = {}
-    for number, network in enumerate(networks):
+    for index, network in enumerate(networks):
         if len(network.attack_labels) == MAX_ATTACK_LABELS:
             raise InputError(f"there must be fewer than {MAX_ATTACK_LABELS} different labels")
         for code, label in enumerate(network.attack_labels, Label.FIRST_ATTACK):
-            # `anomaly` is kept for what only the novelty guard flags.
-            name = known.setdefault(
-                normalise_name(label), f"labelled-{label}" if label == ANOMALY else label
-            )
-            places = np.flatnonzero(network.flows["label"] == code)
-            labelled.setdefault(name, []).append((number, places))
+            # The class `anomaly` is reserved for flows that only the novelty detector flags.
+            new_name = f"labelled-{label}" if label == ANOMALY else label
+            name = known.setdefault(normalise_name(label), new_name)
+            rows = np.flatnonzero(network.flows["label"] == code)
+            labelled.setdefault(name, []).append((index, rows))
 
     classes, targets = list(CLASSES), [network.targets.copy() for network in networks]
     for name, parts in sorted(labelled.items()):
-        if (count := sum(len(places) for _, places in parts)) < fewest_flows:
+        if (count := sum(len(rows) for _, rows in parts)) < min_flows:
             _log.warning(f"left out: the label {name}, which has only {pluralise(count, 'flow')}")
             continue
         classes += [name] * (name not in classes)
-        for number, places in parts:
-            targets[number][places] = classes.index(name)
+        for index, rows in parts:
+            targets[index][rows] = classes.index(name)
     pairs = zip(networks, targets, strict=True)
     return tuple(classes), [replace(network, targets=own) for network, own in pairs]
 
 
-def _divided(sources: list[Source], path: str | None) -> list[tuple[str, str | None, list[Source]]]:
-    """Each network's name, credit and files. A file is the first network's that names it."""
+def _split_by_network(
+    sources: list[Source], path: str | None
+) -> list[tuple[str, str | None, list[Source]]]:
+    """Return each network's name, credit and files. A file goes to the first that matches it."""
     if not path:
         return [("site", None, sources)]
     try:
         entries = tomllib.loads(Path(path).read_text("utf-8-sig"))["network"]
-        plans = [(str(one["name"]), one.get("credit"), _patterns(one["files"])) for one in entries]
+        plans = [(str(net["name"]), net.get("credit"), _patterns(net["files"])) for net in entries]
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except (KeyError, TypeError):
@@ -152,11 +149,11 @@ def _divided(sources: list[Source], path: str | None) -> list[tuple[str, str | N
         raise InputError(f"{path}: not TOML: {error}") from None
     networks = []
     for name, credit, patterns in plans:
-        own = [one for one in sources if any(fnmatchcase(f"/{one.path}", p) for p in patterns)]
+        own = [file for file in sources if any(fnmatchcase(f"/{file.path}", p) for p in patterns)]
         if not own:
             raise InputError(f"{path}: no input belongs to the network {name}")
         networks.append((name, credit and str(credit), own))
-        sources = [one for one in sources if one not in own]
+        sources = [file for file in sources if file not in own]
     if sources:
         raise InputError(f"{sources[0].name}: no network of {path} names this file")
     return networks

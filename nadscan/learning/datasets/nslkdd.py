@@ -1,4 +1,4 @@
-"""NSL-KDD (Tavallaee, Bagheri, Lu and Ghorbani, CISDA 2009), or any labelled rows in its layout."""
+"""Load NSL-KDD (Tavallaee, Bagheri, Lu and Ghorbani, CISDA 2009), or other rows in its layout."""
 
 import logging
 from pathlib import Path
@@ -51,14 +51,14 @@ _log = logging.getLogger(__name__)
 
 def load(request: Request) -> Examples:
     name = TRAINING_FILE if request.for_training else TEST_FILE
-    paths = [_file_in(path, name) for path in request.paths] or [_usual_file(name)]
-    reading, sources = read_whole(request, paths)
-    if len(reading.flows):
+    paths = [_file_in(path, name) for path in request.paths] or [_default_file(name)]
+    loaded, sources = read_whole(request, paths)
+    if len(loaded.flows):
         raise InputError("--dataset nslkdd reads KDD rows, and --data names a capture or flow log")
-    for rows in reading.feature_rows:
+    for rows in loaded.feature_rows:
         if not rows.table.category(LABEL).counts():
             raise InputError(f"{rows.report.name}: its rows have no labels")
-    table = concat_tables([rows.table for rows in reading.feature_rows])
+    table = concat_tables([rows.table for rows in loaded.feature_rows])
     classes, targets = classes_of(table, lambda label: _FAMILY_OF.get(label, label))
 
     order, is_held_out = np.arange(len(table)), np.zeros(len(table), np.bool_)
@@ -96,7 +96,7 @@ def _fingerprints(table: Table) -> Array:
 
 
 def _file_in(path: str, name: str) -> str:
-    """A folder stands for one of its files, so that the test rows are never learnt by mistake."""
+    """Resolve a folder to just the named file, so that test rows are never learnt by mistake."""
     if not Path(path).is_dir():
         return path
     for folder in (Path(path), Path(path, Dataset.NSLKDD)):
@@ -105,7 +105,7 @@ def _file_in(path: str, name: str) -> str:
     raise InputError(f"{path}: the folder has no {name}. To use another file, name it with --data")
 
 
-def _usual_file(name: str) -> str:
+def _default_file(name: str) -> str:
     target = data_folder() / Dataset.NSLKDD / name
     if not target.exists():
         _log.warning(f"downloading {name} to {target.parent}")

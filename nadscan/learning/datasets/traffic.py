@@ -1,4 +1,4 @@
-"""The `traffic` data set: real flows, with simulated episodes mixed in."""
+"""Build the `traffic` data set: real flows, with simulated episodes mixed in."""
 
 import logging
 from collections.abc import Sequence
@@ -29,10 +29,10 @@ from nadscan.learning.simulate.scene import ATTACKS_PER_SCENE, REAL, Scene, mixe
 
 _ROWS_PER_EPISODE = 10
 _REAL_ROWS_PER_SCENE = 12
-_REAL_ROWS = 100_000  # From all networks together, as they are.
+_REAL_ROWS = 100_000  # Unmixed real rows, from all networks together.
 _ROWS_PER_LABEL = 10_000
-_BACKGROUND_FLOWS, _BACKGROUND_US = 10_000, 7200 * SECOND_US  # The most of either in a scene.
-_STRETCHES = 4  # Of a single network's time, which then stand in for networks.
+_BACKGROUND_FLOWS, _BACKGROUND_US = 10_000, 7200 * SECOND_US  # The maxima for one scene.
+_TIME_RANGES = 4  # A single network is split into this many groups by time.
 _MIN_HARMLESS_FLOWS, _MIN_LABELLED_FLOWS = 100, 40
 _MAX_CLASSES = 24
 _SCENES_PER_MESSAGE = 50
@@ -51,7 +51,7 @@ class Origin(IntEnum):
 class Rows:
     features: Table
     targets: Array
-    groups: Array  # What may only be held out whole: a network, or a stretch of the only one.
+    groups: Array  # A group is held out whole. It is a network, or a time range of the only one.
     origins: Array
     fingerprints: Array
 
@@ -79,7 +79,7 @@ class Traffic:
     def group_names(self) -> list[str]:
         if len(self.networks) > 1:
             return [network.name for network in self.networks]
-        return [f"Stretch {number + 1} of {_STRETCHES}" for number in range(_STRETCHES)]
+        return [f"Stretch {index + 1} of {_TIME_RANGES}" for index in range(_TIME_RANGES)]
 
     @property
     def sources(self) -> list[dict[str, Any]]:
@@ -89,7 +89,7 @@ class Traffic:
     def card(self) -> dict[str, Any]:
         return {
             "simulated_scenes": self.scenes,
-            "learnt_labels": any(np.any(one.targets > HARMLESS) for one in self.networks),
+            "learnt_labels": any(np.any(net.targets > HARMLESS) for net in self.networks),
             "networks": [network.description() for network in self.networks],
         }
 
@@ -134,43 +134,43 @@ def for_training(request: Request) -> Traffic:
 
 
 def _for_testing(request: Request) -> Traffic:
-    """The user's own labelled attacks if there are any, and otherwise simulated ones."""
+    """Test on the user's labelled attacks if there are any, and otherwise on simulated ones."""
     networks = read_networks(request)
-    if request.scenes or not request.paths or not any(one.attack_labels for one in networks):
+    if request.scenes or not request.paths or not any(net.attack_labels for net in networks):
         scenes = request.scenes or DEFAULT_TEST_SCENES
         return Traffic(CLASSES, networks, scenes, mixed_rows(networks, scenes, request))
-    classes, (network,) = with_labelled_attacks(networks, fewest_flows=0)
+    classes, (network,) = with_labelled_attacks(networks, min_flows=0)
     rows = _rows_at(_as_scene(network), np.flatnonzero(network.targets != NOT_LEARNT), request, 0)
     return Traffic(classes, [network], 0, rows)
 
 
 def mixed_rows(networks: Sequence[Network], scenes: int, request: Request) -> Rows:
-    """In the order of their groups, so that unshuffled folds mostly leave whole ones out."""
+    """Return the rows sorted by group, so that unshuffled folds mostly hold out whole groups."""
     sizes = np.array([len(network.flows) for network in networks])
-    is_one = len(networks) == 1
+    is_single = len(networks) == 1
 
-    def as_recorded(number: int) -> Rows:
-        network, rng = networks[number], Distributions(request.seed)
-        quota = int(np.ceil(_REAL_ROWS * sizes[number] / sizes.sum()))
-        places, stretches = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    def as_recorded(index: int) -> Rows:
+        network, rng = networks[index], Distributions(request.seed)
+        quota = int(np.ceil(_REAL_ROWS * sizes[index] / sizes.sum()))
+        chosen, group_ids = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
         for target in np.setdiff1d(network.targets, NOT_LEARNT):
-            drawn = rng.numbers.permutation(np.flatnonzero(network.targets == target))
-            places.append(np.sort(drawn[: quota if target == HARMLESS else _ROWS_PER_LABEL]))
-            # A labelled attack may be all in one stretch of one network, and no fold can lack it.
-            parts = np.arange(len(places[-1])) * (_STRETCHES if is_one else len(networks))
-            is_spread = is_one or target != HARMLESS
-            stretches.append(parts // len(parts) if is_spread else np.full(len(parts), number))
-        rows, groups = np.concatenate(places), np.concatenate(stretches)
+            drawn = rng.numpy.permutation(np.flatnonzero(network.targets == target))
+            chosen.append(np.sort(drawn[: quota if target == HARMLESS else _ROWS_PER_LABEL]))
+            # A labelled attack may lie in one group, but every fold needs it, so spread it out.
+            parts = np.arange(len(chosen[-1])) * (_TIME_RANGES if is_single else len(networks))
+            is_spread = is_single or target != HARMLESS
+            group_ids.append(parts // len(parts) if is_spread else np.full(len(parts), index))
+        rows, groups = np.concatenate(chosen), np.concatenate(group_ids)
         order = np.argsort(rows)
         return _rows_at(_as_scene(network), rows[order], request, groups[order])
 
     def mixed(scene_number: int) -> Rows:
         rng = Distributions(request.seed, 1, scene_number)
-        # Large networks come up more often, but not so much that they drown the variety.
-        number = rng.one_of(dict(enumerate(np.sqrt(sizes))))
-        middle = int(rng.numbers.integers(sizes[number]))
-        scene = mixed_scene(_around(networks[number], middle), rng)
-        group = middle * _STRETCHES // sizes[0] if is_one else number
+        # Large networks are drawn more often, but not so often that they crowd out the others.
+        index = rng.weighted(dict(enumerate(np.sqrt(sizes))))
+        middle = int(rng.numpy.integers(sizes[index]))
+        scene = mixed_scene(_around(networks[index], middle), rng)
+        group = middle * _TIME_RANGES // sizes[0] if is_single else index
         return _rows_at(scene, _sample(scene, rng), request, group)
 
     parts = list(map(as_recorded, range(len(networks))))
@@ -191,43 +191,43 @@ def _around(network: Network, middle: int) -> Scene:
     times_us = network.flows["start_us"]
     first = max(middle - _BACKGROUND_FLOWS // 2, 0)
     near_us = times_us[first : first + _BACKGROUND_FLOWS] - times_us[middle]
-    places = first + np.flatnonzero(np.abs(near_us) <= _BACKGROUND_US // 2)
-    # Cut off from their windows, labelled attacks would not look like themselves.
-    targets = np.where(network.targets[places] == HARMLESS, HARMLESS, NOT_LEARNT)
-    return Scene(network.flows.take(places), targets, np.full(len(places), REAL))
+    rows = first + np.flatnonzero(np.abs(near_us) <= _BACKGROUND_US // 2)
+    # Labelled attacks are not learnt here, because their windows are cut short.
+    targets = np.where(network.targets[rows] == HARMLESS, HARMLESS, NOT_LEARNT)
+    return Scene(network.flows.take(rows), targets, np.full(len(rows), REAL))
 
 
 def _sample(scene: Scene, rng: Distributions) -> Array:
-    """The same number of flows from each episode, so that a flood outweighs no slow scan."""
+    """Draw equally many flows from each episode, so that a flood does not outweigh a slow scan."""
     chosen = []
     for episode in np.unique(scene.episodes):
         rows = np.flatnonzero((scene.episodes == episode) & (scene.targets != NOT_LEARNT))
         if episode == REAL:
-            chosen.append(rng.numbers.permutation(rows)[:_REAL_ROWS_PER_SCENE])
+            chosen.append(rng.numpy.permutation(rows)[:_REAL_ROWS_PER_SCENE])
         elif len(rows):
-            # An episode's start is where it is hardest to judge, so it is drawn from most.
+            # An episode is hardest to judge at its start, so early flows get more weight.
             weights = 1 / (np.arange(len(rows)) + 50)
             count = min(_ROWS_PER_EPISODE, len(rows))
-            chosen.append(rng.numbers.choice(rows, count, False, weights / weights.sum()))
+            chosen.append(rng.numpy.choice(rows, count, False, weights / weights.sum()))
     return np.sort(np.concatenate(chosen))
 
 
-def _rows_at(scene: Scene, places: Array, request: Request, groups: Array | int) -> Rows:
-    episodes = scene.episodes[places]
+def _rows_at(scene: Scene, rows: Array, request: Request, groups: Array | int) -> Rows:
+    episodes = scene.episodes[rows]
     real = Origin.BACKGROUND if np.any(scene.episodes != REAL) else Origin.RECORDED
     origins = np.select(
         [episodes == REAL, episodes <= ATTACKS_PER_SCENE], [real, Origin.ATTACK], Origin.LOOKALIKE
     )
     return Rows(
-        features=_features_at(scene.flows, places, request.schema or "behaviour"),
-        targets=scene.targets[places],
-        groups=np.broadcast_to(groups, len(places)),
+        features=_features_at(scene.flows, rows, request.schema or "behaviour"),
+        targets=scene.targets[rows],
+        groups=np.broadcast_to(groups, len(rows)),
         origins=origins,
-        fingerprints=flow_fingerprints(scene.flows.take(places)),
+        fingerprints=flow_fingerprints(scene.flows.take(rows)),
     )
 
 
-def _features_at(flows: Flows, places: Array, schema: str) -> Table:
+def _features_at(flows: Flows, rows: Array, schema: str) -> Table:
     timeline = Timeline.of(flows)
     pairs = zip(timeline.chunks, SCHEMAS[schema].tables(timeline), strict=True)
-    return concat_tables([table[chunk.rows_at(places)] for chunk, (_, table) in pairs])
+    return concat_tables([table[chunk.rows_at(rows)] for chunk, (_, table) in pairs])

@@ -1,4 +1,4 @@
-"""What the estimators here have in common."""
+"""Base classes that give the estimators scikit-learn's input validation and tags."""
 
 from typing import Any
 
@@ -12,21 +12,19 @@ from nadscan.model.scorer import BOUNDARY
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    def _learnable(self, X: Any, y: Any) -> tuple[Array, Array]:
-        """The rows, and each one's place in `classes_`, which this sets."""
+    def _validate_fit(self, X: Any, y: Any) -> tuple[Array, Array]:
+        """Validate the training data and set `classes_`. Return the rows and class indices."""
         X, y = validate_data(self, X, y, ensure_all_finite=self._finite())
         check_classification_targets(y)
-        if (
-            not self.__sklearn_tags__().classifier_tags.multi_class
-            and type_of_target(y) != "binary"
-        ):
+        allows_multiclass = self.__sklearn_tags__().classifier_tags.multi_class
+        if not allows_multiclass and type_of_target(y) != "binary":
             raise ValueError("Only binary classification is supported.")
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError(f"{type(self).__name__} needs two classes, but y has one class")
         return X, labels
 
-    def _readable(self, X: Any) -> Array:
+    def _validate_predict(self, X: Any) -> Array:
         check_is_fitted(self)
         return np.asarray(validate_data(self, X, reset=False, ensure_all_finite=self._finite()))
 
@@ -38,7 +36,7 @@ class BinaryClassifier(Classifier):
     """The first class in sorted order is normal, and the second is attack."""
 
     def predict_proba(self, X: Any) -> Array:
-        scores = self._scores(self._readable(X)).astype(np.float64)
+        scores = self._scores(self._validate_predict(X)).astype(np.float64)
         return np.column_stack([1 - scores, scores])
 
     def predict(self, X: Any) -> Array:

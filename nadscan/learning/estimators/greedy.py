@@ -29,11 +29,11 @@ class _Fold(NamedTuple):
 class _Trial(NamedTuple):
     candidate: int
     score: float
-    probabilities: Array  # Of the held-out rows.
+    probabilities: Array  # One for each held-out row.
 
 
 class GreedyClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
-    """One binary sub-model per class, asked in order of merit until one is sure.
+    """One binary sub-model per class, asked from best to worst until one passes its threshold.
 
     The paper leaves two things open. Sub-models are ranked by balanced accuracy, because plain
     accuracy would put first a rare class's sub-model that never says yes. And a row that no
@@ -44,18 +44,18 @@ class GreedyClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
     estimator : classifier with `predict_proba`
         Cloned for each class, and fitted to tell that class from the rest.
     rivals : more such classifiers
-        The paper's Algorithm 3.1: for each class they are tried in turn, and one takes the place
-        of the best so far only if its score on the held-out rows is higher.
+        The paper's Algorithm 3.1: for each class they are tried in turn, and one replaces
+        the best so far only if its score on the held-out rows is higher.
     time_limit_s : float or None
         No further rival is tried once a class has taken this long. Results then depend on speed.
     threshold : float, or one for each class in sorted order
         A sub-model claims a row when its probability is above this.
     validation_folds : int
         One part in this many is held out to choose and rank the sub-models, which are then
-        refitted on all. Without groups it is the last part of each class's rows. With groups,
-        every part is held out in turn.
+        refitted on all rows. Without groups it is the last part of each class's rows. With
+        groups, every part is held out in turn.
     n_jobs : int or None
-        Sub-models to fit at once.
+        The number of sub-models to fit at once.
     random_state : int or None
         Picks the groups that are held out together.
 
@@ -63,10 +63,10 @@ class GreedyClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
     ----------
     estimators_, thresholds_ : the sub-models and their thresholds, in the order of `classes_`.
     choices_ : which candidate each sub-model is: 0 for `estimator`, then 1, 2, ... for `rivals`.
-    order_ : places in `classes_`, in the order that the sub-models are asked.
-    validation_scores_ : each sub-model's balanced accuracy on the held-out rows, cut at a half.
-    validation_rows_, validation_probabilities_ : those rows, and what each sub-model said of
-        them before the refit.
+    order_ : indices into `classes_`, in the order that the sub-models are asked.
+    validation_scores_ : each sub-model's balanced accuracy on the held-out rows, cut at 0.5.
+    validation_rows_, validation_probabilities_ : those rows, and each sub-model's probabilities
+        for them before the refit.
     """
 
     def __init__(
@@ -90,7 +90,7 @@ class GreedyClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Rows that share a group, such as a network, are held out together or not at all."""
-        X, labels = self._learnable(X, y)
+        X, labels = self._validate_fit(X, y)
         self.thresholds_ = np.full(len(self.classes_), self.threshold, np.float64)
         targets = [(labels == label).astype(np.int8) for label in range(len(self.classes_))]
 
@@ -105,19 +105,19 @@ class GreedyClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
         trials = for_each_class("chosen", (delayed(self._best_trial)(folds, t) for t in targets))
         self.validation_rows_ = np.concatenate([fold.held_out for fold in folds])
         folds.clear()
-        self.choices_, self.validation_scores_, trial = map(np.array, zip(*trials, strict=True))
+        self.choices_, self.validation_scores_, by_class = map(np.array, zip(*trials, strict=True))
         self.order_ = np.argsort(-self.validation_scores_, kind="stable")
-        self.validation_probabilities_ = trial.T
+        self.validation_probabilities_ = by_class.T
         chosen = [clone(self._candidates[choice]) for choice in self.choices_]
         self.estimators_ = for_each_class(
-            "refitted", (delayed(one.fit)(X, t) for one, t in zip(chosen, targets, strict=True))
+            "refitted", (delayed(model.fit)(X, t) for model, t in zip(chosen, targets, strict=True))
         )
         return self
 
     def predict(self, X: Any, *, without: Any = None) -> Array:
         """The class `without`, if one is given, takes no part in the vote."""
-        X = self._readable(X)
-        probabilities = np.column_stack([one.predict_proba(X)[:, 1] for one in self.estimators_])
+        X = self._validate_predict(X)
+        probabilities = np.column_stack([sub.predict_proba(X)[:, 1] for sub in self.estimators_])
         if without is not None:
             probabilities[:, self.classes_ == without] = -1
         return self.vote(probabilities)
@@ -139,7 +139,7 @@ class GreedyClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
     def _best_trial(self, folds: list[_Fold], target: Array) -> _Trial:
         began, trials = time.monotonic(), []
         truth = np.concatenate([target[fold.held_out] for fold in folds])
-        for number, candidate in enumerate(self._candidates):
+        for index, candidate in enumerate(self._candidates):
             probabilities = np.concatenate(
                 [
                     clone(candidate).fit(X, target[learnt]).predict_proba(held_out_X)[:, 1]
@@ -147,17 +147,17 @@ class GreedyClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
                 ]
             )
             score = balanced_accuracy_score(truth, probabilities > 0.5)
-            trials.append(_Trial(number, score, probabilities))
+            trials.append(_Trial(index, score, probabilities))
             if self.time_limit_s is not None and time.monotonic() - began >= self.time_limit_s:
                 break
-        return max(trials, key=lambda trial: trial.score)  # The first among equals.
+        return max(trials, key=lambda trial: trial.score)  # The earliest wins a tie.
 
     def vote(self, probabilities: Array) -> Array:
-        """From a column of probabilities for each of `classes_`."""
+        """Choose each row's class from a column of probabilities for each of `classes_`."""
         sure = (probabilities > self.thresholds_)[:, self.order_]
         likeliest = probabilities[:, self.order_].argmax(axis=1)
-        places = self.order_[np.where(sure.any(axis=1), sure.argmax(axis=1), likeliest)]
-        return np.asarray(self.classes_[places])
+        indices = self.order_[np.where(sure.any(axis=1), sure.argmax(axis=1), likeliest)]
+        return np.asarray(self.classes_[indices])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

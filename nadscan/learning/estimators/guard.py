@@ -1,4 +1,4 @@
-"""The novelty guard: how far a row is from every kind of row that it learnt."""
+"""Detect novel rows by their distance from every cluster of the training rows."""
 
 from typing import Any, Self
 
@@ -16,9 +16,9 @@ from nadscan.model.ensembles import signed_log
 HELD_OUT_PARTS = 5
 _MAX_ROWS = 100_000
 _ROWS_PER_CENTRE = 20
-# A centre of fewer distinct rows would vouch for a stray row, and would give that row away.
+# A centre of fewer distinct rows would make an outlier look normal, and would disclose its values.
 _MIN_CLUSTER = 5
-_MIN_LIMIT = 1e-3  # Well above the rounding of a distance.
+_MIN_LIMIT = 1e-3  # This is well above the rounding error of a distance.
 
 
 class NoveltyGuard(OutlierMixin, BaseEstimator):  # type: ignore[misc]
@@ -27,14 +27,14 @@ class NoveltyGuard(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     n_centres : int
-        The most to keep. Few rows get fewer.
+        The maximum number of centres. A small training set gets fewer.
     false_alarm_rate : float
-        The last fifth of the rows is held out, and the limit set to flag at most this share.
+        The last fifth of the rows is held out, and the limit is set to flag at most this share.
 
     Attributes
     ----------
-    centres_ : after `signed_log`.
-    offset_ : the limit of the distance, negated as `score_samples` is.
+    centres_ : the cluster centres, on the scale of `signed_log`.
+    offset_ : the distance limit, negated like `score_samples`.
     """
 
     def __init__(
@@ -53,14 +53,13 @@ class NoveltyGuard(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         )
         points = np.unique(signed_log(learnt), axis=0)
         count = int(np.clip(len(points) // _ROWS_PER_CENTRE, 1, self.n_centres))
-        # Threads would add up in no fixed order, and a seed must give one model.
+        # Threads would sum in no fixed order, and a seed must always give the same model.
         with threadpool_limits(1):
-            labels = MiniBatchKMeans(count, batch_size=4096, random_state=random).fit_predict(
-                points
-            )
+            k_means = MiniBatchKMeans(count, batch_size=4096, random_state=random)
+            labels = k_means.fit_predict(points)
         sizes = np.bincount(labels)
         kept = np.flatnonzero(sizes >= min(_MIN_CLUSTER, sizes.max()))
-        self.centres_ = np.array([points[labels == one].mean(axis=0) for one in kept], np.float32)
+        self.centres_ = np.array([points[labels == k].mean(axis=0) for k in kept], np.float32)
         limit = limit_for(self._distances(held_out), self.false_alarm_rate)
         self.offset_ = -max(limit, _MIN_LIMIT)
         return self
@@ -81,9 +80,9 @@ class NoveltyGuard(OutlierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def limit_for(values: Array, share: float) -> float:
-    """At most this share of the values is above it.
+    """Return a limit that at most this share of the values exceeds.
 
-    It lies between two of them, so that rounding cannot carry a heap of equal values over it.
+    It lies between two values, so that rounding cannot push many equal values over it.
     """
     last = np.quantile(values, 1 - share, method="higher")
     margin = 1e-4 * abs(last)

@@ -1,4 +1,4 @@
-"""The greedy classifier for the attacks that it was taught, and a guard for those it was not."""
+"""Combine the greedy classifier, for known attacks, with a novelty detector for unknown ones."""
 
 from typing import Any, Self
 
@@ -12,11 +12,11 @@ from nadscan.learning.estimators.sampling import last_of_each_class
 from nadscan.learning.estimators.search import untuned
 from nadscan.learning.names import DEFAULT_FALSE_ALARMS
 
-_MIN_ODDS = 1e-12
+_MIN_PROBABILITY = 1e-12
 
 
 class HybridClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
-    """A row is an attack if the sub-model for normal doubts it, or if the guard finds it novel.
+    """Flags a row if the sub-model for normal scores it low, or if the novelty detector flags it.
 
     The first class in sorted order is normal. The last fifth of its rows is held out, and each of
     the two tests is set to flag half of the budget there.
@@ -26,15 +26,15 @@ class HybridClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
     greedy : GreedyClassifier
         Its other sub-models name the attack.
     false_alarm_budget : float
-        The most of the held-out normal rows that the two tests may flag together.
+        The maximum share of the held-out normal rows that the two tests may flag together.
     n_centres : int
-        The guard's.
+        The novelty detector's maximum number of centres.
     anomaly_label : label or None
-        For rows that only the guard flags. With None, the sub-models name those too.
+        The label for rows that only the novelty detector flags. With None, sub-models name them.
 
     Attributes
     ----------
-    greedy_, guard_ : the fitted parts.
+    greedy_, guard_ : the fitted greedy classifier and novelty detector.
     threshold_ : a row is an attack when its probability of being normal is below this.
     """
 
@@ -54,19 +54,19 @@ class HybridClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, labels = self._learnable(X, y)
+        X, labels = self._validate_fit(X, y)
         share = self.false_alarm_budget / 2
         self.guard_ = NoveltyGuard(
             self.n_centres, false_alarm_rate=share, random_state=self.random_state
         ).fit(X[labels == 0])
         held_out = last_of_each_class(labels, HELD_OUT_PARTS) & (labels == 0)
         self.greedy_ = clone(self.greedy).fit(X[~held_out], labels[~held_out])
-        doubt = limit_for(1 - self._normality(X[held_out]), share)
-        self.threshold_ = float(np.clip(1 - doubt, _MIN_ODDS, 1 - _MIN_ODDS))
+        limit = limit_for(1 - self._normality(X[held_out]), share)
+        self.threshold_ = float(np.clip(1 - limit, _MIN_PROBABILITY, 1 - _MIN_PROBABILITY))
         return self
 
     def predict(self, X: Any) -> Array:
-        X = self._readable(X)
+        X = self._validate_predict(X)
         is_known, is_novel = self._normality(X) < self.threshold_, self.guard_.predict(X) < 0
         attacks = untuned(self.greedy_).predict(X, without=0)
         names = self.classes_[np.where(is_known | is_novel, attacks, 0)]

@@ -17,7 +17,7 @@ from nadscan.learning.estimators.base import BinaryClassifier
 from nadscan.learning.estimators.sampling import last_of_each_class
 
 _HELD_OUT_PARTS = 10
-_PYTORCH = threading.Lock()  # Its seed and its number of threads belong to the whole process.
+_PYTORCH = threading.Lock()  # PyTorch's seed and thread count are global to the process.
 
 _log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class OneStepLSTM(nn.Module):
 
 
 class _NeuralClassifier(BinaryClassifier):
-    """Adam on binary cross-entropy. The last tenth of each class's rows is held out.
+    """Trains with Adam on binary cross-entropy. The last tenth of each class's rows is held out.
 
     Training stops once the loss on those has not fallen for `patience` epochs, and keeps the
     weights with which it was lowest.
@@ -58,11 +58,11 @@ class _NeuralClassifier(BinaryClassifier):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, labels = self._learnable(X, y)
+        X, labels = self._validate_fit(X, y)
         rows, targets = torch.tensor(X.astype(np.float32)), torch.tensor(labels[:, None]).float()
         held_out = torch.tensor(last_of_each_class(labels, _HELD_OUT_PARTS))
         learnt = torch.nonzero(~held_out).ravel()
-        loss_of = nn.BCEWithLogitsLoss()  # The output's sigmoid is part of this.
+        loss_of = nn.BCEWithLogitsLoss()  # This includes the output's sigmoid.
         self.losses_: list[float] = []
         with _seeded(check_random_state(self.random_state).randint(2**31)):
             network = nn.Sequential(*self._layers(X.shape[1]))
@@ -111,7 +111,7 @@ class LSTMClassifier(_NeuralClassifier):
 
 @contextmanager
 def _seeded(seed: int) -> Iterator[None]:
-    """On one thread, which is both repeatable and, for batches this small, quickest."""
+    """Seed PyTorch and use one thread, which is repeatable and is quickest for small batches."""
     with _PYTORCH, torch.random.fork_rng(devices=[]):
         threads = torch.get_num_threads()
         torch.set_num_threads(1)

@@ -1,4 +1,4 @@
-"""The first paper's members, each learning from its own part of the training rows."""
+"""Fit the first paper's classifiers and outlier detectors on a sample of the training rows."""
 
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ from nadscan.model.scorer import logistic, ratio_score
 class OnSample(BinaryClassifier):
     """A classifier that learns from a stratified sample of at most about `rows` rows.
 
-    Where it gives margins and no probabilities, the score is the logistic of the margin.
+    If the estimator gives margins and no probabilities, the score is the logistic of the margin.
     """
 
     def __init__(self, estimator: Any, *, rows: int = 20_000, random_state: Any = None) -> None:
@@ -23,7 +23,7 @@ class OnSample(BinaryClassifier):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, labels = self._learnable(X, y)
+        X, labels = self._validate_fit(X, y)
         self.sample_ = in_proportion(labels, self.rows, self.random_state)
         self.estimator_ = clone(self.estimator).fit(X[self.sample_], labels[self.sample_])
         return self
@@ -35,13 +35,13 @@ class OnSample(BinaryClassifier):
 
 
 class OneClass(BinaryClassifier):
-    """An outlier detector as a classifier. Labels only choose its rows; it never sees them.
+    """An outlier detector as a classifier. The labels are used only to sample its training rows.
 
     Parameters
     ----------
     detector : outlier detector with `score_samples` and `offset_`
     rows : int
-        The most to learn from.
+        The maximum number of rows to learn from.
     attack_share : float
         The share of attacks among them.
     """
@@ -60,7 +60,7 @@ class OneClass(BinaryClassifier):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, labels = self._learnable(X, y)
+        X, labels = self._validate_fit(X, y)
         shares = np.array([1 - self.attack_share, self.attack_share])
         rows = min(self.rows, np.sum(labels == 0) / shares[0])
         self.sample_ = draw(labels, np.rint(rows * shares).astype(int), self.random_state)
@@ -71,11 +71,9 @@ class OneClass(BinaryClassifier):
         # Most detectors negate a distance. The one-class SVM gives a density, which is positive.
         normality = self.detector_.score_samples(X.astype(np.float64))
         limit = np.ravel(self.detector_.offset_)[0]
-        return (
-            ratio_score(limit, normality)
-            if limit > 0
-            else ratio_score(-normality.clip(max=0), -limit)
-        )
+        if limit > 0:
+            return ratio_score(limit, normality)
+        return ratio_score(-normality.clip(max=0), -limit)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,4 +1,4 @@
-"""Choosing the rows to learn from, and the rows to hold out."""
+"""Choose the rows to learn from, and the rows to hold out."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ _MIN_DRAWN = 30
 
 
 def draw(labels: Array, quotas: Array, random_state: Any) -> Array:
-    """At most its quota of rows from each of the classes 0, 1, 2, ..., in their own order."""
+    """Draw at most its quota of rows from each class 0, 1, 2, ..., and return sorted indices."""
     random = check_random_state(random_state)
     chosen = [
         random.permutation(np.flatnonzero(labels == label))[:quota]
@@ -21,21 +21,21 @@ def draw(labels: Array, quotas: Array, random_state: Any) -> Array:
 
 
 def in_proportion(labels: Array, rows: int, random_state: Any) -> Array:
-    """About this many rows, with each class's share kept, unless that leaves too few to learn."""
+    """Draw a stratified sample of about this many rows, with a minimum for each class."""
     quotas = np.rint(np.bincount(labels) * (rows / len(labels))).astype(int)
     return draw(labels, quotas.clip(_MIN_DRAWN), random_state)
 
 
 def rare_classes_whole(labels: Array, rows: int, random_state: Any) -> Array:
-    """At most this many rows. Only the largest classes are cut, and all to the same size."""
+    """Draw at most this many rows. Only the largest classes are cut, and all to the same size."""
     counts = np.sort(np.bincount(labels))
-    # What each class could have, if every smaller one were whole.
+    # The rows that each class could have if every smaller class were kept whole.
     shares = (rows - np.cumsum(counts) + counts) // np.arange(len(counts), 0, -1)
     return draw(labels, np.full(len(counts), shares.max()), random_state)
 
 
 def last_of_each_class(labels: Array, parts: int) -> Mask:
-    """One in this many of each class's rows, from the end. A lone row is not among them."""
+    """Select the last 1/`parts` of each class's rows, but never a class's only row."""
     is_last = np.zeros(len(labels), np.bool_)
     for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)

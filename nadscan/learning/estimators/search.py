@@ -1,4 +1,4 @@
-"""A grid search on a sample, after which the best parameters learn from all the rows."""
+"""Run a grid search on a sample, then refit with the best parameters on all the rows."""
 
 import logging
 from typing import Any, Self
@@ -18,7 +18,7 @@ _log = logging.getLogger(__name__)
 class Tuned(Classifier):
     """Searches `grid` by macro F1, in as many processes as joblib's `backend` gives for `n_jobs`.
 
-    Folds are not shuffled, so rows in order of time are validated by stretches of time.
+    Folds are not shuffled, so rows in order of time are validated on whole time ranges.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class Tuned(Classifier):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, labels = self._learnable(X, y)
+        X, labels = self._validate_fit(X, y)
         y, sample = self.classes_[labels], in_proportion(labels, self.rows, self.random_state)
         _log.info(f"trying {len(ParameterGrid(self.grid))} settings, in {self.folds} folds each")
         search = GridSearchCV(
@@ -60,12 +60,12 @@ class Tuned(Classifier):
         return self
 
     def predict(self, X: Any) -> Any:
-        X = self._readable(X)
+        X = self._validate_predict(X)
         return self.estimator_.predict(X)
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Array) -> Any:
-        X = self._readable(X)
+        X = self._validate_predict(X)
         return self.estimator_.predict_proba(X)
 
 

@@ -1,4 +1,4 @@
-"""The first paper's preprocessing: min-max scaling, and 45 features chosen from the rest."""
+"""Preprocess rows as the first paper does: select 45 features and min-max scale them."""
 
 import threading
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from nadscan.core.flow import Array
 from nadscan.learning.estimators.sampling import in_proportion
 
 _RANKING_ROWS = 200_000
-_LIBLINEAR = threading.Lock()  # It has one random generator for the whole process.
+_LIBLINEAR = threading.Lock()  # liblinear has one random generator for the whole process.
 
 
 class ScaledSelection(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -23,15 +23,15 @@ class ScaledSelection(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    one_hot : places of the columns that are 0 or 1 for a category
+    one_hot : indices of the one-hot columns
     numeric_count : int
-        Kept by the size of their weights in a logistic regression with an L1 penalty.
+        How many numeric columns to keep, ranked by weight in an L1-penalised logistic regression.
     one_hot_count : int
-        Kept by their mutual information with the class.
+        How many one-hot columns to keep, ranked by mutual information with the class.
 
     Attributes
     ----------
-    features_ : places of the columns kept, in ascending order.
+    features_ : indices of the columns kept, in ascending order.
     scaler_ : the MinMaxScaler of those columns.
     """
 
@@ -63,8 +63,8 @@ class ScaledSelection(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 regression.fit(MinMaxScaler().fit_transform(rows[:, numeric]), is_attack)
             numeric = _best(numeric, np.abs(regression.coef_[0]), self.numeric_count)
         if len(one_hot) > self.one_hot_count:
-            merits = mutual_info_classif(rows[:, one_hot] > 0, is_attack, discrete_features=True)
-            one_hot = _best(one_hot, merits, self.one_hot_count)
+            scores = mutual_info_classif(rows[:, one_hot] > 0, is_attack, discrete_features=True)
+            one_hot = _best(one_hot, scores, self.one_hot_count)
         self.features_ = np.union1d(numeric, one_hot)
         self.scaler_ = MinMaxScaler().fit(X[:, self.features_])
         return self
@@ -80,5 +80,5 @@ class ScaledSelection(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-def _best(places: Array, merits: Array, count: int) -> Array:
-    return np.asarray(places[np.argsort(-merits, kind="stable")[:count]])
+def _best(columns: Array, scores: Array, count: int) -> Array:
+    return np.asarray(columns[np.argsort(-scores, kind="stable")[:count]])

@@ -1,4 +1,4 @@
-"""The sub-model of Pan, Chen and Qian: three tree ensembles under logistic regression."""
+"""Build the sub-model of Pan, Chen and Qian: three tree ensembles under a logistic regression."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from xgboost import XGBClassifier
 
 
-# Each library gets one thread, so that sums are taken in one order and a seed gives one model.
+# Each library gets one thread, so that sums have a fixed order and a seed gives the same model.
 def xgboost(seed: int, **parameters: Any) -> XGBClassifier:
     return XGBClassifier(n_jobs=1, random_state=seed, **parameters)
 
@@ -34,7 +34,7 @@ def tree_stack(seed: int) -> StackingClassifier:
 
 
 def light_tree_stack(seed: int) -> StackingClassifier:
-    """For the default model, where every tree is walked for every flow of every scan."""
+    """Build a smaller stack for the default model, which runs on every flow of every scan."""
     return _stacked(
         xgboost(
             seed,

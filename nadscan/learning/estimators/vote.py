@@ -1,4 +1,4 @@
-"""A vote in which any number of members may suffice. scikit-learn's own needs a majority."""
+"""Combine classifiers by a vote with any quorum. scikit-learn's own vote needs a majority."""
 
 import logging
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _log = logging.getLogger(__name__)
 
 
 class VoteClassifier(BinaryClassifier):
-    """An attack if at least `needed` of the `estimators` say so.
+    """Predicts an attack if at least `needed` of the `estimators` say so.
 
     The score is that of the last member needed: the highest for the any-vote (`needed=1`), and
     the median for a majority.
@@ -27,7 +27,7 @@ class VoteClassifier(BinaryClassifier):
     def fit(self, X: Any, y: Any) -> Self:
         if not 0 < self.needed <= len(self.estimators):
             raise ValueError(f"needed must be from 1 to {len(self.estimators)}")
-        X, labels = self._learnable(X, y)
+        X, labels = self._validate_fit(X, y)
         self.estimators_ = []
         for estimator in self.estimators:
             self.estimators_.append(clone(estimator).fit(X, labels))
@@ -35,5 +35,5 @@ class VoteClassifier(BinaryClassifier):
         return self
 
     def _scores(self, X: Array) -> Array:
-        each = [estimator.predict_proba(X)[:, 1] for estimator in self.estimators_]
-        return np.asarray(np.sort(each, axis=0)[-self.needed])
+        scores = [estimator.predict_proba(X)[:, 1] for estimator in self.estimators_]
+        return np.asarray(np.sort(scores, axis=0)[-self.needed])

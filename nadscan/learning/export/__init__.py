@@ -1,4 +1,4 @@
-"""Fitted estimators, turned into scorers that need no training library."""
+"""Convert fitted estimators into scorers that need no training library."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +15,7 @@ from nadscan.model.scorer import BOUNDARY, Classifier, Scorer
 
 
 def export_classifier(estimator: Any) -> Classifier:
-    """Its classes become their places in `classes_`."""
+    """The exported classifier predicts indices into the estimator's `classes_`."""
     estimator = untuned(estimator)
     if isinstance(estimator, GreedyClassifier):
         return export_vote(estimator, estimator.order_)
@@ -32,14 +32,14 @@ def export_classifier(estimator: Any) -> Classifier:
 
 
 def export_scorer(estimator: Any) -> Scorer:
-    """For a fitted binary classifier or outlier detector."""
+    """Export a fitted binary classifier or outlier detector."""
     return _EXPORTERS[type(estimator).__name__](estimator)
 
 
 def export_vote(greedy: GreedyClassifier, order: Any) -> GreedyVote:
-    """Among the sub-models at these places."""
+    """Export a vote among the sub-models whose indices are in `order`."""
     return GreedyVote(
-        members=tuple(export_scorer(greedy.estimators_[place]) for place in order),
+        members=tuple(export_scorer(greedy.estimators_[index]) for index in order),
         classes=order.astype(np.int32),
         thresholds=greedy.thresholds_[order],
     )
@@ -64,7 +64,7 @@ def _from_pipeline(pipeline: Any) -> Scaled:
     )
 
 
-# By name, so that PyTorch need not be installed for the others to work.
+# The keys are class names, so that the other exporters work without PyTorch.
 _EXPORTERS: dict[str, Callable[[Any], Scorer]] = {
     "RandomForestClassifier": trees.from_forest,
     "XGBClassifier": trees.from_xgboost,

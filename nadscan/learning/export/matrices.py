@@ -1,4 +1,4 @@
-"""Linear, kernel, neighbour and neural models, rewritten as the arrays that their scorers hold."""
+"""Export linear, kernel, neighbour and neural models as the arrays that their scorers hold."""
 
 from typing import Any
 
@@ -19,9 +19,8 @@ def from_neural(classifier: Any) -> Network:
     layers = []
     for module in classifier.network_:
         if cell := getattr(module, "cell", None):
-            layers.append(
-                Layer(cell.weight_ih.numpy(), (cell.bias_ih + cell.bias_hh).numpy(), "lstm")
-            )
+            biases = cell.bias_ih + cell.bias_hh
+            layers.append(Layer(cell.weight_ih.numpy(), biases.numpy(), "lstm"))
         elif hasattr(module, "weight"):
             activation = "logistic" if module is classifier.network_[-1] else "relu"
             layers.append(Layer(module.weight.numpy(), module.bias.numpy(), activation))

@@ -1,4 +1,4 @@
-"""Each library's fitted binary trees, rewritten in the one form that `model.trees` walks."""
+"""Export each library's fitted binary trees in the one format that `model.trees` evaluates."""
 
 import json
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from nadscan.model.trees import LEAF, Trees
 
 @dataclass(frozen=True)
 class _Tree:
-    """As `Trees`, for one tree. A negative `left` marks a leaf."""
+    """The fields of `Trees`, for a single tree. A negative `left` marks a leaf."""
 
     feature: Any
     threshold: Array
@@ -26,19 +26,19 @@ class _Tree:
 def from_forest(forest: Any) -> Trees:
     count = len(forest.estimators_)
     trees = _scikit_learn_trees(forest, lambda tree: tree.value[:, 0, 1] / count)
-    return _joined(trees, bias=0.0, is_margin=False)
+    return _join(trees, bias=0.0, is_margin=False)
 
 
 def from_isolation_forest(forest: Any) -> Trees:
-    # Its measure is 2 to the power of minus the mean depth, in units of the usual depth. The log
-    # of that over its limit is a sum over the trees, and so a margin.
-    per_level = -np.log(2) / (len(forest.estimators_) * _usual_depth(forest.max_samples_))
+    # The anomaly score is 2 ** -(mean depth / expected depth). The log of its ratio to the limit is
+    # a sum over the trees, so it can be stored as a margin.
+    per_level = -np.log(2) / (len(forest.estimators_) * _expected_depth(forest.max_samples_))
 
     def values(tree: Any) -> Any:
-        return per_level * (tree.compute_node_depths() - 1 + _usual_depth(tree.n_node_samples))
+        return per_level * (tree.compute_node_depths() - 1 + _expected_depth(tree.n_node_samples))
 
     bias = -float(np.log(-forest.offset_))
-    return _joined(_scikit_learn_trees(forest, values), bias, is_margin=True)
+    return _join(_scikit_learn_trees(forest, values), bias, is_margin=True)
 
 
 def _scikit_learn_trees(forest: Any, values: Callable[[Any], Array]) -> list[_Tree]:
@@ -55,8 +55,8 @@ def _scikit_learn_trees(forest: Any, values: Callable[[Any], Array]) -> list[_Tr
     ]
 
 
-def _usual_depth(rows: Any) -> Array:
-    """Of a random tree over this many rows."""
+def _expected_depth(rows: Any) -> Array:
+    """Return the expected path length in a random tree over this many rows."""
     harmonic = np.log(np.maximum(rows - 1, 1)) + np.euler_gamma
     return np.asarray(np.where(rows > 2, 2 * harmonic - 2 * (rows - 1) / rows, rows - 1))
 
@@ -76,12 +76,12 @@ def from_xgboost(classifier: Any) -> Trees:
         for tree in learner["gradient_booster"]["model"]["trees"]
     ]
     prior = float(learner["learner_model_param"]["base_score"].strip("[]"))
-    return _joined(trees, bias=float(np.log(prior / (1 - prior))), is_margin=True)
+    return _join(trees, bias=float(np.log(prior / (1 - prior))), is_margin=True)
 
 
 def from_lightgbm(classifier: Any) -> Trees:
     dumped = classifier.booster_.dump_model()["tree_info"]
-    return _joined([_lightgbm_tree(tree["tree_structure"]) for tree in dumped], 0.0, is_margin=True)
+    return _join([_lightgbm_tree(tree["tree_structure"]) for tree in dumped], 0.0, is_margin=True)
 
 
 def _lightgbm_tree(root: dict[str, Any]) -> _Tree:
@@ -90,7 +90,7 @@ def _lightgbm_tree(root: dict[str, Any]) -> _Tree:
         if "leaf_value" in node:
             rows.append((LEAF, 0.0, LEAF, LEAF, False, node["leaf_value"]))
             continue
-        # A split on a feature that was never missing in training takes NaN for zero.
+        # A split on a feature that was never missing in training treats NaN as zero.
         saw_missing = node["missing_type"] == "NaN"
         missing_left = node["default_left"] if saw_missing else node["threshold"] >= 0
         left = len(nodes)
@@ -101,7 +101,7 @@ def _lightgbm_tree(root: dict[str, Any]) -> _Tree:
 
 
 def _rounded_down(thresholds: Array) -> Array:
-    """The largest float32 not above each, which divides float32 values in just the same way."""
+    """Round each threshold down to a float32, which splits float32 values in the same way."""
     limit = np.finfo(np.float32).max
     nearest = thresholds.clip(-limit, limit).astype(np.float32)
     too_high = nearest > thresholds
@@ -109,7 +109,7 @@ def _rounded_down(thresholds: Array) -> Array:
     return np.asarray(nearest)
 
 
-def _joined(trees: list[_Tree], bias: float, is_margin: bool) -> Trees:
+def _join(trees: list[_Tree], bias: float, is_margin: bool) -> Trees:
     sizes = [len(tree.left) for tree in trees]
     roots = np.cumsum([0, *sizes[:-1]])
 

@@ -1,1 +1,1 @@
-"""Simulated attacks, and the harmless traffic that resembles them, as flows. Nothing is sent."""
+"""Simulate the flows of attacks, and of harmless traffic that resembles them. Nothing is sent."""

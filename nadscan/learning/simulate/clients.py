@@ -1,4 +1,4 @@
-"""Harmless clients that reach many hosts or many ports, as scanners do."""
+"""Simulate harmless clients that reach many hosts or many ports, as scanners do."""
 
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ _TRACEROUTE_PORT = 33434  # Assigned by IANA.
 
 
 def browsing(rng: Distributions, hosts: Hosts) -> Episode:
-    """From one busy desktop to a whole office behind a proxy or NAT."""
+    """Simulate web browsing, from one busy desktop up to a whole office behind a proxy or NAT."""
     count = rng.size(200, 20_000)
     servers = hosts.clustered(max(count // rng.size(2, 30), 20), max_per_subnet=30)
     failing = rng.scale(0.002, 0.25)
@@ -25,12 +25,12 @@ def browsing(rng: Distributions, hosts: Hosts) -> Episode:
     )
     times_s = rng.arrivals(count, rng.scale(0.2, 500))
     targets = servers[rng.popular(len(servers), count)]
-    port = rng.one_of({443: 4, 80: 1})
+    port = rng.weighted({443: 4, 80: 1})
     return harmless(ways.build(rng, times_s, hosts.insider(), targets, port, mix))
 
 
 def gateway(rng: Distributions, hosts: Hosts) -> Episode:
-    """All that the people behind one NAT do, at the same time."""
+    """Simulate several kinds of client at once behind one NAT address."""
     behind = replace(hosts, gateway=hosts.insider())
     others = (relay, file_sharing, choosing_a_server, traceroute, call_setup, file_transfer)
     parts = [browsing, *(make for make in others if rng.happens(0.6))]
@@ -38,7 +38,7 @@ def gateway(rng: Distributions, hosts: Hosts) -> Episode:
 
 
 def cut_off(rng: Distributions, hosts: Hosts) -> Episode:
-    """A client whose uplink is down or filtered, or whose old connections have been forgotten."""
+    """A client's uplink is down or filtered, or its old connections have been forgotten."""
     servers = hosts.clustered(rng.size(10, 160), max_per_subnet=8)
     count = int(len(servers) * rng.scale(1, 30))
     failure = rng.any_of(
@@ -52,7 +52,7 @@ def cut_off(rng: Distributions, hosts: Hosts) -> Episode:
 
 
 def relay(rng: Distributions, hosts: Hosts) -> Episode:
-    """A resolver, a mail server or the like, which asks thousands of others on one port."""
+    """A resolver, a mail server or the like contacts thousands of others on one port."""
     count = rng.size(300, 15_000)
     servers = hosts.clustered(count // rng.size(1, 10), max_per_subnet=4)
     failing = rng.scale(0.01, 0.5)
@@ -67,17 +67,17 @@ def relay(rng: Distributions, hosts: Hosts) -> Episode:
 
 
 def file_sharing(rng: Distributions, hosts: Hosts) -> Episode:
-    """Many peers, most of them gone. Some keep the program's default port."""
+    """A client tries many peers, most of them offline. Some use the program's default port."""
     peers = hosts.scattered(rng.size(50, 6000))
-    ports = rng.numbers.integers(1025, 65536, len(peers))
+    ports = rng.numpy.integers(1025, 65536, len(peers))
     ports[rng.mask(rng.share(0.05, 0.7), len(peers))] = rng.size(1025, 65535)
-    gone, source = rng.share(0.3, 0.97), hosts.insider()
+    down, source = rng.share(0.3, 0.97), hosts.insider()
     batches = []
     for mix, src_ports in (
-        ({ways.SYN_RETRIED: gone, ways.SYN_REFUSED: gone / 5, ways.SESSION: 1 - gone}, None),
-        ({ways.UDP_RETRIED: gone, ways.UDP_ANSWERED: 1 - gone}, rng.size(1025, 65535)),
+        ({ways.SYN_RETRIED: down, ways.SYN_REFUSED: down / 5, ways.SESSION: 1 - down}, None),
+        ({ways.UDP_RETRIED: down, ways.UDP_ANSWERED: 1 - down}, rng.size(1025, 65535)),
     ):
-        picks = rng.numbers.integers(0, len(peers), int(len(peers) * rng.scale(0.5, 3)))
+        picks = rng.numpy.integers(0, len(peers), int(len(peers) * rng.scale(0.5, 3)))
         times_s = rng.arrivals(len(picks), rng.scale(0.3, 100))
         batches.append(ways.build(rng, times_s, source, peers[picks], ports[picks], mix, src_ports))
     return harmless(concat_flows(batches))
@@ -99,10 +99,10 @@ def choosing_a_server(rng: Distributions, hosts: Hosts) -> Episode:
 
 
 def monitoring(rng: Distributions, hosts: Hosts) -> Episode:
-    """A poller asks the same hosts, nearly all of them up, round after round."""
+    """A poller checks the same hosts in every round, and nearly all of them are up."""
     count, down = rng.size(10, 400), rng.share(0, 0.12)
     spread = rng.scale(1 if count < 130 else 2, 4)  # Hosts seldom fill most of a subnet.
-    watched = rng.numbers.permutation(hosts.adjacent(int(count * spread)))[:count]
+    watched = rng.numpy.permutation(hosts.adjacent(int(count * spread)))[:count]
     handshake = rng.any_of(ways.HALF_OPEN, ways.EMPTY_SESSION)  # A load balancer's check.
     service, mix = rng.any_of(
         (ways.ECHO, {ways.PING_ANSWERED: 1 - down, ways.PING_IGNORED: down}),
@@ -119,7 +119,7 @@ def monitoring(rng: Distributions, hosts: Hosts) -> Episode:
 
 
 def deployment(rng: Distributions, hosts: Hosts) -> Episode:
-    """Backups, inventories and updates reach every host of a subnet, and have work to do there."""
+    """Backups, inventories and updates reach every host of a subnet, and exchange real data."""
     count, down = rng.size(20, 500), rng.share(0, 0.1)
     work = replace(ways.SESSION, src_packets=(10, 500), dst_packets=(10, 500), src_size=(100, 1400))
     targets = np.tile(hosts.adjacent(count), rng.size(1, 4))
@@ -133,16 +133,9 @@ def traceroute(rng: Distributions, hosts: Hosts) -> Episode:
     probes, runs = rng.size(15, 96), rng.size(1, 12)
     run, probe = np.divmod(np.arange(probes * runs), probes)
     times_s = rng.arrivals(len(run), rng.scale(0.2, 500)) + run * rng.scale(1, 300)
-    way = {rng.any_of(ways.UDP_EMPTY, ways.UDP_IGNORED): 1.0}
-    flows = ways.build(
-        rng,
-        times_s,
-        source,
-        targets[run % len(targets)],
-        _TRACEROUTE_PORT + probe,
-        way,
-        rng.tool_ports(len(run)),
-    )
+    mix = {rng.any_of(ways.UDP_EMPTY, ways.UDP_IGNORED): 1.0}
+    ports, src_ports = _TRACEROUTE_PORT + probe, rng.tool_ports(len(run))
+    flows = ways.build(rng, times_s, source, targets[run % len(targets)], ports, mix, src_ports)
     routers = hosts.scattered(probes // 3)
     errors = ways.build(
         rng, times_s[: len(routers)], routers, source, ways.TIME_EXCEEDED, {ways.ICMP_ERROR: 1}
@@ -151,7 +144,7 @@ def traceroute(rng: Distributions, hosts: Hosts) -> Episode:
 
 
 def call_setup(rng: Distributions, hosts: Hosts) -> Episode:
-    """Looking for a way through the other side's NAT, on one high port after another."""
+    """A call tries one high port after another to get through the other side's NAT."""
     count = rng.size(8, 120)
     ports = rng.any_of(rng.client_ports(count), rng.size(2000, 60_000) + np.arange(count) % 40)
     mix = {ways.UDP_RETRIED: 1, ways.UDP_SESSION: rng.scale(0.01, 2)}
@@ -172,7 +165,7 @@ def file_transfer(rng: Distributions, hosts: Hosts) -> Episode:
 
 
 def many_services(rng: Distributions, hosts: Hosts) -> Episode:
-    """A desktop and its domain controller, or a poller and a host that runs everything."""
+    """A client uses many services of one host, as a poller or a domain member does."""
     ports = np.array([rng.service_port() for _ in range(rng.size(4, 14))])
     count = rng.size(30, 3000)
     way = rng.any_of(ways.SESSION, ways.EMPTY_SESSION, ways.SYN_RETRIED, ways.SYN_REFUSED)
@@ -182,26 +175,26 @@ def many_services(rng: Distributions, hosts: Hosts) -> Episode:
 
 
 def announcements(rng: Distributions, hosts: Hosts) -> Episode:
-    """Discovery by multicast and broadcast, which no single host answers."""
+    """Hosts send discovery messages by multicast and broadcast, which no single host answers."""
     count = rng.size(50, 5000)
-    groups = IPV4_PREFIX | 239 << 24 | rng.numbers.integers(0, 255, rng.size(1, 200))
+    groups = IPV4_PREFIX | 239 << 24 | rng.numpy.integers(0, 255, rng.size(1, 200))
     senders = hosts.adjacent(rng.size(1, 400))
     ports = np.array([rng.service_port() for _ in range(rng.size(1, 60))])
     service, way = rng.any_of(
-        (rng.numbers.choice(ports, count), ways.UDP_RETRIED),
+        (rng.numpy.choice(ports, count), ways.UDP_RETRIED),
         (np.full(count, ways.UNREACHABLE), replace(ways.ICMP_ERROR, src_packets=(1, 5))),
     )
     times_s = rng.arrivals(count, rng.scale(0.1, 200))
-    sources, targets = (rng.numbers.choice(pool, count) for pool in (senders, groups))
+    sources, targets = (rng.numpy.choice(pool, count) for pool in (senders, groups))
     return harmless(ways.build(rng, times_s, sources, targets, service, {way: 1}))
 
 
 def neighbour_discovery(rng: Distributions, hosts: Hosts) -> Episode:
-    """A router looks for each host of its segment, and many logs file the answers elsewhere."""
+    """A router looks for each host of its segment. Many logs record the answers separately."""
     # Hosts that choose their own IPv6 addresses do not look like neighbours.
     known = rng.any_of(hosts.adjacent, hosts.scattered)(rng.size(20, 5000))
     rounds = rng.any_of(1.0, rng.scale(1, 5))  # After a restart it asks for each just once.
-    targets = rng.numbers.permutation(np.resize(known, int(len(known) * rounds)))
+    targets = rng.numpy.permutation(np.resize(known, int(len(known) * rounds)))
     size, answered = rng.any_of((0, 0), (16, 32)), rng.any_of(0.0, rng.share(0, 1))
     asked = replace(ways.PING_IGNORED, src_packets=(1, rng.size(1, 30)), src_size=size)
     mix = {asked: 1 - answered, replace(asked, dst_packets=(1, 1), dst_size=size): answered}

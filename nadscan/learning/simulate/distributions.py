@@ -1,4 +1,4 @@
-"""Random numbers in the shapes that traffic has."""
+"""Draw random sizes, arrival times and ports that are distributed as in real traffic."""
 
 from collections.abc import Mapping
 from typing import TypeVar
@@ -16,62 +16,62 @@ SERVICE_PORTS = _ALL_PORTS[is_service_port(_ALL_PORTS)]
 
 class Distributions:
     def __init__(self, *seed: int) -> None:
-        self.numbers = np.random.default_rng(seed)
+        self.numpy = np.random.default_rng(seed)
 
     def happens(self, probability: float) -> bool:
-        return self.numbers.random() < probability
+        return self.numpy.random() < probability
 
     def mask(self, probability: float, count: int) -> Array:
-        return self.numbers.random(count) < probability
+        return self.numpy.random(count) < probability
 
-    def one_of(self, weights: Mapping[Option, float]) -> Option:
+    def weighted(self, weights: Mapping[Option, float]) -> Option:
         shares = np.array(list(weights.values())) / sum(weights.values())
-        return list(weights)[self.numbers.choice(len(shares), p=shares)]
+        return list(weights)[self.numpy.choice(len(shares), p=shares)]
 
     def any_of(self, *options: Option) -> Option:
-        return options[self.numbers.integers(len(options))]
+        return options[self.numpy.integers(len(options))]
 
     def share(self, low: float, high: float) -> float:
-        return self.numbers.uniform(low, high)
+        return self.numpy.uniform(low, high)
 
     def scale(self, low: float, high: float) -> float:
-        """Every order of magnitude in the range is as likely as the next."""
+        """Draw log-uniformly: every order of magnitude in the range is equally likely."""
         return float(self.scales(low, high, 1)[0])
 
     def scales(self, low: float, high: float, count: int) -> Array:
-        return np.exp(self.numbers.uniform(np.log(low), np.log(high), count))
+        return np.exp(self.numpy.uniform(np.log(low), np.log(high), count))
 
     def size(self, low: int, high: int) -> int:
         return int(self.scale(low, high + 1))
 
     def popular(self, choices: int, count: int) -> Array:
-        """Picks from 0 to `choices` - 1, of which the first few come up far more often."""
-        return (choices * self.numbers.random(count) ** self.share(1, 4)).astype(np.int64)
+        """Draw indices below `choices`, of which the first few come up far more often."""
+        return (choices * self.numpy.random(count) ** self.share(1, 4)).astype(np.int64)
 
     def arrivals(self, count: int, per_s: float) -> Array:
-        """Times in seconds from zero: evenly paced, at random, or in bursts."""
+        """Draw times in seconds from zero: evenly paced, at random, or in bursts."""
         burst = self.size(3, 30)
         gaps = self.any_of(
-            self.numbers.uniform(0.9, 1.1, count),
-            self.numbers.exponential(1, count),
+            self.numpy.uniform(0.9, 1.1, count),
+            self.numpy.exponential(1, count),
             np.where(np.arange(count) % burst == 0, burst, 0.002),
         )
         return np.asarray(np.cumsum(gaps) / per_s)
 
     def client_ports(self, count: int) -> Array:
-        """As an operating system hands them out: counting up, or at random."""
-        first = self.one_of({FIRST_CLIENT_PORT: 5, 49152: 4, 1025: 1})
+        """Draw source ports as an operating system assigns them: counting up, or at random."""
+        first = self.weighted({FIRST_CLIENT_PORT: 5, 49152: 4, 1025: 1})
         if self.happens(0.5):
-            return self.numbers.integers(first, 65536, count)
+            return self.numpy.integers(first, 65536, count)
         return np.asarray(first + (self.size(1, 9000) + np.arange(count)) % (65536 - first))
 
     def tool_ports(self, count: int) -> Array:
-        """Source ports of a program that writes its own packets, and often keeps to one."""
+        """Draw the source ports of a tool that crafts its own packets and often uses just one."""
         if self.happens(0.5):
-            return np.full(count, self.numbers.integers(1025, 65536))
+            return np.full(count, self.numpy.integers(1025, 65536))
         return self.client_ports(count)
 
     def service_port(self) -> int:
         favourite = self.any_of(21, 22, 23, 25, 135, 139, 161, 445, 1433, 3306, 3389, 5060, 8080)
-        other_service = int(self.numbers.choice(SERVICE_PORTS))
-        return self.one_of({favourite: 5, other_service: 2, self.size(1025, 65535): 3})
+        other_service = int(self.numpy.choice(SERVICE_PORTS))
+        return self.weighted({favourite: 5, other_service: 2, self.size(1025, 65535): 3})

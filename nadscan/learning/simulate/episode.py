@@ -1,4 +1,4 @@
-"""A stretch of simulated traffic, and what a model is to learn from each of its flows."""
+"""Label the flows of an episode (one simulated activity) with what a model should learn."""
 
 from dataclasses import dataclass
 
@@ -17,17 +17,17 @@ CLASSES: tuple[str, ...] = (
 )
 HARMLESS, PORT_SCAN, HOST_SWEEP, FLOOD, REFLECTION, PASSWORD_GUESSING = range(len(CLASSES))
 NOT_LEARNT = -1
-BACKDROP = -2  # Of another attack than the one to learn. A scene makes it NOT_LEARNT.
+BACKDROP = -2  # Part of an attack other than the one to learn. A scene makes it NOT_LEARNT.
 
 # Windows look only backwards, so an attack's first flows are no different from harmless ones.
 # Teaching them as attacks would teach false alarms. Incidents collect them afterwards.
-_INNOCENT_UNTIL = 0.4
+_HARMLESS_UNTIL = 0.4
 
 
 @dataclass(frozen=True)
 class Episode:
     flows: Flows  # Times count from zero.
-    targets: Array  # A place in CLASSES, NOT_LEARNT or BACKDROP.
+    targets: Array  # Each is an index into CLASSES, NOT_LEARNT or BACKDROP.
 
     def only_learning(self, which: Array) -> "Episode":
         return Episode(self.flows, np.where(which, self.targets, NOT_LEARNT))
@@ -38,6 +38,6 @@ def harmless(flows: Flows) -> Episode:
 
 
 def attack(flows: Flows, target: int, progress: Array) -> Episode:
-    """`progress` reaches 1 at the flow from which an onlooker could be sure of the attack."""
-    stages = [progress < _INNOCENT_UNTIL, progress < 1]
+    """Label an attack. `progress` reaches 1 at the flow from which an observer could be sure."""
+    stages = [progress < _HARMLESS_UNTIL, progress < 1]
     return Episode(flows, np.select(stages, [HARMLESS, NOT_LEARNT], target))

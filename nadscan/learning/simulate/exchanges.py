@@ -1,4 +1,4 @@
-"""The ways that one flow can go, and the building of flows from them."""
+"""Define the ways in which one flow can go, such as a refused SYN, and build flows from them."""
 
 from dataclasses import dataclass, replace
 
@@ -13,7 +13,7 @@ Range = tuple[float, float]
 _NONE, _ONE = (0, 0), (1, 1)
 
 ECHO, ECHO_REPLY, TIMESTAMP, UNREACHABLE, TIME_EXCEEDED = 8, 0, 13, 3, 11
-SOLICITATION = 10  # IPv4's, for routers. To the features it is the same as IPv6's for neighbours.
+SOLICITATION = 10  # IPv4 router solicitation. The features treat IPv6 neighbour solicitation alike.
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def build(
     mix: dict[Exchange, float],
     src_ports: Array | int | None = None,
 ) -> Flows:
-    """A flow at each time, going one of the ways in `mix`, which gives their weights.
+    """Build a flow at each time, drawing its exchange by the weights in `mix`.
 
     For ICMP the service is the message type.
     """
@@ -75,9 +75,9 @@ def build(
     flows["src_low"], flows["dst_low"], flows["dst_port"] = source, target, service
     flows["src_port"] = rng.client_ports(count) if src_ports is None else src_ports
     weights = np.array(list(mix.values()))
-    picks = rng.numbers.choice(len(mix), count, p=weights / weights.sum())
-    for number, exchange in enumerate(mix):
-        _fill(flows, np.flatnonzero(picks == number), exchange, rng)
+    picks = rng.numpy.choice(len(mix), count, p=weights / weights.sum())
+    for index, exchange in enumerate(mix):
+        _fill(flows, np.flatnonzero(picks == index), exchange, rng)
     set_icmp_ports(flows, is_icmp(flows), flows["dst_port"].copy(), np.zeros(count, np.int32))
     return flows
 
@@ -97,7 +97,7 @@ def _fill(flows: Flows, rows: Array, exchange: Exchange, rng: Distributions) -> 
 
 
 def stream(rng: Distributions, flows: Flows, packets: Array, per_s: Array) -> Flows:
-    """Stretch flows, in place, to this many packets from the source at these rates."""
+    """Lengthen the flows, in place, to this many packets from the source at these rates."""
     growth = packets / flows["src_packets"]
     reply_share = rng.scales(0.05, 1, len(flows))
     for column in ("src_packets", "src_bytes"):

@@ -1,4 +1,4 @@
-"""Addresses for simulated hosts. Features see only which are equal and which are neighbours."""
+"""Draw addresses for simulated hosts. Features see only which are equal and which are adjacent."""
 
 from dataclasses import dataclass
 
@@ -27,25 +27,28 @@ class Hosts:
         return int(self.scattered(1)[0])
 
     def insider(self) -> int:
-        """As often as not a real host, whose own traffic then shares the windows."""
+        """Return a local host. Half the time it is a real one, whose traffic shares the windows."""
         if self.gateway:
             return self.gateway
         if len(self.real) and self.rng.happens(0.5):
-            return int(self.rng.numbers.choice(self.real))
+            return int(self.rng.numpy.choice(self.real))
         return self.one()
 
     def scattered(self, count: int) -> Array:
-        numbers = self.rng.numbers
-        subnets = numbers.integers(1 << 16, 224 << 16, count)
-        return np.asarray(IPV4_PREFIX | subnets << 8 | numbers.integers(1, 255, count))
+        subnets = self.rng.numpy.integers(1 << 16, 224 << 16, count)
+        return np.asarray(IPV4_PREFIX | subnets << 8 | self.rng.numpy.integers(1, 255, count))
+
+    def recurring(self, count: int) -> Array:
+        """Draw scattered addresses, of which a few come up again and again."""
+        return np.asarray(self.scattered(count)[self.rng.popular(count, count)])
 
     def adjacent(self, count: int) -> Array:
-        places = np.arange(count) + (0 if self.rng.happens(0.7) else self.rng.size(1, 200))
-        subnets, hosts = np.divmod(places, _SUBNET_HOSTS)
+        offsets = np.arange(count) + (0 if self.rng.happens(0.7) else self.rng.size(1, 200))
+        subnets, hosts = np.divmod(offsets, _SUBNET_HOSTS)
         return np.asarray((self.one() & ~0xFFFF) + (subnets << 8) + hosts + 1)
 
     def clustered(self, count: int, max_per_subnet: int) -> Array:
-        """As the servers of content networks are: several in each of many subnets."""
+        """Draw several addresses in each of many subnets, like a content network's servers."""
         subnets = self.scattered(count // self.rng.size(1, max_per_subnet) + 1) & ~0xFF
-        hosts = self.rng.numbers.integers(1, 255, count)
-        return np.asarray(self.rng.numbers.choice(subnets, count) | hosts)
+        hosts = self.rng.numpy.integers(1, 255, count)
+        return np.asarray(self.rng.numpy.choice(subnets, count) | hosts)

@@ -13,7 +13,7 @@ from nadscan.learning.simulate.episode import HOST_SWEEP, PORT_SCAN, Episode, at
 from nadscan.learning.simulate.exchanges import Exchange
 from nadscan.learning.simulate.hosts import Hosts
 
-# What each technique meets at a closed, a filtered and an open port, and how common it is.
+# Each technique's exchange at a closed, a filtered and an open port, and its weight.
 _TECHNIQUES = {
     (ways.SYN_REFUSED, ways.SYN_IGNORED, ways.HALF_OPEN): 8,
     (ways.SYN_REFUSED, ways.SYN_RETRIED, ways.EMPTY_SESSION): 3,
@@ -26,73 +26,67 @@ _MAX_FLOWS, _SURE_AT_PORTS = 30_000, 22
 
 
 def port_scan(rng: Distributions, hosts: Hosts) -> Episode:
-    closed, filtered, listening = rng.one_of(_TECHNIQUES)
+    closed, filtered, listening = rng.weighted(_TECHNIQUES)
     count = rng.size(25, 300) if rng.happens(0.4) else rng.size(300, _MAX_FLOWS)
     ports, favours_services = _ports(rng, count)
-    # Calls, games and traceroute also try dozens of high UDP ports in vain.
+    # Calls, games and traceroute also send unanswered probes to dozens of high UDP ports.
     sure_at = 18 if favours_services else 200 if closed.protocol == UDP else _SURE_AT_PORTS
 
     targets = hosts.adjacent(1 if rng.happens(0.7) else rng.size(2, 254))
     ports = ports[: _MAX_FLOWS // len(targets)]
     filtered_share = rng.any_of(0.0, 1.0, rng.share(0, 1))
-    tries = rng.one_of({1: 3, 2: 2, 3: 0.5}) if filtered_share > 0.5 else 1
+    tries = rng.weighted({1: 3, 2: 2, 3: 0.5}) if filtered_share > 0.5 else 1
     tried, target = np.divmod(np.arange(len(ports) * tries * len(targets)), len(targets))
     tried //= tries
     per_s = rng.scale(1 / 70, 2) if rng.happens(0.3) else rng.scale(2, 300_000)
 
     mix = {closed: 1 - filtered_share, filtered: filtered_share}
     mix[listening] = mix.get(listening, 0) + min(rng.scale(1, 25) / len(ports), 0.25)
-    flows = ways.build(
-        rng,
-        rng.arrivals(len(tried), max(per_s, tries / 70) * len(targets)),
-        hosts.insider(),
-        targets[target],
-        ports[tried],
-        mix,
-        rng.tool_ports(len(tried)),
-    )
-    # Across many hosts, the first ports are a sweep, and so not harmless either.
+    times_s = rng.arrivals(len(tried), max(per_s, tries / 70) * len(targets))
+    source, src_ports = hosts.insider(), rng.tool_ports(len(tried))
+    flows = ways.build(rng, times_s, source, targets[target], ports[tried], mix, src_ports)
     progress = (tried + 1) / sure_at
-    # But they put something in their packets, or else keep to the clients' range.
-    is_telling = (flows["src_bytes"] == 0) & (flows["dst_port"] < FIRST_CLIENT_PORT)
-    if is_telling.any():
-        progress = np.maximum(progress, np.minimum((tried + 1) / _SURE_AT_PORTS, 0.5 + is_telling))
+    # Harmless UDP probes carry a payload, or else stay within the client port range.
+    is_suspect = (flows["src_bytes"] == 0) & (flows["dst_port"] < FIRST_CLIENT_PORT)
+    if is_suspect.any():
+        progress = np.maximum(progress, np.minimum((tried + 1) / _SURE_AT_PORTS, 0.5 + is_suspect))
+    # Across many hosts, the first ports are a sweep, so they are not labelled harmless.
     return attack(flows, PORT_SCAN, progress.clip(0.5) if len(targets) > 8 else progress)
 
 
 def _ports(rng: Distributions, count: int) -> tuple[Array, bool]:
-    """The ports in the order tried, and whether many of them are well-known ones."""
-    numbers = rng.numbers
-    plan = rng.one_of({"likeliest": 5, "system": 2, "from the first": 2, "all": 2, "range": 3})
+    """Return the ports in the order tried, and whether many of them are well known."""
+    random = rng.numpy
+    plan = rng.weighted({"likeliest": 5, "system": 2, "from the first": 2, "all": 2, "range": 3})
     if plan == "likeliest":
-        known = numbers.permutation(SERVICE_PORTS)[: int(count * rng.share(0.15, 0.8))]
+        known = random.permutation(SERVICE_PORTS)[: int(count * rng.share(0.15, 0.8))]
         others = rng.scales(1024, 65536, count - len(known)).astype(np.int64)
-        return numbers.permutation(np.union1d(known, others)), True
+        return random.permutation(np.union1d(known, others)), True
     if plan == "system":
-        return numbers.permutation(min(count, 1023)) + 1, True
+        return random.permutation(min(count, 1023)) + 1, True
     if plan == "all":
-        return numbers.permutation(65535)[:count] + 1, False
-    first = 1 if plan == "from the first" else int(numbers.integers(1024, 65536 - count))
+        return random.permutation(65535)[:count] + 1, False
+    first = 1 if plan == "from the first" else int(random.integers(1024, 65536 - count))
     ports = first + np.arange(count)
-    return (ports if rng.happens(0.5) else numbers.permutation(ports)), first == 1 and count < 5000
+    return (ports if rng.happens(0.5) else random.permutation(ports)), first == 1 and count < 5000
 
 
 def host_sweep(rng: Distributions, hosts: Hosts) -> Episode:
-    """Through a range of addresses, in order or shuffled."""
+    """A scanner goes through a range of addresses, in order or shuffled."""
     count = rng.any_of(rng.size(25, 254), 254, rng.size(254, 5000))
     targets = hosts.adjacent(count)
     if rng.happens(0.4):
-        targets = rng.numbers.permutation(targets)
+        targets = rng.numpy.permutation(targets)
     subnets = len(np.unique(targets >> 8))
     is_spread = len(np.unique(targets[:40] >> 8)) > 2
     sure_at = 20 * (min(subnets, 4) if is_spread else 1)
 
     source, alive = hosts.insider(), rng.any_of(0.02, rng.share(0, 0.6))
     per_s = rng.scale(1 / 70, 2) if rng.happens(0.25) else rng.scale(2, 300_000)
-    tries = rng.one_of({1: 3, 2: 1})
+    tries = rng.weighted({1: 3, 2: 1})
     tried = np.arange(count * tries) // tries
     times_s = rng.arrivals(len(tried), max(per_s, sure_at / 1500) * tries)
-    probes = [_probe(rng, alive) for _ in range(rng.one_of({1: 6, 2: 1, 4: 2}))]
+    probes = [_probe(rng, alive) for _ in range(rng.weighted({1: 6, 2: 1, 4: 2}))]
     batches = [
         ways.build(rng, times_s, source, targets[tried], service, mix, rng.tool_ports(len(tried)))
         for service, mix in probes
@@ -101,7 +95,7 @@ def host_sweep(rng: Distributions, hosts: Hosts) -> Episode:
 
 
 def full_subnet(rng: Distributions, hosts: Hosts) -> Episode:
-    """Every address answers, as behind a proxy or a tarpit. Only the lack of gaps is telling."""
+    """Every address answers, as behind a proxy or a tarpit. Only the lack of gaps shows a sweep."""
     count = 254
     service, way = rng.any_of(
         (ways.ECHO, ways.PING_ANSWERED),
@@ -116,41 +110,34 @@ def full_subnet(rng: Distributions, hosts: Hosts) -> Episode:
 
 
 def worm(rng: Distributions, hosts: Hosts) -> Episode:
-    """Across the internet at random, where few answer."""
+    """A host probes random addresses across the internet, and few of them answer."""
     service, mix = _probe(rng, alive=rng.share(0, 0.08))
-    # File sharing and a cut uplink also leave many strangers silent, so it takes more to be sure.
-    is_telling = next(iter(mix)).protocol == TCP and service not in EVERYDAY_PORTS
-    sure_at = 120 if is_telling else 400
+    # File sharing and a dead uplink also leave many flows unanswered, so being sure takes longer.
+    is_suspect = next(iter(mix)).protocol == TCP and service not in EVERYDAY_PORTS
+    sure_at = 120 if is_suspect else 400
     count = rng.size(sure_at * 2, 10_000)
     times_s = rng.arrivals(count, rng.scale(0.3, 5000))
-    flows = ways.build(
-        rng,
-        times_s,
-        hosts.insider(),
-        hosts.scattered(count),
-        service,
-        mix,
-        rng.tool_ports(count),
-    )
+    source, targets = hosts.insider(), hosts.scattered(count)
+    flows = ways.build(rng, times_s, source, targets, service, mix, rng.tool_ports(count))
     return attack(flows, HOST_SWEEP, np.arange(count) / sure_at)
 
 
 def _probe(rng: Distributions, alive: float) -> tuple[int, dict[Exchange, float]]:
-    """A service to ask for, and how the asking goes."""
-    kind = rng.one_of({"ping": 3, "syn": 5, "ack": 0.5, "udp": 2.5})
+    """Choose a service to probe and the mix of exchanges."""
+    kind = rng.weighted({"ping": 3, "syn": 5, "ack": 0.5, "udp": 2.5})
     if kind == "ping":
-        question = rng.one_of({ways.ECHO: 4, ways.TIMESTAMP: 1})
+        icmp_type = rng.weighted({ways.ECHO: 4, ways.TIMESTAMP: 1})
         size = rng.any_of((0, 0), (1, 64))
         ignored = replace(ways.PING_IGNORED, src_size=size)
         answered = replace(ways.PING_ANSWERED, src_size=size, dst_size=size)
-        return question, {ignored: 1 - alive, answered: alive}
+        return icmp_type, {ignored: 1 - alive, answered: alive}
     port = rng.any_of(*EVERYDAY_PORTS) if rng.happens(0.25) else rng.service_port()
     if kind == "udp":
         ignored = rng.any_of(ways.UDP_IGNORED, ways.UDP_RETRIED, ways.UDP_BURST, ways.UDP_EMPTY)
         return port, {ignored: 1 - alive / 3, ways.UDP_ANSWERED: alive / 3}
     if kind == "ack":
         return port, {ways.ACK_IGNORED: 1 - alive, ways.ACK_RESET: alive}
-    if alive > 0.3 and rng.happens(0.4):  # On its own segment, ARP spares it the empty ones.
+    if alive > 0.3 and rng.happens(0.4):  # On a LAN, ARP stops probes to absent hosts.
         alive = 1
     listening = alive * rng.share(0, 0.6)
     return port, {

@@ -28,7 +28,7 @@ _Maker = Callable[[Distributions, Hosts], Episode]
 
 def scan_and_flood(rng: Distributions, hosts: Hosts) -> Episode:
     flood = floods.flood_of_flows(rng, hosts)
-    # From a single source, a spray over many ports would be more of the scan.
+    # From a single source, a spray over many ports would look like more of the scan.
     flood.flows["dst_port"] = flood.flows["dst_port"][0]
     return _after_a_scan(rng, hosts, flood)
 
@@ -39,22 +39,22 @@ def scan_and_guess(rng: Distributions, hosts: Hosts) -> Episode:
 
 def _after_a_scan(rng: Distributions, hosts: Hosts, attack: Episode) -> Episode:
     scan = (scans.port_scan if rng.happens(0.8) else scans.host_sweep)(rng, hosts)
-    flows, visit = attack.flows, scan.flows[rng.numbers.integers(len(scan.flows))]
-    flows["src_low"], flows["dst_low"] = visit["src_low"], visit["dst_low"]
-    flows["start_us"] += visit["start_us"] + int(rng.scale(0.1, 3000) * SECOND_US)
-    # Its first flows could as well be the scan's, so they are no examples of harmless ones.
+    flows, probe = attack.flows, scan.flows[rng.numpy.integers(len(scan.flows))]
+    flows["src_low"], flows["dst_low"] = probe["src_low"], probe["dst_low"]
+    flows["start_us"] += probe["start_us"] + int(rng.scale(0.1, 3000) * SECOND_US)
+    # The attack's first flows could equally be the scan's, so they are not labelled harmless.
     targets = np.where(attack.targets == HARMLESS, NOT_LEARNT, attack.targets)
-    # Of the scan, only what goes on beside the attack is not learnt from other episodes too.
-    is_beside = (scan.flows["start_us"] > flows["start_us"].min()) & (scan.targets != HARMLESS)
-    is_beside &= rng.mask(min(0.3 * len(flows) / len(is_beside), 0.3), len(is_beside))
+    # Learn only scan flows that overlap the attack, because other episodes teach the rest.
+    overlaps = (scan.flows["start_us"] > flows["start_us"].min()) & (scan.targets != HARMLESS)
+    overlaps &= rng.mask(min(0.3 * len(flows) / len(overlaps), 0.3), len(overlaps))
     return Episode(
         concat_flows([scan.flows, flows]),
-        np.append(np.where(is_beside, scan.targets, BACKDROP), targets),
+        np.append(np.where(overlaps, scan.targets, BACKDROP), targets),
     )
 
 
 def one_way_tap(rng: Distributions, hosts: Hosts) -> Episode:
-    """Harmless traffic of which the sensor sees only one direction."""
+    """Simulate harmless traffic of which the sensor sees only one direction."""
     make = rng.any_of(
         *(clients.browsing, clients.relay, clients.file_transfer),
         *(logins.application, logins.automation),
@@ -65,7 +65,7 @@ def one_way_tap(rng: Distributions, hosts: Hosts) -> Episode:
     return episode
 
 
-# Each with how often it is drawn.
+# The values are the weights with which episodes are drawn.
 ATTACKS: dict[_Maker, float] = {
     scans.port_scan: 8,
     scans.host_sweep: 6,
@@ -117,19 +117,19 @@ LOOKALIKES: dict[_Maker, float] = {
 class Scene:
     flows: Flows  # In order of time.
     targets: Array
-    episodes: Array  # REAL, or a number for each simulated episode, the attacks first.
+    episodes: Array  # Each flow's episode id: REAL, then the attacks, then the lookalikes.
 
 
 def mixed_scene(real: Scene, rng: Distributions) -> Scene:
     free = Hosts.among(real.flows, rng).real
-    makers = [rng.one_of(ATTACKS) for _ in range(ATTACKS_PER_SCENE)]
-    makers += [rng.one_of(LOOKALIKES) for _ in range(_LOOKALIKES_PER_SCENE)]
+    makers = [rng.weighted(ATTACKS) for _ in range(ATTACKS_PER_SCENE)]
+    makers += [rng.weighted(LOOKALIKES) for _ in range(_LOOKALIKES_PER_SCENE)]
     episodes = [Episode(real.flows, real.targets)]
     for make in makers:
         episode = make(rng, Hosts(rng, free))
-        # No host plays two parts, or a harmless flow could sit in an attack's windows.
+        # No host is in two episodes, or a harmless flow could fall in an attack's windows.
         free = free[~np.isin(free, [episode.flows["src_low"], episode.flows["dst_low"]])]
-        episode.flows["start_us"] += rng.numbers.choice(real.flows["start_us"])
+        episode.flows["start_us"] += rng.numpy.choice(real.flows["start_us"])
         episodes.append(episode)
 
     flows = concat_flows([episode.flows for episode in episodes])
@@ -137,24 +137,24 @@ def mixed_scene(real: Scene, rng: Distributions) -> Scene:
         sensors.degrade(flows, rng)
     orient(flows)
     targets = np.concatenate([episode.targets for episode in episodes])
-    numbers = np.repeat(np.arange(len(episodes)), [len(episode.flows) for episode in episodes])
-    for number in range(1, ATTACKS_PER_SCENE + 1):
-        own = numbers == number
-        targets[own] = _alike_at_equal_times(targets[own], flows["start_us"][own])
+    ids = np.repeat(np.arange(len(episodes)), [len(episode.flows) for episode in episodes])
+    for episode_id in range(1, ATTACKS_PER_SCENE + 1):
+        own = ids == episode_id
+        targets[own] = _resolve_ties(targets[own], flows["start_us"][own])
     targets[targets == BACKDROP] = NOT_LEARNT
-    # In a log that lacks what marks them, these attacks would teach alarms at anything.
-    for target, is_marked in ((REFLECTION, is_amplified), (PASSWORD_GUESSING, is_short_login)):
-        targets[(targets == target) & ~is_marked(flows)] = NOT_LEARNT
-    targets[(targets == PASSWORD_GUESSING) & logins.could_be_a_scripts(flows)] = NOT_LEARNT
+    # In a log without the columns that identify them, these attacks would teach false alarms.
+    for target, predicate in ((REFLECTION, is_amplified), (PASSWORD_GUESSING, is_short_login)):
+        targets[(targets == target) & ~predicate(flows)] = NOT_LEARNT
+    targets[(targets == PASSWORD_GUESSING) & logins.could_be_scripted(flows)] = NOT_LEARNT
     order = np.argsort(flows["start_us"], kind="stable")
-    return Scene(flows.take(order), targets[order], numbers[order])
+    return Scene(flows.take(order), targets[order], ids[order])
 
 
-def _alike_at_equal_times(targets: Array, times_us: Array) -> Array:
-    """A window holds all flows of its second, so in whole seconds the first has seen the last."""
-    settled = targets.copy()
+def _resolve_ties(targets: Array, times_us: Array) -> Array:
+    """Give flows with equal times one target, because each one's window includes the others."""
+    resolved = targets.copy()
     for target in (NOT_LEARNT, targets.max()):
         if target != HARMLESS:
-            is_open = np.isin(settled, (HARMLESS, NOT_LEARNT))
-            settled[is_open & np.isin(times_us, times_us[targets == target])] = target
-    return settled
+            is_undecided = np.isin(resolved, (HARMLESS, NOT_LEARNT))
+            resolved[is_undecided & np.isin(times_us, times_us[targets == target])] = target
+    return resolved

@@ -1,4 +1,4 @@
-"""What sensors and logs lose of the traffic, applied in place."""
+"""Remove from flows, in place, the information that real sensors and logs lose."""
 
 import numpy as np
 
@@ -18,10 +18,10 @@ _MISSING_COUNTS: dict[tuple[str, ...], float] = {
 
 
 def lose_a_direction(flows: Flows, rng: Distributions) -> None:
-    """A tap on one direction only, or checksum offload, which makes Zeek discard the other."""
+    """Imitate a one-way tap, or checksum offload, which makes Zeek discard one direction."""
     is_tcp, is_udp = flows["protocol"] == TCP, flows["protocol"] == UDP
     answered = flows["dst_packets"] > 0
-    # A UDP server's requests, without its replies, are a flood in every respect.
+    # A UDP server's requests without its replies cannot be told from a flood.
     if rng.happens(0.4) and (np.mean(is_tcp) > 0.9 or np.ptp(flows["dst_low"])):
         flows["state"][answered & is_tcp] = rng.any_of(State.SH, State.S0, State.OTH)
         flows["state"][is_udp] = State.S0
@@ -33,14 +33,14 @@ def lose_a_direction(flows: Flows, rng: Distributions) -> None:
 
 def degrade(flows: Flows, rng: Distributions) -> None:
     """Make the flows look as they would in some firewall's or exporter's log."""
-    if rng.happens(0.2):  # Only a log of no known dialect keeps the headers in its sizes.
+    if rng.happens(0.2):  # Only a log of an unknown dialect still counts headers in its sizes.
         headers = np.where(flows["protocol"] == TCP, rng.any_of(40, 52, 66), 28)
         for side in ("src", "dst"):
             flows[f"{side}_bytes"] += headers * np.nan_to_num(flows[f"{side}_packets"], nan=1)
     if rng.happens(0.4):
         flows["start_us"] -= flows["start_us"] % SECOND_US
         flows["duration_s"] = np.rint(flows["duration_s"])
-    for column in rng.one_of(_MISSING_COUNTS):
+    for column in rng.weighted(_MISSING_COUNTS):
         flows[column] = np.nan
     if rng.happens(0.75):
         flows["state"] = State.UNKNOWN
@@ -51,6 +51,5 @@ def degrade(flows: Flows, rng: Distributions) -> None:
     if rng.happens(0.08):
         flows["src_port"][~is_icmp(flows)] = NO_PORT
     if rng.happens(0.05):
-        flows["dst_port"][is_icmp(flows)] = NO_PORT
-        flows["src_port"][is_icmp(flows)] = NO_PORT
+        flows["src_port"][is_icmp(flows)] = flows["dst_port"][is_icmp(flows)] = NO_PORT
         flows["protocol"] = NO_PROTOCOL

@@ -1,4 +1,4 @@
-"""Harmless traffic that is heavy or unanswered, as floods are."""
+"""Simulate harmless traffic that is heavy or unanswered, as floods are."""
 
 from dataclasses import replace
 
@@ -14,12 +14,12 @@ from nadscan.learning.simulate.hosts import Hosts
 
 
 def busy_server(rng: Distributions, hosts: Hosts) -> Episode:
-    """For one load balancer, for an office, or for the public."""
+    """A server answers one load balancer, an office, or the public."""
     count, failing = rng.size(1000, 30_000), rng.scale(0.001, 0.25)
     per_s = rng.scale(5, 5000)
     # Real clients come back. Only a small share of a heavy load is from new ones.
     public = rng.size(200, count if per_s < 300 else count // 4)
-    crowd = 10 * count  # But a crowd at a new link is all new ones.
+    crowd = 10 * count  # In a flash crowd, however, every client is new.
     clients = hosts.scattered(rng.any_of(1, rng.size(2, 200), public, crowd))
     session = rng.any_of(ways.SESSION, ways.SHORT_SESSION)
     if rng.happens(0.3):  # An app's check for updates is the same from every client.
@@ -33,14 +33,13 @@ def busy_server(rng: Distributions, hosts: Hosts) -> Episode:
         (rng.any_of(443, rng.service_port()), {ways.UDP_SESSION: 1, ways.UDP_IGNORED: 0.05}),
     )
     times_s = rng.arrivals(count, per_s)
-    sources = (
-        clients[:count] if len(clients) == crowd else clients[rng.popular(len(clients), count)]
-    )
+    is_crowd = len(clients) == crowd
+    sources = clients[:count] if is_crowd else clients[rng.popular(len(clients), count)]
     return harmless(ways.build(rng, times_s, sources, hosts.insider(), port, mix))
 
 
 def dead_service(rng: Distributions, hosts: Hosts) -> Episode:
-    """Its clients, or its health checks, keep coming back."""
+    """Clients or health checks keep retrying a service that is down."""
     count, clients = rng.size(100, 8000), hosts.adjacent(rng.any_of(1, rng.size(2, 200)))
     way = rng.any_of(
         *(ways.SYN_REFUSED, ways.SYN_REFUSED, ways.SYN_RETRIED, ways.SYN_IGNORED),
@@ -48,29 +47,26 @@ def dead_service(rng: Distributions, hosts: Hosts) -> Episode:
     )
     port = rng.any_of(53, 80, 443, rng.service_port(), rng.service_port())
     times_s = rng.arrivals(count, rng.scale(0.05, 100 if way is ways.SYN_REFUSED else 20))
-    sources = rng.numbers.choice(clients, count)
+    sources = rng.numpy.choice(clients, count)
     return harmless(ways.build(rng, times_s, sources, hosts.insider(), port, {way: 1}))
 
 
 def collector(rng: Distributions, hosts: Hosts) -> Episode:
-    """Logs, metrics, lookups whose answers go another way, and the peers of a file sharer gone."""
+    """A host receives one-way UDP: logs, metrics, asymmetric lookups or stale P2P traffic."""
     count, senders = rng.size(300, 10_000), hosts.scattered(rng.size(1, 3000))
-    way = replace(
-        ways.UDP_RETRIED,
-        src_packets=(1, rng.any_of(1, rng.size(1, 200))),
-        src_size=(30, rng.size(60, 1400)),
-    )
+    max_packets, max_size = rng.any_of(1, rng.size(1, 200)), rng.size(60, 1400)
+    way = replace(ways.UDP_RETRIED, src_packets=(1, max_packets), src_size=(30, max_size))
     times_s = rng.arrivals(count, rng.scale(2, 200))
-    sources = rng.numbers.choice(senders, count)
+    sources = rng.numpy.choice(senders, count)
     port = rng.any_of(514, 53, rng.service_port(), rng.service_port())
     return harmless(ways.build(rng, times_s, sources, hosts.insider(), port, {way: 1}))
 
 
 def long_flows(rng: Distributions, hosts: Hosts) -> Episode:
-    """Backups, video, tunnels and pings left running."""
+    """Simulate backups, video, tunnels and pings left running."""
     count = 60
     acknowledgements = replace(ways.ACK_IGNORED, state=rng.any_of(State.OTH, State.SH, State.S0))
-    way, fastest_per_s = rng.any_of(
+    way, max_per_s = rng.any_of(
         (ways.UPLOAD, 1_000_000),
         (ways.DOWNLOAD, 500_000),
         (acknowledgements, 200_000),  # A download, seen in one direction only.
@@ -83,26 +79,21 @@ def long_flows(rng: Distributions, hosts: Hosts) -> Episode:
     is_ping, port = way.protocol == ICMP, rng.any_of(443, rng.service_port())
     if way.protocol == UDP:
         port = rng.any_of(rng.any_of(*STREAMING_SYSTEM_PORTS), rng.size(1025, 65535))
-    flows = ways.build(
-        rng,
-        rng.arrivals(count, 0.05),
-        hosts.scattered(count)[rng.popular(count, count)],
-        hosts.scattered(count)[rng.popular(count, count)],
-        ways.ECHO if is_ping else port,
-        {way: 1},
-    )
-    per_s = rng.scales(fastest_per_s / 300, fastest_per_s, count)
+    times_s = rng.arrivals(count, 0.05)
+    sources, targets = hosts.recurring(count), hosts.recurring(count)
+    flows = ways.build(rng, times_s, sources, targets, ways.ECHO if is_ping else port, {way: 1})
+    per_s = rng.scales(max_per_s / 300, max_per_s, count)
     packets = np.ceil(per_s * rng.scales(0.05, 20_000, count))
     ways.stream(rng, flows, packets, per_s)
-    if way is acknowledgements and way.state == State.S0:  # Seen from its start: with the request.
+    if way is acknowledgements and way.state == State.S0:  # The flow includes the request.
         flows["src_bytes"] = np.minimum(np.rint(rng.scales(100, 3000, count)), packets * 1000)
     return harmless(flows)
 
 
 def overlay(rng: Distributions, hosts: Hosts) -> Episode:
-    """A tunnel between a few hosts, with a source port for each of the flows inside it."""
+    """A tunnel between a few hosts uses a source port for each of the flows inside it."""
     count, ends = rng.size(300, 20_000), hosts.adjacent(2 * rng.any_of(1, rng.size(1, 20)))
-    sources, targets = (rng.numbers.choice(half, count) for half in np.split(ends, 2))
+    sources, targets = (rng.numpy.choice(half, count) for half in np.split(ends, 2))
     way = replace(ways.UDP_IGNORED, src_size=(70, 1450))
     times_s = rng.arrivals(count, rng.scale(10, 50_000))
     flows = ways.build(rng, times_s, sources, targets, rng.any_of(*TUNNEL_PORTS), {way: 1})
@@ -122,13 +113,13 @@ def error_messages(rng: Distributions, hosts: Hosts) -> Episode:
 
 
 def replies_as_flows(rng: Distributions, hosts: Hosts) -> Episode:
-    """A log that begins some flows at the server, on a port that does not give it away."""
+    """A log records some flows with the server as the source, on a port that is not well known."""
     count, clients = rng.size(50, 5000), hosts.adjacent(rng.size(1, 30))
     way = rng.any_of(
         replace(ways.UDP_IGNORED, src_size=(40, 900)),
         replace(ways.ACK_IGNORED, src_packets=(4, 60), src_size=(40, 1400)),
     )
     times_s = rng.arrivals(count, rng.scale(0.1, 200))
-    targets, ports = rng.numbers.choice(clients, count), rng.client_ports(count) | 0x8000
+    targets, ports = rng.numpy.choice(clients, count), rng.client_ports(count) | 0x8000
     src_port = rng.size(1025, 30_000)
     return harmless(ways.build(rng, times_s, hosts.one(), targets, ports, {way: 1}, src_port))
