@@ -1,4 +1,4 @@
-"""The detectors, and the choice of those that run with a model."""
+"""List the detectors, and choose those that run with a model."""
 
 from typing import Any
 
@@ -16,10 +16,10 @@ def detectors_for(model: Model) -> list[Detector[Any]]:
 
 
 def class_names(model: Model) -> list[str]:
-    """The classes that a scan with this model can report."""
-    return list(dict.fromkeys(kind.name for one in detectors_for(model) for kind in one.classes))
+    """Return the classes that a scan with this model can report."""
+    return list(dict.fromkeys(kind.name for d in detectors_for(model) for kind in d.classes))
 
 
 def all_class_names() -> list[str]:
-    """The classes of every bundled model and every detector."""
-    return [*KNOWN_CLASSES, *(kind.name for one in TRAFFIC_DETECTORS for kind in one.classes)]
+    """Return the classes of every bundled model and every detector."""
+    return [*KNOWN_CLASSES, *(kind.name for d in TRAFFIC_DETECTORS for kind in d.classes)]

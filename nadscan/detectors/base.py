@@ -24,17 +24,17 @@ class FlowBatch:
     """Flows to examine, in order of time."""
 
     flows: Flows
-    features: Table  # Those of the model's schema, with one row per flow.
-    chunk: Chunk  # Where `detect` can read them again. In a live scan it has the last hour too.
-    rows: Array  # Their rows in the chunk.
+    features: Table  # The features of the model's schema, with one row per flow.
+    chunk: Chunk  # Lets `detect` read the flows again. In a live scan it also has the last hour.
+    rows: Array  # The flows' rows in the chunk.
 
     @property
     def indices(self) -> Array:
         """The row indices that identify these flows throughout the scan."""
         return self.chunk.indices_of(self.rows)
 
-    def filter(self, which: Mask) -> "FlowBatch":
-        kept = np.flatnonzero(which)
+    def filter(self, mask: Mask) -> "FlowBatch":
+        kept = np.flatnonzero(mask)
         return FlowBatch(self.flows.take(kept), self.features[kept], self.chunk, self.rows[kept])
 
 
@@ -46,7 +46,7 @@ class Context:
 
 
 class Detector(ABC, Generic[State]):
-    """Finds the flows that belong to its classes. The pipeline makes incidents of them.
+    """Finds the flows that belong to its classes. The pipeline groups them into incidents.
 
     A scan of files observes every batch, merges the states, and detects once. A live scan does all
     three in each round. No method may change the detector or its arguments: a task can run twice,
@@ -65,14 +65,14 @@ class Detector(ABC, Generic[State]):
 
     @abstractmethod
     def detect(self, state: State, context: Context) -> tuple[Iterable[Findings], State]:
-        """Return the new findings, and the state to go on with, which must not give them again.
+        """Return the new findings and the next state, which must not give them again.
 
-        Findings may be of any age. If they come in several parts, those are in order of time.
+        Findings may be of any age. If they come in several parts, the parts are in order of time.
         A live scan never ends, so the state that is returned must be bounded.
         """
 
     def explain(self, state: State, incidents: Sequence[Incident]) -> Sequence[Incident]:
-        """Return these incidents of its classes, with what only it knows, such as `reasons`."""
+        """Return the incidents in the same order, with details such as `reasons` added."""
         return incidents
 
     def prune(self, state: State, indices: Array) -> State:

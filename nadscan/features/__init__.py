@@ -1,4 +1,4 @@
-"""Flows, turned into the numbers that a model reads."""
+"""Compute the features that a model reads from flows."""
 
 from enum import StrEnum
 

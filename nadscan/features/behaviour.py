@@ -1,6 +1,6 @@
-"""The `behaviour` schema: what a flow is like, and what its two hosts have been doing lately.
+"""Compute the `behaviour` schema: a flow's own features, and the recent activity of its two hosts.
 
-No feature is an address, a time of day or a port number, so none can name a network or a tool.
+No feature is an address, a time of day or a port number, so none can identify a network or a tool.
 """
 
 from bisect import bisect_right
@@ -45,8 +45,7 @@ def _is_failed_attempt(flows: Flows) -> Array:
 
 
 def _is_unanswered(flows: Flows) -> Array:
-    in_vain = flows["unanswered"]
-    return _if_known(in_vain != window.UNKNOWN, in_vain)
+    return _if_known(flows["unanswered"] != window.UNKNOWN, flows["unanswered"])
 
 
 def _bytes_per_packet(flows: Flows, side: str) -> Array:
@@ -58,11 +57,11 @@ def _is_to(ports: tuple[int, ...]) -> Callable[[Flows], Array]:
 
 
 def _per_second(flows: Flows, column: str) -> Array:
-    """Taken over at least a second, so that a burst of two packets is not a rate."""
+    """The rate is taken over at least a second, so that a burst of two packets does not count."""
     return np.asarray(flows[column] / np.maximum(flows["duration_s"], 1))
 
 
-_OWN: dict[str, Callable[[Flows], Array]] = {
+_PER_FLOW: dict[str, Callable[[Flows], Array]] = {
     "is_tcp": lambda flows: _of_protocol(flows, flows["protocol"] == TCP),
     "is_udp": lambda flows: _of_protocol(flows, flows["protocol"] == UDP),
     # An echo, timestamp or address mask request, rather than an error or neighbour discovery.
@@ -75,11 +74,11 @@ _OWN: dict[str, Callable[[Flows], Array]] = {
     "to_service_port": lambda flows: _of_port(flows, "dst", is_service_port),
     "to_everyday_port": _is_to(EVERYDAY_PORTS),
     **{f"to_{family}_port": _is_to(tuple(ports)) for family, ports in LOGIN_PORTS.items()},
-    # A system port that no stream of UDP has any business with.
+    # A system port that does not normally receive UDP streams.
     "to_quiet_port": _is_to(tuple(set(range(1024)).difference(STREAMING_SYSTEM_PORTS))),
     "to_client_port": lambda flows: _of_port(flows, "dst", lambda p: p >= FIRST_CLIENT_PORT),
     "from_service_port": lambda flows: _of_port(flows, "src", is_service_port),
-    # A TCP connection that was asked for, and refused or ignored.
+    # A TCP connection attempt that was refused or ignored.
     "is_failed_attempt": _is_failed_attempt,
     "src_sent_no_bytes": lambda flows: _if_known(flows["src_bytes"] >= 0, flows["src_bytes"] == 0),
     "src_packets": lambda flows: flows["src_packets"],
@@ -97,7 +96,7 @@ _OWN: dict[str, Callable[[Flows], Array]] = {
     "is_amplified": lambda flows: flows["amplified"],
 }
 
-# Trees cannot divide, so the telling proportions are features too.
+# Trees cannot divide, so the informative ratios are features too.
 _RATIOS = {
     # Near 1 in a scan, which has no reason to try a port or a host twice.
     "ports_60s_per_flow": ("ports_60s_distinct", "ports_60s_flows"),
@@ -111,41 +110,41 @@ _RATIOS = {
     "copies_60s_per_flow": ("copies_60s_flows", "echoes_60s_flows"),
 }
 
-NAMES = (*_OWN, *counters.NAMES, *_RATIOS)
-# Beside the features, for the novelty guard of a site's own model. No sub-model reads it.
+NAMES = (*_PER_FLOW, *counters.NAMES, *_RATIOS)
+# An extra column for the novelty detector of a site's own model. No sub-model reads it.
 PORT = "dst_port"
 LOOK_BACK_US = max(family.reach_us for family in counters.FAMILIES)
 
 
-def compute(flows: Flows, own: Array | slice = slice(None)) -> Table:
-    """For each of the `own` among these ordered flows."""
-    rows, times_us = np.arange(len(flows))[own], flows["start_us"]
-    counted = {name: np.empty(len(rows), np.float32) for name in counters.NAMES}
+def compute(flows: Flows, selected: Array | slice = slice(None)) -> Table:
+    """Return the features of the `selected` flows. The flows must be in order of time."""
+    rows, times_us = np.arange(len(flows))[selected], flows["start_us"]
+    counts = {name: np.empty(len(rows), np.float32) for name in counters.NAMES}
     for family in counters.FAMILIES if len(rows) else ():
         oldest = bisect_right(times_us, times_us[rows[0]] - family.reach_us)
-        _count(family, flows[oldest:], rows - oldest, counted)
-    return completed(flows[own], counted)
+        _count(family, flows[oldest:], rows - oldest, counts)
+    return feature_table(flows[selected], counts)
 
 
-def completed(flows: Flows, counted: Mapping[str, Array]) -> Table:
-    """From some flows, and their counters by name."""
+def feature_table(flows: Flows, counts: Mapping[str, Array]) -> Table:
+    """Return all the features of these flows, given their counters by name."""
     columns = by_column(flows, counters.DERIVED)
-    own = parallel_map(lambda describe: describe(columns).astype(np.float32), _OWN.values())
+    per_flow = parallel_map(lambda feature: feature(columns).astype(np.float32), _PER_FLOW.values())
     return Table(
-        dict(zip(_OWN, own, strict=True))
-        | {name: counted[name] for name in counters.NAMES}
-        | {name: counted[part] / counted[whole] for name, (part, whole) in _RATIOS.items()}
+        dict(zip(_PER_FLOW, per_flow, strict=True))
+        | {name: counts[name] for name in counters.NAMES}
+        | {name: counts[part] / counts[whole] for name, (part, whole) in _RATIOS.items()}
         | {PORT: columns["service"].astype(np.float32)}
     )
 
 
-def _count(family: counters.Family, flows: Flows, rows: Array, counted: dict[str, Array]) -> None:
+def _count(family: counters.Family, flows: Flows, rows: Array, counts: dict[str, Array]) -> None:
     first = int(rows[0])
     from_first = slice(None) if len(rows) == len(flows) - first else rows - first
 
-    def fill(one: counters.Window) -> None:
-        names, lines = one
-        for name, line in zip(names, lines(), strict=True):
-            counted[name][:] = line[from_first]
+    def fill(counter_window: counters.Window) -> None:
+        names, count = counter_window
+        for name, values in zip(names, count(), strict=True):
+            counts[name][:] = values[from_first]
 
     parallel_map(fill, family.windows(by_column(flows, counters.DERIVED), first))

@@ -1,4 +1,4 @@
-"""The `behaviour` schema's sliding counters, in families by the host that each is about."""
+"""Define the `behaviour` schema's sliding counters, in families by the host that they group on."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ def _is_probe(flows: Flows) -> Array:
     return np.asarray((flows["unanswered"] != window.NO) & to_service)
 
 
-# What counters read besides the flows' own columns: the parts of their keys, and their marks.
+# The derived columns that counters read: the parts of their keys, and their flags.
 DERIVED: Derived = {
     **DERIVED_PARTS,
     "unanswered": unanswered,
@@ -40,9 +40,9 @@ DERIVED: Derived = {
 _STATISTICS = {
     "flows": window.FLOWS,
     "distinct": window.DISTINCT,
-    "share": window.MARKED_SHARE,
-    "marked": window.MARKED_DISTINCT,
-    "count": window.MARKED_FLOWS,
+    "share": window.FLAGGED_SHARE,
+    "marked": window.FLAGGED_DISTINCT,
+    "count": window.FLAGGED_FLOWS,
 }
 
 
@@ -55,14 +55,14 @@ class _Counter:
     value: str  # What `distinct` counts.
     spans_s: tuple[int, ...]
     statistics: tuple[str, ...] = ("flows", "distinct", "share", "marked")
-    mark: str = "unanswered"  # The flows that `share`, `marked` and `count` are about.
+    flag: str = "unanswered"  # Picks the flows that "share", "marked" and "count" count.
 
     @property
     def reach_s(self) -> int:
         return max(self.spans_s)
 
     @property
-    def finest(self) -> Key:
+    def value_key(self) -> Key:
         needs_values = "distinct" in self.statistics or "marked" in self.statistics
         return (*self.group, self.value) if needs_values else self.group
 
@@ -70,7 +70,7 @@ class _Counter:
         return [f"{self.name}_{span_s}s_{statistic}" for statistic in self.statistics]
 
 
-# Keys begin alike where they can, because `Keys` numbers each beginning only once.
+# Keys share a prefix where they can, because `Keys` computes the ids of each prefix only once.
 _COUNTERS = (
     # A port scan tries many ports of one host.
     _Counter("ports", ("src", "protocol", "dst"), "service", (2, 60, 900, 3600)),
@@ -78,7 +78,7 @@ _COUNTERS = (
     _Counter("services", ("src", "protocol", "dst"), "service", (60, 3600), ("marked",), "probe"),
     # A sweep tries one port on many hosts.
     _Counter("hosts", ("src", "protocol", "service"), "dst", (2, 60, 900, 3600)),
-    # Unlike browsing and file sharing, it often finds those hosts side by side.
+    # Unlike browsing and file sharing, it often tries neighbouring addresses.
     _Counter(
         "neighbours",
         ("src", "protocol", "service", "subnet"),
@@ -90,11 +90,11 @@ _COUNTERS = (
     _Counter("peers", ("src", "protocol"), "dst", (60, 900), ("distinct", "share")),
     # A flood brings many flows to one service.
     _Counter("clients", ("protocol", "dst", "service"), "src", (2, 60, 900)),
-    # Or to one host, on any port.
+    # A flood may also spread over all the ports of one host.
     _Counter("visitors", ("protocol", "dst"), "src", (2, 60)),
     # A client whose service is dead returns to it again and again.
     _Counter("repeats", CONVERSATION, "src_port", (2, 60, 900), ("flows", "share")),
-    # So does a guesser of passwords, who gets through each time and is soon sent away.
+    # So does a password guesser, who connects each time and is soon disconnected.
     _Counter("logins", CONVERSATION, "src_port", (60, 900, 3600), ("count", "share"), "login"),
     # Every wrong password gets the same answer, whereas real work varies.
     _Counter("alike", (*CONVERSATION, "size"), "src_port", (900,), ("flows",)),
@@ -113,9 +113,9 @@ _COUNTERS = (
     _Counter("copies", ("protocol", "receiver", "size"), "sender", (60,), ("flows",)),
 )
 
-NAMES = tuple(name for one in _COUNTERS for span_s in one.spans_s for name in one.names(span_s))
+NAMES = tuple(name for c in _COUNTERS for span_s in c.spans_s for name in c.names(span_s))
 
-# Some features' names, and a function that gives a line of values for each.
+# The names of some features, and a function that returns an array of values for each.
 Window = tuple[list[str], Callable[[], list[Array]]]
 
 
@@ -132,31 +132,31 @@ class Family:
 
     @property
     def columns(self) -> list[str]:
-        """All that `windows` reads."""
+        """The columns that `windows` reads."""
         of_parts = {name for part in self._parts for name in columns_of(part)}
-        return ["start_us", *sorted(of_parts | self._marks)]
+        return ["start_us", *sorted(of_parts | self._flags)]
 
     def windows(self, columns: Flows, first: int) -> Iterator[Window]:
-        """For ordered flows, from the `first` on. The columns are not needed afterwards."""
+        """Cover the ordered flows from row `first` on. The caller may then free the columns."""
         keys = Keys(blank_flows(0), {part: part_ids(columns, part) for part in self._parts})
-        marks = {name: columns[name].astype(np.int8) for name in self._marks}
+        flags = {name: columns[name].astype(np.int8) for name in self._flags}
         clock = columns["start_us"].copy()
 
-        def lines(counter: _Counter, span_s: int) -> list[Array]:
-            groups, values, mark = keys[counter.group], keys[counter.finest], marks[counter.mark]
-            found = window.slide(clock, span_s * SECOND_US, groups, values, mark, first=first)
+        def count(counter: _Counter, span_s: int) -> list[Array]:
+            groups, values, flag = keys[counter.group], keys[counter.value_key], flags[counter.flag]
+            found = window.slide(clock, span_s * SECOND_US, groups, values, flag, first=first)
             return [found[_STATISTICS[statistic]] for statistic in counter.statistics]
 
         spans = ((counter, span_s) for counter in self.counters for span_s in counter.spans_s)
-        return ((one.names(span_s), partial(lines, one, span_s)) for one, span_s in spans)
+        return ((one.names(span_s), partial(count, one, span_s)) for one, span_s in spans)
 
     @property
     def _parts(self) -> set[str]:
-        return {part for counter in self.counters for part in counter.finest}
+        return {part for counter in self.counters for part in counter.value_key}
 
     @property
-    def _marks(self) -> set[str]:
-        return {counter.mark for counter in self.counters}
+    def _flags(self) -> set[str]:
+        return {counter.flag for counter in self.counters}
 
 
 def _host_of(counter: _Counter) -> str:

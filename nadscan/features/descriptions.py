@@ -1,11 +1,11 @@
-"""The value of a `behaviour` feature, in an operator's words."""
+"""Describe the value of a `behaviour` feature in an operator's words."""
 
 import re
 
 from nadscan.core.formatting import format_bytes, format_duration
 
-# What a flow is when the feature is 1, and when it is 0.
-_TRAITS = {
+# The text for a value of 1, and the text for 0.
+_BOOLEAN = {
     "is_tcp": ("TCP", "not TCP"),
     "is_udp": ("UDP", "not UDP"),
     "is_icmp_question": ("a ping", "not a ping"),
@@ -28,7 +28,7 @@ _TRAITS = {
 }
 
 # N is the value as a number, P as a percentage, B as bytes and T as a time.
-_OWN = {
+_PER_FLOW = {
     "src_packets": "packets sent: {N}",
     "dst_packets": "packets received: {N}",
     "src_bytes_per_packet": "{B} a packet sent",
@@ -42,8 +42,8 @@ _OWN = {
     "dst_port": "port {N} is rare here",
 }
 
-# By counter and statistic. The window's length follows.
-_COUNTED = {
+# The keys are counter and statistic. The window's length is appended to the text.
+_COUNTERS = {
     "ports_flows": "{N} flows to this host",
     "ports_distinct": "{N} ports of this host",
     "ports_share": "{P} of flows to this host in vain",
@@ -90,16 +90,17 @@ _SPANS = {"3600": "an hour", "900": "15 min"}
 
 
 def describe_feature(feature: str, value: float) -> str:
-    """Such as "412 ports of this host in 60 s". Any other schema's feature is only named."""
-    if feature in _TRAITS:
-        return _TRAITS[feature][not value]
-    form = _OWN.get(feature)
-    if (parts := _COUNTER_NAME.fullmatch(feature)) and f"{parts[1]}_{parts[3]}" in _COUNTED:
-        form = f"{_COUNTED[f'{parts[1]}_{parts[3]}']} in {_SPANS.get(parts[2], f'{parts[2]} s')}"
+    """Return a text such as "412 ports of this host in 60 s", or else the name and value."""
+    if feature in _BOOLEAN:
+        return _BOOLEAN[feature][not value]
+    form = _PER_FLOW.get(feature)
+    if (parts := _COUNTER_NAME.fullmatch(feature)) and f"{parts[1]}_{parts[3]}" in _COUNTERS:
+        span = _SPANS.get(parts[2], f"{parts[2]} s")
+        form = f"{_COUNTERS[f'{parts[1]}_{parts[3]}']} in {span}"
     if not form:
         return f"{feature} = {value:g}"
     number = f"{value:.0f}" if feature == "dst_port" else f"{value:,.0f}"
-    words = form.format(N=number, P=f"{value:.0%}", B=format_bytes(value), T=format_duration(value))
+    text = form.format(N=number, P=f"{value:.0%}", B=format_bytes(value), T=format_duration(value))
     return re.sub(
-        r"\b(?<!,)1 ((?:\w+ )?(?:flow|port|host|source|connection|login))s\b", r"1 \1", words
+        r"\b(?<!,)1 ((?:\w+ )?(?:flow|port|host|source|connection|login))s\b", r"1 \1", text
     )

@@ -1,4 +1,4 @@
-"""The `kdd` schema: the 28 of NSL-KDD's features that headers give.
+"""Compute the `kdd` schema: the 28 NSL-KDD features that packet headers give.
 
 Where the published descriptions and the data differ, this follows the data. In the counters, "the
 same service" means the same protocol and port: a scan's rows have far more distinct services than
@@ -38,7 +38,7 @@ _HOST, _SERVICE = ("dst",), ("protocol", "service")
 
 
 def compute(flows: Flows) -> Table:
-    """From all of an input's flows, in order."""
+    """`flows` must be all of an input's flows, in order of time."""
     flows = _as_records(flows)
     keys, states, icmp = Keys(flows), _states(flows), is_icmp(flows)
     columns: dict[str, Column] = {
@@ -47,7 +47,7 @@ def compute(flows: Flows) -> Table:
         "flag": Category.of(_FLAGS, states),
     }
     message_bytes = flows["src_bytes"] // np.fmax(flows["src_packets"], 1) + _ICMP_HEADER_BYTES
-    numbers = {
+    numeric = {
         "duration": np.where(icmp, 0, np.floor(flows["duration_s"])),
         "src_bytes": np.where(icmp, message_bytes, flows["src_bytes"]),
         "dst_bytes": np.where(icmp, 0, flows["dst_bytes"]),
@@ -57,20 +57,20 @@ def compute(flows: Flows) -> Table:
         "wrong_fragment": np.where(flows["wrong_fragments"] < 0, np.nan, flows["wrong_fragments"]),
         "urgent": np.where(flows["urgent_packets"] < 0, np.nan, flows["urgent_packets"]),
     }
-    columns |= {name: values.astype(np.float64) for name, values in numbers.items()}
+    columns |= {name: values.astype(np.float64) for name, values in numeric.items()}
     columns |= _counters(flows, keys, states)
     return Table({name: columns[name] for name in KDD_FROM_HEADERS})
 
 
 def _as_records(flows: Flows) -> Flows:
-    """An ICMP record is one-way, so a reply that nobody asked for goes to its receiver."""
+    """KDD's ICMP records are one-way, so an unsolicited reply's sender becomes the source."""
     records = flows.copy()
     swap_sides(records, is_icmp(flows) & is_unsolicited(flows))
     return records
 
 
 def _states(flows: Flows) -> Array:
-    """The data has no flow whose opening went unseen, and only TCP has any flag but SF."""
+    """The data set has no flow with an unseen opening, and only TCP has flags other than SF."""
     states = flows["state"].copy()
     states[states == State.RSTRH] = State.RSTR
     states[(states == State.SHR) | ~np.isin(flows["protocol"], (TCP, NO_PROTOCOL))] = State.SF
@@ -79,9 +79,9 @@ def _states(flows: Flows) -> Array:
 
 def _services(flows: Flows, keys: Keys) -> Category:
     kinds = np.where(is_icmp(flows), ~keys[(*_SERVICE, "dst_port")], keys[_SERVICE])
-    _, firsts, places = np.unique(kinds, return_index=True, return_inverse=True)
+    _, firsts, codes = np.unique(kinds, return_index=True, return_inverse=True)
     examples = flows[["protocol", "src_port", "dst_port"]][firsts].tolist()
-    return Category.of([_service_name(*example) for example in examples], places)
+    return Category.of([_service_name(*example) for example in examples], codes)
 
 
 def _service_name(protocol: int, src_port: int, dst_port: int) -> str:
@@ -108,8 +108,8 @@ class _Windows:
     span: int
 
     def over(self, group: Key, value: Key = (), errors: tuple[State, ...] = ()) -> Array:
-        marks = np.where(self.states == State.UNKNOWN, window.UNKNOWN, np.isin(self.states, errors))
-        columns = (self.keys[group], self.keys[(*group, *value)], marks.astype(np.int8))
+        flags = np.where(self.states == State.UNKNOWN, window.UNKNOWN, np.isin(self.states, errors))
+        columns = (self.keys[group], self.keys[(*group, *value)], flags.astype(np.int8))
         found = window.slide(self.clock, self.span, *(column[self.order] for column in columns))
         in_flow_order = np.empty_like(found)
         in_flow_order[:, self.order] = found
@@ -117,11 +117,11 @@ class _Windows:
 
 
 def _counters(flows: Flows, keys: Keys, states: Array) -> Iterator[tuple[str, Array]]:
-    places = np.arange(len(flows))
-    recent = _Windows(keys, states, places, np.ascontiguousarray(flows["start_us"]), _RECENT_US)
+    rows = np.arange(len(flows))
+    recent = _Windows(keys, states, rows, np.ascontiguousarray(flows["start_us"]), _RECENT_US)
     # The data's longer window ran over records that were sorted by destination.
     by_host = np.lexsort([flows[half].view(np.uint64) for half in ("dst_low", "dst_high")])
-    longer = _Windows(keys, states, by_host, places, _HOST_WINDOW_FLOWS)
+    longer = _Windows(keys, states, by_host, rows, _HOST_WINDOW_FLOWS)
     for prefix, windows in (("", recent), ("dst_host_", longer)):
         for name, values in _counted(windows):
             yield prefix + name, values
@@ -133,15 +133,11 @@ def _counted(windows: _Windows) -> Iterator[tuple[str, Array]]:
         ("srv_", _SERVICE, _HOST, "srv_diff_host_rate"),
     ):
         count, distinct, syn_errors, *_ = windows.over(group, other, _SYN_ERRORS)
-        reset_errors = windows.over(group, other, _RESET_ERRORS)[window.MARKED_SHARE]
+        reset_errors = windows.over(group, other, _RESET_ERRORS)[window.FLAGGED_SHARE]
         yield f"{prefix}count", np.minimum(count, _MAX_RECENT_FLOWS)
-        yield f"{prefix}serror_rate", _rate(syn_errors)
-        yield f"{prefix}rerror_rate", _rate(reset_errors)
-        yield different, _rate(np.where(distinct > 1, distinct, 0) / count)
+        yield f"{prefix}serror_rate", syn_errors.round(2)
+        yield f"{prefix}rerror_rate", reset_errors.round(2)
+        yield different, np.round(np.where(distinct > 1, distinct, 0) / count, 2)
         if group == _HOST:
             for name, same in (("same_srv_rate", _SERVICE), ("same_src_port_rate", ("src_port",))):
-                yield name, _rate(windows.over((*_HOST, *same))[window.FLOWS] / count)
-
-
-def _rate(shares: Array) -> Array:
-    return np.round(shares, 2)
+                yield name, np.round(windows.over((*_HOST, *same))[window.FLOWS] / count, 2)

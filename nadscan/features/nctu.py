@@ -1,7 +1,7 @@
-"""The `nctu` schema: a firewall's session and twelve counters, as in ZYELL-NCTU NetTraffic.
+"""Compute the `nctu` schema: a firewall session and twelve counters, as in ZYELL-NCTU NetTraffic.
 
 The sizes of that data set's windows are not published, so counters computed here differ from a
-file's own. They have names of their own too, by which a model asks for one kind or the other.
+file's own. They also have different names, so that a model can ask for one kind or the other.
 """
 
 import numpy as np
@@ -16,7 +16,7 @@ from nadscan.features.keys import Keys
 
 _SHORT_S, _LONG_S, _LAST_FLOWS = 2, 60, 100
 
-# The flows that count, and what is counted among them: distinct values, or with none the flows.
+# Each counter's group key, and the key whose distinct values it counts. With (), it counts flows.
 _COUNTERS = {
     "cnt_dst": (("src",), ("dst",)),
     "cnt_src": (("dst",), ("src",)),
@@ -52,29 +52,29 @@ _PROTOCOLS = [str(ICMP if number == ICMPV6 else number) for number in range(NO_P
 
 
 def compute(flows: Flows) -> Table:
-    """From all of an input's flows, in order."""
+    """`flows` must be all of an input's flows, in order of time."""
     flows = flows.copy()
     for column in ("src_port", "dst_port"):
         flows[column][is_icmp(flows)] = 0
-    numbers = {
+    numeric = {
         "spt": np.where(flows["src_port"] == NO_PORT, np.nan, flows["src_port"]),
         "dpt": np.where(flows["dst_port"] == NO_PORT, np.nan, flows["dst_port"]),
         "duration": np.floor(flows["duration_s"]),
         "out (bytes)": flows["src_bytes"],
         "in (bytes)": flows["dst_bytes"],
-        "to_broadcast": is_group(flows, "dst"),  # No column of the files, but what shows smurf.
+        "to_broadcast": is_group(flows, "dst"),  # The files lack this column, but it reveals smurf.
     }
-    columns: dict[str, Column] = {name: each.astype(np.float64) for name, each in numbers.items()}
+    columns: dict[str, Column] = {name: each.astype(np.float64) for name, each in numeric.items()}
     columns["proto"] = Category.of(_PROTOCOLS, flows["protocol"])
     columns[NCTU_COMPUTED_NAMES["app"]] = _apps(flows)
 
-    # Whole seconds, since that is all that a model can have seen in the files.
-    seconds, places = flows["start_us"] // SECOND_US, np.arange(len(flows))
-    spans = {"": (seconds, _SHORT_S), "_slow": (seconds, _LONG_S), "_conn": (places, _LAST_FLOWS)}
-    keys, unmarked = Keys(flows), np.zeros(len(flows), np.int8)
+    # Use whole seconds, as the data set's files have no finer times.
+    seconds, rows = flows["start_us"] // SECOND_US, np.arange(len(flows))
+    spans = {"": (seconds, _SHORT_S), "_slow": (seconds, _LONG_S), "_conn": (rows, _LAST_FLOWS)}
+    keys, no_flags = Keys(flows), np.zeros(len(flows), np.int8)
     for name, (group, value) in _COUNTERS.items():
         for suffix, (clock, span) in spans.items():
-            found = window.slide(clock, span, keys[group], keys[(*group, *value)], unmarked)
+            found = window.slide(clock, span, keys[group], keys[(*group, *value)], no_flags)
             statistic = window.DISTINCT if value else window.FLOWS
             columns[NCTU_COMPUTED_NAMES[name + suffix]] = found[statistic].copy()
     return Table(columns)
@@ -82,5 +82,5 @@ def compute(flows: Flows) -> Table:
 
 def _apps(flows: Flows) -> Category:
     by_port = [_APPS.get(port, "others") for port in range(1 << 16)]
-    places = np.where(is_icmp(flows), len(by_port), flows["dst_port"])
-    return Category.of([*by_port, "icmp", "others"], places)  # NO_PORT takes the last.
+    codes = np.where(is_icmp(flows), len(by_port), flows["dst_port"])
+    return Category.of([*by_port, "icmp", "others"], codes)  # NO_PORT takes the last.

@@ -1,7 +1,7 @@
-"""The counters of flows whose look-back is too long to read along with them.
+"""Compute the counters of flows whose look-back is too long to read along with them.
 
-For each family of counters, the flows are dealt into bins by its host. A bin needs no other, and
-its counters are stored in order of time, so that a chunk's lie in one piece of each bin.
+For each family of counters, the flows are partitioned by its host. Each partition is counted alone
+and stored in order of time, so that a chunk's counters are one slice of each partition.
 """
 
 from bisect import bisect_left
@@ -34,62 +34,62 @@ _MAX_SHEET_VALUES = 1 << 24
 
 
 @dataclass(frozen=True)
-class _Counted:
-    """Some flows of one bin: their rows in their chunks, and sheets of their counters."""
+class _Counters:
+    """Some flows of one partition: their rows in their chunks, and blocks of their counters."""
 
     rows: StoredArray
-    # By the features' names. Chunk after chunk, a line for each. A large bin needs several.
-    sheets: dict[tuple[str, ...], StoredArray]
+    # By feature names. A block has a row per chunk and feature. A large partition needs several.
+    blocks: dict[tuple[str, ...], StoredArray]
 
-    def slice(self, first: int, end: int) -> "_Counted":
-        sheets = {
-            names: sheet.slice(first * len(names), end * len(names))
-            for names, sheet in self.sheets.items()
+    def slice(self, first: int, end: int) -> "_Counters":
+        blocks = {
+            names: block.slice(first * len(names), end * len(names))
+            for names, block in self.blocks.items()
         }
-        return _Counted(self.rows.slice(first, end), sheets)
+        return _Counters(self.rows.slice(first, end), blocks)
 
 
 @dataclass(frozen=True)
-class Gathered:
-    """A chunk, and for each family its piece of each bin."""
+class CountedChunk:
+    """A chunk and, for each family, its slice of each partition."""
 
     chunk: Chunk
-    families: list[list[_Counted]]
+    families: list[list[_Counters]]
 
     def read(self) -> tuple[Flows, Table]:
-        flows, counted = self.chunk.flows.read(), dict[str, Array]()
+        flows, counters = self.chunk.flows.read(), dict[str, Array]()
         for parts in self.families:
-            counted |= _in_order(parts)
-        return flows, behaviour.completed(flows, counted)
+            counters |= _in_order(parts)
+        return flows, behaviour.feature_table(flows, counters)
 
 
 def count_by_host(
-    timeline: Timeline, own: Sequence[Chunk], workers: Workers, store: Store
-) -> Iterator[Gathered]:
-    """`own` are neighbours."""
-    bounds = np.array([*(chunk.first for chunk in own), own[-1].end])
+    timeline: Timeline, targets: Sequence[Chunk], workers: Workers, store: Store
+) -> Iterator[CountedChunk]:
+    """Yield the counters of the `targets`, which must be consecutive chunks."""
+    bounds = np.array([*(chunk.first for chunk in targets), targets[-1].end])
     families = []
     for family in FAMILIES:
-        earlier = timeline.chunks[timeline.around(own[0], family.reach_us)][:-1]
-        chunks, oldest_us = [*earlier, *own], own[0].first_us - family.reach_us
+        earlier = timeline.chunks[timeline.around(targets[0], family.reach_us)][:-1]
+        chunks, oldest_us = [*earlier, *targets], targets[0].first_us - family.reach_us
         count = partition_count(sum(map(len, chunks)))
-        with workers.temporary_store() as passing:
-            dealing = partial(_deal, family, oldest_us, count, passing)
-            runs = list(workers.map(dealing, split_into_tasks(chunks, map(len, chunks))))
+        with workers.temporary_store() as temporary:
+            partitioning = partial(_partition, family, oldest_us, count, temporary)
+            parts = list(workers.map(partitioning, split_into_tasks(chunks, map(len, chunks))))
             counting = partial(_count, family, bounds, store)
-            families.append(list(workers.map(counting, filter(None, pieces(runs, count)))))
-    for number, chunk in enumerate(own):
-        yield Gathered(chunk, [list(_pieces_of(number, bins)) for bins in families])
+            families.append(list(workers.map(counting, filter(None, pieces(parts, count)))))
+    for index, chunk in enumerate(targets):
+        yield CountedChunk(chunk, [list(_pieces_of(index, partitions)) for partitions in families])
 
 
-def _pieces_of(chunk_number: int, bins: list[tuple[_Counted, Array]]) -> Iterator[_Counted]:
-    for counted, at in bins:
-        first, end = at[chunk_number : chunk_number + 2].tolist()
+def _pieces_of(chunk_index: int, partitions: list[tuple[_Counters, Array]]) -> Iterator[_Counters]:
+    for counters, offsets in partitions:
+        first, end = offsets[chunk_index : chunk_index + 2].tolist()
         if first < end:
-            yield counted.slice(first, end)
+            yield counters.slice(first, end)
 
 
-def _deal(
+def _partition(
     family: Family, oldest_us: int, count: int, store: Store, chunks: list[Chunk]
 ) -> PartitionedRows:
     flows = read_chunks(chunks)
@@ -106,39 +106,39 @@ def _deal(
 
 def _count(
     family: Family, bounds: Array, store: Store, parts: list[StoredArray]
-) -> tuple[_Counted, Array]:
-    """A bin's counters, and where in them each chunk begins."""
+) -> tuple[_Counters, Array]:
+    """Return a partition's counters, and the offset at which each chunk begins in them."""
     rows = read_concatenated(parts, parts[0].dtype)
     first = bisect_left(rows["index"], bounds[0])
     windows, indices = family.windows(rows, first), rows["index"][first:].copy()
     del rows
-    at = indices.searchsorted(bounds)
-    own_rows = store.put((indices - np.repeat(bounds[:-1], np.diff(at))).astype(np.int32))
-    sheets, waiting = {}, dict[str, Array]()
-    for names, lines in windows if len(indices) else ():
-        waiting |= zip(names, lines(), strict=True)
+    offsets = indices.searchsorted(bounds)
+    chunk_rows = store.put((indices - np.repeat(bounds[:-1], np.diff(offsets))).astype(np.int32))
+    blocks, waiting = {}, dict[str, Array]()
+    for names, count in windows if len(indices) else ():
+        waiting |= zip(names, count(), strict=True)
         if len(waiting) * len(indices) > _MAX_SHEET_VALUES:
-            sheets[tuple(waiting)], waiting = store.put(_sheet(waiting, at)), {}
+            blocks[tuple(waiting)], waiting = store.put(_block(waiting, offsets)), {}
     if waiting:
-        sheets[tuple(waiting)] = store.put(_sheet(waiting, at))
-    return _Counted(own_rows, sheets), at
+        blocks[tuple(waiting)] = store.put(_block(waiting, offsets))
+    return _Counters(chunk_rows, blocks), offsets
 
 
-def _sheet(lines: dict[str, Array], at: Array) -> Array:
-    matrix = np.array(list(lines.values()))
-    return np.concatenate([matrix[:, a:b] for a, b in pairwise(at.tolist())], axis=None)
+def _block(values_by_name: dict[str, Array], offsets: Array) -> Array:
+    matrix = np.array(list(values_by_name.values()))
+    return np.concatenate([matrix[:, a:b] for a, b in pairwise(offsets.tolist())], axis=None)
 
 
-def _in_order(parts: list[_Counted]) -> dict[str, Array]:
+def _in_order(parts: list[_Counters]) -> dict[str, Array]:
     rows = read_concatenated([part.rows for part in parts], np.dtype(np.int32))
-    names = [name for some in parts[0].sheets for name in some]
-    lines, first = np.empty((len(names), len(rows)), np.float32), 0
+    names = [name for block_names in parts[0].blocks for name in block_names]
+    matrix, first = np.empty((len(names), len(rows)), np.float32), 0
     for part in parts:
-        values = read_concatenated(list(part.sheets.values()), lines.dtype)
-        lines[:, first : first + len(part.rows)] = values.reshape(len(names), -1)
+        values = read_concatenated(list(part.blocks.values()), matrix.dtype)
+        matrix[:, first : first + len(part.rows)] = values.reshape(len(names), -1)
         first += len(part.rows)
     order = np.empty(len(rows), np.intp)
     order[rows] = np.arange(len(rows))
-    for line in lines:
-        line[:] = line.take(order)
-    return dict(zip(names, lines, strict=True))
+    for row in matrix:
+        row[:] = row.take(order)
+    return dict(zip(names, matrix, strict=True))

@@ -1,4 +1,4 @@
-"""What can be said of a single flow, whichever columns its source happened to have."""
+"""Classify single flows by simple rules, using whichever columns their source provides."""
 
 import numpy as np
 
@@ -16,11 +16,11 @@ _TUNNEL_PROTOCOLS = (4, 41, 47)  # IPv4 and IPv6 in IP, and GRE.
 FAILED_STATES = (State.S0, State.REJ, State.RSTOS0)
 _CONNECTED = (State.S1, State.SF, State.S2, State.S3)
 _MAX_LOGIN_BYTES = 16_000  # Room for a chain of certificates and several passwords.
-_MIN_AMPLIFICATION, _MIN_AMPLIFIED_BYTES = 4, 200  # The second is per packet.
+_MIN_AMPLIFICATION, _MIN_AMPLIFIED_BYTES = 4, 200  # The bytes are per packet.
 
 
 def service(flows: Flows) -> Array:
-    """What the source asked for: the destination port or, for ICMP, the message type."""
+    """Return the destination port or, for ICMP, the message type."""
     return np.where(is_icmp(flows), flows["src_port"], flows["dst_port"])
 
 
@@ -30,12 +30,12 @@ def is_tunnel(flows: Flows) -> Mask:
 
 
 def is_unsolicited(flows: Flows) -> Mask:
-    """Replies to which no request was seen."""
+    """Mark the replies to which no request was seen."""
     return np.asarray(flows["src_packets"] == 0)
 
 
 def sent_only_resets(flows: Flows) -> Mask:
-    """The source may only have refused stray packets, which came from a server's port.
+    """Mark the flows whose source may only have reset stray packets from a server's port.
 
     SYN-ACKs leave the state RSTO, and ACKs leave OTH. A source that had opened the connection
     would have sent more packets than it got.
@@ -58,31 +58,31 @@ def exceeds_login_size(flows: Flows) -> Mask:
 
 
 def is_session(flows: Flows) -> Mask:
-    """A connection to a service with passwords that went on to carry data."""
+    """Mark the connections to a login service that went on to carry data."""
     found = exceeds_login_size(flows)
     found[found] = is_to_login_port(flows.compress(found))
     return found
 
 
 def is_short_login(flows: Flows) -> Mask:
-    """A connection to a service with passwords that got through, and then carried little."""
+    """Mark the connections to a login service that were established but carried little data."""
     is_short = is_to_login_port(flows) & ~exceeds_login_size(flows)
     is_short[is_short] = unanswered(flows.compress(is_short)) != YES
     return is_short
 
 
 def source_receives(flows: Flows) -> Mask:
-    """Whether, if this is reflection, its victim is the flow's source.
+    """Mark the flows whose source would be the victim if they were reflection.
 
     That is so wherever the flow holds a reply, with or without the forged request. Replies to a
-    port that is itself a service's give no sign of being replies, and stay flows of their own.
+    service's port cannot be recognised as replies, and remain flows of their own.
     """
     asks, answers = (is_among(flows[f"{side}_port"], AMPLIFIER_PORTS) for side in ("dst", "src"))
     return np.asarray(has_reply(flows) | is_unsolicited(flows) | (asks & ~answers))
 
 
 def is_amplified(flows: Flows) -> Mask:
-    """Replies of a kind that reflection uses, which far outweigh any request that was seen."""
+    """Mark the replies of a kind that reflection uses, if they far outweigh any request seen."""
     is_back = source_receives(flows)
     port = np.where(is_back, flows["dst_port"], flows["src_port"])
     size, packets = (
@@ -98,11 +98,11 @@ def is_amplified(flows: Flows) -> Mask:
 
 
 def unanswered(flows: Flows) -> Array:
-    """Whether the source got nothing of use: YES, NO or UNKNOWN.
+    """Return whether the source got no useful answer: YES, NO or UNKNOWN.
 
-    A refusal is no use, and neither is a TCP connection that carried no data either way. Nothing
-    can be said of traffic to a group, whose members answer from addresses of their own, nor of a
-    tunnel, whose two directions are separate flows.
+    A refusal is not useful, and neither is a TCP connection that carried no data either way. The
+    result is UNKNOWN for traffic to a group, whose members answer from their own addresses, and
+    for a tunnel, whose two directions are separate flows.
     """
     maybe_tcp = is_among(flows["protocol"], (TCP, NO_PROTOCOL))
     tcp_yes, tcp_no = _tcp_unanswered(flows)
@@ -114,7 +114,7 @@ def unanswered(flows: Flows) -> Array:
 
 
 def _datagram_unanswered(flows: Flows) -> tuple[Mask, Mask]:
-    """Where it was, and where it was not."""
+    """Return the flows known to be unanswered, and those known to be answered."""
     replied = has_reply(flows) | (flows["state"] == State.SF)
     silent = (flows["dst_packets"] == 0) | (flows["dst_bytes"] == 0) | (flows["state"] == State.S0)
     return silent & ~replied, replied
@@ -137,7 +137,7 @@ def _tcp_unanswered(flows: Flows) -> tuple[Mask, Mask]:
 
 
 def _sent_data(flows: Flows, side: str) -> tuple[Mask, Mask]:
-    """Where a side is known to have sent payload, and where it is known not to have."""
+    """Return where the side is known to have sent payload, and where it is known not to have."""
     packets, size = flows[f"{side}_packets"], flows[f"{side}_bytes"]
     few, many = packets <= HANDSHAKE_PACKETS, packets > HANDSHAKE_PACKETS
     sent = _is_large(flows, side) | (many & (size != 0))
@@ -145,6 +145,6 @@ def _sent_data(flows: Flows, side: str) -> tuple[Mask, Mask]:
 
 
 def _is_large(flows: Flows, side: str) -> Mask:
-    """More bytes than headers alone would explain."""
+    """Mark the flows in which the side sent more bytes than headers alone would explain."""
     packets = np.nan_to_num(flows[f"{side}_packets"], nan=HANDSHAKE_PACKETS)
     return np.asarray(flows[f"{side}_bytes"] > _BARE_PACKET_BYTES * packets)

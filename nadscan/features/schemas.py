@@ -12,7 +12,7 @@ from nadscan.features import behaviour, kdd, nctu
 from nadscan.features.partitioned import count_by_host
 from nadscan.inputs.timeline import Chunk, Timeline, read_chunks
 
-_MAX_EARLIER_CHUNKS = 2  # With more to look back on, counting by host is quicker.
+_MAX_EARLIER_CHUNKS = 2  # With a longer look-back, partitioning by host is quicker.
 _MIN_CROWDED_CHUNKS = 16
 
 
@@ -27,14 +27,14 @@ class FeatureTask(Protocol):
 
 @dataclass(frozen=True)
 class Schema:
-    # From ordered flows, and which of them are to be scored, to a row for each of those.
+    # Takes ordered flows and a selection of them, and returns a row for each selected flow.
     compute: Callable[[Flows, Array | slice], Table]
-    # Only of `behaviour`, which `_sliding` is for. The others' windows hold a number of flows, so
-    # all are needed at once.
+    # Only `behaviour` has this, and `_sliding` assumes that schema. The other schemas have windows
+    # of a number of flows, so they need all flows at once.
     look_back_us: int | None
 
     def task_groups(self, timeline: Timeline, workers: Workers) -> Iterator[Iterator[FeatureTask]]:
-        """A portion for each chunk, in order. A stretch can be read until the next is taken."""
+        """Yield a task per chunk, in ordered groups. A group is valid until the next one."""
         if self.look_back_us is not None:
             yield from _sliding(timeline, self.look_back_us, workers)
         elif timeline:
@@ -61,29 +61,29 @@ class _WithLookBack:
     earlier: Sequence[Chunk]
 
     def read(self) -> tuple[Flows, Table]:
-        flows, own = read_chunks([*self.earlier, self.chunk]), slice(-len(self.chunk), None)
-        return flows[own], behaviour.compute(flows, own)
+        flows, rows = read_chunks([*self.earlier, self.chunk]), slice(-len(self.chunk), None)
+        return flows[rows], behaviour.compute(flows, rows)
 
 
 def _sliding(timeline: Timeline, back_us: int, workers: Workers) -> Iterator[Iterator[FeatureTask]]:
-    chunks, number, sparse = timeline.chunks, 0, []
-    while number < len(chunks):
-        oldest = timeline.around(chunks[number], back_us).start
-        if number - oldest <= _MAX_EARLIER_CHUNKS:
-            sparse.append(_WithLookBack(chunks[number], chunks[oldest:number]))
-            number += 1
+    chunks, index, sparse = timeline.chunks, 0, []
+    while index < len(chunks):
+        oldest = timeline.around(chunks[index], back_us).start
+        if index - oldest <= _MAX_EARLIER_CHUNKS:
+            sparse.append(_WithLookBack(chunks[index], chunks[oldest:index]))
+            index += 1
             continue
         yield iter(sparse)
-        # A stretch that grows with its look-back keeps the total work linear.
-        own = chunks[number : number + max(_MIN_CROWDED_CHUNKS, 2 * (number - oldest))]
+        # A group that grows with its look-back keeps the total work linear.
+        crowded = chunks[index : index + max(_MIN_CROWDED_CHUNKS, 2 * (index - oldest))]
         with workers.temporary_store() as store:
-            yield count_by_host(timeline, own, workers, store)
-        number, sparse = number + len(own), []
+            yield count_by_host(timeline, crowded, workers, store)
+        index, sparse = index + len(crowded), []
     yield iter(sparse)
 
 
 SCHEMAS = {
     "behaviour": Schema(behaviour.compute, behaviour.LOOK_BACK_US),
-    "kdd": Schema(lambda flows, own: kdd.compute(flows)[own], None),
-    "nctu": Schema(lambda flows, own: nctu.compute(flows)[own], None),
+    "kdd": Schema(lambda flows, rows: kdd.compute(flows)[rows], None),
+    "nctu": Schema(lambda flows, rows: nctu.compute(flows)[rows], None),
 }

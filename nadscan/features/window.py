@@ -1,4 +1,4 @@
-"""The sliding window behind every counter of every schema.
+"""Compute the sliding-window statistics that every schema's counters use.
 
 A flow's window holds the flows of its group whose clock is later than its own minus the span, and
 not later than its own. It includes the flow itself and all that share its clock, so the order
@@ -10,54 +10,53 @@ import numpy as np
 from nadscan.core.flow import Array
 from nadscan.engine.jit import inlined, kernel
 
-# The columns that `slide` fills.
+# The rows of the array that `slide` returns.
 FLOWS = 0  # Flows in the window.
 DISTINCT = 1  # Distinct values among them.
-MARKED_SHARE = 2  # Marked flows, as a share of those whose mark is known. NaN if there are none.
-MARKED_DISTINCT = 3  # Distinct values among the marked flows. NaN if no mark is known.
-MARKED_FLOWS = 4
+FLAGGED_SHARE = 2  # Flagged flows, as a share of those with a known flag. NaN if there are none.
+FLAGGED_DISTINCT = 3  # Distinct values among the flagged flows. NaN if no flag is known.
+FLAGGED_FLOWS = 4
 
-# The marks.
-YES, NO, UNKNOWN = 1, 0, -1
+YES, NO, UNKNOWN = 1, 0, -1  # The values of a flag.
 
 _GROUP = np.dtype(
-    [(name, "i4") for name in ("flows", "distinct", "known", "marked", "marked_distinct")]
+    [(name, "i4") for name in ("flows", "distinct", "known", "flagged", "flagged_distinct")]
 )
+_VALUE = np.dtype([("flows", "i4"), ("flagged", "i4")])
 _ZERO, _ONE = np.uint64(0), np.uint64(1)  # An unsigned index needs no test for being negative.
-_VALUE = np.dtype([("flows", "i4"), ("marked", "i4")])
 
 
 def slide(
-    clock: Array, span: int, groups: Array, values: Array, marks: Array, *, first: int = 0
+    clock: Array, span: int, groups: Array, values: Array, flags: Array, *, first: int = 0
 ) -> Array:
-    """The five statistics of each flow's window, from the `first` on, as a (5, flows) array.
+    """Return the statistics of each flow's window, from row `first` on, as a (5, flows) array.
 
-    `clock` must be sorted. `groups` and `values` come from `group_ids`, and no value's
-    number may occur in two groups.
+    `clock` must be sorted. `groups` and `values` come from `group_ids`, and no value's id may
+    occur in two groups.
     """
     statistics = np.empty((5, len(clock) - first), np.float32)
     if 0 < first < len(clock):
         oldest = clock.searchsorted(clock[first] - span, "right")
-        clock, groups, values, marks = (one[oldest:] for one in (clock, groups, values, marks))
+        clock, groups, values, flags = (array[oldest:] for array in (clock, groups, values, flags))
     group_counts = np.zeros(groups.max(initial=0) + 1, _GROUP)
     value_counts = np.zeros(values.max(initial=0) + 1, _VALUE)
-    groups, values = (one.astype(np.int32, copy=False).view(np.uint32) for one in (groups, values))
-    _slide(clock, span, groups, values, marks, group_counts, value_counts, statistics)
+    groups, values = (ids.astype(np.int32, copy=False).view(np.uint32) for ids in (groups, values))
+    _slide(clock, span, groups, values, flags, group_counts, value_counts, statistics)
     return statistics
 
 
 @inlined
-def _count(group: Array, value: Array, mark: int, step: int) -> None:
-    """Add a flow (a step of 1) or take it away (-1)."""
-    # There is no branch, as the processor could not foresee the marks.
-    marked_step = step * (mark == YES)
-    flows, marked = value["flows"], value["marked"]
-    value["flows"], value["marked"] = flows + step, marked + marked_step
+def _count(group: Array, value: Array, flag: int, step: int) -> None:
+    """Add a flow (a step of 1) or remove it (-1)."""
+    # This avoids branches, as the processor could not predict the flags.
+    flagged_step = step * (flag == YES)
+    flows, flagged = value["flows"], value["flagged"]
+    value["flows"], value["flagged"] = flows + step, flagged + flagged_step
     group["flows"] += step
     group["distinct"] += np.int32(flows + step > 0) - np.int32(flows > 0)
-    group["known"] += step * (mark != UNKNOWN)
-    group["marked"] += marked_step
-    group["marked_distinct"] += np.int32(marked + marked_step > 0) - np.int32(marked > 0)
+    group["known"] += step * (flag != UNKNOWN)
+    group["flagged"] += flagged_step
+    group["flagged_distinct"] += np.int32(flagged + flagged_step > 0) - np.int32(flagged > 0)
 
 
 @kernel
@@ -66,25 +65,25 @@ def _slide(
     span: int,
     groups: Array,
     values: Array,
-    marks: Array,
+    flags: Array,
     group_counts: Array,
     value_counts: Array,
     statistics: Array,
 ) -> None:
     oldest = upcoming = _ZERO
-    flows, distinct, shares = statistics[FLOWS], statistics[DISTINCT], statistics[MARKED_SHARE]
-    marked_distinct, marked = statistics[MARKED_DISTINCT], statistics[MARKED_FLOWS]
+    flows, distinct, shares = statistics[FLOWS], statistics[DISTINCT], statistics[FLAGGED_SHARE]
+    flagged_distinct, flagged = statistics[FLAGGED_DISTINCT], statistics[FLAGGED_FLOWS]
     first = len(clock) - len(flows)
     own_groups = groups[first:]
     for row, now in enumerate(clock[first:]):
         while upcoming < len(clock) and clock[upcoming] <= now:
             group, value = group_counts[groups[upcoming]], value_counts[values[upcoming]]
-            _count(group, value, marks[upcoming], 1)
+            _count(group, value, flags[upcoming], 1)
             upcoming += _ONE
         while clock[oldest] <= now - span:
-            _count(group_counts[groups[oldest]], value_counts[values[oldest]], marks[oldest], -1)
+            _count(group_counts[groups[oldest]], value_counts[values[oldest]], flags[oldest], -1)
             oldest += _ONE
         group, at = group_counts[own_groups[np.uint64(row)]], np.uint64(row)
-        flows[at], distinct[at], marked[at] = group.flows, group.distinct, group.marked
-        shares[at] = group.marked / group.known if group.known else np.nan
-        marked_distinct[at] = group.marked_distinct if group.known else np.nan
+        flows[at], distinct[at], flagged[at] = group.flows, group.distinct, group.flagged
+        shares[at] = group.flagged / group.known if group.known else np.nan
+        flagged_distinct[at] = group.flagged_distinct if group.known else np.nan

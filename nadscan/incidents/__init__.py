@@ -1,1 +1,1 @@
-"""Flagged flows, gathered into incidents with their evidence and severity."""
+"""Group flagged flows into incidents, with their evidence and severity."""

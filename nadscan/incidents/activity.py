@@ -1,4 +1,4 @@
-"""A summary of an incident's flows. Summaries of neighbouring stretches of time merge exactly."""
+"""Summarise an incident's flows. Summaries of adjacent time ranges merge exactly."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from nadscan.incidents.zones import Direction, directions
 
 TOP_FLOWS = 5
 
-# A flow, by its place among all flows. Its score is zero if the model did not flag it itself.
+# A flow's row index in the scan, and its score, which is zero if it is only a related flow.
 MEMBER = np.dtype([("index", "i8"), ("score", "f4")])
 
 _ACCEPTED = (State.S1, State.SF, State.S2, State.S3, State.RSTO)
@@ -25,26 +25,26 @@ _RESET = (State.REJ, State.RSTR, State.RSTRH)
 class Activity:
     first_us: int
     last_us: int
-    last_flagged_us: int  # The start of the last flow that the model itself flagged.
-    # Of "flows", those "refused", "ignored" and "flagged" by the model itself; of the sources'
-    # "packets", the "flagged_packets" and the "replies"; of the bytes "sent" and "received"; of
-    # TCP's "attempts", which began with a SYN and never became connections, and its "connections",
-    # which carried data; and of "sessions", which are logins that went on to carry more.
+    last_flagged_us: int  # The start of the last flagged flow.
+    # Flows: "flows", "refused", "ignored" and "flagged". The sources' packets: "packets",
+    # "flagged_packets" and "replies". Bytes: "sent" and "received". TCP flows: "attempts", which
+    # began with a SYN and never connected, "connections", which carried data, and "sessions", which
+    # are logins that went on to carry more.
     totals: Counter[str]
-    # Of "sources", "targets", "responders", "protocols", "directions", "ports", "open_ports" and
-    # "source_ports"; and of the "session_starts" and "session_targets".
+    # The keys are "sources", "targets", "responders", "protocols", "directions", "ports",
+    # "open_ports", "source_ports", "session_starts" and "session_targets".
     tallies: dict[str, Tally]
     member_parts: list[Array]
-    # The highest scores first, and among equals the latest, whose windows are fullest.
+    # The highest scores come first. Among equals the latest does, as its windows are the fullest.
     top_members: Array
     top_flows: Flows
-    parent_entries: Counter[int]  # Its flows, counted by that column of their findings.
+    parent_entries: Counter[int]  # The number of flows with each `Findings.parent_entries`.
 
     @classmethod
     def of(
         cls, flows: Flows, indices: Array, scores: Array, parent_entries: Array, are_replies: Array
     ) -> "Activity":
-        """From flows in order of time."""
+        """Summarise flows that are in order of time."""
         accepted, refused, ignored = _outcomes(flows)
         targets, ports = packed_addresses(flows, "dst"), service(flows)
         has_port = ~is_icmp(flows) & (ports != NO_PORT)
@@ -108,12 +108,12 @@ class Activity:
         self.top_flows = np.concatenate([self.top_flows, other.top_flows]).take(top)
 
     def count(self, name: str) -> int:
-        """A total, or the number of distinct values in a tally."""
+        """Return a total, or the number of distinct values in a tally."""
         return len(self.tallies[name]) if name in self.tallies else self.totals[name]
 
     @property
     def score(self) -> float:
-        """The highest of any flow."""
+        """The highest score of any flow."""
         return float(self.top_members["score"][0])
 
     def ports(self, side: str) -> Array:
@@ -125,7 +125,7 @@ class Activity:
 
     @property
     def direction(self) -> Direction:
-        """That of most of its flows."""
+        """The direction of most of the flows."""
         return list(Direction)[int(self.tallies["directions"].commonest(1)[0])]
 
     @property
@@ -153,7 +153,7 @@ def _carried_data(flows: Flows) -> Array:
 
 
 def _outcomes(flows: Flows) -> tuple[Array, Array, Array]:
-    """Which flows are known to have been accepted, refused and ignored."""
+    """Return which flows are known to have been accepted, refused and ignored."""
     state, replies = flows["state"], flows["dst_packets"]
     accepted = np.where(
         flows["protocol"] == TCP,

@@ -1,4 +1,4 @@
-"""Traffic that an operator expects, and so does not want reported."""
+"""Match flows against the allowlist: the traffic that an operator does not want reported."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,14 +12,14 @@ from nadscan.features.predicates import is_session
 from nadscan.incidents.classes import IncidentClass
 
 NO_ENTRY = -1
-MAX_ENTRIES_NAMED = 5  # Of each state, in a report for people. The summary has them all.
+MAX_ENTRIES_NAMED = 5  # For each state, in a report for people. The summary lists them all.
 
 
 @dataclass(frozen=True)
 class Entry:
-    """Covers a flow that meets all of its conditions. An empty one is always met."""
+    """Covers the flows that meet all of its conditions. An empty condition is always met."""
 
-    location: str  # In its file, as "entry 2, line 9".
+    location: str  # Its position in its file, such as "entry 2, line 9".
     reason: str
     sources: tuple[IPNetwork, ...] = ()
     destinations: tuple[IPNetwork, ...] = ()
@@ -31,7 +31,7 @@ class Entry:
 
     @property
     def covers_sessions(self) -> bool:
-        """To expect guessing is not to expect a break-in, unless the source may do anything."""
+        """Allowing guesses does not allow a break-in, unless the source may do anything."""
         return self.sessions or bool(self.sources and not self.classes)
 
     @property
@@ -42,13 +42,13 @@ class Entry:
         return self.expires_us is not None and self.expires_us <= time_us
 
     def covers(self, flows: Flows, ports: Array) -> Mask:
-        """All but the class. `ports` are those of the service that each flow is about."""
+        """Test every condition except the class. `ports` has each flow's service port."""
         found = np.ones(len(flows), np.bool_)
         for side, networks in (("src", self.sources), ("dst", self.destinations)):
             if networks:
                 found &= is_within(flows, side, networks)
         if self.ports:
-            within = [(some.start <= ports) & (ports < some.stop) for some in self.ports]
+            within = [(span.start <= ports) & (ports < span.stop) for span in self.ports]
             found &= np.any(within, axis=0) & ~is_icmp(flows)
         if self.protocols:
             found &= np.isin(flows["protocol"], self.protocols)
@@ -64,15 +64,15 @@ def some_entries(labels: Sequence[str]) -> str:
 def matching_entries(
     entries: Sequence[Entry], flows: Flows, labels: Array, classes: Sequence[IncidentClass]
 ) -> Array:
-    """For each flow, the place of the first entry that covers it, or NO_ENTRY."""
+    """Return, for each flow, the index of the first entry that covers it, or NO_ENTRY."""
     matches = np.full(len(flows), NO_ENTRY, np.int32)
     if not entries:
         return matches
     is_from_service = np.array([kind.port_side == "src" for kind in classes])
     is_break_in = np.array([kind.tracks_sessions for kind in classes])[labels] & is_session(flows)
     ports = np.where(is_from_service[labels], flows["src_port"], flows["dst_port"])
-    for number, entry in reversed(list(enumerate(entries))):
-        is_wanted = np.array([kind.name in entry.classes or not entry.classes for kind in classes])
-        is_covered = is_wanted[labels] & entry.covers(flows, ports)
-        matches[is_covered if entry.covers_sessions else is_covered & ~is_break_in] = number
+    for index, entry in reversed(list(enumerate(entries))):
+        has_class = np.array([kind.name in entry.classes or not entry.classes for kind in classes])
+        is_covered = has_class[labels] & entry.covers(flows, ports)
+        matches[is_covered if entry.covers_sessions else is_covered & ~is_break_in] = index
     return matches

@@ -1,4 +1,4 @@
-"""The allowlist as TOML. Whatever is not understood is an error, as it could hide an attack."""
+"""Read an allowlist from TOML. Anything not understood is an error, as it could hide an attack."""
 
 import re
 import tomllib
@@ -20,17 +20,15 @@ _HEADER = re.compile(rf"\s*\[\[\s*{TABLE}\s*\]\]", re.IGNORECASE)
 _CONDITIONS = ("source", "destination", "port", "protocol", "class")
 _KEYS = (*_CONDITIONS, "sessions", "reason", "expires")
 _PORTS = re.compile(r"([0-9]{1,5})(?: *- *([0-9]{1,5}))?")
-_PROTOCOLS: dict[str, tuple[int, ...]] = {
-    protocol_name(number): (number,) for number in range(NO_PROTOCOL)
-}
-_PROTOCOLS |= {"icmp": (ICMP, ICMPV6)}
+_PROTOCOLS: dict[str, tuple[int, ...]] = {protocol_name(n): (n,) for n in range(NO_PROTOCOL)}
+_PROTOCOLS["icmp"] = (ICMP, ICMPV6)
 _DAY_US = 86_400 * SECOND_US
 
 
 def read_allowlists(
     paths: Sequence[Path], classes: Collection[str], others: Collection[str]
 ) -> list[Entry]:
-    """Of several files, each entry's place names its own."""
+    """With several files, each entry's location includes the name of its file."""
     return [
         replace(entry, location=f"{path.name}, {entry.location}") if paths[1:] else entry
         for path in paths
@@ -41,7 +39,7 @@ def read_allowlists(
 def read_allowlist(
     path: Path, classes: Collection[str], others: Collection[str] = ()
 ) -> list[Entry]:
-    """An entry may name the scan's `classes`, or `others` that a scan with another model has."""
+    """An entry may name the scan's `classes`, or the `others` that other models have."""
     try:
         text = path.read_text("utf-8-sig")
         document = _in_lower_case(tomllib.loads(text))
@@ -58,13 +56,13 @@ def read_allowlist(
         stray = next(iter(document), TABLE)
         raise UsageError(f"{path}: {stray} is not understood. Begin each entry with [[{TABLE}]]")
 
-    # The parser tells no positions, but the headers come in the entries' order.
+    # The parser gives no line numbers, but the headers are in the same order as the entries.
     lines = [number for number, line in enumerate(text.split("\n"), 1) if _HEADER.match(line)]
     entries = []
     for index, table in enumerate(tables):
-        location = f"entry {index + 1}" + (
-            f", line {lines[index]}" if len(lines) == len(tables) else ""
-        )
+        location = f"entry {index + 1}"
+        if len(lines) == len(tables):
+            location += f", line {lines[index]}"
         try:
             entries.append(_entry(_in_lower_case(table), location, classes, others))
         except ValueError as error:
@@ -82,13 +80,13 @@ def _in_lower_case(table: dict[str, Any]) -> dict[str, Any]:
 def _entry(
     table: dict[str, Any], location: str, classes: Collection[str], others: Collection[str]
 ) -> Entry:
-    def each(key: str, parse: Callable[[str], Any]) -> tuple[Any, ...]:
+    def parse_all(key: str, parse: Callable[[str], Any]) -> tuple[Any, ...]:
         values = table.get(key, [])
         if key in table and values == []:
             raise ValueError(f"{key} is empty. Leave it out to mean any")
         try:
             parts = values if isinstance(values, list) else [values]
-            return tuple(parse(one.strip()) for part in parts for one in str(part).split(","))
+            return tuple(parse(item.strip()) for part in parts for item in str(part).split(","))
         except ValueError as error:
             raise ValueError(f"{key}: {error}") from None
 
@@ -106,11 +104,11 @@ def _entry(
     entry = Entry(
         location=location,
         reason=reason.strip(),
-        sources=each("source", parse_network),
-        destinations=each("destination", parse_network),
-        ports=each("port", _ports),
-        protocols=sum(each("protocol", _protocols), ()),
-        classes=each("class", class_name),
+        sources=parse_all("source", parse_network),
+        destinations=parse_all("destination", parse_network),
+        ports=parse_all("port", _ports),
+        protocols=sum(parse_all("protocol", _protocols), ()),
+        classes=parse_all("class", class_name),
         expires_us=_expiry_us(table["expires"]) if "expires" in table else None,
         sessions=_boolean(table, "sessions"),
     )
@@ -142,15 +140,12 @@ def _protocols(text: str) -> tuple[int, ...]:
 
 
 def _expiry_us(value: object) -> int:
-    """A date holds to the end of that day. Like every time without a zone, it is in UTC."""
+    """A date is valid to the end of that day. Like every time without a zone, it is in UTC."""
     text = str(value).strip()
+    is_day = len(text) <= len("2027-01-31")
     try:
-        is_day = len(text) <= len("2027-01-31")
-        expiry = (
-            datetime.combine(date.fromisoformat(text), time())
-            if is_day
-            else datetime.fromisoformat(text)
-        )
+        day = date.fromisoformat(text) if is_day else None
+        expiry = datetime.combine(day, time()) if day else datetime.fromisoformat(text)
     except ValueError:
         raise ValueError(f"expires: write {text} as year-month-day, as in 2027-01-31") from None
     seconds = expiry.replace(tzinfo=expiry.tzinfo or UTC).timestamp()

@@ -16,12 +16,12 @@ BY_SOURCE, BY_VICTIM = ("src",), ("protocol", "dst")
 
 @dataclass(frozen=True, kw_only=True)
 class IncidentClass:
-    """Grouping, the allowlist and every format read this. Use named functions, so it pickles."""
+    """Grouping, the allowlist and every format read this. It must pickle, so avoid lambdas."""
 
     name: str  # As in `rule.id`, and in an allowlist's `class`.
 
-    # Flows are one incident if they share this key, which must have "src" or "dst" in it, and
-    # follow each other with less than this gap.
+    # Flows form one incident if they share this key, which must include "src" or "dst", and the
+    # gaps between them are shorter than `max_gap_s`.
     group_by: Key = BY_SOURCE
     max_gap_s: int = 3600
 
@@ -29,7 +29,7 @@ class IncidentClass:
     # any name that `Activity.count` takes.
     severities: tuple[tuple[int, Severity], ...]
     size_unit: str = "flows"
-    is_worse_from_inside: bool = False  # Then it is one step more severe, up to high.
+    is_worse_from_inside: bool = False  # If so, an internal source adds a level, up to high.
 
     evidence: Callable[[Activity], str] = evidence.of_anything
     technique: Technique | Callable[[Activity], Technique] | None = None
@@ -41,7 +41,7 @@ class IncidentClass:
     tracks_sessions: bool = False  # A later session of the same client is a sign of a break-in.
     part_of: "IncidentClass | None" = None  # An incident merges into a larger one of this class.
 
-    # A flow can have several classes, but only one of those that are exclusive. Among these, a
+    # A flow can have several classes, but only one exclusive class. Among the exclusive classes, a
     # fallback gives way to any other.
     is_exclusive: bool = False
     is_fallback: bool = False

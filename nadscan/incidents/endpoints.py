@@ -1,4 +1,4 @@
-"""The two sides of an incident, in a few words each."""
+"""Describe an incident's sources and targets in a few words each."""
 
 import ipaddress
 from enum import StrEnum
@@ -7,7 +7,7 @@ from nadscan.core.addresses import address_text
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.tally import Tally
 
-_MAX_NETWORK_BITS = 16  # A wider network tells nothing about where its hosts are.
+_MAX_NETWORK_BITS = 16  # A network with more host bits says nothing about where its hosts are.
 
 
 class Role(StrEnum):
@@ -25,7 +25,7 @@ _NOUNS = {
 
 
 def role_in_flood(activity: Activity) -> Role:
-    """Only a TCP handshake proves an address, but blocking a lone sender ends its flood."""
+    """Only a TCP handshake proves an address. A lone sender counts, as blocking it ends a flood."""
     sources, targets = activity.tallies["sources"], activity.tallies["targets"]
     is_crowd = len(sources) > 1 and 2 * activity.count("connections") <= activity.count("flows")
     is_the_victim = len(sources) == 1 and only_address(sources) == only_address(targets)
@@ -42,7 +42,7 @@ def only_address(addresses: Tally) -> str | None:
 
 
 def common_network(addresses: Tally) -> str | None:
-    """The smallest network that holds them all, if there are several and it is small."""
+    """Return the smallest network that holds the addresses, if they are several and it is small."""
     lowest, highest = (addresses.values[end].tobytes() for end in (0, -1))
     host_bits = (int.from_bytes(lowest) ^ int.from_bytes(highest)).bit_length()
     if not 0 < host_bits <= _MAX_NETWORK_BITS:
@@ -56,7 +56,7 @@ def location(addresses: Tally) -> str | None:
 
 
 def describe_hosts(addresses: Tally, role: Role | None = None) -> str:
-    """Those who may be bystanders are counted, and not named."""
+    """Hosts that may be bystanders are counted rather than named."""
     if role in _NOUNS:
         return f"{addresses.size} {_NOUNS[role][len(addresses) > 1]}"
     return location(addresses) or f"{addresses.size} hosts"

@@ -1,4 +1,4 @@
-"""One line, in an operator's words, on what an incident's flows show."""
+"""Write the one line of evidence that says what an incident's flows show."""
 
 from nadscan.core.addresses import address_text
 from nadscan.core.flow import SECOND_US
@@ -27,9 +27,8 @@ def of_port_scan(activity: Activity) -> str:
 
 
 def of_host_sweep(activity: Activity) -> str:
-    clauses = [
-        f"{activity.tallies['targets'].size} hosts {_services(activity)} {_within(activity)}"
-    ]
+    targets = activity.tallies["targets"]
+    clauses = [f"{targets.size} hosts {_services(activity)} {_within(activity)}"]
     if activity.count("responders") or activity.count("ignored") == activity.count("flows"):
         responders = activity.tallies["responders"]
         clauses.append(f"{responders.size} answered" if responders else "none answered")
@@ -58,15 +57,11 @@ def of_reflection(activity: Activity) -> str:
 
 def of_password_guessing(activity: Activity) -> str:
     sessions = activity.count("sessions")
-    ports = activity.tallies["ports"].values.tolist()
-    names = ", ".join(
-        f"{LOGIN_SERVICES.get(port, 'port')} {port}" for port in ports[:_MAX_PORTS_NAMED]
-    )
+    ports = activity.tallies["ports"].values[:_MAX_PORTS_NAMED].tolist()
+    names = ", ".join(f"{LOGIN_SERVICES.get(port, 'port')} {port}" for port in ports)
     logins = pluralise(activity.count("flows") - sessions, "short login")
-    taken_s = (activity.last_flagged_us - activity.first_us) / SECOND_US
-    tried = (
-        f"{logins} ({names or 'port unknown'}){_on_hosts(activity)} in {format_duration(taken_s)}"
-    )
+    taken = format_duration((activity.last_flagged_us - activity.first_us) / SECOND_US)
+    tried = f"{logins} ({names or 'port unknown'}){_on_hosts(activity)} in {taken}"
     return f"{tried}; {_sessions(activity)}, so a guess may have worked" if sessions else tried
 
 
@@ -81,16 +76,15 @@ def _sessions(activity: Activity) -> str:
 
 
 def of_anything(activity: Activity) -> str:
-    tried = (
-        f"{pluralise(activity.count('flows'), 'flow')} {_services(activity)} {_within(activity)}"
-    )
+    flows = activity.count("flows")
+    tried = f"{pluralise(flows, 'flow')} {_services(activity)} {_within(activity)}"
     sizes = {way: activity.count(way) for way in ("sent", "received")}
     carried = ", ".join(f"{format_bytes(size)} {way}" for way, size in sizes.items() if size)
-    return "; ".join(filter(None, [tried, carried, *_outcomes(activity, activity.count("flows"))]))
+    return "; ".join(filter(None, [tried, carried, *_outcomes(activity, flows)]))
 
 
 def why_unverified(activity: Activity) -> str:
-    """A clause to add to the evidence."""
+    """Return a clause to append to the evidence."""
     if are_replies(activity):
         return f"; these are replies, so whoever sent them{_located(activity)} may be a bystander"
     plural = "s" * (activity.count("sources") > 1)
@@ -114,11 +108,8 @@ def _on_hosts(activity: Activity) -> str:
 
 def _within(activity: Activity) -> str:
     # Flows that all begin and end at once are from a log that gives only its intervals.
-    return (
-        f"in {format_duration(activity.duration_s)}"
-        if activity.duration_s
-        else "at one logged time"
-    )
+    seconds = activity.duration_s
+    return f"in {format_duration(seconds)}" if seconds else "at one logged time"
 
 
 def _protocols(activity: Activity) -> str:
@@ -145,11 +136,11 @@ def _listed(activity: Activity, tally: str) -> str:
 
 
 def _outcomes(activity: Activity, named_count: int | None) -> list[str]:
-    """As counts where each thing named had one flow, and otherwise as shares of the flows."""
+    """Give counts if there is one flow for each item named, and otherwise shares of the flows."""
     flows, clauses = activity.count("flows"), []
     # A closed UDP port answers by ICMP, which is a flow of its own.
-    silence = "without a UDP reply" if _protocols(activity) == "UDP" else "unanswered"
-    for total, word in (("refused", "refused"), ("ignored", silence)):
+    no_reply = "without a UDP reply" if _protocols(activity) == "UDP" else "unanswered"
+    for total, word in (("refused", "refused"), ("ignored", no_reply)):
         count = activity.count(total)
         if not count:
             continue

@@ -27,14 +27,14 @@ NO_SITE = Site()
 
 @dataclass(frozen=True)
 class Findings:
-    """Columns with one row per finding. A flow may have several."""
+    """Columns with one row per finding. A flow may have several findings."""
 
     flows: Flows  # With the sides swapped where needed, so that a victim is the destination.
     indices: Array  # Each flow's row index in the scan.
-    labels: Array  # Positions in the detector's classes.
+    labels: Array  # Indices into the detector's classes.
     scores: Array  # From 0 to 1. Zero marks a flow that is only related to flagged ones.
     entries: Array  # The first allowlist entry that covers the flow, or NO_ENTRY.
-    parent_entries: Array  # The same, if the flow had the class that its own is `part_of`.
+    parent_entries: Array  # The entry that would cover it under the class named by `part_of`.
     are_replies: Array  # The source, after any swap, sent only what a host sends in reply.
 
     @classmethod
@@ -66,8 +66,8 @@ class Findings:
     def take(self, rows: Array) -> "Findings":
         return Findings(*(column.take(rows) for column in vars(self).values()))
 
-    def filter(self, which: Mask) -> "Findings":
-        return self if which.all() else self.take(np.flatnonzero(which))
+    def filter(self, mask: Mask) -> "Findings":
+        return self if mask.all() else self.take(np.flatnonzero(mask))
 
 
 def concat_findings(parts: Sequence[Findings]) -> Findings:

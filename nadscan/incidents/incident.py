@@ -1,4 +1,4 @@
-"""An incident, as it is reported."""
+"""Build the incidents that get reported, with their ids and severities."""
 
 import hashlib
 from dataclasses import dataclass
@@ -14,14 +14,14 @@ from nadscan.incidents.severity import Severity
 from nadscan.incidents.techniques import Technique
 from nadscan.model.explain import Reason
 
-# One mistake about a busy host would otherwise gather hundreds of its earlier flows.
+# Without these minimums, one false alarm on a busy host would gather hundreds of related flows.
 _MIN_FLAGGED, _MIN_FLAGGED_SHARE = 3, 0.1
 _MAX_ROWS_NAMED = 8
 
 
 class IncidentKey(NamedTuple):
     kind: IncidentClass
-    address: bytes  # Packed: the source's or, if the class does not group by that, the victim's.
+    address: bytes  # The packed source address, or the victim's if the class is `by_victim`.
     others: tuple[int, ...]  # The values of the rest of the class's `group_by`.
 
 
@@ -34,9 +34,9 @@ class Incident:
     activity: Activity
     source_role: Role
     technique: Technique | None
-    merged_classes: tuple[str, ...] = ()  # Others that the model gave to some of its flows.
-    reasons: tuple[Reason, ...] = ()  # The weightiest first.
-    uids: tuple[str, ...] = ()  # Zeek's, of its top flows.
+    merged_classes: tuple[str, ...] = ()  # Other classes that some of its flows were given.
+    reasons: tuple[Reason, ...] = ()  # The highest weight first.
+    uids: tuple[str, ...] = ()  # Zeek's uids of the top flows.
     revision: int = 0  # How often a live scan has reported it before.
     is_repeat: bool = False  # A live scan's update that is no more severe than the last.
     is_withdrawn: bool = False  # Reported live, and then undone by later traffic.
@@ -69,7 +69,7 @@ class RowIncident:
     file: str
     time_us: int  # When the file was last changed.
     rows: Array
-    score: float  # The highest of any row.
+    score: float  # The highest score of any row.
 
     @property
     def flows(self) -> int:
@@ -81,7 +81,7 @@ class RowIncident:
 
 
 def is_incident(kind: IncidentClass, activity: Activity) -> bool:
-    """Not if it is too small for its class, or is a few flagged flows among many related ones."""
+    """Reject an activity that is too small, or that has few flagged flows among many related."""
     part, unit = ("flagged_packets", "packets") if kind.by_victim else ("flagged", "flows")
     total = _size(kind, activity, unit)
     is_stray = activity.count(part) < min(total, max(_MIN_FLAGGED, _MIN_FLAGGED_SHARE * total))
@@ -89,7 +89,7 @@ def is_incident(kind: IncidentClass, activity: Activity) -> bool:
 
 
 def _size(kind: IncidentClass, activity: Activity, unit: str) -> int:
-    """A guesser's first session is the try that worked. The later ones are no tries."""
+    """A guesser's first session counts as the guess that worked. Later sessions do not count."""
     return activity.count(unit) - max(activity.count("sessions") - 1, 0) * kind.tracks_sessions
 
 
@@ -98,12 +98,10 @@ def make_incident(key: IncidentKey, activity: Activity, merged: tuple[str, ...])
     identity = incident_id(kind.name, key.address.hex(), *key.others or [0], activity.first_us)
     role = kind.source_role(activity) if callable(kind.source_role) else kind.source_role
     technique = kind.technique(activity) if callable(kind.technique) else kind.technique
-    evidence = kind.evidence(activity) + (
-        why_unverified(activity) if role is Role.UNVERIFIED else ""
-    )
-    return Incident(
-        identity, key, _severity(kind, activity), evidence, activity, role, technique, merged
-    )
+    evidence, severity = kind.evidence(activity), _severity(kind, activity)
+    if role is Role.UNVERIFIED:
+        evidence += why_unverified(activity)
+    return Incident(identity, key, severity, evidence, activity, role, technique, merged)
 
 
 def _severity(kind: IncidentClass, activity: Activity) -> Severity:
@@ -120,13 +118,5 @@ def incident_id(*parts: object) -> str:
 
 
 def ranked(incidents: list[Incident]) -> list[Incident]:
-    """The most severe first, and among equals the largest."""
-    return sorted(
-        incidents,
-        key=lambda one: (
-            -one.severity.rank,
-            -one.flows,
-            one.activity.first_us,
-            one.id,
-        ),
-    )
+    """Sort the most severe first, and among equals the largest."""
+    return sorted(incidents, key=lambda i: (-i.severity.rank, -i.flows, i.activity.first_us, i.id))

@@ -1,4 +1,4 @@
-"""One incident for a campaign to whose flows the model gave two classes."""
+"""Merge the activities of an attack whose flows were given two classes into one incident."""
 
 from collections.abc import Mapping
 
@@ -10,29 +10,29 @@ from nadscan.incidents.allowlist import NO_ENTRY
 from nadscan.incidents.incident import Incident, IncidentKey, is_incident, make_incident
 
 _MAX_GAP_US = 60 * SECOND_US
-_MAX_PACKETS_RATIO = 3  # Anything much larger is no mere part.
+_MAX_PACKETS_RATIO = 3  # A part may have at most this many times the packets of the whole.
 
 Ended = list[tuple[IncidentKey, Activity]]
-_Numbered = dict[IncidentKey, dict[int, Activity]]  # By their places in a list.
+_Indexed = dict[IncidentKey, dict[int, Activity]]  # The inner keys are indices into an `Ended`.
 
 
-def merged(ended: Ended) -> list[Incident]:
-    """The incidents among these activities, each key's of which are in order of time."""
-    wholes, taken_in = _incidents(ended), dict[int, tuple[str, ...]]()
-    for number, (key, activity) in enumerate(ended):
+def merge_parts(ended: Ended) -> list[Incident]:
+    """Return the incidents in these activities, which must be in order of time for each key."""
+    wholes, merged_classes = _incidents(ended), dict[int, tuple[str, ...]]()
+    for index, (key, activity) in enumerate(ended):
         if (whole := _whole_of(key, activity, wholes)) is not None:
             ended[whole][1].merge(activity)
-            taken_in[whole] = (key.kind.name,)
-            wholes.get(key, {}).pop(number, None)
+            merged_classes[whole] = (key.kind.name,)
+            wholes.get(key, {}).pop(index, None)
     return [
-        make_incident(key, activity, taken_in.get(number, ()))
+        make_incident(key, activity, merged_classes.get(index, ()))
         for key, activities in wholes.items()
-        for number, activity in activities.items()
+        for index, activity in activities.items()
     ]
 
 
 def without_allowed_parts(ended: Ended, allowed: Ended) -> tuple[Ended, Ended]:
-    """The rest, and the parts of allowed incidents to which only their own class was a bar."""
+    """Split off the parts of allowed incidents that the allowlist missed only by their class."""
     wholes, rest, parts = _incidents(allowed), Ended(), Ended()
     for key, activity in ended:
         is_covered = NO_ENTRY not in activity.parent_entries
@@ -42,7 +42,7 @@ def without_allowed_parts(ended: Ended, allowed: Ended) -> tuple[Ended, Ended]:
 
 
 def may_yet_merge(ended: Ended, ongoing: Mapping[IncidentKey, Activity]) -> set[bytes]:
-    """The addresses of those ended activities that border on one which is not over."""
+    """Return the addresses of the ended activities that are adjacent to an ongoing one."""
     kinds = {key.kind for key in ongoing}
     return {
         key.address
@@ -54,15 +54,15 @@ def may_yet_merge(ended: Ended, ongoing: Mapping[IncidentKey, Activity]) -> set[
     }
 
 
-def _incidents(ended: Ended) -> _Numbered:
-    found: _Numbered = {}
-    for number, (key, activity) in enumerate(ended):
+def _incidents(ended: Ended) -> _Indexed:
+    found: _Indexed = {}
+    for index, (key, activity) in enumerate(ended):
         if is_incident(key.kind, activity):
-            found.setdefault(key, {})[number] = activity
+            found.setdefault(key, {})[index] = activity
     return found
 
 
-def _whole_of(key: IncidentKey, part: Activity, wholes: _Numbered) -> int | None:
+def _whole_of(key: IncidentKey, part: Activity, wholes: _Indexed) -> int | None:
     kind = key.kind
     candidates = wholes.get(key._replace(kind=kind.part_of), {}).items() if kind.part_of else ()
     return next((n for n, whole in candidates if _is_part(part, whole, kind.by_victim)), None)
@@ -77,10 +77,10 @@ def _is_part(part: Activity, whole: Activity, by_victim: bool) -> bool:
             np.isin(part.tallies[name].values, whole.tallies[name].values).all()
             for name in ("protocols", "targets")
         )
-        and (not by_victim or _is_from_the_same_ports(part, whole))
+        and (not by_victim or _has_same_source_ports(part, whole))
     )
 
 
-def _is_from_the_same_ports(part: Activity, whole: Activity) -> bool:
+def _has_same_source_ports(part: Activity, whole: Activity) -> bool:
     """Exporters give port 0 to the later fragments of large replies."""
     return not np.setdiff1d(part.ports("src"), whole.ports("src")).any()

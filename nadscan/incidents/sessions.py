@@ -13,7 +13,7 @@ _GUESSED = np.dtype([("key", "i8"), ("first_us", "i8"), ("last_us", "i8")])
 
 
 class Guesses:
-    """When each client guessed at each service. A model may have several classes of guessing."""
+    """Records when each client guessed at each service, for each class that tracks sessions."""
 
     def __init__(self) -> None:
         self._guessed = np.empty(0, _GUESSED)  # Sorted by key.
@@ -32,7 +32,7 @@ class Guesses:
         self._guessed["last_us"] = np.maximum.reduceat(both["last_us"], firsts)
 
     def precede(self, flows: Flows, labels: Array | int) -> Mask:
-        """Which of these flows came after a guess, however long after."""
+        """Return which of these flows came after a guess, however long after."""
         if not len(self._guessed):
             return np.zeros(len(flows), np.bool_)
         keys = _keys(flows, labels)
@@ -49,10 +49,10 @@ def _keys(flows: Flows, labels: Array | int) -> Array:
 
 
 def with_later_sessions(reported: Ended, allowed: Ended) -> tuple[Ended, Ended]:
-    """A quiet hour, or the allowlist, puts sessions in another group than their guesses.
+    """Add sessions to their guesses, where a quiet hour or the allowlist has separated them.
 
-    They join the source's latest incident at their service. If that is allowed and they are not,
-    it is reported after all.
+    Sessions join the source's latest incident at their service. If that incident is allowed and
+    the sessions are not, it is reported after all.
     """
     incidents: dict[IncidentKey, list[Activity]] = {}
     separate = Ended()
@@ -79,18 +79,16 @@ def with_later_sessions(reported: Ended, allowed: Ended) -> tuple[Ended, Ended]:
 
 
 def _cause_of(sessions: Activity, incidents: list[Activity]) -> Activity | None:
-    """The last incident before the first session, or else the first before any of them."""
+    """Return the last incident before the first session, or else the first before any session."""
     first_us, last_us = sessions.tallies["session_starts"].values[[0, -1]]
-    related = [one for one in incidents if one.first_us <= last_us and _is_there(one, sessions)]
+    related = [a for a in incidents if a.first_us <= last_us and _shares_service(a, sessions)]
     return min(
-        related,
-        key=lambda one: (one.first_us > first_us, abs(one.first_us - first_us)),
-        default=None,
+        related, key=lambda a: (a.first_us > first_us, abs(a.first_us - first_us)), default=None
     )
 
 
-def _is_there(guesses: Activity, sessions: Activity) -> bool:
+def _shares_service(guesses: Activity, sessions: Activity) -> bool:
     return all(
-        np.isin(sessions.tallies[theirs].values, guesses.tallies[own].values).any()
-        for theirs, own in (("session_targets", "targets"), ("ports", "ports"))
+        np.isin(sessions.tallies[session_tally].values, guesses.tallies[guess_tally].values).any()
+        for session_tally, guess_tally in (("session_targets", "targets"), ("ports", "ports"))
     )

@@ -1,10 +1,10 @@
-"""How much an incident matters."""
+"""Define the severity levels of an incident."""
 
 from enum import StrEnum
 
 
 class Severity(StrEnum):
-    """They compare by rank, also with their names: `severity >= "high"`."""
+    """Levels compare by rank, with each other or with their names: `severity >= "high"`."""
 
     LOW = "low"
     MEDIUM = "medium"

@@ -1,4 +1,4 @@
-"""The distinct values seen, and how often each was, in a form that merges cheaply."""
+"""Count distinct values and how often each occurs, in a form that merges cheaply."""
 
 import copy
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ MAX_ADDRESSES = 1 << 17
 
 
 class Tally:
-    """Of very many addresses it keeps a sample, chosen by their hash, and estimates the number.
+    """Beyond `MAX_ADDRESSES`, it keeps a sample chosen by hash, and estimates the distinct count.
 
     The sample does not depend on the order in which tallies are merged.
     """
@@ -21,7 +21,7 @@ class Tally:
     def __init__(self, values: Array, halvings: int = 0) -> None:
         self._halvings = halvings
         self._parts = [_distinct(values, np.ones(len(values), np.int64))]
-        self._thin()
+        self._subsample()
 
     @classmethod
     def across(cls, tallies: Sequence["Tally"]) -> "Tally":
@@ -30,11 +30,11 @@ class Tally:
         return cls(values, max(tally._halvings for tally in tallies))
 
     def __deepcopy__(self, memo: object) -> "Tally":
-        """No array is ever changed, so the two can share them."""
+        """No array is ever changed, so the copy can share them."""
         self._merged()
-        twin = copy.copy(self)
-        twin._parts = list(self._parts)
-        return twin
+        clone = copy.copy(self)
+        clone._parts = list(self._parts)
+        return clone
 
     def merge(self, other: "Tally") -> None:
         self._halvings = max(self._halvings, other._halvings)
@@ -53,12 +53,12 @@ class Tally:
 
     @property
     def size(self) -> str:
-        """In words."""
+        """The number of distinct values, as text."""
         return f"about {round(len(self), -3):,}" if self.is_estimate else f"{len(self):,}"
 
     @property
     def values(self) -> Array:
-        """In ascending order."""
+        """The distinct values, in ascending order."""
         return self._merged()[0]
 
     def commonest(self, count: int) -> Array:
@@ -69,10 +69,10 @@ class Tally:
         if len(self._parts) > 1:
             values, counts = (np.concatenate(column) for column in zip(*self._parts, strict=True))
             self._parts = [_distinct(values, counts)]
-            self._thin()
+            self._subsample()
         return self._parts[0]
 
-    def _thin(self) -> None:
+    def _subsample(self) -> None:
         values, counts = self._parts[0]
         if values.dtype == PACKED and (self._halvings or len(values) > MAX_ADDRESSES):
             hashes = combine_hashes(*halves(values.tobytes()))

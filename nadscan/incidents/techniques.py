@@ -1,4 +1,4 @@
-"""The MITRE ATT&CK technique that each kind of incident is a case of."""
+"""Map each class of incident to its MITRE ATT&CK technique."""
 
 from typing import NamedTuple
 

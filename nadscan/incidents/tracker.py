@@ -1,4 +1,4 @@
-"""Findings from one stretch of time after another, merged into incidents."""
+"""Group findings into incidents, one time range after another."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -16,15 +16,15 @@ from nadscan.incidents.allowlist import NO_ENTRY
 from nadscan.incidents.classes import IncidentClass
 from nadscan.incidents.findings import Findings, concat_findings
 from nadscan.incidents.incident import Incident, IncidentKey, ranked
-from nadscan.incidents.merging import Ended, may_yet_merge, merged, without_allowed_parts
+from nadscan.incidents.merging import Ended, may_yet_merge, merge_parts, without_allowed_parts
 from nadscan.incidents.sessions import Guesses, with_later_sessions
 
 
 @dataclass(frozen=True)
 class Outcome:
     incidents: list[Incident] = field(default_factory=list)  # The most severe first.
-    suppressed: list[Incident] = field(default_factory=list)  # What allowed flows would have made.
-    hits: Counter[int] = field(default_factory=Counter)  # Those flows, by their entry's place.
+    suppressed: list[Incident] = field(default_factory=list)  # The incidents in the allowed flows.
+    hits: Counter[int] = field(default_factory=Counter)  # Allowed flows, by their entry's index.
 
 
 class IncidentTracker:
@@ -63,49 +63,49 @@ class IncidentTracker:
         return found.filter(~is_unrelated)
 
     def guessers_with_sessions(self, flows: Flows) -> set[bytes]:
-        """The packed addresses of those that have one among these flows."""
+        """Return the packed addresses of the guessers that have a session among these flows."""
         sessions, found = flows.compress(is_session(flows)), set[bytes]()
         for label in np.flatnonzero(self._tracks_sessions).tolist():
-            theirs = sessions.compress(self._guesses.precede(sessions, label))
-            found.update(packed_addresses(theirs, "src").tolist())
+            matching = sessions.compress(self._guesses.precede(sessions, label))
+            found.update(packed_addresses(matching, "src").tolist())
         return found
 
     def reopen(self, outcome: Outcome) -> None:
-        """Take back incidents that were given as ended."""
-        self._reported.ended += [(one.key, one.activity) for one in outcome.incidents]
-        self._allowed.ended += [(one.key, one.activity) for one in outcome.suppressed]
+        """Take back incidents that `take_ended` has returned."""
+        self._reported.ended += [(i.key, i.activity) for i in outcome.incidents]
+        self._allowed.ended += [(i.key, i.activity) for i in outcome.suppressed]
 
     def take_ended(self, held: Collection[bytes] = ()) -> Outcome:
-        """What no later flow can change, but for the `held` addresses. The tracker forgets it."""
+        """Remove and return the incidents that have ended, except those of the `held` addresses."""
         both = self._reported, self._allowed
         held = {*held, *self._awaiting_sessions()}
-        for one, other in product(both, both):
-            held |= may_yet_merge(one.ended, other.ongoing)
-        reported, allowed = with_later_sessions(*(one.take_ended(held) for one in both))
+        for grouping, other in product(both, both):
+            held |= may_yet_merge(grouping.ended, other.ongoing)
+        reported, allowed = with_later_sessions(*(grouping.take_ended(held) for grouping in both))
         reported, parts = without_allowed_parts(reported, allowed)
         hits, self._hits = sum((part.parent_entries for _, part in parts), self._hits), Counter()
-        return Outcome(ranked(merged(reported)), merged(allowed + parts), hits)
+        return Outcome(ranked(merge_parts(reported)), merge_parts(allowed + parts), hits)
 
     def finish(self) -> Outcome:
         self.advance(np.iinfo(np.int64).max)
         return self.take_ended()
 
     def possible_top_flows(self, others: Sequence[Activity] = ()) -> tuple[Array, Flows]:
-        """The flows that may yet be the top ones of an incident, and first their places."""
+        """Return the row indices and flows that may yet be among an incident's top flows."""
         activities = [*self._reported.activities(), *self._allowed.activities(), *others]
-        indices = [one.indices for one in self._waiting]
-        indices += [one.top_members["index"] for one in activities]
-        flows = [one.flows for one in self._waiting] + [one.top_flows for one in activities]
+        indices = [part.indices for part in self._waiting]
+        indices += [activity.top_members["index"] for activity in activities]
+        flows = [part.flows for part in self._waiting] + [a.top_flows for a in activities]
         return np.concatenate([np.empty(0, np.int64), *indices]), concat_flows(flows)
 
     def forget(self, max_guessed_services: int) -> None:
-        """For a scan without end, which cannot keep every guess, or every flow of an incident."""
+        """Bound a live scan's memory: drop the oldest guesses, and the lists of member flows."""
         self._guesses.keep_latest(max_guessed_services)
         for activity in self._reported.activities() + self._allowed.activities():
             activity.member_parts.clear()
 
     def _awaiting_sessions(self) -> set[bytes]:
-        """The guessers with sessions that cannot be joined yet, as they or the guesses go on."""
+        """Return the guessers whose sessions must wait, as they or the guesses are ongoing."""
         ongoing = [*self._reported.ongoing.items(), *self._allowed.ongoing.items()]
         with_sessions = {
             key
@@ -122,7 +122,7 @@ class _Grouping:
         self.ended: Ended = []
 
     def add(self, found: Findings, until_us: int) -> None:
-        """Take all the findings that are left up to a time."""
+        """Add findings, which must be all that remain before `until_us`."""
         for label in np.unique(found.labels):
             of_class = found.filter(found.labels == label)
             for key, activity in _activities(self._classes[label], of_class):
@@ -132,10 +132,10 @@ class _Grouping:
                 self._end(key)
 
     def take_ended(self, held: Collection[bytes]) -> Ended:
-        """But for those of these addresses."""
-        over = [pair for pair in self.ended if pair[0].address not in held]
+        """Remove and return the ended activities, except those of the held addresses."""
+        taken = [pair for pair in self.ended if pair[0].address not in held]
         self.ended = [pair for pair in self.ended if pair[0].address in held]
-        return over
+        return taken
 
     def activities(self) -> list[Activity]:
         return [*self.ongoing.values(), *(activity for _, activity in self.ended)]
@@ -155,9 +155,9 @@ class _Grouping:
 
 
 def _without_repeats(found: Findings, classes: Sequence[IncidentClass]) -> Findings:
-    """In order of time, with one finding for each flow and class, or each flow if exclusive.
+    """Sort by time, and keep one finding for each flow and class. Exclusive classes count as one.
 
-    Anything wins over a fallback class, then the highest score wins, and then the first class.
+    Any class wins over a fallback, then the highest score wins, and then the first class.
     """
     rivals = np.array([-1 if kind.is_exclusive else n for n, kind in enumerate(classes)])
     keys = found.indices * (len(classes) + 1) + rivals[found.labels] + 1
@@ -175,9 +175,10 @@ def _activities(kind: IncidentClass, found: Findings) -> Iterator[tuple[Incident
     for rows in rows_by_group(Keys(flows)[kind.group_by]):
         address = packed_addresses(flows.take(rows[:1]), side)[0].tobytes()
         key = IncidentKey(kind, address, tuple(int(column[rows[0]]) for column in others))
-        for own in map(found.take, np.split(rows, _after_gaps(flows.take(rows), kind.max_gap_us))):
-            parts = own.indices, own.scores, own.parent_entries, own.are_replies
-            yield key, Activity.of(own.flows, *parts)
+        splits = _after_gaps(flows.take(rows), kind.max_gap_us)
+        for part in map(found.take, np.split(rows, splits)):
+            fields = part.indices, part.scores, part.parent_entries, part.are_replies
+            yield key, Activity.of(part.flows, *fields)
 
 
 def _after_gaps(flows: Flows, gap_us: int) -> Array:

@@ -1,4 +1,4 @@
-"""Which hosts are the operator's own, and so which way an incident runs."""
+"""Decide which hosts are internal, and from that the direction of an incident."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -8,7 +8,7 @@ import numpy as np
 from nadscan.core.addresses import IPNetwork, is_within, parse_network
 from nadscan.core.flow import Array, Flows, Zone
 
-# Python's `is_private` also takes in the ranges for documentation and tests, which no site uses.
+# Python's `is_private` also includes the ranges for documentation and tests, which no site uses.
 _PRIVATE = tuple(
     parse_network(network)
     for network in (
@@ -20,7 +20,7 @@ _SIDES = ("src", "dst")
 
 
 class Direction(StrEnum):
-    """By the names of ECS's `network.direction`."""
+    """The values are those of ECS's `network.direction`."""
 
     UNKNOWN = "unknown"
     INTERNAL = "internal"
@@ -34,9 +34,9 @@ class Direction(StrEnum):
 
 
 def locate(flows: Flows, home: Sequence[IPNetwork]) -> None:
-    """Settle the zones, in place: by `home`, or else by the sensor, or else by private ranges.
+    """Set the zones in place: from `home`, or else from the sensor, or else from private ranges.
 
-    Without `home`, two hosts that are both outside only show that the inside is not known.
+    Without `home`, a flow between two outside hosts gets unknown zones, as the inside is not known.
     """
     inside = np.array([is_within(flows, side, home or _PRIVATE) for side in _SIDES])
     if not home:
@@ -48,6 +48,6 @@ def locate(flows: Flows, home: Sequence[IPNetwork]) -> None:
 
 
 def directions(flows: Flows) -> Array:
-    """For flows that have been located, places in `Direction`."""
+    """Return each flow's index in `Direction`. The flows must have been through `locate`."""
     from_outside, to_outside = (flows[f"{side}_zone"] == Zone.OUTSIDE for side in _SIDES)
     return np.asarray((1 + 2 * from_outside + to_outside) * (flows["src_zone"] != Zone.UNKNOWN))

@@ -1,4 +1,4 @@
-"""The models that ship with nadscan, and finding a model by name or path."""
+"""List the models that ship with nadscan, and find a model by name or path."""
 
 from pathlib import Path
 

@@ -39,23 +39,23 @@ class GreedyVote:
     """A row that no member claims gets the class whose member found it likeliest."""
 
     members: tuple[Scorer, ...]
-    classes: Array  # For each member, a place in the model's list of classes.
+    classes: Array  # For each member, an index into the model's classes.
     thresholds: Array
 
     def classify(self, columns: Array) -> tuple[Array, Array]:
-        """Each row's class, and the probability from the sub-model that named it."""
+        """Return each row's class, and the probability from the sub-model that chose it."""
         undecided = np.arange(columns.shape[1])
         classes, scores = np.full(len(undecided), self.classes[0]), np.zeros(len(undecided))
-        for member, label, least in zip(self.members, self.classes, self.thresholds, strict=True):
+        for member, label, limit in zip(self.members, self.classes, self.thresholds, strict=True):
             probabilities = member.scores(columns, undecided)
-            sure = probabilities > least
-            leads = sure | (probabilities > scores[undecided])
-            classes[undecided[leads]], scores[undecided[leads]] = label, probabilities[leads]
-            undecided = undecided[~sure]
+            is_claimed = probabilities > limit
+            is_best = is_claimed | (probabilities > scores[undecided])
+            classes[undecided[is_best]], scores[undecided[is_best]] = label, probabilities[is_best]
+            undecided = undecided[~is_claimed]
         return classes, scores
 
     def attack_scores(self, columns: Array) -> Array:
-        """By the last member for `normal`. An earlier one may be only a quick sieve."""
+        """Use the last member for `normal`, as an earlier one may be only a quick prefilter."""
         normal = self.members[np.flatnonzero(self.classes == 0)[-1]]
         return np.asarray(1 - normal.scores(columns, np.arange(columns.shape[1])))
 
@@ -73,9 +73,9 @@ class GreedyVote:
 class Hybrid:
     normal: Scorer  # The sub-model for normal against the rest.
     threshold: float  # A row is an attack when that sub-model's score is below this.
-    attacks: GreedyVote  # Among the other sub-models, to name the attack.
-    guard: Scorer
-    guard_class: int  # For a row that only the guard flags.
+    attacks: GreedyVote  # The other sub-models, which name the attack.
+    guard: Scorer  # The novelty detector.
+    guard_class: int  # The class of a row that only the novelty detector flags.
 
     def classify(self, columns: Array) -> tuple[Array, Array]:
         known, novel = self._scores(columns)
@@ -91,7 +91,7 @@ class Hybrid:
     def _scores(self, columns: Array) -> tuple[Array, Array]:
         rows = np.arange(columns.shape[1])
         normal = self.normal.scores(columns, rows)
-        # The odds of an attack, against their limit.
+        # Compare the odds of an attack with the odds at the threshold.
         known = ratio_score((1 - normal) * self.threshold, normal * (1 - self.threshold))
         return known, self.guard.scores(columns, rows)
 
@@ -105,10 +105,10 @@ class Hybrid:
 
 @dataclass(frozen=True, eq=False)
 class NoveltyFeatures:
-    """A few of a flow's features. The last is its port, which becomes 1 if it is a rare one."""
+    """The novelty detector's input. The last feature is the port, which becomes 1 if it is rare."""
 
-    features: Array  # Places among all.
-    stand_ins: Array  # For unknown values.
+    features: Array  # Indices into the fit's features.
+    stand_ins: Array  # The values to impute for unknown ones.
     factors: Array
     usual_ports: Array
 
@@ -129,7 +129,7 @@ class NoveltyFeatures:
 class VoteWithNovelty:
     vote: GreedyVote
     outline: NoveltyFeatures
-    guard: Scorer  # Reads the outlines of the rows that the vote calls normal.
+    guard: Scorer  # The novelty detector. It scores the rows that the vote calls normal.
     guard_class: int
 
     def classify(self, columns: Array) -> tuple[Array, Array]:

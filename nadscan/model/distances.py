@@ -21,20 +21,17 @@ from nadscan.model.scorer import (
 _THREADS = min(os.cpu_count() or 1, 8)
 _BLOCK_DISTANCES = 1 << 20
 _MIN_BLOCK_ROWS = 32  # Below this, reading the points costs more than multiplying by them.
-
-
-_MIN_REACH = 1e-10  # As in scikit-learn, where it keeps a heap of equal points finite.
-_ROUNDING = (
-    1e-13  # Of a squared distance. Beside such a heap's density, its root would not be small.
-)
+_MIN_REACH = 1e-10  # As in scikit-learn, where it keeps the density of duplicate points finite.
+# Smaller squared distances are rounding errors, whose roots would matter beside such a density.
+_ROUNDING = 1e-13
 
 
 def reduce_distances(
     columns: Array, rows: Array, points: Array, reduce: Callable[[Array], Array]
 ) -> Array:
-    """`reduce` turns some rows' squared distances to every point into one number for each row.
+    """Apply `reduce` to blocks of squared distances to every point, to get one number per row.
 
-    It may overwrite them. Rounding can leave a squared distance slightly below zero.
+    `reduce` may overwrite the block. Rounding can leave a squared distance slightly below zero.
     """
     # |x - p|^2 = [x, |x|^2, 1] . [-2p, 1, |p|^2], so one product gives the whole of it.
     points = points.astype(np.float64)
@@ -53,7 +50,7 @@ def reduce_distances(
 
 
 def nearest(squared: Array, count: int) -> Array:
-    """For each row, the places of its nearest points, in no order."""
+    """Return, for each row, the indices of its nearest points, in no particular order."""
     if count == 1:
         return np.asarray(squared.argmin(axis=1)[:, None])
     return np.argpartition(squared, count - 1, axis=1)[:, :count]
@@ -65,7 +62,7 @@ class KernelMachine:
     weights: Array
     gamma: float
     threshold: float
-    # The weighted sum is a density of normal rows, which says yes by falling below the threshold.
+    # If so, the weighted sum is a density of normal rows, and rows below the threshold are attacks.
     is_one_class: bool
 
     def scores(self, columns: Array, rows: Array) -> Array:
@@ -94,7 +91,7 @@ def _check_points(points: Array, count: int, feature_count: int) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Neighbours:
-    """The share of attacks among the nearest points."""
+    """Scores a row by the share of attacks among its nearest points."""
 
     points: Array
     is_attack: Array
@@ -113,21 +110,21 @@ class Neighbours:
 
 @dataclass(frozen=True, eq=False)
 class LocalOutlier:
-    """How much denser the nearest points' surroundings are than the row's (Breunig et al.)."""
+    """Scores a row by its local outlier factor (Breunig et al.)."""
 
     points: Array
-    reaches: Array  # From each point to the last of its own neighbours.
+    reaches: Array  # The distance from each point to its farthest neighbour (k-distance).
     densities: Array
     count: int
     limit: float
 
     def scores(self, columns: Array, rows: Array) -> Array:
         def factors(squared: Array) -> Array:
-            places = nearest(squared, self.count)
-            near = np.take_along_axis(squared, places, axis=1)
+            indices = nearest(squared, self.count)
+            near = np.take_along_axis(squared, indices, axis=1)
             distances = np.sqrt(near * (near > _ROUNDING))
-            reach = np.maximum(distances, self.reaches[places]).mean(axis=1) + _MIN_REACH
-            return np.asarray(self.densities[places].mean(axis=1) * reach)
+            reach = np.maximum(distances, self.reaches[indices]).mean(axis=1) + _MIN_REACH
+            return np.asarray(self.densities[indices].mean(axis=1) * reach)
 
         return ratio_score(reduce_distances(columns, rows, self.points, factors), self.limit)
 
@@ -140,14 +137,14 @@ class LocalOutlier:
 
 @dataclass(frozen=True, eq=False)
 class Centres:
-    """The distance to the nearest centre."""
+    """Scores a row by its distance to the nearest centre."""
 
     points: Array
     limit: float
 
     def scores(self, columns: Array, rows: Array) -> Array:
-        least = reduce_distances(columns, rows, self.points, lambda squared: squared.min(axis=1))
-        return ratio_score(np.sqrt(least.clip(0)), self.limit)
+        minima = reduce_distances(columns, rows, self.points, lambda squared: squared.min(axis=1))
+        return ratio_score(np.sqrt(minima.clip(0)), self.limit)
 
     def check(self, feature_count: int) -> None:
         _check_points(self.points, 1, feature_count)

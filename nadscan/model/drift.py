@@ -1,4 +1,4 @@
-"""How far an input lies from what a model learnt, judged on a sample of its rows."""
+"""Measure, on a sample of rows, how far an input lies from a model's training data."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -11,13 +11,11 @@ from nadscan.core.table import Table, column_names
 from nadscan.model.model import Model
 
 _SAMPLE_ROWS = 4000
-
-# One training row in a hundred is unfamiliar by construction.
-_FAR_OUTSIDE_SHARE = 0.2
+_FAR_OUTSIDE_SHARE = 0.2  # One training row in a hundred is unfamiliar by construction.
 
 
 def sample_of(size: int) -> Array:
-    """Drawn at random, since every nth row could fall in step with a repeating input."""
+    """Draw row indices at random, as every nth row could fall in step with a repeating input."""
     return np.sort(np.random.default_rng(0).choice(size, min(size, _SAMPLE_ROWS), False))
 
 
@@ -31,8 +29,8 @@ class Drift:
     def add(self, model: Model, table: Table) -> None:
         size = len(table)
         self._rows += size
-        wanted = model.fits[0].features
-        self._lacking |= dict.fromkeys(column_names(one for one in wanted if not table.has(one)))
+        missing = (name for name in model.fits[0].features if not table.has(name))
+        self._lacking |= dict.fromkeys(column_names(missing))
         fit, sample = model.fit_for(table), table[sample_of(size)]
         if fit.stand_ins is not None:
             shares = np.isnan(sample.matrix(fit.features)).mean(axis=1)
@@ -48,11 +46,11 @@ class Drift:
     def figures(self) -> dict[str, Any]:
         share = None if self._unfamiliar is None else float(self._unfamiliar / self._rows)
         return {
-            # Of rows unlike any that were learnt from. None if the model cannot tell.
+            # The share of rows that are unlike any training row. None if the model cannot tell.
             "unfamiliar_share": share,
             "far_outside_training": (share or 0) >= _FAR_OUTSIDE_SHARE,
-            # For want of which a later fit of the model was used.
+            # Features that the input lacks, so that a later fit of the model was used.
             "lacking_features": list(self._lacking),
-            # Unknown in most rows, where the model took a normal row's usual value instead.
+            # Features that were unknown in most rows, and were imputed from normal training rows.
             "assumed_features": [name for name, n in self._unknown.items() if 2 * n > self._rows],
         }

@@ -40,9 +40,9 @@ class Vote:
     needed: int
 
     def scores(self, columns: Array, rows: Array) -> Array:
-        """The score of the last member needed, which passes a half just when enough of them do."""
-        each = [member.scores(columns, rows) for member in self.members]
-        return np.asarray(np.sort(each, axis=0)[-self.needed])
+        """Return the `needed`-th highest score, which passes 0.5 only if that many members do."""
+        scores = [member.scores(columns, rows) for member in self.members]
+        return np.asarray(np.sort(scores, axis=0)[-self.needed])
 
     def check(self, feature_count: int) -> None:
         possible = isinstance(self.needed, int) and 0 < self.needed <= len(self.members)
@@ -54,7 +54,7 @@ class Vote:
 @dataclass(frozen=True, eq=False)
 class Scaled:
     member: Scorer
-    features: Array  # For each feature of the member, its place among all.
+    features: Array  # For each feature of the member, its row in `columns`.
     takes_log: bool  # Whether `signed_log` comes first.
     factors: Array
     offsets: Array

@@ -1,8 +1,8 @@
-"""The features that weighed most in a verdict.
+"""Find the features that contributed most to a verdict.
 
-A feature's weight is its Shapley value, estimated by sampling: a harmless
-row is turned into the flagged one a feature at a time, in several orders, and each feature is
-credited with the suspicion that its step adds. This needs nothing of a classifier but its scores.
+A feature's weight is its Shapley value, estimated by sampling: a baseline row is turned into the
+flagged one a feature at a time, in several orders, and each feature is credited with the attack
+score that its step adds. This needs nothing from a classifier but its scores.
 """
 
 import re
@@ -25,39 +25,39 @@ _WINDOW = re.compile(r"_\d+s_")
 class Reason(NamedTuple):
     feature: str
     value: float
-    weight: float  # The suspicion that it adds, with the other features of its counter.
+    weight: float  # The attack score that it and the other features of its counter add.
 
 
 def reasons_for(fit: Fit, table: Table) -> Iterator[tuple[Reason, ...]]:
-    """For each row. The fit must have `usual` values."""
+    """Yield the reasons for each row. The fit must have a baseline (`usual`)."""
     for first in range(0, len(table), _BLOCK_VERDICTS):
         rows = np.ascontiguousarray(fit.columns(table[first : first + _BLOCK_VERDICTS]).T)
         weights = shapley_values(fit, rows)
-        # An unknown or low value is nothing that an operator can act on.
+        # An operator cannot act on an unknown or low value.
         weights[np.isnan(rows) | (rows < fit.usual)] = 0
-        yield from map(partial(_weightiest, fit.features), rows, weights)
+        yield from map(partial(_top_reasons, fit.features), rows, weights)
 
 
-def _weightiest(features: Sequence[str], row: Array, weights: Array) -> tuple[Reason, ...]:
-    """A counter's features all say much the same, so the weightiest of them speaks for the rest."""
-    leaders: dict[str, Reason] = {}
+def _top_reasons(features: Sequence[str], row: Array, weights: Array) -> tuple[Reason, ...]:
+    """A counter's features are much alike, so the top one is reported with their total weight."""
+    by_counter: dict[str, Reason] = {}
     for index in np.argsort(-weights, kind="stable"):
         if weights[index] > 0:
             name, weight = features[index], float(weights[index])
             counter = _WINDOW.split(name)[0]
-            leader = leaders.get(counter, Reason(name, float(row[index]), 0))
-            leaders[counter] = leader._replace(weight=leader.weight + weight)
-    ranked = sorted(leaders.values(), key=lambda reason: -reason.weight)
-    return tuple(one for one in ranked[:_MAX_REASONS] if one.weight >= _MIN_WEIGHT)
+            top = by_counter.get(counter, Reason(name, float(row[index]), 0))
+            by_counter[counter] = top._replace(weight=top.weight + weight)
+    ranked = sorted(by_counter.values(), key=lambda reason: -reason.weight)
+    return tuple(reason for reason in ranked[:_MAX_REASONS] if reason.weight >= _MIN_WEIGHT)
 
 
 def shapley_values(fit: Fit, rows: Array) -> Array:
-    """For each row, weights that add up to its suspicion less that of the usual row."""
+    """Return, for each row, weights that add up to its attack score minus the baseline's."""
     assert fit.usual is not None
     differs = (rows != fit.usual) & ~(np.isnan(rows) & np.isnan(fit.usual))
-    weights, random = np.zeros(rows.shape), np.random.RandomState(0)
+    weights, rng = np.zeros(rows.shape), np.random.RandomState(0)
     at_start = fit.classifier.attack_scores(fit.usual[:, None].copy())[0]
-    for forwards in (random.permutation(len(fit.usual)) for _ in range(_ORDERS)):
+    for forwards in (rng.permutation(len(fit.usual)) for _ in range(_ORDERS)):
         for order in (forwards, forwards[::-1]):
             owners, steps = np.nonzero(differs[:, order])
             has_changed = np.argsort(order)[:, None] <= steps

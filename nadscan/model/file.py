@@ -1,4 +1,4 @@
-"""The model file: a zip of one JSON manifest and plain NumPy arrays. Loading runs no code."""
+"""Read and write model files: zips of a JSON manifest and NumPy arrays. Loading runs no code."""
 
 import hashlib
 import io
@@ -115,7 +115,7 @@ def _read_archive(archive: zipfile.ZipFile) -> Model:
             return value
         kind = value.pop("kind")
         if kind == "array":
-            # Reading each array once only is what makes the size limit hold.
+            # The size limit holds only if each array is read just once.
             require(value["file"] in unread, "an array is missing or used twice")
             unread.remove(value["file"])
             with archive.open(value["file"]) as file:
@@ -131,7 +131,7 @@ def _read_archive(archive: zipfile.ZipFile) -> Model:
 @dataclass(frozen=True)
 class LoadedModel:
     name: str  # As the user gave it.
-    sha256: str  # Of its file.
+    sha256: str  # The hash of the model file.
     model: Model
 
 

@@ -18,7 +18,7 @@ _BLOCK_ROWS = 1 << 14
 
 
 def _blocks(table: Table) -> list[Table]:
-    return [table[at : at + _BLOCK_ROWS] for at in range(0, max(len(table), 1), _BLOCK_ROWS)]
+    return [table[i : i + _BLOCK_ROWS] for i in range(0, max(len(table), 1), _BLOCK_ROWS)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +27,11 @@ class Fit:
 
     features: tuple[str, ...]
     classifier: Classifier
-    # For a classifier that cannot take an unknown value: what normal rows usually have instead.
+    # Imputed values, typical of normal rows, for a classifier that cannot take unknown ones.
     stand_ins: Array | None = None
-    # Says yes to a row that is unlike all the training rows, normal or not.
+    # Scores above 0.5 for a row that is unlike all the training rows, normal or not.
     unfamiliar: Scorer | None = None
-    # A harmless row's typical values, which a verdict is explained against. May be unknown.
+    # The baseline that verdicts are explained against: a harmless row's typical values, or NaN.
     usual: Array | None = None
 
     def columns(self, table: Table) -> Array:
@@ -44,7 +44,7 @@ class Fit:
         return map(self.columns, _blocks(table))
 
     def classify(self, table: Table) -> tuple[Array, Array]:
-        """For each row, its place in the model's classes and a score from 0 to 1."""
+        """Return, for each row, an index into the model's classes and a score from 0 to 1."""
         verdicts = parallel_map(
             lambda block: self.classifier.classify(self.columns(block)), _blocks(table)
         )
@@ -54,9 +54,7 @@ class Fit:
         return np.concatenate(classes), np.concatenate(scores)
 
     def attack_scores(self, table: Table) -> Array:
-        return np.concatenate(
-            [self.classifier.attack_scores(block) for block in self.blocks(table)]
-        )
+        return np.concatenate(list(map(self.classifier.attack_scores, self.blocks(table))))
 
     def check(self, class_count: int) -> None:
         self.classifier.check(len(self.features), class_count)

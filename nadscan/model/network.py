@@ -1,4 +1,4 @@
-"""Layers of matrix products. One layer is a linear model, and several are a neural network."""
+"""Score with layers of matrix products: one for a linear model, several for a neural network."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,11 +11,11 @@ from nadscan.model.scorer import logistic, require, require_numbers
 
 def _lstm_step(gates: Array) -> Array:
     """An LSTM's first step. Its memory starts empty, so the forget gate has no effect."""
-    entry, _, candidate, way_out = np.split(gates, 4)
-    return np.asarray(logistic(way_out) * np.tanh(logistic(entry) * np.tanh(candidate)))
+    input_gate, _, candidate, output_gate = np.split(gates, 4)
+    return np.asarray(logistic(output_gate) * np.tanh(logistic(input_gate) * np.tanh(candidate)))
 
 
-# Each with the number of sums that it takes for one output.
+# Each activation function, and the number of sums that it takes for one output.
 _ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], int]] = {
     "relu": (lambda sums: np.maximum(sums, 0), 1),
     "logistic": (logistic, 1),
@@ -25,7 +25,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], int]] = {
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    weights: Array  # One line for each sum.
+    weights: Array  # One row for each sum.
     biases: Array
     activation: str
 
@@ -49,5 +49,5 @@ class Network:
             require(layer.activation in _ACTIVATIONS, "a layer's activation is unknown")
             width, rest = divmod(len(layer.weights), _ACTIVATIONS[layer.activation][1])
             require(not rest, "a layer's gates differ in size")
-        ends_well = self.layers and self.layers[-1].activation == "logistic"
-        require(ends_well and width == 1, "the last layer does not give one score")
+        is_logistic = self.layers and self.layers[-1].activation == "logistic"
+        require(is_logistic and width == 1, "the last layer does not give one score")

@@ -1,7 +1,7 @@
-"""What scorers and classifiers offer, and the checks that they make on their own arrays.
+"""Define the scorer and classifier interfaces, and the checks that they make on their arrays.
 
 Both are frozen dataclasses of numbers, arrays and other scorers. Both read `columns`: a float32
-array with one line per feature.
+array of shape (features, samples). `rows` selects samples, along its second axis.
 """
 
 from typing import Protocol
@@ -10,7 +10,7 @@ import numpy as np
 
 from nadscan.core.flow import Array
 
-# A tied forest or a heap of equal rows can score exactly a half, which rounding must not tip.
+# A tied forest or duplicate rows can score exactly 0.5, and rounding must not make that positive.
 BOUNDARY = 0.5 + 1e-9
 
 
@@ -18,7 +18,7 @@ class Scorer(Protocol):
     """A binary model."""
 
     def scores(self, columns: Array, rows: Array) -> Array:
-        """Of these rows, from 0 to 1. Above a half is the model's own yes."""
+        """Return a score from 0 to 1 for each of these rows. Above 0.5 is the positive class."""
 
     def check(self, feature_count: int) -> None:
         """Raise ValueError unless scoring is sure to end, and to give numbers."""
@@ -26,22 +26,22 @@ class Scorer(Protocol):
 
 class Classifier(Protocol):
     def classify(self, columns: Array) -> tuple[Array, Array]:
-        """Each row's place in the model's classes, and the score that decided it."""
+        """Return each row's index into the model's classes, and the score that decided it."""
 
     def attack_scores(self, columns: Array) -> Array:
-        """From 0 to 1, and the higher the less a row looks normal."""
+        """Return scores from 0 to 1. The less normal a row looks, the higher its score."""
 
     def check(self, feature_count: int, class_count: int) -> None:
-        """As a scorer's."""
+        """Raise ValueError unless classifying is sure to end, and to give numbers."""
 
 
-def require(holds: object, what: str) -> None:
-    if not holds:
-        raise ValueError(what)
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise ValueError(message)
 
 
 def require_array(array: Array, dtype: type, name: str, *sizes: int | None) -> None:
-    """One size for each axis, with None for any. Without sizes, a vector of any length."""
+    """Give one size for each axis, or None for any size. With no sizes, any vector passes."""
     sizes = sizes or (None,)
     fits = isinstance(array, np.ndarray) and array.dtype == dtype and array.ndim == len(sizes)
     fits = fits and all(size in (None, n) for size, n in zip(sizes, array.shape, strict=True))
@@ -53,10 +53,10 @@ def require_numbers(array: Array, dtype: type, name: str, *sizes: int | None) ->
     require(array.size and np.isfinite(array).all(), f"{name} is empty or not a number")
 
 
-def require_features(places: Array, feature_count: int) -> None:
-    require_array(places, np.int32, "features")
-    known = (places >= 0) & (places < feature_count)
-    require(known.all() and len(places) <= feature_count, "a feature is unknown")
+def require_features(indices: Array, feature_count: int) -> None:
+    require_array(indices, np.int32, "features")
+    known = (indices >= 0) & (indices < feature_count)
+    require(known.all() and len(indices) <= feature_count, "a feature is unknown")
 
 
 def require_positive(number: float, name: str) -> None:
@@ -68,5 +68,5 @@ def logistic(margins: Array) -> Array:
 
 
 def ratio_score(values: Array | float, limit: Array | float) -> Array:
-    """Values from zero up, as scores that pass a half where a value passes the limit."""
+    """Map values of zero or more to scores that pass 0.5 where a value passes the limit."""
     return np.asarray(values / (values + limit))

@@ -1,4 +1,4 @@
-"""Decision trees from any library, in one array form, and the kernel that walks them."""
+"""Score with decision trees from any library, which are all held in one array form."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,13 +13,13 @@ LEAF = -1
 
 _BLOCK_ROWS = 64  # Few enough that their features stay in the cache from one tree to the next.
 _TWO = np.uint8(2)  # An unsigned index needs no test for being negative.
-# Where its feature begins in a block, and its left child, its right, and that for a missing value.
-_NODE = np.dtype([("line", "u4"), ("threshold", "f4"), ("children", "u4", 3)])
+# "offset" is where the node's feature begins in a block. The children are left, right and missing.
+_NODE = np.dtype([("offset", "u4"), ("threshold", "f4"), ("children", "u4", 3)])
 
 
 @dataclass(frozen=True, eq=False)
 class Trees:
-    """The sum of one leaf from each tree. All trees share the node arrays."""
+    """Scores a row by the sum of one leaf from each tree. All trees share the node arrays."""
 
     roots: Array
     feature: Array  # LEAF at a leaf.
@@ -33,24 +33,24 @@ class Trees:
 
     def scores(self, columns: Array, rows: Array) -> Array:
         sums = np.full(len(rows), self.bias, np.float64)
-        features, nodes = self._steps
+        features, nodes = self._packed
         block = np.zeros(max(len(features), 1) * _BLOCK_ROWS, np.float32)
-        places = np.empty(_BLOCK_ROWS, np.uint32)
+        current = np.empty(_BLOCK_ROWS, np.uint32)
         rows = rows.astype(np.uint64)
-        _add_leaves(columns, features, rows, self.roots, nodes, self.value, block, places, sums)
+        _add_leaves(columns, features, rows, self.roots, nodes, self.value, block, current, sums)
         return logistic(sums) if self.is_margin else sums
 
     @cached_property
-    def _steps(self) -> tuple[Array, Array]:
+    def _packed(self) -> tuple[Array, Array]:
         """The features that any node tests, and the nodes.
 
-        A leaf is its own child, so that a row which has arrived can go on stepping with the others.
+        A leaf is its own child, so that a row which has reached it can keep stepping with the rest.
         """
-        is_leaf, own = self.feature == LEAF, np.arange(len(self.feature))
-        features, nodes = np.unique(self.feature[~is_leaf]), np.empty(len(own), _NODE)
-        ways = (self.left, self.right, np.where(self.missing_left, self.left, self.right))
-        nodes["line"] = features.searchsorted(self.feature) * _BLOCK_ROWS
-        nodes["threshold"], nodes["children"] = self.threshold, np.where(is_leaf, own, ways).T
+        is_leaf, ids = self.feature == LEAF, np.arange(len(self.feature))
+        features, nodes = np.unique(self.feature[~is_leaf]), np.empty(len(ids), _NODE)
+        children = (self.left, self.right, np.where(self.missing_left, self.left, self.right))
+        nodes["offset"] = features.searchsorted(self.feature) * _BLOCK_ROWS
+        nodes["threshold"], nodes["children"] = self.threshold, np.where(is_leaf, ids, children).T
         return features, nodes
 
     def check(self, feature_count: int) -> None:
@@ -80,28 +80,28 @@ def _add_leaves(
     nodes: Array,
     leaf_values: Array,
     block: Array,
-    places: Array,
+    current: Array,
     sums: Array,
 ) -> None:
     """A block's rows descend together with no branch, so the processor can overlap their steps."""
     for first in range(0, len(rows), _BLOCK_ROWS):
-        own_rows, own_sums = rows[first : first + _BLOCK_ROWS], sums[first : first + _BLOCK_ROWS]
-        own_places = places[: len(own_rows)]
-        for number, feature in enumerate(features):
-            column, line = columns[feature], block[number * _BLOCK_ROWS :]
-            for place, row in enumerate(own_rows):
-                line[place] = column[row]
+        block_rows = rows[first : first + _BLOCK_ROWS]
+        block_sums, block_nodes = sums[first : first + _BLOCK_ROWS], current[: len(block_rows)]
+        for position, feature in enumerate(features):
+            column, values = columns[feature], block[position * _BLOCK_ROWS :]
+            for i, row in enumerate(block_rows):
+                values[i] = column[row]
         for root in roots:
-            own_places[:] = root
+            block_nodes[:] = root
             moves = 1
             while moves:
                 moves = 0
-                for place in range(np.uint32(len(own_places))):
-                    at = own_places[place]
-                    node = nodes[at]
-                    value = block[node.line + place]
-                    way = np.uint8(value > node.threshold) + _TWO * np.uint8(np.isnan(value))
-                    own_places[place] = child = node.children[way]
-                    moves |= child ^ at
-            for place, at in enumerate(own_places):
-                own_sums[place] += leaf_values[at]
+                for i in range(np.uint32(len(block_nodes))):
+                    index = block_nodes[i]
+                    node = nodes[index]
+                    value = block[node.offset + i]
+                    branch = np.uint8(value > node.threshold) + _TWO * np.uint8(np.isnan(value))
+                    block_nodes[i] = child = node.children[branch]
+                    moves |= child ^ index
+            for i, index in enumerate(block_nodes):
+                block_sums[i] += leaf_values[index]

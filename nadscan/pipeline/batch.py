@@ -63,17 +63,17 @@ def _run(
 
 @dataclass(frozen=True)
 class _ChunkWork:
-    """All that is done with a chunk while its features are in memory."""
+    """Does all the work on a chunk that needs its features in memory."""
 
     detectors: Sequence[Detector[Any]]
     context: Context
-    own_features: Table | None  # Those that the logs gave, for all flows.
+    logged_features: Table | None  # Features that came from the logs, for all flows.
     sampled: Array  # The row indices of the flows that drift is measured on.
 
     def __call__(self, task: FeatureTask) -> tuple[list[Any], TrafficTotals, Table]:
         chunk, (flows, features), totals = task.chunk, task.read(), TrafficTotals()
-        if self.own_features:
-            features |= self.own_features[chunk.first : chunk.end]
+        if self.logged_features:
+            features |= self.logged_features[chunk.first : chunk.end]
         totals.add(flows)
         batch = FlowBatch(flows, features, chunk, np.arange(len(flows)))
         observed = observe(self.detectors, self.context, batch)

@@ -1,4 +1,4 @@
-"""Scan inputs that hold rows of KDD features. They have no addresses or times, so no flows."""
+"""Scan inputs that hold rows of KDD features, which have no addresses or times to make flows of."""
 
 import zlib
 from collections.abc import Callable, Iterator
@@ -42,34 +42,34 @@ def _why_unreadable(rows: FeatureRows, model: Model) -> str | None:
 def scan_feature_rows(
     result: ScanResult, config: ScanConfig, on_scored: Callable[[int], None]
 ) -> None:
-    """Add their incidents to the result."""
+    """Add the incidents in the feature rows to the result."""
     for rows in result.inputs.feature_rows:
         for incident in _incidents(rows, config.model.model):
             if result.counts.admit(incident, config.min_severity):
                 result.row_incidents.append(incident)
         result.drift.add(config.model.model, rows.table)
         on_scored(len(rows.table))
-    result.row_incidents.sort(key=lambda one: (-one.severity.rank, -one.flows, one.rows[0]))
+    result.row_incidents.sort(key=lambda i: (-i.severity.rank, -i.flows, i.rows[0]))
 
 
 def _incidents(rows: FeatureRows, model: Model) -> Iterator[RowIncident]:
-    """One for each class and service."""
+    """Yield one incident for each class and service."""
     labels, scores = model.fit_for(rows.table).classify(rows.table)
     flagged, services = np.flatnonzero(labels), Category.of([""], np.zeros_like(labels))
     if "service" in rows.table.columns:
         services = rows.table.category("service")
     groups = services.codes[flagged].astype(np.int64) * len(model.classes) + labels[flagged]
-    for own in map(flagged.take, rows_by_group(groups)):
-        name = model.classes[labels[own[0]]]
-        service = (*services.values, None)[services.codes[own[0]]]
-        content = rows.numbers[own].tobytes() + scores[own].round(2).tobytes()
+    for group in map(flagged.take, rows_by_group(groups)):
+        name = model.classes[labels[group[0]]]
+        service = (*services.values, None)[services.codes[group[0]]]
+        content = rows.numbers[group].tobytes() + scores[group].round(2).tobytes()
         yield RowIncident(
             id=incident_id(name, service, rows.report.name, zlib.crc32(content)),
             class_name=name,
-            severity=incident_class(name).severity_at(len(own)) or Severity.LOW,
+            severity=incident_class(name).severity_at(len(group)) or Severity.LOW,
             service=service,
             file=rows.report.name,
             time_us=rows.report.modified_us,
-            rows=rows.numbers[own],
-            score=float(scores[own].max()),
+            rows=rows.numbers[group],
+            score=float(scores[group].max()),
         )

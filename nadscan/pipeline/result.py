@@ -1,4 +1,4 @@
-"""Everything that a scan found out, from which every output is made."""
+"""Hold the results of a scan, from which every output is made."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -21,10 +21,6 @@ _MAX_BINS = 4096
 _STEPS_S = (1, 5, 10, 30, 60, 300, 600, 1800, 3600, 21_600, *(86_400 << n for n in range(11)))
 
 
-def _no_bins() -> Array:
-    return np.empty(0, np.int64)
-
-
 @dataclass
 class TrafficTotals:
     flows: int = 0
@@ -34,10 +30,10 @@ class TrafficTotals:
     tunnel_flows: int = 0
     flows_with_unknown_reply: int = 0
     flows_with_unknown_size: int = 0
-    # The steps of time in which any flows began, numbered from 1970, and how many did.
+    # A histogram of start times: the non-empty bins, numbered from 1970, and the flows in each.
     step_s: int = _STEPS_S[0]
-    bins: Array = field(default_factory=_no_bins)
-    counts: Array = field(default_factory=_no_bins)
+    bins: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    counts: Array = field(default_factory=lambda: np.empty(0, np.int64))
 
     def add(self, flows: Flows) -> None:
         """The totals do not depend on how the flows are split between calls."""
@@ -83,22 +79,22 @@ class TrafficTotals:
 
 @dataclass
 class Counts:
-    """Of incidents. A live scan keeps these, when it has let go of the incidents themselves."""
+    """Counts of incidents. A live scan keeps these after it has dropped the incidents."""
 
     reported: Counter[Severity] = field(default_factory=Counter)
     flagged_flows: int = 0  # Those in the reported incidents.
-    minor: Counter[Severity] = field(default_factory=Counter)  # Below the least severity wanted.
+    minor: Counter[Severity] = field(default_factory=Counter)  # Below the minimum severity.
     suppressed: Counter[Severity] = field(default_factory=Counter)  # By the allowlist.
-    hits: Counter[int] = field(default_factory=Counter)  # Flows, by their allowlist entry's place.
+    hits: Counter[int] = field(default_factory=Counter)  # Allowed flows, by their entry's index.
 
     def add(self, outcome: Outcome, min_severity: Severity) -> list[Incident]:
-        """Count its incidents, and return those that are to be reported."""
-        self.suppressed.update(one.severity for one in outcome.suppressed)
+        """Count the outcome's incidents, and return those that are to be reported."""
+        self.suppressed.update(incident.severity for incident in outcome.suppressed)
         self.hits.update(outcome.hits)
-        return [one for one in outcome.incidents if self.admit(one, min_severity)]
+        return [incident for incident in outcome.incidents if self.admit(incident, min_severity)]
 
     def admit(self, incident: Incident | RowIncident, min_severity: Severity) -> bool:
-        """Count it, and tell whether it is to be reported."""
+        """Count the incident, and return whether it is to be reported."""
         return self._count(incident, min_severity, 1)
 
     def retract(self, incident: Incident, min_severity: Severity) -> None:
@@ -114,13 +110,13 @@ class Counts:
 
 @dataclass
 class Lag:
-    """Where a live scan could not do what a scan of the finished file would."""
+    """Records where a live scan fell short of a scan of the finished file."""
 
     lateness_s: float
-    dropped_packets: int | None = None  # By the kernel. Known only of an interface.
-    late_flows: int = 0  # They came after the flows that followed them had been scored.
+    dropped_packets: int | None = None  # By the kernel. Only an interface reports this.
+    late_flows: int = 0  # These arrived after later flows had been scored.
     hurried_flows: int = 0  # Scored before the lateness was up, because too many were waiting.
-    # The least history that any flow was scored with, if ever there were too many flows to keep.
+    # The shortest history that any flow was scored with, if there were ever too many flows to keep.
     shortest_look_back_s: float | None = None
 
 
@@ -134,11 +130,11 @@ class ScanResult:
     row_incidents: list[RowIncident] = field(default_factory=list)
     counts: Counts = field(default_factory=Counts)
     drift: Drift = field(default_factory=Drift)
-    lag: Lag | None = None  # Only of a live scan.
+    lag: Lag | None = None  # None unless the scan is live.
 
     @property
     def size(self) -> int:
-        """The flows and the rows of features that were scanned."""
+        """The number of flows and feature rows that were scanned."""
         return self.traffic.flows + sum(len(rows.table) for rows in self.inputs.feature_rows)
 
     @property

@@ -1,4 +1,4 @@
-"""The options that the Python API and the command line share, checked and loaded."""
+"""Check and load the options that the Python API and the command line share."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -34,14 +34,14 @@ class ScanConfig:
     site: Site
     min_severity: Severity
     jobs: int | None
-    given: "ScanSettings"  # As the user gave them.
+    given: "ScanSettings"  # The settings as the user gave them.
 
 
 def load_model(name_or_path: str) -> LoadedModel:
-    named = open_model(name_or_path)
-    if (schema := named.model.schema) not in SCHEMAS:
+    loaded = open_model(name_or_path)
+    if (schema := loaded.model.schema) not in SCHEMAS:
         raise ModelError(f"the model needs {schema} features, which this nadscan lacks")
-    return named
+    return loaded
 
 
 def can_run_live(model: Model) -> bool:
@@ -50,7 +50,7 @@ def can_run_live(model: Model) -> bool:
 
 class ReadSettings(TypedDict, total=False):
     columns: Mapping[str, str]  # A log's own names, by role.
-    timezone: str | tzinfo  # Of the times that name none.
+    timezone: str | tzinfo  # For times that have no zone of their own.
     date_order: str | None  # "day-first" or "month-first".
     clock: str | None  # "12" or "24".
     scratch: AnyPath | None  # A folder for what does not fit in memory.
@@ -67,7 +67,7 @@ class ScanSettings(ReadSettings, total=False):
 
 def resolve_sources(inputs: Inputs) -> list[Source]:
     paths = [inputs] if isinstance(inputs, str | PathLike) else inputs
-    return find_sources(one if isinstance(one, Source) else fspath(one) for one in paths)
+    return find_sources(path if isinstance(path, Source) else fspath(path) for path in paths)
 
 
 def to_read_options(settings: ReadSettings, known: type = ReadSettings) -> ReadOptions:
@@ -96,10 +96,10 @@ def load_config(settings: ScanSettings) -> ScanConfig:
     home, allowlist = home_networks(settings.get("home_net", ())), settings.get("allowlist") or ()
     if (jobs := settings.get("jobs")) is not None and jobs < 1:
         raise UsageError("jobs must be 1 or more")
-    named = load_model(fspath(settings.get("model") or DEFAULT_MODEL))
+    loaded = load_model(fspath(settings.get("model") or DEFAULT_MODEL))
     paths = [allowlist] if isinstance(allowlist, str | PathLike) else allowlist
-    entries = read_allowlists(list(map(Path, paths)), class_names(named.model), all_class_names())
-    return ScanConfig(named, Site(home, entries), min_severity, jobs, settings)
+    entries = read_allowlists(list(map(Path, paths)), class_names(loaded.model), all_class_names())
+    return ScanConfig(loaded, Site(home, entries), min_severity, jobs, settings)
 
 
 def home_networks(given: str | Iterable[str | IPNetwork]) -> list[IPNetwork]:

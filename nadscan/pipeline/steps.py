@@ -3,8 +3,8 @@
 observe    each detector summarises a batch               on any worker
 add        the summaries are merged, in order of time
 detect     the detectors give findings, and the tracker groups them
-tracker    gives the incidents that are over
-describe   reasons and Zeek's uids are looked up for those that get reported
+tracker    `finish` or `take_ended` returns the incidents that have ended
+describe   reasons and Zeek's uids are looked up for the incidents that get reported
 """
 
 import copy
@@ -29,13 +29,13 @@ def observe(detectors: Sequence[Detector[Any]], context: Context, batch: FlowBat
 
 
 class Pipeline:
-    """The state of one scan: that of each detector, and the tracker that they all feed."""
+    """Holds the state of one scan: each detector's state, and the tracker that they all feed."""
 
     def __init__(self, detectors: Sequence[Detector[Any]], context: Context) -> None:
         self.detectors, self.context = detectors, context
         self._states: list[Any] = []  # Empty until the first batch.
         classes = {kind.name: kind for detector in detectors for kind in detector.classes}
-        self._labels = [  # For each detector, from its own labels to the tracker's.
+        self._labels = [  # For each detector, this maps its labels to the tracker's.
             np.array([list(classes).index(kind.name) for kind in detector.classes], np.int32)
             for detector in detectors
         ]
@@ -43,14 +43,14 @@ class Pipeline:
 
     def add(self, observed: list[Any]) -> None:
         pairs = zip(self.detectors, self._states, observed, strict=False)
-        self._states = [one.merge(earlier, later) for one, earlier, later in pairs] or observed
+        self._states = [d.merge(earlier, later) for d, earlier, later in pairs] or observed
 
     def findings(self) -> Iterator[Findings]:
         """Take every detector's new findings, in parts that are ordered by their first flow."""
         streams = []
-        for number, state in enumerate(self._states):
-            parts, self._states[number] = self.detectors[number].detect(state, self.context)
-            streams.append(_relabelled(parts, self._labels[number]))
+        for index, state in enumerate(self._states):
+            parts, self._states[index] = self.detectors[index].detect(state, self.context)
+            streams.append(_relabelled(parts, self._labels[index]))
         return heapq.merge(*streams, key=_first_start_us)
 
     def detect(self) -> None:
@@ -64,9 +64,9 @@ class Pipeline:
         described = dict(enumerate(incidents))
         for detector, state in zip(self.detectors, self._states, strict=False):
             names = {kind.name for kind in detector.classes}
-            own = {n: one for n, one in described.items() if one.class_name in names}
+            own = {i: incident for i, incident in described.items() if incident.class_name in names}
             described.update(zip(own, detector.explain(state, list(own.values())), strict=True))
-        tops = [one.activity.top_flows for one in incidents]
+        tops = [incident.activity.top_flows for incident in incidents]
         found = iter(uids.of(concat_flows(tops)))
         return [
             replace(one, uids=tuple(dict.fromkeys(filter(None, list(islice(found, len(top)))))))
@@ -79,7 +79,7 @@ class Pipeline:
         self._states = [detector.prune(state, indices) for detector, state in pairs]
 
     def fork(self, *, with_tracker: bool = True) -> "Pipeline":
-        """A copy to try further flows on. Without a tracker of its own, use only `findings`."""
+        """Return a copy to try more flows on. If it shares the tracker, call only `findings`."""
         fork = copy.copy(self)
         fork._states = list(self._states)
         fork.tracker = copy.deepcopy(self.tracker) if with_tracker else self.tracker

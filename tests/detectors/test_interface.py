@@ -1,4 +1,4 @@
-"""A detector that is only registered reaches every format, the allowlist and live scans."""
+"""Registering a detector is enough for it to work in every format, the allowlist and live scans."""
 
 import csv
 import io
@@ -36,7 +36,7 @@ def test_every_format_has_its_name_and_evidence(nightly_log, form):
     assert ("T1029" in text) == (form is not Format.TABLE)
 
 
-def test_the_report_says_that_it_was_looked_for(nightly_log):
+def test_the_report_lists_the_class_among_those_looked_for(nightly_log):
     assert "password-guessing, nightly-upload)" in scanned(nightly_log)
 
 
@@ -44,10 +44,8 @@ def test_a_flow_can_be_in_incidents_of_two_classes(nightly_log, tmp_path):
     scanned(nightly_log, "--flagged", tmp_path / "flagged.csv")
     rows = list(csv.DictReader(io.StringIO((tmp_path / "flagged.csv").read_text())))
     (start,) = (r["start"] for r in rows if (r["class"], r["dst_port"]) == ("port-scan", str(PORT)))
-    assert {row["class"] for row in rows if row["start"] == start} == {
-        "port-scan",
-        "nightly-upload",
-    }
+    classes = {row["class"] for row in rows if row["start"] == start}
+    assert classes == {"port-scan", "nightly-upload"}
 
 
 def test_the_models_reasons_stay_with_its_own_incidents(nightly_log):
@@ -67,7 +65,7 @@ def test_a_printed_entry_covers_just_that_incident(nightly_log, tmp_path):
     assert outline(scanned(nightly_log, *options)) == INCIDENTS[1:]
 
 
-def test_a_papers_model_runs_alone_and_still_takes_the_allowlist(nightly_log, tmp_path):
+def test_a_papers_model_runs_alone_but_accepts_the_allowlist_entry(nightly_log, tmp_path):
     report = api.scan(nightly_log, model="nslkdd", allowlist=saved(tmp_path, ENTRY))
     assert "nightly-upload" not in report.render()
     assert report.summary["allowlist"][0]["state"] == "unused"
@@ -78,15 +76,15 @@ def test_a_live_scan_ends_with_the_same_incidents_and_ids(nightly_log, rounds):
     replay = Replay().all_of(cut(nightly_log.read_bytes(), rounds))
     incidents = api.scan(nightly_log).incidents
     assert replay.last_words == facts(incidents)
-    assert {alert.id for alert in replay.alerts} == {one.id for one in incidents}
+    assert {alert.id for alert in replay.alerts} == {incident.id for incident in incidents}
 
 
 def test_a_live_scan_reports_it_on_the_third_day_with_the_earlier_flows(nightly_log):
     alerts = Replay().all_of(cut(nightly_log.read_bytes(), 60)).alerts
-    own = [a for a in alerts if a.class_name == "nightly-upload" and a.destination.ip == SERVER]
-    days = (own[0].end - own[0].start).total_seconds() / DAY_S
-    assert (own[0].source.ip, np.rint(days), own[0].severity) == (CLIENT, 2, "medium")
-    assert own[-1].severity == "high"
+    uploads = [a for a in alerts if a.class_name == "nightly-upload" and a.destination.ip == SERVER]
+    days = (uploads[0].end - uploads[0].start).total_seconds() / DAY_S
+    assert (uploads[0].source.ip, np.rint(days), uploads[0].severity) == (CLIENT, 2, "medium")
+    assert uploads[-1].severity == "high"
 
 
 def test_a_report_with_its_incidents_pickles(nightly_log):

@@ -1,4 +1,4 @@
-"""The bundled `nslkdd` model, on the real data set."""
+"""Check the bundled `nslkdd` model on the real data set."""
 
 import csv
 import json
@@ -14,7 +14,7 @@ from nadscan.model.file import read_model
 from tests.helpers import nadscan
 
 
-def test_it_is_ahead_of_the_first_papers_best(nslkdd):
+def test_the_model_beats_the_first_papers_best_result(nslkdd):
     result = nadscan("evaluate", "--model", "nslkdd", "--dataset", "nslkdd", "--format", "json")
     found = json.loads(result.stdout)
     assert (found["rows"], found["unseen_rows"], found["features"]) == (22_544, 3750, 41)
@@ -33,7 +33,7 @@ def test_attack_types_fall_into_their_published_families(nslkdd):
     assert {examples.attack_types.values[a]: examples.classes[b] for a, b in pairs} == expected
 
 
-def test_it_holds_no_training_row(nslkdd):
+def test_the_model_file_holds_no_training_row(nslkdd):
     table = dataset.load(Request([], for_training=True)).table
     for fit in read_model(find_model("nslkdd")).fits:
         centres = np.vstack([one.member.points for one in (fit.classifier.guard, fit.unfamiliar)])

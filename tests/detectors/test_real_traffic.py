@@ -1,4 +1,4 @@
-"""The bundled model on real traffic that it never learnt from."""
+"""Check the bundled model on real traffic that it was not trained on."""
 
 import csv
 import gzip
@@ -15,7 +15,7 @@ from tests.helpers import ROOT, events, in_tasks_of, nadscan, outline, read
 
 SERVER_LOG = "traffic/check/rita_cloud-server-72h_2024.conn.log.gz"
 RECORDINGS = ROOT / "tests/recordings"
-# What each scene of record.sh is: its class, source, target and number of flows.
+# The incidents in each scene of record.sh: class, source, target and number of flows.
 SCENES = {
     "connect-scan-ipv6": [("port-scan", "2001:db8::1", "2001:db8::2", 30)],
     "xmas-scan": [("port-scan", "192.0.2.1", "192.0.2.2", 100)],
@@ -32,7 +32,7 @@ SCENES = {
 
 
 def found_in(path):
-    """Each incident in both of the forms that truth.tsv uses."""
+    """Yield each incident's name in both of the forms that truth.tsv uses."""
     result = nadscan("scan", path, "--format", "json")
     assert result.exit_code == 0, result.stderr
     for event in events(result.stdout):
@@ -41,18 +41,18 @@ def found_in(path):
         yield {f"{name}@{address}", f"{name}/{event.get('network', {}).get('transport')}@{address}"}
 
 
-def test_the_check_set(data):
+def test_the_check_set_has_every_attack_found_and_no_false_alarm(data):
     with (data / "traffic/truth.tsv").open() as file:
         truth = list(csv.DictReader(file, delimiter="\t"))
-    reports, false = {}, []
+    reports, false_alarms = {}, []
     for row in truth:
         found, expected = list(found_in(data / "traffic" / row["file"])), row["expected"].split()
-        reports |= {wanted: sum(wanted in names for names in found) for wanted in expected}
+        reports |= {attack: sum(attack in names for names in found) for attack in expected}
         if row["others"] == "false":
-            false += [(row["file"], names) for names in found if names.isdisjoint(expected)]
+            false_alarms += [(row["file"], names) for names in found if names.isdisjoint(expected)]
     assert len(reports) == 13
-    assert {wanted: count for wanted, count in reports.items() if not 1 <= count <= 3} == {}
-    assert false == []
+    assert {attack: count for attack, count in reports.items() if not 1 <= count <= 3} == {}
+    assert false_alarms == []
 
 
 def test_three_days_of_a_server_fit_in_a_few_lines(data):
@@ -63,18 +63,18 @@ def test_three_days_of_a_server_fit_in_a_few_lines(data):
     lines = re.findall(r"(?m)^(?:low|medium|high|critical) .*?([\d,]+)$", printed)
     assert len(lines) < 15 < 200 < len(incidents)
     assert sum(int(n.replace(",", "")) for n in lines) == sum(
-        one["nadscan"]["flows"] for one in incidents
+        event["nadscan"]["flows"] for event in incidents
     )
-    assert {one["network"]["direction"] for one in incidents} == {"inbound"}
+    assert {event["network"]["direction"] for event in incidents} == {"inbound"}
 
     with gzip.open(data / SERVER_LOG, "rt") as log:
         sources = dict(line.split("\t")[2:4] for line in log if line[0] != "#")
-    for one in incidents:
-        assert {sources[uid] for uid in one["nadscan"]["zeek_uids"]} == {one["source"]["ip"]}
+    for event in incidents:
+        assert {sources[uid] for uid in event["nadscan"]["zeek_uids"]} == {event["source"]["ip"]}
 
 
 @pytest.mark.parametrize("scene", SCENES)
-def test_recordings_of_real_tools(scene):
+def test_recordings_of_real_tools_give_the_expected_incidents(scene):
     printed = nadscan("scan", RECORDINGS / f"{scene}.pcap.gz", "--format", "json").stdout
     assert outline(printed) == SCENES[scene]
 
@@ -90,14 +90,14 @@ def test_the_wireshark_filter_shows_the_incidents_packets(needs_programs, tmp_pa
     assert packets <= shown <= 1.25 * packets  # With the ICMP errors that quote them.
 
 
-def test_the_sieve_clears_many_harmless_flows_and_none_that_the_vote_flags(data, model):
+def test_the_prefilter_clears_many_harmless_flows_and_no_flagged_one(data, model):
     fit, shares = model.fits[0], []
-    sieve, *others = fit.classifier.members
+    prefilter, *others = fit.classifier.members
     vote = GreedyVote(tuple(others), fit.classifier.classes[1:], fit.classifier.thresholds[1:])
     for path in [*(data / "traffic/check").iterdir(), *RECORDINGS.glob("*.gz")]:
         columns = fit.columns(SCHEMAS["behaviour"].compute(read(path).flows, slice(None)))
         is_cleared = (
-            sieve.scores(columns, np.arange(columns.shape[1])) > fit.classifier.thresholds[0]
+            prefilter.scores(columns, np.arange(columns.shape[1])) > fit.classifier.thresholds[0]
         )
         is_flagged = vote.classify(columns)[0] != 0
         assert not np.any(is_cleared & is_flagged), path.name

@@ -32,7 +32,7 @@ def test_a_sweep_is_counted_by_host_and_by_subnet():
     assert (features["hosts_60s_distinct"], features["neighbours_60s_distinct"]) == (40, 20)
 
 
-def test_repeats_and_unasked_replies_are_counted():
+def test_repeats_and_unsolicited_replies_are_counted():
     again = last_features(make_flows(np.arange(30), src_port=40000 + np.arange(30), dst_port=22))
     assert (again["repeats_60s_flows"], again["ports_60s_distinct"]) == (30, 1)
     reflectors = [f"203.0.113.{host}" for host in range(1, 31)]
@@ -67,7 +67,7 @@ def test_reflectors_are_counted_whichever_side_the_flow_begins_at(
     assert features["echoes_60s_marked"] == reflectors
 
 
-def test_every_feature_can_be_put_in_words():
+def test_every_feature_has_a_description():
     assert [
         name for name in (*behaviour.NAMES, behaviour.PORT) if "=" in describe_feature(name, 1)
     ] == []
@@ -84,10 +84,10 @@ def test_neither_addresses_nor_the_date_are_features():
     assert cells(behaviour.compute(moved)) == cells(behaviour.compute(flows))
 
 
-@pytest.mark.parametrize("stretch", [1, 40, 4000])
-def test_chunks_give_the_features_of_the_whole_however_crowded_they_are(stretch):
+@pytest.mark.parametrize("time_scale", [1, 40, 4000])
+def test_chunked_features_equal_unchunked_ones_at_any_flow_rate(time_scale):
     flows = read(EXAMPLE_CSV).flows
-    flows["start_us"] = flows["start_us"] // 10**5 * stretch * 10**5  # With many ties.
+    flows["start_us"] = flows["start_us"] // 10**5 * time_scale * 10**5  # With many ties.
     with in_tasks_of(100):
         tables = [table for _, table in SCHEMAS["behaviour"].tables(Timeline.of(flows))]
     assert len(tables) > 10
@@ -101,7 +101,7 @@ def test_what_a_log_lacks_is_missing_and_not_zero():
 
 
 @pytest.mark.parametrize(
-    ("protocol", "state", "counts", "mark"),
+    ("protocol", "state", "counts", "expected"),
     [
         pytest.param(TCP, State.REJ, (1, 1, 0, 0), YES, id="refused"),
         pytest.param(TCP, State.RSTO, (2, 1, 0, 0), YES, id="half-open"),
@@ -120,9 +120,9 @@ def test_what_a_log_lacks_is_missing_and_not_zero():
         pytest.param(ICMP, State.OTH, (1, 1, 0, 0), NO, id="an empty ping, answered"),
     ],
 )
-def test_unanswered(protocol, state, counts, mark):
+def test_unanswered_is_judged_from_the_state_and_counts(protocol, state, counts, expected):
     sizes = dict(zip(COUNT_COLUMNS, counts, strict=True))
-    assert unanswered(make_flows([0], protocol=protocol, state=state, **sizes)) == [mark]
+    assert unanswered(make_flows([0], protocol=protocol, state=state, **sizes)) == [expected]
 
 
 @pytest.mark.parametrize("group", ["224.0.0.251", "192.0.2.255", "ff02::1:ff00:1"])

@@ -1,4 +1,4 @@
-"""The kdd and nctu schemas, against slow references that look at every pair of flows."""
+"""Check the kdd and nctu schemas against slow references that compare every pair of flows."""
 
 import ipaddress
 
@@ -35,17 +35,17 @@ SYN_ERRORS, RESET_ERRORS = ("S0", "S1", "S2", "S3", "SH"), ("REJ", "RSTO", "RSTR
 
 @st.composite
 def busy_flows(draw):
-    """Up to more than any window holds, among few hosts and ports, with many equal times."""
-    random = np.random.default_rng(draw(st.integers(0, 10**6)))
+    """Draw up to more flows than any window holds, with few hosts and ports and many ties."""
+    rng = np.random.default_rng(draw(st.integers(0, 10**6)))
     count = draw(st.sampled_from([1, 2, 30, 120, 120, 330]))
     flows = make_flows(
-        random.integers(0, 40, count) * draw(st.sampled_from([0.01, 0.25, 1, 10])),
-        src=random.choice(HOSTS, count).tolist(),
-        dst=random.choice(HOSTS[: draw(st.integers(1, 5))], count).tolist(),
-        src_port=random.integers(40000, 40003, count),
-        dst_port=random.choice([53, 80, 8080, 8081], count),
-        protocol=random.choice([protocols.TCP, protocols.TCP, protocols.UDP], count),
-        state=random.integers(1, len(State), count),
+        rng.integers(0, 40, count) * draw(st.sampled_from([0.01, 0.25, 1, 10])),
+        src=rng.choice(HOSTS, count).tolist(),
+        dst=rng.choice(HOSTS[: draw(st.integers(1, 5))], count).tolist(),
+        src_port=rng.integers(40000, 40003, count),
+        dst_port=rng.choice([53, 80, 8080, 8081], count),
+        protocol=rng.choice([protocols.TCP, protocols.TCP, protocols.UDP], count),
+        state=rng.integers(1, len(State), count),
     )
     return sort_flows(flows)
 
@@ -56,8 +56,8 @@ def kdd_flag(row):
 
 
 def kdd_window(row, window):
-    def service(one):
-        return one["protocol"], one["dst_port"]
+    def service(other):
+        return other["protocol"], other["dst_port"]
 
     def share(rows, test):
         return sum(map(test, rows)) / len(rows)
@@ -65,41 +65,41 @@ def kdd_window(row, window):
     def different(values):
         return len(set(values)) / len(values) if len(set(values)) > 1 else 0
 
-    host = [one for one in window if one["dst_ip"] == row["dst_ip"]]
-    srv = [one for one in window if service(one) == service(row)]
+    host = [other for other in window if other["dst_ip"] == row["dst_ip"]]
+    srv = [other for other in window if service(other) == service(row)]
     return {
         "count": len(host),
         "srv_count": len(srv),
-        "serror_rate": share(host, lambda one: kdd_flag(one) in SYN_ERRORS),
-        "srv_serror_rate": share(srv, lambda one: kdd_flag(one) in SYN_ERRORS),
-        "rerror_rate": share(host, lambda one: kdd_flag(one) in RESET_ERRORS),
-        "srv_rerror_rate": share(srv, lambda one: kdd_flag(one) in RESET_ERRORS),
-        "same_srv_rate": share(host, lambda one: service(one) == service(row)),
-        "diff_srv_rate": different([service(one) for one in host]),
-        "srv_diff_host_rate": different([one["dst_ip"] for one in srv]),
-        "same_src_port_rate": share(host, lambda one: one["src_port"] == row["src_port"]),
+        "serror_rate": share(host, lambda other: kdd_flag(other) in SYN_ERRORS),
+        "srv_serror_rate": share(srv, lambda other: kdd_flag(other) in SYN_ERRORS),
+        "rerror_rate": share(host, lambda other: kdd_flag(other) in RESET_ERRORS),
+        "srv_rerror_rate": share(srv, lambda other: kdd_flag(other) in RESET_ERRORS),
+        "same_srv_rate": share(host, lambda other: service(other) == service(row)),
+        "diff_srv_rate": different([service(other) for other in host]),
+        "srv_diff_host_rate": different([other["dst_ip"] for other in srv]),
+        "same_src_port_rate": share(host, lambda other: other["src_port"] == row["src_port"]),
     }
 
 
 @given(busy_flows())
-def test_kdd_counters(flows):
+def test_kdd_counters_equal_the_reference(flows):
     rows, times, found = exported(flows), flows["start_us"].tolist(), cells(kdd.compute(flows))
     addresses = [ipaddress.ip_address(row["dst_ip"]) for row in rows]
     by_host = sorted(range(len(rows)), key=lambda n: (addresses[n].version, addresses[n]))
-    for number in {*range(0, len(rows), 7), len(rows) - 1}:
-        row, place = rows[number], by_host.index(number)
-        recent = [rows[n] for n, time in enumerate(times) if 0 <= times[number] - time < 2e6]
-        longer = [rows[n] for n in by_host[max(place - 254, 0) : place + 1]]
+    for index in {*range(0, len(rows), 7), len(rows) - 1}:
+        row, position = rows[index], by_host.index(index)
+        recent = [rows[n] for n, time in enumerate(times) if 0 <= times[index] - time < 2e6]
+        longer = [rows[n] for n in by_host[max(position - 254, 0) : position + 1]]
         expected = kdd_window(row, recent)
         del expected["same_src_port_rate"]
         expected |= {f"dst_host_{name}": v for name, v in kdd_window(row, longer).items()}
-        values = {name: found[name][number] for name in expected}
+        values = {name: found[name][index] for name in expected}
         assert values == pytest.approx(expected, abs=0.00501)
         assert values == pytest.approx({n: round(v, 2) for n, v in values.items()}, abs=1e-6)
-        assert found["flag"][number] == kdd_flag(row)
+        assert found["flag"][index] == kdd_flag(row)
 
 
-def test_kdd_counts_stop_where_the_data_sets_do():
+def test_kdd_counts_are_capped_as_in_the_data_set():
     found = cells(kdd.compute(make_flows(np.arange(600) / 1000)))
     counts = ("count", "srv_count", "dst_host_count", "dst_host_srv_count")
     assert [found[name][-1] for name in counts] == [511, 511, 255, 255]
@@ -140,7 +140,7 @@ PING = {
         ),
     ],
 )
-def test_what_kdd_says_of_one_flow(fields, expected):
+def test_kdd_features_of_a_single_flow(fields, expected):
     found = cells(kdd.compute(make_flows([0], **fields)))
     assert {name: found[name][0] for name in expected} == expected
 
@@ -157,35 +157,35 @@ def test_a_capture_shows_urgent_packets_and_wrong_fragments(tmp_path):
 
 
 @given(busy_flows())
-def test_nctu_counters(flows):
+def test_nctu_counters_equal_the_reference(flows):
     rows, seconds, found = exported(flows), flows["start_us"] // 10**6, cells(nctu.compute(flows))
-    for number in {*range(0, len(rows), 7), len(rows) - 1}:
-        row, ages = rows[number], seconds[number] - seconds
+    for index in {*range(0, len(rows), 7), len(rows) - 1}:
+        row, ages = rows[index], seconds[index] - seconds
         windows = {
-            "2s": [one for one, age in zip(rows, ages, strict=True) if 0 <= age < 2],
-            "60s": [one for one, age in zip(rows, ages, strict=True) if 0 <= age < 60],
-            "last100": rows[max(number - 99, 0) : number + 1],
+            "2s": [other for other, age in zip(rows, ages, strict=True) if 0 <= age < 2],
+            "60s": [other for other, age in zip(rows, ages, strict=True) if 0 <= age < 60],
+            "last100": rows[max(index - 99, 0) : index + 1],
         }
         for span, window in windows.items():
-            sent = [one for one in window if one["src_ip"] == row["src_ip"]]
-            received = [one for one in window if one["dst_ip"] == row["dst_ip"]]
+            sent = [other for other in window if other["src_ip"] == row["src_ip"]]
+            received = [other for other in window if other["dst_ip"] == row["dst_ip"]]
             expected = {
-                "cnt_dst": len({one["dst_ip"] for one in sent}),
-                "cnt_src": len({one["src_ip"] for one in received}),
-                "cnt_serv_src": sum(one["dst_port"] == row["dst_port"] for one in sent),
-                "cnt_serv_dst": sum(one["src_port"] == row["src_port"] for one in received),
+                "cnt_dst": len({other["dst_ip"] for other in sent}),
+                "cnt_src": len({other["src_ip"] for other in received}),
+                "cnt_serv_src": sum(other["dst_port"] == row["dst_port"] for other in sent),
+                "cnt_serv_dst": sum(other["src_port"] == row["src_port"] for other in received),
             }
-            assert {name: found[f"{name}_{span}"][number] for name in expected} == expected
+            assert {name: found[f"{name}_{span}"][index] for name in expected} == expected
 
 
-def test_what_nctu_says_of_one_flow():
+def test_nctu_features_of_a_single_flow():
     found = cells(nctu.compute(make_flows([0], dst="192.0.2.255", dst_packets=0, **PING)))
     names = ("spt", "dpt", "proto", "port_name", "to_broadcast")
     assert [found[name][0] for name in names] == [0, 0, "1", "icmp", 1]
 
 
 @pytest.mark.parametrize("schema", ["kdd", "nctu"])
-def test_chunks_give_the_features_of_the_whole(schema):
+def test_chunked_features_equal_unchunked_ones(schema):
     flows = read(EXAMPLE_CSV).flows
     with in_tasks_of(200):
         pieces = [table for _, table in SCHEMAS[schema].tables(Timeline.of(flows))]

@@ -13,25 +13,25 @@ small = st.integers(0, 3)
     st.lists(st.tuples(st.integers(0, 12), small, small, st.integers(-1, 1)), min_size=1),
     st.integers(1, 6),
 )
-def test_the_kernel_equals_counting_by_hand(rows, span):
+def test_the_kernel_equals_a_plain_python_count(rows, span):
     rows.sort()
     expected = []
     for now, group, _, _ in rows:
-        window = [(v, mark) for time, g, v, mark in rows if g == group and now - span < time <= now]
-        known = sum(mark != UNKNOWN for _, mark in window)
-        marked = [value for value, mark in window if mark == YES]
-        of_marks = [len(marked) / known, len(set(marked))] if known else [np.nan, np.nan]
-        expected.append([len(window), len({value for value, _ in window}), *of_marks, len(marked)])
+        window = [(v, flag) for time, g, v, flag in rows if g == group and now - span < time <= now]
+        known = sum(flag != UNKNOWN for _, flag in window)
+        flagged = [value for value, flag in window if flag == YES]
+        of_flags = [len(flagged) / known, len(set(flagged))] if known else [np.nan, np.nan]
+        expected.append([len(window), len({value for value, _ in window}), *of_flags, len(flagged)])
 
-    clock, groups, values, marks = map(np.array, zip(*rows, strict=True))
-    found = slide(clock, span, groups, group_ids(groups, values), marks.astype(np.int8))
+    clock, groups, values, flags = map(np.array, zip(*rows, strict=True))
+    found = slide(clock, span, groups, group_ids(groups, values), flags.astype(np.int8))
     np.testing.assert_allclose(found.T, expected, rtol=1e-6)
     values, first = group_ids(groups, values), len(rows) * 2 // 3
-    later = slide(clock, span, groups, values, marks.astype(np.int8), first=first)
+    later = slide(clock, span, groups, values, flags.astype(np.int8), first=first)
     np.testing.assert_array_equal(later, found[:, first:])
 
 
-def test_numbers_hold_while_their_table_grows():
+def test_group_ids_stay_correct_while_the_hash_table_grows():
     values = np.random.default_rng(0).integers(0, 50_000, 200_000)
     assert group_ids(values // 7, values % 7).tolist() == pd.factorize(values)[0].tolist()
 

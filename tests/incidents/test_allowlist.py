@@ -59,7 +59,7 @@ def test_an_entry_covers_the_flows_that_meet_all_its_conditions(
     ],
     ids=["the whole", "not at the sweep's ports", "a sweep of further hosts"],
 )
-def test_an_entry_for_a_scan_covers_the_sweep_that_it_begins_as(
+def test_an_entry_for_a_port_scan_also_covers_its_initial_sweep(
     tmp_path, conditions, wider, hits, left, chunk_flows
 ):
     ports, hosts = np.divmod(np.arange(1500 + wider), 30)
@@ -70,31 +70,31 @@ def test_an_entry_for_a_scan_covers_the_sweep_that_it_begins_as(
     block = make_flows(np.arange(len(ports)) / 100, dst=targets, dst_port=ports + 1, label=label)
     site = site_of(tmp_path, f"[[allow]]\nclass = 'port-scan'\n{conditions}{REASON}")
     outcome = outcome_of(block, site=site, chunk_flows=chunk_flows)
-    assert [(one.class_name, one.flows) for one in outcome.incidents] == left
+    assert [(incident.class_name, incident.flows) for incident in outcome.incidents] == left
     assert (outcome.hits[0], len(outcome.suppressed)) == (hits, 1)
 
 
 @pytest.mark.parametrize(("port", "incidents"), [(123, 0), (40000, 1)])
-def test_the_port_of_reflection_is_the_reflectors(tmp_path, port, incidents):
+def test_reflection_is_matched_by_the_reflectors_port(tmp_path, port, incidents):
     replies = make_flows(np.zeros(300), protocol=UDP, dst_port=123, src_packets=0, label=REFLECTION)
     site = site_of(tmp_path, f"[[allow]]\nport = {port}{REASON}")
     assert len(outcome_of(replies, site=site).incidents) == incidents
 
 
-def test_a_port_is_not_a_type_of_icmp(tmp_path):
+def test_a_port_condition_does_not_match_icmp_types(tmp_path):
     targets = [f"203.0.113.{host}" for host in range(1, 31)]
     pings = make_flows(np.arange(30), dst=targets, protocol=ICMP, dst_port=0, label=HOST_SWEEP)
     assert outcome_of(pings, site=site_of(tmp_path, f"[[allow]]\nport = '0-99'{REASON}")).incidents
 
 
 @given(st.ip_addresses(), st.data())
-def test_networks_hold_what_the_standard_library_says(address, data):
+def test_network_membership_agrees_with_the_standard_library(address, data):
     bits = address.max_prefixlen
     network = ipaddress.ip_network((address, data.draw(st.integers(1, bits))), strict=False)
     near = [type(address)(int(address) ^ 1 << bit) for bit in range(bits)]
     flows = make_flows(np.zeros(bits), list(map(str, near)))
     is_wide = bits == 128 and network.prefixlen < 96
-    expected = [one in network and not (is_wide and one.ipv4_mapped) for one in near]
+    expected = [host in network and not (is_wide and host.ipv4_mapped) for host in near]
     assert is_within(flows, "src", [network]).tolist() == expected
 
 
@@ -119,7 +119,7 @@ def test_networks_hold_what_the_standard_library_says(address, data):
         (REASON, "it would allow everything"),
     ],
 )
-def test_a_bad_entry_is_an_error_with_its_place(tmp_path, entry, cause):
+def test_a_bad_entry_is_an_error_with_its_line_number(tmp_path, entry, cause):
     with pytest.raises(UsageError, match=f"input: entry 2, line 5: .*{cause}"):
         site_of(tmp_path, f"[[allow]]\nport = 1{REASON}\n[[allow]]\n{entry}")
 

@@ -1,4 +1,4 @@
-"""From verdicts, made up here, to incidents."""
+"""Check how made-up verdicts are grouped into incidents."""
 
 import numpy as np
 import pytest
@@ -80,7 +80,7 @@ def test_one_enormous_flow_is_an_incident():
     )
 
 
-def test_a_class_that_the_table_lacks_is_still_reported():
+def test_an_unknown_class_is_still_reported():
     (incident,) = incidents_of(make_flows([0, 5], label=OTHER))
     assert (incident.class_name, incident.evidence) == (
         "something-new",
@@ -110,7 +110,7 @@ def test_a_class_that_the_table_lacks_is_still_reported():
         ),
     ],
 )
-def test_reflection_is_about_whoever_gets_the_replies(fields, evidence):
+def test_the_victim_of_reflection_is_the_receiver_of_the_replies(fields, evidence):
     label = REFLECTION * (np.arange(300) >= 100)
     (incident,) = incidents_of(
         make_flows(np.arange(300) / 100, label=label, **{"protocol": UDP} | fields)
@@ -133,9 +133,7 @@ def guesses():
         ("192.0.2.9", "low", "40 short logins (SSH 22) in 3 min"),
     ],
 )
-def test_a_session_after_the_guesses_is_urgent_if_it_is_the_guessers(
-    source, severity, ending, chunk_flows
-):
+def test_only_the_guessers_own_session_raises_the_severity(source, severity, ending, chunk_flows):
     session = make_flows(
         [600], source, dst_port=22, **LOGIN | {"src_packets": 10**5, "dst_bytes": 10**8}
     )
@@ -161,7 +159,7 @@ def test_no_part_of_an_attack_is_lost_to_an_anomaly():
     assert incident.evidence.startswith("40 short logins (SSH 22) in 3 min; 1 longer session")
 
 
-def test_a_learnt_label_is_grouped_as_its_kin():
+def test_a_learnt_label_is_grouped_like_the_class_that_it_resembles():
     sources = [f"2001:db8::{number:x}" for number in range(300)]
     assert sizes(incidents_of(make_flows(np.zeros(300), sources, label=DDOS))) == [("ddos", 300)]
 
@@ -169,19 +167,17 @@ def test_a_learnt_label_is_grouped_as_its_kin():
 @pytest.mark.parametrize(
     ("port", "found"), [(0, [("reflection", 600)]), (40000, [("flood", 300), ("reflection", 300)])]
 )
-def test_reflection_takes_in_its_fragments_but_no_other_flood(port, found):
-    silent = {"protocol": UDP, "state": State.S0, "dst_packets": 0, "src_bytes": 1400}
-    replies = make_flows(np.zeros(300), src_port=53, label=REFLECTION, **silent)
-    others = make_flows(np.ones(300), src_port=port, label=FLOOD, **silent)
+def test_reflection_includes_its_fragments_but_no_other_flood(port, found):
+    unanswered = {"protocol": UDP, "state": State.S0, "dst_packets": 0, "src_bytes": 1400}
+    replies = make_flows(np.zeros(300), src_port=53, label=REFLECTION, **unanswered)
+    others = make_flows(np.ones(300), src_port=port, label=FLOOD, **unanswered)
     assert sorted(sizes(incidents_of(replies, others))) == found
 
 
-def test_a_scan_of_many_hosts_takes_in_the_sweep_that_it_begins_as():
+def test_a_sweep_that_turns_into_a_port_scan_is_reported_once():
     ports, hosts = np.divmod(np.arange(1500), 30)
-    label, targets = (
-        np.where(ports < 15, HOST_SWEEP, PORT_SCAN),
-        [f"203.0.113.{h + 1}" for h in hosts],
-    )
+    label = np.where(ports < 15, HOST_SWEEP, PORT_SCAN)
+    targets = [f"203.0.113.{host + 1}" for host in hosts]
     block = make_flows(np.arange(1500) / 100, dst=targets, dst_port=ports + 1, label=label)
     assert sizes(incidents_of(block)) == [("port-scan", 1500)]
     wider = make_flows(np.zeros(30), dst=[f"192.0.2.{h + 9}" for h in range(30)], label=HOST_SWEEP)
@@ -217,21 +213,18 @@ def test_an_id_stays_the_same_as_the_incident_grows():
     assert early.id == late.id != other.id
 
 
-campaigns = st.tuples(
+attacks = st.tuples(
     st.integers(0, 20_000), st.integers(1, 60), st.integers(0, 30), st.sampled_from([0, 1, 50, 300])
 )
 
 
-@given(
-    st.lists(st.tuples(campaigns, st.integers(1, 2)), min_size=1, max_size=6), st.integers(1, 40)
-)
-def test_where_chunks_are_cut_changes_nothing(plans, chunk_flows):
+@given(st.lists(st.tuples(attacks, st.integers(1, 2)), min_size=1, max_size=6), st.integers(1, 40))
+def test_chunk_boundaries_do_not_change_the_incidents(plans, chunk_flows):
     batches = [scan(*plan, src=f"192.0.2.{host}") for plan, host in plans]
 
     def describe(incidents):
         return [
-            (one.id, one.evidence, one.activity.totals, one.activity.top_flows.tolist())
-            for one in incidents
+            (i.id, i.evidence, i.activity.totals, i.activity.top_flows.tolist()) for i in incidents
         ]
 
     whole = describe(incidents_of(*batches))

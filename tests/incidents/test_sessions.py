@@ -1,4 +1,4 @@
-"""A guesser's session raises its incident, however late it comes and whatever is allowed."""
+"""A guesser's session raises the severity, however late it is and even if guessing is allowed."""
 
 import numpy as np
 import pytest
@@ -34,7 +34,7 @@ def sessions(*times_s, **fields):
 
 
 def describe(incidents):
-    return [(one.severity, one.evidence.split(", so a guess")[0]) for one in incidents]
+    return [(i.severity, i.evidence.split(", so a guess")[0]) for i in incidents]
 
 
 @pytest.mark.parametrize("chunk_flows", [7, 1000])
@@ -47,7 +47,7 @@ def describe(incidents):
         (range(DAY, DAY + 1000), "1,000 longer sessions from Mar 05 12:00:00 to Mar 05 12:16:39"),
     ],
 )
-def test_any_later_session_raises_the_incident_under_its_id(times_s, named, chunk_flows):
+def test_any_later_session_raises_the_severity_and_keeps_the_id(times_s, named, chunk_flows):
     found = incidents_of(guesses(), sessions(*times_s), chunk_flows=chunk_flows)
     assert describe(found) == [("high", f"{GUESSED}; {named}")]
     assert found[0].id == incidents_of(guesses())[0].id
@@ -63,7 +63,7 @@ def test_any_later_session_raises_the_incident_under_its_id(times_s, named, chun
     ],
     ids=["earlier", "another client", "another server", "another service"],
 )
-def test_other_sessions_raise_nothing(other):
+def test_unrelated_sessions_do_not_raise_the_severity(other):
     assert describe(incidents_of(guesses(), other)) == [("low", GUESSED)]
 
 
@@ -121,15 +121,15 @@ def test_sessions_takes_only_true_or_false(tmp_path):
         site_of(tmp_path, f"[[allow]]\nport = 22\nsessions = 'no'{REASON}")
 
 
-def test_a_ready_entry_hides_a_session_only_if_its_incident_had_one(tmp_path):
+def test_a_generated_entry_hides_a_session_only_if_its_incident_had_one(tmp_path):
     before = saved(tmp_path, log_of(guesses()), "before")
     after = saved(tmp_path, log_of(guesses(), sessions(DAY)), "after")
     (incident,) = api.scan(before).incidents
-    for log, left, is_cautious in ((before, ["high"], False), (after, [], True)):
+    for log, left, warns in ((before, ["high"], False), (after, [], True)):
         entry = nadscan("scan", log, "--allow-entry", incident.id)
         found = api.scan(after, allowlist=saved(tmp_path, entry.stdout)).incidents
-        assert [one.severity for one in found] == left
-        assert ("also hides break-ins" in entry.stderr) == is_cautious
+        assert [alert.severity for alert in found] == left
+        assert ("also hides break-ins" in entry.stderr) == warns
 
 
 @pytest.mark.parametrize("rules", ["none", "allowlist", "min_severity"])
@@ -150,7 +150,7 @@ def test_a_live_scan_ends_with_what_a_scan_of_the_file_finds(tmp_path, times_s, 
     (incident,), severities = report.incidents, [alert.severity for alert in replay.alerts]
     assert (replay.last_words, max(counted)) == (facts([incident]), 1)
     assert (severities, incident.severity) == (sorted(severities), "high")
-    assert [(one.id, one.revision) for one in replay.alerts] == [
+    assert [(alert.id, alert.revision) for alert in replay.alerts] == [
         (incident.id, revision) for revision in range(len(severities))
     ]
     assert replay.alerts[-1].reasons == incident.reasons
@@ -171,7 +171,7 @@ def test_a_live_scan_reports_the_session_at_once():
 def test_a_live_scan_forgets_the_oldest_guessers_first(monkeypatch):
     monkeypatch.setattr(updates, "MAX_PAST_INCIDENTS", 2)
     clients = [f"203.0.113.{number}" for number in range(1, 4)]
-    attacks = [guesses(4 * HOUR * number, src=one) for number, one in enumerate(clients)]
+    attacks = [guesses(4 * HOUR * number, src=client) for number, client in enumerate(clients)]
     entered = sessions(DAY, DAY + 1, DAY + 2, src=clients)
     replay = Replay().all_of(cut(log_of(*attacks, entered, harmless(range(0, DAY, 60))), 30))
     assert [severity for *_, severity, _ in replay.last_words] == ["low", "high", "high"]

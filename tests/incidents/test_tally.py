@@ -22,13 +22,13 @@ def test_few_addresses_are_counted_exactly_and_in_order(parts):
     packed = [np.array(part, ">u8").reshape(-1, 2).view(PACKED).ravel() for part in parts]
     counts, whole = Counter(address for part in packed for address in part.tolist()), merged(packed)
     assert (whole.values.tolist(), whole.is_estimate) == (sorted(counts), False)
-    assert [counts[one] for one in whole.commonest(3).tolist()] == [
+    assert [counts[address] for address in whole.commonest(3).tolist()] == [
         n for _, n in counts.most_common(3)
     ]
 
 
 @pytest.mark.parametrize("step", [1, 256, 65537])
-def test_very_many_are_estimated_alike_in_any_order(monkeypatch, step):
+def test_the_estimate_for_many_addresses_does_not_depend_on_merge_order(monkeypatch, step):
     monkeypatch.setattr(tally, "MAX_ADDRESSES", 4096)
     pairs = np.zeros((200_000, 2), ">u8")
     pairs[:, 1] = np.arange(len(pairs)) * step

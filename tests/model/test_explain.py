@@ -22,7 +22,7 @@ def test_weights_are_the_shapley_values_of_a_game_whose_values_are_known():
     assert shapley_values(fit, rows) == pytest.approx(np.array(expected), abs=1e-6)
 
 
-def test_the_reasons_are_those_that_a_person_would_give(model):
+def test_the_top_reason_is_a_counter_that_suits_the_class(model):
     counters = {
         "port-scan": ("ports", "services"),
         "host-sweep": ("hosts", "neighbours"),

@@ -64,7 +64,7 @@ def test_an_invalid_model_is_refused(tmp_path, change, cause):
 
 
 @given(st.floats(0, 1, exclude_max=True))
-def test_a_cut_file_is_refused(tmp_path, share):
+def test_a_truncated_file_is_refused(tmp_path, share):
     content = BUNDLED.read_bytes()
     with pytest.raises(ModelError, match="not a nadscan model"):
         read_model(saved(tmp_path, content[: int(share * len(content))]))

@@ -1,6 +1,6 @@
-"""Model files of format version 1, and their verdicts when that format was fixed.
+"""Check that model files of format version 1 still give their original verdicts.
 
-They learnt from the simulated example. Neither they nor the verdicts may ever be made anew.
+They were trained on the simulated example. Never regenerate the files or the verdicts.
 """
 
 import json
@@ -18,7 +18,7 @@ VERDICTS = json.loads((FOLDER / "verdicts.json").read_text())
 
 
 @pytest.mark.parametrize("name", ["binary", "classes"])
-def test_every_fit_gives_the_verdicts_that_it_first_did(name):
+def test_every_fit_gives_its_original_verdicts(name):
     path, table = FOLDER / f"{name}.nadscan", behaviour.compute(read(EXAMPLE_CSV).flows)[::40]
     for fit, (classes, scores) in zip(read_model(path).fits, VERDICTS[name], strict=True):
         found = fit.classify(table)

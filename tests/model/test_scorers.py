@@ -1,4 +1,4 @@
-"""The tree scorers against the libraries' own predictions, with unknown values."""
+"""Check the tree scorers against the libraries' own predictions, with unknown values."""
 
 import numpy as np
 import pytest
@@ -14,16 +14,16 @@ ESTIMATORS = dict(light_tree_stack(0).estimators, stack=light_tree_stack(0))
 
 @pytest.fixture(scope="module")
 def rows():
-    random = np.random.default_rng(0)
-    features = random.normal(size=(3000, 6)).astype(np.float32)
-    features[:, 0] = random.integers(0, 6, 3000)  # Whole numbers fall exactly on thresholds.
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(3000, 6)).astype(np.float32)
+    features[:, 0] = rng.integers(0, 6, 3000)  # Whole numbers fall exactly on thresholds.
     features[:, 1] *= 1e9
     signal = features[:, 0] - 2 + features[:, 1] / 1e9 + features[:, 2] * features[:, 3]
-    labels = np.digitize(signal + random.normal(size=3000), [0, 1.5])
-    features[random.random(3000) < 0.2, 2] = np.nan
-    features[(labels == 2) & (random.random(3000) < 0.5), 4] = np.nan  # Missing is itself a sign.
+    labels = np.digitize(signal + rng.normal(size=3000), [0, 1.5])
+    features[rng.random(3000) < 0.2, 2] = np.nan
+    features[(labels == 2) & (rng.random(3000) < 0.5), 4] = np.nan  # A missing value is a signal.
     # New rows also lack values in columns that were complete in training.
-    new = np.where(random.random(features.shape) < 0.1, np.float32("nan"), features)
+    new = np.where(rng.random(features.shape) < 0.1, np.float32("nan"), features)
     return features, labels, np.concatenate([features, new])
 
 

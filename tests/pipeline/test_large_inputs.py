@@ -1,4 +1,4 @@
-"""Real inputs, cut up and spilled as huge ones are, against the same inputs taken whole."""
+"""Check that real inputs give the same results when they are split and spilled like huge ones."""
 
 import gc
 import pickle
@@ -47,7 +47,7 @@ def test_captures_beside_a_log_give_the_same_report(model):
         assert results(*paths, model=model) == whole
 
 
-def assert_read_alike(path, rows):
+def assert_same_when_split(path, rows):
     whole = read(path)
     with in_tasks_of(rows):
         cut = read(path)
@@ -56,16 +56,16 @@ def assert_read_alike(path, rows):
     assert cut.reports == whole.reports
 
 
-def test_every_dialect_at_once_gives_the_same_flows_and_accounts(data):
-    assert_read_alike(data / "logs", 1000)
+def test_every_dialect_at_once_gives_the_same_flows_and_reports(data):
+    assert_same_when_split(data / "logs", 1000)
 
 
-def test_one_way_records_pair_alike_and_count_the_same_silences(needs_programs, tmp_path):
+def test_one_way_records_give_the_same_pairs_and_reports(needs_programs, tmp_path):
     needs_programs("nfpcapd", "nfdump")
     subprocess.run(["nfpcapd", "-r", EXAMPLE_PCAP, "-w", tmp_path], check=True, capture_output=True)
     export = subprocess.check_output(["nfdump", "-R", tmp_path, "-o", "csv"])
     (tmp_path / "export.csv").write_bytes(export)
-    assert_read_alike(tmp_path / "export.csv", 200)
+    assert_same_when_split(tmp_path / "export.csv", 200)
 
 
 @pytest.mark.parametrize("is_spilled", [False, True])
@@ -77,7 +77,7 @@ def test_a_report_can_be_sent_to_another_process(is_spilled):
     assert pickle.loads(pickled).flagged_flows().equals(flagged)
 
 
-def test_threads_that_read_worded_dates_leave_warnings_on(tmp_path):
+def test_parsing_month_names_in_threads_leaves_the_warning_filters_alone(tmp_path):
     rows = (f"04 Mar 2025 10:00:{n % 60:02},192.0.2.1,192.0.2.2,80\n" for n in range(9000))
     log, filters = saved(tmp_path, "start,src,dst,port\n" + "".join(rows)), list(warnings.filters)
     with in_tasks_of(500):
@@ -86,7 +86,7 @@ def test_threads_that_read_worded_dates_leave_warnings_on(tmp_path):
 
 
 class OpenFiles(Listener):
-    """Notes the modes of those in a folder that this process has open, whenever work is done."""
+    """Records, at each step of progress, the modes of this process's open files in a folder."""
 
     def __init__(self, folder, failure=None):
         self.folder, self.failure, self.modes = folder, failure, set()
@@ -96,7 +96,7 @@ class OpenFiles(Listener):
         return [link.stat() for link in links if link.readlink().parent == self.folder]
 
     def progress(self, doing, total):
-        self.modes |= {(stat.S_IMODE(one.st_mode), one.st_nlink) for one in self.now()}
+        self.modes |= {(stat.S_IMODE(file.st_mode), file.st_nlink) for file in self.now()}
         if self.failure and doing == "Scoring":
             raise self.failure
         return super().progress(doing, total)
@@ -104,7 +104,7 @@ class OpenFiles(Listener):
 
 @pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="needs /proc")
 @pytest.mark.parametrize("failure", [None, KeyboardInterrupt, MemoryError])
-def test_spilled_files_are_private_have_no_name_and_go_with_the_result(tmp_path, failure):
+def test_spilled_files_are_private_unlinked_and_closed_with_the_result(tmp_path, failure):
     files = OpenFiles(tmp_path, failure)
     with in_tasks_of(500), suppress(KeyboardInterrupt, MemoryError):
         api.scan(EXAMPLE_CSV, scratch=tmp_path, listener=files)
@@ -119,7 +119,7 @@ def test_a_small_input_is_never_written_out(tmp_path):
 
 
 def test_a_full_folder_is_named_and_no_result_is_given(tmp_path, monkeypatch):
-    monkeypatch.setattr("sys.dont_write_bytecode", True)  # Python would leave it cut short.
+    monkeypatch.setattr("sys.dont_write_bytecode", True)  # The limit would truncate .pyc files.
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
     try:

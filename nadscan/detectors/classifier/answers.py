@@ -34,14 +34,14 @@ from nadscan.features.predicates import is_unsolicited, sent_only_resets, unansw
 from nadscan.incidents.classes import IncidentClass
 from nadscan.inputs.timeline import Chunk
 
-# Packets between two minutes. The key stands for a host, or for a host and one of its peers.
-# "errors" are the ICMP errors that the host got, and "causes" what it sent that could earn one.
+# Packet counts from `first_min` to `last_min`. The key hashes a host, or a host and a peer.
+# "errors" are the ICMP errors that the host got, and "causes" its packets that could provoke one.
 VOLUME = np.dtype(
     [("key", "i8"), ("first_min", "i8"), ("last_min", "i8"), ("errors", "f8"), ("causes", "f8")]
 )
 
 _MINUTE_US = 60 * SECOND_US
-_ERRORS_PER_CAUSE = 2  # Each packet earns one error at most, but a sensor may miss some packets.
+_ERRORS_PER_CAUSE = 2  # A packet provokes at most one error, but a sensor may miss some packets.
 _AMPLE_CAUSES = 10_000  # A live scan keeps only the end of a long flood, but all of one ICMP flow.
 
 
@@ -52,35 +52,35 @@ def may_be_answer(flows: Flows) -> Mask:
 def without_answers(
     chunks: Sequence[ChunkVerdicts], classes: Sequence[IncidentClass], context: Context
 ) -> Sequence[ChunkVerdicts]:
-    """This takes a pass over all chunks, but only if the model has flagged ICMP errors."""
-    suspects = {n: one for n, one in enumerate(chunks) if len(one.possible_answers)}
+    """Drop the flagged flows that only answer an attack. Flagged ICMP errors cost another pass."""
+    suspects = {i: part for i, part in enumerate(chunks) if len(part.possible_answers)}
     if not suspects:
         return chunks
-    verdicts = [one.possible_answers for one in suspects.values()]
+    verdicts = [part.possible_answers for part in suspects.values()]
     flows = concat_flows(
-        [one.chunk.flows.view().take(one.possible_answers["row"]) for one in suspects.values()]
+        [part.chunk.flows.view().take(part.possible_answers["row"]) for part in suspects.values()]
     )
     receivers = np.unique(host_hashes(flows.compress(_may_be_error(flows)), "dst"))
-    tasks = [one.chunk for one in chunks] if len(receivers) else []
+    tasks = [part.chunk for part in chunks] if len(receivers) else []
     volumes = concat_rows(
         list(context.workers.map(partial(_chunk_volumes, receivers), tasks)), VOLUME
     )
     by_victim = np.array([kind.by_victim for kind in classes])[np.concatenate(verdicts)["label"]]
     masks = np.split(_is_answer(flows, ~by_victim, volumes), np.cumsum(list(map(len, verdicts))))
     remaining = list(chunks)
-    for (number, one), is_answer in zip(suspects.items(), masks, strict=False):
-        flagged = one.flagged.read()
-        is_kept = ~np.isin(flagged["row"], one.possible_answers["row"][is_answer])
-        remaining[number] = replace(one, flagged=context.store.put(flagged[is_kept]))
+    for (index, suspect), is_answer in zip(suspects.items(), masks, strict=False):
+        flagged = suspect.flagged.read()
+        is_kept = ~np.isin(flagged["row"], suspect.possible_answers["row"][is_answer])
+        remaining[index] = replace(suspect, flagged=context.store.put(flagged[is_kept]))
     return remaining
 
 
 def _is_answer(flows: Flows, blames_source: Mask, volumes: Array) -> Mask:
-    """Of flagged flows, given the volumes of the hosts that got ICMP errors.
+    """Return which flagged flows are answers, given the volumes of the hosts that got ICMP errors.
 
     Errors and resets neither probe nor log in. They can be a flood, if nothing provoked them.
     """
-    # A SYN and a reset, around a SYN-ACK that was sent twice.
+    # A half-open probe sends a SYN and a reset. It looks the same if the SYN-ACK was sent twice.
     may_be_probe = (flows["state"] == State.RSTO) & (flows["src_packets"] == 2)
     found = blames_source & (is_icmp_error(flows) | sent_only_resets(flows) & ~may_be_probe)
     errors = _may_be_error(flows)
@@ -89,17 +89,17 @@ def _is_answer(flows: Flows, blames_source: Mask, volumes: Array) -> Mask:
 
 
 def _may_be_error(flows: Flows) -> Mask:
-    """Many logs give no ICMP types."""
+    """Many logs give no ICMP types, so an ICMP flow without a type may be an error too."""
     has_no_type = is_icmp(flows) & (flows["src_port"] == NO_PORT)
     return np.asarray((is_icmp_error(flows) | has_no_type) & ~has_reply(flows))
 
 
 def _chunk_volumes(receivers: Array, chunk: Chunk) -> Array:
-    """For the hosts with these numbers. The volumes of different flows can simply be joined."""
+    """Sum the volumes of the hosts with these hashes. Those of several chunks can be joined."""
     flows, parts = chunk.flows.view(), list[Array]()
     for side, other in (("src", "dst"), ("dst", "src")):
-        theirs = flows.compress(np.isin(host_hashes(flows, side), receivers))
-        parts += _volumes(theirs, side, other)
+        selected = flows.compress(np.isin(host_hashes(flows, side), receivers))
+        parts += _volumes(selected, side, other)
     volumes = concat_rows(parts, VOLUME)
     spans = group_ids(volumes["first_min"], volumes["last_min"])
     groups = group_ids(volumes["key"], spans)
@@ -111,16 +111,16 @@ def _chunk_volumes(receivers: Array, chunk: Chunk) -> Array:
 
 def _volumes(flows: Flows, side: str, other: str) -> Iterator[Array]:
     is_error = _may_be_error(flows)
-    in_vain = ~is_error & (
+    is_unanswered = ~is_error & (
         unanswered(flows) != window.NO if side == "src" else is_unsolicited(flows)
     )
     sent = np.nan_to_num(flows[f"{side}_packets"], nan=side == "src")
     got = np.nan_to_num(flows["src_packets"], nan=1) * (is_error & (side == "dst"))
     hosts = host_hashes(flows, side)
     # A UDP service may answer at first and then fail. TCP would say so by a reset.
-    to_peer = in_vain | ~is_error & (flows["protocol"] != TCP)
+    to_peer = is_unanswered | ~is_error & (flows["protocol"] != TCP)
     for keys, is_cause in (
-        (hosts, in_vain),
+        (hosts, is_unanswered),
         (combine_hashes(hosts, host_hashes(flows, other)), to_peer),
     ):
         volumes = np.empty(len(flows), VOLUME)
@@ -131,7 +131,7 @@ def _volumes(flows: Flows, side: str, other: str) -> Iterator[Array]:
 
 
 def _is_provoked(errors: Flows, volumes: Array) -> Mask:
-    """Whether the receiver of these ICMP flows was sending enough, at the time, to earn them."""
+    """Return whether each ICMP flow's receiver was sending enough at the time to provoke it."""
     receivers = host_hashes(errors, "dst")
     got, sent = _totals(errors, combine_hashes(receivers, host_hashes(errors, "src")), volumes)
     by_target = sent >= np.minimum(got / _ERRORS_PER_CAUSE, _AMPLE_CAUSES)
@@ -141,7 +141,7 @@ def _is_provoked(errors: Flows, volumes: Array) -> Mask:
 
 
 def _totals(flows: Flows, keys: Array, volumes: Array) -> Array:
-    """The errors and the causes of each key, from a minute before its flow to a minute after."""
+    """Sum the errors and causes of each key, from a minute before its flow to a minute after."""
     ranks = np.unique(np.append(keys, volumes["key"]), return_inverse=True)[1]
 
     def up_to(column: str, minutes: Array) -> Array:

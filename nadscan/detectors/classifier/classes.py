@@ -20,7 +20,7 @@ def _source_only_replies(flows: Flows) -> Mask:
     return is_unsolicited(flows) | sent_only_resets(flows)
 
 
-# Every public address is probed all day, but an own host that attacks has been taken over.
+# Every public address is probed all day, but an internal host that attacks has been compromised.
 _TRAFFIC = IncidentClass(name="", severities=(), is_exclusive=True, is_worse_from_inside=True)
 PORT_SCAN = replace(
     _TRAFFIC,
@@ -72,7 +72,7 @@ PASSWORD_GUESSING = replace(
     tracks_sessions=True,
 )
 
-# The papers' models judge single flows, so a single flow makes an incident, if a small one.
+# The papers' models judge single flows, so one flagged flow is enough for an incident.
 _OTHER = IncidentClass(name=ATTACK, severities=((1, _MEDIUM),), is_exclusive=True)
 _PROBE = replace(_OTHER, severities=((1, _LOW), *_SCANNING[1:]), technique=techniques.of_port_scan)
 _DOS = replace(
@@ -98,7 +98,7 @@ KNOWN_CLASSES = {
     )
 }
 
-# A user's own label takes over the flows of the class that it resembles, so it is treated alike.
+# A user's own label takes over the flows of the class that it resembles, so it gets the same rules.
 _SIMILAR_NAMES = {
     r"drdos|reflect|amplif|smurf": REFLECTION,
     r"\bd?dos\b|flood": FLOOD,
@@ -107,7 +107,7 @@ _SIMILAR_NAMES = {
 
 
 def base_class(name: str) -> IncidentClass:
-    """The known class with this name, or else the one whose rules suit it."""
+    """Return the known class with this name, or else the one whose rules suit it."""
     similar = (kind for pattern, kind in _SIMILAR_NAMES.items() if re.search(pattern, name))
     return KNOWN_CLASSES.get(name) or next(similar, _OTHER)
 

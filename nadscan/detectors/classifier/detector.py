@@ -36,7 +36,7 @@ class FlowClassifier(Detector[State]):
         fit, store = self._model.fit_for(batch.features), context.store
         predicted, scores = fit.classify(batch.features)
         hits = np.flatnonzero(predicted)
-        # Finer differences are noise, and would make any flow at all an incident's top one.
+        # Finer differences are noise, and would decide an incident's top flow arbitrarily.
         flagged = make_verdicts(batch.rows[hits], predicted[hits] - 1, scores[hits].round(2))
         flagged["score"] = flagged["score"].clip(0.01)
         flows, session_rows = batch.flows.take(hits), batch.rows[is_session(batch.flows)]
@@ -90,9 +90,8 @@ def _size(task: tuple[ChunkVerdicts, Array]) -> int:
 def _chunk_findings(
     classes: Sequence[IncidentClass], site: Site, task: tuple[ChunkVerdicts, Array]
 ) -> Findings:
-    own, related = task
-    verdicts = concat_rows([own.flagged.read(), own.sessions.read(), related], VERDICT)
-    flows, indices = own.chunk.flows.view().take(verdicts["row"]), own.chunk.indices_of
-    return Findings.of(
-        classes, site, flows, indices(verdicts["row"]), verdicts["label"], verdicts["score"]
-    )
+    chunk_verdicts, related = task
+    chunk, flagged = chunk_verdicts.chunk, chunk_verdicts.flagged.read()
+    verdicts = concat_rows([flagged, chunk_verdicts.sessions.read(), related], VERDICT)
+    flows, indices = chunk.flows.view().take(verdicts["row"]), chunk.indices_of(verdicts["row"])
+    return Findings.of(classes, site, flows, indices, verdicts["label"], verdicts["score"])

@@ -1,4 +1,4 @@
-"""Keep the features of the few flows that may top an incident, to say why they were flagged."""
+"""Keep the features of each incident's possible top flows, to explain why they were flagged."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,28 +19,28 @@ from nadscan.model.model import Model
 
 @dataclass(frozen=True)
 class TopFeatures:
-    span: range  # Of the row indices.
+    span: range  # From the lowest row index to the highest.
     stored: StoredObject[tuple[Array, Table]]  # Row indices, and the features of those flows.
 
 
-def possible_top_flows(found: Findings, classes: Sequence[IncidentClass], may_go: Mask) -> Array:
-    """The `indices` of those that could have their incident's highest score.
+def possible_top_flows(found: Findings, classes: Sequence[IncidentClass], tentative: Mask) -> Array:
+    """Return the `indices` of the findings that could have their incident's highest score.
 
-    `may_go` marks the findings that may yet be withdrawn, and so must not outrank the others.
+    The `tentative` findings may yet be withdrawn, and so must not outrank the others.
     """
     tops = []
     for label in np.unique(found.labels):
-        kind, is_own = classes[label], found.labels == label
+        kind, in_class = classes[label], found.labels == label
         if kind.is_fallback:  # Another class may yet claim any of them.
-            tops.append(found.indices[is_own])
+            tops.append(found.indices[in_class])
             continue
-        is_own &= found.entries == NO_ENTRY
-        own = found.filter(is_own)
+        in_class &= found.entries == NO_ENTRY
+        of_class = found.filter(in_class)
         # Two incidents with one key are too far apart to share a period as long as the gap.
-        periods = 2 * (own.flows["start_us"] // kind.max_gap_us) + may_go[is_own]
-        groups = group_ids(Keys(own.flows)[kind.group_by], periods)
-        order = np.lexsort([-own.indices, -own.scores, groups])
-        tops.append(own.indices[order][np.diff(groups[order], prepend=-1) > 0])
+        periods = 2 * (of_class.flows["start_us"] // kind.max_gap_us) + tentative[in_class]
+        groups = group_ids(Keys(of_class.flows)[kind.group_by], periods)
+        order = np.lexsort([-of_class.indices, -of_class.scores, groups])
+        tops.append(of_class.indices[order][np.diff(groups[order], prepend=-1) > 0])
     return np.concatenate(tops)
 
 
@@ -57,20 +57,20 @@ def prune(parts: Sequence[TopFeatures], indices: Array) -> tuple[TopFeatures, ..
 def explain(
     model: Model, parts: Sequence[TopFeatures], incidents: Sequence[Incident]
 ) -> list[Incident]:
-    if not (kept := _select(parts, np.array([one.top_index for one in incidents], np.int64))):
+    if not (kept := _select(parts, np.array([i.top_index for i in incidents], np.int64))):
         return list(incidents)
     indices, features = kept
     reasons = reasons_for(model.fit_for(features), features)
     by_index = dict(zip(indices.tolist(), reasons, strict=True))
-    return [replace(one, reasons=by_index.get(one.top_index, ())) for one in incidents]
+    return [replace(i, reasons=by_index.get(i.top_index, ())) for i in incidents]
 
 
 def _select(parts: Sequence[TopFeatures], wanted: Array) -> tuple[Array, Table] | None:
     wanted, indices, tables = np.sort(wanted), [], []
     for part in parts:
         if len(near := wanted[slice(*wanted.searchsorted([part.span.start, part.span.stop]))]):
-            own, features = part.stored.read()
-            is_wanted = np.isin(own, near)
-            indices.append(own[is_wanted])
+            stored_indices, features = part.stored.read()
+            is_wanted = np.isin(stored_indices, near)
+            indices.append(stored_indices[is_wanted])
             tables.append(features[is_wanted])
     return (np.concatenate(indices), concat_tables(tables)) if tables else None

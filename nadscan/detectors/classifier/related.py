@@ -20,9 +20,9 @@ from nadscan.features.predicates import is_amplified, is_short_login, is_unsolic
 from nadscan.incidents.classes import IncidentClass
 from nadscan.inputs.timeline import Timeline
 
-# A flow that is flagged, or shares a flagged flow's key. The position counts through all chunks.
+# A flow that is flagged, or shares a flagged flow's key. "index" is its row index in the scan.
 _CANDIDATE = np.dtype(
-    [("start_us", "i8"), ("position", "i8"), ("key", "i8"), ("is_flagged", "?")], align=True
+    [("start_us", "i8"), ("index", "i8"), ("key", "i8"), ("is_flagged", "?")], align=True
 )
 _PACE_FLOWS = 8  # An attack's pace is measured over this many flows.
 _MIN_REACH_US = 10 * SECOND_US
@@ -45,7 +45,7 @@ def _is_probe(flows: Flows) -> Mask:
     return _is_unanswered_or(flows, flows["src_packets"] <= _MAX_PROBE_PACKETS)
 
 
-def _is_unwelcome(flows: Flows) -> Mask:
+def _is_unserved(flows: Flows) -> Mask:
     """The flows that a flood's victim served are those of its real clients."""
     return _is_unanswered_or(flows, is_icmp(flows))
 
@@ -58,7 +58,7 @@ _MINUTE_US, _HOUR_US = 60 * SECOND_US, 3600 * SECOND_US
 _RULES = {
     known.PORT_SCAN: _Rule(("src", "protocol", "dst"), _is_probe, 400, _HOUR_US),
     known.HOST_SWEEP: _Rule(("src", "protocol", "service"), _is_probe, 500, _HOUR_US),
-    known.FLOOD: _Rule(("protocol", "dst"), _is_unwelcome, 1000, _MINUTE_US),
+    known.FLOOD: _Rule(("protocol", "dst"), _is_unserved, 1000, _MINUTE_US),
     known.REFLECTION: _Rule(("protocol", "receiver"), is_amplified, 1000, _MINUTE_US),
     known.PASSWORD_GUESSING: _Rule(CONVERSATION, is_short_login, 100, _HOUR_US),
 }
@@ -71,7 +71,7 @@ def _rules_by_label(classes: Sequence[IncidentClass]) -> dict[int, _Rule]:
 
 
 def related_keys(flows: Flows, labels: Array, classes: Sequence[IncidentClass]) -> dict[int, Array]:
-    """For each label among these flagged flows, the keys that related flows would have."""
+    """Return, for each label among these flagged flows, the keys that related flows would have."""
     return {
         label: np.unique(key_hashes(flows.compress(labels == label), rule.key))
         for label, rule in _rules_by_label(classes).items()
@@ -82,7 +82,7 @@ def related_keys(flows: Flows, labels: Array, classes: Sequence[IncidentClass]) 
 def find_related(
     chunks: Sequence[ChunkVerdicts], classes: Sequence[IncidentClass], workers: Workers
 ) -> list[Array]:
-    """For each chunk, unscored verdicts on its related flows."""
+    """Return, for each chunk, unscored verdicts on its related flows."""
     rules = _rules_by_label(classes)
     searches = {label: _Search(rule) for label, rule in rules.items()}
     for by_label in workers.map(partial(_candidates, rules), _tasks(chunks, rules)):
@@ -90,31 +90,31 @@ def find_related(
             searches[label].add(candidates)
     found = {label: search.finish() for label, search in searches.items()}
     return [
-        concat_rows([make_verdicts(one.chunk.rows_at(found[n]), n) for n in found], VERDICT)
-        for one in chunks
+        concat_rows([make_verdicts(part.chunk.rows_at(found[n]), n) for n in found], VERDICT)
+        for part in chunks
     ]
 
 
 def _tasks(
     chunks: Sequence[ChunkVerdicts], rules: dict[int, _Rule]
 ) -> Iterator[tuple[ChunkVerdicts, dict[int, Array]]]:
-    """Each chunk that is within reach of flagged flows, with their keys by label."""
-    timeline = Timeline([one.chunk for one in chunks])
-    for one in chunks:
+    """Yield each chunk that is within reach of flagged flows, with their keys by label."""
+    timeline = Timeline([part.chunk for part in chunks])
+    for current in chunks:
         keys = {}
         for label, rule in rules.items():
-            near = chunks[timeline.around(one.chunk, 0, rule.max_reach_us)]
-            if parts := [them.related_keys[label] for them in near if label in them.related_keys]:
+            near = chunks[timeline.around(current.chunk, 0, rule.max_reach_us)]
+            if parts := [c.related_keys[label] for c in near if label in c.related_keys]:
                 keys[label] = np.unique(np.concatenate(parts))
         if keys:
-            yield one, keys
+            yield current, keys
 
 
 def _candidates(
     rules: dict[int, _Rule], task: tuple[ChunkVerdicts, dict[int, Array]]
 ) -> dict[int, Array]:
-    own, keys_by_label = task
-    flows, verdicts, found = own.chunk.flows.view(), own.flagged.read(), {}
+    current, keys_by_label = task
+    flows, verdicts, found = current.chunk.flows.view(), current.flagged.read(), {}
     labels = np.full(len(flows), -1, np.int32)
     labels[verdicts["row"]] = verdicts["label"]
     for label, keys in keys_by_label.items():
@@ -122,7 +122,7 @@ def _candidates(
         rows = np.flatnonzero(np.isin(hashes, keys))
         rows = rows[rules[label].could_belong(flows.take(rows)) | (labels[rows] == label)]
         found[label] = part = np.empty(len(rows), _CANDIDATE)
-        part["start_us"], part["position"] = flows["start_us"][rows], own.chunk.first + rows
+        part["start_us"], part["index"] = flows["start_us"][rows], current.chunk.first + rows
         part["key"], part["is_flagged"] = hashes[rows], labels[rows] == label
     return found
 
@@ -142,7 +142,7 @@ class _Search:
             self._search()
 
     def finish(self) -> Array:
-        """The positions of the related flows, in order."""
+        """Return the row indices of the related flows, in order."""
         if self._new:
             self._search()
         return np.unique(np.concatenate(self._found))
@@ -157,7 +157,7 @@ class _Search:
 
 
 def _leading_up(candidates: Array, rule: _Rule) -> Array:
-    """The positions of the unflagged candidates that are within reach of a later flagged one."""
+    """Return the row indices of the unflagged candidates within reach of a later flagged one."""
     groups = group_ids(candidates["key"], candidates["key"])
     rows = np.argsort(groups, kind="stable")
     times, is_flagged = candidates["start_us"][rows], candidates["is_flagged"][rows]
@@ -177,4 +177,4 @@ def _leading_up(candidates: Array, rule: _Rule) -> Array:
         groups + 1j * elapsed, groups[ends] + 1j * (elapsed[ends] - reach_us), "right"
     )
     covers = np.bincount(starts, minlength=len(rows)) - np.bincount(ends, minlength=len(rows))
-    return np.asarray(candidates["position"][rows[(np.cumsum(covers) > 0) & ~is_flagged]])
+    return np.asarray(candidates["index"][rows[(np.cumsum(covers) > 0) & ~is_flagged]])

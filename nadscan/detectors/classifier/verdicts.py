@@ -1,4 +1,4 @@
-"""The model's verdicts on a chunk's flows, in a compact form that can wait for later passes."""
+"""Hold the model's verdicts on a chunk's flows in a compact form, for the later passes."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ VERDICT = np.dtype([("row", "i4"), ("label", "i4"), ("score", "f4")])
 class ChunkVerdicts:
     chunk: Chunk
     flagged: StoredArray  # Verdicts, in the order of their rows.
-    possible_answers: Array  # Those on flows that may only answer an attack.
+    possible_answers: Array  # The verdicts on flows that may only be answers to an attack.
     related_keys: dict[int, Array]  # By label: the keys that related flows share with flagged ones.
     sessions: StoredArray  # Unscored verdicts on sessions, which may follow guesses in any chunk.
 

@@ -1,1 +1,1 @@
-"""A scan that reports while its input goes on, in memory that does not grow with time."""
+"""Report incidents while the input is still arriving, in memory that does not grow with time."""

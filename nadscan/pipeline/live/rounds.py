@@ -1,4 +1,4 @@
-"""One round of a live scan: from the flows that have come to the news that they make."""
+"""Run a live scan in rounds, each of which turns the newly arrived flows into incident updates."""
 
 from dataclasses import replace
 
@@ -25,27 +25,28 @@ class Rounds:
         self._listed: list[Incident] = []
 
     def run(self, snapshot: Snapshot, *, provisional: bool = True) -> list[Incident]:
-        """Without `provisional`, the news is only of incidents that are over."""
+        """Return this round's updates. Without `provisional`, they cover only ended incidents."""
         if snapshot.clock_us is None:
             return []
-        news = []
-        if snapshot.left_behind is not None:  # What follows is a scan of its own.
-            news = self._news(Snapshot(END_OF_TIME_US, snapshot.left_behind, blank_flows(0)), True)
+        updates = []
+        if snapshot.left_behind is not None:  # The clock went back, so a new scan starts here.
+            last = Snapshot(END_OF_TIME_US, snapshot.left_behind, blank_flows(0))
+            updates = self._round(last, provisional=True)
             self._scorer = self._new_scorer()
-        return news + self._news(snapshot, provisional)
+        return updates + self._round(snapshot, provisional)
 
     @property
     def flows(self) -> int:
-        """How many have been scored for good."""
+        """The number of flows whose score is final."""
         return self._result.size
 
     def result(self) -> ScanResult:
-        """So far. It lists the most severe incidents, and counts them all."""
-        standing, counts = self._updates.standing, self._result.counts
+        """Return the result so far, which lists the most severe incidents and counts them all."""
+        ongoing, counts = self._updates.ongoing, self._result.counts
         counts = replace(counts, reported=counts.reported.copy())
-        for incident in standing:
+        for incident in ongoing:
             counts.admit(incident, self._min_severity)
-        listed = ranked(self._listed + standing)[: max(self._max_listed, len(self._listed))]
+        listed = ranked(self._listed + ongoing)[: max(self._max_listed, len(self._listed))]
         return replace(
             self._result,
             incidents=[replace(i, revision=0) for i in listed],
@@ -57,27 +58,27 @@ class Rounds:
         return LiveScorer(self._result, self._lateness_us)
 
     def _reopen(self, reopened: Outcome) -> None:
-        """They will be counted and listed again when they are over."""
+        """Uncount and unlist these incidents. They are added again when they end."""
         counts = self._result.counts
-        counts.suppressed.subtract(one.severity for one in reopened.suppressed)
+        counts.suppressed.subtract(incident.severity for incident in reopened.suppressed)
         for incident in reopened.incidents:
             counts.retract(incident, self._min_severity)
         if ids := self._updates.reopen(reopened.incidents):
-            self._listed = [one for one in self._listed if one.id not in ids]
+            self._listed = [incident for incident in self._listed if incident.id not in ids]
 
-    def _news(self, snapshot: Snapshot, provisional: bool) -> list[Incident]:
+    def _round(self, snapshot: Snapshot, provisional: bool) -> list[Incident]:
         assert snapshot.clock_us is not None
         is_last = snapshot.clock_us == END_OF_TIME_US
         scored = self._scorer.add(snapshot, provisional=provisional or is_last)
         describe = self._scorer.describe
         self._reopen(scored.reopened)
-        over = self._result.counts.add(scored.over, self._min_severity)
-        news, closed = self._updates.close(over, describe)
+        ended = self._result.counts.add(scored.ended, self._min_severity)
+        updates, closed = self._updates.close(ended, describe)
         if closed and self._max_listed:
-            # A pipe that ends in its first round is listed whole, as its file would be.
-            most = max(self._max_listed, len(closed) * is_last)
-            self._listed = ranked(self._listed + closed)[:most]
+            # If a pipe ends in its first round, all its incidents are listed, as for a file.
+            limit = max(self._max_listed, len(closed) * is_last)
+            self._listed = ranked(self._listed + closed)[:limit]
         if scored.ongoing is not None:
-            ongoing = [one for one in scored.ongoing if one.severity >= self._min_severity]
-            news += self._updates.review(ongoing, snapshot.clock_us, describe)
-        return news
+            ongoing = [i for i in scored.ongoing if i.severity >= self._min_severity]
+            updates += self._updates.review(ongoing, snapshot.clock_us, describe)
+        return updates

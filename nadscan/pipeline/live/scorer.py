@@ -31,21 +31,21 @@ from nadscan.pipeline.result import ScanResult, TrafficTotals
 from nadscan.pipeline.steps import Pipeline, observe
 
 MAX_GUESSED_SERVICES = 100_000  # Each client of a service counts separately.
-# With fewer provisional flows, all are scored again in each round. That also takes in the flows
-# that came out of order.
+# With fewer provisional flows than this, all are scored again in each round. That also allows
+# for the flows that came out of order.
 MIN_SKIPPED = 20_000
 _CAUSE_WITHIN_US = 10 * SECOND_US
 
 
 @dataclass(frozen=True)
 class RoundResult:
-    reopened: Outcome  # Reported as over before, but a guesser's session has come since.
-    over: Outcome  # No other later flow can change these.
-    ongoing: list[Incident] | None  # The rest as they stand, if provisional results were wanted.
+    reopened: Outcome  # These were reported as ended, but a guesser's session has come since.
+    ended: Outcome  # Apart from such a session, no later flow can change these.
+    ongoing: list[Incident] | None  # The other incidents so far, or None if not asked for.
 
 
 class LiveScorer:
-    """Scans until the clock is set far back. Adds to the result's `traffic`, `drift` and `lag`."""
+    """Runs until the clock jumps far back. Adds to the result's `traffic`, `drift` and `lag`."""
 
     def __init__(self, result: ScanResult, lateness_us: int) -> None:
         assert result.model
@@ -65,7 +65,7 @@ class LiveScorer:
         ended, ongoing = self._continued.subtract_counted(snapshot.ended, snapshot.open)
         state = self._state = self._window.add(ended, ongoing, snapshot.clock_us)
         is_wanted = state.is_provisional if provisional else state.is_old
-        batch = self._batch(state, is_wanted & ~_awaits_its_cause(state.flows, snapshot.clock_us))
+        batch = self._batch(state, is_wanted & ~_awaits_cause(state.flows, snapshot.clock_us))
 
         is_found = self._old_findings(state, batch)
         self._continued.mark_counted(state.flows.compress(is_found))
@@ -79,17 +79,17 @@ class LiveScorer:
         if len(final.rows):
             self._result.drift.add(self._model, final.features)
 
-        reopened, over = self._reopened_and_over(state, snapshot.clock_us == END_OF_TIME_US)
+        reopened, closed = self._reopened_and_ended(state, snapshot.clock_us == END_OF_TIME_US)
         self._provisional = self._final
         if not provisional:
-            return RoundResult(reopened, over, None)
+            return RoundResult(reopened, closed, None)
         self._provisional = self._final.fork()
-        for findings in self._try(self._provisional, batch.filter(~is_final[batch.rows])):
+        for findings in self._trial(self._provisional, batch.filter(~is_final[batch.rows])):
             self._provisional.tracker.add(findings)
-        return RoundResult(reopened, over, self._provisional.tracker.finish().incidents)
+        return RoundResult(reopened, closed, self._provisional.tracker.finish().incidents)
 
     def traffic(self) -> TrafficTotals:
-        """Including the provisional flows."""
+        """Return the totals, including the provisional flows."""
         traffic = copy.copy(self._result.traffic)
         if self._state:
             traffic.add(self._state.flows.compress(self._is_provisional))
@@ -100,7 +100,7 @@ class LiveScorer:
         return self._provisional.describe(incidents, self._uids)
 
     def _batch(self, state: WindowState, is_wanted: Mask) -> FlowBatch:
-        """The flows that are due, and the wanted ones that are not known to be harmless."""
+        """Batch the flows that are due, and the wanted ones that are not known to be harmless."""
         is_due = state.is_due
         is_wanted = is_wanted & ~is_due
         is_wanted[is_wanted] = ~self._harmless.among(state.flows.compress(is_wanted))
@@ -108,8 +108,8 @@ class LiveScorer:
         features = SCHEMAS[self._model.schema].compute(state.flows, rows)
         return FlowBatch(state.flows.take(rows), features, state.chunk, rows)
 
-    def _try(self, fork: Pipeline, batch: FlowBatch) -> list[Findings]:
-        """The findings in provisional flows. The unflagged ones are remembered as harmless."""
+    def _trial(self, fork: Pipeline, batch: FlowBatch) -> list[Findings]:
+        """Return the findings in these flows, and remember the unflagged flows as harmless."""
         parts = _findings(fork, batch)
         flagged = [part.indices[part.scores > 0] for part in parts]
         is_flagged = np.isin(batch.indices, np.concatenate([np.empty(0, np.int64), *flagged]))
@@ -117,16 +117,16 @@ class LiveScorer:
         return parts
 
     def _old_findings(self, state: WindowState, batch: FlowBatch) -> Mask:
-        """Long-open flows that belong in an incident, and must count now, while it is at hand."""
+        """Mark the long-open flows that must count now, while their incident is still open."""
         is_old, is_found = state.is_old, np.zeros(len(state.flows), np.bool_)
         if is_old.any():
             fork = self._final.fork(with_tracker=False)
-            for part in self._try(fork, batch.filter(is_old[batch.rows])):
+            for part in self._trial(fork, batch.filter(is_old[batch.rows])):
                 indices = fork.tracker.without_unrelated_sessions(part).indices
                 is_found[is_old] |= np.isin(state.indices[is_old], indices)
         return is_found
 
-    def _reopened_and_over(self, state: WindowState, is_last: bool) -> tuple[Outcome, Outcome]:
+    def _reopened_and_ended(self, state: WindowState, is_last: bool) -> tuple[Outcome, Outcome]:
         tracker, reopened = self._final.tracker, Outcome()
         if guessers := tracker.guessers_with_sessions(state.flows):
             reported, allowed = (
@@ -136,10 +136,10 @@ class LiveScorer:
             reopened = Outcome(reported, allowed)
             tracker.reopen(copy.deepcopy(reopened))
         tracker.forget(MAX_GUESSED_SERVICES)
-        over = tracker.take_ended(held=() if is_last else guessers)
-        self._past_reported.add(over.incidents)
-        self._past_allowed.add(over.suppressed)
-        return reopened, over
+        ended = tracker.take_ended(held=() if is_last else guessers)
+        self._past_reported.add(ended.incidents)
+        self._past_allowed.add(ended.suppressed)
+        return reopened, ended
 
     def _prune(self, snapshot: Snapshot) -> None:
         past = self._past_reported.activities() + self._past_allowed.activities()
@@ -157,11 +157,11 @@ def _findings(pipeline: Pipeline, batch: FlowBatch) -> list[Findings]:
     return list(pipeline.findings())
 
 
-def _awaits_its_cause(flows: Flows, clock_us: int) -> Mask:
-    """New ICMP errors and resets, as the flows that caused them may not have arrived yet."""
-    is_young = flows["start_us"] > clock_us - _CAUSE_WITHIN_US
-    is_young[is_young] = may_be_answer(flows.compress(is_young))
-    return np.asarray(is_young)
+def _awaits_cause(flows: Flows, clock_us: int) -> Mask:
+    """Mark recent ICMP errors and resets, as the flows that caused them may not have arrived."""
+    is_recent = flows["start_us"] > clock_us - _CAUSE_WITHIN_US
+    is_recent[is_recent] = may_be_answer(flows.compress(is_recent))
+    return np.asarray(is_recent)
 
 
 class _HarmlessFlows:
@@ -171,7 +171,7 @@ class _HarmlessFlows:
         self._hashes = np.empty(0, np.int64)
 
     def among(self, flows: Flows) -> Mask:
-        """Also forgets those that are not among these."""
+        """Return which of these flows are known to be harmless, and forget all other flows."""
         hashes = _content_hashes(flows)
         is_harmless = np.isin(hashes, self._hashes) & (len(flows) >= MIN_SKIPPED)
         self._hashes = hashes[is_harmless]

@@ -11,16 +11,14 @@ from nadscan.incidents.incident import Incident, IncidentKey, ranked
 from nadscan.incidents.severity import Severity
 
 MAX_PAST_INCIDENTS = 10_000
-
-
-# How long each report of an incident stands before mere growth is reported, in traffic time.
+# How long to wait after each report of an incident before reporting mere growth, in traffic time.
 _PAUSES_S = (30, 300, 3600, 6 * 3600, 24 * 3600)
 
 Describe = Callable[[Sequence[Incident]], list[Incident]]
 
 
 class PastGuessing:
-    """Past the limit, the oldest are forgotten."""
+    """Holds ended password-guessing incidents. Past the limit, it forgets the oldest."""
 
     def __init__(self) -> None:
         self._incidents: deque[Incident] = deque(maxlen=MAX_PAST_INCIDENTS)
@@ -29,23 +27,23 @@ class PastGuessing:
         self._incidents.extend(i for i in incidents if i.kind.tracks_sessions)
 
     def take(self, is_wanted: Callable[[Incident], bool]) -> list[Incident]:
-        """Remove these incidents, and return them."""
+        """Remove and return the incidents that match."""
         if taken := list(filter(is_wanted, self._incidents)):
             self._incidents = deque(filterfalse(is_wanted, self._incidents), MAX_PAST_INCIDENTS)
         return taken
 
     def activities(self) -> list[Activity]:
-        return [one.activity for one in self._incidents]
+        return [incident.activity for incident in self._incidents]
 
 
 @dataclass(frozen=True)
-class _Told:
+class _Report:
     incident: Incident
     at_us: int
 
     def is_outdated_by(self, incident: Incident, clock_us: int | None) -> bool:
-        """With no clock, by any change."""
-        if _facts(incident) == _facts(self.incident):
+        """Return whether the incident needs a new report. With no clock, any change does."""
+        if _reported_values(incident) == _reported_values(self.incident):
             return False
         if (
             clock_us is None
@@ -59,98 +57,98 @@ class _Told:
 
 class Updates:
     def __init__(self) -> None:
-        self._told: dict[IncidentKey, list[_Told]] = {}
-        self._closed = PastGuessing()  # As they were last told.
+        self._reports: dict[IncidentKey, list[_Report]] = {}
+        self._closed = PastGuessing()  # As they were last reported.
 
     @property
-    def standing(self) -> list[Incident]:
-        """The incidents that are not over, as they were last told."""
-        return [told.incident for told in self._all() if not told.incident.is_withdrawn]
+    def ongoing(self) -> list[Incident]:
+        """The incidents that have not ended or been withdrawn, as they were last reported."""
+        return [report.incident for report in self._all() if not report.incident.is_withdrawn]
 
-    def _all(self) -> list[_Told]:
-        return [told for some in self._told.values() for told in some]
+    def _all(self) -> list[_Report]:
+        return [report for reports in self._reports.values() for report in reports]
 
     def close(
-        self, over: Sequence[Incident], describe: Describe
+        self, ended: Sequence[Incident], describe: Describe
     ) -> tuple[list[Incident], list[Incident]]:
-        """The last news of these incidents, and all of them under the ids that they were given."""
+        """Return the last updates of these incidents, and all of them under their live ids."""
         changed, unchanged = [], []
-        for incident in over:
-            told = self._take(incident)
-            if told and not told.is_outdated_by(incident, None):
-                unchanged.append(told.incident)
+        for incident in ended:
+            report = self._take(incident)
+            if report and not report.is_outdated_by(incident, None):
+                unchanged.append(report.incident)
             else:
-                changed.append(_following(told, incident))
-        news = describe(changed)
-        self._closed.add(news + unchanged)
-        return news, news + unchanged
+                changed.append(_next_revision(report, incident))
+        updates = describe(changed)
+        self._closed.add(updates + unchanged)
+        return updates, updates + unchanged
 
     def reopen(self, incidents: Sequence[Incident]) -> set[str]:
-        """Let these closed incidents stand again. Returns the ids that they were given."""
+        """Make these closed incidents ongoing again, and return the ids that they were given."""
         if not incidents:
             return set()
-        starts = {(one.key, one.activity.first_us) for one in incidents}
-        told = self._closed.take(lambda one: (one.key, one.activity.first_us) in starts)
-        for one in told:
-            self._told.setdefault(one.key, []).append(_Told(one, one.activity.last_us))
-        return {one.id for one in told}
+        starts = {(incident.key, incident.activity.first_us) for incident in incidents}
+        reopened = self._closed.take(lambda past: (past.key, past.activity.first_us) in starts)
+        for past in reopened:
+            self._reports.setdefault(past.key, []).append(_Report(past, past.activity.last_us))
+        return {past.id for past in reopened}
 
     def review(
         self, ongoing: Sequence[Incident], clock_us: int, describe: Describe
     ) -> list[Incident]:
-        """The news in a picture of all that is not over. What it lacks is withdrawn."""
+        """Return the updates, given all ongoing incidents. Any that is missing is withdrawn."""
         changed, kept = [], []
         for incident in ongoing:
-            told = self._take(incident)
-            if told and not told.is_outdated_by(incident, clock_us):
-                kept.append(told)
+            report = self._take(incident)
+            if report and not report.is_outdated_by(incident, clock_us):
+                kept.append(report)
             else:
-                changed.append(_following(told, incident))
-        news, withdrawn = describe(changed), list(map(_withdrawn, self.standing))
-        # One that returns after its withdrawal goes on with its id and its count of revisions.
+                changed.append(_next_revision(report, incident))
+        updates, withdrawn = describe(changed), list(map(_withdrawn, self.ongoing))
+        # An incident that returns after its withdrawal keeps its id and its count of revisions.
         kept += [
-            told
-            for told in self._all()
-            if told.incident.is_withdrawn
-            and abs(clock_us - told.at_us) < told.incident.kind.max_gap_us
+            report
+            for report in self._all()
+            if report.incident.is_withdrawn
+            and abs(clock_us - report.at_us) < report.incident.kind.max_gap_us
         ]
-        self._told = {}
-        for told in kept + [_Told(incident, clock_us) for incident in news + withdrawn]:
-            self._told.setdefault(told.incident.key, []).append(told)
-        return news + ranked(withdrawn)
+        self._reports = {}
+        for report in kept + [_Report(incident, clock_us) for incident in updates + withdrawn]:
+            self._reports.setdefault(report.incident.key, []).append(report)
+        return updates + ranked(withdrawn)
 
-    def _take(self, incident: Incident) -> _Told | None:
-        """Late flows may move an incident's start, from which a finished scan takes its id."""
-        now, candidates = incident.activity, self._told.get(incident.key, [])
-        candidates.sort(key=lambda told: abs(told.incident.activity.first_us - now.first_us))
-        for index, told in enumerate(candidates):
-            then = told.incident.activity
+    def _take(self, incident: Incident) -> _Report | None:
+        """Pop the incident's last report. It is matched by time, as late flows may change ids."""
+        now, candidates = incident.activity, self._reports.get(incident.key, [])
+        candidates.sort(key=lambda report: abs(report.incident.activity.first_us - now.first_us))
+        for index, report in enumerate(candidates):
+            then = report.incident.activity
             gap_us = max(now.first_us, then.first_us) - min(now.last_us, then.last_us)
             if gap_us < incident.kind.max_gap_us:
                 candidates.pop(index)
                 if not candidates:
-                    del self._told[incident.key]
-                return told
+                    del self._reports[incident.key]
+                return report
         return None
 
 
-def _following(told: _Told | None, incident: Incident) -> Incident:
-    if not told:
+def _next_revision(report: _Report | None, incident: Incident) -> Incident:
+    if not report:
         return incident
-    last = told.incident
+    last = report.incident
     is_repeat = incident.severity <= last.severity and not last.is_withdrawn
     return replace(incident, id=last.id, revision=last.revision + 1, is_repeat=is_repeat)
 
 
 def _withdrawn(incident: Incident) -> Incident:
-    """As low, so that a reader which knows nothing of withdrawals does not page anyone again."""
+    """The severity is low, so that a consumer which ignores withdrawals pages nobody again."""
     revision = incident.revision + 1
     return replace(
         incident, severity=Severity.LOW, revision=revision, is_repeat=True, is_withdrawn=True
     )
 
 
-def _facts(incident: Incident) -> tuple[object, ...]:
+def _reported_values(incident: Incident) -> tuple[object, ...]:
     activity = incident.activity
     counts = map(activity.count, ("flows", "packets", "sources", "targets"))
     return (

@@ -1,4 +1,4 @@
-"""The flows that a live scan keeps: those not yet scored for good, and the history behind them."""
+"""Keep a live scan's flows: those whose score is not final, and the history behind them."""
 
 from dataclasses import dataclass
 
@@ -27,12 +27,12 @@ MAX_PENDING, MAX_HISTORY = 200_000, 1_000_000
 _FINAL, _ENDED, _OPEN = range(3)
 _NO_INDEX = -1
 _HISTORY_US = max(LOOK_BACK_US, MAX_REACH_US)
-_MAX_OPEN_US = 600 * SECOND_US  # Past the cut. The history is kept for this much longer.
+_MAX_OPEN_US = 600 * SECOND_US  # Counted back from the cut. The history is kept this much longer.
 
 
 @dataclass(frozen=True)
 class _WindowChunk(Chunk):
-    indices: Array  # Late flows keep these from simply counting up.
+    indices: Array  # Late flows mean that these are not consecutive.
 
     def indices_of(self, rows: Array) -> Array:
         return self.indices.take(rows)
@@ -45,7 +45,7 @@ class WindowState:
     flows: Flows
     indices: Array
     phases: Array
-    cut_us: int  # Whatever began earlier is taken to have arrived.
+    cut_us: int  # Every flow that began earlier is assumed to have arrived.
     old_before_us: int
 
     @property
@@ -63,18 +63,18 @@ class WindowState:
 
     @property
     def is_old(self) -> Mask:
-        """Open for so long that the history which its windows need is going."""
+        """The flows that have been open so long that their history is about to be dropped."""
         return np.asarray((self.phases == _OPEN) & (self.flows["start_us"] < self.old_before_us))
 
 
 class FlowWindow:
-    """A flow gets its place when the cut passes its start, as it would in a finished file."""
+    """A flow gets its row index when the cut passes its start, as it would in a finished file."""
 
     def __init__(self, lateness_us: int, lag: Lag) -> None:
         self._lateness_us, self._lag = lateness_us, lag
         self._history, self._history_indices = blank_flows(0), np.empty(0, np.int64)
         self._pending = blank_flows(0)
-        # Of the flows that have a place but are not settled.
+        # These identify the flows that have a row index but are not final.
         self._hashes = self._indices = np.empty(0, np.int64)
         self._next_index, self._cut_us = 0, NO_TIME
 
@@ -83,7 +83,7 @@ class FlowWindow:
         phases = np.repeat([_ENDED, _OPEN], [len(flows) - len(ongoing), len(ongoing)])
         order = argsort_flows(flows)
         flows, phases = flows.take(order), phases[order]
-        cut_us = self._hurried(flows["start_us"][phases == _ENDED], clock_us - self._lateness_us)
+        cut_us = self._early_cut(flows["start_us"][phases == _ENDED], clock_us - self._lateness_us)
         indices = np.append(self._history_indices, self._assign_indices(flows, cut_us))
         phases = np.append(np.full(len(self._history), _FINAL), phases)
         flows = concat_flows([self._history, flows])
@@ -92,7 +92,7 @@ class FlowWindow:
         return WindowState(flows.take(order), indices[order], phases[order], cut_us, old_before_us)
 
     def finalise(self, state: WindowState, is_final: Mask) -> int:
-        """Move these flows into the history. Returns the time from which that is kept."""
+        """Move these flows into the history, and return the time from which the history is kept."""
         flows, starts_us = state.flows, state.flows["start_us"]
         is_left = state.is_provisional & ~is_final
         self._pending = flows.compress(is_left & (state.phases == _ENDED))
@@ -113,8 +113,8 @@ class FlowWindow:
         self._history, self._history_indices = flows.take(rows), state.indices[rows]
         return from_us
 
-    def _hurried(self, ended_starts_us: Array, cut_us: int) -> int:
-        """A later cut, if too many flows would otherwise be left waiting."""
+    def _early_cut(self, ended_starts_us: Array, cut_us: int) -> int:
+        """Return the cut, moved later if too many flows would otherwise be left waiting."""
         waiting_us = ended_starts_us[ended_starts_us >= cut_us]
         if len(waiting_us) <= MAX_PENDING:
             return cut_us
@@ -123,7 +123,7 @@ class FlowWindow:
         return cut_us
 
     def _assign_indices(self, flows: Flows, cut_us: int) -> Array:
-        """Those from the cut on get places that hold for this stage only."""
+        """Flows that start at or after the cut get indices that hold for this round only."""
         indices = np.full(len(flows), _NO_INDEX)
         if len(self._hashes):
             _, known, rows = np.intersect1d(
@@ -141,13 +141,13 @@ class FlowWindow:
 
 class ContinuedFlows:
     def __init__(self) -> None:
-        self._counted = blank_flows(0)  # Each from its true start, as far as it has been counted.
-        # With a row for each open flow last seen: all of it, what is counted, and the rest.
+        self._counted = blank_flows(0)  # Each flow from its true start, as far as it is counted.
+        # These have one row per open flow: the whole flow, its counted part, and its continuation.
         self._whole = self._part = self._rest = blank_flows(0)
 
-    def subtract_counted(self, ended: Flows, going: Flows) -> tuple[Flows, Flows]:
-        """Without the parts that have been counted."""
-        rest = concat_flows([ended, going])
+    def subtract_counted(self, ended: Flows, ongoing: Flows) -> tuple[Flows, Flows]:
+        """Return the flows without the parts that have already been counted."""
+        rest = concat_flows([ended, ongoing])
         known, rows = _common(self._counted, rest)
         parts, counted = rest.copy(), self._counted.take(known)
         parts[rows] = counted
@@ -158,23 +158,23 @@ class ContinuedFlows:
         rest["is_continuation"][rows] = True
 
         first_open = len(ended)
-        self._whole, self._part, self._rest = going, parts[first_open:], rest[first_open:]
+        self._whole, self._part, self._rest = ongoing, parts[first_open:], rest[first_open:]
         self._counted = self._part.compress(self._rest["is_continuation"])
         is_left = ~rest["is_continuation"] | (rest["duration_s"] > 0)
         return rest[:first_open][is_left[:first_open]], self._rest[is_left[first_open:]]
 
     def mark_counted(self, found: Flows) -> None:
-        """Of the open flows that `subtract_counted` last gave."""
+        """Record that these open flows, from the last `subtract_counted`, have been counted."""
         if len(found):
             has_part = self._rest["is_continuation"].copy()
-            # Of flows that are alike, those with nothing left cannot be the ones found.
+            # Among flows with the same hash, those with nothing left cannot be the ones found.
             rows = np.flatnonzero(~has_part | (self._rest["duration_s"] > 0))
             rows = rows[_common(self._rest.take(rows), found)[0]]
             self._part[rows], has_part[rows] = self._whole[rows], True
             self._counted = self._part.compress(has_part)
 
 
-def _common(some: Flows, others: Flows) -> tuple[Array, Array]:
-    """The rows, in each, of the flows that are in both."""
-    numbers = unique_flow_hashes(some), unique_flow_hashes(others if len(some) else some)
-    return np.intersect1d(*numbers, return_indices=True)[1:]
+def _common(left: Flows, right: Flows) -> tuple[Array, Array]:
+    """Return the rows in `left`, and those in `right`, of the flows that are in both."""
+    hashes = unique_flow_hashes(left), unique_flow_hashes(right if len(left) else left)
+    return np.intersect1d(*hashes, return_indices=True)[1:]

@@ -1,4 +1,4 @@
-"""The three live modes, with real writers, rotation, signals and network namespaces."""
+"""Check the three live modes with real writers, rotation, signals and network namespaces."""
 
 import json
 import os
@@ -37,7 +37,7 @@ HEADER, *ROWS = EXAMPLE_CSV.read_text().splitlines(keepends=True)
 
 @contextmanager
 def running(*command, **options):
-    """Whatever goes wrong, no read from it can wait for ever."""
+    """Run a command with a timeout, so that no read from it can block for ever."""
     with subprocess.Popen(["timeout", "120", *map(str, command)], **PIPES | options) as process:
         try:
             yield process
@@ -45,15 +45,15 @@ def running(*command, **options):
             process.terminate()
 
 
-def last_words(json_lines):
+def final_events(json_lines):
     latest = {event["event"]["id"]: event for event in events(json_lines)}
     for event in latest.values():
         event["event"].pop("sequence", None), event["event"].pop("action", None)
     return latest
 
 
-def of_file(path):
-    return last_words(nadscan("scan", path, "--format", "json").stdout)
+def events_of_file(path):
+    return final_events(nadscan("scan", path, "--format", "json").stdout)
 
 
 def test_a_pipe_reports_while_it_is_open_and_silent():
@@ -64,12 +64,12 @@ def test_a_pipe_reports_while_it_is_open_and_silent():
         assert outline(first) == EXAMPLE_INCIDENTS[1:2]
         scan.stdin.write(CAPTURE[200_003:])
         scan.stdin.close()
-        assert last_words(first + scan.stdout.read()) == of_file(EXAMPLE_PCAP)
+        assert final_events(first + scan.stdout.read()) == events_of_file(EXAMPLE_PCAP)
         assert (scan.wait(), scan.stderr.read()) == (0, b"")
 
 
 @pytest.mark.parametrize("form", ["json", "csv"])
-def test_a_capture_on_a_pipe_gives_the_files_bytes_and_a_restart_adds_to_them(tmp_path, form):
+def test_a_piped_capture_gives_the_same_output_and_a_restart_appends(tmp_path, form):
     results, expected = tmp_path / "results", nadscan("scan", EXAMPLE_PCAP, "--format", form).stdout
     assert (
         nadscan_process("scan", "-", "--format", form, "-o", results, input=CAPTURE).returncode == 0
@@ -85,13 +85,13 @@ def test_a_capture_on_a_pipe_gives_the_files_bytes_and_a_restart_adds_to_them(tm
 
 
 def test_a_restart_keeps_the_earlier_report_beside_the_new_one(tmp_path):
-    page = tmp_path / "report.html"
+    html = tmp_path / "report.html"
     runs = [
-        nadscan_process("scan", "-", "-o", page, input=capture)
+        nadscan_process("scan", "-", "-o", html, input=capture)
         for capture in (CAPTURE, CAPTURE, pcap_bytes([tcp("S")]))
     ]
-    (earlier,) = set(tmp_path.iterdir()) - {page}
-    assert ["flood from" in path.read_text() for path in (earlier, page)] == [True, False]
+    (earlier,) = set(tmp_path.iterdir()) - {html}
+    assert ["flood from" in path.read_text() for path in (earlier, html)] == [True, False]
     assert [earlier.name.encode() in run.stderr for run in runs] == [False, False, True]
 
 
@@ -121,7 +121,7 @@ def test_a_quiet_live_scan_says_once_that_an_entry_has_expired(tmp_path):
         assert (scan.wait(), scan.stderr.read()) == (0, b"")
 
 
-def test_a_rotation_that_loses_rows_is_told_and_the_scan_goes_on(tmp_path, monkeypatch):
+def test_a_rotation_that_loses_rows_is_reported_and_the_scan_goes_on(tmp_path, monkeypatch):
     monkeypatch.setattr(follow, "PATIENCE_S", 0)
     log, problems = saved(tmp_path, "".join([HEADER, *ROWS[:1200]]), "flows.log"), []
     listener = Listener()
@@ -136,30 +136,29 @@ def test_a_rotation_that_loses_rows_is_told_and_the_scan_goes_on(tmp_path, monke
     assert "flows.log.1.gz was unreadable after a rotation" in problems[0]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_flushes_what_is_open_and_prints_the_summary(tmp_path, number):
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_flushes_what_is_open_and_prints_the_summary(tmp_path, signal_number):
     options = ("--format", "json", "--summary", tmp_path / "summary", "--fail-on", "high")
     with running(*SCAN, "-", *options) as scan:
-        scan.stdin.write(
-            CAPTURE + CAPTURE[24:30]
-        )  # More than a pipe holds, and a part of a packet.
+        # This is more than a pipe holds, and ends inside a packet.
+        scan.stdin.write(CAPTURE + CAPTURE[24:30])
         scan.stdin.flush()
-        scan.send_signal(number)
-        assert last_words(scan.stdout.read()) == of_file(EXAMPLE_PCAP)
+        scan.send_signal(signal_number)
+        assert final_events(scan.stdout.read()) == events_of_file(EXAMPLE_PCAP)
         assert b"Incidents  4 (0 critical, 1 high" in scan.stderr.read()
         assert scan.wait() == 1
     summary = json.loads((tmp_path / "summary").read_text())
     assert (summary["packets"], summary["skipped"], summary["error"]) == (5145, {}, None)
 
 
-def test_a_reader_that_leaves_ends_the_scan():
+def test_a_closed_standard_output_ends_the_scan():
     with running(*SCAN, "--follow", EXAMPLE_CSV, "--format", "cef") as scan:
         assert scan.stdout.readline().startswith(b"CEF:0|")
         scan.stdout.close()
         assert (scan.wait(), scan.stderr.read()) == (0, b"")
 
 
-def test_a_table_gives_news_and_then_the_whole_report():
+def test_a_table_gives_updates_and_then_the_whole_report():
     with running(*SCAN, "--follow", EXAMPLE_CSV) as scan:
         first = scan.stdout.readline()
         scan.terminate()
@@ -169,11 +168,11 @@ def test_a_table_gives_news_and_then_the_whole_report():
         assert scan.stdout.read().endswith(nadscan_process("scan", EXAMPLE_CSV).stdout)
 
 
-def test_a_page_is_rewritten_while_the_scan_goes_on(tmp_path):
-    page = tmp_path / "report.html"
-    with running(*SCAN, "--follow", EXAMPLE_CSV, "--format", "html", "--output", page) as scan:
-        wait_until(page.exists)
-        assert ("<h1>4 incidents in 3,053 flows" in page.read_text(), scan.poll()) == (True, None)
+def test_the_html_report_is_rewritten_while_the_scan_runs(tmp_path):
+    html = tmp_path / "report.html"
+    with running(*SCAN, "--follow", EXAMPLE_CSV, "--format", "html", "--output", html) as scan:
+        wait_until(html.exists)
+        assert ("<h1>4 incidents in 3,053 flows" in html.read_text(), scan.poll()) == (True, None)
 
 
 @pytest.mark.parametrize("method", ["create", "copytruncate"])
@@ -191,7 +190,7 @@ def test_a_log_is_followed_through_logrotate(needs_programs, tmp_path, method):
         wait_until(lambda: results.exists() and "flood" in results.read_text())
         scan.terminate()
         assert (scan.wait(), b"3,053 flows" in scan.stderr.read()) == (0, True)
-    assert last_words(earlier + results.read_text()) == of_file(EXAMPLE_CSV)
+    assert final_events(earlier + results.read_text()) == events_of_file(EXAMPLE_CSV)
 
 
 @pytest.mark.parametrize(
@@ -221,7 +220,7 @@ def test_a_log_that_cannot_be_followed_ends_the_scan(tmp_path, content, cause):
         ["--follow", EXAMPLE_CSV, "--lateness", "-1"],
     ],
 )
-def test_what_cannot_run_live_is_wrong_usage(arguments):
+def test_options_that_cannot_run_live_are_a_usage_error(arguments):
     assert nadscan("scan", *arguments).exit_code == 2
 
 
@@ -259,7 +258,7 @@ def test_nmap_between_namespaces_on_an_interface_and_through_tcpdump(tmp_path):
     (expected,) = events(nadscan("scan", capture, "--format", "json").stdout)
     assert outline(json.dumps(expected)) == [("port-scan", "192.0.2.1", "192.0.2.2", 1000)]
     for lines in printed:  # Each socket reads the clock for itself, so the ids may differ.
-        (found,) = last_words(lines).values()
+        (found,) = final_events(lines).values()
         assert outline(json.dumps(found)) == outline(json.dumps(expected))
         assert found["nadscan"]["ports"] == expected["nadscan"]["ports"] == {"count": 1000}
 
@@ -273,16 +272,8 @@ link = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
 link.bind(("127.0.0.1", 5000))
 for _ in range({sent}): link.sendto(bytes(1400), ("127.0.0.1", 5000))"""
     options = ("--interface", "lo", "--summary", tmp_path / "summary")
-    command = [
-        "unshare",
-        "--net",
-        "sh",
-        "-c",
-        'ip link set lo up && exec "$@"',
-        "sh",
-        *SCAN,
-        *options,
-    ]
+    script = 'ip link set lo up && exec "$@"'
+    command = ["unshare", "--net", "sh", "-c", script, "sh", *SCAN, *options]
     with subprocess.Popen(command, **PIPES) as scan:
         try:
             assert b"listening" in scan.stderr.readline()
@@ -305,14 +296,7 @@ for _ in range({sent}): link.sendto(bytes(1400), ("127.0.0.1", 5000))"""
     [("lo", "needs root, or the capability CAP_NET_RAW"), ("eth9", "There are: lo")],
 )
 def test_an_interface_that_cannot_be_opened_is_explained(name, cause):
-    without = [
-        "unshare",
-        "--net",
-        "setpriv",
-        "--bounding-set",
-        "-net_raw",
-        "--inh-caps",
-        "-net_raw",
-    ]
+    without = ["unshare", "--net", "setpriv"]
+    without += ["--bounding-set", "-net_raw", "--inh-caps", "-net_raw"]
     with running(*without, *SCAN, "--interface", name, text=True) as scan:
         assert (cause in scan.stderr.read(), scan.wait()) == (True, 3)

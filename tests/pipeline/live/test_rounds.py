@@ -1,4 +1,4 @@
-"""A live scan, round by round, against a scan of the finished file."""
+"""Compare a live scan, round by round, with a scan of the finished file."""
 
 import gzip
 import io
@@ -34,7 +34,7 @@ HEADER_BYTES = 24
 
 
 def log_of(*batches):
-    """In the order of their ends, as a sensor writes them."""
+    """Write a log with the flows in order of their end times, as a sensor does."""
     flows, file = concat_flows(batches), io.BytesIO()
     write_csv([flow_table(flows.take(np.argsort(ends_us(flows), kind="stable")))], file)
     return file.getvalue()
@@ -63,28 +63,28 @@ def assert_same_as_file(path, content, pieces, **options):
 @pytest.mark.parametrize("example", [EXAMPLE_CSV, EXAMPLE_PCAP], ids=["csv", "pcap"])
 def test_the_examples_keep_their_ids(example, lateness_s):
     replay, report = assert_same_as_file(example, example.read_bytes(), 25, lateness_s=lateness_s)
-    assert {one.id for one in replay.alerts} == {one.id for one in report.incidents}
+    assert {alert.id for alert in replay.alerts} == {alert.id for alert in report.incidents}
 
 
 @pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.name)
-def test_recordings_of_real_tools(path):
+def test_recordings_of_real_tools_match_a_file_scan(path):
     assert_same_as_file(path, gzip.decompress(path.read_bytes()), 10)
 
 
 @pytest.mark.parametrize(
     "name",
     [
-        "logs/nfdump_1.7.1_old-form.csv.gz",  # One-way rows, whose pairs get parted.
+        "logs/nfdump_1.7.1_old-form.csv.gz",  # One-way rows, whose pairs are split across rounds.
         "logs/aws_vpc_cloudwatch-export.csv.gz",
         "traffic/check/slips_vertical-scan_2023.conn.json.gz",
         "traffic/check/stratosphere_nmap-scans_2022.conn.log.gz",
     ],
 )
-def test_real_logs(data, name):
+def test_real_logs_match_a_file_scan(data, name):
     assert_same_as_file(data / name, gzip.decompress((data / name).read_bytes()), 20)
 
 
-def test_a_day_of_a_real_server_with_every_row_on_time(data, tmp_path):
+def test_a_real_servers_day_matches_a_file_scan_if_no_row_is_late(data, tmp_path):
     with gzip.open(data / "traffic/check/rita_cloud-server-72h_2024.conn.log.gz") as file:
         lines = file.readlines()[:35_000]
     rows = sorted((line for line in lines if line[:1] != b"#"), key=lambda row: row.split(b"\t")[1])
@@ -96,12 +96,12 @@ def test_a_day_of_a_real_server_with_every_row_on_time(data, tmp_path):
     }
 
 
-def test_skipping_cleared_flows_changes_nothing(monkeypatch):
+def test_skipping_harmless_flows_changes_nothing(monkeypatch):
     monkeypatch.setattr(scorer, "MIN_SKIPPED", 0)
     assert_same_as_file(EXAMPLE_PCAP, EXAMPLE_PCAP.read_bytes(), 25)
 
 
-def test_a_scan_is_told_once_its_replies_have_had_time_and_not_again():
+def test_a_port_scan_is_reported_once_after_waiting_for_replies():
     replay = Replay()
     assert replay.write(pcap_bytes([tcp("S", ports=(40000, port)) for port in range(1, 300)])) == []
     (alert,) = replay.write(b"", idle_s=2)
@@ -122,8 +122,12 @@ def test_a_long_incident_is_updated_a_few_times_under_one_id():
 
 def test_a_rise_in_severity_does_not_wait():
     replay, log = Replay(), log_of(probes(0)).splitlines(keepends=True)
-    told = [replay.write(b"".join(part)) for part in (log[:60], log[60:80], log[80:])]
-    assert [[alert.severity for alert in alerts] for alerts in told] == [["low"], [], ["medium"]]
+    reported = [replay.write(b"".join(part)) for part in (log[:60], log[60:80], log[80:])]
+    assert [[alert.severity for alert in alerts] for alerts in reported] == [
+        ["low"],
+        [],
+        ["medium"],
+    ]
 
 
 def test_an_earlier_row_moves_the_start_but_not_the_id():
@@ -152,14 +156,11 @@ def test_late_rows_are_scored_and_counted():
     replay.write(log_of(harmless(range(1000))))
     (alert,) = replay.write(log_of(probes(100)))
     replay.write(None)
-    assert (alert.flows, replay.summary["live"]["late_flows"], replay.summary["flows"]) == (
-        300,
-        300,
-        1300,
-    )
+    assert (alert.flows, replay.summary["live"]["late_flows"]) == (300, 300)
+    assert replay.summary["flows"] == 1300
 
 
-def test_a_capture_from_years_before_may_follow():
+def test_a_capture_from_years_earlier_can_follow_on_the_same_stream():
     frames, times_s = example_frames()
     earlier = pcap_bytes(frames, [time_s - 10**8 for time_s in times_s])
     replay = Replay().all_of(cut(EXAMPLE_PCAP.read_bytes() + earlier, 15))
@@ -198,7 +199,7 @@ def test_a_guessers_session_stays_high_however_long_it_is_open():
     assert "1 longer session" in replay.alerts[-1].evidence
 
 
-def test_what_is_kept_does_not_grow_with_time():
+def test_the_retained_state_does_not_grow_with_time():
     replay, sizes = Replay(), []
     for hour in range(12):
         scans = [
@@ -210,7 +211,7 @@ def test_what_is_kept_does_not_grow_with_time():
         kept = (
             scorer._state.flows,
             [index for part in state.top_features for index in part.stored.read()[0]],
-            replay.rounds._updates.standing,
+            replay.rounds._updates.ongoing,
             tracker.possible_top_flows()[0],
         )
         sizes.append(list(map(len, kept)))
@@ -222,14 +223,14 @@ def test_too_many_flows_shorten_the_windows_and_the_summary_says_so(monkeypatch)
     monkeypatch.setattr(window, "MAX_PENDING", 200)
     monkeypatch.setattr(window, "MAX_HISTORY", 500)
     replay = Replay().all_of(cut(EXAMPLE_PCAP.read_bytes(), 20))
-    lag, troubles = replay.summary["live"], LiveWarnings()
-    told = [troubles.of_lag(replay.rounds.lag, 3053) for _ in range(2)]
-    assert ("slowest scans may be missed" in told[0][-1], told[1]) == (True, [])
+    lag, warnings = replay.summary["live"], LiveWarnings()
+    reported = [warnings.of_lag(replay.rounds.lag, 3053) for _ in range(2)]
+    assert ("slowest scans may be missed" in reported[0][-1], reported[1]) == (True, [])
     assert (lag["hurried_flows"] > 0, lag["shortest_look_back_s"] < 600) == (True, True)
     assert (replay.summary["flows"], max(flows for *_, flows in replay.last_words)) == (3053, 1500)
 
 
-def test_the_allowlist_and_the_least_severity_hold(tmp_path):
+def test_the_allowlist_and_the_minimum_severity_apply(tmp_path):
     allowlist = saved(tmp_path, '[[allow]]\nsource = "198.51.100.66"\nreason = "ours"\n')
     settings = {"allowlist": allowlist, "min_severity": "medium"}
     replay = Replay(30, **settings).all_of(cut(EXAMPLE_CSV.read_bytes(), 20))
@@ -244,13 +245,11 @@ def test_a_date_order_once_shown_is_remembered():
         f"{day} 12:00:00,192.0.2.1,192.0.2.2,80\n".encode() for day in ("28/02/2025", "01/03/2025")
     ]
     replay = Replay().all_of([b"time,src,dst,port\n", *rows])
-    assert (replay.summary["end"][:10], replay.summary["inputs"][0]["problems"]) == (
-        "2025-03-01",
-        [],
-    )
+    assert replay.summary["end"][:10] == "2025-03-01"
+    assert replay.summary["inputs"][0]["problems"] == []
 
 
-def test_frames_without_flows_do_not_keep_a_scan_young():
+def test_frames_without_flows_do_not_delay_a_report():
     replay = Replay()
     replay.write(pcap_bytes([tcp("S", ports=(40000, port)) for port in range(1, 300)]))
     arp = pcap_bytes([bytes(60)])[HEADER_BYTES:]
@@ -258,7 +257,7 @@ def test_frames_without_flows_do_not_keep_a_scan_young():
     assert [alert.flows for alert in replay.alerts] == [299]
 
 
-def test_rows_that_are_alike_are_each_counted_once(tmp_path):
+def test_identical_rows_are_each_counted_once(tmp_path):
     flood = make_flows(np.arange(3000) // 100, state=State.S0, dst_packets=0, duration_s=900)
     content = log_of(flood, harmless(range(0, 4000, 5)))
     lines = content.splitlines(keepends=True)
@@ -275,7 +274,7 @@ def test_a_few_long_rows_do_not_throw_the_clock_forward(tmp_path):
     assert [flows for *_, flows in replay.last_words] == [100]
 
 
-def test_a_later_stretch_that_looks_sampled_does_not_end_a_log(data):
+def test_a_later_section_that_looks_sampled_does_not_end_a_log(data):
     with gzip.open(data / "logs/nfdump_1.7.1_old-form.csv.gz", "rt") as file:
         log = pd.read_csv(file, dtype=str).dropna()
     alike = log[:30].assign(
@@ -286,10 +285,10 @@ def test_a_later_stretch_that_looks_sampled_does_not_end_a_log(data):
     assert replay.summary["inputs"][0]["problems"] == []
 
 
-def test_an_incident_that_returns_after_its_withdrawal_counts_on():
+def test_an_incident_that_returns_after_withdrawal_continues_its_revisions():
     updates, found = Updates(), incidents_of(scan(0))
-    told = [updates.review(picture, 0, list) for picture in (found, [], [], found)]
-    states = [[(one.revision, one.is_withdrawn) for one in news] for news in told]
+    reported = [updates.review(incidents, 0, list) for incidents in (found, [], [], found)]
+    states = [[(a.revision, a.is_withdrawn) for a in alerts] for alerts in reported]
     assert states == [[(0, False)], [(1, True)], [], [(2, False)]]
 
 
@@ -333,7 +332,7 @@ def test_a_flood_of_one_flow_is_counted_whole_however_long_it_lasts(tmp_path):
     assert replay.alerts[-1].evidence.startswith("108,000,000 packets")
 
 
-def test_a_report_so_far_takes_in_the_flows_that_are_not_settled():
+def test_an_interim_report_includes_the_provisional_flows():
     replay = Replay()
     replay.write(EXAMPLE_CSV.read_bytes())
     so_far, whole = nadscan.Report(replay.rounds.result()), nadscan.scan(EXAMPLE_CSV)
