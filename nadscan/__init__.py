@@ -36,8 +36,8 @@ __all__ = [
     "watch",
 ]
 
-# Imported on first use, so that `nadscan --help` need not wait for NumPy and Numba.
-_HOMES = {
+# Names are imported on first use, so that `nadscan --help` need not wait for NumPy and Numba.
+_MODULES = {
     **dict.fromkeys(("read_flows", "scan"), "api.batch"),
     **dict.fromkeys(("watch", "Watch"), "api.live"),
     **dict.fromkeys(("NoFlowsError", "Report"), "api.report"),
@@ -54,6 +54,6 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:  # A type checker would otherwise accept any name.
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
+        if name not in _MODULES:
             raise AttributeError(f"module 'nadscan' has no attribute {name!r}")
-        return getattr(import_module(f"nadscan.{_HOMES[name]}"), name)
+        return getattr(import_module(f"nadscan.{_MODULES[name]}"), name)

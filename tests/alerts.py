@@ -1,4 +1,4 @@
-"""Alerts that between them have every field, and the worst texts that an input could hold."""
+"""Build alerts that together use every field, and the worst text that an input could hold."""
 
 import functools
 import tempfile
@@ -9,14 +9,14 @@ import nadscan
 from nadscan.outputs.alert import to_alert
 from nadscan.pipeline.settings import load_model
 from tests.helpers import EXAMPLE_PCAP, make_flows, saved
-from tests.kdd_rows import STRANGER, kdd_rows, kdd_text
+from tests.kdd_rows import OUTLIER, kdd_rows, kdd_text
 from tests.verdicts import ANOMALY, FLOOD, incidents_of
 
 HOSTILE = '=1+1;@SUM(1)|x src=6.6.6.6 \\ <img src=x onerror="document.title=1">[bold]\x1b[31m\u202e'
 
 
 def hostile_rows(folder):
-    rows = kdd_rows(2000, label="normal", **STRANGER, service=HOSTILE.replace('"', ""))
+    rows = kdd_rows(2000, label="normal", **OUTLIER, service=HOSTILE.replace('"', ""))
     return saved(folder, kdd_text(rows), HOSTILE + "\n\udcff" + "\x01" * 100)
 
 
@@ -32,15 +32,19 @@ def alerts_of_every_kind():
         )
     )
     renamed = replace(flood, key=flood.key._replace(kind=replace(flood.kind, name=HOSTILE * 50)))
-    made = [
+    incidents = [
         single,
         renamed,
         replace(flood, revision=2),
         replace(flood, revision=3, is_withdrawn=True),
     ]
     with tempfile.TemporaryDirectory() as folder:
-        of_rows = nadscan.scan(hostile_rows(Path(folder))).incidents
-    return [*nadscan.scan(EXAMPLE_PCAP).incidents, *(to_alert(i, model) for i in made), *of_rows]
+        from_rows = nadscan.scan(hostile_rows(Path(folder))).incidents
+    return [
+        *nadscan.scan(EXAMPLE_PCAP).incidents,
+        *(to_alert(i, model) for i in incidents),
+        *from_rows,
+    ]
 
 
 def flattened(fields, prefix=""):

@@ -12,7 +12,7 @@ from nadscan.model.bundled import find_model
 from nadscan.model.file import read_model
 from nadscan.outputs.flows import flow_table, write_csv
 from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, nadscan, nadscan_process
-from tests.kdd_rows import STRANGER, kdd_rows, kdd_text
+from tests.kdd_rows import OUTLIER, kdd_rows, kdd_text
 from tests.nightly_uploads import NightlyUploads, week_of_traffic
 
 settings.register_profile(
@@ -27,7 +27,7 @@ settings.load_profile("seeded")
 
 
 def pytest_sessionstart(session):
-    """Compile the usual kernels, so that no process that a test starts has that to tell of."""
+    """Compile the common kernels first, so that no subprocess prints a note about compiling."""
     if not hasattr(session.config, "workerinput"):
         nadscan("scan", EXAMPLE_CSV, EXAMPLE_PCAP)
         with EXAMPLE_PCAP.open("rb") as capture:
@@ -36,7 +36,7 @@ def pytest_sessionstart(session):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    """CI has everything that any test needs, so a skip there means that something went missing."""
+    """Fail on a skip in CI, which has everything that the tests need."""
     report = yield
     if report.skipped and os.environ.get("NADSCAN_FORBID_SKIPS"):
         report.outcome, report.longrepr = "failed", f"skips are forbidden: {report.longrepr[2]}"
@@ -86,17 +86,17 @@ def nslkdd():
 
 @pytest.fixture(scope="session")
 def kdd_folder(tmp_path_factory):
-    """Simulated files under NSL-KDD's names. The test file has an attack type of its own."""
+    """Simulated files with NSL-KDD's names. The test file has an attack type of its own."""
     folder = tmp_path_factory.mktemp("kdd")
     (folder / "KDDTrain+.txt").write_text(kdd_text(kdd_rows(1500)))
-    unseen = kdd_rows(50, 2, "apache2", **STRANGER)
+    unseen = kdd_rows(50, 2, "apache2", **OUTLIER)
     (folder / "KDDTest+.txt").write_text(kdd_text(kdd_rows(950, 1) + unseen))
     return folder
 
 
 @pytest.fixture(scope="session")
 def kdd_model(kdd_folder):
-    """Gives the file of any algorithm, trained once on the simulated rows."""
+    """A function that returns an algorithm's model file, trained once on the simulated rows."""
 
     @functools.cache
     def trained(algorithm):
@@ -110,7 +110,7 @@ def kdd_model(kdd_folder):
 
 @pytest.fixture
 def nightly_log(tmp_path, monkeypatch):
-    """Registers a detector that is defined in the tests, and gives a log for it."""
+    """Register a detector that is defined in the tests, and return a log for it."""
     monkeypatch.setattr("nadscan.detectors.TRAFFIC_DETECTORS", [NightlyUploads()])
     with (tmp_path / "week.csv").open("wb") as file:
         write_csv([flow_table(week_of_traffic())], file)

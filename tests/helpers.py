@@ -54,7 +54,7 @@ def nadscan_process(*arguments, **options):
 
 
 def doc_block(page, language, number=0):
-    """A block of code from the docs."""
+    """Return a code block from the docs."""
     text = (ROOT / "docs" / page).read_text()
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```", text)[number]
 
@@ -62,7 +62,7 @@ def doc_block(page, language, number=0):
 def wait_until(condition, max_s=120):
     deadline = time.monotonic() + max_s
     while not (found := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
+        assert time.monotonic() < deadline, "timed out"
         time.sleep(0.05)
     return found
 
@@ -72,7 +72,7 @@ def events(json_lines):
 
 
 def outline(json_lines):
-    """Class, source, target and number of flows of each incident."""
+    """Return the class, source, target and number of flows of each incident."""
     return [
         (
             event["rule"]["id"],
@@ -90,7 +90,7 @@ def read(*paths, **options):
 
 @contextmanager
 def in_tasks_of(rows):
-    """Treat a small input as a huge one: in many bins and chunks, all of them in files."""
+    """Treat a small input as a huge one: split it into many partitions and chunks, all on disk."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("nadscan.inputs.timeline.CHUNK_FLOWS", rows)
         patch.setattr("nadscan.engine.partitions.TASK_ROWS", 2 * rows)
@@ -103,7 +103,7 @@ def in_tasks_of(rows):
 
 
 def exported(flows):
-    """Flows as the rows of text that `nadscan flows` prints."""
+    """Return the rows that `nadscan flows` prints for these flows."""
     file = io.BytesIO()
     write_csv([flow_table(flows)], file)
     return list(csv.DictReader(io.StringIO(file.getvalue().decode())))
@@ -114,7 +114,7 @@ def columns(flows, names):
 
 
 def make_flows(times_s, src=CLIENT, dst=SERVER, **fields):
-    """Refused TCP connections, unless `fields` say otherwise."""
+    """Build refused TCP connections, unless `fields` say otherwise."""
     flows = blank_flows(len(times_s))
     flows["start_us"] = np.rint((NOON + np.asarray(times_s, float)) * 1e6)
     for side, addresses in (("src", src), ("dst", dst)):
@@ -162,10 +162,10 @@ def pcapng_section(packets, order="<", resolution=6, offset_s=0):
 
 @functools.cache
 def example_frames():
-    """The example capture's frames, and their times from its start."""
+    """Return the example capture's frames, and their times from its start."""
     with RawPcapReader(str(EXAMPLE_PCAP)) as reader:
         frames, times_s = zip(
-            *((f, about.sec + about.usec / 1e6) for f, about in reader), strict=True
+            *((f, metadata.sec + metadata.usec / 1e6) for f, metadata in reader), strict=True
         )
     return frames, [time_s - times_s[0] for time_s in times_s]
 
@@ -177,7 +177,7 @@ def saved(folder, content, name="input"):
 
 
 def cells(table):
-    """A table of features as plain lists, with None for what is unknown."""
+    """Convert a feature table to plain lists, with None for unknown values."""
     return {
         name: [(*column.values, None)[code] for code in column.codes]
         if isinstance(column, Category)
@@ -187,12 +187,12 @@ def cells(table):
 
 
 def contract_checks(*estimators):
-    """scikit-learn's own checks, but for the array API's, which would only skip itself."""
+    """Return scikit-learn's estimator checks, except the array API check, which would skip."""
     return [
         pytest.param(
-            estimator, check, id=f"{place}-{type(estimator).__name__}-{check.func.__name__}"
+            estimator, check, id=f"{index}-{type(estimator).__name__}-{check.func.__name__}"
         )
-        for place, each in enumerate(estimators)
-        for estimator, check in estimator_checks_generator(each)
+        for index, instance in enumerate(estimators)
+        for estimator, check in estimator_checks_generator(instance)
         if "array_api" not in check.func.__name__
     ]

@@ -1,4 +1,4 @@
-"""Simulated rows in NSL-KDD's layout, for tests that must run without the data set."""
+"""Simulate rows in NSL-KDD's layout, for tests that must run without the data set."""
 
 import numpy as np
 
@@ -14,25 +14,21 @@ KINDS = {
     "guess_passwd": (0.06, {"service": "telnet", "flag": "RSTO", "num_failed_logins": 1}),
     "rootkit": (0.04, {"service": "ftp", "root_shell": 1, "duration": 60}),
 }
-# Like nothing above, normal or not.
-STRANGER = {"duration": 40_000, "src_bytes": 0, "dst_bytes": 900_000_000, "srv_count": 500}
+# These values are unlike any label above, normal or not.
+OUTLIER = {"duration": 40_000, "src_bytes": 0, "dst_bytes": 900_000_000, "srv_count": 500}
 
 
 def kdd_rows(count, seed=0, label=None, **changes):
-    """As lists of text. With a label, every row is a normal one under that label."""
-    random = np.random.default_rng(seed)
-    labels = random.choice(list(KINDS), count, p=[share for share, _ in KINDS.values()])
+    """Return rows as lists of strings. If `label` is given, every row has that label."""
+    rng = np.random.default_rng(seed)
+    labels = rng.choice(list(KINDS), count, p=[share for share, _ in KINDS.values()])
     rows = []
     for name in [label] * count if label else labels:
-        row = dict.fromkeys(KDD_COLUMNS, 0) | {
-            "protocol_type": "tcp",
-            "flag": "SF",
-            "logged_in": 1,
-        }
-        row["service"] = random.choice(["http", "smtp", "IRC"])
-        row |= {size: int(random.lognormal(6, 1)) for size in ("src_bytes", "dst_bytes")}
-        row |= {n: random.integers(1, 20) for n in KDD_WINDOWS if n.endswith("count")}
-        row |= {n: random.integers(30) / 100 for n in KDD_WINDOWS if n.endswith("rate")}
+        row = dict.fromkeys(KDD_COLUMNS, 0) | {"protocol_type": "tcp", "flag": "SF", "logged_in": 1}
+        row["service"] = rng.choice(["http", "smtp", "IRC"])
+        row |= {size: int(rng.lognormal(6, 1)) for size in ("src_bytes", "dst_bytes")}
+        row |= {n: rng.integers(1, 20) for n in KDD_WINDOWS if n.endswith("count")}
+        row |= {n: rng.integers(30) / 100 for n in KDD_WINDOWS if n.endswith("rate")}
         row |= KINDS.get(name, (0, {}))[1] | changes
         rows.append([*map(str, row.values()), name, "21"])
     return rows

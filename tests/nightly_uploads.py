@@ -1,4 +1,4 @@
-"""A small detector with a memory, to show that a new one needs no edit elsewhere."""
+"""A small stateful detector, which shows that adding one needs no edit elsewhere."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from tests.helpers import CLIENT, SERVER, make_flows
 
 PORT, MIN_DAYS, DAY_S = 4444, 3, 86_400
 SECOND_SERVER = "203.0.113.5"
-# Of `week_of_traffic`.
+# The expected results for `week_of_traffic`.
 EVIDENCE = "8 connections in 6 days"
 INCIDENTS = [
     ("nightly-upload", CLIENT, SERVER, 8),
@@ -39,8 +39,8 @@ NIGHTLY_UPLOAD = IncidentClass(
 )
 
 
-class Seen(NamedTuple):
-    flows: np.ndarray  # To the port, between hosts that are not yet suspected.
+class UploadState(NamedTuple):
+    flows: np.ndarray  # Flows to PORT, between hosts that are not yet suspected.
     indices: np.ndarray
     suspects: frozenset = frozenset()
 
@@ -52,11 +52,11 @@ class NightlyUploads(Detector):
 
     def observe(self, batch, context):
         to_port = batch.flows["dst_port"] == PORT
-        return Seen(batch.flows[to_port], batch.indices[to_port])
+        return UploadState(batch.flows[to_port], batch.indices[to_port])
 
     def merge(self, earlier, later):
         flows = concat_flows([earlier.flows, later.flows])
-        return Seen(flows, np.append(earlier.indices, later.indices), earlier.suspects)
+        return UploadState(flows, np.append(earlier.indices, later.indices), earlier.suspects)
 
     def detect(self, state, context):
         flows, indices, pairs = state.flows, state.indices, host_pair_hashes(state.flows)
@@ -64,11 +64,11 @@ class NightlyUploads(Detector):
         suspects = state.suspects | {p for p in pairs if len({*days[pairs == p]}) >= MIN_DAYS}
         is_found = np.isin(pairs, list(suspects))
         found = Findings.of(self.classes, context.site, flows[is_found], indices[is_found])
-        return [found], Seen(flows[~is_found], indices[~is_found], suspects)
+        return [found], UploadState(flows[~is_found], indices[~is_found], suspects)
 
 
 def week_of_traffic():
-    """Uploads to three servers, the last on too few days; a scan across the port; and lookups."""
+    """Build uploads to three servers (the last on too few days), a scan over PORT, and lookups."""
     answered = {"state": State.SF, "src_packets": 9, "src_bytes": 4000, "dst_bytes": 90}
     uploads = [
         make_flows(np.arange(days) * DAY_S + 7 + days, dst=server, dst_port=PORT, **answered)

@@ -1,4 +1,4 @@
-"""A live scan that a test moves on by hand: it writes some bytes, and one round is played."""
+"""Drive a live scan step by step: each write of some bytes runs one round."""
 
 import queue
 import time
@@ -14,7 +14,7 @@ from nadscan.pipeline.live.rounds import Rounds
 from nadscan.pipeline.settings import load_config
 
 
-class Written(LiveStream):
+class ManualStream(LiveStream):
     def __init__(self):
         super().__init__("written")
         self.parts, self.is_waiting = queue.SimpleQueue(), False
@@ -37,23 +37,23 @@ class Written(LiveStream):
 
 class Replay:
     def __init__(self, lateness_s=600, **settings):
-        self.written, self.config = Written(), load_config(settings)
-        self.collector, self.lateness_s = Collector([self.written], ReadOptions()), lateness_s
-        reading = LoadedInputs(Timeline(), self.collector.reports, uids=self.collector.uids)
-        self.rounds, self.alerts = Rounds(self.config, reading, lateness_s, 1000), []
+        self.stream, self.config = ManualStream(), load_config(settings)
+        self.collector, self.lateness_s = Collector([self.stream], ReadOptions()), lateness_s
+        inputs = LoadedInputs(Timeline(), self.collector.reports, uids=self.collector.uids)
+        self.rounds, self.alerts = Rounds(self.config, inputs, lateness_s, 1000), []
         self.feed = self.collector.feeds[0]
         self.feed.start()
         self._wait()
 
     def write(self, part, idle_s=0):
-        """None is the end of the input. Returns the round's alerts."""
+        """Write the bytes, or end the input if `part` is None. Return the round's alerts."""
         known = len(self.alerts)
         if part != b"":
-            self.written.is_waiting = False
-            self.written.parts.put(part)
+            self.stream.is_waiting = False
+            self.stream.parts.put(part)
             self._wait()
         self.feed._timed_at -= idle_s
-        self._play()
+        self._run_round()
         return self.alerts[known:]
 
     def all_of(self, parts):
@@ -62,12 +62,12 @@ class Replay:
         return self
 
     def _wait(self):
-        while not (self.written.is_waiting or self.feed.is_over):
-            self._play() if self.feed.is_full else time.sleep(0.001)
+        while not (self.stream.is_waiting or self.feed.is_over):
+            self._run_round() if self.feed.is_full else time.sleep(0.001)
 
-    def _play(self):
-        news = self.rounds.run(self.collector.poll(self.lateness_s * 10**6))
-        self.alerts += [to_alert(incident, self.config.model) for incident in news]
+    def _run_round(self):
+        updates = self.rounds.run(self.collector.poll(self.lateness_s * 10**6))
+        self.alerts += [to_alert(incident, self.config.model) for incident in updates]
 
     @property
     def last_words(self):
@@ -80,10 +80,10 @@ class Replay:
 
 
 def facts(alerts):
-    return sorted((one.start, one.end, one.message, one.severity, one.flows) for one in alerts)
+    return sorted((a.start, a.end, a.message, a.severity, a.flows) for a in alerts)
 
 
 def cut(content, pieces):
-    """Anywhere, also within a line or a packet."""
+    """Split the content into pieces, even within a line or a packet."""
     size = len(content) // pieces + 1
-    return [content[at : at + size] for at in range(0, len(content), size)]
+    return [content[start : start + size] for start in range(0, len(content), size)]

@@ -28,9 +28,9 @@ def test_scan_gives_what_the_command_prints():
     assert (report.summary["packets"], report.problems) == (5145, [])
 
 
-@pytest.mark.parametrize(("least", "count"), [("low", 4), ("critical", 0)])
-def test_the_frame_has_the_columns_of_csv_and_their_types(least, count):
-    report = nadscan.scan([str(EXAMPLE_CSV)], min_severity=least)
+@pytest.mark.parametrize(("severity", "count"), [("low", 4), ("critical", 0)])
+def test_the_frame_has_the_csv_columns_with_proper_types(severity, count):
+    report = nadscan.scan([str(EXAMPLE_CSV)], min_severity=severity)
     frame, written = report.to_frame(), pd.read_csv(io.StringIO(report.render("csv")))
     assert (list(frame), frame["id"].tolist()) == (list(written), written["id"].tolist())
     assert (len(frame), str(frame["start"].dt.tz), frame["port"].dtype) == (count, "UTC", "Int64")
@@ -46,7 +46,7 @@ def test_read_flows_gives_what_the_command_prints(schema):
     pd.testing.assert_frame_equal(frame[list(numbers)].astype(float), numbers)
 
 
-def test_what_a_log_lacks_is_missing_and_its_options_are_keywords(tmp_path):
+def test_read_options_are_keywords_and_absent_columns_are_na(tmp_path):
     log = saved(tmp_path, "Wann,src,dst,port\n03/04/2025 12:00:00,192.0.2.1,192.0.2.2,80\n")
     settings = {"columns": {"start": "Wann"}, "timezone": "+02:00", "date_order": "day-first"}
     (row,) = nadscan.read_flows(log, **settings).itertuples()
@@ -88,7 +88,12 @@ def test_watch_gives_incidents_until_it_is_stopped():
 
 def test_severities_compare_by_rank():
     found = [incident.severity for incident in nadscan.scan(EXAMPLE_CSV).incidents]
-    assert [(one >= "high", one < "medium") for one in found] == [(1, 0), (0, 0), (0, 0), (0, 1)]
+    assert [(level >= "high", level < "medium") for level in found] == [
+        (1, 0),
+        (0, 0),
+        (0, 0),
+        (0, 1),
+    ]
     assert sorted(found) == ["low", "medium", "medium", "high"]
 
 

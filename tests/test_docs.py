@@ -1,4 +1,4 @@
-"""The docs' commands run, their links lead somewhere, and their picture is of real output."""
+"""Check that the docs' commands run, their links resolve, and their picture shows real output."""
 
 import gzip
 import re
@@ -29,8 +29,8 @@ def commands(page):
 
 
 @pytest.fixture
-def their_files(tmp_path, monkeypatch, kdd_folder):
-    """The example, under each name that a command gives its input."""
+def doc_inputs(tmp_path, monkeypatch, kdd_folder):
+    """Copy the example to every input name that the docs' commands use."""
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "examples", "examples")
     shutil.copytree(kdd_folder, "data/nslkdd")
@@ -51,10 +51,10 @@ def their_files(tmp_path, monkeypatch, kdd_folder):
 
 
 @pytest.fixture
-def quick(monkeypatch, model):
-    """Replaces what needs root, a cluster or minutes, or never ends. The options are still checked.
+def stubs(monkeypatch, model):
+    """Stub out what needs root or a cluster, is slow or never ends. Options are still checked.
 
-    The parts that are replaced have tests of their own.
+    The stubbed parts have tests of their own.
     """
 
     def local_cluster(address, scratch, note):
@@ -72,7 +72,7 @@ def quick(monkeypatch, model):
 
 
 def run(line):
-    """With absolute paths taken as relative ones, and the example in place of tcpdump's packets."""
+    """Run a command with absolute paths made relative, and the example in place of tcpdump."""
     source, arguments, target = re.search(COMMAND, line.replace(" /", " ")).groups()
     source = "cat capture.pcap" if "tcpdump" in (source or "") else source
     piped = source and subprocess.check_output(shlex.split(source))
@@ -85,7 +85,7 @@ def run(line):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "nadscan " in "".join(commands(page))], ids=lambda p: p.stem
 )
-def test_the_commands_run(page, their_files, quick):
+def test_the_commands_run(page, doc_inputs, stubs):
     for line in commands(page):
         if re.search(COMMAND, line):
             result = run(line)
@@ -101,13 +101,15 @@ def test_the_commands_run(page, their_files, quick):
         "nadscan train --dataset traffic --data quiet-week/ --false-alarms 0.01",
     ],
 )
-def test_a_wrong_value_in_such_a_command_would_be_noticed(line, their_files, quick):
+def test_a_wrong_option_value_fails_despite_the_stubs(line, doc_inputs, stubs):
     assert run(line).exit_code == 2
 
 
-def test_the_tshark_command_gives_the_examples_incidents(needs_programs, their_files):
+def test_the_tshark_command_gives_the_examples_incidents(needs_programs, doc_inputs):
     needs_programs("tshark")
-    (line,) = (one for one in commands(ROOT / "docs/inputs.md") if one.startswith("tshark"))
+    (line,) = (
+        command for command in commands(ROOT / "docs/inputs.md") if command.startswith("tshark")
+    )
     exported = subprocess.check_output(shlex.split(line), stderr=subprocess.DEVNULL)
     result = nadscan("scan", "-", "--format", "json", input=exported)
     assert outline(result.stdout) == EXAMPLE_INCIDENTS

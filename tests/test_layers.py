@@ -1,4 +1,4 @@
-"""The way from bytes to outputs runs in one direction."""
+"""Check that imports between the packages run in one direction, from bytes to outputs."""
 
 import ast
 import graphlib
@@ -7,7 +7,7 @@ from tests.helpers import ROOT
 
 SOURCES = list((ROOT / "nadscan").rglob("*.py"))
 
-# Each may import only from the lines above its own.
+# A package may import only from the lines above its own.
 LAYERS = """
     core
     engine
@@ -27,27 +27,25 @@ OWNERS |= {"torch": "learning", "distributed": "engine", "scapy": "inputs"}
 
 
 def imported(path):
-    """The full name of each module or object that the file imports."""
+    """Yield the full name of each module or object that the file imports."""
     for node in ast.walk(ast.parse(path.read_bytes())):
         if isinstance(node, ast.Import | ast.ImportFrom):
             yield from (
-                f"{getattr(node, 'module', '')}.{one.name}".lstrip(".") for one in node.names
+                f"{getattr(node, 'module', '')}.{alias.name}".lstrip(".") for alias in node.names
             )
 
 
 def imports():
-    """Each part of the package, with the first two names of each module that it imports."""
+    """Yield each subpackage, with the first two name components of each module that it imports."""
     for path in SOURCES:
-        part = path.relative_to(ROOT).parts[1].removesuffix(".py")
-        yield from ((part, *f"{name}.".split(".")[:2]) for name in imported(path))
+        package = path.relative_to(ROOT).parts[1].removesuffix(".py")
+        yield from ((package, *f"{name}.".split(".")[:2]) for name in imported(path))
 
 
-def test_no_part_imports_one_of_its_own_layer_or_a_later_one():
-    pairs = {(part, other) for part, top, other in imports() if top == "nadscan" and other in RANKS}
-    assert {part for part, _, _ in imports()} <= RANKS.keys()
-    assert {
-        (one, other) for one, other in pairs if one != other and RANKS[one] <= RANKS[other]
-    } == set()
+def test_packages_import_only_from_earlier_layers():
+    pairs = {(own, other) for own, top, other in imports() if top == "nadscan" and other in RANKS}
+    assert {package for package, _, _ in imports()} <= RANKS.keys()
+    assert {(a, b) for a, b in pairs if a != b and RANKS[a] <= RANKS[b]} == set()
 
 
 def test_no_modules_import_each_other_in_a_cycle():
@@ -62,6 +60,6 @@ def test_no_modules_import_each_other_in_a_cycle():
     assert "nadscan.core.flow" in list(graphlib.TopologicalSorter(graph).static_order())
 
 
-def test_the_heavy_libraries_each_stay_in_one_part():
-    found = {(top, part) for part, top, _ in imports() if top in OWNERS}
+def test_each_heavy_library_stays_in_one_package():
+    found = {(top, package) for package, top, _ in imports() if top in OWNERS}
     assert found == {*OWNERS.items(), ("sklearn", "outputs")}  # For the curves of `--plots`.

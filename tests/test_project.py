@@ -1,4 +1,4 @@
-"""The wheel and the examples are what they claim to be."""
+"""Check the wheel and the example files, and that a scan stays offline."""
 
 import ipaddress
 import os
@@ -32,10 +32,10 @@ def test_the_wheel_scans_with_its_own_model_and_compiles_once_where_it_cannot_wr
     for folder in {path.parent for path in (tmp_path / "site").rglob("*.py")}:
         (folder / "__pycache__").touch()  # Unlike a lack of permission, this stops root too.
     # Python looks in the working directory first, so this runs the wheel's copy.
-    variables = {"PATH": os.environ["PATH"], "HOME": str(tmp_path / "home")}
+    environment = {"PATH": os.environ["PATH"], "HOME": str(tmp_path / "home")}
     first, second = (
         nadscan_process(
-            "scan", EXAMPLE_CSV, "--format", "json", cwd=tmp_path / "site", env=variables
+            "scan", EXAMPLE_CSV, "--format", "json", cwd=tmp_path / "site", env=environment
         )
         for _ in range(2)
     )

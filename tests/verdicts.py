@@ -1,4 +1,4 @@
-"""Incidents from verdicts that a test makes up: each flow's `label` stands in for the model's."""
+"""Build incidents from made-up verdicts: each flow's `label` replaces the model's prediction."""
 
 import numpy as np
 

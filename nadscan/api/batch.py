@@ -1,4 +1,4 @@
-"""`nadscan.scan` and `nadscan.read_flows`, for finished input."""
+"""Scan finished input, or read its flows: `nadscan.scan` and `nadscan.read_flows`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -41,15 +41,15 @@ def scan(
 ) -> Report:
     """Find the incidents in captures and flow logs: files, folders, or "-" for standard input.
 
-    Damaged input gives an InputWarning, and the report is of the rest. No usable input at all
-    raises NoFlowsError.
+    Damaged input gives an InputWarning, and the report covers the rest. If no input is usable,
+    this raises NoFlowsError.
     """
     options, sources = to_read_options(settings, ScanSettings), resolve_sources(inputs)
-    config = load_config(settings)  # Before reading, so that a wrong name costs no time.
+    config = load_config(settings)  # Load it first, so that a wrong name fails at once.
     with using_cores(config.jobs), _workers(settings, listener) as workers:
         loaded = _read(sources, replace(options, needs_times=True), workers, listener).timed()
         loaded, config = match_model(loaded, config)
-        _account_for(ScanResult(config.model, loaded), listener)
+        _report_problems(ScanResult(config.model, loaded), listener)
         with listener.progress("Scoring", loaded.size) as advance:
             return Report(scan_inputs(loaded, config, advance))
 
@@ -61,9 +61,9 @@ def read_flows(
     listener: Listener = DEFAULT_LISTENER,
     **settings: Unpack[ReadSettings],
 ) -> "pd.DataFrame":
-    """The flows in order of time or, with the schema "behaviour", "kdd" or "nctu", their features.
+    """Return the flows in time order, or their "behaviour", "kdd" or "nctu" features.
 
-    Damage and unusable input are treated as by `scan`.
+    Damaged and unusable input is handled as in `scan`.
     """
     from nadscan.outputs.flows import tables_to_frame
 
@@ -74,7 +74,7 @@ def read_flows(
 def read_flow_tables(
     inputs: Inputs, schema: str, listener: Listener, settings: ReadSettings
 ) -> tuple[Iterator["pa.Table"], LoadedInputs]:
-    """The same in parts, which are made as they are taken."""
+    """Return the rows of `read_flows` as a lazy series of Arrow tables, with the loaded inputs."""
     from nadscan.outputs.flows import feature_tables, flow_tables
 
     name = choice(SchemaName, schema)
@@ -82,7 +82,7 @@ def read_flow_tables(
     loaded = _read(resolve_sources(inputs), options, workers, listener)
     loaded = loaded if name is SchemaName.FLOW else loaded.timed()
     loaded = loaded.refuse_feature_rows()
-    _account_for(ScanResult(None, loaded), listener)
+    _report_problems(ScanResult(None, loaded), listener)
     if name is SchemaName.FLOW:
         return flow_tables(loaded.timeline), loaded
     return feature_tables(loaded.timeline, name, workers), loaded
@@ -102,13 +102,14 @@ def _read(
     if not sources:
         raise UsageError("name a capture, a flow log or a folder, or - for standard input")
     sizes = [source.size_bytes for source in sources]
-    with listener.progress("Reading", None if None in sizes else sum(filter(None, sizes))) as step:
-        loaded = read_sources(sources, options, step, workers)
+    total_bytes = None if None in sizes else sum(filter(None, sizes))
+    with listener.progress("Reading", total_bytes) as advance:
+        loaded = read_sources(sources, options, advance, workers)
     require_columns(loaded.reports, options)
     return loaded
 
 
-def _account_for(result: ScanResult, listener: Listener) -> None:
+def _report_problems(result: ScanResult, listener: Listener) -> None:
     loaded = result.inputs
     if not loaded.size:
         raise NoFlowsError(Report(result))

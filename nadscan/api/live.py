@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
 from types import TracebackType
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 from nadscan.api.report import NoFlowsError, Report
 from nadscan.core.errors import UsageError
@@ -30,26 +30,21 @@ from nadscan.pipeline.settings import (
     to_read_options,
 )
 
-if TYPE_CHECKING:
-    pass
-
+MAX_LISTED = 1000
 
 _POLL_S = 0.05
 _FIRST_ROUND_S = 3  # A pipe that closes sooner is reported once, exactly as its file would be.
-_BUSY_S, _IDLE_S = 2, 5  # Between rounds.
+_BUSY_S, _IDLE_S = 2, 5  # The time between rounds.
 # Above this many times the wall clock's speed, an incident is over within seconds anyway.
-_REPLAY_SPEED = 2000
-_FIRST_ROWS = 1000
-_PAUSE_S = 1  # An input that is silent for this long has caught up.
-
-
-MAX_LISTED = 1000
+_MIN_REPLAY_SPEED = 2000
+_COLUMN_CHECK_ROWS = 1000
+_PAUSE_S = 1  # An input that is idle for this long has caught up.
 
 
 class Watch:
-    """Iterating gives each incident when it is found, and again, under its id, when it has grown.
+    """Yields each incident when it is found, and again under the same id whenever it grows.
 
-    It ends with the last input, or after `stop`. If no flow came at all, it raises NoFlowsError.
+    Iteration ends with the last input, or after `stop`. If no flow arrived, it raises NoFlowsError.
     """
 
     def __init__(
@@ -61,13 +56,13 @@ class Watch:
         listener: Listener,
     ) -> None:
         self._collector, self.model, self._listener = collector, config.model, listener
-        self._reading = LoadedInputs(Timeline(), collector.reports, uids=collector.uids)
-        self._rounds = Rounds(config, self._reading, lateness_s, most_listed)
+        self._inputs = LoadedInputs(Timeline(), collector.reports, uids=collector.uids)
+        self._rounds = Rounds(config, self._inputs, lateness_s, most_listed)
         self._lateness_us, self._jobs = round(lateness_s * SECOND_US), config.jobs
-        self._looked_at = time.monotonic()
-        self._next_at = self._looked_at + _FIRST_ROUND_S
+        self._polled_at = time.monotonic()
+        self._next_at = self._polled_at + _FIRST_ROUND_S
         self._clock_us: int | None = None
-        self._troubles, self._allowlist = LiveWarnings(), config.site.allowlist
+        self._warnings, self._allowlist = LiveWarnings(), config.site.allowlist
         self.is_over = self.was_stopped = self._was_replay = False
         for feed in collector.feeds:
             feed.start()
@@ -81,27 +76,27 @@ class Watch:
         self._collector.close()
 
     def __iter__(self) -> Iterator[Alert]:
-        for news in self.rounds():
-            yield from (to_alert(incident, self.model) for incident in news)
+        for updates in self.rounds():
+            yield from (to_alert(incident, self.model) for incident in updates)
 
     def stop(self) -> None:
-        """End after reporting what is open. Safe from another thread or a signal handler."""
+        """Report the open incidents and end. This is safe in another thread or a signal handler."""
         self.was_stopped = True
         self._collector.stop()
 
     def report(self) -> Report:
-        """So far. It lists the most severe incidents, and counts them all."""
+        """Return a report of the scan so far. It lists the most severe incidents and counts all."""
         with self._collector.paused():
-            reading = replace(self._reading, reports=deepcopy(self._reading.reports))
-        return Report(replace(self._rounds.result(), inputs=reading))
+            inputs = replace(self._inputs, reports=deepcopy(self._inputs.reports))
+        return Report(replace(self._rounds.result(), inputs=inputs))
 
     def rounds(self) -> Iterator[list[Incident]]:
-        """The news of each look at the inputs, which is often none."""
+        """Yield the new and updated incidents of each round. The list is often empty."""
         with self:
             while not self.is_over:
                 while not self._is_due():
                     time.sleep(_POLL_S)
-                yield self._play()
+                yield self._run_round()
 
     def _is_due(self) -> bool:
         feeds, now = self._collector.feeds, time.monotonic()
@@ -109,54 +104,53 @@ class Watch:
             return True
         heard_at = max(feed.heard_at or 0 for feed in feeds)
         if not heard_at:
-            self._looked_at, self._next_at = now, now + _FIRST_ROUND_S
-        # The youngest flows were left out of the last round, so they too call for another.
-        is_busy = heard_at > self._looked_at - _BUSY_S or self._was_replay
+            self._polled_at, self._next_at = now, now + _FIRST_ROUND_S
+        # The last round left out the newest flows, so they need another round too.
+        is_busy = heard_at > self._polled_at - _BUSY_S or self._was_replay
         return now >= self._next_at + _IDLE_S * (not is_busy)
 
-    def _play(self) -> list[Incident]:
+    def _run_round(self) -> list[Incident]:
         began_at = time.monotonic()
         snapshot = self._collector.poll(self._lateness_us)
         self.is_over = snapshot.clock_us == END_OF_TIME_US
         with self._collector.paused():
-            # A log of JSON may leave a key out of its first rows.
-            if self.is_over or sum(report.used for report in self._reading.reports) > _FIRST_ROWS:
-                require_columns(self._reading.reports, self._collector.options)
+            # A JSON log may omit a key from its first rows.
+            reports = self._inputs.reports
+            if self.is_over or sum(report.used for report in reports) > _COLUMN_CHECK_ROWS:
+                require_columns(reports, self._collector.options)
             self._rounds.lag.dropped_packets = self._collector.feeds[0].dropped_packets
-            troubles = [] if self.is_over else self._troubles.of_inputs(self._collector.reports)
+            problems = [] if self.is_over else self._warnings.of_inputs(self._collector.reports)
         self._was_replay = self._is_replay(snapshot, began_at)
         with using_cores(self._jobs):
-            news = self._rounds.run(snapshot, provisional=not self._was_replay)
+            updates = self._rounds.run(snapshot, provisional=not self._was_replay)
         if self.is_over:
             if not self._rounds.flows:
                 raise NoFlowsError(self.report())
             for feed in self._collector.feeds:
                 if feed.live_stream.is_behind and not feed.report.has_failed:
                     feed.report.fail("the scan was stopped before it had caught up with this")
-            troubles = self._troubles.unsaid(self._reading.problems)
-        for trouble in troubles + self._troubles.of_lag(self._rounds.lag, self._rounds.flows):
-            self._listener.problem(trouble)
-        for warning in self._troubles.of_allowlist(self._allowlist, self._collector.reached_us):
+            problems = self._warnings.unsaid(self._inputs.problems)
+        for problem in problems + self._warnings.of_lag(self._rounds.lag, self._rounds.flows):
+            self._listener.problem(problem)
+        for warning in self._warnings.of_allowlist(self._allowlist, self._collector.reached_us):
             self._listener.warning(warning)
         ended_at = time.monotonic()
-        self._looked_at, self._clock_us = began_at, snapshot.clock_us
+        self._polled_at, self._clock_us = began_at, snapshot.clock_us
         self._next_at = ended_at + max(_BUSY_S, ended_at - began_at)
-        return news
+        return updates
 
     def _is_replay(self, snapshot: Snapshot, now: float) -> bool:
-        """Reports of what is still going on would then be many, and out of date at once."""
+        """Detect a fast replay, in which provisional reports would be many and instantly stale."""
         if snapshot.clock_us is None or self.is_over:
             return False
         if all(feed.idle_s > _PAUSE_S for feed in self._collector.feeds):
             return False
         before_us = self._clock_us
         if before_us is None:
-            before_us = int(
-                concat_flows([snapshot.ended, snapshot.open])["start_us"].min(
-                    initial=snapshot.clock_us
-                )
-            )
-        return (snapshot.clock_us - before_us) / SECOND_US > _REPLAY_SPEED * (now - self._looked_at)
+            flows = concat_flows([snapshot.ended, snapshot.open])
+            before_us = int(flows["start_us"].min(initial=snapshot.clock_us))
+        advanced_s = (snapshot.clock_us - before_us) / SECOND_US
+        return advanced_s > _MIN_REPLAY_SPEED * (now - self._polled_at)
 
 
 def watch(

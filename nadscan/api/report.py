@@ -1,4 +1,4 @@
-"""What a scan gives its caller."""
+"""Give the caller of a scan its incidents, summary and problems."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -18,14 +18,14 @@ if TYPE_CHECKING:
 
 class Report:
     def __init__(self, result: ScanResult) -> None:
-        self.result = result  # Its parts may change in any release.
+        self.result = result  # This is internal, and may change in any release.
 
     def __repr__(self) -> str:
         return f"Report(incidents={self.result.counts.reported.total()}, flows={self.result.size})"
 
     @cached_property
     def incidents(self) -> list[Alert]:
-        """The most severe first."""
+        """The incidents, with the most severe first."""
         return to_alerts(self.result)
 
     @property
@@ -35,17 +35,17 @@ class Report:
 
     @property
     def problems(self) -> list[str]:
-        """Why some traffic went unseen. Empty if every input was read whole."""
+        """The reasons why some traffic was not scanned. Empty if every input was read in full."""
         return self.result.inputs.problems
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each incident, with the columns of `--format csv`."""
+        """Return one row per incident, with the columns of `--format csv`."""
         from nadscan.outputs.formats.csv import alerts_to_frame
 
         return alerts_to_frame(self.incidents)
 
     def flagged_flows(self) -> "pd.DataFrame":
-        """A row for each flow of each incident, with the columns of `--flagged`."""
+        """Return one row per flow of each incident, with the columns of `--flagged`."""
         from nadscan.outputs.flows import flagged_tables, tables_to_frame
 
         if self.result.lag or self.result.row_incidents:
@@ -53,12 +53,12 @@ class Report:
         return tables_to_frame(flagged_tables(self.result))
 
     def render(self, format: str = "table") -> str:
-        """As `nadscan scan --format` prints it."""
+        """Return the text that `nadscan scan --format` prints."""
         return render(self.result, choice(Format, format), TableOptions())
 
 
 class NoFlowsError(InputError):
-    """No input gave any flow, which is never reported as clean traffic."""
+    """No input contained a flow. This is an error, so that it is not mistaken for clean traffic."""
 
     def __init__(self, report: Report) -> None:
         report.result.inputs.explain_emptiness()

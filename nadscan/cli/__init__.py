@@ -1,1 +1,1 @@
-"""The command line. Commands import their work when they run, so that --help is quick."""
+"""The command line. Each command imports heavy modules only when it runs, to keep --help quick."""

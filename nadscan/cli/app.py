@@ -1,4 +1,4 @@
-"""The `nadscan` command."""
+"""Assemble the `nadscan` command, and run it."""
 
 import atexit
 import gc
@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from nadscan import __version__
-from nadscan.cli.console import Status, explain, guard_standard_streams, print_results, say
+from nadscan.cli.console import Status, explain, print_results, say, wrap_standard_streams
 from nadscan.cli.evaluate import evaluate
 from nadscan.cli.flows import flows
 from nadscan.cli.models import models
@@ -20,8 +20,6 @@ from nadscan.cli.train import train
 from nadscan.core.errors import UsageError
 
 _OUTPUT_OPTIONS = ("output", "summary", "flagged", "plots")
-
-
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
@@ -50,8 +48,8 @@ for command in (scan, flows, train, evaluate, models):
     app.command(cls=Command)(command)
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
+def _show_version(is_requested: bool) -> None:
+    if is_requested:
         print_results(f"nadscan {__version__}\n")
         raise typer.Exit
 
@@ -75,22 +73,22 @@ def _options(
 
 def main() -> None:
     status: int | str | None = Status.FINISHED
-    guard_standard_streams()
-    # The libraries' objects are never garbage, and searching them is a fifth of a small scan.
+    wrap_standard_streams()
+    # Library objects never become garbage, yet checking them takes a fifth of a small scan's time.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
 
-    # Fits may still be running in threads, and Python's last steps would abort inside their
-    # libraries. Registered first, this runs after whatever those libraries have to clean up.
+    # Model fitting may still be running in threads, and interpreter shutdown would abort inside
+    # their libraries. This is registered first, so it runs after those libraries' own clean-up.
     @atexit.register
-    def leave_abandoned_threads() -> None:
+    def exit_if_threads_remain() -> None:
         if status in (Status.FAILED, Status.INTERRUPTED) and threading.active_count() > 1:
             os._exit(int(status))
 
     try:
         app(prog_name="nadscan")
-    except SystemExit as leaving:
-        status = leaving.code
+    except SystemExit as stop:
+        status = stop.code
         raise
     except Exception as error:
         say(explain(error))

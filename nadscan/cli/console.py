@@ -1,4 +1,4 @@
-"""Exit statuses, messages on standard error, and results on standard output."""
+"""Write messages to standard error and results to standard output, and define exit statuses."""
 
 import io
 import os
@@ -30,7 +30,7 @@ class Status(IntEnum):
 
 
 def say(message: str) -> None:
-    sys.stderr.write(f"nadscan: {printable(message)}\n")  # In one piece, as threads may speak too.
+    sys.stderr.write(f"nadscan: {printable(message)}\n")  # One write, as threads print too.
 
 
 def explain(error: Exception) -> str:
@@ -44,19 +44,19 @@ def explain(error: Exception) -> str:
 
 
 @contextmanager
-def results_to(path: Path | None) -> Iterator[IO[bytes]]:
-    """The file, written whole or not at all, or standard output for None and "-"."""
+def open_output(path: Path | None) -> Iterator[IO[bytes]]:
+    """Open the file for an atomic write, or standard output if the path is None or "-"."""
     if path and str(path) != "-":
         with atomic_write(path) as file:
             yield file
         return
-    with suppress(BrokenPipeError):  # A reader such as `head` has seen enough.
+    with suppress(BrokenPipeError):  # A reader such as `head` has closed the pipe.
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
 
 
 def print_results(text: str) -> bool:
-    """At once. False when the reader has left."""
+    """Write the text and flush it. Return False if the reader has closed the pipe."""
     try:
         sys.stdout.buffer.write(text.encode())
         sys.stdout.buffer.flush()
@@ -66,8 +66,8 @@ def print_results(text: str) -> bool:
 
 
 def has_reader() -> bool:
-    """False once standard output is a pipe that nobody reads, which no write may show for long."""
-    with suppress(OSError, AttributeError):  # It is no real file, or the system cannot poll.
+    """Check that standard output is not a closed pipe, as the next write may be a long way off."""
+    with suppress(OSError, AttributeError):  # It is not a real file, or the system cannot poll.
         poll = select.poll()
         poll.register(sys.stdout, select.POLLERR)
         return not any(events & select.POLLERR for _, events in poll.poll(0))
@@ -78,12 +78,12 @@ class _ResultsFile(io.FileIO):
     has_failed = False
 
     def write(self, data: Any, /) -> int:
-        """After one failure the rest is dropped, as Python would fail on it again when it exits."""
+        """Drop all data after a failure, or Python would fail again when it flushes at exit."""
         try:
             return len(data) if self.has_failed else super().write(data)
         except OSError as error:
             self.has_failed = True
-            if isinstance(error, BrokenPipeError):  # A reader such as `head` has seen enough.
+            if isinstance(error, BrokenPipeError):  # A reader such as `head` has closed the pipe.
                 raise
             raise NadscanError(f"standard output cannot be written: {error.strerror}") from None
 
@@ -91,17 +91,17 @@ class _ResultsFile(io.FileIO):
 class _MessagesFile(io.FileIO):
     def write(self, data: Any, /) -> int:
         with suppress(OSError):
-            return super().write(data) or len(data)  # None if the write would have to wait.
+            return super().write(data) or len(data)  # It returns None if it would block.
         return len(data)
 
 
-def guard_standard_streams() -> None:
-    """A message that cannot be written is dropped. Results that cannot be are an ordinary error."""
+def wrap_standard_streams() -> None:
+    """Make a failed write to stdout an ordinary error, and ignore a failed write to stderr."""
     for descriptor in range(3):
         try:
             os.fstat(descriptor)
         except OSError:
-            # Takes that number, which a results file would otherwise get. Writes to it still fail.
+            # Occupy the descriptor, or a results file would get it. Writes to it still fail.
             os.open(os.devnull, os.O_RDONLY)
     encoding = sys.stdout.encoding if sys.stdout else None
     sys.stdout, sys.stderr = (
@@ -110,12 +110,12 @@ def guard_standard_streams() -> None:
     )
 
 
-def refuse_a_terminal(sources: Sequence[Source]) -> None:
-    if sys.stdin and sys.stdin.isatty() and any(one.path == STANDARD_INPUT for one in sources):
+def refuse_tty_input(sources: Sequence[Source]) -> None:
+    if sys.stdin and sys.stdin.isatty() and any(s.path == STANDARD_INPUT for s in sources):
         raise UsageError(
             "standard input is a terminal. Pipe a capture or a log into it, or name a file"
         )
 
 
-def status_of(reading: "LoadedInputs") -> Status:
-    return Status.DAMAGED if reading.problems else Status.FINISHED
+def exit_status(inputs: "LoadedInputs") -> Status:
+    return Status.DAMAGED if inputs.problems else Status.FINISHED

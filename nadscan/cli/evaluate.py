@@ -1,4 +1,4 @@
-"""`nadscan evaluate`."""
+"""Measure models on labelled data: `nadscan evaluate`."""
 
 import time
 from enum import StrEnum
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nadscan.cli.console import results_to, say
+from nadscan.cli.console import open_output, say
 from nadscan.cli.options import (
     ClockOption,
     ColumnOption,
@@ -19,7 +19,7 @@ from nadscan.cli.options import (
     read_settings,
     require_data,
 )
-from nadscan.cli.progress import progress, steps
+from nadscan.cli.progress import progress, show_steps
 from nadscan.core.errors import NadscanError
 from nadscan.learning.names import DEFAULT_TEST_SCENES, MIN_SCENES
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from nadscan.learning.datasets.examples import Examples
     from nadscan.model.model import Model
 
-_UNUSED_SEED = 2**31  # `train` takes only lower ones, so no model has seen these scenes.
+_UNUSED_SEED = 2**31  # `train` takes only lower seeds, so no model has seen these scenes.
 
 
 class Format(StrEnum):
@@ -76,10 +76,10 @@ def evaluate(
       nadscan evaluate --model nslkdd --dataset nslkdd
       nadscan evaluate --model nslkdd --model nslkdd-svm.nadscan --dataset nslkdd --plots figures
     """
-    reading = read_settings(columns, zone, date_order, clock)
+    settings = read_settings(columns, zone, date_order, clock)
     require_data(dataset, data or [])
     if plots:
-        _prepare_to_draw(plots)
+        _prepare_plots(plots)
 
     from nadscan.learning.cost import read_cost_matrix
     from nadscan.learning.datasets import load_examples
@@ -90,21 +90,21 @@ def evaluate(
 
     costs = read_cost_matrix(cost_matrix) if cost_matrix else None
     models, loading_s = zip(*map(_timed_load, names), strict=True)
-    with steps(also_to_a_log=False):
+    with show_steps(print_if_redirected=False):
         by_schema = {
             schema: load_examples(
                 dataset,
-                Request(data or [], False, _UNUSED_SEED, scenes, to_read_options(reading), schema),
+                Request(data or [], False, _UNUSED_SEED, scenes, to_read_options(settings), schema),
             )
             for schema in dict.fromkeys(model.schema for model in models)
         }
     is_fair = fair_rows(models, by_schema[models[0].schema])
     by_schema = {schema: examples[is_fair] for schema, examples in by_schema.items()}
-    tests = [by_schema[model.schema] for model in models]
-    each = []
+    test_sets = [by_schema[model.schema] for model in models]
+    evaluations = []
     with progress("Scoring", len(models)) as advance:
-        for name, model, examples, seconds in zip(names, models, tests, loading_s, strict=True):
-            about = {
+        for name, model, examples, seconds in zip(names, models, test_sets, loading_s, strict=True):
+            metadata = {
                 "model": name,
                 "dataset": dataset,
                 "files": [source["file"] for source in examples.sources],
@@ -113,16 +113,16 @@ def evaluate(
                 "loading_seconds": seconds,
             }
             try:
-                each.append(about | evaluate_model(model, examples, costs))
+                evaluations.append(metadata | evaluate_model(model, examples, costs))
             except NadscanError as error:
                 raise NadscanError(f"{name}: {error}") from None
-            if costs and each[-1]["cost_score"] is None:
+            if costs and evaluations[-1]["cost_score"] is None:
                 say(f"{name} names none of these attacks, so only a binary matrix could score it")
             advance(1)
-    with results_to(None) as file:
-        file.write((render_json if form is Format.JSON else render_text)(each).encode())
+    with open_output(None) as file:
+        file.write((render_json if form is Format.JSON else render_text)(evaluations).encode())
     if plots:
-        _draw(plots, list(zip(models, tests, each, strict=True)))
+        _draw(plots, list(zip(models, test_sets, evaluations, strict=True)))
 
 
 def _timed_load(name: str) -> tuple["Model", float]:
@@ -132,7 +132,7 @@ def _timed_load(name: str) -> tuple["Model", float]:
     return load_model(name).model, time.perf_counter() - began
 
 
-def _prepare_to_draw(folder: Path) -> None:
+def _prepare_plots(folder: Path) -> None:
     if not find_spec("matplotlib"):
         raise NadscanError("--plots needs Matplotlib. Install nadscan's `plots` extra")
     try:

@@ -1,11 +1,11 @@
-"""`nadscan flows`."""
+"""Export flows or their features: `nadscan flows`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from nadscan.cli.console import Status, refuse_a_terminal, results_to, say, status_of
+from nadscan.cli.console import Status, exit_status, open_output, refuse_tty_input, say
 from nadscan.cli.options import (
     INPUTS,
     ClockOption,
@@ -15,7 +15,7 @@ from nadscan.cli.options import (
     TimezoneOption,
     read_settings,
 )
-from nadscan.cli.output_checks import FLOW_ENDINGS, check_ending, refuse_to_overwrite
+from nadscan.cli.output_checks import FLOW_EXTENSIONS, check_extension, refuse_to_overwrite
 from nadscan.cli.progress import TerminalListener, noting_compilation
 from nadscan.cli.signals import Terminated, terminating_cleanly
 from nadscan.core.errors import UsageError
@@ -64,11 +64,11 @@ def flows(
     refuse_to_overwrite([output], [source.path for source in sources])
     try:
         refuse_to_replace_traffic(output, with_flows=True)
-        check_ending("--output", output, FLOW_ENDINGS)
-        refuse_a_terminal(sources)
+        check_extension("--output", output, FLOW_EXTENSIONS)
+        refuse_tty_input(sources)
         with terminating_cleanly(), noting_compilation(say), using_cores(None):
-            tables, reading = read_flow_tables(sources, schema, TerminalListener(), settings)
-            with results_to(output) as file:
+            tables, loaded = read_flow_tables(sources, schema, TerminalListener(), settings)
+            with open_output(output) as file:
                 writer_for(output)(tables, file)
     except UsageError as error:
         say(str(error))
@@ -79,4 +79,4 @@ def flows(
         raise typer.Exit(Status.FAILED) from None
     except Terminated:
         raise typer.Exit(Status.TERMINATED) from None
-    raise typer.Exit(status_of(reading))
+    raise typer.Exit(exit_status(loaded))

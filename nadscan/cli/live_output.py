@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from nadscan.api.live import Watch
-from nadscan.cli.console import has_reader, print_results, results_to
+from nadscan.cli.console import has_reader, open_output, print_results
 from nadscan.cli.progress import TerminalListener
-from nadscan.cli.scan_output import OutputOptions, report, tell_outcome
+from nadscan.cli.scan_output import OutputOptions, print_outcome, report
 from nadscan.cli.signals import on_stop_signal
 from nadscan.incidents.incident import Incident
 from nadscan.outputs.alert import to_alert
@@ -21,57 +21,57 @@ from nadscan.outputs.terminal.table import render_overview, render_update
 _REWRITE_S = 10
 
 
-def report_live(watch: Watch, wanted: OutputOptions, *, is_endless: bool) -> None:
+def report_live(watch: Watch, options: OutputOptions, *, is_endless: bool) -> None:
     """`is_endless` is false for a pipe, which may as well carry a finished capture."""
     with watch, on_stop_signal(watch.stop):
-        if lines := line_format(wanted.form):
-            _write_lines(watch, wanted, lines, is_endless)
+        if lines := line_format(options.form):
+            _write_lines(watch, options, lines, is_endless)
         else:
-            with keeping_backup(wanted.output, TerminalListener(wanted.is_quiet).note):
-                _write_page(watch, wanted)
-    if not watch.is_over:  # A reader such as `head` has seen enough.
+            with keeping_backup(options.output, TerminalListener(options.is_quiet).note):
+                _write_report(watch, options)
+    if not watch.is_over:  # A reader such as `head` has closed the pipe.
         return
     result = watch.report().result
-    if (is_endless or watch.was_stopped) and not (wanted.is_quiet or wanted.prints_table):
+    if (is_endless or watch.was_stopped) and not (options.is_quiet or options.prints_table):
         width = shutil.get_terminal_size((TableOptions.width, 0)).columns
         sys.stderr.write(render_overview(result, TableOptions(width)))
     elif lines:
-        tell_outcome(result, wanted)
+        print_outcome(result, options)
 
 
-def _rounds(watch: Watch, wanted: OutputOptions) -> Iterator[list[Incident]]:
-    return takewhile(lambda news: watch.is_over or wanted.output or has_reader(), watch.rounds())
+def _rounds(watch: Watch, options: OutputOptions) -> Iterator[list[Incident]]:
+    return takewhile(lambda _: watch.is_over or options.output or has_reader(), watch.rounds())
 
 
-def _write_lines(watch: Watch, wanted: OutputOptions, lines: LineFormat, is_endless: bool) -> None:
-    """A file is only ever added to, as it may hold the alerts from before a restart."""
+def _write_lines(watch: Watch, options: OutputOptions, lines: LineFormat, is_endless: bool) -> None:
+    """Write a line per alert. Append to a file, as it may hold alerts from before a restart."""
     is_first = True
-    for news in _rounds(watch, wanted):
-        if not (news or (is_first and (watch.is_over or is_endless))):
+    for updates in _rounds(watch, options):
+        if not (updates or (is_first and (watch.is_over or is_endless))):
             continue
-        text = "".join(lines.line(to_alert(incident, watch.model)) for incident in news)
-        if wanted.output:
-            append_lines(wanted.output, text, lines.header)
+        text = "".join(lines.line(to_alert(incident, watch.model)) for incident in updates)
+        if options.output:
+            append_lines(options.output, text, lines.header)
         elif not print_results(lines.header * is_first + text):
             return
         is_first = False
 
 
-def _write_page(watch: Watch, wanted: OutputOptions) -> None:
-    """The whole report comes at the end. Till then a file is rewritten, and a table gives news."""
+def _write_report(watch: Watch, options: OutputOptions) -> None:
+    """Write the full report at the end. Until then, rewrite the file or print table updates."""
     has_printed, is_stale, written_at = False, False, -float("inf")
-    for news in _rounds(watch, wanted):
-        is_stale |= bool(news)
+    for updates in _rounds(watch, options):
+        is_stale |= bool(updates)
         if watch.is_over:
             break
-        if wanted.output and not is_stream(wanted.output):
+        if options.output and not is_stream(options.output):
             if is_stale and time.monotonic() > written_at + _REWRITE_S:
-                with results_to(wanted.output) as file:
-                    file.write(render(watch.report().result, wanted.form, wanted.table).encode())
+                with open_output(options.output) as file:
+                    file.write(render(watch.report().result, options.form, options.table).encode())
                 is_stale, written_at = False, time.monotonic()
-        elif news and wanted.prints_table:
+        elif updates and options.prints_table:
             has_printed = True
-            if not print_results("".join(render_update(one, wanted.table) for one in news)):
+            if not print_results("".join(render_update(new, options.table) for new in updates)):
                 return
     print_results("\n" * has_printed)
-    report(watch.report().result, wanted)
+    report(watch.report().result, options)

@@ -1,10 +1,10 @@
-"""`nadscan models`."""
+"""List the bundled models, or show a model's card: `nadscan models`."""
 
 from typing import Annotated
 
 import typer
 
-from nadscan.cli.console import results_to
+from nadscan.cli.console import open_output
 from nadscan.model.bundled import bundled_models, find_model
 
 
@@ -24,5 +24,5 @@ def models(
             f"{name:{width}}  finds {', '.join(read_model(path).classes[1:])}\n"
             for name, path in bundled.items()
         )
-    with results_to(None) as file:
+    with open_output(None) as file:
         file.write(text.encode())

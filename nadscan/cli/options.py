@@ -1,4 +1,4 @@
-"""The options that several commands have."""
+"""Define and parse the options that several commands share."""
 
 from collections.abc import Sequence
 from datetime import tzinfo
@@ -14,7 +14,6 @@ from nadscan.learning.names import Dataset
 
 if TYPE_CHECKING:
     from nadscan.pipeline.settings import ReadSettings
-
 
 ColumnOption = Annotated[
     list[str] | None,
@@ -58,13 +57,8 @@ ScratchOption = Annotated[
 ]
 SchedulerOption = Annotated[
     str | None,
-    typer.Option(
-        metavar="ADDRESS",
-        help="Give the work to this Dask cluster, as tcp://HOST:8786.",
-    ),
+    typer.Option(metavar="ADDRESS", help="Give the work to this Dask cluster, as tcp://HOST:8786."),
 ]
-
-
 DatasetOption = Annotated[
     Dataset,
     typer.Option(
@@ -81,8 +75,7 @@ DataOption = Annotated[
     ),
 ]
 
-
-# Each command's text explains it, as Typer's own line would show its Python type.
+# Each command's help explains INPUT, because Typer's own entry would show its Python type.
 INPUTS = typer.Argument(metavar="INPUT", hidden=True)
 
 
@@ -93,18 +86,17 @@ def read_settings(
     clock: Clock | None,
     scratch: Path | None = None,
 ) -> "ReadSettings":
-    """As the keywords of the Python API."""
-    named = _columns(columns or [])
+    """Convert the options to the keyword arguments of the Python API."""
     return {
-        "columns": named,
-        "timezone": _zone(zone),
+        "columns": _parse_columns(columns or []),
+        "timezone": _parse_zone(zone),
         "date_order": date_order,
         "clock": clock,
         "scratch": scratch,
     }
 
 
-def _columns(pairs: list[str]) -> dict[str, str]:
+def _parse_columns(pairs: list[str]) -> dict[str, str]:
     columns: dict[str, str] = {}
     for pair in pairs:
         role, _, name = (part.strip() for part in pair.partition("="))
@@ -116,7 +108,7 @@ def _columns(pairs: list[str]) -> dict[str, str]:
     return columns
 
 
-def _zone(name: str) -> tzinfo:
+def _parse_zone(name: str) -> tzinfo:
     try:
         return zone_named(name)
     except UsageError as error:

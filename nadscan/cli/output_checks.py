@@ -1,4 +1,4 @@
-"""Refuse an output file that has a misleading ending, or would overwrite an input or traffic."""
+"""Refuse an output file that has a misleading extension, or would overwrite an input or traffic."""
 
 import os
 import re
@@ -22,13 +22,13 @@ _FORMATS = {f".{form}": form for form in Format} | {
     ".ndjson": Format.JSON,
     ".htm": Format.HTML,
 }
-REPORT_ENDINGS = tuple(_FORMATS)
-FLOW_ENDINGS = (".csv", ".parquet")
-SUMMARY_ENDINGS = (".json", ".jsonl", ".ndjson")
+REPORT_EXTENSIONS = tuple(_FORMATS)
+FLOW_EXTENSIONS = (".csv", ".parquet")
+SUMMARY_EXTENSIONS = (".json", ".jsonl", ".ndjson")
 
-# Any other ending, such as .log, .txt or a date, promises nothing.
-_KNOWN_ENDINGS = {
-    *REPORT_ENDINGS,
+# Any other extension, such as .log, .txt or a date, implies no format.
+_KNOWN_EXTENSIONS = {
+    *REPORT_EXTENSIONS,
     *(".pcap", ".pcapng", ".cap"),
     *(".pdf", ".doc", ".docx", ".odt", ".rtf", ".ppt", ".pptx", ".png", ".jpg", ".jpeg", ".svg"),
     *(".xls", ".xlsx", ".xlsm", ".xlsb", ".ods", ".tsv", ".xml", ".yaml", ".yml"),
@@ -36,8 +36,7 @@ _KNOWN_ENDINGS = {
     *(".gz", ".tgz", ".bz2", ".xz", ".zst", ".lz4", ".zip", ".tar", ".7z"),
 }
 
-
-# How our own files begin. Many of them would pass for flow logs.
+# These match the start of nadscan's own output files, many of which also parse as flow logs.
 _REPORT = re.compile(
     rb"Model |start,end,severity,|(<!|\{|CEF:).*nadscan", re.DOTALL | re.IGNORECASE
 )
@@ -48,36 +47,36 @@ def format_for(path: Path | None) -> Format:
     return _FORMATS.get(path.suffix.lower() if path else "", Format.TABLE)
 
 
-def wrong_ending(option: str, path: Path | None, writable: Collection[str]) -> str | None:
-    """The message for a name under which another program would fail to open the file."""
-    ending = path.suffix.lower() if path else ""
-    if ending not in _KNOWN_ENDINGS or ending in writable:
+def extension_error(option: str, path: Path | None, writable: Collection[str]) -> str | None:
+    """Return an error message if the extension implies a format that is not among `writable`."""
+    extension = path.suffix.lower() if path else ""
+    if extension not in _KNOWN_EXTENSIONS or extension in writable:
         return None
-    return f"{option} {path}: it cannot write {ending} files, only {', '.join(writable)}"
+    return f"{option} {path}: it cannot write {extension} files, only {', '.join(writable)}"
 
 
-def check_ending(option: str, path: Path | None, writable: Collection[str]) -> None:
-    if refusal := wrong_ending(option, path, writable):
-        raise UsageError(refusal)
+def check_extension(option: str, path: Path | None, writable: Collection[str]) -> None:
+    if message := extension_error(option, path, writable):
+        raise UsageError(message)
 
 
 def refuse_to_overwrite(outputs: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:
-    taken = set(map(_identity, inputs))
+    in_use = set(map(_file_identity, inputs))
     for output in outputs:
         if output and str(output) != "-" and not is_stream(output):
-            if _identity(output) in taken or _is_standard_input(output):
+            if _file_identity(output) in in_use or _is_standard_input(output):
                 say(f"{output}: this command already reads or writes that file")
                 raise typer.Exit(Status.USAGE)
-            taken.add(_identity(output))
+            in_use.add(_file_identity(output))
 
 
-def _identity(path: str | Path) -> object:
-    """The same for every name of a file, hard links too."""
+def _file_identity(path: str | Path) -> object:
+    """Return a value that is equal for every path to the same file, including hard links."""
     try:
-        found = Path(path).stat()
+        stat = Path(path).stat()
     except OSError:
         return os.path.realpath(path)
-    return found.st_dev, found.st_ino
+    return stat.st_dev, stat.st_ino
 
 
 def _is_standard_input(path: Path) -> bool:
@@ -85,7 +84,7 @@ def _is_standard_input(path: Path) -> bool:
 
 
 def refuse_to_replace_traffic(path: Path | None, *, with_flows: bool = False) -> None:
-    """`with_flows` says that an export is to be written, which may replace an earlier one."""
+    """`with_flows` means that the output is a flow export, which may replace an earlier export."""
     if not path or str(path) == "-" or not path.is_file() or is_stream(path):
         return
     from nadscan.inputs.capture.reader import container_for  # Too slow to load for --help.

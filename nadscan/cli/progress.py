@@ -1,4 +1,4 @@
-"""Progress on standard error. A bar is shown only to a person, and is gone when the work is."""
+"""Show progress on standard error. A bar appears only on a terminal, and is erased when done."""
 
 import logging
 import sys
@@ -11,7 +11,6 @@ from nadscan.core.listener import Listener
 
 if TYPE_CHECKING:
     from rich.progress import Progress
-
 
 _COMPILING_ONCE = "compiling, once for each kind of input"
 _COMPILING_AGAIN = "compiling, as every run will until NUMBA_CACHE_DIR names a folder to write to"
@@ -27,7 +26,7 @@ def _bar() -> "Progress":
 
 @contextmanager
 def progress(doing: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """Gives a function to call with each amount done. With no total, the bar only pulses."""
+    """Yield a function that advances the bar by an amount. With no total, the bar only pulses."""
     if not sys.stderr.isatty():
         yield lambda amount: None
         return
@@ -39,42 +38,42 @@ def progress(doing: str, total: int | None) -> Iterator[Callable[[int], None]]:
 
 @contextmanager
 def noting_compilation(note: Callable[[str], None]) -> Iterator[None]:
-    """Says once why this run is slow."""
+    """Tell the user, once, if this run is slow because Numba is compiling."""
     from numba.core import event
 
-    class Compiling(event.Listener):  # type: ignore[misc]
+    class CompileListener(event.Listener):  # type: ignore[misc]
         has_begun = False
 
         def on_start(self, started: Any) -> None:
             if not self.has_begun:
-                self.has_begun, is_kept = True, started.data["dispatcher"].stats.cache_path
-                note(_COMPILING_ONCE if is_kept else _COMPILING_AGAIN)
+                self.has_begun, is_cached = True, started.data["dispatcher"].stats.cache_path
+                note(_COMPILING_ONCE if is_cached else _COMPILING_AGAIN)
 
         def on_end(self, ended: Any) -> None:
-            """Numba requires it."""
+            """Numba requires this method."""
 
-    with event.install_listener("numba:compile", Compiling()):
+    with event.install_listener("numba:compile", CompileListener()):
         yield
 
 
 @contextmanager
-def steps(*, also_to_a_log: bool) -> Iterator[None]:
-    """Shows each step that `learning` logs, beside a bar. Its warnings always get a line."""
-    is_watched, bar = sys.stderr.isatty(), _bar()
+def show_steps(*, print_if_redirected: bool) -> Iterator[None]:
+    """Show each step that `learning` logs beside a progress bar. Always print its warnings."""
+    is_terminal, bar = sys.stderr.isatty(), _bar()
     task = bar.add_task("Starting", total=None)
 
-    class Shown(logging.Handler):
+    class StepHandler(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            if record.levelno > logging.INFO or (also_to_a_log and not is_watched):
+            if record.levelno > logging.INFO or (print_if_redirected and not is_terminal):
                 say(record.getMessage())
             else:
                 bar.update(task, description=record.getMessage().capitalize())
 
-    logger, handler = logging.getLogger("nadscan.learning"), Shown()
+    logger, handler = logging.getLogger("nadscan.learning"), StepHandler()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:
-        with bar if is_watched else nullcontext():
+        with bar if is_terminal else nullcontext():
             yield
     finally:
         logger.removeHandler(handler)

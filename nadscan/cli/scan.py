@@ -1,4 +1,4 @@
-"""`nadscan scan`: its options."""
+"""Define the options of `nadscan scan`, and start the scan."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -22,17 +22,11 @@ from nadscan.inputs.sources import find_sources
 from nadscan.outputs.options import Format
 
 
-def _option(name: str, metavar: str | None, text: str, *more_names: str, **rules: Any) -> Any:
-    """One that can also come from the environment, as --home-net from NADSCAN_HOME_NET."""
+def _option(name: str, metavar: str | None, text: str, *aliases: str, **kwargs: Any) -> Any:
+    """Declare an option with an environment variable, such as NADSCAN_HOME_NET for --home-net."""
     variable = "NADSCAN_" + name.removeprefix("--").replace("-", "_").upper()
     return typer.Option(
-        name,
-        *more_names,
-        metavar=metavar,
-        help=text,
-        envvar=variable,
-        case_sensitive=False,
-        **rules,
+        name, *aliases, metavar=metavar, help=text, envvar=variable, case_sensitive=False, **kwargs
     )
 
 
@@ -90,8 +84,7 @@ def scan(
         int, _option("--lateness", "SECONDS", "How long a live scan waits for a flow.")
     ] = DEFAULT_LATENESS_S,
     jobs: Annotated[
-        int | None,
-        _option("--jobs", "N", "Cores to use; by default all, up to 8.", min=1),
+        int | None, _option("--jobs", "N", "Cores to use; by default all, up to 8.", min=1)
     ] = None,
     scheduler: SchedulerOption = None,
     scratch: ScratchOption = None,
@@ -146,14 +139,13 @@ def scan(
     """
     if bool(inputs) == bool(interface):
         context.fail("Name either an INPUT or an --interface.")
-    if allow_entry:  # An entry must not take the place of the results that are usually written.
-        form = Format.TABLE if not form or _is_inherited(context, "form") else form
-        output = None if _is_inherited(context, "output") else output
+    if allow_entry:  # The entry must not replace the results file that the environment names.
+        form = Format.TABLE if not form or _is_from_environment(context, "form") else form
+        output = None if _is_from_environment(context, "output") else output
     form = form or format_for(output)
     sources = find_sources(inputs or [])
-    named = (model, *(allowlist or ()), *(one.path for one in sources))
-    in_use = [str(path) for path in named if path]
-    refuse_to_overwrite([output, summary, flagged], in_use)
+    paths = (model, *(allowlist or ()), *(source.path for source in sources))
+    refuse_to_overwrite([output, summary, flagged], [str(path) for path in paths if path])
 
     from nadscan.cli.scan_output import OutputOptions
     from nadscan.cli.scan_run import Live, ScanRun
@@ -169,11 +161,11 @@ def scan(
         scheduler=scheduler,
     )
     output = None if str(output) == "-" else output
-    wanted = OutputOptions(form, output, top, show_flows, flagged, allow_entry or [], quiet)
-    run = ScanRun(settings, wanted, Live(follow, interface, lateness))
+    options = OutputOptions(form, output, top, show_flows, flagged, allow_entry or [], quiet)
+    run = ScanRun(settings, options, Live(follow, interface, lateness))
     raise typer.Exit(run.run(sources, summary, fail_on))
 
 
-def _is_inherited(context: typer.Context, parameter: str) -> bool:
+def _is_from_environment(context: typer.Context, parameter: str) -> bool:
     source = context.get_parameter_source(parameter)
     return source is not None and source.name == "ENVIRONMENT"

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nadscan.cli.console import results_to, say
+from nadscan.cli.console import open_output, say
 from nadscan.core.errors import UsageError
 from nadscan.core.formatting import pluralise
 from nadscan.inputs.loaded import needs_addresses_error
 from nadscan.outputs.options import Format, TableOptions
-from nadscan.outputs.overview import far_outside
+from nadscan.outputs.overview import drift_warning
 from nadscan.outputs.render import render
 from nadscan.outputs.summary import idle_entries
 from nadscan.pipeline.result import ScanResult
@@ -36,12 +36,12 @@ class OutputOptions:
 
     @property
     def needs_flows(self) -> str | None:
-        """The option, if any, for which every flow must be kept to the end."""
+        """The name of the option, if any, that requires every flow to be kept until the end."""
         return "--allow-entry" if self.entry_ids else "--flagged" if self.flagged else None
 
     @property
     def prints_table(self) -> bool:
-        """Then standard output has the summary too."""
+        """Whether the table, which includes the summary, goes to standard output."""
         return self.form is Format.TABLE and not self.output
 
     @property
@@ -54,45 +54,45 @@ class OutputOptions:
         return TableOptions(width, colour, self.top, self.show_flows)
 
 
-def report(result: ScanResult, wanted: OutputOptions) -> None:
-    option = "--format eve" if wanted.form is Format.EVE else wanted.needs_flows
+def report(result: ScanResult, options: OutputOptions) -> None:
+    option = "--format eve" if options.form is Format.EVE else options.needs_flows
     if result.inputs.feature_rows and option:
         raise needs_addresses_error(option)
-    text = _rendered(result, wanted)
-    with results_to(wanted.output) as file:
+    text = _render(result, options)
+    with open_output(options.output) as file:
         file.write(text.encode())
-    if wanted.flagged:
+    if options.flagged:
         from nadscan.outputs.flows import flagged_tables, writer_for
 
-        with results_to(wanted.flagged) as file:
-            writer_for(wanted.flagged)(flagged_tables(result), file)
-    if not (wanted.entry_ids or (wanted.prints_table and text)):
-        tell_outcome(result, wanted)
+        with open_output(options.flagged) as file:
+            writer_for(options.flagged)(flagged_tables(result), file)
+    if not (options.entry_ids or (options.prints_table and text)):
+        print_outcome(result, options)
 
 
-def tell_outcome(result: ScanResult, wanted: OutputOptions) -> None:
-    """On standard error, for results that do not say it to the person who is watching."""
+def print_outcome(result: ScanResult, options: OutputOptions) -> None:
+    """Summarise the outcome on standard error, for when the results do not show it to the user."""
     idle = idle_entries(result)
-    if sys.stderr.isatty() and not wanted.is_quiet and result.model:
+    if sys.stderr.isatty() and not options.is_quiet and result.model:
         found = pluralise(result.counts.reported.total(), "incident")
         say(f"{found} in {pluralise(result.size, result.unit)}, by {result.model.name}")
         if unused := idle.get("unused"):
             say(f"unused in the allowlist: {unused}")
-    if "expired" in idle and not result.lag:  # A live scan tells of each as it expires.
+    if "expired" in idle and not result.lag:  # A live scan reports each one as it expires.
         say(f"expired in the allowlist: {idle['expired']}")
     if (drift := result.drift.figures())["far_outside_training"]:
-        say(far_outside(drift, result.unit))
+        say(drift_warning(drift, result.unit))
 
 
-def _rendered(result: ScanResult, wanted: OutputOptions) -> str:
-    if wanted.entry_ids:
+def _render(result: ScanResult, options: OutputOptions) -> str:
+    if options.entry_ids:
         from nadscan.outputs.allowlist_entry import render_entries
 
-        text, cautions = render_entries(result.incidents, wanted.entry_ids)
+        text, cautions = render_entries(result.incidents, options.entry_ids)
         for caution in cautions:
             say(caution)
         return text
-    # So that cron, which mails whatever is printed, writes only when there is something to say.
-    if wanted.is_quiet and wanted.prints_table and not result.counts.reported:
+    # Cron mails whatever is printed, so print nothing unless there is an incident.
+    if options.is_quiet and options.prints_table and not result.counts.reported:
         return ""
-    return render(result, wanted.form, wanted.table)
+    return render(result, options.form, options.table)

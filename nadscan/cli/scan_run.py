@@ -1,4 +1,4 @@
-"""The work of `nadscan scan`, from its checked options to its exit status."""
+"""Run `nadscan scan` with its parsed options, and choose the exit status."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,12 +6,12 @@ from pathlib import Path
 
 import nadscan
 from nadscan.api.report import NoFlowsError
-from nadscan.cli.console import Status, explain, refuse_a_terminal, results_to, say, status_of
+from nadscan.cli.console import Status, exit_status, explain, open_output, refuse_tty_input, say
 from nadscan.cli.output_checks import (
-    FLOW_ENDINGS,
-    REPORT_ENDINGS,
-    SUMMARY_ENDINGS,
-    check_ending,
+    FLOW_EXTENSIONS,
+    REPORT_EXTENSIONS,
+    SUMMARY_EXTENSIONS,
+    check_extension,
     refuse_to_replace_traffic,
 )
 from nadscan.cli.progress import TerminalListener, noting_compilation
@@ -43,9 +43,9 @@ class Live:
 
 
 class ScanRun:
-    def __init__(self, settings: ScanSettings, wanted: OutputOptions, live: Live) -> None:
-        self._settings, self._wanted, self._live = settings, wanted, live
-        self._terminal = TerminalListener(wanted.is_quiet)
+    def __init__(self, settings: ScanSettings, options: OutputOptions, live: Live) -> None:
+        self._settings, self._options, self._live = settings, options, live
+        self._listener = TerminalListener(options.is_quiet)
         self._result = ScanResult()
 
     def run(
@@ -53,19 +53,19 @@ class ScanRun:
     ) -> Status:
         error = None
         try:
-            for path in (summary, self._wanted.output):
+            for path in (summary, self._options.output):
                 refuse_to_replace_traffic(path)
-            refuse_to_replace_traffic(self._wanted.flagged, with_flows=True)
-            check_ending("--output", self._wanted.output, REPORT_ENDINGS)
-            check_ending("--summary", summary, SUMMARY_ENDINGS)
-            check_ending("--flagged", self._wanted.flagged, FLOW_ENDINGS)
+            refuse_to_replace_traffic(self._options.flagged, with_flows=True)
+            check_extension("--output", self._options.output, REPORT_EXTENSIONS)
+            check_extension("--summary", summary, SUMMARY_EXTENSIONS)
+            check_extension("--flagged", self._options.flagged, FLOW_EXTENSIONS)
         except UsageError as refusal:
             say(str(refusal))
             return Status.USAGE
         if summary:
             check_writable(summary)
         try:
-            with terminating_cleanly(), noting_compilation(self._terminal.note):
+            with terminating_cleanly(), noting_compilation(self._listener.note):
                 self._scan(sources)
             status = self._status(fail_on)
         except NoFlowsError as failure:
@@ -80,18 +80,18 @@ class ScanRun:
             status = Status.USAGE if isinstance(failure, UsageError) else Status.FAILED
             say(error := explain(failure))
         if summary:
-            with results_to(summary) as file:
+            with open_output(summary) as file:
                 file.write(render_summary(self._result, status, error).encode())
         return status
 
     def _scan(self, sources: Sequence[Source]) -> None:
-        wanted, is_live = self._wanted, self._live.is_endless
-        wanted.check()
-        refuse_a_terminal(sources)
-        for path in filter(None, (wanted.output, wanted.flagged)):
+        options, is_live = self._options, self._live.is_endless
+        options.check()
+        refuse_tty_input(sources)
+        for path in filter(None, (options.output, options.flagged)):
             check_writable(path)
-        if is_live and wanted.needs_flows:
-            raise UsageError(f"{wanted.needs_flows} needs finished input, so it cannot run live")
+        if is_live and options.needs_flows:
+            raise UsageError(f"{options.needs_flows} needs finished input, so it cannot run live")
         if not is_live and self._may_carry_live_traffic(sources):
             pipe = Pipe(sources[0])
             sources = [replace(sources[0], opened=pipe)]
@@ -99,11 +99,11 @@ class ScanRun:
         if is_live:
             self._watch(sources)
         else:
-            self._result = nadscan.scan(sources, listener=self._terminal, **self._settings).result
-            report(self._result, wanted)
+            self._result = nadscan.scan(sources, listener=self._listener, **self._settings).result
+            report(self._result, options)
 
     def _may_carry_live_traffic(self, sources: Sequence[Source]) -> bool:
-        needs_files = self._wanted.needs_flows or self._settings.get("scheduler") is not None
+        needs_files = self._options.needs_flows or self._settings.get("scheduler") is not None
         if len(sources) != 1 or needs_files or not is_pipe(sources[0]):
             return False
         name = self._settings.get("model")
@@ -118,17 +118,17 @@ class ScanRun:
             sources,
             interface=live.interface,
             lateness_s=live.lateness_s,
-            most_listed=0 if line_format(self._wanted.form) else MAX_LISTED,
-            listener=self._terminal,
+            most_listed=0 if line_format(self._options.form) else MAX_LISTED,
+            listener=self._listener,
             **self._settings,
         )
         try:
-            report_live(watch, self._wanted, is_endless=live.is_endless)
+            report_live(watch, self._options, is_endless=live.is_endless)
         finally:
             self._result = watch.report().result
 
     def _status(self, fail_on: Severity | None) -> Status:
-        found = self._result.counts.reported + self._result.counts.minor
-        if fail_on and any(severity >= fail_on for severity in found):
+        severities = self._result.counts.reported + self._result.counts.minor
+        if fail_on and any(severity >= fail_on for severity in severities):
             return Status.INCIDENT
-        return status_of(self._result.inputs)
+        return exit_status(self._result.inputs)

@@ -1,4 +1,4 @@
-"""Ctrl-C, SIGTERM and SIGHUP."""
+"""Handle Ctrl-C, SIGTERM and SIGHUP, so that a command ends cleanly."""
 
 import signal
 import time
@@ -6,46 +6,46 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 
-_STOPPING = (signal.SIGINT, signal.SIGTERM)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Terminated(KeyboardInterrupt):
-    """SIGTERM or SIGHUP, raised so that drafts are removed and the summary is written."""
+    """Raised on SIGTERM or SIGHUP, so that temporary files are removed and the summary written."""
 
 
 @contextmanager
-def _handled(
-    numbers: tuple[int, ...], handler: Callable[[int, FrameType | None], None]
+def _handling(
+    signums: tuple[int, ...], handler: Callable[[int, FrameType | None], None]
 ) -> Iterator[None]:
-    earlier = {number: signal.signal(number, handler) for number in numbers}
+    previous = {signum: signal.signal(signum, handler) for signum in signums}
     try:
         yield
     finally:
-        for number, one in earlier.items():
-            signal.signal(number, one)
+        for signum, old_handler in previous.items():
+            signal.signal(signum, old_handler)
 
 
-def _interrupt(number: int, frame: FrameType | None) -> None:
-    raise KeyboardInterrupt if number == signal.SIGINT else Terminated
+def _interrupt(signum: int, frame: FrameType | None) -> None:
+    raise KeyboardInterrupt if signum == signal.SIGINT else Terminated
 
 
 def terminating_cleanly() -> AbstractContextManager[None]:
     is_under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
-    return _handled((signal.SIGTERM, *[signal.SIGHUP] * (not is_under_nohup)), _interrupt)
+    return _handling((signal.SIGTERM, *[signal.SIGHUP] * (not is_under_nohup)), _interrupt)
 
 
 def on_stop_signal(stop: Callable[[], None]) -> AbstractContextManager[None]:
-    """The first signal calls `stop`. One that follows a second or more later interrupts.
+    """Call `stop` on the first signal, and interrupt on another that comes over a second later.
 
-    `timeout` and `sudo` pass a signal on as well as sharing it, so that one may come twice.
+    One signal may arrive twice, because `timeout` and `sudo` forward what the whole group receives.
     """
     first_at: list[float] = []
 
-    def handle(number: int, frame: FrameType | None) -> None:
+    def handle(signum: int, frame: FrameType | None) -> None:
         if not first_at:
             first_at.append(time.monotonic())
             stop()
         elif time.monotonic() > first_at[0] + 1:
-            _interrupt(number, frame)
+            _interrupt(signum, frame)
 
-    return _handled(_STOPPING, handle)
+    return _handling(_STOP_SIGNALS, handle)

@@ -1,4 +1,4 @@
-"""`nadscan train`."""
+"""Train a model and write it to a file: `nadscan train`."""
 
 import shlex
 import textwrap
@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from nadscan.cli.console import Status, results_to, say
+from nadscan.cli.console import Status, open_output, say
 from nadscan.cli.options import (
     ClockOption,
     ColumnOption,
@@ -23,8 +23,8 @@ from nadscan.cli.options import (
     read_settings,
     require_data,
 )
-from nadscan.cli.output_checks import refuse_to_overwrite, wrong_ending
-from nadscan.cli.progress import steps
+from nadscan.cli.output_checks import extension_error, refuse_to_overwrite
+from nadscan.cli.progress import show_steps
 from nadscan.core.formatting import format_duration, printable
 from nadscan.inputs.sources import find_sources
 from nadscan.learning.names import (
@@ -129,30 +129,29 @@ def train(
       nadscan train --dataset traffic --data quiet-week/ --output site.nadscan
       nadscan train --dataset traffic --data quiet-week/ --algorithm hybrid --false-alarms 0.0005
     """
-    reading = read_settings(columns, zone, date_order, clock)
+    log_settings = read_settings(columns, zone, date_order, clock)
     algorithm = algorithm or (Algorithm.HYBRID if dataset is Dataset.NSLKDD else Algorithm.GREEDY)
     output, paths = output or Path(f"{dataset}-{algorithm}{SUFFIX}"), data or []
     require_data(dataset, paths)
     is_fixed = is_fixed_recipe(dataset, algorithm)
-    misplaced = {
+    inapplicable = {
         "--false-alarms": false_alarms is not None and algorithm is not Algorithm.HYBRID,
         "--time-limit": time_limit is not None and (is_fixed or not algorithm.names_classes),
         "--tune": tune and is_fixed,
         "--sample": sample != DEFAULT_SAMPLE_ROWS and is_fixed,
     }
     if dataset is not Dataset.TRAFFIC:
-        misplaced |= {"--keep-flagged": keep_flagged, "--learn-labels": learn_labels}
-        misplaced |= {"--networks": bool(networks), "--scenes": bool(scenes)}
+        inapplicable |= {"--keep-flagged": keep_flagged, "--learn-labels": learn_labels}
+        inapplicable |= {"--networks": bool(networks), "--scenes": bool(scenes)}
     refusals = (
-        f"{o} does not apply to {algorithm} on {dataset}" for o in misplaced if misplaced[o]
+        f"{o} does not apply to {algorithm} on {dataset}" for o in inapplicable if inapplicable[o]
     )
-    needless = "--scheduler needs --tune" if scheduler is not None and not tune else None
-    if refusal := next(refusals, needless) or _refusal(output, force):
+    scheduler_error = "--scheduler needs --tune" if scheduler is not None and not tune else None
+    if refusal := next(refusals, scheduler_error) or _output_error(output, force):
         say(refusal)
         raise typer.Exit(Status.USAGE)
-    refuse_to_overwrite(
-        [output], [networks or "", *(source.path for source in find_sources(paths))]
-    )
+    in_use = [networks or "", *(source.path for source in find_sources(paths))]
+    refuse_to_overwrite([output], in_use)
 
     from nadscan.engine.cluster import connected
     from nadscan.learning import train as learning
@@ -163,36 +162,29 @@ def train(
     from nadscan.pipeline.settings import to_read_options
 
     began = time.monotonic()
+    options = to_read_options(log_settings)
     request = Request(
-        paths,
-        True,
-        seed,
-        scenes,
-        to_read_options(reading),
-        None,
-        networks,
-        keep_flagged,
-        learn_labels,
+        paths, True, seed, scenes, options, None, networks, keep_flagged, learn_labels
     )
-    usual = DEFAULT_SITE_FALSE_ALARMS if dataset is Dataset.TRAFFIC else DEFAULT_FALSE_ALARMS
-    budget = usual if false_alarms is None else false_alarms
+    default = DEFAULT_SITE_FALSE_ALARMS if dataset is Dataset.TRAFFIC else DEFAULT_FALSE_ALARMS
+    budget = default if false_alarms is None else false_alarms
     settings = Settings(seed, tune, time_limit, budget, sample)
     settings = settings if scheduler is None else replace(settings, search_backend="dask")
     cluster = nullcontext() if scheduler is None else connected(scheduler, say, as_default=True)
     # The libraries warn of such things as constant columns, which the user can do nothing about.
-    # Their threads also reset the filters, so what gets through is recorded and dropped.
+    # Their threads also reset the filters, so warnings that get through are recorded and dropped.
     with atomic_write(output) as file, warnings.catch_warnings(action="ignore", record=True):
-        with cluster, steps(also_to_a_log=True):
+        with cluster, show_steps(print_if_redirected=True):
             model = learning.train(dataset, algorithm, request, settings)
         write_model(model, file)
-    taken = format_duration(time.monotonic() - began)
-    with results_to(None) as file:
+    elapsed = format_duration(time.monotonic() - began)
+    with open_output(None) as file:
         file.write(render_card(str(output), model).encode())
-        file.write(f"\nTraining took {taken}. Next:\n{_next(dataset, paths, output)}".encode())
+        file.write(f"\nTraining took {elapsed}. Next:\n{_hints(dataset, paths, output)}".encode())
 
 
-def _refusal(output: Path, force: bool) -> str | None:
-    if refusal := wrong_ending("--output", output, [SUFFIX]):
+def _output_error(output: Path, force: bool) -> str | None:
+    if refusal := extension_error("--output", output, [SUFFIX]):
         return refusal
     if output.resolve() in (path.resolve() for path in bundled_models().values()):
         return f"{output}: a bundled model is never overwritten. Choose another --output"
@@ -201,12 +193,12 @@ def _refusal(output: Path, force: bool) -> str | None:
     return None
 
 
-def _next(dataset: Dataset, paths: list[str], output: Path) -> str:
-    # A bundled model's name would win over a file of that name.
+def _hints(dataset: Dataset, paths: list[str], output: Path) -> str:
+    # A bundled model takes precedence over a file of the same name.
     model = ["--model", f"./{output}" if str(output) in bundled_models() else str(output)]
-    if dataset is Dataset.NSLKDD:  # A folder holds the test file too. A file was the training one.
+    if dataset is Dataset.NSLKDD:  # A folder also holds the test file. A file is for training.
         paths = [path if Path(path).is_dir() else _test_file_beside(path) for path in paths]
-    data = [word for path in dict.fromkeys(paths) for word in ("--data", path)]
+    data = [arg for path in dict.fromkeys(paths) for arg in ("--data", path)]
     commands = (["evaluate", *model, "--dataset", dataset, *data], ["scan", *model, "INPUT"])
     return "".join(f"  nadscan {printable(shlex.join(command))}\n" for command in commands)
 

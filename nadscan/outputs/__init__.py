@@ -1,1 +1,1 @@
-"""Results, in the formats that people and programs read."""
+"""Write results in formats for people and for programs."""

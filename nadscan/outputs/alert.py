@@ -1,4 +1,4 @@
-"""An incident in plain values: what the Python API gives, and what the formats are written from."""
+"""Convert incidents to alerts: the plain values that the Python API and the formats use."""
 
 import time
 from dataclasses import dataclass, field
@@ -20,11 +20,11 @@ from nadscan.model.file import LoadedModel
 from nadscan.outputs.wireshark import community_ids, wireshark_filter
 from nadscan.pipeline.result import ScanResult
 
-_SAMPLE_SIZE = 20
-_MAX_TEXT = 200  # With this, no line reaches the 8 kB at which collectors cut it.
+_MAX_SAMPLE = 20
+_MAX_TEXT = 200  # This keeps every line below the 8 kB at which log collectors truncate it.
 
-# Elastic's bands of risk, from which it would derive the same severities.
-_RISKS = {
+# These are Elastic's risk bands, so it derives the same severities from the scores.
+_RISK_BANDS = {
     Severity.LOW: (1, 21),
     Severity.MEDIUM: (22, 47),
     Severity.HIGH: (48, 73),
@@ -41,12 +41,12 @@ class ModelIdentity(NamedTuple):
 
 class Hosts(NamedTuple):
     total: int = 0
-    ip: str | None = None  # If there is exactly one, and it is not possibly a bystander.
-    network: str | None = None  # The smallest that holds several, up to 16 bits wide.
-    sample: tuple[str, ...] = ()  # The busiest first.
-    label: str = ""  # The address, or else the network, or else their number.
-    is_estimate: bool = False  # There were too many to keep, so `sample` is of some only.
-    role: Role | None = None  # Of the source. Only an attacker is safe to block.
+    ip: str | None = None  # Set if there is exactly one host, and it cannot be a bystander.
+    network: str | None = None  # The smallest network that holds several hosts, up to 16 bits wide.
+    sample: tuple[str, ...] = ()  # The busiest hosts come first.
+    label: str = ""  # The address, or else the network, or else the number of hosts.
+    is_estimate: bool = False  # There were too many hosts to keep, so `sample` is from a subset.
+    role: Role | None = None  # Set for the source only. Only an attacker is safe to block.
 
 
 class Reason(NamedTuple):
@@ -78,26 +78,26 @@ class Flow(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Alert:
-    """Its texts are printable, whatever the input held. What is unknown is None or empty."""
+    """An incident. Text is printable, whatever the input held. Unknown values are None or empty."""
 
     id: str
     class_name: str
     severity: Severity
     start: datetime
     end: datetime | None = None
-    # For an input without dates, whose `start` and `end` are in 1970: when it was last changed.
+    # The input's modification time, if it has no dates. `start` and `end` are then in 1970.
     input_time: datetime | None = field(default=None, repr=False)
     message: str
     evidence: str = field(repr=False)
-    score: float  # The model's highest for any of the flows, from 0 to 1.
+    score: float  # The highest score that the model gave any of the flows, from 0 to 1.
     flows: int
     model: ModelIdentity = field(repr=False)
     source: Hosts = field(default=Hosts(), repr=False)
     destination: Hosts = field(default=Hosts(), repr=False)
     direction: str | None = None
-    protocol_number: int | None = field(default=None, repr=False)  # If all flows have the same.
-    port: int | None = None  # The destination's, if all flows have the same.
-    source_port: int | None = field(default=None, repr=False)  # Likewise, as of reflectors.
+    protocol_number: int | None = field(default=None, repr=False)  # Set if all flows share it.
+    port: int | None = None  # The destination port, if all flows share it.
+    source_port: int | None = field(default=None, repr=False)  # Likewise, as with reflectors.
     ports: int | None = field(default=None, repr=False)
     open_ports: tuple[int, ...] = field(default=(), repr=False)
     technique: Technique | None = field(default=None, repr=False)
@@ -105,36 +105,36 @@ class Alert:
     top_flows: tuple[Flow, ...] = field(default=(), repr=False)
     wireshark_filter: str | None = field(default=None, repr=False)
     zeek_uids: tuple[str, ...] = field(default=(), repr=False)
-    # Of KDD rows, which have no addresses or times. Their `start` is when the file last changed.
+    # These describe KDD rows, which have no addresses or times. `start` is then the file's mtime.
     file: str | None = field(default=None, repr=False)
     service: str | None = field(default=None, repr=False)
     rows: tuple[int, ...] = field(default=(), repr=False)
-    # Of a live scan: how often this id was reported before, whether this report is no more severe
-    # than the last, and whether the incident is now taken back.
+    # These describe a live scan: how often this id was reported before, whether this report is no
+    # more severe than the last, and whether the incident is now withdrawn.
     revision: int = field(default=0, repr=False)
     is_repeat: bool = field(default=False, repr=False)
     is_withdrawn: bool = field(default=False, repr=False)
 
     @property
     def timestamp(self) -> datetime:
-        """When a SIEM should file it."""
+        """The time under which a SIEM should index the alert."""
         return self.input_time or self.start
 
     @property
     def span(self) -> tuple[datetime, datetime] | None:
-        """Its start and its end, if the input gives their dates."""
+        """The start and the end, if the input has dates."""
         return (self.start, self.end) if self.end and not self.input_time else None
 
     @property
     def offset_s(self) -> float | None:
-        """Its start by the input's own clock, if that gives no date."""
+        """The start in seconds on the input's own clock, if the input has no dates."""
         return self.start.timestamp() if self.input_time else None
 
     @property
     def risk_score(self) -> int:
-        """From 1 to 99. The severity gives the band, and the model's score the place in it."""
-        least, most = _RISKS[self.severity]
-        return round(least + (most - least) * self.score)
+        """A score from 1 to 99. Severity sets the band, and the model's score the value in it."""
+        low, high = _RISK_BANDS[self.severity]
+        return round(low + (high - low) * self.score)
 
     @property
     def protocol(self) -> str | None:
@@ -142,7 +142,7 @@ class Alert:
 
     @property
     def action(self) -> str | None:
-        """What a live scan does to its earlier report."""
+        """How this alert changes a live scan's earlier report of the same incident."""
         return "withdrawn" if self.is_withdrawn else "updated" if self.revision else None
 
     @property
@@ -157,32 +157,31 @@ class Alert:
 def to_alerts(result: ScanResult) -> list[Alert]:
     if not result.model:
         return []
-    changed_us = max((one.modified_us for one in result.inputs.reports if one.used), default=0)
-    found = [to_alert(one, result.model, changed_us) for one in result.incidents]
-    return found + [_of_rows(one, result.model) for one in result.row_incidents]
+    modified_us = max((r.modified_us for r in result.inputs.reports if r.used), default=0)
+    alerts = [to_alert(incident, result.model, modified_us) for incident in result.incidents]
+    return alerts + [_row_alert(incident, result.model) for incident in result.row_incidents]
 
 
-def to_alert(incident: Incident, model: LoadedModel, changed_us: int | None = None) -> Alert:
-    """`changed_us` is when the input last changed, which for a live one is now."""
-    changed_us = changed_us or time.time_ns() // 1000
-    activity, name = incident.activity, _text(incident.class_name)
+def to_alert(incident: Incident, model: LoadedModel, modified_us: int | None = None) -> Alert:
+    """`modified_us` is the input's modification time. It defaults to now, for a live input."""
+    modified_us = modified_us or time.time_ns() // 1000
+    activity, name = incident.activity, _sanitise(incident.class_name)
     source = _hosts(activity.tallies["sources"], incident.source_role)
     destination = _hosts(activity.tallies["targets"])
     protocol, *other_protocols = activity.tallies["protocols"].values.tolist()
-    ports, taken_back = activity.tallies["ports"], "withdrawn: " * incident.is_withdrawn
+    ports, prefix = activity.tallies["ports"], "withdrawn: " * incident.is_withdrawn
     return Alert(
         id=incident.id,
         class_name=name,
         severity=incident.severity,
         start=to_datetime(activity.first_us),
         end=to_datetime(activity.last_us),
-        input_time=None if is_dated(activity.first_us) else to_datetime(changed_us),
-        message=f"{taken_back}{name} from {source.label} to {destination.label}: "
-        + incident.evidence,
+        input_time=None if is_dated(activity.first_us) else to_datetime(modified_us),
+        message=f"{prefix}{name} from {source.label} to {destination.label}: {incident.evidence}",
         evidence=incident.evidence,
         score=round(activity.score, 4),
         flows=incident.flows,
-        model=_identity(model),
+        model=_model_identity(model),
         source=source,
         destination=destination,
         direction=activity.direction.value,
@@ -190,17 +189,9 @@ def to_alert(incident: Incident, model: LoadedModel, changed_us: int | None = No
         port=None if other_protocols else _only_port(activity, "dst"),
         source_port=None if other_protocols else _only_port(activity, "src"),
         ports=len(ports),
-        open_ports=tuple(activity.tallies["open_ports"].values[:_SAMPLE_SIZE].tolist()),
+        open_ports=tuple(activity.tallies["open_ports"].values[:_MAX_SAMPLE].tolist()),
         technique=incident.technique,
-        reasons=tuple(
-            Reason(
-                _text(feature),
-                round(value, 4),
-                round(weight, 2),
-                _text(describe_feature(feature, value)),
-            )
-            for feature, value, weight in incident.reasons
-        ),
+        reasons=tuple(_reason(*reason) for reason in incident.reasons),
         top_flows=top_flows(activity),
         wireshark_filter=wireshark_filter(incident),
         zeek_uids=incident.uids,
@@ -210,8 +201,8 @@ def to_alert(incident: Incident, model: LoadedModel, changed_us: int | None = No
     )
 
 
-def _of_rows(incident: RowIncident, model: LoadedModel) -> Alert:
-    name, service = _text(incident.class_name), incident.service and _text(incident.service)
+def _row_alert(incident: RowIncident, model: LoadedModel) -> Alert:
+    name, service = _sanitise(incident.class_name), incident.service and _sanitise(incident.service)
     return Alert(
         id=incident.id,
         class_name=name,
@@ -221,15 +212,15 @@ def _of_rows(incident: RowIncident, model: LoadedModel) -> Alert:
         evidence=incident.evidence,
         score=round(incident.score, 4),
         flows=incident.flows,
-        model=_identity(model),
-        file=_text(incident.file),
+        model=_model_identity(model),
+        file=_sanitise(incident.file),
         service=service,
         rows=tuple(incident.rows.tolist()),
     )
 
 
 def top_flows(activity: Activity) -> tuple[Flow, ...]:
-    """Of those that the model itself flagged, the highest scores first."""
+    """Return the top flows that the model itself flagged, with the highest score first."""
     scores = activity.top_members["score"]
     flows = activity.top_flows[scores > 0]
     sources, targets = (packed_addresses(flows, side).tolist() for side in ("src", "dst"))
@@ -251,26 +242,29 @@ def top_flows(activity: Activity) -> tuple[Flow, ...]:
     )
 
 
+def _reason(feature: str, value: float, weight: float) -> Reason:
+    text = _sanitise(describe_feature(feature, value))
+    return Reason(_sanitise(feature), round(value, 4), round(weight, 2), text)
+
+
 def _only_port(activity: Activity, side: str) -> int | None:
     return int(ports[0]) if len(ports := activity.ports(side)) == 1 else None
 
 
 def _hosts(tally: Tally, role: Role | None = None) -> Hosts:
-    sample = tuple(map(address_text, tally.commonest(_SAMPLE_SIZE).tolist()))
+    sample = tuple(map(address_text, tally.commonest(_MAX_SAMPLE).tolist()))
     ip = only_address(tally) if role in (None, Role.ATTACKER) else None
     network, label = common_network(tally), describe_hosts(tally, role)
     return Hosts(len(tally), ip, network, sample, label, tally.is_estimate, role)
 
 
-def _identity(named: LoadedModel) -> ModelIdentity:
-    model = named.model
-    return ModelIdentity(
-        _text(named.name), named.sha256, *map(_text, (model.dataset, model.algorithm))
-    )
+def _model_identity(loaded: LoadedModel) -> ModelIdentity:
+    dataset, algorithm = _sanitise(loaded.model.dataset), _sanitise(loaded.model.algorithm)
+    return ModelIdentity(_sanitise(loaded.name), loaded.sha256, dataset, algorithm)
 
 
-def _text(text: str) -> str:
-    """A name from an input, a model file or the command line. A long one keeps its end."""
+def _sanitise(text: str) -> str:
+    """Make a name from an input, model or argument printable. Keep only the end of a long one."""
     shown = printable(text[-_MAX_TEXT:]).encode()
     is_cut = len(text) > _MAX_TEXT or len(shown) > _MAX_TEXT
     return "..." * is_cut + shown[-_MAX_TEXT:].decode(errors="ignore")

@@ -1,4 +1,4 @@
-"""The narrowest simple allowlist entry that covers an incident."""
+"""Write the narrowest simple allowlist entry that covers an incident."""
 
 import json
 from collections.abc import Sequence
@@ -16,15 +16,15 @@ _MAX_LISTED = 8
 
 
 def render_entries(incidents: Sequence[Incident], ids: Sequence[str]) -> tuple[str, list[str]]:
-    """The TOML, and its cautions. An id may be given by its beginning."""
+    """Return the entries as TOML, and any cautions about them. An id may be given as a prefix."""
     entries = []
-    for wanted in ids:
-        named = [one for one in incidents if one.id.startswith(wanted.lower())]
-        if len(named) != 1:
-            cause = "several incidents' ids begin so" if named else "no incident has this id"
-            raise UsageError(f"--allow-entry {wanted}: {cause}. Keep the scan's inputs and options")
-        entries.append(_entry(named[0]))
-    return "".join(text for text, _ in entries), [one for _, some in entries for one in some]
+    for prefix in ids:
+        matches = [incident for incident in incidents if incident.id.startswith(prefix.lower())]
+        if len(matches) != 1:
+            cause = "several incidents' ids begin so" if matches else "no incident has this id"
+            raise UsageError(f"--allow-entry {prefix}: {cause}. Keep the scan's inputs and options")
+        entries.append(_entry(matches[0]))
+    return "".join(text for text, _ in entries), [c for _, cautions in entries for c in cautions]
 
 
 def _entry(incident: Incident) -> tuple[str, list[str]]:
@@ -53,7 +53,7 @@ def _entry(incident: Incident) -> tuple[str, list[str]]:
     if fields["sessions"]:
         cautions.append("this entry also hides break-ins, unless you delete its sessions line")
     lines[:0] = [f"# Caution: {caution}.\n" for caution in cautions]
-    # The empty line keeps it apart when it is added to a file whose last line is not ended.
+    # The leading newline separates the entry from a file that does not end with one.
     return f"\n[[{TABLE}]]\n{''.join(lines)}", cautions
 
 

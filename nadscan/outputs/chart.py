@@ -1,4 +1,4 @@
-"""Traffic over time, cut into as many columns as a terminal or a page has room for."""
+"""Count flows over time, in as many columns as the terminal or the HTML report has room for."""
 
 from dataclasses import dataclass
 
@@ -12,25 +12,24 @@ ROUND_STEPS_S = (
     *(hours * 3600 for hours in (1, 2, 3, 6, 12)),
     *(86_400 << doublings for doublings in range(23)),
 )
-_STRAY_SHARE = 0.01
+_OUTLIER_SHARE = 0.01
 
 
 @dataclass(frozen=True)
 class Chart:
     first_us: int
     step_s: int
-    counts: Array  # Of the flows that began in each column.
-    left_out: int  # Flows so far from the rest that they would squeeze it into one column.
+    counts: Array  # The number of flows that began in each column.
+    left_out: int  # The number of outlying flows, which would squeeze the rest into one column.
 
     @property
     def end_us(self) -> int:
         return self.first_us + len(self.counts) * self.step_s * SECOND_US
 
     def position(self, time_us: int) -> float:
-        """In columns from the left edge, and never beyond either edge."""
-        return float(
-            np.clip((time_us - self.first_us) / SECOND_US / self.step_s, 0, len(self.counts))
-        )
+        """Return the distance from the left edge in columns, clipped to the chart."""
+        column = (time_us - self.first_us) / SECOND_US / self.step_s
+        return float(np.clip(column, 0, len(self.counts)))
 
     @property
     def step(self) -> str:
@@ -39,9 +38,9 @@ class Chart:
 
 
 def build_chart(traffic: TrafficTotals, max_columns: int) -> Chart:
-    """Of traffic that has flows."""
+    """`traffic` must contain at least one flow."""
     times_s, counts = traffic.bins * traffic.step_s, traffic.counts
-    shares = [_STRAY_SHARE * traffic.flows, (1 - _STRAY_SHARE) * traffic.flows]
+    shares = [_OUTLIER_SHARE * traffic.flows, (1 - _OUTLIER_SHARE) * traffic.flows]
     early_s, late_s = times_s[np.cumsum(counts).searchsorted(shares)]
     margin_s = max(10 * (late_s - early_s), 86_400)
     is_near = (early_s - margin_s <= times_s) & (times_s <= late_s + margin_s)

@@ -1,4 +1,4 @@
-"""Flows and their features, as CSV or Parquet."""
+"""Export flows and their features as CSV, Parquet or a pandas frame."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -26,32 +26,23 @@ from nadscan.pipeline.result import ScanResult
 if TYPE_CHECKING:
     import pandas as pd
 
-
 _Columns = dict[str, pa.Array]
 
 _PROTOCOLS = pa.array([protocol_name(number) for number in range(NO_PROTOCOL)] + [None])
 _STATES = pa.array([state.name if state else None for state in State])
-
-
 _TABLE_ROWS = 1 << 18
 # A model file may name a class anything, and a spreadsheet must not take that for a formula.
 _UNSAFE = re.compile(r"^-|[^\w-]")
 
 
 def flow_table(flows: Flows) -> pa.Table:
-    identity = _identity(flows)
-    return pa.table(
-        {
-            "start": identity.pop("start"),
-            "duration": pa.array(flows["duration_s"], from_pandas=True),
-            **identity,
-            "state": _STATES.take(flows["state"]),
-            **{
-                name: pa.array(np.rint(flows[name]), from_pandas=True).cast(pa.uint64())
-                for name in COUNT_COLUMNS
-            },
-        }
-    )
+    ids = _id_columns(flows)
+    times = {"start": ids.pop("start"), "duration": pa.array(flows["duration_s"], from_pandas=True)}
+    counts = {
+        name: pa.array(np.rint(flows[name]), from_pandas=True).cast(pa.uint64())
+        for name in COUNT_COLUMNS
+    }
+    return pa.table(times | ids | {"state": _STATES.take(flows["state"])} | counts)
 
 
 def flow_tables(timeline: Timeline) -> Iterator[pa.Table]:
@@ -60,41 +51,41 @@ def flow_tables(timeline: Timeline) -> Iterator[pa.Table]:
 
 def feature_tables(timeline: Timeline, schema: str, workers: Workers = LOCAL) -> Iterator[pa.Table]:
     for flows, table in SCHEMAS[schema].tables(timeline, workers):
-        features = {name: _arrow(column) for name, column in table.columns.items()}
-        yield pa.table(_LAYOUTS[schema](_identity(flows), features))
+        features = {name: _to_arrow(column) for name, column in table.columns.items()}
+        yield pa.table(_LAYOUTS[schema](_id_columns(flows), features))
 
 
-def _kdd_layout(identity: _Columns, features: _Columns) -> _Columns:
-    unknown = pa.nulls(len(identity["start"]), pa.float32())
-    return identity | {name: features.get(name, unknown) for name in KDD_COLUMNS}
+def _kdd_layout(ids: _Columns, features: _Columns) -> _Columns:
+    unknown = pa.nulls(len(ids["start"]), pa.float32())
+    return ids | {name: features.get(name, unknown) for name in KDD_COLUMNS}
 
 
-def _nctu_layout(identity: _Columns, features: _Columns) -> _Columns:
-    seconds = pc.floor_temporal(identity["start"], unit="second").cast(pa.timestamp("s"))
+def _nctu_layout(ids: _Columns, features: _Columns) -> _Columns:
+    seconds = pc.floor_temporal(ids["start"], unit="second").cast(pa.timestamp("s"))
     return (
-        {"time": seconds, "src": identity["src_ip"], "dst": identity["dst_ip"]}
+        {"time": seconds, "src": ids["src_ip"], "dst": ids["dst_ip"]}
         | {name: features[name] for name in NCTU_SESSION}
         | {name: features[computed] for name, computed in NCTU_COMPUTED_NAMES.items()}
     )
 
 
-# From the columns that say which flow a row is of, and its features, to the columns written.
+# Each layout makes the output columns from those that identify the flow, and its features.
 _LAYOUTS: dict[str, Callable[[_Columns, _Columns], _Columns]] = {
-    "behaviour": lambda identity, features: identity | features | identity,
+    "behaviour": lambda ids, features: ids | features | ids,
     "kdd": _kdd_layout,
     "nctu": _nctu_layout,
 }
 
 
-def _arrow(column: Column) -> pa.Array:
+def _to_arrow(column: Column) -> pa.Array:
     if isinstance(column, Category):
-        words = pa.array(column.values, pa.string())
-        return words.take(pa.array(column.codes, mask=column.codes == NO_VALUE))
+        categories = pa.array(column.values, pa.string())
+        return categories.take(pa.array(column.codes, mask=column.codes == NO_VALUE))
     return pa.array(column, from_pandas=True)
 
 
 def tables_to_frame(tables: Iterable[pa.Table]) -> "pd.DataFrame":
-    """Whole numbers stay whole where some are unknown."""
+    """Join the tables into a frame. Integer columns stay integers even if values are missing."""
     import pandas as pd
 
     nullable = {pa.int32(): pd.Int32Dtype(), pa.uint64(): pd.Int64Dtype()}
@@ -117,8 +108,8 @@ def write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
 def write_csv(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
     # No cell is free text, so none needs quotes or could be taken for a formula.
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
-    for number, table in enumerate(tables):
-        if number == 0:
+    for index, table in enumerate(tables):
+        if index == 0:
             file.write(",".join(table.column_names).encode() + b"\n")
         if "start" in table.column_names:
             times = table["start"].cast(pa.timestamp("us")).cast("string")
@@ -127,27 +118,26 @@ def write_csv(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
         pyarrow.csv.write_csv(table, file, options)
 
 
-def _identity(flows: Flows) -> _Columns:
+def _id_columns(flows: Flows) -> _Columns:
     times = flows["start_us"]
     columns = {"start": pa.array(times, pa.timestamp("us", "UTC"), mask=times == NO_TIME)}
     for side in ("src", "dst"):
-        distinct, places = np.unique(packed_addresses(flows, side), return_inverse=True)
+        distinct, inverse = np.unique(packed_addresses(flows, side), return_inverse=True)
+        addresses = pa.array(map(address_text, distinct.tolist()), pa.string())
         ports = flows[f"{side}_port"]
-        columns[f"{side}_ip"] = pa.array(map(address_text, distinct.tolist()), pa.string()).take(
-            places
-        )
+        columns[f"{side}_ip"] = addresses.take(inverse)
         columns[f"{side}_port"] = pa.array(ports, mask=ports == NO_PORT)
     return columns | {"protocol": _PROTOCOLS.take(flows["protocol"])}
 
 
 def flagged_tables(result: ScanResult) -> Iterator[pa.Table]:
-    """In order of time, and as the input has them."""
+    """Yield the flows of all incidents in time order, with their values as the input has them."""
     parts = [incident.activity.members for incident in result.incidents]
     members = concat_rows(parts, MEMBER)
     order = np.argsort(members["index"])
     owners = np.repeat(np.arange(len(parts), dtype=np.int32), list(map(len, parts)))
-    names = pa.array([_UNSAFE.sub("_", one.class_name) for one in result.incidents], pa.string())
-    ids = pa.array([one.id for one in result.incidents], pa.string())
+    names = pa.array([_UNSAFE.sub("_", i.class_name) for i in result.incidents], pa.string())
+    ids = pa.array([i.id for i in result.incidents], pa.string())
     for first in range(0, max(len(order), 1), _TABLE_ROWS):
         rows = order[first : first + _TABLE_ROWS]
         flows = result.inputs.timeline.take(members["index"][rows])

@@ -1,11 +1,7 @@
-"""The names of the output formats, and their options. Quick to import, for `--help`."""
+"""Name the output formats and their options. This is quick to import, for `--help`."""
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    pass
 
 
 class Format(StrEnum):

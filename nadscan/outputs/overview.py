@@ -1,4 +1,4 @@
-"""The head of the report for a person: what was read, what was not, and what was found."""
+"""Write the overview at the top of a report: what was read, what was not, and what was found."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -16,32 +16,31 @@ _MAX_NAMED = 4
 
 
 def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
-    """Each line's label and text."""
-    reading, summary = result.inputs, summarise(result)
-    unit = result.unit
+    """Yield the label and the text of each line."""
+    inputs, summary, unit = result.inputs, summarise(result), result.unit
     if result.model:
         yield "Model", f"{result.model.name} (finds {', '.join(class_names(result.model.model))})"
 
-    read = [report for report in reading.reports if report.used]
-    read = read or reading.reports  # A live scan may have seen nothing yet.
+    read = [report for report in inputs.reports if report.used]
+    read = read or inputs.reports  # A live scan may have seen nothing yet.
     kinds = ", ".join(dict.fromkeys(report.kind or "empty" for report in read))
     name = read[0].name if len(read) == 1 else pluralise(len(read), "file")
-    packets = f"{pluralise(reading.packets, 'packet')}, " if reading.packets else ""
+    packets = f"{pluralise(inputs.packets, 'packet')}, " if inputs.packets else ""
     yield "Read", f"{name} ({kinds}): {packets}{pluralise(summary['flows'], unit)}"
     if result.traffic.flows:
         yield "Time", _span(result.traffic)
         if not is_dated(result.traffic.first_us):
             yield "", "times in 1970 count from the start of a recording that has no dates"
-    if reading.passed_over:
-        yield "Unread", reading.passed_over
+    if inputs.passed_over:
+        yield "Unread", inputs.passed_over
     yield from _caveats(summary)
     yield from (("Limited", text) for text in summary["blind_spots"])
     yield from _lag_lines(result.lag)
     yield from drift_notes(summary, unit)
-    if reading.problems:
-        yield "Warning", f"{pluralise(len(reading.problems), 'input')} could not be read in full"
+    if inputs.problems:
+        yield "Warning", f"{pluralise(len(inputs.problems), 'input')} could not be read in full"
     yield from _allowlist_lines(result, summary)
-    directions = Counter(one.activity.direction for one in result.incidents)
+    directions = Counter(incident.activity.direction for incident in result.incidents)
     if count := directions[Direction.UNKNOWN]:
         yield "Direction", f"unknown for {pluralise(count, 'incident')}; --home-net would tell"
     if count := directions[Direction.EXTERNAL]:
@@ -70,14 +69,12 @@ def _lag_lines(lag: Lag | None) -> Iterator[tuple[str, str]]:
 
 def _allowlist_lines(result: ScanResult, summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if summary["allowlist"]:
-        counts = ", ".join(
-            f"{n:,} {name}" for name, n in summary["suppressed_severities"].items() if n
-        )
+        severities = summary["suppressed_severities"]
+        counts = ", ".join(f"{count:,} {name}" for name, count in severities.items() if count)
         suppressed = f"{pluralise(summary['suppressed'], 'incident')} suppressed"
         yield "Allowlist", f"{suppressed} ({counts})" if counts else suppressed
-    used = sorted(
-        (one for one in summary["allowlist"] if one["hits"]), key=lambda one: -one["hits"]
-    )
+    used = [entry for entry in summary["allowlist"] if entry["hits"]]
+    used.sort(key=lambda entry: -entry["hits"])
     for entry in used[:MAX_ENTRIES_NAMED]:
         yield "", f"{pluralise(entry['hits'], 'flow')}: {entry['place']} ({entry['reason']})"
     if rest := [entry["hits"] for entry in used[MAX_ENTRIES_NAMED:]]:
@@ -108,16 +105,16 @@ def _caveats(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def drift_notes(figures: Mapping[str, Any], unit: str) -> Iterator[tuple[str, str]]:
-    """Each note's label and text, from `Drift.figures`."""
+    """Yield the label and the text of each note on drift. `figures` is from `Drift.figures`."""
     if lacking := figures["lacking_features"]:
         yield "Lacking", f"{list_briefly(lacking, _MAX_NAMED)}, so the model's second fit was used"
     if assumed := figures["assumed_features"]:
         yield "Assumed", f"normal values for the unknown {list_briefly(assumed, _MAX_NAMED)}"
     if figures["far_outside_training"]:
-        yield "Caution", far_outside(figures, unit)
+        yield "Caution", drift_warning(figures, unit)
 
 
-def far_outside(figures: Mapping[str, Any], unit: str) -> str:
+def drift_warning(figures: Mapping[str, Any], unit: str) -> str:
     return (
         f"{figures['unfamiliar_share']:.0%} of the {unit}s lie far outside what this model learnt "
         "from, so its verdicts are unreliable"

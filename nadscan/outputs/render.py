@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class LineFormat:
-    """One that gives each alert a line, and so can be written while a scan goes on."""
+    """A format with one line per alert, which can therefore be written while a scan runs."""
 
     line: Callable[["Alert"], str]
     header: str = ""

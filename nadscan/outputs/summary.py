@@ -1,4 +1,4 @@
-"""A scan's counts, as one JSON object."""
+"""Summarise a scan's counts as one JSON object."""
 
 import json
 from collections import Counter
@@ -14,20 +14,20 @@ from nadscan.pipeline.result import ScanResult
 
 
 def summarise(result: ScanResult) -> dict[str, Any]:
-    reading, traffic, counts = result.inputs, result.traffic, result.counts
+    inputs, traffic, counts = result.inputs, result.traffic, result.counts
     return {
         "version": __version__,
         "model": result.model and result.model.name,
         "model_sha256": result.model and result.model.sha256,
         "start": iso_time(traffic.first_us) if traffic.flows else None,
         "end": iso_time(traffic.end_us) if traffic.flows else None,
-        "packets": reading.packets,
+        "packets": inputs.packets,
         "flows": result.size,
         "tunnel_flows": traffic.tunnel_flows,
         "flows_with_unknown_reply": traffic.flows_with_unknown_reply,
         "flows_with_unknown_size": traffic.flows_with_unknown_size,
-        "blind_spots": sorted({report.blind_spot for report in reading.reports} - {""}),
-        "flows_ended_early": sum(report.ended_early for report in reading.reports),
+        "blind_spots": sorted({report.blind_spot for report in inputs.reports} - {""}),
+        "flows_ended_early": sum(report.ended_early for report in inputs.reports),
         "flagged_flows": counts.flagged_flows,
         "incidents": counts.reported.total(),
         "severities": _by_name(counts.reported),
@@ -35,10 +35,10 @@ def summarise(result: ScanResult) -> dict[str, Any]:
         "suppressed": counts.suppressed.total(),
         "suppressed_severities": _by_name(counts.suppressed),
         "allowlist": _entries(result),
-        "skipped": dict(reading.skipped),
+        "skipped": dict(inputs.skipped),
         **result.drift.figures(),
         "live": result.lag and asdict(result.lag),
-        "inputs": [_described(report) for report in reading.reports],
+        "inputs": [_input_summary(report) for report in inputs.reports],
     }
 
 
@@ -47,38 +47,32 @@ def _by_name(counts: Counter[Severity]) -> dict[str, int]:
 
 
 def idle_entries(result: ScanResult) -> dict[str, str]:
-    """The allowlist's entries that are "expired" and those that are "unused", in words."""
-    found: dict[str, list[str]] = {}
+    """Describe the allowlist's "expired" and "unused" entries, with one text for each state."""
+    by_state: dict[str, list[str]] = {}
     for entry, described in zip(result.site.allowlist, _entries(result), strict=True):
         if described["state"] != "used":
-            found.setdefault(described["state"], []).append(entry.label)
-    return {state: some_entries(labels) for state, labels in sorted(found.items())}
+            by_state.setdefault(described["state"], []).append(entry.label)
+    return {state: some_entries(labels) for state, labels in sorted(by_state.items())}
 
 
 def _entries(result: ScanResult) -> list[dict[str, Any]]:
-    last_us, described = result.traffic.last_start_us, []
-    for number, entry in enumerate(result.site.allowlist):
-        hits = result.counts.hits[number]
+    last_us, rows = result.traffic.last_start_us, []
+    for index, entry in enumerate(result.site.allowlist):
+        hits = result.counts.hits[index]
         state = "expired" if entry.has_expired(last_us) else "used" if hits else "unused"
-        described.append(
-            {"place": entry.location, "reason": entry.reason, "hits": hits, "state": state}
-        )
-    return described
+        rows.append({"place": entry.location, "reason": entry.reason, "hits": hits, "state": state})
+    return rows
 
 
-def _described(report: InputReport) -> dict[str, Any]:
+def _input_summary(report: InputReport) -> dict[str, Any]:
     return {
         "name": report.name,
         "kind": report.kind,
         "passed_over": report.passed_over,
         "problems": report.problems,
         "damage": [
-            {
-                "reason": damage.reason,
-                "count": damage.count,
-                "first": report.describe_position(damage),
-            }
-            for damage in report.damages
+            {"reason": d.reason, "count": d.count, "first": report.describe_position(d)}
+            for d in report.damages
         ],
     }
 

@@ -1,4 +1,4 @@
-"""Ways to find an incident in other tools: a Wireshark filter, and Community IDs."""
+"""Make a Wireshark filter and Community IDs, to find an incident in other tools."""
 
 import base64
 import hashlib
@@ -12,18 +12,16 @@ from nadscan.incidents.endpoints import location
 from nadscan.incidents.incident import Incident
 
 _LAYERS = {TCP: "tcp", UDP: "udp", SCTP: "sctp", ICMP: "icmp", ICMPV6: "icmpv6"}
-
-
 _WITH_PORTS = (ICMP, ICMPV6, SCTP, TCP, UDP)
 
 
 def wireshark_filter(incident: Incident) -> str:
-    """A display filter that shows all of the incident's packets, and little else."""
+    """Return a display filter that shows all of the incident's packets, and little else."""
     activity, kind, terms = incident.activity, incident.kind, []
     for side in ("sources", "targets"):
         hosts = activity.tallies[side]
-        if where := location(hosts):
-            terms.append(f"{'ipv6' if ':' in where else 'ip'}.addr == {where}")
+        if address := location(hosts):
+            terms.append(f"{'ipv6' if ':' in address else 'ip'}.addr == {address}")
     protocols = activity.tallies["protocols"].values.tolist()
     if len(protocols) == 1 and protocols[0] in _LAYERS:
         layer, ports = _LAYERS[protocols[0]], activity.ports(kind.port_side)
@@ -36,18 +34,14 @@ def wireshark_filter(incident: Incident) -> str:
 
 
 def community_ids(flows: Flows) -> list[str | None]:
-    """None for a flow whose protocol or ports the input did not give."""
+    """Return each flow's Community ID, or None if its protocol or ports are unknown."""
     sources, targets = (packed_addresses(flows, side).tolist() for side in ("src", "dst"))
-    skips = 12 * (is_ipv4(flows, "src") & is_ipv4(flows, "dst"))
+    offsets = 12 * (is_ipv4(flows, "src") & is_ipv4(flows, "dst"))
+    fields = flows[["protocol", "src_port", "dst_port"]].tolist()
+    rows = zip(sources, targets, offsets, fields, strict=True)
     return [
-        _community_id(protocol, (source[skip:], src_port), (target[skip:], dst_port))
-        for source, target, skip, (protocol, src_port, dst_port) in zip(
-            sources,
-            targets,
-            skips,
-            flows[["protocol", "src_port", "dst_port"]].tolist(),
-            strict=True,
-        )
+        _community_id(protocol, (source[offset:], src_port), (target[offset:], dst_port))
+        for source, target, offset, (protocol, src_port, dst_port) in rows
     ]
 
 

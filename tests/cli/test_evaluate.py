@@ -3,19 +3,19 @@ import json
 import pytest
 
 from tests.helpers import EXAMPLE_CSV, nadscan, nadscan_process, saved
-from tests.kdd_rows import HEADER, STRANGER, kdd_rows, kdd_text
+from tests.kdd_rows import HEADER, OUTLIER, kdd_rows, kdd_text
 
 
 @pytest.fixture
 def evaluate(kdd_model, kdd_folder):
     def run(*algorithms, options=(), data=kdd_folder):
-        models = [word for one in algorithms for word in ("--model", kdd_model(one))]
+        models = [arg for name in algorithms for arg in ("--model", kdd_model(name))]
         return nadscan("evaluate", *models, "--dataset", "nslkdd", "--data", data, *options).stdout
 
     return run
 
 
-def test_the_guard_finds_the_attack_type_that_the_trees_never_saw(evaluate):
+def test_the_novelty_detector_finds_an_attack_type_that_the_trees_never_saw(evaluate):
     hybrid, greedy = json.loads(evaluate("hybrid", "greedy", options=["--format", "json"]))[
         "models"
     ]
@@ -38,7 +38,7 @@ def test_one_model_gets_its_details_and_several_get_one_table(evaluate):
     assert (greedy.split()[1], knn.split()[8:10]) == ("0.950", ["-", "-"])
 
 
-def test_a_cost_matrix_from_a_file(evaluate, tmp_path):
+def test_a_cost_matrix_is_read_from_a_file_and_must_be_complete(evaluate, tmp_path):
     rows = [f"{name},{9 * (name == 'dos')},0,0,0,0" for name in ("normal", "dos", "probe", "r2l")]
     lines = [",normal,dos,probe,r2l,u2r", *rows, "u2r,0,0,0,0,0"]
     options = ["--cost-matrix", saved(tmp_path, "\n".join(lines)), "--format", "json"]
@@ -48,21 +48,21 @@ def test_a_cost_matrix_from_a_file(evaluate, tmp_path):
         evaluate("greedy", options=options)
 
 
-def test_training_rows_are_not_passed_off_as_a_test_however_they_are_saved(evaluate, tmp_path):
-    some = saved(tmp_path, kdd_text([HEADER, *kdd_rows(1500)[:300]], ";"))
-    assert "learnt from this data" in evaluate("knn", data=some)
+def test_training_rows_are_recognised_in_another_file_format(evaluate, tmp_path):
+    subset = saved(tmp_path, kdd_text([HEADER, *kdd_rows(1500)[:300]], ";"))
+    assert "learnt from this data" in evaluate("knn", data=subset)
     assert "Caution" not in evaluate("knn")
 
 
 def test_figures_that_the_rows_cannot_give_are_left_out(evaluate, tmp_path):
-    coarse = saved(tmp_path, kdd_text(kdd_rows(20, 3, "anomaly", **STRANGER)))
+    coarse = saved(tmp_path, kdd_text(kdd_rows(20, 3, "anomaly", **OUTLIER)))
     details = evaluate("hybrid", data=coarse, options=["--plots", tmp_path])
     assert "recall 1.000, F1 1.000, false alarms -\n" in details
     assert "attack types" not in details
     assert "Caution    100% of the rows lie far outside" in details
 
 
-def test_plots(evaluate, tmp_path):
+def test_every_plot_is_drawn_with_data(evaluate, tmp_path):
     from matplotlib.image import imread
 
     evaluate("hybrid", "knn", options=["--plots", tmp_path / "new"])
@@ -85,7 +85,7 @@ def test_any_model_can_be_measured_on_simulated_attacks(tmp_path):
     assert traffic["false_alarm_rate"] < 0.02 < 0.2 < nslkdd["false_alarm_rate"]
 
 
-def test_a_model_that_the_data_cannot_feed_is_refused(kdd_folder):
+def test_a_model_whose_features_the_data_lacks_is_refused(kdd_folder):
     command = ("evaluate", "--model", "traffic", "--dataset", "nslkdd", "--data", kdd_folder)
     result = nadscan_process(*command, text=True)
     assert (result.returncode, result.stdout) == (3, "")

@@ -7,24 +7,24 @@ from nadscan.features import behaviour
 from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, nadscan, read, saved
 
 
-def alerts_to_frame(source):
+def read_flow_csv(source):
     frame = pd.read_csv(source)
     return frame.assign(start=pd.to_datetime(frame["start"], utc=True))
 
 
-def test_the_example_capture_gives_the_flows_that_were_planned():
+def test_the_example_capture_gives_the_flows_of_the_example_csv():
     exported = io.StringIO(nadscan("flows", EXAMPLE_PCAP).stdout)
-    pd.testing.assert_frame_equal(alerts_to_frame(exported), alerts_to_frame(EXAMPLE_CSV))
+    pd.testing.assert_frame_equal(read_flow_csv(exported), read_flow_csv(EXAMPLE_CSV))
 
 
 def test_parquet_holds_the_same_flows(tmp_path):
     nadscan("flows", EXAMPLE_PCAP, "--output", tmp_path / "flows.parquet")
     found = pd.read_parquet(tmp_path / "flows.parquet")
-    pd.testing.assert_frame_equal(found, alerts_to_frame(EXAMPLE_CSV), check_dtype=False)
+    pd.testing.assert_frame_equal(found, read_flow_csv(EXAMPLE_CSV), check_dtype=False)
 
 
 def test_exported_features_are_the_ones_that_the_model_reads():
-    frame = alerts_to_frame(
+    frame = read_flow_csv(
         io.StringIO(nadscan("flows", EXAMPLE_CSV, "--schema", "behaviour").stdout)
     )
     assert list(frame) == [

@@ -1,4 +1,4 @@
-"""Training and scanning in the NCTU layout. All of this traffic is simulated."""
+"""Test training and scanning in the NCTU layout. All of this traffic is simulated."""
 
 import json
 
@@ -67,7 +67,7 @@ def test_the_split_is_by_time_whatever_the_order_of_the_rows(log, tmp_path):
     assert sorted(held_out.table.columns["cnt_serv_dst_slow"][is_nmap]) == sorted(expected)
 
 
-def test_pre_sampling_and_validation(trained):
+def test_only_the_training_rows_are_sampled(trained):
     card = read_model(trained).card
     assert card["training_rows"] == 2000
     for fit in card["fits"]:
@@ -77,7 +77,7 @@ def test_pre_sampling_and_validation(trained):
 
 def test_evaluation_leaves_out_the_rows_that_were_learnt(trained, log, tmp_path):
     def evaluated(*paths):
-        options = [word for path in paths for word in ("--data", path)]
+        options = [arg for path in paths for arg in ("--data", path)]
         options += ("--dataset", "nctu", "--format", "json")
         return json.loads(nadscan("evaluate", "--model", trained, *options).stdout)
 
@@ -110,7 +110,7 @@ def test_a_row_from_a_service_port_keeps_its_sides(log, tmp_path):
     assert columns(flows, "src_ip src_port src_bytes dst_bytes") == ["192.0.2.1 53 0 99"]
 
 
-def test_scanning_files_in_the_layout_and_plain_logs(trained, log, tmp_path):
+def test_attacks_are_found_in_nctu_files_and_in_plain_logs(trained, log, tmp_path):
     frame = pd.read_csv(log).drop(columns="label")
     frame.to_csv(tmp_path / "unlabelled", index=False)
     frame.iloc[:, :9].to_csv(tmp_path / "plain", index=False)

@@ -1,4 +1,4 @@
-"""Results replace earlier results, and never recorded traffic."""
+"""Check that results replace earlier results, but never recorded traffic."""
 
 import gzip
 
@@ -16,10 +16,10 @@ TRAFFIC = {
 
 
 @pytest.mark.parametrize("kind", TRAFFIC)
-@pytest.mark.parametrize("slip", ["scan -o", "scan --summary", "scan --flagged", "flows -o"])
-def test_a_forgotten_name_costs_no_traffic(tmp_path, slip, kind):
+@pytest.mark.parametrize("command", ["scan -o", "scan --summary", "scan --flagged", "flows -o"])
+def test_a_forgotten_output_name_does_not_overwrite_traffic(tmp_path, command, kind):
     first = saved(tmp_path, TRAFFIC[kind])
-    result = nadscan(*slip.split(), first, EXAMPLE_CSV)
+    result = nadscan(*command.split(), first, EXAMPLE_CSV)
     assert (result.exit_code, first.read_bytes()) == (2, TRAFFIC[kind])
     assert "holds traffic" in result.stderr
 
@@ -40,7 +40,7 @@ def test_a_rerun_replaces_its_own_file(tmp_path, command):
 @pytest.mark.parametrize(
     ("name", "form"), [("a.HTML", "html"), ("a.jsonl", "json"), ("a", "table")]
 )
-def test_the_outputs_ending_chooses_the_format(tmp_path, name, form):
+def test_the_output_extension_chooses_the_format(tmp_path, name, form):
     nadscan("scan", EXAMPLE_CSV, "-o", tmp_path / name)
     nadscan("scan", EXAMPLE_CSV, "-o", tmp_path / "other.csv", "--format", form)
     assert (tmp_path / name).read_text() == (tmp_path / "other.csv").read_text()
@@ -55,7 +55,7 @@ def test_the_outputs_ending_chooses_the_format(tmp_path, name, form):
         "train --dataset traffic --output x.csv --data",
     ],
 )
-def test_a_name_that_promises_another_format_is_refused(tmp_path, monkeypatch, command):
+def test_the_extension_of_another_format_is_refused(tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
     result = nadscan(*command.split(), EXAMPLE_CSV)
     assert (result.exit_code, [*tmp_path.iterdir()]) == (2, [])
@@ -63,7 +63,7 @@ def test_a_name_that_promises_another_format_is_refused(tmp_path, monkeypatch, c
 
 
 @pytest.mark.parametrize("name", ["alerts.log", "report.txt", "report.2027-01-02"])
-def test_a_name_that_promises_nothing_is_written(tmp_path, name):
+def test_an_unknown_extension_is_accepted(tmp_path, name):
     assert nadscan("scan", EXAMPLE_CSV, "-o", tmp_path / name).exit_code == 0
     assert "flood" in (tmp_path / name).read_text()
 

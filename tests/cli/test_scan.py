@@ -37,8 +37,8 @@ def test_the_examples_show_their_attacks_and_nothing_else(example, tmp_path):
     assert summary["packets"] == (5145 if example == EXAMPLE_PCAP else None)
 
 
-def test_row_order_and_rotation_change_no_byte(tmp_path):
-    # Whole seconds, so that many rows tie.
+def test_row_order_and_rotation_do_not_change_the_output(tmp_path):
+    # Truncate to whole seconds, so that many rows tie.
     rows = [row[:19] + row[26:] for row in ROWS]
     expected = as_json(saved(tmp_path, "\n".join([HEADER, *rows]))).stdout
     random.Random(0).shuffle(rows)
@@ -49,14 +49,14 @@ def test_row_order_and_rotation_change_no_byte(tmp_path):
     assert as_json(tmp_path / "logs", tmp_path / "logs/a").stdout == expected
 
 
-def test_the_number_of_cores_changes_no_byte(monkeypatch):
+def test_the_number_of_cores_does_not_change_the_output(monkeypatch):
     monkeypatch.setattr("nadscan.model.model._BLOCK_ROWS", 100)
     assert (
         as_json(EXAMPLE_CSV, "--jobs", 1).stdout == as_json(EXAMPLE_CSV, "--jobs", 5).stdout != ""
     )
 
 
-def test_a_log_with_the_fewest_columns_still_shows_the_scans(tmp_path):
+def test_a_log_with_minimal_columns_still_shows_the_scans(tmp_path):
     cells = [row.split(",") for row in [HEADER, *ROWS]]
     log = "\n".join(",".join([row[0][:19], *row[2:7]]) for row in cells)
     found = outline(as_json(saved(tmp_path, log)).stdout)
@@ -68,12 +68,12 @@ def test_a_log_with_the_fewest_columns_still_shows_the_scans(tmp_path):
 
 
 @pytest.mark.parametrize("example", [EXAMPLE_CSV, EXAMPLE_PCAP], ids=["csv", "pcap"])
-def test_a_compressed_pipe(example):
+def test_compressed_input_is_read_from_a_pipe(example):
     piped = nadscan_process("scan", "-", "--format=json", input=gzip.compress(example.read_bytes()))
     assert outline(piped.stdout) == EXAMPLE_INCIDENTS
 
 
-def test_a_cut_capture_is_scanned_up_to_the_cut(tmp_path):
+def test_a_truncated_capture_is_scanned_up_to_the_cut(tmp_path):
     cut = saved(tmp_path, EXAMPLE_PCAP.read_bytes()[:200_003])
     result = as_json(cut)
     assert EXAMPLE_INCIDENTS[1] in outline(result.stdout)
@@ -149,7 +149,7 @@ def test_an_input_is_never_overwritten(tmp_path, option):
     assert log.read_bytes() == EXAMPLE_CSV.read_bytes()
 
 
-def test_a_summary_to_standard_error_keeps_the_log_behind_it(tmp_path):
+def test_a_summary_to_redirected_standard_error_is_appended(tmp_path):
     log = saved(tmp_path, "earlier lines\n")
     with log.open("a") as file:
         nadscan_process("scan", EXAMPLE_PCAP, "--summary", "/dev/stderr", stderr=file)
@@ -164,7 +164,7 @@ def test_a_file_that_cannot_be_written_is_named(tmp_path, option):
 
 
 @pytest.mark.parametrize("command", ["scan", "flows"])
-def test_a_reader_that_leaves_early_is_no_error(command):
+def test_a_closed_output_pipe_is_not_an_error(command):
     reader, writer = os.pipe()
     os.close(reader)
     result = nadscan_process(command, EXAMPLE_PCAP, stdout=writer)
@@ -172,7 +172,7 @@ def test_a_reader_that_leaves_early_is_no_error(command):
     assert (result.returncode, result.stderr) == (0, b"")
 
 
-def test_a_full_disk_is_named():
+def test_a_full_disk_is_reported():
     with Path("/dev/full").open("w") as full:
         result = nadscan_process("scan", EXAMPLE_PCAP, stdout=full, text=True)
     message = "nadscan: standard output cannot be written: No space left on device\n"

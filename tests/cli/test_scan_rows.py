@@ -1,4 +1,4 @@
-"""Scanning with the papers' models: KDD rows, and raw traffic."""
+"""Test scanning KDD rows and raw traffic with the papers' models."""
 
 import json
 import os
@@ -8,7 +8,7 @@ import pytest
 from nadscan.core.dataset_columns import KDD_CONTENT
 from nadscan.learning.names import Algorithm
 from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, NOON, events, nadscan, saved
-from tests.kdd_rows import HEADER, KINDS, STRANGER, kdd_rows, kdd_text
+from tests.kdd_rows import HEADER, KINDS, OUTLIER, kdd_rows, kdd_text
 
 NORMAL, NEPTUNE, SATAN = (
     kdd_rows(1, label=name, src_bytes=400, dst_bytes=400)[0] for name in list(KINDS)[:3]
@@ -21,13 +21,13 @@ def scanned(folder, *arguments):
     return result, json.loads((folder / "summary").read_text())
 
 
-def test_rows_are_reported_by_class_service_and_number(kdd_model, tmp_path):
+def test_rows_are_reported_by_class_and_service_with_their_row_numbers(kdd_model, tmp_path):
     path = saved(tmp_path, kdd_text([HEADER, *ROWS]))
     os.utime(path, (NOON, NOON))
     result, summary = scanned(tmp_path, path, "--model", kdd_model("greedy"), "--fail-on", "low")
     assert [
-        (one["rule"]["id"], one["nadscan"]["service"], one["nadscan"]["rows"], one["@timestamp"])
-        for one in events(result.stdout)
+        (e["rule"]["id"], e["nadscan"]["service"], e["nadscan"]["rows"], e["@timestamp"])
+        for e in events(result.stdout)
     ] == [
         ("dos", "private", [2, 5], "2025-03-04T12:00:00.000000Z"),
         ("probe", "other", [4], "2025-03-04T12:00:00.000000Z"),
@@ -47,8 +47,8 @@ def test_rows_on_a_pipe_get_the_nslkdd_model():
     assert nadscan("scan", "-", input=kdd_text(ROWS)).stdout.startswith("Model      nslkdd ")
 
 
-def test_a_service_stays_text(tmp_path):
-    rows = kdd_rows(3, label="normal", **STRANGER, service="\x1b[31m[bold]x")
+def test_escapes_and_markup_in_a_service_are_not_interpreted(tmp_path):
+    rows = kdd_rows(3, label="normal", **OUTLIER, service="\x1b[31m[bold]x")
     output = nadscan("scan", saved(tmp_path, kdd_text(rows))).stdout
     assert ("\x1b" in output, "\\x1b[31m[bold]x" in output) == (False, True)
 
@@ -57,7 +57,7 @@ def test_a_service_stays_text(tmp_path):
     ("arguments", "status"),
     [(["scan", "--model", "traffic"], 3), (["scan", EXAMPLE_CSV], 4), (["flows"], 3)],
 )
-def test_rows_are_refused_by_name_where_flows_are_needed(tmp_path, arguments, status):
+def test_kdd_rows_are_refused_where_flows_are_needed(tmp_path, arguments, status):
     result = nadscan(*arguments, saved(tmp_path, kdd_text(ROWS)))
     assert result.exit_code == status
     assert "it holds KDD features, not flows" in result.stderr
@@ -65,17 +65,17 @@ def test_rows_are_refused_by_name_where_flows_are_needed(tmp_path, arguments, st
 
 @pytest.mark.parametrize("column", ["duration", "service"])
 def test_a_missing_column_is_named(tmp_path, column):
-    at = HEADER.index(column)
-    content = kdd_text(row[:at] + row[at + 1 :] for row in [HEADER, *ROWS])
+    index = HEADER.index(column)
+    content = kdd_text(row[:index] + row[index + 1 :] for row in [HEADER, *ROWS])
     result = nadscan("scan", saved(tmp_path, content))
     assert (result.exit_code, result.stderr.endswith(f"not available: {column}\n")) == (3, True)
 
 
 def test_exported_features_get_the_verdicts_of_their_traffic(tmp_path):
     nadscan("flows", EXAMPLE_PCAP, "--schema", "kdd", "--output", tmp_path / "rows.csv")
-    _, of_rows = scanned(tmp_path, tmp_path / "rows.csv")
-    _, of_traffic = scanned(tmp_path, EXAMPLE_PCAP, "--model", "nslkdd")
-    assert of_rows["flagged_flows"] == of_traffic["flagged_flows"] < of_rows["flows"]
+    _, from_rows = scanned(tmp_path, tmp_path / "rows.csv")
+    _, from_traffic = scanned(tmp_path, EXAMPLE_PCAP, "--model", "nslkdd")
+    assert from_rows["flagged_flows"] == from_traffic["flagged_flows"] < from_rows["flows"]
 
 
 @pytest.mark.parametrize("algorithm", Algorithm)
@@ -95,8 +95,8 @@ def test_the_summary_says_when_the_input_is_far_from_what_was_learnt(
     result, summary = scanned(tmp_path, kdd_folder / "KDDTest+.txt", *model)
     assert (summary["far_outside_training"], result.stderr) == (False, "")
 
-    strange = saved(tmp_path, kdd_text(kdd_rows(40, label="normal", **STRANGER)))
-    result, summary = scanned(tmp_path, strange, *model)
+    outliers = saved(tmp_path, kdd_text(kdd_rows(40, label="normal", **OUTLIER)))
+    result, summary = scanned(tmp_path, outliers, *model)
     assert (summary["far_outside_training"], summary["unfamiliar_share"]) == (True, 1)
     assert "100% of the rows lie far outside" in result.stderr
-    assert "Caution    100% of the rows lie far outside" in nadscan("scan", strange, *model).stdout
+    assert "Caution    100% of the rows lie far outside" in nadscan("scan", outliers, *model).stdout

@@ -1,4 +1,4 @@
-"""The options by which an operator fits a scan to their site, and follows it up."""
+"""Test the options that adapt a scan to a site, and those for following up incidents."""
 
 import json
 
@@ -29,7 +29,7 @@ def scanned(path, *options):
     return nadscan("scan", path, "--format", "json", *options).stdout
 
 
-def test_the_summary_accounts_for_every_entry(tmp_path):
+def test_the_summary_reports_on_every_allowlist_entry(tmp_path):
     options = ("--allowlist", saved(tmp_path, ALLOWLIST), "--summary", tmp_path / "summary")
     assert outline(scanned(EXAMPLE_CSV, *options)) == [EXAMPLE_INCIDENTS[n] for n in (0, 2, 3)]
     summary = json.loads(options[-1].read_text())
@@ -55,13 +55,13 @@ def test_the_summary_accounts_for_every_entry(tmp_path):
     ],
     ids=lambda path: path.name,
 )
-def test_a_ready_entry_silences_its_incident_and_no_other(tmp_path, path):
+def test_a_generated_entry_suppresses_its_incident_and_no_other(tmp_path, path):
     ids = [event["event"]["id"] for event in events(scanned(path))]
     assert ids
-    for one in ids:
-        entry = saved(tmp_path, nadscan("scan", path, "--allow-entry", one[:8]).stdout)
-        left = [event["event"]["id"] for event in events(scanned(path, "--allowlist", entry))]
-        assert left == [other for other in ids if other != one]
+    for incident_id in ids:
+        entry = saved(tmp_path, nadscan("scan", path, "--allow-entry", incident_id[:8]).stdout)
+        remaining = [event["event"]["id"] for event in events(scanned(path, "--allowlist", entry))]
+        assert remaining == [other for other in ids if other != incident_id]
 
 
 def test_an_entry_that_allows_any_source_says_so(tmp_path):
@@ -82,13 +82,13 @@ def test_an_entry_that_allows_any_source_says_so(tmp_path):
         (("--allowlist", "same", "--flagged", "same"), "already reads or writes"),
     ],
 )
-def test_wrong_usage(options, cause):
+def test_wrong_usage_exits_with_2_and_gives_the_cause(options, cause):
     result = nadscan("scan", EXAMPLE_CSV, *options, env={"COLUMNS": "200"})
     assert (result.exit_code, result.stdout) == (2, "")
     assert cause in result.stderr
 
 
-def test_rows_without_addresses_are_not_passed_off_as_allowlisted(tmp_path):
+def test_an_allowlist_is_refused_for_rows_without_addresses(tmp_path):
     result = nadscan("scan", "-", "--allowlist", saved(tmp_path, ""), input=kdd_text(kdd_rows(20)))
     assert result.exit_code == 2
     assert "--allowlist needs addresses" in result.stderr

@@ -58,7 +58,7 @@ def test_a_failed_training_leaves_nothing_behind(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_nslkdd_needs_no_other_argument_and_names_commands_that_work(
+def test_nslkdd_needs_no_other_argument_and_suggests_commands_that_work(
     kdd_folder, kdd_model, tmp_path
 ):
     shutil.copytree(kdd_folder, tmp_path / "data/nslkdd")
@@ -71,7 +71,7 @@ def test_nslkdd_needs_no_other_argument_and_names_commands_that_work(
         assert followed.stdout.startswith("Model      nslkdd-hybrid.nadscan")
 
 
-def test_ctrl_c_amid_the_fits_ends_quietly_and_leaves_nothing(kdd_folder, tmp_path):
+def test_ctrl_c_during_fitting_ends_quietly_and_leaves_nothing(kdd_folder, tmp_path):
     command = [
         sys.executable,
         "-m",

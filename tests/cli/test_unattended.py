@@ -1,4 +1,4 @@
-"""What cron, pipes and shells rely on."""
+"""Test the behaviour that cron, pipes and shells rely on."""
 
 import json
 import os
@@ -21,7 +21,7 @@ from tests.helpers import (
 )
 
 
-def test_incidents_below_the_least_severity_are_only_counted(tmp_path):
+def test_incidents_below_min_severity_are_only_counted(tmp_path):
     options = ("--min-severity", "HIGH", "--summary", tmp_path / "summary")
     assert (
         outline(nadscan("scan", EXAMPLE_CSV, "--format=json", *options).stdout)
@@ -35,7 +35,7 @@ def test_incidents_below_the_least_severity_are_only_counted(tmp_path):
     ]
 
 
-def test_fail_on_sees_what_the_least_severity_hides():
+def test_fail_on_counts_incidents_below_min_severity():
     result = nadscan("scan", EXAMPLE_CSV, "--min-severity", "critical", "--fail-on", "high")
     assert (result.exit_code, "none; 4 below --min-severity" in result.stdout) == (1, True)
 
@@ -61,10 +61,7 @@ def test_options_come_from_the_environment_and_the_command_line_wins(tmp_path):
     }
     assert nadscan("scan", EXAMPLE_CSV, env=environment).exit_code == 1
     written = (tmp_path / "results").read_text()
-    assert [row[0] for row in outline(written)] == [
-        "flood",
-        "host-sweep",
-    ]  # The sweep is from inside.
+    assert [row[0] for row in outline(written)] == ["flood", "host-sweep"]  # An inside sweep.
     assert (
         nadscan("scan", EXAMPLE_CSV, "-o", "-", "--format=cef", env=environment).stdout[:6]
         == "CEF:0|"
@@ -90,16 +87,16 @@ def test_a_terminal_gets_colour_unless_told_otherwise(no_color, has_escapes):
 )
 def test_bash_completes(typed, offered):
     words = f"nadscan {typed}"
-    asking = {
+    request = {
         "_NADSCAN_COMPLETE": "complete_bash",
         "COMP_WORDS": words,
         "COMP_CWORD": str(words.count(" ")),
     }
-    assert nadscan_process(env=os.environ | asking, text=True).stdout.split() == offered
+    assert nadscan_process(env=os.environ | request, text=True).stdout.split() == offered
 
 
 @pytest.mark.parametrize("arguments", [["--version"], ["--help"], ["scan", "--help"]])
-def test_help_waits_for_no_heavy_library(arguments):
+def test_help_imports_no_heavy_library(arguments):
     result = nadscan_process(
         *arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, text=True
     )
@@ -108,13 +105,13 @@ def test_help_waits_for_no_heavy_library(arguments):
     assert "Examples:" in result.stdout or result.stdout.startswith("nadscan 0.")
 
 
-def test_a_disk_that_fills_leaves_the_old_results_and_no_draft(tmp_path):
-    nadscan("scan", EXAMPLE_PCAP)  # So that no compiled code is left to be cached.
+def test_a_full_disk_leaves_the_old_results_and_no_temporary_file(tmp_path):
+    nadscan("scan", EXAMPLE_PCAP)  # Fill Numba's cache before the size limit applies.
     results = saved(tmp_path, "earlier results")
     result = nadscan_process(
         *("scan", EXAMPLE_PCAP, "--format", "html", "--output", results),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000)),
-        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},  # Python would leave it cut short.
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},  # Python would truncate a .pyc.
         text=True,
     )
     assert (result.returncode, result.stderr) == (
@@ -140,7 +137,7 @@ def in_shell(redirection, *arguments):
 
 
 @pytest.mark.parametrize("redirection", ["2>/dev/full", "2>&-", "<&- >&- 2>&-"])
-def test_messages_that_cannot_be_written_cost_no_results(tmp_path, redirection):
+def test_results_are_written_even_if_messages_cannot_be(tmp_path, redirection):
     results, summary = tmp_path / "results.json", tmp_path / "summary"
     run = in_shell(redirection, "scan", EXAMPLE_CSV, "missing", "-o", results, "--summary", summary)
     assert (run.returncode, outline(results.read_text())) == (4, EXAMPLE_INCIDENTS)
@@ -189,6 +186,6 @@ def test_a_long_allowlist_takes_a_few_lines_of_the_report(tmp_path):
         ([], {"NADSCAN_FORMAT": "xml"}, True),
     ],
 )
-def test_a_variable_is_blamed_only_for_its_own_value(options, environment, is_blamed):
+def test_an_error_names_a_variable_only_if_the_value_came_from_it(options, environment, is_blamed):
     result = nadscan("scan", EXAMPLE_CSV, *options, env=environment)
     assert (result.exit_code, "NADSCAN_" in result.stderr) == (2, is_blamed)

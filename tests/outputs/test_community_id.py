@@ -14,7 +14,7 @@ def published(data):
     return json.loads((data / "captures/community-id/baseline_deflt.json").read_text())
 
 
-def test_the_published_tuples(published):
+def test_ids_match_the_published_tuples(published):
     assert len(published) > 20
     for row in published:
         ports = [NO_PORT if row[side] is None else row[side] for side in ("sport", "dport")]
@@ -23,7 +23,7 @@ def test_the_published_tuples(published):
         assert community_ids(flows) == [row["communityid"]], row
 
 
-def test_the_published_captures(data, published):
+def test_ids_match_the_published_captures(data, published):
     flows = read(data / "captures/community-id/combined.pcap.gz").flows
     assert set(community_ids(flows)) == {row["communityid"] for row in published}
 
@@ -35,6 +35,6 @@ def test_tshark_agrees(needs_programs):
     assert set(community_ids(read(EXAMPLE_PCAP).flows)) == set(printed.stdout.decode().split())
 
 
-@pytest.mark.parametrize("lack", [{"src_port": NO_PORT}, {"protocol": NO_PROTOCOL}])
-def test_a_flow_that_is_not_fully_known_has_none(lack):
-    assert community_ids(make_flows([0], **lack)) == [None]
+@pytest.mark.parametrize("unknown", [{"src_port": NO_PORT}, {"protocol": NO_PROTOCOL}])
+def test_a_flow_with_an_unknown_port_or_protocol_has_no_id(unknown):
+    assert community_ids(make_flows([0], **unknown)) == [None]

@@ -43,9 +43,9 @@ def test_every_field_is_in_the_schema_with_its_type(data):
             seen.add(name)
             if not name.startswith("nadscan."):
                 assert isinstance(value, list) == (schema[name]["Normalization"] == "array"), name
-                for one in value if isinstance(value, list) else [value]:
-                    assert IS_OF_TYPE[schema[name]["Type"]](one), name
-                    assert one in allowed.get(name, [one]), name
+                for item in value if isinstance(value, list) else [value]:
+                    assert IS_OF_TYPE[schema[name]["Type"]](item), name
+                    assert item in allowed.get(name, [item]), name
     rare = (
         "network.community_id",
         "source.port",
@@ -77,20 +77,20 @@ def test_a_line_suits_every_collector(line_of):
     ],
 )
 def test_a_scans_technique_depends_on_where_it_comes_from(home, techniques):
-    found = sorted(api.scan(EXAMPLE_CSV, home_net=home).incidents, key=lambda one: -one.flows)
-    assert [one.technique.narrowest.id for one in found] == techniques
+    found = sorted(api.scan(EXAMPLE_CSV, home_net=home).incidents, key=lambda alert: -alert.flows)
+    assert [alert.technique.narrowest.id for alert in found] == techniques
 
 
 @pytest.mark.parametrize(
     ("scene", "technique"),
     [("spoofed-syn-flood", "T1499.001"), ("smurf", "T1498.002"), ("ssh-guessing", "T1110.001")],
 )
-def test_the_techniques_of_real_tools(scene, technique):
+def test_recordings_of_real_tools_get_the_right_technique(scene, technique):
     (found,) = api.scan(ROOT / f"tests/recordings/{scene}.pcap.gz").incidents
     assert found.technique.narrowest.id == technique
 
 
-def test_a_flood_of_datagrams_exhausts_the_network_and_not_the_host():
+def test_a_udp_flood_is_a_network_denial_of_service():
     flows = make_flows(range(300), protocol=17, state=State.S0, dst_packets=0, label=FLOOD)
     (incident,) = incidents_of(flows)
     assert techniques.of_flood(incident.activity).narrowest.id == "T1498.001"
@@ -108,7 +108,7 @@ def test_risk_scores_keep_within_elastics_band_for_the_severity():
     assert risks == [1, 21, 22, 47, 48, 73, 74, 99]
 
 
-def test_a_port_scans_event(example_events):
+def test_a_port_scan_event_has_the_expected_fields(example_events):
     event = example_events[1]
     assert next(iter(event)) == "@timestamp"
     assert event["message"] == (

@@ -1,4 +1,4 @@
-"""The eve, cef and csv formats, and what holds for all of them."""
+"""Test the eve, cef and csv formats, and the properties that all formats share."""
 
 import csv
 import io
@@ -53,7 +53,7 @@ def test_no_control_character_of_an_input_gets_through(tmp_path, form):
 
 
 def test_eve_has_only_suricatas_keys_and_all_that_evebox_needs():
-    for alert in filter(lambda one: one.top_flows, alerts_of_every_kind()):
+    for alert in filter(lambda alert: alert.top_flows, alerts_of_every_kind()):
         event = json.loads(eve_line(alert))
         assert {"src_ip", "dest_ip"} <= event.keys() <= EVE_KEYS
         assert event["alert"].keys() == ALERT_KEYS | {"metadata"}
@@ -65,23 +65,17 @@ def test_eve_has_only_suricatas_keys_and_all_that_evebox_needs():
 
 def test_eve_gives_a_sweep_one_of_its_targets_and_a_spoofed_flood_no_source():
     flood, _, sweep, slow = events(nadscan("scan", EXAMPLE_CSV, "--format", "eve").stdout)
-    assert (flood["src_ip"], flood["dest_ip"], flood["dest_port"]) == (
-        "0.0.0.0",
-        "192.0.2.80",
-        443,
-    )
+    assert (flood["src_ip"], flood["dest_ip"], flood["dest_port"]) == ("0.0.0.0", "192.0.2.80", 443)
     assert (sweep["src_ip"], sweep["dest_ip"][:8], sweep["proto"]) == (
         "192.0.2.23",
         "192.0.2.",
         "ICMP",
     )
-    found = [
-        (one["alert"]["signature_id"], one["alert"]["severity"]) for one in (flood, sweep, slow)
-    ]
+    found = [(e["alert"]["signature_id"], e["alert"]["severity"]) for e in (flood, sweep, slow)]
     assert found == [(1_900_003, 1), (1_900_002, 2), (1_900_001, 3)]
 
 
-def test_eve_refuses_rows_by_name(tmp_path):
+def test_eve_refuses_kdd_rows(tmp_path):
     result = nadscan("scan", hostile_rows(tmp_path), "--format", "eve")
     message = "nadscan: --format eve needs addresses, which rows of KDD features lack\n"
     assert (result.exit_code, result.stdout, result.stderr) == (2, "", message)
@@ -90,7 +84,7 @@ def test_eve_refuses_rows_by_name(tmp_path):
 def test_rsyslogs_parser_reads_cef_as_it_was_meant(needs_programs, tmp_path):
     needs_programs("lognormalizer")
     rules, alerts = saved(tmp_path, "version=2\nrule=:%cef:cef%\n"), alerts_of_every_kind()
-    # This parser passes over one character after the header, where the standard has none.
+    # This parser skips one character after the header, where the standard has none.
     lines = "".join(map(cef_line, alerts)).replace("|rt=", "| rt=").encode()
     parsed = subprocess.run(
         ["lognormalizer", "-r", rules], input=lines, capture_output=True, check=True
@@ -114,7 +108,7 @@ def test_no_cell_is_a_formula_whichever_separator_a_spreadsheet_expects(separato
     assert not [cell for cell in cells if cell.lstrip(' "').startswith(tuple("=+-@"))]
 
 
-def test_a_row_of_csv():
+def test_a_csv_row_has_the_expected_values():
     rows = list(csv.DictReader(io.StringIO(nadscan("scan", EXAMPLE_CSV, "--format", "csv").stdout)))
     names = ("start", "severity", "class", "source", "destination", "protocol", "ports", "flows")
     assert " ".join(rows[1][name] for name in names) == (
@@ -133,7 +127,7 @@ def test_every_format_names_the_port_that_reflectors_answer_from():
     assert (ecs["source"]["port"], eve["src_port"], " spt=53 " in cef_line(alert)) == (53, 53, True)
 
 
-def test_an_incident_of_every_protocol_has_one_in_eve_and_fits_cef():
+def test_an_incident_with_many_protocols_gets_a_short_message_and_one_eve_protocol():
     (incident,) = incidents_of(make_flows(range(250), protocol=range(249, -1, -1), label=ANOMALY))
     alert = to_alert(incident, load_model("traffic"))
     assert "by 249 protocols" in alert.message

@@ -1,4 +1,4 @@
-"""The HTML report, in headless Chromium."""
+"""Test the HTML report in headless Chromium."""
 
 import json
 import os
@@ -44,22 +44,22 @@ def texts(browser, selector):
     return [element.text for element in browser.find_elements(By.CSS_SELECTOR, selector)]
 
 
-def test_it_shows_the_incidents_and_loads_nothing(browser, tmp_path):
+def test_the_report_shows_the_incidents_and_loads_nothing(browser, tmp_path):
     page = show(browser, tmp_path, EXAMPLE_PCAP)
     assert texts(browser, "h1") == ["4 incidents in 3,053 flows"]
     assert texts(browser, "summary b") == ["flood", "port-scan", "host-sweep", "port-scan"]
     assert "997 refused; open: 22, 80, 443" in texts(browser, "details")[1]
     logged = (json.loads(entry["message"])["message"] for entry in browser.get_log("performance"))
-    asked = {
-        one["params"]["request"]["url"]
-        for one in logged
-        if one["method"] == "Network.requestWillBeSent"
-        and one["params"]["documentURL"] == page.as_uri()
+    requested = {
+        message["params"]["request"]["url"]
+        for message in logged
+        if message["method"] == "Network.requestWillBeSent"
+        and message["params"]["documentURL"] == page.as_uri()
     }
-    assert (asked, browser.get_log("browser")) == ({page.as_uri()}, [])
+    assert (requested, browser.get_log("browser")) == ({page.as_uri()}, [])
 
 
-def test_an_incident_lies_under_its_traffic_and_leads_to_its_evidence(browser, tmp_path):
+def test_an_incident_marker_lies_under_its_traffic_and_links_to_its_evidence(browser, tmp_path):
     show(browser, tmp_path, EXAMPLE_PCAP)
     bars = [bar.rect for bar in browser.find_elements(By.CSS_SELECTOR, "svg rect")]
     tallest = max(bars, key=lambda bar: bar["height"])
@@ -72,7 +72,7 @@ def test_an_incident_lies_under_its_traffic_and_leads_to_its_evidence(browser, t
 
 
 @pytest.mark.parametrize("width", [360, 1100])
-def test_it_fits_the_window_and_breaks_no_severity(browser, tmp_path, width):
+def test_the_report_fits_the_window_and_no_severity_label_wraps(browser, tmp_path, width):
     show(browser, tmp_path, EXAMPLE_PCAP, width=width)
     assert browser.execute_script("return document.documentElement.scrollWidth") <= width
     assert len({e.rect["height"] for e in browser.find_elements(By.CSS_SELECTOR, ".severity")}) == 1

@@ -1,4 +1,4 @@
-"""The recipes of docs/outputs.md, as far as they can be run here."""
+"""Test the recipes in docs/outputs.md, as far as they can run here."""
 
 import json
 import re
@@ -23,7 +23,7 @@ from tests.helpers import EXAMPLE_CSV, doc_block, events, saved, wait_until
 
 @contextmanager
 def bulk_server(port=0):
-    """Stands in for Elasticsearch, and keeps the lines that are sent to it."""
+    """Run a mock Elasticsearch that keeps the lines that are sent to it."""
     lines = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -48,7 +48,7 @@ def bulk_server(port=0):
 
 @contextmanager
 def rsyslog(folder, port):
-    """The recipe, beside a host's own logging: from a socket, through a small main queue."""
+    """Run the recipe beside a host's own logging, which uses a socket and a small main queue."""
     recipe = doc_block("outputs.md", "rsyslog").replace("9200", str(port))
     config = f"""
         global(workDirectory="{folder}" processInternalMessages="on")
@@ -73,11 +73,11 @@ def test_rsyslog_delivers_every_event_whole_under_its_id(needs_programs, tmp_pat
     with bulk_server() as (port, arrived), rsyslog(tmp_path, port):
         wait_until(lambda: len(arrived) >= 2 * len(sent), 30)
     assert arrived[1::2] == sent
-    assert [order["index"]["_id"] for order in arrived[::2]] == [e["event"]["id"] for e in sent]
+    assert [action["index"]["_id"] for action in arrived[::2]] == [e["event"]["id"] for e in sent]
 
 
 @pytest.mark.parametrize(("is_restarted", "max_lost"), [(False, 0), (True, 2)])
-def test_while_the_server_is_away_the_host_logs_and_the_events_wait(
+def test_a_server_outage_queues_the_events_and_does_not_block_host_logging(
     needs_programs, tmp_path, is_restarted, max_lost
 ):
     needs_programs("rsyslogd")
@@ -98,8 +98,8 @@ def test_while_the_server_is_away_the_host_logs_and_the_events_wait(
             shipper.enter_context(rsyslog(tmp_path, port))
         refusing.close()
         with bulk_server(port) as (_, arrived):
-            wanted = len(lines) - max_lost
-            wait_until(lambda: len({event["event"]["id"] for event in arrived[1::2]}) >= wanted, 60)
+            needed = len(lines) - max_lost
+            wait_until(lambda: len({event["event"]["id"] for event in arrived[1::2]}) >= needed, 60)
 
 
 def count_queued(folder):

@@ -23,7 +23,7 @@ def test_top_says_what_it_leaves_out():
     assert printed.endswith("\n\n3 more incidents; --top 0 lists them all.\n")
 
 
-def test_names_and_cells_stay_text(tmp_path, monkeypatch):
+def test_escapes_and_markup_in_names_and_cells_are_not_interpreted(tmp_path, monkeypatch):
     name = "[red]a\x1b[2J\nb"
     saved(tmp_path, EXAMPLE_CSV.read_text().replace("192.0.2.53", "\x1b]0;x\x07", 1), name)
     monkeypatch.chdir(tmp_path)
@@ -35,6 +35,6 @@ def test_names_and_cells_stay_text(tmp_path, monkeypatch):
     )
 
 
-def test_a_logs_tunnels_are_said_to_be_unopened(tmp_path):
+def test_tunnel_flows_in_a_log_are_reported_as_unopened(tmp_path):
     log = saved(tmp_path, "ts,src,dst,proto,dport\n1741089600,192.0.2.1,192.0.2.2,udp,4789")
     assert "1 tunnel flow, not looked inside" in nadscan("scan", log).stdout

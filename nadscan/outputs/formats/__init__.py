@@ -1,17 +1,15 @@
-"""One JSON object on one line, as the `json` and `eve` formats have it."""
+"""Write a JSON object on one line, for the `json` and `eve` formats."""
 
 import json
 from typing import Any
 
 
 def json_line(fields: dict[str, Any]) -> str:
-    line = json.dumps(
-        _without_gaps(fields), separators=(",", ":"), ensure_ascii=False, allow_nan=False
-    )
-    return line + "\n"
+    pruned = _drop_empty(fields)
+    return json.dumps(pruned, separators=(",", ":"), ensure_ascii=False, allow_nan=False) + "\n"
 
 
-def _without_gaps(fields: dict[str, Any]) -> dict[str, Any]:
-    """What is unknown is left out, never filled with a placeholder."""
-    pruned = {k: _without_gaps(v) if isinstance(v, dict) else v for k, v in fields.items()}
+def _drop_empty(fields: dict[str, Any]) -> dict[str, Any]:
+    """Leave out unknown values, rather than fill them with a placeholder."""
+    pruned = {k: _drop_empty(v) if isinstance(v, dict) else v for k, v in fields.items()}
     return {name: value for name, value in pruned.items() if value not in (None, {}, [], ())}

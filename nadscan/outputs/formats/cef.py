@@ -1,4 +1,4 @@
-"""An alert as a line in ArcSight's Common Event Format, version 0."""
+"""Write an alert as a line in ArcSight's Common Event Format, version 0."""
 
 from datetime import datetime, timedelta
 
@@ -11,19 +11,20 @@ from nadscan.outputs.alert import Alert
 _SEVERITIES = {Severity.LOW: 3, Severity.MEDIUM: 5, Severity.HIGH: 8, Severity.CRITICAL: 10}
 _DIRECTIONS = {"inbound": 0, "outbound": 1}
 # An alert's texts hold no line breaks, which would need escapes too.
-_IN_HEADER = str.maketrans({"\\": r"\\", "|": r"\|"})
-_IN_VALUE = str.maketrans({"\\": r"\\", "=": r"\="})
+_HEADER_ESCAPES = str.maketrans({"\\": r"\\", "|": r"\|"})
+_VALUE_ESCAPES = str.maketrans({"\\": r"\\", "=": r"\="})
 
 
 def cef_line(alert: Alert) -> str:
     name = alert.class_name
     header = ("nadscan", "nadscan", __version__, name, name, str(_SEVERITIES[alert.severity]))
     pairs = (
-        f"{key}={str(value).translate(_IN_VALUE).strip()}"
+        f"{key}={str(value).translate(_VALUE_ESCAPES).strip()}"
         for key, value in _extension(alert).items()
         if value is not None
     )
-    return f"CEF:0|{'|'.join(part.translate(_IN_HEADER) for part in header)}|{' '.join(pairs)}\n"
+    escaped = (part.translate(_HEADER_ESCAPES) for part in header)
+    return f"CEF:0|{'|'.join(escaped)}|{' '.join(pairs)}\n"
 
 
 def _extension(alert: Alert) -> dict[str, object]:

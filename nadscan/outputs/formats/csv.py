@@ -1,4 +1,4 @@
-"""Alerts as the rows of a table: CSV for a spreadsheet, or a pandas frame."""
+"""Write alerts as CSV rows for a spreadsheet, or as a pandas frame."""
 
 import csv
 import io
@@ -14,24 +14,24 @@ from nadscan.outputs.alert import Alert, Hosts
 if TYPE_CHECKING:
     import pandas as pd
 
-_TEXT, _WHOLE, _TIME = "string", "Int64", "datetime64[us, UTC]"
+_TEXT, _INTEGER, _TIME = "string", "Int64", "datetime64[us, UTC]"
 _COLUMNS: dict[str, tuple[str, Callable[[Alert], object]]] = {
     "start": (_TIME, lambda alert: alert.start),
     "end": (_TIME, lambda alert: alert.end),
     "severity": (_TEXT, lambda alert: alert.severity.value),
     "class": (_TEXT, lambda alert: alert.class_name),
     "source": (_TEXT, lambda alert: _attacker(alert.source)),
-    "sources": (_WHOLE, lambda alert: alert.source.total or None),
+    "sources": (_INTEGER, lambda alert: alert.source.total or None),
     "destination": (_TEXT, lambda alert: alert.destination.ip or alert.destination.network),
-    "destinations": (_WHOLE, lambda alert: alert.destination.total or None),
+    "destinations": (_INTEGER, lambda alert: alert.destination.total or None),
     "protocol": (_TEXT, lambda alert: alert.protocol),
-    "port": (_WHOLE, lambda alert: alert.port),
-    "ports": (_WHOLE, lambda alert: alert.ports),
+    "port": (_INTEGER, lambda alert: alert.port),
+    "ports": (_INTEGER, lambda alert: alert.ports),
     "direction": (_TEXT, lambda alert: alert.direction),
-    "flows": (_WHOLE, lambda alert: alert.flows),
+    "flows": (_INTEGER, lambda alert: alert.flows),
     "evidence": (_TEXT, lambda alert: alert.evidence),
-    "why": (_TEXT, lambda alert: "; ".join(one.text for one in alert.reasons) or None),
-    "risk_score": (_WHOLE, lambda alert: alert.risk_score),
+    "why": (_TEXT, lambda alert: "; ".join(reason.text for reason in alert.reasons) or None),
+    "risk_score": (_INTEGER, lambda alert: alert.risk_score),
     "score": ("float64", lambda alert: alert.score),
     "technique": (_TEXT, lambda alert: alert.technique and alert.technique.narrowest.id),
     "community_id": (_TEXT, lambda alert: alert.community_id),
@@ -42,18 +42,18 @@ _COLUMNS: dict[str, tuple[str, Callable[[Alert], object]]] = {
     "rows": (_TEXT, lambda alert: " ".join(map(str, alert.rows)) or None),
     "model": (_TEXT, lambda alert: alert.model.name),
     "id": (_TEXT, lambda alert: alert.id),
-    "revision": (_WHOLE, lambda alert: alert.revision),
+    "revision": (_INTEGER, lambda alert: alert.revision),
     "withdrawn": ("bool", lambda alert: alert.is_withdrawn),
 }
 CSV_HEADER = ",".join(_COLUMNS) + "\n"
 
-# Also after a separator, because a spreadsheet that expects semicolons splits there despite quotes.
+# This also matches after a separator: a spreadsheet that expects semicolons splits despite quotes.
 _BEFORE_FORMULA = re.compile(r'(?:^|(?<=[;,]))(?=[\s"]*[=+@-])')
 
 
 def csv_line(alert: Alert) -> str:
     line = io.StringIO()
-    cells = (_cell(value(alert)) for _, value in _COLUMNS.values())
+    cells = (_cell(get(alert)) for _, get in _COLUMNS.values())
     csv.writer(line, lineterminator="\n").writerow(cells)
     return line.getvalue()
 
@@ -74,8 +74,5 @@ def alerts_to_frame(alerts: Sequence[Alert]) -> "pd.DataFrame":
     import pandas as pd
 
     return pd.DataFrame(
-        {
-            name: pd.Series(map(value, alerts), dtype=kind)
-            for name, (kind, value) in _COLUMNS.items()
-        }
+        {name: pd.Series(map(get, alerts), dtype=dtype) for name, (dtype, get) in _COLUMNS.items()}
     )

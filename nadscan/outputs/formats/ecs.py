@@ -1,4 +1,4 @@
-"""An alert as a line of JSON in the Elastic Common Schema. Wazuh takes no arrays of objects."""
+"""Write an alert as JSON in the Elastic Common Schema, with no arrays of objects, for Wazuh."""
 
 from datetime import timedelta
 from typing import Any
@@ -13,7 +13,7 @@ from nadscan.outputs.formats import json_line
 
 ECS_VERSION = "9.4.0"
 
-# The only numbers that Elastic's rule for external alerts maps to its own severities.
+# Elastic's rule for external alerts maps only these numbers to its own severities.
 _SEVERITIES = {Severity.LOW: 21, Severity.MEDIUM: 47, Severity.HIGH: 73, Severity.CRITICAL: 99}
 _TRANSPORTS = PROTOCOL_NAMES | {ICMPV6: "ipv6-icmp"}
 _MAX_ROWS = 300
@@ -40,7 +40,7 @@ def ecs_line(alert: Alert) -> str:
             "related": {"ip": list(dict.fromkeys(related))},
             "threat": alert.technique and _threat(alert.technique),
             "log": {"file": {"path": alert.file}},
-            "nadscan": _own(alert),
+            "nadscan": _custom_fields(alert),
         }
     )
 
@@ -80,11 +80,11 @@ def _network(alert: Alert) -> dict[str, Any]:
 
 
 def _threat(technique: Technique) -> dict[str, Any]:
-    narrower = technique.subtechnique and _term(technique.subtechnique)
+    subtechnique = technique.subtechnique and _term(technique.subtechnique)
     return {
         "framework": "MITRE ATT&CK",
         "tactic": _term(technique.tactic),
-        "technique": _term(technique.technique) | {"subtechnique": narrower},
+        "technique": _term(technique.technique) | {"subtechnique": subtechnique},
     }
 
 
@@ -92,7 +92,8 @@ def _term(term: Term) -> dict[str, Any]:
     return {"id": [term.id], "name": [term.name], "reference": [term.reference]}
 
 
-def _own(alert: Alert) -> dict[str, Any]:
+def _custom_fields(alert: Alert) -> dict[str, Any]:
+    community_ids = (flow.community_id for flow in alert.top_flows if flow.community_id)
     return {
         "severity": alert.severity.value,
         "score": alert.score,
@@ -105,9 +106,7 @@ def _own(alert: Alert) -> dict[str, Any]:
         "reasons": dict(zip(Reason._fields, zip(*alert.reasons, strict=True), strict=False)),
         "wireshark_filter": alert.wireshark_filter,
         "zeek_uids": alert.zeek_uids,
-        "community_ids": list(
-            dict.fromkeys(filter(None, (f.community_id for f in alert.top_flows)))
-        ),
+        "community_ids": list(dict.fromkeys(community_ids)),
         "service": alert.service,
         "rows": alert.rows[:_MAX_ROWS],
         "model": alert.model._asdict(),

@@ -1,4 +1,4 @@
-"""An alert as a line of Suricata's eve.json."""
+"""Write an alert as a line of Suricata's eve.json."""
 
 import zlib
 from datetime import datetime
@@ -10,24 +10,24 @@ from nadscan.outputs.alert import Alert
 from nadscan.outputs.formats import json_line
 
 _PRIORITIES = {Severity.CRITICAL: 1, Severity.HIGH: 1, Severity.MEDIUM: 2, Severity.LOW: 3}
-# Signature ids from 1,000,000 to 1,999,999 are for local use, and most sites count from the first.
+# Signature ids 1,000,000 to 1,999,999 are for local use, and most sites start at the low end.
 _FIRST_ID, _OTHER_IDS = 1_900_000, range(1_910_000, 2_000_000)
-_NUMBERED = ("port-scan", "host-sweep", "flood", "reflection", "password-guessing", "anomaly")
-# By tactic, as Suricata's classification.config words them.
+_ID_ORDER = ("port-scan", "host-sweep", "flood", "reflection", "password-guessing", "anomaly")
+# The category of each ATT&CK tactic, in the words of Suricata's classification.config.
 _CATEGORIES = {
     "TA0007": "Detection of a Network Scan",
     "TA0043": "Detection of a Network Scan",
     "TA0040": "Detection of a Denial of Service Attack",
     "TA0006": "Attempted User Privilege Gain",
 }
-_PROTOCOLS = {"ipv4": "IP-in-IP", "ipv6": "IPv6", "unknown": None}  # Any other is in capitals.
-_ANY_CATEGORY = "Potentially Bad Traffic"
+_PROTOCOLS = {"ipv4": "IP-in-IP", "ipv6": "IPv6", "unknown": None}  # Others are upper-cased.
+_DEFAULT_CATEGORY = "Potentially Bad Traffic"
 
 
 def eve_line(alert: Alert) -> str:
     if not alert.top_flows:
         raise needs_addresses_error("--format eve")
-    # Readers need both addresses, so the top flow's target stands for a sweep's many.
+    # Consumers need both addresses, so the top flow's target represents all those of a sweep.
     flow, tactic = alert.top_flows[0], alert.technique and alert.technique.tactic.id
     is_icmpv6 = flow.protocol == "icmp" and ":" in flow.src_ip
     protocol = "IPv6-ICMP" if is_icmpv6 else _PROTOCOLS.get(flow.protocol, flow.protocol.upper())
@@ -47,7 +47,7 @@ def eve_line(alert: Alert) -> str:
                 "signature_id": _signature_id(alert.class_name),
                 "rev": 1,
                 "signature": f"NADSCAN {alert.class_name}",
-                "category": _CATEGORIES.get(tactic or "", _ANY_CATEGORY),
+                "category": _CATEGORIES.get(tactic or "", _DEFAULT_CATEGORY),
                 "severity": _PRIORITIES[alert.severity],
                 "metadata": _metadata(alert),
             },
@@ -56,20 +56,20 @@ def eve_line(alert: Alert) -> str:
 
 
 def _source(alert: Alert) -> str:
-    """Responders block this address, so the unspecified one stands for those of bystanders."""
+    """Responders block this address, so return the unspecified address instead of a bystander's."""
     if alert.source.role is Role.ATTACKER:
         return alert.source.sample[0]
     return "::" if ":" in alert.top_flows[0].dst_ip else "0.0.0.0"
 
 
 def _signature_id(class_name: str) -> int:
-    if class_name in _NUMBERED:
-        return _FIRST_ID + 1 + _NUMBERED.index(class_name)
+    if class_name in _ID_ORDER:
+        return _FIRST_ID + 1 + _ID_ORDER.index(class_name)
     return _OTHER_IDS[zlib.crc32(class_name.encode()) % len(_OTHER_IDS)]
 
 
 def _metadata(alert: Alert) -> dict[str, list[str]]:
-    """The only place for keys of our own. Each value is a list of texts."""
+    """Return our own keys, which Suricata allows only here. Each value is a list of strings."""
     technique = alert.technique
     values = {
         "nadscan_id": alert.id,

@@ -1,4 +1,4 @@
-"""The report to hand on: one HTML file with no script, which loads nothing."""
+"""Render the report as one self-contained HTML file, with no scripts."""
 
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
@@ -20,8 +20,8 @@ _MAX_OPENED = 5  # Further incidents show their evidence on a click.
 _MIN_PERCENT = 0.5
 
 
-class _Mark(NamedTuple):
-    left: float  # In per cent of the timeline, as is the width.
+class _Marker(NamedTuple):
+    left: float  # This and the width are percentages of the timeline.
     width: float
     alert: Alert
 
@@ -31,13 +31,9 @@ def render_html(result: ScanResult) -> str:
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters |= {
-        "printable": printable,
-        "pluralise": pluralise,
-        "grouped": "{:,}".format,
-    }
+    environment.filters.update(printable=printable, pluralise=pluralise, grouped="{:,}".format)
     template = files(__package__).joinpath("report.html").read_text("utf-8")
-    page = environment.from_string(template).render(
+    html = environment.from_string(template).render(
         version=__version__,
         summary=summarise(result),
         unit=result.unit,
@@ -47,18 +43,18 @@ def render_html(result: ScanResult) -> str:
         alerts=alerts,
         max_opened=_MAX_OPENED,
     )
-    return page + "\n"
+    return html + "\n"
 
 
 def _timeline(result: ScanResult, alerts: Sequence[Alert]) -> dict[str, Any]:
     chart = build_chart(result.traffic, _MAX_COLUMNS)
-    lanes: dict[tuple[str, str], list[_Mark]] = {}
+    lanes: dict[tuple[str, str], list[_Marker]] = {}
     for incident, alert in zip(result.incidents, alerts, strict=False):
         times_us = incident.activity.first_us, incident.activity.last_us
         left, right = (100 * chart.position(time_us) / len(chart.counts) for time_us in times_us)
         width = max(right - left, _MIN_PERCENT)
         lane = lanes.setdefault((alert.class_name, alert.severity), [])
-        lane.append(_Mark(min(left, 100 - width), width, alert))
+        lane.append(_Marker(min(left, 100 - width), width, alert))
     step_us = chart.step_s * SECOND_US
     return {
         "chart": chart,
@@ -76,8 +72,8 @@ def _timeline(result: ScanResult, alerts: Sequence[Alert]) -> dict[str, Any]:
 def _ticks(chart: Chart) -> Iterator[tuple[float, str]]:
     span_us = chart.end_us - chart.first_us
     step_s = next(s for s in ROUND_STEPS_S if span_us <= _MAX_TICKS * s * SECOND_US)
-    clock = "%H:%M:%S" if step_s < 60 else "%H:%M" if step_s < 6 * 3600 else "%b %d %H:%M"
+    time_format = "%H:%M:%S" if step_s < 60 else "%H:%M" if step_s < 6 * 3600 else "%b %d %H:%M"
     step_us = step_s * SECOND_US
     for time_us in range(-(-chart.first_us // step_us) * step_us, chart.end_us, step_us):
-        label = to_datetime(time_us).strftime("%Y-%m-%d" if step_s >= 86_400 else clock)
+        label = to_datetime(time_us).strftime("%Y-%m-%d" if step_s >= 86_400 else time_format)
         yield 100 * (time_us - chart.first_us) / span_us, label

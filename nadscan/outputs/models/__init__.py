@@ -1,1 +1,1 @@
-"""Reports on models: the model card, evaluation results and plots."""
+"""Report on models: the model card, evaluation results and plots."""

@@ -1,4 +1,4 @@
-"""What a model is, what it learnt from, and how it did."""
+"""Render a model's card: what the model is, what it learnt from and how it performed."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from nadscan.core.formatting import format_duration, pluralise, printable
 from nadscan.core.table import column_names
 from nadscan.model.model import Model
-from nadscan.outputs.models.evaluation import aligned, class_lines, headline, shown
+from nadscan.outputs.models.evaluation import align_columns, class_lines, format_figure, headline
 
 _MAX_FILES_NAMED = 3
 _INDENT = " " * 13
@@ -32,9 +32,8 @@ def _training(card: Mapping[str, Any]) -> Iterator[str]:
     files = pluralise(len(sources), "file")
     if "networks" in card:
         yield from _real_data(card["networks"], files)
-        attacks = (
-            "every attack but the labelled ones" if card.get("learnt_labels") else "every attack"
-        )
+        has_labels = card.get("learnt_labels")
+        attacks = "every attack but the labelled ones" if has_labels else "every attack"
         yield f"Simulated  {attacks}, and lookalikes, in {card['simulated_scenes']:,} scenes {seed}"
     else:
         if len(sources) <= _MAX_FILES_NAMED:
@@ -46,14 +45,14 @@ def _training(card: Mapping[str, Any]) -> Iterator[str]:
         yield f"Untested   {', '.join(names)}: no rows in the held-out part"
     if "command" in card:
         yield f"Rebuild    {card['command']}"
-    if guard := card.get("guard"):
+    if novelty := card.get("guard"):
         yield (
-            f"Anomalies  {guard['held_out_share']:.3%} of held-out harmless flows, "
+            f"Anomalies  {novelty['held_out_share']:.3%} of held-out harmless flows, "
             f"for a budget of {card['false_alarm_budget']:.3%}"
         )
-    for number, fit in enumerate(card["fits"]):
+    for index, fit in enumerate(card["fits"]):
         yield ""
-        if number:
+        if index:
             yield "The same for captures and flow logs, with the features that nadscan computes"
         else:
             yield f"Validation, with {card['held_out']} held out"
@@ -67,7 +66,7 @@ def _real_data(networks: Sequence[Mapping[str, Any]], files: str) -> Iterator[st
         return sum(network[key] for network in networks)
 
     yield f"Real data  {total('harmless_flows'):,} harmless flows from {files}"
-    yield from (f"{_INDENT}{one['network']}: {one['credit']}" for one in networks if one["credit"])
+    yield from (f"{_INDENT}{net['network']}: {net['credit']}" for net in networks if net["credit"])
     if flows := total("flagged_flows_left_out"):
         incidents = pluralise(total("incidents_left_out"), "incident")
         yield f"Left out   {pluralise(flows, 'flow')} in {incidents} that the bundled model found"
@@ -82,17 +81,14 @@ def _results(fit: Mapping[str, Any]) -> Iterator[str]:
     yield from class_lines(fit["validation"])
     if groups := fit.get("groups"):
         yield ""
-        yield from aligned(
-            ["Left out", "Real flows", "Flagged", "Lookalikes flagged", "Attacks found"],
-            *(
-                [
-                    one["name"],
-                    *(f"{one[key]:,}" for key in ("real_rows", "real_rows_flagged")),
-                    *(shown(one[key], "{:.1%}") for key in ("lookalikes_flagged", "attacks_found")),
-                ]
-                for one in groups
-            ),
-        )
+        header = ["Left out", "Real flows", "Flagged", "Lookalikes flagged", "Attacks found"]
+        yield from align_columns(header, *map(_group_row, groups))
+
+
+def _group_row(group: Mapping[str, Any]) -> list[str]:
+    counts = (f"{group[key]:,}" for key in ("real_rows", "real_rows_flagged"))
+    rates = (format_figure(group[key], "{:.1%}") for key in ("lookalikes_flagged", "attacks_found"))
+    return [group["name"], *counts, *rates]
 
 
 def _limits(limits: Sequence[Mapping[str, Any]]) -> Iterator[str]:
@@ -104,8 +100,9 @@ def _limits(limits: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     yield ""
     yield "The smallest and the slowest plain attack that it reports (simulated)"
     rows = (
-        [one["attack"], shown(one["fewest_flows"], "{:,}"), pace(one["per_s"])] for one in limits
+        [limit["attack"], format_figure(limit["fewest_flows"], "{:,}"), pace(limit["per_s"])]
+        for limit in limits
     )
-    yield from (f"  {line}" for line in aligned(["Attack", "Flows", "Pace"], *rows))
+    yield from (f"  {line}" for line in align_columns(["Attack", "Flows", "Pace"], *rows))
     yield ""
     yield "It sees headers only: no payloads, so no exploits or malware, and no beaconing."

@@ -1,4 +1,4 @@
-"""An evaluation, as pictures."""
+"""Plot the results of `evaluate` as PNG files."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -53,7 +53,7 @@ def _plots(models: Sequence[Plotted], features: Table) -> Iterator[tuple[str, Ax
     for number, model in enumerate(models, 1):
         stem = re.sub(r"[^\w-]+", "-", Path(model.name).stem)[:60]
         yield f"confusion-{number}-{stem}" if len(models) > 1 else "confusion", _confusion(model)
-    if 0 < models[0].is_attack.mean() < 1:  # The curves need both kinds of row.
+    if 0 < models[0].is_attack.mean() < 1:  # The curves need both normal rows and attacks.
         yield "roc", _roc(models)
         yield "precision-recall", _precision_recall(models)
     yield "comparison", _comparison(models)
@@ -65,7 +65,7 @@ def _axes(title: str, size: tuple[float, float] = (7, 5.5), **settings: Any) -> 
     return axes
 
 
-def _grid(
+def _heatmap(
     axes: Axes, values: Array, rows: Sequence[str], columns: Sequence[str], **colours: Any
 ) -> Any:
     axes.set_xticks(range(len(columns)), map(printable, columns), rotation=45, ha="right")
@@ -77,10 +77,9 @@ def _confusion(model: Plotted) -> Axes:
     matrix = model.results["confusion_matrix"]
     counts = np.array(matrix["counts"])
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
-    axes = _axes(
-        f"{model.name}, shaded by share of each true class", xlabel="Predicted", ylabel="Truth"
-    )
-    _grid(axes, shares, matrix["truth"], matrix["predicted"], cmap="Blues", vmin=0, vmax=1)
+    title = f"{model.name}, shaded by share of each true class"
+    axes = _axes(title, xlabel="Predicted", ylabel="Truth")
+    _heatmap(axes, shares, matrix["truth"], matrix["predicted"], cmap="Blues", vmin=0, vmax=1)
     for (row, column), count in np.ndenumerate(counts):
         colour = "white" if shares[row, column] > 0.5 else "black"
         axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour)
@@ -94,7 +93,7 @@ def _draw_curves(
     dot: tuple[str, str],
     legend_at: Literal["lower left", "lower right"],
 ) -> None:
-    """`curve` gives a model's x, its y, and a note. `dot` names its own x and y in the results."""
+    """`curve` returns a model's x, y and legend note. `dot` names the results to plot as a dot."""
     lines, names = [], []
     for model in models:
         x, y, note = curve(model)
@@ -130,8 +129,8 @@ def _comparison(models: Sequence[Plotted]) -> Axes:
     axes = _axes("Attack against normal", (7 + len(models) * 0.7, 5), ylim=(0, 1.1))
     width, bars = 0.8 / len(models), []
     for number, model in enumerate(models):
-        places = np.arange(len(_BARS)) + (number + 0.5) * width - 0.4
-        bars.append(axes.bar(places, np.array([model.results[one] for one in _BARS], float), width))
+        x = np.arange(len(_BARS)) + (number + 0.5) * width - 0.4
+        bars.append(axes.bar(x, np.array([model.results[key] for key in _BARS], float), width))
         axes.bar_label(bars[-1], fmt="%.3f", fontsize=8, rotation=90 * (len(models) > 3), padding=2)
     axes.set_xticks(range(len(_BARS)), _BARS.values())
     axes.legend(bars, [model.name for model in models], loc="upper left", bbox_to_anchor=(1, 1))
@@ -145,6 +144,6 @@ def _correlations(features: Table) -> Axes:
     names, side = list(matrix.columns), 4 + len(matrix) * 0.2
     axes = _axes("Correlations of the numeric features", (side + 1, side))
     if names:
-        image = _grid(axes, matrix.to_numpy(), names, names, cmap="RdBu_r", vmin=-1, vmax=1)
+        image = _heatmap(axes, matrix.to_numpy(), names, names, cmap="RdBu_r", vmin=-1, vmax=1)
         axes.figure.colorbar(image)
     return axes

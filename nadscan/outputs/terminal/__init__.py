@@ -1,1 +1,1 @@
-"""The report for a terminal."""
+"""Render the report for a terminal."""

@@ -1,4 +1,4 @@
-"""The timeline for a terminal: a line of traffic, and under it a line of incidents."""
+"""Draw the terminal's timeline: a sparkline of traffic, above a line of incidents."""
 
 import math
 
@@ -11,7 +11,7 @@ _MIN_COLUMNS, _MAX_COLUMNS = 5, 80
 
 
 def sparkline_lines(result: ScanResult, width: int) -> list[str]:
-    """The last one is the legend. There are none where the traffic is too brief to draw."""
+    """Return the timeline's lines and then its legend, or nothing if the traffic is too brief."""
     if not result.traffic.flows:
         return []
     chart = build_chart(result.traffic, min(max(width, _MIN_COLUMNS), _MAX_COLUMNS))
@@ -19,17 +19,16 @@ def sparkline_lines(result: ScanResult, width: int) -> list[str]:
         return []
     peak, tallest = int(chart.counts.max()), len(_HEIGHTS) - 1
     lines = ["".join(_HEIGHTS[math.ceil(tallest * count / peak)] for count in chart.counts)]
-    began = to_datetime(chart.first_us).strftime(
-        "%H:%M:%S" if chart.step_s < 300 else "%b %d %H:%M"
-    )
+    time_format = "%H:%M:%S" if chart.step_s < 300 else "%b %d %H:%M"
+    began = to_datetime(chart.first_us).strftime(time_format)
     legend = f"flows per {chart.step} from {began}, at most {peak:,}"
     if result.incidents:
-        marks = ["·"] * len(chart.counts)
-        for one in reversed(result.incidents):
-            times_us = one.activity.first_us, one.activity.last_us
-            first, last = (min(int(chart.position(t)), len(marks) - 1) for t in times_us)
-            marks[first : last + 1] = one.severity.name[0] * (last + 1 - first)
-        lines.append("".join(marks))
+        letters = ["·"] * len(chart.counts)
+        for incident in reversed(result.incidents):
+            times_us = incident.activity.first_us, incident.activity.last_us
+            first, last = (min(int(chart.position(t)), len(letters) - 1) for t in times_us)
+            letters[first : last + 1] = incident.severity.name[0] * (last + 1 - first)
+        lines.append("".join(letters))
         legend += "; worst severity by letter"
     if chart.left_out:
         legend += f"; not drawn: {pluralise(chart.left_out, 'flow')} far from the rest"
