@@ -89,7 +89,7 @@ def read(*paths, **options):
 
 
 @contextmanager
-def in_tasks_of(rows):
+def small_partitions(rows):
     """Treat a small input as a huge one: split it into many partitions and chunks, all on disk."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("nadscan.inputs.timeline.CHUNK_FLOWS", rows)
@@ -98,7 +98,7 @@ def in_tasks_of(rows):
         patch.setattr("nadscan.inputs.timeline._SAMPLE_STEP", 3)
         patch.setattr("nadscan.inputs.logs.syntax.text.BLOCK_CHARACTERS", max(100 * rows, 50_000))
         patch.setattr("nadscan.features.schemas._MIN_CROWDED_CHUNKS", 4)
-        patch.setattr("nadscan.features.partitioned._MAX_SHEET_VALUES", 200 * rows)
+        patch.setattr("nadscan.features.partitioned._MAX_BLOCK_VALUES", 200 * rows)
         yield
 
 

@@ -14,7 +14,7 @@ from nadscan.incidents.techniques import Technique, Term
 from nadscan.inputs.timeline import sort_flows
 from tests.helpers import CLIENT, SERVER, make_flows
 
-PORT, MIN_DAYS, DAY_S = 4444, 3, 86_400
+PORT, MIN_DAYS, KEPT_DAYS, DAY_S = 4444, 3, 30, 86_400
 SECOND_SERVER = "203.0.113.5"
 # The expected results for `week_of_traffic`.
 EVIDENCE = "8 connections in 6 days"
@@ -40,9 +40,9 @@ NIGHTLY_UPLOAD = IncidentClass(
 
 
 class UploadState(NamedTuple):
-    flows: np.ndarray  # Flows to PORT, between hosts that are not yet suspected.
+    flows: np.ndarray  # The recent flows to PORT.
     indices: np.ndarray
-    suspects: frozenset = frozenset()
+    is_reported: np.ndarray
 
 
 class NightlyUploads(Detector):
@@ -52,19 +52,20 @@ class NightlyUploads(Detector):
 
     def observe(self, batch, context):
         to_port = batch.flows["dst_port"] == PORT
-        return UploadState(batch.flows[to_port], batch.indices[to_port])
+        flows = batch.flows[to_port]
+        return UploadState(flows, batch.indices[to_port], np.zeros(len(flows), bool))
 
     def merge(self, earlier, later):
-        flows = concat_flows([earlier.flows, later.flows])
-        return UploadState(flows, np.append(earlier.indices, later.indices), earlier.suspects)
+        flows, *others = zip(earlier, later, strict=True)
+        return UploadState(concat_flows(flows), *map(np.concatenate, others))
 
     def detect(self, state, context):
-        flows, indices, pairs = state.flows, state.indices, host_pair_hashes(state.flows)
-        days = flows["start_us"] // (DAY_S * SECOND_US)
-        suspects = state.suspects | {p for p in pairs if len({*days[pairs == p]}) >= MIN_DAYS}
-        is_found = np.isin(pairs, list(suspects))
-        found = Findings.of(self.classes, context.site, flows[is_found], indices[is_found])
-        return [found], UploadState(flows[~is_found], indices[~is_found], suspects)
+        flows, indices, is_reported = state
+        pairs, days = host_pair_hashes(flows), flows["start_us"] // (DAY_S * SECOND_US)
+        is_found = np.array([len(set(days[pairs == pair])) >= MIN_DAYS for pair in pairs], bool)
+        is_new, is_kept = is_found & ~is_reported, days > days.max(initial=0) - KEPT_DAYS
+        found = Findings.of(self.classes, context.site, flows[is_new], indices[is_new])
+        return [found], UploadState(flows[is_kept], indices[is_kept], is_found[is_kept])
 
 
 def week_of_traffic():

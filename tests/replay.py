@@ -52,11 +52,11 @@ class Replay:
             self.stream.is_waiting = False
             self.stream.parts.put(part)
             self._wait()
-        self.feed._timed_at -= idle_s
+        self.feed._last_timestamp_at -= idle_s
         self._run_round()
         return self.alerts[known:]
 
-    def all_of(self, parts):
+    def write_all(self, parts):
         for part in [*parts, None]:
             self.write(part)
         return self
@@ -70,16 +70,16 @@ class Replay:
         self.alerts += [to_alert(incident, self.config.model) for incident in updates]
 
     @property
-    def last_words(self):
+    def final_alerts(self):
         latest = {alert.id: alert for alert in self.alerts}.values()
-        return facts(alert for alert in latest if not alert.is_withdrawn)
+        return alert_fields(alert for alert in latest if not alert.is_withdrawn)
 
     @property
     def summary(self):
         return nadscan.Report(self.rounds.result()).summary
 
 
-def facts(alerts):
+def alert_fields(alerts):
     return sorted((a.start, a.end, a.message, a.severity, a.flows) for a in alerts)
 
 

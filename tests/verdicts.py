@@ -11,7 +11,7 @@ from nadscan.inputs.timeline import Timeline, sort_flows
 from nadscan.learning.simulate import episode
 from nadscan.model.model import Fit, Model
 from nadscan.pipeline.steps import Pipeline, observe
-from tests.helpers import in_tasks_of, make_flows
+from tests.helpers import make_flows, small_partitions
 
 CLASSES = (*episode.CLASSES, "something-new", "anomaly", "ddos")
 PORT_SCAN, HOST_SWEEP, FLOOD, REFLECTION, GUESSING, OTHER, ANOMALY, DDOS = range(1, len(CLASSES))
@@ -27,13 +27,12 @@ MODEL = Model("made-up", "by-label", "behaviour", CLASSES, (Fit(("label",), ByLa
 
 def outcome_of(*batches, site=NO_SITE, chunk_flows=10**6):
     pipeline = Pipeline(detectors_for(MODEL), Context(site))
-    with in_tasks_of(chunk_flows):
+    with small_partitions(chunk_flows):
         for chunk in Timeline.of(sort_flows(concat_flows(batches))).chunks:
             flows = chunk.flows.read()
             batch = FlowBatch(flows, Table({"label": flows["label"]}), chunk, np.arange(len(flows)))
             pipeline.add(observe(pipeline.detectors, pipeline.context, batch))
-        pipeline.detect()
-    return pipeline.tracker.finish()
+        return pipeline.finish()
 
 
 def incidents_of(*batches, **options):

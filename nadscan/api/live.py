@@ -102,11 +102,11 @@ class Watch:
         feeds, now = self._collector.feeds, time.monotonic()
         if all(feed.is_over for feed in feeds) or self._collector.is_full:
             return True
-        heard_at = max(feed.heard_at or 0 for feed in feeds)
-        if not heard_at:
+        last_read_at = max(feed.last_read_at or 0 for feed in feeds)
+        if not last_read_at:
             self._polled_at, self._next_at = now, now + _FIRST_ROUND_S
         # The last round left out the newest flows, so they need another round too.
-        is_busy = heard_at > self._polled_at - _BUSY_S or self._was_replay
+        is_busy = last_read_at > self._polled_at - _BUSY_S or self._was_replay
         return now >= self._next_at + _IDLE_S * (not is_busy)
 
     def _run_round(self) -> list[Incident]:
@@ -129,7 +129,7 @@ class Watch:
             for feed in self._collector.feeds:
                 if feed.live_stream.is_behind and not feed.report.has_failed:
                     feed.report.fail("the scan was stopped before it had caught up with this")
-            problems = self._warnings.unsaid(self._inputs.problems)
+            problems = self._warnings.new_only(self._inputs.problems)
         for problem in problems + self._warnings.of_lag(self._rounds.lag, self._rounds.flows):
             self._listener.problem(problem)
         for warning in self._warnings.of_allowlist(self._allowlist, self._collector.reached_us):

@@ -9,7 +9,7 @@ import typer
 
 from nadscan.cli.console import Status, say
 from nadscan.core.errors import UsageError
-from nadscan.inputs.options import NAMED_ROLES, Clock, DateOrder, zone_named
+from nadscan.inputs.options import NAMED_ROLES, Clock, DateOrder, parse_timezone
 from nadscan.learning.names import Dataset
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ def _parse_columns(pairs: list[str]) -> dict[str, str]:
 
 def _parse_zone(name: str) -> tzinfo:
     try:
-        return zone_named(name)
+        return parse_timezone(name)
     except UsageError as error:
         raise typer.BadParameter(str(error), param_hint="--timezone") from None
 

@@ -128,7 +128,7 @@ class ScanRun:
             self._result = watch.report().result
 
     def _status(self, fail_on: Severity | None) -> Status:
-        severities = self._result.counts.reported + self._result.counts.minor
+        severities = self._result.counts.reported + self._result.counts.below_minimum
         if fail_on and any(severity >= fail_on for severity in severities):
             return Status.INCIDENT
         return exit_status(self._result.inputs)

@@ -76,7 +76,7 @@ def is_within(flows: Flows, side: str, networks: Iterable[IPNetwork]) -> Mask:
     return found
 
 
-def is_group(flows: Flows, side: str) -> Mask:
+def is_group_address(flows: Flows, side: str) -> Mask:
     """Return where the address is multicast or broadcast."""
     low = flows[f"{side}_low"]
     # Logs give no netmask, so an address ending in .255 is broadcast unless it acts like a host.

@@ -96,7 +96,7 @@ ICMPV6_SERVICES = {
 _SERVICE_BY_LOWER_CASE = {name.lower(): name for name in TCP_SERVICES.values()}
 
 # For each categorical column, a function that converts a value to the data set's letter case.
-KDD_SPELLINGS = {
+KDD_NORMALISERS = {
     "protocol_type": str.lower,
     "service": lambda value: _SERVICE_BY_LOWER_CASE.get(value.lower(), value.lower()),
     "flag": str.upper,

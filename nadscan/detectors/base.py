@@ -16,7 +16,7 @@ from nadscan.incidents.findings import Findings, Site
 from nadscan.incidents.incident import Incident
 from nadscan.inputs.timeline import Chunk
 
-State = TypeVar("State")
+DetectorState = TypeVar("DetectorState")
 
 
 @dataclass(frozen=True)
@@ -45,36 +45,41 @@ class Context:
     store: Store = IN_MEMORY  # For any part of a state that grows with the input.
 
 
-class Detector(ABC, Generic[State]):
+class Detector(ABC, Generic[DetectorState]):
     """Finds the flows that belong to its classes. The pipeline groups them into incidents.
 
     A scan of files observes every batch, merges the states, and detects once. A live scan does all
     three in each round. No method may change the detector or its arguments: a task can run twice,
     and a live scan tries out flows that it will pass in again. States must pickle, for Dask.
+
+    Under load, a live scan holds back flows that nothing flagged at first until their lateness is
+    up. A detector that counts across flows may then report that much later.
     """
 
-    classes: Sequence[IncidentClass]
+    classes: Sequence[IncidentClass]  # Detectors may share a class, and then its incidents too.
 
     @abstractmethod
-    def observe(self, batch: FlowBatch, context: Context) -> State:
+    def observe(self, batch: FlowBatch, context: Context) -> DetectorState:
         """Summarise one batch. This runs in parallel, on any worker."""
 
     @abstractmethod
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: DetectorState, later: DetectorState) -> DetectorState:
         """Combine two states. How the flows were split into batches must not matter."""
 
     @abstractmethod
-    def detect(self, state: State, context: Context) -> tuple[Iterable[Findings], State]:
+    def detect(
+        self, state: DetectorState, context: Context
+    ) -> tuple[Iterable[Findings], DetectorState]:
         """Return the new findings and the next state, which must not give them again.
 
         Findings may be of any age. If they come in several parts, the parts are in order of time.
         A live scan never ends, so the state that is returned must be bounded.
         """
 
-    def explain(self, state: State, incidents: Sequence[Incident]) -> Sequence[Incident]:
+    def explain(self, state: DetectorState, incidents: Sequence[Incident]) -> Sequence[Incident]:
         """Return the incidents in the same order, with details such as `reasons` added."""
         return incidents
 
-    def prune(self, state: State, indices: Array) -> State:
+    def prune(self, state: DetectorState, indices: Array) -> DetectorState:
         """Drop what was kept for `explain`, except about the flows with these row indices."""
         return state

@@ -41,7 +41,7 @@ def partition(rows: Array, ids: Array, count: int, store: Store) -> PartitionedR
     return PartitionedRows(store.put(rows.take(ids.argsort(kind="stable"))), bounds)
 
 
-def pieces(outputs: Sequence[PartitionedRows], count: int) -> Iterator[list[StoredArray]]:
+def slices(outputs: Sequence[PartitionedRows], count: int) -> Iterator[list[StoredArray]]:
     """For each partition, yield its non-empty slices of the tasks' outputs."""
     for index in range(count):
         spans = (part.bounds[index : index + 2].tolist() for part in outputs)

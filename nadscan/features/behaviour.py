@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from nadscan.core.addresses import is_group
+from nadscan.core.addresses import is_group_address
 from nadscan.core.flow import NO_PORT, Array, Flows, State, is_among, is_icmp
 from nadscan.core.icmp import is_icmp_request
 from nadscan.core.ports import (
@@ -70,7 +70,7 @@ _PER_FLOW: dict[str, Callable[[Flows], Array]] = {
     ),
     "is_tunnel": is_tunnel,
     # To a multicast or broadcast address.
-    "to_group": lambda flows: is_group(flows, "dst"),
+    "to_group": lambda flows: is_group_address(flows, "dst"),
     "to_service_port": lambda flows: _of_port(flows, "dst", is_service_port),
     "to_everyday_port": _is_to(EVERYDAY_PORTS),
     **{f"to_{family}_port": _is_to(tuple(ports)) for family, ports in LOGIN_PORTS.items()},

@@ -6,7 +6,7 @@ file's own. They also have different names, so that a model can ask for one kind
 
 import numpy as np
 
-from nadscan.core.addresses import is_group
+from nadscan.core.addresses import is_group_address
 from nadscan.core.dataset_columns import NCTU_COMPUTED_NAMES
 from nadscan.core.flow import NO_PORT, SECOND_US, Flows, is_icmp
 from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL
@@ -62,7 +62,9 @@ def compute(flows: Flows) -> Table:
         "duration": np.floor(flows["duration_s"]),
         "out (bytes)": flows["src_bytes"],
         "in (bytes)": flows["dst_bytes"],
-        "to_broadcast": is_group(flows, "dst"),  # The files lack this column, but it reveals smurf.
+        "to_broadcast": is_group_address(
+            flows, "dst"
+        ),  # The files lack this column, but it reveals smurf.
     }
     columns: dict[str, Column] = {name: each.astype(np.float64) for name, each in numeric.items()}
     columns["proto"] = Category.of(_PROTOCOLS, flows["protocol"])

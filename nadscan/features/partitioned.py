@@ -20,7 +20,7 @@ from nadscan.engine.partitions import (
     hash_partitions,
     partition,
     partition_count,
-    pieces,
+    slices,
     split_into_tasks,
 )
 from nadscan.engine.store import Store, StoredArray, read_concatenated
@@ -30,7 +30,7 @@ from nadscan.features.counters import DERIVED, FAMILIES, Family
 from nadscan.features.keys import by_column
 from nadscan.inputs.timeline import Chunk, Timeline, read_chunks
 
-_MAX_SHEET_VALUES = 1 << 24
+_MAX_BLOCK_VALUES = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def count_by_host(
             partitioning = partial(_partition, family, oldest_us, count, temporary)
             parts = list(workers.map(partitioning, split_into_tasks(chunks, map(len, chunks))))
             counting = partial(_count, family, bounds, store)
-            families.append(list(workers.map(counting, filter(None, pieces(parts, count)))))
+            families.append(list(workers.map(counting, filter(None, slices(parts, count)))))
     for index, chunk in enumerate(targets):
         yield CountedChunk(chunk, [list(_pieces_of(index, partitions)) for partitions in families])
 
@@ -117,7 +117,7 @@ def _count(
     blocks, waiting = {}, dict[str, Array]()
     for names, count in windows if len(indices) else ():
         waiting |= zip(names, count(), strict=True)
-        if len(waiting) * len(indices) > _MAX_SHEET_VALUES:
+        if len(waiting) * len(indices) > _MAX_BLOCK_VALUES:
             blocks[tuple(waiting)], waiting = store.put(_block(waiting, offsets)), {}
     if waiting:
         blocks[tuple(waiting)] = store.put(_block(waiting, offsets))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nadscan.core.addresses import is_group
+from nadscan.core.addresses import is_group_address
 from nadscan.core.flow import Array, Flows, Mask, State, has_reply, is_among, is_icmp
 from nadscan.core.icmp import is_icmp_request
 from nadscan.core.ports import AMPLIFIER_PORTS, LOGIN_SERVICES, TUNNEL_PORTS
@@ -94,7 +94,7 @@ def is_amplified(flows: Flows) -> Mask:
     by_udp = is_among(flows["protocol"], (UDP, NO_PROTOCOL)) & is_among(port, AMPLIFIER_PORTS)
     was_asked = (flows["src_packets"] > 0) | (flows["src_bytes"] > 0)
     by_ping = is_icmp_request(flows) & is_back & ~was_asked
-    return np.asarray((by_udp & ~is_modest | by_ping) & ~is_group(flows, "dst"))
+    return np.asarray((by_udp & ~is_modest | by_ping) & ~is_group_address(flows, "dst"))
 
 
 def unanswered(flows: Flows) -> Array:
@@ -107,7 +107,7 @@ def unanswered(flows: Flows) -> Array:
     maybe_tcp = is_among(flows["protocol"], (TCP, NO_PROTOCOL))
     tcp_yes, tcp_no = _tcp_unanswered(flows)
     datagram_yes, datagram_no = _datagram_unanswered(flows)
-    can_tell = ~(is_group(flows, "dst") | is_tunnel(flows) | is_unsolicited(flows))
+    can_tell = ~(is_group_address(flows, "dst") | is_tunnel(flows) | is_unsolicited(flows))
     yes = can_tell & (maybe_tcp & tcp_yes | ~maybe_tcp & datagram_yes)
     no = can_tell & (maybe_tcp & tcp_no | ~maybe_tcp & datagram_no)
     return np.asarray(np.int8(YES) * yes + np.int8(NO) * no + np.int8(UNKNOWN) * ~(yes | no))

@@ -57,7 +57,7 @@ class Entry:
         return found
 
 
-def some_entries(labels: Sequence[str]) -> str:
+def format_entries(labels: Sequence[str]) -> str:
     return list_briefly(labels, MAX_ENTRIES_NAMED, "; ")  # A label has commas of its own.
 
 

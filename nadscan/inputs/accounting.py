@@ -112,7 +112,7 @@ class InputReport:
     def lose_untimed(self) -> bool:
         """Count packets or rows without a time as lost. Return False if none of them had a time."""
         if self.used and not self.has_clock:
-            hint = f". {offer(['start'], self.columns)}" if self.columns else ""
+            hint = f". {suggest_columns(['start'], self.columns)}" if self.columns else ""
             self.fail(f"it has no times, and without them rates mean nothing{hint}")
             self.withdraw("no time", self.used)
             self.untimed = 0
@@ -173,13 +173,14 @@ def quoted(text: str | None) -> str:
     return f'"{(text or "").strip()[:60]}"'
 
 
-def offer(roles: Collection[str], columns: Collection[str]) -> str:
+def suggest_columns(roles: Collection[str], columns: Collection[str]) -> str:
     """Suggest a --column option for each missing role, and list the columns to choose from."""
     options = " ".join(f"--column {role}=NAME" for role in roles)
-    return f"Point {'them' if len(roles) > 1 else 'it'} out with {options}. {listed(columns)}"
+    pronoun = "them" if len(roles) > 1 else "it"
+    return f"Point {pronoun} out with {options}. {describe_columns(columns)}"
 
 
-def listed(columns: Collection[str]) -> str:
+def describe_columns(columns: Collection[str]) -> str:
     names = [shlex.quote(name.strip()[:60]) for name in columns if name.strip()]
     return f"The columns are: {list_briefly(names, _MAX_COLUMNS_SHOWN)}"
 

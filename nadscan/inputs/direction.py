@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nadscan.core.addresses import is_group
+from nadscan.core.addresses import is_group_address
 from nadscan.core.flow import NO_PORT, Array, Flows, Mask, State, has_reply, swap_sides
 from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.icmp import is_icmp_reply
@@ -20,7 +20,9 @@ def looks_reversed(flows: Flows) -> Mask:
     from_server = is_service_port(flows["src_port"]) & ~is_service_port(flows["dst_port"])
     is_empty = (flows["protocol"] == UDP) & (flows["src_packets"] > 0) & (flows["src_bytes"] == 0)
     from_server &= ~is_empty  # Services never send empty replies, but scanners send empty probes.
-    return np.asarray((has_ports & from_server | is_icmp_reply(flows)) & ~is_group(flows, "dst"))
+    return np.asarray(
+        (has_ports & from_server | is_icmp_reply(flows)) & ~is_group_address(flows, "dst")
+    )
 
 
 def to_canonical_order(flows: Flows, parts: tuple[str, ...]) -> Mask:

@@ -10,7 +10,7 @@ from nadscan.core.flow import Array, Flows
 from nadscan.core.formatting import list_briefly
 from nadscan.core.table import Table
 from nadscan.engine.workers import LOCAL, Workers
-from nadscan.inputs.accounting import EMPTY, InputReport, attack_labels, listed
+from nadscan.inputs.accounting import EMPTY, InputReport, attack_labels, describe_columns
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.timeline import Timeline
 from nadscan.inputs.zeek_uids import Uids
@@ -117,7 +117,9 @@ def require_columns(reports: Sequence[InputReport], options: ReadOptions) -> Non
         from nadscan.inputs.logs.dialects.base import normalise_name
 
         if normalise_name(name) not in map(normalise_name, found):
-            raise UsageError(f"--column {role}={name}: no input has that column. {listed(found)}")
+            raise UsageError(
+                f"--column {role}={name}: no input has that column. {describe_columns(found)}"
+            )
 
 
 def _why_empty(report: InputReport) -> str:

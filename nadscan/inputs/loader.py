@@ -47,7 +47,7 @@ def read_sources(
 
             timeline, features, uids = timeline_of_logs(logs, results.captured, options, workers)
         else:
-            timeline = results.captured.timeline(results.captured.bins(store), workers)
+            timeline = results.captured.timeline(results.captured.time_partitions(store), workers)
             features, uids = None, Uids()
     reports |= results.reports
     ordered_reports = [reports[source.path] for source in sources]

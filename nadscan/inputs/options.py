@@ -52,7 +52,7 @@ class ReadOptions:
         return [str(argument) for pair in given if pair[1] for argument in pair]
 
 
-def zone_named(name: str) -> tzinfo:
+def parse_timezone(name: str) -> tzinfo:
     if name.upper() in ("UTC", "Z"):
         return UTC
     if offset := _OFFSET.fullmatch(name):

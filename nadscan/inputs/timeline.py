@@ -13,7 +13,7 @@ from nadscan.engine.partitions import (
     PartitionedRows,
     partition,
     partition_count,
-    pieces,
+    slices,
     split_into_tasks,
 )
 from nadscan.engine.store import IN_MEMORY, Store, StoredArray, read_concatenated
@@ -97,7 +97,7 @@ class Timeline:
         return cls(chunks)
 
     @classmethod
-    def joined(cls, chunks: Iterable[Chunk]) -> "Timeline":
+    def concat(cls, chunks: Iterable[Chunk]) -> "Timeline":
         """Concatenate chunks that are in time order, and renumber their rows."""
         renumbered: list[Chunk] = []
         for chunk in chunks:
@@ -122,7 +122,7 @@ class Timeline:
             first = int(times_us.searchsorted(time_us))
             rest = chunk.flows.slice(first, len(chunk))
             chunks[0] = replace(chunk, flows=rest, first_us=int(times_us[first]))
-        return Timeline.joined(chunks)
+        return Timeline.concat(chunks)
 
     def around(self, chunk: Chunk, back_us: int, ahead_us: int = 0) -> slice:
         """Return the slice of `chunks` from `back_us` before this chunk to `ahead_us` after it."""
@@ -160,7 +160,7 @@ class UnsortedFlows:
             self.parts.append(store.put(flows))
             self.samples.append(sample_times(flows))
 
-    def bins(
+    def time_partitions(
         self, store: Store, other_samples: Sequence[Array] = (), other_count: int = 0
     ) -> TimePartitions:
         """Choose time partitions of about equal size for these flows and `other_count` more."""
@@ -177,8 +177,8 @@ class UnsortedFlows:
         own = list(workers.map(split, split_into_tasks(self.parts, map(len, self.parts))))
         self.parts.clear()
         sort = partial(_sort, workers.store())
-        parts = workers.map(sort, pieces([*own, *others], partitions.count))
-        return Timeline.joined(chunk for chunks in parts for chunk in chunks)
+        parts = workers.map(sort, slices([*own, *others], partitions.count))
+        return Timeline.concat(chunk for chunks in parts for chunk in chunks)
 
 
 def _partition(partitions: TimePartitions, parts: list[StoredArray]) -> PartitionedRows:

@@ -7,7 +7,7 @@ from typing import Any
 
 from nadscan import __version__
 from nadscan.core.formatting import iso_time
-from nadscan.incidents.allowlist import some_entries
+from nadscan.incidents.allowlist import format_entries
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.accounting import InputReport
 from nadscan.pipeline.result import ScanResult
@@ -31,7 +31,7 @@ def summarise(result: ScanResult) -> dict[str, Any]:
         "flagged_flows": counts.flagged_flows,
         "incidents": counts.reported.total(),
         "severities": _by_name(counts.reported),
-        "below_min_severity": counts.minor.total(),
+        "below_min_severity": counts.below_minimum.total(),
         "suppressed": counts.suppressed.total(),
         "suppressed_severities": _by_name(counts.suppressed),
         "allowlist": _entries(result),
@@ -52,7 +52,7 @@ def idle_entries(result: ScanResult) -> dict[str, str]:
     for entry, described in zip(result.site.allowlist, _entries(result), strict=True):
         if described["state"] != "used":
             by_state.setdefault(described["state"], []).append(entry.label)
-    return {state: some_entries(labels) for state, labels in sorted(by_state.items())}
+    return {state: format_entries(labels) for state, labels in sorted(by_state.items())}
 
 
 def _entries(result: ScanResult) -> list[dict[str, Any]]:

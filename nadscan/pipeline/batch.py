@@ -56,8 +56,7 @@ def _run(
             for observed, totals, sample in workers.map(work, tasks):
                 pipeline.add(observed)
                 on_chunk(totals, sample)
-        pipeline.detect()
-        outcome = pipeline.tracker.finish()
+        outcome = pipeline.finish()
         return replace(outcome, incidents=pipeline.describe(outcome.incidents, inputs.uids))
 
 

@@ -83,7 +83,7 @@ class Counts:
 
     reported: Counter[Severity] = field(default_factory=Counter)
     flagged_flows: int = 0  # Those in the reported incidents.
-    minor: Counter[Severity] = field(default_factory=Counter)  # Below the minimum severity.
+    below_minimum: Counter[Severity] = field(default_factory=Counter)  # Below the minimum severity.
     suppressed: Counter[Severity] = field(default_factory=Counter)  # By the allowlist.
     hits: Counter[int] = field(default_factory=Counter)  # Allowed flows, by their entry's index.
 
@@ -103,7 +103,7 @@ class Counts:
 
     def _count(self, incident: Incident | RowIncident, min_severity: Severity, step: int) -> bool:
         is_reported = incident.severity >= min_severity
-        (self.reported if is_reported else self.minor)[incident.severity] += step
+        (self.reported if is_reported else self.below_minimum)[incident.severity] += step
         self.flagged_flows += step * incident.flows * is_reported
         return is_reported
 

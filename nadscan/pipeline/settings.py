@@ -15,7 +15,7 @@ from nadscan.features.schemas import SCHEMAS
 from nadscan.incidents.allowlist_file import read_allowlists
 from nadscan.incidents.findings import Site
 from nadscan.incidents.severity import Severity
-from nadscan.inputs.options import NAMED_ROLES, Clock, DateOrder, ReadOptions, zone_named
+from nadscan.inputs.options import NAMED_ROLES, Clock, DateOrder, ReadOptions, parse_timezone
 from nadscan.inputs.sources import Source, find_sources
 from nadscan.model.bundled import DEFAULT_MODEL
 from nadscan.model.file import LoadedModel, open_model
@@ -80,7 +80,7 @@ def to_read_options(settings: ReadSettings, known: type = ReadSettings) -> ReadO
     return ReadOptions(
         choice(DateOrder, order) if order else None,
         choice(Clock, clock) if clock else None,
-        zone_named(zone) if isinstance(zone, str) else zone,
+        parse_timezone(zone) if isinstance(zone, str) else zone,
         columns,
     )
 

@@ -1,10 +1,10 @@
 """The steps from batches of flows to incidents. The batch and live drivers both call these.
 
-observe    each detector summarises a batch               on any worker
-add        the summaries are merged, in order of time
-detect     the detectors give findings, and the tracker groups them
-tracker    `finish` or `take_ended` returns the incidents that have ended
-describe   reasons and Zeek's uids are looked up for the incidents that get reported
+1. `observe`: each detector summarises a batch, on any worker.
+2. `add`: the summaries are merged, in order of time.
+3. The detectors give their findings, and the tracker groups these into incidents. That happens
+   once in `finish`, or after each `process` of a live scan.
+4. `describe`: reasons and Zeek's uids are looked up for the incidents that get reported.
 """
 
 import copy
@@ -20,7 +20,7 @@ from nadscan.core.flow import END_OF_TIME_US, Array, concat_flows
 from nadscan.detectors.base import Context, Detector, FlowBatch
 from nadscan.incidents.findings import Findings
 from nadscan.incidents.incident import Incident
-from nadscan.incidents.tracker import IncidentTracker
+from nadscan.incidents.tracker import IncidentTracker, Outcome
 from nadscan.inputs.zeek_uids import Uids
 
 
@@ -33,7 +33,7 @@ class Pipeline:
 
     def __init__(self, detectors: Sequence[Detector[Any]], context: Context) -> None:
         self.detectors, self.context = detectors, context
-        self._states: list[Any] = []  # Empty until the first batch.
+        self._states: list[Any] = []  # Empty until the first batch. Replaced, never changed.
         classes = {kind.name: kind for detector in detectors for kind in detector.classes}
         self._labels = [  # For each detector, this maps its labels to the tracker's.
             np.array([list(classes).index(kind.name) for kind in detector.classes], np.int32)
@@ -45,20 +45,22 @@ class Pipeline:
         pairs = zip(self.detectors, self._states, observed, strict=False)
         self._states = [d.merge(earlier, later) for d, earlier, later in pairs] or observed
 
-    def findings(self) -> Iterator[Findings]:
-        """Take every detector's new findings, in parts that are ordered by their first flow."""
-        streams = []
-        for index, state in enumerate(self._states):
-            parts, self._states[index] = self.detectors[index].detect(state, self.context)
-            streams.append(_relabelled(parts, self._labels[index]))
-        return heapq.merge(*streams, key=_first_start_us)
-
-    def detect(self) -> None:
-        """Group all the findings, once no further batch will come."""
-        for part, following in pairwise(chain(self.findings(), [None])):
+    def finish(self) -> Outcome:
+        """Detect in all that has been added, and return every incident."""
+        for part, following in pairwise(chain(self._take_findings(), [None])):
             assert part
             self.tracker.add(part)
             self.tracker.advance(_first_start_us(following) if following else END_OF_TIME_US)
+        return self.tracker.finish()
+
+    def process(self, batch: FlowBatch) -> list[Findings]:
+        """Observe and add one batch, and return the new findings for the caller to track."""
+        self.add(observe(self.detectors, self.context, batch))
+        return list(self._take_findings())
+
+    def preview(self, batch: FlowBatch) -> list[Findings]:
+        """Return what `process` would, but change nothing."""
+        return copy.copy(self).process(batch)
 
     def describe(self, incidents: Sequence[Incident], uids: Uids) -> list[Incident]:
         described = dict(enumerate(incidents))
@@ -78,12 +80,19 @@ class Pipeline:
         pairs = zip(self.detectors, self._states, strict=False)
         self._states = [detector.prune(state, indices) for detector, state in pairs]
 
-    def fork(self, *, with_tracker: bool = True) -> "Pipeline":
-        """Return a copy to try more flows on. If it shares the tracker, call only `findings`."""
+    def fork(self) -> "Pipeline":
+        """Return a copy that can take more flows and be finished, with no effect on this one."""
         fork = copy.copy(self)
-        fork._states = list(self._states)
-        fork.tracker = copy.deepcopy(self.tracker) if with_tracker else self.tracker
+        fork.tracker = copy.deepcopy(self.tracker)
         return fork
+
+    def _take_findings(self) -> Iterator[Findings]:
+        """Take every detector's new findings, in parts that are ordered by their first flow."""
+        pairs = zip(self.detectors, self._states, strict=False)
+        results = [detector.detect(state, self.context) for detector, state in pairs]
+        self._states = [state for _, state in results]
+        streams = map(_relabelled, (parts for parts, _ in results), self._labels)
+        return heapq.merge(*streams, key=_first_start_us)
 
 
 def _relabelled(parts: Iterable[Findings], labels: Array) -> Iterator[Findings]:

@@ -10,9 +10,9 @@ import pytest
 
 import nadscan as api
 from nadscan.outputs.options import Format
-from tests.helpers import CLIENT, SERVER, events, in_tasks_of, nadscan, outline, saved
+from tests.helpers import CLIENT, SERVER, events, nadscan, outline, saved, small_partitions
 from tests.nightly_uploads import DAY_S, EVIDENCE, INCIDENTS, PORT
-from tests.replay import Replay, cut, facts
+from tests.replay import Replay, alert_fields, cut
 
 ENTRY = '[[allow]]\nclass = "nightly-upload"\nreason = "backups"\n'
 
@@ -25,7 +25,7 @@ def scanned(log, *options):
 
 @pytest.mark.parametrize("chunk_flows", [20, 10**6])
 def test_a_week_is_one_incident_for_each_pair_of_hosts(nightly_log, chunk_flows):
-    with in_tasks_of(chunk_flows):
+    with small_partitions(chunk_flows):
         assert outline(scanned(nightly_log, "--format", "json")) == INCIDENTS
 
 
@@ -73,14 +73,14 @@ def test_a_papers_model_runs_alone_but_accepts_the_allowlist_entry(nightly_log, 
 
 @pytest.mark.parametrize("rounds", [1, 12, 60])
 def test_a_live_scan_ends_with_the_same_incidents_and_ids(nightly_log, rounds):
-    replay = Replay().all_of(cut(nightly_log.read_bytes(), rounds))
+    replay = Replay().write_all(cut(nightly_log.read_bytes(), rounds))
     incidents = api.scan(nightly_log).incidents
-    assert replay.last_words == facts(incidents)
+    assert replay.final_alerts == alert_fields(incidents)
     assert {alert.id for alert in replay.alerts} == {incident.id for incident in incidents}
 
 
 def test_a_live_scan_reports_it_on_the_third_day_with_the_earlier_flows(nightly_log):
-    alerts = Replay().all_of(cut(nightly_log.read_bytes(), 60)).alerts
+    alerts = Replay().write_all(cut(nightly_log.read_bytes(), 60)).alerts
     uploads = [a for a in alerts if a.class_name == "nightly-upload" and a.destination.ip == SERVER]
     days = (uploads[0].end - uploads[0].start).total_seconds() / DAY_S
     assert (uploads[0].source.ip, np.rint(days), uploads[0].severity) == (CLIENT, 2, "medium")

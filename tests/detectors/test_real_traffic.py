@@ -11,7 +11,7 @@ import pytest
 
 from nadscan.features.schemas import SCHEMAS
 from nadscan.model.classifiers import GreedyVote
-from tests.helpers import ROOT, events, in_tasks_of, nadscan, outline, read
+from tests.helpers import ROOT, events, nadscan, outline, read, small_partitions
 
 SERVER_LOG = "traffic/check/rita_cloud-server-72h_2024.conn.log.gz"
 RECORDINGS = ROOT / "tests/recordings"
@@ -57,7 +57,7 @@ def test_the_check_set_has_every_attack_found_and_no_false_alarm(data):
 
 def test_three_days_of_a_server_fit_in_a_few_lines(data):
     incidents = events(nadscan("scan", data / SERVER_LOG, "--format", "json").stdout)
-    with in_tasks_of(3000):
+    with small_partitions(3000):
         assert events(nadscan("scan", data / SERVER_LOG, "--format", "json").stdout) == incidents
     printed = nadscan("scan", data / SERVER_LOG).stdout
     lines = re.findall(r"(?m)^(?:low|medium|high|critical) .*?([\d,]+)$", printed)

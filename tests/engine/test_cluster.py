@@ -21,10 +21,10 @@ from tests.helpers import (
     EXAMPLE_CSV,
     EXAMPLE_INCIDENTS,
     ROOT,
-    in_tasks_of,
     nadscan,
     outline,
     saved,
+    small_partitions,
     wait_until,
 )
 
@@ -103,7 +103,7 @@ def test_attacks_that_span_files_match_a_local_scan(cluster, rotated):
         return result.exit_code, result.output, *(Path(file).read_text() for file in files[1::2])
 
     before, alone = cluster.tasks_done(), run("alone")
-    with in_tasks_of(700):
+    with small_partitions(700):
         assert run("shared", "--scheduler", cluster.address, "--scratch", "scratch") == alone
     assert alone[0] == 4
     assert all(count > before[worker] + 5 for worker, count in cluster.tasks_done().items())
@@ -113,7 +113,7 @@ def test_attacks_that_span_files_match_a_local_scan(cluster, rotated):
 
 def test_a_third_party_detector_runs_on_the_workers(cluster, nightly_log):
     before, options = cluster.tasks_done(), ("--scheduler", cluster.address, "--format", "json")
-    with in_tasks_of(100):
+    with small_partitions(100):
         result = nadscan("scan", nightly_log, "--scratch", nightly_log.parent, *options)
     assert outline(result.stdout) == nightly_uploads.INCIDENTS
     assert all(count > before[worker] for worker, count in cluster.tasks_done().items())
@@ -126,7 +126,7 @@ def test_working_files_are_private_and_removed_when_the_scan_fails(cluster, rota
         assert {path.stat().st_mode & 0o077 for path in (folder, *folder.rglob("*"))} == {0}
         raise failure
 
-    with in_tasks_of(500), pytest.raises(failure) as held:
+    with small_partitions(500), pytest.raises(failure) as held:
         api.scan(rotated, scheduler=cluster.address, scratch="scratch", listener=WhileScoring(fail))
     assert (list(Path("scratch").iterdir()), held.type) == ([], failure)
 
@@ -161,7 +161,7 @@ def test_a_worker_that_is_killed_part_way_changes_nothing(cluster, rotated):
     def kill():
         cluster.client.run(die_at_next_task, workers=[min(cluster.client.nthreads())])
 
-    with in_tasks_of(60):
+    with small_partitions(60):
         report = api.scan(rotated, scheduler=cluster.address, listener=WhileScoring(kill))
     assert len(cluster.client.nthreads()) == 1
     assert outline(report.render("json")) == EXAMPLE_INCIDENTS

@@ -10,7 +10,7 @@ from nadscan.features.predicates import unanswered
 from nadscan.features.schemas import SCHEMAS
 from nadscan.features.window import NO, UNKNOWN, YES
 from nadscan.inputs.timeline import Timeline
-from tests.helpers import EXAMPLE_CSV, cells, in_tasks_of, make_flows, read
+from tests.helpers import EXAMPLE_CSV, cells, make_flows, read, small_partitions
 
 _ = np.nan
 
@@ -88,7 +88,7 @@ def test_neither_addresses_nor_the_date_are_features():
 def test_chunked_features_equal_unchunked_ones_at_any_flow_rate(time_scale):
     flows = read(EXAMPLE_CSV).flows
     flows["start_us"] = flows["start_us"] // 10**5 * time_scale * 10**5  # With many ties.
-    with in_tasks_of(100):
+    with small_partitions(100):
         tables = [table for _, table in SCHEMAS["behaviour"].tables(Timeline.of(flows))]
     assert len(tables) > 10
     assert cells(concat_tables(tables)) == cells(behaviour.compute(flows))

@@ -21,11 +21,11 @@ from tests.helpers import (
     SERVER,
     cells,
     exported,
-    in_tasks_of,
     make_flows,
     pcap_bytes,
     read,
     saved,
+    small_partitions,
     tcp,
 )
 
@@ -187,7 +187,7 @@ def test_nctu_features_of_a_single_flow():
 @pytest.mark.parametrize("schema", ["kdd", "nctu"])
 def test_chunked_features_equal_unchunked_ones(schema):
     flows = read(EXAMPLE_CSV).flows
-    with in_tasks_of(200):
+    with small_partitions(200):
         pieces = [table for _, table in SCHEMAS[schema].tables(Timeline.of(flows))]
     assert len(pieces) > 3
     assert cells(concat_tables(pieces)) == cells(SCHEMAS[schema].compute(flows, slice(None)))

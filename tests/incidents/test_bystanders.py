@@ -22,7 +22,7 @@ from nadscan.outputs.formats.ecs import ecs_line
 from nadscan.outputs.formats.eve import eve_line
 from nadscan.pipeline.settings import load_model
 from tests.helpers import CLIENT, LINK, ROOT, SERVER, make_flows, nadscan, pcap_bytes, saved
-from tests.replay import Replay, cut, facts
+from tests.replay import Replay, alert_fields, cut
 from tests.verdicts import FLOOD, HOST_SWEEP, REFLECTION, incidents_of
 
 ROUTER, CLIENT_V6, SERVER_V6 = "198.51.100.254", "2001:db8::1", "2001:db8:1::2"
@@ -65,8 +65,11 @@ def test_an_attack_that_is_answered_is_one_incident_against_its_victim(tmp_path,
     (incident,) = api.scan(saved(tmp_path, content)).incidents
     sides = *incident.source.sample, incident.destination.ip
     assert sides == ((CLIENT_V6, SERVER_V6) if kind == "IPv6" else (CLIENT, SERVER))
-    replay = Replay().all_of(cut(content, 5))
-    assert (replay.last_words, len({alert.id for alert in replay.alerts})) == (facts([incident]), 1)
+    replay = Replay().write_all(cut(content, 5))
+    assert (replay.final_alerts, len({alert.id for alert in replay.alerts})) == (
+        alert_fields([incident]),
+        1,
+    )
 
 
 @pytest.mark.parametrize("flags", ["SA", "A"])

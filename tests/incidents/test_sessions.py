@@ -7,10 +7,10 @@ import nadscan as api
 from nadscan.core.errors import UsageError
 from nadscan.core.flow import State
 from nadscan.pipeline.live import updates
-from tests.helpers import CLIENT, SERVER, in_tasks_of, make_flows, nadscan, saved
+from tests.helpers import CLIENT, SERVER, make_flows, nadscan, saved, small_partitions
 from tests.incidents.test_allowlist import REASON, site_of
 from tests.pipeline.live.test_rounds import harmless, log_of
-from tests.replay import Replay, cut, facts
+from tests.replay import Replay, alert_fields, cut
 from tests.verdicts import GUESSING, incidents_of, outcome_of
 
 HOUR, DAY = 3600, 86_400
@@ -141,20 +141,20 @@ def test_a_live_scan_ends_with_what_a_scan_of_the_file_finds(tmp_path, times_s, 
         "min_severity": {"min_severity": "high"},
     }[rules]
     content = log_of(guesses(), sessions(*times_s), harmless(np.arange(0, 20 * HOUR, 30)))
-    with in_tasks_of(100):
+    with small_partitions(100):
         report = api.scan(saved(tmp_path, content), **settings)
     replay, counted = Replay(**settings), []
     for part in [*cut(content, 60), None]:
         replay.write(part)
         counted.append(replay.summary["incidents"])
     (incident,), severities = report.incidents, [alert.severity for alert in replay.alerts]
-    assert (replay.last_words, max(counted)) == (facts([incident]), 1)
+    assert (replay.final_alerts, max(counted)) == (alert_fields([incident]), 1)
     assert (severities, incident.severity) == (sorted(severities), "high")
     assert [(alert.id, alert.revision) for alert in replay.alerts] == [
         (incident.id, revision) for revision in range(len(severities))
     ]
     assert replay.alerts[-1].reasons == incident.reasons
-    assert facts(api.Report(replay.rounds.result()).incidents) == facts([incident])
+    assert alert_fields(api.Report(replay.rounds.result()).incidents) == alert_fields([incident])
     for key in ("severities", "flagged_flows", "below_min_severity", "suppressed", "allowlist"):
         assert replay.summary[key] == report.summary[key], key
 
@@ -173,5 +173,5 @@ def test_a_live_scan_forgets_the_oldest_guessers_first(monkeypatch):
     clients = [f"203.0.113.{number}" for number in range(1, 4)]
     attacks = [guesses(4 * HOUR * number, src=client) for number, client in enumerate(clients)]
     entered = sessions(DAY, DAY + 1, DAY + 2, src=clients)
-    replay = Replay().all_of(cut(log_of(*attacks, entered, harmless(range(0, DAY, 60))), 30))
-    assert [severity for *_, severity, _ in replay.last_words] == ["low", "high", "high"]
+    replay = Replay().write_all(cut(log_of(*attacks, entered, harmless(range(0, DAY, 60))), 30))
+    assert [severity for *_, severity, _ in replay.final_alerts] == ["low", "high", "high"]

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from nadscan.core.flow import FLOW
 from nadscan.inputs.timeline import Timeline, sort_flows
 from nadscan.pipeline.result import TrafficTotals
-from tests.helpers import NOON, in_tasks_of, make_flows
+from tests.helpers import NOON, make_flows, small_partitions
 
 few = st.integers(0, 2)
 rows = st.lists(st.tuples(few, st.sampled_from([0, 1, np.nan]), few, few), min_size=1, max_size=40)
@@ -26,7 +26,7 @@ def test_sort_flows_matches_a_lexsort_of_every_column(rows):
 @given(rows, st.integers(1, 9), few)
 def test_chunks_keep_equal_starts_together_and_match_the_array(rows, size, second):
     flows, time_us = sort_flows(flows_of(rows)), (NOON + second) * 10**6
-    with in_tasks_of(size):
+    with small_partitions(size):
         timeline = Timeline.of(flows)
     assert len({chunk.first_us for chunk in timeline.chunks}) == len(timeline.chunks)
     assert timeline.take(np.arange(0, len(flows), 2)).tobytes() == flows[::2].tobytes()

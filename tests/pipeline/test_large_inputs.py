@@ -13,7 +13,7 @@ import pytest
 
 import nadscan as api
 from nadscan.core.listener import Listener
-from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, ROOT, in_tasks_of, nadscan, read, saved
+from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, ROOT, nadscan, read, saved, small_partitions
 
 RECORDINGS = ROOT / "tests/recordings"
 
@@ -34,7 +34,7 @@ def results(*paths, **settings):
 )
 def test_real_attacks_give_the_same_report(data, name, rows):
     whole = results(data / name)
-    with in_tasks_of(rows):
+    with small_partitions(rows):
         assert results(data / name, jobs=3) == whole
     assert whole[0]
 
@@ -43,13 +43,13 @@ def test_real_attacks_give_the_same_report(data, name, rows):
 def test_captures_beside_a_log_give_the_same_report(model):
     paths = [*RECORDINGS.glob("*.gz"), EXAMPLE_CSV, EXAMPLE_PCAP]
     whole = results(*paths, model=model)
-    with in_tasks_of(500):
+    with small_partitions(500):
         assert results(*paths, model=model) == whole
 
 
 def assert_same_when_split(path, rows):
     whole = read(path)
-    with in_tasks_of(rows):
+    with small_partitions(rows):
         cut = read(path)
     assert len(cut.timeline.chunks) > 2
     assert cut.flows.tobytes() == whole.flows.tobytes()
@@ -70,7 +70,7 @@ def test_one_way_records_give_the_same_pairs_and_reports(needs_programs, tmp_pat
 
 @pytest.mark.parametrize("is_spilled", [False, True])
 def test_a_report_can_be_sent_to_another_process(is_spilled):
-    with in_tasks_of(500) if is_spilled else nullcontext():
+    with small_partitions(500) if is_spilled else nullcontext():
         report = api.scan(EXAMPLE_CSV)
     flagged, pickled = report.flagged_flows(), pickle.dumps(report)
     del report
@@ -80,7 +80,7 @@ def test_a_report_can_be_sent_to_another_process(is_spilled):
 def test_parsing_month_names_in_threads_leaves_the_warning_filters_alone(tmp_path):
     rows = (f"04 Mar 2025 10:00:{n % 60:02},192.0.2.1,192.0.2.2,80\n" for n in range(9000))
     log, filters = saved(tmp_path, "start,src,dst,port\n" + "".join(rows)), list(warnings.filters)
-    with in_tasks_of(500):
+    with small_partitions(500):
         api.scan(log, jobs=4)
     assert warnings.filters == filters
 
@@ -106,7 +106,7 @@ class OpenFiles(Listener):
 @pytest.mark.parametrize("failure", [None, KeyboardInterrupt, MemoryError])
 def test_spilled_files_are_private_unlinked_and_closed_with_the_result(tmp_path, failure):
     files = OpenFiles(tmp_path, failure)
-    with in_tasks_of(500), suppress(KeyboardInterrupt, MemoryError):
+    with small_partitions(500), suppress(KeyboardInterrupt, MemoryError):
         api.scan(EXAMPLE_CSV, scratch=tmp_path, listener=files)
     assert (files.modes, files.now()) == ({(0o600, 0)}, [])
 
@@ -123,7 +123,7 @@ def test_a_full_folder_is_named_and_no_result_is_given(tmp_path, monkeypatch):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
     try:
-        with in_tasks_of(500):
+        with small_partitions(500):
             result = nadscan("scan", EXAMPLE_CSV, "--scratch", tmp_path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

@@ -23,16 +23,16 @@ from nadscan.model.model import Model
 
 
 @dataclass(frozen=True)
-class State:
+class ClassifierState:
     verdicts: tuple[ChunkVerdicts, ...]  # Not yet turned into findings.
     top_features: tuple[reasons.TopFeatures, ...]
 
 
-class FlowClassifier(Detector[State]):
+class FlowClassifier(Detector[ClassifierState]):
     def __init__(self, model: Model) -> None:
         self._model, self.classes = model, tuple(map(incident_class, model.classes[1:]))
 
-    def observe(self, batch: FlowBatch, context: Context) -> State:
+    def observe(self, batch: FlowBatch, context: Context) -> ClassifierState:
         fit, store = self._model.fit_for(batch.features), context.store
         predicted, scores = fit.classify(batch.features)
         hits = np.flatnonzero(predicted)
@@ -53,23 +53,29 @@ class FlowClassifier(Detector[State]):
             store.put(concat_rows(sessions, VERDICT)),
         )
         if not len(hits) or fit.usual is None:
-            return State((verdicts,), ())
+            return ClassifierState((verdicts,), ())
         found = Findings.of(
             self.classes, context.site, flows, hits, flagged["label"], flagged["score"]
         )
         top = reasons.possible_top_flows(found, self.classes, may_be_answer(flows))
-        return State((verdicts,), (reasons.keep(batch.indices[top], batch.features[top], store),))
+        return ClassifierState(
+            (verdicts,), (reasons.keep(batch.indices[top], batch.features[top], store),)
+        )
 
-    def merge(self, earlier: State, later: State) -> State:
-        return State(earlier.verdicts + later.verdicts, earlier.top_features + later.top_features)
+    def merge(self, earlier: ClassifierState, later: ClassifierState) -> ClassifierState:
+        return ClassifierState(
+            earlier.verdicts + later.verdicts, earlier.top_features + later.top_features
+        )
 
-    def detect(self, state: State, context: Context) -> tuple[Iterator[Findings], State]:
+    def detect(
+        self, state: ClassifierState, context: Context
+    ) -> tuple[Iterator[Findings], ClassifierState]:
         return self._findings(state.verdicts, context), replace(state, verdicts=())
 
-    def explain(self, state: State, incidents: Sequence[Incident]) -> list[Incident]:
+    def explain(self, state: ClassifierState, incidents: Sequence[Incident]) -> list[Incident]:
         return reasons.explain(self._model, state.top_features, incidents)
 
-    def prune(self, state: State, indices: Array) -> State:
+    def prune(self, state: ClassifierState, indices: Array) -> ClassifierState:
         return replace(state, top_features=reasons.prune(state.top_features, indices))
 
     def _findings(self, chunks: Sequence[ChunkVerdicts], context: Context) -> Iterator[Findings]:

@@ -28,7 +28,7 @@ class Snapshot:
     ended: Flows  # Each appears in only one snapshot.
     open: Flows  # Their current state. They appear again in the next snapshot.
     # If the clock has just jumped far back: the last flows from before the jump, all ended.
-    left_behind: Flows | None = None
+    before_clock_jump: Flows | None = None
 
 
 def open_live(sources: Sequence[Source], interface: str | None) -> list[LiveStream]:

@@ -38,9 +38,9 @@ class Feed:
         self._input = Input(source, options, is_live=True)
         self.report = self._input.report
         self.dropped_packets: int | None = None
-        self.heard_at: float | None = None  # When it last had something to read.
+        self.last_read_at: float | None = None  # When it last had something to read.
         self.is_full = self.is_over = False
-        self._timed_at = 0.0  # When it last had a packet or a row with a time.
+        self._last_timestamp_at = 0.0  # When it last had a packet or a row with a time.
         self._young_from_us = 0
         self._table, self._ended = FlowTable(), [blank_flows(0)]
         self._recent_us = np.empty(0, np.int64)
@@ -73,7 +73,11 @@ class Feed:
     @property
     def idle_s(self) -> float:
         """Bytes that hold no flow, such as ARP, do not reset the idle time."""
-        return 0 if self.is_catching_up or not self._timed_at else time.monotonic() - self._timed_at
+        return (
+            0
+            if self.is_catching_up or not self._last_timestamp_at
+            else time.monotonic() - self._last_timestamp_at
+        )
 
     @property
     def latest_us(self) -> int | None:
@@ -85,7 +89,7 @@ class Feed:
         recent_us = times_us[-_RECENT_TIMES:]
         if len(recent_us := recent_us[recent_us != NO_TIME]):
             self._recent_us = np.append(self._recent_us, recent_us)[-_RECENT_TIMES:]
-            self._timed_at = time.monotonic()
+            self._last_timestamp_at = time.monotonic()
 
     def take_batches(self) -> list["LogBatch"]:
         batches = list(self._batches)
@@ -116,7 +120,7 @@ class Feed:
         self.is_full = waiting >= MAX_WAITING
         self._condition.wait_for(lambda: not self.is_full or self.live_stream.is_stopped)
         if self.report.reached:
-            self.heard_at = time.monotonic()
+            self.last_read_at = time.monotonic()
         self._condition.release()
         try:
             return self.live_stream.readinto1(buffer)
@@ -135,7 +139,7 @@ class Feed:
             except BaseException as error:
                 self._errors.append(error)
             finally:
-                self.is_over, self.heard_at = True, time.monotonic()
+                self.is_over, self.last_read_at = True, time.monotonic()
                 self._count_losses()
                 if self.dropped_packets == 0 and not (self.report.reached or self.report.problems):
                     self.report.fail("no packet arrived")

@@ -21,7 +21,7 @@ from nadscan.inputs.live.rotation import (
 )
 from nadscan.inputs.live.streams import LiveStream
 
-PATIENCE_S = 10  # A rotation may create a file first and set its permissions afterwards.
+RETRY_FOR_S = 10  # A rotation may create a file first and set its permissions afterwards.
 
 _TAIL_BYTES = 1024
 
@@ -76,7 +76,7 @@ class FollowedFile(LiveStream):
         except OSError as error:
             path = Path(error.filename or self._path)
             since = self._unreadable.setdefault(path, time.monotonic())
-            if self.is_stopped or time.monotonic() >= since + PATIENCE_S:
+            if self.is_stopped or time.monotonic() >= since + RETRY_FOR_S:
                 self.problems.add(f"{path.name} was unreadable after a rotation: {error.strerror}")
                 self._rotated.give_up(path)
 

@@ -8,14 +8,14 @@ from nadscan.core.flow import NO_PORT, NO_TIME, SECOND_US, Array, Flows, ends_us
 from nadscan.core.hashes import connection_hashes
 from nadscan.inputs.accounting import InputReport
 from nadscan.inputs.logs.biflow import sampling
-from nadscan.inputs.logs.biflow.duplicates import without_repeats
+from nadscan.inputs.logs.biflow.duplicates import drop_duplicates
 from nadscan.inputs.logs.biflow.exporters import ExporterConventions
-from nadscan.inputs.logs.biflow.finalise import flows_of_paired
+from nadscan.inputs.logs.biflow.finalise import finalise_flows
 from nadscan.inputs.logs.biflow.pairing import pair_records
 from nadscan.inputs.logs.biflow.visibility import ReplyVisibility
 from nadscan.inputs.logs.records import LogBatch, Records, blank_records, concat_records
 from nadscan.inputs.logs.statistics import LogStatistics
-from nadscan.inputs.logs.time_rules import order_shown_by, time_rules
+from nadscan.inputs.logs.time_rules import infer_date_order, time_rules
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.zeek_uids import Uids, uid_part
 
@@ -44,13 +44,13 @@ class LogBuffer:
             return np.empty(0, np.int64)
         stats = sum(map(LogStatistics.of, batches), LogStatistics())
         # The 13th of one month determines how to read the 1st of the next.
-        options = replace(options, date_order=options.date_order or order_shown_by(stats))
+        options = replace(options, date_order=options.date_order or infer_date_order(stats))
         self._options[origin] = options
         (rule,) = time_rules([(report, stats)], options)
         if not rule:
             self._refused.add(origin)
             return np.empty(0, np.int64)
-        timed = [rule.applied(batch, report) for batch in batches]
+        timed = [rule.apply(batch, report) for batch in batches]
         for batch in timed:
             batch.records.metadata["origin"] = origin
         self._uids.add(uid_part(timed))
@@ -72,17 +72,17 @@ class LogBuffer:
         first = concat_records([self._first_rows[origin], records])
         self._first_rows[origin] = first.take(np.arange(min(len(first), _ROWS_TO_JUDGE_SAMPLING)))
         paired, logs = pair_records(first), len(self._reports)
-        totals = sampling.host_totals(sampling.ends_of(paired), logs)
+        totals = sampling.host_totals(sampling.data_endpoints(paired), logs)
         return bool(sampling.sampled_origins([origin], sampling.Counts.of(paired, logs), totals))
 
     def take_flows(self, cut_us: int, clock_us: int, beyond_us: int) -> tuple[Flows, Flows]:
         """Return the complete flows that began before `cut_us`, and the others as they stand."""
-        records = without_repeats(self._records, np.empty(0, np.int64), self._reports)
+        records = drop_duplicates(self._records, np.empty(0, np.int64), self._reports)
         copy = concat_records([records])
         self._conventions.apply(copy)
         paired = pair_records(copy)
         until_us = ends_us(paired.flows)  # The records have an end even if the duration is unknown.
-        flows = flows_of_paired(paired, ReplyVisibility.of(paired))
+        flows = finalise_flows(paired, ReplyVisibility.of(paired))
 
         starts_us = flows["start_us"]
         is_open = (starts_us >= cut_us) | (until_us + _CONTINUED_WITHIN_US >= clock_us)

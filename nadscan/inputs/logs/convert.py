@@ -11,7 +11,7 @@ from nadscan.core.addresses import is_ipv4
 from nadscan.core.flow import COUNT_COLUMNS, NO_TIME, SECOND_US, Array, Flows, Mask, State
 from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, PROTOCOL_NAMES, SCTP, TCP, UDP
 from nadscan.inputs.accounting import LINE_OF_TEXT, NOT_IP, InputReport, quoted
-from nadscan.inputs.logs.biflow.sampling import SAMPLED, states_sampling
+from nadscan.inputs.logs.biflow.sampling import SAMPLED, indicates_sampling
 from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect, normalise_name
 from nadscan.inputs.logs.fields.labels import label_code
 from nadscan.inputs.logs.fields.rows import Rows
@@ -62,7 +62,7 @@ def convert(prepared: PreparedRows) -> tuple[LogBatch, InputReport]:
     if "vantage" in rows.columns:
         metadata["vantage"] = rows.mapped("vantage", lambda name: zlib.crc32(name.encode()))
     metadata["line"], metadata["sizes_from"] = rows.line_numbers, dialect.sizes_from
-    metadata["is_one_way"] = metadata["is_piece"] = dialect.is_one_way
+    metadata["is_one_way"] = metadata["is_partial"] = dialect.is_one_way
 
     # A firewall that gives only one time writes it when the connection ends.
     time_role = "end" if "start" not in rows.columns and "end" in rows.columns else "start"
@@ -70,7 +70,7 @@ def convert(prepared: PreparedRows) -> tuple[LogBatch, InputReport]:
     flows["duration_s"] = _durations(rows, times if time_role == "start" else None)
     start = times if time_role == "start" else _subtract_seconds(times, flows["duration_s"])
     if "sampling" in rows.columns:
-        rows.lose(SAMPLED, rows.mapped("sampling", states_sampling))
+        rows.lose(SAMPLED, rows.mapped("sampling", indicates_sampling))
     dialect.finish(records, rows)
     features = dialect.features(rows) if dialect.features else None
 
@@ -125,8 +125,8 @@ def _check_addresses(rows: Rows, has_src: Mask, has_dst: Mask, has_time: Mask) -
         # A total or a note in a spreadsheet has no time, and fills one address cell at most.
         is_note = ~(has_src | has_dst | has_time | rows.is_lost())
         is_note &= ~(rows.is_set("src_ip") & rows.is_set("dst_ip"))
-        rows.set_aside(LINE_OF_TEXT, is_note & (not rows.are_records))
-    rows.set_aside(NOT_IP, not_ip)
+        rows.skip(LINE_OF_TEXT, is_note & (not rows.are_records))
+    rows.skip(NOT_IP, not_ip)
     rows.reject("src_ip", ~has_src)
     rows.reject("dst_ip", ~has_dst)
 

@@ -16,8 +16,8 @@ from nadscan.engine.store import Store, StoredArray, StoredObject, read_concaten
 from nadscan.engine.workers import Workers
 from nadscan.inputs.accounting import ReportsByLog
 from nadscan.inputs.logs.biflow import sampling
-from nadscan.inputs.logs.biflow.duplicates import without_repeats
-from nadscan.inputs.logs.biflow.finalise import flows_of_paired
+from nadscan.inputs.logs.biflow.duplicates import drop_duplicates
+from nadscan.inputs.logs.biflow.finalise import finalise_flows
 from nadscan.inputs.logs.biflow.packet_list import flows_of_packets
 from nadscan.inputs.logs.biflow.pairing import pair_records
 from nadscan.inputs.logs.biflow.visibility import ReplyVisibility
@@ -38,7 +38,7 @@ def timeline_of_logs(
     readable, reports, uids = list(resolve_rules(logs, options)), ReportsByLog(), Uids()
     rows = sum(count for log, _ in readable for _, count in log.without_features)
     parts, features = _flows_with_features(
-        [rules.applied(batch, reports) for log, rules in readable for batch in log.with_features]
+        [rules.apply(batch, reports) for log, rules in readable for batch in log.with_features]
     )
     from_pcaps, sampled, from_logs = list(captured.parts), list[int](), list[PartitionedRows]()
     with workers.temporary_store() as time_store:
@@ -47,7 +47,9 @@ def timeline_of_logs(
                 captured.add(flows, time_store)
             count = partition_count(rows)
             records = partition_by_host_pair(readable, count, workers, pair_store, reports, uids)
-            by_time = captured.bins(time_store, [part.time_samples_us for part in records], rows)
+            by_time = captured.time_partitions(
+                time_store, [part.time_samples_us for part in records], rows
+            )
             if records:
                 from_logs, dropped, sampled = _assemble(records, logs, from_pcaps, by_time, workers)
                 reports.merge(dropped)
@@ -94,7 +96,7 @@ class _UnpairedPartition:
             read_concatenated(self.flows, FLOW), read_concatenated(self.metadata, METADATA)
         )
         hashes, reports = read_concatenated(self.captured_hashes, _HASH), ReportsByLog()
-        return pair_records(without_repeats(records, hashes, reports)), reports
+        return pair_records(drop_duplicates(records, hashes, reports)), reports
 
 
 def _assemble(
@@ -111,7 +113,7 @@ def _assemble(
         tasks = partitions.split_into_tasks(captured, map(len, captured))
         hashes = list(workers.map(partial(_partition_hashes, count, store), tasks))
         columns = ([part.flows for part in records], [part.metadata for part in records], hashes)
-        pieces = (partitions.pieces(column, count) for column in columns)
+        pieces = (partitions.slices(column, count) for column in columns)
         parts: Iterable[_Partition] = map(_UnpairedPartition, *pieces)
         sampled, replies = list[int](), ReplyVisibility()
         if suspects or any(log.stats.is_one_way for log in logs):
@@ -146,7 +148,7 @@ def _detect_sampling(
         paired.append(stored)
         endpoints.append(ends)
         totals += counts
-    hosts = workers.map(partial(_host_totals, log_count), partitions.pieces(endpoints, count))
+    hosts = workers.map(partial(_host_totals, log_count), partitions.slices(endpoints, count))
     return paired, sampling.sampled_origins(suspects, totals, reduce(np.add, hosts))
 
 
@@ -155,13 +157,13 @@ def _pair_and_store(
 ) -> tuple[_Partition, sampling.Counts, PartitionedRows]:
     records, reports = part.read()
     suspected = records.filter(np.isin(records.metadata["origin"], suspects))
-    ends = sampling.ends_of(suspected)
+    ends = sampling.data_endpoints(suspected)
     by_host = partition(ends, hash_partitions(ends["host"].copy(), count), count, store)
     return store.put_object((records, reports)), sampling.Counts.of(suspected, log_count), by_host
 
 
 def _host_totals(log_count: int, parts: list[StoredArray]) -> Array:
-    return sampling.host_totals(read_concatenated(parts, sampling.END), log_count)
+    return sampling.host_totals(read_concatenated(parts, sampling.ENDPOINT), log_count)
 
 
 def _read_unsampled(sampled: list[int], part: _Partition) -> tuple[Records, ReportsByLog]:
@@ -180,4 +182,4 @@ def _finish(
     part: _Partition,
 ) -> tuple[PartitionedRows, ReportsByLog]:
     records, reports = _read_unsampled(sampled, part)
-    return by_time.partition(flows_of_paired(records, replies.read())), reports
+    return by_time.partition(finalise_flows(records, replies.read())), reports

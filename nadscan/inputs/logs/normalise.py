@@ -34,13 +34,13 @@ class LogRules:
     labels: Array | None
     conventions: ExporterConventions
 
-    def applied(self, stored: StoredObject[LogBatch], reports: ReportsByLog) -> LogBatch:
+    def apply(self, stored: StoredObject[LogBatch], reports: ReportsByLog) -> LogBatch:
         batch = stored.read()
         flows, batch.records.metadata["origin"] = batch.records.flows, self.origin
         if self.labels is not None:
             flows["label"] = self.labels[flows["label"]]
         self.conventions.apply(batch.records)
-        return self.times.applied(batch, reports[self.origin])
+        return self.times.apply(batch, reports[self.origin])
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def _partition_task(
     count: int, store: Store, uid_store: Store, task: list[tuple[LogRules, StoredObject[LogBatch]]]
 ) -> tuple[PartitionedRecords, ReportsByLog, UidPart | None]:
     reports = ReportsByLog()
-    batches = [rules.applied(batch, reports) for rules, batch in task]
+    batches = [rules.apply(batch, reports) for rules, batch in task]
     records = concat_records([batch.records for batch in batches])
     partition_ids = hash_partitions(host_pair_hashes(records.flows), count)
     flows = partition(records.flows, partition_ids, count, store)

@@ -39,7 +39,7 @@ METADATA = np.dtype(
         ("dst_flags", "i1"),
         ("sizes_from", "i1"),
         ("is_one_way", "?"),  # The log gives replies in separate rows.
-        ("is_piece", "?"),  # Later rows may continue the same flow.
+        ("is_partial", "?"),  # Later rows may continue the same flow.
         ("is_interim", "?"),  # A later row may report the whole connection again.
         ("is_interval", "?"),  # The times are those of an aggregation interval, not of packets.
         ("may_be_egress", "?"),  # The replies may be the same packets, counted again on egress.

@@ -26,7 +26,7 @@ class TimeRule:
     zone: tzinfo
     needs_times: bool
 
-    def applied(self, batch: LogBatch, report: InputReport) -> LogBatch:
+    def apply(self, batch: LogBatch, report: InputReport) -> LogBatch:
         """Fill in the start times, and drop the rows whose dates do not fit the date order."""
         starts, line_numbers = batch.starts, batch.records.metadata["line"]
         chosen = starts.month_first if self.order is DateOrder.MONTH_FIRST else starts.day_first
@@ -48,18 +48,18 @@ def time_rules(
     logs: Sequence[tuple[InputReport, LogStatistics]], options: ReadOptions
 ) -> Iterator[TimeRule | None]:
     """Yield a rule per log, or None if ambiguous. A log with no date order takes the others'."""
-    orders = {order_shown_by(stats) for _, stats in logs} - {None}
+    orders = {infer_date_order(stats) for _, stats in logs} - {None}
     common = orders.pop() if len(orders) == 1 else None
     afternoon = _afternoon_hours(sum((stats for _, stats in logs), LogStatistics()), options.clock)
     for report, stats in logs:
-        order = options.date_order or order_shown_by(stats) or common
+        order = options.date_order or infer_date_order(stats) or common
         if cause := _date_error(stats, order) or _clock_error(stats, afternoon, options.clock):
             report.fail(cause)
             report.skip("ambiguous time", stats.rows)
         yield None if cause else TimeRule(order, afternoon or 0, options.zone, options.needs_times)
 
 
-def order_shown_by(stats: LogStatistics) -> DateOrder | None:
+def infer_date_order(stats: LogStatistics) -> DateOrder | None:
     """Infer the order from dates that can be read only one way, such as the 13th of a month."""
     lead = stats.day_first_lead
     return None if lead == 0 else DateOrder.DAY_FIRST if lead > 0 else DateOrder.MONTH_FIRST

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.core.addresses import is_group, is_ipv4
+from nadscan.core.addresses import is_group_address, is_ipv4
 from nadscan.core.flow import IPV4_PREFIX, Array, Flows
 from nadscan.learning.simulate.distributions import Distributions
 
@@ -21,7 +21,7 @@ class Hosts:
 
     @classmethod
     def among(cls, flows: Flows, rng: Distributions) -> "Hosts":
-        return cls(rng, flows["src_low"][is_ipv4(flows, "src") & ~is_group(flows, "src")])
+        return cls(rng, flows["src_low"][is_ipv4(flows, "src") & ~is_group_address(flows, "src")])
 
     def one(self) -> int:
         return int(self.scattered(1)[0])

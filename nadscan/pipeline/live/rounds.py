@@ -29,8 +29,10 @@ class Rounds:
         if snapshot.clock_us is None:
             return []
         updates = []
-        if snapshot.left_behind is not None:  # The clock went back, so a new scan starts here.
-            last = Snapshot(END_OF_TIME_US, snapshot.left_behind, blank_flows(0))
+        if (
+            snapshot.before_clock_jump is not None
+        ):  # The clock went back, so a new scan starts here.
+            last = Snapshot(END_OF_TIME_US, snapshot.before_clock_jump, blank_flows(0))
             updates = self._round(last, provisional=True)
             self._scorer = self._new_scorer()
         return updates + self._round(snapshot, provisional)

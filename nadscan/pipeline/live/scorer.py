@@ -28,7 +28,7 @@ from nadscan.inputs.live.collector import Snapshot
 from nadscan.pipeline.live.updates import PastGuessing
 from nadscan.pipeline.live.window import ContinuedFlows, FlowWindow, WindowState
 from nadscan.pipeline.result import ScanResult, TrafficTotals
-from nadscan.pipeline.steps import Pipeline, observe
+from nadscan.pipeline.steps import Pipeline
 
 MAX_GUESSED_SERVICES = 100_000  # Each client of a service counts separately.
 # With fewer provisional flows than this, all are scored again in each round. That also allows
@@ -72,7 +72,7 @@ class LiveScorer:
         is_final = state.is_due | is_found
         self._is_provisional = state.is_provisional & ~is_final
         final = batch.filter(is_final[batch.rows])
-        for findings in _findings(self._final, final):
+        for findings in self._final.process(final):
             self._final.tracker.add(findings)
         self._final.tracker.advance(self._window.finalise(state, is_final))
         self._result.traffic.add(state.flows.compress(is_final))
@@ -84,7 +84,9 @@ class LiveScorer:
         if not provisional:
             return RoundResult(reopened, closed, None)
         self._provisional = self._final.fork()
-        for findings in self._trial(self._provisional, batch.filter(~is_final[batch.rows])):
+        rest = batch.filter(~is_final[batch.rows])
+        self._note_harmless(rest, parts := self._provisional.process(rest))
+        for findings in parts:
             self._provisional.tracker.add(findings)
         return RoundResult(reopened, closed, self._provisional.tracker.finish().incidents)
 
@@ -108,21 +110,19 @@ class LiveScorer:
         features = SCHEMAS[self._model.schema].compute(state.flows, rows)
         return FlowBatch(state.flows.take(rows), features, state.chunk, rows)
 
-    def _trial(self, fork: Pipeline, batch: FlowBatch) -> list[Findings]:
-        """Return the findings in these flows, and remember the unflagged flows as harmless."""
-        parts = _findings(fork, batch)
+    def _note_harmless(self, batch: FlowBatch, parts: list[Findings]) -> None:
         flagged = [part.indices[part.scores > 0] for part in parts]
         is_flagged = np.isin(batch.indices, np.concatenate([np.empty(0, np.int64), *flagged]))
         self._harmless.add(batch.flows.compress(~is_flagged))
-        return parts
 
     def _old_findings(self, state: WindowState, batch: FlowBatch) -> Mask:
         """Mark the long-open flows that must count now, while their incident is still open."""
         is_old, is_found = state.is_old, np.zeros(len(state.flows), np.bool_)
         if is_old.any():
-            fork = self._final.fork(with_tracker=False)
-            for part in self._trial(fork, batch.filter(is_old[batch.rows])):
-                indices = fork.tracker.without_unrelated_sessions(part).indices
+            old = batch.filter(is_old[batch.rows])
+            self._note_harmless(old, parts := self._final.preview(old))
+            for part in parts:
+                indices = self._final.tracker.without_unrelated_sessions(part).indices
                 is_found[is_old] |= np.isin(state.indices[is_old], indices)
         return is_found
 
@@ -150,11 +150,6 @@ class LiveScorer:
             needed = [flows, self._state.flows, snapshot.ended, snapshot.open]
             self._uids.keep_only(concat_flows(needed))
             self._uids_kept = len(self._uids)
-
-
-def _findings(pipeline: Pipeline, batch: FlowBatch) -> list[Findings]:
-    pipeline.add(observe(pipeline.detectors, pipeline.context, batch))
-    return list(pipeline.findings())
 
 
 def _awaits_cause(flows: Flows, clock_us: int) -> Mask:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from nadscan.incidents.allowlist import Entry, some_entries
+from nadscan.incidents.allowlist import Entry, format_entries
 from nadscan.inputs.accounting import InputReport
 from nadscan.pipeline.result import Lag
 
@@ -31,20 +31,20 @@ class LiveWarnings:
             if texts and self._problem_counts.get(index) != len(problems):
                 self._problem_counts[index] = len(problems)
                 warnings.append(f"{report.name}: {'; '.join(texts)}")
-        return self.unsaid(warnings)
+        return self.new_only(warnings)
 
     def of_lag(self, lag: Lag, flows: int) -> list[str]:
         conditions = {
             _MUCH_LATENESS: lag.late_flows > max(_MIN_RECORDS, _MAX_LATE_SHARE * flows),
             _SHORT_HISTORY: lag.shortest_look_back_s is not None,
         }
-        return self.unsaid(text for text, applies in conditions.items() if applies)
+        return self.new_only(text for text, applies in conditions.items() if applies)
 
     def of_allowlist(self, entries: Sequence[Entry], time_us: int) -> list[str]:
-        expired = self.unsaid(entry.label for entry in entries if entry.has_expired(time_us))
-        return [f"expired in the allowlist: {some_entries(expired)}"] if expired else []
+        expired = self.new_only(entry.label for entry in entries if entry.has_expired(time_us))
+        return [f"expired in the allowlist: {format_entries(expired)}"] if expired else []
 
-    def unsaid(self, warnings: Iterable[str]) -> list[str]:
+    def new_only(self, warnings: Iterable[str]) -> list[str]:
         new = [text for text in warnings if text not in self._seen]
         self._seen.update(new)
         return new

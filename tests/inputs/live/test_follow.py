@@ -159,7 +159,7 @@ def test_a_backlog_that_is_truncated_away_is_a_problem(path, followed):
 def test_a_new_file_that_is_unreadable_at_first_is_read_later(
     path, followed, monkeypatch, patience_s, problems
 ):
-    monkeypatch.setattr(follow, "PATIENCE_S", patience_s)
+    monkeypatch.setattr(follow, "RETRY_FOR_S", patience_s)
     path.rename(path.with_name("old"))
     path.symlink_to(path)  # Unlike a lack of permission, this stops root too.
     assert read_new(followed) == b""
@@ -171,7 +171,7 @@ def test_a_damaged_middle_file_is_waited_for_and_then_reported(path, followed, m
     saved(path.parent, gzip.compress(b"two\n")[:-9], f"{path.name}.1.gz")
     path.unlink(), path.write_text("three\n")
     assert read_new(followed) == b""
-    monkeypatch.setattr(follow, "PATIENCE_S", 0)
+    monkeypatch.setattr(follow, "RETRY_FOR_S", 0)
     assert read_new(followed) == b"three\n"
     assert followed.problems == {
         "input.1.gz was unreadable after a rotation: the compressed data is cut off"
@@ -200,7 +200,7 @@ def test_rows_added_to_a_rotated_file_are_read_once(path, followed, rows):
 
 
 def test_a_file_that_cannot_be_unpacked_does_not_hold_up_the_next(path, followed, monkeypatch):
-    monkeypatch.setattr(follow, "PATIENCE_S", 0)
+    monkeypatch.setattr(follow, "RETRY_FOR_S", 0)
     monkeypatch.setattr("tempfile.tempdir", str(path.parent / "missing"))
     saved(path.parent, gzip.compress(b"two\n"), f"{path.name}.1.gz")
     path.write_text("three\n")

@@ -60,7 +60,7 @@ def test_an_overwritten_block_gives_status_4_and_the_same_message_as_a_live_scan
     log = LOGS["FortiGate"]
     content, line = log[:8192] + bytes(BLOCK) + log[8192 + BLOCK :], log[:8192].count(b"\n") + 1
     result = nadscan("scan", saved(tmp_path, content))
-    (problem,) = Replay().all_of([content]).summary["inputs"][0]["problems"]
+    (problem,) = Replay().write_all([content]).summary["inputs"][0]["problems"]
     assert (result.exit_code, problem in result.stderr) == (4, True)
     assert ("overwritten with zeros" in problem, f"(line {line})" in problem) == (True, True)
 

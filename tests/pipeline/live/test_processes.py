@@ -122,7 +122,7 @@ def test_a_quiet_live_scan_says_once_that_an_entry_has_expired(tmp_path):
 
 
 def test_a_rotation_that_loses_rows_is_reported_and_the_scan_goes_on(tmp_path, monkeypatch):
-    monkeypatch.setattr(follow, "PATIENCE_S", 0)
+    monkeypatch.setattr(follow, "RETRY_FOR_S", 0)
     log, problems = saved(tmp_path, "".join([HEADER, *ROWS[:1200]]), "flows.log"), []
     listener = Listener()
     listener.problem = problems.append

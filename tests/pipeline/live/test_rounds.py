@@ -26,7 +26,7 @@ from tests.helpers import (
     saved,
     tcp,
 )
-from tests.replay import Replay, cut, facts
+from tests.replay import Replay, alert_fields, cut
 from tests.verdicts import incidents_of, scan
 
 RECORDINGS = sorted((ROOT / "tests/recordings").glob("*.pcap.gz"))
@@ -51,8 +51,8 @@ def harmless(times_s):
 
 
 def assert_same_as_file(path, content, pieces, **options):
-    replay, report = Replay(**options).all_of(cut(content, pieces)), nadscan.scan(path)
-    assert replay.last_words == facts(report.incidents)
+    replay, report = Replay(**options).write_all(cut(content, pieces)), nadscan.scan(path)
+    assert replay.final_alerts == alert_fields(report.incidents)
     for key in ("flows", "packets", "start", "end", "severities", "flagged_flows", "skipped"):
         assert replay.summary[key] == report.summary[key], key
     assert not any(alert.is_withdrawn for alert in replay.alerts)
@@ -112,7 +112,7 @@ def test_a_port_scan_is_reported_once_after_waiting_for_replies():
 
 
 def test_a_long_incident_is_updated_a_few_times_under_one_id():
-    replay = Replay().all_of(cut(log_of(probes(0, 3000, pace_s=5)), 100))
+    replay = Replay().write_all(cut(log_of(probes(0, 3000, pace_s=5)), 100))
     assert len({alert.id for alert in replay.alerts}) == 1
     assert [alert.revision for alert in replay.alerts] == list(range(len(replay.alerts)))
     assert 3 <= len(replay.alerts) <= 6
@@ -163,8 +163,8 @@ def test_late_rows_are_scored_and_counted():
 def test_a_capture_from_years_earlier_can_follow_on_the_same_stream():
     frames, times_s = example_frames()
     earlier = pcap_bytes(frames, [time_s - 10**8 for time_s in times_s])
-    replay = Replay().all_of(cut(EXAMPLE_PCAP.read_bytes() + earlier, 15))
-    assert sorted(flows for *_, flows in replay.last_words) == sorted([60, 253, 1000, 1500] * 2)
+    replay = Replay().write_all(cut(EXAMPLE_PCAP.read_bytes() + earlier, 15))
+    assert sorted(flows for *_, flows in replay.final_alerts) == sorted([60, 253, 1000, 1500] * 2)
     assert not any(alert.is_withdrawn for alert in replay.alerts)
 
 
@@ -173,8 +173,8 @@ def test_one_damaged_time_moves_no_clock(tmp_path, wrong_s):
     frames, times_s = example_frames()
     content = pcap_bytes(frames, [wrong_s if n == 3 else time for n, time in enumerate(times_s)])
     ends = len(pcap_bytes(frames[:4]))
-    replay = Replay().all_of([content[:ends], *cut(content[ends:], 10)])
-    assert replay.last_words == facts(nadscan.scan(saved(tmp_path, content)).incidents)
+    replay = Replay().write_all([content[:ends], *cut(content[ends:], 10)])
+    assert replay.final_alerts == alert_fields(nadscan.scan(saved(tmp_path, content)).incidents)
 
 
 def test_a_guessers_session_stays_high_however_long_it_is_open():
@@ -195,7 +195,7 @@ def test_a_guessers_session_stays_high_however_long_it_is_open():
         times_s = [began_s - NOON + 60 * number for number in range(part * 15, part * 15 + 15)]
         replay.write(pcap_bytes(frames, times_s)[HEADER_BYTES:], idle_s=2)
     replay.write(None)
-    assert (replay.alerts[-1].severity, len(replay.last_words)) == ("high", 1)
+    assert (replay.alerts[-1].severity, len(replay.final_alerts)) == ("high", 1)
     assert "1 longer session" in replay.alerts[-1].evidence
 
 
@@ -222,20 +222,23 @@ def test_the_retained_state_does_not_grow_with_time():
 def test_too_many_flows_shorten_the_windows_and_the_summary_says_so(monkeypatch):
     monkeypatch.setattr(window, "MAX_PENDING", 200)
     monkeypatch.setattr(window, "MAX_HISTORY", 500)
-    replay = Replay().all_of(cut(EXAMPLE_PCAP.read_bytes(), 20))
+    replay = Replay().write_all(cut(EXAMPLE_PCAP.read_bytes(), 20))
     lag, warnings = replay.summary["live"], LiveWarnings()
     reported = [warnings.of_lag(replay.rounds.lag, 3053) for _ in range(2)]
     assert ("slowest scans may be missed" in reported[0][-1], reported[1]) == (True, [])
     assert (lag["hurried_flows"] > 0, lag["shortest_look_back_s"] < 600) == (True, True)
-    assert (replay.summary["flows"], max(flows for *_, flows in replay.last_words)) == (3053, 1500)
+    assert (replay.summary["flows"], max(flows for *_, flows in replay.final_alerts)) == (
+        3053,
+        1500,
+    )
 
 
 def test_the_allowlist_and_the_minimum_severity_apply(tmp_path):
     allowlist = saved(tmp_path, '[[allow]]\nsource = "198.51.100.66"\nreason = "ours"\n')
     settings = {"allowlist": allowlist, "min_severity": "medium"}
-    replay = Replay(30, **settings).all_of(cut(EXAMPLE_CSV.read_bytes(), 20))
+    replay = Replay(30, **settings).write_all(cut(EXAMPLE_CSV.read_bytes(), 20))
     report = nadscan.scan(EXAMPLE_CSV, **settings)
-    assert replay.last_words == facts(report.incidents)
+    assert replay.final_alerts == alert_fields(report.incidents)
     for key in ("allowlist", "suppressed", "below_min_severity"):
         assert replay.summary[key] == report.summary[key]
 
@@ -244,7 +247,7 @@ def test_a_date_order_once_shown_is_remembered():
     rows = [
         f"{day} 12:00:00,192.0.2.1,192.0.2.2,80\n".encode() for day in ("28/02/2025", "01/03/2025")
     ]
-    replay = Replay().all_of([b"time,src,dst,port\n", *rows])
+    replay = Replay().write_all([b"time,src,dst,port\n", *rows])
     assert replay.summary["end"][:10] == "2025-03-01"
     assert replay.summary["inputs"][0]["problems"] == []
 
@@ -270,8 +273,8 @@ def test_a_few_long_rows_do_not_throw_the_clock_forward(tmp_path):
     long["duration_s"] = 8 * 3600
     header, *rows = log_of(probes(0, 100, pace_s=6), long).splitlines(keepends=True)
     rows.sort()
-    replay = Replay().all_of([header + b"".join(rows[:54]), b"".join(rows[54:])])
-    assert [flows for *_, flows in replay.last_words] == [100]
+    replay = Replay().write_all([header + b"".join(rows[:54]), b"".join(rows[54:])])
+    assert [flows for *_, flows in replay.final_alerts] == [100]
 
 
 def test_a_later_section_that_looks_sampled_does_not_end_a_log(data):
@@ -281,7 +284,7 @@ def test_a_later_section_that_looks_sampled_does_not_end_a_log(data):
         ipkt="1000", opkt="0", ts="2030-01-01 00:00:00", te="2030-01-01 00:00:01"
     )
     parts = [log.to_csv(index=False).encode(), alike.to_csv(index=False, header=False).encode()]
-    replay = Replay().all_of([*parts, b"", b""])
+    replay = Replay().write_all([*parts, b"", b""])
     assert replay.summary["inputs"][0]["problems"] == []
 
 
@@ -303,7 +306,11 @@ def test_two_logs_with_a_backlog_stay_in_step(tmp_path, monkeypatch):
         for _ in watch.rounds():
             if sum(report.used for report in watch._collector.reports) == 50_400:
                 watch.stop()
-    assert facts(watch.report().incidents) == facts(nadscan.scan([dense, sparse]).incidents) != []
+    assert (
+        alert_fields(watch.report().incidents)
+        == alert_fields(nadscan.scan([dense, sparse]).incidents)
+        != []
+    )
     assert watch.report().summary["live"]["late_flows"] == 0
 
 

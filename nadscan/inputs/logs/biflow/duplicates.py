@@ -12,7 +12,7 @@ from nadscan.inputs.logs.records import Records, same_as_previous
 _SAME_INTERVAL_US = 60 * SECOND_US
 
 
-def without_repeats(
+def drop_duplicates(
     records: Records, captured: Array, reports: ReportsByLog | list[InputReport]
 ) -> Records:
     """Drop duplicates and report them. `captured` holds the `flow_hashes` of captured flows."""

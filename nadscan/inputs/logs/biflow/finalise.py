@@ -29,7 +29,7 @@ _PADDED_FRAME_BYTES = 60
 _MAX_HEADERS_ONLY_BYTES = 240
 
 
-def flows_of_paired(records: Records, visibility: ReplyVisibility) -> Flows:
+def finalise_flows(records: Records, visibility: ReplyVisibility) -> Flows:
     """Return the finished flows. This modifies the records."""
     flows = records.flows
     _discard_intervals(records)

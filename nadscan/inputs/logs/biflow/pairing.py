@@ -35,7 +35,7 @@ def pair_records(records: Records) -> Records:
     """Merge the records of one flow, and pair each request with its reply."""
     is_half = ~has_reply(records.flows) & (records.flows["state"] == State.UNKNOWN)
     is_icmp_or_tcp = is_icmp(records.flows) | (records.flows["protocol"] == TCP)
-    is_half |= records.metadata["is_piece"] & is_icmp_or_tcp
+    is_half |= records.metadata["is_partial"] & is_icmp_or_tcp
     if not is_half.any():
         return records
     halves = records.filter(is_half)
@@ -45,7 +45,7 @@ def pair_records(records: Records) -> Records:
     is_reply = only_answers(halves) | is_icmp_reply(halves.flows)
     kinds = np.select([is_request, is_reply], [_REQUEST, _REPLY], _UNSURE)
     metadata = halves.metadata
-    by_key = [metadata["is_piece"], *(keys[column] for column in KEY_COLUMNS)]
+    by_key = [metadata["is_partial"], *(keys[column] for column in KEY_COLUMNS)]
     # Of two records with the same time, the likelier request goes first.
     order = np.lexsort(
         [metadata["src_flags"], swapped, *_reply_hints(halves), kinds, keys["start_us"], *by_key]
@@ -54,11 +54,11 @@ def pair_records(records: Records) -> Records:
 
     flows, metadata = halves.flows, halves.metadata
     begins = ~same_as_previous(keys.take(order), KEY_COLUMNS)
-    begins |= ~same_as_previous(metadata, ["is_piece"])
+    begins |= ~same_as_previous(metadata, ["is_partial"])
     opens = (metadata["src_flags"] > 0) & (metadata["src_flags"] & SYN > 0)
     starts_s = flows["start_us"] / SECOND_US
     ends_s = starts_s + np.nan_to_num(flows["duration_s"])
-    _flag_flow_starts(starts_s, ends_s, swapped, opens, metadata["is_piece"].copy(), begins)
+    _flag_flow_starts(starts_s, ends_s, swapped, opens, metadata["is_partial"].copy(), begins)
     return concat_records([records.filter(~is_half), _merge(halves, begins, swapped, kinds)])
 
 
@@ -83,7 +83,7 @@ def _reply_hints(records: Records) -> list[Mask]:
 
 @kernel
 def _flag_flow_starts(
-    starts_s: Array, ends_s: Array, swapped: Mask, opens: Mask, is_piece: Mask, begins: Mask
+    starts_s: Array, ends_s: Array, swapped: Mask, opens: Mask, is_partial: Mask, begins: Mask
 ) -> None:
     """Set `begins` at each flow's first record. It must already be set where the key changes.
 
@@ -92,7 +92,7 @@ def _flag_flow_starts(
     first, last_end_s = 0, 0.0
     for row in range(len(begins)):
         same_way = swapped[row] == swapped[first]
-        is_new = opens[row] and same_way if is_piece[row] else same_way or row > first + 1
+        is_new = opens[row] and same_way if is_partial[row] else same_way or row > first + 1
         if begins[row] or is_new or starts_s[row] - last_end_s > _MAX_WAIT_S:
             begins[row], first, last_end_s = True, row, ends_s[row]
         last_end_s = max(last_end_s, ends_s[row])
@@ -113,7 +113,7 @@ def _merge(halves: Records, begins: Mask, swapped: Mask, kinds: Array) -> Record
     start_us = merged.flows["start_us"] = flows["start_us"][firsts]
     delays_s = (flows["start_us"] - start_us[flow_ids]) / SECOND_US
     # Records without a duration still give a lower bound on that of the flow.
-    min_ends_s = np.where(metadata["is_piece"] & (delays_s > 0), delays_s, np.nan)
+    min_ends_s = np.where(metadata["is_partial"] & (delays_s > 0), delays_s, np.nan)
     ends_s = np.fmax(delays_s + flows["duration_s"], min_ends_s)
     merged.flows["duration_s"] = np.fmax.reduceat(ends_s, firsts)
     for side, is_side, is_seen in (("src", ~is_reply, True), ("dst", is_reply, is_paired)):

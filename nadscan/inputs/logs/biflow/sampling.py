@@ -19,7 +19,9 @@ ADVICE = (
 )
 
 # One endpoint of a flow.
-END = np.dtype([("host", "i8"), ("origin", "u4"), ("side", "u1"), ("is_stray", "?")], align=True)
+ENDPOINT = np.dtype(
+    [("host", "i8"), ("origin", "u4"), ("side", "u1"), ("is_stray", "?")], align=True
+)
 
 _SIDES = ("src", "dst")
 _DATA_PACKET_BYTES = 100
@@ -32,7 +34,7 @@ def refuse(report: InputReport) -> None:
     report.fail(ADVICE)
 
 
-def states_sampling(rate: str) -> bool:
+def indicates_sampling(rate: str) -> bool:
     """Whether a rate means sampling: 1000, "1:1000", 0.001 and "true" do, but 1 and 0 do not."""
     number = re.search(r"(\d+(?:[.,]\d+)?)\D*$", rate[-40:])
     return float(number[1].replace(",", ".")) not in (0, 1) if number else rate.lower() == "true"
@@ -67,12 +69,12 @@ class Counts:
         return Counts(self.records + other.records, np.gcd(self.factors, other.factors))
 
 
-def ends_of(records: Records) -> Array:
+def data_endpoints(records: Records) -> Array:
     """Return both endpoints of each paired record that carries TCP data."""
     records = records.filter(carries_data(records))
     flows, flags = records.flows, records.metadata["src_flags"]
     is_few = (flows["src_packets"] <= 2) | (flows["src_bytes"] % flows["src_packets"] == 0)
-    ends = np.empty((len(_SIDES), len(flows)), END)
+    ends = np.empty((len(_SIDES), len(flows)), ENDPOINT)
     ends["host"], ends["side"] = [host_hashes(flows, side) for side in _SIDES], [[0], [1]]
     ends["origin"] = records.metadata["origin"]
     ends["is_stray"] = is_few & ~has_reply(flows) & ((flags < 0) | (flags & SYN == 0))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from nadscan.core.errors import InputError, OtherLogError
-from nadscan.inputs.accounting import offer
+from nadscan.inputs.accounting import suggest_columns
 from nadscan.inputs.logs.dialects import (
     argus,
     cicflowmeter,
@@ -31,35 +31,37 @@ DIALECTS: tuple[Dialect, ...] = (
 
 
 def find_dialect(
-    header: Collection[str], given: Mapping[str, str], is_zeeks: bool = False
+    header: Collection[str], given: Mapping[str, str], is_zeek_format: bool = False
 ) -> Dialect | None:
     """Return the dialect that has these columns, or None if they are not those of a flow log.
 
-    Raises OtherLogError for a sensor's other logs. `is_zeeks` means that the file is in Zeek's own
-    format.
+    Raises OtherLogError for a sensor's other logs. `is_zeek_format` means that the file is
+    in Zeek's own format.
     """
     names = set(map(normalise_name, header))
     if len(names) > 2:
         if any(dialect.is_other_log(names) for dialect in DIALECTS):
             raise OtherLogError
-        for dialect in (dialect.with_given(given) for dialect in DIALECTS):
+        for dialect in (dialect.with_user_columns(given) for dialect in DIALECTS):
             if dialect.fits(header):
                 return dialect
-    if is_zeeks and not zeek.describes_connections(names):
+    if is_zeek_format and not zeek.describes_connections(names):
         raise OtherLogError
     return None
 
 
 def not_a_flow_log(candidates: Collection[Collection[str]], given: Mapping[str, str]) -> InputError:
     """Return an error that says what the most likely of these candidate headers lacks."""
-    fallback = generic.DIALECT.with_given(given)
+    fallback = generic.DIALECT.with_user_columns(given)
     header = max(candidates, key=lambda row: (len(fallback.roles(row)), len(row)), default=())
     if not header or fallback.fits(header):
         return InputError("neither a pcap or pcapng capture, nor a flow log with a header row")
     if {"srvcount", "dsthostcount"} <= set(map(normalise_name, header)):
         return InputError("KDD rows are read from a table of text. Save them as CSV")
-    dialect = next(known for known in DIALECTS if known.has_signature(header)).with_given(given)
+    dialect = next(known for known in DIALECTS if known.has_signature(header)).with_user_columns(
+        given
+    )
     roles = max(dialect.roles(header), fallback.roles(header), key=len)
     missing = {role: what for role, what in REQUIRED_ROLES.items() if role not in roles}
     lacking = " or ".join(missing.values())
-    return InputError(f"no column for the {lacking}. {offer(missing, header)}")
+    return InputError(f"no column for the {lacking}. {suggest_columns(missing, header)}")

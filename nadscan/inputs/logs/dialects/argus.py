@@ -58,7 +58,7 @@ def _finish(records: Records, rows: Rows) -> None:
     )
     # Argus writes a row for each ping, and one for each status interval of a connection.
     may_continue = is_tcp & ~one_way & ~is_reset & (flows["state"] != State.S0)
-    metadata["is_piece"] = is_icmp(flows) | may_continue & has_reply(flows)
+    metadata["is_partial"] = is_icmp(flows) | may_continue & has_reply(flows)
 
     # For ICMP the source port holds the code and the type, and the destination port an id.
     packed = flows["src_port"].copy()

@@ -48,7 +48,7 @@ class Dialect:
     # For a headerless log: the columns in order, and a regular expression for each of the first
     # few. The expressions find a row wherever it starts in its line.
     order: tuple[str, ...] = ()
-    lead: tuple[str, ...] = ()
+    first_cells: tuple[str, ...] = ()
     blind_spot: str = ""  # What the tool that writes this log leaves out. The report shows it.
     # Times are always in seconds, so a small one is never read as a spreadsheet's day number.
     any_epoch: bool = False
@@ -57,7 +57,7 @@ class Dialect:
     features: Callable[[Rows], Table] | None = None
     given: Mapping[str, str] = field(default_factory=dict)  # Names from --column, which win.
 
-    def with_given(self, given: Mapping[str, str]) -> "Dialect":
+    def with_user_columns(self, given: Mapping[str, str]) -> "Dialect":
         return replace(self, given=given) if given else self
 
     @cached_property
@@ -84,7 +84,7 @@ class Dialect:
                     roles[key] = found.pop(name)
         return roles
 
-    def is_mark(self, name: str) -> bool:
+    def is_in_signature(self, name: str) -> bool:
         return normalise_name(name) in map(normalise_name, "|".join(self.signature).split("|"))
 
     def has_signature(self, header: Collection[str]) -> bool:

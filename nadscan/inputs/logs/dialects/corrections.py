@@ -24,7 +24,7 @@ def finish(records: Records, rows: Rows) -> None:
 def finish_firewall(records: Records, rows: Rows, is_interim: Mask) -> None:
     """Correct a firewall log, which mixes record types and may log one session several times."""
     is_other = rows.mapped("type", lambda kind: kind.lower() not in ("", "traffic"))
-    rows.set_aside(OTHER_RECORD, is_other)
+    rows.skip(OTHER_RECORD, is_other)
     records.metadata["session"] = np.nan_to_num(rows.counts("session")) % 2**32
     records.metadata["is_interim"] = is_interim
     finish(records, rows)

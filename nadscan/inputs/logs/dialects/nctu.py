@@ -13,8 +13,8 @@ from nadscan.inputs.logs.fields.rows import Rows
 
 def _features(rows: Rows) -> Table:
     counters = {name: rows.counts(name).astype(np.float32) for name in NCTU_COUNTERS}
-    labels = rows.words(LABEL, lambda label: re.sub(r"[\s_]+", "-", label.lower()))
-    return Table({**counters, "app": rows.words("app", str.lower), LABEL: labels})
+    labels = rows.categories(LABEL, lambda label: re.sub(r"[\s_]+", "-", label.lower()))
+    return Table({**counters, "app": rows.categories("app", str.lower), LABEL: labels})
 
 
 DIALECT = replace(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.core.addresses import is_group
+from nadscan.core.addresses import is_group_address
 from nadscan.core.errors import InputError
 from nadscan.core.flow import IPV4_PREFIX, has_reply, is_icmp
 from nadscan.core.icmp import set_icmp_ports
@@ -37,9 +37,9 @@ def _finish(records: Records, rows: Rows) -> None:
     if "total" in normalise_name(rows.names.get("src_packets", rows.names.get("src_bytes", ""))):
         records.metadata["is_interim"] = True
         records.metadata["session"] = read_times(rows, "start").day_first // 1000 % 2**32
-    is_blank = (flows["protocol"] == 0) & ~is_group(flows, "dst")
+    is_blank = (flows["protocol"] == 0) & ~is_group_address(flows, "dst")
     has_no_hosts = (flows["src_low"] == IPV4_PREFIX) & (flows["dst_low"] == IPV4_PREFIX)
-    rows.set_aside(NOT_IP, is_blank & has_no_hosts)
+    rows.skip(NOT_IP, is_blank & has_no_hosts)
     rows.lose("no protocol, as in records that were aggregated", is_blank)
     is_one_way = ~has_reply(flows)  # Few exporters fill in the counts for the reverse direction.
     flows["dst_packets"][is_one_way] = flows["dst_bytes"][is_one_way] = np.nan

@@ -69,5 +69,5 @@ DIALECT = Dialect(
     finish=_finish,
     sizes_from=FROM_ETHERNET,
     order=tuple(_FIELDS.split(",")),
-    lead=(_TYPES, r"[\w-]*", r"[\d.,' ]*", r"\d{1,4}[/.-]\d\d?[/.-]\d"),
+    first_cells=(_TYPES, r"[\w-]*", r"[\d.,' ]*", r"\d{1,4}[/.-]\d\d?[/.-]\d"),
 )

@@ -21,9 +21,9 @@ def _is_other_log(names: set[str]) -> bool:
 def _finish(records: Records, rows: Rows) -> None:
     flows, metadata = records.flows, records.metadata
     events = rows.mapped("event", lambda event: event.lower()[:9])
-    rows.set_aside(OTHER_RECORD, ~np.isin(events, ("flow", "netflow", "")))
+    rows.skip(OTHER_RECORD, ~np.isin(events, ("flow", "netflow", "")))
     # If both kinds are logged, a flow event replaces its two netflow events.
-    is_half = metadata["is_piece"] = metadata["is_interim"] = events == "netflow"
+    is_half = metadata["is_partial"] = metadata["is_interim"] = events == "netflow"
     # A reply always gets its own netflow event, so an event with no partner was unanswered.
     # Suricata counts an ICMP error as a reply to a datagram, but leaves the flow's state "new".
     is_refused = (flows["protocol"] == UDP) & (flows["src_packets"] > 0)

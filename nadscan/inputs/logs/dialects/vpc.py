@@ -23,7 +23,7 @@ _DEFAULT_FIELDS = {
 
 def _finish(records: Records, rows: Rows) -> None:
     status = rows.mapped("status", lambda text: text.upper()[:6])
-    rows.set_aside("interval with no traffic", status == "NODATA")
+    rows.skip("interval with no traffic", status == "NODATA")
     rows.lose("interval that AWS did not record", status == "SKIPDA")
     corrections.finish(records, rows)
     records.metadata["is_interval"] = True
@@ -57,5 +57,5 @@ DIALECT = replace(
     sizes_from=FROM_IP,
     is_one_way=True,
     order=tuple(_DEFAULT_FIELDS),
-    lead=tuple(_DEFAULT_FIELDS.values()),
+    first_cells=tuple(_DEFAULT_FIELDS.values()),
 )

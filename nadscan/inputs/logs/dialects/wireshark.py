@@ -69,11 +69,11 @@ def _prepare(rows: Rows) -> None:
     for role, number in (("dst_port", "6"), ("udp_dst_port", "17")):
         if role in exported:
             is_fragment |= matches(rows.text("protocol"), f"^{number}$") & ~rows.is_set("dst_port")
-    rows.set_aside("IP fragment", is_fragment)
+    rows.skip("IP fragment", is_fragment)
     has_address = rows.is_set("src_ip") | rows.is_set("dst_ip")
     is_lost = ~has_address & rows.is_set("dst_port")
     rows.lose("no address. Add the fields ipv6.src and ipv6.dst", is_lost)
-    rows.set_aside(NOT_IP, ~has_address & ~is_lost)
+    rows.skip(NOT_IP, ~has_address & ~is_lost)
 
 
 def _finish(records: Records, rows: Rows) -> None:

@@ -54,7 +54,7 @@ def _finish(records: Records, rows: Rows) -> None:
     is_described = rows.is_set("state") | rows.is_set("src_packets") | rows.is_set("src_bytes")
     has_no_hosts = rows.are_records & rows.is_set("start") & ~rows.is_set("src_ip")
     is_other |= ~is_described & (rows.is_set("uid") | has_no_hosts)
-    rows.set_aside(OTHER_RECORD, is_other)
+    rows.skip(OTHER_RECORD, is_other)
 
     flows = records.flows
     number = rows.counts("protocol_number")
@@ -114,6 +114,6 @@ DIALECT = Dialect(
     prepare=_split_labels,
     finish=_finish,
     order=(*_COLUMNS, *_LATER_COLUMNS.split()),
-    lead=tuple(_COLUMNS.values()),
+    first_cells=tuple(_COLUMNS.values()),
     any_epoch=True,
 )

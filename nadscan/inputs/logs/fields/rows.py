@@ -61,7 +61,7 @@ class Rows:
         """Use this text in the rows where the role is unset."""
         self.rewrite(role, pc.coalesce(self.text(role), text))
 
-    def set_aside(self, reason: str, which: Mask) -> None:
+    def skip(self, reason: str, which: Mask) -> None:
         self.skipped.append((reason, which))
 
     def lose(self, reason: str, which: Mask) -> None:
@@ -97,7 +97,7 @@ class Rows:
         values, indices = self._distinct(role)
         return np.array([function(value) for value in values]).take(indices, axis=0)
 
-    def words(self, role: str, convert: Callable[[str], str]) -> Category:
+    def categories(self, role: str, convert: Callable[[str], str]) -> Category:
         values, indices = self._distinct(role)
         # KDD Cup 1999 ends its labels with a full stop.
         return Category.of([convert(normalize("NFKC", v).rstrip(".")) for v in values], indices)

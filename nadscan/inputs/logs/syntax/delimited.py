@@ -169,8 +169,8 @@ def _join_quoted_lines(lines: _Lines, layout: Layout) -> Iterator[tuple[int, str
 def find_headerless(block: Block, given: Mapping[str, str]) -> Layout | None:
     lines, _ = block.lines()
     for dialect in DIALECTS:
-        for separator in SEPARATORS if dialect.lead else ():
-            layout = Layout.of(dialect.with_given(given), separator, list(dialect.order))
+        for separator in SEPARATORS if dialect.first_cells else ():
+            layout = Layout.of(dialect.with_user_columns(given), separator, list(dialect.order))
             if matches(lines, _row_start(layout)).any():
                 return layout
     return None
@@ -201,4 +201,5 @@ def read_headerless(
 
 def _row_start(layout: Layout) -> str:
     between = f' ?"?{re.escape(layout.separator)}[ "]*'
-    return rf"(?i)(?:^|[^\w.])({between.join(f'(?:{cell})' for cell in layout.dialect.lead)})"
+    cells = between.join(f"(?:{cell})" for cell in layout.dialect.first_cells)
+    return rf"(?i)(?:^|[^\w.])({cells})"

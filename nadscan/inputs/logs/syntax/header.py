@@ -65,7 +65,7 @@ def parse_header(line: str, given: Mapping[str, str]) -> Layout | None:
         return None
     for separator in SEPARATORS:
         header = split_cells(_strip_comment_prefix(line), separator)
-        if dialect := find_dialect(header, given, is_zeeks=line.startswith("#fields\t")):
+        if dialect := find_dialect(header, given, is_zeek_format=line.startswith("#fields\t")):
             return Layout.of(dialect, separator, header)
     return None
 

@@ -45,7 +45,11 @@ def read_json_lines(
         needed = {role: paths[name] for role, name in names.items()}
         columns, numbers = _read_fast(block, needed) or _read_line_by_line(block, needed, report)
         yield dialect, Rows(columns, names, numbers, list(paths), are_records=True)
-        used = {key: paths[key] for key in paths if key in names.values() or dialect.is_mark(key)}
+        used = {
+            key: paths[key]
+            for key in paths
+            if key in names.values() or dialect.is_in_signature(key)
+        }
 
 
 def _is_other_zeek_log(block: Block, paths: dict[str, _Path]) -> bool:

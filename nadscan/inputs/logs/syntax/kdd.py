@@ -12,7 +12,7 @@ from nadscan.core.dataset_columns import (
     KDD_COLUMNS,
     KDD_CONTENT,
     KDD_FROM_HEADERS,
-    KDD_SPELLINGS,
+    KDD_NORMALISERS,
     KDD_WINDOWS,
 )
 from nadscan.core.flow import Array, Mask
@@ -146,11 +146,11 @@ def _read_rows(
 def _column(rows: Rows, name: str) -> Column:
     """Parse one column. Reject values that were encoded or scaled for some other model."""
     if name == LABEL:
-        return rows.words(name, str.lower)
-    if name in KDD_SPELLINGS:
+        return rows.categories(name, str.lower)
+    if name in KDD_NORMALISERS:
         is_number = rows.mapped(name, lambda value: value[:1].isdigit())
         rows.reject(name, is_number, "a number in place of")
-        return rows.words(name, KDD_SPELLINGS[name])
+        return rows.categories(name, KDD_NORMALISERS[name])
     is_rate = name.endswith("_rate")
     numbers = rows.decimals(name) if is_rate else rows.counts(name)
     is_scaled = numbers > 1 if is_rate else (numbers % 1 > 0) & (name != "duration")

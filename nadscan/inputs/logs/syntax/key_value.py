@@ -46,7 +46,9 @@ def read_key_value(
         names = dialect.roles(keys)
         columns = {role: _values(lines, name) for role, name in names.items()}
         yield dialect, Rows(columns, names, numbers, list(keys), are_records=True)
-        keys = dict.fromkeys(key for key in keys if key in names.values() or dialect.is_mark(key))
+        keys = dict.fromkeys(
+            key for key in keys if key in names.values() or dialect.is_in_signature(key)
+        )
 
 
 def _values(lines: pa.Array, key: str) -> pa.Array:
