@@ -34,6 +34,8 @@ class FlowBatch:
         return self.chunk.indices_of(self.rows)
 
     def filter(self, mask: Mask) -> "FlowBatch":
+        if mask.all():
+            return self
         kept = np.flatnonzero(mask)
         return FlowBatch(self.flows.take(kept), self.features[kept], self.chunk, self.rows[kept])
 
@@ -56,7 +58,7 @@ class Detector(ABC, Generic[DetectorState]):
     up. A detector that counts across flows may then report that much later.
     """
 
-    classes: Sequence[IncidentClass]  # Detectors may share a class, and then its incidents too.
+    classes: Sequence[IncidentClass]  # With names that no other detector has.
 
     @abstractmethod
     def observe(self, batch: FlowBatch, context: Context) -> DetectorState:
@@ -72,7 +74,8 @@ class Detector(ABC, Generic[DetectorState]):
     ) -> tuple[Iterable[Findings], DetectorState]:
         """Return the new findings and the next state, which must not give them again.
 
-        Findings may be of any age. If they come in several parts, the parts are in order of time.
+        Findings may be of any age, but an incident's old flows must come together: a live scan
+        closes it once its class's gap has passed. Several parts must be in order of time.
         A live scan never ends, so the state that is returned must be bounded.
         """
 

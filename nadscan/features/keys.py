@@ -116,6 +116,8 @@ def _endpoint(if_source_receives: str, otherwise: str, flows: Flows) -> Array:
 DERIVED_PARTS: Derived = {
     "size": _size_class,
     "service": service,
+    # A subnet is the 256 addresses around the destination: its /24, or in IPv6 its /120.
+    "subnet_low": lambda flows: flows["dst_low"] >> 8,
     "source_receives": source_receives,
     **{f"receiver_{h}": partial(_endpoint, f"src_{h}", f"dst_{h}") for h in ("high", "low")},
     **{f"sender_{h}": partial(_endpoint, f"dst_{h}", f"src_{h}") for h in ("high", "low")},
@@ -123,17 +125,15 @@ DERIVED_PARTS: Derived = {
 
 
 def columns_of(part: str) -> tuple[str, ...]:
-    host = "dst" if part == "subnet" else part
-    return (f"{host}_high", f"{host}_low") if host in _HOSTS else (part,)
+    if part == "subnet":
+        return "dst_high", "subnet_low"
+    return (f"{part}_high", f"{part}_low") if part in _HOSTS else (part,)
 
 
 def part_ids(columns: Flows, part: str) -> Array:
     """Return ids for one part of a key. `columns` must include the `DERIVED_PARTS`."""
     first, *others = (columns[name] for name in columns_of(part))
-    if not others:
-        return first.astype(np.int32)
-    # A subnet is the 256 addresses around the destination: its /24, or in IPv6 its /120.
-    return group_ids(first, others[0] >> 8 if part == "subnet" else others[0])
+    return group_ids(first, others[0]) if others else first.astype(np.int32)
 
 
 def key_hashes(flows: Flows, key: Key) -> Array:

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ import pytest
 import nadscan as api
 from nadscan.outputs.options import Format
 from tests.helpers import CLIENT, SERVER, events, nadscan, outline, saved, small_partitions
-from tests.nightly_uploads import DAY_S, EVIDENCE, INCIDENTS, PORT
+from tests.nightly_uploads import DAY_S, EVIDENCE, INCIDENTS, NIGHTLY_UPLOAD, PORT, NightlyUploads
 from tests.replay import Replay, alert_fields, cut
 
 ENTRY = '[[allow]]\nclass = "nightly-upload"\nreason = "backups"\n'
@@ -90,3 +91,12 @@ def test_a_live_scan_reports_it_on_the_third_day_with_the_earlier_flows(nightly_
 def test_a_report_with_its_incidents_pickles(nightly_log):
     report = api.scan(nightly_log)
     assert pickle.loads(pickle.dumps(report)).render("json") == report.render("json")
+
+
+def test_a_class_can_group_by_subnet_in_a_live_scan_too(nightly_log, monkeypatch):
+    by_subnet = replace(NIGHTLY_UPLOAD, group_by=("src", "subnet"))
+    monkeypatch.setattr(NightlyUploads, "classes", (by_subnet,))
+    monkeypatch.setattr("tests.nightly_uploads.MIN_DAYS", 1)
+    replay = Replay().write_all(cut(nightly_log.read_bytes(), 60))
+    assert replay.final_alerts == alert_fields(api.scan(nightly_log).incidents)
+    assert sorted(flows for *_, flows in replay.final_alerts) == [5, 8, 300]

@@ -121,10 +121,13 @@ VARIANTS = {
 }
 
 
-def test_a_block_does_not_end_inside_a_cell(tmp_path, monkeypatch):
-    content = VARIANTS["line break in a cell"]
-    monkeypatch.setattr(text, "BLOCK_CHARACTERS", content.index("two"))
-    assert columns(read(saved(tmp_path, content)).flows, NAMES) == FLOWS
+@pytest.mark.parametrize("cell", ["two", "two\nsee 192.0.2.9\nthree"])
+def test_a_block_does_not_end_inside_a_cell(tmp_path, monkeypatch, cell):
+    content = VARIANTS["line break in a cell"].replace("two", cell)
+    for size in range(content.index("two"), len(content)):
+        monkeypatch.setattr(text, "BLOCK_CHARACTERS", size)
+        loaded = read(saved(tmp_path, content))
+        assert (columns(loaded.flows, NAMES), loaded.skipped) == (FLOWS, {})
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -237,6 +240,14 @@ def test_an_overlong_line_is_reported_and_the_others_are_read(tmp_path, length):
     ]
 
 
+def test_the_rest_of_an_overlong_line_is_not_kept(tmp_path, monkeypatch):
+    sizes, check = [], text._without_damage
+    monkeypatch.setattr(text, "_without_damage", lambda *a: sizes.append(len(a[0])) or check(*a))
+    loaded = read(saved(tmp_path, gzip.compress((CLEAN + "1" * (40 << 20) + "\n").encode(), 1)))
+    assert columns(loaded.flows, NAMES) == FLOWS
+    assert sum(sizes) < 2 * text.BLOCK_CHARACTERS
+
+
 def test_reading_stops_at_an_endless_line(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "MAX_DAMAGE_BYTES", 2 << 20)
     loaded = read(saved(tmp_path, CLEAN + "1" * (9 << 20) + "\n" + ROWS[0]))
@@ -244,7 +255,7 @@ def test_reading_stops_at_an_endless_line(tmp_path, monkeypatch):
     assert loaded.reports[0].problems[0] == "a line does not end within 2 MB"
 
 
-@pytest.mark.parametrize("block_characters", [50, 10**6])
+@pytest.mark.parametrize("block_characters", [120, 10**6])
 @pytest.mark.parametrize("variant", ["title", "empty rows", "windows", "json", "key=value"])
 def test_damage_is_reported_with_its_line_number(tmp_path, monkeypatch, variant, block_characters):
     content = (

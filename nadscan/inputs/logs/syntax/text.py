@@ -74,25 +74,42 @@ def text_blocks(
 ) -> Iterator[Block]:
     """Every block but the last ends with a line feed, whatever the file's line endings are."""
     chunks = iter(partial(stream.read1 if is_live else stream.read, BLOCK_CHARACTERS), b"")
-    translate, text = io.IncrementalNewlineDecoder(None, translate=True).decode, ""
+    pieces = codecs.iterdecode(chunks, json.detect_encoding(stream.head), "replace")
+    text = ""
     try:
-        for piece in codecs.iterdecode(chunks, json.detect_encoding(stream.head), "replace"):
+        for piece in _with_short_lines(pieces):
             if not (text or report.reached):
                 check_start(piece)
-            text += translate(piece)
-            is_endless = len(text) - text.rfind("\n") > MAX_DAMAGE_BYTES
-            if is_live or is_endless or len(text) >= BLOCK_CHARACTERS:
-                end = _end_of_whole_rows(text)
-                if end and (report.reached or is_endless or _reveals_format(text[:end])):
+            text += piece
+            if is_live or len(text) >= BLOCK_CHARACTERS:
+                end = _end_of_whole_rows(text, is_live)
+                if end and (report.reached or not is_live or _reveals_format(text[:end])):
                     lines, text = text[:end], text[end:]
                     yield _block(lines, report)
-            if is_endless:
-                raise InputError(f"a line does not end within {MAX_DAMAGE_BYTES >> 20} MB")
-        text += translate("", final=True)
     except Stopped:
         text = text[: text.rfind("\n") + 1]
+    except _EndlessLine:
+        yield _block(text, report)
+        raise
     if text:
         yield _block(text, report, is_cut=bool(stream.failure))
+
+
+class _EndlessLine(InputError):
+    pass
+
+
+def _with_short_lines(pieces: Iterator[str]) -> Iterator[str]:
+    """End lines with a line feed, and drop the rest of a line that is already too long to read."""
+    newlines, length = io.IncrementalNewlineDecoder(None, translate=True), 0  # Of the open line.
+    for piece in map(newlines.decode, pieces):
+        start, newline, rest = piece.partition("\n")
+        room, length = max(MAX_LINE_CHARACTERS + 1 - length, 0), length + len(start)
+        if length > MAX_DAMAGE_BYTES:
+            raise _EndlessLine(f"a line does not end within {MAX_DAMAGE_BYTES >> 20} MB")
+        yield piece if len(start) <= room else start[:room] + newline + rest
+        length = len(rest) - rest.rfind("\n") - 1 if newline else length
+    yield newlines.decode("", final=True)
 
 
 def _reveals_format(lines: str) -> bool:
@@ -110,14 +127,15 @@ def _block(text: str, report: InputReport, is_cut: bool = False) -> Block:
     return Block(first_line, text)
 
 
-def _end_of_whole_rows(text: str) -> int:
-    """Stop before a line with an open quote, unless a row follows and shows it to be stray."""
+def _end_of_whole_rows(text: str, is_live: bool) -> int:
+    """Stop before a line with an open quote. A live scan does not wait if another row follows."""
     end = start = text.rfind("\n") + 1
     if '"' in text and text.count('"', 0, end) % 2 and not text.lstrip().startswith("{"):
         for _ in range(MAX_LINES_IN_A_CELL):
             start = text.rfind("\n", 0, max(start - 1, 0)) + 1
             if text.count('"', start, end) % 2:
-                return end if ADDRESS.search(text, text.index("\n", start), end) else start
+                is_stray = is_live and ADDRESS.search(text, text.index("\n", start), end)
+                return end if is_stray else start
     return end
 
 
