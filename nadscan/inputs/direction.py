@@ -43,7 +43,8 @@ def orient(flows: Flows) -> None:
     is_tcp = flows["protocol"] == TCP
     is_unsure = ~is_tcp | np.isin(flows["state"], _STATES_WITHOUT_HANDSHAKE)
     src_serves, dst_serves = is_service_port(flows["src_port"]), is_service_port(flows["dst_port"])
-    backwards = looks_reversed(flows) & is_unsure
+    # Zeek also gives RSTOS0 to a server that resets a dead client after its keep-alives.
+    backwards = looks_reversed(flows) & (is_unsure | (flows["state"] == State.RSTOS0))
     # A scanner may send from port 53, but a server's clients do not use many service ports.
     is_evidence = is_tcp & src_serves & dst_serves & has_reply(flows)
     backwards &= _count_votes(flows, backwards & is_tcp, "src", is_evidence, "src") < _MIN_VOTES
@@ -77,7 +78,7 @@ def _endpoint_hashes(flows: Flows, side: str) -> Array:
 def _reverse(flows: Flows, backwards: Mask) -> None:
     state, is_tcp = flows["state"], flows["protocol"] == TCP
     swap_sides(flows, backwards)
-    only_src_sent = np.isin(state, (State.S0, State.SH))
+    only_src_sent = np.isin(state, (State.S0, State.SH, State.RSTOS0))
     state[:] = np.select(
         [~backwards, only_src_sent, state == State.SHR, state == State.RSTRH],
         [state, int(State.SHR), np.where(is_tcp, State.SH, State.S0), int(State.OTH)],

@@ -31,7 +31,7 @@ from nadscan.inputs.capture.records import (
     TOO_DEEP,
     WHOLE,
 )
-from nadscan.inputs.capture.tunnels import NO_TUNNEL, tunnel_content
+from nadscan.inputs.capture.tunnels import NO_TUNNEL, is_made_up, tunnel_content
 
 _IPV4_LENGTH_AT, _IPV4_ID_AT, _IPV4_FRAGMENT_AT, _IPV4_PROTOCOL_AT = 2, 4, 6, 9
 _IPV4_SRC_AT, _IPV4_DST_AT = 12, 16
@@ -146,9 +146,12 @@ def _transport(segment: Array, stated_bytes: int, packet: Record) -> int:
 
 
 @inlined
-def _decode_frame(frame: Array, link_type: int, wire_bytes: int, packet: Record) -> int:
+def _decode_frame(
+    frame: Array, link_type: int, frame_bytes: int, packet: Record, streaks: Array
+) -> int:
     kind, at = first_header(frame, link_type)
-    segment, stated_bytes, offset, tunnels = frame, 0, 0, -1
+    segment, wire_bytes, stated_bytes, offset, tunnels = frame, frame_bytes, 0, 0, -1
+    receiver, opens_tunnels = 0, True
     while True:
         outcome, at = find_ip(segment, kind, at)
         if outcome == BAD_HEADERS and tunnels >= 0:
@@ -163,28 +166,35 @@ def _decode_frame(frame: Array, link_type: int, wire_bytes: int, packet: Record)
             header_bytes, total_bytes, offset = _ipv6(ip, wire_bytes, packet)
         if not header_bytes:
             return BAD_HEADERS
+        if tunnels == 1 and is_made_up(packet, total_bytes, receiver, streaks):
+            kind, at = first_header(frame, link_type)
+            segment, wire_bytes, tunnels, opens_tunnels = frame, frame_bytes, -1, False
+            continue
+        receiver = packet.dst_high ^ packet.dst_low
         # Ending the slice at the stated length leaves Ethernet's padding out.
         segment = ip[header_bytes:total_bytes]
         wire_bytes = stated_bytes = total_bytes - header_bytes
         kind, at = tunnel_content(segment, packet.protocol)
-        if kind == NO_TUNNEL or offset:
+        if kind == NO_TUNNEL or offset or not opens_tunnels:
             break
     _tcp_flags(segment, offset, packet)
     if offset:
-        packet.payload_bytes = offset + stated_bytes
+        packet.sequence, packet.payload_bytes = offset, offset + stated_bytes
         return LATER_FRAGMENT
     return _transport(segment, stated_bytes, packet)
 
 
 @kernel
-def decode(data: Array, frames: Array, packets: Array, outcomes: Array) -> int:
+def decode(data: Array, frames: Array, packets: Array, outcomes: Array, streaks: Array) -> int:
     """Fill `packets`, record each frame's outcome, and return the number of packets."""
     count = 0
     for row in range(len(frames)):
         frame, packet = frames[row], packets[count]
         captured = data[frame.offset : frame.offset + frame.captured_bytes]
         wire_bytes = max(frame.wire_bytes, frame.captured_bytes)
-        outcome = outcomes[row] = _decode_frame(captured, frame.link_type, wire_bytes, packet)
+        outcome = outcomes[row] = _decode_frame(
+            captured, frame.link_type, wire_bytes, packet, streaks
+        )
         if outcome in (DECODED, LATER_FRAGMENT):
             packet.time_us = frame.time_us
             count += 1

@@ -2,17 +2,21 @@
 
 The first fragment stands for the datagram, so nothing is held back and a lost fragment loses no
 flow. A later one becomes an ADDITION to it, in whichever order the two arrive.
+
+A port filter upstream of a flood of large UDP replies stops only their first fragments. So where a
+host keeps getting later fragments alone, they count as packets without ports.
 """
 
 import numpy as np
 
-from nadscan.core.flow import SECOND_US, Array
-from nadscan.core.protocols import TCP, URG
+from nadscan.core.flow import NO_PORT, SECOND_US, Array
+from nadscan.core.protocols import TCP, UDP, URG
 from nadscan.engine.jit import Record, inlined, kernel, scramble
 from nadscan.inputs.capture.records import ADDITION, FIRST, LAST, WHOLE
 
 _SLOTS = 1 << 14  # A new datagram evicts any other that hashes to the same slot.
 _MAX_WAIT_US = 30 * SECOND_US  # As in Linux.
+_MAX_ORPHANS = 128  # More than the largest datagrams leave if they arrive in reverse order.
 
 _DATAGRAM = np.dtype(
     [
@@ -36,11 +40,12 @@ _DATAGRAM = np.dtype(
 class Fragments:
     def __init__(self) -> None:
         self._datagrams = np.zeros(_SLOTS, _DATAGRAM)
+        self._orphans = np.zeros(_SLOTS, np.int64)  # Later fragments with no first, by receiver.
 
     def join(self, packets: Array) -> None:
         """Join fragments in place. Later fragments that have nothing to add are left unchanged."""
         if packets["part"].any():
-            _join(packets, self._datagrams)
+            _join(packets, self._datagrams, self._orphans)
 
 
 @inlined
@@ -92,12 +97,25 @@ def _update_packet(datagram: Record, packet: Record) -> None:
     datagram.tcp_flags &= 0xFF ^ URG
 
 
+@inlined
+def _make_portless(packet: Record) -> None:
+    packet.part, packet.src_port, packet.dst_port = WHOLE, NO_PORT, NO_PORT
+    packet.payload_bytes -= packet.sequence
+
+
 @kernel
-def _join(packets: Array, datagrams: Array) -> None:
+def _join(packets: Array, datagrams: Array, orphans: Array) -> None:
     for row in range(len(packets)):
         packet = packets[row]
         if packet.part != WHOLE:
             datagram = _datagram_of(packet, datagrams)
             _update_datagram(packet, datagram)
+            receiver = scramble(scramble(packet.dst_high) ^ packet.dst_low) & (len(orphans) - 1)
+            if packet.part == FIRST:
+                orphans[receiver] //= 2
             if datagram.has_first:
                 _update_packet(datagram, packet)
+            elif packet.protocol == UDP:
+                orphans[receiver] += 1
+                if orphans[receiver] > _MAX_ORPHANS:
+                    _make_portless(packet)

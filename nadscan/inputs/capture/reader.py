@@ -12,6 +12,7 @@ from nadscan.inputs.accounting import CUT_OFF, DAMAGED_RECORD, NOT_IP, InputRepo
 from nadscan.inputs.capture import pcap, pcapng, records
 from nadscan.inputs.capture.decode import decode
 from nadscan.inputs.capture.records import FRAME
+from nadscan.inputs.capture.tunnels import new_streaks
 from nadscan.inputs.sources import MAX_DAMAGE_BYTES
 
 BATCH_FRAMES = 8192
@@ -112,10 +113,10 @@ def read_packets(
         report.reached += 1  # A damaged byte range counts as one packet, however many it held.
         report.lose(reason, 1, report.reached, f"from byte {byte:,}")
 
-    packets = np.empty(BATCH_FRAMES, records.PACKET)
+    packets, streaks = np.empty(BATCH_FRAMES, records.PACKET), new_streaks()
     for data, frames in read_frames(stream, container, on_damage):
         outcomes = np.empty(len(frames), np.uint8)
-        count = decode(data, frames, packets, outcomes)
+        count = decode(data, frames, packets, outcomes, streaks)
         _report_outcomes(frames, outcomes, report)
         yield packets[:count]
     bad = report.skipped[_BAD_HEADERS]

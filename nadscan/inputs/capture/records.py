@@ -23,8 +23,8 @@ UNKNOWN_LINK, DAMAGED, TOO_DEEP, ENCRYPTED_WIFI, AGGREGATED_WIFI = range(4, OUTC
 MAX_TUNNELS = 8  # The maximum depth of nesting.
 NO_SEQUENCE = -1
 
-# Which part of its datagram a packet is. MIDDLE and LAST ones have no ports, and their
-# `payload_bytes` is where they end in the datagram. An ADDITION is one joined to its FIRST.
+# Which part of its datagram a packet is. MIDDLE and LAST ones have no ports, and lie from
+# `sequence` to `payload_bytes` in the datagram. An ADDITION is one joined to its FIRST.
 WHOLE, FIRST, ADDITION, MIDDLE, LAST = range(5)
 
 # The header fields of one IP packet. Addresses and ports are as in the flow record.

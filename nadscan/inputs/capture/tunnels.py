@@ -1,12 +1,18 @@
 """Parse tunnel headers in compiled code, to get the content's EtherType and the header's size."""
 
+import numpy as np
+
 from nadscan.core.flow import Array
 from nadscan.core.protocols import UDP, UDP_BYTES
-from nadscan.engine.jit import inlined
+from nadscan.engine.jit import Record, inlined, scramble
 from nadscan.inputs.capture.links import ETHERNET, IPV4, IPV6, MPLS
 from nadscan.inputs.capture.octets import be16, peek8, u8
 
 NO_TUNNEL = -1
+
+# What the last tunnelled packet to some host held, and how long such packets have looked made up.
+_STREAK = np.dtype([(name, "i8") for name in ("src_network", "dst_network", "size", "length")])
+_STREAK_SLOTS, _MAX_STREAK, _STREAK_SETBACK = 1 << 10, 256, 8
 
 _IP_IN_IP, _GRE = (4, 41), 47
 _ERSPAN, _ERSPAN_III = 0x88BE, 0x22EB
@@ -68,3 +74,23 @@ def tunnel_content(segment: Array, protocol: int) -> tuple[int, int]:
     if protocol == _GRE:
         return _gre(segment)
     return (IPV4 if protocol in _IP_IN_IP else NO_TUNNEL), 0
+
+
+def new_streaks() -> Array:
+    return np.zeros(_STREAK_SLOTS, _STREAK)
+
+
+@inlined
+def is_made_up(inner: Record, size: int, receiver: int, streaks: Array) -> bool:
+    """Recognise a flood at the outer `receiver`, as Mirai sends by GRE, from its inner packets.
+
+    They have one size and random addresses, whereas one side of a real tunnel is a few networks.
+    """
+    streak = streaks[scramble(receiver) & (len(streaks) - 1)]
+    src, dst = inner.src_high ^ inner.src_low >> 16, inner.dst_high ^ inner.dst_low >> 16
+    last = (streak.src_network, streak.dst_network)
+    is_random = size == streak.size and src not in last and dst not in last
+    length = streak.length + (1 if is_random else -_STREAK_SETBACK)
+    streak.length = min(max(length, 0), 2 * _MAX_STREAK)
+    streak.src_network, streak.dst_network, streak.size = src, dst, size
+    return bool(streak.length > _MAX_STREAK)

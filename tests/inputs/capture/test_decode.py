@@ -225,6 +225,25 @@ def test_fragments_count_as_their_datagram_in_any_order(tmp_path, fragments, flo
         assert loaded.skipped == {"later IP fragment": len(fragments) - 1}
 
 
+@pytest.mark.parametrize(("first", "flows"), [(0, ["53 200 600000"]), (1, ["- 272 207808"])])
+def test_a_stream_of_later_fragments_alone_is_a_flow_without_ports(tmp_path, first, flows):
+    datagrams = [IP(src=CLIENT, dst=SERVER, id=n) / QUERY / bytes(2970) for n in range(200)]
+    frames = [LINK / part for one in datagrams for part in fragment(one, 1480)[first:][::-1]]
+    found = read(saved(tmp_path, pcap_bytes(frames))).flows
+    assert columns(found, "dst_port src_packets src_bytes") == flows
+
+
+@pytest.mark.parametrize(("inner_source", "outer_packets"), [("10.{}.0.1", 243), ("10.0.0.{}", 0)])
+def test_a_tunnel_of_made_up_packets_counts_as_the_outer_flow(
+    tmp_path, inner_source, outer_packets
+):
+    inner = (IP(src=inner_source.format(n % 250), dst=f"11.{n % 199}.0.1") for n in range(500))
+    frames = [OUTER / GRE() / header / QUERY for header in inner]
+    flows = read(saved(tmp_path, pcap_bytes(frames))).flows
+    assert flows["src_packets"][flows["protocol"] == 47].sum() == outer_packets
+    assert flows["src_packets"].sum() == 500
+
+
 def test_datagrams_of_two_protocols_may_share_an_id(tmp_path):
     syn, query = fragment(V4 / SYN, 8), fragment(V4 / QUERY, 16)
     frames = [LINK / part for pair in zip(syn, query, strict=True) for part in pair]

@@ -207,6 +207,15 @@ def test_cicflowmeter_counts_microseconds_and_payload(tmp_path, names):
     ]
 
 
+def test_cicflowmeter_s_source_always_sent_a_packet(tmp_path):
+    log = (
+        "Src IP,Src Port,Dst IP,Dst Port,Tot Fwd Pkts,Tot Bwd Pkts,Protocol,Timestamp,"
+        "Flow Duration,Flow IAT Mean\n"
+        "192.0.2.1,40000,192.0.2.2,443,0,2,6,30/03/2025 20:57:56,14,14\n"
+    )
+    assert columns(read(saved(tmp_path, log)).flows, "src_packets dst_packets") == ["1 1"]
+
+
 def eve(kind, **fields):
     endpoints = {"src_ip": "192.0.2.1", "dest_ip": "192.0.2.2", "flow_id": 1}
     return json.dumps(

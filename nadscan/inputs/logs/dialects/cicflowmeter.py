@@ -13,6 +13,10 @@ def _finish(records: Records, rows: Rows) -> None:
     other = flows["protocol"] == 0
     flows["protocol"][other] = NO_PROTOCOL
     flows["src_port"][other] = flows["dst_port"][other] = NO_PORT
+    # The source is whoever sent the first packet, but some versions count that one as backward.
+    is_miscounted = (flows["src_packets"] == 0) & (flows["dst_packets"] > 1)
+    flows["src_packets"] += is_miscounted
+    flows["dst_packets"] -= is_miscounted
 
 
 DIALECT = Dialect(
