@@ -1,7 +1,8 @@
-"""Measure a live scan through a real pipe: its memory over a replayed week, and its delay.
+"""Measure a live scan through a real pipe: its memory, its delay, and what it finds under load.
 
 Usage: python benchmarks/live.py week
        python benchmarks/live.py delay FLOWS_PER_SECOND...
+       python benchmarks/live.py hidden FLOWS_PER_SECOND
 
 The traffic is simulated: that of examples/capture.pcap, again and again from other addresses.
 Memory is read from /proc, so this needs Linux.
@@ -116,11 +117,30 @@ def delay(rate: int) -> None:
     process.wait()
 
 
+def hidden(rate: int) -> None:
+    """Replay 40 minutes as fast as they are taken, with a scan of one port a minute among them."""
+    process = subprocess.Popen(COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    assert process.stdin
+    random, began, peak_mb = np.random.default_rng(0), time.monotonic(), 0.0
+    probes = np.frombuffer(port_scan(START_S, 1), DATAGRAM)[:40].copy()
+    probes["s"] += 60 * np.arange(len(probes), dtype=np.uint32)
+    process.stdin.write(EXAMPLE[:FILE_HEADER_BYTES])
+    for probe in probes:
+        process.stdin.write(probe.tobytes() + lookups(int(probe["s"]) + 0.1, 59.8, rate, random))
+        peak_mb = max(peak_mb, resident_mb(process))
+    alerts = [json.loads(line) for line in process.communicate()[0].splitlines()]
+    print(f"{rate:,} flows a second: {time.monotonic() - began:.0f} s, {peak_mb:.0f} MB")
+    for alert in alerts:
+        print(" ", alert["message"])
+
+
 if __name__ == "__main__":
     if sys.argv[1:] == ["week"]:
         week()
     elif sys.argv[1:2] == ["delay"]:
         for rate in sys.argv[2:]:
             delay(int(rate))
+    elif sys.argv[1:2] == ["hidden"] and len(sys.argv) == 3:
+        hidden(int(sys.argv[2]))
     else:
         sys.exit(__doc__)

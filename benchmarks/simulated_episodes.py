@@ -35,15 +35,20 @@ def outcomes(make, model, degraded):
         incidents = find_incidents(Timeline.of(sort_flows(flows)), model).incidents
         classes = {incident.class_name for incident in incidents}
         counts["+".join(sorted(classes)) or "quiet"] += 1
-    return ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())
+    return counts
 
 
 def main():
     model = read_model(find_model(sys.argv[1] if sys.argv[1:] else DEFAULT_MODEL))
     for degraded, title in ((False, "Every column"), (True, "Columns missing or coarse")):
         print(title)
-        for make in (*ATTACKS, *LOOKALIKES):
-            print(f"  {make.__name__:<18} {outcomes(make, model, degraded)}", flush=True)
+        for group, makers in (("attacks", ATTACKS), ("lookalikes", LOOKALIKES)):
+            total = Counter()
+            for make in makers:
+                total += (counts := outcomes(make, model, degraded))
+                listed = ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())
+                print(f"  {make.__name__:<18} {listed}", flush=True)
+            print(f"  {total.total() - total['quiet']} of {total.total()} {group} gave an incident")
 
 
 if __name__ == "__main__":

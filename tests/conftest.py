@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from nadscan import detectors
 from nadscan.model.bundled import find_model
 from nadscan.model.file import read_model
 from nadscan.outputs.flows import flow_table, write_csv
@@ -111,7 +112,9 @@ def kdd_model(kdd_folder):
 @pytest.fixture
 def nightly_log(tmp_path, monkeypatch):
     """Register a detector that is defined in the tests, and return a log for it."""
-    monkeypatch.setattr("nadscan.detectors.TRAFFIC_DETECTORS", [NightlyUploads()])
+    monkeypatch.setattr(
+        detectors, "TRAFFIC_DETECTORS", [*detectors.TRAFFIC_DETECTORS, NightlyUploads()]
+    )
     with (tmp_path / "week.csv").open("wb") as file:
         write_csv([flow_table(week_of_traffic())], file)
     return tmp_path / "week.csv"

@@ -20,7 +20,16 @@ from tests.helpers import EXAMPLE_CSV, EXAMPLE_INCIDENTS, EXAMPLE_PCAP, ROOT, na
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMAND = r"(?:([^&|]*) \| )?(?:^|(?<= ))nadscan ([^>]*)(?:>+ (\S+))?"
-LOG_FOLDERS = (".", "zeek-logs", "quiet-week", "today", "shared/logs", "opt/zeek/logs/current")
+LOG_FOLDERS = (
+    "traffic/train",
+    "wild/train",
+    ".",
+    "zeek-logs",
+    "quiet-week",
+    "today",
+    "shared/logs",
+    "opt/zeek/logs/current",
+)
 
 
 def commands(page):

@@ -30,7 +30,9 @@ def outcome_of(*batches, site=NO_SITE, chunk_flows=10**6):
     with small_partitions(chunk_flows):
         for chunk in Timeline.of(sort_flows(concat_flows(batches))).chunks:
             flows = chunk.flows.read()
-            batch = FlowBatch(flows, Table({"label": flows["label"]}), chunk, np.arange(len(flows)))
+            batch = FlowBatch.of(
+                MODEL, flows, Table({"label": flows["label"]}), chunk, np.arange(len(flows))
+            )
             pipeline.add(observe(pipeline.detectors, pipeline.context, batch))
         return pipeline.finish()
 

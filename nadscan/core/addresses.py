@@ -76,11 +76,14 @@ def is_within(flows: Flows, side: str, networks: Iterable[IPNetwork]) -> Mask:
     return found
 
 
+def is_multicast(flows: Flows, side: str) -> Mask:
+    in_ipv4, in_ipv6 = flows[f"{side}_low"] >> 28 & 0xF == 0xE, flows[f"{side}_high"] >> 56 == -1
+    return np.asarray(in_ipv4 & is_ipv4(flows, side) | in_ipv6)
+
+
 def is_group_address(flows: Flows, side: str) -> Mask:
     """Return where the address is multicast or broadcast."""
-    low = flows[f"{side}_low"]
     # Logs give no netmask, so an address ending in .255 is broadcast unless it acts like a host.
     acts_as_host = (flows["protocol"] == TCP) | (flows["dst_packets"] > 0)
-    ipv4_group = (low >> 28 & 0xF == 0xE) | ((low & 0xFF == 0xFF) & ~acts_as_host)
-    ipv6_group = flows[f"{side}_high"] >> 56 == -1
-    return np.asarray(np.where(is_ipv4(flows, side), ipv4_group, ipv6_group))
+    is_broadcast = (flows[f"{side}_low"] & 0xFF == 0xFF) & ~acts_as_host & is_ipv4(flows, side)
+    return np.asarray(is_broadcast | is_multicast(flows, side))

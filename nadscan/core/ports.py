@@ -19,6 +19,8 @@ _IS_SERVICE[[68, 546]] = False  # DHCP gives its clients system ports too.
 # DNS, HTTP, NTP and HTTPS, for which an ordinary host contacts a great many servers.
 EVERYDAY_PORTS = (53, 80, 123, 443)
 
+WEB_PORTS = (80, 443, 3000, 5000, 8000, 8008, 8080, 8081, 8443, 8888)
+
 # The system ports over which UDP carries streams: QUIC, IPsec, syslog and DNS over QUIC.
 STREAMING_SYSTEM_PORTS = (443, 500, 514, 853)
 
@@ -61,6 +63,10 @@ AMPLIFIER_PORTS = (17, 19, 53, 69, 111, 123, 137, 161, 389, 520, 1434, 1900, 370
 
 # Linux takes client ports from here up; Windows and macOS from a part of the same range.
 FIRST_CLIENT_PORT = 32768
+
+
+FTP_DATA_PORT, FTP_PORT, SMTP_PORT, DNS_PORT = 20, 21, 25, 53
+NTP_PORT, QUIC_PORT, SIP_PORT = 123, 443, 5060
 
 
 def is_service_port(ports: Array) -> Mask:

@@ -3,12 +3,25 @@
 from typing import Any
 
 from nadscan.detectors.base import Detector
-from nadscan.detectors.classifier.classes import KNOWN_CLASSES
+from nadscan.detectors.classes import KNOWN_CLASSES
 from nadscan.detectors.classifier.detector import FlowClassifier
+from nadscan.detectors.entities.disguised_scans import DisguisedScans
+from nadscan.detectors.entities.guessing import SlowGuessing
+from nadscan.detectors.entities.routine import RoutineTraffic
+from nadscan.detectors.entities.scans import SlowScans
+from nadscan.detectors.entities.sip import SipGuessing
+from nadscan.detectors.floods.detector import Floods
 from nadscan.model.model import Model
 
 # These run beside any model of the `traffic` data set. The papers' models run alone.
-TRAFFIC_DETECTORS: list[Detector[Any]] = []
+TRAFFIC_DETECTORS: list[Detector[Any]] = [
+    SlowScans(),
+    DisguisedScans(),
+    SlowGuessing(),
+    SipGuessing(),
+    Floods(),
+    RoutineTraffic(),
+]
 
 
 def detectors_for(model: Model) -> list[Detector[Any]]:
@@ -17,9 +30,14 @@ def detectors_for(model: Model) -> list[Detector[Any]]:
 
 def class_names(model: Model) -> list[str]:
     """Return the classes that a scan with this model can report."""
-    return list(dict.fromkeys(kind.name for d in detectors_for(model) for kind in d.classes))
+    return _names(detectors_for(model))
 
 
 def all_class_names() -> list[str]:
     """Return the classes of every bundled model and every detector."""
-    return [*KNOWN_CLASSES, *(kind.name for d in TRAFFIC_DETECTORS for kind in d.classes)]
+    return [*KNOWN_CLASSES, *_names(TRAFFIC_DETECTORS)]
+
+
+def _names(detectors: list[Detector[Any]]) -> list[str]:
+    kinds = (kind for detector in detectors for kind in detector.classes if kind.severities)
+    return list(dict.fromkeys(kind.name for kind in kinds))

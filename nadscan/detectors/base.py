@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from dataclasses import dataclass, replace
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from nadscan.incidents.classes import IncidentClass
 from nadscan.incidents.findings import Findings, Site
 from nadscan.incidents.incident import Incident
 from nadscan.inputs.timeline import Chunk
+from nadscan.model.model import Model
 
 DetectorState = TypeVar("DetectorState")
 
@@ -27,6 +28,17 @@ class FlowBatch:
     features: Table  # The features of the model's schema, with one row per flow.
     chunk: Chunk  # Lets `detect` read the flows again. In a live scan it also has the last hour.
     rows: Array  # The flows' rows in the chunk.
+    classes: Sequence[str]  # The model's.
+    predicted: Array  # The model's class for each flow, where 0 is normal.
+    scores: Array
+
+    @classmethod
+    def of(cls, model: Model, flows: Flows, features: Table, chunk: Chunk, rows: Array) -> Self:
+        verdicts = model.fit_for(features).classify(features)
+        return cls(flows, features, chunk, rows, model.classes, *verdicts)
+
+    def column(self, feature: str) -> Array:
+        return np.asarray(self.features.columns[feature])
 
     @property
     def indices(self) -> Array:
@@ -37,7 +49,9 @@ class FlowBatch:
         if mask.all():
             return self
         kept = np.flatnonzero(mask)
-        return FlowBatch(self.flows.take(kept), self.features[kept], self.chunk, self.rows[kept])
+        columns = ("features", "rows", "predicted", "scores")
+        rest = {name: getattr(self, name)[kept] for name in columns}
+        return replace(self, flows=self.flows.take(kept), **rest)
 
 
 @dataclass(frozen=True)
@@ -45,6 +59,7 @@ class Context:
     site: Site
     workers: Workers = LOCAL  # For further passes in `detect`.
     store: Store = IN_MEMORY  # For any part of a state that grows with the input.
+    is_live: bool = False  # If not, the state that `detect` returns serves only `explain`.
 
 
 class Detector(ABC, Generic[DetectorState]):
@@ -58,7 +73,7 @@ class Detector(ABC, Generic[DetectorState]):
     up. A detector that counts across flows may then report that much later.
     """
 
-    classes: Sequence[IncidentClass]  # With names that no other detector has.
+    classes: Sequence[IncidentClass]  # Detectors that share a class share its incidents.
 
     @abstractmethod
     def observe(self, batch: FlowBatch, context: Context) -> DetectorState:

@@ -97,7 +97,7 @@ _PER_FLOW: dict[str, Callable[[Flows], Array]] = {
 }
 
 # Trees cannot divide, so the informative ratios are features too.
-_RATIOS = {
+RATIOS = {
     # Near 1 in a scan, which has no reason to try a port or a host twice.
     "ports_60s_per_flow": ("ports_60s_distinct", "ports_60s_flows"),
     "ports_3600s_per_flow": ("ports_3600s_distinct", "ports_3600s_flows"),
@@ -110,7 +110,7 @@ _RATIOS = {
     "copies_60s_per_flow": ("copies_60s_flows", "echoes_60s_flows"),
 }
 
-NAMES = (*_PER_FLOW, *counters.NAMES, *_RATIOS)
+NAMES = (*_PER_FLOW, *counters.NAMES, *RATIOS)
 # An extra column for the novelty detector of a site's own model. No sub-model reads it.
 PORT = "dst_port"
 LOOK_BACK_US = max(family.reach_us for family in counters.FAMILIES)
@@ -133,7 +133,7 @@ def feature_table(flows: Flows, counts: Mapping[str, Array]) -> Table:
     return Table(
         dict(zip(_PER_FLOW, per_flow, strict=True))
         | {name: counts[name] for name in counters.NAMES}
-        | {name: counts[part] / counts[whole] for name, (part, whole) in _RATIOS.items()}
+        | {name: counts[part] / counts[whole] for name, (part, whole) in RATIOS.items()}
         | {PORT: columns["service"].astype(np.float32)}
     )
 

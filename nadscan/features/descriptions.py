@@ -1,8 +1,10 @@
 """Describe the value of a `behaviour` feature in an operator's words."""
 
 import re
+from collections.abc import Mapping
 
 from nadscan.core.formatting import format_bytes, format_duration
+from nadscan.features.behaviour import RATIOS
 
 # The text for a value of 1, and the text for 0.
 _BOOLEAN = {
@@ -17,14 +19,14 @@ _BOOLEAN = {
     "to_file_sharing_port": ("to an SMB port", "not to an SMB port"),
     "to_mail_port": ("to a mail port", "not to a mail port"),
     "to_database_port": ("to a database port", "not to a database port"),
-    "to_quiet_port": ("to a port that takes no streams", "to a port that may take streams"),
+    "to_quiet_port": ("to a port that carries no UDP streams", "to a port that may take streams"),
     "to_client_port": ("to a client's port", "not to a client's port"),
     "from_service_port": ("from a server's port", "from a client's port"),
     "is_failed_attempt": ("refused or ignored", "accepted"),
     "src_sent_no_bytes": ("no data sent", "data sent"),
-    "unanswered": ("no useful answer", "answered"),
+    "unanswered": ("failed or empty", "answered"),
     "is_short_login": ("a short login", "not a short login"),
-    "is_amplified": ("an outsized reply", "no outsized reply"),
+    "is_amplified": ("an amplified reply", "no amplified reply"),
 }
 
 # N is the value as a number, P as a percentage, B as bytes and T as a time.
@@ -42,65 +44,104 @@ _PER_FLOW = {
     "dst_port": "port {N} is rare here",
 }
 
-# The keys are counter and statistic. The window's length is appended to the text.
+# The keys are counter and statistic. W is the window, and S a share of the flows in it. A flow
+# "failed" if it was refused or ignored, and a scanner's connection to an open port is "empty".
 _COUNTERS = {
-    "ports_flows": "{N} flows to this host",
-    "ports_distinct": "{N} ports of this host",
-    "ports_share": "{P} of flows to this host in vain",
-    "ports_marked": "{N} ports tried in vain",
-    "ports_per_flow": "{P} of flows to a new port",
-    "services_marked": "{N} server ports tried in vain",
-    "hosts_flows": "{N} flows to this service",
-    "hosts_distinct": "{N} hosts on this service",
-    "hosts_share": "{P} of flows to this service in vain",
-    "hosts_marked": "{N} hosts tried in vain",
-    "hosts_per_flow": "{P} of flows to a new host",
-    "hosts_per_peer": "{P} of peers on this one service",
-    "neighbours_distinct": "{N} hosts of one subnet",
-    "neighbours_marked": "{N} hosts of one subnet tried in vain",
-    "neighbours_per_host": "{P} of hosts in one subnet",
-    "peers_distinct": "{N} hosts contacted",
-    "peers_share": "{P} of the source's flows in vain",
-    "clients_flows": "{N} flows at this service",
-    "clients_distinct": "{N} sources at this service",
-    "clients_share": "{P} of flows at this service in vain",
-    "clients_marked": "{N} sources in vain at this service",
-    "visitors_flows": "{N} flows at the target",
-    "visitors_distinct": "{N} sources at the target",
-    "visitors_share": "{P} of flows at the target in vain",
-    "visitors_marked": "{N} sources in vain at the target",
-    "visitors_per_flow": "{P} of flows from a new source",
-    "repeats_flows": "{N} connections to one service",
-    "repeats_share": "{P} of connections to one service in vain",
-    "logins_count": "{N} short logins",
-    "logins_share": "{P} of connections were short logins",
-    "alike_flows": "{N} connections of the same size",
-    "alike_per_flow": "{P} of connections of the same size",
-    "unasked_share": "{P} of flows held only replies",
-    "unasked_marked": "{N} hosts replied unasked",
-    "copies_flows": "{N} flows of one size",
-    "copies_per_flow": "{P} of flows of one size",
-    "echoes_flows": "{N} flows to the receiver",
-    "echoes_count": "{N} flows of outsized replies",
-    "echoes_marked": "outsized replies from {N} hosts",
-    "echoes_share": "{P} of flows held outsized replies",
+    "ports_flows": "{N} flows to this host in {W}",
+    "ports_distinct": "tried {N} ports of this host in {W}",
+    "ports_share": "{S} to this host in {W} failed or were empty",
+    "ports_marked": "{N} ports gave no data in {W}",
+    "ports_per_flow": "{S} in {W} went to a new port",
+    "services_marked": "{N} well-known ports gave no data in {W}",
+    "hosts_flows": "{N} flows to this port in {W}",
+    "hosts_distinct": "tried the same service on {N} hosts in {W}",
+    "hosts_share": "{S} to this service in {W} failed or were empty",
+    "hosts_marked": "{N} hosts gave no data in {W}",
+    "hosts_per_flow": "{S} in {W} went to a new host",
+    "hosts_per_peer": "asked {P} of the hosts that it contacted in {W} for the same service",
+    "neighbours_distinct": "tried {N} hosts of one subnet in {W}",
+    "neighbours_marked": "{N} hosts of one subnet gave no data in {W}",
+    "neighbours_per_host": "{P} of the hosts that it tried in {W} are in one subnet",
+    "peers_distinct": "contacted {N} hosts in {W}",
+    "peers_share": "{S} from this source in {W} failed or were empty",
+    "clients_flows": "this service got {N} flows in {W}",
+    "clients_distinct": "{N} sources reached this service in {W}",
+    "clients_share": "{S} to this service in {W} failed or were empty",
+    "clients_marked": "{N} sources got no data from this service in {W}",
+    "visitors_flows": "the target got {N} flows in {W}",
+    "visitors_distinct": "{N} sources reached the target in {W}",
+    "visitors_share": "{S} to the target in {W} failed or were empty",
+    "visitors_marked": "{N} sources got no data from the target in {W}",
+    "visitors_per_flow": "{S} in {W} came from a new source",
+    "repeats_flows": "{N} connections to one service in {W}",
+    "repeats_share": "{S} to one service in {W} failed or were empty",
+    "logins_count": "{N} short logins in {W}",
+    "logins_share": "{S} to this service in {W} were short logins",
+    "alike_flows": "{N} connections of the same size in {W}",
+    "alike_per_flow": "{S} in {W} had the same size",
+    "unasked_share": "{S} in {W} were replies with no request",
+    "unasked_marked": "{N} hosts replied without a request in {W}",
+    "copies_flows": "{N} flows of the same size in {W}",
+    "copies_per_flow": "{S} in {W} had the same size",
+    "echoes_flows": "the victim was in {N} flows in {W}",
+    "echoes_count": "{N} flows of amplified replies in {W}",
+    "echoes_marked": "{N} hosts sent amplified replies in {W}",
+    "echoes_share": "{S} in {W} were amplified replies",
 }
 _COUNTER_NAME = re.compile(r"(\w+)_(\d{1,9})s_(\w+)")
-_SPANS = {"3600": "an hour", "900": "15 min"}
+_MIN_FLOWS = 5
+_SPANS = {"3600": "an hour", "900": "15 min", "60": "a minute"}
 
 
-def describe_feature(feature: str, value: float) -> str:
-    """Return a text such as "412 ports of this host in 60 s", or else the name and value."""
+def describe_feature(feature: str, row: Mapping[str, float]) -> str:
+    """Return a text such as "tried 412 ports of this host in a minute", or else name and value.
+
+    `row` has all of the flow's features.
+    """
+    value, form, window = row[feature], _PER_FLOW.get(feature), ""
     if feature in _BOOLEAN:
         return _BOOLEAN[feature][not value]
-    form = _PER_FLOW.get(feature)
-    if (parts := _COUNTER_NAME.fullmatch(feature)) and f"{parts[1]}_{parts[3]}" in _COUNTERS:
-        span = _SPANS.get(parts[2], f"{parts[2]} s")
-        form = f"{_COUNTERS[f'{parts[1]}_{parts[3]}']} in {span}"
+    if parts := _COUNTER_NAME.fullmatch(feature):
+        counter, span_s, statistic = parts.groups()
+        form, window = _COUNTERS.get(f"{counter}_{statistic}"), _SPANS.get(span_s, f"{span_s} s")
     if not form:
         return f"{feature} = {value:g}"
-    number = f"{value:.0f}" if feature == "dst_port" else f"{value:,.0f}"
-    text = form.format(N=number, P=f"{value:.0%}", B=format_bytes(value), T=format_duration(value))
-    return re.sub(
-        r"\b(?<!,)1 ((?:\w+ )?(?:flow|port|host|source|connection|login))s\b", r"1 \1", text
+    text = form.format(
+        N=f"{value:.0f}" if feature == "dst_port" else f"{value:,.0f}",
+        P=_percent(value),
+        S=_share_of_flows(value, _total(feature, row)),
+        B=format_bytes(value),
+        T=format_duration(value),
+        W=window,
     )
+    return re.sub(
+        r"\b(?<!,)1 ((?:[\w-]+ )?(?:flow|port|host|source|connection|login))s\b", r"1 \1", text
+    )
+
+
+def is_no_reason(feature: str, row: Mapping[str, float]) -> bool:
+    """Neither the protocol, nor a share of very few flows, nor ICMP's ports explain an incident."""
+    if feature in ("is_tcp", "is_udp", "is_icmp_question"):
+        return True
+    is_share = feature in RATIOS or feature.endswith("_share")
+    has_no_ports = row.get("is_tcp") == 0 == row.get("is_udp")
+    count = _total(feature, row) or row.get(feature.replace("_share", "_distinct"), _MIN_FLOWS)
+    is_of_few = is_share and count < _MIN_FLOWS
+    return is_of_few or (has_no_ports and feature.startswith("ports_"))
+
+
+def _total(feature: str, row: Mapping[str, float]) -> float | None:
+    """Return the count that a share or a ratio is taken of."""
+    whole = RATIOS[feature][1] if feature in RATIOS else f"{feature.rpartition('_')[0]}_flows"
+    return row.get(whole)
+
+
+def _percent(share: float) -> str:
+    """Never round up to everything."""
+    return "all" if share >= 1 else f"{min(share, 0.99):.0%}"
+
+
+def _share_of_flows(share: float, total: float | None) -> str:
+    if not total or total < 2:
+        return "all flows" if share >= 1 else f"{_percent(share)} of the flows"
+    return f"all {total:,.0f} flows" if share >= 1 else f"{_percent(share)} of {total:,.0f} flows"

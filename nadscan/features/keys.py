@@ -4,6 +4,7 @@ import secrets
 import threading
 from collections.abc import Callable, Mapping
 from functools import partial, reduce
+from operator import itemgetter
 from typing import cast
 
 import numpy as np
@@ -21,7 +22,7 @@ CONVERSATION = ("src", "protocol", "dst", "service")
 _FREE, _INITIAL_SLOTS = -1, 1 << 12
 _SIZE_STEP = 1.15
 # "receiver" gets the replies and "sender" sends them, whichever side began the flow.
-_HOSTS = ("src", "dst", "receiver", "sender")
+HOSTS = ("src", "src_subnet", "dst", "subnet", "network", "receiver", "sender")
 
 
 def group_ids(first: Array, second: Array) -> Array:
@@ -115,9 +116,17 @@ def _endpoint(if_source_receives: str, otherwise: str, flows: Flows) -> Array:
 
 DERIVED_PARTS: Derived = {
     "size": _size_class,
+    "sent": lambda flows: np.nan_to_num(flows["src_bytes"]).clip(max=2**31 - 1),
+    "received": lambda flows: np.nan_to_num(flows["dst_bytes"]).clip(max=2**31 - 1),
     "service": service,
-    # A subnet is the 256 addresses around the destination: its /24, or in IPv6 its /120.
-    "subnet_low": lambda flows: flows["dst_low"] >> 8,
+    # A subnet is 256 addresses: a /24, or in IPv6 a /120. Without "src", it is the destination's.
+    "subnet_high": itemgetter("dst_high"),
+    "subnet_low": lambda flows: flows["dst_low"] & ~0xFF,
+    "src_subnet_high": itemgetter("src_high"),
+    "src_subnet_low": lambda flows: flows["src_low"] & ~0xFF,
+    # The destination's network is its /16, or in IPv6 its /48.
+    "network_high": lambda flows: flows["dst_high"] & ~0xFFFF,
+    "network_low": lambda flows: (flows["dst_low"] & ~0xFFFF) * (flows["dst_high"] == 0),
     "source_receives": source_receives,
     **{f"receiver_{h}": partial(_endpoint, f"src_{h}", f"dst_{h}") for h in ("high", "low")},
     **{f"sender_{h}": partial(_endpoint, f"dst_{h}", f"src_{h}") for h in ("high", "low")},
@@ -125,9 +134,7 @@ DERIVED_PARTS: Derived = {
 
 
 def columns_of(part: str) -> tuple[str, ...]:
-    if part == "subnet":
-        return "dst_high", "subnet_low"
-    return (f"{part}_high", f"{part}_low") if part in _HOSTS else (part,)
+    return (f"{part}_high", f"{part}_low") if part in HOSTS else (part,)
 
 
 def part_ids(columns: Flows, part: str) -> Array:

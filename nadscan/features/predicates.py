@@ -48,6 +48,10 @@ def sent_only_resets(flows: Flows) -> Mask:
     return np.asarray((flows["protocol"] == TCP) & is_stray)
 
 
+def source_only_replies(flows: Flows) -> Mask:
+    return is_unsolicited(flows) | sent_only_resets(flows)
+
+
 def is_to_login_port(flows: Flows) -> Mask:
     maybe_tcp = is_among(flows["protocol"], (TCP, NO_PROTOCOL))
     return np.asarray(maybe_tcp & is_among(flows["dst_port"], LOGIN_SERVICES))
@@ -123,14 +127,14 @@ def _datagram_unanswered(flows: Flows) -> tuple[Mask, Mask]:
 def _tcp_unanswered(flows: Flows) -> tuple[Mask, Mask]:
     src_sent, src_bare = _sent_data(flows, "src")
     dst_sent, dst_bare = _sent_data(flows, "dst")
-    only_syn = (flows["src_packets"] == 1) & ~_is_large(flows, "dst")
+    only_syn = (flows["src_packets"] == 1) & ~is_large(flows, "dst")
     no_handshake = only_syn | (flows["dst_packets"] == 0)
     failed = is_among(flows["state"], FAILED_STATES) | (
         (flows["state"] == State.UNKNOWN) & no_handshake
     )
     # Where only one direction is recorded, a source that goes on to send data got its handshake.
     got_through = src_sent & ~(flows["src_packets"] < HANDSHAKE_PACKETS)
-    failed &= ~(got_through & _is_large(flows, "src"))
+    failed &= ~(got_through & is_large(flows, "src"))
     carried_data = dst_sent | got_through
     yes = failed | ((src_bare | dst_bare) & ~carried_data)
     return yes, ~yes & (carried_data | is_among(flows["state"], _CONNECTED))
@@ -140,11 +144,11 @@ def _sent_data(flows: Flows, side: str) -> tuple[Mask, Mask]:
     """Return where the side is known to have sent payload, and where it is known not to have."""
     packets, size = flows[f"{side}_packets"], flows[f"{side}_bytes"]
     few, many = packets <= HANDSHAKE_PACKETS, packets > HANDSHAKE_PACKETS
-    sent = _is_large(flows, side) | (many & (size != 0))
+    sent = is_large(flows, side) | (many & (size != 0))
     return sent, ~sent & (few | ~np.isnan(size))
 
 
-def _is_large(flows: Flows, side: str) -> Mask:
+def is_large(flows: Flows, side: str) -> Mask:
     """Mark the flows in which the side sent more bytes than headers alone would explain."""
     packets = np.nan_to_num(flows[f"{side}_packets"], nan=HANDSHAKE_PACKETS)
     return np.asarray(flows[f"{side}_bytes"] > _BARE_PACKET_BYTES * packets)

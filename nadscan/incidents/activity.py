@@ -32,7 +32,7 @@ class Activity:
     # are logins that went on to carry more.
     totals: Counter[str]
     # The keys are "sources", "targets", "responders", "protocols", "directions", "ports",
-    # "open_ports", "source_ports", "session_starts" and "session_targets".
+    # "open_ports", "source_ports", "session_starts", "session_targets" and "half_hours".
     tallies: dict[str, Tally]
     member_parts: list[Array]
     # The highest scores come first. Among equals the latest does, as its windows are the fullest.
@@ -79,6 +79,7 @@ class Activity:
             "source_ports": flows["src_port"][has_port & (flows["src_port"] != NO_PORT)],
             "session_starts": flows["start_us"][sessions],
             "session_targets": targets[sessions],
+            "half_hours": flows["start_us"] // (1800 * SECOND_US),
         }
         entries, counts = np.unique(parent_entries, return_counts=True)
         return cls(
@@ -129,6 +130,16 @@ class Activity:
         return list(Direction)[int(self.tallies["directions"].commonest(1)[0])]
 
     @property
+    def is_mostly_connections(self) -> bool:
+        return 2 * self.count("connections") > self.count("flows")
+
+    @property
+    def flows_in_busiest_hour(self) -> int:
+        halves = self.tallies["half_hours"]
+        following = halves.counts[1:] * (np.diff(halves.values) == 1)
+        return int(np.max(halves.counts + np.append(following, 0)))
+
+    @property
     def duration_s(self) -> float:
         return (self.last_us - self.first_us) / SECOND_US
 
@@ -149,7 +160,9 @@ def _is_attempt(flows: Flows) -> Array:
 def _carried_data(flows: Flows) -> Array:
     """Some logs count headers as bytes, so the source must have gone past the handshake too."""
     is_past_handshake = (flows["protocol"] == TCP) & (flows["src_packets"] > HANDSHAKE_PACKETS)
-    return np.asarray(is_past_handshake & (flows["dst_bytes"] > 0))
+    return np.asarray(
+        is_past_handshake & ((flows["dst_bytes"] > 0) | (flows["dst_packets"] > HANDSHAKE_PACKETS))
+    )
 
 
 def _outcomes(flows: Flows) -> tuple[Array, Array, Array]:

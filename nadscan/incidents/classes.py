@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from nadscan.core.flow import SECOND_US, Flows, Mask
-from nadscan.features.keys import Key
+from nadscan.features.keys import HOSTS, Key
 from nadscan.incidents import evidence
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.endpoints import Role
@@ -20,7 +20,7 @@ class IncidentClass:
 
     name: str  # As in `rule.id`, and in an allowlist's `class`.
 
-    # Flows form one incident if they share this key, which must include "src" or "dst", and the
+    # Flows form one incident if they share this key, which must include a host or a subnet, and the
     # gaps between them are shorter than `max_gap_s`.
     group_by: Key = BY_SOURCE
     max_gap_s: int = 3600
@@ -30,6 +30,8 @@ class IncidentClass:
     severities: tuple[tuple[int, Severity], ...]
     size_unit: str = "flows"
     is_worse_from_inside: bool = False  # If so, an internal source adds a level, up to high.
+    # From outside, an incident stays low unless its busiest hour has this many flows.
+    background_flows: int = 0
 
     evidence: Callable[[Activity], str] = evidence.of_anything
     technique: Technique | Callable[[Activity], Technique] | None = None
@@ -41,17 +43,22 @@ class IncidentClass:
     tracks_sessions: bool = False  # A later session of the same client is a sign of a break-in.
     part_of: "IncidentClass | None" = None  # An incident merges into a larger one of this class.
 
-    # A flow can have several classes, but only one exclusive class. Among the exclusive classes, a
-    # fallback gives way to any other.
+    # A flow can have several classes, but only one exclusive class. Among those, the highest
+    # precedence wins, and then the highest score.
     is_exclusive: bool = False
-    is_fallback: bool = False
+    precedence: int = 0
 
     def __hash__(self) -> int:
         return hash(self.name)
 
     @property
+    def host(self) -> str:
+        """The part of `group_by` that gives an incident its address."""
+        return next(part for part in HOSTS if part in self.group_by)
+
+    @property
     def by_victim(self) -> bool:
-        return "src" not in self.group_by
+        return not self.host.startswith("src")
 
     @property
     def max_gap_us(self) -> int:
@@ -59,3 +66,7 @@ class IncidentClass:
 
     def severity_at(self, size: int) -> Severity | None:
         return next((level for limit, level in self.severities[::-1] if size >= limit), None)
+
+
+# A detector gives this class to clear a flow of any exclusive class. It makes no incidents.
+HARMLESS = IncidentClass(name="harmless", severities=(), is_exclusive=True, precedence=9)

@@ -27,7 +27,7 @@ _NOUNS = {
 def role_in_flood(activity: Activity) -> Role:
     """Only a TCP handshake proves an address. A lone sender counts, as blocking it ends a flood."""
     sources, targets = activity.tallies["sources"], activity.tallies["targets"]
-    is_crowd = len(sources) > 1 and 2 * activity.count("connections") <= activity.count("flows")
+    is_crowd = len(sources) > 1 and not activity.is_mostly_connections
     is_the_victim = len(sources) == 1 and only_address(sources) == only_address(targets)
     is_unverified = is_crowd or is_the_victim or are_replies(activity)
     return Role.UNVERIFIED if is_unverified else Role.ATTACKER

@@ -10,7 +10,7 @@ from nadscan.core.formatting import (
     to_datetime,
 )
 from nadscan.core.ports import LOGIN_SERVICES
-from nadscan.core.protocols import NO_PROTOCOL, protocol_name
+from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, protocol_name
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.endpoints import Role, are_replies, describe_hosts, location
 
@@ -19,7 +19,7 @@ _MAX_PORTS_NAMED, _MAX_HOSTS_NAMED = 6, 3
 
 def of_port_scan(activity: Activity) -> str:
     ports = activity.count("ports")
-    tried = pluralise(ports, f"{_protocols(activity)} port".strip())
+    tried = pluralise(ports, f"{_protocols(activity, without=(ICMP, ICMPV6))} port".strip())
     clauses = [f"{tried}{_on_hosts(activity)} {_within(activity)}", *_outcomes(activity, ports)]
     if activity.count("open_ports"):
         clauses.append(f"open: {_listed(activity, 'open_ports')}")
@@ -36,8 +36,11 @@ def of_host_sweep(activity: Activity) -> str:
 
 
 def of_flood(activity: Activity) -> str:
-    packets = pluralise(activity.count("packets"), "packet")
-    sent = f"{packets} {_services(activity)} {_within(activity)}{_packet_rate(activity)}"
+    unit, noun = (
+        ("flows", "connection") if activity.is_mostly_connections else ("packets", "packet")
+    )
+    amount = pluralise(activity.count(unit), noun)
+    sent = f"{amount} {_services(activity)} {_within(activity)}{_rate(activity, unit)}"
     return "; ".join([sent, *_outcomes(activity, None)])
 
 
@@ -47,7 +50,7 @@ def of_reflection(activity: Activity) -> str:
     if 0 < ports <= _MAX_PORTS_NAMED:
         what += f" from port{'s' * (ports > 1)} {_listed(activity, 'source_ports')}"
     sent, asked = activity.count("sent"), activity.count("received")
-    clauses = [f"{activity.count('packets'):,} {what} {_within(activity)}{_packet_rate(activity)}"]
+    clauses = [f"{activity.count('packets'):,} {what} {_within(activity)}{_rate(activity)}"]
     reflectors = describe_hosts(activity.tallies["sources"], Role.REFLECTOR) + _located(activity)
     clauses.append(f"{format_bytes(sent)} from {reflectors}" if sent else reflectors)
     if sent > asked > 0:
@@ -63,6 +66,11 @@ def of_password_guessing(activity: Activity) -> str:
     taken = format_duration((activity.last_flagged_us - activity.first_us) / SECOND_US)
     tried = f"{logins} ({names or 'port unknown'}){_on_hosts(activity)} in {taken}"
     return f"{tried}; {_sessions(activity)}, so a guess may have worked" if sessions else tried
+
+
+def of_sip_guessing(activity: Activity) -> str:
+    requests = pluralise(activity.count("packets"), "SIP request")
+    return f"{requests}{_on_hosts(activity)} {_within(activity)}{_rate(activity)}"
 
 
 def _sessions(activity: Activity) -> str:
@@ -96,9 +104,9 @@ def _located(activity: Activity) -> str:
     return f" ({where})" if where else ""
 
 
-def _packet_rate(activity: Activity) -> str:
-    packets, seconds = activity.count("packets"), activity.duration_s
-    return f" ({packets / seconds:,.0f} a second)" if seconds >= 1 else ""
+def _rate(activity: Activity, unit: str = "packets") -> str:
+    count, seconds = activity.count(unit), activity.duration_s
+    return f" ({count / seconds:,.0f} a second)" if count >= seconds >= 1 else ""
 
 
 def _on_hosts(activity: Activity) -> str:
@@ -112,9 +120,9 @@ def _within(activity: Activity) -> str:
     return f"in {format_duration(seconds)}" if seconds else "at one logged time"
 
 
-def _protocols(activity: Activity) -> str:
+def _protocols(activity: Activity, without: tuple[int, ...] = ()) -> str:
     numbers = activity.tallies["protocols"].values.tolist()
-    names = (protocol_name(number).upper() for number in numbers if number != NO_PROTOCOL)
+    names = (protocol_name(n).upper() for n in numbers if n not in (NO_PROTOCOL, *without))
     distinct = list(dict.fromkeys(names))
     return "/".join(distinct) if len(distinct) <= _MAX_PORTS_NAMED else f"{len(distinct)} protocols"
 

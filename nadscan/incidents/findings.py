@@ -33,6 +33,7 @@ class Findings:
     indices: Array  # Each flow's row index in the scan.
     labels: Array  # Indices into the detector's classes.
     scores: Array  # From 0 to 1. Zero marks a flow that is only related to flagged ones.
+    precedences: Array  # That of the class, and one more where it overrules the model.
     entries: Array  # The first allowlist entry that covers the flow, or NO_ENTRY.
     parent_entries: Array  # The entry that would cover it under the class named by `part_of`.
     are_replies: Array  # The source, after any swap, sent only what a host sends in reply.
@@ -46,6 +47,7 @@ class Findings:
         indices: Array,
         labels: Array | int = 0,
         scores: Array | float = 1.0,
+        overrules_model: Mask | bool = False,
     ) -> "Findings":
         flows = concat_flows([flows])  # A copy.
         labels, scores = np.full(len(flows), labels, np.int32), np.full(len(flows), scores, "f4")
@@ -61,7 +63,11 @@ class Findings:
             matching_entries(site.allowlist, flows, labels, kinds)
             for kinds in (classes, [kind.part_of or kind for kind in classes])
         )
-        return cls(flows, indices, labels, scores, entries, parent_entries, are_replies)
+        precedences = np.array([kind.precedence for kind in classes], np.int8)[labels]
+        precedences += overrules_model
+        return cls(
+            flows, indices, labels, scores, precedences, entries, parent_entries, are_replies
+        )
 
     def take(self, rows: Array) -> "Findings":
         return Findings(*(column.take(rows) for column in vars(self).values()))

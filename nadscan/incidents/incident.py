@@ -12,11 +12,19 @@ from nadscan.incidents.endpoints import Role
 from nadscan.incidents.evidence import why_unverified
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.techniques import Technique
-from nadscan.model.explain import Reason
 
 # Without these minimums, one false alarm on a busy host would gather hundreds of related flows.
 _MIN_FLAGGED, _MIN_FLAGGED_SHARE = 3, 0.1
 _MAX_ROWS_NAMED = 8
+
+
+class Reason(NamedTuple):
+    """Something that weighed in a verdict."""
+
+    feature: str
+    value: float
+    weight: float
+    text: str
 
 
 class IncidentKey(NamedTuple):
@@ -82,7 +90,8 @@ class RowIncident:
 
 def is_incident(kind: IncidentClass, activity: Activity) -> bool:
     """Reject an activity that is too small, or that has few flagged flows among many related."""
-    part, unit = ("flagged_packets", "packets") if kind.by_victim else ("flagged", "flows")
+    is_by_packets = kind.size_unit == "packets"
+    part, unit = ("flagged_packets", "packets") if is_by_packets else ("flagged", "flows")
     total = _size(kind, activity, unit)
     is_stray = activity.count(part) < min(total, max(_MIN_FLAGGED, _MIN_FLAGGED_SHARE * total))
     return not is_stray and kind.severity_at(_size(kind, activity, kind.size_unit)) is not None
@@ -108,6 +117,8 @@ def _severity(kind: IncidentClass, activity: Activity) -> Severity:
     severity = kind.severity_at(_size(kind, activity, kind.size_unit)) or Severity.LOW
     if kind.is_worse_from_inside and activity.direction.is_from_inside:
         severity = max(severity, Severity.MEDIUM if severity is Severity.LOW else Severity.HIGH)
+    elif activity.flows_in_busiest_hour < kind.background_flows:
+        severity = Severity.LOW
     if kind.tracks_sessions and activity.count("sessions"):
         severity = max(severity, Severity.HIGH)
     return severity

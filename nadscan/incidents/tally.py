@@ -61,6 +61,10 @@ class Tally:
         """The distinct values, in ascending order."""
         return self._merged()[0]
 
+    @property
+    def counts(self) -> Array:
+        return self._merged()[1]
+
     def commonest(self, count: int) -> Array:
         values, counts = self._merged()
         return values[np.argsort(-counts, kind="stable")[:count]]

@@ -51,7 +51,9 @@ def of_host_sweep(activity: Activity) -> Technique:
 
 
 def of_flood(activity: Activity) -> Technique:
+    denial = Term("T1499", "Endpoint Denial of Service")
     if 2 * activity.count("attempts") > activity.count("flows"):
-        denial = Term("T1499", "Endpoint Denial of Service")
         return Technique(_IMPACT, denial, Term("T1499.001", "OS Exhaustion Flood"))
+    if activity.is_mostly_connections:
+        return Technique(_IMPACT, denial, Term("T1499.002", "Service Exhaustion Flood"))
     return Technique(_IMPACT, _NETWORK_DENIAL, Term("T1498.001", "Direct Network Flood"))

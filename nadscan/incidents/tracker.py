@@ -1,9 +1,10 @@
 """Group findings into incidents, one time range after another."""
 
+import copy
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from nadscan.features.keys import DERIVED_PARTS, Keys, by_column, columns_of, ro
 from nadscan.features.predicates import is_session
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.allowlist import NO_ENTRY
-from nadscan.incidents.classes import IncidentClass
+from nadscan.incidents.classes import HARMLESS, IncidentClass
 from nadscan.incidents.findings import Findings, concat_findings
 from nadscan.incidents.incident import Incident, IncidentKey, ranked
 from nadscan.incidents.merging import Ended, may_yet_merge, merge_parts, without_allowed_parts
@@ -37,22 +38,27 @@ class IncidentTracker:
         self._waiting: list[Findings] = []
         self._reported, self._allowed = _Grouping(classes), _Grouping(classes)
         self._hits: Counter[int] = Counter()
+        self._previews: dict[bytes, list[Incident]] = {}  # By address, while nothing changes there.
 
     def add(self, findings: Findings) -> None:
         guesses = findings.filter(self._tracks_sessions[findings.labels] & (findings.scores > 0))
         self._guesses.add(guesses.flows, guesses.labels)
-        self._waiting.append(self.without_unrelated_sessions(findings))
+        self._waiting.append(findings)
 
     def advance(self, until_us: int) -> None:
         """Group the findings before this time, as no later ones will compete for their flows."""
         if not self._waiting:
             return
-        found = _without_repeats(concat_findings(self._waiting), self._classes)
-        is_due, is_allowed = found.flows["start_us"] < until_us, found.entries != NO_ENTRY
+        found = concat_findings(self._waiting)
+        is_due = found.flows["start_us"] < until_us
         self._waiting = [found.filter(~is_due)]
-        self._reported.add(found.filter(is_due & ~is_allowed), until_us)
-        self._allowed.add(found.filter(is_due & is_allowed), until_us)
-        self._hits.update(dict(enumerate(np.bincount(found.entries[is_due & is_allowed]).tolist())))
+        found = _without_repeats(
+            self.without_unrelated_sessions(found.filter(is_due)), self._classes
+        )
+        is_allowed = found.entries != NO_ENTRY
+        self._reported.add(found.filter(~is_allowed), until_us)
+        self._allowed.add(found.filter(is_allowed), until_us)
+        self._hits.update(dict(enumerate(np.bincount(found.entries[is_allowed]).tolist())))
 
     def without_unrelated_sessions(self, found: Findings) -> Findings:
         """An unflagged session belongs in an incident only if its client had guessed there."""
@@ -72,6 +78,8 @@ class IncidentTracker:
 
     def reopen(self, outcome: Outcome) -> None:
         """Take back incidents that `take_ended` has returned."""
+        for incident in outcome.incidents + outcome.suppressed:
+            self._previews.pop(incident.key.address, None)
         self._reported.ended += [(i.key, i.activity) for i in outcome.incidents]
         self._allowed.ended += [(i.key, i.activity) for i in outcome.suppressed]
 
@@ -89,6 +97,33 @@ class IncidentTracker:
     def finish(self) -> Outcome:
         self.advance(np.iinfo(np.int64).max)
         return self.take_ended()
+
+    def preview(self, parts: Sequence[Findings]) -> list[Incident]:
+        """Return the incidents that `finish` would give with these further findings.
+
+        An incident stays open for a day, so only the addresses with news are worked out again.
+        """
+        trial = IncidentTracker(self._classes)
+        trial._guesses, trial._waiting = copy.copy(self._guesses), list(self._waiting)
+        for part in parts:
+            trial.add(part)
+        active = {
+            key.address
+            for found in map(trial.without_unrelated_sessions, trial._waiting)
+            for label in np.unique(found.labels)
+            for key, _ in _groups(self._classes[label], found.filter(found.labels == label).flows)
+            if self._classes[label] != HARMLESS
+        }
+        stale = active | self._reported.take_changed() | self._allowed.take_changed()
+        known = {address: own for address, own in self._previews.items() if address not in stale}
+        trial._reported, trial._allowed = self._reported.copy(known), self._allowed.copy(known)
+        incidents = trial.finish().incidents
+        self._previews = {address: [] for address in self._reported.addresses()} | known
+        for incident in incidents:
+            self._previews.setdefault(incident.key.address, []).append(incident)
+        for address in active:
+            self._previews.pop(address, None)
+        return ranked(incidents + [incident for own in known.values() for incident in own])
 
     def possible_top_flows(self, others: Sequence[Activity] = ()) -> tuple[Array, Flows]:
         """Return the row indices and flows that may yet be among an incident's top flows."""
@@ -120,6 +155,7 @@ class _Grouping:
         self._classes = classes
         self.ongoing: dict[IncidentKey, Activity] = {}
         self.ended: Ended = []
+        self._changed: set[bytes] = set()
 
     def add(self, found: Findings, until_us: int) -> None:
         """Add findings, which must be all that remain before `until_us`."""
@@ -135,12 +171,30 @@ class _Grouping:
         """Remove and return the ended activities, except those of the held addresses."""
         taken = [pair for pair in self.ended if pair[0].address not in held]
         self.ended = [pair for pair in self.ended if pair[0].address in held]
+        self._changed.update(key.address for key, _ in taken)
         return taken
+
+    def take_changed(self) -> set[bytes]:
+        """Return the addresses whose activities have grown or gone since the last call."""
+        changed, self._changed = self._changed, set()
+        return changed
+
+    def addresses(self) -> set[bytes]:
+        return {key.address for key in chain(self.ongoing, (key for key, _ in self.ended))}
+
+    def copy(self, without: Collection[bytes]) -> "_Grouping":
+        other = _Grouping(self._classes)
+        for key, activity in self.ongoing.items():
+            if key.address not in without:
+                other.ongoing[key] = copy.deepcopy(activity)
+        other.ended = [(k, copy.deepcopy(a)) for k, a in self.ended if k.address not in without]
+        return other
 
     def activities(self) -> list[Activity]:
         return [*self.ongoing.values(), *(activity for _, activity in self.ended)]
 
     def _extend(self, key: IncidentKey, activity: Activity) -> None:
+        self._changed.add(key.address)
         earlier = self.ongoing.get(key)
         if earlier and activity.first_us - earlier.last_us >= key.kind.max_gap_us:
             self._end(key)
@@ -155,26 +209,34 @@ class _Grouping:
 
 
 def _without_repeats(found: Findings, classes: Sequence[IncidentClass]) -> Findings:
-    """Sort by time, and keep one finding for each flow and class. Exclusive classes count as one.
+    """Keep one finding for each flow and class, or for each flow if exclusive, in order of time.
 
-    Any class wins over a fallback, then the highest score wins, and then the first class.
+    The highest precedence wins, then the highest score, and then the first class. A flow that
+    `HARMLESS` wins is dropped.
     """
-    rivals = np.array([-1 if kind.is_exclusive else n for n, kind in enumerate(classes)])
-    keys = found.indices * (len(classes) + 1) + rivals[found.labels] + 1
-    is_fallback = np.array([kind.is_fallback for kind in classes])[found.labels]
-    order = np.lexsort([found.labels, -found.scores, is_fallback, keys])
-    rows = order[np.diff(keys[order], prepend=-1) > 0]
+    rivals = np.array([0 if kind.is_exclusive else n for n, kind in enumerate(classes, 1)])
+    keys = found.indices * (len(classes) + 1) + rivals[found.labels]
+    precedences = found.precedences
+    order = np.lexsort([found.labels, -found.scores, -precedences, keys])
+    rows = order[
+        (np.diff(keys[order], prepend=-1) > 0) & (precedences[order] < HARMLESS.precedence)
+    ]
     # Only a flow that reached a live scan late has an index out of the order of time.
     return found.take(rows[np.argsort(found.flows["start_us"][rows], kind="stable")])
 
 
-def _activities(kind: IncidentClass, found: Findings) -> Iterator[tuple[IncidentKey, Activity]]:
-    side, flows = "dst" if kind.by_victim else "src", found.flows
+def _groups(kind: IncidentClass, flows: Flows) -> Iterator[tuple[IncidentKey, Array]]:
     columns = by_column(flows, DERIVED_PARTS)
-    others = [columns[name] for part in kind.group_by if part != side for name in columns_of(part)]
+    others = [columns[c] for part in kind.group_by if part != kind.host for c in columns_of(part)]
+    addresses = packed_addresses(columns, kind.host)
     for rows in rows_by_group(Keys(flows)[kind.group_by]):
-        address = packed_addresses(flows.take(rows[:1]), side)[0].tobytes()
-        key = IncidentKey(kind, address, tuple(int(column[rows[0]]) for column in others))
+        values = tuple(int(column[rows[0]]) for column in others)
+        yield IncidentKey(kind, addresses[rows[0]].tobytes(), values), rows
+
+
+def _activities(kind: IncidentClass, found: Findings) -> Iterator[tuple[IncidentKey, Activity]]:
+    flows = found.flows
+    for key, rows in _groups(kind, flows):
         splits = _after_gaps(flows.take(rows), kind.max_gap_us)
         for part in map(found.take, np.split(rows, splits)):
             fields = part.indices, part.scores, part.parent_entries, part.are_replies

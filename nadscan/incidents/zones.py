@@ -6,7 +6,7 @@ from enum import StrEnum
 import numpy as np
 
 from nadscan.core.addresses import IPNetwork, is_within, parse_network
-from nadscan.core.flow import Array, Flows, Zone
+from nadscan.core.flow import Array, Flows, Mask, Zone
 
 # Python's `is_private` also includes the ranges for documentation and tests, which no site uses.
 _PRIVATE = tuple(
@@ -51,3 +51,12 @@ def directions(flows: Flows) -> Array:
     """Return each flow's index in `Direction`. The flows must have been through `locate`."""
     from_outside, to_outside = (flows[f"{side}_zone"] == Zone.OUTSIDE for side in _SIDES)
     return np.asarray((1 + 2 * from_outside + to_outside) * (flows["src_zone"] != Zone.UNKNOWN))
+
+
+def is_from_own_host(flows: Flows) -> Mask:
+    """Where the inside is not known, a source in its destination's /16 or /64 counts as well."""
+    is_near = (flows["src_high"] == flows["dst_high"]) & (
+        (flows["src_high"] != 0) | ((flows["src_low"] ^ flows["dst_low"]) >> 16 == 0)
+    )
+    zones = flows["src_zone"]
+    return np.asarray((zones == Zone.INSIDE) | is_near & (zones == Zone.UNKNOWN))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nadscan.core.flow import Array, Flows, blank_flows
-from nadscan.detectors.classifier.classes import base_class
+from nadscan.detectors.classes import base_class
 from nadscan.inputs.direction import orient
 from nadscan.inputs.timeline import Timeline, sort_flows
 from nadscan.learning.simulate import exchanges as ways

@@ -32,4 +32,5 @@ def with_prefilter(
     trees = export_scorer(learner.fit(np.ascontiguousarray(columns.T), is_real & ~must_pass))
     threshold = trees.scores(columns, np.flatnonzero(must_pass)).max(initial=_MIN_THRESHOLD)
     classes = np.append(np.int32(0), vote.classes)
-    return GreedyVote((trees, *vote.members), classes, np.append(threshold, vote.thresholds))
+    thresholds = np.append(threshold, vote.thresholds)
+    return GreedyVote((trees, *vote.members), classes, thresholds, vote.min_score)

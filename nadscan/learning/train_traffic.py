@@ -19,7 +19,7 @@ from nadscan.learning.card import versions
 from nadscan.learning.datasets.examples import Request, sketch_of
 from nadscan.learning.datasets.traffic import Origin, Rows, Traffic, for_training
 from nadscan.learning.estimators.greedy import GreedyClassifier
-from nadscan.learning.estimators.stack import light_tree_stack
+from nadscan.learning.estimators.stack import HoldOutStack, light_tree_stack
 from nadscan.learning.export import export_vote
 from nadscan.learning.limits import limits_of
 from nadscan.learning.metrics import measure
@@ -39,6 +39,8 @@ _MIN_THRESHOLD, _MAX_THRESHOLD = 0.8, 0.97
 
 # Nearly every flow is plainly harmless, so the vote first tests `normal` against this threshold.
 _PLAINLY_HARMLESS = 0.95
+# Doubt that a flow is normal is not enough: some attack must be more likely than not.
+_MIN_SCORE = 0.5
 
 _log = logging.getLogger(__name__)
 
@@ -47,7 +49,8 @@ def train_traffic(request: Request, algorithm: Algorithm, budget: float) -> Mode
     """`budget` is the share of harmless flows that `hybrid` may flag as anomalies."""
     traffic, seed = for_training(request), request.seed
     rows, classes, features = traffic.rows, traffic.classes, behaviour.NAMES
-    greedy = GreedyClassifier(light_tree_stack(seed), n_jobs=-1, random_state=seed)
+    stack = HoldOutStack(light_tree_stack(seed).estimators)
+    greedy = GreedyClassifier(stack, validation_folds=2, n_jobs=-1, random_state=seed)
     try:
         greedy.fit(
             np.ascontiguousarray(rows.features.matrix(features).T), rows.targets, rows.groups
@@ -56,6 +59,8 @@ def train_traffic(request: Request, algorithm: Algorithm, budget: float) -> Mode
         raise ModelError(f"{algorithm} cannot learn from these rows: {error}") from None
     held_out = rows[greedy.validation_rows_]
     greedy.thresholds_ = _thresholds(greedy.validation_probabilities_, held_out)
+    # With its low threshold, `normal` would take flows that a later class is sure of.
+    greedy.order_ = np.append(greedy.order_[greedy.order_ != HARMLESS], HARMLESS)
     card = {
         "seed": seed,
         "command": _command(request, algorithm, budget),
@@ -69,7 +74,7 @@ def train_traffic(request: Request, algorithm: Algorithm, budget: float) -> Mode
         "fingerprints": sketch_of(rows.fingerprints),
     }
 
-    vote = export_vote(greedy, np.append(HARMLESS, greedy.order_))
+    vote = replace(export_vote(greedy, np.append(HARMLESS, greedy.order_)), min_score=_MIN_SCORE)
     vote.thresholds[0] = _PLAINLY_HARMLESS
     is_real = np.isin(rows.origins, (Origin.RECORDED, Origin.BACKGROUND))
     is_attack = rows.targets != HARMLESS
@@ -77,7 +82,7 @@ def train_traffic(request: Request, algorithm: Algorithm, budget: float) -> Mode
     harmless = rows.features[np.flatnonzero((rows.origins == Origin.RECORDED) & ~is_attack)]
     fit = Fit(features, vote, usual=baseline_values(harmless.matrix(features)))
     if algorithm is Algorithm.HYBRID:
-        _log.info("fitting the novelty guard")
+        _log.info("fitting the novelty detector")
         features, classes = (*features, behaviour.PORT), (*classes, ANOMALY)
         novelty = fit_novelty_detector(harmless, features, budget, seed)
         baseline = baseline_values(harmless.matrix(features))
@@ -112,6 +117,7 @@ def _thresholds(probabilities: Array, rows: Rows) -> Array:
 def _report(greedy: GreedyClassifier, rows: Rows, traffic: Traffic) -> dict[str, Any]:
     predicted, classes = greedy.vote(greedy.validation_probabilities_), traffic.classes
     predicted[greedy.validation_probabilities_[:, HARMLESS] > _PLAINLY_HARMLESS] = HARMLESS
+    predicted[greedy.validation_probabilities_[:, 1:].max(axis=1) < _MIN_SCORE] = HARMLESS
     is_flagged, is_harmless = predicted != HARMLESS, rows.targets == HARMLESS
 
     def share(which: Array) -> float | None:

@@ -36,11 +36,12 @@ class Binary:
 
 @dataclass(frozen=True, eq=False)
 class GreedyVote:
-    """A row that no member claims gets the class whose member found it likeliest."""
+    """A row that no member claims gets the likeliest class, if that reaches `min_score`."""
 
     members: tuple[Scorer, ...]
     classes: Array  # For each member, an index into the model's classes.
     thresholds: Array
+    min_score: float = 0  # Below this, an unclaimed row is normal. Files of format 1 have none.
 
     def classify(self, columns: Array) -> tuple[Array, Array]:
         """Return each row's class, and the probability from the sub-model that chose it."""
@@ -52,6 +53,7 @@ class GreedyVote:
             is_best = is_claimed | (probabilities > scores[undecided])
             classes[undecided[is_best]], scores[undecided[is_best]] = label, probabilities[is_best]
             undecided = undecided[~is_claimed]
+        classes[undecided[scores[undecided] < self.min_score]] = 0
         return classes, scores
 
     def attack_scores(self, columns: Array) -> Array:
@@ -61,6 +63,7 @@ class GreedyVote:
 
     def check(self, feature_count: int, class_count: int) -> None:
         require(self.members, "a vote has no members")
+        require(0 <= self.min_score <= 1, "a threshold is not 0-1")
         require_array(self.classes, np.int32, "classes", len(self.members))
         require_array(self.thresholds, np.float64, "thresholds", len(self.members))
         require(np.all((self.classes >= 0) & (self.classes < class_count)), "a class is unknown")

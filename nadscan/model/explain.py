@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nadscan.core.flow import Array
+from nadscan.core.flow import Array, Mask
 from nadscan.core.table import Table
 from nadscan.model.model import Fit
 
@@ -22,30 +22,34 @@ _BLOCK_VERDICTS = 64
 _WINDOW = re.compile(r"_\d+s_")
 
 
-class Reason(NamedTuple):
+class Contribution(NamedTuple):
     feature: str
     value: float
     weight: float  # The attack score that it and the other features of its counter add.
 
 
-def reasons_for(fit: Fit, table: Table) -> Iterator[tuple[Reason, ...]]:
-    """Yield the reasons for each row. The fit must have a baseline (`usual`)."""
+def top_contributions(fit: Fit, table: Table, left_out: Mask) -> Iterator[tuple[Contribution, ...]]:
+    """Yield the reasons for each row. The fit must have a baseline (`usual`).
+
+    `left_out` has a row for each of the table's, and a column for each of the fit's features.
+    """
     for first in range(0, len(table), _BLOCK_VERDICTS):
-        rows = np.ascontiguousarray(fit.columns(table[first : first + _BLOCK_VERDICTS]).T)
+        block = slice(first, first + _BLOCK_VERDICTS)
+        rows = np.ascontiguousarray(fit.columns(table[block]).T)
         weights = shapley_values(fit, rows)
         # An operator cannot act on an unknown or low value.
-        weights[np.isnan(rows) | (rows < fit.usual)] = 0
-        yield from map(partial(_top_reasons, fit.features), rows, weights)
+        weights[np.isnan(rows) | (rows < fit.usual) | left_out[block]] = 0
+        yield from map(partial(_largest, fit.features), rows, weights)
 
 
-def _top_reasons(features: Sequence[str], row: Array, weights: Array) -> tuple[Reason, ...]:
+def _largest(features: Sequence[str], row: Array, weights: Array) -> tuple[Contribution, ...]:
     """A counter's features are much alike, so the top one is reported with their total weight."""
-    by_counter: dict[str, Reason] = {}
+    by_counter: dict[str, Contribution] = {}
     for index in np.argsort(-weights, kind="stable"):
         if weights[index] > 0:
             name, weight = features[index], float(weights[index])
             counter = _WINDOW.split(name)[0]
-            top = by_counter.get(counter, Reason(name, float(row[index]), 0))
+            top = by_counter.get(counter, Contribution(name, float(row[index]), 0))
             by_counter[counter] = top._replace(weight=top.weight + weight)
     ranked = sorted(by_counter.values(), key=lambda reason: -reason.weight)
     return tuple(reason for reason in ranked[:_MAX_REASONS] if reason.weight >= _MIN_WEIGHT)

@@ -23,7 +23,7 @@ from nadscan.model.network import Layer, Network
 from nadscan.model.scorer import require
 from nadscan.model.trees import Trees
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # It adds a greedy vote's `min_score` to version 1.
 MAX_MODEL_BYTES = 1 << 30  # Once unpacked.
 
 _MANIFEST = "manifest.json"
@@ -101,10 +101,10 @@ def _read_archive(archive: zipfile.ZipFile) -> Model:
     if sum(member.file_size for member in archive.infolist()) > MAX_MODEL_BYTES:
         raise ModelError(f"the model unpacks to more than {MAX_MODEL_BYTES >> 20:,} MB")
     manifest = json.loads(archive.read(_MANIFEST))
-    if manifest["format_version"] != FORMAT_VERSION:
+    if manifest["format_version"] not in range(1, FORMAT_VERSION + 1):
         raise ModelError(
             f"the model has format version {manifest['format_version']}, "
-            f"and this nadscan reads version {FORMAT_VERSION}. Upgrade nadscan"
+            f"and this nadscan reads up to version {FORMAT_VERSION}. Upgrade nadscan"
         )
     unread = set(archive.namelist())
 

@@ -9,10 +9,9 @@ from nadscan.core.addresses import address_text, packed_addresses
 from nadscan.core.flow import NO_PORT, State, is_dated, is_icmp
 from nadscan.core.formatting import printable, to_datetime
 from nadscan.core.protocols import NO_PROTOCOL, protocol_name
-from nadscan.features.descriptions import describe_feature
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.endpoints import Role, common_network, describe_hosts, only_address
-from nadscan.incidents.incident import Incident, RowIncident
+from nadscan.incidents.incident import Incident, Reason, RowIncident
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tally import Tally
 from nadscan.incidents.techniques import Technique
@@ -47,13 +46,6 @@ class Hosts(NamedTuple):
     label: str = ""  # The address, or else the network, or else the number of hosts.
     is_estimate: bool = False  # There were too many hosts to keep, so `sample` is from a subset.
     role: Role | None = None  # Set for the source only. Only an attacker is safe to block.
-
-
-class Reason(NamedTuple):
-    feature: str
-    value: float
-    weight: float
-    text: str
 
 
 class Flow(NamedTuple):
@@ -242,9 +234,8 @@ def top_flows(activity: Activity) -> tuple[Flow, ...]:
     )
 
 
-def _reason(feature: str, value: float, weight: float) -> Reason:
-    text = _sanitise(describe_feature(feature, value))
-    return Reason(_sanitise(feature), round(value, 4), round(weight, 2), text)
+def _reason(feature: str, value: float, weight: float, text: str) -> Reason:
+    return Reason(_sanitise(feature), round(value, 4), round(weight, 2), _sanitise(text))
 
 
 def _only_port(activity: Activity, side: str) -> int | None:

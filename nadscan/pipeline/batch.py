@@ -51,7 +51,7 @@ def _run(
     with workers.temporary_store() as store:
         pipeline = Pipeline(detectors_for(model), Context(site, workers, store))
         sampled = sample_of(len(timeline))
-        work = _ChunkWork(pipeline.detectors, pipeline.context, inputs.features, sampled)
+        work = _ChunkWork(model, pipeline.detectors, pipeline.context, inputs.features, sampled)
         for tasks in SCHEMAS[model.schema].task_groups(timeline, workers):
             for observed, totals, sample in workers.map(work, tasks):
                 pipeline.add(observed)
@@ -64,6 +64,7 @@ def _run(
 class _ChunkWork:
     """Does all the work on a chunk that needs its features in memory."""
 
+    model: Model
     detectors: Sequence[Detector[Any]]
     context: Context
     logged_features: Table | None  # Features that came from the logs, for all flows.
@@ -74,6 +75,6 @@ class _ChunkWork:
         if self.logged_features:
             features |= self.logged_features[chunk.first : chunk.end]
         totals.add(flows)
-        batch = FlowBatch(flows, features, chunk, np.arange(len(flows)))
+        batch = FlowBatch.of(self.model, flows, features, chunk, np.arange(len(flows)))
         observed = observe(self.detectors, self.context, batch)
         return observed, totals, features[chunk.rows_at(self.sampled)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from nadscan.core.errors import ModelError
 from nadscan.core.table import Category
-from nadscan.detectors.classifier.classes import incident_class
+from nadscan.detectors.classes import incident_class
 from nadscan.features.keys import rows_by_group
 from nadscan.incidents.incident import RowIncident, incident_id
 from nadscan.incidents.severity import Severity

@@ -34,12 +34,12 @@ class Pipeline:
     def __init__(self, detectors: Sequence[Detector[Any]], context: Context) -> None:
         self.detectors, self.context = detectors, context
         self._states: list[Any] = []  # Empty until the first batch. Replaced, never changed.
-        classes = {kind.name: kind for detector in detectors for kind in detector.classes}
+        classes = list(dict.fromkeys(kind for detector in detectors for kind in detector.classes))
         self._labels = [  # For each detector, this maps its labels to the tracker's.
-            np.array([list(classes).index(kind.name) for kind in detector.classes], np.int32)
+            np.array([classes.index(kind) for kind in detector.classes], np.int32)
             for detector in detectors
         ]
-        self.tracker = IncidentTracker(list(classes.values()))
+        self.tracker = IncidentTracker(classes)
 
     def add(self, observed: list[Any]) -> None:
         pairs = zip(self.detectors, self._states, observed, strict=False)
@@ -79,12 +79,6 @@ class Pipeline:
         """Keep what `describe` needs only for the flows with these row indices."""
         pairs = zip(self.detectors, self._states, strict=False)
         self._states = [detector.prune(state, indices) for detector, state in pairs]
-
-    def fork(self) -> "Pipeline":
-        """Return a copy that can take more flows and be finished, with no effect on this one."""
-        fork = copy.copy(self)
-        fork.tracker = copy.deepcopy(self.tracker)
-        return fork
 
     def _take_findings(self) -> Iterator[Findings]:
         """Take every detector's new findings, in parts that are ordered by their first flow."""

@@ -69,10 +69,33 @@ def test_reflectors_are_counted_whichever_side_the_flow_begins_at(
 
 def test_every_feature_has_a_description():
     assert [
-        name for name in (*behaviour.NAMES, behaviour.PORT) if "=" in describe_feature(name, 1)
+        name
+        for name in (*behaviour.NAMES, behaviour.PORT)
+        if "=" in describe_feature(name, {name: 1})
     ] == []
-    assert describe_feature("ports_900s_distinct", 1200) == "1,200 ports of this host in 15 min"
-    assert describe_feature("logins_60s_count", 1) == "1 short login in 60 s"
+
+
+@pytest.mark.parametrize(
+    ("row", "text"),
+    [
+        ({"ports_900s_distinct": 1200}, "tried 1,200 ports of this host in 15 min"),
+        ({"logins_60s_count": 1}, "1 short login in a minute"),
+        (
+            {"ports_60s_share": 1, "ports_60s_flows": 52},
+            "all 52 flows to this host in a minute failed or were empty",
+        ),
+        (
+            {"alike_900s_per_flow": 0.999, "repeats_900s_flows": 1000},
+            "99% of 1,000 flows in 15 min had the same size",
+        ),
+        (
+            {"peers_60s_share": 0.5},
+            "50% of the flows from this source in a minute failed or were empty",
+        ),
+    ],
+)
+def test_a_counter_is_described_with_its_window_and_its_total(row, text):
+    assert describe_feature(next(iter(row)), row) == text
 
 
 def test_neither_addresses_nor_the_date_are_features():

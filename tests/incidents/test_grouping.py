@@ -37,9 +37,24 @@ def sizes(incidents):
     return [(incident.class_name, incident.activity.count("flows")) for incident in incidents]
 
 
-@pytest.mark.parametrize(("gap_s", "count"), [(3590, 1), (3610, 2)])
-def test_an_hour_of_quiet_ends_an_incident(gap_s, count):
+@pytest.mark.parametrize(("gap_s", "count"), [(86_390, 1), (86_410, 2)])
+def test_a_quiet_day_ends_a_scan(gap_s, count):
     assert len(incidents_of(scan(0), scan(gap_s))) == count
+
+
+@pytest.mark.parametrize(("gap_s", "count"), [(3590, 1), (3610, 2)])
+def test_a_quiet_hour_ends_a_flood(gap_s, count):
+    floods = [make_flows([start_s], label=FLOOD, src_packets=500) for start_s in (0, gap_s)]
+    assert len(incidents_of(*floods)) == count
+
+
+@pytest.mark.parametrize(
+    ("pace_s", "source", "severity"),
+    [(1, CLIENT, "medium"), (60, CLIENT, "low"), (60, "10.0.0.9", "high")],
+)
+def test_a_slow_scan_from_outside_stays_low_however_large(pace_s, source, severity):
+    (incident,) = incidents_of(scan(0, 500, pace_s=pace_s, src=source, dst="10.0.0.1"))
+    assert incident.severity == severity
 
 
 def test_scans_are_grouped_by_source():

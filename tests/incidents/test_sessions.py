@@ -72,8 +72,8 @@ def test_a_few_stray_verdicts_and_many_sessions_are_no_incident():
 
 
 def test_the_session_goes_to_the_latest_incident_at_its_server():
-    attacks = guesses(0), guesses(DAY), guesses(2 * DAY, dst=OTHER_SERVER)
-    high, *others = incidents_of(*attacks, sessions(3 * DAY))
+    attacks = guesses(0), guesses(2 * DAY), guesses(4 * DAY, dst=OTHER_SERVER)
+    high, *others = incidents_of(*attacks, sessions(6 * DAY))
     assert (high.severity, high.id) == ("high", incidents_of(attacks[1])[0].id)
     assert describe(others) == [("low", GUESSED)] * 2
 
@@ -172,6 +172,6 @@ def test_a_live_scan_forgets_the_oldest_guessers_first(monkeypatch):
     monkeypatch.setattr(updates, "MAX_PAST_INCIDENTS", 2)
     clients = [f"203.0.113.{number}" for number in range(1, 4)]
     attacks = [guesses(4 * HOUR * number, src=client) for number, client in enumerate(clients)]
-    entered = sessions(DAY, DAY + 1, DAY + 2, src=clients)
-    replay = Replay().write_all(cut(log_of(*attacks, entered, harmless(range(0, DAY, 60))), 30))
+    entered = sessions(*2 * DAY + np.arange(3), src=clients)
+    replay = Replay().write_all(cut(log_of(*attacks, entered, harmless(range(0, 2 * DAY, 90))), 30))
     assert [severity for *_, severity, _ in replay.final_alerts] == ["low", "high", "high"]

@@ -17,6 +17,7 @@ from nadscan.learning.estimators.sampled import OneClass, OnSample
 from nadscan.learning.estimators.sampling import rare_classes_whole
 from nadscan.learning.estimators.search import Tuned
 from nadscan.learning.estimators.selection import ScaledSelection
+from nadscan.learning.estimators.stack import HoldOutStack
 from nadscan.learning.estimators.vote import VoteClassifier
 from tests.helpers import contract_checks
 
@@ -26,6 +27,7 @@ CHECKS = contract_checks(
     GreedyClassifier(LogisticRegression()),
     GreedyClassifier(TREE, rivals=(TREE,)),
     HybridClassifier(GreedyClassifier(LogisticRegression())),
+    HoldOutStack([("tree", TREE)]),
     NoveltyGuard(),
     OnSample(SVC()),
     OneClass(IsolationForest(n_estimators=5, random_state=0)),

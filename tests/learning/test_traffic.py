@@ -88,11 +88,27 @@ def test_unusable_data_stops_the_training(tmp_path, log, cause):
         ("[[network]]\nname = 'Office'\nfiles = 'none'", "no input belongs to the network Office"),
         ("[[network]]\nname = 'Office'", "needs a name and a list of files"),
         ("[[network", "not TOML"),
+        ("[[network]]\nname = 'Office'\nfiles = '*'\nexclude = 'web'", "web is not an address"),
     ],
 )
 def test_every_file_needs_a_network_and_every_network_a_file(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         networks_of(EXAMPLE_CSV, EXAMPLE_PCAP, networks=str(saved(tmp_path, text)))
+
+
+@pytest.mark.parametrize(
+    ("keys", "harmless"),
+    [
+        ("", [True, False, False]),
+        ("assume_harmless = true", [True, True, False]),
+        ("assume_harmless = true\nexclude = ['192.0.2.2']", [False, False, False]),
+    ],
+)
+def test_a_network_may_vouch_for_background_rows_except_at_some_hosts(tmp_path, keys, harmless):
+    log = saved(tmp_path, labelled_log(["Benign", "Background", "DDoS"]), "log")
+    plan = saved(tmp_path, f"[[network]]\nname = 'Office'\nfiles = 'log'\n{keys}")
+    (network,) = networks_of(log, networks=str(plan))
+    assert (network.targets == HARMLESS).tolist() == harmless
 
 
 @pytest.mark.parametrize("make", [*ATTACKS, *LOOKALIKES], ids=lambda make: make.__name__)

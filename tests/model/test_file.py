@@ -54,7 +54,7 @@ def array_change(name, function):
         (lambda manifest, trees, arrays: trees.update(kind="eval"), "no scorer of the kind"),
         (lambda manifest, trees, arrays: trees.update(left=trees["right"]), "used twice"),
         (lambda manifest, trees, arrays: manifest.update(classes=["normal"]), "class is unknown"),
-        (lambda manifest, trees, arrays: manifest.update(format_version=2), "Upgrade nadscan"),
+        (lambda manifest, trees, arrays: manifest.update(format_version=3), "Upgrade nadscan"),
         (lambda manifest, trees, arrays: manifest.pop("fits"), "not a valid nadscan model"),
     ],
 )

@@ -1,15 +1,18 @@
 """Check the tree scorers against the libraries' own predictions, with unknown values."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.base import clone
 
 from nadscan.learning.estimators.greedy import GreedyClassifier
-from nadscan.learning.estimators.stack import light_tree_stack
+from nadscan.learning.estimators.stack import HoldOutStack, light_tree_stack
 from nadscan.learning.export import export_classifier, export_scorer
 
 NAMES = tuple("abcdef")
 ESTIMATORS = dict(light_tree_stack(0).estimators, stack=light_tree_stack(0))
+ESTIMATORS["held-out stack"] = HoldOutStack(light_tree_stack(0).estimators)
 
 
 @pytest.fixture(scope="module")
@@ -44,3 +47,13 @@ def test_the_greedy_vote_follows_each_threshold_with_unknown_values(rows):
     assert set(expected) == {0, 1, 2}
     found = export_classifier(greedy).classify(np.ascontiguousarray(new.T))[0]
     np.testing.assert_array_equal(found, expected)
+
+
+def test_a_row_that_no_class_is_likely_for_is_normal(rows):
+    features, labels, new = rows
+    greedy = GreedyClassifier(light_tree_stack(0), threshold=1).fit(features, labels)
+    best = np.max([member.predict_proba(new)[:, 1] for member in greedy.estimators_], axis=0)
+    likeliest, vote = greedy.predict(new), replace(export_classifier(greedy), min_score=0.5)
+    assert likeliest[best < 0.5].any()
+    found = vote.classify(np.ascontiguousarray(new.T))[0]
+    np.testing.assert_array_equal(found, np.where(best < 0.5, 0, likeliest))

@@ -9,9 +9,9 @@ import numpy as np
 
 from nadscan.core.flow import Array, concat_rows
 from nadscan.detectors.base import Context, Detector, FlowBatch
+from nadscan.detectors.classes import incident_class
 from nadscan.detectors.classifier import reasons
 from nadscan.detectors.classifier.answers import may_be_answer, without_answers
-from nadscan.detectors.classifier.classes import incident_class
 from nadscan.detectors.classifier.related import find_related, related_keys
 from nadscan.detectors.classifier.verdicts import VERDICT, ChunkVerdicts, make_verdicts
 from nadscan.engine.partitions import split_into_tasks
@@ -34,7 +34,7 @@ class FlowClassifier(Detector[ClassifierState]):
 
     def observe(self, batch: FlowBatch, context: Context) -> ClassifierState:
         fit, store = self._model.fit_for(batch.features), context.store
-        predicted, scores = fit.classify(batch.features)
+        predicted, scores = batch.predicted, batch.scores
         hits = np.flatnonzero(predicted)
         # Finer differences are noise, and would decide an incident's top flow arbitrarily.
         flagged = make_verdicts(batch.rows[hits], predicted[hits] - 1, scores[hits].round(2))

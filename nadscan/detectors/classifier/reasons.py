@@ -8,12 +8,13 @@ import numpy as np
 from nadscan.core.flow import Array, Mask
 from nadscan.core.table import Table, concat_tables
 from nadscan.engine.store import IN_MEMORY, Store, StoredObject
+from nadscan.features.descriptions import describe_feature, is_no_reason
 from nadscan.features.keys import Keys, group_ids
 from nadscan.incidents.allowlist import NO_ENTRY
 from nadscan.incidents.classes import IncidentClass
 from nadscan.incidents.findings import Findings
-from nadscan.incidents.incident import Incident
-from nadscan.model.explain import reasons_for
+from nadscan.incidents.incident import Incident, Reason
+from nadscan.model.explain import top_contributions
 from nadscan.model.model import Model
 
 
@@ -31,7 +32,7 @@ def possible_top_flows(found: Findings, classes: Sequence[IncidentClass], tentat
     tops = []
     for label in np.unique(found.labels):
         kind, in_class = classes[label], found.labels == label
-        if kind.is_fallback:  # Another class may yet claim any of them.
+        if kind.precedence < 0:  # Another class may yet claim any of them.
             tops.append(found.indices[in_class])
             continue
         in_class &= found.entries == NO_ENTRY
@@ -60,8 +61,12 @@ def explain(
     if not (kept := _select(parts, np.array([i.top_index for i in incidents], np.int64))):
         return list(incidents)
     indices, features = kept
-    reasons = reasons_for(model.fit_for(features), features)
-    by_index = dict(zip(indices.tolist(), reasons, strict=True))
+    fit, by_index = model.fit_for(features), {}
+    rows = [dict(zip(fit.features, row.tolist(), strict=True)) for row in fit.columns(features).T]
+    left_out = np.array([[is_no_reason(name, row) for name in row] for row in rows], np.bool_)
+    tops = top_contributions(fit, features, left_out)
+    for index, row, top in zip(indices.tolist(), rows, tops, strict=True):
+        by_index[index] = tuple(Reason(*one, describe_feature(one.feature, row)) for one in top)
     return [replace(i, reasons=by_index.get(i.top_index, ())) for i in incidents]
 
 

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from nadscan.core.flow import SECOND_US, Array, Flows, Mask, concat_rows, is_icmp
-from nadscan.detectors.classifier import classes as known
+from nadscan.detectors import classes as known
 from nadscan.detectors.classifier.verdicts import VERDICT, ChunkVerdicts, make_verdicts
 from nadscan.engine.workers import Workers
 from nadscan.features import window
@@ -163,7 +163,7 @@ def _leading_up(candidates: Array, rule: _Rule) -> Array:
     times, is_flagged = candidates["start_us"][rows], candidates["is_flagged"][rows]
     groups = groups[rows]
 
-    # Each flagged flow covers the flows with its key from some earlier time up to itself.
+    # Each flagged flow covers the flows with its key from some earlier time up to its own.
     ends = np.flatnonzero(is_flagged)
     ends = ends[ends >= _PACE_FLOWS]
     taken_us = times[ends] - times[ends - _PACE_FLOWS]
@@ -173,8 +173,7 @@ def _leading_up(candidates: Array, rule: _Rule) -> Array:
 
     # Complex numbers sort by their real part first, which makes this a search within each key.
     elapsed = times - times.min()
-    starts = np.searchsorted(
-        groups + 1j * elapsed, groups[ends] + 1j * (elapsed[ends] - reach_us), "right"
-    )
-    covers = np.bincount(starts, minlength=len(rows)) - np.bincount(ends, minlength=len(rows))
-    return np.asarray(candidates["index"][rows[(np.cumsum(covers) > 0) & ~is_flagged]])
+    places, size = groups + 1j * elapsed, len(rows) + 1
+    starts, stops = (places.searchsorted(places[ends] - 1j * us, "right") for us in (reach_us, 0))
+    covers = np.bincount(starts, minlength=size) - np.bincount(stops, minlength=size)
+    return np.asarray(candidates["index"][rows[(np.cumsum(covers)[:-1] > 0) & ~is_flagged]])

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from nadscan.core.addresses import IPNetwork, is_within, parse_network
 from nadscan.core.errors import InputError
-from nadscan.core.flow import Array, Flows, Label
+from nadscan.core.flow import Array, Flows, Label, Mask
 from nadscan.core.formatting import pluralise
 from nadscan.incidents.endpoints import describe_hosts
 from nadscan.inputs.accounting import MAX_ATTACK_LABELS
@@ -67,20 +68,22 @@ def read_networks(request: Request) -> list[Network]:
     _log.info("reading the traffic")
     sources = find_sources(request.paths or [str(default)])
     networks, reports = [], []
-    for name, credit, own in _split_by_network(sources, request.networks):
+    for plan, own in _split_by_network(sources, request.networks):
         loaded = read_sources(own, request.options).timed()
         reports += loaded.reports
         if not len(loaded.flows):
             loaded.explain_emptiness()
         if loaded.problems:
             raise InputError(loaded.problems[0])
-        if np.all(loaded.flows["label"] == Label.UNSURE):
+        if np.all(loaded.flows["label"] == Label.UNSURE) and not plan.assume_harmless:
             raise InputError(
                 'no label is "benign", "normal" or the name of an attack. Numbers will not do'
             )
         files = sorted(Path(report.name).name for report in loaded.reports if report.used)
-        targets = np.where(loaded.flows["label"] <= Label.HARMLESS, HARMLESS, NOT_LEARNT)
-        networks.append(Network(name, credit, files, loaded.flows, loaded.attack_labels, targets))
+        flows, targets = loaded.flows, np.where(plan.harmless(loaded.flows), HARMLESS, NOT_LEARNT)
+        networks.append(
+            Network(plan.name, plan.credit, files, flows, loaded.attack_labels, targets)
+        )
     require_columns(reports, request.options)
     return networks
 
@@ -132,32 +135,55 @@ def with_labelled_attacks(
     return tuple(classes), [replace(network, targets=own) for network, own in pairs]
 
 
-def _split_by_network(
-    sources: list[Source], path: str | None
-) -> list[tuple[str, str | None, list[Source]]]:
-    """Return each network's name, credit and files. A file goes to the first that matches it."""
+@dataclass(frozen=True)
+class _Plan:
+    """One network's entry in the file that `--networks` names."""
+
+    name: str
+    credit: str | None = None
+    patterns: Sequence[str] = ()
+    assume_harmless: bool = False  # Also the rows with a label such as Background, or a number.
+    exclude: Sequence[IPNetwork] = ()  # No flow of these hosts is learnt as harmless.
+
+    @classmethod
+    def of(cls, entry: dict[str, Any]) -> "_Plan":
+        patterns = ["*/" + pattern for pattern in _as_list(entry["files"])]
+        exclude = [parse_network(str(host)) for host in _as_list(entry.get("exclude", []))]
+        credit, background = entry.get("credit"), entry.get("assume_harmless") is True
+        return cls(str(entry["name"]), credit and str(credit), patterns, background, exclude)
+
+    def harmless(self, flows: Flows) -> Mask:
+        is_excluded = is_within(flows, "src", self.exclude) | is_within(flows, "dst", self.exclude)
+        limit = Label.UNSURE if self.assume_harmless else Label.HARMLESS
+        return np.asarray((flows["label"] <= limit) & ~is_excluded)
+
+
+def _split_by_network(sources: list[Source], path: str | None) -> list[tuple[_Plan, list[Source]]]:
+    """Return each network's entry and files. A file goes to the first that matches it."""
     if not path:
-        return [("site", None, sources)]
+        return [(_Plan("site"), sources)]
     try:
         entries = tomllib.loads(Path(path).read_text("utf-8-sig"))["network"]
-        plans = [(str(net["name"]), net.get("credit"), _patterns(net["files"])) for net in entries]
+        plans = list(map(_Plan.of, entries))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except (KeyError, TypeError):
         raise InputError(f"{path}: each [[network]] needs a name and a list of files") from None
-    except ValueError as error:
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise InputError(f"{path}: not TOML: {error}") from None
+    except ValueError as error:
+        raise InputError(f"{path}: exclude: {error}") from None
     networks = []
-    for name, credit, patterns in plans:
-        own = [file for file in sources if any(fnmatchcase(f"/{file.path}", p) for p in patterns)]
+    for plan in plans:
+        own = [s for s in sources if any(fnmatchcase(f"/{s.path}", p) for p in plan.patterns)]
         if not own:
-            raise InputError(f"{path}: no input belongs to the network {name}")
-        networks.append((name, credit and str(credit), own))
+            raise InputError(f"{path}: no input belongs to the network {plan.name}")
+        networks.append((plan, own))
         sources = [file for file in sources if file not in own]
     if sources:
         raise InputError(f"{sources[0].name}: no network of {path} names this file")
     return networks
 
 
-def _patterns(files: str | list[str]) -> list[str]:
-    return ["*/" + pattern for pattern in ([files] if isinstance(files, str) else files)]
+def _as_list(value: str | list[str]) -> list[str]:
+    return [value] if isinstance(value, str) else value

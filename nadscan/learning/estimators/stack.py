@@ -1,11 +1,18 @@
 """Build the sub-model of Pan, Chen and Qian: three tree ensembles under a logistic regression."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
+import numpy as np
 from lightgbm import LGBMClassifier
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier, StackingClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.utils import get_tags
 from xgboost import XGBClassifier
+
+from nadscan.core.flow import Array
+from nadscan.learning.estimators.base import BinaryClassifier
 
 
 # Each library gets one thread, so that sums have a fixed order and a seed gives the same model.
@@ -70,3 +77,46 @@ def _stacked(*members: Any) -> StackingClassifier:
     """The regression, L2 by default, is fitted on the members' out-of-fold probabilities."""
     named = list(zip(("xgboost", "forest", "lightgbm"), members, strict=True))
     return StackingClassifier(named, LogisticRegression(), cv=2, stack_method="predict_proba")
+
+
+class HoldOutStack(BinaryClassifier):
+    """Stacking with a held-out tenth of the rows in place of cross-validation.
+
+    Each member is fitted once, on the other rows, which takes less than half the time. It suits
+    data that is plentiful.
+
+    Parameters
+    ----------
+    estimators : list of (name, classifier with `predict_proba`)
+    """
+
+    def __init__(self, estimators: Sequence[tuple[str, Any]]) -> None:
+        self.estimators = estimators
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, labels = self._validate_fit(X, y)
+        is_held_out = np.zeros(len(X), np.bool_)
+        for rows in (np.flatnonzero(labels == label) for label in (0, 1)):
+            # Neighbouring rows are often alike, so they are held out in blocks.
+            is_held_out[np.concatenate(np.array_split(rows, min(len(rows), 100))[::-10])] = True
+        is_learnt = ~is_held_out | (np.bincount(labels) == 1)[labels]
+        learnt = X[is_learnt], labels[is_learnt]
+        self.estimators_ = [clone(member).fit(*learnt) for _, member in self.estimators]
+        probabilities = self._probabilities(X[is_held_out])
+        # With a tenth of the rows, the usual penalty would keep a rare class from ever being sure.
+        self.final_estimator_ = LogisticRegression(C=10).fit(probabilities, labels[is_held_out])
+        return self
+
+    def _scores(self, X: Array) -> Array:
+        return np.asarray(self.final_estimator_.predict_proba(self._probabilities(X))[:, 1])
+
+    def _probabilities(self, X: Array) -> Array:
+        columns = [member.predict_proba(X)[:, 1] for member in self.estimators_]
+        return np.column_stack(columns).astype(np.float64)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = all(
+            get_tags(m).input_tags.allow_nan for _, m in self.estimators
+        )
+        return tags

@@ -80,6 +80,7 @@ _EXPORTERS: dict[str, Callable[[Any], Scorer]] = {
     "EllipticEnvelope": matrices.from_envelope,
     "NoveltyGuard": matrices.from_guard,
     "StackingClassifier": _from_stack,
+    "HoldOutStack": _from_stack,
     "Pipeline": _from_pipeline,
     "VoteClassifier": lambda vote: Vote(tuple(map(export_scorer, vote.estimators_)), vote.needed),
     "OnSample": lambda wrapper: export_scorer(wrapper.estimator_),

@@ -6,9 +6,10 @@ from typing import Any
 from nadscan import __version__
 from nadscan.core.formatting import iso_datetime
 from nadscan.core.protocols import ICMPV6, PROTOCOL_NAMES
+from nadscan.incidents.incident import Reason
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.techniques import Technique, Term
-from nadscan.outputs.alert import Alert, Hosts, Reason
+from nadscan.outputs.alert import Alert, Hosts
 from nadscan.outputs.formats import json_line
 
 ECS_VERSION = "9.4.0"

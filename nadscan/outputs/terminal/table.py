@@ -9,7 +9,6 @@ from rich.console import Console
 from rich.text import Text
 
 from nadscan.core.formatting import pluralise, printable, to_datetime
-from nadscan.features.descriptions import describe_feature
 from nadscan.incidents.endpoints import describe_hosts
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.severity import Severity
@@ -180,7 +179,7 @@ def _cells(group: list[Incident], time_format: str) -> dict[str, str]:
 
 def _footnotes(incident: Incident, options: TableOptions) -> Iterator[str]:
     if incident.reasons:
-        yield "why: " + "; ".join(describe_feature(r.feature, r.value) for r in incident.reasons)
+        yield "why: " + "; ".join(reason.text for reason in incident.reasons)
     direction = incident.activity.direction
     label = "" if direction is Direction.UNKNOWN else f", {direction}"
     uids = " ".join(incident.uids[:_UIDS_SHOWN])

@@ -52,7 +52,9 @@ class LiveScorer:
         assert result.lag
         self._result, self._model, self._uids = result, result.model.model, result.inputs.uids
         self._window, self._continued = FlowWindow(lateness_us, result.lag), ContinuedFlows()
-        self._final = self._provisional = Pipeline(detectors_for(self._model), Context(result.site))
+        self._final = self._provisional = Pipeline(
+            detectors_for(self._model), Context(result.site, is_live=True)
+        )
         self._harmless = _HarmlessFlows()
         self._past_reported, self._past_allowed = PastGuessing(), PastGuessing()
         self._state: WindowState | None = None
@@ -83,12 +85,10 @@ class LiveScorer:
         self._provisional = self._final
         if not provisional:
             return RoundResult(reopened, closed, None)
-        self._provisional = self._final.fork()
+        self._provisional = copy.copy(self._final)
         rest = batch.filter(~is_final[batch.rows])
         self._note_harmless(rest, parts := self._provisional.process(rest))
-        for findings in parts:
-            self._provisional.tracker.add(findings)
-        return RoundResult(reopened, closed, self._provisional.tracker.finish().incidents)
+        return RoundResult(reopened, closed, self._final.tracker.preview(parts))
 
     def traffic(self) -> TrafficTotals:
         """Return the totals, including the provisional flows."""
@@ -108,7 +108,7 @@ class LiveScorer:
         is_wanted[is_wanted] = ~self._harmless.among(state.flows.compress(is_wanted))
         rows = np.flatnonzero(is_due | is_wanted)
         features = SCHEMAS[self._model.schema].compute(state.flows, rows)
-        return FlowBatch(state.flows.take(rows), features, state.chunk, rows)
+        return FlowBatch.of(self._model, state.flows.take(rows), features, state.chunk, rows)
 
     def _note_harmless(self, batch: FlowBatch, parts: list[Findings]) -> None:
         flagged = [part.indices[part.scores > 0] for part in parts]

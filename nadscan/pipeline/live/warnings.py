@@ -12,7 +12,7 @@ _MUCH_LATENESS = (
     "Raise it, or scan the finished file"
 )
 _SHORT_HISTORY = (
-    "there are too many flows to keep an hour of them, so the slowest scans may be missed. "
+    "there are too many flows to keep an hour of them, so slow attacks are found later. "
     "A scan of files has no such limit"
 )
 

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -84,16 +85,17 @@ def test_real_logs_match_a_file_scan(data, name):
     assert_same_as_file(data / name, gzip.decompress((data / name).read_bytes()), 20)
 
 
-def test_a_real_servers_day_matches_a_file_scan_if_no_row_is_late(data, tmp_path):
+def test_a_real_servers_day_gives_nearly_the_incidents_of_a_file_scan(data, tmp_path):
     with gzip.open(data / "traffic/check/rita_cloud-server-72h_2024.conn.log.gz") as file:
         lines = file.readlines()[:35_000]
     rows = sorted((line for line in lines if line[:1] != b"#"), key=lambda row: row.split(b"\t")[1])
     content = b"".join([line for line in lines if line[:1] == b"#"][:8] + rows)
-    replay, report = assert_same_as_file(saved(tmp_path, content), content, 30)
-    assert len(report.incidents) > 100
-    assert {i.id: i.zeek_uids for i in replay.alerts} == {
-        i.id: i.zeek_uids for i in report.incidents
-    }
+    replay, report = Replay().write_all(cut(content, 30)), nadscan.scan(saved(tmp_path, content))
+    live, whole = (set(alerts) for alerts in (replay.final_alerts, alert_fields(report.incidents)))
+    # A slow source can count as one of many before it has an incident of its own.
+    assert len(live & whole) > 0.9 * max(len(live), len(whole)) > 200
+    uids = {alert.id: alert.zeek_uids for alert in replay.alerts}
+    assert sum(uids.get(i.id) == i.zeek_uids for i in report.incidents) > 0.9 * len(whole)
 
 
 def test_skipping_harmless_flows_changes_nothing(monkeypatch):
@@ -201,22 +203,22 @@ def test_a_guessers_session_stays_high_however_long_it_is_open():
 
 def test_the_retained_state_does_not_grow_with_time():
     replay, sizes = Replay(), []
-    for hour in range(12):
-        scans = [
-            probes(3600 * hour + 600 * n, 50, src=f"203.0.113.{6 * hour + n}") for n in range(6)
-        ]
-        replay.write(log_of(*scans, harmless(3600 * hour + np.arange(0, 3600, 10))))
+    for day in range(9):
+        start_s = 86_400 * day
+        scans = [probes(start_s + 14_400 * n, 50, src=f"198.51.{6 * day + n}.1") for n in range(6)]
+        replay.write(log_of(*scans, harmless(start_s + np.arange(0, 86_400, 60))))
         scorer = replay.rounds._scorer
-        (state,), tracker = scorer._final._states, scorer._final.tracker
+        (state, *others), tracker = scorer._final._states, scorer._final.tracker
         kept = (
             scorer._state.flows,
             [index for part in state.top_features for index in part.stored.read()[0]],
             replay.rounds._updates.ongoing,
             tracker.possible_top_flows()[0],
+            pickle.dumps(others),
         )
         sizes.append(list(map(len, kept)))
-    assert sizes[4] == sizes[-1]
-    assert replay.summary["incidents"] == 72
+    assert sizes[5] == sizes[-1]
+    assert replay.summary["incidents"] == 54
 
 
 def test_too_many_flows_shorten_the_windows_and_the_summary_says_so(monkeypatch):
@@ -225,7 +227,7 @@ def test_too_many_flows_shorten_the_windows_and_the_summary_says_so(monkeypatch)
     replay = Replay().write_all(cut(EXAMPLE_PCAP.read_bytes(), 20))
     lag, warnings = replay.summary["live"], LiveWarnings()
     reported = [warnings.of_lag(replay.rounds.lag, 3053) for _ in range(2)]
-    assert ("slowest scans may be missed" in reported[0][-1], reported[1]) == (True, [])
+    assert ("slow attacks are found later" in reported[0][-1], reported[1]) == (True, [])
     assert (lag["hurried_flows"] > 0, lag["shortest_look_back_s"] < 600) == (True, True)
     assert (replay.summary["flows"], max(flows for *_, flows in replay.final_alerts)) == (
         3053,

@@ -3,8 +3,7 @@
 import re
 from dataclasses import replace
 
-from nadscan.core.flow import Flows, Mask
-from nadscan.features.predicates import is_unsolicited, sent_only_resets, source_receives
+from nadscan.features.predicates import is_unsolicited, source_only_replies, source_receives
 from nadscan.incidents import evidence, techniques
 from nadscan.incidents.classes import BY_VICTIM, IncidentClass
 from nadscan.incidents.endpoints import Role, role_in_flood
@@ -16,14 +15,12 @@ _SCANNING = ((10, _LOW), (100, _MEDIUM), (10_000, _HIGH))
 _FLOODING = ((200, _HIGH), (1_000_000, _CRITICAL))
 
 
-def _source_only_replies(flows: Flows) -> Mask:
-    return is_unsolicited(flows) | sent_only_resets(flows)
-
-
 # Every public address is probed all day, but an internal host that attacks has been compromised.
 _TRAFFIC = IncidentClass(name="", severities=(), is_exclusive=True, is_worse_from_inside=True)
+# Scanners and guessers pause for hours and then go on, so the slowest of them grow large too.
+_PATIENT = replace(_TRAFFIC, max_gap_s=86_400, background_flows=100)
 PORT_SCAN = replace(
-    _TRAFFIC,
+    _PATIENT,
     name="port-scan",
     severities=_SCANNING,
     size_unit="ports",
@@ -31,7 +28,7 @@ PORT_SCAN = replace(
     technique=techniques.of_port_scan,
 )
 HOST_SWEEP = replace(
-    _TRAFFIC,
+    _PATIENT,
     name="host-sweep",
     severities=_SCANNING,
     size_unit="targets",
@@ -60,11 +57,11 @@ FLOOD = replace(
     evidence=evidence.of_flood,
     technique=techniques.of_flood,
     source_role=role_in_flood,
-    victim_is_source=_source_only_replies,
+    victim_is_source=source_only_replies,
     part_of=REFLECTION,
 )
 PASSWORD_GUESSING = replace(
-    _TRAFFIC,
+    _PATIENT,
     name="password-guessing",
     severities=((15, _LOW), (200, _MEDIUM), (10_000, _HIGH)),
     evidence=evidence.of_password_guessing,
@@ -94,7 +91,7 @@ KNOWN_CLASSES = {
         ),
         replace(_OTHER, name="r2l", severities=((1, _MEDIUM), (20, _HIGH))),
         replace(_OTHER, name="u2r", severities=((1, _HIGH),)),
-        replace(_OTHER, name=ANOMALY, severities=((1, _LOW), (100, _MEDIUM)), is_fallback=True),
+        replace(_OTHER, name=ANOMALY, severities=((1, _LOW), (100, _MEDIUM)), precedence=-1),
     )
 }
 

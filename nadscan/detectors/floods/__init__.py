@@ -1,0 +1,1 @@
+"""Find floods by comparing the load on a victim with its usual load."""

@@ -1,0 +1,166 @@
+"""Read the chunks again, to follow some victims' load, sample its surges and collect attacks."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain, groupby
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, concat_flows, ends_us, swap_sides
+from nadscan.core.hashes import flow_hashes, is_in_sorted
+from nadscan.detectors.base import Context
+from nadscan.detectors.floods.kind import FloodKind, Verdict
+from nadscan.detectors.floods.surges import Coverage, Surge, find_surges, merge_steps, steps_of
+from nadscan.engine.partitions import hash_partitions
+from nadscan.engine.store import StoredArray
+from nadscan.features.keys import by_column, key_hashes
+from nadscan.features.window import UNKNOWN, YES
+from nadscan.incidents.classes import IncidentClass
+from nadscan.incidents.findings import Findings, Site, concat_findings
+from nadscan.incidents.zones import locate
+from nadscan.inputs.timeline import Chunk
+
+SCORE = 0.5
+MAX_FLAGGED_SHARE = 0.8  # A surge with more of its flows flagged is left to the model.
+_SAMPLE_FLOWS = 20_000
+
+
+class FlaggedChunk(NamedTuple):
+    chunk: Chunk
+    is_flagged: StoredArray  # For each of the chunk's flows. UNKNOWN if it was not in the batch.
+
+
+class Selected(NamedTuple):
+    rows: Array
+    flows: Flows  # With the victim as the destination.
+    victims: Array  # Key hashes.
+
+    def filter(self, mask: Mask) -> "Selected":
+        return Selected(*(column.compress(mask) for column in self))
+
+
+class Suspect(NamedTuple):
+    kind: FloodKind
+    surge: Surge
+
+    def overlaps(self, chunk: Chunk) -> bool:
+        first_us, end_us = self.surge.first_s * SECOND_US, self.surge.end_s * SECOND_US
+        return first_us <= chunk.last_us and chunk.first_us < end_us
+
+
+class Attack(NamedTuple):
+    suspect: Suspect
+    verdict: Verdict
+    incident: int  # The hash of its incident's key.
+
+
+def select(kinds: Iterable[FloodKind], flows: Flows) -> dict[FloodKind, Selected]:
+    columns, found = by_column(flows, {}), dict[FloodKind, Selected]()
+    for (mask_of, is_turned), alike in groupby(kinds, attrgetter("select", "victim_is_source")):
+        chosen = flows.take(rows := np.flatnonzero(mask_of(columns)))
+        if is_turned:
+            swap_sides(chosen, is_turned(chosen))
+        found |= {kind: Selected(rows, chosen, key_hashes(chosen, kind.victim)) for kind in alike}
+    return found
+
+
+def follow_loads(
+    victims: Mapping[FloodKind, Array], chunks: Sequence[Chunk], context: Context
+) -> list[Suspect]:
+    """Return the surges at these victims, whose hashes are sorted."""
+    if not victims:
+        return []
+    seconds, *steps = zip(*context.workers.map(partial(_loads, victims), chunks), strict=True)
+    # Flows that outlast the last start show nothing of the time in which they ended.
+    last_s = max(chunk.last_us for chunk in chunks) // SECOND_US
+    coverage, found = Coverage(np.unique(np.concatenate(seconds).clip(max=last_s))), []
+    for kind, parts in zip(victims, steps, strict=True):
+        limits = kind.min_load, kind.max_without_baseline_s
+        found += [Suspect(kind, one) for one in find_surges(merge_steps(parts), coverage, *limits)]
+    return found
+
+
+def _loads(victims: Mapping[FloodKind, Array], chunk: Chunk) -> list[Array]:
+    """Return the seconds in which any flow ended, and then the victims' steps for each kind."""
+    flows = chunk.flows.view()
+    found = [np.unique(ends_us(flows) // SECOND_US)]
+    for kind, selected in select(victims, flows).items():
+        own = selected.filter(is_in_sorted(selected.victims, victims[kind]))
+        found.append(steps_of(own.victims, own.flows["start_us"], *kind.load(own.flows)))
+    return found
+
+
+def judge(
+    suspects: Sequence[Suspect], chunks: Sequence[FlaggedChunk], context: Context
+) -> Iterator[Attack]:
+    samples = defaultdict[int, list[list[Array]]](list)
+    drawn = context.workers.map(partial(_samples, suspects), _during(suspects, chunks))
+    for index, *part in chain.from_iterable(drawn):
+        samples[index].append(part)
+    for index in sorted(samples):
+        (kind, surge), (parts, flags) = suspects[index], zip(*samples.pop(index), strict=True)
+        flows, is_flagged = concat_flows(parts), np.concatenate(flags)
+        is_missed = np.sum(is_flagged == YES) <= MAX_FLAGGED_SHARE * np.sum(is_flagged != UNKNOWN)
+        if len(flows) and (is_missed or kind.overrules_model):
+            locate(flows, context.site.home)
+            if verdict := kind.judge(flows, surge):
+                incident = int(key_hashes(flows[:1], verdict.kind.group_by)[0])
+                yield Attack(suspects[index], verdict, incident)
+
+
+def _samples(suspects: Sequence[Suspect], task: FlaggedChunk) -> list[tuple[int, Flows, Array]]:
+    is_flagged, found = task.is_flagged.read(), []
+    for index, members in _members(suspects, task.chunk):
+        draws = hash_partitions(flow_hashes(members.flows), suspects[index].surge.flows)
+        sample = members.filter(draws < _SAMPLE_FLOWS)
+        found.append((index, sample.flows, is_flagged[sample.rows]))
+    return found
+
+
+def collect(
+    attacks: Sequence[Attack],
+    classes: Sequence[IncidentClass],
+    chunks: Sequence[FlaggedChunk],
+    context: Context,
+) -> Iterator[Findings]:
+    tasks = _during([attack.suspect for attack in attacks], chunks)
+    work = partial(_findings, attacks, classes, context.site)
+    return filter(None, context.workers.map(work, tasks))
+
+
+def _findings(
+    attacks: Sequence[Attack], classes: Sequence[IncidentClass], site: Site, task: FlaggedChunk
+) -> Findings | None:
+    """In a live scan, the flows that came before the batch are found as related ones."""
+    chunk, is_flagged, parts = task.chunk, task.is_flagged.read(), []
+    flows, last_row = chunk.flows.view(), np.flatnonzero(is_flagged != UNKNOWN)[-1]
+    for index, members in _members([attack.suspect for attack in attacks], chunk):
+        (kind, _), verdict, _ = attacks[index]
+        belongs = (is_flagged[members.rows] != YES) | kind.overrules_model
+        if verdict.hashes is not None:
+            belongs &= np.isin(key_hashes(members.flows, verdict.key), verdict.hashes)
+        rows = members.rows[belongs & (members.rows <= last_row)]
+        oriented = [replace(one, victim_is_source=kind.victim_is_source) for one in classes]
+        label, is_in_batch = classes.index(verdict.kind), is_flagged[rows] != UNKNOWN
+        columns = flows.take(rows), chunk.indices_of(rows), label, SCORE * is_in_batch
+        parts.append(Findings.of(oriented, site, *columns, overrules_model=is_in_batch))
+    return concat_findings(parts) if parts else None
+
+
+def _during(suspects: Sequence[Suspect], chunks: Sequence[FlaggedChunk]) -> list[FlaggedChunk]:
+    return [task for task in chunks if any(one.overlaps(task.chunk) for one in suspects)]
+
+
+def _members(suspects: Sequence[Suspect], chunk: Chunk) -> Iterator[tuple[int, Selected]]:
+    """Yield the index of each suspect that has flows in this chunk, and those flows."""
+    near = {index: one for index, one in enumerate(suspects) if one.overlaps(chunk)}
+    by_kind = select(dict.fromkeys(kind for kind, _ in near.values()), chunk.flows.view())
+    for index, (kind, surge) in near.items():
+        own = by_kind[kind].filter(by_kind[kind].victims == surge.victim)
+        starts_s = own.flows["start_us"] // SECOND_US
+        if (is_during := (starts_s >= surge.first_s) & (starts_s < surge.end_s)).any():
+            yield index, own.filter(is_during)
