@@ -14,6 +14,7 @@ import pytest
 from nadscan.engine import cluster
 from nadscan.engine.workers import Workers
 from nadscan.inputs.live import collector
+from nadscan.inputs.live.folder import FollowedFolder
 from nadscan.inputs.live.streams import Pipe
 from nadscan.inputs.sources import Source
 from tests.helpers import EXAMPLE_CSV, EXAMPLE_INCIDENTS, EXAMPLE_PCAP, ROOT, nadscan, outline
@@ -29,6 +30,7 @@ LOG_FOLDERS = (
     "today",
     "shared/logs",
     "opt/zeek/logs/current",
+    "var/cache/nfdump",
 )
 
 
@@ -70,12 +72,17 @@ def stubs(monkeypatch, model):
         cluster._check_address(address)
         return nullcontext(Workers(scratch))
 
+    def one_look(path):
+        (folder := FollowedFolder(path)).stop()
+        return folder
+
     def train_traffic(request, algorithm, budget):
         assert all(Path(path).exists() for path in (*request.paths, request.networks or "."))
         return model
 
     monkeypatch.setattr(collector, "Interface", lambda name: Pipe(Source("capture.pcap")))
     monkeypatch.setattr(collector, "FollowedFile", lambda path: Pipe(Source(path)))
+    monkeypatch.setattr(collector, "FollowedFolder", one_look)
     monkeypatch.setattr(cluster, "cluster_at", local_cluster)
     monkeypatch.setattr("nadscan.learning.train.train_traffic", train_traffic)
 

@@ -11,6 +11,7 @@ from nadscan.cli.options import (
     ClockOption,
     ColumnOption,
     DateOrderOption,
+    SamplingOption,
     ScratchOption,
     TimezoneOption,
     read_settings,
@@ -41,6 +42,7 @@ def flows(
     zone: TimezoneOption = "UTC",
     date_order: DateOrderOption = None,
     clock: ClockOption = None,
+    sampling: SamplingOption = None,
     scratch: ScratchOption = None,
 ) -> None:
     """Export flows, or their features, as CSV or Parquet.
@@ -59,7 +61,7 @@ def flows(
     from nadscan.engine.workers import using_cores
     from nadscan.outputs.flows import writer_for
 
-    settings = read_settings(columns, zone, date_order, clock, scratch)
+    settings = read_settings(columns, zone, date_order, clock, scratch, sampling)
     sources = find_sources(inputs)
     refuse_to_overwrite([output], [source.path for source in sources])
     try:

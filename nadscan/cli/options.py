@@ -47,6 +47,15 @@ ClockOption = Annotated[
         help="How to read hours with no AM or PM, where that is in doubt.",
     ),
 ]
+SamplingOption = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N",
+        min=1,
+        envvar="NADSCAN_SAMPLING",
+        help="The logs hold one packet in N, where they do not say.",
+    ),
+]
 ScratchOption = Annotated[
     Path | None,
     typer.Option(
@@ -85,6 +94,7 @@ def read_settings(
     date_order: DateOrder | None,
     clock: Clock | None,
     scratch: Path | None = None,
+    sampling: int | None = None,
 ) -> "ReadSettings":
     """Convert the options to the keyword arguments of the Python API."""
     return {
@@ -92,6 +102,7 @@ def read_settings(
         "timezone": _parse_zone(zone),
         "date_order": date_order,
         "clock": clock,
+        "sampling": sampling,
         "scratch": scratch,
     }
 

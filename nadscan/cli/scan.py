@@ -10,6 +10,7 @@ from nadscan.cli.options import (
     ClockOption,
     ColumnOption,
     DateOrderOption,
+    SamplingOption,
     SchedulerOption,
     ScratchOption,
     TimezoneOption,
@@ -116,6 +117,7 @@ def scan(
     zone: TimezoneOption = "UTC",
     date_order: DateOrderOption = None,
     clock: ClockOption = None,
+    sampling: SamplingOption = None,
 ) -> None:
     """Report the incidents in captures and flow logs, or in live traffic.
 
@@ -152,7 +154,7 @@ def scan(
     from nadscan.pipeline.settings import ScanSettings
 
     settings = ScanSettings(
-        **read_settings(columns, zone, date_order, clock, scratch),
+        **read_settings(columns, zone, date_order, clock, scratch, sampling),
         model=model,
         home_net=home_net or [],
         allowlist=allowlist,

@@ -1,5 +1,6 @@
 """Parse and format IP addresses, and test them against networks and multicast ranges."""
 
+import re
 import socket
 from collections.abc import Iterable
 from ipaddress import IPv4Network, IPv6Network, ip_network
@@ -15,6 +16,9 @@ _IPV4_MAPPED = bytes(10) + b"\xff\xff"
 
 # Sixteen bytes in network order, so that sorting them sorts the addresses.
 PACKED = np.dtype("V16")
+
+# This matches enough of an IP address to tell a row of traffic from a comment.
+ADDRESS = re.compile(r"\d\.\d{1,3}\.\d{1,3}\.\d|::|(?::[\da-fA-F]{1,4}){7}")
 
 
 def pack_address(text: str) -> bytes | None:
@@ -87,3 +91,13 @@ def is_group_address(flows: Flows, side: str) -> Mask:
     acts_as_host = (flows["protocol"] == TCP) | (flows["dst_packets"] > 0)
     is_broadcast = (flows[f"{side}_low"] & 0xFF == 0xFF) & ~acts_as_host & is_ipv4(flows, side)
     return np.asarray(is_broadcast | is_multicast(flows, side))
+
+
+# Python's `is_private` also includes the ranges for documentation and tests, which no site uses.
+PRIVATE_NETWORKS = tuple(
+    parse_network(network)
+    for network in (
+        *("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"),
+        *("169.254.0.0/16", "fe80::/10", "127.0.0.0/8", "::1"),
+    )
+)

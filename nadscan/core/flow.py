@@ -85,6 +85,11 @@ FLOW = np.dtype(
         # the destination port is the type of its reply or, if it has none, the code.
         ("src_port", "i4"),
         ("dst_port", "i4"),
+        # The VLAN, overlay or cloud network in which the source was seen, or 0. Two of them may
+        # use the same private addresses.
+        ("tenant", "u4"),
+        # N if only one packet in N was recorded. The counts are then estimates of the whole.
+        ("sampling", "u4"),
         ("protocol", "u1"),
         ("state", "u1"),
         ("label", "u1"),
@@ -146,6 +151,10 @@ def is_among(values: Array, choices: Iterable[int]) -> Mask:
 
 def is_icmp(flows: Flows) -> Mask:
     return is_among(flows["protocol"], (ICMP, ICMPV6))
+
+
+def is_sampled(flows: Flows) -> Mask:
+    return np.asarray(flows["sampling"] > 1)
 
 
 def has_reply(flows: Flows) -> Mask:

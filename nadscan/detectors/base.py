@@ -7,7 +7,7 @@ from typing import Generic, Self, TypeVar
 
 import numpy as np
 
-from nadscan.core.flow import Array, Flows, Mask
+from nadscan.core.flow import Array, Flows, Mask, is_sampled
 from nadscan.core.table import Table
 from nadscan.engine.store import IN_MEMORY, Store
 from nadscan.engine.workers import LOCAL, Workers
@@ -34,8 +34,9 @@ class FlowBatch:
 
     @classmethod
     def of(cls, model: Model, flows: Flows, features: Table, chunk: Chunk, rows: Array) -> Self:
-        verdicts = model.fit_for(features).classify(features)
-        return cls(flows, features, chunk, rows, model.classes, *verdicts)
+        predicted, scores = model.fit_for(features).classify(features)
+        predicted[is_sampled(flows)] = 0  # To a model, every sampled host looks like a scanner.
+        return cls(flows, features, chunk, rows, model.classes, predicted, scores)
 
     def column(self, feature: str) -> Array:
         return np.asarray(self.features.columns[feature])

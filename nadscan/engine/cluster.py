@@ -117,6 +117,7 @@ class _Cluster(Workers):
     """Dask workers. Their files are removed when this object is collected or the process exits."""
 
     are_remote = True
+    _folder: Path
 
     def __init__(self, client: Any, scratch: Path | None, note: Callable[[str], None]) -> None:
         self._client, self._note = client, note

@@ -1,6 +1,7 @@
 """Run tasks on the local cores. Threads suffice, as the compiled kernels release the GIL."""
 
 import os
+import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,7 +11,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
-from nadscan.engine.store import SpillStore, Store
+from nadscan.engine.store import SpillStore, Store, scratch_errors
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -66,7 +67,7 @@ class Workers:
     are_remote = False
 
     def __init__(self, scratch: Path | None = None) -> None:
-        self._store = SpillStore(scratch)
+        self._folder, self._store = scratch, SpillStore(scratch)
 
     def map(self, work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
         """Yield the results in order. A single task gets all the cores for its own subtasks."""
@@ -81,6 +82,14 @@ class Workers:
     @contextmanager
     def temporary_store(self) -> Iterator[Store]:
         yield self.store()
+
+    @contextmanager
+    def temporary_folder(self) -> Iterator[Path]:
+        """Make a folder that only this user can open, and that every worker sees."""
+        with scratch_errors(self._folder):
+            folder = tempfile.TemporaryDirectory(prefix="nadscan-", dir=self._folder)
+        with folder as path:
+            yield Path(path).absolute()
 
 
 LOCAL = Workers()

@@ -9,6 +9,7 @@ from typing import cast
 
 import numpy as np
 
+from nadscan.core.addresses import PRIVATE_NETWORKS, is_within
 from nadscan.core.flow import Array, Flows, Mask
 from nadscan.core.hashes import combine_hashes
 from nadscan.engine.jit import inlined, kernel, scramble
@@ -114,7 +115,17 @@ def _endpoint(if_source_receives: str, otherwise: str, flows: Flows) -> Array:
     return np.where(flows["source_receives"], flows[if_source_receives], flows[otherwise])
 
 
+def _scoped_src_high(flows: Flows) -> Array:
+    """The same private address in two tenants' networks is two hosts."""
+    if not flows["tenant"].any():
+        return flows["src_high"]
+    return np.asarray(
+        flows["src_high"] ^ flows["tenant"] * is_within(flows, "src", PRIVATE_NETWORKS)
+    )
+
+
 DERIVED_PARTS: Derived = {
+    "scoped_src_high": _scoped_src_high,
     "size": _size_class,
     "sent": lambda flows: np.nan_to_num(flows["src_bytes"]).clip(max=2**31 - 1),
     "received": lambda flows: np.nan_to_num(flows["dst_bytes"]).clip(max=2**31 - 1),
@@ -134,6 +145,8 @@ DERIVED_PARTS: Derived = {
 
 
 def columns_of(part: str) -> tuple[str, ...]:
+    if part == "src":
+        return "scoped_src_high", "src_low"
     return (f"{part}_high", f"{part}_low") if part in HOSTS else (part,)
 
 

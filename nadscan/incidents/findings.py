@@ -50,6 +50,7 @@ class Findings:
         overrules_model: Mask | bool = False,
     ) -> "Findings":
         flows = concat_flows([flows])  # A copy.
+        flows["tenant"] = 0  # An incident names its hosts by their addresses alone.
         labels, scores = np.full(len(flows), labels, np.int32), np.full(len(flows), scores, "f4")
         # An ACK that gets a reset is no reply, but a SYN-ACK is.
         got_syn_ack = sent_only_resets(flows) & (flows["state"] == State.RSTO)

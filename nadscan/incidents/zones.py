@@ -5,17 +5,9 @@ from enum import StrEnum
 
 import numpy as np
 
-from nadscan.core.addresses import IPNetwork, is_within, parse_network
+from nadscan.core.addresses import PRIVATE_NETWORKS, IPNetwork, is_within
 from nadscan.core.flow import Array, Flows, Mask, Zone
 
-# Python's `is_private` also includes the ranges for documentation and tests, which no site uses.
-_PRIVATE = tuple(
-    parse_network(network)
-    for network in (
-        *("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"),
-        *("169.254.0.0/16", "fe80::/10", "127.0.0.0/8", "::1"),
-    )
-)
 _SIDES = ("src", "dst")
 
 
@@ -38,7 +30,7 @@ def locate(flows: Flows, home: Sequence[IPNetwork]) -> None:
 
     Without `home`, a flow between two outside hosts gets unknown zones, as the inside is not known.
     """
-    inside = np.array([is_within(flows, side, home or _PRIVATE) for side in _SIDES])
+    inside = np.array([is_within(flows, side, home or PRIVATE_NETWORKS) for side in _SIDES])
     if not home:
         sensed = np.array([flows[f"{side}_zone"] == Zone.INSIDE for side in _SIDES])
         inside = np.where(sensed.any(axis=0), sensed, inside)

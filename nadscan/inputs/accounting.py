@@ -4,6 +4,7 @@ import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 
 from nadscan.core.flow import NO_TIME, Array
 from nadscan.core.formatting import list_briefly, pluralise
@@ -11,6 +12,7 @@ from nadscan.core.formatting import list_briefly, pluralise
 NOT_IP = "not IP"
 LINE_OF_TEXT = "line of text"
 OTHER_RECORD = "record of another kind of log"
+OTHER_MESSAGE = "other message"
 DAMAGED_RECORD = "damaged record"
 CUT_OFF = "cut off"
 OVERWRITTEN = "overwritten with zeros or other binary data, perhaps with further rows"
@@ -39,7 +41,10 @@ class InputReport:
     name: str
     kind: str | None = None  # Such as "pcapng" or "Zeek conn log". None if it was not understood.
     passed_over: str | None = None  # Why it was not read, if that is not an error.
-    blind_spot: str = ""  # What the tool that wrote it leaves out.
+    blind_spots: set[str] = field(default_factory=set)  # What the tool that wrote it leaves out.
+    assumed_years: set[int] = field(default_factory=set)  # For times that give none.
+    passed: int = 0  # The rows that no firewall blocked. The next field counts the others.
+    blocked: int = 0
     position_unit: str = "line"  # What positions in this input count.
     reached: int = 0  # The last position read.
     columns: dict[str, None] = field(default_factory=dict)  # A log's header, in order.
@@ -103,11 +108,28 @@ class InputReport:
         """Add the counts of a task that processed some of the rows."""
         self.used += other.used
         self.skipped.update(other.skipped)
+        self.blind_spots |= other.blind_spots
+        self.assumed_years |= other.assumed_years
+        self.passed, self.blocked = self.passed + other.passed, self.blocked + other.blocked
         self.has_clock |= other.has_clock
         self.untimed += other.untimed
         self.first_untimed = min(filter(None, (self.first_untimed, other.first_untimed)), default=0)
         for damage in other.damage.values():
             self._add_damage(replace(damage, count=0), damage.count)
+
+    def add_file(self, other: "InputReport") -> None:
+        """Add what was read of one file in a followed folder."""
+        name = PurePath(other.name).name
+        for cause in other._failures:
+            self.warn(f"{name}: {cause}")
+        for damage in other.damage.values():
+            damage.detail = ", ".join(
+                filter(None, (f"among the new lines of {name}", damage.detail))
+            )
+        if not other.passed_over:
+            self.merge(other)
+            self.kind, self.reached = other.kind or self.kind, self.reached + other.reached
+            self.columns |= other.columns
 
     def lose_untimed(self) -> bool:
         """Count packets or rows without a time as lost. Return False if none of them had a time."""

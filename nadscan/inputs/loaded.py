@@ -69,6 +69,13 @@ class LoadedInputs:
         return Counter(dict(sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))))
 
     @property
+    def blind_spots(self) -> list[str]:
+        found = {text for report in self.reports for text in report.blind_spots}
+        if any(report.blocked and not report.passed for report in self.reports):
+            found.add("a log has only blocked traffic, so it says nothing of what got through")
+        return sorted(found)
+
+    @property
     def problems(self) -> list[str]:
         return [f"{r.name}: {'; '.join(r.problems)}" for r in self.reports if r.problems]
 

@@ -1,6 +1,7 @@
 """Read any number of captures and logs into one timeline of flows."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from nadscan.engine.partitions import split_into_tasks
 from nadscan.engine.store import Store
 from nadscan.engine.workers import LOCAL, Workers
 from nadscan.inputs.accounting import REPEATED, InputReport
+from nadscan.inputs.archives import unpack_archives
 from nadscan.inputs.capture.merge import merge_by_time
 from nadscan.inputs.capture.table import FlowTable
 from nadscan.inputs.duplicates import find_duplicates
@@ -34,15 +36,30 @@ def read_sources(
     workers: Workers = LOCAL,
 ) -> LoadedInputs:
     """Read everything that is readable. Only the damaged parts of an input are lost."""
+    with ExitStack() as cleanup:
+        entries = list(unpack_archives(sources, workers, cleanup))
+        files = [entry for entry in entries if isinstance(entry, Source)]
+        loaded = _read_files(files, options, on_read, workers)
+    on_read(sum(archive.size_bytes or 0 for archive in set(sources) - set(files)))
+    read = iter(loaded.reports)
+    return replace(loaded, reports=[next(read) if isinstance(e, Source) else e for e in entries])
+
+
+def _read_files(
+    sources: Sequence[Source],
+    options: ReadOptions,
+    on_read: Callable[[int], None],
+    workers: Workers,
+) -> LoadedInputs:
     copies, reports = find_duplicates(sources), {}
     for source, is_whole in copies.items():
         (copy := Input(source, options, on_read)).pass_over_as_duplicate(is_whole)
         reports[source.path] = copy.report
-    originals = sorted((one for one in sources if one not in copies), key=lambda one: one.path)
+    originals = sorted((one for one in sources if one not in copies), key=lambda one: one.name)
 
     with workers.temporary_store() as store:
         results = _read_all(originals, options, workers, store, on_read)
-        if logs := [results.logs[path] for path in sorted(results.logs)]:
+        if logs := [results.logs[one.path] for one in originals if one.path in results.logs]:
             from nadscan.inputs.logs.flows import timeline_of_logs  # Arrow is slow to import.
 
             timeline, features, uids = timeline_of_logs(logs, results.captured, options, workers)

@@ -38,6 +38,7 @@ class ReadOptions:
     clock: Clock | None = None
     zone: tzinfo = UTC  # For times that state no zone.
     columns: Mapping[str, str] = field(default_factory=dict)  # A log's own names, by role.
+    sampling: int | None = None  # One packet in this many was recorded, where a log does not say.
     needs_times: bool = False  # If set, log rows without a time are counted and dropped.
 
     def as_arguments(self) -> list[str]:
@@ -47,6 +48,7 @@ class ReadOptions:
             ("--date-order", self.date_order),
             ("--clock", self.clock),
             ("--timezone", zone),
+            ("--sampling", self.sampling),
         ]
         given += [("--column", f"{role}={name}") for role, name in self.columns.items()]
         return [str(argument) for pair in given if pair[1] for argument in pair]

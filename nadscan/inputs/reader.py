@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from nadscan.core.errors import InputError, OtherLogError
 from nadscan.core.flow import Array
-from nadscan.inputs import unsupported
+from nadscan.inputs import nfcapd, unsupported
 from nadscan.inputs.accounting import EMPTY, OTHER_LOG, OVERWRITTEN, InputReport
 from nadscan.inputs.capture.reader import Container, container_for, read_frames, read_packets
 from nadscan.inputs.loaded import FeatureRows
@@ -31,7 +31,8 @@ class Input:
         on_read: Callable[[int], None] = lambda size: None,
         is_live: bool = False,  # If set, rows are yielded as they arrive, not in full blocks.
     ) -> None:
-        self.source, self._options, self._on_read, self._is_live = source, options, on_read, is_live
+        self.source, self._options, self._is_live = source, options, is_live
+        self._on_read = (lambda size: None) if source.shown_as else on_read  # Its archive counts.
         self.report = InputReport(source.name, modified_us=source.modified_us)
         self._stream: Stream | None = None
         self._closing = ExitStack()
@@ -88,7 +89,8 @@ class Input:
                     where = f" at {report.position_unit} {report.reached:,}" * bool(report.reached)
                     raise InputError(stream.failure + where)
         except InputError as error:
-            if isinstance(error, OtherLogError) and self.source.in_folder:
+            is_other = isinstance(error, OtherLogError) and self.source.found_in
+            if is_other or (self.source.is_optional and not report.kind):
                 report.passed_over = OTHER_LOG
             else:
                 report.fail(str(error))
@@ -109,9 +111,16 @@ class Input:
             return
         unsupported.reject_binary(head)
         # Imported here because Arrow and pandas take longer to load than a capture to read.
-        from nadscan.inputs.logs.reader import read_log
+        from nadscan.inputs.logs.reader import LogReader
 
-        yield from read_log(stream, self._options.columns, self.report, self._is_live)
+        reader = LogReader(self._options, self.report, self._is_live)
+        if not head.startswith(nfcapd.MAGIC):
+            yield from reader.read(stream)
+        elif self._is_live:
+            raise InputError("an nfcapd file does not grow. Follow the folder that it is in")
+        else:
+            with nfcapd.as_csv(stream) as converted:
+                yield from reader.read(converted)
 
 
 def _container(stream: Stream) -> Container:

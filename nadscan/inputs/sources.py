@@ -27,10 +27,13 @@ _MAX_COMPRESSION_LAYERS = 3
 @dataclass(frozen=True)
 class Source:
     path: str
-    in_folder: bool = False  # Found in a folder, rather than named by the user.
+    found_in: str = ""  # The folder or archive that the user named, if not this file.
     opened: Any = None  # An object with `readinto1`, if the path must not be opened again.
     folder: str = ""  # The base of a relative path, for a process with another working directory.
     listed_bytes: int = field(default=0, compare=False)  # Its size when the scan began.
+    shown_as: str = ""  # Its name in messages, if it is a copy from an archive.
+    dated_us: int = 0  # When it was last written, if that is not the file's own time.
+    is_optional: bool = False  # It is no fault if this is not understood.
 
     @property
     def file(self) -> Path:
@@ -38,7 +41,7 @@ class Source:
 
     @property
     def name(self) -> str:
-        return "standard input" if self.path == STANDARD_INPUT else self.path
+        return "standard input" if self.path == STANDARD_INPUT else self.shown_as or self.path
 
     @property
     def size_bytes(self) -> int | None:
@@ -51,14 +54,16 @@ class Source:
     def modified_us(self) -> int:
         """The modification time, or the current time for anything but a regular file."""
         is_file = self.size_bytes is not None
-        return (self.file.stat().st_mtime_ns if is_file else time.time_ns()) // 1000
+        return (
+            self.dated_us or (self.file.stat().st_mtime_ns if is_file else time.time_ns()) // 1000
+        )
 
 
 def find_sources(paths: Iterable[str | Source]) -> list[Source]:
     """Return the named files and the files in the named folders, without duplicates."""
     sources: dict[str, Source] = {}
     for path in paths:
-        for source in [path] if isinstance(path, Source) else _walk(path) or [Source(path)]:
+        for source in [path] if isinstance(path, Source) else files_in(path) or [Source(path)]:
             sources.setdefault(os.path.realpath(source.path), source)
     return [
         replace(source, listed_bytes=source.listed_bytes or source.size_bytes or 0)
@@ -66,7 +71,7 @@ def find_sources(paths: Iterable[str | Source]) -> list[Source]:
     ]
 
 
-def _walk(folder: str) -> list[Source]:
+def files_in(folder: str) -> list[Source]:
     found: list[str] = []
     if folder == STANDARD_INPUT or not os.path.isdir(folder):  # noqa: PTH112
         return []
@@ -81,7 +86,7 @@ def _walk(folder: str) -> list[Source]:
         children[:] = sorted(name for name in children if is_new and not name.startswith("."))
         paths = (str(Path(parent, name)) for name in files if not name.startswith("."))
         found.extend(path for path in paths if not _is_special(path))
-    return [Source(path, in_folder=True) for path in sorted(found)]
+    return [Source(path, found_in=folder) for path in sorted(found)]
 
 
 def _is_special(path: str) -> bool:
@@ -113,6 +118,11 @@ class Stream(io.BufferedIOBase):
         ahead = self.read(size)
         self._unread = ahead + self._unread
         return ahead
+
+    def unread(self, data: bytes) -> None:
+        """Put these bytes before the next ones."""
+        self._unread = data + self._unread
+        self.head = self.peek(_HEAD_BYTES)
 
     def peek1(self, size: int) -> bytes:
         """Like `peek`, but block at most once, and so perhaps return fewer bytes."""

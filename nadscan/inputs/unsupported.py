@@ -6,11 +6,6 @@ from nadscan.core.errors import InputError, OtherLogError
 
 HEAD_BYTES = 4096
 
-# From 1.7.5 on, plain CSV has no TCP flags, but its columns can be chosen.
-_NFDUMP = (
-    "nfdump -r FILE -o csv:%tsr,%td,%pr,%sa,%sp,%da,%dp,%flg,%pkt,%byt,%opkt,%obyt,%ra "
-    "| nadscan scan - (before nfdump 1.7.5 with: TZ=UTC nfdump -r FILE -o csv | nadscan scan -)"
-)
 ARGUS_COMMAND = (
     "ra -r FILE -n -u -c , -Z b "
     "-s stime dur proto saddr sport dir daddr dport state spkts dpkts sbytes dbytes"
@@ -18,7 +13,6 @@ ARGUS_COMMAND = (
 _EDITCAP = "Convert it with: editcap -F pcapng FILE out.pcapng"
 
 _BINARY = {
-    rb"\x0c\xa5|\xa5\x0c": f"an nfcapd file. Convert it with: {_NFDUMP}",
     rb"[\x80-\x8f].{7}\xe5\x71\x2d\xcb": (
         f"an Argus file. Convert it with: {ARGUS_COMMAND} | nadscan scan -"
     ),
@@ -31,27 +25,22 @@ _BINARY = {
     rb"XCP\0|TRSNIFF": f"a Sniffer capture. {_EDITCAP}",
     rb"\x34\xcd\xb2\xa1|\xa1\xb2\xcd\x34": f"a capture in a modified pcap format. {_EDITCAP}",
     rb"\x04\x22\x4d\x18": "compressed with LZ4. Unpack it with: lz4 -dc FILE | nadscan scan -",
-    rb"PK\x03\x04.*(\[Content_Types\]|xl/|opendocument)|\xd0\xcf\x11\xe0": (
-        "an office document. Save the sheet as CSV"
+    rb"\xd0\xcf\x11\xe0": "an office document. Save the sheet as CSV or xlsx",
+    rb"PK\x03\x04|.{257}ustar": (
+        "an archive or a workbook, which cannot be piped or followed. Scan the file"
     ),
-    rb"PK\x03\x04": "a zip archive. Unpack it with: unzip FILE -d FOLDER",
     rb"7z\xbc\xaf": "a 7-Zip archive. Unpack it with: 7z x FILE -oFOLDER",
-    rb".{257}ustar": "a tar archive. Unpack it with: tar -xf FILE -C FOLDER",
 }
 
 _TEXT = {
     r"(?m)^(FLOW|CNTR),[\d.:a-f]+,\d+,|^startDatagram =": (
-        "sFlow samples, in which most replies are missing. Scan unsampled flows or a capture"
+        "sflowtool's text, which lacks times or rates. Collect sFlow with sfcapd or goflow2"
     ),
     r'\A\s*(\[[^\]]*"export_sysid"|\{.*"in_packets".*"src[46]_addr")'
     r"|\A(Date first seen|Date flow start|Event time) .*Addr:Port": (
-        f"nfdump's output, but not its CSV. Convert its file with: {_NFDUMP}"
+        "nfdump's output, but not its CSV. Scan the nfcapd file itself"
     ),
     r"\A {2,}StartTime {2,}": f"Argus records with no separator. Print them with: {ARGUS_COMMAND}",
-    r"\A\s*(\[\s*\{|\{ *\r?\n)": (
-        "JSON, but not one object on each line. Convert it with: "
-        "jq -c 'if type == \"array\" then .[] else . end' FILE | nadscan scan -"
-    ),
     r"\A[\d:. -]+ IP6? \S+ > \S+:": "tcpdump's text. Write a capture with: tcpdump -w FILE",
     r"\A *\d+ +[\d.]+ +\S+ +→ ": "TShark's text. Write a capture with: tshark -w FILE",
 }

@@ -9,8 +9,9 @@ from nadscan.core.errors import InputError
 from nadscan.inputs.accounting import InputReport
 from nadscan.inputs.logs.dialects.base import normalise_name
 from nadscan.inputs.logs.fields.number_parsing import decimal
-from nadscan.inputs.logs.syntax.header import SEPARATORS, split_cells
-from nadscan.inputs.logs.syntax.text import Block, text_blocks
+from nadscan.inputs.logs.syntax.header import split_cells
+from nadscan.inputs.logs.syntax.patterns import SEPARATORS
+from nadscan.inputs.logs.syntax.text import Block, decode, line_blocks
 from nadscan.inputs.sources import Source, open_source
 from nadscan.learning.metrics import Confusion
 from nadscan.learning.names import Dataset
@@ -85,7 +86,7 @@ def cost_figures(results: Mapping[str, Any], costs: CostMatrix) -> dict[str, flo
 def read_cost_matrix(path: str) -> CostMatrix:
     try:
         with open_source(Source(path)) as stream:
-            blocks = text_blocks(stream, report := InputReport(path))
+            blocks = line_blocks(decode(stream), stream, report := InputReport(path))
             lines = next(blocks, Block(1, "")).text.splitlines()
             if next(blocks, None) or report.damage:
                 raise InputError("far too large for a cost matrix")

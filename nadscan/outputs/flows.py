@@ -46,7 +46,17 @@ def flow_table(flows: Flows) -> pa.Table:
 
 
 def flow_tables(timeline: Timeline) -> Iterator[pa.Table]:
-    return (flow_table(chunk.flows.read()) for chunk in timeline.chunks)
+    """Add the tenant and the sampling rate, if any flow has one, for a later scan's sake."""
+    extras = {
+        name: column
+        for name, column in (("tenant", "tenant"), ("scaled_by", "sampling"))
+        if any(chunk.flows.view()[column].any() for chunk in timeline.chunks)
+    }
+    for chunk in timeline.chunks:
+        table = flow_table(flows := chunk.flows.read())
+        for name, column in extras.items():
+            table = table.append_column(name, pa.array(flows[column]))
+        yield table
 
 
 def feature_tables(timeline: Timeline, schema: str, workers: Workers = LOCAL) -> Iterator[pa.Table]:

@@ -31,6 +31,8 @@ def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
         yield "Time", _span(result.traffic)
         if not is_dated(result.traffic.first_us):
             yield "", "times in 1970 count from the start of a recording that has no dates"
+    if years := " and ".join(map(str, summary["assumed_years"])):
+        yield "", f"times without a year were taken to be in {years}"
     if inputs.passed_over:
         yield "Unread", inputs.passed_over
     yield from _caveats(summary)

@@ -53,6 +53,7 @@ class ReadSettings(TypedDict, total=False):
     timezone: str | tzinfo  # For times that have no zone of their own.
     date_order: str | None  # "day-first" or "month-first".
     clock: str | None  # "12" or "24".
+    sampling: int | None  # One packet in this many was recorded, in logs that do not say.
     scratch: AnyPath | None  # A folder for what does not fit in memory.
 
 
@@ -77,11 +78,14 @@ def to_read_options(settings: ReadSettings, known: type = ReadSettings) -> ReadO
     if wrong := sorted(columns.keys() - NAMED_ROLES):
         raise UsageError(f"{wrong[0]} is none of the roles: {', '.join(NAMED_ROLES)}")
     order, clock = settings.get("date_order"), settings.get("clock")
+    if (rate := settings.get("sampling")) is not None and not 1 <= rate < 2**31:
+        raise UsageError("--sampling takes N, for one packet in N")
     return ReadOptions(
         choice(DateOrder, order) if order else None,
         choice(Clock, clock) if clock else None,
         parse_timezone(zone) if isinstance(zone, str) else zone,
         columns,
+        rate,
     )
 
 

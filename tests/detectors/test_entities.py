@@ -49,6 +49,10 @@ def polls(targets, period_s, rounds, src=DESKTOP, start_s=0, **fields):
 
 
 SCANS = {
+    "16 ports from one port, inside": (
+        spread(16, 0, 60, DESKTOP, src_port=59576, dst_port=PORTS[:16]),
+        f"port-scan {DESKTOP}",
+    ),
     "a port every ten minutes": (spread(150, 0, DAY, dst_port=PORTS[:150]), SCAN),
     "18 ports in a day": (spread(18, 0, DAY, dst_port=PORTS[:18]), SCAN),
     "a new host and port each time": (spread(60, 0, DAY, dst=SERVERS, dst_port=PORTS[:60]), SCAN),

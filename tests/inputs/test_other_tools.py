@@ -74,29 +74,20 @@ def test_recordings_give_the_same_attackers_and_victims(shell, tmp_path, tool, s
     assert [incident[:3] for incident in found] == [incident[:3] for incident in SCENES[scene]]
 
 
-@pytest.mark.parametrize(
-    ("write", "name"),
-    [
-        pytest.param(f"{NFPCAPD}; nfdump -R flows -w all", "all", id="nfcapd"),
-        pytest.param(ARGUS, "flows", id="argus"),
-    ],
-)
-def test_the_suggested_command_converts_the_file(shell, tmp_path, write, name):
-    shell(write)
-    refusal = nadscan("scan", tmp_path / name)
+def test_the_suggested_command_converts_an_argus_file(shell, tmp_path):
+    shell(ARGUS)
+    refusal = nadscan("scan", tmp_path / "flows")
     assert refusal.exit_code == 3
-    commands = re.findall(r"with: (.*?) \| nadscan scan -", refusal.stderr)
-    version = re.search(rb"(\d+)\.(\d+)\.(\d+)", shell("nfdump -V")).groups()
-    command = commands[0 if tuple(map(int, version)) >= (1, 7, 5) else -1]
-    piped = nadscan("scan", "-", "--format", "json", input=shell(command.replace("FILE", name)))
+    command = re.search(r"with: (.*?) \| nadscan scan -", refusal.stderr)[1]
+    piped = nadscan("scan", "-", "--format", "json", input=shell(command.replace("FILE", "flows")))
     assert outline(piped.stdout) == EXAMPLE_INCIDENTS
 
 
 @pytest.mark.parametrize(
     ("command", "advice"),
     [
-        (f"{NFPCAPD}; nfdump -R flows > log", "-o csv"),
-        (f"{NFPCAPD}; nfdump -R flows -o json > log", "-o csv"),
+        (f"{NFPCAPD}; nfdump -R flows > log", "Scan the nfcapd file itself"),
+        (f"{NFPCAPD}; nfdump -R flows -o json > log", "Scan the nfcapd file itself"),
         (f"{ARGUS}; ra -r flows > log", "ra -r FILE -n -u -c ,"),
         (f"{ARGUS}; ra -r flows -c , > log", "its times have no date. Print the records with: ra"),
         (f"tshark -r {EXAMPLE_PCAP} > log", "tshark -w"),

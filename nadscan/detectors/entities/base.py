@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from nadscan.core.flow import FLOW, SECOND_US, Array, Flows, Mask, concat_rows
+from nadscan.core.flow import FLOW, SECOND_US, Array, Flows, Mask, concat_rows, is_sampled
 from nadscan.core.formatting import format_duration
 from nadscan.detectors.base import Context, Detector, FlowBatch
 from nadscan.detectors.entities.groups import Groups
@@ -81,7 +81,7 @@ class EntityDetector(Detector[EntityState]):
         return ()
 
     def observe(self, batch: FlowBatch, context: Context) -> EntityState:
-        if not len(chosen := np.flatnonzero(self.is_candidate(batch))):
+        if not len(chosen := np.flatnonzero(self.is_candidate(batch) & ~is_sampled(batch.flows))):
             return EntityState(())
         rows = np.zeros(len(chosen), _CANDIDATE)
         rows["flow"], rows["index"] = batch.flows.take(chosen), batch.indices[chosen]

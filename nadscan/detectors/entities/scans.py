@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.core.addresses import is_group_address
+from nadscan.core.addresses import is_group_address, is_within, parse_network
 from nadscan.core.flow import SECOND_US, Array, Flows, Mask, State, Zone, is_icmp
 from nadscan.core.icmp import is_icmp_request
 from nadscan.core.ports import FTP_DATA_PORT, is_service_port
@@ -43,6 +43,7 @@ _MIN_PORTS_OR_HOSTS, _MAX_SOURCE_SHARE = 10, 0.4
 _MAX_VISITS, _MAX_VISITS_FROM_OUTSIDE = 3, 10
 _MAX_NETWORKS = 10  # A source that fails in more of them is judged only by its main one.
 _LAST_SERVER_PORT = 10_000  # Peers, calls and data connections mostly use higher ones.
+_LOOPBACK = (parse_network("127.0.0.0/8"), parse_network("::1"))
 _MID_STREAM_STATES = (State.OTH, State.SH, State.SHR, State.RSTRH)
 
 # The Internet's background keeps trying the same few dozen system ports.
@@ -54,9 +55,19 @@ def _by_source(candidates: Candidates) -> Array:
     source, network = candidates.by("src"), candidates.by("src", "network")
     is_scattered = source.distinct("network") > _MAX_NETWORKS
     is_scattered &= 2 * network.count() < source.count()
-    limit = np.where(is_from_own_host(flows), _MIN_TARGETS_FROM_INSIDE, _MIN_TARGETS)
+    has_excuse = is_from_own_host(flows) & ~_is_crafted(candidates)
+    limit = np.where(has_excuse, _MIN_TARGETS_FROM_INSIDE, _MIN_TARGETS)
     labels = _label(candidates, network, limit, _PORT_SCAN, _HOST_SWEEP)
     return np.where(is_scattered | ~candidates.is_missed(network), NO_LABEL, labels)
+
+
+def _is_crafted(candidates: Candidates) -> Mask:
+    """TCP stacks take a new port for each connection. Scanners that craft their SYNs keep one."""
+    flows = candidates.flows
+    is_client = (flows["protocol"] == TCP) & ~is_service_port(flows["src_port"])
+    is_client &= ~is_within(flows, "src", _LOOPBACK)  # A host that probes itself learns nothing.
+    from_port = candidates.by("src", "src_port").where(is_client & (flows["src_port"] > 0))
+    return np.asarray(is_client & (from_port.distinct("service") >= _MIN_PORTS_OR_HOSTS))
 
 
 def _by_subnet(candidates: Candidates) -> Array:
@@ -79,21 +90,25 @@ def _label(
 ) -> Array:
     flows, target = candidates.flows, ("dst", "protocol", "service")
     max_visits = np.where(is_from(flows, Zone.OUTSIDE), _MAX_VISITS_FROM_OUTSIDE, _MAX_VISITS)
-    is_attack = entity.where(_is_telling(flows)).distinct(*target) >= min_targets
+    is_attack = entity.where(_is_telling(candidates)).distinct(*target) >= min_targets
     is_attack &= entity.count() <= max_visits * entity.distinct(*target)
     ports, hosts = entity.where(~is_icmp(flows)).distinct("service"), entity.distinct("dst")
     is_scan, is_sweep = (is_attack & (count >= _MIN_PORTS_OR_HOSTS) for count in (ports, hosts))
     return np.select([is_scan, is_sweep], [scan, sweep], NO_LABEL)
 
 
-def _is_telling(flows: Flows) -> Mask:
+def _is_telling(candidates: Candidates) -> Mask:
     """Mark the failures that clients seldom have. Outsiders have the fewest excuses."""
+    flows = candidates.flows
     ports, is_tcp = flows["dst_port"], flows["protocol"] == TCP
     is_outside = is_from(flows, Zone.OUTSIDE)
     is_at_server = is_service_port(ports) | is_tcp & is_outside
     is_at_server |= (ports <= _LAST_SERVER_PORT) & (is_tcp | is_outside)
     # A refusal is one packet. Where replies are not logged, own hosts get the benefit of the doubt.
-    is_up = (flows["dst_packets"] > is_tcp) | (unanswered(flows) == window.UNKNOWN) & ~is_outside
+    is_unknown = unanswered(flows) == window.UNKNOWN
+    is_up = (flows["dst_packets"] > is_tcp) | is_unknown & ~is_outside
+    if (is_uncounted := is_unknown & is_tcp & np.isnan(flows["src_packets"])).any():
+        is_up |= is_uncounted & ~_is_crafted(candidates)
     return np.asarray(np.where(is_icmp(flows), is_outside | ~is_up, is_at_server & ~is_up))
 
 
@@ -137,6 +152,8 @@ class SlowScans(EntityDetector):
         is_failed = (column("unanswered") == 1) & (column("hosts_3600s_share") >= _MIN_FAILED_SHARE)
         is_unknown = np.isnan(column("unanswered")) & (column("src_packets") <= 2)
         is_failed |= is_unknown & (column("to_service_port") > column("to_everyday_port"))
+        is_uncounted = np.isnan(column("unanswered")) & np.isnan(column("src_packets"))
+        is_failed |= is_uncounted & (column("is_tcp") == 1) & (column("ports_3600s_distinct") > 3)
         rates = ("ports_3600s_flows", "hosts_3600s_flows", "visitors_60s_marked")
         is_slow = ~np.any([column(name) > _MAX_RATE for name in rates], axis=0)
         chosen = (is_failed | (column("is_icmp_question") == 1)) & is_slow

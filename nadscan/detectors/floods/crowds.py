@@ -1,6 +1,7 @@
 """Floods of one-way packets from many hosts: reflected or direct, at a host or over a network."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -38,7 +39,7 @@ _MAX_FLOW_RATE = 25  # Counting no more of any flow's packets a second keeps out
 _MIN_SENDERS, _MIN_SENDERS_IN_DOUBT = 30, 100
 _MIN_HOSTS, _MIN_PACKETS_PER_HOST = 16, 20
 _MAX_REPLY_PORTS, _MAX_BARE_PACKETS = 10, 6
-_OVERWHELMING_RATE = 20_000  # Packets a second.
+OVERWHELMING_RATE = 20_000  # Packets a second.
 
 
 def holds_only_replies(flows: Flows) -> Mask:
@@ -65,7 +66,7 @@ def _load(flows: Flows) -> tuple[Array, Array]:
     return np.minimum(packets_of(flows) / spans_s, _MAX_FLOW_RATE), spans_s
 
 
-def _are_replies(flows: Flows, packets: Array) -> bool:
+def are_replies(flows: Flows, packets: Array) -> bool:
     """Replies come from the few ports that were asked. Later fragments have none."""
     is_reply = (flows["src_port"] != flows["dst_port"]) | (flows["src_port"] <= 0)
     is_reply &= is_among(flows["protocol"], (TCP, UDP)) & (flows["state"] != State.REJ)
@@ -79,14 +80,14 @@ def _are_alike(flows: Flows, packets: Array) -> bool:
     return len(busiest(sized, ("sent",), 0.8, packets)) <= MAX_SIZES
 
 
-def _may_be_asked_for(flows: Flows, packets: Array) -> bool:
+def may_be_asked_for(flows: Flows, packets: Array) -> bool:
     """QUIC streams, or a resolver's answers, which each go to a new port and differ in size."""
     is_stream = is_mostly(flows["src_port"] == QUIC_PORT, packets)
     is_lookup = is_mostly((flows["src_port"] == DNS_PORT) & (packets <= 2), packets)
     return is_stream or (is_lookup and not _are_alike(flows, packets))
 
 
-def _may_be_clients(flows: Flows, packets: Array) -> bool:
+def may_be_clients(flows: Flows, packets: Array) -> bool:
     """A server's clients all use its one port, and either vary or are an everyday crowd."""
     is_everyday = is_mostly(is_among(flows["dst_port"], (DNS_PORT, NTP_PORT, QUIC_PORT)), packets)
     has_one_port = len(busiest(flows, ("dst_port",), 0.8, packets)) == 1
@@ -103,28 +104,33 @@ def _judge(flows: Flows, surge: Surge) -> Verdict | None:
     if len(busiest(flows, ("src",), 0.9, packets)) < min_senders:
         return None
 
-    are_replies, is_tcp = _are_replies(flows, packets), flows["protocol"][0] == TCP
-    excuse = _may_be_asked_for if are_replies else _may_be_clients
+    is_reflected, is_tcp = are_replies(flows, packets), flows["protocol"][0] == TCP
+    excuse = may_be_asked_for if is_reflected else may_be_clients
     has_excuse = flows["protocol"][0] == UDP and excuse(flows, packets)
-    is_plain = (are_replies or is_tcp) and not has_excuse
-    is_overwhelming = rate_of(flows, surge, packets) >= _OVERWHELMING_RATE
+    is_plain = (is_reflected or is_tcp) and not has_excuse
+    is_overwhelming = rate_of(flows, surge, packets) >= OVERWHELMING_RATE
     if (has_excuse and may_be_answered) or not (surge.is_sudden or is_plain or is_overwhelming):
         return None
-    if are_replies:
+    if is_reflected:
         reason = f"unrequested replies from many hosts{against_usual(surge)}"
         return Verdict(REFLECTION, reason, ("src_port",), busiest(flows, ("src_port",), 0.95))
     return Verdict(FLOOD, f"unanswered packets from many hosts{against_usual(surge)}")
 
 
-def _judge_carpet(flows: Flows, surge: Surge) -> Verdict | None:
+def _judge_carpet(kind: FloodKind, flows: Flows, surge: Surge) -> Verdict | None:
     """A shared sweep reaches as many hosts, but sends each only a packet or two."""
     packets = packets_of(flows)
     hosts, total = len(busiest(flows, ("dst",), 0.9, packets)), packets.mean() * surge.flows
     is_spread = hosts >= _MIN_HOSTS and total >= _MIN_PACKETS_PER_HOST * hosts
-    if not (is_spread and (verdict := _judge(flows, surge))):
+    if not (is_spread and (verdict := kind.judge(flows, surge))):
         return None
     reason = f"{verdict.reason}; spread over the network"
     return verdict._replace(kind=OF_NETWORK[verdict.kind], reason=reason)
+
+
+def over_network(kind: FloodKind) -> FloodKind:
+    judge = partial(_judge_carpet, kind)
+    return replace(kind, victim=("protocol", "subnet"), judge=judge, overrules_model=True)
 
 
 CROWD = FloodKind(
@@ -135,4 +141,4 @@ CROWD = FloodKind(
     min_load=500,
     judge=_judge,
 )
-CARPET = replace(CROWD, victim=("protocol", "subnet"), judge=_judge_carpet, overrules_model=True)
+CARPET = over_network(CROWD)

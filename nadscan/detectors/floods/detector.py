@@ -17,6 +17,7 @@ from nadscan.detectors.floods import passes
 from nadscan.detectors.floods.crowds import CARPET, CROWD, OF_NETWORK, holds_only_replies
 from nadscan.detectors.floods.kind import FloodKind
 from nadscan.detectors.floods.reflector import OWN_REFLECTOR
+from nadscan.detectors.floods.sampled import SAMPLED, SAMPLED_CARPET
 from nadscan.detectors.floods.surges import loads_of, steps_of
 from nadscan.detectors.floods.web import REQUESTS, SLOWLORIS
 from nadscan.features.keys import group_ids, key_hashes
@@ -24,7 +25,7 @@ from nadscan.features.window import UNKNOWN, YES
 from nadscan.incidents.findings import Findings
 from nadscan.incidents.incident import Incident, Reason
 
-KINDS = (CROWD, CARPET, OWN_REFLECTOR, REQUESTS, SLOWLORIS)
+KINDS = (CROWD, CARPET, OWN_REFLECTOR, REQUESTS, SLOWLORIS, SAMPLED, SAMPLED_CARPET)
 
 _LOAD_SHARE = 0.25  # Of the minimum load, as a surge may lie in several batches.
 _LOOK_BACK_US = 120 * SECOND_US

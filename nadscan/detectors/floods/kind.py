@@ -37,6 +37,7 @@ class FloodKind:
     # A load that fills a longer input is the usual one, unless nothing harmless looks like it.
     max_without_baseline_s: float = 600
     overrules_model: bool = False  # Otherwise a surge that the model has flagged is left to it.
+    reads_samples: bool = False  # It gets only sampled flows, and the other kinds get none.
 
 
 def packets_of(flows: Flows) -> Array:

@@ -10,7 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nadscan.core.flow import SECOND_US, Array, Flows, Mask, concat_flows, ends_us, swap_sides
+from nadscan.core.flow import (
+    SECOND_US,
+    Array,
+    Flows,
+    Mask,
+    concat_flows,
+    ends_us,
+    is_sampled,
+    swap_sides,
+)
 from nadscan.core.hashes import flow_hashes, is_in_sorted
 from nadscan.detectors.base import Context
 from nadscan.detectors.floods.kind import FloodKind, Verdict
@@ -60,8 +69,12 @@ class Attack(NamedTuple):
 
 def select(kinds: Iterable[FloodKind], flows: Flows) -> dict[FloodKind, Selected]:
     columns, found = by_column(flows, {}), dict[FloodKind, Selected]()
-    for (mask_of, is_turned), alike in groupby(kinds, attrgetter("select", "victim_is_source")):
-        chosen = flows.take(rows := np.flatnonzero(mask_of(columns)))
+    selection = attrgetter("select", "victim_is_source", "reads_samples")
+    for (mask_of, is_turned, reads_samples), alike in groupby(kinds, selection):
+        is_chosen = is_sampled(columns) == reads_samples
+        chosen = flows.take(
+            rows := np.flatnonzero(is_chosen.any() and is_chosen & mask_of(columns))
+        )
         if is_turned:
             swap_sides(chosen, is_turned(chosen))
         found |= {kind: Selected(rows, chosen, key_hashes(chosen, kind.victim)) for kind in alike}

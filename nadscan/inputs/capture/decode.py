@@ -31,7 +31,7 @@ from nadscan.inputs.capture.records import (
     TOO_DEEP,
     WHOLE,
 )
-from nadscan.inputs.capture.tunnels import NO_TUNNEL, is_made_up, tunnel_content
+from nadscan.inputs.capture.tunnels import NO_TUNNEL, is_made_up, overlay_id, tunnel_content
 
 _IPV4_LENGTH_AT, _IPV4_ID_AT, _IPV4_FRAGMENT_AT, _IPV4_PROTOCOL_AT = 2, 4, 6, 9
 _IPV4_SRC_AT, _IPV4_DST_AT = 12, 16
@@ -151,9 +151,9 @@ def _decode_frame(
 ) -> int:
     kind, at = first_header(frame, link_type)
     segment, wire_bytes, stated_bytes, offset, tunnels = frame, frame_bytes, 0, 0, -1
-    receiver, opens_tunnels = 0, True
+    receiver, opens_tunnels, packet.tenant = 0, True, 0
     while True:
-        outcome, at = find_ip(segment, kind, at)
+        outcome, at = find_ip(segment, kind, at, packet)
         if outcome == BAD_HEADERS and tunnels >= 0:
             break  # A false or truncated tunnel counts as the outer flow.
         tunnels += 1
@@ -169,6 +169,7 @@ def _decode_frame(
         if tunnels == 1 and is_made_up(packet, total_bytes, receiver, streaks):
             kind, at = first_header(frame, link_type)
             segment, wire_bytes, tunnels, opens_tunnels = frame, frame_bytes, -1, False
+            packet.tenant = 0
             continue
         receiver = packet.dst_high ^ packet.dst_low
         # Ending the slice at the stated length leaves Ethernet's padding out.
@@ -177,6 +178,7 @@ def _decode_frame(
         kind, at = tunnel_content(segment, packet.protocol)
         if kind == NO_TUNNEL or offset or not opens_tunnels:
             break
+        packet.tenant = overlay_id(segment, packet.protocol)  # The carrier's VLAN says nothing.
     _tcp_flags(segment, offset, packet)
     if offset:
         packet.sequence, packet.payload_bytes = offset, offset + stated_bytes

@@ -4,9 +4,11 @@ Each step names the header that comes next by its EtherType. A negative type is 
 that ends the search, so that reading past the end of a frame (-1) means BAD_HEADERS.
 """
 
+import numpy as np
+
 from nadscan.core.flow import Array
 from nadscan.core.protocols import IPV4_BYTES, IPV6_BYTES
-from nadscan.engine.jit import inlined
+from nadscan.engine.jit import Record, inlined
 from nadscan.inputs.capture.octets import be16, be32, peek8, peek16, u8, u16, u32
 from nadscan.inputs.capture.records import (
     AGGREGATED_WIFI,
@@ -22,6 +24,7 @@ from nadscan.inputs.capture.records import (
 IPV4, IPV6, ETHERNET, MPLS = 0x0800, 0x86DD, 0x6558, 0x8847
 _MULTICAST_MPLS, _PPP, _PPPOE = 0x8848, 0x880B, 0x8864
 _VLAN = (0x8100, 0x88A8, 0x9100, 0x9200)
+_VLAN_ID = 0xFFF
 _LLC = 1500  # This and anything lower is not a type but the length of an IEEE 802.3 frame.
 _ETHERNET_BYTES, _TAG_BYTES, _PPPOE_BYTES, _SNAP_BYTES = 14, 4, 6, 8
 _PPP_IP = (0x21, 0x57)
@@ -185,11 +188,19 @@ def _next_header(frame: Array, kind: int, at: int) -> tuple[int, int]:
 
 
 @inlined
-def find_ip(frame: Array, kind: int, at: int) -> tuple[int, int]:
+def add_to_tenant(packet: Record, network_id: int) -> None:
+    """Tags may be stacked, and only all of them together name a network."""
+    packet.tenant = (np.int64(packet.tenant) * (_VLAN_ID + 2) + network_id) & 0xFFFFFFFF
+
+
+@inlined
+def find_ip(frame: Array, kind: int, at: int, packet: Record) -> tuple[int, int]:
     """Return the outcome and, if that is DECODED, the offset of a complete IPv4 or IPv6 header."""
     while kind not in (IPV4, IPV6):
         if kind < 0:
             return -kind, 0
+        if kind in _VLAN and at + _TAG_BYTES <= len(frame):
+            add_to_tenant(packet, be16(frame, at) & _VLAN_ID)
         kind, at = _next_header(frame, kind, at)
     version = peek8(frame, at) >> 4
     is_whole = at + (IPV4_BYTES if version == 4 else IPV6_BYTES) <= len(frame)

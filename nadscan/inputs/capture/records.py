@@ -40,6 +40,7 @@ PACKET = np.dtype(
         ("src_port", "i4"),
         ("dst_port", "i4"),
         ("datagram_id", "u4"),
+        ("tenant", "u4"),
         ("part", "u1"),
         ("protocol", "u1"),
         ("header_bytes", "u1"),  # Transport header size. Zero if TCP's flags were not seen.
@@ -61,6 +62,7 @@ ENTRY = np.dtype(
         ("timeout_us", "i8"),  # The idle time that ends the flow in its present state.
         ("src_port", "i4"),
         ("dst_port", "i4"),
+        ("tenant", "u4"),  # That of the first packet. A reply may come by another VLAN.
         ("protocol", "u1"),
         ("urgent_packets", "i1"),
         ("wrong_fragments", "i1"),

@@ -90,7 +90,7 @@ class FlowTable:
 
 def _as_flows(entries: Array, sides: Array) -> Flows:
     flows = blank_flows(len(entries))
-    for column in (*KEY_COLUMNS, *ODD_PACKET_COLUMNS):
+    for column in (*KEY_COLUMNS, "tenant", *ODD_PACKET_COLUMNS):
         flows[column] = entries[column]
     flows["start_us"] = entries["first_us"]
     duration_s = (entries["last_us"] - entries["first_us"]) / SECOND_US

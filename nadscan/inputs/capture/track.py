@@ -109,7 +109,7 @@ def _open(packet: Record, entry: Record) -> None:
     entry.src_high, entry.src_low = packet.src_high, packet.src_low
     entry.dst_high, entry.dst_low = packet.dst_high, packet.dst_low
     entry.src_port, entry.dst_port = packet.src_port, packet.dst_port
-    entry.protocol = packet.protocol
+    entry.protocol, entry.tenant = packet.protocol, packet.tenant
     entry.first_us = entry.last_us = packet.time_us
     entry.timeout_us = _OTHER_IDLE_US
 

@@ -6,7 +6,7 @@ from nadscan.core.flow import Array
 from nadscan.core.protocols import UDP, UDP_BYTES
 from nadscan.engine.jit import Record, inlined, scramble
 from nadscan.inputs.capture.links import ETHERNET, IPV4, IPV6, MPLS
-from nadscan.inputs.capture.octets import be16, peek8, u8
+from nadscan.inputs.capture.octets import be16, be32, peek8, u8
 
 NO_TUNNEL = -1
 
@@ -74,6 +74,15 @@ def tunnel_content(segment: Array, protocol: int) -> tuple[int, int]:
     if protocol == _GRE:
         return _gre(segment)
     return (IPV4 if protocol in _IP_IN_IP else NO_TUNNEL), 0
+
+
+@inlined
+def overlay_id(segment: Array, protocol: int) -> int:
+    """Return the network id of VXLAN, Geneve or NVGRE, or 0. The segment must hold a tunnel."""
+    if protocol == UDP and be16(segment, 2) != _GTP_PORT:
+        return be32(segment, UDP_BYTES + 4) >> 8
+    is_nvgre = protocol == _GRE and be16(segment, 0) == _GRE_KEY and be16(segment, 2) == ETHERNET
+    return be32(segment, 4) >> 8 if is_nvgre else 0
 
 
 def new_streaks() -> Array:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from nadscan.core.errors import InputError, UsageError
 from nadscan.core.flow import END_OF_TIME_US, NO_TIME, SECOND_US, Flows, blank_flows, concat_flows
 from nadscan.inputs.live.feed import Feed
+from nadscan.inputs.live.folder import FollowedFolder
 from nadscan.inputs.live.follow import FollowedFile
 from nadscan.inputs.live.interface import Interface
 from nadscan.inputs.live.streams import LiveStream, Pipe, is_pipe
@@ -32,8 +33,7 @@ class Snapshot:
 
 
 def open_live(sources: Sequence[Source], interface: str | None) -> list[LiveStream]:
-    if folder := next((source for source in sources if source.in_folder), None):
-        raise UsageError(f"--follow takes files, not their folder. Name each, as in {folder.path}")
+    sources = list(dict.fromkeys(Source(one.found_in) if one.found_in else one for one in sources))
     with ExitStack() as undo:
         opened = []
         for source in [Source(interface)] if interface else sources:
@@ -50,6 +50,8 @@ def open_live(sources: Sequence[Source], interface: str | None) -> list[LiveStre
 def _open(source: Source) -> LiveStream:
     if isinstance(source.opened, LiveStream):
         return source.opened
+    if source.file.is_dir():
+        return FollowedFolder(source.path)
     is_stream = source.path == STANDARD_INPUT or is_pipe(source)
     return Pipe(source) if is_stream else FollowedFile(source.path)
 

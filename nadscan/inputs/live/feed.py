@@ -11,6 +11,7 @@ import numpy as np
 from nadscan.core.errors import Stopped
 from nadscan.core.flow import NO_TIME, SECOND_US, Array, Flows, blank_flows, concat_flows
 from nadscan.inputs.capture.table import FlowTable
+from nadscan.inputs.live.folder import FollowedFolder
 from nadscan.inputs.live.streams import LiveStream
 from nadscan.inputs.loaded import FeatureRows
 from nadscan.inputs.options import ReadOptions
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 MAX_WAITING = 100_000  # Flows or rows. Reading pauses until they have been taken.
 DROPPED = "dropped by the kernel"
 
-_RECENT_TIMES = 20
+_RECENT_TIMES, _LOOK_EVERY_S = 20, 1.0
 _REPLY_US = SECOND_US  # A younger flow's reply may be on its way.
 _MAX_JITTER_US = 3600 * SECOND_US
 
@@ -32,7 +33,7 @@ class Feed:
     """One live input. Use the state that its thread changes only within `paused`."""
 
     def __init__(self, live_stream: LiveStream, options: ReadOptions) -> None:
-        self.live_stream = live_stream
+        self.live_stream, self._options = live_stream, options
         source = Source(live_stream.name, opened=self)
         self._batches: list[LogBatch] = []
         self._input = Input(source, options, is_live=True)
@@ -116,9 +117,7 @@ class Feed:
 
     def readinto1(self, buffer: Any, /) -> int:
         """Supply the reader with bytes. This is the only point at which it can be paused."""
-        waiting = sum(map(len, self._ended)) + sum(len(b.records) for b in self._batches)
-        self.is_full = waiting >= MAX_WAITING
-        self._condition.wait_for(lambda: not self.is_full or self.live_stream.is_stopped)
+        self._wait_for_room()
         if self.report.reached:
             self.last_read_at = time.monotonic()
         self._condition.release()
@@ -127,10 +126,17 @@ class Feed:
         finally:
             self._condition.acquire()
 
+    def _wait_for_room(self) -> None:
+        waiting = sum(map(len, self._ended)) + sum(len(b.records) for b in self._batches)
+        self.is_full = waiting >= MAX_WAITING
+        self._condition.wait_for(lambda: not self.is_full or self.live_stream.is_stopped)
+
     def _read(self) -> None:
         with self._condition:
             try:
-                if self._input.is_capture():
+                if isinstance(self.live_stream, FollowedFolder):
+                    self._read_folder(self.live_stream)
+                elif self._input.is_capture():
                     self._read_capture()
                 else:
                     self._read_log()
@@ -155,6 +161,30 @@ class Feed:
         for part in self._input.log_parts():
             assert not isinstance(part, FeatureRows)  # The reader refuses these in a live input.
             self._batches.append(part)
+
+    def _read_folder(self, folder: FollowedFolder) -> None:
+        is_last_look = False
+        while not is_last_look:
+            is_last_look, folder.is_behind = folder.is_stopped, True
+            for source in folder.new_parts():
+                self._read_part(Input(source, self._options))
+                if folder.is_overdue:
+                    return
+            folder.is_behind = False
+            self._condition.wait_for(lambda: folder.is_stopped, _LOOK_EVERY_S)
+
+    def _read_part(self, file: Input) -> None:
+        """One file's fault does not end the reading of its folder."""
+        if file.is_capture():
+            file.report.fail("a capture in a folder cannot be followed. Pipe it from tcpdump")
+        for part in () if file.report.has_failed else file.log_parts():
+            if isinstance(part, FeatureRows) or part.features is not None:
+                file.report.fail("a list of packets or of features cannot be followed")
+                break
+            self._batches.append(part)
+            self._wait_for_room()
+        self.last_read_at = time.monotonic()
+        self.report.add_file(file.report)
 
     def _count_losses(self) -> None:
         while self.live_stream.problems:

@@ -32,6 +32,7 @@ class LogBuffer:
         self._conventions = ExporterConventions()
         self._records = blank_records(0)
         self._first_rows = [blank_records(0)] * len(reports)
+        self._rates: dict[int, int | None] = {}  # Of logs that are sampled without saying so.
         self._refused: set[int] = set()  # Their reports say why.
 
     def add(self, origin: int, batches: list[LogBatch]) -> Array:
@@ -57,7 +58,11 @@ class LogBuffer:
         records = concat_records([batch.records for batch in timed])
         self._conventions |= stats.conventions
         records = records.filter((records.flows["start_us"] != NO_TIME) & report.has_clock)
-        if stats.may_be_sampled and self._is_sampled(origin, records):
+        if stats.may_be_sampled and not self._rates.get(origin):
+            self._rates |= self._infer_rate(origin, records)
+        if self._rates.get(origin):
+            report.blind_spots.add(sampling.BLIND_SPOT)
+        elif origin in self._rates:
             sampling.refuse(report)
             self._refused.add(origin)
             self._records = self._records.filter(self._records.metadata["origin"] != origin)
@@ -65,21 +70,23 @@ class LogBuffer:
         self._records = concat_records([self._records, records])
         return ends_us(records.flows)
 
-    def _is_sampled(self, origin: int, records: Records) -> bool:
+    def _infer_rate(self, origin: int, records: Records) -> dict[int, int | None]:
         """Judge by the log's first rows. A later section that looks sampled may be an attack."""
         if len(self._first_rows[origin]) >= _ROWS_TO_JUDGE_SAMPLING:
-            return False
-        first = concat_records([self._first_rows[origin], records])
+            return {}
+        unstated = records.filter(records.flows["sampling"] == 0)
+        first = concat_records([self._first_rows[origin], unstated])
         self._first_rows[origin] = first.take(np.arange(min(len(first), _ROWS_TO_JUDGE_SAMPLING)))
         paired, logs = pair_records(first), len(self._reports)
         totals = sampling.host_totals(sampling.data_endpoints(paired), logs)
-        return bool(sampling.sampled_origins([origin], sampling.Counts.of(paired, logs), totals))
+        return sampling.inferred_rates([origin], sampling.Counts.of(paired, logs), totals)
 
     def take_flows(self, cut_us: int, clock_us: int, beyond_us: int) -> tuple[Flows, Flows]:
         """Return the complete flows that began before `cut_us`, and the others as they stand."""
         records = drop_duplicates(self._records, np.empty(0, np.int64), self._reports)
         copy = concat_records([records])
         self._conventions.apply(copy)
+        sampling.set_inferred_rates(copy, {n: rate for n, rate in self._rates.items() if rate})
         paired = pair_records(copy)
         until_us = ends_us(paired.flows)  # The records have an end even if the duration is unknown.
         flows = finalise_flows(paired, ReplyVisibility.of(paired))

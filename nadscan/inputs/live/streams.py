@@ -65,11 +65,16 @@ class LiveStream(ABC):
         self.is_behind |= size == len(buffer) and not self._is_over
         return size
 
-    def _next(self, max_bytes: int, wait_s: float) -> bytes:
+    @property
+    def is_overdue(self) -> bool:
+        """It was stopped, and has since had time to give what was pending."""
         if self.is_stopped:
             self._stop_at = self._stop_at or time.monotonic() + _DRAIN_S
-            if time.monotonic() > self._stop_at:
-                return b""
+        return self._stop_at is not None and time.monotonic() > self._stop_at
+
+    def _next(self, max_bytes: int, wait_s: float) -> bytes:
+        if self.is_overdue:
+            return b""
         part = self._receive(max_bytes, wait_s)
         self._is_over = part is None
         self.is_behind &= bool(part)

@@ -2,32 +2,33 @@
 
 import re
 import zlib
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from nadscan.core.addresses import is_ipv4
-from nadscan.core.flow import COUNT_COLUMNS, NO_TIME, SECOND_US, Array, Flows, Mask, State
+from nadscan.core.flow import COUNT_COLUMNS, Array, Flows, Mask, State, has_reply, is_sampled
 from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, PROTOCOL_NAMES, SCTP, TCP, UDP
-from nadscan.inputs.accounting import LINE_OF_TEXT, NOT_IP, InputReport, quoted
-from nadscan.inputs.logs.biflow.sampling import SAMPLED, indicates_sampling
-from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect, normalise_name
+from nadscan.inputs.accounting import LINE_OF_TEXT, NOT_IP, OTHER_RECORD, InputReport, quoted
+from nadscan.inputs.logs.biflow.sampling import BLIND_SPOT, read_rates
+from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect, Row, normalise_name
+from nadscan.inputs.logs.fields.flow_times import read_starts
 from nadscan.inputs.logs.fields.labels import label_code
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.fields.tcp_flags import tcp_flags
-from nadscan.inputs.logs.fields.times import read_times
-from nadscan.inputs.logs.records import LogBatch, Times, blank_records
+from nadscan.inputs.logs.records import LogBatch, Records, blank_records
+from nadscan.inputs.options import ReadOptions
 
 _PROTOCOL_NUMBERS = {name: number for number, name in PROTOCOL_NAMES.items()} | {
     **dict.fromkeys(("icmp", "icmp6", "icmpv6", "ipv6icmp"), ICMP),
+    "t": TCP,
+    "u": UDP,  # Azure
     **dict.fromkeys(("rtp", "rtcp", "udt"), UDP),  # Argus names some UDP traffic by its content.
 }
 _LINK_PROTOCOLS = ("arp", "rarp", "lldp", "llc", "stp", "man")
 # Wireshark may write the vendor's name in place of the first three bytes.
 _MAC_ADDRESS = re.compile(r"(?i)([0-9a-f]{1,2}[:-]){5}[0-9a-f]{1,2}|\S+_[0-9a-f:]{2,8}")
 _STATES = {normalise_name(state.name): int(state) for state in State}
-_DURATION_UNITS = {"duration": 1, "duration_ms": 1000, "duration_us": SECOND_US}
 
 
 class PreparedRows(NamedTuple):
@@ -35,21 +36,24 @@ class PreparedRows(NamedTuple):
     rows: Rows
     is_filled: Mask
     labels: Array
+    sampling: int | None  # The user's rate, for rows that state none.
 
 
-def prepare(dialect: Dialect, rows: Rows, report: InputReport) -> PreparedRows:
+def prepare(
+    dialect: Dialect, rows: Rows, options: ReadOptions, report: InputReport
+) -> PreparedRows:
     """Do the steps that need a log's blocks in order: they may refuse the rest or add labels."""
     is_filled = rows.is_filled()
     dialect.prepare(rows)
     labels = rows.mapped("label", lambda text: label_code(text, report.attack_labels))
-    return PreparedRows(dialect, rows, is_filled, labels)
+    return PreparedRows(dialect, rows, is_filled, labels, options.sampling)
 
 
 def convert(prepared: PreparedRows) -> tuple[LogBatch, InputReport]:
     """Return the usable rows with their start times, and a report that counts all the others."""
-    (dialect, rows, is_filled, labels), report = prepared, InputReport("")
+    (dialect, rows, is_filled, labels, rate), report = prepared, InputReport("")
     records = blank_records(rows.count)
-    flows, metadata = records.flows, records.metadata
+    flows = records.flows
     flows["src_high"], flows["src_low"], has_src = rows.addresses("src_ip")
     flows["dst_high"], flows["dst_low"], has_dst = rows.addresses("dst_ip")
     _fill_protocol_and_ports(flows, rows)
@@ -57,28 +61,58 @@ def convert(prepared: PreparedRows) -> tuple[LogBatch, InputReport]:
     flows["label"] = labels
     for column in COUNT_COLUMNS:
         flows[column] = rows.counts(column)
-    for column in {"src_flags", "dst_flags"}.intersection(rows.columns):
-        metadata[column] = rows.mapped(column, tcp_flags)
-    if "vantage" in rows.columns:
-        metadata["vantage"] = rows.mapped("vantage", lambda name: zlib.crc32(name.encode()))
-    metadata["line"], metadata["sizes_from"] = rows.line_numbers, dialect.sizes_from
-    metadata["is_one_way"] = metadata["is_partial"] = dialect.is_one_way
-
-    # A firewall that gives only one time writes it when the connection ends.
-    time_role = "end" if "start" not in rows.columns and "end" in rows.columns else "start"
-    times = read_times(rows, time_role)
-    flows["duration_s"] = _durations(rows, times if time_role == "start" else None)
-    start = times if time_role == "start" else _subtract_seconds(times, flows["duration_s"])
-    if "sampling" in rows.columns:
-        rows.lose(SAMPLED, rows.mapped("sampling", indicates_sampling))
+    _fill_metadata(records, rows, dialect)
+    _apply_rules(records, rows, dialect)
+    starts, time_roles = read_starts(records, rows)
+    read_rates(flows, rows, rate)
     dialect.finish(records, rows)
     features = dialect.features(rows) if dialect.features else None
 
-    _check_addresses(rows, has_src, has_dst, times.known)
-    usable = _usable_rows(rows, is_filled, (*REQUIRED_ROLES, time_role), report)
+    _check_addresses(rows, has_src, has_dst, starts.known)
+    usable = _usable_rows(rows, is_filled, (*REQUIRED_ROLES, *time_roles), report)
+    if (usable & is_sampled(flows)).any():
+        report.blind_spots.add(BLIND_SPOT)
+    report.assumed_years = rows.assumed_years
+    report.blocked, report.passed = (int(np.sum(usable & (rows.is_blocked == b))) for b in (1, 0))
     uids = rows.text("uid") if "uid" in rows.columns else None
-    properties = dialect.lists_packets, dialect.may_be_sampled, dialect.any_epoch
-    return LogBatch(records, start, features, uids, *properties).filter(usable), report
+    lists_packets = dialect.row is Row.PACKET and features is not None
+    properties = lists_packets, dialect.may_be_sampled, dialect.any_epoch
+    return LogBatch(records, starts, features, uids, rows.marks, *properties).filter(usable), report
+
+
+def _fill_metadata(records: Records, rows: Rows, dialect: Dialect) -> None:
+    flows, metadata = records.flows, records.metadata
+    for column in {"src_flags", "dst_flags"}.intersection(rows.columns):
+        metadata[column] = rows.mapped(column, tcp_flags)
+        flows["protocol"][(flows["protocol"] == NO_PROTOCOL) & (metadata[column] > 0)] = TCP
+    for role in {"vantage", "device"}.intersection(rows.columns):
+        metadata["vantage"] ^= rows.mapped(role, lambda name: zlib.crc32(name.encode())).astype(
+            "u4"
+        )
+    if "direction" in rows.columns:
+        metadata["vantage"] += rows.ids("direction") + rows.is_set("direction")
+    for column, table in (("session", metadata), ("tenant", flows)):
+        if column in rows.columns:
+            table[column] = rows.ids(column)
+    metadata["line"], metadata["sizes_from"] = rows.line_numbers, dialect.sizes_from
+    metadata["is_one_way"] = metadata["is_partial"] = dialect.row is not Row.SESSION
+    if dialect.row is Row.PACKET:
+        metadata["is_packet"], flows["src_packets"] = True, 1
+
+
+def _apply_rules(records: Records, rows: Rows, dialect: Dialect) -> None:
+    """Sort the rows into other records, blocked traffic, and sessions that have only begun."""
+    for role, pattern in dialect.other_records.items():
+        rows.skip(OTHER_RECORD, rows.matches(role, pattern))
+    if dialect.has_other_events:
+        rows.skip(OTHER_RECORD, rows.has_no_hosts())
+    if "action" in rows.columns:
+        rows.is_blocked = rows.matches("action", dialect.blocked)
+    for role, pattern in dialect.opening.items():
+        records.metadata["is_interim"] |= (is_opening := rows.matches(role, pattern))
+        is_waiting = is_opening & ~rows.is_blocked & ~has_reply(records.flows)
+        for column in COUNT_COLUMNS:  # They say only that no reply has come yet.
+            records.flows[column][is_waiting] = np.nan
 
 
 def _fill_protocol_and_ports(flows: Flows, rows: Rows) -> None:
@@ -92,30 +126,8 @@ def _fill_protocol_and_ports(flows: Flows, rows: Rows) -> None:
 def _protocol(text: str) -> int:
     if number := re.fullmatch(r"(?:[\w-]+ ?\()?(\d{1,3})(?:[.,]0+|\))?", text):
         return min(int(number[1]), NO_PROTOCOL)
-    return _PROTOCOL_NUMBERS.get(normalise_name(text), NO_PROTOCOL)
-
-
-def _durations(rows: Rows, start: Times | None) -> Array:
-    for role, units_per_s in _DURATION_UNITS.items():
-        if role in rows.columns:
-            return rows.decimals(role, may_be_whole=units_per_s > 1) / units_per_s
-    if not start:
-        return np.full(rows.count, np.nan)
-    end = read_times(rows, "end")
-    # Across midnight, the wrong date order can only add weeks, so the shorter span is right.
-    spans_us = [
-        np.where((first != NO_TIME) & (last >= first), last - first, np.nan)
-        for first, last in ((start.day_first, end.day_first), (start.month_first, end.month_first))
-    ]
-    return np.asarray(np.fmin(*spans_us) / SECOND_US)
-
-
-def _subtract_seconds(times: Times, seconds: Array) -> Times:
-    def shift(times_us: Array) -> Array:
-        by_us = np.minimum(np.nan_to_num(seconds) * SECOND_US, np.maximum(times_us, 0))
-        return np.asarray(times_us - np.rint(by_us).astype(np.int64))
-
-    return replace(times, day_first=shift(times.day_first), month_first=shift(times.month_first))
+    name = re.sub(r"(?i)^(tcp|udp|icmp)/.*", r"\1", text)  # As in tcp/https.
+    return _PROTOCOL_NUMBERS.get(normalise_name(name), NO_PROTOCOL)
 
 
 def _check_addresses(rows: Rows, has_src: Mask, has_dst: Mask, has_time: Mask) -> None:

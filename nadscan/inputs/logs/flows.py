@@ -29,6 +29,7 @@ from nadscan.inputs.timeline import Timeline, TimePartitions, UnsortedFlows, arg
 from nadscan.inputs.zeek_uids import Uids
 
 _HASH = np.dtype(np.int64)
+_Rates = dict[int, int | None]  # For each log that proves to be sampled, its rate if that shows.
 
 
 def timeline_of_logs(
@@ -40,7 +41,7 @@ def timeline_of_logs(
     parts, features = _flows_with_features(
         [rules.apply(batch, reports) for log, rules in readable for batch in log.with_features]
     )
-    from_pcaps, sampled, from_logs = list(captured.parts), list[int](), list[PartitionedRows]()
+    from_pcaps, sampled, from_logs = list(captured.parts), _Rates(), list[PartitionedRows]()
     with workers.temporary_store() as time_store:
         with workers.temporary_store() as pair_store:
             for flows in parts:
@@ -57,8 +58,11 @@ def timeline_of_logs(
         timeline = captured.timeline(by_time, workers, from_logs)
     for origin, report in reports.items():
         logs[origin].report.merge(report)
-    for origin in sampled:
-        sampling.refuse(logs[origin].report)
+    for origin, rate in sampled.items():
+        if rate:
+            logs[origin].report.blind_spots.add(sampling.BLIND_SPOT)
+        else:
+            sampling.refuse(logs[origin].report)
     return timeline, features if features and len(features) == len(timeline) else None, uids
 
 
@@ -105,7 +109,7 @@ def _assemble(
     captured: Sequence[StoredArray],
     by_time: TimePartitions,
     workers: Workers,
-) -> tuple[list[PartitionedRows], ReportsByLog, list[int]]:
+) -> tuple[list[PartitionedRows], ReportsByLog, _Rates]:
     """Return the flows, reports of the dropped rows, and the logs that proved to be sampled."""
     count = len(records[0].flows.bounds) - 1
     suspects = [origin for origin, log in enumerate(logs) if log.stats.may_be_sampled]
@@ -115,7 +119,7 @@ def _assemble(
         columns = ([part.flows for part in records], [part.metadata for part in records], hashes)
         pieces = (partitions.slices(column, count) for column in columns)
         parts: Iterable[_Partition] = map(_UnpairedPartition, *pieces)
-        sampled, replies = list[int](), ReplyVisibility()
+        sampled, replies = _Rates(), ReplyVisibility()
         if suspects or any(log.stats.is_one_way for log in logs):
             parts, sampled = _detect_sampling(parts, count, suspects, len(logs), workers, store)
             replies = ReplyVisibility.total(workers.map(partial(_visibility, sampled), parts))
@@ -140,7 +144,7 @@ def _detect_sampling(
     log_count: int,
     workers: Workers,
     store: Store,
-) -> tuple[list[_Partition], list[int]]:
+) -> tuple[list[_Partition], _Rates]:
     """Return the partitions, stored so that they need no second pairing, and the sampled logs."""
     paired, endpoints, totals = list[_Partition](), [], sampling.Counts.none(log_count)
     pair = partial(_pair_and_store, count, suspects, log_count, store)
@@ -149,7 +153,7 @@ def _detect_sampling(
         endpoints.append(ends)
         totals += counts
     hosts = workers.map(partial(_host_totals, log_count), partitions.slices(endpoints, count))
-    return paired, sampling.sampled_origins(suspects, totals, reduce(np.add, hosts))
+    return paired, sampling.inferred_rates(suspects, totals, reduce(np.add, hosts))
 
 
 def _pair_and_store(
@@ -157,6 +161,7 @@ def _pair_and_store(
 ) -> tuple[_Partition, sampling.Counts, PartitionedRows]:
     records, reports = part.read()
     suspected = records.filter(np.isin(records.metadata["origin"], suspects))
+    suspected = suspected.filter(suspected.flows["sampling"] == 0)
     ends = sampling.data_endpoints(suspected)
     by_host = partition(ends, hash_partitions(ends["host"].copy(), count), count, store)
     return store.put_object((records, reports)), sampling.Counts.of(suspected, log_count), by_host
@@ -166,20 +171,25 @@ def _host_totals(log_count: int, parts: list[StoredArray]) -> Array:
     return sampling.host_totals(read_concatenated(parts, sampling.ENDPOINT), log_count)
 
 
-def _read_unsampled(sampled: list[int], part: _Partition) -> tuple[Records, ReportsByLog]:
+def _read_with_rates(sampled: _Rates, part: _Partition) -> tuple[Records, ReportsByLog]:
+    """Leave out the logs whose rate is unknown."""
     records, reports = part.read()
-    return records.filter(~np.isin(records.metadata["origin"], sampled)), reports
+    if sampled:
+        unknown = [origin for origin, rate in sampled.items() if not rate]
+        records = records.take(np.flatnonzero(~np.isin(records.metadata["origin"], unknown)))
+        sampling.set_inferred_rates(records, {n: rate for n, rate in sampled.items() if rate})
+    return records, reports
 
 
-def _visibility(sampled: list[int], part: _Partition) -> ReplyVisibility:
-    return ReplyVisibility.of(_read_unsampled(sampled, part)[0])
+def _visibility(sampled: _Rates, part: _Partition) -> ReplyVisibility:
+    return ReplyVisibility.of(_read_with_rates(sampled, part)[0])
 
 
 def _finish(
-    sampled: list[int],
+    sampled: _Rates,
     replies: StoredObject[ReplyVisibility],
     by_time: TimePartitions,
     part: _Partition,
 ) -> tuple[PartitionedRows, ReportsByLog]:
-    records, reports = _read_unsampled(sampled, part)
+    records, reports = _read_with_rates(sampled, part)
     return by_time.partition(finalise_flows(records, replies.read())), reports

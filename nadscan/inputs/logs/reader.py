@@ -1,11 +1,14 @@
 """Detect a log's syntax, and read it as KDD rows or as records whose times are not yet final."""
 
 import re
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
+import pyarrow.compute as pc
 
+from nadscan.core.addresses import ADDRESS
 from nadscan.core.errors import InputError, OtherLogError
 from nadscan.core.flow import NO_PORT
 from nadscan.core.protocols import NO_PROTOCOL, TCP, UDP
@@ -13,100 +16,145 @@ from nadscan.engine.workers import map_ahead
 from nadscan.inputs.accounting import OTHER_RECORD, InputReport
 from nadscan.inputs.loaded import FeatureRows
 from nadscan.inputs.logs.biflow import sampling
+from nadscan.inputs.logs.clock_changes import RepeatedHour
 from nadscan.inputs.logs.convert import PreparedRows, convert, prepare
-from nadscan.inputs.logs.dialects.base import Dialect
+from nadscan.inputs.logs.dialects import generic, not_a_flow_log
+from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect
+from nadscan.inputs.logs.envelope import QUOTE_STRANGERS, open_messages
 from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.logs.fields.times import with_date_and_zone
 from nadscan.inputs.logs.records import LogBatch
 from nadscan.inputs.logs.syntax import parquet
-from nadscan.inputs.logs.syntax.delimited import find_headerless, read_delimited, read_headerless
+from nadscan.inputs.logs.syntax.delimited import read_delimited
+from nadscan.inputs.logs.syntax.event_xml import is_event_xml, one_event_a_line
 from nadscan.inputs.logs.syntax.header import Layout, find_header, no_header_error
-from nadscan.inputs.logs.syntax.json_lines import read_json_lines
+from nadscan.inputs.logs.syntax.json_documents import is_json_document, record_blocks
+from nadscan.inputs.logs.syntax.json_lines import JsonReader
 from nadscan.inputs.logs.syntax.kdd import find_layout, read_kdd
-from nadscan.inputs.logs.syntax.key_value import is_key_value_log, read_key_value
-from nadscan.inputs.logs.syntax.text import ADDRESS, Block, text_blocks
+from nadscan.inputs.logs.syntax.messages import MessageReader, holds_messages
+from nadscan.inputs.logs.syntax.text import Block, decode, line_blocks
+from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.sources import Stream
 from nadscan.inputs.unsupported import reject_text
 
 _JSON_START = re.compile(r'(?:\A|\n)[ \t]*\{\s*"')
+_MAX_WRAPPERS = 3
 
 _Parts = Iterator[tuple[Dialect, Rows]]
 
 
-def read_log(
-    stream: Stream, given: Mapping[str, str], report: InputReport, is_live: bool = False
-) -> Iterator[LogBatch | FeatureRows]:
-    """`given` maps roles to the column names that the user gave with --column."""
-    if stream.head.startswith(parquet.MAGIC):
-        if is_live:
-            raise InputError("a Parquet file cannot be followed. Scan it without --follow")
-        report.kind = "Parquet"
-        yield from _convert(parquet.read_parquet(stream, given, report), " in Parquet", report)
-        return
-    rest = text_blocks(stream, report, is_live, reject_text)
-    first = next(rest, Block(1, ""))
-    blocks = chain([first], rest)
-    if _JSON_START.search(first.text[:2000]):
-        yield from _convert(read_json_lines(blocks, given, report), " in JSON", report)
-    elif layout := find_layout(first.text):
-        if is_live:
-            raise InputError("KDD rows cannot be followed. Scan them without --follow")
-        yield FeatureRows(report, *read_kdd(blocks, layout, report))
-    else:
-        yield from _convert(_read_lines(first, rest, given, report), "", report)
+class LogReader:
+    def __init__(self, options: ReadOptions, report: InputReport, is_live: bool = False) -> None:
+        self._options, self._report, self._is_live = options, report, is_live
+        self._given = options.columns
+        self._messages = MessageReader(self._given, report)
 
+    def read(self, stream: Stream) -> Iterator[LogBatch | FeatureRows]:
+        report = self._report
+        if stream.head.startswith(parquet.MAGIC):
+            self._refuse_live("a Parquet file")
+            report.kind = "Parquet"
+            parts = parquet.read_parquet(stream, self._given, report)
+            yield from self._convert(parts, " in Parquet")
+            return
+        rest = self._blocks(stream)
+        first = next(rest, Block(1, ""))
+        blocks = chain([first], rest)
+        if _JSON_START.search(first.text[:2000]):
+            records = map(JsonReader(self._given, report).read, blocks)
+            yield from self._convert(filter(None, records), " in JSON")
+        elif layout := find_layout(first.text):
+            self._refuse_live("a file of KDD rows")
+            yield FeatureRows(report, *read_kdd(blocks, layout, report))
+        else:
+            yield from self._convert(self._read_lines(first, rest), "")
 
-def _convert(parts: _Parts, kind_suffix: str, report: InputReport) -> Iterator[LogBatch]:
-    """Yield the converted rows, then report the faults that only the whole log shows."""
-    has_flows = needs_ports = has_ports = False
-    for batch, counted in map_ahead(convert, _prepare(parts, kind_suffix, report)):
-        report.merge(counted)
-        if len(flows := batch.records.flows):
-            has_flows = True
-            needs_ports |= bool(np.isin(flows["protocol"], (TCP, UDP, NO_PROTOCOL)).any())
-            has_ports |= bool(np.any(flows["dst_port"] != NO_PORT))
-            yield batch
-    if needs_ports and not has_ports:
-        report.fail("no row has a destination port, so a port scan would go unseen")
-    if report.skipped[sampling.SAMPLED]:
-        report.fail(sampling.ADVICE)
-    if not has_flows and not report.damage and (report.skipped[OTHER_RECORD] or not report.kind):
-        raise OtherLogError
+    def _refuse_live(self, what: str) -> None:
+        if self._is_live:
+            raise InputError(f"{what} cannot be followed. Scan it without --follow")
 
+    def _blocks(self, stream: Stream) -> Iterator[Block]:
+        rest = decode(stream, self._is_live)
+        start = next(rest, "")
+        reject_text(start)
+        pieces: Iterator[str] = chain([start], rest)
+        if is_json_document(start):
+            return record_blocks(pieces, self._report, self._is_live)
+        if is_event_xml(start):
+            pieces = one_event_a_line(pieces)
+        return line_blocks(pieces, stream, self._report, self._is_live)
 
-def _prepare(parts: _Parts, kind_suffix: str, report: InputReport) -> Iterator[PreparedRows]:
-    for dialect, rows in parts:
-        report.kind, report.blind_spot = dialect.name + kind_suffix, dialect.blind_spot
-        report.columns |= dict.fromkeys(rows.header)
-        if rows.count:
-            yield prepare(dialect, rows, report)
+    def _read_lines(self, first: Block, rest: Iterator[Block]) -> _Parts:
+        if header := find_header(first.text, self._given):
+            layout, count = header
+            *lines, below = first.text.split("\n", count) + [""] * (first.text.count("\n") < count)
+            blocks = chain([Block(first.first_line + count, below)], rest)
+            above = self._read_preamble(Block(first.first_line, "\n".join(lines)), layout)
+            return chain(above, read_delimited(blocks, layout, self._given, self._report))
+        if holds_messages(first):
+            return self._messages.read_blocks(chain([first], rest))
+        raise no_header_error(first.text, self._given, self._report)
 
+    def _read_preamble(self, block: Block, layout: Layout | None) -> _Parts:
+        """Read or report any rows above the first header. Their own may have been cut off."""
+        lines = block.text.split("\n")
+        rows = [row if len(ADDRESS.findall(row)) > 1 and row[:1] != "#" else "" for row in lines]
+        block = Block(block.first_line, "\n".join(rows))
+        if any(rows) and holds_messages(block, only_known=True):
+            yield from self._messages.read_blocks([block])
+        elif layout:
+            numbered = enumerate(rows, block.first_line)
+            lost = [n for n, row in numbered if row.count(layout.separator) >= layout.width // 2]
+            self._report.lose_at("above the first header", np.array(lost))
 
-def _read_lines(
-    first: Block, rest: Iterator[Block], given: Mapping[str, str], report: InputReport
-) -> _Parts:
-    if header := find_header(first.text, given):
-        layout, count = header
-        *lines, below = first.text.split("\n", count) + [""] * (first.text.count("\n") < count)
-        blocks = chain([Block(first.first_line + count, below)], rest)
-        above = _read_preamble(Block(first.first_line, "\n".join(lines)), layout, given, report)
-        return chain(above, read_delimited(blocks, layout, given, report))
-    if layout := find_headerless(first, given):
-        return read_headerless(chain([first], rest), layout, report)
-    if is_key_value_log(first):
-        return read_key_value(chain([first], rest), given, report)
-    raise no_header_error(first.text, given, report)
+    def _convert(self, parts: _Parts, kind_suffix: str) -> Iterator[LogBatch]:
+        """Yield the converted rows, then report the faults that only the whole log shows."""
+        report, repeated_hour = self._report, RepeatedHour(self._options.zone)
+        has_flows = needs_ports = has_ports = False
+        for batch, counted in map_ahead(convert, self._prepare(self._unwrap(parts), kind_suffix)):
+            report.merge(counted)
+            if len(flows := batch.records.flows):
+                has_flows = True
+                needs_ports |= bool(np.isin(flows["protocol"], (TCP, UDP, NO_PROTOCOL)).any())
+                has_ports |= bool(np.any(flows["dst_port"] != NO_PORT))
+                repeated_hour.mark(batch)
+                yield batch
+        if needs_ports and not has_ports:
+            report.fail("no row has a destination port, so a port scan would go unseen")
+        if report.skipped[sampling.SAMPLED]:
+            report.fail(sampling.ADVICE)
+        if not has_flows and self._messages.refusal:
+            report.damage.clear()
+            raise self._messages.refusal
+        if not (has_flows or report.damage) and (report.skipped[OTHER_RECORD] or not report.kind):
+            raise OtherLogError
 
+    def _unwrap(self, parts: _Parts, depth: int = 1) -> _Parts:
+        """Read the log lines that lie in a table's column, as in the journal or Splunk's export."""
+        for dialect, rows in parts:
+            if dialect.name != generic.WRAPPER.name:
+                yield dialect, rows
+                continue
+            if generic.DIALECT.roles(rows.header).keys() & REQUIRED_ROLES:
+                self._messages.refusal = not_a_flow_log([rows.header], self._given)
+            is_void = rows.matches("program", f"{QUOTE_STRANGERS}$") | rows.matches(
+                "preview", "true"
+            )
+            lines = pc.if_else(is_void, "", rows.text("message").fill_null(""))
+            received = with_date_and_zone(rows, rows.text("received"))
+            if depth > _MAX_WRAPPERS:
+                self._report.skip(OTHER_RECORD, rows.count)
+            elif rows.count:
+                inner = self._messages.read(open_messages(lines, rows.line_numbers, received))
+                yield from self._unwrap(inner, depth + 1)
 
-def _read_preamble(
-    block: Block, layout: Layout | None, given: Mapping[str, str], report: InputReport
-) -> _Parts:
-    """Read or report any rows above the first header. Their own header may have been cut off."""
-    lines = block.text.split("\n")
-    rows = [line if len(ADDRESS.findall(line)) > 1 and line[:1] != "#" else "" for line in lines]
-    block = Block(block.first_line, "\n".join(rows))
-    if headerless := any(rows) and find_headerless(block, given):
-        yield from read_headerless([block], headerless, report)
-    elif layout:
-        numbered = enumerate(rows, block.first_line)
-        lost = [n for n, row in numbered if row.count(layout.separator) >= layout.width // 2]
-        report.lose_at("above the first header", np.array(lost))
+    def _prepare(self, parts: _Parts, kind_suffix: str) -> Iterator[PreparedRows]:
+        report = self._report
+        for dialect, rows in parts:
+            report.kind = dialect.name + kind_suffix
+            report.blind_spots |= {dialect.blind_spot} - {""}
+            report.columns |= dict.fromkeys(rows.header)
+            now_us = time.time_ns() // 1000
+            rows.written_us = now_us if self._is_live else min(report.modified_us, now_us)
+            if rows.count:
+                yield prepare(dialect, rows, self._options, report)

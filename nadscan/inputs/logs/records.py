@@ -18,15 +18,18 @@ from nadscan.core.flow import (
     concat_rows,
     is_icmp,
 )
+from nadscan.core.ports import is_service_port
 from nadscan.core.table import Table
+from nadscan.inputs.logs.fields.number_parsing import DecimalMarks
 
 NO_FLAGS = -1
 
 # A log counts bytes from the payload, or from this many bytes before the IP header.
 PAYLOAD, FROM_IP, FROM_ETHERNET = -1, 0, 14
 
-# A time either has a zone (ABSOLUTE), has only AM or PM (LOCAL), or has neither (BARE).
-ABSOLUTE, LOCAL, BARE = range(3)
+# A time either has a zone (ABSOLUTE), has only AM or PM (LOCAL), or has neither (BARE). One without
+# a zone may be from the SECOND_PASS of an hour that the clocks go through twice.
+ABSOLUTE, LOCAL, BARE, SECOND_PASS = range(4)
 
 # These are the details of a row for which the flow record has no field.
 METADATA = np.dtype(
@@ -39,8 +42,13 @@ METADATA = np.dtype(
         ("dst_flags", "i1"),
         ("sizes_from", "i1"),
         ("is_one_way", "?"),  # The log gives replies in separate rows.
+        ("is_packet", "?"),  # The row is one packet, and the log may leave out those after it.
         ("is_partial", "?"),  # Later rows may continue the same flow.
         ("is_interim", "?"),  # A later row may report the whole connection again.
+        ("is_increment", "?"),  # The counts are those since the session's previous row.
+        ("is_undirected", "?"),  # Only the session's first row says which side began it.
+        ("is_timed_by_end", "?"),  # The start is the row's time less its duration.
+        ("duration_mark", "u1"),  # The "." or "," of a duration such as 1.500, read as decimal.
         ("is_interval", "?"),  # The times are those of an aggregation interval, not of packets.
         ("may_be_egress", "?"),  # The replies may be the same packets, counted again on egress.
     ],
@@ -90,7 +98,11 @@ class Times:
 
     day_first: Array
     month_first: Array
-    forms: Array  # ABSOLUTE, LOCAL or BARE.
+    forms: Array  # ABSOLUTE, LOCAL, BARE or SECOND_PASS.
+
+    @property
+    def readings(self) -> tuple[Array, Array]:
+        return self.day_first, self.month_first
 
     @property
     def known(self) -> Array:
@@ -103,6 +115,7 @@ class LogBatch:
     starts: Times
     features: Table | None  # Features that the log itself gives, with one row per record.
     uids: pa.Array | None  # Zeek's uid of each record.
+    marks: DecimalMarks
     # These are copied from the log's dialect.
     lists_packets: bool
     may_be_sampled: bool
@@ -117,6 +130,17 @@ class LogBatch:
         uids = None if self.uids is None else self.uids.filter(which)
         records = self.records.filter(which)
         return replace(self, records=records, starts=starts, features=features, uids=uids)
+
+
+def telling_tenants(flows: Flows) -> Array:
+    """Return the tenant where only it can tell two connections apart, as with NTP, and else 0.
+
+    With a random client port, the same endpoints in two networks are one routed connection.
+    """
+    if not flows["tenant"].any():
+        return flows["tenant"].copy()
+    has_fixed_ports = is_service_port(flows["src_port"]) & is_service_port(flows["dst_port"])
+    return np.asarray(flows["tenant"] * has_fixed_ports)
 
 
 def header_bytes(flows: Flows) -> Array:

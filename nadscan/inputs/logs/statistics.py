@@ -8,6 +8,7 @@ from nadscan.core.flow import NO_TIME, SECOND_US
 from nadscan.engine.store import Store, StoredObject
 from nadscan.inputs.accounting import InputReport
 from nadscan.inputs.logs.biflow.exporters import ExporterConventions
+from nadscan.inputs.logs.fields.number_parsing import DecimalMarks
 from nadscan.inputs.logs.records import ABSOLUTE, BARE, LogBatch
 
 DAY_MINUTES = 24 * 60
@@ -28,6 +29,7 @@ class LogStatistics:
     has_label: bool = False
     is_one_way: bool = False
     may_be_sampled: bool = False
+    marks: DecimalMarks = field(default_factory=DecimalMarks)
     conventions: ExporterConventions = field(default_factory=ExporterConventions)
 
     @classmethod
@@ -49,6 +51,7 @@ class LogStatistics:
             has_label=bool(batch.records.flows["label"].any()),
             is_one_way=bool(batch.records.metadata["is_one_way"].any()),
             may_be_sampled=batch.may_be_sampled,
+            marks=batch.marks,
             conventions=ExporterConventions.of(batch.records),
         )
 

@@ -6,16 +6,16 @@ from datetime import UTC, tzinfo
 
 import numpy as np
 
-from nadscan.core.flow import NO_TIME, SECOND_US, Array
-from nadscan.core.formatting import to_datetime
+from nadscan.core.flow import NO_TIME, SECOND_US
 from nadscan.inputs.accounting import InputReport
-from nadscan.inputs.logs.records import ABSOLUTE, BARE, LogBatch
+from nadscan.inputs.logs.clock_changes import utc_offsets_us
+from nadscan.inputs.logs.fields.flow_times import subtract
+from nadscan.inputs.logs.records import ABSOLUTE, BARE, SECOND_PASS, LogBatch, Times
 from nadscan.inputs.logs.statistics import DAY_MINUTES, LogStatistics
 from nadscan.inputs.options import Clock, DateOrder, ReadOptions
 
 _MINUTE_US = 60 * SECOND_US
 _HOUR_US = 60 * _MINUTE_US
-_ZONE_STEP_US = 15 * _MINUTE_US  # Clocks are only ever changed on the quarter hour.
 _NEAR_ONE_O_CLOCK_MINUTES = 10
 
 
@@ -25,10 +25,11 @@ class TimeRule:
     afternoon_hours: int
     zone: tzinfo
     needs_times: bool
+    thousands_marks: frozenset[str]
 
     def apply(self, batch: LogBatch, report: InputReport) -> LogBatch:
         """Fill in the start times, and drop the rows whose dates do not fit the date order."""
-        starts, line_numbers = batch.starts, batch.records.metadata["line"]
+        starts, line_numbers = self._regroup_durations(batch), batch.records.metadata["line"]
         chosen = starts.month_first if self.order is DateOrder.MONTH_FIRST else starts.day_first
         fits = (chosen != NO_TIME) | ~starts.known
         times_us = batch.records.flows["start_us"]
@@ -38,10 +39,23 @@ class TimeRule:
             times_us[is_early & (starts.forms == BARE)] += 12 * _HOUR_US
         if self.zone is not UTC:
             is_local = (chosen != NO_TIME) & (starts.forms != ABSOLUTE)
-            times_us[is_local] = _to_utc(times_us[is_local], self.zone)
+            for fold in (0, 1):
+                rows = np.flatnonzero(is_local & ((starts.forms == SECOND_PASS) == fold))
+                offsets_us = utc_offsets_us(times_us[rows], self.zone, fold)
+                times_us[rows] = np.maximum(times_us[rows] - offsets_us, 0)
         report.lose_at(f"date is not {self.order}", line_numbers[~fits])
         report.use(times_us[fits], line_numbers[fits])
         return batch.filter(chosen != NO_TIME if self.needs_times else fits)
+
+    def _regroup_durations(self, batch: LogBatch) -> Times:
+        """Correct durations such as 1.500 that prove to be thousands, and return the starts."""
+        if not self.thousands_marks:
+            return batch.starts
+        metadata, durations_s = batch.records.metadata, batch.records.flows["duration_s"]
+        is_grouped = np.isin(metadata["duration_mark"], list(map(ord, self.thousands_marks)))
+        before_s = durations_s.copy()
+        durations_s[is_grouped] = (durations_s[is_grouped] * 1000).round(9)
+        return subtract(batch.starts, (durations_s - before_s) * metadata["is_timed_by_end"])
 
 
 def time_rules(
@@ -50,13 +64,16 @@ def time_rules(
     """Yield a rule per log, or None if ambiguous. A log with no date order takes the others'."""
     orders = {infer_date_order(stats) for _, stats in logs} - {None}
     common = orders.pop() if len(orders) == 1 else None
-    afternoon = _afternoon_hours(sum((stats for _, stats in logs), LogStatistics()), options.clock)
+    total = sum((stats for _, stats in logs), LogStatistics())
+    afternoon = _afternoon_hours(total, options.clock)
     for report, stats in logs:
         order = options.date_order or infer_date_order(stats) or common
         if cause := _date_error(stats, order) or _clock_error(stats, afternoon, options.clock):
             report.fail(cause)
             report.skip("ambiguous time", stats.rows)
-        yield None if cause else TimeRule(order, afternoon or 0, options.zone, options.needs_times)
+        marks = stats.marks.of_thousands(total.marks)
+        rule = TimeRule(order, afternoon or 0, options.zone, options.needs_times, marks)
+        yield None if cause else rule
 
 
 def infer_date_order(stats: LogStatistics) -> DateOrder | None:
@@ -105,11 +122,3 @@ def _date_error(stats: LogStatistics, order: DateOrder | None) -> str | None:
             "Export them in full, as in 2025-03-04 12:30:45"
         )
     return None
-
-
-def _to_utc(local_us: Array, zone: tzinfo) -> Array:
-    """A local time that occurs twice, when the clocks go back, is taken as the earlier one."""
-    steps, inverse = np.unique(local_us // _ZONE_STEP_US, return_inverse=True)
-    offsets = [to_datetime(step * _ZONE_STEP_US).replace(tzinfo=zone).utcoffset() for step in steps]
-    offsets_us = np.array(offsets, "m8[us]").astype(np.int64)
-    return np.asarray(np.maximum(local_us - offsets_us[inverse], 0))

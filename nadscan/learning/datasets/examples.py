@@ -88,9 +88,10 @@ def read_whole(request: Request, paths: Sequence[str]) -> tuple[LoadedInputs, li
         loaded.explain_emptiness()
     if loaded.problems:
         raise InputError(loaded.problems[0])
+    digests = {source.name: _digest(source) for source in sources}  # An archive's files have none.
     descriptions = [
-        {"file": Path(source.name).name, "rows": report.used, "sha256": _digest(source)}
-        for source, report in zip(sources, loaded.reports, strict=True)
+        {"file": Path(report.name).name, "rows": report.used, "sha256": digests.get(report.name)}
+        for report in loaded.reports
     ]
     return loaded, descriptions
 

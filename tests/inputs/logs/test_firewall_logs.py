@@ -80,8 +80,8 @@ def test_an_export_without_start_times_is_timed_by_its_sessions_ends(tmp_path):
 
 @pytest.mark.parametrize(("session", "flows"), [(77, 1), (78, 2)])
 def test_a_session_in_two_exports_counts_once(tmp_path, session, flows):
-    saved(tmp_path, PAN[1], "a")
-    saved(tmp_path, f"{PAN_HEADER}\n{PAN[1].replace(',77,', f',{session},')}", "b")
+    saved(tmp_path, PAN[3], "a")
+    saved(tmp_path, f"{PAN_HEADER}\n{PAN[3].replace(',77,', f',{session},')}", "b")
     assert len(read(tmp_path).flows) == flows
 
 

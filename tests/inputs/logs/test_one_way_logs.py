@@ -157,21 +157,32 @@ COMPLETE = [record("SAPF", 9, 2001, hosts=(f"192.0.2.{n}", f"192.0.2.{n + 99}"))
 
 
 @pytest.mark.parametrize(
-    ("header", "records"),
+    ("header", "records", "given"),
     [
-        pytest.param(f"{OLD},sampling_rate", [record("S") + ",1000"], id="stated"),
-        pytest.param(f"{OLD},samplingInterval", [record("S") + ",1:100"], id="as a ratio"),
-        pytest.param(f"{OLD},samplingPacketSpace", [record("S") + ",99"], id="as a space"),
-        pytest.param(OLD, STRAYS, id="only stray packets"),
-        pytest.param(OLD, [record("S", 512, 512 * 60, n) for n in range(30)], id="multiplied"),
+        pytest.param(f"{OLD},sampling_rate", [record("AP", 1, 140) + ",512"], None, id="stated"),
+        pytest.param(f"{OLD},sampling", [record("AP", 1, 140) + ",1:512"], 9, id="as a ratio"),
+        pytest.param(f"{OLD},sampling", [record("AP", 512, 71680) + ",512"], None, id="applied"),
+        pytest.param(OLD, [record("AP", 1, 140)], 512, id="given"),
+        pytest.param(OLD, [record("AP", 512, 71680, 99 * n) for n in range(30)], None, id="shown"),
     ],
 )
-def test_sampled_records_are_refused_with_the_reason(tmp_path, header, records):
-    saved(tmp_path, "\n".join([header, *records]), "sampled")
+def test_sampled_counts_are_scaled_up_once(tmp_path, header, records, given):
+    loaded = read(saved(tmp_path, "\n".join([header, *records])), sampling=given)
+    assert set(columns(loaded.flows, "src_packets src_bytes dst_packets")) == {"512 51200 -"}
+    assert "sampling shows only large floods" in loaded.blind_spots[0]
+    export = tmp_path / "flows.csv"
+    nadscan("flows", tmp_path / "input", "-o", export, *(["--sampling", given] if given else []))
+    again = read(export).flows
+    assert (set(again["sampling"]), set(again["src_packets"])) == ({512}, {512})
+
+
+def test_sampled_records_without_a_rate_are_refused_with_the_remedy(tmp_path):
+    saved(tmp_path, "\n".join([OLD, *STRAYS]), "sampled")
     saved(tmp_path, "\n".join([f"{OLD},sampling_rate", *(row + ",1" for row in COMPLETE)]), "whole")
     loaded = read(tmp_path)
-    assert (len(loaded.flows), loaded.skipped) == (20, {"sampled traffic": len(records)})
-    assert "sampled: sampled NetFlow or sFlow loses most replies" in loaded.problems[0]
+    assert (len(loaded.flows), loaded.skipped) == (20, {"sampled traffic": len(STRAYS)})
+    assert "Give the rate with --sampling N" in loaded.problems[0]
+    assert len(read(tmp_path, sampling=1).flows) == 50
 
 
 @pytest.mark.parametrize("direction", [1, -1], ids=["flood", "sweep"])

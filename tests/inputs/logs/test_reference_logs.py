@@ -14,7 +14,7 @@ COUNTS = {
     "argus_comma.binetflow.gz": ("Argus log", 200, 0, 200),
     "argus_ra_m57.csv.gz": ("Argus log", 112, 88, 112),
     "argus_tab.binetflow.gz": ("Argus log", 196, 4, 196),
-    "aws_vpc_cloudwatch-export.csv.gz": ("AWS VPC flow log", 198, 1, 166),
+    "aws_vpc_cloudwatch-export.csv.gz": ("AWS VPC flow log", 198, 0, 166),
     "aws_vpc_v2_v5.log.gz": ("AWS VPC flow log", 4, 0, 4),
     "cicflowmeter_v4.csv.gz": ("CICFlowMeter log", 100, 0, 100),
     "fortigate_traffic.log.gz": ("FortiGate traffic log", 2, 0, 2),
@@ -22,7 +22,7 @@ COUNTS = {
     "nfdump_1.7.6_HEADER-ONLY.csv.gz": ("nfdump log", 0, 0, 0),
     "paloalto_traffic_syslog.csv.gz": ("Palo Alto traffic log", 1, 0, 1),
     "wireshark_export_2019.csv.gz": ("Wireshark packet list", 70, 0, 21),
-    "zeek_json.conn.json.gz": ("Zeek conn log in JSON", 29, 0, 29),
+    "zeek_json.conn.json.gz": ("Zeek conn log in JSON", 28, 1, 28),  # One row is there twice.
     "zeek_json_underscore-keys.conn.json.gz": ("Zeek conn log in JSON", 100, 0, 100),
     "zeek_tsv.conn.log.gz": ("Zeek conn log", 200, 0, 200),
     "zeek_tsv_2013.conn.log.gz": ("Zeek conn log", 360, 0, 360),

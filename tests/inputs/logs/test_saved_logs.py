@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import lzma
+from datetime import datetime
 
 import pandas as pd
 import pyarrow.parquet
@@ -291,15 +292,16 @@ def test_a_damaged_row_group_is_reported_and_the_others_are_read(tmp_path):
         ("ts,src,dst,dport\n1741089600,192.0.2.1,192.0.2.2,", "no row has a destination port"),
         (bytes(9000), "nothing but zero bytes"),
         (bytes(range(256)) * 9, "neither a pcap"),
-        ("[\n" + ",\n".join(map(as_json, ROWS)) + "\n]", "jq -c"),
-        (json.dumps([json.loads(as_json(ROWS[0]))] * 30_000), "jq -c"),
-        ("FLOW,192.0.2.9,1,2,00005e005301,00005e005302,0x0800,0,0,192.0.2.1", "sFlow samples"),
+        ("FLOW,192.0.2.9,1,2,00005e005301,00005e005302,0x0800,0,0,192.0.2.1", "sfcapd or goflow2"),
         ("12:00:00.1 IP 192.0.2.1.4000 > 192.0.2.2.80: Flags [S]", "tcpdump -w"),
         (b"snoop\0\0\0\0\0\0\2", "editcap -F pcapng"),
         (b"\x04\x22\x4d\x18\x64\x40", "lz4 -dc"),
-        (b"PK\x03\x04" + bytes(26) + b"[Content_Types].xml", "Save the sheet as CSV"),
-        (b"PK\x03\x04" + bytes(26) + b"conn.log", "unzip"),
-        (gzip.compress(b"conn.log".ljust(257, b"\0") + b"ustar\0"), "tar -xf"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1", "Save the sheet as CSV"),
+        (b"PK\x03\x04" + bytes(26) + b"conn.log", "a zip archive that is cut off"),
+        (
+            gzip.compress(b"conn.log".ljust(257, b"\0") + b"ustar\0"),
+            "a tar archive that is damaged",
+        ),
     ],
     ids=lambda value: value[:25] if isinstance(value, str) else "",
 )
@@ -319,3 +321,15 @@ def test_random_damage_never_raises_or_loses_rows_silently(tmp_path, content, in
         content = content[:at] + insertion + content[at:]
     loaded = read(saved(tmp_path, content))
     assert len(exported(loaded.flows)) == 3 or loaded.problems or loaded.skipped
+
+
+@pytest.mark.parametrize(("other", "duration"), [("0.250", "0.034"), ("0,25", "34"), ("7", "34")])
+@pytest.mark.parametrize("files", ["aa", "ab"])
+def test_all_files_together_show_whether_a_mark_is_decimal(tmp_path, files, other, duration):
+    rows = [f"1741089600;{ms};192.0.2.1;192.0.2.2;{n}" for n, ms in enumerate(("34.000", other), 1)]
+    for name in set(files):
+        own = (row for row, file in zip(rows, files, strict=True) if file == name)
+        saved(tmp_path, "\n".join(["end;duration_ms;src;dst;dport", *own]), name)
+    (flow,) = (one for one in exported(read(tmp_path).flows) if one["dst_port"] == "1")
+    started_s = datetime.fromisoformat(flow["start"]).timestamp()
+    assert (flow["duration"], round(started_s + float(duration), 3)) == (duration, 1741089600)

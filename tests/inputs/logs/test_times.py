@@ -62,7 +62,7 @@ def test_date_and_time_may_be_in_two_columns(tmp_path):
         ("45730.5452", "a spreadsheet's day number"),
         ("25-03-14 13:05:09", "year could be first or last"),
         ("Tue 04/03/2025 13:05:09", "--date-order day-first"),
-        ("Mar 14 13:05:09", "unreadable timestamp"),
+        ("2025-03-14 13:05:09 IST", "unreadable timestamp"),
         ("May 2025", "unreadable timestamp"),
         ("13:05:09", "no date in timestamp"),
         ("inf", "unreadable timestamp"),

@@ -214,7 +214,6 @@ def test_a_log_that_cannot_be_followed_ends_the_scan(tmp_path, content, cause):
     [
         [],
         [EXAMPLE_CSV, "--interface", "lo"],
-        ["--follow", EXAMPLE_CSV.parent],
         ["--follow", EXAMPLE_CSV, "--flagged", "flows.csv"],
         ["--follow", EXAMPLE_CSV, "--model", "nslkdd"],
         ["--follow", EXAMPLE_CSV, "--lateness", "-1"],

@@ -306,7 +306,7 @@ def test_two_logs_with_a_backlog_stay_in_step(tmp_path, monkeypatch):
     sparse = saved(tmp_path, log_of(harmless(np.arange(20_000) * 9.5 + 0.25)), "sparse")
     with nadscan.watch([dense, sparse]) as watch:
         for _ in watch.rounds():
-            if sum(report.used for report in watch._collector.reports) == 50_400:
+            if sum(one.used + one.skipped.total() for one in watch._collector.reports) == 50_400:
                 watch.stop()
     assert (
         alert_fields(watch.report().incidents)

@@ -4,12 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nadscan.core.flow import KEY_COLUMNS, NO_PORT, SECOND_US, Array, Mask
+from nadscan.core.flow import KEY_COLUMNS, NO_PORT, SECOND_US, Array, Flows, Mask, is_icmp
 from nadscan.core.hashes import combine_hashes, connection_hashes, flow_hashes
+from nadscan.core.protocols import TCP
 from nadscan.inputs.accounting import REPEATED, InputReport, ReportsByLog
-from nadscan.inputs.logs.records import Records, same_as_previous
+from nadscan.inputs.logs.biflow.sessions import join_sessions
+from nadscan.inputs.logs.records import Records, same_as_previous, telling_tenants
 
 _SAME_INTERVAL_US = 60 * SECOND_US
+_MAX_SKEWS_US = (5 * SECOND_US, SECOND_US // 4)  # For answered connections, and for the others.
 
 
 def drop_duplicates(
@@ -19,8 +22,9 @@ def drop_duplicates(
     finders: list[tuple[str, Callable[[Records], Mask]]] = [
         (REPEATED, lambda records: in_capture(records, captured)),
         (REPEATED, in_earlier_log),
+        ("outdated by a later row", join_sessions),
+        (REPEATED, seen_by_other_sensor),
         ("also seen at another interface", seen_elsewhere),
-        ("outdated by a later row", superseded),
     ]
     for reason, find in finders:
         is_duplicate = find(records)
@@ -34,7 +38,8 @@ def drop_duplicates(
 def in_earlier_log(records: Records) -> Mask:
     """Select rows that are also in an earlier log, as when two exports overlap.
 
-    A match is certain only if the start has sub-second precision or there is a session id.
+    A match is certain only if the start has sub-second precision or there is a session id. Packets
+    count once too, as syslog copies the kernel's lines to several files.
     """
     flows, origins = records.flows, records.metadata["origin"]
     repeated = np.zeros(len(flows), np.bool_)
@@ -44,10 +49,11 @@ def in_earlier_log(records: Records) -> Mask:
     starts_us = flows["start_us"].take(by_start)
     tied = (np.diff(starts_us) == 0) & (starts_us[1:] > 0)
     is_certain = (starts_us % SECOND_US != 0) | (records.metadata["session"].take(by_start) != 0)
+    is_certain |= records.metadata["is_packet"].take(by_start)
     rows = by_start[(np.append(tied, False) | np.append(False, tied)) & is_certain]
     rows = rows[flows["src_port"].take(rows) != NO_PORT]
 
-    columns = ("start_us", *KEY_COLUMNS, "src_packets", "dst_packets")
+    columns = ("start_us", *KEY_COLUMNS, "tenant", "src_packets", "dst_packets")
     keys = flows.take(rows)
     for column in columns[-2:]:
         keys[column] = np.nan_to_num(keys[column], nan=-1)
@@ -59,37 +65,57 @@ def in_earlier_log(records: Records) -> Mask:
     return repeated
 
 
-def superseded(records: Records) -> Mask:
-    """Select interim rows for which there is a later row, or a final row on the same session."""
-    outdated = np.zeros(len(records), np.bool_)
-    if not records.metadata["is_interim"].any():
-        return outdated
-    flows, metadata = records.flows, records.metadata
-    progress = (flows["start_us"], *(np.nan_to_num(flows[c]) for c in ("src_bytes", "duration_s")))
-    order = np.lexsort([*progress, metadata["session"], *(flows[c] for c in KEY_COLUMNS)])
-    ordered = records.take(order)
-    same = same_as_previous(ordered.flows, KEY_COLUMNS)
-    same &= same_as_previous(ordered.metadata, ["session"])
-    outdated[order[:-1]] = same[1:]
-    sessions = combine_hashes(connection_hashes(flows), metadata["session"])
-    has_final_row = np.isin(sessions, sessions[~metadata["is_interim"]])
-    return np.asarray(metadata["is_interim"] & (outdated | has_final_row))
+def seen_by_other_sensor(records: Records) -> Mask:
+    """Select connections that another log has at nearly the same time.
+
+    One sensor would have made a single row of both. Unanswered attempts may be quick retries,
+    so they must be as close as a mirror port's copies. Rows that repeat in one log are all kept.
+    """
+    flows, metadata, origins = records.flows, records.metadata, records.metadata["origin"]
+    repeated = np.zeros(len(flows), np.bool_)
+    if not len(flows) or origins.min() == origins.max():
+        return repeated
+    is_refused = (flows["protocol"] == TCP) & (flows["dst_packets"] == 1)
+    is_answered, keys = (flows["dst_bytes"] > 0) & ~is_refused, _connection_keys(flows)
+    keys = combine_hashes(keys, is_answered)
+    is_certain = (is_answered | (flows["start_us"] % SECOND_US != 0)) & ~metadata["is_one_way"]
+    rows = np.flatnonzero(is_certain & (flows["src_port"] > 0) & ~is_icmp(flows))
+    rows = rows[np.lexsort([flows["start_us"][rows], keys[rows]])]
+    begins = np.diff(keys[rows], prepend=0) != 0
+    begins[1:] |= np.diff(flows["start_us"][rows]) > np.where(is_answered[rows[1:]], *_MAX_SKEWS_US)
+    shared = np.flatnonzero(~begins | np.append(~begins[1:], False))
+    rows, groups = rows[shared], begins[shared].cumsum()
+    order = np.lexsort([origins[rows], groups])
+    rows, is_later = rows[order], np.diff(groups, prepend=-1) == 0
+    is_retry = is_later & (np.diff(origins[rows], prepend=0) == 0)
+    repeated[rows] = is_later & ~np.isin(groups, groups[is_retry])
+    return repeated
 
 
 def seen_elsewhere(records: Records) -> Mask:
-    """Select one-way records of packets that another interface or router also logged."""
+    """Select records of packets that another interface, router or firewall also logged."""
     repeated, vantages = np.zeros(len(records), np.bool_), records.metadata["vantage"]
     rows = np.flatnonzero(vantages)
     if not len(rows) or np.ptp(vantages[rows]) == 0:
         return repeated
-    flows, columns = records.flows.take(rows), (*KEY_COLUMNS, "src_packets", "src_bytes")
+    flows, columns = records.flows.take(rows), (*KEY_COLUMNS, "tenant", "src_packets", "src_bytes")
+    # Choosing by the tenant first keeps the flows of a host in the same one.
+    ranks = flows["tenant"].astype(np.uint64) << np.uint64(32) | vantages[rows]
+    flows["tenant"] = telling_tenants(flows)
+    for column in columns[-2:]:
+        flows[column] = np.nan_to_num(flows[column], nan=-1)
     order = np.lexsort([flows[column] for column in ("start_us", *columns)])
-    rows, flows = rows[order], flows.take(order)
+    rows, flows, ranks = rows[order], flows.take(order), ranks[order]
     begins = ~same_as_previous(flows, columns)
     begins[1:] |= np.diff(flows["start_us"]) > _SAME_INTERVAL_US
-    kept = np.minimum.reduceat(vantages[rows], np.flatnonzero(begins))
-    repeated[rows] = vantages[rows] != kept[np.cumsum(begins) - 1]
+    kept = np.minimum.reduceat(ranks, np.flatnonzero(begins))
+    repeated[rows] = ranks != kept[np.cumsum(begins) - 1]
     return repeated
+
+
+def _connection_keys(flows: Flows) -> Array:
+    keys = combine_hashes(connection_hashes(flows), flows["protocol"])
+    return combine_hashes(keys, telling_tenants(flows))
 
 
 def in_capture(records: Records, captured: Array) -> Mask:

@@ -57,5 +57,6 @@ class ExporterConventions:
 
 
 def _are_exported(records: Records) -> Mask:
-    """Select NetFlow-style records. AWS's records are left out because they are unambiguous."""
-    return np.asarray(records.metadata["is_one_way"] & ~records.metadata["is_interval"])
+    """Select NetFlow-style records. Those of clouds and firewalls are unambiguous."""
+    metadata = records.metadata
+    return np.asarray(metadata["is_one_way"] & ~metadata["is_interval"] & ~metadata["is_packet"])

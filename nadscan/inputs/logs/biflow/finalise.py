@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from nadscan.core.flow import Array, Flows, State, has_reply, swap_sides
+from nadscan.core.flow import Array, Flows, State, has_reply, is_sampled, swap_sides
 from nadscan.core.ports import is_service_port
 from nadscan.core.protocols import (
+    ACK,
     FIN,
     MAX_OPTION_BYTES,
     NO_PROTOCOL,
@@ -21,7 +22,8 @@ from nadscan.core.protocols import (
 from nadscan.inputs.conn_states import connection_states
 from nadscan.inputs.direction import orient
 from nadscan.inputs.logs.biflow.pairing import only_answers
-from nadscan.inputs.logs.biflow.visibility import ReplyVisibility
+from nadscan.inputs.logs.biflow.sampling import scale_up
+from nadscan.inputs.logs.biflow.visibility import ReplyVisibility, is_lone_packet
 from nadscan.inputs.logs.records import FROM_ETHERNET, NO_FLAGS, PAYLOAD, Records, header_bytes
 
 _MAX_INTERVAL_S, _MANY_PACKETS = 600, 1000
@@ -34,10 +36,23 @@ def finalise_flows(records: Records, visibility: ReplyVisibility) -> Flows:
     flows = records.flows
     _discard_intervals(records)
     visibility.mark_unanswered(records)
+    _discard_first_packets(records)
     to_payload(records)
     set_states(records)
     orient(flows)
+    scale_up(flows)
     return flows
+
+
+def _discard_first_packets(records: Records) -> None:
+    """A firewall that logs only a connection's first packet says nothing of the rest."""
+    if not records.metadata["is_packet"].any():
+        return
+    flows, is_first = records.flows, is_lone_packet(records)
+    flows["src_packets"][is_first] = flows["src_bytes"][is_first] = np.nan
+    flows["duration_s"][is_first] = np.nan
+    flags = records.metadata["src_flags"]
+    flags[is_first & (flags == SYN)] = NO_FLAGS
 
 
 def _discard_intervals(records: Records) -> None:
@@ -103,6 +118,11 @@ def set_states(records: Records) -> None:
     sent = _sent_bits(src, SENT_SYN, is_closed), _sent_bits(dst, SENT_SYN_ACK, is_closed)
     states = connection_states(flows, *sent)
     flows["state"] = np.where(is_known & (flows["protocol"] != NO_PROTOCOL), states, State.UNKNOWN)
+    # Of a sample, only the opening packets show anything: whether others came is left to chance.
+    is_alone = is_sampled(flows) & ~(has_reply(flows) & (flows["src_packets"] > 0))
+    is_syn_ack = (dst == SYN | ACK) & is_reply
+    by_flags = np.select([src == SYN, is_syn_ack], [State.S0, State.SHR], State.UNKNOWN)
+    np.copyto(flows["state"], by_flags, "unsafe", where=is_alone)
     records.flows[rows] = flows
 
 

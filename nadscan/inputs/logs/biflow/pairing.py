@@ -24,10 +24,12 @@ from nadscan.inputs.logs.records import (
     concat_records,
     header_bytes,
     same_as_previous,
+    telling_tenants,
 )
 from nadscan.inputs.timeline import argsort_flows
 
 _MAX_WAIT_S = 60  # Exporters that aggregate by the minute are this coarse.
+_KEY = (*KEY_COLUMNS, "tenant")
 _REQUEST, _UNSURE, _REPLY = range(3)
 
 
@@ -45,7 +47,7 @@ def pair_records(records: Records) -> Records:
     is_reply = only_answers(halves) | is_icmp_reply(halves.flows)
     kinds = np.select([is_request, is_reply], [_REQUEST, _REPLY], _UNSURE)
     metadata = halves.metadata
-    by_key = [metadata["is_partial"], *(keys[column] for column in KEY_COLUMNS)]
+    by_key = [metadata["is_partial"], *(keys[column] for column in _KEY)]
     # Of two records with the same time, the likelier request goes first.
     order = np.lexsort(
         [metadata["src_flags"], swapped, *_reply_hints(halves), kinds, keys["start_us"], *by_key]
@@ -53,9 +55,11 @@ def pair_records(records: Records) -> Records:
     halves, swapped, kinds = halves.take(order), swapped[order], kinds[order]
 
     flows, metadata = halves.flows, halves.metadata
-    begins = ~same_as_previous(keys.take(order), KEY_COLUMNS)
+    begins = ~same_as_previous(keys.take(order), _KEY)
     begins |= ~same_as_previous(metadata, ["is_partial"])
     opens = (metadata["src_flags"] > 0) & (metadata["src_flags"] & SYN > 0)
+    # Among packets, a SYN that follows a SYN is a retry or its answer.
+    opens[1:] &= ~(metadata["is_packet"][1:] & opens[:-1] & ~begins[1:])
     starts_s = flows["start_us"] / SECOND_US
     ends_s = starts_s + np.nan_to_num(flows["duration_s"])
     _flag_flow_starts(starts_s, ends_s, swapped, opens, metadata["is_partial"].copy(), begins)
@@ -65,6 +69,7 @@ def pair_records(records: Records) -> Records:
 def _keys(flows: Flows) -> tuple[Flows, Mask]:
     """Return a key for both directions (higher port first), and which records it swaps."""
     keys = flows.copy()
+    keys["tenant"] = telling_tenants(flows)
     # Exporters disagree on an ICMP reply's ports, so a request pairs with any reply.
     is_exchange = is_icmp_request(flows) | is_icmp_reply(flows)
     is_exchange |= is_icmp(flows) & (flows["src_port"] == NO_PORT)
@@ -116,6 +121,8 @@ def _merge(halves: Records, begins: Mask, swapped: Mask, kinds: Array) -> Record
     min_ends_s = np.where(metadata["is_partial"] & (delays_s > 0), delays_s, np.nan)
     ends_s = np.fmax(delays_s + flows["duration_s"], min_ends_s)
     merged.flows["duration_s"] = np.fmax.reduceat(ends_s, firsts)
+    for unit in ("packets", "bytes"):  # If a packet was logged twice, one row may say "blocked".
+        merged.flows[f"dst_{unit}"] = np.fmin.reduceat(flows[f"dst_{unit}"], firsts)
     for side, is_side, is_seen in (("src", ~is_reply, True), ("dst", is_reply, is_paired)):
         for unit in ("packets", "bytes"):
             sent = np.select([is_side, is_two_way], [flows[f"src_{unit}"], flows[f"dst_{unit}"]])

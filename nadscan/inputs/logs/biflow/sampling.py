@@ -1,31 +1,35 @@
-"""Detect logs of sampled packets, which lose most replies and so cannot be scanned."""
+"""Find the rate at which a log's packets were sampled, and scale its counts up by it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from nadscan.core.flow import Array, has_reply
+from nadscan.core.flow import COUNT_COLUMNS, Array, Flows, has_reply, is_sampled
 from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.protocols import SYN, TCP
 from nadscan.inputs.accounting import InputReport
+from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import Records
 
 SAMPLED = "sampled traffic"
 ADVICE = (
-    "sampled NetFlow or sFlow loses most replies, so that ordinary hosts look like scanners. "
-    "Export every flow, or scan a capture"
+    "its packets seem to be sampled, but it does not say how. Give the rate with --sampling N, "
+    "for one packet in N, or --sampling 1 if it has them all"
 )
+BLIND_SPOT = "sampling shows only large floods and reflection, and hides scans, sweeps and guessing"
 
 # One endpoint of a flow.
 ENDPOINT = np.dtype(
     [("host", "i8"), ("origin", "u4"), ("side", "u1"), ("is_stray", "?")], align=True
 )
 
+_GROUPS = re.compile(r"([1-9]\d*)[,.' ](?=\d{3}\b)")  # As in 1,000.
 _SIDES = ("src", "dst")
 _DATA_PACKET_BYTES = 100
 _MIN_HOSTS, _MIN_FLOWS = 10, 20
+_UNKNOWN_RATE, _MAX_RATE = -1, 2**31 - 1
 _MIN_RATE = 16  # A smaller common factor could come from retries or a mirror port.
 
 
@@ -34,10 +38,43 @@ def refuse(report: InputReport) -> None:
     report.fail(ADVICE)
 
 
-def indicates_sampling(rate: str) -> bool:
-    """Whether a rate means sampling: 1000, "1:1000", 0.001 and "true" do, but 1 and 0 do not."""
-    number = re.search(r"(\d+(?:[.,]\d+)?)\D*$", rate[-40:])
-    return float(number[1].replace(",", ".")) not in (0, 1) if number else rate.lower() == "true"
+def read_rates(flows: Flows, rows: Rows, given: int | None) -> None:
+    """Set the rates that the rows state, or else the user's. Counts are left as those sampled."""
+    if not given and rows.columns.keys().isdisjoint(("sampling", "scaled_by")):
+        return
+    stated, scaled_by = rows.mapped("sampling", _rate), rows.mapped("scaled_by", _rate)
+    rates = np.select([scaled_by > 1, stated > 1], [scaled_by, stated], given or 0)
+    rows.lose(SAMPLED, (stated == _UNKNOWN_RATE) & (not given))
+    flows["sampling"] = rates
+    # Some collectors multiply the counts themselves, and still state the rate.
+    is_multiple = (rates >= _MIN_RATE) & (flows["src_packets"] % rates.clip(1) == 0)
+    _scale(flows, 1 / np.where(is_multiple | (scaled_by > 1), rates, 1))
+
+
+def _rate(text: str) -> int:
+    """Parse 1000, "1:1000" or 0.001. Zero means that none is stated."""
+    if not (number := re.search(r"(\d+(?:[.,]\d+)?)\D*$", _GROUPS.sub(r"\1", text[-40:]))):
+        return _UNKNOWN_RATE if text.lower() == "true" else 0
+    rate = float(number[1].replace(",", "."))
+    return min(round(1 / rate if 0 < rate < 1 else rate), _MAX_RATE)
+
+
+def set_inferred_rates(records: Records, rates: Mapping[int, int]) -> None:
+    """Mark the records of these logs as sampled, in place. Their counts are already multiplied."""
+    for origin, rate in rates.items():
+        is_own = (records.metadata["origin"] == origin) & (records.flows["sampling"] == 0)
+        records.flows["sampling"][is_own] = rate
+        _scale(records.flows, 1 / np.where(is_own, rate, 1))
+
+
+def scale_up(flows: Flows) -> None:
+    if is_sampled(flows).any():
+        _scale(flows, flows["sampling"].clip(1))
+
+
+def _scale(flows: Flows, factors: Array) -> None:
+    for column in COUNT_COLUMNS:
+        flows[column] = (flows[column] * factors).round(6)
 
 
 def carries_data(records: Records) -> Array:
@@ -97,14 +134,22 @@ def host_totals(ends: Array, logs: int) -> Array:
     return totals.reshape(2, logs + 1, len(_SIDES)).swapaxes(0, 1)
 
 
-def sampled_origins(suspects: Collection[int], counts: Counts, totals: Array) -> list[int]:
-    """Return the suspect logs that are sampled without saying so.
+def inferred_rates(
+    suspects: Collection[int], counts: Counts, totals: Array
+) -> dict[int, int | None]:
+    """Return the suspect logs that are sampled without saying so, with the rate if it shows.
 
     A log that is too short to judge gets the verdict on all the logs together.
     """
-    overall = _is_sampled(counts.records.sum(), np.gcd.reduce(counts.factors), *totals[-1])
-    verdicts = {n: _is_sampled(counts.records[n], counts.factors[n], *totals[n]) for n in suspects}
-    return [origin for origin, own in verdicts.items() if (overall if own is None else own)]
+    common = int(np.gcd.reduce(counts.factors))
+    overall = _is_sampled(counts.records.sum(), common, *totals[-1])
+    rates = {}
+    for n in (origin for origin in suspects if counts.records[origin]):
+        own = _is_sampled(counts.records[n], counts.factors[n], *totals[n])
+        if overall if own is None else own:
+            factor = common if own is None else int(counts.factors[n])
+            rates[n] = min(factor, _MAX_RATE) if factor >= _MIN_RATE else None
+    return rates
 
 
 def _is_sampled(records: int, factor: int, hosts: Array, strays: Array) -> bool | None:

@@ -7,26 +7,48 @@ from nadscan.inputs.accounting import suggest_columns
 from nadscan.inputs.logs.dialects import (
     argus,
     cicflowmeter,
-    fortigate,
     generic,
     nctu,
     netflow,
     nfdump,
     nfstream,
-    paloalto,
+    siem,
     suricata,
-    vpc,
+    sysmon,
+    unsw,
     wireshark,
     zeek,
 )
 from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect, normalise_name
+from nadscan.inputs.logs.dialects.cloud import aws, azure, gcp
+from nadscan.inputs.logs.dialects.firewalls import (
+    cef,
+    checkpoint,
+    cisco_asa,
+    cisco_ftd,
+    conntrack,
+    fortigate,
+    juniper,
+    meraki,
+    mikrotik,
+    netfilter,
+    paloalto,
+    pfsense,
+    sonicwall,
+    sophos,
+    windows,
+)
 
 # The first match wins.
 DIALECTS: tuple[Dialect, ...] = (
-    *(zeek.DIALECT, suricata.DIALECT, argus.DIALECT, cicflowmeter.DIALECT, nfstream.DIALECT),
-    *(nfdump.OLD_FORMAT, nfdump.NEW_FORMAT, netflow.DIALECT, vpc.DIALECT),
-    *(paloalto.DIALECT, fortigate.DIALECT, wireshark.PACKET_LIST, wireshark.FIELDS),
-    *(nctu.DIALECT, generic.DIALECT),
+    *(cef.CEF, cef.LEEF, netfilter.DIALECT, conntrack.DIALECT, pfsense.DIALECT, mikrotik.DIALECT),
+    *(cisco_asa.DIALECT, cisco_ftd.DIALECT, meraki.DIALECT, sonicwall.DIALECT, juniper.DIALECT),
+    *(sophos.UTM, sophos.FIREWALL, checkpoint.DIALECT, fortigate.DIALECT, paloalto.DIALECT),
+    *(windows.DIALECT, sysmon.DIALECT, azure.DIALECT, gcp.DIALECT),
+    *(zeek.DIALECT, suricata.DIALECT, unsw.DIALECT, argus.DIALECT, cicflowmeter.DIALECT),
+    *(nfstream.DIALECT, nfdump.OLD_FORMAT, nfdump.NEW_FORMAT, netflow.DIALECT, aws.DIALECT),
+    *(siem.ZEEK_IN_ECS, siem.ECS, siem.SENTINEL, wireshark.PACKET_LIST, wireshark.FIELDS),
+    *(nctu.DIALECT, generic.DIALECT, generic.PORTS_IN_ADDRESSES, generic.WRAPPER),
 )
 
 
@@ -39,14 +61,13 @@ def find_dialect(
     in Zeek's own format.
     """
     names = set(map(normalise_name, header))
-    if len(names) > 2:
-        if any(dialect.is_other_log(names) for dialect in DIALECTS):
-            raise OtherLogError
-        for dialect in (dialect.with_user_columns(given) for dialect in DIALECTS):
-            if dialect.fits(header):
-                return dialect
+    if len(names) > 2 and any(dialect.is_other_log(names) for dialect in DIALECTS):
+        raise OtherLogError
     if is_zeek_format and not zeek.describes_connections(names):
         raise OtherLogError
+    for dialect in DIALECTS if len(names) > 2 else (generic.WRAPPER,):
+        if (dialect := dialect.with_user_columns(given)).fits(header):
+            return dialect
     return None
 
 

@@ -4,34 +4,57 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from functools import cached_property, lru_cache
 
 from nadscan.core.table import Table
 from nadscan.inputs.logs.fields.rows import SPARE, Rows
 from nadscan.inputs.logs.records import PAYLOAD, Records
+from nadscan.inputs.logs.syntax.base import LineSyntax
 
 REQUIRED_ROLES = {
     "src_ip": "source address",
     "dst_ip": "destination address",
     "dst_port": "destination port",
 }
-REST_OF_LINE = "rest"  # In a headerless log, the role of everything after the known columns.
+
+# Exports put a record's own keys under one of these.
+_WRAPPER = re.compile(
+    r"^(?:result|_source|jsonPayload|winlog\.event_data|(?:Event\.)?EventData|data\.win\.eventdata)\."
+)
 
 
 @lru_cache(maxsize=4096)
 def normalise_name(name: str) -> str:
     """Remove letter case, spaces and punctuation from a column name."""
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", _WRAPPER.sub("", name)).casefold())
 
 
-@dataclass(frozen=True)
+class Row(Enum):
+    """What one row of a log describes."""
+
+    SESSION = auto()  # Both directions of a flow.
+    ONE_WAY = auto()
+    PACKET = auto()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Dialect:
     name: str
-    # Columns that together identify this dialect. Here and in `required`, "a|b" means either.
-    signature: tuple[str, ...]
-    # The possible column names for each role, best first. The roles that every dialect reads are
-    # `options.NAMED_ROLES` except action, plus src_flags, dst_flags, zone, vantage and sampling.
-    columns: Mapping[str, tuple[str, ...]]
+    # The columns or keys that together identify it in a table. Here and in `required`, "a|b" means
+    # either. None if it is never a table.
+    signature: tuple[str, ...] | None = None
+    lines: tuple[LineSyntax, ...] = ()  # The forms of its rows where there is no header.
+    # The possible column names for each role, best first. If empty, the names are the roles. Every
+    # dialect reads `options.NAMED_ROLES` and the further ones that convert.py names.
+    columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    row: Row = Row.SESSION
+    # These are regular expressions for the start of a role's value, in any letter case.
+    blocked: str = "den[yi]|drop|block|reject|discard"  # For the action.
+    other_records: Mapping[str, str] = field(default_factory=dict)  # Rows that hold no flow.
+    opening: Mapping[str, str] = field(default_factory=dict)  # Rows on a session's start.
+    has_other_events: bool = False  # A row without addresses is one of them, and not damage.
+    unnamed_cell: int = 0  # The index of a cell that rows may have although the header lacks it.
     # Corrects the records in place for the dialect's quirks. It may read further roles.
     finish: Callable[[Records, Rows], None]
     # Rewrites columns before anything is read from them.
@@ -42,13 +65,7 @@ class Dialect:
     # Roles that fall back to the next best column in rows where the best one is unset.
     with_fallbacks: tuple[str, ...] = ()
     sizes_from: int = PAYLOAD
-    is_one_way: bool = False
     may_be_sampled: bool = False
-    lists_packets: bool = False  # Its rows are packets, and not flows.
-    # For a headerless log: the columns in order, and a regular expression for each of the first
-    # few. The expressions find a row wherever it starts in its line.
-    order: tuple[str, ...] = ()
-    first_cells: tuple[str, ...] = ()
     blind_spot: str = ""  # What the tool that writes this log leaves out. The report shows it.
     # Times are always in seconds, so a small one is never read as a spreadsheet's day number.
     any_epoch: bool = False
@@ -66,6 +83,8 @@ class Dialect:
 
     def roles(self, header: Iterable[str]) -> dict[str, str]:
         """Map each role to its column in the header. A fallback column's role ends in SPARE."""
+        if not self.columns:
+            return {name: name for name in header}
         found: dict[str, str] = {}
         for name in header:
             found.setdefault(normalise_name(name), name)
@@ -85,10 +104,13 @@ class Dialect:
         return roles
 
     def is_in_signature(self, name: str) -> bool:
-        return normalise_name(name) in map(normalise_name, "|".join(self.signature).split("|"))
+        return normalise_name(name) in map(
+            normalise_name, "|".join(self.signature or ()).split("|")
+        )
 
     def has_signature(self, header: Collection[str]) -> bool:
-        return _has_all(set(map(normalise_name, header)), self.signature, normalise_name)
+        names = set(map(normalise_name, header))
+        return self.signature is not None and _has_all(names, self.signature, normalise_name)
 
     def fits(self, header: Collection[str]) -> bool:
         return self.has_signature(header) and _has_all(set(self.roles(header)), self.required, str)

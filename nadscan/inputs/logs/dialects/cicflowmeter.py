@@ -46,6 +46,7 @@ DIALECT = Dialect(
         ),
         "label": ("Label",),
     },
+    unnamed_cell=61,  # Some daily files repeat Fwd Header Length, but only in their rows.
     finish=_finish,
     blind_spot="CICFlowMeter writes no flow of one packet, so unanswered probes go unseen",
 )

@@ -4,30 +4,19 @@ import re
 
 import numpy as np
 
-from nadscan.core.flow import COUNT_COLUMNS, NO_PORT, Flows, Mask, State, is_icmp, swap_sides
+from nadscan.core.flow import COUNT_COLUMNS, NO_PORT, Flows, State, is_icmp, swap_sides
 from nadscan.core.icmp import set_icmp_ports
-from nadscan.inputs.accounting import OTHER_RECORD
 from nadscan.inputs.logs.dialects.base import normalise_name
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import Records
 
 _IN_OR_OUT = re.compile(r"^(in|out|rx)|(in|rx)$")
-_DENIED = re.compile(r"(?i)den[yi]|drop|block|reject|discard")
 
 
 def finish(records: Records, rows: Rows) -> None:
     _orient_counts(records.flows, rows)
     correct_counts(records.flows, rows)
     correct_icmp_ports(records.flows)
-
-
-def finish_firewall(records: Records, rows: Rows, is_interim: Mask) -> None:
-    """Correct a firewall log, which mixes record types and may log one session several times."""
-    is_other = rows.mapped("type", lambda kind: kind.lower() not in ("", "traffic"))
-    rows.skip(OTHER_RECORD, is_other)
-    records.metadata["session"] = np.nan_to_num(rows.counts("session")) % 2**32
-    records.metadata["is_interim"] = is_interim
-    finish(records, rows)
 
 
 def _orient_counts(flows: Flows, rows: Rows) -> None:
@@ -47,7 +36,7 @@ def correct_counts(flows: Flows, rows: Rows) -> None:
     has_no_sizes = uncounted & ~(flows["src_bytes"] > 0)
     for column in COUNT_COLUMNS:
         flows[column][uncounted if column.endswith("packets") else has_no_sizes] = np.nan
-    denied = unanswered & rows.mapped("action", lambda action: bool(_DENIED.match(action)))
+    denied = unanswered & rows.is_blocked
     flows["src_bytes"][denied & (flows["src_bytes"] == 0)] = np.nan  # It let no byte through.
     flows["src_packets"][denied] = np.fmax(flows["src_packets"][denied], 1)
     flows["dst_packets"][denied] = flows["dst_bytes"][denied] = 0

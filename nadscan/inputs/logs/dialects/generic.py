@@ -3,8 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+import pyarrow.compute as pc
+
+from nadscan.core.errors import InputError
+from nadscan.inputs.accounting import suggest_columns
 from nadscan.inputs.logs.dialects import corrections
 from nadscan.inputs.logs.dialects.base import Dialect
+from nadscan.inputs.logs.fields.rows import Rows
 
 _SOURCE = ("src", "source", "orig", "client")
 _TARGET = ("dst", "dest", "destination", "resp", "server")
@@ -12,12 +17,31 @@ _SENT = (*_SOURCE, "sent", "out", "fwd", "tx")
 _RECEIVED = (*_TARGET, "received", "recv", "rcvd", "in", "bwd", "rx")
 _ADDRESS = ("ip", "addr", "address", "ip address", "ip addr", "host", "")
 _PACKETS = ("packets", "pkts")
+_ENDPOINT = r"^(?P<address>\d+\.\d+\.\d+\.\d+|\[[^\]]+\]) ?[:.] ?(?P<port>\d+)$"
 
 
 def _combine(firsts: tuple[str, ...], seconds: tuple[str, ...]) -> tuple[str, ...]:
     """Join each pair of words in both orders, as in src_ip and ip_src."""
     pairs = [(first, second) for second in seconds for first in firsts]
     return tuple(" ".join(words) for pair in pairs for words in (pair, pair[::-1]))
+
+
+def _split_ports(rows: Rows) -> None:
+    """Split cells such as 192.0.2.1:443 and [2001:db8::1]:443, if there is no column of ports."""
+    for side in ("src", "dst"):
+        if f"{side}_port" not in rows.columns and rows.is_text(f"{side}_ip"):
+            address, port = pc.extract_regex(rows.text(f"{side}_ip"), _ENDPOINT).flatten()
+            if port.null_count < len(port):
+                rows.rewrite(f"{side}_port", port)
+                rows.rewrite(f"{side}_ip", pc.coalesce(address, rows.text(f"{side}_ip")))
+
+
+def _require_ports(rows: Rows) -> None:
+    _split_ports(rows)
+    if "dst_port" not in rows.columns and not rows.matches("protocol", "icmp|1$").all():
+        raise InputError(
+            f"no column for the destination port. {suggest_columns(['dst_port'], rows.header)}"
+        )
 
 
 DIALECT = Dialect(
@@ -29,7 +53,7 @@ DIALECT = Dialect(
             *("first seen", "first", "stime"),
             *("timestamp", "ts", "datetime", "time", "event time", "timestamp utc", "time utc"),
             *("time generated", "receive time", "timestamp start", "epoch", "rt"),
-            *("syslog time", "date"),
+            *("time generated utc", "syslog time", "date"),
         ),
         "date": ("date",),
         "end": (
@@ -63,12 +87,49 @@ DIALECT = Dialect(
         ),
         "dst_bytes": (*_combine(_RECEIVED, ("bytes",)), "dbytes"),
         "label": ("label",),
+        "tenant": ("tenant", "vpc id", "vni", "vlan", "vlan id"),
+        "scaled_by": ("scaled by",),
+        "preview": ("preview",),
         "sampling": (
             *_combine(("sampling", "sample", "sampler"), ("rate", "interval", "ratio")),
             *("sampling", "sampler random interval", "sampling packet space"),
             "netflow sampling interval",
         ),
     },
+    other_records={"preview": "true"},  # Splunk sends such rows again when its search is done.
+    prepare=_split_ports,
+    finish=corrections.finish,
+)
+
+PORTS_IN_ADDRESSES = replace(DIALECT, required=("src_ip", "dst_ip"), prepare=_require_ports)
+
+# A table in which one column holds the lines of another log.
+WRAPPER = Dialect(
+    name="table of log lines",
+    signature=(),
+    columns={
+        "message": (
+            "_raw",
+            "event.original",
+            "SyslogMessage",
+            "message",
+            "messages",
+            "short_message",
+            "textPayload",
+            "log",
+            "line",
+        ),
+        "date": ("date",),
+        "preview": ("preview",),
+        "program": ("SYSLOG_IDENTIFIER", "ProcessName", "process.name", "program"),
+        "received": (
+            "__REALTIME_TIMESTAMP",
+            "EventTime [UTC]",
+            "TimeCreated",
+            *DIALECT.columns["start"],
+        ),
+    },
+    required=("message",),
     finish=corrections.finish,
 )
 

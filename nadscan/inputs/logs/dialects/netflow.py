@@ -10,10 +10,10 @@ from nadscan.core.flow import IPV4_PREFIX, has_reply, is_icmp
 from nadscan.core.icmp import set_icmp_ports
 from nadscan.inputs.accounting import NOT_IP
 from nadscan.inputs.logs.dialects import corrections, generic
-from nadscan.inputs.logs.dialects.base import normalise_name
+from nadscan.inputs.logs.dialects.base import Row, normalise_name
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.fields.times import read_times
-from nadscan.inputs.logs.records import FROM_IP, NO_FLAGS, Records
+from nadscan.inputs.logs.records import FROM_ETHERNET, FROM_IP, NO_FLAGS, Records
 
 _SWITCHED = {"start": "FIRST_SWITCHED", "end": "LAST_SWITCHED"}
 _MIN_DATE_S, _MAX_DATE_S = 1.2e9, 2.2e9  # The years 2008 to 2039.
@@ -30,9 +30,13 @@ def _finish(records: Records, rows: Rows) -> None:
         records.metadata["may_be_egress"] = is_same | (lost_packets > 0) & (lost_bytes > 0)
     corrections.correct_counts(flows, rows)
     corrections.correct_icmp_ports(flows)
-    # GoFlow has a column with almost the same name, which holds only the type.
+    # GoFlow's column of the same name holds only the type, and has the code beside it.
     packed = np.nan_to_num(rows.counts("icmp_type_and_code")).clip(max=0xFFFF).astype(np.int32)
+    if "icmp_code" in rows.columns:
+        codes = np.nan_to_num(rows.counts("icmp_code")).clip(max=0xFF).astype(np.int32)
+        packed = np.where(packed > 0xFF, packed, packed << 8 | codes)
     set_icmp_ports(flows, is_icmp(flows) & (packed > 0xFF), packed >> 8, packed & 0xFF)
+    records.metadata["sizes_from"][rows.matches("export_type", "sflow")] = FROM_ETHERNET
     # A total counts from the flow's start, so a later record with the same start replaces it.
     if "total" in normalise_name(rows.names.get("src_packets", rows.names.get("src_bytes", ""))):
         records.metadata["is_interim"] = True
@@ -80,7 +84,10 @@ _EXTRA_NAMES = {
     "dst_bytes": ("OUT_BYTES", "reverseOctetDeltaCount", "reverseOctetTotalCount"),
     "icmp_type_and_code": ("ICMP_TYPE", "icmpTypeCodeIPv4", "icmpTypeCodeIPv6"),
     "src_flags": ("TCP_FLAGS", "tcpControlBits", "flags"),
-    "vantage": ("EXPORTER_IPV4_ADDRESS", "exporterIPv4Address", "SamplerAddress"),
+    "vantage": ("EXPORTER_IPV4_ADDRESS", "exporterIPv4Address", "SamplerAddress", "sensor"),
+    "direction": ("flowDirection", "DIRECTION"),  # A router may meter a packet coming and going.
+    "icmp_code": ("icmp_code",),
+    "export_type": ("type",),
 }
 _COLUMNS = dict(generic.extended(_EXTRA_NAMES).columns)
 _SIGNATURE = (
@@ -97,6 +104,6 @@ DIALECT = replace(
     with_fallbacks=("src_ip", "dst_ip"),
     finish=_finish,
     sizes_from=FROM_IP,
-    is_one_way=True,
+    row=Row.ONE_WAY,
     may_be_sampled=True,
 )

@@ -43,6 +43,7 @@ OLD_FORMAT = replace(
         "src_bytes": ("ibyt",),
         "dst_bytes": ("obyt",),
         "vantage": ("ra",),
+        "direction": ("dir",),
         **{role: generic.DIALECT.columns[role] for role in ("label", "sampling")},
     },
 )
@@ -58,6 +59,7 @@ NEW_FORMAT = replace(
             "src_bytes": ("inBytes", "bytes"),
             "dst_bytes": ("outBytes",),
             "vantage": ("routerIP",),
+            "direction": ("direction",),
         }
     ).columns,
     with_fallbacks=(),

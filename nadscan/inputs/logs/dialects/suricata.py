@@ -29,7 +29,6 @@ def _finish(records: Records, rows: Rows) -> None:
     is_refused = (flows["protocol"] == UDP) & (flows["src_packets"] > 0)
     is_refused &= rows.mapped("stage", lambda stage: stage.lower() == "new")
     flows["dst_packets"][is_half | is_refused] = flows["dst_bytes"][is_half | is_refused] = 0
-    metadata["session"] = np.nan_to_num(rows.counts("session")) % 2**32
     for side in ("src", "dst"):
         metadata[f"{side}_flags"] = rows.mapped(
             f"{side}_hex", lambda text: tcp_flags(re.sub("^(?=.)", "0x", text))

@@ -12,7 +12,7 @@ from nadscan.core.protocols import MAX_OPTION_BYTES, NO_PROTOCOL, TCP, TCP_BYTES
 from nadscan.core.table import Table
 from nadscan.inputs.accounting import NOT_IP
 from nadscan.inputs.logs.dialects import corrections, wireshark_info
-from nadscan.inputs.logs.dialects.base import Dialect
+from nadscan.inputs.logs.dialects.base import Dialect, Row
 from nadscan.inputs.logs.fields.rows import Rows, matches
 from nadscan.inputs.logs.fields.tcp_flags import flags_from_columns
 from nadscan.inputs.logs.records import FROM_ETHERNET, NO_FLAGS, Records, header_bytes
@@ -126,7 +126,7 @@ PACKET_LIST = Dialect(
     prepare=_prepare,
     finish=_finish,
     features=_packet_numbers,
-    lists_packets=True,
+    row=Row.PACKET,
     any_epoch=True,
 )
 

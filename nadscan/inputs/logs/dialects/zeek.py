@@ -9,10 +9,12 @@ from nadscan.inputs.accounting import OTHER_RECORD
 from nadscan.inputs.logs.dialects.base import Dialect, normalise_name
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import Records, header_bytes
+from nadscan.inputs.logs.syntax.patterns import Cells
 
 _ZEEK_KEYS = (
     *(("uid", "idorigh"), ("ts", "uids"), ("ts", "fuid")),
     *(("ts", "suppressfor"), ("ts", "softwaretype"), ("ts", "ty", "ev")),
+    *(("ts", "sigid"), ("ts", "note", "eventmsg")),
 )
 
 _NUMBER, _ADDRESS, _WORDS = r"[\d.]+|-", r"[\da-f.:]+", r'[\w,"-]+'
@@ -27,9 +29,11 @@ _COLUMNS = {
     "service": _WORDS,
     **dict.fromkeys(("duration", "orig_bytes", "resp_bytes"), _NUMBER),
     "conn_state": r"[SRO]\w+",
-    **dict.fromkeys(("local_orig", "local_resp"), "[TF-]"),
+    "local_orig": "[TF-]",
 }
-_LATER_COLUMNS = "missed_bytes history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes"
+_SINCE_BRO_2_4 = {"local_resp": "[TF-]", "missed_bytes": _NUMBER}
+_MIN_LONG_S = 60
+_LATER_COLUMNS = "history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes"
 _ZONES = {"t": Zone.INSIDE, "true": Zone.INSIDE, "f": Zone.OUTSIDE, "false": Zone.OUTSIDE}
 
 
@@ -40,6 +44,7 @@ def describes_connections(names: set[str]) -> bool:
 def _is_other_log(names: set[str]) -> bool:
     """Logs such as dns.log refer to a connection by uid, but have no state or counts."""
     is_zeek = any(names.issuperset(keys) for keys in _ZEEK_KEYS)
+    is_zeek |= names == {"ts", "src", "dst", "proto"}  # traceroute.log
     return is_zeek and not describes_connections(names)
 
 
@@ -74,7 +79,18 @@ def _finish(records: Records, rows: Rows) -> None:
         # TCP's sizes come from sequence numbers, and one stray reset can add gigabytes.
         is_inflated = size - payload > MAX_SEQUENCE_GAP * np.fmax(all_packets, 1)
         np.copyto(size, payload.clip(0), where=is_inflated)
+    finish_connections(records, rows)
+
+
+def finish_connections(records: Records, rows: Rows) -> None:
+    """Apply what holds for Zeek's connections however they are stored."""
+    flows = records.flows
+    for side in ("src", "dst"):
         flows[f"{side}_zone"] = rows.mapped(f"{side}_zone", lambda t: _ZONES.get(t.lower(), 0))
+    # conn_long.log lists connections while they are open, and conn.log has them again.
+    if (is_long := flows["duration_s"] >= _MIN_LONG_S).any() and "start" in rows.columns:
+        records.metadata["is_interim"] = is_long
+        records.metadata["session"] = rows.ids(rows.only("start", is_long))
 
     # With checksum offload, Zeek discards the packets that the capturing host itself sent.
     for side, letter in (("src", "C"), ("dst", "c")):
@@ -106,6 +122,7 @@ DIALECT = Dialect(
         "src_zone": ("local_orig",),
         "dst_zone": ("local_resp",),
         "uid": ("uid",),
+        "tenant": ("vlan",),
         "log": ("_path", "@stream"),
         "label": ("label",),
         "last_cell": ("tunnel_parents label detailed-label", "tunnel_parents label"),
@@ -113,7 +130,9 @@ DIALECT = Dialect(
     is_other_log=_is_other_log,
     prepare=_split_labels,
     finish=_finish,
-    order=(*_COLUMNS, *_LATER_COLUMNS.split()),
-    first_cells=tuple(_COLUMNS.values()),
+    lines=tuple(
+        Cells((*first, *_LATER_COLUMNS.split()), tuple(first.values()))
+        for first in (_COLUMNS | _SINCE_BRO_2_4, _COLUMNS | {"missed_bytes": r"\d+"})
+    ),
     any_epoch=True,
 )

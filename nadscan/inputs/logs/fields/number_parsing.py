@@ -4,6 +4,7 @@ import math
 import re
 import socket
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from nadscan.engine.jit import inlined, kernel
 NOT_IPV4 = -1
 
 _GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}(?P<mark>[.,' \u00a0\u202f\u2019])\d{3}(\1\d{3})*")
+_DOUBTFUL = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _GROUP_SEPARATORS = re.compile(r"[' \u00a0\u202f\u2019]")
 _CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:[.,]\d+)?)")
 _UNREADABLE = -math.inf
@@ -51,15 +53,30 @@ def port(text: str) -> float:
         return _UNREADABLE
 
 
-def decimals(texts: Sequence[str], default_point: str | None) -> list[float]:
-    """Parse numbers, inferring the decimal separator from those that can be read only one way.
+@dataclass(frozen=True)
+class DecimalMarks:
+    """Evidence of whether the mark in a number such as 1.234 is a decimal one."""
 
-    That decides what 1.234 means. Failing that, it is the default or, with no default, either.
-    """
-    unambiguous = "".join(text for text in texts if not _GROUPED_DIGITS.fullmatch(text))
-    points = "".join(point for point in ".," if point in unambiguous) or default_point or ""
-    point = points if len(points) == 1 else None
-    return [count(text) if point and point not in text else decimal(text) for text in texts]
+    seen: frozenset[str] = frozenset()  # In numbers that can be read only one way.
+    unlikely: frozenset[str] = frozenset()  # Failing that, these separate thousands.
+
+    @classmethod
+    def of(cls, texts: Sequence[str], unlikely: str) -> "DecimalMarks":
+        sure = "".join(text for text in texts if not _GROUPED_DIGITS.fullmatch(text))
+        return cls(frozenset(mark for mark in ".," if mark in sure), frozenset(unlikely))
+
+    def __or__(self, other: "DecimalMarks") -> "DecimalMarks":
+        return DecimalMarks(self.seen | other.seen, self.unlikely | other.unlikely)
+
+    def of_thousands(self, others: "DecimalMarks") -> frozenset[str]:
+        """Return the marks that separate thousands. Other logs count if this one shows nothing."""
+        seen = self.seen or others.seen
+        return frozenset(".,") - seen if seen else self.unlikely
+
+
+def doubtful_mark(text: str) -> int:
+    """Return the code of the mark in a number such as 1.234, or else zero."""
+    return ord(text[-4]) if _DOUBTFUL.fullmatch(text) else 0
 
 
 def parse_ipv4(text: pa.Array) -> Array:

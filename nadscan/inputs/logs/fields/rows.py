@@ -1,5 +1,7 @@
 """Hold a block of a log's rows as columns named by role, and parse the values in them."""
 
+import re
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from unicodedata import normalize
@@ -11,8 +13,15 @@ import pyarrow.compute as pc
 from nadscan.core.addresses import halves, pack_address
 from nadscan.core.flow import IPV4_PREFIX, NO_PORT, Array, Mask
 from nadscan.core.table import Category
-from nadscan.inputs.logs.fields import number_parsing
-from nadscan.inputs.logs.fields.number_parsing import NOT_IPV4, parse_ipv4
+from nadscan.inputs.logs.fields.number_parsing import (
+    NOT_IPV4,
+    DecimalMarks,
+    count,
+    decimal,
+    doubtful_mark,
+    parse_ipv4,
+    port,
+)
 
 SPARE = " spare"
 UNSET = ("", "-", "(empty)", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None")
@@ -45,6 +54,10 @@ class Rows:
         # Whole rows are dropped with a reason. Skipped ones hold no flow, and lost ones may have.
         self.skipped: list[tuple[str, Mask]] = []
         self.lost: list[tuple[str, Mask]] = []
+        self.is_blocked = np.zeros(self.count, np.bool_)  # By a firewall.
+        self.marks = DecimalMarks()
+        self.written_us: Array | int = 0  # No row is later, which gives a year to those without.
+        self.assumed_years: set[int] = set()
         for role in [role for role in columns if role.endswith(SPARE)]:
             spare, main = self.columns.pop(role), role.removesuffix(SPARE)
             if spare.null_count < self.count:
@@ -60,6 +73,21 @@ class Rows:
     def fill(self, role: str, text: pa.Array) -> None:
         """Use this text in the rows where the role is unset."""
         self.rewrite(role, pc.coalesce(self.text(role), text))
+
+    def only(self, role: str, which: Mask) -> str:
+        """Add a copy of a column that is unset outside these rows, and return its role."""
+        copy = f"{role} in part"
+        self.columns[copy] = pc.if_else(which, self.columns[role], None)
+        self.names[copy] = self.names[role]
+        return copy
+
+    def apart(self, role: str, which: Mask) -> "Rows":
+        """Return some of a column, in rows whose faults are not reported."""
+        columns = {one: self.columns[one] for one in {role, "date"}.intersection(self.columns)}
+        columns |= {role: pc.if_else(which, columns[role], None)} if role in columns else {}
+        rows = Rows(columns, self.names, self.line_numbers, are_tidy=True)
+        rows.written_us = self.written_us
+        return rows
 
     def skip(self, reason: str, which: Mask) -> None:
         self.skipped.append((reason, which))
@@ -89,6 +117,19 @@ class Rows:
         column = self.columns[role]
         return np.asarray(column.is_valid()) if column.null_count else np.ones(self.count, np.bool_)
 
+    def has_no_hosts(self) -> Mask:
+        return ~self.is_set("src_ip") & ~self.is_set("dst_ip")
+
+    def matches(self, role: str, pattern: str) -> Mask:
+        """Select the rows whose value is set and begins with the pattern, in any letter case."""
+        return self.mapped(role, lambda text: bool(text and re.match(pattern, text, re.IGNORECASE)))
+
+    def ids(self, role: str) -> Array:
+        """Return each value if it is a number, and otherwise its hash, in 32 bits. Unset is 0."""
+        if (numbers := self.plain_numbers(role)) is not None:
+            return np.asarray(np.nan_to_num(numbers, posinf=0, neginf=0) % 2**32, np.uint32)
+        return self.mapped(role, _id).astype(np.uint32)
+
     def text(self, role: str) -> pa.Array:
         return self.columns.get(role, pa.nulls(self.count)).cast(pa.string())
 
@@ -102,22 +143,31 @@ class Rows:
         # KDD Cup 1999 ends its labels with a full stop.
         return Category.of([convert(normalize("NFKC", v).rstrip(".")) for v in values], indices)
 
-    def decimals(self, role: str, may_be_whole: bool = False) -> Array:
+    def decimals(self, role: str) -> Array:
         """Parse numbers. Unset and negative values become NaN."""
-        numbers = self.plain_numbers(role)
-        if numbers is not None and not (may_be_whole and self._decimal_point == ","):
+        if (numbers := self.plain_numbers(role)) is not None:
             return self._checked(role, numbers)
         values, indices = self._distinct(role)
-        parsed = number_parsing.decimals(values, self._decimal_point if may_be_whole else None)
+        thousands = DecimalMarks.of(values, "").of_thousands(DecimalMarks())
+        parsed = [(count if set(text) & thousands else decimal)(text) for text in values]
         return self._checked(role, np.array(parsed, float).take(indices))
+
+    def durations(self, role: str, may_be_whole: bool) -> tuple[Array, Array | int]:
+        """Also return the marks that may separate thousands, which all logs together decide."""
+        numbers = self.plain_numbers(role)
+        if numbers is not None and self._decimal_point == ".":
+            return self._checked(role, numbers), 0
+        unlikely = ".,".replace(self._decimal_point, "") if may_be_whole else ""
+        self.marks = DecimalMarks.of(self._distinct(role)[0], unlikely)
+        return self._checked(role, self.mapped(role, decimal)), self.mapped(role, doubtful_mark)
 
     def counts(self, role: str) -> Array:
         """Parse whole numbers. Unset and negative values become NaN."""
-        return self._checked(role, self._whole_numbers(role, number_parsing.count))
+        return self._checked(role, self._whole_numbers(role, count))
 
     def ports(self, role: str, expected: Mask) -> Array:
         """Parse ports. The result is NO_PORT where the value is unset or no port is expected."""
-        ports = np.where(expected, self._whole_numbers(role, number_parsing.port), np.nan)
+        ports = np.where(expected, self._whole_numbers(role, port), np.nan)
         impossible = (ports < NO_PORT) | (ports > 0xFFFF)
         self.reject(role, impossible)
         return np.where(np.isnan(ports) | impossible, NO_PORT, ports).astype(np.int32)
@@ -158,7 +208,7 @@ class Rows:
             return numbers
         padded = pc.ends_with(column, ".000")
         if padded.true_count and not padded.false_count and self._decimal_point == ".":
-            return self.mapped(role, number_parsing.decimal)  # Three decimal places throughout.
+            return self.mapped(role, decimal)  # Three decimal places throughout.
         if numbers is None or padded.true_count or np.any(numbers > np.floor(numbers)):
             return self.mapped(role, parse)
         return numbers
@@ -168,6 +218,11 @@ class Rows:
         self.reject(role, impossible)
         # Some exporters write -1 for a value that they lack.
         return np.where(impossible | (numbers < 0), np.nan, numbers)
+
+
+def _id(text: str) -> int:
+    number = count(text)
+    return int(number % 2**32) if np.isfinite(number) else zlib.crc32(text.encode())
 
 
 def _values_and_indices(encoded: pa.Array) -> tuple[list[str], Array]:

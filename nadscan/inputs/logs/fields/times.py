@@ -1,5 +1,6 @@
 """Parse times in any format. A time with no zone is read as UTC, until `time_rules` shifts it."""
 
+import re
 import threading
 import warnings
 
@@ -15,10 +16,26 @@ from nadscan.inputs.logs.records import ABSOLUTE, BARE, LOCAL, Times
 
 _1601_TO_1970_US = 11_644_473_600 * SECOND_US
 _WARNINGS_LOCK = threading.Lock()  # Two threads would restore each other's warning filters.
+_MAX_AHEAD_US = 14 * 3600 * SECOND_US  # A local time may be this far ahead of UTC.
+_YEARS_TO_LEAP_YEAR = 8
 
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+# IST, CST and BST are left out, as each names several zones.
+_ZONES_BY_OFFSET = {
+    "-8": "PST", "-7": "PDT MST", "-6": "MDT", "-5": "EST CDT", "-4": "EDT", "+0": "UTC GMT WET",
+    "+1": "CET WEST", "+2": "CEST EET SAST", "+3": "EEST MSK", "+8": "HKT SGT AWST",
+    "+9": "JST KST", "+10": "AEST", "+11": "AEDT", "+12": "NZST", "+13": "NZDT",
+}  # fmt: skip
+ZONE_NAMES = {name: offset for offset, names in _ZONES_BY_OFFSET.items() for name in names.split()}
+
+_SYSLOG_DATE = (
+    r"^(?:[A-Za-z]{3},? |(?P<early_year>\d{4}) )?"
+    r"(?P<month>[A-Za-z]{3})[ /]+(?P<day>\d\d?)(?:,?[ /](?P<year>\d{4}))?,? +"
+    r"(?P<clock>\d\d?:\d\d:\d\d(?:[.,]\d+)?)(?: (?P<late_year>\d{4}))?(?P<rest>(?:\D.*)?)$"
+)
 _NUMERIC_DATE = (
     r"(?i)^(?:[a-z]{3,9},? )?"  # The day of the week.
-    r"(?P<first>\d{1,4})(?P<mark>[-/.]) ?(?P<second>\d{1,2})[-/.] ?(?P<third>\d{1,4})"
+    r"(?P<first>\d{1,4})(?P<mark>[-/.:]) ?(?P<second>\d{1,2})[-/.:] ?(?P<third>\d{1,4})"
     r"[ T+,_:-]+(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<seconds>\d\d(?:[.,]\d+)?))?"
     r"[\s\x{a0}\x{202f}]*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<utc>z|utc|gmt)?"
     r"(?:(?P<sign>[+-])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?)?(?: utc)?$"
@@ -41,12 +58,21 @@ def read_times(rows: Rows, role: str) -> Times:
     if numbers is not None and not is_compact:
         times = _from_numbers(numbers)
     else:
-        text = _with_date_and_zone(rows, rows.text(role))
-        times = _from_text(text)
+        text = with_date_and_zone(rows, rows.text(role))
+        times = _from_text(text, rows)
+        if "time_format" in rows.columns:  # LEEF describes its times in Java's notation.
+            np.copyto(
+                times.day_first, times.month_first, where=rows.matches("time_format", "mm.dd")
+            )
+            np.copyto(
+                times.month_first, times.day_first, where=rows.matches("time_format", "dd.mm")
+            )
         _reject(rows, role, times, matches(text, _THREE_PAIRS), "year could be first or last in")
         is_date = matches(text, r"\d[-/:]\d|\d\.\d\d?\.\d") & ~matches(text, _NUMBER)
         _reject(rows, role, times, matches(text, _CLOCK_ALONE), "no date in")
         _reject(rows, role, times, is_date & ~matches(text, _SECONDS), "no seconds in")
+        if re.search(r"(?:\b|_)utc|Utc|UTC", rows.names.get(role, "")):
+            times.forms[:] = ABSOLUTE
     if text is not None and has_letter(text).any():
         _reject(rows, role, times, matches(text, _ROUNDED_NUMBER), "a spreadsheet has rounded")
     rows.reject(role, rows.is_set(role) & ~times.known)
@@ -63,22 +89,36 @@ def _reject(rows: Rows, role: str, times: Times, which: Mask, cause: str) -> Non
     rows.reject(role, which, cause)
 
 
-def _with_date_and_zone(rows: Rows, text: pa.Array) -> pa.Array:
+def with_date_and_zone(rows: Rows, text: pa.Array) -> pa.Array:
     text = pc.replace_substring_regex(text, r"^(20\d{12})(\d{3})$", r"\1.\2")
     text = pc.replace_substring_regex(text, _COMPACT_DATE, r"\1-\2-\3 \4:\5:\6")
     if "date" in rows.columns:
         dated = pc.binary_join_element_wise(rows.text("date"), text, " ")
         text = pc.if_else(matches(text, r"^\d\d?:"), dated, text)
     if rows.is_set("zone").any():
-        zone = pc.replace_substring_regex(rows.text("zone").fill_null(""), r"^\d", r"+\0")
+        zone = pa.array(rows.mapped("zone", _offset), pa.string())
         is_local = matches(text, r"[ T]\d\d?:") & ~matches(text, _ZONE)
         text = pc.if_else(is_local, pc.binary_join_element_wise(text, zone, ""), text)
+    for name in pc.extract_regex(text, r" (?P<zone>[A-Z]{3,4})$").flatten()[0].unique().to_pylist():
+        if name in ZONE_NAMES:
+            text = pc.replace_substring_regex(text, f" {name}$", f" UTC{ZONE_NAMES[name]}")
     return text
 
 
-def _from_text(text: pa.Array) -> Times:
+def _offset(zone: str) -> str:
+    """Return text to append to a local time. It is empty if the zone is not understood."""
+    if offset := re.fullmatch(r"(?i)(?:utc|gmt)?([+-]?)(\d\d?(?::?\d\d)?)", zone):
+        return (offset[1] or "+") + offset[2].zfill(4 if len(offset[2]) == 3 else 2)
+    return "Z" if zone == "Z" else ZONE_NAMES.get(zone.upper(), "")
+
+
+def _from_text(text: pa.Array, rows: Rows) -> Times:
     times = _from_numeric_dates(text)
-    others = np.flatnonzero(~times.known)
+    if len(others := np.flatnonzero(~times.known & np.asarray(text.is_valid()))):
+        syslog = _from_syslog_dates(text.take(others), rows, others)
+        times.day_first[others] = times.month_first[others] = syslog.day_first
+        times.forms[others] = np.where(syslog.forms == ABSOLUTE, ABSOLUTE, LOCAL)
+        others = others[~syslog.known]
     if len(others):
         rest = text.take(others)
         numbers = np.full(len(rest), np.nan)
@@ -87,6 +127,28 @@ def _from_text(text: pa.Array) -> Times:
         found = np.where(is_number, _from_numbers(numbers).day_first, _from_month_names(rest))
         times.day_first[others] = times.month_first[others] = found
         times.forms[others] = np.where(is_number | matches(rest, _ZONE), ABSOLUTE, LOCAL)
+    return times
+
+
+def _from_syslog_dates(text: pa.Array, rows: Rows, indices: Array) -> Times:
+    """Parse "Mar 4 12:30:45". Without a year, it is the last such time before the log's writing."""
+    early_year, name, day, year, clock, late_year, rest = pc.extract_regex(
+        text, _SYSLOG_DATE
+    ).flatten()
+    month = pc.add(pc.index_in(pc.ascii_lower(name), pa.array(MONTHS)), 1).cast(pa.string())
+    stated = pc.binary_join_element_wise(early_year, year, late_year, "")
+    is_open = lacks_year = np.asarray(pc.equal(stated, "").fill_null(False))
+    written_us = np.broadcast_to(rows.written_us, rows.count)[indices]
+    years = (written_us + _MAX_AHEAD_US).astype("M8[us]").astype("M8[Y]").astype(np.int64) + 1970
+    for _ in range(_YEARS_TO_LEAP_YEAR + 1):
+        year = pc.if_else(lacks_year, pa.array(years).cast(pa.string()), stated)
+        parts = (year, "-", month, "-", day, " ", clock, rest)
+        times = _from_numeric_dates(pc.binary_join_element_wise(*parts, ""))
+        latest_us = written_us + np.where(times.forms == ABSOLUTE, 60 * SECOND_US, _MAX_AHEAD_US)
+        if not (is_open := lacks_year & (~times.known | (times.day_first > latest_us))).any():
+            break
+        years -= is_open
+    rows.assumed_years.update(np.unique(years[lacks_year & times.known]).tolist())
     return times
 
 

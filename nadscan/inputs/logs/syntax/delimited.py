@@ -1,4 +1,4 @@
-"""Read logs with a separator, such as CSV, TSV and Zeek's own format, with or without a header."""
+"""Read logs with a separator, such as CSV, TSV and Zeek's own format, below their header."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -6,17 +6,16 @@ from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
+from nadscan.core.addresses import ADDRESS
 from nadscan.core.errors import OtherLogError
 from nadscan.engine.workers import map_ahead
 from nadscan.inputs.accounting import LINE_OF_TEXT, OTHER_RECORD, InputReport, quoted
-from nadscan.inputs.logs.dialects import DIALECTS
-from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, REST_OF_LINE, Dialect
+from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect
 from nadscan.inputs.logs.fields.rows import PADDING, UNSET, Rows, has_letter, matches
-from nadscan.inputs.logs.syntax.header import SEPARATORS, Layout, parse_header, split_cells
-from nadscan.inputs.logs.syntax.text import ADDRESS, MAX_LINES_IN_A_CELL, Block
+from nadscan.inputs.logs.syntax.header import Layout, parse_header, split_cells
+from nadscan.inputs.logs.syntax.text import MAX_LINES_IN_A_CELL, Block
 
 _COMMENT = re.compile(r'\s*"?#(?!fields)')
 _CLOSING_COMMENT = re.compile(r"(?m)^#close.*\n?\Z")
@@ -88,7 +87,7 @@ def _read_fast(block: Block, layout: Layout) -> Rows | None:
     if table.num_rows != line_feeds + (not text.endswith("\n")):
         return None
     columns = {role: table[name].combine_chunks() for role, name in selected.items()}
-    sources = columns["src_ip"]
+    sources = columns.get("src_ip", pa.nulls(0, pa.string()))
     if matches(sources.filter(has_letter(sources)), _WORD).any():
         return None  # It may be a header.
     # Only within quotation marks can the separator itself pad a value.
@@ -129,6 +128,8 @@ def _read_line_by_line(lines: _Lines, layout: Layout, report: InputReport) -> Ro
         cells = split_cells(line, layout.separator)
         # Some writers leave out empty cells at the end, but so does a cut in the last line.
         may_end_early = has_address and number < lines[-1][0]
+        if len(cells) == layout.width + 1 and (unnamed := layout.dialect.unnamed_cell):
+            del cells[unnamed]
         is_whole = len(cells) >= layout.width and not any(map(str.strip, cells[layout.width :]))
         is_totals = not has_address and any(map(_TOTALS_HEADER.match, (line, previous)))
         is_short_row = may_end_early and min_cells <= len(cells) < layout.width
@@ -164,42 +165,3 @@ def _join_quoted_lines(lines: _Lines, layout: Layout) -> Iterator[tuple[int, str
                     break
         yield number, record
         at += taken
-
-
-def find_headerless(block: Block, given: Mapping[str, str]) -> Layout | None:
-    lines, _ = block.lines()
-    for dialect in DIALECTS:
-        for separator in SEPARATORS if dialect.first_cells else ():
-            layout = Layout.of(dialect.with_user_columns(given), separator, list(dialect.order))
-            if matches(lines, _row_start(layout)).any():
-                return layout
-    return None
-
-
-def read_headerless(
-    blocks: Iterable[Block], layout: Layout, report: InputReport
-) -> Iterator[tuple[Dialect, Rows]]:
-    start, separator = _row_start(layout), layout.separator
-    has_rest = REST_OF_LINE in layout.dialect.columns
-    positions = layout.positions | ({REST_OF_LINE: layout.width} if has_rest else {})
-    for block in blocks:
-        lines, line_numbers = block.rows(start, report)
-        lines = pc.replace_substring_regex(lines, f"^.*?{start}", r"\1", max_replacements=1)
-        # No cell that is needed contains the separator, so any that does can be emptied.
-        sep = re.escape(separator)
-        lines = pc.replace_substring_regex(lines, rf'{sep}\\?"[^"]*{sep}[^"]*"', separator)
-        lines = pc.replace_substring(lines, '"', "")
-        lines = pc.replace_substring(lines, f"{separator} ", separator)
-        padded = pc.binary_join_element_wise(lines, separator * layout.width, "")
-        cells = pc.split_pattern(padded, separator, max_splits=layout.width)
-        columns = {role: pc.list_element(cells, index) for role, index in positions.items()}
-        rows = layout.rows(columns, line_numbers)
-        is_short = np.asarray(pc.count_substring(lines, separator)) + 1 < layout.width
-        rows.lose("wrong number of columns", is_short)
-        yield layout.dialect, rows
-
-
-def _row_start(layout: Layout) -> str:
-    between = f' ?"?{re.escape(layout.separator)}[ "]*'
-    cells = between.join(f"(?:{cell})" for cell in layout.dialect.first_cells)
-    return rf"(?i)(?:^|[^\w.])({cells})"

@@ -13,9 +13,9 @@ from nadscan.inputs.accounting import InputReport
 from nadscan.inputs.logs.dialects import find_dialect, not_a_flow_log
 from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.logs.syntax.patterns import SEPARATORS
 from nadscan.inputs.logs.syntax.text import TOO_LONG
 
-SEPARATORS = "\t,;| "
 HEADER_WITHIN_LINES = 100
 
 _MAX_HEADER_CHARACTERS = 20_000
@@ -65,7 +65,8 @@ def parse_header(line: str, given: Mapping[str, str]) -> Layout | None:
         return None
     for separator in SEPARATORS:
         header = split_cells(_strip_comment_prefix(line), separator)
-        if dialect := find_dialect(header, given, is_zeek_format=line.startswith("#fields\t")):
+        dialect = find_dialect(header, given, is_zeek_format=line.startswith("#fields\t"))
+        if dialect and dialect.roles(header).keys() != {"message"}:  # That could be in any title.
             return Layout.of(dialect, separator, header)
     return None
 
@@ -85,8 +86,9 @@ def find_header(text: str, given: Mapping[str, str]) -> tuple[Layout | None, int
         except OtherLogError:
             return None, number
         rows = (row for row in lines[number:] if not row.startswith("#"))
-        if line.startswith("#") and (row := next(rows, None)):
+        if (row := next(rows, "")) and line.startswith("#"):
             layout = _with_separator_of(row, layout)
+        layout = _with_unnamed_cell(row, layout)
         return layout, number + "".join(lines[number : number + 1]).startswith("#types")
     return None
 
@@ -124,6 +126,13 @@ def _with_separator_of(row: str, layout: Layout) -> Layout:
         if len(split_cells(row, separator)) == layout.width:
             return replace(layout, separator=separator)
     return layout
+
+
+def _with_unnamed_cell(row: str, layout: Layout) -> Layout:
+    at, header = layout.dialect.unnamed_cell, layout.header
+    if not at or len(split_cells(row, layout.separator)) != layout.width + 1:
+        return layout
+    return Layout.of(layout.dialect, layout.separator, [*header[:at], "", *header[at:]])
 
 
 def _could_be_names(cells: list[str]) -> bool:

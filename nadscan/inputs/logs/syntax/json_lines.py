@@ -3,7 +3,8 @@
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -12,44 +13,46 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from nadscan.core.addresses import ADDRESS
 from nadscan.core.errors import OtherLogError
 from nadscan.inputs.accounting import OTHER_RECORD, InputReport, quoted
 from nadscan.inputs.logs.dialects import DIALECTS, find_dialect, not_a_flow_log
 from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.fields.rows import Rows
-from nadscan.inputs.logs.syntax.text import ADDRESS, Block
+from nadscan.inputs.logs.syntax.text import Block
 
 _KEY = re.compile(r'"([^"\\]{1,60})" ?:')
 _NESTING = re.compile(r'" ?: ?\{')
 _MAX_KEYS, _MAX_DEPTH = 2000, 4
 _KNOWN_NAMES = [name for log in DIALECTS for names in log.columns.values() for name in names]
 
+_TYPES = {'"': pa.string(), "t": pa.bool_(), "f": pa.bool_()}  # By a value's first character.
+
 _Path = tuple[str, ...]
 
 
-def read_json_lines(
-    blocks: Iterable[Block], given: Mapping[str, str], report: InputReport
-) -> Iterator[tuple[Dialect, Rows]]:
-    used: dict[str, _Path] = {}  # A writer may leave unset keys out of a whole block.
-    for block in blocks:
-        paths = used | _key_paths(block.text)
+class JsonReader:
+    def __init__(self, given: Mapping[str, str], report: InputReport) -> None:
+        self._given, self._report = given, report
+        self._used: dict[str, _Path] = {}  # A writer may leave unset keys out of a whole block.
+
+    def read(self, block: Block) -> tuple[Dialect, Rows] | None:
+        """Return None if the block holds only records of another kind of log."""
+        paths, given, report = self._used | _key_paths(block.text), self._given, self._report
         try:
             dialect = find_dialect(paths, given)
             dialect = dialect or find_dialect(paths, given, _is_other_zeek_log(block, paths))
         except OtherLogError:
             report.skip(OTHER_RECORD, len(block.lines()[1]))
-            continue
+            return None
         if not dialect:
             raise not_a_flow_log([paths], given)
         names = dialect.roles(paths)
         needed = {role: paths[name] for role, name in names.items()}
         columns, numbers = _read_fast(block, needed) or _read_line_by_line(block, needed, report)
-        yield dialect, Rows(columns, names, numbers, list(paths), are_records=True)
-        used = {
-            key: paths[key]
-            for key in paths
-            if key in names.values() or dialect.is_in_signature(key)
-        }
+        kept = (key for key in paths if key in names.values() or dialect.is_in_signature(key))
+        self._used = {key: paths[key] for key in kept}
+        return dialect, Rows(columns, names, numbers, list(paths), are_records=True)
 
 
 def _is_other_zeek_log(block: Block, paths: dict[str, _Path]) -> bool:
@@ -64,12 +67,13 @@ def _key_paths(text: str) -> dict[str, _Path]:
     if not _NESTING.search(text):
         return {key: (key,) for key in keys}
     nested = (tuple(name.split(".")) for name in _KNOWN_NAMES if "." in name)
-    paths = [path for path in nested if all(part in keys for part in path)]
+    paths = list[_Path]()
     offsets = (text.find(f'"{key}"') for key in islice(keys, _MAX_KEYS))
     for start in sorted({text.rfind("\n", 0, offset) + 1 for offset in offsets}):
         line = text[start : text.find("\n", start) + 1 or None]
         record = _parse_object(line)
         paths += _leaves(record, ()) if record else [(key,) for key in _KEY.findall(line)]
+    paths += [path for path in nested if all(part in keys for part in path)]
     return {".".join(path): path for path in paths}
 
 
@@ -92,7 +96,7 @@ def _read_fast(block: Block, paths: dict[str, _Path]) -> tuple[dict[str, pa.Arra
     text, types = block.text, {}
     for path in paths.values():
         first_value = re.search(re.escape(f'"{path[-1]}"') + r" ?:\s*([^\sn])", text)
-        types[path] = pa.float64() if first_value and first_value[1] != '"' else pa.string()
+        types[path] = _TYPES.get(first_value[1] if first_value else '"', pa.float64())
     try:
         table = pyarrow.json.read_json(
             io.BytesIO(text.encode()),
@@ -109,7 +113,8 @@ def _read_fast(block: Block, paths: dict[str, _Path]) -> tuple[dict[str, pa.Arra
         return None
     if len(table) != text.count("\n") + (not text.endswith("\n")):
         return None
-    numbers = block.first_line + np.arange(len(table))
+    numbers = block.line_numbers(np.arange(len(table)))
+    columns |= {r: c.cast(pa.string()) for r, c in columns.items() if c.type == pa.bool_()}
     return {role: column.combine_chunks() for role, column in columns.items()}, numbers
 
 
@@ -140,5 +145,8 @@ def _read_line_by_line(
 def _cell(value: Any, path: _Path) -> bytes | None:
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
+    with suppress(TypeError, ValueError):
+        if isinstance(value, list):  # The journal gives text that is not UTF-8 as a list of bytes.
+            value = bytes(value).decode(errors="replace")
     # JSON can encode half a surrogate pair, which is not valid in an Arrow string.
     return None if value is None else str(value).encode(errors="replace")

@@ -20,7 +20,8 @@ from nadscan.core.table import LABEL, Column, Table, concat_tables
 from nadscan.inputs.accounting import LINE_OF_TEXT, InputReport, quoted
 from nadscan.inputs.logs.dialects.base import normalise_name
 from nadscan.inputs.logs.fields.rows import Rows, matches
-from nadscan.inputs.logs.syntax.header import SEPARATORS, first_lines, split_cells
+from nadscan.inputs.logs.syntax.header import first_lines, split_cells
+from nadscan.inputs.logs.syntax.patterns import SEPARATORS
 from nadscan.inputs.logs.syntax.text import Block
 
 _PROTOCOL = r"(?i)\b(tcp|udp|icmp)\b"

@@ -3,8 +3,7 @@
 import codecs
 import io
 import json
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -12,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nadscan.core.addresses import ADDRESS
 from nadscan.core.errors import InputError, Stopped
 from nadscan.core.flow import Array
-from nadscan.inputs.accounting import CUT_OFF, LINE_OF_TEXT, OVERWRITTEN, InputReport, quoted
+from nadscan.inputs.accounting import CUT_OFF, OVERWRITTEN, InputReport, quoted
 from nadscan.inputs.logs.fields.rows import matches
 from nadscan.inputs.sources import MAX_DAMAGE_BYTES, Stream
 
@@ -22,9 +22,6 @@ BLOCK_CHARACTERS = 4 << 20
 MAX_LINE_CHARACTERS = 1 << 20
 MAX_LINES_IN_A_CELL = 30
 BLANK = ' \t\n\r\f\v,;|"\x1a'  # An empty row holds only these characters.
-
-# This matches enough of an IP address to tell a row of traffic from a comment.
-ADDRESS = re.compile(r"\d\.\d{1,3}\.\d{1,3}\.\d|::|(?::[\da-fA-F]{1,4}){7}")
 
 TOO_LONG = f"longer than {MAX_LINE_CHARACTERS:,} characters"
 _MAX_LINES_ABOVE_ROWS = 100
@@ -38,48 +35,46 @@ _BINARY = r"(?:[\x00-\x08\x0e-\x19][^\x00-\x08\x0e-\x19]*){8}"
 class Block(NamedTuple):
     first_line: int  # The line number in the file, from 1.
     text: str
+    numbers: Array | None = None  # Those of its lines, if they do not follow one another.
+
+    def line_numbers(self, indices: Array) -> Array:
+        return self.first_line + indices if self.numbers is None else self.numbers[indices]
 
     def lines(self) -> tuple[pa.Array, Array]:
         """Return the lines that are not blank, and their line numbers."""
         lines = _split(self.text)
         is_filled = np.asarray(pc.binary_length(pc.ascii_ltrim(lines, BLANK))) > 0
-        return lines.filter(is_filled), self.first_line + np.flatnonzero(is_filled)
+        return lines.filter(is_filled), self.line_numbers(np.flatnonzero(is_filled))
 
     def numbered_lines(self) -> list[tuple[int, str]]:
         lines, numbers = self.lines()
         return list(zip(numbers.tolist(), lines.to_pylist(), strict=True))
-
-    def rows(self, pattern: str, report: InputReport) -> tuple[pa.Array, Array]:
-        """Return the lines that match the pattern, and their line numbers. Report the others."""
-        lines, numbers = self.lines()
-        is_row = matches(lines, pattern)
-        others = lines.filter(~is_row)
-        lost = np.flatnonzero(matches(others, ADDRESS.pattern))
-        report.skip(LINE_OF_TEXT, len(others) - len(lost))
-        if len(lost):
-            first, text = int(numbers[~is_row][lost[0]]), others[lost[0]].as_py()
-            report.lose("unreadable line", len(lost), first, quoted(text))
-        return lines.filter(is_row), numbers[is_row]
 
 
 def _split(text: str) -> pa.Array:
     return pc.split_pattern(pa.array([text]), "\n").flatten()
 
 
-def text_blocks(
+def decode(stream: Stream, is_live: bool = False) -> Iterator[str]:
+    """Yield the text in pieces, with line feeds whatever the file's line endings are."""
+    chunks = iter(partial(stream.read1 if is_live else stream.read, BLOCK_CHARACTERS), b"")
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    yield from map(
+        newlines.decode, codecs.iterdecode(chunks, json.detect_encoding(stream.head), "replace")
+    )
+    yield newlines.decode("", final=True)
+
+
+def line_blocks(
+    pieces: Iterator[str],
     stream: Stream,
     report: InputReport,
     is_live: bool = False,  # If so, lines are yielded as soon as they are complete.
-    check_start: Callable[[str], None] = lambda start: None,
 ) -> Iterator[Block]:
-    """Every block but the last ends with a line feed, whatever the file's line endings are."""
-    chunks = iter(partial(stream.read1 if is_live else stream.read, BLOCK_CHARACTERS), b"")
-    pieces = codecs.iterdecode(chunks, json.detect_encoding(stream.head), "replace")
+    """Every block but the last ends with a line feed."""
     text = ""
     try:
         for piece in _with_short_lines(pieces):
-            if not (text or report.reached):
-                check_start(piece)
             text += piece
             if is_live or len(text) >= BLOCK_CHARACTERS:
                 end = _end_of_whole_rows(text, is_live)
@@ -100,16 +95,15 @@ class _EndlessLine(InputError):
 
 
 def _with_short_lines(pieces: Iterator[str]) -> Iterator[str]:
-    """End lines with a line feed, and drop the rest of a line that is already too long to read."""
-    newlines, length = io.IncrementalNewlineDecoder(None, translate=True), 0  # Of the open line.
-    for piece in map(newlines.decode, pieces):
+    """Drop the rest of a line that is already too long to read."""
+    length = 0  # Of the open line.
+    for piece in pieces:
         start, newline, rest = piece.partition("\n")
         room, length = max(MAX_LINE_CHARACTERS + 1 - length, 0), length + len(start)
         if length > MAX_DAMAGE_BYTES:
             raise _EndlessLine(f"a line does not end within {MAX_DAMAGE_BYTES >> 20} MB")
         yield piece if len(start) <= room else start[:room] + newline + rest
         length = len(rest) - rest.rfind("\n") - 1 if newline else length
-    yield newlines.decode("", final=True)
 
 
 def _reveals_format(lines: str) -> bool:

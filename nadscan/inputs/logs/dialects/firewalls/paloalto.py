@@ -3,10 +3,13 @@
 import numpy as np
 import pyarrow.compute as pc
 
+from nadscan.core.flow import Flows
+from nadscan.core.protocols import UDP
 from nadscan.inputs.logs.dialects import corrections
-from nadscan.inputs.logs.dialects.base import REST_OF_LINE, Dialect
+from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.fields.rows import Rows
-from nadscan.inputs.logs.records import FROM_ETHERNET, Records
+from nadscan.inputs.logs.records import FROM_ETHERNET, Records, header_bytes
+from nadscan.inputs.logs.syntax.patterns import REST_OF_LINE, Cells
 
 # The fields from the fourth to the last that we read. Later releases only append fields.
 _FIELDS = (
@@ -21,6 +24,8 @@ _TYPES = (
     "TRAFFIC|THREAT|SYSTEM|CONFIG|HIP-?MATCH|USERID|IPTAG|GLOBALPROTECT|DECRYPTION|AUTH\\w*|"
     "CORRELATION|GTP|SCTP"
 )
+_FIRST_CELLS = (_TYPES, r"[\w-]*", r"[\d.,' ]*", r"\d{1,4}[/.-]\d\d?[/.-]\d")
+_PADDED_FRAME_BYTES = 60
 # If a firewall has no high-resolution timestamp, Panorama writes a date in 1969.
 _STAMP = r"\b2\d{3}[-/.]\d\d[-/.]\d\d[T ][\d:.]+ ?(?P<zone>[+-]\d\d:?\d\d|Z)"
 
@@ -31,9 +36,24 @@ def _read_zone(rows: Rows) -> None:
     rows.rewrite("zone", pc.struct_field(pc.extract_regex(stamps, _STAMP), "zone"))
 
 
+def _discard_icmp_errors(flows: Flows, rows: Rows) -> None:
+    """A closed UDP port's ICMP error counts as a reply. It quotes the probe, or its headers."""
+    headers = header_bytes(flows)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        probe, reply = (flows[f"{s}_bytes"] / flows[f"{s}_packets"] for s in ("src", "dst"))
+    quoted = reply - FROM_ETHERNET - headers  # ICMP's header is as long as UDP's.
+    is_padded = (
+        (probe == _PADDED_FRAME_BYTES) & (quoted >= headers) & (quoted < probe - FROM_ETHERNET)
+    )
+    is_error = (quoted == headers) | (quoted == probe - FROM_ETHERNET) | is_padded
+    is_error &= (flows["protocol"] == UDP) & (flows["dst_packets"] <= flows["src_packets"])
+    is_error &= ~rows.matches("application", "(?!insufficient|unknown|incomplete|not-app)")
+    flows["dst_packets"][is_error] = flows["dst_bytes"][is_error] = 0
+
+
 def _finish(records: Records, rows: Rows) -> None:
-    is_start = rows.mapped("subtype", lambda subtype: subtype.lower() == "start")
-    corrections.finish_firewall(records, rows, is_start)
+    corrections.finish(records, rows)
+    _discard_icmp_errors(records.flows, rows)
     # One row covers all similar sessions within five seconds, but may count only the first.
     flows, sessions = records.flows, rows.counts("sessions")
     factor = np.fmax(sessions / flows["src_packets"].clip(1), 1)
@@ -44,6 +64,7 @@ def _finish(records: Records, rows: Rows) -> None:
 DIALECT = Dialect(
     name="Palo Alto traffic log",
     signature=("Threat/Content Type", "Session ID"),
+    lines=(Cells(_FIELDS.split(","), _FIRST_CELLS),),
     columns={
         "start": ("Start Time",),
         "end": ("Generate Time", "Generated Time"),
@@ -63,11 +84,12 @@ DIALECT = Dialect(
         "session": ("Session ID",),
         "sessions": ("Repeat Count",),
         "stamp": ("High Res Timestamp", "High Resolution Timestamp"),
-        REST_OF_LINE: (),
+        REST_OF_LINE: (REST_OF_LINE,),
+        "application": ("Application",),
     },
     prepare=_read_zone,
     finish=_finish,
     sizes_from=FROM_ETHERNET,
-    order=tuple(_FIELDS.split(",")),
-    first_cells=(_TYPES, r"[\w-]*", r"[\d.,' ]*", r"\d{1,4}[/.-]\d\d?[/.-]\d"),
+    opening={"subtype": "start$"},
+    other_records={"type": "(?!traffic$)"},
 )

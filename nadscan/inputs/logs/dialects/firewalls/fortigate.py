@@ -9,9 +9,8 @@ from nadscan.inputs.logs.dialects import corrections
 from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import FROM_IP, Records
+from nadscan.inputs.logs.syntax.key_value import Pairs
 
-_PROGRESS_LOG_ID = "20"
-_INTERIM_ACTIONS = ("start", "ip-conn", "dns")
 _ECHO, _ECHO_V6 = 8, 128
 
 
@@ -22,9 +21,9 @@ def _is_other_log(names: set[str]) -> bool:
 
 
 def _finish(records: Records, rows: Rows) -> None:
-    is_interim = rows.mapped("message", lambda log_id: log_id.lstrip("0") == _PROGRESS_LOG_ID)
-    is_interim |= rows.mapped("action", lambda action: action.lower() in _INTERIM_ACTIONS)
-    corrections.finish_firewall(records, rows, is_interim)
+    is_progress = rows.matches("message", "0*20$")
+    records.metadata["is_interim"] |= is_progress | rows.matches("action", "(ip-conn|dns)$")
+    corrections.finish(records, rows)
     flows = records.flows
     is_reset = rows.mapped("action", lambda text: text.lower() == "server-rst")
     flows["state"][is_reset & (flows["src_packets"] == 1) & (flows["dst_packets"] == 1)] = State.REJ
@@ -36,6 +35,7 @@ def _finish(records: Records, rows: Rows) -> None:
 DIALECT = Dialect(
     name="FortiGate traffic log",
     signature=("logid", "srcip"),
+    lines=(Pairs(r'\blogid="*\d+"*[ ,;"]+type='),),
     columns={
         "end": ("eventtime", "time"),
         "date": ("date",),
@@ -58,6 +58,8 @@ DIALECT = Dialect(
     },
     required=("src_ip", "dst_ip"),  # Rows on ICMP have no ports.
     with_fallbacks=("end",),
+    opening={"action": "start$"},
+    other_records={"type": "(?!traffic$)"},
     is_other_log=_is_other_log,
     finish=_finish,
     sizes_from=FROM_IP,

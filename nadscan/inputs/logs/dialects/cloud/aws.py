@@ -1,11 +1,13 @@
-"""Read AWS VPC flow logs: any fields with a header, or the default fields without one."""
+"""Read the flow logs of AWS VPCs and Transit Gateways, with a header or in the default form."""
 
 from dataclasses import replace
 
 from nadscan.core.protocols import ACK, PSH
 from nadscan.inputs.logs.dialects import corrections, generic
+from nadscan.inputs.logs.dialects.base import Row
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import FROM_IP, Records
+from nadscan.inputs.logs.syntax.patterns import Cells
 
 _NUMBER, _ADDRESS = r"[\d.,e+]+|-", r"[\da-f.:]+|-"
 _DEFAULT_FIELDS = {
@@ -19,6 +21,11 @@ _DEFAULT_FIELDS = {
     "action": "ACCEPT|REJECT|-",
     "log-status": "OK|NODATA|SKIPDATA",
 }
+_GATEWAY_FIELDS = (
+    *("", "", "", "", "tgw-attachment-id", *("",) * 11),
+    *("srcaddr", "dstaddr", "srcport", "dstport", "protocol", "packets", "bytes", "start", "end"),
+    *("log-status", *("",) * 5, "tcp-flags"),
+)
 
 
 def _finish(records: Records, rows: Rows) -> None:
@@ -41,7 +48,7 @@ _EXTRA_NAMES = {
     "src_packets": ("numpackets",),
     "src_bytes": ("numbytes",),
     "status": ("log-status",),
-    "vantage": ("interface-id",),
+    "vantage": ("interface-id", "tgw-attachment-id"),
 }
 
 DIALECT = replace(
@@ -55,7 +62,9 @@ DIALECT = replace(
     with_fallbacks=("src_ip", "dst_ip"),
     finish=_finish,
     sizes_from=FROM_IP,
-    is_one_way=True,
-    order=tuple(_DEFAULT_FIELDS),
-    first_cells=tuple(_DEFAULT_FIELDS.values()),
+    row=Row.ONE_WAY,
+    lines=(
+        Cells(tuple(_DEFAULT_FIELDS), tuple(_DEFAULT_FIELDS.values())),
+        Cells(_GATEWAY_FIELDS, (r"\d", r"TransitGateway\w*", _DEFAULT_FIELDS["account-id"])),
+    ),
 )

@@ -1,0 +1,1 @@
+"""The flow logs of cloud providers, with a file for each."""

@@ -1,0 +1,1 @@
+"""The logs of firewalls, with a file for each vendor."""

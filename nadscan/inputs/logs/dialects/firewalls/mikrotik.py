@@ -1,0 +1,28 @@
+"""Read the packets that the firewall of MikroTik's RouterOS logs."""
+
+from nadscan.inputs.logs.dialects.base import Row
+from nadscan.inputs.logs.dialects.firewalls import base
+from nadscan.inputs.logs.dialects.firewalls.base import DST, DST_PORT, SRC, SRC_PORT
+from nadscan.inputs.logs.syntax.patterns import Patterns
+
+_START = (
+    r"^(?P<action>.*?)\bin:.*? out:.*?proto (?P<protocol>\w+)"
+    rf"(?: \((?:type {base.ICMP_TYPE}, ?code {base.ICMP_CODE}|(?P<src_flags>[A-Z,]*))\))?, ?"
+)
+_END = r",.*?len (?P<src_bytes>\d+)"
+_WITH_PORTS = (
+    rf"(?P<src_ip>[\d.]+|\[[\da-f:]+\]):{SRC_PORT}->(?P<dst_ip>[\d.]+|\[[\da-f:]+\]):{DST_PORT}"
+)
+
+DIALECT = base.firewall(
+    name="MikroTik log",
+    lines=(
+        Patterns(
+            r"\bin:.* out:.*\bproto ",
+            _START + _WITH_PORTS + _END,
+            _START + rf"\[?{SRC}\]?->\[?{DST}\]?" + _END,
+        ),
+    ),
+    row=Row.PACKET,
+    blocked=base.BLOCKING_PREFIX,
+)

@@ -1,0 +1,38 @@
+"""Read the packets that the filterlog of pfSense and OPNsense lists."""
+
+import pyarrow as pa
+
+from nadscan.core.protocols import IPV6_BYTES
+from nadscan.inputs.logs.dialects.base import Row
+from nadscan.inputs.logs.dialects.firewalls import base
+from nadscan.inputs.logs.dialects.firewalls.base import DST, DST_PORT, SRC, SRC_PORT
+from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.logs.syntax.patterns import Patterns
+
+_VERDICT = r",[\w-]+,(?P<action>pass|block|reject|rdr|nat|binat|match),(?:in|out),"
+_TRANSPORT = rf"(?:,{SRC_PORT},{DST_PORT},[^,]*(?:,(?P<src_flags>[A-Z.]*))?|,(?P<message>[a-z]+))?"
+_IPV4 = rf"4,(?:[^,]*,){{6}}(?P<protocol>\d+),[^,]*,(?P<src_bytes>\d+),{SRC},{DST}"
+_IPV6 = rf"6,(?:[^,]*,){{4}}(?P<protocol>\d+),(?P<payload>\d+),{SRC},{DST}"
+_ICMP_TYPES = {"request": 8, "reply": 0, "timexceed": 11, "redirect": 5, "tstamp": 13}
+_ICMP_TYPES |= dict.fromkeys(("unreach", "unreachport", "unreachproto", "needfrag"), 3)
+
+
+def _prepare(rows: Rows) -> None:
+    types = rows.mapped("message", lambda name: str(_ICMP_TYPES.get(name, "")))
+    rows.rewrite("icmp_type", pa.array(types, pa.string()))
+    sizes = rows.mapped("payload", lambda size: size and str(float(size) + IPV6_BYTES))
+    rows.fill("src_bytes", pa.array(sizes, pa.string()))
+
+
+DIALECT = base.firewall(
+    name="pfSense or OPNsense log",
+    lines=(
+        Patterns(
+            f"{_VERDICT}[46],".replace(",", '"?[,;\t]"?'),
+            *(_VERDICT + version + _TRANSPORT for version in (_IPV4, _IPV6)),
+        ),
+    ),
+    row=Row.PACKET,
+    other_records={"action": "rdr|nat|binat"},  # The packet comes again with its verdict.
+    prepare=_prepare,
+)

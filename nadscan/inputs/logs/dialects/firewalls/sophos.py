@@ -1,0 +1,58 @@
+"""Read the packets that Sophos UTM logs, and the sessions of Sophos Firewall (XG and XGS)."""
+
+from nadscan.inputs.logs.dialects.base import Row
+from nadscan.inputs.logs.dialects.firewalls import base
+from nadscan.inputs.logs.syntax.key_value import Pairs
+
+_ENDPOINTS = base.named_as_roles("src_ip dst_ip src_port dst_port")
+
+UTM = base.firewall(
+    name="Sophos UTM log",
+    signature=("fwrule", "srcip"),
+    lines=(Pairs(r'\bsys="*SecureNet"* sub='),),
+    columns={
+        **_ENDPOINTS,
+        "protocol": ("proto",),
+        "icmp_type": ("type",),
+        "icmp_code": ("code",),
+        "src_bytes": ("length",),
+        "src_flags": ("tcpflags",),
+        "action": ("action",),
+        "log": ("sub",),
+    },
+    row=Row.PACKET,
+    other_records={"log": "(?!packetfilter)"},
+)
+
+FIREWALL = base.firewall(
+    name="Sophos Firewall log",
+    signature=("log_component", "log_subtype"),
+    lines=(Pairs(r"\blog_component="),),
+    columns={
+        **_ENDPOINTS,
+        **base.named_as_roles("date duration protocol icmp_type icmp_code"),
+        "end": ("timestamp", "time"),
+        "zone": ("timezone",),
+        "src_packets": ("sent_pkts", "packets_sent"),
+        "dst_packets": ("recv_pkts", "packets_received"),
+        "src_bytes": ("sent_bytes", "bytes_sent"),
+        "dst_bytes": ("recv_bytes", "bytes_received"),
+        "action": ("log_subtype",),
+        "log": ("log_type",),
+        "part": ("log_component",),  # "Invalid Traffic" is the late packets of closed sessions.
+        "event": ("connevent", "con_event"),
+        "session": ("connid", "con_id"),
+    },
+    with_fallbacks=(
+        "end",
+        "src_packets",
+        "dst_packets",
+        "src_bytes",
+        "dst_bytes",
+        "event",
+        "session",
+    ),
+    other_records={"log": "(?!firewall)", "event": "interim", "part": "invalid traffic"},
+    has_other_events=True,
+    opening={"event": "start"},
+)

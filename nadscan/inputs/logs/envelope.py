@@ -1,0 +1,108 @@
+"""Separate log messages from their syslog headers, which give a time and a host."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nadscan.core.flow import Array, Mask
+from nadscan.inputs.logs.fields.rows import matches
+from nadscan.inputs.logs.fields.times import MONTHS, ZONE_NAMES
+
+_CLOCK = r"\d\d?:\d\d:\d\d(?:[.,]\d+)?(?: [AP]M\b)?"
+_ZONE = rf"(?:Z| ?[+-]\d\d(?::?\d\d)?\b| (?:{'|'.join(ZONE_NAMES)})\b)?"
+_DAY = rf"(?:20\d\d )?(?i:{'|'.join(MONTHS)})[ /]+\d\d?(?:[ /]\d{{4}})?"
+_TIMES = (
+    rf"(?:\d{{4}}[-:/]\d\d[-:/]\d\d|\d\d?[-./]\d\d?[-./]\d{{4}})[T -]{_CLOCK}{_ZONE}",
+    rf"{_DAY} {_CLOCK}(?: 20\d\d\b)?{_ZONE}",  # RFC 3164
+    r"\d{10}\.\d+\b",
+)
+# Before the time may come a priority, a version, a counter, a host's or file's name, or a weekday.
+_HEADER = (
+    r'^"?(?:\d+ )??(?:<\d{1,3}>)?(?:[\w./-]+[ :])??[ :]*\[?(?:[A-Z][a-z]{2} )??'
+    rf"(?P<time>{'|'.join(_TIMES)})(?:[\]:]* +(?P<host>[A-Za-z][\w.-]*|[\w.:-]{{3,}}) )?"
+)
+_SECONDS_IN_BRACKETS = (
+    r"^[^\[=]{0,15}\[ *(?P<time>\d+\.\d+ *)(?:<.*?>)?\](?P<host>)"  # conntrack, dmesg
+)
+_UP_TO_MESSAGE = 120  # Characters. Searching no further for the header saves time.
+# These log text that anyone can choose, such as a user name, which could pass for a firewall's.
+QUOTE_STRANGERS = (
+    r"(?:sshd[\w-]*|sudo|login|postfix/[\w/-]+|dovecot|exim4?|nginx|apache2|httpd|named|vsftpd)"
+)
+
+
+class Messages(NamedTuple):
+    lines: pa.Array
+    numbers: Array  # Line numbers in the file.
+    bodies: pa.Array  # The lines without their headers.
+    times: pa.Array  # Null where there is no header.
+    hosts: pa.Array
+    received: pa.Array  # The time in a record that held the line, such as the journal's.
+    is_wrapped: Mask  # It had a syslog header, or such a record.
+
+    def filter(self, which: Mask) -> "Messages":
+        if which.all():
+            return self
+        rows = np.flatnonzero(which)
+        return Messages(*(column.take(rows) for column in self))
+
+    def roles(self) -> dict[str, pa.Array]:
+        """Return the columns that the envelope gives to any dialect."""
+        columns = {"logged": self.times, "received": self.received, "device": self.hosts}
+        return {role: one for role, one in columns.items() if one.null_count < len(one)}
+
+    def may_be_forged(self) -> Mask:
+        return matches(self.lines, rf"^[^=|,]*?\b{QUOTE_STRANGERS}(?:\[\d+\]:|:| \d+ -) ")
+
+
+def open_messages(lines: pa.Array, numbers: Array, received: pa.Array | None = None) -> Messages:
+    lines = _as_written(lines)
+    bodies, times, hosts = _split_header(lines)
+    is_wrapped = np.asarray(pc.not_equal(hosts, "").fill_null(False)) | (received is not None)
+    received = pa.nulls(len(lines), pa.string()) if received is None else received
+    # A relay may put its own header before the device's.
+    if (is_relayed := np.asarray(hosts.is_valid()) & matches(bodies, _HEADER)).any():
+        inner_bodies, inner_times, _ = _split_header(pc.if_else(is_relayed, bodies, ""))
+        received = pc.if_else(is_relayed & matches(times, r"\d{4}"), times, received)
+        bodies, times = (
+            pc.if_else(is_relayed, inner_bodies, bodies),
+            pc.coalesce(inner_times, times),
+        )
+    return Messages(lines, numbers, bodies, times, hosts, received, is_wrapped)
+
+
+def _split_header(lines: pa.Array) -> tuple[pa.Array, pa.Array, pa.Array]:
+    """Return the lines without their headers, and the headers' times and hosts."""
+    starts = pc.binary_slice(lines.cast(pa.binary()), 0, _UP_TO_MESSAGE)
+    found = pc.extract_regex(starts, f"(?P<header>{_HEADER})")
+    if found.null_count:
+        found = pc.coalesce(found, pc.extract_regex(starts, f"(?P<header>{_SECONDS_IN_BRACKETS})"))
+    headers, times, hosts = found.flatten()
+    times = times.cast(pa.string())
+    for digits in range(1, 6) if pc.ends_with(times, " ").true_count else ():
+        # Older conntrack pads its microseconds on the right, so that .8000 is eight milliseconds.
+        padded = rf"\.(\d{{{digits}}}) {{{6 - digits}}}$"
+        times = pc.replace_substring_regex(times, padded, f".{'0' * (6 - digits)}\\1")
+    sizes = np.asarray(pc.binary_length(headers).fill_null(0))
+    return _without_prefixes(lines, sizes), times, hosts.cast(pa.string())
+
+
+def _as_written(lines: pa.Array) -> pa.Array:
+    """Undo a terminal's colours, a web page's spaces, and a spreadsheet's quoting and padding."""
+    if matches(lines, r"[\x1b\x{a0}\r\n]").any():
+        lines = pc.replace_substring_regex(lines, r"\x1b\[[\d;]*m", "")
+        lines = pc.replace_substring_regex(lines, r"[\x{a0}\r\n]", " ")
+    if (is_doubled := matches(lines, r'[=:]""[\w.]')).any():
+        lines = pc.if_else(is_doubled, pc.replace_substring(lines, '""', '"'), lines)
+    return pc.ascii_rtrim(lines, ' \t,;"\0')
+
+
+def _without_prefixes(lines: pa.Array, sizes: Array) -> pa.Array:
+    """Arrow can cut every string at the same place, but not each at its own."""
+    _, offsets, characters = lines.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(lines) + 1, 4 * lines.offset).repeat(2)[:-1]
+    bounds[1::2] += sizes
+    halves = pa.StringArray.from_buffers(2 * len(lines), pa.py_buffer(bounds), characters)
+    return halves.take(np.arange(1, len(halves), 2))

@@ -1,0 +1,156 @@
+"""Read logs whose lines each stand alone, such as a syslog file that several programs write to."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+
+import numpy as np
+
+from nadscan.core.addresses import ADDRESS
+from nadscan.core.errors import InputError, OtherLogError
+from nadscan.engine.workers import map_ahead
+from nadscan.inputs.accounting import LINE_OF_TEXT, OTHER_MESSAGE, OTHER_RECORD, InputReport, quoted
+from nadscan.inputs.logs.dialects import DIALECTS, find_dialect, generic, not_a_flow_log
+from nadscan.inputs.logs.dialects.base import Dialect
+from nadscan.inputs.logs.envelope import Messages, open_messages
+from nadscan.inputs.logs.fields.rows import Rows, matches
+from nadscan.inputs.logs.syntax.base import Fields, LineSyntax
+from nadscan.inputs.logs.syntax.json_lines import JsonReader
+from nadscan.inputs.logs.syntax.key_value import Pairs
+from nadscan.inputs.logs.syntax.text import Block
+
+_SYNTAXES = [(syntax, dialect) for dialect in DIALECTS for syntax in dialect.lines]
+_ANY_PAIRS = Pairs(r'(?:(?:^|[\s,;|>"])[A-Za-z][\w.-]*=.*){4}')
+_JSON_START = r'^(?:[^{="]|\[[^\]]*\])*\{\s*"'
+_TWO_ADDRESSES = f"(?:{ADDRESS.pattern}).*(?:{ADDRESS.pattern})"
+_SAMPLE_LINES = 50
+
+_Part = tuple[Dialect, Rows]
+
+
+def holds_messages(block: Block, only_known: bool = False) -> bool:
+    """Check for a known device's lines, or for mostly syslog headers or key=value pairs."""
+    messages = open_messages(*block.lines())
+    is_message = messages.is_wrapped | matches(messages.lines, _ANY_PAIRS.marker)
+    if 2 * is_message.sum() > len(is_message) and not only_known:
+        return True
+    return any(matches(messages.lines, syntax.marker).any() for syntax, _ in _SYNTAXES)
+
+
+class MessageReader:
+    def __init__(self, given: Mapping[str, str], report: InputReport) -> None:
+        self._given, self._report = given, report
+        self._json = JsonReader(given, report)
+        self._keys: dict[str, None] = {}  # A writer may leave unset keys out of a whole block.
+        self.refusal: InputError | None = None  # Why some records were not understood.
+
+    def read_blocks(self, blocks: Iterable[Block]) -> Iterator[_Part]:
+        for parts, rest in map_ahead(partial(_split_block, self._given), blocks):
+            yield from parts
+            yield from self._read_others(rest)
+
+    def read(self, messages: Messages) -> Iterator[_Part]:
+        parts, rest = _split(self._given, messages)
+        yield from parts
+        yield from self._read_others(rest)
+
+    def _read_others(self, messages: Messages) -> Iterator[_Part]:
+        """Read JSON and key=value records by their keys, and count the remaining lines."""
+        is_free = ~messages.may_be_forged()
+        is_json = is_free & matches(messages.bodies, _JSON_START + r".*\}$")
+        has_pairs = is_free & ~is_json & matches(messages.bodies, _ANY_PAIRS.marker)
+        self._count(messages.filter(~is_json & ~has_pairs))
+        for which, read in ((is_json, self._read_json), (has_pairs, self._read_pairs)):
+            try:
+                if which.any():
+                    yield from read(messages.filter(which))
+            except OtherLogError:
+                self._report.skip(OTHER_RECORD, int(which.sum()))
+            except InputError as error:
+                is_telling = ~messages.is_wrapped | matches(messages.bodies, _TWO_ADDRESSES)
+                if 2 * np.sum(which & is_telling) >= len(which):
+                    self.refusal = self.refusal or error
+                self._count(messages.filter(which))
+
+    def _read_json(self, messages: Messages) -> Iterator[_Part]:
+        records = [body[body.index("{") :] for body in messages.bodies.to_pylist()]
+        if part := self._json.read(Block(0, "\n".join(records), messages.numbers)):
+            dialect, rows = part
+            is_read = np.isin(messages.numbers, rows.line_numbers)
+            own = messages.filter(is_read)
+            yield _among_others(dialect, _with_envelope(rows, own), own)
+
+    def _read_pairs(self, messages: Messages) -> Iterator[_Part]:
+        fields = _ANY_PAIRS.parse(messages)
+        keys = self._keys | dict.fromkeys(fields.columns)
+        dialect = find_dialect(keys, self._given)
+        if not dialect or dialect.name == generic.WRAPPER.name:
+            raise not_a_flow_log([keys], self._given)
+        names = dialect.roles(keys).values()
+        self._keys = {key: None for key in keys if key in names or dialect.is_in_signature(key)}
+        yield _among_others(dialect, _rows(dialect, fields, messages), messages)
+
+    def _count(self, messages: Messages) -> None:
+        """A line with an address may be a damaged row, unless it has a sound header of its own."""
+        is_other = messages.is_wrapped | matches(messages.lines, r"^\s{4}")  # A message may go on.
+        is_lost = ~is_other & matches(messages.lines, ADDRESS.pattern)
+        self._report.skip(OTHER_MESSAGE, int(is_other.sum()))
+        self._report.skip(LINE_OF_TEXT, int(np.sum(~is_other & ~is_lost)))
+        if is_lost.any():
+            lost = messages.filter(is_lost)
+            detail = quoted(lost.lines[0].as_py())
+            self._report.lose("unreadable line", len(lost.lines), int(lost.numbers[0]), detail)
+
+
+def _among_others(dialect: Dialect, rows: Rows, messages: Messages) -> _Part:
+    """Other programs write records too. These must neither count as damage nor end the reading."""
+    if dialect.prepare is generic.PORTS_IN_ADDRESSES.prepare:
+        dialect.prepare(rows)  # It raises an error if there are no ports.
+    rows.skip(OTHER_MESSAGE, messages.is_wrapped & rows.has_no_hosts())
+    return dialect, rows
+
+
+def _split_block(given: Mapping[str, str], block: Block) -> tuple[list[_Part], Messages]:
+    return _split(given, open_messages(*block.lines()))
+
+
+def _split(given: Mapping[str, str], messages: Messages) -> tuple[list[_Part], Messages]:
+    """Return the rows of each known device, and the other messages."""
+    is_free = ~messages.may_be_forged()
+    is_open = is_free & matches(messages.lines, ADDRESS.pattern)
+    is_taken, parts = np.zeros(len(is_open), np.bool_), []
+    for syntax, dialect in _likeliest_first(messages.filter(is_open)):
+        if not len(rows := np.flatnonzero(is_open & ~is_taken)):
+            break
+        if matches(messages.lines.take(rows), syntax.marker).any():
+            is_own = is_free & ~is_taken & matches(messages.lines, syntax.marker)
+            own, dialect = messages.filter(is_own), dialect.with_user_columns(given)
+            parts.append((dialect, _rows(dialect, syntax.parse(own), own)))
+            is_taken |= is_own
+    return parts, messages.filter(~is_taken)
+
+
+def _likeliest_first(messages: Messages) -> Iterator[tuple[LineSyntax, Dialect]]:
+    """Trying each marker on a sample first spares most of them a pass over all the lines."""
+    sample, later = messages.lines[:_SAMPLE_LINES], []
+    for entry in _SYNTAXES:
+        if matches(sample, entry[0].marker).any():
+            yield entry
+        elif len(messages.lines) > len(sample):
+            later.append(entry)
+    yield from later
+
+
+def _rows(dialect: Dialect, fields: Fields, messages: Messages) -> Rows:
+    header = list(fields.columns)
+    names = dialect.roles(header)
+    columns = {role: fields.columns[name] for role, name in names.items()}
+    rows = Rows(columns, names, messages.numbers, header, fields.separator, are_records=True)
+    if fields.is_short is not None:
+        rows.lose("wrong number of columns", fields.is_short)
+    return _with_envelope(rows, messages)
+
+
+def _with_envelope(rows: Rows, messages: Messages) -> Rows:
+    for role, column in messages.roles().items():
+        rows.fill(role, column)
+    return rows

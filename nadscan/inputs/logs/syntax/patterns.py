@@ -1,0 +1,67 @@
+"""Split messages by regular expressions, or into cells that come in a fixed order."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nadscan.inputs.logs.envelope import Messages
+from nadscan.inputs.logs.fields.rows import matches
+from nadscan.inputs.logs.syntax.base import Fields, LineSyntax
+
+SEPARATORS = "\t,;| "
+REST_OF_LINE = "rest"  # The name of everything after the known cells.
+_GROUP = re.compile(r"\(\?P<(\w+)>")
+
+
+class Patterns(LineSyntax):
+    """The named groups of the first expression that matches are a message's fields."""
+
+    def __init__(self, marker: str, *patterns: str) -> None:
+        self.marker, self._patterns = marker, patterns
+
+    def parse(self, messages: Messages) -> Fields:
+        bodies = messages.bodies
+        for old, new in (('"', ""), (";", ","), ("\t", ",")):  # Undo what a spreadsheet does.
+            bodies = pc.replace_substring(bodies, old, new)
+        names = _GROUP.findall("".join(self._patterns))
+        columns = dict.fromkeys(names, pa.nulls(len(bodies), pa.string()))
+        for pattern in self._patterns:
+            found = pc.extract_regex(bodies, pattern)
+            for field, values in zip(found.type, found.flatten(), strict=True):
+                columns[field.name] = pc.coalesce(columns[field.name], values)
+            bodies = pc.if_else(found.is_valid(), None, bodies)
+        return Fields(columns)
+
+
+class Cells(LineSyntax):
+    """Rows without a header. Expressions for the first few cells find a row within its line."""
+
+    def __init__(self, names: Sequence[str], first_cells: Sequence[str]) -> None:
+        self._names, self._first_cells = names, first_cells
+        self.marker = self._row_start(f"[{SEPARATORS}]")
+
+    def parse(self, messages: Messages) -> Fields:
+        lines, width = messages.lines, len(self._names)
+        starts = {separator: self._row_start(re.escape(separator)) for separator in SEPARATORS}
+        separator = next((one for one in starts if matches(lines[:9], starts[one]).any()), ",")
+        lines = pc.replace_substring_regex(
+            lines, f"^.*?{starts[separator]}", r"\1", max_replacements=1
+        )
+        # No cell that is needed contains the separator, so any that does can be emptied.
+        sep = re.escape(separator)
+        lines = pc.replace_substring_regex(lines, rf'{sep}\\?"[^"]*{sep}[^"]*"', separator)
+        lines = pc.replace_substring(lines, '"', "")
+        lines = pc.replace_substring(lines, f"{separator} ", separator)
+        padded = pc.binary_join_element_wise(lines, separator * width, "")
+        cells = pc.split_pattern(padded, separator, max_splits=width)
+        names = enumerate((*self._names, REST_OF_LINE))
+        columns = {name: pc.list_element(cells, index) for index, name in names if name}
+        is_short = np.asarray(pc.count_substring(lines, separator)) + 1 < width
+        return Fields(columns, separator, is_short)
+
+    def _row_start(self, separator: str) -> str:
+        cells = f' ?"?{separator}[ "]*'.join(f"(?:{cell})" for cell in self._first_cells)
+        return rf"(?i)(?:^|[^\w.])({cells})"

@@ -1,0 +1,66 @@
+"""Read the binary files of nfcapd, sfcapd and nfpcapd through nfdump, which owns their format."""
+
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from nadscan.core.errors import InputError
+from nadscan.inputs.sources import Stream
+
+MAGIC = (b"\x0c\xa5", b"\xa5\x0c")
+
+# Every release prints these alike, which is not so of its CSV. The names are that CSV's.
+_FIELDS = {
+    "firstSeen": "%tsr",
+    "duration": "%td",
+    "proto": "%pr",
+    "srcAddr": "%sa",
+    "srcPort": "%sp",
+    "dstAddr": "%da",
+    "dstPort": "%dp",
+    "flags": "%flg",
+    "inPackets": "%pkt",
+    "inBytes": "%byt",
+    "outPackets": "%opkt",
+    "outBytes": "%obyt",
+    "routerIP": "%ra",
+    "direction": "%dir",
+}
+
+
+@contextmanager
+def as_csv(stream: Stream) -> Iterator[Stream]:
+    if not (program := shutil.which("nfdump")):
+        raise InputError("an nfcapd file, which is read through nfdump. Install that program")
+    with ExitStack() as stack:
+        # nfdump seeks, and takes some characters in a file's name for a range of files.
+        copy = stack.enter_context(tempfile.NamedTemporaryFile(prefix="nadscan-"))
+        shutil.copyfileobj(stream, copy)
+        copy.flush()
+        errors = stack.enter_context(tempfile.TemporaryFile())
+        command = [
+            program,
+            "-r",
+            copy.name,
+            "-q",
+            "-N",
+            "-6",
+            "-o",
+            f"fmt:{','.join(_FIELDS.values())}",
+        ]
+        process = stack.enter_context(
+            subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors
+            )
+        )
+        stack.callback(process.kill)
+        output = Stream(process.stdout)
+        output.unread(f"{','.join(_FIELDS)}\n".encode())
+        yield output
+        status = process.wait()
+        errors.seek(0)  # It reports a damaged file, but may still exit with 0.
+        if (message := errors.readline(300).decode(errors="replace").strip()) or status:
+            cause = message.replace(copy.name, "the file") or f"it ended with status {status}"
+            raise InputError(f"nfdump could not read all of it: {cause}")
