@@ -39,7 +39,12 @@ class Replay:
     def __init__(self, lateness_s=600, **settings):
         self.stream, self.config = ManualStream(), load_config(settings)
         self.collector, self.lateness_s = Collector([self.stream], ReadOptions()), lateness_s
-        inputs = LoadedInputs(Timeline(), self.collector.reports, uids=self.collector.uids)
+        inputs = LoadedInputs(
+            Timeline(),
+            self.collector.reports,
+            uids=self.collector.uids,
+            names=self.collector.names.texts,
+        )
         self.rounds, self.alerts = Rounds(self.config, inputs, lateness_s, 1000), []
         self.feed = self.collector.feeds[0]
         self.feed.start()

@@ -56,7 +56,9 @@ class Watch:
         listener: Listener,
     ) -> None:
         self._collector, self.model, self._listener = collector, config.model, listener
-        self._inputs = LoadedInputs(Timeline(), collector.reports, uids=collector.uids)
+        self._inputs = LoadedInputs(
+            Timeline(), collector.reports, uids=collector.uids, names=collector.names.texts
+        )
         self._rounds = Rounds(config, self._inputs, lateness_s, most_listed)
         self._lateness_us, self._jobs = round(lateness_s * SECOND_US), config.jobs
         self._polled_at = time.monotonic()

@@ -81,6 +81,14 @@ FLOW = np.dtype(
         # Payload bytes. A log in an unknown dialect may count headers too.
         ("src_bytes", "f8"),
         ("dst_bytes", "f8"),
+        # The id of the server's name or, in DNS, of a name that was asked for. Zero if unknown.
+        ("name", "i8"),
+        # In DNS: the size and number of the subdomains asked for under that name's domain.
+        # Reverse look-ups and the like are left out.
+        ("question_bytes", "u4"),
+        ("questions", "u2"),
+        # Those questions whose type can return any data, or pings whose body differs from the last.
+        ("data_messages", "u2"),
         # NO_PORT where there is none. ICMP follows Zeek: the source port is the message type, and
         # the destination port is the type of its reply or, if it has none, the code.
         ("src_port", "i4"),

@@ -5,6 +5,10 @@ from typing import Any
 from nadscan.detectors.base import Detector
 from nadscan.detectors.classes import KNOWN_CLASSES
 from nadscan.detectors.classifier.detector import FlowClassifier
+from nadscan.detectors.compromise.beacons import Beacons
+from nadscan.detectors.compromise.dns_tunnels import DnsTunnels
+from nadscan.detectors.compromise.icmp_tunnels import IcmpTunnels
+from nadscan.detectors.compromise.spam import Spam
 from nadscan.detectors.entities.disguised_scans import DisguisedScans
 from nadscan.detectors.entities.guessing import SlowGuessing
 from nadscan.detectors.entities.routine import RoutineTraffic
@@ -21,6 +25,10 @@ TRAFFIC_DETECTORS: list[Detector[Any]] = [
     SipGuessing(),
     Floods(),
     RoutineTraffic(),
+    Beacons(),
+    DnsTunnels(),
+    IcmpTunnels(),
+    Spam(),
 ]
 
 

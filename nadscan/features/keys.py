@@ -11,7 +11,8 @@ import numpy as np
 
 from nadscan.core.addresses import PRIVATE_NETWORKS, is_within
 from nadscan.core.flow import Array, Flows, Mask
-from nadscan.core.hashes import combine_hashes
+from nadscan.core.hashes import combine_hashes, host_hashes
+from nadscan.core.names import domains_of, has_name, has_public_name, names_an_address
 from nadscan.engine.jit import inlined, kernel, scramble
 from nadscan.features.predicates import service, source_receives
 
@@ -24,6 +25,7 @@ _FREE, _INITIAL_SLOTS = -1, 1 << 12
 _SIZE_STEP = 1.15
 # "receiver" gets the replies and "sender" sends them, whichever side began the flow.
 HOSTS = ("src", "src_subnet", "dst", "subnet", "network", "receiver", "sender")
+_HASHED = ("name", "server", "site", "domain")  # These are too wide to be ids themselves.
 
 
 def group_ids(first: Array, second: Array) -> Array:
@@ -124,8 +126,17 @@ def _scoped_src_high(flows: Flows) -> Array:
     )
 
 
+def _server(flows: Flows) -> Array:
+    """A server is its name or else its address. Its "site" is its public domain, if it has one."""
+    is_named = has_name(flows) | names_an_address(flows)
+    return np.where(is_named, flows["name"], host_hashes(flows, "dst"))
+
+
 DERIVED_PARTS: Derived = {
     "scoped_src_high": _scoped_src_high,
+    "server": _server,
+    "site": lambda flows: np.where(has_public_name(flows), domains_of(flows), flows["server"]),
+    "domain": domains_of,
     "size": _size_class,
     "sent": lambda flows: np.nan_to_num(flows["src_bytes"]).clip(max=2**31 - 1),
     "received": lambda flows: np.nan_to_num(flows["dst_bytes"]).clip(max=2**31 - 1),
@@ -153,7 +164,9 @@ def columns_of(part: str) -> tuple[str, ...]:
 def part_ids(columns: Flows, part: str) -> Array:
     """Return ids for one part of a key. `columns` must include the `DERIVED_PARTS`."""
     first, *others = (columns[name] for name in columns_of(part))
-    return group_ids(first, others[0]) if others else first.astype(np.int32)
+    if others or part in _HASHED:
+        return group_ids(first, others[0] if others else first)
+    return first.astype(np.int32)
 
 
 def key_hashes(flows: Flows, key: Key) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from nadscan.core.addresses import packed_addresses
 from nadscan.core.flow import NO_PORT, SECOND_US, Array, Flows, State, ends_us, has_reply, is_icmp
+from nadscan.core.names import has_name
 from nadscan.core.protocols import TCP
 from nadscan.features.predicates import FAILED_STATES, HANDSHAKE_PACKETS, is_session, service
 from nadscan.incidents.tally import Tally
@@ -29,10 +30,10 @@ class Activity:
     # Flows: "flows", "refused", "ignored" and "flagged". The sources' packets: "packets",
     # "flagged_packets" and "replies". Bytes: "sent" and "received". TCP flows: "attempts", which
     # began with a SYN and never connected, "connections", which carried data, and "sessions", which
-    # are logins that went on to carry more.
+    # are logins that went on to carry more. DNS: "questions" and "question_bytes".
     totals: Counter[str]
     # The keys are "sources", "targets", "responders", "protocols", "directions", "ports",
-    # "open_ports", "source_ports", "session_starts", "session_targets" and "half_hours".
+    # "open_ports", "source_ports", "session_starts", "session_targets", "names" and "half_hours".
     tallies: dict[str, Tally]
     member_parts: list[Array]
     # The highest scores come first. Among equals the latest does, as its windows are the fullest.
@@ -67,6 +68,8 @@ class Activity:
             "replies": packets[are_replies].sum(),
             "sent": np.nansum(flows["src_bytes"]),
             "received": np.nansum(flows["dst_bytes"]),
+            "questions": flows["questions"].sum(),
+            "question_bytes": flows["question_bytes"].sum(),
         }
         values = {
             "sources": packed_addresses(flows, "src"),
@@ -79,6 +82,7 @@ class Activity:
             "source_ports": flows["src_port"][has_port & (flows["src_port"] != NO_PORT)],
             "session_starts": flows["start_us"][sessions],
             "session_targets": targets[sessions],
+            "names": flows["name"][has_name(flows)],
             "half_hours": flows["start_us"] // (1800 * SECOND_US),
         }
         entries, counts = np.unique(parent_entries, return_counts=True)

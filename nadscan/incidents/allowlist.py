@@ -1,6 +1,6 @@
 """Match flows against the allowlist: the traffic that an operator does not want reported."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from nadscan.core.addresses import IPNetwork, is_within
 from nadscan.core.flow import Array, Flows, Mask, is_icmp
 from nadscan.core.formatting import list_briefly
+from nadscan.core.names import is_under
 from nadscan.features.predicates import is_session
 from nadscan.incidents.classes import IncidentClass
 
@@ -23,6 +24,7 @@ class Entry:
     reason: str
     sources: tuple[IPNetwork, ...] = ()
     destinations: tuple[IPNetwork, ...] = ()
+    domains: tuple[str, ...] = ()  # Each covers the names under it too.
     ports: tuple[range, ...] = ()
     protocols: tuple[int, ...] = ()
     classes: tuple[str, ...] = ()
@@ -41,12 +43,16 @@ class Entry:
     def has_expired(self, time_us: int) -> bool:
         return self.expires_us is not None and self.expires_us <= time_us
 
-    def covers(self, flows: Flows, ports: Array) -> Mask:
+    def covers(self, flows: Flows, ports: Array, names: Mapping[int, str]) -> Mask:
         """Test every condition except the class. `ports` has each flow's service port."""
         found = np.ones(len(flows), np.bool_)
         for side, networks in (("src", self.sources), ("dst", self.destinations)):
             if networks:
                 found &= is_within(flows, side, networks)
+        if self.domains:
+            ids = np.unique(flows["name"][found]).tolist()
+            covered = [one for one in ids if is_under(names.get(one, ""), self.domains)]
+            found &= np.isin(flows["name"], covered)
         if self.ports:
             within = [(span.start <= ports) & (ports < span.stop) for span in self.ports]
             found &= np.any(within, axis=0) & ~is_icmp(flows)
@@ -62,7 +68,11 @@ def format_entries(labels: Sequence[str]) -> str:
 
 
 def matching_entries(
-    entries: Sequence[Entry], flows: Flows, labels: Array, classes: Sequence[IncidentClass]
+    entries: Sequence[Entry],
+    flows: Flows,
+    labels: Array,
+    classes: Sequence[IncidentClass],
+    names: Mapping[int, str],
 ) -> Array:
     """Return, for each flow, the index of the first entry that covers it, or NO_ENTRY."""
     matches = np.full(len(flows), NO_ENTRY, np.int32)
@@ -73,6 +83,6 @@ def matching_entries(
     ports = np.where(is_from_service[labels], flows["src_port"], flows["dst_port"])
     for index, entry in reversed(list(enumerate(entries))):
         has_class = np.array([kind.name in entry.classes or not entry.classes for kind in classes])
-        is_covered = has_class[labels] & entry.covers(flows, ports)
+        is_covered = has_class[labels] & entry.covers(flows, ports, names)
         matches[is_covered if entry.covers_sessions else is_covered & ~is_break_in] = index
     return matches

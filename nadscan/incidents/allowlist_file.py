@@ -17,7 +17,7 @@ from nadscan.incidents.allowlist import Entry
 TABLE = "allow"
 
 _HEADER = re.compile(rf"\s*\[\[\s*{TABLE}\s*\]\]", re.IGNORECASE)
-_CONDITIONS = ("source", "destination", "port", "protocol", "class")
+_CONDITIONS = ("source", "destination", "domain", "port", "protocol", "class")
 _KEYS = (*_CONDITIONS, "sessions", "reason", "expires")
 _PORTS = re.compile(r"([0-9]{1,5})(?: *- *([0-9]{1,5}))?")
 _PROTOCOLS: dict[str, tuple[int, ...]] = {protocol_name(n): (n,) for n in range(NO_PROTOCOL)}
@@ -106,6 +106,7 @@ def _entry(
         reason=reason.strip(),
         sources=parse_all("source", parse_network),
         destinations=parse_all("destination", parse_network),
+        domains=parse_all("domain", _domain),
         ports=parse_all("port", _ports),
         protocols=sum(parse_all("protocol", _protocols), ()),
         classes=parse_all("class", class_name),
@@ -121,6 +122,13 @@ def _boolean(table: dict[str, Any], key: str) -> bool:
     if not isinstance(value := table.get(key, False), bool):
         raise ValueError(f"{key}: write true or false, without quotes")
     return value
+
+
+def _domain(text: str) -> str:
+    name = text.lower().removeprefix("*.").strip(".").encode("idna").decode()
+    if not re.fullmatch(r"([\w%*-]+\.)+[a-z][\w-]*", name):
+        raise ValueError(f"{text} is not a name such as updates.example.com")
+    return name
 
 
 def _ports(text: str) -> range:

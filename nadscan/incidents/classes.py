@@ -32,6 +32,8 @@ class IncidentClass:
     is_worse_from_inside: bool = False  # If so, an internal source adds a level, up to high.
     # From outside, an incident stays low unless its busiest hour has this many flows.
     background_flows: int = 0
+    # If set, an incident is a level more severe from this score on, or if its host has another.
+    lead_below_score: float | None = None
 
     evidence: Callable[[Activity], str] = evidence.of_anything
     technique: Technique | Callable[[Activity], Technique] | None = None
@@ -40,6 +42,7 @@ class IncidentClass:
     # Picks the flows whose source is the victim. Their sides are swapped before grouping.
     victim_is_source: Callable[[Flows], Mask] | None = None
     port_side: str = "dst"  # The side whose port names the service that was attacked or abused.
+    names_domains: bool = False  # Its flows' names are replaced by their registered domains.
     tracks_sessions: bool = False  # A later session of the same client is a sign of a break-in.
     part_of: "IncidentClass | None" = None  # An incident merges into a larger one of this class.
 

@@ -73,6 +73,37 @@ def of_sip_guessing(activity: Activity) -> str:
     return f"{requests}{_on_hosts(activity)} {_within(activity)}{_rate(activity)}"
 
 
+def of_beacon(activity: Activity) -> str:
+    flows, servers = pluralise(activity.count("flows"), "flow"), activity.tallies["targets"]
+    spread = f" to {servers.size} addresses" if len(servers) > 1 else ""
+    return f"{flows}{spread} {_services(activity)} {_within(activity)}"
+
+
+def of_dns_tunnel(activity: Activity) -> str:
+    asked = pluralise(activity.count("packets"), "question")
+    if names := activity.count("questions"):
+        size = activity.count("question_bytes") / names
+        asked = f"{pluralise(names, 'subdomain')} of {size:.0f} characters on average"
+    return f"{asked} {_within(activity)}{_carried(activity)}"
+
+
+def of_icmp_tunnel(activity: Activity) -> str:
+    return f"{pluralise(activity.count('packets'), 'ping')} {_within(activity)}{_carried(activity)}"
+
+
+def of_spam(activity: Activity) -> str:
+    flows, servers = activity.count("flows"), activity.tallies["targets"].size
+    tried = f"{pluralise(flows, 'connection')} to {servers} mail servers {_services(activity)}"
+    outcomes = _outcomes(activity, flows)
+    return "; ".join([f"{tried} {_within(activity)}{_carried(activity)}", *outcomes])
+
+
+def _carried(activity: Activity) -> str:
+    sizes = {way: activity.count(way) for way in ("sent", "received")}
+    text = ", ".join(f"{format_bytes(size)} {way}" for way, size in sizes.items() if size)
+    return text and f"; {text}"
+
+
 def _sessions(activity: Activity) -> str:
     text = pluralise(activity.count("sessions"), "longer session")
     if activity.count("targets") > 1:
@@ -86,9 +117,7 @@ def _sessions(activity: Activity) -> str:
 def of_anything(activity: Activity) -> str:
     flows = activity.count("flows")
     tried = f"{pluralise(flows, 'flow')} {_services(activity)} {_within(activity)}"
-    sizes = {way: activity.count(way) for way in ("sent", "received")}
-    carried = ", ".join(f"{format_bytes(size)} {way}" for way, size in sizes.items() if size)
-    return "; ".join(filter(None, [tried, carried, *_outcomes(activity, flows)]))
+    return "; ".join([tried + _carried(activity), *_outcomes(activity, flows)])
 
 
 def why_unverified(activity: Activity) -> str:

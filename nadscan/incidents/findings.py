@@ -1,13 +1,14 @@
 """Findings: the flows that a detector assigns to a class, checked against the site's allowlist."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from nadscan.core.addresses import IPNetwork
 from nadscan.core.flow import Array, Flows, Mask, State, concat_flows, swap_sides
 from nadscan.core.icmp import is_icmp_error, is_icmp_reply
+from nadscan.core.names import domain_ids, is_under
 from nadscan.features.predicates import is_unsolicited, sent_only_resets
 from nadscan.incidents.allowlist import Entry, matching_entries
 from nadscan.incidents.classes import IncidentClass
@@ -20,6 +21,14 @@ class Site:
 
     home: Sequence[IPNetwork] = ()
     allowlist: Sequence[Entry] = ()
+    # By id, at least those that the allowlist covers.
+    names: Mapping[int, str] = field(default_factory=dict, compare=False)
+
+    def with_names(self, names: Mapping[int, str]) -> "Site":
+        """Keep only the names that are needed, as every task gets a copy."""
+        domains = [domain for entry in self.allowlist for domain in entry.domains]
+        covered = (pair for pair in names.items() if is_under(pair[1], domains)) if domains else ()
+        return replace(self, names=dict(covered))
 
 
 NO_SITE = Site()
@@ -61,9 +70,11 @@ class Findings:
                 swap_sides(flows, (labels == label) & victim_is_source(flows))
         locate(flows, site.home)
         entries, parent_entries = (
-            matching_entries(site.allowlist, flows, labels, kinds)
+            matching_entries(site.allowlist, flows, labels, kinds, site.names)
             for kinds in (classes, [kind.part_of or kind for kind in classes])
         )
+        if (by_domain := np.array([kind.names_domains for kind in classes])[labels]).any():
+            np.copyto(flows["name"], domain_ids(flows), where=by_domain)
         precedences = np.array([kind.precedence for kind in classes], np.int8)[labels]
         precedences += overrules_model
         return cls(

@@ -1,11 +1,14 @@
 """Build the incidents that get reported, with their ids and severities."""
 
 import hashlib
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from nadscan.core.flow import Array
 from nadscan.core.formatting import list_briefly
+from nadscan.core.names import NO_DOMAIN
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.classes import IncidentClass
 from nadscan.incidents.endpoints import Role
@@ -15,7 +18,7 @@ from nadscan.incidents.techniques import Technique
 
 # Without these minimums, one false alarm on a busy host would gather hundreds of related flows.
 _MIN_FLAGGED, _MIN_FLAGGED_SHARE = 3, 0.1
-_MAX_ROWS_NAMED = 8
+_MAX_ROWS_NAMED, _MAX_NAMES, _MAX_NAME_SHOWN = 8, 3, 80
 
 
 class Reason(NamedTuple):
@@ -45,6 +48,7 @@ class Incident:
     merged_classes: tuple[str, ...] = ()  # Other classes that some of its flows were given.
     reasons: tuple[Reason, ...] = ()  # The highest weight first.
     uids: tuple[str, ...] = ()  # Zeek's uids of the top flows.
+    names: tuple[str, ...] = ()  # The commonest names of the targets, or that were asked for.
     revision: int = 0  # How often a live scan has reported it before.
     is_repeat: bool = False  # A live scan's update that is no more severe than the last.
     is_withdrawn: bool = False  # Reported live, and then undone by later traffic.
@@ -64,6 +68,24 @@ class Incident:
     @property
     def top_index(self) -> int:
         return int(self.activity.top_members["index"][0])
+
+    @property
+    def own_host(self) -> bytes | None:
+        """The packed address of the one attacker, if that is inside."""
+        is_own = self.kind.host == "src" and self.activity.direction.is_from_inside
+        return self.key.address if is_own else None
+
+    def named(self, texts: Mapping[int, str]) -> "Incident":
+        """Add its commonest names, also to the evidence."""
+        tally = self.activity.tallies["names"]
+        found = [texts[one] for one in tally.commonest(_MAX_NAMES).tolist() if one in texts]
+        if not found:
+            return self
+        shown = ", ".join("..." * (len(n) > _MAX_NAME_SHOWN) + n[-_MAX_NAME_SHOWN:] for n in found)
+        more = f" and {len(tally) - len(found):,} more" * (len(tally) > len(found))
+        label = "" if found == [NO_DOMAIN] else "name: " if len(tally) == 1 else "names: "
+        names = tuple(name for name in found if name != NO_DOMAIN)
+        return replace(self, names=names, evidence=f"{self.evidence}; {label}{shown}{more}")
 
 
 @dataclass(frozen=True)
@@ -119,6 +141,8 @@ def _severity(kind: IncidentClass, activity: Activity) -> Severity:
         severity = max(severity, Severity.MEDIUM if severity is Severity.LOW else Severity.HIGH)
     elif activity.flows_in_busiest_hour < kind.background_flows:
         severity = Severity.LOW
+    if kind.lead_below_score and round(activity.score, 2) >= kind.lead_below_score:
+        severity = max(severity, Severity.MEDIUM)
     if kind.tracks_sessions and activity.count("sessions"):
         severity = max(severity, Severity.HIGH)
     return severity
@@ -128,6 +152,31 @@ def incident_id(*parts: object) -> str:
     return hashlib.sha256(" ".join(map(str, parts)).encode(errors="replace")).hexdigest()[:16]
 
 
+def corroborated(incidents: list[Incident], known_hosts: set[bytes]) -> list[Incident]:
+    """Raise the leads of own hosts that have other incidents. These are added to `known_hosts`."""
+    known_hosts.update(i.own_host for i in incidents if i.own_host and not i.kind.lead_below_score)
+
+    def raised(one: Incident) -> Incident:
+        is_lead = one.kind.lead_below_score and one.severity is Severity.LOW
+        if not is_lead or one.own_host not in known_hosts:
+            return one
+        reason = Reason("other_incident", 1, one.activity.score, "the host has another incident")
+        return replace(one, severity=Severity.MEDIUM, reasons=(reason,))
+
+    return list(map(raised, incidents))
+
+
+def hosts_of_several_kinds(incidents: Iterable[Incident]) -> set[bytes]:
+    pairs = {(host, i.class_name) for i in incidents if (host := i.own_host)}
+    return {host for host, kinds in Counter(host for host, _ in pairs).items() if kinds > 1}
+
+
 def ranked(incidents: list[Incident]) -> list[Incident]:
-    """Sort the most severe first, and among equals the largest."""
-    return sorted(incidents, key=lambda i: (-i.severity.rank, -i.flows, i.activity.first_us, i.id))
+    """Sort own hosts with several kinds of incident first, then by severity, then by size."""
+    first = hosts_of_several_kinds(incidents)
+
+    def rank(i: Incident) -> tuple[bool, int, int, int, str]:
+        is_later = i.key.address not in first or not i.own_host
+        return is_later, -i.severity.rank, -i.flows, i.activity.first_us, i.id
+
+    return sorted(incidents, key=rank)

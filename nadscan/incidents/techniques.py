@@ -38,6 +38,14 @@ PASSWORD_GUESSING = Technique(
     Term("T1110", "Brute Force"),
     Term("T1110.001", "Password Guessing"),
 )
+_CONTROL, _APPLICATION = (
+    Term("TA0011", "Command and Control"),
+    Term("T1071", "Application Layer Protocol"),
+)
+BEACON = Technique(_CONTROL, _APPLICATION)
+DNS_TUNNEL = Technique(_CONTROL, _APPLICATION, Term("T1071.004", "DNS"))
+ICMP_TUNNEL = Technique(_CONTROL, Term("T1095", "Non-Application Layer Protocol"))
+SPAM = Technique(_IMPACT, Term("T1496", "Resource Hijacking"))
 
 
 def of_port_scan(activity: Activity) -> Technique:

@@ -16,7 +16,7 @@ from nadscan.incidents.activity import Activity
 from nadscan.incidents.allowlist import NO_ENTRY
 from nadscan.incidents.classes import HARMLESS, IncidentClass
 from nadscan.incidents.findings import Findings, concat_findings
-from nadscan.incidents.incident import Incident, IncidentKey, ranked
+from nadscan.incidents.incident import Incident, IncidentKey, corroborated, ranked
 from nadscan.incidents.merging import Ended, may_yet_merge, merge_parts, without_allowed_parts
 from nadscan.incidents.sessions import Guesses, with_later_sessions
 
@@ -38,6 +38,7 @@ class IncidentTracker:
         self._waiting: list[Findings] = []
         self._reported, self._allowed = _Grouping(classes), _Grouping(classes)
         self._hits: Counter[int] = Counter()
+        self._own_attackers: set[bytes] = set()
         self._previews: dict[bytes, list[Incident]] = {}  # By address, while nothing changes there.
 
     def add(self, findings: Findings) -> None:
@@ -92,7 +93,8 @@ class IncidentTracker:
         reported, allowed = with_later_sessions(*(grouping.take_ended(held) for grouping in both))
         reported, parts = without_allowed_parts(reported, allowed)
         hits, self._hits = sum((part.parent_entries for _, part in parts), self._hits), Counter()
-        return Outcome(ranked(merge_parts(reported)), merge_parts(allowed + parts), hits)
+        incidents = corroborated(merge_parts(reported), self._own_attackers)
+        return Outcome(ranked(incidents), merge_parts(allowed + parts), hits)
 
     def finish(self) -> Outcome:
         self.advance(np.iinfo(np.int64).max)
@@ -105,6 +107,7 @@ class IncidentTracker:
         """
         trial = IncidentTracker(self._classes)
         trial._guesses, trial._waiting = copy.copy(self._guesses), list(self._waiting)
+        trial._own_attackers = set(self._own_attackers)
         for part in parts:
             trial.add(part)
         active = {

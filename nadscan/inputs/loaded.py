@@ -1,7 +1,7 @@
 """Hold the result of reading a scan's inputs: their flows, and a report on each input."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -42,6 +42,7 @@ class LoadedInputs:
     workers: Workers = (
         LOCAL  # Kept because a cluster's files last only as long as its workers object.
     )
+    names: Mapping[int, str] = field(default_factory=dict)  # The flows' names, by id.
 
     @cached_property
     def flows(self) -> Flows:

@@ -17,6 +17,7 @@ from nadscan.inputs.capture.merge import merge_by_time
 from nadscan.inputs.capture.table import FlowTable
 from nadscan.inputs.duplicates import find_duplicates
 from nadscan.inputs.loaded import FeatureRows, LoadedInputs
+from nadscan.inputs.names.naming import StoredSightings
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.reader import Input
 from nadscan.inputs.sources import STANDARD_INPUT, Source
@@ -66,11 +67,14 @@ def _read_files(
         else:
             timeline = results.captured.timeline(results.captured.time_partitions(store), workers)
             features, uids = None, Uids()
+        timeline = results.names.name(timeline, workers.store())
     reports |= results.reports
     ordered_reports = [reports[source.path] for source in sources]
     row_sets = (results.feature_rows.get(source.path) for source in sources)
     feature_rows = tuple(rows for rows in row_sets if rows and len(rows.table))
-    return LoadedInputs(timeline, ordered_reports, features, feature_rows, uids, workers)
+    return LoadedInputs(
+        timeline, ordered_reports, features, feature_rows, uids, workers, results.names.texts
+    )
 
 
 @dataclass
@@ -81,10 +85,12 @@ class _Results:
     logs: dict[str, "Log"] = field(default_factory=dict)
     feature_rows: dict[str, FeatureRows] = field(default_factory=dict)
     captured: UnsortedFlows = field(default_factory=UnsortedFlows)
+    names: StoredSightings = field(default_factory=StoredSightings)
 
     def merge(self, other: "_Results") -> None:
         self.reports |= other.reports
         self.logs |= other.logs
+        self.names.merge(other.names)
         self.feature_rows |= other.feature_rows
         self.captured.parts += other.captured.parts
         self.captured.samples += other.captured.samples
@@ -133,8 +139,10 @@ def _read(
     sources: Sequence[Source],
     on_read: Callable[[int], None] = lambda size: None,
 ) -> _Results:
-    inputs = [Input(source, options, on_read) for source in sources]
-    results, captures = _Results({file.source.path: file.report for file in inputs}), []
+    results, captures = _Results(), []
+    on_names = partial(results.names.add, store=store)
+    inputs = [Input(source, options, on_read, on_names=on_names) for source in sources]
+    results.reports = {file.source.path: file.report for file in inputs}
     for file in inputs:
         if file.is_capture():
             captures.append(file)

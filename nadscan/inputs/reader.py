@@ -10,6 +10,7 @@ from nadscan.inputs import nfcapd, unsupported
 from nadscan.inputs.accounting import EMPTY, OTHER_LOG, OVERWRITTEN, InputReport
 from nadscan.inputs.capture.reader import Container, container_for, read_frames, read_packets
 from nadscan.inputs.loaded import FeatureRows
+from nadscan.inputs.names.sightings import Sightings
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.sources import MAX_DAMAGE_BYTES, REWRITTEN, Source, Stream, open_source
 
@@ -30,7 +31,9 @@ class Input:
         options: ReadOptions,
         on_read: Callable[[int], None] = lambda size: None,
         is_live: bool = False,  # If set, rows are yielded as they arrive, not in full blocks.
+        on_names: Callable[[Sightings], None] = lambda sightings: None,
     ) -> None:
+        self._on_names = on_names
         self.source, self._options, self._is_live = source, options, is_live
         self._on_read = (lambda size: None) if source.shown_as else on_read  # Its archive counts.
         self.report = InputReport(source.name, modified_us=source.modified_us)
@@ -54,7 +57,9 @@ class Input:
         return 0
 
     def packets(self) -> Iterator[Array]:
-        return self._read(lambda stream: read_packets(stream, _container(stream), self.report))
+        return self._read(
+            lambda stream: read_packets(stream, _container(stream), self.report, self._on_names)
+        )
 
     def log_parts(self) -> Iterator["LogBatch | FeatureRows"]:
         return self._read(self._read_log)
@@ -113,7 +118,7 @@ class Input:
         # Imported here because Arrow and pandas take longer to load than a capture to read.
         from nadscan.inputs.logs.reader import LogReader
 
-        reader = LogReader(self._options, self.report, self._is_live)
+        reader = LogReader(self._options, self.report, self._on_names, self._is_live)
         if not head.startswith(nfcapd.MAGIC):
             yield from reader.read(stream)
         elif self._is_live:

@@ -86,6 +86,8 @@ class Alert:
     model: ModelIdentity = field(repr=False)
     source: Hosts = field(default=Hosts(), repr=False)
     destination: Hosts = field(default=Hosts(), repr=False)
+    names: tuple[str, ...] = field(default=(), repr=False)  # The destinations' commonest.
+    domain: str | None = field(default=None, repr=False)  # Their name, if they have only one.
     direction: str | None = None
     protocol_number: int | None = field(default=None, repr=False)  # Set if all flows share it.
     port: int | None = None  # The destination port, if all flows share it.
@@ -176,6 +178,8 @@ def to_alert(incident: Incident, model: LoadedModel, modified_us: int | None = N
         model=_model_identity(model),
         source=source,
         destination=destination,
+        names=incident.names,
+        domain=next(iter(incident.names), None) if activity.count("names") == 1 else None,
         direction=activity.direction.value,
         protocol_number=None if other_protocols or protocol == NO_PROTOCOL else protocol,
         port=None if other_protocols else _only_port(activity, "dst"),

@@ -32,9 +32,12 @@ def _entry(incident: Incident) -> tuple[str, list[str]]:
     protocols = tallies["protocols"].values.tolist()
     ports = incident.activity.ports(kind.port_side).tolist()
     has_ports = {ICMP, ICMPV6}.isdisjoint(protocols) and len(ports) <= _MAX_LISTED
+    is_by_name = not {"server", "name"}.isdisjoint(kind.group_by)
+    domain = [name for name in incident.names if is_by_name and "." in name]
     fields = {
         "source": _hosts(tallies["sources"]),
-        "destination": _hosts(tallies["targets"]),
+        "destination": [] if domain else _hosts(tallies["targets"]),
+        "domain": domain,
         "protocol": [] if NO_PROTOCOL in protocols else sorted(set(map(protocol_name, protocols))),
         "port": ports if has_ports else [],
         "class": list(map(printable, [incident.class_name, *incident.merged_classes])),
@@ -47,7 +50,8 @@ def _entry(incident: Incident) -> tuple[str, list[str]]:
         if values
     ]
     cautions = []
-    if side := next((key for key in ("source", "destination") if not fields[key]), None):
+    sides = ("source",) if domain else ("source", "destination")
+    if side := next((key for key in sides if not fields[key]), None):
         hidden = "later attacks of this kind"
         cautions.append(f"this entry allows any {side}, so it will also hide {hidden}")
     if fields["sessions"]:

@@ -37,6 +37,7 @@ def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
         yield "Unread", inputs.passed_over
     yield from _caveats(summary)
     yield from (("Limited", text) for text in summary["blind_spots"])
+    yield from _lacking_names(result)
     yield from _lag_lines(result.lag)
     yield from drift_notes(summary, unit)
     if inputs.problems:
@@ -55,6 +56,11 @@ def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
     yield "Incidents", (found if summary["incidents"] else "none") + hidden
     if result.lag and 0 < len(result.incidents) < summary["incidents"]:
         yield "", f"only the {len(result.incidents):,} most severe were kept for this report"
+
+
+def _lacking_names(result: ScanResult) -> Iterator[tuple[str, str]]:
+    if result.model and "beacon" in class_names(result.model.model) and not result.inputs.names:
+        yield "Names", "none in the input, so most DNS tunnels go unseen, and some beacons"
 
 
 def _lag_lines(lag: Lag | None) -> Iterator[tuple[str, str]]:

@@ -49,7 +49,9 @@ def _run(
 ) -> Outcome:
     timeline, workers = inputs.timeline, inputs.workers
     with workers.temporary_store() as store:
-        pipeline = Pipeline(detectors_for(model), Context(site, workers, store))
+        pipeline = Pipeline(
+            detectors_for(model), Context(site.with_names(inputs.names), workers, store)
+        )
         sampled = sample_of(len(timeline))
         work = _ChunkWork(model, pipeline.detectors, pipeline.context, inputs.features, sampled)
         for tasks in SCHEMAS[model.schema].task_groups(timeline, workers):
@@ -57,7 +59,7 @@ def _run(
                 pipeline.add(observed)
                 on_chunk(totals, sample)
         outcome = pipeline.finish()
-        return replace(outcome, incidents=pipeline.describe(outcome.incidents, inputs.uids))
+        return replace(outcome, incidents=pipeline.describe(outcome.incidents, inputs))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@
 2. `add`: the summaries are merged, in order of time.
 3. The detectors give their findings, and the tracker groups these into incidents. That happens
    once in `finish`, or after each `process` of a live scan.
-4. `describe`: reasons and Zeek's uids are looked up for the incidents that get reported.
+4. `describe`: reasons, names and Zeek's uids are looked up for the incidents that get reported.
 """
 
 import copy
@@ -21,7 +21,7 @@ from nadscan.detectors.base import Context, Detector, FlowBatch
 from nadscan.incidents.findings import Findings
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.tracker import IncidentTracker, Outcome
-from nadscan.inputs.zeek_uids import Uids
+from nadscan.inputs.loaded import LoadedInputs
 
 
 def observe(detectors: Sequence[Detector[Any]], context: Context, batch: FlowBatch) -> list[Any]:
@@ -62,16 +62,19 @@ class Pipeline:
         """Return what `process` would, but change nothing."""
         return copy.copy(self).process(batch)
 
-    def describe(self, incidents: Sequence[Incident], uids: Uids) -> list[Incident]:
+    def describe(self, incidents: Sequence[Incident], inputs: LoadedInputs) -> list[Incident]:
         described = dict(enumerate(incidents))
         for detector, state in zip(self.detectors, self._states, strict=False):
             names = {kind.name for kind in detector.classes}
             own = {i: incident for i, incident in described.items() if incident.class_name in names}
             described.update(zip(own, detector.explain(state, list(own.values())), strict=True))
         tops = [incident.activity.top_flows for incident in incidents]
-        found = iter(uids.of(concat_flows(tops)))
+        found = iter(inputs.uids.of(concat_flows(tops)))
         return [
-            replace(one, uids=tuple(dict.fromkeys(filter(None, list(islice(found, len(top)))))))
+            replace(
+                one.named(inputs.names),
+                uids=tuple(dict.fromkeys(filter(None, list(islice(found, len(top)))))),
+            )
             for one, top in zip(described.values(), tops, strict=True)
         ]
 

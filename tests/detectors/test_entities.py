@@ -139,6 +139,9 @@ OTHER_ATTACKS = {
     ),
 }
 ROUTINE = {
+    "a server's strays to old connections": [
+        spread(60, 0, 7 * DAY, src_port=9999, dst_port=1100 + 97 * np.arange(60), state=State.RSTR)
+    ],
     "checks of ports, some closed": [
         polls(
             SERVERS[:8], 15, 20, start_s=n / 20, dst_port=30_000 + 7 * n, **EMPTY if n % 4 else {}

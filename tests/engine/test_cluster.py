@@ -17,6 +17,7 @@ import pytest
 import nadscan as api
 from nadscan.core.listener import Listener
 from tests import nightly_uploads
+from tests.detectors.test_compromised_host import compromised_capture
 from tests.helpers import (
     EXAMPLE_CSV,
     EXAMPLE_INCIDENTS,
@@ -109,6 +110,16 @@ def test_attacks_that_span_files_match_a_local_scan(cluster, rotated):
     assert all(count > before[worker] + 5 for worker, count in cluster.tasks_done().items())
     gc.collect()
     assert list(Path("scratch").iterdir()) == []
+
+
+def test_names_and_the_allowlists_domains_reach_the_workers(cluster, tmp_path):
+    capture = saved(tmp_path, compromised_capture())
+    allowlist = saved(tmp_path, '[[allow]]\ndomain = "tunnel.org"\nreason = "ours"\n', "allow")
+    scan = ("scan", capture, "--format", "json", "--allowlist", allowlist)
+    with small_partitions(10):
+        shared = nadscan(*scan, "--scheduler", cluster.address, "--scratch", tmp_path).stdout
+    assert shared == nadscan(*scan).stdout
+    assert [kind for kind, *_ in outline(shared)] == ["beacon"]
 
 
 def test_a_third_party_detector_runs_on_the_workers(cluster, nightly_log):

@@ -5,13 +5,14 @@ a bounded number of them for some days.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from nadscan.core.flow import FLOW, SECOND_US, Array, Flows, Mask, concat_rows, is_sampled
+from nadscan.core.flow import FLOW, SECOND_US, Array, Flows, Mask, Zone, concat_rows, is_sampled
 from nadscan.core.formatting import format_duration
 from nadscan.detectors.base import Context, Detector, FlowBatch
 from nadscan.detectors.entities.groups import Groups
@@ -25,11 +26,19 @@ from nadscan.incidents.zones import locate
 NO_LABEL = 127
 SCORE = 0.5  # No more than any of the model's, whose flows therefore stay an incident's top ones.
 MAX_KEPT, MAX_KEPT_PER_SOURCE = 100_000, 1000
+_MAX_LIVE_NOTES = 10_000
 _HOUR_US = 3600 * SECOND_US
 _KEPT_US = 72 * _HOUR_US
 
 _CANDIDATE = np.dtype(
-    [("flow", FLOW), ("index", "i8"), ("label", "i1"), ("reported", "i1"), ("is_flagged", "?")],
+    [
+        ("flow", FLOW),
+        ("index", "i8"),
+        ("detail", "f4"),
+        ("label", "i1"),
+        ("reported", "i1"),
+        ("is_flagged", "?"),
+    ],
     align=True,
 )
 
@@ -41,7 +50,9 @@ class Candidates:
     flows: Flows  # With their zones.
     keys: Keys
     is_flagged: Mask  # By the model.
-    is_free: Mask  # No earlier rule has labelled it.
+    is_free: Mask  # No earlier rule has labelled it, or this rule reviews labels.
+    labels: Array
+    details: Array  # A rule may keep a number for each flow here, for the detector's `notes`.
 
     def by(self, *key: str) -> Groups:
         return Groups(self.keys, key, self.is_free)
@@ -55,12 +66,19 @@ class Candidates:
 class Rule:
     partition_by: Key  # Flows that `judge` compares with each other must share this.
     judge: Callable[[Candidates], Array]  # Gives each flow a label, or NO_LABEL.
+    reviews: bool = False  # If so, it gets only the flows that have a label, and may change that.
+
+
+class Note(NamedTuple):
+    evidence: str  # It is appended to the class's own.
+    reasons: tuple[Reason, ...]
 
 
 @dataclass(frozen=True)
 class EntityState:
     new: tuple[StoredArray, ...]
     judged: tuple[StoredArray, ...] = ()
+    notes: Mapping[int, Note] = field(default_factory=dict)  # By the hash of the incident's key.
 
 
 class EntityDetector(Detector[EntityState]):
@@ -68,6 +86,10 @@ class EntityDetector(Detector[EntityState]):
     # found again once it earns a lower label.
     rules: Sequence[Rule]
     overrules_model = False  # If so, flows that the model flagged are found too, and taken over.
+    takes_outsiders = True  # If not, flows from outside are no candidates.
+    scores: Sequence[float] = ()  # For each label, if not SCORE.
+    kept_by: Key = ("src",)  # A live scan keeps so many flows for each of these entities.
+    max_kept_each = MAX_KEPT_PER_SOURCE
 
     @abstractmethod
     def is_candidate(self, batch: FlowBatch) -> Mask:
@@ -80,6 +102,10 @@ class EntityDetector(Detector[EntityState]):
         """Say why an incident that rests on this detector's findings is one."""
         return ()
 
+    def notes(self, flows: Flows, labels: Array, details: Array) -> Iterator[tuple[int, Note]]:
+        """Describe incidents by what only all their flows show. These come in order of time."""
+        return iter(())
+
     def observe(self, batch: FlowBatch, context: Context) -> EntityState:
         if not len(chosen := np.flatnonzero(self.is_candidate(batch) & ~is_sampled(batch.flows))):
             return EntityState(())
@@ -89,33 +115,69 @@ class EntityDetector(Detector[EntityState]):
         rows["reported"] = np.where(rows["is_flagged"] & (not self.overrules_model), 0, NO_LABEL)
         self.prepare(rows["flow"])
         locate(rows["flow"], context.site.home)
-        return EntityState((context.store.put(rows),))
+        if not self.takes_outsiders:
+            rows = rows.compress(rows["flow"]["src_zone"] != Zone.OUTSIDE)
+        return EntityState((context.store.put(rows),) if len(rows) else ())
 
     def merge(self, earlier: EntityState, later: EntityState) -> EntityState:
-        return EntityState(earlier.new + later.new, earlier.judged + later.judged)
+        return EntityState(earlier.new + later.new, earlier.judged + later.judged, earlier.notes)
 
     def detect(self, state: EntityState, context: Context) -> tuple[list[Findings], EntityState]:
         if not state.new:
             return [], state
-        parts = [*state.judged, *state.new]
+        parts, rest = [*state.judged, *state.new], list[StoredArray]()
         for number, rule in enumerate(self.rules):
-            judge = partial(_judge, rule, number == 0, context.store)
+            if rule.reviews:
+                split = context.workers.map(partial(_split_by_label, context), parts)
+                parts, rest = map(list, zip(*split, strict=True))
+            judge = partial(_judge, rule, number == 0 or rule.reviews, context.store)
             parts = list(context.workers.map(judge, _partitioned(parts, rule, context)))
-        found, kept = [], np.empty(0, _CANDIDATE)
-        for rows in (part.read() for part in parts):
-            found.append(rows.compress(rows["label"] < rows["reported"]))
+        labelled, kept = [], np.empty(0, _CANDIDATE)
+        for rows in (part.read() for part in parts + rest):
+            labelled.append(rows.compress(rows["label"] != NO_LABEL))
             if context.is_live:
                 rows["reported"] = np.minimum(rows["label"], rows["reported"])
-                kept = _worth_keeping(concat_rows([kept, rows], _CANDIDATE))
-        rows = concat_rows(found, _CANDIDATE)
-        flows, indices = np.ascontiguousarray(rows["flow"]), rows["index"]
-        findings = Findings.of(
-            self.classes, context.site, flows, indices, rows["label"], SCORE, self.overrules_model
-        )
-        return [findings], EntityState((), (IN_MEMORY.put(kept),))
+                kept = self._worth_keeping(concat_rows([kept, rows], _CANDIDATE))
+        rows = concat_rows(labelled, _CANDIDATE)
+        found, notes = rows.compress(self._is_news(rows)), dict(state.notes)
+        if len(found):
+            notes.update(self.notes(rows["flow"], rows["label"], rows["detail"]))
+        if context.is_live:
+            notes = dict(list(notes.items())[-_MAX_LIVE_NOTES:])
+        scores = np.array(self.scores)[found["label"]] if self.scores else SCORE
+        columns = np.ascontiguousarray(found["flow"]), found["index"], found["label"], scores
+        findings = Findings.of(self.classes, context.site, *columns, self.overrules_model)
+        return [findings], EntityState((), (IN_MEMORY.put(kept),), notes)
 
     def explain(self, state: EntityState, incidents: Sequence[Incident]) -> list[Incident]:
-        return [replace(one, reasons=one.reasons or self.reasons(one)) for one in incidents]
+        def explained(one: Incident) -> Incident:
+            keys = key_hashes(one.activity.top_flows, one.kind.group_by) if state.notes else (0,)
+            if note := state.notes.get(int(keys[0])):
+                evidence = f"{one.evidence}, {note.evidence}"
+                return replace(one, evidence=evidence, reasons=one.reasons + note.reasons)
+            return replace(one, reasons=one.reasons or self.reasons(one))
+
+        return list(map(explained, incidents))
+
+    def _is_news(self, rows: Array) -> Mask:
+        """A flow is not found twice for one class, as its incident would count it twice."""
+        classes = np.full(NO_LABEL + 1, -1)
+        classes[: len(self.classes)] = [self.classes.index(kind) for kind in self.classes]
+        is_lower = rows["label"] < rows["reported"]
+        return np.asarray(is_lower & (classes[rows["label"]] != classes[rows["reported"]]))
+
+    def _worth_keeping(self, rows: Array) -> Array:
+        """Keep the entities that were seen last. Each doubling of its flows buys one an hour."""
+        rows = rows.take(np.argsort(-rows["flow"]["start_us"], kind="stable"))
+        times_us = rows["flow"]["start_us"]
+        is_kept = times_us > times_us[:1] - _KEPT_US
+        entity = Groups(Keys(rows["flow"]), self.kept_by, is_kept.copy())
+        order = np.argsort(entity.ids, kind="stable")
+        ranks = np.arange(len(rows)) - entity.ids[order].searchsorted(entity.ids[order])
+        is_kept[order[ranks >= self.max_kept_each]] = False
+        worth = entity.max(times_us) + _HOUR_US * np.log2(np.maximum(entity.count(), 1))
+        chosen = np.flatnonzero(is_kept)
+        return rows.take(chosen[np.argsort(-worth[chosen], kind="stable")[:MAX_KEPT]])
 
 
 def paced_reason(name: str, text: str, incident: Incident) -> tuple[Reason]:
@@ -142,24 +204,18 @@ def _partition(
     return partitions.partition(rows, ids, count, store)
 
 
-def _judge(rule: Rule, is_first: bool, store: Store, parts: list[StoredArray]) -> StoredArray:
-    rows = read_concatenated(parts, _CANDIDATE)
-    rows = rows.take(np.lexsort([rows["index"], rows["flow"]["start_us"]]))
-    flows, is_free = rows["flow"], (rows["label"] == NO_LABEL) | is_first
-    labels = rule.judge(Candidates(flows, Keys(flows), rows["is_flagged"], is_free))
-    rows["label"][is_free] = labels[is_free]
+def _split_by_label(context: Context, part: StoredArray) -> tuple[StoredArray, StoredArray]:
+    """Only a live scan has further use for the flows without a label."""
+    rows = part.read()
+    is_labelled = rows["label"] != NO_LABEL
+    rest = rows.compress(~is_labelled & context.is_live)
+    return context.store.put(rows.compress(is_labelled)), context.store.put(rest)
+
+
+def _judge(rule: Rule, takes_all: bool, store: Store, parts: list[StoredArray]) -> StoredArray:
+    if len(rows := read_concatenated(parts, _CANDIDATE)):
+        rows = rows.take(np.lexsort([rows["index"], rows["flow"]["start_us"]]))
+        flows, is_free = rows["flow"], (rows["label"] == NO_LABEL) | takes_all
+        columns = rows["is_flagged"], is_free, rows["label"], rows["detail"]
+        rows["label"][is_free] = rule.judge(Candidates(flows, Keys(flows), *columns))[is_free]
     return store.put(rows)
-
-
-def _worth_keeping(rows: Array) -> Array:
-    """Keep the sources that were seen last. Each doubling of a source's flows buys it an hour."""
-    rows = rows.take(np.argsort(-rows["flow"]["start_us"], kind="stable"))
-    times_us = rows["flow"]["start_us"]
-    is_kept = times_us > times_us[0] - _KEPT_US
-    sources = Groups(Keys(rows["flow"]), ("src",), is_kept.copy())
-    order = np.argsort(sources.ids, kind="stable")
-    ranks = np.arange(len(rows)) - sources.ids[order].searchsorted(sources.ids[order])
-    is_kept[order[ranks >= MAX_KEPT_PER_SOURCE]] = False
-    worth = sources.max(times_us) + _HOUR_US * np.log2(np.maximum(sources.count(), 1))
-    chosen = np.flatnonzero(is_kept)
-    return rows.take(chosen[np.argsort(-worth[chosen], kind="stable")[:MAX_KEPT]])

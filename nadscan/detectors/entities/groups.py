@@ -32,6 +32,11 @@ class Groups:
         firsts = rows[np.unique(self._keys[(*self._key, *parts)][rows], return_index=True)[1]]
         return np.bincount(self.ids[firsts], minlength=len(self.ids))[self.ids]
 
+    def is_first(self) -> Mask:
+        found = np.zeros(len(self.ids), np.bool_)
+        found[np.unique(self.ids, return_index=True)[1]] = True
+        return found
+
     def min(self, values: Array) -> Array:
         """Infinity for an entity without such flows."""
         found = np.full(len(self.ids), np.inf)

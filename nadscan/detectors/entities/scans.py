@@ -174,7 +174,8 @@ def _may_be_probe(flows: Flows) -> Mask:
     is_attempt = (flows["protocol"] == TCP) & np.isin(flows["state"], FAILED_STATES)
     to_client = is_service_port(flows["src_port"]) & ~is_service_port(flows["dst_port"])
     to_client &= ~is_attempt | (flows["src_port"] == FTP_DATA_PORT)
-    is_stray = (flows["protocol"] == TCP) & np.isin(flows["state"], _MID_STREAM_STATES)
-    is_stray &= ~is_service_port(flows["dst_port"])
+    is_stray = np.isin(flows["state"], _MID_STREAM_STATES)
+    is_stray |= (flows["state"] == State.RSTR) & (flows["dst_packets"] == 1)  # A SYN leaves REJ.
+    is_stray &= (flows["protocol"] == TCP) & ~is_service_port(flows["dst_port"])
     is_probe = np.where(is_icmp(flows), is_icmp_request(flows), ~to_client & ~is_stray)
     return np.asarray(is_probe & ~is_unsolicited(flows) & ~is_group_address(flows, "dst"))

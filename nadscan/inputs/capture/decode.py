@@ -41,6 +41,7 @@ _IPV6_OPTION_HEADERS, _IPV6_FRAGMENT, _AUTHENTICATION = (0, 43, 60), 44, 51
 _FRAGMENT_UNIT_BYTES, _IPV4_MORE_FRAGMENTS, _IPV6_MORE_FRAGMENTS = 8, 0x2000, 1
 _TCP_SEQUENCE_AT, _TCP_OFFSET_AT, _TCP_FLAGS_AT = 4, 12, 13
 _UDP_LENGTH_AT, _PORTS_BYTES = 4, 4
+_ECHO_SAMPLE_AT = 32  # Past the time and counters that ping programs put first in the body.
 
 
 @inlined
@@ -116,6 +117,15 @@ def _tcp_flags(part: Array, offset: int, packet: Record) -> None:
 
 
 @inlined
+def _icmp(message: Array, packet: Record) -> None:
+    counterpart = COUNTERPART[np.int64(packet.protocol == ICMPV6), u8(message, 0)]
+    packet.header_bytes, packet.src_port = ICMP_BYTES, u8(message, 0)
+    packet.dst_port = u8(message, 1) if counterpart == NO_COUNTERPART else counterpart
+    if counterpart != NO_COUNTERPART and len(message) >= _ECHO_SAMPLE_AT + 8:
+        packet.sequence = be32(message, _ECHO_SAMPLE_AT) * 31 + be32(message, _ECHO_SAMPLE_AT + 4)
+
+
+@inlined
 def _transport(segment: Array, stated_bytes: int, packet: Record) -> int:
     protocol = packet.protocol
     packet.src_port = packet.dst_port = NO_PORT
@@ -137,10 +147,7 @@ def _transport(segment: Array, stated_bytes: int, packet: Record) -> int:
     elif protocol in (ICMP, ICMPV6):
         if len(segment) < 2:
             return BAD_HEADERS
-        packet.header_bytes = ICMP_BYTES
-        counterpart = COUNTERPART[np.int64(protocol == ICMPV6), u8(segment, 0)]
-        packet.src_port = u8(segment, 0)
-        packet.dst_port = u8(segment, 1) if counterpart == NO_COUNTERPART else counterpart
+        _icmp(segment, packet)
     packet.payload_bytes = max(stated_bytes - np.int64(packet.header_bytes), 0)
     return DECODED
 
@@ -151,7 +158,7 @@ def _decode_frame(
 ) -> int:
     kind, at = first_header(frame, link_type)
     segment, wire_bytes, stated_bytes, offset, tunnels = frame, frame_bytes, 0, 0, -1
-    receiver, opens_tunnels, packet.tenant = 0, True, 0
+    receiver, opens_tunnels, packet.tenant, segment_at = 0, True, 0, 0
     while True:
         outcome, at = find_ip(segment, kind, at, packet)
         if outcome == BAD_HEADERS and tunnels >= 0:
@@ -169,11 +176,11 @@ def _decode_frame(
         if tunnels == 1 and is_made_up(packet, total_bytes, receiver, streaks):
             kind, at = first_header(frame, link_type)
             segment, wire_bytes, tunnels, opens_tunnels = frame, frame_bytes, -1, False
-            packet.tenant = 0
+            packet.tenant = segment_at = 0
             continue
         receiver = packet.dst_high ^ packet.dst_low
         # Ending the slice at the stated length leaves Ethernet's padding out.
-        segment = ip[header_bytes:total_bytes]
+        segment, segment_at = ip[header_bytes:total_bytes], segment_at + at + header_bytes
         wire_bytes = stated_bytes = total_bytes - header_bytes
         kind, at = tunnel_content(segment, packet.protocol)
         if kind == NO_TUNNEL or offset or not opens_tunnels:
@@ -183,7 +190,10 @@ def _decode_frame(
     if offset:
         packet.sequence, packet.payload_bytes = offset, offset + stated_bytes
         return LATER_FRAGMENT
-    return _transport(segment, stated_bytes, packet)
+    outcome = _transport(segment, stated_bytes, packet)
+    packet.payload_at = segment_at + np.int64(packet.header_bytes)
+    packet.payload_end = segment_at + len(segment)
+    return outcome
 
 
 @kernel
@@ -199,5 +209,7 @@ def decode(data: Array, frames: Array, packets: Array, outcomes: Array, streaks:
         )
         if outcome in (DECODED, LATER_FRAGMENT):
             packet.time_us = frame.time_us
+            packet.payload_at += frame.offset
+            packet.payload_end += frame.offset
             count += 1
     return count

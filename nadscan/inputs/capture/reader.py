@@ -11,8 +11,10 @@ from nadscan.core.flow import Array
 from nadscan.inputs.accounting import CUT_OFF, DAMAGED_RECORD, NOT_IP, InputReport
 from nadscan.inputs.capture import pcap, pcapng, records
 from nadscan.inputs.capture.decode import decode
+from nadscan.inputs.capture.names import sightings_in
 from nadscan.inputs.capture.records import FRAME
 from nadscan.inputs.capture.tunnels import new_streaks
+from nadscan.inputs.names.sightings import Sightings
 from nadscan.inputs.sources import MAX_DAMAGE_BYTES
 
 BATCH_FRAMES = 8192
@@ -104,7 +106,10 @@ def read_frames(  # noqa: C901
 
 
 def read_packets(
-    stream: BufferedIOBase, container: Container, report: InputReport
+    stream: BufferedIOBase,
+    container: Container,
+    report: InputReport,
+    on_names: Callable[[Sightings], None],
 ) -> Iterator[Array]:
     """Yield batches of packets. Each batch is overwritten by the next."""
     report.kind, report.position_unit = container.name, "packet"
@@ -118,6 +123,8 @@ def read_packets(
         outcomes = np.empty(len(frames), np.uint8)
         count = decode(data, frames, packets, outcomes, streaks)
         _report_outcomes(frames, outcomes, report)
+        if sightings := sightings_in(data, packets[:count]):
+            on_names(sightings)
         yield packets[:count]
     bad = report.skipped[_BAD_HEADERS]
     if bad > min(report.used, _STRAY_PACKETS + _STRAY_SHARE * report.reached):

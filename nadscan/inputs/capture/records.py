@@ -36,11 +36,13 @@ PACKET = np.dtype(
         ("dst_high", "i8"),
         ("dst_low", "i8"),
         ("payload_bytes", "i8"),  # As the headers state it, however much was captured.
-        ("sequence", "i8"),
+        ("sequence", "i8"),  # TCP's, or a sample of a ping's body.
         ("src_port", "i4"),
         ("dst_port", "i4"),
         ("datagram_id", "u4"),
         ("tenant", "u4"),
+        ("payload_at", "i4"),  # Where the captured payload lies in the chunk being read.
+        ("payload_end", "i4"),
         ("part", "u1"),
         ("protocol", "u1"),
         ("header_bytes", "u1"),  # Transport header size. Zero if TCP's flags were not seen.
@@ -78,6 +80,7 @@ SIDE = np.dtype(
         ("payload_bytes", "i8"),
         ("syn_sequence", "u4"),
         ("next_sequence", "u4"),  # Just past the furthest payload byte seen.
+        ("new_bodies", "u2"),  # Pings whose body differs from the one before.
         ("has_sequence", "?"),
         ("sent", "u1"),
         ("syn_copies", "u1"),  # Repeats of its SYN that were too quick for a retry, up to two.

@@ -97,6 +97,7 @@ def _as_flows(entries: Array, sides: Array) -> Flows:
     flows["duration_s"] = np.where(entries["first_us"] == NO_TIME, np.nan, duration_s)
     flows["src_packets"], flows["dst_packets"] = sides["packets"].T >> _is_mirrored(sides)
     flows["src_bytes"], flows["dst_bytes"] = sides["payload_bytes"].T
+    flows["data_messages"] = np.maximum(*sides["new_bodies"].T)
 
     first, second = sides["sent"].T
     backwards = _is_backwards(flows, first, second)

@@ -144,6 +144,14 @@ def _count_tcp_payload(packet: Record, sender: Record) -> None:
 
 
 @inlined
+def _count_new_body(packet: Record, sender: Record) -> None:
+    sample = packet.sequence & 0xFFFFFFFF
+    if sender.has_sequence and sender.next_sequence != sample and sender.new_bodies < 0xFFFF:
+        sender.new_bodies += 1
+    sender.next_sequence, sender.has_sequence = sample, True
+
+
+@inlined
 def _update_tcp_state(packet: Record, entry: Record, sender: Record, receiver: Record) -> None:
     flags = packet.tcp_flags
     if flags & RST:
@@ -171,6 +179,8 @@ def _count(packet: Record, entry: Record, sender: Record, receiver: Record) -> N
     _count_odd_packets(packet, entry)
     if packet.protocol != TCP:
         sender.payload_bytes += packet.payload_bytes
+        if packet.sequence != NO_SEQUENCE and packet.part != ADDITION:
+            _count_new_body(packet, sender)
     elif packet.header_bytes or packet.part == WHOLE:  # Otherwise the flags are yet to come.
         _count_tcp_payload(packet, sender)
         _update_tcp_state(packet, entry, sender, receiver)

@@ -12,6 +12,7 @@ from nadscan.inputs.live.folder import FollowedFolder
 from nadscan.inputs.live.follow import FollowedFile
 from nadscan.inputs.live.interface import Interface
 from nadscan.inputs.live.streams import LiveStream, Pipe, is_pipe
+from nadscan.inputs.names.naming import LiveNames
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.sources import STANDARD_INPUT, Source
 from nadscan.inputs.zeek_uids import Uids
@@ -60,7 +61,7 @@ class Collector:
     def __init__(self, inputs: Sequence[LiveStream], options: ReadOptions) -> None:
         self.feeds = [Feed(live_stream, options) for live_stream in inputs]
         self.reports, self.uids = [feed.report for feed in self.feeds], Uids()
-        self.options = options
+        self.options, self.names = options, LiveNames()
         self._buffer: LogBuffer | None = None
         self._furthest_us = 0
 
@@ -95,6 +96,8 @@ class Collector:
                 raise UsageError("--follow takes one capture at most. Join them with mergecap")
             for feed in [feed for feed in self.feeds if not self._is_ahead(feed)]:
                 self._take_rows(feed)
+                while feed.sightings:
+                    self.names.add(feed.sightings.pop(0))
                 report = feed.report
                 if report.has_clock or feed.is_over or report.used > _MAX_UNTIMED_ROWS:
                     report.lose_untimed()
@@ -104,6 +107,7 @@ class Collector:
                 return Snapshot(None, blank_flows(0), blank_flows(0))
             beyond_us = self._detect_step_back()
             ended, ongoing = self._take_flows(clock_us - lateness_us, clock_us, beyond_us)
+        self.names.name(ended, ongoing, clock_us - lateness_us)
         if beyond_us is None:
             return Snapshot(clock_us, ended, ongoing)
         is_beyond = ended["start_us"] > beyond_us

@@ -14,6 +14,7 @@ from nadscan.inputs.capture.table import FlowTable
 from nadscan.inputs.live.folder import FollowedFolder
 from nadscan.inputs.live.streams import LiveStream
 from nadscan.inputs.loaded import FeatureRows
+from nadscan.inputs.names.sightings import Sightings
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.reader import Input
 from nadscan.inputs.sources import Source
@@ -34,9 +35,11 @@ class Feed:
 
     def __init__(self, live_stream: LiveStream, options: ReadOptions) -> None:
         self.live_stream, self._options = live_stream, options
+        self.sightings: list[Sightings] = []
+        on_names = self.sightings.append
         source = Source(live_stream.name, opened=self)
         self._batches: list[LogBatch] = []
-        self._input = Input(source, options, is_live=True)
+        self._input = Input(source, options, is_live=True, on_names=on_names)
         self.report = self._input.report
         self.dropped_packets: int | None = None
         self.last_read_at: float | None = None  # When it last had something to read.
@@ -167,7 +170,7 @@ class Feed:
         while not is_last_look:
             is_last_look, folder.is_behind = folder.is_stopped, True
             for source in folder.new_parts():
-                self._read_part(Input(source, self._options))
+                self._read_part(Input(source, self._options, on_names=self.sightings.append))
                 if folder.is_overdue:
                     return
             folder.is_behind = False

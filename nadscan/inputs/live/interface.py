@@ -15,7 +15,7 @@ from nadscan.core.flow import SECOND_US
 from nadscan.core.formatting import list_briefly
 from nadscan.inputs.live.streams import LiveStream
 
-_SNAP_BYTES = 256  # Enough for every header that nadscan reads, even inside a tunnel.
+_SNAP_BYTES = 2048  # Enough for the name in a TLS greeting or an HTTP request.
 _BUFFER_BYTES = 64 << 20
 _MAX_PACKETS = 1000  # Per read.
 _RAW_IP = 101

@@ -7,16 +7,27 @@ from typing import NamedTuple
 import numpy as np
 
 from nadscan.core.addresses import is_ipv4
-from nadscan.core.flow import COUNT_COLUMNS, Array, Flows, Mask, State, has_reply, is_sampled
+from nadscan.core.flow import (
+    COUNT_COLUMNS,
+    Array,
+    Flows,
+    Mask,
+    State,
+    concat_flows,
+    has_reply,
+    is_sampled,
+)
 from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, PROTOCOL_NAMES, SCTP, TCP, UDP
-from nadscan.inputs.accounting import LINE_OF_TEXT, NOT_IP, OTHER_RECORD, InputReport, quoted
+from nadscan.inputs.accounting import LINE_OF_TEXT, NAMES, NOT_IP, OTHER_RECORD, InputReport, quoted
 from nadscan.inputs.logs.biflow.sampling import BLIND_SPOT, read_rates
 from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect, Row, normalise_name
 from nadscan.inputs.logs.fields.flow_times import read_starts
 from nadscan.inputs.logs.fields.labels import label_code
+from nadscan.inputs.logs.fields.names import NAME_ROLES, read_names
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.fields.tcp_flags import tcp_flags
-from nadscan.inputs.logs.records import LogBatch, Records, blank_records
+from nadscan.inputs.logs.records import ABSOLUTE, LogBatch, Records, Times, blank_records
+from nadscan.inputs.names.sightings import Sightings
 from nadscan.inputs.options import ReadOptions
 
 _PROTOCOL_NUMBERS = {name: number for number, name in PROTOCOL_NAMES.items()} | {
@@ -49,8 +60,8 @@ def prepare(
     return PreparedRows(dialect, rows, is_filled, labels, options.sampling)
 
 
-def convert(prepared: PreparedRows) -> tuple[LogBatch, InputReport]:
-    """Return the usable rows with their start times, and a report that counts all the others."""
+def convert(prepared: PreparedRows) -> tuple[LogBatch, Sightings | None, InputReport]:
+    """Return the usable rows with their start times, any names, and a report on the others."""
     (dialect, rows, is_filled, labels, rate), report = prepared, InputReport("")
     records = blank_records(rows.count)
     flows = records.flows
@@ -65,6 +76,7 @@ def convert(prepared: PreparedRows) -> tuple[LogBatch, InputReport]:
     _apply_rules(records, rows, dialect)
     starts, time_roles = read_starts(records, rows)
     read_rates(flows, rows, rate)
+    sightings = _read_names(flows, rows, starts, has_src & has_dst)
     dialect.finish(records, rows)
     features = dialect.features(rows) if dialect.features else None
 
@@ -77,7 +89,19 @@ def convert(prepared: PreparedRows) -> tuple[LogBatch, InputReport]:
     uids = rows.text("uid") if "uid" in rows.columns else None
     lists_packets = dialect.row is Row.PACKET and features is not None
     properties = lists_packets, dialect.may_be_sampled, dialect.any_epoch
-    return LogBatch(records, starts, features, uids, rows.marks, *properties).filter(usable), report
+    batch = LogBatch(records, starts, features, uids, rows.marks, *properties)
+    return batch.filter(usable), sightings, report
+
+
+def _read_names(flows: Flows, rows: Rows, starts: Times, has_hosts: Mask) -> Sightings | None:
+    """Sensors give these rows times with a zone, and no counts."""
+    if not (is_named := np.any(list(map(rows.is_set, NAME_ROLES)), axis=0)).any():
+        return None
+    is_event = is_named & np.isnan(flows["src_packets"]) & ~rows.is_set("state")
+    rows.skip(NAMES, is_event)
+    carriers = concat_flows([flows])
+    carriers["start_us"] = starts.day_first
+    return read_names(carriers, rows, has_hosts & starts.known & (starts.forms == ABSOLUTE))
 
 
 def _fill_metadata(records: Records, rows: Rows, dialect: Dialect) -> None:

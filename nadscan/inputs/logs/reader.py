@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 
 import numpy as np
@@ -13,7 +13,7 @@ from nadscan.core.errors import InputError, OtherLogError
 from nadscan.core.flow import NO_PORT
 from nadscan.core.protocols import NO_PROTOCOL, TCP, UDP
 from nadscan.engine.workers import map_ahead
-from nadscan.inputs.accounting import OTHER_RECORD, InputReport
+from nadscan.inputs.accounting import NAMES, OTHER_RECORD, InputReport
 from nadscan.inputs.loaded import FeatureRows
 from nadscan.inputs.logs.biflow import sampling
 from nadscan.inputs.logs.clock_changes import RepeatedHour
@@ -33,6 +33,7 @@ from nadscan.inputs.logs.syntax.json_lines import JsonReader
 from nadscan.inputs.logs.syntax.kdd import find_layout, read_kdd
 from nadscan.inputs.logs.syntax.messages import MessageReader, holds_messages
 from nadscan.inputs.logs.syntax.text import Block, decode, line_blocks
+from nadscan.inputs.names.sightings import Sightings
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.sources import Stream
 from nadscan.inputs.unsupported import reject_text
@@ -44,9 +45,15 @@ _Parts = Iterator[tuple[Dialect, Rows]]
 
 
 class LogReader:
-    def __init__(self, options: ReadOptions, report: InputReport, is_live: bool = False) -> None:
+    def __init__(
+        self,
+        options: ReadOptions,
+        report: InputReport,
+        on_names: Callable[[Sightings], None],
+        is_live: bool,
+    ) -> None:
         self._options, self._report, self._is_live = options, report, is_live
-        self._given = options.columns
+        self._given, self._on_names = options.columns, on_names
         self._messages = MessageReader(self._given, report)
 
     def read(self, stream: Stream) -> Iterator[LogBatch | FeatureRows]:
@@ -111,8 +118,11 @@ class LogReader:
         """Yield the converted rows, then report the faults that only the whole log shows."""
         report, repeated_hour = self._report, RepeatedHour(self._options.zone)
         has_flows = needs_ports = has_ports = False
-        for batch, counted in map_ahead(convert, self._prepare(self._unwrap(parts), kind_suffix)):
+        prepared = self._prepare(self._unwrap(parts), kind_suffix)
+        for batch, sightings, counted in map_ahead(convert, prepared):
             report.merge(counted)
+            if sightings:
+                self._on_names(sightings)
             if len(flows := batch.records.flows):
                 has_flows = True
                 needs_ports |= bool(np.isin(flows["protocol"], (TCP, UDP, NO_PROTOCOL)).any())
@@ -126,7 +136,9 @@ class LogReader:
         if not has_flows and self._messages.refusal:
             report.damage.clear()
             raise self._messages.refusal
-        if not (has_flows or report.damage) and (report.skipped[OTHER_RECORD] or not report.kind):
+        if not has_flows and report.skipped[NAMES]:
+            report.kind = "log of names"
+        elif not (has_flows or report.damage) and (report.skipped[OTHER_RECORD] or not report.kind):
             raise OtherLogError
 
     def _unwrap(self, parts: _Parts, depth: int = 1) -> _Parts:

@@ -36,6 +36,7 @@ def _extension(alert: Alert) -> dict[str, object]:
         **_address(alert.source.ip, "src", "c6a2", "Source IPv6 Address"),
         "spt": alert.source_port,
         **_address(alert.destination.ip, "dst", "c6a3", "Destination IPv6 Address"),
+        "dhost": alert.domain,
         "dpt": alert.port,
         "proto": alert.protocol and alert.protocol.upper(),
         "deviceDirection": _DIRECTIONS.get(alert.direction or ""),

@@ -44,6 +44,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[Alert], object]]] = {
     "id": (_TEXT, lambda alert: alert.id),
     "revision": (_INTEGER, lambda alert: alert.revision),
     "withdrawn": ("bool", lambda alert: alert.is_withdrawn),
+    "domain": (_TEXT, lambda alert: alert.domain),
 }
 CSV_HEADER = ",".join(_COLUMNS) + "\n"
 

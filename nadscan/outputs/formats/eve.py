@@ -5,6 +5,7 @@ from datetime import datetime
 
 from nadscan.incidents.endpoints import Role
 from nadscan.incidents.severity import Severity
+from nadscan.incidents.techniques import SPAM
 from nadscan.inputs.loaded import needs_addresses_error
 from nadscan.outputs.alert import Alert
 from nadscan.outputs.formats import json_line
@@ -12,13 +13,25 @@ from nadscan.outputs.formats import json_line
 _PRIORITIES = {Severity.CRITICAL: 1, Severity.HIGH: 1, Severity.MEDIUM: 2, Severity.LOW: 3}
 # Signature ids 1,000,000 to 1,999,999 are for local use, and most sites start at the low end.
 _FIRST_ID, _OTHER_IDS = 1_900_000, range(1_910_000, 2_000_000)
-_ID_ORDER = ("port-scan", "host-sweep", "flood", "reflection", "password-guessing", "anomaly")
+_ID_ORDER = (
+    "port-scan",
+    "host-sweep",
+    "flood",
+    "reflection",
+    "password-guessing",
+    "anomaly",
+    "beacon",
+    "dns-tunnel",
+    "icmp-tunnel",
+    "spam",
+)
 # The category of each ATT&CK tactic, in the words of Suricata's classification.config.
 _CATEGORIES = {
     "TA0007": "Detection of a Network Scan",
     "TA0043": "Detection of a Network Scan",
     "TA0040": "Detection of a Denial of Service Attack",
     "TA0006": "Attempted User Privilege Gain",
+    "TA0011": "Malware Command and Control Activity Detected",
 }
 _PROTOCOLS = {"ipv4": "IP-in-IP", "ipv6": "IPv6", "unknown": None}  # Others are upper-cased.
 _DEFAULT_CATEGORY = "Potentially Bad Traffic"
@@ -29,6 +42,7 @@ def eve_line(alert: Alert) -> str:
         raise needs_addresses_error("--format eve")
     # Consumers need both addresses, so the top flow's target represents all those of a sweep.
     flow, tactic = alert.top_flows[0], alert.technique and alert.technique.tactic.id
+    tactic = None if alert.technique == SPAM else tactic  # Its tactic is impact, but it is no DoS.
     is_icmpv6 = flow.protocol == "icmp" and ":" in flow.src_ip
     protocol = "IPv6-ICMP" if is_icmpv6 else _PROTOCOLS.get(flow.protocol, flow.protocol.upper())
     return json_line(
@@ -81,6 +95,7 @@ def _metadata(alert: Alert) -> dict[str, list[str]]:
         "nadscan_sources": alert.source.total,
         "nadscan_source_role": alert.source.role,
         "nadscan_destinations": alert.destination.total,
+        "nadscan_domain": alert.domain,
         "nadscan_direction": alert.direction,
         "nadscan_risk_score": alert.risk_score,
         "nadscan_model": alert.model.name,

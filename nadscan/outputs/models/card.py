@@ -105,4 +105,4 @@ def _limits(limits: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     )
     yield from (f"  {line}" for line in align_columns(["Attack", "Flows", "Pace"], *rows))
     yield ""
-    yield "It sees headers only: no payloads, so no exploits or malware, and no beaconing."
+    yield "It sees headers only, so no exploits or malware. Rules beside it find beacons."

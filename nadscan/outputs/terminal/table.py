@@ -10,7 +10,7 @@ from rich.text import Text
 
 from nadscan.core.formatting import pluralise, printable, to_datetime
 from nadscan.incidents.endpoints import describe_hosts
-from nadscan.incidents.incident import Incident
+from nadscan.incidents.incident import Incident, hosts_of_several_kinds
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tally import Tally
 from nadscan.incidents.zones import Direction
@@ -194,7 +194,9 @@ def _footnotes(incident: Incident, options: TableOptions) -> Iterator[str]:
 def _group_routine(incidents: Sequence[Incident]) -> list[list[Incident]]:
     """Group routine incidents of one severity, class and direction. The others stay alone."""
     by_key: dict[tuple[Severity, str, str, str], list[Incident]] = {}
-    for inc in incidents:
+    hosts = hosts_of_several_kinds(incidents)
+    first = [incident for incident in incidents if hosts and incident.own_host in hosts]
+    for inc in (incidents := incidents[len(first) :]):
         key = inc.severity, inc.class_name, inc.activity.direction, inc.source_role
         by_key.setdefault(key, []).append(inc)
     groups = [
@@ -204,7 +206,8 @@ def _group_routine(incidents: Sequence[Incident]) -> list[list[Incident]]:
     ]
     grouped_ids = {incident.id for group in groups for incident in group}
     singles = [[incident] for incident in incidents if incident.id not in grouped_ids]
-    return sorted(singles + groups, key=lambda group: -group[0].severity.rank)
+    rest = sorted(singles + groups, key=lambda group: -group[0].severity.rank)
+    return [[incident] for incident in first] + rest
 
 
 def _tally(group: Sequence[Incident], name: str) -> Tally:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -53,7 +53,8 @@ class LiveScorer:
         self._result, self._model, self._uids = result, result.model.model, result.inputs.uids
         self._window, self._continued = FlowWindow(lateness_us, result.lag), ContinuedFlows()
         self._final = self._provisional = Pipeline(
-            detectors_for(self._model), Context(result.site, is_live=True)
+            detectors_for(self._model),
+            Context(replace(result.site, names=result.inputs.names), is_live=True),
         )
         self._harmless = _HarmlessFlows()
         self._past_reported, self._past_allowed = PastGuessing(), PastGuessing()
@@ -98,8 +99,8 @@ class LiveScorer:
         return traffic
 
     def describe(self, incidents: Sequence[Incident]) -> list[Incident]:
-        """Add the reasons and uids to incidents of the last round."""
-        return self._provisional.describe(incidents, self._uids)
+        """Add the reasons, names and uids to incidents of the last round."""
+        return self._provisional.describe(incidents, self._result.inputs)
 
     def _batch(self, state: WindowState, is_wanted: Mask) -> FlowBatch:
         """Batch the flows that are due, and the wanted ones that are not known to be harmless."""

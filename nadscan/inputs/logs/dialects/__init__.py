@@ -63,7 +63,7 @@ def find_dialect(
     names = set(map(normalise_name, header))
     if len(names) > 2 and any(dialect.is_other_log(names) for dialect in DIALECTS):
         raise OtherLogError
-    if is_zeek_format and not zeek.describes_connections(names):
+    if is_zeek_format and not zeek.is_of_use(names):
         raise OtherLogError
     for dialect in DIALECTS if len(names) > 2 else (generic.WRAPPER,):
         if (dialect := dialect.with_user_columns(given)).fits(header):

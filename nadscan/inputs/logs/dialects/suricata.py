@@ -1,21 +1,33 @@
-"""Read the flow and netflow events of Suricata's eve.json."""
+"""Read the flow and netflow events of Suricata's eve.json, and the names in its others."""
 
 import re
 
 import numpy as np
+import pyarrow.compute as pc
 
 from nadscan.core.protocols import UDP
 from nadscan.inputs.accounting import OTHER_RECORD
 from nadscan.inputs.logs.dialects import corrections
-from nadscan.inputs.logs.dialects.base import Dialect
+from nadscan.inputs.logs.dialects.base import Dialect, normalise_name
+from nadscan.inputs.logs.fields.names import NAME_ROLES
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.fields.tcp_flags import tcp_flags
 from nadscan.inputs.logs.records import FROM_ETHERNET, Records
 
+_QUESTIONS, _SERVER_NAMES = ("dns.rrname", "dns.queries.rrname"), ("tls.sni", "http.hostname")
+_OF_USE = ("flow.pkts_toserver", "netflow.pkts", *_QUESTIONS, *_SERVER_NAMES)
+
+
+def _prepare(rows: Rows) -> None:
+    if rows.columns.keys() & NAME_ROLES:
+        rows.fill("start", pc.if_else(rows.matches("event", "(net)?flow"), None, rows.text("time")))
+        addresses = (rows.text(role).fill_null("") for role in ("answers", "answers_v6"))
+        rows.rewrite("answers", pc.binary_join_element_wise(*addresses, ","))
+
 
 def _is_other_log(names: set[str]) -> bool:
     is_eve = "eventtype" in names and not names.isdisjoint(("flowid", "statsuptime"))
-    return is_eve and names.isdisjoint(("flowpktstoserver", "netflowpkts"))
+    return is_eve and names.isdisjoint(map(normalise_name, _OF_USE))
 
 
 def _finish(records: Records, rows: Rows) -> None:
@@ -38,7 +50,7 @@ def _finish(records: Records, rows: Rows) -> None:
 
 DIALECT = Dialect(
     name="Suricata log",
-    signature=("event_type", "flow.pkts_toserver|netflow.pkts"),
+    signature=("event_type", "|".join(_OF_USE)),
     columns={
         "start": ("flow.start", "netflow.start"),  # "timestamp" is when it was logged.
         "end": ("flow.end", "netflow.end"),
@@ -56,11 +68,18 @@ DIALECT = Dialect(
         "src_hex": ("tcp.tcp_flags_ts", "tcp.tcp_flags"),
         "dst_hex": ("tcp.tcp_flags_tc",),
         "stage": ("flow.state",),
+        "time": ("timestamp",),
+        "question": _QUESTIONS,
+        "question_type": ("dns.rrtype", "dns.queries.rrtype"),
+        "answers": ("dns.grouped.A", "dns.answers.rdata", "dns.rdata"),
+        "answers_v6": ("dns.grouped.AAAA",),
+        "server_name": _SERVER_NAMES,
         "event": ("event_type",),
         "session": ("flow_id",),
     },
     required=("src_ip", "dst_ip"),  # Events on ICMP have no ports.
-    with_fallbacks=("start", "end", "src_packets", "src_bytes", "src_hex"),
+    with_fallbacks=("start", "end", "src_packets", "src_bytes", "src_hex", "answers", *NAME_ROLES),
+    prepare=_prepare,
     is_other_log=_is_other_log,
     finish=_finish,
     sizes_from=FROM_ETHERNET,

@@ -1,4 +1,4 @@
-"""Read Zeek's conn log as TSV, as JSON, or with its columns saved as CSV."""
+"""Read Zeek's conn log, and the names in its dns, ssl and http logs, as TSV, JSON or CSV."""
 
 import numpy as np
 import pyarrow.compute as pc
@@ -16,6 +16,7 @@ _ZEEK_KEYS = (
     *(("ts", "suppressfor"), ("ts", "softwaretype"), ("ts", "ty", "ev")),
     *(("ts", "sigid"), ("ts", "note", "eventmsg")),
 )
+_NAME_KEYS = (("query", "transid"), ("servername", "established"), ("host", "transdepth"))
 
 _NUMBER, _ADDRESS, _WORDS = r"[\d.]+|-", r"[\da-f.:]+", r'[\w,"-]+'
 _COLUMNS = {
@@ -37,19 +38,24 @@ _LATER_COLUMNS = "history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes"
 _ZONES = {"t": Zone.INSIDE, "true": Zone.INSIDE, "f": Zone.OUTSIDE, "false": Zone.OUTSIDE}
 
 
-def describes_connections(names: set[str]) -> bool:
-    return not names.isdisjoint(("connstate", "origpkts", "origbytes"))
+def is_of_use(names: set[str]) -> bool:
+    """Check for the columns of the conn log, or of the dns, ssl or http log."""
+    has_names = "idorigh" in names and any(names.issuperset(keys) for keys in _NAME_KEYS)
+    return has_names or not names.isdisjoint(("connstate", "origpkts", "origbytes"))
 
 
 def _is_other_log(names: set[str]) -> bool:
-    """Logs such as dns.log refer to a connection by uid, but have no state or counts."""
+    """Logs such as weird.log refer to a connection by uid, but have no state or counts."""
     is_zeek = any(names.issuperset(keys) for keys in _ZEEK_KEYS)
     is_zeek |= names == {"ts", "src", "dst", "proto"}  # traceroute.log
-    return is_zeek and not describes_connections(names)
+    return is_zeek and not is_of_use(names)
 
 
-def _split_labels(rows: Rows) -> None:
+def _prepare(rows: Rows) -> None:
     """Some public data sets add their labels to the last column, after spaces."""
+    if "server_name" in rows.columns:  # A shipper may add its own host's name to any row.
+        is_conn = rows.is_set("state") | rows.is_set("src_packets")
+        rows.rewrite("server_name", pc.if_else(is_conn, None, rows.text("server_name")))
     if "last_cell" in rows.columns:
         rows.fill("label", pc.replace_substring_regex(rows.text("last_cell"), r"^\S* *", ""))
 
@@ -121,14 +127,19 @@ DIALECT = Dialect(
         "dst_ip_bytes": ("resp_ip_bytes",),
         "src_zone": ("local_orig",),
         "dst_zone": ("local_resp",),
+        "question": ("query",),
+        "question_type": ("qtype_name",),
+        "answers": ("answers",),
+        "server_name": ("server_name", "host"),
         "uid": ("uid",),
         "tenant": ("vlan",),
         "log": ("_path", "@stream"),
         "label": ("label",),
         "last_cell": ("tunnel_parents label detailed-label", "tunnel_parents label"),
     },
+    with_fallbacks=("server_name",),
+    prepare=_prepare,
     is_other_log=_is_other_log,
-    prepare=_split_labels,
     finish=_finish,
     lines=tuple(
         Cells((*first, *_LATER_COLUMNS.split()), tuple(first.values()))

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -26,7 +26,14 @@ _NESTING = re.compile(r'" ?: ?\{')
 _MAX_KEYS, _MAX_DEPTH = 2000, 4
 _KNOWN_NAMES = [name for log in DIALECTS for names in log.columns.values() for name in names]
 
-_TYPES = {'"': pa.string(), "t": pa.bool_(), "f": pa.bool_()}  # By a value's first character.
+_TYPES = {
+    '"': pa.string(),
+    "t": pa.bool_(),
+    "f": pa.bool_(),
+    "[": pa.list_(pa.string()),
+}  # By a value's first character.
+
+_ITEMS = "[]"  # In a path, this stands for a list. Its values are joined by commas.
 
 _Path = tuple[str, ...]
 
@@ -73,11 +80,14 @@ def _key_paths(text: str) -> dict[str, _Path]:
         line = text[start : text.find("\n", start) + 1 or None]
         record = _parse_object(line)
         paths += _leaves(record, ()) if record else [(key,) for key in _KEY.findall(line)]
-    paths += [path for path in nested if all(part in keys for part in path)]
-    return {".".join(path): path for path in paths}
+    found = {".".join(key for key in path if key != _ITEMS): path for path in paths}
+    guessed = {".".join(path): path for path in nested if all(part in keys for part in path)}
+    return found | guessed | found
 
 
 def _leaves(value: Any, path: _Path) -> list[_Path]:
+    if isinstance(value, list) and value and isinstance(value[0], str | dict):
+        return _leaves(value[0], (*path, _ITEMS)) if len(path) < _MAX_DEPTH else [path]
     if not isinstance(value, dict) or len(path) == _MAX_DEPTH:
         return [path]
     return [leaf for key, inner in value.items() for leaf in _leaves(inner, (*path, key))]
@@ -101,28 +111,39 @@ def _read_fast(block: Block, paths: dict[str, _Path]) -> tuple[dict[str, pa.Arra
         table = pyarrow.json.read_json(
             io.BytesIO(text.encode()),
             parse_options=pyarrow.json.ParseOptions(
-                pa.schema(_arrow_fields(types)), unexpected_field_behavior="ignore"
+                pa.schema(_arrow_type(types)), unexpected_field_behavior="ignore"
             ),
         )
         table.validate(full=True)
         columns = {
-            role: pc.struct_field(table[first], rest) if rest else table[first]
-            for role, (first, *rest) in paths.items()
+            role: _at(table[first].combine_chunks(), rest) for role, (first, *rest) in paths.items()
         }
     except (pa.ArrowException, UnicodeError):
         return None
     if len(table) != text.count("\n") + (not text.endswith("\n")):
         return None
     numbers = block.line_numbers(np.arange(len(table)))
-    columns |= {r: c.cast(pa.string()) for r, c in columns.items() if c.type == pa.bool_()}
-    return {role: column.combine_chunks() for role, column in columns.items()}, numbers
+    return columns, numbers
 
 
-def _arrow_fields(types: dict[_Path, pa.DataType]) -> list[tuple[str, pa.DataType]]:
+def _at(column: pa.Array, path: Sequence[str]) -> pa.Array:
+    if pa.types.is_list(column.type):
+        items = _at(column.values, path[1:]).cast(pa.string()).fill_null("")
+        return pc.binary_join(pa.ListArray.from_arrays(column.offsets, items), ",")
+    if path:
+        return _at(pc.struct_field(column, path[0]), path[1:])
+    return column.cast(pa.string()) if column.type == pa.bool_() else column
+
+
+def _arrow_type(types: dict[_Path, pa.DataType]) -> pa.DataType:
     inner: dict[str, dict[_Path, pa.DataType]] = {}
     for path, kind in types.items():
+        if not path:
+            return kind
         inner.setdefault(path[0], {})[path[1:]] = kind
-    return [(key, rest.get(()) or pa.struct(_arrow_fields(rest))) for key, rest in inner.items()]
+    if _ITEMS in inner:
+        return pa.list_(_arrow_type(inner[_ITEMS]))
+    return pa.struct([(key, _arrow_type(rest)) for key, rest in inner.items()])
 
 
 def _read_line_by_line(
@@ -143,10 +164,13 @@ def _read_line_by_line(
 
 
 def _cell(value: Any, path: _Path) -> bytes | None:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    with suppress(TypeError, ValueError):
-        if isinstance(value, list):  # The journal gives text that is not UTF-8 as a list of bytes.
-            value = bytes(value).decode(errors="replace")
+    if isinstance(value, list):
+        with suppress(TypeError, ValueError):  # The journal gives bytes if they are not UTF-8.
+            return bytes(value).decode(errors="replace").encode()
+        return b",".join(
+            _cell(item, path[1:]) or b"" for item in value if not isinstance(item, list)
+        )
+    if path:
+        return _cell(value.get(path[0]), path[1:]) if isinstance(value, dict) else None
     # JSON can encode half a surrogate pair, which is not valid in an Arrow string.
     return None if value is None else str(value).encode(errors="replace")

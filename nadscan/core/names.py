@@ -1,0 +1,110 @@
+"""Identify domain names by 64-bit ids, whose upper half is that of the registered domain.
+
+A name comes from the network, so it is an attacker's text.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nadscan.core.flow import Array, Flows, Mask
+
+MAX_NAME = 253  # RFC 1035, 2.3.4
+NO_DOMAIN = "names under no public domain"
+NAMELESS = 1  # As an id: the input shows the client's other names, but none for this server.
+
+_ADDRESS = re.compile(r"\[[\da-f:.]*\]?.*|[\d.]+(:\d*)?|[\da-f]*:[\da-f]*:.*")
+_PORT = re.compile(r":\d*$")
+# A blocklist or reverse look-up begins with an address, and a service's has a label such as _tcp.
+_LOOK_UP = re.compile(r"(\d{1,3}\.){4}|([\da-f]\.){8}|(.*\.)?_[a-z]+\.|.*\.arpa$")
+_ODD_CHARACTER = re.compile(r"[^a-z\d._*-]")
+_MAX_SEARCH_LABELS, _ANY_LABEL = 3, "?"
+
+
+class Name(NamedTuple):
+    text: str
+    domain: str  # Empty for an address.
+    id: int
+    domain_id: int
+    data_size: int  # How many of its characters could be data for the domain's name server.
+
+
+@cache
+def _suffixes() -> Any:
+    from publicsuffixlist import PublicSuffixList  # Slow to load, and most logs have no names.
+
+    return PublicSuffixList(accept_unknown=False)
+
+
+@lru_cache(maxsize=1 << 12)
+def parse_name(raw: str) -> Name:
+    """Parse a DNS question, a TLS server name or an HTTP host."""
+    text = raw[: 4 * MAX_NAME].strip().lower()
+    if _ADDRESS.fullmatch(text):
+        return Name(text, "", _hash(text), 0, 0)
+    text = (_PORT.sub("", text) if ":" in text else text).strip(".")
+    domain = _domain_above(text.partition(".")[2])
+    if domain.startswith(_ANY_LABEL):
+        domain = text.partition(".")[0] + domain.removeprefix(_ANY_LABEL)
+    below = text[: text.rfind(domain)] if domain else text
+    escapes = 3 * below.count("\\x")  # Zeek writes a byte as four characters.
+    size = 0 if _LOOK_UP.match(text) else max(len(below) - below.count(".") - escapes, 0)
+    shown, domain_id = _identify(domain or NO_DOMAIN)
+    text = _escaped(text)
+    return Name(text, shown, domain_id >> 32 << 32 | _hash(text), domain_id, size)
+
+
+@lru_cache(maxsize=1 << 16)
+def _domain_above(parent: str) -> str:
+    """Return the registered domain of any name directly under `parent`, or an empty string."""
+    labels = [_ANY_LABEL, *parent.split(".")]
+    # A host may append a search suffix of its own, such as .local.
+    starts = (".".join(labels[: len(labels) - count]) for count in range(_MAX_SEARCH_LABELS + 1))
+    return next(filter(None, map(_suffixes().privatesuffix, filter(None, starts))), "")
+
+
+@lru_cache(maxsize=1 << 16)
+def _identify(domain: str) -> tuple[str, int]:
+    shown = domain if domain == NO_DOMAIN else _escaped(domain)
+    return shown, (_hash(shown) - (1 << 31) or 1) << 32 | _hash(shown)
+
+
+def _escaped(text: str) -> str:
+    """Only characters that no terminal, page, shell or spreadsheet acts on are left as they are."""
+    return _ODD_CHARACTER.sub(lambda odd: f"%{ord(odd[0]):02x}", text)[:MAX_NAME]
+
+
+def _hash(text: str) -> int:
+    return int.from_bytes(hashlib.blake2s(text.encode(errors="replace"), digest_size=4).digest())
+
+
+def domains_of(flows: Flows) -> Array:
+    """Return the id of each flow's registered domain. It is 0 for no name, or a mere address."""
+    return np.asarray(flows["name"] >> 32)
+
+
+def domain_ids(flows: Flows) -> Array:
+    """Return the id that each flow's registered domain has as a name of its own."""
+    upper = domains_of(flows)
+    return np.asarray((upper << 32 | (upper + (1 << 31))) * (upper != 0))
+
+
+def has_name(flows: Flows) -> Mask:
+    return np.asarray(domains_of(flows) != 0)
+
+
+def has_public_name(flows: Flows) -> Mask:
+    return np.asarray(has_name(flows) & (domains_of(flows) != _hash(NO_DOMAIN) - (1 << 31)))
+
+
+def names_an_address(flows: Flows) -> Mask:
+    """Mark the flows whose HTTP host or TLS server name is an address."""
+    return np.asarray(~has_name(flows) & (flows["name"] > NAMELESS))
+
+
+def is_under(name: str, domains: Iterable[str]) -> bool:
+    return f".{name}".endswith(tuple(f".{domain}" for domain in domains))

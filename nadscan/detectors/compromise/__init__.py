@@ -1,0 +1,1 @@
+"""Detectors for the signs that one of the site's own hosts has been taken over."""

@@ -1,0 +1,93 @@
+"""Measure how regularly a host contacts a server, allowing for jitter and changes of pace."""
+
+from itertools import product
+
+import numpy as np
+
+from nadscan.core.flow import SECOND_US, Array, Flows
+from nadscan.core.protocols import TCP
+from nadscan.features.keys import group_ids
+
+# Regularity is the share of gaps that are within a factor of two of the gap before. That is a third
+# for random arrivals, and nine tenths for a jitter of half the period. Jitter is the median
+# deviation from the median gap, as a share of it.
+RHYTHM = np.dtype([(name, "f8") for name in ("contacts", "period_s", "jitter", "regularity")])
+STEADY = 0.75
+
+# One contact may take several connections. The shortest of these pauses that shows a rhythm counts.
+_PAUSES_S = (0.05, 0.5, 1.5, 10.0, 60.0)
+# Several programs at one pace leave a pattern of gaps that repeats after so many contacts.
+_LAGS_AND_PAUSES = (*product((1, 2), _PAUSES_S), *product((3, 4, 5, 6), _PAUSES_S[:1]))
+_MIN_GAPS, _MIN_STEADY_S, _MIN_GAIN = 12, 180, 0.05
+_MIN_PERIOD_IN_PAUSES = 3  # Otherwise any busy traffic would seem to have the pause as its period.
+# Heavy jitter differs from chance too, given many gaps that are far longer than the pause.
+_LOOSE, _MIN_LOOSE_GAPS, _MIN_LOOSE_PERIOD_IN_PAUSES = 0.6, 100, 20
+
+
+def rhythms_of(flows: Flows, pairs: Array) -> Array:
+    """Give each flow its pair's rhythm, or zeros. The flows are in order of time."""
+    found = _by_group(flows, pairs)
+    # Each of a server's ports may have a pace of its own. The busiest then stands for the pair.
+    has_ports = np.bincount(pairs, flows["dst_port"] != _any_port(flows, pairs))[pairs] > 0
+    if len(rows := np.flatnonzero(has_ports & (found["regularity"] < STEADY))):
+        by_port = _by_group(flows.take(rows), group_ids(pairs[rows], flows["dst_port"][rows]))
+        best, order = np.zeros(pairs.max() + 1, RHYTHM), np.argsort(by_port["contacts"])
+        best[pairs[rows[order]]] = by_port[order]
+        rows = rows[best["regularity"][pairs[rows]] > found["regularity"][rows]]
+        found[rows] = best[pairs[rows]]
+    return found
+
+
+def _any_port(flows: Flows, pairs: Array) -> Array:
+    ports = np.zeros(pairs.max() + 1, np.int32)
+    ports[pairs] = flows["dst_port"]
+    return np.asarray(ports[pairs])
+
+
+def _by_group(flows: Flows, groups: Array) -> Array:
+    """A TCP flow from the same port as the one before is a retry, or a keep-alive of that one."""
+    order = np.argsort(groups, kind="stable")
+    ports, is_first = flows["src_port"][order], np.diff(groups[order], prepend=-1) > 0
+    is_same = (np.diff(ports, prepend=0) == 0) & (ports > 0) & (flows["protocol"][order] == TCP)
+    kept = order[is_first | ~is_same]
+    times_s, owners = flows["start_us"][kept] / SECOND_US, groups[kept]
+
+    best, contacts = np.zeros(groups.max() + 1, RHYTHM), {}
+    is_first, pauses_s = np.diff(owners, prepend=-1) != 0, np.diff(times_s, prepend=0)
+    for pause_s in _PAUSES_S:
+        rows = np.flatnonzero(is_first | (pauses_s > pause_s))
+        contacts[pause_s] = times_s[rows], owners[rows]
+    for lag, pause_s in _LAGS_AND_PAUSES:
+        found = _measure(*contacts[pause_s], len(best), lag, pause_s)
+        is_better = found["regularity"] >= best["regularity"] + _MIN_GAIN
+        is_better &= (lag == 1) | (best["regularity"] < STEADY)
+        best[is_better] = found[is_better]
+    return np.asarray(best[groups])
+
+
+def _measure(times_s: Array, groups: Array, count: int, lag: int, pause_s: float) -> Array:
+    """Compare each gap with the one `lag` contacts earlier. Give each of `count` groups a row."""
+    gaps_s, is_same = np.diff(times_s), groups[lag + 1 :] == groups[: -lag - 1]
+    is_steady = is_same & (gaps_s[lag:] < 2 * gaps_s[:-lag]) & (2 * gaps_s[lag:] > gaps_s[:-lag])
+    owners = groups[lag + 1 :]
+    sizes = np.bincount(owners, is_same, count)
+    regularity = np.bincount(owners, is_steady, count) / sizes.clip(1)
+    may_be_loose = (sizes >= _MIN_LOOSE_GAPS) & (lag == 1)
+    is_found = (sizes >= _MIN_GAPS * lag) & (regularity >= np.where(may_be_loose, _LOOSE, STEADY))
+    is_found &= np.bincount(owners, gaps_s[lag:] * is_steady, count) >= _MIN_STEADY_S
+
+    rows = np.flatnonzero(is_same & is_found[owners])
+    cycles_s, owners = times_s[rows + lag + 1] - times_s[rows + 1], owners[rows]
+    period_s = _medians(cycles_s, owners, count)
+    jitter = _medians(np.abs(cycles_s / period_s[owners] - 1), owners, count)
+    pauses = np.where(regularity < STEADY, _MIN_LOOSE_PERIOD_IN_PAUSES, _MIN_PERIOD_IN_PAUSES)
+    is_found &= period_s >= pauses * pause_s * lag
+    columns = ((sizes + lag + 1) // lag, period_s, jitter, regularity)
+    return np.rec.fromarrays([column * is_found for column in columns], RHYTHM)
+
+
+def _medians(values: Array, groups: Array, count: int) -> Array:
+    found = np.zeros(count)
+    present, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
+    found[present] = values[np.lexsort([values, groups])][firsts + sizes // 2]
+    return found

@@ -1,0 +1,1 @@
+"""Give flows the names that DNS, TLS and HTTP show for them."""

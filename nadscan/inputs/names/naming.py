@@ -1,0 +1,177 @@
+"""Match sightings to flows, which then carry their names through every later step."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+import numpy as np
+
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, concat_flows, concat_rows, ends_us
+from nadscan.core.hashes import combine_hashes, connection_hashes, host_hashes
+from nadscan.core.names import NAMELESS
+from nadscan.core.ports import DNS_PORT
+from nadscan.engine.store import Store, StoredArray
+from nadscan.inputs.names.sightings import ANSWER, DATA_QUESTION, SERVER_NAME, SIGHTING, Sightings
+from nadscan.inputs.timeline import Chunk, Timeline
+
+MAX_ADDRESSES = 500_000  # Pairs of a client and an address whose latest name is remembered.
+MAX_NAMES = 1_000_000  # Their texts. Later ones still group flows, but are not shown.
+MAX_LIVE_SIGHTINGS = 1_000_000
+
+_SLACK_US = SECOND_US  # A log may round a flow's times.
+_NAMED_WITHIN_US = 60 * SECOND_US  # A client names its server as soon as it has connected.
+
+
+@dataclass
+class StoredSightings:
+    """Those of a whole scan. They are read back in order of time, one part after another."""
+
+    parts: list[tuple[int, StoredArray]] = field(default_factory=list)  # With their first times.
+    texts: dict[int, str] = field(default_factory=dict)
+
+    def add(self, sightings: Sightings, store: Store) -> None:
+        if len(sightings.rows):
+            self.parts.append((int(sightings.rows["time_us"].min()), store.put(sightings.rows)))
+            self._remember(sightings.texts)
+
+    def merge(self, other: "StoredSightings") -> None:
+        self.parts += other.parts
+        self._remember(other.texts)
+
+    def _remember(self, texts: dict[int, str]) -> None:
+        self.texts.update(islice(texts.items(), max(MAX_NAMES - len(self.texts), 0)))
+
+    def name(self, timeline: Timeline, store: Store) -> Timeline:
+        return Timeline(list(self._named(timeline, store))) if self.parts else timeline
+
+    def _named(self, timeline: Timeline, store: Store) -> Iterator[Chunk]:
+        namer, waiting = Namer(), sorted(self.parts, key=lambda part: -part[0])
+        for chunk in timeline.chunks:
+            flows = concat_flows([chunk.flows.view()])
+            until_us = _named_until_us(flows).max()
+            while waiting and waiting[-1][0] <= until_us:
+                namer.add(waiting.pop()[1].read())
+            namer.name(flows)
+            namer.forget(chunk.last_us)
+            yield replace(chunk, flows=store.put(flows))
+
+
+class Namer:
+    """Holds the recent sightings, and each address's latest name from before them."""
+
+    def __init__(self) -> None:
+        self._recent: list[Array] = []
+        self._past = np.empty(0, SIGHTING)
+        self._past_kept = 0
+
+    def add(self, rows: Array) -> None:
+        self._recent.append(rows)
+
+    def name(self, flows: Flows) -> None:
+        """Set the names in place. A flow's own comes first, and then its address's latest."""
+        recent = concat_rows(self._recent, SIGHTING)
+        self._recent = [recent]
+        if len(flows) and len(recent) + len(self._past):
+            _name_directly(flows, recent.compress(recent["kind"] != ANSWER))
+            known = [self._past, recent.compress(recent["server"] != 0)]
+            _name_by_address(flows, concat_rows(known, SIGHTING))
+
+    def forget(self, before_us: int, max_recent: int | None = None) -> None:
+        """No flow that begins before this time will be named any more."""
+        recent = concat_rows(self._recent, SIGHTING)
+        is_old = recent["time_us"] < before_us - _SLACK_US
+        is_old[: max(len(recent) - (max_recent or len(recent)), 0)] = True
+        self._recent = [recent.compress(~is_old)]
+        with_address = recent.compress(is_old & (recent["server"] != 0))
+        past = concat_rows([self._past, with_address], SIGHTING)
+        if len(past) > 2 * self._past_kept:  # Seldom enough to keep the work linear.
+            past = past.take(np.lexsort([past["name"], past["time_us"]]))[::-1]
+            pairs = combine_hashes(past["client"], past["server"])
+            past = past.take(np.sort(np.unique(pairs, return_index=True)[1])[:MAX_ADDRESSES])
+            self._past_kept = len(past)
+        self._past = past
+
+
+class LiveNames:
+    def __init__(self) -> None:
+        self.texts: dict[int, str] = {}  # The most recently seen come last.
+        self._namer = Namer()
+
+    def add(self, sightings: Sightings) -> None:
+        self._namer.add(sightings.rows)
+        for key, text in sightings.texts.items():
+            self.texts.pop(key, None)
+            self.texts[key] = text
+        for key in list(islice(self.texts, max(len(self.texts) - MAX_NAMES, 0))):
+            del self.texts[key]
+
+    def name(self, ended: Flows, ongoing: Flows, cut_us: int) -> None:
+        """No new flow is expected to begin before `cut_us`."""
+        self._namer.name(ended)
+        self._namer.name(ongoing)
+        is_dns = ongoing["dst_port"] == DNS_PORT
+        self._namer.forget(ongoing["start_us"][is_dns].min(initial=cut_us), MAX_LIVE_SIGHTINGS)
+
+
+def _named_until_us(flows: Flows) -> Array:
+    soon_us = flows["start_us"] + _NAMED_WITHIN_US
+    is_timed = ~np.isnan(flows["duration_s"])
+    until_us = np.where(is_timed, ends_us(flows), soon_us)
+    is_dns = flows["dst_port"] == DNS_PORT
+    return np.where(is_dns, until_us, np.minimum(until_us, soon_us)) + _SLACK_US
+
+
+def _latest(keys: Array, times_us: Array, known_keys: Array, known_us: Array) -> tuple[Array, Mask]:
+    """For each key and time, find the last known row with that key that is not later."""
+    order = np.lexsort([np.append(known_us, times_us), np.append(known_keys, keys)])
+    is_known = order < len(known_keys)
+    last = np.maximum.accumulate(np.where(is_known, np.arange(len(order)), -1))[~is_known]
+    rows = np.empty(len(keys), np.int64)
+    rows[order[~is_known] - len(known_keys)] = np.where(last >= 0, order[last], -1)
+    return rows, (rows >= 0) & (np.append(known_keys, 0)[rows] == keys)
+
+
+def _name_directly(flows: Flows, sightings: Array) -> None:
+    keys, times_us, hashes = sightings["connection"], sightings["time_us"], connection_hashes(flows)
+    rows, is_found = _latest(keys, times_us, hashes, flows["start_us"])
+    until_us = _named_until_us(flows)
+    if (is_early := ~(is_found & (times_us <= until_us[rows]))).any():
+        again = _latest(keys[is_early], times_us[is_early] + _SLACK_US, hashes, flows["start_us"])
+        rows[is_early], is_found[is_early] = again
+    is_found &= times_us <= until_us[rows]
+    sightings, rows = sightings.compress(is_found), rows[is_found]
+
+    # Each name counts once in a flow. The names of a flow and domain are then adjacent.
+    order = np.lexsort([-sightings["kind"].astype(int), sightings["name"], rows])
+    is_new = np.append(True, (np.diff(rows[order]) != 0) | (np.diff(sightings["name"][order]) != 0))
+    order = order[is_new[: len(order)]]
+    sightings, rows = sightings.take(order), rows[order]
+    begins = (np.diff(rows, prepend=-1) != 0) | (np.diff(sightings["name"] >> 32, prepend=0) != 0)
+    firsts, groups = np.flatnonzero(begins), begins.cumsum() - 1
+    sizes = sightings["data_size"] * (sightings["kind"] != SERVER_NAME)
+    is_data = (sightings["kind"] == DATA_QUESTION) & (sizes > 0)
+    totals = [np.bincount(groups, weights) for weights in (sizes, sizes > 0, is_data)]
+    # Of several domains in one flow, that with the most data is written last and so wins.
+    chosen = np.argsort(totals[0], kind="stable")
+    targets = rows[firsts[chosen]]
+    flows["name"][targets] = sightings["name"][firsts[chosen]]
+    for column, total in zip(("question_bytes", "questions", "data_messages"), totals, strict=True):
+        flows[column][targets] = total[chosen].clip(max=np.iinfo(flows.dtype[column]).max)
+
+
+def _name_by_address(flows: Flows, known: Array) -> None:
+    """A server may have many names, so the client's own look-up goes before anyone else's."""
+    rows = np.flatnonzero((flows["name"] == 0) & (flows["dst_port"] != DNS_PORT))
+    clients, servers = host_hashes(flows, "src")[rows], host_hashes(flows, "dst")[rows]
+    firsts = known.take(np.argsort(known["time_us"], kind="stable"))
+    firsts = firsts.take(np.unique(firsts["client"], return_index=True)[1])
+    _, shows_names = _latest(clients, flows["start_us"][rows], firsts["client"], firsts["time_us"])
+    flows["name"][rows[shows_names]] = NAMELESS
+    known = known.compress(np.isin(known["server"], servers))
+    known = known.take(np.argsort(known["name"], kind="stable"))  # This decides ties in time.
+    pairs = combine_hashes(clients, servers), combine_hashes(known["client"], known["server"])
+    for keys, known_keys in ((servers, known["server"]), pairs) if len(known) else ():
+        found, is_found = _latest(
+            keys, flows["start_us"][rows] + _SLACK_US, known_keys, known["time_us"]
+        )
+        flows["name"][rows[is_found]] = known["name"][found[is_found]]

@@ -1,0 +1,85 @@
+"""Follow a simulated host's beacon and tunnel from a capture to every output."""
+
+import csv
+import io
+import random
+
+import pytest
+
+import nadscan as api
+from nadscan.outputs.options import Format
+from tests.helpers import CLIENT, events, nadscan, pcap_bytes, saved, small_partitions
+from tests.named_packets import connection, http_request, look_up
+from tests.replay import Replay, alert_fields, cut
+
+HOME = "192.0.2.0/24"
+HOSTILE, SHOWN = "=\x1b[31m<b>|.cdn-check.org", "%3d%1b%5b31m%3cb%3e%7c.cdn-check.org"
+
+
+def compromised_capture():
+    rng, timed = random.Random(0), []
+    for n in range(60):
+        frames = connection(http_request(HOSTILE), n, f"198.51.100.{2 + n % 2}")
+        frames += look_up(f"{rng.randbytes(25).hex()}.t.tunnel.org", kind="TXT", port=5000 + n)
+        timed += [(60 * n + step / 50, frame) for step, frame in enumerate(frames)]
+    times_s, frames = zip(*timed, strict=True)
+    return pcap_bytes(frames, times_s)
+
+
+@pytest.fixture(scope="module")
+def capture(tmp_path_factory):
+    return saved(tmp_path_factory.mktemp("host"), compromised_capture())
+
+
+def scanned(*arguments):
+    result = nadscan("scan", *arguments, "--home-net", HOME)
+    assert result.exit_code == 0, result.stderr
+    return result.stdout
+
+
+def domains(*arguments):
+    found = events(scanned(*arguments, "--format", "json"))
+    return [(e["rule"]["id"], e["source"]["ip"], e["destination"]["domain"]) for e in found]
+
+
+def test_the_source_is_the_host_and_the_domain_is_the_servers(capture):
+    assert domains(capture) == [("dns-tunnel", CLIENT, "tunnel.org"), ("beacon", CLIENT, SHOWN)]
+    rows = csv.DictReader(io.StringIO(scanned(capture, "--format", "csv")))
+    assert [row["domain"] for row in rows] == ["tunnel.org", SHOWN]
+
+
+@pytest.mark.parametrize("form", Format)
+def test_a_hostile_name_stays_text_in_every_format(capture, form):
+    text = scanned(capture, "--format", form)
+    assert (SHOWN in text, "tunnel.org" in text, "\x1b[31m<" in text) == (True, True, False)
+
+
+@pytest.mark.parametrize(
+    ("domain", "left"),
+    [
+        ("Tunnel.org.", ["beacon"]),
+        ("t.tunnel.org", ["beacon"]),
+        ("*.cdn-check.org", ["dns-tunnel"]),
+        ("check.org", ["dns-tunnel", "beacon"]),
+    ],
+)
+def test_the_allowlist_covers_a_domain_and_the_names_under_it(capture, tmp_path, domain, left):
+    path = saved(tmp_path, f'[[allow]]\ndomain = "{domain}"\nreason = "ours"\n')
+    assert [kind for kind, *_ in domains(capture, "--allowlist", path)] == left
+    replay = Replay(home_net=HOME, allowlist=path).write_all(cut(capture.read_bytes(), 10))
+    assert sorted(alert[2].split()[0] for alert in replay.final_alerts) == sorted(left)
+
+
+def test_a_printed_entry_allows_the_name(capture, tmp_path):
+    beacon = api.scan(capture, home_net=HOME).incidents[1]
+    entry = scanned(capture, "--allow-entry", beacon.id)
+    assert f'domain = "{SHOWN}"' in entry
+    assert len(domains(capture, "--allowlist", saved(tmp_path, entry))) == 1
+
+
+def test_partitions_and_live_rounds_give_the_same_incidents(capture):
+    report = api.scan(capture, home_net=HOME)
+    with small_partitions(10):
+        assert api.scan(capture, home_net=HOME).render("json") == report.render("json")
+    replay = Replay(home_net=HOME).write_all(cut(capture.read_bytes(), 30))
+    assert replay.final_alerts == alert_fields(report.incidents)
