@@ -2,8 +2,10 @@ import io
 import subprocess
 import sys
 from datetime import UTC, datetime
+from ipaddress import ip_address
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import nadscan
@@ -105,3 +107,33 @@ def test_the_docs_example_runs(tmp_path):
     script = saved(tmp_path, doc_block("outputs.md", "python"), "example.py")
     printed = subprocess.run([sys.executable, script], cwd=ROOT, capture_output=True, check=True)
     assert b"high flood from 254 unverified addresses to 192.0.2.80" in printed.stdout
+
+
+@pytest.mark.parametrize("kind", ["flows", "text", "arrow", "objects", "indexed", "two"])
+def test_a_frame_or_a_table_gives_the_incidents_of_its_file(kind):
+    flows = nadscan.read_flows(EXAMPLE_CSV)
+    inputs = {
+        "flows": flows,
+        "text": pd.read_csv(EXAMPLE_CSV),
+        "arrow": pa.Table.from_pandas(flows),
+        "objects": flows.assign(
+            src_ip=flows["src_ip"].map(ip_address), state=flows["state"].astype("category")
+        ),
+        "indexed": flows.set_index("start"),
+        "two": [flows[::2], flows[1::2]],
+    }
+    assert nadscan.scan(inputs[kind]).render("json") == nadscan.scan(EXAMPLE_CSV).render("json")
+
+
+def test_a_frame_without_flows_names_the_missing_columns():
+    with pytest.raises(nadscan.NoFlowsError, match=r"table 1: .*src_ip"):
+        nadscan.scan(pd.DataFrame({"a": [1], "b": [2], "c": [3]}))
+
+
+def test_a_report_displays_in_a_notebook():
+    fragment = nadscan.scan(EXAMPLE_CSV)._repr_html_()
+    assert (fragment.count("<tr>"), "Action is needed" in fragment, "<style" in fragment) == (
+        5,
+        True,
+        False,
+    )

@@ -81,7 +81,7 @@ def stubs(monkeypatch, model):
         return model
 
     monkeypatch.setattr(collector, "Interface", lambda name: Pipe(Source("capture.pcap")))
-    monkeypatch.setattr(collector, "FollowedFile", lambda path: Pipe(Source(path)))
+    monkeypatch.setattr(collector, "FollowedFile", lambda path, since_ns: Pipe(Source(path)))
     monkeypatch.setattr(collector, "FollowedFolder", one_look)
     monkeypatch.setattr(cluster, "cluster_at", local_cluster)
     monkeypatch.setattr("nadscan.learning.train.train_traffic", train_traffic)

@@ -23,9 +23,11 @@ from nadscan.pipeline.settings import (
     ScanSettings,
     choice,
     load_config,
+    open_state,
     resolve_sources,
     scratch_folder,
     to_read_options,
+    to_selection,
 )
 
 if TYPE_CHECKING:
@@ -41,17 +43,23 @@ def scan(
 ) -> Report:
     """Find the incidents in captures and flow logs: files, folders, or "-" for standard input.
 
+    An input may also be a pandas frame or an Arrow table of flows.
+
     Damaged input gives an InputWarning, and the report covers the rest. If no input is usable,
     this raises NoFlowsError.
     """
     options, sources = to_read_options(settings, ScanSettings), resolve_sources(inputs)
     config = load_config(settings)  # Load it first, so that a wrong name fails at once.
-    with using_cores(config.jobs), _workers(settings, listener) as workers:
-        loaded = _read(sources, replace(options, needs_times=True), workers, listener).timed()
-        loaded, config = match_model(loaded, config)
-        _report_problems(ScanResult(config.model, loaded), listener)
-        with listener.progress("Scoring", loaded.size) as advance:
-            return Report(scan_inputs(loaded, config, advance))
+    with open_state(settings) as state, using_cores(config.jobs):
+        with _workers(settings, listener) as workers:
+            loaded = _read(sources, replace(options, needs_times=True), workers, listener).timed()
+            loaded, config = match_model(loaded, replace(config, state=state))
+            _report_problems(ScanResult(config.model, loaded), listener)
+            with listener.progress("Scoring", loaded.size) as advance:
+                result = scan_inputs(loaded, config, advance)
+        if state and state is not settings.get("state"):
+            state.commit()
+    return Report(result)
 
 
 def read_flows(
@@ -79,13 +87,14 @@ def read_flow_tables(
 
     name = choice(SchemaName, schema)
     options, workers = to_read_options(settings), Workers(scratch_folder(settings))
+    selection = to_selection(settings)
     loaded = _read(resolve_sources(inputs), options, workers, listener)
     loaded = loaded if name is SchemaName.FLOW else loaded.timed()
     loaded = loaded.refuse_feature_rows()
     _report_problems(ScanResult(None, loaded), listener)
     if name is SchemaName.FLOW:
-        return flow_tables(loaded.timeline), loaded
-    return feature_tables(loaded.timeline, name, workers), loaded
+        return flow_tables(loaded.timeline, selection), loaded
+    return feature_tables(loaded.timeline, name, workers, selection), loaded
 
 
 def _workers(settings: ScanSettings, listener: Listener) -> AbstractContextManager[Workers]:

@@ -1,7 +1,9 @@
 """`nadscan.watch`: poll live inputs, and run a round of the scan whenever one is due."""
 
+import os
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import replace
 from types import TracebackType
@@ -26,6 +28,7 @@ from nadscan.pipeline.settings import (
     ScanSettings,
     can_run_live,
     load_config,
+    open_state,
     resolve_sources,
     to_read_options,
 )
@@ -38,6 +41,7 @@ _BUSY_S, _IDLE_S = 2, 5  # The time between rounds.
 # Above this many times the wall clock's speed, an incident is over within seconds anyway.
 _MIN_REPLAY_SPEED = 2000
 _COLUMN_CHECK_ROWS = 1000
+_SAVE_EVIDENCE_S = 60
 _PAUSE_S = 1  # An input that is idle for this long has caught up.
 
 
@@ -54,7 +58,11 @@ class Watch:
         lateness_s: float,
         most_listed: int,
         listener: Listener,
+        closing: ExitStack,
     ) -> None:
+        self._state, self._closing = config.state, closing
+        self._is_started, self._saved_at = False, time.monotonic()
+        collector.names.texts.update(config.state.names if config.state else {})
         self._collector, self.model, self._listener = collector, config.model, listener
         self._inputs = LoadedInputs(
             Timeline(), collector.reports, uids=collector.uids, names=collector.names.texts
@@ -66,20 +74,42 @@ class Watch:
         self._clock_us: int | None = None
         self._warnings, self._allowlist = LiveWarnings(), config.site.allowlist
         self.is_over = self.was_stopped = self._was_replay = False
-        for feed in collector.feeds:
-            feed.start()
 
     def __enter__(self) -> "Watch":
+        self._start()
         return self
+
+    def _start(self) -> None:
+        """Reading waits until now, so that a caller can first set up its signal handlers."""
+        if not self._is_started:
+            self._is_started = True
+            for feed in self._collector.feeds:
+                feed.start()
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self._collector.close()
+        self._closing.close()
 
     def __iter__(self) -> Iterator[Alert]:
-        for updates in self.rounds():
-            yield from (to_alert(incident, self.model) for incident in updates)
+        with self:
+            for updates in self.rounds():
+                yield from (to_alert(incident, self.model) for incident in updates)
+                self.remember()
+
+    def remember(self) -> None:
+        """Move any state file on. Call it only when the updates so far have been passed on."""
+        if not self._state:
+            return
+        if self.is_over or time.monotonic() > self._saved_at + _SAVE_EVIDENCE_S:
+            self._rounds.update_state()
+            self._saved_at = time.monotonic()
+            for feed in self._collector.feeds:
+                if not (feed.live_stream.is_behind or feed.is_catching_up):
+                    until_ns = time.time_ns() - self._lateness_us * 1000 - _SAVE_EVIDENCE_S * 10**9
+                    self._state.followed[os.path.realpath(feed.live_stream.name)] = until_ns
+        self._state.commit()
 
     def stop(self) -> None:
         """Report the open incidents and end. This is safe in another thread or a signal handler."""
@@ -94,11 +124,11 @@ class Watch:
 
     def rounds(self) -> Iterator[list[Incident]]:
         """Yield the new and updated incidents of each round. The list is often empty."""
-        with self:
-            while not self.is_over:
-                while not self._is_due():
-                    time.sleep(_POLL_S)
-                yield self._run_round()
+        self._start()
+        while not self.is_over:
+            while not self._is_due():
+                time.sleep(_POLL_S)
+            yield self._run_round()
 
     def _is_due(self) -> bool:
         feeds, now = self._collector.feeds, time.monotonic()
@@ -184,7 +214,12 @@ def watch(
         raise UsageError(
             f"{config.model.name} needs its whole input at once, so it cannot run live"
         )
-    collector = Collector(open_live(sources, interface), options)
-    if interface:
-        listener.note(f"listening on {interface}")
-    return Watch(collector, config, lateness_s, most_listed, listener)
+    with ExitStack() as stack:
+        state = stack.enter_context(open_state(settings))
+        collector = Collector(
+            open_live(sources, interface, state.followed if state else {}), options
+        )
+        if interface:
+            listener.note(f"listening on {interface}")
+        config = replace(config, state=state)
+        return Watch(collector, config, lateness_s, most_listed, listener, stack.pop_all())

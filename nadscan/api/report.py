@@ -9,6 +9,7 @@ from nadscan.outputs.alert import Alert, to_alerts
 from nadscan.outputs.options import Format, TableOptions
 from nadscan.outputs.render import render
 from nadscan.outputs.summary import summarise
+from nadscan.outputs.verdict import verdict_on
 from nadscan.pipeline.result import ScanResult
 from nadscan.pipeline.settings import choice
 
@@ -22,6 +23,16 @@ class Report:
 
     def __repr__(self) -> str:
         return f"Report(incidents={self.result.counts.reported.total()}, flows={self.result.size})"
+
+    def _repr_html_(self) -> str:
+        from nadscan.outputs.html import render_for_notebook
+
+        return render_for_notebook(self.result)
+
+    @property
+    def verdict(self) -> str:
+        """The sentences with which the report opens."""
+        return str(verdict_on(self.result))
 
     @cached_property
     def incidents(self) -> list[Alert]:

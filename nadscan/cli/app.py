@@ -16,10 +16,11 @@ from nadscan.cli.evaluate import evaluate
 from nadscan.cli.flows import flows
 from nadscan.cli.models import models
 from nadscan.cli.scan import scan
+from nadscan.cli.show import show
 from nadscan.cli.train import train
 from nadscan.core.errors import UsageError
 
-_OUTPUT_OPTIONS = ("output", "summary", "flagged", "plots")
+_OUTPUT_OPTIONS = ("output", "summary", "flagged", "plots", "pcap", "state")
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
@@ -35,6 +36,8 @@ class Command(TyperCommand):
         except typer.BadParameter as error:
             if error.param and error.param in given:  # Typer would blame its environment variable.
                 error.param_hint = f"'{error.param.opts[0]}'"
+            elif error.param and error.param.name in (ctx.default_map or {}):
+                error.param_hint = f"{error.param.opts[0][2:]} in {ctx.meta['config']}"
             raise
 
 
@@ -44,7 +47,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (scan, flows, train, evaluate, models):
+for command in (scan, show, flows, train, evaluate, models):
     app.command(cls=Command)(command)
 
 
@@ -61,12 +64,13 @@ def _options(
         typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
     ] = False,
 ) -> None:
-    """Find scans, floods, reflection and password guessing in packet captures and flow logs.
+    """Find attacks and compromised hosts in packet captures and flow logs.
 
     \b
     Examples:
       nadscan scan capture.pcap
       nadscan scan zeek-logs/ --format html --output report.html
+      nadscan show 203.0.113.9 zeek-logs/
       nadscan scan --help
     """
 

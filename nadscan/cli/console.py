@@ -3,6 +3,7 @@
 import io
 import os
 import select
+import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -10,10 +11,14 @@ from enum import IntEnum
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
+import typer
+
+from nadscan.cli.signals import Terminated
 from nadscan.core.errors import NadscanError, UsageError
 from nadscan.core.formatting import printable
 from nadscan.inputs.sources import STANDARD_INPUT, Source
 from nadscan.outputs.files import atomic_write
+from nadscan.outputs.options import TableOptions
 
 if TYPE_CHECKING:
     from nadscan.inputs.loaded import LoadedInputs
@@ -108,6 +113,29 @@ def wrap_standard_streams() -> None:
         io.TextIOWrapper(io.BufferedWriter(file), encoding, "backslashreplace", line_buffering=True)
         for file in (_ResultsFile(1, "w", closefd=False), _MessagesFile(2, "w", closefd=False))
     )
+
+
+def terminal_options(top: int) -> TableOptions:
+    width = shutil.get_terminal_size((TableOptions.width, 0)).columns
+    return TableOptions(width, sys.stdout.isatty() and not os.environ.get("NO_COLOR"), top)
+
+
+@contextmanager
+def exiting_on_errors() -> Iterator[None]:
+    """End a command that reads flows with the right message and status."""
+    from nadscan.api.report import NoFlowsError
+
+    try:
+        yield
+    except NoFlowsError as error:
+        for problem in error.report.problems:
+            say(problem)
+        raise typer.Exit(Status.FAILED) from None
+    except NadscanError as error:
+        say(str(error))
+        raise typer.Exit(Status.USAGE if isinstance(error, UsageError) else Status.FAILED) from None
+    except Terminated:
+        raise typer.Exit(Status.TERMINATED) from None
 
 
 def refuse_tty_input(sources: Sequence[Source]) -> None:

@@ -5,21 +5,24 @@ from typing import Annotated
 
 import typer
 
-from nadscan.cli.console import Status, exit_status, open_output, refuse_tty_input, say
+from nadscan.cli.config import ConfigOption
+from nadscan.cli.console import exit_status, exiting_on_errors, open_output, refuse_tty_input, say
 from nadscan.cli.options import (
     INPUTS,
     ClockOption,
     ColumnOption,
     DateOrderOption,
+    HostOption,
     SamplingOption,
     ScratchOption,
+    SinceOption,
     TimezoneOption,
+    UntilOption,
     read_settings,
 )
 from nadscan.cli.output_checks import FLOW_EXTENSIONS, check_extension, refuse_to_overwrite
 from nadscan.cli.progress import TerminalListener, noting_compilation
-from nadscan.cli.signals import Terminated, terminating_cleanly
-from nadscan.core.errors import UsageError
+from nadscan.cli.signals import terminating_cleanly
 from nadscan.features import SchemaName
 from nadscan.inputs.sources import find_sources
 
@@ -38,6 +41,10 @@ def flows(
             help="Parquet if the name ends in .parquet, otherwise CSV.",
         ),
     ] = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
+    host: HostOption = None,
+    config: ConfigOption = None,
     columns: ColumnOption = None,
     zone: TimezoneOption = "UTC",
     date_order: DateOrderOption = None,
@@ -56,15 +63,15 @@ def flows(
       nadscan flows conn.log --schema behaviour --output features.parquet
     """
     from nadscan.api.batch import read_flow_tables
-    from nadscan.api.report import NoFlowsError
     from nadscan.cli.output_checks import refuse_to_replace_traffic
     from nadscan.engine.workers import using_cores
     from nadscan.outputs.flows import writer_for
 
     settings = read_settings(columns, zone, date_order, clock, scratch, sampling)
+    settings.update({"since": since, "until": until, "host": host or []})
     sources = find_sources(inputs)
     refuse_to_overwrite([output], [source.path for source in sources])
-    try:
+    with exiting_on_errors():
         refuse_to_replace_traffic(output, with_flows=True)
         check_extension("--output", output, FLOW_EXTENSIONS)
         refuse_tty_input(sources)
@@ -72,13 +79,4 @@ def flows(
             tables, loaded = read_flow_tables(sources, schema, TerminalListener(), settings)
             with open_output(output) as file:
                 writer_for(output)(tables, file)
-    except UsageError as error:
-        say(str(error))
-        raise typer.Exit(Status.USAGE) from None
-    except NoFlowsError as error:
-        for problem in error.report.problems:
-            say(problem)
-        raise typer.Exit(Status.FAILED) from None
-    except Terminated:
-        raise typer.Exit(Status.TERMINATED) from None
     raise typer.Exit(exit_status(loaded))

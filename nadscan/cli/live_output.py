@@ -23,7 +23,7 @@ _REWRITE_S = 10
 
 def report_live(watch: Watch, options: OutputOptions, *, is_endless: bool) -> None:
     """`is_endless` is false for a pipe, which may as well carry a finished capture."""
-    with watch, on_stop_signal(watch.stop):
+    with on_stop_signal(watch.stop), watch:
         if lines := line_format(options.form):
             _write_lines(watch, options, lines, is_endless)
         else:
@@ -47,14 +47,14 @@ def _write_lines(watch: Watch, options: OutputOptions, lines: LineFormat, is_end
     """Write a line per alert. Append to a file, as it may hold alerts from before a restart."""
     is_first = True
     for updates in _rounds(watch, options):
-        if not (updates or (is_first and (watch.is_over or is_endless))):
-            continue
-        text = "".join(lines.line(to_alert(incident, watch.model)) for incident in updates)
-        if options.output:
-            append_lines(options.output, text, lines.header)
-        elif not print_results(lines.header * is_first + text):
-            return
-        is_first = False
+        if updates or (is_first and (watch.is_over or is_endless)):
+            text = "".join(lines.line(to_alert(incident, watch.model)) for incident in updates)
+            if options.output:
+                append_lines(options.output, text, lines.header)
+            elif not print_results(lines.header * is_first + text):
+                return
+            is_first = False
+        watch.remember()
 
 
 def _write_report(watch: Watch, options: OutputOptions) -> None:
@@ -73,5 +73,9 @@ def _write_report(watch: Watch, options: OutputOptions) -> None:
             has_printed = True
             if not print_results("".join(render_update(new, options.table) for new in updates)):
                 return
+            is_stale = False
+        if not is_stale:
+            watch.remember()
     print_results("\n" * has_printed)
-    report(watch.report().result, options)
+    if report(watch.report().result, options):
+        watch.remember()

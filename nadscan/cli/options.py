@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import tzinfo
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,6 +15,44 @@ from nadscan.learning.names import Dataset
 if TYPE_CHECKING:
     from nadscan.pipeline.settings import ReadSettings
 
+
+def env_option(name: str, metavar: str | None, text: str, *aliases: str, **kwargs: Any) -> Any:
+    """Declare an option with an environment variable, such as NADSCAN_HOME_NET for --home-net."""
+    variable = "NADSCAN_" + name.removeprefix("--").replace("-", "_").upper()
+    return typer.Option(
+        name, *aliases, metavar=metavar, help=text, envvar=variable, case_sensitive=False, **kwargs
+    )
+
+
+ModelOption = Annotated[
+    str | None,
+    env_option(
+        "--model",
+        "NAME|FILE",
+        "A bundled model or a file; by default traffic, or nslkdd for KDD rows.",
+    ),
+]
+HomeNetOption = Annotated[
+    list[str] | None,
+    env_option(
+        "--home-net",
+        "NETWORK,...",
+        "Your own addresses; by default Zeek's local hosts, or else private ranges.",
+    ),
+]
+AllowlistOption = Annotated[
+    list[Path] | None,
+    env_option("--allowlist", "FILE", "Expected traffic not to report, as TOML. Repeatable."),
+]
+SinceOption = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="Only from then on, as 2025-03-14T09:30, yesterday or 24h."),
+]
+UntilOption = Annotated[str | None, typer.Option(metavar="TIME", help="Only before then.")]
+HostOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="ADDRESS|NETWORK", help="Only what involves this. Repeatable."),
+]
 ColumnOption = Annotated[
     list[str] | None,
     typer.Option(

@@ -23,13 +23,14 @@ _FORMATS = {f".{form}": form for form in Format} | {
     ".htm": Format.HTML,
 }
 REPORT_EXTENSIONS = tuple(_FORMATS)
+CAPTURE_EXTENSIONS = (".pcap", ".pcapng", ".cap")
 FLOW_EXTENSIONS = (".csv", ".parquet")
 SUMMARY_EXTENSIONS = (".json", ".jsonl", ".ndjson")
 
 # Any other extension, such as .log, .txt or a date, implies no format.
 _KNOWN_EXTENSIONS = {
     *REPORT_EXTENSIONS,
-    *(".pcap", ".pcapng", ".cap"),
+    *CAPTURE_EXTENSIONS,
     *(".pdf", ".doc", ".docx", ".odt", ".rtf", ".ppt", ".pptx", ".png", ".jpg", ".jpeg", ".svg"),
     *(".xls", ".xlsx", ".xlsm", ".xlsb", ".ods", ".tsv", ".xml", ".yaml", ".yml"),
     *(".parquet", ".feather", ".arrow", ".avro", ".orc", ".db", ".sqlite", ".sqlite3"),
@@ -38,13 +39,14 @@ _KNOWN_EXTENSIONS = {
 
 # These match the start of nadscan's own output files, many of which also parse as flow logs.
 _REPORT = re.compile(
-    rb"Model |start,end,severity,|(<!|\{|CEF:).*nadscan", re.DOTALL | re.IGNORECASE
+    rb"(.*\n)?Model |Nothing needs|Action is|table inet|start,end,severity,|(<!|\{|CEF:).*nadscan",
+    re.DOTALL | re.IGNORECASE,
 )
 _EXPORT = re.compile(rb"start,(duration,)?src_ip,src_port,|time,src,dst,spt,dpt,duration,|PAR1")
 
 
-def format_for(path: Path | None) -> Format:
-    return _FORMATS.get(path.suffix.lower() if path else "", Format.TABLE)
+def format_for(path: Path | None, default: Format | None = None) -> Format:
+    return _FORMATS.get(path.suffix.lower() if path else "", default or Format.TABLE)
 
 
 def extension_error(option: str, path: Path | None, writable: Collection[str]) -> str | None:

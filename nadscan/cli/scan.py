@@ -1,19 +1,27 @@
 """Define the options of `nadscan scan`, and start the scan."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from nadscan.cli.config import ConfigOption, is_preset
 from nadscan.cli.options import (
     INPUTS,
+    AllowlistOption,
     ClockOption,
     ColumnOption,
     DateOrderOption,
+    HomeNetOption,
+    HostOption,
+    ModelOption,
     SamplingOption,
     SchedulerOption,
     ScratchOption,
+    SinceOption,
     TimezoneOption,
+    UntilOption,
+    env_option,
     read_settings,
 )
 from nadscan.cli.output_checks import format_for, refuse_to_overwrite
@@ -23,34 +31,26 @@ from nadscan.inputs.sources import find_sources
 from nadscan.outputs.options import Format
 
 
-def _option(name: str, metavar: str | None, text: str, *aliases: str, **kwargs: Any) -> Any:
-    """Declare an option with an environment variable, such as NADSCAN_HOME_NET for --home-net."""
-    variable = "NADSCAN_" + name.removeprefix("--").replace("-", "_").upper()
-    return typer.Option(
-        name, *aliases, metavar=metavar, help=text, envvar=variable, case_sensitive=False, **kwargs
-    )
-
-
 def scan(
     context: typer.Context,
     inputs: Annotated[list[str] | None, INPUTS] = None,
     form: Annotated[
         Format | None,
-        _option(
+        env_option(
             "--format",
             None,
             "By default table, or the ending of --output. json is one ECS event a line.",
         ),
     ] = None,
     output: Annotated[
-        Path | None, _option("--output", "FILE", "Write the results to this file.", "-o")
+        Path | None, env_option("--output", "FILE", "Write the results to this file.", "-o")
     ] = None,
     summary: Annotated[
-        Path | None, _option("--summary", "FILE", "Also write the counts to this, as JSON.")
+        Path | None, env_option("--summary", "FILE", "Also write the counts to this, as JSON.")
     ] = None,
     flagged: Annotated[
         Path | None,
-        _option(
+        env_option(
             "--flagged",
             "FILE",
             "Also write every incident's flows, as CSV or .parquet. "
@@ -58,21 +58,31 @@ def scan(
         ),
     ] = None,
     min_severity: Annotated[
-        Severity, _option("--min-severity", None, "Leave out the incidents below this.")
+        Severity, env_option("--min-severity", None, "Leave out the incidents below this.")
     ] = Severity.LOW,
+    since: SinceOption = None,
+    until: UntilOption = None,
+    host: HostOption = None,
+    state: Annotated[
+        Path | None, env_option("--state", "FILE", "Remember incidents from one scan to the next.")
+    ] = None,
+    only_new: Annotated[
+        bool, env_option("--only-new", None, "With --state: only what is new or more severe.")
+    ] = False,
+    config: ConfigOption = None,
     fail_on: Annotated[
         Severity | None,
-        _option("--fail-on", None, "Exit with 1 if an incident is at least this severe."),
+        env_option("--fail-on", None, "Exit with 1 if an incident is at least this severe."),
     ] = None,
     quiet: Annotated[
         bool,
-        _option("--quiet", None, "No progress or notes, and no table without incidents.", "-q"),
+        env_option("--quiet", None, "No progress or notes, and no table without incidents.", "-q"),
     ] = False,
     top: Annotated[
-        int, _option("--top", "N", "Entries in the table; 0 lists every incident.", min=0)
+        int, env_option("--top", "N", "Entries in the table; 0 lists every incident.", min=0)
     ] = 30,
     show_flows: Annotated[
-        bool, _option("--show-flows", None, "List each incident's top flagged flows.")
+        bool, env_option("--show-flows", None, "List each incident's top flagged flows.")
     ] = False,
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Go on reading as the files grow and rotate.")
@@ -82,33 +92,16 @@ def scan(
         typer.Option("--interface", "-i", metavar="NAME", help="Capture from this, as root."),
     ] = None,
     lateness: Annotated[
-        int, _option("--lateness", "SECONDS", "How long a live scan waits for a flow.")
+        int, env_option("--lateness", "SECONDS", "How long a live scan waits for a flow.")
     ] = DEFAULT_LATENESS_S,
     jobs: Annotated[
-        int | None, _option("--jobs", "N", "Cores to use; by default all, up to 8.", min=1)
+        int | None, env_option("--jobs", "N", "Cores to use; by default all, up to 8.", min=1)
     ] = None,
     scheduler: SchedulerOption = None,
     scratch: ScratchOption = None,
-    model: Annotated[
-        str | None,
-        _option(
-            "--model",
-            "NAME|FILE",
-            "A bundled model or a file; by default traffic, or nslkdd for KDD rows.",
-        ),
-    ] = None,
-    home_net: Annotated[
-        list[str] | None,
-        _option(
-            "--home-net",
-            "NETWORK,...",
-            "Your own addresses; by default Zeek's local hosts, or else private ranges.",
-        ),
-    ] = None,
-    allowlist: Annotated[
-        list[Path] | None,
-        _option("--allowlist", "FILE", "Expected traffic not to report, as TOML. Repeatable."),
-    ] = None,
+    model: ModelOption = None,
+    home_net: HomeNetOption = None,
+    allowlist: AllowlistOption = None,
     allow_entry: Annotated[
         list[str] | None,
         typer.Option(metavar="ID", help="Print only an allowlist entry for this incident."),
@@ -131,6 +124,8 @@ def scan(
       nadscan scan zeek-logs/ --format json --output incidents.json --fail-on high
       nadscan scan conn.log --allow-entry 3fa2c1d9 >> allow.toml
       nadscan scan conn.log --allowlist allow.toml --home-net 192.0.2.0/24
+      nadscan scan yesterday/ --state nadscan.db --only-new
+      nadscan scan conn.log --format blocklist
       nadscan scan --follow conn.log --format eve
       tcpdump -U -w - | nadscan scan - --format json
 
@@ -139,15 +134,20 @@ def scan(
     3 no usable input or model, 4 some input was damaged and the rest was scanned.
     1 wins over 4.
     """
+    interface = None if inputs and is_preset(context, "interface") else interface
     if bool(inputs) == bool(interface):
         context.fail("Name either an INPUT or an --interface.")
-    if allow_entry:  # The entry must not replace the results file that the environment names.
-        form = Format.TABLE if not form or _is_from_environment(context, "form") else form
-        output = None if _is_from_environment(context, "output") else output
+    if allow_entry:  # The entry must not replace the results file that the site's settings name.
+        form = Format.TABLE if not form or is_preset(context, "form") else form
+        output = None if is_preset(context, "output") else output
+        only_new = False
+    is_configured = context.default_map and form == context.default_map.get("form")
+    if is_configured and is_preset(context, "form") and output and not is_preset(context, "output"):
+        form = format_for(output, form)
     form = form or format_for(output)
     sources = find_sources(inputs or [])
     paths = (model, *(allowlist or ()), *(source.path for source in sources))
-    refuse_to_overwrite([output, summary, flagged], [str(path) for path in paths if path])
+    refuse_to_overwrite([output, summary, flagged, state], [str(path) for path in paths if path])
 
     from nadscan.cli.scan_output import OutputOptions
     from nadscan.cli.scan_run import Live, ScanRun
@@ -161,13 +161,13 @@ def scan(
         min_severity=min_severity,
         jobs=jobs,
         scheduler=scheduler,
+        state=state,
+        only_new=only_new,
     )
+    settings.update({"since": since, "until": until, "host": host or []})
     output = None if str(output) == "-" else output
-    options = OutputOptions(form, output, top, show_flows, flagged, allow_entry or [], quiet)
+    options = OutputOptions(
+        form, output, top, show_flows, flagged, allow_entry or [], quiet, only_new
+    )
     run = ScanRun(settings, options, Live(follow, interface, lateness))
     raise typer.Exit(run.run(sources, summary, fail_on))
-
-
-def _is_from_environment(context: typer.Context, parameter: str) -> bool:
-    source = context.get_parameter_source(parameter)
-    return source is not None and source.name == "ENVIRONMENT"

@@ -1,13 +1,11 @@
 """Write the results of `nadscan scan` once it has finished."""
 
-import os
-import shutil
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nadscan.cli.console import open_output, say
+from nadscan.cli.console import open_output, print_results, say, terminal_options
 from nadscan.core.errors import UsageError
 from nadscan.core.formatting import pluralise
 from nadscan.inputs.loaded import needs_addresses_error
@@ -27,6 +25,7 @@ class OutputOptions:
     flagged: Path | None
     entry_ids: Sequence[str]
     is_quiet: bool
+    only_new: bool
 
     def check(self) -> None:
         if self.entry_ids and self.form is not Format.TABLE:
@@ -37,6 +36,8 @@ class OutputOptions:
     @property
     def needs_flows(self) -> str | None:
         """The name of the option, if any, that requires every flow to be kept until the end."""
+        if self.form.is_blocklist:
+            return f"--format {self.form}"
         return "--allow-entry" if self.entry_ids else "--flagged" if self.flagged else None
 
     @property
@@ -46,21 +47,21 @@ class OutputOptions:
 
     @property
     def table(self) -> TableOptions:
-        plain = TableOptions(top=self.top, show_flows=self.show_flows)
-        if self.output:
-            return plain
-        width = shutil.get_terminal_size((plain.width, 0)).columns
-        colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-        return TableOptions(width, colour, self.top, self.show_flows)
+        options = TableOptions(top=self.top) if self.output else terminal_options(self.top)
+        return replace(options, show_flows=self.show_flows)
 
 
-def report(result: ScanResult, options: OutputOptions) -> None:
+def report(result: ScanResult, options: OutputOptions) -> bool:
+    """Return False if the reader of standard output left before it had everything."""
     option = "--format eve" if options.form is Format.EVE else options.needs_flows
     if result.inputs.feature_rows and option:
         raise needs_addresses_error(option)
-    text = _render(result, options)
-    with open_output(options.output) as file:
-        file.write(text.encode())
+    text, is_delivered = _render(result, options), True
+    if options.output:
+        with open_output(options.output) as file:
+            file.write(text.encode())
+    else:
+        is_delivered = print_results(text)
     if options.flagged:
         from nadscan.outputs.flows import flagged_tables, writer_for
 
@@ -68,6 +69,7 @@ def report(result: ScanResult, options: OutputOptions) -> None:
             writer_for(options.flagged)(flagged_tables(result), file)
     if not (options.entry_ids or (options.prints_table and text)):
         print_outcome(result, options)
+    return is_delivered
 
 
 def print_outcome(result: ScanResult, options: OutputOptions) -> None:
@@ -92,7 +94,18 @@ def _render(result: ScanResult, options: OutputOptions) -> str:
         for caution in cautions:
             say(caution)
         return text
+    if options.form.is_blocklist:
+        from nadscan.outputs.formats.blocklist import blocklist_of
+
+        blocklist = blocklist_of(result)
+        if not options.is_quiet:
+            say(blocklist.note)
+        return blocklist.render(options.form)
     # Cron mails whatever is printed, so print nothing unless there is an incident.
-    if options.is_quiet and options.prints_table and not result.counts.reported:
+    if (
+        (options.is_quiet or options.only_new)
+        and options.prints_table
+        and not result.counts.reported
+    ):
         return ""
     return render(result, options.form, options.table)

@@ -1,8 +1,10 @@
 """Run `nadscan scan` with its parsed options, and choose the exit status."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import nadscan
 from nadscan.api.report import NoFlowsError
@@ -26,7 +28,10 @@ from nadscan.outputs.files import check_writable
 from nadscan.outputs.render import line_format
 from nadscan.outputs.summary import render_summary
 from nadscan.pipeline.result import ScanResult
-from nadscan.pipeline.settings import ScanSettings, can_run_live, load_model
+from nadscan.pipeline.settings import ScanSettings, can_run_live, load_model, open_state
+
+if TYPE_CHECKING:
+    from nadscan.pipeline.state.file import StateFile
 
 _MAGIC_BYTES = 4
 
@@ -99,8 +104,22 @@ class ScanRun:
         if is_live:
             self._watch(sources)
         else:
-            self._result = nadscan.scan(sources, listener=self._listener, **self._settings).result
-            report(self._result, options)
+            self._scan_files(sources)
+
+    def _scan_files(self, sources: Sequence[Source]) -> None:
+        """The state moves on only once the results are out."""
+        with self._open_state() as state:
+            settings = self._settings | {"state": state}
+            self._result = nadscan.scan(sources, listener=self._listener, **settings).result
+            if report(self._result, self._options) and state:
+                state.commit()
+
+    def _open_state(self) -> "AbstractContextManager[StateFile | None]":
+        if not (isinstance(path := self._settings.get("state"), Path) and self._options.entry_ids):
+            return open_state(self._settings)
+        from nadscan.pipeline.state.file import read_only
+
+        return read_only(path)
 
     def _may_carry_live_traffic(self, sources: Sequence[Source]) -> bool:
         needs_files = self._options.needs_flows or self._settings.get("scheduler") is not None

@@ -80,6 +80,13 @@ def is_within(flows: Flows, side: str, networks: Iterable[IPNetwork]) -> Mask:
     return found
 
 
+def are_within(packed: Array, networks: Iterable[IPNetwork]) -> Mask:
+    """Like `is_within`, for an array of packed addresses."""
+    hosts = np.empty(len(packed), [("src_high", "i8"), ("src_low", "i8")])
+    hosts["src_high"], hosts["src_low"] = halves(packed.tobytes())
+    return is_within(hosts, "src", networks)
+
+
 def is_multicast(flows: Flows, side: str) -> Mask:
     in_ipv4, in_ipv6 = flows[f"{side}_low"] >> 28 & 0xF == 0xE, flows[f"{side}_high"] >> 56 == -1
     return np.asarray(in_ipv4 & is_ipv4(flows, side) | in_ipv6)

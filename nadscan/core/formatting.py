@@ -19,6 +19,14 @@ def list_briefly(items: Collection[object], max_items: int, separator: str = ", 
     return separator.join(map(str, islice(items, max_items))) + rest
 
 
+def list_in_words(items: Collection[object], max_items: int) -> str:
+    """Return a list such as "a, b and c", or else a brief one."""
+    if len(items) > max_items or len(items) < 2:
+        return list_briefly(items, max_items)
+    *firsts, last = items
+    return f"{', '.join(map(str, firsts))} and {last}"
+
+
 def format_duration(seconds: float) -> str:
     for unit, unit_s in _UNITS:
         if seconds >= 2 * unit_s:

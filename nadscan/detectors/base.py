@@ -60,7 +60,8 @@ class Context:
     site: Site
     workers: Workers = LOCAL  # For further passes in `detect`.
     store: Store = IN_MEMORY  # For any part of a state that grows with the input.
-    is_live: bool = False  # If not, the state that `detect` returns serves only `explain`.
+    is_live: bool = False  # If so, `detect` will be called again.
+    kept_us: int = 0  # For how long the state that it returns should keep candidate flows.
 
 
 class Detector(ABC, Generic[DetectorState]):
@@ -98,6 +99,14 @@ class Detector(ABC, Generic[DetectorState]):
     def explain(self, state: DetectorState, incidents: Sequence[Incident]) -> Sequence[Incident]:
         """Return the incidents in the same order, with details such as `reasons` added."""
         return incidents
+
+    def saved(self, state: DetectorState) -> Array | None:
+        """Return the candidate flows that a later scan should have, for the state file."""
+        return None
+
+    def restored(self, state: DetectorState, saved: Array, context: Context) -> DetectorState:
+        """Add what `saved` returned in an earlier scan."""
+        return state
 
     def prune(self, state: DetectorState, indices: Array) -> DetectorState:
         """Drop what was kept for `explain`, except about the flows with these row indices."""

@@ -126,6 +126,13 @@ def _scoped_src_high(flows: Flows) -> Array:
     )
 
 
+def ranks_in_groups(groups: Array) -> Array:
+    """Give each row the number of earlier rows in its group."""
+    order, ranks = np.argsort(groups, kind="stable"), np.empty(len(groups), np.int64)
+    ranks[order] = np.arange(len(groups)) - groups[order].searchsorted(groups[order])
+    return ranks
+
+
 def _server(flows: Flows) -> Array:
     """A server is its name or else its address. Its "site" is its public domain, if it has one."""
     is_named = has_name(flows) | names_an_address(flows)

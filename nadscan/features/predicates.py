@@ -4,7 +4,7 @@ import numpy as np
 
 from nadscan.core.addresses import is_group_address
 from nadscan.core.flow import Array, Flows, Mask, State, has_reply, is_among, is_icmp
-from nadscan.core.icmp import is_icmp_request
+from nadscan.core.icmp import is_icmp_error, is_icmp_reply, is_icmp_request
 from nadscan.core.ports import AMPLIFIER_PORTS, LOGIN_SERVICES, TUNNEL_PORTS
 from nadscan.core.protocols import NO_PROTOCOL, TCP, UDP
 from nadscan.features.window import NO, UNKNOWN, YES
@@ -50,6 +50,11 @@ def sent_only_resets(flows: Flows) -> Mask:
 
 def source_only_replies(flows: Flows) -> Mask:
     return is_unsolicited(flows) | sent_only_resets(flows)
+
+
+def is_started_by_source(flows: Flows) -> Mask:
+    """Mark the flows that are more than the source's answer to someone else's packets."""
+    return ~(source_only_replies(flows) | is_icmp_error(flows) | is_icmp_reply(flows))
 
 
 def is_to_login_port(flows: Flows) -> Mask:

@@ -1,7 +1,6 @@
 """Read an allowlist from TOML. Anything not understood is an error, as it could hide an attack."""
 
 import re
-import tomllib
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime, time
@@ -12,6 +11,7 @@ from nadscan.core.addresses import parse_network
 from nadscan.core.errors import UsageError
 from nadscan.core.flow import SECOND_US
 from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, protocol_name
+from nadscan.core.toml import read_toml
 from nadscan.incidents.allowlist import Entry
 
 TABLE = "allow"
@@ -40,17 +40,8 @@ def read_allowlist(
     path: Path, classes: Collection[str], others: Collection[str] = ()
 ) -> list[Entry]:
     """An entry may name the scan's `classes`, or the `others` that other models have."""
-    try:
-        text = path.read_text("utf-8-sig")
-        document = _in_lower_case(tomllib.loads(text))
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise UsageError(f"{path}: TOML must be saved as UTF-8") from None
-    except (ValueError, RecursionError) as error:
-        raise UsageError(
-            f"{path}: not valid TOML: {error}. Addresses and words need quotes"
-        ) from None
+    document, text = read_toml(path)
+    document = _in_lower_case(document)
     tables = document.pop(TABLE, [])
     if document or not isinstance(tables, list) or not all(isinstance(t, dict) for t in tables):
         stray = next(iter(document), TABLE)

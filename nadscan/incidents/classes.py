@@ -55,6 +55,11 @@ class IncidentClass:
         return hash(self.name)
 
     @property
+    def signature(self) -> str:
+        """What a state file knows the class by, as several classes may share a name."""
+        return f"{self.name}/{'+'.join(self.group_by)}/{self.size_unit}"
+
+    @property
     def host(self) -> str:
         """The part of `group_by` that gives an incident its address."""
         return next(part for part in HOSTS if part in self.group_by)
@@ -62,6 +67,11 @@ class IncidentClass:
     @property
     def by_victim(self) -> bool:
         return not self.host.startswith("src")
+
+    @property
+    def is_flood(self) -> bool:
+        """Shared scans and guessing are grouped by their victim too, but are background."""
+        return self.by_victim and not self.background_flows
 
     @property
     def max_gap_us(self) -> int:

@@ -39,7 +39,7 @@ class Findings:
     """Columns with one row per finding. A flow may have several findings."""
 
     flows: Flows  # With the sides swapped where needed, so that a victim is the destination.
-    indices: Array  # Each flow's row index in the scan.
+    indices: Array  # Each flow's row index in the scan. Negative if only an earlier scan had it.
     labels: Array  # Indices into the detector's classes.
     scores: Array  # From 0 to 1. Zero marks a flow that is only related to flagged ones.
     precedences: Array  # That of the class, and one more where it overrules the model.
@@ -68,24 +68,40 @@ class Findings:
         for label in np.unique(labels):
             if victim_is_source := classes[label].victim_is_source:
                 swap_sides(flows, (labels == label) & victim_is_source(flows))
-        locate(flows, site.home)
-        entries, parent_entries = (
-            matching_entries(site.allowlist, flows, labels, kinds, site.names)
-            for kinds in (classes, [kind.part_of or kind for kind in classes])
-        )
+        entries = _allowed_by(classes, site, flows, labels)
         if (by_domain := np.array([kind.names_domains for kind in classes])[labels]).any():
             np.copyto(flows["name"], domain_ids(flows), where=by_domain)
         precedences = np.array([kind.precedence for kind in classes], np.int8)[labels]
         precedences += overrules_model
-        return cls(
-            flows, indices, labels, scores, precedences, entries, parent_entries, are_replies
-        )
+        return cls(flows, indices, labels, scores, precedences, *entries, are_replies)
+
+    @classmethod
+    def restored(
+        cls, classes: Sequence[IncidentClass], label: int, site: Site, *columns: Array
+    ) -> "Findings":
+        """Check an earlier scan's findings of one class against the site's present settings."""
+        flows, indices, scores, precedences, are_replies = columns
+        labels = np.full(len(flows), label, np.int32)
+        entries = _allowed_by(classes, site, flows, labels)
+        return cls(flows, indices, labels, scores, precedences, *entries, are_replies)
 
     def take(self, rows: Array) -> "Findings":
         return Findings(*(column.take(rows) for column in vars(self).values()))
 
     def filter(self, mask: Mask) -> "Findings":
         return self if mask.all() else self.take(np.flatnonzero(mask))
+
+
+def _allowed_by(
+    classes: Sequence[IncidentClass], site: Site, flows: Flows, labels: Array
+) -> tuple[Array, Array]:
+    """Set the flows' zones, and return their `entries` and `parent_entries`."""
+    locate(flows, site.home)
+    own, parents = (
+        matching_entries(site.allowlist, flows, labels, kinds, site.names)
+        for kinds in (classes, [kind.part_of or kind for kind in classes])
+    )
+    return own, parents
 
 
 def concat_findings(parts: Sequence[Findings]) -> Findings:

@@ -4,8 +4,10 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import NamedTuple
 
+from nadscan.core.errors import UsageError
 from nadscan.core.flow import Array
 from nadscan.core.formatting import list_briefly
 from nadscan.core.names import NO_DOMAIN
@@ -30,6 +32,14 @@ class Reason(NamedTuple):
     text: str
 
 
+class Status(StrEnum):
+    """How an incident relates to those in a state file."""
+
+    NEW = "new"
+    ONGOING = "ongoing"
+    RETURNING = "returning"
+
+
 class IncidentKey(NamedTuple):
     kind: IncidentClass
     address: bytes  # The packed source address, or the victim's if the class is `by_victim`.
@@ -50,7 +60,9 @@ class Incident:
     uids: tuple[str, ...] = ()  # Zeek's uids of the top flows.
     names: tuple[str, ...] = ()  # The commonest names of the targets, or that were asked for.
     revision: int = 0  # How often a live scan has reported it before.
-    is_repeat: bool = False  # A live scan's update that is no more severe than the last.
+    is_repeat: bool = False  # It has been reported before, with at least this severity.
+    status: Status | None = None  # This and the next are set only with a state file.
+    first_seen_us: int | None = None
     is_withdrawn: bool = False  # Reported live, and then undone by later traffic.
 
     @property
@@ -150,6 +162,14 @@ def _severity(kind: IncidentClass, activity: Activity) -> Severity:
 
 def incident_id(*parts: object) -> str:
     return hashlib.sha256(" ".join(map(str, parts)).encode(errors="replace")).hexdigest()[:16]
+
+
+def find_by_id(incidents: Iterable[Incident], prefix: str) -> Incident:
+    matches = [incident for incident in incidents if incident.id.startswith(prefix.lower())]
+    if len(matches) != 1:
+        cause = "several incidents' ids begin so" if matches else "no incident has this id"
+        raise UsageError(f"{prefix}: {cause}. Keep the scan's inputs and options")
+    return matches[0]
 
 
 def corroborated(incidents: list[Incident], known_hosts: set[bytes]) -> list[Incident]:

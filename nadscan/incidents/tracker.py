@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, product
 
@@ -33,6 +33,7 @@ class IncidentTracker:
 
     def __init__(self, classes: Sequence[IncidentClass]) -> None:
         self._classes = classes
+        self.on_grouped: Callable[[Findings], None] = lambda found: None
         self._tracks_sessions = np.array([kind.tracks_sessions for kind in classes])
         self._guesses = Guesses()
         self._waiting: list[Findings] = []
@@ -56,10 +57,12 @@ class IncidentTracker:
         found = _without_repeats(
             self.without_unrelated_sessions(found.filter(is_due)), self._classes
         )
+        self.on_grouped(found)
         is_allowed = found.entries != NO_ENTRY
         self._reported.add(found.filter(~is_allowed), until_us)
         self._allowed.add(found.filter(is_allowed), until_us)
-        self._hits.update(dict(enumerate(np.bincount(found.entries[is_allowed]).tolist())))
+        hits = np.bincount(found.entries[is_allowed & (found.indices >= 0)])
+        self._hits.update(dict(enumerate(hits.tolist())))
 
     def without_unrelated_sessions(self, found: Findings) -> Findings:
         """An unflagged session belongs in an incident only if its client had guessed there."""
@@ -221,9 +224,8 @@ def _without_repeats(found: Findings, classes: Sequence[IncidentClass]) -> Findi
     keys = found.indices * (len(classes) + 1) + rivals[found.labels]
     precedences = found.precedences
     order = np.lexsort([found.labels, -found.scores, -precedences, keys])
-    rows = order[
-        (np.diff(keys[order], prepend=-1) > 0) & (precedences[order] < HARMLESS.precedence)
-    ]
+    is_first = np.diff(keys[order], prepend=keys[order[:1]] - 1) > 0
+    rows = order[is_first & (precedences[order] < HARMLESS.precedence)]
     # Only a flow that reached a live scan late has an index out of the order of time.
     return found.take(rows[np.argsort(found.flows["start_us"][rows], kind="stable")])
 

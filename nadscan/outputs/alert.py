@@ -108,6 +108,10 @@ class Alert:
     revision: int = field(default=0, repr=False)
     is_repeat: bool = field(default=False, repr=False)
     is_withdrawn: bool = field(default=False, repr=False)
+    # With a state file: "new", "ongoing" or "returning", and when this attacker or victim first had
+    # such an incident.
+    status: str | None = field(default=None, repr=False)
+    first_seen: datetime | None = field(default=None, repr=False)
 
     @property
     def timestamp(self) -> datetime:
@@ -194,6 +198,8 @@ def to_alert(incident: Incident, model: LoadedModel, modified_us: int | None = N
         revision=incident.revision,
         is_repeat=incident.is_repeat,
         is_withdrawn=incident.is_withdrawn,
+        status=incident.status and incident.status.value,
+        first_seen=None if incident.first_seen_us is None else to_datetime(incident.first_seen_us),
     )
 
 

@@ -4,12 +4,11 @@ import json
 from collections.abc import Sequence
 
 from nadscan.core.addresses import address_text
-from nadscan.core.errors import UsageError
 from nadscan.core.formatting import printable
 from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, protocol_name
 from nadscan.incidents.allowlist_file import TABLE
 from nadscan.incidents.endpoints import common_network
-from nadscan.incidents.incident import Incident
+from nadscan.incidents.incident import Incident, find_by_id
 from nadscan.incidents.tally import Tally
 
 _MAX_LISTED = 8
@@ -17,13 +16,7 @@ _MAX_LISTED = 8
 
 def render_entries(incidents: Sequence[Incident], ids: Sequence[str]) -> tuple[str, list[str]]:
     """Return the entries as TOML, and any cautions about them. An id may be given as a prefix."""
-    entries = []
-    for prefix in ids:
-        matches = [incident for incident in incidents if incident.id.startswith(prefix.lower())]
-        if len(matches) != 1:
-            cause = "several incidents' ids begin so" if matches else "no incident has this id"
-            raise UsageError(f"--allow-entry {prefix}: {cause}. Keep the scan's inputs and options")
-        entries.append(_entry(matches[0]))
+    entries = [_entry(find_by_id(incidents, prefix)) for prefix in ids]
     return "".join(text for text, _ in entries), [c for _, cautions in entries for c in cautions]
 
 

@@ -20,6 +20,7 @@ from nadscan.core.table import NO_VALUE, Category, Column
 from nadscan.engine.workers import LOCAL, Workers
 from nadscan.features.schemas import SCHEMAS
 from nadscan.incidents.activity import MEMBER
+from nadscan.incidents.selection import EVERYTHING, Selection
 from nadscan.inputs.timeline import Timeline
 from nadscan.pipeline.result import ScanResult
 
@@ -45,7 +46,7 @@ def flow_table(flows: Flows) -> pa.Table:
     return pa.table(times | ids | {"state": _STATES.take(flows["state"])} | counts)
 
 
-def flow_tables(timeline: Timeline) -> Iterator[pa.Table]:
+def flow_tables(timeline: Timeline, selection: Selection = EVERYTHING) -> Iterator[pa.Table]:
     """Add the tenant and the sampling rate, if any flow has one, for a later scan's sake."""
     extras = {
         name: column
@@ -53,16 +54,22 @@ def flow_tables(timeline: Timeline) -> Iterator[pa.Table]:
         if any(chunk.flows.view()[column].any() for chunk in timeline.chunks)
     }
     for chunk in timeline.chunks:
-        table = flow_table(flows := chunk.flows.read())
+        flows = chunk.flows.read()
+        table = flow_table(
+            flows := flows.compress(selection.matches(flows)) if selection else flows
+        )
         for name, column in extras.items():
             table = table.append_column(name, pa.array(flows[column]))
         yield table
 
 
-def feature_tables(timeline: Timeline, schema: str, workers: Workers = LOCAL) -> Iterator[pa.Table]:
+def feature_tables(
+    timeline: Timeline, schema: str, workers: Workers = LOCAL, selection: Selection = EVERYTHING
+) -> Iterator[pa.Table]:
     for flows, table in SCHEMAS[schema].tables(timeline, workers):
         features = {name: _to_arrow(column) for name, column in table.columns.items()}
-        yield pa.table(_LAYOUTS[schema](_id_columns(flows), features))
+        whole = pa.table(_LAYOUTS[schema](_id_columns(flows), features))
+        yield whole.filter(selection.matches(flows)) if selection else whole
 
 
 def _kdd_layout(ids: _Columns, features: _Columns) -> _Columns:
@@ -145,6 +152,7 @@ def flagged_tables(result: ScanResult) -> Iterator[pa.Table]:
     parts = [incident.activity.members for incident in result.incidents]
     members = concat_rows(parts, MEMBER)
     order = np.argsort(members["index"])
+    order = order[members["index"][order] >= 0]  # The others are an earlier scan's.
     owners = np.repeat(np.arange(len(parts), dtype=np.int32), list(map(len, parts)))
     names = pa.array([_UNSAFE.sub("_", i.class_name) for i in result.incidents], pa.string())
     ids = pa.array([i.id for i in result.incidents], pa.string())
@@ -159,4 +167,5 @@ def flagged_tables(result: ScanResult) -> Iterator[pa.Table]:
         if uids := result.inputs.uids:
             added["uid"] = pa.array(uids.of(flows), pa.string())
         table = flow_table(flows)
-        yield pa.table(dict(zip(table.column_names, table.columns, strict=True)) | added)
+        table = pa.table(dict(zip(table.column_names, table.columns, strict=True)) | added)
+        yield table.filter(result.selection.matches(flows)) if result.selection else table

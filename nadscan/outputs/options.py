@@ -11,6 +11,12 @@ class Format(StrEnum):
     CEF = "cef"
     CSV = "csv"
     HTML = "html"
+    BLOCKLIST = "blocklist"
+    NFT = "nft"
+
+    @property
+    def is_blocklist(self) -> bool:
+        return self in (Format.BLOCKLIST, Format.NFT)
 
 
 @dataclass(frozen=True)

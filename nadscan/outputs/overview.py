@@ -1,4 +1,4 @@
-"""Write the overview at the top of a report: what was read, what was not, and what was found."""
+"""Write the overview at the end of a report: what was read, what was not, and what was found."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -13,14 +13,24 @@ from nadscan.outputs.summary import idle_entries, summarise
 from nadscan.pipeline.result import Lag, ScanResult, TrafficTotals
 
 _MAX_NAMED = 4
+_HIDDEN = {
+    "below_min_severity": "below --min-severity",
+    "not_selected": "outside --since, --until or --host",
+    "not_new": "reported before",
+}
 
 
 def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
     """Yield the label and the text of each line."""
-    inputs, summary, unit = result.inputs, summarise(result), result.unit
+    summary = summarise(result)
+    yield from _incident_lines(result, summary)
+    yield from _input_lines(result, summary)
     if result.model:
         yield "Model", f"{result.model.name} (finds {', '.join(class_names(result.model.model))})"
 
+
+def _input_lines(result: ScanResult, summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    inputs, unit = result.inputs, result.unit
     read = [report for report in inputs.reports if report.used]
     read = read or inputs.reports  # A live scan may have seen nothing yet.
     kinds = ", ".join(dict.fromkeys(report.kind or "empty" for report in read))
@@ -42,20 +52,22 @@ def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
     yield from drift_notes(summary, unit)
     if inputs.problems:
         yield "Warning", f"{pluralise(len(inputs.problems), 'input')} could not be read in full"
+
+
+def _incident_lines(result: ScanResult, summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    counts = ", ".join(f"{count:,} {name}" for name, count in summary["severities"].items())
+    flagged = pluralise(summary["flagged_flows"], result.unit)
+    found = f"{summary['incidents']:,} ({counts}) in {flagged}" if summary["incidents"] else "none"
+    hidden = (f"{summary[key]:,} {why}" for key, why in _HIDDEN.items() if summary[key])
+    yield "Incidents", "; ".join([found, *hidden])
+    if result.lag and 0 < len(result.incidents) < summary["incidents"]:
+        yield "", f"only the {len(result.incidents):,} most severe were kept for this report"
     yield from _allowlist_lines(result, summary)
     directions = Counter(incident.activity.direction for incident in result.incidents)
     if count := directions[Direction.UNKNOWN]:
         yield "Direction", f"unknown for {pluralise(count, 'incident')}; --home-net would tell"
     if count := directions[Direction.EXTERNAL]:
         yield "Direction", f"neither side is within --home-net in {pluralise(count, 'incident')}"
-
-    counts = ", ".join(f"{count:,} {name}" for name, count in summary["severities"].items())
-    found = f"{summary['incidents']:,} ({counts}) in {pluralise(summary['flagged_flows'], unit)}"
-    minor = summary["below_min_severity"]
-    hidden = f"; {minor:,} below --min-severity" * bool(minor)
-    yield "Incidents", (found if summary["incidents"] else "none") + hidden
-    if result.lag and 0 < len(result.incidents) < summary["incidents"]:
-        yield "", f"only the {len(result.incidents):,} most severe were kept for this report"
 
 
 def _lacking_names(result: ScanResult) -> Iterator[tuple[str, str]]:

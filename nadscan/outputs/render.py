@@ -35,6 +35,10 @@ def render(result: "ScanResult", form: Format, options: TableOptions) -> str:
 
     if lines := line_format(form):
         return lines.header + "".join(map(lines.line, to_alerts(result)))
+    if form.is_blocklist:
+        from nadscan.outputs.formats.blocklist import blocklist_of
+
+        return blocklist_of(result).render(form)
     if form is Format.HTML:
         from nadscan.outputs.html import render_html
 

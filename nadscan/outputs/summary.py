@@ -33,6 +33,8 @@ def summarise(result: ScanResult) -> dict[str, Any]:
         "incidents": counts.reported.total(),
         "severities": _by_name(counts.reported),
         "below_min_severity": counts.below_minimum.total(),
+        "not_selected": counts.not_selected,
+        "not_new": counts.not_new,
         "suppressed": counts.suppressed.total(),
         "suppressed_severities": _by_name(counts.suppressed),
         "allowlist": _entries(result),

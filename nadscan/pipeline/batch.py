@@ -1,8 +1,9 @@
 """Drive the pipeline over finished input, with one task for each chunk of its timeline."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from nadscan.detectors import detectors_for
 from nadscan.detectors.base import Context, Detector, FlowBatch
 from nadscan.features.schemas import SCHEMAS, FeatureTask
 from nadscan.incidents.findings import NO_SITE, Site
+from nadscan.incidents.incident import Incident
 from nadscan.incidents.tracker import Outcome
 from nadscan.inputs.loaded import LoadedInputs
 from nadscan.inputs.timeline import Timeline
@@ -20,13 +22,19 @@ from nadscan.model.model import Model
 from nadscan.pipeline.feature_rows import scan_feature_rows
 from nadscan.pipeline.result import ScanResult, TrafficTotals
 from nadscan.pipeline.settings import ScanConfig
+from nadscan.pipeline.state.evidence import KEPT_US
 from nadscan.pipeline.steps import Pipeline, observe
+
+if TYPE_CHECKING:
+    from nadscan.pipeline.state.file import StateFile
 
 
 def scan_inputs(
     inputs: LoadedInputs, config: ScanConfig, on_scored: Callable[[int], None]
 ) -> ScanResult:
-    result, model = ScanResult(config.model, inputs, config.site), config.model.model
+    """This updates any state file in memory. The caller commits it."""
+    model, state = config.model.model, config.state
+    result = ScanResult(config.model, inputs, config.site, config.selection)
     scan_feature_rows(result, config, on_scored)
 
     def on_chunk(totals: TrafficTotals, sample: Table) -> None:
@@ -35,8 +43,21 @@ def scan_inputs(
             result.drift.add(model, sample)
         on_scored(totals.flows)
 
-    outcome = _run(inputs, model, config.site, on_chunk)
-    return replace(result, incidents=result.counts.add(outcome, config.min_severity))
+    outcome = _run(inputs, model, config.site, on_chunk, state)
+    known = state.history.identify(outcome.incidents) if state else outcome.incidents
+    found = list(filter(config.selection.covers, known))
+    news = [one for one in found if not (config.only_new and one.is_repeat)]
+    suppressed = list(filter(config.selection.covers, outcome.suppressed))
+    reported = result.counts.add(Outcome(news, suppressed, outcome.hits), config.min_severity)
+    result.counts.not_selected, result.counts.not_new = (
+        len(known) - len(found),
+        len(found) - len(news),
+    )
+    if state:
+        ids = {one.id for one in reported}
+        for one in known:
+            state.history.add(one, one.id in ids)
+    return replace(result, incidents=reported, detected=known)
 
 
 def find_incidents(timeline: Timeline, model: Model, site: Site = NO_SITE) -> Outcome:
@@ -45,13 +66,21 @@ def find_incidents(timeline: Timeline, model: Model, site: Site = NO_SITE) -> Ou
 
 
 def _run(
-    inputs: LoadedInputs, model: Model, site: Site, on_chunk: Callable[[TrafficTotals, Table], None]
+    inputs: LoadedInputs,
+    model: Model,
+    site: Site,
+    on_chunk: Callable[[TrafficTotals, Table], None],
+    state: "StateFile | None" = None,
 ) -> Outcome:
     timeline, workers = inputs.timeline, inputs.workers
+    inputs = replace(inputs, names=state.names | dict(inputs.names)) if state else inputs
     with workers.temporary_store() as store:
-        pipeline = Pipeline(
-            detectors_for(model), Context(site.with_names(inputs.names), workers, store)
+        context = Context(
+            site.with_names(inputs.names), workers, store, False, KEPT_US * bool(state)
         )
+        pipeline = Pipeline(detectors_for(model), context)
+        if state:
+            pipeline.resume(state.evidence.beside(timeline))
         sampled = sample_of(len(timeline))
         work = _ChunkWork(model, pipeline.detectors, pipeline.context, inputs.features, sampled)
         for tasks in SCHEMAS[model.schema].task_groups(timeline, workers):
@@ -59,7 +88,18 @@ def _run(
                 pipeline.add(observed)
                 on_chunk(totals, sample)
         outcome = pipeline.finish()
+        if state:
+            reached_us = min(timeline.chunks[-1].last_us, time.time_ns() // 1000)
+            state.update(pipeline.evidence(reached_us), inputs.names, reached_us)
+            outcome = Outcome(
+                _in_input(outcome.incidents), _in_input(outcome.suppressed), outcome.hits
+            )
         return replace(outcome, incidents=pipeline.describe(outcome.incidents, inputs))
+
+
+def _in_input(incidents: list[Incident]) -> list[Incident]:
+    """Leave out those that consist only of an earlier scan's flows."""
+    return [one for one in incidents if one.activity.members["index"].max() >= 0]
 
 
 @dataclass(frozen=True)

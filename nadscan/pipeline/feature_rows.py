@@ -24,8 +24,9 @@ def match_model(inputs: LoadedInputs, config: ScanConfig) -> tuple[LoadedInputs,
     if not config.given.get("model") and inputs.feature_rows and not inputs.timeline:
         config = replace(config, model=load_model(DEFAULT_ROW_MODEL))
     inputs = inputs.refuse_feature_rows(lambda rows: _why_unreadable(rows, config.model.model))
-    if inputs.feature_rows and config.given.get("allowlist"):
-        raise needs_addresses_error("--allowlist")
+    for option in ("allowlist", "state", "since", "until", "host") if inputs.feature_rows else ():
+        if config.given.get(option):
+            raise needs_addresses_error(f"--{option}")
     return inputs, config
 
 

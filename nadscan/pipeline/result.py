@@ -1,16 +1,28 @@
 """Hold the results of a scan, from which every output is made."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from nadscan.core.flow import LAST_TIME_US, NO_TIME, SECOND_US, Array, Flows, State, ends_us
+from nadscan.core.flow import (
+    LAST_TIME_US,
+    NO_TIME,
+    SECOND_US,
+    Array,
+    Flows,
+    State,
+    concat_flows,
+    ends_us,
+)
 from nadscan.features.predicates import is_tunnel
 from nadscan.incidents.findings import Site
 from nadscan.incidents.incident import Incident, RowIncident
+from nadscan.incidents.selection import EVERYTHING, Selection
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tracker import Outcome
+from nadscan.incidents.zones import locate
 from nadscan.inputs.loaded import LoadedInputs
 from nadscan.inputs.timeline import Timeline
 from nadscan.model.drift import Drift
@@ -86,6 +98,8 @@ class Counts:
     below_minimum: Counter[Severity] = field(default_factory=Counter)  # Below the minimum severity.
     suppressed: Counter[Severity] = field(default_factory=Counter)  # By the allowlist.
     hits: Counter[int] = field(default_factory=Counter)  # Allowed flows, by their entry's index.
+    not_selected: int = 0
+    not_new: int = 0
 
     def add(self, outcome: Outcome, min_severity: Severity) -> list[Incident]:
         """Count the outcome's incidents, and return those that are to be reported."""
@@ -125,12 +139,21 @@ class ScanResult:
     model: LoadedModel | None = None  # None if it could not be loaded.
     inputs: LoadedInputs = field(default_factory=lambda: LoadedInputs(Timeline(), []))
     site: Site = field(default_factory=Site)
+    selection: Selection = EVERYTHING
     traffic: TrafficTotals = field(default_factory=TrafficTotals)
     incidents: list[Incident] = field(default_factory=list)  # The most severe first.
+    # Those, and the ones left out as too minor, not selected or not new. Empty in a live scan.
+    detected: list[Incident] = field(default_factory=list)
     row_incidents: list[RowIncident] = field(default_factory=list)
     counts: Counts = field(default_factory=Counts)
     drift: Drift = field(default_factory=Drift)
     lag: Lag | None = None  # None unless the scan is live.
+
+    def located_flows(self) -> Iterator[Flows]:
+        """Yield the input's flows chunk by chunk, with their zones. A live scan has none."""
+        for chunk in self.inputs.timeline.chunks:
+            locate(flows := concat_flows([chunk.flows.view()]), self.site.home)
+            yield flows
 
     @property
     def size(self) -> int:

@@ -1,12 +1,14 @@
 """Check and load the options that the Python API and the command line share."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from enum import StrEnum
+from itertools import starmap
 from os import PathLike, fspath
 from pathlib import Path
-from typing import TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from nadscan.core.addresses import IPNetwork, parse_network
 from nadscan.core.errors import ModelError, UsageError
@@ -14,15 +16,21 @@ from nadscan.detectors import all_class_names, class_names
 from nadscan.features.schemas import SCHEMAS
 from nadscan.incidents.allowlist_file import read_allowlists
 from nadscan.incidents.findings import Site
+from nadscan.incidents.selection import Selection, parse_time_us
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.options import NAMED_ROLES, Clock, DateOrder, ReadOptions, parse_timezone
 from nadscan.inputs.sources import Source, find_sources
+from nadscan.inputs.tables import is_table, table_source
 from nadscan.model.bundled import DEFAULT_MODEL
 from nadscan.model.file import LoadedModel, open_model
 from nadscan.model.model import Model
 
+if TYPE_CHECKING:
+    from nadscan.pipeline.state.file import StateFile
+
 AnyPath = str | PathLike[str]
-Inputs = AnyPath | Iterable[AnyPath | Source]
+# A table of flows is a pandas frame or an Arrow table.
+Inputs = AnyPath | Iterable[AnyPath | Source | Any]
 _Choice = TypeVar("_Choice", bound=StrEnum)
 
 
@@ -35,6 +43,9 @@ class ScanConfig:
     min_severity: Severity
     jobs: int | None
     given: "ScanSettings"  # The settings as the user gave them.
+    selection: Selection
+    only_new: bool
+    state: "StateFile | None" = None
 
 
 def load_model(name_or_path: str) -> LoadedModel:
@@ -55,6 +66,9 @@ class ReadSettings(TypedDict, total=False):
     clock: str | None  # "12" or "24".
     sampling: int | None  # One packet in this many was recorded, in logs that do not say.
     scratch: AnyPath | None  # A folder for what does not fit in memory.
+    since: str | datetime | None  # These three narrow the results, but not what is examined.
+    until: str | datetime | None
+    host: str | Iterable[str | IPNetwork]
 
 
 class ScanSettings(ReadSettings, total=False):
@@ -64,11 +78,19 @@ class ScanSettings(ReadSettings, total=False):
     min_severity: str
     jobs: int | None  # How many cores to use.
     scheduler: str | None  # The address of a Dask scheduler, whose workers then do the work.
+    state: "AnyPath | StateFile | None"  # An open one is left for the caller to commit.
+    only_new: bool
 
 
 def resolve_sources(inputs: Inputs) -> list[Source]:
-    paths = [inputs] if isinstance(inputs, str | PathLike) else inputs
-    return find_sources(path if isinstance(path, Source) else fspath(path) for path in paths)
+    items = [inputs] if isinstance(inputs, str | PathLike) or is_table(inputs) else inputs
+    return find_sources(starmap(_source, enumerate(items, 1)))
+
+
+def _source(number: int, item: Any) -> str | Source:
+    if is_table(item):
+        return table_source(item, f"table {number}")
+    return item if isinstance(item, Source) else fspath(item)
 
 
 def to_read_options(settings: ReadSettings, known: type = ReadSettings) -> ReadOptions:
@@ -97,21 +119,48 @@ def scratch_folder(settings: ReadSettings) -> Path | None:
 
 def load_config(settings: ScanSettings) -> ScanConfig:
     min_severity = choice(Severity, settings.get("min_severity", Severity.LOW))
-    home, allowlist = home_networks(settings.get("home_net", ())), settings.get("allowlist") or ()
+    home = networks("--home-net", settings.get("home_net", ()))
+    allowlist, only_new = settings.get("allowlist") or (), settings.get("only_new", False)
+    if only_new and not settings.get("state"):
+        raise UsageError("--only-new needs --state, to know what is not new")
     if (jobs := settings.get("jobs")) is not None and jobs < 1:
         raise UsageError("jobs must be 1 or more")
     loaded = load_model(fspath(settings.get("model") or DEFAULT_MODEL))
     paths = [allowlist] if isinstance(allowlist, str | PathLike) else allowlist
     entries = read_allowlists(list(map(Path, paths)), class_names(loaded.model), all_class_names())
-    return ScanConfig(loaded, Site(home, entries), min_severity, jobs, settings)
+    site, selection = Site(home, entries), to_selection(settings)
+    return ScanConfig(loaded, site, min_severity, jobs, settings, selection, only_new)
 
 
-def home_networks(given: str | Iterable[str | IPNetwork]) -> list[IPNetwork]:
+def to_selection(settings: ReadSettings) -> Selection:
+    zone, limits_us = settings.get("timezone", "UTC"), {}
+    for name, given in (("since", settings.get("since")), ("until", settings.get("until"))):
+        try:
+            if given is not None:
+                zone = parse_timezone(zone) if isinstance(zone, str) else zone
+                limits_us[f"{name}_us"] = parse_time_us(given, zone)
+        except ValueError as error:
+            raise UsageError(f"--{name}: {error}") from None
+    selection = Selection(**limits_us, hosts=networks("--host", settings.get("host", ())))
+    if selection.since_us >= selection.until_us:
+        raise UsageError("--since must be earlier than --until")
+    return selection
+
+
+def open_state(settings: ScanSettings) -> "AbstractContextManager[StateFile | None]":
+    if not isinstance(given := settings.get("state"), str | PathLike):
+        return nullcontext(given)
+    from nadscan.pipeline.state.file import StateFile
+
+    return StateFile(Path(given))
+
+
+def networks(option: str, given: str | Iterable[str | IPNetwork]) -> list[IPNetwork]:
     texts = [given] if isinstance(given, str) else map(str, given)
     try:
         return [parse_network(part) for text in texts for part in text.split(",") if part.strip()]
     except ValueError as error:
-        raise UsageError(f"--home-net: {error}") from None
+        raise UsageError(f"{option}: {error}") from None
 
 
 def choice(kind: type[_Choice], value: object) -> _Choice:

@@ -22,6 +22,7 @@ from nadscan.incidents.findings import Findings
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.tracker import IncidentTracker, Outcome
 from nadscan.inputs.loaded import LoadedInputs
+from nadscan.pipeline.state.evidence import KEPT_US, Evidence, FindingsLog
 
 
 def observe(detectors: Sequence[Detector[Any]], context: Context, batch: FlowBatch) -> list[Any]:
@@ -39,7 +40,19 @@ class Pipeline:
             np.array([classes.index(kind) for kind in detector.classes], np.int32)
             for detector in detectors
         ]
-        self.tracker = IncidentTracker(classes)
+        self.tracker, self._classes = IncidentTracker(classes), classes
+        self._carried: Evidence | None = None  # From an earlier scan, until it has been used.
+        self._log = FindingsLog(classes)
+
+    def resume(self, evidence: Evidence) -> None:
+        """Go on from an earlier scan's evidence, and collect this one's for `evidence`."""
+        self._carried, self.tracker.on_grouped = evidence, self._log.add
+
+    def evidence(self, reached_us: int) -> Evidence:
+        pairs = zip(self.detectors, self._states, strict=False)
+        saved = {type(detector).__name__: detector.saved(state) for detector, state in pairs}
+        candidates = {name: rows for name, rows in saved.items() if rows is not None}
+        return Evidence(self._log.since(reached_us - KEPT_US), candidates)
 
     def add(self, observed: list[Any]) -> None:
         pairs = zip(self.detectors, self._states, observed, strict=False)
@@ -85,11 +98,24 @@ class Pipeline:
 
     def _take_findings(self) -> Iterator[Findings]:
         """Take every detector's new findings, in parts that are ordered by their first flow."""
+        carried = self._take_carried()
         pairs = zip(self.detectors, self._states, strict=False)
         results = [detector.detect(state, self.context) for detector, state in pairs]
         self._states = [state for _, state in results]
         streams = map(_relabelled, (parts for parts, _ in results), self._labels)
-        return heapq.merge(*streams, key=_first_start_us)
+        return heapq.merge(*streams, *([part] for part in carried), key=_first_start_us)
+
+    def _take_carried(self) -> list[Findings]:
+        """Hand the carried candidates to their detectors, and return the carried findings."""
+        evidence, self._carried = self._carried, None
+        if not evidence:
+            return []
+        saved = (evidence.candidates.get(type(detector).__name__) for detector in self.detectors)
+        self._states = [
+            state if rows is None else detector.restored(state, rows, self.context)
+            for detector, state, rows in zip(self.detectors, self._states, saved, strict=False)
+        ]
+        return evidence.as_findings(self._classes, self.context.site)
 
 
 def _relabelled(parts: Iterable[Findings], labels: Array) -> Iterator[Findings]:

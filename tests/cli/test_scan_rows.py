@@ -33,8 +33,8 @@ def test_rows_are_reported_by_class_and_service_with_their_row_numbers(kdd_model
         ("probe", "other", [4], "2025-03-04T12:00:00.000000Z"),
     ]
     assert [summary[key] for key in ("flows", "flagged_flows", "exit_status")] == [5, 3, 1]
-    assert nadscan("scan", path, "--model", kdd_model("greedy")).stdout.endswith(
-        "Incidents  2 (0 critical, 0 high, 0 medium, 2 low) in 3 rows\n\n"
+    assert nadscan("scan", path, "--model", kdd_model("greedy")).stdout.startswith(
+        "The model flagged 3 of 5 rows.\n\n"
         "Severity  Class  Service  Rows\n"
         "low       dos    private     2\n"
         "    rows 2, 5\n"
@@ -44,7 +44,7 @@ def test_rows_are_reported_by_class_and_service_with_their_row_numbers(kdd_model
 
 
 def test_rows_on_a_pipe_get_the_nslkdd_model():
-    assert nadscan("scan", "-", input=kdd_text(ROWS)).stdout.startswith("Model      nslkdd ")
+    assert nadscan("scan", "-", input=kdd_text(ROWS)).stdout.count("\nModel      nslkdd ")
 
 
 def test_escapes_and_markup_in_a_service_are_not_interpreted(tmp_path):

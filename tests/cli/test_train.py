@@ -68,7 +68,7 @@ def test_nslkdd_needs_no_other_argument_and_suggests_commands_that_work(
     assert (tmp_path / "nslkdd-hybrid.nadscan").read_bytes() == kdd_model("hybrid").read_bytes()
     for line in result.stdout.replace("INPUT", str(EXAMPLE_CSV)).splitlines()[-2:]:
         followed = nadscan_process(*shlex.split(line)[1:], **options)
-        assert followed.stdout.startswith("Model      nslkdd-hybrid.nadscan")
+        assert "Model      nslkdd-hybrid.nadscan" in followed.stdout
 
 
 def test_ctrl_c_during_fitting_ends_quietly_and_leaves_nothing(kdd_folder, tmp_path):

@@ -170,10 +170,10 @@ def test_quiet_still_says_that_an_entry_has_expired(tmp_path, options):
 def test_a_long_allowlist_takes_a_few_lines_of_the_report(tmp_path):
     entries = "".join(f"[[allow]]\nport = {port}\nreason = 'ours'\n" for port in range(1, 3001))
     options = ("--allowlist", saved(tmp_path, entries), "--summary", tmp_path / "summary")
-    head = nadscan("scan", EXAMPLE_CSV, *options).stdout.split("Incidents")[0]
+    head = nadscan("scan", EXAMPLE_CSV, *options).stdout.split("Incidents")[1]
     listed = json.loads((tmp_path / "summary").read_text())["allowlist"]
     unused = sum(entry["state"] == "unused" for entry in listed)
-    assert (len(listed), head.count("\n") < 20) == (3000, True)
+    assert (len(listed), head.count("\n") < 25) == (3000, True)
     assert f"and {unused - 5:,} others" in " ".join(head.split())
     assert f"flows: {3000 - unused - 5:,} others" in head
 

@@ -41,11 +41,11 @@ ALERT_KEYS = {"action", "gid", "signature_id", "rev", "signature", "category", "
 @pytest.mark.parametrize("form", Format)
 def test_another_process_gives_the_same_bytes(form, monkeypatch):
     monkeypatch.setenv("COLUMNS", "100")
-    other = nadscan_process("scan", EXAMPLE_PCAP, "--format", form).stdout
-    assert other == nadscan("scan", EXAMPLE_PCAP, "--format", form).stdout_bytes != b""
+    command = ("scan", EXAMPLE_PCAP, "--format", form, "--home-net", "192.0.2.0/24")
+    assert nadscan_process(*command).stdout == nadscan(*command).stdout_bytes != b""
 
 
-@pytest.mark.parametrize("form", sorted(set(Format) - {Format.EVE}))
+@pytest.mark.parametrize("form", sorted(set(Format) - {Format.EVE, Format.BLOCKLIST, Format.NFT}))
 def test_no_control_character_of_an_input_gets_through(tmp_path, form):
     result = nadscan("scan", hostile_rows(tmp_path), "--format", form)
     assert (result.exit_code, "x1b[31m" in result.stdout) == (0, True)

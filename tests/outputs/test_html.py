@@ -46,9 +46,10 @@ def texts(browser, selector):
 
 def test_the_report_shows_the_incidents_and_loads_nothing(browser, tmp_path):
     page = show(browser, tmp_path, EXAMPLE_PCAP)
-    assert texts(browser, "h1") == ["4 incidents in 3,053 flows"]
-    assert texts(browser, "summary b") == ["flood", "port-scan", "host-sweep", "port-scan"]
-    assert "997 refused; open: 22, 80, 443" in texts(browser, "details")[1]
+    assert texts(browser, "h1") == ["Action is needed: 192.0.2.80 got a flood."]
+    classes = texts(browser, "details:not(.group) > summary b")
+    assert classes == ["flood", "port-scan", "port-scan", "host-sweep"]
+    assert "997 refused; open: 22, 80, 443" in texts(browser, ".group")[0]
     logged = (json.loads(entry["message"])["message"] for entry in browser.get_log("performance"))
     requested = {
         message["params"]["request"]["url"]
@@ -85,7 +86,22 @@ def test_names_from_the_input_stay_text_and_damage_is_shown(browser, tmp_path):
     assert texts(browser, ".problems li") == [f"{tmp_path}/<b>missing: No such file or directory"]
 
 
+@pytest.mark.parametrize("width", [360, 1100])
+def test_hundreds_of_background_incidents_are_folded(browser, tmp_path, data, width):
+    show(
+        browser,
+        tmp_path,
+        data / "traffic/check/rita_cloud-server-72h_2024.conn.log.gz",
+        width=width,
+    )
+    assert browser.execute_script("return document.documentElement.scrollHeight") < 2500
+    assert browser.execute_script("return document.documentElement.scrollWidth") <= width
+    top = browser.find_element(By.CSS_SELECTOR, ".sources td").text
+    browser.find_element(By.CSS_SELECTOR, ".sources a").click()
+    assert top in texts(browser, ":target")[0]
+
+
 def test_a_report_without_incidents_says_so(browser, tmp_path):
     show(browser, tmp_path, EXAMPLE_PCAP, "--min-severity", "critical")
-    assert texts(browser, "h1") == ["No incidents shown in 3,053 flows"]
+    assert texts(browser, "details") == []
     assert "4 below --min-severity" in texts(browser, "#overview")[0]

@@ -107,18 +107,20 @@ def count_queued(folder):
 
 
 def test_the_nightly_job_writes_its_file_and_prints_nothing(tmp_path):
-    variable, job = doc_block("outputs.md", "crontab").splitlines()
+    job = doc_block("outputs.md", "crontab")
+    saved(
+        tmp_path, doc_block("outputs.md", "toml").replace("/var/lib/nadscan/", ""), "nadscan.toml"
+    )
     day = subprocess.check_output(["date", "-d", "yesterday", "+%F"], text=True).strip()
     (tmp_path / day).mkdir()
     saved(tmp_path / day, EXAMPLE_CSV.read_bytes())
     script = job.split(maxsplit=6)[6].replace("\\%", "%")
     script = script.replace("/opt/nadscan/bin", str(Path(sys.executable).parent))
-    script = re.sub("/opt/zeek/logs|/var/log/nadscan", str(tmp_path), script)
-    result = subprocess.run(
-        ["sh", "-c", f"export {variable}; {script}"], capture_output=True, check=True
+    script = re.sub("/opt/zeek/logs|/etc", str(tmp_path), script)
+    first, second = (
+        subprocess.check_output(["sh", "-c", script], stderr=subprocess.STDOUT) for _ in range(2)
     )
-    found = events((tmp_path / f"{day}.json").read_text())
-    assert (result.stdout + result.stderr, found[0]["network"]["direction"]) == (b"", "inbound")
+    assert (first.count(b"bound, new") + first.count(b"internal, new"), second) == (3, b"")
 
 
 def test_the_wazuh_rules_name_real_fields_and_give_each_severity_a_level():

@@ -1,9 +1,10 @@
 """Keep the few flows that could be part of a slow attack, and judge them entity by entity.
 
-A scan of files partitions them by entity, so no task holds more than its share. A live scan keeps
-a bounded number of them for some days.
+A scan of files partitions them by entity, so no task holds more than its share. A live scan or a
+state file keeps a bounded number of them for some days.
 """
 
+import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,13 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nadscan.core.flow import FLOW, SECOND_US, Array, Flows, Mask, Zone, concat_rows, is_sampled
+from nadscan.core.flow import FLOW, Array, Flows, Mask, Zone, concat_rows, is_sampled
 from nadscan.core.formatting import format_duration
 from nadscan.detectors.base import Context, Detector, FlowBatch
 from nadscan.detectors.entities.groups import Groups
 from nadscan.engine import partitions
 from nadscan.engine.store import IN_MEMORY, Store, StoredArray, read_concatenated
-from nadscan.features.keys import Key, Keys, key_hashes
+from nadscan.features.keys import Key, Keys, key_hashes, ranks_in_groups
 from nadscan.incidents.findings import Findings
 from nadscan.incidents.incident import Incident, Reason
 from nadscan.incidents.zones import locate
@@ -27,10 +28,9 @@ NO_LABEL = 127
 SCORE = 0.5  # No more than any of the model's, whose flows therefore stay an incident's top ones.
 MAX_KEPT, MAX_KEPT_PER_SOURCE = 100_000, 1000
 _MAX_LIVE_NOTES = 10_000
-_HOUR_US = 3600 * SECOND_US
-_KEPT_US = 72 * _HOUR_US
+_DOUBLING_SHARE = 1 / 72  # Of the time for which candidates are kept.
 
-_CANDIDATE = np.dtype(
+CANDIDATE = np.dtype(
     [
         ("flow", FLOW),
         ("index", "i8"),
@@ -109,11 +109,20 @@ class EntityDetector(Detector[EntityState]):
     def observe(self, batch: FlowBatch, context: Context) -> EntityState:
         if not len(chosen := np.flatnonzero(self.is_candidate(batch) & ~is_sampled(batch.flows))):
             return EntityState(())
-        rows = np.zeros(len(chosen), _CANDIDATE)
+        rows = np.zeros(len(chosen), CANDIDATE)
         rows["flow"], rows["index"] = batch.flows.take(chosen), batch.indices[chosen]
         rows["is_flagged"] = batch.predicted[chosen] > 0
-        rows["reported"] = np.where(rows["is_flagged"] & (not self.overrules_model), 0, NO_LABEL)
         self.prepare(rows["flow"])
+        return self._new_state(rows, context)
+
+    def saved(self, state: EntityState) -> Array:
+        return read_concatenated(state.judged, CANDIDATE)
+
+    def restored(self, state: EntityState, saved: Array, context: Context) -> EntityState:
+        return self.merge(self._new_state(saved.copy(), context), state)
+
+    def _new_state(self, rows: Array, context: Context) -> EntityState:
+        rows["reported"] = np.where(rows["is_flagged"] & (not self.overrules_model), 0, NO_LABEL)
         locate(rows["flow"], context.site.home)
         if not self.takes_outsiders:
             rows = rows.compress(rows["flow"]["src_zone"] != Zone.OUTSIDE)
@@ -132,13 +141,13 @@ class EntityDetector(Detector[EntityState]):
                 parts, rest = map(list, zip(*split, strict=True))
             judge = partial(_judge, rule, number == 0 or rule.reviews, context.store)
             parts = list(context.workers.map(judge, _partitioned(parts, rule, context)))
-        labelled, kept = [], np.empty(0, _CANDIDATE)
+        labelled, kept = [], np.empty(0, CANDIDATE)
         for rows in (part.read() for part in parts + rest):
             labelled.append(rows.compress(rows["label"] != NO_LABEL))
-            if context.is_live:
+            if context.kept_us:
                 rows["reported"] = np.minimum(rows["label"], rows["reported"])
-                kept = self._worth_keeping(concat_rows([kept, rows], _CANDIDATE))
-        rows = concat_rows(labelled, _CANDIDATE)
+                kept = self._worth_keeping(concat_rows([kept, rows], CANDIDATE), context.kept_us)
+        rows = concat_rows(labelled, CANDIDATE)
         found, notes = rows.compress(self._is_news(rows)), dict(state.notes)
         if len(found):
             notes.update(self.notes(rows["flow"], rows["label"], rows["detail"]))
@@ -166,16 +175,14 @@ class EntityDetector(Detector[EntityState]):
         is_lower = rows["label"] < rows["reported"]
         return np.asarray(is_lower & (classes[rows["label"]] != classes[rows["reported"]]))
 
-    def _worth_keeping(self, rows: Array) -> Array:
-        """Keep the entities that were seen last. Each doubling of its flows buys one an hour."""
+    def _worth_keeping(self, rows: Array, kept_us: int) -> Array:
+        """Keep the entities that were seen last. Each doubling of its flows buys one more time."""
         rows = rows.take(np.argsort(-rows["flow"]["start_us"], kind="stable"))
         times_us = rows["flow"]["start_us"]
-        is_kept = times_us > times_us[:1] - _KEPT_US
+        is_kept = times_us > np.minimum(times_us[:1], time.time_ns() // 1000) - kept_us
         entity = Groups(Keys(rows["flow"]), self.kept_by, is_kept.copy())
-        order = np.argsort(entity.ids, kind="stable")
-        ranks = np.arange(len(rows)) - entity.ids[order].searchsorted(entity.ids[order])
-        is_kept[order[ranks >= self.max_kept_each]] = False
-        worth = entity.max(times_us) + _HOUR_US * np.log2(np.maximum(entity.count(), 1))
+        is_kept &= ranks_in_groups(entity.ids) < self.max_kept_each
+        worth = entity.max(times_us) + kept_us * _DOUBLING_SHARE * np.log2(entity.count().clip(1))
         chosen = np.flatnonzero(is_kept)
         return rows.take(chosen[np.argsort(-worth[chosen], kind="stable")[:MAX_KEPT]])
 
@@ -199,21 +206,21 @@ def _partitioned(
 def _partition(
     key: Key, count: int, store: Store, parts: list[StoredArray]
 ) -> partitions.PartitionedRows:
-    rows = read_concatenated(parts, _CANDIDATE)
+    rows = read_concatenated(parts, CANDIDATE)
     ids = partitions.hash_partitions(key_hashes(rows["flow"], key), count)
     return partitions.partition(rows, ids, count, store)
 
 
 def _split_by_label(context: Context, part: StoredArray) -> tuple[StoredArray, StoredArray]:
-    """Only a live scan has further use for the flows without a label."""
+    """The flows without a label are of use only if they are to be kept."""
     rows = part.read()
     is_labelled = rows["label"] != NO_LABEL
-    rest = rows.compress(~is_labelled & context.is_live)
+    rest = rows.compress(~is_labelled & bool(context.kept_us))
     return context.store.put(rows.compress(is_labelled)), context.store.put(rest)
 
 
 def _judge(rule: Rule, takes_all: bool, store: Store, parts: list[StoredArray]) -> StoredArray:
-    if len(rows := read_concatenated(parts, _CANDIDATE)):
+    if len(rows := read_concatenated(parts, CANDIDATE)):
         rows = rows.take(np.lexsort([rows["index"], rows["flow"]["start_us"]]))
         flows, is_free = rows["flow"], (rows["label"] == NO_LABEL) | takes_all
         columns = rows["is_flagged"], is_free, rows["label"], rows["detail"]

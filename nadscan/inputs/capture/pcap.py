@@ -145,8 +145,8 @@ def _split(
             answer = _is_whole(data, at, end, at_end, big_endian, ticks_per_us)
             if answer != _YES:
                 return count, at, answer == _NO
-        fraction_us = u32(data, at + _FRACTION_AT, big_endian) // ticks_per_us
         frame = frames[count]
+        fraction_us, frame.rest_ns = divmod(u32(data, at + _FRACTION_AT, big_endian), ticks_per_us)
         frame.time_us = u32(data, at, big_endian) * SECOND_US + fraction_us
         frame.offset = at + _RECORD_HEADER_BYTES
         frame.captured_bytes = captured

@@ -118,6 +118,7 @@ def _read_packet(block: Array, big_endian: bool, interfaces: Array, frame: Array
     offset = _SIMPLE_FRAME_AT if kind == _SIMPLE_PACKET else _FRAME_AT
     if offset > end or len(interfaces) == 0:
         return False
+    frame["rest_ns"] = 0
     if kind == _SIMPLE_PACKET:
         index, time_us = 0, interfaces[0].latest_us  # It has no time of its own.
         wire = u32(block, _BODY_AT, big_endian)
@@ -130,6 +131,8 @@ def _read_packet(block: Array, big_endian: bool, interfaces: Array, frame: Array
             return False
         ticks = u32(block, _TICKS_AT, big_endian) << 32 | u32(block, _TICKS_AT + 4, big_endian)
         time_us = interfaces[index].latest_us = _time_us(ticks, interfaces[index])
+        if interfaces[index].ticks_per_s == 1000 * SECOND_US:
+            frame["rest_ns"] = ticks % 1000
     frame["time_us"], frame["offset"] = time_us, offset
     frame["captured_bytes"], frame["wire_bytes"] = captured, wire
     frame["link_type"] = interfaces[index].link_type

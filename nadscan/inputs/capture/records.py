@@ -6,6 +6,7 @@ import numpy as np
 FRAME = np.dtype(
     [
         ("time_us", "i8"),
+        ("rest_ns", "i8"),  # What the time has beyond whole microseconds.
         ("offset", "i8"),
         ("captured_bytes", "i8"),
         ("wire_bytes", "i8"),  # More than was captured, under a short snap length.

@@ -1,6 +1,7 @@
 """Collect the flows from all of a scan's live inputs, and track the time that they have reached."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -33,13 +34,16 @@ class Snapshot:
     before_clock_jump: Flows | None = None
 
 
-def open_live(sources: Sequence[Source], interface: str | None) -> list[LiveStream]:
+def open_live(
+    sources: Sequence[Source], interface: str | None, read_until_ns: Mapping[str, int]
+) -> list[LiveStream]:
+    """`read_until_ns` says, by real path, up to when an earlier scan has read a file."""
     sources = list(dict.fromkeys(Source(one.found_in) if one.found_in else one for one in sources))
     with ExitStack() as undo:
         opened = []
         for source in [Source(interface)] if interface else sources:
             try:
-                opened.append(Interface(source.path) if interface else _open(source))
+                opened.append(Interface(source.path) if interface else _open(source, read_until_ns))
             except (InputError, OSError) as error:
                 cause = error.strerror if isinstance(error, OSError) else error
                 raise InputError(f"{source.name}: {cause}") from None
@@ -48,13 +52,14 @@ def open_live(sources: Sequence[Source], interface: str | None) -> list[LiveStre
     return opened
 
 
-def _open(source: Source) -> LiveStream:
+def _open(source: Source, read_until_ns: Mapping[str, int]) -> LiveStream:
     if isinstance(source.opened, LiveStream):
         return source.opened
     if source.file.is_dir():
         return FollowedFolder(source.path)
     is_stream = source.path == STANDARD_INPUT or is_pipe(source)
-    return Pipe(source) if is_stream else FollowedFile(source.path)
+    since_ns = read_until_ns.get(os.path.realpath(source.path))
+    return Pipe(source) if is_stream else FollowedFile(source.path, since_ns)
 
 
 class Collector:

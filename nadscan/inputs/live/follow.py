@@ -27,7 +27,8 @@ _TAIL_BYTES = 1024
 
 
 class FollowedFile(LiveStream):
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, since_ns: int | None = None) -> None:
+        """With `since_ns`, the rotated files that have changed since then are read first."""
         super().__init__(path)
         self._path = Path(path)
         self._file: IO[bytes] = self._path.open("rb", buffering=0)
@@ -39,7 +40,10 @@ class FollowedFile(LiveStream):
         if self._read_at(0, 8).startswith(tuple(DECOMPRESSORS)):
             self.close()
             raise InputError("a compressed file cannot be followed. Scan it without --follow")
-        self._rotated = RotatedFiles(self._path)
+        self._rotated = RotatedFiles(self._path, since_ns)
+        if since_ns is not None and (missed := self._rotated.open_unread([self._file])):
+            self._later += [*missed, self._file]
+            self._file = self._later.popleft()
 
     def _receive(self, max_bytes: int, wait_s: float) -> bytes:
         # A truncated file may have grown past the old offset again, so compare bytes, not sizes.

@@ -36,10 +36,11 @@ class _Stamp(NamedTuple):
 
 
 class RotatedFiles:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, since_ns: int | None) -> None:
         self._folder, self._names = path.parent, _rotated_names(path)
         self._read: deque[Progress] = deque(maxlen=_MAX_REMEMBERED)
-        self._seen = set(self._listed().values())  # These need not be opened again.
+        stamps = self._listed().values()  # Those that are seen need not be opened again.
+        self._seen = {stamp for stamp in stamps if since_ns is None or stamp.changed_ns < since_ns}
         # What was rotated before the scan began may be compressed later, which keeps its time.
         self._old_times_ns = {stamp.changed_ns for stamp in self._seen}
 

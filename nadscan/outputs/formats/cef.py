@@ -52,6 +52,10 @@ def _extension(alert: Alert) -> dict[str, object]:
         **_labelled("cs4", "Community ID", alert.community_id),
         **_labelled("cs5", "Model", alert.model.name),
         **_labelled("cs6", "Model SHA-256", alert.model.sha256),
+        **_labelled("flexString1", "Status", alert.status),
+        **_labelled(
+            "deviceCustomDate1", "First Seen", alert.first_seen and _milliseconds(alert.first_seen)
+        ),
         "msg": alert.message,
     }
 

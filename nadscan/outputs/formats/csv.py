@@ -45,6 +45,8 @@ _COLUMNS: dict[str, tuple[str, Callable[[Alert], object]]] = {
     "revision": (_INTEGER, lambda alert: alert.revision),
     "withdrawn": ("bool", lambda alert: alert.is_withdrawn),
     "domain": (_TEXT, lambda alert: alert.domain),
+    "status": (_TEXT, lambda alert: alert.status),
+    "first_seen": (_TIME, lambda alert: alert.first_seen),
 }
 CSV_HEADER = ",".join(_COLUMNS) + "\n"
 

@@ -100,6 +100,8 @@ def _custom_fields(alert: Alert) -> dict[str, Any]:
         "score": alert.score,
         "evidence": alert.evidence,
         "flows": alert.flows,
+        "status": alert.status,
+        "first_seen": alert.first_seen and iso_datetime(alert.first_seen),
         "offset_s": alert.offset_s,
         "sources": _hosts(alert.source),
         "destinations": _hosts(alert.destination),

@@ -3,6 +3,7 @@
 import zlib
 from datetime import datetime
 
+from nadscan.core.formatting import iso_datetime
 from nadscan.incidents.endpoints import Role
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.techniques import SPAM
@@ -96,6 +97,8 @@ def _metadata(alert: Alert) -> dict[str, list[str]]:
         "nadscan_source_role": alert.source.role,
         "nadscan_destinations": alert.destination.total,
         "nadscan_domain": alert.domain,
+        "nadscan_status": alert.status,
+        "nadscan_first_seen": alert.first_seen and iso_datetime(alert.first_seen),
         "nadscan_direction": alert.direction,
         "nadscan_risk_score": alert.risk_score,
         "nadscan_model": alert.model.name,

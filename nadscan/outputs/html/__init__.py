@@ -13,10 +13,12 @@ from nadscan.outputs.alert import Alert, to_alerts
 from nadscan.outputs.chart import ROUND_STEPS_S, Chart, build_chart
 from nadscan.outputs.overview import overview
 from nadscan.outputs.summary import summarise
+from nadscan.outputs.verdict import is_background, verdict_on
 from nadscan.pipeline.result import ScanResult
 
 _MAX_COLUMNS, _MAX_TICKS = 240, 7
 _MAX_OPENED = 5  # Further incidents show their evidence on a click.
+_MAX_SOURCES, _MAX_IN_NOTEBOOK = 10, 20
 _MIN_PERCENT = 0.5
 
 
@@ -28,22 +30,62 @@ class _Marker(NamedTuple):
 
 def render_html(result: ScanResult) -> str:
     alerts = to_alerts(result)
-    environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
-    )
-    environment.filters.update(printable=printable, pluralise=pluralise, grouped="{:,}".format)
-    template = files(__package__).joinpath("report.html").read_text("utf-8")
-    html = environment.from_string(template).render(
+    html = _template("report.html").render(
+        verdict=verdict_on(result),
+        **_sections(result, alerts),
         version=__version__,
         summary=summarise(result),
         unit=result.unit,
         overview=list(overview(result)),
         problems=result.inputs.problems,
         timeline=result.traffic.flows and _timeline(result, alerts),
-        alerts=alerts,
         max_opened=_MAX_OPENED,
     )
     return html + "\n"
+
+
+def render_for_notebook(result: ScanResult) -> str:
+    """Return a fragment without styles, which takes on those of the notebook."""
+    pairs = sorted(
+        zip(result.incidents, alerts := to_alerts(result), strict=False),
+        key=lambda pair: is_background(pair[0]),
+    )
+    ordered = [alert for _, alert in pairs] + alerts[len(pairs) :]
+    return _template("notebook.html").render(
+        verdict=verdict_on(result),
+        alerts=ordered[:_MAX_IN_NOTEBOOK],
+        total=len(alerts),
+        problems=result.inputs.problems,
+    )
+
+
+def _template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters.update(printable=printable, pluralise=pluralise, grouped="{:,}".format)
+    return environment.from_string(files(__package__).joinpath(name).read_text("utf-8"))
+
+
+def _sections(result: ScanResult, alerts: Sequence[Alert]) -> dict[str, Any]:
+    own, others, background = list[Alert](), list[Alert](), dict[str, list[Alert]]()
+    by_source: dict[str, list[Alert]] = {}
+    for incident, alert in zip(result.incidents, alerts, strict=False):
+        if incident.activity.direction.is_from_inside:
+            own.append(alert)
+            continue
+        (background.setdefault(alert.class_name, []) if is_background(incident) else others).append(
+            alert
+        )
+        if alert.source.ip:
+            by_source.setdefault(alert.source.ip, []).append(alert)
+    sources = sorted(by_source.items(), key=lambda pair: -sum(alert.flows for alert in pair[1]))
+    return {
+        "own": own,
+        "others": [*others, *alerts[len(result.incidents) :]],
+        "background": background,
+        "sources": sources[:_MAX_SOURCES] if len(sources) > 1 else [],
+    }
 
 
 def _timeline(result: ScanResult, alerts: Sequence[Alert]) -> dict[str, Any]:

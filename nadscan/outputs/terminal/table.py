@@ -1,8 +1,9 @@
-"""Render the terminal report: what was read, and the incidents in order of importance."""
+"""Render the terminal report: the verdict, the incidents by importance, and what was read."""
 
 import io
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from rich.console import Console
@@ -10,7 +11,7 @@ from rich.text import Text
 
 from nadscan.core.formatting import pluralise, printable, to_datetime
 from nadscan.incidents.endpoints import describe_hosts
-from nadscan.incidents.incident import Incident, hosts_of_several_kinds
+from nadscan.incidents.incident import Incident, Status, hosts_of_several_kinds
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tally import Tally
 from nadscan.incidents.zones import Direction
@@ -18,6 +19,7 @@ from nadscan.outputs.alert import top_flows
 from nadscan.outputs.options import TableOptions
 from nadscan.outputs.overview import overview
 from nadscan.outputs.terminal.sparkline import sparkline_lines
+from nadscan.outputs.verdict import in_reading_order, is_background, verdict_on
 from nadscan.outputs.wireshark import wireshark_filter
 from nadscan.pipeline.result import ScanResult
 
@@ -28,6 +30,7 @@ _STYLES = {
     Severity.LOW: "cyan",
 }
 _GAP, _INDENT, _LABEL_WIDTH = "  ", "    ", 11
+_FILTER = "Wireshark: "
 _MAX_SERVICE = 30
 _ID_DIGITS, _UIDS_SHOWN = 8, 2
 _MAX_UNGROUPED = 5
@@ -35,16 +38,19 @@ _MEDIUM_SHOWN = 3  # The largest of a group of medium incidents are still listed
 
 
 def render_table(result: ScanResult, options: TableOptions) -> str:
-    lines = _overview_lines(result, options)
+    verdict = verdict_on(result)
+    opening = Text("\n".join(_wrap(str(verdict), options.width)))
+    opening.stylize("bold", 0, len(verdict.headline))
+    lines = [opening]
     if result.incidents:
-        lines += [Text(), *_incident_lines(result, options)]
+        lines += [Text(), *incident_lines(result, options)]
     if result.row_incidents:
         lines += [Text(), *_row_incident_lines(result, options)]
-    return _to_string(lines, options)
+    return to_string([*lines, Text(), *labelled_lines(overview(result), result, options)], options)
 
 
 def render_overview(result: ScanResult, options: TableOptions) -> str:
-    return _to_string(_overview_lines(result, options), options)
+    return to_string(labelled_lines(overview(result), result, options), options)
 
 
 def render_update(incident: Incident, options: TableOptions) -> str:
@@ -56,22 +62,27 @@ def render_update(incident: Incident, options: TableOptions) -> str:
     head = Text.assemble(severity, f"  {rest} ({state})")
     footnotes = () if incident.revision else _footnotes(incident, options)
     details = _indented_lines([incident.evidence], footnotes, options.width)
-    return _to_string([head, *details], options)
+    return to_string([head, *details], options)
 
 
-def _to_string(lines: list[Text], options: TableOptions) -> str:
+def to_string(lines: list[Text], options: TableOptions) -> str:
     buffer = io.StringIO()
     console = Console(file=buffer, force_terminal=options.colour, soft_wrap=True)
     console.print(Text("\n").join(lines))
     return buffer.getvalue()
 
 
-def _overview_lines(result: ScanResult, options: TableOptions) -> list[Text]:
+def labelled_lines(
+    texts: Iterable[tuple[str, str]], result: ScanResult, options: TableOptions
+) -> list[Text]:
+    """Add the result's timeline below the line on its incidents."""
     width = options.width - _LABEL_WIDTH
-    parts = [(label, _wrap(text, width)) for label, text in overview(result)]
+    parts = [(label, _wrap(text, width)) for label, text in texts]
     if sparkline := sparkline_lines(result, width):
         *drawn, legend = sparkline
-        parts.append(("Timeline", drawn + _wrap(legend, width)))
+        below = [label for label, _ in parts].index("Incidents") + 1
+        below += len(list(takewhile(lambda part: not part[0], parts[below:])))
+        parts.insert(below, ("Timeline", drawn + _wrap(legend, width)))
     return [
         Text.assemble((("" if index else label).ljust(_LABEL_WIDTH), "bold"), line)
         for label, lines in parts
@@ -97,13 +108,13 @@ class _Entry(NamedTuple):
     footnotes: Iterable[str]
 
 
-def _incident_lines(result: ScanResult, options: TableOptions) -> Iterator[Text]:
+def incident_lines(result: ScanResult, options: TableOptions) -> Iterator[Text]:
     first, last = to_datetime(result.traffic.first_us), to_datetime(result.traffic.last_start_us)
     time_format = "%H:%M:%S" if first.date() == last.date() else "%b %d %H:%M"
     if options.top:
-        groups = _group_routine(result.incidents)[: options.top]
+        groups = _group_routine(in_reading_order(result.incidents))[: options.top]
     else:
-        groups = [[incident] for incident in result.incidents]
+        groups = [[incident] for incident in in_reading_order(result.incidents)]
     entries = [
         _Entry(_cells(group, time_format), [_group_evidence(group)], ())
         if group[1:]
@@ -163,7 +174,9 @@ def _listing(entries: list[_Entry], hidden: int, width: int) -> Iterator[Text]:
 def _indented_lines(details: Iterable[str], footnotes: Iterable[str], width: int) -> Iterator[Text]:
     for texts, style in ((details, ""), (footnotes, "dim")):
         for text in texts:
-            yield from (Text(part, style) for part in _wrap(text, width, _INDENT))
+            # A filter stays on one line, so that it can be copied.
+            parts = [_INDENT + text] if text.startswith(_FILTER) else _wrap(text, width, _INDENT)
+            yield from (Text(part, style) for part in parts)
 
 
 def _cells(group: list[Incident], time_format: str) -> dict[str, str]:
@@ -182,9 +195,13 @@ def _footnotes(incident: Incident, options: TableOptions) -> Iterator[str]:
         yield "why: " + "; ".join(reason.text for reason in incident.reasons)
     direction = incident.activity.direction
     label = "" if direction is Direction.UNKNOWN else f", {direction}"
-    uids = " ".join(incident.uids[:_UIDS_SHOWN])
-    lookup = f"Zeek: {uids}" if incident.uids else f"Wireshark: {wireshark_filter(incident)}"
-    yield f"id {incident.id[:_ID_DIGITS]}{label}; {lookup}"
+    if incident.status and incident.first_seen_us is not None:
+        since = f" (first seen {to_datetime(incident.first_seen_us):%Y-%m-%d %H:%M})"
+        label += f", {incident.status}{since * (incident.status is not Status.NEW)}"
+    uids = f"; Zeek: {' '.join(incident.uids[:_UIDS_SHOWN])}" * bool(incident.uids)
+    yield f"id {incident.id[:_ID_DIGITS]}{label}{uids}"
+    if not uids:
+        yield _FILTER + wireshark_filter(incident)
     for flow in top_flows(incident.activity) if options.show_flows else ():
         state = f" {flow.state}" if flow.state else ""
         what = f"{flow.protocol} {flow.endpoints}{state}"
@@ -206,7 +223,9 @@ def _group_routine(incidents: Sequence[Incident]) -> list[list[Incident]]:
     ]
     grouped_ids = {incident.id for group in groups for incident in group}
     singles = [[incident] for incident in incidents if incident.id not in grouped_ids]
-    rest = sorted(singles + groups, key=lambda group: -group[0].severity.rank)
+    rest = sorted(
+        singles + groups, key=lambda group: (is_background(group[0]), -group[0].severity.rank)
+    )
     return [[incident] for incident in first] + rest
 
 

@@ -1,8 +1,9 @@
 """Run a live scan in rounds, each of which turns the newly arrived flows into incident updates."""
 
+import time
 from dataclasses import replace
 
-from nadscan.core.flow import END_OF_TIME_US, SECOND_US, blank_flows
+from nadscan.core.flow import END_OF_TIME_US, SECOND_US, blank_flows, concat_flows, ends_us
 from nadscan.incidents.incident import Incident, ranked
 from nadscan.incidents.tracker import Outcome
 from nadscan.inputs.live.collector import Snapshot
@@ -11,6 +12,9 @@ from nadscan.pipeline.live.scorer import LiveScorer
 from nadscan.pipeline.live.updates import Updates
 from nadscan.pipeline.result import Lag, ScanResult
 from nadscan.pipeline.settings import ScanConfig
+from nadscan.pipeline.state.evidence import KEPT_US
+
+_KEPT_WITHOUT_STATE_US = 72 * 3600 * SECOND_US
 
 
 class Rounds:
@@ -19,7 +23,8 @@ class Rounds:
     ) -> None:
         self._max_listed = max_listed
         self.lag = Lag(lateness_s)
-        self._result = ScanResult(config.model, inputs, config.site, lag=self.lag)
+        self._result = ScanResult(config.model, inputs, config.site, config.selection, lag=self.lag)
+        self._config, self._is_resumed = config, False
         self._min_severity, self._lateness_us = config.min_severity, round(lateness_s * SECOND_US)
         self._scorer, self._updates = self._new_scorer(), Updates()
         self._listed: list[Incident] = []
@@ -29,13 +34,18 @@ class Rounds:
         if snapshot.clock_us is None:
             return []
         updates = []
-        if (
-            snapshot.before_clock_jump is not None
-        ):  # The clock went back, so a new scan starts here.
+        if snapshot.before_clock_jump is not None:  # A new scan starts here.
             last = Snapshot(END_OF_TIME_US, snapshot.before_clock_jump, blank_flows(0))
             updates = self._round(last, provisional=True)
-            self._scorer = self._new_scorer()
-        return updates + self._round(snapshot, provisional)
+            self._scorer, self._is_resumed = self._new_scorer(), False
+        self._resume(snapshot)
+        updates += self._round(snapshot, provisional)
+        if state := self._config.state:
+            for incident in updates:
+                state.history.add(incident, is_reported=True)
+        if self._config.only_new:
+            return [one for one in updates if one.is_withdrawn or not one.is_repeat]
+        return updates
 
     @property
     def flows(self) -> int:
@@ -57,7 +67,25 @@ class Rounds:
         )
 
     def _new_scorer(self) -> LiveScorer:
-        return LiveScorer(self._result, self._lateness_us)
+        kept_us = KEPT_US if self._config.state else _KEPT_WITHOUT_STATE_US
+        return LiveScorer(self._result, self._lateness_us, kept_us)
+
+    def update_state(self) -> None:
+        """Give the state file the evidence so far, for its next commit."""
+        if (state := self._config.state) and self._is_resumed and self._result.traffic.flows:
+            reached_us = min(self._result.traffic.last_start_us, time.time_ns() // 1000)
+            evidence = self._scorer.pipeline.evidence(reached_us)
+            state.update(evidence, self._result.inputs.names, reached_us)
+
+    def _resume(self, snapshot: Snapshot) -> None:
+        flows = concat_flows([snapshot.ended, snapshot.open])
+        if (state := self._config.state) and not self._is_resumed and len(flows):
+            self._scorer.pipeline.resume(state.evidence.before(int(ends_us(flows).min())))
+            self._is_resumed = True
+
+    def _wanted(self, incidents: list[Incident]) -> list[Incident]:
+        state, selected = self._config.state, list(filter(self._config.selection.covers, incidents))
+        return state.history.resumed(selected) if state else selected
 
     def _reopen(self, reopened: Outcome) -> None:
         """Uncount and unlist these incidents. They are added again when they end."""
@@ -73,14 +101,18 @@ class Rounds:
         is_last = snapshot.clock_us == END_OF_TIME_US
         scored = self._scorer.add(snapshot, provisional=provisional or is_last)
         describe = self._scorer.describe
-        self._reopen(scored.reopened)
-        ended = self._result.counts.add(scored.ended, self._min_severity)
+        reopened, over = (
+            replace(one, incidents=self._wanted(one.incidents))
+            for one in (scored.reopened, scored.ended)
+        )
+        self._reopen(reopened)
+        ended = self._result.counts.add(over, self._min_severity)
         updates, closed = self._updates.close(ended, describe)
         if closed and self._max_listed:
             # If a pipe ends in its first round, all its incidents are listed, as for a file.
             limit = max(self._max_listed, len(closed) * is_last)
             self._listed = ranked(self._listed + closed)[:limit]
         if scored.ongoing is not None:
-            ongoing = [i for i in scored.ongoing if i.severity >= self._min_severity]
+            ongoing = self._wanted([i for i in scored.ongoing if i.severity >= self._min_severity])
             updates += self._updates.review(ongoing, snapshot.clock_us, describe)
         return updates

@@ -47,14 +47,14 @@ class RoundResult:
 class LiveScorer:
     """Runs until the clock jumps far back. Adds to the result's `traffic`, `drift` and `lag`."""
 
-    def __init__(self, result: ScanResult, lateness_us: int) -> None:
+    def __init__(self, result: ScanResult, lateness_us: int, kept_us: int) -> None:
         assert result.model
         assert result.lag
         self._result, self._model, self._uids = result, result.model.model, result.inputs.uids
         self._window, self._continued = FlowWindow(lateness_us, result.lag), ContinuedFlows()
         self._final = self._provisional = Pipeline(
             detectors_for(self._model),
-            Context(replace(result.site, names=result.inputs.names), is_live=True),
+            Context(replace(result.site, names=result.inputs.names), is_live=True, kept_us=kept_us),
         )
         self._harmless = _HarmlessFlows()
         self._past_reported, self._past_allowed = PastGuessing(), PastGuessing()
@@ -90,6 +90,11 @@ class LiveScorer:
         rest = batch.filter(~is_final[batch.rows])
         self._note_harmless(rest, parts := self._provisional.process(rest))
         return RoundResult(reopened, closed, self._final.tracker.preview(parts))
+
+    @property
+    def pipeline(self) -> Pipeline:
+        """The one that has the final flows."""
+        return self._final
 
     def traffic(self) -> TrafficTotals:
         """Return the totals, including the provisional flows."""

@@ -172,7 +172,7 @@ def test_the_html_report_is_rewritten_while_the_scan_runs(tmp_path):
     html = tmp_path / "report.html"
     with running(*SCAN, "--follow", EXAMPLE_CSV, "--format", "html", "--output", html) as scan:
         wait_until(html.exists)
-        assert ("<h1>4 incidents in 3,053 flows" in html.read_text(), scan.poll()) == (True, None)
+        assert ("<title>nadscan: 4 incidents" in html.read_text(), scan.poll()) == (True, None)
 
 
 @pytest.mark.parametrize("method", ["create", "copytruncate"])

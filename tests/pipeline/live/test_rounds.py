@@ -345,5 +345,5 @@ def test_an_interim_report_includes_the_provisional_flows():
     replay = Replay()
     replay.write(EXAMPLE_CSV.read_bytes())
     so_far, whole = nadscan.Report(replay.rounds.result()), nadscan.scan(EXAMPLE_CSV)
-    assert so_far.render().split("Time")[1:] == whole.render().split("Time")[1:]
+    assert so_far.render().split("Read ")[0] == whole.render().split("Read ")[0]
     assert replay.summary["flows"] == 3053

@@ -1,0 +1,102 @@
+"""Read `--config`: a TOML file whose keys are the long options of `nadscan scan`."""
+
+import difflib
+import os
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from nadscan.core.errors import UsageError
+from nadscan.core.toml import read_toml
+
+_NOT_SETTINGS = ("config", "allow-entry", "help")
+_PATHS = ("output", "summary", "flagged", "scratch", "allowlist", "state")
+# What the other commands take from the file. The rest is about the report of a scan.
+_SHARED = (
+    "column",
+    "timezone",
+    "date-order",
+    "clock",
+    "sampling",
+    "scratch",
+    "jobs",
+    "model",
+    "home-net",
+    "allowlist",
+    "state",
+)
+
+
+def _load(context: typer.Context, path: Path | None) -> None:
+    """Click looks at the command line, then the environment, and only then at these defaults."""
+    if not path or context.resilient_parsing:
+        return
+    root: Any = context.find_root().command
+    known, own = _options(root.commands["scan"]), _options(context.command)
+    defaults = {}
+    try:
+        for written, value in read_toml(path)[0].items():
+            if (key := written.lower().replace("_", "-").removeprefix("--")) not in known:
+                hint = "".join(
+                    f". Did you mean {one}?" for one in difflib.get_close_matches(key, known, 1)
+                )
+                raise UsageError(f"{path}: {written} is no option of nadscan scan{hint}")
+            if key in own and (context.info_name == "scan" or key in _SHARED):
+                defaults[own[key].name] = _converted(key, value, own[key], path)
+    except UsageError as error:
+        raise typer.BadParameter(str(error), param_hint="--config") from None
+    context.default_map, context.meta["config"] = defaults, path
+
+
+def _options(command: Any) -> dict[str, Any]:
+    names = {opt[2:]: param for param in command.params for opt in param.opts if opt[:2] == "--"}
+    return {name: param for name, param in names.items() if name not in _NOT_SETTINGS}
+
+
+def _converted(key: str, value: object, option: Any, path: Path) -> object:
+    if key == "column" and isinstance(value, dict):
+        value = [f"{role}={name}" for role, name in value.items()]
+    values = value if isinstance(value, list) and option.multiple else [value]
+    if option.is_flag != isinstance(value, bool) or not all(
+        isinstance(one, str | int | date) for one in values
+    ):
+        wanted = (
+            "true or false"
+            if option.is_flag
+            else "a value or a list"
+            if option.multiple
+            else "one value"
+        )
+        raise UsageError(f"{path}: {key} takes {wanted}")
+    texts = [_beside(path, key, str(one)) for one in values]
+    return value if option.is_flag else texts if option.multiple else texts[0]
+
+
+def _beside(config: Path, key: str, text: str) -> str:
+    """Paths start at the file's folder, so that it works from anywhere, as under cron."""
+    path = config.parent / os.path.expanduser(text)  # noqa: PTH111
+    return (
+        str(path)
+        if (key in _PATHS and text != "-") or (key == "model" and path.is_file())
+        else text
+    )
+
+
+def is_preset(context: typer.Context, parameter: str) -> bool:
+    """Whether the option came from the environment or the file, and not from the command line."""
+    source = context.get_parameter_source(parameter)
+    return source is not None and source.name in ("ENVIRONMENT", "DEFAULT_MAP")
+
+
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        envvar="NADSCAN_CONFIG",
+        is_eager=True,
+        callback=_load,
+        help='Your site\'s options, as TOML: home-net = ["192.0.2.0/24"].',
+    ),
+]

@@ -1,0 +1,93 @@
+"""Recognise the incidents of earlier scans, so that an attack keeps its id and is told of once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from nadscan.incidents.incident import Incident, Status
+from nadscan.incidents.severity import Severity
+
+
+@dataclass(frozen=True)
+class Record:
+    id: str
+    key: str  # Shared by all such incidents of one attacker or victim.
+    first_us: int
+    last_us: int
+    first_seen_us: int  # The start of the first incident with this key.
+    reported: Severity | None  # The highest severity that any scan has shown it with.
+    revision: int
+
+
+def _key(incident: Incident) -> str:
+    parts = incident.kind.signature, incident.key.address.hex(), *incident.key.others
+    return " ".join(map(str, parts))
+
+
+class History:
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self._at_start = {record.id: record for record in records}
+        self._by_key: dict[str, dict[str, Record]] = {}
+        for record in self._at_start.values():
+            self._by_key.setdefault(record.key, {})[record.id] = record
+        self.changed: dict[str, Record] = {}
+
+    def identify(self, incidents: list[Incident]) -> list[Incident]:
+        """Give each its status, and the id of any earlier incident that it continues."""
+        taken: set[str] = set()
+        firsts_us: dict[str, int] = {}
+        found = {}
+        for one in sorted(incidents, key=lambda one: one.activity.first_us):
+            key, first_us = _key(one), one.activity.first_us
+            records = self._by_key.get(key, {}).values()
+            known_us = [record.first_seen_us for record in records]
+            firsts_us[key] = first_seen_us = min(firsts_us.get(key, first_us), first_us, *known_us)
+            adjacent = [r for r in records if r.id not in taken and _is_adjacent(r, one)]
+            if record := min(adjacent, key=lambda r: (r.id != one.id, r.first_us), default=None):
+                taken.add(record.id)
+                is_repeat = bool(record.reported and one.severity <= record.reported)
+                known = replace(one, id=record.id, status=Status.ONGOING, is_repeat=is_repeat)
+            else:
+                status = Status.RETURNING if first_seen_us < first_us else Status.NEW
+                known = replace(one, status=status)
+            found[id(one)] = replace(known, first_seen_us=first_seen_us)
+        return [found[id(one)] for one in incidents]
+
+    def resumed(self, incidents: list[Incident]) -> list[Incident]:
+        """For a live scan: leave out what an earlier one has told, and count revisions on."""
+        news = []
+        for one in self.identify(incidents):
+            record = self._at_start.get(one.id)
+            if not (record and record.reported):
+                news.append(replace(one, is_repeat=False))
+            elif one.activity.last_us > record.last_us or one.severity > record.reported:
+                news.append(replace(one, revision=record.revision + 1))
+        return news
+
+    def add(self, incident: Incident, is_reported: bool) -> None:
+        """The incident must come from `identify`."""
+        assert incident.first_seen_us is not None
+        key, span_us = _key(incident), (incident.activity.first_us, incident.activity.last_us)
+        records = self._by_key.setdefault(key, {})
+        old = records.get(incident.id) or Record(incident.id, key, *span_us, 0, None, 0)
+        severities = filter(None, [old.reported, incident.severity if is_reported else None])
+        records[old.id] = self.changed[old.id] = replace(
+            old,
+            first_us=min(old.first_us, span_us[0]),
+            last_us=max(old.last_us, span_us[1]),
+            first_seen_us=incident.first_seen_us,
+            reported=Severity.LOW if incident.is_withdrawn else max(severities, default=None),
+            revision=max(old.revision, incident.revision),
+        )
+
+    def forget(self, ids: set[str]) -> None:
+        for key, records in list(self._by_key.items()) if ids else ():
+            for one in ids & records.keys():
+                del records[one]
+            if not records:
+                del self._by_key[key]
+
+
+def _is_adjacent(record: Record, incident: Incident) -> bool:
+    activity = incident.activity
+    gap_us = max(record.first_us, activity.first_us) - min(record.last_us, activity.last_us)
+    return gap_us < incident.kind.max_gap_us

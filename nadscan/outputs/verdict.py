@@ -1,0 +1,188 @@
+"""Say in a few sentences whether to act, on which host, and what did not happen.
+
+A claim that something did not happen is made only if the input could have shown it.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nadscan.core.addresses import address_text, packed_addresses
+from nadscan.core.flow import Mask, Zone, is_sampled
+from nadscan.core.formatting import list_in_words, pluralise
+from nadscan.core.ports import LOGIN_SERVICES
+from nadscan.core.protocols import TCP
+from nadscan.features.predicates import is_session, is_started_by_source, is_to_login_port
+from nadscan.incidents.endpoints import describe_hosts
+from nadscan.incidents.incident import Incident
+from nadscan.incidents.severity import Severity
+from nadscan.incidents.tally import Tally
+from nadscan.incidents.zones import Direction
+from nadscan.pipeline.result import ScanResult
+
+_MAX_NAMED, _MAX_PORTS = 3, 6
+_MIN_SESSION_PACKETS = 12  # Fewer cannot have carried one, whatever their size.
+_SCANS = ("port-scan", "host-sweep")
+_DEEDS = {
+    "port-scan": "scanned ports",
+    "host-sweep": "swept hosts",
+    "password-guessing": "guessed passwords",
+    "beacon": "is beaconing",
+    "dns-tunnel": "has a DNS tunnel",
+    "icmp-tunnel": "has an ICMP tunnel",
+    "spam": "sent spam",
+    "flood": "sent a flood",
+}
+
+
+class Verdict(NamedTuple):
+    headline: str
+    details: list[str]
+    needs_action: bool = False
+
+    def __str__(self) -> str:
+        return " ".join([self.headline, *self.details])
+
+
+def is_background(incident: Incident) -> bool:
+    """What any public address gets all day."""
+    is_minor = incident.severity <= Severity.MEDIUM and bool(incident.kind.background_flows)
+    return is_minor and not incident.activity.direction.is_from_inside
+
+
+def in_reading_order(incidents: Sequence[Incident]) -> list[Incident]:
+    """Even an own host's leads come before the background."""
+    return sorted(incidents, key=is_background)
+
+
+def verdict_on(result: ScanResult) -> Verdict:
+    if not result.model or result.model.model.dataset != "traffic":
+        flagged = f"{result.counts.flagged_flows:,} of {pluralise(result.size, result.unit)}"
+        return Verdict(f"The model flagged {flagged}.", [])
+    incidents = (
+        result.incidents if result.lag else list(filter(result.selection.covers, result.detected))
+    )
+    others = [one for one in incidents if not is_background(one)]
+    urgent = [one for one in others if one.severity > Severity.LOW]
+    details = [*_leads(others), *_background(result, list(filter(is_background, incidents)))]
+    details += _inside(result, incidents)
+    if urgent:
+        return Verdict(f"Action is needed: {_in_brief(urgent)}.", details, needs_action=True)
+    # A live scan does not keep every incident.
+    if result.lag and _most_severe(result) > max([Severity.LOW, *(i.severity for i in incidents)]):
+        return Verdict("Some incidents are not listed.", details)
+    return Verdict(f"Nothing needs action{_scope(result, incidents)}.", details)
+
+
+def _most_severe(result: ScanResult) -> Severity:
+    return max(result.counts.reported + result.counts.below_minimum, default=Severity.LOW)
+
+
+def _scope(result: ScanResult, incidents: Sequence[Incident]) -> str:
+    if any(one.activity.direction is Direction.UNKNOWN for one in incidents):
+        return ", unless an attacker is one of your hosts"
+    if result.inputs.problems:
+        return " in the part of the input that could be read"
+    return " in the selected time and hosts" if result.selection else ""
+
+
+def _in_brief(incidents: Sequence[Incident]) -> str:
+    """Own hosts come first."""
+    deeds: dict[str, dict[str, None]] = {}
+    for one in sorted(incidents, key=lambda one: not one.activity.direction.is_from_inside):
+        subject, deed = _clause(one)
+        deeds.setdefault(subject, {})[deed] = None
+    clauses = [f"{who} {list_in_words(did, _MAX_NAMED)}" for who, did in deeds.items()]
+    rest = len(clauses) - _MAX_NAMED
+    return "; ".join(clauses[:_MAX_NAMED] + [f"and {rest:,} more below"] * (rest > 0))
+
+
+def _clause(incident: Incident) -> tuple[str, str]:
+    activity, name = incident.activity, incident.class_name
+    source = describe_hosts(activity.tallies["sources"], incident.source_role)
+    target, is_own = describe_hosts(activity.tallies["targets"]), activity.direction.is_from_inside
+    if incident.kind.is_flood:
+        if name in ("flood", "reflection") and not (is_own and activity.count("sources") == 1):
+            kind = " of reflected traffic" * (name == "reflection")
+            return target, f"got a flood{kind}{' from inside' * is_own}"
+        source = describe_hosts(activity.tallies["sources"])
+    deed = "was abused as a reflector" if name == "reflection" else _DEEDS.get(name)
+    deed = deed or f"caused an incident of class {name}"
+    if incident.kind.tracks_sessions and activity.count("sessions"):
+        deed += f" and then had a session on {describe_hosts(activity.tallies['session_targets'])}"
+    return "your host " * (is_own and activity.count("sources") == 1) + source, deed
+
+
+def _leads(incidents: Sequence[Incident]) -> Iterator[str]:
+    leads = [i for i in incidents if i.kind.lead_below_score and i.severity is Severity.LOW]
+    if hosts := dict.fromkeys(address_text(one.key.address) for one in leads):
+        named = list_in_words(hosts, _MAX_NAMED)
+        yield f"Regular contact with an unusual server, by {named}, may be worth a look."
+
+
+def _background(result: ScanResult, incidents: Sequence[Incident]) -> Iterator[str]:
+    if guessing := [one for one in incidents if one.kind.tracks_sessions]:
+        sources = _union(guessing, "sources")
+        ports = Counter(port for one in guessing for port in one.activity.ports("dst").tolist())
+        services = {LOGIN_SERVICES.get(port) for port in ports}
+        what = (
+            f"{services.pop()} passwords" if len(services) == 1 and all(services) else "passwords"
+        )
+        yield f"{_addresses(result, sources)} guessed {what}{_sessions(result, sources)}."
+    if scans := [one for one in incidents if one.class_name in _SCANS]:
+        by_tcp = [one for one in scans if TCP in one.activity.tallies["protocols"].values]
+        ports_open = _union(by_tcp, "open_ports").values.tolist() if by_tcp else []
+        noun = "port" + "s" * (len(ports_open) > 1)
+        found = f"found {noun} {list_in_words(ports_open, _MAX_PORTS)} open"
+        deed = f"ran scans and {found}" if ports_open else "ran scans"
+        yield f"{_addresses(result, _union(scans, 'sources'))} {deed}."
+
+
+def _union(incidents: Sequence[Incident], name: str) -> Tally:
+    return Tally.across([one.activity.tallies[name] for one in incidents])
+
+
+def _addresses(result: ScanResult, sources: Tally) -> str:
+    is_partial = result.lag and len(result.incidents) < result.counts.reported.total()
+    if len(sources) == 1 and not is_partial:
+        return describe_hosts(sources)
+    return f"{'At least ' * bool(is_partial)}{sources.size} address{'es' * (len(sources) > 1)}"
+
+
+def _sessions(result: ScanResult, guessers: Tally) -> str:
+    """A session is known by its size."""
+    if result.lag or result.inputs.problems or guessers.is_estimate:
+        return ""
+    clients, is_unknown = [], bool(result.inputs.blind_spots)
+    for chunk in result.inputs.timeline.chunks:
+        logins = chunk.flows.view().compress(is_to_login_port(chunk.flows.view()))
+        logins = logins.compress(np.isin(packed_addresses(logins, "src"), guessers.values))
+        clients.append(np.unique(packed_addresses(logins.compress(is_session(logins)), "src")))
+        has_no_size = np.isnan(logins["src_bytes"]) & np.isnan(logins["dst_bytes"])
+        is_unknown |= bool(np.any(has_no_size & ~(logins["src_packets"] < _MIN_SESSION_PACKETS)))
+    if count := len(np.unique(np.concatenate(clients))):
+        return f", and {'it' if len(guessers) == 1 else f'{count:,} of them'} also had a session"
+    if is_unknown:
+        return "; the input does not show whether that worked"
+    return ", and got no session" if len(guessers) == 1 else ", and none got a session"
+
+
+def _inside(result: ScanResult, incidents: Sequence[Incident]) -> Iterator[str]:
+    directions = {one.activity.direction for one in incidents}
+    if Direction.UNKNOWN in directions:
+        yield "It is not known which hosts are yours; --home-net would tell."
+    elif any(direction.is_from_inside for direction in directions) or result.lag:
+        return
+    elif any(is_sampled(chunk.flows.view()).any() for chunk in result.inputs.timeline.chunks):
+        yield "In sampled traffic, only floods can be found."
+    elif not any(map(np.any, _own_flows(result))):
+        yield "The input shows no traffic that is known to come from inside."
+    elif not (result.counts.suppressed.total() or result.inputs.problems):
+        yield "No attack was seen from inside."
+
+
+def _own_flows(result: ScanResult) -> Iterator[Mask]:
+    for flows in result.located_flows():
+        yield (flows["src_zone"] == Zone.INSIDE) & is_started_by_source(flows)

@@ -1,0 +1,128 @@
+"""Carry a bounded number of findings and candidate flows from one scan into the next.
+
+A carried flow has a negative row index, unless the new input holds that flow too.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from nadscan.core.flow import FLOW, SECOND_US, Array, Flows, Mask, concat_rows, ends_us
+from nadscan.core.hashes import unique_flow_hashes
+from nadscan.features.keys import key_hashes, ranks_in_groups
+from nadscan.incidents.classes import IncidentClass
+from nadscan.incidents.findings import Findings, Site
+from nadscan.inputs.timeline import Timeline
+
+KEPT_US = 14 * 86_400 * SECOND_US
+MAX_FINDINGS, MAX_FINDINGS_EACH = 200_000, 10_000  # In all, and for one attacker or victim.
+
+FINDING = np.dtype(
+    [
+        ("flow", FLOW),
+        ("index", "i8"),
+        ("score", "f4"),
+        ("precedence", "i1"),
+        ("is_reply", "?"),
+    ],
+    align=True,
+)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Every array has the fields "flow" and "index". Rows with one index are of one flow."""
+
+    findings: dict[str, Array] = field(default_factory=dict)  # By the signature of their class.
+    candidates: dict[str, Array] = field(default_factory=dict)  # By their detector's name.
+
+    @property
+    def arrays(self) -> list[Array]:
+        return [*self.findings.values(), *self.candidates.values()]
+
+    def beside(self, timeline: Timeline) -> "Evidence":
+        """Number the flows for a scan of this timeline, so that those in both count once."""
+        old, flows = self._distinct()
+        new, hashes = np.arange(-len(old), 0), unique_flow_hashes(flows)
+        starts_us = np.sort(flows["start_us"])
+        for chunk in timeline.chunks:
+            if np.ptp(starts_us.searchsorted([chunk.first_us, chunk.last_us + 1])):
+                present = unique_flow_hashes(chunk.flows.read())
+                _, own, rows = np.intersect1d(hashes, present, return_indices=True)
+                new[own] = chunk.indices_of(rows)
+        renumbered = self._renumbered(old, new)
+        unseen = renumbered._filter(lambda rows: rows["index"] < 0)
+        return replace(renumbered, candidates=unseen.candidates)
+
+    def before(self, time_us: int) -> "Evidence":
+        """Number the flows for a live scan, which will itself get those that end from then on."""
+        old, _ = self._distinct()
+        renumbered = self._renumbered(old, np.arange(-len(old), 0))
+        return renumbered._filter(lambda rows: ends_us(rows["flow"]) < time_us)
+
+    def as_findings(self, classes: Sequence[IncidentClass], site: Site) -> list[Findings]:
+        """Today's allowlist and home networks apply."""
+        columns = FINDING.names or ()
+        return [
+            Findings.restored(classes, label, site, *(rows[name].copy() for name in columns))
+            for label, kind in enumerate(classes)
+            if len(rows := self.findings.get(kind.signature, np.empty(0, FINDING)))
+        ]
+
+    def _distinct(self) -> tuple[Array, Flows]:
+        indices = np.concatenate([np.empty(0, np.int64), *(rows["index"] for rows in self.arrays)])
+        distinct, firsts = np.unique(indices, return_index=True)
+        flows = np.concatenate([np.empty(0, FLOW), *(rows["flow"] for rows in self.arrays)])
+        return distinct, flows.take(firsts)
+
+    def _renumbered(self, old: Array, new: Array) -> "Evidence":
+        copy = self._filter(lambda rows: np.ones(len(rows), np.bool_))
+        for rows in copy.arrays:
+            rows["index"] = new[old.searchsorted(rows["index"])]
+        return copy
+
+    def _filter(self, keep: Callable[[Array], Mask]) -> "Evidence":
+        findings, candidates = (
+            {name: rows.compress(keep(rows)) for name, rows in arrays.items()}
+            for arrays in (self.findings, self.candidates)
+        )
+        return Evidence(findings, candidates)
+
+
+class FindingsLog:
+    """Keeps each attacker's or victim's latest findings. The largest attacks give way first."""
+
+    def __init__(self, classes: Sequence[IncidentClass]) -> None:
+        self._classes = classes
+        self._parts: dict[int, list[Array]] = {}
+        self._count = 0
+
+    def add(self, found: Findings) -> None:
+        rows = np.zeros(len(found.flows), FINDING)
+        rows["flow"], rows["index"], rows["score"] = found.flows, found.indices, found.scores
+        rows["precedence"], rows["is_reply"] = found.precedences, found.are_replies
+        for label in np.unique(found.labels).tolist():
+            self._parts.setdefault(label, []).append(rows.compress(found.labels == label))
+        self._count += len(rows)
+        if self._count > 2 * MAX_FINDINGS:
+            self._trim(0)
+
+    def since(self, time_us: int) -> dict[str, Array]:
+        self._trim(time_us)
+        return {self._classes[label].signature: rows for label, (rows,) in self._parts.items()}
+
+    def _trim(self, time_us: int) -> None:
+        merged, ranks = {}, [np.empty(0, np.int64)]
+        for label, parts in self._parts.items():
+            rows = concat_rows(parts, FINDING)
+            rows = rows.take(np.argsort(-rows["flow"]["start_us"], kind="stable"))
+            merged[label] = rows = rows.compress(rows["flow"]["start_us"] >= time_us)
+            ranks.append(ranks_in_groups(key_hashes(rows["flow"], self._classes[label].group_by)))
+        totals = np.bincount(np.concatenate(ranks)).cumsum()
+        limit = np.clip(totals.searchsorted(MAX_FINDINGS, "right"), 1, MAX_FINDINGS_EACH)
+        self._parts = {
+            label: [rows.compress(own < limit)[:MAX_FINDINGS]]
+            for (label, rows), own in zip(merged.items(), ranks[1:], strict=True)
+        }
+        self._count = sum(len(rows) for (rows,) in self._parts.values())

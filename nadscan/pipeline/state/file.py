@@ -1,0 +1,183 @@
+"""Keep a scan's state in one SQLite file, which changes only when `commit` is called."""
+
+import fcntl
+import os
+import sqlite3
+import time
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from dataclasses import astuple, replace
+from itertools import starmap
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from nadscan.core.errors import NadscanError, UsageError
+from nadscan.core.flow import FLOW, SECOND_US, Array, blank_flows
+from nadscan.core.names import domain_ids
+from nadscan.detectors.entities.base import CANDIDATE
+from nadscan.incidents.history import History, Record
+from nadscan.incidents.severity import Severity
+from nadscan.pipeline.state.evidence import FINDING, Evidence
+
+FORMAT_VERSION = 1
+MAX_WAIT_S = 30
+MAX_RECORDS = 200_000
+_RECORDS_KEPT_US = 90 * 86_400 * SECOND_US
+_APPLICATION_ID = int.from_bytes(b"nads")
+_DTYPES = {"findings": FINDING, "candidates": CANDIDATE}
+
+_SCHEMA = f"""
+    PRAGMA auto_vacuum = FULL;
+    BEGIN;
+    PRAGMA application_id = {_APPLICATION_ID};
+    PRAGMA user_version = {FORMAT_VERSION};
+    CREATE TABLE incidents (
+        id TEXT PRIMARY KEY, key TEXT NOT NULL, first_us INTEGER NOT NULL, last_us INTEGER NOT NULL,
+        first_seen_us INTEGER NOT NULL, reported TEXT, revision INTEGER NOT NULL
+    ) WITHOUT ROWID;
+    -- One column of an array of flows: a NumPy type, and its values compressed with zlib.
+    CREATE TABLE evidence (kind TEXT, owner TEXT, name TEXT, type TEXT, data BLOB);
+    CREATE TABLE names (id INTEGER PRIMARY KEY, name TEXT NOT NULL);
+    -- When a live scan last had nothing left to read in this file.
+    CREATE TABLE followed (path TEXT PRIMARY KEY, read_until_ns INTEGER NOT NULL);
+    COMMIT;
+"""
+
+
+class StateFile:
+    """Scans take turns at a file. One that is only read needs no turn."""
+
+    def __init__(self, path: Path, *, is_read_only: bool = False) -> None:
+        self.path, self._is_read_only = path, is_read_only
+        self._unsaved: tuple[Evidence, Mapping[int, str]] | None = None
+        self._reached_us = 0
+        with self._errors("cannot be used"), ExitStack() as stack:
+            flags = os.O_RDONLY if is_read_only else os.O_RDWR | os.O_CREAT
+            descriptor = os.open(path, flags | os.O_NONBLOCK, 0o600)
+            stack.callback(os.close, descriptor)
+            if not path.is_file():
+                raise UsageError(f"--state {path}: it is not a regular file")
+            if not is_read_only:
+                self._lock(descriptor)
+            self._db = stack.enter_context(closing(sqlite3.connect(path, check_same_thread=False)))
+            self._check_format()
+            with self._db:
+                self._db.execute("BEGIN")
+                self._load()
+            self._closing = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._closing.close()
+
+    def update(self, evidence: Evidence, names: Mapping[int, str], reached_us: int) -> None:
+        """Set what the next `commit` writes. `reached_us` is the time of the latest traffic."""
+        self._unsaved, self._reached_us = (evidence, names), reached_us
+
+    def commit(self) -> None:
+        """Call this once the results are written. It takes effect whole or not at all."""
+        if self._is_read_only:
+            return
+        expired = set[str]()
+        with self._errors("was not updated, so the next scan repeats these results"), self._db:
+            if self._unsaved:
+                expired = self._expire() - self.history.changed.keys()
+                self._write_evidence(*self._unsaved)
+                sql = "REPLACE INTO followed VALUES (?, ?)"
+                self._db.executemany(sql, self.followed.items())
+            records = map(astuple, self.history.changed.values())
+            self._db.executemany("REPLACE INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?)", records)
+        self.history.forget(expired)
+        self.history.changed, self._unsaved = {}, None
+
+    def _lock(self, descriptor: int) -> None:
+        """SQLite's own lock would end with each commit, and a live scan commits often."""
+        deadline = time.monotonic() + MAX_WAIT_S
+        while time.monotonic() < deadline:
+            try:
+                return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                time.sleep(0.1)
+        raise NadscanError(f"{self.path}: another scan is using this state file. Try again later")
+
+    def _check_format(self) -> None:
+        try:
+            application, version, changes = (
+                self._db.execute(f"PRAGMA {name}").fetchone()[0]
+                for name in ("application_id", "user_version", "schema_version")
+            )
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_NOTADB:
+                raise
+            application, version, changes = 0, 0, 1
+        if not (application or changes or self._is_read_only):
+            self._db.executescript(_SCHEMA)
+        elif application != _APPLICATION_ID:
+            raise UsageError(f"--state {self.path}: it is not a state file of nadscan's")
+        elif version > FORMAT_VERSION:
+            raise UsageError(f"--state {self.path}: it has format {version}. Upgrade nadscan")
+
+    def _load(self) -> None:
+        records = starmap(Record, self._db.execute("SELECT * FROM incidents"))
+        self.history = History(
+            replace(one, reported=one.reported and Severity(one.reported)) for one in records
+        )
+        self.names: dict[int, str] = dict(self._db.execute("SELECT * FROM names"))
+        self.followed: dict[str, int] = dict(self._db.execute("SELECT * FROM followed"))
+        self.evidence = Evidence()
+        for kind, owner, name, dtype, data in self._db.execute("SELECT * FROM evidence"):
+            arrays, values = (
+                getattr(self.evidence, kind),
+                np.frombuffer(zlib.decompress(data), dtype),
+            )
+            if owner not in arrays:  # A column that the file lacks keeps its unknown value.
+                arrays[owner] = np.zeros(len(values), _DTYPES[kind])
+                arrays[owner]["flow"] = blank_flows(len(values))
+            _columns(arrays[owner])[name][:] = values
+
+    def _expire(self) -> set[str]:
+        old = "last_us < ? OR id NOT IN (SELECT id FROM incidents ORDER BY last_us DESC LIMIT ?)"
+        limits = self._reached_us - _RECORDS_KEPT_US, MAX_RECORDS
+        ids = self._db.execute(f"SELECT id FROM incidents WHERE {old}", limits).fetchall()
+        self._db.executemany("DELETE FROM incidents WHERE id = ?", ids)
+        return {one for (one,) in ids}
+
+    def _write_evidence(self, evidence: Evidence, names: Mapping[int, str]) -> None:
+        self._db.execute("DELETE FROM evidence")
+        self._db.execute("DELETE FROM names")
+        columns = (
+            (kind, owner, name, values.dtype.str, zlib.compress(values.tobytes(), 1))
+            for kind in _DTYPES
+            for owner, rows in getattr(evidence, kind).items()
+            for name, values in _columns(rows).items()
+            if len(rows)
+        )
+        self._db.executemany("INSERT INTO evidence VALUES (?, ?, ?, ?, ?)", columns)
+        for rows in evidence.arrays:
+            ids = np.union1d(rows["flow"]["name"], domain_ids(rows["flow"])).tolist()
+            known = ((one, names[one]) for one in ids if one in names)
+            self._db.executemany("REPLACE INTO names VALUES (?, ?)", known)
+
+    @contextmanager
+    def _errors(self, outcome: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.Error, zlib.error) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise NadscanError(f"the state file {self.path} {outcome}: {cause}") from None
+
+
+def read_only(path: Path | None) -> AbstractContextManager[StateFile | None]:
+    """A file that no scan has written yet holds nothing to read."""
+    is_written = path and path.is_file() and path.stat().st_size
+    return StateFile(path, is_read_only=True) if path and is_written else nullcontext()
+
+
+def _columns(rows: Array) -> dict[str, Array]:
+    flows = {f"flow.{name}": rows["flow"][name] for name in FLOW.names or ()}
+    return flows | {name: rows[name] for name in rows.dtype.names or () if name != "flow"}

@@ -1,0 +1,103 @@
+"""Check the sentences with which a report opens."""
+
+import numpy as np
+import pytest
+
+import nadscan as api
+from nadscan.core.flow import concat_flows
+from tests.detectors.test_compromise import calls, sleeps
+from tests.detectors.traffic import (
+    ATTACKER,
+    DESKTOP,
+    HOME,
+    IGNORED,
+    VICTIM,
+    exchange,
+    hosts,
+    log_text,
+    spread,
+)
+from tests.helpers import EXAMPLE_CSV, nadscan, saved
+
+GUESSING = spread(300, 0, 900, **exchange(1300, 1900, 14, 3.1), dst_port=22)
+SESSION = spread(1, 1000, 1, **exchange(90_000, 400_000, 500, 600), dst_port=22)
+SCAN = spread(300, 0, 1, dst_port=np.arange(1, 301))
+BROWSING = calls([3, 80, 9])
+NOTHING, QUIET = "Nothing needs action.", "No attack was seen from inside."
+
+
+def verdict(folder, batches, **settings):
+    log = saved(folder, log_text(concat_flows(batches)))
+    return api.scan(log, **{"home_net": HOME} | settings).verdict
+
+
+@pytest.mark.parametrize(
+    ("batches", "expected"),
+    [
+        ([BROWSING], f"{NOTHING} {QUIET}"),
+        (
+            [BROWSING, GUESSING],
+            f"{NOTHING} {ATTACKER} guessed SSH passwords, and got no session. {QUIET}",
+        ),
+        (
+            [SCAN],
+            f"{NOTHING} {ATTACKER} ran scans. The input shows no traffic that is "
+            f"known to come from inside.",
+        ),
+        (
+            [BROWSING, GUESSING, SESSION],
+            f"Action is needed: {ATTACKER} guessed passwords and then had a session "
+            f"on {VICTIM}. {QUIET}",
+        ),
+        (
+            [calls(sleeps(60, 60))],
+            f"{NOTHING} Regular contact with an unusual server, by {DESKTOP}, may be worth a look.",
+        ),
+        (
+            [
+                calls(sleeps(60, 60)),
+                spread(200, 0, 20, DESKTOP, hosts("192.0.2.1", 200), dst_port=445, **IGNORED),
+            ],
+            f"Action is needed: your host {DESKTOP} swept hosts and is beaconing.",
+        ),
+    ],
+)
+def test_it_says_whether_to_act_and_on_which_host(tmp_path, batches, expected):
+    assert verdict(tmp_path, batches) == expected
+
+
+def test_it_covers_what_the_minimum_severity_hides(tmp_path):
+    found = verdict(tmp_path, [GUESSING, SESSION], min_severity="critical")
+    assert found.startswith("Action is needed")
+
+
+def test_it_claims_nothing_that_the_input_cannot_show(tmp_path):
+    guessing = GUESSING.copy()
+    guessing["src_bytes"] = guessing["dst_bytes"] = np.nan
+    assert "does not show whether that worked" in verdict(tmp_path, [guessing])
+    assert verdict(tmp_path, [SCAN], home_net=()).endswith("--home-net would tell.")
+    damaged = saved(tmp_path, log_text(BROWSING) + b"192.0.2.1,bad\n")
+    with pytest.warns(api.InputWarning):
+        found = api.scan(damaged, home_net=HOME).verdict
+    assert found == "Nothing needs action in the part of the input that could be read."
+
+
+def test_the_servers_three_days(data):
+    found = api.scan(data / "traffic/check/rita_cloud-server-72h_2024.conn.log.gz").verdict
+    for part in (NOTHING, "SSH passwords, and none got a session.", "ports 22 and 80 open.", QUIET):
+        assert part in found
+
+
+@pytest.mark.parametrize("form", ["table", "html"])
+def test_the_verdict_and_own_hosts_come_first_and_the_model_last(tmp_path, form):
+    text = api.scan(
+        saved(tmp_path, log_text(concat_flows([SCAN, calls(sleeps(60, 60))]))), home_net=HOME
+    ).render(form)
+    parts = (NOTHING, "60 flows by TCP", "300 TCP ports", "Read", "(finds ")
+    places = [text.index(part) for part in parts]
+    assert places == sorted(places)
+
+
+def test_a_filter_is_never_broken():
+    text = nadscan("scan", EXAMPLE_CSV, env={"COLUMNS": "50"}).stdout
+    assert all(alert.wireshark_filter in text for alert in api.scan(EXAMPLE_CSV).incidents)
