@@ -1,101 +1,114 @@
-"""Time whole `nadscan scan` processes in turn with their peers, on the same file.
+"""Time whole `nadscan scan` processes in turn with their peers, and print the ratios as a table.
 
-nfstream, nfpcapd and argus only build flows, read_csv only reads a Zeek log, and pandas is only
-imported. Any other peer is a file, which nadscan scans for comparison.
+The inputs are made from the training recordings under NADSCAN_DATA_DIR, and take 15 GB.
 """
 
 import argparse
-import json
 import os
-import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-NFSTREAM = "import sys, nfstream; [0 for _ in nfstream.NFStreamer(sys.argv[1], n_dissections=0)]"
+EXAMPLE = Path(__file__).parents[1] / "examples/capture.csv"
 READ_CSV = """
 import sys, pandas
 pandas.read_csv(sys.argv[1], sep="\\t", comment="#", header=None, na_values="-")
 """
+# A child inherits its parent's peak memory, so the inputs are written by another process.
+PREPARE = "import sys, pathlib, large_inputs; large_inputs.prepared(sys.argv[1], pathlib.Path(sys.argv[2]))"
 ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+
+
+class Case(NamedTuple):
+    title: str
+    peer: str  # A key of PEERS, or another input, which is compared by processor time.
+    target: float | None
+    scale: float = 1  # How many times the peer's flows it has.
+
+
+CASES = {
+    "zeek-5m": Case("A Zeek log of 5 million rows", "read_csv", 2.5),
+    "packets-2m": Case("2 million packets", "nfpcapd", 1.5),
+    "packets-20m": Case("20 million packets", "nfpcapd", 0.7),
+    "example": Case("`examples/capture.csv`", "import", 2),
+    "many-files": Case("500,000 flows in 5,000 Zeek logs", "zeek", 2),
+    "zeek-json": Case("The same as Zeek's JSON", "zeek", 2),
+    "fortigate": Case("As FortiGate's lines", "zeek", 2.5),
+    "eve": Case("As eve.json, with a TLS event for each", "zeek", 3),
+    "ufw": Case("As ufw's lines in syslog", "zeek", 3),
+    "words": Case("As CSV with dates in words", "zeek", 3),
+    "scanners": Case("500,000 flows from 10,000 scanners", "zeek", 3),
+    "gateway": Case("A real gateway's Argus log, five times", "zeek", None, 1.07),
+    "flood": Case("A flood from 10 million sources", "zeek-5m", 1.5, 2),
+}
+PEERS = {
+    "read_csv": "pandas only loading it",
+    "nfpcapd": "nfpcapd only building flows",
+    "import": "Importing pandas",
+    "zeek": "One Zeek log, flow for flow",
+    "zeek-5m": "The Zeek log of 5 million, flow for flow",
+}
 
 
 class Run(NamedTuple):
     seconds: float
-    memory_mb: float  # The peak of the largest process.
-    disk_mb: float  # The peak growth in usage of the temporary folder's disk.
-    output: bytes
+    processor_s: float
+    memory_mb: float
+
+
+def run(command):
+    with tempfile.TemporaryDirectory() as folder:
+        started, quiet = time.perf_counter(), dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+        process = subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, **quiet)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"failed: {command}")
+        seconds = time.perf_counter() - started
+        return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+
+
+def path_of(name, folder):
+    if name == "example":
+        return EXAMPLE
+    subprocess.run([sys.executable, "-c", PREPARE, name, folder], cwd=Path(__file__).parent, check=True)
+    return folder / name
 
 
 def scan(path):
-    return [sys.executable, "-m", "nadscan", "scan", Path(path).resolve(), "--format", "json"]
+    return [sys.executable, "-m", "nadscan", "scan", path, "--format", "json"]
 
 
-def peer(name, path):
-    python, path = [sys.executable, "-c"], Path(path).resolve()
-    return {
-        "nfstream": [*python, NFSTREAM, path],
+def row(name, folder, runs):
+    case, path = CASES[name], path_of(name, folder)
+    programs = {
+        "read_csv": [sys.executable, "-c", READ_CSV, path],
         "nfpcapd": ["nfpcapd", "-r", path, "-w", "."],
-        "argus": ["argus", "-X", "-r", path, "-w", "flows"],
-        "read_csv": [*python, READ_CSV, path],
-        "pandas": [*python, "import pandas"],
-    }.get(name, scan(name))
+        "import": [sys.executable, "-c", "import pandas"],
+    }
+    peer = programs.get(case.peer) or scan(path_of(case.peer, folder))
+    rounds = [(run(scan(path)), run(peer)) for _ in range(runs * (5 if name == "example" else 1))]
+    ours, theirs = (Run(*map(statistics.median, zip(*side, strict=True))) for side in zip(*rounds, strict=True))
+    measure = "seconds" if case.peer in programs else "processor_s"
+    ratio = getattr(ours, measure) / getattr(theirs, measure) / case.scale
+    cells = case.title, f"{ours.seconds:.1f} s", f"{ours.memory_mb:,.0f} MB", PEERS[case.peer]
+    return f"| {' | '.join(cells)} | {ratio:.2f} | {case.target or ''} |"
 
 
-def run(command, **variables):
-    """Run a command in an empty folder, and measure it."""
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
-        used, is_over = [shutil.disk_usage(folder).used], threading.Event()
-
-        def watch_disk():
-            while not is_over.wait(0.2):
-                used.append(shutil.disk_usage(folder).used)
-
-        (watcher := threading.Thread(target=watch_disk, daemon=True)).start()
-        started, streams = time.perf_counter(), {"stdout": output, "stderr": subprocess.DEVNULL}
-        process = subprocess.Popen(command, cwd=folder, env=ENVIRONMENT | variables, **streams)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        is_over.set()
-        watcher.join()
-        if status:
-            sys.exit(f"failed: {command}")
-        output.seek(0)
-        memory_mb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-        return Run(seconds, memory_mb, (max(used) - used[0]) / 1e6, output.read())
-
-
-def main(file, peers, runs, first_run):
-    if first_run:
-        with tempfile.TemporaryDirectory() as cache:
-            print(f"first run  {run(scan(file), NUMBA_CACHE_DIR=cache).seconds:7.2f} s")
-    warm = run(scan(file))  # Compiles the kernels, and brings the file into the page cache.
-    print(
-        "incidents ", dict(Counter(json.loads(x)["rule"]["id"] for x in warm.output.splitlines()))
-    )
-    commands = {"nadscan": scan(file)} | {Path(name).name: peer(name, file) for name in peers}
-    rounds = [[run(command) for command in commands.values()] for _ in range(runs)]
-    ours_s = statistics.median(results[0].seconds for results in rounds)
-    for name, results in zip(commands, zip(*rounds, strict=True), strict=True):
-        seconds, memory_mb, disk_mb, _ = zip(*results, strict=True)
-        median_s = statistics.median(seconds)
-        print(
-            f"{name:<10} {median_s:7.2f} s ({min(seconds):.2f} to {max(seconds):.2f})",
-            f"{max(memory_mb):6.0f} MB of memory {max(disk_mb):6.0f} MB of disk",
-            f" nadscan takes {ours_s / median_s:.2f} of this" * (name != "nadscan"),
-        )
+def main(folder, only, runs):
+    folder.mkdir(parents=True, exist_ok=True)
+    run([*scan(EXAMPLE), EXAMPLE.with_suffix(".pcap")])  # This compiles the kernels.
+    print("| A whole scan of | Time | Peak memory | Against | Ratio | Goal |\n" + "|---" * 6 + "|")
+    for name in only or CASES:
+        print(row(name, folder.resolve(), runs), flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file")
-    parser.add_argument("peers", nargs="*", metavar="peer")
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--first-run", action="store_true", help="also with nothing compiled")
+    parser.add_argument("folder", type=Path, help="keeps the inputs for the next run")
+    parser.add_argument("--only", nargs="+", choices=CASES, metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--runs", type=int, default=3, help="the median is taken")
     main(**vars(parser.parse_args()))
