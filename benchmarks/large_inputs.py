@@ -1,4 +1,4 @@
-"""Write the large inputs of speed.py: training recordings under other addresses, and simulations."""
+"""Write speed.py's inputs: training recordings under other addresses, and simulations."""
 
 import gzip
 import os
@@ -28,8 +28,8 @@ EVE_HEAD = (
 )
 # Every other part, between bars, names a column.
 LINES = {
-    "zeek": "|epoch|\tC|number|\t|src_ip|\t|src_port|\t|dst_ip|\t|dst_port|\t|protocol|\t-\t|duration|"
-    "\t|src_bytes|\t|dst_bytes|\t|state|\tT\tF\t0\tShADadFf\t|src_packets|\t|src_ip_bytes|"
+    "zeek": "|epoch|\tC|number|\t|src_ip|\t|src_port|\t|dst_ip|\t|dst_port|\t|protocol|\t-"
+    "\t|duration|\t|src_bytes|\t|dst_bytes|\t|state|\tT\tF\t0\tShADadFf\t|src_packets|\t|src_ip_bytes|"
     "\t|dst_packets|\t|dst_ip_bytes|\t-\n",
     "zeek-json": '{"ts":|epoch|,"uid":"C|number|","id.orig_h":"|src_ip|","id.orig_p":|src_port|,'
     '"id.resp_h":"|dst_ip|","id.resp_p":|dst_port|,"proto":"|protocol|","duration":|duration|,'
@@ -44,7 +44,8 @@ LINES = {
     "eve": EVE_HEAD + '"event_type":"flow","flow":{"pkts_toserver":|src_packets|,'
     '"pkts_toclient":|dst_packets|,"bytes_toserver":|src_ip_bytes|,"bytes_toclient":|dst_ip_bytes|,'
     '"start":"|iso|+0000","end":"|iso|+0000","age":0,"state":"closed","alerted":false}}\n'
-    + EVE_HEAD + '"event_type":"tls","tls":{"sni":"host|dst_port|.example.org","version":"TLS 1.3"}}\n',
+    + EVE_HEAD
+    + '"event_type":"tls","tls":{"sni":"host|dst_port|.example.org","version":"TLS 1.3"}}\n',
     "ufw": "|iso|+00:00 gw kernel: [35400.250000] [UFW ALLOW] IN=eth1 OUT=eth0 SRC=|src_ip| "
     "DST=|dst_ip| LEN=60 TOS=0x00 PREC=0x00 TTL=62 ID=9613 DF PROTO=|PROTOCOL| SPT=|src_port| "
     "DPT=|dst_port| WINDOW=64240 RES=0x00 SYN URGP=0\n",
@@ -99,7 +100,9 @@ def scanners(rows, count):
 
 
 def addresses(numbers):
-    octets = (pa.array(np.asarray(numbers) >> shift & 255).cast("string") for shift in (24, 16, 8, 0))
+    octets = (
+        pa.array(np.asarray(numbers) >> shift & 255).cast("string") for shift in (24, 16, 8, 0)
+    )
     return pc.binary_join_element_wise(*octets, ".").to_pandas()
 
 
@@ -109,7 +112,9 @@ def as_lines(flows, form):
     derived = {
         "number": lambda: flows.index,
         "epoch": lambda: starts.cast("int64").to_numpy() / 1e6,
-        "end_ns": lambda: (starts.cast("int64").to_numpy() + flows["duration"].astype(int) * 10**6) * 1000,
+        "end_ns": lambda: (
+            (starts.cast("int64").to_numpy() + flows["duration"].astype(int) * 10**6) * 1000
+        ),
         "iso": lambda: pc.strftime(starts, "%Y-%m-%dT%H:%M:%S"),
         "date": lambda: pc.strftime(whole_seconds, "%Y-%m-%d"),
         "time": lambda: pc.strftime(whole_seconds, "%H:%M:%S"),
@@ -123,7 +128,9 @@ def as_lines(flows, form):
 
     def column(name):
         values = derived[name]() if name in derived else flows[name]
-        return pa.chunked_array([values] if isinstance(values, pa.Array) else [pa.array(np.asarray(values))]).cast("string")
+        return pa.chunked_array(
+            [values] if isinstance(values, pa.Array) else [pa.array(np.asarray(values))]
+        ).cast("string")
 
     parts = (column(part) if n % 2 else part for n, part in enumerate(LINES[form].split("|")))
     return "".join(pc.binary_join_element_wise(*parts, "").to_pylist())
@@ -150,7 +157,11 @@ def write_gateway(path, copies):
     with path.open("w") as file:
         file.write(header + "\n")
         for copy in range(copies):
-            file.write(rows.replace("147.32.", f"10.{copy}.").replace("2011/08/18", f"2011/08/{copy + 1:02}"))
+            file.write(
+                rows.replace("147.32.", f"10.{copy}.").replace(
+                    "2011/08/18", f"2011/08/{copy + 1:02}"
+                )
+            )
 
 
 def write_capture(path, packets):
@@ -172,7 +183,9 @@ def write_capture(path, packets):
         file.write(PCAP_HEADER)
         for copy, first in enumerate(range(0, packets, len(parts))):
             data = original.copy()
-            seconds = np.array([s for s, _, _ in records], "<u4") + int(START.timestamp()) + 600 * copy
+            seconds = (
+                np.array([s for s, _, _ in records], "<u4") + int(START.timestamp()) + 600 * copy
+            )
             data[starts[:, None] + np.arange(4)] = seconds.view(np.uint8).reshape(-1, 4)
             for third_octet in (16 + 28, 16 + 32):
                 data[starts + third_octet] ^= copy % 256
@@ -217,9 +230,8 @@ WRITERS = {
 }
 
 
-def prepared(name, folder):
-    """Return the input's path, and write it first unless an earlier run has."""
-    if not (path := folder / name).exists():
-        WRITERS[name](partial := folder / f"{name}.{os.getpid()}")
+def prepare(name, folder):
+    """Write the input, unless an earlier run has."""
+    if not (path := Path(folder, name)).exists():
+        WRITERS[name](partial := Path(folder, f"{name}.{os.getpid()}"))
         partial.rename(path)
-    return path

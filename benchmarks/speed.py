@@ -19,7 +19,7 @@ import sys, pandas
 pandas.read_csv(sys.argv[1], sep="\\t", comment="#", header=None, na_values="-")
 """
 # A child inherits its parent's peak memory, so the inputs are written by another process.
-PREPARE = "import sys, pathlib, large_inputs; large_inputs.prepared(sys.argv[1], pathlib.Path(sys.argv[2]))"
+PREPARE = "import sys, large_inputs; large_inputs.prepare(*sys.argv[1:])"
 ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
 
 
@@ -62,7 +62,10 @@ class Run(NamedTuple):
 
 def run(command):
     with tempfile.TemporaryDirectory() as folder:
-        started, quiet = time.perf_counter(), dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+        started, quiet = (
+            time.perf_counter(),
+            dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL),
+        )
         process = subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, **quiet)
         _, status, usage = os.wait4(process.pid, 0)
         if status:
@@ -74,7 +77,9 @@ def run(command):
 def path_of(name, folder):
     if name == "example":
         return EXAMPLE
-    subprocess.run([sys.executable, "-c", PREPARE, name, folder], cwd=Path(__file__).parent, check=True)
+    subprocess.run(
+        [sys.executable, "-c", PREPARE, name, folder], cwd=Path(__file__).parent, check=True
+    )
     return folder / name
 
 
@@ -91,7 +96,9 @@ def row(name, folder, runs):
     }
     peer = programs.get(case.peer) or scan(path_of(case.peer, folder))
     rounds = [(run(scan(path)), run(peer)) for _ in range(runs * (5 if name == "example" else 1))]
-    ours, theirs = (Run(*map(statistics.median, zip(*side, strict=True))) for side in zip(*rounds, strict=True))
+    ours, theirs = (
+        Run(*map(statistics.median, zip(*side, strict=True))) for side in zip(*rounds, strict=True)
+    )
     measure = "seconds" if case.peer in programs else "processor_s"
     ratio = getattr(ours, measure) / getattr(theirs, measure) / case.scale
     cells = case.title, f"{ours.seconds:.1f} s", f"{ours.memory_mb:,.0f} MB", PEERS[case.peer]

@@ -102,13 +102,16 @@ class Watch:
         """Move any state file on. Call it only when the updates so far have been passed on."""
         if not self._state:
             return
-        if self.is_over or time.monotonic() > self._saved_at + _SAVE_EVIDENCE_S:
+        is_due = self.is_over or time.monotonic() > self._saved_at + _SAVE_EVIDENCE_S
+        if is_due:
             self._rounds.update_state()
             self._saved_at = time.monotonic()
-            for feed in self._collector.feeds:
-                if not (feed.live_stream.is_behind or feed.is_catching_up):
-                    until_ns = time.time_ns() - self._lateness_us * 1000 - _SAVE_EVIDENCE_S * 10**9
-                    self._state.followed[os.path.realpath(feed.live_stream.name)] = until_ns
+        # Flows within the lateness are not in the evidence yet, so they must be read again.
+        until_ns = time.time_ns() - self._lateness_us * 1000 - _SAVE_EVIDENCE_S * 10**9
+        for feed in self._collector.feeds:
+            path, is_behind = os.path.realpath(feed.live_stream.name), feed.live_stream.is_behind
+            if path not in self._state.followed or (is_due and not (is_behind or feed.is_full)):
+                self._state.followed[path] = until_ns
         self._state.commit()
 
     def stop(self) -> None:

@@ -39,7 +39,8 @@ _KNOWN_EXTENSIONS = {
 
 # These match the start of nadscan's own output files, many of which also parse as flow logs.
 _REPORT = re.compile(
-    rb"(.*\n)?Model |Nothing needs|Action is|table inet|start,end,severity,|(<!|\{|CEF:).*nadscan",
+    rb"(.*\n)?Model |Nothing needs|Action (is|may)|The input has no|table "
+    rb"inet|start,end,severity,|(<!|\{|CEF:).*nadscan",
     re.DOTALL | re.IGNORECASE,
 )
 _EXPORT = re.compile(rb"start,(duration,)?src_ip,src_port,|time,src,dst,spt,dpt,duration,|PAR1")

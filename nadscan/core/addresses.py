@@ -66,6 +66,11 @@ def parse_network(text: str) -> IPNetwork:
     return network
 
 
+def packed_range(network: IPNetwork) -> tuple[bytes, bytes]:
+    prefix = _IPV4_MAPPED * (network.version == 4)
+    return prefix + network.network_address.packed, prefix + network.broadcast_address.packed
+
+
 def is_within(flows: Flows, side: str, networks: Iterable[IPNetwork]) -> Mask:
     high, low = (flows[f"{side}_{half}"].view(np.uint64) for half in ("high", "low"))
     found = np.zeros(len(flows), np.bool_)

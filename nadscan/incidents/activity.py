@@ -6,7 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from nadscan.core.addresses import packed_addresses
-from nadscan.core.flow import NO_PORT, SECOND_US, Array, Flows, State, ends_us, has_reply, is_icmp
+from nadscan.core.flow import (
+    NO_PORT,
+    SECOND_US,
+    Array,
+    Flows,
+    State,
+    ends_us,
+    has_reply,
+    is_among,
+    is_icmp,
+)
 from nadscan.core.names import has_name
 from nadscan.core.protocols import TCP
 from nadscan.features.predicates import FAILED_STATES, HANDSHAKE_PACKETS, is_session, service
@@ -155,7 +165,7 @@ def _top(members: Array) -> Array:
 def _is_attempt(flows: Flows) -> Array:
     is_lone = (flows["state"] == State.UNKNOWN) & (flows["src_packets"] == 1)
     is_half_open = (flows["state"] == State.S1) & (flows["src_packets"] == 1)
-    is_failed = np.isin(flows["state"], FAILED_STATES) | (
+    is_failed = is_among(flows["state"], FAILED_STATES) | (
         (flows["state"] == State.RSTO) & (flows["src_packets"] == 2)
     )
     return np.asarray((flows["protocol"] == TCP) & (is_failed | is_half_open | is_lone))
@@ -174,9 +184,9 @@ def _outcomes(flows: Flows) -> tuple[Array, Array, Array]:
     state, replies = flows["state"], flows["dst_packets"]
     accepted = np.where(
         flows["protocol"] == TCP,
-        np.isin(state, _ACCEPTED) | ((state == State.RSTR) & (replies > 1)),
+        is_among(state, _ACCEPTED) | ((state == State.RSTR) & (replies > 1)),
         has_reply(flows) | (state == State.SF),
     )
     ignored = (replies == 0) | (state == State.S0) | (np.isnan(replies) & (flows["dst_bytes"] == 0))
-    refused = np.isin(state, _RESET) & ~accepted
+    refused = is_among(state, _RESET) & ~accepted
     return accepted, refused, ignored & ~accepted & ~refused

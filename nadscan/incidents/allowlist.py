@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from nadscan.core.addresses import IPNetwork, is_within
+from nadscan.core.addresses import IPNetwork, is_within, packed_addresses, packed_range
 from nadscan.core.flow import Array, Flows, Mask, is_icmp
 from nadscan.core.formatting import list_briefly
 from nadscan.core.names import is_under
@@ -40,6 +41,11 @@ class Entry:
     def label(self) -> str:
         return f"{self.location} ({self.reason})"
 
+    @cached_property
+    def address_ranges(self) -> list[tuple[bytes, bytes]]:
+        """The first and last packed address of each source or, if it has none, destination."""
+        return list(map(packed_range, self.sources or self.destinations))
+
     def has_expired(self, time_us: int) -> bool:
         return self.expires_us is not None and self.expires_us <= time_us
 
@@ -67,6 +73,27 @@ def format_entries(labels: Sequence[str]) -> str:
     return list_briefly(labels, MAX_ENTRIES_NAMED, "; ")  # A label has commas of its own.
 
 
+class _Candidates:
+    """Finds the flows at an entry's addresses by bisection, as a list may have thousands."""
+
+    def __init__(self, flows: Flows) -> None:
+        self._all, self._sorted = np.arange(len(flows)), {}
+        for side in ("src", "dst"):
+            addresses = packed_addresses(flows, side).view("S16")
+            order = addresses.argsort()
+            self._sorted[side] = addresses[order], order
+
+    def of(self, entry: Entry) -> Array:
+        if not (entry.sources or entry.destinations):
+            return self._all
+        addresses, order = self._sorted["src" if entry.sources else "dst"]
+        spans = (
+            order[addresses.searchsorted(first) : addresses.searchsorted(last, "right")]
+            for first, last in entry.address_ranges
+        )
+        return np.concatenate(list(spans))
+
+
 def matching_entries(
     entries: Sequence[Entry],
     flows: Flows,
@@ -81,8 +108,12 @@ def matching_entries(
     is_from_service = np.array([kind.port_side == "src" for kind in classes])
     is_break_in = np.array([kind.tracks_sessions for kind in classes])[labels] & is_session(flows)
     ports = np.where(is_from_service[labels], flows["src_port"], flows["dst_port"])
+    candidates = _Candidates(flows)
     for index, entry in reversed(list(enumerate(entries))):
-        has_class = np.array([kind.name in entry.classes or not entry.classes for kind in classes])
-        is_covered = has_class[labels] & entry.covers(flows, ports, names)
-        matches[is_covered if entry.covers_sessions else is_covered & ~is_break_in] = index
+        if len(rows := candidates.of(entry)):
+            has_class = [kind.name in entry.classes or not entry.classes for kind in classes]
+            is_covered = np.take(has_class, labels[rows]) & entry.covers(
+                flows.take(rows), ports[rows], names
+            )
+            matches[rows[is_covered & (entry.covers_sessions | ~is_break_in[rows])]] = index
     return matches

@@ -10,6 +10,7 @@ from nadscan.core.flow import Array
 from nadscan.core.hashes import combine_hashes
 
 MAX_ADDRESSES = 1 << 17
+_FEW = 200
 
 
 class Tally:
@@ -20,7 +21,7 @@ class Tally:
 
     def __init__(self, values: Array, halvings: int = 0) -> None:
         self._halvings = halvings
-        self._parts = [_distinct(values, np.ones(len(values), np.int64))]
+        self._parts = [_distinct(values, None)]
         self._subsample()
 
     @classmethod
@@ -87,14 +88,16 @@ class Tally:
             self._parts = [(values[kept], counts[kept])]
 
 
-def _distinct(values: Array, counts: Array) -> tuple[Array, Array]:
-    if values.dtype == PACKED:  # Sorting its two halves as numbers is many times faster.
+def _distinct(values: Array, counts: Array | None) -> tuple[Array, Array]:
+    """Without `counts`, each value counts once."""
+    is_first = np.ones(len(values), np.bool_)
+    if values.dtype == PACKED and len(values) > _FEW:  # Its two halves sort many times faster.
         high, low = (half.view(np.uint64) for half in halves(values.tobytes()))
         order = np.lexsort([low, high]) if high.any() else np.argsort(low)
-        is_first = (high[order] != np.roll(high[order], 1)) | (low[order] != np.roll(low[order], 1))
+        is_first[1:] = (np.diff(high[order]) != 0) | (np.diff(low[order]) != 0)
     else:
-        order = np.argsort(values)
-        is_first = values[order] != np.roll(values[order], 1)
-    is_first[:1] = True
-    firsts = np.flatnonzero(is_first)
-    return values[order[firsts]], np.add.reduceat(counts[order], firsts)
+        order = values.argsort()
+        is_first[1:] = values[order[1:]] != values[order[:-1]]
+    firsts = is_first.nonzero()[0]
+    counts = np.ones(len(values), np.int64) if counts is None else counts[order]
+    return values[order[firsts]], np.add.reduceat(counts, firsts)

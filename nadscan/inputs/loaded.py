@@ -70,9 +70,14 @@ class LoadedInputs:
         return Counter(dict(sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))))
 
     @property
+    def has_only_blocked_traffic(self) -> bool:
+        """Whether that is so of any one log."""
+        return any(report.blocked and not report.passed for report in self.reports)
+
+    @property
     def blind_spots(self) -> list[str]:
         found = {text for report in self.reports for text in report.blind_spots}
-        if any(report.blocked and not report.passed for report in self.reports):
+        if self.has_only_blocked_traffic:
             found.add("a log has only blocked traffic, so it says nothing of what got through")
         return sorted(found)
 

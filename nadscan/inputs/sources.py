@@ -7,8 +7,9 @@ import stat
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -35,7 +36,7 @@ class Source:
     dated_us: int = 0  # When it was last written, if that is not the file's own time.
     is_optional: bool = False  # It is no fault if this is not understood.
 
-    @property
+    @cached_property
     def file(self) -> Path:
         return Path(self.folder, self.path)
 
@@ -46,9 +47,11 @@ class Source:
     @property
     def size_bytes(self) -> int | None:
         """None for anything but a regular file. Such a source can be read only once."""
-        is_path = self.path != STANDARD_INPUT and not self.opened
-        is_file = is_path and os.path.isfile(self.file)  # noqa: PTH113
-        return self.file.stat().st_size if is_file else None
+        with suppress(OSError, ValueError):
+            if self.path != STANDARD_INPUT and not self.opened:
+                status = self.file.stat()
+                return status.st_size if stat.S_ISREG(status.st_mode) else None
+        return None
 
     @property
     def modified_us(self) -> int:

@@ -6,14 +6,16 @@ score that its step adds. This needs nothing from a classifier but its scores.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from nadscan.core.flow import Array, Mask
+from nadscan.core.flow import Array
 from nadscan.core.table import Table
+from nadscan.engine.workers import parallel_map
 from nadscan.model.model import Fit
 
 _ORDERS = 4  # Each is also walked backwards.
@@ -28,29 +30,34 @@ class Contribution(NamedTuple):
     weight: float  # The attack score that it and the other features of its counter add.
 
 
-def top_contributions(fit: Fit, table: Table, left_out: Mask) -> Iterator[tuple[Contribution, ...]]:
-    """Yield the reasons for each row. The fit must have a baseline (`usual`).
+def top_contributions(
+    fit: Fit, table: Table, is_left_out: Callable[[int, str], bool]
+) -> list[tuple[Contribution, ...]]:
+    """Return the reasons for each row. The fit must have a baseline (`usual`).
 
-    `left_out` has a row for each of the table's, and a column for each of the fit's features.
+    `is_left_out` gets a row's number and a feature's name.
     """
-    for first in range(0, len(table), _BLOCK_VERDICTS):
-        block = slice(first, first + _BLOCK_VERDICTS)
-        rows = np.ascontiguousarray(fit.columns(table[block]).T)
+
+    def of_block(first: int) -> list[tuple[Contribution, ...]]:
+        rows = np.ascontiguousarray(fit.columns(table[first : first + _BLOCK_VERDICTS]).T)
         weights = shapley_values(fit, rows)
         # An operator cannot act on an unknown or low value.
-        weights[np.isnan(rows) | (rows < fit.usual) | left_out[block]] = 0
-        yield from map(partial(_largest, fit.features), rows, weights)
+        weights[np.isnan(rows) | (rows < fit.usual)] = 0
+        for row, column in np.argwhere(weights > 0).tolist():
+            weights[row, column] *= not is_left_out(first + row, fit.features[column])
+        return list(map(partial(_largest, fit.features), rows, weights))
+
+    return list(chain(*parallel_map(of_block, range(0, len(table), _BLOCK_VERDICTS))))
 
 
 def _largest(features: Sequence[str], row: Array, weights: Array) -> tuple[Contribution, ...]:
     """A counter's features are much alike, so the top one is reported with their total weight."""
     by_counter: dict[str, Contribution] = {}
-    for index in np.argsort(-weights, kind="stable"):
-        if weights[index] > 0:
-            name, weight = features[index], float(weights[index])
-            counter = _WINDOW.split(name)[0]
-            top = by_counter.get(counter, Contribution(name, float(row[index]), 0))
-            by_counter[counter] = top._replace(weight=top.weight + weight)
+    for index in np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > 0)]:
+        name, weight = features[index], float(weights[index])
+        counter = _WINDOW.split(name)[0]
+        top = by_counter.get(counter) or Contribution(name, float(row[index]), 0)
+        by_counter[counter] = Contribution(top.feature, top.value, top.weight + weight)
     ranked = sorted(by_counter.values(), key=lambda reason: -reason.weight)
     return tuple(reason for reason in ranked[:_MAX_REASONS] if reason.weight >= _MIN_WEIGHT)
 

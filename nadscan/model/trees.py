@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from nadscan.core.flow import Array
-from nadscan.engine.jit import kernel
+from nadscan.engine.jit import Record, inlined, kernel
 from nadscan.model.scorer import logistic, require, require_array
 
 LEAF = -1
@@ -15,6 +15,7 @@ _BLOCK_ROWS = 64  # Few enough that their features stay in the cache from one tr
 _TWO = np.uint8(2)  # An unsigned index needs no test for being negative.
 # "offset" is where the node's feature begins in a block. The children are left, right and missing.
 _NODE = np.dtype([("offset", "u4"), ("threshold", "f4"), ("children", "u4", 3)])
+_RANGE = np.dtype([("low", "f4"), ("high", "f4"), ("unknown", "u4")])  # Of a feature in a block.
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,8 @@ class Trees:
         block = np.zeros(max(len(features), 1) * _BLOCK_ROWS, np.float32)
         current = np.empty(_BLOCK_ROWS, np.uint32)
         rows = rows.astype(np.uint64)
-        _add_leaves(columns, features, rows, self.roots, nodes, self.value, block, current, sums)
+        buffers = block, np.zeros(len(features) + 1, _RANGE), current
+        _add_leaves(columns, features, rows, self.roots, nodes, self.value, *buffers, sums)
         return logistic(sums) if self.is_margin else sums
 
     @cached_property
@@ -71,6 +73,29 @@ class Trees:
             require(follow.all(), "a node's child does not follow it")
 
 
+@inlined
+def _gather(column: Array, rows: Array, values: Array, span: Record) -> None:
+    low, high, unknown = np.float32(np.inf), np.float32(-np.inf), 0
+    for i, row in enumerate(rows):
+        values[i] = value = column[row]
+        low, high = value if value < low else low, value if value > high else high
+        unknown += np.isnan(value)
+    span.low, span.high, span.unknown = low, high, unknown
+
+
+@inlined
+def _last_shared_node(index: int, nodes: Array, ranges: Array, count: int) -> int:
+    """Descend for as long as all `count` rows go the same way. In a flood, that is to a leaf."""
+    while True:
+        node = nodes[index]
+        span = ranges[node.offset // _BLOCK_ROWS]
+        child = node.children[2 if span.unknown == count else int(span.low > node.threshold)]
+        is_split = span.low <= node.threshold < span.high
+        if child == index or is_split or (span.unknown and child != node.children[2]):
+            return index
+        index = child
+
+
 @kernel
 def _add_leaves(
     columns: Array,
@@ -80,6 +105,7 @@ def _add_leaves(
     nodes: Array,
     leaf_values: Array,
     block: Array,
+    ranges: Array,
     current: Array,
     sums: Array,
 ) -> None:
@@ -88,11 +114,14 @@ def _add_leaves(
         block_rows = rows[first : first + _BLOCK_ROWS]
         block_sums, block_nodes = sums[first : first + _BLOCK_ROWS], current[: len(block_rows)]
         for position, feature in enumerate(features):
-            column, values = columns[feature], block[position * _BLOCK_ROWS :]
-            for i, row in enumerate(block_rows):
-                values[i] = column[row]
+            _gather(columns[feature], block_rows, block[position * _BLOCK_ROWS :], ranges[position])
         for root in roots:
-            block_nodes[:] = root
+            shared = _last_shared_node(root, nodes, ranges, len(block_rows))
+            if nodes[shared].children[0] == shared:
+                for i in range(len(block_sums)):
+                    block_sums[i] += leaf_values[shared]
+                continue
+            block_nodes[:] = shared
             moves = 1
             while moves:
                 moves = 0

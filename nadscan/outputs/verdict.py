@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nadscan.core.addresses import address_text, packed_addresses
-from nadscan.core.flow import Mask, Zone, is_sampled
+from nadscan.core.addresses import address_text, is_group_address, packed_addresses
+from nadscan.core.flow import Flows, Mask, Zone, concat_flows, is_sampled
 from nadscan.core.formatting import list_in_words, pluralise
 from nadscan.core.ports import LOGIN_SERVICES
 from nadscan.core.protocols import TCP
@@ -24,6 +24,7 @@ from nadscan.pipeline.result import ScanResult
 
 _MAX_NAMED, _MAX_PORTS = 3, 6
 _MIN_SESSION_PACKETS = 12  # Fewer cannot have carried one, whatever their size.
+_MAX_LOGIN_S, _MAX_REFUSAL_BYTES = 600, 5000  # Beyond both, a quiet login is a session too.
 _SCANS = ("port-scan", "host-sweep")
 _DEEDS = {
     "port-scan": "scanned ports",
@@ -46,6 +47,18 @@ class Verdict(NamedTuple):
         return " ".join([self.headline, *self.details])
 
 
+class _Logins(NamedTuple):
+    sessions: Flows
+    is_unknown: bool  # There may be others, which the input does not show.
+
+    def outcome(self, guessers: int) -> str:
+        if len(self.sessions):
+            return f", and {_named(self.sessions, 'src')} had a session"
+        if self.is_unknown:
+            return "; the input does not show whether that worked"
+        return ", and got no session" if guessers == 1 else ", and none got a session"
+
+
 def is_background(incident: Incident) -> bool:
     """What any public address gets all day."""
     is_minor = incident.severity <= Severity.MEDIUM and bool(incident.kind.background_flows)
@@ -64,16 +77,50 @@ def verdict_on(result: ScanResult) -> Verdict:
     incidents = (
         result.incidents if result.lag else list(filter(result.selection.covers, result.detected))
     )
+    if result.selection and not (incidents or result.lag or _has_selected_flows(result)):
+        return Verdict("The input has no traffic in the selected time and hosts.", [])
+    background = list(filter(is_background, incidents))
     others = [one for one in incidents if not is_background(one)]
-    urgent = [one for one in others if one.severity > Severity.LOW]
-    details = [*_leads(others), *_background(result, list(filter(is_background, incidents)))]
+    logins = _logins_of_guessers(result, background)
+    details = [*_leads(others), *_background(result, background, logins)]
     details += _inside(result, incidents)
-    if urgent:
+    if urgent := [one for one in others if one.severity > Severity.LOW]:
         return Verdict(f"Action is needed: {_in_brief(urgent)}.", details, needs_action=True)
+    if logins and len(logins.sessions):
+        clients, servers = (_named(logins.sessions, side) for side in ("src", "dst"))
+        advice = f"{clients} guessed passwords, and also had a session on {servers}"
+        return Verdict(f"Action may be needed: {advice}.", details, needs_action=True)
     # A live scan does not keep every incident.
     if result.lag and _most_severe(result) > max([Severity.LOW, *(i.severity for i in incidents)]):
         return Verdict("Some incidents are not listed.", details)
     return Verdict(f"Nothing needs action{_scope(result, incidents)}.", details)
+
+
+def _has_selected_flows(result: ScanResult) -> bool:
+    chunks = result.inputs.timeline.chunks
+    return any(result.selection.matches(chunk.flows.view()).any() for chunk in chunks)
+
+
+def _logins_of_guessers(result: ScanResult, incidents: Sequence[Incident]) -> _Logins | None:
+    """Look at all their logins, since an incident follows only those at the service it guessed."""
+    guessing = [one for one in incidents if one.kind.tracks_sessions]
+    if not guessing or result.lag or (guessers := _union(guessing, "sources")).is_estimate:
+        return None
+    sessions, is_unknown = [], bool(result.inputs.blind_spots or result.inputs.problems)
+    for chunk in result.inputs.timeline.chunks:
+        flows = chunk.flows.view()
+        flows = flows.compress(is_to_login_port(flows))
+        flows = flows.compress(np.isin(packed_addresses(flows, "src"), guessers.values))
+        may_be_session = ~(flows["src_packets"] < _MIN_SESSION_PACKETS)
+        is_long = (flows["duration_s"] > _MAX_LOGIN_S) & (flows["dst_bytes"] > _MAX_REFUSAL_BYTES)
+        sessions.append(flows.compress(is_session(flows) | is_long))
+        is_unknown |= np.isnan(flows["src_bytes"] + flows["dst_bytes"])[may_be_session].any()
+    return _Logins(concat_flows(sessions), is_unknown)
+
+
+def _named(flows: Flows, side: str) -> str:
+    addresses = np.unique(packed_addresses(flows, side)).tolist()
+    return list_in_words(list(map(address_text, addresses)), _MAX_NAMED)
 
 
 def _most_severe(result: ScanResult) -> Severity:
@@ -122,7 +169,9 @@ def _leads(incidents: Sequence[Incident]) -> Iterator[str]:
         yield f"Regular contact with an unusual server, by {named}, may be worth a look."
 
 
-def _background(result: ScanResult, incidents: Sequence[Incident]) -> Iterator[str]:
+def _background(
+    result: ScanResult, incidents: Sequence[Incident], logins: _Logins | None
+) -> Iterator[str]:
     if guessing := [one for one in incidents if one.kind.tracks_sessions]:
         sources = _union(guessing, "sources")
         ports = Counter(port for one in guessing for port in one.activity.ports("dst").tolist())
@@ -130,7 +179,8 @@ def _background(result: ScanResult, incidents: Sequence[Incident]) -> Iterator[s
         what = (
             f"{services.pop()} passwords" if len(services) == 1 and all(services) else "passwords"
         )
-        yield f"{_addresses(result, sources)} guessed {what}{_sessions(result, sources)}."
+        outcome = logins.outcome(len(sources)) if logins else ""
+        yield f"{_addresses(result, sources)} guessed {what}{outcome}."
     if scans := [one for one in incidents if one.class_name in _SCANS]:
         by_tcp = [one for one in scans if TCP in one.activity.tallies["protocols"].values]
         ports_open = _union(by_tcp, "open_ports").values.tolist() if by_tcp else []
@@ -151,24 +201,6 @@ def _addresses(result: ScanResult, sources: Tally) -> str:
     return f"{'At least ' * bool(is_partial)}{sources.size} address{'es' * (len(sources) > 1)}"
 
 
-def _sessions(result: ScanResult, guessers: Tally) -> str:
-    """A session is known by its size."""
-    if result.lag or result.inputs.problems or guessers.is_estimate:
-        return ""
-    clients, is_unknown = [], bool(result.inputs.blind_spots)
-    for chunk in result.inputs.timeline.chunks:
-        logins = chunk.flows.view().compress(is_to_login_port(chunk.flows.view()))
-        logins = logins.compress(np.isin(packed_addresses(logins, "src"), guessers.values))
-        clients.append(np.unique(packed_addresses(logins.compress(is_session(logins)), "src")))
-        has_no_size = np.isnan(logins["src_bytes"]) & np.isnan(logins["dst_bytes"])
-        is_unknown |= bool(np.any(has_no_size & ~(logins["src_packets"] < _MIN_SESSION_PACKETS)))
-    if count := len(np.unique(np.concatenate(clients))):
-        return f", and {'it' if len(guessers) == 1 else f'{count:,} of them'} also had a session"
-    if is_unknown:
-        return "; the input does not show whether that worked"
-    return ", and got no session" if len(guessers) == 1 else ", and none got a session"
-
-
 def _inside(result: ScanResult, incidents: Sequence[Incident]) -> Iterator[str]:
     directions = {one.activity.direction for one in incidents}
     if Direction.UNKNOWN in directions:
@@ -177,6 +209,8 @@ def _inside(result: ScanResult, incidents: Sequence[Incident]) -> Iterator[str]:
         return
     elif any(is_sampled(chunk.flows.view()).any() for chunk in result.inputs.timeline.chunks):
         yield "In sampled traffic, only floods can be found."
+    elif result.inputs.has_only_blocked_traffic:
+        yield "A log of blocked traffic does not show what got through."
     elif not any(map(np.any, _own_flows(result))):
         yield "The input shows no traffic that is known to come from inside."
     elif not (result.counts.suppressed.total() or result.inputs.problems):
@@ -185,4 +219,5 @@ def _inside(result: ScanResult, incidents: Sequence[Incident]) -> Iterator[str]:
 
 def _own_flows(result: ScanResult) -> Iterator[Mask]:
     for flows in result.located_flows():
-        yield (flows["src_zone"] == Zone.INSIDE) & is_started_by_source(flows)
+        is_own = (flows["src_zone"] == Zone.INSIDE) & ~is_group_address(flows, "dst")
+        yield is_own & is_started_by_source(flows)

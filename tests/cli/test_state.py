@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -288,23 +289,34 @@ def test_a_file_of_format_1_opens_whole(scan, state):
     assert facts(found, "status", "flows") == [("ongoing", 80), ("ongoing", 50), ("new", 24)]
 
 
-def follow(log, state, output, until):
+def is_noted(state):
+    with file.StateFile(state, is_read_only=True) as known:
+        return known.followed
+
+
+def follow(log, state, output, until, is_killed=False):
     with running(
         *SCAN, "--follow", log, "--state", state, "--format", "json", "-o", output
     ) as scan:
         wait_until(lambda: output.exists() and until in output.read_text())
-        scan.terminate()
-        assert scan.wait() == 0
+        if is_killed:
+            wait_until(lambda: is_noted(state))
+            (child,) = Path(f"/proc/{scan.pid}/task/{scan.pid}/children").read_text().split()
+            os.kill(int(child), signal.SIGKILL)
+        else:
+            scan.terminate()
+        assert (scan.wait() != 0) == is_killed
     return events(output.read_text())
 
 
-def test_follow_goes_on_where_it_stopped_even_past_a_rotation(state, tmp_path):
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_follow_goes_on_where_it_stopped_even_past_a_rotation(state, tmp_path, is_killed):
     def rows(flows):
         return log_text(flows).partition(b"\n")[2]
 
     scans = [spread(300, 600 * n, 1, f"203.0.{n}.9", dst_port=PORTS[:300]) for n in range(3)]
     log = saved(tmp_path, log_text(concat_flows([guessing(40, -HOUR), scans[0]])), "fw.log")
-    first = follow(log, state, tmp_path / "first.json", "203.0.0.9")
+    first = follow(log, state, tmp_path / "first.json", "203.0.0.9", is_killed)
     with log.open("ab") as missed:
         missed.write(rows(scans[1]))
     log.rename(tmp_path / "fw.log.1")

@@ -34,7 +34,7 @@ FRAMED = {
         scan_from(OTHER),
         spread(1, 900, 1, DESKTOP, OTHER, **exchange(40, 90, 1, 0), protocol=UDP, dst_port=53),
     ],
-    "unproven or a reflector": [spread(5000, 600, 5, OTHER, **IGNORED)],
+    "unproven or a reflector": [spread(5000, 600, 5, OTHER, **IGNORED), scan_from(OTHER)],
     "attacked": [scan_from(OTHER), scan_from(ATTACKER, OTHER)],
 }
 

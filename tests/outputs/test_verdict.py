@@ -66,6 +66,27 @@ def test_it_says_whether_to_act_and_on_which_host(tmp_path, batches, expected):
     assert verdict(tmp_path, batches) == expected
 
 
+@pytest.mark.parametrize(
+    "login", [exchange(90_000, 400_000, 500, 60), exchange(5000, 7000, 90, 3600)]
+)
+def test_a_guessers_session_on_another_host_is_named(tmp_path, login):
+    found = verdict(tmp_path, [GUESSING, spread(1, 1000, 1, dst=DESKTOP, **login, dst_port=22)])
+    assert found.startswith(
+        f"Action may be needed: {ATTACKER} guessed passwords, and also had a session on {DESKTOP}."
+    )
+
+
+def test_an_empty_selection_is_no_all_clear(tmp_path):
+    found = verdict(tmp_path, [BROWSING], since="2030-01-01")
+    assert found == "The input has no traffic in the selected time and hosts."
+
+
+def test_a_log_of_blocked_traffic_is_no_all_clear(tmp_path):
+    log = f"start,src_ip,dst_ip,dst_port,action\n2025-03-04 12:00:00,{DESKTOP},{ATTACKER},80,deny\n"
+    found = api.scan(saved(tmp_path, log), home_net=HOME).verdict
+    assert found == f"{NOTHING} A log of blocked traffic does not show what got through."
+
+
 def test_it_covers_what_the_minimum_severity_hides(tmp_path):
     found = verdict(tmp_path, [GUESSING, SESSION], min_severity="critical")
     assert found.startswith("Action is needed")
@@ -73,7 +94,7 @@ def test_it_covers_what_the_minimum_severity_hides(tmp_path):
 
 def test_it_claims_nothing_that_the_input_cannot_show(tmp_path):
     guessing = GUESSING.copy()
-    guessing["src_bytes"] = guessing["dst_bytes"] = np.nan
+    guessing["dst_bytes"] = np.nan
     assert "does not show whether that worked" in verdict(tmp_path, [guessing])
     assert verdict(tmp_path, [SCAN], home_net=()).endswith("--home-net would tell.")
     damaged = saved(tmp_path, log_text(BROWSING) + b"192.0.2.1,bad\n")

@@ -63,8 +63,7 @@ def explain(
     indices, features = kept
     fit, by_index = model.fit_for(features), {}
     rows = [dict(zip(fit.features, row.tolist(), strict=True)) for row in fit.columns(features).T]
-    left_out = np.array([[is_no_reason(name, row) for name in row] for row in rows], np.bool_)
-    tops = top_contributions(fit, features, left_out)
+    tops = top_contributions(fit, features, lambda row, name: is_no_reason(name, rows[row]))
     for index, row, top in zip(indices.tolist(), rows, tops, strict=True):
         by_index[index] = tuple(Reason(*one, describe_feature(one.feature, row)) for one in top)
     return [replace(i, reasons=by_index.get(i.top_index, ())) for i in incidents]

@@ -136,10 +136,13 @@ class EntityDetector(Detector[EntityState]):
             return [], state
         parts, rest = [*state.judged, *state.new], list[StoredArray]()
         for number, rule in enumerate(self.rules):
-            if rule.reviews:
-                split = context.workers.map(partial(_split_by_label, context), parts)
+            if rule.reviews and context.kept_us:
+                split = context.workers.map(partial(_split_by_label, context.store), parts)
                 parts, rest = map(list, zip(*split, strict=True))
-            judge = partial(_judge, rule, number == 0 or rule.reviews, context.store)
+            needs_all = bool(context.kept_us) or any(
+                not r.reviews for r in self.rules[number + 1 :]
+            )
+            judge = partial(_judge, rule, number == 0 or rule.reviews, needs_all, context.store)
             parts = list(context.workers.map(judge, _partitioned(parts, rule, context)))
         labelled, kept = [], np.empty(0, CANDIDATE)
         for rows in (part.read() for part in parts + rest):
@@ -211,18 +214,19 @@ def _partition(
     return partitions.partition(rows, ids, count, store)
 
 
-def _split_by_label(context: Context, part: StoredArray) -> tuple[StoredArray, StoredArray]:
-    """The flows without a label are of use only if they are to be kept."""
+def _split_by_label(store: Store, part: StoredArray) -> tuple[StoredArray, StoredArray]:
     rows = part.read()
     is_labelled = rows["label"] != NO_LABEL
-    rest = rows.compress(~is_labelled & bool(context.kept_us))
-    return context.store.put(rows.compress(is_labelled)), context.store.put(rest)
+    return store.put(rows.compress(is_labelled)), store.put(rows.compress(~is_labelled))
 
 
-def _judge(rule: Rule, takes_all: bool, store: Store, parts: list[StoredArray]) -> StoredArray:
+def _judge(
+    rule: Rule, takes_all: bool, needs_all: bool, store: Store, parts: list[StoredArray]
+) -> StoredArray:
+    """Without `needs_all`, the flows that have no label are dropped."""
     if len(rows := read_concatenated(parts, CANDIDATE)):
         rows = rows.take(np.lexsort([rows["index"], rows["flow"]["start_us"]]))
         flows, is_free = rows["flow"], (rows["label"] == NO_LABEL) | takes_all
         columns = rows["is_flagged"], is_free, rows["label"], rows["detail"]
         rows["label"][is_free] = rule.judge(Candidates(flows, Keys(flows), *columns))[is_free]
-    return store.put(rows)
+    return store.put(rows if needs_all else rows.compress(rows["label"] != NO_LABEL))

@@ -104,11 +104,11 @@ def _objections(result: ScanResult, sources: Array) -> dict[str, Mask]:
     allowed = [network for entry in entries for network in entry.sources or entry.destinations]
     proven = list(filter(_names_attackers, result.incidents))
     located = [one for one in proven if one.activity.direction is not Direction.UNKNOWN]
-    reflection = [one for one in result.detected if one.source_role is Role.REFLECTOR]
+    forgeable = [i for i in result.detected if i.kind.is_flood and not _names_attackers(i)]
     return {
         "your own": own | are_within(sources, [*result.site.home, *_NO_HOSTS]),
         "in the allowlist": are_within(sources, allowed),
-        _UNPROVEN: ~among("sources", proven) | among("sources", reflection),
+        _UNPROVEN: ~among("sources", proven) | among("sources", forgeable),
         "attacked": among("targets", result.detected),
         "used by your hosts": servers,
         "perhaps your own (--home-net would tell)": ~among("sources", located),

@@ -54,6 +54,7 @@ class StateFile:
         self.path, self._is_read_only = path, is_read_only
         self._unsaved: tuple[Evidence, Mapping[int, str]] | None = None
         self._reached_us = 0
+        self._saved_followed: dict[str, int] = {}
         with self._errors("cannot be used"), ExitStack() as stack:
             flags = os.O_RDONLY if is_read_only else os.O_RDWR | os.O_CREAT
             descriptor = os.open(path, flags | os.O_NONBLOCK, 0o600)
@@ -88,11 +89,12 @@ class StateFile:
             if self._unsaved:
                 expired = self._expire() - self.history.changed.keys()
                 self._write_evidence(*self._unsaved)
-                sql = "REPLACE INTO followed VALUES (?, ?)"
-                self._db.executemany(sql, self.followed.items())
+            if self.followed != self._saved_followed:
+                self._db.executemany("REPLACE INTO followed VALUES (?, ?)", self.followed.items())
             records = map(astuple, self.history.changed.values())
             self._db.executemany("REPLACE INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?)", records)
         self.history.forget(expired)
+        self._saved_followed = dict(self.followed)
         self.history.changed, self._unsaved = {}, None
 
     def _lock(self, descriptor: int) -> None:
@@ -129,6 +131,7 @@ class StateFile:
         )
         self.names: dict[int, str] = dict(self._db.execute("SELECT * FROM names"))
         self.followed: dict[str, int] = dict(self._db.execute("SELECT * FROM followed"))
+        self._saved_followed = dict(self.followed)
         self.evidence = Evidence()
         for kind, owner, name, dtype, data in self._db.execute("SELECT * FROM evidence"):
             arrays, values = (

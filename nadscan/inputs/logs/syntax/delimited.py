@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -101,10 +100,9 @@ def _sections(
 ) -> Iterator[tuple[Layout | None, _Lines]]:
     """Yield the lines under each header. A section ends with an empty line unless it is cut off."""
     lines: _Lines = []
-    parse_cached = cache(partial(parse_header, given=given))  # Comments and headers repeat.
     for number, line in block.numbered_lines():
         try:
-            new_layout = None if ADDRESS.search(line) else parse_cached(line)
+            new_layout = None if ADDRESS.search(line) else parse_header(line, given)
             is_header = new_layout is not None
         except OtherLogError:
             new_layout, is_header = None, True

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import pyarrow as pa
 
@@ -63,6 +64,12 @@ def parse_header(line: str, given: Mapping[str, str]) -> Layout | None:
     """Return None if the line is no header. Raise OtherLogError if its log is not of flows."""
     if len(line) > _MAX_HEADER_CHARACTERS or _CLOCK_OR_EPOCH.search(line):
         return None
+    return _parse_header(line, tuple(given.items()))
+
+
+@lru_cache(maxsize=256)  # Rotated files have the same header.
+def _parse_header(line: str, roles: tuple[tuple[str, str], ...]) -> Layout | None:
+    given = dict(roles)
     for separator in SEPARATORS:
         header = split_cells(_strip_comment_prefix(line), separator)
         dialect = find_dialect(header, given, is_zeek_format=line.startswith("#fields\t"))

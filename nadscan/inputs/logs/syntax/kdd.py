@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import methodcaller
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +26,8 @@ from nadscan.inputs.logs.syntax.patterns import SEPARATORS
 from nadscan.inputs.logs.syntax.text import Block
 
 _PROTOCOL = r"(?i)\b(tcp|udp|icmp)\b"
-_MAY_BE_KDD = re.compile(rf"{_PROTOCOL}|srv|dst.?host")
+_MAY_BE_HEADER = re.compile(r"srv|dst.?host")
+_MIN_SEPARATORS = len(KDD_FROM_HEADERS) - 1
 _FLAG = re.compile(r"(?i)\s*(s[0-3fh]|rej|rst[or]|rstos0|oth)\s*")
 _LABEL_NAMES = ("label", "labels", "class", "attack", "attacktype", "outcome", "target")
 _DISTINCTIVE_NAMES = set(map(normalise_name, (*KDD_CONTENT, *KDD_WINDOWS)))
@@ -49,10 +51,13 @@ class KddLayout:
 def find_layout(text: str) -> KddLayout | None:
     """Return None unless the text starts with a KDD header or KDD rows."""
     lines = list(map(_unquoted, first_lines(text)))
-    for number, line in enumerate(lines):
-        for separator in SEPARATORS if _MAY_BE_KDD.search(line) else ():
+    has_header = _MAY_BE_HEADER.search("\n".join(lines).lower())
+    wide = {s for s in SEPARATORS if max(map(methodcaller("count", s), lines)) >= _MIN_SEPARATORS}
+    for number, line in enumerate(lines if has_header or wide else ()):
+        may_be_header = has_header and _MAY_BE_HEADER.search(line.lower())
+        for separator in SEPARATORS if may_be_header else filter(wide.__contains__, SEPARATORS):
             cells = split_cells(line, separator)
-            if positions := _positions_from_header(cells):
+            if positions := _positions_from_header(cells) if may_be_header else {}:
                 return _layout(separator, positions, len(cells), number + 1)
             if positions := _positions_from_row(cells):
                 width = max(len(cells), positions[LABEL] + 2)  # Allow for the difficulty column.
