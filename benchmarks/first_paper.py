@@ -1,11 +1,10 @@
 """Print Safiullin and Abramovich's Tables I to VIII beside ours, as Markdown for docs/papers.md.
 
-    python benchmarks/first_paper.py [SEED]
-
 As in the paper, and unlike in `nadscan train`, no rows of KDDTrain+ are held out. Needs the
 `neural` extra, and takes about seven minutes on two cores.
 """
 
+import argparse
 import sys
 import time
 import warnings
@@ -131,7 +130,7 @@ def print_speed(ensemble, rows):
     )
 
 
-def main(seed=0):
+def main(seed):
     warnings.simplefilter("ignore")
     (rows, truth), test = selected_rows(seed)
     runs = fit_all(rows, truth, seed)
@@ -151,4 +150,6 @@ def main(seed=0):
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seed", type=int, nargs="?", default=0)
+    main(**vars(parser.parse_args()))

@@ -3,11 +3,9 @@
 It learns from the same rows, with as many trees as the stack has. The likeliest class wins if it
 reaches a threshold, which is set to the bundled model's false alarms on held-out networks. Compare
 the two with `nadscan scan --model` or `benchmarks/simulated_episodes.py`.
-
-    python benchmarks/lightgbm_alone.py OUT.nadscan SEED TRAINING_FOLDER...
 """
 
-import sys
+import argparse
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,7 +24,7 @@ NETWORKS = Path(__file__).parent.parent / "bundled_models/traffic-networks.toml"
 TREES = 68
 
 
-def main(output, seed, *folders):
+def main(output, seed, folders):
     bundled, seed = read_model(find_model(DEFAULT_MODEL)), int(seed)
     request = Request(folders, True, seed, networks=str(NETWORKS), keep_flagged=True)
     rows = for_training(request).rows
@@ -47,4 +45,8 @@ def main(output, seed, *folders):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:]) if sys.argv[3:] else sys.exit(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("output")
+    parser.add_argument("seed", type=int)
+    parser.add_argument("folders", nargs="+", metavar="training_folder")
+    main(**vars(parser.parse_args()))

@@ -1,13 +1,10 @@
 """Measure a live scan through a real pipe: its memory, its delay, and what it finds under load.
 
-Usage: python benchmarks/live.py week
-       python benchmarks/live.py delay FLOWS_PER_SECOND...
-       python benchmarks/live.py hidden FLOWS_PER_SECOND
-
 The traffic is simulated: that of examples/capture.pcap, again and again from other addresses.
 Memory is read from /proc, so this needs Linux.
 """
 
+import argparse
 import json
 import re
 import struct
@@ -135,12 +132,10 @@ def hidden(rate: int) -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["week"]:
-        week()
-    elif sys.argv[1:2] == ["delay"]:
-        for rate in sys.argv[2:]:
-            delay(int(rate))
-    elif sys.argv[1:2] == ["hidden"] and len(sys.argv) == 3:
-        hidden(int(sys.argv[2]))
-    else:
-        sys.exit(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", choices=("week", "delay", "hidden"))
+    parser.add_argument(
+        "rate", type=int, nargs="?", default=100, help="flows a second, except for week"
+    )
+    given = parser.parse_args()
+    week() if given.run == "week" else {"delay": delay, "hidden": hidden}[given.run](given.rate)

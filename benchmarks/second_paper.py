@@ -1,10 +1,9 @@
 """Compare `greedy`, its members and `hybrid` on KDDTest+, as Markdown for docs/papers.md.
 
-    python benchmarks/second_paper.py
-
 Each figure is the mean of three seeds. This takes about twenty minutes on two cores.
 """
 
+import argparse
 import sys
 import warnings
 from dataclasses import replace
@@ -76,4 +75,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    main(**vars(parser.parse_args()))

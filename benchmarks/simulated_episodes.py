@@ -1,11 +1,9 @@
 """Count how often a model reports each kind of simulated episode, on seeds unused in training.
 
 The simulator is the one that the model learnt from, so this shows weak spots, not field accuracy.
-
-    python benchmarks/simulated_episodes.py [MODEL]
 """
 
-import sys
+import argparse
 from collections import Counter
 
 from nadscan.core.flow import blank_flows
@@ -38,8 +36,8 @@ def outcomes(make, model, degraded):
     return counts
 
 
-def main():
-    model = read_model(find_model(sys.argv[1] if sys.argv[1:] else DEFAULT_MODEL))
+def main(name):
+    model = read_model(find_model(name))
     for degraded, title in ((False, "Every column"), (True, "Columns missing or coarse")):
         print(title)
         for group, makers in (("attacks", ATTACKS), ("lookalikes", LOOKALIKES)):
@@ -52,4 +50,6 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", nargs="?", default=DEFAULT_MODEL, metavar="model")
+    main(**vars(parser.parse_args()))

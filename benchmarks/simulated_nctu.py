@@ -1,12 +1,10 @@
 """Write simulated traffic as a labelled file in the NCTU layout.
 
-    python benchmarks/simulated_nctu.py ROWS FILE
-
 It is for testing that such files are read and how much memory they take. The attacks are far too
 plain for any figure on them to say something about the real data set.
 """
 
-import sys
+import argparse
 from pathlib import Path
 
 import numpy as np
@@ -74,4 +72,7 @@ def write(count, path, seed=0):
 
 
 if __name__ == "__main__":
-    write(int(sys.argv[1]), sys.argv[2])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("count", type=int, metavar="rows")
+    parser.add_argument("path", metavar="file")
+    write(**vars(parser.parse_args()))

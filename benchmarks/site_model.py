@@ -1,11 +1,9 @@
 """Train a `hybrid` site model on the first half of each log, and scan the second half.
 
 Prints the harmless flows flagged against the budget, and which planted uploads were anomalies.
-
-    python benchmarks/site_model.py LOG...
 """
 
-import sys
+import argparse
 import tempfile
 from pathlib import Path
 
@@ -48,8 +46,8 @@ def upload_is_found(model, flows, size_mb):
     return any(NEW_PORT in activity.tallies["ports"].values for activity in anomalies)
 
 
-def main():
-    for path in sys.argv[1:]:
+def main(paths):
+    for path in paths:
         flows = read_sources(find_sources([path]), ReadOptions()).timed().flows
         first, rest = np.array_split(flows.compress(flows["label"] <= Label.HARMLESS), 2)
         model = trained_on(first)
@@ -64,4 +62,6 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("paths", nargs="+", metavar="log")
+    main(**vars(parser.parse_args()))

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 from tests.helpers import (
@@ -69,3 +70,9 @@ def test_a_scan_opens_no_socket():
     """
     arguments = ["scan", EXAMPLE_CSV, EXAMPLE_PCAP, "--format", "html", "--output", os.devnull]
     assert subprocess.check_output([sys.executable, "-c", script, *arguments]) == b""
+
+
+@pytest.mark.parametrize("name", ["speed", "live", "second_paper", "simulated_nctu", "site_model"])
+def test_a_benchmark_answers_help(name):
+    command = [sys.executable, ROOT / f"benchmarks/{name}.py", "--help"]
+    assert subprocess.check_output(command, text=True).startswith("usage:")

@@ -14,6 +14,7 @@ from nadscan.inputs.loaded import LoadedInputs, require_columns
 from nadscan.inputs.loader import read_sources
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.sources import Source
+from nadscan.model.model import TABLE_SCHEMA
 from nadscan.pipeline.batch import scan_inputs
 from nadscan.pipeline.feature_rows import match_model
 from nadscan.pipeline.result import ScanResult
@@ -50,9 +51,12 @@ def scan(
     """
     options, sources = to_read_options(settings, ScanSettings), resolve_sources(inputs)
     config = load_config(settings)  # Load it first, so that a wrong name fails at once.
+    options = replace(
+        options, needs_times=True, as_tables=config.model.model.schema == TABLE_SCHEMA
+    )
     with open_state(settings) as state, using_cores(config.jobs):
         with _workers(settings, listener) as workers:
-            loaded = _read(sources, replace(options, needs_times=True), workers, listener).timed()
+            loaded = _read(sources, options, workers, listener).timed()
             loaded, config = match_model(loaded, replace(config, state=state))
             _report_problems(ScanResult(config.model, loaded), listener)
             with listener.progress("Scoring", loaded.size) as advance:

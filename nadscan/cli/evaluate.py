@@ -1,6 +1,8 @@
 """Measure models on labelled data: `nadscan evaluate`."""
 
 import time
+from collections.abc import Sequence
+from dataclasses import replace
 from enum import StrEnum
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,20 +10,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nadscan.cli.console import open_output, say
+from nadscan.cli.console import Status, open_output, say
 from nadscan.cli.options import (
+    DATASETS,
     ClockOption,
     ColumnOption,
     DataOption,
-    DatasetOption,
     DateOrderOption,
+    LabelOption,
     TimezoneOption,
     read_settings,
     require_data,
 )
 from nadscan.cli.progress import progress, show_steps
 from nadscan.core.errors import NadscanError
-from nadscan.learning.names import DEFAULT_TEST_SCENES, MIN_SCENES
+from nadscan.learning.names import DEFAULT_TEST_SCENES, MIN_SCENES, Dataset
 
 if TYPE_CHECKING:
     from nadscan.learning.datasets.examples import Examples
@@ -42,8 +45,11 @@ def evaluate(
             "--model", metavar="NAME|FILE", help="Repeat it to compare several in one table."
         ),
     ],
-    dataset: DatasetOption,
+    dataset: Annotated[
+        Dataset | None, typer.Option(help=f"{DATASETS} [default: the model's]")
+    ] = None,
     data: DataOption = None,
+    label: LabelOption = None,
     form: Annotated[Format, typer.Option("--format", help="json is one object.")] = Format.TABLE,
     cost_matrix: Annotated[
         str | None,
@@ -73,11 +79,11 @@ def evaluate(
 
     \b
     Examples:
-      nadscan evaluate --model nslkdd --dataset nslkdd
-      nadscan evaluate --model nslkdd --model nslkdd-svm.nadscan --dataset nslkdd --plots figures
+      nadscan evaluate --model nslkdd
+      nadscan evaluate --model table-greedy.nadscan --data later-flows.csv
+      nadscan evaluate --model nslkdd --model nslkdd-svm.nadscan --plots figures
     """
     settings = read_settings(columns, zone, date_order, clock)
-    require_data(dataset, data or [])
     if plots:
         _prepare_plots(plots)
 
@@ -90,12 +96,16 @@ def evaluate(
 
     costs = read_cost_matrix(cost_matrix) if cost_matrix else None
     models, loading_s = zip(*map(_timed_load, names), strict=True)
+    dataset = dataset or _dataset_of(models)
+    require_data(dataset, data or [])
+    request = Request(data or [], False, _UNUSED_SEED, scenes, to_read_options(settings))
+    features = [name for model in models for name in model.fits[0].features]
+    request = replace(
+        request, label=label or str(models[0].card.get("label", "")), features=features
+    )
     with show_steps(print_if_redirected=False):
         by_schema = {
-            schema: load_examples(
-                dataset,
-                Request(data or [], False, _UNUSED_SEED, scenes, to_read_options(settings), schema),
-            )
+            schema: load_examples(dataset, replace(request, schema=schema))
             for schema in dict.fromkeys(model.schema for model in models)
         }
     is_fair = fair_rows(models, by_schema[models[0].schema])
@@ -123,6 +133,14 @@ def evaluate(
         file.write((render_json if form is Format.JSON else render_text)(evaluations).encode())
     if plots:
         _draw(plots, list(zip(models, test_sets, evaluations, strict=True)))
+
+
+def _dataset_of(models: Sequence["Model"]) -> Dataset:
+    name, *others = {model.dataset for model in models}
+    if others or name not in list(Dataset):
+        say("these models have no data set in common. Name one with --dataset")
+        raise typer.Exit(Status.USAGE)
+    return Dataset(name)
 
 
 def _timed_load(name: str) -> tuple["Model", float]:

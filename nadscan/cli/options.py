@@ -106,12 +106,12 @@ SchedulerOption = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Give the work to this Dask cluster, as tcp://HOST:8786."),
 ]
-DatasetOption = Annotated[
-    Dataset,
-    typer.Option(
-        help="nslkdd: downloaded if need be. nctu: your own labelled files in that layout. "
-        "traffic: your own flows, with simulated attacks mixed in."
-    ),
+DATASETS = (
+    "table: your own labelled CSV or Parquet. traffic: your own harmless flows, with simulated "
+    "attacks mixed in. nslkdd: downloaded if need be. nctu: labelled files in that layout."
+)
+LabelOption = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="For table: the column that holds the labels.")
 ]
 DataOption = Annotated[
     list[str] | None,
@@ -165,6 +165,9 @@ def _parse_zone(name: str) -> tzinfo:
 
 
 def require_data(dataset: Dataset, paths: Sequence[str]) -> None:
+    if dataset is Dataset.TABLE and not paths:
+        say("name the table with --data")
+        raise typer.Exit(Status.USAGE)
     if dataset is Dataset.NCTU and not paths:
         say("name the NCTU files with --data. Their licence does not let nadscan download them")
         raise typer.Exit(Status.USAGE)

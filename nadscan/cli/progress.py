@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from nadscan.cli.console import say
+from nadscan.core.formatting import format_duration
 from nadscan.core.listener import Listener
 
 if TYPE_CHECKING:
@@ -16,11 +17,15 @@ _COMPILING_ONCE = "compiling, once for each kind of input"
 _COMPILING_AGAIN = "compiling, as every run will until NUMBA_CACHE_DIR names a folder to write to"
 
 
-def _bar() -> "Progress":
-    from rich.console import Console
-    from rich.progress import Progress, TimeElapsedColumn
+_MIN_SHOWN_S = 1
 
-    columns = (*Progress.get_default_columns()[:-1], TimeElapsedColumn())
+
+def _bar(*, has_total: bool) -> "Progress":
+    from rich.console import Console
+    from rich.progress import Progress, TimeElapsedColumn, TimeRemainingColumn
+
+    columns: list[Any] = [*Progress.get_default_columns()[:-1], TimeElapsedColumn()]
+    columns += ["left:", TimeRemainingColumn()] * has_total
     return Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
 
 
@@ -31,7 +36,7 @@ def progress(doing: str, total: int | None) -> Iterator[Callable[[int], None]]:
         yield lambda amount: None
         return
 
-    with _bar() as bar:
+    with _bar(has_total=total is not None) as bar:
         task = bar.add_task(doing, total=total)
         yield lambda amount: bar.update(task, advance=amount)
 
@@ -59,15 +64,18 @@ def noting_compilation(note: Callable[[str], None]) -> Iterator[None]:
 @contextmanager
 def show_steps(*, print_if_redirected: bool) -> Iterator[None]:
     """Show each step that `learning` logs beside a progress bar. Always print its warnings."""
-    is_terminal, bar = sys.stderr.isatty(), _bar()
+    is_terminal, bar = sys.stderr.isatty(), _bar(has_total=False)
     task = bar.add_task("Starting", total=None)
 
     class StepHandler(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
+            text = record.getMessage()
+            if (left_s := getattr(record, "left_s", 0)) >= _MIN_SHOWN_S:
+                text += f"; about {format_duration(left_s)} left"
             if record.levelno > logging.INFO or (print_if_redirected and not is_terminal):
-                say(record.getMessage())
+                say(text)
             else:
-                bar.update(task, description=record.getMessage().capitalize())
+                bar.update(task, description=text.capitalize())
 
     logger, handler = logging.getLogger("nadscan.learning"), StepHandler()
     logger.setLevel(logging.INFO)

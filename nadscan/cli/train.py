@@ -13,11 +13,12 @@ import typer
 
 from nadscan.cli.console import Status, open_output, say
 from nadscan.cli.options import (
+    DATASETS,
     ClockOption,
     ColumnOption,
     DataOption,
-    DatasetOption,
     DateOrderOption,
+    LabelOption,
     SchedulerOption,
     TimezoneOption,
     read_settings,
@@ -44,8 +45,9 @@ _ALGORITHMS = textwrap.fill(", ".join(Algorithm), 44, break_on_hyphens=False)
 
 
 def train(
-    dataset: DatasetOption,
+    dataset: Annotated[Dataset, typer.Option(help=DATASETS)],
     data: DataOption = None,
+    label: LabelOption = None,
     algorithm: Annotated[
         Algorithm | None,
         typer.Option(
@@ -55,7 +57,8 @@ def train(
         ),
     ] = None,
     output: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="[default: DATASET-ALGORITHM.nadscan]")
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="[default: DATASET-ALGORITHM.nadscan]"),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
     seed: Annotated[
@@ -126,6 +129,7 @@ def train(
     Examples:
       nadscan train --dataset nslkdd
       nadscan train --dataset nslkdd --algorithm ensemble
+      nadscan train --dataset table --data flows.csv --label Label
       nadscan train --dataset traffic --data quiet-week/ --output site.nadscan
       nadscan train --dataset traffic --data quiet-week/ --algorithm hybrid --false-alarms 0.0005
     """
@@ -137,6 +141,7 @@ def train(
     inapplicable = {
         "--false-alarms": false_alarms is not None and algorithm is not Algorithm.HYBRID,
         "--time-limit": time_limit is not None and (is_fixed or not algorithm.names_classes),
+        "--label": label is not None and dataset is not Dataset.TABLE,
         "--tune": tune and is_fixed,
         "--sample": sample != DEFAULT_SAMPLE_ROWS and is_fixed,
     }
@@ -164,7 +169,7 @@ def train(
     began = time.monotonic()
     options = to_read_options(log_settings)
     request = Request(
-        paths, True, seed, scenes, options, None, networks, keep_flagged, learn_labels
+        paths, True, seed, scenes, options, None, networks, keep_flagged, learn_labels, label
     )
     default = DEFAULT_SITE_FALSE_ALARMS if dataset is Dataset.TRAFFIC else DEFAULT_FALSE_ALARMS
     budget = default if false_alarms is None else false_alarms
@@ -198,8 +203,10 @@ def _hints(dataset: Dataset, paths: list[str], output: Path) -> str:
     model = ["--model", f"./{output}" if str(output) in bundled_models() else str(output)]
     if dataset is Dataset.NSLKDD:  # A folder also holds the test file. A file is for training.
         paths = [path if Path(path).is_dir() else _test_file_beside(path) for path in paths]
+    else:  # The training data would be no fair test.
+        paths = ["TEST_FILE"]
     data = [arg for path in dict.fromkeys(paths) for arg in ("--data", path)]
-    commands = (["evaluate", *model, "--dataset", dataset, *data], ["scan", *model, "INPUT"])
+    commands = (["evaluate", *model, *data], ["scan", *model, "INPUT"])
     return "".join(f"  nadscan {printable(shlex.join(command))}\n" for command in commands)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from operator import methodcaller
 from typing import Protocol
 
+from nadscan.core.errors import ModelError
 from nadscan.core.flow import Array, Flows
 from nadscan.core.table import Table
 from nadscan.engine.workers import LOCAL, Workers
@@ -82,7 +83,12 @@ def _sliding(timeline: Timeline, back_us: int, workers: Workers) -> Iterator[Ite
     yield iter(sparse)
 
 
+def _needs_table(flows: Flows, rows: Array | slice) -> Table:
+    raise ModelError("this model reads only tables like the one that it learnt from")
+
+
 SCHEMAS = {
+    "table": Schema(_needs_table, None),
     "behaviour": Schema(behaviour.compute, behaviour.LOOK_BACK_US),
     "kdd": Schema(lambda flows, rows: kdd.compute(flows)[rows], None),
     "nctu": Schema(lambda flows, rows: nctu.compute(flows)[rows], None),

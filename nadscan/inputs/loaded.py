@@ -20,7 +20,7 @@ NOT_FLOWS = "it holds KDD features, not flows"
 
 @dataclass(frozen=True)
 class FeatureRows:
-    """One file's KDD rows. They have no addresses or times, only row numbers."""
+    """One file's rows of features, such as KDD's. They have only row numbers."""
 
     report: InputReport
     table: Table
@@ -28,7 +28,7 @@ class FeatureRows:
 
 
 def needs_addresses_error(option: str) -> UsageError:
-    return UsageError(f"{option} needs addresses, which rows of KDD features lack")
+    return UsageError(f"{option} needs addresses, which rows of features lack")
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class LoadedInputs:
         for rows in self.feature_rows:
             if cause := refusal(rows):
                 rows.report.fail(cause)
-                rows.report.withdraw("row of KDD features", rows.report.used)
+                rows.report.withdraw("row of features", rows.report.used)
             else:
                 kept.append(rows)
         return replace(self, feature_rows=tuple(kept))

@@ -40,6 +40,7 @@ class ReadOptions:
     columns: Mapping[str, str] = field(default_factory=dict)  # A log's own names, by role.
     sampling: int | None = None  # One packet in this many was recorded, where a log does not say.
     needs_times: bool = False  # If set, log rows without a time are counted and dropped.
+    as_tables: bool = False  # If set, every log is a table of features, whatever its columns.
 
     def as_arguments(self) -> list[str]:
         """Return the equivalent command-line arguments."""

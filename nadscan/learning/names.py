@@ -7,6 +7,7 @@ class Dataset(StrEnum):
     NSLKDD = "nslkdd"
     NCTU = "nctu"
     TRAFFIC = "traffic"
+    TABLE = "table"
 
 
 class Algorithm(StrEnum):

@@ -13,6 +13,7 @@ from nadscan.engine.workers import parallel_map
 from nadscan.model.scorer import Classifier, Scorer, require, require_array, require_numbers
 
 NORMAL, ATTACK, ANOMALY = "normal", "attack", "anomaly"
+TABLE_SCHEMA = "table"  # The features are the columns of a user's own table.
 
 _BLOCK_ROWS = 1 << 14
 

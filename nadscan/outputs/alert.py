@@ -210,7 +210,7 @@ def _row_alert(incident: RowIncident, model: LoadedModel) -> Alert:
         class_name=name,
         severity=incident.severity,
         start=to_datetime(incident.time_us),
-        message=f"{name} on the service {service or 'unknown'}: {incident.evidence}",
+        message=f"{name}{f' on the service {service}' * bool(service)}: {incident.evidence}",
         evidence=incident.evidence,
         score=round(incident.score, 4),
         flows=incident.flows,

@@ -1,4 +1,4 @@
-"""Scan inputs that hold rows of KDD features, which have no addresses or times to make flows of."""
+"""Scan inputs that hold rows of features, such as KDD's, which make no flows."""
 
 import zlib
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ from nadscan.incidents.incident import RowIncident, incident_id
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.loaded import NOT_FLOWS, FeatureRows, LoadedInputs, needs_addresses_error
 from nadscan.model.bundled import DEFAULT_ROW_MODEL
-from nadscan.model.model import Model
+from nadscan.model.model import TABLE_SCHEMA, Model
 from nadscan.pipeline.result import ScanResult
 from nadscan.pipeline.settings import ScanConfig, load_model
 
@@ -23,6 +23,14 @@ def match_model(inputs: LoadedInputs, config: ScanConfig) -> tuple[LoadedInputs,
     """Choose the default model by the kind of input, and refuse what the model cannot read."""
     if not config.given.get("model") and inputs.feature_rows and not inputs.timeline:
         config = replace(config, model=load_model(DEFAULT_ROW_MODEL))
+    if config.model.model.schema == TABLE_SCHEMA:
+        from nadscan.inputs.logs.syntax.tables import conformed
+
+        features = config.model.model.fits[0].features
+        tables = (
+            replace(rows, table=conformed(rows.table, features)) for rows in inputs.feature_rows
+        )
+        inputs = replace(inputs, feature_rows=tuple(tables))
     inputs = inputs.refuse_feature_rows(lambda rows: _why_unreadable(rows, config.model.model))
     for option in ("allowlist", "state", "since", "until", "host") if inputs.feature_rows else ():
         if config.given.get(option):
@@ -31,7 +39,7 @@ def match_model(inputs: LoadedInputs, config: ScanConfig) -> tuple[LoadedInputs,
 
 
 def _why_unreadable(rows: FeatureRows, model: Model) -> str | None:
-    if model.schema != "kdd":
+    if model.schema not in ("kdd", TABLE_SCHEMA):
         return f"{NOT_FLOWS}. Scan it with --model nslkdd"
     try:
         model.fit_for(rows.table)
@@ -57,7 +65,7 @@ def _incidents(rows: FeatureRows, model: Model) -> Iterator[RowIncident]:
     """Yield one incident for each class and service."""
     labels, scores = model.fit_for(rows.table).classify(rows.table)
     flagged, services = np.flatnonzero(labels), Category.of([""], np.zeros_like(labels))
-    if "service" in rows.table.columns:
+    if rows.table.has("service="):
         services = rows.table.category("service")
     groups = services.codes[flagged].astype(np.int64) * len(model.classes) + labels[flagged]
     for group in map(flagged.take, rows_by_group(groups)):

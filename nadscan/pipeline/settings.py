@@ -18,9 +18,9 @@ from nadscan.incidents.allowlist_file import read_allowlists
 from nadscan.incidents.findings import Site
 from nadscan.incidents.selection import Selection, parse_time_us
 from nadscan.incidents.severity import Severity
+from nadscan.inputs.frames import is_table, table_source
 from nadscan.inputs.options import NAMED_ROLES, Clock, DateOrder, ReadOptions, parse_timezone
 from nadscan.inputs.sources import Source, find_sources
-from nadscan.inputs.tables import is_table, table_source
 from nadscan.model.bundled import DEFAULT_MODEL
 from nadscan.model.file import LoadedModel, open_model
 from nadscan.model.model import Model

@@ -51,6 +51,7 @@ _MAX_ADDRESSES, _MAX_NAMES, _MAX_PORTS = 2, 2, 5  # Of one server or its domain.
 _MAX_SERVERS, _MAX_SERVERS_INSIDE = 3, 2  # Of one host.
 _MIN_JITTER, _MIN_TIMER_MINUTES, _MAX_TIMER_ERROR = 0.05, 5, 0.01
 _MAX_REPLY_BYTES, _LARGE_UPLOAD_BYTES, _UPLOAD_RATIO = 200_000, 10_000_000, 5
+_MAX_VISITORS = 20  # In a minute.
 _MAX_RATE = 5000  # Connections in 15 minutes. More is a flood.
 # Name and time services, and the keep-alives of NAT traversal, VPNs, telephony and logging.
 _ROUTINE_PORTS = (DNS_PORT, NTP_PORT, 67, 137, 161, 500, 514, 853, 1194, 3478, 4500, 5060, 51820)
@@ -167,6 +168,8 @@ class Beacons(EntityDetector):
         chosen &= ~(is_tunnel(flows) | is_group_address(flows, "dst"))
         # Data from a TCP server proves a connection, even if the sensor missed the client's side.
         chosen &= ~source_only_replies(flows) | is_tcp & (flows["dst_bytes"] > 0)
+        # A few of a busy server's clients are enough to show that it is one.
+        chosen &= has_name(flows) | (batch.column("visitors_60s_distinct") <= _MAX_VISITORS)
         return np.asarray(chosen & (batch.column("repeats_900s_flows") <= _MAX_RATE))
 
     def notes(self, flows: Flows, labels: Array, details: Array) -> Iterator[tuple[int, Note]]:

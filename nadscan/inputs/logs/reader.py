@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 
 from nadscan.core.addresses import ADDRESS
 from nadscan.core.errors import InputError, OtherLogError
-from nadscan.core.flow import NO_PORT
+from nadscan.core.flow import NO_PORT, Array
 from nadscan.core.protocols import NO_PROTOCOL, TCP, UDP
+from nadscan.core.table import Table
 from nadscan.engine.workers import map_ahead
 from nadscan.inputs.accounting import NAMES, OTHER_RECORD, InputReport
 from nadscan.inputs.loaded import FeatureRows
@@ -32,6 +33,7 @@ from nadscan.inputs.logs.syntax.json_documents import is_json_document, record_b
 from nadscan.inputs.logs.syntax.json_lines import JsonReader
 from nadscan.inputs.logs.syntax.kdd import find_layout, read_kdd
 from nadscan.inputs.logs.syntax.messages import MessageReader, holds_messages
+from nadscan.inputs.logs.syntax.tables import read_arrow_table, read_text_table
 from nadscan.inputs.logs.syntax.text import Block, decode, line_blocks
 from nadscan.inputs.names.sightings import Sightings
 from nadscan.inputs.options import ReadOptions
@@ -58,6 +60,9 @@ class LogReader:
 
     def read(self, stream: Stream) -> Iterator[LogBatch | FeatureRows]:
         report = self._report
+        if self._options.as_tables:
+            yield FeatureRows(report, *self._read_table(stream))
+            return
         if stream.head.startswith(parquet.MAGIC):
             self._refuse_live("a Parquet file")
             report.kind = "Parquet"
@@ -75,6 +80,12 @@ class LogReader:
             yield FeatureRows(report, *read_kdd(blocks, layout, report))
         else:
             yield from self._convert(self._read_lines(first, rest), "")
+
+    def _read_table(self, stream: Stream) -> tuple[Table, Array]:
+        if stream.head.startswith(parquet.MAGIC):
+            return read_arrow_table(parquet.read_whole(stream), self._report)
+        blocks = self._blocks(stream)
+        return read_text_table(next(blocks, Block(1, "")), blocks, self._report)
 
     def _refuse_live(self, what: str) -> None:
         if self._is_live:

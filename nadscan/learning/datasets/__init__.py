@@ -1,11 +1,16 @@
 """Load a data set as labelled examples."""
 
 from nadscan.core.errors import ModelError
-from nadscan.learning.datasets import nctu, nslkdd, traffic
+from nadscan.learning.datasets import nctu, nslkdd, table, traffic
 from nadscan.learning.datasets.examples import Examples, Request
 from nadscan.learning.names import Dataset
 
-_LOADERS = {Dataset.NSLKDD: nslkdd.load, Dataset.NCTU: nctu.load, Dataset.TRAFFIC: traffic.load}
+_LOADERS = {
+    Dataset.NSLKDD: nslkdd.load,
+    Dataset.NCTU: nctu.load,
+    Dataset.TRAFFIC: traffic.load,
+    Dataset.TABLE: table.load,
+}
 
 
 def load_examples(dataset: Dataset, request: Request) -> Examples:

@@ -12,15 +12,16 @@ import numpy as np
 from nadscan.core.errors import InputError
 from nadscan.core.flow import KEY_COLUMNS, Array, Flows
 from nadscan.core.formatting import pluralise
-from nadscan.core.table import LABEL, NO_VALUE, Category, Table
+from nadscan.core.table import NO_VALUE, Category, Table
 from nadscan.inputs.loaded import LoadedInputs, require_columns
 from nadscan.inputs.loader import read_sources
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.sources import Source, find_sources
+from nadscan.learning.estimators.sampling import last_of_each_class
 from nadscan.learning.names import Dataset
 from nadscan.model.model import NORMAL
 
-_MAX_CLASSES = 64
+_MAX_CLASSES, _HELD_OUT_PARTS = 64, 10
 _NORMAL_LABELS = (NORMAL, "benign", "harmless")
 _SKETCH_SIZE = 1000  # A sketch keeps this many of the smallest fingerprints.
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -38,10 +39,13 @@ class Request:
     scenes: int | None = None
     options: ReadOptions = field(default_factory=ReadOptions)
     schema: str | None = None  # None for the data set's own schema.
-    # The rest are for `traffic` alone.
+    # These are for `traffic` alone.
     networks: str | None = None  # A file that says which inputs are from the same network.
     keep_flagged: bool = False
     learn_labels: bool = False
+    # These are for `table` alone: the column of labels, and the features of the models to test.
+    label: str | None = None
+    features: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -57,8 +61,8 @@ class Examples:
     attack_types: Category  # May be finer than the classes. Unknown where labels are coarse.
     fingerprints: Array
     sources: list[dict[str, Any]]
-    first_held_out: int  # Training keeps the rows from here on for validation.
-    held_out: str  # A description of those rows.
+    first_held_out: int = 0  # Training keeps the rows from here on for validation.
+    held_out: str = ""  # A description of those rows.
     times_us: Array | None = None
     is_simulated: Array | None = None  # Whether the row, or the scene around it, is simulated.
     card: dict[str, Any] = field(default_factory=dict)  # Further entries for the model's card.
@@ -103,9 +107,8 @@ def _digest(source: Source) -> str | None:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def classes_of(table: Table, class_of: Callable[[str], str]) -> tuple[tuple[str, ...], Array]:
-    """Return the classes that the table's labels map to, and each row's class index."""
-    labels = table.category(LABEL)
+def classes_of(labels: Category, class_of: Callable[[str], str]) -> tuple[tuple[str, ...], Array]:
+    """Return the classes that the labels map to, and each row's class index."""
     if unlabelled := int(np.sum(labels.codes == NO_VALUE)):
         raise InputError(f"{unlabelled:,} of {len(labels):,} rows have no label")
     names = [NORMAL if label in _NORMAL_LABELS else class_of(label) for label in labels.values]
@@ -115,6 +118,22 @@ def classes_of(table: Table, class_of: Callable[[str], str]) -> tuple[tuple[str,
         sample = ", ".join(label[:30] for label in labels.values[:8])
         raise InputError(f'labels must be "normal" or the name of an attack, but include: {sample}')
     return classes, np.array([classes.index(name) for name in names]).take(labels.codes)
+
+
+def with_random_hold_out(examples: Examples, seed: int) -> Examples:
+    """Shuffle rows that have no order of time, and hold out a tenth of each class."""
+    order = np.random.default_rng(seed).permutation(len(examples))
+    is_held_out = last_of_each_class(examples.targets[order], _HELD_OUT_PARTS)
+    shuffled = examples[np.concatenate([order[~is_held_out], order[is_held_out]])]
+    first = int(np.sum(~is_held_out))
+    return replace(shuffled, first_held_out=first, held_out="a random tenth of the rows")
+
+
+def row_fingerprints(table: Table, columns: Iterable[str]) -> Array:
+    numbers = table.matrix([name for name in columns if table.has(name)])
+    return fingerprints_of(
+        [np.zeros(len(table), np.uint32)] * (not len(numbers)) + [*numbers.view(np.uint32)]
+    )
 
 
 def fingerprints_of(columns: Iterable[Array]) -> Array:

@@ -26,7 +26,7 @@ def load(request: Request) -> Examples:
             f"{other}: not in the NCTU layout, which has the columns "
             f"time, src, dst, {', '.join((*NCTU_SESSION, *NCTU_COMPUTED_NAMES))} and {LABEL}"
         )
-    classes, targets = classes_of(loaded.features, lambda label: label)
+    classes, targets = classes_of(loaded.features.category(LABEL), lambda label: label)
     schema = request.schema or "nctu"
     table = concat_tables([table for _, table in SCHEMAS[schema].tables(loaded.timeline)])
 

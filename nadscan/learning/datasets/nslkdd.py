@@ -3,21 +3,18 @@
 import logging
 from pathlib import Path
 
-import numpy as np
-
 from nadscan.core.dataset_columns import KDD_COLUMNS, KDD_FROM_HEADERS
 from nadscan.core.errors import InputError
-from nadscan.core.flow import Array
-from nadscan.core.table import LABEL, Category, Table, concat_tables
+from nadscan.core.table import LABEL, Category, concat_tables
 from nadscan.learning.datasets.download import data_folder, download
 from nadscan.learning.datasets.examples import (
     Examples,
     Request,
     classes_of,
-    fingerprints_of,
     read_whole,
+    row_fingerprints,
+    with_random_hold_out,
 )
-from nadscan.learning.estimators.sampling import last_of_each_class
 from nadscan.learning.names import Dataset
 from nadscan.model.model import ANOMALY, ATTACK
 
@@ -44,7 +41,6 @@ _FAMILIES = {
     "u2r": "buffer_overflow httptunnel loadmodule perl ps rootkit sqlattack xterm",
 }
 _FAMILY_OF = {name: family for family, names in _FAMILIES.items() for name in names.split()}
-_HELD_OUT_PARTS = 10
 
 _log = logging.getLogger(__name__)
 
@@ -59,18 +55,12 @@ def load(request: Request) -> Examples:
         if not rows.table.category(LABEL).counts():
             raise InputError(f"{rows.report.name}: its rows have no labels")
     table = concat_tables([rows.table for rows in loaded.feature_rows])
-    classes, targets = classes_of(table, lambda label: _FAMILY_OF.get(label, label))
-
-    order, is_held_out = np.arange(len(table)), np.zeros(len(table), np.bool_)
-    if request.for_training:
-        order = np.random.default_rng(request.seed).permutation(order)
-        is_held_out = last_of_each_class(targets[order], _HELD_OUT_PARTS)
-        order = np.concatenate([order[~is_held_out], order[is_held_out]])
+    classes, targets = classes_of(table.category(LABEL), lambda label: _FAMILY_OF.get(label, label))
     column_sets = (
         tuple(name for name in names if name in table.columns)
         for names in (KDD_COLUMNS, KDD_FROM_HEADERS)
     )
-    return Examples(
+    examples = Examples(
         dataset=Dataset.NSLKDD,
         schema="kdd",
         table=table,
@@ -78,21 +68,15 @@ def load(request: Request) -> Examples:
         classes=classes,
         targets=targets,
         attack_types=_attack_types(table.category(LABEL)),
-        fingerprints=_fingerprints(table),
+        fingerprints=row_fingerprints(table, KDD_FROM_HEADERS),
         sources=sources,
-        first_held_out=int(np.sum(~is_held_out)),
-        held_out="a random tenth of the rows",
-    )[order]
+    )
+    return with_random_hold_out(examples, request.seed) if request.for_training else examples
 
 
 def _attack_types(labels: Category) -> Category:
     names = [label * (label not in (*_FAMILIES, ATTACK, ANOMALY)) for label in labels.values]
     return Category.of(names, labels.codes)
-
-
-def _fingerprints(table: Table) -> Array:
-    numbers = table.matrix([name for name in KDD_FROM_HEADERS if table.has(name)])
-    return fingerprints_of(numbers.view(np.uint32))
 
 
 def _file_in(path: str, name: str) -> str:

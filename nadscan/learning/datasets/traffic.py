@@ -1,6 +1,5 @@
 """Build the `traffic` data set: real flows, with simulated episodes mixed in."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -26,6 +25,7 @@ from nadscan.learning.names import DEFAULT_SCENES, DEFAULT_TEST_SCENES, Dataset
 from nadscan.learning.simulate.distributions import Distributions
 from nadscan.learning.simulate.episode import CLASSES, HARMLESS, NOT_LEARNT
 from nadscan.learning.simulate.scene import ATTACKS_PER_SCENE, REAL, Scene, mixed_scene
+from nadscan.learning.steps import Steps
 
 _ROWS_PER_EPISODE = 10
 _REAL_ROWS_PER_SCENE = 12
@@ -36,8 +36,6 @@ _TIME_RANGES = 4  # A single network is split into this many groups by time.
 _MIN_HARMLESS_FLOWS, _MIN_LABELLED_FLOWS = 100, 40
 _MAX_CLASSES = 24
 _SCENES_PER_MESSAGE = 50
-
-_log = logging.getLogger(__name__)
 
 
 class Origin(IntEnum):
@@ -174,11 +172,11 @@ def mixed_rows(networks: Sequence[Network], scenes: int, request: Request) -> Ro
         return _rows_at(scene, _sample(scene, rng), request, group)
 
     parts = list(map(as_recorded, range(len(networks))))
-    in_threads = Parallel(-1, prefer="threads", return_as="generator")
+    in_threads, steps = Parallel(-1, prefer="threads", return_as="generator"), Steps(scenes)
     for done, part in enumerate(in_threads(map(delayed(mixed), range(scenes))), 1):
         parts.append(part)
         if done % _SCENES_PER_MESSAGE == 0 or done == scenes:
-            _log.info(f"scene {done} of {scenes} simulated")
+            steps.log(done, f"scene {done} of {scenes} simulated")
     rows = Rows.joined(parts)
     return rows[np.argsort(rows.groups, kind="stable")]
 

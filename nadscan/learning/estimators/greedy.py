@@ -1,6 +1,5 @@
 """The greedy multiclass classifier of Pan, Chen and Qian, as a scikit-learn estimator."""
 
-import logging
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
@@ -15,8 +14,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from nadscan.core.flow import Array
 from nadscan.learning.estimators.base import Classifier
 from nadscan.learning.estimators.sampling import last_of_each_class
-
-_log = logging.getLogger(__name__)
+from nadscan.learning.steps import Steps
 
 
 class _Fold(NamedTuple):
@@ -94,11 +92,15 @@ class GreedyClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
         self.thresholds_ = np.full(len(self.classes_), self.threshold, np.float64)
         targets = [(labels == label).astype(np.int8) for label in range(len(self.classes_))]
 
-        def for_each_class(done: str, jobs: Iterable[Any]) -> list[Any]:
+        steps = Steps(2 * len(targets))
+
+        def for_each_class(done: str, jobs: Iterable[Any], earlier: int = 0) -> list[Any]:
             results = []
             for result in Parallel(self.n_jobs, prefer="threads", return_as="generator")(jobs):
                 results.append(result)
-                _log.info(f"sub-model {len(results)} of {len(targets)} {done}")
+                steps.log(
+                    earlier + len(results), f"sub-model {len(results)} of {len(targets)} {done}"
+                )
             return results
 
         folds = [_Fold(*rows, X[rows[0]], X[rows[1]]) for rows in self._splits(X, labels, groups)]
@@ -109,9 +111,8 @@ class GreedyClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
         self.order_ = np.argsort(-self.validation_scores_, kind="stable")
         self.validation_probabilities_ = by_class.T
         chosen = [clone(self._candidates[choice]) for choice in self.choices_]
-        self.estimators_ = for_each_class(
-            "refitted", (delayed(model.fit)(X, t) for model, t in zip(chosen, targets, strict=True))
-        )
+        refits = (delayed(model.fit)(X, t) for model, t in zip(chosen, targets, strict=True))
+        self.estimators_ = for_each_class("refitted", refits, len(targets))
         return self
 
     def predict(self, X: Any, *, without: Any = None) -> Array:

@@ -39,10 +39,7 @@ def _training(card: Mapping[str, Any]) -> Iterator[str]:
         if len(sources) <= _MAX_FILES_NAMED:
             files = ", ".join(source["file"] for source in sources)
         yield f"Learnt     {card['training_rows']:,} rows of {files} {seed}"
-    if names := card.get("not_learnt"):
-        yield f"Not learnt {', '.join(names)}: too few rows outside the held-out part"
-    if names := card.get("not_validated"):
-        yield f"Untested   {', '.join(names)}: no rows in the held-out part"
+    yield from _left_out(card)
     if "command" in card:
         yield f"Rebuild    {card['command']}"
     if novelty := card.get("guard"):
@@ -59,6 +56,15 @@ def _training(card: Mapping[str, Any]) -> Iterator[str]:
         yield from (f"  {line}" for line in _results(fit))
     if "limits" in card:
         yield from _limits(card["limits"])
+
+
+def _left_out(card: Mapping[str, Any]) -> Iterator[str]:
+    for reason, names in card.get("left_out", {}).items():
+        yield f"Left out   {', '.join(names)}: {reason}"
+    if names := card.get("not_learnt"):
+        yield f"Not learnt {', '.join(names)}: too few rows outside the held-out part"
+    if names := card.get("not_validated"):
+        yield f"Untested   {', '.join(names)}: no rows in the held-out part"
 
 
 def _real_data(networks: Sequence[Mapping[str, Any]], files: str) -> Iterator[str]:

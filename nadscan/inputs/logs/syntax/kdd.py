@@ -18,11 +18,12 @@ from nadscan.core.dataset_columns import (
 )
 from nadscan.core.flow import Array, Mask
 from nadscan.core.table import LABEL, Column, Table, concat_tables
-from nadscan.inputs.accounting import LINE_OF_TEXT, InputReport, quoted
+from nadscan.inputs.accounting import LINE_OF_TEXT, InputReport
 from nadscan.inputs.logs.dialects.base import normalise_name
 from nadscan.inputs.logs.fields.rows import Rows, matches
 from nadscan.inputs.logs.syntax.header import first_lines, split_cells
 from nadscan.inputs.logs.syntax.patterns import SEPARATORS
+from nadscan.inputs.logs.syntax.tables import lose_rows, split_lines
 from nadscan.inputs.logs.syntax.text import Block
 
 _PROTOCOL = r"(?i)\b(tcp|udp|icmp)\b"
@@ -36,7 +37,6 @@ _MANY_NUMBERS = r"(\d\W+){10}"
 _LOOKS_LIKE_ROW = rf'{_PROTOCOL}.*\d|^["\s,;|]*\d|{_MANY_NUMBERS}'
 _COLUMN_NUMBERS = re.compile(r"\W*0\W+1\W+2\W+3\W+4\W")  # pandas' default header.
 _SINGLE_QUOTED = re.compile(r"(?:\bb)?'([^',;\n]*)'")  # ARFF has 'tcp', and SciPy makes it b'tcp'.
-_CELL_END = "\x1f"
 
 
 @dataclass(frozen=True)
@@ -129,22 +129,15 @@ def read_kdd(
 def _read_rows(
     lines: pa.Array, numbers: Array, layout: KddLayout, report: InputReport
 ) -> tuple[Table, Mask]:
-    text, separator = lines, layout.separator
-    if separator == " " or pc.match_substring(lines, '"').true_count:
-        joined = [_CELL_END.join(split_cells(line, separator)) for line in lines.to_pylist()]
-        text, separator = pa.array(joined), _CELL_END
-    cells = np.asarray(pc.count_substring(text, separator)) + 1
-    filled = np.asarray(pc.count_substring(pc.utf8_rtrim(text, f"{separator} "), separator)) + 1
+    split, cells, filled = split_lines(lines, layout.separator, layout.max_cells)
     usable = (cells >= layout.min_cells) & (filled <= layout.max_cells)
-    _lose(report, "wrong number of columns", lines, numbers, ~usable)
+    lose_rows(report, "wrong number of columns", lines, numbers, ~usable)
 
-    padded = pc.binary_join_element_wise(text, separator * layout.max_cells, "")
-    split = pc.split_pattern(padded, separator, max_splits=layout.max_cells + 1)
     columns = {name: pc.list_element(split, index) for name, index in layout.positions.items()}
     rows = Rows(columns, {name: name for name in columns}, numbers)
     table = Table({name: _column(rows, name) for name in layout.positions})
     for name, which, reason in rows.unreadable:
-        _lose(report, reason, rows.text(name), numbers, usable & which)
+        lose_rows(report, reason, rows.text(name), numbers, usable & which)
         usable &= ~which
     return table[usable], usable
 
@@ -163,12 +156,6 @@ def _column(rows: Rows, name: str) -> Column:
     is_negative = np.isnan(numbers) & rows.is_set(name)
     rows.reject(name, is_scaled | is_negative, "scaled")
     return numbers.astype(np.float32)
-
-
-def _lose(report: InputReport, reason: str, texts: pa.Array, numbers: Array, which: Mask) -> None:
-    if which.any():
-        first = int(which.argmax())
-        report.lose(reason, int(which.sum()), int(numbers[first]), quoted(texts[first].as_py()))
 
 
 def _without_empty_content(table: Table) -> Table:

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pyarrow as pa
@@ -24,19 +24,29 @@ _BATCH_ROWS = 100_000
 _READ_ERRORS = (pa.ArrowException, OSError, UnicodeError)
 
 
-def read_parquet(
-    stream: Stream, given: Mapping[str, str], report: InputReport
-) -> Iterator[tuple[Dialect, Rows]]:
-    report.position_unit = "row"
+@contextmanager
+def _opened(stream: Stream) -> Iterator[pyarrow.parquet.ParquetFile]:
     with ExitStack() as stack:
         if not (file := stream.plain_file):  # The index is at the end, so a pipe must be copied.
             file = stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(stream, file)
         try:
-            parquet = pyarrow.parquet.ParquetFile(file, page_checksum_verification=True)
-            header = _flatten(parquet.schema_arrow.empty_table()).column_names
+            yield pyarrow.parquet.ParquetFile(file, page_checksum_verification=True)
         except _READ_ERRORS:
             raise InputError("a Parquet file that is cut off, or whose index is damaged") from None
+
+
+def read_whole(stream: Stream) -> pa.Table:
+    with _opened(stream) as parquet:
+        return _flatten(parquet.read())
+
+
+def read_parquet(
+    stream: Stream, given: Mapping[str, str], report: InputReport
+) -> Iterator[tuple[Dialect, Rows]]:
+    report.position_unit = "row"
+    with _opened(stream) as parquet:
+        header = _flatten(parquet.schema_arrow.empty_table()).column_names
         if not (dialect := find_dialect(header, given)):
             raise not_a_flow_log([header], given)
         for group in range(parquet.num_row_groups):

@@ -1,0 +1,184 @@
+"""Read any table of features, as CSV or Parquet: each column as numbers, or else as categories."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from unicodedata import normalize
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nadscan.core.errors import InputError
+from nadscan.core.flow import Array, Mask
+from nadscan.core.table import NO_VALUE, Category, Column, Table, concat_tables
+from nadscan.inputs.accounting import LINE_OF_TEXT, InputReport, quoted
+from nadscan.inputs.logs.fields.number_parsing import DecimalMarks, count, decimal
+from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.logs.syntax.header import first_lines, split_cells
+from nadscan.inputs.logs.syntax.patterns import SEPARATORS
+from nadscan.inputs.logs.syntax.text import BLANK, Block
+
+_CELL_END = "\x1f"
+_NUMBER = re.compile(
+    r"(?!(\d+\.){3}\d+$)"  # An IPv4 address is not a number with thousands.
+    r"[-+]?((\d+([.,' ]\d{3})*([.,]\d+)?|\.\d+)(e[-+]?\d+)?|inf(inity)?)"
+)
+_TRUTHS = {"true": "1", "false": "0"}
+
+
+def feature_name(text: str) -> str:
+    """Make " Flow Bytes/s" flow_bytes_s, so that every spelling names the same column."""
+    return re.sub(r"[\W_]+", "_", normalize("NFKC", text).casefold()).strip("_")
+
+
+def feature_names(header: Iterable[str]) -> list[str]:
+    """A repeated name gets a number, as pandas gives it."""
+    seen, names = Counter[str](), []
+    for name in (feature_name(text) or "unnamed" for text in header):
+        names.append(f"{name}_{seen[name]}" if seen[name] else name)
+        seen[name] += 1
+    return names
+
+
+def split_lines(lines: pa.Array, separator: str, width: int) -> tuple[pa.Array, Array, Array]:
+    """Return lists of at least `width` cells, and each line's cells with and without empty ends."""
+    if separator == " " or pc.match_substring(lines, '"').true_count:
+        joined = [_CELL_END.join(split_cells(line, separator)) for line in lines.to_pylist()]
+        lines, separator = pa.array(joined, pa.string()), _CELL_END
+    cells = np.asarray(pc.count_substring(lines, separator)) + 1
+    filled = np.asarray(pc.count_substring(pc.utf8_rtrim(lines, f"{separator} "), separator)) + 1
+    padded = pc.binary_join_element_wise(lines, separator * width, "")
+    return pc.split_pattern(padded, separator, max_splits=width + 1), cells, filled
+
+
+def lose_rows(
+    report: InputReport, reason: str, texts: pa.Array, numbers: Array, which: Mask
+) -> None:
+    if which.any():
+        first = int(which.argmax())
+        report.lose(reason, int(which.sum()), int(numbers[first]), quoted(texts[first].as_py()))
+
+
+def read_text_table(
+    first: Block, rest: Iterable[Block], report: InputReport
+) -> tuple[Table, Array]:
+    """Return the usable rows and their row numbers, which start at 1 and count damaged rows."""
+    report.kind = "table"
+    separator, header_line, header = _find_header(first.text)
+    names, tables, usable = feature_names(split_cells(header, separator)), [], []
+    for block in chain([first], rest):
+        lines, numbers = block.lines()
+        is_row = (numbers > header_line) & np.asarray(pc.not_equal(lines, header))
+        is_text = ~np.asarray(pc.match_substring(pc.utf8_rtrim(lines, BLANK), separator))
+        report.skip(LINE_OF_TEXT, int(np.sum(is_row & is_text)))
+        lines, numbers = lines.filter(is_row & ~is_text), numbers[is_row & ~is_text]
+        cells, counts, filled = split_lines(lines, separator, len(names))
+        usable.append((counts >= len(names)) & (filled <= len(names)))
+        lose_rows(report, "wrong number of columns", lines, numbers, ~usable[-1])
+        cells = cells.filter(usable[-1])
+        tables.append(_parsed(names, (pc.list_element(cells, n) for n in range(len(names)))))
+    report.used = sum(map(len, tables))
+    return stack_tables(tables), np.flatnonzero(np.concatenate(usable)) + 1
+
+
+def read_arrow_table(table: pa.Table, report: InputReport) -> tuple[Table, Array]:
+    report.kind, report.used = "table in Parquet", len(table)
+    kept = [n for n, kind in enumerate(table.schema.types) if not pa.types.is_nested(kind)]
+    columns = (table.column(n).combine_chunks() for n in kept)
+    names = feature_names(table.column_names[n] for n in kept)
+    return _parsed(names, columns), np.arange(len(table)) + 1
+
+
+def _find_header(text: str) -> tuple[str, int, str]:
+    """Return the separator, and the number and text of the first line that is as wide as most."""
+    lines = {n: line for n, line in enumerate(first_lines(text), 1) if line.strip(BLANK)}
+
+    def commonest_width(separator: str) -> tuple[int, int]:
+        widths = Counter(len(split_cells(line, separator)) for line in lines.values())
+        return (
+            max((times, width) for width, times in widths.items() if width > 1)
+            if widths.keys() - {1}
+            else (0, 0)
+        )
+
+    separator = max(SEPARATORS[:-1], key=commonest_width)
+    width = commonest_width(separator)[1]
+    for number, line in lines.items():
+        cells = [cell.strip().lower() for cell in split_cells(line, separator)]
+        if len(cells) == width and 2 * sum(map(bool, cells)) > width:
+            if 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) < width:
+                return separator, number, line
+            break
+    raise InputError("it is no table with a header. Its first row must name the columns")
+
+
+def _parsed(names: Sequence[str], columns: Iterable[pa.Array]) -> Table:
+    return Table(dict(zip(names, map(_column, columns), strict=True)))
+
+
+def _column(values: pa.Array) -> Column:
+    is_number = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
+    values = values.cast(pa.float64(), safe=False) if is_number else values.cast(pa.string())
+    rows = Rows({"": values}, {}, np.arange(len(values)))
+    if (numbers := rows.plain_numbers("")) is not None:
+        return _finite(numbers)
+    column = rows.categories("", lambda text: _TRUTHS.get(text.lower(), text.lower()))
+    return as_numbers(column) if all(map(_NUMBER.fullmatch, column.values)) else column
+
+
+def _finite(numbers: Array) -> Array:
+    """An infinity, as from a rate over no time, is unknown."""
+    return np.where(abs(numbers) <= np.finfo("f4").max, numbers, np.nan).astype(np.float32)
+
+
+def as_numbers(column: Column) -> Array:
+    """Words become unknown."""
+    if not isinstance(column, Category):
+        return column
+    texts = [text if _NUMBER.fullmatch(text) else "" for text in column.values]
+    thousands = DecimalMarks.of(texts, "").of_thousands(DecimalMarks())
+    numbers = [(count if set(text) & thousands else decimal)(text) for text in texts]
+    return _finite(np.array([*numbers, np.nan])).take(column.codes)
+
+
+def as_category(column: Column) -> Category:
+    if isinstance(column, Category):
+        return column
+    values, indices = np.unique(column, return_inverse=True)
+    return Category.of(["" if np.isnan(value) else f"{value:.9g}" for value in values], indices)
+
+
+def _count_words(column: Column) -> tuple[int, int]:
+    """Return how many values are words, and how many are numbers."""
+    numbers = int(np.sum(~np.isnan(as_numbers(column))))
+    known = np.sum(column.codes != NO_VALUE) if isinstance(column, Category) else numbers
+    return int(known) - numbers, numbers
+
+
+def stack_tables(tables: Sequence[Table]) -> Table:
+    """Keep the columns that all have. One is of numbers if under a twentieth of it are words."""
+    converters = {}
+    for name in tables[0].columns:
+        if all(name in table.columns for table in tables):
+            words, numbers = np.sum([_count_words(table.columns[name]) for table in tables], axis=0)
+            converters[name] = as_numbers if 19 * words <= numbers else as_category
+    return concat_tables(
+        [
+            Table({name: to(table.columns[name]) for name, to in converters.items()})
+            for table in tables
+        ]
+    )
+
+
+def conformed(table: Table, features: Iterable[str]) -> Table:
+    """Give the columns the kinds that they had in training, which few rows may not show."""
+    kinds = {name: bool(mark) for name, mark, _ in (one.partition("=") for one in features)}
+    present = (name for name in kinds if name in table.columns)
+    return table | Table(
+        {
+            name: (as_category if kinds[name] else as_numbers)(table.columns[name])
+            for name in present
+        }
+    )

@@ -1,0 +1,146 @@
+"""Load a user's own labelled table, without the columns that a model must not learn from."""
+
+import logging
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from nadscan.core.addresses import ADDRESS
+from nadscan.core.errors import InputError, UsageError
+from nadscan.core.flow import Array
+from nadscan.core.formatting import list_briefly, pluralise
+from nadscan.core.table import NO_VALUE, Category, Column, Table, column_names, concat_tables
+from nadscan.inputs.logs.syntax.tables import as_category, conformed, feature_name, stack_tables
+from nadscan.learning.datasets.examples import (
+    Examples,
+    Request,
+    classes_of,
+    read_whole,
+    row_fingerprints,
+    with_random_hold_out,
+)
+from nadscan.learning.names import Dataset
+from nadscan.model.model import ATTACK, NORMAL, TABLE_SCHEMA
+
+_SIDE = r"(src|dst|source|dest|destination|s|d)"
+_BY_NAME = {
+    "an address": rf"((.*_|{_SIDE})?(ip|ipv4|ipv6|addr|address|mac)|(.*_)?(s|src_?|source_)port)",
+    "a time": r"((flow_)?(s|l|start|end|first|last)?_?(time|date|datetime|ts|seen)"
+    r"|.*timestamp.*|(flow_)?(start|end)(_\w*seconds)?)",
+    "an id": r"((.*_)?(id|uid|uuid|index)|no|row|unnamed(_\d+)?)",
+    "gives the label away": r"(label|class|attack(_cat|_type)?|(sub)?category|difficulty)(_\d+)?",
+}
+_BY_VALUE = {
+    "an address": re.compile(rf"{ADDRESS.pattern}|^([\da-f]{{2}}[:-]){{5}}"),
+    "a time": re.compile(r"\d:\d\d|^\d{1,4}[-/.]\d\d?[-/.]\d{1,4}$"),
+}
+_EPOCH_S = (9e8, 2.2e9)  # From 1998 to 2039.
+_MAX_LEAK_VALUES, _MIN_LEAK_SHARE = 64, 0.999
+
+_log = logging.getLogger(__name__)
+
+
+def load(request: Request) -> Examples:
+    request = replace(request, options=replace(request.options, as_tables=True))
+    loaded, sources = read_whole(request, request.paths)
+    if len(loaded.timeline):
+        raise InputError("--dataset table reads CSV or Parquet, and --data names a capture")
+    if not (label := feature_name(request.label or "")):
+        raise UsageError("name the column of labels with --label")
+    for rows in loaded.feature_rows:
+        if missing := [
+            n for n in (label, *column_names(request.features)) if n not in rows.table.columns
+        ]:
+            known = list_briefly(list(rows.table.columns)[::-1], 8)
+            raise InputError(
+                f"{rows.report.name} has no column {list_briefly(missing, 8)}. Its "
+                f"last ones are {known}"
+            )
+    tables = [rows.table for rows in loaded.feature_rows]
+    labels = concat_tables(
+        [Table({label: as_category(table.columns[label])}) for table in tables]
+    ).category(label)
+    table = conformed(stack_tables(tables), request.features)
+    if unlabelled := int(np.sum(labels.codes == NO_VALUE)):
+        _log.warning(f"left out {pluralise(unlabelled, 'row')} without a label")
+        table, labels = table[labels.codes != NO_VALUE], labels[labels.codes != NO_VALUE]
+    labels = Category.of([*map(_class_name, labels.values)], labels.codes)
+    classes, targets = classes_of(labels, str)
+
+    columns, left_out = column_names(request.features), dict[str, list[str]]()
+    if request.for_training:
+        if not np.any(targets == 0):
+            found = list_briefly(labels.values, 8)
+            raise InputError(f"no row is labelled normal, benign or 0. The labels are: {found}")
+        columns, left_out = _choose_columns(tables, table, label, targets)
+    examples = Examples(
+        dataset=Dataset.TABLE,
+        schema=TABLE_SCHEMA,
+        table=Table({name: table.columns[name] for name in columns}),
+        column_sets=(tuple(columns),),
+        classes=classes,
+        targets=targets,
+        attack_types=Category.of([name * (name != ATTACK) for name in labels.values], labels.codes),
+        fingerprints=row_fingerprints(table, columns),
+        sources=sources,
+        card={"label": label, "left_out": left_out},
+    )
+    return with_random_hold_out(examples, request.seed) if request.for_training else examples
+
+
+def _class_name(label: str) -> str:
+    name = feature_name(label).replace("_", "-")
+    return {"0": NORMAL, "1": ATTACK}.get(name, name or ATTACK)
+
+
+def _choose_columns(
+    files: list[Table], table: Table, label: str, targets: Array
+) -> tuple[list[str], dict[str, list[str]]]:
+    """Return the columns to learn from, and the others by the reason for leaving them out."""
+    kept, left_out = list[str](), dict[str, list[str]]()
+    for name in dict.fromkeys(name for file in files for name in file.columns if name != label):
+        column = table.columns.get(name)
+        reason = "not in every file" if column is None else _why_unfit(name, column, targets)
+        (left_out.setdefault(reason, []) if reason else kept).append(name)
+    for reason, names in left_out.items():
+        _log.warning(f"left out {', '.join(names)}: {reason}")
+    if not kept:
+        raise InputError("no column is left to learn from")
+    return kept, left_out
+
+
+def _why_unfit(name: str, column: Column, targets: Array) -> str | None:
+    if reason := next((why for why, names in _BY_NAME.items() if re.fullmatch(names, name)), None):
+        return reason
+    if isinstance(column, Category):
+        values, codes = column.values, column.codes
+        sample = values[:: len(values) // 100 + 1]
+        for reason, pattern in _BY_VALUE.items():
+            if 2 * sum(bool(pattern.search(value)) for value in sample) > len(sample):
+                return reason
+        if 2 * len(values) > len(codes):
+            return "an id"
+    else:
+        distinct, codes = np.unique(column, return_inverse=True)
+        if any(
+            np.all((column > _EPOCH_S[0] * n) & (column < _EPOCH_S[1] * n))
+            for n in (1, 1e3, 1e6, 1e9)
+        ):
+            return "a time"
+        if len(distinct) > 1 and np.mean(np.diff(column) == 1) > 0.9:
+            return "an id"
+    if len(np.unique(codes)) < 2:
+        return "the same in every row"
+    return "gives the label away" if _is_leak(codes, targets > 0) else None
+
+
+def _is_leak(codes: Array, is_attack: Array) -> bool:
+    """Like a label, it has few values, and one of them marks exactly the normal rows."""
+    values, counts = np.unique(codes[~is_attack], return_counts=True)
+    is_marked = codes == values[counts.argmax()]
+    if not is_attack.any() or len(np.unique(codes)) > _MAX_LEAK_VALUES:
+        return False
+    return bool(
+        min(is_marked[~is_attack].mean(), 1 - is_marked[is_attack].mean()) >= _MIN_LEAK_SHARE
+    )
