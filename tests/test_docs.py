@@ -17,10 +17,15 @@ from nadscan.inputs.live import collector
 from nadscan.inputs.live.folder import FollowedFolder
 from nadscan.inputs.live.streams import Pipe
 from nadscan.inputs.sources import Source
+from tests.cli.test_train_table import labelled
 from tests.helpers import EXAMPLE_CSV, EXAMPLE_INCIDENTS, EXAMPLE_PCAP, ROOT, nadscan, outline
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMAND = r"(?:([^&|]*) \| )?(?:^|(?<= ))nadscan ([^>]*)(?:>+ (\S+))?"
+UFW_LINE = (
+    b"2026-03-17T09:00:00+00:00 web kernel: [UFW BLOCK] IN=eth0 OUT= SRC=203.0.113.9 "
+    b"DST=192.0.2.80 LEN=44 PROTO=TCP SPT=39192 DPT=23 SYN\n"
+)
 LOG_FOLDERS = (
     "traffic/train",
     "wild/train",
@@ -55,6 +60,9 @@ def doc_inputs(tmp_path, monkeypatch, kdd_folder):
         **dict.fromkeys(("conn.log.gz", "firewall.csv.gz"), gzip.compress(log)),
         "export.csv": b"time,Von,Nach,Dienst Nr\n1741089600,192.0.2.1,192.0.2.2,80\n",
         "allow.toml": b"",
+        "var/log/ufw.log": UFW_LINE,
+        "monday.csv": labelled(1000, 0).to_csv().encode(),
+        "tuesday.csv": labelled(100, 1).to_csv().encode(),
     }
     for name, content in contents.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
@@ -101,11 +109,16 @@ def run(line):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "nadscan " in "".join(commands(page))], ids=lambda p: p.stem
 )
-def test_the_commands_run(page, doc_inputs, stubs):
+def test_the_commands_run_and_print_what_is_shown(page, doc_inputs, stubs, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    printed = set()
     for line in commands(page):
         if re.search(COMMAND, line):
             result = run(line)
             assert result.exit_code == 0, f"{line}: {result.stderr}"
+            printed.update(result.stdout.splitlines())
+    shown = "".join(re.findall(r"(?ms)^```text\n(.*?)^```", page.read_text()))
+    assert set(shown.splitlines()) - {"..."} <= printed
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,9 @@ def evaluate(
     date_order: DateOrderOption = None,
     clock: ClockOption = None,
 ) -> None:
-    """Measure models on labelled data: KDDTest+ for nslkdd, unless --data names other rows.
+    """Measure models on labelled data.
+
+    A model of nslkdd is measured on KDDTest+, unless --data names other rows.
 
     \b
     Examples:

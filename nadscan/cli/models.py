@@ -11,7 +11,7 @@ from nadscan.model.bundled import bundled_models, find_model
 def models(
     model: Annotated[str | None, typer.Argument(metavar="NAME|FILE", hidden=True)] = None,
 ) -> None:
-    """List the bundled models, or show the card of the one with this NAME or in this FILE."""
+    """List the bundled models, or describe one model."""
     from nadscan.model.file import read_model
     from nadscan.outputs.models.card import render_card
 

@@ -46,12 +46,20 @@ AllowlistOption = Annotated[
 ]
 SinceOption = Annotated[
     str | None,
-    typer.Option(metavar="TIME", help="Only from then on, as 2025-03-14T09:30, yesterday or 24h."),
+    typer.Option(
+        metavar="TIME",
+        help="Leave out earlier results. Give a time such as 2025-03-14T09:30, yesterday or 24h.",
+    ),
 ]
-UntilOption = Annotated[str | None, typer.Option(metavar="TIME", help="Only before then.")]
+UntilOption = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Leave out results from this time on.")
+]
 HostOption = Annotated[
     list[str] | None,
-    typer.Option(metavar="ADDRESS|NETWORK", help="Only what involves this. Repeatable."),
+    typer.Option(
+        metavar="ADDRESS|NETWORK",
+        help="Give only the results that involve this host or network. Repeatable.",
+    ),
 ]
 ColumnOption = Annotated[
     list[str] | None,
@@ -59,7 +67,7 @@ ColumnOption = Annotated[
         "--column",
         metavar="ROLE=NAME",
         envvar="NADSCAN_COLUMN",
-        help="Read this role from the column of that name, as in src_ip=Client. Repeatable.",
+        help="Say which column holds a field, as in src_ip=Client. Repeatable.",
     ),
 ]
 TimezoneOption = Annotated[
@@ -68,7 +76,7 @@ TimezoneOption = Annotated[
         "--timezone",
         metavar="ZONE",
         envvar="NADSCAN_TIMEZONE",
-        help="Of times that name none, as Europe/Berlin or +02:00.",
+        help="The zone of times that have none, such as Europe/Berlin or +02:00.",
     ),
 ]
 DateOrderOption = Annotated[
@@ -82,7 +90,7 @@ ClockOption = Annotated[
     Clock | None,
     typer.Option(
         envvar="NADSCAN_CLOCK",
-        help="How to read hours with no AM or PM, where that is in doubt.",
+        help="Whether hours without AM or PM are on a 12-hour or a 24-hour clock.",
     ),
 ]
 SamplingOption = Annotated[
@@ -91,7 +99,7 @@ SamplingOption = Annotated[
         metavar="N",
         min=1,
         envvar="NADSCAN_SAMPLING",
-        help="The logs hold one packet in N, where they do not say.",
+        help="The sampling rate (one packet in N) of logs that do not state it.",
     ),
 ]
 ScratchOption = Annotated[
@@ -99,7 +107,7 @@ ScratchOption = Annotated[
     typer.Option(
         metavar="FOLDER",
         envvar="NADSCAN_SCRATCH",
-        help="For what does not fit in memory; by default the temporary folder.",
+        help="Where to keep working files; by default the temporary folder.",
     ),
 ]
 SchedulerOption = Annotated[

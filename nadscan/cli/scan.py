@@ -39,14 +39,14 @@ def scan(
         env_option(
             "--format",
             None,
-            "By default table, or the ending of --output. json is one ECS event a line.",
+            "By default table, or as the ending of --output says. json is one ECS event a line.",
         ),
     ] = None,
     output: Annotated[
         Path | None, env_option("--output", "FILE", "Write the results to this file.", "-o")
     ] = None,
     summary: Annotated[
-        Path | None, env_option("--summary", "FILE", "Also write the counts to this, as JSON.")
+        Path | None, env_option("--summary", "FILE", "Also write the counts to this file, as JSON.")
     ] = None,
     flagged: Annotated[
         Path | None,
@@ -58,7 +58,7 @@ def scan(
         ),
     ] = None,
     min_severity: Annotated[
-        Severity, env_option("--min-severity", None, "Leave out the incidents below this.")
+        Severity, env_option("--min-severity", None, "Leave out less severe incidents.")
     ] = Severity.LOW,
     since: SinceOption = None,
     until: UntilOption = None,
@@ -67,7 +67,8 @@ def scan(
         Path | None, env_option("--state", "FILE", "Remember incidents from one scan to the next.")
     ] = None,
     only_new: Annotated[
-        bool, env_option("--only-new", None, "With --state: only what is new or more severe.")
+        bool,
+        env_option("--only-new", None, "With --state: report only new or more severe incidents."),
     ] = False,
     config: ConfigOption = None,
     fail_on: Annotated[
@@ -76,10 +77,10 @@ def scan(
     ] = None,
     quiet: Annotated[
         bool,
-        env_option("--quiet", None, "No progress or notes, and no table without incidents.", "-q"),
+        env_option("--quiet", None, "Print no progress or notes, and no empty report.", "-q"),
     ] = False,
     top: Annotated[
-        int, env_option("--top", "N", "Entries in the table; 0 lists every incident.", min=0)
+        int, env_option("--top", "N", "How many entries the table has; 0 lists all.", min=0)
     ] = 30,
     show_flows: Annotated[
         bool, env_option("--show-flows", None, "List each incident's top flagged flows.")
@@ -89,7 +90,9 @@ def scan(
     ] = False,
     interface: Annotated[
         str | None,
-        typer.Option("--interface", "-i", metavar="NAME", help="Capture from this, as root."),
+        typer.Option(
+            "--interface", "-i", metavar="NAME", help="Capture from this interface (needs root)."
+        ),
     ] = None,
     lateness: Annotated[
         int, env_option("--lateness", "SECONDS", "How long a live scan waits for a flow.")
@@ -112,7 +115,7 @@ def scan(
     clock: ClockOption = None,
     sampling: SamplingOption = None,
 ) -> None:
-    """Report the incidents in captures and flow logs, or in live traffic.
+    """Find the incidents in captures, logs or live traffic.
 
     An INPUT is a capture or a flow log, compressed or not: a file, a folder, or - for standard
     input.

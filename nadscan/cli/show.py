@@ -79,7 +79,7 @@ def show(
     sampling: SamplingOption = None,
     scratch: ScratchOption = None,
 ) -> None:
-    """Show the incidents and all the traffic of one address, network or incident.
+    """Look into one address, network or incident.
 
     An ID may be cut short, as in the report. Give the inputs and options of the scan that it came
     from.

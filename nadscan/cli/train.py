@@ -62,7 +62,7 @@ def train(
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
     seed: Annotated[
-        int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="For all that is random.")
+        int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="The random seed.")
     ] = 0,
     tune: Annotated[
         bool, typer.Option("--tune", help="Choose parameters by cross-validated grid search.")
@@ -71,7 +71,9 @@ def train(
     sample: Annotated[
         int,
         typer.Option(
-            min=1000, metavar="ROWS", help="The most rows to learn from. Rare classes stay whole."
+            min=1000,
+            metavar="ROWS",
+            help="Learn from at most this many rows. Rare classes stay whole.",
         ),
     ] = DEFAULT_SAMPLE_ROWS,
     false_alarms: Annotated[

@@ -28,7 +28,7 @@ TOP_FLOWS = 5
 # A flow's row index in the scan, and its score, which is zero if it is only a related flow.
 MEMBER = np.dtype([("index", "i8"), ("score", "f4")])
 
-_ACCEPTED = (State.S1, State.SF, State.S2, State.S3, State.RSTO)
+ACCEPTED_STATES = (State.S1, State.SF, State.S2, State.S3, State.RSTO)
 _RESET = (State.REJ, State.RSTR, State.RSTRH)
 
 
@@ -184,7 +184,7 @@ def _outcomes(flows: Flows) -> tuple[Array, Array, Array]:
     state, replies = flows["state"], flows["dst_packets"]
     accepted = np.where(
         flows["protocol"] == TCP,
-        is_among(state, _ACCEPTED) | ((state == State.RSTR) & (replies > 1)),
+        is_among(state, ACCEPTED_STATES) | ((state == State.RSTR) & (replies > 1)),
         has_reply(flows) | (state == State.SF),
     )
     ignored = (replies == 0) | (state == State.S0) | (np.isnan(replies) & (flows["dst_bytes"] == 0))

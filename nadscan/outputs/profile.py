@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from nadscan.core.addresses import address_text, packed_addresses
-from nadscan.core.flow import NO_PORT, Array, State, is_icmp
+from nadscan.core.flow import NO_PORT, Array, State, is_among, is_icmp
 from nadscan.core.formatting import iso_time
 from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.names import has_name
 from nadscan.core.protocols import protocol_name
 from nadscan.features import window
 from nadscan.features.predicates import unanswered
+from nadscan.incidents.activity import ACCEPTED_STATES
 from nadscan.outputs.alert import to_alerts
 from nadscan.outputs.chart import build_chart
 from nadscan.outputs.formats.ecs import ecs_line
@@ -42,7 +43,7 @@ def profile(result: ScanResult, lookup: Lookup, top: int) -> dict[str, Any]:
     received = np.where(is_out, flows["dst_bytes"], flows["src_bytes"])
     ports = np.where(is_icmp(flows), NO_PORT, flows["dst_port"])
     peers = np.where(is_out, packed_addresses(flows, "dst"), packed_addresses(flows, "src"))
-    is_answered = unanswered(flows) == window.NO
+    is_answered = (unanswered(flows) == window.NO) | is_among(flows["state"], ACCEPTED_STATES)
 
     def grouped(
         keys: Array, describe: Callable[[int], dict[str, Any]], among: Array

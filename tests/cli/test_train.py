@@ -25,7 +25,7 @@ def test_training_gives_a_working_model_and_the_same_one_again(quiet_log, tmp_pa
     command = (*TRAIN, "--data", quiet_log, "--scenes", 50)
     first = nadscan_process(*command, cwd=tmp_path, text=True)
     assert first.returncode == 0
-    assert "nadscan: scene 50 of 50 simulated\nnadscan: sub-model 1 of 6 chosen\n" in first.stderr
+    assert "nadscan: scene 50 of 50 simulated\nnadscan: sub-model 1 of 6 chosen" in first.stderr
     assert "240 harmless flows from 1 file" in first.stdout
     assert first.stdout.endswith("nadscan scan --model traffic-greedy.nadscan INPUT\n")
 

@@ -107,10 +107,8 @@ def count_queued(folder):
 
 
 def test_the_nightly_job_writes_its_file_and_prints_nothing(tmp_path):
-    job = doc_block("outputs.md", "crontab")
-    saved(
-        tmp_path, doc_block("outputs.md", "toml").replace("/var/lib/nadscan/", ""), "nadscan.toml"
-    )
+    job = doc_block("guide.md", "crontab")
+    saved(tmp_path, doc_block("guide.md", "toml").replace("/var/lib/nadscan/", ""), "nadscan.toml")
     day = subprocess.check_output(["date", "-d", "yesterday", "+%F"], text=True).strip()
     (tmp_path / day).mkdir()
     saved(tmp_path / day, EXAMPLE_CSV.read_bytes())
