@@ -99,6 +99,21 @@ def scanners(rows, count):
     ).sort_values("start")
 
 
+def beacons(rows, count):
+    """Each of `count` simulated hosts calls its own server every ten minutes or so, for a week."""
+    flows, hosts = scanners(rows, count).sort_index(), np.arange(rows) % count
+    offsets_s = (np.arange(rows) // count + np.random.default_rng(0).random(rows) / 5) * 600
+    sizes = {"src_bytes": 420, "dst_bytes": 180, "src_packets": 6, "dst_packets": 6}
+    return flows.assign(
+        start=START + pd.to_timedelta(offsets_s + hosts, "s"),
+        src_ip=addresses((10 << 24) + hosts + 1),
+        dst_ip=addresses((13 << 24) + hosts * 999),
+        dst_port=443,
+        state="SF",
+        **sizes,
+    ).sort_values("start")
+
+
 def addresses(numbers):
     octets = (
         pa.array(np.asarray(numbers) >> shift & 255).cast("string") for shift in (24, 16, 8, 0)
@@ -223,6 +238,7 @@ WRITERS = {
     **{form: lambda path, form=form: write_log(path, offices(ROWS), form) for form in LINES},
     "many-files": lambda path: write_many_logs(path, offices(ROWS), 5000),
     "scanners": lambda path: write_log(path, scanners(ROWS, 10_000)),
+    "beacons": lambda path: write_log(path, beacons(ROWS, 500)),
     "gateway": lambda path: write_gateway(path, 5),
     "packets-2m": lambda path: write_capture(path, 2_000_000),
     "packets-20m": lambda path: write_capture(path, 20_000_000),

@@ -42,6 +42,7 @@ CASES = {
     "ufw": Case("As ufw's lines in syslog", "zeek", 3),
     "words": Case("As CSV with dates in words", "zeek", 3),
     "scanners": Case("500,000 flows from 10,000 scanners", "zeek", 3),
+    "beacons": Case("500,000 flows of 500 beacons, in a week", "zeek", None),
     "gateway": Case("A real gateway's Argus log, five times", "zeek", None, 1.07),
     "flood": Case("A flood from 10 million sources", "zeek-5m", 1.5, 2),
 }

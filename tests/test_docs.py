@@ -61,8 +61,8 @@ def doc_inputs(tmp_path, monkeypatch, kdd_folder):
         "export.csv": b"time,Von,Nach,Dienst Nr\n1741089600,192.0.2.1,192.0.2.2,80\n",
         "allow.toml": b"",
         "var/log/ufw.log": UFW_LINE,
-        "monday.csv": labelled(1000, 0).to_csv().encode(),
-        "tuesday.csv": labelled(100, 1).to_csv().encode(),
+        "week-1.csv": labelled(1000, 0).to_csv().encode(),
+        "week-2.csv": labelled(100, 1).to_csv().encode(),
     }
     for name, content in contents.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)

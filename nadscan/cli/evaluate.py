@@ -18,6 +18,7 @@ from nadscan.cli.options import (
     DataOption,
     DateOrderOption,
     LabelOption,
+    NormalOption,
     TimezoneOption,
     read_settings,
     require_data,
@@ -50,6 +51,7 @@ def evaluate(
     ] = None,
     data: DataOption = None,
     label: LabelOption = None,
+    normal: NormalOption = None,
     form: Annotated[Format, typer.Option("--format", help="json is one object.")] = Format.TABLE,
     cost_matrix: Annotated[
         str | None,
@@ -105,6 +107,7 @@ def evaluate(
     request = replace(
         request, label=label or str(models[0].card.get("label", "")), features=features
     )
+    request = replace(request, normal=models[0].card.get("normal") if normal is None else normal)
     with show_steps(print_if_redirected=False):
         by_schema = {
             schema: load_examples(dataset, replace(request, schema=schema))

@@ -29,7 +29,7 @@ ModelOption = Annotated[
     env_option(
         "--model",
         "NAME|FILE",
-        "A bundled model or a file; by default traffic, or nslkdd for KDD rows.",
+        "A bundled model or a file; by default traffic, or nslkdd for rows of NSL-KDD.",
     ),
 ]
 HomeNetOption = Annotated[
@@ -116,10 +116,18 @@ SchedulerOption = Annotated[
 ]
 DATASETS = (
     "table: your own labelled CSV or Parquet. traffic: your own harmless flows, with simulated "
-    "attacks mixed in. nslkdd: downloaded if need be. nctu: labelled files in that layout."
+    "attacks mixed in. nslkdd: the NSL-KDD benchmark, which is downloaded. nctu: "
+    "files of the ZYELL-NCTU data set."
 )
 LabelOption = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="For table: the column that holds the labels.")
+]
+NormalOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="LABEL",
+        help="For table: the label that means no attack, if not benign, normal or 0.",
+    ),
 ]
 DataOption = Annotated[
     list[str] | None,

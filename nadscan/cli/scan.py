@@ -39,7 +39,8 @@ def scan(
         env_option(
             "--format",
             None,
-            "By default table, or as the ending of --output says. json is one ECS event a line.",
+            "By default table, or as the ending of --output says. json is one "
+            "Elastic Common Schema event a line.",
         ),
     ] = None,
     output: Annotated[
@@ -118,7 +119,7 @@ def scan(
     """Find the incidents in captures, logs or live traffic.
 
     An INPUT is a capture or a flow log, compressed or not: a file, a folder, or - for standard
-    input.
+    input. With a --model that was trained on a table, it is such a table.
 
     \b
     Examples:

@@ -19,6 +19,7 @@ from nadscan.cli.options import (
     DataOption,
     DateOrderOption,
     LabelOption,
+    NormalOption,
     SchedulerOption,
     TimezoneOption,
     read_settings,
@@ -48,12 +49,19 @@ def train(
     dataset: Annotated[Dataset, typer.Option(help=DATASETS)],
     data: DataOption = None,
     label: LabelOption = None,
+    normal: NormalOption = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="For table: never leave this column out. Repeatable."),
+    ] = None,
     algorithm: Annotated[
         Algorithm | None,
         typer.Option(
             metavar="NAME",
             case_sensitive=False,
-            help=f"[default: hybrid for nslkdd, otherwise greedy]\n\n\b\n{_ALGORITHMS}",
+            help="greedy names the attack, and hybrid also flags novel rows. The others only tell "
+            "attack from normal. "
+            f"[default: hybrid for nslkdd, otherwise greedy]\n\n\b\n{_ALGORITHMS}",
         ),
     ] = None,
     output: Annotated[
@@ -91,7 +99,7 @@ def train(
         typer.Option(
             min=0,
             metavar="SECONDS",
-            help="For greedy and hybrid: try no more candidates for a class after this long.",
+            help="For greedy and hybrid: try no further sub-model for a class after this long.",
         ),
     ] = None,
     scenes: Annotated[
@@ -99,7 +107,8 @@ def train(
         typer.Option(
             min=MIN_SCENES,
             metavar="N",
-            help=f"For traffic: how many scenes to simulate. [default: {DEFAULT_SCENES}]",
+            help="For traffic: how many stretches of traffic to simulate attacks in. "
+            f"[default: {DEFAULT_SCENES}]",
         ),
     ] = None,
     keep_flagged: Annotated[
@@ -143,10 +152,15 @@ def train(
     inapplicable = {
         "--false-alarms": false_alarms is not None and algorithm is not Algorithm.HYBRID,
         "--time-limit": time_limit is not None and (is_fixed or not algorithm.names_classes),
-        "--label": label is not None and dataset is not Dataset.TABLE,
         "--tune": tune and is_fixed,
         "--sample": sample != DEFAULT_SAMPLE_ROWS and is_fixed,
     }
+    if dataset is not Dataset.TABLE:
+        inapplicable |= {
+            "--label": bool(label),
+            "--normal": normal is not None,
+            "--keep": bool(keep),
+        }
     if dataset is not Dataset.TRAFFIC:
         inapplicable |= {"--keep-flagged": keep_flagged, "--learn-labels": learn_labels}
         inapplicable |= {"--networks": bool(networks), "--scenes": bool(scenes)}
@@ -173,6 +187,7 @@ def train(
     request = Request(
         paths, True, seed, scenes, options, None, networks, keep_flagged, learn_labels, label
     )
+    request = replace(request, normal=normal, keep=keep or ())
     default = DEFAULT_SITE_FALSE_ALARMS if dataset is Dataset.TRAFFIC else DEFAULT_FALSE_ALARMS
     budget = default if false_alarms is None else false_alarms
     settings = Settings(seed, tune, time_limit, budget, sample)

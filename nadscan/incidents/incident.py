@@ -167,8 +167,10 @@ def incident_id(*parts: object) -> str:
 def find_by_id(incidents: Iterable[Incident], prefix: str) -> Incident:
     matches = [incident for incident in incidents if incident.id.startswith(prefix.lower())]
     if len(matches) != 1:
-        cause = "several incidents' ids begin so" if matches else "no incident has this id"
-        raise UsageError(f"{prefix}: {cause}. Keep the scan's inputs and options")
+        cause = "several incidents' ids begin so" if matches else "no reported incident has this id"
+        raise UsageError(
+            f"{prefix}: {cause}. Use the inputs and options of the scan that showed it"
+        )
     return matches[0]
 
 

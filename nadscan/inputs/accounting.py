@@ -12,7 +12,7 @@ from nadscan.core.formatting import list_briefly, pluralise
 NOT_IP = "not IP"
 LINE_OF_TEXT = "line of text"
 OTHER_RECORD = "record of another kind of log"
-NAMES = "read only for its name"
+NAMES = "DNS, TLS or HTTP record, used for names"
 OTHER_MESSAGE = "other message"
 DAMAGED_RECORD = "damaged record"
 CUT_OFF = "cut off"

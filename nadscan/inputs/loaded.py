@@ -28,7 +28,7 @@ class FeatureRows:
 
 
 def needs_addresses_error(option: str) -> UsageError:
-    return UsageError(f"{option} needs addresses, which rows of features lack")
+    return UsageError(f"{option} works only on flows, not on rows of features")
 
 
 @dataclass(frozen=True)

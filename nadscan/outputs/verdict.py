@@ -128,11 +128,18 @@ def _most_severe(result: ScanResult) -> Severity:
 
 
 def _scope(result: ScanResult, incidents: Sequence[Incident]) -> str:
-    if any(one.activity.direction is Direction.UNKNOWN for one in incidents):
+    if any(one.activity.direction is Direction.UNKNOWN for one in incidents) or _misses_home(
+        result
+    ):
         return ", unless an attacker is one of your hosts"
     if result.inputs.problems:
         return " in the part of the input that could be read"
     return " in the selected time and hosts" if result.selection else ""
+
+
+def _misses_home(result: ScanResult) -> bool:
+    zones = (flows[f"{s}_zone"] for flows in result.located_flows() for s in ("src", "dst"))
+    return bool(result.site.home) and not (result.lag or any(Zone.INSIDE in one for one in zones))
 
 
 def _in_brief(incidents: Sequence[Incident]) -> str:
@@ -205,6 +212,8 @@ def _inside(result: ScanResult, incidents: Sequence[Incident]) -> Iterator[str]:
     directions = {one.activity.direction for one in incidents}
     if Direction.UNKNOWN in directions:
         yield "It is not known which hosts are yours; --home-net would tell."
+    elif _misses_home(result):
+        yield "No address in the input is within --home-net."
     elif any(direction.is_from_inside for direction in directions) or result.lag:
         return
     elif any(is_sampled(chunk.flows.view()).any() for chunk in result.inputs.timeline.chunks):

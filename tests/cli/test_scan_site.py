@@ -74,7 +74,7 @@ def test_an_entry_that_allows_any_source_says_so(tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (("--allow-entry", "nothing"), "no incident has this id"),
+        (("--allow-entry", "nothing"), "no reported incident has this id"),
         (("--allow-entry", "1", "--format", "json"), "takes no --format"),
         (("--flagged", "-"), "needs --output"),
         (("--allowlist", "absent.toml"), "absent.toml: No such file"),
@@ -91,7 +91,7 @@ def test_wrong_usage_exits_with_2_and_gives_the_cause(options, cause):
 def test_an_allowlist_is_refused_for_rows_without_addresses(tmp_path):
     result = nadscan("scan", "-", "--allowlist", saved(tmp_path, ""), input=kdd_text(kdd_rows(20)))
     assert result.exit_code == 2
-    assert "--allowlist needs addresses" in result.stderr
+    assert "--allowlist works only on flows" in result.stderr
 
 
 def test_an_insiders_sweep_outranks_an_outsiders_scan():

@@ -85,7 +85,7 @@ def test_the_table_has_every_section(tmp_path):
     ("arguments", "status", "text"),
     [
         (("10.9.9.9", EXAMPLE_CSV), 0, "is in no flow"),
-        (("abcdef", EXAMPLE_CSV), 2, "no incident has this id"),
+        (("abcdef", EXAMPLE_CSV), 2, "no reported incident has this id"),
         ((EXAMPLE_CSV, VICTIM), 2, "Name that before the inputs"),
         ((VICTIM, "missing.log"), 3, "No such file"),
         ((VICTIM, EXAMPLE_CSV, "--pcap", "out.pcap"), 2, "needs a capture"),

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from nadscan.core.errors import InputError
 from nadscan.learning.names import Algorithm
 from nadscan.model.file import read_model
 from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, events, nadscan, nadscan_process, saved
@@ -95,6 +96,9 @@ SAVED_AS = {
         frame.iloc[:, ::-1].rename(columns=str.upper).to_csv(sep="\t")
     ),
     "two headers": lambda frame: frame[:300].to_csv(index=False) + frame[300:].to_csv(index=False),
+    "units and totals": lambda frame: (
+        frame.to_csv(index=False).replace("\n", "\n-,ms,kB\n", 1) + "Total,,9\n"
+    ),
     "parquet": lambda frame: frame.to_parquet(),
 }
 
@@ -119,6 +123,37 @@ def test_labels_may_be_0_and_1_with_any_algorithm(tmp_path, algorithm):
     path, result = train(tmp_path, "--algorithm", algorithm, label="is_bad")
     assert "label: gives the label away" in result.stdout
     assert figures(path, saved(tmp_path, SAVED_AS["csv"](TEST)))["recall"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("labels", "normal", "classes"),
+    [
+        ((-1, 1, 1), "-1", ("normal", "attack")),
+        ((0, 1, -1), "0", ("normal", "class-1", "minus-1")),
+        ((None, "0day", "dos"), "", ("normal", "class-0day", "dos")),
+        (("Clean", "bad", "bad"), "CLEAN", ("normal", "bad")),
+    ],
+)
+def test_other_labels_need_the_normal_one_named(tmp_path, labels, normal, classes):
+    names = dict(zip(sorted(set(TEST[" Label"])), labels, strict=True))
+    data = saved(tmp_path, TEST.assign(kind=TEST[" Label"].map(names)).to_csv())
+    command = (
+        "train",
+        "--dataset",
+        "table",
+        "--data",
+        data,
+        "--label",
+        "kind",
+        "-o",
+        tmp_path / "m",
+    )
+    with pytest.raises(InputError, match="say with --normal"):
+        nadscan(*command)
+    assert nadscan(*command, "--normal", normal, "--keep", "Source IP").exit_code == 0
+    model = read_model(tmp_path / "m")
+    assert (model.classes, "source_ip" in model.card["columns"]) == (classes, True)
+    assert figures(tmp_path / "m", data)["f1"] > 0.95
 
 
 def test_the_training_file_is_recognised(trained):

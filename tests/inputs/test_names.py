@@ -159,7 +159,8 @@ def zeek_tsv(rows):
 
 
 @pytest.mark.parametrize("write", [zeek_json, zeek_tsv])
-def test_zeeks_logs_name_its_connections(tmp_path, write):
+@pytest.mark.parametrize("ssl_key", ["established", "cipher"])  # Old versions lack the first.
+def test_zeeks_logs_name_its_connections(tmp_path, write, ssl_key):
     ends = [
         (0, 1, RESOLVER, 53),
         (5, 2, SERVER, 22),
@@ -171,7 +172,7 @@ def test_zeeks_logs_name_its_connections(tmp_path, write):
     logs = {
         "conn": [zeek_row(*e, proto="udp" if e[3] == 53 else "tcp", **done) for e in ends],
         "dns": [zeek_row(*ends[0], **question, answers=["edge.cdn.net", SERVER])],
-        "ssl": [zeek_row(*ends[2], server_name="a.example.com", established="T")],
+        "ssl": [zeek_row(*ends[2], server_name="a.example.com", **{ssl_key: "T"})],
         "http": [zeek_row(*ends[3], trans_depth=1, host="b.example.com")],
     }
     for name, rows in logs.items():

@@ -77,7 +77,7 @@ def test_eve_gives_a_sweep_one_of_its_targets_and_a_spoofed_flood_no_source():
 
 def test_eve_refuses_kdd_rows(tmp_path):
     result = nadscan("scan", hostile_rows(tmp_path), "--format", "eve")
-    message = "nadscan: --format eve needs addresses, which rows of features lack\n"
+    message = "nadscan: --format eve works only on flows, not on rows of features\n"
     assert (result.exit_code, result.stdout, result.stderr) == (2, "", message)
 
 

@@ -97,6 +97,7 @@ def test_it_claims_nothing_that_the_input_cannot_show(tmp_path):
     guessing["dst_bytes"] = np.nan
     assert "does not show whether that worked" in verdict(tmp_path, [guessing])
     assert verdict(tmp_path, [SCAN], home_net=()).endswith("--home-net would tell.")
+    assert verdict(tmp_path, [SCAN], home_net="10.9.0.0/16").endswith("is within --home-net.")
     damaged = saved(tmp_path, log_text(BROWSING) + b"192.0.2.1,bad\n")
     with pytest.warns(api.InputWarning):
         found = api.scan(damaged, home_net=HOME).verdict

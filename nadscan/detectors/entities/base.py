@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nadscan.core.flow import FLOW, Array, Flows, Mask, Zone, concat_rows, is_sampled
+from nadscan.core.flow import FLOW, Array, Flows, Mask, Zone, concat_flows, concat_rows, is_sampled
 from nadscan.core.formatting import format_duration
 from nadscan.detectors.base import Context, Detector, FlowBatch
 from nadscan.detectors.entities.groups import Groups
@@ -153,7 +153,9 @@ class EntityDetector(Detector[EntityState]):
         rows = concat_rows(labelled, CANDIDATE)
         found, notes = rows.compress(self._is_news(rows)), dict(state.notes)
         if len(found):
-            notes.update(self.notes(rows["flow"], rows["label"], rows["detail"]))
+            # From a mere view, NumPy would copy all the flows each time that some are taken.
+            flows = concat_flows([rows["flow"]])
+            notes.update(self.notes(flows, rows["label"], rows["detail"]))
         if context.is_live:
             notes = dict(list(notes.items())[-_MAX_LIVE_NOTES:])
         scores = np.array(self.scores)[found["label"]] if self.scores else SCORE

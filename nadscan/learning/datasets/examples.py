@@ -43,8 +43,11 @@ class Request:
     networks: str | None = None  # A file that says which inputs are from the same network.
     keep_flagged: bool = False
     learn_labels: bool = False
-    # These are for `table` alone: the column of labels, and the features of the models to test.
+    # These are for `table` alone: the column of labels, the label of normal rows, the columns to
+    # learn from in any case, and the features of the models to test.
     label: str | None = None
+    normal: str | None = None
+    keep: Sequence[str] = ()
     features: Sequence[str] = ()
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -25,7 +26,8 @@ from nadscan.model.model import ATTACK, NORMAL, TABLE_SCHEMA
 
 _SIDE = r"(src|dst|source|dest|destination|s|d)"
 _BY_NAME = {
-    "an address": rf"((.*_|{_SIDE})?(ip|ipv4|ipv6|addr|address|mac)|(.*_)?(s|src_?|source_)port)",
+    "an address": rf"((.*_|{_SIDE})?(ip|ipv4|ipv6|addr|address|mac)|id_(orig|resp)_h)",
+    "a source port": r"(.*_)?(s|src_?|source_)(port|pt)|id_orig_p",
     "a time": r"((flow_)?(s|l|start|end|first|last)?_?(time|date|datetime|ts|seen)"
     r"|.*timestamp.*|(flow_)?(start|end)(_\w*seconds)?)",
     "an id": r"((.*_)?(id|uid|uuid|index)|no|row|unnamed(_\d+)?)",
@@ -62,18 +64,20 @@ def load(request: Request) -> Examples:
         [Table({label: as_category(table.columns[label])}) for table in tables]
     ).category(label)
     table = conformed(stack_tables(tables), request.features)
+    normal = None if request.normal is None else request.normal.strip().lower()
+    if normal == "":
+        labels = Category.of([*labels.values, NORMAL], labels.codes)
     if unlabelled := int(np.sum(labels.codes == NO_VALUE)):
         _log.warning(f"left out {pluralise(unlabelled, 'row')} without a label")
         table, labels = table[labels.codes != NO_VALUE], labels[labels.codes != NO_VALUE]
-    labels = Category.of([*map(_class_name, labels.values)], labels.codes)
+    given, labels = labels.values, Category.of(_class_names(labels.values, normal), labels.codes)
     classes, targets = classes_of(labels, str)
 
     columns, left_out = column_names(request.features), dict[str, list[str]]()
     if request.for_training:
         if not np.any(targets == 0):
-            found = list_briefly(labels.values, 8)
-            raise InputError(f"no row is labelled normal, benign or 0. The labels are: {found}")
-        columns, left_out = _choose_columns(tables, table, label, targets)
+            raise _no_normal_error(given)
+        columns, left_out = _choose_columns(tables, table, label, targets, request.keep)
     examples = Examples(
         dataset=Dataset.TABLE,
         schema=TABLE_SCHEMA,
@@ -84,27 +88,46 @@ def load(request: Request) -> Examples:
         attack_types=Category.of([name * (name != ATTACK) for name in labels.values], labels.codes),
         fingerprints=row_fingerprints(table, columns),
         sources=sources,
-        card={"label": label, "left_out": left_out},
+        card={"label": label, "normal": normal, "columns": columns, "left_out": left_out},
     )
     return with_random_hold_out(examples, request.seed) if request.for_training else examples
 
 
-def _class_name(label: str) -> str:
-    name = feature_name(label).replace("_", "-")
-    return {"0": NORMAL, "1": ATTACK}.get(name, name or ATTACK)
+def _class_names(labels: Sequence[str], normal: str | None) -> list[str]:
+    """Numbers other than 0 and 1 say nothing, unless the user has named the normal one."""
+    numbers = {label for label in labels if re.fullmatch(r"-?[\d.]+", label)}
+    if normal is None and numbers - {"0", "1"}:
+        raise _no_normal_error(labels)
+    attacks = [label for label in labels if label != (normal or "0")]
+
+    def class_name(label: str) -> str:
+        if label == ("0" if normal is None else normal) or label.startswith("benign"):
+            return NORMAL
+        name = feature_name(label.replace("-", "minus ", label in numbers)).replace("_", "-")
+        if label in numbers and len(attacks) == 1:
+            return ATTACK
+        return name if name[:1].isalpha() else f"class-{name}"
+
+    return list(map(class_name, labels))
+
+
+def _no_normal_error(labels: Sequence[str]) -> InputError:
+    found = list_briefly([label[:30] for label in labels], 8)
+    return InputError(f"say with --normal which label means no attack. The labels are: {found}")
 
 
 def _choose_columns(
-    files: list[Table], table: Table, label: str, targets: Array
+    files: list[Table], table: Table, label: str, targets: Array, keep: Sequence[str]
 ) -> tuple[list[str], dict[str, list[str]]]:
     """Return the columns to learn from, and the others by the reason for leaving them out."""
     kept, left_out = list[str](), dict[str, list[str]]()
+    if unknown := (wanted := set(map(feature_name, keep))) - table.columns.keys():
+        raise UsageError(f"--keep: there is no column {min(unknown)}")
     for name in dict.fromkeys(name for file in files for name in file.columns if name != label):
         column = table.columns.get(name)
         reason = "not in every file" if column is None else _why_unfit(name, column, targets)
+        reason = None if column is not None and name in wanted else reason
         (left_out.setdefault(reason, []) if reason else kept).append(name)
-    for reason, names in left_out.items():
-        _log.warning(f"left out {', '.join(names)}: {reason}")
     if not kept:
         raise InputError("no column is left to learn from")
     return kept, left_out

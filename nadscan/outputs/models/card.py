@@ -59,6 +59,8 @@ def _training(card: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _left_out(card: Mapping[str, Any]) -> Iterator[str]:
+    if names := card.get("columns"):
+        yield f"Columns    {', '.join(names)}"
     for reason, names in card.get("left_out", {}).items():
         yield f"Left out   {', '.join(names)}: {reason}"
     if names := card.get("not_learnt"):

@@ -144,6 +144,8 @@ def _row_incident_lines(result: ScanResult, options: TableOptions) -> Iterator[T
         )
         for incident in result.row_incidents[: options.top or None]
     ]
+    for entry in entries if not any(one.service for one in result.row_incidents) else ():
+        del entry.cells["Service"]
     return _listing(entries, len(result.row_incidents) - len(entries), options.width)
 
 

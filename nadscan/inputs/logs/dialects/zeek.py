@@ -16,7 +16,12 @@ _ZEEK_KEYS = (
     *(("ts", "suppressfor"), ("ts", "softwaretype"), ("ts", "ty", "ev")),
     *(("ts", "sigid"), ("ts", "note", "eventmsg")),
 )
-_NAME_KEYS = (("query", "transid"), ("servername", "established"), ("host", "transdepth"))
+_NAME_KEYS = (
+    ("query", "transid"),
+    ("servername", "established"),
+    ("servername", "cipher"),
+    ("host", "transdepth"),
+)
 
 _NUMBER, _ADDRESS, _WORDS = r"[\d.]+|-", r"[\da-f.:]+", r'[\w,"-]+'
 _COLUMNS = {

@@ -15,7 +15,7 @@ from nadscan.core.flow import Array, Mask
 from nadscan.core.table import NO_VALUE, Category, Column, Table, concat_tables
 from nadscan.inputs.accounting import LINE_OF_TEXT, InputReport, quoted
 from nadscan.inputs.logs.fields.number_parsing import DecimalMarks, count, decimal
-from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.logs.fields.rows import Rows, matches
 from nadscan.inputs.logs.syntax.header import first_lines, split_cells
 from nadscan.inputs.logs.syntax.patterns import SEPARATORS
 from nadscan.inputs.logs.syntax.text import BLANK, Block
@@ -25,6 +25,7 @@ _NUMBER = re.compile(
     r"(?!(\d+\.){3}\d+$)"  # An IPv4 address is not a number with thousands.
     r"[-+]?((\d+([.,' ]\d{3})*([.,]\d+)?|\.\d+)(e[-+]?\d+)?|inf(inity)?)"
 )
+_TOTALS = r"(?i)^\W*(grand |sub)?(total|sum)s?\W*[,;|\t]"
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -68,10 +69,13 @@ def read_text_table(
     report.kind = "table"
     separator, header_line, header = _find_header(first.text)
     names, tables, usable = feature_names(split_cells(header, separator)), [], []
+    has_numbers = any(re.search(r"\d", line) for line in first_lines(first.text)[header_line:])
     for block in chain([first], rest):
         lines, numbers = block.lines()
         is_row = (numbers > header_line) & np.asarray(pc.not_equal(lines, header))
         is_text = ~np.asarray(pc.match_substring(pc.utf8_rtrim(lines, BLANK), separator))
+        is_units = (numbers == header_line + 1) & ~matches(lines, r"\d") & has_numbers
+        is_text |= is_units | matches(lines, _TOTALS)
         report.skip(LINE_OF_TEXT, int(np.sum(is_row & is_text)))
         lines, numbers = lines.filter(is_row & ~is_text), numbers[is_row & ~is_text]
         cells, counts, filled = split_lines(lines, separator, len(names))
@@ -147,7 +151,7 @@ def as_category(column: Column) -> Category:
     if isinstance(column, Category):
         return column
     values, indices = np.unique(column, return_inverse=True)
-    return Category.of(["" if np.isnan(value) else f"{value:.9g}" for value in values], indices)
+    return Category.of(["" if np.isnan(value) else f"{value:.7g}" for value in values], indices)
 
 
 def _count_words(column: Column) -> tuple[int, int]:
