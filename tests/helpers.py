@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from numpy.lib.recfunctions import repack_fields
 from scapy.layers.inet import IP, TCP
 from scapy.layers.l2 import Ether
 from scapy.utils import RawPcapReader
@@ -133,11 +134,17 @@ def tcp(flags, seq=0, size=0, *, reply=False, ports=(40000, 80)):
     return LINK / IP(src=src, dst=dst) / segment
 
 
-def pcap_bytes(frames, times_s=None, link_type=1):
-    parts = [struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, link_type)]
+def field_bytes(rows):
+    """Return the bytes of records without their padding. Unlike with `==`, two NaNs are equal."""
+    return repack_fields(rows).tobytes()
+
+
+def pcap_bytes(frames, times_s=None, link_type=1, snap_length=2**18):
+    parts = [struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, snap_length, link_type)]
     for number, frame in enumerate(map(bytes, frames)):
         time_us = round((NOON + (times_s[number] if times_s else number / 1000)) * 1e6)
-        parts += [struct.pack("<IIII", *divmod(time_us, 10**6), len(frame), len(frame)), frame]
+        kept = frame[:snap_length]
+        parts += [struct.pack("<IIII", *divmod(time_us, 10**6), len(kept), len(frame)), kept]
     return b"".join(parts)
 
 

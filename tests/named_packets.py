@@ -39,6 +39,15 @@ def connection(payload, number, dst=SERVER):
     return frames
 
 
+def kept_open(payload, count):
+    """Return a handshake, and then `count` requests in that connection, each with its reply."""
+    there, back = connection(payload, 0)[:2]
+    frames = [frame for _ in range(count) for frame in (there / payload, back / b"ok")]
+    for number, frame in enumerate(frames):
+        frame[TCP].flags, frame[TCP].seq = "PA", 1 + number // 2 * len(frame[TCP].payload)
+    return [there, back, *frames]
+
+
 def look_up(name, address=None, kind="A", port=5000):
     question = DNSQR(qname=name, qtype=kind)
     answers = [DNSRR(rrname=name, rdata=address)] if address else []

@@ -93,6 +93,10 @@ FLOW = np.dtype(
         # the destination port is the type of its reply or, if it has none, the code.
         ("src_port", "i4"),
         ("dst_port", "i4"),
+        # Only captures show these: how often a TCP source sent data again after a pause, and how
+        # many of those pauses were within a factor of two of the one before.
+        ("requests", "u2"),
+        ("steady_requests", "u2"),
         # The VLAN, overlay or cloud network in which the source was seen, or 0. Two of them may
         # use the same private addresses.
         ("tenant", "u4"),
@@ -107,6 +111,8 @@ FLOW = np.dtype(
         # show these: -1 is unknown, and counting stops at MAX_ODD_PACKETS.
         ("urgent_packets", "i1"),
         ("wrong_fragments", "i1"),
+        # An earlier DNS answer in the input gave the destination's address.
+        ("is_resolved", "?"),
         # Only in a live scan: this continues a long flow whose first part is already counted.
         ("is_continuation", "?"),
     ],
@@ -115,6 +121,7 @@ FLOW = np.dtype(
 
 KEY_COLUMNS = ("src_high", "src_low", "dst_high", "dst_low", "src_port", "dst_port", "protocol")
 COUNT_COLUMNS = ("src_packets", "dst_packets", "src_bytes", "dst_bytes")
+REQUEST_COLUMNS = ("requests", "steady_requests")
 ODD_PACKET_COLUMNS = ("urgent_packets", "wrong_fragments")
 
 

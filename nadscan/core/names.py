@@ -106,5 +106,10 @@ def names_an_address(flows: Flows) -> Mask:
     return np.asarray(~has_name(flows) & (flows["name"] > NAMELESS))
 
 
+def address_ids(hashes: Array) -> Array:
+    """Turn hashes into ids for which `names_an_address` holds."""
+    return np.asarray(np.maximum(hashes & 0xFFFFFFFF, NAMELESS + 1))
+
+
 def is_under(name: str, domains: Iterable[str]) -> bool:
     return f".{name}".endswith(tuple(f".{domain}" for domain in domains))

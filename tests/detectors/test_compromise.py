@@ -50,8 +50,8 @@ def with_tasks(gaps_s):
     return np.insert(gaps_s, np.arange(3, len(gaps_s), 3), 0.3)
 
 
-def browsing(names, count=300):
-    page = exchange(900, varied(count, 20_000), 20, 0.5)
+def browsing(names, count=300, **fields):
+    page = exchange(900, varied(count, 20_000), 20, 0.5) | fields
     chosen = np.resize(ids(*names), count)
     return spread(count, 0, HOUR, DESKTOP, hosts("13.0.0.1", 30), dst_port=443, name=chosen, **page)
 
@@ -81,6 +81,13 @@ BEACONS = {
         calls(sleeps(60, 60), name=ids("a.cdn-check.org")),
         calls([5], name=ids("stage.cdn-check.org")),
     ],
+    "under the name of a vendor that the host uses": [
+        calls(sleeps(60, 60), name=ids("www.vendor.com")),
+        browsing([f"{part}.vendor.com" for part in ("www", "login", "cdn")], is_resolved=True),
+    ],
+    "each connection left open until the next": [
+        calls(sleeps(30, 60, 0.3), name=ids("cdn-check.org"), duration_s=20)
+    ],
     "through a proxy": [
         calls(sleeps(60, 60), PROXY, dst_port=3128, name=ids("cdn-check.org")),
         *(calls([3, 80, 9], PROXY, host, dst_port=3128) for host in hosts("192.0.3.1", 20)),
@@ -108,6 +115,10 @@ NO_BEACONS = {
     "a vendor's many names": [
         calls(sleeps(45, 100), name=ids("push.vendor.com")),
         browsing([f"{part}.vendor.com" for part in ("www", "login", "cdn")]),
+    ],
+    "a vendor whose address was known before the input began": [
+        calls(sleeps(45, 100), name=ids("push.vendor.com"), is_resolved=np.arange(100) > 70),
+        browsing([f"{part}.vendor.com" for part in ("www", "login", "cdn")], is_resolved=True),
     ],
     "a check at many addresses": [calls(sleeps(45, 300), hosts("13.1.0.1", 9), name=ids("ok.org"))],
     "a server that all hosts use": [calls(sleeps(60, 60), src=h) for h in hosts("192.0.3.1", 8)],
@@ -154,6 +165,13 @@ def test_a_beacons_evidence_gives_its_figures(model):
         "90 flows by TCP on port 443 in 89 min, every 60 s ± 10%; "
         "usually 420 bytes sent and 180 bytes received; 1 other host contacted the server"
     )
+
+
+def test_a_false_name_is_shown_and_given_as_a_reason(model):
+    flows = BEACONS["under the name of a vendor that the host uses"]
+    (incident,) = incidents_in(logged(flows), model)
+    assert incident.flows == 60
+    assert "the name seems false" in incident.reasons[0].text
 
 
 @pytest.mark.parametrize(
@@ -227,6 +245,7 @@ ATTACKS = {
         "a download": [pings(20_000, 30, 80.5, 1300.7)],
         "a file in equal parts": [pings(80, 10, 512)],
         "a part every ten seconds": [pings(80, 790, 512)],
+        "a quick upload in usual pings": [pings(30_000, 3, 56, 0, data_messages=25_000)],
         "usual pings with changing bodies": [pings(60, 59, 56, data_messages=59)],
     },
     "spam": {

@@ -4,12 +4,13 @@ import csv
 import io
 import random
 
+import numpy as np
 import pytest
 
 import nadscan as api
 from nadscan.outputs.options import Format
 from tests.helpers import CLIENT, events, nadscan, pcap_bytes, saved, small_partitions
-from tests.named_packets import connection, http_request, look_up
+from tests.named_packets import connection, http_request, kept_open, look_up
 from tests.replay import Replay, alert_fields, cut
 
 HOME = "192.0.2.0/24"
@@ -83,3 +84,28 @@ def test_partitions_and_live_rounds_give_the_same_incidents(capture):
         assert api.scan(capture, home_net=HOME).render("json") == report.render("json")
     replay = Replay(home_net=HOME).write_all(cut(capture.read_bytes(), 30))
     assert replay.final_alerts == alert_fields(report.incidents)
+
+
+def one_connection(payload, gaps_s):
+    times_s = np.repeat(np.cumsum([0, *gaps_s]), 2) + np.resize([0, 0.03], 2 * len(gaps_s) + 2)
+    return pcap_bytes(kept_open(payload, len(gaps_s)), times_s.tolist())
+
+
+REQUEST = http_request("198.51.100.2") + bytes(200)
+
+
+def test_requests_within_one_connection_are_a_beacon(tmp_path):
+    content = one_connection(REQUEST, np.tile([8, 10, 12], 30))
+    (incident,) = api.scan(saved(tmp_path, content), home_net=HOME).incidents
+    assert "89 requests, every 10 s; usually 2" in incident.evidence
+    alerts = Replay(home_net=HOME).write_all(cut(content, 10)).final_alerts
+    assert [alert[2].split()[0] for alert in alerts] == ["beacon"]
+
+
+@pytest.mark.parametrize(
+    ("payload", "gaps_s"),
+    [(bytes(40), [10] * 90), (REQUEST, np.random.default_rng(0).exponential(10, 300))],
+    ids=["keep-alives", "random requests"],
+)
+def test_other_traffic_within_one_connection_is_none(tmp_path, payload, gaps_s):
+    assert not api.scan(saved(tmp_path, one_connection(payload, gaps_s)), home_net=HOME).incidents

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scapy.layers.dns import DNS, DNSQR, DNSRR
-from scapy.layers.inet import ICMP, IP, TCP, UDP
+from scapy.layers.inet import IP, TCP, UDP
 
 from nadscan.core.names import NAMELESS, NO_DOMAIN, parse_name
 from tests.helpers import CLIENT, LINK, NOON, SERVER, pcap_bytes, read, saved
@@ -84,13 +84,12 @@ def test_dns_over_tcp_is_read(tmp_path):
     assert names_of(capture(tmp_path, [frame])) == [(53, NAME)]
 
 
-def test_pings_count_new_bodies_but_not_their_timestamps(tmp_path):
-    def changes(bodies):
-        frames = [LINK / IP(src=CLIENT, dst=SERVER) / ICMP() / body for body in bodies]
-        return read(capture(tmp_path, frames)).flows["data_messages"].tolist()
-
-    assert changes([bytes([n]) * 16 + bytes(range(16, 56)) for n in range(10)]) == [0]
-    assert changes([bytes([n]) * 56 for n in range(10)]) == [9]
+def test_a_connection_is_resolved_only_after_an_answer_gave_its_address(tmp_path):
+    hello = client_hello(NAME)
+    frames = [to_server(hello, 1), *look_up(NAME, SERVER), to_server(hello, 2)]
+    frames += [to_server(hello, 3, "203.0.113.5"), to_server(hello, 4)]
+    flows = read(capture(tmp_path, frames, [0, 10, 11, 20, 30, 9000])).flows
+    assert flows["is_resolved"].tolist() == [False, False, True, False, True]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from nadscan.core.flow import FLOW
 from nadscan.inputs.timeline import Timeline, sort_flows
 from nadscan.pipeline.result import TrafficTotals
-from tests.helpers import NOON, make_flows, small_partitions
+from tests.helpers import NOON, field_bytes, make_flows, small_partitions
 
 few = st.integers(0, 2)
 rows = st.lists(st.tuples(few, st.sampled_from([0, 1, np.nan]), few, few), min_size=1, max_size=40)
@@ -20,7 +20,7 @@ def flows_of(rows):
 def test_sort_flows_matches_a_lexsort_of_every_column(rows):
     flows = flows_of(rows)
     order = np.lexsort([flows[name] for name in reversed(FLOW.names)])
-    assert sort_flows(flows).tobytes() == flows.take(order).tobytes()
+    assert field_bytes(sort_flows(flows)) == field_bytes(flows.take(order))
 
 
 @given(rows, st.integers(1, 9), few)
@@ -29,8 +29,10 @@ def test_chunks_keep_equal_starts_together_and_match_the_array(rows, size, secon
     with small_partitions(size):
         timeline = Timeline.of(flows)
     assert len({chunk.first_us for chunk in timeline.chunks}) == len(timeline.chunks)
-    assert timeline.take(np.arange(0, len(flows), 2)).tobytes() == flows[::2].tobytes()
-    assert timeline.since(time_us).read().tobytes() == flows[flows["start_us"] >= time_us].tobytes()
+    assert field_bytes(timeline.take(np.arange(0, len(flows), 2))) == field_bytes(flows[::2])
+    assert field_bytes(timeline.since(time_us).read()) == field_bytes(
+        flows[flows["start_us"] >= time_us]
+    )
 
 
 def test_the_traffic_of_chunks_adds_up_to_that_of_the_whole():

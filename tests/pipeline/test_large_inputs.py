@@ -13,7 +13,16 @@ import pytest
 
 import nadscan as api
 from nadscan.core.listener import Listener
-from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, ROOT, nadscan, read, saved, small_partitions
+from tests.helpers import (
+    EXAMPLE_CSV,
+    EXAMPLE_PCAP,
+    ROOT,
+    field_bytes,
+    nadscan,
+    read,
+    saved,
+    small_partitions,
+)
 
 RECORDINGS = ROOT / "tests/recordings"
 
@@ -52,7 +61,7 @@ def assert_same_when_split(path, rows):
     with small_partitions(rows):
         cut = read(path)
     assert len(cut.timeline.chunks) > 2
-    assert cut.flows.tobytes() == whole.flows.tobytes()
+    assert field_bytes(cut.flows) == field_bytes(whole.flows)
     assert cut.reports == whole.reports
 
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nadscan.core.addresses import is_group_address
-from nadscan.core.flow import Array, Flows, Mask, Zone, is_among
+from nadscan.core.flow import Array, Flows, Mask, Zone, concat_flows, is_among
 from nadscan.core.formatting import format_bytes, format_duration, pluralise
-from nadscan.core.names import has_name, has_public_name, names_an_address
+from nadscan.core.names import address_ids, has_name, has_public_name, names_an_address
 from nadscan.core.ports import DNS_PORT, NTP_PORT, WEB_PORTS, is_service_port
 from nadscan.core.protocols import TCP, UDP
 from nadscan.detectors.base import FlowBatch
@@ -46,7 +46,7 @@ _WITH_MANY = replace(BEACON, group_by=("src",))
 _SUSPECT_WITH_MANY, _LEAD_WITH_MANY, _SUSPECT, _LEAD = range(4)
 
 _FEW, _SOME, _MANY = 20, 50, 200  # Contacts. The more it looks like a service, the more it takes.
-_MAX_CLIENTS, _MAX_CLIENTS_INSIDE = 4, 2
+_MAX_CLIENTS = 4
 _MAX_ADDRESSES, _MAX_NAMES, _MAX_PORTS = 2, 2, 5  # Of one server or its domain.
 _MAX_SERVERS, _MAX_SERVERS_INSIDE = 3, 2  # Of one host.
 _MIN_JITTER, _MIN_TIMER_MINUTES, _MAX_TIMER_ERROR = 0.05, 5, 0.01
@@ -72,42 +72,62 @@ _SIGN_TEXTS = (
     "nearly every attempt fails, and yet the host goes on",
     "the host has sent a large amount, and far more than it got",
 )
+_FALSE_NAME_TEXT = "the name seems false, as DNS gave only other addresses for its domain"
 
 
 def _by_server(candidates: Candidates) -> Array:
     """The candidates include all clients of a server, and all names under its domain."""
+    if (is_false := _has_false_name(candidates)).any():
+        candidates = _named_by_address(candidates, is_false)
     pair, labels = candidates.by("src", "server"), np.full(len(candidates.flows), NO_LABEL)
     clients = candidates.by("server").distinct("src")
-    is_open = (pair.count() >= _FEW) & (clients <= _MAX_CLIENTS)
+    is_open = (pair.sum(candidates.flows["requests"] + 1.0) >= _FEW) & (clients <= _MAX_CLIENTS)
     if len(rows := np.flatnonzero(is_open)):
         names = candidates.by("site").distinct("server")[rows]
         labels[rows] = _judge(candidates.flows.take(rows), clients[rows], names)
-    candidates.details[:] = clients - 1
+    candidates.details[:] = np.where(is_false, -clients, clients)
     return labels
+
+
+def _has_false_name(candidates: Candidates) -> Mask:
+    """Malware may claim a vendor's name. DNS then led the host to the vendor, but not to there."""
+    is_resolved = candidates.flows["is_resolved"] & has_public_name(candidates.flows)
+    if not is_resolved.any():
+        return np.asarray(is_resolved)
+    knows_vendor = candidates.by("src", "site").sum(is_resolved) > 0
+    return np.asarray(knows_vendor & (candidates.by("src", "site", "dst").sum(is_resolved) == 0))
+
+
+def _named_by_address(candidates: Candidates, chosen: Mask) -> Candidates:
+    flows = concat_flows([candidates.flows])
+    flows["name"][chosen] = address_ids(key_hashes(flows.compress(chosen), ("site", "dst")))
+    return replace(candidates, flows=flows, keys=Keys(flows))
 
 
 def _judge(flows: Flows, clients: Array, names: Array) -> Array:
     pair = _pairs(flows)
     rhythm, signs = rhythms_of(flows, pair.ids), _signs(flows, pair)
     contacts, period_s, sign_count = rhythm["contacts"], rhythm["period_s"], np.sum(signs, axis=0)
-    found = pair.share(flows["dst_bytes"] > _MAX_REPLY_BYTES) < 0.5  # A stream or a download.
+    is_download = flows["dst_bytes"] > _MAX_REPLY_BYTES * (flows["requests"] + 1.0)
+    found = pair.share(is_download) < 0.5
     is_scan = (pair.distinct("service") > _MAX_PORTS) & (pair.share(flows["dst_bytes"] > 0) < 0.5)
     found &= ~is_scan
-    # An application that waits for news holds each connection until it makes the next.
-    found &= ~has_name(flows) | (pair.share(flows["duration_s"] > period_s / 2) < 0.5)
-    # Inside, polling is everywhere. Only requests to a web server that few hosts use count.
+    # Inside, polling is everywhere. Only requests to a web server count.
     is_web = is_among(flows["dst_port"], WEB_PORTS) | names_an_address(flows)
     is_request = is_web & ((flows["dst_bytes"] != 0) | signs.is_failing)
-    found &= ~_is_inside(flows) | (pair.share(is_request) > 0.5) & (clients <= _MAX_CLIENTS_INSIDE)
+    found &= ~_is_inside(flows) | (pair.share(is_request) > 0.5)
 
     has_jitter, minutes = rhythm["jitter"] >= _MIN_JITTER, np.round(period_s / 60)
     is_vendor = (pair.distinct("dst") > _MAX_ADDRESSES) | (names > _MAX_NAMES)
     found &= has_jitter | ~is_vendor
     found &= (rhythm["regularity"] >= STEADY) | (clients == 1) & ~is_vendor
-    is_timer = (minutes >= _MIN_TIMER_MINUTES) & ~has_jitter & (sign_count == 0)
-    is_timer &= np.abs(period_s / 60 - minutes) <= _MAX_TIMER_ERROR * minutes
+    is_timer = np.abs(period_s / 60 - minutes) <= _MAX_TIMER_ERROR * minutes
+    is_timer &= minutes >= _MIN_TIMER_MINUTES
+    # An application that waits for news holds each connection until it makes the next.
+    is_timer |= has_name(flows) & (pair.share(flows["duration_s"] > period_s / 2) > 0.5)
+    is_timer &= ~has_jitter & (sign_count == 0)
     is_common = pair.share(flows["protocol"] == UDP) > 0.5  # Calls and games keep NAT open so.
-    is_common |= (clients > 1) & (sign_count == 0)
+    is_common |= ((clients > 1) | np.isnan(rhythm["jitter"])) & (sign_count == 0)
     found &= contacts >= np.select([is_vendor | is_timer, is_common], [_MANY, _SOME], _FEW)
 
     # Any program whose server is down shows an odd port and failures, so these count as one.
@@ -180,20 +200,25 @@ class Beacons(EntityDetector):
                 yield int(keys[own[0]]), _note(flows.take(rows[own]), details[rows[own]])
 
 
-def _note(flows: Flows, other_clients: Array) -> Note:
-    """Describe the server with the most flows."""
+def _note(flows: Flows, clients: Array) -> Note:
+    """Describe the server with the most flows. `clients` is negative under a false name."""
     pair = _pairs(flows)
     top = int(pair.count().argmax())
-    own, others = flows.compress(pair.ids == pair.ids[top]), int(other_clients[top])
+    own, others = flows.compress(pair.ids == pair.ids[top]), abs(int(clients[top])) - 1
     rhythm = rhythms_of(own, np.zeros(len(own), np.int32))[0]
-    clauses = [f"every {format_duration(rhythm['period_s'])} ± {rhythm['jitter']:.0%}"]
-    sizes = {"sent": own["src_bytes"], "received": own["dst_bytes"]}
+    pace, contacts = f"every {format_duration(rhythm['period_s'])}", np.ones(len(own))
+    if np.isnan(rhythm["jitter"]):
+        clauses, contacts = [f"{rhythm['contacts']:,.0f} requests, {pace}"], own["requests"] + 1.0
+    else:
+        clauses = [f"{pace} ± {rhythm['jitter']:.0%}"]
+    sizes = {"sent": own["src_bytes"] / contacts, "received": own["dst_bytes"] / contacts}
     medians = {way: np.nanmedian(size) for way, size in sizes.items() if np.nansum(size)}
     if typical := [f"{format_bytes(size)} {way}" for way, size in medians.items() if size]:
         clauses.append(f"usually {' and '.join(typical)}")
     company = pluralise(others, "other host") if others else "no other host"
     clauses.append(f"{company} contacted the server")
-    signs = zip(_SIGN_TEXTS, _signs(flows, pair), strict=True)
+    texts = (*_SIGN_TEXTS, _FALSE_NAME_TEXT)
+    signs = zip(texts, (*_signs(flows, pair), clients < 0), strict=True)
     reasons = [Reason("sign", 1, SCORE, text) for text, is_seen in signs if is_seen[top]]
     steady = f"{rhythm['regularity']:.0%} of the gaps between contacts repeat an earlier one"
     reasons.append(Reason("regularity", float(rhythm["regularity"]), SCORE, steady))

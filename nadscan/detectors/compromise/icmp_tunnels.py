@@ -6,7 +6,7 @@ from nadscan.core.flow import SECOND_US, Array, Flows, Mask, Zone, ends_us, is_i
 from nadscan.core.icmp import is_icmp_request
 from nadscan.detectors.base import FlowBatch
 from nadscan.detectors.entities.base import NO_LABEL, SCORE, Candidates, EntityDetector, Rule
-from nadscan.detectors.entities.groups import Groups
+from nadscan.detectors.entities.groups import Groups, is_from
 from nadscan.incidents import evidence, techniques
 from nadscan.incidents.classes import IncidentClass
 from nadscan.incidents.incident import Incident, Reason
@@ -48,7 +48,10 @@ def _by_target(candidates: Candidates) -> Array:
     is_flood = (packets >= _MIN_FLOOD_PINGS) & (gap_s < _MAX_FLOOD_GAP_S)
     found = returns_data | (is_varied | is_bulk) & ~is_flood
     found &= np.maximum(sent, pair.sum(np.nan_to_num(flows["dst_bytes"]))) >= _MIN_PING_DATA
-    found |= (pair.sum(flows["data_messages"]) > packets / 2) & ~is_flood
+    # A flood gains nothing by filling small pings with fresh data, as a quick upload does.
+    is_upload = is_from(flows, Zone.INSIDE) & (flows["dst_zone"] != Zone.INSIDE)
+    is_upload &= sent < _LARGE_PING_BYTES * packets
+    found |= (pair.sum(flows["data_messages"]) > packets / 2) & (~is_flood | is_upload)
     return np.where(found & (packets >= _MIN_PINGS), 0, NO_LABEL)
 
 

@@ -35,6 +35,20 @@ def rhythms_of(flows: Flows, pairs: Array) -> Array:
         best[pairs[rows[order]]] = by_port[order]
         rows = rows[best["regularity"][pairs[rows]] > found["regularity"][rows]]
         found[rows] = best[pairs[rows]]
+    if flows["steady_requests"].any():
+        within = _within_connections(flows, pairs)
+        found = np.where(within["contacts"] > found["contacts"], within, found)
+    return found
+
+
+def _within_connections(flows: Flows, pairs: Array) -> Array:
+    """A connection that is kept open may carry many contacts. Their jitter is not known."""
+    counted = flows["requests"], flows["steady_requests"], flows["duration_s"]
+    requests, steady, span_s = (np.bincount(pairs, column)[pairs] for column in counted)
+    is_found = (steady >= np.maximum(STEADY * requests, _MIN_GAPS)) & (span_s >= _MIN_STEADY_S)
+    found, requests = np.zeros(len(flows), RHYTHM), requests[is_found]
+    columns = requests, span_s[is_found] / requests, requests * np.nan, steady[is_found] / requests
+    found[is_found] = np.rec.fromarrays(columns, RHYTHM)
     return found
 
 

@@ -19,6 +19,7 @@ from nadscan.core.protocols import (
 from nadscan.engine.jit import Record, inlined, kernel
 from nadscan.inputs.capture.links import find_ip, first_header
 from nadscan.inputs.capture.octets import be16, be32, be64, u8
+from nadscan.inputs.capture.pings import body_digest
 from nadscan.inputs.capture.records import (
     BAD_HEADERS,
     DECODED,
@@ -41,7 +42,6 @@ _IPV6_OPTION_HEADERS, _IPV6_FRAGMENT, _AUTHENTICATION = (0, 43, 60), 44, 51
 _FRAGMENT_UNIT_BYTES, _IPV4_MORE_FRAGMENTS, _IPV6_MORE_FRAGMENTS = 8, 0x2000, 1
 _TCP_SEQUENCE_AT, _TCP_OFFSET_AT, _TCP_FLAGS_AT = 4, 12, 13
 _UDP_LENGTH_AT, _PORTS_BYTES = 4, 4
-_ECHO_SAMPLE_AT = 32  # Past the time and counters that ping programs put first in the body.
 
 
 @inlined
@@ -117,12 +117,12 @@ def _tcp_flags(part: Array, offset: int, packet: Record) -> None:
 
 
 @inlined
-def _icmp(message: Array, packet: Record) -> None:
+def _icmp(message: Array, stated_bytes: int, packet: Record) -> None:
     counterpart = COUNTERPART[np.int64(packet.protocol == ICMPV6), u8(message, 0)]
     packet.header_bytes, packet.src_port = ICMP_BYTES, u8(message, 0)
     packet.dst_port = u8(message, 1) if counterpart == NO_COUNTERPART else counterpart
-    if counterpart != NO_COUNTERPART and len(message) >= _ECHO_SAMPLE_AT + 8:
-        packet.sequence = be32(message, _ECHO_SAMPLE_AT) * 31 + be32(message, _ECHO_SAMPLE_AT + 4)
+    if counterpart != NO_COUNTERPART:
+        packet.sequence = body_digest(message, stated_bytes)
 
 
 @inlined
@@ -147,7 +147,7 @@ def _transport(segment: Array, stated_bytes: int, packet: Record) -> int:
     elif protocol in (ICMP, ICMPV6):
         if len(segment) < 2:
             return BAD_HEADERS
-        _icmp(segment, packet)
+        _icmp(segment, stated_bytes, packet)
     packet.payload_bytes = max(stated_bytes - np.int64(packet.header_bytes), 0)
     return DECODED
 

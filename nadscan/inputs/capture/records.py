@@ -37,7 +37,7 @@ PACKET = np.dtype(
         ("dst_high", "i8"),
         ("dst_low", "i8"),
         ("payload_bytes", "i8"),  # As the headers state it, however much was captured.
-        ("sequence", "i8"),  # TCP's, or a sample of a ping's body.
+        ("sequence", "i8"),  # TCP's, or a digest of a ping's body.
         ("src_port", "i4"),
         ("dst_port", "i4"),
         ("datagram_id", "u4"),
@@ -79,8 +79,12 @@ SIDE = np.dtype(
     [
         ("packets", "i8"),
         ("payload_bytes", "i8"),
+        ("message_us", "i8"),  # The time of its last ping, or large TCP segment.
+        ("pause_s", "f4"),  # The silence before its last request.
         ("syn_sequence", "u4"),
         ("next_sequence", "u4"),  # Just past the furthest payload byte seen.
+        ("requests", "u2"),
+        ("steady_requests", "u2"),
         ("new_bodies", "u2"),  # Pings whose body differs from the one before.
         ("has_sequence", "?"),
         ("sent", "u1"),

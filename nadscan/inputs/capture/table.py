@@ -9,6 +9,7 @@ from nadscan.core.flow import (
     LAST_TIME_US,
     NO_TIME,
     ODD_PACKET_COLUMNS,
+    REQUEST_COLUMNS,
     SECOND_US,
     Array,
     Flows,
@@ -102,6 +103,8 @@ def _as_flows(entries: Array, sides: Array) -> Flows:
     first, second = sides["sent"].T
     backwards = _is_backwards(flows, first, second)
     swap_sides(flows, backwards)
+    for column in REQUEST_COLUMNS:
+        flows[column] = np.where(backwards, sides[column][:, 1], sides[column][:, 0])
     src_sent, dst_sent = np.where(backwards, (second, first), (first, second))
     flows["state"] = connection_states(flows, src_sent, dst_sent)
     return flows

@@ -22,6 +22,7 @@ from nadscan.core.protocols import (
     URG,
 )
 from nadscan.engine.jit import Record, inlined, kernel, scramble
+from nadscan.inputs.capture.pings import count_new_body
 from nadscan.inputs.capture.records import ADDITION, NO_SEQUENCE, WHOLE
 
 FREE = -1
@@ -33,6 +34,9 @@ _ATTEMPT_OR_CLOSED_US = 5 * SECOND_US
 
 # A mirror port's copy of a SYN comes sooner than this, and any system's own retry later.
 _COPY_WITHIN_US = SECOND_US // 4
+
+# Smaller segments are acknowledgements and keep-alives of TLS, HTTP/2, MQTT and the like.
+_MIN_REQUEST_BYTES, _MIN_PAUSE_S = 100, 1.0
 
 
 @inlined
@@ -123,6 +127,16 @@ def _count_odd_packets(packet: Record, entry: Record) -> None:
 
 
 @inlined
+def _count_request(packet: Record, sender: Record) -> None:
+    pause_s = (packet.time_us - sender.message_us) / SECOND_US
+    if sender.message_us and pause_s >= _MIN_PAUSE_S and sender.requests < 0xFFFF:
+        sender.requests += 1
+        sender.steady_requests += sender.pause_s / 2 < pause_s < 2 * sender.pause_s
+        sender.pause_s = pause_s
+    sender.message_us = packet.time_us
+
+
+@inlined
 def _count_tcp_payload(packet: Record, sender: Record) -> None:
     """Count by sequence numbers: retransmissions add nothing, and packets we missed do."""
     size = packet.payload_bytes
@@ -141,14 +155,8 @@ def _count_tcp_payload(packet: Record, sender: Record) -> None:
     sender.payload_bytes += advance
     sender.next_sequence = end
     sender.has_sequence = True
-
-
-@inlined
-def _count_new_body(packet: Record, sender: Record) -> None:
-    sample = packet.sequence & 0xFFFFFFFF
-    if sender.has_sequence and sender.next_sequence != sample and sender.new_bodies < 0xFFFF:
-        sender.new_bodies += 1
-    sender.next_sequence, sender.has_sequence = sample, True
+    if size >= _MIN_REQUEST_BYTES:
+        _count_request(packet, sender)
 
 
 @inlined
@@ -180,7 +188,7 @@ def _count(packet: Record, entry: Record, sender: Record, receiver: Record) -> N
     if packet.protocol != TCP:
         sender.payload_bytes += packet.payload_bytes
         if packet.sequence != NO_SEQUENCE and packet.part != ADDITION:
-            _count_new_body(packet, sender)
+            count_new_body(packet, sender)
     elif packet.header_bytes or packet.part == WHOLE:  # Otherwise the flags are yet to come.
         _count_tcp_payload(packet, sender)
         _update_tcp_state(packet, entry, sender, receiver)

@@ -57,7 +57,7 @@ class StoredSightings:
 
 
 class Namer:
-    """Holds the recent sightings, and each address's latest name from before them."""
+    """Holds the recent sightings, and each address's latest name and answer from before."""
 
     def __init__(self) -> None:
         self._recent: list[Array] = []
@@ -73,8 +73,9 @@ class Namer:
         self._recent = [recent]
         if len(flows) and len(recent) + len(self._past):
             _name_directly(flows, recent.compress(recent["kind"] != ANSWER))
-            known = [self._past, recent.compress(recent["server"] != 0)]
-            _name_by_address(flows, concat_rows(known, SIGHTING))
+            known = concat_rows([self._past, recent.compress(recent["server"] != 0)], SIGHTING)
+            _name_by_address(flows, known)
+            _mark_resolved(flows, known.compress(known["kind"] == ANSWER))
 
     def forget(self, before_us: int, max_recent: int | None = None) -> None:
         """No flow that begins before this time will be named any more."""
@@ -86,7 +87,7 @@ class Namer:
         past = concat_rows([self._past, with_address], SIGHTING)
         if len(past) > 2 * self._past_kept:  # Seldom enough to keep the work linear.
             past = past.take(np.lexsort([past["name"], past["time_us"]]))[::-1]
-            pairs = combine_hashes(past["client"], past["server"])
+            pairs = combine_hashes(past["client"], past["server"]) + (past["kind"] == ANSWER)
             past = past.take(np.sort(np.unique(pairs, return_index=True)[1])[:MAX_ADDRESSES])
             self._past_kept = len(past)
         self._past = past
@@ -175,3 +176,9 @@ def _name_by_address(flows: Flows, known: Array) -> None:
             keys, flows["start_us"][rows] + _SLACK_US, known_keys, known["time_us"]
         )
         flows["name"][rows[is_found]] = known["name"][found[is_found]]
+
+
+def _mark_resolved(flows: Flows, answers: Array) -> None:
+    if len(answers):
+        servers, times_us = host_hashes(flows, "dst"), flows["start_us"] + _SLACK_US
+        flows["is_resolved"] = _latest(servers, times_us, answers["server"], answers["time_us"])[1]

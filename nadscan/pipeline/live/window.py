@@ -7,6 +7,7 @@ import numpy as np
 from nadscan.core.flow import (
     COUNT_COLUMNS,
     NO_TIME,
+    REQUEST_COLUMNS,
     SECOND_US,
     Array,
     Flows,
@@ -151,8 +152,8 @@ class ContinuedFlows:
         known, rows = _common(self._counted, rest)
         parts, counted = rest.copy(), self._counted.take(known)
         parts[rows] = counted
-        for column in COUNT_COLUMNS:
-            rest[column][rows] = (rest[column][rows] - counted[column]).clip(0)
+        for column in (*COUNT_COLUMNS, *REQUEST_COLUMNS, "data_messages"):
+            rest[column][rows] -= np.minimum(counted[column], rest[column][rows])
         left_us = ends_us(rest.take(rows)) - ends_us(counted)
         rest["start_us"][rows], rest["duration_s"][rows] = ends_us(counted), left_us / SECOND_US
         rest["is_continuation"][rows] = True
