@@ -57,4 +57,6 @@ def iso_datetime(when: datetime) -> str:
 
 def printable(text: str) -> str:
     """Escape the characters that a terminal or a log would interpret."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

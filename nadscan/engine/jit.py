@@ -31,8 +31,10 @@ _SHARED_FILES = (
     "core/icmp.py",
     "core/protocols.py",
     "engine/jit.py",
+    "engine/simd.py",
     "inputs/capture/links.py",
     "inputs/capture/octets.py",
+    "inputs/capture/pings.py",
     "inputs/capture/records.py",
     "inputs/capture/tunnels.py",
 )

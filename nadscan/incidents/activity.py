@@ -1,7 +1,9 @@
 """Summarise an incident's flows. Summaries of adjacent time ranges merge exactly."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from nadscan.core.flow import (
     SECOND_US,
     Array,
     Flows,
+    Mask,
     State,
     ends_us,
     has_reply,
@@ -19,6 +22,7 @@ from nadscan.core.flow import (
 )
 from nadscan.core.names import has_name
 from nadscan.core.protocols import TCP
+from nadscan.features.keys import by_column
 from nadscan.features.predicates import FAILED_STATES, HANDSHAKE_PACKETS, is_session, service
 from nadscan.incidents.tally import Tally
 from nadscan.incidents.zones import Direction, directions
@@ -52,61 +56,44 @@ class Activity:
     parent_entries: Counter[int]  # The number of flows with each `Findings.parent_entries`.
 
     @classmethod
-    def of(
-        cls, flows: Flows, indices: Array, scores: Array, parent_entries: Array, are_replies: Array
-    ) -> "Activity":
-        """Summarise flows that are in order of time."""
-        accepted, refused, ignored = _outcomes(flows)
-        targets, ports = packed_addresses(flows, "dst"), service(flows)
-        has_port = ~is_icmp(flows) & (ports != NO_PORT)
+    def of_runs(
+        cls,
+        flows: Flows,
+        indices: Array,
+        scores: Array,
+        parent_entries: Array,
+        are_replies: Array,
+        firsts: Array,
+    ) -> Iterator["Activity"]:
+        """Summarise each run of flows, given their first rows. A run is in order of time."""
         members = np.empty(len(flows), MEMBER)
         members["index"], members["score"] = indices, scores
-        top = _top(members)
-        packets = np.nan_to_num(flows["src_packets"], nan=1)  # Any flow had at least one.
-        is_new = ~flows["is_continuation"]
-        sessions = is_session(flows) & is_new
-        totals = {
-            "flows": is_new.sum(),
-            "flagged": np.sum(scores > 0),
-            "refused": np.sum(refused & is_new),
-            "ignored": np.sum(ignored & is_new),
-            "attempts": np.sum(_is_attempt(flows) & is_new),
-            "connections": np.sum(accepted & _carried_data(flows) & is_new),
-            "sessions": sessions.sum(),
-            "packets": packets.sum(),
-            "flagged_packets": packets[scores > 0].sum(),
-            "replies": packets[are_replies].sum(),
-            "sent": np.nansum(flows["src_bytes"]),
-            "received": np.nansum(flows["dst_bytes"]),
-            "questions": flows["questions"].sum(),
-            "question_bytes": flows["question_bytes"].sum(),
-        }
-        values = {
-            "sources": packed_addresses(flows, "src"),
-            "targets": targets,
-            "responders": targets[accepted | refused],
-            "protocols": flows["protocol"],
-            "directions": directions(flows),
-            "ports": ports[has_port],
-            "open_ports": ports[has_port & accepted],
-            "source_ports": flows["src_port"][has_port & (flows["src_port"] != NO_PORT)],
-            "session_starts": flows["start_us"][sessions],
-            "session_targets": targets[sessions],
-            "names": flows["name"][has_name(flows)],
-            "half_hours": flows["start_us"] // (1800 * SECOND_US),
-        }
-        entries, counts = np.unique(parent_entries, return_counts=True)
-        return cls(
-            first_us=int(flows["start_us"][0]),
-            last_us=int(ends_us(flows).max()),
-            last_flagged_us=int(flows["start_us"][scores > 0].max(initial=0)),
-            totals=Counter({name: int(total) for name, total in totals.items()}),
-            tallies={name: Tally(column) for name, column in values.items()},
-            member_parts=[members],
-            top_members=members[top],
-            top_flows=flows.take(top),
-            parent_entries=Counter(dict(zip(entries.tolist(), counts.tolist(), strict=True))),
+        totals, tallied = _counted(by_column(flows, {}), scores > 0, are_replies)
+        sums = np.array([np.add.reduceat(added, firsts, dtype=float) for added in totals.values()])
+        starts_us = flows["start_us"]
+        times_us = zip(
+            starts_us[firsts].tolist(),
+            np.maximum.reduceat(ends_us(flows), firsts).tolist(),
+            np.maximum.reduceat(starts_us * (scores > 0), firsts).clip(0).tolist(),
+            strict=True,
         )
+        runs = starmap(slice, pairwise([*firsts.tolist(), len(flows)]))
+        for run, times, own_sums in zip(runs, times_us, sums.T.tolist(), strict=True):
+            top, entries = _top(members[run]), Tally(parent_entries[run])
+            yield cls(
+                *times,
+                totals=Counter(dict(zip(totals, map(int, own_sums), strict=True))),
+                tallies={
+                    name: Tally(values[run] if which is None else values[run][which[run]])
+                    for name, (values, which) in tallied.items()
+                },
+                member_parts=[members[run]],
+                top_members=members[run][top],
+                top_flows=flows[run].take(top),
+                parent_entries=Counter(
+                    dict(zip(entries.values.tolist(), entries.counts.tolist(), strict=True))
+                ),
+            )
 
     def merge(self, other: "Activity") -> None:
         self.first_us = min(self.first_us, other.first_us)
@@ -156,6 +143,48 @@ class Activity:
     @property
     def duration_s(self) -> float:
         return (self.last_us - self.first_us) / SECOND_US
+
+
+def _counted(
+    flows: Flows, is_flagged: Mask, are_replies: Mask
+) -> tuple[dict[str, Array], dict[str, tuple[Array, Mask | None]]]:
+    """Return what each flow adds to the totals, and its value for each tally that it counts in."""
+    accepted, refused, ignored = _outcomes(flows)
+    targets, ports = packed_addresses(flows, "dst"), service(flows)
+    has_port = ~is_icmp(flows) & (ports != NO_PORT)
+    packets = np.nan_to_num(flows["src_packets"], nan=1)  # Any flow had at least one.
+    is_new = ~flows["is_continuation"]
+    sessions = is_session(flows) & is_new
+    totals = {
+        "flows": is_new,
+        "flagged": is_flagged,
+        "refused": refused & is_new,
+        "ignored": ignored & is_new,
+        "attempts": _is_attempt(flows) & is_new,
+        "connections": accepted & _carried_data(flows) & is_new,
+        "sessions": sessions,
+        "packets": packets,
+        "flagged_packets": packets * is_flagged,
+        "replies": packets * are_replies,
+        "sent": np.nan_to_num(flows["src_bytes"]),
+        "received": np.nan_to_num(flows["dst_bytes"]),
+        "questions": flows["questions"],
+        "question_bytes": flows["question_bytes"],
+    }
+    return totals, {
+        "sources": (packed_addresses(flows, "src"), None),
+        "targets": (targets, None),
+        "responders": (targets, accepted | refused),
+        "protocols": (flows["protocol"], None),
+        "directions": (directions(flows), None),
+        "ports": (ports, has_port),
+        "open_ports": (ports, has_port & accepted),
+        "source_ports": (flows["src_port"], has_port & (flows["src_port"] != NO_PORT)),
+        "session_starts": (flows["start_us"], sessions),
+        "session_targets": (targets, sessions),
+        "names": (flows["name"], has_name(flows)),
+        "half_hours": (flows["start_us"] // (1800 * SECOND_US), None),
+    }
 
 
 def _top(members: Array) -> Array:

@@ -90,6 +90,8 @@ class Tally:
 
 def _distinct(values: Array, counts: Array | None) -> tuple[Array, Array]:
     """Without `counts`, each value counts once."""
+    if not len(values):
+        return values.copy(), np.empty(0, np.int64)
     is_first = np.ones(len(values), np.bool_)
     if values.dtype == PACKED and len(values) > _FEW:  # Its two halves sort many times faster.
         high, low = (half.view(np.uint64) for half in halves(values.tobytes()))

@@ -240,14 +240,12 @@ def _groups(kind: IncidentClass, flows: Flows) -> Iterator[tuple[IncidentKey, Ar
 
 
 def _activities(kind: IncidentClass, found: Findings) -> Iterator[tuple[IncidentKey, Activity]]:
-    flows = found.flows
-    for key, rows in _groups(kind, flows):
-        splits = _after_gaps(flows.take(rows), kind.max_gap_us)
-        for part in map(found.take, np.split(rows, splits)):
-            fields = part.indices, part.scores, part.parent_entries, part.are_replies
-            yield key, Activity.of(part.flows, *fields)
-
-
-def _after_gaps(flows: Flows, gap_us: int) -> Array:
-    busy_until_us = np.maximum.accumulate(ends_us(flows))
-    return np.flatnonzero(flows["start_us"][1:] - busy_until_us[:-1] >= gap_us) + 1
+    starts_us, finishes_us = found.flows["start_us"], ends_us(found.flows)
+    keys, runs = list[IncidentKey](), list[Array]()
+    for key, rows in _groups(kind, found.flows):
+        gaps_us = starts_us[rows[1:]] - np.maximum.accumulate(finishes_us[rows[:-1]])
+        runs += np.split(rows, np.flatnonzero(gaps_us >= kind.max_gap_us) + 1)
+        keys += [key] * (len(runs) - len(keys))
+    found, firsts = found.take(np.concatenate(runs)), np.cumsum([0, *map(len, runs[:-1])])
+    columns = found.flows, found.indices, found.scores, found.parent_entries, found.are_replies
+    return zip(keys, Activity.of_runs(*columns, firsts), strict=True)

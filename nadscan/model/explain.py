@@ -71,10 +71,10 @@ def shapley_values(fit: Fit, rows: Array) -> Array:
     for forwards in (rng.permutation(len(fit.usual)) for _ in range(_ORDERS)):
         for order in (forwards, forwards[::-1]):
             owners, steps = np.nonzero(differs[:, order])
-            has_changed = np.argsort(order)[:, None] <= steps
-            attack_scores = fit.classifier.attack_scores(
-                np.ascontiguousarray(np.where(has_changed, rows.T[:, owners], fit.usual[:, None]))
-            )
+            is_unchanged = np.argsort(order).astype(np.int32)[:, None] > steps.astype(np.int32)
+            columns = np.repeat(rows.T, differs.sum(axis=1), axis=1)
+            np.copyto(columns, fit.usual[:, None], where=is_unchanged)
+            attack_scores = fit.classifier.attack_scores(columns)
             before = np.where(np.diff(owners, prepend=-1), at_start, np.roll(attack_scores, 1))
             weights[owners, order[steps]] += (attack_scores - before) / (2 * _ORDERS)
     return weights

@@ -6,16 +6,23 @@ from functools import cached_property
 import numpy as np
 
 from nadscan.core.flow import Array
-from nadscan.engine.jit import Record, inlined, kernel
+from nadscan.engine.jit import inlined, kernel
+from nadscan.engine.simd import LANES, bits_above, bits_of_nan, lowest_bit
 from nadscan.model.scorer import logistic, require, require_array
 
 LEAF = -1
 
-_BLOCK_ROWS = 64  # Few enough that their features stay in the cache from one tree to the next.
-_TWO = np.uint8(2)  # An unsigned index needs no test for being negative.
-# "offset" is where the node's feature begins in a block. The children are left, right and missing.
-_NODE = np.dtype([("offset", "u4"), ("threshold", "f4"), ("children", "u4", 3)])
-_RANGE = np.dtype([("low", "f4"), ("high", "f4"), ("unknown", "u4")])  # Of a feature in a block.
+# A negative child is a leaf: the complement of its index. "missing_right" is all ones or zeros.
+_SPLIT = np.dtype(
+    [
+        ("feature", "u4"),
+        ("threshold", "f4"),
+        ("left", "i4"),
+        ("right", "i4"),
+        ("missing_right", "i8"),
+    ]
+)
+_VISIT = np.dtype([("node", "i8"), ("rows", "i8")])  # With a bit for each row of a block.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,26 +41,23 @@ class Trees:
 
     def scores(self, columns: Array, rows: Array) -> Array:
         sums = np.full(len(rows), self.bias, np.float64)
-        features, nodes = self._packed
-        block = np.zeros(max(len(features), 1) * _BLOCK_ROWS, np.float32)
-        current = np.empty(_BLOCK_ROWS, np.uint32)
-        rows = rows.astype(np.uint64)
-        buffers = block, np.zeros(len(features) + 1, _RANGE), current
-        _add_leaves(columns, features, rows, self.roots, nodes, self.value, *buffers, sums)
+        features, roots, splits = self._packed
+        block = np.zeros((len(features), LANES), np.float32), np.empty(len(features), np.int64)
+        queues = np.empty(len(splits) + 1, _VISIT), np.empty(len(splits) + 1, _VISIT)
+        trees = features, roots, splits, self.value
+        _add_leaves(columns, rows.astype(np.uint64), *trees, *block, *queues, sums)
         return logistic(sums) if self.is_margin else sums
 
     @cached_property
-    def _packed(self) -> tuple[Array, Array]:
-        """The features that any node tests, and the nodes.
-
-        A leaf is its own child, so that a row which has reached it can keep stepping with the rest.
-        """
+    def _packed(self) -> tuple[Array, Array, Array]:
+        """The features that any node tests, the roots and the nodes."""
         is_leaf, ids = self.feature == LEAF, np.arange(len(self.feature))
-        features, nodes = np.unique(self.feature[~is_leaf]), np.empty(len(ids), _NODE)
-        children = (self.left, self.right, np.where(self.missing_left, self.left, self.right))
-        nodes["offset"] = features.searchsorted(self.feature) * _BLOCK_ROWS
-        nodes["threshold"], nodes["children"] = self.threshold, np.where(is_leaf, ids, children).T
-        return features, nodes
+        features, splits = np.unique(self.feature[~is_leaf]), np.empty(len(ids), _SPLIT)
+        ids[is_leaf] = ~ids[is_leaf]
+        splits["feature"], splits["threshold"] = features.searchsorted(self.feature), self.threshold
+        splits["left"], splits["right"] = ids[np.where(is_leaf, 0, (self.left, self.right))]
+        splits["missing_right"] = np.where(self.missing_left, 0, -1)
+        return features, ids[self.roots], splits
 
     def check(self, feature_count: int) -> None:
         require_array(self.roots, np.int32, "roots")
@@ -71,66 +75,54 @@ class Trees:
             require_array(children, np.int32, name, count)
             follow = (children[splits] > splits) & (children[splits] < count)
             require(follow.all(), "a node's child does not follow it")
+        linked = np.concatenate([self.roots, self.left[splits], self.right[splits]])
+        require(np.bincount(linked).max(initial=0) <= 1, "a node has two parents")
 
 
 @inlined
-def _gather(column: Array, rows: Array, values: Array, span: Record) -> None:
-    low, high, unknown = np.float32(np.inf), np.float32(-np.inf), 0
-    for i, row in enumerate(rows):
-        values[i] = value = column[row]
-        low, high = value if value < low else low, value if value > high else high
-        unknown += np.isnan(value)
-    span.low, span.high, span.unknown = low, high, unknown
-
-
-@inlined
-def _last_shared_node(index: int, nodes: Array, ranges: Array, count: int) -> int:
-    """Descend for as long as all `count` rows go the same way. In a flood, that is to a leaf."""
-    while True:
-        node = nodes[index]
-        span = ranges[node.offset // _BLOCK_ROWS]
-        child = node.children[2 if span.unknown == count else int(span.low > node.threshold)]
-        is_split = span.low <= node.threshold < span.high
-        if child == index or is_split or (span.unknown and child != node.children[2]):
-            return index
-        index = child
+def _enqueue(
+    node: int, rows: int, waiting: Array, leaves: Array, counts: tuple[int, int]
+) -> tuple[int, int]:
+    """Writing to both queues, and then advancing at most one, needs no branch to be predicted."""
+    for visit in (waiting[np.uint64(counts[0])], leaves[np.uint64(counts[1])]):
+        visit.node, visit.rows = node, rows
+    return counts[0] + ((rows != 0) & (node >= 0)), counts[1] + ((rows != 0) & (node < 0))
 
 
 @kernel
 def _add_leaves(
     columns: Array,
-    features: Array,
     rows: Array,
+    features: Array,
     roots: Array,
-    nodes: Array,
+    splits: Array,
     leaf_values: Array,
     block: Array,
-    ranges: Array,
-    current: Array,
+    missing: Array,
+    waiting: Array,
+    leaves: Array,
     sums: Array,
 ) -> None:
-    """A block's rows descend together with no branch, so the processor can overlap their steps."""
-    for first in range(0, len(rows), _BLOCK_ROWS):
-        block_rows = rows[first : first + _BLOCK_ROWS]
-        block_sums, block_nodes = sums[first : first + _BLOCK_ROWS], current[: len(block_rows)]
+    """A block's rows descend all trees together, level by level. A node splits them at once."""
+    for first in range(0, len(rows), LANES):
+        block_rows, block_sums = rows[first : first + LANES], sums[first : first + LANES]
         for position, feature in enumerate(features):
-            _gather(columns[feature], block_rows, block[position * _BLOCK_ROWS :], ranges[position])
+            column, values = columns[feature], block[position]
+            for i in range(np.uint64(len(block_rows))):
+                values[i] = column[block_rows[i]]
+            missing[position] = bits_of_nan(values)
+        counts, done = (0, 0), 0
         for root in roots:
-            shared = _last_shared_node(root, nodes, ranges, len(block_rows))
-            if nodes[shared].children[0] == shared:
-                for i in range(len(block_sums)):
-                    block_sums[i] += leaf_values[shared]
-                continue
-            block_nodes[:] = shared
-            moves = 1
-            while moves:
-                moves = 0
-                for i in range(np.uint32(len(block_nodes))):
-                    index = block_nodes[i]
-                    node = nodes[index]
-                    value = block[node.offset + i]
-                    branch = np.uint8(value > node.threshold) + _TWO * np.uint8(np.isnan(value))
-                    block_nodes[i] = child = node.children[branch]
-                    moves |= child ^ index
-            for i, index in enumerate(block_nodes):
-                block_sums[i] += leaf_values[index]
+            counts = _enqueue(root, ~(-2 << (len(block_rows) - 1)), waiting, leaves, counts)
+        while done < counts[0]:
+            visit, done = waiting[np.uint64(done)], done + 1
+            split, reached = splits[np.uint64(visit.node)], visit.rows
+            right = bits_above(block[split.feature], split.threshold)
+            right |= missing[split.feature] & split.missing_right
+            counts = _enqueue(split.left, reached & ~right, waiting, leaves, counts)
+            counts = _enqueue(split.right, reached & right, waiting, leaves, counts)
+        for leaf in leaves[: counts[1]]:
+            value, reached = leaf_values[np.uint64(~leaf.node)], leaf.rows
+            while reached:
+                block_sums[lowest_bit(reached)] += value
+                reached &= reached - 1

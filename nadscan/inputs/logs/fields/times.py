@@ -3,9 +3,9 @@
 import re
 import threading
 import warnings
+from contextlib import suppress
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -40,6 +40,7 @@ _NUMERIC_DATE = (
     r"[\s\x{a0}\x{202f}]*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<utc>z|utc|gmt)?"
     r"(?:(?P<sign>[+-])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?)?(?: utc)?$"
 )
+_ISO_8601 = r"^(?:19|20)\d\d-\d\d-\d\d[ T]\d\d:\d\d:\d\d"
 _COMPACT_DATE = r"^((?:19|20)\d\d)(\d\d)(\d\d)[T ]?(\d\d):?(\d\d):?(\d\d)"
 _NUMBER = r"^(\d+|\d{1,3}([ ,.'\x{a0}\x{202f}]\d{3})+)([.,]\d*)?([eE]\+?\d+)?$"
 _ROUNDED_NUMBER = r"^[\d.,]{1,9}[eE]\+?\d+$"
@@ -57,6 +58,8 @@ def read_times(rows: Rows, role: str) -> Times:
     text = rows.text(role) if rows.is_text(role) else None
     if numbers is not None and not is_compact:
         times = _from_numbers(numbers)
+    elif text is not None and (iso := _from_iso_8601(text, rows)):
+        times, text = iso, None
     else:
         text = with_date_and_zone(rows, rows.text(role))
         times = _from_text(text, rows)
@@ -71,12 +74,24 @@ def read_times(rows: Rows, role: str) -> Times:
         is_date = matches(text, r"\d[-/:]\d|\d\.\d\d?\.\d") & ~matches(text, _NUMBER)
         _reject(rows, role, times, matches(text, _CLOCK_ALONE), "no date in")
         _reject(rows, role, times, is_date & ~matches(text, _SECONDS), "no seconds in")
-        if re.search(r"(?:\b|_)utc|Utc|UTC", rows.names.get(role, "")):
-            times.forms[:] = ABSOLUTE
+    if re.search(r"(?:\b|_)utc|Utc|UTC", rows.names.get(role, "")):
+        times.forms[:] = ABSOLUTE
     if text is not None and has_letter(text).any():
         _reject(rows, role, times, matches(text, _ROUNDED_NUMBER), "a spreadsheet has rounded")
     rows.reject(role, rows.is_set(role) & ~times.known)
     return times
+
+
+def _from_iso_8601(text: pa.Array, rows: Rows) -> Times | None:
+    """Arrow parses these quickly, but only if all are valid, and all or none have a zone."""
+    if matches(text, _ISO_8601).sum() < len(text) - text.null_count:
+        return None
+    for zone, form in (("UTC", ABSOLUTE), (None, BARE))[: 1 if "zone" in rows.columns else 2]:
+        with suppress(pa.ArrowInvalid):
+            text.drop_null()[:1].cast(kind := pa.timestamp("us", zone))  # Failing is slow.
+            times_us = _within_range(np.asarray(text.cast(kind).cast(pa.int64()).fill_null(-1)))
+            return Times(times_us, times_us.copy(), np.full(len(text), form, np.uint8))
+    return None
 
 
 def _is_compact(numbers: Array) -> Array:
@@ -199,6 +214,8 @@ def _from_numeric_dates(text: pa.Array) -> Times:
 
 def _from_month_names(text: pa.Array) -> Array:
     """Parse dates such as "Mar 4, 2025 12:30:45". This is slower, so it is tried last."""
+    import pandas as pd  # It is slow to import, too.
+
     has_month = matches(text, _MONTH_BY_NAME) & matches(text, _SECONDS)
     tidied = pc.replace_substring_regex(text, r" @ |(/\d{4}):", r"\1 ")
     # The parser would take GMT+0200 for two hours west, as POSIX does.

@@ -21,7 +21,7 @@ from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.syntax.text import Block
 
-_KEY = re.compile(r'"([^"\\]{1,60})" ?:')
+_KEY = re.compile(r'"([^"\\]{1,60})')
 _NESTING = re.compile(r'" ?: ?\{')
 _MAX_KEYS, _MAX_DEPTH = 2000, 4
 _KNOWN_NAMES = [name for log in DIALECTS for names in log.columns.values() for name in names]
@@ -68,9 +68,24 @@ def _is_other_zeek_log(block: Block, paths: dict[str, _Path]) -> bool:
     return "_path" in paths or ("ts" in paths and addresses < 2 * len(block.lines()[1]))
 
 
+def _keys(text: str) -> dict[str, None]:
+    """Return the distinct keys in order. A regular expression would take ten times as long."""
+    data = np.frombuffer(text.encode() + b"  ", np.uint8)
+    quotes = np.flatnonzero(data == ord('"'))
+    if len(quotes) < 2:
+        return {}
+    following = data[quotes[1:] + 1]
+    spaced = np.flatnonzero(following == ord(" "))
+    following[spaced] = data[quotes[spaced + 1] + 2]
+    buffers = pa.py_buffer(quotes), pa.py_buffer(data)
+    pieces = pa.LargeStringArray.from_buffers(len(following), *buffers)  # From quote to quote.
+    found = map(_KEY.fullmatch, pieces.filter(following == ord(":")).unique().to_pylist())
+    return dict.fromkeys(key[1] for key in found if key)
+
+
 def _key_paths(text: str) -> dict[str, _Path]:
     """Map dotted names to key paths. Only the lines in which a key first appears are parsed."""
-    keys = dict.fromkeys(_KEY.findall(text))
+    keys = _keys(text)
     if not _NESTING.search(text):
         return {key: (key,) for key in keys}
     nested = (tuple(name.split(".")) for name in _KNOWN_NAMES if "." in name)
@@ -79,7 +94,7 @@ def _key_paths(text: str) -> dict[str, _Path]:
     for start in sorted({text.rfind("\n", 0, offset) + 1 for offset in offsets}):
         line = text[start : text.find("\n", start) + 1 or None]
         record = _parse_object(line)
-        paths += _leaves(record, ()) if record else [(key,) for key in _KEY.findall(line)]
+        paths += _leaves(record, ()) if record else [(key,) for key in _keys(line)]
     found = {".".join(key for key in path if key != _ITEMS): path for path in paths}
     guessed = {".".join(path): path for path in nested if all(part in keys for part in path)}
     return found | guessed | found
