@@ -1,6 +1,7 @@
 """Report how much of each input was used, skipped or lost, and why."""
 
 import shlex
+import time
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
@@ -65,6 +66,10 @@ class InputReport:
     def packets(self) -> int | None:
         """The number of packets read, or None if the input is not a capture."""
         return self.reached if self.position_unit == "packet" else None
+
+    @property
+    def written_us(self) -> int:
+        return min(self.modified_us, time.time_ns() // 1000)
 
     def use(self, times_us: Array, positions: Array) -> None:
         """Count packets or rows that go into flows."""

@@ -25,9 +25,14 @@ from nadscan.inputs.timeline import UnsortedFlows
 from nadscan.inputs.zeek_uids import Uids
 
 if TYPE_CHECKING:
+    from nadscan.inputs.logs.records import LogBatch
     from nadscan.inputs.logs.statistics import Log
 
+MIN_SMALL_LOGS = 20
+_MAX_SMALL_BYTES = 1 << 18
 _BYTES_PER_ROW = 30  # Typical of a compressed log. Used to estimate how many files fill a task.
+
+_Parts = Iterator["LogBatch | FeatureRows"]
 
 
 def read_sources(
@@ -143,17 +148,30 @@ def _read(
     on_names = partial(results.names.add, store=store)
     inputs = [Input(source, options, on_read, on_names=on_names) for source in sources]
     results.reports = {file.source.path: file.report for file in inputs}
-    for file in inputs:
+    unread = dict.fromkeys(inputs)
+    for file, batches in _small_logs(inputs, options):
+        _add_log(file, batches, store, results)
+        del unread[file]
+    for file in unread:
         if file.is_capture():
             captures.append(file)
         else:
-            _read_log(file, store, results)
+            _add_log(file, file.log_parts(), store, results)
     _read_captures(captures, store, results.captured)
     return results
 
 
-def _read_log(log: Input, store: Store, results: _Results) -> None:
-    for part in log.log_parts():
+def _small_logs(files: Sequence[Input], options: ReadOptions) -> Iterator[tuple[Input, _Parts]]:
+    small = (file for file in files if 0 < file.source.listed_bytes <= _MAX_SMALL_BYTES)
+    logs = [file for file in small if file.source.size_bytes and not file.is_capture()]
+    if len(logs) >= MIN_SMALL_LOGS and not options.as_tables:
+        from nadscan.inputs.logs.small_logs import read_together  # Arrow is slow to import.
+
+        yield from read_together(logs, options)
+
+
+def _add_log(log: Input, parts: _Parts, store: Store, results: _Results) -> None:
+    for part in parts:
         if isinstance(part, FeatureRows):
             results.feature_rows[log.source.path] = part
         else:

@@ -1,7 +1,7 @@
 """Open one input, tell a capture from a log by its content, and pass it to the right reader."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from nadscan.core.errors import InputError, OtherLogError
@@ -33,7 +33,7 @@ class Input:
         is_live: bool = False,  # If set, rows are yielded as they arrive, not in full blocks.
         on_names: Callable[[Sightings], None] = lambda sightings: None,
     ) -> None:
-        self._on_names = on_names
+        self.on_names = on_names
         self.source, self._options, self._is_live = source, options, is_live
         self._on_read = (lambda size: None) if source.shown_as else on_read  # Its archive counts.
         self.report = InputReport(source.name, modified_us=source.modified_us)
@@ -58,7 +58,7 @@ class Input:
 
     def packets(self) -> Iterator[Array]:
         return self._read(
-            lambda stream: read_packets(stream, _container(stream), self.report, self._on_names)
+            lambda stream: read_packets(stream, _container(stream), self.report, self.on_names)
         )
 
     def log_parts(self) -> Iterator["LogBatch | FeatureRows"]:
@@ -67,13 +67,27 @@ class Input:
     def pass_over_as_duplicate(self, is_whole: bool) -> None:
         """Report this input as a duplicate. A mere prefix is still read, to report any damage."""
         self.report.passed_over = f"{'a copy' if is_whole else 'the beginning'} of another input"
-        self._on_read(self.source.size_bytes or 0)
+        self.count_as_read()
         if not is_whole:
             trial = Input(self.source, self._options)
             for _ in trial.packets() if trial.is_capture() else trial.log_parts():
                 pass
             for problem in trial.report.problems:
                 self.report.fail(problem)
+
+    def count_as_read(self) -> None:
+        self._on_read(self.source.size_bytes or 0)
+
+    @contextmanager
+    def recording_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            is_other = isinstance(error, OtherLogError) and self.source.found_in
+            if is_other or (self.source.is_optional and not self.report.kind):
+                self.report.passed_over = OTHER_LOG
+            else:
+                self.report.fail(str(error))
 
     def _open(self) -> Stream:
         if self._stream is None:
@@ -83,7 +97,7 @@ class Input:
     def _read(self, reader: Callable[[Stream], Iterator[_Part]]) -> Iterator[_Part]:
         report = self.report
         try:
-            with self._closing:
+            with self.recording_errors(), self._closing:
                 stream = self._open()
                 try:
                     yield from reader(stream)
@@ -93,12 +107,6 @@ class Input:
                 if stream.failure:
                     where = f" at {report.position_unit} {report.reached:,}" * bool(report.reached)
                     raise InputError(stream.failure + where)
-        except InputError as error:
-            is_other = isinstance(error, OtherLogError) and self.source.found_in
-            if is_other or (self.source.is_optional and not report.kind):
-                report.passed_over = OTHER_LOG
-            else:
-                report.fail(str(error))
         finally:
             self._stream = None  # This frees its buffers.
 
@@ -118,7 +126,7 @@ class Input:
         # Imported here because Arrow and pandas take longer to load than a capture to read.
         from nadscan.inputs.logs.reader import LogReader
 
-        reader = LogReader(self._options, self.report, self._on_names, self._is_live)
+        reader = LogReader(self._options, self.report, self.on_names, self._is_live)
         if not head.startswith(nfcapd.MAGIC):
             yield from reader.read(stream)
         elif self._is_live:

@@ -2,6 +2,8 @@
 
 import re
 import zlib
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +52,12 @@ class PreparedRows(NamedTuple):
     sampling: int | None  # The user's rate, for rows that state none.
 
 
+class Converted(NamedTuple):
+    batch: LogBatch  # The usable rows.
+    sightings: Sightings | None
+    report: InputReport  # On the others.
+
+
 def prepare(
     dialect: Dialect, rows: Rows, options: ReadOptions, report: InputReport
 ) -> PreparedRows:
@@ -60,9 +68,13 @@ def prepare(
     return PreparedRows(dialect, rows, is_filled, labels, options.sampling)
 
 
-def convert(prepared: PreparedRows) -> tuple[LogBatch, Sightings | None, InputReport]:
-    """Return the usable rows with their start times, any names, and a report on the others."""
-    (dialect, rows, is_filled, labels, rate), report = prepared, InputReport("")
+def convert(prepared: PreparedRows) -> Converted:
+    return convert_several(prepared, [prepared.rows.count])[0]
+
+
+def convert_several(prepared: PreparedRows, counts: Sequence[int]) -> list[Converted]:
+    """Convert the rows of several logs, which have so many each. The first gets all the names."""
+    dialect, rows, is_filled, labels, rate = prepared
     records = blank_records(rows.count)
     flows = records.flows
     flows["src_high"], flows["src_low"], has_src = rows.addresses("src_ip")
@@ -81,16 +93,20 @@ def convert(prepared: PreparedRows) -> tuple[LogBatch, Sightings | None, InputRe
     features = dialect.features(rows) if dialect.features else None
 
     _check_addresses(rows, has_src, has_dst, starts.known)
-    usable = _usable_rows(rows, is_filled, (*REQUIRED_ROLES, *time_roles), report)
-    if (usable & is_sampled(flows)).any():
-        report.blind_spots.add(BLIND_SPOT)
-    report.assumed_years = rows.assumed_years
-    report.blocked, report.passed = (int(np.sum(usable & (rows.is_blocked == b))) for b in (1, 0))
     uids = rows.text("uid") if "uid" in rows.columns else None
     lists_packets = dialect.row is Row.PACKET and features is not None
     properties = lists_packets, dialect.may_be_sampled, dialect.any_epoch
     batch = LogBatch(records, starts, features, uids, rows.marks, *properties)
-    return batch.filter(usable), sightings, report
+    results, are_sampled = list[Converted](), is_sampled(flows)
+    for first, end in pairwise([0, *accumulate(counts)]):
+        report, usable = InputReport("", assumed_years=rows.assumed_years), np.zeros_like(is_filled)
+        usable[first:end] = is_filled[first:end]
+        _drop_unusable(rows, usable, (*REQUIRED_ROLES, *time_roles), report)
+        report.blind_spots |= {BLIND_SPOT} if (usable & are_sampled).any() else set()
+        report.blocked = int(np.count_nonzero(usable & rows.is_blocked))
+        report.passed = int(np.count_nonzero(usable)) - report.blocked
+        results.append(Converted(batch.filter(usable), None if results else sightings, report))
+    return results
 
 
 def _read_names(flows: Flows, rows: Rows, starts: Times, has_hosts: Mask) -> Sightings | None:
@@ -167,8 +183,8 @@ def _check_addresses(rows: Rows, has_src: Mask, has_dst: Mask, has_time: Mask) -
     rows.reject("dst_ip", ~has_dst)
 
 
-def _usable_rows(rows: Rows, usable: Mask, essential: tuple[str, ...], report: InputReport) -> Mask:
-    """Flag the usable rows. Report each of the others once, under its first reason."""
+def _drop_unusable(rows: Rows, usable: Mask, essential: Sequence[str], report: InputReport) -> None:
+    """Clear the unusable rows in `usable`, and report each once, under its first reason."""
 
     def drop(which: Mask) -> Array:
         dropped = np.flatnonzero(usable & which)
@@ -185,4 +201,3 @@ def _usable_rows(rows: Rows, usable: Mask, essential: tuple[str, ...], report: I
             record = report.lose if role in essential else report.ignore_cells
             cell = quoted(rows.text(role)[affected[0]].as_py())
             record(reason, len(affected), int(rows.line_numbers[affected[0]]), cell)
-    return usable

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from nadscan.core.addresses import ADDRESS
 from nadscan.core.errors import InputError, OtherLogError
-from nadscan.core.flow import NO_PORT, Array
+from nadscan.core.flow import NO_PORT, Array, is_among
 from nadscan.core.protocols import NO_PROTOCOL, TCP, UDP
 from nadscan.core.table import Table
 from nadscan.engine.workers import map_ahead
@@ -18,7 +18,7 @@ from nadscan.inputs.accounting import NAMES, OTHER_RECORD, InputReport
 from nadscan.inputs.loaded import FeatureRows
 from nadscan.inputs.logs.biflow import sampling
 from nadscan.inputs.logs.clock_changes import RepeatedHour
-from nadscan.inputs.logs.convert import PreparedRows, convert, prepare
+from nadscan.inputs.logs.convert import Converted, PreparedRows, convert, prepare
 from nadscan.inputs.logs.dialects import generic, not_a_flow_log
 from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect
 from nadscan.inputs.logs.envelope import QUOTE_STRANGERS, open_messages
@@ -126,17 +126,19 @@ class LogReader:
             self._report.lose_at("above the first header", np.array(lost))
 
     def _convert(self, parts: _Parts, kind_suffix: str) -> Iterator[LogBatch]:
+        return self.accept(map_ahead(convert, self._prepare(self._unwrap(parts), kind_suffix)))
+
+    def accept(self, converted: Iterable[Converted]) -> Iterator[LogBatch]:
         """Yield the converted rows, then report the faults that only the whole log shows."""
         report, repeated_hour = self._report, RepeatedHour(self._options.zone)
         has_flows = needs_ports = has_ports = False
-        prepared = self._prepare(self._unwrap(parts), kind_suffix)
-        for batch, sightings, counted in map_ahead(convert, prepared):
+        for batch, sightings, counted in converted:
             report.merge(counted)
             if sightings:
                 self._on_names(sightings)
             if len(flows := batch.records.flows):
                 has_flows = True
-                needs_ports |= bool(np.isin(flows["protocol"], (TCP, UDP, NO_PROTOCOL)).any())
+                needs_ports |= bool(is_among(flows["protocol"], (TCP, UDP, NO_PROTOCOL)).any())
                 has_ports |= bool(np.any(flows["dst_port"] != NO_PORT))
                 repeated_hour.mark(batch)
                 yield batch
@@ -174,10 +176,15 @@ class LogReader:
     def _prepare(self, parts: _Parts, kind_suffix: str) -> Iterator[PreparedRows]:
         report = self._report
         for dialect, rows in parts:
-            report.kind = dialect.name + kind_suffix
-            report.blind_spots |= {dialect.blind_spot} - {""}
-            report.columns |= dict.fromkeys(rows.header)
-            now_us = time.time_ns() // 1000
-            rows.written_us = now_us if self._is_live else min(report.modified_us, now_us)
+            describe_log(report, dialect, rows.header, kind_suffix)
+            rows.written_us = time.time_ns() // 1000 if self._is_live else report.written_us
             if rows.count:
                 yield prepare(dialect, rows, self._options, report)
+
+
+def describe_log(
+    report: InputReport, dialect: Dialect, header: Iterable[str], kind_suffix: str = ""
+) -> None:
+    report.kind = dialect.name + kind_suffix
+    report.blind_spots |= {dialect.blind_spot} - {""}
+    report.columns |= dict.fromkeys(header)

@@ -22,7 +22,9 @@ class ExporterConventions:
 
     @classmethod
     def of(cls, records: Records) -> "ExporterConventions":
-        records = records.filter(_are_exported(records))
+        if not (are_exported := _are_exported(records)).any():
+            return cls()
+        records = records.filter(are_exported)
         flows, may_be_egress = records.flows, records.metadata["may_be_egress"]
 
         def vantages(which: Mask) -> frozenset[int]:

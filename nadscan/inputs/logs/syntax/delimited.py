@@ -34,11 +34,11 @@ def read_delimited(
 
     def read_ahead(block: Block) -> tuple[Block, Layout | None, Rows | None]:
         assumed = layout
-        return block, assumed, _read_fast(block, assumed) if assumed else None
+        return block, assumed, read_plain_rows(block, assumed) if assumed else None
 
     for block, assumed, rows in map_ahead(read_ahead, blocks):
         if layout and layout is not assumed:  # The previous block had a new header.
-            rows = _read_fast(block, layout)
+            rows = read_plain_rows(block, layout)
         if layout and rows:
             yield layout.dialect, rows
         elif not layout and "id.orig_h" not in block.text:
@@ -51,11 +51,14 @@ def read_delimited(
                     report.skip(OTHER_RECORD, sum(line[:1] not in "#" for _, line in lines))
 
 
-def _read_fast(block: Block, layout: Layout) -> Rows | None:
+def without_closing_comment(text: str) -> str:
+    closing = _CLOSING_COMMENT.search(text, max(len(text) - 100, 0))
+    return text[: closing.start()] if closing else text
+
+
+def read_plain_rows(block: Block, layout: Layout) -> Rows | None:
     """Parse the block with Arrow, or return None unless every line is one whole row."""
-    text = block.text
-    if closing := _CLOSING_COMMENT.search(text, max(len(text) - 100, 0)):
-        text = text[: closing.start()]
+    text = without_closing_comment(block.text)
     # Searching for one character is many times faster than searching for two.
     has_comment = "#" in text and (text.startswith("#") or "\n#" in text)
     if has_comment or ('"' in text and f'{layout.separator} "' in text):

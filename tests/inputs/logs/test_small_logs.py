@@ -1,0 +1,70 @@
+"""Check that many small logs give the same flows and reports together as one by one."""
+
+import gzip
+
+import pytest
+
+from nadscan.inputs import loader
+from nadscan.inputs.logs import small_logs
+from tests.helpers import CLIENT, NOON, SERVER, field_bytes, read, saved
+
+CONN = "ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto duration conn_state orig_pkts"
+SSL = "ts uid id.orig_h id.orig_p id.resp_h id.resp_p server_name established"
+VPC = (
+    "version account-id interface-id srcaddr dstaddr srcport dstport protocol packets bytes "
+    "start end action log-status"
+)
+
+
+def zeek(fields, rows):
+    lines = ["#separator \\x09", f"#fields {fields}", *rows, "#close 2025-03-04-13-00-00", ""]
+    return "\n".join([lines[0], *(line.replace(" ", "\t") for line in lines[1:])])
+
+
+def conn(n, source=CLIENT, packets="3"):
+    ends = f"{NOON + n} C{n} {CLIENT} {5000 + n} {SERVER}"
+    last = f"{NOON + n} D{n} {source} {6000 + n} {SERVER} 22 tcp 1.5 SF {packets}"
+    return zeek(CONN, [f"{ends} 443 tcp 0.5 SF 4", last])
+
+
+def ssl(n):
+    return zeek(SSL, [f"{NOON + n} C{n} {CLIENT} {5000 + n} {SERVER} 443 host{n}.example.org T"])
+
+
+def vpc(n):
+    times, action = f"{NOON + n} {NOON + n + 9}", "ACCEPT" if n % 3 else "REJECT"
+    flow = f"2 1234 eni-1 {CLIENT} {SERVER} {7000 + n} 80 6 5 900 {times} {action} OK\n"
+    return f"{VPC}\n{flow}" + f"2 1234 eni-1 - - - - - - - {times} - NODATA\n" * (n % 2)
+
+
+def labelled(n):
+    return f"time,src,dst,dport,proto,label\n{NOON + n},{CLIENT},{SERVER},{n + 1},tcp,kind{n % 3}\n"
+
+
+ODD = {
+    "an unreadable address": conn(50, source="192.0.2"),
+    "an unreadable count": conn(51, packets="many"),
+    "a short row": conn(52, packets="3\n1 2"),
+    "a cut": conn(53)[:-32],
+    "a repeated row": conn(3).replace("D3", "E3"),
+    "no rows": zeek(CONN, []),
+    "damaged compression": gzip.compress(conn(54).encode())[:-9],
+}
+
+
+@pytest.mark.parametrize("odd", ODD)
+def test_flows_names_and_reports_are_the_same(tmp_path, monkeypatch, odd):
+    for n in range(12):
+        for write in (conn, ssl, labelled):
+            saved(tmp_path, write(n), f"{write.__name__}.{n:02}.log")
+        saved(tmp_path, gzip.compress(vpc(n).encode()), f"vpc.{n:02}.log.gz")
+    saved(tmp_path, ODD[odd], "conn.05b.log")
+    joined, describe = [], small_logs.describe_log
+    monkeypatch.setattr(small_logs, "describe_log", lambda *a: joined.append(describe(*a)))
+    together = read(tmp_path)
+    assert len(joined) >= 24
+    monkeypatch.setattr(loader, "MIN_SMALL_LOGS", 1000)
+    alone = read(tmp_path)
+    assert field_bytes(together.flows) == field_bytes(alone.flows)
+    assert (together.reports, together.names) == (alone.reports, alone.names)
+    assert "host7.example.org" in together.names.values()
