@@ -148,6 +148,10 @@ def concat_flows(batches: Sequence[Flows]) -> Flows:
     return concat_rows(batches, FLOW)
 
 
+def copy_flows(flows: Flows) -> Flows:
+    return concat_flows([flows])
+
+
 def is_dated(time_us: int) -> bool:
     """Earlier times count from the start of a recording, or from a device's last restart."""
     return time_us >= _FIRST_DATE_US

@@ -17,7 +17,16 @@ from nadscan.core.dataset_columns import (
     TCP_SERVICES,
     UDP_SERVICES,
 )
-from nadscan.core.flow import NO_PORT, SECOND_US, Array, Flows, State, is_icmp, swap_sides
+from nadscan.core.flow import (
+    NO_PORT,
+    SECOND_US,
+    Array,
+    Flows,
+    State,
+    copy_flows,
+    is_icmp,
+    swap_sides,
+)
 from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, TCP, UDP, protocol_name
 from nadscan.core.table import Category, Column, Table
 from nadscan.features import window
@@ -64,7 +73,7 @@ def compute(flows: Flows) -> Table:
 
 def _as_records(flows: Flows) -> Flows:
     """KDD's ICMP records are one-way, so an unsolicited reply's sender becomes the source."""
-    records = flows.copy()
+    records = copy_flows(flows)
     swap_sides(records, is_icmp(flows) & is_unsolicited(flows))
     return records
 

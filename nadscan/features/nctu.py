@@ -8,7 +8,7 @@ import numpy as np
 
 from nadscan.core.addresses import is_group_address
 from nadscan.core.dataset_columns import NCTU_COMPUTED_NAMES
-from nadscan.core.flow import NO_PORT, SECOND_US, Flows, is_icmp
+from nadscan.core.flow import NO_PORT, SECOND_US, Flows, copy_flows, is_icmp
 from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL
 from nadscan.core.table import Category, Column, Table
 from nadscan.features import window
@@ -53,7 +53,7 @@ _PROTOCOLS = [str(ICMP if number == ICMPV6 else number) for number in range(NO_P
 
 def compute(flows: Flows) -> Table:
     """`flows` must be all of an input's flows, in order of time."""
-    flows = flows.copy()
+    flows = copy_flows(flows)
     for column in ("src_port", "dst_port"):
         flows[column][is_icmp(flows)] = 0
     numeric = {

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from nadscan.core.addresses import IPNetwork
-from nadscan.core.flow import Array, Flows, Mask, State, concat_flows, swap_sides
+from nadscan.core.flow import Array, Flows, Mask, State, concat_flows, copy_flows, swap_sides
 from nadscan.core.icmp import is_icmp_error, is_icmp_reply
 from nadscan.core.names import domain_ids, is_under
 from nadscan.features.predicates import is_unsolicited, sent_only_resets
@@ -58,7 +58,7 @@ class Findings:
         scores: Array | float = 1.0,
         overrules_model: Mask | bool = False,
     ) -> "Findings":
-        flows = concat_flows([flows])  # A copy.
+        flows = copy_flows(flows)  # A copy.
         flows["tenant"] = 0  # An incident names its hosts by their addresses alone.
         labels, scores = np.full(len(flows), labels, np.int32), np.full(len(flows), scores, "f4")
         # An ACK that gets a reset is no reply, but a SYN-ACK is.

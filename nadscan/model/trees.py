@@ -22,6 +22,7 @@ _SPLIT = np.dtype(
         ("missing_right", "i8"),
     ]
 )
+_EVERY_ROW = -1
 _VISIT = np.dtype([("node", "i8"), ("rows", "i8")])  # With a bit for each row of a block.
 
 
@@ -123,6 +124,10 @@ def _add_leaves(
             counts = _enqueue(split.right, reached & right, waiting, leaves, counts)
         for leaf in leaves[: counts[1]]:
             value, reached = leaf_values[np.uint64(~leaf.node)], leaf.rows
+            if reached == _EVERY_ROW:  # As in a flood. This loop is vectorised.
+                for i in range(len(block_sums)):
+                    block_sums[i] += value
+                continue
             while reached:
                 block_sums[lowest_bit(reached)] += value
                 reached &= reached - 1

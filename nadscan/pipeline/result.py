@@ -13,7 +13,7 @@ from nadscan.core.flow import (
     Array,
     Flows,
     State,
-    concat_flows,
+    copy_flows,
     ends_us,
 )
 from nadscan.features.predicates import is_tunnel
@@ -152,7 +152,7 @@ class ScanResult:
     def located_flows(self) -> Iterator[Flows]:
         """Yield the input's flows chunk by chunk, with their zones. A live scan has none."""
         for chunk in self.inputs.timeline.chunks:
-            locate(flows := concat_flows([chunk.flows.view()]), self.site.home)
+            locate(flows := copy_flows(chunk.flows.view()), self.site.home)
             yield flows
 
     @property

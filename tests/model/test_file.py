@@ -46,6 +46,7 @@ def array_change(name, function):
     [
         (array_change("left", np.zeros_like), "child does not follow"),
         (array_change("right", lambda right: right + 10**6), "child does not follow"),
+        (array_change("roots", np.zeros_like), "two parents"),
         (array_change("roots", lambda roots: roots - 1), "root is not a node"),
         (array_change("feature", lambda feature: feature + 500), "unknown feature"),
         (array_change("value", lambda value: value * np.nan), "not a number"),

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nadscan.core.addresses import is_group_address
-from nadscan.core.flow import Array, Flows, Mask, Zone, concat_flows, is_among
+from nadscan.core.flow import Array, Flows, Mask, Zone, copy_flows, is_among
 from nadscan.core.formatting import format_bytes, format_duration, pluralise
 from nadscan.core.names import address_ids, has_name, has_public_name, names_an_address
 from nadscan.core.ports import DNS_PORT, NTP_PORT, WEB_PORTS, is_service_port
@@ -99,7 +99,7 @@ def _has_false_name(candidates: Candidates) -> Mask:
 
 
 def _named_by_address(candidates: Candidates, chosen: Mask) -> Candidates:
-    flows = concat_flows([candidates.flows])
+    flows = copy_flows(candidates.flows)
     flows["name"][chosen] = address_ids(key_hashes(flows.compress(chosen), ("site", "dst")))
     return replace(candidates, flows=flows, keys=Keys(flows))
 

@@ -72,22 +72,24 @@ def _by_group(flows: Flows, groups: Array) -> Array:
         rows = np.flatnonzero(is_first | (pauses_s > pause_s))
         contacts[pause_s] = times_s[rows], owners[rows]
     for lag, pause_s in _LAGS_AND_PAUSES:
-        found = _measure(*contacts[pause_s], len(best), lag, pause_s)
-        is_better = found["regularity"] >= best["regularity"] + _MIN_GAIN
-        is_better &= (lag == 1) | (best["regularity"] < STEADY)
-        best[is_better] = found[is_better]
+        is_open = (lag == 1) | (best["regularity"] < STEADY)
+        to_beat = np.where(is_open, best["regularity"] + _MIN_GAIN, np.inf)
+        if (to_beat <= 1).any():
+            found = _measure(*contacts[pause_s], to_beat, lag, pause_s)
+            best = np.where(found["regularity"] >= to_beat, found, best)
     return np.asarray(best[groups])
 
 
-def _measure(times_s: Array, groups: Array, count: int, lag: int, pause_s: float) -> Array:
-    """Compare each gap with the one `lag` contacts earlier. Give each of `count` groups a row."""
+def _measure(times_s: Array, groups: Array, to_beat: Array, lag: int, pause_s: float) -> Array:
+    """Compare each gap with the one `lag` contacts earlier. A group that does worse gets zeros."""
     gaps_s, is_same = np.diff(times_s), groups[lag + 1 :] == groups[: -lag - 1]
     is_steady = is_same & (gaps_s[lag:] < 2 * gaps_s[:-lag]) & (2 * gaps_s[lag:] > gaps_s[:-lag])
-    owners = groups[lag + 1 :]
+    owners, count = groups[lag + 1 :], len(to_beat)
     sizes = np.bincount(owners, is_same, count)
     regularity = np.bincount(owners, is_steady, count) / sizes.clip(1)
     may_be_loose = (sizes >= _MIN_LOOSE_GAPS) & (lag == 1)
     is_found = (sizes >= _MIN_GAPS * lag) & (regularity >= np.where(may_be_loose, _LOOSE, STEADY))
+    is_found &= regularity >= to_beat
     is_found &= np.bincount(owners, gaps_s[lag:] * is_steady, count) >= _MIN_STEADY_S
 
     rows = np.flatnonzero(is_same & is_found[owners])

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nadscan.core.flow import FLOW, Array, Flows, Mask, Zone, concat_flows, concat_rows, is_sampled
+from nadscan.core.flow import FLOW, Array, Flows, Mask, Zone, concat_rows, copy_flows, is_sampled
 from nadscan.core.formatting import format_duration
 from nadscan.detectors.base import Context, Detector, FlowBatch
 from nadscan.detectors.entities.groups import Groups
@@ -154,7 +154,7 @@ class EntityDetector(Detector[EntityState]):
         found, notes = rows.compress(self._is_news(rows)), dict(state.notes)
         if len(found):
             # From a mere view, NumPy would copy all the flows each time that some are taken.
-            flows = concat_flows([rows["flow"]])
+            flows = copy_flows(rows["flow"])
             notes.update(self.notes(flows, rows["label"], rows["detail"]))
         if context.is_live:
             notes = dict(list(notes.items())[-_MAX_LIVE_NOTES:])

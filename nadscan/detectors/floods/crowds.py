@@ -6,7 +6,17 @@ from functools import partial
 import numpy as np
 
 from nadscan.core.addresses import is_multicast
-from nadscan.core.flow import NO_PORT, Array, Flows, Mask, State, has_reply, is_among, is_icmp
+from nadscan.core.flow import (
+    NO_PORT,
+    Array,
+    Flows,
+    Mask,
+    State,
+    copy_flows,
+    has_reply,
+    is_among,
+    is_icmp,
+)
 from nadscan.core.icmp import is_icmp_error
 from nadscan.core.ports import DNS_PORT, NTP_PORT, QUIC_PORT
 from nadscan.core.protocols import TCP, UDP
@@ -75,7 +85,7 @@ def are_replies(flows: Flows, packets: Array) -> bool:
 
 
 def _are_alike(flows: Flows, packets: Array) -> bool:
-    sized = flows.copy()
+    sized = copy_flows(flows)
     sized["src_bytes"] /= packets.clip(1)
     return len(busiest(sized, ("sent",), 0.8, packets)) <= MAX_SIZES
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nadscan.core.flow import Array, Flows, Mask, Zone, swap_sides
+from nadscan.core.flow import Array, Flows, Mask, Zone, copy_flows, swap_sides
 from nadscan.core.protocols import UDP
 from nadscan.detectors.classes import REFLECTION
 from nadscan.detectors.floods.kind import (
@@ -49,7 +49,7 @@ def _load(flows: Flows) -> tuple[Array, Array]:
 
 def _judge(flows: Flows, surge: Surge) -> Verdict | None:
     """A resolver asks as often, but for many names, and gets answers of many sizes."""
-    requests, sizes = flows["dst_packets"], flows.copy()
+    requests, sizes = flows["dst_packets"], copy_flows(flows)
     sizes["dst_bytes"] /= requests
     sizes["src_bytes"] = 10 * np.log(sizes["src_bytes"] / requests)  # In steps of a tenth.
     are_alike = len(busiest(sizes, ("sent", "received"), 0.8, requests)) < MAX_SIZES

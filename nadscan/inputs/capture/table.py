@@ -16,6 +16,7 @@ from nadscan.core.flow import (
     Mask,
     blank_flows,
     concat_flows,
+    copy_flows,
     swap_sides,
 )
 from nadscan.core.protocols import SENT_OTHER, SENT_RST, SENT_SYN, SENT_SYN_ACK, TCP
@@ -119,7 +120,7 @@ def _is_mirrored(sides: Array) -> Mask:
 
 def _is_backwards(flows: Flows, first_sent: Array, second_sent: Array) -> Array:
     """Find the flows whose first packet came from the server. A handshake decides, if seen."""
-    swapped = flows.copy()
+    swapped = copy_flows(flows)
     swap_sides(swapped, np.ones(len(flows), np.bool_))
     lone_reset = (flows["protocol"] == TCP) & (first_sent == SENT_RST) & (second_sent == 0)
     return np.select(

@@ -4,7 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.core.flow import NO_PORT, NO_TIME, SECOND_US, Array, Flows, ends_us, is_icmp
+from nadscan.core.flow import (
+    NO_PORT,
+    NO_TIME,
+    SECOND_US,
+    Array,
+    Flows,
+    copy_flows,
+    ends_us,
+    is_icmp,
+)
 from nadscan.core.hashes import connection_hashes
 from nadscan.inputs.accounting import InputReport
 from nadscan.inputs.logs.biflow import sampling
@@ -114,6 +123,6 @@ class LogBuffer:
 
 def _conversation_hashes(flows: Flows) -> Array:
     """Exporters agree on no ports for ICMP, so its rows pair by their hosts alone."""
-    keys = flows.copy()
+    keys = copy_flows(flows)
     keys["src_port"][is_icmp(flows)] = keys["dst_port"][is_icmp(flows)] = NO_PORT
     return connection_hashes(keys)

@@ -15,7 +15,7 @@ from nadscan.core.flow import (
     Flows,
     Mask,
     State,
-    concat_flows,
+    copy_flows,
     has_reply,
     is_sampled,
 )
@@ -115,7 +115,7 @@ def _read_names(flows: Flows, rows: Rows, starts: Times, has_hosts: Mask) -> Sig
         return None
     is_event = is_named & np.isnan(flows["src_packets"]) & ~rows.is_set("state")
     rows.skip(NAMES, is_event)
-    carriers = concat_flows([flows])
+    carriers = copy_flows(flows)
     carriers["start_us"] = starts.day_first
     return read_names(carriers, rows, has_hosts & starts.known & (starts.forms == ABSOLUTE))
 

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from nadscan.core.flow import SECOND_US, Array, Flows, Mask, concat_flows, concat_rows, ends_us
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, concat_rows, copy_flows, ends_us
 from nadscan.core.hashes import combine_hashes, connection_hashes, host_hashes
 from nadscan.core.names import NAMELESS
 from nadscan.core.ports import DNS_PORT
@@ -47,7 +47,7 @@ class StoredSightings:
     def _named(self, timeline: Timeline, store: Store) -> Iterator[Chunk]:
         namer, waiting = Namer(), sorted(self.parts, key=lambda part: -part[0])
         for chunk in timeline.chunks:
-            flows = concat_flows([chunk.flows.view()])
+            flows = copy_flows(chunk.flows.view())
             until_us = _named_until_us(flows).max()
             while waiting and waiting[-1][0] <= until_us:
                 namer.add(waiting.pop()[1].read())

@@ -14,6 +14,7 @@ from nadscan.core.flow import (
     Mask,
     blank_flows,
     concat_flows,
+    copy_flows,
     ends_us,
 )
 from nadscan.core.hashes import unique_flow_hashes
@@ -150,7 +151,7 @@ class ContinuedFlows:
         """Return the flows without the parts that have already been counted."""
         rest = concat_flows([ended, ongoing])
         known, rows = _common(self._counted, rest)
-        parts, counted = rest.copy(), self._counted.take(known)
+        parts, counted = copy_flows(rest), self._counted.take(known)
         parts[rows] = counted
         for column in (*COUNT_COLUMNS, *REQUEST_COLUMNS, "data_messages"):
             rest[column][rows] -= np.minimum(counted[column], rest[column][rows])

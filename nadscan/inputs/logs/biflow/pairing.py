@@ -10,6 +10,7 @@ from nadscan.core.flow import (
     Flows,
     Mask,
     State,
+    copy_flows,
     has_reply,
     is_icmp,
 )
@@ -68,7 +69,7 @@ def pair_records(records: Records) -> Records:
 
 def _keys(flows: Flows) -> tuple[Flows, Mask]:
     """Return a key for both directions (higher port first), and which records it swaps."""
-    keys = flows.copy()
+    keys = copy_flows(flows)
     keys["tenant"] = telling_tenants(flows)
     # Exporters disagree on an ICMP reply's ports, so a request pairs with any reply.
     is_exchange = is_icmp_request(flows) | is_icmp_reply(flows)
