@@ -58,7 +58,7 @@ class Findings:
         scores: Array | float = 1.0,
         overrules_model: Mask | bool = False,
     ) -> "Findings":
-        flows = copy_flows(flows)  # A copy.
+        flows = copy_flows(flows)
         flows["tenant"] = 0  # An incident names its hosts by their addresses alone.
         labels, scores = np.full(len(flows), labels, np.int32), np.full(len(flows), scores, "f4")
         # An ACK that gets a reset is no reply, but a SYN-ACK is.

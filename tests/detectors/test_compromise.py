@@ -120,6 +120,15 @@ NO_BEACONS = {
         calls(sleeps(45, 100), name=ids("push.vendor.com"), is_resolved=np.arange(100) > 70),
         browsing([f"{part}.vendor.com" for part in ("www", "login", "cdn")], is_resolved=True),
     ],
+    "a vendor that the browser looks up over HTTPS": [
+        calls(sleeps(45, 100), name=ids("push.vendor.com")),
+        calls([9], "13.9.0.1", name=ids("os.vendor.com"), is_resolved=True),
+        browsing([f"{part}.vendor.com" for part in ("www", "login", "cdn")]),
+    ],
+    "a vendor that is also reached through a proxy": [
+        calls(sleeps(45, 100), PROXY, dst_port=8080, name=ids("push.vendor.com")),
+        browsing([f"{part}.vendor.com" for part in ("www", "login", "cdn")], is_resolved=True),
+    ],
     "a check at many addresses": [calls(sleeps(45, 300), hosts("13.1.0.1", 9), name=ids("ok.org"))],
     "a server that all hosts use": [calls(sleeps(60, 60), src=h) for h in hosts("192.0.3.1", 8)],
     "long polls": [calls(sleeps(30, 100), name=ids("chat.org"), duration_s=29.5)],

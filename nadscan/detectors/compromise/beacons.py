@@ -94,8 +94,11 @@ def _has_false_name(candidates: Candidates) -> Mask:
     is_resolved = candidates.flows["is_resolved"] & has_public_name(candidates.flows)
     if not is_resolved.any():
         return np.asarray(is_resolved)
-    knows_vendor = candidates.by("src", "site").sum(is_resolved) > 0
-    return np.asarray(knows_vendor & (candidates.by("src", "site", "dst").sum(is_resolved) == 0))
+    site = candidates.by("src", "site")
+    is_known = candidates.by("src", "site", "dst").sum(is_resolved) > 0
+    # With DNS over HTTPS, most addresses are unknown. A proxy's is, too.
+    shows_look_ups = 2 * site.where(is_known).distinct("dst") >= site.distinct("dst")
+    return np.asarray(shows_look_ups & ~is_known & (candidates.flows["dst_zone"] != Zone.INSIDE))
 
 
 def _named_by_address(candidates: Candidates, chosen: Mask) -> Candidates:

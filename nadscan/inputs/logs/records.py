@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow as pa
 from nadscan.core import protocols
 from nadscan.core.addresses import is_ipv4
 from nadscan.core.flow import (
+    FLOW,
     NO_TIME,
     Array,
     Flows,
@@ -64,11 +66,20 @@ class Records:
     def __len__(self) -> int:
         return len(self.flows)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickling the two record types would take longer than a small log's rows."""
+        columns = self.flows, self.metadata
+        return _from_bytes, tuple(np.ascontiguousarray(rows).view(np.uint8) for rows in columns)
+
     def take(self, rows: Array) -> "Records":
         return Records(self.flows.take(rows), self.metadata.take(rows))
 
     def filter(self, which: Array) -> "Records":
         return self if which.all() else self.take(np.flatnonzero(which))
+
+
+def _from_bytes(flows: Array, metadata: Array) -> Records:
+    return Records(flows.view(FLOW), metadata.view(METADATA))
 
 
 def blank_records(count: int) -> Records:

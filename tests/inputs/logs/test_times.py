@@ -1,5 +1,6 @@
 """Times in logs are parsed in many formats and zones, and ambiguous ones are refused."""
 
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -45,6 +46,19 @@ def with_times(*times):
 def test_every_format_gives_the_same_time(tmp_path, time):
     flows = read(saved(tmp_path, with_times(time))).flows
     assert columns(flows, "start") == ["2025-03-14T13:05:09.250000Z"]
+
+
+@given(
+    st.datetimes(datetime(1970, 1, 2), datetime(2099, 1, 1)),
+    st.sampled_from(["", "Z", "+0000", "-05:00", "+0530", "+02"]),
+)
+def test_iso_8601_gives_pythons_own_answer_alone_and_among_other_formats(tmp_path, time, zone):
+    written = datetime.fromisoformat(time.isoformat() + (zone or "Z")) - datetime(
+        1970, 1, 1, tzinfo=UTC
+    )
+    for others in ([], ["4099000000"]):
+        path = saved(tmp_path, with_times(time.isoformat() + zone, *others))
+        assert read(path).flows["start_us"][0] == written // timedelta(microseconds=1)
 
 
 def test_date_and_time_may_be_in_two_columns(tmp_path):
