@@ -49,15 +49,15 @@ def test_every_format_gives_the_same_time(tmp_path, time):
 
 
 @given(
-    st.datetimes(datetime(1970, 1, 2), datetime(2099, 1, 1)),
+    st.integers(10**11, 4 * 10**15),
     st.sampled_from(["", "Z", "+0000", "-05:00", "+0530", "+02"]),
 )
-def test_iso_8601_gives_pythons_own_answer_alone_and_among_other_formats(tmp_path, time, zone):
-    written = datetime.fromisoformat(time.isoformat() + (zone or "Z")) - datetime(
-        1970, 1, 1, tzinfo=UTC
-    )
+def test_iso_8601_gives_pythons_own_answer_alone_and_among_other_formats(tmp_path, us, zone):
+    epoch = datetime.fromtimestamp(0, UTC)
+    time = (epoch + timedelta(microseconds=us)).replace(tzinfo=None).isoformat()
+    written = datetime.fromisoformat(time + (zone or "Z")) - epoch
     for others in ([], ["4099000000"]):
-        path = saved(tmp_path, with_times(time.isoformat() + zone, *others))
+        path = saved(tmp_path, with_times(time + zone, *others))
         assert read(path).flows["start_us"][0] == written // timedelta(microseconds=1)
 
 
