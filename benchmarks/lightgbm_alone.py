@@ -25,7 +25,7 @@ TREES = 68
 
 
 def main(output, seed, folders):
-    bundled, seed = read_model(find_model(DEFAULT_MODEL)), int(seed)
+    bundled = read_model(find_model(DEFAULT_MODEL))
     request = Request(folders, True, seed, networks=str(NETWORKS), keep_flagged=True)
     rows = for_training(request).rows
     learner = dict(light_tree_stack(seed).estimators)["lightgbm"].set_params(n_estimators=TREES)

@@ -102,12 +102,16 @@ def evaluate(
     models, loading_s = zip(*map(_timed_load, names), strict=True)
     dataset = dataset or _dataset_of(models)
     require_data(dataset, data or [])
-    request = Request(data or [], False, _UNUSED_SEED, scenes, to_read_options(settings))
-    features = [name for model in models for name in model.fits[0].features]
-    request = replace(
-        request, label=label or str(models[0].card.get("label", "")), features=features
+    request = Request(
+        data or [],
+        False,
+        _UNUSED_SEED,
+        scenes,
+        to_read_options(settings),
+        label=label or str(models[0].card.get("label", "")),
+        normal=models[0].card.get("normal") if normal is None else normal,
+        features=[name for model in models for name in model.fits[0].features],
     )
-    request = replace(request, normal=models[0].card.get("normal") if normal is None else normal)
     with show_steps(print_if_redirected=False):
         by_schema = {
             schema: load_examples(dataset, replace(request, schema=schema))

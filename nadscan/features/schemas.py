@@ -12,6 +12,7 @@ from nadscan.engine.workers import LOCAL, Workers
 from nadscan.features import behaviour, kdd, nctu
 from nadscan.features.partitioned import count_by_host
 from nadscan.inputs.timeline import Chunk, Timeline, read_chunks
+from nadscan.model.model import TABLE_SCHEMA
 
 _MAX_EARLIER_CHUNKS = 2  # With a longer look-back, partitioning by host is quicker.
 _MIN_CROWDED_CHUNKS = 16
@@ -88,7 +89,7 @@ def _needs_table(flows: Flows, rows: Array | slice) -> Table:
 
 
 SCHEMAS = {
-    "table": Schema(_needs_table, None),
+    TABLE_SCHEMA: Schema(_needs_table, None),
     "behaviour": Schema(behaviour.compute, behaviour.LOOK_BACK_US),
     "kdd": Schema(lambda flows, rows: kdd.compute(flows)[rows], None),
     "nctu": Schema(lambda flows, rows: nctu.compute(flows)[rows], None),

@@ -82,6 +82,10 @@ class Incident:
         return int(self.activity.top_members["index"][0])
 
     @property
+    def is_lead(self) -> bool:
+        return bool(self.kind.lead_below_score) and self.severity is Severity.LOW
+
+    @property
     def own_host(self) -> bytes | None:
         """The packed address of the one attacker, if that is inside."""
         is_own = self.kind.host == "src" and self.activity.direction.is_from_inside
@@ -179,8 +183,7 @@ def corroborated(incidents: list[Incident], known_hosts: set[bytes]) -> list[Inc
     known_hosts.update(i.own_host for i in incidents if i.own_host and not i.kind.lead_below_score)
 
     def raised(one: Incident) -> Incident:
-        is_lead = one.kind.lead_below_score and one.severity is Severity.LOW
-        if not is_lead or one.own_host not in known_hosts:
+        if not one.is_lead or one.own_host not in known_hosts:
             return one
         reason = Reason("other_incident", 1, one.activity.score, "the host has another incident")
         return replace(one, severity=Severity.MEDIUM, reasons=(reason,))

@@ -162,9 +162,11 @@ def _read(
 
 
 def _small_logs(files: Sequence[Input], options: ReadOptions) -> Iterator[tuple[Input, _Parts]]:
-    small = (file for file in files if 0 < file.source.listed_bytes <= _MAX_SMALL_BYTES)
+    small = [file for file in files if 0 < file.source.listed_bytes <= _MAX_SMALL_BYTES]
+    if len(small) < MIN_SMALL_LOGS or options.as_tables:
+        return
     logs = [file for file in small if file.source.size_bytes and not file.is_capture()]
-    if len(logs) >= MIN_SMALL_LOGS and not options.as_tables:
+    if len(logs) >= MIN_SMALL_LOGS:
         from nadscan.inputs.logs.small_logs import read_together  # Arrow is slow to import.
 
         yield from read_together(logs, options)

@@ -1,7 +1,7 @@
 """Sort any number of flows into a timeline of chunks, each of which can be read by itself."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
@@ -114,6 +114,10 @@ class Timeline:
         """Return the flows at these row indices, which must be sorted."""
         parts = ((chunk, chunk.rows_at(indices)) for chunk in self.chunks)
         return concat_flows([chunk.flows.read().take(rows) for chunk, rows in parts if len(rows)])
+
+    def where(self, select: Callable[[Flows], Mask]) -> Flows:
+        parts = (chunk.flows.view() for chunk in self.chunks)
+        return concat_flows([flows.compress(select(flows)) for flows in parts])
 
     def since(self, time_us: int) -> "Timeline":
         chunks = [chunk for chunk in self.chunks if chunk.last_us >= time_us]

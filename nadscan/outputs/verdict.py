@@ -83,7 +83,8 @@ def verdict_on(result: ScanResult) -> Verdict:
     others = [one for one in incidents if not is_background(one)]
     logins = _logins_of_guessers(result, background)
     details = [*_leads(others), *_background(result, background, logins)]
-    details += _inside(result, incidents)
+    doubt = _doubt_on_own_hosts(result, incidents)
+    details += [doubt] if doubt else _inside(result, incidents)
     if urgent := [one for one in others if one.severity > Severity.LOW]:
         return Verdict(f"Action is needed: {_in_brief(urgent)}.", details, needs_action=True)
     if logins and len(logins.sessions):
@@ -93,7 +94,7 @@ def verdict_on(result: ScanResult) -> Verdict:
     # A live scan does not keep every incident.
     if result.lag and _most_severe(result) > max([Severity.LOW, *(i.severity for i in incidents)]):
         return Verdict("Some incidents are not listed.", details)
-    return Verdict(f"Nothing needs action{_scope(result, incidents)}.", details)
+    return Verdict(f"Nothing needs action{_scope(result, doubt)}.", details)
 
 
 def _has_selected_flows(result: ScanResult) -> bool:
@@ -127,19 +128,21 @@ def _most_severe(result: ScanResult) -> Severity:
     return max(result.counts.reported + result.counts.below_minimum, default=Severity.LOW)
 
 
-def _scope(result: ScanResult, incidents: Sequence[Incident]) -> str:
-    if any(one.activity.direction is Direction.UNKNOWN for one in incidents) or _misses_home(
-        result
-    ):
+def _scope(result: ScanResult, doubt: str | None) -> str:
+    if doubt:
         return ", unless an attacker is one of your hosts"
     if result.inputs.problems:
         return " in the part of the input that could be read"
     return " in the selected time and hosts" if result.selection else ""
 
 
-def _misses_home(result: ScanResult) -> bool:
+def _doubt_on_own_hosts(result: ScanResult, incidents: Sequence[Incident]) -> str | None:
+    if any(one.activity.direction is Direction.UNKNOWN for one in incidents):
+        return "It is not known which hosts are yours; --home-net would tell."
     zones = (flows[f"{s}_zone"] for flows in result.located_flows() for s in ("src", "dst"))
-    return bool(result.site.home) and not (result.lag or any(Zone.INSIDE in one for one in zones))
+    if result.site.home and not (result.lag or any(Zone.INSIDE in one for one in zones)):
+        return "No address in the input is within --home-net."
+    return None
 
 
 def _in_brief(incidents: Sequence[Incident]) -> str:
@@ -170,8 +173,7 @@ def _clause(incident: Incident) -> tuple[str, str]:
 
 
 def _leads(incidents: Sequence[Incident]) -> Iterator[str]:
-    leads = [i for i in incidents if i.kind.lead_below_score and i.severity is Severity.LOW]
-    if hosts := dict.fromkeys(address_text(one.key.address) for one in leads):
+    if hosts := dict.fromkeys(address_text(one.key.address) for one in incidents if one.is_lead):
         named = list_in_words(hosts, _MAX_NAMED)
         yield f"Regular contact with an unusual server, by {named}, may be worth a look."
 
@@ -209,14 +211,9 @@ def _addresses(result: ScanResult, sources: Tally) -> str:
 
 
 def _inside(result: ScanResult, incidents: Sequence[Incident]) -> Iterator[str]:
-    directions = {one.activity.direction for one in incidents}
-    if Direction.UNKNOWN in directions:
-        yield "It is not known which hosts are yours; --home-net would tell."
-    elif _misses_home(result):
-        yield "No address in the input is within --home-net."
-    elif any(direction.is_from_inside for direction in directions) or result.lag:
+    if any(one.activity.direction.is_from_inside for one in incidents) or result.lag:
         return
-    elif any(is_sampled(chunk.flows.view()).any() for chunk in result.inputs.timeline.chunks):
+    if any(is_sampled(chunk.flows.view()).any() for chunk in result.inputs.timeline.chunks):
         yield "In sampled traffic, only floods can be found."
     elif result.inputs.has_only_blocked_traffic:
         yield "A log of blocked traffic does not show what got through."

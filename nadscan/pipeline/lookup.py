@@ -8,7 +8,7 @@ import numpy as np
 
 from nadscan.core.addresses import IPNetwork, is_within, packed_addresses, parse_network
 from nadscan.core.errors import UsageError
-from nadscan.core.flow import Array, Flows, Mask, concat_flows, ends_us
+from nadscan.core.flow import Array, Flows, Mask, ends_us
 from nadscan.core.hashes import host_pair_hashes
 from nadscan.incidents.incident import Incident, find_by_id
 from nadscan.incidents.selection import Selection
@@ -60,8 +60,7 @@ def look_up(result: ScanResult, subject: str | IPNetwork) -> Lookup:
     if isinstance(subject, str):
         return _of_incident(result, find_by_id(result.incidents, subject))
     selection = replace(result.selection, hosts=[subject])
-    chunks = (chunk.flows.read() for chunk in result.inputs.timeline.chunks)
-    flows = concat_flows([one.compress(selection.matches(one)) for one in chunks])
+    flows = result.inputs.timeline.where(selection.matches)
     incidents = list(filter(selection.covers, result.incidents))
     name = str(subject.network_address if subject.num_addresses == 1 else subject)
     return Lookup(name, incidents, flows, is_within(flows, "src", [subject]))
@@ -75,13 +74,10 @@ def _of_incident(result: ScanResult, incident: Incident) -> Lookup:
     span = (
         Selection(activity.first_us, activity.last_us + 1) if incident.kind.is_flood else selection
     )
-    flows = concat_flows(
-        [
-            one.compress(
-                np.isin(host_pair_hashes(one), pairs) & span.matches(one) & selection.matches(one)
-            )
-            for one in (chunk.flows.read() for chunk in timeline.chunks)
-        ]
+    flows = timeline.where(
+        lambda one: (
+            np.isin(host_pair_hashes(one), pairs) & span.matches(one) & selection.matches(one)
+        )
     )
     side, hosts = ("dst", "targets") if incident.kind.by_victim else ("src", "sources")
     is_on_side = np.isin(packed_addresses(flows, side), activity.tallies[hosts].values)

@@ -172,7 +172,9 @@ def _by_source(candidates: Candidates) -> Array:
     is_monitor = is_inside & (source.where(is_inside).distinct("server") > _MAX_SERVERS_INSIDE)
     is_peer = ~has_name(candidates.flows) & ~is_inside
     has_many = is_peer & (source.where(is_peer).distinct("server") > _MAX_SERVERS)
-    with_many = np.where(np.isin(labels, (_LEAD, _LEAD_WITH_MANY)), _LEAD_WITH_MANY, 0)
+    with_many = np.where(
+        np.isin(labels, (_LEAD, _LEAD_WITH_MANY)), _LEAD_WITH_MANY, _SUSPECT_WITH_MANY
+    )
     return np.select([is_monitor, has_many], [NO_LABEL, with_many], labels)
 
 

@@ -159,7 +159,7 @@ class EntityDetector(Detector[EntityState]):
         if context.is_live:
             notes = dict(list(notes.items())[-_MAX_LIVE_NOTES:])
         scores = np.array(self.scores)[found["label"]] if self.scores else SCORE
-        columns = np.ascontiguousarray(found["flow"]), found["index"], found["label"], scores
+        columns = found["flow"], found["index"], found["label"], scores
         findings = Findings.of(self.classes, context.site, *columns, self.overrules_model)
         return [findings], EntityState((), (IN_MEMORY.put(kept),), notes)
 

@@ -12,7 +12,7 @@ from nadscan.core.errors import InputError
 from nadscan.core.flow import Array, Mask
 from nadscan.engine.workers import Workers
 from nadscan.inputs.archives import unpack_archives
-from nadscan.inputs.capture import records
+from nadscan.inputs.capture import pcap, pcapng, records
 from nadscan.inputs.capture.decode import decode
 from nadscan.inputs.capture.reader import BATCH_FRAMES, container_for, read_frames
 from nadscan.inputs.capture.tunnels import new_streaks
@@ -21,8 +21,6 @@ from nadscan.inputs.sources import Source, open_source
 
 _SECOND_NS, _SNAP_BYTES = 10**9, 262_144
 _SPOOLED = struct.Struct("<qIIII")
-_MICROSECOND_MAGIC, _NANOSECOND_MAGIC = 0xA1B2C3D4, 0xA1B23C4D
-_SECTION, _INTERFACE, _PACKET, _BYTE_ORDER, _RESOLUTION = 0x0A0D0D0A, 1, 6, 0x1A2B3C4D, 9
 
 
 class Frame(NamedTuple):
@@ -84,14 +82,11 @@ def _wanted_frames(source: Source, is_wanted: Callable[[Array], Mask]) -> Iterat
 
 
 def _write_pcap(frames: Iterator[Frame], link_type: int, has_ns: bool, file: IO[bytes]) -> int:
-    magic, tick_ns = (_NANOSECOND_MAGIC, 1) if has_ns else (_MICROSECOND_MAGIC, 1000)
-    file.write(struct.pack("<IHHiIII", magic, 2, 4, 0, 0, _SNAP_BYTES, link_type))
-    count = 0
+    file.write(pcap.file_header(link_type, _SNAP_BYTES, has_ns))
+    count, tick_ns = 0, 1 if has_ns else 1000
     for count, (time_ns, _, wire_bytes, data) in enumerate(frames, 1):  # noqa: B007
         seconds, rest_ns = divmod(time_ns, _SECOND_NS)
-        file.write(
-            struct.pack("<4I", seconds % 2**32, rest_ns // tick_ns, len(data), wire_bytes) + data
-        )
+        file.write(pcap.frame_record(seconds % 2**32, rest_ns // tick_ns, data, wire_bytes))
     return count
 
 
@@ -101,14 +96,15 @@ def _write_pcapng(frames: Iterator[Frame], link_types: list[int], file: IO[bytes
         length = struct.pack("<I", len(body) + 12)
         file.write(struct.pack("<I", kind) + length + body + length)
 
-    write(_SECTION, struct.pack("<IHHq", _BYTE_ORDER, 1, 0, -1))
+    write(pcapng.SECTION, struct.pack("<IHHq", pcapng.BYTE_ORDER_MAGIC, 1, 0, -1))
     for link_type in link_types:
-        write(_INTERFACE, struct.pack("<HHIHHB3xI", link_type, 0, 0, _RESOLUTION, 1, 9, 0))
+        body = struct.pack("<HHIHHB3xI", link_type, 0, 0, pcapng.RESOLUTION_OPTION, 1, 9, 0)
+        write(pcapng.INTERFACE, body)
     count = 0
     for count, (time_ns, link_type, wire_bytes, data) in enumerate(frames, 1):  # noqa: B007
         ticks = divmod(time_ns % 2**64, 2**32)
         write(
-            _PACKET,
+            pcapng.PACKET,
             struct.pack("<5I", link_types.index(link_type), *ticks, len(data), wire_bytes) + data,
         )
     return count

@@ -25,6 +25,15 @@ _MAX_GAP_S = 86_400
 _NO, _YES, _NEED_MORE_DATA = range(3)
 
 
+def file_header(link_type: int, snap_bytes: int, has_ns: bool = False) -> bytes:
+    magic = 0xA1B23C4D if has_ns else 0xA1B2C3D4
+    return struct.pack("<IHHiIII", magic, 2, 4, 0, 0, snap_bytes, link_type)
+
+
+def frame_record(seconds: int, fraction: int, data: bytes, wire_bytes: int) -> bytes:
+    return struct.pack("<4I", seconds, fraction, len(data), wire_bytes) + data
+
+
 class Pcap:
     name = "pcap"
 

@@ -18,13 +18,13 @@ from nadscan.inputs.capture.records import DAMAGED_LINK
 MAGIC = b"\x0a\x0d\x0d\x0a"
 MAX_BLOCK_BYTES = 16 << 20
 
-_SECTION, _INTERFACE, _OLD_PACKET, _SIMPLE_PACKET, _PACKET = 0x0A0D0D0A, 1, 2, 3, 6
-_PACKETS = (_PACKET, _SIMPLE_PACKET, _OLD_PACKET)
-_KNOWN_BLOCKS = (_SECTION, _INTERFACE, *_PACKETS)
-_BYTE_ORDER_MAGIC = 0x1A2B3C4D
+SECTION, INTERFACE, _OLD_PACKET, _SIMPLE_PACKET, PACKET = 0x0A0D0D0A, 1, 2, 3, 6
+_PACKETS = (PACKET, _SIMPLE_PACKET, _OLD_PACKET)
+_KNOWN_BLOCKS = (SECTION, INTERFACE, *_PACKETS)
+BYTE_ORDER_MAGIC = 0x1A2B3C4D
 _LENGTH_AT, _BODY_AT, _MIN_BLOCK_BYTES, _TRAILER_BYTES = 4, 8, 12, 4
 _TICKS_AT, _CAPTURED_AT, _WIRE_AT, _FRAME_AT, _SIMPLE_FRAME_AT = 12, 20, 24, 28, 12
-_INTERFACE_OPTIONS_AT, _LAST_OPTION, _RESOLUTION_OPTION, _OFFSET_OPTION = 16, 0, 9, 14
+_INTERFACE_OPTIONS_AT, _LAST_OPTION, RESOLUTION_OPTION, _OFFSET_OPTION = 16, 0, 9, 14
 _VERSION_AT, _MAJOR_VERSION = 12, 1
 _MIN_FOUND_BYTES = 20  # The size of an interface block with no options.
 _MAX_INTERFACES = 65536
@@ -52,17 +52,17 @@ class Pcapng:
             return count, at, False
         # Even a damaged block may show its type, on which the ids of later interfaces depend.
         kind, length = struct.unpack_from(self._order + "II", data.data, at)
-        if kind == _SECTION:
+        if kind == SECTION:
             magic = data[at + _BODY_AT : at + _BODY_AT + 4].tobytes()
-            self._big_endian = int.from_bytes(magic) == _BYTE_ORDER_MAGIC
+            self._big_endian = int.from_bytes(magic) == BYTE_ORDER_MAGIC
             self._interface_count = 0
             (length,) = struct.unpack_from(self._order + "I", data.data, at + _LENGTH_AT)
         end = at if stop == _DAMAGED else at + length
-        if kind == _SECTION and end >= at + _VERSION_AT + 2:
+        if kind == SECTION and end >= at + _VERSION_AT + 2:
             (major,) = struct.unpack_from(self._order + "H", data.data, at + _VERSION_AT)
             if major != _MAJOR_VERSION:
                 raise InputError(f"a section is of pcapng version {major}, and only 1 is known")
-        if kind == _INTERFACE:
+        if kind == INTERFACE:
             self._add_interface(data[at:end][:-_TRAILER_BYTES].tobytes())
         return 0, end, stop == _DAMAGED
 
@@ -79,7 +79,7 @@ class Pcapng:
         try:
             link_type, snap_bytes = struct.unpack_from(self._order + "H2xI", block, _BODY_AT)
             options = dict(self._options(block))
-            (resolution,) = options.get(_RESOLUTION_OPTION, b"\x06")
+            (resolution,) = options.get(RESOLUTION_OPTION, b"\x06")
             ticks_per_s = (2 if resolution & 0x80 else 10) ** (resolution & 0x7F)
             (offset_s,) = struct.unpack(self._order + "q", options.get(_OFFSET_OPTION, bytes(8)))
             interface = link_type, snap_bytes or MAX_BLOCK_BYTES, ticks_per_s, offset_s, NO_TIME
@@ -142,8 +142,8 @@ def _read_packet(block: Array, big_endian: bool, interfaces: Array, frame: Array
 @inlined
 def _block_length(data: Array, at: int, big_endian: bool) -> int:
     """Return the block's length, or 0 if it is invalid. A trailer past the data is not checked."""
-    if be32(data, at) == _SECTION:
-        big_endian = be32(data, at + _BODY_AT) == _BYTE_ORDER_MAGIC
+    if be32(data, at) == SECTION:
+        big_endian = be32(data, at + _BODY_AT) == BYTE_ORDER_MAGIC
     length = u32(data, at + _LENGTH_AT, big_endian)
     if not _MIN_BLOCK_BYTES <= length <= MAX_BLOCK_BYTES or length % 4:
         return 0
@@ -174,7 +174,7 @@ def _split(
             return count, at, _DAMAGED
         if at + length > len(data):
             break
-        if kind in (_SECTION, _INTERFACE):
+        if kind in (SECTION, INTERFACE):
             return count, at, _AT_DESCRIPTION
         if kind in _PACKETS:
             frame = frames[count]

@@ -13,6 +13,7 @@ from typing import Any
 from nadscan.core.errors import InputError
 from nadscan.core.flow import SECOND_US
 from nadscan.core.formatting import list_briefly
+from nadscan.inputs.capture import pcap
 from nadscan.inputs.live.streams import LiveStream
 
 _SNAP_BYTES = 2048  # Enough for the name in a TLS greeting or an HTTP request.
@@ -30,7 +31,7 @@ class Interface(LiveStream):
         self._socket = _listen(name)
         self._dropped = 0
         link_type = _link_type(self._socket)
-        self._unread = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, _SNAP_BYTES, link_type)
+        self._unread = pcap.file_header(link_type, _SNAP_BYTES)
 
     def _receive(self, max_bytes: int, wait_s: float) -> bytes:
         records: list[bytes] = []
@@ -43,9 +44,9 @@ class Interface(LiveStream):
                     raise
                 break  # The link may come back.
             if frame:
-                clock = divmod(round((time_s or time.time()) * SECOND_US), SECOND_US)
+                seconds, us = divmod(round((time_s or time.time()) * SECOND_US), SECOND_US)
                 kept = frame[:_SNAP_BYTES]
-                records.append(struct.pack("<IIII", *clock, len(kept), len(frame)) + kept)
+                records.append(pcap.frame_record(seconds, us, kept, len(frame)))
         if not records and self.name not in (name for _, name in socket.if_nameindex()):
             raise OSError(errno.ENODEV, "the interface is gone")
         return b"".join(records)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nadscan.core.flow import SECOND_US, Array, Flows, Mask, concat_rows, copy_flows, ends_us
 from nadscan.core.hashes import combine_hashes, connection_hashes, host_hashes
-from nadscan.core.names import NAMELESS
+from nadscan.core.names import NAMELESS, domains_of
 from nadscan.core.ports import DNS_PORT
 from nadscan.engine.store import Store, StoredArray
 from nadscan.inputs.names.sightings import ANSWER, DATA_QUESTION, SERVER_NAME, SIGHTING, Sightings
@@ -147,7 +147,7 @@ def _name_directly(flows: Flows, sightings: Array) -> None:
     is_new = np.append(True, (np.diff(rows[order]) != 0) | (np.diff(sightings["name"][order]) != 0))
     order = order[is_new[: len(order)]]
     sightings, rows = sightings.take(order), rows[order]
-    begins = (np.diff(rows, prepend=-1) != 0) | (np.diff(sightings["name"] >> 32, prepend=0) != 0)
+    begins = (np.diff(rows, prepend=-1) != 0) | (np.diff(domains_of(sightings), prepend=0) != 0)
     firsts, groups = np.flatnonzero(begins), begins.cumsum() - 1
     sizes = sightings["data_size"] * (sightings["kind"] != SERVER_NAME)
     is_data = (sightings["kind"] == DATA_QUESTION) & (sizes > 0)

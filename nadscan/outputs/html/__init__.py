@@ -1,6 +1,7 @@
 """Render the report as one self-contained HTML file, with no scripts."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from nadscan.outputs.alert import Alert, to_alerts
 from nadscan.outputs.chart import ROUND_STEPS_S, Chart, build_chart
 from nadscan.outputs.overview import overview
 from nadscan.outputs.summary import summarise
-from nadscan.outputs.verdict import is_background, verdict_on
+from nadscan.outputs.verdict import in_reading_order, is_background, verdict_on
 from nadscan.pipeline.result import ScanResult
 
 _MAX_COLUMNS, _MAX_TICKS = 240, 7
@@ -46,14 +47,10 @@ def render_html(result: ScanResult) -> str:
 
 def render_for_notebook(result: ScanResult) -> str:
     """Return a fragment without styles, which takes on those of the notebook."""
-    pairs = sorted(
-        zip(result.incidents, alerts := to_alerts(result), strict=False),
-        key=lambda pair: is_background(pair[0]),
-    )
-    ordered = [alert for _, alert in pairs] + alerts[len(pairs) :]
+    alerts = to_alerts(replace(result, incidents=in_reading_order(result.incidents)))
     return _template("notebook.html").render(
         verdict=verdict_on(result),
-        alerts=ordered[:_MAX_IN_NOTEBOOK],
+        alerts=alerts[:_MAX_IN_NOTEBOOK],
         total=len(alerts),
         problems=result.inputs.problems,
     )

@@ -78,8 +78,9 @@ class Rounds:
             state.update(evidence, self._result.inputs.names, reached_us)
 
     def _resume(self, snapshot: Snapshot) -> None:
-        flows = concat_flows([snapshot.ended, snapshot.open])
-        if (state := self._config.state) and not self._is_resumed and len(flows):
+        if not (state := self._config.state) or self._is_resumed:
+            return
+        if len(flows := concat_flows([snapshot.ended, snapshot.open])):
             self._scorer.pipeline.resume(state.evidence.before(int(ends_us(flows).min())))
             self._is_resumed = True
 

@@ -8,7 +8,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nadscan.core.flow import FLOW, SECOND_US, Array, Flows, Mask, concat_rows, ends_us
+from nadscan.core.flow import (
+    FLOW,
+    SECOND_US,
+    Array,
+    Flows,
+    Mask,
+    concat_flows,
+    concat_rows,
+    ends_us,
+)
 from nadscan.core.hashes import unique_flow_hashes
 from nadscan.features.keys import key_hashes, ranks_in_groups
 from nadscan.incidents.classes import IncidentClass
@@ -73,7 +82,7 @@ class Evidence:
     def _distinct(self) -> tuple[Array, Flows]:
         indices = np.concatenate([np.empty(0, np.int64), *(rows["index"] for rows in self.arrays)])
         distinct, firsts = np.unique(indices, return_index=True)
-        flows = np.concatenate([np.empty(0, FLOW), *(rows["flow"] for rows in self.arrays)])
+        flows = concat_flows([rows["flow"] for rows in self.arrays])
         return distinct, flows.take(firsts)
 
     def _renumbered(self, old: Array, new: Array) -> "Evidence":

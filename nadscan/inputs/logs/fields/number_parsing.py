@@ -74,6 +74,12 @@ class DecimalMarks:
         return frozenset(".,") - seen if seen else self.unlikely
 
 
+def decimals(texts: Sequence[str]) -> list[float]:
+    """Parse a column's numbers, which together show which marks separate thousands."""
+    thousands = DecimalMarks.of(texts, "").of_thousands(DecimalMarks())
+    return [(count if set(text) & thousands else decimal)(text) for text in texts]
+
+
 def doubtful_mark(text: str) -> int:
     """Return the code of the mark in a number such as 1.234, or else zero."""
     return ord(text[-4]) if _DOUBTFUL.fullmatch(text) else 0

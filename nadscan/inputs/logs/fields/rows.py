@@ -18,6 +18,7 @@ from nadscan.inputs.logs.fields.number_parsing import (
     DecimalMarks,
     count,
     decimal,
+    decimals,
     doubtful_mark,
     parse_ipv4,
     port,
@@ -148,9 +149,7 @@ class Rows:
         if (numbers := self.plain_numbers(role)) is not None:
             return self._checked(role, numbers)
         values, indices = self._distinct(role)
-        thousands = DecimalMarks.of(values, "").of_thousands(DecimalMarks())
-        parsed = [(count if set(text) & thousands else decimal)(text) for text in values]
-        return self._checked(role, np.array(parsed, float).take(indices))
+        return self._checked(role, np.array(decimals(values), float).take(indices))
 
     def durations(self, role: str, may_be_whole: bool) -> tuple[Array, Array | int]:
         """Also return the marks that may separate thousands, which all logs together decide."""

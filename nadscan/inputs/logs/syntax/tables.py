@@ -14,7 +14,7 @@ from nadscan.core.errors import InputError
 from nadscan.core.flow import Array, Mask
 from nadscan.core.table import NO_VALUE, Category, Column, Table, concat_tables
 from nadscan.inputs.accounting import LINE_OF_TEXT, InputReport, quoted
-from nadscan.inputs.logs.fields.number_parsing import DecimalMarks, count, decimal
+from nadscan.inputs.logs.fields.number_parsing import decimals
 from nadscan.inputs.logs.fields.rows import Rows, matches
 from nadscan.inputs.logs.syntax.header import first_lines, split_cells
 from nadscan.inputs.logs.syntax.patterns import SEPARATORS
@@ -142,9 +142,7 @@ def as_numbers(column: Column) -> Array:
     if not isinstance(column, Category):
         return column
     texts = [text if _NUMBER.fullmatch(text) else "" for text in column.values]
-    thousands = DecimalMarks.of(texts, "").of_thousands(DecimalMarks())
-    numbers = [(count if set(text) & thousands else decimal)(text) for text in texts]
-    return _finite(np.array([*numbers, np.nan])).take(column.codes)
+    return _finite(np.array([*decimals(texts), np.nan])).take(column.codes)
 
 
 def as_category(column: Column) -> Category:
