@@ -7,7 +7,7 @@ import time
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from pathlib import Path, PurePosixPath
@@ -19,7 +19,7 @@ from nadscan.engine.store import scratch_errors
 from nadscan.engine.workers import Workers
 from nadscan.inputs.accounting import InputReport
 from nadscan.inputs.compression import DAMAGE
-from nadscan.inputs.sources import Source, Stream, open_source
+from nadscan.inputs.sources import Source, Stream, is_finder_file, open_source
 from nadscan.inputs.workbooks import sheets_as_csv
 
 MAX_DEPTH, MAX_MEMBERS = 3, 100_000
@@ -27,7 +27,9 @@ MAX_RATIO, MIN_LIMIT_BYTES = 300, 100 << 20  # Logs shrink to a tenth or a hundr
 
 _ZIP, _TAR, _HEAD_BYTES = re.compile(rb"PK\x03\x04"), re.compile(rb"(?s).{257}ustar"), 262
 _ZIP_ERRORS = (zipfile.BadZipFile, RuntimeError, EOFError, ValueError, OSError, *DAMAGE)
+MAX_HEADER_BYTES = 1 << 18  # Of one file in a tar archive, with its name and attributes.
 _STEP_BYTES = 1 << 20
+_BZIP2_STEP_BYTES = 64  # So few bytes of bzip2 can already unpack to 90 MB.
 _YEAR_2000_S = 946_684_800  # Earlier dates are placeholders.
 
 
@@ -38,6 +40,7 @@ class _Member:
     modified_s: float
     open: Callable[[], IO[bytes] | None]
     is_optional: bool = False
+    step_bytes: int = 1 << 16
 
 
 class _TooLarge(InputError):
@@ -111,8 +114,9 @@ class _Unpacker:
         if (number := next(self._numbers)) > MAX_MEMBERS:
             raise _TooLarge(f"it holds more than {MAX_MEMBERS:,} files")
         parts = PurePosixPath(member.name).parts
-        if any(part == "__MACOSX" or (part[0] == "." and part != "..") for part in parts):
+        if not parts or "__MACOSX" in parts or is_finder_file(parts[-1]):
             return None
+        is_hidden = any(part[0] == "." and part != ".." for part in parts)
         path = self._folder / f"{number:06}"
         with scratch_errors(self._folder.parent), path.open("wb") as copy:
             for part in self._content(member):
@@ -123,13 +127,13 @@ class _Unpacker:
             found_in=archive.name,
             shown_as=f"{archive.name}/{member.name}",
             dated_us=round(member.modified_s * 1e6) if is_dated else archive.modified_us,
-            is_optional=member.is_optional,
+            is_optional=member.is_optional or is_hidden,
         )
 
     def _content(self, member: _Member) -> Iterator[bytes]:
         try:
             if file := member.open():
-                yield from iter(lambda: file.read(_STEP_BYTES // 16), b"")
+                yield from iter(lambda: file.read(member.step_bytes), b"")
         except (tarfile.TarError, *_ZIP_ERRORS) as error:
             cause = "needs a password" if "password" in str(error) else "is damaged or cut off"
             self.report.fail(f"{member.name} {cause}")
@@ -151,26 +155,32 @@ class _Unpacker:
             self._reserve(total := sum(entry.file_size for entry in entries))  # Before any work.
             self._total_bytes -= total
             if "xl/workbook.xml" in file.namelist():
-                yield from _sheets(file, path, archive.modified_us / 1e6)
+                yield from _sheets(sheets_as_csv(path, total), archive.modified_us / 1e6)
             elif {"mimetype", "[Content_Types].xml"}.intersection(file.namelist()):
                 raise InputError("an office document. Save the sheet as CSV or xlsx")
             else:
                 yield from (_zip_member(file, entry) for entry in entries)
 
 
-def _sheets(file: zipfile.ZipFile, path: Path, modified_s: float) -> Iterator[_Member]:
+def _sheets(sheets: dict[str, bytes], modified_s: float) -> Iterator[_Member]:
     """Beside the sheet with the flows, a workbook may have others with charts or notes."""
-    try:
-        sheets = sheets_as_csv(file, path)
-    except _ZIP_ERRORS:
-        raise InputError("a workbook that is damaged") from None
     for name, text in sheets.items():
         yield _Member(name, len(text), modified_s, partial(io.BytesIO, text), len(sheets) > 1)
 
 
 def _zip_member(file: zipfile.ZipFile, entry: zipfile.ZipInfo) -> _Member:
+    """Except with deflate, the library unpacks all that it reads, whatever size the index gives."""
+    is_bounded = entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+
+    def open_member() -> IO[bytes]:
+        content = file.open(entry)
+        if not is_bounded:
+            content.MIN_READ_SIZE = _BZIP2_STEP_BYTES  # type: ignore[attr-defined]
+        return content
+
     modified_s = time.mktime((*entry.date_time, 0, 0, -1))
-    return _Member(entry.filename, entry.file_size, modified_s, lambda: file.open(entry))
+    member = _Member(entry.filename, entry.file_size, modified_s, open_member)
+    return member if is_bounded else replace(member, step_bytes=_BZIP2_STEP_BYTES)
 
 
 class _StrictEntry(tarfile.TarInfo):
@@ -186,12 +196,31 @@ class _StrictEntry(tarfile.TarInfo):
             raise tarfile.ReadError from None
 
 
+class _BoundedHeaders(io.RawIOBase):
+    """The library reads a header into memory, however long it claims to be."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream, self._position = stream, 0
+        self.next_header = 0  # Its position in the archive.
+
+    def read(self, size: int = -1) -> bytes:
+        self._position += size
+        if self._position > self.next_header + MAX_HEADER_BYTES:
+            limit = format_bytes(MAX_HEADER_BYTES)
+            raise _TooLarge(f"the name and attributes of one of its files take more than {limit}")
+        return self._stream.read(size)
+
+
 def _tar(stream: Stream) -> Iterator[_Member]:
-    with suppress(tarfile.TarError):
-        with tarfile.open(fileobj=stream, mode="r|", tarinfo=_StrictEntry) as file:
-            for entry in file:
-                name = entry.name if entry.isfile() else ".hidden"  # Links count towards limits.
-                yield _Member(name, entry.size, entry.mtime, partial(file.extractfile, entry))
+    bounded = _BoundedHeaders(stream)
+    with suppress(tarfile.TarError, ValueError, RecursionError):
+        with tarfile.open(fileobj=bounded, mode="r|", tarinfo=_StrictEntry) as file:
+            for entry in iter(file.next, None):
+                # Headers and links count towards the limits too.
+                size_bytes = max(entry.size, file.offset - bounded.next_header)
+                bounded.next_header, name = file.offset, entry.name * entry.isfile()
+                yield _Member(name, size_bytes, entry.mtime, partial(file.extractfile, entry))
+                file.pax_headers = {}  # The library would copy these into every later entry.
         if not stream.read(_STEP_BYTES).strip(b"\0") and not stream.failure:
             return
     raise InputError("a tar archive that is damaged or cut off")

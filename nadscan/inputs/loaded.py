@@ -43,6 +43,7 @@ class LoadedInputs:
         LOCAL  # Kept because a cluster's files last only as long as its workers object.
     )
     names: Mapping[int, str] = field(default_factory=dict)  # The flows' names, by id.
+    hidden: Sequence[str] = ()  # Files and folders that were not read, as they begin with a dot.
 
     @cached_property
     def flows(self) -> Flows:
@@ -88,7 +89,7 @@ class LoadedInputs:
     @property
     def passed_over(self) -> str:
         """A description of the inputs that were not read, where that is not an error."""
-        names: dict[str, list[str]] = {}
+        names = {"hidden": list(self.hidden)} if self.hidden else {}
         for report in self.reports:
             if report.passed_over:
                 names.setdefault(report.passed_over, []).append(report.name)

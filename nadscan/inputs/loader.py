@@ -48,7 +48,9 @@ def read_sources(
         loaded = _read_files(files, options, on_read, workers)
     on_read(sum(archive.size_bytes or 0 for archive in set(sources) - set(files)))
     read = iter(loaded.reports)
-    return replace(loaded, reports=[next(read) if isinstance(e, Source) else e for e in entries])
+    reports = [next(read) if isinstance(entry, Source) else entry for entry in entries]
+    folders = {source.found_in: source.hidden for source in sources}
+    return replace(loaded, reports=reports, hidden=[p for paths in folders.values() for p in paths])
 
 
 def _read_files(

@@ -35,6 +35,7 @@ class Source:
     shown_as: str = ""  # Its name in messages, if it is a copy from an archive.
     dated_us: int = 0  # When it was last written, if that is not the file's own time.
     is_optional: bool = False  # It is no fault if this is not understood.
+    hidden: tuple[str, ...] = field(default=(), compare=False)  # Passed over in the same folder.
 
     @cached_property
     def file(self) -> Path:
@@ -78,7 +79,7 @@ def files_in(folder: str) -> list[Source]:
     found: list[str] = []
     if folder == STANDARD_INPUT or not os.path.isdir(folder):  # noqa: PTH112
         return []
-    visited = set()
+    visited, hidden = set(), list[str]()
     # A folder that cannot be listed is kept as a source, so that opening it reports the cause.
     # Links are followed because Zeek's folder of current logs is one.
     for parent, children, files in os.walk(
@@ -86,10 +87,18 @@ def files_in(folder: str) -> list[Source]:
     ):
         is_new = os.path.realpath(parent) not in visited
         visited.add(os.path.realpath(parent))
+        names = [name for name in children + files if is_new and not is_finder_file(name)]
+        hidden += (str(Path(parent, name)) for name in names if name.startswith("."))
         children[:] = sorted(name for name in children if is_new and not name.startswith("."))
         paths = (str(Path(parent, name)) for name in files if not name.startswith("."))
         found.extend(path for path in paths if not _is_special(path))
-    return [Source(path, found_in=folder) for path in sorted(found)]
+    passed_over = tuple(sorted(hidden))
+    return [Source(path, found_in=folder, hidden=passed_over) for path in sorted(found)]
+
+
+def is_finder_file(name: str) -> bool:
+    """macOS leaves these beside the files that it shows or copies."""
+    return name == ".DS_Store" or name.startswith("._")
 
 
 def _is_special(path: str) -> bool:

@@ -1,50 +1,67 @@
-"""Convert the sheets of an Excel workbook (xlsx) to CSV."""
+"""Convert the sheets of an Excel workbook (xlsx) to CSV, in a process with limited memory.
+
+The library fills in empty cells and copies a shared string into each cell that uses it, so a tiny
+file can ask for any amount of memory. It aborts its process if it does not get that.
+"""
 
 import csv
 import io
-import re
-import zipfile
+import json
+import resource
+import subprocess
+import sys
 from datetime import date, timedelta
 from pathlib import Path
 
 from nadscan.core.errors import InputError
 
-MAX_CELLS = 50_000_000
+# Both limits grow with the size of the workbook's XML, in which a cell takes at least 20 bytes.
+MIN_CELLS, _BYTES_PER_CELL = 5_000_000, 4
+MIN_MEMORY_BYTES, _MEMORY_PER_BYTE = 400 << 20, 10
+_DAMAGED, _TOO_LARGE = 3, 4  # Exit statuses.
 
-_CELL_NAME = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)(\d+)["']""")
+
+def sheets_as_csv(path: Path, unpacked_bytes: int) -> dict[str, bytes]:
+    """Return the sheets that are not empty, by name."""
+    max_cells = max(MIN_CELLS, unpacked_bytes // _BYTES_PER_CELL)
+    max_bytes = MIN_MEMORY_BYTES + _MEMORY_PER_BYTE * unpacked_bytes
+    command = [sys.executable, "-m", __name__, str(max_cells), str(max_bytes)]
+    home = Path(__file__).parents[2]  # Python finds this copy of nadscan there.
+    with path.open("rb") as workbook:
+        run = subprocess.run(command, stdin=workbook, capture_output=True, cwd=home, check=False)
+    if run.returncode == _DAMAGED:
+        raise InputError("a workbook that is damaged")
+    if run.returncode:
+        raise InputError(
+            "its sheets span far more cells or text than a workbook of this size holds. "
+            "Save the sheet with the flows as CSV"
+        )
+    return {name: text.encode(errors="replace") for name, text in json.loads(run.stdout).items()}
 
 
-def sheets_as_csv(file: zipfile.ZipFile, path: Path) -> dict[str, bytes]:
-    """Return the sheets that are not empty, by name. `file` is the workbook at `path`, opened."""
+def _convert(max_cells: int, max_bytes: int) -> None:
+    """Read a workbook from standard input, and print its sheets as a JSON object."""
     from python_calamine import CalamineError, CalamineWorkbook
 
-    if any(_area(file.read(name)) > MAX_CELLS for name in file.namelist() if name.endswith(".xml")):
-        raise InputError(f"a sheet spans more than {MAX_CELLS:,} cells. Save it as CSV")
-    try:
-        with path.open("rb") as content:
-            book = CalamineWorkbook.from_filelike(content)
-        sheets = {
-            name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
-        }
-    except CalamineError:
-        raise InputError("a workbook that is damaged") from None
+    for kind, limit in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_DATA, max_bytes)):
+        soft, hard = resource.getrlimit(kind)
+        if soft == resource.RLIM_INFINITY or soft > limit:
+            resource.setrlimit(kind, (limit, hard))
     found = {}
-    for name, sheet in sheets.items():
-        if sheet.height:
-            text = io.StringIO()
-            csv.writer(text).writerows(map(_text, row) for row in sheet.iter_rows())
-            found[name] = text.getvalue().encode(errors="replace")
-    return found
-
-
-def _area(xml: bytes) -> int:
-    """The library fills in the empty cells, so a single one far out could use up all memory."""
-    columns, rows = set(), 0
-    for name in _CELL_NAME.finditer(xml):
-        columns.add(name[1])
-        rows = max(rows, int(name[2][:10]))
-    last = max(columns, key=lambda letters: (len(letters), letters.upper()), default=b"")
-    return rows * sum((letter & 31) * 26**place for place, letter in enumerate(last[:9][::-1]))
+    try:
+        book = CalamineWorkbook.from_filelike(sys.stdin.buffer)
+        for name in book.sheet_names:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+            if sheet.end:
+                max_cells -= (sheet.end[0] + 1) * (sheet.end[1] + 1)
+                if max_cells < 0:
+                    sys.exit(_TOO_LARGE)
+                text = io.StringIO()
+                csv.writer(text).writerows(map(_text, row) for row in sheet.iter_rows())
+                found[name] = text.getvalue()
+    except CalamineError as error:
+        sys.exit(_TOO_LARGE if "limit" in str(error) else _DAMAGED)
+    json.dump(found, sys.stdout)
 
 
 def _text(cell: object) -> str:
@@ -53,3 +70,7 @@ def _text(cell: object) -> str:
     if type(cell) is date:  # A time at midnight is given as a mere date.
         return f"{cell} 00:00:00"
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+if __name__ == "__main__":
+    _convert(*map(int, sys.argv[1:]))

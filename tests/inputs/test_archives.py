@@ -2,7 +2,9 @@
 
 import gzip
 import io
+import os
 import subprocess
+import sys
 import tarfile
 import zipfile
 from datetime import datetime
@@ -29,8 +31,8 @@ HEADER, *ROWS = EXAMPLE_CSV.read_bytes().splitlines(keepends=True)
 HALVES = {"a/1.csv": b"".join([HEADER, *ROWS[::2]]), "a/2.csv": b"".join([HEADER, *ROWS[1::2]])}
 
 
-def as_zip(files):
-    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+def as_zip(files, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", method) as archive:
         for name, data in files.items():
             archive.writestr(name, data)
     return content.getvalue()
@@ -48,6 +50,7 @@ def as_tar(files, mode="w:gz"):
     "content",
     [
         pytest.param(as_zip(HALVES | {"__MACOSX/a/._1.csv": b"\0\5"}), id="zip"),
+        pytest.param(as_zip(HALVES, zipfile.ZIP_BZIP2), id="zip with bzip2"),
         pytest.param(gzip.compress(as_zip(HALVES)), id="compressed zip"),
         pytest.param(as_tar({f"./{name}": data for name, data in HALVES.items()}), id="tar"),
         pytest.param(as_tar({"x.zip": as_zip(HALVES)}), id="zip in tar"),
@@ -145,3 +148,63 @@ def test_an_nfcapd_file_that_is_cut_off_is_reported(tmp_path, nfcapd_file):
 def test_without_nfdump_the_message_says_to_install_it(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert "Install that program" in read(saved(tmp_path, b"\x0c\xa5\2\0" + bytes(99))).problems[0]
+
+
+def test_a_member_under_a_dot_folder_is_read_and_other_hidden_files_are_no_fault(tmp_path):
+    files = {f"home/.local/{name}": data for name, data in HALVES.items()}
+    loaded = read(saved(tmp_path, as_zip(files | {".git/index": bytes(range(256))})))
+    assert (len(loaded.flows), loaded.problems) == (len(ROWS), [])
+    assert ".git/index" in loaded.passed_over
+
+
+def test_what_is_hidden_in_a_folder_is_named(tmp_path):
+    (tmp_path / ".old").mkdir()
+    saved(tmp_path, HEADER + ROWS[0]), saved(tmp_path / ".old", HEADER + ROWS[1])
+    assert read(tmp_path).passed_over == f"{tmp_path}/.old (hidden)"
+
+
+def bare_workbook(rows, sheets=1, shared=""):
+    main = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
+    relations = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    listed = "".join(f'<sheet name="s{n}" sheetId="{n}" r:id="r"/>' for n in range(sheets))
+    listed = f"<sheets>{listed}</sheets>"
+    relation = '<Relationships><Relationship Id="r" Type="{}/{}" Target="{}"/></Relationships>'
+    return as_zip(
+        {
+            "_rels/.rels": relation.format(relations, "officeDocument", "xl/workbook.xml"),
+            "xl/workbook.xml": f'<workbook xmlns:r="{relations}">{listed}</workbook>',
+            "xl/_rels/workbook.xml.rels": relation.format(
+                relations, "worksheet", "worksheets/s.xml"
+            ),
+            "xl/worksheets/s.xml": f"<worksheet {main}><sheetData>{rows}</sheetData></worksheet>",
+            "xl/sharedStrings.xml": f"<sst {main}><si><t>{shared}</t></si></sst>",
+        }
+    )
+
+
+def tar_with_a_huge_header(kind):
+    entry = tarfile.TarInfo("name")
+    entry.type, entry.size = kind, 2**31
+    return gzip.compress(entry.tobuf()) + gzip.compress(b"a" * 2**24) * 128
+
+
+FAR_CELLS = '<row r="1"><c r="A1"><v>1</v></c></row><row r="{0}"><c r="AU{0}"><v>1</v></c></row>'
+BOMBS = {
+    "far cells": lambda: bare_workbook(FAR_CELLS.format(1_048_576), 5),
+    "many sparse sheets": lambda: bare_workbook(FAR_CELLS.format(20_000), 2000),
+    "a long shared string": lambda: bare_workbook(
+        '<row><c t="s"><v>0</v></c></row>' * 200_000, shared="a" * 30_000
+    ),
+    "a long name": lambda: tar_with_a_huge_header(tarfile.GNUTYPE_LONGNAME),
+    "long attributes": lambda: tar_with_a_huge_header(tarfile.XHDTYPE),
+}
+
+
+@pytest.mark.parametrize("name", BOMBS)
+def test_a_small_file_that_asks_for_gigabytes_is_refused_within_one(tmp_path, name):
+    command = [sys.executable, "-m", "nadscan", "scan", saved(tmp_path, BOMBS[name]())]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as scan:
+        message = scan.stderr.read()
+        _, status, usage = os.wait4(scan.pid, 0)
+    assert (os.waitstatus_to_exitcode(status), usage.ru_maxrss < 1 << 20) == (3, True)
+    assert "far more cells or text" in message or "name and attributes" in message
