@@ -62,6 +62,7 @@ def scan(
             with listener.progress("Scoring", loaded.size) as advance:
                 result = scan_inputs(loaded, config, advance)
         if state and state is not settings.get("state"):
+            state.history.mark_shown(result.incidents)
             state.commit()
     return Report(result)
 

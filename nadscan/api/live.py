@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import replace
@@ -16,6 +16,7 @@ from nadscan.core.listener import DEFAULT_LISTENER, Listener
 from nadscan.engine.workers import using_cores
 from nadscan.incidents.incident import Incident
 from nadscan.inputs.live.collector import Collector, Snapshot, open_live
+from nadscan.inputs.live.rotation import Checkpoint
 from nadscan.inputs.loaded import LoadedInputs, require_columns
 from nadscan.inputs.options import DEFAULT_LATENESS_S, MAX_LATENESS_S, Clock
 from nadscan.inputs.timeline import Timeline
@@ -96,12 +97,13 @@ class Watch:
         with self:
             for updates in self.rounds():
                 yield from (to_alert(incident, self.model) for incident in updates)
-                self.remember()
+                self.remember(updates)
 
-    def remember(self) -> None:
-        """Move any state file on. Call it only when the updates so far have been passed on."""
+    def remember(self, shown: Iterable[Incident]) -> None:
+        """Move any state file on. Call it only when these incidents have been passed on."""
         if not self._state:
             return
+        self._state.history.mark_shown(shown)
         is_due = self.is_over or time.monotonic() > self._saved_at + _SAVE_EVIDENCE_S
         if is_due:
             self._rounds.update_state()
@@ -111,7 +113,7 @@ class Watch:
         for feed in self._collector.feeds:
             path, is_behind = os.path.realpath(feed.live_stream.name), feed.live_stream.is_behind
             if path not in self._state.followed or (is_due and not (is_behind or feed.is_full)):
-                self._state.followed[path] = until_ns
+                self._state.followed[path] = Checkpoint(until_ns, feed.live_stream.generation)
         self._state.commit()
 
     def stop(self) -> None:

@@ -63,9 +63,9 @@ class Report:
             raise UsageError("neither a live scan nor a scan of KDD rows has flows to list")
         return tables_to_frame(flagged_tables(self.result))
 
-    def render(self, format: str = "table") -> str:
+    def render(self, format: str = "table", *, block_unverified: bool = False) -> str:
         """Return the text that `nadscan scan --format` prints."""
-        return render(self.result, choice(Format, format), TableOptions())
+        return render(self.result, choice(Format, format), TableOptions(), block_unverified)
 
 
 class NoFlowsError(InputError):

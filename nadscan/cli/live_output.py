@@ -54,28 +54,29 @@ def _write_lines(watch: Watch, options: OutputOptions, lines: LineFormat, is_end
             elif not print_results(lines.header * is_first + text):
                 return
             is_first = False
-        watch.remember()
+        watch.remember(updates)
 
 
 def _write_report(watch: Watch, options: OutputOptions) -> None:
     """Write the full report at the end. Until then, rewrite the file or print table updates."""
     has_printed, is_stale, written_at = False, False, -float("inf")
     for updates in _rounds(watch, options):
-        is_stale |= bool(updates)
+        is_stale, shown = is_stale or bool(updates), list[Incident]()
         if watch.is_over:
             break
         if options.output and not is_stream(options.output):
             if is_stale and time.monotonic() > written_at + _REWRITE_S:
+                result = watch.report().result
                 with open_output(options.output) as file:
-                    file.write(render(watch.report().result, options.form, options.table).encode())
-                is_stale, written_at = False, time.monotonic()
+                    file.write(render(result, options.form, options.table).encode())
+                is_stale, written_at, shown = False, time.monotonic(), options.shown_of(result)
         elif updates and options.prints_table:
             has_printed = True
             if not print_results("".join(render_update(new, options.table) for new in updates)):
                 return
-            is_stale = False
+            is_stale, shown = False, updates
         if not is_stale:
-            watch.remember()
+            watch.remember(shown)
     print_results("\n" * has_printed)
-    if report(watch.report().result, options):
-        watch.remember()
+    if report(result := watch.report().result, options):
+        watch.remember(options.shown_of(result))

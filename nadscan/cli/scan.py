@@ -69,7 +69,15 @@ def scan(
     ] = None,
     only_new: Annotated[
         bool,
-        env_option("--only-new", None, "With --state: report only new or more severe incidents."),
+        env_option("--only-new", None, "With --state: leave out what an earlier scan reported."),
+    ] = False,
+    block_unverified: Annotated[
+        bool,
+        env_option(
+            "--block-unverified",
+            None,
+            "In a blocklist, add sources of mere SYNs, which can be forged.",
+        ),
     ] = False,
     config: ConfigOption = None,
     fail_on: Annotated[
@@ -149,6 +157,7 @@ def scan(
     if is_configured and is_preset(context, "form") and output and not is_preset(context, "output"):
         form = format_for(output, form)
     form = form or format_for(output)
+    only_new &= not form.is_blocklist  # A firewall needs the known attackers too.
     sources = find_sources(inputs or [])
     paths = (model, *(allowlist or ()), *(source.path for source in sources))
     refuse_to_overwrite([output, summary, flagged, state], [str(path) for path in paths if path])
@@ -171,7 +180,7 @@ def scan(
     settings.update({"since": since, "until": until, "host": host or []})
     output = None if str(output) == "-" else output
     options = OutputOptions(
-        form, output, top, show_flows, flagged, allow_entry or [], quiet, only_new
+        form, output, top, show_flows, flagged, allow_entry or [], quiet, only_new, block_unverified
     )
     run = ScanRun(settings, options, Live(follow, interface, lateness))
     raise typer.Exit(run.run(sources, summary, fail_on))

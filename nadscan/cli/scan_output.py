@@ -8,6 +8,7 @@ from pathlib import Path
 from nadscan.cli.console import open_output, print_results, say, terminal_options
 from nadscan.core.errors import UsageError
 from nadscan.core.formatting import pluralise
+from nadscan.incidents.incident import Incident
 from nadscan.inputs.loaded import needs_addresses_error
 from nadscan.outputs.options import Format, TableOptions
 from nadscan.outputs.overview import drift_warning
@@ -26,6 +27,7 @@ class OutputOptions:
     entry_ids: Sequence[str]
     is_quiet: bool
     only_new: bool
+    block_unverified: bool
 
     def check(self) -> None:
         if self.entry_ids and self.form is not Format.TABLE:
@@ -49,6 +51,14 @@ class OutputOptions:
     def table(self) -> TableOptions:
         options = TableOptions(top=self.top) if self.output else terminal_options(self.top)
         return replace(options, show_flows=self.show_flows)
+
+    def shown_of(self, result: ScanResult) -> list[Incident]:
+        """Return the incidents that this output tells someone of. A blocklist tells nobody."""
+        if self.form is Format.TABLE:
+            from nadscan.outputs.terminal.table import shown_in_table
+
+            return shown_in_table(result.incidents, self.top)
+        return [] if self.form.is_blocklist else result.incidents
 
 
 def report(result: ScanResult, options: OutputOptions) -> bool:
@@ -95,9 +105,9 @@ def _render(result: ScanResult, options: OutputOptions) -> str:
             say(caution)
         return text
     if options.form.is_blocklist:
-        from nadscan.outputs.formats.blocklist import blocklist_of
+        from nadscan.outputs.blocking import blocklist_of
 
-        blocklist = blocklist_of(result)
+        blocklist = blocklist_of(result, options.block_unverified)
         if not options.is_quiet:
             say(blocklist.note)
         return blocklist.render(options.form)

@@ -112,6 +112,7 @@ class ScanRun:
             settings = self._settings | {"state": state}
             self._result = nadscan.scan(sources, listener=self._listener, **settings).result
             if report(self._result, self._options) and state:
+                state.history.mark_shown(self._options.shown_of(self._result))
                 state.commit()
 
     def _open_state(self) -> "AbstractContextManager[StateFile | None]":

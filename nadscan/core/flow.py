@@ -111,6 +111,8 @@ FLOW = np.dtype(
         # show these: -1 is unknown, and counting stops at MAX_ODD_PACKETS.
         ("urgent_packets", "i1"),
         ("wrong_fragments", "i1"),
+        # The source sent no SYN, but a reset or a FIN with an ACK: a connection's last packets.
+        ("is_teardown", "?"),
         # An earlier DNS answer in the input gave the destination's address.
         ("is_resolved", "?"),
         # Only in a live scan: this continues a long flow whose first part is already counted.
@@ -122,6 +124,7 @@ FLOW = np.dtype(
 KEY_COLUMNS = ("src_high", "src_low", "dst_high", "dst_low", "src_port", "dst_port", "protocol")
 COUNT_COLUMNS = ("src_packets", "dst_packets", "src_bytes", "dst_bytes")
 REQUEST_COLUMNS = ("requests", "steady_requests")
+MESSAGE_COLUMNS = ("question_bytes", "questions", "data_messages")
 ODD_PACKET_COLUMNS = ("urgent_packets", "wrong_fragments")
 
 

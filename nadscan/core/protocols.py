@@ -29,12 +29,15 @@ MAX_OPTION_BYTES, USUAL_OPTION_BYTES = 24, 12
 
 # A larger jump is not lost data: scanners and flooding tools make up their sequence numbers.
 MAX_SEQUENCE_GAP = 1 << 22
+# A sensor may have lost as much of a connection as it saw, and these few segments more.
+MAX_LOST_BYTES = 4 * 1460
 
 # TCP header flags (RFC 9293, 3.1).
 FIN, SYN, RST, PSH, ACK, URG = 0x01, 0x02, 0x04, 0x08, 0x10, 0x20
 
 # What one side of a connection has sent so far.
 SENT_SYN, SENT_SYN_ACK, SENT_FIN, SENT_RST, SENT_OTHER = 1, 2, 4, 8, 16
+SENT_FIN_ACK = 32  # Beside SENT_FIN. The FIN of a scan has no ACK.
 
 
 def protocol_name(number: int) -> str:

@@ -62,6 +62,7 @@ class Context:
     store: Store = IN_MEMORY  # For any part of a state that grows with the input.
     is_live: bool = False  # If so, `detect` will be called again.
     kept_us: int = 0  # For how long the state that it returns should keep candidate flows.
+    reached_us: int = 0  # The traffic's time, from which that is counted back.
 
 
 class Detector(ABC, Generic[DetectorState]):

@@ -35,6 +35,7 @@ HOST_SWEEP = replace(
     evidence=evidence.of_host_sweep,
     technique=techniques.of_host_sweep,
     part_of=PORT_SCAN,
+    needs_openings=True,
 )
 REFLECTION = replace(
     _TRAFFIC,

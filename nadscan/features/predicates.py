@@ -5,7 +5,7 @@ import numpy as np
 from nadscan.core.addresses import is_group_address
 from nadscan.core.flow import Array, Flows, Mask, State, has_reply, is_among, is_icmp
 from nadscan.core.icmp import is_icmp_error, is_icmp_reply, is_icmp_request
-from nadscan.core.ports import AMPLIFIER_PORTS, LOGIN_SERVICES, TUNNEL_PORTS
+from nadscan.core.ports import AMPLIFIER_PORTS, LOGIN_SERVICES, TUNNEL_PORTS, WEB_PORTS
 from nadscan.core.protocols import NO_PROTOCOL, TCP, UDP
 from nadscan.features.window import NO, UNKNOWN, YES
 
@@ -15,6 +15,7 @@ HANDSHAKE_PACKETS = 3
 _TUNNEL_PROTOCOLS = (4, 41, 47)  # IPv4 and IPv6 in IP, and GRE.
 FAILED_STATES = (State.S0, State.REJ, State.RSTOS0)
 _CONNECTED = (State.S1, State.SF, State.S2, State.S3)
+_ESTABLISHED = (*_CONNECTED, State.RSTO, State.RSTR)
 _MAX_LOGIN_BYTES = 16_000  # Room for a chain of certificates and several passwords.
 _MIN_AMPLIFICATION, _MIN_AMPLIFIED_BYTES = 4, 200  # The bytes are per packet.
 
@@ -46,6 +47,31 @@ def sent_only_resets(flows: Flows) -> Mask:
     is_stray = (is_reset | (flows["state"] == State.OTH)) & is_even & is_bare
     is_stray |= is_reset & (flows["src_packets"] == 1)
     return np.asarray((flows["protocol"] == TCP) & is_stray)
+
+
+def is_late_packets(flows: Flows) -> Mask:
+    """Mark the TCP flows that are only the end of a connection, as after a firewall forgot it.
+
+    A probe carries no data, is no reset, and has no ACK with its FIN.
+    """
+    is_mid_stream = is_among(flows["state"], (State.OTH, State.SH))
+    has_data = is_mid_stream & (flows["src_bytes"] > 0)
+    is_from_browser = (flows["state"] == State.SH) & is_among(flows["dst_port"], WEB_PORTS)
+    is_late = flows["is_teardown"] | has_data | is_from_browser  # Some logs give only the state.
+    return np.asarray((flows["protocol"] == TCP) & is_late)
+
+
+def completed_handshake(flows: Flows) -> Mask:
+    """Mark the TCP flows whose source got the server's SYN-ACK, and so has the address it used.
+
+    A server sends data or a FIN only after the handshake. A source that resets at once has sent
+    SYN, ACK and RST for the one SYN-ACK.
+    """
+    state, sent, got = flows["state"], flows["src_packets"], flows["dst_packets"]
+    is_served = is_large(flows, "dst") | (flows["dst_bytes"] > 0) & is_among(state, _ESTABLISHED)
+    is_closed = is_among(state, (State.SF, State.S3)) | (state == State.RSTO) & (sent >= got + 2)
+    is_possible = ~is_among(state, FAILED_STATES) & ~(sent < 2) & ~(got == 0)
+    return np.asarray((flows["protocol"] == TCP) & is_possible & (is_served | is_closed))
 
 
 def source_only_replies(flows: Flows) -> Mask:

@@ -23,7 +23,13 @@ from nadscan.core.flow import (
 from nadscan.core.names import has_name
 from nadscan.core.protocols import TCP
 from nadscan.features.keys import by_column
-from nadscan.features.predicates import FAILED_STATES, HANDSHAKE_PACKETS, is_session, service
+from nadscan.features.predicates import (
+    FAILED_STATES,
+    HANDSHAKE_PACKETS,
+    is_late_packets,
+    is_session,
+    service,
+)
 from nadscan.incidents.tally import Tally
 from nadscan.incidents.zones import Direction, directions
 
@@ -41,10 +47,11 @@ class Activity:
     first_us: int
     last_us: int
     last_flagged_us: int  # The start of the last flagged flow.
-    # Flows: "flows", "refused", "ignored" and "flagged". The sources' packets: "packets",
-    # "flagged_packets" and "replies". Bytes: "sent" and "received". TCP flows: "attempts", which
-    # began with a SYN and never connected, "connections", which carried data, and "sessions", which
-    # are logins that went on to carry more. DNS: "questions" and "question_bytes".
+    # Flows: "flows", "refused", "ignored", "flagged", and "predicted", which the model flagged. The
+    # sources' packets: "packets", "flagged_packets" and "replies". Bytes: "sent" and "received".
+    # TCP flows: "attempts", which began with a SYN and never connected, "late", which are only a
+    # connection's last packets, "connections", which carried data, and "sessions", which are logins
+    # that went on to carry more. DNS: "questions" and "question_bytes".
     totals: Counter[str]
     # The keys are "sources", "targets", "responders", "protocols", "directions", "ports",
     # "open_ports", "source_ports", "session_starts", "session_targets", "names" and "half_hours".
@@ -63,12 +70,14 @@ class Activity:
         scores: Array,
         parent_entries: Array,
         are_replies: Array,
+        are_predicted: Array,
         firsts: Array,
     ) -> Iterator["Activity"]:
         """Summarise each run of flows, given their first rows. A run is in order of time."""
         members = np.empty(len(flows), MEMBER)
         members["index"], members["score"] = indices, scores
         totals, tallied = _counted(by_column(flows, {}), scores > 0, are_replies)
+        totals["predicted"] = are_predicted
         sums = np.array([np.add.reduceat(added, firsts, dtype=float) for added in totals.values()])
         starts_us = flows["start_us"]
         times_us = zip(
@@ -160,6 +169,7 @@ def _counted(
         "flagged": is_flagged,
         "refused": refused & is_new,
         "ignored": ignored & is_new,
+        "late": is_late_packets(flows) & is_new,
         "attempts": _is_attempt(flows) & is_new,
         "connections": accepted & _carried_data(flows) & is_new,
         "sessions": sessions,

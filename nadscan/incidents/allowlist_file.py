@@ -97,7 +97,7 @@ def _entry(
         reason=reason.strip(),
         sources=parse_all("source", parse_network),
         destinations=parse_all("destination", parse_network),
-        domains=parse_all("domain", _domain),
+        domains=parse_all("domain", parse_domain),
         ports=parse_all("port", _ports),
         protocols=sum(parse_all("protocol", _protocols), ()),
         classes=parse_all("class", class_name),
@@ -115,9 +115,11 @@ def _boolean(table: dict[str, Any], key: str) -> bool:
     return value
 
 
-def _domain(text: str) -> str:
-    name = text.lower().removeprefix("*.").strip(".").encode("idna").decode()
-    if not re.fullmatch(r"([\w%*-]+\.)+[a-z][\w-]*", name):
+def parse_domain(text: str) -> str:
+    """Odd characters are written as in a report, such as %3b."""
+    name = text.lower().removeprefix("*.").strip(".")
+    name = name if name.isascii() else name.encode("idna").decode()
+    if not re.fullmatch(r"([\w%*-]+\.)+[a-z][\w%-]*", name):
         raise ValueError(f"{text} is not a name such as updates.example.com")
     return name
 

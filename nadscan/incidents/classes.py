@@ -43,6 +43,7 @@ class IncidentClass:
     victim_is_source: Callable[[Flows], Mask] | None = None
     port_side: str = "dst"  # The side whose port names the service that was attacked or abused.
     names_domains: bool = False  # Its flows' names are replaced by their registered domains.
+    needs_openings: bool = False  # The late packets of closed connections make no such incident.
     tracks_sessions: bool = False  # A later session of the same client is a sign of a break-in.
     part_of: "IncidentClass | None" = None  # An incident merges into a larger one of this class.
 
@@ -67,6 +68,11 @@ class IncidentClass:
     @property
     def by_victim(self) -> bool:
         return not self.host.startswith("src")
+
+    @property
+    def is_about_a_server(self) -> bool:
+        """Each incident is a host's contact with one server, which may have many addresses."""
+        return not {"server", "name"}.isdisjoint(self.group_by)
 
     @property
     def is_flood(self) -> bool:

@@ -4,10 +4,13 @@ import ipaddress
 from enum import StrEnum
 
 from nadscan.core.addresses import address_text
+from nadscan.core.formatting import list_in_words
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.tally import Tally
+from nadscan.incidents.zones import Direction, is_from_own_host
 
 _MAX_NETWORK_BITS = 16  # A network with more host bits says nothing about where its hosts are.
+_MAX_OWN_SENDERS, _MAX_NAMED = 50, 2  # A bot that forges its neighbours' addresses uses more.
 
 
 class Role(StrEnum):
@@ -53,6 +56,22 @@ def common_network(addresses: Tally) -> str | None:
 
 def location(addresses: Tally) -> str | None:
     return only_address(addresses) or common_network(addresses)
+
+
+def own_senders(activity: Activity) -> list[str]:
+    """Return a flood's senders, the busiest first, if they are a few of the site's own hosts."""
+    sources, direction = activity.tallies["sources"], activity.direction
+    if not 1 < len(sources) <= _MAX_OWN_SENDERS or are_replies(activity):
+        return []
+    is_near = direction is Direction.UNKNOWN and is_from_own_host(activity.top_flows).all()
+    is_own = direction.is_from_inside or is_near
+    return list(map(address_text, sources.commonest(len(sources)).tolist())) if is_own else []
+
+
+def describe_sources(activity: Activity, role: Role) -> str:
+    """Own hosts are named even if unverified, since the operator can go and look at them."""
+    senders = own_senders(activity) if role is Role.UNVERIFIED else []
+    return list_in_words(senders, _MAX_NAMED) or describe_hosts(activity.tallies["sources"], role)
 
 
 def describe_hosts(addresses: Tally, role: Role | None = None) -> str:

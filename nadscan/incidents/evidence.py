@@ -6,15 +6,16 @@ from nadscan.core.formatting import (
     format_bytes,
     format_duration,
     list_briefly,
+    list_in_words,
     pluralise,
     to_datetime,
 )
 from nadscan.core.ports import LOGIN_SERVICES
 from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, protocol_name
 from nadscan.incidents.activity import Activity
-from nadscan.incidents.endpoints import Role, are_replies, describe_hosts, location
+from nadscan.incidents.endpoints import Role, are_replies, describe_hosts, location, own_senders
 
-_MAX_PORTS_NAMED, _MAX_HOSTS_NAMED = 6, 3
+_MAX_PORTS_NAMED, _MAX_HOSTS_NAMED, _MAX_SENDERS_NAMED = 6, 3, 10
 
 
 def of_port_scan(activity: Activity) -> str:
@@ -124,6 +125,8 @@ def why_unverified(activity: Activity) -> str:
     """Return a clause to append to the evidence."""
     if are_replies(activity):
         return f"; these are replies, so whoever sent them{_located(activity)} may be a bystander"
+    if senders := own_senders(activity):
+        return f"; sent by {list_in_words(senders, _MAX_SENDERS_NAMED)}, unless those are forged"
     plural = "s" * (activity.count("sources") > 1)
     return f"; the source{plural}{_located(activity)} may be forged"
 

@@ -46,6 +46,7 @@ class Findings:
     entries: Array  # The first allowlist entry that covers the flow, or NO_ENTRY.
     parent_entries: Array  # The entry that would cover it under the class named by `part_of`.
     are_replies: Array  # The source, after any swap, sent only what a host sends in reply.
+    are_predicted: Array  # The model flagged the flow, and not a rule.
 
     @classmethod
     def of(
@@ -57,6 +58,7 @@ class Findings:
         labels: Array | int = 0,
         scores: Array | float = 1.0,
         overrules_model: Mask | bool = False,
+        by_model: bool = False,
     ) -> "Findings":
         flows = copy_flows(flows)
         flows["tenant"] = 0  # An incident names its hosts by their addresses alone.
@@ -73,17 +75,18 @@ class Findings:
             np.copyto(flows["name"], domain_ids(flows), where=by_domain)
         precedences = np.array([kind.precedence for kind in classes], np.int8)[labels]
         precedences += overrules_model
-        return cls(flows, indices, labels, scores, precedences, *entries, are_replies)
+        origins = are_replies, by_model & (scores > 0)
+        return cls(flows, indices, labels, scores, precedences, *entries, *origins)
 
     @classmethod
     def restored(
         cls, classes: Sequence[IncidentClass], label: int, site: Site, *columns: Array
     ) -> "Findings":
         """Check an earlier scan's findings of one class against the site's present settings."""
-        flows, indices, scores, precedences, are_replies = columns
+        flows, indices, scores, precedences, *origins = columns
         labels = np.full(len(flows), label, np.int32)
         entries = _allowed_by(classes, site, flows, labels)
-        return cls(flows, indices, labels, scores, precedences, *entries, are_replies)
+        return cls(flows, indices, labels, scores, precedences, *entries, *origins)
 
     def take(self, rows: Array) -> "Findings":
         return Findings(*(column.take(rows) for column in vars(self).values()))

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from nadscan.incidents.incident import Incident, Status
+from nadscan.incidents.news import Extent
 from nadscan.incidents.severity import Severity
 
 
@@ -14,7 +15,7 @@ class Record:
     first_us: int
     last_us: int
     first_seen_us: int  # The start of the first incident with this key.
-    reported: Severity | None  # The highest severity that any scan has shown it with.
+    told: Extent | None  # All that any scan has shown of it.
     revision: int
 
 
@@ -25,9 +26,9 @@ def _key(incident: Incident) -> str:
 
 class History:
     def __init__(self, records: Iterable[Record] = ()) -> None:
-        self._at_start = {record.id: record for record in records}
+        self.at_start = {record.id: record for record in records}
         self._by_key: dict[str, dict[str, Record]] = {}
-        for record in self._at_start.values():
+        for record in self.at_start.values():
             self._by_key.setdefault(record.key, {})[record.id] = record
         self.changed: dict[str, Record] = {}
 
@@ -44,7 +45,7 @@ class History:
             adjacent = [r for r in records if r.id not in taken and _is_adjacent(r, one)]
             if record := min(adjacent, key=lambda r: (r.id != one.id, r.first_us), default=None):
                 taken.add(record.id)
-                is_repeat = bool(record.reported and one.severity <= record.reported)
+                is_repeat = not Extent.of(one).is_news_after(record.told)
                 known = replace(one, id=record.id, status=Status.ONGOING, is_repeat=is_repeat)
             else:
                 status = Status.RETURNING if first_seen_us < first_us else Status.NEW
@@ -56,28 +57,36 @@ class History:
         """For a live scan: leave out what an earlier one has told, and count revisions on."""
         news = []
         for one in self.identify(incidents):
-            record = self._at_start.get(one.id)
-            if not (record and record.reported):
+            record = self.at_start.get(one.id)
+            if not (record and record.told):
                 news.append(replace(one, is_repeat=False))
-            elif one.activity.last_us > record.last_us or one.severity > record.reported:
+            elif one.activity.last_us > record.last_us or Extent.of(one).is_news_after(record.told):
                 news.append(replace(one, revision=record.revision + 1))
         return news
 
-    def add(self, incident: Incident, is_reported: bool) -> None:
-        """The incident must come from `identify`."""
+    def add(self, incident: Incident) -> None:
+        """The incident must come from `identify`. It stays news until it is marked as shown."""
         assert incident.first_seen_us is not None
         key, span_us = _key(incident), (incident.activity.first_us, incident.activity.last_us)
         records = self._by_key.setdefault(key, {})
         old = records.get(incident.id) or Record(incident.id, key, *span_us, 0, None, 0)
-        severities = filter(None, [old.reported, incident.severity if is_reported else None])
         records[old.id] = self.changed[old.id] = replace(
             old,
             first_us=min(old.first_us, span_us[0]),
             last_us=max(old.last_us, span_us[1]),
             first_seen_us=incident.first_seen_us,
-            reported=Severity.LOW if incident.is_withdrawn else max(severities, default=None),
             revision=max(old.revision, incident.revision),
         )
+
+    def mark_shown(self, incidents: Iterable[Incident]) -> None:
+        """Record that a person or a SIEM has been given these incidents, as they now stand."""
+        for one in incidents:
+            records = self._by_key.get(_key(one), {})
+            if old := records.get(one.id):
+                told = Extent(Severity.LOW) if one.is_withdrawn else Extent.of(one)
+                told = told | old.told if old.told and not one.is_withdrawn else told
+                if told != old.told:
+                    records[one.id] = self.changed[one.id] = replace(old, told=told)
 
     def forget(self, ids: set[str]) -> None:
         for key, records in list(self._by_key.items()) if ids else ():

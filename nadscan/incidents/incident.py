@@ -59,8 +59,9 @@ class Incident:
     reasons: tuple[Reason, ...] = ()  # The highest weight first.
     uids: tuple[str, ...] = ()  # Zeek's uids of the top flows.
     names: tuple[str, ...] = ()  # The commonest names of the targets, or that were asked for.
+    other_sessions: tuple[str, ...] = ()  # Hosts that a guesser got into without guessing there.
     revision: int = 0  # How often a live scan has reported it before.
-    is_repeat: bool = False  # It has been reported before, with at least this severity.
+    is_repeat: bool = False  # It has been reported before, and nothing that matters has changed.
     status: Status | None = None  # This and the next are set only with a state file.
     first_seen_us: int | None = None
     is_withdrawn: bool = False  # Reported live, and then undone by later traffic.
@@ -84,6 +85,12 @@ class Incident:
     @property
     def is_lead(self) -> bool:
         return bool(self.kind.lead_below_score) and self.severity is Severity.LOW
+
+    @property
+    def is_background(self) -> bool:
+        """What any public address gets all day."""
+        is_minor = self.severity <= Severity.MEDIUM and bool(self.kind.background_flows)
+        return is_minor and not self.activity.direction.is_from_inside
 
     @property
     def own_host(self) -> bytes | None:
@@ -132,6 +139,8 @@ def is_incident(kind: IncidentClass, activity: Activity) -> bool:
     part, unit = ("flagged_packets", "packets") if is_by_packets else ("flagged", "flows")
     total = _size(kind, activity, unit)
     is_stray = activity.count(part) < min(total, max(_MIN_FLAGGED, _MIN_FLAGGED_SHARE * total))
+    if kind.needs_openings:
+        is_stray |= kind.severity_at(total - activity.count("late")) is None
     return not is_stray and kind.severity_at(_size(kind, activity, kind.size_unit)) is not None
 
 

@@ -248,4 +248,4 @@ def _activities(kind: IncidentClass, found: Findings) -> Iterator[tuple[Incident
         keys += [key] * (len(runs) - len(keys))
     found, firsts = found.take(np.concatenate(runs)), np.cumsum([0, *map(len, runs[:-1])])
     columns = found.flows, found.indices, found.scores, found.parent_entries, found.are_replies
-    return zip(keys, Activity.of_runs(*columns, firsts), strict=True)
+    return zip(keys, Activity.of_runs(*columns, found.are_predicted, firsts), strict=True)

@@ -35,13 +35,16 @@ def to_canonical_order(flows: Flows, parts: tuple[str, ...]) -> Mask:
     return is_swapped
 
 
-def orient(flows: Flows) -> None:
+def orient(flows: Flows, is_certain: Mask | bool = False) -> None:
     """Swap, in place, the sides of log rows that were written from the server's side.
 
-    The ports decide where they can. Other TCP rows follow the rows that share an endpoint.
+    Unless the direction is certain, the ports decide where they can. Other TCP rows follow the
+    rows that share an endpoint.
     """
     is_tcp = flows["protocol"] == TCP
-    is_unsure = ~is_tcp | np.isin(flows["state"], _STATES_WITHOUT_HANDSHAKE)
+    is_unsure = (~is_tcp | np.isin(flows["state"], _STATES_WITHOUT_HANDSHAKE)) & ~np.asarray(
+        is_certain
+    )
     src_serves, dst_serves = is_service_port(flows["src_port"]), is_service_port(flows["dst_port"])
     # Zeek also gives RSTOS0 to a server that resets a dead client after its keep-alives.
     backwards = looks_reversed(flows) & (is_unsure | (flows["state"] == State.RSTOS0))
@@ -78,6 +81,7 @@ def _endpoint_hashes(flows: Flows, side: str) -> Array:
 def _reverse(flows: Flows, backwards: Mask) -> None:
     state, is_tcp = flows["state"], flows["protocol"] == TCP
     swap_sides(flows, backwards)
+    flows["is_teardown"] &= ~backwards
     only_src_sent = np.isin(state, (State.S0, State.SH, State.RSTOS0))
     state[:] = np.select(
         [~backwards, only_src_sent, state == State.SHR, state == State.RSTRH],

@@ -1,10 +1,12 @@
 """Read the binary files of nfcapd, sfcapd and nfpcapd through nfdump, which owns their format."""
 
+import re
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 
 from nadscan.core.errors import InputError
 from nadscan.inputs.sources import Stream
@@ -27,7 +29,16 @@ _FIELDS = {
     "outBytes": "%obyt",
     "routerIP": "%ra",
     "direction": "%dir",
+    "received": "%trr",
 }
+# Cisco's ASA exports events (NSEL) in place of flows. Before 1.7, few builds know them.
+_EVENT_FIELDS = {"event": "%evt", "eventTime": "%msec", "connectionId": "%nfc"}
+
+
+@cache
+def _fields(program: str) -> dict[str, str]:
+    version = subprocess.run([program, "-V"], capture_output=True, check=False).stdout
+    return _FIELDS if re.search(rb"Version: 1\.[56]\.", version) else _FIELDS | _EVENT_FIELDS
 
 
 @contextmanager
@@ -40,16 +51,9 @@ def as_csv(stream: Stream) -> Iterator[Stream]:
         shutil.copyfileobj(stream, copy)
         copy.flush()
         errors = stack.enter_context(tempfile.TemporaryFile())
-        command = [
-            program,
-            "-r",
-            copy.name,
-            "-q",
-            "-N",
-            "-6",
-            "-o",
-            f"fmt:{','.join(_FIELDS.values())}",
-        ]
+        fields = _fields(program)
+        layout = f"fmt:{','.join(fields.values())}"
+        command = [program, "-r", copy.name, "-q", "-N", "-6", "-o", layout]
         process = stack.enter_context(
             subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors
@@ -57,7 +61,7 @@ def as_csv(stream: Stream) -> Iterator[Stream]:
         )
         stack.callback(process.kill)
         output = Stream(process.stdout)
-        output.unread(f"{','.join(_FIELDS)}\n".encode())
+        output.unread(f"{','.join(fields)}\n".encode())
         yield output
         status = process.wait()
         errors.seek(0)  # It reports a damaged file, but may still exit with 0.

@@ -10,7 +10,13 @@ from nadscan.core.flow import NO_PORT, State, is_dated, is_icmp
 from nadscan.core.formatting import printable, to_datetime
 from nadscan.core.protocols import NO_PROTOCOL, protocol_name
 from nadscan.incidents.activity import Activity
-from nadscan.incidents.endpoints import Role, common_network, describe_hosts, only_address
+from nadscan.incidents.endpoints import (
+    Role,
+    common_network,
+    describe_hosts,
+    describe_sources,
+    only_address,
+)
 from nadscan.incidents.incident import Incident, Reason, RowIncident
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tally import Tally
@@ -83,7 +89,8 @@ class Alert:
     evidence: str = field(repr=False)
     score: float  # The highest score that the model gave any of the flows, from 0 to 1.
     flows: int
-    model: ModelIdentity = field(repr=False)
+    model: ModelIdentity = field(repr=False)  # The scan's, even if only rules found this incident.
+    is_by_model: bool = field(default=True, repr=False)  # The model flagged some of its flows.
     source: Hosts = field(default=Hosts(), repr=False)
     destination: Hosts = field(default=Hosts(), repr=False)
     names: tuple[str, ...] = field(default=(), repr=False)  # The destinations' commonest.
@@ -103,8 +110,8 @@ class Alert:
     file: str | None = field(default=None, repr=False)
     service: str | None = field(default=None, repr=False)
     rows: tuple[int, ...] = field(default=(), repr=False)
-    # These describe a live scan: how often this id was reported before, whether this report is no
-    # more severe than the last, and whether the incident is now withdrawn.
+    # These describe a live scan: how often this id was reported before, whether this report has no
+    # news since the last, and whether the incident is now withdrawn.
     revision: int = field(default=0, repr=False)
     is_repeat: bool = field(default=False, repr=False)
     is_withdrawn: bool = field(default=False, repr=False)
@@ -165,6 +172,7 @@ def to_alert(incident: Incident, model: LoadedModel, modified_us: int | None = N
     modified_us = modified_us or time.time_ns() // 1000
     activity, name = incident.activity, _sanitise(incident.class_name)
     source = _hosts(activity.tallies["sources"], incident.source_role)
+    source = source._replace(label=describe_sources(activity, incident.source_role))
     destination = _hosts(activity.tallies["targets"])
     protocol, *other_protocols = activity.tallies["protocols"].values.tolist()
     ports, prefix = activity.tallies["ports"], "withdrawn: " * incident.is_withdrawn
@@ -180,6 +188,7 @@ def to_alert(incident: Incident, model: LoadedModel, modified_us: int | None = N
         score=round(activity.score, 4),
         flows=incident.flows,
         model=_model_identity(model),
+        is_by_model=bool(activity.count("predicted")),
         source=source,
         destination=destination,
         names=incident.names,

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 
 from nadscan.core.addresses import address_text
 from nadscan.core.formatting import printable
 from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, protocol_name
-from nadscan.incidents.allowlist_file import TABLE
+from nadscan.incidents.allowlist_file import TABLE, parse_domain
 from nadscan.incidents.endpoints import common_network
 from nadscan.incidents.incident import Incident, find_by_id
 from nadscan.incidents.tally import Tally
@@ -25,11 +26,12 @@ def _entry(incident: Incident) -> tuple[str, list[str]]:
     protocols = tallies["protocols"].values.tolist()
     ports = incident.activity.ports(kind.port_side).tolist()
     has_ports = {ICMP, ICMPV6}.isdisjoint(protocols) and len(ports) <= _MAX_LISTED
-    is_by_name = not {"server", "name"}.isdisjoint(kind.group_by)
-    domain = [name for name in incident.names if is_by_name and "." in name]
+    has_all_names = kind.is_about_a_server and len(incident.names) == len(tallies["names"])
+    domain = list(incident.names) if has_all_names and all(map(_is_domain, incident.names)) else []
+    lists_all = kind.is_about_a_server or bool(kind.lead_below_score)
     fields = {
         "source": _hosts(tallies["sources"]),
-        "destination": [] if domain else _hosts(tallies["targets"]),
+        "destination": [] if domain else _hosts(tallies["targets"], lists_all),
         "domain": domain,
         "protocol": [] if NO_PROTOCOL in protocols else sorted(set(map(protocol_name, protocols))),
         "port": ports if has_ports else [],
@@ -54,7 +56,14 @@ def _entry(incident: Incident) -> tuple[str, list[str]]:
     return f"\n[[{TABLE}]]\n{''.join(lines)}", cautions
 
 
-def _hosts(addresses: Tally) -> list[object]:
-    if len(addresses) <= _MAX_LISTED:
+def _is_domain(name: str) -> bool:
+    """A name is the sender's text. The allowlist must read it back as just that name."""
+    with suppress(ValueError):
+        return parse_domain(name) == name
+    return False
+
+
+def _hosts(addresses: Tally, lists_all: bool = False) -> list[object]:
+    if len(addresses) <= _MAX_LISTED or lists_all:
         return [address_text(address.tobytes()) for address in addresses.values]
     return list(filter(None, [common_network(addresses)]))

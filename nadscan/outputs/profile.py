@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nadscan.core.addresses import address_text, packed_addresses
-from nadscan.core.flow import NO_PORT, Array, State, is_among, is_icmp
+from nadscan.core.flow import NO_PORT, Array, Flows, Mask, State, is_among, is_icmp
 from nadscan.core.formatting import iso_time
 from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.names import has_name
@@ -43,19 +43,21 @@ def profile(result: ScanResult, lookup: Lookup, top: int) -> dict[str, Any]:
     received = np.where(is_out, flows["dst_bytes"], flows["src_bytes"])
     ports = np.where(is_icmp(flows), NO_PORT, flows["dst_port"])
     peers = np.where(is_out, packed_addresses(flows, "dst"), packed_addresses(flows, "src"))
-    is_answered = (unanswered(flows) == window.NO) | is_among(flows["state"], ACCEPTED_STATES)
+    is_answered = _is_answered(flows)
 
     def grouped(
         keys: Array, describe: Callable[[int], dict[str, Any]], among: Array
     ) -> list[dict[str, Any]]:
         _, firsts, groups, counts = np.unique(keys[among], True, True, True)
         totals = {name: _sums(groups, values[among]) for name, values in sizes.items()}
+        unknown = np.bincount(groups, lacks_size[among], len(counts)).astype(int)
         answered = np.bincount(groups, is_answered[among], len(counts)).astype(int)
         order = np.lexsort([firsts, -counts, -answered])[:limit]
         return [
             describe(among[firsts[n]])
             | {"flows": int(counts[n]), "answered": int(answered[n])}
             | {name: _number(total[n]) for name, total in totals.items()}
+            | {"flows_with_unknown_size": int(unknown[n])}
             for n in order
         ]
 
@@ -86,6 +88,7 @@ def profile(result: ScanResult, lookup: Lookup, top: int) -> dict[str, Any]:
         )
 
     sizes = {"bytes_sent": sent, "bytes_received": received}
+    lacks_size = np.isnan(sent + received)
     every, total = np.arange(len(flows)), np.nan_to_num(sent) + np.nan_to_num(received)
     peer_keys = np.where(is_out, host_hashes(flows, "dst"), host_hashes(flows, "src"))
     service_keys = combine_hashes(ports.astype(np.int64) * 2 + is_out, flows["protocol"])
@@ -98,6 +101,7 @@ def profile(result: ScanResult, lookup: Lookup, top: int) -> dict[str, Any]:
         "first_seen": iso_time(lookup.first_us) if len(flows) else None,
         "last_seen": iso_time(lookup.last_us) if len(flows) else None,
         **{label: _number(_sums(np.zeros(len(v), int), v).sum()) for label, v in sizes.items()},
+        "flows_with_unknown_size": int(lacks_size.sum()),
         "peer_count": len(np.unique(peer_keys)),
         "service_count": len(np.unique(service_keys)),
         "peers": grouped(peer_keys, peer, every),
@@ -108,10 +112,17 @@ def profile(result: ScanResult, lookup: Lookup, top: int) -> dict[str, Any]:
     }
 
 
+def _is_answered(flows: Flows) -> Mask:
+    """A reset is no answer. In the middle of a connection, any packet from the peer is."""
+    is_mid_stream = is_among(flows["state"], (State.OTH, State.SHR))
+    is_accepted = (unanswered(flows) == window.NO) | is_among(flows["state"], ACCEPTED_STATES)
+    return np.asarray(is_accepted | (flows["dst_bytes"] > 0) & is_mid_stream)
+
+
 def _sums(groups: Array, values: Array) -> Array:
-    """A sum is unknown if all its values are."""
-    known = np.bincount(groups, ~np.isnan(values))
-    return np.where(known > 0, np.bincount(groups, np.nan_to_num(values)), np.nan)
+    """If some values are unknown, a sum is a lower bound, and unknown if that is zero."""
+    sums = np.bincount(groups, np.nan_to_num(values))
+    return np.where((sums > 0) | (np.bincount(groups, np.isnan(values)) == 0), sums, np.nan)
 
 
 def _number(value: float) -> int | None:

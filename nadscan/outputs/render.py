@@ -30,15 +30,17 @@ def line_format(form: Format) -> LineFormat | None:
     }.get(form)
 
 
-def render(result: "ScanResult", form: Format, options: TableOptions) -> str:
+def render(
+    result: "ScanResult", form: Format, options: TableOptions, block_unverified: bool = False
+) -> str:
     from nadscan.outputs.alert import to_alerts
 
     if lines := line_format(form):
         return lines.header + "".join(map(lines.line, to_alerts(result)))
     if form.is_blocklist:
-        from nadscan.outputs.formats.blocklist import blocklist_of
+        from nadscan.outputs.blocking import blocklist_of
 
-        return blocklist_of(result).render(form)
+        return blocklist_of(result, block_unverified).render(form)
     if form is Format.HTML:
         from nadscan.outputs.html import render_html
 

@@ -10,21 +10,20 @@ from typing import NamedTuple
 import numpy as np
 
 from nadscan.core.addresses import address_text, is_group_address, packed_addresses
-from nadscan.core.flow import Flows, Mask, Zone, concat_flows, is_sampled
+from nadscan.core.flow import Flows, Mask, Zone, is_sampled
 from nadscan.core.formatting import list_in_words, pluralise
 from nadscan.core.ports import LOGIN_SERVICES
 from nadscan.core.protocols import TCP
-from nadscan.features.predicates import is_session, is_started_by_source, is_to_login_port
-from nadscan.incidents.endpoints import describe_hosts
+from nadscan.features.predicates import is_started_by_source
+from nadscan.incidents.endpoints import describe_hosts, own_senders
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tally import Tally
 from nadscan.incidents.zones import Direction
+from nadscan.pipeline.logins import Logins, logins_of
 from nadscan.pipeline.result import ScanResult
 
 _MAX_NAMED, _MAX_PORTS = 3, 6
-_MIN_SESSION_PACKETS = 12  # Fewer cannot have carried one, whatever their size.
-_MAX_LOGIN_S, _MAX_REFUSAL_BYTES = 600, 5000  # Beyond both, a quiet login is a session too.
 _SCANS = ("port-scan", "host-sweep")
 _DEEDS = {
     "port-scan": "scanned ports",
@@ -47,27 +46,9 @@ class Verdict(NamedTuple):
         return " ".join([self.headline, *self.details])
 
 
-class _Logins(NamedTuple):
-    sessions: Flows
-    is_unknown: bool  # There may be others, which the input does not show.
-
-    def outcome(self, guessers: int) -> str:
-        if len(self.sessions):
-            return f", and {_named(self.sessions, 'src')} had a session"
-        if self.is_unknown:
-            return "; the input does not show whether that worked"
-        return ", and got no session" if guessers == 1 else ", and none got a session"
-
-
-def is_background(incident: Incident) -> bool:
-    """What any public address gets all day."""
-    is_minor = incident.severity <= Severity.MEDIUM and bool(incident.kind.background_flows)
-    return is_minor and not incident.activity.direction.is_from_inside
-
-
 def in_reading_order(incidents: Sequence[Incident]) -> list[Incident]:
     """Even an own host's leads come before the background."""
-    return sorted(incidents, key=is_background)
+    return sorted(incidents, key=lambda one: one.is_background)
 
 
 def verdict_on(result: ScanResult) -> Verdict:
@@ -79,8 +60,8 @@ def verdict_on(result: ScanResult) -> Verdict:
     )
     if result.selection and not (incidents or result.lag or _has_selected_flows(result)):
         return Verdict("The input has no traffic in the selected time and hosts.", [])
-    background = list(filter(is_background, incidents))
-    others = [one for one in incidents if not is_background(one)]
+    background = [one for one in incidents if one.is_background]
+    others = [one for one in incidents if not one.is_background]
     logins = _logins_of_guessers(result, background)
     details = [*_leads(others), *_background(result, background, logins)]
     doubt = _doubt_on_own_hosts(result, incidents)
@@ -94,7 +75,9 @@ def verdict_on(result: ScanResult) -> Verdict:
     # A live scan does not keep every incident.
     if result.lag and _most_severe(result) > max([Severity.LOW, *(i.severity for i in incidents)]):
         return Verdict("Some incidents are not listed.", details)
-    return Verdict(f"Nothing needs action{_scope(result, doubt)}.", details)
+    minor = " beyond scans and guessing" * bool(background)
+    found = f"No attack was found{minor}{_scope(result)}"
+    return Verdict(f"{found}, but {_unchecked(result)}.", details)
 
 
 def _has_selected_flows(result: ScanResult) -> bool:
@@ -102,21 +85,21 @@ def _has_selected_flows(result: ScanResult) -> bool:
     return any(result.selection.matches(chunk.flows.view()).any() for chunk in chunks)
 
 
-def _logins_of_guessers(result: ScanResult, incidents: Sequence[Incident]) -> _Logins | None:
+def _logins_of_guessers(result: ScanResult, incidents: Sequence[Incident]) -> Logins | None:
     """Look at all their logins, since an incident follows only those at the service it guessed."""
     guessing = [one for one in incidents if one.kind.tracks_sessions]
     if not guessing or result.lag or (guessers := _union(guessing, "sources")).is_estimate:
         return None
-    sessions, is_unknown = [], bool(result.inputs.blind_spots or result.inputs.problems)
-    for chunk in result.inputs.timeline.chunks:
-        flows = chunk.flows.view()
-        flows = flows.compress(is_to_login_port(flows))
-        flows = flows.compress(np.isin(packed_addresses(flows, "src"), guessers.values))
-        may_be_session = ~(flows["src_packets"] < _MIN_SESSION_PACKETS)
-        is_long = (flows["duration_s"] > _MAX_LOGIN_S) & (flows["dst_bytes"] > _MAX_REFUSAL_BYTES)
-        sessions.append(flows.compress(is_session(flows) | is_long))
-        is_unknown |= np.isnan(flows["src_bytes"] + flows["dst_bytes"])[may_be_session].any()
-    return _Logins(concat_flows(sessions), is_unknown)
+    sessions, is_unknown = logins_of(guessers, result.inputs.timeline)
+    return Logins(sessions, is_unknown or bool(result.inputs.blind_spots or result.inputs.problems))
+
+
+def _outcome(logins: Logins, guessers: int) -> str:
+    if len(logins.sessions):
+        return f", and {_named(logins.sessions, 'src')} had a session"
+    if logins.is_unknown:
+        return "; the input does not show whether that worked"
+    return ", and got no session" if guessers == 1 else ", and none got a session"
 
 
 def _named(flows: Flows, side: str) -> str:
@@ -128,9 +111,20 @@ def _most_severe(result: ScanResult) -> Severity:
     return max(result.counts.reported + result.counts.below_minimum, default=Severity.LOW)
 
 
-def _scope(result: ScanResult, doubt: str | None) -> str:
-    if doubt:
-        return ", unless an attacker is one of your hosts"
+def _unchecked(result: ScanResult) -> str:
+    traffic = result.traffic
+    is_lacking = {
+        "names": not result.inputs.names,
+        "sizes": 2 * traffic.flows_with_unknown_size > traffic.flows,
+        "replies": 2 * traffic.flows_with_unknown_reply > traffic.flows,
+    }
+    names = [name for name, is_absent in is_lacking.items() if is_absent]
+    lacking = list_in_words(names, len(is_lacking)).replace(" and ", " or ")
+    beyond = "nadscan does not check for exploits, malware or stolen data"
+    return beyond + (lacking and f", and the input shows no {lacking}")
+
+
+def _scope(result: ScanResult) -> str:
     if result.inputs.problems:
         return " in the part of the input that could be read"
     return " in the selected time and hosts" if result.selection else ""
@@ -160,6 +154,8 @@ def _clause(incident: Incident) -> tuple[str, str]:
     activity, name = incident.activity, incident.class_name
     source = describe_hosts(activity.tallies["sources"], incident.source_role)
     target, is_own = describe_hosts(activity.tallies["targets"]), activity.direction.is_from_inside
+    if name == "flood" and (senders := own_senders(activity)):
+        return "your hosts " * is_own + list_in_words(senders, _MAX_NAMED), f"flooded {target}"
     if incident.kind.is_flood:
         if name in ("flood", "reflection") and not (is_own and activity.count("sources") == 1):
             kind = " of reflected traffic" * (name == "reflection")
@@ -179,7 +175,7 @@ def _leads(incidents: Sequence[Incident]) -> Iterator[str]:
 
 
 def _background(
-    result: ScanResult, incidents: Sequence[Incident], logins: _Logins | None
+    result: ScanResult, incidents: Sequence[Incident], logins: Logins | None
 ) -> Iterator[str]:
     if guessing := [one for one in incidents if one.kind.tracks_sessions]:
         sources = _union(guessing, "sources")
@@ -188,7 +184,7 @@ def _background(
         what = (
             f"{services.pop()} passwords" if len(services) == 1 and all(services) else "passwords"
         )
-        outcome = logins.outcome(len(sources)) if logins else ""
+        outcome = _outcome(logins, len(sources)) if logins else ""
         yield f"{_addresses(result, sources)} guessed {what}{outcome}."
     if scans := [one for one in incidents if one.class_name in _SCANS]:
         by_tcp = [one for one in scans if TCP in one.activity.tallies["protocols"].values]
@@ -219,7 +215,9 @@ def _inside(result: ScanResult, incidents: Sequence[Incident]) -> Iterator[str]:
         yield "A log of blocked traffic does not show what got through."
     elif not any(map(np.any, _own_flows(result))):
         yield "The input shows no traffic that is known to come from inside."
-    elif not (result.counts.suppressed.total() or result.inputs.problems):
+    elif incidents and not (
+        result.counts.suppressed.total() or result.inputs.problems or result.selection
+    ):
         yield "No attack was seen from inside."
 
 

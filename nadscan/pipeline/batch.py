@@ -1,6 +1,5 @@
 """Drive the pipeline over finished input, with one task for each chunk of its timeline."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -20,9 +19,10 @@ from nadscan.inputs.timeline import Timeline
 from nadscan.model.drift import sample_of
 from nadscan.model.model import Model
 from nadscan.pipeline.feature_rows import scan_feature_rows
+from nadscan.pipeline.logins import with_other_sessions
 from nadscan.pipeline.result import ScanResult, TrafficTotals
 from nadscan.pipeline.settings import ScanConfig
-from nadscan.pipeline.state.evidence import KEPT_US
+from nadscan.pipeline.state.evidence import KEPT_US, middle_us
 from nadscan.pipeline.steps import Pipeline, observe
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 def scan_inputs(
     inputs: LoadedInputs, config: ScanConfig, on_scored: Callable[[int], None]
 ) -> ScanResult:
-    """This updates any state file in memory. The caller commits it."""
+    """This updates any state file in memory. The caller marks what it shows, and commits."""
     model, state = config.model.model, config.state
     result = ScanResult(config.model, inputs, config.site, config.selection)
     scan_feature_rows(result, config, on_scored)
@@ -54,9 +54,8 @@ def scan_inputs(
         len(found) - len(news),
     )
     if state:
-        ids = {one.id for one in reported}
         for one in known:
-            state.history.add(one, one.id in ids)
+            state.history.add(one)
     return replace(result, incidents=reported, detected=known)
 
 
@@ -75,9 +74,10 @@ def _run(
     timeline, workers = inputs.timeline, inputs.workers
     inputs = replace(inputs, names=state.names | dict(inputs.names)) if state else inputs
     with workers.temporary_store() as store:
-        context = Context(
-            site.with_names(inputs.names), workers, store, False, KEPT_US * bool(state)
-        )
+        context = Context(site.with_names(inputs.names), workers, store)
+        if state:
+            starts_us = timeline.take(sample_of(len(timeline)))["start_us"]
+            context = replace(context, kept_us=KEPT_US, reached_us=middle_us(starts_us))
         pipeline = Pipeline(detectors_for(model), context)
         if state:
             pipeline.resume(state.evidence.beside(timeline))
@@ -88,9 +88,9 @@ def _run(
                 pipeline.add(observed)
                 on_chunk(totals, sample)
         outcome = pipeline.finish()
+        outcome = replace(outcome, incidents=with_other_sessions(outcome.incidents, timeline))
         if state:
-            reached_us = min(timeline.chunks[-1].last_us, time.time_ns() // 1000)
-            state.update(pipeline.evidence(reached_us), inputs.names, reached_us)
+            state.update(pipeline.evidence(), inputs.names, context.reached_us)
             outcome = Outcome(
                 _in_input(outcome.incidents), _in_input(outcome.suppressed), outcome.hits
             )
@@ -99,7 +99,9 @@ def _run(
 
 def _in_input(incidents: list[Incident]) -> list[Incident]:
     """Leave out those that consist only of an earlier scan's flows."""
-    return [one for one in incidents if one.activity.members["index"].max() >= 0]
+    return [
+        one for one in incidents if one.other_sessions or one.activity.members["index"].max() >= 0
+    ]
 
 
 @dataclass(frozen=True)

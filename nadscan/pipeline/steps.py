@@ -42,17 +42,22 @@ class Pipeline:
         ]
         self.tracker, self._classes = IncidentTracker(classes), classes
         self._carried: Evidence | None = None  # From an earlier scan, until it has been used.
-        self._log = FindingsLog(classes)
+        self._resumed, self._log = Evidence(), FindingsLog(classes)
 
     def resume(self, evidence: Evidence) -> None:
         """Go on from an earlier scan's evidence, and collect this one's for `evidence`."""
-        self._carried, self.tracker.on_grouped = evidence, self._log.add
+        self._carried = self._resumed = evidence
+        self.tracker.on_grouped = self._log.add
 
-    def evidence(self, reached_us: int) -> Evidence:
+    def evidence(self) -> Evidence:
+        """What this scan's detectors have no use for is passed on as it came."""
         pairs = zip(self.detectors, self._states, strict=False)
         saved = {type(detector).__name__: detector.saved(state) for detector, state in pairs}
         candidates = {name: rows for name, rows in saved.items() if rows is not None}
-        return Evidence(self._log.since(reached_us - KEPT_US), candidates)
+        since_us = self.context.reached_us - KEPT_US
+        owners = {*saved, *(kind.signature for kind in self._classes)}
+        others = self._resumed.apart_from(owners, since_us)
+        return others | Evidence(self._log.since(since_us), candidates)
 
     def add(self, observed: list[Any]) -> None:
         pairs = zip(self.detectors, self._states, observed, strict=False)
@@ -112,10 +117,14 @@ class Pipeline:
             return []
         saved = (evidence.candidates.get(type(detector).__name__) for detector in self.detectors)
         self._states = [
-            state if rows is None else detector.restored(state, rows, self.context)
+            state if rows is None else detector.restored(state, _not_in_input(rows), self.context)
             for detector, state, rows in zip(self.detectors, self._states, saved, strict=False)
         ]
         return evidence.as_findings(self._classes, self.context.site)
+
+
+def _not_in_input(rows: Array) -> Array:
+    return rows.compress(rows["index"] < 0)
 
 
 def _relabelled(parts: Iterable[Findings], labels: Array) -> Iterator[Findings]:

@@ -202,3 +202,16 @@ def test_times_may_be_relative(tmp_path):
 def test_a_bad_option_is_named(options):
     result = nadscan("scan", EXAMPLE_CSV, *options)
     assert (result.exit_code, result.stderr.split()[1].rstrip(":")) == (2, options[0])
+
+
+def test_argus_totals_are_used_and_marked_as_lower_bounds(tmp_path):
+    header = "StartTime,Proto,SrcAddr,Sport,Dir,DstAddr,Dport,State,TotPkts,TotBytes,SrcBytes"
+    rows = (
+        f"{NOON},tcp,{CLIENT},40000,<?>,{SERVER},443,PA_PA,3000,3100000,70000",
+        f"{NOON},tcp,{CLIENT},40001,->,{SERVER},443,S_,1,60,60",
+    )
+    log = saved(tmp_path, "\n".join([header, *rows, ""]))
+    (peer,) = shown(CLIENT, log)["peers"]
+    assert (peer["answered"], peer["bytes_sent"], peer["flows_with_unknown_size"]) == (1, None, 1)
+    assert 2_800_000 < peer["bytes_received"] < 3_030_000
+    assert "unknown sent, at least 2.9 MB received" in nadscan("show", CLIENT, log).stdout

@@ -40,26 +40,6 @@ def guessing(count, start_s, span_s=1800, src=ATTACKER):
     return spread(count, start_s, span_s, src, **GUESS)
 
 
-@pytest.fixture
-def state(tmp_path):
-    return tmp_path / "state.db"
-
-
-@pytest.fixture
-def scan(tmp_path, state):
-    """Scan some flows with the state file, and return the events."""
-
-    def run(flows, *options):
-        log = saved(tmp_path, log_text(flows), "day.csv")
-        result = nadscan(
-            "scan", log, "--home-net", HOME, "--state", state, "--format", "json", *options
-        )
-        assert result.exit_code == 0, result.stderr
-        return events(result.stdout)
-
-    return run
-
-
 def facts(found, *names):
     return [tuple(event["nadscan"].get(name) for name in names) for event in found]
 
@@ -253,7 +233,7 @@ def test_a_file_of_another_kind_or_a_later_format_is_left_alone(state, tmp_path)
         closing(sqlite3.connect(state)) as later,
         closing(sqlite3.connect(tmp_path / "db")) as other,
     ):
-        later.execute("PRAGMA user_version = 2")
+        later.execute("PRAGMA user_version = 3")
         other.execute("CREATE TABLE notes (text)")
     text = saved(tmp_path, "my notes\n" * 100)
     for path, cause in (

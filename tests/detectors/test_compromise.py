@@ -308,3 +308,9 @@ def test_a_flood_of_large_pings_is_no_tunnel(model):
 def test_a_sweep_for_mail_servers_is_no_spam(model):
     sweep = spread(3000, 0, 60, DESKTOP, hosts("11.0.0.1", 3000, 2**14), dst_port=25, **IGNORED)
     assert named(incidents_in(logged([sweep]), model)) == [f"host-sweep {DESKTOP}"]
+
+
+def test_pings_to_a_broadcast_address_are_no_tunnel(model):
+    smurf = pings(40, 20, 1000)
+    smurf["dst_low"], smurf["dst_packets"], smurf["dst_bytes"] = smurf["src_low"] | 0xFF, 0, 0
+    assert named(incidents_in(logged([smurf]), model)) == []

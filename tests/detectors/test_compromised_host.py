@@ -3,17 +3,21 @@
 import csv
 import io
 import random
+import tomllib
 
 import numpy as np
 import pytest
 
 import nadscan as api
+from nadscan.core.flow import concat_flows
 from nadscan.outputs.options import Format
-from tests.helpers import CLIENT, events, nadscan, pcap_bytes, saved, small_partitions
+from tests.detectors.test_compromise import calls, sleeps
+from tests.detectors.traffic import hosts, log_text
+from tests.helpers import CLIENT, EXAMPLE_CSV, events, nadscan, pcap_bytes, saved, small_partitions
 from tests.named_packets import connection, http_request, kept_open, look_up
 from tests.replay import Replay, alert_fields, cut
 
-HOME = "192.0.2.0/24"
+HOME = "192.0.2.0/23"
 HOSTILE, SHOWN = "=\x1b[31m<b>|.cdn-check.org", "%3d%1b%5b31m%3cb%3e%7c.cdn-check.org"
 
 
@@ -109,3 +113,45 @@ def test_requests_within_one_connection_are_a_beacon(tmp_path):
 )
 def test_other_traffic_within_one_connection_is_none(tmp_path, payload, gaps_s):
     assert not api.scan(saved(tmp_path, one_connection(payload, gaps_s)), home_net=HOME).incidents
+
+
+def test_a_rules_finding_does_not_carry_the_models_name(capture):
+    rules = {
+        (e["rule"]["ruleset"], e["rule"]["version"])
+        for e in events(scanned(capture, "--format", "json"))
+    }
+    assert rules == {("rules", api.__version__)}
+    assert {
+        event["rule"]["ruleset"] for event in events(scanned(EXAMPLE_CSV, "--format", "json"))
+    } == {"traffic"}
+
+
+def printed_entry(log, folder):
+    """Return the allowlist entry for the one incident, after checking that it covers that."""
+    (event,) = events(scanned(log, "--format", "json"))
+    entry = scanned(log, "--allow-entry", event["event"]["id"])
+    assert not scanned(log, "--format", "json", "--allowlist", saved(folder, entry, "allow.toml"))
+    return tomllib.loads(entry)["allow"][0]
+
+
+@pytest.mark.parametrize(
+    "name", ["a.b.com;x", "*.com", "a..example.com", "a" * 70 + ".example.com"]
+)
+def test_the_entry_for_an_odd_name_is_one_that_the_allowlist_reads(tmp_path, name):
+    _, *rows = log_text(calls(sleeps(60, 60))).decode().splitlines()
+    header = "ts,duration,id.orig_h,id.orig_p,id.resp_h,id.resp_p,proto,conn_state"
+    header += ",orig_pkts,resp_pkts,orig_bytes,resp_bytes"
+    (folder := tmp_path / "zeek").mkdir()
+    saved(folder, "\n".join([header, *rows, ""]), "conn.csv")
+    hellos = (",".join([cells[0], *cells[2:6], name, "T"]) for cells in csv.reader(rows))
+    header = "ts,id.orig_h,id.orig_p,id.resp_h,id.resp_p,server_name,established"
+    saved(folder, "\n".join([header, *hellos, ""]), "ssl.csv")
+    assert printed_entry(folder, tmp_path).keys() & {"domain", "destination"}
+
+
+def test_the_entry_for_a_beacon_to_ten_servers_lists_them(tmp_path):
+    servers = hosts("11.0.0.1", 10, 2**24 + 1)
+    flows = concat_flows(
+        [calls(sleeps(60, 60), one, start_s=n, dst_port=4444) for n, one in enumerate(servers)]
+    )
+    assert printed_entry(saved(tmp_path, log_text(flows)), tmp_path)["destination"] == servers

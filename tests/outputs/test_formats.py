@@ -42,6 +42,7 @@ ALERT_KEYS = {"action", "gid", "signature_id", "rev", "signature", "category", "
 def test_another_process_gives_the_same_bytes(form, monkeypatch):
     monkeypatch.setenv("COLUMNS", "100")
     command = ("scan", EXAMPLE_PCAP, "--format", form, "--home-net", "192.0.2.0/24")
+    command += ("--block-unverified",)
     assert nadscan_process(*command).stdout == nadscan(*command).stdout_bytes != b""
 
 

@@ -23,7 +23,12 @@ GUESSING = spread(300, 0, 900, **exchange(1300, 1900, 14, 3.1), dst_port=22)
 SESSION = spread(1, 1000, 1, **exchange(90_000, 400_000, 500, 600), dst_port=22)
 SCAN = spread(300, 0, 1, dst_port=np.arange(1, 301))
 BROWSING = calls([3, 80, 9])
-NOTHING, QUIET = "Nothing needs action.", "No attack was seen from inside."
+UNCHECKED = (
+    "but nadscan does not check for exploits, malware or stolen data, and the input shows no names"
+)
+NOTHING = f"No attack was found, {UNCHECKED}."
+BACKGROUND = f"No attack was found beyond scans and guessing, {UNCHECKED}."
+QUIET = "No attack was seen from inside."
 
 
 def verdict(folder, batches, **settings):
@@ -34,14 +39,14 @@ def verdict(folder, batches, **settings):
 @pytest.mark.parametrize(
     ("batches", "expected"),
     [
-        ([BROWSING], f"{NOTHING} {QUIET}"),
+        ([BROWSING], NOTHING),
         (
             [BROWSING, GUESSING],
-            f"{NOTHING} {ATTACKER} guessed SSH passwords, and got no session. {QUIET}",
+            f"{BACKGROUND} {ATTACKER} guessed SSH passwords, and got no session. {QUIET}",
         ),
         (
             [SCAN],
-            f"{NOTHING} {ATTACKER} ran scans. The input shows no traffic that is "
+            f"{BACKGROUND} {ATTACKER} ran scans. The input shows no traffic that is "
             f"known to come from inside.",
         ),
         (
@@ -101,12 +106,17 @@ def test_it_claims_nothing_that_the_input_cannot_show(tmp_path):
     damaged = saved(tmp_path, log_text(BROWSING) + b"192.0.2.1,bad\n")
     with pytest.warns(api.InputWarning):
         found = api.scan(damaged, home_net=HOME).verdict
-    assert found == "Nothing needs action in the part of the input that could be read."
+    assert found == f"No attack was found in the part of the input that could be read, {UNCHECKED}."
 
 
 def test_the_servers_three_days(data):
     found = api.scan(data / "traffic/check/rita_cloud-server-72h_2024.conn.log.gz").verdict
-    for part in (NOTHING, "SSH passwords, and none got a session.", "ports 22 and 80 open.", QUIET):
+    for part in (
+        BACKGROUND,
+        "SSH passwords, and none got a session.",
+        "ports 22 and 80 open.",
+        QUIET,
+    ):
         assert part in found
 
 
@@ -115,7 +125,7 @@ def test_the_verdict_and_own_hosts_come_first_and_the_model_last(tmp_path, form)
     text = api.scan(
         saved(tmp_path, log_text(concat_flows([SCAN, calls(sleeps(60, 60))]))), home_net=HOME
     ).render(form)
-    parts = (NOTHING, "60 flows by TCP", "300 TCP ports", "Read", "(finds ")
+    parts = ("No attack was found", "60 flows by TCP", "300 TCP ports", "Read", "(finds ")
     places = [text.index(part) for part in parts]
     assert places == sorted(places)
 
@@ -123,3 +133,29 @@ def test_the_verdict_and_own_hosts_come_first_and_the_model_last(tmp_path, form)
 def test_a_filter_is_never_broken():
     text = nadscan("scan", EXAMPLE_CSV, env={"COLUMNS": "50"}).stdout
     assert all(alert.wireshark_filter in text for alert in api.scan(EXAMPLE_CSV).incidents)
+
+
+def test_a_selection_says_nothing_of_the_hosts_that_it_leaves_out(tmp_path):
+    sweep = spread(200, 0, 20, DESKTOP, hosts("192.0.3.1", 200), dst_port=445, **IGNORED)
+    found = verdict(tmp_path, [SCAN, sweep], host=ATTACKER)
+    assert "in the selected time and hosts, but nadscan does not check" in found
+    assert QUIET not in found
+
+
+@pytest.mark.parametrize(("home", "whose"), [(HOME, "your hosts "), ((), "")])
+def test_own_hosts_that_flood_are_named(tmp_path, home, whose):
+    bots = ["192.0.3.5", "192.0.3.9"]
+    flood = spread(6000, 0, 6, bots, VICTIM, **IGNORED)
+    report = api.scan(saved(tmp_path, log_text(flood)), home_net=home)
+    (alert,) = report.incidents
+    assert report.verdict.startswith(f"Action is needed: {whose}{bots[0]} and {bots[1]} flooded")
+    assert (alert.source.label, alert.source.ip) == (" and ".join(bots), None)
+
+
+@pytest.mark.parametrize("form", ["table", "html"])
+def test_a_high_incident_comes_before_the_leads(tmp_path, form):
+    lead = calls(sleeps(60, 60))
+    lead["src_low"] = spread(1, 0, 1, "10.0.0.5")["src_low"]
+    flood = spread(5000, 0, 5, **IGNORED)
+    text = api.scan(saved(tmp_path, log_text(concat_flows([lead, flood])))).render(form)
+    assert text.index("5,000 packets") < text.index("60 flows by TCP")

@@ -100,4 +100,6 @@ def _chunk_findings(
     chunk, flagged = chunk_verdicts.chunk, chunk_verdicts.flagged.read()
     verdicts = concat_rows([flagged, chunk_verdicts.sessions.read(), related], VERDICT)
     flows, indices = chunk.flows.view().take(verdicts["row"]), chunk.indices_of(verdicts["row"])
-    return Findings.of(classes, site, flows, indices, verdicts["label"], verdicts["score"])
+    return Findings.of(
+        classes, site, flows, indices, verdicts["label"], verdicts["score"], by_model=True
+    )

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nadscan.core.addresses import is_group_address
 from nadscan.core.flow import SECOND_US, Array, Flows, Mask, Zone, ends_us, is_icmp
 from nadscan.core.icmp import is_icmp_request
 from nadscan.detectors.base import FlowBatch
@@ -74,7 +75,8 @@ class IcmpTunnels(EntityDetector):
         )
         is_counted = (flows["src_packets"] > 0) & ~np.isnan(flows["src_bytes"])
         may_hold_data = np.logical_or(*sizes) | (flows["data_messages"] > 0)
-        chosen[chosen] = is_icmp_request(flows) & is_counted & may_hold_data
+        is_to_host = ~is_group_address(flows, "dst")  # Pings to a broadcast address are a smurf's.
+        chosen[chosen] = is_icmp_request(flows) & is_counted & may_hold_data & is_to_host
         return chosen
 
     def reasons(self, incident: Incident) -> tuple[Reason, ...]:

@@ -4,7 +4,6 @@ A scan of files partitions them by entity, so no task holds more than its share.
 state file keeps a bounded number of them for some days.
 """
 
-import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -149,7 +148,7 @@ class EntityDetector(Detector[EntityState]):
             labelled.append(rows.compress(rows["label"] != NO_LABEL))
             if context.kept_us:
                 rows["reported"] = np.minimum(rows["label"], rows["reported"])
-                kept = self._worth_keeping(concat_rows([kept, rows], CANDIDATE), context.kept_us)
+                kept = self._worth_keeping(concat_rows([kept, rows], CANDIDATE), context)
         rows = concat_rows(labelled, CANDIDATE)
         found, notes = rows.compress(self._is_news(rows)), dict(state.notes)
         if len(found):
@@ -180,11 +179,11 @@ class EntityDetector(Detector[EntityState]):
         is_lower = rows["label"] < rows["reported"]
         return np.asarray(is_lower & (classes[rows["label"]] != classes[rows["reported"]]))
 
-    def _worth_keeping(self, rows: Array, kept_us: int) -> Array:
-        """Keep the entities that were seen last. Each doubling of its flows buys one more time."""
+    def _worth_keeping(self, rows: Array, context: Context) -> Array:
+        """Keep the entities that were seen last. Busy ones are kept a little longer."""
         rows = rows.take(np.argsort(-rows["flow"]["start_us"], kind="stable"))
-        times_us = rows["flow"]["start_us"]
-        is_kept = times_us > np.minimum(times_us[:1], time.time_ns() // 1000) - kept_us
+        times_us, kept_us = rows["flow"]["start_us"], context.kept_us
+        is_kept = times_us > context.reached_us - kept_us
         entity = Groups(Keys(rows["flow"]), self.kept_by, is_kept.copy())
         is_kept &= ranks_in_groups(entity.ids) < self.max_kept_each
         worth = entity.max(times_us) + kept_us * _DOUBLING_SHARE * np.log2(entity.count().clip(1))

@@ -64,7 +64,7 @@ def _by_source(candidates: Candidates) -> Array:
 def _is_crafted(candidates: Candidates) -> Mask:
     """TCP stacks take a new port for each connection. Scanners that craft their SYNs keep one."""
     flows = candidates.flows
-    is_client = (flows["protocol"] == TCP) & ~is_service_port(flows["src_port"])
+    is_client = (flows["protocol"] == TCP) & (~is_service_port(flows["src_port"]) | _is_syn(flows))
     is_client &= ~is_within(flows, "src", _LOOPBACK)  # A host that probes itself learns nothing.
     from_port = candidates.by("src", "src_port").where(is_client & (flows["src_port"] > 0))
     return np.asarray(is_client & (from_port.distinct("service") >= _MIN_PORTS_OR_HOSTS))
@@ -169,9 +169,17 @@ class SlowScans(EntityDetector):
         return paced_reason("probes", "keeps trying new targets in one network", incident)
 
 
+def _is_syn(flows: Flows) -> Mask:
+    """A firewall logged only that the connection was opened. Any reply was turned round."""
+    is_uncounted = (flows["state"] == State.UNKNOWN) & np.isnan(flows["src_packets"])
+    return np.asarray((flows["protocol"] == TCP) & is_uncounted)
+
+
 def _may_be_probe(flows: Flows) -> Mask:
     """Leave out a server's packets to clients that have gone, and ICMP that asks nothing."""
-    is_attempt = (flows["protocol"] == TCP) & np.isin(flows["state"], FAILED_STATES)
+    is_attempt = (flows["protocol"] == TCP) & np.isin(flows["state"], FAILED_STATES) | _is_syn(
+        flows
+    )
     to_client = is_service_port(flows["src_port"]) & ~is_service_port(flows["dst_port"])
     to_client &= ~is_attempt | (flows["src_port"] == FTP_DATA_PORT)
     is_stray = np.isin(flows["state"], _MID_STREAM_STATES)

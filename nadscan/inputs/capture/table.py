@@ -19,7 +19,7 @@ from nadscan.core.flow import (
     copy_flows,
     swap_sides,
 )
-from nadscan.core.protocols import SENT_OTHER, SENT_RST, SENT_SYN, SENT_SYN_ACK, TCP
+from nadscan.core.protocols import SENT_FIN_ACK, SENT_OTHER, SENT_RST, SENT_SYN, SENT_SYN_ACK, TCP
 from nadscan.inputs.capture.fragments import Fragments
 from nadscan.inputs.capture.records import ENTRY, SIDE
 from nadscan.inputs.capture.track import FREE, fill_index, track
@@ -108,6 +108,7 @@ def _as_flows(entries: Array, sides: Array) -> Flows:
         flows[column] = np.where(backwards, sides[column][:, 1], sides[column][:, 0])
     src_sent, dst_sent = np.where(backwards, (second, first), (first, second))
     flows["state"] = connection_states(flows, src_sent, dst_sent)
+    flows["is_teardown"] = (src_sent & SENT_SYN == 0) & (src_sent & (SENT_RST | SENT_FIN_ACK) > 0)
     return flows
 
 

@@ -10,9 +10,11 @@ from nadscan.core.flow import MAX_ODD_PACKETS, NO_TIME, SECOND_US, Array
 from nadscan.core.protocols import (
     ACK,
     FIN,
+    MAX_LOST_BYTES,
     MAX_SEQUENCE_GAP,
     RST,
     SENT_FIN,
+    SENT_FIN_ACK,
     SENT_OTHER,
     SENT_RST,
     SENT_SYN,
@@ -152,7 +154,7 @@ def _count_tcp_payload(packet: Record, sender: Record) -> None:
         advance = size
     elif advance <= 0:
         return
-    sender.payload_bytes += advance
+    sender.payload_bytes += min(advance, size + sender.payload_bytes + MAX_LOST_BYTES)
     sender.next_sequence = end
     sender.has_sequence = True
     if size >= _MIN_REQUEST_BYTES:
@@ -168,8 +170,10 @@ def _update_tcp_state(packet: Record, entry: Record, sender: Record, receiver: R
     elif flags & SYN:
         sender.sent |= SENT_SYN_ACK if flags & ACK else SENT_SYN
         sender.syn_sequence = packet.sequence
+    elif flags & FIN:
+        sender.sent |= SENT_FIN | SENT_FIN_ACK if flags & ACK else SENT_FIN
     else:
-        sender.sent |= SENT_FIN if flags & FIN else SENT_OTHER
+        sender.sent |= SENT_OTHER
     either = sender.sent | receiver.sent
     over = either == SENT_SYN or either & SENT_RST or sender.sent & receiver.sent & SENT_FIN
     entry.timeout_us = _ATTEMPT_OR_CLOSED_US if over else _TCP_IDLE_US

@@ -12,6 +12,7 @@ from nadscan.inputs.live.feed import Feed
 from nadscan.inputs.live.folder import FollowedFolder
 from nadscan.inputs.live.follow import FollowedFile
 from nadscan.inputs.live.interface import Interface
+from nadscan.inputs.live.rotation import Checkpoint
 from nadscan.inputs.live.streams import LiveStream, Pipe, is_pipe
 from nadscan.inputs.names.naming import LiveNames
 from nadscan.inputs.options import ReadOptions
@@ -35,15 +36,15 @@ class Snapshot:
 
 
 def open_live(
-    sources: Sequence[Source], interface: str | None, read_until_ns: Mapping[str, int]
+    sources: Sequence[Source], interface: str | None, checkpoints: Mapping[str, Checkpoint]
 ) -> list[LiveStream]:
-    """`read_until_ns` says, by real path, up to when an earlier scan has read a file."""
+    """`checkpoints` are those of an earlier scan, by real path."""
     sources = list(dict.fromkeys(Source(one.found_in) if one.found_in else one for one in sources))
     with ExitStack() as undo:
         opened = []
         for source in [Source(interface)] if interface else sources:
             try:
-                opened.append(Interface(source.path) if interface else _open(source, read_until_ns))
+                opened.append(Interface(source.path) if interface else _open(source, checkpoints))
             except (InputError, OSError) as error:
                 cause = error.strerror if isinstance(error, OSError) else error
                 raise InputError(f"{source.name}: {cause}") from None
@@ -52,14 +53,14 @@ def open_live(
     return opened
 
 
-def _open(source: Source, read_until_ns: Mapping[str, int]) -> LiveStream:
+def _open(source: Source, checkpoints: Mapping[str, Checkpoint]) -> LiveStream:
     if isinstance(source.opened, LiveStream):
         return source.opened
     if source.file.is_dir():
         return FollowedFolder(source.path)
     is_stream = source.path == STANDARD_INPUT or is_pipe(source)
-    since_ns = read_until_ns.get(os.path.realpath(source.path))
-    return Pipe(source) if is_stream else FollowedFile(source.path, since_ns)
+    checkpoint = checkpoints.get(os.path.realpath(source.path))
+    return Pipe(source) if is_stream else FollowedFile(source.path, checkpoint)
 
 
 class Collector:

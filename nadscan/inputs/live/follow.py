@@ -13,6 +13,8 @@ from nadscan.inputs.capture.reader import container_for
 from nadscan.inputs.compression import DECOMPRESSORS
 from nadscan.inputs.live.rotation import (
     HEAD_BYTES,
+    Checkpoint,
+    Fingerprint,
     Progress,
     RotatedFiles,
     head_of,
@@ -24,11 +26,12 @@ from nadscan.inputs.live.streams import LiveStream
 RETRY_FOR_S = 10  # A rotation may create a file first and set its permissions afterwards.
 
 _TAIL_BYTES = 1024
+_NO_COPY = "and no copy was found in the folders nearby, so rows may have been missed"
 
 
 class FollowedFile(LiveStream):
-    def __init__(self, path: str, since_ns: int | None = None) -> None:
-        """With `since_ns`, the rotated files that have changed since then are read first."""
+    def __init__(self, path: str, checkpoint: Checkpoint | None = None) -> None:
+        """With a checkpoint, the rotated files that have changed since then are read first."""
         super().__init__(path)
         self._path = Path(path)
         self._file: IO[bytes] = self._path.open("rb", buffering=0)
@@ -40,8 +43,18 @@ class FollowedFile(LiveStream):
         if self._read_at(0, 8).startswith(tuple(DECOMPRESSORS)):
             self.close()
             raise InputError("a compressed file cannot be followed. Scan it without --follow")
-        self._rotated = RotatedFiles(self._path, since_ns)
-        if since_ns is not None and (missed := self._rotated.open_unread([self._file])):
+        self._rotated = RotatedFiles(self._path, checkpoint.read_until_ns if checkpoint else None)
+        if checkpoint:
+            self._catch_up(checkpoint.generation)
+
+    @property
+    def generation(self) -> Fingerprint:
+        return Fingerprint.of(self._first_read)
+
+    def _catch_up(self, generation: Fingerprint) -> None:
+        if not (generation.matches(head_of(self._file)) or self._rotated.find_copy(generation)):
+            self.problems.add(f"it was rotated since the last scan, {_NO_COPY}")
+        if missed := self._rotated.open_unread([self._file]):
             self._later += [*missed, self._file]
             self._file = self._later.popleft()
 
@@ -96,8 +109,11 @@ class FollowedFile(LiveStream):
         if is_in_place and would_show and not is_truncated:
             return []
         if is_in_place:
+            if is_truncated and not self._rotated.find_copy(self.generation):
+                self.problems.add(f"it was truncated, {_NO_COPY}")
             missed = self._rotated.open_unread(held)
             return [*missed, reopened(held[-1])] if missed or is_truncated else []
+        self._rotated.find_renamed(held[-1])
         if not has_content:  # A writer keeps using the renamed file until it is signalled.
             return self._rotated.open_unread(held)
         with self._path.open("rb", buffering=0) as newest:

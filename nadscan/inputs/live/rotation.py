@@ -1,16 +1,18 @@
-"""Find the files that log rotation has left beside a followed one, and that are still unread."""
+"""Find the files that log rotation has made of a followed one, and that are still unread."""
 
 import errno
 import os
 import re
 import shutil
 import tempfile
+import zlib
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from nadscan.core.addresses import ADDRESS
 from nadscan.inputs.sources import Source, Stream, open_source
 
 HEAD_BYTES = 1 << 16
@@ -26,6 +28,29 @@ class Progress(NamedTuple):
     position: int = 0
 
 
+class Fingerprint(NamedTuple):
+    """Identifies one generation of a log by its bytes up to the end of its first row."""
+
+    size: int = 0  # Zero if it has no row yet.
+    checksum: int = 0
+
+    @classmethod
+    def of(cls, head: bytes) -> "Fingerprint":
+        address = ADDRESS.search(head.decode("latin-1"))
+        size = head.find(b"\n", address.end()) + 1 if address else 0
+        return cls(size, zlib.crc32(head[:size]))
+
+    def matches(self, head: bytes) -> bool:
+        return zlib.crc32(head[: self.size]) == self.checksum
+
+
+class Checkpoint(NamedTuple):
+    """What a scan tells the next one about a followed file."""
+
+    read_until_ns: int  # When it last had nothing left to read.
+    generation: Fingerprint = Fingerprint()  # The one that it was reading.
+
+
 class _Stamp(NamedTuple):
     """A file's identity, which changes with its content or permissions but not with its name."""
 
@@ -37,12 +62,43 @@ class _Stamp(NamedTuple):
 
 class RotatedFiles:
     def __init__(self, path: Path, since_ns: int | None) -> None:
-        self._folder, self._names = path.parent, _rotated_names(path)
+        self._path, self._names = path, _rotated_names(path)
+        self._folders = [path.parent]
         self._read: deque[Progress] = deque(maxlen=_MAX_REMEMBERED)
         stamps = self._listed().values()  # Those that are seen need not be opened again.
         self._seen = {stamp for stamp in stamps if since_ns is None or stamp.changed_ns < since_ns}
         # What was rotated before the scan began may be compressed later, which keeps its time.
         self._old_times_ns = {stamp.changed_ns for stamp in self._seen}
+
+    def find_renamed(self, file: IO[bytes]) -> None:
+        """Also look in the folder that this file was moved to, as by logrotate's olddir."""
+        with suppress(OSError):
+            folder = Path(f"/proc/self/fd/{file.fileno()}").readlink().parent
+            self._add_folder(folder, os.fstat(file.fileno()).st_mtime_ns)
+
+    def find_copy(self, generation: Fingerprint) -> bool:
+        """Look for a generation in the folders nearby, and return whether it is in one.
+
+        Another host's logs may lie there under the same names, so only the content tells.
+        """
+        if not generation.size:
+            return True
+        nearby = (self._path.parent, self._path.resolve().parent.parent)
+        for folder in [*self._folders, *(one for parent in nearby for one in _entries(parent))]:
+            for path in self._listed([folder]):
+                with suppress(OSError), path.open("rb", buffering=0) as file:
+                    if generation.matches(head_of(file)):
+                        self._add_folder(folder, os.fstat(file.fileno()).st_mtime_ns)
+                        return True
+        return False
+
+    def _add_folder(self, folder: Path, since_ns: int) -> None:
+        """The files there that were last changed before this time are earlier generations."""
+        if folder.resolve() not in map(Path.resolve, self._folders):
+            self._folders.append(folder)
+            old = [one for one in self._listed([folder]).values() if one.changed_ns < since_ns]
+            self._seen.update(old)
+            self._old_times_ns.update(stamp.changed_ns for stamp in old)
 
     def remember(self, progress: Progress) -> None:
         if progress.head:
@@ -96,15 +152,20 @@ class RotatedFiles:
                     file.flush()
             return reopened(file) if size_of(file) > position else None
 
-    def _listed(self) -> dict[Path, _Stamp]:
+    def _listed(self, folders: Sequence[Path] = ()) -> dict[Path, _Stamp]:
         stamps = {}
-        with suppress(OSError):  # A file can be followed in a folder that cannot be listed.
-            for path in self._folder.iterdir():
-                with suppress(OSError):
-                    if self._names.fullmatch(path.name) and path.is_file():
-                        st = path.stat()
-                        stamps[path] = _Stamp(st.st_ino, st.st_size, st.st_mtime_ns, st.st_mode)
+        for path in (path for folder in folders or self._folders for path in _entries(folder)):
+            with suppress(OSError):
+                if self._names.fullmatch(path.name) and path.is_file():
+                    st = path.stat()
+                    stamps[path] = _Stamp(st.st_ino, st.st_size, st.st_mtime_ns, st.st_mode)
         return {path: stamp for path, stamp in stamps.items() if stamp.size}
+
+
+def _entries(folder: Path) -> list[Path]:
+    with suppress(OSError):  # A file can be followed in a folder that cannot be listed.
+        return sorted(folder.iterdir())
+    return []
 
 
 def reopened(file: IO[bytes]) -> IO[bytes]:

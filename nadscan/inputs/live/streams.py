@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from nadscan.core.errors import Stopped
+from nadscan.inputs.live.rotation import Fingerprint
 from nadscan.inputs.sources import STANDARD_INPUT, Source
 
 _POLL_S = 0.2
@@ -34,6 +35,11 @@ class LiveStream(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    @property
+    def generation(self) -> Fingerprint:
+        """Identifies the file that is being read, if this is one that may be rotated."""
+        return Fingerprint()
 
     def dropped_packets(self) -> int | None:
         """Return how many packets were dropped since the last call, or None if that is unknown."""

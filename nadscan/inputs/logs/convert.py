@@ -38,6 +38,7 @@ _PROTOCOL_NUMBERS = {name: number for number, name in PROTOCOL_NAMES.items()} | 
     "u": UDP,  # Azure
     **dict.fromkeys(("rtp", "rtcp", "udt"), UDP),  # Argus names some UDP traffic by its content.
 }
+_MAX_PACKET_BYTES = 1 << 19  # With offloading, Linux passes up to so much as one packet.
 _LINK_PROTOCOLS = ("arp", "rarp", "lldp", "llc", "stp", "man")
 # Wireshark may write the vendor's name in place of the first three bytes.
 _MAC_ADDRESS = re.compile(r"(?i)([0-9a-f]{1,2}[:-]){5}[0-9a-f]{1,2}|\S+_[0-9a-f:]{2,8}")
@@ -90,6 +91,7 @@ def convert_several(prepared: PreparedRows, counts: Sequence[int]) -> list[Conve
     read_rates(flows, rows, rate)
     sightings = _read_names(flows, rows, starts, has_src & has_dst)
     dialect.finish(records, rows)
+    _correct_counts(flows, rows)
     features = dialect.features(rows) if dialect.features else None
 
     _check_addresses(rows, has_src, has_dst, starts.known)
@@ -107,6 +109,15 @@ def convert_several(prepared: PreparedRows, counts: Sequence[int]) -> list[Conve
         report.passed = int(np.count_nonzero(usable)) - report.blocked
         results.append(Converted(batch.filter(usable), None if results else sightings, report))
     return results
+
+
+def _correct_counts(flows: Flows, rows: Rows) -> None:
+    """Discard sizes that the packets cannot have held, and count a repeated message each time."""
+    packets = flows["src_packets"] + np.nan_to_num(flows["dst_packets"])
+    for size in (flows["src_bytes"], flows["dst_bytes"]):
+        size[(packets > 0) & (size > _MAX_PACKET_BYTES * packets)] = np.nan
+    for column in COUNT_COLUMNS if "repeats" in rows.columns else ():
+        flows[column] *= np.fmax(rows.counts("repeats"), 1)
 
 
 def _read_names(flows: Flows, rows: Rows, starts: Times, has_hosts: Mask) -> Sightings | None:
@@ -148,6 +159,7 @@ def _apply_rules(records: Records, rows: Rows, dialect: Dialect) -> None:
         rows.skip(OTHER_RECORD, rows.has_no_hosts())
     if "action" in rows.columns:
         rows.is_blocked = rows.matches("action", dialect.blocked)
+    records.metadata["is_directed"] = rows.is_blocked | dialect.states_direction
     for role, pattern in dialect.opening.items():
         records.metadata["is_interim"] |= (is_opening := rows.matches(role, pattern))
         is_waiting = is_opening & ~rows.is_blocked & ~has_reply(records.flows)

@@ -20,17 +20,38 @@ _TIMES = (
 )
 # Before the time may come a priority, a version, a counter, a host's or file's name, or a weekday.
 _HEADER = (
-    r'^"?(?:\d+ )??(?:<\d{1,3}>)?(?:[\w./-]+[ :])??[ :]*\[?(?:[A-Z][a-z]{2} )??'
-    rf"(?P<time>{'|'.join(_TIMES)})(?:[\]:]* +(?P<host>[A-Za-z][\w.-]*|[\w.:-]{{3,}}) )?"
+    r'^"?(?:\d+ )??(?:<\d{1,3}>)?(?:[\w./-]+[ :])??[ :]*[\[*.]?(?:[A-Z][a-z]{2} )??'
+    rf"(?P<time>{'|'.join(_TIMES)})(?:[\]:]* +(?P<host>[A-Za-z][\w.-]*|[\w.:-]{{2,}}\w) )?"
 )
 _SECONDS_IN_BRACKETS = (
     r"^[^\[=]{0,15}\[ *(?P<time>\d+\.\d+ *)(?:<.*?>)?\](?P<host>)"  # conntrack, dmesg
 )
 _UP_TO_MESSAGE = 120  # Characters. Searching no further for the header saves time.
-# These log text that anyone can choose, such as a user name, which could pass for a firewall's.
-QUOTE_STRANGERS = (
-    r"(?:sshd[\w-]*|sudo|login|postfix/[\w/-]+|dovecot|exim4?|nginx|apache2|httpd|named|vsftpd)"
+
+# Programs log text that anyone can choose, such as a user name, and it could pass for a firewall's
+# line. But they put words of their own first. So a device's format counts only at the start of a
+# message, after nothing but the rest of the header and the program's tag.
+_GAP = r'[ \t,;"]+'
+_FIELD = r"(?:[\w.:/<>+-]*[\d.](?:[\w.:/<>+-]*[\w>])?|[\d.:*]*:)"  # A facility, address or counter.
+REST_OF_HEADER = (
+    rf'^[ \t,;":\]]*(?:<\d+>[ :]*)?(?:{_FIELD}{_GAP}){{0,4}}'
+    rf"(?:[\w-]+{_GAP}(?:{_FIELD}{_GAP}){{0,4}})?"
 )
+_PROGRAM = r"[\w./@()-]+"
+_DATA = r'(?:-|(?:\[(?:[^\]"]|"(?:[^"\\]|\\.)*")*\])+)'
+AFTER_PROGRAM = (
+    rf"(?:(?:\[\d+\])? ?: *|\[\d+\] +| (?:\d+|-) \S+ {_DATA} \x{{feff}}?)"  # RFC 3164, 5424
+)
+TAG = _PROGRAM + AFTER_PROGRAM
+MESSAGE_START = rf"{REST_OF_HEADER}(?:{TAG})?"
+
+_REPEATED = (
+    rf"(?P<start>{MESSAGE_START}) ?message repeated (?P<count>\d{{1,9}}) times: \[ ?"  # rsyslog
+)
+_LAST_REPEATED = (
+    rf"{MESSAGE_START}last message repeated (?P<count>\d{{1,9}}) times?$"  # BSD syslogd
+)
+REPEAT_NOTICE = "message repeated "
 
 
 class Messages(NamedTuple):
@@ -41,6 +62,7 @@ class Messages(NamedTuple):
     hosts: pa.Array
     received: pa.Array  # The time in a record that held the line, such as the journal's.
     is_wrapped: Mask  # It had a syslog header, or such a record.
+    repeats: pa.Array  # How many messages it stands for, if syslog has folded several into it.
 
     def filter(self, which: Mask) -> "Messages":
         if which.all():
@@ -51,13 +73,19 @@ class Messages(NamedTuple):
     def roles(self) -> dict[str, pa.Array]:
         """Return the columns that the envelope gives to any dialect."""
         columns = {"logged": self.times, "received": self.received, "device": self.hosts}
+        columns["repeats"] = self.repeats
         return {role: one for role, one in columns.items() if one.null_count < len(one)}
 
-    def may_be_forged(self) -> Mask:
-        return matches(self.lines, rf"^[^=|,]*?\b{QUOTE_STRANGERS}(?:\[\d+\]:|:| \d+ -) ")
+    def begin_with(self, pattern: str) -> Mask:
+        return matches(self.bodies, f"{MESSAGE_START}(?:{pattern})")
 
 
-def open_messages(lines: pa.Array, numbers: Array, received: pa.Array | None = None) -> Messages:
+def open_messages(
+    lines: pa.Array,
+    numbers: Array,
+    received: pa.Array | None = None,  # This and the next are from records that held the lines.
+    programs: pa.Array | None = None,
+) -> Messages:
     lines = _as_written(lines)
     bodies, times, hosts = _split_header(lines)
     is_wrapped = np.asarray(pc.not_equal(hosts, "").fill_null(False)) | (received is not None)
@@ -66,11 +94,37 @@ def open_messages(lines: pa.Array, numbers: Array, received: pa.Array | None = N
     if (is_relayed := np.asarray(hosts.is_valid()) & matches(bodies, _HEADER)).any():
         inner_bodies, inner_times, _ = _split_header(pc.if_else(is_relayed, bodies, ""))
         received = pc.if_else(is_relayed & matches(times, r"\d{4}"), times, received)
-        bodies, times = (
-            pc.if_else(is_relayed, inner_bodies, bodies),
-            pc.coalesce(inner_times, times),
-        )
-    return Messages(lines, numbers, bodies, times, hosts, received, is_wrapped)
+        (tags,) = pc.extract_regex(bodies, r"^(?P<program>[A-Za-z][\w./-]*): ").flatten()
+        bodies = pc.if_else(is_relayed, _with_tags(inner_bodies, tags), bodies)
+        times = pc.coalesce(inner_times, times)
+    bodies = bodies if programs is None else _with_tags(bodies, programs)
+    repeats = pa.nulls(len(lines), pa.string())
+    messages = Messages(lines, numbers, bodies, times, hosts, received, is_wrapped, repeats)
+    return _unfolded(messages) if matches(bodies, REPEAT_NOTICE).any() else messages
+
+
+def _with_tags(bodies: pa.Array, programs: pa.Array) -> pa.Array:
+    """Name the program that wrote each message, where only an outer envelope did."""
+    has_tag = matches(bodies, rf"^ *(?:kernel|{_PROGRAM}\[\d+\]):")
+    is_bare = matches(programs, f"^{_PROGRAM}$") & ~has_tag
+    texts = pc.replace_substring_regex(bodies, r"^[ :]+", "")
+    return pc.if_else(is_bare, pc.binary_join_element_wise(programs, texts, "[0]: "), bodies)
+
+
+def _unfolded(messages: Messages) -> Messages:
+    """Put the repeated message in the place of each notice that it was repeated."""
+    bodies = messages.bodies
+    inline, last = (
+        pc.struct_field(pc.extract_regex(bodies, notice), "count")
+        for notice in (_REPEATED, _LAST_REPEATED)
+    )
+    bodies = pc.replace_substring_regex(bodies, rf"{_REPEATED}(.*?) *\]?$", r"\1\3")
+    earlier = np.maximum.accumulate(np.arange(len(bodies)) * np.asarray(last.is_null()))
+    return messages._replace(
+        lines=messages.lines.take(earlier),
+        bodies=bodies.take(earlier),
+        repeats=pc.coalesce(inline, last),
+    )
 
 
 def _split_header(lines: pa.Array) -> tuple[pa.Array, pa.Array, pa.Array]:

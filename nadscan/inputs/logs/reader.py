@@ -21,7 +21,7 @@ from nadscan.inputs.logs.clock_changes import RepeatedHour
 from nadscan.inputs.logs.convert import Converted, PreparedRows, convert, prepare
 from nadscan.inputs.logs.dialects import generic, not_a_flow_log
 from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect
-from nadscan.inputs.logs.envelope import QUOTE_STRANGERS, open_messages
+from nadscan.inputs.logs.envelope import open_messages
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.fields.times import with_date_and_zone
 from nadscan.inputs.logs.records import LogBatch
@@ -162,16 +162,14 @@ class LogReader:
                 continue
             if generic.DIALECT.roles(rows.header).keys() & REQUIRED_ROLES:
                 self._messages.refusal = not_a_flow_log([rows.header], self._given)
-            is_void = rows.matches("program", f"{QUOTE_STRANGERS}$") | rows.matches(
-                "preview", "true"
-            )
+            is_void = rows.matches("preview", "true")
             lines = pc.if_else(is_void, "", rows.text("message").fill_null(""))
             received = with_date_and_zone(rows, rows.text("received"))
             if depth > _MAX_WRAPPERS:
                 self._report.skip(OTHER_RECORD, rows.count)
             elif rows.count:
-                inner = self._messages.read(open_messages(lines, rows.line_numbers, received))
-                yield from self._unwrap(inner, depth + 1)
+                messages = open_messages(lines, rows.line_numbers, received, rows.text("program"))
+                yield from self._unwrap(self._messages.read(messages), depth + 1)
 
     def _prepare(self, parts: _Parts, kind_suffix: str) -> Iterator[PreparedRows]:
         report = self._report

@@ -48,6 +48,7 @@ METADATA = np.dtype(
         ("is_partial", "?"),  # Later rows may continue the same flow.
         ("is_interim", "?"),  # A later row may report the whole connection again.
         ("is_increment", "?"),  # The counts are those since the session's previous row.
+        ("is_directed", "?"),  # A firewall says that the source began it, or that it was denied.
         ("is_undirected", "?"),  # Only the session's first row says which side began it.
         ("is_timed_by_end", "?"),  # The start is the row's time less its duration.
         ("duration_mark", "u1"),  # The "." or "," of a duration such as 1.500, read as decimal.

@@ -85,16 +85,22 @@ def infer_date_order(stats: LogStatistics) -> DateOrder | None:
 def _afternoon_hours(stats: LogStatistics, clock: Clock | None) -> int | None:
     """Return the last hour that means PM on a clock with no AM or PM, or None if it is ambiguous.
 
-    The sign of such a clock is that it runs up to 12:59 and on from 1:00, with no hour 0 or 13.
+    Such a clock has no hour 0 or 13, and runs up to 12:59 and on from 1:00. It comes with dates
+    such as 7/4/2017, so with those it is enough that the rows would lie closer together on it.
     """
     seen = np.array([stats.bare_minutes >> minute & 1 for minute in range(DAY_MINUTES)], np.bool_)
     minutes, hours = seen.reshape(24, 60), np.asarray(seen.reshape(24, 60).any(axis=1))
     if clock is Clock.TWENTY_FOUR_HOUR or hours[0] or hours[13:].any():
         return 0
+    used = np.flatnonzero(hours[:12])
+    gaps = np.diff([0, *used, 12])
     if clock is Clock.TWELVE_HOUR:  # The day begins after the longest run of empty hours.
-        used = np.flatnonzero(hours[:12])
-        gaps = np.diff([0, *used, 12])
         return int([0, *used][gaps.argmax()]) if gaps.max() > 1 else None
+    steps = np.diff(np.flatnonzero(hours))
+    if (stats.has_ambiguous_date or stats.day_first_lead) and steps.max(
+        initial=0
+    ) > 12 - steps.sum():
+        return None
     near = _NEAR_ONE_O_CLOCK_MINUTES
     return None if minutes[12, -near:].any() and minutes[1, :near].any() else 0
 

@@ -6,7 +6,16 @@ from itertools import islice
 
 import numpy as np
 
-from nadscan.core.flow import SECOND_US, Array, Flows, Mask, concat_rows, copy_flows, ends_us
+from nadscan.core.flow import (
+    MESSAGE_COLUMNS,
+    SECOND_US,
+    Array,
+    Flows,
+    Mask,
+    concat_rows,
+    copy_flows,
+    ends_us,
+)
 from nadscan.core.hashes import combine_hashes, connection_hashes, host_hashes
 from nadscan.core.names import NAMELESS, domains_of
 from nadscan.core.ports import DNS_PORT
@@ -156,7 +165,7 @@ def _name_directly(flows: Flows, sightings: Array) -> None:
     chosen = np.argsort(totals[0], kind="stable")
     targets = rows[firsts[chosen]]
     flows["name"][targets] = sightings["name"][firsts[chosen]]
-    for column, total in zip(("question_bytes", "questions", "data_messages"), totals, strict=True):
+    for column, total in zip(MESSAGE_COLUMNS, totals, strict=True):
         flows[column][targets] = total[chosen].clip(max=np.iinfo(flows.dtype[column]).max)
 
 

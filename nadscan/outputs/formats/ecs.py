@@ -31,8 +31,8 @@ def ecs_line(alert: Alert) -> str:
             "rule": {
                 "id": alert.class_name,
                 "name": alert.class_name,
-                "ruleset": alert.model.name,
-                "version": alert.model.sha256[:12],
+                "ruleset": alert.model.name if alert.is_by_model else "rules",
+                "version": alert.model.sha256[:12] if alert.is_by_model else __version__,
             },
             "observer": {"product": "nadscan", "type": "ids", "version": __version__},
             "source": {"ip": alert.source.ip, "port": alert.source_port},

@@ -14,7 +14,7 @@ from nadscan.outputs.alert import Alert, to_alerts
 from nadscan.outputs.chart import ROUND_STEPS_S, Chart, build_chart
 from nadscan.outputs.overview import overview
 from nadscan.outputs.summary import summarise
-from nadscan.outputs.verdict import in_reading_order, is_background, verdict_on
+from nadscan.outputs.verdict import in_reading_order, verdict_on
 from nadscan.pipeline.result import ScanResult
 
 _MAX_COLUMNS, _MAX_TICKS = 240, 7
@@ -66,12 +66,13 @@ def _template(name: str) -> jinja2.Template:
 
 def _sections(result: ScanResult, alerts: Sequence[Alert]) -> dict[str, Any]:
     own, others, background = list[Alert](), list[Alert](), dict[str, list[Alert]]()
+    leads = list[Alert]()
     by_source: dict[str, list[Alert]] = {}
     for incident, alert in zip(result.incidents, alerts, strict=False):
-        if incident.activity.direction.is_from_inside:
-            own.append(alert)
+        if incident.is_lead or incident.activity.direction.is_from_inside:
+            (leads if incident.is_lead else own).append(alert)
             continue
-        (background.setdefault(alert.class_name, []) if is_background(incident) else others).append(
+        (background.setdefault(alert.class_name, []) if incident.is_background else others).append(
             alert
         )
         if alert.source.ip:
@@ -79,6 +80,7 @@ def _sections(result: ScanResult, alerts: Sequence[Alert]) -> dict[str, Any]:
     sources = sorted(by_source.items(), key=lambda pair: -sum(alert.flows for alert in pair[1]))
     return {
         "own": own,
+        "leads": leads,
         "others": [*others, *alerts[len(result.incidents) :]],
         "background": background,
         "sources": sources[:_MAX_SOURCES] if len(sources) > 1 else [],

@@ -19,7 +19,7 @@ _TITLES = {
     "bytes_sent": "Sent",
     "bytes_received": "Received",
 }
-_MAX_UNFOLDED = 30
+_MAX_UNFOLDED, _UNSIZED = 30, "flows_with_unknown_size"
 _NUMBERS = ("port", "flows", "answered", "duration_s", "bytes_sent", "bytes_received")
 
 
@@ -28,9 +28,7 @@ def render_profile(result: ScanResult, lookup: Lookup, options: TableOptions) ->
         return f"{lookup.subject} is in no flow of the input.\n"
     found = profile(result, lookup, options.top)
     own = replace(result, incidents=lookup.incidents, traffic=traffic_of(lookup))
-    sizes = (
-        f"{_cell(f'bytes_{way}', found[f'bytes_{way}'])} {way}" for way in ("sent", "received")
-    )
+    sizes = (f"{_size(found, f'bytes_{way}')} {way}" for way in ("sent", "received"))
     heads = [
         ("Subject", lookup.subject),
         (
@@ -64,19 +62,24 @@ def render_profile(result: ScanResult, lookup: Lookup, options: TableOptions) ->
 
 def _table(rows: Sequence[dict[str, Any]]) -> Iterator[Text]:
     columns = []
-    for key in rows[0]:
-        cells = [_TITLES.get(key, key.capitalize()), *(_cell(key, row[key]) for row in rows)]
+    for key in (key for key in rows[0] if key != _UNSIZED):
+        values = (_size(r, key) if key.startswith("bytes") else _cell(key, r[key]) for r in rows)
+        cells = [_TITLES.get(key, key.capitalize()), *values]
         width = max(map(len, cells))
         columns.append([c.rjust(width) if key in _NUMBERS else c.ljust(width) for c in cells])
     for number, line in enumerate(zip(*columns, strict=True)):
         yield Text("  " + "  ".join(line).rstrip(), "" if number else "dim")
 
 
+def _size(row: dict[str, Any], key: str) -> str:
+    if row[key] is None:
+        return "unknown"
+    return "at least " * bool(row[key] and row.get(_UNSIZED)) + format_bytes(row[key])
+
+
 def _cell(key: str, value: Any) -> str:
     if value is None:
-        return "unknown" if key.startswith("bytes") else "-"
-    if key.startswith("bytes"):
-        return format_bytes(value)
+        return "-"
     if key == "duration_s":
         return format_duration(value)
     if key == "start":

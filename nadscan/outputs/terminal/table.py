@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from nadscan.core.formatting import pluralise, printable, to_datetime
-from nadscan.incidents.endpoints import describe_hosts
+from nadscan.incidents.endpoints import describe_hosts, describe_sources
 from nadscan.incidents.incident import Incident, Status, hosts_of_several_kinds
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tally import Tally
@@ -19,7 +19,7 @@ from nadscan.outputs.alert import top_flows
 from nadscan.outputs.options import TableOptions
 from nadscan.outputs.overview import overview
 from nadscan.outputs.terminal.sparkline import sparkline_lines
-from nadscan.outputs.verdict import in_reading_order, is_background, verdict_on
+from nadscan.outputs.verdict import in_reading_order, verdict_on
 from nadscan.outputs.wireshark import wireshark_filter
 from nadscan.pipeline.result import ScanResult
 
@@ -111,10 +111,7 @@ class _Entry(NamedTuple):
 def incident_lines(result: ScanResult, options: TableOptions) -> Iterator[Text]:
     first, last = to_datetime(result.traffic.first_us), to_datetime(result.traffic.last_start_us)
     time_format = "%H:%M:%S" if first.date() == last.date() else "%b %d %H:%M"
-    if options.top:
-        groups = _group_routine(in_reading_order(result.incidents))[: options.top]
-    else:
-        groups = [[incident] for incident in in_reading_order(result.incidents)]
+    groups = _listed_groups(result.incidents, options.top)
     entries = [
         _Entry(_cells(group, time_format), [_group_evidence(group)], ())
         if group[1:]
@@ -127,6 +124,21 @@ def incident_lines(result: ScanResult, options: TableOptions) -> Iterator[Text]:
         for cells, details, _ in entries:
             details.insert(0, f"{cells.pop('Source')} -> {cells.pop('Target')}")
     return _listing(entries, len(result.incidents) - sum(map(len, groups)), options.width)
+
+
+def shown_in_table(incidents: Sequence[Incident], top: int) -> list[Incident]:
+    """One line will do for the background and for low incidents, but it names no host to act on."""
+    return [
+        one
+        for group in _listed_groups(incidents, top)
+        for one in group
+        if len(group) == 1 or one.is_background or one.severity is Severity.LOW
+    ]
+
+
+def _listed_groups(incidents: Sequence[Incident], top: int) -> list[list[Incident]]:
+    ordered = in_reading_order(incidents)
+    return _group_routine(ordered)[:top] if top else [[incident] for incident in ordered]
 
 
 def _row_incident_lines(result: ScanResult, options: TableOptions) -> Iterator[Text]:
@@ -182,10 +194,12 @@ def _indented_lines(details: Iterable[str], footnotes: Iterable[str], width: int
 
 
 def _cells(group: list[Incident], time_format: str) -> dict[str, str]:
+    role = group[0].source_role
+    source = describe_sources(group[0].activity, role)
     return {
         "Severity": group[0].severity.value,
         "Class": printable(group[0].class_name),
-        "Source": describe_hosts(_tally(group, "sources"), group[0].source_role),
+        "Source": describe_hosts(_tally(group, "sources"), role) if group[1:] else source,
         "Target": describe_hosts(_tally(group, "targets")),
         "Start": to_datetime(min(i.activity.first_us for i in group)).strftime(time_format),
         "Flows": f"{sum(incident.flows for incident in group):,}",
@@ -226,7 +240,7 @@ def _group_routine(incidents: Sequence[Incident]) -> list[list[Incident]]:
     grouped_ids = {incident.id for group in groups for incident in group}
     singles = [[incident] for incident in incidents if incident.id not in grouped_ids]
     rest = sorted(
-        singles + groups, key=lambda group: (is_background(group[0]), -group[0].severity.rank)
+        singles + groups, key=lambda group: (group[0].is_background, -group[0].severity.rank)
     )
     return [[incident] for incident in first] + rest
 

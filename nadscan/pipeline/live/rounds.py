@@ -1,6 +1,5 @@
 """Run a live scan in rounds, each of which turns the newly arrived flows into incident updates."""
 
-import time
 from dataclasses import replace
 
 from nadscan.core.flow import END_OF_TIME_US, SECOND_US, blank_flows, concat_flows, ends_us
@@ -42,7 +41,7 @@ class Rounds:
         updates += self._round(snapshot, provisional)
         if state := self._config.state:
             for incident in updates:
-                state.history.add(incident, is_reported=True)
+                state.history.add(incident)
         if self._config.only_new:
             return [one for one in updates if one.is_withdrawn or not one.is_repeat]
         return updates
@@ -73,9 +72,10 @@ class Rounds:
     def update_state(self) -> None:
         """Give the state file the evidence so far, for its next commit."""
         if (state := self._config.state) and self._is_resumed and self._result.traffic.flows:
-            reached_us = min(self._result.traffic.last_start_us, time.time_ns() // 1000)
-            evidence = self._scorer.pipeline.evidence(reached_us)
-            state.update(evidence, self._result.inputs.names, reached_us)
+            pipeline = self._scorer.pipeline
+            state.update(
+                pipeline.evidence(), self._result.inputs.names, pipeline.context.reached_us
+            )
 
     def _resume(self, snapshot: Snapshot) -> None:
         if not (state := self._config.state) or self._is_resumed:

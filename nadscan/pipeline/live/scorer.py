@@ -28,6 +28,7 @@ from nadscan.inputs.live.collector import Snapshot
 from nadscan.pipeline.live.updates import PastGuessing
 from nadscan.pipeline.live.window import ContinuedFlows, FlowWindow, WindowState
 from nadscan.pipeline.result import ScanResult, TrafficTotals
+from nadscan.pipeline.state.evidence import middle_us
 from nadscan.pipeline.steps import Pipeline
 
 MAX_GUESSED_SERVICES = 100_000  # Each client of a service counts separately.
@@ -70,6 +71,8 @@ class LiveScorer:
         is_wanted = state.is_provisional if provisional else state.is_old
         batch = self._batch(state, is_wanted & ~_awaits_cause(state.flows, snapshot.clock_us))
 
+        if reached_us := middle_us(state.flows["start_us"]):
+            self._final.context = replace(self._final.context, reached_us=reached_us)
         is_found = self._old_findings(state, batch)
         self._continued.mark_counted(state.flows.compress(is_found))
         is_final = state.is_due | is_found

@@ -8,6 +8,7 @@ from itertools import filterfalse
 from nadscan.core.flow import SECOND_US
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.incident import Incident, IncidentKey, ranked
+from nadscan.incidents.news import Extent
 from nadscan.incidents.severity import Severity
 
 MAX_PAST_INCIDENTS = 10_000
@@ -48,7 +49,7 @@ class _Report:
         if (
             clock_us is None
             or self.incident.is_withdrawn
-            or incident.severity > self.incident.severity
+            or Extent.of(incident).is_urgent_after(Extent.of(self.incident))
         ):
             return True
         pause_s = _PAUSES_S[min(self.incident.revision, len(_PAUSES_S) - 1)]
@@ -136,7 +137,7 @@ def _next_revision(report: _Report | None, incident: Incident) -> Incident:
     if not report:
         return incident
     last = report.incident
-    is_repeat = incident.severity <= last.severity and not last.is_withdrawn
+    is_repeat = not (last.is_withdrawn or Extent.of(incident).is_news_after(Extent.of(last)))
     return replace(incident, id=last.id, revision=last.revision + 1, is_repeat=is_repeat)
 
 

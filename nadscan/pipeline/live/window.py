@@ -6,6 +6,7 @@ import numpy as np
 
 from nadscan.core.flow import (
     COUNT_COLUMNS,
+    MESSAGE_COLUMNS,
     NO_TIME,
     REQUEST_COLUMNS,
     SECOND_US,
@@ -153,7 +154,7 @@ class ContinuedFlows:
         known, rows = _common(self._counted, rest)
         parts, counted = copy_flows(rest), self._counted.take(known)
         parts[rows] = counted
-        for column in (*COUNT_COLUMNS, *REQUEST_COLUMNS, "data_messages"):
+        for column in (*COUNT_COLUMNS, *REQUEST_COLUMNS, *MESSAGE_COLUMNS):
             rest[column][rows] -= np.minimum(counted[column], rest[column][rows])
         left_us = ends_us(rest.take(rows)) - ends_us(counted)
         rest["start_us"][rows], rest["duration_s"][rows] = ends_us(counted), left_us / SECOND_US

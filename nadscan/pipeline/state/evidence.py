@@ -3,8 +3,9 @@
 A carried flow has a negative row index, unless the new input holds that flow too.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from nadscan.incidents.findings import Findings, Site
 from nadscan.inputs.timeline import Timeline
 
 KEPT_US = 14 * 86_400 * SECOND_US
+_MAX_AHEAD_US = 14 * 3600 * SECOND_US  # Local times that are read as UTC.
 MAX_FINDINGS, MAX_FINDINGS_EACH = 200_000, 10_000  # In all, and for one attacker or victim.
 
 FINDING = np.dtype(
@@ -34,9 +36,19 @@ FINDING = np.dtype(
         ("score", "f4"),
         ("precedence", "i1"),
         ("is_reply", "?"),
+        ("is_predicted", "?"),
     ],
     align=True,
 )
+
+
+def middle_us(starts_us: Array) -> int:
+    """Return the traffic's time, by which evidence expires, or 0 if all of it is in the future.
+
+    Rows with a wrong date must not move it, so it is the median and not the latest.
+    """
+    past_us = starts_us[starts_us <= time.time_ns() // 1000 + _MAX_AHEAD_US]
+    return int(np.quantile(past_us, 0.5, method="lower")) if len(past_us) else 0
 
 
 @dataclass(frozen=True)
@@ -60,9 +72,19 @@ class Evidence:
                 present = unique_flow_hashes(chunk.flows.read())
                 _, own, rows = np.intersect1d(hashes, present, return_indices=True)
                 new[own] = chunk.indices_of(rows)
-        renumbered = self._renumbered(old, new)
-        unseen = renumbered._filter(lambda rows: rows["index"] < 0)
-        return replace(renumbered, candidates=unseen.candidates)
+        return self._renumbered(old, new)
+
+    def apart_from(self, owners: Collection[str], since_us: int) -> "Evidence":
+        """Return the recent evidence of other classes and detectors, as of another model."""
+        findings, candidates = (
+            {owner: rows for owner, rows in arrays.items() if owner not in owners}
+            for arrays in (self.findings, self.candidates)
+        )
+        others = Evidence(findings, candidates)
+        return others._filter(lambda rows: rows["flow"]["start_us"] >= since_us)
+
+    def __or__(self, other: "Evidence") -> "Evidence":
+        return Evidence(self.findings | other.findings, self.candidates | other.candidates)
 
     def before(self, time_us: int) -> "Evidence":
         """Number the flows for a live scan, which will itself get those that end from then on."""
@@ -111,6 +133,7 @@ class FindingsLog:
         rows = np.zeros(len(found.flows), FINDING)
         rows["flow"], rows["index"], rows["score"] = found.flows, found.indices, found.scores
         rows["precedence"], rows["is_reply"] = found.precedences, found.are_replies
+        rows["is_predicted"] = found.are_predicted
         for label in np.unique(found.labels).tolist():
             self._parts.setdefault(label, []).append(rows.compress(found.labels == label))
         self._count += len(rows)

@@ -1,13 +1,14 @@
 """Keep a scan's state in one SQLite file, which changes only when `commit` is called."""
 
 import fcntl
+import json
 import os
+import re
 import sqlite3
 import time
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
-from dataclasses import astuple, replace
 from itertools import starmap
 from pathlib import Path
 from typing import Self
@@ -15,20 +16,35 @@ from typing import Self
 import numpy as np
 
 from nadscan.core.errors import NadscanError, UsageError
-from nadscan.core.flow import FLOW, SECOND_US, Array, blank_flows
+from nadscan.core.flow import FLOW, LAST_TIME_US, SECOND_US, Array, blank_flows
+from nadscan.core.formatting import printable
 from nadscan.core.names import domain_ids
 from nadscan.detectors.entities.base import CANDIDATE
 from nadscan.incidents.history import History, Record
+from nadscan.incidents.news import Extent
 from nadscan.incidents.severity import Severity
+from nadscan.inputs.live.rotation import Checkpoint, Fingerprint
 from nadscan.pipeline.state.evidence import FINDING, Evidence
+from nadscan.pipeline.state.migration import TO_FORMAT_2, complete_format_1
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_WAIT_S = 30
 MAX_RECORDS = 200_000
 _RECORDS_KEPT_US = 90 * 86_400 * SECOND_US
 _APPLICATION_ID = int.from_bytes(b"nads")
 _DTYPES = {"findings": FINDING, "candidates": CANDIDATE}
 
+_ID = re.compile("[0-9a-f]{16}")
+# What comes of a file whose bytes have changed. A plain SQLITE_ERROR is a missing table or column.
+_DAMAGE = (zlib.error, ValueError, TypeError, LookupError, AttributeError, SyntaxError)
+_DAMAGE_CODES = (
+    *(sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB),
+    *(sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISMATCH),
+)
+_ADVICE = (
+    "Restore it from a backup, or delete it to start afresh. "
+    "Ongoing incidents are then reported once more"
+)
 _SCHEMA = f"""
     PRAGMA auto_vacuum = FULL;
     BEGIN;
@@ -36,13 +52,17 @@ _SCHEMA = f"""
     PRAGMA user_version = {FORMAT_VERSION};
     CREATE TABLE incidents (
         id TEXT PRIMARY KEY, key TEXT NOT NULL, first_us INTEGER NOT NULL, last_us INTEGER NOT NULL,
-        first_seen_us INTEGER NOT NULL, reported TEXT, revision INTEGER NOT NULL
+        first_seen_us INTEGER NOT NULL, reported TEXT, revision INTEGER NOT NULL,
+        reach TEXT  -- With the severity in "reported", the extent that has been shown, as JSON.
     ) WITHOUT ROWID;
     -- One column of an array of flows: a NumPy type, and its values compressed with zlib.
     CREATE TABLE evidence (kind TEXT, owner TEXT, name TEXT, type TEXT, data BLOB);
     CREATE TABLE names (id INTEGER PRIMARY KEY, name TEXT NOT NULL);
-    -- When a live scan last had nothing left to read in this file.
-    CREATE TABLE followed (path TEXT PRIMARY KEY, read_until_ns INTEGER NOT NULL);
+    -- When a live scan last had nothing left to read in this file, and how the file began.
+    CREATE TABLE followed (
+        path TEXT PRIMARY KEY, read_until_ns INTEGER NOT NULL, first_row_end INTEGER NOT NULL,
+        checksum INTEGER NOT NULL
+    );
     COMMIT;
 """
 
@@ -54,7 +74,7 @@ class StateFile:
         self.path, self._is_read_only = path, is_read_only
         self._unsaved: tuple[Evidence, Mapping[int, str]] | None = None
         self._reached_us = 0
-        self._saved_followed: dict[str, int] = {}
+        self._saved_followed: dict[str, Checkpoint] = {}
         with self._errors("cannot be used"), ExitStack() as stack:
             flags = os.O_RDONLY if is_read_only else os.O_RDWR | os.O_CREAT
             descriptor = os.open(path, flags | os.O_NONBLOCK, 0o600)
@@ -64,7 +84,7 @@ class StateFile:
             if not is_read_only:
                 self._lock(descriptor)
             self._db = stack.enter_context(closing(sqlite3.connect(path, check_same_thread=False)))
-            self._check_format()
+            self._version = self._check_format()
             with self._db:
                 self._db.execute("BEGIN")
                 self._load()
@@ -86,16 +106,26 @@ class StateFile:
             return
         expired = set[str]()
         with self._errors("was not updated, so the next scan repeats these results"), self._db:
+            self._db.execute("BEGIN")
+            if self._version < FORMAT_VERSION:
+                self._upgrade()
             if self._unsaved:
                 expired = self._expire() - self.history.changed.keys()
                 self._write_evidence(*self._unsaved)
             if self.followed != self._saved_followed:
-                self._db.executemany("REPLACE INTO followed VALUES (?, ?)", self.followed.items())
-            records = map(astuple, self.history.changed.values())
-            self._db.executemany("REPLACE INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?)", records)
+                rows = ((path, ns, *first) for path, (ns, first) in self.followed.items())
+                self._db.executemany("REPLACE INTO followed VALUES (?, ?, ?, ?)", rows)
+            records = map(_as_row, self.history.changed.values())
+            self._db.executemany("REPLACE INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?, ?)", records)
+        self._version = FORMAT_VERSION
         self.history.forget(expired)
         self._saved_followed = dict(self.followed)
         self.history.changed, self._unsaved = {}, None
+
+    def _upgrade(self) -> None:
+        for statement in TO_FORMAT_2:
+            self._db.execute(statement)
+        self._unsaved = self._unsaved or (self.evidence, self.names)
 
     def _lock(self, descriptor: int) -> None:
         """SQLite's own lock would end with each commit, and a live scan commits often."""
@@ -107,7 +137,7 @@ class StateFile:
                 time.sleep(0.1)
         raise NadscanError(f"{self.path}: another scan is using this state file. Try again later")
 
-    def _check_format(self) -> None:
+    def _check_format(self) -> int:
         try:
             application, version, changes = (
                 self._db.execute(f"PRAGMA {name}").fetchone()[0]
@@ -119,29 +149,39 @@ class StateFile:
             application, version, changes = 0, 0, 1
         if not (application or changes or self._is_read_only):
             self._db.executescript(_SCHEMA)
-        elif application != _APPLICATION_ID:
-            raise UsageError(f"--state {self.path}: it is not a state file of nadscan's")
-        elif version > FORMAT_VERSION:
+            return FORMAT_VERSION
+        if application != _APPLICATION_ID:
+            raise UsageError(
+                f"--state {self.path}: it is not a state file of nadscan's. Name another file. "
+                f"If it was one, it is damaged. {_ADVICE}"
+            )
+        if version > FORMAT_VERSION:
             raise UsageError(f"--state {self.path}: it has format {version}. Upgrade nadscan")
+        return int(version)
 
     def _load(self) -> None:
-        records = starmap(Record, self._db.execute("SELECT * FROM incidents"))
-        self.history = History(
-            replace(one, reported=one.reported and Severity(one.reported)) for one in records
-        )
-        self.names: dict[int, str] = dict(self._db.execute("SELECT * FROM names"))
-        self.followed: dict[str, int] = dict(self._db.execute("SELECT * FROM followed"))
+        if self._db.execute("PRAGMA quick_check").fetchone() != ("ok",):
+            raise ValueError
+        self.history = History(starmap(_record, self._db.execute("SELECT * FROM incidents")))
+        names = self._db.execute("SELECT id, name FROM names")
+        self.names: dict[int, str] = {one: printable(name) for one, name in names}
+        self.followed: dict[str, Checkpoint] = {
+            path: Checkpoint(int(time_ns), Fingerprint(*map(int, first)))
+            for path, time_ns, *first in self._db.execute("SELECT * FROM followed")
+        }
         self._saved_followed = dict(self.followed)
         self.evidence = Evidence()
-        for kind, owner, name, dtype, data in self._db.execute("SELECT * FROM evidence"):
-            arrays, values = (
-                getattr(self.evidence, kind),
-                np.frombuffer(zlib.decompress(data), dtype),
-            )
+        columns = self._db.execute("SELECT kind, owner, name, type, data FROM evidence")
+        for kind, owner, name, dtype, data in columns:
+            arrays, values = vars(self.evidence)[kind], np.frombuffer(zlib.decompress(data), dtype)
             if owner not in arrays:  # A column that the file lacks keeps its unknown value.
                 arrays[owner] = np.zeros(len(values), _DTYPES[kind])
                 arrays[owner]["flow"] = blank_flows(len(values))
-            _columns(arrays[owner])[name][:] = values
+            np.copyto(_columns(arrays[owner])[name], values, "no")
+        if any(np.any(rows["flow"]["start_us"] < 0) for rows in self.evidence.arrays):
+            raise ValueError
+        if self._version < FORMAT_VERSION:
+            complete_format_1(self.history, self.evidence)
 
     def _expire(self) -> set[str]:
         old = "last_us < ? OR id NOT IN (SELECT id FROM incidents ORDER BY last_us DESC LIMIT ?)"
@@ -170,7 +210,10 @@ class StateFile:
     def _errors(self, outcome: str) -> Iterator[None]:
         try:
             yield
-        except (OSError, sqlite3.Error, zlib.error) as error:
+        except (OSError, sqlite3.Error, *_DAMAGE) as error:
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+            if not isinstance(error, OSError) and code in _DAMAGE_CODES:
+                raise NadscanError(f"the state file {self.path} is damaged. {_ADVICE}") from None
             cause = getattr(error, "strerror", None) or error
             raise NadscanError(f"the state file {self.path} {outcome}: {cause}") from None
 
@@ -179,6 +222,30 @@ def read_only(path: Path | None) -> AbstractContextManager[StateFile | None]:
     """A file that no scan has written yet holds nothing to read."""
     is_written = path and path.is_file() and path.stat().st_size
     return StateFile(path, is_read_only=True) if path and is_written else nullcontext()
+
+
+def _record(
+    id_: str,
+    key: str,
+    first_us: int,
+    last_us: int,
+    first_seen_us: int,
+    reported: str | None,
+    revision: int,
+    reach: str | None = None,
+) -> Record:
+    is_sound = 0 <= first_seen_us <= first_us <= last_us <= LAST_TIME_US and revision >= 0
+    if not (is_sound and _ID.fullmatch(id_) and key.isprintable()):
+        raise ValueError
+    sets = {name: frozenset(values) for name, values in json.loads(reach or "{}").items()}
+    told = Extent(Severity(reported), sets) if reported else None
+    return Record(id_, key, first_us, last_us, first_seen_us, told, revision)
+
+
+def _as_row(record: Record) -> tuple[object, ...]:
+    times_us, told = (record.first_us, record.last_us, record.first_seen_us), record.told
+    reach = json.dumps(told.reach, default=sorted) if told and told.reach else None
+    return record.id, record.key, *times_us, told and told.severity, record.revision, reach
 
 
 def _columns(rows: Array) -> dict[str, Array]:

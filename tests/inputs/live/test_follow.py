@@ -3,6 +3,7 @@
 import gzip
 import os
 import shutil
+import time
 from itertools import pairwise
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from nadscan.core.errors import InputError, Stopped
 from nadscan.inputs.live import follow
 from nadscan.inputs.live.follow import FollowedFile
+from nadscan.inputs.live.rotation import Checkpoint
 from tests.helpers import saved
 
 
@@ -215,3 +217,53 @@ def test_a_compressed_copy_of_the_file_being_read_repeats_nothing(path, followed
     assert read_new(followed) == b"late\n"
     append(path, "header\ntwo\n")
     assert read_new(followed) == b"header\ntwo\n"
+
+
+def rows(*numbers):
+    return "".join(f"192.0.2.{number} 192.0.2.99\n" for number in numbers)
+
+
+def rotate_into(folder, path, text, method):
+    folder.mkdir(parents=True, exist_ok=True)
+    rotate(path, text, method)
+    for number in (2, 1):
+        if (older := folder / f"{path.name}.{number}").exists():
+            older.rename(folder / f"{path.name}.{number + 1}")
+    path.with_name(f"{path.name}.1").rename(folder / f"{path.name}.1")
+
+
+@pytest.fixture
+def log(tmp_path):
+    (folder := tmp_path / "var/log").mkdir(parents=True)
+    (folder / "another-host").mkdir()
+    saved(folder / "another-host", rows(77), "input.1")
+    return saved(folder, rows(1))
+
+
+@pytest.mark.parametrize("is_restarted", [False, True])
+@pytest.mark.parametrize("method", ["rename", "copytruncate"])
+@pytest.mark.parametrize("folder", ["var/log/old", "var/archive"])
+def test_generations_in_another_folder_are_read(tmp_path, log, folder, method, is_restarted):
+    followed = FollowedFile(str(log))
+    seen, checkpoint = read_new(followed), Checkpoint(time.time_ns() - 10**9, followed.generation)
+    append(log, rows(2))
+    for number in (3, 4):
+        rotate_into(tmp_path / folder, log, rows(number), method)
+    if is_restarted:
+        followed.close()
+        seen, followed = b"", FollowedFile(str(log), checkpoint)
+    assert (seen + read_new(followed), followed.problems) == (rows(1, 2, 3, 4).encode(), set())
+    followed.close()
+
+
+@pytest.mark.parametrize("is_restarted", [False, True])
+def test_a_copy_that_cannot_be_found_is_a_problem(tmp_path, log, is_restarted):
+    followed = FollowedFile(str(log))
+    read_new(followed)
+    rotate_into(tmp_path / "far/away", log, rows(2), "copytruncate")
+    if is_restarted:
+        followed.close()
+        followed = FollowedFile(str(log), Checkpoint(0, followed.generation))
+    assert read_new(followed) == rows(2).encode()
+    assert ["rows may have been missed" in problem for problem in followed.problems] == [True]
+    followed.close()

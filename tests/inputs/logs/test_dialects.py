@@ -200,10 +200,10 @@ def test_argus_rows_give_states_and_counts_for_each_side(tmp_path, row, flows):
 def test_cicflowmeter_counts_microseconds_and_payload(tmp_path, names):
     log = (
         f"{names},Protocol,Timestamp,Flow Duration,Flow IAT Mean\n"
-        "192.0.2.1,40000,192.0.2.2,443,7,5,517.0,1.67E7,6,30/03/2025 08:57:56 PM,1500000,1.0\n"
+        "192.0.2.1,40000,192.0.2.2,443,7,50,517.0,1.67E7,6,30/03/2025 08:57:56 PM,1500000,1.0\n"
     )
     assert columns(read(saved(tmp_path, log)).flows, f"start {SHOWN}") == [
-        "2025-03-30T20:57:56.000000Z 192.0.2.1 40000 443 tcp - 1.5 7 5 517 16700000"
+        "2025-03-30T20:57:56.000000Z 192.0.2.1 40000 443 tcp - 1.5 7 50 517 16700000"
     ]
 
 

@@ -16,6 +16,7 @@ from nadscan.outputs.flows import flow_table, write_csv
 from nadscan.pipeline.live import scorer, window
 from nadscan.pipeline.live.updates import Updates
 from nadscan.pipeline.live.warnings import LiveWarnings
+from nadscan.pipeline.live.window import ContinuedFlows
 from tests.helpers import (
     EXAMPLE_CSV,
     EXAMPLE_PCAP,
@@ -347,3 +348,14 @@ def test_an_interim_report_includes_the_provisional_flows():
     so_far, whole = nadscan.Report(replay.rounds.result()), nadscan.scan(EXAMPLE_CSV)
     assert so_far.render().split("Read ")[0] == whole.render().split("Read ")[0]
     assert replay.summary["flows"] == 3053
+
+
+def test_a_continued_dns_flow_counts_only_its_further_questions():
+    continued, flow = (
+        ContinuedFlows(),
+        make_flows([0], duration_s=5, questions=3, question_bytes=90),
+    )
+    continued.mark_counted(continued.subtract_counted(flow[:0], flow)[1])
+    longer = make_flows([0], duration_s=9, questions=5, question_bytes=160)
+    (rest,), _ = continued.subtract_counted(longer, flow[:0])
+    assert (rest["questions"], rest["question_bytes"]) == (2, 70)

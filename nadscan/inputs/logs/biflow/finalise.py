@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nadscan.core.flow import Array, Flows, State, has_reply, is_sampled, swap_sides
+from nadscan.core.flow import Array, Flows, Mask, State, has_reply, is_icmp, is_sampled, swap_sides
 from nadscan.core.ports import is_service_port
 from nadscan.core.protocols import (
     ACK,
@@ -18,10 +18,11 @@ from nadscan.core.protocols import (
     SENT_SYN_ACK,
     SYN,
     TCP,
+    UDP,
 )
 from nadscan.inputs.conn_states import connection_states
 from nadscan.inputs.direction import orient
-from nadscan.inputs.logs.biflow.pairing import only_answers
+from nadscan.inputs.logs.biflow.pairing import only_answers, only_opens
 from nadscan.inputs.logs.biflow.sampling import scale_up
 from nadscan.inputs.logs.biflow.visibility import ReplyVisibility, is_lone_packet
 from nadscan.inputs.logs.records import FROM_ETHERNET, NO_FLAGS, PAYLOAD, Records, header_bytes
@@ -29,6 +30,7 @@ from nadscan.inputs.logs.records import FROM_ETHERNET, NO_FLAGS, PAYLOAD, Record
 _MAX_INTERVAL_S, _MANY_PACKETS = 600, 1000
 _PADDED_FRAME_BYTES = 60
 _MAX_HEADERS_ONLY_BYTES = 240
+_MIN_REPLY_BYTES = 40  # An answer from DNS or NTP is larger. A UDP probe is mostly empty.
 
 
 def finalise_flows(records: Records, visibility: ReplyVisibility) -> Flows:
@@ -36,12 +38,25 @@ def finalise_flows(records: Records, visibility: ReplyVisibility) -> Flows:
     flows = records.flows
     _discard_intervals(records)
     visibility.mark_unanswered(records)
+    is_opening = only_opens(records)
     _discard_first_packets(records)
     to_payload(records)
+    is_certain = is_opening | _has_stated_direction(records)
     set_states(records)
-    orient(flows)
+    orient(flows, is_certain)
     scale_up(flows)
     return flows
+
+
+def _has_stated_direction(records: Records) -> Mask:
+    """Take a firewall's word, unless the packet itself shows that it is a server's late reply."""
+    flows, flags = records.flows, records.metadata["src_flags"]
+    if not records.metadata["is_directed"].any():
+        return np.zeros(len(flows), np.bool_)
+    is_reply = (flows["protocol"] == UDP) & ~has_reply(flows)
+    is_reply &= flows["src_bytes"] >= _MIN_REPLY_BYTES * np.fmax(flows["src_packets"], 1)
+    is_reply |= (flags > 0) | is_icmp(flows)
+    return np.asarray(records.metadata["is_directed"] & ~is_reply)
 
 
 def _discard_first_packets(records: Records) -> None:
@@ -107,8 +122,9 @@ def set_states(records: Records) -> None:
     from_client = is_service_port(flows["dst_port"]) & ~is_service_port(flows["src_port"])
     is_reply = only_answers(part) & (metadata["dst_flags"] <= 0) & ~has_reply(flows)
     is_reply &= (metadata["src_flags"] & SYN > 0) | ~from_client
-    swap_sides(flows, is_reply)
-    swap_sides(metadata, is_reply, ("flags",))
+    is_turned = is_reply | _sent_syn_ack(part)
+    swap_sides(flows, is_turned)
+    swap_sides(metadata, is_turned, ("flags",))
 
     src, dst = metadata["src_flags"], metadata["dst_flags"]
     has_flags = (src >= 0) & (dst >= 0) & (src | dst > 0)  # Some exporters leave them at zero.
@@ -123,7 +139,21 @@ def set_states(records: Records) -> None:
     is_syn_ack = (dst == SYN | ACK) & is_reply
     by_flags = np.select([src == SYN, is_syn_ack], [State.S0, State.SHR], State.UNKNOWN)
     np.copyto(flows["state"], by_flags, "unsafe", where=is_alone)
+    is_closing = (src & RST > 0) | (src & (FIN | ACK) == FIN | ACK)
+    flows["is_teardown"] = (src > 0) & (src & SYN == 0) & is_closing
     records.flows[rows] = flows
+
+
+def _sent_syn_ack(records: Records) -> Mask:
+    """Select the records whose source answered a SYN that was not seen, often a forged one.
+
+    Logs add up a side's flags, so a SYN-ACK looks like a SYN and a later ACK. But a client sends
+    that ACK only after the other side's SYN.
+    """
+    flows, src, dst = records.flows, records.metadata["src_flags"], records.metadata["dst_flags"]
+    got_no_syn = (dst & ~ACK == RST) | (dst == 0) & ~records.metadata["is_one_way"]
+    is_bare = (src == SYN | ACK) & ~(flows["src_bytes"] > 0)
+    return np.asarray((flows["protocol"] == TCP) & is_bare & got_no_syn)
 
 
 def _sent_bits(flags: Array, opening: int, is_closed: Array) -> Array:

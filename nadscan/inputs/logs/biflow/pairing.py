@@ -116,6 +116,7 @@ def _merge(halves: Records, begins: Mask, swapped: Mask, kinds: Array) -> Record
     is_two_way = has_reply(flows)
     is_paired = np.logical_or.reduceat(is_reply | is_two_way, firsts)
 
+    merged.metadata["is_directed"] &= ~np.logical_or.reduceat(is_reply, firsts)
     start_us = merged.flows["start_us"] = flows["start_us"][firsts]
     delays_s = (flows["start_us"] - start_us[flow_ids]) / SECOND_US
     # Records without a duration still give a lower bound on that of the flow.

@@ -9,6 +9,7 @@ from nadscan.core.flow import (
     Array,
     Mask,
     ends_us,
+    has_reply,
     swap_sides,
 )
 from nadscan.core.hashes import combine_hashes, connection_hashes, host_hashes
@@ -38,7 +39,7 @@ def _session_ids(records: Records, connections: Array) -> Array:
     """Where a log has no ids, a session runs from an opening row to the next final one."""
     metadata = records.metadata
     keys = combine_hashes(combine_hashes(connections, metadata["vantage"]), metadata["session"])
-    is_opening = metadata["is_interim"] & ~metadata["is_increment"]
+    is_opening = metadata["is_interim"] & ~metadata["is_increment"] & ~has_reply(records.flows)
     order = np.lexsort([~metadata["is_interim"], ~is_opening, ends_us(records.flows), keys])
     begins = is_opening[order] & ~metadata["is_partial"][order]
     begins[1:] |= (np.diff(keys[order]) != 0) | ~metadata["is_interim"][order[:-1]]

@@ -26,6 +26,7 @@ from nadscan.inputs.logs.dialects.firewalls import (
     checkpoint,
     cisco_asa,
     cisco_ftd,
+    cisco_ios,
     conntrack,
     fortigate,
     juniper,
@@ -36,15 +37,18 @@ from nadscan.inputs.logs.dialects.firewalls import (
     pfsense,
     sonicwall,
     sophos,
+    stormshield,
     windows,
 )
 
 # The first match wins.
 DIALECTS: tuple[Dialect, ...] = (
-    *(cef.CEF, cef.LEEF, netfilter.DIALECT, conntrack.DIALECT, pfsense.DIALECT, mikrotik.DIALECT),
+    *(cef.CEF, cef.LEEF, netfilter.PROXMOX, netfilter.DIALECT, conntrack.DIALECT, pfsense.DIALECT),
+    *(mikrotik.DIALECT, cisco_ios.DIALECT, stormshield.DIALECT),
     *(cisco_asa.DIALECT, cisco_ftd.DIALECT, meraki.DIALECT, sonicwall.DIALECT, juniper.DIALECT),
     *(sophos.UTM, sophos.FIREWALL, checkpoint.DIALECT, fortigate.DIALECT, paloalto.DIALECT),
-    *(windows.DIALECT, sysmon.DIALECT, azure.DIALECT, gcp.DIALECT),
+    *(windows.DIALECT, sysmon.DIALECT, azure.DIALECT, azure.FIREWALL),
+    *(gcp.VPC_FLOWS, gcp.FIREWALL_RULES, aws.NETWORK_FIREWALL),
     *(zeek.DIALECT, suricata.DIALECT, unsw.DIALECT, argus.DIALECT, cicflowmeter.DIALECT),
     *(nfstream.DIALECT, nfdump.OLD_FORMAT, nfdump.NEW_FORMAT, netflow.DIALECT, aws.DIALECT),
     *(siem.ZEEK_IN_ECS, siem.ECS, siem.SENTINEL, wireshark.PACKET_LIST, wireshark.FIELDS),

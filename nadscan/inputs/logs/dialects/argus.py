@@ -3,16 +3,17 @@
 import numpy as np
 
 from nadscan.core.errors import InputError
-from nadscan.core.flow import NO_PORT, Flows, Mask, State, has_reply, is_icmp, swap_sides
+from nadscan.core.flow import NO_PORT, Array, Flows, Mask, State, has_reply, is_icmp, swap_sides
 from nadscan.core.icmp import set_icmp_ports
-from nadscan.core.protocols import TCP
+from nadscan.core.protocols import MAX_OPTION_BYTES, TCP
 from nadscan.inputs.conn_states import connection_states
 from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.fields.rows import Rows, matches
 from nadscan.inputs.logs.fields.tcp_flags import tcp_flags
-from nadscan.inputs.logs.records import FROM_ETHERNET, NO_FLAGS, Records
+from nadscan.inputs.logs.records import FROM_ETHERNET, NO_FLAGS, PAYLOAD, Records, header_bytes
 from nadscan.inputs.unsupported import ARGUS_COMMAND
 
+_MAX_FRAME_BYTES = 1514
 _CONNECTED = {"CON": State.S1, "EST": State.S1, "FIN": State.SF, "CLO": State.SF}
 
 
@@ -48,6 +49,7 @@ def _finish(records: Records, rows: Rows) -> None:
     is_lone_packet = is_tcp & (packets == 1) & (arrows != "<-")
     _split_totals(flows, rows, one_way | is_lone_packet, one_reply, is_reset)
 
+    _estimate_payload(records, packets)
     packets = np.fmax(packets, flows["src_packets"] + flows["dst_packets"])
     connected = rows.mapped("state", lambda state: int(_CONNECTED.get(state.upper(), 0)))
     saw_syn = arrows == "->"  # Without a SYN, the arrow contains a question mark.
@@ -74,6 +76,21 @@ def _split_totals(flows: Flows, rows: Rows, one_way: Mask, one_reply: Mask, empt
         np.copyto(flows[f"dst_{unit}"], (total - source).clip(0), where=~np.isnan(total - source))
     for side in ("src", "dst"):
         flows[f"{side}_bytes"][empty & np.isnan(flows[f"{side}_bytes"])] = 0
+
+
+def _estimate_payload(records: Records, packets: Array) -> None:
+    """Where only the sum of both sides' packets is known, take off the most that headers can be."""
+    flows = records.flows
+    frames = np.array([flows["src_bytes"], flows["dst_bytes"]])
+    is_unsplit = np.isnan(flows["src_packets"]) & ~np.isnan(packets + frames.sum(axis=0))
+    most_packets = packets - np.ceil(frames[::-1] / _MAX_FRAME_BYTES)
+    payloads = frames - (FROM_ETHERNET + header_bytes(flows)) * most_packets
+    payloads = np.select(
+        [frames == 0, payloads > MAX_OPTION_BYTES * most_packets], [0, payloads], np.nan
+    )
+    is_unsplit &= (payloads > 0).any(axis=0)
+    flows["src_bytes"][is_unsplit], flows["dst_bytes"][is_unsplit] = payloads[:, is_unsplit]
+    records.metadata["sizes_from"][is_unsplit] = PAYLOAD
 
 
 DIALECT = Dialect(

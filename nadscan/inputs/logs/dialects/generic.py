@@ -121,7 +121,7 @@ WRAPPER = Dialect(
         ),
         "date": ("date",),
         "preview": ("preview",),
-        "program": ("SYSLOG_IDENTIFIER", "ProcessName", "process.name", "program"),
+        "program": ("SYSLOG_IDENTIFIER", "ProcessName", "process.name", "program", "appname"),
         "received": (
             "__REALTIME_TIMESTAMP",
             "EventTime [UTC]",

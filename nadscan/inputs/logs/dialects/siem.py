@@ -2,18 +2,36 @@
 
 from dataclasses import replace
 
+import pyarrow.compute as pc
+
 from nadscan.core.flow import swap_sides
 from nadscan.core.protocols import TCP
+from nadscan.inputs.accounting import OTHER_RECORD
 from nadscan.inputs.logs.dialects import corrections, generic, zeek
+from nadscan.inputs.logs.dialects.base import normalise_name
 from nadscan.inputs.logs.dialects.firewalls.cef import NOT_TRAFFIC
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import FROM_IP, Records
 
 _MSS_OPTION_BYTES = 4
+_QUESTIONS = ("dns.question.name", "zeek.dns.query")
+_SERVER_NAMES = ("tls.client.server_name", "zeek.ssl.server.name", "url.domain")
+_OF_USE = ("zeek.connection.state", *_QUESTIONS, *_SERVER_NAMES)
+
+
+def _is_other_zeek_log(names: set[str]) -> bool:
+    return "zeeksessionid" in names and names.isdisjoint(map(normalise_name, _OF_USE))
+
+
+def _prepare_zeek(rows: Rows) -> None:
+    """In CSV, a list of answers is written with brackets and quotation marks."""
+    if "answers" in rows.columns:
+        rows.rewrite("answers", pc.replace_substring_regex(rows.text("answers"), r"[\[\]'\" ]", ""))
 
 
 def _finish_zeek(records: Records, rows: Rows) -> None:
     """Filebeat keeps only the IP bytes. Of TCP's options, that of a SYN's segment size is sure."""
+    rows.skip(OTHER_RECORD, ~rows.is_set("state"))
     flows = records.flows
     for side, letter in (("src", "S"), ("dst", "h")):
         has_syn = rows.mapped("history", lambda history: letter in history)  # noqa: B023
@@ -53,7 +71,7 @@ ECS = replace(
 ZEEK_IN_ECS = replace(
     ECS,
     name="Zeek conn log from Filebeat",
-    signature=("source.ip", "zeek.connection.state"),
+    signature=("source.ip", "zeek.session_id|zeek.connection.state", "|".join(_OF_USE)),
     columns={
         **ECS.columns,
         "state": ("zeek.connection.state",),
@@ -64,8 +82,15 @@ ZEEK_IN_ECS = replace(
         "icmp_code": ("zeek.connection.icmp.code",),
         "tenant": ("zeek.connection.vlan",),
         "uid": ("zeek.session_id",),
+        "question": _QUESTIONS,
+        "question_type": ("dns.question.type", "zeek.dns.qtype_name"),
+        "answers": ("dns.resolved_ip", "zeek.dns.answers"),
+        "server_name": _SERVER_NAMES,
     },
-    is_other_log=lambda names: "zeeksessionid" in names and "zeekconnectionstate" not in names,
+    with_fallbacks=("start", "server_name"),
+    other_records={},
+    is_other_log=_is_other_zeek_log,
+    prepare=_prepare_zeek,
     finish=_finish_zeek,
     sizes_from=FROM_IP,
 )
@@ -81,6 +106,7 @@ SENTINEL = replace(
     ),
     name="Sentinel log",
     signature=("DeviceVendor", "SourceIP"),
+    states_direction=True,
     other_records={"event": NOT_TRAFFIC},
     opening={"action": "start$", "kind": "start$"},
     has_other_events=True,

@@ -16,10 +16,12 @@ _NAMES = {
 _VALUE = r"(?:'?>|: )(?P<{}>[\d-]+ [\d:.]+|[\w.:]+)"
 _EVENT = ".*?".join(rf"{name}{_VALUE.format(name)}" for name in _NAMES.values())
 
+_BEFORE_EVENT = r"\s*(?:<[^>]*>\s*)*|(?:.*Sysmon.*)?Network connection detected:.*"
+
 DIALECT = Dialect(
     name="Sysmon log",
     signature=("UtcTime", "SourceIp"),
-    lines=(Patterns(r"<Event xmlns|UtcTime: .*SourceIp: ", _EVENT),),
+    lines=(Patterns(r"<Event xmlns|UtcTime: .*SourceIp: ", _EVENT, lead_in=_BEFORE_EVENT),),
     columns={role: (name,) for role, name in _NAMES.items()}
     | {"vantage": ("Hostname", "Computer", "winlog.computer_name")},
     is_other_log=lambda names: {"utctime", "processguid"} <= names and "sourceip" not in names,

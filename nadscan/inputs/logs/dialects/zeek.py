@@ -1,10 +1,12 @@
 """Read Zeek's conn log, and the names in its dns, ssl and http logs, as TSV, JSON or CSV."""
 
+import re
+
 import numpy as np
 import pyarrow.compute as pc
 
-from nadscan.core.flow import NO_PORT, Zone
-from nadscan.core.protocols import MAX_SEQUENCE_GAP, NO_PROTOCOL, TCP
+from nadscan.core.flow import NO_PORT, Flows, State, Zone, swap_sides
+from nadscan.core.protocols import MAX_LOST_BYTES, MAX_SEQUENCE_GAP, NO_PROTOCOL, TCP
 from nadscan.inputs.accounting import OTHER_RECORD
 from nadscan.inputs.logs.dialects.base import Dialect, normalise_name
 from nadscan.inputs.logs.fields.rows import Rows
@@ -82,14 +84,17 @@ def _finish(records: Records, rows: Rows) -> None:
     all_packets = flows["src_packets"] + flows["dst_packets"]
     instant = np.isnan(flows["duration_s"]) & (all_packets <= 1)
     flows["duration_s"][instant] = 0
+    has_gap = (rows.counts("missed") > 0) | rows.matches("history", ".*g")
     for side in ("src", "dst"):
         packets, size = flows[f"{side}_packets"], flows[f"{side}_bytes"]
         payload = rows.counts(f"{side}_ip_bytes") - header_bytes(flows) * packets
         estimate = np.where((flows["protocol"] == TCP) | (packets == 0), 0, payload.clip(0))
         np.copyto(size, estimate, where=instant & np.isnan(size))
         # TCP's sizes come from sequence numbers, and one stray reset can add gigabytes.
-        is_inflated = size - payload > MAX_SEQUENCE_GAP * np.fmax(all_packets, 1)
-        np.copyto(size, payload.clip(0), where=is_inflated)
+        # Much more than was seen is believed only if the peer acknowledged a gap.
+        missable = np.where(has_gap | (packets == 0), np.inf, payload + MAX_LOST_BYTES)
+        missable = missable.clip(max=MAX_SEQUENCE_GAP * np.fmax(all_packets, 1))
+        np.copyto(size, payload.clip(0), where=size - payload > missable)
     finish_connections(records, rows)
 
 
@@ -98,6 +103,7 @@ def finish_connections(records: Records, rows: Rows) -> None:
     flows = records.flows
     for side in ("src", "dst"):
         flows[f"{side}_zone"] = rows.mapped(f"{side}_zone", lambda t: _ZONES.get(t.lower(), 0))
+    _read_history(flows, rows)
     # conn_long.log lists connections while they are open, and conn.log has them again.
     if (is_long := flows["duration_s"] >= _MIN_LONG_S).any() and "start" in rows.columns:
         records.metadata["is_interim"] = is_long
@@ -108,6 +114,21 @@ def finish_connections(records: Records, rows: Rows) -> None:
         discarded = rows.mapped("history", lambda history: letter in history)  # noqa: B023
         unseen = discarded & (flows[f"{side}_packets"] == 0)
         flows[f"{side}_packets"][unseen] = flows[f"{side}_bytes"][unseen] = np.nan
+
+
+def _read_history(flows: Flows, rows: Rows) -> None:
+    """Capitals are the source's packets: S is a SYN, H a SYN-ACK, F a FIN and R a reset."""
+    is_tcp = flows["protocol"] == TCP
+    is_closing = rows.mapped("history", lambda text: bool(re.fullmatch("[^S]*[FR][^S]*", text)))
+    flows["is_teardown"] = is_tcp & is_closing
+    is_answer = is_tcp & rows.mapped("history", lambda text: bool(re.fullmatch("H+r*", text)))
+    swap_sides(flows, is_answer)
+    np.copyto(
+        flows["state"],
+        np.where(flows["src_packets"] > 0, State.RSTO, State.OTH),
+        "unsafe",
+        is_answer,
+    )
 
 
 DIALECT = Dialect(
@@ -130,6 +151,7 @@ DIALECT = Dialect(
         "dst_bytes": ("resp_bytes",),
         "src_ip_bytes": ("orig_ip_bytes",),
         "dst_ip_bytes": ("resp_ip_bytes",),
+        "missed": ("missed_bytes",),
         "src_zone": ("local_orig",),
         "dst_zone": ("local_resp",),
         "question": ("query",),

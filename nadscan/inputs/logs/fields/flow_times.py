@@ -14,12 +14,17 @@ _ENVELOPE = ("logged", "received")
 
 _ZONE_STEP_US, _MAX_OFFSET_US = 900 * SECOND_US, 14 * 3600 * SECOND_US
 _MAX_DELAY_US = 120 * SECOND_US
+# An end before the start gives just under 2**32 or 2**64 ms, as exporters subtract without a sign.
+_WRAPPED_S, _MAX_EARLY_END_S, _MAX_DURATION_S = 2**32 / 1000, 3600, 366 * 86_400
 
 
 def read_starts(records: Records, rows: Rows) -> tuple[Times, list[str]]:
     """Fill in the durations. Return the starts, and the roles that they were read from."""
     starts, roles = read_times(rows, "start"), ["start"]
-    records.flows["duration_s"] = durations_s = _durations(records, rows, starts)
+    durations_s = _durations(records, rows, starts)
+    is_wrapped = (durations_s > _WRAPPED_S - _MAX_EARLY_END_S) & (durations_s < _WRAPPED_S)
+    durations_s = np.where(is_wrapped | (durations_s > _MAX_DURATION_S), np.nan, durations_s)
+    records.flows["duration_s"] = durations_s
     is_open = ~rows.is_set("start")
     records.metadata["is_timed_by_end"] = is_open
     if (has_both := rows.is_set("logged") & rows.is_set("received")).any():

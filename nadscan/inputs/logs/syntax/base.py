@@ -18,6 +18,11 @@ class Fields(NamedTuple):
 
 class LineSyntax(ABC):
     marker: str  # A regular expression that is found in these lines, and in no other syntax's.
+    lead_in = ""  # What the device writes between the start of its message and the marker.
+
+    def finds(self, messages: Messages) -> Mask:
+        """Select the device's own messages, and none that only quote such a line."""
+        return messages.begin_with(f"(?:{self.lead_in})(?:{self.marker})")
 
     @abstractmethod
     def parse(self, messages: Messages) -> Fields: ...

@@ -18,7 +18,8 @@ _HEX_DELIMITER = re.compile(r"0?x([\da-fA-F]{2})")
 
 
 class Cef(LineSyntax):
-    marker = r"\bCEF: ?\d\|"
+    # A syslog daemon may take "CEF:" for the program's tag, and leave it out.
+    marker = r"(?:\bCEF: ?\d|(?:^| )0)\|"
 
     def parse(self, messages: Messages) -> Fields:
         header = rf"{self.marker}{_SENDER}(?P<event>{_FIELD})\|{_FIELD}\|"

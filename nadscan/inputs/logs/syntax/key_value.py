@@ -15,14 +15,24 @@ from nadscan.inputs.logs.syntax.base import Fields, LineSyntax
 UP_TO_NEXT_KEY = ""  # As `value_ends`: values may hold anything but a further key.
 _USUAL_ENDS = ' \t,;|"]'
 
+# Whole pairs only, so that a marker within a quoted value does not count.
+_EARLIER_PAIRS = r'(?:[\w.-]+=(?:"[^"]*"|[^"\s,;]*)[ \t,;"]+)*"?'
+
 # The classes of characters, as bits.
 _BEGINS_KEY, _IN_KEY, _BEFORE_KEY, _ENDS_VALUE, _QUOTE = (1 << bit for bit in range(5))
 _SPACE, _COLON, _BACKSLASH = b" :\\"
 
 
 class Pairs(LineSyntax):
-    def __init__(self, marker: str, assign: str = "=", value_ends: str = _USUAL_ENDS) -> None:
-        self.marker, self._assign, self._value_ends = marker, assign, value_ends
+    def __init__(
+        self,
+        marker: str,
+        assign: str = "=",
+        value_ends: str = _USUAL_ENDS,
+        lead_in: str = _EARLIER_PAIRS,
+    ) -> None:
+        self.marker, self.lead_in = marker, lead_in
+        self._assign, self._value_ends = assign, value_ends
 
     def parse(self, messages: Messages) -> Fields:
         return Fields(Values(messages.bodies, self._assign, self._value_ends))

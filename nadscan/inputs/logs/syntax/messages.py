@@ -11,7 +11,7 @@ from nadscan.engine.workers import map_ahead
 from nadscan.inputs.accounting import LINE_OF_TEXT, OTHER_MESSAGE, OTHER_RECORD, InputReport, quoted
 from nadscan.inputs.logs.dialects import DIALECTS, find_dialect, generic, not_a_flow_log
 from nadscan.inputs.logs.dialects.base import Dialect
-from nadscan.inputs.logs.envelope import Messages, open_messages
+from nadscan.inputs.logs.envelope import REPEAT_NOTICE, TAG, Messages, open_messages
 from nadscan.inputs.logs.fields.rows import Rows, matches
 from nadscan.inputs.logs.syntax.base import Fields, LineSyntax
 from nadscan.inputs.logs.syntax.json_lines import JsonReader
@@ -20,9 +20,11 @@ from nadscan.inputs.logs.syntax.text import Block
 
 _SYNTAXES = [(syntax, dialect) for dialect in DIALECTS for syntax in dialect.lines]
 _ANY_PAIRS = Pairs(r'(?:(?:^|[\s,;|>"])[A-Za-z][\w.-]*=.*){4}')
-_JSON_START = r'^(?:[^{="]|\[[^\]]*\])*\{\s*"'
+_FIRST_PAIR = r'"?[A-Za-z][\w.-]*='
+_JSON = r'(?:@cee: ?)?\{\s*".*\}$'
+_CISCO_TAG = r"%\w+-[\w-]*\d-\w+:"
 _TWO_ADDRESSES = f"(?:{ADDRESS.pattern}).*(?:{ADDRESS.pattern})"
-_SAMPLE_LINES = 50
+_SAMPLE_LINES, _MAX_MESSAGE = 50, 8192
 
 _Part = tuple[Dialect, Rows]
 
@@ -44,7 +46,7 @@ class MessageReader:
         self.refusal: InputError | None = None  # Why some records were not understood.
 
     def read_blocks(self, blocks: Iterable[Block]) -> Iterator[_Part]:
-        for parts, rest in map_ahead(partial(_split_block, self._given), blocks):
+        for parts, rest in map_ahead(partial(_split_block, self._given), _with_last_lines(blocks)):
             yield from parts
             yield from self._read_others(rest)
 
@@ -55,9 +57,9 @@ class MessageReader:
 
     def _read_others(self, messages: Messages) -> Iterator[_Part]:
         """Read JSON and key=value records by their keys, and count the remaining lines."""
-        is_free = ~messages.may_be_forged()
-        is_json = is_free & matches(messages.bodies, _JSON_START + r".*\}$")
-        has_pairs = is_free & ~is_json & matches(messages.bodies, _ANY_PAIRS.marker)
+        is_json = messages.begin_with(_JSON)
+        has_pairs = messages.begin_with(_FIRST_PAIR) & matches(messages.bodies, _ANY_PAIRS.marker)
+        has_pairs &= ~is_json
         self._count(messages.filter(~is_json & ~has_pairs))
         for which, read in ((is_json, self._read_json), (has_pairs, self._read_pairs)):
             try:
@@ -92,6 +94,8 @@ class MessageReader:
     def _count(self, messages: Messages) -> None:
         """A line with an address may be a damaged row, unless it has a sound header of its own."""
         is_other = messages.is_wrapped | matches(messages.lines, r"^\s{4}")  # A message may go on.
+        is_other |= np.asarray(messages.times.is_valid()) & matches(messages.bodies, f"^[ :]*{TAG}")
+        is_other |= messages.begin_with(_CISCO_TAG)
         is_lost = ~is_other & matches(messages.lines, ADDRESS.pattern)
         self._report.skip(OTHER_MESSAGE, int(is_other.sum()))
         self._report.skip(LINE_OF_TEXT, int(np.sum(~is_other & ~is_lost)))
@@ -109,20 +113,32 @@ def _among_others(dialect: Dialect, rows: Rows, messages: Messages) -> _Part:
     return dialect, rows
 
 
-def _split_block(given: Mapping[str, str], block: Block) -> tuple[list[_Part], Messages]:
-    return _split(given, open_messages(*block.lines()))
+def _with_last_lines(blocks: Iterable[Block]) -> Iterator[tuple[str, Block]]:
+    """Add the last message before each block, which the block may say was repeated."""
+    last = ""
+    for block in blocks:
+        yield last, block
+        lines = reversed(block.text[-_MAX_MESSAGE:].splitlines())
+        last = next((line for line in lines if f"last {REPEAT_NOTICE}" not in line), last)
+
+
+def _split_block(given: Mapping[str, str], task: tuple[str, Block]) -> tuple[list[_Part], Messages]:
+    last, block = task
+    if f"last {REPEAT_NOTICE}" not in block.text[:_MAX_MESSAGE]:
+        return _split(given, open_messages(*block.lines()))
+    messages = open_messages(*Block(block.first_line - 1, f"{last}\n{block.text}").lines())
+    return _split(given, messages.filter(messages.numbers >= block.first_line))
 
 
 def _split(given: Mapping[str, str], messages: Messages) -> tuple[list[_Part], Messages]:
     """Return the rows of each known device, and the other messages."""
-    is_free = ~messages.may_be_forged()
-    is_open = is_free & matches(messages.lines, ADDRESS.pattern)
+    is_open = matches(messages.lines, ADDRESS.pattern)
     is_taken, parts = np.zeros(len(is_open), np.bool_), []
     for syntax, dialect in _likeliest_first(messages.filter(is_open)):
         if not len(rows := np.flatnonzero(is_open & ~is_taken)):
             break
-        if matches(messages.lines.take(rows), syntax.marker).any():
-            is_own = is_free & ~is_taken & matches(messages.lines, syntax.marker)
+        has_marker = matches(messages.lines.take(rows), syntax.marker).any()
+        if has_marker and (is_own := ~is_taken & syntax.finds(messages)).any():
             own, dialect = messages.filter(is_own), dialect.with_user_columns(given)
             parts.append((dialect, _rows(dialect, syntax.parse(own), own)))
             is_taken |= is_own

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nadscan.inputs.logs.envelope import Messages
+from nadscan.core.flow import Mask
+from nadscan.inputs.logs.envelope import REST_OF_HEADER, Messages
 from nadscan.inputs.logs.fields.rows import matches
 from nadscan.inputs.logs.syntax.base import Fields, LineSyntax
 
@@ -19,8 +20,8 @@ _GROUP = re.compile(r"\(\?P<(\w+)>")
 class Patterns(LineSyntax):
     """The named groups of the first expression that matches are a message's fields."""
 
-    def __init__(self, marker: str, *patterns: str) -> None:
-        self.marker, self._patterns = marker, patterns
+    def __init__(self, marker: str, *patterns: str, lead_in: str = "") -> None:
+        self.marker, self.lead_in, self._patterns = marker, lead_in, patterns
 
     def parse(self, messages: Messages) -> Fields:
         bodies = messages.bodies
@@ -36,12 +37,32 @@ class Patterns(LineSyntax):
         return Fields(columns)
 
 
+class PrefixedPatterns(Patterns):
+    """For lines that begin with a prefix of the operator's choice, which could be any words.
+
+    Only the writer then tells them from a quotation. `writer` matches what comes before the prefix
+    if that names the firewall. `bare_prefix` is all that may come before the marker otherwise.
+    """
+
+    def __init__(self, marker: str, *patterns: str, writer: str, bare_prefix: str) -> None:
+        super().__init__(marker, *patterns)
+        self._start = f"(?:{REST_OF_HEADER}(?:{writer}).*|^(?:{bare_prefix}))"
+
+    def finds(self, messages: Messages) -> Mask:
+        return matches(messages.bodies, f"{self._start}(?:{self.marker})")
+
+
 class Cells(LineSyntax):
     """Rows without a header. Expressions for the first few cells find a row within its line."""
 
-    def __init__(self, names: Sequence[str], first_cells: Sequence[str]) -> None:
-        self._names, self._first_cells = names, first_cells
+    def __init__(self, names: Sequence[str], first_cells: Sequence[str], lead_in: str = "") -> None:
+        self._names, self._first_cells, self.lead_in = names, first_cells, lead_in
         self.marker = self._row_start(f"[{SEPARATORS}]")
+
+    def finds(self, messages: Messages) -> Mask:
+        """A time in the first cells may have been taken for a header."""
+        row = f'"?(?:{self.lead_in})(?i:{self._cells(f"[{SEPARATORS}]")})'
+        return matches(messages.lines, rf"^\W*{row}") | messages.begin_with(row)
 
     def parse(self, messages: Messages) -> Fields:
         lines, width = messages.lines, len(self._names)
@@ -63,5 +84,7 @@ class Cells(LineSyntax):
         return Fields(columns, separator, is_short)
 
     def _row_start(self, separator: str) -> str:
-        cells = f' ?"?{separator}[ "]*'.join(f"(?:{cell})" for cell in self._first_cells)
-        return rf"(?i)(?:^|[^\w.])({cells})"
+        return rf"(?i)(?:^|[^\w.])({self._cells(separator)})"
+
+    def _cells(self, separator: str) -> str:
+        return f' ?"?{separator}[ "]*'.join(f"(?:{cell})" for cell in self._first_cells)

@@ -1,9 +1,9 @@
-"""Read the flow logs of AWS VPCs and Transit Gateways, with a header or in the default form."""
+"""Read the flow logs of AWS VPCs, Transit Gateways and Network Firewall."""
 
 from dataclasses import replace
 
 from nadscan.core.protocols import ACK, PSH
-from nadscan.inputs.logs.dialects import corrections, generic
+from nadscan.inputs.logs.dialects import corrections, generic, suricata
 from nadscan.inputs.logs.dialects.base import Row
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import FROM_IP, Records
@@ -67,4 +67,17 @@ DIALECT = replace(
         Cells(tuple(_DEFAULT_FIELDS), tuple(_DEFAULT_FIELDS.values())),
         Cells(_GATEWAY_FIELDS, (r"\d", r"TransitGateway\w*", _DEFAULT_FIELDS["account-id"])),
     ),
+)
+
+# It runs Suricata, puts each of its events under one key, and sees no Ethernet headers.
+NETWORK_FIREWALL = replace(
+    suricata.DIALECT,
+    name="AWS Network Firewall log",
+    signature=("firewall_name", "event.netflow.pkts"),
+    columns={
+        role: tuple(f"event.{name}" for name in names)
+        for role, names in suricata.DIALECT.columns.items()
+    },
+    is_other_log=lambda names: "firewallname" in names and "eventnetflowpkts" not in names,
+    sizes_from=FROM_IP,
 )

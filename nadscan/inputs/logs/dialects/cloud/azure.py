@@ -1,7 +1,10 @@
-"""Read the flow tuples of Azure's network security groups (NSG) and virtual networks."""
+"""Read the logs of Azure's network security groups (NSG), virtual networks and Firewall."""
+
+import pyarrow.compute as pc
 
 from nadscan.inputs.logs.dialects import corrections
 from nadscan.inputs.logs.dialects.base import Dialect
+from nadscan.inputs.logs.dialects.firewalls import base
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import FROM_ETHERNET, Records
 from nadscan.inputs.logs.syntax.json_documents import AZURE_TUPLE
@@ -29,7 +32,45 @@ DIALECT = Dialect(
     name="Azure flow log",
     lines=(Patterns(f"^{AZURE_TUPLE},", _START + _NSG, _START + _VNET),),
     blocked="D",
+    states_direction=True,
     opening={"event": "B"},
     finish=_finish,
     sizes_from=FROM_ETHERNET,
+)
+
+_REQUEST = (
+    r"^(?P<protocol>\w+)(?: Type=(?P<icmp_type>\d+))? request from (?P<src_ip>[\d.]+)"
+    r"(?::(?P<src_port>\d+))? to (?P<dst_ip>[\d.]+)(?::(?P<dst_port>\d+))?(?:\.| was)"
+    r"(?:.*?Action: (?P<action>\w+))?"
+)
+
+
+def _prepare_firewall(rows: Rows) -> None:
+    """The older categories have a sentence in place of columns."""
+    protocols = pc.extract_regex(rows.text("protocol"), r"^(?P<name>\w+) Type=(?P<type>\d+)")
+    name, icmp_type = protocols.flatten()
+    rows.rewrite("protocol", pc.coalesce(name, rows.text("protocol")))
+    rows.rewrite("icmp_type", icmp_type)
+    found = pc.extract_regex(rows.text("sentence"), _REQUEST)
+    for field, values in zip(found.type, found.flatten(), strict=True):
+        rows.fill(field.name, values)
+
+
+FIREWALL = base.firewall(
+    name="Azure Firewall log",
+    signature=("category", "resourceId", "properties.SourceIp|properties.msg"),
+    columns={
+        "start": ("time",),
+        "src_ip": ("properties.SourceIp",),
+        "dst_ip": ("properties.DestinationIp",),
+        "src_port": ("properties.SourcePort",),
+        "dst_port": ("properties.DestinationPort",),
+        "protocol": ("properties.Protocol",),
+        "action": ("properties.Action",),
+        "sentence": ("properties.msg",),
+        "log": ("category",),
+    },
+    required=("src_ip|sentence",),
+    other_records={"log": "(?!(AZFW|AzureFirewall)(Network|Nat)Rule$)"},
+    prepare=_prepare_firewall,
 )

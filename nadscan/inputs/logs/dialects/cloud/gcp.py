@@ -1,5 +1,7 @@
 """Read Google Cloud's VPC flow logs and firewall rule logs."""
 
+from dataclasses import replace
+
 from nadscan.inputs.logs.dialects import corrections
 from nadscan.inputs.logs.dialects.base import Dialect, Row
 from nadscan.inputs.logs.fields.rows import Rows
@@ -10,11 +12,14 @@ def _finish(records: Records, rows: Rows) -> None:
     flows = records.flows
     flows["tenant"] ^= rows.ids("project") * (flows["tenant"] > 0)
     corrections.finish(records, rows)
+    records.metadata["is_directed"] = rows.is_set(
+        "action"
+    )  # A rule logs only a connection's start.
 
 
-DIALECT = Dialect(
-    name="Google Cloud flow log",
-    signature=("connection.src_ip", "reporter|disposition"),
+FIREWALL_RULES = Dialect(
+    name="Google Cloud firewall log",
+    signature=("connection.src_ip", "disposition"),
     columns={
         "start": ("start_time", "timestamp"),
         "end": ("end_time",),
@@ -35,4 +40,11 @@ DIALECT = Dialect(
     has_other_events=True,
     finish=_finish,
     row=Row.ONE_WAY,
+)
+
+VPC_FLOWS = replace(
+    FIREWALL_RULES,
+    name="Google Cloud flow log",
+    signature=("connection.src_ip", "reporter"),
+    blind_spot="Google's VPC flow logs are sampled, so small scans and guessing may go unseen",
 )

@@ -3,10 +3,13 @@
 from collections.abc import Iterable
 from functools import partial
 
-from nadscan.core.flow import State
+import numpy as np
+
+from nadscan.core.flow import Array, Flows, Mask, State
+from nadscan.core.hashes import host_hashes
 from nadscan.core.protocols import TCP
 from nadscan.inputs.logs.dialects import corrections
-from nadscan.inputs.logs.dialects.base import Dialect
+from nadscan.inputs.logs.dialects.base import Dialect, Row
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import FROM_IP, Records, header_bytes
 
@@ -16,7 +19,10 @@ SRC_PORT, DST_PORT = (rf"(?P<{side}_port>\d+)" for side in ("src", "dst"))
 ICMP_TYPE, ICMP_CODE = (rf"(?P<icmp_{part}>\d+)" for part in ("type", "code"))
 
 # Where only a rule's name or prefix gives the verdict. UniFi and EdgeOS end theirs with -D or -R.
-BLOCKING_PREFIX = r".*((?<!un)block|drop(?![bl])|reject|den[yi]|discard|-[DR](-\d+)?\])"
+BLOCKING_PREFIX = r".*((?<!un)block|drop(?![bl])|reject|refus|den[yi]|discard|-[DR](-\d+)?\])"
+
+TRANSLATED = "also logged on the other side of NAT"
+_MAX_ROWS_APART = 16
 
 
 def named_as_roles(roles: str | Iterable[str]) -> dict[str, tuple[str, ...]]:
@@ -35,5 +41,34 @@ def finish(records: Records, rows: Rows) -> None:
     flows["state"][(flows["protocol"] == TCP) & is_attempt & is_reset] = State.REJ
 
 
+def translated_pairs(flows: Flows, is_before: Mask, is_after: Mask, ids: Array) -> Array:
+    """Return the rows that log one packet before NAT and after it, as two arrays of indices.
+
+    A firewall writes them almost together. They agree in the packet's id, protocol and size, and
+    in one of its endpoints.
+    """
+    pairs = [np.empty((2, 0), np.intp)]
+    is_before, is_after = is_before.copy(), is_after.copy()
+    for distance in range(1, _MAX_ROWS_APART + 1):
+        rows = np.flatnonzero(is_before[:-distance] & is_after[distance:])
+        rows = rows[ids[rows] == ids[rows + distance]]
+        first, second = flows.take(rows), flows.take(rows + distance)
+        is_same = (first["protocol"] == second["protocol"]) & (
+            first["src_bytes"] == second["src_bytes"]
+        )
+        same_source, same_target = (
+            (host_hashes(first, side) == host_hashes(second, side))
+            & (first[f"{side}_port"] == second[f"{side}_port"])
+            for side in ("src", "dst")
+        )
+        rows = rows[is_same & (same_source != same_target)]
+        is_before[rows] = is_after[rows + distance] = False
+        pairs.append(np.array([rows, rows + distance]))
+    return np.hstack(pairs)
+
+
 # Rows on ICMP have no ports, so none are required.
-firewall = partial(Dialect, finish=finish, required=("src_ip", "dst_ip"), sizes_from=FROM_IP)
+packet_filter = partial(
+    Dialect, finish=finish, required=("src_ip", "dst_ip"), sizes_from=FROM_IP, row=Row.PACKET
+)
+firewall = partial(packet_filter, row=Row.SESSION, states_direction=True)

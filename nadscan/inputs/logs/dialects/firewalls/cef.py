@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from nadscan.core.flow import swap_sides
-from nadscan.inputs.logs.dialects.firewalls import base
+from nadscan.inputs.accounting import OTHER_RECORD
+from nadscan.inputs.logs.dialects.firewalls import base, sonicwall
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import PAYLOAD, Records
 from nadscan.inputs.logs.syntax.cef import EVENT, EVENT_ID, VENDOR, Cef, Leef
@@ -23,9 +24,17 @@ _COUNT_FROM_CLIENT = "fortinet|check point|sonicwall"
 NOT_TRAFFIC = r"(utm|event):|(threat|url|system|config|auth\w*)$"
 
 
+def _fortinet(name: str) -> tuple[str, ...]:
+    """FortiOS and FortiAnalyzer put one of several prefixes before their own keys."""
+    return tuple(prefix + name for prefix in ("FTNTFGT", "FortinetFortiGate", "ad."))
+
+
 def _prepare(rows: Rows) -> None:
     """Palo Alto has the session's id and duration in keys that each vendor may use as it likes."""
     rows.fill("action", rows.text("event"))
+    if (has_own_time := rows.matches("vendor", "fortinet") & rows.is_set("end")).any():
+        # FortiAnalyzer's "start" is the local time at which the row was written.
+        rows.rewrite("start", pc.if_else(has_own_time, None, rows.text("start")))
     rows.fill("session", rows.text("update_of"))
     if (is_palo_alto := rows.matches("vendor", "palo alto") & rows.is_set("number_1")).any():
         for role, key in (("session", "number_1"), ("duration", "number_3")):
@@ -33,10 +42,13 @@ def _prepare(rows: Rows) -> None:
 
 
 def _finish(records: Records, rows: Rows) -> None:
-    if rows.names.get("src_bytes") == "in":
+    rows.skip(OTHER_RECORD, ~(rows.is_set("src_ip") & rows.is_set("dst_ip")))  # Such as a login.
+    if rows.names.get("src_bytes") == "in" or rows.names.get("dst_bytes") == "out":
         swap_sides(records.flows, rows.matches("vendor", _COUNT_FROM_CLIENT), ("bytes",))
     # Check Point and FortiGate report a long session's progress under the same id.
-    records.metadata["is_interim"] |= rows.is_set("update_of") | rows.matches("kind", "00020$")
+    records.metadata["is_interim"] |= rows.is_set("update_of") | rows.matches("kind", "0{3,}20$")
+    is_web_hit = rows.matches("vendor", "sonicwall") & rows.matches("kind", sonicwall.WEB_HIT)
+    records.metadata["is_interim"] |= is_web_hit
     base.finish(records, rows)
     # Without a count of packets, no headers can be taken off.
     records.metadata["sizes_from"][np.isnan(records.flows["src_packets"])] = PAYLOAD
@@ -48,19 +60,19 @@ CEF = base.firewall(
     columns={
         **_HEADER,
         "start": ("start",),
-        "end": ("end", "FTNTFGTeventtime"),
-        "logged": ("rt",),
-        "duration": ("FTNTFGTduration",),
+        "end": ("end", *_fortinet("eventtime")),
+        "logged": ("rt", "UNIFIutcTime"),
+        "duration": _fortinet("duration"),
         "src_ip": ("src", "c6a2"),
         "dst_ip": ("dst", "c6a3"),
         "src_port": ("spt",),
         "dst_port": ("dpt",),
         "protocol": ("proto",),
-        "src_packets": ("FTNTFGTsentpkt", "PanOSPacketsSent"),
-        "dst_packets": ("FTNTFGTrcvdpkt", "PanOSPacketsReceived"),
+        "src_packets": (*_fortinet("sentpkt"), "PanOSPacketsSent"),
+        "dst_packets": (*_fortinet("rcvdpkt"), "PanOSPacketsReceived"),
         "src_bytes": ("in",),
         "dst_bytes": ("out",),
-        "action": ("act", "fw_action"),
+        "action": ("act", "fw_action", *_fortinet("action")),
         "session": ("externalId",),
         "update_of": ("loguid",),
         "number_1": ("cn1",),
@@ -69,7 +81,6 @@ CEF = base.firewall(
     with_fallbacks=("src_ip", "dst_ip", "end"),
     other_records={"category": NOT_TRAFFIC, "event": NOT_TRAFFIC, "vendor": "nadscan"},
     opening={"action": "start$", "kind": "start$", "event": "start$|.*connection opened"},
-    has_other_events=True,
     blocked=base.BLOCKING_PREFIX,
     prepare=_prepare,
     finish=_finish,
@@ -93,7 +104,8 @@ LEEF = replace(
         "dst_packets": ("dstPackets",),
         "src_bytes": ("srcBytes",),
         "dst_bytes": ("dstBytes",),
-        "action": ("action", "act"),
+        "action": ("action", "act", "disp"),
+        "src_flags": ("tcp_flag",),
         "session": ("SessionID",),
         "update_of": ("loguid",),
     },

@@ -7,6 +7,10 @@ from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import Records
 from nadscan.inputs.logs.syntax.key_value import Pairs
 
+_BRACKETED = (
+    r'(?:CheckPoint \d+ - )?(?:"?\[[\w ]+:".*)?'  # It stands where RFC 5424 has structured data.
+)
+
 
 def _prepare(rows: Rows) -> None:
     """An update has a time of its own. Older releases give the session's start in local time."""
@@ -23,8 +27,12 @@ DIALECT = base.firewall(
     name="Check Point log",
     signature=("s_port", "service", "origin|orig|ifdir|i/f_dir"),
     lines=(
-        Pairs(r'[\[ ]origin:"', assign=":"),
-        Pairs(r"\|(?:origin|orig|ifdir)=[\w.:]+\|", value_ends="|"),
+        Pairs(r'[\[ ]origin:"', assign=":", lead_in=_BRACKETED),
+        Pairs(
+            r"\|(?:origin|orig|ifdir)=[\w.:]+\|",
+            value_ends="|",
+            lead_in=r"\w+=[^|]*(?:\|\w+=[^|]*)*",
+        ),
     ),
     columns={
         "start": ("time",),

@@ -13,7 +13,8 @@ from nadscan.inputs.logs.syntax.patterns import Patterns
 _IDS = "30201[3-6]|302020|10600[167]|10601[045]|106023|10610[023]|71000[35]"
 _SRC, _DST = (rf"(?P<{side}_ip>[^\s/(]+)" for side in ("src", "dst"))
 _FROM, _TO = rf"{_SRC}(?:/{base.SRC_PORT})?", rf"{_DST}(?:/{base.DST_PORT})?"
-_INTERFACE, _USER = r"[^\s:]+: ?", r"(?: ?\([^)]*\))*"
+_INTERFACE = r"(?:NP Identity Ifc|[^\s:]+): ?"
+_USER = r"(?: ?\([^)]*\))*(?: [^\s(]+)??"  # Older releases write the name without brackets.
 _PROTOCOL = r"(?:protocol )?(?P<protocol>\w+)"
 _ICMP = rf"(?:.*?type {base.ICMP_TYPE},? code {base.ICMP_CODE})?"
 _CONNECTION = (
@@ -32,7 +33,7 @@ _MESSAGES = (
     rf".*?\S+/{_SRC}\({base.SRC_PORT}\){_USER} -> \S+/{_DST}\({base.DST_PORT}\)"
     r"(?:.*? hit-cnt (?P<src_packets>\d+))?",
     rf"(?P<action>Deny) (?:inbound )?{_PROTOCOL} (?:\(no connection\) )?from {_FROM} "
-    rf"to {_TO}(?: flags (?P<src_flags>[A-Z ]+))?",
+    rf"to {_TO}(?: flags (?P<src_flags>[A-Z ]+))?(?P<cause> due to DNS Response)?",
     rf"Inbound {_PROTOCOL} connection (?P<action>denied) from {_FROM} to {_TO} flags "
     rf"(?P<src_flags>[A-Z ]*)",
     rf"{_PROTOCOL} (?:access|request) (?P<action>denied|discarded) (?:by ACL )?from {_FROM} "
@@ -45,6 +46,7 @@ def _finish(records: Records, rows: Rows) -> None:
     """A connection's messages name its outer side first, whichever side began it."""
     flows, is_end = records.flows, rows.matches("event", "Teardown")
     records.metadata["is_undirected"] = is_end
+    records.metadata["is_directed"] &= ~rows.is_set("cause")  # It is a late reply.
     swap_sides(flows, rows.matches("event", "Built outbound") | is_end & looks_reversed(flows))
     base.finish(records, rows)
     is_tcp = flows["protocol"] == TCP

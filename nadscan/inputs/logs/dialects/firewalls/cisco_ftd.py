@@ -29,7 +29,7 @@ def _prepare(rows: Rows) -> None:
 DIALECT = base.firewall(
     name="Cisco FTD log",
     signature=("AccessControlRuleAction", "SrcIP"),
-    lines=(_Events(r"%\w+-\d-43000[23]:?", assign=":", value_ends=",;\t"),),
+    lines=(_Events(r"%\w+-\d-43000[23]:?", assign=":", value_ends=",;\t", lead_in=""),),
     columns={
         "start": ("FirstPacketSecond",),
         "duration": ("ConnectionDuration",),

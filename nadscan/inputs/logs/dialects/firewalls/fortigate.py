@@ -58,6 +58,7 @@ DIALECT = Dialect(
     },
     required=("src_ip", "dst_ip"),  # Rows on ICMP have no ports.
     with_fallbacks=("end",),
+    states_direction=True,
     opening={"action": "start$"},
     other_records={"type": "(?!traffic$)"},
     is_other_log=_is_other_log,

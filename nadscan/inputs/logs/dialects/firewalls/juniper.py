@@ -44,7 +44,10 @@ def _prepare(rows: Rows) -> None:
 DIALECT = base.firewall(
     name="Juniper SRX log",
     signature=("source-address", "protocol-id", "policy-name"),
-    lines=(Pairs(rf"{_EVENT} \["), Patterns(rf"{_EVENT}: ", *_STANDARD)),
+    lines=(
+        Pairs(rf"{_EVENT} \[", lead_in=r"(?:RT_FLOW \S+ )?"),
+        Patterns(rf"{_EVENT}: ", *_STANDARD),
+    ),
     columns={role: (name, role) for role, name in _STRUCTURED.items()}
     | {"session": ("session-id-32", "session-id", "session"), "end": ("timestamp", "time")},
     opening={"action": "create"},

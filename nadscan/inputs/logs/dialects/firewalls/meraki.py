@@ -19,6 +19,7 @@ DIALECT = base.firewall(
             rf"{_EVENT}(?:allow |deny )?src=\S+ dst=\S+ (?:mac=\S+ )?protocol=",
             rf"{_START}{_EVENT}(?P<action>allow|deny) {_FLOW}",
             rf"{_START}{_EVENT}{_FLOW}(?:.*? (?:pattern:|decision=) ?(?P<action>[\w ]+))?",
+            lead_in=r"(?:\d{10}\.\d+ \S+ )?",
         ),
     ),
     row=Row.PACKET,

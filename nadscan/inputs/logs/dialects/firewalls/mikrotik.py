@@ -1,9 +1,9 @@
 """Read the packets that the firewall of MikroTik's RouterOS logs."""
 
-from nadscan.inputs.logs.dialects.base import Row
 from nadscan.inputs.logs.dialects.firewalls import base
 from nadscan.inputs.logs.dialects.firewalls.base import DST, DST_PORT, SRC, SRC_PORT
-from nadscan.inputs.logs.syntax.patterns import Patterns
+from nadscan.inputs.logs.envelope import TAG
+from nadscan.inputs.logs.syntax.patterns import PrefixedPatterns
 
 _START = (
     r"^(?P<action>.*?)\bin:.*? out:.*?proto (?P<protocol>\w+)"
@@ -14,15 +14,16 @@ _WITH_PORTS = (
     rf"(?P<src_ip>[\d.]+|\[[\da-f:]+\]):{SRC_PORT}->(?P<dst_ip>[\d.]+|\[[\da-f:]+\]):{DST_PORT}"
 )
 
-DIALECT = base.firewall(
+DIALECT = base.packet_filter(
     name="MikroTik log",
     lines=(
-        Patterns(
+        PrefixedPatterns(
             r"\bin:.* out:.*\bproto ",
             _START + _WITH_PORTS + _END,
             _START + rf"\[?{SRC}\]?->\[?{DST}\]?" + _END,
+            writer=rf'(?:{TAG})?firewall[,;\t"]+[a-z]+ ',  # The message's topics.
+            bare_prefix=r'[ :"]*(?:[\w\[\]!-]+ ){0,3}(?:[\w-]+: )?[\w-]+: ',
         ),
     ),
-    row=Row.PACKET,
     blocked=base.BLOCKING_PREFIX,
 )

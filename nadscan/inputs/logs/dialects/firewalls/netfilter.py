@@ -1,21 +1,78 @@
 """Read the packets that Linux logs for iptables, nftables, ufw and the firewalls built on them."""
 
-from nadscan.inputs.logs.dialects.base import Row
+import pyarrow.compute as pc
+
+from nadscan.core.addresses import is_ipv4
+from nadscan.core.protocols import IPV6_BYTES
 from nadscan.inputs.logs.dialects.firewalls import base
 from nadscan.inputs.logs.dialects.firewalls.base import DST, DST_PORT, SRC, SRC_PORT
-from nadscan.inputs.logs.syntax.patterns import Patterns
+from nadscan.inputs.logs.envelope import AFTER_PROGRAM
+from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.logs.records import Records
+from nadscan.inputs.logs.syntax.patterns import Patterns, PrefixedPatterns
 
 _PACKET = (
-    r"^(?:.*?kernel:)?(?P<action>.*?)(?:DESCR=.*?)?"
-    rf"IN=\S* OUT=.*? SRC={SRC} DST={DST} LEN=(?P<src_bytes>\d+) .*?"
+    rf" SRC={SRC} DST={DST} LEN=(?P<src_bytes>\d+) .*?"
     rf"PROTO=(?P<protocol>\w+)(?: TYPE={base.ICMP_TYPE} CODE={base.ICMP_CODE}"
-    rf"| SPT={SRC_PORT} DPT={DST_PORT}(?:.*? WINDOW=\d+(?: RES=\S+)?(?P<src_flags>[A-Z ]*) URGP)?)?"
+    rf"| SPT={SRC_PORT} DPT={DST_PORT}"
+    r"(?:.*? WINDOW=\d+(?: RES=\S+)?(?P<src_flags>(?: [A-Z]{3}\b)*))?)?"
+)
+_WRITERS = r"(?:kernel|klogd|ulogd|nflog|pve|iptables|nft|ufw|firewall)[\w-]*"
+_VERDICT = r"(?i:drop|block|reject|den[yi]|accept|allow)\w*"
+# ulogd's files, UniFi and dmesg name no program. A program's tag is a word and a colon, so such a
+# word may be followed only by a verdict.
+_BARE_PREFIX = (
+    r'[ :"\x{fffd}]*(?:<\d>)?(?:\[[ \d.]+\] )?'
+    r"(?:(?:\[[A-Za-z][\w .:-]*\]|[A-Za-z][\w=/:-]*\w|\d{1,5}) ?){0,5}"
+    rf"(?:: ?(?:{_VERDICT}:? ?)?)?"
+    r"(?:DESCR=.*?)?"
+)
+_PROXMOX_START = (
+    r"\d+ \d \S+ (?P<day>\d\d)/(?P<month>\w{3})/(?P<year>\d{4}):(?P<clock>[\d:]+ [+-]\d{4}) "
 )
 
-DIALECT = base.firewall(
+
+def _prepare(rows: Rows) -> None:
+    """In a line without a host's name, a prefix of one word has been taken for it."""
+    if (is_verdict := rows.matches("device", r"(?-i:DROP|BLOCK|REJECT|DENY)(P?ED)?$")).any():
+        rows.fill("action", pc.if_else(is_verdict, rows.text("device"), None))
+
+
+def _prepare_proxmox(rows: Rows) -> None:
+    parts = map(rows.text, ("month", "day", "year", "clock"))
+    rows.rewrite("start", pc.binary_join_element_wise(*parts, " "))
+
+
+def _finish_proxmox(records: Records, rows: Rows) -> None:
+    """Unlike the kernel, it leaves the header out of an IPv6 packet's length."""
+    records.flows["src_bytes"] += IPV6_BYTES * ~is_ipv4(records.flows, "src")
+    base.finish(records, rows)
+
+
+DIALECT = base.packet_filter(
     name="Linux firewall log",
-    lines=(Patterns(r"IN=\S* OUT=\S* (?:.* )?SRC=", _PACKET),),
-    row=Row.PACKET,
+    lines=(
+        PrefixedPatterns(
+            r"IN=\S* OUT=\S* (?:.* )?SRC=",
+            rf"^(?:.*?kernel:)?(?P<action>.*?)(?:DESCR=.*?)?IN=\S* OUT=.*?{_PACKET}",
+            writer=_WRITERS + AFTER_PROGRAM,
+            bare_prefix=_BARE_PREFIX,
+        ),
+    ),
     blocked=base.BLOCKING_PREFIX,
+    prepare=_prepare,
     any_epoch=True,
+)
+
+PROXMOX = base.packet_filter(
+    name="Proxmox firewall log",
+    lines=(
+        Patterns(
+            r"\d+ \d \S+ \d\d/\w{3}/\d{4}:[\d:]+ [+-]\d{4} .*SRC=",
+            rf"{_PROXMOX_START}(?P<action>.*?)\b(?:IN|OUT)=.*?{_PACKET}",
+        ),
+    ),
+    blocked=base.BLOCKING_PREFIX,
+    prepare=_prepare_proxmox,
+    finish=_finish_proxmox,
 )

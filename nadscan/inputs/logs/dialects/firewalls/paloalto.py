@@ -25,6 +25,7 @@ _TYPES = (
     "CORRELATION|GTP|SCTP"
 )
 _FIRST_CELLS = (_TYPES, r"[\w-]*", r"[\d.,' ]*", r"\d{1,4}[/.-]\d\d?[/.-]\d")
+_UNUSED_CELLS = r'[\d ./:+TZ,;"\t|-]*[\w.+-]*"?[,;\t|][ "]*'  # A number, a time and the serial.
 _PADDED_FRAME_BYTES = 60
 # If a firewall has no high-resolution timestamp, Panorama writes a date in 1969.
 _STAMP = r"\b2\d{3}[-/.]\d\d[-/.]\d\d[T ][\d:.]+ ?(?P<zone>[+-]\d\d:?\d\d|Z)"
@@ -64,7 +65,7 @@ def _finish(records: Records, rows: Rows) -> None:
 DIALECT = Dialect(
     name="Palo Alto traffic log",
     signature=("Threat/Content Type", "Session ID"),
-    lines=(Cells(_FIELDS.split(","), _FIRST_CELLS),),
+    lines=(Cells(_FIELDS.split(","), _FIRST_CELLS, lead_in=_UNUSED_CELLS),),
     columns={
         "start": ("Start Time",),
         "end": ("Generate Time", "Generated Time"),
@@ -90,6 +91,7 @@ DIALECT = Dialect(
     prepare=_read_zone,
     finish=_finish,
     sizes_from=FROM_ETHERNET,
+    states_direction=True,
     opening={"subtype": "start$"},
     other_records={"type": "(?!traffic$)"},
 )

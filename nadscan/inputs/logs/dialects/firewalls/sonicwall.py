@@ -4,9 +4,11 @@ import pyarrow.compute as pc
 
 from nadscan.inputs.logs.dialects.firewalls import base
 from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.logs.records import Records
 from nadscan.inputs.logs.syntax.key_value import Pairs
 
-_OPENED, _CLOSED = "98$", "(537|97)$"  # Message ids. A web connection may end with 97 instead.
+# Message ids. A web connection has 97 before its 537, or in place of it.
+_OPENED, _CLOSED, WEB_HIT = "98$", "(537|97)$", "97$"
 
 
 def _prepare(rows: Rows) -> None:
@@ -22,6 +24,11 @@ def _prepare(rows: Rows) -> None:
     is_dropped &= rows.is_set("protocol") & ~rows.matches("event", _CLOSED)
     rows.rewrite("event", pc.if_else(is_dropped, "drop", rows.text("event")))
     rows.rewrite("action", rows.text("event"))
+
+
+def _finish(records: Records, rows: Rows) -> None:
+    base.finish(records, rows)
+    records.metadata["is_interim"] |= rows.matches("event", WEB_HIT)
 
 
 DIALECT = base.firewall(
@@ -49,4 +56,5 @@ DIALECT = base.firewall(
     other_records={"event": f"(?!{_OPENED}|{_CLOSED}|drop)"},
     opening={"event": _OPENED},
     prepare=_prepare,
+    finish=_finish,
 )

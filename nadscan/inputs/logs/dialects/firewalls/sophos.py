@@ -1,12 +1,24 @@
 """Read the packets that Sophos UTM logs, and the sessions of Sophos Firewall (XG and XGS)."""
 
-from nadscan.inputs.logs.dialects.base import Row
+import numpy as np
+
 from nadscan.inputs.logs.dialects.firewalls import base
+from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.logs.records import Records
 from nadscan.inputs.logs.syntax.key_value import Pairs
 
 _ENDPOINTS = base.named_as_roles("src_ip dst_ip src_port dst_port")
 
-UTM = base.firewall(
+
+def _finish_utm(records: Records, rows: Rows) -> None:
+    """A NAT rule logs a packet as it came, and a firewall rule then logs it as translated."""
+    base.finish(records, rows)
+    is_nat = rows.matches("action", "log$")
+    before, _ = base.translated_pairs(records.flows, is_nat, ~is_nat, rows.ids("src_port"))
+    rows.skip(base.TRANSLATED, np.isin(np.arange(rows.count), before))
+
+
+UTM = base.packet_filter(
     name="Sophos UTM log",
     signature=("fwrule", "srcip"),
     lines=(Pairs(r'\bsys="*SecureNet"* sub='),),
@@ -20,7 +32,7 @@ UTM = base.firewall(
         "action": ("action",),
         "log": ("sub",),
     },
-    row=Row.PACKET,
+    finish=_finish_utm,
     other_records={"log": "(?!packetfilter)"},
 )
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from nadscan.inputs.logs.dialects.base import Row
 from nadscan.inputs.logs.dialects.firewalls import base
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import Records
@@ -32,12 +31,12 @@ def _finish(records: Records, rows: Rows) -> None:
     base.finish(records, rows)
 
 
-DIALECT = base.firewall(
+DIALECT = base.packet_filter(
     name="Windows Firewall log",
     signature=("src-ip", "tcpflags", "tcpsyn"),
     columns={role: (name,) for role, name in _COLUMNS.items()},
     lines=(Cells(_NAMES, (r"[\d./-]{8,10}", r"\d+:\d\d:\d\d", "ALLOW|DROP|INFO-EVENTS-LOST")),),
-    row=Row.PACKET,
+    states_direction=True,  # It logs an allowed connection once.
     other_records={"action": "INFO|CLOSE"},
     finish=_finish,
 )
