@@ -5,6 +5,7 @@ import json
 import pytest
 
 import nadscan as api
+from nadscan.features.predicates import source_only_replies
 from tests.detectors.traffic import hosts
 from tests.helpers import CLIENT, NOON, SERVER, columns, pcap_bytes, read, saved, tcp
 from tests.inputs.logs.device_logs import BSD, ISO, kernel, sophos
@@ -116,3 +117,16 @@ def test_a_capture_tells_a_late_fin_from_a_probe(tmp_path):
     frames = [tcp(flags, ports=(40000 + n, 22)) for n, flags in enumerate(("FA", "R", "F", "S"))]
     flows = read(saved(tmp_path, pcap_bytes(frames))).flows
     assert flows["is_teardown"].tolist() == [True, True, False, False]
+
+
+@pytest.mark.parametrize(("state", "counts"), [("RST", "2,120,60"), ("ACC", "3,180,180")])
+def test_argus_without_flags_does_not_take_a_syn_ack_for_a_probe(tmp_path, state, counts):
+    log = f"{ARGUS}\n{NOON},tcp,{SERVER},80,->,{CLIENT},40000,{state},{counts}\n"
+    flows = read(saved(tmp_path, log)).flows
+    assert (columns(flows, "dst_port"), source_only_replies(flows).all()) == (["80"], True)
+
+
+def test_blocked_retries_of_a_syn_ack_are_no_probe(tmp_path):
+    packet = kernel("[UFW BLOCK] ", 40_000, "ACK SYN", SERVER, CLIENT, 25565)
+    flows = read(written(tmp_path, [f"{BSD(n)} gw kernel: {packet}" for n in (0, 1, 3)])).flows
+    assert columns(flows, "dst_ip src_packets dst_packets") == [f"{SERVER} 0 3"]

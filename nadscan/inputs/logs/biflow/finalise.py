@@ -151,7 +151,7 @@ def _sent_syn_ack(records: Records) -> Mask:
     that ACK only after the other side's SYN.
     """
     flows, src, dst = records.flows, records.metadata["src_flags"], records.metadata["dst_flags"]
-    got_no_syn = (dst & ~ACK == RST) | (dst == 0) & ~records.metadata["is_one_way"]
+    got_no_syn = (dst & ~ACK == RST) | (dst == 0)
     is_bare = (src == SYN | ACK) & ~(flows["src_bytes"] > 0)
     return np.asarray((flows["protocol"] == TCP) & is_bare & got_no_syn)
 

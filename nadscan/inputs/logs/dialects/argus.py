@@ -5,8 +5,9 @@ import numpy as np
 from nadscan.core.errors import InputError
 from nadscan.core.flow import NO_PORT, Array, Flows, Mask, State, has_reply, is_icmp, swap_sides
 from nadscan.core.icmp import set_icmp_ports
-from nadscan.core.protocols import MAX_OPTION_BYTES, TCP
+from nadscan.core.protocols import ACK, MAX_OPTION_BYTES, RST, SYN, TCP
 from nadscan.inputs.conn_states import connection_states
+from nadscan.inputs.direction import looks_reversed
 from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.fields.rows import Rows, matches
 from nadscan.inputs.logs.fields.tcp_flags import tcp_flags
@@ -41,6 +42,10 @@ def _finish(records: Records, rows: Rows) -> None:
     swap_sides(flows, is_reversed, ("high", "low", "packets", "bytes"))
     arrows[is_reversed] = "->"
     unanswered = (metadata["dst_flags"] == 0) | np.isin(states, ("INT", "REQ"))
+    is_syn_ack = is_tcp & _is_lone_syn_ack(flows, rows, states)
+    metadata["src_flags"][is_syn_ack] = SYN | ACK
+    metadata["dst_flags"][is_syn_ack] = np.where(states == "RST", RST, 0)[is_syn_ack]
+    unanswered |= is_syn_ack & (states == "ACC")
     one_way = np.where(is_tcp, unanswered, arrows == "->")
     both_ways = np.where(is_tcp, (metadata["src_flags"] > 0) | (states == "RST"), arrows == "<->")
     # Two packets mean one each way. Of three that end in a reset, the source sent two.
@@ -53,7 +58,7 @@ def _finish(records: Records, rows: Rows) -> None:
     packets = np.fmax(packets, flows["src_packets"] + flows["dst_packets"])
     connected = rows.mapped("state", lambda state: int(_CONNECTED.get(state.upper(), 0)))
     saw_syn = arrows == "->"  # Without a SYN, the arrow contains a question mark.
-    is_refusal = saw_syn & is_reset & (packets == 2)
+    is_refusal = saw_syn & is_reset & (packets == 2) & ~is_syn_ack
     flows["state"] = np.select(
         [~is_tcp, states == "REQ", is_refusal, saw_syn & (packets > 3)],
         [connection_states(flows, *np.zeros((2, rows.count), int)), State.S0, State.REJ, connected],
@@ -65,6 +70,15 @@ def _finish(records: Records, rows: Rows) -> None:
     # For ICMP the source port holds the code and the type, and the destination port an id.
     packed = flows["src_port"].copy()
     set_icmp_ports(flows, is_icmp(flows) & (packed != NO_PORT), packed & 0xFF, packed >> 8)
+
+
+def _is_lone_syn_ack(flows: Flows, rows: Rows, states: Array) -> Mask:
+    """Without -Z, Argus writes a SYN-ACK that is reset as it does a refusal. Only ports tell."""
+    packets = np.fmax(rows.counts("total_packets"), flows["src_packets"] + flows["dst_packets"])
+    is_alone = (packets == 1) | (flows["dst_packets"] == 0)
+    is_alone |= flows["src_bytes"] == rows.counts("total_bytes")
+    is_reset = (states == "RST") & (packets == 2) & looks_reversed(flows)
+    return np.asarray((states == "ACC") & is_alone | is_reset)
 
 
 def _split_totals(flows: Flows, rows: Rows, one_way: Mask, one_reply: Mask, empty: Mask) -> None:
