@@ -18,9 +18,9 @@ _TIMES = (
     rf"{_DAY} {_CLOCK}(?: 20\d\d\b)?{_ZONE}",  # RFC 3164
     r"\d{10}\.\d+\b",
 )
-# Before the time may come a priority, a version, a counter, a host's or file's name, or a weekday.
+# Before the time may come a priority, version or counter, a host's or file's name, or a weekday.
 _HEADER = (
-    r'^"?(?:\d+ )??(?:<\d{1,3}>)?(?:[\w./-]+[ :])??[ :]*[\[*.]?(?:[A-Z][a-z]{2} )??'
+    r'^"?(?:\d+ )??(?:<\d{1,3}>)?(?:[\w./-]+[ :]|kern +:\w+ *:)??[ :]*[\[*.]?(?:[A-Z][a-z]{2} )??'
     rf"(?P<time>{'|'.join(_TIMES)})(?:[\]:]* +(?P<host>[A-Za-z][\w.-]*|[\w.:-]{{2,}}\w) )?"
 )
 _SECONDS_IN_BRACKETS = (
@@ -30,12 +30,23 @@ _UP_TO_MESSAGE = 120  # Characters. Searching no further for the header saves ti
 
 # Programs log text that anyone can choose, such as a user name, and it could pass for a firewall's
 # line. But they put words of their own first. So a device's format counts only at the start of a
-# message, after nothing but the rest of the header and the program's tag.
-_GAP = r'[ \t,;"]+'
-_FIELD = r"(?:[\w.:/<>+-]*[\d.](?:[\w.:/<>+-]*[\w>])?|[\d.:*]*:)"  # A facility, address or counter.
+# message, after nothing but the rest of the header and the program's tag. Collectors add fields of
+# many shapes to the header, but no words apart from a host's name.
+_GAP = r'[ \t,;|"]+'
+_FIELD = "|".join(
+    (
+        r"[\w.:/<>@+-]*[\d.@>](?:[\w.:/<>@+-]*[\w>])?",  # An address, facility or version
+        r"[\d.:*]*:|[\w.+-]*[.+-]\d+:",  # A counter, or a device's model
+        r"\([\w ,.-]*\)|\[[\w-]*\.[\w.-]*\]",
+        r"(?:Message f|F)orwarded from [\w.-]+:",
+    )
+)
+_FIELDS = rf"(?:(?:{_FIELD}){_GAP})*"
+_HOST = r"(?:[A-Za-z][\w-]*|[A-Z]\w*(?:[ \t][A-Z]\w*)+)"
+_RELAY = rf"{_FIELDS}(?:{_HOST}:?{_GAP}{_FIELDS})?[*.]?(?:{'|'.join(_TIMES)}):?{_GAP}"
 REST_OF_HEADER = (
-    rf'^[ \t,;":\]]*(?:<\d+>[ :]*)?(?:{_FIELD}{_GAP}){{0,4}}'
-    rf"(?:[\w-]+{_GAP}(?:{_FIELD}{_GAP}){{0,4}})?"
+    r'^[ \t,;|":\]]*(?:(?:\d+ |[\w./-]+:)?<\d+>[ :]*)?'
+    rf"(?:{_RELAY})*{_FIELDS}(?:{_HOST}{_GAP}{_FIELDS})?"
 )
 _PROGRAM = r"[\w./@()-]+"
 _DATA = r'(?:-|(?:\[(?:[^\]"]|"(?:[^"\\]|\\.)*")*\])+)'

@@ -16,7 +16,9 @@ _NAMES = {
 _VALUE = r"(?:'?>|: )(?P<{}>[\d-]+ [\d:.]+|[\w.:]+)"
 _EVENT = ".*?".join(rf"{name}{_VALUE.format(name)}" for name in _NAMES.values())
 
-_BEFORE_EVENT = r"\s*(?:<[^>]*>\s*)*|(?:.*Sysmon.*)?Network connection detected:.*"
+# Snare, WinCollect and the Event Viewer put their own fields first.
+_SHIPPER = r"(?:MSWinEventLog|AgentDevice=|WinEvtLog:|Information\W|LogName=).*Sysmon.*"
+_BEFORE_EVENT = rf"\s*(?:<[^>]*>\s*)*|(?:{_SHIPPER})?Network connection detected:.*"
 
 DIALECT = Dialect(
     name="Sysmon log",

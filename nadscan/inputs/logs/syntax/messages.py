@@ -8,7 +8,14 @@ import numpy as np
 from nadscan.core.addresses import ADDRESS
 from nadscan.core.errors import InputError, OtherLogError
 from nadscan.engine.workers import map_ahead
-from nadscan.inputs.accounting import LINE_OF_TEXT, OTHER_MESSAGE, OTHER_RECORD, InputReport, quoted
+from nadscan.inputs.accounting import (
+    LINE_OF_TEXT,
+    OTHER_MESSAGE,
+    OTHER_RECORD,
+    QUOTATION,
+    InputReport,
+    quoted,
+)
 from nadscan.inputs.logs.dialects import DIALECTS, find_dialect, generic, not_a_flow_log
 from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.envelope import REPEAT_NOTICE, TAG, Messages, open_messages
@@ -19,6 +26,7 @@ from nadscan.inputs.logs.syntax.key_value import Pairs
 from nadscan.inputs.logs.syntax.text import Block
 
 _SYNTAXES = [(syntax, dialect) for dialect in DIALECTS for syntax in dialect.lines]
+_ANY_MARKER = "|".join(f"(?:{syntax.marker})" for syntax, _ in _SYNTAXES)
 _ANY_PAIRS = Pairs(r'(?:(?:^|[\s,;|>"])[A-Za-z][\w.-]*=.*){4}')
 _FIRST_PAIR = r'"?[A-Za-z][\w.-]*='
 _JSON = r'(?:@cee: ?)?\{\s*".*\}$'
@@ -97,7 +105,9 @@ class MessageReader:
         is_other |= np.asarray(messages.times.is_valid()) & matches(messages.bodies, f"^[ :]*{TAG}")
         is_other |= messages.begin_with(_CISCO_TAG)
         is_lost = ~is_other & matches(messages.lines, ADDRESS.pattern)
-        self._report.skip(OTHER_MESSAGE, int(is_other.sum()))
+        quotations = int(matches(messages.lines.filter(is_other), _ANY_MARKER).sum())
+        self._report.skip(QUOTATION, quotations)
+        self._report.skip(OTHER_MESSAGE, int(is_other.sum()) - quotations)
         self._report.skip(LINE_OF_TEXT, int(np.sum(~is_other & ~is_lost)))
         if is_lost.any():
             lost = messages.filter(is_lost)

@@ -46,10 +46,15 @@ class PrefixedPatterns(Patterns):
 
     def __init__(self, marker: str, *patterns: str, writer: str, bare_prefix: str) -> None:
         super().__init__(marker, *patterns)
-        self._start = f"(?:{REST_OF_HEADER}(?:{writer}).*|^(?:{bare_prefix}))"
+        self._written = f"{REST_OF_HEADER}(?:{writer}).*(?:{marker})"
+        self._bare = f"^(?:{bare_prefix})(?:{marker})"
 
     def finds(self, messages: Messages) -> Mask:
-        return matches(messages.bodies, f"{self._start}(?:{self.marker})")
+        is_own = matches(messages.bodies, self._written)
+        if is_own.all():
+            return is_own
+        is_user_name = matches(messages.bodies, rf"\b[Uu]ser .*(?:{self.marker})")
+        return is_own | (matches(messages.bodies, self._bare) & ~is_user_name)
 
 
 class Cells(LineSyntax):

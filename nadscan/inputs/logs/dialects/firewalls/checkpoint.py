@@ -31,7 +31,7 @@ DIALECT = base.firewall(
         Pairs(
             r"\|(?:origin|orig|ifdir)=[\w.:]+\|",
             value_ends="|",
-            lead_in=r"\w+=[^|]*(?:\|\w+=[^|]*)*",
+            lead_in=r"\w+=[^|]*(?:\|[\w/ ]+=[^|]*)*",
         ),
     ),
     columns={

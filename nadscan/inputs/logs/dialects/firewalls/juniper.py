@@ -46,7 +46,7 @@ DIALECT = base.firewall(
     signature=("source-address", "protocol-id", "policy-name"),
     lines=(
         Pairs(rf"{_EVENT} \[", lead_in=r"(?:RT_FLOW \S+ )?"),
-        Patterns(rf"{_EVENT}: ", *_STANDARD),
+        Patterns(rf"{_EVENT}: ", *_STANDARD, lead_in=r"(?:RT_FLOW: )?(?:%\w+-\d-)?"),
     ),
     columns={role: (name, role) for role, name in _STRUCTURED.items()}
     | {"session": ("session-id-32", "session-id", "session"), "end": ("timestamp", "time")},

@@ -21,8 +21,8 @@ DIALECT = base.packet_filter(
             r"\bin:.* out:.*\bproto ",
             _START + _WITH_PORTS + _END,
             _START + rf"\[?{SRC}\]?->\[?{DST}\]?" + _END,
-            writer=rf'(?:{TAG})?firewall[,;\t"]+[a-z]+ ',  # The message's topics.
-            bare_prefix=r'[ :"]*(?:[\w\[\]!-]+ ){0,3}(?:[\w-]+: )?[\w-]+: ',
+            writer=rf'(?:{TAG})?firewall[,;\t"]+ ?[a-z]+ ',  # The message's topics.
+            bare_prefix=r'[ :"]*(?:(?:\S+ ){3}- )?(?:[\w\[\]()!.>/-]+ ){0,6}(?:[\w-]+: )?[\w\[\]-]+: ',
         ),
     ),
     blocked=base.BLOCKING_PREFIX,

@@ -17,14 +17,15 @@ _PACKET = (
     rf"| SPT={SRC_PORT} DPT={DST_PORT}"
     r"(?:.*? WINDOW=\d+(?: RES=\S+)?(?P<src_flags>(?: [A-Z]{3}\b)*))?)?"
 )
-_WRITERS = r"(?:kernel|klogd|ulogd|nflog|pve|iptables|nft|ufw|firewall)[\w-]*"
+_WRITERS = r"(?:kernel|klogd|ulogd2?|nflog|pvefw-logger|ip6?tables|nft(?:ables)?|ufw|firewall)"
+_UPTIME = r"\[ *\d+\.\d+\]"
 _VERDICT = r"(?i:drop|block|reject|den[yi]|accept|allow)\w*"
 # ulogd's files, UniFi and dmesg name no program. A program's tag is a word and a colon, so such a
 # word may be followed only by a verdict.
 _BARE_PREFIX = (
-    r'[ :"\x{fffd}]*(?:<\d>)?(?:\[[ \d.]+\] )?'
-    r"(?:(?:\[[A-Za-z][\w .:-]*\]|[A-Za-z][\w=/:-]*\w|\d{1,5}) ?){0,5}"
-    rf"(?:: ?(?:{_VERDICT}:? ?)?)?"
+    r'[ :"\]\x{fffd}]*(?:<\d>|- - - - )?'
+    r"(?:(?:\[ *[A-Za-z][\w .:-]*\]|[A-Za-z][\w=/:#-]*\w|\([\w -]+\)|\d{1,5}|--) ?){0,5}"
+    rf"(?:: ?(?:{_VERDICT}:? ?|\*[\w ]+\* ?)?)?"
     r"(?:DESCR=.*?)?"
 )
 _PROXMOX_START = (
@@ -55,7 +56,7 @@ DIALECT = base.packet_filter(
         PrefixedPatterns(
             r"IN=\S* OUT=\S* (?:.* )?SRC=",
             rf"^(?:.*?kernel:)?(?P<action>.*?)(?:DESCR=.*?)?IN=\S* OUT=.*?{_PACKET}",
-            writer=_WRITERS + AFTER_PROGRAM,
+            writer=f"{_WRITERS}{AFTER_PROGRAM}|{_UPTIME}",
             bare_prefix=_BARE_PREFIX,
         ),
     ),

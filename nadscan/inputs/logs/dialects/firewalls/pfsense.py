@@ -46,7 +46,8 @@ DIALECT = base.packet_filter(
         Patterns(
             f"{_VERDICT}[46],".replace(",", '"?[,;\t]"?'),
             *(_VERDICT + version + _TRANSPORT for version in (_IPV4, _IPV6)),
-            lead_in=r'(?:[\w./-]*"?[,;\t]"?){4}[\w.-]*',  # The rule and the interface.
+            # OPNsense's export has a column for the program. Then come the rule and the interface.
+            lead_in=r'(?:filterlog\s+)?(?:[\w./@-]*"?[,;\t]"?){3,4}[\w.-]*',
         ),
     ),
     other_records={"action": "rdr|nat|binat"},  # The packet comes again with its verdict.
