@@ -21,7 +21,8 @@ class Extent:
     """How severe an incident is, and how far it reaches. In the background only sessions count."""
 
     severity: Severity
-    # The keys are "sessions", "targets", "networks", "sources", "protocols", "ports" and "open".
+    # The keys are "sessions", "targets", "networks", "sources", "directions", "protocols", "ports"
+    # and "open".
     reach: Mapping[str, frozenset[str]] = field(default_factory=dict)
 
     @classmethod
@@ -31,12 +32,12 @@ class Extent:
             return cls(incident.severity, {_SESSIONS: sessions} if sessions else {})
         activity, kind = incident.activity, incident.kind
         values = {name: tally.values for name, tally in activity.tallies.items()}
-        reach = {"protocols": _numbers(values["protocols"])}
+        reach = {name: _numbers(values[name]) for name in ("directions", "protocols")}
         if kind.tracks_sessions:
             reach[_SESSIONS] = sessions.union(map(address_text, values["session_targets"].tolist()))
-        if kind.size_unit == "ports":  # A port scan tries new ports all the time.
+        if kind.size_unit in ("ports", "targets"):
             reach["open"] = _numbers(values["open_ports"])
-        else:
+        if kind.size_unit != "ports":  # A port scan tries new ports all the time.
             reach["ports"] = _numbers(activity.ports(kind.port_side))
         if kind.by_victim:
             is_own = activity.direction.is_from_inside

@@ -120,6 +120,9 @@ def _proof(result: ScanResult, attacks: list[Incident], sources: Array) -> _Proo
     is_complete = completed_handshake(flows)
     has_connected = count(is_complete & (flows["src_bytes"] == 0)) > 0
     has_connected |= count(is_complete) > count(~is_complete)
+    guessing = [i for i in attacks if i.kind.tracks_sessions and i.activity.count("sources") == 1]
+    connected = (one for one in guessing if one.activity.is_mostly_connections)
+    has_connected |= np.isin(sources, _addresses(connected, "sources"))  # Also in earlier scans.
     is_syn = (flows["protocol"] == TCP) & is_among(flows["state"], _OPENED_STATES)
     return _Proof(has_connected, count(is_syn & ~flows["is_teardown"]) > 0)
 

@@ -63,10 +63,15 @@ def verdict_on(result: ScanResult) -> Verdict:
     background = [one for one in incidents if one.is_background]
     others = [one for one in incidents if not one.is_background]
     logins = _logins_of_guessers(result, background)
-    details = [*_leads(others), *_background(result, background, logins)]
+    urgent = [one for one in others if one.severity > Severity.LOW]
+    untold = None if logins and len(logins.sessions) and not urgent else logins  # By the headline.
+    details = [
+        *_leads(others),
+        *_background(result, background, untold),
+    ]
     doubt = _doubt_on_own_hosts(result, incidents)
     details += [doubt] if doubt else _inside(result, incidents)
-    if urgent := [one for one in others if one.severity > Severity.LOW]:
+    if urgent:
         return Verdict(f"Action is needed: {_in_brief(urgent)}.", details, needs_action=True)
     if logins and len(logins.sessions):
         clients, servers = (_named(logins.sessions, side) for side in ("src", "dst"))

@@ -76,8 +76,8 @@ def _run(
     with workers.temporary_store() as store:
         context = Context(site.with_names(inputs.names), workers, store)
         if state:
-            starts_us = timeline.take(sample_of(len(timeline)))["start_us"]
-            context = replace(context, kept_us=KEPT_US, reached_us=middle_us(starts_us))
+            reached_us = middle_us(timeline.take(sample_of(len(timeline)))["start_us"])
+            context = replace(context, kept_us=KEPT_US, reached_us=state.confirmed_us(reached_us))
         pipeline = Pipeline(detectors_for(model), context)
         if state:
             pipeline.resume(state.evidence.beside(timeline))
@@ -90,7 +90,7 @@ def _run(
         outcome = pipeline.finish()
         outcome = replace(outcome, incidents=with_other_sessions(outcome.incidents, timeline))
         if state:
-            state.update(pipeline.evidence(), inputs.names, context.reached_us)
+            state.update(pipeline.evidence(), inputs.names, reached_us)
             outcome = Outcome(
                 _in_input(outcome.incidents), _in_input(outcome.suppressed), outcome.hits
             )

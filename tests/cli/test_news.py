@@ -39,6 +39,7 @@ def sweep(start_s, port=445, first="10.1.1.1", src=DESKTOP):
 
 
 LATER = 20 * HOUR
+ACCEPTED = exchange(0, 0, 3, 0.1)
 NEWS = {
     "a session after guessing": (
         [guessing(300, 0, src=DESKTOP)],
@@ -50,6 +51,24 @@ NEWS = {
         [session(3 * DAY, dst=SECOND_SERVER)],
     ),
     "a sweep of another service": ([sweep(0)], [sweep(LATER, port=3389)]),
+    "a sweep that begins to be answered": (
+        [sweep(0)],
+        [
+            sweep(LATER),
+            spread(1, LATER, 1, DESKTOP, "10.1.1.7", **ACCEPTED, dst_port=445),
+        ],
+    ),
+    "a port scan that finds an open port": (
+        [spread(200, 0, 9, DESKTOP, dst_port=PORTS[:200])],
+        [
+            spread(200, LATER, 9, DESKTOP, dst_port=PORTS[:200]),
+            spread(1, LATER + 5, 1, DESKTOP, **ACCEPTED, dst_port=5900),
+        ],
+    ),
+    "a sweep of the Internet that turns inward": (
+        [sweep(30 * n, first=f"198.18.{n}.1") for n in range(70)],
+        [sweep(LATER, first="192.0.2.1")],
+    ),
     "a sweep of another network": ([sweep(0)], [sweep(LATER, first="10.2.2.1")]),
 }
 NO_NEWS = {
@@ -78,6 +97,30 @@ def test_a_live_scan_does_not_call_a_second_break_in_a_repeat():
     )
     first = next(alert for alert in replay.alerts if "2 longer sessions" in alert.evidence)
     assert not first.is_repeat
+
+
+@pytest.mark.parametrize("pause_s", [60, 3 * DAY])
+def test_a_live_scan_tells_of_a_guessers_session_on_another_host(pause_s):
+    others = spread(3, 1000 + pause_s, 600, DESKTOP, **exchange(300, 900, 5, 1), jitter=False)
+    flows = concat_flows([guessing(40, 0), others, session(2000 + pause_s, dst=SECOND_SERVER)])
+    header, *rows = log_text(flows).splitlines(keepends=True)
+    alerts = Replay(home_net=HOME).write_all([header + b"".join(rows[:40]), *rows[40:]]).alerts
+    told = [one for one in alerts if f"also had a session on {SECOND_SERVER}" in one.evidence]
+    assert [one.id for one in told if not one.is_repeat] == [alerts[0].id]
+
+
+def test_a_known_guesser_with_only_a_session_today_is_still_blocked(scan, state, tmp_path):
+    scan(guessing(40, 0))
+    log = saved(tmp_path, log_text(session(DAY, dst=SECOND_SERVER)))
+    listed = nadscan("scan", log, "--home-net", HOME, "--state", state, "--format", "blocklist")
+    assert listed.stdout.split() == [ATTACKER]
+
+
+def test_a_guessers_unanswered_syns_do_not_hide_its_handshakes(tmp_path):
+    flows = concat_flows([guessing(40, 0), sweep(0, 23, "192.0.2.1", ATTACKER)])
+    log = saved(tmp_path, log_text(flows))
+    listed = nadscan("scan", log, "--home-net", HOME, "--format", "blocklist")
+    assert listed.stdout.split() == [ATTACKER]
 
 
 def test_a_blocklist_shows_nobody_anything_and_lists_known_attackers_too(scan, state, tmp_path):
@@ -127,9 +170,10 @@ def test_rows_dated_in_the_future_expire_nothing(scan, ahead_days):
     assert facts(scan(second), "flows") == [(16,)]
 
 
-def test_a_run_wholly_in_the_future_expires_nothing(scan):
+@pytest.mark.parametrize("ahead_days", [30, 40_000])
+def test_a_run_wholly_in_the_future_expires_nothing(scan, ahead_days):
     first, second, _ = slow_scan_days()
-    scan(first), scan(spread(2, 40_000 * DAY, 9, DESKTOP))
+    scan(first), scan(spread(2, ahead_days * DAY, 9, DESKTOP))
     assert facts(scan(second), "flows") == [(16,)]
 
 

@@ -150,6 +150,7 @@ def test_old_entries_expire_and_the_file_shrinks(scan, state):
     scan(concat_flows([guessing(100, 0, src=source) for source in hosts("203.0.0.1", 200, 256)]))
     size = state.stat().st_size
     assert facts(scan(guessing(40, 200 * DAY, src="198.51.100.7")), "status") == [("new",)]
+    scan(guessing(40, 200 * DAY + HOUR, src="198.51.100.7"))  # It confirms the date.
     assert state.stat().st_size < size / 4
     assert facts(scan(guessing(40, 201 * DAY, src="203.0.0.1")), "status") == [("new",)]
 

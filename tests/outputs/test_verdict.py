@@ -79,6 +79,7 @@ def test_a_guessers_session_on_another_host_is_named(tmp_path, login):
     assert found.startswith(
         f"Action may be needed: {ATTACKER} guessed passwords, and also had a session on {DESKTOP}."
     )
+    assert found.count("session") == 1
 
 
 def test_an_empty_selection_is_no_all_clear(tmp_path):

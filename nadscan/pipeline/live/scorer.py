@@ -27,6 +27,7 @@ from nadscan.incidents.tracker import Outcome
 from nadscan.inputs.live.collector import Snapshot
 from nadscan.pipeline.live.updates import PastGuessing
 from nadscan.pipeline.live.window import ContinuedFlows, FlowWindow, WindowState
+from nadscan.pipeline.logins import Sessions
 from nadscan.pipeline.result import ScanResult, TrafficTotals
 from nadscan.pipeline.state.evidence import middle_us
 from nadscan.pipeline.steps import Pipeline
@@ -57,7 +58,7 @@ class LiveScorer:
             detectors_for(self._model),
             Context(replace(result.site, names=result.inputs.names), is_live=True, kept_us=kept_us),
         )
-        self._harmless = _HarmlessFlows()
+        self._harmless, self._sessions = _HarmlessFlows(), Sessions()
         self._past_reported, self._past_allowed = PastGuessing(), PastGuessing()
         self._state: WindowState | None = None
         self._is_provisional = np.zeros(0, np.bool_)  # For each flow of that state.
@@ -92,7 +93,8 @@ class LiveScorer:
         self._provisional = copy.copy(self._final)
         rest = batch.filter(~is_final[batch.rows])
         self._note_harmless(rest, parts := self._provisional.process(rest))
-        return RoundResult(reopened, closed, self._final.tracker.preview(parts))
+        so_far = self._final.tracker.preview(parts)
+        return RoundResult(reopened, closed, list(map(self._sessions.added_to, so_far)))
 
     @property
     def pipeline(self) -> Pipeline:
@@ -137,15 +139,18 @@ class LiveScorer:
 
     def _reopened_and_ended(self, state: WindowState, is_last: bool) -> tuple[Outcome, Outcome]:
         tracker, reopened = self._final.tracker, Outcome()
-        if guessers := tracker.guessers_with_sessions(state.flows):
+        guessers = tracker.guessers_with_sessions(state.flows)
+        if clients := guessers | self._sessions.add(state.flows):
             reported, allowed = (
-                past.take(lambda incident: incident.key.address in guessers)
+                past.take(lambda incident: incident.key.address in clients)
                 for past in (self._past_reported, self._past_allowed)
             )
             reopened = Outcome(reported, allowed)
             tracker.reopen(copy.deepcopy(reopened))
         tracker.forget(MAX_GUESSED_SERVICES)
+        self._sessions.keep_latest(MAX_GUESSED_SERVICES)
         ended = tracker.take_ended(held=() if is_last else guessers)
+        ended = replace(ended, incidents=list(map(self._sessions.added_to, ended.incidents)))
         self._past_reported.add(ended.incidents)
         self._past_allowed.add(ended.suppressed)
         return reopened, ended

@@ -63,6 +63,7 @@ _SCHEMA = f"""
         path TEXT PRIMARY KEY, read_until_ns INTEGER NOT NULL, first_row_end INTEGER NOT NULL,
         checksum INTEGER NOT NULL
     );
+    CREATE TABLE clock (reached_us INTEGER NOT NULL);  -- The time of the last scan's traffic.
     COMMIT;
 """
 
@@ -73,7 +74,7 @@ class StateFile:
     def __init__(self, path: Path, *, is_read_only: bool = False) -> None:
         self.path, self._is_read_only = path, is_read_only
         self._unsaved: tuple[Evidence, Mapping[int, str]] | None = None
-        self._reached_us = 0
+        self._reached_us = self._saved_reached_us = 0
         self._saved_followed: dict[str, Checkpoint] = {}
         with self._errors("cannot be used"), ExitStack() as stack:
             flags = os.O_RDONLY if is_read_only else os.O_RDWR | os.O_CREAT
@@ -100,6 +101,10 @@ class StateFile:
         """Set what the next `commit` writes. `reached_us` is the time of the latest traffic."""
         self._unsaved, self._reached_us = (evidence, names), reached_us
 
+    def confirmed_us(self, reached_us: int) -> int:
+        """Return the time that two scans in a row have reached, as one may be wrongly dated."""
+        return min(reached_us, self._saved_reached_us or reached_us)
+
     def commit(self) -> None:
         """Call this once the results are written. It takes effect whole or not at all."""
         if self._is_read_only:
@@ -112,6 +117,9 @@ class StateFile:
             if self._unsaved:
                 expired = self._expire() - self.history.changed.keys()
                 self._write_evidence(*self._unsaved)
+                self._db.execute(
+                    "REPLACE INTO clock (rowid, reached_us) VALUES (1, ?)", [self._reached_us]
+                )
             if self.followed != self._saved_followed:
                 rows = ((path, ns, *first) for path, (ns, first) in self.followed.items())
                 self._db.executemany("REPLACE INTO followed VALUES (?, ?, ?, ?)", rows)
@@ -119,7 +127,7 @@ class StateFile:
             self._db.executemany("REPLACE INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?, ?)", records)
         self._version = FORMAT_VERSION
         self.history.forget(expired)
-        self._saved_followed = dict(self.followed)
+        self._saved_followed, self._saved_reached_us = dict(self.followed), self._reached_us
         self.history.changed, self._unsaved = {}, None
 
     def _upgrade(self) -> None:
@@ -182,10 +190,12 @@ class StateFile:
             raise ValueError
         if self._version < FORMAT_VERSION:
             complete_format_1(self.history, self.evidence)
+        elif clock := self._db.execute("SELECT reached_us FROM clock").fetchone():
+            self._reached_us = self._saved_reached_us = int(*clock)
 
     def _expire(self) -> set[str]:
         old = "last_us < ? OR id NOT IN (SELECT id FROM incidents ORDER BY last_us DESC LIMIT ?)"
-        limits = self._reached_us - _RECORDS_KEPT_US, MAX_RECORDS
+        limits = self.confirmed_us(self._reached_us) - _RECORDS_KEPT_US, MAX_RECORDS
         ids = self._db.execute(f"SELECT id FROM incidents WHERE {old}", limits).fetchall()
         self._db.executemany("DELETE FROM incidents WHERE id = ?", ids)
         return {one for (one,) in ids}

@@ -15,6 +15,7 @@ TO_FORMAT_2 = (
     "ALTER TABLE incidents ADD COLUMN reach TEXT",
     "ALTER TABLE followed ADD COLUMN first_row_end INTEGER NOT NULL DEFAULT 0",
     "ALTER TABLE followed ADD COLUMN checksum INTEGER NOT NULL DEFAULT 0",
+    "CREATE TABLE clock (reached_us INTEGER NOT NULL)",
     "PRAGMA user_version = 2",
 )
 _RULE_SCORES = np.array([0, 0.5, 0.8], np.float32)

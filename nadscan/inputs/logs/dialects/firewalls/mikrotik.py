@@ -13,6 +13,8 @@ _END = r",.*?len (?P<src_bytes>\d+)"
 _WITH_PORTS = (
     rf"(?P<src_ip>[\d.]+|\[[\da-f:]+\]):{SRC_PORT}->(?P<dst_ip>[\d.]+|\[[\da-f:]+\]):{DST_PORT}"
 )
+# The rest of an RFC 5424 header, the operator's prefix, and the chain.
+_BARE_PREFIX = r'[ :"]*(?:(?:\S+ ){3}- )?(?:[\w\[\]()!.>/-]+ ){0,6}(?:[\w-]+: )?[\w\[\]-]+: '
 
 DIALECT = base.packet_filter(
     name="MikroTik log",
@@ -22,7 +24,7 @@ DIALECT = base.packet_filter(
             _START + _WITH_PORTS + _END,
             _START + rf"\[?{SRC}\]?->\[?{DST}\]?" + _END,
             writer=rf'(?:{TAG})?firewall[,;\t"]+ ?[a-z]+ ',  # The message's topics.
-            bare_prefix=r'[ :"]*(?:(?:\S+ ){3}- )?(?:[\w\[\]()!.>/-]+ ){0,6}(?:[\w-]+: )?[\w\[\]-]+: ',
+            bare_prefix=_BARE_PREFIX,
         ),
     ),
     blocked=base.BLOCKING_PREFIX,
