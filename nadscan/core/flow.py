@@ -113,6 +113,8 @@ FLOW = np.dtype(
         ("wrong_fragments", "i1"),
         # The source sent no SYN, but a reset or a FIN with an ACK: a connection's last packets.
         ("is_teardown", "?"),
+        # A log's TCP flags show that the server answered a SYN and then sent data.
+        ("is_served", "?"),
         # An earlier DNS answer in the input gave the destination's address.
         ("is_resolved", "?"),
         # Only in a live scan: this continues a long flow whose first part is already counted.

@@ -69,6 +69,7 @@ def completed_handshake(flows: Flows) -> Mask:
     """
     state, sent, got = flows["state"], flows["src_packets"], flows["dst_packets"]
     is_served = is_large(flows, "dst") | (flows["dst_bytes"] > 0) & is_among(state, _ESTABLISHED)
+    is_served |= flows["is_served"]
     is_closed = is_among(state, (State.SF, State.S3)) | (state == State.RSTO) & (sent >= got + 2)
     is_possible = ~is_among(state, FAILED_STATES) & ~(sent < 2) & ~(got == 0)
     return np.asarray((flows["protocol"] == TCP) & is_possible & (is_served | is_closed))

@@ -82,6 +82,7 @@ def _reverse(flows: Flows, backwards: Mask) -> None:
     state, is_tcp = flows["state"], flows["protocol"] == TCP
     swap_sides(flows, backwards)
     flows["is_teardown"] &= ~backwards
+    flows["is_served"] &= ~backwards
     only_src_sent = np.isin(state, (State.S0, State.SH, State.RSTOS0))
     state[:] = np.select(
         [~backwards, only_src_sent, state == State.SHR, state == State.RSTRH],

@@ -173,3 +173,16 @@ def test_loading_the_sets_again_renews_their_timeouts(tmp_path, needs_programs):
     rules = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
     for element in (ATTACKER, "2001:db8:bad::/64"):
         assert re.search(rf"{element} timeout \dd expires \d+[dh]", rules)
+
+
+@pytest.mark.parametrize("state", ["SRPA_SPA", "FSPA_SRPA"])
+def test_a_guesser_in_an_argus_log_without_each_sides_packets_is_listed(tmp_path, state):
+    header = "StartTime,Dur,Proto,SrcAddr,Sport,Dir,DstAddr,Dport,State,TotPkts,TotBytes,SrcBytes"
+    rows = [
+        f"{1741089600 + 23 * n + n % 7},19,tcp,{ATTACKER},{2000 + n},->,{VICTIM},3389,{state},"
+        f"100,{13_000 + 900 * (n % 3)},4800"
+        for n in range(21)
+    ]
+    log = saved(tmp_path, "\n".join([header, *rows, ""]))
+    result = nadscan("scan", log, "--home-net", HOME, "--format", "blocklist")
+    assert result.stdout.split() == [ATTACKER]

@@ -217,7 +217,7 @@ def _note(flows: Flows, clients: Array) -> Note:
     else:
         clauses = [f"{pace} ± {rhythm['jitter']:.0%}"]
     sizes = {"sent": own["src_bytes"] / contacts, "received": own["dst_bytes"] / contacts}
-    medians = {way: np.nanmedian(size) for way, size in sizes.items() if np.nansum(size)}
+    medians = {way: np.nanmedian(one) for way, one in sizes.items() if np.isnan(one).mean() < 0.5}
     if typical := [f"{format_bytes(size)} {way}" for way, size in medians.items() if size]:
         clauses.append(f"usually {' and '.join(typical)}")
     company = pluralise(others, "other host") if others else "no other host"

@@ -141,6 +141,7 @@ def set_states(records: Records) -> None:
     np.copyto(flows["state"], by_flags, "unsafe", where=is_alone)
     is_closing = (src & RST > 0) | (src & (FIN | ACK) == FIN | ACK)
     flows["is_teardown"] = (src > 0) & (src & SYN == 0) & is_closing
+    flows["is_served"] = has_flags & (src & SYN > 0) & (dst & (SYN | PSH) == SYN | PSH)
     records.flows[rows] = flows
 
 

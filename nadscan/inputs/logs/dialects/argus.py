@@ -93,15 +93,17 @@ def _split_totals(flows: Flows, rows: Rows, one_way: Mask, one_reply: Mask, empt
 
 
 def _estimate_payload(records: Records, packets: Array) -> None:
-    """Where only the sum of both sides' packets is known, take off the most that headers can be."""
+    """Where only the sum of both sides' packets is known, take off the most that headers can be.
+
+    If they could be over half of the bytes, that says too little, and the payload stays unknown.
+    """
     flows = records.flows
     frames = np.array([flows["src_bytes"], flows["dst_bytes"]])
     is_unsplit = np.isnan(flows["src_packets"]) & ~np.isnan(packets + frames.sum(axis=0))
     most_packets = packets - np.ceil(frames[::-1] / _MAX_FRAME_BYTES)
-    payloads = frames - (FROM_ETHERNET + header_bytes(flows)) * most_packets
-    payloads = np.select(
-        [frames == 0, payloads > MAX_OPTION_BYTES * most_packets], [0, payloads], np.nan
-    )
+    headers = (FROM_ETHERNET + header_bytes(flows)) * most_packets
+    is_mostly_payload = frames > 2 * (headers + MAX_OPTION_BYTES * most_packets)
+    payloads = np.select([frames == 0, is_mostly_payload], [0, frames - headers], np.nan)
     is_unsplit &= (payloads > 0).any(axis=0)
     flows["src_bytes"][is_unsplit], flows["dst_bytes"][is_unsplit] = payloads[:, is_unsplit]
     records.metadata["sizes_from"][is_unsplit] = PAYLOAD
