@@ -179,6 +179,7 @@ def test_a_run_wholly_in_the_future_expires_nothing(scan, ahead_days):
 
 def test_what_format_1_had_shown_is_not_news(scan, state):
     shutil.copy(ROOT / "tests/cli/state-format-1.db", state)
+    scan(spread(2, 200 * DAY, 9, DESKTOP))  # It is wrongly dated.
     assert scan(released_days()[0], "--only-new") == []
 
 

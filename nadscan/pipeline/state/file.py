@@ -190,6 +190,8 @@ class StateFile:
             raise ValueError
         if self._version < FORMAT_VERSION:
             complete_format_1(self.history, self.evidence)
+            ends_us = (record.last_us for record in self.history.at_start.values())
+            self._reached_us = self._saved_reached_us = max(ends_us, default=0)
         elif clock := self._db.execute("SELECT reached_us FROM clock").fetchone():
             self._reached_us = self._saved_reached_us = int(*clock)
 
