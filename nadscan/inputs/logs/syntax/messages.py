@@ -20,7 +20,7 @@ from nadscan.inputs.logs.dialects import DIALECTS, find_dialect, generic, not_a_
 from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.envelope import REPEAT_NOTICE, TAG, Messages, open_messages
 from nadscan.inputs.logs.fields.rows import Rows, matches
-from nadscan.inputs.logs.syntax.base import Fields, LineSyntax
+from nadscan.inputs.logs.syntax.base import Fields
 from nadscan.inputs.logs.syntax.json_lines import JsonReader
 from nadscan.inputs.logs.syntax.key_value import Pairs
 from nadscan.inputs.logs.syntax.text import Block
@@ -144,26 +144,21 @@ def _split(given: Mapping[str, str], messages: Messages) -> tuple[list[_Part], M
     """Return the rows of each known device, and the other messages."""
     is_open = matches(messages.lines, ADDRESS.pattern)
     is_taken, parts = np.zeros(len(is_open), np.bool_), []
-    for syntax, dialect in _likeliest_first(messages.filter(is_open)):
-        if not len(rows := np.flatnonzero(is_open & ~is_taken)):
-            break
-        has_marker = matches(messages.lines.take(rows), syntax.marker).any()
-        if has_marker and (is_own := ~is_taken & syntax.finds(messages)).any():
-            own, dialect = messages.filter(is_own), dialect.with_user_columns(given)
-            parts.append((dialect, _rows(dialect, syntax.parse(own), own)))
-            is_taken |= is_own
+    # Trying each marker on a sample first spares most of them a pass over all the lines.
+    sample = messages.lines.take(np.flatnonzero(is_open)[:_SAMPLE_LINES])
+    likely = [entry for entry in _SYNTAXES if matches(sample, entry[0].marker).any()]
+    for entries in (likely, [entry for entry in _SYNTAXES if entry not in likely]):
+        for syntax, dialect in entries:
+            if not len(rest := messages.lines.filter(is_open & ~is_taken)):
+                break
+            has_marker = matches(rest, syntax.marker).any()
+            if has_marker and (is_own := ~is_taken & syntax.finds(messages)).any():
+                own, dialect = messages.filter(is_own), dialect.with_user_columns(given)
+                parts.append((dialect, _rows(dialect, syntax.parse(own), own)))
+                is_taken |= is_own
+        if entries is likely and (is_open := is_open & ~is_taken).any():
+            is_open[is_open] = matches(messages.lines.filter(is_open), _ANY_MARKER)
     return parts, messages.filter(~is_taken)
-
-
-def _likeliest_first(messages: Messages) -> Iterator[tuple[LineSyntax, Dialect]]:
-    """Trying each marker on a sample first spares most of them a pass over all the lines."""
-    sample, later = messages.lines[:_SAMPLE_LINES], []
-    for entry in _SYNTAXES:
-        if matches(sample, entry[0].marker).any():
-            yield entry
-        elif len(messages.lines) > len(sample):
-            later.append(entry)
-    yield from later
 
 
 def _rows(dialect: Dialect, fields: Fields, messages: Messages) -> Rows:

@@ -53,8 +53,10 @@ class PrefixedPatterns(Patterns):
         is_own = matches(messages.bodies, self._written)
         if is_own.all():
             return is_own
-        is_user_name = matches(messages.bodies, rf"\b[Uu]ser .*(?:{self.marker})")
-        return is_own | (matches(messages.bodies, self._bare) & ~is_user_name)
+        is_bare = matches(messages.bodies, self._bare)
+        user_name = rf"\b[Uu]ser .*(?:{self.marker})"
+        is_bare[is_bare] = ~matches(messages.bodies.filter(is_bare), user_name)
+        return is_own | is_bare
 
 
 class Cells(LineSyntax):
