@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import os
 import subprocess
 import sys
 import tarfile
@@ -199,12 +198,17 @@ BOMBS = {
     "long attributes": lambda: tar_with_a_huge_header(tarfile.XHDTYPE),
 }
 
+# A child inherits its parent's peak memory, so a small process starts the scan.
+MEASURE = """
+import resource, subprocess, sys
+print(subprocess.call(sys.argv[1:]), resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
 
 @pytest.mark.parametrize("name", BOMBS)
 def test_a_small_file_that_asks_for_gigabytes_is_refused_within_one(tmp_path, name):
     command = [sys.executable, "-m", "nadscan", "scan", saved(tmp_path, BOMBS[name]())]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as scan:
-        message = scan.stderr.read()
-        _, status, usage = os.wait4(scan.pid, 0)
-    assert (os.waitstatus_to_exitcode(status), usage.ru_maxrss < 1 << 20) == (3, True)
+    scan = subprocess.run([sys.executable, "-c", MEASURE, *command], capture_output=True, text=True)
+    (status, peak_kb), message = map(int, scan.stdout.split()), scan.stderr
+    assert (status, peak_kb < 1 << 20) == (3, True)
     assert "far more cells or text" in message or "name and attributes" in message
