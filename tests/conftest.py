@@ -15,6 +15,7 @@ from nadscan.outputs.flows import flow_table, write_csv
 from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, nadscan, nadscan_process
 from tests.kdd_rows import OUTLIER, kdd_rows, kdd_text
 from tests.nightly_uploads import NightlyUploads, week_of_traffic
+from tests.replay import Replay, cut
 
 settings.register_profile(
     "seeded",
@@ -33,6 +34,7 @@ def pytest_sessionstart(session):
         nadscan("scan", EXAMPLE_CSV, EXAMPLE_PCAP)
         with EXAMPLE_PCAP.open("rb") as capture:
             nadscan_process("scan", "-", input=capture.read())
+        Replay().write_all(cut(EXAMPLE_PCAP.read_bytes(), 3))  # With pauses inside packets.
 
 
 @pytest.hookimpl(wrapper=True)

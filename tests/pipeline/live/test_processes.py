@@ -45,11 +45,6 @@ def running(*command, **options):
             process.terminate()
 
 
-def messages_of(process):
-    """Any test may be the first to need a kernel."""
-    return [line for line in process.stderr if b"compiling" not in line]
-
-
 def final_events(json_lines):
     latest = {event["event"]["id"]: event for event in events(json_lines)}
     for event in latest.values():
@@ -70,7 +65,7 @@ def test_a_pipe_reports_while_it_is_open_and_silent():
         scan.stdin.write(CAPTURE[200_003:])
         scan.stdin.close()
         assert final_events(first + scan.stdout.read()) == events_of_file(EXAMPLE_PCAP)
-        assert (scan.wait(), messages_of(scan)) == (0, [])
+        assert (scan.wait(), scan.stderr.read()) == (0, b"")
 
 
 @pytest.mark.parametrize("form", ["json", "csv"])
@@ -123,7 +118,7 @@ def test_a_quiet_live_scan_says_once_that_an_entry_has_expired(tmp_path):
             scan.stderr.readline() == b"nadscan: expired in the allowlist: entry 1, line 1 (old)\n"
         )
         scan.terminate()
-        assert (scan.wait(), messages_of(scan)) == (0, [])
+        assert (scan.wait(), scan.stderr.read()) == (0, b"")
 
 
 def test_a_rotation_that_loses_rows_is_reported_and_the_scan_goes_on(tmp_path, monkeypatch):
@@ -160,7 +155,7 @@ def test_a_closed_standard_output_ends_the_scan():
     with running(*SCAN, "--follow", EXAMPLE_CSV, "--format", "cef") as scan:
         assert scan.stdout.readline().startswith(b"CEF:0|")
         scan.stdout.close()
-        assert (scan.wait(), messages_of(scan)) == (0, [])
+        assert (scan.wait(), scan.stderr.read()) == (0, b"")
 
 
 def test_a_table_gives_updates_and_then_the_whole_report():
