@@ -65,10 +65,7 @@ def verdict_on(result: ScanResult) -> Verdict:
     logins = _logins_of_guessers(result, background)
     urgent = [one for one in others if one.severity > Severity.LOW]
     untold = None if logins and len(logins.sessions) and not urgent else logins  # By the headline.
-    details = [
-        *_leads(others),
-        *_background(result, background, untold),
-    ]
+    details = [*_leads(others), *_background(result, background, untold)]
     doubt = _doubt_on_own_hosts(result, incidents)
     details += [doubt] if doubt else _inside(result, incidents)
     if urgent:

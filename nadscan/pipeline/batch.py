@@ -75,13 +75,13 @@ def _run(
     inputs = replace(inputs, names=state.names | dict(inputs.names)) if state else inputs
     with workers.temporary_store() as store:
         context = Context(site.with_names(inputs.names), workers, store)
+        sampled = sample_of(len(timeline))
         if state:
-            reached_us = middle_us(timeline.take(sample_of(len(timeline)))["start_us"])
+            reached_us = middle_us(timeline.take(sampled)["start_us"])
             context = replace(context, kept_us=KEPT_US, reached_us=state.confirmed_us(reached_us))
         pipeline = Pipeline(detectors_for(model), context)
         if state:
             pipeline.resume(state.evidence.beside(timeline))
-        sampled = sample_of(len(timeline))
         work = _ChunkWork(model, pipeline.detectors, pipeline.context, inputs.features, sampled)
         for tasks in SCHEMAS[model.schema].task_groups(timeline, workers):
             for observed, totals, sample in workers.map(work, tasks):

@@ -37,7 +37,8 @@ def logins_of(guessers: Tally, timeline: Timeline) -> Logins:
 
 def _is_session(flows: Flows) -> Mask:
     is_long = (flows["duration_s"] > _MAX_LOGIN_S) & (flows["dst_bytes"] > _MAX_REFUSAL_BYTES)
-    return np.asarray(is_session(flows) | (is_long & is_to_login_port(flows)))
+    is_long[is_long] = is_to_login_port(flows.compress(is_long))
+    return np.asarray(is_session(flows) | is_long)
 
 
 class Sessions:

@@ -73,8 +73,8 @@ class StateFile:
 
     def __init__(self, path: Path, *, is_read_only: bool = False) -> None:
         self.path, self._is_read_only = path, is_read_only
-        self._unsaved: tuple[Evidence, Mapping[int, str]] | None = None
-        self._reached_us = self._saved_reached_us = 0
+        self._unsaved: tuple[Evidence, Mapping[int, str], int] | None = None
+        self._saved_reached_us = 0
         self._saved_followed: dict[str, Checkpoint] = {}
         with self._errors("cannot be used"), ExitStack() as stack:
             flags = os.O_RDONLY if is_read_only else os.O_RDWR | os.O_CREAT
@@ -99,7 +99,7 @@ class StateFile:
 
     def update(self, evidence: Evidence, names: Mapping[int, str], reached_us: int) -> None:
         """Set what the next `commit` writes. `reached_us` is the time of the latest traffic."""
-        self._unsaved, self._reached_us = (evidence, names), reached_us
+        self._unsaved = evidence, names, reached_us
 
     def confirmed_us(self, reached_us: int) -> int:
         """Return the time that two scans in a row have reached, as one may be wrongly dated."""
@@ -109,17 +109,16 @@ class StateFile:
         """Call this once the results are written. It takes effect whole or not at all."""
         if self._is_read_only:
             return
-        expired = set[str]()
+        expired, reached_us = set[str](), self._saved_reached_us
         with self._errors("was not updated, so the next scan repeats these results"), self._db:
             self._db.execute("BEGIN")
             if self._version < FORMAT_VERSION:
                 self._upgrade()
             if self._unsaved:
-                expired = self._expire() - self.history.changed.keys()
-                self._write_evidence(*self._unsaved)
-                self._db.execute(
-                    "REPLACE INTO clock (rowid, reached_us) VALUES (1, ?)", [self._reached_us]
-                )
+                evidence, names, reached_us = self._unsaved
+                expired = self._expire(reached_us) - self.history.changed.keys()
+                self._write_evidence(evidence, names)
+                self._db.execute("REPLACE INTO clock(rowid, reached_us) VALUES(1, ?)", [reached_us])
             if self.followed != self._saved_followed:
                 rows = ((path, ns, *first) for path, (ns, first) in self.followed.items())
                 self._db.executemany("REPLACE INTO followed VALUES (?, ?, ?, ?)", rows)
@@ -127,13 +126,13 @@ class StateFile:
             self._db.executemany("REPLACE INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?, ?)", records)
         self._version = FORMAT_VERSION
         self.history.forget(expired)
-        self._saved_followed, self._saved_reached_us = dict(self.followed), self._reached_us
+        self._saved_followed, self._saved_reached_us = dict(self.followed), reached_us
         self.history.changed, self._unsaved = {}, None
 
     def _upgrade(self) -> None:
         for statement in TO_FORMAT_2:
             self._db.execute(statement)
-        self._unsaved = self._unsaved or (self.evidence, self.names)
+        self._unsaved = self._unsaved or (self.evidence, self.names, self._saved_reached_us)
 
     def _lock(self, descriptor: int) -> None:
         """SQLite's own lock would end with each commit, and a live scan commits often."""
@@ -191,13 +190,13 @@ class StateFile:
         if self._version < FORMAT_VERSION:
             complete_format_1(self.history, self.evidence)
             ends_us = (record.last_us for record in self.history.at_start.values())
-            self._reached_us = self._saved_reached_us = max(ends_us, default=0)
+            self._saved_reached_us = max(ends_us, default=0)
         elif clock := self._db.execute("SELECT reached_us FROM clock").fetchone():
-            self._reached_us = self._saved_reached_us = int(*clock)
+            self._saved_reached_us = int(*clock)
 
-    def _expire(self) -> set[str]:
+    def _expire(self, reached_us: int) -> set[str]:
         old = "last_us < ? OR id NOT IN (SELECT id FROM incidents ORDER BY last_us DESC LIMIT ?)"
-        limits = self.confirmed_us(self._reached_us) - _RECORDS_KEPT_US, MAX_RECORDS
+        limits = self.confirmed_us(reached_us) - _RECORDS_KEPT_US, MAX_RECORDS
         ids = self._db.execute(f"SELECT id FROM incidents WHERE {old}", limits).fetchall()
         self._db.executemany("DELETE FROM incidents WHERE id = ?", ids)
         return {one for (one,) in ids}

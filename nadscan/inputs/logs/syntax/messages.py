@@ -20,7 +20,7 @@ from nadscan.inputs.logs.dialects import DIALECTS, find_dialect, generic, not_a_
 from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.envelope import REPEAT_NOTICE, TAG, Messages, open_messages
 from nadscan.inputs.logs.fields.rows import Rows, matches
-from nadscan.inputs.logs.syntax.base import Fields
+from nadscan.inputs.logs.syntax.base import Fields, LineSyntax
 from nadscan.inputs.logs.syntax.json_lines import JsonReader
 from nadscan.inputs.logs.syntax.key_value import Pairs
 from nadscan.inputs.logs.syntax.text import Block
@@ -144,20 +144,24 @@ def _split(given: Mapping[str, str], messages: Messages) -> tuple[list[_Part], M
     """Return the rows of each known device, and the other messages."""
     is_open = matches(messages.lines, ADDRESS.pattern)
     is_taken, parts = np.zeros(len(is_open), np.bool_), []
-    # Trying each marker on a sample first spares most of them a pass over all the lines.
-    sample = messages.lines.take(np.flatnonzero(is_open)[:_SAMPLE_LINES])
-    likely = [entry for entry in _SYNTAXES if matches(sample, entry[0].marker).any()]
-    for entries in (likely, [entry for entry in _SYNTAXES if entry not in likely]):
+
+    def take(entries: Iterable[tuple[LineSyntax, Dialect]]) -> None:
         for syntax, dialect in entries:
-            if not len(rest := messages.lines.filter(is_open & ~is_taken)):
-                break
+            if not len(rest := messages.lines.filter(is_open)):
+                return
             has_marker = matches(rest, syntax.marker).any()
             if has_marker and (is_own := ~is_taken & syntax.finds(messages)).any():
                 own, dialect = messages.filter(is_own), dialect.with_user_columns(given)
                 parts.append((dialect, _rows(dialect, syntax.parse(own), own)))
-                is_taken |= is_own
-        if entries is likely and (is_open := is_open & ~is_taken).any():
-            is_open[is_open] = matches(messages.lines.filter(is_open), _ANY_MARKER)
+                is_taken[is_own], is_open[is_own] = True, False
+
+    # Trying each marker on a sample first spares most of them a pass over all the lines.
+    sample = messages.lines.take(np.flatnonzero(is_open)[:_SAMPLE_LINES])
+    likely = [entry for entry in _SYNTAXES if matches(sample, entry[0].marker).any()]
+    take(likely)
+    if is_open.any():
+        is_open[is_open] = matches(messages.lines.filter(is_open), _ANY_MARKER)
+        take(entry for entry in _SYNTAXES if entry not in likely)
     return parts, messages.filter(~is_taken)
 
 
