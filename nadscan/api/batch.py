@@ -12,6 +12,7 @@ from nadscan.engine.workers import Workers, using_cores
 from nadscan.features import SchemaName
 from nadscan.inputs.loaded import LoadedInputs, require_columns
 from nadscan.inputs.loader import read_sources
+from nadscan.inputs.names.sightings import Sightings
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.sources import Source
 from nadscan.model.model import TABLE_SCHEMA
@@ -56,7 +57,9 @@ def scan(
     )
     with open_state(settings) as state, using_cores(config.jobs):
         with _workers(settings, listener) as workers:
-            loaded = _read(sources, options, workers, listener).timed()
+            loaded = _read(
+                sources, options, workers, listener, state.sightings if state else None
+            ).timed()
             loaded, config = match_model(loaded, replace(config, state=state))
             _report_problems(ScanResult(config.model, loaded), listener)
             with listener.progress("Scoring", loaded.size) as advance:
@@ -111,14 +114,18 @@ def _workers(settings: ScanSettings, listener: Listener) -> AbstractContextManag
 
 
 def _read(
-    sources: Sequence[Source], options: ReadOptions, workers: Workers, listener: Listener
+    sources: Sequence[Source],
+    options: ReadOptions,
+    workers: Workers,
+    listener: Listener,
+    known: Sightings | None = None,
 ) -> LoadedInputs:
     if not sources:
         raise UsageError("name a capture, a flow log or a folder, or - for standard input")
     sizes = [source.size_bytes for source in sources]
     total_bytes = None if None in sizes else sum(filter(None, sizes))
     with listener.progress("Reading", total_bytes) as advance:
-        loaded = read_sources(sources, options, advance, workers)
+        loaded = read_sources(sources, options, advance, workers, known)
     require_columns(loaded.reports, options)
     return loaded
 

@@ -66,7 +66,11 @@ class Watch:
         collector.names.texts.update(config.state.names if config.state else {})
         self._collector, self.model, self._listener = collector, config.model, listener
         self._inputs = LoadedInputs(
-            Timeline(), collector.reports, uids=collector.uids, names=collector.names.texts
+            Timeline(),
+            collector.reports,
+            uids=collector.uids,
+            names=collector.names.texts,
+            namer=collector.names.namer,
         )
         self._rounds = Rounds(config, self._inputs, lateness_s, most_listed)
         self._lateness_us, self._jobs = round(lateness_s * SECOND_US), config.jobs
@@ -224,6 +228,8 @@ def watch(
         collector = Collector(
             open_live(sources, interface, state.followed if state else {}), options
         )
+        if state:
+            collector.names.add(state.sightings)
         if interface:
             listener.note(f"listening on {interface}")
         config = replace(config, state=state)

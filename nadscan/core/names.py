@@ -21,6 +21,7 @@ _ADDRESS = re.compile(r"\[[\da-f:.]*\]?.*|[\d.]+(:\d*)?|[\da-f]*:[\da-f]*:.*")
 _PORT = re.compile(r":\d*$")
 # A blocklist or reverse look-up begins with an address, and a service's has a label such as _tcp.
 _LOOK_UP = re.compile(r"(\d{1,3}\.){4}|([\da-f]\.){8}|(.*\.)?_[a-z]+\.|.*\.arpa$")
+_SHORT_LABELS = re.compile(r"(?=.{,100}$)([a-z\d-]{1,24}\.){2,5}")
 _ODD_CHARACTER = re.compile(r"[^a-z\d._*-]")
 _MAX_SEARCH_LABELS, _ANY_LABEL = 3, "?"
 
@@ -52,10 +53,22 @@ def parse_name(raw: str) -> Name:
         domain = text.partition(".")[0] + domain.removeprefix(_ANY_LABEL)
     below = text[: text.rfind(domain)] if domain else text
     escapes = 3 * below.count("\\x")  # Zeek writes a byte as four characters.
-    size = 0 if _LOOK_UP.match(text) else max(len(below) - below.count(".") - escapes, 0)
+    is_look_up = _LOOK_UP.match(text) or _begins_with_a_name(below)
+    size = 0 if is_look_up else max(len(below) - below.count(".") - escapes, 0)
     shown, domain_id = _identify(domain or NO_DOMAIN)
     text = _escaped(text)
     return Name(text, shown, domain_id >> 32 << 32 | _hash(text), domain_id, size)
+
+
+def _begins_with_a_name(subdomain: str) -> bool:
+    """A blocklist's zone or a search domain follows a whole name, such as `example.com`."""
+    name = _SHORT_LABELS.match(subdomain)
+    return bool(name and any(map(_is_top_level, name[0].split(".")[1:])))
+
+
+@lru_cache(maxsize=1 << 12)
+def _is_top_level(label: str) -> bool:
+    return 2 <= len(label) <= 3 and _suffixes().is_public(label)
 
 
 @lru_cache(maxsize=1 << 16)

@@ -7,7 +7,7 @@ from typing import Generic, Self, TypeVar
 
 import numpy as np
 
-from nadscan.core.flow import Array, Flows, Mask, is_sampled
+from nadscan.core.flow import NO_TIME, Array, Flows, Mask, is_sampled
 from nadscan.core.table import Table
 from nadscan.engine.store import IN_MEMORY, Store
 from nadscan.engine.workers import LOCAL, Workers
@@ -63,6 +63,7 @@ class Context:
     is_live: bool = False  # If so, `detect` will be called again.
     kept_us: int = 0  # For how long the state that it returns should keep candidate flows.
     reached_us: int = 0  # The traffic's time, from which that is counted back.
+    settled_us: int = NO_TIME  # Findings of earlier flows can no longer be withdrawn.
 
 
 class Detector(ABC, Generic[DetectorState]):
@@ -76,6 +77,7 @@ class Detector(ABC, Generic[DetectorState]):
     up. A detector that counts across flows may then report that much later.
     """
 
+    name = ""  # A state file stores what `saved` returns under this.
     classes: Sequence[IncidentClass]  # Detectors that share a class share its incidents.
 
     @abstractmethod

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from enum import IntEnum, auto
 
 from nadscan.features.predicates import is_unsolicited, source_only_replies, source_receives
 from nadscan.incidents import evidence, techniques
@@ -15,6 +16,22 @@ _SCANNING = ((10, _LOW), (100, _MEDIUM), (10_000, _HIGH))
 _FLOODING = ((200, _HIGH), (1_000_000, _CRITICAL))
 
 
+class Precedence(IntEnum):
+    """Of the classes that would explain a flow, the most specific takes it."""
+
+    ANOMALY = -1
+    FLOOD = auto()
+    NETWORK_FLOOD = auto()
+    SWEEP = auto()
+    PORT_SCAN = auto()
+    SHARED_SWEEP = auto()
+    SHARED_SCAN = auto()
+    SHARED_GUESSING = auto()
+    GUESSING = auto()
+    USERS_LABEL = auto()
+    COMPROMISE = auto()
+
+
 # Every public address is probed all day, but an internal host that attacks has been compromised.
 _TRAFFIC = IncidentClass(name="", severities=(), is_exclusive=True, is_worse_from_inside=True)
 # Scanners and guessers pause for hours and then go on, so the slowest of them grow large too.
@@ -26,6 +43,7 @@ PORT_SCAN = replace(
     size_unit="ports",
     evidence=evidence.of_port_scan,
     technique=techniques.of_port_scan,
+    precedence=Precedence.PORT_SCAN,
 )
 HOST_SWEEP = replace(
     _PATIENT,
@@ -36,6 +54,7 @@ HOST_SWEEP = replace(
     technique=techniques.of_host_sweep,
     part_of=PORT_SCAN,
     needs_openings=True,
+    precedence=Precedence.SWEEP,
 )
 REFLECTION = replace(
     _TRAFFIC,
@@ -68,6 +87,7 @@ PASSWORD_GUESSING = replace(
     evidence=evidence.of_password_guessing,
     technique=techniques.PASSWORD_GUESSING,
     tracks_sessions=True,
+    precedence=Precedence.GUESSING,
 )
 
 # The papers' models judge single flows, so one flagged flow is enough for an incident.
@@ -92,7 +112,12 @@ KNOWN_CLASSES = {
         ),
         replace(_OTHER, name="r2l", severities=((1, _MEDIUM), (20, _HIGH))),
         replace(_OTHER, name="u2r", severities=((1, _HIGH),)),
-        replace(_OTHER, name=ANOMALY, severities=((1, _LOW), (100, _MEDIUM)), precedence=-1),
+        replace(
+            _OTHER,
+            name=ANOMALY,
+            severities=((1, _LOW), (100, _MEDIUM)),
+            precedence=Precedence.ANOMALY,
+        ),
     )
 }
 
@@ -111,4 +136,6 @@ def base_class(name: str) -> IncidentClass:
 
 
 def incident_class(name: str) -> IncidentClass:
-    return replace(base_class(name), name=name)
+    return KNOWN_CLASSES.get(name) or replace(
+        base_class(name), name=name, precedence=Precedence.USERS_LABEL
+    )

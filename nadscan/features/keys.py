@@ -84,9 +84,8 @@ def _assign_ids(
 
 
 class _Columns:
-    def __init__(self, flows: Flows, derived: Derived) -> None:
-        self._flows, self._derived = flows, derived
-        self._columns: dict[str, Array] = {}
+    def __init__(self, flows: Flows, derived: Derived, known: Mapping[str, Array]) -> None:
+        self._flows, self._derived, self._columns = flows, derived, dict(known)
 
     def __len__(self) -> int:
         return len(self._flows)
@@ -102,9 +101,9 @@ class _Columns:
         return self._flows.compress(mask)
 
 
-def by_column(flows: Flows, derived: Derived) -> Flows:
+def by_column(flows: Flows, derived: Derived, known: Mapping[str, Array] | None = None) -> Flows:
     """Wrap flows for code that only reads columns. Each is copied or derived when first read."""
-    return cast(Flows, _Columns(flows, derived))
+    return cast(Flows, _Columns(flows, derived, known or {}))
 
 
 def _size_class(flows: Flows) -> Array:
@@ -131,6 +130,13 @@ def ranks_in_groups(groups: Array) -> Array:
     order, ranks = np.argsort(groups, kind="stable"), np.empty(len(groups), np.int64)
     ranks[order] = np.arange(len(groups)) - groups[order].searchsorted(groups[order])
     return ranks
+
+
+def medians_by_group(values: Array, groups: Array, count: int) -> Array:
+    """Return the median of each group id below `count`, or NaN. Of two, it is the higher."""
+    sizes = np.bincount(groups, minlength=count)
+    ordered = np.append(values[np.lexsort([values, groups])], np.nan)
+    return np.where(sizes > 0, ordered[sizes.cumsum() - sizes + sizes // 2], np.nan)
 
 
 def _server(flows: Flows) -> Array:

@@ -32,8 +32,7 @@ class IncidentClass:
     is_worse_from_inside: bool = False  # If so, an internal source adds a level, up to high.
     # From outside, an incident stays low unless its busiest hour has this many flows.
     background_flows: int = 0
-    # If set, an incident is a level more severe from this score on, or if its host has another.
-    lead_below_score: float | None = None
+    gives_leads: bool = False  # If so, its incidents are low unless the evidence is strong.
 
     evidence: Callable[[Activity], str] = evidence.of_anything
     technique: Technique | Callable[[Activity], Technique] | None = None
@@ -85,7 +84,3 @@ class IncidentClass:
 
     def severity_at(self, size: int) -> Severity | None:
         return next((level for limit, level in self.severities[::-1] if size >= limit), None)
-
-
-# A detector gives this class to clear a flow of any exclusive class. It makes no incidents.
-HARMLESS = IncidentClass(name="harmless", severities=(), is_exclusive=True, precedence=9)

@@ -32,6 +32,7 @@ class Site:
 
 
 NO_SITE = Site()
+WITHDRAWN = -1  # As a score, it takes back an earlier finding of that flow and class.
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,10 @@ class Findings:
     indices: Array  # Each flow's row index in the scan. Negative if only an earlier scan had it.
     labels: Array  # Indices into the detector's classes.
     scores: Array  # From 0 to 1. Zero marks a flow that is only related to flagged ones.
-    precedences: Array  # That of the class, and one more where it overrules the model.
     entries: Array  # The first allowlist entry that covers the flow, or NO_ENTRY.
     parent_entries: Array  # The entry that would cover it under the class named by `part_of`.
     are_replies: Array  # The source, after any swap, sent only what a host sends in reply.
-    are_predicted: Array  # The model flagged the flow, and not a rule.
+    are_predicted: Array  # The flow model flagged it too.
 
     @classmethod
     def of(
@@ -57,8 +57,7 @@ class Findings:
         indices: Array,
         labels: Array | int = 0,
         scores: Array | float = 1.0,
-        overrules_model: Mask | bool = False,
-        by_model: bool = False,
+        are_predicted: Mask | bool = False,
     ) -> "Findings":
         flows = copy_flows(flows)
         flows["tenant"] = 0  # An incident names its hosts by their addresses alone.
@@ -73,20 +72,18 @@ class Findings:
         entries = _allowed_by(classes, site, flows, labels)
         if (by_domain := np.array([kind.names_domains for kind in classes])[labels]).any():
             np.copyto(flows["name"], domain_ids(flows), where=by_domain)
-        precedences = np.array([kind.precedence for kind in classes], np.int8)[labels]
-        precedences += overrules_model
-        origins = are_replies, by_model & (scores > 0)
-        return cls(flows, indices, labels, scores, precedences, *entries, *origins)
+        origins = are_replies, np.full(len(flows), are_predicted)
+        return cls(flows, indices, labels, scores, *entries, *origins)
 
     @classmethod
     def restored(
         cls, classes: Sequence[IncidentClass], label: int, site: Site, *columns: Array
     ) -> "Findings":
         """Check an earlier scan's findings of one class against the site's present settings."""
-        flows, indices, scores, precedences, *origins = columns
+        flows, indices, scores, *origins = columns
         labels = np.full(len(flows), label, np.int32)
         entries = _allowed_by(classes, site, flows, labels)
-        return cls(flows, indices, labels, scores, precedences, *entries, *origins)
+        return cls(flows, indices, labels, scores, *entries, *origins)
 
     def take(self, rows: Array) -> "Findings":
         return Findings(*(column.take(rows) for column in vars(self).values()))

@@ -1,7 +1,6 @@
 """Build the incidents that get reported, with their ids and severities."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -20,6 +19,7 @@ from nadscan.incidents.techniques import Technique
 
 # Without these minimums, one false alarm on a busy host would gather hundreds of related flows.
 _MIN_FLAGGED, _MIN_FLAGGED_SHARE = 3, 0.1
+STRONG_SCORE = 0.98  # From here on, a lead asks for action.
 _MAX_ROWS_NAMED, _MAX_NAMES, _MAX_NAME_SHOWN = 8, 3, 80
 
 
@@ -84,7 +84,7 @@ class Incident:
 
     @property
     def is_lead(self) -> bool:
-        return bool(self.kind.lead_below_score) and self.severity is Severity.LOW
+        return self.kind.gives_leads and self.severity is Severity.LOW
 
     @property
     def is_background(self) -> bool:
@@ -166,7 +166,7 @@ def _severity(kind: IncidentClass, activity: Activity) -> Severity:
         severity = max(severity, Severity.MEDIUM if severity is Severity.LOW else Severity.HIGH)
     elif activity.flows_in_busiest_hour < kind.background_flows:
         severity = Severity.LOW
-    if kind.lead_below_score and round(activity.score, 2) >= kind.lead_below_score:
+    if kind.gives_leads and round(activity.score, 2) >= STRONG_SCORE:
         severity = max(severity, Severity.MEDIUM)
     if kind.tracks_sessions and activity.count("sessions"):
         severity = max(severity, Severity.HIGH)
@@ -185,32 +185,3 @@ def find_by_id(incidents: Iterable[Incident], prefix: str) -> Incident:
             f"{prefix}: {cause}. Use the inputs and options of the scan that showed it"
         )
     return matches[0]
-
-
-def corroborated(incidents: list[Incident], known_hosts: set[bytes]) -> list[Incident]:
-    """Raise the leads of own hosts that have other incidents. These are added to `known_hosts`."""
-    known_hosts.update(i.own_host for i in incidents if i.own_host and not i.kind.lead_below_score)
-
-    def raised(one: Incident) -> Incident:
-        if not one.is_lead or one.own_host not in known_hosts:
-            return one
-        reason = Reason("other_incident", 1, one.activity.score, "the host has another incident")
-        return replace(one, severity=Severity.MEDIUM, reasons=(reason,))
-
-    return list(map(raised, incidents))
-
-
-def hosts_of_several_kinds(incidents: Iterable[Incident]) -> set[bytes]:
-    pairs = {(host, i.class_name) for i in incidents if (host := i.own_host)}
-    return {host for host, kinds in Counter(host for host, _ in pairs).items() if kinds > 1}
-
-
-def ranked(incidents: list[Incident]) -> list[Incident]:
-    """Sort own hosts with several kinds of incident first, then by severity, then by size."""
-    first = hosts_of_several_kinds(incidents)
-
-    def rank(i: Incident) -> tuple[bool, int, int, int, str]:
-        is_later = i.key.address not in first or not i.own_host
-        return is_later, -i.severity.rank, -i.flows, i.activity.first_us, i.id
-
-    return sorted(incidents, key=rank)

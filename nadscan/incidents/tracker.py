@@ -10,13 +10,15 @@ import numpy as np
 
 from nadscan.core.addresses import packed_addresses
 from nadscan.core.flow import Array, Flows, concat_flows, ends_us
+from nadscan.core.hashes import combine_hashes
 from nadscan.features.keys import DERIVED_PARTS, Keys, by_column, columns_of, rows_by_group
 from nadscan.features.predicates import is_session
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.allowlist import NO_ENTRY
-from nadscan.incidents.classes import HARMLESS, IncidentClass
-from nadscan.incidents.findings import Findings, concat_findings
-from nadscan.incidents.incident import Incident, IncidentKey, corroborated, ranked
+from nadscan.incidents.classes import IncidentClass
+from nadscan.incidents.findings import WITHDRAWN, Findings, concat_findings
+from nadscan.incidents.hosts import HostEvidence, ranked
+from nadscan.incidents.incident import Incident, IncidentKey
 from nadscan.incidents.merging import Ended, may_yet_merge, merge_parts, without_allowed_parts
 from nadscan.incidents.sessions import Guesses, with_later_sessions
 
@@ -39,10 +41,14 @@ class IncidentTracker:
         self._waiting: list[Findings] = []
         self._reported, self._allowed = _Grouping(classes), _Grouping(classes)
         self._hits: Counter[int] = Counter()
-        self._own_attackers: set[bytes] = set()
+        self._hosts = HostEvidence()
         self._previews: dict[bytes, list[Incident]] = {}  # By address, while nothing changes there.
 
     def add(self, findings: Findings) -> None:
+        if (is_withdrawn := findings.scores == WITHDRAWN).any():
+            keys = _flows_and_labels(findings)[is_withdrawn]
+            self._waiting = [w.filter(~np.isin(_flows_and_labels(w), keys)) for w in self._waiting]
+            findings = findings.filter(~is_withdrawn)
         guesses = findings.filter(self._tracks_sessions[findings.labels] & (findings.scores > 0))
         self._guesses.add(guesses.flows, guesses.labels)
         self._waiting.append(findings)
@@ -96,7 +102,7 @@ class IncidentTracker:
         reported, allowed = with_later_sessions(*(grouping.take_ended(held) for grouping in both))
         reported, parts = without_allowed_parts(reported, allowed)
         hits, self._hits = sum((part.parent_entries for _, part in parts), self._hits), Counter()
-        incidents = corroborated(merge_parts(reported), self._own_attackers)
+        incidents = self._hosts.weigh(merge_parts(reported))
         return Outcome(ranked(incidents), merge_parts(allowed + parts), hits)
 
     def finish(self) -> Outcome:
@@ -110,7 +116,7 @@ class IncidentTracker:
         """
         trial = IncidentTracker(self._classes)
         trial._guesses, trial._waiting = copy.copy(self._guesses), list(self._waiting)
-        trial._own_attackers = set(self._own_attackers)
+        trial._hosts = copy.copy(self._hosts)
         for part in parts:
             trial.add(part)
         active = {
@@ -118,7 +124,6 @@ class IncidentTracker:
             for found in map(trial.without_unrelated_sessions, trial._waiting)
             for label in np.unique(found.labels)
             for key, _ in _groups(self._classes[label], found.filter(found.labels == label).flows)
-            if self._classes[label] != HARMLESS
         }
         stale = active | self._reported.take_changed() | self._allowed.take_changed()
         known = {address: own for address, own in self._previews.items() if address not in stale}
@@ -214,18 +219,21 @@ class _Grouping:
             self.ended.append((key, activity))
 
 
+def _flows_and_labels(found: Findings) -> Array:
+    return combine_hashes(found.indices, found.labels)
+
+
 def _without_repeats(found: Findings, classes: Sequence[IncidentClass]) -> Findings:
     """Keep one finding for each flow and class, or for each flow if exclusive, in order of time.
 
-    The highest precedence wins, then the highest score, and then the first class. A flow that
-    `HARMLESS` wins is dropped.
+    The highest precedence wins, then the highest score, and then the first class.
     """
     rivals = np.array([0 if kind.is_exclusive else n for n, kind in enumerate(classes, 1)])
     keys = found.indices * (len(classes) + 1) + rivals[found.labels]
-    precedences = found.precedences
+    precedences = np.array([kind.precedence for kind in classes])[found.labels]
     order = np.lexsort([found.labels, -found.scores, -precedences, keys])
     is_first = np.diff(keys[order], prepend=keys[order[:1]] - 1) > 0
-    rows = order[is_first & (precedences[order] < HARMLESS.precedence)]
+    rows = order[is_first]
     # Only a flow that reached a live scan late has an index out of the order of time.
     return found.take(rows[np.argsort(found.flows["start_us"][rows], kind="stable")])
 

@@ -17,7 +17,8 @@ from nadscan.inputs.capture.merge import merge_by_time
 from nadscan.inputs.capture.table import FlowTable
 from nadscan.inputs.duplicates import find_duplicates
 from nadscan.inputs.loaded import FeatureRows, LoadedInputs
-from nadscan.inputs.names.naming import StoredSightings
+from nadscan.inputs.names.naming import Namer, StoredSightings
+from nadscan.inputs.names.sightings import Sightings
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.reader import Input
 from nadscan.inputs.sources import STANDARD_INPUT, Source
@@ -40,12 +41,16 @@ def read_sources(
     options: ReadOptions,
     on_read: Callable[[int], None] = lambda size: None,
     workers: Workers = LOCAL,
+    known: Sightings | None = None,
 ) -> LoadedInputs:
-    """Read everything that is readable. Only the damaged parts of an input are lost."""
+    """Read everything that is readable. Only the damaged parts of an input are lost.
+
+    `known` has the names of addresses that an earlier scan saw.
+    """
     with ExitStack() as cleanup:
         entries = list(unpack_archives(sources, workers, cleanup))
         files = [entry for entry in entries if isinstance(entry, Source)]
-        loaded = _read_files(files, options, on_read, workers)
+        loaded = _read_files(files, options, on_read, workers, known)
     on_read(sum(archive.size_bytes or 0 for archive in set(sources) - set(files)))
     read = iter(loaded.reports)
     reports = [next(read) if isinstance(entry, Source) else entry for entry in entries]
@@ -58,6 +63,7 @@ def _read_files(
     options: ReadOptions,
     on_read: Callable[[int], None],
     workers: Workers,
+    known: Sightings | None,
 ) -> LoadedInputs:
     copies, reports = find_duplicates(sources), {}
     for source, is_whole in copies.items():
@@ -74,14 +80,17 @@ def _read_files(
         else:
             timeline = results.captured.timeline(results.captured.time_partitions(store), workers)
             features, uids = None, Uids()
-        timeline = results.names.name(timeline, workers.store())
+        if known:
+            results.names.add(known, store)
+        timeline = results.names.name(timeline, namer := Namer(), workers.store())
     reports |= results.reports
     ordered_reports = [reports[source.path] for source in sources]
     row_sets = (results.feature_rows.get(source.path) for source in sources)
     feature_rows = tuple(rows for rows in row_sets if rows and len(rows.table))
-    return LoadedInputs(
+    loaded = LoadedInputs(
         timeline, ordered_reports, features, feature_rows, uids, workers, results.names.texts
     )
+    return replace(loaded, namer=namer) if known else loaded
 
 
 @dataclass

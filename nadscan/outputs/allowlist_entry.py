@@ -28,7 +28,7 @@ def _entry(incident: Incident) -> tuple[str, list[str]]:
     has_ports = {ICMP, ICMPV6}.isdisjoint(protocols) and len(ports) <= _MAX_LISTED
     has_all_names = kind.is_about_a_server and len(incident.names) == len(tallies["names"])
     domain = list(incident.names) if has_all_names and all(map(_is_domain, incident.names)) else []
-    lists_all = kind.is_about_a_server or bool(kind.lead_below_score)
+    lists_all = kind.is_about_a_server or kind.gives_leads
     fields = {
         "source": _hosts(tallies["sources"]),
         "destination": [] if domain else _hosts(tallies["targets"], lists_all),

@@ -171,7 +171,8 @@ def _clause(incident: Incident) -> tuple[str, str]:
 
 
 def _leads(incidents: Sequence[Incident]) -> Iterator[str]:
-    if hosts := dict.fromkeys(address_text(one.key.address) for one in incidents if one.is_lead):
+    sources = (one.activity.tallies["sources"] for one in incidents if one.is_lead)
+    if hosts := dict.fromkeys(map(describe_hosts, sources)):
         named = list_in_words(hosts, _MAX_NAMED)
         yield f"Regular contact with an unusual server, by {named}, may be worth a look."
 

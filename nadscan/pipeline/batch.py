@@ -90,7 +90,7 @@ def _run(
         outcome = pipeline.finish()
         outcome = replace(outcome, incidents=with_other_sessions(outcome.incidents, timeline))
         if state:
-            state.update(pipeline.evidence(), inputs.names, reached_us)
+            state.update(pipeline.evidence(), inputs, reached_us)
             outcome = Outcome(
                 _in_input(outcome.incidents), _in_input(outcome.suppressed), outcome.hits
             )

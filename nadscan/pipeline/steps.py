@@ -52,7 +52,7 @@ class Pipeline:
     def evidence(self) -> Evidence:
         """What this scan's detectors have no use for is passed on as it came."""
         pairs = zip(self.detectors, self._states, strict=False)
-        saved = {type(detector).__name__: detector.saved(state) for detector, state in pairs}
+        saved = {detector.name: detector.saved(state) for detector, state in pairs}
         candidates = {name: rows for name, rows in saved.items() if rows is not None}
         since_us = self.context.reached_us - KEPT_US
         owners = {*saved, *(kind.signature for kind in self._classes)}
@@ -115,7 +115,7 @@ class Pipeline:
         evidence, self._carried = self._carried, None
         if not evidence:
             return []
-        saved = (evidence.candidates.get(type(detector).__name__) for detector in self.detectors)
+        saved = (evidence.candidates.get(detector.name) for detector in self.detectors)
         self._states = [
             state if rows is None else detector.restored(state, _not_in_input(rows), self.context)
             for detector, state, rows in zip(self.detectors, self._states, saved, strict=False)

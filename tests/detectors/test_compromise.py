@@ -180,7 +180,7 @@ def test_a_false_name_is_shown_and_given_as_a_reason(model):
     flows = BEACONS["under the name of a vendor that the host uses"]
     (incident,) = incidents_in(logged(flows), model)
     assert incident.flows == 60
-    assert "the name seems false" in incident.reasons[0].text
+    assert any("the name seems false" in reason.text for reason in incident.reasons)
 
 
 @pytest.mark.parametrize(

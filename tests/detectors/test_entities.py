@@ -6,7 +6,7 @@ import pytest
 import nadscan
 from nadscan.core.flow import State, concat_flows
 from nadscan.core.protocols import ICMP, UDP
-from nadscan.detectors.entities import base
+from nadscan.detectors import summaries
 from nadscan.inputs.timeline import sort_flows
 from nadscan.pipeline.live import window
 from tests.detectors.traffic import (
@@ -282,7 +282,7 @@ def test_partitions_and_live_rounds_give_the_same_incidents(tmp_path):
 
 def test_a_live_scan_that_is_short_of_memory_still_finds_a_slow_scan(monkeypatch):
     monkeypatch.setattr(window, "MAX_HISTORY", 100)
-    monkeypatch.setattr(base, "MAX_KEPT", 1000)
+    monkeypatch.setattr(summaries, "MAX_KEPT", 1000)
     noise = spread(10_000, 0, 5 * HOUR, scattered(10_000), SERVERS, dst_port=23, **IGNORED)
     flows = logged([noise, spread(40, 0, 5 * HOUR, dst_port=PORTS[:40])])
     replay = Replay(home_net=HOME).write_all(cut(log_text(flows), 60))

@@ -180,7 +180,7 @@ def test_a_flood_stands_out_from_a_server_that_is_always_busy(model):
     busy = spread(45_000, 0, 1500, scattered(15_000), **PAGE)
     (incident,) = incidents_in(logged([busy, spread(20_000, 900, 60, **PAGE)]), model)
     assert (incident.flows, incident.activity.count("sources")) == (20_000, 1)
-    assert "times the usual" in incident.reasons[0].text
+    assert any("times the usual" in reason.text for reason in incident.reasons)
 
 
 def test_a_busy_server_is_no_surge_after_an_outage_or_stray_old_flows(model):

@@ -1,7 +1,7 @@
 """Recognise a host's answers to an attack, so that they do not make it an attacker.
 
 The model judges flows by their volume, and a victim's resets and ICMP errors are as many as the
-packets that they answer.
+packets that they answer. So are a pool's retries while its database refuses them.
 """
 
 from collections.abc import Iterator, Sequence
@@ -29,8 +29,14 @@ from nadscan.core.protocols import TCP
 from nadscan.detectors.base import Context
 from nadscan.detectors.classifier.verdicts import ChunkVerdicts
 from nadscan.features import window
-from nadscan.features.keys import group_ids
-from nadscan.features.predicates import is_unsolicited, sent_only_resets, unanswered
+from nadscan.features.keys import CONVERSATION, group_ids, key_hashes
+from nadscan.features.predicates import (
+    is_session,
+    is_to_login_port,
+    is_unsolicited,
+    sent_only_resets,
+    unanswered,
+)
 from nadscan.incidents.classes import IncidentClass
 from nadscan.inputs.timeline import Chunk
 
@@ -46,7 +52,16 @@ _AMPLE_CAUSES = 10_000  # A live scan keeps only the end of a long flood, but al
 
 
 def may_be_answer(flows: Flows) -> Mask:
-    return np.asarray(_may_be_error(flows) | sent_only_resets(flows))
+    return np.asarray(_may_be_error(flows) | sent_only_resets(flows) | _may_be_retry(flows))
+
+
+def _may_be_retry(flows: Flows) -> Mask:
+    return np.asarray(is_to_login_port(flows) & (flows["state"] == State.REJ))
+
+
+def _sessions(chunk: Chunk) -> Array:
+    flows = chunk.flows.view()
+    return np.unique(key_hashes(flows.compress(is_session(flows)), CONVERSATION))
 
 
 def without_answers(
@@ -66,7 +81,13 @@ def without_answers(
         list(context.workers.map(partial(_chunk_volumes, receivers), tasks)), VOLUME
     )
     by_victim = np.array([kind.by_victim for kind in classes])[np.concatenate(verdicts)["label"]]
-    masks = np.split(_is_answer(flows, ~by_victim, volumes), np.cumsum(list(map(len, verdicts))))
+    found = _is_answer(flows, ~by_victim, volumes)
+    if (is_refused := _may_be_retry(flows)).any():
+        known = np.concatenate(
+            list(context.workers.map(_sessions, [part.chunk for part in chunks]))
+        )
+        found |= is_refused & np.isin(key_hashes(flows, CONVERSATION), known)
+    masks = np.split(found, np.cumsum(list(map(len, verdicts))))
     remaining = list(chunks)
     for (index, suspect), is_answer in zip(suspects.items(), masks, strict=False):
         flagged = suspect.flagged.read()

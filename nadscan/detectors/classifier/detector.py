@@ -12,7 +12,7 @@ from nadscan.detectors.base import Context, Detector, FlowBatch
 from nadscan.detectors.classes import incident_class
 from nadscan.detectors.classifier import reasons
 from nadscan.detectors.classifier.answers import may_be_answer, without_answers
-from nadscan.detectors.classifier.related import find_related, related_keys
+from nadscan.detectors.classifier.related import find_related, marks_of
 from nadscan.detectors.classifier.verdicts import VERDICT, ChunkVerdicts, make_verdicts
 from nadscan.engine.partitions import split_into_tasks
 from nadscan.features.predicates import is_session
@@ -29,13 +29,15 @@ class ClassifierState:
 
 
 class FlowClassifier(Detector[ClassifierState]):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, signs_only: Sequence[str] = ()) -> None:
+        """It gives no findings for the model's verdicts of the classes in `signs_only`."""
         self._model, self.classes = model, tuple(map(incident_class, model.classes[1:]))
+        self._is_finding = np.array([False, *(one.name not in signs_only for one in self.classes)])
 
     def observe(self, batch: FlowBatch, context: Context) -> ClassifierState:
         fit, store = self._model.fit_for(batch.features), context.store
         predicted, scores = batch.predicted, batch.scores
-        hits = np.flatnonzero(predicted)
+        hits = np.flatnonzero(self._is_finding[predicted])
         # Finer differences are noise, and would decide an incident's top flow arbitrarily.
         flagged = make_verdicts(batch.rows[hits], predicted[hits] - 1, scores[hits].round(2))
         flagged["score"] = flagged["score"].clip(0.01)
@@ -49,7 +51,7 @@ class FlowClassifier(Detector[ClassifierState]):
             batch.chunk,
             store.put(flagged),
             flagged[may_be_answer(flows)],
-            related_keys(flows, flagged["label"], self.classes),
+            marks_of(flows, flagged["label"], self.classes),
             store.put(concat_rows(sessions, VERDICT)),
         )
         if not len(hits) or fit.usual is None:
@@ -100,6 +102,5 @@ def _chunk_findings(
     chunk, flagged = chunk_verdicts.chunk, chunk_verdicts.flagged.read()
     verdicts = concat_rows([flagged, chunk_verdicts.sessions.read(), related], VERDICT)
     flows, indices = chunk.flows.view().take(verdicts["row"]), chunk.indices_of(verdicts["row"])
-    return Findings.of(
-        classes, site, flows, indices, verdicts["label"], verdicts["score"], by_model=True
-    )
+    labels, scores = verdicts["label"], verdicts["score"]
+    return Findings.of(classes, site, flows, indices, labels, scores, scores > 0)

@@ -17,7 +17,7 @@ class ChunkVerdicts:
     chunk: Chunk
     flagged: StoredArray  # Verdicts, in the order of their rows.
     possible_answers: Array  # The verdicts on flows that may only be answers to an attack.
-    related_keys: dict[int, Array]  # By label: the keys that related flows share with flagged ones.
+    marks: dict[int, Array]  # By label: the keys and times of flagged flows, to find related ones.
     sessions: StoredArray  # Unscored verdicts on sessions, which may follow guesses in any chunk.
 
 

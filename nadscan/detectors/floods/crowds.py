@@ -1,4 +1,7 @@
-"""Floods of one-way packets from many hosts: reflected or direct, at a host or over a network."""
+"""Floods of one-way packets from many hosts: reflected or direct, at a host or over a network.
+
+In sampled traffic a reply that is missing proves nothing, and counts are estimates.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -17,39 +20,39 @@ from nadscan.core.flow import (
     is_among,
     is_icmp,
 )
-from nadscan.core.icmp import is_icmp_error
-from nadscan.core.ports import DNS_PORT, NTP_PORT, QUIC_PORT
+from nadscan.core.icmp import is_icmp_error, is_icmp_reply
+from nadscan.core.ports import AMPLIFIER_PORTS, DNS_PORT, NTP_PORT, QUIC_PORT
 from nadscan.core.protocols import TCP, UDP
-from nadscan.detectors.classes import FLOOD, REFLECTION
+from nadscan.detectors.classes import FLOOD, REFLECTION, Precedence
 from nadscan.detectors.floods.kind import (
-    MAX_SIZES,
-    MIN_PACKETS,
+    FEW_SIZES,
     FloodKind,
     Verdict,
-    against_usual,
     busiest,
-    is_mostly,
     packets_of,
     rate_of,
+    rise_of,
+    share_of,
     spans_of,
 )
 from nadscan.detectors.floods.surges import Surge
-from nadscan.features.predicates import is_large, source_only_replies
+from nadscan.detectors.signs import MOSTLY, YES_OR_NO, Sign
+from nadscan.features.keys import key_hashes
+from nadscan.features.predicates import is_large, is_tunnel, source_only_replies
 from nadscan.incidents.classes import BY_VICTIM
 from nadscan.incidents.zones import is_from_own_host
 
 # These take over the incidents of single hosts in the network.
 OF_NETWORK = {
-    kind: replace(kind, group_by=("protocol", "network"), part_of=None, precedence=1)
+    kind: replace(
+        kind, group_by=("protocol", "network"), part_of=None, precedence=Precedence.NETWORK_FLOOD
+    )
     for kind in (FLOOD, REFLECTION)
 }
 
 _MAX_FLOW_RATE = 25  # Counting no more of any flow's packets a second keeps out single streams.
-# A download has a few dozen peers, and a log of one direction does not show that they were asked.
-_MIN_SENDERS, _MIN_SENDERS_IN_DOUBT = 30, 100
-_MIN_HOSTS, _MIN_PACKETS_PER_HOST = 16, 20
-_MAX_REPLY_PORTS, _MAX_BARE_PACKETS = 10, 6
-OVERWHELMING_RATE = 20_000  # Packets a second.
+_MAX_PORTS, _MAX_BARE_PACKETS = 10, 6
+_AMPLIFIED_BYTES = 900  # A resolver gets few answers this large.
 
 
 def holds_only_replies(flows: Flows) -> Mask:
@@ -76,71 +79,202 @@ def _load(flows: Flows) -> tuple[Array, Array]:
     return np.minimum(packets_of(flows) / spans_s, _MAX_FLOW_RATE), spans_s
 
 
-def are_replies(flows: Flows, packets: Array) -> bool:
-    """Replies come from the few ports that were asked. Later fragments have none."""
-    is_reply = (flows["src_port"] != flows["dst_port"]) | (flows["src_port"] <= 0)
-    is_reply &= is_among(flows["protocol"], (TCP, UDP)) & (flows["state"] != State.REJ)
-    ports = busiest(flows, ("src_port",), 0.9, packets)
-    return len(ports) <= _MAX_REPLY_PORTS and is_mostly(is_reply, packets)
+class _Crowd:
+    """What the packets of a surge have in common."""
+
+    def __init__(self, flows: Flows, surge: Surge, packets: Array) -> None:
+        sized, ports = copy_flows(flows), flows["src_port"]
+        sized["src_bytes"] /= packets_of(flows).clip(1)
+        self.sizes = len(busiest(sized, ("sent",), 0.8, packets))
+        self.senders = len(busiest(flows, ("src",), 0.9, packets))
+        # Replies come from the few ports that were asked. Later fragments have none.
+        is_reply = ((ports != flows["dst_port"]) | (ports <= 0)) & (flows["state"] != State.REJ)
+        is_reply &= is_among(flows["protocol"], (TCP, UDP))
+        has_few_ports = len(busiest(flows, ("src_port",), 0.9, packets)) <= _MAX_PORTS
+        self.is_reflected = has_few_ports and share_of(is_reply, packets) > 0.5
+        is_amplified = (sized["src_bytes"] > _AMPLIFIED_BYTES) & is_among(ports, AMPLIFIER_PORTS)
+        # Each later fragment had a first one, which a filter may have dropped.
+        fragments = 2 * share_of(ports <= 0, packets) * self.is_reflected
+        amplified = min(max(share_of(is_amplified, packets), fragments), 1) * (
+            flows["protocol"][0] == UDP
+        )
+        self.has_excuse = (
+            flows["protocol"][0] == UDP and amplified < 0.5 and self._has_excuse(flows, packets)
+        )
+        self.signs = [
+            Sign(
+                "amplified",
+                amplified,
+                (0.3, 0.6),
+                2.5,
+                "{:.0%} of the packets are large replies or fragments",
+            ),
+            Sign(
+                "rate",
+                rate_of(flows, surge, packets),
+                (8000, 20_000),
+                1.5,
+                "{:,.0f} packets a second",
+            ),
+            rise_of(surge, 3.5),
+        ]
+
+    def _has_excuse(self, flows: Flows, packets: Array) -> bool:
+        """QUIC streams, a resolver's answers and a server's clients all vary, or are everyday."""
+        is_varied = self.sizes > FEW_SIZES[1]
+        if self.is_reflected:
+            is_look_up = (flows["src_port"] == DNS_PORT) & (
+                packets_of(flows) <= 2 * flows["sampling"].clip(1)
+            )
+            return (
+                share_of((flows["src_port"] == QUIC_PORT) | is_look_up & is_varied, packets) > 0.5
+            )
+        is_everyday = (
+            share_of(is_among(flows["dst_port"], (DNS_PORT, NTP_PORT, QUIC_PORT)), packets) > 0.5
+        )
+        return len(busiest(flows, ("dst_port",), 0.8, packets)) == 1 and (is_everyday or is_varied)
+
+    def verdict(self, flows: Flows, prior: float, *signs: Sign) -> Verdict:
+        if not self.is_reflected:
+            return Verdict(FLOOD, prior, [*signs, *self.signs])
+        ports = busiest(flows, ("src_port",), 0.95)
+        return Verdict(REFLECTION, prior, [*signs, *self.signs], ("src_port",), ports)
 
 
-def _are_alike(flows: Flows, packets: Array) -> bool:
-    sized = copy_flows(flows)
-    sized["src_bytes"] /= packets.clip(1)
-    return len(busiest(sized, ("sent",), 0.8, packets)) <= MAX_SIZES
+def _judge(flows: Flows, surge: Surge) -> Verdict:
+    """A download has a few dozen peers, and a log of one direction hides that they were asked."""
+    crowd = _Crowd(flows, surge, packets := packets_of(flows))
+    may_be_answered = share_of(np.isnan(flows["dst_packets"]), packets) > 0.5
+    is_plain = (crowd.is_reflected or flows["protocol"][0] == TCP) and not crowd.has_excuse
+    what = "unrequested replies" if crowd.is_reflected else "unanswered packets"
+    return crowd.verdict(
+        flows,
+        -13,
+        Sign("senders", crowd.senders, (10, 30), 10, what + " from {:,.0f} or more hosts"),
+        Sign("crowd", crowd.senders, (30, 100), 2, "that is more than a download has peers"),
+        Sign("plain", is_plain, YES_OR_NO, 1.5, "nothing harmless sends such packets"),
+        Sign(
+            "few", packets.mean() * surge.flows, (2000, 700), -10, "there are only {:,.0f} packets"
+        ),
+        Sign(
+            "one_way",
+            crowd.senders if may_be_answered else np.nan,
+            (100, 60),
+            -3,
+            "the input does not show whether they were asked for",
+        ),
+        Sign(
+            "asked_for",
+            crowd.has_excuse and may_be_answered,
+            YES_OR_NO,
+            -10,
+            "they may be ordinary traffic, seen one way",
+        ),
+        Sign(
+            "own",
+            share_of(is_from_own_host(flows), packets),
+            MOSTLY,
+            -14,
+            "your hosts send logs and answer broadcasts all at once",
+        ),
+    )
 
 
-def may_be_asked_for(flows: Flows, packets: Array) -> bool:
-    """QUIC streams, or a resolver's answers, which each go to a new port and differ in size."""
-    is_stream = is_mostly(flows["src_port"] == QUIC_PORT, packets)
-    is_lookup = is_mostly((flows["src_port"] == DNS_PORT) & (packets <= 2), packets)
-    return is_stream or (is_lookup and not _are_alike(flows, packets))
+def _is_sampled_one_way(flows: Flows) -> Mask:
+    found = ~(has_reply(flows) & (flows["src_packets"] > 0)) & ~is_icmp_error(flows)
+    return np.asarray(found & ~is_multicast(flows, "dst"))
 
 
-def may_be_clients(flows: Flows, packets: Array) -> bool:
-    """A server's clients all use its one port, and either vary or are an everyday crowd."""
-    is_everyday = is_mostly(is_among(flows["dst_port"], (DNS_PORT, NTP_PORT, QUIC_PORT)), packets)
-    has_one_port = len(busiest(flows, ("dst_port",), 0.8, packets)) == 1
-    return has_one_port and (is_everyday or not _are_alike(flows, packets))
+def _sampled_load(flows: Flows) -> tuple[Array, Array]:
+    """Of TCP only SYNs and SYN-ACKs count, as its other packets look the same in a download."""
+    counts = (flows["protocol"] != TCP) | is_among(flows["state"], (State.S0, State.SHR))
+    return packets_of(flows) / spans_of(flows) * counts, spans_of(flows)
 
 
-def _judge(flows: Flows, surge: Surge) -> Verdict | None:
-    """A crowd of own hosts is left alone, as they send logs and answer broadcasts all at once."""
-    packets = packets_of(flows)
-    if is_mostly(is_from_own_host(flows), packets) or packets.mean() * surge.flows < MIN_PACKETS:
-        return None
-    may_be_answered = is_mostly(np.isnan(flows["dst_packets"]), packets)
-    min_senders = _MIN_SENDERS if surge.is_sudden and not may_be_answered else _MIN_SENDERS_IN_DOUBT
-    if len(busiest(flows, ("src",), 0.9, packets)) < min_senders:
-        return None
+def _judge_sampled(flows: Flows, surge: Surge) -> Verdict:
+    packets = packets_of(flows) * (counts := _sampled_load(flows)[0] > 0)
+    crowd, is_tcp = _Crowd(flows, surge, packets), flows["protocol"][0] == TCP
+    samples, rate = (
+        (packets / flows["sampling"]).mean() * surge.flows,
+        rate_of(flows, surge, packets),
+    )
+    is_lone, text = (
+        crowd.senders < 20,
+        f"estimated from {{:,.0f}} sampled packets, one in {flows['sampling'].max():,}",
+    )
+    signs = [Sign("samples", samples, (30, 50), 14, text)]
+    if is_tcp:
+        # A connection that works has at least three packets for each SYN.
+        ports = len(busiest(flows, ("dst_port",), 0.8, packets)) * is_lone
+        signs += [
+            Sign(
+                "connections",
+                share_of(counts, packets_of(flows)),
+                (0.45, 0.3),
+                -10,
+                "only {:.0%} of the packets open a connection",
+            ),
+            Sign("ports", ports, (5, 15), -10, "a few hosts try {:,.0f} ports, as in a scan"),
+        ]
+        is_reflected = share_of(flows["state"] == State.SHR, packets) > 0.5
+        states = np.unique(key_hashes(flows.compress(counts), ("state",)))
+        return Verdict(
+            REFLECTION if is_reflected else FLOOD,
+            -15.4 + 1.5 * is_reflected,
+            [*signs, *crowd.signs],
+            ("state",),
+            states,
+        )
+    is_stream = (
+        is_tunnel(flows) | (flows["src_port"] == QUIC_PORT) | (flows["dst_port"] == QUIC_PORT)
+    )
+    if is_icmp(flows[:1])[0]:
+        crowd.is_reflected = share_of(is_icmp_reply(flows), packets) > 0.5
+    crowd.is_reflected &= not is_lone
+    is_ordinary = share_of(is_stream, packets) > 0.5 if is_lone else crowd.has_excuse
+    signs += [
+        Sign("replies", crowd.is_reflected, YES_OR_NO, 1.5, "they are replies from many hosts"),
+        Sign(
+            "stream",
+            is_lone,
+            YES_OR_NO,
+            -3.5,
+            "one heavy stream is most often a call or a download",
+        ),
+        Sign("ordinary", is_ordinary, YES_OR_NO, -10, "they may be ordinary traffic, seen one way"),
+        Sign(
+            "varied",
+            crowd.sizes * (rate < 20_000 and not crowd.is_reflected),
+            (3, 10),
+            -3,
+            "the packets have {:,.0f} sizes, as in games and calls",
+        ),
+    ]
+    return crowd.verdict(flows, -15.4, *signs)
 
-    is_reflected, is_tcp = are_replies(flows, packets), flows["protocol"][0] == TCP
-    excuse = may_be_asked_for if is_reflected else may_be_clients
-    has_excuse = flows["protocol"][0] == UDP and excuse(flows, packets)
-    is_plain = (is_reflected or is_tcp) and not has_excuse
-    is_overwhelming = rate_of(flows, surge, packets) >= OVERWHELMING_RATE
-    if (has_excuse and may_be_answered) or not (surge.is_sudden or is_plain or is_overwhelming):
-        return None
-    if is_reflected:
-        reason = f"unrequested replies from many hosts{against_usual(surge)}"
-        return Verdict(REFLECTION, reason, ("src_port",), busiest(flows, ("src_port",), 0.95))
-    return Verdict(FLOOD, f"unanswered packets from many hosts{against_usual(surge)}")
 
-
-def _judge_carpet(kind: FloodKind, flows: Flows, surge: Surge) -> Verdict | None:
+def _judge_carpet(kind: FloodKind, flows: Flows, surge: Surge) -> Verdict:
     """A shared sweep reaches as many hosts, but sends each only a packet or two."""
-    packets = packets_of(flows)
-    hosts, total = len(busiest(flows, ("dst",), 0.9, packets)), packets.mean() * surge.flows
-    is_spread = hosts >= _MIN_HOSTS and total >= _MIN_PACKETS_PER_HOST * hosts
-    if not (is_spread and (verdict := kind.judge(flows, surge))):
-        return None
-    reason = f"{verdict.reason}; spread over the network"
-    return verdict._replace(kind=OF_NETWORK[verdict.kind], reason=reason)
-
-
-def over_network(kind: FloodKind) -> FloodKind:
-    judge = partial(_judge_carpet, kind)
-    return replace(kind, victim=("protocol", "subnet"), judge=judge, overrules_model=True)
+    packets, verdict = packets_of(flows), kind.judge(flows, surge)
+    hosts = len(busiest(flows, ("dst",), 0.9, packets))
+    signs = [
+        Sign("narrow", hosts, (16, 8), -20, "it reaches only {:,.0f} hosts of the network"),
+        Sign(
+            "busy_network",
+            kind.reads_samples and flows["protocol"][0] == UDP,
+            YES_OR_NO,
+            -2.5,
+            "a network of servers gets as much all day",
+        ),
+        Sign(
+            "thin",
+            packets.mean() * surge.flows / hosts,
+            (20, 8),
+            -20,
+            "each host gets only {:,.0f} packets",
+        ),
+    ]
+    return verdict._replace(kind=OF_NETWORK[verdict.kind], signs=[*verdict.signs, *signs])
 
 
 CROWD = FloodKind(
@@ -151,4 +285,10 @@ CROWD = FloodKind(
     min_load=500,
     judge=_judge,
 )
-CARPET = over_network(CROWD)
+SAMPLED = replace(
+    CROWD, select=_is_sampled_one_way, load=_sampled_load, judge=_judge_sampled, reads_samples=True
+)
+CARPET, SAMPLED_CARPET = (
+    replace(kind, victim=("protocol", "subnet"), judge=partial(_judge_carpet, kind))
+    for kind in (CROWD, SAMPLED)
+)

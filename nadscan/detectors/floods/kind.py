@@ -1,6 +1,6 @@
 """What a kind of flood declares, and the statistics that the kinds judge a surge by."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,18 +8,19 @@ import numpy as np
 
 from nadscan.core.flow import SECOND_US, Array, Flows, Mask
 from nadscan.detectors.floods.surges import Surge
+from nadscan.detectors.signs import Sign
 from nadscan.features.keys import Key, key_hashes
 from nadscan.incidents.classes import IncidentClass
 
 UNKNOWN_SPAN_S = 60  # Logs without durations often sum up a minute.
-MIN_PACKETS = 2000
-MAX_SIZES = 3  # Packets or replies are alike if most have one of this many sizes.
+FEW_SIZES = (6, 3)  # The scale of how many sizes it takes to cover most packets or replies.
 _MAX_SPAN_S = 10**6
 
 
 class Verdict(NamedTuple):
     kind: IncidentClass
-    reason: str
+    prior: float
+    signs: Sequence[Sign]
     key: Key = ()  # If given, only the flows with one of these key hashes belong to the attack.
     hashes: Array | None = None
 
@@ -33,10 +34,9 @@ class FloodKind:
     victim: Key
     load: Callable[[Flows], tuple[Array, Array]]  # For each flow: how much, and how many seconds.
     min_load: float
-    judge: Callable[[Flows, Surge], Verdict | None]  # Gets a sample of the surge's flows.
+    judge: Callable[[Flows, Surge], Verdict]  # Gets a sample of the surge's flows.
     # A load that fills a longer input is the usual one, unless nothing harmless looks like it.
     max_without_baseline_s: float = 600
-    overrules_model: bool = False  # Otherwise a surge that the model has flagged is left to it.
     reads_samples: bool = False  # It gets only sampled flows, and the other kinds get none.
 
 
@@ -59,9 +59,9 @@ def busiest(flows: Flows, key: Key, share: float, weights: Array | None = None) 
     return hashes[order[: totals[order].cumsum().searchsorted(share * totals.sum()) + 1]]
 
 
-def is_mostly(mask: Mask, weights: Array | None = None) -> bool:
+def share_of(mask: Mask, weights: Array | None = None) -> float:
     weights = np.ones(len(mask)) if weights is None else weights
-    return bool(2 * weights[mask].sum() > weights.sum())
+    return float(weights[mask].sum() / (weights.sum() or 1))
 
 
 def rate_of(flows: Flows, surge: Surge, amounts: Array) -> float:
@@ -71,10 +71,9 @@ def rate_of(flows: Flows, surge: Surge, amounts: Array) -> float:
     return float(amounts.mean() * surge.flows / (taken_s or UNKNOWN_SPAN_S))
 
 
-def against_usual(surge: Surge) -> str:
-    """Return a clause to append to a reason."""
-    if surge.usual is None:
-        return ""
-    if not surge.usual:
-        return ", where there are usually none"
-    return f", at {surge.peak / surge.usual:,.0f} times the usual rate"
+def rise_of(surge: Surge, weight: float) -> Sign:
+    """It is unknown if the input holds nothing but the surge."""
+    if surge.usual == 0:
+        return Sign("rise", 1, (0, 1), weight, "there is usually no such traffic")
+    rise = surge.peak / (surge.usual or np.nan)
+    return Sign("rise", rise, (2, 5), weight, "the load is {:,.0f} times the usual")

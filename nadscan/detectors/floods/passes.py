@@ -24,23 +24,15 @@ from nadscan.core.hashes import flow_hashes, is_in_sorted
 from nadscan.detectors.base import Context
 from nadscan.detectors.floods.kind import FloodKind, Verdict
 from nadscan.detectors.floods.surges import Coverage, Surge, find_surges, merge_steps, steps_of
+from nadscan.detectors.signs import Note, points_of, reasons_of, score_of
 from nadscan.engine.partitions import hash_partitions
-from nadscan.engine.store import StoredArray
 from nadscan.features.keys import by_column, key_hashes
-from nadscan.features.window import UNKNOWN, YES
 from nadscan.incidents.classes import IncidentClass
 from nadscan.incidents.findings import Findings, Site, concat_findings
 from nadscan.incidents.zones import locate
 from nadscan.inputs.timeline import Chunk
 
-SCORE = 0.5
-MAX_FLAGGED_SHARE = 0.8  # A surge with more of its flows flagged is left to the model.
 _SAMPLE_FLOWS = 20_000
-
-
-class FlaggedChunk(NamedTuple):
-    chunk: Chunk
-    is_flagged: StoredArray  # For each of the chunk's flows. UNKNOWN if it was not in the batch.
 
 
 class Selected(NamedTuple):
@@ -64,7 +56,8 @@ class Suspect(NamedTuple):
 class Attack(NamedTuple):
     suspect: Suspect
     verdict: Verdict
-    incident: int  # The hash of its incident's key.
+    key: int  # The hash of its incident's key.
+    note: Note
 
 
 def select(kinds: Iterable[FloodKind], flows: Flows) -> dict[FloodKind, Selected]:
@@ -108,64 +101,64 @@ def _loads(victims: Mapping[FloodKind, Array], chunk: Chunk) -> list[Array]:
 
 
 def judge(
-    suspects: Sequence[Suspect], chunks: Sequence[FlaggedChunk], context: Context
+    suspects: Sequence[Suspect], chunks: Sequence[Chunk], context: Context
 ) -> Iterator[Attack]:
-    samples = defaultdict[int, list[list[Array]]](list)
+    samples = defaultdict[int, list[Flows]](list)
     drawn = context.workers.map(partial(_samples, suspects), _during(suspects, chunks))
-    for index, *part in chain.from_iterable(drawn):
+    for index, part in chain.from_iterable(drawn):
         samples[index].append(part)
     for index in sorted(samples):
-        (kind, surge), (parts, flags) = suspects[index], zip(*samples.pop(index), strict=True)
-        flows, is_flagged = concat_flows(parts), np.concatenate(flags)
-        is_missed = np.sum(is_flagged == YES) <= MAX_FLAGGED_SHARE * np.sum(is_flagged != UNKNOWN)
-        if len(flows) and (is_missed or kind.overrules_model):
-            locate(flows, context.site.home)
-            if verdict := kind.judge(flows, surge):
-                incident = int(key_hashes(flows[:1], verdict.kind.group_by)[0])
-                yield Attack(suspects[index], verdict, incident)
+        (kind, surge), flows = suspects[index], concat_flows(samples.pop(index))
+        locate(flows, context.site.home)
+        verdict = kind.judge(flows, surge)
+        if (points := float(points_of(verdict.prior, verdict.signs))) >= 0:
+            span_us = surge.first_s * SECOND_US, surge.end_s * SECOND_US
+            key = int(key_hashes(flows[:1], verdict.kind.group_by)[0])
+            yield Attack(
+                suspects[index], verdict, key, Note(points, *span_us, *reasons_of(verdict.signs))
+            )
 
 
-def _samples(suspects: Sequence[Suspect], task: FlaggedChunk) -> list[tuple[int, Flows, Array]]:
-    is_flagged, found = task.is_flagged.read(), []
-    for index, members in _members(suspects, task.chunk):
-        draws = hash_partitions(flow_hashes(members.flows), suspects[index].surge.flows)
-        sample = members.filter(draws < _SAMPLE_FLOWS)
-        found.append((index, sample.flows, is_flagged[sample.rows]))
-    return found
+def _samples(suspects: Sequence[Suspect], chunk: Chunk) -> list[tuple[int, Flows]]:
+    return [
+        (
+            index,
+            flows.compress(
+                hash_partitions(flow_hashes(flows), suspects[index].surge.flows) < _SAMPLE_FLOWS
+            ),
+        )
+        for index, (_, flows, _) in _members(suspects, chunk)
+    ]
 
 
 def collect(
     attacks: Sequence[Attack],
     classes: Sequence[IncidentClass],
-    chunks: Sequence[FlaggedChunk],
+    chunks: Sequence[Chunk],
     context: Context,
 ) -> Iterator[Findings]:
     tasks = _during([attack.suspect for attack in attacks], chunks)
-    work = partial(_findings, attacks, classes, context.site)
-    return filter(None, context.workers.map(work, tasks))
+    return filter(
+        None, context.workers.map(partial(_findings, attacks, classes, context.site), tasks)
+    )
 
 
 def _findings(
-    attacks: Sequence[Attack], classes: Sequence[IncidentClass], site: Site, task: FlaggedChunk
+    attacks: Sequence[Attack], classes: Sequence[IncidentClass], site: Site, chunk: Chunk
 ) -> Findings | None:
-    """In a live scan, the flows that came before the batch are found as related ones."""
-    chunk, is_flagged, parts = task.chunk, task.is_flagged.read(), []
-    flows, last_row = chunk.flows.view(), np.flatnonzero(is_flagged != UNKNOWN)[-1]
+    flows, parts = chunk.flows.view(), []
     for index, members in _members([attack.suspect for attack in attacks], chunk):
-        (kind, _), verdict, _ = attacks[index]
-        belongs = (is_flagged[members.rows] != YES) | kind.overrules_model
+        ((kind, _), verdict, _, note), rows = attacks[index], members.rows
         if verdict.hashes is not None:
-            belongs &= np.isin(key_hashes(members.flows, verdict.key), verdict.hashes)
-        rows = members.rows[belongs & (members.rows <= last_row)]
+            rows = rows[np.isin(key_hashes(members.flows, verdict.key), verdict.hashes)]
         oriented = [replace(one, victim_is_source=kind.victim_is_source) for one in classes]
-        label, is_in_batch = classes.index(verdict.kind), is_flagged[rows] != UNKNOWN
-        columns = flows.take(rows), chunk.indices_of(rows), label, SCORE * is_in_batch
-        parts.append(Findings.of(oriented, site, *columns, overrules_model=is_in_batch))
+        columns = flows.take(rows), chunk.indices_of(rows), classes.index(verdict.kind)
+        parts.append(Findings.of(oriented, site, *columns, score_of(np.array(note.points))))
     return concat_findings(parts) if parts else None
 
 
-def _during(suspects: Sequence[Suspect], chunks: Sequence[FlaggedChunk]) -> list[FlaggedChunk]:
-    return [task for task in chunks if any(one.overlaps(task.chunk) for one in suspects)]
+def _during(suspects: Sequence[Suspect], chunks: Sequence[Chunk]) -> list[Chunk]:
+    return [chunk for chunk in chunks if any(one.overlaps(chunk) for one in suspects)]
 
 
 def _members(suspects: Sequence[Suspect], chunk: Chunk) -> Iterator[tuple[int, Selected]]:

@@ -5,21 +5,12 @@ import numpy as np
 from nadscan.core.flow import Array, Flows, Mask, Zone, copy_flows, swap_sides
 from nadscan.core.protocols import UDP
 from nadscan.detectors.classes import REFLECTION
-from nadscan.detectors.floods.kind import (
-    MAX_SIZES,
-    MIN_PACKETS,
-    FloodKind,
-    Verdict,
-    against_usual,
-    busiest,
-    is_mostly,
-    spans_of,
-)
+from nadscan.detectors.floods.kind import FloodKind, Verdict, busiest, rise_of, share_of, spans_of
 from nadscan.detectors.floods.surges import Surge
+from nadscan.detectors.signs import MOSTLY, Sign
 
 _MIN_AMPLIFICATION, _MAX_REQUEST_BYTES = 3, 200
 _MIN_ANSWERED_SHARE = 0.9
-_MIN_REQUESTS_PER_REFLECTOR = 100
 
 
 def _source_gets_more(flows: Flows) -> Mask:
@@ -47,18 +38,23 @@ def _load(flows: Flows) -> tuple[Array, Array]:
     return flows["src_packets"] / spans_s, spans_s
 
 
-def _judge(flows: Flows, surge: Surge) -> Verdict | None:
+def _judge(flows: Flows, surge: Surge) -> Verdict:
     """A resolver asks as often, but for many names, and gets answers of many sizes."""
     requests, sizes = flows["dst_packets"], copy_flows(flows)
     sizes["dst_bytes"] /= requests
     sizes["src_bytes"] = 10 * np.log(sizes["src_bytes"] / requests)  # In steps of a tenth.
-    are_alike = len(busiest(sizes, ("sent", "received"), 0.8, requests)) < MAX_SIZES
+    kinds = len(busiest(sizes, ("sent", "received"), 0.8, requests))
     reflectors, total = len(busiest(flows, ("src",), 0.8, requests)), requests.mean() * surge.flows
-    are_many = total >= max(MIN_PACKETS, _MIN_REQUESTS_PER_REFLECTOR * reflectors)
-    if not (are_alike and are_many) or is_mostly(flows["dst_zone"] == Zone.INSIDE):
-        return None
-    reason = f"copies of one small request in the victim's name{against_usual(surge)}"
-    return Verdict(REFLECTION, reason)
+    signs = [
+        Sign("copies", kinds, (4, 2), 6, "copies of one small request in the victim's name"),
+        Sign("requests", total, (700, 2000), 6, "{:,.0f} requests"),
+        Sign("spread", total / reflectors, (100, 30), -6, "each server got only {:,.0f}"),
+        Sign(
+            "own", share_of(flows["dst_zone"] == Zone.INSIDE), MOSTLY, -8, "one of your hosts asked"
+        ),
+        rise_of(surge, 1.5),
+    ]
+    return Verdict(REFLECTION, -11, signs)
 
 
 OWN_REFLECTOR = FloodKind(

@@ -4,22 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.core.flow import SECOND_US, Array, Flows, Mask, has_reply, is_among
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, Zone, copy_flows, has_reply, is_among
 from nadscan.core.ports import WEB_PORTS
 from nadscan.core.protocols import TCP
 from nadscan.detectors.classes import FLOOD
 from nadscan.detectors.floods.kind import (
-    MAX_SIZES,
+    FEW_SIZES,
     UNKNOWN_SPAN_S,
     FloodKind,
     Verdict,
-    against_usual,
     busiest,
-    is_mostly,
     rate_of,
+    rise_of,
+    share_of,
     spans_of,
 )
 from nadscan.detectors.floods.surges import Surge
+from nadscan.detectors.signs import MOSTLY, YES_OR_NO, Sign
 from nadscan.features import window
 from nadscan.features.keys import key_hashes
 from nadscan.features.predicates import HANDSHAKE_PACKETS, is_large, unanswered
@@ -27,8 +28,7 @@ from nadscan.incidents.zones import is_from_own_host
 
 _REQUEST_SPAN_S = 20  # The rate of requests is averaged over this long.
 _MIN_FLOWS_PER_CLIENT = 20  # A browser opens six connections at a time, and reuses them.
-_EXTREME_RATE, _MAX_OWN_BURST_S = 100, 120
-_MIN_UNSERVED_SHARE = 0.2
+_MIN_KEPT_REQUESTS, _REQUEST_BYTES, _MAX_FLOW_RATE = 200, (100, 1000), 50
 _MIN_HELD_S, _MAX_ERROR_PAGE_BYTES, _MAX_TRICKLE_BYTES = 10, 1000, 300
 
 
@@ -41,8 +41,14 @@ def _is_served(flows: Flows) -> Mask:
     return np.asarray(unanswered(flows) != window.YES)
 
 
-def _is_overloaded(flows: Flows) -> bool:
-    return bool(np.mean(~_is_served(flows)) >= _MIN_UNSERVED_SHARE)
+def _overload_of(flows: Flows) -> Sign:
+    return Sign(
+        "overload",
+        share_of(~_is_served(flows)),
+        (0.05, 0.2),
+        3,
+        "{:.0%} of the connections go unserved",
+    )
 
 
 def _heavy_clients(flows: Flows, surge: Surge, counted: Mask | None = None) -> tuple[Array, Mask]:
@@ -59,26 +65,76 @@ def _request_load(flows: Flows) -> tuple[Array, Array]:
     return _is_served(flows) / spans_s, spans_s
 
 
-def _judge_requests(flows: Flows, surge: Surge) -> Verdict | None:
+def _judge_requests(flows: Flows, surge: Surge) -> Verdict:
     """A rush of visitors makes a few connections each, and a crawler's pages differ in size."""
     clients, is_theirs = _heavy_clients(flows, surge)
-    served = flows.compress(is_theirs & _is_served(flows))
-    # A burst of under a second denies nobody the service.
-    if not (is_mostly(is_theirs) and len(served)) or np.ptp(served["start_us"]) < SECOND_US:
-        return None
-    rate, is_own = rate_of(flows, surge, is_theirs), is_mostly(is_from_own_host(served))
-    is_extreme = not is_own and surge.is_sudden and rate >= _EXTREME_RATE * len(clients)
-    if not (is_extreme or len(busiest(served, ("size",), 0.7)) <= MAX_SIZES):
-        return None
-    # With no baseline, the clients may be a proxy or a CDN that is always this busy.
-    if is_own:
-        is_plain = rate >= _EXTREME_RATE and surge.end_s - surge.first_s <= _MAX_OWN_BURST_S
-    else:
-        is_plain = rate >= _EXTREME_RATE or len(clients) == 1
-    if not (surge.is_sudden or is_plain or _is_overloaded(flows)):
-        return None
-    reason = f"the same clients connect again and again{against_usual(surge)}"
-    return Verdict(FLOOD, reason, ("src",), clients)
+    if not len(served := flows.compress(is_theirs & _is_served(flows))):
+        return Verdict(FLOOD, -np.inf, ())
+    rate, total = rate_of(flows, surge, is_theirs), is_theirs.mean() * surge.flows
+    taken_s = np.ptp(served["start_us"]) / SECOND_US
+    # With no baseline, clients inside may be a proxy that is always this busy, and several outside a CDN.
+    is_internal = share_of(is_from_own_host(served) & (served["dst_zone"] != Zone.OUTSIDE)) > 0.5
+    is_plain = rate >= 100 and taken_s <= 120 if is_internal else rate >= 100 or len(clients) == 1
+    signs = [
+        Sign(
+            "heavy_clients",
+            share_of(is_theirs),
+            MOSTLY,
+            8,
+            "the same clients connect again and again",
+        ),
+        Sign("alike", len(busiest(served, ("size",), 0.7)), FEW_SIZES, 5, "the replies are alike"),
+        Sign(
+            "extreme",
+            rate / len(clients) * (surge.is_sudden or taken_s > 30) * (not is_internal),
+            (50, 100),
+            5,
+            "each client makes {:,.0f} connections a second",
+        ),
+        Sign("plain", is_plain and not surge.is_sudden, YES_OR_NO, 3, "no client needs so many"),
+        Sign(
+            "burst",
+            total * max(rate / 150, 1),
+            (600, 400),
+            -6,
+            "so short a burst denies nobody the service",
+        ),
+        Sign("instant", taken_s, (1, 0.5), -12, "it is over within a second"),
+        _overload_of(flows),
+        rise_of(surge, 3),
+    ]
+    return Verdict(FLOOD, -15, signs, ("src",), clients)
+
+
+def _kept_load(flows: Flows) -> tuple[Array, Array]:
+    """Nearly each of the client's packets is a request. A download's are empty, an upload's full."""
+    packets, spans_s = np.nan_to_num(flows["src_packets"]), spans_of(flows)
+    size = flows["src_bytes"] / packets.clip(1)
+    is_kept = (packets >= _MIN_KEPT_REQUESTS) & (size == size.clip(*_REQUEST_BYTES))
+    return np.minimum(packets / spans_s, _MAX_FLOW_RATE) * is_kept, spans_s
+
+
+def _judge_kept(flows: Flows, surge: Surge) -> Verdict:
+    """Calls and remote desktops send as many packets, but no two send the same."""
+    kept = copy_flows(flows.compress(_kept_load(flows)[0] > 0))
+    for side in ("src", "dst"):  # In steps of a twentieth.
+        kept[f"{side}_bytes"] = 20 * np.log1p(
+            kept[f"{side}_bytes"] / kept[f"{side}_packets"].clip(1)
+        )
+    sizes = len(busiest(kept, ("sent", "received"), 0.8)) if len(kept) else np.nan
+    signs = [
+        Sign(
+            "alike",
+            sizes,
+            (8, 4),
+            6,
+            "{:,.0f} sizes cover most requests and replies on kept connections",
+        ),
+        Sign("own", share_of(is_from_own_host(kept)), MOSTLY, -6, "they come from your own hosts"),
+        _overload_of(flows),
+        rise_of(surge, 3),
+    ]
+    return Verdict(FLOOD, -8, signs, ("src",), np.unique(key_hashes(kept, ("src",))))
 
 
 def _is_held(flows: Flows) -> Mask:
@@ -94,16 +150,19 @@ def _held_load(flows: Flows) -> tuple[Array, Array]:
     return _is_held(flows), spans_of(flows)
 
 
-def _judge_slowloris(flows: Flows, surge: Surge) -> Verdict | None:
+def _judge_slowloris(flows: Flows, surge: Surge) -> Verdict:
     """Push and chat clients hold idle connections too, but one each, and the server copes."""
     clients, is_theirs = _heavy_clients(flows, surge, is_held := _is_held(flows))
     # A proxy holds long polls and WebSockets for its visitors, but those get a response.
-    gets_nothing = is_mostly(~(flows["dst_bytes"] > 0) & (flows["src_bytes"] > 0), is_held)
-    is_new = surge.is_sudden and not is_mostly(is_from_own_host(flows), is_held)
-    if not (is_mostly(is_theirs, is_held) and (gets_nothing or is_new or _is_overloaded(flows))):
-        return None
-    reason = f"{surge.peak:,.0f} connections held open at once, and no page fetched"
-    return Verdict(FLOOD, reason, ("src",), clients)
+    gets_nothing = share_of(~(flows["dst_bytes"] > 0) & (flows["src_bytes"] > 0), is_held)
+    text = f"a few clients hold up to {surge.peak:,.0f} connections open, and fetch no page"
+    signs = [
+        Sign("held", share_of(is_theirs, is_held), MOSTLY, 10, text),
+        Sign("no_response", gets_nothing, MOSTLY, 3, "{:.0%} of them get no response at all"),
+        _overload_of(flows),
+        rise_of(surge, 3 * (share_of(is_from_own_host(flows), is_held) < 0.5)),
+    ]
+    return Verdict(FLOOD, -12, signs, ("src",), clients)
 
 
 REQUESTS = FloodKind(
@@ -116,3 +175,4 @@ REQUESTS = FloodKind(
 SLOWLORIS = replace(
     REQUESTS, load=_held_load, min_load=100, judge=_judge_slowloris, max_without_baseline_s=np.inf
 )
+KEPT_REQUESTS = replace(REQUESTS, load=_kept_load, min_load=1000, judge=_judge_kept)

@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 
 from nadscan.core.flow import (
+    END_OF_TIME_US,
     MESSAGE_COLUMNS,
     SECOND_US,
     Array,
@@ -50,11 +51,11 @@ class StoredSightings:
     def _remember(self, texts: dict[int, str]) -> None:
         self.texts.update(islice(texts.items(), max(MAX_NAMES - len(self.texts), 0)))
 
-    def name(self, timeline: Timeline, store: Store) -> Timeline:
-        return Timeline(list(self._named(timeline, store))) if self.parts else timeline
+    def name(self, timeline: Timeline, namer: "Namer", store: Store) -> Timeline:
+        return Timeline(list(self._named(timeline, namer, store))) if self.parts else timeline
 
-    def _named(self, timeline: Timeline, store: Store) -> Iterator[Chunk]:
-        namer, waiting = Namer(), sorted(self.parts, key=lambda part: -part[0])
+    def _named(self, timeline: Timeline, namer: "Namer", store: Store) -> Iterator[Chunk]:
+        waiting = sorted(self.parts, key=lambda part: -part[0])
         for chunk in timeline.chunks:
             flows = copy_flows(chunk.flows.view())
             until_us = _named_until_us(flows).max()
@@ -63,6 +64,9 @@ class StoredSightings:
             namer.name(flows)
             namer.forget(chunk.last_us)
             yield replace(chunk, flows=store.put(flows))
+        for _, part in waiting:  # A later scan may have their flows.
+            namer.add(part.read())
+            namer.forget(END_OF_TIME_US)
 
 
 class Namer:
@@ -95,20 +99,28 @@ class Namer:
         with_address = recent.compress(is_old & (recent["server"] != 0))
         past = concat_rows([self._past, with_address], SIGHTING)
         if len(past) > 2 * self._past_kept:  # Seldom enough to keep the work linear.
-            past = past.take(np.lexsort([past["name"], past["time_us"]]))[::-1]
-            pairs = combine_hashes(past["client"], past["server"]) + (past["kind"] == ANSWER)
-            past = past.take(np.sort(np.unique(pairs, return_index=True)[1])[:MAX_ADDRESSES])
-            self._past_kept = len(past)
+            self._past_kept = len(past := _latest_of_each_address(past))
         self._past = past
+
+    def latest(self) -> Array:
+        """Return what names each client's addresses from here on, the most recent first."""
+        rows = concat_rows([self._past, *self._recent], SIGHTING)
+        return _latest_of_each_address(rows.compress(rows["server"] != 0))
+
+
+def _latest_of_each_address(rows: Array) -> Array:
+    rows = rows.take(np.lexsort([rows["name"], rows["time_us"]]))[::-1]
+    pairs = combine_hashes(rows["client"], rows["server"]) + (rows["kind"] == ANSWER)
+    return rows.take(np.sort(np.unique(pairs, return_index=True)[1])[:MAX_ADDRESSES])
 
 
 class LiveNames:
     def __init__(self) -> None:
         self.texts: dict[int, str] = {}  # The most recently seen come last.
-        self._namer = Namer()
+        self.namer = Namer()
 
     def add(self, sightings: Sightings) -> None:
-        self._namer.add(sightings.rows)
+        self.namer.add(sightings.rows)
         for key, text in sightings.texts.items():
             self.texts.pop(key, None)
             self.texts[key] = text
@@ -117,10 +129,10 @@ class LiveNames:
 
     def name(self, ended: Flows, ongoing: Flows, cut_us: int) -> None:
         """No new flow is expected to begin before `cut_us`."""
-        self._namer.name(ended)
-        self._namer.name(ongoing)
+        self.namer.name(ended)
+        self.namer.name(ongoing)
         is_dns = ongoing["dst_port"] == DNS_PORT
-        self._namer.forget(ongoing["start_us"][is_dns].min(initial=cut_us), MAX_LIVE_SIGHTINGS)
+        self.namer.forget(ongoing["start_us"][is_dns].min(initial=cut_us), MAX_LIVE_SIGHTINGS)
 
 
 def _named_until_us(flows: Flows) -> Array:

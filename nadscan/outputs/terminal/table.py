@@ -11,7 +11,8 @@ from rich.text import Text
 
 from nadscan.core.formatting import pluralise, printable, to_datetime
 from nadscan.incidents.endpoints import describe_hosts, describe_sources
-from nadscan.incidents.incident import Incident, Status, hosts_of_several_kinds
+from nadscan.incidents.hosts import hosts_of_several_kinds
+from nadscan.incidents.incident import Incident, Status
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tally import Tally
 from nadscan.incidents.zones import Direction
@@ -34,7 +35,7 @@ _FILTER = "Wireshark: "
 _MAX_SERVICE = 30
 _ID_DIGITS, _UIDS_SHOWN = 8, 2
 _MAX_UNGROUPED = 5
-_MEDIUM_SHOWN = 3  # The largest of a group of medium incidents are still listed one by one.
+_BEST_SHOWN = 3  # The first of a group of medium incidents, or of leads, are listed one by one.
 
 
 def render_table(result: ScanResult, options: TableOptions) -> str:
@@ -233,7 +234,7 @@ def _group_routine(incidents: Sequence[Incident]) -> list[list[Incident]]:
         key = inc.severity, inc.class_name, inc.activity.direction, inc.source_role
         by_key.setdefault(key, []).append(inc)
     groups = [
-        alike[_MEDIUM_SHOWN * (severity is Severity.MEDIUM) :]
+        alike[_BEST_SHOWN * (severity is Severity.MEDIUM or alike[0].is_lead) :]
         for (severity, *_), alike in by_key.items()
         if severity <= Severity.MEDIUM and len(alike) > _MAX_UNGROUPED
     ]

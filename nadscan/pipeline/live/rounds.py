@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from nadscan.core.flow import END_OF_TIME_US, SECOND_US, blank_flows, concat_flows, ends_us
-from nadscan.incidents.incident import Incident, ranked
+from nadscan.incidents.hosts import ranked
+from nadscan.incidents.incident import Incident
 from nadscan.incidents.tracker import Outcome
 from nadscan.inputs.live.collector import Snapshot
 from nadscan.inputs.loaded import LoadedInputs
@@ -73,9 +74,7 @@ class Rounds:
         """Give the state file the evidence so far, for its next commit."""
         if (state := self._config.state) and self._is_resumed and self._result.traffic.flows:
             pipeline = self._scorer.pipeline
-            state.update(
-                pipeline.evidence(), self._result.inputs.names, pipeline.context.reached_us
-            )
+            state.update(pipeline.evidence(), self._result.inputs, pipeline.context.reached_us)
 
     def _resume(self, snapshot: Snapshot) -> None:
         if not (state := self._config.state) or self._is_resumed:

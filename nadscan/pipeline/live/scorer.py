@@ -81,7 +81,8 @@ class LiveScorer:
         final = batch.filter(is_final[batch.rows])
         for findings in self._final.process(final):
             self._final.tracker.add(findings)
-        self._final.tracker.advance(self._window.finalise(state, is_final))
+        self._final.tracker.advance(settled_us := self._window.finalise(state, is_final))
+        self._final.context = replace(self._final.context, settled_us=settled_us)
         self._result.traffic.add(state.flows.compress(is_final))
         if len(final.rows):
             self._result.drift.add(self._model, final.features)

@@ -7,7 +7,8 @@ from itertools import filterfalse
 
 from nadscan.core.flow import SECOND_US
 from nadscan.incidents.activity import Activity
-from nadscan.incidents.incident import Incident, IncidentKey, ranked
+from nadscan.incidents.hosts import ranked
+from nadscan.incidents.incident import Incident, IncidentKey
 from nadscan.incidents.news import Extent
 from nadscan.incidents.severity import Severity
 

@@ -19,7 +19,6 @@ from nadscan.core.flow import (
     ends_us,
 )
 from nadscan.core.hashes import unique_flow_hashes
-from nadscan.detectors.classifier.related import MAX_REACH_US
 from nadscan.engine.store import IN_MEMORY
 from nadscan.features.behaviour import LOOK_BACK_US
 from nadscan.inputs.timeline import Chunk, argsort_flows
@@ -29,7 +28,6 @@ MAX_PENDING, MAX_HISTORY = 200_000, 1_000_000
 
 _FINAL, _ENDED, _OPEN = range(3)
 _NO_INDEX = -1
-_HISTORY_US = max(LOOK_BACK_US, MAX_REACH_US)
 _MAX_OPEN_US = 600 * SECOND_US  # Counted back from the cut. The history is kept this much longer.
 
 
@@ -103,12 +101,12 @@ class FlowWindow:
         self._hashes = unique_flow_hashes(flows.compress(has_index))
         self._indices = state.indices[has_index]
 
-        from_us = state.old_before_us - _HISTORY_US
+        from_us = state.old_before_us - LOOK_BACK_US
         rows = np.flatnonzero(~is_left & (starts_us >= from_us))
         if len(rows) > MAX_HISTORY:
             rows = rows[-MAX_HISTORY:]
             from_us = int(starts_us[rows[0]])
-            if (kept_s := max(state.cut_us - from_us, 0) / SECOND_US) < _HISTORY_US / SECOND_US:
+            if (kept_s := max(state.cut_us - from_us, 0) / SECOND_US) < LOOK_BACK_US / SECOND_US:
                 shortest_s = self._lag.shortest_look_back_s
                 self._lag.shortest_look_back_s = (
                     kept_s if shortest_s is None else min(kept_s, shortest_s)

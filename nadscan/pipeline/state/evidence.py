@@ -34,7 +34,6 @@ FINDING = np.dtype(
         ("flow", FLOW),
         ("index", "i8"),
         ("score", "f4"),
-        ("precedence", "i1"),
         ("is_reply", "?"),
         ("is_predicted", "?"),
     ],
@@ -56,7 +55,7 @@ class Evidence:
     """Every array has the fields "flow" and "index". Rows with one index are of one flow."""
 
     findings: dict[str, Array] = field(default_factory=dict)  # By the signature of their class.
-    candidates: dict[str, Array] = field(default_factory=dict)  # By their detector's name.
+    candidates: dict[str, Array] = field(default_factory=dict)  # Summaries, by their names.
 
     @property
     def arrays(self) -> list[Array]:
@@ -132,8 +131,7 @@ class FindingsLog:
     def add(self, found: Findings) -> None:
         rows = np.zeros(len(found.flows), FINDING)
         rows["flow"], rows["index"], rows["score"] = found.flows, found.indices, found.scores
-        rows["precedence"], rows["is_reply"] = found.precedences, found.are_replies
-        rows["is_predicted"] = found.are_predicted
+        rows["is_reply"], rows["is_predicted"] = found.are_replies, found.are_predicted
         for label in np.unique(found.labels).tolist():
             self._parts.setdefault(label, []).append(rows.compress(found.labels == label))
         self._count += len(rows)

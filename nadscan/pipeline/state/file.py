@@ -7,7 +7,7 @@ import re
 import sqlite3
 import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from itertools import starmap
 from pathlib import Path
@@ -19,20 +19,22 @@ from nadscan.core.errors import NadscanError, UsageError
 from nadscan.core.flow import FLOW, LAST_TIME_US, SECOND_US, Array, blank_flows
 from nadscan.core.formatting import printable
 from nadscan.core.names import domain_ids
-from nadscan.detectors.entities.base import CANDIDATE
+from nadscan.detectors.summaries import ROW, WORKING_COLUMNS
 from nadscan.incidents.history import History, Record
 from nadscan.incidents.news import Extent
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.live.rotation import Checkpoint, Fingerprint
-from nadscan.pipeline.state.evidence import FINDING, Evidence
-from nadscan.pipeline.state.migration import TO_FORMAT_2, complete_format_1
+from nadscan.inputs.loaded import LoadedInputs
+from nadscan.inputs.names.sightings import SIGHTING, Sightings
+from nadscan.pipeline.state.evidence import FINDING, KEPT_US, Evidence
+from nadscan.pipeline.state.migration import TO_FORMAT_2, from_format_1
 
 FORMAT_VERSION = 2
 MAX_WAIT_S = 30
-MAX_RECORDS = 200_000
+MAX_RECORDS = MAX_ADDRESSES = 200_000
 _RECORDS_KEPT_US = 90 * 86_400 * SECOND_US
 _APPLICATION_ID = int.from_bytes(b"nads")
-_DTYPES = {"findings": FINDING, "candidates": CANDIDATE}
+_DTYPES = {"findings": FINDING, "candidates": ROW, "sightings": SIGHTING}
 
 _ID = re.compile("[0-9a-f]{16}")
 # What comes of a file whose bytes have changed. A plain SQLITE_ERROR is a missing table or column.
@@ -55,7 +57,7 @@ _SCHEMA = f"""
         first_seen_us INTEGER NOT NULL, reported TEXT, revision INTEGER NOT NULL,
         reach TEXT  -- With the severity in "reported", the extent that has been shown, as JSON.
     ) WITHOUT ROWID;
-    -- One column of an array of flows: a NumPy type, and its values compressed with zlib.
+    -- One column of an array of flows or names: a NumPy type, and its values compressed with zlib.
     CREATE TABLE evidence (kind TEXT, owner TEXT, name TEXT, type TEXT, data BLOB);
     CREATE TABLE names (id INTEGER PRIMARY KEY, name TEXT NOT NULL);
     -- When a live scan last had nothing left to read in this file, and how the file began.
@@ -73,7 +75,7 @@ class StateFile:
 
     def __init__(self, path: Path, *, is_read_only: bool = False) -> None:
         self.path, self._is_read_only = path, is_read_only
-        self._unsaved: tuple[Evidence, Mapping[int, str], int] | None = None
+        self._unsaved: tuple[Evidence, Sightings, int] | None = None
         self._saved_reached_us = 0
         self._saved_followed: dict[str, Checkpoint] = {}
         with self._errors("cannot be used"), ExitStack() as stack:
@@ -97,9 +99,23 @@ class StateFile:
     def __exit__(self, *error: object) -> None:
         self._closing.close()
 
-    def update(self, evidence: Evidence, names: Mapping[int, str], reached_us: int) -> None:
+    def update(self, evidence: Evidence, inputs: LoadedInputs, reached_us: int) -> None:
         """Set what the next `commit` writes. `reached_us` is the time of the latest traffic."""
-        self._unsaved = evidence, names, reached_us
+        rows = inputs.namer.latest()
+        rows = rows.compress(rows["time_us"] > self.confirmed_us(reached_us) - KEPT_US)
+        self._unsaved = (
+            evidence,
+            Sightings(rows[:MAX_ADDRESSES], self.names | dict(inputs.names)),
+            reached_us,
+        )
+
+    @property
+    def sightings(self) -> Sightings:
+        """The latest name of each address, which a host may go on using without a new look-up."""
+        ids = np.union1d(self._sightings["name"], domain_ids(self._sightings)).tolist()
+        return Sightings(
+            self._sightings, {one: self.names[one] for one in ids if one in self.names}
+        )
 
     def confirmed_us(self, reached_us: int) -> int:
         """Return the time that two scans in a row have reached, as one may be wrongly dated."""
@@ -115,9 +131,9 @@ class StateFile:
             if self._version < FORMAT_VERSION:
                 self._upgrade()
             if self._unsaved:
-                evidence, names, reached_us = self._unsaved
+                evidence, sightings, reached_us = self._unsaved
                 expired = self._expire(reached_us) - self.history.changed.keys()
-                self._write_evidence(evidence, names)
+                self._write_evidence(evidence, sightings)
                 self._db.execute("REPLACE INTO clock(rowid, reached_us) VALUES(1, ?)", [reached_us])
             if self.followed != self._saved_followed:
                 rows = ((path, ns, *first) for path, (ns, first) in self.followed.items())
@@ -132,7 +148,11 @@ class StateFile:
     def _upgrade(self) -> None:
         for statement in TO_FORMAT_2:
             self._db.execute(statement)
-        self._unsaved = self._unsaved or (self.evidence, self.names, self._saved_reached_us)
+        self._unsaved = self._unsaved or (
+            self.evidence,
+            Sightings(self._sightings, self.names),
+            self._saved_reached_us,
+        )
 
     def _lock(self, descriptor: int) -> None:
         """SQLite's own lock would end with each commit, and a live scan commits often."""
@@ -177,18 +197,22 @@ class StateFile:
             for path, time_ns, *first in self._db.execute("SELECT * FROM followed")
         }
         self._saved_followed = dict(self.followed)
-        self.evidence = Evidence()
+        stored: dict[str, dict[str, Array]] = {kind: {} for kind in _DTYPES}
         columns = self._db.execute("SELECT kind, owner, name, type, data FROM evidence")
         for kind, owner, name, dtype, data in columns:
-            arrays, values = vars(self.evidence)[kind], np.frombuffer(zlib.decompress(data), dtype)
+            arrays, values = stored[kind], np.frombuffer(zlib.decompress(data), dtype)
             if owner not in arrays:  # A column that the file lacks keeps its unknown value.
                 arrays[owner] = np.zeros(len(values), _DTYPES[kind])
-                arrays[owner]["flow"] = blank_flows(len(values))
-            np.copyto(_columns(arrays[owner])[name], values, "no")
+                if kind != "sightings":
+                    arrays[owner]["flow"] = blank_flows(len(values))
+            if name in (known := _columns(arrays[owner])):
+                np.copyto(known[name], values, "no")
+        self.evidence = Evidence(stored["findings"], stored["candidates"])
+        self._sightings = stored["sightings"].get("", np.empty(0, SIGHTING))
         if any(np.any(rows["flow"]["start_us"] < 0) for rows in self.evidence.arrays):
             raise ValueError
         if self._version < FORMAT_VERSION:
-            complete_format_1(self.history, self.evidence)
+            self.evidence = from_format_1(self.history, self.evidence)
             ends_us = (record.last_us for record in self.history.at_start.values())
             self._saved_reached_us = max(ends_us, default=0)
         elif clock := self._db.execute("SELECT reached_us FROM clock").fetchone():
@@ -201,19 +225,20 @@ class StateFile:
         self._db.executemany("DELETE FROM incidents WHERE id = ?", ids)
         return {one for (one,) in ids}
 
-    def _write_evidence(self, evidence: Evidence, names: Mapping[int, str]) -> None:
+    def _write_evidence(self, evidence: Evidence, sightings: Sightings) -> None:
+        stored, names = vars(evidence) | {"sightings": {"": sightings.rows}}, sightings.texts
         self._db.execute("DELETE FROM evidence")
         self._db.execute("DELETE FROM names")
         columns = (
             (kind, owner, name, values.dtype.str, zlib.compress(values.tobytes(), 1))
             for kind in _DTYPES
-            for owner, rows in getattr(evidence, kind).items()
+            for owner, rows in stored[kind].items()
             for name, values in _columns(rows).items()
             if len(rows)
         )
         self._db.executemany("INSERT INTO evidence VALUES (?, ?, ?, ?, ?)", columns)
-        for rows in evidence.arrays:
-            ids = np.union1d(rows["flow"]["name"], domain_ids(rows["flow"])).tolist()
+        for rows in (sightings.rows, *(rows["flow"] for rows in evidence.arrays)):
+            ids = np.union1d(rows["name"], domain_ids(rows)).tolist()
             known = ((one, names[one]) for one in ids if one in names)
             self._db.executemany("REPLACE INTO names VALUES (?, ?)", known)
 
@@ -260,5 +285,7 @@ def _as_row(record: Record) -> tuple[object, ...]:
 
 
 def _columns(rows: Array) -> dict[str, Array]:
-    flows = {f"flow.{name}": rows["flow"][name] for name in FLOW.names or ()}
-    return flows | {name: rows[name] for name in rows.dtype.names or () if name != "flow"}
+    columns = {name: rows[name] for name in rows.dtype.names or () if name not in WORKING_COLUMNS}
+    if (flows := columns.pop("flow", None)) is None:
+        return columns
+    return {f"flow.{name}": flows[name] for name in FLOW.names or ()} | columns

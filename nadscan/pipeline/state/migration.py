@@ -4,10 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from nadscan.core.flow import Array, concat_flows
 from nadscan.detectors import TRAFFIC_DETECTORS
-from nadscan.detectors.classes import incident_class
+from nadscan.detectors.base import Context
+from nadscan.detectors.classes import base_class, incident_class
+from nadscan.detectors.entities import EntityDetector
+from nadscan.detectors.summaries import SCORE_COLUMNS
 from nadscan.incidents.findings import NO_SITE
 from nadscan.incidents.history import History
+from nadscan.incidents.incident import STRONG_SCORE
 from nadscan.incidents.tracker import IncidentTracker
 from nadscan.pipeline.state.evidence import Evidence
 
@@ -21,10 +26,33 @@ TO_FORMAT_2 = (
 _RULE_SCORES = np.array([0, 0.5, 0.8], np.float32)
 
 
-def complete_format_1(history: History, evidence: Evidence) -> None:
-    """Work out from the stored flows which the model flagged, and how far each incident reached."""
-    for rows in evidence.findings.values():
+def from_format_1(history: History, evidence: Evidence) -> Evidence:
+    """Work out from the stored flows which the model flagged, and what the summaries would hold."""
+    for signature, rows in evidence.findings.items():
         rows["is_predicted"] = ~np.isin(rows["score"], _RULE_SCORES)
+        if signature.startswith("beacon/"):
+            rows["score"][rows["score"] == _RULE_SCORES[-1]] = STRONG_SCORE
+    _add_reach(history, evidence)
+    return Evidence(evidence.findings, _summaries(evidence))
+
+
+def _summaries(evidence: Evidence) -> dict[str, Array]:
+    """Each of ten detectors kept candidates of its own. A finding's names may be cut to domains."""
+    arrays = [*evidence.candidates.values(), *evidence.findings.values()]
+    indices = np.concatenate([np.empty(0, np.int64), *(rows["index"] for rows in arrays)])
+    indices, firsts = np.unique(indices, return_index=True)
+    flows = concat_flows([rows["flow"] for rows in arrays]).take(firsts)
+    known = {"index": indices} | {column: np.zeros(len(flows)) for column in SCORE_COLUMNS.values()}
+    for signature, rows in evidence.findings.items():
+        if column := SCORE_COLUMNS.get(base_class(signature.partition("/")[0]).name):
+            known[column][indices.searchsorted(rows["index"])] = (
+                100 * rows["score"] * rows["is_predicted"]
+            )
+    summaries = (one.summary for one in TRAFFIC_DETECTORS if isinstance(one, EntityDetector))
+    return {summary.name: summary.rows_of(flows, known, Context(NO_SITE)) for summary in summaries}
+
+
+def _add_reach(history: History, evidence: Evidence) -> None:
     kinds = [incident_class(signature.partition("/")[0]) for signature in evidence.findings]
     kinds += (kind for detector in TRAFFIC_DETECTORS for kind in detector.classes)
     classes = list({kind.signature: kind for kind in kinds}.values())

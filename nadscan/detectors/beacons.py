@@ -1,0 +1,276 @@
+"""Find beacons: a host's regular contact with a server that nothing else explains.
+
+Regular contact is common, as update checks show. A vendor's service gives itself away by its other
+names, its many addresses or its many clients, so no list of vendors is needed.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from nadscan.core.addresses import is_group_address
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, Zone, ends_us, is_among
+from nadscan.core.formatting import format_bytes, format_duration, pluralise
+from nadscan.core.names import has_name, has_public_name, names_an_address
+from nadscan.core.ports import DNS_PORT, NTP_PORT, WEB_PORTS, is_service_port
+from nadscan.core.protocols import TCP, UDP
+from nadscan.detectors.groups import Assessment, Groups, Sample
+from nadscan.detectors.rhythm import is_on_the_clock, rhythms_of
+from nadscan.detectors.signs import MOSTLY, YES_OR_NO, Sign
+from nadscan.features.predicates import (
+    FAILED_STATES,
+    is_to_login_port,
+    is_tunnel,
+    source_only_replies,
+)
+from nadscan.incidents import evidence, techniques
+from nadscan.incidents.classes import IncidentClass
+from nadscan.incidents.severity import Severity
+
+BEACON = IncidentClass(
+    name="beacon",
+    group_by=("src", "server"),
+    max_gap_s=7 * 86_400,  # A laptop may be off for days.
+    severities=((1, Severity.LOW),),
+    gives_leads=True,
+    evidence=evidence.of_beacon,
+    technique=techniques.BEACON,
+)
+WITH_MANY_PEERS = replace(BEACON, group_by=("src",))
+WITH_MANY_LEASES = replace(BEACON, group_by=("src_subnet", "server"))
+
+_MIN_CONTACTS, _MAX_CLIENTS, _MAX_PEERS = 15, 8, 3
+# Name and time services, and the keep-alives of NAT traversal, VPNs, telephony and logging.
+_ROUTINE_PORTS = (DNS_PORT, NTP_PORT, 67, 137, 161, 500, 514, 853, 1194, 3478, 4500, 5060, 51820)
+
+
+def is_contact(flows: Flows) -> Mask:
+    is_tcp = flows["protocol"] == TCP
+    chosen = (is_tcp | (flows["protocol"] == UDP)) & (flows["dst_port"] > 0)
+    chosen &= ~is_among(flows["dst_port"], _ROUTINE_PORTS) & ~is_to_login_port(flows)
+    chosen &= ~(is_tunnel(flows) | is_group_address(flows, "dst"))
+    # Data from a TCP server proves a connection, even if the sensor missed the client's side.
+    return np.asarray(chosen & (~source_only_replies(flows) | is_tcp & (flows["dst_bytes"] > 0)))
+
+
+def by_server(sample: Sample) -> Iterator[Assessment]:
+    """The sample has all clients of a server, and all names under its domain."""
+    sample = sample.where(is_contact(sample.flows))
+    is_false = _has_false_name(sample)
+    server = sample.by("server").split(np.where(is_false, sample.keys["dst",], -1))
+    clients = server.distinct("src")
+    names = np.where(is_false, 1, sample.by("site").where(~is_false).distinct("server"))
+    is_wanted = (server.sum(sample.flows["requests"] + 1.0) >= _MIN_CONTACTS) & (
+        clients <= _MAX_CLIENTS
+    )
+    if not is_wanted.any():
+        return
+    sample, is_false, clients, names = (
+        sample.where(is_wanted),
+        is_false[is_wanted],
+        clients[is_wanted],
+        names[is_wanted],
+    )
+    server = sample.by("server").split(np.where(is_false, sample.keys["dst",], -1))
+    take_turns = _take_turns(server)
+    is_one_host = take_turns & (clients > 2)
+    pair = server.split(np.where(is_one_host, -1, sample.keys["src",]))
+    rhythm, others = (
+        rhythms_of(sample.flows, pair.ids, 12, 180),
+        np.where(take_turns, 0, clients - 1),
+    )
+    signs = [
+        *_signs_of_implants(pair, rhythm, is_false),
+        *_signs_of_services(pair, rhythm, others, names),
+    ]
+    found, describe = (
+        pair.where(rhythm["contacts"] > 0),
+        partial(_evidence, sample.flows, rhythm, others),
+    )
+    yield Assessment(BEACON, found.where(~is_one_host), -3.3, signs, describe)
+    yield Assessment(WITH_MANY_LEASES, found.where(is_one_host), -3.3, signs, describe)
+
+
+def _has_false_name(sample: Sample) -> Mask:
+    """Malware may claim a vendor's name. DNS then led the host to the vendor, but not to there."""
+    is_resolved = sample.flows["is_resolved"] & has_public_name(sample.flows)
+    if not is_resolved.any():
+        return np.asarray(is_resolved)
+    site, is_known = sample.by("src", "site"), sample.by("src", "site", "dst").sum(is_resolved) > 0
+    # With DNS over HTTPS, most addresses are unknown. A proxy's is, too.
+    shows_look_ups = 2 * site.where(is_known).distinct("dst") >= site.distinct("dst")
+    return np.asarray(shows_look_ups & ~is_known & (sample.flows["dst_zone"] != Zone.INSIDE))
+
+
+def _take_turns(server: Groups) -> Mask:
+    """Neighbouring addresses that each take over from the last may be one host with new leases."""
+    sources, times_us = server.sample.keys["src",], server.sample.flows["start_us"]
+    clients, client = server.distinct("src"), server.split(sources)
+    is_leased = server.min(client.max(times_us) - client.min(times_us)) > 3600 * SECOND_US
+    changes = server.sum(np.abs(server.gaps(sources)) > 0)
+    return np.asarray(
+        (clients > 1) & (changes < clients) & is_leased & (server.distinct("src_subnet") == 1)
+    )
+
+
+def _is_inside(flows: Flows) -> Mask:
+    """A public name at an inside address is reached through a proxy."""
+    return np.asarray((flows["dst_zone"] == Zone.INSIDE) & ~has_public_name(flows))
+
+
+def _is_failed(flows: Flows) -> Mask:
+    return np.asarray(
+        (is_among(flows["state"], FAILED_STATES) | (flows["dst_packets"] == 0))
+        & (flows["protocol"] == TCP)
+    )
+
+
+def _signs_of_implants(pair: Groups, rhythm: Array, is_false: Mask) -> Iterator[Sign]:
+    flows, contacts = pair.sample.flows, rhythm["contacts"]
+    leaves = flows["dst_zone"] != Zone.INSIDE
+    yield Sign(
+        "regularity",
+        rhythm["regularity"],
+        (0.5, 0.85),
+        2,
+        "{:.0%} of the gaps between contacts repeat an earlier one",
+    )
+    yield Sign("contacts", contacts, (5, 150), 3.6, "made {:,.0f} or more regular contacts")
+    yield Sign(
+        "hours",
+        contacts * rhythm["period_s"] / 3600,
+        (2, 20),
+        0.8,
+        "it has gone on for {:,.0f} hours",
+    )
+    is_bare = is_false | (flows["name"] != 0) & ~has_name(
+        flows
+    )  # With 0, the input shows no names.
+    text = "the server was reached by its address, with no name"
+    yield Sign("nameless", pair.mean(is_bare & leaves & ~is_false), MOSTLY, 2, text)
+    yield Sign(
+        "false_name",
+        is_false,
+        YES_OR_NO,
+        2,
+        "the name seems false, as DNS gave only other addresses for its domain",
+    )
+    # Any program whose server is down shows an odd port and failures, so these count as one.
+    is_odd = (
+        ~is_service_port(flows["dst_port"])
+        & ~is_among(flows["dst_port"], WEB_PORTS)
+        & leaves
+        & (flows["protocol"] == TCP)
+    )
+    failing = pair.mean(_is_failed(flows))
+    yield Sign(
+        "failing", failing, (0.6, 0.9), 2, "{:.0%} of the attempts fail, and yet the host goes on"
+    )
+    yield Sign("odd_port", pair.mean(is_odd) * (failing < 0.75), MOSTLY, 2, "the port is unusual")
+    sent, received = (pair.sum(np.nan_to_num(flows[f"{side}_bytes"])) for side in ("src", "dst"))
+    yield Sign(
+        "upload",
+        sent * (sent > 5 * received) / 1e6,
+        (3, 10),
+        2,
+        "the host has sent {:,.0f} MB, far more than it got",
+    )
+
+
+def _signs_of_services(pair: Groups, rhythm: Array, others: Array, names: Array) -> Iterator[Sign]:
+    sample, flows, period_s = pair.sample, pair.sample.flows, rhythm["period_s"]
+    yield Sign("other_hosts", others, (0, 5), -4, "{:.0f} other hosts use the server")
+    size = np.maximum(pair.distinct("dst"), names)
+    yield Sign(
+        "vendor", size, (2, 3), -2.2, "the server has {:.0f} addresses or names, as a vendor's does"
+    )
+    yield Sign(
+        "vendors_timer",
+        (size > 2) * rhythm["jitter"] + (size <= 2),
+        (0.06, 0.03),
+        -4,
+        "it has no jitter",
+    )
+    is_timer = is_on_the_clock(rhythm) & (period_s > 250)
+    # An application that waits for news holds each connection until it makes the next.
+    is_timer |= (
+        has_name(flows)
+        & (pair.mean(flows["duration_s"] > period_s / 2) > 0.5)
+        & (rhythm["jitter"] < 0.05)
+    )
+    yield Sign("timer", is_timer, YES_OR_NO, -3.2, "it keeps to whole minutes, or is a long poll")
+    is_keep_alive = (flows["protocol"] == UDP) | np.isnan(rhythm["jitter"])
+    yield Sign(
+        "keep_alive",
+        pair.mean(is_keep_alive),
+        MOSTLY,
+        -0.9,
+        "calls and games keep a connection open so",
+    )
+    replies = pair.median(flows["dst_bytes"] / (flows["requests"] + 1.0))
+    yield Sign(
+        "downloads", replies, (10_000, 300_000), -6, "its replies usually have {:,.0f} bytes"
+    )
+    # An open web page polls for a while, and the more servers a host has, the more of them do.
+    minutes = rhythm["contacts"] * period_s / 60
+    yield Sign("brief", minutes, (25, 10), -1, "it lasts only {:.0f} minutes")
+    peers = pair.median(sample["peers"].astype(float)) / (minutes / 30).clip(1)
+    yield Sign(
+        "busy_host",
+        peers,
+        (120, 500),
+        -3,
+        "the host has hundreds of other servers, as a gateway does",
+    )
+    has_reply = flows["dst_bytes"] > 0
+    ports = pair.distinct("service") * (pair.mean(has_reply) < 0.5)
+    yield Sign("ports", ports, (3, 8), -8, "it fails at {:.0f} ports, as a scan does")
+    is_failed, times_us = _is_failed(flows), ends_us(flows)
+    failures, answers = pair.where(is_failed), pair.where(has_reply)
+    is_outage = (answers.min(times_us) < failures.min(times_us)) & (
+        answers.max(times_us) > failures.max(times_us)
+    )
+    yield Sign(
+        "outage",
+        pair.mean(is_failed) * is_outage,
+        MOSTLY,
+        -5,
+        "it only retried while the server was out of reach",
+    )
+    # Inside, polling is everywhere. Only requests to a web server count.
+    is_web = is_among(flows["dst_port"], WEB_PORTS) | names_an_address(flows)
+    is_poll = _is_inside(flows) & ~(is_web & ((flows["dst_bytes"] != 0) | is_failed))
+    yield Sign("polling", pair.mean(is_poll), MOSTLY, -8, "it polls one of your own servers")
+
+
+def by_source(sample: Sample) -> Iterator[Assessment]:
+    """A bot with many peers is one incident. A host that polls several inside is a monitor."""
+    flows, points, is_inside = sample.flows, sample["points"], _is_inside(sample.flows)
+    source, pair = sample.by("src"), sample.by("src", "server")
+    polled = source.where(is_inside).distinct("server") * is_inside
+    signs = [
+        Sign(
+            "monitor", polled, (2, 3), -8, "it polls {:.0f} of your own servers, as a monitor does"
+        )
+    ]
+    is_peer = ~has_name(flows) & ~is_inside
+    has_many = is_peer & (source.where(is_peer).distinct("server") > _MAX_PEERS)
+    yield Assessment(BEACON, pair.where(~has_many), points, signs)
+    yield Assessment(WITH_MANY_PEERS, pair.where(has_many), points, signs)
+
+
+def _evidence(flows: Flows, rhythms: Array, others: Array, rows: Array) -> str:
+    own, rhythm = flows.take(rows), rhythms[rows[0]]
+    pace, contacts = f"every {format_duration(rhythm['period_s'])}", np.ones(len(own))
+    if np.isnan(rhythm["jitter"]):
+        clauses, contacts = [f"{rhythm['contacts']:,.0f} requests, {pace}"], own["requests"] + 1.0
+    else:
+        clauses = [f"{pace} ± {rhythm['jitter']:.0%}"]
+    sizes = {"sent": own["src_bytes"] / contacts, "received": own["dst_bytes"] / contacts}
+    medians = {way: np.nanmedian(one) for way, one in sizes.items() if np.isnan(one).mean() < 0.5}
+    if typical := [f"{format_bytes(size)} {way}" for way, size in medians.items() if size]:
+        clauses.append(f"usually {' and '.join(typical)}")
+    company = pluralise(count, "other host") if (count := int(others[rows[0]])) else "no other host"
+    return "; ".join([*clauses, f"{company} contacted the server"])

@@ -1,1 +1,0 @@
-"""Detectors for the signs that one of the site's own hosts has been taken over."""

@@ -1,0 +1,106 @@
+"""Group the flows of a summary into entities, and give each flow its entity's statistics."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from nadscan.core.flow import Array, Flows, Mask, copy_flows
+from nadscan.detectors.signs import Sign
+from nadscan.features.keys import Keys, group_ids, medians_by_group
+from nadscan.incidents.classes import IncidentClass
+
+
+class Sample:
+    """Rows of a summary, in order of time. Their flows have zones."""
+
+    def __init__(self, rows: Array, places: Array | None = None) -> None:
+        self._rows, self.places = rows, np.arange(len(rows)) if places is None else places
+
+    @cached_property
+    def flows(self) -> Flows:
+        is_whole = len(self.places) == len(self._rows)
+        return copy_flows((self._rows if is_whole else self._rows.take(self.places))["flow"])
+
+    @cached_property
+    def keys(self) -> Keys:
+        return Keys(self.flows)
+
+    def __getitem__(self, column: str) -> Array:
+        return self._rows[column][self.places]
+
+    def where(self, mask: Mask) -> "Sample":
+        return self if mask.all() else Sample(self._rows, self.places[mask])
+
+    def by(self, *key: str) -> "Groups":
+        return Groups(self, self.keys[key], np.ones(len(self.places), np.bool_))
+
+
+class Groups(NamedTuple):
+    """Each method works like pandas' `groupby(key).transform`, on the flows in `among`."""
+
+    sample: Sample
+    ids: Array
+    among: Mask
+
+    def where(self, mask: Mask) -> "Groups":
+        return self._replace(among=self.among & mask)
+
+    def split(self, values: Array) -> "Groups":
+        return self._replace(ids=group_ids(self.ids, values))
+
+    def sum(self, values: Array) -> Array:
+        return np.bincount(self.ids, np.where(self.among, values, 0))[self.ids]
+
+    def size(self) -> Array:
+        return np.bincount(self.ids, self.among)[self.ids]
+
+    def mean(self, values: Array) -> Array:
+        """Unknown values are left out. It is NaN if all are."""
+        known = self.where(~np.isnan(values))
+        return ratio(known.sum(values), known.size())
+
+    def median(self, values: Array) -> Array:
+        known = self.among & ~np.isnan(values)
+        return np.asarray(medians_by_group(values[known], self.ids[known], len(self.ids))[self.ids])
+
+    def min(self, values: Array) -> Array:
+        """It is NaN for an entity without such flows."""
+        found = np.full(self.ids.max(initial=0) + 1, np.nan)
+        np.fmin.at(found, self.ids[self.among], values[self.among].astype(float))
+        return found[self.ids]
+
+    def max(self, values: Array) -> Array:
+        return -self.min(-values.astype(float))
+
+    def firsts(self, *parts: str) -> Mask:
+        """Mark each entity's first flow, or its first with each value of these parts of a key."""
+        ids = group_ids(self.ids, self.sample.keys[parts]) if parts else self.ids
+        rows, firsts = np.flatnonzero(self.among)[::-1], np.full(len(ids), len(ids))
+        firsts[ids[rows]] = rows
+        return np.asarray(firsts[ids] == np.arange(len(ids)))
+
+    def distinct(self, *parts: str) -> Array:
+        return np.bincount(self.ids, self.firsts(*parts))[self.ids]
+
+    def gaps(self, values: Array) -> Array:
+        """Each value less that of the entity's flow before, or NaN."""
+        rows, found = np.flatnonzero(self.among), np.full(len(values), np.nan)
+        rows = rows[self.ids[rows].argsort(stable=True)]
+        found[rows[1:]] = np.where(np.diff(self.ids[rows]) == 0, np.diff(values[rows]), np.nan)
+        return found
+
+
+class Assessment(NamedTuple):
+    """The signs of some entities for one class, with a value for each flow of the sample."""
+
+    kind: IncidentClass
+    entities: Groups  # The flows in `among` belong to the incident, if there is one.
+    prior: Array | float  # The points before any sign.
+    signs: Sequence[Sign]
+    evidence: Callable[[Array], str] | None = None  # What to add to it, given an entity's rows.
+
+
+def ratio(part: Array, whole: Array) -> Array:
+    return np.divide(part, whole, out=np.full(len(part), np.nan), where=whole > 0)
