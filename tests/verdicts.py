@@ -41,7 +41,6 @@ def incidents_of(*batches, **options):
     return outcome_of(*batches, **options).incidents
 
 
-def scan(start_s, ports=50, unflagged=0, pace_s=0.01, **fields):
+def scan(start_s, ports=50, pace_s=0.01, **fields):
     numbers = np.arange(ports)
-    label = PORT_SCAN * (numbers >= unflagged)
-    return make_flows(start_s + numbers * pace_s, dst_port=numbers + 1, label=label, **fields)
+    return make_flows(start_s + numbers * pace_s, dst_port=numbers + 1, label=PORT_SCAN, **fields)

@@ -11,6 +11,12 @@ def combine_hashes(first: Array, second: Array) -> Array:
     return np.asarray((mixed ^ (mixed >> 29)) + second)
 
 
+def scrambled(hashes: Array) -> Array:
+    """Mix hashes again, so that neighbouring ports and addresses do not have neighbouring ones."""
+    zeros = np.zeros_like(hashes)
+    return combine_hashes(combine_hashes(hashes, zeros), zeros)
+
+
 def is_in_sorted(hashes: Array, known: Array) -> Mask:
     """Test membership of `known`, which is sorted and not empty. `np.isin` would sort it again."""
     return np.asarray(known.take(known.searchsorted(hashes), mode="clip") == hashes)

@@ -7,24 +7,26 @@ names, its many addresses or its many clients, so no list of vendors is needed.
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from nadscan.core.addresses import is_group_address
-from nadscan.core.flow import SECOND_US, Array, Flows, Mask, Zone, ends_us, is_among
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, Zone, is_among
 from nadscan.core.formatting import format_bytes, format_duration, pluralise
 from nadscan.core.names import has_name, has_public_name, names_an_address
 from nadscan.core.ports import DNS_PORT, NTP_PORT, WEB_PORTS, is_service_port
 from nadscan.core.protocols import TCP, UDP
-from nadscan.detectors.groups import Assessment, Groups, Sample
-from nadscan.detectors.rhythm import is_on_the_clock, rhythms_of
-from nadscan.detectors.signs import MOSTLY, YES_OR_NO, Sign
+from nadscan.detectors.signs import Sign
+from nadscan.detectors.summaries import Assessment
+from nadscan.features.groups import Groups, Sample
 from nadscan.features.predicates import (
     FAILED_STATES,
     is_to_login_port,
     is_tunnel,
     source_only_replies,
 )
+from nadscan.features.rhythm import is_on_the_clock, rhythms_of
 from nadscan.incidents import evidence, techniques
 from nadscan.incidents.classes import IncidentClass
 from nadscan.incidents.severity import Severity
@@ -60,37 +62,25 @@ def by_server(sample: Sample) -> Iterator[Assessment]:
     sample = sample.where(is_contact(sample.flows))
     is_false = _has_false_name(sample)
     server = sample.by("server").split(np.where(is_false, sample.keys["dst",], -1))
-    clients = server.distinct("src")
     names = np.where(is_false, 1, sample.by("site").where(~is_false).distinct("server"))
-    is_wanted = (server.sum(sample.flows["requests"] + 1.0) >= _MIN_CONTACTS) & (
-        clients <= _MAX_CLIENTS
-    )
-    if not is_wanted.any():
+    is_wanted = server.sum(sample.flows["requests"] + 1.0) >= _MIN_CONTACTS
+    is_wanted &= (clients := server.distinct("src")) <= _MAX_CLIENTS
+    if not (sample := sample.where(is_wanted)):
         return
-    sample, is_false, clients, names = (
-        sample.where(is_wanted),
-        is_false[is_wanted],
-        clients[is_wanted],
-        names[is_wanted],
-    )
+    is_false, clients, names = is_false[is_wanted], clients[is_wanted], names[is_wanted]
     server = sample.by("server").split(np.where(is_false, sample.keys["dst",], -1))
-    take_turns = _take_turns(server)
-    is_one_host = take_turns & (clients > 2)
+    others = (clients - 1) * ~_take_turns(server)
+    is_one_host = (others == 0) & (clients > 2)
     pair = server.split(np.where(is_one_host, -1, sample.keys["src",]))
-    rhythm, others = (
-        rhythms_of(sample.flows, pair.ids, 12, 180),
-        np.where(take_turns, 0, clients - 1),
+    rhythm = rhythms_of(sample.flows, pair.ids, min_gaps=12, min_s=180)
+    signs = chain(
+        _signs_of_implants(pair, rhythm, is_false), _signs_of_services(pair, rhythm, others, names)
     )
-    signs = [
-        *_signs_of_implants(pair, rhythm, is_false),
-        *_signs_of_services(pair, rhythm, others, names),
-    ]
     found, describe = (
         pair.where(rhythm["contacts"] > 0),
         partial(_evidence, sample.flows, rhythm, others),
     )
-    yield Assessment(BEACON, found.where(~is_one_host), -3.3, signs, describe)
-    yield Assessment(WITH_MANY_LEASES, found.where(is_one_host), -3.3, signs, describe)
+    yield Assessment("beacon", found, signs, (BEACON, WITH_MANY_LEASES), is_one_host, describe)
 
 
 def _has_false_name(sample: Sample) -> Mask:
@@ -107,12 +97,10 @@ def _has_false_name(sample: Sample) -> Mask:
 def _take_turns(server: Groups) -> Mask:
     """Neighbouring addresses that each take over from the last may be one host with new leases."""
     sources, times_us = server.sample.keys["src",], server.sample.flows["start_us"]
-    clients, client = server.distinct("src"), server.split(sources)
-    is_leased = server.min(client.max(times_us) - client.min(times_us)) > 3600 * SECOND_US
-    changes = server.sum(np.abs(server.gaps(sources)) > 0)
-    return np.asarray(
-        (clients > 1) & (changes < clients) & is_leased & (server.distinct("src_subnet") == 1)
-    )
+    client, changes = server.split(sources), server.sum(np.abs(server.gaps(sources)) > 0)
+    found = server.min(client.max(times_us) - client.min(times_us)) > 3600 * SECOND_US
+    found &= server.distinct("src_subnet") == 1
+    return np.asarray(found & (changes < server.distinct("src")))
 
 
 def _is_inside(flows: Flows) -> Mask:
@@ -121,144 +109,69 @@ def _is_inside(flows: Flows) -> Mask:
 
 
 def _is_failed(flows: Flows) -> Mask:
-    return np.asarray(
-        (is_among(flows["state"], FAILED_STATES) | (flows["dst_packets"] == 0))
-        & (flows["protocol"] == TCP)
-    )
+    is_failed = is_among(flows["state"], FAILED_STATES) | (flows["dst_packets"] == 0)
+    return np.asarray(is_failed & (flows["protocol"] == TCP))
 
 
 def _signs_of_implants(pair: Groups, rhythm: Array, is_false: Mask) -> Iterator[Sign]:
     flows, contacts = pair.sample.flows, rhythm["contacts"]
+    yield Sign("regularity", rhythm["regularity"], "{:.0%} of its gaps repeat an earlier one")
+    yield Sign("contacts", contacts, "made at least {:,.0f} regular contacts")
+    yield Sign("minutes", contacts * rhythm["period_s"] / 60, "it lasts {:,.0f} minutes")
     leaves = flows["dst_zone"] != Zone.INSIDE
-    yield Sign(
-        "regularity",
-        rhythm["regularity"],
-        (0.5, 0.85),
-        2,
-        "{:.0%} of the gaps between contacts repeat an earlier one",
-    )
-    yield Sign("contacts", contacts, (5, 150), 3.6, "made {:,.0f} or more regular contacts")
-    yield Sign(
-        "hours",
-        contacts * rhythm["period_s"] / 3600,
-        (2, 20),
-        0.8,
-        "it has gone on for {:,.0f} hours",
-    )
-    is_bare = is_false | (flows["name"] != 0) & ~has_name(
-        flows
-    )  # With 0, the input shows no names.
-    text = "the server was reached by its address, with no name"
-    yield Sign("nameless", pair.mean(is_bare & leaves & ~is_false), MOSTLY, 2, text)
-    yield Sign(
-        "false_name",
-        is_false,
-        YES_OR_NO,
-        2,
-        "the name seems false, as DNS gave only other addresses for its domain",
-    )
-    # Any program whose server is down shows an odd port and failures, so these count as one.
-    is_odd = (
-        ~is_service_port(flows["dst_port"])
-        & ~is_among(flows["dst_port"], WEB_PORTS)
-        & leaves
-        & (flows["protocol"] == TCP)
-    )
+    is_bare = (flows["name"] != 0) & ~has_name(flows)  # With 0, the input shows no names at all.
+    yield Sign("nameless", pair.mean(is_bare & leaves), "the server was reached with no name")
+    yield Sign("false_name", is_false, "the name seems false, as DNS gave only other addresses")
     failing = pair.mean(_is_failed(flows))
-    yield Sign(
-        "failing", failing, (0.6, 0.9), 2, "{:.0%} of the attempts fail, and yet the host goes on"
-    )
-    yield Sign("odd_port", pair.mean(is_odd) * (failing < 0.75), MOSTLY, 2, "the port is unusual")
+    yield Sign("failing", failing, "{:.0%} of the attempts fail, and yet the host goes on")
+    # Any program whose server is down shows an odd port and failures, so these count as one.
+    is_odd = ~is_service_port(flows["dst_port"]) & ~is_among(flows["dst_port"], WEB_PORTS)
+    odd = pair.mean(is_odd & leaves & (flows["protocol"] == TCP)) * (failing < 0.75)
+    yield Sign("odd_port", odd, "the port is unusual")
     sent, received = (pair.sum(np.nan_to_num(flows[f"{side}_bytes"])) for side in ("src", "dst"))
-    yield Sign(
-        "upload",
-        sent * (sent > 5 * received) / 1e6,
-        (3, 10),
-        2,
-        "the host has sent {:,.0f} MB, far more than it got",
-    )
+    upload = sent / 1e6 * (sent > 5 * received)
+    yield Sign("upload", upload, "the host has sent {:,.0f} MB, far more than it got")
 
 
 def _signs_of_services(pair: Groups, rhythm: Array, others: Array, names: Array) -> Iterator[Sign]:
-    sample, flows, period_s = pair.sample, pair.sample.flows, rhythm["period_s"]
-    yield Sign("other_hosts", others, (0, 5), -4, "{:.0f} other hosts use the server")
+    flows, period_s, jitter = pair.sample.flows, rhythm["period_s"], rhythm["jitter"]
+    yield Sign("other_hosts", others, "other hosts use the server")
     size = np.maximum(pair.distinct("dst"), names)
-    yield Sign(
-        "vendor", size, (2, 3), -2.2, "the server has {:.0f} addresses or names, as a vendor's does"
-    )
-    yield Sign(
-        "vendors_timer",
-        (size > 2) * rhythm["jitter"] + (size <= 2),
-        (0.06, 0.03),
-        -4,
-        "it has no jitter",
-    )
-    is_timer = is_on_the_clock(rhythm) & (period_s > 250)
+    yield Sign("vendor", size, "the server has {:.0f} addresses or names, as a vendor's does")
+    yield Sign("vendor_jitter", np.where(size > 2, jitter, np.nan), "it has no jitter")
     # An application that waits for news holds each connection until it makes the next.
-    is_timer |= (
-        has_name(flows)
-        & (pair.mean(flows["duration_s"] > period_s / 2) > 0.5)
-        & (rhythm["jitter"] < 0.05)
-    )
-    yield Sign("timer", is_timer, YES_OR_NO, -3.2, "it keeps to whole minutes, or is a long poll")
-    is_keep_alive = (flows["protocol"] == UDP) | np.isnan(rhythm["jitter"])
-    yield Sign(
-        "keep_alive",
-        pair.mean(is_keep_alive),
-        MOSTLY,
-        -0.9,
-        "calls and games keep a connection open so",
-    )
+    is_long_poll = has_name(flows) & (pair.mean(flows["duration_s"] > period_s / 2) > 0.5)
+    is_timer = is_on_the_clock(rhythm) & (period_s > 250) | is_long_poll & (jitter < 0.05)
+    yield Sign("timer", is_timer, "it keeps to whole minutes, or is a long poll")
+    kept_alive = pair.mean((flows["protocol"] == UDP) | np.isnan(jitter))
+    yield Sign("keep_alive", kept_alive, "calls and games keep a connection open so")
     replies = pair.median(flows["dst_bytes"] / (flows["requests"] + 1.0))
-    yield Sign(
-        "downloads", replies, (10_000, 300_000), -6, "its replies usually have {:,.0f} bytes"
-    )
+    yield Sign("downloads", replies, "its replies usually have {:,.0f} bytes")
     # An open web page polls for a while, and the more servers a host has, the more of them do.
-    minutes = rhythm["contacts"] * period_s / 60
-    yield Sign("brief", minutes, (25, 10), -1, "it lasts only {:.0f} minutes")
-    peers = pair.median(sample["peers"].astype(float)) / (minutes / 30).clip(1)
-    yield Sign(
-        "busy_host",
-        peers,
-        (120, 500),
-        -3,
-        "the host has hundreds of other servers, as a gateway does",
-    )
-    has_reply = flows["dst_bytes"] > 0
+    peers = pair.median(pair.sample["peers"] * 1.0) / (rhythm["contacts"] * period_s / 1800).clip(1)
+    yield Sign("busy_host", peers, "the host has hundreds of other servers, as a gateway does")
+    is_failed, has_reply, times_us = _is_failed(flows), flows["dst_bytes"] > 0, flows["start_us"]
     ports = pair.distinct("service") * (pair.mean(has_reply) < 0.5)
-    yield Sign("ports", ports, (3, 8), -8, "it fails at {:.0f} ports, as a scan does")
-    is_failed, times_us = _is_failed(flows), ends_us(flows)
+    yield Sign("ports", ports, "it fails at {:.0f} ports, as a scan does")
     failures, answers = pair.where(is_failed), pair.where(has_reply)
-    is_outage = (answers.min(times_us) < failures.min(times_us)) & (
-        answers.max(times_us) > failures.max(times_us)
-    )
-    yield Sign(
-        "outage",
-        pair.mean(is_failed) * is_outage,
-        MOSTLY,
-        -5,
-        "it only retried while the server was out of reach",
-    )
+    outage = pair.mean(is_failed) * (answers.min(times_us) < failures.min(times_us))
+    outage *= answers.max(times_us) > failures.max(times_us)
+    yield Sign("outage", outage, "it only retried while the server was out of reach")
     # Inside, polling is everywhere. Only requests to a web server count.
     is_web = is_among(flows["dst_port"], WEB_PORTS) | names_an_address(flows)
     is_poll = _is_inside(flows) & ~(is_web & ((flows["dst_bytes"] != 0) | is_failed))
-    yield Sign("polling", pair.mean(is_poll), MOSTLY, -8, "it polls one of your own servers")
+    yield Sign("polling", pair.mean(is_poll), "it polls one of your own servers")
 
 
 def by_source(sample: Sample) -> Iterator[Assessment]:
     """A bot with many peers is one incident. A host that polls several inside is a monitor."""
-    flows, points, is_inside = sample.flows, sample["points"], _is_inside(sample.flows)
-    source, pair = sample.by("src"), sample.by("src", "server")
+    source, is_inside = sample.by("src"), _is_inside(sample.flows)
     polled = source.where(is_inside).distinct("server") * is_inside
-    signs = [
-        Sign(
-            "monitor", polled, (2, 3), -8, "it polls {:.0f} of your own servers, as a monitor does"
-        )
-    ]
-    is_peer = ~has_name(flows) & ~is_inside
+    signs = [Sign("monitor", polled, "it polls {:.0f} of your own servers, as a monitor does")]
+    is_peer = ~has_name(sample.flows) & ~is_inside
     has_many = is_peer & (source.where(is_peer).distinct("server") > _MAX_PEERS)
-    yield Assessment(BEACON, pair.where(~has_many), points, signs)
-    yield Assessment(WITH_MANY_PEERS, pair.where(has_many), points, signs)
+    pair = sample.by("src", "server")
+    yield Assessment("beacon_review", pair, signs, (BEACON, WITH_MANY_PEERS), has_many)
 
 
 def _evidence(flows: Flows, rhythms: Array, others: Array, rows: Array) -> str:

@@ -89,6 +89,14 @@ PASSWORD_GUESSING = replace(
     tracks_sessions=True,
     precedence=Precedence.GUESSING,
 )
+# One of the site's own hosts has been taken over. Its flows may look like any attack above.
+COMPROMISE = IncidentClass(
+    name="",
+    max_gap_s=86_400,
+    severities=((1, _HIGH),),
+    is_exclusive=True,
+    precedence=Precedence.COMPROMISE,
+)
 
 # The papers' models judge single flows, so one flagged flow is enough for an incident.
 _OTHER = IncidentClass(name=ATTACK, severities=((1, _MEDIUM),), is_exclusive=True)

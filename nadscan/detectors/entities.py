@@ -8,54 +8,40 @@ from typing import NamedTuple
 import numpy as np
 
 from nadscan.core.flow import Array, concat_rows
-from nadscan.core.names import domain_ids
+from nadscan.detectors import summaries
 from nadscan.detectors.base import Context, Detector, FlowBatch
-from nadscan.detectors.groups import Assessment, Sample
-from nadscan.detectors.signs import (
-    Note,
-    Notes,
-    points_of,
-    reasons_of,
-    score_of,
-    updated,
-    with_notes,
-)
-from nadscan.detectors.summaries import (
-    MAX_CONVERSATIONS,
-    MAX_FLOWS,
-    NO_LABEL,
-    ROW,
-    SCORE_COLUMNS,
-    Assessor,
-    Summary,
-    columns_of,
-)
+from nadscan.detectors.decision import decide
+from nadscan.detectors.signs import Note, NoteKey, Notes, score_of, updated, with_notes
+from nadscan.detectors.summaries import NO_LABEL, ROW, SCORE_COLUMNS, Summary
 from nadscan.engine import partitions
+from nadscan.engine.partitions import PartitionedRows
 from nadscan.engine.store import IN_MEMORY, StoredArray, read_concatenated
-from nadscan.features.keys import group_ids, key_hashes, rows_by_group
+from nadscan.features.keys import group_ids
 from nadscan.features.predicates import is_session
 from nadscan.incidents.classes import IncidentClass
 from nadscan.incidents.findings import WITHDRAWN, Findings, concat_findings
 from nadscan.incidents.incident import Incident
+from nadscan.incidents.zones import locate
 
 _VERDICT = np.dtype([("key", "i8"), ("label", "i1"), ("points", "f4")])
+_Parts = tuple[StoredArray, ...]
 
 
 @dataclass(frozen=True)
 class EntityState:
-    new: tuple[StoredArray, ...] = ()
-    left_out: tuple[StoredArray, ...] = ()  # The new rows that were beyond the summary's limits.
+    new: _Parts = ()
+    left_out: _Parts = ()  # The new rows that were beyond the summary's limits.
     starts_us: tuple[int, ...] = ()  # Of the new batches.
-    kept: tuple[StoredArray, ...] = ()
+    kept: _Parts = ()
     notes: Notes = field(default_factory=dict)
 
 
 class _Judged(NamedTuple):
-    found: partitions.PartitionedRows  # By batch. It also has the rows that were found before.
+    found: PartitionedRows  # By batch. It also has the rows that were found before.
     verdicts: Array  # For the rows that were left out.
-    others: tuple[StoredArray, ...] = ()
-    left_out: tuple[StoredArray, ...] = ()
-    notes: Notes = {}
+    others: _Parts = ()
+    left_out: _Parts = ()
+    notes: Sequence[tuple[NoteKey, Note]] = ()
 
 
 class EntityDetector(Detector[EntityState]):
@@ -63,14 +49,11 @@ class EntityDetector(Detector[EntityState]):
         self.name, self.summary, self.classes = summary.name, summary, classes
 
     def observe(self, batch: FlowBatch, context: Context) -> EntityState:
-        rows = self.summary.rows_of(batch.flows, columns_of(batch), context)
+        rows = self.summary.rows_of(batch.flows, summaries.columns_of(batch), context)
         if not len(rows):
             return EntityState()
-        is_within, put = self.summary.is_within_limits(rows), context.store.put
-        if is_within.all():
-            return EntityState((put(rows),), (), (batch.chunk.first_us,))
-        inside, outside = put(rows.compress(is_within)), put(rows.compress(~is_within))
-        return EntityState((inside,), (outside,), (batch.chunk.first_us,))
+        rows, left_out = self._limited(rows, context)
+        return EntityState((context.store.put(rows),), left_out, (batch.chunk.first_us,))
 
     def merge(self, earlier: EntityState, later: EntityState) -> EntityState:
         names = ("new", "left_out", "starts_us", "kept")
@@ -80,7 +63,9 @@ class EntityDetector(Detector[EntityState]):
         return read_concatenated(state.kept, ROW)
 
     def restored(self, state: EntityState, saved: Array, context: Context) -> EntityState:
-        rows = self.summary.located(saved.copy(), context)
+        rows = saved.copy()
+        rows["reported"] = NO_LABEL
+        locate(rows["flow"], context.site.home)
         return replace(state, new=(context.store.put(rows), *state.new))
 
     def explain(self, state: EntityState, incidents: Sequence[Incident]) -> list[Incident]:
@@ -91,160 +76,110 @@ class EntityDetector(Detector[EntityState]):
     ) -> tuple[Iterator[Findings], EntityState]:
         if not state.new:
             return iter(()), state
-        workers, starts_us = context.workers, np.unique(state.starts_us)[1:]
-        parts = self._partitioned([*state.kept, *state.new], context)
-        judged = list(workers.map(partial(self._judge, starts_us, context), parts))
-        notes = dict[tuple[IncidentClass, int], list[Note]]()
-        for key, own in (item for one in judged for item in one.notes.items()):
-            notes.setdefault(key, []).extend(own)
-        left_out = [*state.left_out, *(part for one in judged for part in one.left_out)]
-        others = [part for one in judged for part in one.others]
+        run, starts_us = context.workers.map, np.unique(state.starts_us)[1:]
+        tasks = self._partitioned([*state.kept, *state.new], context)
+        found = judged = list(run(partial(self._judge, starts_us, context), tasks))
         if self.summary.review:
-            (kind, assess), rows = (
-                self.summary.review,
-                _in_order([one.found.rows for one in judged]),
-            )
-            self._decide(rows, [assess], rows["label"] == self.classes.index(kind))
-            judged = [self._by_batch(rows, starts_us, context)]
-        found, kept = [one.found for one in judged], np.empty(0, ROW)
-        for part in [*others, *(one.rows for one in found)] if context.kept_us else ():
-            rows = part.read()
-            rows["reported"] = self._reported(rows, context)
+            (kind, assess), rows = self.summary.review, _in_order([j.found.rows for j in judged])
+            decide(rows, [assess], self.classes, rows["label"] == self.classes.index(kind))
+            found = [self._by_batch(rows, starts_us, context)]
+
+        parts, kept = [one.found for one in found], np.empty(0, ROW)
+        others = [part for one in judged for part in one.others]
+        for part in [*others, *(one.rows for one in parts)] if context.kept_us else ():
+            (rows := part.read())["reported"] = self._now_reported(rows, context)
             kept = self.summary.worth_keeping(concat_rows([kept, rows], ROW), context)
-        verdicts = concat_rows([one.verdicts for one in judged], _VERDICT)
-        if len(verdicts := verdicts.take(np.lexsort([verdicts["points"], verdicts["key"]]))):
-            found += workers.map(partial(self._look_up, verdicts, starts_us, context), left_out)
-        batches = filter(None, partitions.slices(found, len(starts_us) + 1))
-        next_state = EntityState(
-            kept=(IN_MEMORY.put(kept),), notes=updated(state.notes, notes, context.is_live)
-        )
-        return workers.map(partial(self._findings, context), batches), next_state
+        if len(verdicts := np.sort(concat_rows([one.verdicts for one in found], _VERDICT))):
+            left_out = [*state.left_out, *(part for one in judged for part in one.left_out)]
+            parts += run(partial(self._look_up, verdicts, starts_us, context), left_out)
+        notes = updated(state.notes, [note for one in judged for note in one.notes], context)
+        batches = filter(None, partitions.slices(parts, len(starts_us) + 1))
+        next_state = EntityState(kept=(IN_MEMORY.put(kept),), notes=notes)
+        return run(partial(self._findings, context), batches), next_state
+
+    def _limited(self, rows: Array, context: Context) -> tuple[Array, _Parts]:
+        if (is_within := self.summary.is_within_limits(rows)).all():
+            return rows, ()
+        return rows.compress(is_within), (context.store.put(rows.compress(~is_within)),)
 
     def _partitioned(
         self, parts: list[StoredArray], context: Context
     ) -> Iterable[list[StoredArray]]:
-        if (count := partitions.partition_count(sum(map(len, parts)))) == 1:
+        # A row's signs take more memory than the row, so these tasks have fewer rows than others.
+        if (count := partitions.partition_count(3 * sum(map(len, parts)))) == 1:
             return [parts]
         tasks = partitions.split_into_tasks(parts, map(len, parts))
         outputs = context.workers.map(partial(self._partition, count, context), tasks)
         return filter(None, partitions.slices(list(outputs), count))
 
-    def _partition(
-        self, count: int, context: Context, parts: list[StoredArray]
-    ) -> partitions.PartitionedRows:
+    def _partition(self, count: int, context: Context, parts: list[StoredArray]) -> PartitionedRows:
         rows = read_concatenated(parts, ROW)
         ids = partitions.hash_partitions(self.summary.partition(rows["flow"]), count)
         return partitions.partition(rows, ids, count, context.store)
 
     def _judge(self, starts_us: Array, context: Context, parts: list[StoredArray]) -> _Judged:
-        rows, put = _in_order(parts), context.store.put
-        is_within = self.summary.is_within_limits(rows)
-        left_out = () if is_within.all() else (put(rows.compress(~is_within)),)
-        rows = rows.compress(is_within) if left_out else rows
-        rows["speaks_for_conversation"] = rows["speaks_for_entity"] = False
-        notes = self._decide(rows, self.summary.assessors, np.ones(len(rows), np.bool_))
-        if (is_found := rows["label"] != NO_LABEL).any() and len(rows) >= MAX_FLOWS:
-            conversations, entities = (group_ids(one, one) for one in self.summary.strata(rows))
-            hours = group_ids(*2 * [self.summary.hours(rows)])
-            is_mostly_found = 2 * np.bincount(entities, is_found) > np.bincount(entities)
-            rows["speaks_for_conversation"] = np.bincount(conversations)[conversations] >= MAX_FLOWS
-            rows["speaks_for_entity"] = is_mostly_found[entities] & (
-                np.bincount(hours)[hours] >= MAX_CONVERSATIONS
-            )
+        rows, left_out = self._limited(_in_order(parts), context)
+        rows["points"] = rows["stands_for"] = 0
+        notes = decide(rows, self.summary.assessors, self.classes, np.ones(len(rows), np.bool_))
+        if (is_found := rows["label"] != NO_LABEL).any():
+            hours = group_ids(self.summary.hours(rows))
+            sizes = np.bincount(hours)[hours]
+            busy = np.flatnonzero(sizes >= summaries.MAX_FLOWS)
+            conversations, entities = map(group_ids, self.summary.strata(rows.take(busy)))
+            is_full = np.bincount(conversations)[conversations] >= summaries.MAX_FLOWS
+            is_mostly_found = 2 * np.bincount(entities, is_found[busy]) > np.bincount(entities)
+            is_typical = is_mostly_found[entities] & (sizes[busy] >= summaries.MAX_CONVERSATIONS)
+            rows["stands_for"][busy] = np.column_stack([is_full, is_typical])
         is_found |= rows["reported"] != NO_LABEL
-        others = (put(rows.compress(~is_found)),) if context.kept_us else ()
+        others = (context.store.put(rows.compress(~is_found)),) if context.kept_us else ()
         judged = self._by_batch(rows.compress(is_found), starts_us, context)
         return judged._replace(others=others, left_out=left_out, notes=notes)
 
-    def _decide(self, rows: Array, assessors: Sequence[Assessor], which: Array) -> Notes:
-        """Label the rows in place. The most specific class wins a flow, and then the most points."""
-        sample, notes = Sample(rows).where(which), dict[tuple[IncidentClass, int], list[Note]]()
-        assessments = (one for assess in assessors for one in assess(sample)) if which.any() else ()
-        labels, best = np.full(len(rows), NO_LABEL), np.full(len(rows), -np.inf)
-        precedences = np.array([*(kind.precedence for kind in self.classes), -np.inf])
-        for one in assessments:
-            members, points = _found(one, notes)
-            places, rank = one.entities.sample.places[members], one.kind.precedence
-            rivals = precedences[labels[places]]
-            wins = (rank > rivals) | (rank == rivals) & (points > best[places])
-            labels[places[wins]], best[places[wins]] = self.classes.index(one.kind), points[wins]
-        rows["label"][which], rows["points"][which] = labels[which], best[which]
-        return notes
-
     def _by_batch(self, rows: Array, starts_us: Array, context: Context) -> _Judged:
         verdicts = []
-        for number, column in enumerate(("speaks_for_conversation", "speaks_for_entity")):
-            speakers = rows.compress(rows[column] & (rows["label"] != NO_LABEL))
-            keys, firsts = np.unique(self.summary.strata(speakers)[number], return_index=True)
-            columns = keys, speakers["label"][firsts], speakers["points"][firsts]
+        for level, stands_for in enumerate(rows["stands_for"].T):
+            own = rows.compress(stands_for & (rows["label"] != NO_LABEL))
+            keys, firsts = np.unique(self.summary.strata(own)[level], return_index=True)
+            columns = keys, own["label"][firsts], own["points"][firsts]
             verdicts.append(np.rec.fromarrays(columns, _VERDICT))
-        ids, count = starts_us.searchsorted(rows["flow"]["start_us"], "right"), len(starts_us) + 1
-        return _Judged(
-            partitions.partition(rows, ids, count, context.store), concat_rows(verdicts, _VERDICT)
-        )
+        ids = starts_us.searchsorted(rows["flow"]["start_us"], "right")
+        found = partitions.partition(rows, ids, len(starts_us) + 1, context.store)
+        return _Judged(found, concat_rows(verdicts, _VERDICT))
 
     def _look_up(
         self, verdicts: Array, starts_us: Array, context: Context, part: StoredArray
-    ) -> partitions.PartitionedRows:
-        """Give the rows that were left out the verdict on their conversation, or else their entity."""
-        rows = part.read()
-        rows["label"] = NO_LABEL
+    ) -> PartitionedRows:
+        """A row that was left out gets the verdict on its conversation, or else on its entity."""
+        (rows := part.read())["label"] = NO_LABEL
         for keys in self.summary.strata(rows)[::-1]:
             near = verdicts.take(verdicts["key"].searchsorted(keys), mode="clip")
             for column in ("label", "points"):
                 np.copyto(rows[column], near[column], where=near["key"] == keys)
         return self._by_batch(rows.compress(rows["label"] != NO_LABEL), starts_us, context).found
 
-    def _reported(self, rows: Array, context: Context) -> Array:
-        """A flow that is already part of an incident can only join a more specific one too."""
+    def _now_reported(self, rows: Array, context: Context) -> Array:
+        """A flow that has settled in an incident can only join a more specific one as well."""
         ranks = np.array([*(kind.precedence for kind in self.classes), -np.inf])
         is_open = rows["flow"]["start_us"] >= context.settled_us
         is_open |= ranks[rows["label"]] > ranks[rows["reported"]]
         return np.where(is_open, rows["label"], rows["reported"])
 
     def _findings(self, context: Context, parts: list[StoredArray]) -> Findings:
-        rows = read_concatenated(parts, ROW)
-        rows = rows.compress(self._reported(rows, context) != rows["reported"])
-        old, new = (rows.compress(rows[column] != NO_LABEL) for column in ("reported", "label"))
-        tracks_sessions = np.array([kind.tracks_sessions for kind in self.classes])[new["label"]]
-        scores = score_of(new["points"]) * ~(tracks_sessions & is_session(new["flow"]))
-        is_predicted = np.zeros(len(new), np.bool_)
-        for label, kind in enumerate(self.classes):
+        rows, of = read_concatenated(parts, ROW), partial(Findings.of, self.classes, context.site)
+        is_news = self._now_reported(rows, context) != rows["reported"]
+        old, new = (rows.compress(is_news & (rows[c] != NO_LABEL)) for c in ("reported", "label"))
+        scores, is_predicted = score_of(new["points"]), np.zeros(len(new), np.bool_)
+        for label in np.unique(new["label"]):
+            kind, is_own = self.classes[label], new["label"] == label
+            if kind.tracks_sessions:  # A session is only related to the guesses.
+                scores[is_own & is_session(new["flow"])] = 0
             if column := SCORE_COLUMNS.get(kind.name):
-                is_predicted |= (new["label"] == label) & (new[column] > 0)
-        of = partial(Findings.of, self.classes, context.site)
+                is_predicted |= is_own & (new[column] > 0)
         found = of(new["flow"], new["index"], new["label"], scores, is_predicted)
-        return (
-            concat_findings([of(old["flow"], old["index"], old["reported"], WITHDRAWN), found])
-            if len(old)
-            else found
-        )
+        withdrawn = of(old["flow"], old["index"], old["reported"], WITHDRAWN)
+        return concat_findings([withdrawn, found]) if len(old) else found
 
 
 def _in_order(parts: Sequence[StoredArray]) -> Array:
     rows = read_concatenated(parts, ROW)
     return rows.take(np.lexsort([rows["is_turned"], rows["index"], rows["flow"]["start_us"]]))
-
-
-def _found(
-    assessment: Assessment, notes: dict[tuple[IncidentClass, int], list[Note]]
-) -> tuple[Array, Array]:
-    """Return the flows of the entities that reach zero points, and their points. Note why."""
-    kind, entities, prior, signs, evidence = assessment
-    firsts, points = np.flatnonzero(entities.firsts()), np.full(len(entities.ids), -np.inf)
-    prior = np.broadcast_to(prior, len(points))[firsts]
-    points[entities.ids[firsts]] = points_of(prior, [sign.at(firsts) for sign in signs])
-    members = np.flatnonzero(entities.among & (points[entities.ids] >= 0))
-    groups = [members[own] for own in rows_by_group(entities.ids[members])]
-    firsts, times_us = np.array([own[0] for own in groups], int), entities.sample.flows["start_us"]
-    tops = entities.sample.flows.take(firsts)
-    tops["name"], tops["tenant"] = domain_ids(tops) if kind.names_domains else tops["name"], 0
-    keys = key_hashes(tops, kind.group_by).tolist()
-    for own, key, reasons in zip(
-        groups, keys, reasons_of([sign.at(firsts) for sign in signs]), strict=True
-    ):
-        span_us, text = times_us[own[[0, -1]]].tolist(), evidence(own) if evidence else ""
-        notes.setdefault((kind, key), []).append(
-            Note(points[entities.ids[own[0]]], *span_us, reasons, text)
-        )
-    return members, points[entities.ids[members]]

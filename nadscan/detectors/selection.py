@@ -5,32 +5,53 @@ from functools import partial
 import numpy as np
 
 from nadscan.core.addresses import is_group_address
-from nadscan.core.flow import Array, Flows, Mask, is_among
-from nadscan.core.hashes import combine_hashes, host_hashes
+from nadscan.core.flow import Array, Flows, Mask, Zone, is_among, is_icmp
+from nadscan.core.hashes import combine_hashes, host_hashes, scrambled
+from nadscan.core.icmp import is_icmp_request
 from nadscan.core.names import domains_of, has_name
-from nadscan.core.ports import SMTP_PORT
-from nadscan.detectors import beacons, dns_tunnels, guessing, icmp_tunnels, probes, scans, sip, spam
-from nadscan.detectors.classes import HOST_SWEEP, PASSWORD_GUESSING, PORT_SCAN
+from nadscan.core.ports import EVERYDAY_PORTS, SMTP_PORT
+from nadscan.core.protocols import TCP
+from nadscan.detectors import beacons, guessing, probes, scans, sip, spam, tunnels
+from nadscan.detectors.classes import PASSWORD_GUESSING
 from nadscan.detectors.entities import EntityDetector
 from nadscan.detectors.summaries import Summary
 from nadscan.features.keys import CONVERSATION, key_hashes
-from nadscan.features.predicates import is_to_login_port, is_unsolicited
-from nadscan.features.window import NO, YES
+from nadscan.features.predicates import is_large, is_to_login_port, is_unsolicited
+from nadscan.features.window import NO, UNKNOWN, YES
+
+_DRAWN_ONE_IN = 16
 
 
-def _tells_of_source(flows: Flows) -> Mask:
-    return np.asarray(probes.is_drawn(flows) & ~is_group_address(flows, "dst"))
+def _is_outbound(flows: Flows) -> Mask:
+    return np.asarray((flows["src_zone"] == Zone.INSIDE) & (flows["dst_zone"] == Zone.OUTSIDE))
 
 
-def _tells_of_destination(flows: Flows) -> Mask:
-    is_mail_received = is_among(flows["dst_port"], [SMTP_PORT]) & (flows["outcome"] != YES)
-    return np.asarray(probes.is_taken_for_reply(flows) | is_mail_received & ~is_unsolicited(flows))
+def _of_sources(flows: Flows) -> Array:
+    """Floods, and everyday traffic that works, count only as a share of what a host does."""
+    may_be_syn = (flows["protocol"] == TCP) & ~is_large(flows, "src") & ~_is_outbound(flows)
+    may_have_failed = (flows["outcome"] == YES) | (flows["outcome"] == UNKNOWN) & may_be_syn
+    is_everyday = is_among(flows["dst_port"], EVERYDAY_PORTS) & ~may_have_failed
+    is_plentiful = is_everyday & (flows["scan_score"] == 0)
+    is_plentiful |= (flows["flood_score"] > 0) & (flows["ports"] < probes.MIN_FAN_OUT)
+    is_drawn = (scrambled(key_hashes(flows, CONVERSATION)) >> 20) % _DRAWN_ONE_IN == 0
+    weights = np.where(is_plentiful, _DRAWN_ONE_IN * is_drawn, 1)
+    weights = np.where(is_icmp(flows), is_icmp_request(flows), weights)
+    return np.asarray(weights * ~(is_unsolicited(flows) | is_group_address(flows, "dst")))
 
 
-def _tells_of_target(flows: Flows) -> Mask:
-    return np.asarray(
-        _tells_of_source(flows) & ((flows["outcome"] != NO) | is_to_login_port(flows))
-    )
+def _of_destinations(flows: Flows) -> Mask:
+    is_mail = (flows["dst_port"] == SMTP_PORT) & (flows["outcome"] != YES) & ~is_unsolicited(flows)
+    return np.asarray(probes.is_taken_for_reply(flows) | is_mail & ~_is_outbound(flows))
+
+
+def _of_targets(flows: Flows) -> Array:
+    is_telling = ((flows["outcome"] != NO) | is_to_login_port(flows)) & ~_is_outbound(flows)
+    return np.asarray(_of_sources(flows) * is_telling)
+
+
+def _of_servers(flows: Flows) -> Mask:
+    found = beacons.is_contact(flows) & (flows["flood_score"] == 0) | tunnels.tells_of_dns(flows)
+    return np.asarray(found & (flows["src_zone"] != Zone.OUTSIDE))
 
 
 def _domain(flows: Flows) -> Array:
@@ -38,15 +59,15 @@ def _domain(flows: Flows) -> Array:
 
 
 def _client_of_domain(flows: Flows) -> Array:
-    """A server without a name is one entity, as a flood may bring it millions of clients."""
+    """A server without a name is one entity, as a crowd may bring it millions of clients."""
     return combine_hashes(_domain(flows), host_hashes(flows, "src") * has_name(flows))
 
 
 SOURCES = EntityDetector(
     Summary(
         name="sources",
-        select=_tells_of_source,
-        select_turned=_tells_of_destination,
+        select=_of_sources,
+        select_turned=_of_destinations,
         entity=partial(key_hashes, key=("src",)),
         conversation=CONVERSATION,
         partition=partial(key_hashes, key=("src_subnet",)),
@@ -54,17 +75,18 @@ SOURCES = EntityDetector(
             scans.by_source,
             guessing.by_source,
             sip.by_source,
-            icmp_tunnels.by_pair,
+            tunnels.by_ping,
             spam.by_source,
         ),
     ),
-    *(PORT_SCAN, HOST_SWEEP, scans.SUBNET_PORT_SCAN, scans.SUBNET_HOST_SWEEP),
-    *(PASSWORD_GUESSING, sip.SIP_GUESSING, icmp_tunnels.ICMP_TUNNEL, spam.SPAM),
+    *scans.KINDS["src"],
+    *scans.KINDS["src_subnet"],
+    *(PASSWORD_GUESSING, sip.SIP_GUESSING, tunnels.ICMP_TUNNEL, spam.SPAM),
 )
 TARGETS = EntityDetector(
     Summary(
         name="targets",
-        select=_tells_of_target,
+        select=_of_targets,
         entity=partial(key_hashes, key=("dst",)),
         conversation=("protocol", "dst", "service"),
         partition=partial(key_hashes, key=("dst",)),
@@ -75,13 +97,12 @@ TARGETS = EntityDetector(
 SERVERS = EntityDetector(
     Summary(
         name="servers",
-        select=lambda flows: beacons.is_contact(flows) | dns_tunnels.is_telling(flows),
-        takes_outsiders=False,
+        select=_of_servers,
         entity=_client_of_domain,
         conversation=("src", "server"),
         partition=_domain,
-        assessors=(beacons.by_server, dns_tunnels.by_domain),
+        assessors=(beacons.by_server, tunnels.by_domain),
         review=(beacons.BEACON, beacons.by_source),
     ),
-    *(beacons.BEACON, beacons.WITH_MANY_PEERS, beacons.WITH_MANY_LEASES, dns_tunnels.DNS_TUNNEL),
+    *(beacons.BEACON, beacons.WITH_MANY_PEERS, beacons.WITH_MANY_LEASES, tunnels.DNS_TUNNEL),
 )

@@ -1,6 +1,7 @@
 """Find a host that is no mail server, and yet delivers mail to many."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,78 +9,40 @@ from nadscan.core.flow import Zone, is_among
 from nadscan.core.names import has_name
 from nadscan.core.ports import SMTP_PORT
 from nadscan.core.protocols import TCP
-from nadscan.detectors.classes import Precedence
-from nadscan.detectors.groups import Assessment, Sample, ratio
-from nadscan.detectors.signs import YES_OR_NO, Sign
+from nadscan.detectors.classes import COMPROMISE
+from nadscan.detectors.signs import Sign
+from nadscan.detectors.summaries import Assessment
+from nadscan.features.groups import Sample, ratio
 from nadscan.features.window import NO, YES
 from nadscan.incidents import evidence, techniques
-from nadscan.incidents.classes import IncidentClass
-from nadscan.incidents.severity import Severity
 
-SPAM = IncidentClass(
-    name="spam",
-    max_gap_s=86_400,
-    severities=((1, Severity.HIGH),),
-    evidence=evidence.of_spam,
-    technique=techniques.SPAM,
-    is_exclusive=True,
-    precedence=Precedence.COMPROMISE,
-)
-_SUBMISSION_PORTS, _MAX_REJECTED_BYTES = (465, 587), 400
+SPAM = replace(COMPROMISE, name="spam", evidence=evidence.of_spam, technique=techniques.SPAM)
+_PORTS, _MAX_REJECTED_BYTES = (SMTP_PORT, 465, 587), 400
 
 
 def by_source(sample: Sample) -> Iterator[Assessment]:
     """A relay receives mail, delivers only to port 25, and nearly all servers take its mail."""
     flows = sample.flows
-    is_sent = is_among(flows["dst_port"], (SMTP_PORT, *_SUBMISSION_PORTS)) & (
-        flows["dst_zone"] != Zone.INSIDE
-    )
-    is_mail = np.where(sample["is_turned"], flows["src_port"] == SMTP_PORT, is_sent) & (
-        flows["protocol"] == TCP
-    )
-    if not (is_mail := is_mail & (flows["src_zone"] != Zone.OUTSIDE)).any():
+    is_sent = is_among(flows["dst_port"], _PORTS) & (flows["dst_zone"] != Zone.INSIDE)
+    is_mail = np.where(sample["is_turned"], flows["src_port"] == SMTP_PORT, is_sent)
+    is_mail &= (flows["protocol"] == TCP) & (flows["src_zone"] != Zone.OUTSIDE)
+    if not (sample := sample.where(is_mail)):
         return
-    sample = sample.where(is_mail)
     flows, outcome, host = sample.flows, sample["outcome"], sample.by("src")
     sent = host.where(~sample["is_turned"])
     servers, networks = sent.distinct("dst"), sent.distinct("network")
     # Counting servers, not flows, keeps a relay's retries at a dead server from deciding.
-    accepted = sent.where((outcome != YES) & ~(flows["src_bytes"] < _MAX_REJECTED_BYTES)).distinct(
-        "dst"
-    )
+    accepted = sent.where((outcome != YES) & ~(flows["src_bytes"] < _MAX_REJECTED_BYTES))
+    turned_away = 1 - ratio(accepted.distinct("dst"), servers)
     providers = sent.where(flows["dst_port"] != SMTP_PORT).distinct("network")
     # A sweep tries addresses in a row or at random, and few of them have a name or a server.
-    is_blind = ratio(sent.where((outcome == NO) | has_name(flows)).distinct("dst"), servers) < 0.2
+    tried = servers * (5 * sent.where((outcome == NO) | has_name(flows)).distinct("dst") < servers)
     signs = [
-        Sign(
-            "networks",
-            networks,
-            (8, 25),
-            7,
-            "contacts mail servers in {:,.0f} networks, and receives no mail",
-        ),
-        Sign(
-            "turned_away",
-            1 - ratio(accepted, servers),
-            (0.2, 0.45),
-            3.5,
-            "{:.0%} of the servers take no mail from it",
-        ),
-        Sign("providers", providers, (4, 12), 10, "logs in to mail providers in {:,.0f} networks"),
-        Sign("relay", host.sum(sample["is_turned"]) > 0, YES_OR_NO, -20, "it receives mail too"),
-        Sign(
-            "random",
-            servers * is_blind,
-            (800, 2500),
-            -14,
-            "hardly any of its {:,.0f} targets is a mail server",
-        ),
-        Sign(
-            "dense",
-            ratio(servers, sent.distinct("subnet")) * is_blind,
-            (3, 10),
-            -14,
-            "it tries {:,.0f} addresses in each subnet",
-        ),
+        Sign("networks", networks, "contacts mail servers in {:,.0f} networks"),
+        Sign("turned_away", turned_away, "{:.0%} of the servers take no mail from it"),
+        Sign("providers", providers, "logs in to mail providers in {:,.0f} networks"),
+        Sign("relay", host.sum(sample["is_turned"]) > 0, "it receives mail too"),
+        Sign("random", tried, "hardly any of its {:,.0f} targets is a mail server"),
+        Sign("dense", ratio(tried, sent.distinct("subnet")), "it tries {:,.0f} hosts of a subnet"),
     ]
-    yield Assessment(SPAM, sent, -8, signs)
+    yield Assessment("spam", sent, signs, [SPAM])

@@ -28,9 +28,9 @@ HOSTS = ("src", "src_subnet", "dst", "subnet", "network", "receiver", "sender")
 _HASHED = ("name", "server", "site", "domain")  # These are too wide to be ids themselves.
 
 
-def group_ids(first: Array, second: Array) -> Array:
+def group_ids(first: Array, second: Array | None = None) -> Array:
     """Number the distinct pairs 0, 1, 2, ... in order of appearance. Nest calls for longer keys."""
-    ids = np.empty(len(first), np.int32)
+    ids, second = np.empty(len(first), np.int32), first if second is None else second
     dtype = np.result_type(first, second, np.int32)  # Group ids need only 32 bits.
     first, second = (np.ascontiguousarray(column, dtype) for column in (first, second))
     pairs, seed = np.empty((len(first), 2), dtype), secrets.randbits(63) | 1

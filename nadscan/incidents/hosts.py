@@ -20,7 +20,7 @@ _CERTAINTY = dict(zip(Severity, (0.3, 0.6, 0.85, 0.95), strict=True))
 
 
 class HostEvidence:
-    """Remembers when each own host had incidents that are more than leads. A copy is independent."""
+    """Remembers when each own host had incidents other than leads. A copy is independent."""
 
     def __init__(self) -> None:
         self._spans: dict[bytes, tuple[tuple[int, int], ...]] = {}

@@ -7,7 +7,7 @@ import numpy as np
 
 from nadscan.core.addresses import PACKED, halves
 from nadscan.core.flow import Array
-from nadscan.core.hashes import combine_hashes
+from nadscan.core.hashes import combine_hashes, scrambled
 
 MAX_ADDRESSES = 1 << 17
 _FEW = 200
@@ -80,9 +80,7 @@ class Tally:
     def _subsample(self) -> None:
         values, counts = self._parts[0]
         if values.dtype == PACKED and (self._halvings or len(values) > MAX_ADDRESSES):
-            hashes = combine_hashes(*halves(values.tobytes()))
-            for _ in range(2):  # Neighbouring addresses must not have neighbouring hashes.
-                hashes = combine_hashes(hashes, np.zeros_like(hashes))
+            hashes = scrambled(combine_hashes(*halves(values.tobytes())))
             while np.sum(kept := hashes >> 16 & (1 << self._halvings) - 1 == 0) > MAX_ADDRESSES:
                 self._halvings += 1
             self._parts = [(values[kept], counts[kept])]

@@ -26,7 +26,12 @@ class Direction(StrEnum):
 
 
 def locate(flows: Flows, home: Sequence[IPNetwork]) -> None:
-    """Set the zones in place: from `home`, or else from the sensor, or else from private ranges.
+    for column, zones in zones_of(flows, home).items():
+        flows[column] = zones
+
+
+def zones_of(flows: Flows, home: Sequence[IPNetwork]) -> dict[str, Array]:
+    """Return both columns of zones: from `home`, or else the sensor, or else private ranges.
 
     Without `home`, a flow between two outside hosts gets unknown zones, as the inside is not known.
     """
@@ -35,8 +40,8 @@ def locate(flows: Flows, home: Sequence[IPNetwork]) -> None:
         sensed = np.array([flows[f"{side}_zone"] == Zone.INSIDE for side in _SIDES])
         inside = np.where(sensed.any(axis=0), sensed, inside)
     is_known = inside.any(axis=0) | bool(home)
-    for side, is_inside in zip(_SIDES, inside, strict=True):
-        flows[f"{side}_zone"] = np.where(is_inside, Zone.INSIDE, Zone.OUTSIDE) * is_known
+    zones = np.where(inside, np.uint8(Zone.INSIDE), np.uint8(Zone.OUTSIDE)) * is_known
+    return {"src_zone": zones[0], "dst_zone": zones[1]}
 
 
 def directions(flows: Flows) -> Array:

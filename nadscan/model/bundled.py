@@ -10,11 +10,14 @@ SUFFIX = ".nadscan"
 _PACKAGE = Path(__file__).parent.parent
 
 
-def bundled_models() -> dict[str, Path]:
-    # A wheel has the folder inside the package, and a checkout has it alongside.
+def bundled_folder() -> Path:
+    """A wheel has the folder inside the package, and a checkout has it alongside."""
     installed = _PACKAGE / "bundled_models"
-    folder = installed if installed.is_dir() else _PACKAGE.parent / "bundled_models"
-    return {path.stem: path for path in sorted(folder.glob(f"*{SUFFIX}"))}
+    return installed if installed.is_dir() else _PACKAGE.parent / "bundled_models"
+
+
+def bundled_models() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(bundled_folder().glob(f"*{SUFFIX}"))}
 
 
 def find_model(name_or_path: str) -> Path:

@@ -267,7 +267,7 @@ def released_days():
 def test_a_file_of_format_1_opens_whole(scan, state):
     shutil.copy(ROOT / "tests/cli/state-format-1.db", state)
     found = scan(released_days()[1])
-    assert facts(found, "status", "flows") == [("ongoing", 80), ("ongoing", 50), ("new", 24)]
+    assert facts(found, "status", "flows") == [("ongoing", 50), ("ongoing", 80), ("new", 24)]
 
 
 def is_noted(state):

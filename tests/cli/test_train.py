@@ -100,7 +100,7 @@ def test_the_first_papers_algorithms_can_learn_from_traffic(quiet_log, tmp_path)
     options = ("--data", quiet_log, "--scenes", 20, "--output", tmp_path / "model")
     assert "Simulated  every attack" in nadscan(*TRAIN, *options, "--algorithm", "lightgbm").stdout
     found = outline(nadscan("scan", EXAMPLE_CSV, "--model", options[-1], "--format", "json").stdout)
-    assert ("attack", "198.51.100.66") in {row[:2] for row in found}
+    assert {("attack", "203.0.113.1"), ("port-scan", "198.51.100.66")} <= {row[:2] for row in found}
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ def test_an_entry_covers_the_flows_that_meet_all_its_conditions(
     tmp_path, conditions, hits, chunk_flows
 ):
     site = site_of(tmp_path, f"\ufeff[[allow]]\r\n{conditions}{REASON}")
-    outcome = outcome_of(scan(0, unflagged=20), site=site, chunk_flows=chunk_flows)
+    outcome = outcome_of(scan(0), site=site, chunk_flows=chunk_flows)
     left = sum(incident.activity.count("flows") for incident in outcome.incidents)
     assert (outcome.hits[0], left, len(outcome.suppressed)) == (hits, 50 - hits, hits == 50)
 

@@ -68,16 +68,21 @@ def test_floods_are_grouped_by_victim_and_protocol():
     assert sizes(incidents_of(*floods)) == [("flood", 300), ("flood", 300)]
 
 
-@pytest.mark.parametrize("pace_s", [0.001, 60])
-def test_the_flows_before_the_first_verdict_belong_to_the_incident(pace_s):
-    assert sizes(incidents_of(scan(0, unflagged=20, pace_s=pace_s))) == [("port-scan", 50)]
+def flood(pace_s):
+    return make_flows(np.arange(500) * pace_s, label=FLOOD * (np.arange(500) >= 200))
 
 
-def test_the_scanners_ordinary_traffic_stays_out():
+@pytest.mark.parametrize("chunk_flows", [30, 10**6])
+@pytest.mark.parametrize("pace_s", [0.001, 0.1])
+def test_the_flows_before_the_first_verdict_belong_to_the_incident(pace_s, chunk_flows):
+    assert sizes(incidents_of(flood(pace_s), chunk_flows=chunk_flows)) == [("flood", 500)]
+
+
+def test_the_victims_ordinary_traffic_stays_out():
     session = {"state": State.SF, "src_packets": 20, "dst_packets": 20, "dst_bytes": 9000}
     earlier, elsewhere = make_flows([-900]), make_flows([0.1], dst="192.0.2.9")
-    found = incidents_of(scan(0, unflagged=20), make_flows([0.1], **session), earlier, elsewhere)
-    assert sizes(found) == [("port-scan", 50)]
+    found = incidents_of(flood(0.01), make_flows([0.1], **session), earlier, elsewhere)
+    assert sizes(found) == [("flood", 500)]
 
 
 def test_a_stray_verdict_on_a_busy_server_is_no_incident():

@@ -44,7 +44,7 @@ _RULES = {
 
 
 def marks_of(flows: Flows, labels: Array, classes: Sequence[IncidentClass]) -> dict[int, Array]:
-    """For each label of these flagged flows, return each key's first and last time within a reach."""
+    """By label, return the first and last time of each key in each stretch as long as the reach."""
     found = {}
     for label in np.unique(labels).tolist():
         if rule := _RULES.get(known.base_class(classes[label].name)):
@@ -71,17 +71,18 @@ def find_related(
             if marks := [other.marks[label] for other in near if label in other.marks]:
                 tasks[number] = part, concat_rows(marks, _MARK)
         for number, rows in zip(
-            tasks, workers.map(partial(_leading_up, rule), tasks.values()), strict=True
+            tasks, workers.map(partial(_leading_up, rule, label), tasks.values()), strict=True
         ):
             found[number].append(make_verdicts(rows, label))
     return [concat_rows(parts, VERDICT) for parts in found]
 
 
-def _leading_up(rule: _Rule, task: tuple[ChunkVerdicts, Array]) -> Array:
+def _leading_up(rule: _Rule, label: int, task: tuple[ChunkVerdicts, Array]) -> Array:
     (part, marks), flows = task, task[0].chunk.flows.view()
     keys, hashes = np.unique(marks["key"]), key_hashes(flows, rule.key)
     is_near = np.isin(hashes, keys)
-    is_near[part.flagged.read()["row"]] = False
+    flagged = part.flagged.read()
+    is_near[flagged["row"][flagged["label"] == label]] = False
     rows = np.flatnonzero(is_near)
     rows = rows[rule.could_belong(flows.take(rows))]
     # Complex numbers sort by their real part first, which makes this a search within each key.

@@ -25,7 +25,6 @@ from nadscan.core.ports import AMPLIFIER_PORTS, DNS_PORT, NTP_PORT, QUIC_PORT
 from nadscan.core.protocols import TCP, UDP
 from nadscan.detectors.classes import FLOOD, REFLECTION, Precedence
 from nadscan.detectors.floods.kind import (
-    FEW_SIZES,
     FloodKind,
     Verdict,
     busiest,
@@ -36,7 +35,7 @@ from nadscan.detectors.floods.kind import (
     spans_of,
 )
 from nadscan.detectors.floods.surges import Surge
-from nadscan.detectors.signs import MOSTLY, YES_OR_NO, Sign
+from nadscan.detectors.signs import Sign
 from nadscan.features.keys import key_hashes
 from nadscan.features.predicates import is_large, is_tunnel, source_only_replies
 from nadscan.incidents.classes import BY_VICTIM
@@ -51,7 +50,7 @@ OF_NETWORK = {
 }
 
 _MAX_FLOW_RATE = 25  # Counting no more of any flow's packets a second keeps out single streams.
-_MAX_PORTS, _MAX_BARE_PACKETS = 10, 6
+_MAX_PORTS, _MAX_SIZES, _MAX_BARE_PACKETS, _MIN_SAMPLED_SENDERS = 10, 3, 6, 20
 _AMPLIFIED_BYTES = 900  # A resolver gets few answers this large.
 
 
@@ -82,102 +81,59 @@ def _load(flows: Flows) -> tuple[Array, Array]:
 class _Crowd:
     """What the packets of a surge have in common."""
 
-    def __init__(self, flows: Flows, surge: Surge, packets: Array) -> None:
-        sized, ports = copy_flows(flows), flows["src_port"]
+    def __init__(self, flows: Flows, packets: Array) -> None:
+        sized, ports, is_udp = copy_flows(flows), flows["src_port"], flows["protocol"][0] == UDP
         sized["src_bytes"] /= packets_of(flows).clip(1)
         self.sizes = len(busiest(sized, ("sent",), 0.8, packets))
         self.senders = len(busiest(flows, ("src",), 0.9, packets))
         # Replies come from the few ports that were asked. Later fragments have none.
         is_reply = ((ports != flows["dst_port"]) | (ports <= 0)) & (flows["state"] != State.REJ)
-        is_reply &= is_among(flows["protocol"], (TCP, UDP))
-        has_few_ports = len(busiest(flows, ("src_port",), 0.9, packets)) <= _MAX_PORTS
-        self.is_reflected = has_few_ports and share_of(is_reply, packets) > 0.5
-        is_amplified = (sized["src_bytes"] > _AMPLIFIED_BYTES) & is_among(ports, AMPLIFIER_PORTS)
+        self.is_reflected = (
+            share_of(is_reply & is_among(flows["protocol"], (TCP, UDP)), packets) > 0.5
+        )
+        self.is_reflected &= len(busiest(flows, ("src_port",), 0.9, packets)) <= _MAX_PORTS
         # Each later fragment had a first one, which a filter may have dropped.
+        is_amplified = (sized["src_bytes"] > _AMPLIFIED_BYTES) & is_among(ports, AMPLIFIER_PORTS)
         fragments = 2 * share_of(ports <= 0, packets) * self.is_reflected
-        amplified = min(max(share_of(is_amplified, packets), fragments), 1) * (
-            flows["protocol"][0] == UDP
-        )
-        self.has_excuse = (
-            flows["protocol"][0] == UDP and amplified < 0.5 and self._has_excuse(flows, packets)
-        )
-        self.signs = [
-            Sign(
-                "amplified",
-                amplified,
-                (0.3, 0.6),
-                2.5,
-                "{:.0%} of the packets are large replies or fragments",
-            ),
-            Sign(
-                "rate",
-                rate_of(flows, surge, packets),
-                (8000, 20_000),
-                1.5,
-                "{:,.0f} packets a second",
-            ),
-            rise_of(surge, 3.5),
-        ]
-
-    def _has_excuse(self, flows: Flows, packets: Array) -> bool:
-        """QUIC streams, a resolver's answers and a server's clients all vary, or are everyday."""
-        is_varied = self.sizes > FEW_SIZES[1]
+        self.amplified = min(max(share_of(is_amplified, packets), fragments), 1) * is_udp
+        # QUIC streams, a resolver's answers and a server's clients all vary, or are everyday.
+        is_varied = self.sizes > _MAX_SIZES
         if self.is_reflected:
-            is_look_up = (flows["src_port"] == DNS_PORT) & (
-                packets_of(flows) <= 2 * flows["sampling"].clip(1)
-            )
-            return (
-                share_of((flows["src_port"] == QUIC_PORT) | is_look_up & is_varied, packets) > 0.5
-            )
-        is_everyday = (
-            share_of(is_among(flows["dst_port"], (DNS_PORT, NTP_PORT, QUIC_PORT)), packets) > 0.5
-        )
-        return len(busiest(flows, ("dst_port",), 0.8, packets)) == 1 and (is_everyday or is_varied)
+            is_look_up = (ports == DNS_PORT) & (packets_of(flows) <= 2 * flows["sampling"].clip(1))
+            is_ordinary = (ports == QUIC_PORT) | is_look_up & is_varied
+        else:
+            is_ordinary = is_among(flows["dst_port"], (DNS_PORT, NTP_PORT, QUIC_PORT)) | is_varied
+            is_ordinary &= len(busiest(flows, ("dst_port",), 0.8, packets)) == 1
+        self.is_ordinary = is_udp and self.amplified < 0.5 and share_of(is_ordinary, packets) > 0.5
 
-    def verdict(self, flows: Flows, prior: float, *signs: Sign) -> Verdict:
+    def verdict(
+        self, scorer: str, flows: Flows, surge: Surge, rate: float, *signs: Sign
+    ) -> Verdict:
+        text = "{:.0%} of the packets are large replies or fragments"
+        signs += Sign("amplified", self.amplified, text), rise_of(surge)
+        signs += (Sign("rate", rate, "{:,.0f} packets a second"),)
         if not self.is_reflected:
-            return Verdict(FLOOD, prior, [*signs, *self.signs])
-        ports = busiest(flows, ("src_port",), 0.95)
-        return Verdict(REFLECTION, prior, [*signs, *self.signs], ("src_port",), ports)
+            return Verdict(FLOOD, scorer, signs)
+        return Verdict(
+            REFLECTION, scorer, signs, ("src_port",), busiest(flows, ("src_port",), 0.95)
+        )
 
 
 def _judge(flows: Flows, surge: Surge) -> Verdict:
     """A download has a few dozen peers, and a log of one direction hides that they were asked."""
-    crowd = _Crowd(flows, surge, packets := packets_of(flows))
-    may_be_answered = share_of(np.isnan(flows["dst_packets"]), packets) > 0.5
-    is_plain = (crowd.is_reflected or flows["protocol"][0] == TCP) and not crowd.has_excuse
+    crowd = _Crowd(flows, packets := packets_of(flows))
+    is_one_way = share_of(np.isnan(flows["dst_packets"]), packets) > 0.5
+    is_plain = (crowd.is_reflected or flows["protocol"][0] == TCP) and not crowd.is_ordinary
     what = "unrequested replies" if crowd.is_reflected else "unanswered packets"
-    return crowd.verdict(
-        flows,
-        -13,
-        Sign("senders", crowd.senders, (10, 30), 10, what + " from {:,.0f} or more hosts"),
-        Sign("crowd", crowd.senders, (30, 100), 2, "that is more than a download has peers"),
-        Sign("plain", is_plain, YES_OR_NO, 1.5, "nothing harmless sends such packets"),
-        Sign(
-            "few", packets.mean() * surge.flows, (2000, 700), -10, "there are only {:,.0f} packets"
-        ),
-        Sign(
-            "one_way",
-            crowd.senders if may_be_answered else np.nan,
-            (100, 60),
-            -3,
-            "the input does not show whether they were asked for",
-        ),
-        Sign(
-            "asked_for",
-            crowd.has_excuse and may_be_answered,
-            YES_OR_NO,
-            -10,
-            "they may be ordinary traffic, seen one way",
-        ),
-        Sign(
-            "own",
-            share_of(is_from_own_host(flows), packets),
-            MOSTLY,
-            -14,
-            "your hosts send logs and answer broadcasts all at once",
-        ),
-    )
+    signs = [
+        Sign("senders", crowd.senders, what + " from at least {:,.0f} hosts"),
+        Sign("plain", is_plain, "nothing harmless sends such packets"),
+        Sign("packets", packets.mean() * surge.flows, "there are only {:,.0f} packets"),
+        Sign("one_way", crowd.senders if is_one_way else np.nan, "they may have been asked for"),
+        Sign("ordinary", crowd.is_ordinary and is_one_way, "they may be ordinary traffic"),
+        Sign("own", share_of(is_from_own_host(flows), packets), "your hosts send logs all at once"),
+    ]
+    return crowd.verdict("crowd", flows, surge, rate_of(flows, surge, packets), *signs)
 
 
 def _is_sampled_one_way(flows: Flows) -> Mask:
@@ -193,64 +149,37 @@ def _sampled_load(flows: Flows) -> tuple[Array, Array]:
 
 def _judge_sampled(flows: Flows, surge: Surge) -> Verdict:
     packets = packets_of(flows) * (counts := _sampled_load(flows)[0] > 0)
-    crowd, is_tcp = _Crowd(flows, surge, packets), flows["protocol"][0] == TCP
-    samples, rate = (
-        (packets / flows["sampling"]).mean() * surge.flows,
-        rate_of(flows, surge, packets),
-    )
-    is_lone, text = (
-        crowd.senders < 20,
-        f"estimated from {{:,.0f}} sampled packets, one in {flows['sampling'].max():,}",
-    )
-    signs = [Sign("samples", samples, (30, 50), 14, text)]
-    if is_tcp:
-        # A connection that works has at least three packets for each SYN.
+    crowd, rate = _Crowd(flows, packets), rate_of(flows, surge, packets)
+    is_lone, is_tcp = crowd.senders < _MIN_SAMPLED_SENDERS, flows["protocol"][0] == TCP
+    if flows["protocol"][0] != UDP:
+        is_reply = is_icmp_reply(flows) | (flows["state"] == State.SHR)
+        crowd.is_reflected = share_of(is_reply, packets) > 0.5
+    crowd.is_reflected &= is_tcp or not is_lone
+    text = f"estimated from {{:,.0f}} packets, sampled one in {flows['sampling'].max():,}"
+    signs = [
+        Sign("samples", (packets / flows["sampling"]).mean() * surge.flows, text),
+        Sign("replies", crowd.is_reflected, "they are replies from many hosts"),
+    ]
+    if is_tcp:  # A connection that works has at least three packets for each SYN.
+        openings = share_of(counts, packets_of(flows))
         ports = len(busiest(flows, ("dst_port",), 0.8, packets)) * is_lone
-        signs += [
-            Sign(
-                "connections",
-                share_of(counts, packets_of(flows)),
-                (0.45, 0.3),
-                -10,
-                "only {:.0%} of the packets open a connection",
-            ),
-            Sign("ports", ports, (5, 15), -10, "a few hosts try {:,.0f} ports, as in a scan"),
-        ]
-        is_reflected = share_of(flows["state"] == State.SHR, packets) > 0.5
+        signs.append(Sign("openings", openings, "only {:.0%} of the packets open a connection"))
+        signs.append(Sign("ports", ports, "a few hosts try {:,.0f} ports, as in a scan"))
         states = np.unique(key_hashes(flows.compress(counts), ("state",)))
-        return Verdict(
-            REFLECTION if is_reflected else FLOOD,
-            -15.4 + 1.5 * is_reflected,
-            [*signs, *crowd.signs],
-            ("state",),
-            states,
+        return crowd.verdict("sampled_crowd", flows, surge, rate, *signs)._replace(
+            key=("state",), hashes=states
         )
     is_stream = (
         is_tunnel(flows) | (flows["src_port"] == QUIC_PORT) | (flows["dst_port"] == QUIC_PORT)
     )
-    if is_icmp(flows[:1])[0]:
-        crowd.is_reflected = share_of(is_icmp_reply(flows), packets) > 0.5
-    crowd.is_reflected &= not is_lone
-    is_ordinary = share_of(is_stream, packets) > 0.5 if is_lone else crowd.has_excuse
+    is_ordinary = share_of(is_stream, packets) > 0.5 if is_lone else crowd.is_ordinary
+    sizes = crowd.sizes * (rate < 20_000 and not crowd.is_reflected)
     signs += [
-        Sign("replies", crowd.is_reflected, YES_OR_NO, 1.5, "they are replies from many hosts"),
-        Sign(
-            "stream",
-            is_lone,
-            YES_OR_NO,
-            -3.5,
-            "one heavy stream is most often a call or a download",
-        ),
-        Sign("ordinary", is_ordinary, YES_OR_NO, -10, "they may be ordinary traffic, seen one way"),
-        Sign(
-            "varied",
-            crowd.sizes * (rate < 20_000 and not crowd.is_reflected),
-            (3, 10),
-            -3,
-            "the packets have {:,.0f} sizes, as in games and calls",
-        ),
+        Sign("stream", is_lone, "one heavy stream is most often a call or a download"),
+        Sign("ordinary", is_ordinary, "they may be ordinary traffic"),
+        Sign("varied", sizes, "the packets have {:,.0f} sizes, as in games and calls"),
     ]
-    return crowd.verdict(flows, -15.4, *signs)
+    return crowd.verdict("sampled_crowd", flows, surge, rate, *signs)
 
 
 def _judge_carpet(kind: FloodKind, flows: Flows, surge: Surge) -> Verdict:
@@ -258,23 +187,15 @@ def _judge_carpet(kind: FloodKind, flows: Flows, surge: Surge) -> Verdict:
     packets, verdict = packets_of(flows), kind.judge(flows, surge)
     hosts = len(busiest(flows, ("dst",), 0.9, packets))
     signs = [
-        Sign("narrow", hosts, (16, 8), -20, "it reaches only {:,.0f} hosts of the network"),
+        *verdict.signs,
+        Sign("hosts", hosts, "it reaches only {:,.0f} hosts of the network"),
         Sign(
-            "busy_network",
-            kind.reads_samples and flows["protocol"][0] == UDP,
-            YES_OR_NO,
-            -2.5,
-            "a network of servers gets as much all day",
-        ),
-        Sign(
-            "thin",
-            packets.mean() * surge.flows / hosts,
-            (20, 8),
-            -20,
-            "each host gets only {:,.0f} packets",
+            "packets_each", packets.mean() * surge.flows / hosts, "each gets only {:,.0f} packets"
         ),
     ]
-    return verdict._replace(kind=OF_NETWORK[verdict.kind], signs=[*verdict.signs, *signs])
+    if kind.reads_samples and flows["protocol"][0] == UDP:
+        signs.append(Sign("busy_network", 1, "a network of servers gets as much all day"))
+    return verdict._replace(kind=OF_NETWORK[verdict.kind], signs=signs)
 
 
 CROWD = FloodKind(

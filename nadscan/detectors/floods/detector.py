@@ -19,9 +19,8 @@ from nadscan.detectors.floods.kind import FloodKind
 from nadscan.detectors.floods.reflector import OWN_REFLECTOR
 from nadscan.detectors.floods.surges import loads_of, steps_of
 from nadscan.detectors.floods.web import KEPT_REQUESTS, REQUESTS, SLOWLORIS
-from nadscan.detectors.signs import Note, Notes, updated, with_notes
+from nadscan.detectors.signs import Notes, updated, with_notes
 from nadscan.features.keys import group_ids
-from nadscan.incidents.classes import IncidentClass
 from nadscan.incidents.findings import Findings
 from nadscan.incidents.incident import Incident
 from nadscan.inputs.timeline import Chunk
@@ -73,9 +72,7 @@ class Floods(Detector[FloodState]):
         suspects = passes.follow_loads(victims, state.chunks, context)
         attacks = list(passes.judge(suspects, state.chunks, context))
         found = passes.collect(attacks, self.classes, state.chunks, context)
-        reported, notes = state.reported, dict[tuple[IncidentClass, int], list[Note]]()
-        for _, verdict, key, note in attacks:
-            notes.setdefault((verdict.kind, key), []).append(note)
+        reported, notes = state.reported, [(attack.key, attack.note) for attack in attacks]
         if state.batch and (whole := next(found, None)):
             # The window's earlier flows are found once, as related ones.
             whole = whole.filter(whole.flows["start_us"] <= state.batch.flows["start_us"][-1])
@@ -83,9 +80,7 @@ class Floods(Detector[FloodState]):
             is_new = is_in_batch | ~np.isin(whole.indices, reported)
             found = iter([replace(whole, scores=whole.scores * is_in_batch).filter(is_new)])
             reported = whole.indices
-        return found, FloodState(
-            reported=reported, notes=updated(state.notes, notes, context.is_live)
-        )
+        return found, FloodState(reported=reported, notes=updated(state.notes, notes, context))
 
     def explain(self, state: FloodState, incidents: Sequence[Incident]) -> list[Incident]:
         return with_notes(incidents, state.notes)
@@ -93,7 +88,7 @@ class Floods(Detector[FloodState]):
 
 def _possible_victims(kind: FloodKind, selected: passes.Selected) -> Array:
     (loads, spans_s), min_load = kind.load(selected.flows), _LOAD_SHARE * kind.min_load
-    groups = group_ids(selected.victims, selected.victims)
+    groups = group_ids(selected.victims)
     rows = np.flatnonzero((np.bincount(groups, loads) >= min_load)[groups] & (loads > 0))
     columns = selected.victims, selected.flows["start_us"], loads, spans_s
     steps = steps_of(*(column[rows] for column in columns))

@@ -13,13 +13,12 @@ from nadscan.features.keys import Key, key_hashes
 from nadscan.incidents.classes import IncidentClass
 
 UNKNOWN_SPAN_S = 60  # Logs without durations often sum up a minute.
-FEW_SIZES = (6, 3)  # The scale of how many sizes it takes to cover most packets or replies.
 _MAX_SPAN_S = 10**6
 
 
 class Verdict(NamedTuple):
     kind: IncidentClass
-    prior: float
+    scorer: str
     signs: Sequence[Sign]
     key: Key = ()  # If given, only the flows with one of these key hashes belong to the attack.
     hashes: Array | None = None
@@ -71,9 +70,9 @@ def rate_of(flows: Flows, surge: Surge, amounts: Array) -> float:
     return float(amounts.mean() * surge.flows / (taken_s or UNKNOWN_SPAN_S))
 
 
-def rise_of(surge: Surge, weight: float) -> Sign:
+def rise_of(surge: Surge) -> Sign:
     """It is unknown if the input holds nothing but the surge."""
     if surge.usual == 0:
-        return Sign("rise", 1, (0, 1), weight, "there is usually no such traffic")
+        return Sign("rise", surge.peak, "there is usually no such traffic")
     rise = surge.peak / (surge.usual or np.nan)
-    return Sign("rise", rise, (2, 5), weight, "the load is {:,.0f} times the usual")
+    return Sign("rise", rise, "the load is {:,.0f} times the usual")

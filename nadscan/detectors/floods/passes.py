@@ -24,7 +24,7 @@ from nadscan.core.hashes import flow_hashes, is_in_sorted
 from nadscan.detectors.base import Context
 from nadscan.detectors.floods.kind import FloodKind, Verdict
 from nadscan.detectors.floods.surges import Coverage, Surge, find_surges, merge_steps, steps_of
-from nadscan.detectors.signs import Note, points_of, reasons_of, score_of
+from nadscan.detectors.signs import Note, NoteKey, Weighed, score_of
 from nadscan.engine.partitions import hash_partitions
 from nadscan.features.keys import by_column, key_hashes
 from nadscan.incidents.classes import IncidentClass
@@ -56,7 +56,7 @@ class Suspect(NamedTuple):
 class Attack(NamedTuple):
     suspect: Suspect
     verdict: Verdict
-    key: int  # The hash of its incident's key.
+    key: NoteKey
     note: Note
 
 
@@ -111,12 +111,11 @@ def judge(
         (kind, surge), flows = suspects[index], concat_flows(samples.pop(index))
         locate(flows, context.site.home)
         verdict = kind.judge(flows, surge)
-        if (points := float(points_of(verdict.prior, verdict.signs))) >= 0:
+        if (weighed := Weighed.of(verdict.scorer, verdict.signs)).points[0] >= 0:
             span_us = surge.first_s * SECOND_US, surge.end_s * SECOND_US
-            key = int(key_hashes(flows[:1], verdict.kind.group_by)[0])
-            yield Attack(
-                suspects[index], verdict, key, Note(points, *span_us, *reasons_of(verdict.signs))
-            )
+            key = verdict.kind, int(key_hashes(flows[:1], verdict.kind.group_by)[0])
+            note = Note(weighed.points[0], *span_us, weighed.reasons(0))
+            yield Attack(suspects[index], verdict, key, note)
 
 
 def _samples(suspects: Sequence[Suspect], chunk: Chunk) -> list[tuple[int, Flows]]:

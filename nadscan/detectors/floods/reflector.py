@@ -7,7 +7,7 @@ from nadscan.core.protocols import UDP
 from nadscan.detectors.classes import REFLECTION
 from nadscan.detectors.floods.kind import FloodKind, Verdict, busiest, rise_of, share_of, spans_of
 from nadscan.detectors.floods.surges import Surge
-from nadscan.detectors.signs import MOSTLY, Sign
+from nadscan.detectors.signs import Sign
 
 _MIN_AMPLIFICATION, _MAX_REQUEST_BYTES = 3, 200
 _MIN_ANSWERED_SHARE = 0.9
@@ -46,15 +46,12 @@ def _judge(flows: Flows, surge: Surge) -> Verdict:
     kinds = len(busiest(sizes, ("sent", "received"), 0.8, requests))
     reflectors, total = len(busiest(flows, ("src",), 0.8, requests)), requests.mean() * surge.flows
     signs = [
-        Sign("copies", kinds, (4, 2), 6, "copies of one small request in the victim's name"),
-        Sign("requests", total, (700, 2000), 6, "{:,.0f} requests"),
-        Sign("spread", total / reflectors, (100, 30), -6, "each server got only {:,.0f}"),
-        Sign(
-            "own", share_of(flows["dst_zone"] == Zone.INSIDE), MOSTLY, -8, "one of your hosts asked"
-        ),
-        rise_of(surge, 1.5),
+        Sign("copies", kinds, "copies of one small request in the victim's name"),
+        Sign("requests", total, "{:,.0f} requests"),
+        Sign("requests_each", total / reflectors, "each server got only {:,.0f}"),
+        Sign("own", share_of(flows["dst_zone"] == Zone.INSIDE), "one of your hosts asked"),
     ]
-    return Verdict(REFLECTION, -11, signs)
+    return Verdict(REFLECTION, "own_reflector", [*signs, rise_of(surge)])
 
 
 OWN_REFLECTOR = FloodKind(

@@ -4,12 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.core.flow import SECOND_US, Array, Flows, Mask, Zone, copy_flows, has_reply, is_among
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, Zone, has_reply, is_among
 from nadscan.core.ports import WEB_PORTS
 from nadscan.core.protocols import TCP
 from nadscan.detectors.classes import FLOOD
 from nadscan.detectors.floods.kind import (
-    FEW_SIZES,
     UNKNOWN_SPAN_S,
     FloodKind,
     Verdict,
@@ -20,7 +19,7 @@ from nadscan.detectors.floods.kind import (
     spans_of,
 )
 from nadscan.detectors.floods.surges import Surge
-from nadscan.detectors.signs import MOSTLY, YES_OR_NO, Sign
+from nadscan.detectors.signs import Sign
 from nadscan.features import window
 from nadscan.features.keys import key_hashes
 from nadscan.features.predicates import HANDSHAKE_PACKETS, is_large, unanswered
@@ -42,13 +41,7 @@ def _is_served(flows: Flows) -> Mask:
 
 
 def _overload_of(flows: Flows) -> Sign:
-    return Sign(
-        "overload",
-        share_of(~_is_served(flows)),
-        (0.05, 0.2),
-        3,
-        "{:.0%} of the connections go unserved",
-    )
+    return Sign("overload", share_of(~_is_served(flows)), "{:.0%} of the connections go unserved")
 
 
 def _heavy_clients(flows: Flows, surge: Surge, counted: Mask | None = None) -> tuple[Array, Mask]:
@@ -68,46 +61,27 @@ def _request_load(flows: Flows) -> tuple[Array, Array]:
 def _judge_requests(flows: Flows, surge: Surge) -> Verdict:
     """A rush of visitors makes a few connections each, and a crawler's pages differ in size."""
     clients, is_theirs = _heavy_clients(flows, surge)
-    if not len(served := flows.compress(is_theirs & _is_served(flows))):
-        return Verdict(FLOOD, -np.inf, ())
-    rate, total = rate_of(flows, surge, is_theirs), is_theirs.mean() * surge.flows
-    taken_s = np.ptp(served["start_us"]) / SECOND_US
-    # With no baseline, clients inside may be a proxy that is always this busy, and several outside a CDN.
+    served, rate = flows.compress(is_theirs & _is_served(flows)), rate_of(flows, surge, is_theirs)
+    taken_s = np.ptp(served["start_us"]) / SECOND_US if len(served) else 0
+    # With no baseline, a client inside may be a proxy that is always this busy, and a crowd a CDN.
     is_internal = share_of(is_from_own_host(served) & (served["dst_zone"] != Zone.OUTSIDE)) > 0.5
     is_plain = rate >= 100 and taken_s <= 120 if is_internal else rate >= 100 or len(clients) == 1
+    is_judged = not is_internal and (surge.is_sudden or taken_s > 30)
+    each, size = rate / max(len(clients), 1) * is_judged, is_theirs.mean() * surge.flows
     signs = [
-        Sign(
-            "heavy_clients",
-            share_of(is_theirs),
-            MOSTLY,
-            8,
-            "the same clients connect again and again",
-        ),
-        Sign("alike", len(busiest(served, ("size",), 0.7)), FEW_SIZES, 5, "the replies are alike"),
-        Sign(
-            "extreme",
-            rate / len(clients) * (surge.is_sudden or taken_s > 30) * (not is_internal),
-            (50, 100),
-            5,
-            "each client makes {:,.0f} connections a second",
-        ),
-        Sign("plain", is_plain and not surge.is_sudden, YES_OR_NO, 3, "no client needs so many"),
-        Sign(
-            "burst",
-            total * max(rate / 150, 1),
-            (600, 400),
-            -6,
-            "so short a burst denies nobody the service",
-        ),
-        Sign("instant", taken_s, (1, 0.5), -12, "it is over within a second"),
-        _overload_of(flows),
-        rise_of(surge, 3),
+        Sign("heavy_clients", share_of(is_theirs), "the same clients connect again and again"),
+        Sign("alike", len(busiest(served, ("size",), 0.7)), "the replies are alike"),
+        Sign("client_rate", each, "each client makes {:,.0f} connections a second"),
+        Sign("plain", is_plain and not surge.is_sudden, "no client needs so many"),
+        Sign("burst", size * max(rate / 150, 1), "so short a burst denies nobody the service"),
+        Sign("seconds", taken_s, "it is over within a second"),
     ]
-    return Verdict(FLOOD, -15, signs, ("src",), clients)
+    signs += _overload_of(flows), rise_of(surge)
+    return Verdict(FLOOD, "requests", signs, ("src",), clients)
 
 
 def _kept_load(flows: Flows) -> tuple[Array, Array]:
-    """Nearly each of the client's packets is a request. A download's are empty, an upload's full."""
+    """Nearly all the client's packets are requests. A download's are empty, an upload's full."""
     packets, spans_s = np.nan_to_num(flows["src_packets"]), spans_of(flows)
     size = flows["src_bytes"] / packets.clip(1)
     is_kept = (packets >= _MIN_KEPT_REQUESTS) & (size == size.clip(*_REQUEST_BYTES))
@@ -116,25 +90,17 @@ def _kept_load(flows: Flows) -> tuple[Array, Array]:
 
 def _judge_kept(flows: Flows, surge: Surge) -> Verdict:
     """Calls and remote desktops send as many packets, but no two send the same."""
-    kept = copy_flows(flows.compress(_kept_load(flows)[0] > 0))
+    kept = flows.compress(_kept_load(flows)[0] > 0)
     for side in ("src", "dst"):  # In steps of a twentieth.
-        kept[f"{side}_bytes"] = 20 * np.log1p(
-            kept[f"{side}_bytes"] / kept[f"{side}_packets"].clip(1)
-        )
+        size = kept[f"{side}_bytes"] / kept[f"{side}_packets"].clip(1)
+        kept[f"{side}_bytes"] = 20 * np.log1p(size)
     sizes = len(busiest(kept, ("sent", "received"), 0.8)) if len(kept) else np.nan
     signs = [
-        Sign(
-            "alike",
-            sizes,
-            (8, 4),
-            6,
-            "{:,.0f} sizes cover most requests and replies on kept connections",
-        ),
-        Sign("own", share_of(is_from_own_host(kept)), MOSTLY, -6, "they come from your own hosts"),
-        _overload_of(flows),
-        rise_of(surge, 3),
+        Sign("alike", sizes, "many clients repeat one request on connections that they keep open"),
+        Sign("own", share_of(is_from_own_host(kept)), "they come from your own hosts"),
     ]
-    return Verdict(FLOOD, -8, signs, ("src",), np.unique(key_hashes(kept, ("src",))))
+    signs += _overload_of(flows), rise_of(surge)
+    return Verdict(FLOOD, "kept_requests", signs, ("src",), np.unique(key_hashes(kept, ("src",))))
 
 
 def _is_held(flows: Flows) -> Mask:
@@ -157,12 +123,12 @@ def _judge_slowloris(flows: Flows, surge: Surge) -> Verdict:
     gets_nothing = share_of(~(flows["dst_bytes"] > 0) & (flows["src_bytes"] > 0), is_held)
     text = f"a few clients hold up to {surge.peak:,.0f} connections open, and fetch no page"
     signs = [
-        Sign("held", share_of(is_theirs, is_held), MOSTLY, 10, text),
-        Sign("no_response", gets_nothing, MOSTLY, 3, "{:.0%} of them get no response at all"),
+        Sign("held", share_of(is_theirs, is_held), text),
+        Sign("no_response", gets_nothing, "{:.0%} of them get no response at all"),
         _overload_of(flows),
-        rise_of(surge, 3 * (share_of(is_from_own_host(flows), is_held) < 0.5)),
+        *[rise_of(surge)] * (share_of(is_from_own_host(flows), is_held) < 0.5),
     ]
-    return Verdict(FLOOD, -12, signs, ("src",), clients)
+    return Verdict(FLOOD, "slowloris", signs, ("src",), clients)
 
 
 REQUESTS = FloodKind(

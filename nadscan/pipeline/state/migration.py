@@ -10,6 +10,7 @@ from nadscan.detectors.base import Context
 from nadscan.detectors.classes import base_class, incident_class
 from nadscan.detectors.entities import EntityDetector
 from nadscan.detectors.summaries import SCORE_COLUMNS
+from nadscan.features.predicates import unanswered
 from nadscan.incidents.findings import NO_SITE
 from nadscan.incidents.history import History
 from nadscan.incidents.incident import STRONG_SCORE
@@ -42,7 +43,8 @@ def _summaries(evidence: Evidence) -> dict[str, Array]:
     indices = np.concatenate([np.empty(0, np.int64), *(rows["index"] for rows in arrays)])
     indices, firsts = np.unique(indices, return_index=True)
     flows = concat_flows([rows["flow"] for rows in arrays]).take(firsts)
-    known = {"index": indices} | {column: np.zeros(len(flows)) for column in SCORE_COLUMNS.values()}
+    known = {"index": indices, "outcome": unanswered(flows), "ports": np.zeros(len(flows))}
+    known |= {column: np.zeros(len(flows)) for column in SCORE_COLUMNS.values()}
     for signature, rows in evidence.findings.items():
         if column := SCORE_COLUMNS.get(base_class(signature.partition("/")[0]).name):
             known[column][indices.searchsorted(rows["index"])] = (

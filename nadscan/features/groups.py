@@ -1,19 +1,16 @@
-"""Group the flows of a summary into entities, and give each flow its entity's statistics."""
+"""Group flows into entities, and give each flow its entity's statistics."""
 
-from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from nadscan.core.flow import Array, Flows, Mask, copy_flows
-from nadscan.detectors.signs import Sign
 from nadscan.features.keys import Keys, group_ids, medians_by_group
-from nadscan.incidents.classes import IncidentClass
 
 
 class Sample:
-    """Rows of a summary, in order of time. Their flows have zones."""
+    """Some rows that each hold a flow, in order of time. `places` says which."""
 
     def __init__(self, rows: Array, places: Array | None = None) -> None:
         self._rows, self.places = rows, np.arange(len(rows)) if places is None else places
@@ -26,6 +23,9 @@ class Sample:
     @cached_property
     def keys(self) -> Keys:
         return Keys(self.flows)
+
+    def __len__(self) -> int:
+        return len(self.places)
 
     def __getitem__(self, column: str) -> Array:
         return self._rows[column][self.places]
@@ -82,7 +82,7 @@ class Groups(NamedTuple):
         return np.asarray(firsts[ids] == np.arange(len(ids)))
 
     def distinct(self, *parts: str) -> Array:
-        return np.bincount(self.ids, self.firsts(*parts))[self.ids]
+        return np.asarray(np.bincount(self.ids, self.firsts(*parts))[self.ids])
 
     def gaps(self, values: Array) -> Array:
         """Each value less that of the entity's flow before, or NaN."""
@@ -90,16 +90,6 @@ class Groups(NamedTuple):
         rows = rows[self.ids[rows].argsort(stable=True)]
         found[rows[1:]] = np.where(np.diff(self.ids[rows]) == 0, np.diff(values[rows]), np.nan)
         return found
-
-
-class Assessment(NamedTuple):
-    """The signs of some entities for one class, with a value for each flow of the sample."""
-
-    kind: IncidentClass
-    entities: Groups  # The flows in `among` belong to the incident, if there is one.
-    prior: Array | float  # The points before any sign.
-    signs: Sequence[Sign]
-    evidence: Callable[[Array], str] | None = None  # What to add to it, given an entity's rows.
 
 
 def ratio(part: Array, whole: Array) -> Array:

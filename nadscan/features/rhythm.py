@@ -25,7 +25,7 @@ _LOOSE, _MIN_LOOSE_GAPS, _MIN_LOOSE_PERIOD_IN_PAUSES = 0.6, 100, 20
 
 
 def rhythms_of(flows: Flows, pairs: Array, min_gaps: int, min_s: float) -> Array:
-    """Give each flow its pair's rhythm, or zeros if that is too brief. They are in order of time."""
+    """Give each flow its pair's rhythm, or zeros if that is too brief. They must be in order."""
     found = _by_group(flows, pairs, min_gaps, min_s)
     # Each of a server's ports may have a pace of its own. The busiest then stands for the pair.
     has_ports = np.bincount(pairs, flows["dst_port"] != _any_port(flows, pairs))[pairs] > 0

@@ -1,0 +1,63 @@
+"""Score the entities in some rows of a summary, and label the flows of those that are found."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nadscan.core.flow import Array, Mask
+from nadscan.core.names import domain_ids
+from nadscan.detectors.signs import Note, NoteKey, Weighed
+from nadscan.detectors.summaries import NO_LABEL, Assessment, Assessor
+from nadscan.features.groups import Sample
+from nadscan.features.keys import key_hashes, rows_by_group
+from nadscan.incidents.classes import IncidentClass
+
+
+def weigh(assessment: Assessment) -> tuple[Array, Weighed]:
+    """Return the first flow of each entity, and the table of their signs."""
+    firsts = np.flatnonzero(assessment.entities.firsts())
+    signs = [sign._replace(values=np.asarray(sign.values)[firsts]) for sign in assessment.signs]
+    return firsts, Weighed.of(assessment.scorer, signs)
+
+
+def decide(
+    rows: Array, assessors: Sequence[Assessor], classes: Sequence[IncidentClass], which: Mask
+) -> list[tuple[NoteKey, Note]]:
+    """Add to these rows' points, and set their labels. The most specific class wins a flow."""
+    sample, notes, before = Sample(rows).where(which), [], rows["points"].copy()
+    ranks = np.array([*(kind.precedence for kind in classes), -np.inf])
+    rows["label"][which] = NO_LABEL
+    for one in (one for assess in assessors for one in assess(sample)) if which.any() else ():
+        if not one.entities.among.any():
+            continue
+        (firsts, weighed), (own, ids, among) = weigh(one), one.entities
+        entities = np.zeros(len(ids), int)
+        entities[ids[firsts]] = np.arange(len(firsts))
+        points = weighed.points[entities[ids]] + before[own.places]
+        choices = np.broadcast_to(one.choice, len(ids)).astype(int)
+        labels = np.array([classes.index(kind) for kind in one.kinds])[choices]
+        members = np.flatnonzero(
+            among & (points >= 0) & (ranks[labels] > ranks[rows["label"][own.places]])
+        )
+        for column, values in (("label", labels), ("points", points)):
+            rows[column][own.places[members]] = values[members]
+
+        groups = [members[group] for group in rows_by_group(ids[members])]
+        tops = own.flows.take([group[0] for group in groups])
+        tops["name"], tops["tenant"] = (
+            domain_ids(tops) if one.kinds[0].names_domains else tops["name"],
+            0,
+        )
+        keys = [key_hashes(tops, kind.group_by).tolist() for kind in one.kinds]
+        for number, group in enumerate(groups):
+            choice, span_us = choices[group[0]], own.flows["start_us"][group[[0, -1]]].tolist()
+            reasons = weighed.reasons(entities[ids[group[0]]])
+            note = Note(
+                points[group[0]],
+                span_us[0],
+                span_us[1],
+                reasons,
+                one.evidence(group) if one.evidence else "",
+            )
+            notes.append(((one.kinds[choice], keys[choice][number]), note))
+    return notes
