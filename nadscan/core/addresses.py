@@ -72,14 +72,20 @@ def packed_range(network: IPNetwork) -> tuple[bytes, bytes]:
 
 
 def is_within(flows: Flows, side: str, networks: Iterable[IPNetwork]) -> Mask:
-    high, low = (flows[f"{side}_{half}"].view(np.uint64) for half in ("high", "low"))
-    found = np.zeros(len(flows), np.bool_)
+    high, low = (
+        np.ascontiguousarray(flows[f"{side}_{h}"]).view(np.uint64) for h in ("high", "low")
+    )
+    found, has_high = np.zeros(len(flows), np.bool_), high.any()
     for network in networks:
         first = int(network.network_address) | IPV4_PREFIX * (network.version == 4)
         mask = (1 << 128) - network.num_addresses
         first_high, first_low = divmod(first, 1 << 64)
         high_mask, low_mask = divmod(mask, 1 << 64)
-        is_in = (high & high_mask == first_high) & (low & low_mask == first_low)
+        if first_high and not has_high:
+            continue
+        is_in = low & low_mask == first_low
+        if has_high:
+            is_in &= high & high_mask == first_high
         # IPv4 addresses are stored as mapped IPv6 ones, but must not match ::/0.
         found |= is_in if network.num_addresses <= 1 << 32 else is_in & ~is_ipv4(flows, side)
     return found

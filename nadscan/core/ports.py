@@ -57,6 +57,7 @@ LOGIN_PORTS = {
     },
 }
 LOGIN_SERVICES = {port: name for family in LOGIN_PORTS.values() for port, name in family.items()}
+_IS_LOGIN = np.isin(np.arange(len(_IS_SERVICE)), list(LOGIN_SERVICES))
 
 # UDP services that will answer a small request, from any address, with a far larger reply.
 AMPLIFIER_PORTS = (17, 19, 53, 69, 111, 123, 137, 161, 389, 520, 1434, 1900, 3702, 5353, 11211)
@@ -71,3 +72,7 @@ NTP_PORT, QUIC_PORT, SIP_PORT = 123, 443, 5060
 
 def is_service_port(ports: Array) -> Mask:
     return _IS_SERVICE.take(ports)
+
+
+def is_login_port(ports: Array) -> Mask:
+    return _IS_LOGIN.take(ports)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Generic, Self, TypeVar
 
 import numpy as np
@@ -37,6 +38,11 @@ class FlowBatch:
         predicted, scores = model.fit_for(features).classify(features)
         predicted[is_sampled(flows)] = 0  # To a model, every sampled host looks like a scanner.
         return cls(flows, features, chunk, rows, model.classes, predicted, scores)
+
+    @cached_property
+    def shared(self) -> dict[str, Array]:
+        """Columns that one detector has worked out, and the next can use."""
+        return {}
 
     def column(self, feature: str) -> Array:
         return np.asarray(self.features.columns[feature])

@@ -70,7 +70,7 @@ def by_server(sample: Sample) -> Iterator[Assessment]:
     is_false, clients, names = is_false[is_wanted], clients[is_wanted], names[is_wanted]
     server = sample.by("server").split(np.where(is_false, sample.keys["dst",], -1))
     others = (clients - 1) * ~_take_turns(server)
-    is_one_host = (others == 0) & (clients > 2)
+    is_one_host = (others == 0) & (clients > 2) & ~_is_inside(sample.flows)
     pair = server.split(np.where(is_one_host, -1, sample.keys["src",]))
     rhythm = rhythms_of(sample.flows, pair.ids, min_gaps=12, min_s=180)
     signs = chain(
@@ -80,7 +80,7 @@ def by_server(sample: Sample) -> Iterator[Assessment]:
         pair.where(rhythm["contacts"] > 0),
         partial(_evidence, sample.flows, rhythm, others),
     )
-    yield Assessment("beacon", found, signs, (BEACON, WITH_MANY_LEASES), is_one_host, describe)
+    yield Assessment("beacon", found, signs, (BEACON, WITH_MANY_LEASES), is_one_host, describe, -4)
 
 
 def _has_false_name(sample: Sample) -> Mask:
@@ -157,20 +157,24 @@ def _signs_of_services(pair: Groups, rhythm: Array, others: Array, names: Array)
     outage = pair.mean(is_failed) * (answers.min(times_us) < failures.min(times_us))
     outage *= answers.max(times_us) > failures.max(times_us)
     yield Sign("outage", outage, "it only retried while the server was out of reach")
-    # Inside, polling is everywhere. Only requests to a web server count.
-    is_web = is_among(flows["dst_port"], WEB_PORTS) | names_an_address(flows)
-    is_poll = _is_inside(flows) & ~(is_web & ((flows["dst_bytes"] != 0) | is_failed))
-    yield Sign("polling", pair.mean(is_poll), "it polls one of your own servers")
 
 
 def by_source(sample: Sample) -> Iterator[Assessment]:
     """A bot with many peers is one incident. A host that polls several inside is a monitor."""
-    source, is_inside = sample.by("src"), _is_inside(sample.flows)
-    polled = source.where(is_inside).distinct("server") * is_inside
-    signs = [Sign("monitor", polled, "it polls {:.0f} of your own servers, as a monitor does")]
-    is_peer = ~has_name(sample.flows) & ~is_inside
-    has_many = is_peer & (source.where(is_peer).distinct("server") > _MAX_PEERS)
-    pair = sample.by("src", "server")
+    flows, source, pair = sample.flows, sample.by("src"), sample.by("src", "server")
+    is_inside = _is_inside(flows)
+    polled = pair.max(sample.by("src", "service").where(is_inside).distinct("server")) * is_inside
+    # Inside, polling is everywhere. Only requests to a web server count.
+    is_web = is_among(flows["dst_port"], WEB_PORTS) | names_an_address(flows)
+    is_request = is_web & ((flows["dst_bytes"] != 0) | _is_failed(flows))
+    signs = [
+        Sign("monitor", polled, "it polls {:.0f} of your own servers, as a monitor does"),
+        Sign("polling", pair.mean(is_inside & ~is_request), "it polls one of your own servers"),
+    ]
+    is_peer = ~has_name(flows) & ~is_inside
+    has_many = is_peer & (
+        source.where(is_peer & (sample["points"] >= 0)).distinct("server") > _MAX_PEERS
+    )
     yield Assessment("beacon_review", pair, signs, (BEACON, WITH_MANY_PEERS), has_many)
 
 

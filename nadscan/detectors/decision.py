@@ -30,14 +30,14 @@ def decide(
     for one in (one for assess in assessors for one in assess(sample)) if which.any() else ():
         if not one.entities.among.any():
             continue
-        (firsts, weighed), (own, ids, among) = weigh(one), one.entities
+        (firsts, weighed), (own, ids, among, _) = weigh(one), one.entities
         entities = np.zeros(len(ids), int)
         entities[ids[firsts]] = np.arange(len(firsts))
         points = weighed.points[entities[ids]] + before[own.places]
         choices = np.broadcast_to(one.choice, len(ids)).astype(int)
         labels = np.array([classes.index(kind) for kind in one.kinds])[choices]
         members = np.flatnonzero(
-            among & (points >= 0) & (ranks[labels] > ranks[rows["label"][own.places]])
+            among & (points >= one.min_points) & (ranks[labels] > ranks[rows["label"][own.places]])
         )
         for column, values in (("label", labels), ("points", points)):
             rows[column][own.places[members]] = values[members]

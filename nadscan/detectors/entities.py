@@ -49,8 +49,9 @@ class EntityDetector(Detector[EntityState]):
         self.name, self.summary, self.classes = summary.name, summary, classes
 
     def observe(self, batch: FlowBatch, context: Context) -> EntityState:
-        rows = self.summary.rows_of(batch.flows, summaries.columns_of(batch), context)
-        if not len(rows):
+        if not batch.shared:
+            batch.shared.update(summaries.columns_of(batch, context))
+        if not len(rows := self.summary.rows_of(batch.flows, batch.shared)):
             return EntityState()
         rows, left_out = self._limited(rows, context)
         return EntityState((context.store.put(rows),), left_out, (batch.chunk.first_us,))
@@ -87,7 +88,8 @@ class EntityDetector(Detector[EntityState]):
         parts, kept = [one.found for one in found], np.empty(0, ROW)
         others = [part for one in judged for part in one.others]
         for part in [*others, *(one.rows for one in parts)] if context.kept_us else ():
-            (rows := part.read())["reported"] = self._now_reported(rows, context)
+            rows = part.read()
+            rows["reported"] = self._now_reported(rows, context)
             kept = self.summary.worth_keeping(concat_rows([kept, rows], ROW), context)
         if len(verdicts := np.sort(concat_rows([one.verdicts for one in found], _VERDICT))):
             left_out = [*state.left_out, *(part for one in judged for part in one.left_out)]
@@ -150,7 +152,8 @@ class EntityDetector(Detector[EntityState]):
         self, verdicts: Array, starts_us: Array, context: Context, part: StoredArray
     ) -> PartitionedRows:
         """A row that was left out gets the verdict on its conversation, or else on its entity."""
-        (rows := part.read())["label"] = NO_LABEL
+        rows = part.read()
+        rows["label"] = NO_LABEL
         for keys in self.summary.strata(rows)[::-1]:
             near = verdicts.take(verdicts["key"].searchsorted(keys), mode="clip")
             for column in ("label", "points"):

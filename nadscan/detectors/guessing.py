@@ -57,7 +57,7 @@ _DESKTOP_PORTS = [port for port, name in LOGIN_SERVICES.items() if name in ("RDP
 _MAX_LOGIN_S = 600  # No server waits longer for a password.
 _MIN_LOGIN_PACKETS, _MIN_SSH_PACKETS = 3, 8  # Each way, for the key exchange and one try.
 _MIN_TRIES, _MAX_TRIES_PER_SESSION = 10, 100
-_MAX_POLLING_S = 1000  # Spraying comes in rounds too, but waits for lockouts to lapse.
+_MIN_ROUNDS, _POLLING_GAP_S = 5, (0.25, 1000)  # Spraying waits longer, for lockouts to lapse.
 
 
 class _Logins(NamedTuple):
@@ -182,11 +182,18 @@ def _signs_of_clients(tries: Groups, logins: _Logins) -> Iterator[Sign]:
     is_mail = is_among(flows["dst_port"], LOGIN_PORTS["mail"]) & (flows["dst_zone"] == Zone.OUTSIDE)
     yield Sign("mail_client", tries.mean(is_mail & is_own), "it may be fetching or sending mail")
 
+    # A guesser with a list works through each host as fast as it can.
+    service, target = sample.by("src", "protocol", "service"), sample.by(*CONVERSATION)
+    visits, times_s = target.size(), flows["start_us"] / SECOND_US
+    gap_s = (target.max(times_s) - target.min(times_s)) / visits
+    is_even = (visits >= _MIN_ROUNDS) & (np.abs(visits / service.median(visits) - 1) < 0.2)
+    is_even &= (gap_s == gap_s.clip(*_POLLING_GAP_S)) & (service.distinct("dst") > 1) & is_own
+    yield Sign("rounds", tries.mean(is_even), "it goes round your hosts evenly, as a monitor does")
     # A log without durations may give times only to the minute.
     scheduled = np.full(len(flows), np.nan)
     if len(rows := np.flatnonzero(logins.is_try & (flows["duration_s"] >= 0))):
         rhythm = rhythms_of(flows.take(rows), pair.ids[rows], min_gaps=3, min_s=100)
-        scheduled[rows] = is_on_the_clock(rhythm) & (rhythm["period_s"] <= _MAX_POLLING_S)
+        scheduled[rows] = is_on_the_clock(rhythm) & (rhythm["period_s"] <= _POLLING_GAP_S[1])
     yield Sign("scheduled", tries.mean(scheduled), "it starts on the minute, as a job does")
     yield Sign("monitor", tries.mean(scheduled * is_own), "it is your host, and keeps a schedule")
 

@@ -64,7 +64,7 @@ class Probes(NamedTuple):
 
         gaps_s = sample.by(*CONVERSATION, "src_port").gaps(flows["start_us"]) / SECOND_US
         rounds = np.fmin(np.nan_to_num(flows["duration_s"]) / 10, packets).clip(1)
-        visits = np.where(is_tcp, ~(gaps_s < _MAX_RETRY_S), rounds)
+        visits = np.where(is_tcp, ~((gaps_s < _MAX_RETRY_S) & (flows["src_port"] > 0)), rounds)
         return cls(is_probe, is_up, is_stray, is_telling & is_probe, is_crafted, visits)
 
 

@@ -94,7 +94,8 @@ def _is_routine(sample: Sample, probes: Probes) -> Mask:
     conversation = sample.by(*CONVERSATION)
     visits = conversation.sum(probes.visits)
     found = (visits >= _AMPLE_VISITS) | (conversation.max(probes.visits) >= _ROUTINE_VISITS)
-    if len(rows := np.flatnonzero(~found & (visits >= _ROUTINE_VISITS))):
+    is_open = ~found & (visits >= _ROUTINE_VISITS) & (conversation.sum(probes.is_probe) > 0)
+    if len(rows := np.flatnonzero(is_open)):
         rhythm = rhythms_of(sample.flows.take(rows), conversation.ids[rows], min_gaps=2, min_s=10)
         found[rows] = rhythm["contacts"] > 0
     return np.asarray(found)

@@ -31,7 +31,9 @@ def _of_sources(flows: Flows) -> Array:
     may_be_syn = (flows["protocol"] == TCP) & ~is_large(flows, "src") & ~_is_outbound(flows)
     may_have_failed = (flows["outcome"] == YES) | (flows["outcome"] == UNKNOWN) & may_be_syn
     is_everyday = is_among(flows["dst_port"], EVERYDAY_PORTS) & ~may_have_failed
-    is_plentiful = is_everyday & (flows["scan_score"] == 0)
+    is_internal = (flows["src_zone"] == Zone.INSIDE) & (flows["dst_zone"] == Zone.INSIDE)
+    may_be_check = is_internal & (flows["protocol"] == TCP)
+    is_plentiful = is_everyday & (flows["scan_score"] == 0) & ~may_be_check
     is_plentiful |= (flows["flood_score"] > 0) & (flows["ports"] < probes.MIN_FAN_OUT)
     is_drawn = (scrambled(key_hashes(flows, CONVERSATION)) >> 20) % _DRAWN_ONE_IN == 0
     weights = np.where(is_plentiful, _DRAWN_ONE_IN * is_drawn, 1)

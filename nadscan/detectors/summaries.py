@@ -11,7 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nadscan.core.flow import FLOW, SECOND_US, Array, Flows, Mask, State, concat_rows, swap_sides
+from nadscan.core.flow import (
+    FLOW,
+    SECOND_US,
+    Array,
+    Flows,
+    Mask,
+    State,
+    concat_rows,
+    is_sampled,
+    swap_sides,
+)
 from nadscan.core.hashes import combine_hashes, scrambled
 from nadscan.detectors.base import Context, FlowBatch
 from nadscan.detectors.classes import base_class
@@ -48,6 +58,7 @@ ROW = np.dtype(
     ],
     align=True,
 )
+_OPAQUE_FLOW = np.dtype((np.void, FLOW.itemsize))  # NumPy copies these many times faster.
 WORKING_COLUMNS = ("points", "label", "reported", "stands_for")
 SCORE_COLUMNS = {
     **dict.fromkeys(("port-scan", "host-sweep"), "scan_score"),
@@ -65,6 +76,7 @@ class Assessment(NamedTuple):
     kinds: Sequence[IncidentClass]
     choice: Array | int = 0  # Which of the kinds an entity would be.
     evidence: Callable[[Array], str] | None = None  # What to add to it, given an entity's rows.
+    min_points: float = 0  # A review may also want to know of entities that fall short.
 
 
 Assessor = Callable[[Sample], Iterator[Assessment]]
@@ -83,23 +95,26 @@ class Summary:
     # This adds to the points of what was found as one class, across all partitions.
     review: tuple[IncidentClass, Assessor] | None = None
 
-    def rows_of(self, flows: Flows, known: dict[str, Array], context: Context) -> Array:
-        """Return the rows of the selected flows, given the other columns. None is sampled."""
-        zones, parts = zones_of(flows, context.site.home), []
-        columns = by_column(flows, {}, known | zones)
+    def rows_of(self, flows: Flows, known: dict[str, Array]) -> Array:
+        """Return the rows of the selected flows, given their zones and other columns."""
+        columns, parts = by_column(flows, {}, known), []
         for is_turned, select in enumerate(filter(None, (self.select, self.select_turned))):
-            weights = select(columns) * (columns["sampling"] <= 1)
+            weights = select(columns) * ~is_sampled(columns)
             own = flows.take(chosen := np.flatnonzero(weights))
-            for name, values in zones.items():
-                own[name] = values[chosen]
+            own["src_zone"], own["dst_zone"] = known["src_zone"][chosen], known["dst_zone"][chosen]
             if is_turned:
                 swap_sides(own, np.ones(len(own), np.bool_))
                 own["state"][(own["state"] == State.OTH) & (own["dst_packets"] > 0)] = State.RSTRH
             parts.append(rows := np.zeros(len(chosen), ROW))
-            rows["flow"], rows["is_turned"], rows["reported"] = own, is_turned, NO_LABEL
-            for name in ROW.fields.keys() & {*known, "weight"} if ROW.fields else ():
-                rows[name] = known.get(name, weights)[chosen]
-        return concat_rows(parts, ROW) if parts[1:] else parts[0]
+            rows["flow"].view(_OPAQUE_FLOW)[:] = own.view(_OPAQUE_FLOW)
+            rows["weight"], rows["is_turned"], rows["reported"] = (
+                weights[chosen],
+                is_turned,
+                NO_LABEL,
+            )
+            for name in ("index", "peers", "outcome", *SCORE_COLUMNS.values()):
+                rows[name] = known[name][chosen]
+        return concat_rows(parts, ROW)
 
     def hours(self, rows: Array) -> Array:
         """Hash each row's entity and hour."""
@@ -152,9 +167,9 @@ class Summary:
         return rows.take(chosen[np.argsort(-worth[chosen], stable=True)[:MAX_KEPT]])
 
 
-def columns_of(batch: FlowBatch) -> dict[str, Array]:
-    """Return what the flow model and its windows add to each flow."""
-    known = {
+def columns_of(batch: FlowBatch, context: Context) -> dict[str, Array]:
+    """Return each flow's zones, and what the flow model and its windows add to it."""
+    known = zones_of(by_column(batch.flows, {}), context.site.home) | {
         "index": batch.indices,
         "outcome": np.nan_to_num(batch.column("unanswered"), nan=UNKNOWN).astype(np.int8),
         "peers": batch.column("peers_900s_distinct").clip(max=65535),

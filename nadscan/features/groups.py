@@ -34,7 +34,7 @@ class Sample:
         return self if mask.all() else Sample(self._rows, self.places[mask])
 
     def by(self, *key: str) -> "Groups":
-        return Groups(self, self.keys[key], np.ones(len(self.places), np.bool_))
+        return Groups(self, self.keys[key], np.ones(len(self.places), np.bool_), {})
 
 
 class Groups(NamedTuple):
@@ -43,12 +43,13 @@ class Groups(NamedTuple):
     sample: Sample
     ids: Array
     among: Mask
+    subgroups: dict[tuple[str, ...], Array]  # The ids that `firsts` has worked out.
 
     def where(self, mask: Mask) -> "Groups":
         return self._replace(among=self.among & mask)
 
     def split(self, values: Array) -> "Groups":
-        return self._replace(ids=group_ids(self.ids, values))
+        return self._replace(ids=group_ids(self.ids, values), subgroups={})
 
     def sum(self, values: Array) -> Array:
         return np.bincount(self.ids, np.where(self.among, values, 0))[self.ids]
@@ -76,7 +77,9 @@ class Groups(NamedTuple):
 
     def firsts(self, *parts: str) -> Mask:
         """Mark each entity's first flow, or its first with each value of these parts of a key."""
-        ids = group_ids(self.ids, self.sample.keys[parts]) if parts else self.ids
+        if parts and parts not in self.subgroups:
+            self.subgroups[parts] = group_ids(self.ids, self.sample.keys[parts])
+        ids = self.subgroups.get(parts, self.ids)
         rows, firsts = np.flatnonzero(self.among)[::-1], np.full(len(ids), len(ids))
         firsts[ids[rows]] = rows
         return np.asarray(firsts[ids] == np.arange(len(ids)))
@@ -93,4 +96,4 @@ class Groups(NamedTuple):
 
 
 def ratio(part: Array, whole: Array) -> Array:
-    return np.divide(part, whole, out=np.full(len(part), np.nan), where=whole > 0)
+    return np.asarray(np.divide(part, whole, out=np.full(len(part), np.nan), where=whole > 0))

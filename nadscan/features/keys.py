@@ -84,8 +84,8 @@ def _assign_ids(
 
 
 class _Columns:
-    def __init__(self, flows: Flows, derived: Derived, known: Mapping[str, Array]) -> None:
-        self._flows, self._derived, self._columns = flows, derived, dict(known)
+    def __init__(self, flows: Flows, derived: Derived, known: dict[str, Array]) -> None:
+        self._flows, self._derived, self._columns = flows, derived, known
 
     def __len__(self) -> int:
         return len(self._flows)
@@ -101,8 +101,11 @@ class _Columns:
         return self._flows.compress(mask)
 
 
-def by_column(flows: Flows, derived: Derived, known: Mapping[str, Array] | None = None) -> Flows:
-    """Wrap flows for code that only reads columns. Each is copied or derived when first read."""
+def by_column(flows: Flows, derived: Derived, known: dict[str, Array] | None = None) -> Flows:
+    """Wrap flows for code that only reads columns. Each is copied or derived when first read.
+
+    They are kept in `known`, which may also hold further columns.
+    """
     return cast(Flows, _Columns(flows, derived, known or {}))
 
 

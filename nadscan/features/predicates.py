@@ -5,7 +5,7 @@ import numpy as np
 from nadscan.core.addresses import is_group_address
 from nadscan.core.flow import Array, Flows, Mask, State, has_reply, is_among, is_icmp
 from nadscan.core.icmp import is_icmp_error, is_icmp_reply, is_icmp_request
-from nadscan.core.ports import AMPLIFIER_PORTS, LOGIN_SERVICES, TUNNEL_PORTS, WEB_PORTS
+from nadscan.core.ports import AMPLIFIER_PORTS, TUNNEL_PORTS, WEB_PORTS, is_login_port
 from nadscan.core.protocols import NO_PROTOCOL, TCP, UDP
 from nadscan.features.window import NO, UNKNOWN, YES
 
@@ -86,7 +86,7 @@ def is_started_by_source(flows: Flows) -> Mask:
 
 def is_to_login_port(flows: Flows) -> Mask:
     maybe_tcp = is_among(flows["protocol"], (TCP, NO_PROTOCOL))
-    return np.asarray(maybe_tcp & is_among(flows["dst_port"], LOGIN_SERVICES))
+    return np.asarray(maybe_tcp & is_login_port(flows["dst_port"]))
 
 
 def exceeds_login_size(flows: Flows) -> Mask:
@@ -182,5 +182,6 @@ def _sent_data(flows: Flows, side: str) -> tuple[Mask, Mask]:
 
 def is_large(flows: Flows, side: str) -> Mask:
     """Mark the flows in which the side sent more bytes than headers alone would explain."""
-    packets = np.nan_to_num(flows[f"{side}_packets"], nan=HANDSHAKE_PACKETS)
+    packets = flows[f"{side}_packets"]
+    packets = np.where(np.isnan(packets), HANDSHAKE_PACKETS, packets)
     return np.asarray(flows[f"{side}_bytes"] > _BARE_PACKET_BYTES * packets)

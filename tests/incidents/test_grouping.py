@@ -233,9 +233,7 @@ def test_an_id_stays_the_same_as_the_incident_grows():
     assert early.id == late.id != other.id
 
 
-attacks = st.tuples(
-    st.integers(0, 20_000), st.integers(1, 60), st.integers(0, 30), st.sampled_from([0, 1, 50, 300])
-)
+attacks = st.tuples(st.integers(0, 20_000), st.integers(1, 60), st.sampled_from([0, 1, 50, 300]))
 
 
 @given(st.lists(st.tuples(attacks, st.integers(1, 2)), min_size=1, max_size=6), st.integers(1, 40))

@@ -52,10 +52,10 @@ _AMPLE_CAUSES = 10_000  # A live scan keeps only the end of a long flood, but al
 
 
 def may_be_answer(flows: Flows) -> Mask:
-    return np.asarray(_may_be_error(flows) | sent_only_resets(flows) | _may_be_retry(flows))
+    return np.asarray(_may_be_error(flows) | sent_only_resets(flows))
 
 
-def _may_be_retry(flows: Flows) -> Mask:
+def may_be_retry(flows: Flows) -> Mask:
     return np.asarray(is_to_login_port(flows) & (flows["state"] == State.REJ))
 
 
@@ -82,7 +82,7 @@ def without_answers(
     )
     by_victim = np.array([kind.by_victim for kind in classes])[np.concatenate(verdicts)["label"]]
     found = _is_answer(flows, ~by_victim, volumes)
-    if (is_refused := _may_be_retry(flows)).any():
+    if (is_refused := may_be_retry(flows)).any():
         known = np.concatenate(
             list(context.workers.map(_sessions, [part.chunk for part in chunks]))
         )

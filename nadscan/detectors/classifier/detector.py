@@ -11,7 +11,7 @@ from nadscan.core.flow import Array, concat_rows
 from nadscan.detectors.base import Context, Detector, FlowBatch
 from nadscan.detectors.classes import incident_class
 from nadscan.detectors.classifier import reasons
-from nadscan.detectors.classifier.answers import may_be_answer, without_answers
+from nadscan.detectors.classifier.answers import may_be_answer, may_be_retry, without_answers
 from nadscan.detectors.classifier.related import find_related, marks_of
 from nadscan.detectors.classifier.verdicts import VERDICT, ChunkVerdicts, make_verdicts
 from nadscan.engine.partitions import split_into_tasks
@@ -50,7 +50,7 @@ class FlowClassifier(Detector[ClassifierState]):
         verdicts = ChunkVerdicts(
             batch.chunk,
             store.put(flagged),
-            flagged[may_be_answer(flows)],
+            flagged[is_tentative := may_be_answer(flows) | may_be_retry(flows)],
             marks_of(flows, flagged["label"], self.classes),
             store.put(concat_rows(sessions, VERDICT)),
         )
@@ -59,7 +59,7 @@ class FlowClassifier(Detector[ClassifierState]):
         found = Findings.of(
             self.classes, context.site, flows, hits, flagged["label"], flagged["score"]
         )
-        top = reasons.possible_top_flows(found, self.classes, may_be_answer(flows))
+        top = reasons.possible_top_flows(found, self.classes, is_tentative)
         return ClassifierState(
             (verdicts,), (reasons.keep(batch.indices[top], batch.features[top], store),)
         )

@@ -6,7 +6,6 @@ import numpy as np
 
 from nadscan.core.flow import Array, concat_flows
 from nadscan.detectors import TRAFFIC_DETECTORS
-from nadscan.detectors.base import Context
 from nadscan.detectors.classes import base_class, incident_class
 from nadscan.detectors.entities import EntityDetector
 from nadscan.detectors.summaries import SCORE_COLUMNS
@@ -15,6 +14,7 @@ from nadscan.incidents.findings import NO_SITE
 from nadscan.incidents.history import History
 from nadscan.incidents.incident import STRONG_SCORE
 from nadscan.incidents.tracker import IncidentTracker
+from nadscan.incidents.zones import zones_of
 from nadscan.pipeline.state.evidence import Evidence
 
 TO_FORMAT_2 = (
@@ -44,6 +44,7 @@ def _summaries(evidence: Evidence) -> dict[str, Array]:
     indices, firsts = np.unique(indices, return_index=True)
     flows = concat_flows([rows["flow"] for rows in arrays]).take(firsts)
     known = {"index": indices, "outcome": unanswered(flows), "ports": np.zeros(len(flows))}
+    known |= zones_of(flows, ()) | {"peers": known["ports"]}
     known |= {column: np.zeros(len(flows)) for column in SCORE_COLUMNS.values()}
     for signature, rows in evidence.findings.items():
         if column := SCORE_COLUMNS.get(base_class(signature.partition("/")[0]).name):
@@ -51,7 +52,7 @@ def _summaries(evidence: Evidence) -> dict[str, Array]:
                 100 * rows["score"] * rows["is_predicted"]
             )
     summaries = (one.summary for one in TRAFFIC_DETECTORS if isinstance(one, EntityDetector))
-    return {summary.name: summary.rows_of(flows, known, Context(NO_SITE)) for summary in summaries}
+    return {summary.name: summary.rows_of(flows, known) for summary in summaries}
 
 
 def _add_reach(history: History, evidence: Evidence) -> None:
