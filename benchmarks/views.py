@@ -130,14 +130,11 @@ def main(model):
         for counts, lines in pool.map(partial(judge, model), chosen):
             totals = {view: totals[view] + counts[view] for view in VIEWS}
             print(*lines, sep="\n", end="\n" * bool(lines), flush=True)
-    print(
-        f"\n| {len(chosen)} recordings | Attacks found | False, medium or more | False, low | Leads |"
-    )
+    print(f"\n| {len(chosen)} recordings | Found | False, medium or more | False, low | Leads |")
     print("|---" * 5 + "|")
-    for view, n in totals.items():
-        print(
-            f"| {view} | {n['found']} of {n['attacks']} | {n['false']} | {n['low']} | {n['leads']} |"
-        )
+    for view, counts in totals.items():
+        others = " | ".join(str(counts[kind]) for kind in ("false", "low", "leads"))
+        print(f"| {view} | {counts['found']} of {counts['attacks']} | {others} |")
 
 
 if __name__ == "__main__":

@@ -76,11 +76,13 @@ def by_server(sample: Sample) -> Iterator[Assessment]:
     signs = chain(
         _signs_of_implants(pair, rhythm, is_false), _signs_of_services(pair, rhythm, others, names)
     )
-    found, describe = (
-        pair.where(rhythm["contacts"] > 0),
-        partial(_evidence, sample.flows, rhythm, others),
-    )
-    yield Assessment("beacon", found, signs, (BEACON, WITH_MANY_LEASES), is_one_host, describe, -4)
+    # A few contacts long after the rest, as with a wrong date, are no beacon of their own.
+    times_us = sample.flows["start_us"]
+    is_late = times_us >= pair.where(pair.gaps(times_us) > BEACON.max_gap_us).max(times_us)
+    is_stray = is_late & (pair.sum(is_late * (sample.flows["requests"] + 1.0)) < _MIN_CONTACTS)
+    found, kinds = pair.where((rhythm["contacts"] > 0) & ~is_stray), (BEACON, WITH_MANY_LEASES)
+    describe = partial(_evidence, sample.flows, rhythm, others)
+    yield Assessment("beacon", found, signs, kinds, is_one_host, describe, min_points=-4)
 
 
 def _has_false_name(sample: Sample) -> Mask:
@@ -167,15 +169,14 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
     # Inside, polling is everywhere. Only requests to a web server count.
     is_web = is_among(flows["dst_port"], WEB_PORTS) | names_an_address(flows)
     is_request = is_web & ((flows["dst_bytes"] != 0) | _is_failed(flows))
+    is_peer = ~has_name(flows) & ~is_inside
+    peers = source.where(is_peer & (sample["points"] >= 0)).distinct("server") * is_peer
     signs = [
         Sign("monitor", polled, "it polls {:.0f} of your own servers, as a monitor does"),
         Sign("polling", pair.mean(is_inside & ~is_request), "it polls one of your own servers"),
+        Sign("peers", peers * (sample["points"] >= 0), "it has {:,.0f} such peers"),
     ]
-    is_peer = ~has_name(flows) & ~is_inside
-    has_many = is_peer & (
-        source.where(is_peer & (sample["points"] >= 0)).distinct("server") > _MAX_PEERS
-    )
-    yield Assessment("beacon_review", pair, signs, (BEACON, WITH_MANY_PEERS), has_many)
+    yield Assessment("beacon_review", pair, signs, (BEACON, WITH_MANY_PEERS), peers > _MAX_PEERS)
 
 
 def _evidence(flows: Flows, rhythms: Array, others: Array, rows: Array) -> str:

@@ -72,6 +72,9 @@ class _Logins(NamedTuple):
         flows, refusal = sample.flows, _Refusal(*_BY_PORT[sample.flows["dst_port"]].T)
         sent, received, duration_s = flows["src_bytes"], flows["dst_bytes"], flows["duration_s"]
         is_small = ~((sent > refusal.max_sent) | (received > refusal.max_received))
+        # A mail server's answers are that brief only without TLS, and a login then is too.
+        is_plain_mail = is_among(flows["dst_port"], LOGIN_PORTS["mail"]) & (received < 1500)
+        is_small &= ~(is_plain_mail & (sent > _FTP.max_sent))
         is_check = (sent < refusal.min_sent) | (flows["src_packets"] < _MIN_LOGIN_PACKETS)
         is_try = ~(is_check | (received == 0)) | (sample["guessing_score"] > 0)
         is_try &= ~(duration_s > _MAX_LOGIN_S) & (sample["outcome"] != YES) & ~sample["is_turned"]
@@ -156,8 +159,23 @@ def _signs_of_guessers(entity: Groups, logins: _Logins) -> Iterator[Sign]:
     gaps_s = tries.gaps(flows["start_us"] / SECOND_US)
     pace_s = np.fmax(tries.median(gaps_s), tries.mean(gaps_s.clip(max=_MAX_LOGIN_S)))
     yield Sign("pace", pace_s, "one login every {:,.1f} s")
+    is_mail = is_among(flows["dst_port"], LOGIN_PORTS["mail"])
+    yield Sign("mail_pace", pace_s * is_mail, "mail programs come as often")
+    is_unclear = np.isnan(flows["dst_bytes"]) & (flows["src_zone"] != Zone.OUTSIDE)
+    yield Sign("unclear", tries.mean(is_unclear), "the input does not show how much they carry")
     yield Sign("hosts", tries.distinct("dst"), "tries logins at {:,.0f} hosts")
-    yield Sign("outsider", tries.mean(~is_from_own_host(flows)), "it is not known as your host")
+    yield Sign("outsider", tries.mean(flows["src_zone"] == Zone.OUTSIDE), "it comes from outside")
+    yield Sign("stranger", tries.mean(~is_from_own_host(flows)), "it is not known as your host")
+    # The flow model knows quick logins at one service well, and those of applications too.
+    pair, scores = tries.split(entity.sample.keys[CONVERSATION]), entity.sample["guessing_score"]
+    is_cleared = is_to_login_port(flows) & (flows["dst_bytes"] > 0) & (flows["duration_s"] >= 0)
+    is_cleared &= pair.mean(gaps_s.clip(max=_MAX_LOGIN_S)) < 10
+    is_cleared &= (pair.mean(scores > 0) < 0.05) & (logins.pauses != 1)
+    yield Sign(
+        "cleared",
+        tries.median(pair.size() * is_cleared),
+        "the flow model takes its flows for real logins",
+    )
     is_desktop = is_among(flows["dst_port"], _DESKTOP_PORTS)
     yield Sign("desktop", is_desktop, "people log in to a remote desktop once, and stay")
     yield Sign("odd_port", is_odd := ~is_to_login_port(flows), "the port is no login service's")
@@ -171,7 +189,9 @@ def _signs_of_clients(tries: Groups, logins: _Logins) -> Iterator[Sign]:
     is_login, is_own = is_to_login_port(flows), is_from_own_host(flows)
     answered = host.where(sample["outcome"] == NO)
     visits = np.where(is_icmp(flows), flows["src_packets"] / 3, sample["weight"])
-    work = ratio(answered.where(~is_login & ~logins.is_try).sum(visits), host.sum(logins.is_try))
+    # Pings and transfers count, but not the probes of a scan that came first.
+    is_work = ~is_login & ~logins.is_try & (sample["scan_score"] * ~is_icmp(flows) == 0)
+    work = ratio(answered.where(is_work).sum(visits), host.sum(logins.is_try))
     yield Sign("other_work", tries.mean(work), "it also works with those hosts on other ports")
     services = tries.mean(answered.where(is_login).distinct("service"))
     yield Sign("services", services, "it tries {:.0f} services of a host, as a version scan does")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nadscan.core.addresses import is_within, parse_network
-from nadscan.core.flow import SECOND_US, Array, Flows, Mask, State, Zone, is_among, is_icmp
+from nadscan.core.flow import NO_PORT, SECOND_US, Array, Flows, Mask, State, Zone, is_among, is_icmp
 from nadscan.core.ports import FTP_DATA_PORT, is_service_port
 from nadscan.core.protocols import TCP
 from nadscan.features import predicates
@@ -15,7 +15,7 @@ from nadscan.features.predicates import FAILED_STATES, is_unsolicited, source_on
 from nadscan.features.window import NO, UNKNOWN
 
 MIN_FAN_OUT = 10  # Fewer ports or hosts make no incident.
-_MAX_PROBE_PACKETS, _MAX_OPEN_PORT_PACKETS, _MAX_RETRY_S = 10, 6, 40
+_MAX_PROBE_PACKETS, _MAX_OPEN_PORT_PACKETS, _MAX_BANNER_BYTES, _MAX_RETRY_S = 10, 6, 2000, 40
 _LAST_SERVER_PORT = 10_000  # Peers, calls and data connections mostly use higher ones.
 _LOOPBACK = (parse_network("127.0.0.0/8"), parse_network("::1"))
 _MID_STREAM_STATES = (State.OTH, State.SH, State.SHR, State.RSTRH)
@@ -44,9 +44,13 @@ class Probes(NamedTuple):
         flows, outcome, is_turned = sample.flows, sample["outcome"], sample["is_turned"]
         packets, ports = flows["src_packets"], flows["dst_port"]
         is_tcp, is_outside = flows["protocol"] == TCP, flows["src_zone"] == Zone.OUTSIDE
-        is_brief = (packets <= _MAX_OPEN_PORT_PACKETS) & ~predicates.exceeds_login_size(flows)
+        size = np.fmax(flows["src_bytes"], flows["dst_bytes"])
+        is_brief = ~((packets > _MAX_OPEN_PORT_PACKETS) | (size > _MAX_BANNER_BYTES))
         is_probe = np.where(outcome == NO, is_brief, ~(packets > _MAX_PROBE_PACKETS))
+        is_probe &= ~is_icmp(flows) | (flows["src_port"] != NO_PORT)  # It may be an error.
         is_probe = (is_probe | (sample["scan_score"] > 0)) & (sample["weight"] == 1)
+        if (is_flood := sample["flood_score"] > 0).any():  # A scanner may flood what it finds.
+            is_probe &= ~(is_flood & (sample.by(*CONVERSATION).size() > MIN_FAN_OUT))
         # A half-open probe looks like two resets if the SYN-ACK came twice.
         may_be_half_open = (flows["state"] == State.RSTO) & (packets == 2)
         is_probe &= is_turned | ~source_only_replies(flows) | may_be_half_open

@@ -10,10 +10,10 @@ from itertools import chain
 
 import numpy as np
 
-from nadscan.core.flow import SECOND_US, Array, Mask, State, Zone, is_among, is_icmp
+from nadscan.core.flow import NO_PORT, SECOND_US, Array, Mask, State, Zone, is_among, is_icmp
 from nadscan.core.names import has_name
-from nadscan.core.ports import EVERYDAY_PORTS, SMTP_PORT, is_service_port
-from nadscan.core.protocols import UDP
+from nadscan.core.ports import EVERYDAY_PORTS, FIRST_CLIENT_PORT, SMTP_PORT, is_service_port
+from nadscan.core.protocols import TCP, UDP
 from nadscan.detectors.classes import HOST_SWEEP, PORT_SCAN, Precedence
 from nadscan.detectors.probes import MIN_FAN_OUT, Probes
 from nadscan.detectors.signs import Sign
@@ -107,15 +107,22 @@ def _signs_of_scanners(members: Groups, probes: Probes) -> Iterator[Sign]:
     yield Sign("failed_targets", failed, "tried at least {:,.0f} ports or hosts in vain")
     # A resolver asks thousands of servers, and a one-way tap shows none of their answers.
     is_look_up = (flows["protocol"] == UDP) & is_among(flows["dst_port"], EVERYDAY_PORTS)
-    dead = members.where(~probes.is_up & ~probes.is_stray & ~is_look_up).distinct(*_TARGET)
+    # Some logs take a server on an unusual port for the source, and its clients for targets.
+    is_reply = (flows["dst_port"] >= FIRST_CLIENT_PORT) & (flows["src_bytes"] > 0)
+    is_excused = probes.is_stray | is_look_up | is_reply & (members.distinct("service") > 1)
+    dead = members.where(~probes.is_up & ~is_excused).distinct(*_TARGET)
     yield Sign("dead_targets", dead, "more of its targets fail than any client's do")
     flagged = members.mean(sample["scan_score"] / 100)
     yield Sign("model", flagged, "the flow model takes its flows for probes")
-    yield Sign("outsider", members.mean(~is_from_own_host(flows)), "it is not known as your host")
+    is_outsider = ~is_from_own_host(flows)
+    yield Sign("outsider", members.mean(is_outsider), "it is not known as your host")
     yield Sign("crafted", members.mean(probes.is_crafted), "the probes all come from one port")
     subnet, octets = members.split(sample.keys["subnet",]), flows["dst_low"] & 0xFF
     width = (subnet.max(octets) - subnet.min(octets) + 1).clip(MIN_FAN_OUT)
-    filled = members.mean(subnet.distinct("dst") / width)
+    # Own hosts poll whole ranges by ping and SNMP.
+    filled = members.mean(
+        subnet.distinct("dst") / width * (is_outsider | (flows["protocol"] == TCP))
+    )
     yield Sign("dense", filled, "tried {:.0%} of the addresses in a range")
 
 
@@ -136,8 +143,10 @@ def _signs_of_clients(entity: Groups, probes: Probes) -> Iterator[Sign]:
     worked = share_of_targets((outcome == window.NO) & ~probes.is_probe & ~is_flood)
     yield Sign("work", worked, "it exchanged data with {:.0%} of its targets")
     listed = share_of_targets(probes.is_up & (outcome != window.UNKNOWN))
-    listed *= members.distinct("network") > MIN_FAN_OUT
+    listed *= (is_far := members.distinct("network") > MIN_FAN_OUT)
     yield Sign("listed", listed, "{:.0%} of its scattered targets answer, as if from a list")
+    has_no_type = is_icmp(flows) & (flows["src_port"] == NO_PORT) & is_far
+    yield Sign("errors", members.mean(has_no_type), "it may be answering a flood with ICMP errors")
     is_everyday = is_among(flows["dst_port"], EVERYDAY_PORTS) & (flows["dst_zone"] != Zone.INSIDE)
     yield Sign("everyday", members.mean(is_everyday & ~is_outside), "all clients use that port")
     is_named = has_name(flows) & (members.distinct("dst") >= MIN_FAN_OUT)

@@ -117,8 +117,8 @@ class Summary:
         return concat_rows(parts, ROW)
 
     def hours(self, rows: Array) -> Array:
-        """Hash each row's entity and hour."""
-        hours = rows["flow"]["start_us"] // (3600 * SECOND_US)
+        """Hash each row's entity and hour. Guesses count apart, or a scan would crowd them out."""
+        hours = 2 * (rows["flow"]["start_us"] // (3600 * SECOND_US)) + (rows["guessing_score"] > 0)
         return combine_hashes(self.entity(rows["flow"]), hours)
 
     def strata(self, rows: Array) -> tuple[Array, Array]:
@@ -127,6 +127,7 @@ class Summary:
         A session is then not lost among a thousand guesses.
         """
         ways = rows["outcome"] + 3 * is_session(rows["flow"]) + 6 * rows["is_turned"]
+        ways += 12 * (rows["flood_score"] > 0)
         entities = combine_hashes(self.hours(rows), 256 * ways + rows["flow"]["protocol"])
         return combine_hashes(entities, key_hashes(rows["flow"], self.conversation)), entities
 

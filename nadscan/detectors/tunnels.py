@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from nadscan.core.addresses import is_group_address
-from nadscan.core.flow import SECOND_US, Array, Flows, Mask, Zone, ends_us, is_icmp
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, Zone, ends_us
 from nadscan.core.hashes import combine_hashes, host_hashes
+from nadscan.core.icmp import is_icmp_request
 from nadscan.core.names import domains_of, has_name, has_public_name
 from nadscan.core.ports import DNS_PORT
 from nadscan.core.protocols import UDP
@@ -88,7 +89,9 @@ def _ping_sizes(flows: Flows) -> list[Array]:
 
 def by_ping(sample: Sample) -> Iterator[Assessment]:
     """Ping sends one body once a second, and gets it back. A monitor inside may wait longer."""
-    sample = sample.where(is_icmp(sample.flows) & (sample.flows["src_zone"] != Zone.OUTSIDE))
+    sample = sample.where(
+        is_icmp_request(sample.flows) & (sample.flows["src_zone"] != Zone.OUTSIDE)
+    )
     flows, (size, reply) = sample.flows, _ping_sizes(sample.flows)
     may_hold_data = (np.fmax(size, reply) > _USUAL_PING_BYTES) | (flows["data_messages"] > 0)
     may_hold_data |= (size % 1 > 0) & (reply % 1 > 0) & (size != reply)

@@ -149,7 +149,8 @@ def _sampled_load(flows: Flows) -> tuple[Array, Array]:
 
 def _judge_sampled(flows: Flows, surge: Surge) -> Verdict:
     packets = packets_of(flows) * (counts := _sampled_load(flows)[0] > 0)
-    crowd, rate = _Crowd(flows, packets), rate_of(flows, surge, packets)
+    # An exporter may give the samples of many seconds nearly one time.
+    crowd, rate = _Crowd(flows, packets), rate_of(flows, surge, packets, min_s=10)
     is_lone, is_tcp = crowd.senders < _MIN_SAMPLED_SENDERS, flows["protocol"][0] == TCP
     if flows["protocol"][0] != UDP:
         is_reply = is_icmp_reply(flows) | (flows["state"] == State.SHR)

@@ -63,11 +63,11 @@ def share_of(mask: Mask, weights: Array | None = None) -> float:
     return float(weights[mask].sum() / (weights.sum() or 1))
 
 
-def rate_of(flows: Flows, surge: Surge, amounts: Array) -> float:
+def rate_of(flows: Flows, surge: Surge, amounts: Array, min_s: float = 0) -> float:
     """Scale a sample's amounts up to the surge's, a second. It may last only milliseconds."""
     times_s = flows["start_us"] / SECOND_US
     taken_s = np.max(times_s + np.nan_to_num(flows["duration_s"])) - times_s.min()
-    return float(amounts.mean() * surge.flows / (taken_s or UNKNOWN_SPAN_S))
+    return float(amounts.mean() * surge.flows / max(taken_s or UNKNOWN_SPAN_S, min_s))
 
 
 def rise_of(surge: Surge) -> Sign:
