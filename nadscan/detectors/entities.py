@@ -78,14 +78,15 @@ class EntityDetector(Detector[EntityState]):
         if not state.new:
             return iter(()), state
         run, starts_us = context.workers.map, np.unique(state.starts_us)[1:]
-        tasks = self._partitioned([*state.kept, *state.new], context)
+        touched, kept = self._split_kept(state)
+        tasks = self._partitioned([IN_MEMORY.put(touched), *state.new], context)
         found = judged = list(run(partial(self._judge, starts_us, context), tasks))
         if self.summary.review:
             (kind, assess), rows = self.summary.review, _in_order([j.found.rows for j in judged])
             decide(rows, [assess], self.classes, rows["label"] == self.classes.index(kind))
             found = [self._by_batch(rows, starts_us, context)]
 
-        parts, kept = [one.found for one in found], np.empty(0, ROW)
+        parts = [one.found for one in found]
         others = [part for one in judged for part in one.others]
         for part in [*others, *(one.rows for one in parts)] if context.kept_us else ():
             rows = part.read()
@@ -98,6 +99,16 @@ class EntityDetector(Detector[EntityState]):
         batches = filter(None, partitions.slices(parts, len(starts_us) + 1))
         next_state = EntityState(kept=(IN_MEMORY.put(kept),), notes=notes)
         return run(partial(self._findings, context), batches), next_state
+
+    def _split_kept(self, state: EntityState) -> tuple[Array, Array]:
+        """Return the kept rows that the new ones bear on, or that a review needs, and the rest."""
+        if not len(kept := read_concatenated(state.kept, ROW)):
+            return kept, kept
+        hashes = self.summary.partition(kept["flow"])
+        wanted = [self.summary.partition(part.view()["flow"]) for part in state.new]
+        wanted += [hashes[kept["points"] != 0]] if self.summary.review else []
+        is_touched = np.isin(hashes, np.concatenate(wanted))
+        return kept.compress(is_touched), kept.compress(~is_touched)
 
     def _limited(self, rows: Array, context: Context) -> tuple[Array, _Parts]:
         if (is_within := self.summary.is_within_limits(rows)).all():

@@ -169,6 +169,7 @@ def _signs_of_guessers(entity: Groups, logins: _Logins) -> Iterator[Sign]:
     # The flow model knows quick logins at one service well, and those of applications too.
     pair, scores = tries.split(entity.sample.keys[CONVERSATION]), entity.sample["guessing_score"]
     is_cleared = is_to_login_port(flows) & (flows["dst_bytes"] > 0) & (flows["duration_s"] >= 0)
+    is_cleared &= flows["src_zone"] != Zone.OUTSIDE  # Applications log in from nearby.
     is_cleared &= pair.mean(gaps_s.clip(max=_MAX_LOGIN_S)) < 10
     is_cleared &= (pair.mean(scores > 0) < 0.05) & (logins.pauses != 1)
     yield Sign(

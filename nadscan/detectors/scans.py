@@ -63,7 +63,13 @@ def _assess(sample: Sample, who: str) -> Assessment:
     )
     alike = sample.by(who).split(np.where(is_swept, keys["protocol", "service"], -1 - is_deep))
     # Each network is judged apart. A sweep's scattered targets are judged together.
-    is_near = ~is_swept | (service.split(keys["network",]).distinct("dst") >= MIN_FAN_OUT)
+    near, is_inside = (
+        service.split(keys["network",]).distinct("dst"),
+        flows["dst_zone"] == Zone.INSIDE,
+    )
+    is_near = ~is_swept | (near >= MIN_FAN_OUT) & (
+        is_inside | (10 * near >= service.distinct("dst"))
+    )
     is_routine = _is_routine(sample, probes)
     entity = alike.split(np.where(is_near, keys["network",], -1)).split(is_routine)
 

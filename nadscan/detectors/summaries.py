@@ -34,7 +34,7 @@ from nadscan.incidents.classes import IncidentClass
 from nadscan.incidents.zones import zones_of
 
 MAX_CONVERSATIONS, MAX_FLOWS = 5000, 1000  # In an hour: of an entity, and of a conversation.
-MAX_KEPT, MAX_KEPT_EACH = 200_000, 20_000  # For a later round or scan: in all, and of an entity.
+MAX_KEPT = 250_000  # Rows of one summary, for a later round or scan.
 NO_LABEL = -1
 
 # State files store the columns under these names.
@@ -148,24 +148,21 @@ class Summary:
         return found
 
     def worth_keeping(self, rows: Array, context: Context) -> Array:
-        """Keep the entities that were seen last, and first their latest flows to each target.
+        """When there are too many rows, the oldest give way, and those of small entities sooner.
 
-        An entity is kept a little longer each time that its flows double, up to 64, and if it was
-        reported. Beyond 512 flows, the older ones give way sooner.
+        So do a conversation's flows beyond its latest 16, and an entity's beyond 2,000.
         """
         rows = rows.compress(rows["flow"]["start_us"] > context.reached_us - context.kept_us)
-        if len(rows) <= min(MAX_KEPT, MAX_KEPT_EACH):
+        if len(rows) <= MAX_KEPT:
             return rows
         flows = (rows := rows.take(np.argsort(-rows["flow"]["start_us"], stable=True)))["flow"]
-        _, latest, ids, sizes = np.unique(self.entity(flows), True, True, True)
-        order = np.argsort(ranks_in_groups(key_hashes(flows, self.conversation)) // 8, stable=True)
-        ranks = np.empty(len(rows))
-        ranks[order] = ranks_in_groups(ids[order])
-        steps = np.log2(sizes[ids].clip(max=64) / (ranks / 512).clip(1) ** 2)
-        steps += 2 * (rows["reported"] != NO_LABEL)
-        worth = flows["start_us"][latest][ids] + steps * context.kept_us / 72
-        chosen = np.flatnonzero(ranks < MAX_KEPT_EACH)
-        return rows.take(chosen[np.argsort(-worth[chosen], stable=True)[:MAX_KEPT]])
+        # A few rows with a wrong date must not make all others old.
+        ages = (flows["start_us"][len(rows) // 100] - flows["start_us"]).clip(SECOND_US) * 1.0
+        entities = group_ids(self.entity(flows))
+        ages /= np.bincount(entities).clip(max=32)[entities]
+        ages *= (ranks_in_groups(key_hashes(flows, self.conversation)) / 16).clip(1)
+        ages *= (ranks_in_groups(entities) / 2000).clip(1)
+        return rows.take(np.argsort(ages, stable=True)[: MAX_KEPT * 4 // 5])
 
 
 def columns_of(batch: FlowBatch, context: Context) -> dict[str, Array]:

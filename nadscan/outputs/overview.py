@@ -84,7 +84,7 @@ def _lag_lines(lag: Lag | None) -> Iterator[tuple[str, str]]:
         yield "Crowded", f"{pluralise(lag.hurried_flows, 'flow')} scored before --lateness was up"
     if lag and lag.shortest_look_back_s is not None:
         kept = format_duration(lag.shortest_look_back_s)
-        yield "Crowded", f"at times only the last {kept} was kept, so slow attacks may be missed"
+        yield "Crowded", f"at times only the last {kept} was kept, for the flow model and floods"
 
 
 def _allowlist_lines(result: ScanResult, summary: dict[str, Any]) -> Iterator[tuple[str, str]]:

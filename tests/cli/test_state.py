@@ -18,17 +18,29 @@ import nadscan as api
 from nadscan.core.flow import concat_flows
 from nadscan.pipeline.state import evidence, file
 from tests.detectors.test_compromise import calls, sleeps
-from tests.detectors.traffic import ATTACKER, HOME, IGNORED, exchange, hosts, log_text, spread
+from tests.detectors.traffic import (
+    ATTACKER,
+    DESKTOP,
+    HOME,
+    IGNORED,
+    exchange,
+    hosts,
+    log_text,
+    spread,
+)
 from tests.helpers import (
+    CLIENT,
     EXAMPLE_CSV,
     NOON,
     ROOT,
     events,
     nadscan,
     nadscan_process,
+    pcap_bytes,
     saved,
     wait_until,
 )
+from tests.named_packets import look_up
 from tests.pipeline.live.test_processes import SCAN, running
 
 HOUR, DAY = 3600, 86_400
@@ -93,6 +105,51 @@ def test_daily_runs_find_what_no_single_day_shows(scan, tmp_path, attack):
     assert api.scan(alone, home_net=HOME).incidents == []
     runs = [scan(attack[day == number]) for number in np.unique(day)]
     assert (runs[-1][0]["event"]["id"], runs[-1][0]["message"]) == (whole.id, whole.message)
+
+
+@pytest.mark.parametrize("first_part", [1, 7, 14, 20])
+def test_guesses_and_a_session_across_two_runs_are_what_one_run_finds(scan, tmp_path, first_part):
+    session = spread(1, 90, 1, DESKTOP, **exchange(90_000, 400_000, 500, 600), dst_port=22)
+    flows = concat_flows([guessing(20, 0, 60, DESKTOP), session])
+    (whole,) = api.scan(saved(tmp_path, log_text(flows)), home_net=HOME).incidents
+    scan(flows[:first_part])
+    (last,) = scan(flows[first_part:])
+    assert (last["event"]["id"], last["message"]) == (whole.id, whole.message)
+
+
+@pytest.mark.parametrize(
+    "folder", ["faults/guessing-at-midnight", "faults/slow-scan", "reports/state-cached-name"]
+)
+def test_runs_that_share_a_state_end_with_what_one_run_finds(data, state, folder):
+    for part in sorted((data / folder).iterdir()):
+        last = api.scan(part, state=state).incidents
+    whole = api.scan(data / folder).incidents
+    assert [(one.id, one.message) for one in last] == [(whole[0].id, whole[0].message)]
+
+
+def test_a_name_is_remembered_for_an_address_that_is_used_only_later(state, tmp_path):
+    api.scan(saved(tmp_path, pcap_bytes(look_up("cdn-check.org", "198.51.100.2"))), state=state)
+    later = calls(sleeps(60, 60), "198.51.100.2", CLIENT, start_s=HOUR)
+    (beacon,) = api.scan(saved(tmp_path, log_text(later)), state=state, home_net=HOME).incidents
+    assert beacon.names == ("cdn-check.org",)
+
+
+def test_the_released_state_goes_on_with_its_ids_and_evidence(data, state, tmp_path):
+    shutil.copyfile(data / "released/server-days-1-2.state.db", state)
+    with closing(sqlite3.connect(state)) as old:
+        ids = {one for (one,) in old.execute("SELECT id FROM incidents")}
+    path = data / "traffic/check/rita_cloud-server-72h_2024.conn.log.gz"
+    lines = gzip.decompress(path.read_bytes()).decode().splitlines(keepends=True)
+    rows = (x for x in lines if x[0] == "#" or float(x.split("\t")[1]) >= 19834 * DAY)
+    found = api.scan(saved(tmp_path, "".join(rows)), state=state).incidents
+    with file.StateFile(state, is_read_only=True) as new:
+        assert ids <= new.history.at_start.keys()
+        assert set(new.evidence.candidates) == {"sources", "targets", "servers"}
+    # A scanner that the old candidates alone make large enough is found as in one run.
+    whole = {(one.source.ip, one.class_name, one.flows) for one in api.scan(path).incidents}
+    spanning = [one for one in found if one.start.timestamp() < 19834 * DAY and one.source.ip]
+    assert {one.status for one in spanning} >= {"ongoing", "new"}
+    assert np.mean([(one.source.ip, one.class_name, one.flows) in whole for one in spanning]) > 0.9
 
 
 def test_overlapping_input_counts_once(scan):

@@ -6,13 +6,13 @@ from nadscan.incidents.allowlist import Entry, format_entries
 from nadscan.inputs.accounting import InputReport
 from nadscan.pipeline.result import Lag
 
-_MIN_RECORDS, _MAX_LATE_SHARE = 100, 0.2
+_MIN_RECORDS, _MAX_LATE_SHARE, _MIN_HISTORY_S = 100, 0.2, 900
 _MUCH_LATENESS = (
     "many flows come later than --lateness allows, so attacks may be missed. "
     "Raise it, or scan the finished file"
 )
 _SHORT_HISTORY = (
-    "there are too many flows to keep an hour of them, so slow attacks are found later. "
+    "there are too many flows to keep 15 minutes of them, so floods have a shorter baseline. "
     "A scan of files has no such limit"
 )
 
@@ -34,9 +34,10 @@ class LiveWarnings:
         return self.new_only(warnings)
 
     def of_lag(self, lag: Lag, flows: int) -> list[str]:
+        kept_s = lag.shortest_look_back_s
         conditions = {
             _MUCH_LATENESS: lag.late_flows > max(_MIN_RECORDS, _MAX_LATE_SHARE * flows),
-            _SHORT_HISTORY: lag.shortest_look_back_s is not None,
+            _SHORT_HISTORY: kept_s is not None and kept_s < _MIN_HISTORY_S,
         }
         return self.new_only(text for text, applies in conditions.items() if applies)
 
