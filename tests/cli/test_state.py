@@ -144,7 +144,7 @@ def test_the_released_state_goes_on_with_its_ids_and_evidence(data, state, tmp_p
     found = api.scan(saved(tmp_path, "".join(rows)), state=state).incidents
     with file.StateFile(state, is_read_only=True) as new:
         assert ids <= new.history.at_start.keys()
-        assert set(new.evidence.candidates) == {"sources", "targets", "servers"}
+        assert set(new.evidence.candidates) == {"sources", "targets", "servers", "floods"}
     # A scanner that the old candidates alone make large enough is found as in one run.
     whole = {(one.source.ip, one.class_name, one.flows) for one in api.scan(path).incidents}
     spanning = [one for one in found if one.start.timestamp() < 19834 * DAY and one.source.ip]

@@ -6,6 +6,7 @@ import pytest
 import nadscan
 from nadscan.core.flow import concat_flows
 from nadscan.detectors import summaries
+from nadscan.detectors.floods import carried
 from nadscan.pipeline.live import window
 from tests.detectors.test_compromise import calls, look_ups, sleeps
 from tests.detectors.traffic import (
@@ -106,3 +107,28 @@ def test_weeks_of_real_logins_do_not_hide_a_burst_of_guesses(model):
     work = spread(10, 0, 500 * HOUR, dst_port=22, **exchange(90_000, 400_000, 500, 600))
     guesses = spread(3000, 400 * HOUR, 900, **REFUSED)
     assert named(incidents_in(logged([work, guesses]), model)) == [f"password-guessing {ATTACKER}"]
+
+
+def in_runs(tmp_path, flows, *cuts_s):
+    """Return the last word on each incident, from runs that share a state."""
+    ages_s, latest = (flows["start_us"] - flows["start_us"][0]) / 1e6, {}
+    for part in np.split(flows, ages_s.searchsorted(cuts_s)):
+        report = nadscan.scan(saved(tmp_path, log_text(part)), home_net=HOME, state=tmp_path / "db")
+        latest |= {one.id: one for one in report.incidents}
+    return [(one.class_name, one.flows) for one in latest.values()]
+
+
+PAGE = exchange(300, 5000, 8, 0.05)
+
+
+@pytest.mark.parametrize("cuts_s", [[1500], [1505], [1490, 1510, 1520, 1530]])
+def test_a_flood_across_runs_is_what_one_run_finds(model, tmp_path, cuts_s):
+    flows = logged([visitors(HOUR), spread(1500, 1500, 40, hosts("203.0.113.1", 5), **PAGE)])
+    (whole,) = incidents_in(flows, model)
+    assert in_runs(tmp_path, flows, *cuts_s) == [("flood", whole.flows)]
+
+
+def test_the_end_of_a_usual_load_is_no_flood_in_the_next_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(carried, "MAX_FLOWS", 2000)
+    flows = logged([spread(24_000, 0, 800, **PAGE), spread(3, 2 * HOUR, 10, **PAGE)])
+    assert in_runs(tmp_path, flows, HOUR) == []

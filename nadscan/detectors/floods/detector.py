@@ -10,10 +10,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nadscan.core.flow import SECOND_US, Array
+from nadscan.core.flow import SECOND_US, Array, Flows
 from nadscan.detectors.base import Context, Detector, FlowBatch
 from nadscan.detectors.classes import FLOOD, REFLECTION
 from nadscan.detectors.floods import passes
+from nadscan.detectors.floods.carried import CarriedChunk, latest_rows
 from nadscan.detectors.floods.crowds import CARPET, CROWD, OF_NETWORK, SAMPLED, SAMPLED_CARPET
 from nadscan.detectors.floods.kind import FloodKind
 from nadscan.detectors.floods.reflector import OWN_REFLECTOR
@@ -39,10 +40,11 @@ class FloodState:
     batch: FlowBatch | None = None  # This and the next are set only in a live scan.
     reported: Array = field(default_factory=_NONE.copy)
     notes: Notes = field(default_factory=dict)
+    kept: Array | None = None  # For the next scan of files.
 
 
 class Floods(Detector[FloodState]):
-    classes = (FLOOD, REFLECTION, *OF_NETWORK.values())
+    name, classes = "floods", (FLOOD, REFLECTION, *OF_NETWORK.values())
 
     def observe(self, batch: FlowBatch, context: Context) -> FloodState:
         if not len(flows := batch.flows):
@@ -51,25 +53,33 @@ class Floods(Detector[FloodState]):
             window = batch.chunk.flows.view()
             first = bisect_left(window["start_us"], flows["start_us"][0] - _LOOK_BACK_US)
             flows = window[first : batch.rows[-1] + 1]
-        victims = {
-            kind: _possible_victims(kind, own) for kind, own in passes.select(KINDS, flows).items()
-        }
-        victims = {kind: own for kind, own in victims.items() if len(own)}
-        return FloodState((batch.chunk,), victims, batch if context.is_live else None)
+        return FloodState((batch.chunk,), _victims(flows), batch if context.is_live else None)
 
     def merge(self, earlier: FloodState, later: FloodState) -> FloodState:
         victims = {
             kind: np.union1d(earlier.victims.get(kind, _NONE), own)
             for kind, own in later.victims.items()
         }
-        chunks = earlier.chunks + later.chunks
+        chunks = tuple(sorted(earlier.chunks + later.chunks, key=lambda one: one.first_us))
         return replace(
             earlier, chunks=chunks, victims={**earlier.victims, **victims}, batch=later.batch
         )
 
+    def saved(self, state: FloodState) -> Array | None:
+        return state.kept
+
+    def restored(self, state: FloodState, saved: Array, context: Context) -> FloodState:
+        if context.is_live or not (len(saved) and state.chunks):
+            return state
+        chunk = CarriedChunk.of(saved, context)
+        return self.merge(state, FloodState((chunk,), _victims(chunk.flows.view())))
+
     def detect(self, state: FloodState, context: Context) -> tuple[Iterator[Findings], FloodState]:
         victims = {kind: state.victims[kind] for kind in KINDS if kind in state.victims}
         suspects = passes.follow_loads(victims, state.chunks, context)
+        # The carried flows may be only the end of a load that the last scan knew to be usual.
+        new = [chunk for chunk in state.chunks if not isinstance(chunk, CarriedChunk)]
+        suspects = [one for one in suspects if one.surge.is_sudden or any(map(one.overlaps, new))]
         attacks = list(passes.judge(suspects, state.chunks, context))
         found = passes.collect(attacks, self.classes, state.chunks, context)
         reported, notes = state.reported, [(attack.key, attack.note) for attack in attacks]
@@ -80,10 +90,19 @@ class Floods(Detector[FloodState]):
             is_new = is_in_batch | ~np.isin(whole.indices, reported)
             found = iter([replace(whole, scores=whole.scores * is_in_batch).filter(is_new)])
             reported = whole.indices
-        return found, FloodState(reported=reported, notes=updated(state.notes, notes, context))
+        is_carried = context.kept_us and new and not context.is_live
+        kept = latest_rows(victims, state.chunks, context) if is_carried else None
+        return found, FloodState(
+            reported=reported, notes=updated(state.notes, notes, context), kept=kept
+        )
 
     def explain(self, state: FloodState, incidents: Sequence[Incident]) -> list[Incident]:
         return with_notes(incidents, state.notes)
+
+
+def _victims(flows: Flows) -> dict[FloodKind, Array]:
+    selected = passes.select(KINDS, flows).items()
+    return {kind: found for kind, own in selected if len(found := _possible_victims(kind, own))}
 
 
 def _possible_victims(kind: FloodKind, selected: passes.Selected) -> Array:
