@@ -10,8 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nadscan.core.flow import SECOND_US, Array, Mask, Zone, is_among, is_icmp
-from nadscan.core.ports import EVERYDAY_PORTS, LOGIN_PORTS, LOGIN_SERVICES, SMTP_PORT, WEB_PORTS
+from nadscan.core.flow import SECOND_US, Array, Mask, Zone, ends_us, is_among, is_icmp
+from nadscan.core.ports import (
+    EVERYDAY_PORTS,
+    FTP_PORT,
+    LOGIN_PORTS,
+    LOGIN_SERVICES,
+    SMTP_PORT,
+    WEB_PORTS,
+)
 from nadscan.core.protocols import TCP
 from nadscan.detectors.classes import PASSWORD_GUESSING, Precedence
 from nadscan.detectors.signs import Sign
@@ -35,6 +42,7 @@ class _Refusal(NamedTuple):
     max_sent: float
     max_received: float  # A login that works is answered with more.
     pause_s: float = np.nan
+    max_s: float = np.inf  # A client that was let in may stay idle.
 
 
 _SSH, _FTP = _Refusal(500, 4500, 4200, 1.5), _Refusal(15, 250, 300, 1)
@@ -45,13 +53,13 @@ _REFUSALS = {
     "Telnet": _Refusal(15, 300, 1500, 1),
     "RDP": _Refusal(25, 4000, 6000),
     "VNC": _Refusal(25, 400, 900),
-    "SMB": _Refusal(150, 1700, 2000),
+    "SMB": _Refusal(150, 1700, 2000, max_s=10),
     "SMTP": _MAIL,
     "IMAP": _MAIL,
     "POP3": _MAIL,
     **dict.fromkeys(LOGIN_PORTS["database"].values(), _Refusal(80, 500, 420)),
 }
-_BY_PORT = np.full((65536, 4), _SSH, np.float32)  # At other ports, only SSH is looked for.
+_BY_PORT = np.full((65536, len(_SSH)), _SSH, np.float32)  # At other ports, only SSH is looked for.
 _BY_PORT[list(LOGIN_SERVICES)] = [_REFUSALS[name] for name in LOGIN_SERVICES.values()]
 _DESKTOP_PORTS = [port for port, name in LOGIN_SERVICES.items() if name in ("RDP", "VNC")]
 _MAX_LOGIN_S = 600  # No server waits longer for a password.
@@ -72,6 +80,7 @@ class _Logins(NamedTuple):
         flows, refusal = sample.flows, _Refusal(*_BY_PORT[sample.flows["dst_port"]].T)
         sent, received, duration_s = flows["src_bytes"], flows["dst_bytes"], flows["duration_s"]
         is_small = ~((sent > refusal.max_sent) | (received > refusal.max_received))
+        is_small &= ~(duration_s > refusal.max_s)
         # A mail server's answers are that brief only without TLS, and a login then is too.
         is_plain_mail = is_among(flows["dst_port"], LOGIN_PORTS["mail"]) & (received < 1500)
         is_small &= ~(is_plain_mail & (sent > _FTP.max_sent))
@@ -154,11 +163,12 @@ def _signs_of_refusals(tries: Groups, logins: _Logins) -> Iterator[Sign]:
 
 def _signs_of_guessers(entity: Groups, logins: _Logins) -> Iterator[Sign]:
     flows, tries = entity.sample.flows, entity.where(logins.is_try)
-    yield Sign("logins", tries.size(), "made at least {:,.0f} short logins")
+    yield Sign("logins", tries.size(), "makes one short login after another")
     # A pause between bursts counts for little, and so does the haste within one.
     gaps_s = tries.gaps(flows["start_us"] / SECOND_US)
     pace_s = np.fmax(tries.median(gaps_s), tries.mean(gaps_s.clip(max=_MAX_LOGIN_S)))
-    yield Sign("pace", pace_s, "one login every {:,.1f} s")
+    yield Sign("pace", np.ceil(pace_s), "they come at most {:,.0f} s apart, on average")
+    yield Sign("slow", pace_s, "its logins are {:,.0f} s apart")
     is_mail = is_among(flows["dst_port"], LOGIN_PORTS["mail"])
     yield Sign("mail_pace", pace_s * is_mail, "mail programs come as often")
     is_unclear = np.isnan(flows["dst_bytes"]) & (flows["src_zone"] != Zone.OUTSIDE)
@@ -170,7 +180,7 @@ def _signs_of_guessers(entity: Groups, logins: _Logins) -> Iterator[Sign]:
     pair, scores = tries.split(entity.sample.keys[CONVERSATION]), entity.sample["guessing_score"]
     is_cleared = is_to_login_port(flows) & (flows["dst_bytes"] > 0) & (flows["duration_s"] >= 0)
     is_cleared &= flows["src_zone"] != Zone.OUTSIDE  # Applications log in from nearby.
-    is_cleared &= pair.mean(gaps_s.clip(max=_MAX_LOGIN_S)) < 10
+    is_cleared &= _is_quick(tries)
     is_cleared &= (pair.mean(scores > 0) < 0.05) & (logins.pauses != 1)
     yield Sign(
         "cleared",
@@ -178,7 +188,7 @@ def _signs_of_guessers(entity: Groups, logins: _Logins) -> Iterator[Sign]:
         "the flow model takes its flows for real logins",
     )
     is_desktop = is_among(flows["dst_port"], _DESKTOP_PORTS)
-    yield Sign("desktop", is_desktop, "people log in to a remote desktop once, and stay")
+    yield Sign("desktop", is_desktop, "it keeps reconnecting to a remote desktop")
     yield Sign("odd_port", is_odd := ~is_to_login_port(flows), "the port is no login service's")
     others = entity.where(entity.sample["outcome"] != YES).mean(is_odd & ~logins.is_try)
     yield Sign("other_shapes", others, "{:.0%} of its connections there look like no login")
@@ -189,11 +199,17 @@ def _signs_of_clients(tries: Groups, logins: _Logins) -> Iterator[Sign]:
     host, pair = sample.by("src", "dst"), tries.split(sample.keys[CONVERSATION])
     is_login, is_own = is_to_login_port(flows), is_from_own_host(flows)
     answered = host.where(sample["outcome"] == NO)
+    # No other traffic explains a quick run of refusals, except the transfers of an FTP login.
+    is_refused = np.where(np.isnan(logins.pauses), sample["guessing_score"] > 0, logins.pauses)
+    is_hasty = _is_quick(tries) & (pair.mean(is_refused * logins.is_small) > 0.5)
+    is_hasty &= flows["dst_port"] != FTP_PORT
     visits = np.where(is_icmp(flows), flows["src_packets"] / 3, sample["weight"])
     # Pings and transfers count, but not the probes of a scan that came first.
     is_work = ~is_login & ~logins.is_try & (sample["scan_score"] * ~is_icmp(flows) == 0)
     work = ratio(answered.where(is_work).sum(visits), host.sum(logins.is_try))
-    yield Sign("other_work", tries.mean(work), "it also works with those hosts on other ports")
+    yield Sign(
+        "other_work", tries.mean(work * ~is_hasty), "it also works with those hosts on other ports"
+    )
     services = tries.mean(answered.where(is_login).distinct("service"))
     yield Sign("services", services, "it tries {:.0f} services of a host, as a version scan does")
     # Passwords differ in length, which shows unless they are encrypted.
@@ -203,12 +219,17 @@ def _signs_of_clients(tries: Groups, logins: _Logins) -> Iterator[Sign]:
     is_mail = is_among(flows["dst_port"], LOGIN_PORTS["mail"]) & (flows["dst_zone"] == Zone.OUTSIDE)
     yield Sign("mail_client", tries.mean(is_mail & is_own), "it may be fetching or sending mail")
 
+    is_internal = is_own & (flows["dst_zone"] != Zone.OUTSIDE)
+    is_command = is_internal & (logins.pauses == 0) & (pair.size() < _MIN_TRIES)
+    yield Sign("administrator", tries.mean(is_command), "it gets in at once, as a script does")
+
     # A guesser with a list works through each host as fast as it can.
     service, target = sample.by("src", "protocol", "service"), sample.by(*CONVERSATION)
     visits, times_s = target.size(), flows["start_us"] / SECOND_US
     gap_s = (target.max(times_s) - target.min(times_s)) / visits
     is_even = (visits >= _MIN_ROUNDS) & (np.abs(visits / service.median(visits) - 1) < 0.2)
-    is_even &= (gap_s == gap_s.clip(*_POLLING_GAP_S)) & (service.distinct("dst") > 1) & is_own
+    is_even &= (gap_s == gap_s.clip(*_POLLING_GAP_S)) & (service.distinct("dst") > 1)
+    is_even &= is_internal & ~is_hasty
     yield Sign("rounds", tries.mean(is_even), "it goes round your hosts evenly, as a monitor does")
     # A log without durations may give times only to the minute.
     scheduled = np.full(len(flows), np.nan)
@@ -219,10 +240,20 @@ def _signs_of_clients(tries: Groups, logins: _Logins) -> Iterator[Sign]:
     yield Sign("monitor", tries.mean(scheduled * is_own), "it is your host, and keeps a schedule")
 
 
+def _is_quick(tries: Groups) -> Mask:
+    pair = tries.split(tries.sample.keys[CONVERSATION])
+    gaps_s = pair.gaps(tries.sample.flows["start_us"] / SECOND_US)
+    return np.asarray(pair.mean(gaps_s.clip(max=_MAX_LOGIN_S)) < 10)
+
+
 def _has_access(pair: Groups, logins: _Logins) -> Mask:
     """A pool or a script has sessions among its short logins. A guesser's come only after them."""
     flows, tries = pair.sample.flows, pair.where(logins.is_try)
     is_idle = (flows["duration_s"] > _MAX_LOGIN_S) & (pair.sample["outcome"] == NO)
-    sessions, times_s = pair.where(is_session(flows) | is_idle), flows["start_us"] / SECOND_US
-    is_early = sessions.min(times_s) < tries.median(times_s)
-    return np.asarray(is_early & (tries.size() <= _MAX_TRIES_PER_SESSION * sessions.size()))
+    sessions, times_us = pair.where(is_session(flows) | is_idle), flows["start_us"]
+    before = tries.sum(~(times_us >= sessions.min(times_us)))
+    is_early = before < np.where(sessions.size() > 2, tries.size() / 2, _MIN_TRIES)
+    first_us, last_us = tries.min(times_us), tries.max(times_us)
+    reach_us = np.fmax(last_us - first_us, 3600 * SECOND_US)
+    near = sessions.sum((ends_us(flows) > first_us - reach_us) & (times_us < last_us + reach_us))
+    return np.asarray(is_early & (tries.size() <= _MAX_TRIES_PER_SESSION * near))

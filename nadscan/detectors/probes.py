@@ -17,7 +17,7 @@ from nadscan.features.window import NO, UNKNOWN
 MIN_FAN_OUT = 10  # Fewer ports or hosts make no incident.
 _MAX_PROBE_PACKETS, _MAX_OPEN_PORT_PACKETS, _MAX_BANNER_BYTES, _MAX_RETRY_S = 10, 6, 2000, 40
 _LAST_SERVER_PORT = 10_000  # Peers, calls and data connections mostly use higher ones.
-_LOOPBACK = (parse_network("127.0.0.0/8"), parse_network("::1"))
+LOOPBACK = (parse_network("127.0.0.0/8"), parse_network("::1"))
 _MID_STREAM_STATES = (State.OTH, State.SH, State.SHR, State.RSTRH)
 
 
@@ -82,7 +82,7 @@ def _is_crafted(sample: Sample, is_probe: Mask) -> Mask:
     """TCP stacks take a new port for each connection. Scanners that craft their SYNs keep one."""
     flows = sample.flows
     is_client = (flows["protocol"] == TCP) & (~is_service_port(flows["src_port"]) | _is_syn(flows))
-    is_client &= is_probe & (flows["src_port"] > 0) & ~is_within(flows, "src", _LOOPBACK)
+    is_client &= is_probe & (flows["src_port"] > 0) & ~is_within(flows, "src", LOOPBACK)
     services = sample.by("src", "src_port").where(is_client).distinct("service")
     return np.asarray(is_client & (services >= MIN_FAN_OUT))
 

@@ -10,12 +10,13 @@ from itertools import chain
 
 import numpy as np
 
+from nadscan.core.addresses import is_within
 from nadscan.core.flow import NO_PORT, SECOND_US, Array, Mask, State, Zone, is_among, is_icmp
 from nadscan.core.names import has_name
 from nadscan.core.ports import EVERYDAY_PORTS, FIRST_CLIENT_PORT, SMTP_PORT, is_service_port
 from nadscan.core.protocols import TCP, UDP
 from nadscan.detectors.classes import HOST_SWEEP, PORT_SCAN, Precedence
-from nadscan.detectors.probes import MIN_FAN_OUT, Probes
+from nadscan.detectors.probes import LOOPBACK, MIN_FAN_OUT, Probes
 from nadscan.detectors.signs import Sign
 from nadscan.detectors.summaries import Assessment
 from nadscan.features import window
@@ -70,7 +71,7 @@ def _assess(sample: Sample, who: str) -> Assessment:
     is_near = ~is_swept | (near >= MIN_FAN_OUT) & (
         is_inside | (10 * near >= service.distinct("dst"))
     )
-    is_routine = _is_routine(sample, probes)
+    is_routine = _is_routine(alike, probes)
     entity = alike.split(np.where(is_near, keys["network",], -1)).split(is_routine)
 
     members, alike = entity.where(probes.is_probe), alike.where(probes.is_probe)
@@ -95,12 +96,16 @@ def _assess(sample: Sample, who: str) -> Assessment:
     return Assessment("scan", members, signs, KINDS[who], is_scan)
 
 
-def _is_routine(sample: Sample, probes: Probes) -> Mask:
-    """Mark the conversations that keep a period, or have too many visits for that to matter."""
-    conversation = sample.by(*CONVERSATION)
+def _is_routine(alike: Groups, probes: Probes) -> Mask:
+    """Mark the conversations that keep a period, or have too many visits for that to matter.
+
+    A worm comes round too, but a monitor's list has something on it that is up.
+    """
+    sample, conversation = alike.sample, alike.sample.by(*CONVERSATION)
     visits = conversation.sum(probes.visits)
     found = (visits >= _AMPLE_VISITS) | (conversation.max(probes.visits) >= _ROUTINE_VISITS)
     is_open = ~found & (visits >= _ROUTINE_VISITS) & (conversation.sum(probes.is_probe) > 0)
+    is_open &= alike.mean(probes.is_up) > 0.02
     if len(rows := np.flatnonzero(is_open)):
         rhythm = rhythms_of(sample.flows.take(rows), conversation.ids[rows], min_gaps=2, min_s=10)
         found[rows] = rhythm["contacts"] > 0
@@ -123,13 +128,14 @@ def _signs_of_scanners(members: Groups, probes: Probes) -> Iterator[Sign]:
     is_outsider = ~is_from_own_host(flows)
     yield Sign("outsider", members.mean(is_outsider), "it is not known as your host")
     yield Sign("crafted", members.mean(probes.is_crafted), "the probes all come from one port")
-    subnet, octets = members.split(sample.keys["subnet",]), flows["dst_low"] & 0xFF
+
+
+def _share_of_range(entity: Groups) -> Array:
+    """Own hosts poll whole ranges by ping and SNMP, so only their TCP counts."""
+    flows, subnet = entity.sample.flows, entity.split(entity.sample.keys["subnet",])
+    octets, counts = flows["dst_low"] & 0xFF, ~is_from_own_host(flows) | (flows["protocol"] == TCP)
     width = (subnet.max(octets) - subnet.min(octets) + 1).clip(MIN_FAN_OUT)
-    # Own hosts poll whole ranges by ping and SNMP.
-    filled = members.mean(
-        subnet.distinct("dst") / width * (is_outsider | (flows["protocol"] == TCP))
-    )
-    yield Sign("dense", filled, "tried {:.0%} of the addresses in a range")
+    return entity.mean(subnet.distinct("dst") / width * counts)
 
 
 def _signs_of_clients(entity: Groups, probes: Probes) -> Iterator[Sign]:
@@ -147,7 +153,12 @@ def _signs_of_clients(entity: Groups, probes: Probes) -> Iterator[Sign]:
     is_flood = (sample["flood_score"] > 0) & ~sample["is_turned"]
     yield Sign("flood", share_of_targets(is_flood), _FLOOD_TEXT)
     worked = share_of_targets((outcome == window.NO) & ~probes.is_probe & ~is_flood)
-    yield Sign("work", worked, "it exchanged data with {:.0%} of its targets")
+    # A worm talks to each host that it finds, but no client goes through a range.
+    filled = _share_of_range(entity)
+    yield Sign("dense", filled, "tried {:.0%} of the addresses in a range")
+    is_range, text = filled > 0.8, "it exchanged data with {:.0%} of its targets"
+    yield Sign("work", worked * ~is_range, text)
+    yield Sign("work_in_range", worked * is_range, text)
     listed = share_of_targets(probes.is_up & (outcome != window.UNKNOWN))
     listed *= (is_far := members.distinct("network") > MIN_FAN_OUT)
     yield Sign("listed", listed, "{:.0%} of its scattered targets answer, as if from a list")
@@ -157,6 +168,8 @@ def _signs_of_clients(entity: Groups, probes: Probes) -> Iterator[Sign]:
     yield Sign("everyday", members.mean(is_everyday & ~is_outside), "all clients use that port")
     is_named = has_name(flows) & (members.distinct("dst") >= MIN_FAN_OUT)
     yield Sign("named", members.mean(is_named), "its targets were looked up by name")
+    is_local = is_within(flows, "src", LOOPBACK)
+    yield Sign("loopback", members.mean(is_local), "local programs try a few ports, too")
 
     is_high = (flows["protocol"] == UDP) & ~is_service_port(flows["dst_port"])
     is_tunnel = is_high & (np.minimum(flows["src_packets"], flows["dst_packets"]) >= MIN_FAN_OUT)

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.core.flow import SECOND_US, ends_us
 from nadscan.core.ports import SIP_PORT
 from nadscan.core.protocols import UDP
 from nadscan.detectors.classes import PASSWORD_GUESSING
@@ -35,7 +34,7 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
         return
     flows, source = sample.flows, sample.by("src")
     requests = source.sum(packets := np.nan_to_num(flows["src_packets"], nan=1))
-    taken_s = (source.max(ends_us(flows)) - source.min(flows["start_us"])) / SECOND_US
+    taken_s = source.active_s(max_pause_s=400)
     size = ratio(source.sum(flows["src_bytes"]), requests)
     is_request = (size == size.clip(*_REQUEST_BYTES)) & ~is_from_own_host(flows)
     changes_port = 2 * source.distinct("dst", "src_port") >= source.size()

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nadscan.core.addresses import is_group_address
-from nadscan.core.flow import SECOND_US, Array, Flows, Mask, Zone, ends_us
+from nadscan.core.flow import Array, Flows, Mask, Zone
 from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.icmp import is_icmp_request
 from nadscan.core.names import domains_of, has_name, has_public_name
@@ -105,9 +105,7 @@ def by_ping(sample: Sample) -> Iterator[Assessment]:
         pair.sum(m * flows["src_packets"]) / pings for m in (is_no_echo, size % 1 > 0)
     )
     changing, is_inside = pair.sum(flows["data_messages"]) / pings, flows["dst_zone"] == Zone.INSIDE
-    gap_s = (
-        (pair.max(ends_us(flows)) - pair.min(flows["start_us"])) / SECOND_US / (pings - 1).clip(1)
-    )
+    gap_s = pair.active_s(max_pause_s=3600) / (pings - 1).clip(1)
     is_paced = np.abs(gap_s - np.where(is_inside, np.round(gap_s).clip(1), 1)) < _MAX_PACE_ERROR_S
     is_small = sent < _LARGE_PING_BYTES * pings
     is_odd = ~is_small & (sent < _MTU_TEST_BYTES * pings) & ~is_paced

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nadscan.core.flow import Array, Flows, Mask, copy_flows
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, copy_flows, ends_us
 from nadscan.features.keys import Keys, group_ids, medians_by_group
 
 
@@ -93,6 +93,13 @@ class Groups(NamedTuple):
         rows = rows[self.ids[rows].argsort(stable=True)]
         found[rows[1:]] = np.where(np.diff(self.ids[rows]) == 0, np.diff(values[rows]), np.nan)
         return found
+
+    def active_s(self, max_pause_s: float) -> Array:
+        """The time from an entity's first flow to its last, with long pauses cut short."""
+        starts_us, durations_s = (self.sample.flows[c] for c in ("start_us", "duration_s"))
+        gaps_s = np.nan_to_num(self.gaps(starts_us) / SECOND_US).clip(max=max_pause_s)
+        span_s = (self.max(ends_us(self.sample.flows)) - self.min(starts_us)) / SECOND_US
+        return np.asarray(np.minimum(span_s, self.sum(np.nan_to_num(durations_s) + gaps_s)))
 
 
 def ratio(part: Array, whole: Array) -> Array:

@@ -163,3 +163,11 @@ def test_an_own_host_that_scans_again_and_again_is_no_monitor(model, rounds):
 def test_nor_is_one_that_scans_on_a_timer(model, period_s):
     scans = [spread(1000, period_s * n, 2, DESKTOP, dst_port=np.arange(1000) + 1) for n in range(6)]
     assert found(model, *scans) == [f"port-scan {DESKTOP}"]
+
+
+@pytest.mark.parametrize(
+    ("ports", "is_scan"), [(12, False), (16, False), (100, True), (1000, True)]
+)
+def test_only_a_real_scan_over_loopback_is_reported(model, ports, is_scan):
+    tries = spread(ports, 0, 1, "127.0.0.1", "127.0.0.53", dst_port=np.arange(ports) + 53)
+    assert found(model, tries) == ["port-scan 127.0.0.1"] * is_scan

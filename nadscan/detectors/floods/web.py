@@ -40,6 +40,10 @@ def _is_served(flows: Flows) -> Mask:
     return np.asarray(unanswered(flows) != window.YES)
 
 
+def _is_internal(flows: Flows) -> Mask:
+    return np.asarray(is_from_own_host(flows) & (flows["dst_zone"] != Zone.OUTSIDE))
+
+
 def _overload_of(flows: Flows) -> Sign:
     return Sign("overload", share_of(~_is_served(flows)), "{:.0%} of the connections go unserved")
 
@@ -64,7 +68,7 @@ def _judge_requests(flows: Flows, surge: Surge) -> Verdict:
     served, rate = flows.compress(is_theirs & _is_served(flows)), rate_of(flows, surge, is_theirs)
     taken_s = np.ptp(served["start_us"]) / SECOND_US if len(served) else 0
     # With no baseline, a client inside may be a proxy that is always this busy, and a crowd a CDN.
-    is_internal = share_of(is_from_own_host(served) & (served["dst_zone"] != Zone.OUTSIDE)) > 0.5
+    is_internal = share_of(_is_internal(served)) > 0.5
     is_plain = rate >= 100 and taken_s <= 120 if is_internal else rate >= 100 or len(clients) == 1
     is_judged = not is_internal and (surge.is_sudden or taken_s > 30)
     each, size = rate / max(len(clients), 1) * is_judged, is_theirs.mean() * surge.flows
@@ -126,7 +130,7 @@ def _judge_slowloris(flows: Flows, surge: Surge) -> Verdict:
         Sign("held", share_of(is_theirs, is_held), text),
         Sign("no_response", gets_nothing, "{:.0%} of them get no response at all"),
         _overload_of(flows),
-        *[rise_of(surge)] * (share_of(is_from_own_host(flows), is_held) < 0.5),
+        *[rise_of(surge)] * (share_of(_is_internal(flows), is_held) < 0.5),
     ]
     return Verdict(FLOOD, "slowloris", signs, ("src",), clients)
 
