@@ -115,14 +115,14 @@ def _is_routine(alike: Groups, probes: Probes) -> Mask:
 def _signs_of_scanners(members: Groups, probes: Probes) -> Iterator[Sign]:
     sample, flows = members.sample, members.sample.flows
     failed = members.where(probes.is_telling).distinct(*_TARGET)
-    yield Sign("failed_targets", failed, "tried at least {:,.0f} ports or hosts in vain")
+    yield Sign("failed_targets", failed, "probed at least {:,.0f} ports or hosts")
     # A resolver asks thousands of servers, and a one-way tap shows none of their answers.
     is_look_up = (flows["protocol"] == UDP) & is_among(flows["dst_port"], EVERYDAY_PORTS)
     # Some logs take a server on an unusual port for the source, and its clients for targets.
     is_reply = (flows["dst_port"] >= FIRST_CLIENT_PORT) & (flows["src_bytes"] > 0)
     is_excused = probes.is_stray | is_look_up | is_reply & (members.distinct("service") > 1)
     dead = members.where(~probes.is_up & ~is_excused).distinct(*_TARGET)
-    yield Sign("dead_targets", dead, "more of its targets fail than any client's do")
+    yield Sign("dead_targets", dead, "no client fails at so many targets")
     flagged = members.mean(sample["scan_score"] / 100)
     yield Sign("model", flagged, "the flow model takes its flows for probes")
     is_outsider = ~is_from_own_host(flows)
