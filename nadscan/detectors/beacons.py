@@ -125,7 +125,7 @@ def _signs_of_implants(pair: Groups, rhythm: Array, is_false: Mask) -> Iterator[
     yield Sign("nameless", pair.mean(is_bare & leaves), "the server was reached with no name")
     yield Sign("false_name", is_false, "the name seems false, as DNS gave only other addresses")
     failing = pair.mean(_is_failed(flows))
-    yield Sign("failing", failing, "{:.0%} of the attempts fail, and yet the host goes on")
+    yield Sign("failing", failing * leaves, "{:.0%} of the attempts fail, and yet the host goes on")
     # Any program whose server is down shows an odd port and failures, so these count as one.
     is_odd = ~is_service_port(flows["dst_port"]) & ~is_among(flows["dst_port"], WEB_PORTS)
     odd = pair.mean(is_odd & leaves & (flows["protocol"] == TCP)) * (failing < 0.75)

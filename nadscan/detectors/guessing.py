@@ -66,6 +66,7 @@ _MAX_LOGIN_S = 600  # No server waits longer for a password.
 _MIN_LOGIN_PACKETS, _MIN_SSH_PACKETS = 3, 8  # Each way, for the key exchange and one try.
 _MIN_TRIES, _MAX_TRIES_PER_SESSION = 10, 100
 _MIN_ROUNDS, _POLLING_GAP_S = 5, (0.25, 1000)  # Spraying waits longer, for lockouts to lapse.
+_MAX_SHARE_DOWN = 0.75
 
 
 class _Logins(NamedTuple):
@@ -229,7 +230,9 @@ def _signs_of_clients(tries: Groups, logins: _Logins) -> Iterator[Sign]:
     gap_s = (target.max(times_s) - target.min(times_s)) / visits
     is_even = (visits >= _MIN_ROUNDS) & (np.abs(visits / service.median(visits) - 1) < 0.2)
     is_even &= (gap_s == gap_s.clip(*_POLLING_GAP_S)) & (service.distinct("dst") > 1)
-    is_even &= is_internal & ~is_hasty
+    # It gives up on hosts that are down, unless it loops over a range in which nearly all are.
+    down = service.mean(is_even & (target.mean(sample["outcome"] == YES) == 1))
+    is_even &= is_internal & (~is_hasty | (down > 0) & (down < _MAX_SHARE_DOWN))
     yield Sign("rounds", tries.mean(is_even), "it goes round your hosts evenly, as a monitor does")
     # A log without durations may give times only to the minute.
     scheduled = np.full(len(flows), np.nan)

@@ -24,6 +24,7 @@ SIP_GUESSING = replace(
     evidence=evidence.of_sip_guessing,
     tracks_sessions=False,
 )
+_MIN_REQUESTS = 4  # To one server. A sweep sends each fewer.
 _REQUEST_BYTES = (200, 650)  # A keep-alive is smaller, and a call's setup larger.
 
 
@@ -32,14 +33,15 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
     is_sip = (sample.flows["protocol"] == UDP) & (sample.flows["dst_port"] == SIP_PORT)
     if not (sample := sample.where(is_sip & (sample["outcome"] != YES))):
         return
-    flows, source = sample.flows, sample.by("src")
-    requests = source.sum(packets := np.nan_to_num(flows["src_packets"], nan=1))
+    flows, packets = sample.flows, np.nan_to_num(sample.flows["src_packets"], nan=1)
+    source = sample.by("src").where(sample.by("src", "dst").sum(packets) >= _MIN_REQUESTS)
+    requests = source.sum(packets)
     taken_s = source.active_s(max_pause_s=400)
     size = ratio(source.sum(flows["src_bytes"]), requests)
     is_request = (size == size.clip(*_REQUEST_BYTES)) & ~is_from_own_host(flows)
     changes_port = 2 * source.distinct("dst", "src_port") >= source.size()
     ports, rate = source.distinct("src_port") * changes_port, ratio(requests, taken_s) * is_request
-    hosts = source.where(sample.by("src", "dst").sum(packets) >= 4).distinct("dst") * is_request
+    hosts = source.distinct("dst") * is_request
     signs = [
         Sign("source_ports", ports, "the requests come from {:,.0f} ports, and a phone's from one"),
         Sign("rate", rate, "{:,.0f} small requests a second, far more than a phone makes"),

@@ -45,6 +45,16 @@ def test_an_own_host_that_guesses_at_a_few_servers(model, port, count):
     assert found(model, tries) == [OWN_GUESSING]
 
 
+@pytest.mark.parametrize(
+    ("down", "tries", "is_guesser"),
+    [(1, 100, False), (8, 100, False), (8, 3, True), (40, 100, True)],
+)
+def test_only_a_monitor_keeps_trying_a_few_hosts_that_are_down(model, down, tries, is_guesser):
+    logins = guesses(600, 500, 22, DESKTOP, dst=LAN[20:26])
+    failures = spread(down * tries, 0, 500, DESKTOP, LAN[30 : 30 + down], dst_port=22, **IGNORED)
+    assert (OWN_GUESSING in found(model, logins, failures)) == is_guesser
+
+
 @pytest.mark.parametrize("count", [20, 40, 250])
 def test_one_quick_command_on_each_server_is_no_spraying(model, count):
     commands = exchange(3000, 3500, 16, 0.6) | {"dst_port": 22}

@@ -70,6 +70,13 @@ def test_spraying_by_sip(model, count, requests):
     assert found(model, spray) == [GUESSING]
 
 
+@pytest.mark.parametrize("span_s", [1, 100])
+def test_one_sip_request_to_each_host_is_a_sweep(model, span_s):
+    options = exchange(400, 450, 1, 0.01) | {"protocol": UDP, "dst_port": 5060}
+    sweep = spread(250, 0, span_s, dst=hosts("192.0.2.1", 250), **options)
+    assert found(model, sweep) == [f"host-sweep {ATTACKER}"]
+
+
 @pytest.mark.parametrize("port", [25, 587])
 @pytest.mark.parametrize("gap_s", [3, 10, 45])
 def test_steady_guessing_at_smtp_in_a_one_way_log(model, port, gap_s):
