@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from nadscan.core.flow import NO_PORT
 from nadscan.core.protocols import ICMP, UDP
 from tests.detectors.test_ranges import GUESSING, HOUR, REFUSALS, REMOTE, found
 from tests.detectors.traffic import ATTACKER, DESKTOP, IGNORED, exchange, hosts, spread
@@ -64,6 +65,15 @@ def test_one_quick_command_on_each_server_is_no_spraying(model, count):
 def test_idle_connections_to_file_servers_are_no_spraying(model):
     idle = exchange(1400, 1200, 9, 12) | {"dst_port": 445}
     assert found(model, spread(400, 0, 8 * HOUR, DESKTOP, LAN[20:35], **idle)) == []
+
+
+@pytest.mark.parametrize("answering", [60, 150, 250])
+@pytest.mark.parametrize("src", [ATTACKER, DESKTOP])
+def test_a_ping_sweep_in_a_log_without_icmp_types(model, answering, src):
+    pings = {"protocol": ICMP, "src_port": NO_PORT, "dst_port": NO_PORT} | exchange(56, 56, 1, 0)
+    sweep = spread(250, 0, 200, src, LAN, **pings)
+    sweep["dst_packets"][answering:] = sweep["dst_bytes"][answering:] = 0
+    assert found(model, sweep) == [f"host-sweep {src}"]
 
 
 @pytest.mark.parametrize("rounds", [4, 6, 10])
