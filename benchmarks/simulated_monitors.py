@@ -45,7 +45,7 @@ def check(rng):
         (
             ways.ECHO,
             replace(ways.PING_ANSWERED, src_size=(56, 56), dst_size=(56, 56)),
-            ways.PING_IGNORED,
+            replace(ways.PING_IGNORED, src_size=(56, 56)),
         ),
         (161, ways.UDP_ANSWERED, ways.UDP_RETRIED),
         (port, rng.any_of(ways.EMPTY_SESSION, ways.HALF_OPEN), down),
@@ -108,7 +108,7 @@ def main(first, count, model):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=10_000, help="the first seed")
-    parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--first", type=int, default=40_000, help="the first seed")
+    parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--model", default="traffic")
     main(**vars(parser.parse_args()))

@@ -80,9 +80,11 @@ def by_server(sample: Sample) -> Iterator[Assessment]:
     times_us = sample.flows["start_us"]
     is_late = times_us >= pair.where(pair.gaps(times_us) > BEACON.max_gap_us).max(times_us)
     is_stray = is_late & (pair.sum(is_late * (sample.flows["requests"] + 1.0)) < _MIN_CONTACTS)
-    found, kinds = pair.where((rhythm["contacts"] > 0) & ~is_stray), (BEACON, WITH_MANY_LEASES)
+    # The review counts the own servers that a host polls, and many checks may blur their rhythm.
+    found = pair.where(((rhythm["contacts"] > 0) | _is_inside(sample.flows)) & ~is_stray)
+    kinds = BEACON, WITH_MANY_LEASES
     describe = partial(_evidence, sample.flows, rhythm, others)
-    yield Assessment("beacon", found, signs, kinds, is_one_host, describe, min_points=-4)
+    yield Assessment("beacon", found, signs, kinds, is_one_host, describe, min_points=-4.5)
 
 
 def _has_false_name(sample: Sample) -> Mask:
@@ -125,7 +127,7 @@ def _signs_of_implants(pair: Groups, rhythm: Array, is_false: Mask) -> Iterator[
     yield Sign("nameless", pair.mean(is_bare & leaves), "the server was reached with no name")
     yield Sign("false_name", is_false, "the name seems false, as DNS gave only other addresses")
     failing = pair.mean(_is_failed(flows))
-    yield Sign("failing", failing * leaves, "{:.0%} of the attempts fail, and yet the host goes on")
+    yield Sign("failing", failing, "{:.0%} of the attempts fail, and yet the host goes on")
     # Any program whose server is down shows an odd port and failures, so these count as one.
     is_odd = ~is_service_port(flows["dst_port"]) & ~is_among(flows["dst_port"], WEB_PORTS)
     odd = pair.mean(is_odd & leaves & (flows["protocol"] == TCP)) * (failing < 0.75)

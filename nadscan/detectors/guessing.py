@@ -239,7 +239,8 @@ def _signs_of_clients(tries: Groups, logins: _Logins) -> Iterator[Sign]:
     if len(rows := np.flatnonzero(logins.is_try & (flows["duration_s"] >= 0))):
         rhythm = rhythms_of(flows.take(rows), pair.ids[rows], min_gaps=3, min_s=100)
         scheduled[rows] = is_on_the_clock(rhythm) & (rhythm["period_s"] <= _POLLING_GAP_S[1])
-    yield Sign("scheduled", tries.mean(scheduled), "it starts on the minute, as a job does")
+    is_job = scheduled * (is_own | (logins.pauses != 1))  # A slow guesser keeps time too.
+    yield Sign("scheduled", tries.mean(is_job), "it starts on the minute, as a job does")
     yield Sign("monitor", tries.mean(scheduled * is_own), "it is your host, and keeps a schedule")
 
 

@@ -105,7 +105,8 @@ def _is_routine(alike: Groups, probes: Probes) -> Mask:
     visits = conversation.sum(probes.visits)
     found = (visits >= _AMPLE_VISITS) | (conversation.max(probes.visits) >= _ROUTINE_VISITS)
     is_open = ~found & (visits >= _ROUTINE_VISITS) & (conversation.sum(probes.is_probe) > 0)
-    is_open &= alike.mean(probes.is_up) > 0.02
+    is_half_open = sample.flows["state"] == State.RSTO  # Load balancers check so.
+    is_open &= alike.mean(probes.is_up | is_half_open) > 0.02
     if len(rows := np.flatnonzero(is_open)):
         rhythm = rhythms_of(sample.flows.take(rows), conversation.ids[rows], min_gaps=2, min_s=10)
         found[rows] = rhythm["contacts"] > 0

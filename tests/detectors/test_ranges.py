@@ -47,7 +47,7 @@ def far_apart(count):
 
 
 def test_hardly_any_simulated_monitor_gives_an_incident(model):
-    assert sum(bool(classes_found(seed, model)) for seed in range(5000, 5200)) <= 2
+    assert sum(bool(classes_found(seed, model)) for seed in range(5000, 5200)) <= 1
 
 
 @pytest.mark.parametrize("port", REFUSALS)
