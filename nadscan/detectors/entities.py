@@ -61,7 +61,7 @@ class EntityDetector(Detector[EntityState]):
         return replace(earlier, **{n: getattr(earlier, n) + getattr(later, n) for n in names})
 
     def saved(self, state: EntityState) -> Array:
-        return read_concatenated(state.kept, ROW)
+        return state.kept[0].view() if state.kept else np.empty(0, ROW)
 
     def restored(self, state: EntityState, saved: Array, context: Context) -> EntityState:
         rows = saved.copy()
@@ -102,7 +102,7 @@ class EntityDetector(Detector[EntityState]):
 
     def _split_kept(self, state: EntityState) -> tuple[Array, Array]:
         """Return the kept rows that the new ones bear on, or that a review needs, and the rest."""
-        if not len(kept := read_concatenated(state.kept, ROW)):
+        if not len(kept := self.saved(state)):
             return kept, kept
         hashes = self.summary.partition(kept["flow"])
         wanted = [self.summary.partition(part.view()["flow"]) for part in state.new]

@@ -152,7 +152,8 @@ class Summary:
 
         So do a conversation's flows beyond its latest 16, and an entity's beyond 2,000.
         """
-        rows = rows.compress(rows["flow"]["start_us"] > context.reached_us - context.kept_us)
+        if (is_old := rows["flow"]["start_us"] <= context.reached_us - context.kept_us).any():
+            rows = rows.compress(~is_old)
         if len(rows) <= MAX_KEPT:
             return rows
         flows = (rows := rows.take(np.argsort(-rows["flow"]["start_us"], stable=True)))["flow"]
