@@ -234,13 +234,13 @@ def _signs_of_clients(tries: Groups, logins: _Logins) -> Iterator[Sign]:
     down = service.mean(is_even & (target.mean(sample["outcome"] == YES) == 1))
     is_even &= is_internal & (~is_hasty | (down > 0) & (down < _MAX_SHARE_DOWN))
     yield Sign("rounds", tries.mean(is_even), "it goes round your hosts evenly, as a monitor does")
-    # A log without durations may give times only to the minute.
+    # A log without durations may give times only to the minute. Logins then share their times.
+    is_timed = (flows["duration_s"] >= 0) | (pair.min(pair.gaps(times_s)) > 0)
     scheduled = np.full(len(flows), np.nan)
-    if len(rows := np.flatnonzero(logins.is_try & (flows["duration_s"] >= 0))):
+    if len(rows := np.flatnonzero(logins.is_try & is_timed)):
         rhythm = rhythms_of(flows.take(rows), pair.ids[rows], min_gaps=3, min_s=100)
         scheduled[rows] = is_on_the_clock(rhythm) & (rhythm["period_s"] <= _POLLING_GAP_S[1])
-    is_job = scheduled * (is_own | (logins.pauses != 1))  # A slow guesser keeps time too.
-    yield Sign("scheduled", tries.mean(is_job), "it starts on the minute, as a job does")
+    yield Sign("scheduled", tries.mean(scheduled), "it starts on the minute, as a job does")
     yield Sign("monitor", tries.mean(scheduled * is_own), "it is your host, and keeps a schedule")
 
 

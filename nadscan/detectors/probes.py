@@ -47,8 +47,12 @@ class Probes(NamedTuple):
         size = np.fmax(flows["src_bytes"], flows["dst_bytes"])
         is_brief = ~((packets > _MAX_OPEN_PORT_PACKETS) | (size > _MAX_BANNER_BYTES))
         is_probe = np.where(outcome == NO, is_brief, ~(packets > _MAX_PROBE_PACKETS))
-        # ICMP of an unknown type may be an error, unless it was answered.
-        is_probe &= ~is_icmp(flows) | (flows["src_port"] != NO_PORT) | (outcome == NO)
+        # ICMP of an unknown type may be an error, unless it is answered or amid flagged pings.
+        if (
+            may_be_error := is_icmp(flows) & (flows["src_port"] == NO_PORT) & (outcome != NO)
+        ).any():
+            flagged = sample.by("src", "protocol", "subnet").sum(sample["scan_score"])
+            is_probe &= ~may_be_error | (flagged > 0)
         is_probe = (is_probe | (sample["scan_score"] > 0)) & (sample["weight"] == 1)
         if (is_flood := sample["flood_score"] > 0).any():  # A scanner may flood what it finds.
             is_probe &= ~(is_flood & (sample.by(*CONVERSATION).size() > MIN_FAN_OUT))

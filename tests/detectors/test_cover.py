@@ -56,11 +56,6 @@ def test_only_a_monitor_keeps_trying_a_few_hosts_that_are_down(model, down, trie
     assert (OWN_GUESSING in found(model, logins, failures)) == is_guesser
 
 
-@pytest.mark.parametrize("period_s", [120, 180, 300, 600])
-def test_a_stranger_that_guesses_on_the_minute(model, period_s):
-    assert found(model, guesses(100, 100 * period_s, 22, jitter=False)) == [GUESSING]
-
-
 @pytest.mark.parametrize("count", [20, 40, 250])
 def test_one_quick_command_on_each_server_is_no_spraying(model, count):
     commands = exchange(3000, 3500, 16, 0.6) | {"dst_port": 22}

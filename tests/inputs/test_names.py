@@ -71,7 +71,7 @@ def test_an_alias_and_an_ipv6_answer_lead_back_to_the_question(tmp_path):
 
 
 def test_questions_in_one_flow_are_counted_once_each(tmp_path):
-    names = ["aaaa.t.org", "bb.cc.t.org", "aaaa.t.org", "7.2.0.192.in-addr.arpa"]
+    names = ["aaaa.t.org", "bb.c1.t.org", "aaaa.t.org", "7.2.0.192.in-addr.arpa"]
     frames = [frame for name in names for frame in look_up(name, kind="TXT")]
     (flow,) = read(capture(tmp_path, frames)).flows
     assert (flow["questions"], flow["question_bytes"], flow["data_messages"]) == (2, 8, 2)

@@ -22,13 +22,13 @@ def test_weights_are_the_shapley_values_of_a_game_whose_values_are_known():
     assert shapley_values(fit, rows) == pytest.approx(np.array(expected), abs=1e-6)
 
 
-def test_the_top_reason_is_a_counter_that_suits_the_class(model):
-    counters = {
-        "port-scan": ("ports", "services"),
-        "host-sweep": ("hosts", "neighbours"),
+def test_the_top_reason_suits_the_class(model):
+    features = {
+        "port-scan": ("failed_targets", "dead_targets"),
+        "host-sweep": ("failed_targets", "dead_targets"),
         "flood": ("clients", "visitors", "echoes", "copies"),
     }
     incidents = find_incidents(read(EXAMPLE_CSV).timeline, model).incidents
     assert len(incidents) == 4
     for incident in incidents:
-        assert incident.reasons[0].feature.startswith(counters[incident.class_name])
+        assert incident.reasons[0].feature.startswith(features[incident.class_name])

@@ -228,7 +228,7 @@ def test_too_many_flows_shorten_the_windows_and_the_summary_says_so(monkeypatch)
     replay = Replay().write_all(cut(EXAMPLE_PCAP.read_bytes(), 20))
     lag, warnings = replay.summary["live"], LiveWarnings()
     reported = [warnings.of_lag(replay.rounds.lag, 3053) for _ in range(2)]
-    assert ("slow attacks are found later" in reported[0][-1], reported[1]) == (True, [])
+    assert ("floods have a shorter baseline" in reported[0][-1], reported[1]) == (True, [])
     assert (lag["hurried_flows"] > 0, lag["shortest_look_back_s"] < 600) == (True, True)
     assert (replay.summary["flows"], max(flows for *_, flows in replay.final_alerts)) == (
         3053,
