@@ -21,7 +21,8 @@ _ADDRESS = re.compile(r"\[[\da-f:.]*\]?.*|[\d.]+(:\d*)?|[\da-f]*:[\da-f]*:.*")
 _PORT = re.compile(r":\d*$")
 # A blocklist or reverse look-up begins with an address, and a service's has a label such as _tcp.
 _LOOK_UP = re.compile(r"(\d{1,3}\.){4}|([\da-f]\.){8}|(.*\.)?_[a-z]+\.|.*\.arpa$")
-_SHORT_LABELS = re.compile(r"(?=.{,100}$)([a-z\d-]{1,24}\.){2,5}")
+# A blocklist's zone may hold a customer's key, as long as an MD5 digest. Longer labels are data.
+_SHORT_LABELS = re.compile(r"(?=.{,100}$)(?!.*[^.]{33})([a-z\d-]{1,24}\.){2,5}")
 _ODD_CHARACTER = re.compile(r"[^a-z\d._*-]")
 _MAX_SEARCH_LABELS, _ANY_LABEL = 3, "?"
 

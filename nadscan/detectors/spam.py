@@ -37,11 +37,13 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
     providers = sent.where(flows["dst_port"] != SMTP_PORT).distinct("network")
     # A sweep tries addresses in a row or at random, and few of them have a name or a server.
     tried = servers * (5 * sent.where((outcome == NO) | has_name(flows)).distinct("dst") < servers)
+    # Scanners get a banner from any open port. The sides of an incoming flow are swapped.
+    received = host.sum(sample["is_turned"] & ~(flows["dst_bytes"] < _MAX_REJECTED_BYTES))
     signs = [
         Sign("networks", networks, "contacts mail servers in {:,.0f} networks"),
         Sign("turned_away", turned_away, "{:.0%} of the servers take no mail from it"),
         Sign("providers", providers, "logs in to mail providers in {:,.0f} networks"),
-        Sign("relay", host.sum(sample["is_turned"]) > 0, "it receives mail too"),
+        Sign("relay", received, "it receives mail too"),
         Sign("random", tried, "hardly any of its {:,.0f} targets is a mail server"),
         Sign("dense", ratio(tried, sent.distinct("subnet")), "it tries {:,.0f} hosts of a subnet"),
     ]

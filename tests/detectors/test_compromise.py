@@ -240,6 +240,7 @@ ATTACKS = {
         "fast": [look_ups(TUNNEL, 20_000, 60, 60)],
         "a name every ten minutes": [look_ups(TUNNEL, 144, DAY, 40)],
         "short names, data in answers": [look_ups(TUNNEL, 200, HOUR, 8, is_data=True)],
+        "behind labels that look like a name": [look_ups("7.id.{}.tunnel.org", 200, 60, 60)],
         "direct": [look_ups(TUNNEL, 200, 60, 60, dst=C2)],
         "through a visible resolver": [
             look_ups(TUNNEL, 200, 60, 60),
@@ -264,6 +265,14 @@ ATTACKS = {
             mail(60, servers=MAIL_SERVERS[200:]),
         ],
         "with stolen accounts": [mail(60, dst_port=587)],
+        "from a host whose port 25 is probed": [
+            mail(200, src_bytes=40),
+            mail(8, MAIL_SERVERS, DESKTOP, src_bytes=20),
+        ],
+        "from a host that gets one message": [
+            mail(200, src_bytes=40),
+            mail(1, MAIL_SERVERS, DESKTOP),
+        ],
     },
 }
 

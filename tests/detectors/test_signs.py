@@ -112,6 +112,8 @@ def test_a_pools_refused_retries_are_no_flood(model):
         ("auth.eu-west-1.example.de.nodes.company.net", False),
         ("q87cpd8ex5gvxkt44dtui9lyc8q87cpd8ex5gv.com.t.tunnel.org", True),
         ("q87cpd8ex5gv.up.tunnel.org", True),
+        ("0041.in.q87cpd8ex5gvxkt44dtui9lyc8q87cpd8ex5gv.tunnel.org", True),
+        ("example.com.5d41402abc4b2a76b9719d911017c592.dbl.provider.org", False),
     ],
 )
 def test_a_name_before_a_search_domain_or_a_blocklist_is_no_data(name, is_data):
