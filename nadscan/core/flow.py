@@ -185,6 +185,11 @@ def has_reply(flows: Flows) -> Mask:
     return np.asarray((flows["dst_packets"] > 0) | (flows["dst_bytes"] > 0))
 
 
+def packets_sent(flows: Flows) -> Array:
+    """Where a log does not count the source's packets, there was at least one."""
+    return np.asarray(np.nan_to_num(flows["src_packets"], nan=1))
+
+
 def swap_sides(flows: Flows, which: Mask, columns: tuple[str, ...] = _SIDED_COLUMNS) -> None:
     """Swap the two sides of some flows, in place. Their states are left to the caller."""
     rows = np.flatnonzero(which)

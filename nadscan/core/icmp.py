@@ -48,6 +48,11 @@ def is_icmp_error(flows: Flows) -> Mask:
     return np.asarray(is_icmp(flows) & _look_up(_IS_ERROR, flows))
 
 
+def is_untyped_icmp(flows: Flows) -> Mask:
+    """Many logs give no ICMP types. Such a flow may be a ping, or an error."""
+    return np.asarray(is_icmp(flows) & (flows["src_port"] == NO_PORT))
+
+
 def set_icmp_ports(flows: Flows, which: Mask, types: Array, codes: Array) -> None:
     """Set the ports of the selected flows, in place, as the flow record defines them for ICMP."""
     flows["src_port"][which] = types[which]

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nadscan.core.addresses import is_within, parse_network
-from nadscan.core.flow import NO_PORT, SECOND_US, Array, Flows, Mask, State, Zone, is_among, is_icmp
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, State, Zone, is_among, is_icmp
+from nadscan.core.icmp import is_untyped_icmp
 from nadscan.core.ports import FTP_DATA_PORT, is_service_port
 from nadscan.core.protocols import TCP
 from nadscan.features import predicates
@@ -48,9 +49,7 @@ class Probes(NamedTuple):
         is_brief = ~((packets > _MAX_OPEN_PORT_PACKETS) | (size > _MAX_BANNER_BYTES))
         is_probe = np.where(outcome == NO, is_brief, ~(packets > _MAX_PROBE_PACKETS))
         # ICMP of an unknown type may be an error, unless it is answered or amid flagged pings.
-        if (
-            may_be_error := is_icmp(flows) & (flows["src_port"] == NO_PORT) & (outcome != NO)
-        ).any():
+        if (may_be_error := is_untyped_icmp(flows) & (outcome != NO)).any():
             flagged = sample.by("src", "protocol", "subnet").sum(sample["scan_score"])
             is_probe &= ~may_be_error | (flagged > 0)
         is_probe = (is_probe | (sample["scan_score"] > 0)) & (sample["weight"] == 1)

@@ -11,7 +11,8 @@ from itertools import chain
 import numpy as np
 
 from nadscan.core.addresses import is_within
-from nadscan.core.flow import NO_PORT, SECOND_US, Array, Mask, State, Zone, is_among, is_icmp
+from nadscan.core.flow import SECOND_US, Array, Mask, State, Zone, is_among, is_icmp
+from nadscan.core.icmp import is_untyped_icmp
 from nadscan.core.names import has_name
 from nadscan.core.ports import EVERYDAY_PORTS, FIRST_CLIENT_PORT, SMTP_PORT, is_service_port
 from nadscan.core.protocols import TCP, UDP
@@ -163,8 +164,8 @@ def _signs_of_clients(entity: Groups, probes: Probes) -> Iterator[Sign]:
     listed = share_of_targets(probes.is_up & (outcome != window.UNKNOWN))
     listed *= (is_far := members.distinct("network") > MIN_FAN_OUT)
     yield Sign("listed", listed, "{:.0%} of its scattered targets answer, as if from a list")
-    has_no_type = is_icmp(flows) & (flows["src_port"] == NO_PORT) & is_far
-    yield Sign("errors", members.mean(has_no_type), "it may be answering a flood with ICMP errors")
+    errors = members.mean(is_untyped_icmp(flows) & is_far)
+    yield Sign("errors", errors, "it may be answering a flood with ICMP errors")
     is_everyday = is_among(flows["dst_port"], EVERYDAY_PORTS) & (flows["dst_zone"] != Zone.INSIDE)
     yield Sign("everyday", members.mean(is_everyday & ~is_outside), "all clients use that port")
     is_named = has_name(flows) & (members.distinct("dst") >= MIN_FAN_OUT)

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 from nadscan.core.addresses import is_group_address
-from nadscan.core.flow import NO_PORT, Array, Flows, Mask, Zone, is_among, is_icmp
+from nadscan.core.flow import Array, Flows, Mask, Zone, is_among, is_icmp
 from nadscan.core.hashes import combine_hashes, host_hashes, scrambled
-from nadscan.core.icmp import is_icmp_request
+from nadscan.core.icmp import is_icmp_request, is_untyped_icmp
 from nadscan.core.names import domains_of, has_name
 from nadscan.core.ports import EVERYDAY_PORTS, SMTP_PORT
 from nadscan.core.protocols import TCP
@@ -37,8 +37,7 @@ def _of_sources(flows: Flows) -> Array:
     is_plentiful |= (flows["flood_score"] > 0) & (flows["ports"] < probes.MIN_FAN_OUT)
     is_drawn = (scrambled(key_hashes(flows, CONVERSATION)) >> 20) % _DRAWN_ONE_IN == 0
     weights = np.where(is_plentiful, _DRAWN_ONE_IN * is_drawn, 1)
-    may_be_ping = flows["src_port"] == NO_PORT  # Some logs give no types.
-    weights = np.where(is_icmp(flows), is_icmp_request(flows) | may_be_ping, weights)
+    weights = np.where(is_icmp(flows), is_icmp_request(flows) | is_untyped_icmp(flows), weights)
     return np.asarray(weights * ~(is_unsolicited(flows) | is_group_address(flows, "dst")))
 
 

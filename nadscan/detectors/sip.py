@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
+from nadscan.core.flow import packets_sent
 from nadscan.core.ports import SIP_PORT
 from nadscan.core.protocols import UDP
 from nadscan.detectors.classes import PASSWORD_GUESSING
@@ -33,7 +32,7 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
     is_sip = (sample.flows["protocol"] == UDP) & (sample.flows["dst_port"] == SIP_PORT)
     if not (sample := sample.where(is_sip & (sample["outcome"] != YES))):
         return
-    flows, packets = sample.flows, np.nan_to_num(sample.flows["src_packets"], nan=1)
+    flows, packets = sample.flows, packets_sent(sample.flows)
     source = sample.by("src").where(sample.by("src", "dst").sum(packets) >= _MIN_REQUESTS)
     requests = source.sum(packets)
     taken_s = source.active_s(max_pause_s=400)

@@ -17,7 +17,7 @@ FAILED_STATES = (State.S0, State.REJ, State.RSTOS0)
 _CONNECTED = (State.S1, State.SF, State.S2, State.S3)
 _ESTABLISHED = (*_CONNECTED, State.RSTO, State.RSTR)
 _MAX_LOGIN_BYTES = 16_000  # Room for a chain of certificates and several passwords.
-_MIN_AMPLIFICATION, _MIN_AMPLIFIED_BYTES = 4, 200  # The bytes are per packet.
+_MIN_AMPLIFICATION, MIN_AMPLIFIED_BYTES = 4, 200  # The bytes are per packet.
 
 
 def service(flows: Flows) -> Array:
@@ -125,7 +125,7 @@ def is_amplified(flows: Flows) -> Mask:
         np.where(is_back, flows[f"dst_{unit}"], flows[f"src_{unit}"])
         for unit in ("bytes", "packets")
     )
-    is_modest = (packets == 0) | (size < _MIN_AMPLIFIED_BYTES * np.fmax(packets, 1))
+    is_modest = (packets == 0) | (size < MIN_AMPLIFIED_BYTES * np.fmax(packets, 1))
     is_modest |= is_back & (size < _MIN_AMPLIFICATION * flows["src_bytes"])
     by_udp = is_among(flows["protocol"], (UDP, NO_PROTOCOL)) & is_among(port, AMPLIFIER_PORTS)
     was_asked = (flows["src_packets"] > 0) | (flows["src_bytes"] > 0)

@@ -19,6 +19,7 @@ from nadscan.core.flow import (
     has_reply,
     is_among,
     is_icmp,
+    packets_sent,
 )
 from nadscan.core.names import has_name
 from nadscan.core.protocols import TCP
@@ -161,7 +162,7 @@ def _counted(
     accepted, refused, ignored = _outcomes(flows)
     targets, ports = packed_addresses(flows, "dst"), service(flows)
     has_port = ~is_icmp(flows) & (ports != NO_PORT)
-    packets = np.nan_to_num(flows["src_packets"], nan=1)  # Any flow had at least one.
+    packets = packets_sent(flows)
     is_new = ~flows["is_continuation"]
     sessions = is_session(flows) & is_new
     totals = {

@@ -200,3 +200,20 @@ def test_chunks_and_live_rounds_give_the_same_flood(tmp_path, case):
         assert nadscan.scan(path, home_net=HOME).render("json") == report.render("json")
     replay = Replay(home_net=HOME).write_all(cut(content, 25))
     assert replay.final_alerts == alert_fields(report.incidents) != []
+
+
+@pytest.mark.parametrize(
+    ("port", "size", "expected"),
+    [
+        (123, 440, [REFLECTION]),
+        (1900, 320, [REFLECTION]),
+        (123, 48, []),
+        (53, 440, []),
+        (161, 440, []),
+    ],
+)
+def test_a_few_dozen_reflectors_are_told_by_replies_that_are_large_for_their_service(
+    model, port, size, expected
+):
+    replies = streams(45, packets=150, size=size, duration_s=3, src_port=port)
+    assert named(incidents_in(logged([USUAL, replies], inbound_only), model)) == expected

@@ -11,7 +11,6 @@ from functools import partial
 import numpy as np
 
 from nadscan.core.flow import (
-    NO_PORT,
     SECOND_US,
     Array,
     Flows,
@@ -21,10 +20,10 @@ from nadscan.core.flow import (
     concat_rows,
     ends_us,
     has_reply,
-    is_icmp,
+    packets_sent,
 )
 from nadscan.core.hashes import combine_hashes, host_hashes
-from nadscan.core.icmp import is_icmp_error
+from nadscan.core.icmp import is_icmp_error, is_untyped_icmp
 from nadscan.core.protocols import TCP
 from nadscan.detectors.base import Context
 from nadscan.detectors.classifier.verdicts import ChunkVerdicts
@@ -110,9 +109,7 @@ def _is_answer(flows: Flows, blames_source: Mask, volumes: Array) -> Mask:
 
 
 def _may_be_error(flows: Flows) -> Mask:
-    """Many logs give no ICMP types, so an ICMP flow without a type may be an error too."""
-    has_no_type = is_icmp(flows) & (flows["src_port"] == NO_PORT)
-    return np.asarray((is_icmp_error(flows) | has_no_type) & ~has_reply(flows))
+    return np.asarray((is_icmp_error(flows) | is_untyped_icmp(flows)) & ~has_reply(flows))
 
 
 def _chunk_volumes(receivers: Array, chunk: Chunk) -> Array:
@@ -136,7 +133,7 @@ def _volumes(flows: Flows, side: str, other: str) -> Iterator[Array]:
         unanswered(flows) != window.NO if side == "src" else is_unsolicited(flows)
     )
     sent = np.nan_to_num(flows[f"{side}_packets"], nan=side == "src")
-    got = np.nan_to_num(flows["src_packets"], nan=1) * (is_error & (side == "dst"))
+    got = packets_sent(flows) * (is_error & (side == "dst"))
     hosts = host_hashes(flows, side)
     # A UDP service may answer at first and then fail. TCP would say so by a reset.
     to_peer = is_unanswered | ~is_error & (flows["protocol"] != TCP)

@@ -10,7 +10,6 @@ import numpy as np
 
 from nadscan.core.addresses import is_multicast
 from nadscan.core.flow import (
-    NO_PORT,
     Array,
     Flows,
     Mask,
@@ -18,9 +17,9 @@ from nadscan.core.flow import (
     copy_flows,
     has_reply,
     is_among,
-    is_icmp,
+    packets_sent,
 )
-from nadscan.core.icmp import is_icmp_error, is_icmp_reply
+from nadscan.core.icmp import is_icmp_error, is_icmp_reply, is_untyped_icmp
 from nadscan.core.ports import AMPLIFIER_PORTS, DNS_PORT, NTP_PORT, QUIC_PORT
 from nadscan.core.protocols import TCP, UDP
 from nadscan.detectors.classes import FLOOD, REFLECTION, Precedence
@@ -28,7 +27,6 @@ from nadscan.detectors.floods.kind import (
     FloodKind,
     Verdict,
     busiest,
-    packets_of,
     rate_of,
     rise_of,
     share_of,
@@ -37,7 +35,12 @@ from nadscan.detectors.floods.kind import (
 from nadscan.detectors.floods.surges import Surge
 from nadscan.detectors.signs import Sign
 from nadscan.features.keys import key_hashes
-from nadscan.features.predicates import is_large, is_tunnel, source_only_replies
+from nadscan.features.predicates import (
+    MIN_AMPLIFIED_BYTES,
+    is_large,
+    is_tunnel,
+    source_only_replies,
+)
 from nadscan.incidents.classes import BY_VICTIM
 from nadscan.incidents.zones import is_from_own_host
 
@@ -51,7 +54,8 @@ OF_NETWORK = {
 
 _MAX_FLOW_RATE = 25  # Counting no more of any flow's packets a second keeps out single streams.
 _MAX_PORTS, _MAX_SIZES, _MAX_BARE_PACKETS, _MIN_SAMPLED_SENDERS = 10, 3, 6, 20
-_AMPLIFIED_BYTES = 900  # A resolver gets few answers this large.
+# DNS, TFTP, SNMP and LDAP ordinarily answer with hundreds of bytes, but seldom with this many.
+_LARGE_ANSWER_PORTS, _LARGE_ANSWER_BYTES = (DNS_PORT, 69, 161, 389, 5353), 900
 
 
 def holds_only_replies(flows: Flows) -> Mask:
@@ -69,13 +73,13 @@ def _is_one_way(flows: Flows) -> Mask:
     is_half_open = (flows["state"] == State.REJ) | (flows["src_packets"] == 1)
     is_silent = is_back | ~has_reply(flows)
     found = np.where(flows["protocol"] == TCP, is_bare & (is_silent | is_half_open), is_silent)
-    found &= ~(is_icmp_error(flows) | is_icmp(flows) & (flows["src_port"] == NO_PORT))
+    found &= ~(is_icmp_error(flows) | is_untyped_icmp(flows))
     return np.asarray(found & ~is_multicast(flows, "dst"))
 
 
 def _load(flows: Flows) -> tuple[Array, Array]:
     spans_s = spans_of(flows)
-    return np.minimum(packets_of(flows) / spans_s, _MAX_FLOW_RATE), spans_s
+    return np.minimum(packets_sent(flows) / spans_s, _MAX_FLOW_RATE), spans_s
 
 
 class _Crowd:
@@ -83,7 +87,7 @@ class _Crowd:
 
     def __init__(self, flows: Flows, packets: Array) -> None:
         sized, ports, is_udp = copy_flows(flows), flows["src_port"], flows["protocol"][0] == UDP
-        sized["src_bytes"] /= packets_of(flows).clip(1)
+        sized["src_bytes"] /= packets_sent(flows).clip(1)
         self.sizes = len(busiest(sized, ("sent",), 0.8, packets))
         self.senders = len(busiest(flows, ("src",), 0.9, packets))
         # Replies come from the few ports that were asked. Later fragments have none.
@@ -92,14 +96,18 @@ class _Crowd:
             share_of(is_reply & is_among(flows["protocol"], (TCP, UDP)), packets) > 0.5
         )
         self.is_reflected &= len(busiest(flows, ("src_port",), 0.9, packets)) <= _MAX_PORTS
+        answers_much = is_among(ports, _LARGE_ANSWER_PORTS)
+        min_bytes = np.where(answers_much, _LARGE_ANSWER_BYTES, MIN_AMPLIFIED_BYTES)
+        is_amplified = (sized["src_bytes"] > min_bytes) & is_among(ports, AMPLIFIER_PORTS)
         # Each later fragment had a first one, which a filter may have dropped.
-        is_amplified = (sized["src_bytes"] > _AMPLIFIED_BYTES) & is_among(ports, AMPLIFIER_PORTS)
         fragments = 2 * share_of(ports <= 0, packets) * self.is_reflected
         self.amplified = min(max(share_of(is_amplified, packets), fragments), 1) * is_udp
         # QUIC streams, a resolver's answers and a server's clients all vary, or are everyday.
         is_varied = self.sizes > _MAX_SIZES
         if self.is_reflected:
-            is_look_up = (ports == DNS_PORT) & (packets_of(flows) <= 2 * flows["sampling"].clip(1))
+            is_look_up = (ports == DNS_PORT) & (
+                packets_sent(flows) <= 2 * flows["sampling"].clip(1)
+            )
             is_ordinary = (ports == QUIC_PORT) | is_look_up & is_varied
         else:
             is_ordinary = is_among(flows["dst_port"], (DNS_PORT, NTP_PORT, QUIC_PORT)) | is_varied
@@ -121,7 +129,7 @@ class _Crowd:
 
 def _judge(flows: Flows, surge: Surge) -> Verdict:
     """A download has a few dozen peers, and a log of one direction hides that they were asked."""
-    crowd = _Crowd(flows, packets := packets_of(flows))
+    crowd = _Crowd(flows, packets := packets_sent(flows))
     is_one_way = share_of(np.isnan(flows["dst_packets"]), packets) > 0.5
     is_plain = (crowd.is_reflected or flows["protocol"][0] == TCP) and not crowd.is_ordinary
     what = "unrequested replies" if crowd.is_reflected else "unanswered packets"
@@ -144,11 +152,11 @@ def _is_sampled_one_way(flows: Flows) -> Mask:
 def _sampled_load(flows: Flows) -> tuple[Array, Array]:
     """Of TCP only SYNs and SYN-ACKs count, as its other packets look the same in a download."""
     counts = (flows["protocol"] != TCP) | is_among(flows["state"], (State.S0, State.SHR))
-    return packets_of(flows) / spans_of(flows) * counts, spans_of(flows)
+    return packets_sent(flows) / spans_of(flows) * counts, spans_of(flows)
 
 
 def _judge_sampled(flows: Flows, surge: Surge) -> Verdict:
-    packets = packets_of(flows) * (counts := _sampled_load(flows)[0] > 0)
+    packets = packets_sent(flows) * (counts := _sampled_load(flows)[0] > 0)
     # An exporter may give the samples of many seconds nearly one time.
     crowd, rate = _Crowd(flows, packets), rate_of(flows, surge, packets, min_s=10)
     is_lone, is_tcp = crowd.senders < _MIN_SAMPLED_SENDERS, flows["protocol"][0] == TCP
@@ -162,7 +170,7 @@ def _judge_sampled(flows: Flows, surge: Surge) -> Verdict:
         Sign("replies", crowd.is_reflected, "they are replies from many hosts"),
     ]
     if is_tcp:  # A connection that works has at least three packets for each SYN.
-        openings = share_of(counts, packets_of(flows))
+        openings = share_of(counts, packets_sent(flows))
         ports = len(busiest(flows, ("dst_port",), 0.8, packets)) * is_lone
         signs.append(Sign("openings", openings, "only {:.0%} of the packets open a connection"))
         signs.append(Sign("ports", ports, "a few hosts try {:,.0f} ports, as in a scan"))
@@ -185,7 +193,7 @@ def _judge_sampled(flows: Flows, surge: Surge) -> Verdict:
 
 def _judge_carpet(kind: FloodKind, flows: Flows, surge: Surge) -> Verdict:
     """A shared sweep reaches as many hosts, but sends each only a packet or two."""
-    packets, verdict = packets_of(flows), kind.judge(flows, surge)
+    packets, verdict = packets_sent(flows), kind.judge(flows, surge)
     hosts = len(busiest(flows, ("dst",), 0.9, packets))
     signs = [
         *verdict.signs,

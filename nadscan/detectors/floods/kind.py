@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nadscan.core.flow import SECOND_US, Array, Flows, Mask
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, packets_sent
 from nadscan.detectors.floods.surges import Surge
 from nadscan.detectors.signs import Sign
 from nadscan.features.keys import Key, key_hashes
@@ -39,14 +39,10 @@ class FloodKind:
     reads_samples: bool = False  # It gets only sampled flows, and the other kinds get none.
 
 
-def packets_of(flows: Flows) -> Array:
-    return np.asarray(np.nan_to_num(flows["src_packets"], nan=1))
-
-
 def spans_of(flows: Flows) -> Array:
     """Return each flow's duration in whole seconds, and at least one."""
     spans_s = flows["duration_s"].round()
-    spans_s = np.where(np.isnan(spans_s), np.minimum(packets_of(flows), UNKNOWN_SPAN_S), spans_s)
+    spans_s = np.where(np.isnan(spans_s), np.minimum(packets_sent(flows), UNKNOWN_SPAN_S), spans_s)
     return np.asarray(spans_s.clip(1, _MAX_SPAN_S))
 
 

@@ -14,7 +14,7 @@ from nadscan.core.flow import (
     has_reply,
     is_icmp,
 )
-from nadscan.core.icmp import is_icmp_reply, is_icmp_request
+from nadscan.core.icmp import is_icmp_reply, is_icmp_request, is_untyped_icmp
 from nadscan.core.protocols import ACK, RST, SYN, TCP
 from nadscan.engine.jit import kernel
 from nadscan.inputs.direction import looks_reversed, to_canonical_order
@@ -72,8 +72,7 @@ def _keys(flows: Flows) -> tuple[Flows, Mask]:
     keys = copy_flows(flows)
     keys["tenant"] = telling_tenants(flows)
     # Exporters disagree on an ICMP reply's ports, so a request pairs with any reply.
-    is_exchange = is_icmp_request(flows) | is_icmp_reply(flows)
-    is_exchange |= is_icmp(flows) & (flows["src_port"] == NO_PORT)
+    is_exchange = is_icmp_request(flows) | is_icmp_reply(flows) | is_untyped_icmp(flows)
     keys["src_port"][is_exchange] = keys["dst_port"][is_exchange] = NO_PORT
     return keys, to_canonical_order(keys, ("low", "high", "port"))
 
