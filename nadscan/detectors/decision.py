@@ -44,20 +44,15 @@ def decide(
 
         groups = [members[group] for group in rows_by_group(ids[members])]
         tops = own.flows.take([group[0] for group in groups])
-        tops["name"], tops["tenant"] = (
-            domain_ids(tops) if one.kinds[0].names_domains else tops["name"],
-            0,
-        )
+        tops["tenant"] = 0  # As in findings.
+        if one.kinds[0].names_domains:
+            tops["name"] = domain_ids(tops)
         keys = [key_hashes(tops, kind.group_by).tolist() for kind in one.kinds]
         for number, group in enumerate(groups):
-            choice, span_us = choices[group[0]], own.flows["start_us"][group[[0, -1]]].tolist()
+            choice = choices[group[0]]
+            first_us, last_us = own.flows["start_us"][group[[0, -1]]].tolist()
             reasons = weighed.reasons(entities[ids[group[0]]])
-            note = Note(
-                points[group[0]],
-                span_us[0],
-                span_us[1],
-                reasons,
-                one.evidence(group) if one.evidence else "",
-            )
+            evidence = one.evidence(group) if one.evidence else ""
+            note = Note(points[group[0]], first_us, last_us, reasons, evidence)
             notes.append(((one.kinds[choice], keys[choice][number]), note))
     return notes

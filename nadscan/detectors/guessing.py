@@ -145,13 +145,9 @@ def by_service(sample: Sample) -> Iterator[Assessment]:
 
 
 def _signs_of_refusals(tries: Groups, logins: _Logins) -> Iterator[Sign]:
-    sample, sent, received = (
-        tries.sample,
-        *(tries.sample.flows[c] for c in ("src_bytes", "dst_bytes")),
-    )
-    yield Sign(
-        "small", tries.mean(logins.is_small), "{:.0%} of the logins are as small as refusals"
-    )
+    sample, small = tries.sample, tries.mean(logins.is_small)
+    sent, received = sample.flows["src_bytes"], sample.flows["dst_bytes"]
+    yield Sign("small", small, "{:.0%} of the logins are as small as refusals")
     is_large = (sent > _SSH.max_sent) | (received > _MAIL.max_received)
     yield Sign("large", tries.mean(is_large), "most logins carry more than any refusal")
     yield Sign("pause", tries.mean(logins.pauses), "{:.0%} pause as after a wrong password")
@@ -181,13 +177,9 @@ def _signs_of_guessers(entity: Groups, logins: _Logins) -> Iterator[Sign]:
     pair, scores = tries.split(entity.sample.keys[CONVERSATION]), entity.sample["guessing_score"]
     is_cleared = is_to_login_port(flows) & (flows["dst_bytes"] > 0) & (flows["duration_s"] >= 0)
     is_cleared &= flows["src_zone"] != Zone.OUTSIDE  # Applications log in from nearby.
-    is_cleared &= _is_quick(tries)
-    is_cleared &= (pair.mean(scores > 0) < 0.05) & (logins.pauses != 1)
-    yield Sign(
-        "cleared",
-        tries.median(pair.size() * is_cleared),
-        "the flow model takes its flows for real logins",
-    )
+    is_cleared &= _is_quick(pair) & (pair.mean(scores > 0) < 0.05) & (logins.pauses != 1)
+    cleared = tries.median(pair.size() * is_cleared)
+    yield Sign("cleared", cleared, "the flow model takes its flows for real logins")
     is_desktop = is_among(flows["dst_port"], _DESKTOP_PORTS)
     yield Sign("desktop", is_desktop, "it keeps reconnecting to a remote desktop")
     yield Sign("odd_port", is_odd := ~is_to_login_port(flows), "the port is no login service's")
@@ -202,15 +194,14 @@ def _signs_of_clients(tries: Groups, logins: _Logins) -> Iterator[Sign]:
     answered = host.where(sample["outcome"] == NO)
     # No other traffic explains a quick run of refusals, except the transfers of an FTP login.
     is_refused = np.where(np.isnan(logins.pauses), sample["guessing_score"] > 0, logins.pauses)
-    is_hasty = _is_quick(tries) & (pair.mean(is_refused * logins.is_small) > 0.5)
+    is_hasty = _is_quick(pair) & (pair.mean(is_refused * logins.is_small) > 0.5)
     is_hasty &= flows["dst_port"] != FTP_PORT
     visits = np.where(is_icmp(flows), flows["src_packets"] / 3, sample["weight"])
     # Pings and transfers count, but not the probes of a scan that came first.
     is_work = ~is_login & ~logins.is_try & (sample["scan_score"] * ~is_icmp(flows) == 0)
     work = ratio(answered.where(is_work).sum(visits), host.sum(logins.is_try))
-    yield Sign(
-        "other_work", tries.mean(work * ~is_hasty), "it also works with those hosts on other ports"
-    )
+    work = tries.mean(work * ~is_hasty)
+    yield Sign("other_work", work, "it also works with those hosts on other ports")
     services = tries.mean(answered.where(is_login).distinct("service"))
     yield Sign("services", services, "it tries {:.0f} services of a host, as a version scan does")
     # Passwords differ in length, which shows unless they are encrypted.
@@ -244,9 +235,8 @@ def _signs_of_clients(tries: Groups, logins: _Logins) -> Iterator[Sign]:
     yield Sign("monitor", tries.mean(scheduled * is_own), "it is your host, and keeps a schedule")
 
 
-def _is_quick(tries: Groups) -> Mask:
-    pair = tries.split(tries.sample.keys[CONVERSATION])
-    gaps_s = pair.gaps(tries.sample.flows["start_us"] / SECOND_US)
+def _is_quick(pair: Groups) -> Mask:
+    gaps_s = pair.gaps(pair.sample.flows["start_us"] / SECOND_US)
     return np.asarray(pair.mean(gaps_s.clip(max=_MAX_LOGIN_S)) < 10)
 
 

@@ -60,18 +60,13 @@ def _assess(sample: Sample, who: str) -> Assessment:
     is_deep = ports >= MIN_FAN_OUT
     service = sample.by(who, "protocol", "service").where(probes.is_probe & ~is_deep)
     is_swept = ~is_deep & (service.distinct("dst") >= MIN_FAN_OUT)
-    is_swept &= (
-        sample.by(who, "network").where(is_swept & is_port).distinct("service") < MIN_FAN_OUT
-    )
+    swept_ports = sample.by(who, "network").where(is_swept & is_port).distinct("service")
+    is_swept &= swept_ports < MIN_FAN_OUT
     alike = sample.by(who).split(np.where(is_swept, keys["protocol", "service"], -1 - is_deep))
     # Each network is judged apart. A sweep's scattered targets are judged together.
-    near, is_inside = (
-        service.split(keys["network",]).distinct("dst"),
-        flows["dst_zone"] == Zone.INSIDE,
-    )
-    is_near = ~is_swept | (near >= MIN_FAN_OUT) & (
-        is_inside | (10 * near >= service.distinct("dst"))
-    )
+    near = service.split(keys["network",]).distinct("dst")
+    stands_out = (flows["dst_zone"] == Zone.INSIDE) | (10 * near >= service.distinct("dst"))
+    is_near = ~is_swept | (near >= MIN_FAN_OUT) & stands_out
     is_routine = _is_routine(alike, probes)
     entity = alike.split(np.where(is_near, keys["network",], -1)).split(is_routine)
 

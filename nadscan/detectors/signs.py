@@ -50,9 +50,9 @@ class Weighed(NamedTuple):
         weights = np.empty_like(values)
         for column, sign in enumerate(signs):
             curve = table[sign.name]
-            at, points = np.transpose(
-                curve if isinstance(curve, list) else [[0.3, 0], [0.7, curve]]
-            )
+            if not isinstance(curve, list):  # The points of a fact, or of a share of the flows.
+                curve = [[0.3, 0], [0.7, curve]]
+            at, points = np.transpose(curve)
             weights[:, column] = np.interp(np.log1p(values[:, column]), np.log1p(at), points)
         weights = np.nan_to_num(weights)
         return cls(signs, values, weights, table.get("prior", 0) + weights.sum(axis=1))

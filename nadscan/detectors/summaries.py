@@ -107,11 +107,8 @@ class Summary:
                 own["state"][(own["state"] == State.OTH) & (own["dst_packets"] > 0)] = State.RSTRH
             parts.append(rows := np.zeros(len(chosen), ROW))
             rows["flow"].view(_OPAQUE_FLOW)[:] = own.view(_OPAQUE_FLOW)
-            rows["weight"], rows["is_turned"], rows["reported"] = (
-                weights[chosen],
-                is_turned,
-                NO_LABEL,
-            )
+            rows["weight"], rows["is_turned"] = weights[chosen], is_turned
+            rows["reported"] = NO_LABEL
             for name in ("index", "peers", "outcome", *SCORE_COLUMNS.values()):
                 rows[name] = known[name][chosen]
         return concat_rows(parts, ROW)

@@ -89,9 +89,8 @@ def _ping_sizes(flows: Flows) -> list[Array]:
 
 def by_ping(sample: Sample) -> Iterator[Assessment]:
     """Ping sends one body once a second, and gets it back. A monitor inside may wait longer."""
-    sample = sample.where(
-        is_icmp_request(sample.flows) & (sample.flows["src_zone"] != Zone.OUTSIDE)
-    )
+    may_be_own = sample.flows["src_zone"] != Zone.OUTSIDE
+    sample = sample.where(is_icmp_request(sample.flows) & may_be_own)
     flows, (size, reply) = sample.flows, _ping_sizes(sample.flows)
     may_hold_data = (np.fmax(size, reply) > _USUAL_PING_BYTES) | (flows["data_messages"] > 0)
     may_hold_data |= (size % 1 > 0) & (reply % 1 > 0) & (size != reply)
@@ -113,15 +112,14 @@ def by_ping(sample: Sample) -> Iterator[Assessment]:
     # A flood gains nothing by filling small pings with fresh data, as a quick upload does.
     is_upload = (flows["src_zone"] == Zone.INSIDE) & ~is_inside & is_small & (changing > 0.5)
     is_fast = (pings >= _MIN_FLOOD_PINGS) & (gap_s < _MAX_FLOOD_GAP_S) & ~is_upload
+    is_echoed = no_echoes < 0.5
     signs = [
         Sign("no_echoes", no_echoes, "{:.0%} of the replies are no echoes of their pings"),
         Sign("changing", changing, "{:.0%} of the pings differ in content from the one before"),
         Sign("odd_sizes", np.fmax(varied, is_odd), "the pings vary, or are large and off pace"),
         Sign("volume", np.fmax(sent, pair.sum(flows["dst_bytes"])), "they carry {:,.0f} bytes"),
         Sign("pings", pings, "there are only {:,.0f} pings"),
-        Sign(
-            "sparse", gap_s * (no_echoes < 0.5), "they are {:,.0f} s apart, as tests of a link are"
-        ),
-        Sign("flood", is_fast & (no_echoes < 0.5), "they come as fast as a flood"),
+        Sign("sparse", gap_s * is_echoed, "they are {:,.0f} s apart, as tests of a link are"),
+        Sign("flood", is_fast & is_echoed, "they come as fast as a flood"),
     ]
     yield Assessment("icmp_tunnel", pair, signs, [ICMP_TUNNEL])

@@ -37,9 +37,8 @@ def _is_unserved(flows: Flows) -> Mask:
 _RULES = {
     known.FLOOD: _Rule(("protocol", "dst"), _is_unserved, 30 * SECOND_US),
     known.REFLECTION: _Rule(("protocol", "receiver"), is_amplified, 30 * SECOND_US),
-    known.PASSWORD_GUESSING: _Rule(
-        CONVERSATION, is_short_login, 3600 * SECOND_US
-    ),  # A user's label.
+    # Only for a user's label, as the class itself is judged by its signs.
+    known.PASSWORD_GUESSING: _Rule(CONVERSATION, is_short_login, 3600 * SECOND_US),
 }
 
 
@@ -60,19 +59,16 @@ def find_related(
     chunks: Sequence[ChunkVerdicts], classes: Sequence[IncidentClass], workers: Workers
 ) -> list[Array]:
     """Return, for each chunk, unscored verdicts on the flows within reach of a flagged one."""
-    timeline, found = (
-        Timeline([part.chunk for part in chunks]),
-        [[np.empty(0, VERDICT)] for _ in chunks],
-    )
+    timeline = Timeline([part.chunk for part in chunks])
+    found: list[list[Array]] = [[] for _ in chunks]
     for label in {label for part in chunks for label in part.marks}:
         rule, tasks = _RULES[known.base_class(classes[label].name)], {}
         for number, part in enumerate(chunks):
             near = chunks[timeline.around(part.chunk, 0, rule.reach_us)]
             if marks := [other.marks[label] for other in near if label in other.marks]:
                 tasks[number] = part, concat_rows(marks, _MARK)
-        for number, rows in zip(
-            tasks, workers.map(partial(_leading_up, rule, label), tasks.values()), strict=True
-        ):
+        results = workers.map(partial(_leading_up, rule, label), tasks.values())
+        for number, rows in zip(tasks, results, strict=True):
             found[number].append(make_verdicts(rows, label))
     return [concat_rows(parts, VERDICT) for parts in found]
 

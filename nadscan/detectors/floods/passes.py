@@ -65,9 +65,8 @@ def select(kinds: Iterable[FloodKind], flows: Flows) -> dict[FloodKind, Selected
     selection = attrgetter("select", "victim_is_source", "reads_samples")
     for (mask_of, is_turned, reads_samples), alike in groupby(kinds, selection):
         is_chosen = is_sampled(columns) == reads_samples
-        chosen = flows.take(
-            rows := np.flatnonzero(is_chosen.any() and is_chosen & mask_of(columns))
-        )
+        rows = np.flatnonzero(is_chosen.any() and is_chosen & mask_of(columns))
+        chosen = flows.take(rows)
         if is_turned:
             swap_sides(chosen, is_turned(chosen))
         found |= {kind: Selected(rows, chosen, key_hashes(chosen, kind.victim)) for kind in alike}
@@ -119,15 +118,11 @@ def judge(
 
 
 def _samples(suspects: Sequence[Suspect], chunk: Chunk) -> list[tuple[int, Flows]]:
-    return [
-        (
-            index,
-            flows.compress(
-                hash_partitions(flow_hashes(flows), suspects[index].surge.flows) < _SAMPLE_FLOWS
-            ),
-        )
-        for index, (_, flows, _) in _members(suspects, chunk)
-    ]
+    found = []
+    for index, (_, flows, _) in _members(suspects, chunk):
+        lots = hash_partitions(flow_hashes(flows), suspects[index].surge.flows)
+        found.append((index, flows.compress(lots < _SAMPLE_FLOWS)))
+    return found
 
 
 def collect(
