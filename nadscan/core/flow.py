@@ -170,6 +170,7 @@ def ends_us(flows: Flows) -> Array:
 
 def is_among(values: Array, choices: Iterable[int]) -> Mask:
     """Do the same as `np.isin`, but many times faster when there are only a few choices."""
+    values = np.asarray(values, order="C")  # A column of flows is slow to read again and again.
     return np.asarray(reduce(np.logical_or, (values == int(choice) for choice in choices)))
 
 

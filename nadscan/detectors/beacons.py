@@ -20,6 +20,7 @@ from nadscan.core.protocols import TCP, UDP
 from nadscan.detectors.signs import Sign
 from nadscan.detectors.summaries import Assessment
 from nadscan.features.groups import Groups, Sample
+from nadscan.features.keys import by_column
 from nadscan.features.predicates import (
     FAILED_STATES,
     is_to_login_port,
@@ -59,7 +60,7 @@ def is_contact(flows: Flows) -> Mask:
 
 def by_server(sample: Sample) -> Iterator[Assessment]:
     """The sample has all clients of a server, and all names under its domain."""
-    sample = sample.where(is_contact(sample.flows))
+    sample = sample.where(is_contact(by_column(sample.flows, {})))
     is_false = _has_false_name(sample)
     server = sample.by("server").split(np.where(is_false, sample.keys["dst",], -1))
     names = np.where(is_false, 1, sample.by("site").where(~is_false).distinct("server"))

@@ -138,7 +138,10 @@ def ranks_in_groups(groups: Array) -> Array:
 def medians_by_group(values: Array, groups: Array, count: int) -> Array:
     """Return the median of each group id below `count`, or NaN. Of two, it is the higher."""
     sizes = np.bincount(groups, minlength=count)
-    ordered = np.append(values[np.lexsort([values, groups])], np.nan)
+    # Each group id gets its value's rank as its low bits. That is far quicker than `np.lexsort`.
+    order = values.argsort()
+    keys = np.sort(groups[order].astype(np.int64) << 32 | np.arange(len(order)))
+    ordered = np.append(values[order[keys & 0xFFFFFFFF]], np.nan)
     return np.where(sizes > 0, ordered[sizes.cumsum() - sizes + sizes // 2], np.nan)
 
 

@@ -21,7 +21,7 @@ from nadscan.detectors.floods.reflector import OWN_REFLECTOR
 from nadscan.detectors.floods.surges import loads_of, steps_of
 from nadscan.detectors.floods.web import KEPT_REQUESTS, REQUESTS, SLOWLORIS
 from nadscan.detectors.signs import Notes, updated, with_notes
-from nadscan.features.keys import group_ids
+from nadscan.features.keys import by_column, group_ids
 from nadscan.incidents.findings import Findings
 from nadscan.incidents.incident import Incident
 from nadscan.inputs.timeline import Chunk
@@ -106,8 +106,8 @@ def _victims(flows: Flows) -> dict[FloodKind, Array]:
 
 
 def _possible_victims(kind: FloodKind, selected: passes.Selected) -> Array:
-    (loads, spans_s), min_load = kind.load(selected.flows), _LOAD_SHARE * kind.min_load
-    groups = group_ids(selected.victims)
+    loads, spans_s = kind.load(by_column(selected.flows, {}))
+    groups, min_load = group_ids(selected.victims), _LOAD_SHARE * kind.min_load
     rows = np.flatnonzero((np.bincount(groups, loads) >= min_load)[groups] & (loads > 0))
     columns = selected.victims, selected.flows["start_us"], loads, spans_s
     steps = steps_of(*(column[rows] for column in columns))
