@@ -8,7 +8,7 @@ import logging
 import shlex
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -24,10 +24,10 @@ from nadscan.learning.export import export_vote
 from nadscan.learning.limits import limits_of
 from nadscan.learning.metrics import measure
 from nadscan.learning.names import Algorithm, Dataset
-from nadscan.learning.prefilter import with_prefilter
 from nadscan.learning.simulate.episode import HARMLESS
 from nadscan.learning.site_novelty import baseline_values, fit_novelty_detector
-from nadscan.model.classifiers import VoteWithNovelty
+from nadscan.model.classifiers import GreedyVote, VoteWithNovelty
+from nadscan.model.ensembles import Stack
 from nadscan.model.model import ANOMALY, Fit, Model
 
 # In each held-out network, `normal` may mistake at most these shares of the real flows and of the
@@ -39,6 +39,8 @@ _MIN_THRESHOLD, _MAX_THRESHOLD = 0.8, 0.97
 
 # Nearly every flow is plainly harmless, so the vote first tests `normal` against this threshold.
 _PLAINLY_HARMLESS = 0.95
+# Before that, its first member alone clears the flows that it is surest of, in a third of the time.
+_PREFILTER_THRESHOLD = 0.99
 # Doubt that a flow is normal is not enough: some attack must be more likely than not.
 _MIN_SCORE = 0.5
 
@@ -74,12 +76,9 @@ def train_traffic(request: Request, algorithm: Algorithm, budget: float) -> Mode
         "fingerprints": sketch_of(rows.fingerprints),
     }
 
-    vote = replace(export_vote(greedy, np.append(HARMLESS, greedy.order_)), min_score=_MIN_SCORE)
-    vote.thresholds[0] = _PLAINLY_HARMLESS
-    is_real = np.isin(rows.origins, (Origin.RECORDED, Origin.BACKGROUND))
-    is_attack = rows.targets != HARMLESS
-    vote = with_prefilter(vote, rows.features.matrix(features), is_real, is_attack, seed)
-    harmless = rows.features[np.flatnonzero((rows.origins == Origin.RECORDED) & ~is_attack)]
+    vote = _vote_of(greedy)
+    is_harmless = (rows.origins == Origin.RECORDED) & (rows.targets == HARMLESS)
+    harmless = rows.features[np.flatnonzero(is_harmless)]
     fit = Fit(features, vote, usual=baseline_values(harmless.matrix(features)))
     if algorithm is Algorithm.HYBRID:
         _log.info("fitting the novelty detector")
@@ -93,6 +92,13 @@ def train_traffic(request: Request, algorithm: Algorithm, budget: float) -> Mode
     model = Model(Dataset.TRAFFIC, algorithm, "behaviour", classes, (fit,), card)
     _log.info("finding the smallest and slowest attacks that it reports")
     return replace(model, card=card | {"limits": limits_of(model)})
+
+
+def _vote_of(greedy: GreedyClassifier) -> GreedyVote:
+    vote = export_vote(greedy, np.append([HARMLESS, HARMLESS], greedy.order_))
+    vote.thresholds[:2] = _PREFILTER_THRESHOLD, _PLAINLY_HARMLESS
+    prefilter = cast(Stack, vote.members[0]).members[0]
+    return replace(vote, members=(prefilter, *vote.members[1:]), min_score=_MIN_SCORE)
 
 
 def _thresholds(probabilities: Array, rows: Rows) -> Array:

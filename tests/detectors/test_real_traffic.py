@@ -92,7 +92,7 @@ def test_the_wireshark_filter_shows_the_incidents_packets(needs_programs, tmp_pa
     assert packets <= shown <= 1.25 * packets  # With the ICMP errors that quote them.
 
 
-def test_the_prefilter_clears_many_harmless_flows_and_no_flagged_one(data, model):
+def test_the_prefilter_clears_most_harmless_flows_and_no_flagged_one(data, model):
     fit, shares = model.fits[0], []
     prefilter, *others = fit.classifier.members
     vote = GreedyVote(tuple(others), fit.classifier.classes[1:], fit.classifier.thresholds[1:])
@@ -106,4 +106,4 @@ def test_the_prefilter_clears_many_harmless_flows_and_no_flagged_one(data, model
         assert not np.any(is_cleared & is_flagged), path.name
         if not is_flagged.any() and path.parent != RECORDINGS:
             shares += is_cleared.tolist()
-    assert np.mean(shares) > 0.2
+    assert np.mean(shares) > 0.7
