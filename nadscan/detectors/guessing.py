@@ -106,13 +106,15 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
     flows, logins, pair = sample.flows, _Logins.of(sample), sample.by(*CONVERSATION)
     has_access, times_us = _has_access(pair, logins), flows["start_us"]
     entity = sample.by("src", "protocol", "service").split(has_access)
+    tries, pair_tries = entity.where(logins.is_try), pair.where(logins.is_try)
+    is_quick = pair_tries.mean(pair_tries.gaps(times_us / SECOND_US).clip(max=_MAX_LOGIN_S)) < 10
     signs = [
         Sign("access", has_access, "it had sessions there before, so it knows a password"),
-        *_signs_of_refusals(entity.where(logins.is_try), logins),
-        *_signs_of_guessers(entity, logins),
-        *_signs_of_clients(entity.where(logins.is_try), logins),
+        *_signs_of_refusals(tries, pair_tries, logins),
+        *_signs_of_guessers(entity, pair_tries, logins, is_quick),
+        *_signs_of_clients(tries, pair_tries, logins, is_quick),
     ]
-    first_us = pair.where(logins.is_try).min(times_us)
+    first_us = pair_tries.min(times_us)
     is_short = (first_us > 0) & is_to_login_port(flows) & (sample["outcome"] != YES)
     belongs = logins.is_try | np.where(is_session(flows), times_us >= first_us, is_short)
     members = entity.where(belongs & (entity.sum(logins.is_try) >= _MIN_TRIES))
@@ -134,7 +136,7 @@ def by_service(sample: Sample) -> Iterator[Assessment]:
     is_same = np.abs(ratio(received, tries.median(received)) - 1) < 0.03
     is_unclear = np.isnan(received) | (flows["src_zone"] != Zone.OUTSIDE) & (logins.pauses != 1)
     signs = [
-        *_signs_of_refusals(service.where(logins.is_try), logins),
+        *_signs_of_refusals(service.where(logins.is_try), pair.where(logins.is_try), logins),
         Sign("sources", tries.distinct("src"), "{:,.0f} sources each make a few short logins"),
         Sign("logins", tries.size(), "they made at least {:,.0f} in all"),
         Sign("same", tries.mean(is_same), "{:.0%} of them get an answer of one size"),
@@ -144,7 +146,7 @@ def by_service(sample: Sample) -> Iterator[Assessment]:
     yield Assessment("shared_guessing", tries, signs, [SHARED_GUESSING])
 
 
-def _signs_of_refusals(tries: Groups, logins: _Logins) -> Iterator[Sign]:
+def _signs_of_refusals(tries: Groups, pair: Groups, logins: _Logins) -> Iterator[Sign]:
     sample, small = tries.sample, tries.mean(logins.is_small)
     sent, received = sample.flows["src_bytes"], sample.flows["dst_bytes"]
     yield Sign("small", small, "{:.0%} of the logins are as small as refusals")
@@ -154,11 +156,13 @@ def _signs_of_refusals(tries: Groups, logins: _Logins) -> Iterator[Sign]:
     flagged = tries.mean(sample["guessing_score"] / 100)
     yield Sign("model", flagged, "the flow model takes its flows for guesses")
     sizes = np.log1p(np.where(np.isnan(received), sent, received))
-    is_odd = np.abs(sizes - tries.split(sample.keys[CONVERSATION]).median(sizes)) > 0.25
+    is_odd = np.abs(sizes - pair.median(sizes)) > 0.25
     yield Sign("varied", tries.mean(is_odd), "the answers differ in size, as those to real work do")
 
 
-def _signs_of_guessers(entity: Groups, logins: _Logins) -> Iterator[Sign]:
+def _signs_of_guessers(
+    entity: Groups, pair: Groups, logins: _Logins, is_quick: Mask
+) -> Iterator[Sign]:
     flows, tries = entity.sample.flows, entity.where(logins.is_try)
     yield Sign("logins", tries.size(), "makes one short login after another")
     # A pause between bursts counts for little, and so does the haste within one.
@@ -174,10 +178,10 @@ def _signs_of_guessers(entity: Groups, logins: _Logins) -> Iterator[Sign]:
     yield Sign("outsider", tries.mean(flows["src_zone"] == Zone.OUTSIDE), "it comes from outside")
     yield Sign("stranger", tries.mean(~is_from_own_host(flows)), "it is not known as your host")
     # The flow model knows quick logins at one service well, and those of applications too.
-    pair, scores = tries.split(entity.sample.keys[CONVERSATION]), entity.sample["guessing_score"]
+    scores = entity.sample["guessing_score"]
     is_cleared = is_to_login_port(flows) & (flows["dst_bytes"] > 0) & (flows["duration_s"] >= 0)
     is_cleared &= flows["src_zone"] != Zone.OUTSIDE  # Applications log in from nearby.
-    is_cleared &= _is_quick(pair) & (pair.mean(scores > 0) < 0.05) & (logins.pauses != 1)
+    is_cleared &= is_quick & (pair.mean(scores > 0) < 0.05) & (logins.pauses != 1)
     cleared = tries.median(pair.size() * is_cleared)
     yield Sign("cleared", cleared, "the flow model takes its flows for real logins")
     is_desktop = is_among(flows["dst_port"], _DESKTOP_PORTS)
@@ -187,14 +191,16 @@ def _signs_of_guessers(entity: Groups, logins: _Logins) -> Iterator[Sign]:
     yield Sign("other_shapes", others, "{:.0%} of its connections there look like no login")
 
 
-def _signs_of_clients(tries: Groups, logins: _Logins) -> Iterator[Sign]:
+def _signs_of_clients(
+    tries: Groups, pair: Groups, logins: _Logins, is_quick: Mask
+) -> Iterator[Sign]:
     sample, flows = tries.sample, tries.sample.flows
-    host, pair = sample.by("src", "dst"), tries.split(sample.keys[CONVERSATION])
+    host = sample.by("src", "dst")
     is_login, is_own = is_to_login_port(flows), is_from_own_host(flows)
     answered = host.where(sample["outcome"] == NO)
     # No other traffic explains a quick run of refusals, except the transfers of an FTP login.
     is_refused = np.where(np.isnan(logins.pauses), sample["guessing_score"] > 0, logins.pauses)
-    is_hasty = _is_quick(pair) & (pair.mean(is_refused * logins.is_small) > 0.5)
+    is_hasty = is_quick & (pair.mean(is_refused * logins.is_small) > 0.5)
     is_hasty &= flows["dst_port"] != FTP_PORT
     visits = np.where(is_icmp(flows), flows["src_packets"] / 3, sample["weight"])
     # Pings and transfers count, but not the probes of a scan that came first.
@@ -233,11 +239,6 @@ def _signs_of_clients(tries: Groups, logins: _Logins) -> Iterator[Sign]:
         scheduled[rows] = is_on_the_clock(rhythm) & (rhythm["period_s"] <= _POLLING_GAP_S[1])
     yield Sign("scheduled", tries.mean(scheduled), "it starts on the minute, as a job does")
     yield Sign("monitor", tries.mean(scheduled * is_own), "it is your host, and keeps a schedule")
-
-
-def _is_quick(pair: Groups) -> Mask:
-    gaps_s = pair.gaps(pair.sample.flows["start_us"] / SECOND_US)
-    return np.asarray(pair.mean(gaps_s.clip(max=_MAX_LOGIN_S)) < 10)
 
 
 def _has_access(pair: Groups, logins: _Logins) -> Mask:

@@ -152,7 +152,8 @@ def _is_sampled_one_way(flows: Flows) -> Mask:
 def _sampled_load(flows: Flows) -> tuple[Array, Array]:
     """Of TCP only SYNs and SYN-ACKs count, as its other packets look the same in a download."""
     counts = (flows["protocol"] != TCP) | is_among(flows["state"], (State.S0, State.SHR))
-    return packets_sent(flows) / spans_of(flows) * counts, spans_of(flows)
+    spans_s = spans_of(flows)
+    return packets_sent(flows) / spans_s * counts, spans_s
 
 
 def _judge_sampled(flows: Flows, surge: Surge) -> Verdict:
