@@ -83,6 +83,7 @@ FLOW = np.dtype(
         ("dst_bytes", "f8"),
         # The id of the server's name or, in DNS, of a name that was asked for. Zero if unknown.
         ("name", "i8"),
+        ("facts", "i8"),  # What its opening messages showed. core/facts.py names the bits.
         # In DNS: the size and number of the subdomains asked for under that name's domain.
         # Reverse look-ups and the like are left out.
         ("question_bytes", "u4"),

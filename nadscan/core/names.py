@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nadscan.core.flow import Array, Flows, Mask
+from nadscan.core.name_facts import facts_of
 
 MAX_NAME = 253  # RFC 1035, 2.3.4
 NO_DOMAIN = "names under no public domain"
@@ -33,6 +34,7 @@ class Name(NamedTuple):
     id: int
     domain_id: int
     data_size: int  # How many of its characters could be data for the domain's name server.
+    facts: int = 0
 
 
 @cache
@@ -58,7 +60,8 @@ def parse_name(raw: str) -> Name:
     size = 0 if is_look_up else max(len(below) - below.count(".") - escapes, 0)
     shown, domain_id = _identify(domain or NO_DOMAIN)
     text = _escaped(text)
-    return Name(text, shown, domain_id >> 32 << 32 | _hash(text), domain_id, size)
+    name_id = domain_id >> 32 << 32 | _hash(text)
+    return Name(text, shown, name_id, domain_id, size, facts_of(text, domain) if domain else 0)
 
 
 def _begins_with_a_name(subdomain: str) -> bool:

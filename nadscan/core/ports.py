@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nadscan.core.flow import Array, Mask
+from nadscan.core.flow import Array, Mask, is_among
 
 # Registered ports that servers commonly listen on, besides the system ports below 1024.
 _REGISTERED_SERVICES = (
@@ -68,10 +68,16 @@ FIRST_CLIENT_PORT = 32768
 
 FTP_DATA_PORT, FTP_PORT, SMTP_PORT, DNS_PORT = 20, 21, 25, 53
 NTP_PORT, QUIC_PORT, SIP_PORT = 123, 443, 5060
+MAIL_SENDING_PORTS, MAIL_READING_PORTS = (SMTP_PORT, 465, 587), (110, 143, 993, 995)
+WINDOWS_PORTS, WINRM_PORTS = (135, 139, 445), (5985, 5986)
 
 
 def is_service_port(ports: Array) -> Mask:
     return _IS_SERVICE.take(ports)
+
+
+def is_odd_port(ports: Array) -> Mask:
+    return ~_IS_SERVICE.take(ports) & ~is_among(ports, WEB_PORTS)
 
 
 def is_login_port(ports: Array) -> Mask:

@@ -6,11 +6,11 @@ from nadscan.detectors.base import Detector
 from nadscan.detectors.classes import KNOWN_CLASSES
 from nadscan.detectors.classifier.detector import FlowClassifier
 from nadscan.detectors.floods.detector import Floods
-from nadscan.detectors.selection import SERVERS, SOURCES, TARGETS
+from nadscan.detectors.selection import NEIGHBOURS, SERVERS, SOURCES, TARGETS
 from nadscan.model.model import Model
 
 # These run beside any model of the `traffic` data set. The papers' models run alone.
-TRAFFIC_DETECTORS: list[Detector[Any]] = [Floods(), SERVERS, SOURCES, TARGETS]
+TRAFFIC_DETECTORS: list[Detector[Any]] = [Floods(), SERVERS, SOURCES, TARGETS, NEIGHBOURS]
 # With them, the model's verdicts of these classes are signs, and not findings of their own.
 _SIGNS_ONLY = ("port-scan", "host-sweep", "password-guessing")
 

@@ -15,8 +15,9 @@ from nadscan.core.addresses import is_group_address
 from nadscan.core.flow import SECOND_US, Array, Flows, Mask, Zone, is_among
 from nadscan.core.formatting import format_bytes, format_duration, pluralise
 from nadscan.core.names import has_name, has_public_name, names_an_address
-from nadscan.core.ports import DNS_PORT, NTP_PORT, WEB_PORTS, is_service_port
+from nadscan.core.ports import DNS_PORT, NTP_PORT, WEB_PORTS, is_odd_port
 from nadscan.core.protocols import TCP, UDP
+from nadscan.detectors.messages import is_nameless, is_own_server, signs_of_messages
 from nadscan.detectors.signs import Sign
 from nadscan.detectors.summaries import Assessment
 from nadscan.features.groups import Groups, Sample
@@ -40,6 +41,7 @@ BEACON = IncidentClass(
     gives_leads=True,
     evidence=evidence.of_beacon,
     technique=techniques.BEACON,
+    precedence=1,
 )
 WITH_MANY_PEERS = replace(BEACON, group_by=("src",))
 WITH_MANY_LEASES = replace(BEACON, group_by=("src_subnet", "server"))
@@ -71,18 +73,20 @@ def by_server(sample: Sample) -> Iterator[Assessment]:
     is_false, clients, names = is_false[is_wanted], clients[is_wanted], names[is_wanted]
     server = sample.by("server").split(np.where(is_false, sample.keys["dst",], -1))
     others = (clients - 1) * ~_take_turns(server)
-    is_one_host = (others == 0) & (clients > 2) & ~_is_inside(sample.flows)
+    is_one_host = (others == 0) & (clients > 2) & ~is_own_server(sample.flows)
     pair = server.split(np.where(is_one_host, -1, sample.keys["src",]))
     rhythm = rhythms_of(sample.flows, pair.ids, min_gaps=12, min_s=180)
     signs = chain(
-        _signs_of_implants(pair, rhythm, is_false), _signs_of_services(pair, rhythm, others, names)
+        _signs_of_implants(pair, rhythm, is_false),
+        _signs_of_services(pair, rhythm, others, names),
+        signs_of_messages(pair),
     )
     # A few contacts long after the rest, as with a wrong date, are no beacon of their own.
     times_us = sample.flows["start_us"]
     is_late = times_us >= pair.where(pair.gaps(times_us) > BEACON.max_gap_us).max(times_us)
     is_stray = is_late & (pair.sum(is_late * (sample.flows["requests"] + 1.0)) < _MIN_CONTACTS)
     # The review counts the own servers that a host polls, and many checks may blur their rhythm.
-    found = pair.where(((rhythm["contacts"] > 0) | _is_inside(sample.flows)) & ~is_stray)
+    found = pair.where(((rhythm["contacts"] > 0) | is_own_server(sample.flows)) & ~is_stray)
     kinds = BEACON, WITH_MANY_LEASES
     describe = partial(_evidence, sample.flows, rhythm, others)
     yield Assessment("beacon", found, signs, kinds, is_one_host, describe, min_points=-4.5)
@@ -108,11 +112,6 @@ def _take_turns(server: Groups) -> Mask:
     return np.asarray(found & (changes < server.distinct("src")))
 
 
-def _is_inside(flows: Flows) -> Mask:
-    """A public name at an inside address is reached through a proxy."""
-    return np.asarray((flows["dst_zone"] == Zone.INSIDE) & ~has_public_name(flows))
-
-
 def _is_failed(flows: Flows) -> Mask:
     is_failed = is_among(flows["state"], FAILED_STATES) | (flows["dst_packets"] == 0)
     return np.asarray(is_failed & (flows["protocol"] == TCP))
@@ -124,13 +123,12 @@ def _signs_of_implants(pair: Groups, rhythm: Array, is_false: Mask) -> Iterator[
     yield Sign("contacts", contacts, "made at least {:,.0f} regular contacts")
     yield Sign("minutes", contacts * rhythm["period_s"] / 60, "it lasts {:,.0f} minutes")
     leaves = flows["dst_zone"] != Zone.INSIDE
-    is_bare = (flows["name"] != 0) & ~has_name(flows)  # With 0, the input shows no names at all.
-    yield Sign("nameless", pair.mean(is_bare & leaves), "the server was reached with no name")
+    yield Sign("nameless", pair.mean(is_nameless(flows)), "the server was reached with no name")
     yield Sign("false_name", is_false, "the name seems false, as DNS gave only other addresses")
     failing = pair.mean(_is_failed(flows))
     yield Sign("failing", failing, "{:.0%} of the attempts fail, and yet the host goes on")
     # Any program whose server is down shows an odd port and failures, so these count as one.
-    is_odd = ~is_service_port(flows["dst_port"]) & ~is_among(flows["dst_port"], WEB_PORTS)
+    is_odd = is_odd_port(flows["dst_port"])
     odd = pair.mean(is_odd & leaves & (flows["protocol"] == TCP)) * (failing < 0.75)
     yield Sign("odd_port", odd, "the port is unusual")
     sent, received = (pair.sum(np.nan_to_num(flows[f"{side}_bytes"])) for side in ("src", "dst"))
@@ -167,7 +165,7 @@ def _signs_of_services(pair: Groups, rhythm: Array, others: Array, names: Array)
 def by_source(sample: Sample) -> Iterator[Assessment]:
     """A bot with many peers is one incident. A host that polls several inside is a monitor."""
     flows, source, pair = sample.flows, sample.by("src"), sample.by("src", "server")
-    is_inside = _is_inside(flows)
+    is_inside = is_own_server(flows)
     polled = pair.max(sample.by("src", "service").where(is_inside).distinct("server")) * is_inside
     # Inside, polling is everywhere. Only requests to a web server count.
     is_web = is_among(flows["dst_port"], WEB_PORTS) | names_an_address(flows)

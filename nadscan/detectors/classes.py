@@ -97,6 +97,14 @@ COMPROMISE = IncidentClass(
     is_exclusive=True,
     precedence=Precedence.COMPROMISE,
 )
+# What its messages or its habits give away. Each host has one incident of a class at a time.
+INTRUSION = IncidentClass(
+    name="",
+    max_gap_s=86_400,
+    severities=((1, _LOW),),
+    gives_leads=True,
+    evidence=evidence.of_intrusion,
+)
 
 # The papers' models judge single flows, so one flagged flow is enough for an incident.
 _OTHER = IncidentClass(name=ATTACK, severities=((1, _MEDIUM),), is_exclusive=True)

@@ -36,9 +36,12 @@ def decide(
         points = weighed.points[entities[ids]] + before[own.places]
         choices = np.broadcast_to(one.choice, len(ids)).astype(int)
         labels = np.array([classes.index(kind) for kind in one.kinds])[choices]
-        members = np.flatnonzero(
-            among & (points >= one.min_points) & (ranks[labels] > ranks[rows["label"][own.places]])
+        # What falls short is kept only for a review, and so gives way to any stronger claim.
+        is_taken, held = own["label"] != NO_LABEL, own["points"]
+        is_better = np.where(
+            (points >= 0) & (held >= 0), ranks[labels] > ranks[own["label"]], points > held
         )
+        members = np.flatnonzero(among & (points >= one.min_points) & (is_better | ~is_taken))
         for column, values in (("label", labels), ("points", points)):
             rows[column][own.places[members]] = values[members]
 

@@ -81,9 +81,14 @@ class EntityDetector(Detector[EntityState]):
         touched, kept = self._split_kept(state)
         tasks = self._partitioned([IN_MEMORY.put(touched), *state.new], context)
         found = judged = list(run(partial(self._judge, starts_us, context), tasks))
-        if self.summary.review:
-            (kind, assess), rows = self.summary.review, _in_order([j.found.rows for j in judged])
-            decide(rows, [assess], self.classes, rows["label"] == self.classes.index(kind))
+        new_notes = [note for one in judged for note in one.notes]
+        if self.summary.reviews:
+            rows = _in_order([one.found.rows for one in judged])
+            for kinds, assess in self.summary.reviews:
+                places = [kinds.index(k) if k in kinds else NO_LABEL for k in (*self.classes, None)]
+                rows["reviewed"] = np.array(places)[rows["label"]]
+                reviewed = decide(rows, [assess], self.classes, rows["reviewed"] != NO_LABEL)
+                new_notes += [(key, note._replace(is_review=True)) for key, note in reviewed]
             found = [self._by_batch(rows, starts_us, context)]
 
         parts = [one.found for one in found]
@@ -95,7 +100,7 @@ class EntityDetector(Detector[EntityState]):
         if len(verdicts := np.sort(concat_rows([one.verdicts for one in found], _VERDICT))):
             left_out = [*state.left_out, *(part for one in judged for part in one.left_out)]
             parts += run(partial(self._look_up, verdicts, starts_us, context), left_out)
-        notes = updated(state.notes, [note for one in judged for note in one.notes], context)
+        notes = updated(state.notes, new_notes, context)
         batches = filter(None, partitions.slices(parts, len(starts_us) + 1))
         next_state = EntityState(kept=(IN_MEMORY.put(kept),), notes=notes)
         return run(partial(self._findings, context), batches), next_state
@@ -106,7 +111,7 @@ class EntityDetector(Detector[EntityState]):
             return kept, kept
         hashes = self.summary.partition(kept["flow"])
         wanted = [self.summary.partition(part.view()["flow"]) for part in state.new]
-        wanted += [hashes[kept["points"] != 0]] if self.summary.review else []
+        wanted += [hashes[kept["points"] != 0]] if self.summary.reviews else []
         is_touched = np.isin(hashes, np.concatenate(wanted))
         return kept.compress(is_touched), kept.compress(~is_touched)
 

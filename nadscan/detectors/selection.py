@@ -1,4 +1,4 @@
-"""Declare the three summaries: which flows each takes, and which classes are judged from it."""
+"""Declare the summaries: which flows each takes, and which classes are judged from it."""
 
 from functools import partial
 
@@ -6,12 +6,26 @@ import numpy as np
 
 from nadscan.core.addresses import is_group_address
 from nadscan.core.flow import Array, Flows, Mask, Zone, is_among, is_icmp
-from nadscan.core.hashes import combine_hashes, host_hashes, scrambled
+from nadscan.core.hashes import combine_hashes, host_hashes, host_pair_hashes, scrambled
 from nadscan.core.icmp import is_icmp_request, is_untyped_icmp
 from nadscan.core.names import domains_of, has_name
 from nadscan.core.ports import EVERYDAY_PORTS, SMTP_PORT
 from nadscan.core.protocols import TCP
-from nadscan.detectors import beacons, guessing, probes, scans, sip, spam, tunnels
+from nadscan.detectors import (
+    beacons,
+    command,
+    exfiltration,
+    generated_domains,
+    guessing,
+    infection,
+    lateral,
+    mining,
+    probes,
+    scans,
+    sip,
+    spam,
+    tunnels,
+)
 from nadscan.detectors.classes import PASSWORD_GUESSING
 from nadscan.detectors.entities import EntityDetector
 from nadscan.detectors.summaries import Summary
@@ -53,6 +67,11 @@ def _of_targets(flows: Flows) -> Array:
 
 def _of_servers(flows: Flows) -> Mask:
     found = beacons.is_contact(flows) & (flows["flood_score"] == 0) | tunnels.tells_of_dns(flows)
+    found |= (
+        command.is_telling(flows)
+        | exfiltration.is_upload(flows)
+        | generated_domains.has_failed(flows)
+    )
     return np.asarray(found & (flows["src_zone"] != Zone.OUTSIDE))
 
 
@@ -103,8 +122,29 @@ SERVERS = EntityDetector(
         entity=_client_of_domain,
         conversation=("src", "server"),
         partition=_domain,
-        assessors=(beacons.by_server, tunnels.by_domain),
-        review=(beacons.BEACON, beacons.by_source),
+        assessors=(
+            *(command.by_server, exfiltration.by_server, beacons.by_server, mining.by_server),
+            *(tunnels.by_domain, generated_domains.by_domain),
+        ),
+        reviews=(
+            ([generated_domains.GENERATED_DOMAINS], generated_domains.by_source),
+            (infection.KINDS, infection.by_source),
+            ([beacons.BEACON], beacons.by_source),
+        ),
     ),
     *(beacons.BEACON, beacons.WITH_MANY_PEERS, beacons.WITH_MANY_LEASES, tunnels.DNS_TUNNEL),
+    *(command.COMMAND, exfiltration.EXFILTRATION, mining.MINING),
+    generated_domains.GENERATED_DOMAINS,
+)
+NEIGHBOURS = EntityDetector(
+    Summary(
+        name="neighbours",
+        select=lateral.is_telling,
+        entity=partial(key_hashes, key=("src",)),
+        conversation=CONVERSATION,
+        partition=host_pair_hashes,
+        assessors=(lateral.by_pair,),
+        reviews=(([lateral.LATERAL_MOVEMENT], lateral.by_source),),
+    ),
+    lateral.LATERAL_MOVEMENT,
 )

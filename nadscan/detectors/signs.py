@@ -32,7 +32,9 @@ class Sign(NamedTuple):
 
 @cache
 def scorers() -> dict[str, dict[str, Any]]:
-    return tomllib.loads((bundled_folder() / "scorers.toml").read_text("utf-8"))
+    """A table may include the signs of another."""
+    tables = tomllib.loads((bundled_folder() / "scorers.toml").read_text("utf-8"))
+    return {name: tables.get(own.get("include"), {}) | own for name, own in tables.items()}
 
 
 class Weighed(NamedTuple):
@@ -81,6 +83,7 @@ class Note(NamedTuple):
     last_us: int
     reasons: tuple[Reason, ...]
     evidence: str = ""  # It is appended to the class's own.
+    is_review: bool = False
 
 
 NoteKey = tuple[IncidentClass, int]  # With the hash of the class's key.
@@ -108,9 +111,11 @@ def with_notes(incidents: Sequence[Incident], notes: Notes) -> list[Incident]:
             for note in notes.get((kind, hashes[kind][number]), ())
             if note.first_us <= one.activity.last_us and one.activity.first_us <= note.last_us
         ]
-        if not found:
+        if not (first := [pair for pair in found if not pair[1].is_review]):
             return one
-        note = max(found)[1]
+        note, reviews = max(first)[1], [pair for pair in found if pair[1].is_review]
+        if reviews:
+            note = note._replace(reasons=note.reasons + max(reviews)[1].reasons)
         evidence = ", ".join(filter(None, (one.evidence, note.evidence)))
         reasons = (one.reasons + note.reasons) if one.kind.gives_leads else one.reasons
         return replace(one, evidence=evidence, reasons=reasons or note.reasons)

@@ -7,7 +7,7 @@ import numpy as np
 
 from nadscan.core.flow import Zone, is_among
 from nadscan.core.names import has_name
-from nadscan.core.ports import SMTP_PORT
+from nadscan.core.ports import MAIL_SENDING_PORTS, SMTP_PORT
 from nadscan.core.protocols import TCP
 from nadscan.detectors.classes import COMPROMISE
 from nadscan.detectors.signs import Sign
@@ -17,13 +17,13 @@ from nadscan.features.window import NO, YES
 from nadscan.incidents import evidence, techniques
 
 SPAM = replace(COMPROMISE, name="spam", evidence=evidence.of_spam, technique=techniques.SPAM)
-_PORTS, _MAX_REJECTED_BYTES = (SMTP_PORT, 465, 587), 400
+_MAX_REJECTED_BYTES = 400
 
 
 def by_source(sample: Sample) -> Iterator[Assessment]:
     """A relay receives mail, delivers only to port 25, and nearly all servers take its mail."""
     flows = sample.flows
-    is_sent = is_among(flows["dst_port"], _PORTS) & (flows["dst_zone"] != Zone.INSIDE)
+    is_sent = is_among(flows["dst_port"], MAIL_SENDING_PORTS) & (flows["dst_zone"] != Zone.INSIDE)
     is_mail = np.where(sample["is_turned"], flows["src_port"] == SMTP_PORT, is_sent)
     is_mail &= (flows["protocol"] == TCP) & (flows["src_zone"] != Zone.OUTSIDE)
     if not (sample := sample.where(is_mail)):

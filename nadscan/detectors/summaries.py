@@ -53,13 +53,14 @@ ROW = np.dtype(
         # Each scan works the rest out anew.
         ("points", "f4"),
         ("label", "i1"),
+        ("reviewed", "i1"),  # In a review: which of its classes the row had.
         ("reported", "i1"),  # The label under which the scan has found the flow before.
         ("stands_for", "?", 2),  # What was left out of its conversation, and of its entity.
     ],
     align=True,
 )
 _OPAQUE_FLOW = np.dtype((np.void, FLOW.itemsize))  # NumPy copies these many times faster.
-WORKING_COLUMNS = ("points", "label", "reported", "stands_for")
+WORKING_COLUMNS = ("points", "label", "reviewed", "reported", "stands_for")
 SCORE_COLUMNS = {
     **dict.fromkeys(("port-scan", "host-sweep"), "scan_score"),
     **dict.fromkeys(("flood", "reflection"), "flood_score"),
@@ -76,7 +77,7 @@ class Assessment(NamedTuple):
     kinds: Sequence[IncidentClass]
     choice: Array | int = 0  # Which of the kinds an entity would be.
     evidence: Callable[[Array], str] | None = None  # What to add to it, given an entity's rows.
-    min_points: float = 0  # A review may also want to know of entities that fall short.
+    min_points: Array | float = 0  # A review may also want to know of entities that fall short.
 
 
 Assessor = Callable[[Sample], Iterator[Assessment]]
@@ -92,8 +93,8 @@ class Summary:
     conversation: Key
     partition: Callable[[Flows], Array]  # Flows that a sign compares must share this hash.
     assessors: Sequence[Assessor]
-    # This adds to the points of what was found as one class, across all partitions.
-    review: tuple[IncidentClass, Assessor] | None = None
+    # Each adds to the points of what was found as some classes, across all partitions.
+    reviews: Sequence[tuple[Sequence[IncidentClass], Assessor]] = ()
 
     def rows_of(self, flows: Flows, known: dict[str, Array]) -> Array:
         """Return the rows of the selected flows, given their zones and other columns."""

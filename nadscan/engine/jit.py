@@ -27,6 +27,7 @@ _OPTIONS = {"boundscheck": True, "nogil": True, "_nrt": False, "error_model": "n
 # Numba drops a cached kernel only when the kernel's own file changes. These files are compiled
 # into kernels elsewhere, so their checksum goes into every cache entry's name.
 _SHARED_FILES = (
+    "core/facts.py",
     "core/flow.py",
     "core/icmp.py",
     "core/protocols.py",
@@ -34,9 +35,12 @@ _SHARED_FILES = (
     "engine/simd.py",
     "inputs/capture/links.py",
     "inputs/capture/octets.py",
+    *(f"inputs/capture/payloads/{name}.py" for name in ("dns", "http", "openings", "quic")),
+    *(f"inputs/capture/payloads/{name}.py" for name in ("smb", "texts", "tls")),
     "inputs/capture/pings.py",
     "inputs/capture/records.py",
     "inputs/capture/tunnels.py",
+    "inputs/protocol_fields.py",
 )
 _SHARED_CHECKSUM = zlib.crc32(
     b"".join((Path(__file__).parents[1] / name).read_bytes() for name in _SHARED_FILES)

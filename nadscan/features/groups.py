@@ -54,6 +54,9 @@ class Groups(NamedTuple):
     def sum(self, values: Array) -> Array:
         return np.bincount(self.ids, np.where(self.among, values, 0))[self.ids]
 
+    def any(self, mask: Mask) -> Mask:
+        return np.asarray(self.sum(mask) > 0)
+
     def size(self) -> Array:
         return np.bincount(self.ids, self.among)[self.ids]
 
@@ -93,6 +96,13 @@ class Groups(NamedTuple):
         rows = rows[self.ids[rows].argsort(stable=True)]
         found[rows[1:]] = np.where(np.diff(self.ids[rows]) == 0, np.diff(values[rows]), np.nan)
         return found
+
+    def runs(self, max_pause_s: float) -> "Groups":
+        """Split each entity wherever it pauses for longer."""
+        order, numbers = self.ids.argsort(stable=True), np.empty(len(self.ids), np.int64)
+        is_pause = self.gaps(self.sample.flows["start_us"]) > max_pause_s * SECOND_US
+        numbers[order] = is_pause[order].cumsum()
+        return self.split(numbers)
 
     def active_s(self, max_pause_s: float) -> Array:
         """The time from an entity's first flow to its last, with long pauses cut short."""

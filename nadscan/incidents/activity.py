@@ -31,6 +31,7 @@ from nadscan.features.predicates import (
     is_session,
     service,
 )
+from nadscan.incidents.steps import Step, first_steps
 from nadscan.incidents.tally import Tally
 from nadscan.incidents.zones import Direction, directions
 
@@ -62,6 +63,7 @@ class Activity:
     top_members: Array
     top_flows: Flows
     parent_entries: Counter[int]  # The number of flows with each `Findings.parent_entries`.
+    steps: dict[Step, int]  # When each was first taken.
 
     @classmethod
     def of_runs(
@@ -88,7 +90,8 @@ class Activity:
             strict=True,
         )
         runs = starmap(slice, pairwise([*firsts.tolist(), len(flows)]))
-        for run, times, own_sums in zip(runs, times_us, sums.T.tolist(), strict=True):
+        each = zip(runs, times_us, sums.T.tolist(), first_steps(flows, firsts), strict=True)
+        for run, times, own_sums, steps in each:
             top, entries = _top(members[run]), Tally(parent_entries[run])
             yield cls(
                 *times,
@@ -103,6 +106,7 @@ class Activity:
                 parent_entries=Counter(
                     dict(zip(entries.values.tolist(), entries.counts.tolist(), strict=True))
                 ),
+                steps=steps,
             )
 
     def merge(self, other: "Activity") -> None:
@@ -111,6 +115,9 @@ class Activity:
         self.last_flagged_us = max(self.last_flagged_us, other.last_flagged_us)
         self.totals.update(other.totals)
         self.parent_entries.update(other.parent_entries)
+        self.steps = {
+            s: min(t, self.steps.get(s, t)) for s, t in (self.steps | other.steps).items()
+        }
         for name, tally in self.tallies.items():
             tally.merge(other.tallies[name])
         self.member_parts += other.member_parts

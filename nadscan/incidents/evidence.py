@@ -14,6 +14,7 @@ from nadscan.core.ports import LOGIN_SERVICES
 from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, protocol_name
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.endpoints import Role, are_replies, describe_hosts, location, own_senders
+from nadscan.incidents.steps import in_order
 
 _MAX_PORTS_NAMED, _MAX_HOSTS_NAMED, _MAX_SENDERS_NAMED = 6, 3, 10
 
@@ -97,6 +98,17 @@ def of_spam(activity: Activity) -> str:
     tried = f"{pluralise(flows, 'connection')} to {servers} mail servers {_services(activity)}"
     outcomes = _outcomes(activity, flows)
     return "; ".join([f"{tried} {_within(activity)}{_carried(activity)}", *outcomes])
+
+
+def of_intrusion(activity: Activity) -> str:
+    steps = ", then ".join(in_order(activity.steps))
+    return "; ".join(filter(None, [steps, of_beacon(activity) + _carried(activity)]))
+
+
+def of_generated_domains(activity: Activity) -> str:
+    return (
+        f"asked for {activity.tallies['names'].size} domains that do not exist {_within(activity)}"
+    )
 
 
 def _carried(activity: Activity) -> str:

@@ -13,7 +13,7 @@ from nadscan.core.formatting import list_briefly, pluralise
 NOT_IP = "not IP"
 LINE_OF_TEXT = "line of text"
 OTHER_RECORD = "record of another kind of log"
-NAMES = "DNS, TLS or HTTP record, used for names"
+NAMES = "record of a protocol, used for names and facts"
 OTHER_MESSAGE = "other message"
 QUOTATION = "firewall's line inside another message"
 DAMAGED_RECORD = "damaged record"

@@ -11,7 +11,7 @@ from nadscan.core.flow import Array
 from nadscan.inputs.accounting import CUT_OFF, DAMAGED_RECORD, NOT_IP, InputReport
 from nadscan.inputs.capture import pcap, pcapng, records
 from nadscan.inputs.capture.decode import decode
-from nadscan.inputs.capture.names import sightings_in
+from nadscan.inputs.capture.payloads.reader import PayloadReader
 from nadscan.inputs.capture.records import FRAME
 from nadscan.inputs.capture.tunnels import new_streaks
 from nadscan.inputs.names.sightings import Sightings
@@ -119,11 +119,12 @@ def read_packets(
         report.lose(reason, 1, report.reached, f"from byte {byte:,}")
 
     packets, streaks = np.empty(BATCH_FRAMES, records.PACKET), new_streaks()
+    payloads = PayloadReader()
     for data, frames in read_frames(stream, container, on_damage):
         outcomes = np.empty(len(frames), np.uint8)
         count = decode(data, frames, packets, outcomes, streaks)
         _report_outcomes(frames, outcomes, report)
-        if sightings := sightings_in(data, packets[:count]):
+        if sightings := payloads.read(data, packets[:count]):
             on_names(sightings)
         yield packets[:count]
     bad = report.skipped[_BAD_HEADERS]

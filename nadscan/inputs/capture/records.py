@@ -38,6 +38,7 @@ PACKET = np.dtype(
         ("dst_low", "i8"),
         ("payload_bytes", "i8"),  # As the headers state it, however much was captured.
         ("sequence", "i8"),  # TCP's, or a digest of a ping's body.
+        ("facts", "i8"),  # As if its payload opened the connection.
         ("src_port", "i4"),
         ("dst_port", "i4"),
         ("datagram_id", "u4"),
@@ -79,6 +80,7 @@ SIDE = np.dtype(
     [
         ("packets", "i8"),
         ("payload_bytes", "i8"),
+        ("facts", "i8"),
         ("message_us", "i8"),  # The time of its last ping, or large TCP segment.
         ("pause_s", "f4"),  # The silence before its last request.
         ("syn_sequence", "u4"),

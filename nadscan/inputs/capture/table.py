@@ -4,6 +4,7 @@ import secrets
 
 import numpy as np
 
+from nadscan.core import facts
 from nadscan.core.flow import (
     KEY_COLUMNS,
     LAST_TIME_US,
@@ -28,6 +29,8 @@ from nadscan.inputs.direction import looks_reversed
 
 MAX_OPEN = 1 << 20  # How many flows are kept when the table, of twice this size, is full.
 _MAX_BRIEF_PACKETS = 3  # From the side that was seen first.
+# A client may have a certificate too, and a server that prompts may be any device's console.
+_OF_SERVERS, _OF_CLIENTS = facts.OF_CERTIFICATE | facts.PROGRAM, facts.SHELL
 
 
 class FlowTable:
@@ -106,6 +109,8 @@ def _as_flows(entries: Array, sides: Array) -> Flows:
     swap_sides(flows, backwards)
     for column in REQUEST_COLUMNS:
         flows[column] = np.where(backwards, sides[column][:, 1], sides[column][:, 0])
+    src_facts, dst_facts = np.where(backwards, sides["facts"].T[::-1], sides["facts"].T)
+    flows["facts"] = src_facts & ~_OF_SERVERS | dst_facts & ~_OF_CLIENTS
     src_sent, dst_sent = np.where(backwards, (second, first), (first, second))
     flows["state"] = connection_states(flows, src_sent, dst_sent)
     flows["is_teardown"] = (src_sent & SENT_SYN == 0) & (src_sent & (SENT_RST | SENT_FIN_ACK) > 0)

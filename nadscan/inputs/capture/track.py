@@ -6,6 +6,7 @@ order. The hash is seeded afresh in every run, so that traffic cannot be crafted
 
 import numpy as np
 
+from nadscan.core import facts
 from nadscan.core.flow import MAX_ODD_PACKETS, NO_TIME, SECOND_US, Array
 from nadscan.core.protocols import (
     ACK,
@@ -39,6 +40,9 @@ _COPY_WITHIN_US = SECOND_US // 4
 
 # Smaller segments are acknowledgements and keep-alives of TLS, HTTP/2, MQTT and the like.
 _MIN_REQUEST_BYTES, _MIN_PAUSE_S = 100, 1.0
+
+_MAX_OPENING_BYTES = 2000
+_OF_OPENING = facts.OTHER_PROTOCOL | facts.SHELL | facts.TLS | facts.LOGIN
 
 
 @inlined
@@ -162,6 +166,19 @@ def _count_tcp_payload(packet: Record, sender: Record) -> None:
 
 
 @inlined
+def _add_facts(packet: Record, sender: Record) -> None:
+    """Some prefixes are so short that they would turn up by chance later in a stream."""
+    offset = (packet.sequence - np.int64(sender.syn_sequence)) & 0xFFFFFFFF
+    is_first = sender.sent & (SENT_SYN | SENT_SYN_ACK) and offset == 1
+    if is_first and packet.payload_end - packet.payload_at >= min(packet.payload_bytes, 8) > 0:
+        sender.facts |= packet.facts | facts.OPENING
+    elif sender.payload_bytes < _MAX_OPENING_BYTES:
+        sender.facts |= packet.facts & ~facts.OTHER_PROTOCOL
+    else:
+        sender.facts |= packet.facts & ~_OF_OPENING
+
+
+@inlined
 def _update_tcp_state(packet: Record, entry: Record, sender: Record, receiver: Record) -> None:
     flags = packet.tcp_flags
     if flags & RST:
@@ -191,9 +208,12 @@ def _count(packet: Record, entry: Record, sender: Record, receiver: Record) -> N
     _count_odd_packets(packet, entry)
     if packet.protocol != TCP:
         sender.payload_bytes += packet.payload_bytes
+        sender.facts |= packet.facts * (packet.part != ADDITION)
         if packet.sequence != NO_SEQUENCE and packet.part != ADDITION:
             count_new_body(packet, sender)
     elif packet.header_bytes or packet.part == WHOLE:  # Otherwise the flags are yet to come.
+        if packet.part != ADDITION:
+            _add_facts(packet, sender)
         _count_tcp_payload(packet, sender)
         _update_tcp_state(packet, entry, sender, receiver)
 

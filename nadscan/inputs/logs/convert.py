@@ -23,9 +23,9 @@ from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, PROTOCOL_NAMES, SC
 from nadscan.inputs.accounting import LINE_OF_TEXT, NAMES, NOT_IP, OTHER_RECORD, InputReport, quoted
 from nadscan.inputs.logs.biflow.sampling import BLIND_SPOT, read_rates
 from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect, Row, normalise_name
+from nadscan.inputs.logs.fields.events import EVENT_ROLES, read_certificates, read_events
 from nadscan.inputs.logs.fields.flow_times import read_starts
 from nadscan.inputs.logs.fields.labels import label_code
-from nadscan.inputs.logs.fields.names import NAME_ROLES, read_names
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.fields.tcp_flags import tcp_flags
 from nadscan.inputs.logs.records import ABSOLUTE, LogBatch, Records, Times, blank_records
@@ -89,7 +89,7 @@ def convert_several(prepared: PreparedRows, counts: Sequence[int]) -> list[Conve
     _apply_rules(records, rows, dialect)
     starts, time_roles = read_starts(records, rows)
     read_rates(flows, rows, rate)
-    sightings = _read_names(flows, rows, starts, has_src & has_dst)
+    sightings = _read_events(flows, rows, starts, has_src & has_dst)
     dialect.finish(records, rows)
     _correct_counts(flows, rows)
     features = dialect.features(rows) if dialect.features else None
@@ -120,15 +120,19 @@ def _correct_counts(flows: Flows, rows: Rows) -> None:
         flows[column] *= np.fmax(rows.counts("repeats"), 1)
 
 
-def _read_names(flows: Flows, rows: Rows, starts: Times, has_hosts: Mask) -> Sightings | None:
+def _read_events(flows: Flows, rows: Rows, starts: Times, has_hosts: Mask) -> Sightings | None:
     """Sensors give these rows times with a zone, and no counts."""
-    if not (is_named := np.any(list(map(rows.is_set, NAME_ROLES)), axis=0)).any():
+    roles = rows.columns.keys() & EVENT_ROLES
+    if not (is_told := np.any(list(map(rows.is_set, roles)), axis=0)).any():
         return None
-    is_event = is_named & np.isnan(flows["src_packets"]) & ~rows.is_set("state")
+    is_event = is_told & np.isnan(flows["src_packets"]) & ~rows.is_set("state")
     rows.skip(NAMES, is_event)
     carriers = copy_flows(flows)
     carriers["start_us"] = starts.day_first
-    return read_names(carriers, rows, has_hosts & starts.known & (starts.forms == ABSOLUTE))
+    found = read_events(
+        carriers, rows, is_told & has_hosts & starts.known & (starts.forms == ABSOLUTE)
+    )
+    return found._replace(certificates=read_certificates(rows))
 
 
 def _fill_metadata(records: Records, rows: Rows, dialect: Dialect) -> None:

@@ -150,7 +150,7 @@ class LogReader:
             report.damage.clear()
             raise self._messages.refusal
         if not has_flows and report.skipped[NAMES]:
-            report.kind = "log of names"
+            report.kind = "log of a protocol"
         elif not (has_flows or report.damage) and (report.skipped[OTHER_RECORD] or not report.kind):
             raise OtherLogError
 

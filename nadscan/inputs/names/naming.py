@@ -1,4 +1,4 @@
-"""Match sightings to flows, which then carry their names through every later step."""
+"""Match sightings to flows, which then carry their names and facts through every later step."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 
+from nadscan.core import facts
 from nadscan.core.flow import (
     END_OF_TIME_US,
     MESSAGE_COLUMNS,
@@ -21,7 +22,14 @@ from nadscan.core.hashes import combine_hashes, connection_hashes, host_hashes
 from nadscan.core.names import NAMELESS, domains_of
 from nadscan.core.ports import DNS_PORT
 from nadscan.engine.store import Store, StoredArray
-from nadscan.inputs.names.sightings import ANSWER, DATA_QUESTION, SERVER_NAME, SIGHTING, Sightings
+from nadscan.inputs.names.sightings import (
+    ANSWER,
+    DATA_QUESTION,
+    SERVER_NAME,
+    SIGHTING,
+    UNNAMED,
+    Sightings,
+)
 from nadscan.inputs.timeline import Chunk, Timeline
 
 MAX_ADDRESSES = 500_000  # Pairs of a client and an address whose latest name is remembered.
@@ -30,6 +38,7 @@ MAX_LIVE_SIGHTINGS = 1_000_000
 
 _SLACK_US = SECOND_US  # A log may round a flow's times.
 _NAMED_WITHIN_US = 60 * SECOND_US  # A client names its server as soon as it has connected.
+_MAX_ADMINISTRATION_US = 86_400 * SECOND_US  # Such facts may come at any time in a long session.
 
 
 @dataclass
@@ -38,15 +47,20 @@ class StoredSightings:
 
     parts: list[tuple[int, StoredArray]] = field(default_factory=list)  # With their first times.
     texts: dict[int, str] = field(default_factory=dict)
+    certificates: dict[int, int] = field(default_factory=dict)
 
     def add(self, sightings: Sightings, store: Store) -> None:
-        if len(sightings.rows):
-            self.parts.append((int(sightings.rows["time_us"].min()), store.put(sightings.rows)))
-            self._remember(sightings.texts)
+        is_late = facts.has_any(sightings.rows, facts.OF_ADMINISTRATION)
+        for which, lead_us in ((~is_late, 0), (is_late, _MAX_ADMINISTRATION_US)):
+            if len(rows := sightings.rows.compress(which)):
+                self.parts.append((int(rows["time_us"].min()) - lead_us, store.put(rows)))
+        self._remember(sightings.texts)
+        self.certificates.update(sightings.certificates)
 
     def merge(self, other: "StoredSightings") -> None:
         self.parts += other.parts
         self._remember(other.texts)
+        self.certificates |= other.certificates
 
     def _remember(self, texts: dict[int, str]) -> None:
         self.texts.update(islice(texts.items(), max(MAX_NAMES - len(self.texts), 0)))
@@ -56,6 +70,7 @@ class StoredSightings:
 
     def _named(self, timeline: Timeline, namer: "Namer", store: Store) -> Iterator[Chunk]:
         waiting = sorted(self.parts, key=lambda part: -part[0])
+        namer.certificates = self.certificates
         for chunk in timeline.chunks:
             flows = copy_flows(chunk.flows.view())
             until_us = _named_until_us(flows).max()
@@ -76,6 +91,7 @@ class Namer:
         self._recent: list[Array] = []
         self._past = np.empty(0, SIGHTING)
         self._past_kept = 0
+        self.certificates: dict[int, int] = {}
 
     def add(self, rows: Array) -> None:
         self._recent.append(rows)
@@ -85,7 +101,7 @@ class Namer:
         recent = concat_rows(self._recent, SIGHTING)
         self._recent = [recent]
         if len(flows) and len(recent) + len(self._past):
-            _name_directly(flows, recent.compress(recent["kind"] != ANSWER))
+            _name_directly(flows, recent.compress(recent["kind"] != ANSWER), self.certificates)
             known = concat_rows([self._past, recent.compress(recent["server"] != 0)], SIGHTING)
             _name_by_address(flows, known)
             _mark_resolved(flows, known.compress(known["kind"] == ANSWER))
@@ -94,6 +110,9 @@ class Namer:
         """No flow that begins before this time will be named any more."""
         recent = concat_rows(self._recent, SIGHTING)
         is_old = recent["time_us"] < before_us - _SLACK_US
+        if max_recent:  # A live log has a connection's row only when that has ended.
+            is_late = facts.has_any(recent, facts.OF_ADMINISTRATION | facts.SELF_SIGNED)
+            is_old &= ~is_late | (recent["time_us"] < before_us - _MAX_ADMINISTRATION_US)
         is_old[: max(len(recent) - (max_recent or len(recent)), 0)] = True
         self._recent = [recent.compress(~is_old)]
         with_address = recent.compress(is_old & (recent["server"] != 0))
@@ -124,8 +143,10 @@ class LiveNames:
         for key, text in sightings.texts.items():
             self.texts.pop(key, None)
             self.texts[key] = text
-        for key in list(islice(self.texts, max(len(self.texts) - MAX_NAMES, 0))):
-            del self.texts[key]
+        self.namer.certificates.update(sightings.certificates)
+        for known in (self.texts, self.namer.certificates):
+            for key in list(islice(known, max(len(known) - MAX_NAMES, 0))):
+                del known[key]
 
     def name(self, ended: Flows, ongoing: Flows, cut_us: int) -> None:
         """No new flow is expected to begin before `cut_us`."""
@@ -153,14 +174,22 @@ def _latest(keys: Array, times_us: Array, known_keys: Array, known_us: Array) ->
     return rows, (rows >= 0) & (np.append(known_keys, 0)[rows] == keys)
 
 
-def _name_directly(flows: Flows, sightings: Array) -> None:
+def _name_directly(flows: Flows, sightings: Array, certificates: dict[int, int]) -> None:
     keys, times_us, hashes = sightings["connection"], sightings["time_us"], connection_hashes(flows)
     rows, is_found = _latest(keys, times_us, hashes, flows["start_us"])
     until_us = _named_until_us(flows)
-    if (is_early := ~(is_found & (times_us <= until_us[rows]))).any():
+    is_late = facts.has_any(sightings, facts.OF_ADMINISTRATION)
+    is_late &= times_us <= ends_us(flows)[rows] + _SLACK_US if is_late.any() else False
+    if (is_early := ~(is_found & (is_late | (times_us <= until_us[rows])))).any():
         again = _latest(keys[is_early], times_us[is_early] + _SLACK_US, hashes, flows["start_us"])
         rows[is_early], is_found[is_early] = again
-    is_found &= times_us <= until_us[rows]
+    is_found &= is_late | (times_us <= until_us[rows])
+    found = sightings["facts"] & ~facts.OF_NAME
+    if certificates:
+        ids, places = np.unique(sightings["certificate"], return_inverse=True)
+        found |= np.array([certificates.get(one, 0) for one in ids.tolist()], np.int64)[places]
+    np.bitwise_or.at(flows["facts"], rows[is_found], found[is_found])
+    is_found &= sightings["kind"] != UNNAMED
     sightings, rows = sightings.compress(is_found), rows[is_found]
 
     # Each name counts once in a flow. The names of a flow and domain are then adjacent.
@@ -176,7 +205,7 @@ def _name_directly(flows: Flows, sightings: Array) -> None:
     # Of several domains in one flow, that with the most data is written last and so wins.
     chosen = np.argsort(totals[0], kind="stable")
     targets = rows[firsts[chosen]]
-    flows["name"][targets] = sightings["name"][firsts[chosen]]
+    _set_names(flows, targets, sightings.take(firsts[chosen]))
     for column, total in zip(MESSAGE_COLUMNS, totals, strict=True):
         flows[column][targets] = total[chosen].clip(max=np.iinfo(flows.dtype[column]).max)
 
@@ -196,7 +225,14 @@ def _name_by_address(flows: Flows, known: Array) -> None:
         found, is_found = _latest(
             keys, flows["start_us"][rows] + _SLACK_US, known_keys, known["time_us"]
         )
-        flows["name"][rows[is_found]] = known["name"][found[is_found]]
+        _set_names(flows, rows[is_found], known.take(found[is_found]))
+
+
+def _set_names(flows: Flows, rows: Array, sightings: Array) -> None:
+    flows["name"][rows] = sightings["name"]
+    flows["facts"][rows] = (
+        flows["facts"][rows] & ~facts.OF_NAME | sightings["facts"] & facts.OF_NAME
+    )
 
 
 def _mark_resolved(flows: Flows, answers: Array) -> None:

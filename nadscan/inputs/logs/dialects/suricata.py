@@ -1,25 +1,39 @@
-"""Read the flow and netflow events of Suricata's eve.json, and the names in its others."""
+"""Read the flow and netflow events of Suricata's eve.json, and those on protocols."""
 
 import re
+from itertools import chain
 
 import numpy as np
 import pyarrow.compute as pc
 
 from nadscan.core.protocols import UDP
+from nadscan.inputs import protocol_fields
 from nadscan.inputs.accounting import OTHER_RECORD
 from nadscan.inputs.logs.dialects import corrections
 from nadscan.inputs.logs.dialects.base import Dialect, normalise_name
-from nadscan.inputs.logs.fields.names import NAME_ROLES
+from nadscan.inputs.logs.fields.events import EVENT_ROLES
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.fields.tcp_flags import tcp_flags
 from nadscan.inputs.logs.records import FROM_ETHERNET, Records
 
-_QUESTIONS, _SERVER_NAMES = ("dns.rrname", "dns.queries.rrname"), ("tls.sni", "http.hostname")
-_OF_USE = ("flow.pkts_toserver", "netflow.pkts", *_QUESTIONS, *_SERVER_NAMES)
+_EVENTS = {
+    "question": ("dns.rrname", "dns.queries.rrname"),
+    "reply_code": ("dns.rcode",),
+    "server_name": ("tls.sni", "http.hostname", "quic.sni"),
+    "method": ("http.http_method",),
+    "tls_version": ("tls.version",),
+    "share": ("smb.share", "smb.named_pipe"),
+    "file_action": ("smb.disposition",),
+    "interface": ("dcerpc.interfaces.uuid", "smb.dcerpc.interfaces.uuid"),
+    "operation": ("dcerpc.req.opnum", "smb.dcerpc.opnum"),
+    "ftp_command": ("ftp.command",),
+    "mail_sender": ("smtp.mail_from",),
+}
+_OF_USE = ("flow.pkts_toserver", "netflow.pkts", *chain.from_iterable(_EVENTS.values()))
 
 
 def _prepare(rows: Rows) -> None:
-    if rows.columns.keys() & NAME_ROLES:
+    if rows.columns.keys() & EVENT_ROLES:
         rows.fill("start", pc.if_else(rows.matches("event", "(net)?flow"), None, rows.text("time")))
         addresses = (rows.text(role).fill_null("") for role in ("answers", "answers_v6"))
         rows.rewrite("answers", pc.binary_join_element_wise(*addresses, ","))
@@ -45,6 +59,7 @@ def _finish(records: Records, rows: Rows) -> None:
         metadata[f"{side}_flags"] = rows.mapped(
             f"{side}_hex", lambda text: tcp_flags(re.sub("^(?=.)", "0x", text))
         )
+    flows["facts"] = rows.mapped("service", protocol_fields.of_service)
     corrections.read_icmp(flows, rows)
 
 
@@ -69,16 +84,24 @@ DIALECT = Dialect(
         "dst_hex": ("tcp.tcp_flags_tc",),
         "stage": ("flow.state",),
         "time": ("timestamp",),
-        "question": _QUESTIONS,
+        **_EVENTS,
         "question_type": ("dns.rrtype", "dns.queries.rrtype"),
         "answers": ("dns.grouped.A", "dns.answers.rdata", "dns.rdata"),
         "answers_v6": ("dns.grouped.AAAA",),
-        "server_name": _SERVER_NAMES,
+        "service": ("app_proto",),
+        "user_agent": ("http.http_user_agent",),
+        "referrer": ("http.http_refer",),
+        "path": ("http.url",),
+        "status": ("http.status",),
+        "content_type": ("http.http_content_type",),
+        "subject": ("tls.subject",),
+        "issuer": ("tls.issuerdn",),
+        "file": ("smb.filename",),
         "event": ("event_type",),
         "session": ("flow_id",),
     },
     required=("src_ip", "dst_ip"),  # Events on ICMP have no ports.
-    with_fallbacks=("start", "end", "src_packets", "src_bytes", "src_hex", "answers", *NAME_ROLES),
+    with_fallbacks=("start", "end", "src_packets", "src_bytes", "src_hex", "answers", *_EVENTS),
     prepare=_prepare,
     is_other_log=_is_other_log,
     finish=_finish,

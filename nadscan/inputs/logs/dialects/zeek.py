@@ -1,14 +1,18 @@
-"""Read Zeek's conn log, and the names in its dns, ssl and http logs, as TSV, JSON or CSV."""
+"""Read Zeek's conn log, and its logs of protocols, as TSV, JSON or CSV."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.compute as pc
 
-from nadscan.core.flow import NO_PORT, Flows, State, Zone, swap_sides
+from nadscan.core import facts
+from nadscan.core.flow import NO_PORT, Flows, State, Zone, is_among, swap_sides
 from nadscan.core.protocols import MAX_LOST_BYTES, MAX_SEQUENCE_GAP, NO_PROTOCOL, TCP
+from nadscan.inputs import protocol_fields
 from nadscan.inputs.accounting import OTHER_RECORD
 from nadscan.inputs.logs.dialects.base import Dialect, normalise_name
+from nadscan.inputs.logs.fields.events import EVENT_ROLES
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import Records, header_bytes
 from nadscan.inputs.logs.syntax.patterns import Cells
@@ -18,11 +22,18 @@ _ZEEK_KEYS = (
     *(("ts", "suppressfor"), ("ts", "softwaretype"), ("ts", "ty", "ev")),
     *(("ts", "sigid"), ("ts", "note", "eventmsg")),
 )
-_NAME_KEYS = (
+_EVENT_KEYS = (
     ("query", "transid"),
     ("servername", "established"),
     ("servername", "cipher"),
     ("host", "transdepth"),
+    ("established", "cipher"),
+    ("endpoint", "operation"),
+    ("path", "sharetype"),
+    ("action", "timesmodified"),
+    ("helo", "transdepth"),
+    ("command", "replycode"),
+    ("clientinitialdcid",),
 )
 
 _NUMBER, _ADDRESS, _WORDS = r"[\d.]+|-", r"[\da-f.:]+", r'[\w,"-]+'
@@ -46,9 +57,11 @@ _ZONES = {"t": Zone.INSIDE, "true": Zone.INSIDE, "f": Zone.OUTSIDE, "false": Zon
 
 
 def is_of_use(names: set[str]) -> bool:
-    """Check for the columns of the conn log, or of the dns, ssl or http log."""
-    has_names = "idorigh" in names and any(names.issuperset(keys) for keys in _NAME_KEYS)
-    return has_names or not names.isdisjoint(("connstate", "origpkts", "origbytes"))
+    """Check for the columns of the conn log, or of a protocol's log that nadscan reads."""
+    has_events = "idorigh" in names and any(names.issuperset(keys) for keys in _EVENT_KEYS)
+    return has_events or not names.isdisjoint(
+        ("connstate", "origpkts", "origbytes", "certificateissuer")
+    )
 
 
 def _is_other_log(names: set[str]) -> bool:
@@ -60,9 +73,12 @@ def _is_other_log(names: set[str]) -> bool:
 
 def _prepare(rows: Rows) -> None:
     """Some public data sets add their labels to the last column, after spaces."""
-    if "server_name" in rows.columns:  # A shipper may add its own host's name to any row.
+    for role in rows.columns.keys() & EVENT_ROLES:  # A shipper may add its own host or path.
         is_conn = rows.is_set("state") | rows.is_set("src_packets")
-        rows.rewrite("server_name", pc.if_else(is_conn, None, rows.text("server_name")))
+        rows.rewrite(role, pc.if_else(is_conn, None, rows.text(role)))
+    if "version" in rows.columns:
+        is_tls = rows.matches("version", "D?TLS|SSL") | rows.is_set("quic_id")
+        rows.rewrite("tls_version", pc.if_else(is_tls, rows.text("version"), None))
     if "last_cell" in rows.columns:
         rows.fill("label", pc.replace_substring_regex(rows.text("last_cell"), r"^\S* *", ""))
 
@@ -104,6 +120,7 @@ def finish_connections(records: Records, rows: Rows) -> None:
     for side in ("src", "dst"):
         flows[f"{side}_zone"] = rows.mapped(f"{side}_zone", lambda t: _ZONES.get(t.lower(), 0))
     _read_history(flows, rows)
+    _read_services(flows, rows)
     # conn_long.log lists connections while they are open, and conn.log has them again.
     if (is_long := flows["duration_s"] >= _MIN_LONG_S).any() and "start" in rows.columns:
         records.metadata["is_interim"] = is_long
@@ -114,6 +131,15 @@ def finish_connections(records: Records, rows: Rows) -> None:
         discarded = rows.mapped("history", lambda history: letter in history)  # noqa: B023
         unseen = discarded & (flows[f"{side}_packets"] == 0)
         flows[f"{side}_packets"][unseen] = flows[f"{side}_bytes"][unseen] = np.nan
+
+
+def _read_services(flows: Flows, rows: Rows) -> None:
+    """A connection without a service is of no known protocol, if Zeek was given payloads."""
+    flows["facts"] = rows.mapped("service", protocol_fields.of_service)
+    is_opened = rows.mapped("history", lambda text: bool(re.match("[^g]*S.*h[^gG]*D[^gG]*$", text)))
+    is_web = is_opened & is_among(flows["dst_port"], (80, 443))
+    if 2 * np.count_nonzero(flows["facts"][is_web]) > np.count_nonzero(is_web):
+        flows["facts"] |= facts.OPENING * is_opened
 
 
 def _read_history(flows: Flows, rows: Rows) -> None:
@@ -158,13 +184,33 @@ DIALECT = Dialect(
         "question_type": ("qtype_name",),
         "answers": ("answers",),
         "server_name": ("server_name", "host"),
+        "service": ("service",),
+        **{role: (role,) for role in ("method", "user_agent", "referrer", "version", "operation")},
+        "reply_code": ("rcode_name",),
+        "path": ("uri",),
+        "status": ("status_code",),
+        "content_type": ("resp_mime_types", "mime_type"),
+        "tls_history": ("ssl_history",),
+        "quic_id": ("client_initial_dcid",),
+        "subject": ("certificate.subject", "subject"),
+        "issuer": ("certificate.issuer", "issuer", "issuer_subject"),
+        "validation": ("validation_status",),
+        "chain": ("cert_chain_fps", "cert_chain_fuids"),
+        "certificate": ("fingerprint", "id"),
+        "share": ("path",),
+        "file": ("name",),
+        "file_action": ("action",),
+        "pipe": ("named_pipe",),
+        "interface": ("endpoint",),
+        "ftp_command": ("command",),
+        "mail_sender": ("mailfrom",),
         "uid": ("uid",),
         "tenant": ("vlan",),
         "log": ("_path", "@stream"),
         "label": ("label",),
         "last_cell": ("tunnel_parents label detailed-label", "tunnel_parents label"),
     },
-    with_fallbacks=("server_name",),
+    with_fallbacks=("server_name", "subject", "issuer"),
     prepare=_prepare,
     is_other_log=_is_other_log,
     finish=_finish,
@@ -174,3 +220,4 @@ DIALECT = Dialect(
     ),
     any_epoch=True,
 )
+CERTIFICATES = replace(DIALECT, signature=("certificate.issuer",), lines=(), required=())

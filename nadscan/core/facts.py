@@ -1,0 +1,95 @@
+"""Protocol facts: what a connection's opening messages showed, as the bits of a flow's `facts`.
+
+A clear bit means only that nothing showed the fact. State files store these numbers.
+"""
+
+import numpy as np
+
+from nadscan.core.flow import Flows, Mask
+
+# The protocol, whatever the port. An opening with none of the three next is of no known protocol.
+OPENING = 1 << 0  # The connection's first payload was seen.
+HTTP = 1 << 1
+TLS = 1 << 2  # Also QUIC.
+OTHER_PROTOCOL = 1 << 3
+SHELL = 1 << 4  # A command interpreter's banner or prompt.
+MINING = 1 << 5  # A login or a job of the Stratum protocol.
+
+# Of any HTTP request in the connection.
+POST = 1 << 6  # Or PUT.
+REFERRER = 1 << 7
+NO_LANGUAGE = 1 << 8  # There is no Accept-Language header. Only captures show this.
+NO_AGENT = 1 << 9
+BROWSER_AGENT = 1 << 10  # The user agent begins with Mozilla.
+OUTDATED_AGENT = 1 << 11  # It is Mozilla/4 or less, which no browser has been since 2009.
+SCRIPT_AGENT = 1 << 12  # It is that of a command-line tool, or a scripting language's library.
+SCRIPT_PATH = 1 << 13  # The path names a script on the server, as with .php.
+PROGRAM_PATH = 1 << 14  # It names a program, or a script that the client would run.
+# Of any HTTP reply.
+PROGRAM = 1 << 15
+NOT_FOUND = 1 << 16
+OCSP = 1 << 17
+
+NO_SERVER_NAME = 1 << 18  # In a TLS ClientHello.
+SELF_SIGNED = 1 << 19  # The server's certificate, which TLS 1.3 hides.
+CA_SIGNED = 1 << 20
+DEFAULT_SUBJECT = 1 << 21  # Its subject has an example value, such as OpenSSL proposes.
+
+# In SMTP and FTP.
+LOGIN = 1 << 22
+SENT = 1 << 23
+
+NO_SUCH_NAME = 1 << 24  # A DNS question got NXDOMAIN.
+# Of the name that was asked for, or that the server has.
+RANDOM_NAME = 1 << 25  # The registered part cannot be pronounced.
+SHARED_DOMAIN = 1 << 26  # It is under a domain that gives names to anyone, as with dynamic DNS.
+ADDRESS_CHECK = 1 << 27  # It suggests a service that tells a client its public address.
+POOL_NAME = 1 << 28  # It suggests a mining pool.
+
+ADMIN_SHARE = 1 << 29  # ADMIN$, or a drive such as C$.
+PROGRAM_COPY = 1 << 30  # A program or script was written to a share.
+# The DCE-RPC interfaces that were bound, or whose pipes were opened.
+SERVICES = 1 << 31
+TASKS = 1 << 32
+WMI = 1 << 33
+DCOM = 1 << 34  # IDispatch, by which a script drives an application.
+REGISTRY = 1 << 35
+DIRECTORY = 1 << 36
+# A call does not name its interface, so each of these counts only together with that.
+SERVICE_CALL = 1 << 37  # Creates, changes or starts a service.
+TASK_CALL = 1 << 38  # Registers or runs a task.
+METHOD_CALL = 1 << 39  # Runs a WMI method, such as the one that creates a process.
+REPLICATION_CALL = 1 << 40  # Asks for the directory's changes, which include password hashes.
+
+PROTOCOLS = HTTP | TLS | OTHER_PROTOCOL
+OF_CERTIFICATE = SELF_SIGNED | CA_SIGNED | DEFAULT_SUBJECT
+OF_NAME = RANDOM_NAME | SHARED_DOMAIN | ADDRESS_CHECK | POOL_NAME
+OF_ADMINISTRATION = ADMIN_SHARE | PROGRAM_COPY | SERVICES | TASKS | WMI | DCOM | REGISTRY
+OF_ADMINISTRATION |= DIRECTORY | SERVICE_CALL | TASK_CALL | METHOD_CALL | REPLICATION_CALL
+
+
+def has_all(flows: Flows, wanted: int, without: int = 0) -> Mask:
+    return np.asarray(flows["facts"] & (wanted | without) == wanted)
+
+
+def has_any(flows: Flows, wanted: int) -> Mask:
+    return np.asarray(flows["facts"] & wanted != 0)
+
+
+def is_unknown_protocol(flows: Flows) -> Mask:
+    return has_all(flows, OPENING, without=PROTOCOLS | MINING)
+
+
+def is_shell(flows: Flows) -> Mask:
+    """Within a known protocol, such text is a page or a message."""
+    return has_all(flows, SHELL, without=PROTOCOLS)
+
+
+def is_bare_post(flows: Flows) -> Mask:
+    """A form or a page's script gives a referrer. A browser's certificate checks give none."""
+    return has_all(flows, POST, without=REFERRER | OCSP)
+
+
+def is_program_download(flows: Flows) -> Mask:
+    is_asked_for = has_all(flows, PROGRAM_PATH, without=NOT_FOUND | POST)
+    return has_all(flows, PROGRAM, without=TLS | OTHER_PROTOCOL) | is_asked_for

@@ -1,0 +1,82 @@
+"""Find command channels that need no rhythm: a held connection, a shell, or a few posts."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from nadscan.core import facts
+from nadscan.core.facts import has_all, has_any
+from nadscan.core.flow import Flows, Mask, is_among
+from nadscan.core.ports import WEB_PORTS, is_odd_port
+from nadscan.core.protocols import TCP
+from nadscan.detectors import messages
+from nadscan.detectors.classes import INTRUSION
+from nadscan.detectors.exfiltration import EXFILTRATION
+from nadscan.detectors.signs import Sign
+from nadscan.detectors.summaries import Assessment
+from nadscan.features.groups import Groups, Sample
+from nadscan.features.keys import by_column
+from nadscan.features.predicates import completed_handshake
+from nadscan.incidents import techniques
+
+COMMAND = replace(INTRUSION, name="command-and-control", technique=techniques.of_channel)
+
+_NOTABLE = facts.POST | facts.NO_AGENT | facts.SCRIPT_AGENT | facts.OUTDATED_AGENT | facts.SHELL
+_NOTABLE |= facts.PROGRAM | facts.PROGRAM_PATH | facts.NO_SERVER_NAME | facts.SELF_SIGNED
+_NOTABLE |= facts.ADDRESS_CHECK | facts.NO_LANGUAGE
+_MIN_HELD_S, _MIN_STOLEN_BYTES = 60, 10_000
+
+
+def is_telling(flows: Flows) -> Mask:
+    """These count on any port."""
+    return facts.is_shell(flows) | has_any(flows, facts.MINING)
+
+
+def by_server(sample: Sample) -> Iterator[Assessment]:
+    sample = sample.where(sample.flows["protocol"] == TCP)
+    sample = messages.with_sites_of(sample, _is_notable(by_column(sample.flows, {})))
+    if not sample:
+        return
+    flows, pair = by_column(sample.flows, {}), sample.by("src", "server")
+    signs = chain(
+        messages.signs_of_messages(pair), _signs_of_channels(pair), messages.signs_of_vendors(pair)
+    )
+    sent, received = (pair.sum(np.nan_to_num(flows[f"{side}_bytes"])) for side in ("src", "dst"))
+    # A stealer sends its haul and leaves.
+    is_theft = (sent > np.maximum(5 * received, _MIN_STOLEN_BYTES * pair.size())) & (
+        pair.size() < 5
+    )
+    is_theft &= (pair.max(flows["duration_s"]) < _MIN_HELD_S) & ~pair.any(facts.is_shell(flows))
+    found = pair.where(pair.any(_is_notable(flows)))
+    yield Assessment("channel", found, signs, (COMMAND, EXFILTRATION), is_theft, min_points=-4.5)
+
+
+def _is_notable(flows: Flows) -> Mask:
+    """With flows alone, only a connection to the outside can stand out."""
+    is_held = is_odd_port(flows["dst_port"]) & (flows["duration_s"] >= _MIN_HELD_S)
+    is_held &= ~messages.is_own_server(flows)
+    return np.asarray(has_any(flows, _NOTABLE) | messages.is_unknown_protocol(flows) | is_held)
+
+
+def _signs_of_channels(pair: Groups) -> Iterator[Sign]:
+    flows = by_column(pair.sample.flows, {})
+    is_open = completed_handshake(flows) | has_any(flows, facts.OPENING)
+    nameless = pair.mean(messages.is_nameless(flows) * 1.0) * pair.any(is_open)
+    yield Sign("nameless", nameless, "the server was reached with no name")
+    is_odd = pair.any(is_odd_port(flows["dst_port"]) & is_open)
+    yield Sign("odd_port", is_odd, "the port is unusual")
+    is_raw = messages.is_unknown_protocol(flows)
+    is_disguised = pair.any(is_raw & is_among(flows["dst_port"], WEB_PORTS))
+    yield Sign("web_port", is_disguised, "it uses the web's port, but not its protocols")
+    # Browsers, push services and the like keep TLS open at the web's ports all day.
+    held = pair.where(is_open & (is_raw | is_odd | has_any(flows, facts.SELF_SIGNED)))
+    minutes = held.max(np.nan_to_num(flows["duration_s"])) / 60
+    yield Sign("held", minutes, "a connection stays open for {:,.0f} minutes")
+    is_standard = has_all(flows, facts.OTHER_PROTOCOL, without=facts.HTTP)
+    yield Sign("standard", pair.any(is_standard), "the protocol is a standard one")
+    downloads = pair.where(facts.is_program_download(flows) & ~has_any(flows, facts.REFERRER))
+    yield Sign("program", downloads.size() > 0, "it fetches a program, though no page led there")
+    is_hidden = downloads.any(has_all(flows, facts.PROGRAM, without=facts.PROGRAM_PATH))
+    yield Sign("hidden_program", is_hidden, "the program's path does not show what it is")

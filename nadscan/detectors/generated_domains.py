@@ -1,0 +1,64 @@
+"""Find a host that tries domain after domain, until it meets the one that its owner registered."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from nadscan.core import facts
+from nadscan.core.facts import has_any
+from nadscan.core.flow import Flows, Mask
+from nadscan.core.hashes import combine_hashes, host_hashes
+from nadscan.core.names import domains_of, has_public_name
+from nadscan.core.ports import DNS_PORT
+from nadscan.detectors.classes import INTRUSION
+from nadscan.detectors.signs import Sign
+from nadscan.detectors.summaries import Assessment
+from nadscan.features.groups import Sample, ratio
+from nadscan.incidents import evidence, techniques
+
+GENERATED_DOMAINS = replace(
+    INTRUSION,
+    name="generated-domains",
+    evidence=evidence.of_generated_domains,
+    technique=techniques.GENERATED_DOMAINS,
+    names_domains=True,
+)
+
+
+def has_failed(flows: Flows) -> Mask:
+    is_missing = has_any(flows, facts.NO_SUCH_NAME) & (flows["dst_port"] == DNS_PORT)
+    return is_missing & has_public_name(flows)
+
+
+def by_domain(sample: Sample) -> Iterator[Assessment]:
+    """Pass on the domains that do not seem to exist at all. Only `by_source` can count them."""
+    if not (is_failed := has_failed(sample.flows)).any():
+        return
+    is_alive = sample.by("domain").any(sample.flows["dst_port"] != DNS_PORT)
+    if not (sample := sample.where(is_failed & ~is_alive)):
+        return
+    flows, pair = sample.flows, sample.by("src", "domain")
+    sources, targets = (
+        combine_hashes(host_hashes(flows, side), domains_of(flows)) for side in ("src", "dst")
+    )
+    is_resolver = np.isin(sources, targets[sources != targets])
+    # Blocklists and search domains fail for name after name under one domain.
+    signs = [
+        Sign("subdomains", pair.distinct("name"), "it asks for {:,.0f} names under the domain"),
+        Sign("resolver", is_resolver, "it only passes on what its client asks"),
+    ]
+    yield Assessment("failed_domain", pair, signs, [GENERATED_DOMAINS])
+
+
+def by_source(sample: Sample) -> Iterator[Assessment]:
+    """A day of browsing meets dead domains too, but seldom one after another."""
+    flows, burst = sample.flows, sample.by("src").runs(max_pause_s=1800)
+    domains = burst.where(burst.firsts("domain"))
+    count, is_random = domains.size(), has_any(flows, facts.RANDOM_NAME)
+    random = ratio(domains.sum(is_random), count)
+    signs = [
+        Sign("domains", count, "asked for {:,.0f} domains that do not exist"),
+        Sign("random", random, "{:.0%} of them look random"),
+    ]
+    yield Assessment("generated_domains", burst, signs, [GENERATED_DOMAINS])

@@ -1,0 +1,117 @@
+"""Find an own host that runs something on another, or copies the domain's directory."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from nadscan.core import facts
+from nadscan.core.facts import has_any
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, Zone, is_among
+from nadscan.core.hashes import combine_hashes, host_hashes
+from nadscan.core.ports import FIRST_CLIENT_PORT, WINDOWS_PORTS, WINRM_PORTS, is_odd_port
+from nadscan.core.protocols import TCP
+from nadscan.detectors.classes import INTRUSION
+from nadscan.detectors.signs import Sign
+from nadscan.detectors.summaries import Assessment
+from nadscan.features.groups import Sample
+from nadscan.features.keys import by_column
+from nadscan.incidents import techniques
+from nadscan.incidents.steps import TESTS, Step
+
+LATERAL_MOVEMENT = replace(
+    INTRUSION, name="lateral-movement", technique=techniques.of_lateral_movement
+)
+
+_INTERFACES = facts.ADMIN_SHARE | facts.SERVICES | facts.TASKS | facts.WMI | facts.DCOM
+_INTERFACES |= facts.REGISTRY
+_MIN_WINRM_BYTES = 3000  # A login alone takes less.
+_CALL_BACK_US = 60 * SECOND_US
+
+
+def is_telling(flows: Flows) -> Mask:
+    is_internal = (flows["src_zone"] == Zone.INSIDE) & (flows["dst_zone"] == Zone.INSIDE)
+    is_windows = is_among(flows["dst_port"], WINDOWS_PORTS) & (flows["dst_bytes"] > 0)
+    found = is_windows | _is_administration(flows) | _may_call_back(flows)
+    return np.asarray(found & is_internal & (flows["protocol"] == TCP))
+
+
+def _is_administration(flows: Flows) -> Mask:
+    return has_any(flows, _INTERFACES) | TESTS[Step.REPLICATION](flows) | _is_winrm(flows)
+
+
+def _is_winrm(flows: Flows) -> Mask:
+    is_used = (flows["src_bytes"] > _MIN_WINRM_BYTES) & ~(flows["dst_bytes"] == 0)
+    return np.asarray(is_among(flows["dst_port"], WINRM_PORTS) & is_used)
+
+
+def _may_call_back(flows: Flows) -> Mask:
+    """Windows gives its own RPC services ports as high as a client's."""
+    is_odd = is_odd_port(flows["dst_port"]) & (flows["dst_port"] < FIRST_CLIENT_PORT)
+    is_other = has_any(flows, facts.OTHER_PROTOCOL)
+    return np.asarray(is_odd & ~is_other & (flows["dst_bytes"] > 0) | facts.is_shell(flows))
+
+
+def by_pair(sample: Sample) -> Iterator[Assessment]:
+    """The sample has both directions of each pair of hosts."""
+    flows = by_column(sample.flows, {})
+    is_own = _is_administration(flows) | is_among(flows["dst_port"], WINDOWS_PORTS)
+    if not is_own.any():
+        return
+    pair = sample.by("src", "dst").where(is_own)
+    src, dst = host_hashes(flows, "src"), host_hashes(flows, "dst")
+    there, back = combine_hashes(src, dst), combine_hashes(dst, src)
+    did = {step: pair.any(TESTS[step](flows)) for step in Step}
+    is_mutual = np.isin(there, back[TESTS[Step.REPLICATION](flows)])
+    call_backs = _call_backs(flows, is_own, there, back)
+    signs = [
+        Sign("admin_share", did[Step.ADMIN_SHARE], "it opens ADMIN$ or a whole drive"),
+        Sign("program_copy", did[Step.PROGRAM_COPY], "it writes a program there"),
+        Sign(
+            "management",
+            pair.any(has_any(flows, _INTERFACES & ~facts.ADMIN_SHARE)),
+            "it opens an interface for remote management",
+        ),
+        Sign("service", did[Step.SERVICE], "it creates, changes or starts a service"),
+        Sign("task", did[Step.TASK], "it schedules a task"),
+        Sign("method", did[Step.WMI], "it runs a method by WMI or DCOM"),
+        Sign("winrm", pair.any(_is_winrm(flows)), "it has a WinRM session"),
+        Sign(
+            "replication",
+            did[Step.REPLICATION],
+            "it copies the directory, as only a domain controller should",
+        ),
+        Sign(
+            "call_back", pair.any(call_backs), "the other host then calls back, on an unusual port"
+        ),
+        Sign("controller", is_mutual, "the other host copies from it too, as controllers do"),
+    ]
+    found = pair.where(_is_administration(flows) | call_backs)
+    yield Assessment("lateral", found, signs, [LATERAL_MOVEMENT], min_points=-3)
+
+
+def _call_backs(flows: Flows, is_own: Mask, there: Array, back: Array) -> Mask:
+    """Mark the flows that are soon followed by the first such connection the other way."""
+    rows = np.flatnonzero(_may_call_back(flows) & ~is_own)
+    keys, firsts = np.unique(back[rows], return_index=True)
+    if not len(keys):
+        return np.zeros(len(flows), np.bool_)
+    places = keys.searchsorted(there).clip(max=len(keys) - 1)
+    delays_us = flows["start_us"][rows[firsts]][places] - flows["start_us"]
+    return np.asarray((keys[places] == there) & (delays_us > 0) & (delays_us < _CALL_BACK_US))
+
+
+def by_source(sample: Sample) -> Iterator[Assessment]:
+    """An administrator, a monitor or a deployment server does this again and again."""
+    host, times_us = sample.by("src"), sample.flows["start_us"]
+    days = (host.max(times_us) - host.min(times_us)) / SECOND_US / 86_400
+    rounds = 1 + sample.by("src", "dst").sum(
+        sample.by("src", "dst").gaps(times_us) > 100 * SECOND_US
+    )
+    clients = sample.by("dst", "service").distinct("src")
+    signs = [
+        Sign("days", days, "it has done so for {:,.0f} days"),
+        Sign("rounds", rounds, "it comes back {:,.0f} times, as a monitor does"),
+        Sign("clients", clients, "{:,.0f} hosts do so there, as with a collector of logs"),
+    ]
+    yield Assessment("lateral_review", sample.by("src", "dst"), signs, [LATERAL_MOVEMENT])

@@ -1,0 +1,87 @@
+"""The signs that a host's messages to a server give, for beacons and command channels alike."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nadscan.core import facts
+from nadscan.core.facts import has_all, has_any
+from nadscan.core.flow import Flows, Mask, Zone, is_among
+from nadscan.core.names import has_name, has_public_name
+from nadscan.core.ports import WEB_PORTS, is_odd_port
+from nadscan.detectors.signs import Sign
+from nadscan.features.groups import Groups, Sample
+from nadscan.features.keys import by_column
+
+
+def is_own_server(flows: Flows) -> Mask:
+    """A public name at an inside address is reached through a proxy."""
+    return np.asarray((flows["dst_zone"] == Zone.INSIDE) & ~has_public_name(flows))
+
+
+def is_nameless(flows: Flows) -> Mask:
+    """With a name of 0, the input shows no names at all."""
+    return np.asarray((flows["name"] != 0) & ~has_name(flows) & (flows["dst_zone"] != Zone.INSIDE))
+
+
+def is_unknown_protocol(flows: Flows) -> Mask:
+    """On a service's own port, other than the web's, it is taken to be that service."""
+    ports = flows["dst_port"]
+    return facts.is_unknown_protocol(flows) & (is_odd_port(ports) | is_among(ports, WEB_PORTS))
+
+
+def with_sites_of(sample: Sample, which: Mask) -> Sample:
+    """Keep these flows, and all others to their domains or servers."""
+    return sample.where(sample.by("site").any(which) if which.any() else which)
+
+
+def signs_of_messages(pair: Groups) -> Iterator[Sign]:
+    flows = by_column(pair.sample.flows, {})
+    # A browser that follows links explains the other requests to that server too.
+    is_browsed = pair.any(has_all(flows, facts.REFERRER, without=facts.POST | facts.NO_LANGUAGE))
+    unled = pair.where(~is_browsed & ~pair.any(has_any(flows, facts.OCSP)))
+    posts = unled.where(has_any(flows, facts.POST))
+    yield Sign("posts", posts.size(), "it posts data, though no page led there")
+    is_false = has_all(flows, facts.BROWSER_AGENT | facts.NO_LANGUAGE)
+    for name, among, is_shown, text in (
+        ("false_browser", unled, is_false, "it claims to be a browser, but asks for no language"),
+        ("outdated_agent", unled, facts.OUTDATED_AGENT, "its user agent is long out of date"),
+        ("no_agent", unled, facts.NO_AGENT, "it gives no user agent"),
+        ("script_agent", unled, facts.SCRIPT_AGENT, "its user agent is a script's"),
+        ("script_path", posts, facts.SCRIPT_PATH, "it posts to a script, such as a PHP page"),
+        ("not_found", posts, facts.NOT_FOUND, "the server answers its posts with 404"),
+        ("no_server_name", pair, facts.NO_SERVER_NAME, "its TLS names no server"),
+        ("self_signed", pair, facts.SELF_SIGNED, "the server's certificate is self-signed"),
+        ("default_subject", pair, facts.DEFAULT_SUBJECT, "the certificate has example values"),
+        ("unknown_protocol", pair, is_unknown_protocol(flows), "the protocol is unknown"),
+        ("shell", pair, facts.is_shell(flows), "the host sends a shell's banner or prompt"),
+        ("random_name", pair, facts.RANDOM_NAME, "the server's domain looks random"),
+    ):
+        mask = has_any(flows, is_shown) if isinstance(is_shown, int) else is_shown
+        yield Sign(name, among.any(mask), text)
+    is_dynamic = has_any(flows, facts.SHARED_DOMAIN) & is_odd_port(flows["dst_port"])
+    yield Sign("dynamic_name", pair.any(is_dynamic), "anyone can get a name under that domain")
+
+
+def signs_of_vendors(pair: Groups) -> Iterator[Sign]:
+    """A vendor's service has other clients, names and addresses, and a certificate that it bought."""
+    sample, flows = pair.sample, by_column(pair.sample.flows, {})
+    others = sample.by("site").distinct("src") - 1
+    yield Sign("other_hosts", others, "{:,.0f} other hosts use the server or its domain")
+    is_usual = has_all(flows, facts.TLS, without=facts.SELF_SIGNED) & has_name(flows)
+    names = sample.by("site").where(is_usual | has_any(flows, facts.REFERRER))
+    yield Sign(
+        "known_domain",
+        names.distinct("server") - pair.any(names.among),
+        "hosts use {:,.0f} other names of its domain",
+    )
+    size = np.maximum(pair.distinct("dst"), sample.by("site").distinct("server"))
+    yield Sign("vendor", size, "the server has {:.0f} addresses or names, as a vendor's does")
+    is_signed = pair.any(has_any(flows, facts.CA_SIGNED))
+    yield Sign("ca_signed", is_signed, "an authority signed the server's certificate")
+    agents = facts.NO_AGENT | facts.BROWSER_AGENT | facts.SCRIPT_AGENT
+    is_product = has_all(flows, facts.HTTP | facts.OPENING, without=agents)
+    yield Sign("product", pair.mean(is_product * 1.0), "the user agent names a product")
+    yield Sign("inside", pair.any(is_own_server(flows)), "the server is one of your own")
+    is_unplaced = flows["src_zone"] == Zone.UNKNOWN
+    yield Sign("unplaced", pair.any(is_unplaced), "it is not known whether the host is yours")

@@ -1,0 +1,117 @@
+"""Give each packet its protocol facts, and collect the names in a batch of packets."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nadscan.core import facts
+from nadscan.core.flow import KEY_COLUMNS, Array, blank_flows
+from nadscan.core.hashes import combine_hashes
+from nadscan.core.ports import DNS_PORT
+from nadscan.core.protocols import TCP, UDP
+from nadscan.engine.jit import Record, inlined, kernel
+from nadscan.inputs import protocol_fields
+from nadscan.inputs.capture.payloads import texts, tls
+from nadscan.inputs.capture.payloads.dns import read_dns
+from nadscan.inputs.capture.payloads.http import read_http
+from nadscan.inputs.capture.payloads.openings import prefix_facts, text_facts
+from nadscan.inputs.capture.payloads.quic import Initials, is_initial
+from nadscan.inputs.capture.payloads.smb import read_smb_or_rpc
+from nadscan.inputs.capture.payloads.texts import MAX_TEXT_BYTES, MAX_TEXTS_PER_PACKET, add_text
+from nadscan.inputs.capture.payloads.tls import continue_hello, continues_hello, read_tls
+from nadscan.inputs.capture.records import FIRST
+from nadscan.inputs.names.sightings import SERVER_NAME, Sightings
+
+MAX_INITIALS = 256  # In one batch. Only a flood has more, and each takes long to decrypt.
+_CONNECT = ord("C")
+_FIELDS: dict[int, Callable[[str], int]] = {
+    texts.USER_AGENT: protocol_fields.of_user_agent,
+    texts.EXTENSION: protocol_fields.of_extension,
+    texts.CONTENT_TYPE: protocol_fields.of_content_type,
+    texts.SUBJECT: protocol_fields.of_subject,
+    texts.SHARE: protocol_fields.of_share,
+    texts.WRITTEN_FILE: protocol_fields.of_written_file,
+}
+
+
+class PayloadReader:
+    """Reads the batches of one capture in order, as a ClientHello may span two."""
+
+    def __init__(self) -> None:
+        self._waiting, self._initials = np.zeros(tls.MAX_WAITING, tls.WAITING), Initials()
+
+    def read(self, data: Array, packets: Array) -> Sightings | None:
+        """Set the packets' facts. `data` holds their payloads."""
+        rows = np.empty(len(packets) * MAX_TEXTS_PER_PACKET, texts.TEXT)
+        characters, cursor = np.empty(len(packets) * 4 * 256, np.uint8), np.zeros(1, texts.CURSOR)
+        scratch = np.empty(MAX_TEXT_BYTES, np.uint8)
+        _read_payloads(data, packets, self._waiting, rows, characters, cursor, scratch)
+        rows = rows[: cursor["count"][0]]
+        _, firsts, indices = np.unique(rows["hash"], return_index=True, return_inverse=True)
+        text = characters[: cursor["used_bytes"][0]].tobytes().decode("latin-1")
+        found, names = [], []
+        for _, kind, first, end, *_ in rows.take(firsts).tolist():
+            found.append(_FIELDS[kind](text[first:end]) if kind in _FIELDS else 0)
+            names.append(text[first:end] * (kind not in _FIELDS))
+        np.bitwise_or.at(packets["facts"], rows["packet"], np.array(found, np.int64)[indices])
+        for row in np.flatnonzero(rows["kind"] == texts.QUIC_INITIAL)[:MAX_INITIALS].tolist():
+            packet = packets[rows["packet"][row]]
+            datagram = data[packet["payload_at"] : packet["payload_end"]].tobytes()
+            if (name := self._initials.name_in(datagram)) is not None:
+                packet["facts"] |= facts.TLS | facts.NO_SERVER_NAME * (not name)
+                rows["kind"][row], indices[row] = SERVER_NAME, len(names)
+                names.append(name.decode("latin-1"))
+        is_name = rows["kind"] < texts.USER_AGENT
+        return _sightings(packets, rows.compress(is_name), names, indices[is_name])
+
+
+def _sightings(packets: Array, rows: Array, names: list[str], indices: Array) -> Sightings | None:
+    if not len(rows):
+        return None
+    carriers, own = blank_flows(len(rows)), packets.take(rows["packet"])
+    for column in KEY_COLUMNS:
+        carriers[column] = own[column]
+    carriers["start_us"] = own["time_us"]
+    answers = combine_hashes(rows["high"], rows["low"])
+    return Sightings.of(carriers, rows["kind"], names, indices, answers)
+
+
+@inlined
+def _read_segment(payload: Array, packet: Record, waiting: Array, out: Any) -> int:
+    if continues_hello(packet, waiting):
+        return continue_hello(payload, packet, waiting, out)
+    found = prefix_facts(payload)
+    if found & facts.TLS:
+        return found | read_tls(payload, packet, waiting, out)
+    if found & facts.HTTP:
+        return found | read_http(payload, out)
+    if found and payload[0] == _CONNECT:  # Of this request, only the name is of use.
+        read_http(payload, out)
+    return found | read_smb_or_rpc(payload, out) if found else text_facts(payload)
+
+
+@kernel
+def _read_payloads(
+    data: Array,
+    packets: Array,
+    waiting: Array,
+    rows: Array,
+    characters: Array,
+    cursor: Array,
+    scratch: Array,
+) -> None:
+    out = rows, characters, cursor[0]
+    for index in range(len(packets)):
+        packet, cursor[0].packet = packets[index], index
+        packet.facts, is_tcp = 0, packet.protocol == TCP
+        if packet.part > FIRST or packet.payload_end <= packet.payload_at:
+            continue
+        payload = data[packet.payload_at : packet.payload_end]
+        if DNS_PORT in (packet.src_port, packet.dst_port) and (is_tcp or packet.protocol == UDP):
+            # Over TCP, the message's length comes first.
+            packet.facts = read_dns(payload[2 * is_tcp :], out, scratch)
+        elif is_tcp:
+            packet.facts = _read_segment(payload, packet, waiting, out)
+        elif packet.protocol == UDP and packet.dst_port < packet.src_port and is_initial(payload):
+            add_text(out, texts.QUIC_INITIAL, payload[:0])

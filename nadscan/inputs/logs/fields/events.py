@@ -1,0 +1,103 @@
+"""Read the names and protocol facts in a sensor's rows on DNS, TLS, HTTP, SMB, mail and FTP."""
+
+import zlib
+
+import numpy as np
+import pyarrow.compute as pc
+
+from nadscan.core import facts
+from nadscan.core.flow import Array, Flows, Mask
+from nadscan.core.hashes import combine_hashes
+from nadscan.inputs import protocol_fields
+from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.names import sightings
+from nadscan.inputs.names.sightings import ANSWER, DATA_QUESTION, QUESTION, SERVER_NAME, Sightings
+
+NAME_ROLES = ("question", "server_name")
+
+_DATA_TYPES = "(query-)?(" + "|".join(f"{k}|{n}" for k, n in sightings.DATA_TYPES.items()) + ")$"
+_FIELDS = {
+    "method": protocol_fields.of_method,
+    "content_type": protocol_fields.of_content_type,
+    "status": lambda code: facts.NOT_FOUND * code.startswith("404"),
+    "reply_code": lambda code: facts.NO_SUCH_NAME * (code.upper() in ("NXDOMAIN", "3")),
+    "tls_version": lambda version: facts.TLS * bool(version),
+    "share": protocol_fields.of_share,
+    "pipe": protocol_fields.of_share,
+    "interface": protocol_fields.of_interfaces,
+    "operation": protocol_fields.of_operation,
+    "ftp_command": lambda command: (
+        facts.LOGIN * bool(command) | facts.SENT * (command.upper() in ("STOR", "APPE"))
+    ),
+    "mail_sender": lambda sender: facts.SENT * bool(sender),
+}
+# A row with any of these and no counts is about a message, and is no flow.
+EVENT_ROLES = (*NAME_ROLES, *_FIELDS, "file_action", "subject")
+
+
+def read_events(carriers: Flows, rows: Rows, is_usable: Mask) -> Sightings:
+    """`carriers` has each row's endpoints and time."""
+    texts, used = pc.coalesce(*map(rows.text, NAME_ROLES)), np.flatnonzero(is_usable)
+    is_data = rows.matches("question_type", _DATA_TYPES)
+    kinds = np.select([~rows.is_set("question"), is_data], [SERVER_NAME, DATA_QUESTION], QUESTION)
+    carriers["facts"] = _facts_of(rows)
+
+    lists = pc.split_pattern(rows.text("answers").take(used), ",")
+    cells, parents = pc.list_flatten(lists), np.asarray(pc.list_parent_indices(lists))
+    is_address = np.asarray(pc.match_substring_regex(cells, r"^[\d.]+$|:"))  # Not an alias.
+    answers = Rows({"ip": cells.filter(is_address)}, {}, parents[is_address])
+    high, low, is_valid = answers.addresses("ip")
+    answered = answers.line_numbers[is_valid]
+
+    encoded = texts.take(used).fill_null("").dictionary_encode()
+    places = np.append(np.arange(len(used)), answered)
+    return Sightings.of(
+        carriers.take(used[places]),
+        np.append(kinds[used], np.full(len(answered), ANSWER)),
+        encoded.dictionary.to_pylist(),
+        np.asarray(encoded.indices)[places],
+        np.append(np.zeros(len(used), np.int64), combine_hashes(high, low)[is_valid]),
+        _certificate_ids(rows, "chain")[used[places]],
+    )
+
+
+def read_certificates(rows: Rows) -> dict[int, int]:
+    """Zeek's x509 log has no connections. Its ssl log refers to these rows."""
+    is_listed = rows.is_set("certificate") & rows.is_set("subject")
+    columns = _certificate_ids(rows, "certificate")[is_listed], _of_certificate(rows)[is_listed]
+    return dict(zip(*(column.tolist() for column in columns), strict=True))
+
+
+def _certificate_ids(rows: Rows, role: str) -> Array:
+    """A chain begins with the server's own certificate."""
+    ids = rows.mapped(role, lambda chain: zlib.crc32(chain.partition(",")[0].encode()))
+    return ids.astype(np.uint32)
+
+
+def _facts_of(rows: Rows) -> Array:
+    found = np.zeros(rows.count, np.int64)
+    for role in _FIELDS.keys() & rows.columns:
+        found |= rows.mapped(role, _FIELDS[role])
+    if (is_request := rows.is_set("method") & (found & facts.HTTP != 0)).any():
+        pattern = r"^[^?]*\.(?P<extension>\w{1,4})(?:\?|$)"
+        matched = pc.extract_regex(rows.text("path"), pattern)
+        rows.rewrite("extension", pc.struct_field(matched, "extension"))
+        found |= is_request * rows.mapped("extension", protocol_fields.of_extension)
+        found |= is_request * rows.mapped("user_agent", protocol_fields.of_user_agent)
+        found |= is_request * rows.is_set("referrer") * facts.REFERRER
+    if "file_action" in rows.columns:
+        is_written = rows.matches("file_action", ".*(write|create|open_if|supersede)")
+        found |= rows.mapped("file", protocol_fields.of_share)
+        found |= is_written * rows.mapped("file", protocol_fields.of_written_file)
+    # Zeek's history begins with C if it saw the ClientHello.
+    has_hello = ~rows.is_set("tls_history") | rows.matches("tls_history", r"\^?(?-i:C)")
+    is_nameless = (found & facts.TLS != 0) & has_hello & ~rows.is_set("server_name")
+    return np.asarray(found | is_nameless * facts.NO_SERVER_NAME | _of_certificate(rows))
+
+
+def _of_certificate(rows: Rows) -> Array:
+    is_same = np.asarray(pc.equal(rows.text("subject"), rows.text("issuer")).fill_null(False))
+    is_same = is_same | rows.matches("validation", r"self.signed certificate$")
+    is_other = rows.is_set("subject") & rows.is_set("issuer") | rows.matches("validation", "ok$")
+    own = facts.SELF_SIGNED | rows.mapped("subject", protocol_fields.of_subject)
+    return np.where(is_same, own, is_other * facts.CA_SIGNED)
