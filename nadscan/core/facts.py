@@ -12,54 +12,57 @@ OPENING = 1 << 0  # The connection's first payload was seen.
 HTTP = 1 << 1
 TLS = 1 << 2  # Also QUIC.
 OTHER_PROTOCOL = 1 << 3
-SHELL = 1 << 4  # A command interpreter's banner or prompt.
-MINING = 1 << 5  # A login or a job of the Stratum protocol.
+SHELL = 1 << 4  # The client sent a command interpreter's banner or prompt.
+COMMAND = 1 << 5  # The server sent a command with which intruders begin, such as whoami.
+MINING = 1 << 6  # A login or a job of the Stratum protocol.
 
 # Of any HTTP request in the connection.
-POST = 1 << 6  # Or PUT.
-REFERRER = 1 << 7
-NO_LANGUAGE = 1 << 8  # There is no Accept-Language header. Only captures show this.
-NO_AGENT = 1 << 9
-BROWSER_AGENT = 1 << 10  # The user agent begins with Mozilla.
-OUTDATED_AGENT = 1 << 11  # It is Mozilla/4 or less, which no browser has been since 2009.
-SCRIPT_AGENT = 1 << 12  # It is that of a command-line tool, or a scripting language's library.
-SCRIPT_PATH = 1 << 13  # The path names a script on the server, as with .php.
-PROGRAM_PATH = 1 << 14  # It names a program, or a script that the client would run.
+POST = 1 << 7  # Or PUT.
+REFERRER = 1 << 8
+NO_LANGUAGE = 1 << 9  # There is no Accept-Language header. Only captures show this.
+NO_AGENT = 1 << 10
+BROWSER_AGENT = 1 << 11  # The user agent is that of a desktop's browser.
+OUTDATED_AGENT = 1 << 12  # It is Mozilla/4 or less, which no browser has been since 2009.
+SCRIPT_AGENT = 1 << 13  # It is that of a command-line tool, or a scripting language's library.
+SCRIPT_PATH = 1 << 14  # The path names a script on the server, as with .php.
+PROGRAM_PATH = 1 << 15  # It names a program, or a script that the client would run.
+HTTP_1_0 = 1 << 16  # Zeek's log does not show this.
 # Of any HTTP reply.
-PROGRAM = 1 << 15
-NOT_FOUND = 1 << 16
-OCSP = 1 << 17
+PROGRAM = 1 << 17
+NOT_FOUND = 1 << 18
+OCSP = 1 << 19
 
-NO_SERVER_NAME = 1 << 18  # In a TLS ClientHello.
-SELF_SIGNED = 1 << 19  # The server's certificate, which TLS 1.3 hides.
-CA_SIGNED = 1 << 20
-DEFAULT_SUBJECT = 1 << 21  # Its subject has an example value, such as OpenSSL proposes.
+NO_SERVER_NAME = 1 << 20  # In a TLS ClientHello.
+SELF_SIGNED = 1 << 21  # The server's certificate, which TLS 1.3 hides.
+CA_SIGNED = 1 << 22
+DEFAULT_SUBJECT = 1 << 23  # Its subject has an example value, such as OpenSSL proposes.
 
 # In SMTP and FTP.
-LOGIN = 1 << 22
-SENT = 1 << 23
+LOGIN = 1 << 24
+SENT = 1 << 25
 
-NO_SUCH_NAME = 1 << 24  # A DNS question got NXDOMAIN.
+NO_SUCH_NAME = 1 << 26  # A DNS question got NXDOMAIN.
 # Of the name that was asked for, or that the server has.
-RANDOM_NAME = 1 << 25  # The registered part cannot be pronounced.
-SHARED_DOMAIN = 1 << 26  # It is under a domain that gives names to anyone, as with dynamic DNS.
-ADDRESS_CHECK = 1 << 27  # It suggests a service that tells a client its public address.
-POOL_NAME = 1 << 28  # It suggests a mining pool.
+RANDOM_NAME = 1 << 27  # The registered part cannot be pronounced.
+SHARED_DOMAIN = 1 << 28  # It is under a domain that gives names to anyone, as with dynamic DNS.
+ADDRESS_CHECK = 1 << 29  # It suggests a service that tells a client its public address.
+POOL_NAME = 1 << 30  # It suggests a mining pool.
+UNRESOLVED = 1 << 31  # The input shows the client's DNS answers, and none gave this address.
 
-ADMIN_SHARE = 1 << 29  # ADMIN$, or a drive such as C$.
-PROGRAM_COPY = 1 << 30  # A program or script was written to a share.
+ADMIN_SHARE = 1 << 32  # ADMIN$, or a drive such as C$.
+PROGRAM_COPY = 1 << 33  # A program or script was written to a share.
 # The DCE-RPC interfaces that were bound, or whose pipes were opened.
-SERVICES = 1 << 31
-TASKS = 1 << 32
-WMI = 1 << 33
-DCOM = 1 << 34  # IDispatch, by which a script drives an application.
-REGISTRY = 1 << 35
-DIRECTORY = 1 << 36
+SERVICES = 1 << 34
+TASKS = 1 << 35
+WMI = 1 << 36
+DCOM = 1 << 37  # IDispatch, by which a script drives an application.
+REGISTRY = 1 << 38
+DIRECTORY = 1 << 39
 # A call does not name its interface, so each of these counts only together with that.
-SERVICE_CALL = 1 << 37  # Creates, changes or starts a service.
-TASK_CALL = 1 << 38  # Registers or runs a task.
-METHOD_CALL = 1 << 39  # Runs a WMI method, such as the one that creates a process.
-REPLICATION_CALL = 1 << 40  # Asks for the directory's changes, which include password hashes.
+SERVICE_CALL = 1 << 40  # Creates, changes or starts a service.
+TASK_CALL = 1 << 41  # Registers or runs a task.
+METHOD_CALL = 1 << 42  # Runs a WMI method, such as the one that creates a process.
+REPLICATION_CALL = 1 << 43  # Asks for the directory's changes, which include password hashes.
 
 PROTOCOLS = HTTP | TLS | OTHER_PROTOCOL
 OF_CERTIFICATE = SELF_SIGNED | CA_SIGNED | DEFAULT_SUBJECT
@@ -82,12 +85,7 @@ def is_unknown_protocol(flows: Flows) -> Mask:
 
 def is_shell(flows: Flows) -> Mask:
     """Within a known protocol, such text is a page or a message."""
-    return has_all(flows, SHELL, without=PROTOCOLS)
-
-
-def is_bare_post(flows: Flows) -> Mask:
-    """A form or a page's script gives a referrer. A browser's certificate checks give none."""
-    return has_all(flows, POST, without=REFERRER | OCSP)
+    return has_any(flows, SHELL | COMMAND) & ~has_any(flows, PROTOCOLS)
 
 
 def is_program_download(flows: Flows) -> Mask:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nadscan.core.flow import Array, Mask, is_among
+from nadscan.core.flow import NO_PORT, Array, Mask
 
 # Registered ports that servers commonly listen on, besides the system ports below 1024.
 _REGISTERED_SERVICES = (
@@ -16,10 +16,20 @@ _IS_SERVICE = np.zeros(65536 + 1, np.bool_)
 _IS_SERVICE[[*range(1, 1024), *_REGISTERED_SERVICES]] = True
 _IS_SERVICE[[68, 546]] = False  # DHCP gives its clients system ports too.
 
+# The system ports that are in use today. Malware likes the others, such as 444.
+_USUAL_SYSTEM_PORTS = (
+    *(20, 21, 22, 23, 25, 37, 43, 49, 53, 70, 79, 88, 102, 104, 110, 111, 113, 119, 135, 139, 143),
+    *(179, 389, 445, 464, 465, 502, 513, 514, 515, 548, 554, 563, 587, 631, 636, 853, 873, 902),
+    *(989, 990, 993, 995),
+)
+
 # DNS, HTTP, NTP and HTTPS, for which an ordinary host contacts a great many servers.
 EVERYDAY_PORTS = (53, 80, 123, 443)
 
 WEB_PORTS = (80, 443, 3000, 5000, 8000, 8008, 8080, 8081, 8443, 8888)
+
+_IS_ODD = np.ones(len(_IS_SERVICE), np.bool_)
+_IS_ODD[[*_USUAL_SYSTEM_PORTS, *_REGISTERED_SERVICES, *WEB_PORTS, NO_PORT]] = False
 
 # The system ports over which UDP carries streams: QUIC, IPsec, syslog and DNS over QUIC.
 STREAMING_SYSTEM_PORTS = (443, 500, 514, 853)
@@ -67,7 +77,7 @@ FIRST_CLIENT_PORT = 32768
 
 
 FTP_DATA_PORT, FTP_PORT, SMTP_PORT, DNS_PORT = 20, 21, 25, 53
-NTP_PORT, QUIC_PORT, SIP_PORT = 123, 443, 5060
+NTP_PORT, HTTPS_PORT, QUIC_PORT, SIP_PORT = 123, 443, 443, 5060
 MAIL_SENDING_PORTS, MAIL_READING_PORTS = (SMTP_PORT, 465, 587), (110, 143, 993, 995)
 WINDOWS_PORTS, WINRM_PORTS = (135, 139, 445), (5985, 5986)
 
@@ -77,7 +87,8 @@ def is_service_port(ports: Array) -> Mask:
 
 
 def is_odd_port(ports: Array) -> Mask:
-    return ~_IS_SERVICE.take(ports) & ~is_among(ports, WEB_PORTS)
+    """This is for TCP."""
+    return _IS_ODD.take(ports)
 
 
 def is_login_port(ports: Array) -> Mask:

@@ -17,8 +17,13 @@ from nadscan.core.formatting import format_bytes, format_duration, pluralise
 from nadscan.core.names import has_name, has_public_name, names_an_address
 from nadscan.core.ports import DNS_PORT, NTP_PORT, WEB_PORTS, is_odd_port
 from nadscan.core.protocols import TCP, UDP
-from nadscan.detectors.messages import is_nameless, is_own_server, signs_of_messages
-from nadscan.detectors.signs import Sign
+from nadscan.detectors.messages import (
+    MIN_REVIEWED_POINTS,
+    is_nameless,
+    is_own_server,
+    signs_of_messages,
+)
+from nadscan.detectors.signs import Sign, score_of
 from nadscan.detectors.summaries import Assessment
 from nadscan.features.groups import Groups, Sample
 from nadscan.features.keys import by_column
@@ -31,6 +36,7 @@ from nadscan.features.predicates import (
 from nadscan.features.rhythm import is_on_the_clock, rhythms_of
 from nadscan.incidents import evidence, techniques
 from nadscan.incidents.classes import IncidentClass
+from nadscan.incidents.incident import STRONG_SCORE
 from nadscan.incidents.severity import Severity
 
 BEACON = IncidentClass(
@@ -89,7 +95,9 @@ def by_server(sample: Sample) -> Iterator[Assessment]:
     found = pair.where(((rhythm["contacts"] > 0) | is_own_server(sample.flows)) & ~is_stray)
     kinds = BEACON, WITH_MANY_LEASES
     describe = partial(_evidence, sample.flows, rhythm, others)
-    yield Assessment("beacon", found, signs, kinds, is_one_host, describe, min_points=-4.5)
+    yield Assessment(
+        "beacon", found, signs, kinds, is_one_host, describe, MIN_REVIEWED_POINTS, keeps_points=True
+    )
 
 
 def _has_false_name(sample: Sample) -> Mask:
@@ -125,6 +133,8 @@ def _signs_of_implants(pair: Groups, rhythm: Array, is_false: Mask) -> Iterator[
     leaves = flows["dst_zone"] != Zone.INSIDE
     yield Sign("nameless", pair.mean(is_nameless(flows)), "the server was reached with no name")
     yield Sign("false_name", is_false, "the name seems false, as DNS gave only other addresses")
+    is_unnamed = pair.mean(is_nameless(flows) * 1.0) > 0.5
+    yield Sign("persistent", contacts * is_unnamed, "it has called a nameless server {:,.0f} times")
     failing = pair.mean(_is_failed(flows))
     yield Sign("failing", failing, "{:.0%} of the attempts fail, and yet the host goes on")
     # Any program whose server is down shows an odd port and failures, so these count as one.
@@ -163,7 +173,10 @@ def _signs_of_services(pair: Groups, rhythm: Array, others: Array, names: Array)
 
 
 def by_source(sample: Sample) -> Iterator[Assessment]:
-    """A bot with many peers is one incident. A host that polls several inside is a monitor."""
+    """A bot with many peers is one incident, and so are a host's nameless leads.
+
+    A host that polls several inside is a monitor.
+    """
     flows, source, pair = sample.flows, sample.by("src"), sample.by("src", "server")
     is_inside = is_own_server(flows)
     polled = pair.max(sample.by("src", "service").where(is_inside).distinct("server")) * is_inside
@@ -177,7 +190,11 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
         Sign("polling", pair.mean(is_inside & ~is_request), "it polls one of your own servers"),
         Sign("peers", peers * (sample["points"] >= 0), "it has {:,.0f} such peers"),
     ]
-    yield Assessment("beacon_review", pair, signs, (BEACON, WITH_MANY_PEERS), peers > _MAX_PEERS)
+    leads = source.where(
+        is_peer & (sample["points"] >= 0) & (score_of(sample["points"]) < STRONG_SCORE)
+    )
+    is_merged = (peers > _MAX_PEERS) | leads.among & (leads.distinct("server") > 1)
+    yield Assessment("beacon_review", pair, signs, (BEACON, WITH_MANY_PEERS), is_merged)
 
 
 def _evidence(flows: Flows, rhythms: Array, others: Array, rows: Array) -> str:

@@ -9,14 +9,14 @@ import numpy as np
 from nadscan.core import facts
 from nadscan.core.facts import has_all, has_any
 from nadscan.core.flow import Flows, Mask, is_among
-from nadscan.core.ports import WEB_PORTS, is_odd_port
+from nadscan.core.ports import FTP_PORT, HTTPS_PORT, WEB_PORTS, is_odd_port
 from nadscan.core.protocols import TCP
 from nadscan.detectors import messages
 from nadscan.detectors.classes import INTRUSION
 from nadscan.detectors.exfiltration import EXFILTRATION
 from nadscan.detectors.signs import Sign
 from nadscan.detectors.summaries import Assessment
-from nadscan.features.groups import Groups, Sample
+from nadscan.features.groups import Groups, Sample, ratio
 from nadscan.features.keys import by_column
 from nadscan.features.predicates import completed_handshake
 from nadscan.incidents import techniques
@@ -25,13 +25,15 @@ COMMAND = replace(INTRUSION, name="command-and-control", technique=techniques.of
 
 _NOTABLE = facts.POST | facts.NO_AGENT | facts.SCRIPT_AGENT | facts.OUTDATED_AGENT | facts.SHELL
 _NOTABLE |= facts.PROGRAM | facts.PROGRAM_PATH | facts.NO_SERVER_NAME | facts.SELF_SIGNED
-_NOTABLE |= facts.ADDRESS_CHECK | facts.NO_LANGUAGE
-_MIN_HELD_S, _MIN_STOLEN_BYTES = 60, 10_000
+_NOTABLE |= facts.ADDRESS_CHECK | facts.NO_LANGUAGE | facts.COMMAND
+_ON_ANY_PORT = facts.MINING | facts.POST | facts.SELF_SIGNED
+_MIN_HELD_S, _MIN_STOLEN_BYTES, _FIRST_PEER_PORT = 60, 10_000, 20_000
 
 
 def is_telling(flows: Flows) -> Mask:
-    """These count on any port."""
-    return facts.is_shell(flows) | has_any(flows, facts.MINING)
+    """These count on any port. FTP explains its data connections."""
+    is_ftp = is_among(flows["dst_port"], [FTP_PORT])
+    return facts.is_shell(flows) | has_any(flows, _ON_ANY_PORT) | is_ftp
 
 
 def by_server(sample: Sample) -> Iterator[Assessment]:
@@ -40,17 +42,23 @@ def by_server(sample: Sample) -> Iterator[Assessment]:
     if not sample:
         return
     flows, pair = by_column(sample.flows, {}), sample.by("src", "server")
-    signs = chain(
-        messages.signs_of_messages(pair), _signs_of_channels(pair), messages.signs_of_vendors(pair)
-    )
     sent, received = (pair.sum(np.nan_to_num(flows[f"{side}_bytes"])) for side in ("src", "dst"))
     # A stealer sends its haul and leaves.
     is_theft = (sent > np.maximum(5 * received, _MIN_STOLEN_BYTES * pair.size())) & (
         pair.size() < 5
     )
     is_theft &= (pair.max(flows["duration_s"]) < _MIN_HELD_S) & ~pair.any(facts.is_shell(flows))
+    signs = chain(
+        [Sign("haul", sent / 1000 * is_theft, "it sends {:,.0f} kB, gets little, and leaves")],
+        *(
+            messages.signs_of_messages(pair),
+            _signs_of_channels(pair),
+            messages.signs_of_vendors(pair),
+        ),
+    )
     found = pair.where(pair.any(_is_notable(flows)))
-    yield Assessment("channel", found, signs, (COMMAND, EXFILTRATION), is_theft, min_points=-4.5)
+    least = np.where(has_any(flows, facts.ADDRESS_CHECK), -np.inf, messages.MIN_REVIEWED_POINTS)
+    yield Assessment("channel", found, signs, (COMMAND, EXFILTRATION), is_theft, min_points=least)
 
 
 def _is_notable(flows: Flows) -> Mask:
@@ -63,20 +71,36 @@ def _is_notable(flows: Flows) -> Mask:
 def _signs_of_channels(pair: Groups) -> Iterator[Sign]:
     flows = by_column(pair.sample.flows, {})
     is_open = completed_handshake(flows) | has_any(flows, facts.OPENING)
-    nameless = pair.mean(messages.is_nameless(flows) * 1.0) * pair.any(is_open)
+    # Other protocols have no name of their own, so only DNS could show one.
+    could_show = has_any(flows, facts.HTTP | facts.TLS | facts.UNRESOLVED)
+    nameless = pair.mean(messages.is_nameless(flows) * 1.0) * pair.any(is_open & could_show)
     yield Sign("nameless", nameless, "the server was reached with no name")
     is_odd = pair.any(is_odd_port(flows["dst_port"]) & is_open)
     yield Sign("odd_port", is_odd, "the port is unusual")
+    is_peer = (flows["dst_port"] >= _FIRST_PEER_PORT) & ~has_any(flows, facts.OPENING)
+    yield Sign("peer_port", pair.any(is_peer), "the port is as high as a peer's")
     is_raw = messages.is_unknown_protocol(flows)
-    is_disguised = pair.any(is_raw & is_among(flows["dst_port"], WEB_PORTS))
-    yield Sign("web_port", is_disguised, "it uses the web's port, but not its protocols")
+    is_disguised = is_raw & is_among(flows["dst_port"], WEB_PORTS)
+    is_disguised |= has_any(flows, facts.HTTP) & (flows["dst_port"] == HTTPS_PORT)
+    yield Sign(
+        "web_port", pair.any(is_disguised), "it uses a web port, but not that port's protocol"
+    )
     # Browsers, push services and the like keep TLS open at the web's ports all day.
     held = pair.where(is_open & (is_raw | is_odd | has_any(flows, facts.SELF_SIGNED)))
-    minutes = held.max(np.nan_to_num(flows["duration_s"])) / 60
+    seconds = np.nan_to_num(flows["duration_s"])
+    minutes = held.sum(seconds * (seconds >= _MIN_HELD_S / 2)) / 60
     yield Sign("held", minutes, "a connection stays open for {:,.0f} minutes")
-    is_standard = has_all(flows, facts.OTHER_PROTOCOL, without=facts.HTTP)
+    is_unlisted = is_odd & ((nameless > 0.5) | pair.any(has_any(flows, facts.SHARED_DOMAIN)))
+    is_own_make = pair.any(is_raw | has_any(flows, facts.SELF_SIGNED | facts.POST))
+    text = "it stays connected to an unusual port of a server that has no domain of its own"
+    yield Sign("held_unlisted", minutes * is_unlisted * is_own_make, text)
+    rate = ratio(held.sum(np.nan_to_num(flows["src_packets"])), 60 * minutes)
+    yield Sign("stream", rate, "it sends {:,.0f} packets a second, as a game or a download does")
+    is_standard = has_all(flows, facts.OTHER_PROTOCOL, facts.HTTP) | (flows["dst_port"] == FTP_PORT)
     yield Sign("standard", pair.any(is_standard), "the protocol is a standard one")
     downloads = pair.where(facts.is_program_download(flows) & ~has_any(flows, facts.REFERRER))
     yield Sign("program", downloads.size() > 0, "it fetches a program, though no page led there")
     is_hidden = downloads.any(has_all(flows, facts.PROGRAM, without=facts.PROGRAM_PATH))
+    is_stager = pair.any(is_raw & has_any(flows, facts.PROGRAM) & (flows["src_bytes"] > 0))
+    yield Sign("stager", is_stager, "the server begins by sending a program, and then talks on")
     yield Sign("hidden_program", is_hidden, "the program's path does not show what it is")

@@ -42,6 +42,7 @@ def decide(
             (points >= 0) & (held >= 0), ranks[labels] > ranks[own["label"]], points > held
         )
         members = np.flatnonzero(among & (points >= one.min_points) & (is_better | ~is_taken))
+        points = np.where(is_taken & one.keeps_points, np.maximum(points, held), points)
         for column, values in (("label", labels), ("points", points)):
             rows[column][own.places[members]] = values[members]
 

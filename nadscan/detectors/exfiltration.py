@@ -13,6 +13,7 @@ from nadscan.core.ports import FTP_PORT, MAIL_READING_PORTS, MAIL_SENDING_PORTS,
 from nadscan.core.protocols import TCP
 from nadscan.detectors import messages
 from nadscan.detectors.classes import INTRUSION
+from nadscan.detectors.messages import MIN_REVIEWED_POINTS
 from nadscan.detectors.signs import Sign
 from nadscan.detectors.summaries import Assessment
 from nadscan.features.groups import Sample
@@ -58,4 +59,6 @@ def by_server(sample: Sample) -> Iterator[Assessment]:
         Sign("backup", days, "it uploads there day after day, as a backup does"),
     ]
     shared = messages.signs_of_messages(pair), messages.signs_of_vendors(pair)
-    yield Assessment("upload", uploads, chain(signs, *shared), [EXFILTRATION], min_points=-4.5)
+    yield Assessment(
+        "upload", uploads, chain(signs, *shared), [EXFILTRATION], min_points=MIN_REVIEWED_POINTS
+    )

@@ -7,7 +7,7 @@ import numpy as np
 
 from nadscan.core import facts
 from nadscan.core.facts import has_any
-from nadscan.core.flow import Flows, Mask
+from nadscan.core.flow import Flows, Mask, Zone
 from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.names import domains_of, has_public_name
 from nadscan.core.ports import DNS_PORT
@@ -28,7 +28,7 @@ GENERATED_DOMAINS = replace(
 
 def has_failed(flows: Flows) -> Mask:
     is_missing = has_any(flows, facts.NO_SUCH_NAME) & (flows["dst_port"] == DNS_PORT)
-    return is_missing & has_public_name(flows)
+    return np.asarray(is_missing & has_public_name(flows))
 
 
 def by_domain(sample: Sample) -> Iterator[Assessment]:
@@ -58,6 +58,7 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
     count, is_random = domains.size(), has_any(flows, facts.RANDOM_NAME)
     random = ratio(domains.sum(is_random), count)
     signs = [
+        Sign("unplaced", flows["src_zone"] == Zone.UNKNOWN, "it may be somebody else's resolver"),
         Sign("domains", count, "asked for {:,.0f} domains that do not exist"),
         Sign("random", random, "{:.0%} of them look random"),
     ]

@@ -9,8 +9,9 @@ import numpy as np
 
 from nadscan.core import facts
 from nadscan.core.facts import has_any
-from nadscan.core.flow import SECOND_US, Array, Mask
-from nadscan.core.ports import is_odd_port
+from nadscan.core.flow import SECOND_US, Array, Mask, is_among
+from nadscan.core.ports import FTP_PORT, MAIL_SENDING_PORTS, is_odd_port
+from nadscan.detectors import messages
 from nadscan.detectors.beacons import BEACON
 from nadscan.detectors.command import COMMAND
 from nadscan.detectors.exfiltration import EXFILTRATION
@@ -19,60 +20,54 @@ from nadscan.detectors.summaries import Assessment
 from nadscan.features.groups import Groups, Sample
 
 KINDS = (COMMAND, EXFILTRATION, BEACON)
-_NEAR_US = 600 * SECOND_US
+_NEAR_US, _MAX_BETWEEN = 600 * SECOND_US, 16
 
 
 def by_source(sample: Sample) -> Iterator[Assessment]:
-    flows, points = sample.flows, sample["points"].astype(float)
-    host, pair = sample.by("src"), sample.by("src", "server")
-    is_download = pair.any(facts.is_program_download(flows))
+    """The sample has the servers against which something speaks, however little."""
+    flows, choice = sample.flows, sample["reviewed"]
+    host, pair = sample.by("src"), sample.by("src", "server").split(choice)
+    odds, is_beacon = np.exp2(sample["points"].clip(max=20)), choice == KINDS.index(BEACON)
     is_check = pair.any(has_any(flows, facts.ADDRESS_CHECK))
-    is_talk = has_any(flows, facts.POST | facts.TLS | facts.SENT) | facts.is_unknown_protocol(flows)
-    is_channel = (pair.any(is_talk) | ~is_download) & ~is_check
-    kinds = is_download, is_check, is_channel
-    download, check, channel = (_best_nearby(host, pair, points, which) for which in kinds)
-    peers = host.where(is_odd_port(flows["dst_port"])).distinct("network")
-    peers = peers * pair.any(is_odd_port(flows["dst_port"]))
-    is_beacon = sample["reviewed"] == KINDS.index(BEACON)
+    is_marked = has_any(flows, facts.POST | facts.SELF_SIGNED | facts.SENT)
+    is_marked = (
+        pair.any(is_marked | facts.is_shell(flows) | messages.is_unknown_protocol(flows))
+        & ~is_check
+    )
+    is_download = pair.any(facts.is_program_download(flows)) & ~is_marked
+    is_channel = ~is_download & ~is_check & (is_marked | ~pair.any(has_any(flows, facts.HTTP)))
+    download, _ = _best_nearby(pair, odds, is_download)
+    is_after_check = _best_nearby(pair, np.ones(len(odds)), is_check)[0] > 0
+    other = np.fmax(*_best_nearby(pair, odds, is_marked))
+    is_mail = pair.any(is_among(flows["dst_port"], (*MAIL_SENDING_PORTS, FTP_PORT)))
+    is_odd = is_odd_port(flows["dst_port"])
+    peers = host.where(is_odd).distinct("network") * pair.any(is_odd)
+    others = pair.median(sample["peers"] * 1.0)
     signs = [
-        Sign("after_download", download + 5, "at about that time, it fetched a program elsewhere"),
-        Sign(
-            "after_check",
-            ~np.isnan(check) & is_channel,
-            "at about that time, it asked for its own address",
-        ),
-        Sign("other_channel", channel + 5, "at about that time, it had another suspect server"),
+        Sign("after_download", download * is_channel, "it had just fetched a program elsewhere"),
+        Sign("after_check", is_after_check & is_channel, "it had just asked for its own address"),
+        Sign("report", is_after_check & is_mail, "stealers mail or upload their haul just so"),
+        Sign("other_channel", other, "it had another suspect server at that time"),
         Sign("is_check", is_check, "the server only tells the host its address"),
-        Sign("peers", peers * ~is_beacon, "it has peers in {:,.0f} networks, as with file sharing"),
+        # A beacon's own signs have counted these.
+        Sign("peers", peers * ~is_beacon, "it has peers in {:,.0f} networks, as file sharing does"),
         Sign(
-            "busy_host",
-            pair.median(sample["peers"] * 1.0) * ~is_beacon,
-            "the host has hundreds of other servers",
+            "busy_host", others * ~is_beacon, "the host has hundreds of servers, as a gateway does"
         ),
     ]
-    yield Assessment(
-        "infection",
-        pair.split(sample["reviewed"]),
-        signs,
-        KINDS,
-        sample["reviewed"],
-        min_points=np.where(is_beacon, -np.inf, 0),
-    )
+    least = np.where(is_beacon, -np.inf, 0)  # Beacons have a further review.
+    yield Assessment("infection", pair, signs, KINDS, choice, min_points=least)
 
 
-def _best_nearby(host: Groups, pair: Groups, points: Array, which: Mask) -> Array:
-    """Return the most points of the host's other such sites that it first met at about that time.
-
-    It is NaN if there is none.
-    """
-    sites, times_us = pair.sample.keys["site",], pair.sample.flows["start_us"]
-    rows = np.flatnonzero(pair.firsts())
-    rows = rows[host.ids[rows].argsort(stable=True)]
-    best = np.full(len(points), np.nan)
-    for distance in range(1, 17):
+def _best_nearby(pair: Groups, odds: Array, which: Mask) -> list[Array]:
+    """Return the highest odds of such sites that the host first met just before, and just after."""
+    hosts, sites = pair.sample.keys["src",], pair.sample.keys["site",]
+    rows, times_us = np.flatnonzero(pair.firsts()), pair.sample.flows["start_us"]
+    rows, (before, after) = rows[hosts[rows].argsort(stable=True)], np.zeros((2, len(odds)))
+    for distance in range(1, _MAX_BETWEEN + 1):
         early, late = rows[:-distance], rows[distance:]
-        is_near = (host.ids[early] == host.ids[late]) & (sites[early] != sites[late])
+        is_near = (hosts[early] == hosts[late]) & (sites[early] != sites[late])
         is_near &= times_us[late] - times_us[early] <= _NEAR_US
-        for own, other in ((early, late), (late, early)):
-            best[own] = np.fmax(best[own], np.where(is_near & which[other], points[other], np.nan))
-    return pair.max(best)
+        for best, own, other in ((before, late, early), (after, early, late)):
+            best[own] = np.maximum(best[own], odds[other] * (is_near & which[other]))
+    return [pair.max(before), pair.max(after)]

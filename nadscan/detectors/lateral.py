@@ -26,7 +26,9 @@ LATERAL_MOVEMENT = replace(
 _INTERFACES = facts.ADMIN_SHARE | facts.SERVICES | facts.TASKS | facts.WMI | facts.DCOM
 _INTERFACES |= facts.REGISTRY
 _MIN_WINRM_BYTES = 3000  # A login alone takes less.
-_CALL_BACK_US = 60 * SECOND_US
+_MIN_STAGE_BYTES, _MIN_HELD_S = 50_000, 60  # A call back fetches an implant, or stays open.
+_CALL_BACK_US, _MIN_PAUSE_US, _DAY_US = (seconds * SECOND_US for seconds in (60, 100, 86_400))
+_MAX_DAYS_OFF, _MIN_REVIEWED_POINTS = 4, -3
 
 
 def is_telling(flows: Flows) -> Mask:
@@ -48,8 +50,9 @@ def _is_winrm(flows: Flows) -> Mask:
 def _may_call_back(flows: Flows) -> Mask:
     """Windows gives its own RPC services ports as high as a client's."""
     is_odd = is_odd_port(flows["dst_port"]) & (flows["dst_port"] < FIRST_CLIENT_PORT)
-    is_other = has_any(flows, facts.OTHER_PROTOCOL)
-    return np.asarray(is_odd & ~is_other & (flows["dst_bytes"] > 0) | facts.is_shell(flows))
+    is_odd &= ~has_any(flows, facts.OTHER_PROTOCOL | facts.HTTP)
+    is_used = (flows["dst_bytes"] > _MIN_STAGE_BYTES) | (flows["duration_s"] > _MIN_HELD_S)
+    return np.asarray(is_odd & is_used | facts.is_shell(flows))
 
 
 def by_pair(sample: Sample) -> Iterator[Assessment]:
@@ -87,7 +90,11 @@ def by_pair(sample: Sample) -> Iterator[Assessment]:
         Sign("controller", is_mutual, "the other host copies from it too, as controllers do"),
     ]
     found = pair.where(_is_administration(flows) | call_backs)
-    yield Assessment("lateral", found, signs, [LATERAL_MOVEMENT], min_points=-3)
+    yield Assessment("lateral", found, signs, [LATERAL_MOVEMENT], min_points=_MIN_REVIEWED_POINTS)
+    # The review needs to know since when the host has been seen.
+    signs = [Sign("ordinary", np.ones(len(sample)), "it only uses a share or a service")]
+    firsts = pair.where(pair.firsts())
+    yield Assessment("windows_client", firsts, signs, [LATERAL_MOVEMENT], min_points=-np.inf)
 
 
 def _call_backs(flows: Flows, is_own: Mask, there: Array, back: Array) -> Mask:
@@ -103,15 +110,17 @@ def _call_backs(flows: Flows, is_own: Mask, there: Array, back: Array) -> Mask:
 
 def by_source(sample: Sample) -> Iterator[Assessment]:
     """An administrator, a monitor or a deployment server does this again and again."""
-    host, times_us = sample.by("src"), sample.flows["start_us"]
-    days = (host.max(times_us) - host.min(times_us)) / SECOND_US / 86_400
-    rounds = 1 + sample.by("src", "dst").sum(
-        sample.by("src", "dst").gaps(times_us) > 100 * SECOND_US
-    )
-    clients = sample.by("dst", "service").distinct("src")
+    times_us, is_act = sample.flows["start_us"], sample["points"] >= _MIN_REVIEWED_POINTS
+    # Copying the directory is no part of an administrator's other routine.
+    is_copy = TESTS[Step.REPLICATION](sample.flows)
+    acts, pair = (sample.by(*key).split(is_copy).where(is_act) for key in (["src"], ["src", "dst"]))
+    days = (acts.max(times_us) - acts.min(times_us)) / _DAY_US
+    days *= acts.min(times_us) - sample.by("src").min(times_us) < _MAX_DAYS_OFF * _DAY_US
+    rounds = 1 + pair.sum(pair.gaps(times_us) > _MIN_PAUSE_US)
+    clients = sample.by("dst", "service").where(is_act).distinct("src")
     signs = [
-        Sign("days", days, "it has done so for {:,.0f} days"),
+        Sign("days", days, "it has done so from the start, for {:,.0f} days"),
         Sign("rounds", rounds, "it comes back {:,.0f} times, as a monitor does"),
         Sign("clients", clients, "{:,.0f} hosts do so there, as with a collector of logs"),
     ]
-    yield Assessment("lateral_review", sample.by("src", "dst"), signs, [LATERAL_MOVEMENT])
+    yield Assessment("lateral_review", pair, signs, [LATERAL_MOVEMENT])

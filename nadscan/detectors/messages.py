@@ -13,6 +13,10 @@ from nadscan.detectors.signs import Sign
 from nadscan.features.groups import Groups, Sample
 from nadscan.features.keys import by_column
 
+MIN_REVIEWED_POINTS = (
+    -4.5
+)  # What falls short by less may still add up with the host's other servers.
+
 
 def is_own_server(flows: Flows) -> Mask:
     """A public name at an inside address is reached through a proxy."""
@@ -42,6 +46,7 @@ def signs_of_messages(pair: Groups) -> Iterator[Sign]:
     unled = pair.where(~is_browsed & ~pair.any(has_any(flows, facts.OCSP)))
     posts = unled.where(has_any(flows, facts.POST))
     yield Sign("posts", posts.size(), "it posts data, though no page led there")
+    outside = pair.where(~is_own_server(flows))  # Inside, few servers have a signed certificate.
     is_false = has_all(flows, facts.BROWSER_AGENT | facts.NO_LANGUAGE)
     for name, among, is_shown, text in (
         ("false_browser", unled, is_false, "it claims to be a browser, but asks for no language"),
@@ -49,12 +54,13 @@ def signs_of_messages(pair: Groups) -> Iterator[Sign]:
         ("no_agent", unled, facts.NO_AGENT, "it gives no user agent"),
         ("script_agent", unled, facts.SCRIPT_AGENT, "its user agent is a script's"),
         ("script_path", posts, facts.SCRIPT_PATH, "it posts to a script, such as a PHP page"),
+        ("old_http", posts, facts.HTTP_1_0, "it posts by HTTP/1.0, as hand-written code does"),
         ("not_found", posts, facts.NOT_FOUND, "the server answers its posts with 404"),
-        ("no_server_name", pair, facts.NO_SERVER_NAME, "its TLS names no server"),
-        ("self_signed", pair, facts.SELF_SIGNED, "the server's certificate is self-signed"),
-        ("default_subject", pair, facts.DEFAULT_SUBJECT, "the certificate has example values"),
+        ("no_server_name", outside, facts.NO_SERVER_NAME, "its TLS names no server"),
+        ("self_signed", outside, facts.SELF_SIGNED, "the server's certificate is self-signed"),
+        ("default_subject", outside, facts.DEFAULT_SUBJECT, "the certificate has example values"),
         ("unknown_protocol", pair, is_unknown_protocol(flows), "the protocol is unknown"),
-        ("shell", pair, facts.is_shell(flows), "the host sends a shell's banner or prompt"),
+        ("shell", pair, facts.is_shell(flows), "the server gets a shell on the host"),
         ("random_name", pair, facts.RANDOM_NAME, "the server's domain looks random"),
     ):
         mask = has_any(flows, is_shown) if isinstance(is_shown, int) else is_shown
@@ -64,7 +70,7 @@ def signs_of_messages(pair: Groups) -> Iterator[Sign]:
 
 
 def signs_of_vendors(pair: Groups) -> Iterator[Sign]:
-    """A vendor's service has other clients, names and addresses, and a certificate that it bought."""
+    """A vendor's service has other clients, names and addresses, and a signed certificate."""
     sample, flows = pair.sample, by_column(pair.sample.flows, {})
     others = sample.by("site").distinct("src") - 1
     yield Sign("other_hosts", others, "{:,.0f} other hosts use the server or its domain")

@@ -34,7 +34,14 @@ class Sign(NamedTuple):
 def scorers() -> dict[str, dict[str, Any]]:
     """A table may include the signs of another."""
     tables = tomllib.loads((bundled_folder() / "scorers.toml").read_text("utf-8"))
+    factors = tomllib.loads((bundled_folder() / "fitted.toml").read_text("utf-8"))
+    for name, own in factors.items():
+        tables[name] |= {sign: _scaled(tables[name][sign], by) for sign, by in own.items()}
     return {name: tables.get(own.get("include"), {}) | own for name, own in tables.items()}
+
+
+def _scaled(curve: Any, factor: float) -> Any:
+    return [[at, p * factor] for at, p in curve] if isinstance(curve, list) else curve * factor
 
 
 class Weighed(NamedTuple):

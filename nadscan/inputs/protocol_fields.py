@@ -55,7 +55,8 @@ def of_method(method: str) -> int:
 def of_user_agent(agent: str) -> int:
     if _SCRIPT_AGENT.search(agent := agent.strip(" \t\"'")):
         return facts.SCRIPT_AGENT
-    if not (browser := re.match(r"(?i)mozilla(/[1-4]\.)?", agent)):
+    # A phone's apps borrow the agent of its browser.
+    if not (browser := re.match(r"(?i)(?!.*(?:android|mobile))mozilla(/[1-4]\.)?", agent)):
         return 0 if agent else facts.NO_AGENT
     return facts.BROWSER_AGENT | facts.OUTDATED_AGENT * bool(browser[1])
 

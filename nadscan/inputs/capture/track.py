@@ -42,7 +42,8 @@ _COPY_WITHIN_US = SECOND_US // 4
 _MIN_REQUEST_BYTES, _MIN_PAUSE_S = 100, 1.0
 
 _MAX_OPENING_BYTES = 2000
-_OF_OPENING = facts.OTHER_PROTOCOL | facts.SHELL | facts.TLS | facts.LOGIN
+_OF_FIRST = facts.OPENING | facts.OTHER_PROTOCOL
+_OF_OPENING = _OF_FIRST | facts.SHELL | facts.COMMAND | facts.TLS | facts.LOGIN | facts.PROGRAM
 
 
 @inlined
@@ -169,11 +170,10 @@ def _count_tcp_payload(packet: Record, sender: Record) -> None:
 def _add_facts(packet: Record, sender: Record) -> None:
     """Some prefixes are so short that they would turn up by chance later in a stream."""
     offset = (packet.sequence - np.int64(sender.syn_sequence)) & 0xFFFFFFFF
-    is_first = sender.sent & (SENT_SYN | SENT_SYN_ACK) and offset == 1
-    if is_first and packet.payload_end - packet.payload_at >= min(packet.payload_bytes, 8) > 0:
-        sender.facts |= packet.facts | facts.OPENING
-    elif sender.payload_bytes < _MAX_OPENING_BYTES:
-        sender.facts |= packet.facts & ~facts.OTHER_PROTOCOL
+    if sender.sent & (SENT_SYN | SENT_SYN_ACK) and offset == 1:
+        sender.facts |= packet.facts
+    elif sender.payload_bytes < _MAX_OPENING_BYTES or packet.facts & facts.HTTP:
+        sender.facts |= packet.facts & ~_OF_FIRST
     else:
         sender.facts |= packet.facts & ~_OF_OPENING
 

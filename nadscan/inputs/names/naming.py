@@ -239,3 +239,7 @@ def _mark_resolved(flows: Flows, answers: Array) -> None:
     if len(answers):
         servers, times_us = host_hashes(flows, "dst"), flows["start_us"] + _SLACK_US
         flows["is_resolved"] = _latest(servers, times_us, answers["server"], answers["time_us"])[1]
+        is_shown = _latest(
+            host_hashes(flows, "src"), times_us, answers["client"], answers["time_us"]
+        )[1]
+        flows["facts"] |= facts.UNRESOLVED * (is_shown & ~flows["is_resolved"])

@@ -21,6 +21,7 @@ from nadscan.inputs.names.sightings import SERVER_NAME
 _HOST, _AGENT, _TYPE = needle(b"host:"), needle(b"user-agent:"), needle(b"content-type:")
 _REFERRER, _LANGUAGE = needle(b"referer:"), needle(b"accept-language:")
 _REPLY, _NOT_FOUND, _STATUS_AT = needle(b"http/"), needle(b"404"), 9
+_OLD_VERSION = needle(b"/1.0\r\n")
 _LINE_FEED, _RETURN, _SPACE, _QUERY, _DOT, _SLASH = b"\n\r ?./"
 _MAX_HEAD_BYTES, _MAX_EXTENSION_BYTES = 8192, 4
 _SEEN_HOST, _SEEN_TYPE = 1, 2
@@ -32,6 +33,7 @@ def read_http(payload: Array, out: Any) -> int:
     if not is_reply:
         _add_extension(head, out)
     at, seen = _line_end(head, 0) + 1, 0
+    is_old = is_at(head, max(at - len(_OLD_VERSION), 0), _OLD_VERSION)
     end = _line_end(head, at)
     while at + 1 < end < len(head):
         seen |= _read_header(head[at : end - (head[end - 1] == _RETURN)], seen, is_reply, out)
@@ -42,7 +44,7 @@ def read_http(payload: Array, out: Any) -> int:
         return program | facts.NOT_FOUND * is_at(head, _STATUS_AT, _NOT_FOUND)
     # What seems to be lacking may be in the next packet.
     lacking = ~seen & (facts.NO_AGENT | facts.NO_LANGUAGE) * (end < len(head))
-    return seen & facts.REFERRER | lacking
+    return seen & facts.REFERRER | lacking | facts.HTTP_1_0 * is_old
 
 
 @inlined

@@ -5,18 +5,21 @@ import numpy as np
 from nadscan.core import facts
 from nadscan.core.flow import Array
 from nadscan.engine.jit import inlined
-from nadscan.inputs.capture.octets import peek8
+from nadscan.inputs.capture.octets import be32, peek8
 from nadscan.inputs.capture.payloads.texts import contains, needle
 from nadscan.inputs.protocol_fields import of_method
 
 _METHODS = ("GET", "POST", "HEAD", "PUT", "OPTIONS", "DELETE", "PATCH", "PROPFIND", "CONNECT")
+_COMMANDS = (b"whoami", b"id\n", b"uname ", b"pwd\n", b"ipconfig", b"ifconfig", b"net user")
 # Up to eight bytes, where ? is any. The first match counts.
 _PREFIXES = {
     **{f"{method} "[:8].encode(): of_method(method) for method in _METHODS},
     b"HTTP/1.": facts.HTTP,
     **{bytes([kind, 3, minor]): facts.TLS for kind in range(20, 24) for minor in range(4)},
     b"\x80?\x01\x03": facts.TLS,  # A ClientHello in the form of SSL 2.
-    **dict.fromkeys((b"MZ\x90\0", b"MZP\0", b"MZx\0", b"MZARUH", b"\x7fELF"), facts.PROGRAM),
+    # A program that loads itself has code in its header, and may follow its own length.
+    **dict.fromkeys((b"MZ?\0", b"MZARUH", b"???\0MZ?\0", b"???\0MZAR", b"\x7fELF"), facts.PROGRAM),
+    **dict.fromkeys(_COMMANDS, facts.COMMAND),
     b"AUTH TLS": facts.OTHER_PROTOCOL,
     **dict.fromkeys((b"AUTH ", b"USER "), facts.OTHER_PROTOCOL | facts.LOGIN),
     **dict.fromkeys((b"STOR ", b"APPE ", b"DATA\r\n", b"BDAT "), facts.SENT),
@@ -49,7 +52,7 @@ _JOB, _BLOB = needle(b'"job'), needle(b'"blob"')
 
 def _by_first_byte() -> Array:
     """List the mask, the value and the facts of each prefix that a byte may begin."""
-    table = np.zeros((256, 16, 3), np.int64)
+    table = np.zeros((256, 20, 3), np.int64)
     for first, rows in enumerate(table):
         own = (prefix for prefix in _PREFIXES if prefix[0] in (first, _ANY))
         for row, prefix in zip(rows[:-1], own, strict=False):
@@ -64,7 +67,7 @@ _BY_FIRST_BYTE = _by_first_byte()
 
 @inlined
 def prefix_facts(payload: Array) -> int:
-    if len(payload) < 4:
+    if len(payload) < 3:
         return 0
     word = 0
     for at in range(8):
@@ -73,6 +76,14 @@ def prefix_facts(payload: Array) -> int:
     while (word ^ rows[row, 1]) & rows[row, 0]:  # The last row is empty, and matches anything.
         row += 1
     return rows[row, 2]  # type: ignore[no-any-return]
+
+
+@inlined
+def is_legible(payload: Array, stated_bytes: int) -> bool:
+    """A capture may cut payloads off, or blank them. One byte is a keep-alive."""
+    if len(payload) < max(min(stated_bytes, 8), 4):
+        return False
+    return bool(be32(payload, 0) or be32(payload, min(len(payload), 8) - 4))
 
 
 @inlined

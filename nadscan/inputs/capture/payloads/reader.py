@@ -15,7 +15,7 @@ from nadscan.inputs import protocol_fields
 from nadscan.inputs.capture.payloads import texts, tls
 from nadscan.inputs.capture.payloads.dns import read_dns
 from nadscan.inputs.capture.payloads.http import read_http
-from nadscan.inputs.capture.payloads.openings import prefix_facts, text_facts
+from nadscan.inputs.capture.payloads.openings import is_legible, prefix_facts, text_facts
 from nadscan.inputs.capture.payloads.quic import Initials, is_initial
 from nadscan.inputs.capture.payloads.smb import read_smb_or_rpc
 from nadscan.inputs.capture.payloads.texts import MAX_TEXT_BYTES, MAX_TEXTS_PER_PACKET, add_text
@@ -113,5 +113,6 @@ def _read_payloads(
             packet.facts = read_dns(payload[2 * is_tcp :], out, scratch)
         elif is_tcp:
             packet.facts = _read_segment(payload, packet, waiting, out)
+            packet.facts |= facts.OPENING * is_legible(payload, packet.payload_bytes)
         elif packet.protocol == UDP and packet.dst_port < packet.src_port and is_initial(payload):
             add_text(out, texts.QUIC_INITIAL, payload[:0])

@@ -90,6 +90,7 @@ DIALECT = Dialect(
         "answers_v6": ("dns.grouped.AAAA",),
         "service": ("app_proto",),
         "user_agent": ("http.http_user_agent",),
+        "http_version": ("http.protocol",),
         "referrer": ("http.http_refer",),
         "path": ("http.url",),
         "status": ("http.status",),

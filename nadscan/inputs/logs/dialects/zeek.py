@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from nadscan.core import facts
-from nadscan.core.flow import NO_PORT, Flows, State, Zone, is_among, swap_sides
+from nadscan.core.flow import NO_PORT, Flows, Mask, State, Zone, is_among, swap_sides
 from nadscan.core.protocols import MAX_LOST_BYTES, MAX_SEQUENCE_GAP, NO_PROTOCOL, TCP
 from nadscan.inputs import protocol_fields
 from nadscan.inputs.accounting import OTHER_RECORD
@@ -51,7 +51,7 @@ _COLUMNS = {
     "local_orig": "[TF-]",
 }
 _SINCE_BRO_2_4 = {"local_resp": "[TF-]", "missed_bytes": _NUMBER}
-_MIN_LONG_S = 60
+_MIN_LONG_S, _MIN_ANALYSED_SHARE = 60, 0.9
 _LATER_COLUMNS = "history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes"
 _ZONES = {"t": Zone.INSIDE, "true": Zone.INSIDE, "f": Zone.OUTSIDE, "false": Zone.OUTSIDE}
 
@@ -100,7 +100,7 @@ def _finish(records: Records, rows: Rows) -> None:
     all_packets = flows["src_packets"] + flows["dst_packets"]
     instant = np.isnan(flows["duration_s"]) & (all_packets <= 1)
     flows["duration_s"][instant] = 0
-    has_gap = (rows.counts("missed") > 0) | rows.matches("history", ".*g")
+    has_gap = _has_gap(rows)
     for side in ("src", "dst"):
         packets, size = flows[f"{side}_packets"], flows[f"{side}_bytes"]
         payload = rows.counts(f"{side}_ip_bytes") - header_bytes(flows) * packets
@@ -133,12 +133,17 @@ def finish_connections(records: Records, rows: Rows) -> None:
         flows[f"{side}_packets"][unseen] = flows[f"{side}_bytes"][unseen] = np.nan
 
 
+def _has_gap(rows: Rows) -> Mask:
+    return np.asarray((rows.counts("missed") > 0) | rows.matches("history", ".*g"))
+
+
 def _read_services(flows: Flows, rows: Rows) -> None:
     """A connection without a service is of no known protocol, if Zeek was given payloads."""
     flows["facts"] = rows.mapped("service", protocol_fields.of_service)
-    is_opened = rows.mapped("history", lambda text: bool(re.match("[^g]*S.*h[^gG]*D[^gG]*$", text)))
+    is_opened = rows.mapped("history", lambda text: bool(re.match("S.*h.*D", text)))
+    is_opened &= ~_has_gap(rows)  # Zeek gives up on a connection of which it missed a part.
     is_web = is_opened & is_among(flows["dst_port"], (80, 443))
-    if 2 * np.count_nonzero(flows["facts"][is_web]) > np.count_nonzero(is_web):
+    if np.count_nonzero(flows["facts"][is_web]) > _MIN_ANALYSED_SHARE * np.count_nonzero(is_web):
         flows["facts"] |= facts.OPENING * is_opened
 
 

@@ -18,6 +18,7 @@ NAME_ROLES = ("question", "server_name")
 _DATA_TYPES = "(query-)?(" + "|".join(f"{k}|{n}" for k, n in sightings.DATA_TYPES.items()) + ")$"
 _FIELDS = {
     "method": protocol_fields.of_method,
+    "http_version": lambda version: facts.HTTP_1_0 * (version == "HTTP/1.0"),
     "content_type": protocol_fields.of_content_type,
     "status": lambda code: facts.NOT_FOUND * code.startswith("404"),
     "reply_code": lambda code: facts.NO_SUCH_NAME * (code.upper() in ("NXDOMAIN", "3")),
