@@ -11,7 +11,9 @@ from itertools import chain
 
 import numpy as np
 
+from nadscan.core import facts
 from nadscan.core.addresses import is_group_address
+from nadscan.core.facts import has_any
 from nadscan.core.flow import SECOND_US, Array, Flows, Mask, Zone, is_among
 from nadscan.core.formatting import format_bytes, format_duration, pluralise
 from nadscan.core.names import has_name, has_public_name, names_an_address
@@ -21,6 +23,7 @@ from nadscan.detectors.messages import (
     MIN_REVIEWED_POINTS,
     is_nameless,
     is_own_server,
+    is_unknown_protocol,
     signs_of_messages,
 )
 from nadscan.detectors.signs import Sign, score_of
@@ -85,7 +88,7 @@ def by_server(sample: Sample) -> Iterator[Assessment]:
     signs = chain(
         _signs_of_implants(pair, rhythm, is_false),
         _signs_of_services(pair, rhythm, others, names),
-        signs_of_messages(pair),
+        signs_of_messages(pair.where(rhythm["contacts"] > 0)),
     )
     # A few contacts long after the rest, as with a wrong date, are no beacon of their own.
     times_us = sample.flows["start_us"]
@@ -162,6 +165,8 @@ def _signs_of_services(pair: Groups, rhythm: Array, others: Array, names: Array)
     yield Sign("downloads", replies, "its replies usually have {:,.0f} bytes")
     # An open web page polls for a while, and the more servers a host has, the more of them do.
     peers = pair.median(pair.sample["peers"] * 1.0) / (rhythm["contacts"] * period_s / 1800).clip(1)
+    is_no_page = has_any(flows, facts.NO_LANGUAGE | facts.SELF_SIGNED) | is_unknown_protocol(flows)
+    peers *= pair.mean(is_no_page * 1.0) < 0.5
     yield Sign("busy_host", peers, "the host has hundreds of other servers, as a gateway does")
     is_failed, has_reply, times_us = _is_failed(flows), flows["dst_bytes"] > 0, flows["start_us"]
     ports = pair.distinct("service") * (pair.mean(has_reply) < 0.5)

@@ -22,6 +22,9 @@ _MIN_GAIN = 0.05
 _MIN_PERIOD_IN_PAUSES = 3  # Otherwise any busy traffic would seem to have the pause as its period.
 # Heavy jitter differs from chance too, given many gaps that are far longer than the pause.
 _LOOSE, _MIN_LOOSE_GAPS, _MIN_LOOSE_PERIOD_IN_PAUSES = 0.6, 100, 20
+# Even a jitter of 100% never sleeps longer than twice the median. A fifth of random gaps do.
+_CAP, _MAX_OVER_CAP = 2.2, 0.04
+_MIN_CAPPED_GAPS, _MIN_CAPPED_REGULARITY, _MIN_CAPPED_PERIOD_IN_PAUSES = 60, 0.4, 10
 
 
 def rhythms_of(flows: Flows, pairs: Array, min_gaps: int, min_s: float) -> Array:
@@ -104,8 +107,11 @@ def _measure(
     sizes = np.bincount(owners, is_same, count)
     regularity = np.bincount(owners, is_steady, count) / sizes.clip(1)
     may_be_loose = (sizes >= _MIN_LOOSE_GAPS) & (lag == 1)
-    is_found = (sizes >= min_gaps * lag) & (regularity >= np.where(may_be_loose, _LOOSE, STEADY))
-    is_found &= regularity >= to_beat
+    is_regular = regularity >= np.where(may_be_loose, _LOOSE, STEADY)
+    may_be_capped = (
+        (sizes >= _MIN_CAPPED_GAPS) & (lag == 1) & (regularity >= _MIN_CAPPED_REGULARITY)
+    )
+    is_found = (sizes >= min_gaps * lag) & (is_regular | may_be_capped) & (regularity >= to_beat)
     is_found &= np.bincount(owners, gaps_s[lag:] * is_steady, count) >= min_s
 
     rows = np.flatnonzero(is_same & is_found[owners])
@@ -113,6 +119,10 @@ def _measure(
     period_s = medians_by_group(cycles_s, owners, count)
     jitter = medians_by_group(np.abs(cycles_s / period_s[owners] - 1), owners, count)
     pauses = np.where(regularity < STEADY, _MIN_LOOSE_PERIOD_IN_PAUSES, _MIN_PERIOD_IN_PAUSES)
-    is_found &= period_s >= pauses * pause_s * lag
+    is_capped = (
+        np.bincount(owners, cycles_s > _CAP * period_s[owners], count) <= _MAX_OVER_CAP * sizes
+    )
+    is_capped &= may_be_capped & (period_s >= _MIN_CAPPED_PERIOD_IN_PAUSES * pause_s)
+    is_found &= is_regular & (period_s >= pauses * pause_s * lag) | is_capped
     columns = ((sizes + lag + 1) // lag, period_s, jitter, regularity)
     return np.rec.fromarrays([np.where(is_found, column, 0) for column in columns], RHYTHM)

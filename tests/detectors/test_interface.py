@@ -38,7 +38,7 @@ def test_every_format_has_its_name_and_evidence(nightly_log, form):
 
 
 def test_the_report_lists_the_class_among_those_looked_for(nightly_log):
-    assert "spam, nightly-upload)" in " ".join(scanned(nightly_log).split())
+    assert ", nightly-upload)" in " ".join(scanned(nightly_log).split())
 
 
 def test_a_flow_can_be_in_incidents_of_two_classes(nightly_log, tmp_path):

@@ -89,7 +89,9 @@ def convert_several(prepared: PreparedRows, counts: Sequence[int]) -> list[Conve
     _apply_rules(records, rows, dialect)
     starts, time_roles = read_starts(records, rows)
     read_rates(flows, rows, rate)
-    sightings = _read_events(flows, rows, starts, has_src & has_dst)
+    sightings = (
+        _read_events(flows, rows, starts, has_src & has_dst) if dialect.has_protocols else None
+    )
     dialect.finish(records, rows)
     _correct_counts(flows, rows)
     features = dialect.features(rows) if dialect.features else None

@@ -55,6 +55,7 @@ class Dialect:
     opening: Mapping[str, str] = field(default_factory=dict)  # Rows on a session's start.
     states_direction: bool = False  # It tracks connections, and the source is the side that began.
     has_other_events: bool = False  # A row without addresses is one of them, and not damage.
+    has_protocols: bool = False  # Rows may be about messages, with the roles in fields/events.py.
     unnamed_cell: int = 0  # The index of a cell that rows may have although the header lacks it.
     # Corrects the records in place for the dialect's quirks. It may read further roles.
     finish: Callable[[Records, Rows], None]

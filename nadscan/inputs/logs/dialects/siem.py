@@ -103,6 +103,7 @@ ZEEK_IN_ECS = replace(
     is_other_log=_is_other_zeek_log,
     prepare=_prepare_zeek,
     finish=_finish_zeek,
+    has_protocols=True,
     sizes_from=FROM_IP,
 )
 

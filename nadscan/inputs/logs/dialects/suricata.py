@@ -106,5 +106,6 @@ DIALECT = Dialect(
     prepare=_prepare,
     is_other_log=_is_other_log,
     finish=_finish,
+    has_protocols=True,
     sizes_from=FROM_ETHERNET,
 )

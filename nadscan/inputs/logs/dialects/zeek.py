@@ -224,5 +224,6 @@ DIALECT = Dialect(
         for first in (_COLUMNS | _SINCE_BRO_2_4, _COLUMNS | {"missed_bytes": r"\d+"})
     ),
     any_epoch=True,
+    has_protocols=True,
 )
 CERTIFICATES = replace(DIALECT, signature=("certificate.issuer",), lines=(), required=())
