@@ -37,7 +37,7 @@ def harmless_days():
 
 
 def host_of(choices):
-    return PATTERN.fullmatch(choices)[2]
+    return PATTERN.fullmatch(choices.partition("|")[0])[2]
 
 
 def mixed(flows, host, day):

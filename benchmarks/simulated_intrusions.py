@@ -80,8 +80,8 @@ class Draw:
         return [self.visit(f"{label}.vendor.com", 443, TLS) for label in ("www", "api")]
 
 
-def _mail(d, facts):
-    return d.visit("mail.hosting.com", 587, facts | f.SENT, sizes=(d.between(1500, 9e4), 700))
+def _mail(d, facts, port=587):
+    return d.visit("mail.hosting.com", port, facts | f.SENT, sizes=(d.between(1500, 9e4), 700))
 
 
 def _ftp(d):
@@ -138,7 +138,7 @@ LOOKALIKES = {
         _posts(d, "stats.vendor.com", d.one_of(0, OLD_BROWSER)),
         *d.vendor(),
     ],
-    "printer's mail": lambda d: [_mail(d, d.one_of(LOGIN, TLS))],
+    "printer's mail": lambda d: [d.one_of(_mail(d, LOGIN, 25), _mail(d, TLS))],
     "mail client": lambda d: [
         *(d.address_check(), _mail(d, TLS)),
         d.visit("imap.hosting.com", 993, TLS),

@@ -14,61 +14,63 @@ TLS = 1 << 2  # Also QUIC.
 OTHER_PROTOCOL = 1 << 3
 SHELL = 1 << 4  # The client sent a command interpreter's banner or prompt.
 COMMAND = 1 << 5  # The server sent a command with which intruders begin, such as whoami.
-MINING = 1 << 6  # A login or a job of the Stratum protocol.
+BANNER = 1 << 6  # The server sent an interpreter's banner: it is a bind shell.
+MINING = 1 << 7  # A login or a job of the Stratum protocol.
 
 # Of any HTTP request in the connection.
-POST = 1 << 7  # Or PUT.
-REFERRER = 1 << 8
-NO_LANGUAGE = 1 << 9  # There is no Accept-Language header. Only captures show this.
-NO_AGENT = 1 << 10
-BROWSER_AGENT = 1 << 11  # The user agent is that of a desktop's browser.
-OUTDATED_AGENT = 1 << 12  # It is Mozilla/4 or less, which no browser has been since 2009.
-SCRIPT_AGENT = 1 << 13  # It is that of a command-line tool, or a scripting language's library.
-SCRIPT_PATH = 1 << 14  # The path names a script on the server, as with .php.
-PROGRAM_PATH = 1 << 15  # It names a program, or a script that the client would run.
-HTTP_1_0 = 1 << 16  # Zeek's log does not show this.
+POST = 1 << 8  # Or PUT.
+REFERRER = 1 << 9
+NO_LANGUAGE = 1 << 10  # There is no Accept-Language header. Only captures show this.
+NO_AGENT = 1 << 11
+BROWSER_AGENT = 1 << 12  # The user agent is that of a desktop's browser.
+OUTDATED_AGENT = 1 << 13  # It is Mozilla/4 or less, which no browser has been since 2009.
+SCRIPT_AGENT = 1 << 14  # It is that of a command-line tool, or a scripting language's library.
+SCRIPT_PATH = 1 << 15  # The path names a script on the server, as with .php.
+PROGRAM_PATH = 1 << 16  # It names a program, or a script that the client would run.
+HTTP_1_0 = 1 << 17  # Zeek's log does not show this.
 # Of any HTTP reply.
-PROGRAM = 1 << 17
-NOT_FOUND = 1 << 18
-OCSP = 1 << 19
+PROGRAM = 1 << 18
+NOT_FOUND = 1 << 19
+OCSP = 1 << 20
 
-NO_SERVER_NAME = 1 << 20  # In a TLS ClientHello.
-SELF_SIGNED = 1 << 21  # The server's certificate, which TLS 1.3 hides.
-CA_SIGNED = 1 << 22
-DEFAULT_SUBJECT = 1 << 23  # Its subject has an example value, such as OpenSSL proposes.
+NO_SERVER_NAME = 1 << 21  # In a TLS ClientHello.
+SELF_SIGNED = 1 << 22  # The server's certificate, which TLS 1.3 hides.
+CA_SIGNED = 1 << 23
+DEFAULT_SUBJECT = 1 << 24  # Its subject has an example value, such as OpenSSL proposes.
 
 # In SMTP and FTP.
-LOGIN = 1 << 24
-SENT = 1 << 25
+LOGIN = 1 << 25
+SENT = 1 << 26
 
-NO_SUCH_NAME = 1 << 26  # A DNS question got NXDOMAIN.
+NO_SUCH_NAME = 1 << 27  # A DNS question got NXDOMAIN.
 # Of the name that was asked for, or that the server has.
-RANDOM_NAME = 1 << 27  # The registered part cannot be pronounced.
-SHARED_DOMAIN = 1 << 28  # It is under a domain that gives names to anyone, as with dynamic DNS.
-ADDRESS_CHECK = 1 << 29  # It suggests a service that tells a client its public address.
-POOL_NAME = 1 << 30  # It suggests a mining pool.
-UNRESOLVED = 1 << 31  # The input shows the client's DNS answers, and none gave this address.
+RANDOM_NAME = 1 << 28  # The registered part cannot be pronounced.
+SHARED_DOMAIN = 1 << 29  # It is under a domain that gives names to anyone, as with dynamic DNS.
+ADDRESS_CHECK = 1 << 30  # It suggests a service that tells a client its public address.
+POOL_NAME = 1 << 31  # It suggests a mining pool.
+UNRESOLVED = 1 << 32  # The input shows the client's DNS answers, and none gave this address.
 
-ADMIN_SHARE = 1 << 32  # ADMIN$, or a drive such as C$.
-PROGRAM_COPY = 1 << 33  # A program or script was written to a share.
+ADMIN_SHARE = 1 << 33  # ADMIN$, or a drive such as C$.
+PROGRAM_COPY = 1 << 34  # A program or script was written to a share.
 # The DCE-RPC interfaces that were bound, or whose pipes were opened.
-SERVICES = 1 << 34
-TASKS = 1 << 35
-WMI = 1 << 36
-DCOM = 1 << 37  # IDispatch, by which a script drives an application.
-REGISTRY = 1 << 38
-DIRECTORY = 1 << 39
+SERVICES = 1 << 35
+TASKS = 1 << 36
+WMI = 1 << 37
+DCOM = 1 << 38  # IDispatch, by which a script drives an application.
+REGISTRY = 1 << 39
+DIRECTORY = 1 << 40
 # A call does not name its interface, so each of these counts only together with that.
-SERVICE_CALL = 1 << 40  # Creates, changes or starts a service.
-TASK_CALL = 1 << 41  # Registers or runs a task.
-METHOD_CALL = 1 << 42  # Runs a WMI method, such as the one that creates a process.
-REPLICATION_CALL = 1 << 43  # Asks for the directory's changes, which include password hashes.
+SERVICE_CALL = 1 << 41  # Creates, changes or starts a service.
+TASK_CALL = 1 << 42  # Registers or runs a task.
+METHOD_CALL = 1 << 43  # Runs a WMI method, such as the one that creates a process.
+REPLICATION_CALL = 1 << 44  # Asks for the directory's changes, which include password hashes.
 
 PROTOCOLS = HTTP | TLS | OTHER_PROTOCOL
 OF_CERTIFICATE = SELF_SIGNED | CA_SIGNED | DEFAULT_SUBJECT
 OF_NAME = RANDOM_NAME | SHARED_DOMAIN | ADDRESS_CHECK | POOL_NAME
 OF_ADMINISTRATION = ADMIN_SHARE | PROGRAM_COPY | SERVICES | TASKS | WMI | DCOM | REGISTRY
 OF_ADMINISTRATION |= DIRECTORY | SERVICE_CALL | TASK_CALL | METHOD_CALL | REPLICATION_CALL
+_MAX_PAGE_BYTES = 300_000
 
 
 def has_all(flows: Flows, wanted: int, without: int = 0) -> Mask:
@@ -88,6 +90,12 @@ def is_shell(flows: Flows) -> Mask:
     return has_any(flows, SHELL | COMMAND) & ~has_any(flows, PROTOCOLS)
 
 
+def is_bind_shell(flows: Flows) -> Mask:
+    return has_all(flows, BANNER | OPENING, without=PROTOCOLS)
+
+
 def is_program_download(flows: Flows) -> Mask:
-    is_asked_for = has_all(flows, PROGRAM_PATH, without=NOT_FOUND | POST)
+    """A post to a .dll or an .exe may run it on the server, and then gets a page in reply."""
+    is_asked_for = has_all(flows, PROGRAM_PATH, without=NOT_FOUND)
+    is_asked_for &= ~has_any(flows, POST) | (flows["dst_bytes"] > _MAX_PAGE_BYTES)
     return has_all(flows, PROGRAM, without=TLS | OTHER_PROTOCOL) | is_asked_for

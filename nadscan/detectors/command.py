@@ -8,8 +8,8 @@ import numpy as np
 
 from nadscan.core import facts
 from nadscan.core.facts import has_all, has_any
-from nadscan.core.flow import Flows, Mask, is_among
-from nadscan.core.ports import FTP_PORT, HTTPS_PORT, WEB_PORTS, is_odd_port
+from nadscan.core.flow import Flows, Mask, Zone, is_among
+from nadscan.core.ports import FTP_PORT, HTTPS_PORT, WEB_PORTS, is_login_port, is_odd_port
 from nadscan.core.protocols import TCP
 from nadscan.detectors import messages
 from nadscan.detectors.classes import INTRUSION
@@ -20,12 +20,13 @@ from nadscan.features.groups import Groups, Sample, ratio
 from nadscan.features.keys import by_column
 from nadscan.features.predicates import completed_handshake
 from nadscan.incidents import techniques
+from nadscan.incidents.steps import TESTS, Step
 
 COMMAND = replace(INTRUSION, name="command-and-control", technique=techniques.of_channel)
 
 _NOTABLE = facts.POST | facts.NO_AGENT | facts.SCRIPT_AGENT | facts.OUTDATED_AGENT | facts.SHELL
 _NOTABLE |= facts.PROGRAM | facts.PROGRAM_PATH | facts.NO_SERVER_NAME | facts.SELF_SIGNED
-_NOTABLE |= facts.ADDRESS_CHECK | facts.NO_LANGUAGE | facts.COMMAND
+_NOTABLE |= facts.ADDRESS_CHECK | facts.NO_LANGUAGE | facts.COMMAND | facts.BANNER
 _ON_ANY_PORT = facts.MINING | facts.POST | facts.SELF_SIGNED
 _MIN_HELD_S, _MIN_STOLEN_BYTES, _FIRST_PEER_PORT = 60, 10_000, 20_000
 
@@ -34,6 +35,12 @@ def is_telling(flows: Flows) -> Mask:
     """These count on any port. FTP explains its data connections."""
     is_ftp = is_among(flows["dst_port"], [FTP_PORT])
     return facts.is_shell(flows) | has_any(flows, _ON_ANY_PORT) | is_ftp
+
+
+def is_bind_shell(flows: Flows) -> Mask:
+    """Its sides are swapped, as the server is the host at fault. Telnet's consoles are meant so."""
+    is_own = (flows["dst_zone"] != Zone.OUTSIDE) & ~is_login_port(flows["dst_port"])
+    return np.asarray(facts.is_bind_shell(flows) & is_own)
 
 
 def by_server(sample: Sample) -> Iterator[Assessment]:
@@ -47,7 +54,7 @@ def by_server(sample: Sample) -> Iterator[Assessment]:
     is_theft = (sent > np.maximum(5 * received, _MIN_STOLEN_BYTES * pair.size())) & (
         pair.size() < 5
     )
-    is_theft &= (pair.max(flows["duration_s"]) < _MIN_HELD_S) & ~pair.any(facts.is_shell(flows))
+    is_theft &= (pair.max(flows["duration_s"]) < _MIN_HELD_S) & ~pair.any(TESTS[Step.SHELL](flows))
     signs = chain(
         [Sign("haul", sent / 1000 * is_theft, "it sends {:,.0f} kB, gets little, and leaves")],
         *(
@@ -95,11 +102,16 @@ def _signs_of_channels(pair: Groups) -> Iterator[Sign]:
     text = "it stays connected to an unusual port of a server that has no domain of its own"
     yield Sign("held_unlisted", minutes * is_unlisted * is_own_make, text)
     rate = ratio(held.sum(np.nan_to_num(flows["src_packets"])), 60 * minutes)
+    rate *= ~pair.any(TESTS[Step.SHELL](flows))
     yield Sign("stream", rate, "it sends {:,.0f} packets a second, as a game or a download does")
     is_standard = has_all(flows, facts.OTHER_PROTOCOL, facts.HTTP) | (flows["dst_port"] == FTP_PORT)
     yield Sign("standard", pair.any(is_standard), "the protocol is a standard one")
-    downloads = pair.where(facts.is_program_download(flows) & ~has_any(flows, facts.REFERRER))
-    yield Sign("program", downloads.size() > 0, "it fetches a program, though no page led there")
+    downloads = pair.where(facts.is_program_download(flows))
+    yield Sign(
+        "program",
+        downloads.any(~has_any(flows, facts.REFERRER)),
+        "it fetches a program, though no page led there",
+    )
     is_hidden = downloads.any(has_all(flows, facts.PROGRAM, without=facts.PROGRAM_PATH))
     is_stager = pair.any(is_raw & has_any(flows, facts.PROGRAM) & (flows["src_bytes"] > 0))
     yield Sign("stager", is_stager, "the server begins by sending a program, and then talks on")

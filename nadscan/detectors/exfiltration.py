@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from nadscan.core import facts
-from nadscan.core.facts import has_any
+from nadscan.core.facts import has_all, has_any
 from nadscan.core.flow import SECOND_US, Flows, Mask, Zone, is_among
 from nadscan.core.ports import FTP_PORT, MAIL_READING_PORTS, MAIL_SENDING_PORTS, is_odd_port
 from nadscan.core.protocols import TCP
@@ -22,6 +22,7 @@ from nadscan.incidents import techniques
 
 EXFILTRATION = replace(INTRUSION, name="exfiltration", technique=techniques.of_exfiltration)
 
+_SUBMISSION_PORT = 587  # RFC 8314
 _MIN_MAIL_BYTES, _MIN_BULK_BYTES, _MIN_BULK_RATIO = 500, 500_000, 5
 
 
@@ -45,6 +46,7 @@ def by_server(sample: Sample) -> Iterator[Assessment]:
     uploads, ports = pair.where(is_upload(flows)), flows["dst_port"]
     is_mail = uploads.any(is_among(ports, MAIL_SENDING_PORTS))
     reads_mail = sample.by("src", "site").any(is_among(ports, MAIL_READING_PORTS))
+    is_clear = uploads.any(has_all(flows, facts.LOGIN, facts.TLS) & (ports == _SUBMISSION_PORT))
     is_ftp = uploads.any(ports == FTP_PORT)
     megabytes = uploads.where(_is_bulk(flows)).sum(flows["src_bytes"]) / 1e6
     days = (uploads.max(flows["start_us"]) - uploads.min(flows["start_us"])) / SECOND_US / 86_400
@@ -52,6 +54,7 @@ def by_server(sample: Sample) -> Iterator[Assessment]:
         Sign("mail", is_mail, "it sends mail straight to an outside server"),
         Sign("ftp", is_ftp, "it uploads by FTP"),
         Sign("login", uploads.any(has_any(flows, facts.LOGIN)), "it logs in without encryption"),
+        Sign("clear_submission", is_clear, "mail clients have used TLS at that port for years"),
         Sign("volume", megabytes, "the host has sent {:,.0f} MB, far more than it got"),
         Sign("nameless", uploads.any(messages.is_nameless(flows)), "the server has no name"),
         Sign("odd_port", uploads.any(is_odd_port(ports)) & ~is_ftp, "the port is unusual"),

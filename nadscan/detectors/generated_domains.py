@@ -24,6 +24,7 @@ GENERATED_DOMAINS = replace(
     technique=techniques.GENERATED_DOMAINS,
     names_domains=True,
 )
+_MIN_ALIKE = 10
 
 
 def has_failed(flows: Flows) -> Mask:
@@ -57,7 +58,10 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
     domains = burst.where(burst.firsts("domain"))
     count, is_random = domains.size(), has_any(flows, facts.RANDOM_NAME)
     random = ratio(domains.sum(is_random), count)
+    sizes = np.round(ratio(flows["src_bytes"], flows["src_packets"]))  # Of each one's question.
+    alike = ratio(domains.sum(sizes == domains.median(sizes)), count)
     signs = [
+        Sign("same_length", alike * (count >= _MIN_ALIKE), "{:.0%} of them have the same length"),
         Sign("unplaced", flows["src_zone"] == Zone.UNKNOWN, "it may be somebody else's resolver"),
         Sign("domains", count, "asked for {:,.0f} domains that do not exist"),
         Sign("random", random, "{:.0%} of them look random"),

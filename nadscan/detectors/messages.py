@@ -60,7 +60,12 @@ def signs_of_messages(pair: Groups) -> Iterator[Sign]:
         ("self_signed", outside, facts.SELF_SIGNED, "the server's certificate is self-signed"),
         ("default_subject", outside, facts.DEFAULT_SUBJECT, "the certificate has example values"),
         ("unknown_protocol", pair, is_unknown_protocol(flows), "the protocol is unknown"),
-        ("shell", pair, facts.is_shell(flows), "the server gets a shell on the host"),
+        (
+            "shell",
+            pair,
+            facts.is_shell(flows) | pair.sample["is_turned"],
+            "the host gives the other a shell",
+        ),
         ("random_name", pair, facts.RANDOM_NAME, "the server's domain looks random"),
     ):
         mask = has_any(flows, is_shown) if isinstance(is_shown, int) else is_shown

@@ -119,6 +119,7 @@ SERVERS = EntityDetector(
     Summary(
         name="servers",
         select=_of_servers,
+        select_turned=command.is_bind_shell,
         entity=_client_of_domain,
         conversation=("src", "server"),
         partition=_domain,

@@ -41,9 +41,9 @@ TESTS: Mapping[Step, Callable[[Flows], Mask]] = {
     Step.POST: lambda f: has_all(f, facts.POST, facts.OCSP) & ~_is_to(f, *WINRM_PORTS),
     Step.SELF_SIGNED: lambda f: has_any(f, facts.SELF_SIGNED) & ~_is_to(f, *WINRM_PORTS),
     Step.UNKNOWN_PROTOCOL: lambda f: (
-        facts.is_unknown_protocol(f) & ~facts.is_shell(f) & ~_is_to(f, *WINDOWS_PORTS)
+        facts.is_unknown_protocol(f) & ~TESTS[Step.SHELL](f) & ~_is_to(f, *WINDOWS_PORTS)
     ),
-    Step.SHELL: facts.is_shell,
+    Step.SHELL: lambda f: facts.is_shell(f) | facts.is_bind_shell(f),
     Step.MAIL: lambda f: has_any(f, facts.SENT | facts.TLS) & _is_to(f, *MAIL_SENDING_PORTS),
     Step.FTP: lambda f: has_any(f, facts.SENT) & _is_to(f, FTP_PORT),
     Step.MINING: partial(has_any, wanted=facts.MINING),

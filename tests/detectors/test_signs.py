@@ -31,7 +31,7 @@ SWEEP = spread(200, 0, 20, DESKTOP, hosts("192.0.2.1", 200), dst_port=445, **IGN
 
 def test_the_table_and_the_code_have_the_same_signs():
     code = "".join(path.read_text() for path in (ROOT / "nadscan/detectors").rglob("*.py"))
-    named = re.findall(r'Sign\(\s*"(\w+)"|\(\s*"(\w+)",\s+(?:unled|posts|pair|outside),', code)
+    named = re.findall(r'Sign\(\s*"(\w+)"| \(\s*"(\w+)",\s+(?:unled|posts|pair|outside),', code)
     assert set(map("".join, named)) == {name for _, name in CURVES} - {
         "prior",
         "include",

@@ -94,7 +94,9 @@ def text_facts(payload: Array) -> int:
             return 0
     if payload[0] == _BRACE:
         return facts.MINING * _is_stratum(payload[:_MAX_SEARCHED_BYTES])
-    return facts.SHELL * (len(payload) <= _MAX_SEARCHED_BYTES and _is_shell(payload))
+    if len(payload) > _MAX_SEARCHED_BYTES:
+        return 0
+    return facts.SHELL | facts.BANNER if _is_banner(payload) else facts.SHELL * _is_prompt(payload)
 
 
 @inlined
@@ -108,13 +110,16 @@ def _is_stratum(text: Array) -> bool:
 
 
 @inlined
-def _is_shell(text: Array) -> bool:
-    """An interpreter greets, complains that it has no terminal, prompts, or says who it is."""
+def _is_prompt(text: Array) -> bool:
     last = len(text) - 1 - (len(text) > 1 and text[-1] == _SPACE)
     if text[last] == _GREATER and contains(text[-_MAX_PROMPT_BYTES:], _DRIVE):
         return True
-    if text[last] in (_DOLLAR, _HASH) and last < len(text) - 1:
-        return True
+    return text[last] in (_DOLLAR, _HASH) and last < len(text) - 1
+
+
+@inlined
+def _is_banner(text: Array) -> bool:
+    """An interpreter greets, says who it is, or complains that it has no terminal."""
     if contains(text[:32], _WINDOWS) or contains(text[:32], _POWERSHELL):
         return True
     is_identity = contains(text[:4], _USER_ID) and contains(text, _GROUP_ID)
