@@ -8,19 +8,19 @@ lead. Simulated kinds fill in where recordings are few, and a penalty holds each
 
 import argparse
 import tomllib
+import zlib
 from collections import Counter
-from itertools import cycle
+from itertools import compress, cycle
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pandas as pd
 from infections import harmless_days, host_of, listed, mixed, set_aside
-from recordings import recordings
+from recordings import matches, outline, recordings
 from scipy.optimize import minimize
 from scipy.special import expit
 from simulated_intrusions import episodes
-from sklearn.model_selection import GroupKFold
 
 from nadscan.core.addresses import address_text, packed_addresses
 from nadscan.detectors import decision, signs
@@ -127,24 +127,50 @@ def figures(worst, hosts):
 
 
 def main(cases, without_set_aside):
-    FITTED.write_text("")
-    signs.scorers.cache_clear()
+    save([], [])
     aside = set_aside("intrusions/train") | set_aside("intrusions/harmless")
     tables = [rows for rows in examples(cases, aside if without_set_aside else ()) if len(rows)]
     columns = sorted({name for table in tables for name in table if "." in name})
     hosts, groups = Hosts(tables, columns), [table["group"].iloc[0] for table in tables]
     print("By hand:", figures(hosts.worst(np.ones(len(columns))), hosts))
-    unseen = np.empty(len(tables))
-    for train, test in GroupKFold(FOLDS).split(groups, groups=groups):
-        unseen[test] = hosts.worst(Hosts([tables[n] for n in train], columns).fit())[test]
+    unseen, found = np.empty(len(tables)), []
+    for fold in range(FOLDS):
+        is_test = np.array([fold_of(group) == fold for group in groups])
+        factors = Hosts(list(compress(tables, ~is_test)), columns).fit()
+        unseen[is_test] = hosts.worst(factors)[is_test]
+        save(columns, factors)
+        found += scans(
+            one for one in listed("intrusions/train") if fold_of(one.row["group"]) == fold
+        )
     print("Fitted, on groups left out:", figures(unseen, hosts))
-    factors = hosts.fit().round(2)
+    print("  False:", *compress(groups, (unseen >= MEDIUM) & ~hosts.is_infected))
+    print(f"  Whole scans of the truth file: {sum(found)} of {len(found)} found")
+    save(columns, factors := hosts.fit())
     print("Fitted:", figures(hosts.worst(factors), hosts))
+
+
+def fold_of(group):
+    return zlib.crc32(group.encode()) % FOLDS
+
+
+def scans(chosen):
+    """Yield whether each intrusion is found, at medium or more."""
+    for one in chosen:
+        incidents = find_incidents(
+            one.loaded.timeline, load_model("traffic").model, one.site
+        ).incidents
+        outlines = [outline(incident) for incident in incidents if incident.severity > "low"]
+        yield from (any(matches(choices, *own) for own in outlines) for choices in one.expected)
+
+
+def save(columns, factors):
+    factors = np.round(factors, 2)
     lines = [
         f"{name} = {factor}" for name, factor in zip(columns, factors, strict=True) if factor != 1
     ]
     header = "# Factors for the points in scorers.toml. benchmarks/fit_scorers.py writes this file."
     FITTED.write_text("\n".join([header, *lines, ""]))
+    signs.scorers.cache_clear()
 
 
 if __name__ == "__main__":

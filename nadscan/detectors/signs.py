@@ -122,7 +122,8 @@ def with_notes(incidents: Sequence[Incident], notes: Notes) -> list[Incident]:
             return one
         note, reviews = max(first)[1], [pair for pair in found if pair[1].is_review]
         if reviews:
-            note = note._replace(reasons=note.reasons + max(reviews)[1].reasons)
+            both = note.reasons + max(reviews)[1].reasons
+            note = note._replace(reasons=tuple(sorted(both, key=lambda reason: -reason.weight)))
         evidence = ", ".join(filter(None, (one.evidence, note.evidence)))
         reasons = (one.reasons + note.reasons) if one.kind.gives_leads else one.reasons
         return replace(one, evidence=evidence, reasons=reasons or note.reasons)

@@ -26,7 +26,10 @@ def _entry(incident: Incident) -> tuple[str, list[str]]:
     protocols = tallies["protocols"].values.tolist()
     ports = incident.activity.ports(kind.port_side).tolist()
     has_ports = {ICMP, ICMPV6}.isdisjoint(protocols) and len(ports) <= _MAX_LISTED
-    has_all_names = kind.is_about_a_server and len(incident.names) == len(tallies["names"])
+    are_named = kind.gives_leads and tallies["names"].counts.sum() >= incident.flows
+    has_all_names = (kind.is_about_a_server or are_named) and len(incident.names) == len(
+        tallies["names"]
+    )
     domain = list(incident.names) if has_all_names and all(map(_is_domain, incident.names)) else []
     lists_all = kind.is_about_a_server or kind.gives_leads
     fields = {

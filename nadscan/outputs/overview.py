@@ -47,7 +47,7 @@ def _input_lines(result: ScanResult, summary: dict[str, Any]) -> Iterator[tuple[
         yield "Unread", inputs.passed_over
     yield from _caveats(summary)
     yield from (("Limited", text) for text in summary["blind_spots"])
-    yield from _lacking_names(result)
+    yield from _lacking(result)
     yield from _lag_lines(result.lag)
     yield from drift_notes(summary, unit)
     if inputs.problems:
@@ -70,9 +70,13 @@ def _incident_lines(result: ScanResult, summary: dict[str, Any]) -> Iterator[tup
         yield "Direction", f"neither side is within --home-net in {pluralise(count, 'incident')}"
 
 
-def _lacking_names(result: ScanResult) -> Iterator[tuple[str, str]]:
-    if result.model and "beacon" in class_names(result.model.model) and not result.inputs.names:
+def _lacking(result: ScanResult) -> Iterator[tuple[str, str]]:
+    if not result.model or "beacon" not in class_names(result.model.model):
+        return
+    if not result.inputs.names:
         yield "Names", "none in the input, so most DNS tunnels go unseen, and some beacons"
+    if not result.shows_messages:
+        yield "Messages", "none in the input, so most malware and lateral movement go unseen"
 
 
 def _lag_lines(lag: Lag | None) -> Iterator[tuple[str, str]]:

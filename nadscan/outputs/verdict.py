@@ -5,6 +5,7 @@ A claim that something did not happen is made only if the input could have shown
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +19,13 @@ from nadscan.features.predicates import is_started_by_source
 from nadscan.incidents.endpoints import describe_hosts, own_senders
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.severity import Severity
+from nadscan.incidents.steps import in_order
 from nadscan.incidents.tally import Tally
 from nadscan.incidents.zones import Direction
 from nadscan.pipeline.logins import Logins, logins_of
 from nadscan.pipeline.result import ScanResult
 
-_MAX_NAMED, _MAX_PORTS = 3, 6
+_MAX_NAMED, _MAX_PORTS, _MAX_STEPS = 3, 6, 8
 _SCANS = ("port-scan", "host-sweep")
 _DEEDS = {
     "port-scan": "scanned ports",
@@ -34,6 +36,11 @@ _DEEDS = {
     "icmp-tunnel": "has an ICMP tunnel",
     "spam": "sent spam",
     "flood": "sent a flood",
+    "command-and-control": "has a command channel",
+    "exfiltration": "sent data out",
+    "generated-domains": "looked up generated domains",
+    "mining": "is mining",
+    "lateral-movement": "is moving to other hosts",
 }
 
 
@@ -69,7 +76,11 @@ def verdict_on(result: ScanResult) -> Verdict:
     doubt = _doubt_on_own_hosts(result, incidents)
     details += [doubt] if doubt else _inside(result, incidents)
     if urgent:
-        return Verdict(f"Action is needed: {_in_brief(urgent)}.", details, needs_action=True)
+        return Verdict(
+            f"Action is needed: {_in_brief(urgent)}.",
+            [*_story(urgent), *details],
+            needs_action=True,
+        )
     if logins and len(logins.sessions):
         clients, servers = (_named(logins.sessions, side) for side in ("src", "dst"))
         advice = f"{clients} guessed passwords, and also had a session on {servers}"
@@ -122,7 +133,9 @@ def _unchecked(result: ScanResult) -> str:
     }
     names = [name for name, is_absent in is_lacking.items() if is_absent]
     lacking = list_in_words(names, len(is_lacking)).replace(" and ", " or ")
-    beyond = "nadscan does not check for exploits, malware or stolen data"
+    beyond = "nadscan does not check for exploits, or read encrypted traffic"
+    if not result.shows_messages:
+        beyond = "flows alone hide most malware, stolen data and lateral movement"
     return beyond + (lacking and f", and the input shows no {lacking}")
 
 
@@ -171,10 +184,27 @@ def _clause(incident: Incident) -> tuple[str, str]:
 
 
 def _leads(incidents: Sequence[Incident]) -> Iterator[str]:
-    sources = (one.activity.tallies["sources"] for one in incidents if one.is_lead)
-    if hosts := dict.fromkeys(map(describe_hosts, sources)):
-        named = list_in_words(hosts, _MAX_NAMED)
-        yield f"Regular contact with an unusual server, by {named}, may be worth a look."
+    leads = [one for one in incidents if one.is_lead]
+    if hosts := dict.fromkeys(describe_hosts(one.activity.tallies["sources"]) for one in leads):
+        are_beacons = all(one.class_name == "beacon" for one in leads)
+        what = "Regular contact with an unusual server" if are_beacons else "Unusual traffic"
+        yield f"{what}, by {list_in_words(hosts, _MAX_NAMED)}, may be worth a look."
+
+
+def _story(incidents: Sequence[Incident]) -> Iterator[str]:
+    """Tell in order what the first infected host did."""
+    host = next((one.own_host for one in incidents if one.own_host and one.kind.gives_leads), None)
+    events: list[tuple[int, str]] = []
+    for one in (one for one in incidents if host and one.own_host == host):
+        steps = one.activity.steps if one.kind.gives_leads else {}
+        events += [(steps[step], step.value) for step in in_order(steps)]
+        if one.class_name == "beacon":
+            events.append((one.activity.first_us, "began beaconing"))
+        elif not steps:
+            events.append((one.activity.first_us, _clause(one)[1]))
+    told = list(dict.fromkeys(deed for _, deed in sorted(events, key=itemgetter(0))))
+    if host and len(told) > 1:
+        yield f"{address_text(host)} first {', then '.join(told[:_MAX_STEPS])}."
 
 
 def _background(

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import struct
 
-from nadscan.core.addresses import is_ipv4, packed_addresses
+from nadscan.core.addresses import address_text, is_ipv4, packed_addresses
 from nadscan.core.flow import NO_PORT, SECOND_US, Flows, is_dated
 from nadscan.core.icmp import COUNTERPART, NO_COUNTERPART
 from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, SCTP, TCP, UDP
@@ -13,6 +13,7 @@ from nadscan.incidents.incident import Incident
 
 _LAYERS = {TCP: "tcp", UDP: "udp", SCTP: "sctp", ICMP: "icmp", ICMPV6: "icmpv6"}
 _WITH_PORTS = (ICMP, ICMPV6, SCTP, TCP, UDP)
+_MAX_LISTED = 8
 
 
 def wireshark_filter(incident: Incident) -> str:
@@ -21,7 +22,10 @@ def wireshark_filter(incident: Incident) -> str:
     for side in ("sources", "targets"):
         hosts = activity.tallies[side]
         if address := location(hosts):
-            terms.append(f"{'ipv6' if ':' in address else 'ip'}.addr == {address}")
+            terms.append(_is_host(address))
+        elif kind.gives_leads and len(hosts) <= _MAX_LISTED:
+            each = map(_is_host, map(address_text, hosts.values.tolist()))
+            terms.append(f"({' || '.join(each)})")
     protocols = activity.tallies["protocols"].values.tolist()
     if len(protocols) == 1 and protocols[0] in _LAYERS:
         layer, ports = _LAYERS[protocols[0]], activity.ports(kind.port_side)
@@ -31,6 +35,10 @@ def wireshark_filter(incident: Incident) -> str:
         terms.append(f"frame.time_epoch >= {activity.first_us // SECOND_US}")
         terms.append(f"frame.time_epoch <= {activity.last_us // SECOND_US + 1}")
     return " && ".join(terms)
+
+
+def _is_host(address: str) -> str:
+    return f"{'ipv6' if ':' in address else 'ip'}.addr == {address}"
 
 
 def community_ids(flows: Flows) -> list[str | None]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nadscan.core import facts
 from nadscan.core.flow import (
     LAST_TIME_US,
     NO_TIME,
@@ -42,6 +43,7 @@ class TrafficTotals:
     tunnel_flows: int = 0
     flows_with_unknown_reply: int = 0
     flows_with_unknown_size: int = 0
+    facts: int = 0  # Those of any flow.
     # A histogram of start times: the non-empty bins, numbered from 1970, and the flows in each.
     step_s: int = _STEPS_S[0]
     bins: Array = field(default_factory=lambda: np.empty(0, np.int64))
@@ -61,6 +63,7 @@ class TrafficTotals:
         self.flows_with_unknown_reply += int(np.sum(is_unknown & (flows["state"] == State.UNKNOWN)))
         has_no_size = np.isnan(flows["src_bytes"]) & np.isnan(flows["dst_bytes"])
         self.flows_with_unknown_size += int(has_no_size.sum())
+        self.facts |= int(np.bitwise_or.reduce(flows["facts"]))
 
         self._count(*np.unique(starts_us // (self.step_s * SECOND_US), return_counts=True))
 
@@ -72,6 +75,7 @@ class TrafficTotals:
         self.tunnel_flows += other.tunnel_flows
         self.flows_with_unknown_reply += other.flows_with_unknown_reply
         self.flows_with_unknown_size += other.flows_with_unknown_size
+        self.facts |= other.facts
         self._coarsen(max(self.step_s, other.step_s))
         self._count(other.bins // (self.step_s // other.step_s), other.counts)
 
@@ -159,6 +163,13 @@ class ScanResult:
     def size(self) -> int:
         """The number of flows and feature rows that were scanned."""
         return self.traffic.flows + sum(len(rows.table) for rows in self.inputs.feature_rows)
+
+    @property
+    def shows_messages(self) -> bool:
+        """A log of connections may name their protocols, but shows nothing of their messages."""
+        of_connections = facts.OPENING | facts.PROTOCOLS if self.inputs.packets is None else 0
+        of_names = facts.OF_NAME | facts.NO_SUCH_NAME | facts.UNRESOLVED
+        return bool(self.traffic.facts & ~(of_connections | of_names))
 
     @property
     def unit(self) -> str:

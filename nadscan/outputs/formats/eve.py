@@ -25,6 +25,7 @@ _ID_ORDER = (
     "dns-tunnel",
     "icmp-tunnel",
     "spam",
+    *("command-and-control", "exfiltration", "generated-domains", "mining", "lateral-movement"),
 )
 # The category of each ATT&CK tactic, in the words of Suricata's classification.config.
 _CATEGORIES = {
@@ -33,6 +34,7 @@ _CATEGORIES = {
     "TA0040": "Detection of a Denial of Service Attack",
     "TA0006": "Attempted User Privilege Gain",
     "TA0011": "Malware Command and Control Activity Detected",
+    "TA0010": "Information Leak",
 }
 _PROTOCOLS = {"ipv4": "IP-in-IP", "ipv6": "IPv6", "unknown": None}  # Others are upper-cased.
 _DEFAULT_CATEGORY = "Potentially Bad Traffic"

@@ -16,7 +16,8 @@ from nadscan.inputs.logs.records import FROM_IP, Records
 _MSS_OPTION_BYTES = 4
 _QUESTIONS = ("dns.question.name", "zeek.dns.query")
 _SERVER_NAMES = ("tls.client.server_name", "zeek.ssl.server.name", "url.domain")
-_OF_USE = ("zeek.connection.state", *_QUESTIONS, *_SERVER_NAMES)
+_OF_USE: tuple[str, ...] = ("zeek.connection.state", *_QUESTIONS, *_SERVER_NAMES)
+_OF_USE += ("zeek.dce_rpc.endpoint", "zeek.smb_mapping.path")
 
 
 def _is_other_zeek_log(names: set[str]) -> bool:
@@ -96,6 +97,9 @@ ZEEK_IN_ECS = replace(
         "content_type": ("zeek.http.resp_mime_types",),
         "tls_version": ("zeek.ssl.version",),
         "tls_history": ("zeek.ssl.ssl_history",),
+        "interface": ("zeek.dce_rpc.endpoint",),
+        "operation": ("zeek.dce_rpc.operation",),
+        "share": ("zeek.smb_mapping.path",),
         "validation": ("zeek.ssl.validation.status",),
     },
     with_fallbacks=("start", "server_name"),
