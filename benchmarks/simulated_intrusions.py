@@ -143,6 +143,16 @@ LOOKALIKES = {
         *(d.address_check(), _mail(d, TLS)),
         d.visit("imap.hosting.com", 993, TLS),
     ],
+    "mail server": lambda d: [
+        d.visit(
+            d.one_of("", f"mx.firm{n}.com"),
+            25,
+            UNNAMED_TLS | f.OTHER_PROTOCOL,
+            n,
+            sizes=(9000, 900),
+        )
+        for n in range(d.one_of(4, 20))
+    ],
     "web site's upload": lambda d: [_ftp(d)],
     "cloud drive": lambda d: [d.upload("up.vendor.com", 443, TLS), *d.vendor()],
     "backup": lambda d: [

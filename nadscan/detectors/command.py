@@ -78,9 +78,7 @@ def _is_notable(flows: Flows) -> Mask:
 def _signs_of_channels(pair: Groups) -> Iterator[Sign]:
     flows = by_column(pair.sample.flows, {})
     is_open = completed_handshake(flows) | has_any(flows, facts.OPENING)
-    # Other protocols have no name of their own, so only DNS could show one.
-    could_show = has_any(flows, facts.HTTP | facts.TLS | facts.UNRESOLVED)
-    nameless = pair.mean(messages.is_nameless(flows) * 1.0) * pair.any(is_open & could_show)
+    nameless = pair.any(is_open & messages.is_known_nameless(flows))
     yield Sign("nameless", nameless, "the server was reached with no name")
     is_odd = pair.any(is_odd_port(flows["dst_port"]) & is_open)
     yield Sign("odd_port", is_odd, "the port is unusual")
@@ -97,7 +95,7 @@ def _signs_of_channels(pair: Groups) -> Iterator[Sign]:
     seconds = np.nan_to_num(flows["duration_s"])
     minutes = held.sum(seconds * (seconds >= _MIN_HELD_S / 2)) / 60
     yield Sign("held", minutes, "a connection stays open for {:,.0f} minutes")
-    is_unlisted = is_odd & ((nameless > 0.5) | pair.any(has_any(flows, facts.SHARED_DOMAIN)))
+    is_unlisted = is_odd & (nameless | pair.any(has_any(flows, facts.SHARED_DOMAIN)))
     is_own_make = pair.any(is_raw | has_any(flows, facts.SELF_SIGNED | facts.POST))
     text = "it stays connected to an unusual port of a server that has no domain of its own"
     yield Sign("held_unlisted", minutes * is_unlisted * is_own_make, text)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nadscan.core import facts
 from nadscan.core.facts import has_all, has_any
-from nadscan.core.flow import SECOND_US, Flows, Mask, Zone, is_among
+from nadscan.core.flow import SECOND_US, Flows, Mask, Zone, ends_us, is_among
 from nadscan.core.ports import FTP_PORT, MAIL_READING_PORTS, MAIL_SENDING_PORTS, is_odd_port
 from nadscan.core.protocols import TCP
 from nadscan.detectors import messages
@@ -49,17 +49,17 @@ def by_server(sample: Sample) -> Iterator[Assessment]:
     is_clear = uploads.any(has_all(flows, facts.LOGIN, facts.TLS) & (ports == _SUBMISSION_PORT))
     is_ftp = uploads.any(ports == FTP_PORT)
     megabytes = uploads.where(_is_bulk(flows)).sum(flows["src_bytes"]) / 1e6
-    days = (uploads.max(flows["start_us"]) - uploads.min(flows["start_us"])) / SECOND_US / 86_400
+    days = (uploads.max(ends_us(flows)) - uploads.min(flows["start_us"])) / SECOND_US / 86_400
     signs = [
         Sign("mail", is_mail, "it sends mail straight to an outside server"),
         Sign("ftp", is_ftp, "it uploads by FTP"),
         Sign("login", uploads.any(has_any(flows, facts.LOGIN)), "it logs in without encryption"),
         Sign("clear_submission", is_clear, "mail clients have used TLS at that port for years"),
         Sign("volume", megabytes, "the host has sent {:,.0f} MB, far more than it got"),
-        Sign("nameless", uploads.any(messages.is_nameless(flows)), "the server has no name"),
+        Sign("nameless", uploads.any(messages.is_known_nameless(flows)), "the server has no name"),
         Sign("odd_port", uploads.any(is_odd_port(ports)) & ~is_ftp, "the port is unusual"),
         Sign("mail_client", is_mail & reads_mail, "it reads its mail there too"),
-        Sign("backup", days, "it uploads there day after day, as a backup does"),
+        Sign("backup", days, "it uploads there day after day, as a backup or a camera does"),
     ]
     shared = messages.signs_of_messages(pair), messages.signs_of_vendors(pair)
     yield Assessment(

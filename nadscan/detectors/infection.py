@@ -40,6 +40,7 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
     is_after_check = _best_nearby(pair, np.ones(len(odds)), is_check)[0] > 0
     other = np.fmax(*_best_nearby(pair, odds, is_marked))
     is_mail = pair.any(is_among(flows["dst_port"], (*MAIL_SENDING_PORTS, FTP_PORT)))
+    relays = host.where(is_mail).distinct("site") * is_mail
     is_odd = is_odd_port(flows["dst_port"])
     peers = host.where(is_odd).distinct("network") * pair.any(is_odd)
     others = pair.median(sample["peers"] * 1.0)
@@ -49,6 +50,9 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
         Sign("report", is_after_check & is_mail, "stealers mail or upload their haul just so"),
         Sign("other_channel", other, "it had another suspect server at that time"),
         Sign("is_check", is_check, "the server only tells the host its address"),
+        Sign(
+            "relay", relays, "it sends mail to {:,.0f} servers, as a mail server or a spammer does"
+        ),
         # A beacon's own signs have counted these.
         Sign("peers", peers * ~is_beacon, "it has peers in {:,.0f} networks, as file sharing does"),
         Sign(

@@ -28,6 +28,11 @@ def is_nameless(flows: Flows) -> Mask:
     return np.asarray((flows["name"] != 0) & ~has_name(flows) & (flows["dst_zone"] != Zone.INSIDE))
 
 
+def is_known_nameless(flows: Flows) -> Mask:
+    """Only HTTP and TLS name their server. Of others, the client's DNS must be in view."""
+    return is_nameless(flows) & has_any(flows, facts.HTTP | facts.TLS | facts.UNRESOLVED)
+
+
 def is_unknown_protocol(flows: Flows) -> Mask:
     """On a service's own port, other than the web's, it is taken to be that service."""
     ports = flows["dst_port"]
@@ -46,7 +51,8 @@ def signs_of_messages(pair: Groups) -> Iterator[Sign]:
     unled = pair.where(~is_browsed & ~pair.any(has_any(flows, facts.OCSP)))
     posts = unled.where(has_any(flows, facts.POST))
     yield Sign("posts", posts.size(), "it posts data, though no page led there")
-    outside = pair.where(~is_own_server(flows))  # Inside, few servers have a signed certificate.
+    # Few servers inside have a signed certificate, and few for mail or remote desktops.
+    outside = pair.where(~is_own_server(flows) & ~has_any(flows, facts.OTHER_PROTOCOL))
     is_false = has_all(flows, facts.BROWSER_AGENT | facts.NO_LANGUAGE)
     for name, among, is_shown, text in (
         ("false_browser", unled, is_false, "it claims to be a browser, but asks for no language"),

@@ -61,7 +61,8 @@ TESTS: Mapping[Step, Callable[[Flows], Mask]] = {
 def first_steps(flows: Flows, firsts: Array) -> list[dict[Step, int]]:
     """Give each run of flows, known by its first row, the time at which it first took each step."""
     found, flows = [dict[Step, int]() for _ in firsts], by_column(flows, {})
-    for step, test in TESTS.items():
+    tests = TESTS if flows["facts"].any() else {Step.WINRM: TESTS[Step.WINRM]}
+    for step, test in tests.items():
         if (is_taken := test(flows)).any():
             starts_us = np.where(is_taken, flows["start_us"], END_OF_TIME_US)
             times_us = np.minimum.reduceat(starts_us, firsts)

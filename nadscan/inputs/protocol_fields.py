@@ -14,6 +14,7 @@ _PROGRAM_TYPE = re.compile(r"(?i)application/(x-(dosexec|executable|msdownload|m
 _DEFAULT_SUBJECT = re.compile(
     r"(?i)widgits|some-state|default (city|company)|localhost|example\.(com|org|net)"
 )
+_SERVICES = {"http": facts.HTTP} | dict.fromkeys(("ssl", "tls", "quic"), facts.TLS)
 _PIPES = {"svcctl": facts.SERVICES, "atsvc": facts.TASKS, "winreg": facts.REGISTRY}
 
 # The first field of each interface's UUID, and Zeek's name for it. From [MS-SCMR], [MS-TSCH],
@@ -41,8 +42,7 @@ def of_service(names: str) -> int:
     """Take the protocols that Zeek or Suricata found in a connection."""
     if names in ("", "failed"):
         return facts.OPENING * bool(names)
-    found = facts.HTTP * ("http" in names) | facts.TLS * bool(re.search("ssl|tls|quic", names))
-    return found or facts.OTHER_PROTOCOL
+    return sum({_SERVICES.get(name, facts.OTHER_PROTOCOL) for name in re.findall(r"\w+", names)})
 
 
 def of_method(method: str) -> int:

@@ -6,7 +6,7 @@ from datetime import datetime
 from nadscan.core.formatting import iso_datetime
 from nadscan.incidents.endpoints import Role
 from nadscan.incidents.severity import Severity
-from nadscan.incidents.techniques import SPAM
+from nadscan.incidents.techniques import MINING, SPAM
 from nadscan.inputs.loaded import needs_addresses_error
 from nadscan.outputs.alert import Alert
 from nadscan.outputs.formats import json_line
@@ -45,7 +45,9 @@ def eve_line(alert: Alert) -> str:
         raise needs_addresses_error("--format eve")
     # Consumers need both addresses, so the top flow's target represents all those of a sweep.
     flow, tactic = alert.top_flows[0], alert.technique and alert.technique.tactic.id
-    tactic = None if alert.technique == SPAM else tactic  # Its tactic is impact, but it is no DoS.
+    tactic = (
+        None if alert.technique in (SPAM, MINING) else tactic
+    )  # They have impact, but are no DoS.
     is_icmpv6 = flow.protocol == "icmp" and ":" in flow.src_ip
     protocol = "IPv6-ICMP" if is_icmpv6 else _PROTOCOLS.get(flow.protocol, flow.protocol.upper())
     return json_line(
