@@ -30,7 +30,7 @@ def is_upload(flows: Flows) -> Mask:
     is_mail = is_among(flows["dst_port"], MAIL_SENDING_PORTS) & (
         flows["src_bytes"] > _MIN_MAIL_BYTES
     )
-    found = is_mail | has_any(flows, facts.SENT) | _is_bulk(flows)
+    found = is_mail | has_all(flows, facts.SENT | facts.LOGIN) | _is_bulk(flows)
     return np.asarray(found & (flows["protocol"] == TCP) & (flows["dst_zone"] != Zone.INSIDE))
 
 

@@ -18,6 +18,7 @@ import nadscan as api
 from nadscan.core.listener import Listener
 from tests import nightly_uploads
 from tests.detectors.test_compromised_host import compromised_capture
+from tests.detectors.test_intrusions import whole_infection
 from tests.helpers import (
     EXAMPLE_CSV,
     EXAMPLE_INCIDENTS,
@@ -120,6 +121,13 @@ def test_names_and_the_allowlists_domains_reach_the_workers(cluster, tmp_path):
         shared = nadscan(*scan, "--scheduler", cluster.address, "--scratch", tmp_path).stdout
     assert shared == nadscan(*scan).stdout
     assert [kind for kind, *_ in outline(shared)] == ["beacon"]
+
+
+def test_an_infection_adds_up_on_the_workers(cluster, tmp_path):
+    scan = ("scan", saved(tmp_path, bytes(whole_infection())), "--format", "json")
+    with small_partitions(5):
+        shared = nadscan(*scan, "--scheduler", cluster.address, "--scratch", tmp_path).stdout
+    assert (shared, len(outline(shared))) == (nadscan(*scan).stdout, 5)
 
 
 def test_a_third_party_detector_runs_on_the_workers(cluster, nightly_log):

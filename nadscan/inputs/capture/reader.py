@@ -119,7 +119,7 @@ def read_packets(
         report.lose(reason, 1, report.reached, f"from byte {byte:,}")
 
     packets, streaks = np.empty(BATCH_FRAMES, records.PACKET), new_streaks()
-    payloads = PayloadReader()
+    payloads = PayloadReader(BATCH_FRAMES)
     for data, frames in read_frames(stream, container, on_damage):
         outcomes = np.empty(len(frames), np.uint8)
         count = decode(data, frames, packets, outcomes, streaks)

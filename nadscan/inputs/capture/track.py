@@ -44,7 +44,14 @@ _MIN_REQUEST_BYTES, _MIN_PAUSE_S = 100, 1.0
 _MAX_OPENING_BYTES = 2000
 _OF_FIRST = facts.OPENING | facts.OTHER_PROTOCOL
 _OF_OPENING = (
-    _OF_FIRST | facts.SHELL | facts.COMMAND | facts.BANNER | facts.TLS | facts.LOGIN | facts.PROGRAM
+    _OF_FIRST
+    | facts.SHELL
+    | facts.COMMAND
+    | facts.BANNER
+    | facts.TLS
+    | facts.LOGIN
+    | facts.PROGRAM
+    | facts.NO_SERVER_NAME
 )
 
 

@@ -21,10 +21,17 @@ from nadscan.inputs.names.sightings import SERVER_NAME
 _HOST, _AGENT, _TYPE = needle(b"host:"), needle(b"user-agent:"), needle(b"content-type:")
 _REFERRER, _LANGUAGE = needle(b"referer:"), needle(b"accept-language:")
 _REPLY, _NOT_FOUND, _STATUS_AT = needle(b"http/"), needle(b"404"), 9
+_RTSP_OPTIONS, _SIP_OPTIONS = needle(b"options rtsp"), needle(b"options sip")
 _OLD_VERSION = needle(b"/1.0\r\n")
 _LINE_FEED, _RETURN, _SPACE, _QUERY, _DOT, _SLASH = b"\n\r ?./"
 _MAX_HEAD_BYTES, _MAX_EXTENSION_BYTES = 8192, 4
 _SEEN_HOST, _SEEN_TYPE = 1, 2
+
+
+@inlined
+def is_other_options(request: Array) -> bool:
+    """RTSP and SIP have a method OPTIONS too."""
+    return is_at(request, 0, _RTSP_OPTIONS) or is_at(request, 0, _SIP_OPTIONS)
 
 
 @inlined

@@ -16,13 +16,13 @@ _PREFIXES = {
     **{f"{method} "[:8].encode(): of_method(method) for method in _METHODS},
     b"HTTP/1.": facts.HTTP,
     **{bytes([kind, 3, minor]): facts.TLS for kind in range(20, 24) for minor in range(4)},
-    b"\x80?\x01\x03": facts.TLS,  # A ClientHello in the form of SSL 2.
+    b"\x80?\x01\x03": facts.TLS | facts.NO_SERVER_NAME,  # A ClientHello in SSL 2's form.
     # A program that loads itself has code in its header, and may follow its own length.
     **dict.fromkeys((b"MZ?\0", b"MZARUH", b"???\0MZ?\0", b"???\0MZAR", b"\x7fELF"), facts.PROGRAM),
     **dict.fromkeys(_COMMANDS, facts.COMMAND),
     b"AUTH TLS": facts.OTHER_PROTOCOL,
     **dict.fromkeys((b"AUTH ", b"USER "), facts.OTHER_PROTOCOL | facts.LOGIN),
-    **dict.fromkeys((b"STOR ", b"APPE ", b"DATA\r\n", b"BDAT "), facts.SENT),
+    **dict.fromkeys((b"STOR ", b"APPE ", b"DATA\r", b"BDAT "), facts.SENT),
     **dict.fromkeys(
         (
             *(b"220 ", b"220-", b"EHLO ", b"* OK ", b"+OK ", b"SSH-", b"PRI * HT", b"RTSP/"),

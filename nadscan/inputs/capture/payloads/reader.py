@@ -1,6 +1,7 @@
 """Give each packet its protocol facts, and collect the names in a batch of packets."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from nadscan.engine.jit import Record, inlined, kernel
 from nadscan.inputs import protocol_fields
 from nadscan.inputs.capture.payloads import texts, tls
 from nadscan.inputs.capture.payloads.dns import read_dns
-from nadscan.inputs.capture.payloads.http import read_http
+from nadscan.inputs.capture.payloads.http import is_other_options, read_http
 from nadscan.inputs.capture.payloads.openings import is_legible, prefix_facts, text_facts
 from nadscan.inputs.capture.payloads.quic import Initials, is_initial
 from nadscan.inputs.capture.payloads.smb import read_smb_or_rpc
@@ -38,21 +39,24 @@ _FIELDS: dict[int, Callable[[str], int]] = {
 class PayloadReader:
     """Reads the batches of one capture in order, as a ClientHello may span two."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_packets: int) -> None:
+        self._rows = np.empty(max_packets * MAX_TEXTS_PER_PACKET, texts.TEXT)
+        self._characters = np.empty(max_packets * texts.MAX_BYTES_PER_PACKET, np.uint8)
         self._waiting, self._initials = np.zeros(tls.MAX_WAITING, tls.WAITING), Initials()
 
     def read(self, data: Array, packets: Array) -> Sightings | None:
         """Set the packets' facts. `data` holds their payloads."""
-        rows = np.empty(len(packets) * MAX_TEXTS_PER_PACKET, texts.TEXT)
-        characters, cursor = np.empty(len(packets) * 4 * 256, np.uint8), np.zeros(1, texts.CURSOR)
+        rows, characters, cursor = self._rows, self._characters, np.zeros(1, texts.CURSOR)
         scratch = np.empty(MAX_TEXT_BYTES, np.uint8)
         _read_payloads(data, packets, self._waiting, rows, characters, cursor, scratch)
         rows = rows[: cursor["count"][0]]
+        if not len(rows):
+            return None
         _, firsts, indices = np.unique(rows["hash"], return_index=True, return_inverse=True)
         text = characters[: cursor["used_bytes"][0]].tobytes().decode("latin-1")
         found, names = [], []
         for _, kind, first, end, *_ in rows.take(firsts).tolist():
-            found.append(_FIELDS[kind](text[first:end]) if kind in _FIELDS else 0)
+            found.append(_field_facts(kind, text[first:end]) if kind in _FIELDS else 0)
             names.append(text[first:end] * (kind not in _FIELDS))
         np.bitwise_or.at(packets["facts"], rows["packet"], np.array(found, np.int64)[indices])
         for row in np.flatnonzero(rows["kind"] == texts.QUIC_INITIAL)[:MAX_INITIALS].tolist():
@@ -64,6 +68,11 @@ class PayloadReader:
                 names.append(name.decode("latin-1"))
         is_name = rows["kind"] < texts.USER_AGENT
         return _sightings(packets, rows.compress(is_name), names, indices[is_name])
+
+
+@lru_cache(maxsize=1 << 12)
+def _field_facts(kind: int, text: str) -> int:
+    return _FIELDS[kind](text)
 
 
 def _sightings(packets: Array, rows: Array, names: list[str], indices: Array) -> Sightings | None:
@@ -85,7 +94,8 @@ def _read_segment(payload: Array, packet: Record, waiting: Array, out: Any) -> i
     if found & facts.TLS:
         return found | read_tls(payload, packet, waiting, out)
     if found & facts.HTTP:
-        return found | read_http(payload, out)
+        is_other = is_other_options(payload)
+        return facts.OTHER_PROTOCOL if is_other else found | read_http(payload, out)
     if found and payload[0] == _CONNECT:  # Of this request, only the name is of use.
         read_http(payload, out)
     return found | read_smb_or_rpc(payload, out) if found else text_facts(payload)

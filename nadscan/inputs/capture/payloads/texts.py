@@ -9,6 +9,7 @@ from nadscan.inputs.capture.octets import u8
 # The kinds of text that follow those of a sighting.
 USER_AGENT, EXTENSION, CONTENT_TYPE, SUBJECT, SHARE, WRITTEN_FILE, QUIC_INITIAL = range(8, 15)
 MAX_TEXT_BYTES, MAX_TEXTS_PER_PACKET = 255, 17
+MAX_BYTES_PER_PACKET = 4 * MAX_TEXT_BYTES  # An HTTP request has the most.
 
 # For an answer, `high` and `low` are its address.
 TEXT = np.dtype(
@@ -25,11 +26,11 @@ def needle(text: bytes) -> Array:
 def add_text(out: tuple[Array, Array, Record], kind: int, text: Array) -> None:
     """`out` has the rows of texts, their bytes and the cursor. UTF-16's zero bytes are left out."""
     rows, characters, cursor = out
-    if len(text) > MAX_TEXT_BYTES or cursor.count == len(rows):
+    if len(text) > MAX_TEXT_BYTES:
         return
     row, digest = rows[cursor.count], kind
     row.packet, row.kind, row.first = cursor.packet, kind, cursor.used_bytes
-    for at in range(min(len(text), len(characters) - cursor.used_bytes)):
+    for at in range(len(text)):
         if text[at] or kind < SHARE:
             characters[cursor.used_bytes] = text[at]
             cursor.used_bytes += 1
