@@ -104,9 +104,15 @@ def _is_stratum(text: Array) -> bool:
     """Other JSON-RPC services have a login too, but call it a user and a password."""
     if contains(text, _JOB) and contains(text, _BLOB):
         return True
+    if not contains(text, _METHOD):
+        return False
     is_login = contains(text, _LOGIN) and contains(text, _PASSWORD)
-    is_named = contains(text, _STRATUM) or contains(text, _ETHEREUM) or contains(text, _GET_WORK)
-    return (is_login or is_named) and contains(text, _METHOD)
+    return (
+        is_login
+        or contains(text, _STRATUM)
+        or contains(text, _ETHEREUM)
+        or contains(text, _GET_WORK)
+    )
 
 
 @inlined

@@ -1,13 +1,12 @@
 """Give each packet its protocol facts, and collect the names in a batch of packets."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from nadscan.core import facts
-from nadscan.core.flow import KEY_COLUMNS, Array, blank_flows
+from nadscan.core.flow import KEY_COLUMNS, Array, blank_flows, concat_rows
 from nadscan.core.hashes import combine_hashes
 from nadscan.core.ports import DNS_PORT
 from nadscan.core.protocols import TCP, UDP
@@ -25,7 +24,7 @@ from nadscan.inputs.capture.records import FIRST
 from nadscan.inputs.names.sightings import SERVER_NAME, Sightings
 
 MAX_INITIALS = 256  # In one batch. Only a flood has more, and each takes long to decrypt.
-_CONNECT = ord("C")
+_MAX_KNOWN, _CONNECT = 1 << 16, ord("C")
 _FIELDS: dict[int, Callable[[str], int]] = {
     texts.USER_AGENT: protocol_fields.of_user_agent,
     texts.EXTENSION: protocol_fields.of_extension,
@@ -43,6 +42,7 @@ class PayloadReader:
         self._rows = np.empty(max_packets * MAX_TEXTS_PER_PACKET, texts.TEXT)
         self._characters = np.empty(max_packets * texts.MAX_BYTES_PER_PACKET, np.uint8)
         self._waiting, self._initials = np.zeros(tls.MAX_WAITING, tls.WAITING), Initials()
+        self._known: dict[int, int] = {}  # The facts of each text, by its hash.
 
     def read(self, data: Array, packets: Array) -> Sightings | None:
         """Set the packets' facts. `data` holds their payloads."""
@@ -52,27 +52,38 @@ class PayloadReader:
         rows = rows[: cursor["count"][0]]
         if not len(rows):
             return None
-        _, firsts, indices = np.unique(rows["hash"], return_index=True, return_inverse=True)
         text = characters[: cursor["used_bytes"][0]].tobytes().decode("latin-1")
-        found, names = [], []
-        for _, kind, first, end, *_ in rows.take(firsts).tolist():
-            found.append(_field_facts(kind, text[first:end]) if kind in _FIELDS else 0)
-            names.append(text[first:end] * (kind not in _FIELDS))
-        np.bitwise_or.at(packets["facts"], rows["packet"], np.array(found, np.int64)[indices])
-        for row in np.flatnonzero(rows["kind"] == texts.QUIC_INITIAL)[:MAX_INITIALS].tolist():
-            packet = packets[rows["packet"][row]]
+        is_name, is_quic = rows["kind"] < texts.USER_AGENT, rows["kind"] == texts.QUIC_INITIAL
+        self._add_facts(packets, rows.compress(~is_name & ~is_quic), text)
+        named = rows.compress(is_name)
+        _, firsts, indices = np.unique(named["hash"], return_index=True, return_inverse=True)
+        names = [text[first:end] for first, end in named[["first", "end"]][firsts].tolist()]
+        hellos = self._quic_names(data, packets, rows["packet"][is_quic][:MAX_INITIALS])
+        added = np.zeros(len(hellos), texts.TEXT)
+        added["packet"], added["kind"] = list(hellos), SERVER_NAME
+        indices = np.append(indices, len(names) + np.arange(len(hellos)))
+        named = concat_rows([named, added], texts.TEXT)
+        return _sightings(packets, named, [*names, *hellos.values()], indices)
+
+    def _add_facts(self, packets: Array, rows: Array, text: str) -> None:
+        known, hashes = self._known if len(self._known) < _MAX_KNOWN else {}, rows["hash"].tolist()
+        for row in (row for row, key in enumerate(hashes) if key not in known):
+            _, kind, first, end, key, *_ = rows[row].tolist()
+            known[key] = _FIELDS[kind](text[first:end])
+        found = np.fromiter(map(known.__getitem__, hashes), np.int64, len(hashes))
+        np.bitwise_or.at(packets["facts"], rows["packet"], found)
+        self._known = known
+
+    def _quic_names(self, data: Array, packets: Array, initials: Array) -> dict[int, str]:
+        """Return the names by the packet that completes each."""
+        found = {}
+        for index in initials.tolist():
+            packet = packets[index]
             datagram = data[packet["payload_at"] : packet["payload_end"]].tobytes()
             if (name := self._initials.name_in(datagram)) is not None:
                 packet["facts"] |= facts.TLS | facts.NO_SERVER_NAME * (not name)
-                rows["kind"][row], indices[row] = SERVER_NAME, len(names)
-                names.append(name.decode("latin-1"))
-        is_name = rows["kind"] < texts.USER_AGENT
-        return _sightings(packets, rows.compress(is_name), names, indices[is_name])
-
-
-@lru_cache(maxsize=1 << 12)
-def _field_facts(kind: int, text: str) -> int:
-    return _FIELDS[kind](text)
+                found[index] = name.decode("latin-1")
+        return found
 
 
 def _sightings(packets: Array, rows: Array, names: list[str], indices: Array) -> Sightings | None:
