@@ -9,6 +9,7 @@ from itertools import count
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from scapy.layers.dhcp import BOOTP, DHCP
 from scapy.layers.dns import DNS, DNSQR, DNSRR
 from scapy.layers.inet import IP, TCP, UDP
 
@@ -24,7 +25,7 @@ WMI, DIRECTORY = "9556dc99-828c-11cf-a37e-00aa003240c7", "e3514235-4b06-11d1-ab0
 
 class Capture:
     def __init__(self):
-        self._timed, self._ports = [], count(50_000)
+        self.timed, self._ports = [], count(50_000)
 
     def talk(self, at_s, server, port, *messages, client=PC, pause_s=0.01):
         """The client and the server take turns. A message may be empty, or a list of segments."""
@@ -39,7 +40,7 @@ class Capture:
             segment = TCP(sport=sport, dport=dport, flags=flags, **numbers) / data
             sequences[side] += len(data) + (flags in ("S", "SA", "FA"))
             at_s += pause_s if data else 0.001
-            self._timed.append((at_s, bytes(LINK / IP(src=src, dst=dst) / segment)))
+            self.timed.append((at_s, bytes(LINK / IP(src=src, dst=dst) / segment)))
         return self
 
     def look_up(self, at_s, name, address=None, client=PC, resolver="192.168.1.1"):
@@ -49,11 +50,20 @@ class Capture:
         asked = IP(src=client, dst=resolver) / UDP(sport=port, dport=53) / DNS(qd=question)
         reply = IP(src=resolver, dst=client) / UDP(sport=53, dport=port)
         reply /= DNS(qr=1, qd=question, **answer)
-        self._timed += [(at_s, bytes(LINK / asked)), (at_s + 0.01, bytes(LINK / reply))]
+        self.timed += [(at_s, bytes(LINK / asked)), (at_s + 0.01, bytes(LINK / reply))]
+        return self
+
+    def lease(self, at_s, hardware, name):
+        ends = LINK / IP(src="0.0.0.0", dst="255.255.255.255")
+        asked = UDP(sport=68, dport=67) / BOOTP(chaddr=hardware)
+        asked /= DHCP(options=[("message-type", "request"), ("hostname", name), "end"])
+        granted = UDP(sport=67, dport=68) / BOOTP(op=2, chaddr=hardware, yiaddr=PC)
+        granted /= DHCP(options=[("message-type", "ack"), "end"])
+        self.timed += [(at_s, bytes(ends / asked)), (at_s + 0.01, bytes(ends / granted))]
         return self
 
     def __bytes__(self):
-        times_s, frames = zip(*sorted(self._timed, key=lambda pair: pair[0]), strict=True)
+        times_s, frames = zip(*sorted(self.timed, key=lambda pair: pair[0]), strict=True)
         return pcap_bytes(frames, times_s)
 
 

@@ -71,6 +71,7 @@ class Watch:
             uids=collector.uids,
             names=collector.names.texts,
             namer=collector.names.namer,
+            leases=collector.names.leases,
         )
         self._rounds = Rounds(config, self._inputs, lateness_s, most_listed)
         self._lateness_us, self._jobs = round(lateness_s * SECOND_US), config.jobs

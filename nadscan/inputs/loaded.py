@@ -11,6 +11,7 @@ from nadscan.core.formatting import list_briefly
 from nadscan.core.table import Table
 from nadscan.engine.workers import LOCAL, Workers
 from nadscan.inputs.accounting import EMPTY, InputReport, attack_labels, describe_columns
+from nadscan.inputs.names.leases import Leases
 from nadscan.inputs.names.naming import Namer
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.timeline import Timeline
@@ -45,6 +46,7 @@ class LoadedInputs:
     )
     names: Mapping[int, str] = field(default_factory=dict)  # The flows' names, by id.
     namer: Namer = field(default_factory=Namer)  # With a state file, it knows the latest names.
+    leases: Leases = field(default_factory=Leases)
     hidden: Sequence[str] = ()  # Files and folders that were not read, as they begin with a dot.
 
     @cached_property

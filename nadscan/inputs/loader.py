@@ -90,7 +90,7 @@ def _read_files(
     loaded = LoadedInputs(
         timeline, ordered_reports, features, feature_rows, uids, workers, results.names.texts
     )
-    return replace(loaded, namer=namer) if known else loaded
+    return replace(loaded, namer=namer if known else loaded.namer, leases=results.names.leases)
 
 
 @dataclass

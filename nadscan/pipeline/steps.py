@@ -90,7 +90,7 @@ class Pipeline:
         found = iter(inputs.uids.of(concat_flows(tops)))
         return [
             replace(
-                one.named(inputs.names),
+                _with_machine(one.named(inputs.names), inputs),
                 uids=tuple(dict.fromkeys(filter(None, list(islice(found, len(top)))))),
             )
             for one, top in zip(described.values(), tops, strict=True)
@@ -121,6 +121,11 @@ class Pipeline:
             for detector, state, rows in zip(self.detectors, self._states, saved, strict=False)
         ]
         return evidence.as_findings(self._classes, self.context.site)
+
+
+def _with_machine(one: Incident, inputs: LoadedInputs) -> Incident:
+    machine = one.own_host and inputs.leases.describe(one.own_host, one.activity.first_us)
+    return replace(one, evidence=f"{one.evidence}; the host is {machine}") if machine else one
 
 
 def _not_in_input(rows: Array) -> Array:

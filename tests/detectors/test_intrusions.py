@@ -203,6 +203,15 @@ def test_a_download_and_posts_add_up_across_scans_that_share_a_state(tmp_path):
     assert [event["rule"]["id"] for event in found] == [C2]
 
 
+def test_the_host_is_the_machine_that_had_the_address_then(tmp_path):
+    capture = (
+        Capture().lease(0, b"\2\0\0\0\0\1", b"before").lease(90, b"\2\0\0\0\0\2", b"PC\x1b<7>")
+    )
+    service(capture.lease(900, b"\2\0\0\0\0\3", b"after"), 100)
+    (incident,) = api.scan(saved(tmp_path, bytes(capture))).incidents
+    assert incident.evidence.endswith("; the host is pc%1b%3c7%3e (02:00:00:00:00:02)")
+
+
 @pytest.fixture(scope="module")
 def infection(tmp_path_factory):
     return saved(tmp_path_factory.mktemp("infection"), bytes(whole_infection()))
@@ -235,6 +244,14 @@ def test_partitions_and_live_rounds_give_the_same_incidents(infection):
         assert api.scan(infection).render("json") == report.render("json")
     replay = Replay().write_all(cut(infection.read_bytes(), 12))
     assert replay.final_alerts == alert_fields(report.incidents)
+
+
+@pytest.mark.parametrize("name", ["held", "bind shell", "DCSync"])
+def test_a_live_scan_ends_with_the_same_incident(tmp_path, name):
+    content = bytes(ATTACKS[name][0]())
+    alerts = Replay(lateness_s=60).write_all(cut(content, 12)).final_alerts
+    (expected,) = alert_fields(api.scan(saved(tmp_path, content)).incidents)
+    assert [alert[:2] + alert[3:] for alert in alerts] == [expected[:2] + expected[3:]]
 
 
 def test_each_incidents_allowlist_entry_hides_it_alone(infection, tmp_path):

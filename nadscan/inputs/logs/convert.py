@@ -23,7 +23,12 @@ from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, PROTOCOL_NAMES, SC
 from nadscan.inputs.accounting import LINE_OF_TEXT, NAMES, NOT_IP, OTHER_RECORD, InputReport, quoted
 from nadscan.inputs.logs.biflow.sampling import BLIND_SPOT, read_rates
 from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect, Row, normalise_name
-from nadscan.inputs.logs.fields.events import EVENT_ROLES, read_certificates, read_events
+from nadscan.inputs.logs.fields.events import (
+    EVENT_ROLES,
+    read_certificates,
+    read_events,
+    read_leases,
+)
 from nadscan.inputs.logs.fields.flow_times import read_starts
 from nadscan.inputs.logs.fields.labels import label_code
 from nadscan.inputs.logs.fields.rows import Rows
@@ -131,10 +136,10 @@ def _read_events(flows: Flows, rows: Rows, starts: Times, has_hosts: Mask) -> Si
     rows.skip(NAMES, is_event)
     carriers = copy_flows(flows)
     carriers["start_us"] = starts.day_first
-    found = read_events(
-        carriers, rows, is_told & has_hosts & starts.known & (starts.forms == ABSOLUTE)
-    )
-    return found._replace(certificates=read_certificates(rows))
+    is_timed = starts.known & (starts.forms == ABSOLUTE)
+    found = read_events(carriers, rows, is_told & has_hosts & is_timed)
+    leases = read_leases(rows, carriers["start_us"], is_timed)
+    return found._replace(certificates=read_certificates(rows), leases=leases)
 
 
 def _fill_metadata(records: Records, rows: Rows, dialect: Dialect) -> None:

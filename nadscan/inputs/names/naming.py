@@ -22,6 +22,7 @@ from nadscan.core.hashes import combine_hashes, connection_hashes, host_hashes
 from nadscan.core.names import NAMELESS, domains_of
 from nadscan.core.ports import DNS_PORT
 from nadscan.engine.store import Store, StoredArray
+from nadscan.inputs.names.leases import Leases
 from nadscan.inputs.names.sightings import (
     ANSWER,
     DATA_QUESTION,
@@ -48,6 +49,7 @@ class StoredSightings:
     parts: list[tuple[int, StoredArray]] = field(default_factory=list)  # With their first times.
     texts: dict[int, str] = field(default_factory=dict)
     certificates: dict[int, int] = field(default_factory=dict)
+    leases: Leases = field(default_factory=Leases)
 
     def add(self, sightings: Sightings, store: Store) -> None:
         is_late = facts.has_any(sightings.rows, facts.OF_ADMINISTRATION)
@@ -56,11 +58,13 @@ class StoredSightings:
                 self.parts.append((int(rows["time_us"].min()) - lead_us, store.put(rows)))
         self._remember(sightings.texts)
         self.certificates.update(sightings.certificates)
+        self.leases.add(sightings.leases)
 
     def merge(self, other: "StoredSightings") -> None:
         self.parts += other.parts
         self._remember(other.texts)
         self.certificates |= other.certificates
+        self.leases.merge(other.leases)
 
     def _remember(self, texts: dict[int, str]) -> None:
         self.texts.update(islice(texts.items(), max(MAX_NAMES - len(self.texts), 0)))
@@ -136,10 +140,11 @@ def _latest_of_each_address(rows: Array) -> Array:
 class LiveNames:
     def __init__(self) -> None:
         self.texts: dict[int, str] = {}  # The most recently seen come last.
-        self.namer = Namer()
+        self.namer, self.leases = Namer(), Leases()
 
     def add(self, sightings: Sightings) -> None:
         self.namer.add(sightings.rows)
+        self.leases.add(sightings.leases)
         for key, text in sightings.texts.items():
             self.texts.pop(key, None)
             self.texts[key] = text

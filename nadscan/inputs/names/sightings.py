@@ -9,6 +9,7 @@ from nadscan.core.flow import Array, Flows
 from nadscan.core.hashes import connection_hashes, host_hashes
 from nadscan.core.names import parse_name
 from nadscan.core.ports import DNS_PORT
+from nadscan.inputs.names.leases import Lease
 
 # A server's name is from TLS or HTTP. A data question asks for a type that can hold any bytes.
 SERVER_NAME, QUESTION, DATA_QUESTION, ANSWER, UNNAMED = range(5)
@@ -34,6 +35,7 @@ class Sightings(NamedTuple):
     rows: Array
     texts: dict[int, str]  # By id, for the names and their registered domains.
     certificates: Mapping[int, int] = {}  # The facts of each id.
+    leases: Sequence[Lease] = ()
 
     @classmethod
     def of(

@@ -211,6 +211,7 @@ def with_payload(frame, payload):
 def test_damaged_payloads_lose_no_packet(tmp_path, seed):
     rng, segment = random.Random(seed), bytes(to_server(b""))
     others = [*map(bytes, look_up(NAME, OUTSIDER)), *map(bytes, scattered_hello(1))]
+    others += [frame for _, frame in Capture().lease(0, b"\2" * 6, b"pc").timed]
     frames = [with_payload(segment, damaged(rng, one)) for one in SEEDS * 400]
     frames += [with_payload(one, damaged(rng, one[42:])) for one in others * 1000]
     rng.shuffle(frames)

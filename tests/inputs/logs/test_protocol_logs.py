@@ -5,6 +5,7 @@ import json
 import pytest
 
 from nadscan.core import facts as f
+from nadscan.core.addresses import pack_address
 from tests.conversations import DIRECTORY, OUTSIDER, PC
 from tests.helpers import NOON, read, saved, small_partitions
 
@@ -129,3 +130,22 @@ def test_suricatas_events_give_facts(tmp_path, kind):
     last = ends | {"event_type": "flow", "app_proto": "failed", "flow": flow}
     saved(tmp_path, as_json(*rows, last), "eve.json")
     assert facts_in(tmp_path) == [SURICATA[kind][1] | f.OPENING]
+
+
+HARDWARE = "02:00:00:00:00:0a"
+DHCP = {"ts": NOON + 0.5, "uids": ["C1"], "mac": HARDWARE, "host_name": "PC7", "assigned_addr": PC}
+EVE_DHCP = {"timestamp": "2025-03-04T12:00:00.500000+0000", "flow_id": 1, "event_type": "dhcp"}
+EVE_DHCP |= {"src_ip": "192.168.1.1", "dest_ip": PC, "src_port": 67, "dest_port": 68}
+EVE_DHCP["dhcp"] = {
+    "dhcp_type": "ack",
+    "client_mac": HARDWARE,
+    "assigned_ip": PC,
+    "hostname": "PC7",
+}
+
+
+@pytest.mark.parametrize("text", [as_json(DHCP), as_tsv(DHCP), as_json(EVE_DHCP)])
+def test_a_log_of_dhcp_names_the_machine(tmp_path, text):
+    inputs = read(saved(tmp_path, as_json(CONN), "conn.log"), saved(tmp_path, text))
+    found = [inputs.leases.describe(pack_address(PC), (NOON + s) * 10**6) for s in (0, 1, 10**6)]
+    assert (found, inputs.problems) == ([None, f"pc7 ({HARDWARE})", None], [])

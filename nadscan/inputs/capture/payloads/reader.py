@@ -1,6 +1,6 @@
 """Give each packet its protocol facts, and collect the names in a batch of packets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,11 @@ import numpy as np
 from nadscan.core import facts
 from nadscan.core.flow import KEY_COLUMNS, Array, blank_flows, concat_rows
 from nadscan.core.hashes import combine_hashes
-from nadscan.core.ports import DNS_PORT
+from nadscan.core.ports import DHCP_PORT, DNS_PORT
 from nadscan.core.protocols import TCP, UDP
 from nadscan.engine.jit import Record, inlined, kernel
 from nadscan.inputs import protocol_fields
-from nadscan.inputs.capture.payloads import texts, tls
+from nadscan.inputs.capture.payloads import dhcp, texts, tls
 from nadscan.inputs.capture.payloads.dns import read_dns
 from nadscan.inputs.capture.payloads.http import is_other_options, read_http
 from nadscan.inputs.capture.payloads.openings import is_legible, prefix_facts, text_facts
@@ -23,7 +23,7 @@ from nadscan.inputs.capture.payloads.tls import continue_hello, continues_hello,
 from nadscan.inputs.capture.records import FIRST
 from nadscan.inputs.names.sightings import SERVER_NAME, Sightings
 
-MAX_INITIALS = 256  # In one batch. Only a flood has more, and each takes long to decrypt.
+MAX_MARKED = 256  # Of QUIC and of DHCP, in one batch. Only a flood has more, and each takes long.
 _MAX_KNOWN, _CONNECT = 1 << 16, ord("C")
 _FIELDS: dict[int, Callable[[str], int]] = {
     texts.USER_AGENT: protocol_fields.of_user_agent,
@@ -53,17 +53,22 @@ class PayloadReader:
         if not len(rows):
             return None
         text = characters[: cursor["used_bytes"][0]].tobytes().decode("latin-1")
-        is_name, is_quic = rows["kind"] < texts.USER_AGENT, rows["kind"] == texts.QUIC_INITIAL
-        self._add_facts(packets, rows.compress(~is_name & ~is_quic), text)
+        is_name = rows["kind"] < texts.USER_AGENT
+        self._add_facts(
+            packets, rows.compress(~is_name & (rows["kind"] < texts.QUIC_INITIAL)), text
+        )
         named = rows.compress(is_name)
         _, firsts, indices = np.unique(named["hash"], return_index=True, return_inverse=True)
         names = [text[first:end] for first, end in named[["first", "end"]][firsts].tolist()]
-        hellos = self._quic_names(data, packets, rows["packet"][is_quic][:MAX_INITIALS])
+        hellos = self._quic_names(packets, _marked(data, packets, rows, texts.QUIC_INITIAL))
         added = np.zeros(len(hellos), texts.TEXT)
         added["packet"], added["kind"] = list(hellos), SERVER_NAME
         indices = np.append(indices, len(names) + np.arange(len(hellos)))
         named = concat_rows([named, added], texts.TEXT)
-        return _sightings(packets, named, [*names, *hellos.values()], indices)
+        messages = _marked(data, packets, rows, texts.DHCP)
+        leases = (dhcp.lease_in(message, int(packets[n]["time_us"])) for n, message in messages)
+        found = _sightings(packets, named, [*names, *hellos.values()], indices)
+        return found._replace(leases=list(filter(None, leases)))
 
     def _add_facts(self, packets: Array, rows: Array, text: str) -> None:
         known, hashes = self._known if len(self._known) < _MAX_KNOWN else {}, rows["hash"].tolist()
@@ -74,21 +79,22 @@ class PayloadReader:
         np.bitwise_or.at(packets["facts"], rows["packet"], found)
         self._known = known
 
-    def _quic_names(self, data: Array, packets: Array, initials: Array) -> dict[int, str]:
+    def _quic_names(self, packets: Array, initials: Iterable[tuple[int, bytes]]) -> dict[int, str]:
         """Return the names by the packet that completes each."""
         found = {}
-        for index in initials.tolist():
-            packet = packets[index]
-            datagram = data[packet["payload_at"] : packet["payload_end"]].tobytes()
+        for index, datagram in initials:
             if (name := self._initials.name_in(datagram)) is not None:
-                packet["facts"] |= facts.TLS | facts.NO_SERVER_NAME * (not name)
+                packets["facts"][index] |= facts.TLS | facts.NO_SERVER_NAME * (not name)
                 found[index] = name.decode("latin-1")
         return found
 
 
-def _sightings(packets: Array, rows: Array, names: list[str], indices: Array) -> Sightings | None:
-    if not len(rows):
-        return None
+def _marked(data: Array, packets: Array, rows: Array, kind: int) -> Iterator[tuple[int, bytes]]:
+    for index in rows["packet"][rows["kind"] == kind][:MAX_MARKED].tolist():
+        yield index, data[packets["payload_at"][index] : packets["payload_end"][index]].tobytes()
+
+
+def _sightings(packets: Array, rows: Array, names: list[str], indices: Array) -> Sightings:
     carriers, own = blank_flows(len(rows)), packets.take(rows["packet"])
     for column in KEY_COLUMNS:
         carriers[column] = own[column]
@@ -137,3 +143,5 @@ def _read_payloads(
             packet.facts |= facts.OPENING * is_legible(payload, packet.payload_bytes)
         elif packet.protocol == UDP and packet.dst_port < packet.src_port and is_initial(payload):
             add_text(out, texts.QUIC_INITIAL, payload[:0])
+        elif packet.protocol == UDP and DHCP_PORT in (packet.src_port, packet.dst_port):
+            add_text(out, texts.DHCP, payload[:0])

@@ -49,7 +49,7 @@ DIALECTS: tuple[Dialect, ...] = (
     *(sophos.UTM, sophos.FIREWALL, checkpoint.DIALECT, fortigate.DIALECT, paloalto.DIALECT),
     *(windows.DIALECT, sysmon.DIALECT, azure.DIALECT, azure.FIREWALL),
     *(gcp.VPC_FLOWS, gcp.FIREWALL_RULES, aws.NETWORK_FIREWALL),
-    *(zeek.DIALECT, zeek.CERTIFICATES, suricata.DIALECT),
+    *(zeek.DIALECT, zeek.WITHOUT_CONNECTIONS, suricata.DIALECT),
     *(unsw.DIALECT, argus.DIALECT, cicflowmeter.DIALECT),
     *(nfstream.DIALECT, nfdump.OLD_FORMAT, nfdump.NEW_FORMAT, netflow.DIALECT, aws.DIALECT),
     *(siem.ZEEK_IN_ECS, siem.ECS, siem.SENTINEL, wireshark.PACKET_LIST, wireshark.FIELDS),

@@ -27,6 +27,7 @@ _EVENTS = {
     "interface": ("dcerpc.interfaces.uuid", "smb.dcerpc.interfaces.uuid"),
     "operation": ("dcerpc.req.opnum", "smb.dcerpc.opnum"),
     "ftp_command": ("ftp.command",),
+    "hardware": ("dhcp.client_mac",),
     "mail_sender": ("smtp.mail_from",),
 }
 _OF_USE = ("flow.pkts_toserver", "netflow.pkts", *chain.from_iterable(_EVENTS.values()))
@@ -35,6 +36,8 @@ _OF_USE = ("flow.pkts_toserver", "netflow.pkts", *chain.from_iterable(_EVENTS.va
 def _prepare(rows: Rows) -> None:
     if rows.columns.keys() & EVENT_ROLES:
         rows.fill("start", pc.if_else(rows.matches("event", "(net)?flow"), None, rows.text("time")))
+        is_grant = rows.matches("dhcp_type", "ack")
+        rows.rewrite("granted", pc.if_else(is_grant, rows.text("granted"), None))
         addresses = (rows.text(role).fill_null("") for role in ("answers", "answers_v6"))
         rows.rewrite("answers", pc.binary_join_element_wise(*addresses, ","))
 
@@ -97,6 +100,9 @@ DIALECT = Dialect(
         "content_type": ("http.http_content_type",),
         "subject": ("tls.subject",),
         "issuer": ("tls.issuerdn",),
+        "granted": ("dhcp.assigned_ip",),
+        "host_name": ("dhcp.hostname",),
+        "dhcp_type": ("dhcp.dhcp_type",),
         "file": ("smb.filename",),
         "event": ("event_type",),
         "session": ("flow_id",),

@@ -60,7 +60,7 @@ def is_of_use(names: set[str]) -> bool:
     """Check for the columns of the conn log, or of a protocol's log that nadscan reads."""
     has_events = "idorigh" in names and any(names.issuperset(keys) for keys in _EVENT_KEYS)
     return has_events or not names.isdisjoint(
-        ("connstate", "origpkts", "origbytes", "certificateissuer")
+        ("connstate", "origpkts", "origbytes", "certificateissuer", "assignedaddr")
     )
 
 
@@ -208,6 +208,9 @@ DIALECT = Dialect(
         "pipe": ("named_pipe",),
         "interface": ("endpoint",),
         "ftp_command": ("command",),
+        "hardware": ("mac",),
+        "granted": ("assigned_addr",),
+        "host_name": ("host_name",),
         "mail_sender": ("mailfrom",),
         "uid": ("uid",),
         "tenant": ("vlan",),
@@ -226,4 +229,7 @@ DIALECT = Dialect(
     any_epoch=True,
     has_protocols=True,
 )
-CERTIFICATES = replace(DIALECT, signature=("certificate.issuer",), lines=(), required=())
+# The x509 and dhcp logs.
+WITHOUT_CONNECTIONS = replace(
+    DIALECT, signature=("certificate.issuer|assigned_addr",), lines=(), required=()
+)

@@ -6,11 +6,13 @@ import numpy as np
 import pyarrow.compute as pc
 
 from nadscan.core import facts
+from nadscan.core.addresses import pack_address
 from nadscan.core.flow import Array, Flows, Mask
 from nadscan.core.hashes import combine_hashes
 from nadscan.inputs import protocol_fields
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.names import sightings
+from nadscan.inputs.names.leases import Lease
 from nadscan.inputs.names.sightings import ANSWER, DATA_QUESTION, QUESTION, SERVER_NAME, Sightings
 
 NAME_ROLES = ("question", "server_name")
@@ -33,7 +35,7 @@ _FIELDS = {
     "mail_sender": lambda sender: facts.SENT * bool(sender),
 }
 # A row with any of these and no counts is about a message, and is no flow.
-EVENT_ROLES = (*NAME_ROLES, *_FIELDS, "file_action", "subject")
+EVENT_ROLES = (*NAME_ROLES, *_FIELDS, "file_action", "subject", "hardware")
 
 
 def read_events(carriers: Flows, rows: Rows, is_usable: Mask) -> Sightings:
@@ -67,6 +69,13 @@ def read_certificates(rows: Rows) -> dict[int, int]:
     is_listed = rows.is_set("certificate") & rows.is_set("subject")
     columns = _certificate_ids(rows, "certificate")[is_listed], _of_certificate(rows)[is_listed]
     return dict(zip(*(column.tolist() for column in columns), strict=True))
+
+
+def read_leases(rows: Rows, times_us: Array, is_timed: Mask) -> list[Lease]:
+    used = np.flatnonzero(rows.is_set("hardware") & is_timed)
+    roles = ("granted", "hardware", "host_name")
+    granted, *others = (rows.text(role).take(used).fill_null("").to_pylist() for role in roles)
+    return list(map(Lease, times_us[used].tolist(), map(pack_address, granted), *others))
 
 
 def _certificate_ids(rows: Rows, role: str) -> Array:
