@@ -93,3 +93,8 @@ def is_odd_port(ports: Array) -> Mask:
 
 def is_login_port(ports: Array) -> Mask:
     return _IS_LOGIN.take(ports)
+
+
+def may_be_proxy_port(ports: Array) -> Mask:
+    """Web proxies listen at port 80, or at a registered one such as 3128 or 8080."""
+    return np.asarray((ports == 80) | (ports >= 1024) & (ports < FIRST_CLIENT_PORT))

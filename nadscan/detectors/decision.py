@@ -38,9 +38,8 @@ def decide(
         labels = np.array([classes.index(kind) for kind in one.kinds])[choices]
         # What falls short is kept only for a review, and so gives way to any stronger claim.
         is_taken, held = own["label"] != NO_LABEL, own["points"]
-        is_better = np.where(
-            (points >= 0) & (held >= 0), ranks[labels] > ranks[own["label"]], points > held
-        )
+        ahead = (ranks[labels] - ranks[own["label"]]).clip(-1, 1) * ((points >= 0) & (held >= 0))
+        is_better = (ahead > 0) | (ahead == 0) & (points > held)
         members = np.flatnonzero(among & (points >= one.min_points) & (is_better | ~is_taken))
         points = np.where(is_taken & one.keeps_points, np.maximum(points, held), points)
         for column, values in (("label", labels), ("points", points)):
@@ -58,5 +57,7 @@ def decide(
             reasons = weighed.reasons(entities[ids[group[0]]])
             evidence = one.evidence(group) if one.evidence else ""
             note = Note(points[group[0]], first_us, last_us, reasons, evidence)
-            notes.append(((one.kinds[choice], keys[choice][number]), note))
-    return notes
+            key = one.kinds[choice], keys[choice][number]
+            notes.append((own.places[group], labels[group[0]], (key, note)))
+    # An entity that has lost all its flows to another class explains nothing.
+    return [note for places, label, note in notes if (rows["label"][places] == label).any()]

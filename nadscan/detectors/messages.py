@@ -8,19 +8,20 @@ from nadscan.core import facts
 from nadscan.core.facts import has_all, has_any
 from nadscan.core.flow import Flows, Mask, Zone, is_among
 from nadscan.core.names import has_name, has_public_name
-from nadscan.core.ports import WEB_PORTS, is_odd_port
+from nadscan.core.ports import DNS_PORT, WEB_PORTS, is_odd_port, may_be_proxy_port
+from nadscan.core.protocols import TCP
 from nadscan.detectors.signs import Sign
 from nadscan.features.groups import Groups, Sample
 from nadscan.features.keys import by_column
 
-MIN_REVIEWED_POINTS = (
-    -4.5
-)  # What falls short by less may still add up with the host's other servers.
+# What falls short by less may still add up with the host's other servers.
+MIN_REVIEWED_POINTS = -4.5
 
 
 def is_own_server(flows: Flows) -> Mask:
-    """A public name at an inside address is reached through a proxy."""
-    return np.asarray((flows["dst_zone"] == Zone.INSIDE) & ~has_public_name(flows))
+    """A public name at an inside address is reached through a proxy, or is the site's own."""
+    is_proxied = has_public_name(flows) & may_be_proxy_port(flows["dst_port"])
+    return np.asarray((flows["dst_zone"] == Zone.INSIDE) & ~is_proxied)
 
 
 def is_nameless(flows: Flows) -> Mask:
@@ -40,8 +41,12 @@ def is_unknown_protocol(flows: Flows) -> Mask:
 
 
 def with_sites_of(sample: Sample, which: Mask) -> Sample:
-    """Keep these flows, and all others to their domains or servers."""
-    return sample.where(sample.by("site").any(which) if which.any() else which)
+    """Keep these flows, and all other connections to their domains or servers."""
+    if not which.any():
+        return sample.where(which)
+    flows = sample.flows
+    is_look_up = (flows["dst_port"] == DNS_PORT) & ~which
+    return sample.where(sample.by("site").any(which) & (flows["protocol"] == TCP) & ~is_look_up)
 
 
 def signs_of_messages(pair: Groups) -> Iterator[Sign]:
@@ -84,13 +89,13 @@ def signs_of_vendors(pair: Groups) -> Iterator[Sign]:
     """A vendor's service has other clients, names and addresses, and a signed certificate."""
     sample, flows = pair.sample, by_column(pair.sample.flows, {})
     others = sample.by("site").distinct("src") - 1
-    yield Sign("other_hosts", others, "{:,.0f} other hosts use the server or its domain")
+    yield Sign("other_hosts", others, "other hosts use the server or its domain")
     is_usual = has_all(flows, facts.TLS, without=facts.SELF_SIGNED) & has_name(flows)
     names = sample.by("site").where(is_usual | has_any(flows, facts.REFERRER))
     yield Sign(
         "known_domain",
         names.distinct("server") - pair.any(names.among),
-        "hosts use {:,.0f} other names of its domain",
+        "hosts use other names of its domain",
     )
     size = np.maximum(pair.distinct("dst"), sample.by("site").distinct("server"))
     yield Sign("vendor", size, "the server has {:.0f} addresses or names, as a vendor's does")

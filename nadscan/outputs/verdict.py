@@ -42,6 +42,15 @@ _DEEDS = {
     "mining": "is mining",
     "lateral-movement": "is moving to other hosts",
 }
+# A story is told in the past tense.
+_BEGINNINGS = {
+    "beacon": "began beaconing",
+    "dns-tunnel": "opened a DNS tunnel",
+    "icmp-tunnel": "opened an ICMP tunnel",
+    "command-and-control": "opened a command channel",
+    "mining": "began mining",
+    "lateral-movement": "moved to another host",
+}
 
 
 class Verdict(NamedTuple):
@@ -198,10 +207,9 @@ def _story(incidents: Sequence[Incident]) -> Iterator[str]:
     for one in (one for one in incidents if host and one.own_host == host):
         steps = one.activity.steps if one.kind.gives_leads else {}
         events += [(steps[step], step.value) for step in in_order(steps)]
-        if one.class_name == "beacon":
-            events.append((one.activity.first_us, "began beaconing"))
-        elif not steps:
-            events.append((one.activity.first_us, _clause(one)[1]))
+        if one.class_name == "beacon" or not steps:
+            deed = _BEGINNINGS.get(one.class_name) or _clause(one)[1]
+            events.append((one.activity.first_us, deed))
     told = list(dict.fromkeys(deed for _, deed in sorted(events, key=itemgetter(0))))
     if host and len(told) > 1:
         yield f"{address_text(host)} first {', then '.join(told[:_MAX_STEPS])}."
