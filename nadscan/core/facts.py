@@ -70,7 +70,7 @@ OF_CERTIFICATE = SELF_SIGNED | CA_SIGNED | DEFAULT_SUBJECT
 OF_NAME = RANDOM_NAME | SHARED_DOMAIN | ADDRESS_CHECK | POOL_NAME
 OF_ADMINISTRATION = ADMIN_SHARE | PROGRAM_COPY | SERVICES | TASKS | WMI | DCOM | REGISTRY
 OF_ADMINISTRATION |= DIRECTORY | SERVICE_CALL | TASK_CALL | METHOD_CALL | REPLICATION_CALL
-_MAX_PAGE_BYTES = 300_000
+_MAX_PAGE_BYTES, _MIN_FILE_BYTES = 300_000, 100_000
 
 
 def has_all(flows: Flows, wanted: int, without: int = 0) -> Mask:
@@ -99,3 +99,9 @@ def is_program_download(flows: Flows) -> Mask:
     is_asked_for = has_all(flows, PROGRAM_PATH, without=NOT_FOUND)
     is_asked_for &= ~has_any(flows, POST) | (flows["dst_bytes"] > _MAX_PAGE_BYTES)
     return has_all(flows, PROGRAM, without=TLS | OTHER_PROTOCOL) | is_asked_for
+
+
+def is_file_download(flows: Flows) -> Mask:
+    """A dropper's script borrows the browser's user agent, and may fetch its program encrypted."""
+    is_direct = has_all(flows, HTTP | BROWSER_AGENT, without=REFERRER | POST)
+    return np.asarray(is_direct & (flows["dst_bytes"] > _MIN_FILE_BYTES))

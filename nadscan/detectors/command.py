@@ -64,7 +64,9 @@ def by_server(sample: Sample) -> Iterator[Assessment]:
         ),
     )
     found = pair.where(pair.any(_is_notable(flows)))
-    least = np.where(has_any(flows, facts.ADDRESS_CHECK), -np.inf, messages.MIN_REVIEWED_POINTS)
+    is_context = has_any(flows, facts.ADDRESS_CHECK)
+    is_context |= facts.is_file_download(flows) & ~pair.any(has_any(flows, facts.REFERRER))
+    least = np.where(is_context, -np.inf, messages.MIN_REVIEWED_POINTS)
     yield Assessment("channel", found, signs, (COMMAND, EXFILTRATION), is_theft, min_points=least)
 
 
@@ -72,7 +74,8 @@ def _is_notable(flows: Flows) -> Mask:
     """With flows alone, only a connection to the outside can stand out."""
     is_held = is_odd_port(flows["dst_port"]) & (flows["duration_s"] >= _MIN_HELD_S)
     is_held &= ~messages.is_own_server(flows)
-    return np.asarray(has_any(flows, _NOTABLE) | messages.is_unknown_protocol(flows) | is_held)
+    is_notable = has_any(flows, _NOTABLE) | facts.is_file_download(flows)
+    return np.asarray(is_notable | messages.is_unknown_protocol(flows) | is_held)
 
 
 def _signs_of_channels(pair: Groups) -> Iterator[Sign]:

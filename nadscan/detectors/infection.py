@@ -21,6 +21,7 @@ from nadscan.features.groups import Groups, Sample
 
 KINDS = (COMMAND, EXFILTRATION, BEACON)
 _NEAR_US, _MAX_BETWEEN = 600 * SECOND_US, 16
+_MIN_DOWNLOAD_ODDS = 0.1  # From there a program's download gives points, and is not counted twice.
 
 
 def by_source(sample: Sample) -> Iterator[Assessment]:
@@ -38,6 +39,9 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
     is_channel = ~is_download & ~is_check & (is_marked | ~pair.any(has_any(flows, facts.HTTP)))
     download, _ = _best_nearby(pair, odds, is_download)
     is_after_check = _best_nearby(pair, np.ones(len(odds)), is_check)[0] > 0
+    is_file = pair.any(facts.is_file_download(flows)) & ~is_marked
+    is_after_file = _best_nearby(pair, np.ones(len(odds)), is_file)[0] > 0
+    is_after_file &= is_channel & (download < _MIN_DOWNLOAD_ODDS)
     other = np.fmax(*_best_nearby(pair, odds, is_marked))
     is_mail = pair.any(is_among(flows["dst_port"], (*MAIL_SENDING_PORTS, FTP_PORT)))
     relays = host.where(is_mail).distinct("site") * is_mail
@@ -46,6 +50,7 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
     others = pair.median(sample["peers"] * 1.0)
     signs = [
         Sign("after_download", download * is_channel, "it had just fetched a program elsewhere"),
+        Sign("after_file", is_after_file, "it had just fetched a large file that no page led to"),
         Sign("after_check", is_after_check & is_channel, "it had just asked for its own address"),
         Sign("report", is_after_check & is_mail, "stealers mail or upload their haul just so"),
         Sign("other_channel", other, "it had another suspect server at that time"),

@@ -6,6 +6,7 @@ import string
 import pytest
 
 import nadscan as api
+from nadscan.core import facts
 from nadscan.outputs.options import Format
 from tests.conversations import (
     BROWSER,
@@ -21,6 +22,7 @@ from tests.conversations import (
     Capture,
     bind,
     call,
+    certificate_record,
     create,
     request,
     tree_connect,
@@ -35,6 +37,7 @@ from tests.replay import Replay, alert_fields, cut
 DAY, FILES, PANEL = 86_400, "198.51.100.7", "198.51.100.8"
 SECRET = "hunter2-secret"
 OWN = b"\xc1\x07\x99\x12 own protocol"
+BULK = [OWN * 80] * 100
 C2, LATERAL = "command-and-control", "lateral-movement"
 
 
@@ -49,6 +52,18 @@ def posts(capture, at_s=30):
         capture.look_up(at_s, "panel.org", PANEL)
         capture.talk(at_s + delay_s, PANEL, 80, post + SECRET.encode(), OK)
     return capture
+
+
+def encrypted_download(*headers):
+    asked = request("GET /a7Gh2", "files.org", BROWSER, "Accept-Language: en", *headers)
+    capture = Capture().look_up(0, "files.org", FILES).talk(1, FILES, 80, asked, [OK, *BULK])
+    return capture.talk(30, OUTSIDER, 5656, *[OWN] * 6, pause_s=25)
+
+
+def intranet():
+    capture = Capture().look_up(0, "wiki.firm.com", OTHER_PC)
+    hello, certificate = client_hello("wiki.firm.com"), certificate_record("CN=a", "CN=a")
+    return download(capture).talk(20, OTHER_PC, 443, hello, certificate)
 
 
 def dead_names(capture, names, **hosts):
@@ -104,6 +119,7 @@ SHELL = b"Microsoft Windows [Version 10.0]\r\n"
 COPY = [tree_connect(r"\\pc\ADMIN$"), create("a.exe", is_new=True)]
 ATTACKS = {
     "download, then posts": (lambda: posts(download(Capture())), C2, PC, "T1071.001"),
+    "encrypted download": (encrypted_download, C2, PC, "T1095"),
     "reverse shell": (lambda: Capture().talk(0, OUTSIDER, 443, SHELL, b"dir\n"), C2, PC, "T1095"),
     "shell inside": (
         lambda: Capture().talk(0, OTHER_PC, 4444, b"$ ", b"ls\n", b"a\nb@c:~$ "),
@@ -141,6 +157,7 @@ ATTACKS = {
 TYPOS = ("gogle", "facebok", "oldshop", "myschoolblog", "wikipeda", "dailynewspaper", "bestrecipes")
 LOOKALIKES = {
     "download alone": lambda: download(Capture()),
+    "large file from a page": lambda: encrypted_download("Referer: http://files.org/"),
     "posts alone": lambda: posts(Capture()),
     "posts hours after a download": lambda: posts(download(Capture()), 3 * 3600),
     "device's cloud": lambda: held(OUTSIDER, 9999, name="hub.vendor.com"),
@@ -167,6 +184,28 @@ def test_an_intrusion_names_its_host_and_technique(tmp_path, name):
 @pytest.mark.parametrize("name", LOOKALIKES)
 def test_a_lookalike_asks_for_no_action(tmp_path, name):
     assert found_in(tmp_path, LOOKALIKES[name]()) == []
+
+
+def test_an_own_server_may_have_a_public_name(tmp_path):
+    found = api.scan(saved(tmp_path, bytes(intranet()))).incidents
+    assert [one for one in found if one.direction == "internal" or one.severity > "low"] == []
+
+
+def test_a_lead_of_one_class_does_not_hide_a_stronger_finding_of_another(model):
+    draw = {"dst_port": 1337, "duration_s": 50, "src_bytes": 3e7, "dst_bytes": 900, "name": 1}
+    flows = calls([400] * 5, **draw)
+    flows["facts"] = facts.OPENING | facts.UNRESOLVED
+    (incident,) = incidents_in(logged([flows]), model)
+    assert (incident.class_name, incident.severity) == ("exfiltration", "medium")
+
+
+def test_a_channel_is_not_explained_by_the_signs_of_its_hosts_beacon(tmp_path):
+    capture = posts(download(Capture()))
+    for number in range(40):
+        capture.talk(10 + 20 * number, OUTSIDER, 80, request("POST /a.php", OUTSIDER), OK)
+    found = {one.class_name: one for one in api.scan(saved(tmp_path, bytes(capture))).incidents}
+    signs = {name: {reason.feature for reason in one.reasons} for name, one in found.items()}
+    assert "nameless" in signs["beacon"] - signs[C2]
 
 
 def test_a_resolver_is_not_blamed_for_its_clients_names(tmp_path):
