@@ -54,6 +54,11 @@ class Recording:
         listed = self.expected + (self.row.get("allowed") or "").split()
         return any(matches(choices, *incident) for choices in listed)
 
+    def is_infected(self, sources):
+        """The older truth files list a bot's beacons and spam, but not its other channels."""
+        found = re.findall(r"(?:beacon|spam)@([^ >|]+)", self.row["expected"])
+        return bool(set(found) & set(sources))
+
 
 def recordings(*truth_files):
     for truth in map(Path, truth_files):

@@ -27,6 +27,7 @@ from nadscan.pipeline.state.file import StateFile
 
 TRUTHS = ("traffic/truth", "wild/truth", "wild/train-truth", "networks/train-truth")
 TRUTHS += ("compromise/truth", "compromise/train-truth", "intrusions/harmless-truth")
+CHANNELS = ("command-and-control", "exfiltration")
 OFFICE = "traffic/train/m57_office_2009.conn.log.gz"
 
 
@@ -111,7 +112,8 @@ def judge(model, recording):
         for choices in recording.expected:
             counts[view].update(attacks=1, found=any(matches(choices, *outline(i)) for i in found))
         for one in found if recording.is_judged_whole else ():
-            if not recording.allows(*outline(one)):
+            is_channel = one.class_name in CHANNELS and recording.is_infected(outline(one)[1])
+            if not (is_channel or recording.allows(*outline(one))):
                 kind = (
                     "leads" if one.is_lead else "low" if one.severity is Severity.LOW else "false"
                 )

@@ -1,4 +1,4 @@
-"""Find scans, floods, reflection and password guessing in packet captures and flow logs.
+"""Find infected hosts, scans, floods and password guessing in packet captures and flow logs.
 
 >>> report = nadscan.scan("capture.pcap")
 >>> for incident in report.incidents:

@@ -72,7 +72,10 @@ def test_a_scan_opens_no_socket():
     assert subprocess.check_output([sys.executable, "-c", script, *arguments]) == b""
 
 
-@pytest.mark.parametrize("name", ["speed", "live", "second_paper", "simulated_nctu", "site_model"])
+@pytest.mark.parametrize(
+    "name",
+    ["speed", "live", "second_paper", "simulated_nctu", "site_model", "intrusions", "fit_scorers"],
+)
 def test_a_benchmark_answers_help(name):
     command = [sys.executable, ROOT / f"benchmarks/{name}.py", "--help"]
     assert subprocess.check_output(command, text=True).startswith("usage:")

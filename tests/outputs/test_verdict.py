@@ -23,9 +23,8 @@ GUESSING = spread(300, 0, 900, **exchange(1300, 1900, 14, 3.1), dst_port=22)
 SESSION = spread(1, 1000, 1, **exchange(90_000, 400_000, 500, 600), dst_port=22)
 SCAN = spread(300, 0, 1, dst_port=np.arange(1, 301))
 BROWSING = calls([3, 80, 9])
-UNCHECKED = (
-    "but nadscan does not check for exploits, malware or stolen data, and the input shows no names"
-)
+UNCHECKED = "but flows alone hide most malware, stolen data and lateral movement"
+UNCHECKED += ", and the input shows no names"
 NOTHING = f"No attack was found, {UNCHECKED}."
 BACKGROUND = f"No attack was found beyond scans and guessing, {UNCHECKED}."
 QUIET = "No attack was seen from inside."

@@ -113,4 +113,4 @@ def _limits(limits: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     )
     yield from (f"  {line}" for line in align_columns(["Attack", "Flows", "Pace"], *rows))
     yield ""
-    yield "It sees headers only, so no exploits or malware. Beacons are found without it."
+    yield "It sees headers only. Beacons and other signs of malware are found without it."
