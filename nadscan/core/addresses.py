@@ -119,3 +119,7 @@ PRIVATE_NETWORKS = tuple(
         *("169.254.0.0/16", "fe80::/10", "127.0.0.0/8", "::1"),
     )
 )
+# In a cloud, the machine that runs a guest answers these, and agents poll them all day.
+HYPERVISOR_ADDRESSES = tuple(
+    map(parse_network, ("169.254.169.254", "169.254.170.2", "fd00:ec2::254", "168.63.129.16"))
+)

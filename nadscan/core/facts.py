@@ -5,7 +5,8 @@ A clear bit means only that nothing showed the fact. State files store these num
 
 import numpy as np
 
-from nadscan.core.flow import Flows, Mask
+from nadscan.core.flow import Flows, Mask, is_among
+from nadscan.core.ports import WEB_PORTS, is_odd_port
 
 # The protocol, whatever the port. An opening with none of the three next is of no known protocol.
 OPENING = 1 << 0  # The connection's first payload was seen.
@@ -65,6 +66,9 @@ TASK_CALL = 1 << 42  # Registers or runs a task.
 METHOD_CALL = 1 << 43  # Runs a WMI method, such as the one that creates a process.
 REPLICATION_CALL = 1 << 44  # Asks for the directory's changes, which include password hashes.
 
+REDIRECT = 1 << 45  # An HTTP reply has a status from 300 to 399, and so no file.
+SUBSCRIPTION = 1 << 46  # An HTTP request forwards Windows events, which uses WinRM's port.
+
 PROTOCOLS = HTTP | TLS | OTHER_PROTOCOL
 OF_CERTIFICATE = SELF_SIGNED | CA_SIGNED | DEFAULT_SUBJECT
 OF_NAME = RANDOM_NAME | SHARED_DOMAIN | ADDRESS_CHECK | POOL_NAME
@@ -82,7 +86,9 @@ def has_any(flows: Flows, wanted: int) -> Mask:
 
 
 def is_unknown_protocol(flows: Flows) -> Mask:
-    return has_all(flows, OPENING, without=PROTOCOLS | MINING)
+    """On a service's own port, other than the web's, it is taken to be that service."""
+    is_free = is_odd_port(flows["dst_port"]) | is_among(flows["dst_port"], WEB_PORTS)
+    return has_all(flows, OPENING, without=PROTOCOLS | MINING) & is_free
 
 
 def is_shell(flows: Flows) -> Mask:
@@ -96,8 +102,8 @@ def is_bind_shell(flows: Flows) -> Mask:
 
 def is_program_download(flows: Flows) -> Mask:
     """A post to a .dll or an .exe may run it on the server, and then gets a page in reply."""
-    is_asked_for = has_all(flows, PROGRAM_PATH, without=NOT_FOUND)
-    is_asked_for &= ~has_any(flows, POST) | (flows["dst_bytes"] > _MAX_PAGE_BYTES)
+    has_file = ~has_any(flows, POST | NOT_FOUND | REDIRECT) | (flows["dst_bytes"] > _MAX_PAGE_BYTES)
+    is_asked_for = has_any(flows, PROGRAM_PATH) & has_file
     return has_all(flows, PROGRAM, without=TLS | OTHER_PROTOCOL) | is_asked_for
 
 

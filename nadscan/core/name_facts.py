@@ -15,8 +15,9 @@ _ADDRESS_CHECK = re.compile(
     r"(my|check|get|external|public|haz|geo|show|echo)-?ip(?![a-z])|myip|ifconfig"
     r"|(^|\.)ip(v?4)?-?(\.|info|ify|echo|api|addr|lookup|who|check)"
 )
-_POOL = re.compile(r"xmr|monero|stratum|\bmin(e|ers?|ing)\b|pool\b(?!\.ntp)")
-_HINT = re.compile("ip|ifconfig|xmr|monero|stratum|min|pool")
+# Databases have pools too, and companies mines, so those words count only beside a coin's.
+_POOL = re.compile(r"\bxmr|xmr\b|monero|stratum\b|\b(btc|eth|etc|kas|ltc|rvn|zec)\b.*(pool|miner)")
+_HINT = re.compile("ip|ifconfig|xmr|monero|stratum|miner|pool")
 _MAX_REGISTRY_LETTERS = 3  # As in co.uk and com.br. A longer label is somebody's own domain.
 
 

@@ -28,8 +28,11 @@ EVERYDAY_PORTS = (53, 80, 123, 443)
 
 WEB_PORTS = (80, 443, 3000, 5000, 8000, 8008, 8080, 8081, 8443, 8888)
 
+# Where agents deliver logs and metrics, or fetch their configuration.
+_AGENT_PORTS = (1514, 2003, 4317, 4318, 4505, 4506, 5044, 6514, 8086, 8140, 9997, 10051, 24224)
+
 _IS_ODD = np.ones(len(_IS_SERVICE), np.bool_)
-_IS_ODD[[*_USUAL_SYSTEM_PORTS, *_REGISTERED_SERVICES, *WEB_PORTS, NO_PORT]] = False
+_IS_ODD[[*_USUAL_SYSTEM_PORTS, *_REGISTERED_SERVICES, *WEB_PORTS, *_AGENT_PORTS, NO_PORT]] = False
 
 # The system ports over which UDP carries streams: QUIC, IPsec, syslog and DNS over QUIC.
 STREAMING_SYSTEM_PORTS = (443, 500, 514, 853)
@@ -74,12 +77,12 @@ AMPLIFIER_PORTS = (17, 19, 53, 69, 111, 123, 137, 161, 389, 520, 1434, 1900, 370
 
 # Linux takes client ports from here up; Windows and macOS from a part of the same range.
 FIRST_CLIENT_PORT = 32768
-
+FIRST_DYNAMIC_PORT = 49152  # RFC 6335. Windows gives its RPC services these, anew at each start.
 
 FTP_DATA_PORT, FTP_PORT, SMTP_PORT, DNS_PORT, DHCP_PORT = 20, 21, 25, 53, 67
 NTP_PORT, HTTPS_PORT, QUIC_PORT, SIP_PORT = 123, 443, 443, 5060
 MAIL_SENDING_PORTS, MAIL_READING_PORTS = (SMTP_PORT, 465, 587), (110, 143, 993, 995)
-WINDOWS_PORTS, WINRM_PORTS = (135, 139, 445), (5985, 5986)
+KERBEROS_PORT, WINDOWS_PORTS, WINRM_PORTS = 88, (135, 139, 445), (5985, 5986)
 
 
 def is_service_port(ports: Array) -> Mask:

@@ -19,10 +19,12 @@ from nadscan.detectors.summaries import Assessment
 from nadscan.features.groups import Groups, Sample, ratio
 from nadscan.features.keys import by_column
 from nadscan.features.predicates import completed_handshake
-from nadscan.incidents import techniques
+from nadscan.incidents import evidence, techniques
 from nadscan.incidents.steps import TESTS, Step
 
 COMMAND = replace(INTRUSION, name="command-and-control", technique=techniques.of_channel)
+BIND_SHELL = replace(COMMAND, port_side="src", evidence=evidence.of_bind_shell)
+KINDS = (COMMAND, EXFILTRATION, BIND_SHELL)
 
 _NOTABLE = facts.POST | facts.NO_AGENT | facts.SCRIPT_AGENT | facts.OUTDATED_AGENT | facts.SHELL
 _NOTABLE |= facts.PROGRAM | facts.PROGRAM_PATH | facts.NO_SERVER_NAME | facts.SELF_SIGNED
@@ -67,7 +69,8 @@ def by_server(sample: Sample) -> Iterator[Assessment]:
     is_context = has_any(flows, facts.ADDRESS_CHECK)
     is_context |= facts.is_file_download(flows) & ~pair.any(has_any(flows, facts.REFERRER))
     least = np.where(is_context, -np.inf, messages.MIN_REVIEWED_POINTS)
-    yield Assessment("channel", found, signs, (COMMAND, EXFILTRATION), is_theft, min_points=least)
+    choice = np.where(pair.any(sample["is_turned"]), KINDS.index(BIND_SHELL), is_theft)
+    yield Assessment("channel", found, signs, KINDS, choice, min_points=least)
 
 
 def _is_notable(flows: Flows) -> Mask:
@@ -75,7 +78,7 @@ def _is_notable(flows: Flows) -> Mask:
     is_held = is_odd_port(flows["dst_port"]) & (flows["duration_s"] >= _MIN_HELD_S)
     is_held &= ~messages.is_own_server(flows)
     is_notable = has_any(flows, _NOTABLE) | facts.is_file_download(flows)
-    return np.asarray(is_notable | messages.is_unknown_protocol(flows) | is_held)
+    return np.asarray(is_notable | facts.is_unknown_protocol(flows) | is_held)
 
 
 def _signs_of_channels(pair: Groups) -> Iterator[Sign]:
@@ -87,7 +90,7 @@ def _signs_of_channels(pair: Groups) -> Iterator[Sign]:
     yield Sign("odd_port", is_odd, "the port is unusual")
     is_peer = (flows["dst_port"] >= _FIRST_PEER_PORT) & ~has_any(flows, facts.OPENING)
     yield Sign("peer_port", pair.any(is_peer), "the port is as high as a peer's")
-    is_raw = messages.is_unknown_protocol(flows)
+    is_raw = facts.is_unknown_protocol(flows)
     is_disguised = is_raw & is_among(flows["dst_port"], WEB_PORTS)
     is_disguised |= has_any(flows, facts.HTTP) & (flows["dst_port"] == HTTPS_PORT)
     yield Sign(
@@ -116,4 +119,4 @@ def _signs_of_channels(pair: Groups) -> Iterator[Sign]:
     is_hidden = downloads.any(has_all(flows, facts.PROGRAM, without=facts.PROGRAM_PATH))
     is_stager = pair.any(is_raw & has_any(flows, facts.PROGRAM) & (flows["src_bytes"] > 0))
     yield Sign("stager", is_stager, "the server begins by sending a program, and then talks on")
-    yield Sign("hidden_program", is_hidden, "the program's path does not show what it is")
+    yield Sign("hidden_program", is_hidden, "the program does not come under a program's name")

@@ -11,17 +11,16 @@ from nadscan.core import facts
 from nadscan.core.facts import has_any
 from nadscan.core.flow import SECOND_US, Array, Mask, is_among
 from nadscan.core.ports import FTP_PORT, MAIL_SENDING_PORTS, is_odd_port
-from nadscan.detectors import messages
+from nadscan.detectors import command
 from nadscan.detectors.beacons import BEACON
-from nadscan.detectors.command import COMMAND
-from nadscan.detectors.exfiltration import EXFILTRATION
 from nadscan.detectors.signs import Sign
 from nadscan.detectors.summaries import Assessment
 from nadscan.features.groups import Groups, Sample
 
-KINDS = (COMMAND, EXFILTRATION, BEACON)
+KINDS = (*command.KINDS, BEACON)
 _NEAR_US, _MAX_BETWEEN = 600 * SECOND_US, 16
-_MIN_DOWNLOAD_ODDS = 0.1  # From there a program's download gives points, and is not counted twice.
+_MAX_CHECKS = 3  # A client of dynamic DNS asks for its address again and again.
+_FILE_ODDS = 0.3  # That a large file which no page led to is a dropper's encrypted program.
 
 
 def by_source(sample: Sample) -> Iterator[Assessment]:
@@ -30,29 +29,31 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
     host, pair = sample.by("src"), sample.by("src", "server").split(choice)
     odds, is_beacon = np.exp2(sample["points"].clip(max=20)), choice == KINDS.index(BEACON)
     is_check = pair.any(has_any(flows, facts.ADDRESS_CHECK))
-    is_marked = has_any(flows, facts.POST | facts.SELF_SIGNED | facts.SENT)
-    is_marked = (
-        pair.any(is_marked | facts.is_shell(flows) | messages.is_unknown_protocol(flows))
-        & ~is_check
-    )
+    marks = [has_any(flows, fact) for fact in (facts.POST, facts.SELF_SIGNED, facts.SENT)]
+    marks.append(facts.is_shell(flows) | facts.is_unknown_protocol(flows))
+    ways = [pair.any(mark) & ~is_check for mark in marks]
+    is_marked = np.any(ways, axis=0)
     is_download = pair.any(facts.is_program_download(flows)) & ~is_marked
     is_channel = ~is_download & ~is_check & (is_marked | ~pair.any(has_any(flows, facts.HTTP)))
-    download, _ = _best_nearby(pair, odds, is_download)
-    is_after_check = _best_nearby(pair, np.ones(len(odds)), is_check)[0] > 0
     is_file = pair.any(facts.is_file_download(flows)) & ~is_marked
-    is_after_file = _best_nearby(pair, np.ones(len(odds)), is_file)[0] > 0
-    is_after_file &= is_channel & (download < _MIN_DOWNLOAD_ODDS)
-    other = np.fmax(*_best_nearby(pair, odds, is_marked))
+    worth = np.maximum(odds * is_download, _FILE_ODDS * is_file)
+    download, _ = _best_nearby(pair, worth, is_download | is_file)
+    is_after_check = _best_nearby(pair, np.ones(len(odds)), is_check)[0] > 0
+    # A service with several servers looks alike at each, which is no further evidence.
+    other = np.max([np.fmax(*_best_nearby(pair, odds, way)) * ~way for way in ways], axis=0)
+    is_single = is_check & (pair.size() <= _MAX_CHECKS)
+    is_report = _best_nearby(pair, np.ones(len(odds)), is_single)[0] > 0
     is_mail = pair.any(is_among(flows["dst_port"], (*MAIL_SENDING_PORTS, FTP_PORT)))
     relays = host.where(is_mail).distinct("site") * is_mail
     is_odd = is_odd_port(flows["dst_port"])
     peers = host.where(is_odd).distinct("network") * pair.any(is_odd)
     others = pair.median(sample["peers"] * 1.0)
     signs = [
-        Sign("after_download", download * is_channel, "it had just fetched a program elsewhere"),
-        Sign("after_file", is_after_file, "it had just fetched a large file that no page led to"),
+        Sign(
+            "after_download", download * is_channel, "it had just fetched a program or an odd file"
+        ),
         Sign("after_check", is_after_check & is_channel, "it had just asked for its own address"),
-        Sign("report", is_after_check & is_mail, "stealers mail or upload their haul just so"),
+        Sign("report", is_report & is_mail, "stealers mail or upload their haul just so"),
         Sign("other_channel", other, "it had another suspect server at that time"),
         Sign("is_check", is_check, "the server only tells the host its address"),
         Sign(

@@ -6,9 +6,9 @@ import numpy as np
 
 from nadscan.core import facts
 from nadscan.core.facts import has_all, has_any
-from nadscan.core.flow import Flows, Mask, Zone, is_among
+from nadscan.core.flow import Flows, Mask, Zone
 from nadscan.core.names import has_name, has_public_name
-from nadscan.core.ports import DNS_PORT, WEB_PORTS, is_odd_port, may_be_proxy_port
+from nadscan.core.ports import DNS_PORT, is_odd_port, may_be_proxy_port
 from nadscan.core.protocols import TCP
 from nadscan.detectors.signs import Sign
 from nadscan.features.groups import Groups, Sample
@@ -32,12 +32,6 @@ def is_nameless(flows: Flows) -> Mask:
 def is_known_nameless(flows: Flows) -> Mask:
     """Only HTTP and TLS name their server. Of others, the client's DNS must be in view."""
     return is_nameless(flows) & has_any(flows, facts.HTTP | facts.TLS | facts.UNRESOLVED)
-
-
-def is_unknown_protocol(flows: Flows) -> Mask:
-    """On a service's own port, other than the web's, it is taken to be that service."""
-    ports = flows["dst_port"]
-    return facts.is_unknown_protocol(flows) & (is_odd_port(ports) | is_among(ports, WEB_PORTS))
 
 
 def with_sites_of(sample: Sample, which: Mask) -> Sample:
@@ -70,7 +64,7 @@ def signs_of_messages(pair: Groups) -> Iterator[Sign]:
         ("no_server_name", outside, facts.NO_SERVER_NAME, "its TLS names no server"),
         ("self_signed", outside, facts.SELF_SIGNED, "the server's certificate is self-signed"),
         ("default_subject", outside, facts.DEFAULT_SUBJECT, "the certificate has example values"),
-        ("unknown_protocol", pair, is_unknown_protocol(flows), "the protocol is unknown"),
+        ("unknown_protocol", pair, facts.is_unknown_protocol(flows), "the protocol is unknown"),
         (
             "shell",
             pair,
@@ -81,6 +75,9 @@ def signs_of_messages(pair: Groups) -> Iterator[Sign]:
     ):
         mask = has_any(flows, is_shown) if isinstance(is_shown, int) else is_shown
         yield Sign(name, among.any(mask), text)
+    agents = facts.NO_AGENT | facts.BROWSER_AGENT | facts.SCRIPT_AGENT
+    is_product = has_all(flows, facts.HTTP | facts.OPENING, without=agents)
+    yield Sign("product", pair.mean(is_product * 1.0), "the user agent names a product")
     is_dynamic = has_any(flows, facts.SHARED_DOMAIN) & is_odd_port(flows["dst_port"])
     yield Sign("dynamic_name", pair.any(is_dynamic), "anyone can get a name under that domain")
 
@@ -101,9 +98,6 @@ def signs_of_vendors(pair: Groups) -> Iterator[Sign]:
     yield Sign("vendor", size, "the server has {:.0f} addresses or names, as a vendor's does")
     is_signed = pair.any(has_any(flows, facts.CA_SIGNED))
     yield Sign("ca_signed", is_signed, "an authority signed the server's certificate")
-    agents = facts.NO_AGENT | facts.BROWSER_AGENT | facts.SCRIPT_AGENT
-    is_product = has_all(flows, facts.HTTP | facts.OPENING, without=agents)
-    yield Sign("product", pair.mean(is_product * 1.0), "the user agent names a product")
-    yield Sign("inside", pair.any(is_own_server(flows)), "the server is one of your own")
+    yield Sign("inside", pair.any(is_own_server(flows)), "the other host is one of your own")
     is_unplaced = flows["src_zone"] == Zone.UNKNOWN
     yield Sign("unplaced", pair.any(is_unplaced), "it is not known whether the host is yours")

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from nadscan.core.addresses import is_group_address
+from nadscan.core.addresses import HYPERVISOR_ADDRESSES, is_group_address, is_within
 from nadscan.core.flow import Array, Flows, Mask, Zone, is_among, is_icmp
 from nadscan.core.hashes import combine_hashes, host_hashes, host_pair_hashes, scrambled
 from nadscan.core.icmp import is_icmp_request, is_untyped_icmp
@@ -66,12 +66,10 @@ def _of_targets(flows: Flows) -> Array:
 
 
 def _of_servers(flows: Flows) -> Mask:
-    found = beacons.is_contact(flows) & (flows["flood_score"] == 0) | tunnels.tells_of_dns(flows)
-    found |= (
-        command.is_telling(flows)
-        | exfiltration.is_upload(flows)
-        | generated_domains.has_failed(flows)
-    )
+    found = beacons.is_contact(flows) & (flows["flood_score"] == 0)
+    found |= command.is_telling(flows) | exfiltration.is_upload(flows)
+    found &= ~is_within(flows, "dst", HYPERVISOR_ADDRESSES)
+    found |= tunnels.tells_of_dns(flows) | generated_domains.has_failed(flows)
     return np.asarray(found & (flows["src_zone"] != Zone.OUTSIDE))
 
 
@@ -134,7 +132,7 @@ SERVERS = EntityDetector(
         ),
     ),
     *(beacons.BEACON, beacons.WITH_MANY_PEERS, beacons.WITH_MANY_LEASES, tunnels.DNS_TUNNEL),
-    *(command.COMMAND, exfiltration.EXFILTRATION, mining.MINING),
+    *(command.COMMAND, command.BIND_SHELL, exfiltration.EXFILTRATION, mining.MINING),
     generated_domains.GENERATED_DOMAINS,
 )
 NEIGHBOURS = EntityDetector(

@@ -105,6 +105,11 @@ def of_intrusion(activity: Activity) -> str:
     return "; ".join(filter(None, [steps, of_beacon(activity) + _carried(activity)]))
 
 
+def of_bind_shell(activity: Activity) -> str:
+    flows, ports = pluralise(activity.count("flows"), "flow"), _listed(activity, "source_ports")
+    return f"served a shell at its port {ports}; {flows} {_within(activity)}{_carried(activity)}"
+
+
 def of_generated_domains(activity: Activity) -> str:
     return (
         f"asked for {activity.tallies['names'].size} domains that do not exist {_within(activity)}"

@@ -9,7 +9,7 @@ import numpy as np
 from nadscan.core import facts
 from nadscan.core.facts import has_all, has_any
 from nadscan.core.flow import END_OF_TIME_US, Array, Flows, Mask, is_among
-from nadscan.core.ports import FTP_PORT, MAIL_SENDING_PORTS, WINDOWS_PORTS, WINRM_PORTS
+from nadscan.core.ports import FTP_PORT, MAIL_SENDING_PORTS, WINRM_PORTS
 from nadscan.features.keys import by_column
 
 
@@ -40,9 +40,7 @@ TESTS: Mapping[Step, Callable[[Flows], Mask]] = {
     Step.DOWNLOAD: facts.is_program_download,
     Step.POST: lambda f: has_all(f, facts.POST, facts.OCSP) & ~_is_to(f, *WINRM_PORTS),
     Step.SELF_SIGNED: lambda f: has_any(f, facts.SELF_SIGNED) & ~_is_to(f, *WINRM_PORTS),
-    Step.UNKNOWN_PROTOCOL: lambda f: (
-        facts.is_unknown_protocol(f) & ~TESTS[Step.SHELL](f) & ~_is_to(f, *WINDOWS_PORTS)
-    ),
+    Step.UNKNOWN_PROTOCOL: lambda f: facts.is_unknown_protocol(f) & ~TESTS[Step.SHELL](f),
     Step.SHELL: lambda f: facts.is_shell(f) | facts.is_bind_shell(f),
     Step.MAIL: lambda f: has_any(f, facts.SENT | facts.TLS) & _is_to(f, *MAIL_SENDING_PORTS),
     Step.FTP: lambda f: has_any(f, facts.SENT) & _is_to(f, FTP_PORT),
@@ -53,7 +51,7 @@ TESTS: Mapping[Step, Callable[[Flows], Mask]] = {
     Step.TASK: partial(has_all, wanted=facts.TASKS | facts.TASK_CALL),
     Step.WMI: lambda f: has_all(f, facts.WMI | facts.METHOD_CALL) | has_any(f, facts.DCOM),
     Step.REGISTRY: partial(has_any, wanted=facts.REGISTRY),
-    Step.WINRM: lambda f: _is_to(f, *WINRM_PORTS),
+    Step.WINRM: lambda f: _is_to(f, *WINRM_PORTS) & ~has_any(f, facts.SUBSCRIPTION),
     Step.REPLICATION: partial(has_all, wanted=facts.DIRECTORY | facts.REPLICATION_CALL),
 }
 

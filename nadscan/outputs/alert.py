@@ -175,6 +175,7 @@ def to_alert(incident: Incident, model: LoadedModel, modified_us: int | None = N
     source = source._replace(label=describe_sources(activity, incident.source_role))
     destination = _hosts(activity.tallies["targets"])
     protocol, *other_protocols = activity.tallies["protocols"].values.tolist()
+    open_ports = activity.tallies["open_ports"].values[:_MAX_SAMPLE].tolist()
     ports, prefix = activity.tallies["ports"], "withdrawn: " * incident.is_withdrawn
     return Alert(
         id=incident.id,
@@ -198,7 +199,7 @@ def to_alert(incident: Incident, model: LoadedModel, modified_us: int | None = N
         port=None if other_protocols else _only_port(activity, "dst"),
         source_port=None if other_protocols else _only_port(activity, "src"),
         ports=len(ports),
-        open_ports=tuple(activity.tallies["open_ports"].values[:_MAX_SAMPLE].tolist()),
+        open_ports=tuple(open_ports) if incident.kind.port_side == "dst" else (),
         technique=incident.technique,
         reasons=tuple(_reason(*reason) for reason in incident.reasons),
         top_flows=top_flows(activity),

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from nadscan.core.addresses import address_text
 from nadscan.core.formatting import printable
+from nadscan.core.ports import FIRST_DYNAMIC_PORT
 from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, protocol_name
 from nadscan.incidents.allowlist_file import TABLE, parse_domain
 from nadscan.incidents.endpoints import common_network
@@ -26,6 +27,7 @@ def _entry(incident: Incident) -> tuple[str, list[str]]:
     protocols = tallies["protocols"].values.tolist()
     ports = incident.activity.ports(kind.port_side).tolist()
     has_ports = {ICMP, ICMPV6}.isdisjoint(protocols) and len(ports) <= _MAX_LISTED
+    has_ports &= not (kind.gives_leads and max(ports, default=0) >= FIRST_DYNAMIC_PORT)
     are_named = kind.gives_leads and tallies["names"].counts.sum() >= incident.flows
     has_all_names = (kind.is_about_a_server or are_named) and len(incident.names) == len(
         tallies["names"]

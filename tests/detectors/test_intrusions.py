@@ -1,6 +1,7 @@
 """Follow simulated intrusions and their lookalikes from whole packets to the report."""
 
 import random
+import re
 import string
 
 import pytest
@@ -100,6 +101,45 @@ def held(server, port, pause_s=30, name=None):
     return capture.talk(1, server, port, *[OWN] * int(1200 / pause_s), pause_s=pause_s)
 
 
+def messenger():
+    capture = Capture().look_up(0, "news.org", FILES).talk(2, OUTSIDER, 443, *[OWN] * 9, pause_s=90)
+    for server in (OUTSIDER, PANEL):
+        post = request("POST /api", server, BROWSER, "Accept-Language: en")
+        capture.talk(2, server, 443, OWN, OWN).talk(2, server, 80, post, OK)
+    return capture
+
+
+def polls(server):
+    capture = Capture().look_up(0, "news.org", FILES)
+    for number in range(300):
+        capture.talk(30 + 6 * number, server, 32526, request("PUT /status", server), OK)
+    return capture
+
+
+def redirected_download():
+    asked, moved = request("GET /install.sh", "files.org"), b"HTTP/1.1 308 Moved\r\n\r\n"
+    return posts(Capture().look_up(0, "files.org", FILES).talk(1, FILES, 80, asked, moved))
+
+
+def mail_after_checks(count):
+    capture = Capture().look_up(0, "mail.hosting.com", OUTSIDER)
+    for number in range(count):
+        capture.talk(1 + 900 * number, FILES, 443, client_hello("checkip.example.org"), OWN)
+    return capture.talk(20, OUTSIDER, 465, client_hello("mail.hosting.com"), OWN, BULK[:2])
+
+
+def rounds(*times_s):
+    capture = Capture()
+    for at_s in times_s:
+        rpc(capture, WMI, 24, at_s)
+    return capture
+
+
+def synchronised_directory():
+    asked = [call(3) + bytes(400), OWN] * 30
+    return Capture().talk(0, OTHER_PC, 49670, bind(DIRECTORY), OWN, *asked, pause_s=60)
+
+
 def whole_infection():
     capture = dead_names(posts(download(Capture())), random_names(20))
     login = b'{"id":1,"method":"mining.subscribe","params":[]}\n'
@@ -136,6 +176,8 @@ ATTACKS = {
     "held": (lambda: held(OUTSIDER, 5656), C2, PC, "T1095"),
     "dynamic name": (lambda: held(OUTSIDER, 444, name="pc.duckdns.org"), C2, PC, "T1095"),
     "mail": (lambda: mail(Capture()), "exfiltration", PC, "T1048"),
+    "mail after a look at its address": (lambda: mail_after_checks(1), "exfiltration", PC, "T1048"),
+    "an intruder's rounds": (lambda: rounds(0, 200, 900, 1200), LATERAL, PC, "T1021.003"),
     "domains": (
         lambda: dead_names(Capture(), random_names(20)),
         "generated-domains",
@@ -162,6 +204,18 @@ LOOKALIKES = {
     "posts hours after a download": lambda: posts(download(Capture()), 3 * 3600),
     "device's cloud": lambda: held(OUTSIDER, 9999, name="hub.vendor.com"),
     "game": lambda: held(OUTSIDER, 27015, pause_s=0.1),
+    "messenger with several servers": messenger,
+    "agent": lambda: held(OUTSIDER, 1514),
+    "cloud's guest agent": lambda: polls("168.63.129.16"),
+    "posts after a redirect": redirected_download,
+    "dynamic DNS and mail": lambda: mail_after_checks(6),
+    "database pool": lambda: held(OUTSIDER, 6432, name="db-pool.firm.com"),
+    "monitor's rounds": lambda: rounds(0, 300, 601, 900),
+    "synchronised directory": synchronised_directory,
+    "controller": lambda: rpc(Capture().talk(0, PC, 88, OWN, OWN, client=OTHER_PC), DIRECTORY, 3),
+    "forwarded events": lambda: Capture().talk(
+        0, OTHER_PC, 5985, [request("POST /wsman/subscriptions/1", OTHER_PC), *BULK[:4]], OK
+    ),
     "cluster": lambda: held(OTHER_PC, 9300),
     "mail client": lambda: mail(Capture(), 993, client_hello("mail.hosting.com"), OWN),
     "dead links": lambda: dead_names(
@@ -184,6 +238,15 @@ def test_an_intrusion_names_its_host_and_technique(tmp_path, name):
 @pytest.mark.parametrize("name", LOOKALIKES)
 def test_a_lookalike_asks_for_no_action(tmp_path, name):
     assert found_in(tmp_path, LOOKALIKES[name]()) == []
+
+
+def test_an_allowlist_entry_has_the_port_that_stays_the_same(tmp_path):
+    for name, ports in (("bind shell", ["4444"]), ("DCSync", [])):
+        path = saved(tmp_path, bytes(ATTACKS[name][0]()))
+        (incident,) = api.scan(path).incidents
+        entry = nadscan("scan", path, "--allow-entry", incident.id).stdout
+        assert re.findall(r"port = (.*)", entry) == ports
+        assert not api.scan(path, allowlist=saved(tmp_path, entry, "allow")).incidents
 
 
 def test_an_own_server_may_have_a_public_name(tmp_path):

@@ -62,7 +62,8 @@ def verdict(folder, batches, **settings):
                 calls(sleeps(60, 60)),
                 spread(200, 0, 20, DESKTOP, hosts("192.0.2.1", 200), dst_port=445, **IGNORED),
             ],
-            f"Action is needed: your host {DESKTOP} swept hosts and is beaconing.",
+            f"Action is needed: your host {DESKTOP} swept hosts and is beaconing. "
+            f"{DESKTOP} first swept hosts, then began beaconing.",
         ),
     ],
 )
@@ -138,7 +139,7 @@ def test_a_filter_is_never_broken():
 def test_a_selection_says_nothing_of_the_hosts_that_it_leaves_out(tmp_path):
     sweep = spread(200, 0, 20, DESKTOP, hosts("192.0.3.1", 200), dst_port=445, **IGNORED)
     found = verdict(tmp_path, [SCAN, sweep], host=ATTACKER)
-    assert "in the selected time and hosts, but nadscan does not check" in found
+    assert "in the selected time and hosts, but flows alone" in found
     assert QUIET not in found
 
 

@@ -60,6 +60,7 @@ EXPECTED = {
     "SCRIPT_PATH": has("http.request.uri", r"(?i)^[^?]*\.(php|aspx?|jsp|cgi)(\?|$)"),
     "PROGRAM_PATH": has("http.request.uri", r"(?i)^[^?]*\.(exe|dll|msi|hta)(\?|$)"),
     "HTTP_1_0": has("http.request.version", "1.0"),
+    "REDIRECT": has("http.response.code", r"\b3\d\d"),
     "NOT_FOUND": has("http.response.code", "404"),
     "OCSP": has("http.content_type", "/ocsp-"),
     "NO_SERVER_NAME": lambda p: (

@@ -244,7 +244,8 @@ def test_an_smb1_share_is_read(tmp_path):
         ("a8f3k2x9q1.co.uk", f.RANDOM_NAME),
         ("d1x7kq9zvb3.cloudfront.net", f.SHARED_DOMAIN),
         *((name, f.ADDRESS_CHECK) for name in ("checkip.example.org", "whatismyip.example.org")),
-        ("xmr.example.org", f.POOL_NAME),
+        *((name, 0) for name in ("db-pool.example.org", "liverpool.ac.uk", "mine.example.org")),
+        *((name, f.POOL_NAME) for name in ("xmr.example.org", "eth.somepool.org")),
     ],
 )
 def test_a_name_has_the_facts_of_its_letters(name, expected):

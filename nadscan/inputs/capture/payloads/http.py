@@ -21,6 +21,7 @@ from nadscan.inputs.names.sightings import SERVER_NAME
 _HOST, _AGENT, _TYPE = needle(b"host:"), needle(b"user-agent:"), needle(b"content-type:")
 _REFERRER, _LANGUAGE = needle(b"referer:"), needle(b"accept-language:")
 _REPLY, _NOT_FOUND, _STATUS_AT = needle(b"http/"), needle(b"404"), 9
+_REDIRECT, _SUBSCRIPTION = needle(b"3"), needle(b"post /wsman/subscription")
 _RTSP_OPTIONS, _SIP_OPTIONS = needle(b"options rtsp"), needle(b"options sip")
 _OLD_VERSION = needle(b"/1.0\r\n")
 _LINE_FEED, _RETURN, _SPACE, _QUERY, _DOT, _SLASH = b"\n\r ?./"
@@ -48,10 +49,12 @@ def read_http(payload: Array, out: Any) -> int:
         end = _line_end(head, at)
     if is_reply:
         program = prefix_facts(head[end + 1 :]) & facts.PROGRAM
-        return program | facts.NOT_FOUND * is_at(head, _STATUS_AT, _NOT_FOUND)
+        redirect = facts.REDIRECT * is_at(head, _STATUS_AT, _REDIRECT)
+        return program | redirect | facts.NOT_FOUND * is_at(head, _STATUS_AT, _NOT_FOUND)
     # What seems to be lacking may be in the next packet.
     lacking = ~seen & (facts.NO_AGENT | facts.NO_LANGUAGE) * (end < len(head))
-    return seen & facts.REFERRER | lacking | facts.HTTP_1_0 * is_old
+    found = facts.HTTP_1_0 * is_old | facts.SUBSCRIPTION * is_at(head, 0, _SUBSCRIPTION)
+    return seen & facts.REFERRER | lacking | found
 
 
 @inlined

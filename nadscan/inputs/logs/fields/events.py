@@ -22,7 +22,9 @@ _FIELDS = {
     "method": protocol_fields.of_method,
     "http_version": lambda version: facts.HTTP_1_0 * (version == "HTTP/1.0"),
     "content_type": protocol_fields.of_content_type,
-    "status": lambda code: facts.NOT_FOUND * code.startswith("404"),
+    "status": lambda code: (
+        facts.NOT_FOUND * code.startswith("404") | facts.REDIRECT * code.startswith("3")
+    ),
     "reply_code": lambda code: facts.NO_SUCH_NAME * (code.upper() in ("NXDOMAIN", "3")),
     "tls_version": lambda version: facts.TLS * bool(version),
     "share": protocol_fields.of_share,
@@ -95,6 +97,7 @@ def _facts_of(rows: Rows) -> Array:
         found |= is_request * rows.mapped("extension", protocol_fields.of_extension)
         found |= is_request * rows.mapped("user_agent", protocol_fields.of_user_agent)
         found |= is_request * rows.is_set("referrer") * facts.REFERRER
+        found |= is_request * rows.matches("path", "/wsman/subscription") * facts.SUBSCRIPTION
     if "file_action" in rows.columns:
         is_written = rows.matches("file_action", ".*(write|create|open_if|supersede)")
         found |= rows.mapped("file", protocol_fields.of_share)
