@@ -92,6 +92,15 @@ def _posts(d, name, facts):
     return d.visit(name, d.one_of(80, 8080), WEB | f.POST | facts, count=d.one_of(1, 2, 5, 10))
 
 
+def _with_fallback(d):
+    held, posts = (
+        d.held("", 443, RAW),
+        d.visit("", 80, f.OPENING | f.HTTP | f.POST | f.BROWSER_AGENT),
+    )
+    posts["dst_low"] = held["dst_low"]
+    return [held, posts]
+
+
 ATTACKS = {
     "reverse shell": lambda d: [
         d.visit(d.one_of("", "a.org"), d.one_of(443, 53, d.odd_port()), RAW | f.SHELL)
@@ -113,6 +122,7 @@ ATTACKS = {
 LOOKALIKES = {
     "game": lambda d: [d.held("", d.odd_port(), RAW, d.between(5, 60))],
     "messenger": lambda d: [d.held("", d.one_of(80, 443), RAW) for _ in range(d.one_of(1, 2))],
+    "messenger that also tries HTTP": _with_fallback,
     "device's cloud": lambda d: [d.held("hub.vendor.com", d.odd_port(), RAW)],
     "VPN": lambda d: [d.held("", d.one_of(443, 10443), UNNAMED_TLS, d.between(2, 100))],
     "VPN client's search": lambda d: [

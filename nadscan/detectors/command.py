@@ -22,7 +22,12 @@ from nadscan.features.predicates import completed_handshake
 from nadscan.incidents import evidence, techniques
 from nadscan.incidents.steps import TESTS, Step
 
-COMMAND = replace(INTRUSION, name="command-and-control", technique=techniques.of_channel)
+COMMAND = replace(
+    INTRUSION,
+    name="command-and-control",
+    max_gap_s=7 * 86_400,  # A bot fetches new parts every few days.
+    technique=techniques.of_channel,
+)
 BIND_SHELL = replace(COMMAND, port_side="src", evidence=evidence.of_bind_shell)
 KINDS = (COMMAND, EXFILTRATION, BIND_SHELL)
 
