@@ -58,7 +58,9 @@ class Input:
 
     def packets(self) -> Iterator[Array]:
         return self._read(
-            lambda stream: read_packets(stream, _container(stream), self.report, self.on_names)
+            lambda stream: read_packets(
+                stream, _container(stream), self.report, self.on_names, self._is_live
+            )
         )
 
     def log_parts(self) -> Iterator["LogBatch | FeatureRows"]:

@@ -19,6 +19,7 @@ from nadscan.inputs.sources import MAX_DAMAGE_BYTES
 
 BATCH_FRAMES = 8192
 CHUNK_BYTES = 1 << 20  # Small enough to be in the processor's cache when it is decoded.
+_MAX_WAITING_NAMES = 10_000
 
 _BAD_HEADERS = "headers cut short or malformed"
 _STRAY_PACKETS, _STRAY_SHARE = 10, 0.01  # Any network has a few malformed ones.
@@ -110,6 +111,7 @@ def read_packets(
     container: Container,
     report: InputReport,
     on_names: Callable[[Sightings], None],
+    is_live: bool,  # If set, names are passed on with their batch.
 ) -> Iterator[Array]:
     """Yield batches of packets. Each batch is overwritten by the next."""
     report.kind, report.position_unit = container.name, "packet"
@@ -120,13 +122,18 @@ def read_packets(
 
     packets, streaks = np.empty(BATCH_FRAMES, records.PACKET), new_streaks()
     payloads = PayloadReader(BATCH_FRAMES)
-    for data, frames in read_frames(stream, container, on_damage):
-        outcomes = np.empty(len(frames), np.uint8)
-        count = decode(data, frames, packets, outcomes, streaks)
-        _report_outcomes(frames, outcomes, report)
-        if sightings := payloads.read(data, packets[:count]):
-            on_names(sightings)
-        yield packets[:count]
+    try:
+        for data, frames in read_frames(stream, container, on_damage):
+            outcomes = np.empty(len(frames), np.uint8)
+            count = decode(data, frames, packets, outcomes, streaks)
+            _report_outcomes(frames, outcomes, report)
+            payloads.read(data, packets[:count])
+            if len(payloads.names) > (0 if is_live else _MAX_WAITING_NAMES):
+                on_names(payloads.take_sightings())
+            yield packets[:count]
+    finally:  # The names before any damage count too.
+        if len(payloads.names):
+            on_names(payloads.take_sightings())
     bad = report.skipped[_BAD_HEADERS]
     if bad > min(report.used, _STRAY_PACKETS + _STRAY_SHARE * report.reached):
         report.fail("many packets lack whole headers. Capture with a snap length of 192 or more")

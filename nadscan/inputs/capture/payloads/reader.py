@@ -1,13 +1,12 @@
 """Give each packet its protocol facts, and collect the names in a batch of packets."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from nadscan.core import facts
-from nadscan.core.flow import KEY_COLUMNS, Array, blank_flows, concat_rows
-from nadscan.core.hashes import combine_hashes
+from nadscan.core.flow import Array
 from nadscan.core.ports import DHCP_PORT, DNS_PORT
 from nadscan.core.protocols import TCP, UDP
 from nadscan.engine.jit import Record, inlined, kernel
@@ -15,6 +14,7 @@ from nadscan.inputs import protocol_fields
 from nadscan.inputs.capture.payloads import dhcp, texts, tls
 from nadscan.inputs.capture.payloads.dns import read_dns
 from nadscan.inputs.capture.payloads.http import is_other_options, read_http
+from nadscan.inputs.capture.payloads.names import CollectedNames
 from nadscan.inputs.capture.payloads.openings import is_legible, prefix_facts, text_facts
 from nadscan.inputs.capture.payloads.quic import Initials, is_initial
 from nadscan.inputs.capture.payloads.smb import read_smb_or_rpc
@@ -43,32 +43,36 @@ class PayloadReader:
         self._characters = np.empty(max_packets * texts.MAX_BYTES_PER_PACKET, np.uint8)
         self._waiting, self._initials = np.zeros(tls.MAX_WAITING, tls.WAITING), Initials()
         self._known: dict[int, int] = {}  # The facts of each text, by its hash.
+        self.names = CollectedNames()
 
-    def read(self, data: Array, packets: Array) -> Sightings | None:
-        """Set the packets' facts. `data` holds their payloads."""
+    def read(self, data: Array, packets: Array) -> None:
+        """Set the packets' facts, and collect their names. `data` holds their payloads."""
         rows, characters, cursor = self._rows, self._characters, np.zeros(1, texts.CURSOR)
         scratch = np.empty(MAX_TEXT_BYTES, np.uint8)
         _read_payloads(data, packets, self._waiting, rows, characters, cursor, scratch)
         rows = rows[: cursor["count"][0]]
         if not len(rows):
-            return None
+            return
         text = characters[: cursor["used_bytes"][0]].tobytes().decode("latin-1")
         is_name = rows["kind"] < texts.USER_AGENT
         self._add_facts(
             packets, rows.compress(~is_name & (rows["kind"] < texts.QUIC_INITIAL)), text
         )
-        named = rows.compress(is_name)
-        _, firsts, indices = np.unique(named["hash"], return_index=True, return_inverse=True)
-        names = [text[first:end] for first, end in named[["first", "end"]][firsts].tolist()]
-        hellos = self._quic_names(packets, _marked(data, packets, rows, texts.QUIC_INITIAL))
-        added = np.zeros(len(hellos), texts.TEXT)
-        added["packet"], added["kind"] = list(hellos), SERVER_NAME
-        indices = np.append(indices, len(names) + np.arange(len(hellos)))
-        named = concat_rows([named, added], texts.TEXT)
-        messages = _marked(data, packets, rows, texts.DHCP)
-        leases = (dhcp.lease_in(message, int(packets[n]["time_us"])) for n, message in messages)
-        found = _sightings(packets, named, [*names, *hellos.values()], indices)
-        return found._replace(leases=list(filter(None, leases)))
+        self.names.add(packets, rows.compress(is_name), text)
+        if not (rows["kind"] >= texts.QUIC_INITIAL).any():
+            return
+        for index, datagram in _marked(data, packets, rows, texts.QUIC_INITIAL):
+            if (name := self._initials.name_in(datagram)) is not None:
+                packets["facts"][index] |= facts.TLS | facts.NO_SERVER_NAME * (not name)
+                row = np.array([(index, SERVER_NAME, 0, len(name), hash(name), 0, 0)], texts.TEXT)
+                self.names.add(packets, row, name.decode("latin-1"))
+        for index, message in _marked(data, packets, rows, texts.DHCP):
+            if lease := dhcp.lease_in(message, int(packets["time_us"][index])):
+                self.names.leases.append(lease)
+
+    def take_sightings(self) -> Sightings:
+        names, self.names = self.names, CollectedNames()
+        return names.sightings()
 
     def _add_facts(self, packets: Array, rows: Array, text: str) -> None:
         known, hashes = self._known if len(self._known) < _MAX_KNOWN else {}, rows["hash"].tolist()
@@ -79,28 +83,10 @@ class PayloadReader:
         np.bitwise_or.at(packets["facts"], rows["packet"], found)
         self._known = known
 
-    def _quic_names(self, packets: Array, initials: Iterable[tuple[int, bytes]]) -> dict[int, str]:
-        """Return the names by the packet that completes each."""
-        found = {}
-        for index, datagram in initials:
-            if (name := self._initials.name_in(datagram)) is not None:
-                packets["facts"][index] |= facts.TLS | facts.NO_SERVER_NAME * (not name)
-                found[index] = name.decode("latin-1")
-        return found
-
 
 def _marked(data: Array, packets: Array, rows: Array, kind: int) -> Iterator[tuple[int, bytes]]:
     for index in rows["packet"][rows["kind"] == kind][:MAX_MARKED].tolist():
         yield index, data[packets["payload_at"][index] : packets["payload_end"][index]].tobytes()
-
-
-def _sightings(packets: Array, rows: Array, names: list[str], indices: Array) -> Sightings:
-    carriers, own = blank_flows(len(rows)), packets.take(rows["packet"])
-    for column in KEY_COLUMNS:
-        carriers[column] = own[column]
-    carriers["start_us"] = own["time_us"]
-    answers = combine_hashes(rows["high"], rows["low"])
-    return Sightings.of(carriers, rows["kind"], names, indices, answers)
 
 
 @inlined

@@ -1,0 +1,47 @@
+"""Collect the names and leases of many batches, as a conversion costs the same for few or many."""
+
+import numpy as np
+
+from nadscan.core.flow import KEY_COLUMNS, Array, blank_flows, concat_rows
+from nadscan.core.hashes import combine_hashes
+from nadscan.inputs.capture.payloads.texts import TEXT
+from nadscan.inputs.capture.records import PACKET
+from nadscan.inputs.names.leases import Lease
+from nadscan.inputs.names.sightings import Sightings
+
+
+class CollectedNames:
+    def __init__(self) -> None:
+        self.leases: list[Lease] = []
+        self._packets: list[Array] = []
+        self._rows: list[Array] = []
+        self._names: dict[int, str] = {}  # By the hash in their rows.
+        self._count = 0
+
+    def __len__(self) -> int:
+        return self._count + len(self.leases)
+
+    def add(self, packets: Array, rows: Array, text: str) -> None:
+        """Each row refers to one of the packets, and to a part of the text."""
+        self._packets.append(packets.take(rows["packet"]))
+        self._rows.append(rows)
+        self._count += len(rows)
+        for key, first, end in zip(
+            *(rows[c].tolist() for c in ("hash", "first", "end")), strict=True
+        ):
+            self._names[key] = text[first:end]
+
+    def sightings(self) -> Sightings:
+        packets, rows = concat_rows(self._packets, PACKET), concat_rows(self._rows, TEXT)
+        carriers = blank_flows(len(rows))
+        for column in KEY_COLUMNS:
+            carriers[column] = packets[column]
+        carriers["start_us"] = packets["time_us"]
+        keys, indices = np.unique(rows["hash"], return_inverse=True)
+        names, answers = (
+            [self._names[key] for key in keys.tolist()],
+            combine_hashes(rows["high"], rows["low"]),
+        )
+        return Sightings.of(carriers, rows["kind"], names, indices, answers)._replace(
+            leases=self.leases
+        )
