@@ -56,8 +56,10 @@ class Recording:
 
     def is_infected(self, sources):
         """The older truth files list a bot's beacons and spam, but not its other channels."""
-        found = re.findall(r"(?:beacon|spam)@([^ >|]+)", self.row["expected"])
-        return bool(set(found) & set(sources))
+        parts = (
+            PATTERN.fullmatch(one).groups() for one in "|".join(self.expected).split("|") if one
+        )
+        return any(kind in ("beacon", "spam") and host in sources for kind, host, _ in parts)
 
 
 def recordings(*truth_files):

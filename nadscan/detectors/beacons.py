@@ -164,9 +164,8 @@ def _signs_of_services(pair: Groups, rhythm: Array, others: Array, names: Array)
     yield Sign("downloads", replies, "its replies usually have {:,.0f} bytes")
     # An open web page polls for a while, and the more servers a host has, the more of them do.
     peers = pair.median(pair.sample["peers"] * 1.0) / (rhythm["contacts"] * period_s / 1800).clip(1)
-    is_no_page = has_any(flows, facts.NO_LANGUAGE | facts.SELF_SIGNED) | facts.is_unknown_protocol(
-        flows
-    )
+    is_no_page = has_any(flows, facts.NO_LANGUAGE | facts.SELF_SIGNED)
+    is_no_page |= facts.is_unknown_protocol(flows)
     peers *= pair.mean(is_no_page * 1.0) < 0.5
     yield Sign("busy_host", peers, "the host has hundreds of other servers, as a gateway does")
     is_failed, has_reply, times_us = _is_failed(flows), flows["dst_bytes"] > 0, flows["start_us"]

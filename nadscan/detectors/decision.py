@@ -38,8 +38,9 @@ def decide(
         labels = np.array([classes.index(kind) for kind in one.kinds])[choices]
         # What falls short is kept only for a review, and so gives way to any stronger claim.
         is_taken, held = own["label"] != NO_LABEL, own["points"]
-        ahead = (ranks[labels] - ranks[own["label"]]).clip(-1, 1) * ((points >= 0) & (held >= 0))
-        is_better = (ahead > 0) | (ahead == 0) & (points > held)
+        rank, held_rank = ranks[labels], ranks[own["label"]]
+        goes_by_rank = (points >= 0) & (held >= 0) & (rank != held_rank)
+        is_better = np.where(goes_by_rank, rank > held_rank, points > held)
         members = np.flatnonzero(among & (points >= one.min_points) & (is_better | ~is_taken))
         points = np.where(is_taken & one.keeps_points, np.maximum(points, held), points)
         for column, values in (("label", labels), ("points", points)):

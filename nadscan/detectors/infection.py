@@ -4,12 +4,13 @@ A download, a look at its own address and a few posts are each common. Together 
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from nadscan.core import facts
 from nadscan.core.facts import has_any
-from nadscan.core.flow import SECOND_US, Array, Mask, is_among
+from nadscan.core.flow import SECOND_US, Array, is_among
 from nadscan.core.ports import FTP_PORT, MAIL_SENDING_PORTS, is_odd_port
 from nadscan.detectors import command
 from nadscan.detectors.beacons import BEACON
@@ -37,12 +38,13 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
     is_channel = ~is_download & ~is_check & (is_marked | ~pair.any(has_any(flows, facts.HTTP)))
     is_file = pair.any(facts.is_file_download(flows)) & ~is_marked
     worth = np.maximum(odds * is_download, _FILE_ODDS * is_file)
-    download, _ = _best_nearby(pair, worth, is_download | is_file)
-    is_after_check = _best_nearby(pair, np.ones(len(odds)), is_check)[0] > 0
+    early, late = _near_in_time(pair)
+    before = partial(_highest, pair, own=late, others=early)
+    around = partial(_highest, pair, own=np.append(late, early), others=np.append(early, late))
+    download, is_after_check = before(worth), before(is_check) > 0
     # A service with several servers looks alike at each, which is no further evidence.
-    other = np.max([np.fmax(*_best_nearby(pair, odds, way)) * ~way for way in ways], axis=0)
-    is_single = is_check & (pair.size() <= _MAX_CHECKS)
-    is_report = _best_nearby(pair, np.ones(len(odds)), is_single)[0] > 0
+    other = np.max([around(odds * way) * ~way for way in ways], axis=0)
+    is_report = before(is_check & (pair.size() <= _MAX_CHECKS)) > 0
     is_mail = pair.any(is_among(flows["dst_port"], (*MAIL_SENDING_PORTS, FTP_PORT)))
     relays = host.where(is_mail).distinct("site") * is_mail
     is_odd = is_odd_port(flows["dst_port"])
@@ -69,15 +71,22 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
     yield Assessment("infection", pair, signs, KINDS, choice, min_points=least)
 
 
-def _best_nearby(pair: Groups, odds: Array, which: Mask) -> list[Array]:
-    """Return the highest odds of such sites that the host first met just before, and just after."""
+def _near_in_time(pair: Groups) -> tuple[Array, Array]:
+    """Return the earlier and the later row, wherever a host first met two sites in a short time."""
     hosts, sites = pair.sample.keys["src",], pair.sample.keys["site",]
     rows, times_us = np.flatnonzero(pair.firsts()), pair.sample.flows["start_us"]
-    rows, (before, after) = rows[hosts[rows].argsort(stable=True)], np.zeros((2, len(odds)))
+    rows, found = rows[hosts[rows].argsort(stable=True)], []
     for distance in range(1, _MAX_BETWEEN + 1):
         early, late = rows[:-distance], rows[distance:]
         is_near = (hosts[early] == hosts[late]) & (sites[early] != sites[late])
         is_near &= times_us[late] - times_us[early] <= _NEAR_US
-        for best, own, other in ((before, late, early), (after, early, late)):
-            best[own] = np.maximum(best[own], odds[other] * (is_near & which[other]))
-    return [pair.max(before), pair.max(after)]
+        found.append(np.stack([early[is_near], late[is_near]]))
+    early, late = np.hstack(found)
+    return early, late
+
+
+def _highest(pair: Groups, values: Array, own: Array, others: Array) -> Array:
+    """Give the server of each row in `own` the highest value among its rows in `others`."""
+    best = np.zeros(len(values))
+    np.maximum.at(best, own, values[others])
+    return pair.max(best)

@@ -132,7 +132,8 @@ SERVERS = EntityDetector(
         ),
     ),
     *(beacons.BEACON, beacons.WITH_MANY_PEERS, beacons.WITH_MANY_LEASES, tunnels.DNS_TUNNEL),
-    *(command.COMMAND, command.BIND_SHELL, exfiltration.EXFILTRATION, mining.MINING),
+    *command.KINDS,
+    mining.MINING,
     generated_domains.GENERATED_DOMAINS,
 )
 NEIGHBOURS = EntityDetector(

@@ -94,7 +94,7 @@ def test_hundreds_of_background_incidents_are_folded(browser, tmp_path, data, wi
         data / "traffic/check/rita_cloud-server-72h_2024.conn.log.gz",
         width=width,
     )
-    assert browser.execute_script("return document.documentElement.scrollHeight") < 3000
+    assert browser.execute_script("return document.documentElement.scrollHeight") < 2600
     assert browser.execute_script("return document.documentElement.scrollWidth") <= width
     top = browser.find_element(By.CSS_SELECTOR, ".sources td").text
     browser.find_element(By.CSS_SELECTOR, ".sources a").click()

@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from nadscan.core.flow import Array
-from nadscan.core.ports import FIRST_CLIENT_PORT, is_service_port
+from nadscan.core.ports import FIRST_CLIENT_PORT, FIRST_DYNAMIC_PORT, is_service_port
 
 Option = TypeVar("Option")
 
@@ -60,7 +60,7 @@ class Distributions:
 
     def client_ports(self, count: int) -> Array:
         """Draw source ports as an operating system assigns them: counting up, or at random."""
-        first = self.weighted({FIRST_CLIENT_PORT: 5, 49152: 4, 1025: 1})
+        first = self.weighted({FIRST_CLIENT_PORT: 5, FIRST_DYNAMIC_PORT: 4, 1025: 1})
         if self.happens(0.5):
             return self.numpy.integers(first, 65536, count)
         return np.asarray(first + (self.size(1, 9000) + np.arange(count)) % (65536 - first))

@@ -26,9 +26,7 @@ class CollectedNames:
         self._packets.append(packets.take(rows["packet"]))
         self._rows.append(rows)
         self._count += len(rows)
-        for key, first, end in zip(
-            *(rows[c].tolist() for c in ("hash", "first", "end")), strict=True
-        ):
+        for key, first, end in rows[["hash", "first", "end"]].tolist():
             self._names[key] = text[first:end]
 
     def sightings(self) -> Sightings:
@@ -38,10 +36,7 @@ class CollectedNames:
             carriers[column] = packets[column]
         carriers["start_us"] = packets["time_us"]
         keys, indices = np.unique(rows["hash"], return_inverse=True)
-        names, answers = (
-            [self._names[key] for key in keys.tolist()],
-            combine_hashes(rows["high"], rows["low"]),
-        )
-        return Sightings.of(carriers, rows["kind"], names, indices, answers)._replace(
-            leases=self.leases
-        )
+        names = [self._names[key] for key in keys.tolist()]
+        answers = combine_hashes(rows["high"], rows["low"])
+        found = Sightings.of(carriers, rows["kind"], names, indices, answers)
+        return found._replace(leases=self.leases)

@@ -59,8 +59,6 @@ class PayloadReader:
             packets, rows.compress(~is_name & (rows["kind"] < texts.QUIC_INITIAL)), text
         )
         self.names.add(packets, rows.compress(is_name), text)
-        if not (rows["kind"] >= texts.QUIC_INITIAL).any():
-            return
         for index, datagram in _marked(data, packets, rows, texts.QUIC_INITIAL):
             if (name := self._initials.name_in(datagram)) is not None:
                 packets["facts"][index] |= facts.TLS | facts.NO_SERVER_NAME * (not name)
