@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from nadscan.api.report import NoFlowsError, Report
 from nadscan.core.errors import UsageError
+from nadscan.core.formatting import pluralise
 from nadscan.core.listener import DEFAULT_LISTENER, Listener
 from nadscan.engine.workers import Workers, using_cores
 from nadscan.features import SchemaName
@@ -15,6 +16,7 @@ from nadscan.inputs.loader import read_sources
 from nadscan.inputs.names.sightings import Sightings
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.sources import Source
+from nadscan.inputs.timeline import Timeline
 from nadscan.model.model import TABLE_SCHEMA
 from nadscan.pipeline.batch import scan_inputs
 from nadscan.pipeline.feature_rows import match_model
@@ -22,6 +24,7 @@ from nadscan.pipeline.result import ScanResult
 from nadscan.pipeline.settings import (
     Inputs,
     ReadSettings,
+    ScanConfig,
     ScanSettings,
     choice,
     load_config,
@@ -36,6 +39,8 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
+    from nadscan.pipeline.state.file import StateFile
+
 
 def scan(
     inputs: Inputs,
@@ -45,29 +50,49 @@ def scan(
 ) -> Report:
     """Find the incidents in captures and flow logs: files, folders, or "-" for standard input.
 
-    An input may also be a pandas frame or an Arrow table of flows.
+    An input may also be a pandas frame or an Arrow table of flows. With `indicators` and `state`,
+    the inputs may be an empty list.
 
     Damaged input gives an InputWarning, and the report covers the rest. If no input is usable,
     this raises NoFlowsError.
     """
     options, sources = to_read_options(settings, ScanSettings), resolve_sources(inputs)
     config = load_config(settings)  # Load it first, so that a wrong name fails at once.
+    note_unused(config, listener)
     options = replace(
         options, needs_times=True, as_tables=config.model.model.schema == TABLE_SCHEMA
     )
     with open_state(settings) as state, using_cores(config.jobs):
         with _workers(settings, listener) as workers:
-            loaded = _read(
-                sources, options, workers, listener, state.sightings if state else None
-            ).timed()
-            loaded, config = match_model(loaded, replace(config, state=state))
-            _report_problems(ScanResult(config.model, loaded), listener)
+            config = replace(config, state=state)
+            if state and config.lists and not sources:
+                loaded = _no_input(state)
+            else:
+                known = state.sightings if state else None
+                loaded = _read(sources, options, workers, listener, known).timed()
+                loaded, config = match_model(loaded, config)
+                _report_problems(ScanResult(config.model, loaded), listener)
             with listener.progress("Scoring", loaded.size) as advance:
                 result = scan_inputs(loaded, config, advance)
+        if state and state.contacts.newly_forgotten:
+            count = pluralise(state.contacts.newly_forgotten, "contact")
+            listener.note(f"the state file is full, and had to forget {count} of the busiest hosts")
         if state and state is not settings.get("state"):
             state.history.mark_shown(result.incidents)
             state.commit()
     return Report(result)
+
+
+def note_unused(config: ScanConfig, listener: Listener) -> None:
+    for one in config.lists:
+        if one.unused.total or not one.size:
+            listener.note(f"{one.name}: {one.unused if one.size else 'the list is empty'}")
+
+
+def _no_input(state: "StateFile") -> LoadedInputs:
+    if not len(state.contacts.rows):
+        raise UsageError(f"--state {state.path}: it remembers no traffic. Name an INPUT too")
+    return LoadedInputs(Timeline(), [])
 
 
 def read_flows(
@@ -101,7 +126,7 @@ def read_flow_tables(
     loaded = loaded.refuse_feature_rows()
     _report_problems(ScanResult(None, loaded), listener)
     if name is SchemaName.FLOW:
-        return flow_tables(loaded.timeline, selection), loaded
+        return flow_tables(loaded.timeline, loaded.names, selection), loaded
     return feature_tables(loaded.timeline, name, workers, selection), loaded
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Unpack
 
+from nadscan.api.batch import note_unused
 from nadscan.api.report import NoFlowsError, Report
 from nadscan.core.errors import UsageError
 from nadscan.core.flow import END_OF_TIME_US, SECOND_US, concat_flows
@@ -71,7 +72,8 @@ class Watch:
             uids=collector.uids,
             names=collector.names.texts,
             namer=collector.names.namer,
-            leases=collector.names.leases,
+            machines=collector.names.machines,
+            look_ups=collector.names.look_ups,
         )
         self._rounds = Rounds(config, self._inputs, lateness_s, most_listed)
         self._lateness_us, self._jobs = round(lateness_s * SECOND_US), config.jobs
@@ -220,6 +222,7 @@ def watch(
     if options.clock is Clock.TWELVE_HOUR:
         raise UsageError("--clock 12 needs a whole day's rows, so it cannot go with --follow")
     config = load_config(settings)
+    note_unused(config, listener)
     if not can_run_live(config.model.model):
         raise UsageError(
             f"{config.model.name} needs its whole input at once, so it cannot run live"
@@ -230,7 +233,7 @@ def watch(
             open_live(sources, interface, state.followed if state else {}), options
         )
         if state:
-            collector.names.add(state.sightings)
+            collector.names.add(state.sightings._replace(leases=list(state.leases)))
         if interface:
             listener.note(f"listening on {interface}")
         config = replace(config, state=state)

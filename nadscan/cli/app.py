@@ -15,6 +15,7 @@ from nadscan.cli.console import Status, explain, print_results, say, wrap_standa
 from nadscan.cli.evaluate import evaluate
 from nadscan.cli.flows import flows
 from nadscan.cli.models import models
+from nadscan.cli.overview import overview
 from nadscan.cli.scan import scan
 from nadscan.cli.show import show
 from nadscan.cli.train import train
@@ -47,7 +48,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (scan, show, flows, train, evaluate, models):
+for command in (scan, overview, show, flows, train, evaluate, models):
     app.command(cls=Command)(command)
 
 
@@ -70,6 +71,8 @@ def _options(
     Examples:
       nadscan scan capture.pcap
       nadscan scan zeek-logs/ --format html --output report.html
+      nadscan scan zeek-logs/ --indicators cert-list.txt
+      nadscan overview zeek-logs/
       nadscan show 203.0.113.9 zeek-logs/
       nadscan scan --help
     """

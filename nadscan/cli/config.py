@@ -12,7 +12,7 @@ from nadscan.core.errors import UsageError
 from nadscan.core.toml import read_toml
 
 _NOT_SETTINGS = ("config", "allow-entry", "help")
-_PATHS = ("output", "summary", "flagged", "scratch", "allowlist", "state")
+_PATHS = ("output", "summary", "flagged", "scratch", "allowlist", "state", "indicators", "asn-db")
 # What the other commands take from the file. The rest is about the report of a scan.
 _SHARED = (
     "column",
@@ -26,6 +26,8 @@ _SHARED = (
     "home-net",
     "allowlist",
     "state",
+    "indicators",
+    "asn-db",
 )
 
 
@@ -43,7 +45,10 @@ def _load(context: typer.Context, path: Path | None) -> None:
                     f". Did you mean {one}?" for one in difflib.get_close_matches(key, known, 1)
                 )
                 raise UsageError(f"{path}: {written} is no option of nadscan scan{hint}")
-            if key in own and (context.info_name == "scan" or key in _SHARED):
+            tables = value if isinstance(value, list) else [value]
+            if key == "host" and tables and all(isinstance(one, dict) for one in tables):
+                context.meta["known_hosts"] = tables
+            elif key in own and (context.info_name == "scan" or key in _SHARED):
                 defaults[own[key].name] = _converted(key, value, own[key], path)
     except UsageError as error:
         raise typer.BadParameter(str(error), param_hint="--config") from None
@@ -82,6 +87,11 @@ def _beside(config: Path, key: str, text: str) -> str:
         if (key in _PATHS and text != "-") or (key == "model" and path.is_file())
         else text
     )
+
+
+def known_hosts(context: typer.Context) -> list[dict[str, Any]]:
+    """Return the file's `[[host]]` tables."""
+    return list(context.meta.get("known_hosts", ()))
 
 
 def is_preset(context: typer.Context, parameter: str) -> bool:

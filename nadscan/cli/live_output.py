@@ -16,7 +16,7 @@ from nadscan.outputs.alert import to_alert
 from nadscan.outputs.files import append_lines, is_stream, keeping_backup
 from nadscan.outputs.options import TableOptions
 from nadscan.outputs.render import LineFormat, line_format, render
-from nadscan.outputs.terminal.table import render_overview, render_update
+from nadscan.outputs.terminal.table import render_closing, render_update
 
 _REWRITE_S = 10
 
@@ -34,7 +34,7 @@ def report_live(watch: Watch, options: OutputOptions, *, is_endless: bool) -> No
     result = watch.report().result
     if (is_endless or watch.was_stopped) and not (options.is_quiet or options.prints_table):
         width = shutil.get_terminal_size((TableOptions.width, 0)).columns
-        sys.stderr.write(render_overview(result, TableOptions(width)))
+        sys.stderr.write(render_closing(result, TableOptions(width)))
     elif lines:
         print_outcome(result, options)
 

@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from datetime import tzinfo
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
+from nadscan.cli.config import known_hosts
 from nadscan.cli.console import Status, say
 from nadscan.core.errors import UsageError
 from nadscan.inputs.options import NAMED_ROLES, Clock, DateOrder, parse_timezone
 from nadscan.learning.names import Dataset
 
 if TYPE_CHECKING:
-    from nadscan.pipeline.settings import ReadSettings
+    from nadscan.pipeline.settings import ReadSettings, ScanSettings
 
 
 def env_option(name: str, metavar: str | None, text: str, *aliases: str, **kwargs: Any) -> Any:
@@ -43,6 +44,14 @@ HomeNetOption = Annotated[
 AllowlistOption = Annotated[
     list[Path] | None,
     env_option("--allowlist", "FILE", "Expected traffic not to report, as TOML. Repeatable."),
+]
+IndicatorsOption = Annotated[
+    list[Path] | None,
+    env_option("--indicators", "FILE", "A list of addresses and domains to look for. Repeatable."),
+]
+AsnDbOption = Annotated[
+    Path | None,
+    env_option("--asn-db", "FILE", "A MaxMind-format database, to show who owns a server."),
 ]
 SinceOption = Annotated[
     str | None,
@@ -159,6 +168,23 @@ def read_settings(
         "sampling": sampling,
         "scratch": scratch,
     }
+
+
+def site_settings(
+    reading: "ReadSettings",
+    context: typer.Context,
+    model: str | None,
+    home_net: list[str] | None,
+    allowlist: list[Path] | None,
+    indicators: list[Path] | None,
+    asn_db: Path | None,
+) -> "ScanSettings":
+    settings = cast("ScanSettings", dict(reading))
+    settings.update({"model": model, "home_net": home_net or [], "allowlist": allowlist})
+    settings.update(
+        {"indicators": indicators, "asn_db": asn_db, "known_hosts": known_hosts(context)}
+    )
+    return settings
 
 
 def _parse_columns(pairs: list[str]) -> dict[str, str]:

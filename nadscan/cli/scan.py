@@ -9,11 +9,13 @@ from nadscan.cli.config import ConfigOption, is_preset
 from nadscan.cli.options import (
     INPUTS,
     AllowlistOption,
+    AsnDbOption,
     ClockOption,
     ColumnOption,
     DateOrderOption,
     HomeNetOption,
     HostOption,
+    IndicatorsOption,
     ModelOption,
     SamplingOption,
     SchedulerOption,
@@ -23,6 +25,7 @@ from nadscan.cli.options import (
     UntilOption,
     env_option,
     read_settings,
+    site_settings,
 )
 from nadscan.cli.output_checks import format_for, refuse_to_overwrite
 from nadscan.incidents.severity import Severity
@@ -64,8 +67,11 @@ def scan(
     since: SinceOption = None,
     until: UntilOption = None,
     host: HostOption = None,
+    indicators: IndicatorsOption = None,
+    asn_db: AsnDbOption = None,
     state: Annotated[
-        Path | None, env_option("--state", "FILE", "Remember incidents from one scan to the next.")
+        Path | None,
+        env_option("--state", "FILE", "Remember incidents and contacts for later scans."),
     ] = None,
     only_new: Annotated[
         bool,
@@ -126,8 +132,9 @@ def scan(
 ) -> None:
     """Find the incidents in captures, logs or live traffic.
 
-    An INPUT is a capture or a flow log, compressed or not: a file, a folder, or - for standard
-    input. With a --model that was trained on a table, it is such a table.
+    An INPUT is a capture, a flow log, or a resolver's or proxy's log, compressed or not: a file, a
+    folder, or - for standard input. With a --model that was trained on a table, it is such a table.
+    With --state and --indicators it may be left out, to search only the remembered contacts.
 
     \b
     Examples:
@@ -137,6 +144,9 @@ def scan(
       nadscan scan conn.log --allow-entry 3fa2c1d9 >> allow.toml
       nadscan scan conn.log --allowlist allow.toml --home-net 192.0.2.0/24
       nadscan scan yesterday/ --state nadscan.db --only-new
+      nadscan scan conn.log --indicators cert-list.txt
+      nadscan scan --state nadscan.db --indicators cert-list.txt
+      nadscan scan capture.pcap --format stix --output indicators.json
       nadscan scan conn.log --format blocklist
       nadscan scan --follow conn.log --format eve
       tcpdump -U -w - | nadscan scan - --format json
@@ -147,7 +157,7 @@ def scan(
     1 wins over 4.
     """
     interface = None if inputs and is_preset(context, "interface") else interface
-    if bool(inputs) == bool(interface):
+    if bool(inputs) == bool(interface) and (inputs or follow or not (state and indicators)):
         context.fail("Name either an INPUT or an --interface.")
     if allow_entry:  # The entry must not replace the results file that the site's settings name.
         form = Format.TABLE if not form or is_preset(context, "form") else form
@@ -157,26 +167,24 @@ def scan(
     if is_configured and is_preset(context, "form") and output and not is_preset(context, "output"):
         form = format_for(output, form)
     form = form or format_for(output)
-    only_new &= not form.is_blocklist  # A firewall needs the known attackers too.
+    only_new &= not form.is_list  # A firewall needs the known attackers too.
     sources = find_sources(inputs or [])
-    paths = (model, *(allowlist or ()), *(source.path for source in sources))
+    paths = (
+        model,
+        asn_db,
+        *(allowlist or ()),
+        *(indicators or ()),
+        *(source.path for source in sources),
+    )
     refuse_to_overwrite([output, summary, flagged, state], [str(path) for path in paths if path])
 
     from nadscan.cli.scan_output import OutputOptions
     from nadscan.cli.scan_run import Live, ScanRun
-    from nadscan.pipeline.settings import ScanSettings
 
-    settings = ScanSettings(
-        **read_settings(columns, zone, date_order, clock, scratch, sampling),
-        model=model,
-        home_net=home_net or [],
-        allowlist=allowlist,
-        min_severity=min_severity,
-        jobs=jobs,
-        scheduler=scheduler,
-        state=state,
-        only_new=only_new,
-    )
+    reading = read_settings(columns, zone, date_order, clock, scratch, sampling)
+    settings = site_settings(reading, context, model, home_net, allowlist, indicators, asn_db)
+    settings.update({"min_severity": min_severity, "jobs": jobs, "scheduler": scheduler})
+    settings.update({"state": state, "only_new": only_new})
     settings.update({"since": since, "until": until, "host": host or []})
     output = None if str(output) == "-" else output
     options = OutputOptions(

@@ -10,8 +10,8 @@ from nadscan.core.errors import UsageError
 from nadscan.core.formatting import pluralise
 from nadscan.incidents.incident import Incident
 from nadscan.inputs.loaded import needs_addresses_error
+from nadscan.outputs.closing import drift_warning, recollection_note
 from nadscan.outputs.options import Format, TableOptions
-from nadscan.outputs.overview import drift_warning
 from nadscan.outputs.render import render
 from nadscan.outputs.summary import idle_entries
 from nadscan.pipeline.result import ScanResult
@@ -38,7 +38,7 @@ class OutputOptions:
     @property
     def needs_flows(self) -> str | None:
         """The name of the option, if any, that requires every flow to be kept until the end."""
-        if self.form.is_blocklist:
+        if self.form.is_list:
             return f"--format {self.form}"
         return "--allow-entry" if self.entry_ids else "--flagged" if self.flagged else None
 
@@ -55,10 +55,10 @@ class OutputOptions:
     def shown_of(self, result: ScanResult) -> list[Incident]:
         """Return the incidents that this output tells someone of. A blocklist tells nobody."""
         if self.form is Format.TABLE:
-            from nadscan.outputs.terminal.table import shown_in_table
+            from nadscan.outputs.terminal.entries import shown_in_table
 
             return shown_in_table(result.incidents, self.top)
-        return [] if self.form.is_blocklist else result.incidents
+        return [] if self.form.is_list else result.incidents
 
 
 def report(result: ScanResult, options: OutputOptions) -> bool:
@@ -92,6 +92,13 @@ def print_outcome(result: ScanResult, options: OutputOptions) -> None:
             say(f"unused in the allowlist: {unused}")
     if "expired" in idle and not result.lag:  # A live scan reports each one as it expires.
         say(f"expired in the allowlist: {idle['expired']}")
+    if (
+        result.lists
+        and result.recollection
+        and result.recollection.forgotten_until_us
+        and not options.is_quiet
+    ):
+        say(f"the indicators were {recollection_note(result)}")
     if (drift := result.drift.figures())["far_outside_training"]:
         say(drift_warning(drift, result.unit))
 

@@ -1,40 +1,38 @@
-"""Look into one incident, address or network: `nadscan show`."""
+"""Look into one host, network, domain or incident: `nadscan show`."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from nadscan.cli.config import ConfigOption
-from nadscan.cli.console import (
-    exit_status,
-    exiting_on_errors,
-    open_output,
-    print_results,
-    refuse_tty_input,
-    say,
-    terminal_options,
+from nadscan.cli.console import exit_status, open_output, print_results, say, terminal_options
+from nadscan.cli.examine import (
+    ReadOnlyStateOption,
+    ViewFormat,
+    ViewFormatOption,
+    examining,
+    scanned,
 )
 from nadscan.cli.options import (
     INPUTS,
     AllowlistOption,
+    AsnDbOption,
     ClockOption,
     ColumnOption,
     DateOrderOption,
     HomeNetOption,
+    IndicatorsOption,
     ModelOption,
     SamplingOption,
     ScratchOption,
     SinceOption,
     TimezoneOption,
     UntilOption,
-    env_option,
     read_settings,
+    site_settings,
 )
 from nadscan.cli.output_checks import CAPTURE_EXTENSIONS, check_extension, refuse_to_overwrite
-from nadscan.cli.progress import TerminalListener, noting_compilation
-from nadscan.cli.signals import terminating_cleanly
 from nadscan.core.errors import UsageError
 from nadscan.core.formatting import pluralise
 from nadscan.inputs.sources import Source, find_sources
@@ -45,17 +43,11 @@ if TYPE_CHECKING:
     from nadscan.pipeline.result import ScanResult
 
 
-class ShowFormat(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-
-
 def show(
-    subject: Annotated[str, typer.Argument(metavar="ID|ADDRESS|NETWORK", hidden=True)],
+    context: typer.Context,
+    subject: Annotated[str, typer.Argument(metavar="SUBJECT", hidden=True)],
     inputs: Annotated[list[str], INPUTS],
-    form: Annotated[
-        ShowFormat, typer.Option("--format", case_sensitive=False, help="json is one object.")
-    ] = ShowFormat.TABLE,
+    form: ViewFormatOption = ViewFormat.TABLE,
     pcap: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write its packets to this new file.")
     ] = None,
@@ -64,10 +56,9 @@ def show(
     ] = 10,
     since: SinceOption = None,
     until: UntilOption = None,
-    state: Annotated[
-        Path | None,
-        env_option("--state", "FILE", "Use the ids in this state file. It is only read."),
-    ] = None,
+    state: ReadOnlyStateOption = None,
+    indicators: IndicatorsOption = None,
+    asn_db: AsnDbOption = None,
     config: ConfigOption = None,
     model: ModelOption = None,
     home_net: HomeNetOption = None,
@@ -79,49 +70,36 @@ def show(
     sampling: SamplingOption = None,
     scratch: ScratchOption = None,
 ) -> None:
-    """Look into one address, network or incident.
+    """Look into one host, network, domain or incident.
 
-    An ID may be cut short, as in the report. Give the inputs and options of the scan that it came
-    from.
+    The SUBJECT is an address, a network, a domain, a host's name or hardware address, or an
+    incident's id. An id may be cut short, as in the report. Give the inputs and options of the scan
+    that it came from.
 
     \b
     Examples:
       nadscan show 203.0.113.9 zeek-logs/
+      nadscan show example.net zeek-logs/
       nadscan show 192.0.2.0/24 conn.log --since 2025-03-14T09:00 --format json
       nadscan show 3fa2c1d9 capture.pcap --pcap incident.pcap
     """
-    import nadscan
-    from nadscan.inputs.loaded import needs_addresses_error
     from nadscan.outputs.profile import render_json
     from nadscan.outputs.terminal.profile import render_profile
-    from nadscan.pipeline.lookup import look_up, parse_subject
-    from nadscan.pipeline.state.file import read_only
+    from nadscan.pipeline.lookup import parse_subject
 
-    settings = read_settings(columns, zone, date_order, clock, scratch, sampling)
+    reading = read_settings(columns, zone, date_order, clock, scratch, sampling)
+    settings = site_settings(reading, context, model, home_net, allowlist, indicators, asn_db)
     settings.update({"since": since, "until": until})
     sources = find_sources(inputs)
     refuse_to_overwrite([pcap], [source.path for source in sources])
-    with exiting_on_errors(), terminating_cleanly(), noting_compilation(say):
-        wanted = parse_subject(subject)
-        refuse_tty_input(sources)
+    with examining(sources):
+        look_up = parse_subject(subject)
         if pcap:
             _check_pcap(pcap, sources)
-        with read_only(state) as known:
-            result = nadscan.scan(
-                sources,
-                listener=TerminalListener(),
-                model=model,
-                home_net=home_net or [],
-                allowlist=allowlist,
-                state=known,
-                **settings,
-            ).result
-        if result.inputs.feature_rows:
-            raise needs_addresses_error("nadscan show")
-        lookup = look_up(result, wanted)
+        lookup = look_up(result := scanned("show", sources, settings, state)[0])
         if pcap:
             _write_pcap(pcap, sources, result, lookup)
-        is_json = form is ShowFormat.JSON
+        is_json = form is ViewFormat.JSON
         print_results(
             render_json(result, lookup, top)
             if is_json

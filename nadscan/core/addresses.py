@@ -17,6 +17,8 @@ _IPV4_MAPPED = bytes(10) + b"\xff\xff"
 # Sixteen bytes in network order, so that sorting them sorts the addresses.
 PACKED = np.dtype("V16")
 
+UNSPECIFIED = _IPV4_MAPPED + bytes(4)
+
 # This matches enough of an IP address to tell a row of traffic from a comment.
 ADDRESS = re.compile(r"\d\.\d{1,3}\.\d{1,3}\.\d|::|(?::[\da-fA-F]{1,4}){7}")
 
@@ -32,9 +34,13 @@ def pack_address(text: str) -> bytes | None:
 
 
 def address_text(packed: bytes) -> str:
-    if packed.startswith(_IPV4_MAPPED):
+    if is_packed_ipv4(packed):
         return socket.inet_ntop(socket.AF_INET, packed[12:])
     return socket.inet_ntop(socket.AF_INET6, packed)
+
+
+def is_packed_ipv4(packed: bytes) -> bool:
+    return packed.startswith(_IPV4_MAPPED)
 
 
 def packed_addresses(flows: Flows, side: str) -> Array:
@@ -96,6 +102,11 @@ def are_within(packed: Array, networks: Iterable[IPNetwork]) -> Mask:
     hosts = np.empty(len(packed), [("src_high", "i8"), ("src_low", "i8")])
     hosts["src_high"], hosts["src_low"] = halves(packed.tobytes())
     return is_within(hosts, "src", networks)
+
+
+def is_unspecified(flows: Flows, side: str) -> Mask:
+    """A resolver's log does not give its own address, and a proxy's may lack the server's."""
+    return np.asarray((flows[f"{side}_low"] == IPV4_PREFIX) & (flows[f"{side}_high"] == 0))
 
 
 def is_multicast(flows: Flows, side: str) -> Mask:

@@ -68,6 +68,12 @@ REPLICATION_CALL = 1 << 44  # Asks for the directory's changes, which include pa
 
 REDIRECT = 1 << 45  # An HTTP reply has a status from 300 to 399, and so no file.
 SUBSCRIPTION = 1 << 46  # An HTTP request forwards Windows events, which uses WinRM's port.
+PROXIED = 1 << 47  # The client asked a web proxy, by CONNECT or with a whole URL.
+
+# What the record stands for, where that is no ordinary flow.
+NAME_LOG = 1 << 48  # A line in the log of a resolver or a proxy.
+DNS_ANSWER = 1 << 49  # A look-up, whose destination is the address that it gave.
+REMEMBERED = 1 << 50  # All of a host's contacts with a server, from the state file.
 
 PROTOCOLS = HTTP | TLS | OTHER_PROTOCOL
 OF_CERTIFICATE = SELF_SIGNED | CA_SIGNED | DEFAULT_SUBJECT
@@ -83,6 +89,10 @@ def has_all(flows: Flows, wanted: int, without: int = 0) -> Mask:
 
 def has_any(flows: Flows, wanted: int) -> Mask:
     return np.asarray(flows["facts"] & wanted != 0)
+
+
+def is_from_name_log(flows: Flows) -> Mask:
+    return has_any(flows, NAME_LOG)
 
 
 def is_unknown_protocol(flows: Flows) -> Mask:

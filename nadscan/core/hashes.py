@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from nadscan.core.facts import is_from_name_log
 from nadscan.core.flow import Array, Flows, Mask
+from nadscan.core.names import domains_of
 
 
 def combine_hashes(first: Array, second: Array) -> Array:
@@ -49,6 +51,7 @@ def flow_hashes(flows: Flows) -> Array:
 def unique_flow_hashes(flows: Flows) -> Array:
     """Hash each flow. Flows that look identical in a log of whole seconds differ by their order."""
     hashes = flow_hashes(flows)
+    hashes += domains_of(flows) * is_from_name_log(flows)  # Such a log may lack ports.
     order = np.argsort(hashes, kind="stable")
     ordered = hashes[order]
     hashes[order] = combine_hashes(ordered, np.arange(len(order)) - ordered.searchsorted(ordered))

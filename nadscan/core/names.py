@@ -15,6 +15,7 @@ from nadscan.core.flow import Array, Flows, Mask
 from nadscan.core.name_facts import facts_of
 
 MAX_NAME = 253  # RFC 1035, 2.3.4
+MAX_NAMES = 1_000_000  # Their texts. Later ones still group flows, but are not shown.
 NO_DOMAIN = "names under no public domain"
 NAMELESS = 1  # As an id: the input shows the client's other names, but none for this server.
 
@@ -25,6 +26,9 @@ _LOOK_UP = re.compile(r"(\d{1,3}\.){4}|([\da-f]\.){8}|(.*\.)?_[a-z]+\.|.*\.arpa$
 # A blocklist's zone may hold a customer's key, as long as an MD5 digest. Longer labels are data.
 _SHORT_LABELS = re.compile(r"(?=.{,100}$)(?!.*[^.]{33})([a-z\d-]{1,24}\.){2,5}")
 _ODD_CHARACTER = re.compile(r"[^a-z\d._*-]")
+PRIVATE_ENDINGS = ("local", "internal", "lan", "home", "corp", "localdomain", "arpa")
+# Those of RFC 6761, and of the blockchains in which malware has registered names.
+_SPECIAL_ENDINGS = (*PRIVATE_ENDINGS, "example", "test", "invalid", "bit", "bazar")
 _MAX_SEARCH_LABELS, _ANY_LABEL = 3, "?"
 
 
@@ -68,6 +72,11 @@ def _begins_with_a_name(subdomain: str) -> bool:
     """A blocklist's zone or a search domain follows a whole name, such as `example.com`."""
     name = _SHORT_LABELS.match(subdomain)
     return bool(name and any(map(_is_top_level, name[0].split(".")[1:])))
+
+
+def is_known_ending(label: str) -> bool:
+    """Whether a name can end so: in a top-level domain, or in one for special use."""
+    return label in _SPECIAL_ENDINGS or bool(label and _suffixes().publicsuffix(f"a.{label}"))
 
 
 @lru_cache(maxsize=1 << 12)

@@ -6,6 +6,7 @@ from nadscan.detectors.base import Detector
 from nadscan.detectors.classes import KNOWN_CLASSES
 from nadscan.detectors.classifier.detector import FlowClassifier
 from nadscan.detectors.floods.detector import Floods
+from nadscan.detectors.indicators import INDICATOR
 from nadscan.detectors.selection import NEIGHBOURS, SERVERS, SOURCES, TARGETS
 from nadscan.model.model import Model
 
@@ -28,7 +29,7 @@ def class_names(model: Model) -> list[str]:
 
 def all_class_names() -> list[str]:
     """Return the classes of every bundled model and every detector."""
-    return [*KNOWN_CLASSES, *_names(TRAFFIC_DETECTORS)]
+    return [*KNOWN_CLASSES, *_names(TRAFFIC_DETECTORS), INDICATOR]
 
 
 def _names(detectors: list[Detector[Any]]) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Generic, Self, TypeVar
 
 import numpy as np
 
+from nadscan.core.facts import is_from_name_log
 from nadscan.core.flow import NO_TIME, Array, Flows, Mask, is_sampled
 from nadscan.core.table import Table
 from nadscan.engine.store import IN_MEMORY, Store
@@ -36,7 +37,8 @@ class FlowBatch:
     @classmethod
     def of(cls, model: Model, flows: Flows, features: Table, chunk: Chunk, rows: Array) -> Self:
         predicted, scores = model.fit_for(features).classify(features)
-        predicted[is_sampled(flows)] = 0  # To a model, every sampled host looks like a scanner.
+        # To a model, every sampled host looks like a scanner, and a log's look-ups like a flood.
+        predicted[is_sampled(flows) | is_from_name_log(flows)] = 0
         return cls(flows, features, chunk, rows, model.classes, predicted, scores)
 
     @cached_property

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from nadscan.core.addresses import HYPERVISOR_ADDRESSES, is_group_address, is_within
+from nadscan.core.facts import is_from_name_log
 from nadscan.core.flow import Array, Flows, Mask, Zone, is_among, is_icmp
 from nadscan.core.hashes import combine_hashes, host_hashes, host_pair_hashes, scrambled
 from nadscan.core.icmp import is_icmp_request, is_untyped_icmp
@@ -52,7 +53,8 @@ def _of_sources(flows: Flows) -> Array:
     is_drawn = (scrambled(key_hashes(flows, CONVERSATION)) >> 20) % _DRAWN_ONE_IN == 0
     weights = np.where(is_plentiful, _DRAWN_ONE_IN * is_drawn, 1)
     weights = np.where(is_icmp(flows), is_icmp_request(flows) | is_untyped_icmp(flows), weights)
-    return np.asarray(weights * ~(is_unsolicited(flows) | is_group_address(flows, "dst")))
+    is_left_out = is_unsolicited(flows) | is_group_address(flows, "dst") | is_from_name_log(flows)
+    return np.asarray(weights * ~is_left_out)
 
 
 def _of_destinations(flows: Flows) -> Mask:

@@ -5,7 +5,8 @@ import numpy as np
 from nadscan.core.addresses import is_group_address
 from nadscan.core.flow import Array, Flows, Mask, State, has_reply, is_among, is_icmp
 from nadscan.core.icmp import is_icmp_error, is_icmp_reply, is_icmp_request
-from nadscan.core.ports import AMPLIFIER_PORTS, TUNNEL_PORTS, WEB_PORTS, is_login_port
+from nadscan.core.names import has_name
+from nadscan.core.ports import AMPLIFIER_PORTS, DNS_PORT, TUNNEL_PORTS, WEB_PORTS, is_login_port
 from nadscan.core.protocols import NO_PROTOCOL, TCP, UDP
 from nadscan.features.window import NO, UNKNOWN, YES
 
@@ -15,7 +16,8 @@ HANDSHAKE_PACKETS = 3
 _TUNNEL_PROTOCOLS = (4, 41, 47)  # IPv4 and IPv6 in IP, and GRE.
 FAILED_STATES = (State.S0, State.REJ, State.RSTOS0)
 _CONNECTED = (State.S1, State.SF, State.S2, State.S3)
-_ESTABLISHED = (*_CONNECTED, State.RSTO, State.RSTR)
+ACCEPTED_STATES = (*_CONNECTED, State.RSTO)
+_ESTABLISHED = (*ACCEPTED_STATES, State.RSTR)
 _MAX_LOGIN_BYTES = 16_000  # Room for a chain of certificates and several passwords.
 _MIN_AMPLIFICATION, MIN_AMPLIFIED_BYTES = 4, 200  # The bytes are per packet.
 
@@ -82,6 +84,23 @@ def source_only_replies(flows: Flows) -> Mask:
 def is_started_by_source(flows: Flows) -> Mask:
     """Mark the flows that are more than the source's answer to someone else's packets."""
     return ~(source_only_replies(flows) | is_icmp_error(flows) | is_icmp_reply(flows))
+
+
+def is_look_up(flows: Flows) -> Mask:
+    return np.asarray((flows["dst_port"] == DNS_PORT) & has_name(flows))
+
+
+def is_answered(flows: Flows) -> Mask:
+    """A reset is no answer. In the middle of a connection, any packet from the peer is."""
+    is_mid_stream = is_among(flows["state"], (State.OTH, State.SHR))
+    is_accepted = (unanswered(flows) == NO) | is_among(flows["state"], ACCEPTED_STATES)
+    return np.asarray(is_accepted | (flows["dst_bytes"] > 0) & is_mid_stream)
+
+
+def may_be_answered(flows: Flows) -> Mask:
+    """A firewall that logs a connection's first packet shows only that it let that through."""
+    is_untold = np.isnan(flows["dst_packets"]) & np.isnan(flows["dst_bytes"])
+    return np.asarray(is_answered(flows) | is_untold & (flows["state"] == State.UNKNOWN))
 
 
 def is_to_login_port(flows: Flows) -> Mask:

@@ -7,6 +7,7 @@ from itertools import pairwise, starmap
 
 import numpy as np
 
+from nadscan.core import facts
 from nadscan.core.addresses import packed_addresses
 from nadscan.core.flow import (
     NO_PORT,
@@ -25,9 +26,11 @@ from nadscan.core.names import has_name
 from nadscan.core.protocols import TCP
 from nadscan.features.keys import by_column
 from nadscan.features.predicates import (
+    ACCEPTED_STATES,
     FAILED_STATES,
     HANDSHAKE_PACKETS,
     is_late_packets,
+    is_look_up,
     is_session,
     service,
 )
@@ -40,7 +43,6 @@ TOP_FLOWS = 5
 # A flow's row index in the scan, and its score, which is zero if it is only a related flow.
 MEMBER = np.dtype([("index", "i8"), ("score", "f4")])
 
-ACCEPTED_STATES = (State.S1, State.SF, State.S2, State.S3, State.RSTO)
 _RESET = (State.REJ, State.RSTR, State.RSTRH)
 
 
@@ -53,7 +55,8 @@ class Activity:
     # sources' packets: "packets", "flagged_packets" and "replies". Bytes: "sent" and "received".
     # TCP flows: "attempts", which began with a SYN and never connected, "late", which are only a
     # connection's last packets, "connections", which carried data, and "sessions", which are logins
-    # that went on to carry more. DNS: "questions" and "question_bytes".
+    # that went on to carry more. DNS: "look_ups", "questions" and "question_bytes". The contacts
+    # that a state file has "remembered" count as one flow each.
     totals: Counter[str]
     # The keys are "sources", "targets", "responders", "protocols", "directions", "ports",
     # "open_ports", "source_ports", "session_starts", "session_targets", "names" and "half_hours".
@@ -186,6 +189,8 @@ def _counted(
         "replies": packets * are_replies,
         "sent": np.nan_to_num(flows["src_bytes"]),
         "received": np.nan_to_num(flows["dst_bytes"]),
+        "look_ups": is_look_up(flows),
+        "remembered": facts.has_any(flows, facts.REMEMBERED),
         "questions": flows["questions"],
         "question_bytes": flows["question_bytes"],
     }

@@ -31,6 +31,7 @@ class Entry:
     classes: tuple[str, ...] = ()
     expires_us: int | None = None  # By the traffic's clock, so that a rerun gives the same result.
     sessions: bool = False  # The sessions that follow password guessing are expected too.
+    is_of_role: bool = False  # It stands for a host's role in the settings.
 
     @property
     def covers_sessions(self) -> bool:

@@ -34,6 +34,10 @@ class IncidentClass:
     background_flows: int = 0
     gives_leads: bool = False  # If so, its incidents are low unless the evidence is strong.
 
+    least_severity: Callable[[Activity], Severity] | None = None
+    # A list says what belongs to it. Each scan then finds it anew, also in remembered contacts.
+    is_listed: bool = False
+
     evidence: Callable[[Activity], str] = evidence.of_anything
     technique: Technique | Callable[[Activity], Technique] | None = None
     source_role: Role | Callable[[Activity], Role] = Role.ATTACKER
@@ -71,7 +75,7 @@ class IncidentClass:
     @property
     def is_about_a_server(self) -> bool:
         """Each incident is a host's contact with one server, which may have many addresses."""
-        return not {"server", "name"}.isdisjoint(self.group_by)
+        return not {"server", "site", "name"}.isdisjoint(self.group_by)
 
     @property
     def is_flood(self) -> bool:

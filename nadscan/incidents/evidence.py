@@ -116,6 +116,20 @@ def of_generated_domains(activity: Activity) -> str:
     )
 
 
+def of_listed_contact(activity: Activity) -> str:
+    flows, is_remembered = activity.count("flows"), bool(activity.count("remembered"))
+    if activity.count("look_ups") >= flows:
+        text = f"{pluralise(flows, 'look-up')} {_within(activity)}"
+    else:
+        text = "; ".join([of_beacon(activity) + _carried(activity), *_outcomes(activity, flows)])
+    if not is_remembered:
+        return text
+    first, last = (
+        f"{to_datetime(t):%Y-%m-%d %H:%M}" for t in (activity.first_us, activity.last_us)
+    )
+    return f"at least {text}; from {first} to {last}, as the state file remembers"
+
+
 def _carried(activity: Activity) -> str:
     sizes = {way: activity.count(way) for way in ("sent", "received")}
     text = ", ".join(f"{format_bytes(size)} {way}" for way, size in sizes.items() if size)

@@ -12,6 +12,7 @@ from nadscan.core.names import domain_ids, is_under
 from nadscan.features.predicates import is_unsolicited, sent_only_resets
 from nadscan.incidents.allowlist import Entry, matching_entries
 from nadscan.incidents.classes import IncidentClass
+from nadscan.incidents.known_hosts import KnownHost
 from nadscan.incidents.zones import locate
 
 
@@ -21,6 +22,7 @@ class Site:
 
     home: Sequence[IPNetwork] = ()
     allowlist: Sequence[Entry] = ()
+    hosts: Sequence[KnownHost] = ()
     # By id, at least those that the allowlist covers.
     names: Mapping[int, str] = field(default_factory=dict, compare=False)
 

@@ -6,16 +6,20 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
+from nadscan.core.addresses import UNSPECIFIED
 from nadscan.core.errors import UsageError
 from nadscan.core.flow import Array
-from nadscan.core.formatting import list_briefly
+from nadscan.core.formatting import list_briefly, pluralise
 from nadscan.core.names import NO_DOMAIN
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.classes import IncidentClass
-from nadscan.incidents.endpoints import Role
+from nadscan.incidents.endpoints import Role, describe_hosts
 from nadscan.incidents.evidence import why_unverified
+from nadscan.incidents.known_hosts import Machine
 from nadscan.incidents.severity import Severity
+from nadscan.incidents.tally import Tally
 from nadscan.incidents.techniques import Technique
+from nadscan.inputs.owners import Owner
 
 # Without these minimums, one false alarm on a busy host would gather hundreds of related flows.
 _MIN_FLAGGED, _MIN_FLAGGED_SHARE = 3, 0.1
@@ -60,6 +64,8 @@ class Incident:
     uids: tuple[str, ...] = ()  # Zeek's uids of the top flows.
     names: tuple[str, ...] = ()  # The commonest names of the targets, or that were asked for.
     other_sessions: tuple[str, ...] = ()  # Hosts that a guesser got into without guessing there.
+    machine: Machine | None = None  # The one own host that it comes from.
+    owner: Owner | None = None  # Of the outside hosts, if they have only one.
     revision: int = 0  # How often a live scan has reported it before.
     is_repeat: bool = False  # It has been reported before, and nothing that matters has changed.
     status: Status | None = None  # This and the next are set only with a state file.
@@ -97,6 +103,35 @@ class Incident:
         """The packed address of the one attacker, if that is inside."""
         is_own = self.kind.host == "src" and self.activity.direction.is_from_inside
         return self.key.address if is_own else None
+
+    @property
+    def host_key(self) -> bytes | None:
+        """This is the same for all addresses of an own machine, once it has been described."""
+        return self.machine.key if self.machine else self.own_host
+
+    @property
+    def known_targets(self) -> Tally:
+        """A log of names may give no address for the other end."""
+        return self.activity.tallies["targets"].without(UNSPECIFIED)
+
+    @property
+    def target_label(self) -> str:
+        if self.known_targets:
+            return describe_hosts(self.known_targets)
+        count = self.activity.count("names")
+        return (
+            self.names[0][-_MAX_NAME_SHOWN:]
+            if self.names and count == 1
+            else pluralise(count, "name")
+            if count
+            else "unknown"
+        )
+
+    @property
+    def full_evidence(self) -> str:
+        """For where no heading says which machine the host is."""
+        machine = self.machine and self.machine.description
+        return f"{self.evidence}; the host is {machine}" if machine else self.evidence
 
     def named(self, texts: Mapping[int, str]) -> "Incident":
         """Add its commonest names, also to the evidence."""
@@ -170,7 +205,7 @@ def _severity(kind: IncidentClass, activity: Activity) -> Severity:
         severity = max(severity, Severity.MEDIUM)
     if kind.tracks_sessions and activity.count("sessions"):
         severity = max(severity, Severity.HIGH)
-    return severity
+    return max(severity, kind.least_severity(activity)) if kind.least_severity else severity
 
 
 def incident_id(*parts: object) -> str:

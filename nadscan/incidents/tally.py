@@ -66,6 +66,14 @@ class Tally:
     def counts(self) -> Array:
         return self._merged()[1]
 
+    def without(self, address: bytes) -> "Tally":
+        values, counts = self._merged()
+        if (is_kept := values != np.void(address)).all():
+            return self
+        other = copy.copy(self)
+        other._parts = [(values[is_kept], counts[is_kept])]
+        return other
+
     def commonest(self, count: int) -> Array:
         values, counts = self._merged()
         return values[np.argsort(-counts, kind="stable")[:count]]

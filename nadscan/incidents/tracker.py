@@ -11,7 +11,15 @@ import numpy as np
 from nadscan.core.addresses import packed_addresses
 from nadscan.core.flow import Array, Flows, concat_flows, ends_us
 from nadscan.core.hashes import combine_hashes
-from nadscan.features.keys import DERIVED_PARTS, Keys, by_column, columns_of, rows_by_group
+from nadscan.features.keys import (
+    DERIVED_PARTS,
+    Keys,
+    by_column,
+    columns_of,
+    group_ids,
+    key_hashes,
+    rows_by_group,
+)
 from nadscan.features.predicates import is_session
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.allowlist import NO_ENTRY
@@ -19,6 +27,7 @@ from nadscan.incidents.classes import IncidentClass
 from nadscan.incidents.findings import WITHDRAWN, Findings, concat_findings
 from nadscan.incidents.hosts import HostEvidence, ranked
 from nadscan.incidents.incident import Incident, IncidentKey
+from nadscan.incidents.known_hosts import KnownHost
 from nadscan.incidents.merging import Ended, may_yet_merge, merge_parts, without_allowed_parts
 from nadscan.incidents.sessions import Guesses, with_later_sessions
 
@@ -33,7 +42,7 @@ class Outcome:
 class IncidentTracker:
     """How the findings are split between calls makes no difference to the incidents or ids."""
 
-    def __init__(self, classes: Sequence[IncidentClass]) -> None:
+    def __init__(self, classes: Sequence[IncidentClass], hosts: Sequence[KnownHost] = ()) -> None:
         self._classes = classes
         self.on_grouped: Callable[[Findings], None] = lambda found: None
         self._tracks_sessions = np.array([kind.tracks_sessions for kind in classes])
@@ -41,7 +50,7 @@ class IncidentTracker:
         self._waiting: list[Findings] = []
         self._reported, self._allowed = _Grouping(classes), _Grouping(classes)
         self._hits: Counter[int] = Counter()
-        self._hosts = HostEvidence()
+        self._hosts = HostEvidence(hosts)
         self._previews: dict[bytes, list[Incident]] = {}  # By address, while nothing changes there.
 
     def add(self, findings: Findings) -> None:
@@ -230,6 +239,10 @@ def _without_repeats(found: Findings, classes: Sequence[IncidentClass]) -> Findi
     """
     rivals = np.array([0 if kind.is_exclusive else n for n, kind in enumerate(classes, 1)])
     keys = found.indices * (len(classes) + 1) + rivals[found.labels]
+    if (is_listed := np.array([kind.is_listed for kind in classes])[found.labels]).any():
+        # One flow may ask for several listed names.
+        keys = group_ids(keys, is_listed * key_hashes(found.flows, ("site",)))
+        keys = found.indices * len(keys) + keys
     precedences = np.array([kind.precedence for kind in classes])[found.labels]
     order = np.lexsort([found.labels, -found.scores, -precedences, keys])
     is_first = np.diff(keys[order], prepend=keys[order[:1]] - 1) > 0

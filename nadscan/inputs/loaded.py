@@ -11,7 +11,8 @@ from nadscan.core.formatting import list_briefly
 from nadscan.core.table import Table
 from nadscan.engine.workers import LOCAL, Workers
 from nadscan.inputs.accounting import EMPTY, InputReport, attack_labels, describe_columns
-from nadscan.inputs.names.leases import Leases
+from nadscan.inputs.names.look_ups import LookUps
+from nadscan.inputs.names.machines import Machines
 from nadscan.inputs.names.naming import Namer
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.timeline import Timeline
@@ -46,7 +47,8 @@ class LoadedInputs:
     )
     names: Mapping[int, str] = field(default_factory=dict)  # The flows' names, by id.
     namer: Namer = field(default_factory=Namer)  # With a state file, it knows the latest names.
-    leases: Leases = field(default_factory=Leases)
+    machines: Machines = field(default_factory=Machines)
+    look_ups: LookUps = field(default_factory=LookUps)
     hidden: Sequence[str] = ()  # Files and folders that were not read, as they begin with a dot.
 
     @cached_property

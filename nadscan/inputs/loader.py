@@ -81,7 +81,7 @@ def _read_files(
             timeline = results.captured.timeline(results.captured.time_partitions(store), workers)
             features, uids = None, Uids()
         if known:
-            results.names.add(known, store)
+            results.names.add(known, workers.store())
         timeline = results.names.name(timeline, namer := Namer(), workers.store())
     reports |= results.reports
     ordered_reports = [reports[source.path] for source in sources]
@@ -90,7 +90,8 @@ def _read_files(
     loaded = LoadedInputs(
         timeline, ordered_reports, features, feature_rows, uids, workers, results.names.texts
     )
-    return replace(loaded, namer=namer if known else loaded.namer, leases=results.names.leases)
+    loaded = replace(loaded, machines=results.names.machines, look_ups=results.names.look_ups)
+    return replace(loaded, namer=namer) if known else loaded
 
 
 @dataclass
@@ -120,10 +121,10 @@ def _read_all(
     on_read: Callable[[int], None],
 ) -> _Results:
     if not workers.are_remote:
-        return _read(options, store, sources, on_read)
+        return _read(options, store, workers.store(), sources, on_read)
     merged = _Results()
     tasks = [{file: file.size_bytes for file in task} for task in _remote_tasks(sources, options)]
-    parts = workers.map(partial(_read_remotely, options, store), tasks)
+    parts = workers.map(partial(_read_remotely, options, store, workers.store()), tasks)
     for task, part in zip(tasks, parts, strict=True):
         merged.merge(part)
         on_read(sum(filter(None, task.values())))
@@ -142,21 +143,24 @@ def _remote_tasks(sources: Sequence[Source], options: ReadOptions) -> Iterator[l
     yield from split_into_tasks(logs, ((log.size_bytes or 0) // _BYTES_PER_ROW for log in logs))
 
 
-def _read_remotely(options: ReadOptions, store: Store, sizes: dict[Source, int | None]) -> _Results:
+def _read_remotely(
+    options: ReadOptions, store: Store, names_store: Store, sizes: dict[Source, int | None]
+) -> _Results:
     for source, size_bytes in sizes.items():
         if size_bytes and not source.size_bytes:
             raise ClusterError(f"a worker does not see {source.file}. It must be on shared storage")
-    return _read(options, store, list(sizes))
+    return _read(options, store, names_store, list(sizes))
 
 
 def _read(
     options: ReadOptions,
     store: Store,
+    names_store: Store,  # Names are needed for longer than unsorted flows.
     sources: Sequence[Source],
     on_read: Callable[[int], None] = lambda size: None,
 ) -> _Results:
     results, captures = _Results(), []
-    on_names = partial(results.names.add, store=store)
+    on_names = partial(results.names.add, store=names_store)
     inputs = [Input(source, options, on_read, on_names=on_names) for source in sources]
     results.reports = {file.source.path: file.report for file in inputs}
     unread = dict.fromkeys(inputs)

@@ -48,7 +48,7 @@ def of_service(names: str) -> int:
 def of_method(method: str) -> int:
     """CONNECT only opens a tunnel through a proxy."""
     if method.upper() in ("", "CONNECT"):
-        return facts.OTHER_PROTOCOL * bool(method)
+        return (facts.OTHER_PROTOCOL | facts.PROXIED) * bool(method)
     return facts.HTTP | facts.POST * (method.upper() in ("POST", "PUT"))
 
 

@@ -21,6 +21,8 @@ from nadscan.incidents.incident import Incident, Reason, RowIncident
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tally import Tally
 from nadscan.incidents.techniques import Technique
+from nadscan.incidents.zones import Direction
+from nadscan.inputs.owners import Owner
 from nadscan.model.file import LoadedModel
 from nadscan.outputs.wireshark import community_ids, wireshark_filter
 from nadscan.pipeline.result import ScanResult
@@ -52,6 +54,9 @@ class Hosts(NamedTuple):
     label: str = ""  # The address, or else the network, or else the number of hosts.
     is_estimate: bool = False  # There were too many hosts to keep, so `sample` is from a subset.
     role: Role | None = None  # Set for the source only. Only an attacker is safe to block.
+    name: str | None = None  # This and the next are those of the one own host at fault.
+    mac: str | None = None
+    owner: Owner | None = None  # With a database of autonomous systems, for the outside end.
 
 
 class Flow(NamedTuple):
@@ -173,8 +178,16 @@ def to_alert(incident: Incident, model: LoadedModel, modified_us: int | None = N
     activity, name = incident.activity, _sanitise(incident.class_name)
     source = _hosts(activity.tallies["sources"], incident.source_role)
     source = source._replace(label=describe_sources(activity, incident.source_role))
-    destination = _hosts(activity.tallies["targets"])
+    destination = _hosts(incident.known_targets) if incident.known_targets else Hosts()
+    destination = destination._replace(label=incident.target_label)
+    if machine := incident.machine:
+        source = source._replace(name=machine.name, mac=machine.hardware)
+    if activity.direction is Direction.INBOUND:
+        source = source._replace(owner=incident.owner)
+    else:
+        destination = destination._replace(owner=incident.owner)
     protocol, *other_protocols = activity.tallies["protocols"].values.tolist()
+    evidence = incident.full_evidence
     open_ports = activity.tallies["open_ports"].values[:_MAX_SAMPLE].tolist()
     ports, prefix = activity.tallies["ports"], "withdrawn: " * incident.is_withdrawn
     return Alert(
@@ -184,8 +197,8 @@ def to_alert(incident: Incident, model: LoadedModel, modified_us: int | None = N
         start=to_datetime(activity.first_us),
         end=to_datetime(activity.last_us),
         input_time=None if is_dated(activity.first_us) else to_datetime(modified_us),
-        message=f"{prefix}{name} from {source.label} to {destination.label}: {incident.evidence}",
-        evidence=incident.evidence,
+        message=f"{prefix}{name} from {source.label} to {destination.label}: {evidence}",
+        evidence=evidence,
         score=round(activity.score, 4),
         flows=incident.flows,
         model=_model_identity(model),

@@ -1,7 +1,7 @@
 """Export flows and their features as CSV, Parquet or a pandas frame."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -46,8 +46,10 @@ def flow_table(flows: Flows) -> pa.Table:
     return pa.table(times | ids | {"state": _STATES.take(flows["state"])} | counts)
 
 
-def flow_tables(timeline: Timeline, selection: Selection = EVERYTHING) -> Iterator[pa.Table]:
-    """Add the tenant and the sampling rate, if any flow has one, for a later scan's sake."""
+def flow_tables(
+    timeline: Timeline, names: Mapping[int, str], selection: Selection = EVERYTHING
+) -> Iterator[pa.Table]:
+    """Add the tenant, the sampling rate and the name, if any flow has one."""
     extras = {
         name: column
         for name, column in (("tenant", "tenant"), ("scaled_by", "sampling"))
@@ -60,7 +62,16 @@ def flow_tables(timeline: Timeline, selection: Selection = EVERYTHING) -> Iterat
         )
         for name, column in extras.items():
             table = table.append_column(name, pa.array(flows[column]))
-        yield table
+        yield _with_names(table, flows, names)
+
+
+def _with_names(table: pa.Table, flows: Flows, names: Mapping[int, str]) -> pa.Table:
+    """Names are already escaped, but a spreadsheet would take a leading minus for a formula."""
+    if not names:
+        return table
+    ids, places = np.unique(flows["name"], return_inverse=True)
+    texts = pa.array(map(names.get, ids.tolist()), pa.string())
+    return table.append_column("name", pc.replace_substring_regex(texts, "^-", "%2d").take(places))
 
 
 def feature_tables(
@@ -168,4 +179,5 @@ def flagged_tables(result: ScanResult) -> Iterator[pa.Table]:
             added["uid"] = pa.array(uids.of(flows), pa.string())
         table = flow_table(flows)
         table = pa.table(dict(zip(table.column_names, table.columns, strict=True)) | added)
+        table = _with_names(table, flows, result.inputs.names)
         yield table.filter(result.selection.matches(flows)) if result.selection else table

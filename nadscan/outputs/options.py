@@ -13,6 +13,13 @@ class Format(StrEnum):
     HTML = "html"
     BLOCKLIST = "blocklist"
     NFT = "nft"
+    INDICATORS = "indicators"
+    STIX = "stix"
+
+    @property
+    def is_list(self) -> bool:
+        """It is a list of addresses or names for another tool, and tells nobody of an incident."""
+        return self.is_blocklist or self in (Format.INDICATORS, Format.STIX)
 
     @property
     def is_blocklist(self) -> bool:

@@ -1,145 +1,277 @@
-"""Write the overview at the end of a report: what was read, what was not, and what was found."""
+"""Find where to start looking, whether or not anything was flagged: `nadscan overview`."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
+from itertools import islice, starmap
 from typing import Any
 
-from nadscan.core.flow import SECOND_US, is_dated
-from nadscan.core.formatting import format_duration, list_briefly, pluralise, to_datetime
-from nadscan.detectors import class_names
-from nadscan.incidents.allowlist import MAX_ENTRIES_NAMED
-from nadscan.incidents.zones import Direction
-from nadscan.outputs.summary import idle_entries, summarise
-from nadscan.pipeline.result import Lag, ScanResult, TrafficTotals
+import numpy as np
 
-_MAX_NAMED = 4
-_HIDDEN = {
-    "below_min_severity": "below --min-severity",
-    "not_selected": "outside --since, --until or --host",
-    "not_new": "reported before",
-}
+from nadscan.core import facts
+from nadscan.core.addresses import address_text, halves, is_unspecified, packed_addresses
+from nadscan.core.flow import (
+    Array,
+    Flows,
+    Mask,
+    State,
+    Zone,
+    concat_rows,
+    is_among,
+    is_icmp,
+    swap_sides,
+)
+from nadscan.core.formatting import iso_time
+from nadscan.core.hashes import combine_hashes, host_hashes
+from nadscan.core.names import has_name, has_public_name
+from nadscan.core.ports import DHCP_PORT, DNS_PORT, FIRST_CLIENT_PORT, NTP_PORT
+from nadscan.core.protocols import protocol_name
+from nadscan.engine.workers import map_ahead
+from nadscan.features.keys import group_ids, key_hashes
+from nadscan.features.predicates import is_look_up
+from nadscan.incidents.hosts import risks
+from nadscan.incidents.known_hosts import Machine
+from nadscan.inputs.names.sightings import latest_known
+from nadscan.pipeline.contacts import COUNTED_CONTACT, Contacts, contacts_of, merged
+from nadscan.pipeline.result import ScanResult
 
-
-def overview(result: ScanResult) -> Iterator[tuple[str, str]]:
-    """Yield the label and the text of each line."""
-    summary = summarise(result)
-    yield from _incident_lines(result, summary)
-    yield from _input_lines(result, summary)
-    if result.model:
-        yield "Model", f"{result.model.name} (finds {', '.join(class_names(result.model.model))})"
-
-
-def _input_lines(result: ScanResult, summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    inputs, unit = result.inputs, result.unit
-    read = [report for report in inputs.reports if report.used]
-    read = read or inputs.reports  # A live scan may have seen nothing yet.
-    kinds = ", ".join(dict.fromkeys(report.kind or "empty" for report in read))
-    name = read[0].name if len(read) == 1 else pluralise(len(read), "file")
-    packets = f"{pluralise(inputs.packets, 'packet')}, " if inputs.packets else ""
-    yield "Read", f"{name} ({kinds}): {packets}{pluralise(summary['flows'], unit)}"
-    if result.traffic.flows:
-        yield "Time", _span(result.traffic)
-        if not is_dated(result.traffic.first_us):
-            yield "", "times in 1970 count from the start of a recording that has no dates"
-    if years := " and ".join(map(str, summary["assumed_years"])):
-        yield "", f"times without a year were taken to be in {years}"
-    if inputs.passed_over:
-        yield "Unread", inputs.passed_over
-    yield from _caveats(summary)
-    yield from (("Limited", text) for text in summary["blind_spots"])
-    yield from _lacking(result)
-    yield from _lag_lines(result.lag)
-    yield from drift_notes(summary, unit)
-    if inputs.problems:
-        yield "Warning", f"{pluralise(len(inputs.problems), 'input')} could not be read in full"
+_POLLED_PORTS = (DNS_PORT, DHCP_PORT, NTP_PORT)  # From one port, polls look like one long flow.
+_TOTALS = {"flows": "flows", "bytes_sent": "src_bytes", "bytes_received": "dst_bytes"}
+_Row = dict[str, Any]
 
 
-def _incident_lines(result: ScanResult, summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    counts = ", ".join(f"{count:,} {name}" for name, count in summary["severities"].items())
-    flagged = pluralise(summary["flagged_flows"], result.unit)
-    found = f"{summary['incidents']:,} ({counts}) in {flagged}" if summary["incidents"] else "none"
-    hidden = (f"{summary[key]:,} {why}" for key, why in _HIDDEN.items() if summary[key])
-    yield "Incidents", "; ".join([found, *hidden])
-    if result.lag and 0 < len(result.incidents) < summary["incidents"]:
-        yield "", f"only the {len(result.incidents):,} most severe were kept for this report"
-    yield from _allowlist_lines(result, summary)
-    directions = Counter(incident.activity.direction for incident in result.incidents)
-    if count := directions[Direction.UNKNOWN]:
-        yield "Direction", f"unknown for {pluralise(count, 'incident')}; --home-net would tell"
-    if count := directions[Direction.EXTERNAL]:
-        yield "Direction", f"neither side is within --home-net in {pluralise(count, 'incident')}"
+def overview(result: ScanResult, remembered: Array | None, top: int) -> dict[str, list[_Row]]:
+    """Each list has `top` rows, or all for 0. `remembered` has a state file's contacts."""
+    rows, limit = _contacts(result), top or None
+    earlier = rows[:0] if remembered is None else remembered
+    earlier = earlier.compress(earlier["start_us"] < result.traffic.first_us)
+    hosts = _hosts(result, rows)
+    lists = {
+        "hosts": iter(hosts),
+        "uploads": _uploads(result, rows),
+        "long_connections": _long_connections(result, rows),
+        "rare_servers": _rare_servers(result, rows, earlier),
+        "services": _services(result, rows.compress(rows["src_zone"] == Zone.OUTSIDE)),
+    }
+    found = {name: list(islice(own, limit)) for name, own in lists.items()}
+    if remembered is not None:
+        kinds = {
+            "host": _new_hosts(result, hosts, earlier),
+            "server": _new_servers(result, rows, earlier),
+            "service": _new_services(result, rows, earlier),
+        }
+        limit = limit if len(earlier) else 0  # Nothing is new if there is nothing to compare with.
+        found["new"] = [
+            {"kind": kind} | one for kind, own in kinds.items() for one in islice(own, limit)
+        ]
+    return found
 
 
-def _lacking(result: ScanResult) -> Iterator[tuple[str, str]]:
-    if not result.model or "beacon" not in class_names(result.model.model):
-        return
-    if not result.inputs.names:
-        yield "Names", "none in the input, so most DNS tunnels go unseen, and some beacons"
-    if not result.shows_messages:
-        yield "Messages", "none in the input, so most malware and lateral movement go unseen"
+def _contacts(result: ScanResult) -> Array:
+    def summarise(flows: Flows) -> Array:
+        chosen = flows.compress(result.selection.matches(flows)) if result.selection else flows
+        return contacts_of(chosen, result.inputs.look_ups, result.site.home, COUNTED_CONTACT)
+
+    contacts = Contacts(np.empty(0, COUNTED_CONTACT))
+    for rows in map_ahead(summarise, (one.flows.view() for one in result.inputs.timeline.chunks)):
+        contacts.add(rows)
+    rows = contacts.rows.compress(~facts.has_any(contacts.rows, facts.DNS_ANSWER))
+    return rows.take(rows["start_us"].argsort(stable=True))
 
 
-def _lag_lines(lag: Lag | None) -> Iterator[tuple[str, str]]:
-    if lag and lag.dropped_packets is not None:
-        yield "Dropped", f"{pluralise(lag.dropped_packets, 'packet')}, by the kernel"
-    if lag and lag.late_flows:
-        yield "Late", f"{pluralise(lag.late_flows, 'flow')}, scored after the flows that followed"
-    if lag and lag.hurried_flows:
-        yield "Crowded", f"{pluralise(lag.hurried_flows, 'flow')} scored before --lateness was up"
-    if lag and lag.shortest_look_back_s is not None:
-        kept = format_duration(lag.shortest_look_back_s)
-        yield "Crowded", f"at times only the last {kept} was kept, for the flow model and floods"
+def _by_own_host(rows: Array) -> Array:
+    """Return a row for each own host in each contact, with that host as the source."""
+    served = rows.compress((rows["dst_zone"] == Zone.INSIDE) & (rows["state"] != State.S0))
+    columns = {"high", "low", "zone"} | ({"bytes"} if rows.dtype == COUNTED_CONTACT else set())
+    swap_sides(served, np.ones(len(served), np.bool_), tuple(columns))
+    return concat_rows([rows.compress(rows["src_zone"] == Zone.INSIDE), served], rows.dtype)
 
 
-def _allowlist_lines(result: ScanResult, summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    if summary["allowlist"]:
-        severities = summary["suppressed_severities"]
-        counts = ", ".join(f"{count:,} {name}" for name, count in severities.items() if count)
-        suppressed = f"{pluralise(summary['suppressed'], 'incident')} suppressed"
-        yield "Allowlist", f"{suppressed} ({counts})" if counts else suppressed
-    used = [entry for entry in summary["allowlist"] if entry["hits"]]
-    used.sort(key=lambda entry: -entry["hits"])
-    for entry in used[:MAX_ENTRIES_NAMED]:
-        yield "", f"{pluralise(entry['hits'], 'flow')}: {entry['place']} ({entry['reason']})"
-    if rest := [entry["hits"] for entry in used[MAX_ENTRIES_NAMED:]]:
-        yield "", f"{pluralise(sum(rest), 'flow')}: {pluralise(len(rest), 'other')}"
-    for state, entries in idle_entries(result).items():
-        yield "", f"{state}: {entries}"
+def _tenure_numbers(result: ScanResult, rows: Array) -> Array:
+    """Tell apart the machines that had each row's source address, one after another."""
+    tenures = sorted(result.inputs.machines.tenures())
+    hosts = combine_hashes(*halves(b"".join(one.address for one in tenures)))
+    times_us = np.array([one.first_us for one in tenures], np.int64)
+    places, is_found = latest_known(host_hashes(rows, "src"), rows["start_us"], hosts, times_us)
+    return np.asarray((places + 1) * is_found)
 
 
-def _span(traffic: TrafficTotals) -> str:
-    first_us, last_us = traffic.first_us, traffic.end_us
-    first, last = to_datetime(first_us), to_datetime(last_us)
-    until = f"{last:%H:%M:%S}" if first.date() == last.date() else f"{last:%Y-%m-%d %H:%M:%S}"
-    length = format_duration((last_us - first_us) / SECOND_US)
-    return f"{first:%Y-%m-%d %H:%M:%S} to {until} UTC ({length})"
-
-
-def _caveats(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    if summary["skipped"]:
-        yield "Skipped", "; ".join(f"{why}: {count:,}" for why, count in summary["skipped"].items())
-    if summary["tunnel_flows"]:
-        yield "Unopened", f"{pluralise(summary['tunnel_flows'], 'tunnel flow')}, not looked inside"
-    if count := summary["flows_ended_early"]:
-        yield "Crowded", f"{pluralise(count, 'flow')} ended early, as too many were open at once"
-    if 2 * summary["flows_with_unknown_reply"] > summary["flows"]:
-        yield "Limited", "most flows show no state or reply, so expect more misses and false alarms"
-    elif 2 * summary["flows_with_unknown_size"] > summary["flows"]:
-        yield "Limited", "most flows show no sizes, so logins and guesses look alike"
-
-
-def drift_notes(figures: Mapping[str, Any], unit: str) -> Iterator[tuple[str, str]]:
-    """Yield the label and the text of each note on drift. `figures` is from `Drift.figures`."""
-    if lacking := figures["lacking_features"]:
-        yield "Lacking", f"{list_briefly(lacking, _MAX_NAMED)}, so the model's second fit was used"
-    if assumed := figures["assumed_features"]:
-        yield "Assumed", f"normal values for the unknown {list_briefly(assumed, _MAX_NAMED)}"
-    if figures["far_outside_training"]:
-        yield "Caution", drift_warning(figures, unit)
-
-
-def drift_warning(figures: Mapping[str, Any], unit: str) -> str:
-    return (
-        f"{figures['unfamiliar_share']:.0%} of the {unit}s lie far outside what this model learnt "
-        "from, so its verdicts are unreliable"
+def _hosts(result: ScanResult, rows: Array) -> list[_Row]:
+    """A machine with several addresses has one row, as has each machine that had an address."""
+    own = _by_own_host(rows)
+    own = merged(own, combine_hashes(host_hashes(own, "src"), _tenure_numbers(result, own)))
+    own = own.take(own["start_us"].argsort(stable=True))
+    machines = map(
+        result.machine_at, packed_addresses(own, "src").tolist(), own["start_us"].tolist()
     )
+    risk, found = risks(result.incidents), dict[bytes, _Row]()
+
+    def row_of(machine: Machine) -> _Row:
+        blank = {"ip": machine.address, "risk": round(risk.get(machine.key, 0), 2)}
+        host = found.setdefault(
+            machine.key, blank | dict.fromkeys(_TOTALS, 0) | {"addresses": [], "classes": []}
+        )
+        host["addresses"] += [machine.address] * (machine.address not in host["addresses"])
+        host["ip"] = min(
+            reversed(host["addresses"]), key=lambda text: ":" in text
+        )  # The latest IPv4 one.
+        host |= {"name": machine.name, "mac": machine.hardware, "role": machine.role}
+        return host
+
+    for machine, sums in zip(machines, own[list(_TOTALS.values())].tolist(), strict=True):
+        host = row_of(machine)
+        host |= {name: host[name] + round(value) for name, value in zip(_TOTALS, sums, strict=True)}
+    for one in result.incidents:
+        if one.machine:
+            classes = (found.get(one.machine.key) or row_of(one.machine))["classes"]
+            classes += [one.class_name] * (one.class_name not in classes)
+    return sorted(
+        found.values(), key=lambda host: (-host["risk"], -host["bytes_sent"], -host["flows"])
+    )
+
+
+def _leaves(rows: Array) -> Mask:
+    """Mark the contacts with outside servers, also those that a proxy or a resolver logged."""
+    is_relayed = facts.has_any(rows, facts.PROXIED | facts.NAME_LOG) & has_public_name(rows)
+    is_direct = (rows["dst_zone"] != Zone.INSIDE) & ~is_look_up(rows)
+    is_found = (rows["state"] != State.S0) & ~facts.has_any(rows, facts.NO_SUCH_NAME)
+    return np.asarray((is_direct | is_relayed) & is_found & (rows["src_zone"] != Zone.OUTSIDE))
+
+
+def _key(rows: Array, part: str) -> Array:
+    return key_hashes(rows, (part,))
+
+
+def _uploads(result: ScanResult, rows: Array) -> Iterator[_Row]:
+    rows = rows.compress(_leaves(rows) & (rows["src_bytes"] > 0))
+    rows = merged(rows, combine_hashes(host_hashes(rows, "src"), _key(rows, "server")))
+    return (_describe(result, rows, row) for row in np.argsort(-rows["src_bytes"], stable=True))
+
+
+def _long_connections(result: ScanResult, rows: Array) -> Iterator[_Row]:
+    """Those between own hosts come last, as file and directory servers have them all day."""
+    is_connection = (
+        (rows["state"] != State.S0) & ~is_icmp(rows) & ~is_among(rows["dst_port"], _POLLED_PORTS)
+    )
+    rows = rows.compress(is_connection & (rows["duration_s"] > 0))
+    hosts = combine_hashes(host_hashes(rows, "src"), host_hashes(rows, "dst"))
+    rows = merged(rows, combine_hashes(hosts, rows["dst_port"]))
+    is_internal = (rows["src_zone"] == Zone.INSIDE) & ~_leaves(rows)
+    for row in np.lexsort([-rows["duration_s"], is_internal]):
+        yield _describe(result, rows, row) | {"duration_s": float(rows["duration_s"][row])}
+
+
+def _distinct(groups: Array, values: Array) -> Array:
+    """Count each group's distinct values. The groups are numbered from zero."""
+    return np.bincount(
+        groups[np.unique(group_ids(groups, group_ids(values)), return_index=True)[1]]
+    )
+
+
+def _rare_servers(result: ScanResult, rows: Array, earlier: Array) -> Iterator[_Row]:
+    """Most servers have one client, so a vendor's many names and addresses count as well."""
+    rows, earlier = (
+        one.compress(_leaves(one) & (one["dst_port"] != NTP_PORT)) for one in (rows, earlier)
+    )
+
+    def of_both(column: Callable[[Array], Array]) -> Array:
+        return np.concatenate([column(rows), column(earlier)])
+
+    sites = group_ids(of_both(lambda one: _key(one, "site")))
+    clients, names, addresses = (
+        _distinct(sites, of_both(column))
+        for column in (
+            lambda one: host_hashes(one, "src"),
+            lambda one: _key(one, "server"),
+            lambda one: host_hashes(one, "dst"),
+        )
+    )
+    rows = merged(rows, sites[: len(rows)])
+    clients, size = clients[: len(rows)], np.maximum(names, addresses)[: len(rows)]
+    for row in np.lexsort([-rows["flows"], has_name(rows), size, clients]):
+        yield _describe(result, rows, row) | {"clients": int(clients[row])}
+
+
+def _service_keys(rows: Array) -> Array:
+    return combine_hashes(host_hashes(rows, "dst"), 256 * rows["dst_port"] + rows["protocol"])
+
+
+def _is_service(rows: Array) -> Mask:
+    is_answered = is_among(rows["state"], (State.SF, State.RSTO)) & ~is_icmp(rows)
+    return np.asarray(is_answered & (rows["dst_zone"] == Zone.INSIDE) & (rows["dst_port"] > 0))
+
+
+def _services(result: ScanResult, rows: Array) -> Iterator[_Row]:
+    rows = rows.compress(_is_service(rows))
+    services = group_ids(_service_keys(rows))
+    clients, rows = _distinct(services, host_hashes(rows, "src")), merged(rows, services)
+    for row in np.lexsort([-rows["flows"], -rows["dst_bytes"], -clients]):
+        found = _describe(result, rows, row) | {"clients": int(clients[row])}
+        found["bytes_sent"], found["bytes_received"] = found["bytes_received"], found["bytes_sent"]
+        machine = result.machine_at(
+            packed_addresses(rows[row:][:1], "dst").tobytes(), int(rows["start_us"][row])
+        )
+        yield (
+            found
+            | {"name": machine.name}
+            | ({"source": None, "source_name": None} if clients[row] > 1 else {})
+        )
+
+
+def _new_hosts(result: ScanResult, hosts: list[_Row], earlier: Array) -> Iterator[_Row]:
+    """A known machine at another address is not new, but another machine at a known address is."""
+    own = _by_own_host(earlier)
+    own = merged(own, host_hashes(own, "src"))
+    pairs = zip(packed_addresses(own, "src").tolist(), own["start_us"].tolist(), strict=True)
+    known = {(one.address, one.hardware) for one in starmap(result.machine_at, pairs)}
+    hardware = {
+        one.hardware
+        for one in result.inputs.machines.tenures()
+        if one.first_us < result.traffic.first_us
+    }
+    addresses = {address for address, _ in known}
+    unnamed = {address for address, mac in known if not mac}
+    for one in hosts:
+        if one["mac"] not in hardware and (unnamed if one["mac"] else addresses).isdisjoint(
+            one["addresses"]
+        ):
+            yield one
+
+
+def _new_servers(result: ScanResult, rows: Array, earlier: Array) -> Iterator[_Row]:
+    old = earlier.compress(_leaves(earlier))
+    is_old = np.isin(_key(rows, "site"), _key(old, "site"))
+    is_old |= ~has_name(rows) & np.isin(host_hashes(rows, "dst"), host_hashes(old, "dst"))
+    return _rare_servers(result, rows.compress(~is_old), old[:0])
+
+
+def _new_services(result: ScanResult, rows: Array, earlier: Array) -> Iterator[_Row]:
+    """A service is new again once outsiders reach it. Inside, high ports come and go."""
+    old, is_exposed = earlier.compress(_is_service(earlier)), rows["src_zone"] == Zone.OUTSIDE
+    was_exposed = np.isin(_service_keys(rows), _service_keys(old)[old["src_zone"] == Zone.OUTSIDE])
+    is_old = np.isin(_service_keys(rows), _service_keys(old)) | (
+        rows["dst_port"] >= FIRST_CLIENT_PORT
+    )
+    return _services(result, rows.compress(~np.where(is_exposed, was_exposed, is_old)))
+
+
+def _describe(result: ScanResult, rows: Array, row: int) -> _Row:
+    one, first_us = rows[row : row + 1], int(rows["start_us"][row])
+    source, target = (packed_addresses(one, side).tobytes() for side in ("src", "dst"))
+    is_known = not (is_unspecified(one, "dst") | is_look_up(one))[0]
+    destination = address_text(target) if is_known else None
+    owner = result.owners.of(
+        address_text(source) if one["src_zone"] == Zone.OUTSIDE else destination
+    )
+    return {
+        "source": address_text(source),
+        "source_name": result.machine_at(source, first_us).name,
+        "destination": destination,
+        "name": result.inputs.names.get(int(one["name"][0])),
+        "owner": owner and str(owner),
+        "protocol": protocol_name(int(one["protocol"][0])),
+        "port": int(one["dst_port"][0]) if one["dst_port"] >= 0 and not is_icmp(one) else None,
+        "first_seen": iso_time(first_us),
+        "last_seen": iso_time(one["last_us"][0]),
+        "flows": int(one["flows"][0]),
+        "bytes_sent": round(one["src_bytes"][0]),
+        "bytes_received": round(one["dst_bytes"][0]),
+    }

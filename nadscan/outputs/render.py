@@ -41,6 +41,16 @@ def render(
         from nadscan.outputs.blocking import blocklist_of
 
         return blocklist_of(result, block_unverified).render(form)
+    if form.is_list:
+        from nadscan.outputs.exported import exported
+        from nadscan.outputs.formats.stix import stix_bundle
+
+        found = exported(result)
+        return (
+            stix_bundle(found)
+            if form is Format.STIX
+            else "".join(f"{one.value}\n" for one in found)
+        )
     if form is Format.HTML:
         from nadscan.outputs.html import render_html
 

@@ -38,11 +38,26 @@ def summarise(result: ScanResult) -> dict[str, Any]:
         "suppressed": counts.suppressed.total(),
         "suppressed_severities": _by_name(counts.suppressed),
         "allowlist": _entries(result),
+        "indicators": [
+            {
+                "name": one.name,
+                "entries": one.size,
+                "unused": one.unused.total,
+                "unused_examples": one.unused.examples,
+            }
+            for one in result.lists
+        ],
+        "state": result.recollection and _recollection(*result.recollection),
         "skipped": dict(inputs.skipped),
         **result.drift.figures(),
         "live": result.lag and asdict(result.lag),
         "inputs": [_input_summary(report) for report in inputs.reports],
     }
+
+
+def _recollection(contacts: int, first_us: int | None, forgotten_us: int | None) -> dict[str, Any]:
+    since, until = (None if one is None else iso_time(one) for one in (first_us, forgotten_us))
+    return {"contacts": contacts, "since": since, "forgotten_until": until}
 
 
 def _by_name(counts: Counter[Severity]) -> dict[str, int]:
@@ -53,7 +68,7 @@ def idle_entries(result: ScanResult) -> dict[str, str]:
     """Describe the allowlist's "expired" and "unused" entries, with one text for each state."""
     by_state: dict[str, list[str]] = {}
     for entry, described in zip(result.site.allowlist, _entries(result), strict=True):
-        if described["state"] != "used":
+        if described["state"] != "used" and not entry.is_of_role:
             by_state.setdefault(described["state"], []).append(entry.label)
     return {state: format_entries(labels) for state, labels in sorted(by_state.items())}
 

@@ -15,6 +15,7 @@ from nadscan.core.flow import Flows, Mask, Zone, is_sampled
 from nadscan.core.formatting import list_in_words, pluralise
 from nadscan.core.ports import LOGIN_SERVICES
 from nadscan.core.protocols import TCP
+from nadscan.detectors.indicators import CLIENT
 from nadscan.features.predicates import is_started_by_source
 from nadscan.incidents.endpoints import describe_hosts, own_senders
 from nadscan.incidents.incident import Incident
@@ -68,13 +69,17 @@ def in_reading_order(incidents: Sequence[Incident]) -> list[Incident]:
 
 
 def verdict_on(result: ScanResult) -> Verdict:
-    if not result.model or result.model.model.dataset != "traffic":
+    if not result.model or (result.model.model.dataset != "traffic" and result.inputs.reports):
         flagged = f"{result.counts.flagged_flows:,} of {pluralise(result.size, result.unit)}"
         return Verdict(f"The model flagged {flagged}.", [])
     incidents = (
         result.incidents if result.lag else list(filter(result.selection.covers, result.detected))
     )
-    if result.selection and not (incidents or result.lag or _has_selected_flows(result)):
+    if (
+        result.selection
+        and result.inputs.reports
+        and not (incidents or result.lag or _has_selected_flows(result))
+    ):
         return Verdict("The input has no traffic in the selected time and hosts.", [])
     background = [one for one in incidents if one.is_background]
     others = [one for one in incidents if not one.is_background]
@@ -97,6 +102,10 @@ def verdict_on(result: ScanResult) -> Verdict:
     # A live scan does not keep every incident.
     if result.lag and _most_severe(result) > max([Severity.LOW, *(i.severity for i in incidents)]):
         return Verdict("Some incidents are not listed.", details)
+    if not result.inputs.reports:
+        return Verdict(
+            "No host had contact with anything listed, as far as the state file remembers.", []
+        )
     minor = " beyond scans and guessing" * bool(background)
     found = f"No attack was found{minor}{_scope(result)}"
     return Verdict(f"{found}, but {_unchecked(result)}.", details)
@@ -143,7 +152,9 @@ def _unchecked(result: ScanResult) -> str:
     names = [name for name, is_absent in is_lacking.items() if is_absent]
     lacking = list_in_words(names, len(is_lacking)).replace(" and ", " or ")
     beyond = "nadscan does not check for exploits, or read encrypted traffic"
-    if not result.shows_messages:
+    if traffic.logged_names == traffic.flows:
+        beyond = "a log of names hides most malware, and all scans and floods"
+    elif not result.shows_messages:
         beyond = "flows alone hide most malware, stolen data and lateral movement"
     return beyond + (lacking and f", and the input shows no {lacking}")
 
@@ -158,7 +169,11 @@ def _doubt_on_own_hosts(result: ScanResult, incidents: Sequence[Incident]) -> st
     if any(one.activity.direction is Direction.UNKNOWN for one in incidents):
         return "It is not known which hosts are yours; --home-net would tell."
     zones = (flows[f"{s}_zone"] for flows in result.located_flows() for s in ("src", "dst"))
-    if result.site.home and not (result.lag or any(Zone.INSIDE in one for one in zones)):
+    if (
+        result.site.home
+        and result.inputs.timeline
+        and not (any(Zone.INSIDE in one for one in zones))
+    ):
         return "No address in the input is within --home-net."
     return None
 
@@ -177,7 +192,7 @@ def _in_brief(incidents: Sequence[Incident]) -> str:
 def _clause(incident: Incident) -> tuple[str, str]:
     activity, name = incident.activity, incident.class_name
     source = describe_hosts(activity.tallies["sources"], incident.source_role)
-    target, is_own = describe_hosts(activity.tallies["targets"]), activity.direction.is_from_inside
+    target, is_own = incident.target_label, activity.direction.is_from_inside
     if name == "flood" and (senders := own_senders(activity)):
         return "your hosts " * is_own + list_in_words(senders, _MAX_NAMED), f"flooded {target}"
     if incident.kind.is_flood:
@@ -186,10 +201,23 @@ def _clause(incident: Incident) -> tuple[str, str]:
             return target, f"got a flood{kind}{' from inside' * is_own}"
         source = describe_hosts(activity.tallies["sources"])
     deed = "was abused as a reflector" if name == "reflection" else _DEEDS.get(name)
+    deed = _listed_deed(incident) if incident.kind.is_listed else deed
     deed = deed or f"caused an incident of class {name}"
     if incident.kind.tracks_sessions and activity.count("sessions"):
         deed += f" and then had a session on {describe_hosts(activity.tallies['session_targets'])}"
+    if incident.machine and incident.machine.name:
+        source += f" ({incident.machine.name})"
     return "your host " * (is_own and activity.count("sources") == 1) + source, deed
+
+
+def _listed_deed(incident: Incident) -> str:
+    if incident.kind == CLIENT:
+        return f"is listed, and exchanged data with {incident.target_label}"
+    if incident.activity.count("look_ups") >= incident.flows:
+        return "looked up a listed server"
+    return (
+        f"{'contacted' if incident.severity >= Severity.HIGH else 'tried to reach'} a listed server"
+    )
 
 
 def _leads(incidents: Sequence[Incident]) -> Iterator[str]:
@@ -204,7 +232,9 @@ def _story(incidents: Sequence[Incident]) -> Iterator[str]:
     """Tell in order what the first infected host did."""
     host = next((one.own_host for one in incidents if one.own_host and one.kind.gives_leads), None)
     events: list[tuple[int, str]] = []
-    for one in (one for one in incidents if host and one.own_host == host):
+    for one in (
+        one for one in incidents if host and one.own_host == host and not one.kind.is_listed
+    ):
         steps = one.activity.steps if one.kind.gives_leads else {}
         events += [(steps[step], step.value) for step in in_order(steps)]
         if one.class_name == "beacon" or not steps:
@@ -227,6 +257,8 @@ def _background(
         )
         outcome = _outcome(logins, len(sources)) if logins else ""
         yield f"{_addresses(result, sources)} guessed {what}{outcome}."
+    if probes := [one for one in incidents if one.kind.is_listed]:
+        yield f"{_addresses(result, _union(probes, 'sources'))} on your lists sent only probes."
     if scans := [one for one in incidents if one.class_name in _SCANS]:
         by_tcp = [one for one in scans if TCP in one.activity.tallies["protocols"].values]
         ports_open = _union(by_tcp, "open_ports").values.tolist() if by_tcp else []
@@ -248,7 +280,10 @@ def _addresses(result: ScanResult, sources: Tally) -> str:
 
 
 def _inside(result: ScanResult, incidents: Sequence[Incident]) -> Iterator[str]:
-    if any(one.activity.direction.is_from_inside for one in incidents) or result.lag:
+    if (
+        any(one.activity.direction.is_from_inside for one in incidents)
+        or not result.inputs.timeline
+    ):
         return
     if any(is_sampled(chunk.flows.view()).any() for chunk in result.inputs.timeline.chunks):
         yield "In sampled traffic, only floods can be found."

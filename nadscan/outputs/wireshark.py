@@ -20,7 +20,10 @@ def wireshark_filter(incident: Incident) -> str:
     """Return a display filter that shows all of the incident's packets, and little else."""
     activity, kind, terms = incident.activity, incident.kind, []
     for side in ("sources", "targets"):
-        hosts = activity.tallies[side]
+        hosts = activity.tallies[side] if side == "sources" else incident.known_targets
+        # A look-up that gave a listed address did not go there.
+        if not hosts or (side == "targets" and kind.is_listed and activity.count("look_ups")):
+            continue
         if address := location(hosts):
             terms.append(_is_host(address))
         elif kind.gives_leads and len(hosts) <= _MAX_LISTED:

@@ -32,7 +32,11 @@ def match_model(inputs: LoadedInputs, config: ScanConfig) -> tuple[LoadedInputs,
         )
         inputs = replace(inputs, feature_rows=tuple(tables))
     inputs = inputs.refuse_feature_rows(lambda rows: _why_unreadable(rows, config.model.model))
-    for option in ("allowlist", "state", "since", "until", "host") if inputs.feature_rows else ():
+    for option in (
+        ("allowlist", "indicators", "state", "since", "until", "host")
+        if inputs.feature_rows
+        else ()
+    ):
         if config.given.get(option):
             raise needs_addresses_error(f"--{option}")
     return inputs, config

@@ -1,30 +1,47 @@
-"""Gather what a scan's input shows about one incident, address or network."""
+"""Gather what a scan's input shows about one incident, host, network or domain."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
-from nadscan.core.addresses import IPNetwork, is_within, packed_addresses, parse_network
+from nadscan.core.addresses import (
+    IPNetwork,
+    address_text,
+    is_within,
+    packed_addresses,
+    packed_range,
+    parse_network,
+)
 from nadscan.core.errors import UsageError
-from nadscan.core.flow import Array, Flows, Mask, ends_us
+from nadscan.core.flow import Array, Flows, Mask, concat_flows, ends_us
 from nadscan.core.hashes import host_pair_hashes
+from nadscan.core.names import is_known_ending, is_under
+from nadscan.incidents.allowlist_file import parse_domain
 from nadscan.incidents.incident import Incident, find_by_id
 from nadscan.incidents.selection import Selection
+from nadscan.incidents.zones import locate
+from nadscan.inputs.names.machines import Tenure
 from nadscan.pipeline.result import ScanResult
 
 _ID = re.compile(r"[\da-fA-F]{1,16}")
+_NAME = re.compile(r"(?i)([\da-f]{2}[:-]){5}[\da-f]{2}|(?=.*[a-z])[\w -]+")
+_AROUND_HOST = re.compile(r"^\w+://|(?<=[a-z])[:/].*")
 
 
 @dataclass(frozen=True)
 class Lookup:
     subject: str
     incidents: list[Incident]
-    flows: Flows  # Flagged or not, in order of time.
-    is_outgoing: (
-        Mask  # It comes from the network, or from the host that the incident is grouped by.
-    )
+    flows: Flows  # Flagged or not, in order of time, and with their zones.
+    # It comes from the subject, or from the host that the incident is grouped by.
+    is_outgoing: Mask
+    further: Flows  # Copies of the flows with their further names and DNS answers.
+    addresses: Sequence[bytes] = ()  # If the subject is one host.
+    tenures: Sequence[Tenure] = ()  # Of its addresses, and of its machines' other ones.
 
     def has_packets(self, packets: Array) -> Mask:
         """Packets go by their two hosts, since later fragments have no ports."""
@@ -48,37 +65,116 @@ class Lookup:
         return int(ends_us(self.flows).max())
 
 
-def parse_subject(text: str) -> str | IPNetwork:
-    """Return the start of an id, or a network."""
+def parse_subject(text: str) -> Callable[[ScanResult], Lookup]:
+    """Check the subject before the scan, and return how to look it up afterwards."""
+    text = text.replace("[.]", ".")
     try:
-        return text if _ID.fullmatch(text) else parse_network(text)
+        network = parse_network(text)
+        return lambda result: _of_networks(result, [network])
     except ValueError as error:
-        raise UsageError(f"{error}, or an incident's id. Name that before the inputs") from None
+        cause = error
+    if _ID.fullmatch(text) or (_NAME.fullmatch(text) and not Path(text).exists()):
+        return lambda result: _of_name(result, text)
+    try:
+        domain = parse_domain(_AROUND_HOST.sub("", text.lower()))
+    except ValueError:
+        domain = ""
+    if is_known_ending(domain.rpartition(".")[2]):
+        return lambda result: _of_domain(result, domain)
+    raise UsageError(f"{cause}, a domain, or an incident's id. Name that before the inputs")
 
 
-def look_up(result: ScanResult, subject: str | IPNetwork) -> Lookup:
-    if isinstance(subject, str):
-        return _of_incident(result, find_by_id(result.incidents, subject))
-    selection = replace(result.selection, hosts=[subject])
-    flows = result.inputs.timeline.where(selection.matches)
-    incidents = list(filter(selection.covers, result.incidents))
-    name = str(subject.network_address if subject.num_addresses == 1 else subject)
-    return Lookup(name, incidents, flows, is_within(flows, "src", [subject]))
+def _of_name(result: ScanResult, name: str) -> Lookup:
+    """A host's name or hardware address, or else the start of an id."""
+    machines, wanted = result.inputs.machines, name.lower()
+    known = [one for one in result.site.hosts if (one.name or "").lower() == wanted]
+    tenures = [
+        one
+        for one in machines.tenures()
+        if wanted.replace("-", ":") == one.hardware or wanted == machines.name_of(one.hardware)
+    ]
+    if known or tenures:
+        networks = [network for one in known for network in one.networks]
+        return replace(_of_networks(result, networks, tenures), subject=name)
+    if not _ID.fullmatch(name):
+        raise UsageError(f"{name}: no host has this name, in the input or in the settings")
+    return _of_incident(result, find_by_id(result.incidents, name))
+
+
+def _of_networks(
+    result: ScanResult, networks: list[IPNetwork], tenures: Sequence[Tenure] = ()
+) -> Lookup:
+    """A machine's other addresses count for as long as it had them."""
+    name = ", ".join(
+        str(one.network_address if one.num_addresses == 1 else one) for one in networks
+    )
+    addresses = [packed_range(one)[0] for one in networks if one.num_addresses == 1]
+    for host in (
+        one for one in result.site.hosts if one.size == 1 and any(map(one.has, addresses))
+    ):
+        networks = [*networks, *host.networks]
+    addresses = [packed_range(one)[0] for one in dict.fromkeys(networks) if one.num_addresses == 1]
+    span = Selection(result.traffic.first_us, result.traffic.end_us)
+    every = [
+        one
+        for one in result.inputs.machines.tenures()
+        if one.first_us <= span.until_us and one.end_us > span.since_us
+    ]
+    hardware = {one.hardware for one in every if one.address in addresses}
+    tenures = sorted({*tenures, *(one for one in every if one.hardware in hardware)})
+    parts = [Selection(hosts=networks)] * bool(networks) + [
+        Selection(one.first_us, one.end_us, [parse_network(address_text(one.address))])
+        for one in tenures
+        if one.address not in addresses
+    ]
+    flows = _flows(result, lambda flows: np.any([part.matches(flows) for part in parts], axis=0))
+    covering = (one for one in result.incidents if any(part.covers(one) for part in parts))
+    is_outgoing = is_within(flows, "src", [network for part in parts for network in part.hosts])
+    further = result.inputs.look_ups.of(flows)[1]
+    addresses = list(dict.fromkeys([*addresses, *(one.address for one in tenures)]))
+    return Lookup(name, list(covering), flows, is_outgoing, further, addresses, tenures)
+
+
+def _of_domain(result: ScanResult, domain: str) -> Lookup:
+    ids = np.array(
+        [key for key, name in result.inputs.names.items() if is_under(name, [domain])], np.int64
+    )
+    further = []
+
+    def has_domain(flows: Flows) -> Mask:
+        carriers, copies = result.inputs.look_ups.of(flows)
+        is_wanted = np.isin(copies["name"], ids) & result.selection.matches(copies)
+        further.append(copies.compress(is_wanted))
+        found = np.isin(flows["name"], ids)
+        found[carriers[is_wanted]] = True
+        return found
+
+    flows, copies = _flows(result, has_domain), concat_flows(further)
+    flows["name"][~np.isin(flows["name"], ids)] = 0
+    named = [
+        one for one in result.incidents if np.isin(one.activity.tallies["names"].values, ids).any()
+    ]
+    return Lookup(domain, named, flows, np.zeros(len(flows), np.bool_), copies)
 
 
 def _of_incident(result: ScanResult, incident: Incident) -> Lookup:
     """Take all flows between the pairs of hosts that it has. A flood's must lie within its time."""
-    timeline, activity, selection = result.inputs.timeline, incident.activity, result.selection
+    activity = incident.activity
     indices = np.unique(activity.members["index"])
-    pairs = np.unique(host_pair_hashes(timeline.take(indices[indices >= 0])))
+    pairs = np.unique(host_pair_hashes(result.inputs.timeline.take(indices[indices >= 0])))
     span = (
-        Selection(activity.first_us, activity.last_us + 1) if incident.kind.is_flood else selection
+        Selection(activity.first_us, activity.last_us + 1)
+        if incident.kind.is_flood
+        else Selection()
     )
-    flows = timeline.where(
-        lambda one: (
-            np.isin(host_pair_hashes(one), pairs) & span.matches(one) & selection.matches(one)
-        )
-    )
+    flows = _flows(result, lambda one: np.isin(host_pair_hashes(one), pairs) & span.matches(one))
     side, hosts = ("dst", "targets") if incident.kind.by_victim else ("src", "sources")
     is_on_side = np.isin(packed_addresses(flows, side), activity.tallies[hosts].values)
-    return Lookup(incident.id, [incident], flows, is_on_side == (side == "src"))
+    further = result.inputs.look_ups.of(flows)[1]
+    return Lookup(incident.id, [incident], flows, is_on_side == (side == "src"), further)
+
+
+def _flows(result: ScanResult, select: Callable[[Flows], Mask]) -> Flows:
+    flows = result.inputs.timeline.where(lambda one: select(one) & result.selection.matches(one))
+    locate(flows, result.site.home)
+    return flows

@@ -1,8 +1,9 @@
 """Hold the results of a scan, from which every output is made."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,14 +21,20 @@ from nadscan.core.flow import (
 from nadscan.features.predicates import is_tunnel
 from nadscan.incidents.findings import Site
 from nadscan.incidents.incident import Incident, RowIncident
+from nadscan.incidents.known_hosts import Machine, machine_at
 from nadscan.incidents.selection import EVERYTHING, Selection
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tracker import Outcome
 from nadscan.incidents.zones import locate
 from nadscan.inputs.loaded import LoadedInputs
+from nadscan.inputs.owners import NO_OWNERS, Owners
 from nadscan.inputs.timeline import Timeline
 from nadscan.model.drift import Drift
 from nadscan.model.file import LoadedModel
+from nadscan.pipeline.state.memory import Recollection
+
+if TYPE_CHECKING:
+    from nadscan.inputs.indicators.matching import IndicatorList
 
 _MAX_BINS = 4096
 # Each divides the next, so that bins merge exactly. The last holds 10,000 years in 4,096 bins.
@@ -41,6 +48,7 @@ class TrafficTotals:
     last_start_us: int = NO_TIME
     end_us: int = NO_TIME
     tunnel_flows: int = 0
+    logged_names: int = 0  # The flows that are lines of a resolver's or a proxy's log.
     flows_with_unknown_reply: int = 0
     flows_with_unknown_size: int = 0
     facts: int = 0  # Those of any flow.
@@ -59,10 +67,12 @@ class TrafficTotals:
         self.first_us = int(starts_us.min(initial=self.first_us))
         self.last_start_us = int(starts_us.max(initial=self.last_start_us))
         self.tunnel_flows += int(np.sum(is_tunnel(flows)))
-        is_unknown = np.isnan(flows["dst_packets"]) & np.isnan(flows["dst_bytes"])
+        is_logged = facts.is_from_name_log(flows)
+        self.logged_names += int(is_logged.sum())
+        is_unknown = np.isnan(flows["dst_packets"]) & np.isnan(flows["dst_bytes"]) & ~is_logged
         self.flows_with_unknown_reply += int(np.sum(is_unknown & (flows["state"] == State.UNKNOWN)))
         has_no_size = np.isnan(flows["src_bytes"]) & np.isnan(flows["dst_bytes"])
-        self.flows_with_unknown_size += int(has_no_size.sum())
+        self.flows_with_unknown_size += int(np.sum(has_no_size & ~is_logged))
         self.facts |= int(np.bitwise_or.reduce(flows["facts"]))
 
         self._count(*np.unique(starts_us // (self.step_s * SECOND_US), return_counts=True))
@@ -73,6 +83,7 @@ class TrafficTotals:
         self.last_start_us = max(self.last_start_us, other.last_start_us)
         self.end_us = max(self.end_us, other.end_us)
         self.tunnel_flows += other.tunnel_flows
+        self.logged_names += other.logged_names
         self.flows_with_unknown_reply += other.flows_with_unknown_reply
         self.flows_with_unknown_size += other.flows_with_unknown_size
         self.facts |= other.facts
@@ -152,6 +163,12 @@ class ScanResult:
     counts: Counts = field(default_factory=Counts)
     drift: Drift = field(default_factory=Drift)
     lag: Lag | None = None  # None unless the scan is live.
+    lists: Sequence["IndicatorList"] = ()
+    owners: Owners = NO_OWNERS
+    recollection: Recollection | None = None  # None without a state file.
+
+    def machine_at(self, address: bytes, time_us: int) -> Machine:
+        return machine_at(address, time_us, self.site.hosts, self.inputs.machines)
 
     def located_flows(self) -> Iterator[Flows]:
         """Yield the input's flows chunk by chunk, with their zones. A live scan has none."""
@@ -168,7 +185,7 @@ class ScanResult:
     def shows_messages(self) -> bool:
         """A log of connections may name their protocols, but shows nothing of their messages."""
         of_connections = facts.OPENING | facts.PROTOCOLS if self.inputs.packets is None else 0
-        of_names = facts.OF_NAME | facts.NO_SUCH_NAME | facts.UNRESOLVED
+        of_names = facts.OF_NAME | facts.NO_SUCH_NAME | facts.UNRESOLVED | facts.NAME_LOG
         return bool(self.traffic.facts & ~(of_connections | of_names))
 
     @property

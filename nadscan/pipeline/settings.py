@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 from enum import StrEnum
 from itertools import starmap
@@ -13,19 +13,25 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 from nadscan.core.addresses import IPNetwork, parse_network
 from nadscan.core.errors import ModelError, UsageError
 from nadscan.detectors import all_class_names, class_names
+from nadscan.engine.workers import using_cores
 from nadscan.features.schemas import SCHEMAS
 from nadscan.incidents.allowlist_file import read_allowlists
 from nadscan.incidents.findings import Site
+from nadscan.incidents.known_hosts import expected_by_role, parse_hosts
 from nadscan.incidents.selection import Selection, parse_time_us
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.frames import is_table, table_source
+from nadscan.inputs.loaded import LoadedInputs
 from nadscan.inputs.options import NAMED_ROLES, Clock, DateOrder, ReadOptions, parse_timezone
+from nadscan.inputs.owners import NO_OWNERS, Owners
 from nadscan.inputs.sources import Source, find_sources
 from nadscan.model.bundled import DEFAULT_MODEL
 from nadscan.model.file import LoadedModel, open_model
 from nadscan.model.model import Model
+from nadscan.pipeline.result import ScanResult
 
 if TYPE_CHECKING:
+    from nadscan.inputs.indicators.matching import IndicatorList
     from nadscan.pipeline.state.file import StateFile
 
 AnyPath = str | PathLike[str]
@@ -45,7 +51,14 @@ class ScanConfig:
     given: "ScanSettings"  # The settings as the user gave them.
     selection: Selection
     only_new: bool
+    lists: Sequence["IndicatorList"] = ()
+    owners: Owners = NO_OWNERS
     state: "StateFile | None" = None
+
+    def blank_result(self, inputs: LoadedInputs) -> ScanResult:
+        recollection = self.state.contacts.recollection if self.state else None
+        result = ScanResult(self.model, inputs, self.site, self.selection)
+        return replace(result, lists=self.lists, owners=self.owners, recollection=recollection)
 
 
 def load_model(name_or_path: str) -> LoadedModel:
@@ -75,6 +88,9 @@ class ScanSettings(ReadSettings, total=False):
     model: AnyPath | None  # A bundled model's name, or a file.
     home_net: str | Iterable[str | IPNetwork]
     allowlist: AnyPath | Sequence[AnyPath] | None
+    indicators: AnyPath | Sequence[AnyPath] | None  # Lists of addresses and domains to look for.
+    known_hosts: Sequence[Mapping[str, Any]]  # Each has an address, and a name or a role.
+    asn_db: AnyPath | None
     min_severity: str
     jobs: int | None  # How many cores to use.
     scheduler: str | None  # The address of a Dask scheduler, whose workers then do the work.
@@ -120,16 +136,34 @@ def scratch_folder(settings: ReadSettings) -> Path | None:
 def load_config(settings: ScanSettings) -> ScanConfig:
     min_severity = choice(Severity, settings.get("min_severity", Severity.LOW))
     home = networks("--home-net", settings.get("home_net", ()))
-    allowlist, only_new = settings.get("allowlist") or (), settings.get("only_new", False)
+    only_new = settings.get("only_new", False)
     if only_new and not settings.get("state"):
         raise UsageError("--only-new needs --state, to know what is not new")
     if (jobs := settings.get("jobs")) is not None and jobs < 1:
         raise UsageError("jobs must be 1 or more")
     loaded = load_model(fspath(settings.get("model") or DEFAULT_MODEL))
-    paths = [allowlist] if isinstance(allowlist, str | PathLike) else allowlist
-    entries = read_allowlists(list(map(Path, paths)), class_names(loaded.model), all_class_names())
-    site, selection = Site(home, entries), to_selection(settings)
-    return ScanConfig(loaded, site, min_severity, jobs, settings, selection, only_new)
+    paths, hosts = _paths(settings.get("allowlist")), parse_hosts(settings.get("known_hosts", ()))
+    entries = read_allowlists(paths, class_names(loaded.model), all_class_names())
+    site, selection = Site(home, entries + expected_by_role(hosts), hosts), to_selection(settings)
+    owners = Owners(*_paths(settings.get("asn_db")))
+    lists = _read_lists(_paths(settings.get("indicators")), jobs)
+    return ScanConfig(
+        loaded, site, min_severity, jobs, settings, selection, only_new, lists, owners
+    )
+
+
+def _paths(given: AnyPath | Sequence[AnyPath] | None) -> list[Path]:
+    paths = [given] if isinstance(given, str | PathLike) else given or ()
+    return [Path(path) for path in paths if path]
+
+
+def _read_lists(paths: Sequence[Path], jobs: int | None) -> list["IndicatorList"]:
+    if not paths:
+        return []
+    from nadscan.inputs.indicators.lists import read_lists  # Arrow is slow to import.
+
+    with using_cores(jobs):
+        return read_lists(list(map(str, paths)))
 
 
 def to_selection(settings: ReadSettings) -> Selection:

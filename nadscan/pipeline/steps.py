@@ -9,20 +9,29 @@
 
 import copy
 import heapq
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice, pairwise
+from itertools import chain, islice, pairwise, repeat
 from typing import Any
 
 import numpy as np
 
+from nadscan.core.addresses import address_text
 from nadscan.core.flow import END_OF_TIME_US, Array, concat_flows
+from nadscan.core.formatting import list_briefly
 from nadscan.detectors.base import Context, Detector, FlowBatch
-from nadscan.incidents.findings import Findings
+from nadscan.incidents.endpoints import Role
+from nadscan.incidents.findings import Findings, Site
 from nadscan.incidents.incident import Incident
+from nadscan.incidents.known_hosts import Machine, machine_at
 from nadscan.incidents.tracker import IncidentTracker, Outcome
+from nadscan.incidents.zones import Direction
 from nadscan.inputs.loaded import LoadedInputs
+from nadscan.inputs.owners import Owners
 from nadscan.pipeline.state.evidence import KEPT_US, Evidence, FindingsLog
+
+_MAX_OWNED = 20  # With more hosts, as in a sweep or a flood, their owners tell nothing.
 
 
 def observe(detectors: Sequence[Detector[Any]], context: Context, batch: FlowBatch) -> list[Any]:
@@ -40,7 +49,7 @@ class Pipeline:
             np.array([classes.index(kind) for kind in detector.classes], np.int32)
             for detector in detectors
         ]
-        self.tracker, self._classes = IncidentTracker(classes), classes
+        self.tracker, self._classes = IncidentTracker(classes, context.site.hosts), classes
         self._carried: Evidence | None = None  # From an earlier scan, until it has been used.
         self._resumed, self._log = Evidence(), FindingsLog(classes)
 
@@ -80,17 +89,21 @@ class Pipeline:
         """Return what `process` would, but change nothing."""
         return copy.copy(self).process(batch)
 
-    def describe(self, incidents: Sequence[Incident], inputs: LoadedInputs) -> list[Incident]:
+    def describe(
+        self, incidents: Sequence[Incident], inputs: LoadedInputs, owners: Owners
+    ) -> list[Incident]:
         described = dict(enumerate(incidents))
-        for detector, state in zip(self.detectors, self._states, strict=False):
+        for detector, state in zip(self.detectors, self._states or repeat(None), strict=False):
             names = {kind.name for kind in detector.classes}
             own = {i: incident for i, incident in described.items() if incident.class_name in names}
-            described.update(zip(own, detector.explain(state, list(own.values())), strict=True))
+            if own:
+                described.update(zip(own, detector.explain(state, list(own.values())), strict=True))
         tops = [incident.activity.top_flows for incident in incidents]
         found = iter(inputs.uids.of(concat_flows(tops)))
         return [
             replace(
-                _with_machine(one.named(inputs.names), inputs),
+                _with_owner(one.named(inputs.names), owners),
+                machine=_machine(one, self.context.site, inputs),
                 uids=tuple(dict.fromkeys(filter(None, list(islice(found, len(top)))))),
             )
             for one, top in zip(described.values(), tops, strict=True)
@@ -123,9 +136,27 @@ class Pipeline:
         return evidence.as_findings(self._classes, self.context.site)
 
 
-def _with_machine(one: Incident, inputs: LoadedInputs) -> Incident:
-    machine = one.own_host and inputs.leases.describe(one.own_host, one.activity.first_us)
-    return replace(one, evidence=f"{one.evidence}; the host is {machine}") if machine else one
+def _machine(one: Incident, site: Site, inputs: LoadedInputs) -> Machine | None:
+    sources, activity = one.activity.tallies["sources"], one.activity
+    if (
+        len(sources) > 1
+        or not activity.direction.is_from_inside
+        or one.source_role is not Role.ATTACKER
+    ):
+        return None
+    return machine_at(sources.values[0].tobytes(), activity.first_us, site.hosts, inputs.machines)
+
+
+def _with_owner(one: Incident, owners: Owners) -> Incident:
+    side = "sources" if one.activity.direction is Direction.INBOUND else "targets"
+    hosts = one.activity.tallies[side]
+    if not owners or len(hosts) > _MAX_OWNED or one.activity.count("look_ups"):
+        return one
+    found = Counter(map(owners.of, map(address_text, hosts.values.tolist())))
+    if not (known := [owner for owner, _ in found.most_common() if owner]):
+        return one
+    evidence = f"{one.evidence}; owner{'s' * (len(known) > 1)}: {list_briefly(known, 2)}"
+    return replace(one, evidence=evidence, owner=known[0] if len(found) == 1 else None)
 
 
 def _not_in_input(rows: Array) -> Array:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nadscan.core.facts import is_from_name_log
 from nadscan.core.flow import (
     SECOND_US,
     Array,
@@ -64,7 +65,7 @@ def select(kinds: Iterable[FloodKind], flows: Flows) -> dict[FloodKind, Selected
     columns, found = by_column(flows, {}), dict[FloodKind, Selected]()
     selection = attrgetter("select", "victim_is_source", "reads_samples")
     for (mask_of, is_turned, reads_samples), alike in groupby(kinds, selection):
-        is_chosen = is_sampled(columns) == reads_samples
+        is_chosen = (is_sampled(columns) == reads_samples) & ~is_from_name_log(columns)
         rows = np.flatnonzero(is_chosen.any() and is_chosen & mask_of(columns))
         chosen = flows.take(rows)
         if is_turned:

@@ -23,14 +23,14 @@ from nadscan.inputs.capture.records import (
 
 IPV4, IPV6, ETHERNET, MPLS = 0x0800, 0x86DD, 0x6558, 0x8847
 _MULTICAST_MPLS, _PPP, _PPPOE = 0x8848, 0x880B, 0x8864
-_VLAN = (0x8100, 0x88A8, 0x9100, 0x9200)
+VLAN = (0x8100, 0x88A8, 0x9100, 0x9200)
 _VLAN_ID = 0xFFF
 _LLC = 1500  # This and anything lower is not a type but the length of an IEEE 802.3 frame.
-_ETHERNET_BYTES, _TAG_BYTES, _PPPOE_BYTES, _SNAP_BYTES = 14, 4, 6, 8
+ETHERNET_BYTES, TAG_BYTES, _PPPOE_BYTES, _SNAP_BYTES = 14, 4, 6, 8
 _PPP_IP = (0x21, 0x57)
 
 # Link types (draft-ietf-opsawg-pcaplinktype). Some systems wrote raw IP as 12 or 14.
-_LINK_ETHERNET, _LINK_COOKED, _LINK_COOKED_V2, _LINK_NFLOG, _LINK_PFLOG = 1, 113, 276, 239, 117
+LINK_ETHERNET, _LINK_COOKED, _LINK_COOKED_V2, _LINK_NFLOG, _LINK_PFLOG = 1, 113, 276, 239, 117
 _LINK_PPPOE, _LINK_PPP_WITH_DIRECTION, _LINK_WIFI, _LINK_RADIOTAP = 51, 204, 105, 127
 _LINK_PPI, _LINK_PKTAP = 192, (149, 258)
 _LINK_PPP_OR_CISCO = (9, 50, 104)
@@ -108,10 +108,10 @@ def _past_metadata(frame: Array, link_type: int) -> tuple[int, int]:
 @inlined
 def first_header(frame: Array, link_type: int) -> tuple[int, int]:  # noqa: C901
     """Return the type and the offset of what follows the link's own header."""
-    if link_type == _LINK_ETHERNET:
-        return peek16(frame, _ETHERNET_BYTES - 2), _ETHERNET_BYTES
+    if link_type == LINK_ETHERNET:
+        return peek16(frame, ETHERNET_BYTES - 2), ETHERNET_BYTES
     link_type, at = _past_metadata(frame, link_type)
-    if link_type == _LINK_ETHERNET:
+    if link_type == LINK_ETHERNET:
         return ETHERNET, at
     if link_type in _LINK_RAW_IP:
         return IPV4, at
@@ -147,7 +147,7 @@ def _ppp(frame: Array, at: int) -> tuple[int, int]:
 
 @inlined
 def _is_ip_in_ethernet(frame: Array, at: int) -> bool:
-    at += _ETHERNET_BYTES + (_TAG_BYTES if peek16(frame, at + _ETHERNET_BYTES - 2) in _VLAN else 0)
+    at += ETHERNET_BYTES + (TAG_BYTES if peek16(frame, at + ETHERNET_BYTES - 2) in VLAN else 0)
     kind, first = peek16(frame, at - 2), peek8(frame, at)
     return (kind == IPV4 and first == 0x45) or (kind == IPV6 and first >> 4 == 6)
 
@@ -155,7 +155,7 @@ def _is_ip_in_ethernet(frame: Array, at: int) -> bool:
 @inlined
 def _mpls(frame: Array, at: int) -> tuple[int, int]:
     """No field names what follows the last label (RFC 3032, 2.1), so infer it from its bits."""
-    after = at + _TAG_BYTES
+    after = at + TAG_BYTES
     if not u8(frame, after - 2) & 1:
         return MPLS, after
     first_bits = peek8(frame, after) >> 4
@@ -167,8 +167,8 @@ def _mpls(frame: Array, at: int) -> tuple[int, int]:
         is_ethernet = stated != len(frame) - after and _is_ip_in_ethernet(frame, after)
         return (ETHERNET if is_ethernet else IPV4), after
     # A pseudowire begins with a control word (RFC 4385, 2), or a MAC address that can resemble one.
-    kind = peek16(frame, after + 4 + _ETHERNET_BYTES - 2)
-    has_control_word = first_bits == 0 and (kind in (IPV4, IPV6) or kind in _VLAN)
+    kind = peek16(frame, after + 4 + ETHERNET_BYTES - 2)
+    has_control_word = first_bits == 0 and (kind in (IPV4, IPV6) or kind in VLAN)
     return ETHERNET, after + (4 if has_control_word else 0)
 
 
@@ -177,11 +177,11 @@ def _next_header(frame: Array, kind: int, at: int) -> tuple[int, int]:
     if kind <= _LLC:
         return (be16(frame, at + 6), at + _SNAP_BYTES) if _is_snap(frame, at) else (-NOT_IP, 0)
     if kind == ETHERNET:
-        return peek16(frame, at + _ETHERNET_BYTES - 2), at + _ETHERNET_BYTES
-    if kind in _VLAN:
-        return peek16(frame, at + 2), at + _TAG_BYTES
+        return peek16(frame, at + ETHERNET_BYTES - 2), at + ETHERNET_BYTES
+    if kind in VLAN:
+        return peek16(frame, at + 2), at + TAG_BYTES
     if kind in (MPLS, _MULTICAST_MPLS):
-        return _mpls(frame, at) if at + _TAG_BYTES <= len(frame) else (-BAD_HEADERS, 0)
+        return _mpls(frame, at) if at + TAG_BYTES <= len(frame) else (-BAD_HEADERS, 0)
     if kind in (_PPP, _PPPOE):
         return _ppp(frame, at + (_PPPOE_BYTES if kind == _PPPOE else 0))
     return -NOT_IP, 0
@@ -199,7 +199,7 @@ def find_ip(frame: Array, kind: int, at: int, packet: Record) -> tuple[int, int]
     while kind not in (IPV4, IPV6):
         if kind < 0:
             return -kind, 0
-        if kind in _VLAN and at + _TAG_BYTES <= len(frame):
+        if kind in VLAN and at + TAG_BYTES <= len(frame):
             add_to_tenant(packet, be16(frame, at) & _VLAN_ID)
         kind, at = _next_header(frame, kind, at)
     version = peek8(frame, at) >> 4

@@ -13,6 +13,7 @@ from nadscan.inputs.capture import pcap, pcapng, records
 from nadscan.inputs.capture.decode import decode
 from nadscan.inputs.capture.payloads.reader import PayloadReader
 from nadscan.inputs.capture.records import FRAME
+from nadscan.inputs.capture.senders import Senders
 from nadscan.inputs.capture.tunnels import new_streaks
 from nadscan.inputs.names.sightings import Sightings
 from nadscan.inputs.sources import MAX_DAMAGE_BYTES
@@ -121,13 +122,14 @@ def read_packets(
         report.lose(reason, 1, report.reached, f"from byte {byte:,}")
 
     packets, streaks = np.empty(BATCH_FRAMES, records.PACKET), new_streaks()
-    payloads = PayloadReader(BATCH_FRAMES)
+    payloads, senders = PayloadReader(BATCH_FRAMES), Senders(BATCH_FRAMES)
     try:
         for data, frames in read_frames(stream, container, on_damage):
             outcomes = np.empty(len(frames), np.uint8)
             count = decode(data, frames, packets, outcomes, streaks)
             _report_outcomes(frames, outcomes, report)
             payloads.read(data, packets[:count])
+            payloads.names.leases += senders.read(data, frames)
             if len(payloads.names) > (0 if is_live else _MAX_WAITING_NAMES):
                 on_names(payloads.take_sightings())
             yield packets[:count]

@@ -3,12 +3,14 @@
 import re
 import zlib
 from collections.abc import Sequence
+from datetime import tzinfo
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from nadscan.core.addresses import is_ipv4
+from nadscan.core.addresses import UNSPECIFIED, address_text, is_ipv4
 from nadscan.core.flow import (
     COUNT_COLUMNS,
     Array,
@@ -22,15 +24,18 @@ from nadscan.core.flow import (
 from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, PROTOCOL_NAMES, SCTP, TCP, UDP
 from nadscan.inputs.accounting import LINE_OF_TEXT, NAMES, NOT_IP, OTHER_RECORD, InputReport, quoted
 from nadscan.inputs.logs.biflow.sampling import BLIND_SPOT, read_rates
+from nadscan.inputs.logs.clock_changes import utc_offsets_us
 from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect, Row, normalise_name
 from nadscan.inputs.logs.fields.events import (
     EVENT_ROLES,
+    read_agents,
     read_certificates,
     read_events,
     read_leases,
 )
 from nadscan.inputs.logs.fields.flow_times import read_starts
 from nadscan.inputs.logs.fields.labels import label_code
+from nadscan.inputs.logs.fields.logged_names import read_logged_names
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.fields.tcp_flags import tcp_flags
 from nadscan.inputs.logs.records import ABSOLUTE, LogBatch, Records, Times, blank_records
@@ -55,7 +60,7 @@ class PreparedRows(NamedTuple):
     rows: Rows
     is_filled: Mask
     labels: Array
-    sampling: int | None  # The user's rate, for rows that state none.
+    options: ReadOptions
 
 
 class Converted(NamedTuple):
@@ -70,8 +75,10 @@ def prepare(
     """Do the steps that need a log's blocks in order: they may refuse the rest or add labels."""
     is_filled = rows.is_filled()
     dialect.prepare(rows)
+    if dialect.is_name_log:
+        rows.fill("dst_ip", pa.repeat(address_text(UNSPECIFIED), rows.count))
     labels = rows.mapped("label", lambda text: label_code(text, report.attack_labels))
-    return PreparedRows(dialect, rows, is_filled, labels, options.sampling)
+    return PreparedRows(dialect, rows, is_filled, labels, options)
 
 
 def convert(prepared: PreparedRows) -> Converted:
@@ -80,7 +87,7 @@ def convert(prepared: PreparedRows) -> Converted:
 
 def convert_several(prepared: PreparedRows, counts: Sequence[int]) -> list[Converted]:
     """Convert the rows of several logs, which have so many each. The first gets all the names."""
-    dialect, rows, is_filled, labels, rate = prepared
+    dialect, rows, is_filled, labels, options = prepared
     records = blank_records(rows.count)
     flows = records.flows
     flows["src_high"], flows["src_low"], has_src = rows.addresses("src_ip")
@@ -93,11 +100,14 @@ def convert_several(prepared: PreparedRows, counts: Sequence[int]) -> list[Conve
     _fill_metadata(records, rows, dialect)
     _apply_rules(records, rows, dialect)
     starts, time_roles = read_starts(records, rows)
-    read_rates(flows, rows, rate)
+    read_rates(flows, rows, options.sampling)
     sightings = (
         _read_events(flows, rows, starts, has_src & has_dst) if dialect.has_protocols else None
     )
     dialect.finish(records, rows)
+    if dialect.is_name_log:
+        records.metadata["vantage"] = 0  # Rows without ports would pass for each other's copies.
+        sightings = read_logged_names(flows, rows, _in_utc(starts, options.zone), has_src)
     _correct_counts(flows, rows)
     features = dialect.features(rows) if dialect.features else None
 
@@ -139,7 +149,16 @@ def _read_events(flows: Flows, rows: Rows, starts: Times, has_hosts: Mask) -> Si
     is_timed = starts.known & (starts.forms == ABSOLUTE)
     found = read_events(carriers, rows, is_told & has_hosts & is_timed)
     leases = read_leases(rows, carriers["start_us"], is_timed)
-    return found._replace(certificates=read_certificates(rows), leases=leases)
+    agents = read_agents(carriers, rows, has_hosts)
+    return found._replace(certificates=read_certificates(rows), leases=leases, agents=agents)
+
+
+def _in_utc(times: Times, zone: tzinfo) -> Array:
+    """These logs name their months, so the order of day and month is known."""
+    times_us = times.day_first.copy()
+    if len(local := np.flatnonzero(times.known & (times.forms != ABSOLUTE))):
+        times_us[local] -= utc_offsets_us(times_us[local], zone, fold=0)
+    return times_us
 
 
 def _fill_metadata(records: Records, rows: Rows, dialect: Dialect) -> None:

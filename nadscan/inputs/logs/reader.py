@@ -183,6 +183,7 @@ class LogReader:
 def describe_log(
     report: InputReport, dialect: Dialect, header: Iterable[str], kind_suffix: str = ""
 ) -> None:
-    report.kind = dialect.name + kind_suffix
+    if not (dialect.is_name_log and report.kind):  # A router's syslog is above all its firewall's.
+        report.kind = dialect.name + kind_suffix
     report.blind_spots |= {dialect.blind_spot} - {""}
     report.columns |= dict.fromkeys(header)

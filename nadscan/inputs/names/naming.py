@@ -13,32 +13,33 @@ from nadscan.core.flow import (
     SECOND_US,
     Array,
     Flows,
-    Mask,
     concat_rows,
     copy_flows,
-    ends_us,
 )
-from nadscan.core.hashes import combine_hashes, connection_hashes, host_hashes
-from nadscan.core.names import NAMELESS, domains_of
+from nadscan.core.hashes import combine_hashes, host_hashes
+from nadscan.core.names import MAX_NAMES, NAMELESS, domains_of
 from nadscan.core.ports import DNS_PORT
-from nadscan.engine.store import Store, StoredArray
-from nadscan.inputs.names.leases import Leases
+from nadscan.engine.store import IN_MEMORY, Store, StoredArray
+from nadscan.inputs.names.look_ups import LookUps
+from nadscan.inputs.names.machines import Machines
 from nadscan.inputs.names.sightings import (
     ANSWER,
     DATA_QUESTION,
     SERVER_NAME,
     SIGHTING,
+    SLACK_US,
     UNNAMED,
     Sightings,
+    carriers_of,
+    latest_known,
+    named_until_us,
 )
 from nadscan.inputs.timeline import Chunk, Timeline
 
 MAX_ADDRESSES = 500_000  # Pairs of a client and an address whose latest name is remembered.
-MAX_NAMES = 1_000_000  # Their texts. Later ones still group flows, but are not shown.
 MAX_LIVE_SIGHTINGS = 1_000_000
 
-_SLACK_US = SECOND_US  # A log may round a flow's times.
-_NAMED_WITHIN_US = 60 * SECOND_US  # A client names its server as soon as it has connected.
+_NAMED_LATE_US = 600 * SECOND_US
 _MAX_ADMINISTRATION_US = 86_400 * SECOND_US  # Such facts may come at any time in a long session.
 
 
@@ -49,22 +50,25 @@ class StoredSightings:
     parts: list[tuple[int, StoredArray]] = field(default_factory=list)  # With their first times.
     texts: dict[int, str] = field(default_factory=dict)
     certificates: dict[int, int] = field(default_factory=dict)
-    leases: Leases = field(default_factory=Leases)
+    machines: Machines = field(default_factory=Machines)
+    look_ups: LookUps = field(default_factory=LookUps)
 
     def add(self, sightings: Sightings, store: Store) -> None:
         is_late = facts.has_any(sightings.rows, facts.OF_ADMINISTRATION)
         for which, lead_us in ((~is_late, 0), (is_late, _MAX_ADMINISTRATION_US)):
             if len(rows := sightings.rows.compress(which)):
                 self.parts.append((int(rows["time_us"].min()) - lead_us, store.put(rows)))
+                self.look_ups.add(self.parts[-1][1], rows)
         self._remember(sightings.texts)
         self.certificates.update(sightings.certificates)
-        self.leases.add(sightings.leases)
+        self.machines.add(sightings.leases, sightings.agents)
 
     def merge(self, other: "StoredSightings") -> None:
         self.parts += other.parts
         self._remember(other.texts)
         self.certificates |= other.certificates
-        self.leases.merge(other.leases)
+        self.machines.merge(other.machines)
+        self.look_ups.parts += other.look_ups.parts
 
     def _remember(self, texts: dict[int, str]) -> None:
         self.texts.update(islice(texts.items(), max(MAX_NAMES - len(self.texts), 0)))
@@ -77,7 +81,7 @@ class StoredSightings:
         namer.certificates = self.certificates
         for chunk in timeline.chunks:
             flows = copy_flows(chunk.flows.view())
-            until_us = _named_until_us(flows).max()
+            until_us = named_until_us(flows).max()
             while waiting and waiting[-1][0] <= until_us:
                 namer.add(waiting.pop()[1].read())
             namer.name(flows)
@@ -113,7 +117,7 @@ class Namer:
     def forget(self, before_us: int, max_recent: int | None = None) -> None:
         """No flow that begins before this time will be named any more."""
         recent = concat_rows(self._recent, SIGHTING)
-        is_old = recent["time_us"] < before_us - _SLACK_US
+        is_old = recent["time_us"] < before_us - SLACK_US
         if max_recent:  # A live log has a connection's row only when that has ended.
             is_late = facts.has_any(recent, facts.OF_ADMINISTRATION | facts.SELF_SIGNED)
             is_old &= ~is_late | (recent["time_us"] < before_us - _MAX_ADMINISTRATION_US)
@@ -140,11 +144,14 @@ def _latest_of_each_address(rows: Array) -> Array:
 class LiveNames:
     def __init__(self) -> None:
         self.texts: dict[int, str] = {}  # The most recently seen come last.
-        self.namer, self.leases = Namer(), Leases()
+        self._cut_us = 0
+        self.namer, self.machines, self.look_ups = Namer(), Machines(), LookUps()
 
     def add(self, sightings: Sightings) -> None:
         self.namer.add(sightings.rows)
-        self.leases.add(sightings.leases)
+        self.machines.add(sightings.leases)
+        if len(sightings.rows):
+            self.look_ups.add(IN_MEMORY.put(sightings.rows), sightings.rows)
         for key, text in sightings.texts.items():
             self.texts.pop(key, None)
             self.texts[key] = text
@@ -159,36 +166,15 @@ class LiveNames:
         self.namer.name(ongoing)
         is_dns = ongoing["dst_port"] == DNS_PORT
         self.namer.forget(ongoing["start_us"][is_dns].min(initial=cut_us), MAX_LIVE_SIGHTINGS)
-
-
-def _named_until_us(flows: Flows) -> Array:
-    soon_us = flows["start_us"] + _NAMED_WITHIN_US
-    is_timed = ~np.isnan(flows["duration_s"])
-    until_us = np.where(is_timed, ends_us(flows), soon_us)
-    is_dns = flows["dst_port"] == DNS_PORT
-    return np.where(is_dns, until_us, np.minimum(until_us, soon_us)) + _SLACK_US
-
-
-def _latest(keys: Array, times_us: Array, known_keys: Array, known_us: Array) -> tuple[Array, Mask]:
-    """For each key and time, find the last known row with that key that is not later."""
-    order = np.lexsort([np.append(known_us, times_us), np.append(known_keys, keys)])
-    is_known = order < len(known_keys)
-    last = np.maximum.accumulate(np.where(is_known, np.arange(len(order)), -1))[~is_known]
-    rows = np.empty(len(keys), np.int64)
-    rows[order[~is_known] - len(known_keys)] = np.where(last >= 0, order[last], -1)
-    return rows, (rows >= 0) & (np.append(known_keys, 0)[rows] == keys)
+        # The flows that were waiting for the last cut have yet to be scored.
+        self.look_ups.forget(self._cut_us - _NAMED_LATE_US, MAX_LIVE_SIGHTINGS)
+        self._cut_us = cut_us
 
 
 def _name_directly(flows: Flows, sightings: Array, certificates: dict[int, int]) -> None:
-    keys, times_us, hashes = sightings["connection"], sightings["time_us"], connection_hashes(flows)
-    rows, is_found = _latest(keys, times_us, hashes, flows["start_us"])
-    until_us = _named_until_us(flows)
-    is_late = facts.has_any(sightings, facts.OF_ADMINISTRATION)
-    is_late &= times_us <= ends_us(flows)[rows] + _SLACK_US if is_late.any() else False
-    if (is_early := ~(is_found & (is_late | (times_us <= until_us[rows])))).any():
-        again = _latest(keys[is_early], times_us[is_early] + _SLACK_US, hashes, flows["start_us"])
-        rows[is_early], is_found[is_early] = again
-    is_found &= is_late | (times_us <= until_us[rows])
+    rows, is_found = carriers_of(
+        sightings, flows, facts.has_any(sightings, facts.OF_ADMINISTRATION)
+    )
     found = sightings["facts"] & ~facts.OF_NAME
     if certificates:
         ids, places = np.unique(sightings["certificate"], return_inverse=True)
@@ -221,14 +207,16 @@ def _name_by_address(flows: Flows, known: Array) -> None:
     clients, servers = host_hashes(flows, "src")[rows], host_hashes(flows, "dst")[rows]
     firsts = known.take(np.argsort(known["time_us"], kind="stable"))
     firsts = firsts.take(np.unique(firsts["client"], return_index=True)[1])
-    _, shows_names = _latest(clients, flows["start_us"][rows], firsts["client"], firsts["time_us"])
+    _, shows_names = latest_known(
+        clients, flows["start_us"][rows], firsts["client"], firsts["time_us"]
+    )
     flows["name"][rows[shows_names]] = NAMELESS
     known = known.compress(np.isin(known["server"], servers))
     known = known.take(np.argsort(known["name"], kind="stable"))  # This decides ties in time.
     pairs = combine_hashes(clients, servers), combine_hashes(known["client"], known["server"])
     for keys, known_keys in ((servers, known["server"]), pairs) if len(known) else ():
-        found, is_found = _latest(
-            keys, flows["start_us"][rows] + _SLACK_US, known_keys, known["time_us"]
+        found, is_found = latest_known(
+            keys, flows["start_us"][rows] + SLACK_US, known_keys, known["time_us"]
         )
         _set_names(flows, rows[is_found], known.take(found[is_found]))
 
@@ -242,9 +230,11 @@ def _set_names(flows: Flows, rows: Array, sightings: Array) -> None:
 
 def _mark_resolved(flows: Flows, answers: Array) -> None:
     if len(answers):
-        servers, times_us = host_hashes(flows, "dst"), flows["start_us"] + _SLACK_US
-        flows["is_resolved"] = _latest(servers, times_us, answers["server"], answers["time_us"])[1]
-        is_shown = _latest(
+        servers, times_us = host_hashes(flows, "dst"), flows["start_us"] + SLACK_US
+        flows["is_resolved"] = latest_known(
+            servers, times_us, answers["server"], answers["time_us"]
+        )[1]
+        is_shown = latest_known(
             host_hashes(flows, "src"), times_us, answers["client"], answers["time_us"]
         )[1]
         flows["facts"] |= facts.UNRESOLVED * (is_shown & ~flows["is_resolved"])

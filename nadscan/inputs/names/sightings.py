@@ -5,15 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nadscan.core.flow import Array, Flows
-from nadscan.core.hashes import connection_hashes, host_hashes
+from nadscan.core.facts import is_from_name_log
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, ends_us
+from nadscan.core.hashes import combine_hashes, connection_hashes, host_hashes
 from nadscan.core.names import parse_name
 from nadscan.core.ports import DNS_PORT
-from nadscan.inputs.names.leases import Lease
+from nadscan.inputs.names.machines import Lease
 
 # A server's name is from TLS or HTTP. A data question asks for a type that can hold any bytes.
 SERVER_NAME, QUESTION, DATA_QUESTION, ANSWER, UNNAMED = range(5)
 DATA_TYPES = {"CNAME": 5, "NULL": 10, "MX": 15, "TXT": 16, "KEY": 25, "SRV": 33, "PRIVATE": 65399}
+
+SLACK_US = SECOND_US  # A log may round a flow's times.
+_NAMED_WITHIN_US = 60 * SECOND_US  # A client names its server as soon as it has connected.
 
 SIGHTING = np.dtype(
     [
@@ -21,6 +25,7 @@ SIGHTING = np.dtype(
         ("connection", "i8"),  # The hashes of the flow's endpoints, and of the host that asked.
         ("client", "i8"),
         ("server", "i8"),  # The hash of the address that the name stands for, if known.
+        ("server_high", "i8"),  # Of an answer. With the hash, it gives the whole address.
         ("name", "i8"),
         ("facts", "i8"),  # Of the name, and of a log's row.
         ("certificate", "u4"),  # The id of the server's, where a log lists them apart.
@@ -36,6 +41,7 @@ class Sightings(NamedTuple):
     texts: dict[int, str]  # By id, for the names and their registered domains.
     certificates: Mapping[int, int] = {}  # The facts of each id.
     leases: Sequence[Lease] = ()
+    agents: Sequence[tuple[bytes, str]] = ()  # Packed addresses, and user agents that they sent.
 
     @classmethod
     def of(
@@ -44,7 +50,7 @@ class Sightings(NamedTuple):
         kinds: Array,
         texts: Sequence[str],
         indices: Array,  # Of each sighting's name in `texts`.
-        answers: Array,  # The hash of the address, for an ANSWER.
+        answers: tuple[Array, Array],  # The halves of the address, for an ANSWER.
         certificates: Array | int = 0,
     ) -> "Sightings":
         names, rows = list(map(parse_name, texts)), np.zeros(len(kinds), SIGHTING)
@@ -54,7 +60,9 @@ class Sightings(NamedTuple):
         is_reply = (carriers["src_port"] == DNS_PORT) & (carriers["dst_port"] != DNS_PORT)
         rows["time_us"], rows["connection"] = carriers["start_us"], connection_hashes(carriers)
         rows["client"], rows["kind"] = np.where(is_reply, dst, src), kinds
-        rows["server"] = np.select([kinds == ANSWER, kinds == SERVER_NAME], [answers, dst])
+        servers = [combine_hashes(*answers), dst]
+        rows["server"] = np.select([kinds == ANSWER, kinds == SERVER_NAME], servers)
+        rows["server_high"] = answers[0]
         rows["name"] = np.array([name.id for name in names], np.int64)[indices]
         rows["data_size"] = np.array([name.data_size for name in names], np.uint16)[indices]
         rows["facts"] = np.array([name.facts for name in names], np.int64)[indices]
@@ -63,3 +71,39 @@ class Sightings(NamedTuple):
         known = {name.domain_id: name.domain for name in names if name.domain}
         known |= {name.id: name.text for name in names if name.domain}
         return cls(rows.compress(is_named | (rows["facts"] != 0)), known)
+
+
+def named_until_us(flows: Flows) -> Array:
+    soon_us = flows["start_us"] + _NAMED_WITHIN_US
+    is_timed = ~np.isnan(flows["duration_s"])
+    until_us = np.where(is_timed, ends_us(flows), soon_us)
+    is_dns = flows["dst_port"] == DNS_PORT
+    return np.where(is_dns, until_us, np.minimum(until_us, soon_us)) + SLACK_US
+
+
+def latest_known(
+    keys: Array, times_us: Array, known_keys: Array, known_us: Array
+) -> tuple[Array, Mask]:
+    """For each key and time, find the last known row with that key that is not later."""
+    order = np.lexsort([np.append(known_us, times_us), np.append(known_keys, keys)])
+    is_known = order < len(known_keys)
+    last = np.maximum.accumulate(np.where(is_known, np.arange(len(order)), -1))[~is_known]
+    rows = np.empty(len(keys), np.int64)
+    rows[order[~is_known] - len(known_keys)] = np.where(last >= 0, order[last], -1)
+    return rows, (rows >= 0) & (np.append(known_keys, 0)[rows] == keys)
+
+
+def carriers_of(sightings: Array, flows: Flows, at_any_time: Mask) -> tuple[Array, Mask]:
+    """Find each sighting's flow. Only those `at_any_time` may come long after its start."""
+    keys, times_us = sightings["connection"], sightings["time_us"]
+    hashes = connection_hashes(flows) + flows["name"] * is_from_name_log(
+        flows
+    )  # It may lack ports.
+    rows, is_found = latest_known(keys, times_us, hashes, flows["start_us"])
+    until_us, is_late = named_until_us(flows), at_any_time.copy()
+    is_late &= times_us <= ends_us(flows)[rows] + SLACK_US if is_late.any() else False
+    if (is_early := ~(is_found & (is_late | (times_us <= until_us[rows])))).any():
+        later_us = times_us[is_early] + SLACK_US
+        again = latest_known(keys[is_early], later_us, hashes, flows["start_us"])
+        rows[is_early], is_found[is_early] = again
+    return rows, is_found & (is_late | (times_us <= until_us[rows]))

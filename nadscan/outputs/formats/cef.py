@@ -34,6 +34,8 @@ def _extension(alert: Alert) -> dict[str, object]:
         "end": alert.span and _milliseconds(alert.span[1]),
         "externalId": alert.id,
         **_address(alert.source.ip, "src", "c6a2", "Source IPv6 Address"),
+        "shost": alert.source.name,
+        "smac": alert.source.mac,
         "spt": alert.source_port,
         **_address(alert.destination.ip, "dst", "c6a3", "Destination IPv6 Address"),
         "dhost": alert.domain,

@@ -35,8 +35,8 @@ def ecs_line(alert: Alert) -> str:
                 "version": alert.model.sha256[:12] if alert.is_by_model else __version__,
             },
             "observer": {"product": "nadscan", "type": "ids", "version": __version__},
-            "source": {"ip": alert.source.ip, "port": alert.source_port},
-            "destination": {"ip": alert.destination.ip, "port": alert.port, "domain": alert.domain},
+            "source": _endpoint(alert.source, alert.source_port, alert.source.name),
+            "destination": _endpoint(alert.destination, alert.port, alert.domain),
             "network": _network(alert),
             "related": {"ip": list(dict.fromkeys(related)), "hosts": alert.names},
             "threat": alert.technique and _threat(alert.technique),
@@ -44,6 +44,15 @@ def ecs_line(alert: Alert) -> str:
             "nadscan": _custom_fields(alert),
         }
     )
+
+
+def _endpoint(hosts: Hosts, port: int | None, name: str | None) -> dict[str, Any]:
+    owner = hosts.owner and {
+        "number": hosts.owner.number,
+        "organization": {"name": hosts.owner.name},
+    }
+    mac = hosts.mac and hosts.mac.upper().replace(":", "-")
+    return {"ip": hosts.ip, "port": port, "domain": name, "mac": mac, "as": owner}
 
 
 def _event(alert: Alert) -> dict[str, Any]:

@@ -26,6 +26,7 @@ _ID_ORDER = (
     "icmp-tunnel",
     "spam",
     *("command-and-control", "exfiltration", "generated-domains", "mining", "lateral-movement"),
+    "indicator",
 )
 # The category of each ATT&CK tactic, in the words of Suricata's classification.config.
 _CATEGORIES = {

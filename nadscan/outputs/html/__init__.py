@@ -1,8 +1,9 @@
 """Render the report as one self-contained HTML file, with no scripts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from importlib.resources import files
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import jinja2
@@ -10,16 +11,19 @@ import jinja2
 from nadscan import __version__
 from nadscan.core.flow import SECOND_US
 from nadscan.core.formatting import pluralise, printable, to_datetime
+from nadscan.incidents.hosts import describe_machine, hosts_at_risk, risks
+from nadscan.incidents.incident import Incident
 from nadscan.outputs.alert import Alert, to_alerts
 from nadscan.outputs.chart import ROUND_STEPS_S, Chart, build_chart
-from nadscan.outputs.overview import overview
+from nadscan.outputs.closing import closing_lines
+from nadscan.outputs.html.contacts import pictures
 from nadscan.outputs.summary import summarise
 from nadscan.outputs.verdict import in_reading_order, verdict_on
 from nadscan.pipeline.result import ScanResult
 
 _MAX_COLUMNS, _MAX_TICKS = 240, 7
 _MAX_OPENED = 5  # Further incidents show their evidence on a click.
-_MAX_SOURCES, _MAX_IN_NOTEBOOK = 10, 20
+_MAX_SOURCES, _MAX_IN_NOTEBOOK, _MAX_PICTURES = 10, 20, 100
 _MIN_PERCENT = 0.5
 
 
@@ -37,7 +41,7 @@ def render_html(result: ScanResult) -> str:
         version=__version__,
         summary=summarise(result),
         unit=result.unit,
-        overview=list(overview(result)),
+        overview=list(closing_lines(result)),
         problems=result.inputs.problems,
         timeline=result.traffic.flows and _timeline(result, alerts),
         max_opened=_MAX_OPENED,
@@ -66,9 +70,15 @@ def _template(name: str) -> jinja2.Template:
 
 def _sections(result: ScanResult, alerts: Sequence[Alert]) -> dict[str, Any]:
     own, others, background = list[Alert](), list[Alert](), dict[str, list[Alert]]()
-    leads = list[Alert]()
-    by_source: dict[str, list[Alert]] = {}
+    leads, by_source, risk = list[Alert](), dict[str, list[Alert]](), risks(result.incidents)
+    keys = hosts_at_risk(result.incidents)
+    by_host: dict[bytes | None, list[tuple[Incident, Alert]]] = {key: [] for key in keys}
     for incident, alert in zip(result.incidents, alerts, strict=False):
+        if incident.host_key in by_host:
+            by_host[incident.host_key].append(
+                (incident, replace(alert, evidence=incident.evidence))
+            )
+            continue
         if incident.is_lead or incident.activity.direction.is_from_inside:
             (leads if incident.is_lead else own).append(alert)
             continue
@@ -79,12 +89,30 @@ def _sections(result: ScanResult, alerts: Sequence[Alert]) -> dict[str, Any]:
             by_source.setdefault(alert.source.ip, []).append(alert)
     sources = sorted(by_source.items(), key=lambda pair: -sum(alert.flows for alert in pair[1]))
     return {
+        "machines": list(_hosts(result, list(by_host.values()), map(risk.__getitem__, keys))),
         "own": own,
         "leads": leads,
         "others": [*others, *alerts[len(result.incidents) :]],
         "background": background,
         "sources": sources[:_MAX_SOURCES] if len(sources) > 1 else [],
     }
+
+
+def _hosts(
+    result: ScanResult, hosts: list[list[tuple[Incident, Alert]]], risks: Iterable[float]
+) -> Iterator[dict[str, Any]]:
+    for pairs in hosts:
+        pairs.sort(key=lambda pair: pair[0].activity.first_us)
+    incidents = [[incident for incident, _ in pairs] for pairs in hosts]
+    drawn = chain(pictures(result, incidents[:_MAX_PICTURES]), repeat(None))
+    for pairs, own, risk, picture in zip(hosts, incidents, risks, drawn, strict=False):
+        yield {
+            "title": describe_machine(own),
+            "risk": risk,
+            "alerts": [alert for _, alert in pairs],
+            "picture": picture,
+            "ticks": picture and list(_ticks(picture.chart)),
+        }
 
 
 def _timeline(result: ScanResult, alerts: Sequence[Alert]) -> dict[str, Any]:

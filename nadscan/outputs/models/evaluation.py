@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from nadscan.core.formatting import pluralise, printable
-from nadscan.outputs.overview import drift_notes
+from nadscan.outputs.closing import drift_notes
 
 Results = dict[str, Any]
 

@@ -1,87 +1,107 @@
 """Render what `nadscan show` found, for a terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from rich.text import Text
 
-from nadscan.core.formatting import format_bytes, format_duration, pluralise
+from nadscan.core.formatting import list_briefly, pluralise
+from nadscan.incidents.known_hosts import Machine
 from nadscan.outputs.options import TableOptions
 from nadscan.outputs.profile import profile, traffic_of
+from nadscan.outputs.terminal import columns
+from nadscan.outputs.terminal.columns import column_lines, count, moment, plain, size
 from nadscan.outputs.terminal.table import incident_lines, labelled_lines, to_string
 from nadscan.pipeline.lookup import Lookup
 from nadscan.pipeline.result import ScanResult
 
-_TITLES = {
-    "ip": "Peer",
-    "duration_s": "Duration",
-    "bytes_sent": "Sent",
-    "bytes_received": "Received",
-}
-_MAX_UNFOLDED, _UNSIZED = 30, "flows_with_unknown_size"
-_NUMBERS = ("port", "flows", "answered", "duration_s", "bytes_sent", "bytes_received")
+_MAX_UNFOLDED, _MAX_ADDRESSES = 30, 8
+_SIZES = {"Sent": size("bytes_sent"), "Received": size("bytes_received")}
+_TOTALS = {"Flows": count("flows"), "Answered": count("answered"), **_SIZES}
+_SERVICE = {"Direction": plain("direction"), "Protocol": plain("protocol"), "Port": plain("port")}
 
 
 def render_profile(result: ScanResult, lookup: Lookup, options: TableOptions) -> str:
-    if not len(lookup.flows):
-        return f"{lookup.subject} is in no flow of the input.\n"
-    found = profile(result, lookup, options.top)
     own = replace(result, incidents=lookup.incidents, traffic=traffic_of(lookup))
-    sizes = (f"{_size(found, f'bytes_{way}')} {way}" for way in ("sent", "received"))
-    heads = [
-        ("Subject", lookup.subject),
-        (
-            "Seen",
-            " to ".join(_cell("start", found[f"{end}_seen"]) for end in ("first", "last")) + " UTC",
-        ),
-        (
-            "Traffic",
-            f"{pluralise(found['flows'], 'flow')} with "
-            f"{pluralise(found['peer_count'], 'peer')}; {', '.join(sizes)}",
-        ),
-        ("Incidents", f"{len(lookup.incidents):,}" if lookup.incidents else "none"),
-    ]
-    lines = labelled_lines(heads, own, options)
+    if not len(lookup.flows):
+        remembered = incident_lines(own, options) if lookup.incidents else ()
+        return to_string(
+            [Text(f"{lookup.subject} is in no flow of the input."), *remembered], options
+        )
+    found = profile(result, lookup, options.top)
+    lines = labelled_lines(_heads(found, lookup), own, options)
     if lookup.incidents:
         is_few = not options.top or len(lookup.incidents) <= _MAX_UNFOLDED
-        lines += [
-            Text(),
-            *incident_lines(own, replace(options, top=0 if is_few else _MAX_UNFOLDED)),
-        ]
-    sections = {
-        f"Peers ({found['peer_count']:,})": found["peers"],
-        f"Services ({found['service_count']:,})": found["services"],
-        "Names": found["names"],
-        "Largest sessions": found["sessions"],
+        listed = replace(options, top=0 if is_few else _MAX_UNFOLDED)
+        lines += [Text(), *incident_lines(own, listed, in_order_of_time=True)]
+
+    days = {
+        text[:10]
+        for text in (
+            found["first_seen"],
+            found["last_seen"],
+            *(one["time"] for one in found["story"]),
+        )
     }
-    for title, rows in sections.items():
-        lines += [Text(), Text(title, "bold"), *_table(rows)] if rows else []
+    times = {title: moment(f"{title.lower()}_seen", len(days) == 1) for title in ("First", "Last")}
+    peer = times | {"Peer": plain("ip"), "Name": plain("name"), "Port": columns.ports}
+    peer |= _TOTALS | {"Owner": plain("owner")}
+    inside, outside = (
+        [one for one in found["peers"] if one["is_inside"] is is_inside]
+        for is_inside in (True, False)
+    )
+    session = {
+        "Start": moment("start", len(days) == 1),
+        "Duration": columns.duration,
+        "Peer": plain("ip"),
+    }
+    sections = (
+        (
+            "Story",
+            found["story"] * (len(found["story"]) > 1),
+            {"Time": moment("time", len(days) == 1), "Event": plain("event")},
+        ),
+        (f"Peers outside ({found['peer_count'] - found['inside_peer_count']:,})", outside, peer),
+        (f"Peers inside ({found['inside_peer_count']:,})", inside, peer),
+        (
+            "Names",
+            found["names"],
+            times
+            | {"Name": plain("name"), "Flows": count("flows"), "Addresses": columns.addresses},
+        ),
+        (f"Services ({found['service_count']:,})", found["services"], _SERVICE | _TOTALS),
+        (
+            "Largest sessions",
+            found["sessions"],
+            session | _SERVICE | {"State": plain("state")} | _SIZES,
+        ),
+    )
+    for title, rows, layout in sections:
+        lines += (
+            [Text(), Text(title, "bold"), *column_lines(rows, layout, options.width)]
+            if rows
+            else []
+        )
+    if agents := found["user_agents"]:
+        lines += [Text(), Text(f"User agents ({len(agents):,})", "bold")]
+        lines += (Text(f"  {agent}") for agent in agents[: options.top or None])
     return to_string(lines, options)
 
 
-def _table(rows: Sequence[dict[str, Any]]) -> Iterator[Text]:
-    columns = []
-    for key in (key for key in rows[0] if key != _UNSIZED):
-        values = (_size(r, key) if key.startswith("bytes") else _cell(key, r[key]) for r in rows)
-        cells = [_TITLES.get(key, key.capitalize()), *values]
-        width = max(map(len, cells))
-        columns.append([c.rjust(width) if key in _NUMBERS else c.ljust(width) for c in cells])
-    for number, line in enumerate(zip(*columns, strict=True)):
-        yield Text("  " + "  ".join(line).rstrip(), "" if number else "dim")
-
-
-def _size(row: dict[str, Any], key: str) -> str:
-    if row[key] is None:
-        return "unknown"
-    return "at least " * bool(row[key] and row.get(_UNSIZED)) + format_bytes(row[key])
-
-
-def _cell(key: str, value: Any) -> str:
-    if value is None:
-        return "-"
-    if key == "duration_s":
-        return format_duration(value)
-    if key == "start":
-        return str(value)[:19].replace("T", " ")
-    return f"{value:,}" if key in ("flows", "answered") else str(value)
+def _heads(found: dict[str, Any], lookup: Lookup) -> Iterator[tuple[str, str]]:
+    yield "Subject", lookup.subject
+    machine = Machine(b"", "", *map(found.get, ("name", "mac", "role")))
+    if machine.description:
+        yield "Machine", machine.description
+    if addresses := [one for one in found.get("addresses", ()) if one != lookup.subject]:
+        yield "Also at", list_briefly(addresses, _MAX_ADDRESSES)
+    if found.get("owner"):
+        yield "Owner", found["owner"]
+    first, last = (found[f"{end}_seen"][:19].replace("T", " ") for end in ("first", "last"))
+    yield "Seen", f"{first} to {last} UTC"
+    sizes = ", ".join(f"{cell(found)} {way.lower()}" for way, cell in _SIZES.items())
+    counts = pluralise(found["flows"], "flow"), pluralise(found["peer_count"], "peer")
+    yield "Traffic", f"{' with '.join(counts)}; {sizes}"
+    risk = f"; risk {found['risk']:.2f}" if found.get("risk") else ""
+    yield "Incidents", f"{len(lookup.incidents):,}{risk}" if lookup.incidents else "none"

@@ -9,18 +9,20 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
+from nadscan.core.addresses import UNSPECIFIED
 from nadscan.core.formatting import pluralise, printable, to_datetime
 from nadscan.incidents.endpoints import describe_hosts, describe_sources
-from nadscan.incidents.hosts import hosts_of_several_kinds
+from nadscan.incidents.hosts import describe_machine, hosts_at_risk, risks
 from nadscan.incidents.incident import Incident, Status
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tally import Tally
 from nadscan.incidents.zones import Direction
 from nadscan.outputs.alert import top_flows
+from nadscan.outputs.closing import closing_lines
 from nadscan.outputs.options import TableOptions
-from nadscan.outputs.overview import overview
+from nadscan.outputs.terminal.entries import listed_groups, singles
 from nadscan.outputs.terminal.sparkline import sparkline_lines
-from nadscan.outputs.verdict import in_reading_order, verdict_on
+from nadscan.outputs.verdict import verdict_on
 from nadscan.outputs.wireshark import wireshark_filter
 from nadscan.pipeline.result import ScanResult
 
@@ -34,24 +36,24 @@ _GAP, _INDENT, _LABEL_WIDTH = "  ", "    ", 11
 _FILTER = "Wireshark: "
 _MAX_SERVICE = 30
 _ID_DIGITS, _UIDS_SHOWN = 8, 2
-_MAX_UNGROUPED = 5
-_BEST_SHOWN = 3  # The first of a group of medium incidents, or of leads, are listed one by one.
 
 
 def render_table(result: ScanResult, options: TableOptions) -> str:
     verdict = verdict_on(result)
-    opening = Text("\n".join(_wrap(str(verdict), options.width)))
+    opening = Text("\n".join(wrapped(str(verdict), options.width)))
     opening.stylize("bold", 0, len(verdict.headline))
     lines = [opening]
     if result.incidents:
         lines += [Text(), *incident_lines(result, options)]
     if result.row_incidents:
         lines += [Text(), *_row_incident_lines(result, options)]
-    return to_string([*lines, Text(), *labelled_lines(overview(result), result, options)], options)
+    return to_string(
+        [*lines, Text(), *labelled_lines(closing_lines(result), result, options)], options
+    )
 
 
-def render_overview(result: ScanResult, options: TableOptions) -> str:
-    return to_string(labelled_lines(overview(result), result, options), options)
+def render_closing(result: ScanResult, options: TableOptions) -> str:
+    return to_string(labelled_lines(closing_lines(result), result, options), options)
 
 
 def render_update(incident: Incident, options: TableOptions) -> str:
@@ -62,7 +64,7 @@ def render_update(incident: Incident, options: TableOptions) -> str:
     severity = cells["Severity"].ljust(8), _STYLES[incident.severity]
     head = Text.assemble(severity, f"  {rest} ({state})")
     footnotes = () if incident.revision else _footnotes(incident, options)
-    details = _indented_lines([incident.evidence], footnotes, options.width)
+    details = _indented_lines([incident.full_evidence], footnotes, options.width)
     return to_string([head, *details], options)
 
 
@@ -78,12 +80,12 @@ def labelled_lines(
 ) -> list[Text]:
     """Add the result's timeline below the line on its incidents."""
     width = options.width - _LABEL_WIDTH
-    parts = [(label, _wrap(text, width)) for label, text in texts]
+    parts = [(label, wrapped(text, width)) for label, text in texts]
     if sparkline := sparkline_lines(result, width):
         *drawn, legend = sparkline
         below = [label for label, _ in parts].index("Incidents") + 1
         below += len(list(takewhile(lambda part: not part[0], parts[below:])))
-        parts.insert(below, ("Timeline", drawn + _wrap(legend, width)))
+        parts.insert(below, ("Timeline", drawn + wrapped(legend, width)))
     return [
         Text.assemble((("" if index else label).ljust(_LABEL_WIDTH), "bold"), line)
         for label, lines in parts
@@ -91,7 +93,7 @@ def labelled_lines(
     ]
 
 
-def _wrap(text: str, width: int, indent: str = "") -> list[str]:
+def wrapped(text: str, width: int, indent: str = "") -> list[str]:
     """Wrap between words only, so that an address always stays whole."""
     return textwrap.wrap(
         printable(text),
@@ -107,39 +109,49 @@ class _Entry(NamedTuple):
     cells: dict[str, str]
     details: list[str]
     footnotes: Iterable[str]
+    heading: str = ""
 
 
-def incident_lines(result: ScanResult, options: TableOptions) -> Iterator[Text]:
-    first, last = to_datetime(result.traffic.first_us), to_datetime(result.traffic.last_start_us)
-    time_format = "%H:%M:%S" if first.date() == last.date() else "%b %d %H:%M"
-    groups = _listed_groups(result.incidents, options.top)
-    entries = [
-        _Entry(_cells(group, time_format), [_group_evidence(group)], ())
-        if group[1:]
-        else _Entry(_cells(group, time_format), [group[0].evidence], _footnotes(group[0], options))
-        for group in groups
-    ]
+def incident_lines(
+    result: ScanResult, options: TableOptions, in_order_of_time: bool = False
+) -> Iterator[Text]:
+    """Own hosts at risk come first, each with its incidents in order of time."""
+    groups = listed_groups(result.incidents, options.top)
+    starts_us = [group[0].activity.first_us for group in groups]
+    starts_us += [result.traffic.first_us, result.traffic.last_start_us] * bool(
+        result.traffic.flows
+    )
+    is_one_day = result.traffic.flows and len({to_datetime(one).date() for one in starts_us}) == 1
+    time_format, risk = "%H:%M:%S" if is_one_day else "%b %d %H:%M", risks(result.incidents)
+    hosts = [] if in_order_of_time else hosts_at_risk(singles(groups))
+    sections: dict[bytes | None, list[list[Incident]]] = {key: [] for key in (*hosts, None)}
+    for group in groups:
+        sections.get(group[0].host_key, sections[None]).append(group)
+    entries = []
+    for host, own in sections.items():
+        own.sort(key=lambda group: group[0].activity.first_us * bool(host or in_order_of_time))
+        heading = _heading(own, risk[host]) if host else "Other incidents" * bool(hosts)
+        for number, group in enumerate(own):
+            first = group[0]
+            evidence = first.evidence if host or in_order_of_time else first.full_evidence
+            details = (
+                (_group_evidence(group), ())
+                if group[1:]
+                else (evidence, _footnotes(first, options))
+            )
+            entries.append(
+                _Entry(_cells(group, time_format), [details[0]], details[1], heading * (not number))
+            )
     # Addresses that would not fit in columns get lines of their own, rather than being cut.
     widths = _widths(entries)
     if sum(widths.values()) + len(_GAP) * (len(widths) - 1) > options.width:
-        for cells, details, _ in entries:
-            details.insert(0, f"{cells.pop('Source')} -> {cells.pop('Target')}")
+        for cells, lines, *_ in entries:
+            lines.insert(0, f"{cells.pop('Source')} -> {cells.pop('Target')}")
     return _listing(entries, len(result.incidents) - sum(map(len, groups)), options.width)
 
 
-def shown_in_table(incidents: Sequence[Incident], top: int) -> list[Incident]:
-    """One line will do for the background and for low incidents, but it names no host to act on."""
-    return [
-        one
-        for group in _listed_groups(incidents, top)
-        for one in group
-        if len(group) == 1 or one.is_background or one.severity is Severity.LOW
-    ]
-
-
-def _listed_groups(incidents: Sequence[Incident], top: int) -> list[list[Incident]]:
-    ordered = in_reading_order(incidents)
-    return _group_routine(ordered)[:top] if top else [[incident] for incident in ordered]
+def _heading(groups: Sequence[Sequence[Incident]], risk: float) -> str:
+    return f"Host {describe_machine([group[0] for group in groups])}: risk {risk:.2f}"
 
 
 def _row_incident_lines(result: ScanResult, options: TableOptions) -> Iterator[Text]:
@@ -177,7 +189,9 @@ def _listing(entries: list[_Entry], hidden: int, width: int) -> Iterator[Text]:
         return _GAP.join([*left, cells[count].rjust(count_width)])
 
     yield Text(aligned({name: name for name in entries[0].cells}), "bold")
-    for cells, details, footnotes in entries:
+    for cells, details, footnotes, heading in entries:
+        if heading:
+            yield from (Text(line, "bold") for line in ["", *wrapped(heading, width)])
         line = Text(aligned(cells))
         line.stylize(_STYLES[Severity(cells["Severity"])], 0, len(cells["Severity"]))
         yield line
@@ -190,18 +204,22 @@ def _indented_lines(details: Iterable[str], footnotes: Iterable[str], width: int
     for texts, style in ((details, ""), (footnotes, "dim")):
         for text in texts:
             # A filter stays on one line, so that it can be copied.
-            parts = [_INDENT + text] if text.startswith(_FILTER) else _wrap(text, width, _INDENT)
+            parts = [_INDENT + text] if text.startswith(_FILTER) else wrapped(text, width, _INDENT)
             yield from (Text(part, style) for part in parts)
 
 
 def _cells(group: list[Incident], time_format: str) -> dict[str, str]:
-    role = group[0].source_role
+    role, targets = group[0].source_role, _tally(group, "targets").without(UNSPECIFIED)
     source = describe_sources(group[0].activity, role)
     return {
         "Severity": group[0].severity.value,
         "Class": printable(group[0].class_name),
         "Source": describe_hosts(_tally(group, "sources"), role) if group[1:] else source,
-        "Target": describe_hosts(_tally(group, "targets")),
+        "Target": describe_hosts(targets)
+        if group[1:] and targets
+        else "several"
+        if group[1:]
+        else group[0].target_label,
         "Start": to_datetime(min(i.activity.first_us for i in group)).strftime(time_format),
         "Flows": f"{sum(incident.flows for incident in group):,}",
     }
@@ -223,27 +241,6 @@ def _footnotes(incident: Incident, options: TableOptions) -> Iterator[str]:
         state = f" {flow.state}" if flow.state else ""
         what = f"{flow.protocol} {flow.endpoints}{state}"
         yield f"{flow.start:%H:%M:%S} {what} score={flow.score:.2f}"
-
-
-def _group_routine(incidents: Sequence[Incident]) -> list[list[Incident]]:
-    """Group routine incidents of one severity, class and direction. The others stay alone."""
-    by_key: dict[tuple[Severity, str, str, str], list[Incident]] = {}
-    hosts = hosts_of_several_kinds(incidents)
-    first = [incident for incident in incidents if hosts and incident.own_host in hosts]
-    for inc in (incidents := incidents[len(first) :]):
-        key = inc.severity, inc.class_name, inc.activity.direction, inc.source_role
-        by_key.setdefault(key, []).append(inc)
-    groups = [
-        alike[_BEST_SHOWN * (severity is Severity.MEDIUM or alike[0].is_lead) :]
-        for (severity, *_), alike in by_key.items()
-        if severity <= Severity.MEDIUM and len(alike) > _MAX_UNGROUPED
-    ]
-    grouped_ids = {incident.id for group in groups for incident in group}
-    singles = [[incident] for incident in incidents if incident.id not in grouped_ids]
-    rest = sorted(
-        singles + groups, key=lambda group: (group[0].is_background, -group[0].severity.rank)
-    )
-    return [[incident] for incident in first] + rest
 
 
 def _tally(group: Sequence[Incident], name: str) -> Tally:

@@ -12,6 +12,7 @@ from nadscan.pipeline.live.scorer import LiveScorer
 from nadscan.pipeline.live.updates import Updates
 from nadscan.pipeline.result import Lag, ScanResult
 from nadscan.pipeline.settings import ScanConfig
+from nadscan.pipeline.start import listed_contacts
 from nadscan.pipeline.state.evidence import KEPT_US
 
 _KEPT_WITHOUT_STATE_US = 72 * 3600 * SECOND_US
@@ -23,7 +24,7 @@ class Rounds:
     ) -> None:
         self._max_listed = max_listed
         self.lag = Lag(lateness_s)
-        self._result = ScanResult(config.model, inputs, config.site, config.selection, lag=self.lag)
+        self._result = replace(config.blank_result(inputs), lag=self.lag)
         self._config, self._is_resumed = config, False
         self._min_severity, self._lateness_us = config.min_severity, round(lateness_s * SECOND_US)
         self._scorer, self._updates = self._new_scorer(), Updates()
@@ -67,8 +68,9 @@ class Rounds:
         )
 
     def _new_scorer(self) -> LiveScorer:
-        kept_us = KEPT_US if self._config.state else _KEPT_WITHOUT_STATE_US
-        return LiveScorer(self._result, self._lateness_us, kept_us)
+        if not (state := self._config.state):
+            return LiveScorer(self._result, self._lateness_us, _KEPT_WITHOUT_STATE_US)
+        return LiveScorer(self._result, self._lateness_us, KEPT_US, state.contacts)
 
     def update_state(self) -> None:
         """Give the state file the evidence so far, for its next commit."""
@@ -80,7 +82,9 @@ class Rounds:
         if not (state := self._config.state) or self._is_resumed:
             return
         if len(flows := concat_flows([snapshot.ended, snapshot.open])):
-            self._scorer.pipeline.resume(state.evidence.before(int(ends_us(flows).min())))
+            pipeline, first_us = self._scorer.pipeline, int(ends_us(flows).min())
+            listed = listed_contacts(state, pipeline.detectors, pipeline.context.site)
+            pipeline.resume(state.evidence.before(first_us).followed_by(listed.before(first_us)))
             self._is_resumed = True
 
     def _wanted(self, incidents: list[Incident]) -> list[Incident]:

@@ -16,7 +16,6 @@ from nadscan.core.flow import (
     concat_flows,
 )
 from nadscan.core.hashes import combine_hashes, flow_hashes
-from nadscan.detectors import detectors_for
 from nadscan.detectors.base import Context, FlowBatch
 from nadscan.detectors.classifier.answers import may_be_answer
 from nadscan.features.predicates import is_to_login_port
@@ -25,10 +24,12 @@ from nadscan.incidents.findings import Findings
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.tracker import Outcome
 from nadscan.inputs.live.collector import Snapshot
+from nadscan.pipeline.contacts import Contacts, contacts_of
 from nadscan.pipeline.live.updates import PastGuessing
 from nadscan.pipeline.live.window import ContinuedFlows, FlowWindow, WindowState
 from nadscan.pipeline.logins import Sessions
 from nadscan.pipeline.result import ScanResult, TrafficTotals
+from nadscan.pipeline.start import detectors_of
 from nadscan.pipeline.state.evidence import middle_us
 from nadscan.pipeline.steps import Pipeline
 
@@ -49,20 +50,22 @@ class RoundResult:
 class LiveScorer:
     """Runs until the clock jumps far back. Adds to the result's `traffic`, `drift` and `lag`."""
 
-    def __init__(self, result: ScanResult, lateness_us: int, kept_us: int) -> None:
+    def __init__(
+        self, result: ScanResult, lateness_us: int, kept_us: int, contacts: Contacts | None = None
+    ) -> None:
         assert result.model
         assert result.lag
         self._result, self._model, self._uids = result, result.model.model, result.inputs.uids
         self._window, self._continued = FlowWindow(lateness_us, result.lag), ContinuedFlows()
         self._final = self._provisional = Pipeline(
-            detectors_for(self._model),
+            detectors_of(self._model, result.lists, result.inputs),
             Context(replace(result.site, names=result.inputs.names), is_live=True, kept_us=kept_us),
         )
         self._harmless, self._sessions = _HarmlessFlows(), Sessions()
         self._past_reported, self._past_allowed = PastGuessing(), PastGuessing()
         self._state: WindowState | None = None
         self._is_provisional = np.zeros(0, np.bool_)  # For each flow of that state.
-        self._uids_kept = 0
+        self._uids_kept, self._contacts = 0, contacts
 
     def add(self, snapshot: Snapshot, *, provisional: bool) -> RoundResult:
         assert snapshot.clock_us is not None
@@ -86,6 +89,10 @@ class LiveScorer:
         self._result.traffic.add(state.flows.compress(is_final))
         if len(final.rows):
             self._result.drift.add(self._model, final.features)
+        if len(final.rows) and self._contacts:
+            self._contacts.add(
+                contacts_of(final.flows, self._result.inputs.look_ups, self._result.site.home)
+            )
 
         reopened, closed = self._reopened_and_ended(state, snapshot.clock_us == END_OF_TIME_US)
         self._provisional = self._final
@@ -111,7 +118,7 @@ class LiveScorer:
 
     def describe(self, incidents: Sequence[Incident]) -> list[Incident]:
         """Add the reasons, names and uids to incidents of the last round."""
-        return self._provisional.describe(incidents, self._result.inputs)
+        return self._provisional.describe(incidents, self._result.inputs, self._result.owners)
 
     def _batch(self, state: WindowState, is_wanted: Mask) -> FlowBatch:
         """Batch the flows that are due, and the wanted ones that are not known to be harmless."""

@@ -4,8 +4,8 @@ A carried flow has a negative row index, unless the new input holds that flow to
 """
 
 import time
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -57,6 +57,11 @@ class Evidence:
     findings: dict[str, Array] = field(default_factory=dict)  # By the signature of their class.
     candidates: dict[str, Array] = field(default_factory=dict)  # Summaries, by their names.
 
+    @classmethod
+    def of(cls, classes: Sequence[IncidentClass], found: Findings) -> "Evidence":
+        found = replace(found, indices=np.arange(len(found.indices)))
+        return cls({classes[label].signature: rows for label, rows in _by_label(found)})
+
     @property
     def arrays(self) -> list[Array]:
         return [*self.findings.values(), *self.candidates.values()]
@@ -72,6 +77,12 @@ class Evidence:
                 _, own, rows = np.intersect1d(hashes, present, return_indices=True)
                 new[own] = chunk.indices_of(rows)
         return self._renumbered(old, new)
+
+    def followed_by(self, other: "Evidence") -> "Evidence":
+        """Add evidence whose earlier flows were numbered apart from these."""
+        first = min((int(rows["index"].min(initial=0)) for rows in self.arrays), default=0)
+        old, _ = other._distinct()
+        return self | other._renumbered(old, np.where(old < 0, old + first, old))
 
     def apart_from(self, owners: Collection[str], since_us: int) -> "Evidence":
         """Return the recent evidence of other classes and detectors, as of another model."""
@@ -120,6 +131,13 @@ class Evidence:
         return Evidence(findings, candidates)
 
 
+def _by_label(found: Findings) -> Iterator[tuple[int, Array]]:
+    rows = np.zeros(len(found.flows), FINDING)
+    rows["flow"], rows["index"], rows["score"] = found.flows, found.indices, found.scores
+    rows["is_reply"], rows["is_predicted"] = found.are_replies, found.are_predicted
+    return ((one, rows.compress(found.labels == one)) for one in np.unique(found.labels).tolist())
+
+
 class FindingsLog:
     """Keeps each attacker's or victim's latest findings. The largest attacks give way first."""
 
@@ -129,12 +147,10 @@ class FindingsLog:
         self._count = 0
 
     def add(self, found: Findings) -> None:
-        rows = np.zeros(len(found.flows), FINDING)
-        rows["flow"], rows["index"], rows["score"] = found.flows, found.indices, found.scores
-        rows["is_reply"], rows["is_predicted"] = found.are_replies, found.are_predicted
-        for label in np.unique(found.labels).tolist():
-            self._parts.setdefault(label, []).append(rows.compress(found.labels == label))
-        self._count += len(rows)
+        for label, rows in _by_label(found):
+            if not self._classes[label].is_listed:
+                self._parts.setdefault(label, []).append(rows)
+                self._count += len(rows)
         if self._count > 2 * MAX_FINDINGS:
             self._trim(0)
 

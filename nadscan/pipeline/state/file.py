@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from itertools import starmap
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from nadscan.core.errors import NadscanError, UsageError
-from nadscan.core.flow import FLOW, LAST_TIME_US, SECOND_US, Array, blank_flows
+from nadscan.core.flow import FLOW, LAST_TIME_US, Array, blank_flows
 from nadscan.core.formatting import printable
 from nadscan.core.names import domain_ids
 from nadscan.detectors.summaries import ROW, WORKING_COLUMNS
@@ -25,16 +25,27 @@ from nadscan.incidents.news import Extent
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.live.rotation import Checkpoint, Fingerprint
 from nadscan.inputs.loaded import LoadedInputs
+from nadscan.inputs.names.machines import Lease
 from nadscan.inputs.names.sightings import SIGHTING, Sightings
+from nadscan.pipeline.contacts import CONTACT
 from nadscan.pipeline.state.evidence import FINDING, KEPT_US, Evidence
-from nadscan.pipeline.state.migration import TO_FORMAT_2, from_format_1
+from nadscan.pipeline.state.memory import (
+    FORGOTTEN,
+    LEASE,
+    REMEMBERED_US,
+    RememberedContacts,
+    lease_rows,
+    leases_in,
+)
+from nadscan.pipeline.state.migration import TO_FORMAT_2, contacts_in_format_1, from_format_1
 
 FORMAT_VERSION = 2
 MAX_WAIT_S = 30
 MAX_RECORDS = MAX_ADDRESSES = 200_000
-_RECORDS_KEPT_US = 90 * 86_400 * SECOND_US
 _APPLICATION_ID = int.from_bytes(b"nads")
-_DTYPES = {"findings": FINDING, "candidates": ROW, "sightings": SIGHTING}
+_OF_FLOWS = {"findings": FINDING, "candidates": ROW}
+_TABLES = {"sightings": SIGHTING, "contacts": CONTACT, "leases": LEASE, "forgotten": FORGOTTEN}
+_DTYPES = _OF_FLOWS | _TABLES
 
 _ID = re.compile("[0-9a-f]{16}")
 # What comes of a file whose bytes have changed. A plain SQLITE_ERROR is a missing table or column.
@@ -70,12 +81,19 @@ _SCHEMA = f"""
 """
 
 
+class _Update(NamedTuple):
+    evidence: Evidence
+    tables: dict[str, Array]
+    names: dict[int, str]
+    reached_us: int
+
+
 class StateFile:
     """Scans take turns at a file. One that is only read needs no turn."""
 
     def __init__(self, path: Path, *, is_read_only: bool = False) -> None:
-        self.path, self._is_read_only = path, is_read_only
-        self._unsaved: tuple[Evidence, Sightings, int] | None = None
+        self.path, self.is_read_only = path, is_read_only
+        self._unsaved: _Update | None = None
         self._saved_reached_us = 0
         self._saved_followed: dict[str, Checkpoint] = {}
         with self._errors("cannot be used"), ExitStack() as stack:
@@ -103,11 +121,17 @@ class StateFile:
         """Set what the next `commit` writes. `reached_us` is the time of the latest traffic."""
         rows = inputs.namer.latest()
         rows = rows.compress(rows["time_us"] > self.confirmed_us(reached_us) - KEPT_US)
-        self._unsaved = (
-            evidence,
-            Sightings(rows[:MAX_ADDRESSES], self.names | dict(inputs.names)),
-            reached_us,
+        since_us = self.confirmed_us(reached_us) - REMEMBERED_US
+        leases, names = lease_rows(inputs.machines, since_us)
+        tables = {"sightings": rows[:MAX_ADDRESSES], "leases": leases}
+        tables |= self.contacts.arrays_since(since_us)
+        self._unsaved = _Update(
+            evidence, tables, self.names | dict(inputs.names) | names, reached_us
         )
+
+    @property
+    def leases(self) -> Iterator[Lease]:
+        return leases_in(self._leases, self.names)
 
     @property
     def sightings(self) -> Sightings:
@@ -123,7 +147,7 @@ class StateFile:
 
     def commit(self) -> None:
         """Call this once the results are written. It takes effect whole or not at all."""
-        if self._is_read_only:
+        if self.is_read_only:
             return
         expired, reached_us = set[str](), self._saved_reached_us
         with self._errors("was not updated, so the next scan repeats these results"), self._db:
@@ -131,9 +155,9 @@ class StateFile:
             if self._version < FORMAT_VERSION:
                 self._upgrade()
             if self._unsaved:
-                evidence, sightings, reached_us = self._unsaved
+                reached_us = self._unsaved.reached_us
                 expired = self._expire(reached_us) - self.history.changed.keys()
-                self._write_evidence(evidence, sightings)
+                self._write_evidence(self._unsaved)
                 self._db.execute("REPLACE INTO clock(rowid, reached_us) VALUES(1, ?)", [reached_us])
             if self.followed != self._saved_followed:
                 rows = ((path, ns, *first) for path, (ns, first) in self.followed.items())
@@ -148,11 +172,9 @@ class StateFile:
     def _upgrade(self) -> None:
         for statement in TO_FORMAT_2:
             self._db.execute(statement)
-        self._unsaved = self._unsaved or (
-            self.evidence,
-            Sightings(self._sightings, self.names),
-            self._saved_reached_us,
-        )
+        tables = {"sightings": self._sightings} | self.contacts.arrays_since(0)
+        unchanged = _Update(self.evidence, tables, self.names, self._saved_reached_us)
+        self._unsaved = self._unsaved or unchanged
 
     def _lock(self, descriptor: int) -> None:
         """SQLite's own lock would end with each commit, and a live scan commits often."""
@@ -174,7 +196,7 @@ class StateFile:
             if error.sqlite_errorcode != sqlite3.SQLITE_NOTADB:
                 raise
             application, version, changes = 0, 0, 1
-        if not (application or changes or self._is_read_only):
+        if not (application or changes or self.is_read_only):
             self._db.executescript(_SCHEMA)
             return FORMAT_VERSION
         if application != _APPLICATION_ID:
@@ -203,15 +225,18 @@ class StateFile:
             arrays, values = stored[kind], np.frombuffer(zlib.decompress(data), dtype)
             if owner not in arrays:  # A column that the file lacks keeps its unknown value.
                 arrays[owner] = np.zeros(len(values), _DTYPES[kind])
-                if kind != "sightings":
+                if kind in _OF_FLOWS:
                     arrays[owner]["flow"] = blank_flows(len(values))
             if name in (known := _columns(arrays[owner])):
                 np.copyto(known[name], values, "no")
         self.evidence = Evidence(stored["findings"], stored["candidates"])
-        self._sightings = stored["sightings"].get("", np.empty(0, SIGHTING))
+        tables = {kind: stored[kind].get("", np.empty(0, dtype)) for kind, dtype in _TABLES.items()}
+        self._sightings, self._leases = tables["sightings"], tables["leases"]
+        self.contacts = RememberedContacts(tables["contacts"], tables["forgotten"])
         if any(np.any(rows["flow"]["start_us"] < 0) for rows in self.evidence.arrays):
             raise ValueError
         if self._version < FORMAT_VERSION:
+            self.contacts = contacts_in_format_1(self.evidence)
             self.evidence = from_format_1(self.history, self.evidence)
             ends_us = (record.last_us for record in self.history.at_start.values())
             self._saved_reached_us = max(ends_us, default=0)
@@ -220,27 +245,31 @@ class StateFile:
 
     def _expire(self, reached_us: int) -> set[str]:
         old = "last_us < ? OR id NOT IN (SELECT id FROM incidents ORDER BY last_us DESC LIMIT ?)"
-        limits = self.confirmed_us(reached_us) - _RECORDS_KEPT_US, MAX_RECORDS
+        limits = self.confirmed_us(reached_us) - REMEMBERED_US, MAX_RECORDS
         ids = self._db.execute(f"SELECT id FROM incidents WHERE {old}", limits).fetchall()
         self._db.executemany("DELETE FROM incidents WHERE id = ?", ids)
         return {one for (one,) in ids}
 
-    def _write_evidence(self, evidence: Evidence, sightings: Sightings) -> None:
-        stored, names = vars(evidence) | {"sightings": {"": sightings.rows}}, sightings.texts
+    def _write_evidence(self, update: _Update) -> None:
+        evidence, tables, names, _ = update
+        stored = vars(evidence) | {kind: {"": rows} for kind, rows in tables.items()}
         self._db.execute("DELETE FROM evidence")
-        self._db.execute("DELETE FROM names")
         columns = (
             (kind, owner, name, values.dtype.str, zlib.compress(values.tobytes(), 1))
-            for kind in _DTYPES
-            for owner, rows in stored[kind].items()
+            for kind, arrays in stored.items()
+            for owner, rows in arrays.items()
             for name, values in _columns(rows).items()
             if len(rows)
         )
         self._db.executemany("INSERT INTO evidence VALUES (?, ?, ?, ?, ?)", columns)
-        for rows in (sightings.rows, *(rows["flow"] for rows in evidence.arrays)):
-            ids = np.union1d(rows["name"], domain_ids(rows)).tolist()
-            known = ((one, names[one]) for one in ids if one in names)
-            self._db.executemany("REPLACE INTO names VALUES (?, ?)", known)
+        named = [rows for kind, rows in tables.items() if kind != "forgotten"]
+        named += [rows["flow"] for rows in evidence.arrays]
+        ids = np.concatenate([part for rows in named for part in (rows["name"], domain_ids(rows))])
+        wanted = names.keys() & np.unique(ids).tolist()
+        written = {one for (one,) in self._db.execute("SELECT id FROM names")}
+        self._db.executemany("DELETE FROM names WHERE id = ?", zip(sorted(written - wanted)))
+        new = ((one, names[one]) for one in sorted(wanted - written))
+        self._db.executemany("INSERT INTO names VALUES (?, ?)", new)
 
     @contextmanager
     def _errors(self, outcome: str) -> Iterator[None]:

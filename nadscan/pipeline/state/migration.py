@@ -15,7 +15,10 @@ from nadscan.incidents.history import History
 from nadscan.incidents.incident import STRONG_SCORE
 from nadscan.incidents.tracker import IncidentTracker
 from nadscan.incidents.zones import zones_of
+from nadscan.inputs.names.look_ups import LookUps
+from nadscan.pipeline.contacts import contacts_of
 from nadscan.pipeline.state.evidence import Evidence
+from nadscan.pipeline.state.memory import FORGOTTEN, RememberedContacts
 
 TO_FORMAT_2 = (
     "ALTER TABLE incidents ADD COLUMN reach TEXT",
@@ -35,6 +38,13 @@ def from_format_1(history: History, evidence: Evidence) -> Evidence:
             rows["score"][rows["score"] == _RULE_SCORES[-1]] = STRONG_SCORE
     _add_reach(history, evidence)
     return Evidence(evidence.findings, _summaries(evidence))
+
+
+def contacts_in_format_1(evidence: Evidence) -> RememberedContacts:
+    """It kept only the flows that a detector had use for, so the others count as forgotten."""
+    flows = concat_flows([rows["flow"] for rows in evidence.arrays])
+    forgotten = np.array([flows["start_us"].max(initial=0)], FORGOTTEN)
+    return RememberedContacts(contacts_of(flows, LookUps(), ()), forgotten)
 
 
 def _summaries(evidence: Evidence) -> dict[str, Array]:

@@ -1,7 +1,7 @@
 """Read a machine's name, hardware address and lease in a DHCP message (RFC 2131 and 2132)."""
 
 from nadscan.core.flow import IPV4_PREFIX
-from nadscan.inputs.names.leases import Lease
+from nadscan.inputs.names.machines import Lease
 
 _OPTIONS_AT = 240
 _GRANTED, _HARDWARE, _COOKIE = slice(16, 20), slice(28, 34), slice(236, _OPTIONS_AT)

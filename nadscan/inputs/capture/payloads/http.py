@@ -23,6 +23,7 @@ _REFERRER, _LANGUAGE = needle(b"referer:"), needle(b"accept-language:")
 _REPLY, _NOT_FOUND, _STATUS_AT = needle(b"http/"), needle(b"404"), 9
 _REDIRECT, _SUBSCRIPTION = needle(b"3"), needle(b"post /wsman/subscription")
 _RTSP_OPTIONS, _SIP_OPTIONS = needle(b"options rtsp"), needle(b"options sip")
+_WHOLE_URL, _TARGETS_AT = needle(b" http://"), (len("GET"), len("POST"))
 _OLD_VERSION = needle(b"/1.0\r\n")
 _LINE_FEED, _RETURN, _SPACE, _QUERY, _DOT, _SLASH = b"\n\r ?./"
 _MAX_HEAD_BYTES, _MAX_EXTENSION_BYTES = 8192, 4
@@ -54,6 +55,8 @@ def read_http(payload: Array, out: Any) -> int:
     # What seems to be lacking may be in the next packet.
     lacking = ~seen & (facts.NO_AGENT | facts.NO_LANGUAGE) * (end < len(head))
     found = facts.HTTP_1_0 * is_old | facts.SUBSCRIPTION * is_at(head, 0, _SUBSCRIPTION)
+    for target_at in _TARGETS_AT:
+        found |= facts.PROXIED * is_at(head, target_at, _WHOLE_URL)
     return seen & facts.REFERRER | lacking | found
 
 

@@ -18,13 +18,18 @@ from nadscan.inputs.capture.payloads.names import CollectedNames
 from nadscan.inputs.capture.payloads.openings import is_legible, prefix_facts, text_facts
 from nadscan.inputs.capture.payloads.quic import Initials, is_initial
 from nadscan.inputs.capture.payloads.smb import read_smb_or_rpc
-from nadscan.inputs.capture.payloads.texts import MAX_TEXT_BYTES, MAX_TEXTS_PER_PACKET, add_text
+from nadscan.inputs.capture.payloads.texts import (
+    MAX_TEXT_BYTES,
+    MAX_TEXTS_PER_PACKET,
+    add_text,
+    is_at,
+)
 from nadscan.inputs.capture.payloads.tls import continue_hello, continues_hello, read_tls
 from nadscan.inputs.capture.records import FIRST
 from nadscan.inputs.names.sightings import SERVER_NAME, Sightings
 
 MAX_MARKED = 256  # Of QUIC and of DHCP, in one batch. Only a flood has more, and each takes long.
-_MAX_KNOWN, _CONNECT = 1 << 16, ord("C")
+_MAX_KNOWN, _CONNECT = 1 << 16, texts.needle(b"connect ")
 _FIELDS: dict[int, Callable[[str], int]] = {
     texts.USER_AGENT: protocol_fields.of_user_agent,
     texts.EXTENSION: protocol_fields.of_extension,
@@ -59,6 +64,8 @@ class PayloadReader:
             packets, rows.compress(~is_name & (rows["kind"] < texts.QUIC_INITIAL)), text
         )
         self.names.add(packets, rows.compress(is_name), text)
+        if len(agents := rows.compress(rows["kind"] == texts.USER_AGENT)):
+            self.names.add_agents(packets, agents, text)
         for index, datagram in _marked(data, packets, rows, texts.QUIC_INITIAL):
             if (name := self._initials.name_in(datagram)) is not None:
                 packets["facts"][index] |= facts.TLS | facts.NO_SERVER_NAME * (not name)
@@ -97,8 +104,9 @@ def _read_segment(payload: Array, packet: Record, waiting: Array, out: Any) -> i
     if found & facts.HTTP:
         is_other = is_other_options(payload)
         return facts.OTHER_PROTOCOL if is_other else found | read_http(payload, out)
-    if found and payload[0] == _CONNECT:  # Of this request, only the name is of use.
+    if found and is_at(payload, 0, _CONNECT):  # Of this request, only the name is of use.
         read_http(payload, out)
+        return found | facts.PROXIED
     return found | read_smb_or_rpc(payload, out) if found else text_facts(payload)
 
 

@@ -12,7 +12,9 @@ from nadscan.inputs.logs.dialects import (
     netflow,
     nfdump,
     nfstream,
+    resolvers,
     siem,
+    squid,
     suricata,
     sysmon,
     unsw,
@@ -43,6 +45,7 @@ from nadscan.inputs.logs.dialects.firewalls import (
 
 # The first match wins.
 DIALECTS: tuple[Dialect, ...] = (
+    *(resolvers.DNSMASQ, resolvers.UNBOUND, resolvers.BIND, squid.DIALECT),
     *(cef.CEF, cef.LEEF, netfilter.PROXMOX, netfilter.DIALECT, conntrack.DIALECT, pfsense.DIALECT),
     *(mikrotik.DIALECT, cisco_ios.DIALECT, stormshield.DIALECT),
     *(cisco_asa.DIALECT, cisco_ftd.DIALECT, meraki.DIALECT, sonicwall.DIALECT, juniper.DIALECT),

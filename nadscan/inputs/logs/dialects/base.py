@@ -56,6 +56,7 @@ class Dialect:
     states_direction: bool = False  # It tracks connections, and the source is the side that began.
     has_other_events: bool = False  # A row without addresses is one of them, and not damage.
     has_protocols: bool = False  # Rows may be about messages, with the roles in fields/events.py.
+    is_name_log: bool = False  # A resolver's or a proxy's, with the roles in logged_names.py.
     unnamed_cell: int = 0  # The index of a cell that rows may have although the header lacks it.
     # Corrects the records in place for the dialect's quirks. It may read further roles.
     finish: Callable[[Records, Rows], None]

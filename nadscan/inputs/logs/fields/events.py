@@ -6,18 +6,18 @@ import numpy as np
 import pyarrow.compute as pc
 
 from nadscan.core import facts
-from nadscan.core.addresses import pack_address
+from nadscan.core.addresses import pack_address, packed_addresses
 from nadscan.core.flow import Array, Flows, Mask
-from nadscan.core.hashes import combine_hashes
+from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.inputs import protocol_fields
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.names import sightings
-from nadscan.inputs.names.leases import Lease
+from nadscan.inputs.names.machines import Lease
 from nadscan.inputs.names.sightings import ANSWER, DATA_QUESTION, QUESTION, SERVER_NAME, Sightings
 
 NAME_ROLES = ("question", "server_name")
 
-_DATA_TYPES = "(query-)?(" + "|".join(f"{k}|{n}" for k, n in sightings.DATA_TYPES.items()) + ")$"
+DATA_TYPES = "(query-)?(" + "|".join(f"{k}|{n}" for k, n in sightings.DATA_TYPES.items()) + ")$"
 _FIELDS = {
     "method": protocol_fields.of_method,
     "http_version": lambda version: facts.HTTP_1_0 * (version == "HTTP/1.0"),
@@ -43,9 +43,9 @@ EVENT_ROLES = (*NAME_ROLES, *_FIELDS, "file_action", "subject", "hardware")
 def read_events(carriers: Flows, rows: Rows, is_usable: Mask) -> Sightings:
     """`carriers` has each row's endpoints and time."""
     texts, used = pc.coalesce(*map(rows.text, NAME_ROLES)), np.flatnonzero(is_usable)
-    is_data = rows.matches("question_type", _DATA_TYPES)
+    is_data = rows.matches("question_type", DATA_TYPES)
     kinds = np.select([~rows.is_set("question"), is_data], [SERVER_NAME, DATA_QUESTION], QUESTION)
-    carriers["facts"] = _facts_of(rows)
+    carriers["facts"] = facts_of(rows)
 
     lists = pc.split_pattern(rows.text("answers").take(used), ",")
     cells, parents = pc.list_flatten(lists), np.asarray(pc.list_parent_indices(lists))
@@ -61,7 +61,7 @@ def read_events(carriers: Flows, rows: Rows, is_usable: Mask) -> Sightings:
         np.append(kinds[used], np.full(len(answered), ANSWER)),
         encoded.dictionary.to_pylist(),
         np.asarray(encoded.indices)[places],
-        np.append(np.zeros(len(used), np.int64), combine_hashes(high, low)[is_valid]),
+        (np.pad(high[is_valid], (len(used), 0)), np.pad(low[is_valid], (len(used), 0))),
         _certificate_ids(rows, "chain")[used[places]],
     )
 
@@ -80,13 +80,24 @@ def read_leases(rows: Rows, times_us: Array, is_timed: Mask) -> list[Lease]:
     return list(map(Lease, times_us[used].tolist(), map(pack_address, granted), *others))
 
 
+def read_agents(carriers: Flows, rows: Rows, is_usable: Mask) -> list[tuple[bytes, str]]:
+    used = np.flatnonzero(rows.is_set("user_agent") & is_usable)
+    agents, clients = rows.text("user_agent").take(used), carriers.take(used)
+    keys = combine_hashes(
+        host_hashes(clients, "src"), np.asarray(agents.dictionary_encode().indices)
+    )
+    firsts = np.unique(keys, return_index=True)[1]
+    columns = packed_addresses(clients, "src")[firsts].tolist(), agents.take(firsts).to_pylist()
+    return list(zip(*columns, strict=True))
+
+
 def _certificate_ids(rows: Rows, role: str) -> Array:
     """A chain begins with the server's own certificate."""
     ids = rows.mapped(role, lambda chain: zlib.crc32(chain.partition(",")[0].encode()))
     return ids.astype(np.uint32)
 
 
-def _facts_of(rows: Rows) -> Array:
+def facts_of(rows: Rows) -> Array:
     found = np.zeros(rows.count, np.int64)
     for role in _FIELDS.keys() & rows.columns:
         found |= rows.mapped(role, _FIELDS[role])
@@ -97,6 +108,7 @@ def _facts_of(rows: Rows) -> Array:
         found |= is_request * rows.mapped("extension", protocol_fields.of_extension)
         found |= is_request * rows.mapped("user_agent", protocol_fields.of_user_agent)
         found |= is_request * rows.is_set("referrer") * facts.REFERRER
+        found |= is_request * rows.matches("path", "http://") * facts.PROXIED
         found |= is_request * rows.matches("path", "/wsman/subscription") * facts.SUBSCRIPTION
     if "file_action" in rows.columns:
         is_written = rows.matches("file_action", ".*(write|create|open_if|supersede)")

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nadscan.core.flow import Mask
-from nadscan.inputs.logs.envelope import REST_OF_HEADER, Messages
+from nadscan.inputs.logs.envelope import AFTER_PROGRAM, REST_OF_HEADER, Messages
 from nadscan.inputs.logs.fields.rows import matches
 from nadscan.inputs.logs.syntax.base import Fields, LineSyntax
 
@@ -27,6 +27,9 @@ class Patterns(LineSyntax):
         bodies = messages.bodies
         for old, new in (('"', ""), (";", ","), ("\t", ",")):  # Undo what a spreadsheet does.
             bodies = pc.replace_substring(bodies, old, new)
+        return self._extract(bodies)
+
+    def _extract(self, bodies: pa.Array) -> Fields:
         names = _GROUP.findall("".join(self._patterns))
         columns = dict.fromkeys(names, pa.nulls(len(bodies), pa.string()))
         for pattern in self._patterns:
@@ -57,6 +60,35 @@ class PrefixedPatterns(Patterns):
         user_name = rf"\b[Uu]ser .*(?:{self.marker})"
         is_bare[is_bare] = ~matches(messages.bodies.filter(is_bare), user_name)
         return is_own | is_bare
+
+
+class ProgramPatterns(Patterns):
+    """For one program's messages: in syslog under its name, or in a file of its own.
+
+    `own_start` matches how its lines begin in such a file, and may give their time.
+    """
+
+    def __init__(self, program: str, message: str, *patterns: str, own_start: str = "") -> None:
+        self._tag = rf"{REST_OF_HEADER}(?:\S*/)?{program}{AFTER_PROGRAM}"
+        self._tagged = rf"{self._tag}.*?(?:{message})"
+        self._own_start = own_start and f'^"?(?:{own_start})'
+        markers = (rf"{program}.*(?:{message})", _GROUP.sub("(?:", self._own_start))
+        super().__init__("|".join(filter(None, markers)), *patterns)
+
+    def finds(self, messages: Messages) -> Mask:
+        return matches(messages.bodies, self._tagged) | self._is_own(messages)
+
+    def parse(self, messages: Messages) -> Fields:
+        bodies = pc.replace_substring_regex(messages.bodies, self._tag, "", max_replacements=1)
+        columns = self._extract(pc.if_else(self._is_own(messages), messages.lines, bodies)).columns
+        if "(?P<start>" not in self._own_start:
+            return Fields(columns)
+        return Fields(
+            {**columns, "start": pc.extract_regex(messages.lines, self._own_start).flatten()[0]}
+        )
+
+    def _is_own(self, messages: Messages) -> Mask:
+        return matches(messages.lines, self._own_start or r"$.")
 
 
 class Cells(LineSyntax):

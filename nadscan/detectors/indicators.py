@@ -1,0 +1,215 @@
+"""Find the traffic with any address or name that is on one of the user's lists."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nadscan.core import facts
+from nadscan.core.addresses import packed_addresses
+from nadscan.core.flow import Array, Flows, Mask, State, Zone, copy_flows, swap_sides
+from nadscan.core.formatting import list_briefly
+from nadscan.core.hashes import combine_hashes, host_hashes
+from nadscan.core.names import MAX_NAMES, has_name
+from nadscan.core.protocols import TCP
+from nadscan.detectors.base import Context, Detector, FlowBatch
+from nadscan.engine.workers import map_ahead
+from nadscan.features.keys import group_ids, key_hashes
+from nadscan.features.predicates import (
+    is_look_up,
+    is_started_by_source,
+    may_be_answered,
+    unanswered,
+)
+from nadscan.features.window import NO
+from nadscan.incidents import evidence
+from nadscan.incidents.activity import Activity
+from nadscan.incidents.classes import IncidentClass
+from nadscan.incidents.findings import Findings, Site, concat_findings
+from nadscan.incidents.incident import STRONG_SCORE, Incident
+from nadscan.incidents.severity import Severity
+from nadscan.incidents.zones import locate
+from nadscan.inputs.loaded import LoadedInputs
+from nadscan.inputs.timeline import Chunk
+
+if TYPE_CHECKING:
+    from nadscan.inputs.indicators.matching import IndicatorList
+
+INDICATOR = "indicator"
+_ANSWERED_SCORE, _OTHER_SCORE, _MAX_NAMED = 0.99, 0.8, 3
+
+
+def _high_if_answered(activity: Activity) -> Severity:
+    return Severity.HIGH if round(activity.score, 2) >= STRONG_SCORE else Severity.MEDIUM
+
+
+def _high_with_session(activity: Activity) -> Severity:
+    return Severity.HIGH if activity.count("sessions") else Severity.MEDIUM
+
+
+CONTACT = IncidentClass(
+    name=INDICATOR,
+    group_by=("src", "site"),
+    max_gap_s=7 * 86_400,
+    severities=((1, Severity.MEDIUM),),
+    least_severity=_high_if_answered,
+    evidence=evidence.of_listed_contact,
+    is_listed=True,
+)
+# A host that tries address after address of a listed network has one incident.
+SWEEP = replace(CONTACT, group_by=("src",), size_unit="targets")
+CLIENT = replace(CONTACT, group_by=("src",), least_severity=_high_with_session)
+PROBE = replace(
+    CLIENT,
+    severities=((1, Severity.LOW),),
+    size_unit="flagged",
+    least_severity=None,
+    background_flows=1,
+)
+KINDS = (CONTACT, SWEEP, CLIENT, PROBE)
+
+_Batches = tuple[tuple[Chunk, Array | None], ...]  # With the rows, unless they are all.
+
+
+class Indicators(Detector[_Batches]):
+    """The lists may be large, so they stay in the scan's own process, which does the matching."""
+
+    classes = KINDS
+
+    def __init__(self, lists: Sequence["IndicatorList"], inputs: LoadedInputs) -> None:
+        self._lists, self._names, self._look_ups = lists, inputs.names, inputs.look_ups
+        self._is_listed: dict[int, bool] = {}  # By the id of a name.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+    def observe(self, batch: FlowBatch, context: Context) -> _Batches:
+        return ((batch.chunk, None if len(batch.rows) == len(batch.chunk) else batch.rows),)
+
+    def merge(self, earlier: _Batches, later: _Batches) -> _Batches:
+        return earlier + later
+
+    def detect(self, state: _Batches, context: Context) -> tuple[Iterable[Findings], _Batches]:
+        if len(self._is_listed) > 2 * MAX_NAMES:
+            self._is_listed = {}
+        if not context.is_live:
+            self._check_names(self._names)
+        parts = list(map_ahead(partial(self._in_batch, context.site), state))
+        return _telling(parts), ()
+
+    def in_remembered(self, parts: Iterable[Flows], site: Site) -> Findings:
+        """Where the input has one of these flows too, its own record scores higher and wins."""
+        self._check_names(self._names)
+        matched = []
+        for flows in parts:
+            locate(flows, site.home)
+            matched.append(self._match(flows, np.zeros(len(flows), np.int64), site))
+        found = concat_findings(list(_telling(matched)))
+        return replace(found, scores=found.scores - np.float32(0.01))
+
+    def explain(self, state: _Batches, incidents: Sequence[Incident]) -> list[Incident]:
+        ids = {one for i in incidents for one in i.activity.tallies["names"].values.tolist()}
+        texts = [self._names.get(one, "") for one in ids]
+        entries = [dict(zip(ids, one.entries_for(texts), strict=True)) for one in self._lists]
+        return [replace(one, evidence=self._evidence(one, entries)) for one in incidents]
+
+    def _evidence(self, incident: Incident, entries: list[dict[int, str | None]]) -> str:
+        tallies, clauses = incident.activity.tallies, []
+        addresses = tallies["targets" if incident.kind in (CONTACT, SWEEP) else "sources"].values
+        for one, by_name in zip(self._lists, entries, strict=True):
+            places = np.unique(one.ranges_of(addresses))
+            found = set(filter(None, map(by_name.get, tallies["names"].values.tolist())))
+            if listed := [*sorted(found), *map(one.range_text, places[places >= 0].tolist())]:
+                clauses.append(f"{one.name} lists {list_briefly(listed, _MAX_NAMED)}")
+        return "; ".join([*clauses[:_MAX_NAMED], incident.evidence])
+
+    def _in_batch(self, site: Site, batch: tuple[Chunk, Array | None]) -> Findings:
+        chunk, rows = batch
+        flows = chunk.flows.view() if rows is None else chunk.flows.view().take(rows)
+        indices = chunk.indices_of(np.arange(len(flows)) if rows is None else rows)
+        locate(flows := copy_flows(flows), site.home)
+        carriers, further = self._look_ups.of(flows)
+        both = self._match(flows, indices, site), self._match(further, indices[carriers], site)
+        return concat_findings(both)
+
+    def _match(self, flows: Flows, indices: Array, site: Site) -> Findings:
+        (from_listed, _), (to_listed, in_network) = (self._is_on(flows, s) for s in ("src", "dst"))
+        is_named = self._has_listed_name(flows)
+        rows = np.flatnonzero(from_listed | to_listed | is_named)
+        flows, is_named, to_listed = flows.take(rows), is_named[rows], to_listed[rows]
+        is_answer = facts.has_any(flows, facts.DNS_ANSWER)
+        is_asked = is_look_up(flows) & (is_named | is_answer)
+        flows["name"][is_look_up(flows) & ~is_asked] = 0  # It is the resolver that is listed.
+
+        may_be_own = flows["src_zone"] != Zone.OUTSIDE
+        is_served = unanswered(flows) == NO
+        is_begun = is_started_by_source(flows) | (flows["protocol"] == TCP) & (
+            flows["dst_bytes"] > 0
+        )
+        is_contact = (to_listed | is_named) & may_be_own & is_begun
+        # A resolver's log cannot show the connection that follows an answer.
+        is_resolved = facts.has_all(flows, facts.NAME_LOG, without=facts.NO_SUCH_NAME)
+        is_answered = may_be_answered(flows) & (~is_asked | is_resolved)
+        is_sweep = in_network[rows] & ~is_answered & ~has_name(flows)
+        is_backscatter = to_listed & may_be_own & ~is_begun & ~is_answer
+        is_visit = from_listed[rows] & ~is_answer & ~is_backscatter
+        kinds = {
+            SWEEP: is_contact & is_sweep,
+            CONTACT: is_contact,
+            CLIENT: is_visit & is_served & is_begun,
+            PROBE: is_visit & is_begun | is_backscatter,
+        }
+        labels = np.select(list(kinds.values()), list(map(KINDS.index, kinds)), -1)
+        scores = np.where(
+            np.where(is_contact, is_answered, is_served), _ANSWERED_SCORE, _OTHER_SCORE
+        )
+        swap_sides(flows, is_backscatter)
+        flows["state"][is_backscatter] = State.OTH
+        kept = np.flatnonzero(labels >= 0)
+        return Findings.of(
+            KINDS, site, flows.take(kept), indices[rows[kept]], labels[kept], scores[kept]
+        )
+
+    def _is_on(self, flows: Flows, side: str) -> tuple[Mask, Mask]:
+        """Mark the flows whose address is listed, and those whose whole network is."""
+        ids = group_ids(flows[f"{side}_high"], flows[f"{side}_low"])
+        examples = np.empty(ids.max(initial=-1) + 1, np.int64)
+        examples[ids] = np.arange(len(ids))
+        addresses, found = (
+            packed_addresses(flows.take(examples), side),
+            np.zeros((2, len(examples)), np.bool_),
+        )
+        for one in self._lists:
+            rows = np.flatnonzero((places := one.ranges_of(addresses)) >= 0)
+            found[0, rows] = True
+            found[1, rows] |= one.firsts[places[rows]] != one.lasts[places[rows]]
+        return found[0, ids], found[1, ids]
+
+    def _has_listed_name(self, flows: Flows) -> Mask:
+        ids, places = np.unique(flows["name"], return_inverse=True)
+        self._check_names({one: self._names[one] for one in ids.tolist() if one in self._names})
+        return np.array([self._is_listed.get(one, False) for one in ids.tolist()], np.bool_)[places]
+
+    def _check_names(self, names: Mapping[int, str]) -> None:
+        if new := [one for one in names if one not in self._is_listed]:
+            texts = [names[one] for one in new]
+            entries = zip(*(one.entries_for(texts) for one in self._lists), strict=True)
+            self._is_listed.update(zip(new, list(map(any, entries)), strict=True))
+
+
+def _telling(parts: Sequence[Findings]) -> Iterator[Findings]:
+    """Leave out the look-ups that a connection followed, and those that a resolver passed on."""
+
+    def asking(flows: Flows, side: str) -> Array:
+        return combine_hashes(host_hashes(flows, side), key_hashes(flows, ("site",)))
+
+    explained = [np.empty(0, np.int64)]
+    for flows in (part.flows for part in parts):
+        is_passed_on = is_look_up(flows) & ~facts.has_any(flows, facts.DNS_ANSWER)
+        is_passed_on &= host_hashes(flows, "src") != host_hashes(flows, "dst")
+        explained += [asking(flows, "src")[~is_look_up(flows)], asking(flows, "dst")[is_passed_on]]
+    known = np.unique(np.concatenate(explained))
+    for part in parts:
+        yield part.filter(~(is_look_up(part.flows) & np.isin(asking(part.flows, "src"), known)))

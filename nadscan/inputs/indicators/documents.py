@@ -1,0 +1,85 @@
+"""Take the values out of a STIX 2.1 bundle, a MISP event or other JSON."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+_START = re.compile(r'\s*(\{\s*["}]|\[\s*["{\]])')
+_COMPARISON = re.compile(
+    r"([\w-]+:[^\s=!<>]+)\s*(=|ISSUBSET\b|IN\b)\s*(\([^)]*\)|'(?:[^'\\]|\\.)*')"
+)
+_NETWORK_PATH = re.compile(
+    r"(ipv[46]-addr|domain-name|url):(resolves_to_refs\S*\.)?value|network-traffic:\w+_ref\.value"
+)
+_LITERAL = re.compile(r"'((?:[^'\\]|\\.)*)'")
+_STIX_OBSERVABLES = ("ipv4-addr", "ipv6-addr", "domain-name", "url")
+_MISP_TYPES = re.compile(r"ip-(src|dst)(\|port)?|domain(\|ip)?|hostname(\|port)?|url|uri")
+_VALUE_KEYS = ("indicator", "ioc", "ioc_value", "value", "url", "domain", "ip", "ip_address")
+# A value that begins so is not parsed, but is reported as unused.
+NOTE = "(left out) "
+
+
+def is_document(start: str) -> bool:
+    return bool(_START.match(start))
+
+
+def values_in(text: str) -> list[str]:
+    """The text may hold several documents, as with one on each line. Raises ValueError."""
+    decoder, at, found = json.JSONDecoder(), 0, list[str]()
+    while start := re.compile(r"\S").search(text, at):
+        document, at = decoder.raw_decode(text, start.start())
+        found += _values(document)
+    return found
+
+
+def _values(node: Any) -> Iterator[str]:
+    if isinstance(node, str):
+        yield node
+    elif isinstance(node, list):
+        for item in node:
+            yield from _values(item)
+    elif isinstance(node, dict):
+        yield from _of_stix(node) if "--" in str(node.get("id")) else _of_object(node)
+
+
+def _of_stix(node: dict[str, Any]) -> Iterator[str]:
+    """An indicator that has expired still describes old traffic."""
+    if node.get("type") == "bundle":
+        objects = [one for one in node.get("objects", []) if isinstance(one, dict)]
+        # Beside indicators, observables are their context, and may be a victim's.
+        yield from _values([one for one in objects if one.get("type") == "indicator"] or objects)
+    elif node.get("type") in _STIX_OBSERVABLES:
+        yield str(node.get("value"))
+    elif node.get("revoked"):
+        yield f"{NOTE}revoked: {node.get('pattern')}"
+    elif node.get("type") == "indicator":
+        pattern = str(node.get("pattern"))
+        found = [
+            value
+            for path, _, literals in _COMPARISON.findall(pattern)
+            if _NETWORK_PATH.fullmatch(path) and node.get("pattern_type", "stix") == "stix"
+            for value in _LITERAL.findall(literals)
+        ]
+        yield from found or [NOTE + pattern]
+
+
+def _of_object(node: dict[str, Any]) -> Iterator[str]:
+    if "to_ids" in node or {"category", "type", "value"} <= node.keys():
+        yield from _of_misp(node)
+    elif found := [node[key] for key in _VALUE_KEYS if isinstance(node.get(key), str)]:
+        yield from found
+    else:
+        nested = (one for key, one in node.items() if key not in ("Galaxy", "Tag", "RelatedEvent"))
+        yield from _values([one for one in nested if isinstance(one, dict | list)])
+
+
+def _of_misp(attribute: dict[str, Any]) -> Iterator[str]:
+    """MISP clears `to_ids` on what is only context, such as a harmless site that malware visits."""
+    kind, value = str(attribute.get("type")), str(attribute.get("value"))
+    if not _MISP_TYPES.fullmatch(kind):
+        yield f"{NOTE}{kind}: {value}"
+    elif attribute.get("deleted") or attribute.get("to_ids") in (False, "0"):
+        yield f"{NOTE}not for detection: {value}"
+    else:
+        yield from value.split("|")[: 1 if kind.endswith("port") else 2]

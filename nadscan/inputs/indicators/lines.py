@@ -1,0 +1,117 @@
+"""Find the indicators in lines of text: a plain list, a table, a hosts file or Zeek's intel."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nadscan.core.flow import Array, Mask
+from nadscan.inputs.indicators.values import Values, parse_any, parse_plain
+from nadscan.inputs.logs.fields.rows import Rows, matches
+
+_SEPARATORS = "\t,;|"
+_REMARK = r'^[\s"]*(?:#|// |!|; |\[Adblock)|^[\s,;|"=*-]*$'
+# Each step is a quick test for a mark, what to replace if there is one, and with what.
+_TIDYING = (
+    (r"\s[#;]", r"\s(?:#|; ).*", ""),  # Comments.
+    ("^[01:]", r"^(?:0\.0\.0\.0|127\.0\.0\.1|::1?)[\s,;]+", ""),  # A hosts file's addresses.
+    (r"[\[\]({\\]", r"(?i) ?[\[({](?:\.|dot)[\])}] ?|\\\.|\[\.|\.\]", "."),
+    (r"[\[(][:/]", r"[\[(](://|:|/)[\])]", r"\1"),
+)
+_BETWEEN_WORDS = r"""[\s\x{a0},;|"'`“”<>()]+"""
+_PATH = r'(://[^/\s,;|"]+/)[^\s"]*?([^\s"][,;|]\w+://|[^\s"](?:[\s"]|$))'
+# A column with such a title holds indicators. The others may name a reference, or a victim.
+_TITLE = re.compile(
+    r"(?i)(?!.*(type|ref|link|meta|report|comment|desc|victim|status|count|seen|date|[\W_]id$))"
+    r"(?=[\w -]*$).*(indicator|ioc|value|observable|url|domain|host|fqdn|address|cidr|(?<![a-z])ip)"
+)
+_TYPE_TITLE = re.compile(r"(?i)(.*(indicator|ioc)[\W_]?)?type$")
+_OTHER_TYPE = r".*(file|hash|md5|sha\d|mail|mutex|regist|software|user|cert|link)"
+_MAX_TITLE_WORDS = 3
+
+
+class Columns(NamedTuple):
+    """What a table's header says about its rows."""
+
+    line: int  # The header's index among the lines.
+    separator: str
+    values: list[int]
+    conditions: dict[str, int]  # The columns "type" and "to_ids", if it has them.
+
+
+def find_columns(lines: Sequence[str]) -> Columns | None:
+    """Take the lines above the first indicator. The header may be a comment, as Zeek's is."""
+    for index, line in reversed(list(enumerate(lines))):
+        separator = max(_SEPARATORS, key=line.count)
+        cells = re.sub(r"^\W*#fields\W|^\W*#", "", line).split(separator)
+        titles = [cell.strip(' "').lower() for cell in cells]
+        values = [n for n, title in enumerate(titles) if _TITLE.match(title)]
+        if values and titles[1:] and all(len(one.split()) <= _MAX_TITLE_WORDS for one in titles):
+            named = ["type" if _TYPE_TITLE.match(title) else title for title in titles]
+            conditions = {one: named.index(one) for one in named if one in ("type", "to_ids")}
+            return Columns(index, separator, values, conditions)
+    return None
+
+
+def is_remark(lines: pa.Array) -> Mask:
+    return matches(lines, _REMARK)
+
+
+def parse_lines(lines: pa.Array, columns: Columns | None) -> list[Values]:
+    """Try the quickest reading first. The first result marks the lines that any could use."""
+    lines = _tidied(_in_columns(lines, columns) if columns else lines)
+    found = [parse_plain(pc.ascii_lower(lines))]
+    is_used, has_words = found[0].is_used, matches(lines, _BETWEEN_WORDS)
+    if len(
+        rows := np.flatnonzero(~is_used & (~has_words | matches(lines, r'^\|\||^\w+://[^\s"]+$')))
+    ):
+        found.append(parse_any(lines.take(rows)))
+        is_used[rows] = found[-1].is_used
+    if len(rows := np.flatnonzero(~is_used & has_words)):
+        texts = pc.replace_substring_regex(lines.take(rows), _PATH, r"\1\2")
+        lists = pc.split_pattern_regex(texts, _BETWEEN_WORDS)
+        words, owners = pc.list_flatten(lists), rows[np.asarray(pc.list_parent_indices(lists))]
+        is_wanted = ~_is_reference(words, owners)
+        found.append(parse_any(words.filter(is_wanted)))
+        is_used[owners[is_wanted][found[-1].is_used]] = True
+    return found
+
+
+def _is_reference(words: pa.Array, owners: Array) -> Mask:
+    """A link that follows an indicator and a description leads to the report on it."""
+    if not (is_link := matches(words, "^https?://")).any():
+        return is_link
+    is_used = parse_any(words).is_used
+    is_text = ~is_used & (np.asarray(pc.binary_length(words)) > 0)
+
+    def follows(marks: Mask) -> Mask:
+        return np.asarray(np.maximum.accumulate(np.where(marks, owners, -1)) == owners)
+
+    return is_link & follows(is_text & follows(is_used))
+
+
+def _in_columns(lines: pa.Array, columns: Columns) -> pa.Array:
+    """Keep only the cells that hold indicators, of the rows whose type is one of a network's."""
+    sep = re.escape(columns.separator)
+    quoted = rf'(^|{sep}) *"((?:[^"{sep}]|"")*){sep}((?:[^"]|"")*")'
+    while matches(lines, quoted).any():  # Within quotes, it only separates words.
+        lines = pc.replace_substring_regex(lines, quoted, r'\1"\2 \3')
+    width = max([*columns.values, *columns.conditions.values()]) + 1
+    padded = pc.binary_join_element_wise(lines, columns.separator * width, "")
+    cells = pc.split_pattern(padded, columns.separator, max_splits=width)
+    conditions = {name: pc.list_element(cells, n) for name, n in columns.conditions.items()}
+    rows = Rows(conditions, {}, np.arange(len(lines)), are_tidy=True)
+    is_other = rows.matches("type", _OTHER_TYPE) | rows.matches("to_ids", r"\W*(0|false)")
+    values = (pc.ascii_trim(pc.list_element(cells, n), ' "') for n in columns.values)
+    return pc.if_else(is_other, "", pc.binary_join_element_wise(*values, " "))
+
+
+def _tidied(lines: pa.Array) -> pa.Array:
+    lines = pc.ascii_trim(pc.replace_substring(lines, "[.]", "."), ' \t",;')
+    for mark, pattern, replacement in _TIDYING:
+        if matches(lines, mark).any():
+            lines = pc.replace_substring_regex(lines, pattern, replacement)
+    return pc.ascii_rtrim_whitespace(lines)

@@ -1,0 +1,105 @@
+"""Read lists of indicators, in whichever form they were sent."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain
+from pathlib import PurePath
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nadscan.core.errors import InputError, UsageError
+from nadscan.core.flow import Array
+from nadscan.engine.workers import LOCAL, map_ahead
+from nadscan.inputs.accounting import InputReport
+from nadscan.inputs.archives import unpack_archives
+from nadscan.inputs.indicators import documents
+from nadscan.inputs.indicators.lines import Columns, find_columns, is_remark, parse_lines
+from nadscan.inputs.indicators.matching import IndicatorList, Unused
+from nadscan.inputs.indicators.values import Values
+from nadscan.inputs.logs.syntax.text import Block, decode
+from nadscan.inputs.sources import Source, Stream, find_sources, open_source
+
+_HEAD_CHARACTERS, _BLOCK_CHARACTERS, _BLOCK_VALUES = 20_000, 1 << 20, 50_000
+_Part = tuple[pa.Array, Array]  # Lines or values, and their numbers.
+
+
+def read_lists(paths: Sequence[str]) -> list[IndicatorList]:
+    """A file with nothing to use is an error, or it would seem that nothing had matched."""
+    found = []
+    for path in paths:
+        with ExitStack() as cleanup:
+            own = list(map(_read_source, unpack_archives(find_sources([path]), LOCAL, cleanup)))
+        if not any(one.size for one in own) and any(one.unused.total for one in own):
+            causes = "; ".join(str(one.unused) for one in own if one.unused.total)
+            raise UsageError(f"--indicators {path}: it has no address or domain. {causes}")
+        found += own
+    return found
+
+
+def _read_source(source: Source | InputReport) -> IndicatorList:
+    try:
+        if isinstance(source, InputReport):
+            raise InputError("; ".join(source.problems))
+        with open_source(source) as stream:
+            found = _read(PurePath(source.name).name, stream)
+            if stream.failure:
+                raise InputError(stream.failure)
+            return found
+    except InputError as error:
+        raise UsageError(f"--indicators {source.name}: {error}") from None
+
+
+def _read(name: str, stream: Stream) -> IndicatorList:
+    pieces = decode(stream)
+    start = next(pieces, "")
+    if "\0" in start or start.startswith("%PDF"):
+        raise InputError("it is not text. Copy its addresses and domains into a text file")
+    if documents.is_document(start):
+        unit, columns, parts = "value", None, _document_parts(chain([start], pieces))
+    else:
+        head, numbers = Block(1, start[:_HEAD_CHARACTERS]).lines()
+        is_used = parse_lines(head, None)[0].is_used & ~is_remark(head)
+        columns = find_columns(head[: np.append(is_used, True).argmax()].to_pylist())
+        unit = "line"
+        parts = _line_parts(chain([start], pieces), numbers[columns.line] if columns else 0)
+    values, unused = list[Values](), Unused(unit)
+    for found, (texts, numbers) in map_ahead(partial(_parse, columns), parts):
+        values += found
+        unused = unused.plus(texts, numbers)
+    return IndicatorList.of(name, values, unused)
+
+
+def _line_parts(pieces: Iterable[str], header_line: int) -> Iterator[_Part]:
+    line, rest = 1, ""
+    for piece in chain(pieces, ["\n"]):
+        for at in range(0, len(piece), _BLOCK_CHARACTERS):
+            text, ending, rest = (rest + piece[at : at + _BLOCK_CHARACTERS]).rpartition("\n")
+            if len(rest) > 16 * _BLOCK_CHARACTERS:
+                raise InputError(f"line {line:,} does not end within 16 MB")
+            texts, numbers = Block(line, text).lines()
+            first = int(numbers.searchsorted(header_line, "right"))
+            yield texts[first:], numbers[first:]
+            line += text.count("\n") + len(ending)
+
+
+def _document_parts(pieces: Iterable[str]) -> Iterator[_Part]:
+    try:
+        values = documents.values_in("".join(pieces))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"it begins as JSON, but cannot be read: {error}") from None
+    for first in range(0, len(values), _BLOCK_VALUES):
+        own = [one.encode(errors="replace") for one in values[first : first + _BLOCK_VALUES]]
+        yield pa.array(own, pa.string()), np.arange(len(own)) + first + 1
+
+
+def _parse(columns: Columns | None, part: _Part) -> tuple[list[Values], _Part]:
+    """Also return the lines that are of no use."""
+    texts, numbers = part
+    is_unused = ~is_remark(texts)
+    rows = np.flatnonzero(is_unused & ~np.asarray(pc.starts_with(texts, documents.NOTE)))
+    found = parse_lines(texts.take(rows), columns)
+    is_unused[rows] = ~found[0].is_used
+    return found, (texts.filter(is_unused), numbers[is_unused])

@@ -1,0 +1,74 @@
+"""Read Squid's access log, in its native, common or combined format."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nadscan.core.flow import State
+from nadscan.core.protocols import TCP
+from nadscan.inputs.accounting import OTHER_RECORD
+from nadscan.inputs.logs.dialects.base import Dialect
+from nadscan.inputs.logs.fields.events import facts_of
+from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.logs.records import Records
+from nadscan.inputs.logs.syntax.patterns import ProgramPatterns
+
+_RESULT = r"(?:TCP|UDP|NONE|TAG_NONE)[A-Z_]*"
+_REQUEST = (
+    r"(?P<method>\S+) (?:(?P<scheme>\w+)://(?:[^/@\s]*@)?)?(?P<name>\[\S*?\]|[^\s/:?]*)"
+    r"(?::(?P<dst_port>\d+))?(?P<path>\S*)"
+)
+_NATIVE_START = rf"\d{{10}}\.\d{{3}} +-?\d+ \S+ {_RESULT}/\d"
+_NATIVE = (
+    rf"(?P<end>\d{{10}}\.\d{{3}}) +(?P<duration_ms>-?\d+) (?P<src_ip>\S+) (?P<result>{_RESULT})"
+    rf"/(?P<status>\d+) (?P<dst_bytes>\d+) {_REQUEST} \S+ "
+    r"(?:\w*(?:DIRECT|ORIGINAL_DST|PINNED)/(?P<dst_ip>[\da-f]*[.:][\da-f.:]+) )?"
+)
+_COMMON_START = rf'\S+ \S+ \S+ \[[^\]]+\] ".* {_RESULT}:[A-Z_]+'
+_COMMON = (
+    rf'(?P<src_ip>\S+) \S+ \S+ \[(?P<end>[^\]]+)\] "{_REQUEST}[^"]*" (?P<status>\d+) '
+    r'(?P<dst_bytes>\d+) (?:(?P<format>")(?P<referrer>.*?)" "(?P<user_agent>.*)" )?'
+    rf"(?P<result>{_RESULT}):"
+)
+_PORTS = {"http": "80", "https": "443", "ftp": "21"}
+
+
+def _prepare(rows: Rows) -> None:
+    rows.rewrite(
+        "end", pc.replace_substring_regex(rows.text("end"), r"^(\d\d)/(\w+)/(\d{4}):", r"\2 \1 \3 ")
+    )
+    rows.fill(
+        "dst_port", pa.array(rows.mapped("scheme", lambda scheme: _PORTS.get(scheme.lower(), "")))
+    )
+    is_address = rows.matches("name", r"[\d.]+$|\[")
+    rows.fill("dst_ip", pc.if_else(is_address, rows.text("name"), None))
+    is_request = ~rows.matches("name", "error$|$") & ~rows.matches("result", "UDP")
+    rows.skip(OTHER_RECORD, rows.is_set("result") & ~(is_request & rows.is_set("dst_port")))
+
+
+def _finish(records: Records, rows: Rows) -> None:
+    flows, is_refused = records.flows, rows.matches("result", ".*DENIED")
+    is_refused |= rows.matches("status", "50[234]|000") & ~rows.matches("result", "NONE|TCP_TUNNEL")
+    flows["protocol"], flows["state"] = TCP, np.where(is_refused, State.S0, State.SF)
+    flows["dst_packets"][is_refused] = flows["dst_bytes"][is_refused] = 0
+    # Without the referrer and the user agent, any post would seem to come from no browser.
+    has_headers = rows.is_set("format") & ~rows.matches("method", "CONNECT")
+    flows["facts"] = facts_of(rows) * (has_headers & ~is_refused)
+
+
+DIALECT = Dialect(
+    name="Squid log",
+    lines=(
+        ProgramPatterns(
+            r"\(?squid[\w-]*\)?",
+            f"{_NATIVE_START}|{_COMMON_START}",
+            _NATIVE,
+            _COMMON,
+            own_start=f"{_NATIVE_START}|{_COMMON_START}",
+        ),
+    ),
+    prepare=_prepare,
+    finish=_finish,
+    states_direction=True,
+    is_name_log=True,
+)

@@ -1,0 +1,142 @@
+"""Choose the servers and domains of incidents that are fit to pass on as indicators."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nadscan.core import facts
+from nadscan.core.addresses import (
+    HYPERVISOR_ADDRESSES,
+    PRIVATE_NETWORKS,
+    address_text,
+    is_group_address,
+    is_unspecified,
+    is_within,
+    packed_addresses,
+)
+from nadscan.core.errors import UsageError
+from nadscan.core.facts import has_any
+from nadscan.core.flow import Array, Flows, Mask, Zone, concat_flows, ends_us, swap_sides
+from nadscan.core.hashes import host_hashes
+from nadscan.core.names import PRIVATE_ENDINGS, domain_ids, has_name, is_known_ending
+from nadscan.core.ports import DNS_PORT, may_be_proxy_port
+from nadscan.core.protocols import UDP
+from nadscan.features.keys import key_hashes, rows_by_group
+from nadscan.features.predicates import is_look_up, may_be_answered
+from nadscan.incidents.incident import Incident
+from nadscan.incidents.severity import Severity
+from nadscan.incidents.zones import is_from_own_host, locate
+from nadscan.pipeline.result import ScanResult
+
+# The other classes have victims for targets.
+_CLASSES = (
+    *("beacon", "command-and-control", "exfiltration", "mining"),
+    *("dns-tunnel", "icmp-tunnel", "generated-domains", "indicator"),
+)
+_DOMAIN = re.compile(r"([a-z\d_][a-z\d_-]{0,62}\.)+[a-z][a-z\d-]+")
+
+
+class Exported(NamedTuple):
+    value: str  # An address or a domain.
+    is_domain: bool
+    first_us: int
+    last_us: int
+    classes: tuple[str, ...]
+
+
+def exported(result: ScanResult) -> list[Exported]:
+    """The addresses come first."""
+    if result.lag:
+        raise UsageError("indicators are exported from finished input, which shows your resolvers")
+    incidents = [one for one in result.incidents if _names_servers(one)]
+    parts = [_flows(result, one) for one in incidents]
+    flows, found = concat_flows(parts), dict[str, Exported]()
+    classes = np.repeat([one.class_name for one in incidents], list(map(len, parts)))
+    for value, is_domain, rows in _values(result, flows):
+        span_us = int(flows["start_us"][rows].min()), int(ends_us(flows.take(rows)).max())
+        found[value] = Exported(
+            value, is_domain, *span_us, tuple(np.unique(classes[rows]).tolist())
+        )
+    return sorted(found.values(), key=lambda one: (one.is_domain, one.is_domain and one.value))
+
+
+def _names_servers(incident: Incident) -> bool:
+    is_visitor = (
+        incident.kind.is_listed
+        and not incident.activity.direction.is_from_inside
+        and not incident.kind.is_about_a_server
+    )
+    return (
+        incident.severity >= Severity.MEDIUM and incident.class_name in _CLASSES and not is_visitor
+    )
+
+
+def _flows(result: ScanResult, incident: Incident) -> Flows:
+    """An earlier scan's flows are known only by the top ones."""
+    activity = incident.activity
+    indices = np.unique(activity.members["index"])
+    locate(flows := result.inputs.timeline.take(indices[indices >= 0]), result.site.home)
+    swap_sides(flows, np.full(len(flows), incident.kind.port_side == "src"))
+    if incident.kind.names_domains:
+        flows["name"] = domain_ids(flows)
+    # A look-up may have been found by another of its names.
+    flows["name"][~np.isin(flows["name"], activity.tallies["names"].values)] = 0
+    flows = concat_flows([flows, activity.top_flows])
+    return flows.compress(~has_any(flows, facts.ADDRESS_CHECK))
+
+
+def _values(result: ScanResult, flows: Flows) -> Iterator[tuple[str, bool, Array]]:
+    known = [network for host in result.site.hosts for network in host.networks]
+    is_own = is_within(flows, "dst", [*PRIVATE_NETWORKS, *HYPERVISOR_ADDRESSES, *known])
+    is_own |= (flows["dst_zone"] == Zone.INSIDE) | (
+        flows["dst_zone"] == Zone.UNKNOWN
+    ) & is_from_own_host(flows)
+    is_relay = has_name(flows) & has_any(flows, facts.PROXIED) | (
+        flows["dst_port"] == DNS_PORT
+    ) & ~has_any(flows, facts.TLS | facts.HTTP)
+    is_relay |= (
+        is_own & may_be_proxy_port(flows["dst_port"]) & ~flows["is_resolved"] & has_name(flows)
+    )
+    is_server = ~(is_own | is_relay | is_unspecified(flows, "dst") | is_group_address(flows, "dst"))
+    is_server &= ~_serves_others(result, flows)
+    for address, rows in _by_value(packed_addresses(flows, "dst"), is_server):
+        yield address_text(address), False, rows
+    # Malware may claim a vendor's name for a server that DNS never gave.
+    is_claimed = has_any(flows, facts.UNRESOLVED) & ~is_relay & is_server
+    for name, rows in _by_value(
+        flows["name"], has_name(flows) & (is_relay | ~is_own) & ~is_claimed
+    ):
+        ending = (text := result.inputs.names.get(name, "")).rpartition(".")[2]
+        if _DOMAIN.fullmatch(text) and is_known_ending(ending) and ending not in PRIVATE_ENDINGS:
+            yield text, True, rows
+
+
+def _serves_others(result: ScanResult, flows: Flows) -> Mask:
+    """Mark the resolvers and proxies, and the named servers that share an address, as at a CDN."""
+    hosts, sites = host_hashes(flows, "dst"), key_hashes(flows, ("site",))
+    relays, shared = [hosts[:0]], [hosts[:0]]
+    for chunk in result.inputs.timeline.chunks if len(flows) else ():
+        others = chunk.flows.view()
+        others = others.compress(np.isin(host_hashes(others, "dst"), hosts))
+        is_resolver = is_look_up(others) | (others["dst_port"] == DNS_PORT) & (
+            others["protocol"] == UDP
+        ) & may_be_answered(others)
+        is_proxy = has_name(others) & has_any(others, facts.PROXIED)
+        relays.append(host_hashes(others, "dst")[is_resolver | is_proxy])
+        shared.append(
+            host_hashes(others, "dst")[
+                has_name(others) & ~np.isin(key_hashes(others, ("site",)), sites)
+            ]
+        )
+    is_shared = (
+        np.isin(hosts, np.concatenate(shared)) & has_name(flows) & ~has_any(flows, facts.UNRESOLVED)
+    )
+    return np.asarray(np.isin(hosts, np.concatenate(relays)) | is_shared)
+
+
+def _by_value(values: Array, which: Mask) -> Iterator[tuple[Any, Array]]:
+    rows = np.flatnonzero(which)
+    distinct, ids = np.unique(values[rows], return_inverse=True)
+    return zip(distinct.tolist(), map(rows.take, rows_by_group(ids)), strict=True)

@@ -1,0 +1,59 @@
+"""Tell what a host did, in order of time: its addresses, its incidents and their steps."""
+
+from collections.abc import Iterator
+from operator import itemgetter
+
+import numpy as np
+
+from nadscan.core.addresses import address_text, is_unspecified, packed_addresses
+from nadscan.core.flow import Flows
+from nadscan.core.formatting import printable
+from nadscan.features.keys import key_hashes
+from nadscan.incidents.endpoints import describe_sources
+from nadscan.incidents.incident import Incident
+from nadscan.incidents.steps import TESTS, Step
+from nadscan.pipeline.lookup import Lookup
+from nadscan.pipeline.result import ScanResult
+
+_MAX_INCIDENTS, _MAX_SERVERS, _MAX_TENURES = 20, 5, 20
+_PREPOSITIONS = {Step.DOWNLOAD: "from", Step.POST: "to", Step.SHELL: "to", Step.MAIL: "through"}
+
+
+def story(result: ScanResult, lookup: Lookup) -> list[tuple[int, str]]:
+    events = list(_addresses(result, lookup))
+    notable = [one for one in lookup.incidents if not one.is_background] or lookup.incidents
+    for incident in notable[:_MAX_INCIDENTS]:
+        source = describe_sources(incident.activity, incident.source_role)
+        what = f"{printable(incident.class_name)} ({incident.severity})"
+        events.append(
+            (incident.activity.first_us, f"{what} began: {source} -> {incident.target_label}")
+        )
+        if incident.activity.steps and incident.machine:
+            events += _steps(result, incident)
+    return sorted(dict.fromkeys(events), key=itemgetter(0))
+
+
+def _addresses(result: ScanResult, lookup: Lookup) -> Iterator[tuple[int, str]]:
+    for one in lookup.tenures[-_MAX_TENURES:] if lookup.tenures[1:] else ():
+        machine = result.machine_at(one.address, one.first_us)
+        yield one.first_us, f"{machine.description} began to use {machine.address}"
+
+
+def _steps(result: ScanResult, incident: Incident) -> Iterator[tuple[int, str]]:
+    indices = np.unique(incident.activity.members["index"])
+    flows = result.inputs.timeline.take(indices[indices >= 0])
+    for step in incident.activity.steps:
+        own = flows.compress(TESTS[step](flows))
+        own = own.take(np.sort(np.unique(key_hashes(own, ("server",)), return_index=True)[1]))
+        for row in range(min(len(own), _MAX_SERVERS)):
+            server = _server(result, own[row : row + 1], incident)
+            yield int(own["start_us"][row]), f"{step} {_PREPOSITIONS.get(step, 'at')} {server}"
+
+
+def _server(result: ScanResult, flow: Flows, incident: Incident) -> str:
+    side = "src" if incident.kind.port_side == "src" else "dst"
+    address = address_text(packed_addresses(flow, side)[0].tobytes())
+    name = result.inputs.names.get(int(flow["name"][0]))
+    if name and is_unspecified(flow, side)[0]:
+        return name
+    return f"{name} ({address})" if name else address
