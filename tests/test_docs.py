@@ -61,6 +61,7 @@ def doc_inputs(tmp_path, monkeypatch, kdd_folder):
         "export.csv": b"time,Von,Nach,Dienst Nr\n1741089600,192.0.2.1,192.0.2.2,80\n",
         "allow.toml": b"",
         "var/log/ufw.log": UFW_LINE,
+        "var/log/pihole/pihole.log": (ROOT / "tests/recordings/names/dnsmasq.log").read_bytes(),
         "week-1.csv": labelled(1000, 0).to_csv().encode(),
         "week-2.csv": labelled(100, 1).to_csv().encode(),
     }

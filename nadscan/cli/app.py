@@ -81,6 +81,8 @@ def _options(
 def main() -> None:
     status: int | str | None = Status.FINISHED
     wrap_standard_streams()
+    # If colorama is installed, Numba would have it write an escape code to the terminal at exit.
+    os.environ.setdefault("NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING", "1")
     # Library objects never become garbage, yet checking them takes a fifth of a small scan's time.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)

@@ -105,6 +105,7 @@ FLOW = np.dtype(
         ("sampling", "u4"),
         ("protocol", "u1"),
         ("state", "u1"),
+        ("name_length", "u1"),  # Only in a resolver's log, and not for a reverse look-up.
         ("label", "u1"),
         ("src_zone", "u1"),
         ("dst_zone", "u1"),

@@ -14,7 +14,7 @@ import numpy as np
 from nadscan.core import facts
 from nadscan.core.addresses import is_group_address
 from nadscan.core.facts import has_any
-from nadscan.core.flow import SECOND_US, Array, Flows, Mask, Zone, is_among
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, State, Zone, is_among
 from nadscan.core.formatting import format_bytes, format_duration, pluralise
 from nadscan.core.names import has_name, has_public_name, names_an_address
 from nadscan.core.ports import DNS_PORT, NTP_PORT, WEB_PORTS, is_odd_port
@@ -63,6 +63,9 @@ def is_contact(flows: Flows) -> Mask:
     is_tcp = flows["protocol"] == TCP
     chosen = (is_tcp | (flows["protocol"] == UDP)) & (flows["dst_port"] > 0)
     chosen &= ~is_among(flows["dst_port"], _ROUTINE_PORTS) & ~is_to_login_port(flows)
+    # A resolver's log has only look-ups. Clients retry whatever a filter blocks, such as trackers.
+    chosen |= (flows["name_length"] > 0) & has_public_name(flows)
+    chosen &= ~(facts.is_from_name_log(flows) & (flows["state"] == State.S0))
     chosen &= ~(is_tunnel(flows) | is_group_address(flows, "dst"))
     # Data from a TCP server proves a connection, even if the sensor missed the client's side.
     return np.asarray(chosen & (~source_only_replies(flows) | is_tcp & (flows["dst_bytes"] > 0)))
@@ -71,6 +74,8 @@ def is_contact(flows: Flows) -> Mask:
 def by_server(sample: Sample) -> Iterator[Assessment]:
     """The sample has all clients of a server, and all names under its domain."""
     sample = sample.where(is_contact(by_column(sample.flows, {})))
+    if (is_look_up := sample.flows["name_length"] > 0).any():
+        sample = sample.where(~(is_look_up & sample.by("src", "server").any(~is_look_up)))
     is_false = _has_false_name(sample)
     server = sample.by("server").split(np.where(is_false, sample.keys["dst",], -1))
     names = np.where(is_false, 1, sample.by("site").where(~is_false).distinct("server"))

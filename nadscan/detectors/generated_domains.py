@@ -7,7 +7,7 @@ import numpy as np
 
 from nadscan.core import facts
 from nadscan.core.facts import has_any
-from nadscan.core.flow import Flows, Mask, Zone
+from nadscan.core.flow import Flows, Mask, State, Zone
 from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.names import domains_of, has_public_name
 from nadscan.core.ports import DNS_PORT
@@ -29,7 +29,14 @@ _MIN_ALIKE = 10
 
 def has_failed(flows: Flows) -> Mask:
     is_missing = has_any(flows, facts.NO_SUCH_NAME) & (flows["dst_port"] == DNS_PORT)
-    return np.asarray(is_missing & has_public_name(flows))
+    return np.asarray((is_missing | _may_have_failed(flows)) & has_public_name(flows))
+
+
+def _may_have_failed(flows: Flows) -> Mask:
+    """Without replies in a resolver's log, only a bare domain that looks random is suspect."""
+    is_untold = (flows["name_length"] > 0) & (flows["state"] == State.UNKNOWN)
+    is_bare = flows["question_bytes"] <= len("www")
+    return np.asarray(is_untold & is_bare & has_any(flows, facts.RANDOM_NAME))
 
 
 def by_domain(sample: Sample) -> Iterator[Assessment]:
@@ -54,11 +61,20 @@ def by_domain(sample: Sample) -> Iterator[Assessment]:
 
 def by_source(sample: Sample) -> Iterator[Assessment]:
     """A day of browsing meets dead domains too, but seldom one after another."""
+    is_untold = _may_have_failed(sample.flows)
+    if untold := sample.where(is_untold):
+        burst = untold.by("src").runs(max_pause_s=300)
+        text = "asked for {:,.0f} random domains; the log does not show whether they exist"
+        signs = [Sign("domains", burst.distinct("domain"), text)]
+        yield Assessment("generated_domains_without_replies", burst, signs, [GENERATED_DOMAINS])
+    if not (sample := sample.where(~is_untold)):
+        return
     flows, burst = sample.flows, sample.by("src").runs(max_pause_s=1800)
     domains = burst.where(burst.firsts("domain"))
     count, is_random = domains.size(), has_any(flows, facts.RANDOM_NAME)
     random = ratio(domains.sum(is_random), count)
     sizes = np.round(ratio(flows["src_bytes"], flows["src_packets"]))  # Of each one's question.
+    sizes = np.where(flows["name_length"] > 0, flows["name_length"], sizes)
     alike = ratio(domains.sum(sizes == domains.median(sizes)), count)
     signs = [
         Sign("same_length", alike * (count >= _MIN_ALIKE), "{:.0%} of them have the same length"),

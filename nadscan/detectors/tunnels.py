@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from nadscan.core.addresses import is_group_address
-from nadscan.core.flow import Array, Flows, Mask, Zone
+from nadscan.core.facts import is_from_name_log
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, Zone
 from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.icmp import is_icmp_request
 from nadscan.core.names import domains_of, has_name, has_public_name
@@ -33,7 +34,7 @@ ICMP_TUNNEL = replace(
     evidence=evidence.of_icmp_tunnel,
     technique=techniques.ICMP_TUNNEL,
 )
-_MIN_NAMES = 10
+_MIN_NAMES, _MAX_RETRY_US, _MAX_ASKED_AGAIN = 10, 120 * SECOND_US, 0.1
 _MIN_UNNAMED_BYTES = 150  # An ordinary question, with its header and options, stays under 100.
 _USUAL_PING_BYTES, _LARGE_PING_BYTES = 72, 256  # Linux sends 56, Windows 32 and Cisco 72.
 _MTU_TEST_BYTES, _MAX_PING_SIZES, _MAX_PACE_ERROR_S = 1200, 3, 0.1
@@ -64,6 +65,10 @@ def by_domain(sample: Sample) -> Iterator[Assessment]:
     names, is_public = new.sum(flows["questions"]), has_public_name(flows)
     used = domains_of(sample.flows)[sample.flows["dst_port"] != DNS_PORT]
     is_used, is_asking = np.isin(domains_of(flows), used) & is_public, names >= _MIN_NAMES
+    # A resolver's log shows no connections. But a tunnel never asks for a name again much later.
+    name = asked.by("src", "name")
+    is_asked_again = name.max(flows["start_us"]) - name.min(flows["start_us"]) > _MAX_RETRY_US
+    is_used |= is_from_name_log(flows) & (new.mean(is_asked_again * 1.0) > _MAX_ASKED_AGAIN)
     sources, targets = (
         combine_hashes(host_hashes(flows, s), domains_of(flows)) for s in ("src", "dst")
     )

@@ -55,8 +55,8 @@ class Activity:
     # sources' packets: "packets", "flagged_packets" and "replies". Bytes: "sent" and "received".
     # TCP flows: "attempts", which began with a SYN and never connected, "late", which are only a
     # connection's last packets, "connections", which carried data, and "sessions", which are logins
-    # that went on to carry more. DNS: "look_ups", "questions" and "question_bytes". The contacts
-    # that a state file has "remembered" count as one flow each.
+    # that went on to carry more. DNS: "look_ups", "failed_look_ups", "questions" and
+    # "question_bytes". The contacts that a state file has "remembered" count as one flow each.
     totals: Counter[str]
     # The keys are "sources", "targets", "responders", "protocols", "directions", "ports",
     # "open_ports", "source_ports", "session_starts", "session_targets", "names" and "half_hours".
@@ -190,6 +190,7 @@ def _counted(
         "sent": np.nan_to_num(flows["src_bytes"]),
         "received": np.nan_to_num(flows["dst_bytes"]),
         "look_ups": is_look_up(flows),
+        "failed_look_ups": facts.has_any(flows, facts.NO_SUCH_NAME),
         "remembered": facts.has_any(flows, facts.REMEMBERED),
         "questions": flows["questions"],
         "question_bytes": flows["question_bytes"],

@@ -76,6 +76,8 @@ def of_sip_guessing(activity: Activity) -> str:
 
 
 def of_beacon(activity: Activity) -> str:
+    if activity.count("look_ups") >= activity.count("flows"):
+        return f"{pluralise(activity.count('flows'), 'look-up')} {_within(activity)}"
     flows, servers = pluralise(activity.count("flows"), "flow"), activity.tallies["targets"]
     spread = f" to {servers.size} addresses" if len(servers) > 1 else ""
     return f"{flows}{spread} {_services(activity)} {_within(activity)}"
@@ -111,17 +113,13 @@ def of_bind_shell(activity: Activity) -> str:
 
 
 def of_generated_domains(activity: Activity) -> str:
-    return (
-        f"asked for {activity.tallies['names'].size} domains that do not exist {_within(activity)}"
-    )
+    which = "do not exist" if activity.count("failed_look_ups") else "look random"
+    return f"asked for {activity.tallies['names'].size} domains that {which} {_within(activity)}"
 
 
 def of_listed_contact(activity: Activity) -> str:
     flows, is_remembered = activity.count("flows"), bool(activity.count("remembered"))
-    if activity.count("look_ups") >= flows:
-        text = f"{pluralise(flows, 'look-up')} {_within(activity)}"
-    else:
-        text = "; ".join([of_beacon(activity) + _carried(activity), *_outcomes(activity, flows)])
+    text = "; ".join([of_beacon(activity) + _carried(activity), *_outcomes(activity, flows)])
     if not is_remembered:
         return text
     first, last = (

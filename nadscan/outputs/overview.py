@@ -21,7 +21,7 @@ from nadscan.core.flow import (
 )
 from nadscan.core.formatting import iso_time
 from nadscan.core.hashes import combine_hashes, host_hashes
-from nadscan.core.names import has_name, has_public_name
+from nadscan.core.names import domain_ids, has_name, has_public_name
 from nadscan.core.ports import DHCP_PORT, DNS_PORT, FIRST_CLIENT_PORT, NTP_PORT
 from nadscan.core.protocols import protocol_name
 from nadscan.engine.workers import map_ahead
@@ -185,6 +185,7 @@ def _rare_servers(result: ScanResult, rows: Array, earlier: Array) -> Iterator[_
         )
     )
     rows = merged(rows, sites[: len(rows)])
+    np.copyto(rows["name"], domain_ids(rows), where=names[: len(rows)] > 1)
     clients, size = clients[: len(rows)], np.maximum(names, addresses)[: len(rows)]
     for row in np.lexsort([-rows["flows"], has_name(rows), size, clients]):
         yield _describe(result, rows, row) | {"clients": int(clients[row])}

@@ -6,7 +6,7 @@ from operator import itemgetter
 import numpy as np
 
 from nadscan.core.addresses import address_text, is_unspecified, packed_addresses
-from nadscan.core.flow import Flows
+from nadscan.core.flow import SECOND_US, Flows, swap_sides
 from nadscan.core.formatting import printable
 from nadscan.features.keys import key_hashes
 from nadscan.incidents.endpoints import describe_sources
@@ -16,6 +16,7 @@ from nadscan.pipeline.lookup import Lookup
 from nadscan.pipeline.result import ScanResult
 
 _MAX_INCIDENTS, _MAX_SERVERS, _MAX_TENURES = 20, 5, 20
+_LEAD_US = 600 * SECOND_US
 _PREPOSITIONS = {Step.DOWNLOAD: "from", Step.POST: "to", Step.SHELL: "to", Step.MAIL: "through"}
 
 
@@ -28,8 +29,8 @@ def story(result: ScanResult, lookup: Lookup) -> list[tuple[int, str]]:
         events.append(
             (incident.activity.first_us, f"{what} began: {source} -> {incident.target_label}")
         )
-        if incident.activity.steps and incident.machine:
-            events += _steps(result, incident)
+        if incident.machine:
+            events += _steps(result, incident, lookup)
     return sorted(dict.fromkeys(events), key=itemgetter(0))
 
 
@@ -39,21 +40,33 @@ def _addresses(result: ScanResult, lookup: Lookup) -> Iterator[tuple[int, str]]:
         yield one.first_us, f"{machine.description} began to use {machine.address}"
 
 
-def _steps(result: ScanResult, incident: Incident) -> Iterator[tuple[int, str]]:
-    indices = np.unique(incident.activity.members["index"])
+def _steps(result: ScanResult, incident: Incident, lookup: Lookup) -> Iterator[tuple[int, str]]:
+    """Any program that the host had just fetched belongs to the story, flagged or not."""
+    indices, activity = np.unique(incident.activity.members["index"]), incident.activity
     flows = result.inputs.timeline.take(indices[indices >= 0])
-    for step in incident.activity.steps:
-        own = flows.compress(TESTS[step](flows))
-        own = own.take(np.sort(np.unique(key_hashes(own, ("server",)), return_index=True)[1]))
-        for row in range(min(len(own), _MAX_SERVERS)):
-            server = _server(result, own[row : row + 1], incident)
-            yield int(own["start_us"][row]), f"{step} {_PREPOSITIONS.get(step, 'at')} {server}"
+    swap_sides(flows, np.full(len(flows), incident.kind.port_side == "src"))
+    taken = [(step, flows.compress(TESTS[step](flows))) for step in activity.steps]
+    before = lookup.flows[
+        slice(
+            *lookup.flows["start_us"].searchsorted(
+                [activity.first_us - _LEAD_US, activity.first_us]
+            )
+        )
+    ]
+    is_own = np.isin(packed_addresses(before, "src"), activity.tallies["sources"].values)
+    taken.append((Step.DOWNLOAD, before.compress(is_own & TESTS[Step.DOWNLOAD](before))))
+    for step, own in taken:
+        firsts = np.sort(np.unique(key_hashes(own, ("server",)), return_index=True)[1])
+        for flow in own[firsts[:_MAX_SERVERS], None]:
+            yield (
+                int(flow["start_us"][0]),
+                f"{step} {_PREPOSITIONS.get(step, 'at')} {_server(result, flow)}",
+            )
 
 
-def _server(result: ScanResult, flow: Flows, incident: Incident) -> str:
-    side = "src" if incident.kind.port_side == "src" else "dst"
-    address = address_text(packed_addresses(flow, side)[0].tobytes())
+def _server(result: ScanResult, flow: Flows) -> str:
+    address = address_text(packed_addresses(flow, "dst").tobytes())
     name = result.inputs.names.get(int(flow["name"][0]))
-    if name and is_unspecified(flow, side)[0]:
+    if name and is_unspecified(flow, "dst")[0]:
         return name
     return f"{name} ({address})" if name else address

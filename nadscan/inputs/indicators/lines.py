@@ -21,7 +21,8 @@ _TIDYING = (
     (r"[\[\]({\\]", r"(?i) ?[\[({](?:\.|dot)[\])}] ?|\\\.|\[\.|\.\]", "."),
     (r"[\[(][:/]", r"[\[(](://|:|/)[\])]", r"\1"),
 )
-_BETWEEN_WORDS = r"""[\s\x{a0},;|"'`“”<>()]+"""
+_PUNCTUATION = ",;|\"'`<>()\u00a0\u201c\u201d"
+_BETWEEN_WORDS = rf"[\s{_PUNCTUATION}]"
 _PATH = r'(://[^/\s,;|"]+/)[^\s"]*?([^\s"][,;|]\w+://|[^\s"](?:[\s"]|$))'
 # A column with such a title holds indicators. The others may name a reference, or a victim.
 _TITLE = re.compile(
@@ -30,7 +31,7 @@ _TITLE = re.compile(
 )
 _TYPE_TITLE = re.compile(r"(?i)(.*(indicator|ioc)[\W_]?)?type$")
 _OTHER_TYPE = r".*(file|hash|md5|sha\d|mail|mutex|regist|software|user|cert|link)"
-_MAX_TITLE_WORDS = 3
+_MAX_TITLE_WORDS, _MAX_IN_CELL = 3, 30
 
 
 class Columns(NamedTuple):
@@ -62,22 +63,31 @@ def is_remark(lines: pa.Array) -> Mask:
 
 def parse_lines(lines: pa.Array, columns: Columns | None) -> list[Values]:
     """Try the quickest reading first. The first result marks the lines that any could use."""
-    lines = _tidied(_in_columns(lines, columns) if columns else lines)
+    lines = _tidied(_in_columns(lines, columns) if columns and len(lines) else lines)
     found = [parse_plain(pc.ascii_lower(lines))]
     is_used, has_words = found[0].is_used, matches(lines, _BETWEEN_WORDS)
-    if len(
-        rows := np.flatnonzero(~is_used & (~has_words | matches(lines, r'^\|\||^\w+://[^\s"]+$')))
-    ):
+    is_whole = ~has_words | matches(lines, r'^\|\||^\w+://[^\s"/]+/[^\s",;|]*$')
+    if len(rows := np.flatnonzero(~is_used & is_whole)):
         found.append(parse_any(lines.take(rows)))
         is_used[rows] = found[-1].is_used
     if len(rows := np.flatnonzero(~is_used & has_words)):
-        texts = pc.replace_substring_regex(lines.take(rows), _PATH, r"\1\2")
-        lists = pc.split_pattern_regex(texts, _BETWEEN_WORDS)
-        words, owners = pc.list_flatten(lists), rows[np.asarray(pc.list_parent_indices(lists))]
-        is_wanted = ~_is_reference(words, owners)
-        found.append(parse_any(words.filter(is_wanted)))
-        is_used[owners[is_wanted][found[-1].is_used]] = True
+        words, owners = _words(lines.take(rows))
+        is_wanted = matches(words, "[.:]") & ~_is_reference(words, owners)
+        for parse in (parse_plain, parse_any):
+            words, owners = words.filter(is_wanted), owners[is_wanted]
+            found.append(parse(pc.ascii_lower(words)))
+            is_used[rows[owners[found[-1].is_used]]], is_wanted = True, ~found[-1].is_used
     return found
+
+
+def _words(lines: pa.Array) -> tuple[pa.Array, Array]:
+    """Also return the index of each word's line. A URL's path may hold separators, so it is cut."""
+    if matches(lines, "://").any():
+        lines = pc.replace_substring_regex(lines, _PATH, r"\1\2")
+    for separator in (one for one in _PUNCTUATION if matches(lines, re.escape(one)).any()):
+        lines = pc.replace_substring(lines, separator, " ")
+    lists = pc.ascii_split_whitespace(lines)
+    return pc.list_flatten(lists), np.asarray(pc.list_parent_indices(lists))
 
 
 def _is_reference(words: pa.Array, owners: Array) -> Mask:
@@ -97,8 +107,11 @@ def _in_columns(lines: pa.Array, columns: Columns) -> pa.Array:
     """Keep only the cells that hold indicators, of the rows whose type is one of a network's."""
     sep = re.escape(columns.separator)
     quoted = rf'(^|{sep}) *"((?:[^"{sep}]|"")*){sep}((?:[^"]|"")*")'
-    while matches(lines, quoted).any():  # Within quotes, it only separates words.
-        lines = pc.replace_substring_regex(lines, quoted, r'\1"\2 \3')
+    # Within quotes, it only separates words. A cell with very many is cut short.
+    for replacement in [r'\1"\2 \3'] * _MAX_IN_CELL + [r'\1"\2"']:
+        if not matches(lines, quoted).any():
+            break
+        lines = pc.replace_substring_regex(lines, quoted, replacement)
     width = max([*columns.values, *columns.conditions.values()]) + 1
     padded = pc.binary_join_element_wise(lines, columns.separator * width, "")
     cells = pc.split_pattern(padded, columns.separator, max_splits=width)

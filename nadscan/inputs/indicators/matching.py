@@ -86,12 +86,16 @@ class IndicatorList:
 
 def _outermost(ranges: Array) -> tuple[Array, Array]:
     """Sort the ranges, and leave out those that lie within another."""
-    halves = ranges.view(">u8").astype(np.uint64)
-    if (ranges[:, 0] == ranges[:, 1]).all() and not halves[:, 0].any():
-        firsts = ranges[halves[:, 1].argsort(), 0]
-        return firsts, firsts
-    ranks = np.empty(len(ranges), np.int64)  # Of their ends.
-    ranks[np.lexsort([halves[:, 3], halves[:, 2]])] = np.arange(len(ranges))
-    order = np.lexsort([-ranks, halves[:, 1], halves[:, 0]])
-    order = order[ranks[order] == np.maximum.accumulate(ranks[order])]
-    return ranges[order, 0], ranges[order, 1]
+    wide = ranges.compress(is_wide := ranges[:, 0] != ranges[:, 1], axis=0)
+    wide = wide[wide[:, 1].argsort()[::-1]]
+    order = wide[:, 0].argsort(stable=True)  # A lower index now means a later end.
+    wide = wide[order[order == np.minimum.accumulate(order)]]
+    single = ranges[~is_wide, 0]
+    high, low = single.view(">u8").reshape(-1, 2).T
+    single = single[np.lexsort([low, high]) if high.any() else low.argsort()]
+    if not len(wide):
+        return single, single
+    places = wide[:, 0].searchsorted(single, "right") - 1
+    single = single[(places < 0) | (single > wide[places, 1])]
+    places = single.searchsorted(wide[:, 0])
+    return np.insert(single, places, wide[:, 0]), np.insert(single, places, wide[:, 1])

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -66,7 +67,8 @@ def parse_any(words: pa.Array) -> Values:
     ranges, _, _, is_used = parse_plain(hosts)
     is_name, has_path = is_used & matches(hosts, "[a-z]"), matches(words, "/.")
     rows = np.flatnonzero(~is_used & matches(hosts, _IPV6_OR_RANGE))
-    others = np.array(list(map(_range, hosts.take(rows).to_pylist())), ADDRESS).reshape(-1, 2)
+    ends = b"".join(chain.from_iterable(map(_range, hosts.take(rows).to_pylist())))
+    others = np.frombuffer(ends, ADDRESS).reshape(-1, 2)
     is_used[rows] = _is_useful(others)
     ranges = np.concatenate([ranges, others[is_used[rows]]])
     return Values(

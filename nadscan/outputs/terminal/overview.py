@@ -45,7 +45,10 @@ _SECTIONS: dict[str, tuple[str, Mapping[str, Callable[[Row], str]]]] = {
     "hosts": ("Own hosts by risk", _HOST),
     "uploads": ("Largest uploads", _PAIR | _FLOWS | _SIZES | _OWNER),
     "long_connections": ("Longest connections", _PAIR | {"Duration": duration} | _SIZES | _OWNER),
-    "rare_servers": ("Rarest servers", _PAIR | {"Clients": count("clients")} | _FLOWS | _OWNER),
+    "rare_servers": (
+        "Rarest servers",
+        {"First client": _host} | _SERVER | {"Clients": count("clients")} | _FLOWS | _OWNER,
+    ),
     "services": (
         "Services that answered outsiders",
         _SERVER | {"Clients": count("clients")} | _FLOWS | _SIZES,

@@ -56,13 +56,18 @@ def render_profile(result: ScanResult, lookup: Lookup, options: TableOptions) ->
         "Duration": columns.duration,
         "Peer": plain("ip"),
     }
+    is_located = bool(lookup.flows["src_zone"].any())
     sections = (
         (
             "Story",
             found["story"] * (len(found["story"]) > 1),
             {"Time": moment("time", len(days) == 1), "Event": plain("event")},
         ),
-        (f"Peers outside ({found['peer_count'] - found['inside_peer_count']:,})", outside, peer),
+        (
+            f"Peers{' outside' * is_located} ({found['peer_count'] - found['inside_peer_count']:,})",
+            outside,
+            peer,
+        ),
         (f"Peers inside ({found['inside_peer_count']:,})", inside, peer),
         (
             "Names",
@@ -95,7 +100,10 @@ def _heads(found: dict[str, Any], lookup: Lookup) -> Iterator[tuple[str, str]]:
     if machine.description:
         yield "Machine", machine.description
     if addresses := [one for one in found.get("addresses", ()) if one != lookup.subject]:
-        yield "Also at", list_briefly(addresses, _MAX_ADDRESSES)
+        yield (
+            "Also at" if lookup.subject in found["addresses"] else "Address",
+            list_briefly(addresses, _MAX_ADDRESSES),
+        )
     if found.get("owner"):
         yield "Owner", found["owner"]
     first, last = (found[f"{end}_seen"][:19].replace("T", " ") for end in ("first", "last"))

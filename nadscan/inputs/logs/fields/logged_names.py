@@ -15,10 +15,9 @@ def read_logged_names(flows: Flows, rows: Rows, times_us: Array, has_client: Mas
     encoded = rows.text("name").fill_null("").dictionary_encode()
     texts, indices = encoded.dictionary.to_pylist(), np.asarray(encoded.indices)
     names = list(map(parse_name, texts))
-    columns = np.array(
-        [(one.id * bool(one.text), one.facts, one.data_size) for one in names], np.int64
-    )
-    flows["name"], of_name, sizes = columns[indices].T
+    columns = [(one.id * bool(one.text), one.facts, one.data_size, len(one.text)) for one in names]
+    flows["name"], of_name, sizes, lengths = np.array(columns, np.int64)[indices].T
+    flows["name_length"] = lengths * rows.matches("question_type", "(?!PTR|SOA|SRV|SVCB|NS)")
     flows["facts"] |= of_name | facts.NAME_LOG
     flows["question_bytes"] = sizes = sizes * rows.is_set("question_type")
     flows["questions"] = sizes > 0
