@@ -32,6 +32,7 @@ from nadscan.outputs.flows import flow_table, write_csv
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE_CSV, EXAMPLE_PCAP = ROOT / "examples/capture.csv", ROOT / "examples/capture.pcap"
+INFECTION = ROOT / "examples/infection.pcap.gz"
 EXAMPLE_INCIDENTS = [
     ("flood", None, "192.0.2.80", 1500),
     ("port-scan", "198.51.100.66", "192.0.2.80", 1000),
@@ -52,6 +53,14 @@ def nadscan_process(*arguments, **options):
     command = [sys.executable, "-m", "nadscan", *map(str, arguments)]
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.run(command, timeout=300, check=False, **streams | options)
+
+
+def tshark_fields(capture, display_filter, *fields):
+    """Return TShark's values for each packet that matches."""
+    command = ["tshark", "-n", "-r", capture, "-Y", display_filter, "-T", "fields"]
+    command += [word for field in fields for word in ("-e", field)]
+    text = subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True)
+    return [line.split("\t") for line in text.splitlines()]
 
 
 def doc_block(page, language, number=0):

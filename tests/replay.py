@@ -44,6 +44,8 @@ class Replay:
             self.collector.reports,
             uids=self.collector.uids,
             names=self.collector.names.texts,
+            machines=self.collector.names.machines,
+            look_ups=self.collector.names.look_ups,
         )
         self.rounds, self.alerts = Rounds(self.config, inputs, lateness_s, 1000), []
         self.feed = self.collector.feeds[0]

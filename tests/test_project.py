@@ -1,5 +1,6 @@
 """Check the wheel and the example files, and that a scan stays offline."""
 
+import gzip
 import ipaddress
 import os
 import subprocess
@@ -13,6 +14,7 @@ from tests.helpers import (
     EXAMPLE_CSV,
     EXAMPLE_INCIDENTS,
     EXAMPLE_PCAP,
+    INFECTION,
     ROOT,
     exported,
     nadscan_process,
@@ -53,6 +55,14 @@ def test_the_script_makes_the_examples(tmp_path):
         assert (tmp_path / example.name).read_bytes() == example.read_bytes()
 
 
+def test_the_script_makes_the_infection(tmp_path):
+    subprocess.run([sys.executable, ROOT / "examples/make_infection.py", tmp_path], check=True)
+    made, kept = (
+        gzip.decompress(one.read_bytes()) for one in (tmp_path / INFECTION.name, INFECTION)
+    )
+    assert made == kept
+
+
 def test_the_examples_use_documentation_addresses_only():
     rows = exported(read(EXAMPLE_PCAP).flows)
     for address in {
@@ -74,7 +84,16 @@ def test_a_scan_opens_no_socket():
 
 @pytest.mark.parametrize(
     "name",
-    ["speed", "live", "second_paper", "simulated_nctu", "site_model", "intrusions", "fit_scorers"],
+    [
+        "speed",
+        "live",
+        "second_paper",
+        "simulated_nctu",
+        "site_model",
+        "intrusions",
+        "fit_scorers",
+        "name_logs",
+    ],
 )
 def test_a_benchmark_answers_help(name):
     command = [sys.executable, ROOT / f"benchmarks/{name}.py", "--help"]

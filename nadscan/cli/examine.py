@@ -17,7 +17,6 @@ from nadscan.inputs.sources import Source
 if TYPE_CHECKING:
     from nadscan.pipeline.result import ScanResult
     from nadscan.pipeline.settings import ScanSettings
-    from nadscan.pipeline.state.file import StateFile
 
 
 class ViewFormat(StrEnum):
@@ -44,7 +43,7 @@ def examining(sources: Sequence[Source]) -> Iterator[None]:
 
 def scanned(
     command: str, sources: Sequence[Source], settings: "ScanSettings", state: Path | None
-) -> tuple["ScanResult", "StateFile | None"]:
+) -> "ScanResult":
     import nadscan
     from nadscan.inputs.loaded import needs_addresses_error
     from nadscan.pipeline.state.file import read_only
@@ -55,4 +54,4 @@ def scanned(
         ).result
     if result.inputs.feature_rows:
         raise needs_addresses_error(f"nadscan {command}")
-    return result, known
+    return result

@@ -85,8 +85,8 @@ def overview(
     is_json = form is ViewFormat.JSON
     top = (_JSON_ROWS if is_json else _TABLE_ROWS) if top is None else top
     with examining(sources := find_sources(inputs)):
-        result, known = scanned("overview", sources, settings, state)
-        remembered = known.contacts.rows if known else np.empty(0, CONTACT) if state else None
+        known = (result := scanned("overview", sources, settings, state)).recollection
+        remembered = known.contacts if known else np.empty(0, CONTACT) if state else None
         found = lists.overview(result, remembered, top)
         print_results(
             json.dumps(found) + "\n"

@@ -96,7 +96,7 @@ def show(
         look_up = parse_subject(subject)
         if pcap:
             _check_pcap(pcap, sources)
-        lookup = look_up(result := scanned("show", sources, settings, state)[0])
+        lookup = look_up(result := scanned("show", sources, settings, state))
         if pcap:
             _write_pcap(pcap, sources, result, lookup)
         is_json = form is ViewFormat.JSON

@@ -69,11 +69,12 @@ REPLICATION_CALL = 1 << 44  # Asks for the directory's changes, which include pa
 REDIRECT = 1 << 45  # An HTTP reply has a status from 300 to 399, and so no file.
 SUBSCRIPTION = 1 << 46  # An HTTP request forwards Windows events, which uses WinRM's port.
 PROXIED = 1 << 47  # The client asked a web proxy, by CONNECT or with a whole URL.
+BORROWED_NAME = 1 << 48  # Only another client was seen to use this name for the address.
 
 # What the record stands for, where that is no ordinary flow.
-NAME_LOG = 1 << 48  # A line in the log of a resolver or a proxy.
-DNS_ANSWER = 1 << 49  # A look-up, whose destination is the address that it gave.
-REMEMBERED = 1 << 50  # All of a host's contacts with a server, from the state file.
+NAME_LOG = 1 << 49  # A line in the log of a resolver or a proxy.
+DNS_ANSWER = 1 << 50  # A look-up, whose destination is the address that it gave.
+REMEMBERED = 1 << 51  # All of a host's contacts with a server, from the state file.
 
 PROTOCOLS = HTTP | TLS | OTHER_PROTOCOL
 OF_CERTIFICATE = SELF_SIGNED | CA_SIGNED | DEFAULT_SUBJECT

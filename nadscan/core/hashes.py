@@ -24,6 +24,18 @@ def is_in_sorted(hashes: Array, known: Array) -> Mask:
     return np.asarray(known.take(known.searchsorted(hashes), mode="clip") == hashes)
 
 
+def latest_known(
+    keys: Array, times_us: Array, known_keys: Array, known_us: Array
+) -> tuple[Array, Mask]:
+    """For each key and time, find the last known row with that key that is not later."""
+    order = np.lexsort([np.append(known_us, times_us), np.append(known_keys, keys)])
+    is_known = order < len(known_keys)
+    last = np.maximum.accumulate(np.where(is_known, np.arange(len(order)), -1))[~is_known]
+    rows = np.empty(len(keys), np.int64)
+    rows[order[~is_known] - len(known_keys)] = np.where(last >= 0, order[last], -1)
+    return rows, (rows >= 0) & (np.append(known_keys, 0)[rows] == keys)
+
+
 def _symmetric_hash(first: Array, second: Array) -> Array:
     return combine_hashes(np.minimum(first, second), np.maximum(first, second))
 

@@ -1,5 +1,6 @@
 """Find the traffic with any address or name that is on one of the user's lists."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,11 +9,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nadscan.core import facts
-from nadscan.core.addresses import packed_addresses
-from nadscan.core.flow import Array, Flows, Mask, State, Zone, copy_flows, swap_sides
+from nadscan.core.addresses import (
+    PRIVATE_NETWORKS,
+    UNSPECIFIED,
+    halves,
+    is_within,
+    pack_address,
+    packed_addresses,
+)
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, State, Zone, copy_flows, swap_sides
 from nadscan.core.formatting import list_briefly
-from nadscan.core.hashes import combine_hashes, host_hashes
-from nadscan.core.names import MAX_NAMES, has_name
+from nadscan.core.hashes import combine_hashes, host_hashes, host_pair_hashes
+from nadscan.core.names import MAX_NAMES, has_name, names_an_address
 from nadscan.core.protocols import TCP
 from nadscan.detectors.base import Context, Detector, FlowBatch
 from nadscan.engine.workers import map_ahead
@@ -38,6 +46,7 @@ if TYPE_CHECKING:
     from nadscan.inputs.indicators.matching import IndicatorList
 
 INDICATOR = "indicator"
+_PORT = re.compile(r"^([\d.]+|\[.*\]):\d*$")
 _ANSWERED_SCORE, _OTHER_SCORE, _MAX_NAMED = 0.99, 0.8, 3
 
 
@@ -68,7 +77,7 @@ PROBE = replace(
     least_severity=None,
     background_flows=1,
 )
-KINDS = (CONTACT, SWEEP, CLIENT, PROBE)
+KINDS = (CONTACT, SWEEP, CLIENT, PROBE)  # Their units only keep their signatures apart.
 
 _Batches = tuple[tuple[Chunk, Array | None], ...]  # With the rows, unless they are all.
 
@@ -94,7 +103,7 @@ class Indicators(Detector[_Batches]):
     def detect(self, state: _Batches, context: Context) -> tuple[Iterable[Findings], _Batches]:
         if len(self._is_listed) > 2 * MAX_NAMES:
             self._is_listed = {}
-        if not context.is_live:
+        if not context.is_live:  # Each check reads the whole lists, so one for all is quickest.
             self._check_names(self._names)
         parts = list(map_ahead(partial(self._in_batch, context.site), state))
         return _telling(parts), ()
@@ -135,6 +144,7 @@ class Indicators(Detector[_Batches]):
         return concat_findings(both)
 
     def _match(self, flows: Flows, indices: Array, site: Site) -> Findings:
+        self._look_through_proxies(flows)
         (from_listed, _), (to_listed, in_network) = (self._is_on(flows, s) for s in ("src", "dst"))
         is_named = self._has_listed_name(flows)
         rows = np.flatnonzero(from_listed | to_listed | is_named)
@@ -143,34 +153,45 @@ class Indicators(Detector[_Batches]):
         is_asked = is_look_up(flows) & (is_named | is_answer)
         flows["name"][is_look_up(flows) & ~is_asked] = 0  # It is the resolver that is listed.
 
-        may_be_own = flows["src_zone"] != Zone.OUTSIDE
-        is_served = unanswered(flows) == NO
-        is_begun = is_started_by_source(flows) | (flows["protocol"] == TCP) & (
-            flows["dst_bytes"] > 0
+        # Data from a TCP server proves a connection, even if the sensor missed the client's side.
+        has_data = (flows["protocol"] == TCP) & (flows["dst_bytes"] > 0)
+        is_begun, is_served = (
+            is_started_by_source(flows) | has_data,
+            (unanswered(flows) == NO) | has_data,
         )
+        may_be_own = flows["src_zone"] != Zone.OUTSIDE
         is_contact = (to_listed | is_named) & may_be_own & is_begun
-        # A resolver's log cannot show the connection that follows an answer.
-        is_resolved = facts.has_all(flows, facts.NAME_LOG, without=facts.NO_SUCH_NAME)
-        is_answered = may_be_answered(flows) & (~is_asked | is_resolved)
-        is_sweep = in_network[rows] & ~is_answered & ~has_name(flows)
+        is_answered = np.where(is_asked, _is_logged_answer(flows), may_be_answered(flows))
+        is_answered &= to_listed | ~facts.has_any(flows, facts.BORROWED_NAME)
         is_backscatter = to_listed & may_be_own & ~is_begun & ~is_answer
         is_visit = from_listed[rows] & ~is_answer & ~is_backscatter
         kinds = {
-            SWEEP: is_contact & is_sweep,
+            SWEEP: is_contact & in_network[rows] & ~is_answered & ~has_name(flows),
             CONTACT: is_contact,
-            CLIENT: is_visit & is_served & is_begun,
-            PROBE: is_visit & is_begun | is_backscatter,
+            CLIENT: is_visit & is_served,
+            PROBE: is_visit | is_backscatter,
         }
         labels = np.select(list(kinds.values()), list(map(KINDS.index, kinds)), -1)
-        scores = np.where(
-            np.where(is_contact, is_answered, is_served), _ANSWERED_SCORE, _OTHER_SCORE
-        )
+        has_worked = np.where(is_contact, is_answered, is_served)
         swap_sides(flows, is_backscatter)
         flows["state"][is_backscatter] = State.OTH
         kept = np.flatnonzero(labels >= 0)
-        return Findings.of(
-            KINDS, site, flows.take(kept), indices[rows[kept]], labels[kept], scores[kept]
+        scores = np.where(has_worked[kept], _ANSWERED_SCORE, _OTHER_SCORE)
+        return Findings.of(KINDS, site, flows.take(kept), indices[rows[kept]], labels[kept], scores)
+
+    def _look_through_proxies(self, flows: Flows) -> None:
+        """Where a proxy was asked for a listed address, make that the destination."""
+        rows = np.flatnonzero(facts.has_any(flows, facts.PROXIED) & names_an_address(flows))
+        texts = (_PORT.sub(r"\1", self._names.get(one, "")) for one in flows["name"][rows].tolist())
+        asked = flows.take(rows)
+        asked["dst_high"], asked["dst_low"] = halves(
+            b"".join(pack_address(t) or UNSPECIFIED for t in texts)
         )
+        asked["dst_zone"] = np.where(
+            is_within(asked, "dst", PRIVATE_NETWORKS), Zone.INSIDE, Zone.OUTSIDE
+        )
+        is_listed = self._is_on(asked, "dst")[0]
+        flows[rows[is_listed]] = asked[is_listed]
 
     def _is_on(self, flows: Flows, side: str) -> tuple[Mask, Mask]:
         """Mark the flows whose address is listed, and those whose whole network is."""
@@ -199,17 +220,40 @@ class Indicators(Detector[_Batches]):
             self._is_listed.update(zip(new, list(map(any, entries)), strict=True))
 
 
-def _telling(parts: Sequence[Findings]) -> Iterator[Findings]:
-    """Leave out the look-ups that a connection followed, and those that a resolver passed on."""
+def _is_logged_answer(flows: Flows) -> Mask:
+    """A resolver's log cannot show the connection that follows an answer."""
+    is_logged = facts.has_all(flows, facts.NAME_LOG, without=facts.NO_SUCH_NAME)
+    return np.asarray(is_logged & (flows["state"] == State.SF))
 
-    def asking(flows: Flows, side: str) -> Array:
-        return combine_hashes(host_hashes(flows, side), key_hashes(flows, ("site",)))
+
+def _telling(parts: Sequence[Findings]) -> Iterator[Findings]:
+    """Leave out what other findings explain.
+
+    Those are a look-up that a connection followed or that a resolver passed on, and the late
+    packets of a server that its client had contacted.
+    """
+
+    def with_site(flows: Flows, values: Array) -> Array:
+        return combine_hashes(values, key_hashes(flows, ("site",)))
 
     explained = [np.empty(0, np.int64)]
-    for flows in (part.flows for part in parts):
-        is_passed_on = is_look_up(flows) & ~facts.has_any(flows, facts.DNS_ANSWER)
-        is_passed_on &= host_hashes(flows, "src") != host_hashes(flows, "dst")
-        explained += [asking(flows, "src")[~is_look_up(flows)], asking(flows, "dst")[is_passed_on]]
+    for part in parts:
+        flows, is_asked = part.flows, is_look_up(part.flows)
+        sources, targets = (host_hashes(flows, side) for side in ("src", "dst"))
+        is_passed_on = is_asked & ~facts.has_any(flows, facts.DNS_ANSWER) & (sources != targets)
+        explained += [with_site(flows, sources)[~is_asked], with_site(flows, targets)[is_passed_on]]
+        explained.append(host_pair_hashes(flows)[part.labels == KINDS.index(CONTACT)])
+        # A resolver's own log does not give its address, so only the time shows what it passed on.
+        logged = flows.compress(is_asked & facts.is_from_name_log(flows))
+        explained += [
+            with_site(logged, logged["start_us"] // SECOND_US + late_s) for late_s in (0, 1)
+        ]
     known = np.unique(np.concatenate(explained))
     for part in parts:
-        yield part.filter(~(is_look_up(part.flows) & np.isin(asking(part.flows, "src"), known)))
+        flows = part.flows
+        is_known = np.isin(
+            with_site(flows, flows["start_us"] // SECOND_US), known
+        ) & ~facts.is_from_name_log(flows)
+        is_known |= np.isin(with_site(flows, host_hashes(flows, "src")), known)
+        is_late = (part.labels == KINDS.index(PROBE)) & np.isin(host_pair_hashes(flows), known)
+        yield part.filter(~(is_look_up(flows) & is_known | is_late))

@@ -57,6 +57,7 @@ class Activity:
     # connection's last packets, "connections", which carried data, and "sessions", which are logins
     # that went on to carry more. DNS: "look_ups", "failed_look_ups", "questions" and
     # "question_bytes". The contacts that a state file has "remembered" count as one flow each.
+    # "borrowed_names" are flows that took another client's name for their server.
     totals: Counter[str]
     # The keys are "sources", "targets", "responders", "protocols", "directions", "ports",
     # "open_ports", "source_ports", "session_starts", "session_targets", "names" and "half_hours".
@@ -191,6 +192,7 @@ def _counted(
         "received": np.nan_to_num(flows["dst_bytes"]),
         "look_ups": is_look_up(flows),
         "failed_look_ups": facts.has_any(flows, facts.NO_SUCH_NAME),
+        "borrowed_names": facts.has_any(flows, facts.BORROWED_NAME),
         "remembered": facts.has_any(flows, facts.REMEMBERED),
         "questions": flows["questions"],
         "question_bytes": flows["question_bytes"],

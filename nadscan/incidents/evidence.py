@@ -120,6 +120,8 @@ def of_generated_domains(activity: Activity) -> str:
 def of_listed_contact(activity: Activity) -> str:
     flows, is_remembered = activity.count("flows"), bool(activity.count("remembered"))
     text = "; ".join([of_beacon(activity) + _carried(activity), *_outcomes(activity, flows)])
+    if activity.count("borrowed_names") >= flows:
+        text += "; only another host was seen to use the name"
     if not is_remembered:
         return text
     first, last = (

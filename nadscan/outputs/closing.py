@@ -35,7 +35,7 @@ def closing_lines(result: ScanResult) -> Iterator[tuple[str, str]]:
     ):
         yield (
             "Next",
-            "nadscan overview, on the same input, shows the largest, longest and rarest traffic",
+            "nadscan overview shows the largest, longest and rarest traffic",
         )
 
 
@@ -54,9 +54,8 @@ def recollection_note(result: ScanResult) -> str | None:
         return None
     if known.first_us is None:
         return "the state file remembers no earlier contacts yet"
-    note = (
-        f"also matched against {pluralise(known.contacts, 'contact')} that the state file remembers"
-    )
+    contacts = pluralise(len(known.contacts), "contact")
+    note = f"also matched against {contacts} that the state file remembers"
     note += f", since {to_datetime(known.first_us):%Y-%m-%d}"
     if known.forgotten_until_us:
         until = to_datetime(known.forgotten_until_us)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from nadscan.core.addresses import (
     HYPERVISOR_ADDRESSES,
     PRIVATE_NETWORKS,
     address_text,
+    halves,
     is_group_address,
     is_unspecified,
     is_within,
@@ -19,7 +21,7 @@ from nadscan.core.addresses import (
 from nadscan.core.errors import UsageError
 from nadscan.core.facts import has_any
 from nadscan.core.flow import Array, Flows, Mask, Zone, concat_flows, ends_us, swap_sides
-from nadscan.core.hashes import host_hashes
+from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.names import PRIVATE_ENDINGS, domain_ids, has_name, is_known_ending
 from nadscan.core.ports import DNS_PORT, may_be_proxy_port
 from nadscan.core.protocols import UDP
@@ -28,6 +30,7 @@ from nadscan.features.predicates import is_look_up, may_be_answered
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.zones import is_from_own_host, locate
+from nadscan.pipeline.contacts import CONTACT, as_flows
 from nadscan.pipeline.result import ScanResult
 
 # The other classes have victims for targets.
@@ -74,10 +77,11 @@ def _names_servers(incident: Incident) -> bool:
 
 
 def _flows(result: ScanResult, incident: Incident) -> Flows:
-    """An earlier scan's flows are known only by the top ones."""
     activity = incident.activity
     indices = np.unique(activity.members["index"])
     locate(flows := result.inputs.timeline.take(indices[indices >= 0]), result.site.home)
+    if result.recollection and indices[0] < 0:
+        flows = concat_flows([flows, _remembered(result.recollection.contacts, incident)])
     swap_sides(flows, np.full(len(flows), incident.kind.port_side == "src"))
     if incident.kind.names_domains:
         flows["name"] = domain_ids(flows)
@@ -85,6 +89,16 @@ def _flows(result: ScanResult, incident: Incident) -> Flows:
     flows["name"][~np.isin(flows["name"], activity.tallies["names"].values)] = 0
     flows = concat_flows([flows, activity.top_flows])
     return flows.compress(~has_any(flows, facts.ADDRESS_CHECK))
+
+
+def _remembered(contacts: Array, incident: Incident) -> Flows:
+    """Return the state file's contacts between the incident's hosts, within its time."""
+    activity = incident.activity
+    is_own = (contacts["last_us"] >= activity.first_us) & (contacts["start_us"] <= activity.last_us)
+    for side, hosts in (("src", "sources"), ("dst", "targets")):
+        hashes = combine_hashes(*halves(activity.tallies[hosts].values.tobytes()))
+        is_own &= np.isin(host_hashes(contacts, side), hashes)
+    return as_flows(contacts.compress(is_own))
 
 
 def _values(result: ScanResult, flows: Flows) -> Iterator[tuple[str, bool, Array]]:
@@ -95,7 +109,7 @@ def _values(result: ScanResult, flows: Flows) -> Iterator[tuple[str, bool, Array
     ) & is_from_own_host(flows)
     is_relay = has_name(flows) & has_any(flows, facts.PROXIED) | (
         flows["dst_port"] == DNS_PORT
-    ) & ~has_any(flows, facts.TLS | facts.HTTP)
+    ) & ~has_any(flows, facts.TLS | facts.HTTP | facts.DNS_ANSWER)
     is_relay |= (
         is_own & may_be_proxy_port(flows["dst_port"]) & ~flows["is_resolved"] & has_name(flows)
     )
@@ -117,9 +131,12 @@ def _serves_others(result: ScanResult, flows: Flows) -> Mask:
     """Mark the resolvers and proxies, and the named servers that share an address, as at a CDN."""
     hosts, sites = host_hashes(flows, "dst"), key_hashes(flows, ("site",))
     relays, shared = [hosts[:0]], [hosts[:0]]
-    for chunk in result.inputs.timeline.chunks if len(flows) else ():
-        others = chunk.flows.view()
-        others = others.compress(np.isin(host_hashes(others, "dst"), hosts))
+    earlier = [result.recollection.contacts] if result.recollection else []
+    for rows in chain(earlier, (chunk.flows.view() for chunk in result.inputs.timeline.chunks)):
+        rows = rows.compress(
+            np.isin(host_hashes(rows, "dst"), hosts) & ~has_any(rows, facts.DNS_ANSWER)
+        )
+        others = as_flows(rows) if rows.dtype == CONTACT else rows
         is_resolver = is_look_up(others) | (others["dst_port"] == DNS_PORT) & (
             others["protocol"] == UDP
         ) & may_be_answered(others)

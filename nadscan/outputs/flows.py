@@ -15,6 +15,7 @@ import pyarrow.parquet
 from nadscan.core.addresses import address_text, packed_addresses
 from nadscan.core.dataset_columns import KDD_COLUMNS, NCTU_COMPUTED_NAMES, NCTU_SESSION
 from nadscan.core.flow import COUNT_COLUMNS, NO_PORT, NO_TIME, Flows, State, concat_rows
+from nadscan.core.names import has_name
 from nadscan.core.protocols import NO_PROTOCOL, protocol_name
 from nadscan.core.table import NO_VALUE, Category, Column
 from nadscan.engine.workers import LOCAL, Workers
@@ -69,7 +70,7 @@ def _with_names(table: pa.Table, flows: Flows, names: Mapping[int, str]) -> pa.T
     """Names are already escaped, but a spreadsheet would take a leading minus for a formula."""
     if not names:
         return table
-    ids, places = np.unique(flows["name"], return_inverse=True)
+    ids, places = np.unique(flows["name"] * has_name(flows), return_inverse=True)
     texts = pa.array(map(names.get, ids.tolist()), pa.string())
     return table.append_column("name", pc.replace_substring_regex(texts, "^-", "%2d").take(places))
 

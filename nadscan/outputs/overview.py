@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nadscan.core import facts
-from nadscan.core.addresses import address_text, halves, is_unspecified, packed_addresses
+from nadscan.core.addresses import address_text, is_unspecified, packed_addresses
 from nadscan.core.flow import (
     Array,
     Flows,
@@ -22,14 +22,13 @@ from nadscan.core.flow import (
 from nadscan.core.formatting import iso_time
 from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.names import domain_ids, has_name, has_public_name
-from nadscan.core.ports import DHCP_PORT, DNS_PORT, FIRST_CLIENT_PORT, NTP_PORT
-from nadscan.core.protocols import protocol_name
+from nadscan.core.ports import DHCP_PORT, DNS_PORT, FIRST_CLIENT_PORT, NTP_PORT, is_odd_port
+from nadscan.core.protocols import TCP, protocol_name
 from nadscan.engine.workers import map_ahead
 from nadscan.features.keys import group_ids, key_hashes
 from nadscan.features.predicates import is_look_up
 from nadscan.incidents.hosts import risks
 from nadscan.incidents.known_hosts import Machine
-from nadscan.inputs.names.sightings import latest_known
 from nadscan.pipeline.contacts import COUNTED_CONTACT, Contacts, contacts_of, merged
 from nadscan.pipeline.result import ScanResult
 
@@ -68,7 +67,7 @@ def overview(result: ScanResult, remembered: Array | None, top: int) -> dict[str
 def _contacts(result: ScanResult) -> Array:
     def summarise(flows: Flows) -> Array:
         chosen = flows.compress(result.selection.matches(flows)) if result.selection else flows
-        return contacts_of(chosen, result.inputs.look_ups, result.site.home, COUNTED_CONTACT)
+        return contacts_of(chosen, result.inputs, result.site.home, COUNTED_CONTACT)
 
     contacts = Contacts(np.empty(0, COUNTED_CONTACT))
     for rows in map_ahead(summarise, (one.flows.view() for one in result.inputs.timeline.chunks)):
@@ -85,19 +84,12 @@ def _by_own_host(rows: Array) -> Array:
     return concat_rows([rows.compress(rows["src_zone"] == Zone.INSIDE), served], rows.dtype)
 
 
-def _tenure_numbers(result: ScanResult, rows: Array) -> Array:
-    """Tell apart the machines that had each row's source address, one after another."""
-    tenures = sorted(result.inputs.machines.tenures())
-    hosts = combine_hashes(*halves(b"".join(one.address for one in tenures)))
-    times_us = np.array([one.first_us for one in tenures], np.int64)
-    places, is_found = latest_known(host_hashes(rows, "src"), rows["start_us"], hosts, times_us)
-    return np.asarray((places + 1) * is_found)
-
-
 def _hosts(result: ScanResult, rows: Array) -> list[_Row]:
     """A machine with several addresses has one row, as has each machine that had an address."""
     own = _by_own_host(rows)
-    own = merged(own, combine_hashes(host_hashes(own, "src"), _tenure_numbers(result, own)))
+    own = merged(
+        own, combine_hashes(host_hashes(own, "src"), result.inputs.machines.hardware_of(own))
+    )
     own = own.take(own["start_us"].argsort(stable=True))
     machines = map(
         result.machine_at, packed_addresses(own, "src").tolist(), own["start_us"].tolist()
@@ -187,7 +179,8 @@ def _rare_servers(result: ScanResult, rows: Array, earlier: Array) -> Iterator[_
     rows = merged(rows, sites[: len(rows)])
     np.copyto(rows["name"], domain_ids(rows), where=names[: len(rows)] > 1)
     clients, size = clients[: len(rows)], np.maximum(names, addresses)[: len(rows)]
-    for row in np.lexsort([-rows["flows"], has_name(rows), size, clients]):
+    is_usual = ~is_odd_port(rows["dst_port"]) | (rows["protocol"] != TCP)
+    for row in np.lexsort([-rows["flows"], has_name(rows), is_usual, size, clients]):
         yield _describe(result, rows, row) | {"clients": int(clients[row])}
 
 
@@ -266,7 +259,7 @@ def _describe(result: ScanResult, rows: Array, row: int) -> _Row:
         "source": address_text(source),
         "source_name": result.machine_at(source, first_us).name,
         "destination": destination,
-        "name": result.inputs.names.get(int(one["name"][0])),
+        "name": result.inputs.names.get(int(one["name"][0] * has_name(one)[0])),
         "owner": owner and str(owner),
         "protocol": protocol_name(int(one["protocol"][0])),
         "port": int(one["dst_port"][0]) if one["dst_port"] >= 0 and not is_icmp(one) else None,

@@ -8,6 +8,7 @@ import numpy as np
 from nadscan.core.addresses import address_text, is_unspecified, packed_addresses
 from nadscan.core.flow import SECOND_US, Flows, swap_sides
 from nadscan.core.formatting import printable
+from nadscan.core.names import has_name
 from nadscan.features.keys import key_hashes
 from nadscan.incidents.endpoints import describe_sources
 from nadscan.incidents.incident import Incident
@@ -66,7 +67,7 @@ def _steps(result: ScanResult, incident: Incident, lookup: Lookup) -> Iterator[t
 
 def _server(result: ScanResult, flow: Flows) -> str:
     address = address_text(packed_addresses(flow, "dst").tobytes())
-    name = result.inputs.names.get(int(flow["name"][0]))
+    name = result.inputs.names.get(int(flow["name"][0] * has_name(flow)[0]))
     if name and is_unspecified(flow, "dst")[0]:
         return name
     return f"{name} ({address})" if name else address

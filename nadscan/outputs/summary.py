@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Sized
 from dataclasses import asdict
 from typing import Any
 
@@ -55,9 +56,11 @@ def summarise(result: ScanResult) -> dict[str, Any]:
     }
 
 
-def _recollection(contacts: int, first_us: int | None, forgotten_us: int | None) -> dict[str, Any]:
+def _recollection(
+    contacts: Sized, first_us: int | None, forgotten_us: int | None
+) -> dict[str, Any]:
     since, until = (None if one is None else iso_time(one) for one in (first_us, forgotten_us))
-    return {"contacts": contacts, "since": since, "forgotten_until": until}
+    return {"contacts": len(contacts), "since": since, "forgotten_until": until}
 
 
 def _by_name(counts: Counter[Severity]) -> dict[str, int]:

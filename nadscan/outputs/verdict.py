@@ -215,9 +215,8 @@ def _listed_deed(incident: Incident) -> str:
         return f"is listed, and exchanged data with {incident.target_label}"
     if incident.activity.count("look_ups") >= incident.flows:
         return "looked up a listed server"
-    return (
-        f"{'contacted' if incident.severity >= Severity.HIGH else 'tried to reach'} a listed server"
-    )
+    failures = incident.activity.count("ignored") + incident.activity.count("refused")
+    return f"{'tried to reach' if failures >= incident.flows else 'contacted'} a listed server"
 
 
 def _leads(incidents: Sequence[Incident]) -> Iterator[str]:

@@ -102,7 +102,7 @@ def _run(
         outcome = pipeline.finish()
         outcome = replace(outcome, incidents=with_other_sessions(outcome.incidents, timeline))
         if state and timeline and not state.is_read_only:
-            summarise = partial(contacts_of, look_ups=inputs.look_ups, home=site.home)
+            summarise = partial(contacts_of, inputs=inputs, home=site.home)
             for contacts in map_ahead(summarise, (one.flows.view() for one in timeline.chunks)):
                 state.contacts.add(contacts)
             state.update(pipeline.evidence(), inputs, reached_us)

@@ -25,18 +25,19 @@ from nadscan.features.keys import group_ids
 from nadscan.features.predicates import (
     is_answered,
     is_started_by_source,
+    is_unsolicited,
     may_be_answered,
     unanswered,
 )
 from nadscan.features.window import NO
 from nadscan.incidents.zones import locate
-from nadscan.inputs.names.look_ups import LookUps
+from nadscan.inputs.loaded import LoadedInputs
 
 # State files store the columns under these names. Most are as in the flow record.
 _ENDS = ("src_high", "src_low", "dst_high", "dst_low", "name")
 CONTACT = np.dtype(
     [
-        *((name, "i8") for name in (*_ENDS, "start_us", "last_us", "facts")),
+        *((name, "i8") for name in (*_ENDS, "start_us", "last_us", "facts", "hardware")),
         *((name, "i4") for name in ("src_port", "dst_port")),  # Those of the first flow.
         # SF if it carried data, RSTO if it was only accepted, S0 if it failed, and else UNKNOWN.
         *((name, "u1") for name in ("state", "protocol", "src_zone", "dst_zone")),
@@ -53,15 +54,19 @@ COUNTED_CONTACT = np.dtype(
     align=True,
 )
 _KEPT_FACTS = facts.NAME_LOG | facts.DNS_ANSWER | facts.NO_SUCH_NAME | facts.PROXIED
+_KEPT_FACTS |= facts.BORROWED_NAME | facts.UNRESOLVED | facts.ADDRESS_CHECK
 _MIN_MERGED = 100_000
 
 
 def contacts_of(
-    flows: Flows, look_ups: LookUps, home: Sequence[IPNetwork], dtype: np.dtype[np.void] = CONTACT
+    flows: Flows,
+    inputs: LoadedInputs,
+    home: Sequence[IPNetwork],
+    dtype: np.dtype[np.void] = CONTACT,
 ) -> Array:
     """Take all that own hosts began, and of the rest only what was answered."""
     locate(flows := copy_flows(flows), home)
-    further = look_ups.of(flows)[1]
+    further = inputs.look_ups.of(flows)[1]
     further["src_bytes"] = further["dst_bytes"] = 0
     # A connection shows a server's address. Only a resolver's log has nothing but the answer.
     further = further.compress(~facts.has_all(further, facts.DNS_ANSWER, without=facts.NAME_LOG))
@@ -70,7 +75,7 @@ def contacts_of(
     is_accepted, is_outside = is_answered(flows), flows["src_zone"] == Zone.OUTSIDE
     is_wanted = (flows["src_zone"] == Zone.INSIDE) | is_accepted | has_name(flows) & ~is_outside
     is_wanted &= (is_started_by_source(flows) | is_accepted) & ~is_group_address(flows, "dst")
-    is_wanted &= ~is_outside | (flows["dst_zone"] == Zone.INSIDE)
+    is_wanted &= ~is_outside | (flows["dst_zone"] == Zone.INSIDE) & ~is_unsolicited(flows)
     flows, is_accepted = flows.compress(is_wanted), is_accepted[is_wanted]
     rows = np.zeros(len(flows), dtype)
     for name in set(dtype.names or ()).intersection(flows.dtype.names or ()):
@@ -78,6 +83,9 @@ def contacts_of(
     outcomes = [is_accepted & (unanswered(flows) == NO), is_accepted, may_be_answered(flows)]
     rows["state"] = np.select(outcomes, [State.SF, State.RSTO, State.UNKNOWN], State.S0)
     rows["last_us"], rows["facts"] = ends_us(flows), flows["facts"] & _KEPT_FACTS
+    rows["hardware"] = inputs.machines.hardware_of(
+        flows
+    )  # A later holder of the address is another.
     if dtype == COUNTED_CONTACT:
         rows["flows"] = 1
     return merged(rows)
@@ -87,7 +95,10 @@ def merged(rows: Array, keys: Array | None = None) -> Array:
     """Give each contact, or each key, one row. It has the other values of the earliest."""
     if keys is None:
         ports = rows["dst_port"] * (rows["state"] != State.S0)  # A port scan is then one row.
-        parts = (*(rows[name] for name in (*_ENDS, "facts", "protocol", "state")), ports)
+        parts = (
+            *(rows[name] for name in (*_ENDS, "facts", "hardware", "protocol", "state")),
+            ports,
+        )
         keys = reduce(combine_hashes, parts)
     ids = group_ids(keys)
     count, starts_us = ids.max(initial=-1) + 1, np.ascontiguousarray(rows["start_us"])
@@ -128,9 +139,10 @@ class Contacts:
 def as_flows(contacts: Array) -> Flows:
     """Make one flow of each, which lasts from the first contact to the last."""
     flows = blank_flows(len(contacts))
-    for name in set(CONTACT.names or ()) - {"last_us"}:
+    for name in set(CONTACT.names or ()) - {"last_us", "hardware"}:
         flows[name] = contacts[name]
     flows["duration_s"] = (contacts["last_us"] - contacts["start_us"]) / SECOND_US
     flows["dst_packets"][contacts["state"] == State.S0] = 0
     flows["facts"] |= facts.REMEMBERED
+    flows["is_resolved"] = ~facts.has_any(flows, facts.UNRESOLVED)
     return flows

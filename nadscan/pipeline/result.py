@@ -185,7 +185,13 @@ class ScanResult:
     def shows_messages(self) -> bool:
         """A log of connections may name their protocols, but shows nothing of their messages."""
         of_connections = facts.OPENING | facts.PROTOCOLS if self.inputs.packets is None else 0
-        of_names = facts.OF_NAME | facts.NO_SUCH_NAME | facts.UNRESOLVED | facts.NAME_LOG
+        of_names = (
+            facts.OF_NAME
+            | facts.NO_SUCH_NAME
+            | facts.UNRESOLVED
+            | facts.NAME_LOG
+            | facts.BORROWED_NAME
+        )
         return bool(self.traffic.facts & ~(of_connections | of_names))
 
     @property

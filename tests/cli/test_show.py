@@ -41,9 +41,9 @@ def test_an_address_has_its_incidents_and_all_its_flows():
     found = shown(VICTIM, EXAMPLE_CSV, "--top", 0)
     rows = [row for row in ROWS if VICTIM in (row["src_ip"], row["dst_ip"])]
     assert [event["rule"]["id"] for event in found["incidents"]] == [
-        "flood",
         "port-scan",
         "host-sweep",
+        "flood",
     ]
     assert found["flows"] == sum(found["timeline"]["flows"]) == len(rows)
     assert found["first_seen"][:26] == min(row["start"] for row in rows).replace(" ", "T")

@@ -53,7 +53,7 @@ def test_the_source_is_the_host_and_the_domain_is_the_servers(capture):
     assert [row["domain"] for row in rows] == ["tunnel.org", SHOWN]
 
 
-@pytest.mark.parametrize("form", [form for form in Format if not form.is_blocklist])
+@pytest.mark.parametrize("form", [form for form in Format if not form.is_list])
 def test_a_hostile_name_stays_text_in_every_format(capture, form):
     text = scanned(capture, "--format", form)
     assert (SHOWN in text, "tunnel.org" in text, "\x1b[31m<" in text) == (True, True, False)

@@ -30,7 +30,7 @@ def test_a_week_is_one_incident_for_each_pair_of_hosts(nightly_log, chunk_flows)
         assert outline(scanned(nightly_log, "--format", "json")) == INCIDENTS
 
 
-@pytest.mark.parametrize("form", [form for form in Format if not form.is_blocklist])
+@pytest.mark.parametrize("form", [form for form in Format if not form.is_list])
 def test_every_format_has_its_name_and_evidence(nightly_log, form):
     text = scanned(nightly_log, "--format", form)
     assert ("nightly-upload" in text, EVIDENCE in text) == (True, True)

@@ -331,7 +331,7 @@ def test_one_infection_is_an_incident_of_each_class_told_in_order(infection):
     assert story in " ".join(report.render().split())
 
 
-@pytest.mark.parametrize("form", [form for form in Format if not form.is_blocklist])
+@pytest.mark.parametrize("form", [form for form in Format if not form.is_list])
 def test_every_format_has_every_class_and_no_payload(infection, form):
     text = nadscan("scan", infection, "--format", form).stdout
     assert all(

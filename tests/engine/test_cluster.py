@@ -22,6 +22,7 @@ from tests.detectors.test_intrusions import whole_infection
 from tests.helpers import (
     EXAMPLE_CSV,
     EXAMPLE_INCIDENTS,
+    INFECTION,
     ROOT,
     nadscan,
     outline,
@@ -128,6 +129,13 @@ def test_an_infection_adds_up_on_the_workers(cluster, tmp_path):
     with small_partitions(5):
         shared = nadscan(*scan, "--scheduler", cluster.address, "--scratch", tmp_path).stdout
     assert (shared, len(outline(shared))) == (nadscan(*scan).stdout, 5)
+
+
+def test_indicators_match_what_the_workers_read(cluster, tmp_path):
+    scan = ("scan", INFECTION, "--indicators", ROOT / "examples/cert-list.txt", "--format", "json")
+    with small_partitions(50):
+        shared = nadscan(*scan, "--scheduler", cluster.address, "--scratch", tmp_path).stdout
+    assert (shared, len(outline(shared))) == (nadscan(*scan).stdout, 3)
 
 
 def test_a_third_party_detector_runs_on_the_workers(cluster, nightly_log):

@@ -22,6 +22,7 @@ from tests.alerts import alerts_of_every_kind, hostile_rows
 from tests.helpers import (
     EXAMPLE_CSV,
     EXAMPLE_PCAP,
+    INFECTION,
     NOON,
     ROOT,
     events,
@@ -43,10 +44,11 @@ def test_another_process_gives_the_same_bytes(form, monkeypatch):
     monkeypatch.setenv("COLUMNS", "100")
     command = ("scan", EXAMPLE_PCAP, "--format", form, "--home-net", "192.0.2.0/24")
     command += ("--block-unverified",)
+    command = ("scan", INFECTION, "--format", form) if form in ("indicators", "stix") else command
     assert nadscan_process(*command).stdout == nadscan(*command).stdout_bytes != b""
 
 
-@pytest.mark.parametrize("form", sorted(set(Format) - {Format.EVE, Format.BLOCKLIST, Format.NFT}))
+@pytest.mark.parametrize("form", [one for one in Format if not one.is_list and one != "eve"])
 def test_no_control_character_of_an_input_gets_through(tmp_path, form):
     result = nadscan("scan", hostile_rows(tmp_path), "--format", form)
     assert (result.exit_code, "x1b[31m" in result.stdout) == (0, True)

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import shutil
+from collections import Counter
 
 import pytest
 from selenium import webdriver
@@ -105,3 +107,18 @@ def test_a_report_without_incidents_says_so(browser, tmp_path):
     show(browser, tmp_path, EXAMPLE_PCAP, "--min-severity", "critical")
     assert texts(browser, "details") == []
     assert "4 below --min-severity" in texts(browser, "#overview")[0]
+
+
+@pytest.mark.parametrize("width", [360, 1100])
+def test_each_host_has_its_incidents_and_a_picture_with_the_beacon_as_a_band(
+    browser, tmp_path, data, width
+):
+    show(browser, tmp_path, data / "compromise/check/beacon_trickbot_7d_2018", width=width)
+    for section in browser.find_elements(By.CSS_SELECTOR, "section.host"):
+        address = section.find_element(By.CSS_SELECTOR, "h2").text.split()[1]
+        assert all(f"from {address} " in text for text in texts(section, "summary"))
+        path = section.find_element(By.CSS_SELECTOR, "svg path.medium").get_attribute("d")
+        heights = Counter(re.findall(r" (\d+)h0", path))
+        assert sum(count for _, count in heights.most_common(2)) > heights.total() / 2
+    assert len(texts(browser, "section.host svg")) == 2
+    assert browser.execute_script("return document.documentElement.scrollWidth") <= width

@@ -40,12 +40,13 @@ def _values(node: Any) -> Iterator[str]:
         for item in node:
             yield from _values(item)
     elif isinstance(node, dict):
-        yield from _of_stix(node) if "--" in str(node.get("id")) else _of_object(node)
+        is_stix = "--" in str(node.get("id")) or isinstance(node.get("objects"), list)
+        yield from _of_stix(node) if is_stix else _of_object(node)
 
 
 def _of_stix(node: dict[str, Any]) -> Iterator[str]:
     """An indicator that has expired still describes old traffic."""
-    if node.get("type") == "bundle":
+    if node.get("type", "bundle") == "bundle":  # TAXII's envelope has no type.
         objects = [one for one in node.get("objects", []) if isinstance(one, dict)]
         # Beside indicators, observables are their context, and may be a victim's.
         yield from _values([one for one in objects if one.get("type") == "indicator"] or objects)

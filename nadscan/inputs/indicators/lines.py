@@ -17,6 +17,9 @@ _REMARK = r'^[\s"]*(?:#|// |!|; |\[Adblock)|^[\s,;|"=*-]*$'
 # Each step is a quick test for a mark, what to replace if there is one, and with what.
 _TIDYING = (
     (r"\s[#;]", r"\s(?:#|; ).*", ""),  # Comments.
+    (r"^@@|#[@?]?#", r"^@@.*|^[\w.,~-]+#[@?]?#.*", ""),  # Adblock's exceptions and page rules.
+    (r"\^\$", r"\^\$.*", ""),  # Its options.
+    (r"\d +(?:-|to) +\d", r"(\.\d+) +(?:-|to) +(\d+\.\d+\.)", r"\1-\2"),
     ("^[01:]", r"^(?:0\.0\.0\.0|127\.0\.0\.1|::1?)[\s,;]+", ""),  # A hosts file's addresses.
     (r"[\[\]({\\]", r"(?i) ?[\[({](?:\.|dot)[\])}] ?|\\\.|\[\.|\.\]", "."),
     (r"[\[(][:/]", r"[\[(](://|:|/)[\])]", r"\1"),
@@ -50,7 +53,8 @@ def find_columns(lines: Sequence[str]) -> Columns | None:
         cells = re.sub(r"^\W*#fields\W|^\W*#", "", line).split(separator)
         titles = [cell.strip(' "').lower() for cell in cells]
         values = [n for n, title in enumerate(titles) if _TITLE.match(title)]
-        if values and titles[1:] and all(len(one.split()) <= _MAX_TITLE_WORDS for one in titles):
+        max_words = 1 if re.match(r"\W*#", line) else _MAX_TITLE_WORDS  # Most comments are prose.
+        if values and titles[1:] and all(len(one.split()) <= max_words for one in titles):
             named = ["type" if _TYPE_TITLE.match(title) else title for title in titles]
             conditions = {one: named.index(one) for one in named if one in ("type", "to_ids")}
             return Columns(index, separator, values, conditions)

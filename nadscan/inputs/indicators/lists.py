@@ -60,16 +60,24 @@ def _read(name: str, stream: Stream) -> IndicatorList:
     if documents.is_document(start):
         unit, columns, parts = "value", None, _document_parts(chain([start], pieces))
     else:
-        head, numbers = Block(1, start[:_HEAD_CHARACTERS]).lines()
-        is_used = parse_lines(head, None)[0].is_used & ~is_remark(head)
-        columns = find_columns(head[: np.append(is_used, True).argmax()].to_pylist())
-        unit = "line"
-        parts = _line_parts(chain([start], pieces), numbers[columns.line] if columns else 0)
+        unit, (columns, header_line) = "line", _header(Block(1, start[:_HEAD_CHARACTERS]))
+        parts = _line_parts(chain([start], pieces), header_line)
     values, unused = list[Values](), Unused(unit)
     for found, (texts, numbers) in map_ahead(partial(_parse, columns), parts):
         values += found
         unused = unused.plus(texts, numbers)
     return IndicatorList.of(name, values, unused)
+
+
+def _header(head: Block) -> tuple[Columns | None, int]:
+    """A line is no header if the columns that it names hold no indicator."""
+    lines, numbers = head.lines()
+    is_used = parse_lines(lines, None)[0].is_used & ~is_remark(lines)
+    columns = find_columns(lines[: np.append(is_used, True).argmax()].to_pylist())
+    if columns and is_used.any():
+        is_filled = parse_lines(lines.filter(is_used), columns._replace(conditions={}))[0].is_used
+        columns = columns if is_filled.any() else None
+    return columns, numbers[columns.line] if columns else 0
 
 
 def _line_parts(pieces: Iterable[str], header_line: int) -> Iterator[_Part]:

@@ -19,7 +19,7 @@ from nadscan.inputs.logs.fields.rows import Rows, matches
 ADDRESS = np.dtype("S16")
 
 _NAME = r"^(?:[\w-]+\.)+[a-z][a-z\d-]+$"
-_BEFORE_HOST = r"^(?:[a-z]*:?//(?:[^/@]*@)?|\|\||\*?\.|(?:ip|domain|url|host|c2)[:=])"
+_BEFORE_HOST = r"^(?:[a-z]*:?//(?:[^/?#]*@)?|\|\||\*?\.|(?:ip|domain|url|host|c2)[:=])"
 _AFTER_HOST = r"[.^]*(?::\d*)?(?:[?#].*)?$"
 _IPV6_OR_RANGE = r"^\[?[\da-f.]*:[\da-f]*:[\da-f:.]*\]?(?:[/-][\da-f:.]+)?$|^[\d.]+[/-]\d+\.[\d.]+$"
 _NO_HOSTS = tuple(

@@ -21,6 +21,7 @@ from nadscan.inputs.logs.clock_changes import RepeatedHour
 from nadscan.inputs.logs.convert import Converted, PreparedRows, convert, prepare
 from nadscan.inputs.logs.dialects import generic, not_a_flow_log
 from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect
+from nadscan.inputs.logs.dialects.resolvers import end_of_answered_queries
 from nadscan.inputs.logs.envelope import open_messages
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.fields.times import with_date_and_zone
@@ -100,7 +101,7 @@ class LogReader:
             return record_blocks(pieces, self._report, self._is_live)
         if is_event_xml(start):
             pieces = one_event_a_line(pieces)
-        return line_blocks(pieces, stream, self._report, self._is_live)
+        return line_blocks(pieces, stream, self._report, self._is_live, end_of_answered_queries)
 
     def _read_lines(self, first: Block, rest: Iterator[Block]) -> _Parts:
         if header := find_header(first.text, self._given):

@@ -8,13 +8,17 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
-from nadscan.core.addresses import is_packed_ipv4
-from nadscan.core.flow import SECOND_US
+import numpy as np
+
+from nadscan.core.addresses import halves, is_packed_ipv4
+from nadscan.core.flow import SECOND_US, Array, Flows
+from nadscan.core.hashes import combine_hashes, host_hashes, latest_known
 from nadscan.core.names import parse_name
 
 MAX_MACHINES, MAX_HOURS_EACH, MAX_AGENTS_EACH = 200_000, 2400, 100
 MAX_IPV6_ADDRESSES = 8  # A machine has a link-local one, and a stable and a temporary per prefix.
 HOUR_US = 3600 * SECOND_US
+REMEMBERED_US = 90 * 24 * HOUR_US
 _MAX_LEASE_US = 8 * 24 * HOUR_US  # Windows servers lend an address for so long.
 _MAX_NAME, _MAX_AGENT = 63, 255
 _HARDWARE = re.compile(r"([\da-f]{2}:){5}[\da-f]{2}")
@@ -58,7 +62,7 @@ class Machines:
                 own[key] = min(own.get(key, time_us), time_us)
                 if len(own) > MAX_HOURS_EACH:
                     del own[min(own)]
-                vars(self).pop("_holders", None)
+                self._changed()
         for client, agent in agents:
             if client in self.agents or len(self.agents) < MAX_MACHINES:
                 (sent := self.agents.setdefault(client, set())).add(agent.strip()[:_MAX_AGENT])
@@ -94,7 +98,41 @@ class Machines:
         for address, holders in self._holders.items():
             for _, run in groupby(holders, key=lambda one: (one[0] // (24 * HOUR_US), one[1])):
                 time_us, hardware = next(run)
-                yield Lease(time_us, address, hardware, self.name_of(hardware) or "")
+                yield Lease(
+                    time_us, address, hardware, self._names.get(hardware, (0, ""))[1][:_MAX_NAME]
+                )
+
+    def thin_out(self, since_us: int) -> None:
+        kept = [one for one in self.daily_leases() if one.time_us >= since_us]
+        self._seen, self._names = {}, {}
+        self._changed()
+        self.add(kept)
+
+    def hardware_of(self, flows: Flows) -> Array:
+        """Return the hardware address of each flow's source as a number, or else 0."""
+        hosts, firsts_us, ends_us, hardware = self._tenure_columns
+        sources, found = host_hashes(flows, "src"), np.zeros(len(flows), np.int64)
+        if len(rows := np.flatnonzero(np.isin(sources, hosts))):
+            places, is_found = latest_known(
+                sources[rows], flows["start_us"][rows], hosts, firsts_us
+            )
+            found[rows] = hardware[places] * (
+                is_found & (flows["start_us"][rows] < ends_us[places])
+            )
+        return found
+
+    def _changed(self) -> None:
+        for name in ("_holders", "_tenure_columns"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def _tenure_columns(self) -> tuple[Array, ...]:
+        tenures = list(self.tenures())
+        rows = [
+            (one.first_us, one.end_us, int(one.hardware.replace(":", ""), 16)) for one in tenures
+        ]
+        hosts = combine_hashes(*halves(b"".join(one.address for one in tenures)))
+        return hosts, *np.array(rows, np.int64).reshape(-1, 3).T
 
     @cached_property
     def _holders(self) -> dict[bytes, list[tuple[int, str]]]:

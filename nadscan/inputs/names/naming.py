@@ -9,6 +9,7 @@ import numpy as np
 from nadscan.core import facts
 from nadscan.core.flow import (
     END_OF_TIME_US,
+    LAST_TIME_US,
     MESSAGE_COLUMNS,
     SECOND_US,
     Array,
@@ -16,12 +17,12 @@ from nadscan.core.flow import (
     concat_rows,
     copy_flows,
 )
-from nadscan.core.hashes import combine_hashes, host_hashes
+from nadscan.core.hashes import combine_hashes, host_hashes, latest_known
 from nadscan.core.names import MAX_NAMES, NAMELESS, domains_of
 from nadscan.core.ports import DNS_PORT
 from nadscan.engine.store import IN_MEMORY, Store, StoredArray
 from nadscan.inputs.names.look_ups import LookUps
-from nadscan.inputs.names.machines import Machines
+from nadscan.inputs.names.machines import REMEMBERED_US, Machines
 from nadscan.inputs.names.sightings import (
     ANSWER,
     DATA_QUESTION,
@@ -31,7 +32,6 @@ from nadscan.inputs.names.sightings import (
     UNNAMED,
     Sightings,
     carriers_of,
-    latest_known,
     named_until_us,
 )
 from nadscan.inputs.timeline import Chunk, Timeline
@@ -39,7 +39,7 @@ from nadscan.inputs.timeline import Chunk, Timeline
 MAX_ADDRESSES = 500_000  # Pairs of a client and an address whose latest name is remembered.
 MAX_LIVE_SIGHTINGS = 1_000_000
 
-_NAMED_LATE_US = 600 * SECOND_US
+_NAMED_LATE_US, _DAY_US = 600 * SECOND_US, 86_400 * SECOND_US
 _MAX_ADMINISTRATION_US = 86_400 * SECOND_US  # Such facts may come at any time in a long session.
 
 
@@ -168,6 +168,8 @@ class LiveNames:
         self.namer.forget(ongoing["start_us"][is_dns].min(initial=cut_us), MAX_LIVE_SIGHTINGS)
         # The flows that were waiting for the last cut have yet to be scored.
         self.look_ups.forget(self._cut_us - _NAMED_LATE_US, MAX_LIVE_SIGHTINGS)
+        if self._cut_us // _DAY_US < cut_us // _DAY_US < LAST_TIME_US // _DAY_US:
+            self.machines.thin_out(cut_us - REMEMBERED_US)
         self._cut_us = cut_us
 
 
@@ -218,7 +220,9 @@ def _name_by_address(flows: Flows, known: Array) -> None:
         found, is_found = latest_known(
             keys, flows["start_us"][rows] + SLACK_US, known_keys, known["time_us"]
         )
-        _set_names(flows, rows[is_found], known.take(found[is_found]))
+        _set_names(flows, named := rows[is_found], known.take(found[is_found]))
+        flows["facts"][named] &= ~facts.BORROWED_NAME
+        flows["facts"][named] |= facts.BORROWED_NAME * (keys is servers)
 
 
 def _set_names(flows: Flows, rows: Array, sightings: Array) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from nadscan.core.facts import is_from_name_log
 from nadscan.core.flow import SECOND_US, Array, Flows, Mask, ends_us
-from nadscan.core.hashes import combine_hashes, connection_hashes, host_hashes
+from nadscan.core.hashes import combine_hashes, connection_hashes, host_hashes, latest_known
 from nadscan.core.names import parse_name
 from nadscan.core.ports import DNS_PORT
 from nadscan.inputs.names.machines import Lease
@@ -38,7 +38,7 @@ SIGHTING = np.dtype(
 
 class Sightings(NamedTuple):
     rows: Array
-    texts: dict[int, str]  # By id, for the names and their registered domains.
+    texts: dict[int, str]  # By id, for the names, their domains, and addresses used as names.
     certificates: Mapping[int, int] = {}  # The facts of each id.
     leases: Sequence[Lease] = ()
     agents: Sequence[tuple[bytes, str]] = ()  # Packed addresses, and user agents that they sent.
@@ -69,7 +69,7 @@ class Sightings(NamedTuple):
         rows["facts"] |= carriers["facts"]
         rows["certificate"] = certificates
         known = {name.domain_id: name.domain for name in names if name.domain}
-        known |= {name.id: name.text for name in names if name.domain}
+        known |= {name.id: name.text for name in names if name.text}
         return cls(rows.compress(is_named | (rows["facts"] != 0)), known)
 
 
@@ -81,24 +81,15 @@ def named_until_us(flows: Flows) -> Array:
     return np.where(is_dns, until_us, np.minimum(until_us, soon_us)) + SLACK_US
 
 
-def latest_known(
-    keys: Array, times_us: Array, known_keys: Array, known_us: Array
-) -> tuple[Array, Mask]:
-    """For each key and time, find the last known row with that key that is not later."""
-    order = np.lexsort([np.append(known_us, times_us), np.append(known_keys, keys)])
-    is_known = order < len(known_keys)
-    last = np.maximum.accumulate(np.where(is_known, np.arange(len(order)), -1))[~is_known]
-    rows = np.empty(len(keys), np.int64)
-    rows[order[~is_known] - len(known_keys)] = np.where(last >= 0, order[last], -1)
-    return rows, (rows >= 0) & (np.append(known_keys, 0)[rows] == keys)
+def carrier_hashes(flows: Flows) -> Array:
+    """A resolver's log may lack ports, so its names tell a client's look-ups apart."""
+    return np.asarray(connection_hashes(flows) + flows["name"] * is_from_name_log(flows))
 
 
 def carriers_of(sightings: Array, flows: Flows, at_any_time: Mask) -> tuple[Array, Mask]:
     """Find each sighting's flow. Only those `at_any_time` may come long after its start."""
     keys, times_us = sightings["connection"], sightings["time_us"]
-    hashes = connection_hashes(flows) + flows["name"] * is_from_name_log(
-        flows
-    )  # It may lack ports.
+    hashes = carrier_hashes(flows)
     rows, is_found = latest_known(keys, times_us, hashes, flows["start_us"])
     until_us, is_late = named_until_us(flows), at_any_time.copy()
     is_late &= times_us <= ends_us(flows)[rows] + SLACK_US if is_late.any() else False

@@ -56,6 +56,7 @@ def render_profile(result: ScanResult, lookup: Lookup, options: TableOptions) ->
         "Duration": columns.duration,
         "Peer": plain("ip"),
     }
+    others = found["peer_count"] - found["inside_peer_count"]
     is_located = bool(lookup.flows["src_zone"].any())
     sections = (
         (
@@ -63,11 +64,7 @@ def render_profile(result: ScanResult, lookup: Lookup, options: TableOptions) ->
             found["story"] * (len(found["story"]) > 1),
             {"Time": moment("time", len(days) == 1), "Event": plain("event")},
         ),
-        (
-            f"Peers{' outside' * is_located} ({found['peer_count'] - found['inside_peer_count']:,})",
-            outside,
-            peer,
-        ),
+        (f"Peers{' outside' * is_located} ({others:,})", outside, peer),
         (f"Peers inside ({found['inside_peer_count']:,})", inside, peer),
         (
             "Names",

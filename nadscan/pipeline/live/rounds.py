@@ -84,7 +84,9 @@ class Rounds:
         if len(flows := concat_flows([snapshot.ended, snapshot.open])):
             pipeline, first_us = self._scorer.pipeline, int(ends_us(flows).min())
             listed = listed_contacts(state, pipeline.detectors, pipeline.context.site)
-            pipeline.resume(state.evidence.before(first_us).followed_by(listed.before(first_us)))
+            pipeline.resume(
+                state.evidence.before(first_us).followed_by(listed.before(END_OF_TIME_US))
+            )
             self._is_resumed = True
 
     def _wanted(self, incidents: list[Incident]) -> list[Incident]:

@@ -91,7 +91,7 @@ class LiveScorer:
             self._result.drift.add(self._model, final.features)
         if len(final.rows) and self._contacts:
             self._contacts.add(
-                contacts_of(final.flows, self._result.inputs.look_ups, self._result.site.home)
+                contacts_of(final.flows, self._result.inputs, self._result.site.home)
             )
 
         reopened, closed = self._reopened_and_ended(state, snapshot.clock_us == END_OF_TIME_US)

@@ -25,14 +25,13 @@ from nadscan.incidents.news import Extent
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.live.rotation import Checkpoint, Fingerprint
 from nadscan.inputs.loaded import LoadedInputs
-from nadscan.inputs.names.machines import Lease
+from nadscan.inputs.names.machines import REMEMBERED_US, Lease
 from nadscan.inputs.names.sightings import SIGHTING, Sightings
 from nadscan.pipeline.contacts import CONTACT
 from nadscan.pipeline.state.evidence import FINDING, KEPT_US, Evidence
 from nadscan.pipeline.state.memory import (
     FORGOTTEN,
     LEASE,
-    REMEMBERED_US,
     RememberedContacts,
     lease_rows,
     leases_in,

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
+from urllib.parse import unquote
 
 import numpy as np
 
 from nadscan.core.addresses import halves, packed_addresses
-from nadscan.core.flow import SECOND_US, Array, Zone
+from nadscan.core.flow import Array, Zone
 from nadscan.core.hashes import host_hashes
 from nadscan.core.names import parse_name
 from nadscan.features.keys import group_ids, ranks_in_groups
 from nadscan.inputs.names.machines import Lease, Machines
 from nadscan.pipeline.contacts import Contacts
 
-REMEMBERED_US = 90 * 86_400 * SECOND_US
 MAX_CONTACTS, MAX_LEASES = 1_000_000, 200_000
 
 LEASE = np.dtype([(name, "i8") for name in ("time_us", "src_high", "src_low", "hardware", "name")])
@@ -23,7 +23,7 @@ FORGOTTEN = np.dtype([("until_us", "i8")])
 class Recollection(NamedTuple):
     """What a state file held of contacts, before a scan added to it."""
 
-    contacts: int
+    contacts: Array
     first_us: int | None
     forgotten_until_us: int | None
 
@@ -37,7 +37,7 @@ class RememberedContacts(Contacts):
     @property
     def recollection(self) -> Recollection:
         first_us = int(self.rows["start_us"].min()) if len(self.rows) else None
-        return Recollection(len(self.rows), first_us, self.forgotten_until_us or None)
+        return Recollection(self.rows, first_us, self.forgotten_until_us or None)
 
     def arrays_since(self, time_us: int) -> dict[str, Array]:
         """Drop what has expired, and return the rest for the file."""
@@ -75,5 +75,8 @@ def leases_in(rows: Array, names: Mapping[int, str]) -> Iterator[Lease]:
     addresses = packed_addresses(rows, "src").tolist()
     for (time_us, _, _, hardware, name), address in zip(rows.tolist(), addresses, strict=True):
         yield Lease(
-            time_us, address, hardware.to_bytes(8, signed=True)[2:].hex(":"), names.get(name, "")
+            time_us,
+            address,
+            hardware.to_bytes(8, signed=True)[2:].hex(":"),
+            unquote(names.get(name, ""), "latin-1"),
         )

@@ -15,7 +15,8 @@ from nadscan.incidents.history import History
 from nadscan.incidents.incident import STRONG_SCORE
 from nadscan.incidents.tracker import IncidentTracker
 from nadscan.incidents.zones import zones_of
-from nadscan.inputs.names.look_ups import LookUps
+from nadscan.inputs.loaded import LoadedInputs
+from nadscan.inputs.timeline import Timeline
 from nadscan.pipeline.contacts import contacts_of
 from nadscan.pipeline.state.evidence import Evidence
 from nadscan.pipeline.state.memory import FORGOTTEN, RememberedContacts
@@ -44,7 +45,7 @@ def contacts_in_format_1(evidence: Evidence) -> RememberedContacts:
     """It kept only the flows that a detector had use for, so the others count as forgotten."""
     flows = concat_flows([rows["flow"] for rows in evidence.arrays])
     forgotten = np.array([flows["start_us"].max(initial=0)], FORGOTTEN)
-    return RememberedContacts(contacts_of(flows, LookUps(), ()), forgotten)
+    return RememberedContacts(contacts_of(flows, LoadedInputs(Timeline(), []), ()), forgotten)
 
 
 def _summaries(evidence: Evidence) -> dict[str, Array]:

@@ -147,5 +147,8 @@ EVE_DHCP["dhcp"] = {
 @pytest.mark.parametrize("text", [as_json(DHCP), as_tsv(DHCP), as_json(EVE_DHCP)])
 def test_a_log_of_dhcp_names_the_machine(tmp_path, text):
     inputs = read(saved(tmp_path, as_json(CONN), "conn.log"), saved(tmp_path, text))
-    found = [inputs.leases.describe(pack_address(PC), (NOON + s) * 10**6) for s in (0, 1, 10**6)]
-    assert (found, inputs.problems) == ([None, f"pc7 ({HARDWARE})", None], [])
+    found = [
+        inputs.machines.hardware_at(pack_address(PC), (NOON + s) * 10**6) for s in (0, 1, 10**6)
+    ]
+    assert (found, inputs.problems) == ([None, HARDWARE, None], [])
+    assert inputs.machines.name_of(HARDWARE) == "pc7"

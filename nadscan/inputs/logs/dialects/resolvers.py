@@ -1,5 +1,6 @@
 """Read the query logs of dnsmasq and Pi-hole, Unbound and BIND."""
 
+import re
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 
 from nadscan.core import facts
 from nadscan.core.flow import Array, Mask, State
-from nadscan.core.hashes import combine_hashes
+from nadscan.core.hashes import combine_hashes, latest_known
 from nadscan.core.ports import DNS_PORT
 from nadscan.core.protocols import UDP
 from nadscan.inputs.accounting import NAMES, OTHER_MESSAGE
@@ -16,7 +17,6 @@ from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import Records
 from nadscan.inputs.logs.syntax.patterns import ProgramPatterns
-from nadscan.inputs.names.sightings import latest_known
 
 _CLIENT, _NAME, _TYPE = (
     r"(?P<src_ip>[\da-fA-F.:]+)(?:%\S+)?",
@@ -24,6 +24,11 @@ _CLIENT, _NAME, _TYPE = (
     r"(?P<question_type>\S+)",
 )
 _OTHER = r"(?P<other>.)"
+_FORWARDING = re.compile(
+    r"(?m)^.{0,80}?dnsmasq.{0,80}? (?:(?P<query>query\[)"
+    r"|forwarded (?P<forwarded>\S+)(?<!\.arpa) to |reply (?P<answered>\S+) is )"
+)
+_MAX_WAITING_CHARACTERS = 8000
 
 
 def _finish(records: Records, rows: Rows) -> None:
@@ -34,6 +39,26 @@ def _finish(records: Records, rows: Rows) -> None:
     flows["state"][rows.is_set("reply")] = State.SF
     is_blocked = rows.matches("reply", "REFUSED|SERVFAIL|blocked")
     flows["state"][is_blocked], flows["dst_packets"][is_blocked] = State.S0, 0
+
+
+def end_of_answered_queries(text: str, end: int) -> int:
+    """Move a block's end back, if dnsmasq still waits there for a reply to what it forwarded."""
+    if text.find(" forwarded ", start := max(end - _MAX_WAITING_CHARACTERS, 0), end) < 0:
+        return end
+    waiting, settled = dict[str, int](), end if start else 0
+    for line in _FORWARDING.finditer(text, start, end):
+        waiting = {
+            name: at
+            for name, at in waiting.items()
+            if line.start() - at < _MAX_WAITING_CHARACTERS // 4
+        }
+        if line["query"] and not waiting:
+            settled = line.start()
+        elif line["forwarded"]:
+            waiting[line["forwarded"]] = line.start()
+        else:
+            waiting.pop(line["answered"], None)
+    return settled if waiting else end
 
 
 def _codes(column: pa.Array) -> Array:
@@ -90,14 +115,19 @@ def _follows_alias(rows: Rows, names: Array) -> Mask:
 
 _resolver = partial(Dialect, finish=_finish, states_direction=True, is_name_log=True)
 _EXTRA = r"(?:(?:UDP |TCP )?(?P<serial>\d+) \S+/(?P<src_port>\d+) )?"  # With log-queries=extra.
+_ANSWER_SOURCES = (
+    r"reply|cached\S*|config|DHCP|/\S+"
+    r"|(?:gravity|exactly|regex) \w+|blocked upstream \w+ \S+ address|special domain"  # Pi-hole
+)
 DNSMASQ = _resolver(
     name="dnsmasq log",
     lines=(
         ProgramPatterns(
             r"(?:dnsmasq(?:-dhcp)?|pihole-FTL)",
             r"(?:query\[|DHCPACK\(|\S+ is \S)",
-            rf"^{_EXTRA}query\[{_TYPE}\] {_NAME} from {_CLIENT}",
-            rf"^{_EXTRA}(?P<source>[^\[]+?) {_NAME} is (?P<answer>\S+)",
+            # It does not escape the spaces in a name.
+            rf"^{_EXTRA}query\[{_TYPE}\] (?P<name>.+) from {_CLIENT}(?: \(\w+\))?$",
+            rf"^{_EXTRA}(?P<source>{_ANSWER_SOURCES}) (?P<name>.+) is (?P<answer>\S+)",
             r"^(?:\d+ )?DHCPACK\(\S+ (?P<granted>\S+) (?P<hardware>\S+) ?(?P<host_name>\S*)",
             rf"^{_EXTRA}[^\[]*{_OTHER}$",
         ),
@@ -112,7 +142,8 @@ UNBOUND = _resolver(
             r"(?:info|query|reply): [\da-f.:]+\S* \S+ \S+ IN\b",
             rf"\b(?:info|query|reply): {_CLIENT} {_NAME} {_TYPE} IN(?: (?P<reply>[A-Z]+)|$)",
             _OTHER,
-            own_start=r"(?:\[(?P<start>\d{10})\] |.{0,40}\d )unbound\[\d+:\w+\] ",
+            own_start=r"(?:\[(?P<start>\d{10})\] "
+            r"|[A-Z][a-z]{2} +\d+ [\d:]{8} |[\d-]{10}T[\d:.+-]+ )unbound\[\d+:\w+\] ",
         ),
     ),
     prepare=_without_answered_queries,

@@ -15,20 +15,21 @@ from nadscan.inputs.logs.syntax.patterns import ProgramPatterns
 
 _RESULT = r"(?:TCP|UDP|NONE|TAG_NONE)[A-Z_]*"
 _REQUEST = (
-    r"(?P<method>\S+) (?:(?P<scheme>\w+)://(?:[^/@\s]*@)?)?(?P<name>\[\S*?\]|[^\s/:?]*)"
+    r"(?P<method>\S+) (?:(?P<scheme>\w+)://(?:[^/\s]*@)?)?(?P<name>\[\S*?\]|[^\s/:?]*)"
     r"(?::(?P<dst_port>\d+))?(?P<path>\S*)"
 )
 _NATIVE_START = rf"\d{{10}}\.\d{{3}} +-?\d+ \S+ {_RESULT}/\d"
 _NATIVE = (
-    rf"(?P<end>\d{{10}}\.\d{{3}}) +(?P<duration_ms>-?\d+) (?P<src_ip>\S+) (?P<result>{_RESULT})"
-    rf"/(?P<status>\d+) (?P<dst_bytes>\d+) {_REQUEST} \S+ "
+    r'^"?(?P<end>\d{10}\.\d{3}) +(?P<duration_ms>-?\d+) (?P<src_ip>\S+) '
+    rf"(?P<result>{_RESULT})/(?P<status>\d+) (?P<dst_bytes>\d+) {_REQUEST} \S+ "
     r"(?:\w*(?:DIRECT|ORIGINAL_DST|PINNED)/(?P<dst_ip>[\da-f]*[.:][\da-f.:]+) )?"
 )
-_COMMON_START = rf'\S+ \S+ \S+ \[[^\]]+\] ".* {_RESULT}:[A-Z_]+'
+# A web server's log looks the same up to the result, and escapes any quote that a client sends.
+_COMMON_START = rf'\S+ \S+ \S+ \[[^\]]+\] "(?:.*[^\\])?" (?:\d+ \d+ )?{_RESULT}:[A-Z_]+$'
 _COMMON = (
-    rf'(?P<src_ip>\S+) \S+ \S+ \[(?P<end>[^\]]+)\] "{_REQUEST}[^"]*" (?P<status>\d+) '
+    rf'^(?P<src_ip>\S+) \S+ \S+ \[(?P<end>[^\]]+)\] "{_REQUEST}[^"]*" (?P<status>\d+) '
     r'(?P<dst_bytes>\d+) (?:(?P<format>")(?P<referrer>.*?)" "(?P<user_agent>.*)" )?'
-    rf"(?P<result>{_RESULT}):"
+    rf"(?P<result>{_RESULT}):[A-Z_]+$"
 )
 _PORTS = {"http": "80", "https": "443", "ftp": "21"}
 

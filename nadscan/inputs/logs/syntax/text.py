@@ -3,7 +3,7 @@
 import codecs
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -70,6 +70,7 @@ def line_blocks(
     stream: Stream,
     report: InputReport,
     is_live: bool = False,  # If so, lines are yielded as soon as they are complete.
+    hold_back: Callable[[str, int], int] = lambda text, end: end,  # For lines that belong together.
 ) -> Iterator[Block]:
     """Every block but the last ends with a line feed."""
     text = ""
@@ -77,7 +78,7 @@ def line_blocks(
         for piece in _with_short_lines(pieces):
             text += piece
             if is_live or len(text) >= BLOCK_CHARACTERS:
-                end = _end_of_whole_rows(text, is_live)
+                end = hold_back(text, _end_of_whole_rows(text, is_live))
                 if end and (report.reached or not is_live or _reveals_format(text[:end])):
                     lines, text = text[:end], text[end:]
                     yield _block(lines, report)
