@@ -7,6 +7,7 @@ from nadscan.core.table import Table
 from nadscan.detectors import detectors_for
 from nadscan.detectors.base import Context, FlowBatch
 from nadscan.incidents.findings import NO_SITE
+from nadscan.inputs.names.machines import Machines
 from nadscan.inputs.timeline import Timeline, sort_flows
 from nadscan.learning.simulate import episode
 from nadscan.model.model import Fit, Model
@@ -26,7 +27,7 @@ MODEL = Model("made-up", "by-label", "behaviour", CLASSES, (Fit(("label",), ByLa
 
 
 def outcome_of(*batches, site=NO_SITE, chunk_flows=10**6):
-    pipeline = Pipeline(detectors_for(MODEL), Context(site))
+    pipeline = Pipeline(detectors_for(MODEL), Context(site), Machines())
     with small_partitions(chunk_flows):
         for chunk in Timeline.of(sort_flows(concat_flows(batches))).chunks:
             flows = chunk.flows.read()

@@ -118,6 +118,11 @@ def _render(result: ScanResult, options: OutputOptions) -> str:
         if not options.is_quiet:
             say(blocklist.note)
         return blocklist.render(options.form)
+    if options.form.is_list and not options.is_quiet:
+        from nadscan.outputs.exported import decoy_note
+
+        if note := decoy_note(result):
+            say(note)
     # Cron mails whatever is printed, so print nothing unless there is an incident.
     if (
         (options.is_quiet or options.only_new)

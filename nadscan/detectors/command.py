@@ -28,7 +28,9 @@ COMMAND = replace(
     max_gap_s=7 * 86_400,  # A bot fetches new parts every few days.
     technique=techniques.of_channel,
 )
-BIND_SHELL = replace(COMMAND, port_side="src", evidence=evidence.of_bind_shell)
+BIND_SHELL = replace(
+    COMMAND, variant="bind-shell", port_side="src", evidence=evidence.of_bind_shell
+)
 KINDS = (COMMAND, EXFILTRATION, BIND_SHELL)
 
 _NOTABLE = facts.POST | facts.NO_AGENT | facts.SCRIPT_AGENT | facts.OUTDATED_AGENT | facts.SHELL

@@ -69,15 +69,15 @@ CONTACT = IncidentClass(
 )
 # A host that tries address after address of a listed network has one incident.
 SWEEP = replace(CONTACT, group_by=("src",), size_unit="targets")
-CLIENT = replace(CONTACT, group_by=("src",), least_severity=_high_with_session)
+CLIENT = replace(CONTACT, variant="client", group_by=("src",), least_severity=_high_with_session)
 PROBE = replace(
     CLIENT,
     severities=((1, Severity.LOW),),
-    size_unit="flagged",
+    variant="probe",
     least_severity=None,
     background_flows=1,
 )
-KINDS = (CONTACT, SWEEP, CLIENT, PROBE)  # Their units only keep their signatures apart.
+KINDS = (CONTACT, SWEEP, CLIENT, PROBE)
 
 _Batches = tuple[tuple[Chunk, Array | None], ...]  # With the rows, unless they are all.
 

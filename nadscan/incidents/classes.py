@@ -19,6 +19,7 @@ class IncidentClass:
     """Grouping, the allowlist and every format read this. It must pickle, so avoid lambdas."""
 
     name: str  # As in `rule.id`, and in an allowlist's `class`.
+    variant: str = ""  # Tells apart classes that share a name, a key and a unit.
 
     # Flows form one incident if they share this key, which must include a host or a subnet, and the
     # gaps between them are shorter than `max_gap_s`.
@@ -61,7 +62,7 @@ class IncidentClass:
     @property
     def signature(self) -> str:
         """What a state file knows the class by, as several classes may share a name."""
-        return f"{self.name}/{'+'.join(self.group_by)}/{self.size_unit}"
+        return f"{self.name}/{'+'.join(self.group_by)}/{self.size_unit}/{self.variant}".rstrip("/")
 
     @property
     def host(self) -> str:

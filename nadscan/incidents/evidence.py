@@ -211,6 +211,7 @@ def _outcomes(activity: Activity, named_count: int | None) -> list[str]:
     flows, clauses = activity.count("flows"), []
     # A closed UDP port answers by ICMP, which is a flow of its own.
     no_reply = "without a UDP reply" if _protocols(activity) == "UDP" else "unanswered"
+    no_reply = "blocked or unanswered" if activity.count("look_ups") >= flows else no_reply
     for total, word in (("refused", "refused"), ("ignored", no_reply)):
         count = activity.count(total)
         if not count:

@@ -1,11 +1,15 @@
 """Recognise the incidents of earlier scans, so that an attack keeps its id and is told of once."""
 
+from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from nadscan.incidents.incident import Incident, Status
+from nadscan.incidents.known_hosts import handovers
 from nadscan.incidents.news import Extent
 from nadscan.incidents.severity import Severity
+from nadscan.inputs.names.machines import Machines
 
 
 @dataclass(frozen=True)
@@ -32,16 +36,20 @@ class History:
             self._by_key.setdefault(record.key, {})[record.id] = record
         self.changed: dict[str, Record] = {}
 
-    def identify(self, incidents: list[Incident]) -> list[Incident]:
+    def identify(self, incidents: list[Incident], machines: Machines) -> list[Incident]:
         """Give each its status, and the id of any earlier incident that it continues."""
         taken: set[str] = set()
-        firsts_us: dict[str, int] = {}
+        firsts_us: dict[tuple[str, int], int] = {}
         found = {}
         for one in sorted(incidents, key=lambda one: one.activity.first_us):
             key, first_us = _key(one), one.activity.first_us
-            records = self._by_key.get(key, {}).values()
+            # An earlier holder of the address has another history.
+            holder_at = partial(bisect_right, handovers(one.key, machines))
+            holder, records = holder_at(first_us), list(self._by_key.get(key, {}).values())
+            records = [record for record in records if holder_at(record.first_us) == holder]
             known_us = [record.first_seen_us for record in records]
-            firsts_us[key] = first_seen_us = min(firsts_us.get(key, first_us), first_us, *known_us)
+            first_seen_us = min([firsts_us.get((key, holder), first_us), *known_us, first_us])
+            firsts_us[key, holder] = first_seen_us
             adjacent = [r for r in records if r.id not in taken and _is_adjacent(r, one)]
             if record := min(adjacent, key=lambda r: (r.id != one.id, r.first_us), default=None):
                 taken.add(record.id)
@@ -53,10 +61,10 @@ class History:
             found[id(one)] = replace(known, first_seen_us=first_seen_us)
         return [found[id(one)] for one in incidents]
 
-    def resumed(self, incidents: list[Incident]) -> list[Incident]:
+    def resumed(self, incidents: list[Incident], machines: Machines) -> list[Incident]:
         """For a live scan: leave out what an earlier one has told, and count revisions on."""
         news = []
-        for one in self.identify(incidents):
+        for one in self.identify(incidents, machines):
             record = self.at_start.get(one.id)
             if not (record and record.told):
                 news.append(replace(one, is_repeat=False))

@@ -27,9 +27,10 @@ from nadscan.incidents.classes import IncidentClass
 from nadscan.incidents.findings import WITHDRAWN, Findings, concat_findings
 from nadscan.incidents.hosts import HostEvidence, ranked
 from nadscan.incidents.incident import Incident, IncidentKey
-from nadscan.incidents.known_hosts import KnownHost
+from nadscan.incidents.known_hosts import KnownHost, handovers
 from nadscan.incidents.merging import Ended, may_yet_merge, merge_parts, without_allowed_parts
 from nadscan.incidents.sessions import Guesses, with_later_sessions
+from nadscan.inputs.names.machines import Machines
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,15 @@ class Outcome:
 class IncidentTracker:
     """How the findings are split between calls makes no difference to the incidents or ids."""
 
-    def __init__(self, classes: Sequence[IncidentClass], hosts: Sequence[KnownHost] = ()) -> None:
-        self._classes = classes
+    def __init__(
+        self, classes: Sequence[IncidentClass], machines: Machines, hosts: Sequence[KnownHost] = ()
+    ) -> None:
+        self._classes, self._machines = classes, machines
         self.on_grouped: Callable[[Findings], None] = lambda found: None
         self._tracks_sessions = np.array([kind.tracks_sessions for kind in classes])
         self._guesses = Guesses()
         self._waiting: list[Findings] = []
-        self._reported, self._allowed = _Grouping(classes), _Grouping(classes)
+        self._reported, self._allowed = _Grouping(classes, machines), _Grouping(classes, machines)
         self._hits: Counter[int] = Counter()
         self._hosts = HostEvidence(hosts)
         self._previews: dict[bytes, list[Incident]] = {}  # By address, while nothing changes there.
@@ -123,7 +126,7 @@ class IncidentTracker:
 
         An incident stays open for a day, so only the addresses with news are worked out again.
         """
-        trial = IncidentTracker(self._classes)
+        trial = IncidentTracker(self._classes, self._machines)
         trial._guesses, trial._waiting = copy.copy(self._guesses), list(self._waiting)
         trial._hosts = copy.copy(self._hosts)
         for part in parts:
@@ -171,8 +174,8 @@ class IncidentTracker:
 
 
 class _Grouping:
-    def __init__(self, classes: Sequence[IncidentClass]) -> None:
-        self._classes = classes
+    def __init__(self, classes: Sequence[IncidentClass], machines: Machines) -> None:
+        self._classes, self._machines = classes, machines
         self.ongoing: dict[IncidentKey, Activity] = {}
         self.ended: Ended = []
         self._changed: set[bytes] = set()
@@ -181,7 +184,7 @@ class _Grouping:
         """Add findings, which must be all that remain before `until_us`."""
         for label in np.unique(found.labels):
             of_class = found.filter(found.labels == label)
-            for key, activity in _activities(self._classes[label], of_class):
+            for key, activity in _activities(self._classes[label], of_class, self._machines):
                 self._extend(key, activity)
         for key, activity in list(self.ongoing.items()):
             if activity.last_us + key.kind.max_gap_us <= until_us:
@@ -203,7 +206,7 @@ class _Grouping:
         return {key.address for key in chain(self.ongoing, (key for key, _ in self.ended))}
 
     def copy(self, without: Collection[bytes]) -> "_Grouping":
-        other = _Grouping(self._classes)
+        other = _Grouping(self._classes, self._machines)
         for key, activity in self.ongoing.items():
             if key.address not in without:
                 other.ongoing[key] = copy.deepcopy(activity)
@@ -216,7 +219,12 @@ class _Grouping:
     def _extend(self, key: IncidentKey, activity: Activity) -> None:
         self._changed.add(key.address)
         earlier = self.ongoing.get(key)
-        if earlier and activity.first_us - earlier.last_us >= key.kind.max_gap_us:
+        if earlier and (
+            activity.first_us - earlier.last_us >= key.kind.max_gap_us
+            or any(
+                earlier.first_us < t <= activity.first_us for t in handovers(key, self._machines)
+            )
+        ):
             self._end(key)
         if key in self.ongoing:
             self.ongoing[key].merge(activity)
@@ -260,12 +268,17 @@ def _groups(kind: IncidentClass, flows: Flows) -> Iterator[tuple[IncidentKey, Ar
         yield IncidentKey(kind, addresses[rows[0]].tobytes(), values), rows
 
 
-def _activities(kind: IncidentClass, found: Findings) -> Iterator[tuple[IncidentKey, Activity]]:
+def _activities(
+    kind: IncidentClass, found: Findings, machines: Machines
+) -> Iterator[tuple[IncidentKey, Activity]]:
     starts_us, finishes_us = found.flows["start_us"], ends_us(found.flows)
     keys, runs = list[IncidentKey](), list[Array]()
     for key, rows in _groups(kind, found.flows):
         gaps_us = starts_us[rows[1:]] - np.maximum.accumulate(finishes_us[rows[:-1]])
-        runs += np.split(rows, np.flatnonzero(gaps_us >= kind.max_gap_us) + 1)
+        is_end = gaps_us >= kind.max_gap_us
+        if times_us := handovers(key, machines):
+            is_end |= np.diff(np.searchsorted(times_us, starts_us[rows], "right")) > 0
+        runs += np.split(rows, np.flatnonzero(is_end) + 1)
         keys += [key] * (len(runs) - len(keys))
     found, firsts = found.take(np.concatenate(runs)), np.cumsum([0, *map(len, runs[:-1])])
     columns = found.flows, found.indices, found.scores, found.parent_entries, found.are_replies

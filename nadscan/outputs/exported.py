@@ -21,12 +21,13 @@ from nadscan.core.addresses import (
 from nadscan.core.errors import UsageError
 from nadscan.core.facts import has_any
 from nadscan.core.flow import Array, Flows, Mask, Zone, concat_flows, ends_us, swap_sides
+from nadscan.core.formatting import list_briefly
 from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.names import PRIVATE_ENDINGS, domain_ids, has_name, is_known_ending
 from nadscan.core.ports import DNS_PORT, may_be_proxy_port
 from nadscan.core.protocols import UDP
 from nadscan.features.keys import key_hashes, rows_by_group
-from nadscan.features.predicates import is_look_up, may_be_answered
+from nadscan.features.predicates import is_answered, is_look_up, may_be_answered
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.zones import is_from_own_host, locate
@@ -38,6 +39,8 @@ _CLASSES = (
     *("beacon", "command-and-control", "exfiltration", "mining"),
     *("dns-tunnel", "icmp-tunnel", "generated-domains", "indicator"),
 )
+_SERVERS_SIGNS = facts.RANDOM_NAME | facts.SHARED_DOMAIN | facts.SCRIPT_PATH
+_HTTP_PORT, _MAX_NAMED = 80, 20
 _DOMAIN = re.compile(r"([a-z\d_][a-z\d_-]{0,62}\.)+[a-z][a-z\d-]+")
 
 
@@ -47,6 +50,7 @@ class Exported(NamedTuple):
     first_us: int
     last_us: int
     classes: tuple[str, ...]
+    may_be_decoy: bool
 
 
 def exported(result: ScanResult) -> list[Exported]:
@@ -57,12 +61,40 @@ def exported(result: ScanResult) -> list[Exported]:
     parts = [_flows(result, one) for one in incidents]
     flows, found = concat_flows(parts), dict[str, Exported]()
     classes = np.repeat([one.class_name for one in incidents], list(map(len, parts)))
+    is_doubtful = np.concatenate([np.empty(0, np.bool_), *map(_may_be_decoy, incidents, parts)])
     for value, is_domain, rows in _values(result, flows):
         span_us = int(flows["start_us"][rows].min()), int(ends_us(flows.take(rows)).max())
-        found[value] = Exported(
-            value, is_domain, *span_us, tuple(np.unique(classes[rows]).tolist())
-        )
+        names = tuple(np.unique(classes[rows]).tolist())
+        found[value] = Exported(value, is_domain, *span_us, names, bool(is_doubtful[rows].all()))
     return sorted(found.values(), key=lambda one: (one.is_domain, one.is_domain and one.value))
+
+
+def decoy_note(result: ScanResult) -> str | None:
+    decoys = [one.value for one in exported(result) if one.may_be_decoy and one.is_domain]
+    note = "left out, as malware also visits honest web sites and these showed nothing odd"
+    return f"{note}: {list_briefly(decoys, _MAX_NAMED)}" if decoys else None
+
+
+def _may_be_decoy(incident: Incident, flows: Flows) -> Mask:
+    """Malware tests its connection at well-known sites, and hides its own servers among them.
+
+    Such a site is only connected to, or gets plain HTTP that only the client makes suspect.
+    """
+    is_ordinary = (
+        has_name(flows) & (flows["dst_port"] == _HTTP_PORT) & ~has_any(flows, _SERVERS_SIGNS)
+    )
+    is_silent = is_answered(flows) & (flows["src_bytes"] + flows["dst_bytes"] == 0)
+    is_plain = has_any(flows, facts.HTTP) & ~facts.is_program_download(flows)
+    is_plain &= ~facts.has_all(flows, facts.POST | facts.NOT_FOUND) & ~facts.has_any(
+        flows, facts.UNRESOLVED
+    )
+    is_one_of_many = (
+        incident.class_name == "command-and-control"
+        and not (is_ordinary & (is_plain | is_silent)).all()
+    )
+    return np.asarray(
+        is_ordinary & (is_silent | is_plain & is_one_of_many) & (not incident.kind.is_listed)
+    )
 
 
 def _names_servers(incident: Incident) -> bool:
@@ -104,24 +136,19 @@ def _remembered(contacts: Array, incident: Incident) -> Flows:
 def _values(result: ScanResult, flows: Flows) -> Iterator[tuple[str, bool, Array]]:
     known = [network for host in result.site.hosts for network in host.networks]
     is_own = is_within(flows, "dst", [*PRIVATE_NETWORKS, *HYPERVISOR_ADDRESSES, *known])
-    is_own |= (flows["dst_zone"] == Zone.INSIDE) | (
-        flows["dst_zone"] == Zone.UNKNOWN
-    ) & is_from_own_host(flows)
-    is_relay = has_name(flows) & has_any(flows, facts.PROXIED) | (
-        flows["dst_port"] == DNS_PORT
-    ) & ~has_any(flows, facts.TLS | facts.HTTP | facts.DNS_ANSWER)
-    is_relay |= (
-        is_own & may_be_proxy_port(flows["dst_port"]) & ~flows["is_resolved"] & has_name(flows)
-    )
+    is_own |= flows["dst_zone"] == Zone.INSIDE
+    is_own |= (flows["dst_zone"] == Zone.UNKNOWN) & is_from_own_host(flows)
+    ports, is_named = flows["dst_port"], has_name(flows)
+    is_relay = (ports == DNS_PORT) & ~has_any(flows, facts.TLS | facts.HTTP | facts.DNS_ANSWER)
+    is_relay |= is_named & has_any(flows, facts.PROXIED)
+    is_relay |= is_named & is_own & may_be_proxy_port(ports) & ~flows["is_resolved"]
     is_server = ~(is_own | is_relay | is_unspecified(flows, "dst") | is_group_address(flows, "dst"))
     is_server &= ~_serves_others(result, flows)
     for address, rows in _by_value(packed_addresses(flows, "dst"), is_server):
         yield address_text(address), False, rows
     # Malware may claim a vendor's name for a server that DNS never gave.
     is_claimed = has_any(flows, facts.UNRESOLVED) & ~is_relay & is_server
-    for name, rows in _by_value(
-        flows["name"], has_name(flows) & (is_relay | ~is_own) & ~is_claimed
-    ):
+    for name, rows in _by_value(flows["name"], is_named & (is_relay | ~is_own) & ~is_claimed):
         ending = (text := result.inputs.names.get(name, "")).rpartition(".")[2]
         if _DOMAIN.fullmatch(text) and is_known_ending(ending) and ending not in PRIVATE_ENDINGS:
             yield text, True, rows
@@ -137,19 +164,14 @@ def _serves_others(result: ScanResult, flows: Flows) -> Mask:
             np.isin(host_hashes(rows, "dst"), hosts) & ~has_any(rows, facts.DNS_ANSWER)
         )
         others = as_flows(rows) if rows.dtype == CONTACT else rows
-        is_resolver = is_look_up(others) | (others["dst_port"] == DNS_PORT) & (
-            others["protocol"] == UDP
-        ) & may_be_answered(others)
+        is_dns = (others["dst_port"] == DNS_PORT) & (others["protocol"] == UDP)
+        is_resolver = is_look_up(others) | is_dns & may_be_answered(others)
         is_proxy = has_name(others) & has_any(others, facts.PROXIED)
         relays.append(host_hashes(others, "dst")[is_resolver | is_proxy])
-        shared.append(
-            host_hashes(others, "dst")[
-                has_name(others) & ~np.isin(key_hashes(others, ("site",)), sites)
-            ]
-        )
-    is_shared = (
-        np.isin(hosts, np.concatenate(shared)) & has_name(flows) & ~has_any(flows, facts.UNRESOLVED)
-    )
+        is_other_site = has_name(others) & ~np.isin(key_hashes(others, ("site",)), sites)
+        shared.append(host_hashes(others, "dst")[is_other_site])
+    is_shared = np.isin(hosts, np.concatenate(shared))
+    is_shared &= has_name(flows) & ~has_any(flows, facts.UNRESOLVED)
     return np.asarray(np.isin(hosts, np.concatenate(relays)) | is_shared)
 
 

@@ -1,6 +1,6 @@
 """Find where to start looking, whether or not anything was flagged: `nadscan overview`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice, starmap
 from typing import Any
 
@@ -91,33 +91,43 @@ def _hosts(result: ScanResult, rows: Array) -> list[_Row]:
         own, combine_hashes(host_hashes(own, "src"), result.inputs.machines.hardware_of(own))
     )
     own = own.take(own["start_us"].argsort(stable=True))
-    machines = map(
+    machines: Iterable[Machine] = map(
         result.machine_at, packed_addresses(own, "src").tolist(), own["start_us"].tolist()
     )
     risk, found = risks(result.incidents), dict[bytes, _Row]()
+    machines = _with_sole_holders(list(machines), risk)
 
     def row_of(machine: Machine) -> _Row:
         blank = {"ip": machine.address, "risk": round(risk.get(machine.key, 0), 2)}
         host = found.setdefault(
-            machine.key, blank | dict.fromkeys(_TOTALS, 0) | {"addresses": [], "classes": []}
+            machine.key, blank | dict.fromkeys(_TOTALS) | {"addresses": [], "classes": []}
         )
         host["addresses"] += [machine.address] * (machine.address not in host["addresses"])
-        host["ip"] = min(
-            reversed(host["addresses"]), key=lambda text: ":" in text
-        )  # The latest IPv4 one.
+        host["ip"] = min(reversed(host["addresses"]), key=lambda text: ":" in text)  # IPv4 first.
         host |= {"name": machine.name, "mac": machine.hardware, "role": machine.role}
         return host
 
     for machine, sums in zip(machines, own[list(_TOTALS.values())].tolist(), strict=True):
         host = row_of(machine)
-        host |= {name: host[name] + round(value) for name, value in zip(_TOTALS, sums, strict=True)}
+        known = (pair for pair in zip(_TOTALS, sums, strict=True) if not np.isnan(pair[1]))
+        host |= {name: (host[name] or 0) + round(value) for name, value in known}
     for one in result.incidents:
         if one.machine:
             classes = (found.get(one.machine.key) or row_of(one.machine))["classes"]
             classes += [one.class_name] * (one.class_name not in classes)
     return sorted(
-        found.values(), key=lambda host: (-host["risk"], -host["bytes_sent"], -host["flows"])
+        found.values(),
+        key=lambda host: (-host["risk"], -(host["bytes_sent"] or 0), -(host["flows"] or 0)),
     )
+
+
+def _with_sole_holders(machines: list[Machine], risk: Mapping[bytes, float]) -> Iterator[Machine]:
+    """Harmless traffic before a host's first frame or lease goes to the one known holder."""
+    holders: dict[str, set[Machine]] = {}
+    for one in machines:
+        holders.setdefault(one.address, set()).update([one] if one.hardware else [])
+    for one in machines:
+        yield min(own) if len(own := holders[one.address]) == 1 and one.key not in risk else one
 
 
 def _leaves(rows: Array) -> Mask:
@@ -144,7 +154,7 @@ def _long_connections(result: ScanResult, rows: Array) -> Iterator[_Row]:
         (rows["state"] != State.S0) & ~is_icmp(rows) & ~is_among(rows["dst_port"], _POLLED_PORTS)
     )
     rows = rows.compress(is_connection & (rows["duration_s"] > 0))
-    hosts = combine_hashes(host_hashes(rows, "src"), host_hashes(rows, "dst"))
+    hosts = combine_hashes(host_hashes(rows, "src"), _key(rows, "server"))
     rows = merged(rows, combine_hashes(hosts, rows["dst_port"]))
     is_internal = (rows["src_zone"] == Zone.INSIDE) & ~_leaves(rows)
     for row in np.lexsort([-rows["duration_s"], is_internal]):
@@ -265,7 +275,5 @@ def _describe(result: ScanResult, rows: Array, row: int) -> _Row:
         "port": int(one["dst_port"][0]) if one["dst_port"] >= 0 and not is_icmp(one) else None,
         "first_seen": iso_time(first_us),
         "last_seen": iso_time(one["last_us"][0]),
-        "flows": int(one["flows"][0]),
-        "bytes_sent": round(one["src_bytes"][0]),
-        "bytes_received": round(one["dst_bytes"][0]),
+        **{key: None if np.isnan(one[n][0]) else round(one[n][0]) for key, n in _TOTALS.items()},
     }

@@ -45,12 +45,10 @@ def render(
         from nadscan.outputs.exported import exported
         from nadscan.outputs.formats.stix import stix_bundle
 
-        found = exported(result)
-        return (
-            stix_bundle(found)
-            if form is Format.STIX
-            else "".join(f"{one.value}\n" for one in found)
-        )
+        found = [one for one in exported(result) if not one.may_be_decoy]
+        if form is Format.STIX:
+            return stix_bundle(found)
+        return "".join(f"{one.value}\n" for one in found)
     if form is Format.HTML:
         from nadscan.outputs.html import render_html
 

@@ -1,15 +1,17 @@
 """Tell what a host did, in order of time: its addresses, its incidents and their steps."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from operator import itemgetter
 
 import numpy as np
 
+from nadscan.core import facts
 from nadscan.core.addresses import address_text, is_unspecified, packed_addresses
-from nadscan.core.flow import SECOND_US, Flows, swap_sides
+from nadscan.core.flow import SECOND_US, Flows, Mask, swap_sides
 from nadscan.core.formatting import printable
 from nadscan.core.names import has_name
 from nadscan.features.keys import key_hashes
+from nadscan.features.predicates import is_look_up
 from nadscan.incidents.endpoints import describe_sources
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.steps import TESTS, Step
@@ -19,6 +21,15 @@ from nadscan.pipeline.result import ScanResult
 _MAX_INCIDENTS, _MAX_SERVERS, _MAX_TENURES = 20, 5, 20
 _LEAD_US = 600 * SECOND_US
 _PREPOSITIONS = {Step.DOWNLOAD: "from", Step.POST: "to", Step.SHELL: "to", Step.MAIL: "through"}
+_PRELUDES: Mapping[str, Callable[[Flows], Mask]] = {
+    f"{Step.DOWNLOAD} from": facts.is_program_download,
+    "fetched a large file, though no page led there, from": lambda f: (
+        facts.is_file_download(f) & ~facts.is_program_download(f)
+    ),
+    "asked for its own address at": lambda f: (
+        facts.has_any(f, facts.ADDRESS_CHECK) & ~is_look_up(f)
+    ),
+}
 
 
 def story(result: ScanResult, lookup: Lookup) -> list[tuple[int, str]]:
@@ -42,27 +53,24 @@ def _addresses(result: ScanResult, lookup: Lookup) -> Iterator[tuple[int, str]]:
 
 
 def _steps(result: ScanResult, incident: Incident, lookup: Lookup) -> Iterator[tuple[int, str]]:
-    """Any program that the host had just fetched belongs to the story, flagged or not."""
+    """What the host had just fetched belongs to the story, flagged or not."""
     indices, activity = np.unique(incident.activity.members["index"]), incident.activity
     flows = result.inputs.timeline.take(indices[indices >= 0])
     swap_sides(flows, np.full(len(flows), incident.kind.port_side == "src"))
-    taken = [(step, flows.compress(TESTS[step](flows))) for step in activity.steps]
+    taken = [
+        (f"{step} {_PREPOSITIONS.get(step, 'at')}", flows.compress(TESTS[step](flows)))
+        for step in activity.steps
+    ]
+    starts_us = lookup.flows["start_us"]
     before = lookup.flows[
-        slice(
-            *lookup.flows["start_us"].searchsorted(
-                [activity.first_us - _LEAD_US, activity.first_us]
-            )
-        )
+        slice(*starts_us.searchsorted([activity.first_us - _LEAD_US, activity.first_us]))
     ]
     is_own = np.isin(packed_addresses(before, "src"), activity.tallies["sources"].values)
-    taken.append((Step.DOWNLOAD, before.compress(is_own & TESTS[Step.DOWNLOAD](before))))
-    for step, own in taken:
+    taken += [(what, before.compress(is_own & test(before))) for what, test in _PRELUDES.items()]
+    for what, own in taken:
         firsts = np.sort(np.unique(key_hashes(own, ("server",)), return_index=True)[1])
         for flow in own[firsts[:_MAX_SERVERS], None]:
-            yield (
-                int(flow["start_us"][0]),
-                f"{step} {_PREPOSITIONS.get(step, 'at')} {_server(result, flow)}",
-            )
+            yield int(flow["start_us"][0]), f"{what} {_server(result, flow)}"
 
 
 def _server(result: ScanResult, flow: Flows) -> str:

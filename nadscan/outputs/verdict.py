@@ -184,7 +184,7 @@ def _in_brief(incidents: Sequence[Incident]) -> str:
     for one in sorted(incidents, key=lambda one: not one.activity.direction.is_from_inside):
         subject, deed = _clause(one)
         deeds.setdefault(subject, {})[deed] = None
-    clauses = [f"{who} {list_in_words(did, _MAX_NAMED)}" for who, did in deeds.items()]
+    clauses = [f"{who} {list_in_words(did, len(did))}" for who, did in deeds.items()]
     rest = len(clauses) - _MAX_NAMED
     return "; ".join(clauses[:_MAX_NAMED] + [f"and {rest:,} more below"] * (rest > 0))
 

@@ -53,7 +53,9 @@ def scan_inputs(
         on_scored(totals.flows)
 
     outcome = _run(inputs, model, config.site, on_chunk, state, config.lists, config.owners)
-    known = state.history.identify(outcome.incidents) if state else outcome.incidents
+    known = (
+        state.history.identify(outcome.incidents, inputs.machines) if state else outcome.incidents
+    )
     found = list(filter(config.selection.covers, known))
     news = [one for one in found if not (config.only_new and one.is_repeat)]
     suppressed = list(filter(config.selection.covers, outcome.suppressed))
@@ -89,7 +91,7 @@ def _run(
         if state:
             reached_us = middle_us(timeline.take(sampled)["start_us"])
             context = replace(context, kept_us=KEPT_US, reached_us=state.confirmed_us(reached_us))
-        pipeline = Pipeline(detectors_of(model, lists, inputs), context)
+        pipeline = Pipeline(detectors_of(model, lists, inputs), context, inputs.machines)
         if state:
             evidence = state.evidence.beside(timeline) if timeline else Evidence()
             listed = listed_contacts(state, pipeline.detectors, context.site).beside(timeline)

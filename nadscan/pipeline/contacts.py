@@ -67,7 +67,7 @@ def contacts_of(
     """Take all that own hosts began, and of the rest only what was answered."""
     locate(flows := copy_flows(flows), home)
     further = inputs.look_ups.of(flows)[1]
-    further["src_bytes"] = further["dst_bytes"] = 0
+    further["src_bytes"], further["dst_bytes"] = 0 * further["src_bytes"], 0 * further["dst_bytes"]
     # A connection shows a server's address. Only a resolver's log has nothing but the answer.
     further = further.compress(~facts.has_all(further, facts.DNS_ANSWER, without=facts.NAME_LOG))
     flows = concat_flows([flows, further]) if len(further) else flows
@@ -79,13 +79,11 @@ def contacts_of(
     flows, is_accepted = flows.compress(is_wanted), is_accepted[is_wanted]
     rows = np.zeros(len(flows), dtype)
     for name in set(dtype.names or ()).intersection(flows.dtype.names or ()):
-        rows[name] = np.nan_to_num(flows[name]) if name in _SUMS else flows[name]
+        rows[name] = flows[name]
     outcomes = [is_accepted & (unanswered(flows) == NO), is_accepted, may_be_answered(flows)]
     rows["state"] = np.select(outcomes, [State.SF, State.RSTO, State.UNKNOWN], State.S0)
     rows["last_us"], rows["facts"] = ends_us(flows), flows["facts"] & _KEPT_FACTS
-    rows["hardware"] = inputs.machines.hardware_of(
-        flows
-    )  # A later holder of the address is another.
+    rows["hardware"] = inputs.machines.hardware_of(flows)
     if dtype == COUNTED_CONTACT:
         rows["flows"] = 1
     return merged(rows)
@@ -111,7 +109,8 @@ def merged(rows: Array, keys: Array | None = None) -> Array:
         np.fmax.at(latest := found[name].copy(), ids, np.ascontiguousarray(rows[name]))
         found[name] = latest
     for name in set(_SUMS).intersection(names):
-        found[name] = np.bincount(ids, rows[name], count)
+        is_known = np.bincount(ids, ~np.isnan(rows[name]), count) > 0
+        found[name] = np.where(is_known, np.bincount(ids, np.nan_to_num(rows[name]), count), np.nan)
     return found
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from nadscan.core.addresses import (
+    PACKED,
     IPNetwork,
     address_text,
     is_within,
@@ -128,6 +129,14 @@ def _of_networks(
         if one.address not in addresses
     ]
     flows = _flows(result, lambda flows: np.any([part.matches(flows) for part in parts], axis=0))
+    if not len(flows):  # DNS may still have given the address.
+        return _of_names(
+            result,
+            name,
+            lambda one: is_within(one, "dst", networks),
+            "targets",
+            np.array(addresses, PACKED),
+        )
     covering = (one for one in result.incidents if any(part.covers(one) for part in parts))
     is_outgoing = is_within(flows, "src", [network for part in parts for network in part.hosts])
     further = result.inputs.look_ups.of(flows)[1]
@@ -139,22 +148,29 @@ def _of_domain(result: ScanResult, domain: str) -> Lookup:
     ids = np.array(
         [key for key, name in result.inputs.names.items() if is_under(name, [domain])], np.int64
     )
+    found = _of_names(result, domain, lambda one: np.isin(one["name"], ids), "names", ids)
+    found.flows["name"][~np.isin(found.flows["name"], ids)] = 0
+    return found
+
+
+def _of_names(
+    result: ScanResult, subject: str, test: Callable[[Flows], Mask], tally: str, values: Array
+) -> Lookup:
+    """Take the flows that pass, also by a further name or answer, and incidents with the values."""
     further = []
 
-    def has_domain(flows: Flows) -> Mask:
+    def passes(flows: Flows) -> Mask:
         carriers, copies = result.inputs.look_ups.of(flows)
-        is_wanted = np.isin(copies["name"], ids) & result.selection.matches(copies)
+        is_wanted, found = test(copies) & result.selection.matches(copies), test(flows)
         further.append(copies.compress(is_wanted))
-        found = np.isin(flows["name"], ids)
         found[carriers[is_wanted]] = True
         return found
 
-    flows, copies = _flows(result, has_domain), concat_flows(further)
-    flows["name"][~np.isin(flows["name"], ids)] = 0
-    named = [
-        one for one in result.incidents if np.isin(one.activity.tallies["names"].values, ids).any()
+    flows = _flows(result, passes)
+    incidents = [
+        one for one in result.incidents if np.isin(one.activity.tallies[tally].values, values).any()
     ]
-    return Lookup(domain, named, flows, np.zeros(len(flows), np.bool_), copies)
+    return Lookup(subject, incidents, flows, np.zeros(len(flows), np.bool_), concat_flows(further))
 
 
 def _of_incident(result: ScanResult, incident: Incident) -> Lookup:

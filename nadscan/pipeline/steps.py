@@ -28,6 +28,7 @@ from nadscan.incidents.known_hosts import Machine, machine_at
 from nadscan.incidents.tracker import IncidentTracker, Outcome
 from nadscan.incidents.zones import Direction
 from nadscan.inputs.loaded import LoadedInputs
+from nadscan.inputs.names.machines import Machines
 from nadscan.inputs.owners import Owners
 from nadscan.pipeline.state.evidence import KEPT_US, Evidence, FindingsLog
 
@@ -41,7 +42,9 @@ def observe(detectors: Sequence[Detector[Any]], context: Context, batch: FlowBat
 class Pipeline:
     """Holds the state of one scan: each detector's state, and the tracker that they all feed."""
 
-    def __init__(self, detectors: Sequence[Detector[Any]], context: Context) -> None:
+    def __init__(
+        self, detectors: Sequence[Detector[Any]], context: Context, machines: Machines
+    ) -> None:
         self.detectors, self.context = detectors, context
         self._states: list[Any] = []  # Empty until the first batch. Replaced, never changed.
         classes = list(dict.fromkeys(kind for detector in detectors for kind in detector.classes))
@@ -49,7 +52,10 @@ class Pipeline:
             np.array([classes.index(kind) for kind in detector.classes], np.int32)
             for detector in detectors
         ]
-        self.tracker, self._classes = IncidentTracker(classes, context.site.hosts), classes
+        self.tracker, self._classes = (
+            IncidentTracker(classes, machines, context.site.hosts),
+            classes,
+        )
         self._carried: Evidence | None = None  # From an earlier scan, until it has been used.
         self._resumed, self._log = Evidence(), FindingsLog(classes)
 

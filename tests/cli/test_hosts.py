@@ -192,3 +192,38 @@ def test_another_file_is_refused_as_a_database(tmp_path):
     ):
         result = nadscan("scan", INFECTION, *options)
         assert (result.exit_code, "--asn-db" in result.stderr) == (2, True)
+
+
+def lease_and_look_up(day, hardware, name):
+    start = f"2026-03-0{day}T09:00:00Z gw dnsmasq"
+    return (
+        f"{start}-dhcp[1]: DHCPACK(br0) 192.168.1.20 {hardware} {name}\n"
+        f"{start}[1]: query[A] evil.example.com from 192.168.1.20\n"
+        f"{start}[1]: reply evil.example.com is 203.0.113.9\n"
+    )
+
+
+def test_the_next_holder_of_an_address_has_an_incident_of_its_own(tmp_path):
+    days = lease_and_look_up(2, LAPTOP, "laptop"), lease_and_look_up(3, PHONE, "phone")
+    (listed := tmp_path / "list.txt").write_text("evil.example.com")
+
+    def named(text, *options):
+        options = "--indicators", listed, "--format", "json", *options
+        found = nadscan("scan", saved(tmp_path, text), *options).stdout
+        assert "returning" not in found
+        return [name for name in ("laptop", "phone") if name in found]
+
+    assert named("".join(days)) == ["laptop", "phone"]
+    options = "--state", tmp_path / "state.db", "--only-new"
+    assert [named(one, *options) for one in days] == [["laptop"], ["phone"]]
+
+
+def test_an_address_that_only_dns_gave_shows_who_asked(tmp_path):
+    found = shown("203.0.113.9", saved(tmp_path, lease_and_look_up(2, LAPTOP, "laptop")))
+    assert [one["ip"] for one in found["peers"]] == ["192.168.1.20"]
+    assert [one["name"] for one in found["names"]] == ["evil.example.com"]
+
+
+def test_a_real_story_begins_with_the_download(data):
+    found = shown("10.12.21.102", data / "intrusions/train/malware_hancitor_2017-12-21.pcap.gz")
+    assert found["story"][0]["event"].endswith("from utahrates.com (119.28.100.108)")

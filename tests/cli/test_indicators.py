@@ -145,7 +145,8 @@ def test_a_live_scan_searches_all_of_the_state(tmp_path, scan, listed, state):
             replace(replay.config, state=known), replay.rounds._result.inputs, 600, 10
         )
         alerts = replay.write_all([log_text(day(4))]).alerts
-    assert [(one.source.ip, one.destination.ip) for one in alerts] == [(DESKTOP, OUTSIDER)]
+    assert {(one.source.ip, one.destination.ip) for one in alerts} == {(DESKTOP, OUTSIDER)}
+    assert len({one.id for one in alerts}) == 1
 
 
 def test_all_remembered_servers_are_exported(scan, listed, state):

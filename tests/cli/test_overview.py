@@ -6,7 +6,7 @@ import pandas as pd
 
 from nadscan.core.flow import concat_flows
 from tests.detectors.traffic import DESKTOP, HOME, VICTIM, exchange, log_text
-from tests.helpers import EXAMPLE_CSV, INFECTION, make_flows, nadscan, saved
+from tests.helpers import EXAMPLE_CSV, INFECTION, ROOT, make_flows, nadscan, saved
 
 PAGE = exchange(500, 9000, 10, 1)
 
@@ -86,3 +86,13 @@ def test_only_a_report_without_incidents_points_to_it(tmp_path):
         True,
         False,
     ]
+
+
+def test_a_real_host_has_one_row(data):
+    hosts = overview(data / "traffic/check/desktop_nfstream-wechat.pcap.gz")["hosts"]
+    assert [one["ip"] for one in hosts].count("192.168.1.103") == 1
+
+
+def test_sizes_that_a_log_lacks_are_unknown():
+    found = overview(ROOT / "tests/recordings/names/dnsmasq.log")
+    assert {one["bytes_sent"] for one in found["hosts"] + found["rare_servers"]} == {None}

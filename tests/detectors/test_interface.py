@@ -10,10 +10,13 @@ import numpy as np
 import pytest
 
 import nadscan as api
+from nadscan.detectors import detectors_for
+from nadscan.detectors.indicators import KINDS
 from nadscan.outputs.options import Format
 from tests.helpers import CLIENT, SERVER, events, nadscan, outline, saved, small_partitions
 from tests.nightly_uploads import DAY_S, EVIDENCE, INCIDENTS, NIGHTLY_UPLOAD, PORT, NightlyUploads
 from tests.replay import Replay, alert_fields, cut
+from tests.verdicts import MODEL
 
 ENTRY = '[[allow]]\nclass = "nightly-upload"\nreason = "backups"\n'
 
@@ -100,3 +103,8 @@ def test_a_class_can_group_by_subnet_in_a_live_scan_too(nightly_log, monkeypatch
     replay = Replay().write_all(cut(nightly_log.read_bytes(), 60))
     assert replay.final_alerts == alert_fields(api.scan(nightly_log).incidents)
     assert sorted(flows for *_, flows in replay.final_alerts) == [5, 8, 300]
+
+
+def test_a_state_file_can_tell_all_classes_apart():
+    kinds = {*KINDS, *(kind for one in detectors_for(MODEL) for kind in one.classes)}
+    assert len({kind.signature for kind in kinds}) == len(kinds)

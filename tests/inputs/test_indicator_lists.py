@@ -60,6 +60,24 @@ FORMS = {
     "comments": f"# from a.org\n; b.org\n{ADDRESS} ; SBL1 c.org\n*.{DOMAIN}  # see d.org\n",
     "defanged": "203[.]0[.]113[.]9\nevil(.)example[dot]com\n",
     "urls": f"hxxp[://]user:pw@{ADDRESS}:8080/a,b.org?c=d.org\nhxxps[:]//evil[.]example[.]com/x\n",
+    "markdown": f"* **{DOMAIN}**\n\u2022[{ADDRESS}]\n",
+    "rules": f'alert ip [{ADDRESS}] any -> any any (msg:"x"; reference:url,a.org;)\n'
+    f"address=/{DOMAIN}/0.0.0.0\n",
+    "other titles": f"Name,C2,Notes\n{DOMAIN},{ADDRESS},a.org\n",
+    "other types": f"Indicator,Type\n{DOMAIN},File download URL\n{ADDRESS},Phishing link\n",
+    "line breaks in cells": f'value,comment,to_ids\n{DOMAIN},"a\nb",1\nb.org,"a\n\nc.org",0\n'
+    f'{ADDRESS},5" disk,1\n',
+    "other json": json.dumps(
+        {
+            "references": ["https://a.org/x"],
+            "name": "b.org",
+            "data": [
+                {"ipAddress": ADDRESS},
+                {"indicator": DOMAIN},
+                {"indicator": "a.zip", "type": "FilePath"},
+            ],
+        }
+    ),
     "ports": f"{ADDRESS}:443\n{DOMAIN}:8443/gate.php\n",
     "one line": f"C2 servers: {ADDRESS}, {DOMAIN}\n",
     "hosts file": f"127.0.0.1 localhost\n::1 ip6-localhost\n0.0.0.0\t{DOMAIN}\n{ADDRESS}\n",
@@ -130,7 +148,7 @@ def test_unused_lines_are_counted_and_named(tmp_path):
         (stix(f"[ipv4-addr:value = '{ADDRESS}']", revoked=True), "revoked"),
         (FORMS["stix"][:-9], "JSON"),
         (FORMS["compressed"][:-9], "cut|end"),
-        (b"%PDF-1.7\n203.0.113.9\n", "not text"),
+        (b"%PDF-1.7\n203.0.113.9\n", "not plain text"),
     ],
 )
 def test_a_list_that_could_match_nothing_or_is_cut_is_refused(tmp_path, content, cause):
@@ -141,7 +159,14 @@ def test_a_list_that_could_match_nothing_or_is_cut_is_refused(tmp_path, content,
 def test_a_domain_covers_the_names_under_it_and_a_url_only_its_host(tmp_path):
     found = read(tmp_path, "example.com\nhttps://example.org/a/b\n")
     names = ["a.b.example.com", "notexample.com", "com", "example.org", "www.example.org", ""]
-    assert found.entries_for(names) == ["example.com", None, None, "example.org", None, None]
+    assert found.entries_for(names) == [
+        "example.com",
+        None,
+        None,
+        "a URL at example.org",
+        None,
+        None,
+    ]
 
 
 @pytest.mark.parametrize(("prefix", "bits"), [("198.51.100.", 32), ("2001:db8::", 128)])
@@ -152,3 +177,11 @@ def test_addresses_match_as_the_standard_library_says(tmp_path, prefix, bits, pa
     packed = np.frombuffer(b"".join(map(pack_address, addresses)), PACKED)
     found = read(tmp_path, "\n".join(map(str, networks))).ranges_of(packed) >= 0
     assert list(found) == [any(ipaddress.ip_address(a) in n for n in networks) for a in addresses]
+
+
+@pytest.mark.parametrize(
+    "page", ['<!DOCTYPE html><a href="https://a.org/">Help</a>', '{"status": "unknown key"}']
+)
+def test_a_servers_error_page_is_no_list(tmp_path, page):
+    with pytest.raises(UsageError, match=r"not plain text|no address or domain"):
+        read(tmp_path, page)

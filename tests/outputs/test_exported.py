@@ -49,7 +49,8 @@ def test_a_real_export_is_valid_and_finds_the_same_host_again(tmp_path, data, na
 
 
 def test_a_real_tunnels_resolver_and_a_real_lateral_movements_target_are_left_out(data):
-    (domain,) = exported(data / "compromise/train/tunnel_dns2tcp-txt_via-resolver_2022.pcap.gz")
+    assert exported(data / "compromise/train/tunnel_dns2tcp-txt_via-resolver_2022.pcap.gz") == []
+    (domain,) = exported(data / "compromise/check/tunnel_sods_2023.pcap.gz")
     assert domain[-1].isalpha()
     assert exported(data / "intrusions/train/lateral_metasploit-psexec_2017.pcap.gz") == []
 
@@ -97,3 +98,16 @@ def test_own_hosts_and_hostile_names_are_left_out_even_if_listed(tmp_path):
     values = exported(capture, "--indicators", listed, "--home-net", "192.0.2.0/24")
     assert "tunnel.org" in values
     assert not [one for one in values if "%" in one or one.startswith("192.0.2.")]
+
+
+@pytest.mark.parametrize(
+    ("name", "own", "decoy"),
+    [
+        ("beacon_ramnit-sweep_2017", "atw82ye63ymdp.com", "google.com"),
+        ("malware_smokeloader_2017-11-02", "eeaglelifedd.com", "www.adobe.com"),
+    ],
+)
+def test_real_decoys_are_named_but_not_exported(data, name, own, decoy):
+    result = nadscan("scan", data / f"intrusions/train/{name}.pcap.gz", "--format", "indicators")
+    values = result.stdout.split()
+    assert (own in values, decoy in values, decoy in result.stderr) == (True, False, True)

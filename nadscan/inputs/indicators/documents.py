@@ -3,7 +3,10 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
+
+from nadscan.inputs.indicators.lines import TITLE, is_other_type
 
 _START = re.compile(r'\s*(\{\s*["}]|\[\s*["{\]])')
 _COMPARISON = re.compile(
@@ -15,7 +18,7 @@ _NETWORK_PATH = re.compile(
 _LITERAL = re.compile(r"'((?:[^'\\]|\\.)*)'")
 _STIX_OBSERVABLES = ("ipv4-addr", "ipv6-addr", "domain-name", "url")
 _MISP_TYPES = re.compile(r"ip-(src|dst)(\|port)?|domain(\|ip)?|hostname(\|port)?|url|uri")
-_VALUE_KEYS = ("indicator", "ioc", "ioc_value", "value", "url", "domain", "ip", "ip_address")
+_CONTEXT_KEY = re.compile(r"(?i)galaxy|tags?$|related|.*reference")
 # A value that begins so is not parsed, but is reported as unused.
 NOTE = "(left out) "
 
@@ -30,7 +33,8 @@ def values_in(text: str) -> list[str]:
     while start := re.compile(r"\S").search(text, at):
         document, at = decoder.raw_decode(text, start.start())
         found += _values(document)
-    return found
+    # An empty list or bundle says that there is nothing to look for. A server's error does not.
+    return found if found or re.search(r'\[\s*\]|"bundle"', text) else [NOTE + text[:100].strip()]
 
 
 def _values(node: Any) -> Iterator[str]:
@@ -68,11 +72,18 @@ def _of_stix(node: dict[str, Any]) -> Iterator[str]:
 def _of_object(node: dict[str, Any]) -> Iterator[str]:
     if "to_ids" in node or {"category", "type", "value"} <= node.keys():
         yield from _of_misp(node)
-    elif found := [node[key] for key in _VALUE_KEYS if isinstance(node.get(key), str)]:
-        yield from found
-    else:
-        nested = (one for key, one in node.items() if key not in ("Galaxy", "Tag", "RelatedEvent"))
-        yield from _values([one for one in nested if isinstance(one, dict | list)])
+        return
+    own = {key: one for key, one in node.items() if not _CONTEXT_KEY.match(key)}
+    found = [one for key, one in own.items() if isinstance(one, str) and _holds_values(key)]
+    prefix = NOTE * is_other_type(str(node.get("type")))
+    yield from (prefix + one for one in found)
+    if not found:
+        yield from _values([one for one in own.values() if isinstance(one, dict | list)])
+
+
+@lru_cache(maxsize=1 << 10)
+def _holds_values(key: str) -> bool:
+    return key != "name" and bool(TITLE.match(key))
 
 
 def _of_misp(attribute: dict[str, Any]) -> Iterator[str]:

@@ -19,21 +19,26 @@ _TIDYING = (
     (r"\s[#;]", r"\s(?:#|; ).*", ""),  # Comments.
     (r"^@@|#[@?]?#", r"^@@.*|^[\w.,~-]+#[@?]?#.*", ""),  # Adblock's exceptions and page rules.
     (r"\^\$", r"\^\$.*", ""),  # Its options.
+    (r"\(msg:", r" *\(msg:.*", ""),  # The options of a Snort or Suricata rule.
+    ("=/", r"^(?:address|server|local)=/(.*)/.*", r"\1"),  # dnsmasq's settings.
     (r"\d +(?:-|to) +\d", r"(\.\d+) +(?:-|to) +(\d+\.\d+\.)", r"\1-\2"),
     ("^[01:]", r"^(?:0\.0\.0\.0|127\.0\.0\.1|::1?)[\s,;]+", ""),  # A hosts file's addresses.
     (r"[\[\]({\\]", r"(?i) ?[\[({](?:\.|dot)[\])}] ?|\\\.|\[\.|\.\]", "."),
     (r"[\[(][:/]", r"[\[(](://|:|/)[\])]", r"\1"),
 )
-_PUNCTUATION = ",;|\"'`<>()\u00a0\u201c\u201d"
-_BETWEEN_WORDS = rf"[\s{_PUNCTUATION}]"
+_PUNCTUATION = ",;|\"'`<>()[]*\u2022\u00a0\u201c\u201d"
+_BETWEEN_WORDS = rf"[\s{re.escape(_PUNCTUATION)}]"
 _PATH = r'(://[^/\s,;|"]+/)[^\s"]*?([^\s"][,;|]\w+://|[^\s"](?:[\s"]|$))'
 # A column with such a title holds indicators. The others may name a reference, or a victim.
-_TITLE = re.compile(
+TITLE = re.compile(
     r"(?i)(?!.*(type|ref|link|meta|report|comment|desc|victim|status|count|seen|date|[\W_]id$))"
-    r"(?=[\w -]*$).*(indicator|ioc|value|observable|url|domain|host|fqdn|address|cidr|(?<![a-z])ip)"
+    r"(?=[\w -]*$)(name$|.*(indicator|ioc|value|observable|url|domain|host|fqdn|address|cidr|c2"
+    r"|(?<![a-z])ip))"
 )
 _TYPE_TITLE = re.compile(r"(?i)(.*(indicator|ioc)[\W_]?)?type$")
-_OTHER_TYPE = r".*(file|hash|md5|sha\d|mail|mutex|regist|software|user|cert|link)"
+_OTHER_TYPE = re.compile(
+    r"(?i)(?!.*(url|domain|c2))(\W*link|.*(file|hash|md5|sha\d|mail|mutex|regist|software|user|cert))"
+)
 _MAX_TITLE_WORDS, _MAX_IN_CELL = 3, 30
 
 
@@ -52,13 +57,31 @@ def find_columns(lines: Sequence[str]) -> Columns | None:
         separator = max(_SEPARATORS, key=line.count)
         cells = re.sub(r"^\W*#fields\W|^\W*#", "", line).split(separator)
         titles = [cell.strip(' "').lower() for cell in cells]
-        values = [n for n, title in enumerate(titles) if _TITLE.match(title)]
+        values = [n for n, title in enumerate(titles) if TITLE.match(title)]
         max_words = 1 if re.match(r"\W*#", line) else _MAX_TITLE_WORDS  # Most comments are prose.
         if values and titles[1:] and all(len(one.split()) <= max_words for one in titles):
             named = ["type" if _TYPE_TITLE.match(title) else title for title in titles]
             conditions = {one: named.index(one) for one in named if one in ("type", "to_ids")}
             return Columns(index, separator, values, conditions)
     return None
+
+
+def is_other_type(kind: str) -> bool:
+    """A file's name, such as invoice.zip, can look like a domain. A link is a reference."""
+    return bool(_OTHER_TYPE.match(kind))
+
+
+def with_whole_rows(lines: pa.Array, columns: Columns) -> pa.Array:
+    """Join the lines of each row that has line breaks in a quoted cell. The rest become empty."""
+    odd = np.flatnonzero(np.asarray(pc.count_substring(lines, '"')) % 2)
+    opens = matches(lines.take(odd), rf'(^|{re.escape(columns.separator)})"([^"]|"")*$')
+    if not opens.any():
+        return lines
+    texts = lines.to_pylist()
+    for first, last, is_open in zip(odd.tolist(), odd[1:].tolist(), opens, strict=False):
+        if is_open and texts[first] and last - first < _MAX_IN_CELL:
+            texts[first : last + 1] = [" ".join(texts[first : last + 1])] + [""] * (last - first)
+    return pa.array(texts, pa.string())
 
 
 def is_remark(lines: pa.Array) -> Mask:
@@ -121,7 +144,7 @@ def _in_columns(lines: pa.Array, columns: Columns) -> pa.Array:
     cells = pc.split_pattern(padded, columns.separator, max_splits=width)
     conditions = {name: pc.list_element(cells, n) for name, n in columns.conditions.items()}
     rows = Rows(conditions, {}, np.arange(len(lines)), are_tidy=True)
-    is_other = rows.matches("type", _OTHER_TYPE) | rows.matches("to_ids", r"\W*(0|false)")
+    is_other = rows.mapped("type", is_other_type) | rows.matches("to_ids", r"\W*(0|false)")
     values = (pc.ascii_trim(pc.list_element(cells, n), ' "') for n in columns.values)
     return pc.if_else(is_other, "", pc.binary_join_element_wise(*values, " "))
 

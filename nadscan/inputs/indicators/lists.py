@@ -1,5 +1,6 @@
 """Read lists of indicators, in whichever form they were sent."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -16,7 +17,13 @@ from nadscan.engine.workers import LOCAL, map_ahead
 from nadscan.inputs.accounting import InputReport
 from nadscan.inputs.archives import unpack_archives
 from nadscan.inputs.indicators import documents
-from nadscan.inputs.indicators.lines import Columns, find_columns, is_remark, parse_lines
+from nadscan.inputs.indicators.lines import (
+    Columns,
+    find_columns,
+    is_remark,
+    parse_lines,
+    with_whole_rows,
+)
 from nadscan.inputs.indicators.matching import IndicatorList, Unused
 from nadscan.inputs.indicators.values import Values
 from nadscan.inputs.logs.syntax.text import Block, decode
@@ -55,8 +62,8 @@ def _read_source(source: Source | InputReport) -> IndicatorList:
 def _read(name: str, stream: Stream) -> IndicatorList:
     pieces = decode(stream)
     start = next(pieces, "")
-    if "\0" in start or start.startswith("%PDF"):
-        raise InputError("it is not text. Copy its addresses and domains into a text file")
+    if "\0" in start or re.match(r"(?i)%PDF|\s*<(!doctype|html|\?xml)", start):
+        raise InputError("it is not plain text. Copy its addresses and domains into a text file")
     if documents.is_document(start):
         unit, columns, parts = "value", None, _document_parts(chain([start], pieces))
     else:
@@ -106,6 +113,7 @@ def _document_parts(pieces: Iterable[str]) -> Iterator[_Part]:
 def _parse(columns: Columns | None, part: _Part) -> tuple[list[Values], _Part]:
     """Also return the lines that are of no use."""
     texts, numbers = part
+    texts = with_whole_rows(texts, columns) if columns else texts
     is_unused = ~is_remark(texts)
     rows = np.flatnonzero(is_unused & ~np.asarray(pc.starts_with(texts, documents.NOTE)))
     found = parse_lines(texts.take(rows), columns)

@@ -68,7 +68,7 @@ class IndicatorList:
         return first if first == last else f"{first}-{last}" if others else str(network)
 
     def entries_for(self, names: Sequence[str]) -> list[str | None]:
-        """Return the entry that covers each name: itself, or the nearest domain above it."""
+        """Return the entry that covers each name: itself, a domain above it, or a URL."""
         if not (names and (len(self.domains) or len(self.hosts))):
             return [None] * len(names)
         texts = rest = pa.array(names, pa.string())
@@ -79,8 +79,9 @@ class IndicatorList:
         asked = pa.chunked_array(levels, pa.string()).unique()
         # A list may be far longer than the names, so it is only read, and they are hashed.
         domains, hosts = (one.filter(pc.is_in(one, asked)) for one in (self.domains, self.hosts))
-        tests = [(texts, hosts), *((level, domains) for level in levels)]
-        found = (pc.if_else(pc.is_in(one, listed.unique()), one, None) for one, listed in tests)
+        found = [pc.if_else(pc.is_in(one, domains.unique()), one, None) for one in levels]
+        urls = pc.binary_join_element_wise("a URL at", texts, " ")
+        found.append(pc.if_else(pc.is_in(texts, hosts.unique()), urls, None))
         return list(pc.coalesce(*found).to_pylist())
 
 

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -80,6 +80,15 @@ class Machines:
         place = bisect_right(holders, time_us, key=lambda holder: holder[0])
         is_held = place and time_us - holders[place - 1][0] < _MAX_LEASE_US
         return holders[place - 1][1] if is_held else None
+
+    def handovers(self, address: bytes) -> list[int]:
+        """Return the times at which DHCP gave the address to another machine."""
+        seen, pairs = self._seen.get(address, {}), pairwise(self._holders.get(address, []))
+        return [
+            time_us
+            for (_, before), (time_us, hardware) in pairs
+            if hardware != before and (time_us // HOUR_US, hardware, True) in seen
+        ]
 
     def name_of(self, hardware: str) -> str | None:
         name = parse_name(self._names.get(hardware, (0, ""))[1][:_MAX_NAME])

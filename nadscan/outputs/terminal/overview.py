@@ -44,7 +44,10 @@ _HOST = {
 _SECTIONS: dict[str, tuple[str, Mapping[str, Callable[[Row], str]]]] = {
     "hosts": ("Own hosts by risk", _HOST),
     "uploads": ("Largest uploads", _PAIR | _FLOWS | _SIZES | _OWNER),
-    "long_connections": ("Longest connections", _PAIR | {"Duration": duration} | _SIZES | _OWNER),
+    "long_connections": (
+        "Longest connections",
+        {"Client": _host} | _SERVER | {"Duration": duration} | _SIZES | _OWNER,
+    ),
     "rare_servers": (
         "Rarest servers",
         {"First client": _host} | _SERVER | {"Clients": count("clients")} | _FLOWS | _OWNER,

@@ -91,7 +91,7 @@ class Rounds:
 
     def _wanted(self, incidents: list[Incident]) -> list[Incident]:
         state, selected = self._config.state, list(filter(self._config.selection.covers, incidents))
-        return state.history.resumed(selected) if state else selected
+        return state.history.resumed(selected, self._result.inputs.machines) if state else selected
 
     def _reopen(self, reopened: Outcome) -> None:
         """Uncount and unlist these incidents. They are added again when they end."""

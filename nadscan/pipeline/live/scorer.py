@@ -60,6 +60,7 @@ class LiveScorer:
         self._final = self._provisional = Pipeline(
             detectors_of(self._model, result.lists, result.inputs),
             Context(replace(result.site, names=result.inputs.names), is_live=True, kept_us=kept_us),
+            result.inputs.machines,
         )
         self._harmless, self._sessions = _HarmlessFlows(), Sessions()
         self._past_reported, self._past_allowed = PastGuessing(), PastGuessing()

@@ -16,6 +16,7 @@ from nadscan.incidents.incident import STRONG_SCORE
 from nadscan.incidents.tracker import IncidentTracker
 from nadscan.incidents.zones import zones_of
 from nadscan.inputs.loaded import LoadedInputs
+from nadscan.inputs.names.machines import Machines
 from nadscan.inputs.timeline import Timeline
 from nadscan.pipeline.contacts import contacts_of
 from nadscan.pipeline.state.evidence import Evidence
@@ -70,10 +71,10 @@ def _add_reach(history: History, evidence: Evidence) -> None:
     kinds = [incident_class(signature.partition("/")[0]) for signature in evidence.findings]
     kinds += (kind for detector in TRAFFIC_DETECTORS for kind in detector.classes)
     classes = list({kind.signature: kind for kind in kinds}.values())
-    tracker = IncidentTracker(classes)
+    tracker = IncidentTracker(classes, Machines())
     for findings in evidence.as_findings(classes, NO_SITE):
         tracker.add(findings)
-    incidents = history.identify(tracker.finish().incidents)
+    incidents = history.identify(tracker.finish().incidents, Machines())
     told = {one.id: record.told for one in incidents if (record := history.at_start.get(one.id))}
     history.mark_shown(
         replace(one, severity=extent.severity)

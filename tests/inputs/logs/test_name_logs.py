@@ -208,3 +208,30 @@ def test_regular_look_ups_are_a_lead_unless_they_are_blocked(tmp_path, reply, co
     assert [(one.class_name, one.severity, one.domain) for one in found] == [
         ("beacon", "low", "a.example.net")
     ] * count
+
+
+SQUID = "1772442000.123 1 192.168.1.20 {} 0 CONNECT evil.example.com:443 - HIER_NONE/- -\n".format
+QUERY = "Mar  2 09:00:00 dnsmasq[1]: query[A] evil.example.com from 192.168.1.20\n"
+REPLY = (QUERY + "Mar  2 09:00:00 dnsmasq[1]: {} evil.example.com is {}\n").format
+
+
+@pytest.mark.parametrize(
+    ("text", "severity"),
+    [
+        (SQUID("NONE_NONE/200") + SQUID("TCP_TUNNEL/200"), "high"),
+        (SQUID("NONE_NONE/200") + SQUID("NONE_NONE/403"), "medium"),
+        (SQUID("TCP_TUNNEL/503"), "medium"),
+        (
+            REPLY("dnssec-query[DS] com to 192.0.2.1\nMar  2 09:00:00 dnsmasq[1]: reply", WEB),
+            "high",
+        ),
+        (REPLY("reply", "NODATA-IPv4"), "medium"),
+        (REPLY("config", "127.0.0.1"), "medium"),
+        (QUERY, "medium"),
+    ],
+)
+def test_only_a_contact_that_worked_is_high(tmp_path, text, severity):
+    (listed := tmp_path / "list.txt").write_text("evil.example.com")
+    report = api.scan(saved(tmp_path, text), indicators=listed)
+    assert [(str(one.severity), one.flows) for one in report.result.incidents] == [(severity, 1)]
+    assert not report.result.inputs.problems

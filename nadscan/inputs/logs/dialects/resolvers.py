@@ -36,7 +36,7 @@ def _finish(records: Records, rows: Rows) -> None:
     rows.skip(OTHER_MESSAGE, rows.is_set("other"))
     flows["protocol"], flows["dst_port"], flows["duration_s"] = UDP, DNS_PORT, 0
     flows["facts"] = facts.NO_SUCH_NAME * rows.matches("reply", "NXDOMAIN")
-    flows["state"][rows.is_set("reply")] = State.SF
+    flows["state"][rows.is_set("reply") & ~rows.matches("reply", "NODATA")] = State.SF
     is_blocked = rows.matches("reply", "REFUSED|SERVFAIL|blocked")
     flows["state"][is_blocked], flows["dst_packets"][is_blocked] = State.S0, 0
 
@@ -92,7 +92,7 @@ def _join_replies(rows: Rows) -> None:
     # Whatever Pi-hole's lists block gets a made-up answer, which may be NXDOMAIN.
     is_blocked = rows.matches("source", ".*(block|black|denied|gravity|special)")
     is_blocked |= rows.matches("answer", r"(0\.0\.0\.0|::)$")
-    is_blocked |= rows.matches("source", "config") & rows.matches("answer", "NXDOMAIN")
+    is_blocked |= rows.matches("source", "config") & rows.matches("answer", r"NXDOMAIN|127\.")
     last = places.copy()
     last[asked[is_found]] = places[is_found]
     # Several clients may wait for one reply.
@@ -129,7 +129,7 @@ DNSMASQ = _resolver(
             rf"^{_EXTRA}query\[{_TYPE}\] (?P<name>.+) from {_CLIENT}(?: \(\w+\))?$",
             rf"^{_EXTRA}(?P<source>{_ANSWER_SOURCES}) (?P<name>.+) is (?P<answer>\S+)",
             r"^(?:\d+ )?DHCPACK\(\S+ (?P<granted>\S+) (?P<hardware>\S+) ?(?P<host_name>\S*)",
-            rf"^{_EXTRA}[^\[]*{_OTHER}$",
+            rf"^{_EXTRA}(?:dnssec-\S+ )?[^\[]*{_OTHER}$",
         ),
     ),
     prepare=_join_replies,
@@ -155,7 +155,7 @@ BIND = _resolver(
     name="BIND log",
     lines=(
         ProgramPatterns(
-            "named",
+            r"named(?:-\w+)?",
             r"client .*#\d+.*: (?:query|response): ",
             rf"{_BIND_CLIENT}(?:view \S+: )?(?:query|response): {_NAME} \w+ {_TYPE} "
             r"(?:(?P<reply>[A-Z]+) )?(?:.*? \((?P<dst_ip>[\da-f.:]+)[)%])?",

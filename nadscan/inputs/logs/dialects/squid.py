@@ -31,6 +31,7 @@ _COMMON = (
     r'(?P<dst_bytes>\d+) (?:(?P<format>")(?P<referrer>.*?)" "(?P<user_agent>.*)" )?'
     rf"(?P<result>{_RESULT}):[A-Z_]+$"
 )
+_NOT_FORWARDED = "(?:TAG_)?NONE"
 _PORTS = {"http": "80", "https": "443", "ftp": "21"}
 
 
@@ -44,12 +45,17 @@ def _prepare(rows: Rows) -> None:
     is_address = rows.matches("name", r"[\d.]+$|\[")
     rows.fill("dst_ip", pc.if_else(is_address, rows.text("name"), None))
     is_request = ~rows.matches("name", "error$|$") & ~rows.matches("result", "UDP")
+    # To look into TLS, Squid answers a CONNECT itself, and later logs what became of it.
+    is_preface = rows.matches("result", _NOT_FORWARDED) & rows.matches("status", "200|000")
+    pairs = pc.binary_join_element_wise(rows.text("src_ip"), rows.text("name"), " ")
+    is_request &= ~(is_preface & np.asarray(pc.is_in(pairs, pairs.filter(~is_preface))))
     rows.skip(OTHER_RECORD, rows.is_set("result") & ~(is_request & rows.is_set("dst_port")))
 
 
 def _finish(records: Records, rows: Rows) -> None:
-    flows, is_refused = records.flows, rows.matches("result", ".*DENIED")
-    is_refused |= rows.matches("status", "50[234]|000") & ~rows.matches("result", "NONE|TCP_TUNNEL")
+    flows, is_refused = records.flows, rows.matches("result", f".*DENIED|{_NOT_FORWARDED}")
+    is_refused |= rows.matches("status", "50[234]")
+    is_refused |= rows.matches("status", "000") & ~rows.matches("result", "TCP_TUNNEL")
     flows["protocol"], flows["state"] = TCP, np.where(is_refused, State.S0, State.SF)
     flows["dst_packets"][is_refused] = flows["dst_bytes"][is_refused] = 0
     # Without the referrer and the user agent, any post would seem to come from no browser.
