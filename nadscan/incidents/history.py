@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from nadscan.incidents.incident import Incident, Status
-from nadscan.incidents.known_hosts import handovers
+from nadscan.incidents.incident import Incident, Status, handovers
 from nadscan.incidents.news import Extent
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.names.machines import Machines

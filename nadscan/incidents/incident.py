@@ -19,6 +19,7 @@ from nadscan.incidents.known_hosts import Machine
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tally import Tally
 from nadscan.incidents.techniques import Technique
+from nadscan.inputs.names.machines import Machines
 from nadscan.inputs.owners import Owner
 
 # Without these minimums, one false alarm on a busy host would gather hundreds of related flows.
@@ -220,3 +221,12 @@ def find_by_id(incidents: Iterable[Incident], prefix: str) -> Incident:
             f"{prefix}: {cause}. Use the inputs and options of the scan that showed it"
         )
     return matches[0]
+
+
+def handovers(key: IncidentKey, machines: Machines) -> list[int]:
+    """Return the times at which an incident must end, as its source became another machine.
+
+    Only classes for which one flow is enough are divided, so nothing falls below a threshold.
+    """
+    is_divisible = key.kind.host == "src" and key.kind.severity_at(1) is not None
+    return machines.handovers(key.address) if is_divisible else []

@@ -2,16 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from nadscan.core.addresses import IPNetwork, address_text, packed_range, parse_network
 from nadscan.core.errors import UsageError
 from nadscan.core.formatting import printable
 from nadscan.incidents.allowlist import Entry
 from nadscan.inputs.names.machines import Machines
-
-if TYPE_CHECKING:
-    from nadscan.incidents.incident import IncidentKey
 
 _KEYS = ("address", "name", "role")
 _MAX_NAME = 63
@@ -79,15 +76,6 @@ def machine_at(
         key = packed_range(entries[0].networks[0])[0]
     role = next((one.role for one in entries if one.role), None)
     return Machine(key, address_text(address), name, hardware, role)
-
-
-def handovers(key: "IncidentKey", machines: Machines) -> list[int]:
-    """Return the times at which an incident must end, as its source became another machine.
-
-    Only classes for which one flow is enough are divided, so nothing falls below a threshold.
-    """
-    is_divisible = key.kind.host == "src" and key.kind.severity_at(1) is not None
-    return machines.handovers(key.address) if is_divisible else []
 
 
 def expected_by_role(known: Iterable[KnownHost]) -> list[Entry]:

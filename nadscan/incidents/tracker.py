@@ -26,8 +26,8 @@ from nadscan.incidents.allowlist import NO_ENTRY
 from nadscan.incidents.classes import IncidentClass
 from nadscan.incidents.findings import WITHDRAWN, Findings, concat_findings
 from nadscan.incidents.hosts import HostEvidence, ranked
-from nadscan.incidents.incident import Incident, IncidentKey
-from nadscan.incidents.known_hosts import KnownHost, handovers
+from nadscan.incidents.incident import Incident, IncidentKey, handovers
+from nadscan.incidents.known_hosts import KnownHost
 from nadscan.incidents.merging import Ended, may_yet_merge, merge_parts, without_allowed_parts
 from nadscan.incidents.sessions import Guesses, with_later_sessions
 from nadscan.inputs.names.machines import Machines
