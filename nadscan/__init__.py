@@ -12,8 +12,11 @@ from nadscan.core.errors import InputError, InputWarning, ModelError, NadscanErr
 
 if TYPE_CHECKING:
     from nadscan.api.batch import read_flows, scan
+    from nadscan.api.evaluation import Evaluation, evaluate
     from nadscan.api.live import Watch, watch
+    from nadscan.api.models import Model, load_model
     from nadscan.api.report import NoFlowsError, Report
+    from nadscan.api.training import train
     from nadscan.core.listener import Listener
     from nadscan.incidents.severity import Severity
     from nadscan.outputs.alert import Alert
@@ -21,9 +24,11 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Alert",
+    "Evaluation",
     "InputError",
     "InputWarning",
     "Listener",
+    "Model",
     "ModelError",
     "NadscanError",
     "NoFlowsError",
@@ -31,8 +36,11 @@ __all__ = [
     "Severity",
     "UsageError",
     "Watch",
+    "evaluate",
+    "load_model",
     "read_flows",
     "scan",
+    "train",
     "watch",
 ]
 
@@ -41,6 +49,9 @@ _MODULES = {
     **dict.fromkeys(("read_flows", "scan"), "api.batch"),
     **dict.fromkeys(("watch", "Watch"), "api.live"),
     **dict.fromkeys(("NoFlowsError", "Report"), "api.report"),
+    **dict.fromkeys(("evaluate", "Evaluation"), "api.evaluation"),
+    **dict.fromkeys(("load_model", "Model"), "api.models"),
+    "train": "api.training",
     "Alert": "outputs.alert",
     "Listener": "core.listener",
     "Severity": "incidents.severity",

@@ -17,9 +17,10 @@ from nadscan.inputs.names.sightings import Sightings
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.sources import Source
 from nadscan.inputs.timeline import Timeline
+from nadscan.model.file import LoadedModel
 from nadscan.model.model import TABLE_SCHEMA
 from nadscan.pipeline.batch import scan_inputs
-from nadscan.pipeline.feature_rows import match_model
+from nadscan.pipeline.feature_rows import match_model, readable_by
 from nadscan.pipeline.result import ScanResult
 from nadscan.pipeline.settings import (
     Inputs,
@@ -81,6 +82,19 @@ def scan(
             state.history.mark_shown(result.incidents)
             state.commit()
     return Report(result)
+
+
+def read_for_model(model: LoadedModel, inputs: Inputs, settings: ReadSettings) -> LoadedInputs:
+    options = replace(
+        to_read_options(settings), needs_times=True, as_tables=model.model.schema == TABLE_SCHEMA
+    )
+    loaded = _read(
+        resolve_sources(inputs), options, Workers(scratch_folder(settings)), DEFAULT_LISTENER
+    )
+    loaded = readable_by(model.model, loaded.timed())
+    if not loaded.size:
+        raise NoFlowsError(Report(ScanResult(model, loaded)))
+    return loaded
 
 
 def note_unused(config: ScanConfig, listener: Listener) -> None:

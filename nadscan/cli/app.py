@@ -21,7 +21,7 @@ from nadscan.cli.show import show
 from nadscan.cli.train import train
 from nadscan.core.errors import UsageError
 
-_OUTPUT_OPTIONS = ("output", "summary", "flagged", "plots", "pcap", "state")
+_OUTPUT_OPTIONS = ("output", "summary", "flagged", "predictions", "plots", "pcap", "state")
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 

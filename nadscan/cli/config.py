@@ -12,7 +12,17 @@ from nadscan.core.errors import UsageError
 from nadscan.core.toml import read_toml
 
 _NOT_SETTINGS = ("config", "allow-entry", "help")
-_PATHS = ("output", "summary", "flagged", "scratch", "allowlist", "state", "indicators", "asn-db")
+_PATHS = (
+    "output",
+    "summary",
+    "flagged",
+    "predictions",
+    "scratch",
+    "allowlist",
+    "state",
+    "indicators",
+    "asn-db",
+)
 # What the other commands take from the file. The rest is about the report of a scan.
 _SHARED = (
     "column",

@@ -1,6 +1,5 @@
 """Define and parse the options that several commands share."""
 
-from collections.abc import Sequence
 from datetime import tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -8,10 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from nadscan.cli.config import known_hosts
-from nadscan.cli.console import Status, say
 from nadscan.core.errors import UsageError
 from nadscan.inputs.options import NAMED_ROLES, Clock, DateOrder, parse_timezone
-from nadscan.learning.names import Dataset
 
 if TYPE_CHECKING:
     from nadscan.pipeline.settings import ReadSettings, ScanSettings
@@ -204,12 +201,3 @@ def _parse_zone(name: str) -> tzinfo:
         return parse_timezone(name)
     except UsageError as error:
         raise typer.BadParameter(str(error), param_hint="--timezone") from None
-
-
-def require_data(dataset: Dataset, paths: Sequence[str]) -> None:
-    if dataset is Dataset.TABLE and not paths:
-        say("name the table with --data")
-        raise typer.Exit(Status.USAGE)
-    if dataset is Dataset.NCTU and not paths:
-        say("name the NCTU files with --data. Their licence does not let nadscan download them")
-        raise typer.Exit(Status.USAGE)

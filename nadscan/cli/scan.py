@@ -61,6 +61,14 @@ def scan(
             "A score of 0 marks one that only led up to flagged ones.",
         ),
     ] = None,
+    predictions: Annotated[
+        Path | None,
+        env_option(
+            "--predictions",
+            "FILE",
+            "Also write each row's or flow's class and probabilities, as CSV or .parquet.",
+        ),
+    ] = None,
     min_severity: Annotated[
         Severity, env_option("--min-severity", None, "Leave out less severe incidents.")
     ] = Severity.LOW,
@@ -176,7 +184,9 @@ def scan(
         *(indicators or ()),
         *(source.path for source in sources),
     )
-    refuse_to_overwrite([output, summary, flagged, state], [str(path) for path in paths if path])
+    refuse_to_overwrite(
+        [output, summary, flagged, predictions, state], [str(path) for path in paths if path]
+    )
 
     from nadscan.cli.scan_output import OutputOptions
     from nadscan.cli.scan_run import Live, ScanRun
@@ -188,7 +198,16 @@ def scan(
     settings.update({"since": since, "until": until, "host": host or []})
     output = None if str(output) == "-" else output
     options = OutputOptions(
-        form, output, top, show_flows, flagged, allow_entry or [], quiet, only_new, block_unverified
+        form,
+        output,
+        top,
+        show_flows,
+        flagged,
+        allow_entry or [],
+        quiet,
+        only_new,
+        block_unverified,
+        predictions,
     )
     run = ScanRun(settings, options, Live(follow, interface, lateness))
     raise typer.Exit(run.run(sources, summary, fail_on))

@@ -28,12 +28,15 @@ class OutputOptions:
     is_quiet: bool
     only_new: bool
     block_unverified: bool
+    predictions: Path | None = None
 
     def check(self) -> None:
         if self.entry_ids and self.form is not Format.TABLE:
             raise UsageError("--allow-entry prints TOML, so it takes no --format")
-        if str(self.flagged) == str(self.output or "-"):
-            raise UsageError("--flagged - needs --output, or two formats would share one stream")
+        streams = [str(path) for path in (self.output or "-", self.flagged, self.predictions)]
+        if streams.count("-") > 1:
+            option = "--flagged" if streams[1] == "-" else "--predictions"
+            raise UsageError(f"{option} - needs --output, or two formats would share one stream")
 
     @property
     def needs_flows(self) -> str | None:
@@ -41,6 +44,10 @@ class OutputOptions:
         if self.form.is_list:
             return f"--format {self.form}"
         return "--allow-entry" if self.entry_ids else "--flagged" if self.flagged else None
+
+    @property
+    def needs_finished_input(self) -> str | None:
+        return self.needs_flows or ("--predictions" if self.predictions else None)
 
     @property
     def prints_table(self) -> bool:
@@ -77,6 +84,12 @@ def report(result: ScanResult, options: OutputOptions) -> bool:
 
         with open_output(options.flagged) as file:
             writer_for(options.flagged)(flagged_tables(result), file)
+    if options.predictions:
+        from nadscan.outputs.flows import writer_for
+        from nadscan.outputs.predictions import prediction_tables
+
+        with open_output(options.predictions) as file:
+            writer_for(options.predictions)(prediction_tables(result), file)
     if not (options.entry_ids or (options.prints_table and text)):
         print_outcome(result, options)
     return is_delivered

@@ -61,6 +61,8 @@ class ScanRun:
             for path in (summary, self._options.output):
                 refuse_to_replace_traffic(path)
             refuse_to_replace_traffic(self._options.flagged, with_flows=True)
+            refuse_to_replace_traffic(self._options.predictions, with_flows=True)
+            check_extension("--predictions", self._options.predictions, FLOW_EXTENSIONS)
             check_extension("--output", self._options.output, REPORT_EXTENSIONS)
             check_extension("--summary", summary, SUMMARY_EXTENSIONS)
             check_extension("--flagged", self._options.flagged, FLOW_EXTENSIONS)
@@ -93,10 +95,10 @@ class ScanRun:
         options, is_live = self._options, self._live.is_endless
         options.check()
         refuse_tty_input(sources)
-        for path in filter(None, (options.output, options.flagged)):
+        for path in filter(None, (options.output, options.flagged, options.predictions)):
             check_writable(path)
-        if is_live and options.needs_flows:
-            raise UsageError(f"{options.needs_flows} needs finished input, so it cannot run live")
+        if is_live and (option := options.needs_finished_input):
+            raise UsageError(f"{option} needs finished input, so it cannot run live")
         if not is_live and self._may_carry_live_traffic(sources):
             pipe = Pipe(sources[0])
             sources = [replace(sources[0], opened=pipe)]
@@ -123,7 +125,9 @@ class ScanRun:
         return read_only(path)
 
     def _may_carry_live_traffic(self, sources: Sequence[Source]) -> bool:
-        needs_files = self._options.needs_flows or self._settings.get("scheduler") is not None
+        needs_files = (
+            self._options.needs_finished_input or self._settings.get("scheduler") is not None
+        )
         if len(sources) != 1 or needs_files or not is_pipe(sources[0]):
             return False
         name = self._settings.get("model")

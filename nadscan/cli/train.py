@@ -3,15 +3,12 @@
 import shlex
 import textwrap
 import time
-import warnings
-from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from nadscan.cli.console import Status, open_output, say
+from nadscan.cli.console import open_output
 from nadscan.cli.options import (
     DATASETS,
     ClockOption,
@@ -23,10 +20,10 @@ from nadscan.cli.options import (
     SchedulerOption,
     TimezoneOption,
     read_settings,
-    require_data,
 )
-from nadscan.cli.output_checks import extension_error, refuse_to_overwrite
-from nadscan.cli.progress import show_steps
+from nadscan.cli.output_checks import check_extension, refuse_to_overwrite
+from nadscan.cli.progress import TerminalListener, show_steps
+from nadscan.core.errors import UsageError
 from nadscan.core.formatting import format_duration, printable
 from nadscan.inputs.sources import find_sources
 from nadscan.learning.names import (
@@ -37,10 +34,9 @@ from nadscan.learning.names import (
     MIN_SCENES,
     Algorithm,
     Dataset,
-    is_fixed_recipe,
 )
 from nadscan.model.bundled import SUFFIX, bundled_models
-from nadscan.outputs.files import atomic_write
+from nadscan.outputs.files import check_writable
 
 _ALGORITHMS = textwrap.fill(", ".join(Algorithm), 44, break_on_hyphens=False)
 
@@ -59,7 +55,8 @@ def train(
         typer.Option(
             metavar="NAME",
             case_sensitive=False,
-            help="greedy names the attack, and hybrid also flags novel rows. The others only tell "
+            help="greedy and greedy-published name the attack, and hybrid also flags novel rows. "
+            "The others only tell "
             "attack from normal. "
             f"[default: hybrid for nslkdd, otherwise greedy]\n\n\b\n{_ALGORITHMS}",
         ),
@@ -99,7 +96,7 @@ def train(
         typer.Option(
             min=0,
             metavar="SECONDS",
-            help="For greedy and hybrid: try no further sub-model for a class after this long.",
+            help="For greedy and hybrid: fit no further member for a class after this long.",
         ),
     ] = None,
     scenes: Annotated[
@@ -144,75 +141,49 @@ def train(
       nadscan train --dataset traffic --data quiet-week/ --output site.nadscan
       nadscan train --dataset traffic --data quiet-week/ --algorithm hybrid --false-alarms 0.0005
     """
-    log_settings = read_settings(columns, zone, date_order, clock)
-    algorithm = algorithm or (Algorithm.HYBRID if dataset is Dataset.NSLKDD else Algorithm.GREEDY)
-    output, paths = output or Path(f"{dataset}-{algorithm}{SUFFIX}"), data or []
-    require_data(dataset, paths)
-    is_fixed = is_fixed_recipe(dataset, algorithm)
-    inapplicable = {
-        "--false-alarms": false_alarms is not None and algorithm is not Algorithm.HYBRID,
-        "--time-limit": time_limit is not None and (is_fixed or not algorithm.names_classes),
-        "--tune": tune and is_fixed,
-        "--sample": sample != DEFAULT_SAMPLE_ROWS and is_fixed,
-    }
-    if dataset is not Dataset.TABLE:
-        inapplicable |= {
-            "--label": bool(label),
-            "--normal": normal is not None,
-            "--keep": bool(keep),
-        }
-    if dataset is not Dataset.TRAFFIC:
-        inapplicable |= {"--keep-flagged": keep_flagged, "--learn-labels": learn_labels}
-        inapplicable |= {"--networks": bool(networks), "--scenes": bool(scenes)}
-    refusals = (
-        f"{o} does not apply to {algorithm} on {dataset}" for o in inapplicable if inapplicable[o]
-    )
-    scheduler_error = "--scheduler needs --tune" if scheduler is not None and not tune else None
-    if refusal := next(refusals, scheduler_error) or _output_error(output, force):
-        say(refusal)
-        raise typer.Exit(Status.USAGE)
-    in_use = [networks or "", *(source.path for source in find_sources(paths))]
-    refuse_to_overwrite([output], in_use)
+    algorithm, paths = algorithm or dataset.default_algorithm, data or []
+    output = output or Path(f"{dataset}-{algorithm}{SUFFIX}")
+    settings = read_settings(columns, zone, date_order, clock)
 
-    from nadscan.engine.cluster import connected
-    from nadscan.learning import train as learning
-    from nadscan.learning.algorithms import Settings
-    from nadscan.learning.datasets.examples import Request
-    from nadscan.model.file import write_model
+    import nadscan
+    from nadscan.api.models import refuse_bundled
     from nadscan.outputs.models.card import render_card
-    from nadscan.pipeline.settings import to_read_options
 
+    check_extension("--output", output, [SUFFIX])
+    refuse_bundled(output)
+    if output.is_file() and not force:
+        raise UsageError(
+            f"{output}: the file exists. Replace it with --force, or choose another --output"
+        )
+    refuse_to_overwrite([output], [networks or "", *(one.path for one in find_sources(paths))])
+    check_writable(output)
     began = time.monotonic()
-    options = to_read_options(log_settings)
-    request = Request(
-        paths, True, seed, scenes, options, None, networks, keep_flagged, learn_labels, label
-    )
-    request = replace(request, normal=normal, keep=keep or ())
-    default = DEFAULT_SITE_FALSE_ALARMS if dataset is Dataset.TRAFFIC else DEFAULT_FALSE_ALARMS
-    budget = default if false_alarms is None else false_alarms
-    settings = Settings(seed, tune, time_limit, budget, sample)
-    settings = settings if scheduler is None else replace(settings, search_backend="dask")
-    cluster = nullcontext() if scheduler is None else connected(scheduler, say, as_default=True)
-    # The libraries warn of such things as constant columns, which the user can do nothing about.
-    # Their threads also reset the filters, so warnings that get through are recorded and dropped.
-    with atomic_write(output) as file, warnings.catch_warnings(action="ignore", record=True):
-        with cluster, show_steps(print_if_redirected=True):
-            model = learning.train(dataset, algorithm, request, settings)
-        write_model(model, file)
+    with show_steps(print_if_redirected=True):
+        model = nadscan.train(
+            dataset,
+            paths,
+            label=label or None,
+            normal=normal,
+            keep=keep or (),
+            algorithm=algorithm,
+            seed=seed,
+            tune=tune,
+            scheduler=scheduler,
+            sample=sample,
+            false_alarms=false_alarms,
+            time_limit=time_limit,
+            scenes=scenes,
+            keep_flagged=keep_flagged,
+            learn_labels=learn_labels,
+            networks=networks,
+            listener=TerminalListener(),
+            **settings,
+        )
+    model.save(output)
     elapsed = format_duration(time.monotonic() - began)
     with open_output(None) as file:
-        file.write(render_card(str(output), model).encode())
+        file.write(render_card(str(output), model.model).encode())
         file.write(f"\nTraining took {elapsed}. Next:\n{_hints(dataset, paths, output)}".encode())
-
-
-def _output_error(output: Path, force: bool) -> str | None:
-    if refusal := extension_error("--output", output, [SUFFIX]):
-        return refusal
-    if output.resolve() in (path.resolve() for path in bundled_models().values()):
-        return f"{output}: a bundled model is never overwritten. Choose another --output"
-    if output.is_file() and not force:
-        return f"{output}: the file exists. Replace it with --force, or choose another --output"
-    return None
 
 
 def _hints(dataset: Dataset, paths: list[str], output: Path) -> str:

@@ -11,16 +11,28 @@ def is_table(value: object) -> bool:
     return hasattr(value, "columns") and hasattr(value, "shape")
 
 
+def _has_kdd_rows(frame: Any) -> bool:
+    from nadscan.inputs.logs.syntax.kdd import find_layout
+
+    return find_layout(frame.head().to_csv(index=False)) is not None
+
+
 def table_source(table: Any, name: str) -> Source:
     import pyarrow as pa
     import pyarrow.parquet
 
     file = io.BytesIO()
+    if hasattr(table, "to_csv") and _has_kdd_rows(table):  # Their reader takes only text.
+        table.to_csv(file, index=False, header=all(isinstance(n, str) for n in table.columns))
+        return Source(name, opened=io.BytesIO(file.getvalue()))
     try:
         if hasattr(table, "select_dtypes"):
             # Such columns may hold anything, such as addresses as objects, or numbers and "-".
             mixed = (column for column, dtype in table.dtypes.items() if dtype.name == "object")
-            table = pa.Table.from_pandas(table.astype(dict.fromkeys(mixed, "string")))
+            # Row numbers are no column, and in a sorted table they would give the label away.
+            is_column = any(table.index.names) or table.index.dtype.kind == "M"
+            table = table.astype(dict.fromkeys(mixed, "string"))
+            table = pa.Table.from_pandas(table, preserve_index=is_column)
         pyarrow.parquet.write_table(pa.table(table), file, compression="none")
     except (pa.ArrowException, ValueError) as error:
         raise InputError(f"{name}: {error}") from None

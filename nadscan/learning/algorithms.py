@@ -14,6 +14,7 @@ from sklearn.svm import SVC, OneClassSVM
 
 from nadscan.core.errors import ModelError
 from nadscan.learning.estimators import stack
+from nadscan.learning.estimators.cross_fit import CrossFitStack, TunedGreedyClassifier
 from nadscan.learning.estimators.greedy import GreedyClassifier
 from nadscan.learning.estimators.hybrid import HybridClassifier
 from nadscan.learning.estimators.sampled import OneClass, OnSample
@@ -36,6 +37,7 @@ class Settings:
     sample_rows: int = DEFAULT_SAMPLE_ROWS
     jobs: int = -1  # joblib's `n_jobs`. It never changes the result.
     search_backend: str = "loky"  # joblib's backend. It never changes the result.
+    logs_steps: bool = True
 
     def tuned(self, estimator: Any, **grid: list[Any]) -> Any:
         search = Tuned(
@@ -166,12 +168,22 @@ def binary_classifier(algorithm: Algorithm, settings: Settings) -> Any:
 
 
 def _greedy(settings: Settings) -> Any:
+    members = stack.tree_stack(settings.seed).estimators
+    sub_model = CrossFitStack(
+        members, time_limit_s=settings.time_limit_s, random_state=settings.seed
+    )
+    greedy = TunedGreedyClassifier(sub_model, n_jobs=settings.jobs, verbose=settings.logs_steps)
+    return settings.tuned(greedy, estimator__max_rows=[1000, 3000], estimator__ratio=[4, 10])
+
+
+def _published_greedy(settings: Settings) -> Any:
     """Start with the paper's two members, and add LightGBM for a class where that does better."""
     greedy = GreedyClassifier(
         stack.tree_stack(settings.seed).set_params(lightgbm="drop"),
         rivals=(stack.tree_stack(settings.seed),),
         time_limit_s=settings.time_limit_s,
         n_jobs=settings.jobs,
+        verbose=settings.logs_steps,
         random_state=settings.seed,
     )
     return settings.tuned(greedy, threshold=[0.5, 0.8], estimator__xgboost__max_depth=[6, 3])
@@ -184,6 +196,8 @@ def build(algorithm: Algorithm, settings: Settings, one_hot: list[int], anomaly:
     """
     if algorithm is Algorithm.GREEDY:
         return _greedy(settings)
+    if algorithm is Algorithm.GREEDY_PUBLISHED:
+        return _published_greedy(settings)
     if algorithm is Algorithm.HYBRID:
         return HybridClassifier(
             _greedy(settings),

@@ -17,9 +17,9 @@ from nadscan.model.classifiers import VoteWithNovelty
 from nadscan.model.drift import Drift
 from nadscan.model.model import Model
 
-# An overlap this large means that the model was trained on these rows. Even KDDTest+ shares a few
-# per cent of its rows with KDDTrain+.
-_OVERLAP_LIMIT = 0.15
+# Disjoint splits of one data set share some duplicate rows. A training file shares all but the
+# rows that were held out.
+_OVERLAP_LIMIT, _SPAN_OVERLAP_LIMIT = 0.7, 0.15
 
 
 def evaluate_model(model: Model, examples: Examples, costs: CostMatrix | None) -> dict[str, Any]:
@@ -51,6 +51,7 @@ def evaluate_model(model: Model, examples: Examples, costs: CostMatrix | None) -
         **_by_attack_type(model, examples, predicted > 0),
         "scoring_seconds": scoring_s,
         "rows_per_second": len(examples) / scoring_s,
+        "learnt_share": learnt_share,
         "learnt_from_this_data": (learnt_share or 0) >= _OVERLAP_LIMIT,
         **drift.figures(),
     }
@@ -83,7 +84,7 @@ def fair_rows(models: Sequence[Model], examples: Examples) -> Mask:
             case [int(first_us), int(last_us)], np.ndarray() as times_us:
                 within = (first_us <= times_us) & (times_us <= last_us)
                 share = share_in(model.card.get("fingerprints"), examples.fingerprints[within])
-                if share is None or share >= _OVERLAP_LIMIT:
+                if share is None or share >= _SPAN_OVERLAP_LIMIT:
                     is_fair &= ~within
     if not is_fair.any():
         raise InputError("the model learnt from all of these rows. Name later files with --data")

@@ -28,6 +28,7 @@ _MIN_NORMAL_ROWS, _MIN_ATTACK_ROWS = 100, 20
 _MIN_CLASS_ROWS = 6  # This leaves a row of the class in every fold of the nested validation.
 # Each job copies its folds. Beyond this many values, only two run at once, however many cores.
 _MAX_VALUES_FOR_ALL_CORES = 25_000_000
+_MIN_SHARE = 0.02
 _MAX_CATEGORIES = 100  # Only the commonest values of a categorical column become features.
 
 _log = logging.getLogger(__name__)
@@ -52,6 +53,8 @@ def train_model(examples: Examples, algorithm: Algorithm, settings: Settings) ->
         targets = np.searchsorted(present, learnt.targets)
 
     feature_sets = [features_of(learnt.table, columns) for columns in examples.column_sets]
+    if algorithm is Algorithm.GREEDY:
+        feature_sets = [_without_rare_values(one, learnt.table, targets) for one in feature_sets]
     is_large = len(learnt) * len(feature_sets[0]) > _MAX_VALUES_FOR_ALL_CORES
     settings = replace(settings, jobs=2) if is_large else settings
 
@@ -60,7 +63,9 @@ def train_model(examples: Examples, algorithm: Algorithm, settings: Settings) ->
         _log.info(f"fitting {algorithm} on {len(learnt):,} rows of {count} features")
         rows, imputed = imputed_rows(learnt.table, features, targets == 0)
         anomaly = classes.index(ANOMALY) if ANOMALY in classes else None
-        estimator = build(algorithm, settings, one_hot_columns(features), anomaly)
+        # The fits run side by side, and the first takes longest, so only it tells the time left.
+        own = replace(settings, logs_steps=features is feature_sets[0])
+        estimator = build(algorithm, own, one_hot_columns(features), anomaly)
         try:
             estimator.fit(rows, targets)
         except ValueError as error:
@@ -123,6 +128,18 @@ def features_of(table: Table, columns: Sequence[str]) -> tuple[str, ...]:
         elif not np.isnan(column).all():
             features.append(name)
     return tuple(features)
+
+
+def _without_rare_values(features: Sequence[str], table: Table, targets: Array) -> tuple[str, ...]:
+    """A value that is rare in every class costs as much time as any column, and tells little."""
+    sizes = np.bincount(targets)
+
+    def is_common(feature: str) -> bool:
+        return bool(
+            np.any(np.bincount(targets, table.matrix([feature])[0] > 0) >= _MIN_SHARE * sizes)
+        )
+
+    return tuple(one for one in features if "=" not in one or is_common(one))
 
 
 def one_hot_columns(features: Sequence[str]) -> list[int]:

@@ -15,6 +15,7 @@ import numpy as np
 from nadscan.core.errors import ModelError
 from nadscan.core.flow import Array
 from nadscan.features import behaviour
+from nadscan.inputs.sources import Source
 from nadscan.learning.card import versions
 from nadscan.learning.datasets.examples import Request, sketch_of
 from nadscan.learning.datasets.traffic import Origin, Rows, Traffic, for_training
@@ -151,7 +152,8 @@ def _report(greedy: GreedyClassifier, rows: Rows, traffic: Traffic) -> dict[str,
 def _command(request: Request, algorithm: Algorithm, budget: float) -> str:
     """Rebuild the training command. Models are shared, so absolute paths keep only their name."""
 
-    def short(path: str) -> str:
+    def short(given: str | Source) -> str:
+        path = given.name if isinstance(given, Source) else given
         return Path(path).name if Path(path).is_absolute() else path
 
     arguments = ["nadscan", "train", "--dataset", Dataset.TRAFFIC]

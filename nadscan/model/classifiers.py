@@ -14,6 +14,8 @@ from nadscan.model.scorer import (
     require_numbers,
 )
 
+_MIN_PROBABILITY = 1e-12
+
 
 @dataclass(frozen=True, eq=False)
 class Binary:
@@ -27,6 +29,10 @@ class Binary:
 
     def attack_scores(self, columns: Array) -> Array:
         return self.member.scores(columns, np.arange(columns.shape[1]))
+
+    def probabilities(self, columns: Array, class_count: int) -> Array:
+        scores = self.attack_scores(columns)
+        return np.column_stack([1 - scores, scores])
 
     def check(self, feature_count: int, class_count: int) -> None:
         require(class_count == 2, "a binary model has other than two classes")
@@ -61,6 +67,13 @@ class GreedyVote:
         normal = self.members[np.flatnonzero(self.classes == 0)[-1]]
         return np.asarray(1 - normal.scores(columns, np.arange(columns.shape[1])))
 
+    def probabilities(self, columns: Array, class_count: int) -> Array:
+        """Scale the sub-models' own probabilities, as is usual for one class against the rest."""
+        found, rows = np.zeros((columns.shape[1], class_count)), np.arange(columns.shape[1])
+        for label, member in dict(zip(self.classes.tolist(), self.members, strict=True)).items():
+            found[:, label] = member.scores(columns, rows).clip(_MIN_PROBABILITY)
+        return np.asarray(found / found.sum(axis=1, keepdims=True))
+
     def check(self, feature_count: int, class_count: int) -> None:
         require(self.members, "a vote has no members")
         require(0 <= self.min_score <= 1, "a threshold is not 0-1")
@@ -90,6 +103,14 @@ class Hybrid:
 
     def attack_scores(self, columns: Array) -> Array:
         return np.asarray(np.maximum(*self._scores(columns)))
+
+    def probabilities(self, columns: Array, class_count: int) -> Array:
+        known, novel = self._scores(columns)
+        found, scores = self.attacks.probabilities(columns, class_count), np.maximum(known, novel)
+        found[(known <= 0.5) & (novel > known)] = np.arange(class_count) == self.guard_class
+        found *= scores[:, None]
+        found[:, 0] = 1 - scores
+        return found
 
     def _scores(self, columns: Array) -> tuple[Array, Array]:
         rows = np.arange(columns.shape[1])
@@ -146,6 +167,13 @@ class VoteWithNovelty:
     def attack_scores(self, columns: Array) -> Array:
         novelty = self._novelty(columns, np.arange(columns.shape[1]))
         return np.asarray(np.maximum(self.vote.attack_scores(columns), novelty))
+
+    def probabilities(self, columns: Array, class_count: int) -> Array:
+        """The novelty detector takes its share of what the vote leaves to normal."""
+        found = self.vote.probabilities(columns, class_count)
+        novel = found[:, 0] * self._novelty(columns, np.arange(columns.shape[1]))
+        found[:, 0], found[:, self.guard_class] = found[:, 0] - novel, novel
+        return found
 
     def _novelty(self, columns: Array, rows: Array) -> Array:
         return self.guard.scores(self.outline.of(columns, rows), np.arange(len(rows)))

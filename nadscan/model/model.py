@@ -54,6 +54,13 @@ class Fit:
             raise ModelError("the model gives no score for some rows, so it cannot be trusted")
         return np.concatenate(classes), np.concatenate(scores)
 
+    def probabilities(self, table: Table, class_count: int) -> Array:
+        parts = parallel_map(
+            lambda block: self.classifier.probabilities(self.columns(block), class_count),
+            _blocks(table),
+        )
+        return np.concatenate(list(parts))
+
     def attack_scores(self, table: Table) -> Array:
         return np.concatenate(list(map(self.classifier.attack_scores, self.blocks(table))))
 

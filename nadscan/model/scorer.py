@@ -31,6 +31,9 @@ class Classifier(Protocol):
     def attack_scores(self, columns: Array) -> Array:
         """Return scores from 0 to 1. The less normal a row looks, the higher its score."""
 
+    def probabilities(self, columns: Array, class_count: int) -> Array:
+        """Return a row for each sample, with a column for each class. Each row sums to 1."""
+
     def check(self, feature_count: int, class_count: int) -> None:
         """Raise ValueError unless classifying is sure to end, and to give numbers."""
 

@@ -23,23 +23,21 @@ def match_model(inputs: LoadedInputs, config: ScanConfig) -> tuple[LoadedInputs,
     """Choose the default model by the kind of input, and refuse what the model cannot read."""
     if not config.given.get("model") and inputs.feature_rows and not inputs.timeline:
         config = replace(config, model=load_model(DEFAULT_ROW_MODEL))
-    if config.model.model.schema == TABLE_SCHEMA:
-        from nadscan.inputs.logs.syntax.tables import conformed
-
-        features = config.model.model.fits[0].features
-        tables = (
-            replace(rows, table=conformed(rows.table, features)) for rows in inputs.feature_rows
-        )
-        inputs = replace(inputs, feature_rows=tuple(tables))
-    inputs = inputs.refuse_feature_rows(lambda rows: _why_unreadable(rows, config.model.model))
-    for option in (
-        ("allowlist", "indicators", "state", "since", "until", "host")
-        if inputs.feature_rows
-        else ()
-    ):
-        if config.given.get(option):
+    inputs = readable_by(config.model.model, inputs)
+    for option in ("allowlist", "indicators", "state", "since", "until", "host"):
+        if inputs.feature_rows and config.given.get(option):
             raise needs_addresses_error(f"--{option}")
     return inputs, config
+
+
+def readable_by(model: Model, inputs: LoadedInputs) -> LoadedInputs:
+    if model.schema == TABLE_SCHEMA:
+        from nadscan.inputs.logs.syntax.tables import conformed
+
+        features = model.fits[0].features
+        tables = (replace(one, table=conformed(one.table, features)) for one in inputs.feature_rows)
+        inputs = replace(inputs, feature_rows=tuple(tables))
+    return inputs.refuse_feature_rows(lambda rows: _why_unreadable(rows, model))
 
 
 def _why_unreadable(rows: FeatureRows, model: Model) -> str | None:

@@ -61,8 +61,8 @@ class ScanConfig:
         return replace(result, lists=self.lists, owners=self.owners, recollection=recollection)
 
 
-def load_model(name_or_path: str) -> LoadedModel:
-    loaded = open_model(name_or_path)
+def load_model(given: AnyPath | LoadedModel) -> LoadedModel:
+    loaded = given if isinstance(given, LoadedModel) else open_model(fspath(given))
     if (schema := loaded.model.schema) not in SCHEMAS:
         raise ModelError(f"the model needs {schema} features, which this nadscan lacks")
     return loaded
@@ -85,7 +85,7 @@ class ReadSettings(TypedDict, total=False):
 
 
 class ScanSettings(ReadSettings, total=False):
-    model: AnyPath | None  # A bundled model's name, or a file.
+    model: AnyPath | LoadedModel | None  # A bundled model's name, a file, or a loaded model.
     home_net: str | Iterable[str | IPNetwork]
     allowlist: AnyPath | Sequence[AnyPath] | None
     indicators: AnyPath | Sequence[AnyPath] | None  # Lists of addresses and domains to look for.
@@ -99,8 +99,13 @@ class ScanSettings(ReadSettings, total=False):
 
 
 def resolve_sources(inputs: Inputs) -> list[Source]:
+    return find_sources(given_sources(inputs))
+
+
+def given_sources(inputs: Inputs | None) -> list[str | Source]:
+    """Turn frames into sources, and leave paths as they are."""
     items = [inputs] if isinstance(inputs, str | PathLike) or is_table(inputs) else inputs
-    return find_sources(starmap(_source, enumerate(items, 1)))
+    return list(starmap(_source, enumerate(() if items is None else items, 1)))
 
 
 def _source(number: int, item: Any) -> str | Source:
@@ -141,7 +146,7 @@ def load_config(settings: ScanSettings) -> ScanConfig:
         raise UsageError("--only-new needs --state, to know what is not new")
     if (jobs := settings.get("jobs")) is not None and jobs < 1:
         raise UsageError("jobs must be 1 or more")
-    loaded = load_model(fspath(settings.get("model") or DEFAULT_MODEL))
+    loaded = load_model(settings.get("model") or DEFAULT_MODEL)
     paths, hosts = _paths(settings.get("allowlist")), parse_hosts(settings.get("known_hosts", ()))
     entries = read_allowlists(paths, class_names(loaded.model), all_class_names())
     site, selection = Site(home, entries + expected_by_role(hosts), hosts), to_selection(settings)

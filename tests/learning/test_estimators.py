@@ -10,6 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
+from nadscan.learning.estimators.cross_fit import CrossFitStack, TunedGreedyClassifier
 from nadscan.learning.estimators.greedy import GreedyClassifier
 from nadscan.learning.estimators.guard import NoveltyGuard, limit_for
 from nadscan.learning.estimators.hybrid import HybridClassifier
@@ -28,6 +29,8 @@ CHECKS = contract_checks(
     GreedyClassifier(TREE, rivals=(TREE,)),
     HybridClassifier(GreedyClassifier(LogisticRegression())),
     HoldOutStack([("tree", TREE)]),
+    CrossFitStack([("tree", TREE)], random_state=0),
+    TunedGreedyClassifier(CrossFitStack([("tree", TREE)], random_state=0)),
     NoveltyGuard(),
     OnSample(SVC()),
     OneClass(IsolationForest(n_estimators=5, random_state=0)),

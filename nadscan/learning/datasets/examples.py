@@ -33,7 +33,7 @@ _log = logging.getLogger(__name__)
 class Request:
     """The user's options for loading a data set."""
 
-    paths: Sequence[str]  # Empty for the data set's default location.
+    paths: Sequence[str | Source]  # Empty for the data set's default location.
     for_training: bool
     seed: int = 0
     scenes: int | None = None
@@ -85,7 +85,9 @@ class Examples:
         )
 
 
-def read_whole(request: Request, paths: Sequence[str]) -> tuple[LoadedInputs, list[dict[str, Any]]]:
+def read_whole(
+    request: Request, paths: Sequence[str | Source]
+) -> tuple[LoadedInputs, list[dict[str, Any]]]:
     """Load the inputs and describe each file. Any damaged input is an error."""
     sources = find_sources(paths)
     _log.info(f"reading {pluralise(len(sources), 'file')}")

@@ -6,6 +6,7 @@ from pathlib import Path
 from nadscan.core.dataset_columns import KDD_COLUMNS, KDD_FROM_HEADERS
 from nadscan.core.errors import InputError
 from nadscan.core.table import LABEL, Category, concat_tables
+from nadscan.inputs.sources import Source
 from nadscan.learning.datasets.download import data_folder, download
 from nadscan.learning.datasets.examples import (
     Examples,
@@ -79,9 +80,9 @@ def _attack_types(labels: Category) -> Category:
     return Category.of(names, labels.codes)
 
 
-def _file_in(path: str, name: str) -> str:
+def _file_in(path: str | Source, name: str) -> str | Source:
     """Resolve a folder to just the named file, so that test rows are never learnt by mistake."""
-    if not Path(path).is_dir():
+    if isinstance(path, Source) or not Path(path).is_dir():
         return path
     for folder in (Path(path), Path(path, Dataset.NSLKDD)):
         if (folder / name).exists():

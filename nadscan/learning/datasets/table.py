@@ -12,7 +12,13 @@ from nadscan.core.errors import InputError, UsageError
 from nadscan.core.flow import Array
 from nadscan.core.formatting import list_briefly, pluralise
 from nadscan.core.table import NO_VALUE, Category, Column, Table, column_names, concat_tables
-from nadscan.inputs.logs.syntax.tables import as_category, conformed, feature_name, stack_tables
+from nadscan.inputs.logs.syntax.tables import (
+    as_category,
+    conformed,
+    feature_name,
+    stack_tables,
+    without_dashes,
+)
 from nadscan.learning.datasets.examples import (
     Examples,
     Request,
@@ -61,7 +67,7 @@ def load(request: Request) -> Examples:
             )
     tables = [rows.table for rows in loaded.feature_rows]
     labels = concat_tables(
-        [Table({label: as_category(table.columns[label])}) for table in tables]
+        [Table({label: without_dashes(as_category(table.columns[label]))}) for table in tables]
     ).category(label)
     table = conformed(stack_tables(tables), request.features)
     normal = None if request.normal is None else request.normal.strip().lower()

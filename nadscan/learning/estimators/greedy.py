@@ -1,7 +1,7 @@
 """The greedy multiclass classifier of Pan, Chen and Qian, as a scikit-learn estimator."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -56,6 +56,8 @@ class GreedyClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
         The number of sub-models to fit at once.
     random_state : int or None
         Picks the groups that are held out together.
+    verbose : bool
+        Whether to log each sub-model, with the time that is left.
 
     Attributes
     ----------
@@ -77,6 +79,7 @@ class GreedyClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
         validation_folds: int = 4,
         n_jobs: int | None = None,
         random_state: int | None = None,
+        verbose: bool = True,
     ) -> None:
         self.estimator = estimator
         self.rivals = rivals
@@ -85,6 +88,7 @@ class GreedyClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
         self.validation_folds = validation_folds
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Rows that share a group, such as a network, are held out together or not at all."""
@@ -94,26 +98,30 @@ class GreedyClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
 
         steps = Steps(2 * len(targets))
 
-        def for_each_class(done: str, jobs: Iterable[Any], earlier: int = 0) -> list[Any]:
-            results = []
-            for result in Parallel(self.n_jobs, prefer="threads", return_as="generator")(jobs):
-                results.append(result)
-                steps.log(
-                    earlier + len(results), f"sub-model {len(results)} of {len(targets)} {done}"
-                )
-            return results
-
         folds = [_Fold(*rows, X[rows[0]], X[rows[1]]) for rows in self._splits(X, labels, groups)]
-        trials = for_each_class("chosen", (delayed(self._best_trial)(folds, t) for t in targets))
+        trials = self._for_each_class(
+            [(self._best_trial, folds, t) for t in targets], steps, "chosen"
+        )
         self.validation_rows_ = np.concatenate([fold.held_out for fold in folds])
         folds.clear()
         self.choices_, self.validation_scores_, by_class = map(np.array, zip(*trials, strict=True))
         self.order_ = np.argsort(-self.validation_scores_, kind="stable")
         self.validation_probabilities_ = by_class.T
         chosen = [clone(self._candidates[choice]) for choice in self.choices_]
-        refits = (delayed(model.fit)(X, t) for model, t in zip(chosen, targets, strict=True))
-        self.estimators_ = for_each_class("refitted", refits, len(targets))
+        refits = [(model.fit, X, t) for model, t in zip(chosen, targets, strict=True)]
+        self.estimators_ = self._for_each_class(refits, steps, "refitted", len(targets))
         return self
+
+    def _for_each_class(
+        self, jobs: Sequence[tuple[Any, ...]], steps: Steps, done: str, earlier: int = 0
+    ) -> list[Any]:
+        """Each job is a function and its arguments."""
+        in_threads, results = Parallel(self.n_jobs, prefer="threads", return_as="generator"), []
+        for count, result in enumerate(in_threads(delayed(job)(*given) for job, *given in jobs), 1):
+            results.append(result)
+            if self.verbose:
+                steps.log(earlier + count, f"sub-model {count} of {len(jobs)} {done}")
+        return results
 
     def predict(self, X: Any, *, without: Any = None) -> Array:
         """The class `without`, if one is given, takes no part in the vote."""
@@ -155,10 +163,12 @@ class GreedyClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
 
     def vote(self, probabilities: Array) -> Array:
         """Choose each row's class from a column of probabilities for each of `classes_`."""
+        return np.asarray(self.classes_[self._winners(probabilities)])
+
+    def _winners(self, probabilities: Array) -> Array:
         sure = (probabilities > self.thresholds_)[:, self.order_]
         likeliest = probabilities[:, self.order_].argmax(axis=1)
-        indices = self.order_[np.where(sure.any(axis=1), sure.argmax(axis=1), likeliest)]
-        return np.asarray(self.classes_[indices])
+        return np.asarray(self.order_[np.where(sure.any(axis=1), sure.argmax(axis=1), likeliest)])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

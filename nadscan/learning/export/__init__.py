@@ -81,6 +81,7 @@ _EXPORTERS: dict[str, Callable[[Any], Scorer]] = {
     "NoveltyGuard": matrices.from_guard,
     "StackingClassifier": _from_stack,
     "HoldOutStack": _from_stack,
+    "CrossFitStack": lambda s: Stack(tuple(map(export_scorer, s.estimators_)), s.weights_, s.bias_),
     "Pipeline": _from_pipeline,
     "VoteClassifier": lambda vote: Vote(tuple(map(export_scorer, vote.estimators_)), vote.needed),
     "OnSample": lambda wrapper: export_scorer(wrapper.estimator_),

@@ -38,7 +38,8 @@ def _training(card: Mapping[str, Any]) -> Iterator[str]:
     else:
         if len(sources) <= _MAX_FILES_NAMED:
             files = ", ".join(source["file"] for source in sources)
-        yield f"Learnt     {card['training_rows']:,} rows of {files} {seed}"
+        origin = "in scenes simulated from" if card.get("simulated_scenes") else "of"
+        yield f"Learnt     {card['training_rows']:,} rows {origin} {files} {seed}"
     yield from _left_out(card)
     if "command" in card:
         yield f"Rebuild    {card['command']}"

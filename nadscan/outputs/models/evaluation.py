@@ -1,6 +1,5 @@
-"""Render the results of `evaluate` as text, or as one JSON object."""
+"""Render the results of `evaluate` as text."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ from nadscan.outputs.closing import drift_notes
 
 Results = dict[str, Any]
 
+_MIN_SHARE_NOTED = 0.05
 _COMPARISON_COLUMNS = {
     "Accuracy": ("accuracy", "{:.3f}"),
     "Precision": ("precision", "{:.3f}"),
@@ -23,10 +23,6 @@ _COMPARISON_COLUMNS = {
 }
 
 
-def render_json(evaluations: Sequence[Results]) -> str:
-    return json.dumps(evaluations[0] if len(evaluations) == 1 else {"models": evaluations}) + "\n"
-
-
 def render_text(evaluations: Sequence[Results]) -> str:
     body = _details(evaluations[0]) if len(evaluations) == 1 else _comparison(evaluations)
     return "".join(printable(line) + "\n" for line in [*_heading(evaluations), "", *body])
@@ -38,7 +34,8 @@ def _heading(evaluations: Sequence[Results]) -> Iterator[str]:
         yield f"Model      {first['model']} ({first['algorithm']}, {first['features']} features)"
     names = first["files"]
     files = names[0] if len(names) == 1 else pluralise(len(names), "file")
-    yield f"Data       {pluralise(first['rows'], 'row')} of {files} ({first['dataset']})"
+    origin = "in scenes made from" if first["simulated"] else "of"
+    yield f"Data       {pluralise(first['rows'], 'row')} {origin} {files} ({first['dataset']})"
     if first["simulated"]:
         yield "Simulated  every attack, and some of the harmless traffic"
     if first["rows_left_out"]:
@@ -47,6 +44,13 @@ def _heading(evaluations: Sequence[Results]) -> Iterator[str]:
         notes = list(drift_notes(results, "row"))
         if results["learnt_from_this_data"]:
             notes.append(("Caution", "the model learnt from this data, which flatters the figures"))
+        elif (share := results["learnt_share"] or 0) >= _MIN_SHARE_NOTED:
+            notes.append(
+                (
+                    "Duplicates",
+                    f"about {share:.0%} of the distinct rows are also in the training data",
+                )
+            )
         prefix = f"{results['model']}: " * (len(evaluations) > 1)
         yield from (f"{label:<11}{prefix}{text}" for label, text in notes)
 

@@ -59,6 +59,11 @@ DIALECTS: tuple[Dialect, ...] = (
     *(nctu.DIALECT, generic.DIALECT, generic.PORTS_IN_ADDRESSES, generic.WRAPPER),
 )
 
+_FOR_TABLES = (
+    "To scan a table of features, name a --model that nadscan train --dataset table has made. "
+    "Or does the file have those columns? "
+)
+
 
 def find_dialect(
     header: Collection[str], given: Mapping[str, str], is_zeek_format: bool = False
@@ -93,4 +98,5 @@ def not_a_flow_log(candidates: Collection[Collection[str]], given: Mapping[str, 
     roles = max(dialect.roles(header), fallback.roles(header), key=len)
     missing = {role: what for role, what in REQUIRED_ROLES.items() if role not in roles}
     lacking = " or ".join(missing.values())
-    return InputError(f"no column for the {lacking}. {suggest_columns(missing, header)}")
+    advice = _FOR_TABLES * ({"src_ip", "dst_ip"} <= missing.keys())
+    return InputError(f"no column for the {lacking}. {advice}{suggest_columns(missing, header)}")

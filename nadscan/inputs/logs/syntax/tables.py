@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from nadscan.core.errors import InputError
 from nadscan.core.flow import Array, Mask
-from nadscan.core.table import NO_VALUE, Category, Column, Table, concat_tables
+from nadscan.core.table import NO_VALUE, Category, Column, Table, column_names, concat_tables
 from nadscan.inputs.accounting import LINE_OF_TEXT, InputReport, quoted
 from nadscan.inputs.logs.fields.number_parsing import decimals
 from nadscan.inputs.logs.fields.rows import Rows, matches
@@ -26,6 +26,8 @@ _NUMBER = re.compile(
     r"[-+]?((\d+([.,' ]\d{3})*([.,]\d+)?|\.\d+)(e[-+]?\d+)?|inf(inity)?)"
 )
 _TOTALS = r"(?i)^\W*(grand |sub)?(total|sum)s?\W*[,;|\t]"
+_REPEATED, _AFTER_REPEAT, _MIN_TITLES = "fwd header length", "fwd avg bytes/bulk", 4
+_DASH = "-"  # Among words it is one more value, as for no service. Among numbers it is unknown.
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -67,8 +69,8 @@ def read_text_table(
 ) -> tuple[Table, Array]:
     """Return the usable rows and their row numbers, which start at 1 and count damaged rows."""
     report.kind = "table"
-    separator, header_line, header = _find_header(first.text)
-    names, tables, usable = feature_names(split_cells(header, separator)), [], []
+    separator, header_line, header, titles = _find_header(first.text)
+    names, tables, usable = feature_names(titles), [], []
     has_numbers = any(re.search(r"\d", line) for line in first_lines(first.text)[header_line:])
     for block in chain([first], rest):
         lines, numbers = block.lines()
@@ -95,8 +97,8 @@ def read_arrow_table(table: pa.Table, report: InputReport) -> tuple[Table, Array
     return _parsed(names, columns), np.arange(len(table)) + 1
 
 
-def _find_header(text: str) -> tuple[str, int, str]:
-    """Return the separator, and the number and text of the first line that is as wide as most."""
+def _find_header(text: str) -> tuple[str, int, str, list[str]]:
+    """Return the separator, and the number, text and titles of the first line as wide as most."""
     lines = {n: line for n, line in enumerate(first_lines(text), 1) if line.strip(BLANK)}
 
     def commonest_width(separator: str) -> tuple[int, int]:
@@ -111,9 +113,14 @@ def _find_header(text: str) -> tuple[str, int, str]:
     width = commonest_width(separator)[1]
     for number, line in lines.items():
         cells = [cell.strip().lower() for cell in split_cells(line, separator)]
+        if len(cells) == width - 1 > _MIN_TITLES and not any(map(_NUMBER.fullmatch, cells)):
+            # CICFlowMeter's daily files leave out the title of a column that they write twice.
+            if _AFTER_REPEAT not in cells:
+                raise InputError(f"its header names {width - 1} columns, but its rows have {width}")
+            cells.insert(cells.index(_AFTER_REPEAT), _REPEATED)
         if len(cells) == width and 2 * sum(map(bool, cells)) > width:
             if 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) < width:
-                return separator, number, line
+                return separator, number, line, cells
             break
     raise InputError("it is no table with a header. Its first row must name the columns")
 
@@ -126,10 +133,17 @@ def _column(values: pa.Array) -> Column:
     is_number = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
     values = values.cast(pa.float64(), safe=False) if is_number else values.cast(pa.string())
     rows = Rows({"": values}, {}, np.arange(len(values)))
-    if (numbers := rows.plain_numbers("")) is not None:
+    if (numbers := rows.plain_numbers("")) is not None and (is_number or rows.is_set("").any()):
         return _finite(numbers)
     column = rows.categories("", lambda text: _TRUTHS.get(text.lower(), text.lower()))
-    return as_numbers(column) if all(map(_NUMBER.fullmatch, column.values)) else column
+    if column.values and all(map(_NUMBER.fullmatch, column.values)):
+        return as_numbers(column)
+    codes = np.where(matches(values, rf"^\s*{_DASH}\s*$"), len(column.values), column.codes)
+    return Category.of([*column.values, _DASH * (len(column.values) in codes), ""], codes)
+
+
+def without_dashes(column: Category) -> Category:
+    return Category.of([*(one * (one != _DASH) for one in column.values), ""], column.codes)
 
 
 def _finite(numbers: Array) -> Array:
@@ -155,7 +169,11 @@ def as_category(column: Column) -> Category:
 def _count_words(column: Column) -> tuple[int, int]:
     """Return how many values are words, and how many are numbers."""
     numbers = int(np.sum(~np.isnan(as_numbers(column))))
-    known = np.sum(column.codes != NO_VALUE) if isinstance(column, Category) else numbers
+    known = (
+        np.sum(without_dashes(column).codes != NO_VALUE)
+        if isinstance(column, Category)
+        else numbers
+    )
     return int(known) - numbers, numbers
 
 
@@ -176,11 +194,11 @@ def stack_tables(tables: Sequence[Table]) -> Table:
 
 def conformed(table: Table, features: Iterable[str]) -> Table:
     """Give the columns the kinds that they had in training, which few rows may not show."""
-    kinds = {name: bool(mark) for name, mark, _ in (one.partition("=") for one in features)}
-    present = (name for name in kinds if name in table.columns)
-    return table | Table(
-        {
-            name: (as_category if kinds[name] else as_numbers)(table.columns[name])
-            for name in present
-        }
-    )
+    features, columns = set(features), dict(table.columns)
+    for name in columns.keys() & set(column_names(features)):
+        if name in features:
+            columns[name] = as_numbers(columns[name])
+        else:
+            column = as_category(columns[name])
+            columns[name] = column if f"{name}={_DASH}" in features else without_dashes(column)
+    return Table(columns)
