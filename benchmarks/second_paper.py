@@ -1,6 +1,6 @@
 """Compare `greedy`, its members and `hybrid` on KDDTest+, as Markdown for docs/papers.md.
 
-Each figure is the mean of three seeds. This takes about twenty minutes on two cores.
+Each figure is the mean of three seeds. This takes about six minutes on two cores.
 """
 
 import argparse
@@ -35,11 +35,14 @@ def members_alone(training, test, seed):
         yield f"{name} alone", results | cost_figures(results, DEFAULT_COSTS[Dataset.NSLKDD])
 
 
-def runs(test, seed):
+def runs(test, seed, with_published):
     training = nslkdd.load(Request([], True, seed))
     yield from members_alone(training, test, seed)
     greedy = train_model(training, Algorithm.GREEDY, Settings(seed))
     yield "`greedy`", evaluate_model(greedy, test, None)
+    if with_published:
+        published = train_model(training, Algorithm.GREEDY_PUBLISHED, Settings(seed))
+        yield "`greedy-published`", evaluate_model(published, test, None)
     hybrid = train_model(training, Algorithm.HYBRID, Settings(seed))
     yield "`hybrid`", evaluate_model(hybrid, test, None)
     headers = Table({name: test.table.columns[name] for name in test.column_sets[1]})
@@ -57,11 +60,11 @@ def print_table(by_name, columns):
     print()
 
 
-def main():
+def main(published):
     warnings.simplefilter("ignore")
     test, by_name = nslkdd.load(Request([], False)), {}
     for seed in SEEDS:
-        for name, results in runs(test, seed):
+        for name, results in runs(test, seed, published):
             print(f"seed {seed}: {name}: {results['accuracy']:.3f}", file=sys.stderr)
             by_name.setdefault(name, []).append(results | {"macro_f1": results["macro"]["f1"]})
     print_table(by_name, {"Macro F1": ("macro_f1", ".3f"), "Cost score": ("cost_score", ".3f")})
@@ -76,4 +79,5 @@ def main():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--published", action="store_true", help="add the slower greedy-published")
     main(**vars(parser.parse_args()))

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from nadscan.core.errors import UsageError
 from nadscan.engine import cluster
 from nadscan.engine.workers import Workers
 from nadscan.inputs.live import collector
@@ -128,11 +129,15 @@ def test_the_commands_run_and_print_what_is_shown(page, doc_inputs, stubs, monke
         "nadscan scan --follow conn.log --lateness 99999",
         "sudo nadscan scan --interface eth1 --format evee",
         "nadscan scan conn.log --scheduler 10.0.0.1",
-        "nadscan train --dataset traffic --data quiet-week/ --false-alarms 0.01",
     ],
 )
 def test_a_wrong_option_value_fails_despite_the_stubs(line, doc_inputs, stubs):
     assert run(line).exit_code == 2
+
+
+def test_a_wrong_training_option_fails_despite_the_stubs(doc_inputs, stubs):
+    with pytest.raises(UsageError, match="does not apply"):
+        run("nadscan train --dataset traffic --data quiet-week/ --false-alarms 0.01")
 
 
 def test_the_tshark_command_gives_the_examples_incidents(needs_programs, doc_inputs):

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from benchmarks import simulated_nctu
-from nadscan.core.errors import InputError
+from nadscan.core.errors import InputError, UsageError
 from nadscan.learning.datasets import nctu
 from nadscan.learning.datasets.examples import Request
 from nadscan.model.file import read_model
@@ -136,4 +136,5 @@ def test_other_logs_and_unlabelled_files_are_refused(log, tmp_path):
     ):
         with pytest.raises(InputError, match=cause):
             nctu.load(Request([str(log), str(path)], for_training=True))
-    assert nadscan("train", "--dataset", "nctu").exit_code == 2
+    with pytest.raises(UsageError, match="--data"):
+        nadscan("train", "--dataset", "nctu")

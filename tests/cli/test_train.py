@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from nadscan.core.errors import InputError
+from nadscan.core.errors import InputError, UsageError
 from nadscan.model.bundled import find_model
 from tests.helpers import EXAMPLE_CSV, EXAMPLE_INCIDENTS, nadscan, nadscan_process, outline, saved
 from tests.kdd_rows import kdd_rows, kdd_text
@@ -40,15 +40,14 @@ def test_training_gives_a_working_model_and_the_same_one_again(quiet_log, tmp_pa
 
 def test_an_existing_file_needs_force(quiet_log, tmp_path):
     existing = saved(tmp_path, "precious", "model")
-    result = nadscan(*TRAIN, "--data", quiet_log, "--output", existing)
-    assert (result.exit_code, existing.read_text()) == (2, "precious")
-    assert "--force" in result.stderr
+    result = nadscan_process(*TRAIN, "--data", quiet_log, "--output", existing)
+    assert (result.returncode, existing.read_text()) == (2, "precious")
+    assert "--force" in str(result.stderr)
 
 
 def test_a_bundled_model_is_never_overwritten(quiet_log):
-    result = nadscan(*TRAIN, "--data", quiet_log, "--output", find_model("traffic"), "--force")
-    assert result.exit_code == 2
-    assert "never overwritten" in result.stderr
+    with pytest.raises(UsageError, match="never overwritten"):
+        nadscan(*TRAIN, "--data", quiet_log, "--output", find_model("traffic"), "--force")
 
 
 def test_a_failed_training_leaves_nothing_behind(tmp_path):
@@ -120,9 +119,8 @@ def test_rows_that_cannot_be_learnt_from_are_refused(tmp_path, rows, cause):
 
 
 def test_an_option_that_would_do_nothing_is_refused():
-    result = nadscan("train", "--dataset", "nslkdd", "--algorithm", "svm", "--false-alarms", 0.1)
-    assert result.exit_code == 2
-    assert "--false-alarms does not apply to svm" in result.stderr
+    with pytest.raises(UsageError, match="--false-alarms does not apply to svm"):
+        nadscan("train", "--dataset", "nslkdd", "--algorithm", "svm", "--false-alarms", 0.1)
 
 
 def test_models_lists_and_describes():

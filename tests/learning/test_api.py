@@ -10,6 +10,8 @@ import pytest
 from sklearn.metrics import f1_score
 
 import nadscan as api
+from nadscan.learning.datasets.examples import Request
+from nadscan.learning.datasets.table import load
 from tests.cli.test_train_table import KEPT, TEST, labelled
 from tests.helpers import EXAMPLE_CSV, ROOT, nadscan
 
@@ -72,8 +74,8 @@ def test_evaluate_takes_the_only_model_here_or_else_the_bundled_one(
         result = nadscan(*options)
         assert (json.loads(result.stdout)["model"], name in result.stderr) == (name, True)
         api.load_model("nslkdd").save("a.nadscan" if name == "nslkdd" else "b.nadscan")
-    result = nadscan(*options)
-    assert (result.exit_code, "a.nadscan, b.nadscan" in result.stderr) == (2, True)
+    with pytest.raises(api.UsageError, match=r"a\.nadscan, b\.nadscan"):
+        nadscan(*options)
 
 
 @pytest.mark.parametrize("kind", ["table", "binary", "kdd rows", "kdd flows", "traffic"])
@@ -124,9 +126,11 @@ def test_a_dash_among_words_is_a_value_and_among_numbers_unknown():
 
 def test_cicflowmeters_daily_file_is_a_table(data):
     path = data / "dialects/made/cicflowmeter_daily.csv.gz"
-    own = api.train(path, label="Label", algorithm="lightgbm")
-    assert api.evaluate(own, path)["rows"] == 251
-    assert "subflow_fwd_bytes" in own.model.card["columns"]
+    rows = load(Request([str(path)], False, label="Label", features=["subflow_fwd_bytes"]))
+    assert (len(rows), rows.classes) == (251, ("normal",))
+    assert list(rows.table.columns["subflow_fwd_bytes"]) == list(
+        pd.read_csv(path, header=None, skiprows=1)[10]
+    )
 
 
 def test_a_header_that_is_too_short_is_named(tmp_path):
