@@ -167,10 +167,10 @@ def binary_classifier(algorithm: Algorithm, settings: Settings) -> Any:
     return VoteClassifier([_BINARY[voter](settings) for voter in VOTERS[:voters]], needed=needed)
 
 
-def _greedy(settings: Settings) -> Any:
+def _greedy(settings: Settings, **stacking: Any) -> Any:
     members = stack.tree_stack(settings.seed).estimators
     sub_model = CrossFitStack(
-        members, time_limit_s=settings.time_limit_s, random_state=settings.seed
+        members, time_limit_s=settings.time_limit_s, random_state=settings.seed, **stacking
     )
     greedy = TunedGreedyClassifier(sub_model, n_jobs=settings.jobs, verbose=settings.logs_steps)
     return settings.tuned(greedy, estimator__max_rows=[1000, 3000], estimator__ratio=[4, 10])
@@ -200,7 +200,7 @@ def build(algorithm: Algorithm, settings: Settings, one_hot: list[int], anomaly:
         return _published_greedy(settings)
     if algorithm is Algorithm.HYBRID:
         return HybridClassifier(
-            _greedy(settings),
+            _greedy(settings, folds=2, refit=True),
             false_alarm_budget=settings.false_alarm_budget,
             anomaly_label=anomaly,
             random_state=settings.seed,

@@ -22,12 +22,14 @@ _MIN_GAIN = 1e-3  # In macro F1. A smaller one may be due to chance.
 
 
 class CrossFitStack(BinaryClassifier):
-    """Stacking that keeps the members of every fold and averages them, in place of a refit.
+    """Stacking that gives its out-of-fold probabilities, and averages the members of every fold.
 
     Parameters
     ----------
     estimators : list of (name, classifier with `predict_proba`)
     folds : int
+    refit : bool
+        Replace the folds' members by one refit each, as usual, for a smaller and quicker model.
     max_rows : int
         Each member learns from at most this many rows of the larger class, or from `ratio` times
         as many as the smaller has if that is more. The regression sees all rows, and corrects that.
@@ -45,6 +47,7 @@ class CrossFitStack(BinaryClassifier):
         estimators: Sequence[tuple[str, Any]],
         *,
         folds: int = 3,
+        refit: bool = False,
         max_rows: int = 3000,
         ratio: int = 4,
         time_limit_s: float | None = None,
@@ -52,6 +55,7 @@ class CrossFitStack(BinaryClassifier):
     ) -> None:
         self.estimators = estimators
         self.folds = folds
+        self.refit = refit
         self.max_rows = max_rows
         self.ratio = ratio
         self.time_limit_s = time_limit_s
@@ -78,6 +82,10 @@ class CrossFitStack(BinaryClassifier):
         self.out_of_fold_ = regression.predict_proba(inputs)[:, 1]
         self.weights_ = np.repeat(regression.coef_[0], self.folds) / self.folds
         self.bias_ = float(regression.intercept_[0])
+        if self.refit:
+            rows, self.weights_ = self._sample(labels, labels >= 0), regression.coef_[0]
+            members = self.estimators_[:: self.folds]
+            self.estimators_ = [clone(one).fit(X[rows], labels[rows]) for one in members]
         return self
 
     def _sample(self, labels: Array, is_learnt: Array) -> Array:
