@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from nadscan.cli.console import open_output
+from nadscan.cli.console import exiting_on_errors, open_output
 from nadscan.cli.options import (
     DATASETS,
     ClockOption,
@@ -149,7 +149,8 @@ def train(
     from nadscan.api.models import refuse_bundled
     from nadscan.outputs.models.card import render_card
 
-    check_extension("--output", output, [SUFFIX])
+    with exiting_on_errors():
+        check_extension("--output", output, [SUFFIX])
     refuse_bundled(output)
     if output.is_file() and not force:
         raise UsageError(

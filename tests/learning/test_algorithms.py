@@ -140,7 +140,7 @@ def test_a_tuned_hybrid_saves_and_says_what_was_chosen(rows, tmp_path):
     estimator.set_params(greedy__grid={"threshold": [0.8]}, greedy__folds=2, greedy__n_jobs=1)
     (fit,) = reloaded(estimator.fit(*rows[:2]), Algorithm.HYBRID, tmp_path).fits
     np.testing.assert_array_equal(fit.classify(as_table(rows[2]))[0], estimator.predict(rows[2]))
-    assert fit.classifier.attacks.thresholds.tolist() == [0.8, 0.8]
+    assert estimator.greedy_.estimator_.thresholds_[0] == 0.8
     assert choices_of(estimator, "nxy")["tuned"] == [{"threshold": 0.8}]
 
 

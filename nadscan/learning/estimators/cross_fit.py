@@ -109,11 +109,12 @@ class TunedGreedyClassifier(GreedyClassifier):
     """Asks the first class, normal, and then the others from the rarest to the commonest.
 
     The attacks' thresholds are those with the best macro F1 on the out-of-fold probabilities. That
-    of normal stays at 0.5, so no rare class is bought with false alarms.
+    of normal stays at `threshold`, so no rare class is bought with false alarms.
 
     Parameters
     ----------
     estimator : CrossFitStack
+    threshold : where the search starts. The parameters for rivals and validation do not apply.
     """
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
@@ -123,7 +124,10 @@ class TunedGreedyClassifier(GreedyClassifier):
         jobs = [(clone(self.estimator).fit, X, target) for target in targets]
         self.estimators_ = self._for_each_class(jobs, Steps(count), "fitted")
         self.order_ = np.append(0, 1 + np.bincount(labels)[1:].argsort(stable=True))
-        self.choices_, self.thresholds_ = np.zeros(count, np.intp), np.full(count, 0.5)
+        self.choices_, self.thresholds_ = (
+            np.zeros(count, np.intp),
+            np.full(count, self.threshold, np.float64),
+        )
         self._tune(np.column_stack([one.out_of_fold_ for one in self.estimators_]), labels)
         return self
 
