@@ -60,9 +60,7 @@ def scan(
     options, sources = to_read_options(settings, ScanSettings), resolve_sources(inputs)
     config = load_config(settings)  # Load it first, so that a wrong name fails at once.
     note_unused(config, listener)
-    options = replace(
-        options, needs_times=True, as_tables=config.model.model.schema == TABLE_SCHEMA
-    )
+    options = _for_model(options, config.model)
     with open_state(settings) as state, using_cores(config.jobs):
         with _workers(settings, listener) as workers:
             config = replace(config, state=state)
@@ -85,9 +83,7 @@ def scan(
 
 
 def read_for_model(model: LoadedModel, inputs: Inputs, settings: ReadSettings) -> LoadedInputs:
-    options = replace(
-        to_read_options(settings), needs_times=True, as_tables=model.model.schema == TABLE_SCHEMA
-    )
+    options = _for_model(to_read_options(settings), model)
     loaded = _read(
         resolve_sources(inputs), options, Workers(scratch_folder(settings)), DEFAULT_LISTENER
     )
@@ -95,6 +91,10 @@ def read_for_model(model: LoadedModel, inputs: Inputs, settings: ReadSettings) -
     if not loaded.size:
         raise NoFlowsError(Report(ScanResult(model, loaded)))
     return loaded
+
+
+def _for_model(options: ReadOptions, model: LoadedModel) -> ReadOptions:
+    return replace(options, needs_times=True, as_tables=model.model.schema == TABLE_SCHEMA)
 
 
 def note_unused(config: ScanConfig, listener: Listener) -> None:

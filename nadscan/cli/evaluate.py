@@ -1,13 +1,13 @@
 """Measure models on labelled data: `nadscan evaluate`."""
 
 import json
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from nadscan.cli.console import open_output, say
+from nadscan.cli.examine import ViewFormat
 from nadscan.cli.options import (
     DATASETS,
     ClockOption,
@@ -23,11 +23,6 @@ from nadscan.cli.progress import TerminalListener, progress, show_steps
 from nadscan.core.errors import UsageError
 from nadscan.learning.names import DEFAULT_TEST_SCENES, MIN_SCENES, Dataset
 from nadscan.model.bundled import DEFAULT_MODEL, DEFAULT_ROW_MODEL, SUFFIX
-
-
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
 
 
 def evaluate(
@@ -46,7 +41,9 @@ def evaluate(
     data: DataOption = None,
     label: LabelOption = None,
     normal: NormalOption = None,
-    form: Annotated[Format, typer.Option("--format", help="json is one object.")] = Format.TABLE,
+    form: Annotated[
+        ViewFormat, typer.Option("--format", help="json is one object.")
+    ] = ViewFormat.TABLE,
     cost_matrix: Annotated[
         str | None,
         typer.Option(
@@ -102,7 +99,7 @@ def evaluate(
         )
     with open_output(None) as file:
         file.write(
-            (json.dumps(dict(results)) + "\n" if form is Format.JSON else str(results)).encode()
+            (json.dumps(dict(results)) + "\n" if form is ViewFormat.JSON else str(results)).encode()
         )
     if plots:
         with progress("Drawing", None):

@@ -50,17 +50,13 @@ def format_for(path: Path | None, default: Format | None = None) -> Format:
     return _FORMATS.get(path.suffix.lower() if path else "", default or Format.TABLE)
 
 
-def extension_error(option: str, path: Path | None, writable: Collection[str]) -> str | None:
+def check_extension(option: str, path: Path | None, writable: Collection[str]) -> None:
     """Return an error message if the extension implies a format that is not among `writable`."""
     extension = path.suffix.lower() if path else ""
-    if extension not in _KNOWN_EXTENSIONS or extension in writable:
-        return None
-    return f"{option} {path}: it cannot write {extension} files, only {', '.join(writable)}"
-
-
-def check_extension(option: str, path: Path | None, writable: Collection[str]) -> None:
-    if message := extension_error(option, path, writable):
-        raise UsageError(message)
+    if extension in _KNOWN_EXTENSIONS and extension not in writable:
+        raise UsageError(
+            f"{option} {path}: it cannot write {extension} files, only {', '.join(writable)}"
+        )
 
 
 def refuse_to_overwrite(outputs: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:

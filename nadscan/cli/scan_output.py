@@ -131,11 +131,14 @@ def _render(result: ScanResult, options: OutputOptions) -> str:
         if not options.is_quiet:
             say(blocklist.note)
         return blocklist.render(options.form)
-    if options.form.is_list and not options.is_quiet:
-        from nadscan.outputs.exported import decoy_note
+    if options.form.is_list:
+        from nadscan.outputs.exported import decoy_note, exported
+        from nadscan.outputs.formats.indicators import render_indicators
 
-        if note := decoy_note(result):
+        found = exported(result)
+        if not options.is_quiet and (note := decoy_note(found)):
             say(note)
+        return render_indicators(found, options.form)
     # Cron mails whatever is printed, so print nothing unless there is an incident.
     if (
         (options.is_quiet or options.only_new)

@@ -1,7 +1,7 @@
 """Choose the servers and domains of incidents that are fit to pass on as indicators."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -69,8 +69,8 @@ def exported(result: ScanResult) -> list[Exported]:
     return sorted(found.values(), key=lambda one: (one.is_domain, one.is_domain and one.value))
 
 
-def decoy_note(result: ScanResult) -> str | None:
-    decoys = [one.value for one in exported(result) if one.may_be_decoy and one.is_domain]
+def decoy_note(found: Sequence[Exported]) -> str | None:
+    decoys = [one.value for one in found if one.may_be_decoy and one.is_domain]
     note = "left out, as malware also visits honest web sites and these showed nothing odd"
     return f"{note}: {list_briefly(decoys, _MAX_NAMED)}" if decoys else None
 

@@ -43,12 +43,9 @@ def render(
         return blocklist_of(result, block_unverified).render(form)
     if form.is_list:
         from nadscan.outputs.exported import exported
-        from nadscan.outputs.formats.stix import stix_bundle
+        from nadscan.outputs.formats.indicators import render_indicators
 
-        found = [one for one in exported(result) if not one.may_be_decoy]
-        if form is Format.STIX:
-            return stix_bundle(found)
-        return "".join(f"{one.value}\n" for one in found)
+        return render_indicators(exported(result), form)
     if form is Format.HTML:
         from nadscan.outputs.html import render_html
 
