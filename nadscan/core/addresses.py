@@ -7,6 +7,7 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 
 import numpy as np
 
+from nadscan.core.columns import cached
 from nadscan.core.flow import IPV4_PREFIX, Array, Flows, Mask
 from nadscan.core.protocols import TCP
 
@@ -55,6 +56,7 @@ def halves(packed: bytes) -> tuple[Array, Array]:
     return pairs[:, 0], pairs[:, 1]
 
 
+@cached
 def is_ipv4(flows: Flows, side: str) -> Mask:
     is_mapped = flows[f"{side}_low"] >> 32 == IPV4_PREFIX >> 32
     return np.asarray(is_mapped & (flows[f"{side}_high"] == 0))
@@ -109,11 +111,13 @@ def is_unspecified(flows: Flows, side: str) -> Mask:
     return np.asarray((flows[f"{side}_low"] == IPV4_PREFIX) & (flows[f"{side}_high"] == 0))
 
 
+@cached
 def is_multicast(flows: Flows, side: str) -> Mask:
     in_ipv4, in_ipv6 = flows[f"{side}_low"] >> 28 & 0xF == 0xE, flows[f"{side}_high"] >> 56 == -1
     return np.asarray(in_ipv4 & is_ipv4(flows, side) | in_ipv6)
 
 
+@cached
 def is_group_address(flows: Flows, side: str) -> Mask:
     """Return where the address is multicast or broadcast."""
     # Logs give no netmask, so an address ending in .255 is broadcast unless it acts like a host.

@@ -5,6 +5,7 @@ A clear bit means only that nothing showed the fact. State files store these num
 
 import numpy as np
 
+from nadscan.core.columns import cached
 from nadscan.core.flow import Flows, Mask, is_among
 from nadscan.core.ports import WEB_PORTS, is_odd_port
 
@@ -92,6 +93,7 @@ def has_any(flows: Flows, wanted: int) -> Mask:
     return np.asarray(flows["facts"] & wanted != 0)
 
 
+@cached
 def is_from_name_log(flows: Flows) -> Mask:
     return has_any(flows, NAME_LOG)
 

@@ -25,7 +25,7 @@ MAX_ODD_PACKETS = 127
 # IPv4 addresses are held as IPv4-mapped IPv6 (RFC 4291, 2.5.5.2): this, plus the 32 bits.
 IPV4_PREFIX = 0xFFFF << 32
 
-_SIDED_COLUMNS = ("high", "low", "port", "packets", "bytes", "zone")
+SIDED_COLUMNS = ("high", "low", "port", "packets", "bytes", "zone")
 
 
 class State(IntEnum):
@@ -134,7 +134,7 @@ ODD_PACKET_COLUMNS = ("urgent_packets", "wrong_fragments")
 
 def blank_flows(count: int) -> Flows:
     """Return flows in which every field is unknown."""
-    flows = np.zeros(count, FLOW)
+    flows = np.zeros(1, FLOW)
     flows["start_us"] = NO_TIME
     flows["protocol"] = NO_PROTOCOL
     flows["src_port"] = flows["dst_port"] = NO_PORT
@@ -142,7 +142,7 @@ def blank_flows(count: int) -> Flows:
         flows[column] = np.nan
     for column in ODD_PACKET_COLUMNS:
         flows[column] = -1
-    return flows
+    return flows.repeat(count)
 
 
 def concat_rows(parts: Sequence[Array], dtype: np.dtype[np.void]) -> Array:
@@ -164,8 +164,13 @@ def is_dated(time_us: int) -> bool:
     return time_us >= _FIRST_DATE_US
 
 
+def if_unknown(values: Array, default: float = 0) -> Array:
+    """Replace NaN. `np.nan_to_num` takes five times as long."""
+    return np.where(np.isnan(values), default, values)
+
+
 def ends_us(flows: Flows) -> Array:
-    durations_us = np.rint(np.nan_to_num(flows["duration_s"]) * SECOND_US)
+    durations_us = np.rint(if_unknown(flows["duration_s"]) * SECOND_US)
     room_us = LAST_TIME_US - flows["start_us"]
     return np.asarray(flows["start_us"] + np.minimum(durations_us, room_us).astype(np.int64))
 
@@ -190,10 +195,10 @@ def has_reply(flows: Flows) -> Mask:
 
 def packets_sent(flows: Flows) -> Array:
     """Where a log does not count the source's packets, there was at least one."""
-    return np.asarray(np.nan_to_num(flows["src_packets"], nan=1))
+    return if_unknown(flows["src_packets"], 1)
 
 
-def swap_sides(flows: Flows, which: Mask, columns: tuple[str, ...] = _SIDED_COLUMNS) -> None:
+def swap_sides(flows: Flows, which: Mask, columns: tuple[str, ...] = SIDED_COLUMNS) -> None:
     """Swap the two sides of some flows, in place. Their states are left to the caller."""
     rows = np.flatnonzero(which)
     for column in columns:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nadscan.core.columns import cached
 from nadscan.core.facts import is_from_name_log
 from nadscan.core.flow import Array, Flows, Mask
 from nadscan.core.names import domains_of
@@ -10,13 +11,20 @@ from nadscan.core.names import domains_of
 def combine_hashes(first: Array, second: Array) -> Array:
     """Hash each pair of integers to 64 bits, for grouping where a rare collision does no harm."""
     mixed = first * np.int64(0x2545F4914F6CDD1D)
-    return np.asarray((mixed ^ (mixed >> 29)) + second)
+    mixed ^= mixed >> 29
+    return np.asarray(mixed + second)
 
 
 def scrambled(hashes: Array) -> Array:
     """Mix hashes again, so that neighbouring ports and addresses do not have neighbouring ones."""
     zeros = np.zeros_like(hashes)
     return combine_hashes(combine_hashes(hashes, zeros), zeros)
+
+
+def distinct(values: Array) -> Array:
+    """Return them in order. For integers, `np.unique` takes several times as long."""
+    ordered = np.sort(values)
+    return ordered.compress(np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)])
 
 
 def is_in_sorted(hashes: Array, known: Array) -> Mask:
@@ -40,6 +48,7 @@ def _symmetric_hash(first: Array, second: Array) -> Array:
     return combine_hashes(np.minimum(first, second), np.maximum(first, second))
 
 
+@cached
 def host_hashes(flows: Flows, side: str) -> Array:
     return combine_hashes(flows[f"{side}_high"], flows[f"{side}_low"])
 

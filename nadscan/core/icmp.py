@@ -37,15 +37,15 @@ for _version in (0, 1):
 
 
 def is_icmp_request(flows: Flows) -> Mask:
-    return np.asarray(is_icmp(flows) & _look_up(_IS_REQUEST, flows))
+    return _is_of_type(_IS_REQUEST, flows)
 
 
 def is_icmp_reply(flows: Flows) -> Mask:
-    return np.asarray(is_icmp(flows) & _look_up(_IS_REPLY, flows))
+    return _is_of_type(_IS_REPLY, flows)
 
 
 def is_icmp_error(flows: Flows) -> Mask:
-    return np.asarray(is_icmp(flows) & _look_up(_IS_ERROR, flows))
+    return _is_of_type(_IS_ERROR, flows)
 
 
 def is_untyped_icmp(flows: Flows) -> Mask:
@@ -61,6 +61,10 @@ def set_icmp_ports(flows: Flows, which: Mask, types: Array, codes: Array) -> Non
     flows["dst_port"][which] = np.select(conditions, [types, codes], counterpart)[which]
 
 
+def _is_of_type(table: Array, flows: Flows) -> Mask:
+    found = is_icmp(flows)
+    return np.asarray(found & _look_up(table, flows)) if found.any() else found
+
+
 def _look_up(table: Array, flows: Flows) -> Array:
-    is_v6 = (flows["protocol"] == ICMPV6).astype(np.intp)
-    return np.asarray(table[is_v6, flows["src_port"] & 0xFF])
+    return np.asarray(table.take((flows["protocol"] == ICMPV6) * 256 + (flows["src_port"] & 0xFF)))

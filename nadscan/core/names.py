@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nadscan.core.columns import cached
 from nadscan.core.flow import Array, Flows, Mask
 from nadscan.core.name_facts import facts_of
 
@@ -108,6 +109,7 @@ def _hash(text: str) -> int:
     return int.from_bytes(hashlib.blake2s(text.encode(errors="replace"), digest_size=4).digest())
 
 
+@cached
 def domains_of(flows: Flows) -> Array:
     """Return the id of each flow's registered domain. It is 0 for no name, or a mere address."""
     return np.asarray(flows["name"] >> 32)
@@ -119,6 +121,7 @@ def domain_ids(flows: Flows) -> Array:
     return np.asarray((upper << 32 | (upper + (1 << 31))) * (upper != 0))
 
 
+@cached
 def has_name(flows: Flows) -> Mask:
     return np.asarray(domains_of(flows) != 0)
 

@@ -8,6 +8,7 @@ from typing import Generic, Self, TypeVar
 
 import numpy as np
 
+from nadscan.core.columns import as_records, by_column
 from nadscan.core.facts import is_from_name_log
 from nadscan.core.flow import NO_TIME, Array, Flows, Mask, is_sampled
 from nadscan.core.table import Table
@@ -26,7 +27,7 @@ DetectorState = TypeVar("DetectorState")
 class FlowBatch:
     """Flows to examine, in order of time."""
 
-    flows: Flows
+    columns: Flows  # The flows, from `by_column`. All detectors share what is derived from them.
     features: Table  # The features of the model's schema, with one row per flow.
     chunk: Chunk  # Lets `detect` read the flows again. In a live scan it also has the last hour.
     rows: Array  # The flows' rows in the chunk.
@@ -36,14 +37,18 @@ class FlowBatch:
 
     @classmethod
     def of(cls, model: Model, flows: Flows, features: Table, chunk: Chunk, rows: Array) -> Self:
-        predicted, scores = model.fit_for(features).classify(features)
+        columns, (predicted, scores) = by_column(flows), model.fit_for(features).classify(features)
         # To a model, every sampled host looks like a scanner, and a log's look-ups like a flood.
-        predicted[is_sampled(flows) | is_from_name_log(flows)] = 0
-        return cls(flows, features, chunk, rows, model.classes, predicted, scores)
+        predicted[is_sampled(columns) | is_from_name_log(columns)] = 0
+        return cls(columns, features, chunk, rows, model.classes, predicted, scores)
 
     @cached_property
-    def shared(self) -> dict[str, Array]:
-        """Columns that one detector has worked out, and the next can use."""
+    def flows(self) -> Flows:
+        return as_records(self.columns)
+
+    @cached_property
+    def shared(self) -> dict[str, Flows]:
+        """What one detector has worked out, and the next can use."""
         return {}
 
     def column(self, feature: str) -> Array:
@@ -60,7 +65,7 @@ class FlowBatch:
         kept = np.flatnonzero(mask)
         columns = ("features", "rows", "predicted", "scores")
         rest = {name: getattr(self, name)[kept] for name in columns}
-        return replace(self, flows=self.flows.take(kept), **rest)
+        return replace(self, columns=self.columns.take(kept), **rest)
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,6 @@ from nadscan.detectors.messages import (
 from nadscan.detectors.signs import Sign, score_of
 from nadscan.detectors.summaries import Assessment
 from nadscan.features.groups import Groups, Sample
-from nadscan.features.keys import by_column
 from nadscan.features.predicates import (
     FAILED_STATES,
     is_to_login_port,
@@ -73,7 +72,7 @@ def is_contact(flows: Flows) -> Mask:
 
 def by_server(sample: Sample) -> Iterator[Assessment]:
     """The sample has all clients of a server, and all names under its domain."""
-    sample = sample.where(is_contact(by_column(sample.flows, {})))
+    sample = sample.where(is_contact(sample.flows))
     if (is_look_up := sample.flows["name_length"] > 0).any():
         sample = sample.where(~(is_look_up & sample.by("src", "server").any(~is_look_up)))
     is_false = _has_false_name(sample)

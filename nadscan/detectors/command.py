@@ -17,7 +17,6 @@ from nadscan.detectors.exfiltration import EXFILTRATION
 from nadscan.detectors.signs import Sign
 from nadscan.detectors.summaries import Assessment
 from nadscan.features.groups import Groups, Sample, ratio
-from nadscan.features.keys import by_column
 from nadscan.features.predicates import completed_handshake
 from nadscan.incidents import evidence, techniques
 from nadscan.incidents.steps import TESTS, Step
@@ -54,10 +53,10 @@ def is_bind_shell(flows: Flows) -> Mask:
 
 def by_server(sample: Sample) -> Iterator[Assessment]:
     sample = sample.where(sample.flows["protocol"] == TCP)
-    sample = messages.with_sites_of(sample, _is_notable(by_column(sample.flows, {})))
+    sample = messages.with_sites_of(sample, _is_notable(sample.flows))
     if not sample:
         return
-    flows, pair = by_column(sample.flows, {}), sample.by("src", "server")
+    flows, pair = sample.flows, sample.by("src", "server")
     sent, received = (pair.sum(np.nan_to_num(flows[f"{side}_bytes"])) for side in ("src", "dst"))
     # A stealer sends its haul and leaves.
     is_theft = (sent > np.maximum(5 * received, _MIN_STOLEN_BYTES * pair.size())) & (
@@ -89,7 +88,7 @@ def _is_notable(flows: Flows) -> Mask:
 
 
 def _signs_of_channels(pair: Groups) -> Iterator[Sign]:
-    flows = by_column(pair.sample.flows, {})
+    flows = pair.sample.flows
     is_open = completed_handshake(flows) | has_any(flows, facts.OPENING)
     nameless = pair.any(is_open & messages.is_known_nameless(flows))
     yield Sign("nameless", nameless, "the server was reached with no name")

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nadscan.core.columns import as_records
 from nadscan.core.flow import Array, Mask
 from nadscan.core.names import domain_ids
 from nadscan.detectors.signs import Note, NoteKey, Weighed
 from nadscan.detectors.summaries import NO_LABEL, Assessment, Assessor
+from nadscan.engine.grouping import rows_by_group
 from nadscan.features.groups import Sample
-from nadscan.features.keys import key_hashes, rows_by_group
+from nadscan.features.keys import key_hashes
 from nadscan.incidents.classes import IncidentClass
 
 
@@ -47,7 +49,7 @@ def decide(
             rows[column][own.places[members]] = values[members]
 
         groups = [members[group] for group in rows_by_group(ids[members])]
-        tops = own.flows.take([group[0] for group in groups])
+        tops = as_records(own.flows.take([group[0] for group in groups]))
         tops["tenant"] = 0  # As in findings.
         if one.kinds[0].names_domains:
             tops["name"] = domain_ids(tops)

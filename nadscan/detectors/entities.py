@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nadscan.core.columns import by_column
 from nadscan.core.flow import Array, concat_rows
 from nadscan.detectors import summaries
 from nadscan.detectors.base import Context, Detector, FlowBatch
@@ -14,9 +15,9 @@ from nadscan.detectors.decision import decide
 from nadscan.detectors.signs import Note, NoteKey, Notes, score_of, updated, with_notes
 from nadscan.detectors.summaries import NO_LABEL, ROW, SCORE_COLUMNS, Summary
 from nadscan.engine import partitions
+from nadscan.engine.grouping import group_ids
 from nadscan.engine.partitions import PartitionedRows
 from nadscan.engine.store import IN_MEMORY, StoredArray, read_concatenated
-from nadscan.features.keys import group_ids
 from nadscan.features.predicates import is_session
 from nadscan.incidents.classes import IncidentClass
 from nadscan.incidents.findings import WITHDRAWN, Findings, concat_findings
@@ -50,8 +51,8 @@ class EntityDetector(Detector[EntityState]):
 
     def observe(self, batch: FlowBatch, context: Context) -> EntityState:
         if not batch.shared:
-            batch.shared.update(summaries.columns_of(batch, context))
-        if not len(rows := self.summary.rows_of(batch.flows, batch.shared)):
+            batch.shared["summaries"] = summaries.columns_of(batch, context)
+        if not len(rows := self.summary.rows_of(batch.shared["summaries"])):
             return EntityState()
         rows, left_out = self._limited(rows, context)
         return EntityState((context.store.put(rows),), left_out, (batch.chunk.first_us,))
@@ -132,7 +133,7 @@ class EntityDetector(Detector[EntityState]):
 
     def _partition(self, count: int, context: Context, parts: list[StoredArray]) -> PartitionedRows:
         rows = read_concatenated(parts, ROW)
-        ids = partitions.hash_partitions(self.summary.partition(rows["flow"]), count)
+        ids = partitions.hash_partitions(self.summary.partition(by_column(rows["flow"])), count)
         return partitions.partition(rows, ids, count, context.store)
 
     def _judge(self, starts_us: Array, context: Context, parts: list[StoredArray]) -> _Judged:
@@ -201,4 +202,4 @@ class EntityDetector(Detector[EntityState]):
 
 def _in_order(parts: Sequence[StoredArray]) -> Array:
     rows = read_concatenated(parts, ROW)
-    return rows.take(np.lexsort([rows["is_turned"], rows["index"], rows["flow"]["start_us"]]))
+    return rows.take(np.lexsort([2 * rows["index"] + rows["is_turned"], rows["flow"]["start_us"]]))

@@ -17,7 +17,6 @@ from nadscan.detectors.messages import MIN_REVIEWED_POINTS
 from nadscan.detectors.signs import Sign
 from nadscan.detectors.summaries import Assessment
 from nadscan.features.groups import Sample
-from nadscan.features.keys import by_column
 from nadscan.incidents import techniques
 
 EXFILTRATION = replace(INTRUSION, name="exfiltration", technique=techniques.of_exfiltration)
@@ -40,9 +39,9 @@ def _is_bulk(flows: Flows) -> Mask:
 
 
 def by_server(sample: Sample) -> Iterator[Assessment]:
-    if not (sample := messages.with_sites_of(sample, is_upload(by_column(sample.flows, {})))):
+    if not (sample := messages.with_sites_of(sample, is_upload(sample.flows))):
         return
-    flows, pair = by_column(sample.flows, {}), sample.by("src", "server")
+    flows, pair = sample.flows, sample.by("src", "server")
     uploads, ports = pair.where(is_upload(flows)), flows["dst_port"]
     is_mail = uploads.any(is_among(ports, MAIL_SENDING_PORTS))
     reads_mail = sample.by("src", "site").any(is_among(ports, MAIL_READING_PORTS))

@@ -23,8 +23,9 @@ from nadscan.core.hashes import combine_hashes, host_hashes, host_pair_hashes
 from nadscan.core.names import MAX_NAMES, has_name, names_an_address
 from nadscan.core.protocols import TCP
 from nadscan.detectors.base import Context, Detector, FlowBatch
+from nadscan.engine.grouping import group_ids
 from nadscan.engine.workers import map_ahead
-from nadscan.features.keys import group_ids, key_hashes
+from nadscan.features.keys import key_hashes
 from nadscan.features.predicates import (
     is_look_up,
     is_started_by_source,

@@ -15,7 +15,6 @@ from nadscan.detectors.classes import INTRUSION
 from nadscan.detectors.signs import Sign
 from nadscan.detectors.summaries import Assessment
 from nadscan.features.groups import Sample
-from nadscan.features.keys import by_column
 from nadscan.incidents import techniques
 from nadscan.incidents.steps import TESTS, Step
 
@@ -64,7 +63,7 @@ def _may_call_back(flows: Flows) -> Mask:
 
 def by_pair(sample: Sample) -> Iterator[Assessment]:
     """The sample has both directions of each pair of hosts."""
-    flows = by_column(sample.flows, {})
+    flows = sample.flows
     is_own = _is_administration(flows) | is_among(flows["dst_port"], WINDOWS_PORTS)
     is_to_controller = _is_to_controller(flows)
     if not (is_own | is_to_controller).any():

@@ -12,7 +12,6 @@ from nadscan.core.ports import DNS_PORT, is_odd_port, may_be_proxy_port
 from nadscan.core.protocols import TCP
 from nadscan.detectors.signs import Sign
 from nadscan.features.groups import Groups, Sample
-from nadscan.features.keys import by_column
 
 # What falls short by less may still add up with the host's other servers.
 MIN_REVIEWED_POINTS = -4.5
@@ -44,7 +43,7 @@ def with_sites_of(sample: Sample, which: Mask) -> Sample:
 
 
 def signs_of_messages(pair: Groups) -> Iterator[Sign]:
-    flows = by_column(pair.sample.flows, {})
+    flows = pair.sample.flows
     # A browser that follows links explains the other requests to that server too.
     is_browsed = pair.any(has_all(flows, facts.REFERRER, without=facts.POST | facts.NO_LANGUAGE))
     unled = pair.where(~is_browsed & ~pair.any(has_any(flows, facts.OCSP)))
@@ -84,7 +83,7 @@ def signs_of_messages(pair: Groups) -> Iterator[Sign]:
 
 def signs_of_vendors(pair: Groups) -> Iterator[Sign]:
     """A vendor's service has other clients, names and addresses, and a signed certificate."""
-    sample, flows = pair.sample, by_column(pair.sample.flows, {})
+    sample, flows = pair.sample, pair.sample.flows
     others = sample.by("site").distinct("src") - 1
     yield Sign("other_hosts", others, "other hosts use the server or its domain")
     is_usual = has_all(flows, facts.TLS, without=facts.SELF_SIGNED) & has_name(flows)

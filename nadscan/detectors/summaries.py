@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nadscan.core.columns import as_records, by_column, with_columns
 from nadscan.core.flow import (
     FLOW,
     SECOND_US,
@@ -19,6 +20,7 @@ from nadscan.core.flow import (
     Mask,
     State,
     concat_rows,
+    if_unknown,
     is_sampled,
     swap_sides,
 )
@@ -26,8 +28,9 @@ from nadscan.core.hashes import combine_hashes, scrambled
 from nadscan.detectors.base import Context, FlowBatch
 from nadscan.detectors.classes import base_class
 from nadscan.detectors.signs import Sign
+from nadscan.engine.grouping import first_rows, group_ids, ranks_in_groups
 from nadscan.features.groups import Groups, Sample
-from nadscan.features.keys import Key, by_column, group_ids, key_hashes, ranks_in_groups
+from nadscan.features.keys import Key, key_hashes
 from nadscan.features.predicates import is_session
 from nadscan.features.window import UNKNOWN
 from nadscan.incidents.classes import IncidentClass
@@ -99,13 +102,12 @@ class Summary:
     # Each adds to the points of what was found as some classes, across all partitions.
     reviews: Sequence[tuple[Sequence[IncidentClass], Assessor]] = ()
 
-    def rows_of(self, flows: Flows, known: dict[str, Array]) -> Array:
-        """Return the rows of the selected flows, given their zones and other columns."""
-        columns, parts = by_column(flows, {}, known), []
+    def rows_of(self, columns: Flows) -> Array:
+        """Return the rows of the selected flows, which must have the columns of `columns_of`."""
+        parts = []
         for is_turned, select in enumerate(filter(None, (self.select, self.select_turned))):
             weights = select(columns) * ~is_sampled(columns)
-            own = flows.take(chosen := np.flatnonzero(weights))
-            own["src_zone"], own["dst_zone"] = known["src_zone"][chosen], known["dst_zone"][chosen]
+            own = as_records(columns.take(chosen := np.flatnonzero(weights)))
             if is_turned:
                 swap_sides(own, np.ones(len(own), np.bool_))
                 own["state"][(own["state"] == State.OTH) & (own["dst_packets"] > 0)] = State.RSTRH
@@ -114,13 +116,14 @@ class Summary:
             rows["weight"], rows["is_turned"] = weights[chosen], is_turned
             rows["reported"] = NO_LABEL
             for name in ("index", "peers", "outcome", *SCORE_COLUMNS.values()):
-                rows[name] = known[name][chosen]
-        return concat_rows(parts, ROW)
+                rows[name] = columns[name][chosen]
+        return concat_rows(parts, ROW) if any(map(len, parts[1:])) else parts[0]
 
     def hours(self, rows: Array) -> Array:
         """Hash each row's entity and hour. Guesses count apart, or a scan would crowd them out."""
-        hours = 2 * (rows["flow"]["start_us"] // (3600 * SECOND_US)) + (rows["guessing_score"] > 0)
-        return combine_hashes(self.entity(rows["flow"]), hours)
+        flows = by_column(rows["flow"])
+        hours = 2 * (flows["start_us"] // (3600 * SECOND_US)) + (rows["guessing_score"] > 0)
+        return combine_hashes(self.entity(flows), hours)
 
     def strata(self, rows: Array) -> tuple[Array, Array]:
         """Hash the flows that went alike in one hour: of a conversation, and of an entity.
@@ -137,15 +140,15 @@ class Summary:
         found, ids = np.ones(len(rows), np.bool_), group_ids(self.hours(rows))
         if not len(busy := np.flatnonzero(np.bincount(ids)[ids] > MAX_FLOWS)):
             return found
-        rows, ids = rows.take(busy), ids[busy]
-        hashes = scrambled(key_hashes(rows["flow"], self.conversation))
+        ids, flows = ids[busy], by_column(rows["flow"]).take(busy)
+        hashes = scrambled(key_hashes(flows, self.conversation))
         conversations = group_ids(ids, hashes)
-        firsts = np.unique(conversations, return_index=True)[1]
+        firsts = first_rows(conversations)
         order, ranks = hashes[firsts].argsort(), np.empty(len(firsts), np.int64)
         ranks[order] = ranks_in_groups(ids[firsts[order]])
         found[busy] = ranks[conversations] < MAX_CONVERSATIONS
         if len(long := np.flatnonzero(np.bincount(conversations)[conversations] > MAX_FLOWS)):
-            found[busy[long]] &= ranks_in_groups(self.strata(rows.take(long))[0]) < MAX_FLOWS
+            found[busy[long]] &= ranks_in_groups(self.strata(rows.take(busy[long]))[0]) < MAX_FLOWS
         return found
 
     def worth_keeping(self, rows: Array, context: Context) -> Array:
@@ -167,14 +170,15 @@ class Summary:
         return rows.take(np.argsort(ages, stable=True)[: MAX_KEPT * 4 // 5])
 
 
-def columns_of(batch: FlowBatch, context: Context) -> dict[str, Array]:
-    """Return each flow's zones, and what the flow model and its windows add to it."""
-    known = zones_of(by_column(batch.flows, {}), context.site.home) | {
+def columns_of(batch: FlowBatch, context: Context) -> Flows:
+    """Return the flows with their zones, and with what the flow model and its windows add."""
+    known = zones_of(batch.columns, context.site.home) | {
         "index": batch.indices,
-        "outcome": np.nan_to_num(batch.column("unanswered"), nan=UNKNOWN).astype(np.int8),
+        "outcome": if_unknown(batch.column("unanswered"), UNKNOWN).astype(np.int8),
         "peers": batch.column("peers_900s_distinct").clip(max=65535),
         "ports": batch.column("ports_3600s_distinct"),  # Only to select flows.
     }
     names = np.array([SCORE_COLUMNS.get(base_class(name).name, "") for name in batch.classes])
     scores = (100 * batch.scores).round().astype(np.uint8)
-    return known | {one: scores * (names == one)[batch.predicted] for one in SCORE_COLUMNS.values()}
+    known |= {one: scores * (names == one)[batch.predicted] for one in set(SCORE_COLUMNS.values())}
+    return with_columns(batch.columns, known)

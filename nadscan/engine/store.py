@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count, pairwise
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar, cast
@@ -16,10 +17,10 @@ import numpy as np
 
 from nadscan.core.errors import ScratchError
 from nadscan.core.flow import Array
+from nadscan.engine import memory
 
 _Value = TypeVar("_Value")
 
-MEMORY_BYTES = 128 << 20  # The process's spill stores write to disk beyond this total.
 _BLOCK_BYTES = 1 << 18
 
 
@@ -62,6 +63,11 @@ def read_concatenated(parts: Sequence[StoredArray], dtype: np.dtype[Any]) -> Arr
         part.buffer.read_into(target[first:end], part.offset)
         first = end
     return whole
+
+
+def view_concatenated(parts: Sequence[StoredArray], dtype: np.dtype[Any]) -> Array:
+    """The result must not be changed."""
+    return parts[0].view() if len(parts) == 1 else read_concatenated(parts, dtype)
 
 
 @dataclass(frozen=True)
@@ -146,8 +152,16 @@ class SpillStore(Store):
     def __reduce__(self) -> tuple[Any, ...]:
         return SpillStore, (self._folder,)
 
+    def _has_room(self, total_bytes: int) -> bool:
+        """The total is that of all spill stores in the process."""
+        return total_bytes <= memory.MIN_STORED_BYTES or total_bytes <= self._room_bytes
+
+    @cached_property
+    def _room_bytes(self) -> int:
+        return memory.bytes_to_store()
+
     def allocate(self, data: Array) -> Buffer:
-        if not len(data) or _CountedBuffer.held_bytes + len(data) <= MEMORY_BYTES:
+        if not len(data) or self._has_room(_CountedBuffer.held_bytes + len(data)):
             return _CountedBuffer(data)
         with scratch_errors(self._folder):
             with self._lock:

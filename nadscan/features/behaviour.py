@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from nadscan.core.addresses import is_group_address
+from nadscan.core.columns import by_column, rows_from
 from nadscan.core.flow import NO_PORT, Array, Flows, State, is_among, is_icmp
 from nadscan.core.icmp import is_icmp_request
 from nadscan.core.ports import (
@@ -22,12 +23,11 @@ from nadscan.core.protocols import NO_PROTOCOL, TCP, UDP
 from nadscan.core.table import Table
 from nadscan.engine.workers import parallel_map
 from nadscan.features import counters, window
-from nadscan.features.keys import by_column
 from nadscan.features.predicates import FAILED_STATES, is_tunnel
 
 
 def _if_known(known: Array, values: Array) -> Array:
-    return np.where(known, values, np.nan)
+    return values if known.all() else np.where(known, values, np.float32("nan"))
 
 
 def _of_port(flows: Flows, side: str, test: Callable[[Array], Array]) -> Array:
@@ -53,7 +53,8 @@ def _bytes_per_packet(flows: Flows, side: str) -> Array:
 
 
 def _is_to(ports: tuple[int, ...]) -> Callable[[Flows], Array]:
-    return lambda flows: _of_port(flows, "dst", lambda port: np.isin(port, ports))
+    is_listed = np.isin(np.arange(1 << 16), ports)
+    return lambda flows: _of_port(flows, "dst", is_listed.take)
 
 
 def _per_second(flows: Flows, column: str) -> Array:
@@ -118,12 +119,28 @@ LOOK_BACK_US = max(family.reach_us for family in counters.FAMILIES)
 
 def compute(flows: Flows, selected: Array | slice = slice(None)) -> Table:
     """Return the features of the `selected` flows. The flows must be in order of time."""
-    rows, times_us = np.arange(len(flows))[selected], flows["start_us"]
-    counts = {name: np.empty(len(rows), np.float32) for name in counters.NAMES}
-    for family in counters.FAMILIES if len(rows) else ():
+    rows = np.arange(len(flows))[selected]
+    return feature_table(flows.take(rows), count(flows, rows))
+
+
+def count(flows: Flows, rows: Array) -> dict[str, Array]:
+    """Return the counters of these rows, by name."""
+    if not len(rows):
+        return dict.fromkeys(counters.NAMES, np.empty(0, np.float32))
+    times_us, windows = flows["start_us"], list[counters.Window]()
+    from_first = slice(None) if len(rows) == len(flows) - rows[0] else rows - rows[0]
+    for family in counters.FAMILIES:
         oldest = bisect_right(times_us, times_us[rows[0]] - family.reach_us)
-        _count(family, flows[oldest:], rows - oldest, counts)
-    return feature_table(flows[selected], counts)
+        recent = by_column(rows_from(flows, oldest), counters.DERIVED)
+        windows += family.windows(recent, int(rows[0]) - oldest)
+
+    def chosen(window: counters.Window) -> list[Array]:
+        return [values[from_first] for values in window[1]()]
+
+    found = zip(windows, parallel_map(chosen, windows), strict=True)
+    return {
+        name: values for (names, _), own in found for name, values in zip(names, own, strict=True)
+    }
 
 
 def feature_table(flows: Flows, counts: Mapping[str, Array]) -> Table:
@@ -136,15 +153,3 @@ def feature_table(flows: Flows, counts: Mapping[str, Array]) -> Table:
         | {name: counts[part] / counts[whole] for name, (part, whole) in RATIOS.items()}
         | {PORT: columns["service"].astype(np.float32)}
     )
-
-
-def _count(family: counters.Family, flows: Flows, rows: Array, counts: dict[str, Array]) -> None:
-    first = int(rows[0])
-    from_first = slice(None) if len(rows) == len(flows) - first else rows - first
-
-    def fill(counter_window: counters.Window) -> None:
-        names, count = counter_window
-        for name, values in zip(names, count(), strict=True):
-            counts[name][:] = values[from_first]
-
-    parallel_map(fill, family.windows(by_column(flows, counters.DERIVED), first))

@@ -6,18 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from nadscan.core.columns import Derived
 from nadscan.core.flow import SECOND_US, Array, Flows, blank_flows, is_icmp
 from nadscan.core.ports import is_service_port
 from nadscan.features import window
-from nadscan.features.keys import (
-    CONVERSATION,
-    DERIVED_PARTS,
-    Derived,
-    Key,
-    Keys,
-    columns_of,
-    part_ids,
-)
+from nadscan.features.keys import CONVERSATION, DERIVED_PARTS, Key, Keys, columns_of, part_ids
 from nadscan.features.predicates import is_amplified, is_short_login, is_unsolicited, unanswered
 
 

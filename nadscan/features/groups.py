@@ -5,20 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nadscan.core.flow import SECOND_US, Array, Flows, Mask, copy_flows, ends_us
-from nadscan.features.keys import Keys, group_ids, medians_by_group
+from nadscan.core.columns import by_column
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, ends_us
+from nadscan.engine.grouping import group_ids, medians_by_group
+from nadscan.features.keys import Keys
 
 
 class Sample:
     """Some rows that each hold a flow, in order of time. `places` says which."""
 
-    def __init__(self, rows: Array, places: Array | None = None) -> None:
+    def __init__(
+        self, rows: Array, places: Array | None = None, flows: Flows | None = None
+    ) -> None:
         self._rows, self.places = rows, np.arange(len(rows)) if places is None else places
-
-    @cached_property
-    def flows(self) -> Flows:
-        is_whole = len(self.places) == len(self._rows)
-        return copy_flows((self._rows if is_whole else self._rows.take(self.places))["flow"])
+        self.flows = by_column(rows["flow"]) if flows is None else flows
 
     @cached_property
     def keys(self) -> Keys:
@@ -31,7 +31,9 @@ class Sample:
         return self._rows[column][self.places]
 
     def where(self, mask: Mask) -> "Sample":
-        return self if mask.all() else Sample(self._rows, self.places[mask])
+        if mask.all():
+            return self
+        return Sample(self._rows, self.places[mask], self.flows.compress(mask))
 
     def by(self, *key: str) -> "Groups":
         return Groups(self, self.keys[key], np.ones(len(self.places), np.bool_), {})

@@ -12,6 +12,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from nadscan.core.columns import by_column, rows_from
 from nadscan.core.flow import Array, Flows
 from nadscan.core.hashes import host_hashes
 from nadscan.core.table import Table
@@ -23,11 +24,10 @@ from nadscan.engine.partitions import (
     slices,
     split_into_tasks,
 )
-from nadscan.engine.store import Store, StoredArray, read_concatenated
+from nadscan.engine.store import Store, StoredArray, read_concatenated, view_concatenated
 from nadscan.engine.workers import Workers
 from nadscan.features import behaviour
 from nadscan.features.counters import DERIVED, FAMILIES, Family
-from nadscan.features.keys import by_column
 from nadscan.inputs.timeline import Chunk, Timeline, read_chunks
 
 _MAX_BLOCK_VALUES = 1 << 24
@@ -57,7 +57,7 @@ class CountedChunk:
     families: list[list[_Counters]]
 
     def read(self) -> tuple[Flows, Table]:
-        flows, counters = self.chunk.flows.read(), dict[str, Array]()
+        flows, counters = by_column(self.chunk.flows.view()), dict[str, Array]()
         for parts in self.families:
             counters |= _in_order(parts)
         return flows, behaviour.feature_table(flows, counters)
@@ -68,16 +68,15 @@ def count_by_host(
 ) -> Iterator[CountedChunk]:
     """Yield the counters of the `targets`, which must be consecutive chunks."""
     bounds = np.array([*(chunk.first for chunk in targets), targets[-1].end])
-    families = []
-    for family in FAMILIES:
-        earlier = timeline.chunks[timeline.around(targets[0], family.reach_us)][:-1]
-        chunks, oldest_us = [*earlier, *targets], targets[0].first_us - family.reach_us
-        count = partition_count(sum(map(len, chunks)))
-        with workers.temporary_store() as temporary:
-            partitioning = partial(_partition, family, oldest_us, count, temporary)
-            parts = list(workers.map(partitioning, split_into_tasks(chunks, map(len, chunks))))
+    earlier = timeline.chunks[timeline.around(targets[0], behaviour.LOOK_BACK_US)][:-1]
+    chunks, families = [*earlier, *targets], []
+    count = partition_count(sum(map(len, chunks)))
+    with workers.temporary_store() as temporary:
+        partitioning = partial(_partition, targets[0].first_us, count, temporary)
+        parts = workers.map(partitioning, split_into_tasks(chunks, map(len, chunks)))
+        for family, own in zip(FAMILIES, zip(*parts, strict=True), strict=True):
             counting = partial(_count, family, bounds, store)
-            families.append(list(workers.map(counting, filter(None, slices(parts, count)))))
+            families.append(list(workers.map(counting, filter(None, slices(own, count)))))
     for index, chunk in enumerate(targets):
         yield CountedChunk(chunk, [list(_pieces_of(index, partitions)) for partitions in families])
 
@@ -90,18 +89,22 @@ def _pieces_of(chunk_index: int, partitions: list[tuple[_Counters, Array]]) -> I
 
 
 def _partition(
-    family: Family, oldest_us: int, count: int, store: Store, chunks: list[Chunk]
-) -> PartitionedRows:
-    flows = read_chunks(chunks)
-    flows = flows[np.searchsorted(flows["start_us"], oldest_us) :]
-    columns = by_column(flows, DERIVED)
-    named = {name: columns[name] for name in family.columns}
-    named["index"] = np.arange(chunks[-1].end - len(flows), chunks[-1].end)
-    names = sorted(named, key=lambda name: -named[name].itemsize)  # So that none needs padding.
-    rows = np.empty(len(flows), np.dtype([(name, named[name].dtype) for name in names], True))
-    for name, column in named.items():
-        rows[name] = column
-    return partition(rows, hash_partitions(host_hashes(columns, family.host), count), count, store)
+    first_us: int, count: int, store: Store, chunks: list[Chunk]
+) -> list[PartitionedRows]:
+    """Return, for each family, the columns that it reads of the flows within its reach."""
+    flows, found = by_column(read_chunks(chunks)), []
+    for family in FAMILIES:
+        oldest = int(flows["start_us"].searchsorted(first_us - family.reach_us))
+        columns = by_column(rows_from(flows, oldest), DERIVED)
+        named = {name: columns[name] for name in family.columns}
+        named["index"] = np.arange(chunks[-1].end - len(columns), chunks[-1].end)
+        names = sorted(named, key=lambda name: -named[name].itemsize)  # So that none needs padding.
+        rows = np.empty(len(columns), np.dtype([(name, named[name].dtype) for name in names], True))
+        for name, column in named.items():
+            rows[name] = column
+        ids = hash_partitions(host_hashes(columns, family.host), count)
+        found.append(partition(rows, ids, count, store))
+    return found
 
 
 def _count(
@@ -125,20 +128,17 @@ def _count(
 
 
 def _block(values_by_name: dict[str, Array], offsets: Array) -> Array:
-    matrix = np.array(list(values_by_name.values()))
-    return np.concatenate([matrix[:, a:b] for a, b in pairwise(offsets.tolist())], axis=None)
+    spans, columns = pairwise(offsets.tolist()), values_by_name.values()
+    return np.concatenate([values[first:end] for first, end in spans for values in columns])
 
 
 def _in_order(parts: list[_Counters]) -> dict[str, Array]:
     rows = read_concatenated([part.rows for part in parts], np.dtype(np.int32))
     names = [name for block_names in parts[0].blocks for name in block_names]
-    matrix, first = np.empty((len(names), len(rows)), np.float32), 0
-    for part in parts:
-        values = read_concatenated(list(part.blocks.values()), matrix.dtype)
-        matrix[:, first : first + len(part.rows)] = values.reshape(len(names), -1)
-        first += len(part.rows)
-    order = np.empty(len(rows), np.intp)
+    matrix, order = np.empty((len(names), len(rows)), np.float32), np.empty(len(rows), np.intp)
     order[rows] = np.arange(len(rows))
-    for row in matrix:
-        row[:] = row.take(order)
+    blocks = (view_concatenated(list(part.blocks.values()), matrix.dtype) for part in parts)
+    by_feature = zip(*(block.reshape(len(names), -1) for block in blocks), strict=True)
+    for row, pieces in zip(matrix, by_feature, strict=True):
+        np.concatenate(pieces).take(order, out=row, mode="wrap")  # That mode needs no buffer.
     return dict(zip(names, matrix, strict=True))

@@ -3,7 +3,8 @@
 import numpy as np
 
 from nadscan.core.addresses import is_group_address
-from nadscan.core.flow import Array, Flows, Mask, State, has_reply, is_among, is_icmp
+from nadscan.core.columns import cached
+from nadscan.core.flow import Array, Flows, Mask, State, has_reply, if_unknown, is_among, is_icmp
 from nadscan.core.icmp import is_icmp_error, is_icmp_reply, is_icmp_request
 from nadscan.core.names import has_name
 from nadscan.core.ports import AMPLIFIER_PORTS, DNS_PORT, TUNNEL_PORTS, WEB_PORTS, is_login_port
@@ -22,11 +23,13 @@ _MAX_LOGIN_BYTES = 16_000  # Room for a chain of certificates and several passwo
 _MIN_AMPLIFICATION, MIN_AMPLIFIED_BYTES = 4, 200  # The bytes are per packet.
 
 
+@cached
 def service(flows: Flows) -> Array:
     """Return the destination port or, for ICMP, the message type."""
     return np.where(is_icmp(flows), flows["src_port"], flows["dst_port"])
 
 
+@cached
 def is_tunnel(flows: Flows) -> Mask:
     over_udp = (flows["protocol"] == UDP) & is_among(flows["dst_port"], TUNNEL_PORTS)
     return np.asarray(over_udp | is_among(flows["protocol"], _TUNNEL_PROTOCOLS))
@@ -37,6 +40,7 @@ def is_unsolicited(flows: Flows) -> Mask:
     return np.asarray(flows["src_packets"] == 0)
 
 
+@cached
 def sent_only_resets(flows: Flows) -> Mask:
     """Mark the flows whose source may only have reset stray packets from a server's port.
 
@@ -77,6 +81,7 @@ def completed_handshake(flows: Flows) -> Mask:
     return np.asarray((flows["protocol"] == TCP) & is_possible & (is_served | is_closed))
 
 
+@cached
 def source_only_replies(flows: Flows) -> Mask:
     return is_unsolicited(flows) | sent_only_resets(flows)
 
@@ -90,6 +95,7 @@ def is_look_up(flows: Flows) -> Mask:
     return np.asarray((flows["dst_port"] == DNS_PORT) & has_name(flows))
 
 
+@cached
 def is_answered(flows: Flows) -> Mask:
     """A reset is no answer. In the middle of a connection, any packet from the peer is."""
     is_mid_stream = is_among(flows["state"], (State.OTH, State.SHR))
@@ -103,6 +109,7 @@ def may_be_answered(flows: Flows) -> Mask:
     return np.asarray(is_answered(flows) | is_untold & (flows["state"] == State.UNKNOWN))
 
 
+@cached
 def is_to_login_port(flows: Flows) -> Mask:
     maybe_tcp = is_among(flows["protocol"], (TCP, NO_PROTOCOL))
     return np.asarray(maybe_tcp & is_login_port(flows["dst_port"]))
@@ -112,20 +119,20 @@ def exceeds_login_size(flows: Flows) -> Mask:
     return np.asarray(np.fmax(flows["src_bytes"], flows["dst_bytes"]) > _MAX_LOGIN_BYTES)
 
 
+@cached
 def is_session(flows: Flows) -> Mask:
     """Mark the connections to a login service that went on to carry data."""
-    found = exceeds_login_size(flows)
-    found[found] = is_to_login_port(flows.compress(found))
-    return found
+    return exceeds_login_size(flows) & is_to_login_port(flows)
 
 
 def is_short_login(flows: Flows) -> Mask:
     """Mark the connections to a login service that were established but carried little data."""
-    is_short = is_to_login_port(flows) & ~exceeds_login_size(flows)
-    is_short[is_short] = unanswered(flows.compress(is_short)) != YES
-    return is_short
+    return np.asarray(
+        is_to_login_port(flows) & ~exceeds_login_size(flows) & (unanswered(flows) != YES)
+    )
 
 
+@cached
 def source_receives(flows: Flows) -> Mask:
     """Mark the flows whose source would be the victim if they were reflection.
 
@@ -152,6 +159,7 @@ def is_amplified(flows: Flows) -> Mask:
     return np.asarray((by_udp & ~is_modest | by_ping) & ~is_group_address(flows, "dst"))
 
 
+@cached
 def unanswered(flows: Flows) -> Array:
     """Return whether the source got no useful answer: YES, NO or UNKNOWN.
 
@@ -199,8 +207,8 @@ def _sent_data(flows: Flows, side: str) -> tuple[Mask, Mask]:
     return sent, ~sent & (few | ~np.isnan(size))
 
 
+@cached
 def is_large(flows: Flows, side: str) -> Mask:
     """Mark the flows in which the side sent more bytes than headers alone would explain."""
-    packets = flows[f"{side}_packets"]
-    packets = np.where(np.isnan(packets), HANDSHAKE_PACKETS, packets)
+    packets = if_unknown(flows[f"{side}_packets"], HANDSHAKE_PACKETS)
     return np.asarray(flows[f"{side}_bytes"] > _BARE_PACKET_BYTES * packets)

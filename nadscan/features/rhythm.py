@@ -6,7 +6,7 @@ import numpy as np
 
 from nadscan.core.flow import SECOND_US, Array, Flows, Mask
 from nadscan.core.protocols import TCP
-from nadscan.features.keys import group_ids, medians_by_group
+from nadscan.engine.grouping import group_ids, medians_by_group
 
 # Regularity is the share of gaps that are within a factor of two of the gap before. That is a third
 # for random arrivals, and nine tenths for a jitter of half the period. Jitter is the median
@@ -87,8 +87,9 @@ def _by_group(flows: Flows, groups: Array, min_gaps: int, min_s: float) -> Array
         to_beat = np.where(is_open, best["regularity"] + _MIN_GAIN, np.inf)
         if (to_beat <= 1).any():
             found = _measure(*contacts[pause_s], to_beat, lag, pause_s, min_gaps, min_s)
-            best = np.where(found["regularity"] >= to_beat, found, best)
-    return np.asarray(best[groups])
+            better = np.flatnonzero(found["regularity"] >= to_beat)
+            best[better] = found[better]
+    return best.take(groups)
 
 
 def _measure(

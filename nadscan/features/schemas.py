@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from operator import methodcaller
 from typing import Protocol
 
+import numpy as np
+
+from nadscan.core.columns import as_records, by_column, rows_from
 from nadscan.core.errors import ModelError
 from nadscan.core.flow import Array, Flows
 from nadscan.core.table import Table
@@ -24,7 +26,8 @@ class FeatureTask(Protocol):
     @property
     def chunk(self) -> Chunk: ...
 
-    def read(self) -> tuple[Flows, Table]: ...
+    def read(self) -> tuple[Flows, Table]:
+        """Return its flows, from `by_column`, and their features."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,12 @@ class Schema:
 
     def tables(self, timeline: Timeline, workers: Workers = LOCAL) -> Iterator[tuple[Flows, Table]]:
         for tasks in self.task_groups(timeline, workers):
-            yield from workers.map(methodcaller("read"), tasks)
+            yield from workers.map(_records_and_features, tasks)
+
+
+def _records_and_features(task: FeatureTask) -> tuple[Flows, Table]:
+    flows, features = task.read()
+    return as_records(flows), features
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,7 @@ class _Ready:
     table: Table
 
     def read(self) -> tuple[Flows, Table]:
-        return self.chunk.flows.read(), self.table
+        return by_column(self.chunk.flows.view()), self.table
 
 
 @dataclass(frozen=True)
@@ -63,8 +71,10 @@ class _WithLookBack:
     earlier: Sequence[Chunk]
 
     def read(self) -> tuple[Flows, Table]:
-        flows, rows = read_chunks([*self.earlier, self.chunk]), slice(-len(self.chunk), None)
-        return flows[rows], behaviour.compute(flows, rows)
+        flows = by_column(read_chunks([*self.earlier, self.chunk]))
+        first = len(flows) - len(self.chunk)
+        counts, own = behaviour.count(flows, np.arange(first, len(flows))), rows_from(flows, first)
+        return own, behaviour.feature_table(own, counts)
 
 
 def _sliding(timeline: Timeline, back_us: int, workers: Workers) -> Iterator[Iterator[FeatureTask]]:

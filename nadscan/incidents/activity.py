@@ -9,6 +9,7 @@ import numpy as np
 
 from nadscan.core import facts
 from nadscan.core.addresses import packed_addresses
+from nadscan.core.columns import by_column
 from nadscan.core.flow import (
     NO_PORT,
     SECOND_US,
@@ -16,15 +17,17 @@ from nadscan.core.flow import (
     Flows,
     Mask,
     State,
+    concat_flows,
+    concat_rows,
     ends_us,
     has_reply,
+    if_unknown,
     is_among,
     is_icmp,
     packets_sent,
 )
 from nadscan.core.names import has_name
 from nadscan.core.protocols import TCP
-from nadscan.features.keys import by_column
 from nadscan.features.predicates import (
     ACCEPTED_STATES,
     FAILED_STATES,
@@ -43,6 +46,7 @@ TOP_FLOWS = 5
 # A flow's row index in the scan, and its score, which is zero if it is only a related flow.
 MEMBER = np.dtype([("index", "i8"), ("score", "f4")])
 
+_ALL = slice(None)
 _RESET = (State.REJ, State.RSTR, State.RSTRH)
 
 
@@ -83,29 +87,37 @@ class Activity:
         """Summarise each run of flows, given their first rows. A run is in order of time."""
         members = np.empty(len(flows), MEMBER)
         members["index"], members["score"] = indices, scores
-        totals, tallied = _counted(by_column(flows, {}), scores > 0, are_replies)
+        columns = by_column(flows)
+        totals, tallied = _counted(columns, scores > 0, are_replies)
         totals["predicted"] = are_predicted
         sums = np.array([np.add.reduceat(added, firsts, dtype=float) for added in totals.values()])
-        starts_us = flows["start_us"]
+        starts_us = columns["start_us"]
         times_us = zip(
             starts_us[firsts].tolist(),
-            np.maximum.reduceat(ends_us(flows), firsts).tolist(),
+            np.maximum.reduceat(ends_us(columns), firsts).tolist(),
             np.maximum.reduceat(starts_us * (scores > 0), firsts).clip(0).tolist(),
             strict=True,
         )
-        runs = starmap(slice, pairwise([*firsts.tolist(), len(flows)]))
-        each = zip(runs, times_us, sums.T.tolist(), first_steps(flows, firsts), strict=True)
-        for run, times, own_sums, steps in each:
-            top, entries = _top(members[run]), Tally(parent_entries[run])
+        sizes = np.diff(firsts, append=len(flows))
+        runs = np.repeat(np.arange(len(firsts), dtype=np.int32), sizes)
+        tallies = [
+            Tally.of_runs(values[which], runs[which], len(firsts))
+            for values, which in (*tallied.values(), (parent_entries, _ALL))
+        ]
+        each = times_us, sums.T.tolist(), first_steps(columns, firsts), *tallies
+        spans = starmap(slice, pairwise([*firsts.tolist(), len(flows)]))
+        for run, (first_us, last_us, flagged_us), own_sums, steps, *own, entries in zip(
+            spans, *each, strict=True
+        ):
+            top = _top(members[run])
             yield cls(
-                *times,
+                first_us,
+                last_us,
+                flagged_us,
                 totals=Counter(dict(zip(totals, map(int, own_sums), strict=True))),
-                tallies={
-                    name: Tally(values[run] if which is None else values[run][which[run]])
-                    for name, (values, which) in tallied.items()
-                },
+                tallies=dict(zip(tallied, own, strict=True)),
                 member_parts=[members[run]],
-                top_members=members[run][top],
+                top_members=members[run].take(top),
                 top_flows=flows[run].take(top),
                 parent_entries=Counter(
                     dict(zip(entries.values.tolist(), entries.counts.tolist(), strict=True))
@@ -125,10 +137,10 @@ class Activity:
         for name, tally in self.tallies.items():
             tally.merge(other.tallies[name])
         self.member_parts += other.member_parts
-        members = np.concatenate([self.top_members, other.top_members])
+        members = concat_rows([self.top_members, other.top_members], MEMBER)
         top = _top(members)
         self.top_members = members[top]
-        self.top_flows = np.concatenate([self.top_flows, other.top_flows]).take(top)
+        self.top_flows = concat_flows([self.top_flows, other.top_flows]).take(top)
 
     def count(self, name: str) -> int:
         """Return a total, or the number of distinct values in a tally."""
@@ -144,7 +156,7 @@ class Activity:
 
     @property
     def members(self) -> Array:
-        return np.concatenate(self.member_parts)
+        return concat_rows(self.member_parts, MEMBER)
 
     @property
     def direction(self) -> Direction:
@@ -168,7 +180,7 @@ class Activity:
 
 def _counted(
     flows: Flows, is_flagged: Mask, are_replies: Mask
-) -> tuple[dict[str, Array], dict[str, tuple[Array, Mask | None]]]:
+) -> tuple[dict[str, Array], dict[str, tuple[Array, Mask | slice]]]:
     """Return what each flow adds to the totals, and its value for each tally that it counts in."""
     accepted, refused, ignored = _outcomes(flows)
     targets, ports = packed_addresses(flows, "dst"), service(flows)
@@ -188,8 +200,8 @@ def _counted(
         "packets": packets,
         "flagged_packets": packets * is_flagged,
         "replies": packets * are_replies,
-        "sent": np.nan_to_num(flows["src_bytes"]),
-        "received": np.nan_to_num(flows["dst_bytes"]),
+        "sent": if_unknown(flows["src_bytes"]),
+        "received": if_unknown(flows["dst_bytes"]),
         "look_ups": is_look_up(flows),
         "failed_look_ups": facts.has_any(flows, facts.NO_SUCH_NAME),
         "borrowed_names": facts.has_any(flows, facts.BORROWED_NAME),
@@ -198,18 +210,18 @@ def _counted(
         "question_bytes": flows["question_bytes"],
     }
     return totals, {
-        "sources": (packed_addresses(flows, "src"), None),
-        "targets": (targets, None),
+        "sources": (packed_addresses(flows, "src"), _ALL),
+        "targets": (targets, _ALL),
         "responders": (targets, accepted | refused),
-        "protocols": (flows["protocol"], None),
-        "directions": (directions(flows), None),
+        "protocols": (flows["protocol"], _ALL),
+        "directions": (directions(flows), _ALL),
         "ports": (ports, has_port),
         "open_ports": (ports, has_port & accepted),
         "source_ports": (flows["src_port"], has_port & (flows["src_port"] != NO_PORT)),
         "session_starts": (flows["start_us"], sessions),
         "session_targets": (targets, sessions),
         "names": (flows["name"], has_name(flows)),
-        "half_hours": (flows["start_us"] // (1800 * SECOND_US), None),
+        "half_hours": (flows["start_us"] // (1800 * SECOND_US), _ALL),
     }
 
 

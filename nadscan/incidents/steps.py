@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from nadscan.core import facts
+from nadscan.core.columns import by_column
 from nadscan.core.facts import has_all, has_any
 from nadscan.core.flow import END_OF_TIME_US, Array, Flows, Mask, is_among
 from nadscan.core.ports import FTP_PORT, MAIL_SENDING_PORTS, WINRM_PORTS
-from nadscan.features.keys import by_column
 
 
 class Step(StrEnum):
@@ -58,7 +58,7 @@ TESTS: Mapping[Step, Callable[[Flows], Mask]] = {
 
 def first_steps(flows: Flows, firsts: Array) -> list[dict[Step, int]]:
     """Give each run of flows, known by its first row, the time at which it first took each step."""
-    found, flows = [dict[Step, int]() for _ in firsts], by_column(flows, {})
+    found, flows = [dict[Step, int]() for _ in firsts], by_column(flows)
     tests = TESTS if flows["facts"].any() else {Step.WINRM: TESTS[Step.WINRM]}
     for step, test in tests.items():
         if (is_taken := test(flows)).any():

@@ -1,16 +1,19 @@
 """Count distinct values and how often each occurs, in a form that merges cheaply."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 
 from nadscan.core.addresses import PACKED, halves
 from nadscan.core.flow import Array
 from nadscan.core.hashes import combine_hashes, scrambled
+from nadscan.engine.grouping import first_rows, group_ids
 
 MAX_ADDRESSES = 1 << 17
-_FEW = 200
+_PART_COST, _MIN_UNMERGED = 20, 500  # In values.
 
 
 class Tally:
@@ -19,16 +22,24 @@ class Tally:
     The sample does not depend on the order in which tallies are merged.
     """
 
-    def __init__(self, values: Array, halvings: int = 0) -> None:
-        self._halvings = halvings
-        self._parts = [_distinct(values, None)]
+    def __init__(self, values: Array, counts: Array, halvings: int = 0) -> None:
+        """The values must be distinct and in ascending order."""
+        self._halvings, self._parts, self._unmerged = halvings, [(values, counts)], 0
         self._subsample()
+
+    @classmethod
+    def of_runs(cls, values: Array, runs: Array, count: int) -> Iterator["Tally"]:
+        """Tally each of `count` runs, given the run of each value."""
+        rows, counts = _distinct(values, runs, None)
+        values, bounds = values[rows], runs[rows].searchsorted(np.arange(count + 1)).tolist()
+        return (cls(values[a:b].copy(), counts[a:b].copy()) for a, b in pairwise(bounds))
 
     @classmethod
     def across(cls, tallies: Sequence["Tally"]) -> "Tally":
         """Each value counts once for each tally that has it."""
         values = np.concatenate([tally.values for tally in tallies])
-        return cls(values, max(tally._halvings for tally in tallies))
+        rows, counts = _distinct(values, np.zeros(len(values), np.int32), None)
+        return cls(values[rows], counts, max(tally._halvings for tally in tallies))
 
     def __deepcopy__(self, memo: object) -> "Tally":
         """No array is ever changed, so the copy can share them."""
@@ -40,8 +51,9 @@ class Tally:
     def merge(self, other: "Tally") -> None:
         self._halvings = max(self._halvings, other._halvings)
         self._parts += other._parts
+        self._unmerged += sum(len(values) + _PART_COST for values, _ in other._parts)
         # Waiting until the new parts outgrow the merged one keeps the total work near linear.
-        if sum(len(values) for values, _ in self._parts[1:]) > len(self._parts[0][0]):
+        if self._unmerged > len(self._parts[0][0]) + _MIN_UNMERGED:
             self._merged()
 
     def __len__(self) -> int:
@@ -81,7 +93,8 @@ class Tally:
     def _merged(self) -> tuple[Array, Array]:
         if len(self._parts) > 1:
             values, counts = (np.concatenate(column) for column in zip(*self._parts, strict=True))
-            self._parts = [_distinct(values, counts)]
+            rows, counts = _distinct(values, np.zeros(len(values), np.int32), counts)
+            self._parts, self._unmerged = [(values[rows], counts)], 0
             self._subsample()
         return self._parts[0]
 
@@ -94,18 +107,13 @@ class Tally:
             self._parts = [(values[kept], counts[kept])]
 
 
-def _distinct(values: Array, counts: Array | None) -> tuple[Array, Array]:
-    """Without `counts`, each value counts once."""
-    if not len(values):
-        return values.copy(), np.empty(0, np.int64)
-    is_first = np.ones(len(values), np.bool_)
-    if values.dtype == PACKED and len(values) > _FEW:  # Its two halves sort many times faster.
-        high, low = (half.view(np.uint64) for half in halves(values.tobytes()))
-        order = np.lexsort([low, high]) if high.any() else np.argsort(low)
-        is_first[1:] = (np.diff(high[order]) != 0) | (np.diff(low[order]) != 0)
-    else:
-        order = values.argsort()
-        is_first[1:] = values[order[1:]] != values[order[:-1]]
-    firsts = is_first.nonzero()[0]
-    counts = np.ones(len(values), np.int64) if counts is None else counts[order]
-    return values[order[firsts]], np.add.reduceat(counts, firsts)
+def _distinct(values: Array, runs: Array, counts: Array | None) -> tuple[Array, Array]:
+    """Return a row with each distinct run and value, in their order, and the sum of its counts."""
+    keys = [values]
+    if values.dtype == PACKED:  # Its two halves sort many times faster.
+        keys = list(halves(values.tobytes())[::-1])
+    ids = reduce(group_ids, keys, runs)
+    rows = first_rows(ids)
+    kind = np.uint64 if values.dtype == PACKED else values.dtype
+    order = np.lexsort([*(key[rows].view(kind) for key in keys), runs[rows]])
+    return rows[order], np.bincount(ids, counts)[order].astype(np.int64)

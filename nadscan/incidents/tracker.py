@@ -9,17 +9,11 @@ from itertools import chain, product
 import numpy as np
 
 from nadscan.core.addresses import packed_addresses
+from nadscan.core.columns import by_column
 from nadscan.core.flow import Array, Flows, concat_flows, ends_us
 from nadscan.core.hashes import combine_hashes
-from nadscan.features.keys import (
-    DERIVED_PARTS,
-    Keys,
-    by_column,
-    columns_of,
-    group_ids,
-    key_hashes,
-    rows_by_group,
-)
+from nadscan.engine.grouping import group_ids, rows_by_group
+from nadscan.features.keys import DERIVED_PARTS, Keys, columns_of, key_hashes
 from nadscan.features.predicates import is_session
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.allowlist import NO_ENTRY

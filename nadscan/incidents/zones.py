@@ -6,6 +6,7 @@ from enum import StrEnum
 import numpy as np
 
 from nadscan.core.addresses import PRIVATE_NETWORKS, IPNetwork, is_within
+from nadscan.core.columns import cached
 from nadscan.core.flow import Array, Flows, Mask, Zone
 
 _SIDES = ("src", "dst")
@@ -50,6 +51,7 @@ def directions(flows: Flows) -> Array:
     return np.asarray((1 + 2 * from_outside + to_outside) * (flows["src_zone"] != Zone.UNKNOWN))
 
 
+@cached
 def is_from_own_host(flows: Flows) -> Mask:
     """Where the inside is not known, a source in its destination's /16 or /64 counts as well."""
     is_near = (flows["src_high"] == flows["dst_high"]) & (

@@ -12,6 +12,7 @@ from nadscan.core.flow import Array
 
 # A tied forest or duplicate rows can score exactly 0.5, and rounding must not make that positive.
 BOUNDARY = 0.5 + 1e-9
+_MIN_MARGIN = -700  # The exponential of a little more would overflow.
 
 
 class Scorer(Protocol):
@@ -67,7 +68,7 @@ def require_positive(number: float, name: str) -> None:
 
 
 def logistic(margins: Array) -> Array:
-    return np.asarray(np.exp(-np.logaddexp(0, -margins)))  # Exact near 0, and cannot overflow.
+    return np.asarray(1 / (1 + np.exp(-np.maximum(margins, _MIN_MARGIN))))
 
 
 def ratio_score(values: Array | float, limit: Array | float) -> Array:

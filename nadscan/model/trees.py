@@ -90,6 +90,23 @@ def _enqueue(
     return counts[0] + ((rows != 0) & (node >= 0)), counts[1] + ((rows != 0) & (node < 0))
 
 
+@inlined
+def _load_block(columns: Array, rows: Array, features: Array, block: Array, missing: Array) -> None:
+    is_run = len(rows) == LANES  # Rows that follow one another are copied several at a time.
+    for i in range(1, len(rows)):
+        is_run &= rows[i] - rows[i - 1] == 1
+    for position, feature in enumerate(features):
+        column, values = columns[feature], block[position]
+        run = column[rows[0] :]
+        if is_run and len(run) >= LANES and len(values) == LANES:
+            for i in range(LANES):
+                values[i] = run[i]
+        else:
+            for i in range(np.uint64(len(rows))):
+                values[i] = column[rows[i]]
+        missing[position] = bits_of_nan(values)
+
+
 @kernel
 def _add_leaves(
     columns: Array,
@@ -107,11 +124,7 @@ def _add_leaves(
     """A block's rows descend all trees together, level by level. A node splits them at once."""
     for first in range(0, len(rows), LANES):
         block_rows, block_sums = rows[first : first + LANES], sums[first : first + LANES]
-        for position, feature in enumerate(features):
-            column, values = columns[feature], block[position]
-            for i in range(np.uint64(len(block_rows))):
-                values[i] = column[block_rows[i]]
-            missing[position] = bits_of_nan(values)
+        _load_block(columns, block_rows, features, block, missing)
         counts, done = (0, 0), 0
         for root in roots:
             counts = _enqueue(root, ~(-2 << (len(block_rows) - 1)), waiting, leaves, counts)

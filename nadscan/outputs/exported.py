@@ -26,7 +26,8 @@ from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.names import PRIVATE_ENDINGS, domain_ids, has_name, is_known_ending
 from nadscan.core.ports import DNS_PORT, may_be_proxy_port
 from nadscan.core.protocols import UDP
-from nadscan.features.keys import key_hashes, rows_by_group
+from nadscan.engine.grouping import rows_by_group
+from nadscan.features.keys import key_hashes
 from nadscan.features.predicates import is_answered, is_look_up, may_be_answered
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.severity import Severity

@@ -24,8 +24,9 @@ from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.names import domain_ids, has_name, has_public_name
 from nadscan.core.ports import DHCP_PORT, DNS_PORT, FIRST_CLIENT_PORT, NTP_PORT, is_odd_port
 from nadscan.core.protocols import TCP, protocol_name
+from nadscan.engine.grouping import group_ids
 from nadscan.engine.workers import map_ahead
-from nadscan.features.keys import group_ids, key_hashes
+from nadscan.features.keys import key_hashes
 from nadscan.features.predicates import is_look_up
 from nadscan.incidents.hosts import risks
 from nadscan.incidents.known_hosts import Machine

@@ -25,7 +25,7 @@ from nadscan.core.formatting import iso_time, printable
 from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.names import has_name
 from nadscan.core.protocols import protocol_name
-from nadscan.features.keys import group_ids, ranks_in_groups
+from nadscan.engine.grouping import group_ids, ranks_in_groups
 from nadscan.features.predicates import is_answered, is_look_up
 from nadscan.incidents.hosts import risks
 from nadscan.incidents.incident import Incident

@@ -21,7 +21,7 @@ from nadscan.core.flow import (
 )
 from nadscan.core.hashes import combine_hashes
 from nadscan.core.names import has_name
-from nadscan.features.keys import group_ids
+from nadscan.engine.grouping import group_ids
 from nadscan.features.predicates import (
     is_answered,
     is_started_by_source,

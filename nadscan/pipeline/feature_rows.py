@@ -9,7 +9,7 @@ import numpy as np
 from nadscan.core.errors import ModelError
 from nadscan.core.table import Category
 from nadscan.detectors.classes import incident_class
-from nadscan.features.keys import rows_by_group
+from nadscan.engine.grouping import rows_by_group
 from nadscan.incidents.incident import RowIncident, incident_id
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.loaded import NOT_FLOWS, FeatureRows, LoadedInputs, needs_addresses_error

@@ -12,15 +12,16 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice, pairwise, repeat
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
 
 from nadscan.core.addresses import address_text
-from nadscan.core.flow import END_OF_TIME_US, Array, concat_flows
+from nadscan.core.flow import Array, concat_flows
 from nadscan.core.formatting import list_briefly
 from nadscan.detectors.base import Context, Detector, FlowBatch
+from nadscan.engine import partitions
 from nadscan.incidents.endpoints import Role
 from nadscan.incidents.findings import Findings, Site
 from nadscan.incidents.incident import Incident
@@ -80,10 +81,13 @@ class Pipeline:
 
     def finish(self) -> Outcome:
         """Detect in all that has been added, and return every incident."""
-        for part, following in pairwise(chain(self._take_findings(), [None])):
-            assert part
+        waiting = 0  # Grouping costs much for each incident, so it waits for many findings.
+        for part in self._take_findings():
+            if waiting >= partitions.TASK_ROWS:
+                self.tracker.advance(_first_start_us(part))
+                waiting = 0
             self.tracker.add(part)
-            self.tracker.advance(_first_start_us(following) if following else END_OF_TIME_US)
+            waiting += len(part.flows)
         return self.tracker.finish()
 
     def process(self, batch: FlowBatch) -> list[Findings]:

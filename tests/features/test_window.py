@@ -3,7 +3,7 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nadscan.features.keys import group_ids
+from nadscan.engine.grouping import group_ids
 from nadscan.features.window import UNKNOWN, YES, slide
 
 small = st.integers(0, 3)

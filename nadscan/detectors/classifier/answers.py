@@ -27,8 +27,9 @@ from nadscan.core.icmp import is_icmp_error, is_untyped_icmp
 from nadscan.core.protocols import TCP
 from nadscan.detectors.base import Context
 from nadscan.detectors.classifier.verdicts import ChunkVerdicts
+from nadscan.engine.grouping import group_ids
 from nadscan.features import window
-from nadscan.features.keys import CONVERSATION, group_ids, key_hashes
+from nadscan.features.keys import CONVERSATION, key_hashes
 from nadscan.features.predicates import (
     is_session,
     is_to_login_port,

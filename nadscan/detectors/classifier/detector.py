@@ -7,6 +7,7 @@ from itertools import islice
 
 import numpy as np
 
+from nadscan.core.columns import as_records
 from nadscan.core.flow import Array, concat_rows
 from nadscan.detectors.base import Context, Detector, FlowBatch
 from nadscan.detectors.classes import incident_class
@@ -41,7 +42,10 @@ class FlowClassifier(Detector[ClassifierState]):
         # Finer differences are noise, and would decide an incident's top flow arbitrarily.
         flagged = make_verdicts(batch.rows[hits], predicted[hits] - 1, scores[hits].round(2))
         flagged["score"] = flagged["score"].clip(0.01)
-        flows, session_rows = batch.flows.take(hits), batch.rows[is_session(batch.flows)]
+        flows, session_rows = (
+            as_records(batch.columns.take(hits)),
+            batch.rows[is_session(batch.columns)],
+        )
         sessions = [
             make_verdicts(session_rows, label)
             for label, kind in enumerate(self.classes)

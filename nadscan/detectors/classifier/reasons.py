@@ -7,9 +7,10 @@ import numpy as np
 
 from nadscan.core.flow import Array, Mask
 from nadscan.core.table import Table, concat_tables
+from nadscan.engine.grouping import group_ids
 from nadscan.engine.store import IN_MEMORY, Store, StoredObject
 from nadscan.features.descriptions import describe_feature, is_no_reason
-from nadscan.features.keys import Keys, group_ids
+from nadscan.features.keys import Keys
 from nadscan.incidents.allowlist import NO_ENTRY
 from nadscan.incidents.classes import IncidentClass
 from nadscan.incidents.findings import Findings

@@ -13,9 +13,10 @@ import numpy as np
 from nadscan.core.flow import SECOND_US, Array, Flows, Mask, concat_rows, is_icmp
 from nadscan.detectors import classes as known
 from nadscan.detectors.classifier.verdicts import VERDICT, ChunkVerdicts, make_verdicts
+from nadscan.engine.grouping import group_ids
 from nadscan.engine.workers import Workers
 from nadscan.features import window
-from nadscan.features.keys import CONVERSATION, Key, group_ids, key_hashes
+from nadscan.features.keys import CONVERSATION, Key, key_hashes
 from nadscan.features.predicates import is_amplified, is_short_login, is_unsolicited, unanswered
 from nadscan.incidents.classes import IncidentClass
 from nadscan.inputs.timeline import Timeline

@@ -21,7 +21,7 @@ from nadscan.detectors.floods.reflector import OWN_REFLECTOR
 from nadscan.detectors.floods.surges import loads_of, steps_of
 from nadscan.detectors.floods.web import KEPT_REQUESTS, REQUESTS, SLOWLORIS
 from nadscan.detectors.signs import Notes, updated, with_notes
-from nadscan.features.keys import by_column, group_ids
+from nadscan.engine.grouping import group_ids
 from nadscan.incidents.findings import Findings
 from nadscan.incidents.incident import Incident
 from nadscan.inputs.timeline import Chunk
@@ -47,7 +47,7 @@ class Floods(Detector[FloodState]):
     name, classes = "floods", (FLOOD, REFLECTION, *OF_NETWORK.values())
 
     def observe(self, batch: FlowBatch, context: Context) -> FloodState:
-        if not len(flows := batch.flows):
+        if not len(flows := batch.columns):
             return FloodState()
         if context.is_live:  # The batch may hold a single flow, so those before it count too.
             window = batch.chunk.flows.view()
@@ -106,9 +106,11 @@ def _victims(flows: Flows) -> dict[FloodKind, Array]:
 
 
 def _possible_victims(kind: FloodKind, selected: passes.Selected) -> Array:
-    loads, spans_s = kind.load(by_column(selected.flows, {}))
+    loads, spans_s = kind.load(selected.flows)
     groups, min_load = group_ids(selected.victims), _LOAD_SHARE * kind.min_load
     rows = np.flatnonzero((np.bincount(groups, loads) >= min_load)[groups] & (loads > 0))
+    if not len(rows):
+        return _NONE
     columns = selected.victims, selected.flows["start_us"], loads, spans_s
     steps = steps_of(*(column[rows] for column in columns))
     return np.unique(steps["victim"][loads_of(steps) >= min_load])

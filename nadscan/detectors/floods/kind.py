@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nadscan.core.columns import cached
 from nadscan.core.flow import SECOND_US, Array, Flows, Mask, packets_sent
 from nadscan.detectors.floods.surges import Surge
 from nadscan.detectors.signs import Sign
@@ -39,6 +40,7 @@ class FloodKind:
     reads_samples: bool = False  # It gets only sampled flows, and the other kinds get none.
 
 
+@cached
 def spans_of(flows: Flows) -> Array:
     """Return each flow's duration in whole seconds, and at least one."""
     spans_s = flows["duration_s"].round()

@@ -10,24 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nadscan.core.columns import as_records, by_column, with_sides_swapped
 from nadscan.core.facts import is_from_name_log
-from nadscan.core.flow import (
-    SECOND_US,
-    Array,
-    Flows,
-    Mask,
-    concat_flows,
-    ends_us,
-    is_sampled,
-    swap_sides,
-)
-from nadscan.core.hashes import flow_hashes, is_in_sorted
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, concat_flows, ends_us, is_sampled
+from nadscan.core.hashes import distinct, flow_hashes, is_in_sorted
 from nadscan.detectors.base import Context
 from nadscan.detectors.floods.kind import FloodKind, Verdict
 from nadscan.detectors.floods.surges import Coverage, Surge, find_surges, merge_steps, steps_of
 from nadscan.detectors.signs import Note, NoteKey, Weighed, score_of
 from nadscan.engine.partitions import hash_partitions
-from nadscan.features.keys import by_column, key_hashes
+from nadscan.features.keys import key_hashes
 from nadscan.incidents.classes import IncidentClass
 from nadscan.incidents.findings import Findings, Site, concat_findings
 from nadscan.incidents.zones import locate
@@ -62,14 +54,14 @@ class Attack(NamedTuple):
 
 
 def select(kinds: Iterable[FloodKind], flows: Flows) -> dict[FloodKind, Selected]:
-    columns, found = by_column(flows, {}), dict[FloodKind, Selected]()
+    columns, found = by_column(flows), dict[FloodKind, Selected]()
     selection = attrgetter("select", "victim_is_source", "reads_samples")
     for (mask_of, is_turned, reads_samples), alike in groupby(kinds, selection):
         is_chosen = (is_sampled(columns) == reads_samples) & ~is_from_name_log(columns)
         rows = np.flatnonzero(is_chosen.any() and is_chosen & mask_of(columns))
-        chosen = flows.take(rows)
+        chosen = columns.take(rows)
         if is_turned:
-            swap_sides(chosen, is_turned(chosen))
+            chosen = with_sides_swapped(chosen, is_turned(chosen))
         found |= {kind: Selected(rows, chosen, key_hashes(chosen, kind.victim)) for kind in alike}
     return found
 
@@ -83,7 +75,7 @@ def follow_loads(
     seconds, *steps = zip(*context.workers.map(partial(_loads, victims), chunks), strict=True)
     # Flows that outlast the last start show nothing of the time in which they ended.
     last_s = max(chunk.last_us for chunk in chunks) // SECOND_US
-    coverage, found = Coverage(np.unique(np.concatenate(seconds).clip(max=last_s))), []
+    coverage, found = Coverage(distinct(np.concatenate(seconds).clip(max=last_s))), []
     for kind, parts in zip(victims, steps, strict=True):
         limits = kind.min_load, kind.max_without_baseline_s
         found += [Suspect(kind, one) for one in find_surges(merge_steps(parts), coverage, *limits)]
@@ -92,8 +84,8 @@ def follow_loads(
 
 def _loads(victims: Mapping[FloodKind, Array], chunk: Chunk) -> list[Array]:
     """Return the seconds in which any flow ended, and then the victims' steps for each kind."""
-    flows = chunk.flows.view()
-    found = [np.unique(ends_us(flows) // SECOND_US)]
+    flows = by_column(chunk.flows.view())
+    found = [distinct(ends_us(flows) // SECOND_US)]
     for kind, selected in select(victims, flows).items():
         own = selected.filter(is_in_sorted(selected.victims, victims[kind]))
         found.append(steps_of(own.victims, own.flows["start_us"], *kind.load(own.flows)))
@@ -122,7 +114,7 @@ def _samples(suspects: Sequence[Suspect], chunk: Chunk) -> list[tuple[int, Flows
     found = []
     for index, (_, flows, _) in _members(suspects, chunk):
         lots = hash_partitions(flow_hashes(flows), suspects[index].surge.flows)
-        found.append((index, flows.compress(lots < _SAMPLE_FLOWS)))
+        found.append((index, as_records(flows.compress(lots < _SAMPLE_FLOWS))))
     return found
 
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from nadscan.core.flow import Array, Flows, Mask, Zone, copy_flows, swap_sides
+from nadscan.core.columns import by_column, with_sides_swapped
+from nadscan.core.flow import Array, Flows, Mask, Zone, copy_flows
 from nadscan.core.protocols import UDP
 from nadscan.detectors.classes import REFLECTION
 from nadscan.detectors.floods.kind import FloodKind, Verdict, busiest, rise_of, share_of, spans_of
@@ -24,8 +25,8 @@ def _is_amplifying(flows: Flows) -> Mask:
     found = np.maximum(flows["src_bytes"], flows["dst_bytes"]) >= _MIN_AMPLIFICATION * smaller
     found &= (flows["protocol"] == UDP) & (smaller > 0)
     found &= np.minimum(flows["src_packets"], flows["dst_packets"]) > 0
-    turned = flows.compress(found)
-    swap_sides(turned, _source_gets_more(turned), ("packets", "bytes"))
+    chosen = by_column(flows).compress(found)
+    turned = with_sides_swapped(chosen, _source_gets_more(chosen))
     replies, requests, size = turned["src_packets"], turned["dst_packets"], turned["dst_bytes"]
     is_even = (size % requests == 0) & (size <= _MAX_REQUEST_BYTES * requests)
     is_one_each = (replies <= requests) & (replies >= _MIN_ANSWERED_SHARE * requests)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nadscan.core.flow import SECOND_US, Array, concat_rows
-from nadscan.features.keys import group_ids
+from nadscan.engine.grouping import first_rows, group_ids
 
 # From `second` on, a victim's load changes by `change`, and `flows` of its flows begin then.
 STEP = np.dtype([("victim", "i8"), ("second", "i8"), ("change", "i8"), ("flows", "i8")])
@@ -37,22 +37,30 @@ class Surge:
 
 def steps_of(victims: Array, starts_us: Array, loads: Array, spans_s: Array) -> Array:
     """Each flow adds its load for `spans_s` seconds from its start."""
-    starts_s = starts_us // SECOND_US
-    steps, changes = np.zeros((2, len(victims)), STEP), np.rint(loads * _UNIT)
-    steps["victim"], steps["second"] = victims, (starts_s, starts_s + spans_s)
-    steps["change"], steps["flows"][0] = (changes, -changes), 1
-    return merge_steps([steps.ravel()])
+    starts_s, changes = starts_us // SECOND_US, np.rint(loads * _UNIT).astype(np.int64)
+    begins = np.repeat([1, 0], len(victims))
+    seconds = np.append(starts_s, (starts_s + spans_s).astype(np.int64))
+    return _summed(np.tile(victims, 2), seconds, np.append(changes, -changes), begins)
 
 
 def merge_steps(parts: Sequence[Array]) -> Array:
-    """Return one step for each victim and second, sorted by both."""
     steps = concat_rows(parts, STEP)
-    groups = group_ids(steps["victim"], steps["second"])
-    merged = np.empty(groups.max(initial=-1) + 1, STEP)
-    merged["victim"][groups], merged["second"][groups] = steps["victim"], steps["second"]
-    for column in ("change", "flows"):
-        merged[column] = np.bincount(groups, steps[column])
-    return merged.take(np.lexsort([merged["second"], merged["victim"]]))
+    return _summed(*(steps[name] for name in STEP.names or ()))
+
+
+def _summed(victims: Array, seconds: Array, changes: Array, flows: Array) -> Array:
+    """Return one step for each victim and second, sorted by both."""
+    if not len(victims):
+        return np.empty(0, STEP)
+    ids = group_ids(victims)
+    ranks = victims[first_rows(ids)].argsort().argsort()
+    keys = ranks[ids] * (np.ptp(seconds) + 1) + seconds
+    order = keys.argsort()
+    firsts = np.flatnonzero(np.diff(keys[order], prepend=keys[order[0]] - 1))
+    sums = (np.add.reduceat(column[order], firsts) for column in (changes, flows))
+    return np.asarray(
+        np.rec.fromarrays([victims[order[firsts]], seconds[order[firsts]], *sums], STEP)
+    )
 
 
 def loads_of(steps: Array) -> Array:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nadscan.core.flow import SECOND_US, Array, Flows, Mask, Zone, has_reply, is_among
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, Zone, has_reply, if_unknown, is_among
 from nadscan.core.ports import WEB_PORTS
 from nadscan.core.protocols import TCP
 from nadscan.detectors.classes import FLOOD
@@ -86,7 +86,7 @@ def _judge_requests(flows: Flows, surge: Surge) -> Verdict:
 
 def _kept_load(flows: Flows) -> tuple[Array, Array]:
     """Nearly all the client's packets are requests. A download's are empty, an upload's full."""
-    packets, spans_s = np.nan_to_num(flows["src_packets"]), spans_of(flows)
+    packets, spans_s = if_unknown(flows["src_packets"]), spans_of(flows)
     size = flows["src_bytes"] / packets.clip(1)
     is_kept = (packets >= _MIN_KEPT_REQUESTS) & (size == size.clip(*_REQUEST_BYTES))
     return np.minimum(packets / spans_s, _MAX_FLOW_RATE) * is_kept, spans_s

@@ -18,7 +18,6 @@ from nadscan.core.flow import (
     blank_flows,
     concat_flows,
     concat_rows,
-    is_icmp,
 )
 from nadscan.core.ports import is_service_port
 from nadscan.core.table import Table
@@ -32,6 +31,10 @@ PAYLOAD, FROM_IP, FROM_ETHERNET = -1, 0, 14
 # A time either has a zone (ABSOLUTE), has only AM or PM (LOCAL), or has neither (BARE). One without
 # a zone may be from the SECOND_PASS of an hour that the clocks go through twice.
 ABSOLUTE, LOCAL, BARE, SECOND_PASS = range(4)
+
+_TRANSPORT_BYTES = np.zeros(256, int)  # By protocol.
+_TRANSPORT_BYTES[[protocols.TCP, protocols.UDP]] = protocols.TCP_BYTES, protocols.UDP_BYTES
+_TRANSPORT_BYTES[[protocols.ICMP, protocols.ICMPV6]] = protocols.ICMP_BYTES
 
 # These are the details of a row for which the flow record has no field.
 METADATA = np.dtype(
@@ -157,8 +160,5 @@ def telling_tenants(flows: Flows) -> Array:
 
 def header_bytes(flows: Flows) -> Array:
     """Return the minimum size of the IP and transport headers in each packet of each flow."""
-    protocol = flows["protocol"]
-    transports = [protocol == protocols.TCP, protocol == protocols.UDP, is_icmp(flows)]
-    sizes = [protocols.TCP_BYTES, protocols.UDP_BYTES, protocols.ICMP_BYTES]
     ip_bytes = np.where(is_ipv4(flows, "src"), protocols.IPV4_BYTES, protocols.IPV6_BYTES)
-    return np.asarray(ip_bytes + np.select(transports, sizes))
+    return np.asarray(ip_bytes + _TRANSPORT_BYTES.take(flows["protocol"]))

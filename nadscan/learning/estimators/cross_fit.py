@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import get_tags
 
 from nadscan.core.flow import Array
-from nadscan.features.keys import ranks_in_groups
+from nadscan.engine.grouping import ranks_in_groups
 from nadscan.learning.estimators.base import BinaryClassifier
 from nadscan.learning.estimators.greedy import GreedyClassifier
 from nadscan.learning.estimators.sampling import draw

@@ -20,7 +20,8 @@ from nadscan.core.flow import (
     ends_us,
 )
 from nadscan.core.hashes import unique_flow_hashes
-from nadscan.features.keys import key_hashes, ranks_in_groups
+from nadscan.engine.grouping import ranks_in_groups
+from nadscan.features.keys import key_hashes
 from nadscan.incidents.classes import IncidentClass
 from nadscan.incidents.findings import Findings, Site
 from nadscan.inputs.timeline import Timeline

@@ -10,7 +10,7 @@ from nadscan.core.addresses import halves, packed_addresses
 from nadscan.core.flow import Array, Zone
 from nadscan.core.hashes import host_hashes
 from nadscan.core.names import parse_name
-from nadscan.features.keys import group_ids, ranks_in_groups
+from nadscan.engine.grouping import group_ids, ranks_in_groups
 from nadscan.inputs.names.machines import Lease, Machines
 from nadscan.pipeline.contacts import Contacts
 

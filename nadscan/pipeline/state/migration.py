@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nadscan.core.columns import with_columns
 from nadscan.core.flow import Array, concat_flows
 from nadscan.detectors import TRAFFIC_DETECTORS
 from nadscan.detectors.classes import base_class, incident_class
@@ -64,7 +65,7 @@ def _summaries(evidence: Evidence) -> dict[str, Array]:
                 100 * rows["score"] * rows["is_predicted"]
             )
     summaries = (one.summary for one in TRAFFIC_DETECTORS if isinstance(one, EntityDetector))
-    return {summary.name: summary.rows_of(flows, known) for summary in summaries}
+    return {summary.name: summary.rows_of(with_columns(flows, known)) for summary in summaries}
 
 
 def _add_reach(history: History, evidence: Evidence) -> None:

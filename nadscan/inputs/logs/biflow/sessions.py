@@ -13,6 +13,7 @@ from nadscan.core.flow import (
     swap_sides,
 )
 from nadscan.core.hashes import combine_hashes, connection_hashes, host_hashes
+from nadscan.engine.grouping import group_ids
 from nadscan.inputs.logs.records import Records, same_as_previous
 
 _SAME_START_US = SECOND_US
@@ -20,19 +21,26 @@ _SAME_START_US = SECOND_US
 
 def join_sessions(records: Records) -> Mask:
     """Complete each session's last row from its earlier ones, in place, and select those."""
-    outdated, is_interim = np.zeros(len(records), np.bool_), records.metadata["is_interim"]
-    if not is_interim.any():
+    outdated, metadata = np.zeros(len(records), np.bool_), records.metadata
+    if not (is_interim := metadata["is_interim"].copy()).any():
         return outdated
     connections = connection_hashes(records.flows)
-    rows = np.flatnonzero(np.isin(connections, connections[is_interim]))
-    part = records.take(rows)
-    sessions = _session_ids(part, connections[rows])
-    outdated[rows] = _superseded(part, sessions)
-    _complete(part, sessions, ~outdated[rows])
-    records.flows[rows] = part.flows
-    kept = rows[~outdated[rows]]
-    outdated[kept] = _repeats_opening(records.take(kept), connections[kept])
+    if len(rows := _rows_beside(is_interim, group_ids(connections, metadata["session"]))):
+        part = records.take(rows)
+        sessions = _session_ids(part, connections[rows])
+        outdated[rows] = _superseded(part, sessions)
+        _complete(part, sessions, ~outdated[rows])
+        records.flows[rows] = part.flows
+    has_no_id = is_interim & (metadata["session"] == 0)
+    if has_no_id.any() and len(rows := _rows_beside(has_no_id, group_ids(connections))):
+        kept = rows[~outdated[rows]]
+        outdated[kept] = _repeats_opening(records.take(kept), connections[kept])
     return outdated
+
+
+def _rows_beside(which: Mask, groups: Array) -> Array:
+    """Return the rows of the groups that have one of these rows, and at least one more."""
+    return np.flatnonzero(((np.bincount(groups, which) > 0) & (np.bincount(groups) > 1))[groups])
 
 
 def _session_ids(records: Records, connections: Array) -> Array:

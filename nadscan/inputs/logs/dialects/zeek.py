@@ -100,17 +100,19 @@ def _finish(records: Records, rows: Rows) -> None:
     all_packets = flows["src_packets"] + flows["dst_packets"]
     instant = np.isnan(flows["duration_s"]) & (all_packets <= 1)
     flows["duration_s"][instant] = 0
-    has_gap = _has_gap(rows)
+    has_gap, headers = _has_gap(rows), header_bytes(flows)
     for side in ("src", "dst"):
         packets, size = flows[f"{side}_packets"], flows[f"{side}_bytes"]
-        payload = rows.counts(f"{side}_ip_bytes") - header_bytes(flows) * packets
-        estimate = np.where((flows["protocol"] == TCP) | (packets == 0), 0, payload.clip(0))
-        np.copyto(size, estimate, where=instant & np.isnan(size))
+        payload = rows.counts(f"{side}_ip_bytes") - headers * packets
+        unset = np.flatnonzero(instant & np.isnan(size))
+        is_empty = (flows["protocol"][unset] == TCP) | (packets[unset] == 0)
+        size[unset] = np.where(is_empty, 0, payload[unset].clip(0))
         # TCP's sizes come from sequence numbers, and one stray reset can add gigabytes.
         # Much more than was seen is believed only if the peer acknowledged a gap.
-        missable = np.where(has_gap | (packets == 0), np.inf, payload + MAX_LOST_BYTES)
-        missable = missable.clip(max=MAX_SEQUENCE_GAP * np.fmax(all_packets, 1))
-        np.copyto(size, payload.clip(0), where=size - payload > missable)
+        missed = size - payload
+        is_wrong = (missed > payload + MAX_LOST_BYTES) & ~has_gap & (packets != 0)
+        is_wrong |= missed > MAX_SEQUENCE_GAP * np.fmax(all_packets, 1)
+        size[is_wrong] = payload[is_wrong].clip(0)
     finish_connections(records, rows)
 
 

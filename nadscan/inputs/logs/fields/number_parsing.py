@@ -20,6 +20,7 @@ _GROUP_SEPARATORS = re.compile(r"[' \u00a0\u202f\u2019]")
 _CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:[.,]\d+)?)")
 _UNREADABLE = -math.inf
 _DOT, _ZERO = ord("."), ord("0")
+_MAX_DIGITS = 18  # More could overflow 64 bits.
 
 
 def decimal(text: str) -> float:
@@ -85,12 +86,41 @@ def doubtful_mark(text: str) -> int:
     return ord(text[-4]) if _DOUBTFUL.fullmatch(text) else 0
 
 
+def _characters_and_bounds(text: pa.Array) -> tuple[Array, Array]:
+    _, offsets, characters = text.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
+    arrays = np.frombuffer(characters or b"", np.uint8), bounds
+    for array in arrays:  # Numba would otherwise compile a kernel for each kind of buffer.
+        array.flags.writeable = False
+    return arrays
+
+
+def parse_digits(text: pa.Array) -> Array | None:
+    """Return None unless each value is plain digits, or null. Arrow takes four times as long."""
+    numbers = np.empty(len(text))
+    if not _parse_digits(*_characters_and_bounds(text), numbers):
+        return None
+    if text.null_count:
+        numbers[np.asarray(text.is_null())] = np.nan
+    return numbers
+
+
+@kernel
+def _parse_digits(characters: Array, bounds: Array, numbers: Array) -> bool:
+    for row in range(len(numbers)):
+        digits, number = characters[bounds[row] : bounds[row + 1]], 0
+        for character in digits:
+            if not _ZERO <= character <= _ZERO + 9 or len(digits) > _MAX_DIGITS:
+                return False
+            number = 10 * number + character - _ZERO
+        numbers[row] = number if len(digits) else np.nan
+    return True
+
+
 def parse_ipv4(text: pa.Array) -> Array:
     """Return each address as an integer, or NOT_IPV4 if `inet_pton` would reject it as IPv4."""
-    _, offsets, characters = text.buffers()
-    bounds = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset).copy()
     numbers = np.empty(len(text), np.int64)
-    _parse_addresses(np.frombuffer(characters or b"", np.uint8).copy(), bounds, numbers)
+    _parse_addresses(*_characters_and_bounds(text), numbers)
     if text.null_count:
         numbers[np.asarray(text.is_null())] = NOT_IPV4
     return numbers

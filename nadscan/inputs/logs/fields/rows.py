@@ -20,6 +20,7 @@ from nadscan.inputs.logs.fields.number_parsing import (
     decimal,
     decimals,
     doubtful_mark,
+    parse_digits,
     parse_ipv4,
     port,
 )
@@ -128,11 +129,14 @@ class Rows:
     def ids(self, role: str) -> Array:
         """Return each value if it is a number, and otherwise its hash, in 32 bits. Unset is 0."""
         if (numbers := self.plain_numbers(role)) is not None:
-            return np.asarray(np.nan_to_num(numbers, posinf=0, neginf=0) % 2**32, np.uint32)
+            ids, rows = np.zeros(self.count, np.uint32), np.flatnonzero(np.isfinite(numbers))
+            ids[rows] = numbers[rows] % 2**32
+            return ids
         return self.mapped(role, _id).astype(np.uint32)
 
     def text(self, role: str) -> pa.Array:
-        return self.columns.get(role, pa.nulls(self.count)).cast(pa.string())
+        column = self.columns[role] if role in self.columns else pa.nulls(self.count)
+        return column if self.is_text(role) else column.cast(pa.string())
 
     def mapped(self, role: str, function: Callable[[str], Any]) -> Array:
         """Map every row's value, calling the function once per distinct value. Unset is ""."""
@@ -202,6 +206,8 @@ class Rows:
         return _values_and_indices(self._encoded[role][1])
 
     def _whole_numbers(self, role: str, parse: Callable[[str], float]) -> Array:
+        if self.is_text(role) and (digits := parse_digits(self.columns[role])) is not None:
+            return digits
         numbers, column = self.plain_numbers(role), self.columns.get(role, pa.nulls(0))
         if not self.is_text(role) and numbers is not None:
             return numbers
@@ -213,6 +219,8 @@ class Rows:
         return numbers
 
     def _checked(self, role: str, numbers: Array) -> Array:
+        if not ((numbers < 0) | (numbers >= 2.0**63)).any():
+            return np.array(numbers)
         impossible = np.isinf(numbers) | (numbers >= 2.0**63)
         self.reject(role, impossible)
         # Some exporters write -1 for a value that they lack.

@@ -14,7 +14,7 @@ from nadscan.inputs.accounting import LINE_OF_TEXT, OTHER_RECORD, InputReport, q
 from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect
 from nadscan.inputs.logs.fields.rows import PADDING, UNSET, Rows, has_letter, matches
 from nadscan.inputs.logs.syntax.header import Layout, parse_header, split_cells
-from nadscan.inputs.logs.syntax.text import MAX_LINES_IN_A_CELL, Block
+from nadscan.inputs.logs.syntax.text import MAX_LINES_IN_A_CELL, Block, count_line_feeds
 
 _COMMENT = re.compile(r'\s*"?#(?!fields)')
 _CLOSING_COMMENT = re.compile(r"(?m)^#close.*\n?\Z")
@@ -73,7 +73,7 @@ def read_plain_rows(block: Block, layout: Layout) -> Rows | None:
                 block_size=len(data) + 1,
                 column_names=[str(index) for index in range(layout.width)],
             ),
-            pyarrow.csv.ParseOptions(delimiter=layout.separator),
+            pyarrow.csv.ParseOptions(delimiter=layout.separator, quote_char='"' in text and '"'),
             pyarrow.csv.ConvertOptions(
                 include_columns=list(set(selected.values())),
                 column_types=dict.fromkeys(selected.values(), pa.string()),
@@ -85,10 +85,9 @@ def read_plain_rows(block: Block, layout: Layout) -> Rows | None:
     except pa.ArrowInvalid:
         return None
     # A stray quotation mark swallows the lines that follow it, and no error is raised.
-    line_feeds = np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-    if table.num_rows != line_feeds + (not text.endswith("\n")):
+    if table.num_rows != count_line_feeds(data) + (not text.endswith("\n")):
         return None
-    columns = {role: table[name].combine_chunks() for role, name in selected.items()}
+    columns = {role: table[name].chunk(0) for role, name in selected.items()}
     sources = columns.get("src_ip", pa.nulls(0, pa.string()))
     if matches(sources.filter(has_letter(sources)), _WORD).any():
         return None  # It may be a header.

@@ -51,6 +51,11 @@ class Block(NamedTuple):
         return list(zip(numbers.tolist(), lines.to_pylist(), strict=True))
 
 
+def count_line_feeds(data: bytes) -> int:
+    """`count` takes several times as long, and holds the GIL."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+
+
 def _split(text: str) -> pa.Array:
     return pc.split_pattern(pa.array([text]), "\n").flatten()
 
@@ -99,12 +104,12 @@ def _with_short_lines(pieces: Iterator[str]) -> Iterator[str]:
     """Drop the rest of a line that is already too long to read."""
     length = 0  # Of the open line.
     for piece in pieces:
-        start, newline, rest = piece.partition("\n")
-        room, length = max(MAX_LINE_CHARACTERS + 1 - length, 0), length + len(start)
+        end = piece.find("\n") if (has_end := "\n" in piece) else len(piece)
+        room, length = max(MAX_LINE_CHARACTERS + 1 - length, 0), length + end
         if length > MAX_DAMAGE_BYTES:
             raise _EndlessLine(f"a line does not end within {MAX_DAMAGE_BYTES >> 20} MB")
-        yield piece if len(start) <= room else start[:room] + newline + rest
-        length = len(rest) - rest.rfind("\n") - 1 if newline else length
+        yield piece if end <= room else piece[:room] + piece[end:]
+        length = len(piece) - piece.rfind("\n") - 1 if has_end else length
 
 
 def _reveals_format(lines: str) -> bool:
@@ -114,7 +119,7 @@ def _reveals_format(lines: str) -> bool:
 
 def _block(text: str, report: InputReport, is_cut: bool = False) -> Block:
     first_line, is_unterminated = report.reached + 1, not text.endswith("\n")
-    report.reached += text.count("\n") + is_unterminated
+    report.reached += count_line_feeds(text.encode()) + is_unterminated
     text = _without_damage(text, first_line, report)
     if is_unterminated and is_cut:  # The cut may be inside a number, and so leave no trace.
         text, _, rest = text.rpartition("\n")

@@ -1,0 +1,29 @@
+"""Work out how much memory a scan may fill before it uses its working file."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+MAX_BYTES = 2000 << 20  # For the whole process.
+MIN_STORED_BYTES = 64 << 20
+_WORKING_BYTES = 900 << 20  # What the libraries and the running tasks need besides.
+_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # In versions 2 and 1.
+
+
+def bytes_to_store() -> int:
+    """Leave half of what is free to other programs, such as the sensor."""
+    import psutil
+
+    usable = min(MAX_BYTES, psutil.virtual_memory().available // 2, *_cgroup_limits())
+    return max(usable - _WORKING_BYTES, MIN_STORED_BYTES)
+
+
+def _cgroup_limits() -> Iterator[int]:
+    """Yield the limits of this process's control group, and of the groups above it."""
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+        _, controller, group = line.split(":", 2)
+        own = Path(group.lstrip("/"))
+        for folder in (own, *own.parents) if controller in _LIMIT_FILES else ():
+            with suppress(OSError, ValueError):  # There is no such file, or it says "max".
+                yield int((_CGROUPS / controller / folder / _LIMIT_FILES[controller]).read_text())
