@@ -20,6 +20,7 @@ from nadscan.cli.scan import scan
 from nadscan.cli.show import show
 from nadscan.cli.train import train
 from nadscan.core.errors import UsageError
+from nadscan.engine.memory import share_one_heap
 
 _OUTPUT_OPTIONS = ("output", "summary", "flagged", "predictions", "plots", "pcap", "state")
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
@@ -86,6 +87,7 @@ def main() -> None:
     # Library objects never become garbage, yet checking them takes a fifth of a small scan's time.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
+    share_one_heap()
 
     # Model fitting may still be running in threads, and interpreter shutdown would abort inside
     # their libraries. This is registered first, so it runs after those libraries' own clean-up.

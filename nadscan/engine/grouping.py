@@ -27,7 +27,9 @@ def group_ids(first: Array, second: Array | None = None) -> Array:
 
 def first_rows(ids: Array) -> Array:
     """Return the row in which each id of `group_ids` first appears."""
-    return np.flatnonzero(np.diff(np.maximum.accumulate(ids), prepend=-1))
+    firsts = np.empty(ids.max(initial=-1) + 1, np.intp)
+    firsts[ids[::-1].astype(np.intp)] = np.arange(len(ids))[::-1]
+    return firsts
 
 
 def rows_by_group(groups: Array) -> list[Array]:

@@ -1,5 +1,7 @@
-"""Work out how much memory a scan may fill before it uses its working file."""
+"""Work out how much memory a scan may fill before it uses its working file, and reuse it."""
 
+import ctypes
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +11,7 @@ MIN_STORED_BYTES = 64 << 20
 _WORKING_BYTES = 900 << 20  # What the libraries and the running tasks need besides.
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # In versions 2 and 1.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # From malloc.h.
 
 
 def bytes_to_store() -> int:
@@ -17,6 +20,14 @@ def bytes_to_store() -> int:
 
     usable = min(MAX_BYTES, psutil.virtual_memory().available // 2, *_cgroup_limits())
     return max(usable - _WORKING_BYTES, MIN_STORED_BYTES)
+
+
+def share_one_heap() -> None:
+    """Have glibc reuse what any thread frees. New pages cost a tenth of a large scan."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 128 << 20)
 
 
 def _cgroup_limits() -> Iterator[int]:

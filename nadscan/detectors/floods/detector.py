@@ -111,6 +111,11 @@ def _possible_victims(kind: FloodKind, selected: passes.Selected) -> Array:
     rows = np.flatnonzero((np.bincount(groups, loads) >= min_load)[groups] & (loads > 0))
     if not len(rows):
         return _NONE
+    # The flows that load a victim at any moment began within two periods of the longest span.
+    groups, periods = groups[rows], selected.flows["start_us"][rows] // SECOND_US
+    bursts = group_ids(groups, periods // int(spans_s[rows].max()))
+    is_high = np.bincount(bursts, loads[rows])[bursts] >= 0.49 * min_load
+    rows = rows[np.bincount(groups, is_high)[groups] > 0]
     columns = selected.victims, selected.flows["start_us"], loads, spans_s
     steps = steps_of(*(column[rows] for column in columns))
     return np.unique(steps["victim"][loads_of(steps) >= min_load])

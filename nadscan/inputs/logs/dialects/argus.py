@@ -19,7 +19,8 @@ _CONNECTED = {"CON": State.S1, "EST": State.S1, "FIN": State.SF, "CLO": State.SF
 
 
 def _require_dates(rows: Rows) -> None:
-    if rows.is_text("start") and matches(rows.text("start"), r"^\d\d?:\d\d:\d\d(\.\d+)?$").all():
+    starts = rows.text("start")
+    if all(matches(part, r"^\d\d?:\d\d:\d\d(\.\d+)?$").all() for part in (starts[:1], starts)):
         raise InputError(f"its times have no date. Print the records with: {ARGUS_COMMAND}")
 
 

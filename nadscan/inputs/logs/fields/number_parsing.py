@@ -95,26 +95,28 @@ def _characters_and_bounds(text: pa.Array) -> tuple[Array, Array]:
     return arrays
 
 
-def parse_digits(text: pa.Array) -> Array | None:
-    """Return None unless each value is plain digits, or null. Arrow takes four times as long."""
+def parse_digits(text: pa.Array) -> Array:
+    """Read the values that are plain digits. Null is NaN. Arrow's cast takes four times as long."""
     numbers = np.empty(len(text))
-    if not _parse_digits(*_characters_and_bounds(text), numbers):
-        return None
+    _parse_digits(*_characters_and_bounds(text), numbers)
     if text.null_count:
         numbers[np.asarray(text.is_null())] = np.nan
     return numbers
 
 
 @kernel
-def _parse_digits(characters: Array, bounds: Array, numbers: Array) -> bool:
+def _parse_digits(characters: Array, bounds: Array, numbers: Array) -> None:
     for row in range(len(numbers)):
         digits, number = characters[bounds[row] : bounds[row + 1]], 0
+        is_plain = 0 < len(digits) <= _MAX_DIGITS
         for character in digits:
-            if not _ZERO <= character <= _ZERO + 9 or len(digits) > _MAX_DIGITS:
-                return False
+            is_plain &= _ZERO <= character <= _ZERO + 9
             number = 10 * number + character - _ZERO
-        numbers[row] = number if len(digits) else np.nan
-    return True
+        numbers[row] = number if is_plain else _UNREADABLE
+
+
+def may_have_letters(text: pa.Array) -> bool:
+    return bool(_characters_and_bounds(text)[0].max(initial=0) >= ord("A"))
 
 
 def parse_ipv4(text: pa.Array) -> Array:

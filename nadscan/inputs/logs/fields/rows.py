@@ -20,6 +20,7 @@ from nadscan.inputs.logs.fields.number_parsing import (
     decimal,
     decimals,
     doubtful_mark,
+    may_have_letters,
     parse_digits,
     parse_ipv4,
     port,
@@ -27,6 +28,7 @@ from nadscan.inputs.logs.fields.number_parsing import (
 
 SPARE = " spare"
 UNSET = ("", "-", "(empty)", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None")
+_TRIED_ROWS = 100
 PADDING = " \t\u00a0\u202f\ufeff"
 
 _NO_ADDRESS, _UNSET = pa.array(["0.0.0.0", "::"]), pa.array(UNSET)
@@ -193,6 +195,7 @@ class Rows:
         if role not in self.columns:
             return np.full(self.count, np.nan)
         try:
+            self.columns[role][:_TRIED_ROWS].cast(pa.float64())  # Arrow is slow to fail on many.
             return np.asarray(self.columns[role].cast(pa.float64()))
         except pa.ArrowInvalid:
             return None
@@ -206,16 +209,16 @@ class Rows:
         return _values_and_indices(self._encoded[role][1])
 
     def _whole_numbers(self, role: str, parse: Callable[[str], float]) -> Array:
-        if self.is_text(role) and (digits := parse_digits(self.columns[role])) is not None:
-            return digits
-        numbers, column = self.plain_numbers(role), self.columns.get(role, pa.nulls(0))
-        if not self.is_text(role) and numbers is not None:
-            return numbers
-        padded = pc.ends_with(column, ".000")
-        if padded.true_count and not padded.false_count and self._decimal_point == ".":
-            return self.mapped(role, decimal)  # Three decimal places throughout.
-        if numbers is None or padded.true_count or np.any(numbers > np.floor(numbers)):
-            return self.mapped(role, parse)
+        if not self.is_text(role):
+            numbers = self.plain_numbers(role)
+            return self.mapped(role, parse) if numbers is None else numbers
+        numbers = parse_digits(column := self.columns[role])
+        if len(rest := np.flatnonzero(numbers < 0)):
+            padded = pc.ends_with(column, ".000")
+            if not padded.false_count and self._decimal_point == ".":
+                parse = decimal  # Three decimal places throughout.
+            values, rows = _values_and_indices(column.take(rest).dictionary_encode())
+            numbers[rest] = np.array(list(map(parse, values))).take(rows)
         return numbers
 
     def _checked(self, role: str, numbers: Array) -> Array:
@@ -240,7 +243,8 @@ def _tidy(column: pa.Array) -> pa.Array:
     if column.type != pa.string():
         return column
     trimmed = pc.utf8_trim(column, PADDING)
-    return pc.if_else(pc.is_in(trimmed, _UNSET), None, trimmed)
+    is_unset = pc.is_in(trimmed, _UNSET)
+    return pc.if_else(is_unset, None, trimmed) if is_unset.true_count else trimmed
 
 
 def matches(text: pa.Array, pattern: str) -> Mask:
@@ -249,4 +253,6 @@ def matches(text: pa.Array, pattern: str) -> Mask:
 
 def has_letter(text: pa.Array) -> Mask:
     """This is much faster than a regex. Only a value with a letter in it can be lower case."""
+    if not may_have_letters(text):
+        return np.zeros(len(text), np.bool_)
     return np.asarray(pc.ascii_is_lower(pc.ascii_lower(text)).fill_null(False))

@@ -40,7 +40,7 @@ _NUMERIC_DATE = (
     r"[\s\x{a0}\x{202f}]*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<utc>z|utc|gmt)?"
     r"(?:(?P<sign>[+-])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?)?(?: utc)?$"
 )
-_ISO_8601 = r"^(?:19|20)\d\d-\d\d-\d\d[ T]\d\d:\d\d:\d\d"
+_ISO_8601 = r"^(?:19|20)\d\d[-/]\d\d[-/]\d\d[ T]\d\d:\d\d:\d\d"
 _COMPACT_DATE = r"^((?:19|20)\d\d)(\d\d)(\d\d)[T ]?(\d\d):?(\d\d):?(\d\d)"
 _NUMBER = r"^(\d+|\d{1,3}([ ,.'\x{a0}\x{202f}]\d{3})+)([.,]\d*)?([eE]\+?\d+)?$"
 _ROUNDED_NUMBER = r"^[\d.,]{1,9}[eE]\+?\d+$"
@@ -86,6 +86,8 @@ def _from_iso_8601(text: pa.Array, rows: Rows) -> Times | None:
     """Arrow parses these quickly, but only if all are valid, and all or none have a zone."""
     if matches(text, _ISO_8601).sum() < len(text) - text.null_count:
         return None
+    if matches(text.drop_null()[:1], "/").any():  # As Argus and Palo Alto write them.
+        text = pc.replace_substring(text, "/", "-")
     for zone, form in (("UTC", ABSOLUTE), (None, BARE))[: 1 if "zone" in rows.columns else 2]:
         with suppress(pa.ArrowInvalid):
             text.drop_null()[:1].cast(kind := pa.timestamp("us", zone))  # Failing is slow.
