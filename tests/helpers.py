@@ -104,7 +104,7 @@ def small_partitions(rows):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("nadscan.inputs.timeline.CHUNK_FLOWS", rows)
         patch.setattr("nadscan.engine.partitions.TASK_ROWS", 2 * rows)
-        patch.setattr("nadscan.engine.memory.MAX_BYTES", 0)
+        patch.setattr("nadscan.engine.memory.MAX_STORED_BYTES", 0)
         patch.setattr("nadscan.engine.memory.MIN_STORED_BYTES", 0)
         patch.setattr("nadscan.inputs.timeline._SAMPLE_STEP", 3)
         patch.setattr("nadscan.inputs.logs.syntax.text.BLOCK_CHARACTERS", max(100 * rows, 50_000))

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-MAX_BYTES = 2000 << 20  # For the whole process.
-MIN_STORED_BYTES = 64 << 20
+MIN_STORED_BYTES, MAX_STORED_BYTES = 64 << 20, 1400 << 20
 _WORKING_BYTES = 900 << 20  # What the libraries and the running tasks need besides.
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # In versions 2 and 1.
@@ -18,8 +17,8 @@ def bytes_to_store() -> int:
     """Leave half of what is free to other programs, such as the sensor."""
     import psutil
 
-    usable = min(MAX_BYTES, psutil.virtual_memory().available // 2, *_cgroup_limits())
-    return max(usable - _WORKING_BYTES, MIN_STORED_BYTES)
+    usable = min([psutil.virtual_memory().available // 2, *_cgroup_limits()])
+    return min(max(usable - _WORKING_BYTES, MIN_STORED_BYTES), MAX_STORED_BYTES)
 
 
 def share_one_heap() -> None:
