@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import shutil
 import struct
 from functools import cache
 from pathlib import Path
@@ -77,6 +78,22 @@ def offices(rows):
     copies, hosts = np.arange(rows) // len(day), pd.factorize(flows["src_ip"])[0]
     flows["src_ip"] = addresses((10 << 24) + (copies << 8) + hosts + 1)
     flows["start"] += pd.to_timedelta(copies * 7.1, "s")
+    return flows.sort_values("start")
+
+
+def campus(rows_per_s, seconds):
+    """Cut that day into periods of `seconds`, and run them all at once, each on other hosts."""
+    day = office_day()
+    rows, hosts = np.arange(rows_per_s * seconds), pd.factorize(day["src_ip"])[0]
+    copies, rows = divmod(rows, len(day))
+    periods, offsets_s = divmod((day["start"] - START).dt.total_seconds().to_numpy()[rows], seconds)
+    numbers = pd.factorize((copies * 10**5 + periods.astype(int)) * 256 + hosts[rows])[0]
+    flows = day.iloc[rows].reset_index(drop=True)
+    flows["src_ip"], flows["duration"] = (
+        addresses((10 << 24) + numbers),
+        flows["duration"].clip(0, 60),
+    )
+    flows["start"] = START + pd.to_timedelta((offsets_s + copies * 7.1) % seconds, "s")
     return flows.sort_values("start")
 
 
@@ -165,6 +182,11 @@ def write_many_logs(folder, flows, count):
         (folder / f"conn.{number:05}.log").write_text(ZEEK_HEADER + "".join(part))
 
 
+def write_zip(path, folder):
+    prepare(folder.name, folder.parent)
+    Path(shutil.make_archive(path, "zip", folder)).rename(path)
+
+
 def write_gateway(path, copies):
     """Repeat the university gateway's 16 minutes, each time for another /16 of clients."""
     source = Path(data_folder(), "wild/train/ctu13-s11_gateway_2011.binetflow.gz")
@@ -236,7 +258,9 @@ ROWS = 500_000
 WRITERS = {
     "zeek-5m": lambda path: write_log(path, offices(10 * ROWS)),
     **{form: lambda path, form=form: write_log(path, offices(ROWS), form) for form in LINES},
-    "many-files": lambda path: write_many_logs(path, offices(ROWS), 5000),
+    "many-files": lambda path: write_many_logs(path, offices(ROWS), 4000),
+    "zip": lambda path: write_zip(path, path.with_name("many-files")),
+    "live": lambda path: write_log(path, campus(20_000, 600)),
     "scanners": lambda path: write_log(path, scanners(ROWS, 10_000)),
     "beacons": lambda path: write_log(path, beacons(ROWS, 500)),
     "gateway": lambda path: write_gateway(path, 5),

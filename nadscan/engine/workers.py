@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -41,24 +40,43 @@ def parallel_map(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> li
 
 
 def map_ahead(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
-    """Yield the results in order, working on the next items while the caller handles each one."""
+    """Yield the results in order, working on the next items while the caller handles each one.
+
+    A single item gets all the cores for its own subtasks.
+    """
     if not (cores := _pool.get()):
         yield from map(work, items)
         return
     pool, count = cores
     pending: deque[Future[_Result]] = deque()
-    waiting = iter(items)
+    waiting, first = iter(items), list[_Item]()
     while True:
         try:
-            pending.append(pool.submit(work, next(waiting)))
+            first.append(next(waiting))
         except Exception as end:  # Yield the results that came before a failure.
+            yield from map(work, first)
             while pending:
                 yield pending.popleft().result()
             if isinstance(end, StopIteration):
                 return
             raise
+        if pending or first[1:]:
+            pending += (pool.submit(work, first.pop(0)) for _ in range(len(first)))
         if len(pending) > count:
             yield pending.popleft().result()
+
+
+def map_in_turn(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+    """Work on one item at a time, on another core, while the next is being made."""
+    if not (cores := _pool.get()):
+        yield from map(work, items)
+        return
+    running: list[Future[_Result]] = []
+    for item in items:
+        results = [future.result() for future in running]
+        running = [cores[0].submit(work, item)]
+        yield from results
+    yield from (future.result() for future in running)
 
 
 class Workers:
@@ -70,10 +88,8 @@ class Workers:
         self._folder, self._store = scratch, SpillStore(scratch)
 
     def map(self, work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
-        """Yield the results in order. A single task gets all the cores for its own subtasks."""
-        items = iter(items)
-        first = list(islice(items, 2))
-        return map_ahead(work, chain(first, items)) if first[1:] else map(work, first)
+        """Yield the results in order."""
+        return map_ahead(work, items)
 
     def store(self) -> Store:
         """Return the store for data that must last as long as the scan's result."""

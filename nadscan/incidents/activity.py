@@ -46,7 +46,7 @@ TOP_FLOWS = 5
 # A flow's row index in the scan, and its score, which is zero if it is only a related flow.
 MEMBER = np.dtype([("index", "i8"), ("score", "f4")])
 
-_ALL = slice(None)
+_ALL, _DIRECTIONS = slice(None), list(Direction)
 _RESET = (State.REJ, State.RSTR, State.RSTRH)
 
 
@@ -161,7 +161,7 @@ class Activity:
     @property
     def direction(self) -> Direction:
         """The direction of most of the flows."""
-        return list(Direction)[int(self.tallies["directions"].commonest(1)[0])]
+        return _DIRECTIONS[int(self.tallies["directions"].commonest(1)[0])]
 
     @property
     def is_mostly_connections(self) -> bool:

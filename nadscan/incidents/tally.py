@@ -80,7 +80,7 @@ class Tally:
 
     def without(self, address: bytes) -> "Tally":
         values, counts = self._merged()
-        if (is_kept := values != np.void(address)).all():
+        if address not in values.tobytes() or (is_kept := values != np.void(address)).all():
             return self
         other = copy.copy(self)
         other._parts = [(values[is_kept], counts[is_kept])]
@@ -88,7 +88,7 @@ class Tally:
 
     def commonest(self, count: int) -> Array:
         values, counts = self._merged()
-        return values[np.argsort(-counts, kind="stable")[:count]]
+        return values[(-counts).argsort(stable=True)[:count]] if len(values) > 1 else values[:count]
 
     def _merged(self) -> tuple[Array, Array]:
         if len(self._parts) > 1:

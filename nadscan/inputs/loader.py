@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from nadscan.core.errors import ClusterError, UsageError
 from nadscan.engine.partitions import split_into_tasks
 from nadscan.engine.store import Store
-from nadscan.engine.workers import LOCAL, Workers
+from nadscan.engine.workers import LOCAL, Workers, map_in_turn
 from nadscan.inputs.accounting import REPEATED, InputReport
 from nadscan.inputs.archives import unpack_archives
-from nadscan.inputs.capture.merge import merge_by_time
+from nadscan.inputs.capture.merge import in_batches, merge_by_time
 from nadscan.inputs.capture.table import FlowTable
 from nadscan.inputs.duplicates import find_duplicates
 from nadscan.inputs.loaded import FeatureRows, LoadedInputs
@@ -29,11 +29,8 @@ if TYPE_CHECKING:
     from nadscan.inputs.logs.records import LogBatch
     from nadscan.inputs.logs.statistics import Log
 
-MIN_SMALL_LOGS = 20
-_MAX_SMALL_BYTES = 1 << 18
+_LOGS_AT_ONCE = 100  # They are all open, and macOS allows a process 256 files.
 _BYTES_PER_ROW = 30  # Typical of a compressed log. Used to estimate how many files fill a task.
-
-_Parts = Iterator["LogBatch | FeatureRows"]
 
 
 def read_sources(
@@ -159,42 +156,41 @@ def _read(
     sources: Sequence[Source],
     on_read: Callable[[int], None] = lambda size: None,
 ) -> _Results:
-    results, captures = _Results(), []
+    results, captures = _Results(), list[Input]()
     on_names = partial(results.names.add, store=names_store)
     inputs = [Input(source, options, on_read, on_names=on_names) for source in sources]
     results.reports = {file.source.path: file.report for file in inputs}
-    unread = dict.fromkeys(inputs)
-    for file, batches in _small_logs(inputs, options):
-        _add_log(file, batches, store, results)
-        del unread[file]
-    for file in unread:
-        if file.is_capture():
-            captures.append(file)
-        else:
-            _add_log(file, file.log_parts(), store, results)
+    for first in range(0, len(inputs), _LOGS_AT_ONCE):
+        logs = list[Input]()
+        for file in inputs[first : first + _LOGS_AT_ONCE]:
+            (captures if file.is_capture() else logs).append(file)
+        if logs:
+            _read_logs(logs, store, results)
     _read_captures(captures, store, results.captured)
     return results
 
 
-def _small_logs(files: Sequence[Input], options: ReadOptions) -> Iterator[tuple[Input, _Parts]]:
-    small = [file for file in files if 0 < file.source.listed_bytes <= _MAX_SMALL_BYTES]
-    if len(small) < MIN_SMALL_LOGS or options.as_tables:
-        return
-    logs = [file for file in small if file.source.size_bytes and not file.is_capture()]
-    if len(logs) >= MIN_SMALL_LOGS:
-        from nadscan.inputs.logs.small_logs import read_together  # Arrow is slow to import.
+def _read_logs(logs: Sequence[Input], store: Store, results: _Results) -> None:
+    """Small logs wait until all have been split into rows, and are then converted together."""
+    from nadscan.inputs.logs.batching import SmallBlocks, convert_together  # Arrow loads slowly.
+    from nadscan.inputs.logs.statistics import Log
 
-        yield from read_together(logs, options)
+    def read_on(log: Input, steps: Iterator["LogBatch | FeatureRows | SmallBlocks"]) -> None:
+        for part in steps:
+            if isinstance(part, FeatureRows):
+                results.feature_rows[log.source.path] = part
+            elif not isinstance(part, SmallBlocks):
+                results.logs.setdefault(log.source.path, Log(log.report)).add(part, store)
+            else:
+                waiting.append((log, steps, part))
+                return
 
-
-def _add_log(log: Input, parts: _Parts, store: Store, results: _Results) -> None:
-    for part in parts:
-        if isinstance(part, FeatureRows):
-            results.feature_rows[log.source.path] = part
-        else:
-            from nadscan.inputs.logs.statistics import Log  # This is slow to import too.
-
-            results.logs.setdefault(log.source.path, Log(log.report)).add(part, store)
+    waiting: list[tuple[Input, Iterator[LogBatch | FeatureRows | SmallBlocks], SmallBlocks]] = []
+    for log in logs:
+        read_on(log, log.log_steps())
+    convert_together(blocks for _, _, blocks in waiting)
+    for log, steps, _ in waiting:
+        read_on(log, steps)
 
 
 def _read_captures(captures: Sequence[Input], store: Store, flows: UnsortedFlows) -> None:
@@ -205,8 +201,9 @@ def _read_captures(captures: Sequence[Input], store: Store, flows: UnsortedFlows
 
     table = FlowTable()
     readers = [(file.first_packet_us() if captures[1:] else 0, file.packets()) for file in captures]
-    for packets in merge_by_time(readers, count_duplicates):
-        flows.add(table.add(packets), store)
+    batches = in_batches(merge_by_time(readers, count_duplicates))
+    for ended in map_in_turn(table.add, batches):
+        flows.add(ended, store)
     flows.add(table.open_flows(), store)
     if table.ended_early:
         report = next(file.report for file in captures if file.report.packets)

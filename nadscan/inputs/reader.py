@@ -15,6 +15,7 @@ from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.sources import MAX_DAMAGE_BYTES, REWRITTEN, Source, Stream, open_source
 
 if TYPE_CHECKING:
+    from nadscan.inputs.logs.batching import SmallBlocks
     from nadscan.inputs.logs.records import LogBatch
 
 _Part = TypeVar("_Part")
@@ -64,12 +65,18 @@ class Input:
         )
 
     def log_parts(self) -> Iterator["LogBatch | FeatureRows"]:
+        from nadscan.inputs.logs.batching import SmallBlocks
+
+        return (part for part in self.log_steps() if not isinstance(part, SmallBlocks))
+
+    def log_steps(self) -> Iterator["LogBatch | FeatureRows | SmallBlocks"]:
+        """Yield the same, and first any blocks that the caller may convert with other logs'."""
         return self._read(self._read_log)
 
     def pass_over_as_duplicate(self, is_whole: bool) -> None:
         """Report this input as a duplicate. A mere prefix is still read, to report any damage."""
         self.report.passed_over = f"{'a copy' if is_whole else 'the beginning'} of another input"
-        self.count_as_read()
+        self._on_read(self.source.size_bytes or 0)
         if not is_whole:
             trial = Input(self.source, self._options)
             for _ in trial.packets() if trial.is_capture() else trial.log_parts():
@@ -77,11 +84,8 @@ class Input:
             for problem in trial.report.problems:
                 self.report.fail(problem)
 
-    def count_as_read(self) -> None:
-        self._on_read(self.source.size_bytes or 0)
-
     @contextmanager
-    def recording_errors(self) -> Iterator[None]:
+    def _recording_errors(self) -> Iterator[None]:
         try:
             yield
         except InputError as error:
@@ -99,7 +103,7 @@ class Input:
     def _read(self, reader: Callable[[Stream], Iterator[_Part]]) -> Iterator[_Part]:
         report = self.report
         try:
-            with self.recording_errors(), self._closing:
+            with self._recording_errors(), self._closing:
                 stream = self._open()
                 try:
                     yield from reader(stream)
@@ -112,7 +116,7 @@ class Input:
         finally:
             self._stream = None  # This frees its buffers.
 
-    def _read_log(self, stream: Stream) -> Iterator["LogBatch | FeatureRows"]:
+    def _read_log(self, stream: Stream) -> Iterator["LogBatch | FeatureRows | SmallBlocks"]:
         if stream.head.startswith(bytes(4)):
             zeros = stream.skip_zeros(max(self.source.size_bytes or 0, MAX_DAMAGE_BYTES))
             if not any(stream.head):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nadscan.core.columns import by_column
-from nadscan.core.flow import Array, Flows
+from nadscan.core.flow import Array, Flows, concat_flows
 from nadscan.core.hashes import flow_hashes, is_in_sorted
 from nadscan.engine.store import IN_MEMORY, Store, StoredArray, StoredObject, read_concatenated
 
@@ -36,9 +36,8 @@ def uid_part(batches: Sequence["LogBatch"], store: Store = IN_MEMORY) -> UidPart
     with_uids = [batch for batch in batches if batch.uids is not None and len(batch.records)]
     if not with_uids:
         return None
-    parts = [by_column(batch.records.flows) for batch in with_uids]
-    times_us = np.concatenate([flows["start_us"] for flows in parts])
-    hashes = store.put(np.concatenate(list(map(flow_hashes, parts))))
+    flows = by_column(concat_flows([batch.records.flows for batch in with_uids]))
+    times_us, hashes = flows["start_us"], store.put(flow_hashes(flows))
     uids = store.put_object(pa.concat_arrays([batch.uids for batch in with_uids]))
     return UidPart(hashes, uids, int(times_us.min()), int(times_us.max()))
 

@@ -6,9 +6,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from nadscan.core.addresses import address_text, packed_addresses
-from nadscan.core.flow import NO_PORT, State, is_dated, is_icmp
+from nadscan.core.flow import NO_PORT, State, is_dated
 from nadscan.core.formatting import printable, to_datetime
-from nadscan.core.protocols import NO_PROTOCOL, protocol_name
+from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, protocol_name
 from nadscan.incidents.activity import Activity
 from nadscan.incidents.endpoints import (
     Role,
@@ -24,7 +24,7 @@ from nadscan.incidents.techniques import Technique
 from nadscan.incidents.zones import Direction
 from nadscan.inputs.owners import Owner
 from nadscan.model.file import LoadedModel
-from nadscan.outputs.wireshark import community_ids, wireshark_filter
+from nadscan.outputs.wireshark import community_id, wireshark_filter
 from nadscan.pipeline.result import ScanResult
 
 _MAX_SAMPLE = 20
@@ -247,22 +247,24 @@ def _row_alert(incident: RowIncident, model: LoadedModel) -> Alert:
 def top_flows(activity: Activity) -> tuple[Flow, ...]:
     """Return the top flows that the model itself flagged, with the highest score first."""
     scores = activity.top_members["score"]
-    flows = activity.top_flows[scores > 0]
+    flows = activity.top_flows.compress(scores > 0)
     sources, targets = (packed_addresses(flows, side).tolist() for side in ("src", "dst"))
+    names = ("start_us", "protocol", "src_port", "dst_port", "state")
+    columns = sources, targets, *(flows[name].tolist() for name in names), scores.tolist()
     return tuple(
         Flow(
-            to_datetime(flow["start_us"]),
-            protocol_name(int(flow["protocol"])),
+            to_datetime(start_us),
+            protocol_name(protocol),
             address_text(source),
-            None if icmp or flow["src_port"] == NO_PORT else int(flow["src_port"]),
+            None if protocol in (ICMP, ICMPV6) or src_port == NO_PORT else src_port,
             address_text(target),
-            None if icmp or flow["dst_port"] == NO_PORT else int(flow["dst_port"]),
-            State(flow["state"]).name if flow["state"] else None,
-            round(float(score), 2),
-            community_id,
+            None if protocol in (ICMP, ICMPV6) or dst_port == NO_PORT else dst_port,
+            State(state).name if state else None,
+            round(score, 2),
+            community_id(protocol, (source, src_port), (target, dst_port)),
         )
-        for flow, source, target, icmp, score, community_id in zip(
-            flows, sources, targets, is_icmp(flows), scores, community_ids(flows), strict=False
+        for source, target, start_us, protocol, src_port, dst_port, state, score in zip(
+            *columns, strict=False
         )
     )
 

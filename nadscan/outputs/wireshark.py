@@ -4,8 +4,8 @@ import base64
 import hashlib
 import struct
 
-from nadscan.core.addresses import address_text, is_ipv4, packed_addresses
-from nadscan.core.flow import NO_PORT, SECOND_US, Flows, is_dated
+from nadscan.core.addresses import address_text, is_packed_ipv4
+from nadscan.core.flow import NO_PORT, SECOND_US, is_dated
 from nadscan.core.icmp import COUNTERPART, NO_COUNTERPART
 from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, SCTP, TCP, UDP
 from nadscan.incidents.endpoints import location
@@ -44,21 +44,8 @@ def _is_host(address: str) -> str:
     return f"{'ipv6' if ':' in address else 'ip'}.addr == {address}"
 
 
-def community_ids(flows: Flows) -> list[str | None]:
-    """Return each flow's Community ID, or None if its protocol or ports are unknown."""
-    sources, targets = (packed_addresses(flows, side).tolist() for side in ("src", "dst"))
-    offsets = 12 * (is_ipv4(flows, "src") & is_ipv4(flows, "dst"))
-    fields = flows[["protocol", "src_port", "dst_port"]].tolist()
-    rows = zip(sources, targets, offsets, fields, strict=True)
-    return [
-        _community_id(protocol, (source[offset:], src_port), (target[offset:], dst_port))
-        for source, target, offset, (protocol, src_port, dst_port) in rows
-    ]
-
-
-def _community_id(
-    protocol: int, source: tuple[bytes, int], target: tuple[bytes, int]
-) -> str | None:
+def community_id(protocol: int, source: tuple[bytes, int], target: tuple[bytes, int]) -> str | None:
+    """Each end is a packed address and a port. It is None if the protocol or a port is unknown."""
     has_ports = protocol in _WITH_PORTS
     if protocol == NO_PROTOCOL or (has_ports and NO_PORT in (source[1], target[1])):
         return None
@@ -69,5 +56,6 @@ def _community_id(
     )
     first, second = (source, target) if is_one_way else sorted((source, target))
     ports = struct.pack(">HH", first[1], second[1]) if has_ports else b""
-    hashed = bytes(2) + first[0] + second[0] + bytes([protocol, 0]) + ports
+    skipped = 12 * (is_packed_ipv4(first[0]) and is_packed_ipv4(second[0]))
+    hashed = bytes(2) + first[0][skipped:] + second[0][skipped:] + bytes([protocol, 0]) + ports
     return "1:" + base64.b64encode(hashlib.sha1(hashed, usedforsecurity=False).digest()).decode()

@@ -10,8 +10,12 @@ from nadscan.incidents import tally
 from nadscan.incidents.tally import Tally
 
 
+def tally_of(values):
+    return next(Tally.of_runs(values, np.zeros(len(values), np.int32), 1))
+
+
 def merged(parts):
-    whole, *rest = map(Tally, parts)
+    whole, *rest = map(tally_of, parts)
     for other in rest:
         whole.merge(other)
     return whole
@@ -33,7 +37,7 @@ def test_the_estimate_for_many_addresses_does_not_depend_on_merge_order(monkeypa
     pairs = np.zeros((200_000, 2), ">u8")
     pairs[:, 1] = np.arange(len(pairs)) * step
     addresses = pairs.view(PACKED).ravel()
-    whole, pieced = Tally(addresses), merged(np.array_split(addresses, 30)[::-1] * 2)
+    whole, pieced = tally_of(addresses), merged(np.array_split(addresses, 30)[::-1] * 2)
     assert (len(whole), whole.size[:6]) == (pytest.approx(200_000, rel=0.05), "about ")
-    assert len(Tally.across([Tally(addresses[:9]), whole])) == len(whole)
+    assert len(Tally.across([tally_of(addresses[:9]), whole])) == len(whole)
     assert (pieced.values.tolist(), len(whole.values) <= 4096) == (whole.values.tolist(), True)

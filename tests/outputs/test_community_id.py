@@ -3,10 +3,19 @@ import subprocess
 
 import pytest
 
+from nadscan.core.addresses import packed_addresses
 from nadscan.core.flow import NO_PORT
 from nadscan.core.protocols import NO_PROTOCOL
-from nadscan.outputs.wireshark import community_ids
+from nadscan.outputs.wireshark import community_id
 from tests.helpers import EXAMPLE_PCAP, make_flows, read
+
+
+def community_ids(flows):
+    ends = (
+        zip(packed_addresses(flows, side).tolist(), flows[f"{side}_port"].tolist(), strict=True)
+        for side in ("src", "dst")
+    )
+    return list(map(community_id, flows["protocol"].tolist(), *ends))
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,7 @@ from nadscan.inputs.capture.records import FIRST, PACKET
 
 MAX_OPEN_AT_ONCE = 64  # Further overlapping captures wait their turn, to spare file descriptors.
 _RECENT_PACKETS = 4096  # In order of time, a copy follows its original far more closely than this.
+_BATCH_PACKETS, _OPAQUE_PACKET = 1 << 15, np.dtype((np.void, PACKET.itemsize))
 
 _ADDRESS_FIELDS = ("src_high", "src_low", "dst_high", "dst_low")
 _IP_FIELDS = ("time_us", "datagram_id", *_ADDRESS_FIELDS, "protocol", "payload_bytes")
@@ -39,6 +40,18 @@ def merge_by_time(captures: _Captures, on_copies: Callable[[int, int], None]) ->
         yield packets.compress(~is_copy)
 
 
+def in_batches(parts: Iterator[Array]) -> Iterator[Array]:
+    """Copy the packets into batches that are large enough to hand to another thread."""
+    batch, size = np.empty(_BATCH_PACKETS, _OPAQUE_PACKET), 0
+    for part in parts:
+        if size + len(part) > len(batch):
+            yield batch[:size].view(PACKET)
+            batch, size = np.empty(max(_BATCH_PACKETS, len(part)), _OPAQUE_PACKET), 0
+        batch[size : size + len(part)] = part.view(_OPAQUE_PACKET)
+        size += len(part)
+    yield batch[:size].view(PACKET)
+
+
 def _next_parts(captures: _Captures) -> Iterator[tuple[dict[int, Array], bool]]:
     """Yield the next packets by capture index, and whether several captures are open.
 
@@ -64,8 +77,8 @@ def _next_parts(captures: _Captures) -> Iterator[tuple[dict[int, Array], bool]]:
         parts = {earliest: heads[earliest]}
         for index, head in list(heads.items()):
             # Counting, rather than searching, copes with times that are not quite in order.
-            due = min(np.count_nonzero(head["time_us"] <= until_us), len(head) - 1)
-            if index != earliest and due:
+            due = 0 if index == earliest else int(np.count_nonzero(head["time_us"] <= until_us))
+            if due := min(due, len(head) - 1):
                 parts[index], heads[index] = head[:due], head[due:]
         yield parts, len(heads) > 1
         advance(earliest)

@@ -82,11 +82,11 @@ def prepare(
 
 
 def convert(prepared: PreparedRows) -> Converted:
-    return convert_several(prepared, [prepared.rows.count])[0]
+    return convert_several(prepared)[0]
 
 
-def convert_several(prepared: PreparedRows, counts: Sequence[int]) -> list[Converted]:
-    """Convert the rows of several logs, which have so many each. The first gets all the names."""
+def convert_several(prepared: PreparedRows) -> list[Converted]:
+    """Convert rows that may be joined from several blocks. The first gets all the names."""
     dialect, rows, is_filled, labels, options = prepared
     records = blank_records(rows.count)
     flows = records.flows
@@ -117,14 +117,14 @@ def convert_several(prepared: PreparedRows, counts: Sequence[int]) -> list[Conve
     properties = lists_packets, dialect.may_be_sampled, dialect.any_epoch
     batch = LogBatch(records, starts, features, uids, rows.marks, *properties)
     results, are_sampled = list[Converted](), is_sampled(flows)
-    for first, end in pairwise([0, *accumulate(counts)]):
-        report, usable = InputReport("", assumed_years=rows.assumed_years), np.zeros_like(is_filled)
-        usable[first:end] = is_filled[first:end]
-        _drop_unusable(rows, usable, (*REQUIRED_ROLES, *time_roles), report)
-        report.blind_spots |= {BLIND_SPOT} if (usable & are_sampled).any() else set()
-        report.blocked = int(np.count_nonzero(usable & rows.is_blocked))
-        report.passed = int(np.count_nonzero(usable)) - report.blocked
-        results.append(Converted(batch.filter(usable), None if results else sightings, report))
+    essential = *REQUIRED_ROLES, *time_roles
+    for first, end in pairwise([0, *accumulate(rows.block_sizes)]):
+        report = InputReport("", assumed_years=rows.assumed_years)
+        usable = _usable(rows, first + np.flatnonzero(is_filled[first:end]), essential, report)
+        report.blind_spots |= {BLIND_SPOT} if are_sampled[usable].any() else set()
+        report.blocked = int(np.count_nonzero(rows.is_blocked[usable]))
+        report.passed = len(usable) - report.blocked
+        results.append(Converted(batch.take(usable), None if results else sightings, report))
     return results
 
 
@@ -225,12 +225,13 @@ def _check_addresses(rows: Rows, has_src: Mask, has_dst: Mask, has_time: Mask) -
     rows.reject("dst_ip", ~has_dst)
 
 
-def _drop_unusable(rows: Rows, usable: Mask, essential: Sequence[str], report: InputReport) -> None:
-    """Clear the unusable rows in `usable`, and report each once, under its first reason."""
+def _usable(rows: Rows, usable: Array, essential: Sequence[str], report: InputReport) -> Array:
+    """Leave out the unusable ones of these rows, and report each once, under its first reason."""
 
     def drop(which: Mask) -> Array:
-        dropped = np.flatnonzero(usable & which)
-        usable[dropped] = False
+        nonlocal usable
+        dropped = usable[is_dropped := which[usable]]
+        usable = usable[~is_dropped] if len(dropped) else usable
         return dropped
 
     for reason, which in rows.skipped:
@@ -238,8 +239,9 @@ def _drop_unusable(rows: Rows, usable: Mask, essential: Sequence[str], report: I
     for reason, which in rows.lost:
         report.lose_at(reason, rows.line_numbers[drop(which)])
     for role, which, reason in sorted(rows.unreadable, key=lambda bad: bad[0] not in essential):
-        affected = drop(which) if role in essential else np.flatnonzero(usable & which)
+        affected = drop(which) if role in essential else usable[which[usable]]
         if len(affected):
             record = report.lose if role in essential else report.ignore_cells
             cell = quoted(rows.text(role)[affected[0]].as_py())
             record(reason, len(affected), int(rows.line_numbers[affected[0]]), cell)
+    return usable

@@ -16,6 +16,7 @@ from nadscan.core.table import Table
 from nadscan.engine.workers import map_ahead
 from nadscan.inputs.accounting import NAMES, OTHER_RECORD, InputReport
 from nadscan.inputs.loaded import FeatureRows
+from nadscan.inputs.logs.batching import SmallBlocks
 from nadscan.inputs.logs.biflow import sampling
 from nadscan.inputs.logs.clock_changes import RepeatedHour
 from nadscan.inputs.logs.convert import Converted, PreparedRows, convert, prepare
@@ -59,7 +60,7 @@ class LogReader:
         self._given, self._on_names = options.columns, on_names
         self._messages = MessageReader(self._given, report)
 
-    def read(self, stream: Stream) -> Iterator[LogBatch | FeatureRows]:
+    def read(self, stream: Stream) -> Iterator[LogBatch | FeatureRows | SmallBlocks]:
         report = self._report
         if self._options.as_tables:
             yield FeatureRows(report, *self._read_table(stream))
@@ -126,10 +127,15 @@ class LogReader:
             lost = [n for n, row in numbered if row.count(layout.separator) >= layout.width // 2]
             self._report.lose_at("above the first header", np.array(lost))
 
-    def _convert(self, parts: _Parts, kind_suffix: str) -> Iterator[LogBatch]:
-        return self.accept(map_ahead(convert, self._prepare(self._unwrap(parts), kind_suffix)))
+    def _convert(self, parts: _Parts, kind_suffix: str) -> Iterator[LogBatch | SmallBlocks]:
+        blocks, small = self._prepare(self._unwrap(parts), kind_suffix), SmallBlocks()
+        if not self._is_live:
+            blocks = small.take_from(blocks)
+        if small.blocks:
+            yield small
+        yield from self._accept(chain(small.converted(), map_ahead(convert, blocks)))
 
-    def accept(self, converted: Iterable[Converted]) -> Iterator[LogBatch]:
+    def _accept(self, converted: Iterable[Converted]) -> Iterator[LogBatch]:
         """Yield the converted rows, then report the faults that only the whole log shows."""
         report, repeated_hour = self._report, RepeatedHour(self._options.zone)
         has_flows = needs_ports = has_ports = False
@@ -175,16 +181,10 @@ class LogReader:
     def _prepare(self, parts: _Parts, kind_suffix: str) -> Iterator[PreparedRows]:
         report = self._report
         for dialect, rows in parts:
-            describe_log(report, dialect, rows.header, kind_suffix)
+            if not (dialect.is_name_log and report.kind):  # A router's syslog is its firewall's.
+                report.kind = dialect.name + kind_suffix
+            report.blind_spots |= {dialect.blind_spot} - {""}
+            report.columns |= dict.fromkeys(rows.header)
             rows.written_us = time.time_ns() // 1000 if self._is_live else report.written_us
             if rows.count:
                 yield prepare(dialect, rows, self._options, report)
-
-
-def describe_log(
-    report: InputReport, dialect: Dialect, header: Iterable[str], kind_suffix: str = ""
-) -> None:
-    if not (dialect.is_name_log and report.kind):  # A router's syslog is above all its firewall's.
-        report.kind = dialect.name + kind_suffix
-    report.blind_spots |= {dialect.blind_spot} - {""}
-    report.columns |= dict.fromkeys(header)

@@ -137,13 +137,16 @@ class LogBatch:
     any_epoch: bool
 
     def filter(self, which: Mask) -> "LogBatch":
-        if which.all():
+        return self.take(np.flatnonzero(which))
+
+    def take(self, rows: Array) -> "LogBatch":
+        """The rows must be distinct and in order."""
+        if len(rows) == len(self.records):
             return self
-        times = self.starts
-        starts = Times(times.day_first[which], times.month_first[which], times.forms[which])
-        features = None if self.features is None else self.features[which]
-        uids = None if self.uids is None else self.uids.filter(which)
-        records = self.records.filter(which)
+        starts = Times(*(column[rows] for column in vars(self.starts).values()))
+        features = None if self.features is None else self.features[rows]
+        uids = None if self.uids is None else self.uids.take(rows)
+        records = self.records.take(rows)
         return replace(self, records=records, starts=starts, features=features, uids=uids)
 
 

@@ -11,5 +11,5 @@ def json_line(fields: dict[str, Any]) -> str:
 
 def _drop_empty(fields: dict[str, Any]) -> dict[str, Any]:
     """Leave out unknown values, rather than fill them with a placeholder."""
-    pruned = {k: _drop_empty(v) if isinstance(v, dict) else v for k, v in fields.items()}
-    return {name: value for name, value in pruned.items() if value not in (None, {}, [], ())}
+    pruned = ((k, _drop_empty(v) if isinstance(v, dict) else v) for k, v in fields.items())
+    return {name: value for name, value in pruned if value or value not in (None, {}, [], ())}

@@ -1,11 +1,12 @@
 """Check that many small logs give the same flows and reports together as one by one."""
 
 import gzip
+from pathlib import Path
 
 import pytest
 
 from nadscan.inputs import loader
-from nadscan.inputs.logs import small_logs
+from nadscan.inputs.logs import batching
 from tests.helpers import CLIENT, NOON, SERVER, field_bytes, read, saved
 
 CONN = "ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto duration conn_state orig_pkts"
@@ -59,12 +60,30 @@ def test_flows_names_and_reports_are_the_same(tmp_path, monkeypatch, odd):
             saved(tmp_path, write(n), f"{write.__name__}.{n:02}.log")
         saved(tmp_path, gzip.compress(vpc(n).encode()), f"vpc.{n:02}.log.gz")
     saved(tmp_path, ODD[odd], "conn.05b.log")
-    joined, describe = [], small_logs.describe_log
-    monkeypatch.setattr(small_logs, "describe_log", lambda *a: joined.append(describe(*a)))
-    together = read(tmp_path)
-    assert len(joined) >= 24
-    monkeypatch.setattr(loader, "MIN_SMALL_LOGS", 1000)
-    alone = read(tmp_path)
+    together, converted_alone = read_both_ways(tmp_path, monkeypatch)
+    assert converted_alone <= 1
+    assert "host7.example.org" in together.names.values()
+
+
+@pytest.mark.parametrize("folder", ["dialects", "vendors", "logs", "faults"])
+def test_real_logs_in_pieces_give_the_same(data, tmp_path, monkeypatch, folder):
+    for number, path in enumerate(sorted(filter(Path.is_file, (data / folder).rglob("*")))):
+        text = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        lines = text.splitlines(keepends=True)[:400]
+        header = [line for line in lines[:9] if line.startswith(b"#")] or lines[:1]
+        for piece in range(2):
+            rows = lines[len(header) + piece :: 2]
+            saved(tmp_path, b"".join(header + rows), f"{number:03}.{piece}.log")
+    assert len(read_both_ways(tmp_path, monkeypatch)[0].flows) > 100
+
+
+def read_both_ways(folder, monkeypatch):
+    """Return the inputs, and the number of blocks that were converted alone even so."""
+    calls, convert = [], batching.convert
+    monkeypatch.setattr(batching, "convert", lambda block: calls.append(0) or convert(block))
+    together, count = read(folder), len(calls)
+    monkeypatch.setattr(loader, "_LOGS_AT_ONCE", 1)
+    alone = read(folder)
     assert field_bytes(together.flows) == field_bytes(alone.flows)
     assert (together.reports, together.names) == (alone.reports, alone.names)
-    assert "host7.example.org" in together.names.values()
+    return together, count

@@ -145,8 +145,9 @@ def _read_services(flows: Flows, rows: Rows) -> None:
     is_opened = rows.mapped("history", lambda text: bool(re.match("S.*h.*D", text)))
     is_opened &= ~_has_gap(rows)  # Zeek gives up on a connection of which it missed a part.
     is_web = is_opened & is_among(flows["dst_port"], (80, 443))
-    if np.count_nonzero(flows["facts"][is_web]) > _MIN_ANALYSED_SHARE * np.count_nonzero(is_web):
-        flows["facts"] |= facts.OPENING * is_opened
+    analysed = rows.count_in_block(is_web & (flows["facts"] != 0))
+    is_opened &= analysed > _MIN_ANALYSED_SHARE * rows.count_in_block(is_web)
+    flows["facts"] |= facts.OPENING * is_opened
 
 
 def _read_history(flows: Flows, rows: Rows) -> None:

@@ -84,9 +84,8 @@ def _with_envelope_offset(starts: Times, durations_s: Array, rows: Rows) -> Time
             offsets_us = (ahead_us + _ZONE_STEP_US // 2) // _ZONE_STEP_US * _ZONE_STEP_US
             fits = np.abs(offsets_us) <= _MAX_OFFSET_US
             # Old rows that were sent again are not on time, except by chance.
-            if 2 * np.sum(fits & (np.abs(ahead_us - offsets_us) <= _MAX_DELAY_US)) > which.sum():
-                placed_us = start_us - offsets_us
-                placed = Times(placed_us, placed_us, np.full_like(starts.forms, ABSOLUTE))
-                starts = _choose(fits, placed, starts)
-                break
+            on_time = rows.count_in_block(fits & (np.abs(ahead_us - offsets_us) <= _MAX_DELAY_US))
+            is_placed, placed_us = 2 * on_time > rows.count_in_block(which), start_us - offsets_us
+            placed = Times(placed_us, placed_us, np.full_like(starts.forms, ABSOLUTE))
+            starts, which = _choose(fits & is_placed, placed, starts), which & ~is_placed
     return starts

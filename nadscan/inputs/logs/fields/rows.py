@@ -1,8 +1,9 @@
 """Hold a block of a log's rows as columns named by role, and parse the values in them."""
 
+import copy
 import re
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 from unicodedata import normalize
 
@@ -52,6 +53,7 @@ class Rows:
         self._decimal_point = "," if separator == ";" else "."  # This is only the likelier one.
         self.line_numbers, self.count = line_numbers, len(line_numbers)
         self.header, self.are_records = header, are_records
+        self.block_sizes = [self.count]  # Several, if these are the rows of several logs.
         self._encoded: dict[str, tuple[pa.Array, pa.Array]] = {}  # Each column and its encoding.
         # Each entry has the role, the rows whose values are unusable, and the reason to report.
         self.unreadable: list[tuple[str, Mask, str]] = []
@@ -69,6 +71,39 @@ class Rows:
                 is_filler = pc.and_(pc.is_in(self.text(main), _NO_ADDRESS), spare.is_valid())
                 self.rewrite(main, pc.if_else(is_filler, None, self.text(main)))
                 self.fill(main, spare.cast(pa.string()))
+
+    @property
+    def layout(self) -> Hashable:
+        """Rows with the same layout can be joined."""
+        types = tuple((role, column.type) for role, column in self.columns.items())
+        faults = tuple(tuple(one[0] for one in own) for own in (self.skipped, self.lost))
+        unreadable = tuple(one[::2] for one in self.unreadable)
+        names = *self.names.items(), *self.header
+        return types, names, faults, unreadable, self._decimal_point, self.are_records
+
+    @staticmethod
+    def joined(parts: Sequence["Rows"]) -> "Rows":
+        def masks(faults: list[list[Any]]) -> list[Any]:
+            return [
+                (own[0][0], np.concatenate([one[1] for one in own]), *own[0][2:])
+                for own in zip(*faults, strict=True)
+            ]
+
+        rows = copy.copy(first := parts[0])
+        rows.columns = {r: pa.concat_arrays([p.columns[r] for p in parts]) for r in first.columns}
+        rows.names, rows._encoded, rows.assumed_years = dict(first.names), {}, set()
+        rows.line_numbers = np.concatenate([part.line_numbers for part in parts])
+        rows.count, rows.block_sizes = len(rows.line_numbers), [part.count for part in parts]
+        rows.written_us = np.repeat([part.written_us for part in parts], rows.block_sizes)
+        rows.is_blocked = np.concatenate([part.is_blocked for part in parts])
+        for name in ("skipped", "lost", "unreadable"):
+            setattr(rows, name, masks([getattr(part, name) for part in parts]))
+        return rows
+
+    def count_in_block(self, which: Mask) -> Array:
+        """Give each row the number of these rows in its own log's block."""
+        firsts = np.cumsum([0, *self.block_sizes[:-1]])
+        return np.add.reduceat(which, firsts, dtype=int).repeat(self.block_sizes)
 
     def rewrite(self, role: str, text: pa.Array) -> None:
         self.columns[role] = _tidy(text)
@@ -94,10 +129,10 @@ class Rows:
         return rows
 
     def skip(self, reason: str, which: Mask) -> None:
-        self.skipped.append((reason, which))
+        self.skipped.append((reason, np.broadcast_to(which, self.count)))
 
     def lose(self, reason: str, which: Mask) -> None:
-        self.lost.append((reason, which))
+        self.lost.append((reason, np.broadcast_to(which, self.count)))
 
     def is_lost(self) -> Mask:
         masks = [np.zeros(self.count, np.bool_), *(which for _, which in self.lost)]

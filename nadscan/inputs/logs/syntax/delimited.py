@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +14,8 @@ from nadscan.core.errors import OtherLogError
 from nadscan.engine.workers import map_ahead
 from nadscan.inputs.accounting import LINE_OF_TEXT, OTHER_RECORD, InputReport, quoted
 from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect
-from nadscan.inputs.logs.fields.rows import PADDING, UNSET, Rows, has_letter, matches
+from nadscan.inputs.logs.fields.number_parsing import may_have_letters
+from nadscan.inputs.logs.fields.rows import PADDING, UNSET, Rows, matches
 from nadscan.inputs.logs.syntax.header import Layout, parse_header, split_cells
 from nadscan.inputs.logs.syntax.text import MAX_LINES_IN_A_CELL, Block, count_line_feeds
 
@@ -51,50 +54,53 @@ def read_delimited(
                     report.skip(OTHER_RECORD, sum(line[:1] not in "#" for _, line in lines))
 
 
-def without_closing_comment(text: str) -> str:
-    closing = _CLOSING_COMMENT.search(text, max(len(text) - 100, 0))
-    return text[: closing.start()] if closing else text
-
-
 def read_plain_rows(block: Block, layout: Layout) -> Rows | None:
     """Parse the block with Arrow, or return None unless every line is one whole row."""
-    text = without_closing_comment(block.text)
+    closing = _CLOSING_COMMENT.search(block.text, max(len(block.text) - 100, 0))
+    text = block.text[: closing.start()] if closing else block.text
     # Searching for one character is many times faster than searching for two.
     has_comment = "#" in text and (text.startswith("#") or "\n#" in text)
     if has_comment or ('"' in text and f'{layout.separator} "' in text):
         return None
     data = text.encode()
-    selected = {role: str(index) for role, index in layout.positions.items()}
+    indices = tuple(dict.fromkeys(layout.positions.values()))
+    options = _arrow_options(layout.separator, layout.width, indices, '"' in text)
     try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(
-                use_threads=False,
-                block_size=len(data) + 1,
-                column_names=[str(index) for index in range(layout.width)],
-            ),
-            pyarrow.csv.ParseOptions(delimiter=layout.separator, quote_char='"' in text and '"'),
-            pyarrow.csv.ConvertOptions(
-                include_columns=list(set(selected.values())),
-                column_types=dict.fromkeys(selected.values(), pa.string()),
-                null_values=UNSET,
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
-        )
+        table = pyarrow.csv.read_csv(pa.BufferReader(data), *options)
     except pa.ArrowInvalid:
         return None
     # A stray quotation mark swallows the lines that follow it, and no error is raised.
-    if table.num_rows != count_line_feeds(data) + (not text.endswith("\n")):
+    if not table.num_rows or table.num_rows != count_line_feeds(data) + (not text.endswith("\n")):
         return None
-    columns = {role: table[name].chunk(0) for role, name in selected.items()}
-    sources = columns.get("src_ip", pa.nulls(0, pa.string()))
-    if matches(sources.filter(has_letter(sources)), _WORD).any():
+    found = dict(zip(indices, table.combine_chunks().to_batches()[0].columns, strict=True))
+    columns = {role: found[index] for role, index in layout.positions.items()}
+    sources = columns.get("src_ip")
+    if sources and may_have_letters(sources) and matches(sources, _WORD).any():
         return None  # It may be a header.
     # Only within quotation marks can the separator itself pad a value.
     padding = PADDING if '"' in text else PADDING.replace(layout.separator, "")
     is_padded = any(character in text for character in padding)
     return layout.rows(columns, block.first_line + np.arange(len(table)), not is_padded)
+
+
+@lru_cache(maxsize=256)
+def _arrow_options(
+    separator: str, width: int, indices: tuple[int, ...], has_quotes: bool
+) -> tuple[Any, Any, Any]:
+    names = list(map(str, indices))
+    return (
+        pyarrow.csv.ReadOptions(
+            use_threads=False, block_size=1 << 30, column_names=list(map(str, range(width)))
+        ),
+        pyarrow.csv.ParseOptions(delimiter=separator, quote_char=has_quotes and '"'),
+        pyarrow.csv.ConvertOptions(
+            include_columns=names,
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=UNSET,
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
 
 
 def _sections(

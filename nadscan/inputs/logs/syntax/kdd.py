@@ -51,8 +51,10 @@ class KddLayout:
 def find_layout(text: str) -> KddLayout | None:
     """Return None unless the text starts with a KDD header or KDD rows."""
     lines = list(map(_unquoted, first_lines(text)))
-    has_header = _MAY_BE_HEADER.search("\n".join(lines).lower())
-    wide = {s for s in SEPARATORS if max(map(methodcaller("count", s), lines)) >= _MIN_SEPARATORS}
+    head = "\n".join(lines).lower()
+    has_header = ("srv" in head or "host" in head) and _MAY_BE_HEADER.search(head)
+    frequent = (s for s in SEPARATORS if s in head and head.count(s) >= _MIN_SEPARATORS)
+    wide = {s for s in frequent if max(map(methodcaller("count", s), lines)) >= _MIN_SEPARATORS}
     for number, line in enumerate(lines if has_header or wide else ()):
         may_be_header = has_header and _MAY_BE_HEADER.search(line.lower())
         for separator in SEPARATORS if may_be_header else filter(wide.__contains__, SEPARATORS):

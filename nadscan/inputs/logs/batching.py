@@ -1,0 +1,67 @@
+"""Convert the small blocks of many logs in one go, as each step costs much just to begin."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import chain
+
+import numpy as np
+
+from nadscan.core.errors import InputError
+from nadscan.inputs.logs.convert import Converted, PreparedRows, convert, convert_several
+from nadscan.inputs.logs.fields.number_parsing import DecimalMarks
+from nadscan.inputs.logs.fields.rows import Rows
+
+MAX_ROWS = 4000  # Of one log. Converting as many takes about as long again as converting one.
+
+
+@dataclass
+class SmallBlocks:
+    """A small log's reader yields these, and goes on whether or not the caller converted them."""
+
+    blocks: list[PreparedRows] = field(default_factory=list)
+    results: dict[int, Converted] = field(default_factory=dict)  # By index in `blocks`.
+
+    def take_from(self, blocks: Iterator[PreparedRows]) -> Iterator[PreparedRows]:
+        """Take all if they are few, and else none. Return what is left, which may be an error."""
+        count = 0
+        try:
+            for block in blocks:
+                self.blocks.append(block)
+                if (count := count + block.rows.count) > MAX_ROWS:
+                    taken, self.blocks = self.blocks, []
+                    return chain(taken, blocks)
+        except InputError as error:
+            return _raising(error)
+        return blocks
+
+    def converted(self) -> Iterator[Converted]:
+        return (self.results.get(n) or convert(block) for n, block in enumerate(self.blocks))
+
+
+def convert_together(logs: Iterable[SmallBlocks]) -> None:
+    groups: dict[Hashable, list[tuple[SmallBlocks, int]]] = {}
+    for log in logs:
+        for number, block in enumerate(log.blocks):
+            groups.setdefault((id(block.dialect), block.rows.layout), []).append((log, number))
+    for group in groups.values():
+        results = _convert([log.blocks[number] for log, number in group]) if group[1:] else []
+        for (log, number), converted in zip(group, results, strict=False):
+            log.results[number] = converted
+
+
+def _convert(blocks: Sequence[PreparedRows]) -> list[Converted]:
+    """Return nothing if each log must be judged alone, as for its decimal marks or its year."""
+    rows = Rows.joined([block.rows for block in blocks])
+    is_filled = np.concatenate([block.is_filled for block in blocks])
+    labels = np.concatenate([block.labels for block in blocks])
+    with suppress(InputError):
+        results = convert_several(blocks[0]._replace(rows=rows, is_filled=is_filled, labels=labels))
+        if not rows.assumed_years and rows.marks == DecimalMarks():
+            return results
+    return []
+
+
+def _raising(error: InputError) -> Iterator[PreparedRows]:
+    yield from ()
+    raise error
