@@ -50,11 +50,11 @@ class _Columns:
         return self if mask.all() else self.take(np.flatnonzero(mask))
 
     def records(self, rows: Array) -> Flows:
-        own = np.arange(len(self.source))[self.rows] if type(self.rows) is slice else self.rows
+        own = rows + (self.rows.start or 0) if isinstance(self.rows, slice) else self.rows[rows]
         if isinstance(self.source, _Columns):
-            found = self.source.records(own[rows])
+            found = self.source.records(own)
         else:
-            found = self.source.view(_OPAQUE_FLOW)[own[rows]].view(FLOW)
+            found = self.source.view(_OPAQUE_FLOW)[own].view(FLOW)
         for name in self.changed.keys() & set(FLOW.names or ()):
             found[name] = self[name][rows]
         return found

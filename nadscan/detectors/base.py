@@ -65,7 +65,7 @@ class FlowBatch:
         kept = np.flatnonzero(mask)
         columns = ("features", "rows", "predicted", "scores")
         rest = {name: getattr(self, name)[kept] for name in columns}
-        return replace(self, columns=self.columns.take(kept), **rest)
+        return replace(self, columns=by_column(as_records(self.columns.take(kept))), **rest)
 
 
 @dataclass(frozen=True)

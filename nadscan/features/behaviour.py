@@ -127,20 +127,21 @@ def count(flows: Flows, rows: Array) -> dict[str, Array]:
     """Return the counters of these rows, by name."""
     if not len(rows):
         return dict.fromkeys(counters.NAMES, np.empty(0, np.float32))
-    times_us, windows = flows["start_us"], list[counters.Window]()
+    times_us, counts = flows["start_us"], dict[str, Array]()
     from_first = slice(None) if len(rows) == len(flows) - rows[0] else rows - rows[0]
+
+    def chosen(window: counters.Window) -> dict[str, Array]:
+        names, slide = window
+        return {name: values[from_first] for name, values in zip(names, slide(), strict=True)}
+
     for family in counters.FAMILIES:
         oldest = bisect_right(times_us, times_us[rows[0]] - family.reach_us)
         recent = by_column(rows_from(flows, oldest), counters.DERIVED)
-        windows += family.windows(recent, int(rows[0]) - oldest)
-
-    def chosen(window: counters.Window) -> list[Array]:
-        return [values[from_first] for values in window[1]()]
-
-    found = zip(windows, parallel_map(chosen, windows), strict=True)
-    return {
-        name: values for (names, _), own in found for name, values in zip(names, own, strict=True)
-    }
+        windows = family.windows(recent, int(rows[0]) - oldest)
+        del recent  # A live scan's window is large.
+        for found in parallel_map(chosen, windows):
+            counts |= found
+    return counts
 
 
 def feature_table(flows: Flows, counts: Mapping[str, Array]) -> Table:

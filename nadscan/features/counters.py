@@ -9,6 +9,7 @@ import numpy as np
 from nadscan.core.columns import Derived
 from nadscan.core.flow import SECOND_US, Array, Flows, blank_flows, is_icmp
 from nadscan.core.ports import is_service_port
+from nadscan.engine.workers import parallel_map
 from nadscan.features import window
 from nadscan.features.keys import CONVERSATION, DERIVED_PARTS, Key, Keys, columns_of, part_ids
 from nadscan.features.predicates import is_amplified, is_short_login, is_unsolicited, unanswered
@@ -131,7 +132,8 @@ class Family:
 
     def windows(self, columns: Flows, first: int) -> Iterator[Window]:
         """Cover the ordered flows from row `first` on. The caller may then free the columns."""
-        keys = Keys(blank_flows(0), {part: part_ids(columns, part) for part in self._parts})
+        ids = parallel_map(partial(part_ids, columns), parts := list(self._parts))
+        keys = Keys(blank_flows(0), dict(zip(parts, ids, strict=True)))
         flags = {name: columns[name].astype(np.int8) for name in self._flags}
         clock = columns["start_us"].copy()
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
@@ -72,6 +73,21 @@ class Chunk:
     def rows_at(self, indices: Array) -> Array:
         """Convert sorted timeline indices to rows of this chunk, dropping those outside it."""
         return indices[slice(*indices.searchsorted([self.first, self.end]))] - self.first
+
+
+@dataclass(frozen=True)
+class ScatteredChunk(Chunk):
+    """Its row indices do not follow one another, as in a live scan with late flows."""
+
+    indices: Array
+
+    @classmethod
+    def of(cls, flows: Flows, indices: Array, store: Store = IN_MEMORY) -> Self:
+        first_us, last_us = flows["start_us"][[0, -1]].tolist() if len(flows) else (0, 0)
+        return cls(store.put(flows), 0, first_us, last_us, indices)
+
+    def indices_of(self, rows: Array) -> Array:
+        return self.indices.take(rows)
 
 
 def read_chunks(chunks: Iterable[Chunk]) -> Flows:

@@ -52,15 +52,20 @@ class Uids:
     def add(self, part: UidPart | None) -> None:
         self._parts += [part] if part else []
 
-    def keep_only(self, flows: Flows) -> None:
+    def keep_only(self, needed: Sequence[Flows]) -> None:
         import pyarrow as pa
+        import pyarrow.compute as pc
 
         if parts := self._parts:
             hashes = read_concatenated([part.hashes for part in parts], np.dtype(np.int64))
-            is_kept = np.isin(hashes, flow_hashes(flows))
+            is_kept = pc.is_in(
+                pa.array(hashes), pa.array(np.concatenate(list(map(flow_hashes, needed))))
+            )
             uids = pa.concat_arrays([part.uids.read() for part in parts]).filter(is_kept)
             span_us = min(part.first_us for part in parts), max(part.last_us for part in parts)
-            kept = UidPart(IN_MEMORY.put(hashes[is_kept]), IN_MEMORY.put_object(uids), *span_us)
+            kept = UidPart(
+                IN_MEMORY.put(hashes[np.asarray(is_kept)]), IN_MEMORY.put_object(uids), *span_us
+            )
             self._parts = [kept]
 
     def of(self, flows: Flows) -> list[str | None]:

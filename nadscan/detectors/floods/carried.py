@@ -1,7 +1,6 @@
 """Carry the end of an input into the next scan, in which a surge may go on or need a baseline."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -12,24 +11,14 @@ from nadscan.detectors.base import Context
 from nadscan.detectors.floods.kind import FloodKind
 from nadscan.detectors.floods.passes import select
 from nadscan.detectors.summaries import ROW
-from nadscan.inputs.timeline import Chunk
+from nadscan.inputs.timeline import Chunk, ScatteredChunk
 
 MAX_FLOWS, _SPAN_US = 100_000, 1800 * SECOND_US
 _ONSET_US = 20 * SECOND_US  # A surge that has just begun has no known victim yet.
 
 
-@dataclass(frozen=True)
-class CarriedChunk(Chunk):
-    indices: Array
-
-    @classmethod
-    def of(cls, rows: Array, context: Context) -> "CarriedChunk":
-        flows = np.ascontiguousarray(rows["flow"])
-        first_us, last_us = flows["start_us"][[0, -1]].tolist()
-        return cls(context.store.put(flows), 0, first_us, last_us, rows["index"])
-
-    def indices_of(self, rows: Array) -> Array:
-        return np.asarray(self.indices[rows])
+class CarriedChunk(ScatteredChunk):
+    """The flows that an earlier scan left."""
 
 
 def latest_rows(

@@ -7,10 +7,11 @@ further pass.
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import numpy as np
 
-from nadscan.core.flow import SECOND_US, Array, Flows
+from nadscan.core.flow import SECOND_US, Array, Flows, copy_flows
 from nadscan.detectors.base import Context, Detector, FlowBatch
 from nadscan.detectors.classes import FLOOD, REFLECTION
 from nadscan.detectors.floods import passes
@@ -22,9 +23,9 @@ from nadscan.detectors.floods.surges import loads_of, steps_of
 from nadscan.detectors.floods.web import KEPT_REQUESTS, REQUESTS, SLOWLORIS
 from nadscan.detectors.signs import Notes, updated, with_notes
 from nadscan.engine.grouping import group_ids
-from nadscan.incidents.findings import Findings
+from nadscan.incidents.findings import Findings, concat_findings
 from nadscan.incidents.incident import Incident
-from nadscan.inputs.timeline import Chunk
+from nadscan.inputs.timeline import Chunk, ScatteredChunk, Timeline
 
 KINDS = (CROWD, CARPET, OWN_REFLECTOR, REQUESTS, KEPT_REQUESTS, SLOWLORIS, SAMPLED, SAMPLED_CARPET)
 
@@ -49,11 +50,19 @@ class Floods(Detector[FloodState]):
     def observe(self, batch: FlowBatch, context: Context) -> FloodState:
         if not len(flows := batch.columns):
             return FloodState()
-        if context.is_live:  # The batch may hold a single flow, so those before it count too.
-            window = batch.chunk.flows.view()
-            first = bisect_left(window["start_us"], flows["start_us"][0] - _LOOK_BACK_US)
-            flows = window[first : batch.rows[-1] + 1]
-        return FloodState((batch.chunk,), _victims(flows), batch if context.is_live else None)
+        if not context.is_live:
+            return FloodState((batch.chunk,), _victims(flows))
+        # The window is cut up as a file is. The batch may hold one flow, so those before it count.
+        window, indices = batch.chunk.flows.view(), batch.chunk.indices_of
+        first = bisect_left(window["start_us"], flows["start_us"][0] - _LOOK_BACK_US)
+        recent = Timeline.of(window[first : batch.rows[-1] + 1]).chunks
+        chunks = tuple(
+            ScatteredChunk.of(one.flows.view(), indices(np.arange(one.first, one.end)))
+            for one in Timeline.of(window).chunks
+        )
+        victims = context.workers.map(lambda one: _victims(one.flows.view()), recent)
+        state = reduce(self.merge, (FloodState(victims=own) for own in victims))
+        return replace(state, chunks=chunks, batch=batch)
 
     def merge(self, earlier: FloodState, later: FloodState) -> FloodState:
         victims = {
@@ -71,7 +80,7 @@ class Floods(Detector[FloodState]):
     def restored(self, state: FloodState, saved: Array, context: Context) -> FloodState:
         if context.is_live or not (len(saved) and state.chunks):
             return state
-        chunk = CarriedChunk.of(saved, context)
+        chunk = CarriedChunk.of(copy_flows(saved["flow"]), saved["index"], context.store)
         return self.merge(state, FloodState((chunk,), _victims(chunk.flows.view())))
 
     def detect(self, state: FloodState, context: Context) -> tuple[Iterator[Findings], FloodState]:
@@ -83,9 +92,10 @@ class Floods(Detector[FloodState]):
         attacks = list(passes.judge(suspects, state.chunks, context))
         found = passes.collect(attacks, self.classes, state.chunks, context)
         reported, notes = state.reported, [(attack.key, attack.note) for attack in attacks]
-        if state.batch and (whole := next(found, None)):
+        if state.batch and (parts := list(found)):
             # The window's earlier flows are found once, as related ones.
-            whole = whole.filter(whole.flows["start_us"] <= state.batch.flows["start_us"][-1])
+            whole = concat_findings(parts)
+            whole = whole.filter(whole.flows["start_us"] <= state.batch.columns["start_us"][-1])
             is_in_batch = np.isin(whole.indices, state.batch.indices)
             is_new = is_in_batch | ~np.isin(whole.indices, reported)
             found = iter([replace(whole, scores=whole.scores * is_in_batch).filter(is_new)])

@@ -12,7 +12,7 @@ import numpy as np
 
 from nadscan.core.columns import as_records, by_column, with_sides_swapped
 from nadscan.core.facts import is_from_name_log
-from nadscan.core.flow import SECOND_US, Array, Flows, Mask, concat_flows, ends_us, is_sampled
+from nadscan.core.flow import SECOND_US, Array, Flows, concat_flows, ends_us, is_sampled
 from nadscan.core.hashes import distinct, flow_hashes, is_in_sorted
 from nadscan.detectors.base import Context
 from nadscan.detectors.floods.kind import FloodKind, Verdict
@@ -33,8 +33,8 @@ class Selected(NamedTuple):
     flows: Flows  # With the victim as the destination.
     victims: Array  # Key hashes.
 
-    def filter(self, mask: Mask) -> "Selected":
-        return Selected(*(column.compress(mask) for column in self))
+    def take(self, rows: Array) -> "Selected":
+        return Selected(*(column.take(rows) for column in self))
 
 
 class Suspect(NamedTuple):
@@ -87,7 +87,7 @@ def _loads(victims: Mapping[FloodKind, Array], chunk: Chunk) -> list[Array]:
     flows = by_column(chunk.flows.view())
     found = [distinct(ends_us(flows) // SECOND_US)]
     for kind, selected in select(victims, flows).items():
-        own = selected.filter(is_in_sorted(selected.victims, victims[kind]))
+        own = selected.take(np.flatnonzero(is_in_sorted(selected.victims, victims[kind])))
         found.append(steps_of(own.victims, own.flows["start_us"], *kind.load(own.flows)))
     return found
 
@@ -111,10 +111,10 @@ def judge(
 
 
 def _samples(suspects: Sequence[Suspect], chunk: Chunk) -> list[tuple[int, Flows]]:
-    found = []
-    for index, (_, flows, _) in _members(suspects, chunk):
-        lots = hash_partitions(flow_hashes(flows), suspects[index].surge.flows)
-        found.append((index, as_records(flows.compress(lots < _SAMPLE_FLOWS))))
+    hashes, found = flow_hashes(chunk.flows.view()), []
+    for index, (rows, own, _) in _members(suspects, chunk):
+        lots = hash_partitions(hashes[rows], suspects[index].surge.flows)
+        found.append((index, as_records(own.compress(lots < _SAMPLE_FLOWS))))
     return found
 
 
@@ -153,7 +153,8 @@ def _members(suspects: Sequence[Suspect], chunk: Chunk) -> Iterator[tuple[int, S
     near = {index: one for index, one in enumerate(suspects) if one.overlaps(chunk)}
     by_kind = select(dict.fromkeys(kind for kind, _ in near.values()), chunk.flows.view())
     for index, (kind, surge) in near.items():
-        own = by_kind[kind].filter(by_kind[kind].victims == surge.victim)
-        starts_s = own.flows["start_us"] // SECOND_US
-        if (is_during := (starts_s >= surge.first_s) & (starts_s < surge.end_s)).any():
-            yield index, own.filter(is_during)
+        selected = by_kind[kind]
+        rows = np.flatnonzero(selected.victims == surge.victim)
+        starts_s = selected.flows["start_us"][rows] // SECOND_US
+        if len(rows := rows[(starts_s >= surge.first_s) & (starts_s < surge.end_s)]):
+            yield index, selected.take(rows)

@@ -6,18 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nadscan.core.flow import (
-    COUNT_COLUMNS,
-    END_OF_TIME_US,
-    SECOND_US,
-    Array,
-    Flows,
-    Mask,
-    concat_flows,
-)
+from nadscan.core.columns import by_column
+from nadscan.core.flow import COUNT_COLUMNS, END_OF_TIME_US, SECOND_US, Array, Flows, Mask
 from nadscan.core.hashes import combine_hashes, flow_hashes
 from nadscan.detectors.base import Context, FlowBatch
 from nadscan.detectors.classifier.answers import may_be_answer
+from nadscan.engine.memory import return_freed
 from nadscan.features.predicates import is_to_login_port
 from nadscan.features.schemas import SCHEMAS
 from nadscan.incidents.findings import Findings
@@ -71,6 +65,8 @@ class LiveScorer:
     def add(self, snapshot: Snapshot, *, provisional: bool) -> RoundResult:
         assert snapshot.clock_us is not None
         self._prune(snapshot)
+        self._state = None  # This makes room for the next.
+        return_freed()
         ended, ongoing = self._continued.subtract_counted(snapshot.ended, snapshot.open)
         state = self._state = self._window.add(ended, ongoing, snapshot.clock_us)
         is_wanted = state.is_provisional if provisional else state.is_old
@@ -82,7 +78,22 @@ class LiveScorer:
         self._continued.mark_counted(state.flows.compress(is_found))
         is_final = state.is_due | is_found
         self._is_provisional = state.is_provisional & ~is_final
-        final = batch.filter(is_final[batch.rows])
+        final, rest = batch.filter(is_final[batch.rows]), batch.filter(~is_final[batch.rows])
+        del batch  # Under load, each of these three takes hundreds of megabytes.
+        return_freed()
+        self._add_final(state, is_final, final)
+        del final
+
+        reopened, closed = self._reopened_and_ended(state, snapshot.clock_us == END_OF_TIME_US)
+        self._provisional = self._final
+        if not provisional:
+            return RoundResult(reopened, closed, None)
+        self._provisional = copy.copy(self._final)
+        self._note_harmless(rest, parts := self._provisional.process(rest))
+        so_far = self._final.tracker.preview(parts)
+        return RoundResult(reopened, closed, list(map(self._sessions.added_to, so_far)))
+
+    def _add_final(self, state: WindowState, is_final: Mask, final: FlowBatch) -> None:
         for findings in self._final.process(final):
             self._final.tracker.add(findings)
         self._final.tracker.advance(settled_us := self._window.finalise(state, is_final))
@@ -95,16 +106,6 @@ class LiveScorer:
                 contacts_of(final.flows, self._result.inputs, self._result.site.home)
             )
 
-        reopened, closed = self._reopened_and_ended(state, snapshot.clock_us == END_OF_TIME_US)
-        self._provisional = self._final
-        if not provisional:
-            return RoundResult(reopened, closed, None)
-        self._provisional = copy.copy(self._final)
-        rest = batch.filter(~is_final[batch.rows])
-        self._note_harmless(rest, parts := self._provisional.process(rest))
-        so_far = self._final.tracker.preview(parts)
-        return RoundResult(reopened, closed, list(map(self._sessions.added_to, so_far)))
-
     @property
     def pipeline(self) -> Pipeline:
         """The one that has the final flows."""
@@ -113,8 +114,8 @@ class LiveScorer:
     def traffic(self) -> TrafficTotals:
         """Return the totals, including the provisional flows."""
         traffic = copy.copy(self._result.traffic)
-        if self._state:
-            traffic.add(self._state.flows.compress(self._is_provisional))
+        if state := self._state:
+            traffic.add(state.flows.compress(self._is_provisional))
         return traffic
 
     def describe(self, incidents: Sequence[Incident]) -> list[Incident]:
@@ -125,15 +126,16 @@ class LiveScorer:
         """Batch the flows that are due, and the wanted ones that are not known to be harmless."""
         is_due = state.is_due
         is_wanted = is_wanted & ~is_due
-        is_wanted[is_wanted] = ~self._harmless.among(state.flows.compress(is_wanted))
+        is_wanted[is_wanted] = ~self._harmless.among(by_column(state.flows).compress(is_wanted))
         rows = np.flatnonzero(is_due | is_wanted)
         features = SCHEMAS[self._model.schema].compute(state.flows, rows)
+        return_freed()
         return FlowBatch.of(self._model, state.flows.take(rows), features, state.chunk, rows)
 
     def _note_harmless(self, batch: FlowBatch, parts: list[Findings]) -> None:
         flagged = [part.indices[part.scores > 0] for part in parts]
         is_flagged = np.isin(batch.indices, np.concatenate([np.empty(0, np.int64), *flagged]))
-        self._harmless.add(batch.flows.compress(~is_flagged))
+        self._harmless.add(batch.columns.compress(~is_flagged))
 
     def _old_findings(self, state: WindowState, batch: FlowBatch) -> Mask:
         """Mark the long-open flows that must count now, while their incident is still open."""
@@ -171,7 +173,7 @@ class LiveScorer:
         is_last = snapshot.clock_us == END_OF_TIME_US  # Another scorer may need the other uids.
         if self._state and len(self._uids) > 2 * self._uids_kept and not is_last:
             needed = [flows, self._state.flows, snapshot.ended, snapshot.open]
-            self._uids.keep_only(concat_flows(needed))
+            self._uids.keep_only(needed)
             self._uids_kept = len(self._uids)
 
 

@@ -1,11 +1,13 @@
 """Keep a live scan's flows: those whose score is not final, and the history behind them."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
 
 import numpy as np
 
 from nadscan.core.flow import (
     COUNT_COLUMNS,
+    END_OF_TIME_US,
     MESSAGE_COLUMNS,
     NO_TIME,
     REQUEST_COLUMNS,
@@ -19,24 +21,16 @@ from nadscan.core.flow import (
     ends_us,
 )
 from nadscan.core.hashes import unique_flow_hashes
-from nadscan.engine.store import IN_MEMORY
 from nadscan.features.behaviour import LOOK_BACK_US
-from nadscan.inputs.timeline import Chunk, argsort_flows
+from nadscan.inputs.timeline import Chunk, ScatteredChunk, argsort_flows
 from nadscan.pipeline.result import Lag
 
 MAX_PENDING, MAX_HISTORY = 200_000, 1_000_000
+_MAX_FLOWS = 1_200_000  # Of all kinds, for a scan to stay within 2 GB.
 
 _FINAL, _ENDED, _OPEN = range(3)
 _NO_INDEX = -1
 _MAX_OPEN_US = 600 * SECOND_US  # Counted back from the cut. The history is kept this much longer.
-
-
-@dataclass(frozen=True)
-class _WindowChunk(Chunk):
-    indices: Array  # Late flows mean that these are not consecutive.
-
-    def indices_of(self, rows: Array) -> Array:
-        return self.indices.take(rows)
 
 
 @dataclass(frozen=True)
@@ -51,8 +45,7 @@ class WindowState:
 
     @property
     def chunk(self) -> Chunk:
-        span_us = self.flows["start_us"][[0, -1]].tolist() if len(self.flows) else (0, 0)
-        return _WindowChunk(IN_MEMORY.put(self.flows), 0, span_us[0], span_us[1], self.indices)
+        return ScatteredChunk.of(self.flows, self.indices)
 
     @property
     def is_provisional(self) -> Mask:
@@ -80,6 +73,7 @@ class FlowWindow:
         self._next_index, self._cut_us = 0, NO_TIME
 
     def add(self, ended: Flows, ongoing: Flows, clock_us: int) -> WindowState:
+        """The state takes the history over, until `finalise`."""
         flows = concat_flows([self._pending, ended, ongoing])
         phases = np.repeat([_ENDED, _OPEN], [len(flows) - len(ongoing), len(ongoing)])
         order = argsort_flows(flows)
@@ -87,10 +81,12 @@ class FlowWindow:
         cut_us = self._early_cut(flows["start_us"][phases == _ENDED], clock_us - self._lateness_us)
         indices = np.append(self._history_indices, self._assign_indices(flows, cut_us))
         phases = np.append(np.full(len(self._history), _FINAL), phases)
-        flows = concat_flows([self._history, flows])
-        order = np.argsort(flows["start_us"], kind="stable")
-        old_before_us = cut_us - _MAX_OPEN_US
-        return WindowState(flows.take(order), indices[order], phases[order], cut_us, old_before_us)
+        order = np.argsort(np.append(self._history["start_us"], flows["start_us"]), kind="stable")
+        first_us = flows["start_us"].min(initial=END_OF_TIME_US)
+        kept = bisect_right(self._history["start_us"], first_us)  # Most of it stays as it is.
+        rest = concat_flows([self._history[kept:], flows]).take(order[kept:] - kept)
+        flows, self._history = concat_flows([self._history[:kept], rest]), blank_flows(0)
+        return WindowState(flows, indices[order], phases[order], cut_us, cut_us - _MAX_OPEN_US)
 
     def finalise(self, state: WindowState, is_final: Mask) -> int:
         """Move these flows into the history, and return the time from which the history is kept."""
@@ -103,15 +99,18 @@ class FlowWindow:
 
         from_us = state.old_before_us - LOOK_BACK_US
         rows = np.flatnonzero(~is_left & (starts_us >= from_us))
-        if len(rows) > MAX_HISTORY:
-            rows = rows[-MAX_HISTORY:]
+        room = min(MAX_HISTORY, max(_MAX_FLOWS - int(state.is_provisional.sum()), MAX_PENDING))
+        if len(rows) > room:
+            rows = rows[-room:]
             from_us = int(starts_us[rows[0]])
             if (kept_s := max(state.cut_us - from_us, 0) / SECOND_US) < LOOK_BACK_US / SECOND_US:
                 shortest_s = self._lag.shortest_look_back_s
                 self._lag.shortest_look_back_s = (
                     kept_s if shortest_s is None else min(kept_s, shortest_s)
                 )
-        self._history, self._history_indices = flows.take(rows), state.indices[rows]
+        is_run = len(rows) and rows[-1] - rows[0] < len(rows)  # Under load, it needs no copy.
+        self._history = flows[rows[0] : rows[-1] + 1] if is_run else flows.take(rows)
+        self._history_indices = state.indices[rows]
         return from_us
 
     def _early_cut(self, ended_starts_us: Array, cut_us: int) -> int:

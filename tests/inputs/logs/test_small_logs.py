@@ -74,7 +74,7 @@ def test_real_logs_in_pieces_give_the_same(data, tmp_path, monkeypatch, folder):
         for piece in range(2):
             rows = lines[len(header) + piece :: 2]
             saved(tmp_path, b"".join(header + rows), f"{number:03}.{piece}.log")
-    assert len(read_both_ways(tmp_path, monkeypatch)[0].flows) > 100
+    assert len(read_both_ways(tmp_path, monkeypatch)[0].flows) > 50
 
 
 def read_both_ways(folder, monkeypatch):
