@@ -187,6 +187,17 @@ def write_zip(path, folder):
     Path(shutil.make_archive(path, "zip", folder)).rename(path)
 
 
+def copy_real_logs(folder):
+    folder.mkdir()
+    for pattern in (
+        "networks/train/campus*/**/*.gz",
+        "wild/train/ctu13*",
+        "traffic/train/*.log.gz",
+    ):
+        for number, path in enumerate(sorted(Path(data_folder()).glob(pattern))):
+            shutil.copy(path, folder / f"{number}-{path.name}")
+
+
 def write_gateway(path, copies):
     """Repeat the university gateway's 16 minutes, each time for another /16 of clients."""
     source = Path(data_folder(), "wild/train/ctu13-s11_gateway_2011.binetflow.gz")
@@ -260,6 +271,7 @@ WRITERS = {
     **{form: lambda path, form=form: write_log(path, offices(ROWS), form) for form in LINES},
     "many-files": lambda path: write_many_logs(path, offices(ROWS), 4000),
     "zip": lambda path: write_zip(path, path.with_name("many-files")),
+    "real": copy_real_logs,
     "live": lambda path: write_log(path, campus(20_000, 600)),
     "scanners": lambda path: write_log(path, scanners(ROWS, 10_000)),
     "beacons": lambda path: write_log(path, beacons(ROWS, 500)),

@@ -30,7 +30,9 @@ def main(folder, seconds):
     ended = time.monotonic()
     _, _, usage = os.wait4(scan.pid, 0)
     print(f"behind by {max(lags_s):.1f} s at most, and {lags_s[-1]:.1f} s at the end")
-    print(f"closed in {time.monotonic() - ended:.1f} s, peak {usage.ru_maxrss / 1000:,.0f} MB")
+    print(
+        f"closed in {time.monotonic() - ended:.1f} s, peak {usage.ru_maxrss * 1024 / 1e6:,.0f} MB"
+    )
 
 
 if __name__ == "__main__":

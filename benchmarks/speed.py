@@ -4,16 +4,19 @@ The inputs are made from the training recordings under NADSCAN_DATA_DIR, and tak
 """
 
 import argparse
+import io
 import os
 import statistics
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
 
 EXAMPLE = Path(__file__).parents[1] / "examples/capture.csv"
+RELEASED = "cf2ae0a"
 READ_CSV = """
 import sys, pandas
 pandas.read_csv(sys.argv[1], sep="\\t", comment="#", header=None, na_values="-")
@@ -25,32 +28,37 @@ ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTEC
 
 class Case(NamedTuple):
     title: str
-    peer: str  # A key of PEERS, or another input, which is compared by processor time.
-    target: float | None
+    # The goal against each peer: a key of `programs`, or another input, compared by processor time.
+    goals: dict[str, float | None]
     scale: float = 1  # How many times the peer's flows it has.
 
 
 CASES = {
-    "zeek-5m": Case("A Zeek log of 5 million rows", "read_csv", 2.5),
-    "packets-2m": Case("2 million packets", "nfpcapd", 1.5),
-    "packets-20m": Case("20 million packets", "nfpcapd", 0.7),
-    "example": Case("`examples/capture.csv`", "import", 2),
-    "many-files": Case("500,000 flows in 5,000 Zeek logs", "zeek", 2),
-    "zeek-json": Case("The same as Zeek's JSON", "zeek", 2),
-    "fortigate": Case("As FortiGate's lines", "zeek", 2.5),
-    "eve": Case("As eve.json, with a TLS event for each", "zeek", 3),
-    "ufw": Case("As ufw's lines in syslog", "zeek", 3),
-    "words": Case("As CSV with dates in words", "zeek", 3),
-    "scanners": Case("500,000 flows from 10,000 scanners", "zeek", 3),
-    "beacons": Case("500,000 flows of 500 beacons, in a week", "zeek", None),
-    "gateway": Case("A real gateway's Argus log, five times", "zeek", None, 1.07),
-    "flood": Case("A flood from 10 million sources", "zeek-5m", 1.5, 2),
+    "zeek-5m": Case("A Zeek log of 5 million rows", {"read_csv": 3, "released": 0.45}),
+    "gateway": Case("A real gateway's Argus log, five times", {"released": 0.45}),
+    "real": Case("Real logs, none repeated", {"released": None}),
+    "packets-2m": Case("2 million packets", {"nfpcapd": 1.5, "ndpiReader": 0.33}),
+    "packets-20m": Case("20 million packets", {"nfpcapd": 0.7}),
+    "example": Case("`examples/capture.csv`", {"import": None}),
+    "scanners": Case("500,000 flows from 10,000 scanners", {"zeek": 3}),
+    "many-files": Case("500,000 flows in 4,000 Zeek logs", {"zeek": None}),
+    "zip": Case("The same in a zip", {"many-files": 1.5}),
+    "zeek-json": Case("500,000 flows as Zeek's JSON", {"zeek": None}),
+    "fortigate": Case("As FortiGate's lines", {"zeek": None}),
+    "eve": Case("As eve.json, with a TLS event for each", {"zeek": None}),
+    "ufw": Case("As ufw's lines in syslog", {"zeek": None}),
+    "words": Case("As CSV with dates in words", {"zeek": None}),
+    "beacons": Case("500,000 flows of 500 beacons, in a week", {"zeek": None}),
+    "flood": Case("A flood from 10 million sources", {"zeek-5m": None}, 2),
 }
 PEERS = {
     "read_csv": "pandas only loading it",
+    "released": "nadscan 0.1.0",
     "nfpcapd": "nfpcapd only building flows",
+    "ndpiReader": "ndpiReader",
     "import": "Importing pandas",
     "zeek": "One Zeek log, flow for flow",
+    "many-files": "The same in a folder",
     "zeek-5m": "The Zeek log of 5 million, flow for flow",
 }
 
@@ -88,30 +96,44 @@ def scan(path):
     return [sys.executable, "-m", "nadscan", "scan", path, "--format", "json"]
 
 
-def row(name, folder, runs):
+def released(folder):
+    """Unpack the released version from git, and return a command that runs it."""
+    if not (tree := folder / RELEASED).exists():
+        archive = subprocess.check_output(["git", "archive", RELEASED], cwd=EXAMPLE.parents[1])
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(tree, filter="data")
+    return ["env", f"PYTHONPATH={tree}"]
+
+
+def rows(name, folder, runs):
     case, path = CASES[name], path_of(name, folder)
     programs = {
         "read_csv": [sys.executable, "-c", READ_CSV, path],
+        "released": [*released(folder), *scan(path)],
         "nfpcapd": ["nfpcapd", "-r", path, "-w", "."],
+        "ndpiReader": ["ndpiReader", "-i", path],
         "import": [sys.executable, "-c", "import pandas"],
     }
-    peer = programs.get(case.peer) or scan(path_of(case.peer, folder))
-    rounds = [(run(scan(path)), run(peer)) for _ in range(runs * (5 if name == "example" else 1))]
-    ours, theirs = (
+    commands = [scan(path), *(programs.get(p) or scan(path_of(p, folder)) for p in case.goals)]
+    rounds = [list(map(run, commands)) for _ in range(runs * (5 if name == "example" else 1))]
+    ours, *peers = (
         Run(*map(statistics.median, zip(*side, strict=True))) for side in zip(*rounds, strict=True)
     )
-    measure = "seconds" if case.peer in programs else "processor_s"
-    ratio = getattr(ours, measure) / getattr(theirs, measure) / case.scale
-    cells = case.title, f"{ours.seconds:.1f} s", f"{ours.memory_mb:,.0f} MB", PEERS[case.peer]
-    return f"| {' | '.join(cells)} | {ratio:.2f} | {case.target or ''} |"
+    cells = case.title, f"{ours.seconds:.1f} s", f"{ours.memory_mb:,.0f} MB"
+    for (peer, goal), theirs in zip(case.goals.items(), peers, strict=True):
+        measure = "seconds" if peer in programs else "processor_s"
+        ratio = getattr(ours, measure) / getattr(theirs, measure) / case.scale
+        yield f"| {' | '.join(cells)} | {PEERS[peer]} | {ratio:.2f} | {goal or ''} |"
+        cells = "", "", ""
 
 
 def main(folder, only, runs):
-    folder.mkdir(parents=True, exist_ok=True)
-    run([*scan(EXAMPLE), EXAMPLE.with_suffix(".pcap")])  # This compiles the kernels.
+    (folder := folder.resolve()).mkdir(parents=True, exist_ok=True)
+    for version in ([], released(folder)):  # This compiles the kernels.
+        run([*version, *scan(EXAMPLE), EXAMPLE.with_suffix(".pcap")])
     print("| A whole scan of | Time | Peak memory | Against | Ratio | Goal |\n" + "|---" * 6 + "|")
     for name in only or CASES:
-        print(row(name, folder.resolve(), runs), flush=True)
+        print(*rows(name, folder, runs), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

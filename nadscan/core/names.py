@@ -49,7 +49,7 @@ def _suffixes() -> Any:
     return PublicSuffixList(accept_unknown=False)
 
 
-@lru_cache(maxsize=1 << 12)
+@lru_cache(maxsize=1 << 16)  # A block of a resolver's log has up to half as many.
 def parse_name(raw: str) -> Name:
     """Parse a DNS question, a TLS server name or an HTTP host."""
     text = raw[: 4 * MAX_NAME].strip().lower()

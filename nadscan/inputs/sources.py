@@ -13,8 +13,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
-
 from nadscan.core.errors import InputError
 from nadscan.inputs.compression import DAMAGE, DECOMPRESSORS
 
@@ -160,8 +158,8 @@ class Stream(io.BufferedIOBase):
         return True
 
     def read1(self, size: int = -1, /) -> bytes:
-        buffer = np.empty(size if size >= 0 else io.DEFAULT_BUFFER_SIZE, np.uint8)  # Not zeroed.
-        return buffer[: self.readinto1(buffer.data)].tobytes()
+        buffer = bytearray(size if size >= 0 else io.DEFAULT_BUFFER_SIZE)
+        return bytes(memoryview(buffer)[: self.readinto1(buffer)])
 
     def read(self, size: int | None = -1, /) -> bytes:
         parts = []

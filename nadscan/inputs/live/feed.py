@@ -22,7 +22,7 @@ from nadscan.inputs.sources import Source
 if TYPE_CHECKING:
     from nadscan.inputs.logs.records import LogBatch
 
-MAX_WAITING = 200_000  # Flows or rows. Reading pauses until they have been taken.
+MAX_WAITING = 150_000  # Flows or rows. Reading pauses until they have been taken.
 DROPPED = "dropped by the kernel"
 
 _RECENT_TIMES, _LOOK_EVERY_S = 20, 1.0

@@ -161,7 +161,8 @@ class Rows:
 
     def matches(self, role: str, pattern: str) -> Mask:
         """Select the rows whose value is set and begins with the pattern, in any letter case."""
-        return self.mapped(role, lambda text: bool(text and re.match(pattern, text, re.IGNORECASE)))
+        match = re.compile(pattern, re.IGNORECASE).match
+        return self.mapped(role, lambda text: bool(text and match(text)))
 
     def ids(self, role: str) -> Array:
         """Return each value if it is a number, and otherwise its hash, in 32 bits. Unset is 0."""

@@ -79,8 +79,9 @@ class ProgramPatterns(Patterns):
         return matches(messages.bodies, self._tagged) | self._is_own(messages)
 
     def parse(self, messages: Messages) -> Fields:
-        bodies = pc.replace_substring_regex(messages.bodies, self._tag, "", max_replacements=1)
-        columns = self._extract(pc.if_else(self._is_own(messages), messages.lines, bodies)).columns
+        tagged = pc.if_else(is_own := self._is_own(messages), None, messages.bodies)
+        bodies = pc.replace_substring_regex(tagged, self._tag, "", max_replacements=1)
+        columns = self._extract(pc.if_else(is_own, messages.lines, bodies)).columns
         if "(?P<start>" not in self._own_start:
             return Fields(columns)
         return Fields(
