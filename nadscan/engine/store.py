@@ -148,9 +148,19 @@ class SpillStore(Store):
     def __init__(self, folder: Path | None) -> None:
         self._folder, self._lock = folder, threading.Lock()
         self._file: weakref.ref[_SpillFile] | None = None  # Closed once nothing is left in it.
+        self._kept: list[list[_SpillFile]] = []  # The file, for each `reusing_file` in progress.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SpillStore, (self._folder,)
+
+    @contextmanager
+    def reusing_file(self) -> Iterator[None]:
+        """Keep the file open meanwhile, even when it is empty."""
+        self._kept.append([])
+        try:
+            yield
+        finally:
+            self._kept.pop()
 
     def _has_room(self, total_bytes: int) -> bool:
         """The total is that of all spill stores in the process."""
@@ -167,6 +177,8 @@ class SpillStore(Store):
             with self._lock:
                 if not (file := self._file and self._file()):
                     self._file = weakref.ref(file := _SpillFile(self._folder))
+                for kept in self._kept:
+                    kept[:] = [file]
             return _SpilledBuffer(file, data)
 
 

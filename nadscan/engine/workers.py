@@ -62,7 +62,7 @@ def map_ahead(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Itera
             raise
         if pending or first[1:]:
             pending += (pool.submit(work, first.pop(0)) for _ in range(len(first)))
-        if len(pending) > count:
+        if len(pending) > 2 * count:  # No core then waits for a slow task before its own.
             yield pending.popleft().result()
 
 
@@ -97,7 +97,8 @@ class Workers:
 
     @contextmanager
     def temporary_store(self) -> Iterator[Store]:
-        yield self.store()
+        with self._store.reusing_file():
+            yield self.store()
 
     @contextmanager
     def temporary_folder(self) -> Iterator[Path]:

@@ -69,16 +69,25 @@ def count_by_host(
     """Yield the counters of the `targets`, which must be consecutive chunks."""
     bounds = np.array([*(chunk.first for chunk in targets), targets[-1].end])
     earlier = timeline.chunks[timeline.around(targets[0], behaviour.LOOK_BACK_US)][:-1]
-    chunks, families = [*earlier, *targets], []
+    chunks = [*earlier, *targets]
+    families: dict[Family, list[tuple[_Counters, Array]]] = {family: [] for family in FAMILIES}
     count = partition_count(sum(map(len, chunks)))
     with workers.temporary_store() as temporary:
         partitioning = partial(_partition, targets[0].first_us, count, temporary)
         parts = workers.map(partitioning, split_into_tasks(chunks, map(len, chunks)))
-        for family, own in zip(FAMILIES, zip(*parts, strict=True), strict=True):
-            counting = partial(_count, family, bounds, store)
-            families.append(list(workers.map(counting, filter(None, slices(own, count)))))
+        by_family = zip(FAMILIES, zip(*parts, strict=True), strict=True)
+        tasks = [(family, own) for family, rows in by_family for own in slices(rows, count) if own]
+        tasks.sort(
+            key=lambda task: -len(task[0].counters) * sum(map(len, task[1]))
+        )  # Longest first.
+        for (family, _), counted in zip(
+            tasks, workers.map(partial(_count, bounds, store), tasks), strict=True
+        ):
+            families[family].append(counted)
     for index, chunk in enumerate(targets):
-        yield CountedChunk(chunk, [list(_pieces_of(index, partitions)) for partitions in families])
+        yield CountedChunk(
+            chunk, [list(_pieces_of(index, partitions)) for partitions in families.values()]
+        )
 
 
 def _pieces_of(chunk_index: int, partitions: list[tuple[_Counters, Array]]) -> Iterator[_Counters]:
@@ -108,9 +117,10 @@ def _partition(
 
 
 def _count(
-    family: Family, bounds: Array, store: Store, parts: list[StoredArray]
+    bounds: Array, store: Store, task: tuple[Family, list[StoredArray]]
 ) -> tuple[_Counters, Array]:
     """Return a partition's counters, and the offset at which each chunk begins in them."""
+    family, parts = task
     rows = read_concatenated(parts, parts[0].dtype)
     first = bisect_left(rows["index"], bounds[0])
     windows, indices = family.windows(rows, first), rows["index"][first:].copy()
