@@ -26,7 +26,7 @@ def decide(
     rows: Array, assessors: Sequence[Assessor], classes: Sequence[IncidentClass], which: Mask
 ) -> list[tuple[NoteKey, Note]]:
     """Add to these rows' points, and set their labels. The most specific class wins a flow."""
-    sample, notes, before = Sample(rows).where(which), [], rows["points"].copy()
+    sample, notes, before = Sample.of(rows).where(which), [], rows["points"].copy()
     ranks = np.array([*(kind.precedence for kind in classes), -np.inf])
     rows["label"][which] = NO_LABEL
     for one in (one for assess in assessors for one in assess(sample)) if which.any() else ():

@@ -14,10 +14,10 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # From malloc.h
 
 
 def bytes_to_store() -> int:
-    """Leave half of what is free to other programs, such as the sensor."""
+    """Leave half of the free memory, or of a cgroup's limit, to programs such as the sensor."""
     import psutil
 
-    usable = min([psutil.virtual_memory().available // 2, *_cgroup_limits()])
+    usable = min([psutil.virtual_memory().available, *_cgroup_limits()]) // 2
     return min(max(usable - _WORKING_BYTES, MIN_STORED_BYTES), MAX_STORED_BYTES)
 
 

@@ -49,21 +49,23 @@ def map_ahead(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Itera
         return
     pool, count = cores
     pending: deque[Future[_Result]] = deque()
-    waiting, first = iter(items), list[_Item]()
+    waiting, held = iter(items), list[_Item]()  # The first item is held until a second comes.
     while True:
         try:
-            first.append(next(waiting))
-        except Exception as end:  # Yield the results that came before a failure.
-            yield from map(work, first)
-            while pending:
-                yield pending.popleft().result()
-            if isinstance(end, StopIteration):
-                return
-            raise
-        if pending or first[1:]:
-            pending += (pool.submit(work, first.pop(0)) for _ in range(len(first)))
+            held.append(next(waiting))
+        except Exception as error:
+            end = error
+            break
+        if pending or len(held) > 1:
+            pending.extend(pool.submit(work, item) for item in held)
+            held.clear()
         if len(pending) > 2 * count:  # No core then waits for a slow task before its own.
             yield pending.popleft().result()
+    yield from map(work, held)  # The results that came before a failure still count.
+    while pending:
+        yield pending.popleft().result()
+    if not isinstance(end, StopIteration):
+        raise end
 
 
 def map_in_turn(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:

@@ -14,11 +14,12 @@ from nadscan.features.keys import Keys
 class Sample:
     """Some rows that each hold a flow, in order of time. `places` says which."""
 
-    def __init__(
-        self, rows: Array, places: Array | None = None, flows: Flows | None = None
-    ) -> None:
-        self._rows, self.places = rows, np.arange(len(rows)) if places is None else places
-        self.flows = by_column(rows["flow"]) if flows is None else flows
+    def __init__(self, rows: Array, places: Array, flows: Flows) -> None:
+        self._rows, self.places, self.flows = rows, places, flows
+
+    @classmethod
+    def of(cls, rows: Array) -> "Sample":
+        return cls(rows, np.arange(len(rows)), by_column(rows["flow"]))
 
     @cached_property
     def keys(self) -> Keys:

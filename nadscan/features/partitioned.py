@@ -77,13 +77,11 @@ def count_by_host(
         parts = workers.map(partitioning, split_into_tasks(chunks, map(len, chunks)))
         by_family = zip(FAMILIES, zip(*parts, strict=True), strict=True)
         tasks = [(family, own) for family, rows in by_family for own in slices(rows, count) if own]
-        tasks.sort(
-            key=lambda task: -len(task[0].counters) * sum(map(len, task[1]))
-        )  # Longest first.
-        for (family, _), counted in zip(
-            tasks, workers.map(partial(_count, bounds, store), tasks), strict=True
-        ):
-            families[family].append(counted)
+        # The longest go first, so that the cores finish together.
+        tasks.sort(key=lambda task: -len(task[0].counters) * sum(map(len, task[1])))
+        counted = workers.map(partial(_count, bounds, store), tasks)
+        for (family, _), counters in zip(tasks, counted, strict=True):
+            families[family].append(counters)
     for index, chunk in enumerate(targets):
         yield CountedChunk(
             chunk, [list(_pieces_of(index, partitions)) for partitions in families.values()]

@@ -100,22 +100,19 @@ class Activity:
         )
         sizes = np.diff(firsts, append=len(flows))
         runs = np.repeat(np.arange(len(firsts), dtype=np.int32), sizes)
-        tallies = [
-            Tally.of_runs(values[which], runs[which], len(firsts))
-            for values, which in (*tallied.values(), (parent_entries, _ALL))
-        ]
-        each = times_us, sums.T.tolist(), first_steps(columns, firsts), *tallies
+        tallies = {
+            name: Tally.of_runs(values[which], runs[which], len(firsts))
+            for name, (values, which) in tallied.items()
+        }
+        entry_tallies = Tally.of_runs(parent_entries, runs, len(firsts))
         spans = starmap(slice, pairwise([*firsts.tolist(), len(flows)]))
-        for run, (first_us, last_us, flagged_us), own_sums, steps, *own, entries in zip(
-            spans, *each, strict=True
-        ):
-            top = _top(members[run])
+        each = zip(spans, times_us, sums.T.tolist(), first_steps(columns, firsts), strict=True)
+        for run, times, own_sums, steps in each:
+            top, entries = _top(members[run]), next(entry_tallies)
             yield cls(
-                first_us,
-                last_us,
-                flagged_us,
+                *times,
                 totals=Counter(dict(zip(totals, map(int, own_sums), strict=True))),
-                tallies=dict(zip(tallied, own, strict=True)),
+                tallies={name: next(of_runs) for name, of_runs in tallies.items()},
                 member_parts=[members[run]],
                 top_members=members[run].take(top),
                 top_flows=flows[run].take(top),

@@ -1,9 +1,10 @@
 """Read any number of captures and logs into one timeline of flows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -160,17 +161,22 @@ def _read(
     on_names = partial(results.names.add, store=names_store)
     inputs = [Input(source, options, on_read, on_names=on_names) for source in sources]
     results.reports = {file.source.path: file.report for file in inputs}
-    for first in range(0, len(inputs), _LOGS_AT_ONCE):
-        logs = list[Input]()
-        for file in inputs[first : first + _LOGS_AT_ONCE]:
-            (captures if file.is_capture() else logs).append(file)
-        if logs:
-            _read_logs(logs, store, results)
+
+    def logs() -> Iterator[Input]:
+        """A pipe is opened only in its turn, as its writer may wait for the one before it."""
+        for file in inputs:
+            if file.is_capture():
+                captures.append(file)
+            else:
+                yield file
+
+    for log in (unread := logs()):
+        _read_logs(chain([log], islice(unread, _LOGS_AT_ONCE - 1)), store, results)
     _read_captures(captures, store, results.captured)
     return results
 
 
-def _read_logs(logs: Sequence[Input], store: Store, results: _Results) -> None:
+def _read_logs(logs: Iterable[Input], store: Store, results: _Results) -> None:
     """Small logs wait until all have been split into rows, and are then converted together."""
     from nadscan.inputs.logs.batching import SmallBlocks, convert_together  # Arrow loads slowly.
     from nadscan.inputs.logs.statistics import Log

@@ -65,9 +65,7 @@ class Input:
         )
 
     def log_parts(self) -> Iterator["LogBatch | FeatureRows"]:
-        from nadscan.inputs.logs.batching import SmallBlocks
-
-        return (part for part in self.log_steps() if not isinstance(part, SmallBlocks))
+        return _without_waiting(self.log_steps())
 
     def log_steps(self) -> Iterator["LogBatch | FeatureRows | SmallBlocks"]:
         """Yield the same, and first any blocks that the caller may convert with other logs'."""
@@ -139,7 +137,15 @@ class Input:
             raise InputError("an nfcapd file does not grow. Follow the folder that it is in")
         else:
             with nfcapd.as_csv(stream) as converted:
-                yield from reader.read(converted)
+                yield from _without_waiting(reader.read(converted))  # It has four files open.
+
+
+def _without_waiting(
+    steps: Iterator["LogBatch | FeatureRows | SmallBlocks"],
+) -> Iterator["LogBatch | FeatureRows"]:
+    from nadscan.inputs.logs.batching import SmallBlocks
+
+    return (step for step in steps if not isinstance(step, SmallBlocks))
 
 
 def _container(stream: Stream) -> Container:

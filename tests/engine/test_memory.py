@@ -34,9 +34,9 @@ def test_the_store_follows_free_memory(machine, free_mb, stored_mb):
 @pytest.mark.parametrize(
     ("groups", "limits"),
     [
-        ("0::/\n", [("memory.max", 1200 * MB)]),
-        ("0::/a/b\n", [("a/b/memory.max", "max"), ("a/memory.max", 1200 * MB)]),
-        ("5:cpu:/a\n4:memory:/a\n0::/\n", [("memory/a/memory.limit_in_bytes", 1200 * MB)]),
+        ("0::/\n", [("memory.max", 2400 * MB)]),
+        ("0::/a/b\n", [("a/b/memory.max", "max"), ("a/memory.max", 2400 * MB)]),
+        ("5:cpu:/a\n4:memory:/a\n0::/\n", [("memory/a/memory.limit_in_bytes", 2400 * MB)]),
     ],
 )
 def test_a_control_groups_limit_counts(machine, groups, limits):

@@ -1,6 +1,8 @@
+import time
+
 import pytest
 
-from nadscan.engine.workers import map_ahead, parallel_map, using_cores
+from nadscan.engine.workers import map_ahead, map_in_turn, parallel_map, using_cores
 
 
 @pytest.mark.parametrize("cores", [1, 3])
@@ -15,3 +17,18 @@ def test_work_in_threads_keeps_its_order_and_loses_nothing_to_a_failure(cores):
         assert [next(results) for _ in range(5)] == list("01234")
         with pytest.raises(OSError, match="cut"):
             next(results)
+
+
+@pytest.mark.parametrize("cores", [1, 3])
+def test_work_in_turn_never_overlaps(cores):
+    events = []
+
+    def work(number):
+        events.append(number)
+        time.sleep(0.01 * (number % 2))
+        events.append(number)
+        return -number
+
+    with using_cores(cores):
+        assert list(map_in_turn(work, range(4))) == [0, -1, -2, -3]
+    assert events == [0, 0, 1, 1, 2, 2, 3, 3]

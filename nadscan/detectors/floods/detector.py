@@ -12,6 +12,7 @@ from functools import reduce
 import numpy as np
 
 from nadscan.core.flow import SECOND_US, Array, Flows, copy_flows
+from nadscan.core.hashes import distinct
 from nadscan.detectors.base import Context, Detector, FlowBatch
 from nadscan.detectors.classes import FLOOD, REFLECTION
 from nadscan.detectors.floods import passes
@@ -111,21 +112,27 @@ class Floods(Detector[FloodState]):
 
 
 def _victims(flows: Flows) -> dict[FloodKind, Array]:
-    selected = passes.select(KINDS, flows).items()
-    return {kind: found for kind, own in selected if len(found := _possible_victims(kind, own))}
+    """On a busy network a batch lasts only seconds, and so has less of a load that builds up."""
+    share = min(_LOAD_SHARE, np.ptp(flows["start_us"]) / (2 * _LOOK_BACK_US))
+    found = {
+        kind: _possible_victims(kind, own, share * kind.min_load)
+        for kind, own in passes.select(KINDS, flows).items()
+    }
+    return {kind: victims for kind, victims in found.items() if len(victims)}
 
 
-def _possible_victims(kind: FloodKind, selected: passes.Selected) -> Array:
+def _possible_victims(kind: FloodKind, selected: passes.Selected, min_load: float) -> Array:
     loads, spans_s = kind.load(selected.flows)
-    groups, min_load = group_ids(selected.victims), _LOAD_SHARE * kind.min_load
+    groups = group_ids(selected.victims)
     rows = np.flatnonzero((np.bincount(groups, loads) >= min_load)[groups] & (loads > 0))
     if not len(rows):
         return _NONE
     # The flows that load a victim at any moment began within two periods of the longest span.
-    groups, periods = groups[rows], selected.flows["start_us"][rows] // SECOND_US
-    bursts = group_ids(groups, periods // int(spans_s[rows].max()))
-    is_high = np.bincount(bursts, loads[rows])[bursts] >= 0.49 * min_load
+    # One of the two has half the load or, as loads are rounded, nearly half.
+    groups, starts_s = groups[rows], selected.flows["start_us"][rows] // SECOND_US
+    periods = group_ids(groups, starts_s // int(spans_s[rows].max()))
+    is_high = np.bincount(periods, loads[rows])[periods] >= 0.49 * min_load
     rows = rows[np.bincount(groups, is_high)[groups] > 0]
     columns = selected.victims, selected.flows["start_us"], loads, spans_s
     steps = steps_of(*(column[rows] for column in columns))
-    return np.unique(steps["victim"][loads_of(steps) >= min_load])
+    return distinct(steps["victim"][loads_of(steps) >= min_load])

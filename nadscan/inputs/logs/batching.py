@@ -1,7 +1,6 @@
 """Convert the small blocks of many logs in one go, as each step costs much just to begin."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -9,10 +8,10 @@ import numpy as np
 
 from nadscan.core.errors import InputError
 from nadscan.inputs.logs.convert import Converted, PreparedRows, convert, convert_several
-from nadscan.inputs.logs.fields.number_parsing import DecimalMarks
 from nadscan.inputs.logs.fields.rows import Rows
 
-MAX_ROWS = 4000  # Of one log. Converting as many takes about as long again as converting one.
+# A larger log gains little, and a hundred of them would take too much memory.
+MAX_ROWS, MAX_CHARACTERS = 4000, 1 << 19
 
 
 @dataclass
@@ -23,7 +22,10 @@ class SmallBlocks:
     results: dict[int, Converted] = field(default_factory=dict)  # By index in `blocks`.
 
     def take_from(self, blocks: Iterator[PreparedRows]) -> Iterator[PreparedRows]:
-        """Take all if they are few, and else none. Return what is left, which may be an error."""
+        """Keep a small log's blocks, and return those of a larger log.
+
+        An error in reading is raised by the returned iterator, so the rows before it still count.
+        """
         count = 0
         try:
             for block in blocks:
@@ -55,11 +57,8 @@ def _convert(blocks: Sequence[PreparedRows]) -> list[Converted]:
     rows = Rows.joined([block.rows for block in blocks])
     is_filled = np.concatenate([block.is_filled for block in blocks])
     labels = np.concatenate([block.labels for block in blocks])
-    with suppress(InputError):
-        results = convert_several(blocks[0]._replace(rows=rows, is_filled=is_filled, labels=labels))
-        if not rows.assumed_years and rows.marks == DecimalMarks():
-            return results
-    return []
+    results = convert_several(blocks[0]._replace(rows=rows, is_filled=is_filled, labels=labels))
+    return [] if rows.assumed_years or rows.has_judged_marks else results
 
 
 def _raising(error: InputError) -> Iterator[PreparedRows]:

@@ -16,7 +16,7 @@ from nadscan.core.table import Table
 from nadscan.engine.workers import map_ahead
 from nadscan.inputs.accounting import NAMES, OTHER_RECORD, InputReport
 from nadscan.inputs.loaded import FeatureRows
-from nadscan.inputs.logs.batching import SmallBlocks
+from nadscan.inputs.logs.batching import MAX_CHARACTERS, SmallBlocks
 from nadscan.inputs.logs.biflow import sampling
 from nadscan.inputs.logs.clock_changes import RepeatedHour
 from nadscan.inputs.logs.convert import Converted, PreparedRows, convert, prepare
@@ -59,6 +59,7 @@ class LogReader:
         self._options, self._report, self._is_live = options, report, is_live
         self._given, self._on_names = options.columns, on_names
         self._messages = MessageReader(self._given, report)
+        self._may_wait = False  # For other small logs, with its text in memory.
 
     def read(self, stream: Stream) -> Iterator[LogBatch | FeatureRows | SmallBlocks]:
         report = self._report
@@ -74,6 +75,7 @@ class LogReader:
         rest = self._blocks(stream)
         first = next(rest, Block(1, ""))
         blocks = chain([first], rest)
+        self._may_wait = len(first.text) <= MAX_CHARACTERS and not self._is_live
         if _JSON_START.search(first.text[:2000]):
             records = map(JsonReader(self._given, report).read, blocks)
             yield from self._convert(filter(None, records), " in JSON")
@@ -129,7 +131,7 @@ class LogReader:
 
     def _convert(self, parts: _Parts, kind_suffix: str) -> Iterator[LogBatch | SmallBlocks]:
         blocks, small = self._prepare(self._unwrap(parts), kind_suffix), SmallBlocks()
-        if not self._is_live:
+        if self._may_wait:
             blocks = small.take_from(blocks)
         if small.blocks:
             yield small

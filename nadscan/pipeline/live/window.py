@@ -25,7 +25,7 @@ from nadscan.features.behaviour import LOOK_BACK_US
 from nadscan.inputs.timeline import Chunk, ScatteredChunk, argsort_flows
 from nadscan.pipeline.result import Lag
 
-MAX_PENDING, MAX_HISTORY = 200_000, 1_000_000
+MAX_PENDING, _MIN_HISTORY, MAX_HISTORY = 200_000, 200_000, 1_000_000
 _MAX_FLOWS = 1_100_000  # Of all kinds, for a scan to stay within 2 GB.
 
 _FINAL, _ENDED, _OPEN = range(3)
@@ -99,7 +99,7 @@ class FlowWindow:
 
         from_us = state.old_before_us - LOOK_BACK_US
         rows = np.flatnonzero(~is_left & (starts_us >= from_us))
-        room = min(MAX_HISTORY, max(_MAX_FLOWS - int(state.is_provisional.sum()), MAX_PENDING))
+        room = min(MAX_HISTORY, max(_MAX_FLOWS - int(state.is_provisional.sum()), _MIN_HISTORY))
         if len(rows) > room:
             rows = rows[-room:]
             from_us = int(starts_us[rows[0]])

@@ -1,13 +1,15 @@
 """Check that many small logs give the same flows and reports together as one by one."""
 
 import gzip
+import os
+import threading
 from pathlib import Path
 
 import pytest
 
 from nadscan.inputs import loader
 from nadscan.inputs.logs import batching
-from tests.helpers import CLIENT, NOON, SERVER, field_bytes, read, saved
+from tests.helpers import CLIENT, NOON, SERVER, field_bytes, nadscan_process, read, saved
 
 CONN = "ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto duration conn_state orig_pkts"
 SSL = "ts uid id.orig_h id.orig_p id.resp_h id.resp_p server_name established"
@@ -75,6 +77,35 @@ def test_real_logs_in_pieces_give_the_same(data, tmp_path, monkeypatch, folder):
             rows = lines[len(header) + piece :: 2]
             saved(tmp_path, b"".join(header + rows), f"{number:03}.{piece}.log")
     assert len(read_both_ways(tmp_path, monkeypatch)[0].flows) > 50
+
+
+def test_each_log_decides_what_its_own_dots_mean(tmp_path):
+    for n, count in enumerate(("60.000", "60")):
+        row = f"{NOON + n},{CLIENT},{SERVER},80,tcp,{count}"
+        saved(tmp_path, f"time,src,dst,dport,proto,src_bytes\n{row}\n", f"{n}.csv")
+    assert read(tmp_path).flows["src_bytes"].tolist() == [60, 60]
+
+
+def test_pipes_that_are_written_in_turn_are_all_read(tmp_path):
+    pipes = [tmp_path / name for name in "ab"]
+    for pipe in pipes:
+        os.mkfifo(pipe)
+
+    def write():
+        for n, pipe in enumerate(pipes):
+            pipe.write_text(conn(n) + "# more than a pipe holds\n" * 10_000)
+
+    threading.Thread(target=write, daemon=True).start()
+    result = nadscan_process("flows", *pipes, text=True)
+    assert result.stdout.count(SERVER) == 4
+
+
+def test_a_large_log_with_few_rows_does_not_wait_in_memory(tmp_path, monkeypatch):
+    waiting = []
+    monkeypatch.setattr(batching, "convert_together", waiting.extend)
+    saved(tmp_path, conn(1), "small.log")
+    saved(tmp_path, conn(2) + "# a comment of some length\n" * 30_000, "large.log")
+    assert (len(read(tmp_path).flows), len(waiting)) == (4, 1)
 
 
 def read_both_ways(folder, monkeypatch):

@@ -62,6 +62,7 @@ class Rows:
         self.lost: list[tuple[str, Mask]] = []
         self.is_blocked = np.zeros(self.count, np.bool_)  # By a firewall.
         self.marks = DecimalMarks()
+        self.has_judged_marks = False  # What a dot or a comma means was decided from all the rows.
         self.written_us: Array | int = 0  # No row is later, which gives a year to those without.
         self.assumed_years: set[int] = set()
         for role in [role for role in columns if role.endswith(SPARE)]:
@@ -190,7 +191,7 @@ class Rows:
         """Parse numbers. Unset and negative values become NaN."""
         if (numbers := self.plain_numbers(role)) is not None:
             return self._checked(role, numbers)
-        values, indices = self._distinct(role)
+        (values, indices), self.has_judged_marks = self._distinct(role), True
         return self._checked(role, np.array(decimals(values), float).take(indices))
 
     def durations(self, role: str, may_be_whole: bool) -> tuple[Array, Array | int]:
@@ -199,6 +200,7 @@ class Rows:
         if numbers is not None and self._decimal_point == ".":
             return self._checked(role, numbers), 0
         unlikely = ".,".replace(self._decimal_point, "") if may_be_whole else ""
+        self.has_judged_marks = True
         self.marks = DecimalMarks.of(self._distinct(role)[0], unlikely)
         return self._checked(role, self.mapped(role, decimal)), self.mapped(role, doubtful_mark)
 
@@ -251,6 +253,7 @@ class Rows:
         numbers = parse_digits(column := self.columns[role])
         if len(rest := np.flatnonzero(numbers < 0)):
             padded = pc.ends_with(column, ".000")
+            self.has_judged_marks |= bool(padded.true_count)
             if not padded.false_count and self._decimal_point == ".":
                 parse = decimal  # Three decimal places throughout.
             values, rows = _values_and_indices(column.take(rest).dictionary_encode())
