@@ -202,6 +202,14 @@ def test_chunks_and_live_rounds_give_the_same_flood(tmp_path, case):
     assert replay.final_alerts == alert_fields(report.incidents) != []
 
 
+def test_a_load_that_builds_up_over_many_brief_chunks_is_found(tmp_path):
+    path = saved(tmp_path, log_text(logged([USUAL, spread(400, 600, 100, **HELD)])))
+    whole = nadscan.scan(path, home_net=HOME)
+    with small_partitions(16):
+        assert nadscan.scan(path, home_net=HOME).render("json") == whole.render("json")
+    assert [one.class_name for one in whole.incidents] == ["flood"]
+
+
 @pytest.mark.parametrize(
     ("port", "size", "expected"),
     [

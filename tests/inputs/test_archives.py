@@ -139,6 +139,15 @@ def test_an_nfcapd_file_gives_the_incidents_of_its_capture(tmp_path, nfcapd_file
     assert exported(read(compressed).flows) == exported(read(nfcapd_file).flows)
 
 
+def test_an_nfcapd_file_does_not_wait_with_its_four_files_open(nfcapd_file, monkeypatch):
+    waiting = []
+    monkeypatch.setattr("nadscan.inputs.logs.reader.MAX_CHARACTERS", 10**9)
+    monkeypatch.setattr("nadscan.inputs.logs.batching.MAX_ROWS", 10**9)
+    monkeypatch.setattr("nadscan.inputs.logs.batching.convert_together", waiting.extend)
+    assert len(read(nfcapd_file).flows) > 0
+    assert waiting == []
+
+
 def test_an_nfcapd_file_that_is_cut_off_is_reported(tmp_path, nfcapd_file):
     loaded = read(saved(tmp_path, nfcapd_file.read_bytes()[:50_000]))
     assert "nfdump could not read all of it" in loaded.problems[0]
