@@ -53,8 +53,8 @@ def map_ahead(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Itera
     while True:
         try:
             held.append(next(waiting))
-        except Exception as error:
-            end = error
+        except Exception as error:  # Keeping StopIteration would keep this frame, in a cycle.
+            failure = None if isinstance(error, StopIteration) else error
             break
         if pending or len(held) > 1:
             pending.extend(pool.submit(work, item) for item in held)
@@ -64,8 +64,8 @@ def map_ahead(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Itera
     yield from map(work, held)  # The results that came before a failure still count.
     while pending:
         yield pending.popleft().result()
-    if not isinstance(end, StopIteration):
-        raise end
+    if failure:
+        raise failure
 
 
 def map_in_turn(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:

@@ -1,5 +1,8 @@
+import gc
 import time
+import weakref
 
+import numpy as np
 import pytest
 
 from nadscan.engine.workers import map_ahead, map_in_turn, parallel_map, using_cores
@@ -32,3 +35,15 @@ def test_work_in_turn_never_overlaps(cores):
     with using_cores(cores):
         assert list(map_in_turn(work, range(4))) == [0, -1, -2, -3]
     assert events == [0, 0, 1, 1, 2, 2, 3, 3]
+
+
+def test_an_item_is_freed_without_the_garbage_collector():
+    reference = weakref.ref(item := np.zeros(1))
+    gc.disable()
+    try:
+        with using_cores(2):
+            assert list(map_ahead(len, [item])) == [1]
+        del item
+        assert reference() is None
+    finally:
+        gc.enable()
