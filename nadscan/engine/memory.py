@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-MIN_STORED_BYTES, MAX_STORED_BYTES = 64 << 20, 1200 << 20
+MIN_STORED_BYTES, MAX_STORED_BYTES = 64 << 20, 512 << 20  # Storing more was no quicker.
 _WORKING_BYTES = 900 << 20  # What the libraries and the running tasks need besides.
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # In versions 2 and 1.

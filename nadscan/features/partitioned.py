@@ -69,23 +69,17 @@ def count_by_host(
     """Yield the counters of the `targets`, which must be consecutive chunks."""
     bounds = np.array([*(chunk.first for chunk in targets), targets[-1].end])
     earlier = timeline.chunks[timeline.around(targets[0], behaviour.LOOK_BACK_US)][:-1]
-    chunks = [*earlier, *targets]
-    families: dict[Family, list[tuple[_Counters, Array]]] = {family: [] for family in FAMILIES}
+    chunks, families = [*earlier, *targets], []
     count = partition_count(sum(map(len, chunks)))
     with workers.temporary_store() as temporary:
         partitioning = partial(_partition, targets[0].first_us, count, temporary)
         parts = workers.map(partitioning, split_into_tasks(chunks, map(len, chunks)))
-        by_family = zip(FAMILIES, zip(*parts, strict=True), strict=True)
-        tasks = [(family, own) for family, rows in by_family for own in slices(rows, count) if own]
-        # The longest go first, so that the cores finish together.
-        tasks.sort(key=lambda task: -len(task[0].counters) * sum(map(len, task[1])))
-        counted = workers.map(partial(_count, bounds, store), tasks)
-        for (family, _), counters in zip(tasks, counted, strict=True):
-            families[family].append(counters)
+        # One family at a time, as a flood's victim makes a huge partition in two of them.
+        for family, own in zip(FAMILIES, zip(*parts, strict=True), strict=True):
+            counting = partial(_count, family, bounds, store)
+            families.append(list(workers.map(counting, filter(None, slices(own, count)))))
     for index, chunk in enumerate(targets):
-        yield CountedChunk(
-            chunk, [list(_pieces_of(index, partitions)) for partitions in families.values()]
-        )
+        yield CountedChunk(chunk, [list(_pieces_of(index, partitions)) for partitions in families])
 
 
 def _pieces_of(chunk_index: int, partitions: list[tuple[_Counters, Array]]) -> Iterator[_Counters]:
@@ -115,10 +109,9 @@ def _partition(
 
 
 def _count(
-    bounds: Array, store: Store, task: tuple[Family, list[StoredArray]]
+    family: Family, bounds: Array, store: Store, parts: list[StoredArray]
 ) -> tuple[_Counters, Array]:
     """Return a partition's counters, and the offset at which each chunk begins in them."""
-    family, parts = task
     rows = read_concatenated(parts, parts[0].dtype)
     first = bisect_left(rows["index"], bounds[0])
     windows, indices = family.windows(rows, first), rows["index"][first:].copy()

@@ -25,7 +25,7 @@ def machine(tmp_path, monkeypatch):
     return set_up
 
 
-@pytest.mark.parametrize(("free_mb", "stored_mb"), [(700, 64), (3000, 600), (64_000, 1200)])
+@pytest.mark.parametrize(("free_mb", "stored_mb"), [(700, 64), (2400, 300), (64_000, 512)])
 def test_the_store_follows_free_memory(machine, free_mb, stored_mb):
     machine(free_mb)
     assert memory.bytes_to_store() == stored_mb * MB

@@ -83,6 +83,7 @@ class LiveScorer:
         return_freed()
         self._add_final(state, is_final, final)
         del final
+        return_freed()
 
         reopened, closed = self._reopened_and_ended(state, snapshot.clock_us == END_OF_TIME_US)
         self._provisional = self._final
