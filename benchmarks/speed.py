@@ -53,7 +53,7 @@ CASES = {
 }
 PEERS = {
     "read_csv": "pandas only loading it",
-    "released": "nadscan 0.1.0",
+    "released": f"The release at {RELEASED}",
     "nfpcapd": "nfpcapd only building flows",
     "ndpiReader": "ndpiReader",
     "import": "Importing pandas",
