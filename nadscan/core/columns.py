@@ -10,12 +10,10 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from nadscan.core.flow import FLOW, SIDED_COLUMNS, Array, Flows, Mask
+from nadscan.core.flow import FLOW, SIDED_COLUMNS, Array, Flows, Mask, opaque
 
 Derived = Mapping[str, Callable[[Flows], Array]]
 _Function = TypeVar("_Function", bound=Callable[..., Array])
-
-_OPAQUE_FLOW = np.dtype((np.void, FLOW.itemsize))  # NumPy copies these many times faster.
 
 
 class _Columns:
@@ -43,8 +41,8 @@ class _Columns:
             self._cache[key] = column
         return self._cache[key]
 
-    def take(self, rows: Array | slice) -> "_Columns":
-        return _Columns(self, rows if isinstance(rows, slice) else np.asarray(rows, np.intp), {})
+    def take(self, rows: Array) -> "_Columns":
+        return _Columns(self, np.asarray(rows, np.intp), {})
 
     def compress(self, mask: Mask) -> "_Columns":
         return self if mask.all() else self.take(np.flatnonzero(mask))
@@ -54,7 +52,7 @@ class _Columns:
         if isinstance(self.source, _Columns):
             found = self.source.records(own)
         else:
-            found = self.source.view(_OPAQUE_FLOW)[own].view(FLOW)
+            found = opaque(self.source)[own].view(FLOW)
         for name in self.changed.keys() & set(FLOW.names or ()):
             found[name] = self[name][rows]
         return found

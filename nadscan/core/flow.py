@@ -145,10 +145,13 @@ def blank_flows(count: int) -> Flows:
     return flows.repeat(count)
 
 
+def opaque(rows: Array) -> Array:
+    """View records as plain bytes. NumPy copies those many times faster than field by field."""
+    return rows.view(np.dtype((np.void, rows.itemsize)))
+
+
 def concat_rows(parts: Sequence[Array], dtype: np.dtype[np.void]) -> Array:
-    # NumPy copies structured arrays field by field, and opaque rows many times faster.
-    opaque = np.dtype((np.void, dtype.itemsize))
-    return np.concatenate([part.view(opaque) for part in (np.empty(0, dtype), *parts)]).view(dtype)
+    return np.concatenate([opaque(part) for part in (np.empty(0, dtype), *parts)]).view(dtype)
 
 
 def concat_flows(batches: Sequence[Flows]) -> Flows:

@@ -22,6 +22,7 @@ from nadscan.core.flow import (
     concat_rows,
     if_unknown,
     is_sampled,
+    opaque,
     swap_sides,
 )
 from nadscan.core.hashes import combine_hashes, scrambled
@@ -62,7 +63,6 @@ ROW = np.dtype(
     ],
     align=True,
 )
-_OPAQUE_FLOW = np.dtype((np.void, FLOW.itemsize))  # NumPy copies these many times faster.
 WORKING_COLUMNS = ("points", "label", "reviewed", "reported", "stands_for")
 SCORE_COLUMNS = {
     **dict.fromkeys(("port-scan", "host-sweep"), "scan_score"),
@@ -112,7 +112,7 @@ class Summary:
                 swap_sides(own, np.ones(len(own), np.bool_))
                 own["state"][(own["state"] == State.OTH) & (own["dst_packets"] > 0)] = State.RSTRH
             parts.append(rows := np.zeros(len(chosen), ROW))
-            rows["flow"].view(_OPAQUE_FLOW)[:] = own.view(_OPAQUE_FLOW)
+            opaque(rows["flow"])[:] = opaque(own)
             rows["weight"], rows["is_turned"] = weights[chosen], is_turned
             rows["reported"] = NO_LABEL
             for name in ("index", "peers", "outcome", *SCORE_COLUMNS.values()):

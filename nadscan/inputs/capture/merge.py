@@ -6,13 +6,13 @@ from functools import reduce
 
 import numpy as np
 
-from nadscan.core.flow import NO_TIME, Array, Mask, concat_rows
+from nadscan.core.flow import NO_TIME, Array, Mask, concat_rows, opaque
 from nadscan.core.hashes import combine_hashes
 from nadscan.inputs.capture.records import FIRST, PACKET
 
 MAX_OPEN_AT_ONCE = 64  # Further overlapping captures wait their turn, to spare file descriptors.
 _RECENT_PACKETS = 4096  # In order of time, a copy follows its original far more closely than this.
-_BATCH_PACKETS, _OPAQUE_PACKET = 1 << 15, np.dtype((np.void, PACKET.itemsize))
+_BATCH_PACKETS = 1 << 15
 
 _ADDRESS_FIELDS = ("src_high", "src_low", "dst_high", "dst_low")
 _IP_FIELDS = ("time_us", "datagram_id", *_ADDRESS_FIELDS, "protocol", "payload_bytes")
@@ -42,14 +42,14 @@ def merge_by_time(captures: _Captures, on_copies: Callable[[int, int], None]) ->
 
 def in_batches(parts: Iterator[Array]) -> Iterator[Array]:
     """Copy the packets into batches that are large enough to hand to another thread."""
-    batch, size = np.empty(_BATCH_PACKETS, _OPAQUE_PACKET), 0
+    batch, size = np.empty(_BATCH_PACKETS, PACKET), 0
     for part in parts:
         if size + len(part) > len(batch):
-            yield batch[:size].view(PACKET)
-            batch, size = np.empty(max(_BATCH_PACKETS, len(part)), _OPAQUE_PACKET), 0
-        batch[size : size + len(part)] = part.view(_OPAQUE_PACKET)
+            yield batch[:size]
+            batch, size = np.empty(max(_BATCH_PACKETS, len(part)), PACKET), 0
+        opaque(batch)[size : size + len(part)] = opaque(part)
         size += len(part)
-    yield batch[:size].view(PACKET)
+    yield batch[:size]
 
 
 def _next_parts(captures: _Captures) -> Iterator[tuple[dict[int, Array], bool]]:

@@ -26,7 +26,7 @@ from nadscan.inputs.timeline import Chunk, ScatteredChunk, argsort_flows
 from nadscan.pipeline.result import Lag
 
 MAX_PENDING, _MIN_HISTORY, MAX_HISTORY = 200_000, 200_000, 1_000_000
-_MAX_FLOWS = 1_100_000  # Of all kinds, for a scan to stay within 2 GB.
+_MAX_FLOWS = 1_100_000  # Of all kinds, for a scan to take about 2 GB at most.
 
 _FINAL, _ENDED, _OPEN = range(3)
 _NO_INDEX = -1
