@@ -1,4 +1,4 @@
-"""Find infected hosts, scans, floods and password guessing in packet captures and flow logs.
+"""Find infected hosts and attacks in packet captures and network logs.
 
 >>> report = nadscan.scan("capture.pcap")
 >>> for incident in report.incidents:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from nadscan.incidents.severity import Severity
     from nadscan.outputs.alert import Alert
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Alert",
     "Evaluation",

@@ -2,7 +2,6 @@ import functools
 import os
 import shutil
 from contextlib import nullcontext
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -51,10 +50,8 @@ def _default_options(monkeypatch):
     for name in os.environ.keys() - {"NADSCAN_DATA_DIR", "NADSCAN_FORBID_SKIPS"}:
         if name.startswith("NADSCAN_") or name == "NO_COLOR":
             monkeypatch.delenv(name)
-    for module in ("flows", "scan_run"):  # Any test may be the first to need a rarer kernel.
-        monkeypatch.setattr(
-            import_module(f"nadscan.cli.{module}"), "noting_compilation", nullcontext
-        )
+    # Any test may be the first to need a rarer kernel.
+    monkeypatch.setattr("nadscan.cli.progress.noting_compilation", nullcontext)
 
 
 @pytest.fixture(scope="session")

@@ -4,14 +4,14 @@ import numpy as np
 
 from nadscan.core.flow import concat_flows
 from nadscan.core.table import Table
-from nadscan.detectors import detectors_for
 from nadscan.detectors.base import Context, FlowBatch
 from nadscan.incidents.findings import NO_SITE
-from nadscan.inputs.names.machines import Machines
 from nadscan.inputs.timeline import Timeline, sort_flows
 from nadscan.learning.simulate import episode
+from nadscan.model.file import LoadedModel
 from nadscan.model.model import Fit, Model
-from nadscan.pipeline.steps import Pipeline, observe
+from nadscan.pipeline.result import ScanResult
+from nadscan.pipeline.steps import Pipeline
 from tests.helpers import make_flows, small_partitions
 
 CLASSES = (*episode.CLASSES, "something-new", "anomaly", "ddos")
@@ -27,14 +27,14 @@ MODEL = Model("made-up", "by-label", "behaviour", CLASSES, (Fit(("label",), ByLa
 
 
 def outcome_of(*batches, site=NO_SITE, chunk_flows=10**6):
-    pipeline = Pipeline(detectors_for(MODEL), Context(site), Machines())
+    pipeline = Pipeline(ScanResult(LoadedModel("made-up", "", MODEL)), Context(site))
     with small_partitions(chunk_flows):
         for chunk in Timeline.of(sort_flows(concat_flows(batches))).chunks:
             flows = chunk.flows.read()
             batch = FlowBatch.of(
                 MODEL, flows, Table({"label": flows["label"]}), chunk, np.arange(len(flows))
             )
-            pipeline.add(observe(pipeline.detectors, pipeline.context, batch))
+            pipeline.add([one.observe(batch, pipeline.context) for one in pipeline.detectors])
         return pipeline.finish()
 
 

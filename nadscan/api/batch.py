@@ -35,19 +35,15 @@ from nadscan.pipeline.settings import (
     to_read_options,
     to_selection,
 )
+from nadscan.pipeline.state.file import StateFile
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-    from nadscan.pipeline.state.file import StateFile
-
 
 def scan(
-    inputs: Inputs,
-    *,
-    listener: Listener = DEFAULT_LISTENER,
-    **settings: Unpack[ScanSettings],
+    inputs: Inputs, *, listener: Listener = DEFAULT_LISTENER, **settings: Unpack[ScanSettings]
 ) -> Report:
     """Find the incidents in captures and flow logs: files, folders, or "-" for standard input.
 
@@ -61,7 +57,7 @@ def scan(
     config = load_config(settings)  # Load it first, so that a wrong name fails at once.
     note_unused(config, listener)
     options = _for_model(options, config.model)
-    with open_state(settings) as state, using_cores(config.jobs):
+    with open_state(settings.get("state")) as state, using_cores(config.jobs):
         with _workers(settings, listener) as workers:
             config = replace(config, state=state)
             if state and config.lists and not sources:
@@ -84,9 +80,8 @@ def scan(
 
 def read_for_model(model: LoadedModel, inputs: Inputs, settings: ReadSettings) -> LoadedInputs:
     options = _for_model(to_read_options(settings), model)
-    loaded = _read(
-        resolve_sources(inputs), options, Workers(scratch_folder(settings)), DEFAULT_LISTENER
-    )
+    workers = Workers(scratch_folder(settings))
+    loaded = _read(resolve_sources(inputs), options, workers, DEFAULT_LISTENER)
     loaded = readable_by(model.model, loaded.timed())
     if not loaded.size:
         raise NoFlowsError(Report(ScanResult(model, loaded)))
@@ -103,7 +98,7 @@ def note_unused(config: ScanConfig, listener: Listener) -> None:
             listener.note(f"{one.name}: {one.unused if one.size else 'the list is empty'}")
 
 
-def _no_input(state: "StateFile") -> LoadedInputs:
+def _no_input(state: StateFile) -> LoadedInputs:
     if not len(state.contacts.rows):
         raise UsageError(f"--state {state.path}: it remembers no traffic. Name an INPUT too")
     return LoadedInputs(Timeline(), [])
@@ -123,11 +118,11 @@ def read_flows(
     from nadscan.outputs.flows import tables_to_frame
 
     with using_cores(None):
-        return tables_to_frame(read_flow_tables(inputs, schema, listener, settings)[0])
+        return tables_to_frame(read_flow_tables(inputs, schema, listener, **settings)[0])
 
 
 def read_flow_tables(
-    inputs: Inputs, schema: str, listener: Listener, settings: ReadSettings
+    inputs: Inputs, schema: str, listener: Listener, **settings: Unpack[ReadSettings]
 ) -> tuple[Iterator["pa.Table"], LoadedInputs]:
     """Return the rows of `read_flows` as a lazy series of Arrow tables, with the loaded inputs."""
     from nadscan.outputs.flows import feature_tables, flow_tables

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import replace
-from types import TracebackType
 from typing import Unpack
 
 from nadscan.api.batch import note_unused
@@ -84,19 +83,14 @@ class Watch:
         self.is_over = self.was_stopped = self._was_replay = False
 
     def __enter__(self) -> "Watch":
-        self._start()
-        return self
-
-    def _start(self) -> None:
         """Reading waits until now, so that a caller can first set up its signal handlers."""
         if not self._is_started:
             self._is_started = True
             for feed in self._collector.feeds:
                 feed.start()
+        return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, *error: object) -> None:
         self._collector.close()
         self._closing.close()
 
@@ -136,7 +130,7 @@ class Watch:
 
     def rounds(self) -> Iterator[list[Incident]]:
         """Yield the new and updated incidents of each round. The list is often empty."""
-        self._start()
+        self.__enter__()
         while not self.is_over:
             while not self._is_due():
                 time.sleep(_POLL_S)
@@ -224,14 +218,11 @@ def watch(
     config = load_config(settings)
     note_unused(config, listener)
     if not can_run_live(config.model.model):
-        raise UsageError(
-            f"{config.model.name} needs its whole input at once, so it cannot run live"
-        )
+        raise UsageError(f"{config.model.name} needs finished input, so it cannot run live")
     with ExitStack() as stack:
-        state = stack.enter_context(open_state(settings))
-        collector = Collector(
-            open_live(sources, interface, state.followed if state else {}), options
-        )
+        state = stack.enter_context(open_state(settings.get("state")))
+        feeds = open_live(sources, interface, state.followed if state else {})
+        collector = Collector(feeds, options)
         if state:
             collector.names.add(state.sightings._replace(leases=list(state.leases)))
         if interface:

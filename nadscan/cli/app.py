@@ -5,34 +5,35 @@ import gc
 import os
 import sys
 import threading
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 from typer.core import TyperCommand
 
 from nadscan import __version__
-from nadscan.cli.console import Status, explain, print_results, say, wrap_standard_streams
+from nadscan.cli.console import Status, print_results, report_failure, wrap_standard_streams
 from nadscan.cli.evaluate import evaluate
 from nadscan.cli.flows import flows
+from nadscan.cli.investigate import overview, show
 from nadscan.cli.models import models
-from nadscan.cli.overview import overview
+from nadscan.cli.options import option
 from nadscan.cli.scan import scan
-from nadscan.cli.show import show
+from nadscan.cli.signals import Terminated, terminating_cleanly
 from nadscan.cli.train import train
-from nadscan.core.errors import UsageError
+from nadscan.core.errors import NadscanError
 from nadscan.engine.memory import share_one_heap
 
 _OUTPUT_OPTIONS = ("output", "summary", "flagged", "predictions", "plots", "pcap", "state")
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_ENDED_EARLY = (Status.FAILED, Status.INTERRUPTED, Status.TERMINATED)
 
 
 class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _, _, given = self.make_parser(ctx).parse_args(list(args))
-        for option in given:
-            is_repeated = option.name in _OUTPUT_OPTIONS and given.count(option) > 1
-            if is_repeated and not ctx.resilient_parsing:
-                ctx.fail(f"{option.opts[0]} can be given only once. Run again for a second file.")
+        for one in given:
+            if one.name in _OUTPUT_OPTIONS and given.count(one) > 1 and not ctx.resilient_parsing:
+                ctx.fail(f"{one.opts[0]} can be given only once. Run again for a second file.")
         try:
             return super().parse_args(ctx, args)
         except typer.BadParameter as error:
@@ -41,6 +42,13 @@ class Command(TyperCommand):
             elif error.param and error.param.name in (ctx.default_map or {}):
                 error.param_hint = f"{error.param.opts[0][2:]} in {ctx.meta['config']}"
             raise
+
+    def invoke(self, ctx: Any) -> None:
+        try:
+            with terminating_cleanly():
+                super().invoke(ctx)
+        except (NadscanError, Terminated) as error:
+            raise typer.Exit(report_failure(error)[0]) from None
 
 
 app = typer.Typer(
@@ -61,12 +69,14 @@ def _show_version(is_requested: bool) -> None:
 
 @app.callback()
 def _options(
-    version: Annotated[
-        bool,
-        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
-    ] = False,
+    version: bool = option(
+        "--version", None, "Show the version.", False, callback=_show_version, is_eager=True
+    ),
 ) -> None:
-    """Find attacks and compromised hosts in packet captures and flow logs.
+    """Find infected hosts and attacks in packet captures and network logs.
+
+    It finds command channels, beacons, data theft, mining, tunnels, spam, lateral movement, scans,
+    floods, password guessing, and contact with anything on your own lists.
 
     \b
     Examples:
@@ -93,8 +103,8 @@ def main() -> None:
     # their libraries. This is registered first, so it runs after those libraries' own clean-up.
     @atexit.register
     def exit_if_threads_remain() -> None:
-        if status in (Status.FAILED, Status.INTERRUPTED) and threading.active_count() > 1:
-            os._exit(int(status))
+        if status in _ENDED_EARLY and threading.active_count() > 1:
+            os._exit(int(status or 0))
 
     try:
         app(prog_name="nadscan")
@@ -102,5 +112,4 @@ def main() -> None:
         status = stop.code
         raise
     except Exception as error:
-        say(explain(error))
-        sys.exit(status := Status.USAGE if isinstance(error, UsageError) else Status.FAILED)
+        sys.exit(status := report_failure(error)[0])

@@ -4,7 +4,7 @@ import difflib
 import os
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
@@ -12,36 +12,11 @@ from nadscan.core.errors import UsageError
 from nadscan.core.toml import read_toml
 
 _NOT_SETTINGS = ("config", "allow-entry", "help")
-_PATHS = (
-    "output",
-    "summary",
-    "flagged",
-    "predictions",
-    "scratch",
-    "allowlist",
-    "state",
-    "indicators",
-    "asn-db",
-)
-# What the other commands take from the file. The rest is about the report of a scan.
-_SHARED = (
-    "column",
-    "timezone",
-    "date-order",
-    "clock",
-    "sampling",
-    "scratch",
-    "jobs",
-    "model",
-    "home-net",
-    "allowlist",
-    "state",
-    "indicators",
-    "asn-db",
-)
+# The other commands have such options too, but in the file they are about the report of a scan.
+_ONLY_FOR_SCAN = ("format", "output", "top", "since", "until", "host")
 
 
-def _load(context: typer.Context, path: Path | None) -> None:
+def load_settings_file(context: typer.Context, path: Path | None) -> None:
     """Click looks at the command line, then the environment, and only then at these defaults."""
     if not path or context.resilient_parsing:
         return
@@ -51,14 +26,13 @@ def _load(context: typer.Context, path: Path | None) -> None:
     try:
         for written, value in read_toml(path)[0].items():
             if (key := written.lower().replace("_", "-").removeprefix("--")) not in known:
-                hint = "".join(
-                    f". Did you mean {one}?" for one in difflib.get_close_matches(key, known, 1)
-                )
-                raise UsageError(f"{path}: {written} is no option of nadscan scan{hint}")
+                similar = difflib.get_close_matches(key, known, 1)
+                hint = f". Did you mean {similar[0]}?" if similar else ""
+                raise UsageError(f"{path}: {written} is not an option of nadscan scan{hint}")
             tables = value if isinstance(value, list) else [value]
             if key == "host" and tables and all(isinstance(one, dict) for one in tables):
                 context.meta["known_hosts"] = tables
-            elif key in own and (context.info_name == "scan" or key in _SHARED):
+            elif key in own and (context.info_name == "scan" or key not in _ONLY_FOR_SCAN):
                 defaults[own[key].name] = _converted(key, value, own[key], path)
     except UsageError as error:
         raise typer.BadParameter(str(error), param_hint="--config") from None
@@ -74,49 +48,22 @@ def _converted(key: str, value: object, option: Any, path: Path) -> object:
     if key == "column" and isinstance(value, dict):
         value = [f"{role}={name}" for role, name in value.items()]
     values = value if isinstance(value, list) and option.multiple else [value]
-    if option.is_flag != isinstance(value, bool) or not all(
-        isinstance(one, str | int | date) for one in values
-    ):
-        wanted = (
-            "true or false"
-            if option.is_flag
-            else "a value or a list"
-            if option.multiple
-            else "one value"
-        )
-        raise UsageError(f"{path}: {key} takes {wanted}")
-    texts = [_beside(path, key, str(one)) for one in values]
+    are_plain = all(isinstance(one, str | int | date) for one in values)
+    if option.is_flag != isinstance(value, bool) or not are_plain:
+        wanted = "a value or a list" if option.multiple else "one value"
+        raise UsageError(f"{path}: {key} takes {'true or false' if option.is_flag else wanted}")
+    texts = [_resolved(str(one), option.metavar, path.parent) for one in values]
     return value if option.is_flag else texts if option.multiple else texts[0]
 
 
-def _beside(config: Path, key: str, text: str) -> str:
+def _resolved(text: str, metavar: str | None, folder: Path) -> str:
     """Paths start at the file's folder, so that it works from anywhere, as under cron."""
-    path = config.parent / os.path.expanduser(text)  # noqa: PTH111
-    return (
-        str(path)
-        if (key in _PATHS and text != "-") or (key == "model" and path.is_file())
-        else text
-    )
-
-
-def known_hosts(context: typer.Context) -> list[dict[str, Any]]:
-    """Return the file's `[[host]]` tables."""
-    return list(context.meta.get("known_hosts", ()))
+    path = folder / os.path.expanduser(text)  # noqa: PTH111
+    is_path = path.is_file() if metavar == "NAME|FILE" else metavar in ("FILE", "FOLDER")
+    return str(path) if is_path and text != "-" else text
 
 
 def is_preset(context: typer.Context, parameter: str) -> bool:
     """Whether the option came from the environment or the file, and not from the command line."""
     source = context.get_parameter_source(parameter)
     return source is not None and source.name in ("ENVIRONMENT", "DEFAULT_MAP")
-
-
-ConfigOption = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="FILE",
-        envvar="NADSCAN_CONFIG",
-        is_eager=True,
-        callback=_load,
-        help='Your site\'s options, as TOML: home-net = ["192.0.2.0/24"].',
-    ),
-]

@@ -9,19 +9,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from enum import IntEnum
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
-
-import typer
+from typing import IO, Any
 
 from nadscan.cli.signals import Terminated
 from nadscan.core.errors import NadscanError, UsageError
 from nadscan.core.formatting import printable
-from nadscan.inputs.sources import STANDARD_INPUT, Source
 from nadscan.outputs.files import atomic_write
 from nadscan.outputs.options import TableOptions
-
-if TYPE_CHECKING:
-    from nadscan.inputs.loaded import LoadedInputs
 
 
 class Status(IntEnum):
@@ -38,14 +32,21 @@ def say(message: str) -> None:
     sys.stderr.write(f"nadscan: {printable(message)}\n")  # One write, as threads print too.
 
 
-def explain(error: Exception) -> str:
-    if isinstance(error, NadscanError):
-        return str(error)
+def report_failure(error: BaseException) -> tuple[Status, str]:
+    """Say what went wrong, and return the exit status with that message."""
+    if isinstance(error, KeyboardInterrupt):
+        status = Status.TERMINATED if isinstance(error, Terminated) else Status.INTERRUPTED
+        return status, status.name.lower()
+    message = str(error)
     if isinstance(error, MemoryError):
-        return "out of memory. Give it fewer files at a time"
-    if os.environ.get("NADSCAN_DEBUG"):
-        sys.excepthook(type(error), error, error.__traceback__)
-    return f"internal error ({type(error).__name__}: {error}). NADSCAN_DEBUG=1 shows where"
+        message = "out of memory. Give it fewer files at a time"
+    elif not isinstance(error, NadscanError):
+        message = f"internal error ({type(error).__name__}: {error}). NADSCAN_DEBUG=1 shows where"
+        if os.environ.get("NADSCAN_DEBUG"):
+            sys.excepthook(type(error), error, error.__traceback__)
+    for line in error.report.problems if hasattr(error, "report") else [message]:
+        say(line)
+    return Status.USAGE if isinstance(error, UsageError) else Status.FAILED, message
 
 
 @contextmanager
@@ -60,14 +61,13 @@ def open_output(path: Path | None) -> Iterator[IO[bytes]]:
         sys.stdout.buffer.flush()
 
 
-def print_results(text: str) -> bool:
-    """Write the text and flush it. Return False if the reader has closed the pipe."""
-    try:
-        sys.stdout.buffer.write(text.encode())
-        sys.stdout.buffer.flush()
-    except BrokenPipeError:
-        return False
-    return True
+def print_results(text: str, path: Path | None = None) -> bool:
+    """Write to the file, or to standard output. Return False if its reader has closed the pipe."""
+    with open_output(path) as file:
+        file.write(text.encode())
+        file.flush()
+        return True
+    return False  # `open_output` has suppressed the error.
 
 
 def has_reader() -> bool:
@@ -120,30 +120,5 @@ def terminal_options(top: int) -> TableOptions:
     return TableOptions(width, sys.stdout.isatty() and not os.environ.get("NO_COLOR"), top)
 
 
-@contextmanager
-def exiting_on_errors() -> Iterator[None]:
-    """End a command that reads flows with the right message and status."""
-    from nadscan.api.report import NoFlowsError
-
-    try:
-        yield
-    except NoFlowsError as error:
-        for problem in error.report.problems:
-            say(problem)
-        raise typer.Exit(Status.FAILED) from None
-    except NadscanError as error:
-        say(str(error))
-        raise typer.Exit(Status.USAGE if isinstance(error, UsageError) else Status.FAILED) from None
-    except Terminated:
-        raise typer.Exit(Status.TERMINATED) from None
-
-
-def refuse_tty_input(sources: Sequence[Source]) -> None:
-    if sys.stdin and sys.stdin.isatty() and any(s.path == STANDARD_INPUT for s in sources):
-        raise UsageError(
-            "standard input is a terminal. Pipe a capture or a log into it, or name a file"
-        )
-
-
-def exit_status(inputs: "LoadedInputs") -> Status:
-    return Status.DAMAGED if inputs.problems else Status.FINISHED
+def exit_status(problems: Sequence[str]) -> Status:
+    return Status.DAMAGED if problems else Status.FINISHED

@@ -2,22 +2,20 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
 import typer
 
-from nadscan.cli.console import open_output, say
-from nadscan.cli.examine import ViewFormat
+import nadscan
+from nadscan.cli.console import print_results, say
 from nadscan.cli.options import (
+    DATA,
     DATASETS,
-    ClockOption,
-    ColumnOption,
-    DataOption,
-    DateOrderOption,
-    LabelOption,
-    NormalOption,
-    TimezoneOption,
-    read_settings,
+    VIEW_FORMAT,
+    LabelOptions,
+    ViewFormat,
+    option,
+    with_options,
 )
 from nadscan.cli.progress import TerminalListener, progress, show_steps
 from nadscan.core.errors import UsageError
@@ -25,48 +23,29 @@ from nadscan.learning.names import DEFAULT_TEST_SCENES, MIN_SCENES, Dataset
 from nadscan.model.bundled import DEFAULT_MODEL, DEFAULT_ROW_MODEL, SUFFIX
 
 
+@with_options(LabelOptions)
 def evaluate(
-    names: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--model",
-            metavar="NAME|FILE",
-            help="Repeat it to compare several in one table. "
-            "[default: the only model file in this folder, or else nslkdd]",
-        ),
-    ] = None,
-    dataset: Annotated[
-        Dataset | None, typer.Option(help=f"{DATASETS} [default: the model's]")
-    ] = None,
-    data: DataOption = None,
-    label: LabelOption = None,
-    normal: NormalOption = None,
-    form: Annotated[
-        ViewFormat, typer.Option("--format", help="json is one object.")
-    ] = ViewFormat.TABLE,
-    cost_matrix: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FILE",
-            help="A CSV of costs: predicted classes in the header, a row for each true class.",
-        ),
-    ] = None,
-    plots: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Also draw the results, as PNG files here.")
-    ] = None,
-    scenes: Annotated[
-        int | None,
-        typer.Option(
-            min=MIN_SCENES,
-            metavar="N",
-            help="For traffic: simulate attacks, in this many scenes. "
-            f"[default: none if --data has labelled attacks, otherwise {DEFAULT_TEST_SCENES}]",
-        ),
-    ] = None,
-    columns: ColumnOption = None,
-    zone: TimezoneOption = "UTC",
-    date_order: DateOrderOption = None,
-    clock: ClockOption = None,
+    context: typer.Context,
+    names: list[str] | None = option(
+        "--model",
+        "NAME|FILE",
+        "Repeat it to compare several. [default: the only model file here, or else nslkdd]",
+    ),
+    dataset: Dataset | None = option("--dataset", None, f"{DATASETS} [default: the model's]"),
+    data: list[str] | None = DATA,
+    form: ViewFormat = VIEW_FORMAT,
+    cost_matrix: str | None = option(
+        "--cost-matrix", "FILE", "A CSV of costs, with a row for each true class."
+    ),
+    plots: Path | None = option("--plots", "DIR", "Also draw the results, as PNG files here."),
+    scenes: int | None = option(
+        "--scenes",
+        "N",
+        "For traffic: simulate attacks in this many samples of it. "
+        f"[default: none if --data has labelled attacks, otherwise {DEFAULT_TEST_SCENES}]",
+        min=MIN_SCENES,
+    ),
+    **settings: Any,
 ) -> None:
     """Measure models on labelled data.
 
@@ -78,29 +57,15 @@ def evaluate(
       nadscan evaluate --model table-greedy.nadscan --data later-flows.csv
       nadscan evaluate --model nslkdd --model nslkdd-svm.nadscan --plots figures
     """
-    import nadscan
     from nadscan.api.evaluation import prepare_plots
 
-    settings = read_settings(columns, zone, date_order, clock)
     if plots:
         prepare_plots(plots)
     names = names or [_model_here(dataset)]
+    settings |= {"dataset": dataset, "cost_matrix": cost_matrix, "scenes": scenes}
     with show_steps(print_if_redirected=False):
-        results = nadscan.evaluate(
-            names,
-            data,
-            dataset=dataset,
-            label=label or None,
-            normal=normal,
-            cost_matrix=cost_matrix,
-            scenes=scenes,
-            listener=TerminalListener(),
-            **settings,
-        )
-    with open_output(None) as file:
-        file.write(
-            (json.dumps(dict(results)) + "\n" if form is ViewFormat.JSON else str(results)).encode()
-        )
+        results = nadscan.evaluate(names, data, listener=TerminalListener(), **settings)
+    print_results(json.dumps(dict(results)) + "\n" if form is ViewFormat.JSON else str(results))
     if plots:
         with progress("Drawing", None):
             paths = results.plot(plots)

@@ -1,16 +1,11 @@
 """List the bundled models, or show a model's card: `nadscan models`."""
 
-from typing import Annotated
-
-import typer
-
-from nadscan.cli.console import open_output
+from nadscan.cli.console import print_results
+from nadscan.cli.options import argument
 from nadscan.model.bundled import bundled_models, find_model
 
 
-def models(
-    model: Annotated[str | None, typer.Argument(metavar="NAME|FILE", hidden=True)] = None,
-) -> None:
+def models(model: str | None = argument("NAME|FILE", None)) -> None:
     """List the bundled models, or describe one model."""
     from nadscan.model.file import read_model
     from nadscan.outputs.models.card import render_card
@@ -24,5 +19,4 @@ def models(
             f"{name:{width}}  finds {', '.join(read_model(path).classes[1:])}\n"
             for name, path in bundled.items()
         )
-    with open_output(None) as file:
-        file.write(text.encode())
+    print_results(text)

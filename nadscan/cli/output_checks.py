@@ -7,9 +7,6 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-import typer
-
-from nadscan.cli.console import Status, say
 from nadscan.core.errors import InputError, UsageError
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.sources import Source, open_source
@@ -17,11 +14,8 @@ from nadscan.inputs.unsupported import HEAD_BYTES
 from nadscan.outputs.files import is_stream
 from nadscan.outputs.options import Format
 
-_FORMATS = {f".{form}": form for form in Format} | {
-    ".jsonl": Format.JSON,
-    ".ndjson": Format.JSON,
-    ".htm": Format.HTML,
-}
+_FORMATS = {f".{form}": form for form in Format}
+_FORMATS |= {".jsonl": Format.JSON, ".ndjson": Format.JSON, ".htm": Format.HTML}
 REPORT_EXTENSIONS = tuple(_FORMATS)
 CAPTURE_EXTENSIONS = (".pcap", ".pcapng", ".cap")
 FLOW_EXTENSIONS = (".csv", ".parquet")
@@ -50,22 +44,27 @@ def format_for(path: Path | None, default: Format | None = None) -> Format:
     return _FORMATS.get(path.suffix.lower() if path else "", default or Format.TABLE)
 
 
-def check_extension(option: str, path: Path | None, writable: Collection[str]) -> None:
-    """Return an error message if the extension implies a format that is not among `writable`."""
-    extension = path.suffix.lower() if path else ""
-    if extension in _KNOWN_EXTENSIONS and extension not in writable:
+def check_output(option: str, path: Path | None, extensions: Collection[str]) -> None:
+    """Refuse a file that holds traffic, or whose extension implies another format."""
+    if not path:
+        return
+    if _holds_traffic(path, is_export=extensions == FLOW_EXTENSIONS):
         raise UsageError(
-            f"{option} {path}: it cannot write {extension} files, only {', '.join(writable)}"
+            f"{path} holds traffic, which the results would replace. Name another file"
         )
+    if (extension := path.suffix.lower()) in _KNOWN_EXTENSIONS and extension not in extensions:
+        writable = ", ".join(extensions)
+        raise UsageError(f"{option} {path}: it cannot write {extension} files, only {writable}")
 
 
-def refuse_to_overwrite(outputs: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:
-    in_use = set(map(_file_identity, inputs))
+def refuse_to_overwrite(
+    outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]
+) -> None:
+    in_use = set(map(_file_identity, filter(None, inputs)))
     for output in outputs:
         if output and str(output) != "-" and not is_stream(output):
             if _file_identity(output) in in_use or _is_standard_input(output):
-                say(f"{output}: this command already reads or writes that file")
-                raise typer.Exit(Status.USAGE)
+                raise UsageError(f"{output}: this command already reads or writes that file")
             in_use.add(_file_identity(output))
 
 
@@ -82,24 +81,18 @@ def _is_standard_input(path: Path) -> bool:
     return bool(sys.stdin) and path.is_file() and os.path.samestat(path.stat(), os.fstat(0))
 
 
-def refuse_to_replace_traffic(path: Path | None, *, with_flows: bool = False) -> None:
-    """`with_flows` means that the output is a flow export, which may replace an earlier export."""
-    if not path or str(path) == "-" or not path.is_file() or is_stream(path):
-        return
+def _holds_traffic(path: Path, *, is_export: bool) -> bool:
+    """An export of flows may replace an earlier one."""
+    if str(path) == "-" or not path.is_file() or is_stream(path):
+        return False
     from nadscan.inputs.capture.reader import container_for  # Too slow to load for --help.
-
-    source = Source(str(path))
-    with suppress(InputError):
-        with open_source(source) as stream:
-            head = stream.peek(HEAD_BYTES)
-        is_ours = _REPORT.match(head) or (with_flows and _EXPORT.match(head))
-        if container_for(head) or (not is_ours and _is_flow_log(source)):
-            raise UsageError(
-                f"{path} holds traffic, which the results would replace. Name another file"
-            )
-
-
-def _is_flow_log(source: Source) -> bool:
     from nadscan.inputs.reader import Input
 
-    return next(Input(source, ReadOptions()).log_parts(), None) is not None
+    with suppress(InputError):
+        with open_source(source := Source(str(path))) as stream:
+            head = stream.peek(HEAD_BYTES)
+        if container_for(head):
+            return True
+        if not (_REPORT.match(head) or (is_export and _EXPORT.match(head))):
+            return next(Input(source, ReadOptions()).log_parts(), None) is not None
+    return False

@@ -2,19 +2,21 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from nadscan.cli.console import say
+from nadscan.core.errors import UsageError
 from nadscan.core.formatting import format_duration
 from nadscan.core.listener import Listener
+from nadscan.inputs.sources import STANDARD_INPUT, Source
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-_COMPILING_ONCE = "compiling, once for each kind of input"
-_COMPILING_AGAIN = "compiling, as every run will until NUMBA_CACHE_DIR names a folder to write to"
+_COMPILING_ONCE = "compiling, which is needed only once for each kind of input"
+_COMPILING_AGAIN = "compiling. To avoid this on every run, set NUMBA_CACHE_DIR to a writable folder"
 
 
 _MIN_SHOWN_S = 1
@@ -39,6 +41,17 @@ def progress(doing: str, total: int | None) -> Iterator[Callable[[int], None]]:
     with _bar(has_total=total is not None) as bar:
         task = bar.add_task(doing, total=total)
         yield lambda amount: bar.update(task, advance=amount)
+
+
+@contextmanager
+def reading(sources: Sequence[Source], listener: Listener) -> Iterator[None]:
+    """Set up any command that reads traffic."""
+    from nadscan.engine.workers import using_cores
+
+    if sys.stdin and sys.stdin.isatty() and any(one.path == STANDARD_INPUT for one in sources):
+        raise UsageError("standard input is a terminal. Pipe traffic into it, or name a file")
+    with noting_compilation(listener.note), using_cores(None):
+        yield
 
 
 @contextmanager
@@ -103,5 +116,4 @@ class TerminalListener(Listener):
     def warning(self, text: str) -> None:
         say(text)
 
-    def problem(self, text: str) -> None:
-        say(text)
+    problem = warning

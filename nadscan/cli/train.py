@@ -3,25 +3,16 @@
 import shlex
 import textwrap
 import time
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
 import typer
 
-from nadscan.cli.console import exiting_on_errors, open_output
-from nadscan.cli.options import (
-    DATASETS,
-    ClockOption,
-    ColumnOption,
-    DataOption,
-    DateOrderOption,
-    LabelOption,
-    NormalOption,
-    SchedulerOption,
-    TimezoneOption,
-    read_settings,
-)
-from nadscan.cli.output_checks import check_extension, refuse_to_overwrite
+import nadscan
+from nadscan.cli.console import print_results
+from nadscan.cli.options import DATA, DATASETS, SCHEDULER, LabelOptions, option, with_options
+from nadscan.cli.output_checks import check_output, refuse_to_overwrite
 from nadscan.cli.progress import TerminalListener, show_steps
 from nadscan.core.errors import UsageError
 from nadscan.core.formatting import format_duration, printable
@@ -38,98 +29,59 @@ from nadscan.learning.names import (
 from nadscan.model.bundled import SUFFIX, bundled_models
 from nadscan.outputs.files import check_writable
 
-_ALGORITHMS = textwrap.fill(", ".join(Algorithm), 44, break_on_hyphens=False)
+_ALGORITHMS = (
+    "greedy and greedy-published name the attack, and hybrid also flags novel rows. The others "
+    "only tell attack from normal. [default: hybrid for nslkdd, otherwise greedy]\n\n\b\n"
+) + textwrap.fill(", ".join(Algorithm), 44, break_on_hyphens=False)
 
 
+class _TrainingOptions:
+    keep: list[str] | None = option(
+        "--keep", "COLUMN", "For table: never leave this column out. Repeatable."
+    )
+    seed: int = option("--seed", "N", "The random seed.", 0, min=0, max=2**31 - 1)
+    tune: bool = option("--tune", None, "Choose parameters by cross-validated grid search.", False)
+    scheduler: str | None = SCHEDULER
+    sample: int = option(
+        "--sample", "ROWS", "Learn from at most this many rows.", DEFAULT_SAMPLE_ROWS, min=1000
+    )
+    false_alarms: float | None = option(
+        "--false-alarms",
+        "SHARE",
+        "For hybrid: the share of harmless flows or rows that it may flag. "
+        f"[default: {DEFAULT_SITE_FALSE_ALARMS} for traffic, otherwise {DEFAULT_FALSE_ALARMS}]",
+        min=0,
+        max=0.5,
+    )
+    time_limit: float | None = option(
+        "--time-limit", "SECONDS", "For greedy and hybrid: stop adding to a class by then.", min=0
+    )
+    scenes: int | None = option(
+        "--scenes",
+        "N",
+        f"For traffic: simulate attacks in this many samples of it. [default: {DEFAULT_SCENES}]",
+        min=MIN_SCENES,
+    )
+    keep_flagged: bool = option(
+        "--keep-flagged", None, "For traffic: learn even reported incidents as harmless.", False
+    )
+    learn_labels: bool = option(
+        "--learn-labels", None, "For traffic: learn the labels of attacks as classes.", False
+    )
+    networks: str | None = option(
+        "--networks", "FILE", "For traffic: which files come from which network, as TOML."
+    )
+
+
+@with_options(LabelOptions, _TrainingOptions)
 def train(
-    dataset: Annotated[Dataset, typer.Option(help=DATASETS)],
-    data: DataOption = None,
-    label: LabelOption = None,
-    normal: NormalOption = None,
-    keep: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COLUMN", help="For table: never leave this column out. Repeatable."),
-    ] = None,
-    algorithm: Annotated[
-        Algorithm | None,
-        typer.Option(
-            metavar="NAME",
-            case_sensitive=False,
-            help="greedy and greedy-published name the attack, and hybrid also flags novel rows. "
-            "The others only tell "
-            "attack from normal. "
-            f"[default: hybrid for nslkdd, otherwise greedy]\n\n\b\n{_ALGORITHMS}",
-        ),
-    ] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="[default: DATASET-ALGORITHM.nadscan]"),
-    ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
-    seed: Annotated[
-        int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="The random seed.")
-    ] = 0,
-    tune: Annotated[
-        bool, typer.Option("--tune", help="Choose parameters by cross-validated grid search.")
-    ] = False,
-    scheduler: SchedulerOption = None,
-    sample: Annotated[
-        int,
-        typer.Option(
-            min=1000,
-            metavar="ROWS",
-            help="Learn from at most this many rows. Rare classes stay whole.",
-        ),
-    ] = DEFAULT_SAMPLE_ROWS,
-    false_alarms: Annotated[
-        float | None,
-        typer.Option(
-            min=0,
-            max=0.5,
-            metavar="SHARE",
-            help="For hybrid: the share of harmless flows or rows that it may flag. "
-            f"[default: {DEFAULT_SITE_FALSE_ALARMS} for traffic, otherwise {DEFAULT_FALSE_ALARMS}]",
-        ),
-    ] = None,
-    time_limit: Annotated[
-        float | None,
-        typer.Option(
-            min=0,
-            metavar="SECONDS",
-            help="For greedy and hybrid: fit no further member for a class after this long.",
-        ),
-    ] = None,
-    scenes: Annotated[
-        int | None,
-        typer.Option(
-            min=MIN_SCENES,
-            metavar="N",
-            help="For traffic: how many stretches of traffic to simulate attacks in. "
-            f"[default: {DEFAULT_SCENES}]",
-        ),
-    ] = None,
-    keep_flagged: Annotated[
-        bool,
-        typer.Option(
-            "--keep-flagged",
-            help="For traffic: also learn as harmless what the bundled model reports.",
-        ),
-    ] = False,
-    learn_labels: Annotated[
-        bool,
-        typer.Option("--learn-labels", help="For traffic: learn the labels of attacks as classes."),
-    ] = False,
-    networks: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FILE",
-            help="For traffic from several networks: which files are whose, as TOML.",
-        ),
-    ] = None,
-    columns: ColumnOption = None,
-    zone: TimezoneOption = "UTC",
-    date_order: DateOrderOption = None,
-    clock: ClockOption = None,
+    context: typer.Context,
+    dataset: Dataset = option("--dataset", None, DATASETS, ...),
+    data: list[str] | None = DATA,
+    algorithm: Algorithm | None = option("--algorithm", "NAME", _ALGORITHMS),
+    output: Path | None = option("--output -o", "FILE", "[default: DATASET-ALGORITHM.nadscan]"),
+    force: bool = option("--force", None, "Replace an existing file.", False),
+    **settings: Any,
 ) -> None:
     """Train a model file. This never changes the model that scan uses by default.
 
@@ -141,50 +93,24 @@ def train(
       nadscan train --dataset traffic --data quiet-week/ --output site.nadscan
       nadscan train --dataset traffic --data quiet-week/ --algorithm hybrid --false-alarms 0.0005
     """
+    from nadscan.api.models import refuse_bundled
+
     algorithm, paths = algorithm or dataset.default_algorithm, data or []
     output = output or Path(f"{dataset}-{algorithm}{SUFFIX}")
-    settings = read_settings(columns, zone, date_order, clock)
-
-    import nadscan
-    from nadscan.api.models import refuse_bundled
-    from nadscan.outputs.models.card import render_card
-
-    with exiting_on_errors():
-        check_extension("--output", output, [SUFFIX])
+    check_output("--output", output, [SUFFIX])
     refuse_bundled(output)
     if output.is_file() and not force:
-        raise UsageError(
-            f"{output}: the file exists. Replace it with --force, or choose another --output"
-        )
-    refuse_to_overwrite([output], [networks or "", *(one.path for one in find_sources(paths))])
+        raise UsageError(f"{output}: the file exists. Replace it with --force, or name another")
+    refuse_to_overwrite(
+        [output], [settings["networks"], *(one.path for one in find_sources(paths))]
+    )
     check_writable(output)
-    began = time.monotonic()
+    began, listener = time.monotonic(), TerminalListener()
     with show_steps(print_if_redirected=True):
-        model = nadscan.train(
-            dataset,
-            paths,
-            label=label or None,
-            normal=normal,
-            keep=keep or (),
-            algorithm=algorithm,
-            seed=seed,
-            tune=tune,
-            scheduler=scheduler,
-            sample=sample,
-            false_alarms=false_alarms,
-            time_limit=time_limit,
-            scenes=scenes,
-            keep_flagged=keep_flagged,
-            learn_labels=learn_labels,
-            networks=networks,
-            listener=TerminalListener(),
-            **settings,
-        )
+        model = nadscan.train(dataset, paths, algorithm=algorithm, listener=listener, **settings)
     model.save(output)
-    elapsed = format_duration(time.monotonic() - began)
-    with open_output(None) as file:
-        file.write(render_card(str(output), model.model).encode())
-        file.write(f"\nTraining took {elapsed}. Next:\n{_hints(dataset, paths, output)}".encode())
+    elapsed, hints = format_duration(time.monotonic() - began), _hints(dataset, paths, output)
+    print_results(f"{replace(model, name=str(output))}\nTraining took {elapsed}. Next:\n{hints}")
 
 
 def _hints(dataset: Dataset, paths: list[str], output: Path) -> str:

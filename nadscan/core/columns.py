@@ -1,7 +1,7 @@
 """Read flows by column, as a field of the records is ten times slower to read than a plain array.
 
-`by_column` returns a stand-in for the flows that any function can read as it reads the records.
-Its `take` and `compress` copy nothing, and `as_records` turns it back.
+`by_column` returns a view that functions can use in place of the records. Its `take` and
+`compress` copy nothing, and `as_records` turns it back into records.
 """
 
 from collections.abc import Callable, Hashable, Mapping

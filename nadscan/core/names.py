@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nadscan.core import facts
 from nadscan.core.columns import cached
 from nadscan.core.flow import Array, Flows, Mask
-from nadscan.core.name_facts import facts_of
 
 MAX_NAME = 253  # RFC 1035, 2.3.4
 MAX_NAMES = 1_000_000  # Their texts. Later ones still group flows, but are not shown.
@@ -31,6 +31,20 @@ PRIVATE_ENDINGS = ("local", "internal", "lan", "home", "corp", "localdomain", "a
 # Those of RFC 6761, and of the blockchains in which malware has registered names.
 _SPECIAL_ENDINGS = (*PRIVATE_ENDINGS, "example", "test", "invalid", "bit", "bazar")
 _MAX_SEARCH_LABELS, _ANY_LABEL = 3, "?"
+# Two consonants that words seldom join, or a change between letters and digits.
+_ODD_PAIR = re.compile(
+    r"(?=[bcdfghjklmnpqrstvwxz]{2}|[a-z]\d|\d[a-z])"
+    r"(?!(.)\1|[lmnr][bcdfgkmnpstv]|[bcdfgkpt][lrs]|[cgpstwz]h|s[cklmnptw]|[cfhpx]t|ck|gn|rl|tw|w[ns])"
+)
+_MIN_RANDOM_LETTERS, _MIN_ODD_PAIRS, _MIN_ODD_SHARE = 8, 3, 0.25
+_ADDRESS_CHECK = re.compile(
+    r"(my|check|get|external|public|haz|geo|show|echo)-?ip(?![a-z])|myip|ifconfig"
+    r"|(^|\.)ip(v?4)?-?(\.|info|ify|echo|api|addr|lookup|who|check)"
+)
+# Databases have pools too, and companies mines, so those words count only beside a coin's.
+_POOL = re.compile(r"\bxmr|xmr\b|monero|stratum\b|\b(btc|eth|etc|kas|ltc|rvn|zec)\b.*(pool|miner)")
+_HINT = re.compile("ip|ifconfig|xmr|monero|stratum|miner|pool")
+_MAX_REGISTRY_LETTERS = 3  # As in co.uk and com.br. A longer label is somebody's own domain.
 
 
 class Name(NamedTuple):
@@ -66,7 +80,7 @@ def parse_name(raw: str) -> Name:
     shown, domain_id = _identify(domain or NO_DOMAIN)
     text = _escaped(text)
     name_id = domain_id >> 32 << 32 | _hash(text)
-    return Name(text, shown, name_id, domain_id, size, facts_of(text, domain) if domain else 0)
+    return Name(text, shown, name_id, domain_id, size, _facts_of(text, domain) if domain else 0)
 
 
 def _begins_with_a_name(subdomain: str) -> bool:
@@ -135,10 +149,25 @@ def names_an_address(flows: Flows) -> Mask:
     return np.asarray(~has_name(flows) & (flows["name"] > NAMELESS))
 
 
-def address_ids(hashes: Array) -> Array:
-    """Turn hashes into ids for which `names_an_address` holds."""
-    return np.asarray(np.maximum(hashes & 0xFFFFFFFF, NAMELESS + 1))
-
-
 def is_under(name: str, domains: Iterable[str]) -> bool:
     return f".{name}".endswith(tuple(f".{domain}" for domain in domains))
+
+
+def _facts_of(name: str, domain: str) -> int:
+    """`domain` is the name's registered domain."""
+    found = _of_domain(domain)
+    if _HINT.search(name):  # This is much quicker, and rules out most names.
+        found |= facts.ADDRESS_CHECK * bool(_ADDRESS_CHECK.search(name))
+        found |= facts.POOL_NAME * bool(_POOL.search(name))
+    return found
+
+
+@lru_cache(maxsize=1 << 16)
+def _of_domain(domain: str) -> int:
+    label, *suffix = domain.split(".")
+    if len(suffix) > 1 and any(len(part) > _MAX_REGISTRY_LETTERS for part in suffix[:-1]):
+        return facts.SHARED_DOMAIN  # Clouds give out random names there.
+    if len(label) < _MIN_RANDOM_LETTERS or label.startswith("xn--"):
+        return 0
+    odd_pairs = len(_ODD_PAIR.findall(label))
+    return facts.RANDOM_NAME * (odd_pairs >= max(_MIN_ODD_PAIRS, _MIN_ODD_SHARE * len(label)))

@@ -14,7 +14,7 @@ import numpy as np
 from nadscan.core import facts
 from nadscan.core.addresses import is_group_address
 from nadscan.core.facts import has_any
-from nadscan.core.flow import SECOND_US, Array, Flows, Mask, State, Zone, is_among
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, State, Zone, if_unknown, is_among
 from nadscan.core.formatting import format_bytes, format_duration, pluralise
 from nadscan.core.names import has_name, has_public_name, names_an_address
 from nadscan.core.ports import DNS_PORT, NTP_PORT, WEB_PORTS, is_odd_port
@@ -133,11 +133,13 @@ def _is_failed(flows: Flows) -> Mask:
 
 def _signs_of_implants(pair: Groups, rhythm: Array, is_false: Mask) -> Iterator[Sign]:
     flows, contacts = pair.sample.flows, rhythm["contacts"]
-    yield Sign("regularity", rhythm["regularity"], "{:.0%} of its gaps repeat an earlier one")
-    yield Sign("contacts", contacts, "made at least {:,.0f} regular contacts")
-    yield Sign("minutes", contacts * rhythm["period_s"] / 60, "it lasts {:,.0f} minutes")
+    yield Sign("regularity", rhythm["regularity"], "{:.0%} of the contacts keep a regular interval")
+    yield Sign("contacts", contacts, "it made at least {:,.0f} regular contacts")
+    yield Sign("minutes", contacts * rhythm["period_s"] / 60, "it goes on for {:,.0f} minutes")
     leaves = flows["dst_zone"] != Zone.INSIDE
-    yield Sign("nameless", pair.mean(is_nameless(flows)), "the server was reached with no name")
+    yield Sign(
+        "nameless", pair.mean(is_nameless(flows)), "the server was reached by address, not by name"
+    )
     yield Sign("false_name", is_false, "the name seems false, as DNS gave only other addresses")
     is_unnamed = pair.mean(is_nameless(flows) * 1.0) > 0.5
     yield Sign("persistent", contacts * is_unnamed, "it has called a nameless server {:,.0f} times")
@@ -147,7 +149,7 @@ def _signs_of_implants(pair: Groups, rhythm: Array, is_false: Mask) -> Iterator[
     is_odd = is_odd_port(flows["dst_port"])
     odd = pair.mean(is_odd & leaves & (flows["protocol"] == TCP)) * (failing < 0.75)
     yield Sign("odd_port", odd, "the port is unusual")
-    sent, received = (pair.sum(np.nan_to_num(flows[f"{side}_bytes"])) for side in ("src", "dst"))
+    sent, received = (pair.sum(if_unknown(flows[f"{side}_bytes"])) for side in ("src", "dst"))
     upload = sent / 1e6 * (sent > 5 * received)
     yield Sign("upload", upload, "the host has sent {:,.0f} MB, far more than it got")
 
@@ -157,15 +159,19 @@ def _signs_of_services(pair: Groups, rhythm: Array, others: Array, names: Array)
     yield Sign("other_hosts", others, "other hosts use the server")
     size = np.maximum(pair.distinct("dst"), names)
     yield Sign("vendor", size, "the server has {:.0f} addresses or names, as a vendor's does")
-    yield Sign("vendor_jitter", np.where(size > 2, jitter, np.nan), "it has no jitter")
+    yield Sign(
+        "vendor_jitter",
+        np.where(size > 2, jitter, np.nan),
+        "the interval is exact, as that of a timer is",
+    )
     # An application that waits for news holds each connection until it makes the next.
     is_long_poll = has_name(flows) & (pair.mean(flows["duration_s"] > period_s / 2) > 0.5)
     is_timer = is_on_the_clock(rhythm) & (period_s > 250) | is_long_poll & (jitter < 0.05)
-    yield Sign("timer", is_timer, "it keeps to whole minutes, or is a long poll")
+    yield Sign("timer", is_timer, "its timing is like a scheduled job's or a long poll's")
     kept_alive = pair.mean((flows["protocol"] == UDP) | np.isnan(jitter))
-    yield Sign("keep_alive", kept_alive, "calls and games keep a connection open so")
+    yield Sign("keep_alive", kept_alive, "it looks like the keep-alive of a call or a game")
     replies = pair.median(flows["dst_bytes"] / (flows["requests"] + 1.0))
-    yield Sign("downloads", replies, "its replies usually have {:,.0f} bytes")
+    yield Sign("downloads", replies, "the replies are large, usually {:,.0f} bytes")
     # An open web page polls for a while, and the more servers a host has, the more of them do.
     peers = pair.median(pair.sample["peers"] * 1.0) / (rhythm["contacts"] * period_s / 1800).clip(1)
     is_no_page = has_any(flows, facts.NO_LANGUAGE | facts.SELF_SIGNED)
@@ -197,11 +203,14 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
     signs = [
         Sign("monitor", polled, "it polls {:.0f} of your own servers, as a monitor does"),
         Sign("polling", pair.mean(is_inside & ~is_request), "it polls one of your own servers"),
-        Sign("peers", peers * (sample["points"] >= 0), "it has {:,.0f} such peers"),
+        Sign(
+            "peers",
+            peers * (sample["points"] >= 0),
+            "it has regular contact with {:,.0f} nameless servers",
+        ),
     ]
-    leads = source.where(
-        is_peer & (sample["points"] >= 0) & (score_of(sample["points"]) < STRONG_SCORE)
-    )
+    is_lead = (sample["points"] >= 0) & (score_of(sample["points"]) < STRONG_SCORE)
+    leads = source.where(is_peer & is_lead)
     is_merged = (peers > _MAX_PEERS) | leads.among & (leads.distinct("server") > 1)
     yield Assessment("beacon_review", pair, signs, (BEACON, WITH_MANY_PEERS), is_merged)
 

@@ -1,19 +1,19 @@
-"""Find command channels that need no rhythm: a held connection, a shell, or a few posts."""
+"""Find command channels without regular timing: a held connection, a shell, or a few posts."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
 from nadscan.core import facts
 from nadscan.core.facts import has_all, has_any
-from nadscan.core.flow import Flows, Mask, Zone, is_among
+from nadscan.core.flow import Flows, Mask, Zone, if_unknown, is_among
 from nadscan.core.ports import FTP_PORT, HTTPS_PORT, WEB_PORTS, is_login_port, is_odd_port
 from nadscan.core.protocols import TCP
 from nadscan.detectors import messages
 from nadscan.detectors.classes import INTRUSION
 from nadscan.detectors.exfiltration import EXFILTRATION
+from nadscan.detectors.messages import signs_of_messages, signs_of_vendors
 from nadscan.detectors.signs import Sign
 from nadscan.detectors.summaries import Assessment
 from nadscan.features.groups import Groups, Sample, ratio
@@ -57,20 +57,13 @@ def by_server(sample: Sample) -> Iterator[Assessment]:
     if not sample:
         return
     flows, pair = sample.flows, sample.by("src", "server")
-    sent, received = (pair.sum(np.nan_to_num(flows[f"{side}_bytes"])) for side in ("src", "dst"))
+    sent, received = (pair.sum(if_unknown(flows[f"{side}_bytes"])) for side in ("src", "dst"))
     # A stealer sends its haul and leaves.
-    is_theft = (sent > np.maximum(5 * received, _MIN_STOLEN_BYTES * pair.size())) & (
-        pair.size() < 5
-    )
+    is_theft = sent > np.maximum(5 * received, _MIN_STOLEN_BYTES * pair.size())
+    is_theft &= pair.size() < 5
     is_theft &= (pair.max(flows["duration_s"]) < _MIN_HELD_S) & ~pair.any(TESTS[Step.SHELL](flows))
-    signs = chain(
-        [Sign("haul", sent / 1000 * is_theft, "it sends {:,.0f} kB, gets little, and leaves")],
-        *(
-            messages.signs_of_messages(pair),
-            _signs_of_channels(pair),
-            messages.signs_of_vendors(pair),
-        ),
-    )
+    haul = Sign("haul", sent / 1000 * is_theft, "it sends {:,.0f} kB, gets little, and leaves")
+    signs = [haul, *signs_of_messages(pair), *_signs_of_channels(pair), *signs_of_vendors(pair)]
     found = pair.where(pair.any(_is_notable(flows)))
     is_context = has_any(flows, facts.ADDRESS_CHECK)
     is_context |= facts.is_file_download(flows) & ~pair.any(has_any(flows, facts.REFERRER))
@@ -91,38 +84,33 @@ def _signs_of_channels(pair: Groups) -> Iterator[Sign]:
     flows = pair.sample.flows
     is_open = completed_handshake(flows) | has_any(flows, facts.OPENING)
     nameless = pair.any(is_open & messages.is_known_nameless(flows))
-    yield Sign("nameless", nameless, "the server was reached with no name")
+    yield Sign("nameless", nameless, "the server was reached by address, not by name")
     is_odd = pair.any(is_odd_port(flows["dst_port"]) & is_open)
     yield Sign("odd_port", is_odd, "the port is unusual")
     is_peer = (flows["dst_port"] >= _FIRST_PEER_PORT) & ~has_any(flows, facts.OPENING)
-    yield Sign("peer_port", pair.any(is_peer), "the port is as high as a peer's")
+    yield Sign("peer_port", pair.any(is_peer), "the port is high, as in peer-to-peer traffic")
     is_raw = facts.is_unknown_protocol(flows)
     is_disguised = is_raw & is_among(flows["dst_port"], WEB_PORTS)
     is_disguised |= has_any(flows, facts.HTTP) & (flows["dst_port"] == HTTPS_PORT)
-    yield Sign(
-        "web_port", pair.any(is_disguised), "it uses a web port, but not that port's protocol"
-    )
+    yield Sign("web_port", pair.any(is_disguised), "it uses a web port for another protocol")
     # Browsers, push services and the like keep TLS open at the web's ports all day.
     held = pair.where(is_open & (is_raw | is_odd | has_any(flows, facts.SELF_SIGNED)))
-    seconds = np.nan_to_num(flows["duration_s"])
+    seconds = if_unknown(flows["duration_s"])
     minutes = held.sum(seconds * (seconds >= _MIN_HELD_S / 2)) / 60
     yield Sign("held", minutes, "a connection stays open for {:,.0f} minutes")
     is_unlisted = is_odd & (nameless | pair.any(has_any(flows, facts.SHARED_DOMAIN)))
     is_own_make = pair.any(is_raw | has_any(flows, facts.SELF_SIGNED | facts.POST))
-    text = "it stays connected to an unusual port of a server that has no domain of its own"
+    text = "it stays connected to an unusual port at a bare address or a dynamic DNS name"
     yield Sign("held_unlisted", minutes * is_unlisted * is_own_make, text)
-    rate = ratio(held.sum(np.nan_to_num(flows["src_packets"])), 60 * minutes)
+    rate = ratio(held.sum(if_unknown(flows["src_packets"])), 60 * minutes)
     rate *= ~pair.any(TESTS[Step.SHELL](flows))
     yield Sign("stream", rate, "it sends {:,.0f} packets a second, as a game or a download does")
     is_standard = has_all(flows, facts.OTHER_PROTOCOL, facts.HTTP) | (flows["dst_port"] == FTP_PORT)
     yield Sign("standard", pair.any(is_standard), "the protocol is a standard one")
     downloads = pair.where(facts.is_program_download(flows))
-    yield Sign(
-        "program",
-        downloads.any(~has_any(flows, facts.REFERRER)),
-        "it fetches a program, though no page led there",
-    )
+    is_unlinked = downloads.any(~has_any(flows, facts.REFERRER))
+    yield Sign("program", is_unlinked, "it fetches a program that no web page linked to")
     is_hidden = downloads.any(has_all(flows, facts.PROGRAM, without=facts.PROGRAM_PATH))
     is_stager = pair.any(is_raw & has_any(flows, facts.PROGRAM) & (flows["src_bytes"] > 0))
-    yield Sign("stager", is_stager, "the server begins by sending a program, and then talks on")
-    yield Sign("hidden_program", is_hidden, "the program does not come under a program's name")
+    yield Sign("stager", is_stager, "the server sends a program and keeps the connection")
+    yield Sign("hidden_program", is_hidden, "the file's name hides that it is a program")

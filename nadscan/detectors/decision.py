@@ -1,4 +1,4 @@
-"""Score the entities in some rows of a summary, and label the flows of those that are found."""
+"""Add up the signs of each host or server in a summary, and give each flow its class."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Judge the entities of a summary by their signs, and hand on the flows of those that are found."""
+"""Collect a summary of the traffic, judge its hosts and servers, and report the flows of attacks."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace

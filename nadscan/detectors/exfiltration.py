@@ -1,8 +1,7 @@
-"""Find data that leaves by mail or FTP from a host that is no mail client, or in bulk."""
+"""Find data that leaves by mail, by FTP or in a large upload."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
@@ -26,9 +25,8 @@ _MIN_MAIL_BYTES, _MIN_BULK_BYTES, _MIN_BULK_RATIO = 500, 500_000, 5
 
 
 def is_upload(flows: Flows) -> Mask:
-    is_mail = is_among(flows["dst_port"], MAIL_SENDING_PORTS) & (
-        flows["src_bytes"] > _MIN_MAIL_BYTES
-    )
+    is_mail = is_among(flows["dst_port"], MAIL_SENDING_PORTS)
+    is_mail &= flows["src_bytes"] > _MIN_MAIL_BYTES
     found = is_mail | has_all(flows, facts.SENT | facts.LOGIN) | _is_bulk(flows)
     return np.asarray(found & (flows["protocol"] == TCP) & (flows["dst_zone"] != Zone.INSIDE))
 
@@ -53,14 +51,12 @@ def by_server(sample: Sample) -> Iterator[Assessment]:
         Sign("mail", is_mail, "it sends mail straight to an outside server"),
         Sign("ftp", is_ftp, "it uploads by FTP"),
         Sign("login", uploads.any(has_any(flows, facts.LOGIN)), "it logs in without encryption"),
-        Sign("clear_submission", is_clear, "mail clients have used TLS at that port for years"),
+        Sign("clear_submission", is_clear, "it uses port 587 without TLS, unlike a mail client"),
         Sign("volume", megabytes, "the host has sent {:,.0f} MB, far more than it got"),
         Sign("nameless", uploads.any(messages.is_known_nameless(flows)), "the server has no name"),
         Sign("odd_port", uploads.any(is_odd_port(ports)) & ~is_ftp, "the port is unusual"),
         Sign("mail_client", is_mail & reads_mail, "it reads its mail there too"),
         Sign("backup", days, "it uploads there day after day, as a backup or a camera does"),
     ]
-    shared = messages.signs_of_messages(pair), messages.signs_of_vendors(pair)
-    yield Assessment(
-        "upload", uploads, chain(signs, *shared), [EXFILTRATION], min_points=MIN_REVIEWED_POINTS
-    )
+    signs += [*messages.signs_of_messages(pair), *messages.signs_of_vendors(pair)]
+    yield Assessment("upload", uploads, signs, [EXFILTRATION], min_points=MIN_REVIEWED_POINTS)

@@ -1,4 +1,4 @@
-"""Find a host that tries domain after domain, until it meets the one that its owner registered."""
+"""Find malware that looks up many generated domains, of which its operator registers only a few."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,10 +8,10 @@ import numpy as np
 from nadscan.core import facts
 from nadscan.core.facts import has_any
 from nadscan.core.flow import Flows, Mask, State, Zone
-from nadscan.core.hashes import combine_hashes, host_hashes
-from nadscan.core.names import domains_of, has_public_name
+from nadscan.core.names import has_public_name
 from nadscan.core.ports import DNS_PORT
 from nadscan.detectors.classes import INTRUSION
+from nadscan.detectors.messages import is_relayed_question
 from nadscan.detectors.signs import Sign
 from nadscan.detectors.summaries import Assessment
 from nadscan.features.groups import Sample, ratio
@@ -47,14 +47,11 @@ def by_domain(sample: Sample) -> Iterator[Assessment]:
     if not (sample := sample.where(is_failed & ~is_alive)):
         return
     flows, pair = sample.flows, sample.by("src", "domain")
-    sources, targets = (
-        combine_hashes(host_hashes(flows, side), domains_of(flows)) for side in ("src", "dst")
-    )
-    is_resolver = np.isin(sources, targets[sources != targets])
+
     # Blocklists and search domains fail for name after name under one domain.
     signs = [
         Sign("subdomains", pair.distinct("name"), "it asks for {:,.0f} names under the domain"),
-        Sign("resolver", is_resolver, "it only passes on what its client asks"),
+        Sign("resolver", is_relayed_question(flows), "it only forwards a client's queries"),
     ]
     yield Assessment("failed_domain", pair, signs, [GENERATED_DOMAINS])
 
@@ -64,7 +61,7 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
     is_untold = _may_have_failed(sample.flows)
     if untold := sample.where(is_untold):
         burst = untold.by("src").runs(max_pause_s=300)
-        text = "asked for {:,.0f} random domains; the log does not show whether they exist"
+        text = "it asked for {:,.0f} random domains; the log does not show whether they exist"
         signs = [Sign("domains", burst.distinct("domain"), text)]
         yield Assessment("generated_domains_without_replies", burst, signs, [GENERATED_DOMAINS])
     if not (sample := sample.where(~is_untold)):
@@ -79,7 +76,7 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
     signs = [
         Sign("same_length", alike * (count >= _MIN_ALIKE), "{:.0%} of them have the same length"),
         Sign("unplaced", flows["src_zone"] == Zone.UNKNOWN, "it may be somebody else's resolver"),
-        Sign("domains", count, "asked for {:,.0f} domains that do not exist"),
+        Sign("domains", count, "it asked for {:,.0f} domains that do not exist"),
         Sign("random", random, "{:.0%} of them look random"),
     ]
     yield Assessment("generated_domains", burst, signs, [GENERATED_DOMAINS])

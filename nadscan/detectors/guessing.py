@@ -10,16 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nadscan.core.flow import SECOND_US, Array, Mask, Zone, ends_us, is_among, is_icmp
+from nadscan.core.flow import SECOND_US, Array, Mask, Zone, ends_us, is_among, is_icmp, packets_sent
 from nadscan.core.ports import (
     EVERYDAY_PORTS,
     FTP_PORT,
     LOGIN_PORTS,
     LOGIN_SERVICES,
+    SIP_PORT,
     SMTP_PORT,
     WEB_PORTS,
 )
-from nadscan.core.protocols import TCP
+from nadscan.core.protocols import TCP, UDP
 from nadscan.detectors.classes import PASSWORD_GUESSING, Precedence
 from nadscan.detectors.signs import Sign
 from nadscan.detectors.summaries import Assessment
@@ -28,11 +29,23 @@ from nadscan.features.keys import CONVERSATION
 from nadscan.features.predicates import is_session, is_to_login_port
 from nadscan.features.rhythm import is_on_the_clock, rhythms_of
 from nadscan.features.window import NO, YES
+from nadscan.incidents import evidence
+from nadscan.incidents.severity import Severity
 from nadscan.incidents.zones import is_from_own_host
 
 SHARED_GUESSING = replace(
     PASSWORD_GUESSING, group_by=("dst", "service"), precedence=Precedence.SHARED_GUESSING
 )
+SIP_GUESSING = replace(
+    PASSWORD_GUESSING,
+    severities=((50, Severity.LOW), (10_000, Severity.MEDIUM)),
+    size_unit="packets",
+    background_flows=0,
+    evidence=evidence.of_sip_guessing,
+    tracks_sessions=False,
+)
+_MIN_REQUESTS = 4  # To one server. A sweep sends each fewer.
+_REQUEST_BYTES = (200, 650)  # A keep-alive is smaller, and a call's setup larger.
 
 
 class _Refusal(NamedTuple):
@@ -141,7 +154,7 @@ def by_service(sample: Sample) -> Iterator[Assessment]:
         Sign("logins", tries.size(), "they made at least {:,.0f} in all"),
         Sign("same", tries.mean(is_same), "{:.0%} of them get an answer of one size"),
         Sign("delivery", flows["dst_port"] == SMTP_PORT, "unwanted mail is rejected there all day"),
-        Sign("unclear", tries.mean(is_unclear), "the input does not show enough of them"),
+        Sign("unclear", tries.mean(is_unclear), "the input lacks their sizes or delays"),
     ]
     yield Assessment("shared_guessing", tries, signs, [SHARED_GUESSING])
 
@@ -152,19 +165,19 @@ def _signs_of_refusals(tries: Groups, pair: Groups, logins: _Logins) -> Iterator
     yield Sign("small", small, "{:.0%} of the logins are as small as refusals")
     is_large = (sent > _SSH.max_sent) | (received > _MAIL.max_received)
     yield Sign("large", tries.mean(is_large), "most logins carry more than any refusal")
-    yield Sign("pause", tries.mean(logins.pauses), "{:.0%} pause as after a wrong password")
+    yield Sign("pause", tries.mean(logins.pauses), "{:.0%} show the delay after a wrong password")
     flagged = tries.mean(sample["guessing_score"] / 100)
-    yield Sign("model", flagged, "the flow model takes its flows for guesses")
+    yield Sign("model", flagged, "the model classes its flows as guesses")
     sizes = np.log1p(np.where(np.isnan(received), sent, received))
     is_odd = np.abs(sizes - pair.median(sizes)) > 0.25
-    yield Sign("varied", tries.mean(is_odd), "the answers differ in size, as those to real work do")
+    yield Sign("varied", tries.mean(is_odd), "the answers vary in size, unlike refusals")
 
 
 def _signs_of_guessers(
     entity: Groups, pair: Groups, logins: _Logins, is_quick: Mask
 ) -> Iterator[Sign]:
     flows, tries = entity.sample.flows, entity.where(logins.is_try)
-    yield Sign("logins", tries.size(), "makes one short login after another")
+    yield Sign("logins", tries.size(), "it makes one short login after another")
     # A pause between bursts counts for little, and so does the haste within one.
     gaps_s = tries.gaps(flows["start_us"] / SECOND_US)
     pace_s = np.fmax(tries.median(gaps_s), tries.mean(gaps_s.clip(max=_MAX_LOGIN_S)))
@@ -174,21 +187,23 @@ def _signs_of_guessers(
     yield Sign("mail_pace", pace_s * is_mail, "mail programs come as often")
     is_unclear = np.isnan(flows["dst_bytes"]) & (flows["src_zone"] != Zone.OUTSIDE)
     yield Sign("unclear", tries.mean(is_unclear), "the input does not show how much they carry")
-    yield Sign("hosts", tries.distinct("dst"), "tries logins at {:,.0f} hosts")
+    yield Sign("hosts", tries.distinct("dst"), "it tries logins at {:,.0f} hosts")
     yield Sign("outsider", tries.mean(flows["src_zone"] == Zone.OUTSIDE), "it comes from outside")
-    yield Sign("stranger", tries.mean(~is_from_own_host(flows)), "it is not known as your host")
+    yield Sign("stranger", tries.mean(~is_from_own_host(flows)), "it is not one of your hosts")
     # The flow model knows quick logins at one service well, and those of applications too.
     scores = entity.sample["guessing_score"]
     is_cleared = is_to_login_port(flows) & (flows["dst_bytes"] > 0) & (flows["duration_s"] >= 0)
     is_cleared &= flows["src_zone"] != Zone.OUTSIDE  # Applications log in from nearby.
     is_cleared &= is_quick & (pair.mean(scores > 0) < 0.05) & (logins.pauses != 1)
     cleared = tries.median(pair.size() * is_cleared)
-    yield Sign("cleared", cleared, "the flow model takes its flows for real logins")
+    yield Sign("cleared", cleared, "the model classes its flows as real logins")
     is_desktop = is_among(flows["dst_port"], _DESKTOP_PORTS)
     yield Sign("desktop", is_desktop, "it keeps reconnecting to a remote desktop")
-    yield Sign("odd_port", is_odd := ~is_to_login_port(flows), "the port is no login service's")
+    yield Sign(
+        "odd_port", is_odd := ~is_to_login_port(flows), "the port is not a usual one for logins"
+    )
     others = entity.where(entity.sample["outcome"] != YES).mean(is_odd & ~logins.is_try)
-    yield Sign("other_shapes", others, "{:.0%} of its connections there look like no login")
+    yield Sign("other_shapes", others, "{:.0%} of its connections there do not look like logins")
 
 
 def _signs_of_clients(
@@ -230,7 +245,7 @@ def _signs_of_clients(
     # It gives up on hosts that are down, unless it loops over a range in which nearly all are.
     down = service.mean(is_even & (target.mean(sample["outcome"] == YES) == 1))
     is_even &= is_internal & (~is_hasty | (down > 0) & (down < _MAX_SHARE_DOWN))
-    yield Sign("rounds", tries.mean(is_even), "it goes round your hosts evenly, as a monitor does")
+    yield Sign("rounds", tries.mean(is_even), "it visits your hosts in turn, as a monitor does")
     # A log without durations may give times only to the minute. Logins then share their times.
     is_timed = (flows["duration_s"] >= 0) | (pair.min(pair.gaps(times_s)) > 0)
     scheduled = np.full(len(flows), np.nan)
@@ -252,3 +267,30 @@ def _has_access(pair: Groups, logins: _Logins) -> Mask:
     reach_us = np.fmax(last_us - first_us, 3600 * SECOND_US)
     near = sessions.sum((ends_us(flows) > first_us - reach_us) & (times_us < last_us + reach_us))
     return np.asarray(is_early & (tries.size() <= _MAX_TRIES_PER_SESSION * near))
+
+
+def by_sip_source(sample: Sample) -> Iterator[Assessment]:
+    """In SIP, one UDP flow may hold one try or thousands.
+
+    A phone keeps its port, so that calls can reach it, and registers every few minutes.
+    """
+    is_sip = (sample.flows["protocol"] == UDP) & (sample.flows["dst_port"] == SIP_PORT)
+    if not (sample := sample.where(is_sip & (sample["outcome"] != YES))):
+        return
+    flows, packets = sample.flows, packets_sent(sample.flows)
+    source = sample.by("src").where(sample.by("src", "dst").sum(packets) >= _MIN_REQUESTS)
+    requests = source.sum(packets)
+    taken_s = source.active_s(max_pause_s=400)
+    size = ratio(source.sum(flows["src_bytes"]), requests)
+    is_request = (size == size.clip(*_REQUEST_BYTES)) & ~is_from_own_host(flows)
+    changes_port = 2 * source.distinct("dst", "src_port") >= source.size()
+    ports, rate = source.distinct("src_port") * changes_port, ratio(requests, taken_s) * is_request
+    hosts = source.distinct("dst") * is_request
+    signs = [
+        Sign("source_ports", ports, "it uses {:,.0f} source ports, and a phone uses one"),
+        Sign("rate", rate, "{:,.0f} small requests a second, far more than a phone makes"),
+        Sign("requests", requests, "it sent at least {:,.0f} requests"),
+        Sign("hosts", hosts, "it sends many requests to {:,.0f} servers"),
+        Sign("slow", ratio(taken_s, requests), "its requests are {:,.0f} s apart"),
+    ]
+    yield Assessment("sip_guessing", source, signs, [SIP_GUESSING])

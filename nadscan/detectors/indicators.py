@@ -23,7 +23,7 @@ from nadscan.core.hashes import combine_hashes, host_hashes, host_pair_hashes
 from nadscan.core.names import MAX_NAMES, has_name, names_an_address
 from nadscan.core.protocols import TCP
 from nadscan.detectors.base import Context, Detector, FlowBatch
-from nadscan.engine.grouping import group_ids
+from nadscan.engine.grouping import first_rows, group_ids
 from nadscan.engine.workers import map_ahead
 from nadscan.features.keys import key_hashes
 from nadscan.features.predicates import (
@@ -156,10 +156,8 @@ class Indicators(Detector[_Batches]):
 
         # Data from a TCP server proves a connection, even if the sensor missed the client's side.
         has_data = (flows["protocol"] == TCP) & (flows["dst_bytes"] > 0)
-        is_begun, is_served = (
-            is_started_by_source(flows) | has_data,
-            (unanswered(flows) == NO) | has_data,
-        )
+        is_begun = is_started_by_source(flows) | has_data
+        is_served = (unanswered(flows) == NO) | has_data
         may_be_own = flows["src_zone"] != Zone.OUTSIDE
         is_contact = (to_listed | is_named) & may_be_own & is_begun
         is_answered = np.where(is_asked, _is_logged_answer(flows), may_be_answered(flows))
@@ -185,24 +183,18 @@ class Indicators(Detector[_Batches]):
         rows = np.flatnonzero(facts.has_any(flows, facts.PROXIED) & names_an_address(flows))
         texts = (_PORT.sub(r"\1", self._names.get(one, "")) for one in flows["name"][rows].tolist())
         asked = flows.take(rows)
-        asked["dst_high"], asked["dst_low"] = halves(
-            b"".join(pack_address(t) or UNSPECIFIED for t in texts)
-        )
-        asked["dst_zone"] = np.where(
-            is_within(asked, "dst", PRIVATE_NETWORKS), Zone.INSIDE, Zone.OUTSIDE
-        )
+        addresses = b"".join(pack_address(text) or UNSPECIFIED for text in texts)
+        asked["dst_high"], asked["dst_low"] = halves(addresses)
+        is_private = is_within(asked, "dst", PRIVATE_NETWORKS)
+        asked["dst_zone"] = np.where(is_private, Zone.INSIDE, Zone.OUTSIDE)
         is_listed = self._is_on(asked, "dst")[0]
         flows[rows[is_listed]] = asked[is_listed]
 
     def _is_on(self, flows: Flows, side: str) -> tuple[Mask, Mask]:
         """Mark the flows whose address is listed, and those whose whole network is."""
         ids = group_ids(flows[f"{side}_high"], flows[f"{side}_low"])
-        examples = np.empty(ids.max(initial=-1) + 1, np.int64)
-        examples[ids] = np.arange(len(ids))
-        addresses, found = (
-            packed_addresses(flows.take(examples), side),
-            np.zeros((2, len(examples)), np.bool_),
-        )
+        addresses = packed_addresses(flows.take(first_rows(ids)), side)
+        found = np.zeros((2, len(addresses)), np.bool_)
         for one in self._lists:
             rows = np.flatnonzero((places := one.ranges_of(addresses)) >= 0)
             found[0, rows] = True
@@ -246,15 +238,12 @@ def _telling(parts: Sequence[Findings]) -> Iterator[Findings]:
         explained.append(host_pair_hashes(flows)[part.labels == KINDS.index(CONTACT)])
         # A resolver's own log does not give its address, so only the time shows what it passed on.
         logged = flows.compress(is_asked & facts.is_from_name_log(flows))
-        explained += [
-            with_site(logged, logged["start_us"] // SECOND_US + late_s) for late_s in (0, 1)
-        ]
+        explained += [with_site(logged, logged["start_us"] // SECOND_US + late) for late in (0, 1)]
     known = np.unique(np.concatenate(explained))
     for part in parts:
         flows = part.flows
-        is_known = np.isin(
-            with_site(flows, flows["start_us"] // SECOND_US), known
-        ) & ~facts.is_from_name_log(flows)
+        is_known = np.isin(with_site(flows, flows["start_us"] // SECOND_US), known)
+        is_known &= ~facts.is_from_name_log(flows)
         is_known |= np.isin(with_site(flows, host_hashes(flows, "src")), known)
         is_late = (part.labels == KINDS.index(PROBE)) & np.isin(host_pair_hashes(flows), known)
         yield part.filter(~(is_look_up(flows) & is_known | is_late))

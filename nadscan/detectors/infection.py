@@ -50,22 +50,19 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
     is_odd = is_odd_port(flows["dst_port"])
     peers = host.where(is_odd).distinct("network") * pair.any(is_odd)
     others = pair.median(sample["peers"] * 1.0)
+    # A beacon's own signs have already counted its host's other peers and servers.
+    peers, others, download = peers * ~is_beacon, others * ~is_beacon, download * is_channel
     signs = [
+        Sign("after_download", download, "the host had just fetched a program or a large file"),
         Sign(
-            "after_download", download * is_channel, "it had just fetched a program or an odd file"
+            "after_check", is_after_check & is_channel, "it had just looked up its public address"
         ),
-        Sign("after_check", is_after_check & is_channel, "it had just asked for its own address"),
-        Sign("report", is_report & is_mail, "stealers mail or upload their haul just so"),
-        Sign("other_channel", other, "it had another suspect server at that time"),
-        Sign("is_check", is_check, "the server only tells the host its address"),
-        Sign(
-            "relay", relays, "it sends mail to {:,.0f} servers, as a mail server or a spammer does"
-        ),
-        # A beacon's own signs have counted these.
-        Sign("peers", peers * ~is_beacon, "it has peers in {:,.0f} networks, as file sharing does"),
-        Sign(
-            "busy_host", others * ~is_beacon, "the host has hundreds of servers, as a gateway does"
-        ),
+        Sign("report", is_report & is_mail, "it sent data straight afterwards, as stealers do"),
+        Sign("other_channel", other, "the host was using another suspect server too"),
+        Sign("is_check", is_check, "the server only tells the host its public address"),
+        Sign("relay", relays, "it sends mail to {:,.0f} servers, as a mail server does"),
+        Sign("peers", peers, "it has peers in {:,.0f} networks, as file sharing does"),
+        Sign("busy_host", others, "the host has hundreds of servers, as a gateway does"),
     ]
     least = np.where(is_beacon, -np.inf, 0)  # Beacons have a further review.
     yield Assessment("infection", pair, signs, KINDS, choice, min_points=least)

@@ -33,9 +33,8 @@ _MAX_DAYS_OFF, _MIN_REVIEWED_POINTS, _MIN_ROUNDS, _MAX_SPREAD = 4, -3, 4, 1.2
 def is_telling(flows: Flows) -> Mask:
     is_internal = (flows["src_zone"] == Zone.INSIDE) & (flows["dst_zone"] == Zone.INSIDE)
     is_windows = is_among(flows["dst_port"], WINDOWS_PORTS) & (flows["dst_bytes"] > 0)
-    found = (
-        is_windows | _is_to_controller(flows) | _is_administration(flows) | _may_call_back(flows)
-    )
+    found = is_windows | _is_to_controller(flows) | _is_administration(flows)
+    found |= _may_call_back(flows)
     return np.asarray(found & is_internal & (flows["protocol"] == TCP))
 
 
@@ -73,26 +72,19 @@ def by_pair(sample: Sample) -> Iterator[Assessment]:
     there, back = combine_hashes(src, dst), combine_hashes(dst, src)
     did = {step: pair.any(TESTS[step](flows)) for step in Step}
     call_backs = _call_backs(flows, is_own, there, back)
+    is_managed = pair.any(has_any(flows, _INTERFACES & ~facts.ADMIN_SHARE))
     signs = [
         Sign("admin_share", did[Step.ADMIN_SHARE], "it opens ADMIN$ or a whole drive"),
         Sign("program_copy", did[Step.PROGRAM_COPY], "it writes a program there"),
-        Sign(
-            "management",
-            pair.any(has_any(flows, _INTERFACES & ~facts.ADMIN_SHARE)),
-            "it opens an interface for remote management",
-        ),
+        Sign("management", is_managed, "it opens an interface for remote management"),
         Sign("service", did[Step.SERVICE], "it creates, changes or starts a service"),
         Sign("task", did[Step.TASK], "it schedules a task"),
         Sign("method", did[Step.WMI], "it runs a method by WMI or DCOM"),
         Sign("winrm", pair.any(_is_winrm(flows)), "it has a WinRM session"),
         Sign(
-            "replication",
-            did[Step.REPLICATION],
-            "it copies the directory, as only a domain controller should",
+            "replication", did[Step.REPLICATION], "it copies Active Directory, with its passwords"
         ),
-        Sign(
-            "call_back", pair.any(call_backs), "the other host then calls back, on an unusual port"
-        ),
+        Sign("call_back", pair.any(call_backs), "the other host then calls back on a rare port"),
     ]
     found = pair.where(_is_administration(flows) | call_backs)
     yield Assessment("lateral", found, signs, [LATERAL_MOVEMENT], min_points=_MIN_REVIEWED_POINTS)
@@ -133,8 +125,8 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
     signs = [
         Sign("days", days, "it has done so from the start, for {:,.0f} days"),
         Sign("rounds", rounds, "it comes back {:,.0f} times, as a monitor does"),
-        Sign("period", is_steady & (rounds >= _MIN_ROUNDS), "it comes back on a fixed period"),
+        Sign("period", is_steady & (rounds >= _MIN_ROUNDS), "it comes back at a fixed interval"),
         Sign("controller", is_controller & is_copy, "it is a domain controller itself"),
-        Sign("clients", clients, "{:,.0f} hosts do so there, as with a collector of logs"),
+        Sign("clients", clients, "{:,.0f} hosts do the same there, as at a log collector"),
     ]
     yield Assessment("lateral_review", pair, signs, [LATERAL_MOVEMENT])

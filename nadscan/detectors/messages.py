@@ -1,4 +1,4 @@
-"""The signs that a host's messages to a server give, for beacons and command channels alike."""
+"""Measure what HTTP, TLS and DNS show of a server, for beacons and command channels alike."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,8 @@ import numpy as np
 from nadscan.core import facts
 from nadscan.core.facts import has_all, has_any
 from nadscan.core.flow import Flows, Mask, Zone
-from nadscan.core.names import has_name, has_public_name
+from nadscan.core.hashes import combine_hashes, host_hashes
+from nadscan.core.names import domains_of, has_name, has_public_name
 from nadscan.core.ports import DNS_PORT, is_odd_port, may_be_proxy_port
 from nadscan.core.protocols import TCP
 from nadscan.detectors.signs import Sign
@@ -48,12 +49,13 @@ def signs_of_messages(pair: Groups) -> Iterator[Sign]:
     is_browsed = pair.any(has_all(flows, facts.REFERRER, without=facts.POST | facts.NO_LANGUAGE))
     unled = pair.where(~is_browsed & ~pair.any(has_any(flows, facts.OCSP)))
     posts = unled.where(has_any(flows, facts.POST))
-    yield Sign("posts", posts.size(), "it posts data, though no page led there")
+    yield Sign("posts", posts.size(), "it posts data with no Referer header")
     # Few servers inside have a signed certificate, and few for mail or remote desktops.
     outside = pair.where(~is_own_server(flows) & ~has_any(flows, facts.OTHER_PROTOCOL))
+    is_shell = facts.is_shell(flows) | pair.sample["is_turned"]
     is_false = has_all(flows, facts.BROWSER_AGENT | facts.NO_LANGUAGE)
     for name, among, is_shown, text in (
-        ("false_browser", unled, is_false, "it claims to be a browser, but asks for no language"),
+        ("false_browser", unled, is_false, "it poses as a browser, but lacks Accept-Language"),
         ("outdated_agent", unled, facts.OUTDATED_AGENT, "its user agent is long out of date"),
         ("no_agent", unled, facts.NO_AGENT, "it gives no user agent"),
         ("script_agent", unled, facts.SCRIPT_AGENT, "its user agent is a script's"),
@@ -64,21 +66,18 @@ def signs_of_messages(pair: Groups) -> Iterator[Sign]:
         ("self_signed", outside, facts.SELF_SIGNED, "the server's certificate is self-signed"),
         ("default_subject", outside, facts.DEFAULT_SUBJECT, "the certificate has example values"),
         ("unknown_protocol", pair, facts.is_unknown_protocol(flows), "the protocol is unknown"),
-        (
-            "shell",
-            pair,
-            facts.is_shell(flows) | pair.sample["is_turned"],
-            "the host gives the other a shell",
-        ),
+        ("shell", pair, is_shell, "the host gives the other end a shell"),
         ("random_name", pair, facts.RANDOM_NAME, "the server's domain looks random"),
     ):
         mask = has_any(flows, is_shown) if isinstance(is_shown, int) else is_shown
         yield Sign(name, among.any(mask), text)
     agents = facts.NO_AGENT | facts.BROWSER_AGENT | facts.SCRIPT_AGENT
     is_product = has_all(flows, facts.HTTP | facts.OPENING, without=agents)
-    yield Sign("product", pair.mean(is_product * 1.0), "the user agent names a product")
+    yield Sign("product", pair.mean(is_product * 1.0), "the user agent names an application")
     is_dynamic = has_any(flows, facts.SHARED_DOMAIN) & is_odd_port(flows["dst_port"])
-    yield Sign("dynamic_name", pair.any(is_dynamic), "anyone can get a name under that domain")
+    yield Sign(
+        "dynamic_name", pair.any(is_dynamic), "the name is from a dynamic DNS or hosting service"
+    )
 
 
 def signs_of_vendors(pair: Groups) -> Iterator[Sign]:
@@ -88,11 +87,8 @@ def signs_of_vendors(pair: Groups) -> Iterator[Sign]:
     yield Sign("other_hosts", others, "other hosts use the server or its domain")
     is_usual = has_all(flows, facts.TLS, without=facts.SELF_SIGNED) & has_name(flows)
     names = sample.by("site").where(is_usual | has_any(flows, facts.REFERRER))
-    yield Sign(
-        "known_domain",
-        names.distinct("server") - pair.any(names.among),
-        "hosts use other names of its domain",
-    )
+    other_names = names.distinct("server") - pair.any(names.among)
+    yield Sign("known_domain", other_names, "hosts use other names under its domain")
     size = np.maximum(pair.distinct("dst"), sample.by("site").distinct("server"))
     yield Sign("vendor", size, "the server has {:.0f} addresses or names, as a vendor's does")
     is_signed = pair.any(has_any(flows, facts.CA_SIGNED))
@@ -100,3 +96,10 @@ def signs_of_vendors(pair: Groups) -> Iterator[Sign]:
     yield Sign("inside", pair.any(is_own_server(flows)), "the other host is one of your own")
     is_unplaced = flows["src_zone"] == Zone.UNKNOWN
     yield Sign("unplaced", pair.any(is_unplaced), "it is not known whether the host is yours")
+
+
+def is_relayed_question(flows: Flows, counted: Mask | bool = True) -> Mask:
+    """Mark the look-ups of a resolver that was itself asked for that domain, in a counted flow."""
+    domains = domains_of(flows)
+    sources, targets = (combine_hashes(host_hashes(flows, s), domains) for s in ("src", "dst"))
+    return np.isin(sources, targets[(sources != targets) & counted])

@@ -1,11 +1,21 @@
-"""Say what single flows show of a scan: which may be probes, and which failures are telling."""
+"""Work out which flows may be probes, and which failed in a way that suggests a scan."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from nadscan.core.addresses import is_within, parse_network
-from nadscan.core.flow import SECOND_US, Array, Flows, Mask, State, Zone, is_among, is_icmp
+from nadscan.core.flow import (
+    SECOND_US,
+    Array,
+    Flows,
+    Mask,
+    State,
+    Zone,
+    if_unknown,
+    is_among,
+    is_icmp,
+)
 from nadscan.core.icmp import is_untyped_icmp
 from nadscan.core.ports import FTP_DATA_PORT, is_service_port
 from nadscan.core.protocols import TCP
@@ -66,12 +76,11 @@ class Probes(NamedTuple):
         is_up |= (outcome == NO) | (flows["dst_packets"] > is_tcp)
         is_at_server = is_service_port(ports) | is_tcp & is_outside
         is_at_server |= (ports <= _LAST_SERVER_PORT) & (is_tcp | is_outside)
-        is_telling = np.where(
-            is_icmp(flows), is_outside | ~is_up, is_at_server & ~is_up & ~is_stray
-        )
+        is_closed = is_at_server & ~is_up & ~is_stray
+        is_telling = np.where(is_icmp(flows), is_outside | ~is_up, is_closed)
 
         gaps_s = sample.by(*CONVERSATION, "src_port").gaps(flows["start_us"]) / SECOND_US
-        rounds = np.fmin(np.nan_to_num(flows["duration_s"]) / 10, packets).clip(1)
+        rounds = np.fmin(if_unknown(flows["duration_s"]) / 10, packets).clip(1)
         visits = np.where(is_tcp, ~((gaps_s < _MAX_RETRY_S) & (flows["src_port"] > 0)), rounds)
         return cls(is_probe, is_up, is_stray, is_telling & is_probe, is_crafted, visits)
 

@@ -37,7 +37,7 @@ SHARED_PORT_SCAN = replace(_SHARED_SCAN, group_by=("dst",))
 _TARGET = ("dst", "protocol", "service")
 _ROUTINE_VISITS, _AMPLE_VISITS = 4, 12
 _SHARED_SPAN_US, _MAX_PORTS_EACH = 2 * 3600 * SECOND_US, 100
-_FLOOD_TEXT = "the flow model takes it for a flood"
+_FLOOD_TEXT = "the model classes it as a flood"
 
 
 def by_source(sample: Sample) -> Iterator[Assessment]:
@@ -78,10 +78,10 @@ def _assess(sample: Sample, who: str) -> Assessment:
     routine = members.mean(is_routine & (flows["src_zone"] != Zone.OUTSIDE))
     signs = chain(
         [
-            Sign("ports_per_host", members.mean(ports), "goes through the ports of each host"),
+            Sign("ports_per_host", members.mean(ports), "it tries many ports of one host"),
             Sign("networks", networks, "the targets are scattered over {:,.0f} networks"),
-            Sign("peer_ports", lone, "{:.0%} of its other peers have a port of their own"),
-            Sign("routine", routine, "it comes round on a period, as a monitor does"),
+            Sign("peer_ports", lone, "{:.0%} of its peers use other ports, as in file sharing"),
+            Sign("routine", routine, "it repeats at a fixed interval, as a monitor does"),
         ],
         _signs_of_scanners(members, probes),
         _signs_of_clients(entity, probes),
@@ -112,18 +112,18 @@ def _is_routine(alike: Groups, probes: Probes) -> Mask:
 def _signs_of_scanners(members: Groups, probes: Probes) -> Iterator[Sign]:
     sample, flows = members.sample, members.sample.flows
     failed = members.where(probes.is_telling).distinct(*_TARGET)
-    yield Sign("failed_targets", failed, "probed at least {:,.0f} ports or hosts")
+    yield Sign("failed_targets", failed, "at least {:,.0f} probes failed")
     # A resolver asks thousands of servers, and a one-way tap shows none of their answers.
     is_look_up = (flows["protocol"] == UDP) & is_among(flows["dst_port"], EVERYDAY_PORTS)
     # Some logs take a server on an unusual port for the source, and its clients for targets.
     is_reply = (flows["dst_port"] >= FIRST_CLIENT_PORT) & (flows["src_bytes"] > 0)
     is_excused = probes.is_stray | is_look_up | is_reply & (members.distinct("service") > 1)
     dead = members.where(~probes.is_up & ~is_excused).distinct(*_TARGET)
-    yield Sign("dead_targets", dead, "no client fails at so many targets")
+    yield Sign("dead_targets", dead, "far more targets are dead than a normal client meets")
     flagged = members.mean(sample["scan_score"] / 100)
-    yield Sign("model", flagged, "the flow model takes its flows for probes")
+    yield Sign("model", flagged, "the model classes its flows as probes")
     is_outsider = ~is_from_own_host(flows)
-    yield Sign("outsider", members.mean(is_outsider), "it is not known as your host")
+    yield Sign("outsider", members.mean(is_outsider), "it is not one of your hosts")
     yield Sign("crafted", members.mean(probes.is_crafted), "the probes all come from one port")
 
 
@@ -152,7 +152,7 @@ def _signs_of_clients(entity: Groups, probes: Probes) -> Iterator[Sign]:
     worked = share_of_targets((outcome == window.NO) & ~probes.is_probe & ~is_flood)
     # A worm talks to each host that it finds, but no client goes through a range.
     filled = _share_of_range(entity)
-    yield Sign("dense", filled, "tried {:.0%} of the addresses in a range")
+    yield Sign("dense", filled, "it tried {:.0%} of the addresses in a range")
     is_range, text = filled > 0.8, "it exchanged data with {:.0%} of its targets"
     yield Sign("work", worked * ~is_range, text)
     yield Sign("work_in_range", worked * is_range, text)
@@ -162,11 +162,11 @@ def _signs_of_clients(entity: Groups, probes: Probes) -> Iterator[Sign]:
     errors = members.mean(is_untyped_icmp(flows) & is_far)
     yield Sign("errors", errors, "it may be answering a flood with ICMP errors")
     is_everyday = is_among(flows["dst_port"], EVERYDAY_PORTS) & (flows["dst_zone"] != Zone.INSIDE)
-    yield Sign("everyday", members.mean(is_everyday & ~is_outside), "all clients use that port")
+    yield Sign("everyday", members.mean(is_everyday & ~is_outside), "that port is in everyday use")
     is_named = has_name(flows) & (members.distinct("dst") >= MIN_FAN_OUT)
     yield Sign("named", members.mean(is_named), "its targets were looked up by name")
     is_local = is_within(flows, "src", LOOPBACK)
-    yield Sign("loopback", members.mean(is_local), "local programs try a few ports, too")
+    yield Sign("loopback", members.mean(is_local), "it is a local program trying a few ports")
 
     is_high = (flows["protocol"] == UDP) & ~is_service_port(flows["dst_port"])
     is_tunnel = is_high & (np.minimum(flows["src_packets"], flows["dst_packets"]) >= MIN_FAN_OUT)
@@ -211,6 +211,5 @@ def by_target(sample: Sample) -> Iterator[Assessment]:
         Sign("tries", peaks.mean(ratio(tries, ports)), "each port was tried {:.1f} times"),
         Sign("flood", floods, _FLOOD_TEXT),
     ]
-    yield Assessment(
-        "shared_scan", members, [*signs, *_signs_of_sharing(members)], [SHARED_PORT_SCAN]
-    )
+    signs += _signs_of_sharing(members)
+    yield Assessment("shared_scan", members, signs, [SHARED_PORT_SCAN])

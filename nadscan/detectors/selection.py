@@ -23,7 +23,6 @@ from nadscan.detectors import (
     mining,
     probes,
     scans,
-    sip,
     spam,
     tunnels,
 )
@@ -95,14 +94,14 @@ SOURCES = EntityDetector(
         assessors=(
             scans.by_source,
             guessing.by_source,
-            sip.by_source,
+            guessing.by_sip_source,
             tunnels.by_ping,
             spam.by_source,
         ),
     ),
     *scans.KINDS["src"],
     *scans.KINDS["src_subnet"],
-    *(PASSWORD_GUESSING, sip.SIP_GUESSING, tunnels.ICMP_TUNNEL, spam.SPAM),
+    *(PASSWORD_GUESSING, guessing.SIP_GUESSING, tunnels.ICMP_TUNNEL, spam.SPAM),
 )
 TARGETS = EntityDetector(
     Summary(

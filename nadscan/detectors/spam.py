@@ -1,4 +1,4 @@
-"""Find a host that is no mail server, and yet delivers mail to many."""
+"""Find a host that is not a mail server, and yet sends mail to many."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -40,9 +40,9 @@ def by_source(sample: Sample) -> Iterator[Assessment]:
     # Scanners get a banner from any open port. The sides of an incoming flow are swapped.
     received = host.sum(sample["is_turned"] & ~(flows["dst_bytes"] < _MAX_REJECTED_BYTES))
     signs = [
-        Sign("networks", networks, "contacts mail servers in {:,.0f} networks"),
-        Sign("turned_away", turned_away, "{:.0%} of the servers take no mail from it"),
-        Sign("providers", providers, "logs in to mail providers in {:,.0f} networks"),
+        Sign("networks", networks, "it contacts mail servers in {:,.0f} networks"),
+        Sign("turned_away", turned_away, "{:.0%} of the servers refuse or ignore its mail"),
+        Sign("providers", providers, "it logs in to mail providers in {:,.0f} networks"),
         Sign("relay", received, "it receives mail too"),
         Sign("random", tried, "hardly any of its {:,.0f} targets is a mail server"),
         Sign("dense", ratio(tried, sent.distinct("subnet")), "it tries {:,.0f} hosts of a subnet"),

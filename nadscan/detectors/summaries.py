@@ -81,9 +81,7 @@ class Assessment(NamedTuple):
     choice: Array | int = 0  # Which of the kinds an entity would be.
     evidence: Callable[[Array], str] | None = None  # What to add to it, given an entity's rows.
     min_points: Array | float = 0  # A review may also want to know of entities that fall short.
-    keeps_points: bool = (
-        False  # If it takes flows from another class, it has at least their points.
-    )
+    keeps_points: bool = False  # Flows that it takes from another class keep their points.
 
 
 Assessor = Callable[[Sample], Iterator[Assessment]]

@@ -8,12 +8,12 @@ import numpy as np
 from nadscan.core.addresses import is_group_address
 from nadscan.core.facts import is_from_name_log
 from nadscan.core.flow import SECOND_US, Array, Flows, Mask, Zone
-from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.icmp import is_icmp_request
 from nadscan.core.names import domains_of, has_name, has_public_name
 from nadscan.core.ports import DNS_PORT
 from nadscan.core.protocols import UDP
 from nadscan.detectors.classes import COMPROMISE
+from nadscan.detectors.messages import is_relayed_question
 from nadscan.detectors.signs import Sign
 from nadscan.detectors.summaries import Assessment
 from nadscan.features.groups import Sample, ratio
@@ -56,7 +56,7 @@ def by_domain(sample: Sample) -> Iterator[Assessment]:
         return
     flows, is_named = asked.flows, has_name(asked.flows)
     pair = asked.by("src", "dst").where(~is_named)
-    text = "{:,.0f} questions are far larger than names need; the input does not show them"
+    text = "{:,.0f} DNS queries are unusually large; the input does not show their names"
     signs = [Sign("large_questions", pair.sum(flows["src_packets"]), text)]
     yield Assessment("dns_tunnel_without_names", pair, signs, [DNS_TUNNEL])
 
@@ -69,20 +69,17 @@ def by_domain(sample: Sample) -> Iterator[Assessment]:
     name = asked.by("src", "name")
     is_asked_again = name.max(flows["start_us"]) - name.min(flows["start_us"]) > _MAX_RETRY_US
     is_used |= is_from_name_log(flows) & (new.mean(is_asked_again * 1.0) > _MAX_ASKED_AGAIN)
-    sources, targets = (
-        combine_hashes(host_hashes(flows, s), domains_of(flows)) for s in ("src", "dst")
-    )
-    is_resolver = np.isin(sources, targets[(sources != targets) & (2 * names >= domain.max(names))])
+    is_resolver = is_relayed_question(flows, 2 * names >= domain.max(names))
     others = (domain.where(is_asking & ~is_resolver).distinct("src") - 1).clip(0)
     length, data = (ratio(new.sum(flows[c]), names) for c in ("question_bytes", "data_messages"))
     signs = [
-        Sign("names", names, "asked for at least {:,.0f} names under one domain"),
+        Sign("names", names, "it asked for at least {:,.0f} names under one domain"),
         Sign("length", length, "their subdomains have {:.0f} characters on average"),
-        Sign("data_types", data * ~is_used, "{:.0%} of the questions can return any data"),
+        Sign("data_types", data * ~is_used, "{:.0%} of the queries are for types such as TXT"),
         # A CDN's names are looked up in order to connect, and some of a company's own are long.
         Sign("in_use", is_used | ~is_public, "hosts connect to the domain, or it is not public"),
         Sign("other_hosts", others, "{:,.0f} other hosts ask for such names too"),
-        Sign("resolver", is_resolver, "it only passes on what its client asks"),
+        Sign("resolver", is_resolver, "it only forwards a client's queries"),
     ]
     yield Assessment("dns_tunnel", entity.where(is_asking), signs, [DNS_TUNNEL])
 
@@ -105,9 +102,8 @@ def by_ping(sample: Sample) -> Iterator[Assessment]:
     pings, sent = pair.sum(flows["src_packets"]), pair.sum(flows["src_bytes"])
     # Some servers cut every reply to one smaller size.
     is_no_echo = (reply != size) & ((reply > size) | (reply % 1 > 0)) & (flows["dst_packets"] > 0)
-    no_echoes, varied = (
-        pair.sum(m * flows["src_packets"]) / pings for m in (is_no_echo, size % 1 > 0)
-    )
+    no_echoes = pair.sum(is_no_echo * flows["src_packets"]) / pings
+    varied = pair.sum((size % 1 > 0) * flows["src_packets"]) / pings
     changing, is_inside = pair.sum(flows["data_messages"]) / pings, flows["dst_zone"] == Zone.INSIDE
     gap_s = pair.active_s(max_pause_s=3600) / (pings - 1).clip(1)
     is_paced = np.abs(gap_s - np.where(is_inside, np.round(gap_s).clip(1), 1)) < _MAX_PACE_ERROR_S
@@ -119,9 +115,11 @@ def by_ping(sample: Sample) -> Iterator[Assessment]:
     is_fast = (pings >= _MIN_FLOOD_PINGS) & (gap_s < _MAX_FLOOD_GAP_S) & ~is_upload
     is_echoed = no_echoes < 0.5
     signs = [
-        Sign("no_echoes", no_echoes, "{:.0%} of the replies are no echoes of their pings"),
+        Sign("no_echoes", no_echoes, "{:.0%} of the replies do not match their pings"),
         Sign("changing", changing, "{:.0%} of the pings differ in content from the one before"),
-        Sign("odd_sizes", np.fmax(varied, is_odd), "the pings vary, or are large and off pace"),
+        Sign(
+            "odd_sizes", np.fmax(varied, is_odd), "the pings vary in size, or are large and uneven"
+        ),
         Sign("volume", np.fmax(sent, pair.sum(flows["dst_bytes"])), "they carry {:,.0f} bytes"),
         Sign("pings", pings, "there are only {:,.0f} pings"),
         Sign("sparse", gap_s * is_echoed, "they are {:,.0f} s apart, as tests of a link are"),

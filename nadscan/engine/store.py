@@ -148,7 +148,8 @@ class SpillStore(Store):
     def __init__(self, folder: Path | None) -> None:
         self._folder, self._lock = folder, threading.Lock()
         self._file: weakref.ref[_SpillFile] | None = None  # Closed once nothing is left in it.
-        self._kept: list[list[_SpillFile]] = []  # The file, for each `reusing_file` in progress.
+        self._users = 0  # While there are any, `_kept` holds the file open.
+        self._kept: _SpillFile | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SpillStore, (self._folder,)
@@ -156,11 +157,12 @@ class SpillStore(Store):
     @contextmanager
     def reusing_file(self) -> Iterator[None]:
         """Keep the file open meanwhile, even when it is empty."""
-        self._kept.append([])
+        self._users += 1
         try:
             yield
         finally:
-            self._kept.pop()
+            self._users -= 1
+            self._kept = self._kept if self._users else None
 
     def _has_room(self, total_bytes: int) -> bool:
         """The total is that of all spill stores in the process."""
@@ -177,8 +179,7 @@ class SpillStore(Store):
             with self._lock:
                 if not (file := self._file and self._file()):
                     self._file = weakref.ref(file := _SpillFile(self._folder))
-                for kept in self._kept:
-                    kept[:] = [file]
+                self._kept = file if self._users else None
             return _SpilledBuffer(file, data)
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise, starmap
+from typing import Any
 
 import numpy as np
 
@@ -64,13 +65,14 @@ class Activity:
     # "borrowed_names" are flows that took another client's name for their server.
     totals: Counter[str]
     # The keys are "sources", "targets", "responders", "protocols", "directions", "ports",
-    # "open_ports", "source_ports", "session_starts", "session_targets", "names" and "half_hours".
+    # "open_ports", "source_ports", "session_starts", "session_targets", "names", "half_hours" and
+    # "parent_entries", as in `Findings`.
     tallies: dict[str, Tally]
     member_parts: list[Array]
     # The highest scores come first. Among equals the latest does, as its windows are the fullest.
     top_members: Array
     top_flows: Flows
-    parent_entries: Counter[int]  # The number of flows with each `Findings.parent_entries`.
+
     steps: dict[Step, int]  # When each was first taken.
 
     @classmethod
@@ -89,7 +91,7 @@ class Activity:
         members["index"], members["score"] = indices, scores
         columns = by_column(flows)
         totals, tallied = _counted(columns, scores > 0, are_replies)
-        totals["predicted"] = are_predicted
+        totals["predicted"], tallied["parent_entries"] = are_predicted, (parent_entries, _ALL)
         sums = np.array([np.add.reduceat(added, firsts, dtype=float) for added in totals.values()])
         starts_us = columns["start_us"]
         times_us = zip(
@@ -104,11 +106,11 @@ class Activity:
             name: Tally.of_runs(values[which], runs[which], len(firsts))
             for name, (values, which) in tallied.items()
         }
-        entry_tallies = Tally.of_runs(parent_entries, runs, len(firsts))
+
         spans = starmap(slice, pairwise([*firsts.tolist(), len(flows)]))
         each = zip(spans, times_us, sums.T.tolist(), first_steps(columns, firsts), strict=True)
         for run, times, own_sums, steps in each:
-            top, entries = _top(members[run]), next(entry_tallies)
+            top = _top(members[run])
             yield cls(
                 *times,
                 totals=Counter(dict(zip(totals, map(int, own_sums), strict=True))),
@@ -116,9 +118,6 @@ class Activity:
                 member_parts=[members[run]],
                 top_members=members[run].take(top),
                 top_flows=flows[run].take(top),
-                parent_entries=Counter(
-                    dict(zip(entries.values.tolist(), entries.counts.tolist(), strict=True))
-                ),
                 steps=steps,
             )
 
@@ -127,10 +126,8 @@ class Activity:
         self.last_us = max(self.last_us, other.last_us)
         self.last_flagged_us = max(self.last_flagged_us, other.last_flagged_us)
         self.totals.update(other.totals)
-        self.parent_entries.update(other.parent_entries)
-        self.steps = {
-            s: min(t, self.steps.get(s, t)) for s, t in (self.steps | other.steps).items()
-        }
+
+        self.steps |= {step: min(at, self.steps.get(step, at)) for step, at in other.steps.items()}
         for name, tally in self.tallies.items():
             tally.merge(other.tallies[name])
         self.member_parts += other.member_parts
@@ -138,6 +135,10 @@ class Activity:
         top = _top(members)
         self.top_members = members[top]
         self.top_flows = concat_flows([self.top_flows, other.top_flows]).take(top)
+
+    def gap_us(self, other: Any) -> int:
+        """Return the time between this and anything else that has `first_us` and `last_us`."""
+        return int(max(self.first_us, other.first_us) - min(self.last_us, other.last_us))
 
     def count(self, name: str) -> int:
         """Return a total, or the number of distinct values in a tally."""
@@ -227,20 +228,17 @@ def _top(members: Array) -> Array:
 
 
 def _is_attempt(flows: Flows) -> Array:
-    is_lone = (flows["state"] == State.UNKNOWN) & (flows["src_packets"] == 1)
-    is_half_open = (flows["state"] == State.S1) & (flows["src_packets"] == 1)
-    is_failed = is_among(flows["state"], FAILED_STATES) | (
-        (flows["state"] == State.RSTO) & (flows["src_packets"] == 2)
-    )
-    return np.asarray((flows["protocol"] == TCP) & (is_failed | is_half_open | is_lone))
+    state, packets = flows["state"], flows["src_packets"]
+    is_lone = is_among(state, (State.UNKNOWN, State.S1)) & (packets == 1)
+    is_failed = is_among(state, FAILED_STATES) | (state == State.RSTO) & (packets == 2)
+    return np.asarray((flows["protocol"] == TCP) & (is_failed | is_lone))
 
 
 def _carried_data(flows: Flows) -> Array:
     """Some logs count headers as bytes, so the source must have gone past the handshake too."""
     is_past_handshake = (flows["protocol"] == TCP) & (flows["src_packets"] > HANDSHAKE_PACKETS)
-    return np.asarray(
-        is_past_handshake & ((flows["dst_bytes"] > 0) | (flows["dst_packets"] > HANDSHAKE_PACKETS))
-    )
+    has_data = (flows["dst_bytes"] > 0) | (flows["dst_packets"] > HANDSHAKE_PACKETS)
+    return np.asarray(is_past_handshake & has_data)
 
 
 def _outcomes(flows: Flows) -> tuple[Array, Array, Array]:

@@ -113,8 +113,7 @@ def matching_entries(
     for index, entry in reversed(list(enumerate(entries))):
         if len(rows := candidates.of(entry)):
             has_class = [kind.name in entry.classes or not entry.classes for kind in classes]
-            is_covered = np.take(has_class, labels[rows]) & entry.covers(
-                flows.take(rows), ports[rows], names
-            )
+            is_covered = entry.covers(flows.take(rows), ports[rows], names)
+            is_covered &= np.take(has_class, labels[rows])
             matches[rows[is_covered & (entry.covers_sessions | ~is_break_in[rows])]] = index
     return matches

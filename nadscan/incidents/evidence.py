@@ -38,10 +38,8 @@ def of_host_sweep(activity: Activity) -> str:
 
 
 def of_flood(activity: Activity) -> str:
-    unit, noun = (
-        ("flows", "connection") if activity.is_mostly_connections else ("packets", "packet")
-    )
-    amount = pluralise(activity.count(unit), noun)
+    unit = "flows" if activity.is_mostly_connections else "packets"
+    amount = pluralise(activity.count(unit), "connection" if unit == "flows" else "packet")
     sent = f"{amount} {_services(activity)} {_within(activity)}{_rate(activity, unit)}"
     return "; ".join([sent, *_outcomes(activity, None)])
 
@@ -124,10 +122,9 @@ def of_listed_contact(activity: Activity) -> str:
         text += "; only another host was seen to use the name"
     if not is_remembered:
         return text
-    first, last = (
-        f"{to_datetime(t):%Y-%m-%d %H:%M}" for t in (activity.first_us, activity.last_us)
-    )
-    return f"at least {text}; from {first} to {last}, as the state file remembers"
+    first, last = map(to_datetime, (activity.first_us, activity.last_us))
+    span = f"from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M}"
+    return f"at least {text}; {span}, as the state file remembers"
 
 
 def _carried(activity: Activity) -> str:
@@ -180,7 +177,7 @@ def _on_hosts(activity: Activity) -> str:
 def _within(activity: Activity) -> str:
     # Flows that all begin and end at once are from a log that gives only its intervals.
     seconds = activity.duration_s
-    return f"in {format_duration(seconds)}" if seconds else "at one logged time"
+    return f"in {format_duration(seconds)}" if seconds else "at that time"
 
 
 def _protocols(activity: Activity, without: tuple[int, ...] = ()) -> str:

@@ -1,4 +1,4 @@
-"""Add up the evidence on each own host, which raises its leads and orders the report.
+"""Add up each own host's incidents, to raise its leads and to order the report.
 
 Incidents of different classes at about the same time add up. Many of one class do not.
 """

@@ -1,7 +1,7 @@
 """Build the incidents that get reported, with their ids and severities."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
@@ -120,13 +120,9 @@ class Incident:
         if self.known_targets:
             return describe_hosts(self.known_targets)
         count = self.activity.count("names")
-        return (
-            self.names[0][-_MAX_NAME_SHOWN:]
-            if self.names and count == 1
-            else pluralise(count, "name")
-            if count
-            else "unknown"
-        )
+        if self.names and count == 1:
+            return self.names[0][-_MAX_NAME_SHOWN:]
+        return pluralise(count, "name") if count else "unknown"
 
     @property
     def full_evidence(self) -> str:
@@ -216,10 +212,12 @@ def incident_id(*parts: object) -> str:
 def find_by_id(incidents: Iterable[Incident], prefix: str) -> Incident:
     matches = [incident for incident in incidents if incident.id.startswith(prefix.lower())]
     if len(matches) != 1:
-        cause = "several incidents' ids begin so" if matches else "no reported incident has this id"
-        raise UsageError(
-            f"{prefix}: {cause}. Use the inputs and options of the scan that showed it"
+        cause = (
+            "several incidents have an id that begins with this"
+            if matches
+            else "no reported incident has this id"
         )
+        raise UsageError(f"{prefix}: {cause}. Use the same inputs and options as for that scan")
     return matches[0]
 
 
@@ -230,3 +228,11 @@ def handovers(key: IncidentKey, machines: Machines) -> list[int]:
     """
     is_divisible = key.kind.host == "src" and key.kind.severity_at(1) is not None
     return machines.handovers(key.address) if is_divisible else []
+
+
+def in_order_of_time(incidents: Iterable[Incident]) -> list[Incident]:
+    return sorted(incidents, key=lambda one: one.activity.first_us)
+
+
+def union_of(incidents: Sequence[Incident], name: str) -> Tally:
+    return Tally.across([one.activity.tallies[name] for one in incidents])

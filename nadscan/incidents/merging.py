@@ -35,7 +35,7 @@ def without_allowed_parts(ended: Ended, allowed: Ended) -> tuple[Ended, Ended]:
     """Split off the parts of allowed incidents that the allowlist missed only by their class."""
     wholes, rest, parts = _incidents(allowed), Ended(), Ended()
     for key, activity in ended:
-        is_covered = NO_ENTRY not in activity.parent_entries
+        is_covered = NO_ENTRY not in activity.tallies["parent_entries"].values
         is_part = is_covered and _whole_of(key, activity, wholes) is not None
         (parts if is_part else rest).append((key, activity))
     return rest, parts
@@ -69,9 +69,8 @@ def _whole_of(key: IncidentKey, part: Activity, wholes: _Indexed) -> int | None:
 
 
 def _is_part(part: Activity, whole: Activity, by_victim: bool) -> bool:
-    gap_us = max(part.first_us, whole.first_us) - min(part.last_us, whole.last_us)
     return (
-        gap_us <= _MAX_GAP_US
+        part.gap_us(whole) <= _MAX_GAP_US
         and part.count("packets") <= _MAX_PACKETS_RATIO * whole.count("packets")
         and all(
             np.isin(part.tallies[name].values, whole.tallies[name].values).all()

@@ -12,9 +12,8 @@ from nadscan.core.flow import END_OF_TIME_US, NO_TIME, SECOND_US, Flows, Mask
 from nadscan.incidents.incident import Incident
 
 _AGO = re.compile(r"(\d{1,6}) *(m|min|h|d|w)")
-_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_UNITS_S = {"m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 _DAYS_AGO = {"today": 0, "yesterday": 1}
-_MICROSECOND = timedelta(microseconds=1)
 
 
 @dataclass(frozen=True)
@@ -50,9 +49,7 @@ def parse_time_us(given: str | datetime, zone: tzinfo) -> int:
     text, now = str(given).strip().lower(), datetime.now(zone)
     try:
         if ago := _AGO.fullmatch(text):
-            return (
-                _microseconds(now) - timedelta(**{_UNITS[ago[2][0]]: int(ago[1])}) // _MICROSECOND
-            )
+            return _microseconds(now) - int(ago[1]) * _UNITS_S[ago[2][0]] * SECOND_US
         if text in _DAYS_AGO:
             text = str(now.date() - timedelta(days=_DAYS_AGO[text]))
         time = datetime.fromisoformat(text.upper().replace(" UTC", "Z"))

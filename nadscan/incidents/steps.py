@@ -29,7 +29,7 @@ class Step(StrEnum):
     WMI = "ran a method by WMI or DCOM"
     REGISTRY = "opened the registry"
     WINRM = "used WinRM"
-    REPLICATION = "copied the directory"
+    REPLICATION = "copied Active Directory"
 
 
 def _is_to(flows: Flows, *ports: int) -> Mask:

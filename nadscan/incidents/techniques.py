@@ -35,15 +35,10 @@ _SCANNING_FROM_OUTSIDE = Technique(
 )
 REFLECTION = Technique(_IMPACT, _NETWORK_DENIAL, Term("T1498.002", "Reflection Amplification"))
 _CREDENTIALS = Term("TA0006", "Credential Access")
-PASSWORD_GUESSING = Technique(
-    _CREDENTIALS,
-    Term("T1110", "Brute Force"),
-    Term("T1110.001", "Password Guessing"),
-)
-_CONTROL, _APPLICATION = (
-    Term("TA0011", "Command and Control"),
-    Term("T1071", "Application Layer Protocol"),
-)
+_BRUTE_FORCE = Term("T1110", "Brute Force")
+PASSWORD_GUESSING = Technique(_CREDENTIALS, _BRUTE_FORCE, Term("T1110.001", "Password Guessing"))
+_CONTROL = Term("TA0011", "Command and Control")
+_APPLICATION = Term("T1071", "Application Layer Protocol")
 BEACON = Technique(_CONTROL, _APPLICATION)
 DNS_TUNNEL = Technique(_CONTROL, _APPLICATION, Term("T1071.004", "DNS"))
 ICMP_TUNNEL = _OWN_PROTOCOL = Technique(_CONTROL, Term("T1095", "Non-Application Layer Protocol"))

@@ -66,9 +66,8 @@ class IncidentTracker:
         found = concat_findings(self._waiting)
         is_due = found.flows["start_us"] < until_us
         self._waiting = [found.filter(~is_due)]
-        found = _without_repeats(
-            self.without_unrelated_sessions(found.filter(is_due)), self._classes
-        )
+        found = self.without_unrelated_sessions(found.filter(is_due))
+        found = _without_repeats(found, self._classes)
         self.on_grouped(found)
         is_allowed = found.entries != NO_ENTRY
         self._reported.add(found.filter(~is_allowed), until_us)
@@ -107,7 +106,9 @@ class IncidentTracker:
             held |= may_yet_merge(grouping.ended, other.ongoing)
         reported, allowed = with_later_sessions(*(grouping.take_ended(held) for grouping in both))
         reported, parts = without_allowed_parts(reported, allowed)
-        hits, self._hits = sum((part.parent_entries for _, part in parts), self._hits), Counter()
+        hits, self._hits = self._hits, Counter()
+        for entries in (part.tallies["parent_entries"] for _, part in parts):
+            hits.update(dict(zip(entries.values.tolist(), entries.counts.tolist(), strict=True)))
         incidents = self._hosts.weigh(merge_parts(reported))
         return Outcome(ranked(incidents), merge_parts(allowed + parts), hits)
 
@@ -212,14 +213,11 @@ class _Grouping:
 
     def _extend(self, key: IncidentKey, activity: Activity) -> None:
         self._changed.add(key.address)
-        earlier = self.ongoing.get(key)
-        if earlier and (
-            activity.first_us - earlier.last_us >= key.kind.max_gap_us
-            or any(
-                earlier.first_us < t <= activity.first_us for t in handovers(key, self._machines)
-            )
-        ):
-            self._end(key)
+        if earlier := self.ongoing.get(key):
+            times_us = handovers(key, self._machines)
+            is_handed_over = any(earlier.first_us < at <= activity.first_us for at in times_us)
+            if is_handed_over or activity.first_us - earlier.last_us >= key.kind.max_gap_us:
+                self._end(key)
         if key in self.ongoing:
             self.ongoing[key].merge(activity)
         else:

@@ -1,7 +1,7 @@
 """Convert incidents to alerts: the plain values that the Python API and the formats use."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
@@ -10,13 +10,7 @@ from nadscan.core.flow import NO_PORT, State, is_dated
 from nadscan.core.formatting import printable, to_datetime
 from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, protocol_name
 from nadscan.incidents.activity import Activity
-from nadscan.incidents.endpoints import (
-    Role,
-    common_network,
-    describe_hosts,
-    describe_sources,
-    only_address,
-)
+from nadscan.incidents.endpoints import Role, common_network, describe_sources, only_address
 from nadscan.incidents.incident import Incident, Reason, RowIncident
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.tally import Tally
@@ -59,6 +53,9 @@ class Hosts(NamedTuple):
     owner: Owner | None = None  # With a database of autonomous systems, for the outside end.
 
 
+_NO_HOSTS = Hosts()
+
+
 class Flow(NamedTuple):
     start: datetime
     protocol: str
@@ -89,41 +86,48 @@ class Alert:
     start: datetime
     end: datetime | None = None
     # The input's modification time, if it has no dates. `start` and `end` are then in 1970.
-    input_time: datetime | None = field(default=None, repr=False)
+    input_time: datetime | None = None
     message: str
-    evidence: str = field(repr=False)
-    score: float  # The highest score that the model gave any of the flows, from 0 to 1.
+    evidence: str
+    score: float  # The highest score of any of the flows, from 0 to 1.
     flows: int
-    model: ModelIdentity = field(repr=False)  # The scan's, even if only rules found this incident.
-    is_by_model: bool = field(default=True, repr=False)  # The model flagged some of its flows.
-    source: Hosts = field(default=Hosts(), repr=False)
-    destination: Hosts = field(default=Hosts(), repr=False)
-    names: tuple[str, ...] = field(default=(), repr=False)  # The destinations' commonest.
-    domain: str | None = field(default=None, repr=False)  # Their name, if they have only one.
+    model: ModelIdentity  # The scan's, even if only rules found this incident.
+    is_by_model: bool = True  # The model flagged some of its flows.
+    source: Hosts = _NO_HOSTS
+    destination: Hosts = _NO_HOSTS
+    names: tuple[str, ...] = ()  # The destinations' commonest.
+    domain: str | None = None  # Their name, if they have only one.
     direction: str | None = None
-    protocol_number: int | None = field(default=None, repr=False)  # Set if all flows share it.
+    protocol_number: int | None = None  # Set if all flows share it.
     port: int | None = None  # The destination port, if all flows share it.
-    source_port: int | None = field(default=None, repr=False)  # Likewise, as with reflectors.
-    ports: int | None = field(default=None, repr=False)
-    open_ports: tuple[int, ...] = field(default=(), repr=False)
-    technique: Technique | None = field(default=None, repr=False)
-    reasons: tuple[Reason, ...] = field(default=(), repr=False)
-    top_flows: tuple[Flow, ...] = field(default=(), repr=False)
-    wireshark_filter: str | None = field(default=None, repr=False)
-    zeek_uids: tuple[str, ...] = field(default=(), repr=False)
+    source_port: int | None = None  # Likewise, as with reflectors.
+    ports: int | None = None
+    open_ports: tuple[int, ...] = ()
+    technique: Technique | None = None
+    reasons: tuple[Reason, ...] = ()
+    top_flows: tuple[Flow, ...] = ()
+    wireshark_filter: str | None = None
+    zeek_uids: tuple[str, ...] = ()
     # These describe KDD rows, which have no addresses or times. `start` is then the file's mtime.
-    file: str | None = field(default=None, repr=False)
-    service: str | None = field(default=None, repr=False)
-    rows: tuple[int, ...] = field(default=(), repr=False)
+    file: str | None = None
+    service: str | None = None
+    rows: tuple[int, ...] = ()
     # These describe a live scan: how often this id was reported before, whether this report has no
     # news since the last, and whether the incident is now withdrawn.
-    revision: int = field(default=0, repr=False)
-    is_repeat: bool = field(default=False, repr=False)
-    is_withdrawn: bool = field(default=False, repr=False)
+    revision: int = 0
+    is_repeat: bool = False
+    is_withdrawn: bool = False
     # With a state file: "new", "ongoing" or "returning", and when this attacker or victim first had
     # such an incident.
-    status: str | None = field(default=None, repr=False)
-    first_seen: datetime | None = field(default=None, repr=False)
+    status: str | None = None
+    first_seen: datetime | None = None
+
+    def __repr__(self) -> str:
+        return f"Alert(id={self.id!r}, severity='{self.severity}', message={self.message!r})"
+
+    @property
+    def technique_id(self) -> str | None:
+        return self.technique and self.technique.narrowest.id
 
     @property
     def timestamp(self) -> datetime:
@@ -156,12 +160,8 @@ class Alert:
         return "withdrawn" if self.is_withdrawn else "updated" if self.revision else None
 
     @property
-    def only_flow(self) -> Flow | None:
-        return self.top_flows[0] if self.flows == 1 and self.top_flows else None
-
-    @property
     def community_id(self) -> str | None:
-        return self.only_flow.community_id if self.only_flow else None
+        return self.top_flows[0].community_id if self.flows == 1 and self.top_flows else None
 
 
 def to_alerts(result: ScanResult) -> list[Alert]:
@@ -176,10 +176,9 @@ def to_alert(incident: Incident, model: LoadedModel, modified_us: int | None = N
     """`modified_us` is the input's modification time. It defaults to now, for a live input."""
     modified_us = modified_us or time.time_ns() // 1000
     activity, name = incident.activity, _sanitise(incident.class_name)
-    source = _hosts(activity.tallies["sources"], incident.source_role)
-    source = source._replace(label=describe_sources(activity, incident.source_role))
-    destination = _hosts(incident.known_targets) if incident.known_targets else Hosts()
-    destination = destination._replace(label=incident.target_label)
+    role, targets = incident.source_role, incident.known_targets
+    source = _hosts(activity.tallies["sources"], describe_sources(activity, role), role)
+    destination = _hosts(targets, incident.target_label)
     if machine := incident.machine:
         source = source._replace(name=machine.name, mac=machine.hardware)
     if activity.direction is Direction.INBOUND:
@@ -250,7 +249,7 @@ def top_flows(activity: Activity) -> tuple[Flow, ...]:
     flows = activity.top_flows.compress(scores > 0)
     sources, targets = (packed_addresses(flows, side).tolist() for side in ("src", "dst"))
     names = ("start_us", "protocol", "src_port", "dst_port", "state")
-    columns = sources, targets, *(flows[name].tolist() for name in names), scores.tolist()
+    rows = zip(sources, targets, *(flows[n].tolist() for n in names), scores.tolist(), strict=False)
     return tuple(
         Flow(
             to_datetime(start_us),
@@ -263,9 +262,7 @@ def top_flows(activity: Activity) -> tuple[Flow, ...]:
             round(score, 2),
             community_id(protocol, (source, src_port), (target, dst_port)),
         )
-        for source, target, start_us, protocol, src_port, dst_port, state, score in zip(
-            *columns, strict=False
-        )
+        for source, target, start_us, protocol, src_port, dst_port, state, score in rows
     )
 
 
@@ -277,11 +274,12 @@ def _only_port(activity: Activity, side: str) -> int | None:
     return int(ports[0]) if len(ports := activity.ports(side)) == 1 else None
 
 
-def _hosts(tally: Tally, role: Role | None = None) -> Hosts:
+def _hosts(tally: Tally, label: str, role: Role | None = None) -> Hosts:
+    if not tally:
+        return Hosts(label=label)
     sample = tuple(map(address_text, tally.commonest(_MAX_SAMPLE).tolist()))
     ip = only_address(tally) if role in (None, Role.ATTACKER) else None
-    network, label = common_network(tally), describe_hosts(tally, role)
-    return Hosts(len(tally), ip, network, sample, label, tally.is_estimate, role)
+    return Hosts(len(tally), ip, common_network(tally), sample, label, tally.is_estimate, role)
 
 
 def _model_identity(loaded: LoadedModel) -> ModelIdentity:

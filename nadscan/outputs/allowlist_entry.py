@@ -1,7 +1,7 @@
 """Write the narrowest simple allowlist entry that covers an incident."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from nadscan.core.addresses import address_text
@@ -16,23 +16,23 @@ from nadscan.incidents.tally import Tally
 _MAX_LISTED = 8
 
 
-def render_entries(incidents: Sequence[Incident], ids: Sequence[str]) -> tuple[str, list[str]]:
-    """Return the entries as TOML, and any cautions about them. An id may be given as a prefix."""
-    entries = [_entry(find_by_id(incidents, prefix)) for prefix in ids]
-    return "".join(text for text, _ in entries), [c for _, cautions in entries for c in cautions]
+def render_entries(
+    incidents: Sequence[Incident], ids: Sequence[str], warn: Callable[[str], None]
+) -> str:
+    """Return the entries as TOML. An id may be given as a prefix."""
+    return "".join(_entry(find_by_id(incidents, prefix), warn) for prefix in ids)
 
 
-def _entry(incident: Incident) -> tuple[str, list[str]]:
+def _entry(incident: Incident, warn: Callable[[str], None]) -> str:
     tallies, kind = incident.activity.tallies, incident.kind
     protocols = tallies["protocols"].values.tolist()
     ports = incident.activity.ports(kind.port_side).tolist()
     has_ports = {ICMP, ICMPV6}.isdisjoint(protocols) and len(ports) <= _MAX_LISTED
     has_ports &= not (kind.gives_leads and max(ports, default=0) >= FIRST_DYNAMIC_PORT)
     are_named = kind.gives_leads and tallies["names"].counts.sum() >= incident.flows
-    has_all_names = (kind.is_about_a_server or are_named) and len(incident.names) == len(
-        tallies["names"]
-    )
-    domain = list(incident.names) if has_all_names and all(map(_is_domain, incident.names)) else []
+    has_all_names = len(incident.names) == len(tallies["names"])
+    has_all_names &= (kind.is_about_a_server or are_named) and all(map(_is_domain, incident.names))
+    domain = list(incident.names) if has_all_names else []
     lists_all = kind.is_about_a_server or kind.gives_leads
     fields = {
         "source": _hosts(tallies["sources"]),
@@ -52,13 +52,14 @@ def _entry(incident: Incident) -> tuple[str, list[str]]:
     cautions = []
     sides = ("source",) if domain else ("source", "destination")
     if side := next((key for key in sides if not fields[key]), None):
-        hidden = "later attacks of this kind"
-        cautions.append(f"this entry allows any {side}, so it will also hide {hidden}")
+        cautions.append(f"this entry allows any {side}, so it hides later attacks of this kind too")
     if fields["sessions"]:
         cautions.append("this entry also hides break-ins, unless you delete its sessions line")
-    lines[:0] = [f"# Caution: {caution}.\n" for caution in cautions]
+    for number, caution in enumerate(cautions):
+        lines.insert(number, f"# Caution: {caution}.\n")
+        warn(caution)
     # The leading newline separates the entry from a file that does not end with one.
-    return f"\n[[{TABLE}]]\n{''.join(lines)}", cautions
+    return f"\n[[{TABLE}]]\n{''.join(lines)}"
 
 
 def _is_domain(name: str) -> bool:

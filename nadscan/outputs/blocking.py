@@ -1,12 +1,11 @@
 """Choose the attackers that are safe to block.
 
 Anyone can send packets in another host's name, to have that host blocked. Only a TCP handshake
-shows that a source has the address that it used.
+shows that a source really has its address.
 """
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -36,31 +35,12 @@ from nadscan.incidents.zones import Direction
 from nadscan.outputs.formats.blocklist import Blocklist, network_of
 from nadscan.pipeline.result import ScanResult
 
-_NO_HOSTS = tuple(
-    map(
-        parse_network,
-        (
-            "0.0.0.0/8",
-            "127.0.0.0/8",
-            "169.254.0.0/16",
-            "224.0.0.0/3",
-            "::/127",
-            "fe80::/10",
-            "ff00::/8",
-        ),
-    )
-)
+_RESERVED = "0.0.0.0/8 127.0.0.0/8 169.254.0.0/16 224.0.0.0/3 ::/127 fe80::/10 ff00::/8"
+_NO_HOSTS = tuple(map(parse_network, _RESERVED.split()))
 _OPENED_STATES = (*FAILED_STATES, State.UNKNOWN, State.S1, State.RSTO)
 _MIN_ROAMED = 3  # Addresses of one /64.
 _UNPROVEN = "forgeable or a reflector"
 _ONLY_SYNS = "without a TCP handshake (--block-unverified adds them)"
-
-
-class _Proof(NamedTuple):
-    """What the flagged flows show of each source."""
-
-    has_connected: Mask
-    has_sent_syn: Mask
 
 
 def blocklist_of(result: ScanResult, block_unverified: bool) -> Blocklist:
@@ -91,21 +71,22 @@ def _objections(result: ScanResult, sources: Array, block_unverified: bool) -> d
     attacks = list(filter(_names_attackers, result.incidents))
     located = [one for one in attacks if one.activity.direction is not Direction.UNKNOWN]
     floods = [i for i in result.detected if i.kind.is_flood and not _names_attackers(i)]
-    proof = _proof(result, attacks, sources)
+    has_connected, has_sent_syn = _proof(result, attacks, sources)
     return {
         "your own": own | are_within(sources, [*result.site.home, *_NO_HOSTS]),
         "in the allowlist": are_within(sources, _allowed(result)),
-        _UNPROVEN: ~(proof.has_connected | proof.has_sent_syn) | among("sources", floods),
+        _UNPROVEN: ~(has_connected | has_sent_syn) | among("sources", floods),
         "attacked": among("targets", result.detected),
         "used by your hosts": servers,
-        "perhaps your own (--home-net would tell)": ~among("sources", located),
-        _ONLY_SYNS: ~proof.has_connected & (not block_unverified),
+        "perhaps your own (name them with --home-net)": ~among("sources", located),
+        _ONLY_SYNS: ~has_connected & (not block_unverified),
     }
 
 
-def _proof(result: ScanResult, attacks: list[Incident], sources: Array) -> _Proof:
-    """A client's own connections must not vouch for a scan that was forged in its name.
+def _proof(result: ScanResult, attacks: list[Incident], sources: Array) -> tuple[Mask, Mask]:
+    """Mark the sources that completed a TCP handshake, and those that sent a SYN.
 
+    A client's own connections must not vouch for a scan that was forged in its name.
     So a handshake counts only if it is a probe, which sends nothing, or if most flows had one.
     """
     indices = np.unique(np.concatenate([np.empty(0, np.int64), *map(_telling_flows, attacks)]))
@@ -124,7 +105,7 @@ def _proof(result: ScanResult, attacks: list[Incident], sources: Array) -> _Proo
     connected = (one for one in guessing if one.activity.is_mostly_connections)
     has_connected |= np.isin(sources, _addresses(connected, "sources"))  # Also in earlier scans.
     is_syn = (flows["protocol"] == TCP) & is_among(flows["state"], _OPENED_STATES)
-    return _Proof(has_connected, count(is_syn & ~flows["is_teardown"]) > 0)
+    return has_connected, count(is_syn & ~flows["is_teardown"]) > 0
 
 
 def _telling_flows(incident: Incident) -> Array:

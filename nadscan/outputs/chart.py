@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nadscan.core.flow import SECOND_US, Array
-from nadscan.pipeline.result import TrafficTotals
+from nadscan.pipeline.totals import Histogram
 
 ROUND_STEPS_S = (
     *(count * unit_s for unit_s in (1, 60) for count in (1, 2, 5, 10, 15, 30)),
@@ -37,20 +37,17 @@ class Chart:
         return next(f"{self.step_s // s:,} {unit}" for unit, s in units if self.step_s >= s)
 
 
-def build_chart(traffic: TrafficTotals, max_columns: int) -> Chart:
-    """`traffic` must contain at least one flow."""
-    times_s, counts = traffic.bins * traffic.step_s, traffic.counts
-    shares = [_OUTLIER_SHARE * traffic.flows, (1 - _OUTLIER_SHARE) * traffic.flows]
+def build_chart(starts: Histogram, max_columns: int) -> Chart:
+    """The histogram must not be empty."""
+    min_step_s, times_s, counts = starts
+    total = int(counts.sum())
+    shares = [_OUTLIER_SHARE * total, (1 - _OUTLIER_SHARE) * total]
     early_s, late_s = times_s[np.cumsum(counts).searchsorted(shares)]
     margin_s = max(10 * (late_s - early_s), 86_400)
     is_near = (early_s - margin_s <= times_s) & (times_s <= late_s + margin_s)
     times_s, counts = times_s[is_near], counts[is_near]
-    step_s = next(
-        step_s
-        for step_s in ROUND_STEPS_S
-        if step_s % traffic.step_s == 0
-        and times_s[-1] // step_s - times_s[0] // step_s < max_columns
-    )
+    steps_s = (step_s for step_s in ROUND_STEPS_S if step_s % min_step_s == 0)
+    step_s = next(s for s in steps_s if times_s[-1] // s - times_s[0] // s < max_columns)
     first = int(times_s[0] // step_s)
     columns = np.bincount(times_s // step_s - first, counts).astype(np.int64)
-    return Chart(first * step_s * SECOND_US, step_s, columns, traffic.flows - int(counts.sum()))
+    return Chart(first * step_s * SECOND_US, step_s, columns, total - int(counts.sum()))

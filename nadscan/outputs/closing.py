@@ -10,8 +10,10 @@ from nadscan.core.names import MAX_NAMES
 from nadscan.detectors import class_names
 from nadscan.incidents.allowlist import MAX_ENTRIES_NAMED
 from nadscan.incidents.zones import Direction
+from nadscan.inputs.accounting import NAMES
 from nadscan.outputs.summary import idle_entries, summarise
-from nadscan.pipeline.result import Lag, ScanResult, TrafficTotals
+from nadscan.pipeline.result import Lag, ScanResult
+from nadscan.pipeline.totals import TrafficTotals
 
 _MAX_NAMED = 4
 _HIDDEN = {
@@ -30,13 +32,12 @@ def closing_lines(result: ScanResult) -> Iterator[tuple[str, str]]:
         yield from _input_lines(result, summary)
     if result.model and result.inputs.reports:
         yield "Model", f"{result.model.name} (finds {', '.join(class_names(result.model.model))})"
-    if result.traffic.flows and not (
-        result.lag or any(not one.is_background for one in result.detected)
+    if (
+        result.traffic.flows
+        and not result.lag
+        and all(one.is_background for one in result.detected)
     ):
-        yield (
-            "Next",
-            "nadscan overview shows the largest, longest and rarest traffic",
-        )
+        yield "Next", "nadscan overview shows the largest, longest and rarest traffic"
 
 
 def _indicator_lines(result: ScanResult) -> Iterator[tuple[str, str]]:
@@ -71,6 +72,8 @@ def _input_lines(result: ScanResult, summary: dict[str, Any]) -> Iterator[tuple[
     name = read[0].name if len(read) == 1 else pluralise(len(read), "file")
     packets = f"{pluralise(inputs.packets, 'packet')}, " if inputs.packets else ""
     yield "Read", f"{name} ({kinds}): {packets}{pluralise(summary['flows'], unit)}"
+    if records := summary["skipped"].get(NAMES):
+        yield "", f"also {pluralise(records, 'record')} of DNS, TLS, HTTP or other protocols"
     if result.traffic.flows:
         yield "Time", time_span(result.traffic)
         if not is_dated(result.traffic.first_us):
@@ -79,7 +82,7 @@ def _input_lines(result: ScanResult, summary: dict[str, Any]) -> Iterator[tuple[
         yield "", f"times without a year were taken to be in {years}"
     if inputs.passed_over:
         yield "Unread", inputs.passed_over
-    yield from _caveats(summary)
+    yield from _caveats(result, summary)
     yield from (("Limited", text) for text in summary["blind_spots"])
     yield from _lacking(result)
     yield from _lag_lines(result.lag)
@@ -99,7 +102,10 @@ def _incident_lines(result: ScanResult, summary: dict[str, Any]) -> Iterator[tup
     yield from _allowlist_lines(result, summary)
     directions = Counter(incident.activity.direction for incident in result.incidents)
     if count := directions[Direction.UNKNOWN]:
-        yield "Direction", f"unknown for {pluralise(count, 'incident')}; --home-net would tell"
+        yield (
+            "Direction",
+            f"unknown for {pluralise(count, 'incident')}; give your addresses with --home-net",
+        )
     if count := directions[Direction.EXTERNAL]:
         yield "Direction", f"neither side is within --home-net in {pluralise(count, 'incident')}"
 
@@ -110,7 +116,7 @@ def _lacking(result: ScanResult) -> Iterator[tuple[str, str]]:
     if not result.inputs.names:
         yield "Names", "none in the input, so most DNS tunnels go unseen, and some beacons"
     if not result.shows_messages:
-        yield "Messages", "none in the input, so most malware and lateral movement go unseen"
+        yield "Protocols", "no HTTP, TLS or SMB details, so most malware goes unseen"
 
 
 def _lag_lines(lag: Lag | None) -> Iterator[tuple[str, str]]:
@@ -149,16 +155,21 @@ def time_span(traffic: TrafficTotals) -> str:
     return f"{first:%Y-%m-%d %H:%M:%S} to {until} UTC ({length})"
 
 
-def _caveats(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    if summary["skipped"]:
-        yield "Skipped", "; ".join(f"{why}: {count:,}" for why, count in summary["skipped"].items())
+def _caveats(result: ScanResult, summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if skipped := [
+        f"{why}: {count:,}" for why, count in summary["skipped"].items() if why != NAMES
+    ]:
+        yield "Skipped", "; ".join(skipped)
     if summary["tunnel_flows"]:
-        yield "Unopened", f"{pluralise(summary['tunnel_flows'], 'tunnel flow')}, not looked inside"
+        yield (
+            "Tunnels",
+            f"{pluralise(summary['tunnel_flows'], 'flow')} whose inner traffic was not read",
+        )
     if count := summary["flows_ended_early"]:
         yield "Crowded", f"{pluralise(count, 'flow')} ended early, as too many were open at once"
-    if 2 * summary["flows_with_unknown_reply"] > summary["flows"]:
+    if result.traffic.mostly_lacks("reply"):
         yield "Limited", "most flows show no state or reply, so expect more misses and false alarms"
-    elif 2 * summary["flows_with_unknown_size"] > summary["flows"]:
+    elif result.traffic.mostly_lacks("size"):
         yield "Limited", "most flows show no sizes, so logins and guesses look alike"
 
 

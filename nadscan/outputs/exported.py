@@ -1,7 +1,7 @@
 """Choose the servers and domains of incidents that are fit to pass on as indicators."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -19,9 +19,9 @@ from nadscan.core.addresses import (
     packed_addresses,
 )
 from nadscan.core.errors import UsageError
-from nadscan.core.facts import has_any
+from nadscan.core.facts import has_all, has_any
 from nadscan.core.flow import Array, Flows, Mask, Zone, concat_flows, ends_us, swap_sides
-from nadscan.core.formatting import list_briefly
+from nadscan.core.formatting import list_briefly, pluralise
 from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.names import PRIVATE_ENDINGS, domain_ids, has_name, is_known_ending
 from nadscan.core.ports import DNS_PORT, may_be_proxy_port
@@ -51,29 +51,32 @@ class Exported(NamedTuple):
     first_us: int
     last_us: int
     classes: tuple[str, ...]
-    may_be_decoy: bool
 
 
-def exported(result: ScanResult) -> list[Exported]:
+def exported(result: ScanResult, note: Callable[[str], None]) -> list[Exported]:
     """The addresses come first."""
     if result.lag:
         raise UsageError("indicators are exported from finished input, which shows your resolvers")
     incidents = [one for one in result.incidents if _names_servers(one)]
+    if leads := sum(one.is_lead and one.class_name in _CLASSES for one in result.incidents):
+        note(f"left out the servers of {pluralise(leads, 'lead')}, which the report lists")
     parts = [_flows(result, one) for one in incidents]
-    flows, found = concat_flows(parts), dict[str, Exported]()
+    flows, found, decoys = concat_flows(parts), dict[str, Exported](), set[str]()
     classes = np.repeat([one.class_name for one in incidents], list(map(len, parts)))
     is_doubtful = np.concatenate([np.empty(0, np.bool_), *map(_may_be_decoy, incidents, parts)])
     for value, is_domain, rows in _values(result, flows):
         span_us = int(flows["start_us"][rows].min()), int(ends_us(flows.take(rows)).max())
         names = tuple(np.unique(classes[rows]).tolist())
-        found[value] = Exported(value, is_domain, *span_us, names, bool(is_doubtful[rows].all()))
+        if not is_doubtful[rows].all():
+            found[value] = Exported(value, is_domain, *span_us, names)
+        elif is_domain:
+            decoys.add(value)
+    if decoys:
+        listed = list_briefly(sorted(decoys), _MAX_NAMED)
+        note(
+            f"left out, as malware also visits honest sites, and these showed nothing odd: {listed}"
+        )
     return sorted(found.values(), key=lambda one: (one.is_domain, one.is_domain and one.value))
-
-
-def decoy_note(found: Sequence[Exported]) -> str | None:
-    decoys = [one.value for one in found if one.may_be_decoy and one.is_domain]
-    note = "left out, as malware also visits honest web sites and these showed nothing odd"
-    return f"{note}: {list_briefly(decoys, _MAX_NAMED)}" if decoys else None
 
 
 def _may_be_decoy(incident: Incident, flows: Flows) -> Mask:
@@ -81,39 +84,26 @@ def _may_be_decoy(incident: Incident, flows: Flows) -> Mask:
 
     Such a site is only connected to, or gets plain HTTP that only the client makes suspect.
     """
-    is_ordinary = (
-        has_name(flows) & (flows["dst_port"] == _HTTP_PORT) & ~has_any(flows, _SERVERS_SIGNS)
-    )
+    is_ordinary = has_name(flows) & (flows["dst_port"] == _HTTP_PORT)
+    is_ordinary &= ~has_any(flows, _SERVERS_SIGNS) & (not incident.kind.is_listed)
     is_silent = is_answered(flows) & (flows["src_bytes"] + flows["dst_bytes"] == 0)
-    is_plain = has_any(flows, facts.HTTP) & ~facts.is_program_download(flows)
-    is_plain &= ~facts.has_all(flows, facts.POST | facts.NOT_FOUND) & ~facts.has_any(
-        flows, facts.UNRESOLVED
-    )
-    is_one_of_many = (
-        incident.class_name == "command-and-control"
-        and not (is_ordinary & (is_plain | is_silent)).all()
-    )
-    return np.asarray(
-        is_ordinary & (is_silent | is_plain & is_one_of_many) & (not incident.kind.is_listed)
-    )
+    is_plain = has_all(flows, facts.HTTP, facts.UNRESOLVED) & ~facts.is_program_download(flows)
+    is_plain &= ~has_all(flows, facts.POST | facts.NOT_FOUND)
+    has_other_servers = not (is_ordinary & (is_plain | is_silent)).all()
+    is_plain &= has_other_servers and incident.class_name == "command-and-control"
+    return np.asarray(is_ordinary & (is_silent | is_plain))
 
 
 def _names_servers(incident: Incident) -> bool:
-    is_visitor = (
-        incident.kind.is_listed
-        and not incident.activity.direction.is_from_inside
-        and not incident.kind.is_about_a_server
-    )
-    return (
-        incident.severity >= Severity.MEDIUM and incident.class_name in _CLASSES and not is_visitor
-    )
+    kind, is_own = incident.kind, incident.activity.direction.is_from_inside
+    is_visitor = kind.is_listed and not (is_own or kind.is_about_a_server)
+    return incident.severity >= Severity.MEDIUM and kind.name in _CLASSES and not is_visitor
 
 
 def _flows(result: ScanResult, incident: Incident) -> Flows:
     activity = incident.activity
-    indices = np.unique(activity.members["index"])
-    locate(flows := result.inputs.timeline.take(indices[indices >= 0]), result.site.home)
-    if result.recollection and indices[0] < 0:
+    locate(flows := result.flows_of(incident), result.site.home)
+    if result.recollection and activity.members["index"].min() < 0:
         flows = concat_flows([flows, _remembered(result.recollection.contacts, incident)])
     swap_sides(flows, np.full(len(flows), incident.kind.port_side == "src"))
     if incident.kind.names_domains:
@@ -121,6 +111,12 @@ def _flows(result: ScanResult, incident: Incident) -> Flows:
     # A look-up may have been found by another of its names.
     flows["name"][~np.isin(flows["name"], activity.tallies["names"].values)] = 0
     flows = concat_flows([flows, activity.top_flows])
+    if incident.kind.is_listed:  # An honest name may point to a listed address, as at a CDN.
+        names = [result.inputs.names.get(one, "") for one in flows["name"].tolist()]
+        is_listed = np.any(
+            [list(map(bool, one.entries_for(names))) for one in result.lists], axis=0
+        )
+        flows["name"][is_look_up(flows) & ~is_listed] = 0
     return flows.compress(~has_any(flows, facts.ADDRESS_CHECK))
 
 
@@ -161,9 +157,8 @@ def _serves_others(result: ScanResult, flows: Flows) -> Mask:
     relays, shared = [hosts[:0]], [hosts[:0]]
     earlier = [result.recollection.contacts] if result.recollection else []
     for rows in chain(earlier, (chunk.flows.view() for chunk in result.inputs.timeline.chunks)):
-        rows = rows.compress(
-            np.isin(host_hashes(rows, "dst"), hosts) & ~has_any(rows, facts.DNS_ANSWER)
-        )
+        is_wanted = np.isin(host_hashes(rows, "dst"), hosts) & ~has_any(rows, facts.DNS_ANSWER)
+        rows = rows.compress(is_wanted)
         others = as_flows(rows) if rows.dtype == CONTACT else rows
         is_dns = (others["dst_port"] == DNS_PORT) & (others["protocol"] == UDP)
         is_resolver = is_look_up(others) | is_dns & may_be_answered(others)

@@ -1,9 +1,9 @@
-"""Export flows and their features as CSV, Parquet or a pandas frame."""
+"""Export flows, their features and a model's predictions as CSV, Parquet or a pandas frame."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import IO, TYPE_CHECKING
 
 import numpy as np
@@ -23,6 +23,7 @@ from nadscan.features.schemas import SCHEMAS
 from nadscan.incidents.activity import MEMBER
 from nadscan.incidents.selection import EVERYTHING, Selection
 from nadscan.inputs.timeline import Timeline
+from nadscan.pipeline.predictions import predictions
 from nadscan.pipeline.result import ScanResult
 
 if TYPE_CHECKING:
@@ -33,8 +34,8 @@ _Columns = dict[str, pa.Array]
 _PROTOCOLS = pa.array([protocol_name(number) for number in range(NO_PROTOCOL)] + [None])
 _STATES = pa.array([state.name if state else None for state in State])
 _TABLE_ROWS = 1 << 18
-# A model file may name a class anything, and a spreadsheet must not take that for a formula.
-_UNSAFE = re.compile(r"^-|[^\w-]")
+# A model may name a class anything. No cell may need quotes, or be taken for a formula.
+_UNSAFE = re.compile(r"^-|[^\w.-]")
 
 
 def flow_table(flows: Flows) -> pa.Table:
@@ -58,9 +59,8 @@ def flow_tables(
     }
     for chunk in timeline.chunks:
         flows = chunk.flows.read()
-        table = flow_table(
-            flows := flows.compress(selection.matches(flows)) if selection else flows
-        )
+        flows = flows.compress(selection.matches(flows)) if selection else flows
+        table = flow_table(flows)
         for name, column in extras.items():
             table = table.append_column(name, pa.array(flows[column]))
         yield _with_names(table, flows, names)
@@ -182,3 +182,17 @@ def flagged_tables(result: ScanResult) -> Iterator[pa.Table]:
         table = pa.table(dict(zip(table.column_names, table.columns, strict=True)) | added)
         table = _with_names(table, flows, result.inputs.names)
         yield table.filter(result.selection.matches(flows)) if result.selection else table
+
+
+def prediction_tables(result: ScanResult) -> Iterator[pa.Table]:
+    assert result.model
+    model, inputs = result.model.model, result.inputs
+    names = [_UNSAFE.sub("_", name) for name in model.classes]
+    titles = ["row", "class", "score", *(f"probability_{name}" for name in names)]
+    for one in predictions(model, inputs, result.selection):
+        numbers = (column.astype("f4") for column in (one.scores, *one.probabilities.T))
+        table = pa.table([one.rows, pa.array(names).take(one.classes), *numbers], titles)
+        if len(inputs.feature_rows) + bool(inputs.timeline) > 1:  # Each file counts its own rows.
+            name = _UNSAFE.sub("_", PurePath(one.file).name)
+            table = table.append_column("file", pa.repeat(name, len(table)))
+        yield table

@@ -1,7 +1,7 @@
-"""Find where to start looking, whether or not anything was flagged: `nadscan overview`."""
+"""List the riskiest hosts and the largest, longest and rarest traffic: `nadscan overview`."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import islice, starmap
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.names import domain_ids, has_name, has_public_name
 from nadscan.core.ports import DHCP_PORT, DNS_PORT, FIRST_CLIENT_PORT, NTP_PORT, is_odd_port
 from nadscan.core.protocols import TCP, protocol_name
-from nadscan.engine.grouping import group_ids
+from nadscan.engine.grouping import first_rows, group_ids
 from nadscan.engine.workers import map_ahead
 from nadscan.features.keys import key_hashes
 from nadscan.features.predicates import is_look_up
@@ -35,13 +35,14 @@ from nadscan.pipeline.result import ScanResult
 
 _POLLED_PORTS = (DNS_PORT, DHCP_PORT, NTP_PORT)  # From one port, polls look like one long flow.
 _TOTALS = {"flows": "flows", "bytes_sent": "src_bytes", "bytes_received": "dst_bytes"}
+_HOST_ORDER = ("risk", "bytes_sent", "flows")
 _Row = dict[str, Any]
 
 
-def overview(result: ScanResult, remembered: Array | None, top: int) -> dict[str, list[_Row]]:
-    """Each list has `top` rows, or all for 0. `remembered` has a state file's contacts."""
+def overview(result: ScanResult, top: int, *, has_state: bool) -> dict[str, list[_Row]]:
+    """Each list has `top` rows, or all for 0."""
     rows, limit = _contacts(result), top or None
-    earlier = rows[:0] if remembered is None else remembered
+    earlier = result.recollection.contacts if result.recollection else rows[:0]
     earlier = earlier.compress(earlier["start_us"] < result.traffic.first_us)
     hosts = _hosts(result, rows)
     lists = {
@@ -52,16 +53,14 @@ def overview(result: ScanResult, remembered: Array | None, top: int) -> dict[str
         "services": _services(result, rows.compress(rows["src_zone"] == Zone.OUTSIDE)),
     }
     found = {name: list(islice(own, limit)) for name, own in lists.items()}
-    if remembered is not None:
+    if has_state:
         kinds = {
             "host": _new_hosts(result, hosts, earlier),
             "server": _new_servers(result, rows, earlier),
             "service": _new_services(result, rows, earlier),
         }
         limit = limit if len(earlier) else 0  # Nothing is new if there is nothing to compare with.
-        found["new"] = [
-            {"kind": kind} | one for kind, own in kinds.items() for one in islice(own, limit)
-        ]
+        found["new"] = [{"kind": k} | one for k, own in kinds.items() for one in islice(own, limit)]
     return found
 
 
@@ -88,21 +87,16 @@ def _by_own_host(rows: Array) -> Array:
 def _hosts(result: ScanResult, rows: Array) -> list[_Row]:
     """A machine with several addresses has one row, as has each machine that had an address."""
     own = _by_own_host(rows)
-    own = merged(
-        own, combine_hashes(host_hashes(own, "src"), result.inputs.machines.hardware_of(own))
-    )
+    hardware = result.inputs.machines.hardware_of(own)
+    own = merged(own, combine_hashes(host_hashes(own, "src"), hardware))
     own = own.take(own["start_us"].argsort(stable=True))
-    machines: Iterable[Machine] = map(
-        result.machine_at, packed_addresses(own, "src").tolist(), own["start_us"].tolist()
-    )
     risk, found = risks(result.incidents), dict[bytes, _Row]()
-    machines = _with_sole_holders(list(machines), risk)
+    machines = _with_sole_holders(_machines(result, own, "src"), risk)
 
     def row_of(machine: Machine) -> _Row:
         blank = {"ip": machine.address, "risk": round(risk.get(machine.key, 0), 2)}
-        host = found.setdefault(
-            machine.key, blank | dict.fromkeys(_TOTALS) | {"addresses": [], "classes": []}
-        )
+        blank |= dict.fromkeys(_TOTALS) | {"addresses": [], "classes": []}
+        host = found.setdefault(machine.key, blank)
         host["addresses"] += [machine.address] * (machine.address not in host["addresses"])
         host["ip"] = min(reversed(host["addresses"]), key=lambda text: ":" in text)  # IPv4 first.
         host |= {"name": machine.name, "mac": machine.hardware, "role": machine.role}
@@ -116,10 +110,12 @@ def _hosts(result: ScanResult, rows: Array) -> list[_Row]:
         if one.machine:
             classes = (found.get(one.machine.key) or row_of(one.machine))["classes"]
             classes += [one.class_name] * (one.class_name not in classes)
-    return sorted(
-        found.values(),
-        key=lambda host: (-host["risk"], -(host["bytes_sent"] or 0), -(host["flows"] or 0)),
-    )
+    return sorted(found.values(), key=lambda host: [-(host[key] or 0) for key in _HOST_ORDER])
+
+
+def _machines(result: ScanResult, rows: Array, side: str) -> list[Machine]:
+    addresses = packed_addresses(rows, side).tolist()
+    return list(map(result.machine_at, addresses, rows["start_us"].tolist()))
 
 
 def _with_sole_holders(machines: list[Machine], risk: Mapping[bytes, float]) -> Iterator[Machine]:
@@ -151,10 +147,8 @@ def _uploads(result: ScanResult, rows: Array) -> Iterator[_Row]:
 
 def _long_connections(result: ScanResult, rows: Array) -> Iterator[_Row]:
     """Those between own hosts come last, as file and directory servers have them all day."""
-    is_connection = (
-        (rows["state"] != State.S0) & ~is_icmp(rows) & ~is_among(rows["dst_port"], _POLLED_PORTS)
-    )
-    rows = rows.compress(is_connection & (rows["duration_s"] > 0))
+    is_polled = is_icmp(rows) | is_among(rows["dst_port"], _POLLED_PORTS)
+    rows = rows.compress((rows["state"] != State.S0) & ~is_polled & (rows["duration_s"] > 0))
     hosts = combine_hashes(host_hashes(rows, "src"), _key(rows, "server"))
     rows = merged(rows, combine_hashes(hosts, rows["dst_port"]))
     is_internal = (rows["src_zone"] == Zone.INSIDE) & ~_leaves(rows)
@@ -164,29 +158,15 @@ def _long_connections(result: ScanResult, rows: Array) -> Iterator[_Row]:
 
 def _distinct(groups: Array, values: Array) -> Array:
     """Count each group's distinct values. The groups are numbered from zero."""
-    return np.bincount(
-        groups[np.unique(group_ids(groups, group_ids(values)), return_index=True)[1]]
-    )
+    return np.bincount(groups[first_rows(group_ids(groups, values))])
 
 
 def _rare_servers(result: ScanResult, rows: Array, earlier: Array) -> Iterator[_Row]:
     """Most servers have one client, so a vendor's many names and addresses count as well."""
-    rows, earlier = (
-        one.compress(_leaves(one) & (one["dst_port"] != NTP_PORT)) for one in (rows, earlier)
-    )
-
-    def of_both(column: Callable[[Array], Array]) -> Array:
-        return np.concatenate([column(rows), column(earlier)])
-
-    sites = group_ids(of_both(lambda one: _key(one, "site")))
-    clients, names, addresses = (
-        _distinct(sites, of_both(column))
-        for column in (
-            lambda one: host_hashes(one, "src"),
-            lambda one: _key(one, "server"),
-            lambda one: host_hashes(one, "dst"),
-        )
-    )
+    both = [one.compress(_leaves(one) & (one["dst_port"] != NTP_PORT)) for one in (rows, earlier)]
+    keys = (np.concatenate([_key(one, part) for one in both]) for part in ("src", "server", "dst"))
+    rows, sites = both[0], group_ids(np.concatenate([_key(one, "site") for one in both]))
+    clients, names, addresses = (_distinct(sites, hashes) for hashes in keys)
     rows = merged(rows, sites[: len(rows)])
     np.copyto(rows["name"], domain_ids(rows), where=names[: len(rows)] > 1)
     clients, size = clients[: len(rows)], np.maximum(names, addresses)[: len(rows)]
@@ -211,33 +191,22 @@ def _services(result: ScanResult, rows: Array) -> Iterator[_Row]:
     for row in np.lexsort([-rows["flows"], -rows["dst_bytes"], -clients]):
         found = _describe(result, rows, row) | {"clients": int(clients[row])}
         found["bytes_sent"], found["bytes_received"] = found["bytes_received"], found["bytes_sent"]
-        machine = result.machine_at(
-            packed_addresses(rows[row:][:1], "dst").tobytes(), int(rows["start_us"][row])
-        )
-        yield (
-            found
-            | {"name": machine.name}
-            | ({"source": None, "source_name": None} if clients[row] > 1 else {})
-        )
+        found["name"] = _machines(result, rows[row : row + 1], "dst")[0].name
+        yield found | ({"source": None, "source_name": None} if clients[row] > 1 else {})
 
 
 def _new_hosts(result: ScanResult, hosts: list[_Row], earlier: Array) -> Iterator[_Row]:
     """A known machine at another address is not new, but another machine at a known address is."""
     own = _by_own_host(earlier)
     own = merged(own, host_hashes(own, "src"))
-    pairs = zip(packed_addresses(own, "src").tolist(), own["start_us"].tolist(), strict=True)
-    known = {(one.address, one.hardware) for one in starmap(result.machine_at, pairs)}
-    hardware = {
-        one.hardware
-        for one in result.inputs.machines.tenures()
-        if one.first_us < result.traffic.first_us
-    }
+    known = {(one.address, one.hardware) for one in _machines(result, own, "src")}
+    tenures = result.inputs.machines.tenures()
+    hardware = {one.hardware for one in tenures if one.first_us < result.traffic.first_us}
     addresses = {address for address, _ in known}
     unnamed = {address for address, mac in known if not mac}
     for one in hosts:
-        if one["mac"] not in hardware and (unnamed if one["mac"] else addresses).isdisjoint(
-            one["addresses"]
-        ):
+        taken = unnamed if one["mac"] else addresses
+        if one["mac"] not in hardware and taken.isdisjoint(one["addresses"]):
             yield one
 
 
@@ -252,9 +221,8 @@ def _new_services(result: ScanResult, rows: Array, earlier: Array) -> Iterator[_
     """A service is new again once outsiders reach it. Inside, high ports come and go."""
     old, is_exposed = earlier.compress(_is_service(earlier)), rows["src_zone"] == Zone.OUTSIDE
     was_exposed = np.isin(_service_keys(rows), _service_keys(old)[old["src_zone"] == Zone.OUTSIDE])
-    is_old = np.isin(_service_keys(rows), _service_keys(old)) | (
-        rows["dst_port"] >= FIRST_CLIENT_PORT
-    )
+    is_old = np.isin(_service_keys(rows), _service_keys(old))
+    is_old |= rows["dst_port"] >= FIRST_CLIENT_PORT
     return _services(result, rows.compress(~np.where(is_exposed, was_exposed, is_old)))
 
 
@@ -263,9 +231,8 @@ def _describe(result: ScanResult, rows: Array, row: int) -> _Row:
     source, target = (packed_addresses(one, side).tobytes() for side in ("src", "dst"))
     is_known = not (is_unspecified(one, "dst") | is_look_up(one))[0]
     destination = address_text(target) if is_known else None
-    owner = result.owners.of(
-        address_text(source) if one["src_zone"] == Zone.OUTSIDE else destination
-    )
+    is_inbound = one["src_zone"] == Zone.OUTSIDE
+    owner = result.owners.of(address_text(source) if is_inbound else destination)
     return {
         "source": address_text(source),
         "source_name": result.machine_at(source, first_us).name,

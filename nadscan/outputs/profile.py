@@ -19,6 +19,7 @@ from nadscan.core.flow import (
     Zone,
     concat_flows,
     ends_us,
+    if_unknown,
     is_icmp,
 )
 from nadscan.core.formatting import iso_time, printable
@@ -28,31 +29,24 @@ from nadscan.core.protocols import protocol_name
 from nadscan.engine.grouping import group_ids, ranks_in_groups
 from nadscan.features.predicates import is_answered, is_look_up
 from nadscan.incidents.hosts import risks
-from nadscan.incidents.incident import Incident
+from nadscan.incidents.incident import in_order_of_time
 from nadscan.outputs.alert import to_alerts
 from nadscan.outputs.chart import build_chart
 from nadscan.outputs.formats.ecs import ecs_line
+from nadscan.outputs.options import TableOptions
 from nadscan.outputs.story import story
 from nadscan.pipeline.lookup import Lookup
-from nadscan.pipeline.result import ScanResult, TrafficTotals
+from nadscan.pipeline.result import ScanResult
+from nadscan.pipeline.totals import Histogram
 
 _MAX_COLUMNS, _MAX_SESSIONS, _MAX_IN_CELL = 80, 1000, 20
 _Row = dict[str, Any]
 
 
-def render_json(result: ScanResult, lookup: Lookup, top: int) -> str:
-    alerts = to_alerts(replace(result, incidents=in_order_of_time(lookup)))
+def render_json(result: ScanResult, lookup: Lookup, options: TableOptions) -> str:
+    alerts = to_alerts(replace(result, incidents=in_order_of_time(lookup.incidents)))
     events = [json.loads(ecs_line(alert)) for alert in alerts]
-    return json.dumps(profile(result, lookup, top) | {"incidents": events}) + "\n"
-
-
-def in_order_of_time(lookup: Lookup) -> list[Incident]:
-    return sorted(lookup.incidents, key=lambda one: one.activity.first_us)
-
-
-def traffic_of(lookup: Lookup) -> TrafficTotals:
-    (traffic := TrafficTotals()).add(lookup.flows)
-    return traffic
+    return json.dumps(profile(result, lookup, options.top) | {"incidents": events}) + "\n"
 
 
 def profile(result: ScanResult, lookup: Lookup, top: int) -> dict[str, Any]:
@@ -60,10 +54,10 @@ def profile(result: ScanResult, lookup: Lookup, top: int) -> dict[str, Any]:
     own = _Flows(result, lookup.flows, lookup.is_outgoing)
     flows, every = own.flows, np.arange(len(lookup.flows))
     agents = {one for at in lookup.addresses for one in result.inputs.machines.agents.get(at, ())}
-    sizes = np.nan_to_num(own.sizes["bytes_sent"]) + np.nan_to_num(own.sizes["bytes_received"])
-    largest = np.argsort(-sizes, kind="stable")[
-        : min(np.count_nonzero(sizes), top or _MAX_SESSIONS)
-    ]
+    sizes = if_unknown(own.sizes["bytes_sent"]) + if_unknown(own.sizes["bytes_received"])
+    count = min(np.count_nonzero(sizes), top or _MAX_SESSIONS)
+    largest = np.argsort(-sizes, kind="stable")[:count]
+    services = own.groups(own.service_keys, every < 0, top)
     is_flagged = _is_flagged(own, lookup)
     peers = own.groups(own.peer_keys, is_flagged, top, turns=own.is_inside)
     return {
@@ -73,14 +67,9 @@ def profile(result: ScanResult, lookup: Lookup, top: int) -> dict[str, Any]:
         "peer_count": len(np.unique(own.peer_keys)),
         "inside_peer_count": len(np.unique(own.peer_keys[own.is_inside])),
         "service_count": len(np.unique(own.service_keys)),
-        "story": [
-            {"time": iso_time(at_us), "event": text} for at_us, text in story(result, lookup)
-        ],
+        "story": [{"time": iso_time(at), "event": text} for at, text in story(result, lookup)],
         "peers": [own.peer(rows) | own.totals(rows) for rows in sorted(peers, key=min)],
-        "services": [
-            own.service(rows[0]) | own.totals(rows)
-            for rows in own.groups(own.service_keys, every < 0, top)
-        ],
+        "services": [own.service(rows[0]) | own.totals(rows) for rows in services],
         "names": list(_names(result, lookup, top)),
         "user_agents": sorted(map(printable, filter(None, agents))),
         "sessions": list(map(own.session, largest)),
@@ -96,22 +85,16 @@ class _Flows:
             return np.where(is_out == of_peer, flows[f"dst_{column}"], flows[f"src_{column}"])
 
         self._result, self.flows, self._is_out = result, flows, is_out
-        self.sizes = {
-            "bytes_sent": on_side(False, "bytes"),
-            "bytes_received": on_side(True, "bytes"),
-        }
-        self.peers = np.where(
-            is_out, packed_addresses(flows, "dst"), packed_addresses(flows, "src")
-        )
+        self.sizes = {"bytes_sent": on_side(False, "bytes")}
+        self.sizes["bytes_received"] = on_side(True, "bytes")
+        self.peers = np.where(is_out, *(packed_addresses(flows, side) for side in ("dst", "src")))
         self._is_unknown = is_out & is_unspecified(flows, "dst")
         self.is_inside = (on_side(True, "zone") == Zone.INSIDE) & ~self._is_unknown
         self._peer_names = flows["name"] * (is_out & has_name(flows) & ~is_look_up(flows))
         hosts = np.where(is_out, host_hashes(flows, "dst"), host_hashes(flows, "src"))
         self.peer_keys = hosts + self._peer_names * self._is_unknown
         self._ports = np.where(is_icmp(flows), NO_PORT, flows["dst_port"])
-        self.service_keys = combine_hashes(
-            self._ports.astype(np.int64) * 2 + is_out, flows["protocol"]
-        )
+        self.service_keys = combine_hashes(self._ports * np.int64(2) + is_out, flows["protocol"])
         self._is_answered, self._ends_us = is_answered(flows), ends_us(flows)
 
     def groups(
@@ -143,13 +126,11 @@ class _Flows:
         address, first = self.peers[rows[0]].tobytes(), rows[0]
         machine = self._result.machine_at(address, int(self.flows["start_us"][first]))
         ip = None if self._is_unknown[first] else address_text(address)
-        names = filter(
-            None, map(self._result.inputs.names.get, _commonest(self._peer_names[rows], 0))
-        )
+        names = map(self._result.inputs.names.get, _commonest(self._peer_names[rows], 0))
         owner, ports = self._result.owners.of(ip), _commonest(self._ports[rows], NO_PORT)
         return {
             "ip": ip,
-            "name": machine.name or next(names, None),
+            "name": machine.name or next(filter(None, names), None),
             "is_inside": bool(self.is_inside[first]),
             "port": next(iter(ports), None),
             "ports": ports,
@@ -176,16 +157,13 @@ class _Flows:
 
 
 def _commonest(values: Array, without: int) -> list[int]:
-    return [
-        value for value, _ in Counter(values[values != without].tolist()).most_common(_MAX_IN_CELL)
-    ]
+    counts = Counter(values[values != without].tolist())
+    return [value for value, _ in counts.most_common(_MAX_IN_CELL)]
 
 
 def _is_flagged(own: _Flows, lookup: Lookup) -> Mask:
     """The other ends of a sweep or a flood would crowd out all other peers."""
-    sides = (
-        one.activity.tallies[side] for one in lookup.incidents for side in ("sources", "targets")
-    )
+    sides = (i.activity.tallies[side] for i in lookup.incidents for side in ("sources", "targets"))
     hosts = [tally.values for tally in sides if len(tally) <= _MAX_IN_CELL]
     return np.isin(own.peers, np.concatenate([np.empty(0, PACKED), *hosts]))
 
@@ -218,15 +196,12 @@ def _names(result: ScanResult, lookup: Lookup, top: int) -> Iterator[_Row]:
     own = _Flows(result, flows := flows.compress(is_named), is_out[is_named])
     flagged = [one.activity.tallies["names"].values[:_MAX_IN_CELL] for one in lookup.incidents]
     is_flagged = np.isin(flows["name"], np.concatenate([np.empty(0, np.int64), *flagged]))
-    is_direct = ~(
-        is_look_up(flows) | facts.has_any(flows, facts.PROXIED) | is_unspecified(flows, "dst")
-    )
-    addresses: dict[int, dict[bytes, None]] = {}
-    for part in (answers, flows.compress(is_direct)):
-        for name, address in zip(
-            part["name"].tolist(), packed_addresses(part, "dst").tolist(), strict=True
-        ):
-            addresses.setdefault(name, {})[address] = None
+    is_relayed = is_look_up(flows) | facts.has_any(flows, facts.PROXIED)
+    addresses: dict[int, set[bytes]] = {}
+    for part in (answers, flows.compress(~is_relayed & ~is_unspecified(flows, "dst"))):
+        targets = packed_addresses(part, "dst").tolist()
+        for name, address in zip(part["name"].tolist(), targets, strict=True):
+            addresses.setdefault(name, set()).add(address)
     has_failed = facts.has_any(flows, facts.NO_SUCH_NAME)
     groups = own.groups(flows["name"], is_flagged, top)
     for rows in sorted(groups, key=lambda rows: flows["start_us"][rows].min()):
@@ -239,7 +214,7 @@ def _names(result: ScanResult, lookup: Lookup, top: int) -> Iterator[_Row]:
 
 
 def _timeline(lookup: Lookup) -> dict[str, Any]:
-    chart = build_chart(traffic_of(lookup), _MAX_COLUMNS)
+    chart = build_chart(Histogram.of(lookup.flows["start_us"]), _MAX_COLUMNS)
     return {
         "start": iso_time(chart.first_us),
         "step_s": chart.step_s,

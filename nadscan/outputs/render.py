@@ -1,53 +1,51 @@
 """Render a scan's result in any format."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
+from nadscan.core.listener import DEFAULT_LISTENER
+from nadscan.outputs.alert import Alert, to_alerts
+from nadscan.outputs.blocking import blocklist_of
+from nadscan.outputs.exported import exported
+from nadscan.outputs.formats import cef, csv, ecs, eve
+from nadscan.outputs.formats.stix import stix_bundle
 from nadscan.outputs.options import Format, TableOptions
-
-if TYPE_CHECKING:
-    from nadscan.outputs.alert import Alert
-    from nadscan.pipeline.result import ScanResult
+from nadscan.pipeline.result import ScanResult
 
 
-@dataclass(frozen=True)
-class LineFormat:
+class LineFormat(NamedTuple):
     """A format with one line per alert, which can therefore be written while a scan runs."""
 
-    line: Callable[["Alert"], str]
+    line: Callable[[Alert], str]
     header: str = ""
 
 
-def line_format(form: Format) -> LineFormat | None:
-    from nadscan.outputs.formats import cef, csv, ecs, eve
-
-    return {
-        Format.JSON: LineFormat(ecs.ecs_line),
-        Format.EVE: LineFormat(eve.eve_line),
-        Format.CEF: LineFormat(cef.cef_line),
-        Format.CSV: LineFormat(csv.csv_line, csv.CSV_HEADER),
-    }.get(form)
+LINE_FORMATS = {
+    Format.JSON: LineFormat(ecs.ecs_line),
+    Format.EVE: LineFormat(eve.eve_line),
+    Format.CEF: LineFormat(cef.cef_line),
+    Format.CSV: LineFormat(csv.csv_line, csv.CSV_HEADER),
+}
 
 
 def render(
-    result: "ScanResult", form: Format, options: TableOptions, block_unverified: bool = False
+    result: ScanResult,
+    form: Format,
+    options: TableOptions,
+    block_unverified: bool = False,
+    note: Callable[[str], None] = DEFAULT_LISTENER.note,
 ) -> str:
-    from nadscan.outputs.alert import to_alerts
-
-    if lines := line_format(form):
+    """`note` is told what a blocklist or a list of indicators leaves out."""
+    if lines := LINE_FORMATS.get(form):
         return lines.header + "".join(map(lines.line, to_alerts(result)))
     if form.is_blocklist:
-        from nadscan.outputs.blocking import blocklist_of
-
-        return blocklist_of(result, block_unverified).render(form)
+        note((blocklist := blocklist_of(result, block_unverified)).note)
+        return blocklist.render(form)
     if form.is_list:
-        from nadscan.outputs.exported import exported
-        from nadscan.outputs.formats.indicators import render_indicators
-
-        return render_indicators(exported(result), form)
+        found = exported(result, note)
+        return stix_bundle(found) if form is Format.STIX else "".join(f"{i.value}\n" for i in found)
     if form is Format.HTML:
-        from nadscan.outputs.html import render_html
+        from nadscan.outputs.html import render_html  # Jinja and Rich are slow to import.
 
         return render_html(result)
     from nadscan.outputs.terminal.table import render_table

@@ -23,10 +23,10 @@ _LEAD_US = 600 * SECOND_US
 _PREPOSITIONS = {Step.DOWNLOAD: "from", Step.POST: "to", Step.SHELL: "to", Step.MAIL: "through"}
 _PRELUDES: Mapping[str, Callable[[Flows], Mask]] = {
     f"{Step.DOWNLOAD} from": facts.is_program_download,
-    "fetched a large file, though no page led there, from": lambda f: (
+    "fetched a large file that no page linked to, from": lambda f: (
         facts.is_file_download(f) & ~facts.is_program_download(f)
     ),
-    "asked for its own address at": lambda f: (
+    "looked up its public address at": lambda f: (
         facts.has_any(f, facts.ADDRESS_CHECK) & ~is_look_up(f)
     ),
 }
@@ -37,10 +37,8 @@ def story(result: ScanResult, lookup: Lookup) -> list[tuple[int, str]]:
     notable = [one for one in lookup.incidents if not one.is_background] or lookup.incidents
     for incident in notable[:_MAX_INCIDENTS]:
         source = describe_sources(incident.activity, incident.source_role)
-        what = f"{printable(incident.class_name)} ({incident.severity})"
-        events.append(
-            (incident.activity.first_us, f"{what} began: {source} -> {incident.target_label}")
-        )
+        what = f"{printable(incident.class_name)} ({incident.severity}) began"
+        events.append((incident.activity.first_us, f"{what}: {source} -> {incident.target_label}"))
         if incident.machine:
             events += _steps(result, incident, lookup)
     return sorted(dict.fromkeys(events), key=itemgetter(0))
@@ -54,17 +52,15 @@ def _addresses(result: ScanResult, lookup: Lookup) -> Iterator[tuple[int, str]]:
 
 def _steps(result: ScanResult, incident: Incident, lookup: Lookup) -> Iterator[tuple[int, str]]:
     """What the host had just fetched belongs to the story, flagged or not."""
-    indices, activity = np.unique(incident.activity.members["index"]), incident.activity
-    flows = result.inputs.timeline.take(indices[indices >= 0])
+    flows, activity = result.flows_of(incident), incident.activity
     swap_sides(flows, np.full(len(flows), incident.kind.port_side == "src"))
     taken = [
         (f"{step} {_PREPOSITIONS.get(step, 'at')}", flows.compress(TESTS[step](flows)))
         for step in activity.steps
     ]
     starts_us = lookup.flows["start_us"]
-    before = lookup.flows[
-        slice(*starts_us.searchsorted([activity.first_us - _LEAD_US, activity.first_us]))
-    ]
+    first, end = starts_us.searchsorted([activity.first_us - _LEAD_US, activity.first_us])
+    before = lookup.flows[first:end]
     is_own = np.isin(packed_addresses(before, "src"), activity.tallies["sources"].values)
     taken += [(what, before.compress(is_own & test(before))) for what, test in _PRELUDES.items()]
     for what, own in taken:

@@ -2,9 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Sized
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nadscan import __version__
 from nadscan.core.formatting import iso_time
@@ -12,6 +11,12 @@ from nadscan.incidents.allowlist import format_entries
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.accounting import InputReport
 from nadscan.pipeline.result import ScanResult
+from nadscan.pipeline.state.memory import Recollection
+
+if TYPE_CHECKING:
+    from nadscan.inputs.indicators.matching import IndicatorList
+
+_FLOW_COUNTS = ("tunnel_flows", "flows_with_unknown_reply", "flows_with_unknown_size")
 
 
 def summarise(result: ScanResult) -> dict[str, Any]:
@@ -24,9 +29,7 @@ def summarise(result: ScanResult) -> dict[str, Any]:
         "end": iso_time(traffic.end_us) if traffic.flows else None,
         "packets": inputs.packets,
         "flows": result.size,
-        "tunnel_flows": traffic.tunnel_flows,
-        "flows_with_unknown_reply": traffic.flows_with_unknown_reply,
-        "flows_with_unknown_size": traffic.flows_with_unknown_size,
+        **{name: traffic.counts[name] for name in _FLOW_COUNTS},
         "blind_spots": inputs.blind_spots,
         "assumed_years": sorted({year for one in inputs.reports for year in one.assumed_years}),
         "flows_ended_early": sum(report.ended_early for report in inputs.reports),
@@ -39,16 +42,8 @@ def summarise(result: ScanResult) -> dict[str, Any]:
         "suppressed": counts.suppressed.total(),
         "suppressed_severities": _by_name(counts.suppressed),
         "allowlist": _entries(result),
-        "indicators": [
-            {
-                "name": one.name,
-                "entries": one.size,
-                "unused": one.unused.total,
-                "unused_examples": one.unused.examples,
-            }
-            for one in result.lists
-        ],
-        "state": result.recollection and _recollection(*result.recollection),
+        "indicators": list(map(_list_summary, result.lists)),
+        "state": result.recollection and _recollection(result.recollection),
         "skipped": dict(inputs.skipped),
         **result.drift.figures(),
         "live": result.lag and asdict(result.lag),
@@ -56,11 +51,14 @@ def summarise(result: ScanResult) -> dict[str, Any]:
     }
 
 
-def _recollection(
-    contacts: Sized, first_us: int | None, forgotten_us: int | None
-) -> dict[str, Any]:
-    since, until = (None if one is None else iso_time(one) for one in (first_us, forgotten_us))
-    return {"contacts": len(contacts), "since": since, "forgotten_until": until}
+def _list_summary(one: "IndicatorList") -> dict[str, Any]:
+    unused = {"unused": one.unused.total, "unused_examples": one.unused.examples}
+    return {"name": one.name, "entries": one.size} | unused
+
+
+def _recollection(known: Recollection) -> dict[str, Any]:
+    since, until = (None if one is None else iso_time(one) for one in known[1:])
+    return {"contacts": len(known.contacts), "since": since, "forgotten_until": until}
 
 
 def _by_name(counts: Counter[Severity]) -> dict[str, int]:

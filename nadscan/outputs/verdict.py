@@ -3,7 +3,6 @@
 A claim that something did not happen is made only if the input could have shown it.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
 from typing import NamedTuple
@@ -18,12 +17,12 @@ from nadscan.core.protocols import TCP
 from nadscan.detectors.indicators import CLIENT
 from nadscan.features.predicates import is_started_by_source
 from nadscan.incidents.endpoints import describe_hosts, own_senders
-from nadscan.incidents.incident import Incident
+from nadscan.incidents.incident import Incident, union_of
+from nadscan.incidents.sessions import Logins, logins_of
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.steps import in_order
 from nadscan.incidents.tally import Tally
 from nadscan.incidents.zones import Direction
-from nadscan.pipeline.logins import Logins, logins_of
 from nadscan.pipeline.result import ScanResult
 
 _MAX_NAMED, _MAX_PORTS, _MAX_STEPS = 3, 6, 8
@@ -72,14 +71,9 @@ def verdict_on(result: ScanResult) -> Verdict:
     if not result.model or (result.model.model.dataset != "traffic" and result.inputs.reports):
         flagged = f"{result.counts.flagged_flows:,} of {pluralise(result.size, result.unit)}"
         return Verdict(f"The model flagged {flagged}.", [])
-    incidents = (
-        result.incidents if result.lag else list(filter(result.selection.covers, result.detected))
-    )
-    if (
-        result.selection
-        and result.inputs.reports
-        and not (incidents or result.lag or _has_selected_flows(result))
-    ):
+    selected = filter(result.selection.covers, result.detected)
+    incidents = result.incidents if result.lag else list(selected)
+    if result.selection and not (incidents or result.lag or _has_selected_flows(result)):
         return Verdict("The input has no traffic in the selected time and hosts.", [])
     background = [one for one in incidents if one.is_background]
     others = [one for one in incidents if not one.is_background]
@@ -90,11 +84,8 @@ def verdict_on(result: ScanResult) -> Verdict:
     doubt = _doubt_on_own_hosts(result, incidents)
     details += [doubt] if doubt else _inside(result, incidents)
     if urgent:
-        return Verdict(
-            f"Action is needed: {_in_brief(urgent)}.",
-            [*_story(urgent), *details],
-            needs_action=True,
-        )
+        headline = f"Action is needed: {_in_brief(urgent)}."
+        return Verdict(headline, [*_story(urgent), *details], needs_action=True)
     if logins and len(logins.sessions):
         clients, servers = (_named(logins.sessions, side) for side in ("src", "dst"))
         advice = f"{clients} guessed passwords, and also had a session on {servers}"
@@ -103,23 +94,22 @@ def verdict_on(result: ScanResult) -> Verdict:
     if result.lag and _most_severe(result) > max([Severity.LOW, *(i.severity for i in incidents)]):
         return Verdict("Some incidents are not listed.", details)
     if not result.inputs.reports:
-        return Verdict(
-            "No host had contact with anything listed, as far as the state file remembers.", []
-        )
-    minor = " beyond scans and guessing" * bool(background)
+        return Verdict("The state file remembers no contact with anything listed.", [])
+    kinds = {"guessing" if one.kind.tracks_sessions else "scans" for one in background}
+    minor = f" beyond {' and '.join(sorted(kinds, reverse=True))}" * bool(kinds)
     found = f"No attack was found{minor}{_scope(result)}"
     return Verdict(f"{found}, but {_unchecked(result)}.", details)
 
 
 def _has_selected_flows(result: ScanResult) -> bool:
     chunks = result.inputs.timeline.chunks
-    return any(result.selection.matches(chunk.flows.view()).any() for chunk in chunks)
+    return not chunks or any(result.selection.matches(chunk.flows.view()).any() for chunk in chunks)
 
 
 def _logins_of_guessers(result: ScanResult, incidents: Sequence[Incident]) -> Logins | None:
     """Look at all their logins, since an incident follows only those at the service it guessed."""
     guessing = [one for one in incidents if one.kind.tracks_sessions]
-    if not guessing or result.lag or (guessers := _union(guessing, "sources")).is_estimate:
+    if not guessing or result.lag or (guessers := union_of(guessing, "sources")).is_estimate:
         return None
     sessions, is_unknown = logins_of(guessers, result.inputs.timeline)
     return Logins(sessions, is_unknown or bool(result.inputs.blind_spots or result.inputs.problems))
@@ -146,13 +136,13 @@ def _unchecked(result: ScanResult) -> str:
     traffic = result.traffic
     is_lacking = {
         "names": not result.inputs.names,
-        "sizes": 2 * traffic.flows_with_unknown_size > traffic.flows,
-        "replies": 2 * traffic.flows_with_unknown_reply > traffic.flows,
+        "sizes": traffic.mostly_lacks("size"),
+        "replies": traffic.mostly_lacks("reply"),
     }
     names = [name for name, is_absent in is_lacking.items() if is_absent]
     lacking = list_in_words(names, len(is_lacking)).replace(" and ", " or ")
     beyond = "nadscan does not check for exploits, or read encrypted traffic"
-    if traffic.logged_names == traffic.flows:
+    if traffic.counts["logged_names"] == traffic.flows:
         beyond = "a log of names hides most malware, and all scans and floods"
     elif not result.shows_messages:
         beyond = "flows alone hide most malware, stolen data and lateral movement"
@@ -167,13 +157,9 @@ def _scope(result: ScanResult) -> str:
 
 def _doubt_on_own_hosts(result: ScanResult, incidents: Sequence[Incident]) -> str | None:
     if any(one.activity.direction is Direction.UNKNOWN for one in incidents):
-        return "It is not known which hosts are yours; --home-net would tell."
+        return "It is not known which hosts are yours; name them with --home-net."
     zones = (flows[f"{s}_zone"] for flows in result.located_flows() for s in ("src", "dst"))
-    if (
-        result.site.home
-        and result.inputs.timeline
-        and not (any(Zone.INSIDE in one for one in zones))
-    ):
+    if result.site.home and result.inputs.timeline and not any(Zone.INSIDE in one for one in zones):
         return "No address in the input is within --home-net."
     return None
 
@@ -220,7 +206,9 @@ def _listed_deed(incident: Incident) -> str:
 
 
 def _leads(incidents: Sequence[Incident]) -> Iterator[str]:
-    leads = [one for one in incidents if one.is_lead]
+    """A host that needs action anyway is not named again."""
+    urgent = {one.host_key for one in incidents if one.severity > Severity.LOW} - {None}
+    leads = [one for one in incidents if one.is_lead and one.host_key not in urgent]
     if hosts := dict.fromkeys(describe_hosts(one.activity.tallies["sources"]) for one in leads):
         are_beacons = all(one.class_name == "beacon" for one in leads)
         what = "Regular contact with an unusual server" if are_beacons else "Unusual traffic"
@@ -231,9 +219,8 @@ def _story(incidents: Sequence[Incident]) -> Iterator[str]:
     """Tell in order what the first infected host did."""
     host = next((one.own_host for one in incidents if one.own_host and one.kind.gives_leads), None)
     events: list[tuple[int, str]] = []
-    for one in (
-        one for one in incidents if host and one.own_host == host and not one.kind.is_listed
-    ):
+    own = [one for one in incidents if host and one.own_host == host and not one.kind.is_listed]
+    for one in own:
         steps = one.activity.steps if one.kind.gives_leads else {}
         events += [(steps[step], step.value) for step in in_order(steps)]
         if one.class_name == "beacon" or not steps:
@@ -248,27 +235,21 @@ def _background(
     result: ScanResult, incidents: Sequence[Incident], logins: Logins | None
 ) -> Iterator[str]:
     if guessing := [one for one in incidents if one.kind.tracks_sessions]:
-        sources = _union(guessing, "sources")
-        ports = Counter(port for one in guessing for port in one.activity.ports("dst").tolist())
-        services = {LOGIN_SERVICES.get(port) for port in ports}
-        what = (
-            f"{services.pop()} passwords" if len(services) == 1 and all(services) else "passwords"
-        )
+        sources = union_of(guessing, "sources")
+        ports = (port for one in guessing for port in one.activity.ports("dst").tolist())
+        services = set(map(LOGIN_SERVICES.get, ports))
+        service = f"{services.pop()} " if len(services) == 1 and all(services) else ""
         outcome = _outcome(logins, len(sources)) if logins else ""
-        yield f"{_addresses(result, sources)} guessed {what}{outcome}."
+        yield f"{_addresses(result, sources)} guessed {service}passwords{outcome}."
     if probes := [one for one in incidents if one.kind.is_listed]:
-        yield f"{_addresses(result, _union(probes, 'sources'))} on your lists sent only probes."
+        yield f"{_addresses(result, union_of(probes, 'sources'))} on your lists sent only probes."
     if scans := [one for one in incidents if one.class_name in _SCANS]:
         by_tcp = [one for one in scans if TCP in one.activity.tallies["protocols"].values]
-        ports_open = _union(by_tcp, "open_ports").values.tolist() if by_tcp else []
+        ports_open = union_of(by_tcp, "open_ports").values.tolist() if by_tcp else []
         noun = "port" + "s" * (len(ports_open) > 1)
         found = f"found {noun} {list_in_words(ports_open, _MAX_PORTS)} open"
         deed = f"ran scans and {found}" if ports_open else "ran scans"
-        yield f"{_addresses(result, _union(scans, 'sources'))} {deed}."
-
-
-def _union(incidents: Sequence[Incident], name: str) -> Tally:
-    return Tally.across([one.activity.tallies[name] for one in incidents])
+        yield f"{_addresses(result, union_of(scans, 'sources'))} {deed}."
 
 
 def _addresses(result: ScanResult, sources: Tally) -> str:
@@ -279,20 +260,17 @@ def _addresses(result: ScanResult, sources: Tally) -> str:
 
 
 def _inside(result: ScanResult, incidents: Sequence[Incident]) -> Iterator[str]:
-    if (
-        any(one.activity.direction.is_from_inside for one in incidents)
-        or not result.inputs.timeline
-    ):
+    has_own = any(one.activity.direction.is_from_inside for one in incidents)
+    if has_own or not result.inputs.timeline:
         return
+    is_partial = result.counts.suppressed.total() or result.inputs.problems or result.selection
     if any(is_sampled(chunk.flows.view()).any() for chunk in result.inputs.timeline.chunks):
         yield "In sampled traffic, only floods can be found."
     elif result.inputs.has_only_blocked_traffic:
         yield "A log of blocked traffic does not show what got through."
     elif not any(map(np.any, _own_flows(result))):
         yield "The input shows no traffic that is known to come from inside."
-    elif incidents and not (
-        result.counts.suppressed.total() or result.inputs.problems or result.selection
-    ):
+    elif incidents and not is_partial:
         yield "No attack was seen from inside."
 
 

@@ -50,10 +50,8 @@ def community_id(protocol: int, source: tuple[bytes, int], target: tuple[bytes, 
     if protocol == NO_PROTOCOL or (has_ports and NO_PORT in (source[1], target[1])):
         return None
     # An ICMP message that has no reply keeps its direction.
-    is_one_way = (
-        protocol in (ICMP, ICMPV6)
-        and COUNTERPART[int(protocol == ICMPV6), source[1] & 0xFF] == NO_COUNTERPART
-    )
+    reply = COUNTERPART[int(protocol == ICMPV6), source[1] & 0xFF]
+    is_one_way = protocol in (ICMP, ICMPV6) and reply == NO_COUNTERPART
     first, second = (source, target) if is_one_way else sorted((source, target))
     ports = struct.pack(">HH", first[1], second[1]) if has_ports else b""
     skipped = 12 * (is_packed_ipv4(first[0]) and is_packed_ipv4(second[0]))

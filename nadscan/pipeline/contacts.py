@@ -18,6 +18,7 @@ from nadscan.core.flow import (
     concat_rows,
     copy_flows,
     ends_us,
+    if_unknown,
 )
 from nadscan.core.hashes import combine_hashes
 from nadscan.core.names import has_name
@@ -46,13 +47,8 @@ CONTACT = np.dtype(
 )
 # Scans may overlap, so a state file cannot keep these.
 _SUMS = ("flows", "src_bytes", "dst_bytes")
-COUNTED_CONTACT = np.dtype(
-    [
-        *((name, CONTACT[name]) for name in CONTACT.names or ()),
-        *((name, "f8") for name in (*_SUMS, "duration_s")),
-    ],
-    align=True,
-)
+_COUNTS = [(name, "f8") for name in (*_SUMS, "duration_s")]
+COUNTED_CONTACT = np.dtype([*((n, CONTACT[n]) for n in CONTACT.names or ()), *_COUNTS], align=True)
 _KEPT_FACTS = facts.NAME_LOG | facts.DNS_ANSWER | facts.NO_SUCH_NAME | facts.PROXIED
 _KEPT_FACTS |= facts.BORROWED_NAME | facts.UNRESOLVED | facts.ADDRESS_CHECK
 _MIN_MERGED = 100_000
@@ -93,11 +89,8 @@ def merged(rows: Array, keys: Array | None = None) -> Array:
     """Give each contact, or each key, one row. It has the other values of the earliest."""
     if keys is None:
         ports = rows["dst_port"] * (rows["state"] != State.S0)  # A port scan is then one row.
-        parts = (
-            *(rows[name] for name in (*_ENDS, "facts", "hardware", "protocol", "state")),
-            ports,
-        )
-        keys = reduce(combine_hashes, parts)
+        parts = (rows[name] for name in (*_ENDS, "facts", "hardware", "protocol", "state"))
+        keys = reduce(combine_hashes, [*parts, ports])
     ids = group_ids(keys)
     count, starts_us = ids.max(initial=-1) + 1, np.ascontiguousarray(rows["start_us"])
     first_us, examples = np.full(count, np.iinfo(np.int64).max), np.empty(count, np.int64)
@@ -110,7 +103,7 @@ def merged(rows: Array, keys: Array | None = None) -> Array:
         found[name] = latest
     for name in set(_SUMS).intersection(names):
         is_known = np.bincount(ids, ~np.isnan(rows[name]), count) > 0
-        found[name] = np.where(is_known, np.bincount(ids, np.nan_to_num(rows[name]), count), np.nan)
+        found[name] = np.where(is_known, np.bincount(ids, if_unknown(rows[name]), count), np.nan)
     return found
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +23,7 @@ from nadscan.core.hashes import host_pair_hashes
 from nadscan.core.names import is_known_ending, is_under
 from nadscan.incidents.allowlist_file import parse_domain
 from nadscan.incidents.incident import Incident, find_by_id
-from nadscan.incidents.selection import Selection
+from nadscan.incidents.selection import EVERYTHING, Selection
 from nadscan.incidents.zones import locate
 from nadscan.inputs.names.machines import Tenure
 from nadscan.pipeline.result import ScanResult
@@ -48,22 +48,14 @@ class Lookup:
         """Packets go by their two hosts, since later fragments have no ports."""
         if not len(self.flows):
             return np.zeros(len(packets), np.bool_)
-        found = np.isin(host_pair_hashes(packets), self.pairs)
-        return np.asarray(
-            found & (packets["time_us"] >= self.first_us) & (packets["time_us"] <= self.last_us)
-        )
+        pairs, first_us, last_us = self._extent
+        is_during = (packets["time_us"] >= first_us) & (packets["time_us"] <= last_us)
+        return np.asarray(np.isin(host_pair_hashes(packets), pairs) & is_during)
 
     @cached_property
-    def pairs(self) -> Array:
-        return np.unique(host_pair_hashes(self.flows))
-
-    @cached_property
-    def first_us(self) -> int:
-        return int(self.flows["start_us"][0])
-
-    @cached_property
-    def last_us(self) -> int:
-        return int(ends_us(self.flows).max())
+    def _extent(self) -> tuple[Array, int, int]:
+        flows = self.flows
+        return np.unique(host_pair_hashes(flows)), flows["start_us"][0], ends_us(flows).max()
 
 
 def parse_subject(text: str) -> Callable[[ScanResult], Lookup]:
@@ -106,20 +98,14 @@ def _of_networks(
     result: ScanResult, networks: list[IPNetwork], tenures: Sequence[Tenure] = ()
 ) -> Lookup:
     """A machine's other addresses count for as long as it had them."""
-    name = ", ".join(
-        str(one.network_address if one.num_addresses == 1 else one) for one in networks
-    )
-    addresses = [packed_range(one)[0] for one in networks if one.num_addresses == 1]
-    for host in (
-        one for one in result.site.hosts if one.size == 1 and any(map(one.has, addresses))
-    ):
-        networks = [*networks, *host.networks]
-    addresses = [packed_range(one)[0] for one in dict.fromkeys(networks) if one.num_addresses == 1]
-    span = Selection(result.traffic.first_us, result.traffic.end_us)
+    name = ", ".join(str(one).removesuffix(f"/{one.max_prefixlen}") for one in networks)
+    addresses = _single_addresses(networks)
+    same = [one for one in result.site.hosts if one.size == 1 and any(map(one.has, addresses))]
+    networks = [*networks, *(network for host in same for network in host.networks)]
+    addresses, traffic = _single_addresses(networks), result.traffic
+    every = list(result.inputs.machines.tenures())
     every = [
-        one
-        for one in result.inputs.machines.tenures()
-        if one.first_us <= span.until_us and one.end_us > span.since_us
+        one for one in every if one.first_us <= traffic.end_us and one.end_us > traffic.first_us
     ]
     hardware = {one.hardware for one in every if one.address in addresses}
     tenures = sorted({*tenures, *(one for one in every if one.hardware in hardware)})
@@ -130,13 +116,8 @@ def _of_networks(
     ]
     flows = _flows(result, lambda flows: np.any([part.matches(flows) for part in parts], axis=0))
     if not len(flows):  # DNS may still have given the address.
-        return _of_names(
-            result,
-            name,
-            lambda one: is_within(one, "dst", networks),
-            "targets",
-            np.array(addresses, PACKED),
-        )
+        is_to_them = partial(is_within, side="dst", networks=networks)
+        return _of_names(result, name, is_to_them, "targets", np.array(addresses, PACKED))
     covering = (one for one in result.incidents if any(part.covers(one) for part in parts))
     is_outgoing = is_within(flows, "src", [network for part in parts for network in part.hosts])
     further = result.inputs.look_ups.of(flows)[1]
@@ -144,10 +125,13 @@ def _of_networks(
     return Lookup(name, list(covering), flows, is_outgoing, further, addresses, tenures)
 
 
+def _single_addresses(networks: list[IPNetwork]) -> list[bytes]:
+    return [packed_range(one)[0] for one in dict.fromkeys(networks) if one.num_addresses == 1]
+
+
 def _of_domain(result: ScanResult, domain: str) -> Lookup:
-    ids = np.array(
-        [key for key, name in result.inputs.names.items() if is_under(name, [domain])], np.int64
-    )
+    names = result.inputs.names
+    ids = np.array([key for key in names if is_under(names[key], [domain])], np.int64)
     found = _of_names(result, domain, lambda one: np.isin(one["name"], ids), "names", ids)
     found.flows["name"][~np.isin(found.flows["name"], ids)] = 0
     return found
@@ -168,20 +152,16 @@ def _of_names(
 
     flows = _flows(result, passes)
     incidents = [
-        one for one in result.incidents if np.isin(one.activity.tallies[tally].values, values).any()
+        i for i in result.incidents if np.isin(i.activity.tallies[tally].values, values).any()
     ]
     return Lookup(subject, incidents, flows, np.zeros(len(flows), np.bool_), concat_flows(further))
 
 
 def _of_incident(result: ScanResult, incident: Incident) -> Lookup:
     """Take all flows between the pairs of hosts that it has. A flood's must lie within its time."""
-    activity = incident.activity
-    indices = np.unique(activity.members["index"])
-    pairs = np.unique(host_pair_hashes(result.inputs.timeline.take(indices[indices >= 0])))
+    activity, pairs = incident.activity, np.unique(host_pair_hashes(result.flows_of(incident)))
     span = (
-        Selection(activity.first_us, activity.last_us + 1)
-        if incident.kind.is_flood
-        else Selection()
+        Selection(activity.first_us, activity.last_us + 1) if incident.kind.is_flood else EVERYTHING
     )
     flows = _flows(result, lambda one: np.isin(host_pair_hashes(one), pairs) & span.matches(one))
     side, hosts = ("dst", "targets") if incident.kind.by_victim else ("src", "sources")

@@ -24,9 +24,8 @@ class Predictions(NamedTuple):
 def predictions(model: Model, inputs: LoadedInputs, selection: Selection) -> Iterator[Predictions]:
     def of(file: str, numbers: Array, table: Table) -> Predictions:
         fit = model.fit_for(table)
-        return Predictions(
-            file, numbers, *fit.classify(table), fit.probabilities(table, len(model.classes))
-        )
+        probabilities = fit.probabilities(table, len(model.classes))
+        return Predictions(file, numbers, *fit.classify(table), probabilities)
 
     for rows in inputs.feature_rows:
         yield of(rows.report.name, rows.numbers, rows.table)

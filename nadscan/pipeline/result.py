@@ -8,17 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nadscan.core import facts
-from nadscan.core.flow import (
-    LAST_TIME_US,
-    NO_TIME,
-    SECOND_US,
-    Array,
-    Flows,
-    State,
-    copy_flows,
-    ends_us,
-)
-from nadscan.features.predicates import is_tunnel
+from nadscan.core.flow import Flows, copy_flows
 from nadscan.incidents.findings import Site
 from nadscan.incidents.incident import Incident, RowIncident
 from nadscan.incidents.known_hosts import Machine, machine_at
@@ -32,76 +22,10 @@ from nadscan.inputs.timeline import Timeline
 from nadscan.model.drift import Drift
 from nadscan.model.file import LoadedModel
 from nadscan.pipeline.state.memory import Recollection
+from nadscan.pipeline.totals import TrafficTotals
 
 if TYPE_CHECKING:
     from nadscan.inputs.indicators.matching import IndicatorList
-
-_MAX_BINS = 4096
-# Each divides the next, so that bins merge exactly. The last holds 10,000 years in 4,096 bins.
-_STEPS_S = (1, 5, 10, 30, 60, 300, 600, 1800, 3600, 21_600, *(86_400 << n for n in range(11)))
-
-
-@dataclass
-class TrafficTotals:
-    flows: int = 0
-    first_us: int = LAST_TIME_US
-    last_start_us: int = NO_TIME
-    end_us: int = NO_TIME
-    tunnel_flows: int = 0
-    logged_names: int = 0  # The flows that are lines of a resolver's or a proxy's log.
-    flows_with_unknown_reply: int = 0
-    flows_with_unknown_size: int = 0
-    facts: int = 0  # Those of any flow.
-    # A histogram of start times: the non-empty bins, numbered from 1970, and the flows in each.
-    step_s: int = _STEPS_S[0]
-    bins: Array = field(default_factory=lambda: np.empty(0, np.int64))
-    counts: Array = field(default_factory=lambda: np.empty(0, np.int64))
-
-    def add(self, flows: Flows) -> None:
-        """The totals do not depend on how the flows are split between calls."""
-        self.end_us = int(ends_us(flows).max(initial=self.end_us))
-        if flows["is_continuation"].any():
-            flows = flows.compress(~flows["is_continuation"])
-        starts_us = flows["start_us"]
-        self.flows += len(flows)
-        self.first_us = int(starts_us.min(initial=self.first_us))
-        self.last_start_us = int(starts_us.max(initial=self.last_start_us))
-        self.tunnel_flows += int(np.sum(is_tunnel(flows)))
-        is_logged = facts.is_from_name_log(flows)
-        self.logged_names += int(is_logged.sum())
-        is_unknown = np.isnan(flows["dst_packets"]) & np.isnan(flows["dst_bytes"]) & ~is_logged
-        self.flows_with_unknown_reply += int(np.sum(is_unknown & (flows["state"] == State.UNKNOWN)))
-        has_no_size = np.isnan(flows["src_bytes"]) & np.isnan(flows["dst_bytes"])
-        self.flows_with_unknown_size += int(np.sum(has_no_size & ~is_logged))
-        self.facts |= int(np.bitwise_or.reduce(flows["facts"]))
-
-        self._count(*np.unique(starts_us // (self.step_s * SECOND_US), return_counts=True))
-
-    def merge(self, other: "TrafficTotals") -> None:
-        self.flows += other.flows
-        self.first_us = min(self.first_us, other.first_us)
-        self.last_start_us = max(self.last_start_us, other.last_start_us)
-        self.end_us = max(self.end_us, other.end_us)
-        self.tunnel_flows += other.tunnel_flows
-        self.logged_names += other.logged_names
-        self.flows_with_unknown_reply += other.flows_with_unknown_reply
-        self.flows_with_unknown_size += other.flows_with_unknown_size
-        self.facts |= other.facts
-        self._coarsen(max(self.step_s, other.step_s))
-        self._count(other.bins // (self.step_s // other.step_s), other.counts)
-
-    def _count(self, bins: Array, counts: Array) -> None:
-        self._merge(np.append(self.bins, bins), np.append(self.counts, counts))
-        while len(self.bins) > _MAX_BINS:
-            self._coarsen(_STEPS_S[_STEPS_S.index(self.step_s) + 1])
-
-    def _coarsen(self, step_s: int) -> None:
-        self._merge(self.bins // (step_s // self.step_s), self.counts)
-        self.step_s = step_s
-
-    def _merge(self, bins: Array, counts: Array) -> None:
-        self.bins, indices = np.unique(bins, return_inverse=True)
-        self.counts = np.bincount(indices, counts).astype(np.int64)
 
 
 @dataclass
@@ -170,6 +94,11 @@ class ScanResult:
     def machine_at(self, address: bytes, time_us: int) -> Machine:
         return machine_at(address, time_us, self.site.hosts, self.inputs.machines)
 
+    def flows_of(self, incident: Incident) -> Flows:
+        """Return those that this input has, in order of time."""
+        indices = np.unique(incident.activity.members["index"])
+        return self.inputs.timeline.take(indices[indices >= 0])
+
     def located_flows(self) -> Iterator[Flows]:
         """Yield the input's flows chunk by chunk, with their zones. A live scan has none."""
         for chunk in self.inputs.timeline.chunks:
@@ -185,13 +114,8 @@ class ScanResult:
     def shows_messages(self) -> bool:
         """A log of connections may name their protocols, but shows nothing of their messages."""
         of_connections = facts.OPENING | facts.PROTOCOLS if self.inputs.packets is None else 0
-        of_names = (
-            facts.OF_NAME
-            | facts.NO_SUCH_NAME
-            | facts.UNRESOLVED
-            | facts.NAME_LOG
-            | facts.BORROWED_NAME
-        )
+        of_names = facts.OF_NAME | facts.NO_SUCH_NAME | facts.UNRESOLVED
+        of_names |= facts.NAME_LOG | facts.BORROWED_NAME
         return bool(self.traffic.facts & ~(of_connections | of_names))
 
     @property

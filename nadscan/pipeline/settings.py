@@ -29,10 +29,10 @@ from nadscan.model.bundled import DEFAULT_MODEL
 from nadscan.model.file import LoadedModel, open_model
 from nadscan.model.model import Model
 from nadscan.pipeline.result import ScanResult
+from nadscan.pipeline.state.file import StateFile
 
 if TYPE_CHECKING:
     from nadscan.inputs.indicators.matching import IndicatorList
-    from nadscan.pipeline.state.file import StateFile
 
 AnyPath = str | PathLike[str]
 # A table of flows is a pandas frame or an Arrow table.
@@ -53,7 +53,7 @@ class ScanConfig:
     only_new: bool
     lists: Sequence["IndicatorList"] = ()
     owners: Owners = NO_OWNERS
-    state: "StateFile | None" = None
+    state: StateFile | None = None
 
     def blank_result(self, inputs: LoadedInputs) -> ScanResult:
         recollection = self.state.contacts.recollection if self.state else None
@@ -94,7 +94,7 @@ class ScanSettings(ReadSettings, total=False):
     min_severity: str
     jobs: int | None  # How many cores to use.
     scheduler: str | None  # The address of a Dask scheduler, whose workers then do the work.
-    state: "AnyPath | StateFile | None"  # An open one is left for the caller to commit.
+    state: AnyPath | StateFile | None  # An open one is left for the caller to commit.
     only_new: bool
 
 
@@ -117,7 +117,7 @@ def _source(number: int, item: Any) -> str | Source:
 def to_read_options(settings: ReadSettings, known: type = ReadSettings) -> ReadOptions:
     if unknown := sorted(settings.keys() - known.__annotations__.keys()):
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
-    columns, zone = settings.get("columns", {}), settings.get("timezone", "UTC")
+    columns = settings.get("columns") or {}
     if wrong := sorted(columns.keys() - NAMED_ROLES):
         raise UsageError(f"{wrong[0]} is none of the roles: {', '.join(NAMED_ROLES)}")
     order, clock = settings.get("date_order"), settings.get("clock")
@@ -126,10 +126,18 @@ def to_read_options(settings: ReadSettings, known: type = ReadSettings) -> ReadO
     return ReadOptions(
         choice(DateOrder, order) if order else None,
         choice(Clock, clock) if clock else None,
-        parse_timezone(zone) if isinstance(zone, str) else zone,
+        _zone(settings),
         columns,
         rate,
     )
+
+
+def _zone(settings: ReadSettings) -> tzinfo:
+    zone = settings.get("timezone", "UTC")
+    try:
+        return parse_timezone(zone) if isinstance(zone, str) else zone
+    except UsageError as error:
+        raise UsageError(f"--timezone: {error}") from None
 
 
 def scratch_folder(settings: ReadSettings) -> Path | None:
@@ -140,7 +148,7 @@ def scratch_folder(settings: ReadSettings) -> Path | None:
 
 def load_config(settings: ScanSettings) -> ScanConfig:
     min_severity = choice(Severity, settings.get("min_severity", Severity.LOW))
-    home = networks("--home-net", settings.get("home_net", ()))
+    home = networks("--home-net", settings.get("home_net") or ())
     only_new = settings.get("only_new", False)
     if only_new and not settings.get("state"):
         raise UsageError("--only-new needs --state, to know what is not new")
@@ -172,26 +180,21 @@ def _read_lists(paths: Sequence[Path], jobs: int | None) -> list["IndicatorList"
 
 
 def to_selection(settings: ReadSettings) -> Selection:
-    zone, limits_us = settings.get("timezone", "UTC"), {}
+    limits_us = {}
     for name, given in (("since", settings.get("since")), ("until", settings.get("until"))):
         try:
             if given is not None:
-                zone = parse_timezone(zone) if isinstance(zone, str) else zone
-                limits_us[f"{name}_us"] = parse_time_us(given, zone)
+                limits_us[f"{name}_us"] = parse_time_us(given, _zone(settings))
         except ValueError as error:
             raise UsageError(f"--{name}: {error}") from None
-    selection = Selection(**limits_us, hosts=networks("--host", settings.get("host", ())))
+    selection = Selection(**limits_us, hosts=networks("--host", settings.get("host") or ()))
     if selection.since_us >= selection.until_us:
         raise UsageError("--since must be earlier than --until")
     return selection
 
 
-def open_state(settings: ScanSettings) -> "AbstractContextManager[StateFile | None]":
-    if not isinstance(given := settings.get("state"), str | PathLike):
-        return nullcontext(given)
-    from nadscan.pipeline.state.file import StateFile
-
-    return StateFile(Path(given))
+def open_state(given: AnyPath | StateFile | None) -> AbstractContextManager[StateFile | None]:
+    return StateFile(Path(given)) if isinstance(given, str | PathLike) else nullcontext(given)
 
 
 def networks(option: str, given: str | Iterable[str | IPNetwork]) -> list[IPNetwork]:

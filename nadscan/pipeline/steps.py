@@ -20,45 +20,52 @@ import numpy as np
 from nadscan.core.addresses import address_text
 from nadscan.core.flow import Array, concat_flows
 from nadscan.core.formatting import list_briefly
+from nadscan.detectors import detectors_for
 from nadscan.detectors.base import Context, Detector, FlowBatch
+from nadscan.detectors.indicators import Indicators
 from nadscan.engine import partitions
 from nadscan.incidents.endpoints import Role
-from nadscan.incidents.findings import Findings, Site
+from nadscan.incidents.findings import Findings
 from nadscan.incidents.incident import Incident
-from nadscan.incidents.known_hosts import Machine, machine_at
+from nadscan.incidents.known_hosts import Machine
 from nadscan.incidents.tracker import IncidentTracker, Outcome
 from nadscan.incidents.zones import Direction
-from nadscan.inputs.loaded import LoadedInputs
-from nadscan.inputs.names.machines import Machines
 from nadscan.inputs.owners import Owners
+from nadscan.inputs.timeline import CHUNK_FLOWS
+from nadscan.pipeline.contacts import as_flows
+from nadscan.pipeline.result import ScanResult
 from nadscan.pipeline.state.evidence import KEPT_US, Evidence, FindingsLog
 
 _MAX_OWNED = 20  # With more hosts, as in a sweep or a flood, their owners tell nothing.
 
 
-def observe(detectors: Sequence[Detector[Any]], context: Context, batch: FlowBatch) -> list[Any]:
-    return [detector.observe(batch, context) for detector in detectors]
-
-
 class Pipeline:
     """Holds the state of one scan: each detector's state, and the tracker that they all feed."""
 
-    def __init__(
-        self, detectors: Sequence[Detector[Any]], context: Context, machines: Machines
-    ) -> None:
-        self.detectors, self.context = detectors, context
+    def __init__(self, result: ScanResult, context: Context) -> None:
+        assert result.model
+        self._result, self.context = result, context
+        self._matcher = Indicators(result.lists, result.inputs) if result.lists else None
+        detectors = [*detectors_for(result.model.model), *filter(None, [self._matcher])]
+        self.detectors: Sequence[Detector[Any]] = detectors
         self._states: list[Any] = []  # Empty until the first batch. Replaced, never changed.
         classes = list(dict.fromkeys(kind for detector in detectors for kind in detector.classes))
         self._labels = [  # For each detector, this maps its labels to the tracker's.
             np.array([classes.index(kind) for kind in detector.classes], np.int32)
             for detector in detectors
         ]
-        self.tracker, self._classes = (
-            IncidentTracker(classes, machines, context.site.hosts),
-            classes,
-        )
+        self._classes = classes
+        self.tracker = IncidentTracker(classes, result.inputs.machines, context.site.hosts)
         self._carried: Evidence | None = None  # From an earlier scan, until it has been used.
         self._resumed, self._log = Evidence(), FindingsLog(classes)
+
+    def listed_contacts(self, contacts: Array) -> Evidence:
+        """Match the contacts that a state file remembers against the lists, if there are any."""
+        if not self._matcher:
+            return Evidence()
+        parts = map(as_flows, np.array_split(contacts, len(contacts) // CHUNK_FLOWS + 1))
+        found = self._matcher.in_remembered(parts, self.context.site)
+        return Evidence.of(self._matcher.classes, found)
 
     def resume(self, evidence: Evidence) -> None:
         """Go on from an earlier scan's evidence, and collect this one's for `evidence`."""
@@ -92,16 +99,14 @@ class Pipeline:
 
     def process(self, batch: FlowBatch) -> list[Findings]:
         """Observe and add one batch, and return the new findings for the caller to track."""
-        self.add(observe(self.detectors, self.context, batch))
+        self.add([detector.observe(batch, self.context) for detector in self.detectors])
         return list(self._take_findings())
 
     def preview(self, batch: FlowBatch) -> list[Findings]:
         """Return what `process` would, but change nothing."""
         return copy.copy(self).process(batch)
 
-    def describe(
-        self, incidents: Sequence[Incident], inputs: LoadedInputs, owners: Owners
-    ) -> list[Incident]:
+    def describe(self, incidents: Sequence[Incident]) -> list[Incident]:
         described = dict(enumerate(incidents))
         for detector, state in zip(self.detectors, self._states or repeat(None), strict=False):
             names = {kind.name for kind in detector.classes}
@@ -109,11 +114,12 @@ class Pipeline:
             if own:
                 described.update(zip(own, detector.explain(state, list(own.values())), strict=True))
         tops = [incident.activity.top_flows for incident in incidents]
+        inputs = self._result.inputs
         found = iter(inputs.uids.of(concat_flows(tops)))
         return [
             replace(
-                _with_owner(one.named(inputs.names), owners),
-                machine=_machine(one, self.context.site, inputs),
+                _with_owner(one.named(inputs.names), self._result.owners),
+                machine=_machine(one, self._result),
                 uids=tuple(dict.fromkeys(filter(None, list(islice(found, len(top)))))),
             )
             for one, top in zip(described.values(), tops, strict=True)
@@ -146,15 +152,14 @@ class Pipeline:
         return evidence.as_findings(self._classes, self.context.site)
 
 
-def _machine(one: Incident, site: Site, inputs: LoadedInputs) -> Machine | None:
-    sources, activity = one.activity.tallies["sources"], one.activity
-    if (
-        len(sources) > 1
-        or not activity.direction.is_from_inside
-        or one.source_role is not Role.ATTACKER
-    ):
-        return None
-    return machine_at(sources.values[0].tobytes(), activity.first_us, site.hosts, inputs.machines)
+def _machine(one: Incident, result: ScanResult) -> Machine | None:
+    sources, activity = one.activity.tallies["sources"].values, one.activity
+    is_own = activity.direction.is_from_inside and one.source_role is Role.ATTACKER
+    return (
+        result.machine_at(sources[0].tobytes(), activity.first_us)
+        if is_own and len(sources) == 1
+        else None
+    )
 
 
 def _with_owner(one: Incident, owners: Owners) -> Incident:

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from nadscan.core.flow import FLOW
 from nadscan.inputs.timeline import Timeline, sort_flows
-from nadscan.pipeline.result import TrafficTotals
+from nadscan.pipeline.totals import TrafficTotals
 from tests.helpers import NOON, field_bytes, make_flows, small_partitions
 
 few = st.integers(0, 2)
@@ -36,9 +36,7 @@ def test_chunks_keep_equal_starts_together_and_match_the_array(rows, size, secon
 
 
 def test_the_traffic_of_chunks_adds_up_to_that_of_the_whole():
-    flows, whole, summed = make_flows(np.arange(20_000) ** 1.5), TrafficTotals(), TrafficTotals()
-    whole.add(flows)
+    flows, summed = make_flows(np.arange(20_000) ** 1.5), TrafficTotals()
     for part in np.split(flows, [10, 19_990]):
-        (own := TrafficTotals()).add(part)
-        summed.merge(own)
-    np.testing.assert_equal(vars(summed), vars(whole))
+        summed.merge(TrafficTotals.of(part))
+    np.testing.assert_equal(vars(summed), vars(TrafficTotals.of(flows)))

@@ -4,15 +4,15 @@ from hypothesis import strategies as st
 
 from nadscan.core.flow import LAST_TIME_US
 from nadscan.outputs.chart import build_chart
-from nadscan.pipeline.result import TrafficTotals
+from nadscan.pipeline.totals import TrafficTotals
 from tests.helpers import NOON, make_flows
 
 
 def traffic_of(*batches):
     traffic = TrafficTotals()
     for times_s in batches:
-        traffic.add(make_flows(times_s))
-    return traffic
+        traffic.merge(TrafficTotals.of(make_flows(times_s)))
+    return traffic.starts
 
 
 @given(st.integers(0, 2**32), st.integers(1, LAST_TIME_US // 10**6 - NOON - 1), st.integers(5, 240))

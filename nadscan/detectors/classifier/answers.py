@@ -27,7 +27,7 @@ from nadscan.core.icmp import is_icmp_error, is_untyped_icmp
 from nadscan.core.protocols import TCP
 from nadscan.detectors.base import Context
 from nadscan.detectors.classifier.verdicts import ChunkVerdicts
-from nadscan.engine.grouping import group_ids
+from nadscan.engine.grouping import first_rows, group_ids
 from nadscan.features import window
 from nadscan.features.keys import CONVERSATION, key_hashes
 from nadscan.features.predicates import (
@@ -72,20 +72,16 @@ def without_answers(
     if not suspects:
         return chunks
     verdicts = [part.possible_answers for part in suspects.values()]
-    flows = concat_flows(
-        [part.chunk.flows.view().take(part.possible_answers["row"]) for part in suspects.values()]
-    )
+    parts = ((part.chunk.flows.view(), part.possible_answers) for part in suspects.values())
+    flows = concat_flows([whole.take(own["row"]) for whole, own in parts])
     receivers = np.unique(host_hashes(flows.compress(_may_be_error(flows)), "dst"))
-    tasks = [part.chunk for part in chunks] if len(receivers) else []
-    volumes = concat_rows(
-        list(context.workers.map(partial(_chunk_volumes, receivers), tasks)), VOLUME
-    )
+    tasks, run = [part.chunk for part in chunks], context.workers.map
+    summed = run(partial(_chunk_volumes, receivers), tasks if len(receivers) else [])
+    volumes = concat_rows(list(summed), VOLUME)
     by_victim = np.array([kind.by_victim for kind in classes])[np.concatenate(verdicts)["label"]]
     found = _is_answer(flows, ~by_victim, volumes)
     if (is_refused := may_be_retry(flows)).any():
-        known = np.concatenate(
-            list(context.workers.map(_sessions, [part.chunk for part in chunks]))
-        )
+        known = np.concatenate(list(run(_sessions, tasks)))
         found |= is_refused & np.isin(key_hashes(flows, CONVERSATION), known)
     masks = np.split(found, np.cumsum(list(map(len, verdicts))))
     remaining = list(chunks)
@@ -122,7 +118,7 @@ def _chunk_volumes(receivers: Array, chunk: Chunk) -> Array:
     volumes = concat_rows(parts, VOLUME)
     spans = group_ids(volumes["first_min"], volumes["last_min"])
     groups = group_ids(volumes["key"], spans)
-    summed = volumes.take(np.unique(groups, return_index=True)[1])
+    summed = volumes.take(first_rows(groups))
     for column in ("errors", "causes"):
         summed[column] = np.bincount(groups, volumes[column])
     return summed
@@ -130,18 +126,15 @@ def _chunk_volumes(receivers: Array, chunk: Chunk) -> Array:
 
 def _volumes(flows: Flows, side: str, other: str) -> Iterator[Array]:
     is_error = _may_be_error(flows)
-    is_unanswered = ~is_error & (
-        unanswered(flows) != window.NO if side == "src" else is_unsolicited(flows)
-    )
+    is_unanswered = unanswered(flows) != window.NO if side == "src" else is_unsolicited(flows)
+    is_unanswered = is_unanswered & ~is_error
     sent = np.nan_to_num(flows[f"{side}_packets"], nan=side == "src")
     got = packets_sent(flows) * (is_error & (side == "dst"))
     hosts = host_hashes(flows, side)
     # A UDP service may answer at first and then fail. TCP would say so by a reset.
     to_peer = is_unanswered | ~is_error & (flows["protocol"] != TCP)
-    for keys, is_cause in (
-        (hosts, is_unanswered),
-        (combine_hashes(hosts, host_hashes(flows, other)), to_peer),
-    ):
+    pairs = combine_hashes(hosts, host_hashes(flows, other))
+    for keys, is_cause in ((hosts, is_unanswered), (pairs, to_peer)):
         volumes = np.empty(len(flows), VOLUME)
         volumes["key"], volumes["errors"], volumes["causes"] = keys, got, sent * is_cause
         volumes["first_min"] = flows["start_us"] // _MINUTE_US

@@ -1,9 +1,10 @@
 """Classify each flow with the model, drop mere answers to attacks, and add the related flows."""
 
+import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,29 +24,26 @@ from nadscan.incidents.incident import Incident
 from nadscan.model.model import Model
 
 
-@dataclass(frozen=True)
-class ClassifierState:
+class _State(NamedTuple):
     verdicts: tuple[ChunkVerdicts, ...]  # Not yet turned into findings.
     top_features: tuple[reasons.TopFeatures, ...]
 
 
-class FlowClassifier(Detector[ClassifierState]):
+class FlowClassifier(Detector[_State]):
     def __init__(self, model: Model, signs_only: Sequence[str] = ()) -> None:
         """It gives no findings for the model's verdicts of the classes in `signs_only`."""
         self._model, self.classes = model, tuple(map(incident_class, model.classes[1:]))
         self._is_finding = np.array([False, *(one.name not in signs_only for one in self.classes)])
 
-    def observe(self, batch: FlowBatch, context: Context) -> ClassifierState:
+    def observe(self, batch: FlowBatch, context: Context) -> _State:
         fit, store = self._model.fit_for(batch.features), context.store
         predicted, scores = batch.predicted, batch.scores
         hits = np.flatnonzero(self._is_finding[predicted])
         # Finer differences are noise, and would decide an incident's top flow arbitrarily.
         flagged = make_verdicts(batch.rows[hits], predicted[hits] - 1, scores[hits].round(2))
         flagged["score"] = flagged["score"].clip(0.01)
-        flows, session_rows = (
-            as_records(batch.columns.take(hits)),
-            batch.rows[is_session(batch.columns)],
-        )
+        flows = as_records(batch.columns.take(hits))
+        session_rows = batch.rows[is_session(batch.columns)]
         sessions = [
             make_verdicts(session_rows, label)
             for label, kind in enumerate(self.classes)
@@ -59,30 +57,24 @@ class FlowClassifier(Detector[ClassifierState]):
             store.put(concat_rows(sessions, VERDICT)),
         )
         if not len(hits) or fit.usual is None:
-            return ClassifierState((verdicts,), ())
-        found = Findings.of(
-            self.classes, context.site, flows, hits, flagged["label"], flagged["score"]
-        )
+            return _State((verdicts,), ())
+        labels = flagged["label"]
+        found = Findings.of(self.classes, context.site, flows, hits, labels, flagged["score"])
         top = reasons.possible_top_flows(found, self.classes, is_tentative)
-        return ClassifierState(
-            (verdicts,), (reasons.keep(batch.indices[top], batch.features[top], store),)
-        )
+        kept = reasons.keep(batch.indices[top], batch.features[top], store)
+        return _State((verdicts,), (kept,))
 
-    def merge(self, earlier: ClassifierState, later: ClassifierState) -> ClassifierState:
-        return ClassifierState(
-            earlier.verdicts + later.verdicts, earlier.top_features + later.top_features
-        )
+    def merge(self, earlier: _State, later: _State) -> _State:
+        return _State(*map(operator.add, earlier, later))
 
-    def detect(
-        self, state: ClassifierState, context: Context
-    ) -> tuple[Iterator[Findings], ClassifierState]:
-        return self._findings(state.verdicts, context), replace(state, verdicts=())
+    def detect(self, state: _State, context: Context) -> tuple[Iterator[Findings], _State]:
+        return self._findings(state.verdicts, context), state._replace(verdicts=())
 
-    def explain(self, state: ClassifierState, incidents: Sequence[Incident]) -> list[Incident]:
+    def explain(self, state: _State, incidents: Sequence[Incident]) -> list[Incident]:
         return reasons.explain(self._model, state.top_features, incidents)
 
-    def prune(self, state: ClassifierState, indices: Array) -> ClassifierState:
-        return replace(state, top_features=reasons.prune(state.top_features, indices))
+    def prune(self, state: _State, indices: Array) -> _State:
+        return state._replace(top_features=reasons.prune(state.top_features, indices))
 
     def _findings(self, chunks: Sequence[ChunkVerdicts], context: Context) -> Iterator[Findings]:
         workers = context.workers

@@ -1,7 +1,7 @@
-"""Find the unflagged flows that lead up to flagged ones.
+"""Find the first flows of an attack, which the model did not flag.
 
-Windows look only backwards, so the model cannot flag the first flows of an attack. A second pass
-over the chunks near flagged flows collects them.
+Its features look only backwards in time, so they cannot show an attack that has just begun. A
+second pass over the chunks near flagged flows collects these.
 """
 
 from collections.abc import Callable, Sequence
@@ -86,6 +86,5 @@ def _leading_up(rule: _Rule, label: int, task: tuple[ChunkVerdicts, Array]) -> A
     first_us = part.chunk.first_us
     places = np.sort(keys.searchsorted(marks["key"]) + 1j * (marks["start_us"] - first_us))
     own = keys.searchsorted(hashes[rows]) + 1j * (flows["start_us"][rows] - first_us)
-    return np.asarray(
-        rows[places.searchsorted(own) < places.searchsorted(own + 1j * rule.reach_us, "right")]
-    )
+    ends = places.searchsorted(own + 1j * rule.reach_us, "right")
+    return np.asarray(rows[places.searchsorted(own) < ends])

@@ -1,4 +1,4 @@
-"""Carry the end of an input into the next scan, in which a surge may go on or need a baseline."""
+"""Keep an input's last flows for the next scan, in which a flood may go on or need a baseline."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial

@@ -92,9 +92,8 @@ class _Crowd:
         self.senders = len(busiest(flows, ("src",), 0.9, packets))
         # Replies come from the few ports that were asked. Later fragments have none.
         is_reply = ((ports != flows["dst_port"]) | (ports <= 0)) & (flows["state"] != State.REJ)
-        self.is_reflected = (
-            share_of(is_reply & is_among(flows["protocol"], (TCP, UDP)), packets) > 0.5
-        )
+        is_reply &= is_among(flows["protocol"], (TCP, UDP))
+        self.is_reflected = share_of(is_reply, packets) > 0.5
         self.is_reflected &= len(busiest(flows, ("src_port",), 0.9, packets)) <= _MAX_PORTS
         answers_much = is_among(ports, _LARGE_ANSWER_PORTS)
         min_bytes = np.where(answers_much, _LARGE_ANSWER_BYTES, MIN_AMPLIFIED_BYTES)
@@ -105,10 +104,8 @@ class _Crowd:
         # QUIC streams, a resolver's answers and a server's clients all vary, or are everyday.
         is_varied = self.sizes > _MAX_SIZES
         if self.is_reflected:
-            is_look_up = (ports == DNS_PORT) & (
-                packets_sent(flows) <= 2 * flows["sampling"].clip(1)
-            )
-            is_ordinary = (ports == QUIC_PORT) | is_look_up & is_varied
+            is_brief = packets_sent(flows) <= 2 * flows["sampling"].clip(1)
+            is_ordinary = (ports == QUIC_PORT) | (ports == DNS_PORT) & is_brief & is_varied
         else:
             is_ordinary = is_among(flows["dst_port"], (DNS_PORT, NTP_PORT, QUIC_PORT)) | is_varied
             is_ordinary &= len(busiest(flows, ("dst_port",), 0.8, packets)) == 1
@@ -122,9 +119,8 @@ class _Crowd:
         signs += (Sign("rate", rate, "{:,.0f} packets a second"),)
         if not self.is_reflected:
             return Verdict(FLOOD, scorer, signs)
-        return Verdict(
-            REFLECTION, scorer, signs, ("src_port",), busiest(flows, ("src_port",), 0.95)
-        )
+        ports = busiest(flows, ("src_port",), 0.95)
+        return Verdict(REFLECTION, scorer, signs, ("src_port",), ports)
 
 
 def _judge(flows: Flows, surge: Surge) -> Verdict:
@@ -135,11 +131,13 @@ def _judge(flows: Flows, surge: Surge) -> Verdict:
     what = "unrequested replies" if crowd.is_reflected else "unanswered packets"
     signs = [
         Sign("senders", crowd.senders, what + " from at least {:,.0f} hosts"),
-        Sign("plain", is_plain, "nothing harmless sends such packets"),
+        Sign("plain", is_plain, "normal traffic has no such packets"),
         Sign("packets", packets.mean() * surge.flows, "there are only {:,.0f} packets"),
-        Sign("one_way", crowd.senders if is_one_way else np.nan, "they may have been asked for"),
+        Sign(
+            "one_way", crowd.senders if is_one_way else np.nan, "the log may just lack the requests"
+        ),
         Sign("ordinary", crowd.is_ordinary and is_one_way, "they may be ordinary traffic"),
-        Sign("own", share_of(is_from_own_host(flows), packets), "your hosts send logs all at once"),
+        Sign("own", share_of(is_from_own_host(flows), packets), "the senders are your own hosts"),
     ]
     return crowd.verdict("crowd", flows, surge, rate_of(flows, surge, packets), *signs)
 
@@ -176,12 +174,10 @@ def _judge_sampled(flows: Flows, surge: Surge) -> Verdict:
         signs.append(Sign("openings", openings, "only {:.0%} of the packets open a connection"))
         signs.append(Sign("ports", ports, "a few hosts try {:,.0f} ports, as in a scan"))
         states = np.unique(key_hashes(flows.compress(counts), ("state",)))
-        return crowd.verdict("sampled_crowd", flows, surge, rate, *signs)._replace(
-            key=("state",), hashes=states
-        )
-    is_stream = (
-        is_tunnel(flows) | (flows["src_port"] == QUIC_PORT) | (flows["dst_port"] == QUIC_PORT)
-    )
+        verdict = crowd.verdict("sampled_crowd", flows, surge, rate, *signs)
+        return verdict._replace(key=("state",), hashes=states)
+    is_quic = (flows["src_port"] == QUIC_PORT) | (flows["dst_port"] == QUIC_PORT)
+    is_stream = is_tunnel(flows) | is_quic
     is_ordinary = share_of(is_stream, packets) > 0.5 if is_lone else crowd.is_ordinary
     sizes = crowd.sizes * (rate < 20_000 and not crowd.is_reflected)
     signs += [
@@ -196,15 +192,11 @@ def _judge_carpet(kind: FloodKind, flows: Flows, surge: Surge) -> Verdict:
     """A shared sweep reaches as many hosts, but sends each only a packet or two."""
     packets, verdict = packets_sent(flows), kind.judge(flows, surge)
     hosts = len(busiest(flows, ("dst",), 0.9, packets))
-    signs = [
-        *verdict.signs,
-        Sign("hosts", hosts, "it reaches only {:,.0f} hosts of the network"),
-        Sign(
-            "packets_each", packets.mean() * surge.flows / hosts, "each gets only {:,.0f} packets"
-        ),
-    ]
+    each = packets.mean() * surge.flows / hosts
+    signs = [*verdict.signs, Sign("hosts", hosts, "it reaches only {:,.0f} hosts of the network")]
+    signs.append(Sign("packets_each", each, "each host gets only {:,.0f} packets"))
     if kind.reads_samples and flows["protocol"][0] == UDP:
-        signs.append(Sign("busy_network", 1, "a network of servers gets as much all day"))
+        signs.append(Sign("busy_network", 1, "this may be the usual load of many servers"))
     return verdict._replace(kind=OF_NETWORK[verdict.kind], signs=signs)
 
 

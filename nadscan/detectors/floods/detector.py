@@ -1,6 +1,6 @@
-"""Find the floods that no single flow gives away.
+"""Find floods that show only in the sum of many flows.
 
-Each batch only names the victims whose load might be high. Most inputs have none, and so need no
+The first pass only notes the hosts whose load might be high. Most inputs have none, and so need no
 further pass.
 """
 
@@ -71,9 +71,8 @@ class Floods(Detector[FloodState]):
             for kind, own in later.victims.items()
         }
         chunks = tuple(sorted(earlier.chunks + later.chunks, key=lambda one: one.first_us))
-        return replace(
-            earlier, chunks=chunks, victims={**earlier.victims, **victims}, batch=later.batch
-        )
+        victims = {**earlier.victims, **victims}
+        return replace(earlier, chunks=chunks, victims=victims, batch=later.batch)
 
     def saved(self, state: FloodState) -> Array | None:
         return state.kept
@@ -103,9 +102,8 @@ class Floods(Detector[FloodState]):
             reported = whole.indices
         is_carried = context.kept_us and new and not context.is_live
         kept = latest_rows(victims, state.chunks, context) if is_carried else None
-        return found, FloodState(
-            reported=reported, notes=updated(state.notes, notes, context), kept=kept
-        )
+        known = updated(state.notes, notes, context)
+        return found, FloodState(reported=reported, notes=known, kept=kept)
 
     def explain(self, state: FloodState, incidents: Sequence[Incident]) -> list[Incident]:
         return with_notes(incidents, state.notes)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nadscan.core.columns import cached
-from nadscan.core.flow import SECOND_US, Array, Flows, Mask, packets_sent
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, if_unknown, packets_sent
 from nadscan.detectors.floods.surges import Surge
 from nadscan.detectors.signs import Sign
 from nadscan.features.keys import Key, key_hashes
@@ -64,7 +64,7 @@ def share_of(mask: Mask, weights: Array | None = None) -> float:
 def rate_of(flows: Flows, surge: Surge, amounts: Array, min_s: float = 0) -> float:
     """Scale a sample's amounts up to the surge's, a second. It may last only milliseconds."""
     times_s = flows["start_us"] / SECOND_US
-    taken_s = np.max(times_s + np.nan_to_num(flows["duration_s"])) - times_s.min()
+    taken_s = np.max(times_s + if_unknown(flows["duration_s"])) - times_s.min()
     return float(amounts.mean() * surge.flows / max(taken_s or UNKNOWN_SPAN_S, min_s))
 
 

@@ -125,9 +125,8 @@ def collect(
     context: Context,
 ) -> Iterator[Findings]:
     tasks = _during([attack.suspect for attack in attacks], chunks)
-    return filter(
-        None, context.workers.map(partial(_findings, attacks, classes, context.site), tasks)
-    )
+    work = partial(_findings, attacks, classes, context.site)
+    return filter(None, context.workers.map(work, tasks))
 
 
 def _findings(

@@ -47,9 +47,9 @@ def _judge(flows: Flows, surge: Surge) -> Verdict:
     kinds = len(busiest(sizes, ("sent", "received"), 0.8, requests))
     reflectors, total = len(busiest(flows, ("src",), 0.8, requests)), requests.mean() * surge.flows
     signs = [
-        Sign("copies", kinds, "copies of one small request in the victim's name"),
+        Sign("copies", kinds, "one small request is repeated in the victim's name"),
         Sign("requests", total, "{:,.0f} requests"),
-        Sign("requests_each", total / reflectors, "each server got only {:,.0f}"),
+        Sign("requests_each", total / reflectors, "each server got only {:,.0f} requests"),
         Sign("own", share_of(flows["dst_zone"] == Zone.INSIDE), "one of your hosts asked"),
     ]
     return Verdict(REFLECTION, "own_reflector", [*signs, rise_of(surge)])

@@ -58,9 +58,8 @@ def _summed(victims: Array, seconds: Array, changes: Array, flows: Array) -> Arr
     order = keys.argsort()
     firsts = np.flatnonzero(np.diff(keys[order], prepend=keys[order[0]] - 1))
     sums = (np.add.reduceat(column[order], firsts) for column in (changes, flows))
-    return np.asarray(
-        np.rec.fromarrays([victims[order[firsts]], seconds[order[firsts]], *sums], STEP)
-    )
+    rows = order[firsts]
+    return np.asarray(np.rec.fromarrays([victims[rows], seconds[rows], *sums], STEP))
 
 
 def loads_of(steps: Array) -> Array:

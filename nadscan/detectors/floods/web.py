@@ -76,8 +76,8 @@ def _judge_requests(flows: Flows, surge: Surge) -> Verdict:
         Sign("heavy_clients", share_of(is_theirs), "the same clients connect again and again"),
         Sign("alike", len(busiest(served, ("size",), 0.7)), "the replies are alike"),
         Sign("client_rate", each, "each client makes {:,.0f} connections a second"),
-        Sign("plain", is_plain and not surge.is_sudden, "no client needs so many"),
-        Sign("burst", size * max(rate / 150, 1), "so short a burst denies nobody the service"),
+        Sign("plain", is_plain and not surge.is_sudden, "no normal client connects so often"),
+        Sign("burst", size * max(rate / 150, 1), "the burst is too short to do harm"),
         Sign("seconds", taken_s, "it is over within a second"),
     ]
     signs += _overload_of(flows), rise_of(surge)

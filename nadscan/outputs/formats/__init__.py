@@ -3,10 +3,15 @@
 import json
 from typing import Any
 
+from nadscan.core.formatting import iso_datetime
+
+_ENCODER = json.JSONEncoder(
+    separators=(",", ":"), ensure_ascii=False, allow_nan=False, default=iso_datetime
+)
+
 
 def json_line(fields: dict[str, Any]) -> str:
-    pruned = _drop_empty(fields)
-    return json.dumps(pruned, separators=(",", ":"), ensure_ascii=False, allow_nan=False) + "\n"
+    return _ENCODER.encode(_drop_empty(fields)) + "\n"
 
 
 def _drop_empty(fields: dict[str, Any]) -> dict[str, Any]:

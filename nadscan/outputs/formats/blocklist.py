@@ -2,18 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_network
 from typing import NamedTuple
 
 from nadscan.incidents.severity import Severity
 from nadscan.outputs.options import Format
 
-_TIMEOUTS = {
-    Severity.LOW: "1d",
-    Severity.MEDIUM: "3d",
-    Severity.HIGH: "7d",
-    Severity.CRITICAL: "7d",
-}
+_TIMEOUTS = dict(zip(Severity, ("1d", "3d", "7d", "7d"), strict=True))
 
 
 class Blocklist(NamedTuple):
@@ -33,17 +28,11 @@ class Blocklist(NamedTuple):
 
     def _nft_lines(self) -> Iterator[str]:
         """Loading it adds to the sets, and leaves the table's chains as they are."""
-        by_version = {
-            version: {
-                ip: worst
-                for ip, worst in self.addresses.items()
-                if ip_address(ip).version == version
-            }
-            for version in (4, 6)
-        }
+        ipv4 = {ip: worst for ip, worst in self.addresses.items() if ":" not in ip}
+        ipv6 = {ip: worst for ip, worst in self.addresses.items() if ":" in ip}
         sets = {
-            "blocked_v4": ("ipv4_addr; flags timeout", by_version[4]),
-            "blocked_v6": ("ipv6_addr; flags timeout", by_version[6]),
+            "blocked_v4": ("ipv4_addr; flags timeout", ipv4),
+            "blocked_v6": ("ipv6_addr; flags timeout", ipv6),
             "blocked_v6_networks": ("ipv6_addr; flags interval, timeout", self.networks),
         }
         yield "table inet nadscan {"

@@ -3,30 +3,21 @@
 import zlib
 from datetime import datetime
 
-from nadscan.core.formatting import iso_datetime
 from nadscan.incidents.endpoints import Role
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.techniques import MINING, SPAM
 from nadscan.inputs.loaded import needs_addresses_error
 from nadscan.outputs.alert import Alert
 from nadscan.outputs.formats import json_line
+from nadscan.outputs.formats.fields import as_text, values_for
 
 _PRIORITIES = {Severity.CRITICAL: 1, Severity.HIGH: 1, Severity.MEDIUM: 2, Severity.LOW: 3}
 # Signature ids 1,000,000 to 1,999,999 are for local use, and most sites start at the low end.
 _FIRST_ID, _OTHER_IDS = 1_900_000, range(1_910_000, 2_000_000)
 _ID_ORDER = (
-    "port-scan",
-    "host-sweep",
-    "flood",
-    "reflection",
-    "password-guessing",
-    "anomaly",
-    "beacon",
-    "dns-tunnel",
-    "icmp-tunnel",
-    "spam",
-    *("command-and-control", "exfiltration", "generated-domains", "mining", "lateral-movement"),
-    "indicator",
+    *("port-scan", "host-sweep", "flood", "reflection", "password-guessing", "anomaly"),
+    *("beacon", "dns-tunnel", "icmp-tunnel", "spam", "command-and-control", "exfiltration"),
+    *("generated-domains", "mining", "lateral-movement", "indicator"),
 )
 # The category of each ATT&CK tactic, in the words of Suricata's classification.config.
 _CATEGORIES = {
@@ -46,9 +37,8 @@ def eve_line(alert: Alert) -> str:
         raise needs_addresses_error("--format eve")
     # Consumers need both addresses, so the top flow's target represents all those of a sweep.
     flow, tactic = alert.top_flows[0], alert.technique and alert.technique.tactic.id
-    tactic = (
-        None if alert.technique in (SPAM, MINING) else tactic
-    )  # They have impact, but are no DoS.
+    if alert.technique in (SPAM, MINING):  # Their tactic is impact, but they deny no service.
+        tactic = None
     is_icmpv6 = flow.protocol == "icmp" and ":" in flow.src_ip
     protocol = "IPv6-ICMP" if is_icmpv6 else _PROTOCOLS.get(flow.protocol, flow.protocol.upper())
     return json_line(
@@ -90,31 +80,9 @@ def _signature_id(class_name: str) -> int:
 
 def _metadata(alert: Alert) -> dict[str, list[str]]:
     """Return our own keys, which Suricata allows only here. Each value is a list of strings."""
-    technique = alert.technique
-    values = {
-        "nadscan_id": alert.id,
-        "nadscan_severity": alert.severity.value,
-        "nadscan_message": alert.message,
-        "nadscan_end": alert.span and _time(alert.span[1]),
-        "nadscan_offset_s": alert.offset_s is not None and f"{alert.offset_s:.6f}",
-        "nadscan_flows": alert.flows,
-        "nadscan_sources": alert.source.total,
-        "nadscan_source_role": alert.source.role,
-        "nadscan_destinations": alert.destination.total,
-        "nadscan_domain": alert.domain,
-        "nadscan_status": alert.status,
-        "nadscan_first_seen": alert.first_seen and iso_datetime(alert.first_seen),
-        "nadscan_direction": alert.direction,
-        "nadscan_risk_score": alert.risk_score,
-        "nadscan_model": alert.model.name,
-        "nadscan_model_sha256": alert.model.sha256,
-        "nadscan_revision": alert.revision,
-        "nadscan_repeat": alert.is_repeat and "true",
-        "nadscan_withdrawn": alert.is_withdrawn and "true",
-        "mitre_tactic_id": technique and technique.tactic.id,
-        "mitre_technique_id": technique and technique.narrowest.id,
-    }
-    return {name: [str(value)] for name, value in values.items() if value}
+    values = values_for("eve", alert) | {"nadscan_end": alert.span and _time(alert.span[1])}
+    values["nadscan_offset_s"] = alert.offset_s is not None and f"{alert.offset_s:.6f}"
+    return {name: [as_text(value)] for name, value in values.items() if value}
 
 
 def _time(when: datetime) -> str:

@@ -1,8 +1,8 @@
 """Render the report as one self-contained HTML file, with no scripts."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from importlib.resources import files
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
@@ -12,10 +12,11 @@ from nadscan import __version__
 from nadscan.core.flow import SECOND_US
 from nadscan.core.formatting import pluralise, printable, to_datetime
 from nadscan.incidents.hosts import describe_machine, hosts_at_risk, risks
-from nadscan.incidents.incident import Incident
+from nadscan.incidents.incident import Incident, in_order_of_time
 from nadscan.outputs.alert import Alert, to_alerts
 from nadscan.outputs.chart import ROUND_STEPS_S, Chart, build_chart
 from nadscan.outputs.closing import closing_lines
+from nadscan.outputs.formats.fields import as_text, values_for
 from nadscan.outputs.html.contacts import pictures
 from nadscan.outputs.summary import summarise
 from nadscan.outputs.verdict import in_reading_order, verdict_on
@@ -62,34 +63,35 @@ def render_for_notebook(result: ScanResult) -> str:
 
 def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.PackageLoader(__name__, ""),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
     )
-    environment.filters.update(printable=printable, pluralise=pluralise, grouped="{:,}".format)
-    return environment.from_string(files(__package__).joinpath(name).read_text("utf-8"))
+    environment.filters.update(printable=printable, pluralise=pluralise, as_text=as_text)
+    environment.filters["grouped"] = "{:,}".format
+    return environment.get_template(name, globals={"values_for": values_for})
 
 
 def _sections(result: ScanResult, alerts: Sequence[Alert]) -> dict[str, Any]:
-    own, others, background = list[Alert](), list[Alert](), dict[str, list[Alert]]()
-    leads, by_source, risk = list[Alert](), dict[str, list[Alert]](), risks(result.incidents)
-    keys = hosts_at_risk(result.incidents)
-    by_host: dict[bytes | None, list[tuple[Incident, Alert]]] = {key: [] for key in keys}
+    by_host: dict[bytes | None, list[Incident]] = {
+        key: [] for key in hosts_at_risk(result.incidents)
+    }
+    own, leads, others = list[Alert](), list[Alert](), list[Alert]()
+    background, by_source = defaultdict[str, list[Alert]](list), defaultdict[str, list[Alert]](list)
     for incident, alert in zip(result.incidents, alerts, strict=False):
         if incident.host_key in by_host:
-            by_host[incident.host_key].append(
-                (incident, replace(alert, evidence=incident.evidence))
-            )
-            continue
-        if incident.is_lead or incident.activity.direction.is_from_inside:
+            by_host[incident.host_key].append(incident)
+        elif incident.is_lead or incident.activity.direction.is_from_inside:
             (leads if incident.is_lead else own).append(alert)
-            continue
-        (background.setdefault(alert.class_name, []) if incident.is_background else others).append(
-            alert
-        )
-        if alert.source.ip:
-            by_source.setdefault(alert.source.ip, []).append(alert)
+        else:
+            (background[alert.class_name] if incident.is_background else others).append(alert)
+            if alert.source.ip:
+                by_source[alert.source.ip].append(alert)
     sources = sorted(by_source.items(), key=lambda pair: -sum(alert.flows for alert in pair[1]))
     return {
-        "machines": list(_hosts(result, list(by_host.values()), map(risk.__getitem__, keys))),
+        "machines": list(_hosts(result, list(map(in_order_of_time, by_host.values())), alerts)),
         "own": own,
         "leads": leads,
         "others": [*others, *alerts[len(result.incidents) :]],
@@ -99,24 +101,22 @@ def _sections(result: ScanResult, alerts: Sequence[Alert]) -> dict[str, Any]:
 
 
 def _hosts(
-    result: ScanResult, hosts: list[list[tuple[Incident, Alert]]], risks: Iterable[float]
+    result: ScanResult, hosts: list[list[Incident]], alerts: Sequence[Alert]
 ) -> Iterator[dict[str, Any]]:
-    for pairs in hosts:
-        pairs.sort(key=lambda pair: pair[0].activity.first_us)
-    incidents = [[incident for incident, _ in pairs] for pairs in hosts]
-    drawn = chain(pictures(result, incidents[:_MAX_PICTURES]), repeat(None))
-    for pairs, own, risk, picture in zip(hosts, incidents, risks, drawn, strict=False):
+    risk, by_id = risks(result.incidents), {alert.id: alert for alert in alerts}
+    drawn = chain(pictures(result, hosts[:_MAX_PICTURES]), repeat(None))
+    for own, picture in zip(hosts, drawn, strict=False):
         yield {
             "title": describe_machine(own),
-            "risk": risk,
-            "alerts": [alert for _, alert in pairs],
+            "risk": risk[own[0].host_key or b""],
+            "alerts": [replace(by_id[one.id], evidence=one.evidence) for one in own],
             "picture": picture,
             "ticks": picture and list(_ticks(picture.chart)),
         }
 
 
 def _timeline(result: ScanResult, alerts: Sequence[Alert]) -> dict[str, Any]:
-    chart = build_chart(result.traffic, _MAX_COLUMNS)
+    chart = build_chart(result.traffic.starts, _MAX_COLUMNS)
     lanes: dict[tuple[str, str], list[_Marker]] = {}
     for incident, alert in zip(result.incidents, alerts, strict=False):
         times_us = incident.activity.first_us, incident.activity.last_us

@@ -11,15 +11,16 @@ import numpy as np
 
 from nadscan.core import facts
 from nadscan.core.addresses import is_group_address
-from nadscan.core.flow import SECOND_US, Array, Flows, blank_flows
+from nadscan.core.flow import SECOND_US, Array, Flows
 from nadscan.core.hashes import host_hashes
 from nadscan.features.keys import key_hashes
 from nadscan.features.predicates import is_look_up
 from nadscan.incidents.incident import Incident
 from nadscan.outputs.chart import Chart, build_chart
-from nadscan.pipeline.result import ScanResult, TrafficTotals
+from nadscan.pipeline.result import ScanResult
+from nadscan.pipeline.totals import Histogram
 
-WIDTH, HEIGHT = 600, 100
+_WIDTH = 600
 _MIN_PAUSE_S = 0.5  # Quicker connections are one contact.
 _FIRSTS_Y, _TOP_Y, _BOTTOM_Y = 6, 20, 96
 _PAUSES = {1: "1 s", 10: "10 s", 60: "1 min", 600: "10 min", 3600: "1 h", 86_400: "1 day"}
@@ -35,9 +36,7 @@ class Picture(NamedTuple):
 
 def pictures(result: ScanResult, hosts: Sequence[Sequence[Incident]]) -> list[Picture | None]:
     """Take each host's incidents. A live scan keeps no flows, and so has no pictures."""
-    wanted = [
-        np.unique([host_hashes(one.activity.top_flows, "src")[0] for one in own]) for own in hosts
-    ]
+    wanted = [[host_hashes(one.activity.top_flows, "src")[0] for one in own] for own in hosts]
     parts: list[list[tuple[Array, Array]]] = [[] for _ in hosts]
     for chunk in result.inputs.timeline.chunks if hosts else ():
         flows = chunk.flows.view()
@@ -49,12 +48,9 @@ def pictures(result: ScanResult, hosts: Sequence[Sequence[Incident]]) -> list[Pi
 
 
 def _contacts(flows: Flows) -> Array:
-    is_routine = is_look_up(flows) & ~facts.has_any(flows, facts.NAME_LOG) | is_group_address(
-        flows, "dst"
-    )
-    servers = np.where(
-        is_look_up(flows), ~key_hashes(flows, ("domain",)), key_hashes(flows, ("server",))
-    )
+    is_asked = is_look_up(flows)
+    is_routine = is_asked & ~facts.is_from_name_log(flows) | is_group_address(flows, "dst")
+    servers = np.where(is_asked, ~key_hashes(flows, ("domain",)), key_hashes(flows, ("server",)))
     return np.rec.fromarrays([flows["start_us"], servers, is_routine], _CONTACT)
 
 
@@ -74,20 +70,16 @@ def _picture(parts: Sequence[tuple[Array, Array]], incidents: Sequence[Incident]
     pauses_s = np.diff(times_us, prepend=0) / SECOND_US
     is_contact = is_first | (pauses_s >= _MIN_PAUSE_S)
 
-    flows = blank_flows(len(order))
-    flows["start_us"] = times_us
-    (traffic := TrafficTotals()).add(flows)
-    chart = build_chart(traffic, WIDTH)
+    chart = build_chart(Histogram.of(times_us), _WIDTH)
     longest_s = max(pauses_s[~is_first].max(initial=0), 60)
 
     def height(seconds: Array) -> Array:
         share = np.log(seconds.clip(_MIN_PAUSE_S) / _MIN_PAUSE_S) / np.log(longest_s / _MIN_PAUSE_S)
         return np.asarray(_BOTTOM_Y - share * (_BOTTOM_Y - _TOP_Y))
 
-    x = (times_us - chart.first_us) / (chart.end_us - chart.first_us) * WIDTH
-    dots = np.column_stack(
-        [x.clip(0, WIDTH), np.where(is_first, _FIRSTS_Y, height(pauses_s))]
-    ).round()
+    x = (times_us - chart.first_us) / (chart.end_us - chart.first_us) * _WIDTH
+    y = np.where(is_first, _FIRSTS_Y, height(pauses_s))
+    dots = np.column_stack([x.clip(0, _WIDTH), y]).round()
     paths = []
     for tone in ("other", "low", "medium", "high", "critical"):
         own = np.unique(dots[is_contact & (tones == tone)].astype(int), axis=0)

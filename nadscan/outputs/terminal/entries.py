@@ -12,7 +12,7 @@ _BEST_SHOWN = 3  # The first of a group of medium incidents, or of leads, are li
 
 
 def shown_in_table(incidents: Sequence[Incident], top: int) -> list[Incident]:
-    """One line will do for the background and for low incidents, but it names no host to act on."""
+    """A folded line names no host, so it counts only for the background and for low incidents."""
     return [
         one
         for group in listed_groups(incidents, top)
@@ -27,9 +27,8 @@ def listed_groups(incidents: Sequence[Incident], top: int) -> list[list[Incident
     if not top:
         return [[incident] for incident in ordered]
     groups = _folded(ordered)
-    own: dict[bytes | None, list[Incident]] = {
-        host: [] for host in hosts_at_risk(singles(groups[:top]))
-    }
+    hosts = hosts_at_risk(singles(groups[:top]))
+    own: dict[bytes | None, list[Incident]] = {host: [] for host in hosts}
     for one in ordered:
         own.get(one.host_key, []).append(one)
     groups = [[one for one in group if one.host_key not in own] for group in groups]
@@ -54,10 +53,6 @@ def _folded(incidents: Sequence[Incident]) -> list[list[Incident]]:
         for (severity, *_), alike in by_key.items()
         if severity <= Severity.MEDIUM and len(alike) > _MAX_UNGROUPED
     ]
-    firsts, grouped = (
-        {group[0].id: group for group in groups},
-        {one.id for group in groups for one in group},
-    )
-    return [
-        firsts.get(one.id, [one]) for one in incidents if one.id in firsts or one.id not in grouped
-    ]
+    firsts = {group[0].id: group for group in groups}
+    folded = {one.id for group in groups for one in group[1:]}
+    return [firsts.get(one.id, [one]) for one in incidents if one.id not in folded]

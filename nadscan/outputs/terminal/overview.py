@@ -1,14 +1,23 @@
 """Render what `nadscan overview` found, for a terminal."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from rich.text import Text
 
 from nadscan.core.formatting import pluralise, to_datetime
 from nadscan.outputs.closing import time_span
 from nadscan.outputs.options import TableOptions
-from nadscan.outputs.terminal.columns import Row, column_lines, count, duration, plain, size
-from nadscan.outputs.terminal.table import to_string, wrapped
+from nadscan.outputs.terminal.text import (
+    DURATION,
+    SIZES,
+    Layout,
+    Row,
+    column_lines,
+    count,
+    plain,
+    to_string,
+    wrapped,
+)
 from nadscan.pipeline.result import ScanResult
 
 
@@ -18,45 +27,34 @@ def _host(row: Row) -> str:
 
 
 def _port(row: Row) -> str:
-    return (
-        f"{row['port']}/{row['protocol']}"
-        if row.get("port") is not None
-        else row.get("protocol", "")
-    )
+    return "/".join(str(row[key]) for key in ("port", "protocol") if row.get(key) is not None)
 
 
-_SIZES = {"Sent": size("bytes_sent"), "Received": size("bytes_received")}
 _SERVER = {"Server": plain("destination"), "Name": plain("name"), "Port": _port}
-_PAIR, _FLOWS, _OWNER = (
-    {"Host": _host, **_SERVER},
-    {"Flows": count("flows")},
-    {"Owner": plain("owner")},
-)
+_FLOWS, _OWNER = {"Flows": count("flows")}, {"Owner": plain("owner")}
+_CLIENTS = {"Clients": count("clients"), **_FLOWS}
 _HOST = {
     "Host": _host,
     "Name": plain("name"),
     "Hardware": plain("mac"),
     "Role": plain("role"),
     "Risk": lambda row: f"{row['risk']:.2f}",
-    **_SIZES,
+    **SIZES,
     "Incidents": lambda row: ", ".join(row["classes"]),
 }
-_SECTIONS: dict[str, tuple[str, Mapping[str, Callable[[Row], str]]]] = {
+_SECTIONS: dict[str, tuple[str, Layout]] = {
     "hosts": ("Own hosts by risk", _HOST),
-    "uploads": ("Largest uploads", _PAIR | _FLOWS | _SIZES | _OWNER),
+    "uploads": ("Largest uploads", {"Host": _host, **_SERVER, **_FLOWS, **SIZES, **_OWNER}),
     "long_connections": (
         "Longest connections",
-        {"Client": _host} | _SERVER | {"Duration": duration} | _SIZES | _OWNER,
+        {"Client": _host, **_SERVER, **DURATION, **_FLOWS, **SIZES, **_OWNER},
     ),
-    "rare_servers": (
-        "Rarest servers",
-        {"First client": _host} | _SERVER | {"Clients": count("clients")} | _FLOWS | _OWNER,
+    "rare_servers": ("Rarest servers", {"First client": _host, **_SERVER, **_CLIENTS, **_OWNER}),
+    "services": ("Services that answered outsiders", {**_SERVER, **_CLIENTS, **SIZES}),
+    "new": (
+        "New since the earlier scans",
+        {"Kind": plain("kind"), "Host": _host, **_SERVER, **_FLOWS, **_OWNER},
     ),
-    "services": (
-        "Services that answered outsiders",
-        _SERVER | {"Clients": count("clients")} | _FLOWS | _SIZES,
-    ),
-    "new": ("New since the earlier scans", {"Kind": plain("kind")} | _PAIR | _FLOWS | _OWNER),
 }
 
 
@@ -65,9 +63,7 @@ def render_overview(
 ) -> str:
     incidents = pluralise(len(result.incidents), "incident")
     opening = f"{pluralise(result.size, 'flow')} and {incidents}, {time_span(result.traffic)}."
-    lines = [
-        Text(line) for line in wrapped(" ".join([opening, *_caveats(result, found)]), options.width)
-    ]
+    lines = list(map(Text, wrapped(" ".join([opening, *_caveats(result, found)]), options.width)))
     for key, rows in found.items():
         title, layout = _SECTIONS[key]
         lines += [Text(), Text.assemble((title, "bold"), ": none" * (not rows))]
@@ -77,13 +73,12 @@ def render_overview(
 
 def _caveats(result: ScanResult, found: Mapping[str, Sequence[Row]]) -> Iterator[str]:
     if not found["hosts"]:
-        yield "No host is known to be yours; --home-net would tell."
-    if 2 * result.traffic.flows_with_unknown_size > result.traffic.flows:
+        yield "No host is known to be yours; name yours with --home-net."
+    if result.traffic.mostly_lacks("size"):
         yield "Most flows show no sizes."
     known = result.recollection
-    if "new" in found and not (
-        known and known.first_us and known.first_us < result.traffic.first_us
-    ):
+    has_earlier = known and known.first_us and known.first_us < result.traffic.first_us
+    if "new" in found and not has_earlier:
         yield "The state file has no earlier traffic to compare with; nadscan scan --state adds it."
     elif known and known.forgotten_until_us:
         day = f"{to_datetime(known.forgotten_until_us):%Y-%m-%d}"

@@ -14,7 +14,7 @@ def sparkline_lines(result: ScanResult, width: int) -> list[str]:
     """Return the timeline's lines and then its legend, or nothing if the traffic is too brief."""
     if not result.traffic.flows:
         return []
-    chart = build_chart(result.traffic, min(max(width, _MIN_COLUMNS), _MAX_COLUMNS))
+    chart = build_chart(result.traffic.starts, min(max(width, _MIN_COLUMNS), _MAX_COLUMNS))
     if len(chart.counts) < _MIN_COLUMNS:
         return []
     peak, tallest = int(chart.counts.max()), len(_HEIGHTS) - 1

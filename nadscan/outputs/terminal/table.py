@@ -1,27 +1,24 @@
 """Render the terminal report: the verdict, the incidents by importance, and what was read."""
 
-import io
-import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from rich.console import Console
 from rich.text import Text
 
 from nadscan.core.addresses import UNSPECIFIED
 from nadscan.core.formatting import pluralise, printable, to_datetime
 from nadscan.incidents.endpoints import describe_hosts, describe_sources
 from nadscan.incidents.hosts import describe_machine, hosts_at_risk, risks
-from nadscan.incidents.incident import Incident, Status
+from nadscan.incidents.incident import Incident, Status, union_of
 from nadscan.incidents.severity import Severity
-from nadscan.incidents.tally import Tally
 from nadscan.incidents.zones import Direction
 from nadscan.outputs.alert import top_flows
 from nadscan.outputs.closing import closing_lines
 from nadscan.outputs.options import TableOptions
 from nadscan.outputs.terminal.entries import listed_groups, singles
 from nadscan.outputs.terminal.sparkline import sparkline_lines
+from nadscan.outputs.terminal.text import GAP, to_string, wrapped
 from nadscan.outputs.verdict import verdict_on
 from nadscan.outputs.wireshark import wireshark_filter
 from nadscan.pipeline.result import ScanResult
@@ -32,7 +29,7 @@ _STYLES = {
     Severity.MEDIUM: "yellow",
     Severity.LOW: "cyan",
 }
-_GAP, _INDENT, _LABEL_WIDTH = "  ", "    ", 11
+_INDENT, _LABEL_WIDTH = " " * 4, 11
 _FILTER = "Wireshark: "
 _MAX_SERVICE = 30
 _ID_DIGITS, _UIDS_SHOWN = 8, 2
@@ -47,9 +44,7 @@ def render_table(result: ScanResult, options: TableOptions) -> str:
         lines += [Text(), *incident_lines(result, options)]
     if result.row_incidents:
         lines += [Text(), *_row_incident_lines(result, options)]
-    return to_string(
-        [*lines, Text(), *labelled_lines(closing_lines(result), result, options)], options
-    )
+    return to_string([*lines, Text()], options) + render_closing(result, options)
 
 
 def render_closing(result: ScanResult, options: TableOptions) -> str:
@@ -66,13 +61,6 @@ def render_update(incident: Incident, options: TableOptions) -> str:
     footnotes = () if incident.revision else _footnotes(incident, options)
     details = _indented_lines([incident.full_evidence], footnotes, options.width)
     return to_string([head, *details], options)
-
-
-def to_string(lines: list[Text], options: TableOptions) -> str:
-    buffer = io.StringIO()
-    console = Console(file=buffer, force_terminal=options.colour, soft_wrap=True)
-    console.print(Text("\n").join(lines))
-    return buffer.getvalue()
 
 
 def labelled_lines(
@@ -93,18 +81,6 @@ def labelled_lines(
     ]
 
 
-def wrapped(text: str, width: int, indent: str = "") -> list[str]:
-    """Wrap between words only, so that an address always stays whole."""
-    return textwrap.wrap(
-        printable(text),
-        max(width, 20),
-        initial_indent=indent,
-        subsequent_indent=indent + _GAP * bool(indent),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-
-
 class _Entry(NamedTuple):
     cells: dict[str, str]
     details: list[str]
@@ -118,8 +94,8 @@ def incident_lines(
     """Own hosts at risk come first, each with its incidents in order of time."""
     groups = listed_groups(result.incidents, options.top)
     starts_us = [group[0].activity.first_us for group in groups]
-    starts_us += [result.traffic.first_us, result.traffic.last_start_us] * bool(
-        result.traffic.flows
+    starts_us += (
+        [result.traffic.first_us, result.traffic.last_start_us] if result.traffic.flows else []
     )
     is_one_day = result.traffic.flows and len({to_datetime(one).date() for one in starts_us}) == 1
     time_format, risk = "%H:%M:%S" if is_one_day else "%b %d %H:%M", risks(result.incidents)
@@ -134,17 +110,14 @@ def incident_lines(
         for number, group in enumerate(own):
             first = group[0]
             evidence = first.evidence if host or in_order_of_time else first.full_evidence
-            details = (
-                (_group_evidence(group), ())
-                if group[1:]
-                else (evidence, _footnotes(first, options))
-            )
+            evidence = _group_evidence(group) if group[1:] else evidence
+            notes = () if group[1:] else _footnotes(first, options)
             entries.append(
-                _Entry(_cells(group, time_format), [details[0]], details[1], heading * (not number))
+                _Entry(_cells(group, time_format), [evidence], notes, heading * (not number))
             )
     # Addresses that would not fit in columns get lines of their own, rather than being cut.
     widths = _widths(entries)
-    if sum(widths.values()) + len(_GAP) * (len(widths) - 1) > options.width:
+    if sum(widths.values()) + len(GAP) * (len(widths) - 1) > options.width:
         for cells, lines, *_ in entries:
             lines.insert(0, f"{cells.pop('Source')} -> {cells.pop('Target')}")
     return _listing(entries, len(result.incidents) - sum(map(len, groups)), options.width)
@@ -155,29 +128,19 @@ def _heading(groups: Sequence[Sequence[Incident]], risk: float) -> str:
 
 
 def _row_incident_lines(result: ScanResult, options: TableOptions) -> Iterator[Text]:
-    names_files = len(result.inputs.reports) > 1
-    entries = [
-        _Entry(
-            {
-                "Severity": incident.severity.value,
-                "Class": printable(incident.class_name),
-                "Service": printable(incident.service or "unknown")[:_MAX_SERVICE],
-                "Rows": f"{len(incident.rows):,}",
-            },
-            [f"{incident.file}: {incident.evidence}" if names_files else incident.evidence],
-            [],
-        )
-        for incident in result.row_incidents[: options.top or None]
-    ]
-    for entry in entries if not any(one.service for one in result.row_incidents) else ():
-        del entry.cells["Service"]
+    has_services, entries = any(one.service for one in result.row_incidents), []
+    for one in result.row_incidents[: options.top or None]:
+        cells = {"Severity": one.severity.value, "Class": printable(one.class_name)}
+        if has_services:
+            cells["Service"] = printable(one.service or "unknown")[:_MAX_SERVICE]
+        evidence = f"{one.file}: {one.evidence}" if result.inputs.reports[1:] else one.evidence
+        entries.append(_Entry(cells | {"Rows": f"{len(one.rows):,}"}, [evidence], []))
     return _listing(entries, len(result.row_incidents) - len(entries), options.width)
 
 
 def _widths(entries: list[_Entry]) -> dict[str, int]:
     return {
-        name: max(len(name), *(len(entry.cells[name]) for entry in entries))
-        for name in entries[0].cells
+        name: max(len(name), *(len(e.cells[name]) for e in entries)) for name in entries[0].cells
     }
 
 
@@ -186,7 +149,7 @@ def _listing(entries: list[_Entry], hidden: int, width: int) -> Iterator[Text]:
 
     def aligned(cells: dict[str, str]) -> str:
         left = (cells[name].ljust(size) for name, size in text_columns)
-        return _GAP.join([*left, cells[count].rjust(count_width)])
+        return GAP.join([*left, cells[count].rjust(count_width)])
 
     yield Text(aligned({name: name for name in entries[0].cells}), "bold")
     for cells, details, footnotes, heading in entries:
@@ -209,17 +172,17 @@ def _indented_lines(details: Iterable[str], footnotes: Iterable[str], width: int
 
 
 def _cells(group: list[Incident], time_format: str) -> dict[str, str]:
-    role, targets = group[0].source_role, _tally(group, "targets").without(UNSPECIFIED)
-    source = describe_sources(group[0].activity, role)
+    first = group[0]
+    source, target = describe_sources(first.activity, first.source_role), first.target_label
+    if group[1:]:
+        targets = union_of(group, "targets").without(UNSPECIFIED)
+        source = describe_hosts(union_of(group, "sources"), first.source_role)
+        target = describe_hosts(targets) if targets else "several"
     return {
-        "Severity": group[0].severity.value,
-        "Class": printable(group[0].class_name),
-        "Source": describe_hosts(_tally(group, "sources"), role) if group[1:] else source,
-        "Target": describe_hosts(targets)
-        if group[1:] and targets
-        else "several"
-        if group[1:]
-        else group[0].target_label,
+        "Severity": first.severity.value,
+        "Class": printable(first.class_name),
+        "Source": source,
+        "Target": target,
         "Start": to_datetime(min(i.activity.first_us for i in group)).strftime(time_format),
         "Flows": f"{sum(incident.flows for incident in group):,}",
     }
@@ -241,12 +204,6 @@ def _footnotes(incident: Incident, options: TableOptions) -> Iterator[str]:
         state = f" {flow.state}" if flow.state else ""
         what = f"{flow.protocol} {flow.endpoints}{state}"
         yield f"{flow.start:%H:%M:%S} {what} score={flow.score:.2f}"
-
-
-def _tally(group: Sequence[Incident], name: str) -> Tally:
-    tallies = [incident.activity.tallies[name] for incident in group]
-    # A lone incident may be a flood, whose millions of sources are sorted already.
-    return Tally.across(tallies) if group[1:] else tallies[0]
 
 
 def _group_evidence(group: Sequence[Incident]) -> str:

@@ -12,7 +12,6 @@ from nadscan.pipeline.live.scorer import LiveScorer
 from nadscan.pipeline.live.updates import Updates
 from nadscan.pipeline.result import Lag, ScanResult
 from nadscan.pipeline.settings import ScanConfig
-from nadscan.pipeline.start import listed_contacts
 from nadscan.pipeline.state.evidence import KEPT_US
 
 _KEPT_WITHOUT_STATE_US = 72 * 3600 * SECOND_US
@@ -60,11 +59,9 @@ class Rounds:
         for incident in ongoing:
             counts.admit(incident, self._min_severity)
         listed = ranked(self._listed + ongoing)[: max(self._max_listed, len(self._listed))]
+        listed = [replace(one, revision=0) for one in listed]
         return replace(
-            self._result,
-            incidents=[replace(i, revision=0) for i in listed],
-            counts=counts,
-            traffic=self._scorer.traffic(),
+            self._result, incidents=listed, counts=counts, traffic=self._scorer.traffic()
         )
 
     def _new_scorer(self) -> LiveScorer:
@@ -83,10 +80,8 @@ class Rounds:
             return
         if len(flows := concat_flows([snapshot.ended, snapshot.open])):
             pipeline, first_us = self._scorer.pipeline, int(ends_us(flows).min())
-            listed = listed_contacts(state, pipeline.detectors, pipeline.context.site)
-            pipeline.resume(
-                state.evidence.before(first_us).followed_by(listed.before(END_OF_TIME_US))
-            )
+            listed = pipeline.listed_contacts(state.contacts.rows).before(END_OF_TIME_US)
+            pipeline.resume(state.evidence.before(first_us).followed_by(listed))
             self._is_resumed = True
 
     def _wanted(self, incidents: list[Incident]) -> list[Incident]:
@@ -107,10 +102,8 @@ class Rounds:
         is_last = snapshot.clock_us == END_OF_TIME_US
         scored = self._scorer.add(snapshot, provisional=provisional or is_last)
         describe = self._scorer.describe
-        reopened, over = (
-            replace(one, incidents=self._wanted(one.incidents))
-            for one in (scored.reopened, scored.ended)
-        )
+        reopened = replace(scored.reopened, incidents=self._wanted(scored.reopened.incidents))
+        over = replace(scored.ended, incidents=self._wanted(scored.ended.incidents))
         self._reopen(reopened)
         ended = self._result.counts.add(over, self._min_severity)
         updates, closed = self._updates.close(ended, describe)

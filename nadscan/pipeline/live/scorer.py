@@ -16,16 +16,16 @@ from nadscan.features.predicates import is_to_login_port
 from nadscan.features.schemas import SCHEMAS
 from nadscan.incidents.findings import Findings
 from nadscan.incidents.incident import Incident
+from nadscan.incidents.sessions import Sessions
 from nadscan.incidents.tracker import Outcome
 from nadscan.inputs.live.collector import Snapshot
 from nadscan.pipeline.contacts import Contacts, contacts_of
 from nadscan.pipeline.live.updates import PastGuessing
 from nadscan.pipeline.live.window import ContinuedFlows, FlowWindow, WindowState
-from nadscan.pipeline.logins import Sessions
-from nadscan.pipeline.result import ScanResult, TrafficTotals
-from nadscan.pipeline.start import detectors_of
+from nadscan.pipeline.result import ScanResult
 from nadscan.pipeline.state.evidence import middle_us
 from nadscan.pipeline.steps import Pipeline
+from nadscan.pipeline.totals import TrafficTotals
 
 MAX_GUESSED_SERVICES = 100_000  # Each client of a service counts separately.
 # With fewer provisional flows than this, all are scored again in each round. That also allows
@@ -51,11 +51,9 @@ class LiveScorer:
         assert result.lag
         self._result, self._model, self._uids = result, result.model.model, result.inputs.uids
         self._window, self._continued = FlowWindow(lateness_us, result.lag), ContinuedFlows()
-        self._final = self._provisional = Pipeline(
-            detectors_of(self._model, result.lists, result.inputs),
-            Context(replace(result.site, names=result.inputs.names), is_live=True, kept_us=kept_us),
-            result.inputs.machines,
-        )
+        site = replace(result.site, names=result.inputs.names)
+        context = Context(site, is_live=True, kept_us=kept_us)
+        self.pipeline = self._provisional = Pipeline(result, context)  # The first has final flows.
         self._harmless, self._sessions = _HarmlessFlows(), Sessions()
         self._past_reported, self._past_allowed = PastGuessing(), PastGuessing()
         self._state: WindowState | None = None
@@ -73,7 +71,7 @@ class LiveScorer:
         batch = self._batch(state, is_wanted & ~_awaits_cause(state.flows, snapshot.clock_us))
 
         if reached_us := middle_us(state.flows["start_us"]):
-            self._final.context = replace(self._final.context, reached_us=reached_us)
+            self.pipeline.context = replace(self.pipeline.context, reached_us=reached_us)
         is_found = self._old_findings(state, batch)
         self._continued.mark_counted(state.flows.compress(is_found))
         is_final = state.is_due | is_found
@@ -86,42 +84,36 @@ class LiveScorer:
         return_freed()
 
         reopened, closed = self._reopened_and_ended(state, snapshot.clock_us == END_OF_TIME_US)
-        self._provisional = self._final
+        self._provisional = self.pipeline
         if not provisional:
             return RoundResult(reopened, closed, None)
-        self._provisional = copy.copy(self._final)
+        self._provisional = copy.copy(self.pipeline)
         self._note_harmless(rest, parts := self._provisional.process(rest))
-        so_far = self._final.tracker.preview(parts)
+        so_far = self.pipeline.tracker.preview(parts)
         return RoundResult(reopened, closed, list(map(self._sessions.added_to, so_far)))
 
     def _add_final(self, state: WindowState, is_final: Mask, final: FlowBatch) -> None:
-        for findings in self._final.process(final):
-            self._final.tracker.add(findings)
-        self._final.tracker.advance(settled_us := self._window.finalise(state, is_final))
-        self._final.context = replace(self._final.context, settled_us=settled_us)
-        self._result.traffic.add(state.flows.compress(is_final))
+        for findings in self.pipeline.process(final):
+            self.pipeline.tracker.add(findings)
+        self.pipeline.tracker.advance(settled_us := self._window.finalise(state, is_final))
+        self.pipeline.context = replace(self.pipeline.context, settled_us=settled_us)
+        self._result.traffic.merge(TrafficTotals.of(state.flows.compress(is_final)))
         if len(final.rows):
             self._result.drift.add(self._model, final.features)
         if len(final.rows) and self._contacts:
-            self._contacts.add(
-                contacts_of(final.flows, self._result.inputs, self._result.site.home)
-            )
-
-    @property
-    def pipeline(self) -> Pipeline:
-        """The one that has the final flows."""
-        return self._final
+            inputs, home = self._result.inputs, self._result.site.home
+            self._contacts.add(contacts_of(final.flows, inputs, home))
 
     def traffic(self) -> TrafficTotals:
         """Return the totals, including the provisional flows."""
         traffic = copy.copy(self._result.traffic)
         if state := self._state:
-            traffic.add(state.flows.compress(self._is_provisional))
+            traffic.merge(TrafficTotals.of(state.flows.compress(self._is_provisional)))
         return traffic
 
     def describe(self, incidents: Sequence[Incident]) -> list[Incident]:
         """Add the reasons, names and uids to incidents of the last round."""
-        return self._provisional.describe(incidents, self._result.inputs, self._result.owners)
+        return self._provisional.describe(incidents)
 
     def _batch(self, state: WindowState, is_wanted: Mask) -> FlowBatch:
         """Batch the flows that are due, and the wanted ones that are not known to be harmless."""
@@ -143,20 +135,18 @@ class LiveScorer:
         is_old, is_found = state.is_old, np.zeros(len(state.flows), np.bool_)
         if is_old.any():
             old = batch.filter(is_old[batch.rows])
-            self._note_harmless(old, parts := self._final.preview(old))
+            self._note_harmless(old, parts := self.pipeline.preview(old))
             for part in parts:
-                indices = self._final.tracker.without_unrelated_sessions(part).indices
+                indices = self.pipeline.tracker.without_unrelated_sessions(part).indices
                 is_found[is_old] |= np.isin(state.indices[is_old], indices)
         return is_found
 
     def _reopened_and_ended(self, state: WindowState, is_last: bool) -> tuple[Outcome, Outcome]:
-        tracker, reopened = self._final.tracker, Outcome()
+        tracker, reopened = self.pipeline.tracker, Outcome()
         guessers = tracker.guessers_with_sessions(state.flows)
         if clients := guessers | self._sessions.add(state.flows):
-            reported, allowed = (
-                past.take(lambda incident: incident.key.address in clients)
-                for past in (self._past_reported, self._past_allowed)
-            )
+            past = self._past_reported, self._past_allowed
+            reported, allowed = (one.take(lambda i: i.key.address in clients) for one in past)
             reopened = Outcome(reported, allowed)
             tracker.reopen(copy.deepcopy(reopened))
         tracker.forget(MAX_GUESSED_SERVICES)
@@ -169,8 +159,8 @@ class LiveScorer:
 
     def _prune(self, snapshot: Snapshot) -> None:
         past = self._past_reported.activities() + self._past_allowed.activities()
-        indices, flows = self._final.tracker.possible_top_flows(past)
-        self._final.prune(indices)
+        indices, flows = self.pipeline.tracker.possible_top_flows(past)
+        self.pipeline.prune(indices)
         is_last = snapshot.clock_us == END_OF_TIME_US  # Another scorer may need the other uids.
         if self._state and len(self._uids) > 2 * self._uids_kept and not is_last:
             needed = [flows, self._state.flows, snapshot.ended, snapshot.open]

@@ -7,9 +7,9 @@ from itertools import filterfalse
 
 from nadscan.core.flow import SECOND_US
 from nadscan.incidents.activity import Activity
+from nadscan.incidents.history import Extent
 from nadscan.incidents.hosts import ranked
 from nadscan.incidents.incident import Incident, IncidentKey
-from nadscan.incidents.news import Extent
 from nadscan.incidents.severity import Severity
 
 MAX_PAST_INCIDENTS = 10_000
@@ -47,11 +47,8 @@ class _Report:
         """Return whether the incident needs a new report. With no clock, any change does."""
         if _reported_values(incident) == _reported_values(self.incident):
             return False
-        if (
-            clock_us is None
-            or self.incident.is_withdrawn
-            or Extent.of(incident).is_urgent_after(Extent.of(self.incident))
-        ):
+        is_urgent = Extent.of(incident).is_urgent_after(Extent.of(self.incident))
+        if clock_us is None or self.incident.is_withdrawn or is_urgent:
             return True
         pause_s = _PAUSES_S[min(self.incident.revision, len(_PAUSES_S) - 1)]
         return abs(clock_us - self.at_us) >= pause_s * SECOND_US
@@ -124,9 +121,7 @@ class Updates:
         now, candidates = incident.activity, self._reports.get(incident.key, [])
         candidates.sort(key=lambda report: abs(report.incident.activity.first_us - now.first_us))
         for index, report in enumerate(candidates):
-            then = report.incident.activity
-            gap_us = max(now.first_us, then.first_us) - min(now.last_us, then.last_us)
-            if gap_us < incident.kind.max_gap_us:
+            if now.gap_us(report.incident.activity) < incident.kind.max_gap_us:
                 candidates.pop(index)
                 if not candidates:
                     del self._reports[incident.key]
@@ -144,21 +139,19 @@ def _next_revision(report: _Report | None, incident: Incident) -> Incident:
 
 def _withdrawn(incident: Incident) -> Incident:
     """The severity is low, so that a consumer which ignores withdrawals pages nobody again."""
-    revision = incident.revision + 1
-    return replace(
-        incident, severity=Severity.LOW, revision=revision, is_repeat=True, is_withdrawn=True
-    )
+    low = replace(incident, severity=Severity.LOW, revision=incident.revision + 1)
+    return replace(low, is_repeat=True, is_withdrawn=True)
 
 
 def _reported_values(incident: Incident) -> tuple[object, ...]:
     activity = incident.activity
     counts = map(activity.count, ("flows", "packets", "sources", "targets"))
+    span_us = activity.first_us, activity.last_us
     return (
         incident.is_withdrawn,
         incident.severity,
         incident.evidence,
-        activity.first_us,
-        activity.last_us,
+        span_us,
         activity.score,
         *counts,
     )

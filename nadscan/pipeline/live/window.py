@@ -104,10 +104,8 @@ class FlowWindow:
             rows = rows[-room:]
             from_us = int(starts_us[rows[0]])
             if (kept_s := max(state.cut_us - from_us, 0) / SECOND_US) < LOOK_BACK_US / SECOND_US:
-                shortest_s = self._lag.shortest_look_back_s
-                self._lag.shortest_look_back_s = (
-                    kept_s if shortest_s is None else min(kept_s, shortest_s)
-                )
+                known_s = self._lag.shortest_look_back_s
+                self._lag.shortest_look_back_s = min(kept_s, kept_s if known_s is None else known_s)
         is_run = len(rows) and rows[-1] - rows[0] < len(rows)  # Under load, it needs no copy.
         self._history = flows[rows[0] : rows[-1] + 1] if is_run else flows.take(rows)
         self._history_indices = state.indices[rows]
@@ -126,9 +124,8 @@ class FlowWindow:
         """Flows that start at or after the cut get indices that hold for this round only."""
         indices = np.full(len(flows), _NO_INDEX)
         if len(self._hashes):
-            _, known, rows = np.intersect1d(
-                self._hashes, unique_flow_hashes(flows), return_indices=True
-            )
+            hashes = unique_flow_hashes(flows)
+            _, known, rows = np.intersect1d(self._hashes, hashes, return_indices=True)
             indices[rows] = self._indices[known]
         is_new = indices == _NO_INDEX
         indices[is_new] = self._next_index + np.arange(is_new.sum())

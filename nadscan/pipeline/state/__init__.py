@@ -1,1 +1,1 @@
-"""Remember incidents, and the flows that later ones may build on, from one scan to the next."""
+"""Carry incidents, sampled flows and contacts from one scan to the next."""

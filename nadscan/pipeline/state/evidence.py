@@ -31,13 +31,7 @@ _MAX_AHEAD_US = 14 * 3600 * SECOND_US  # Local times that are read as UTC.
 MAX_FINDINGS, MAX_FINDINGS_EACH = 200_000, 10_000  # In all, and for one attacker or victim.
 
 FINDING = np.dtype(
-    [
-        ("flow", FLOW),
-        ("index", "i8"),
-        ("score", "f4"),
-        ("is_reply", "?"),
-        ("is_predicted", "?"),
-    ],
+    [("flow", FLOW), ("index", "i8"), ("score", "f4"), ("is_reply", "?"), ("is_predicted", "?")],
     align=True,
 )
 
@@ -69,7 +63,7 @@ class Evidence:
 
     def beside(self, timeline: Timeline) -> "Evidence":
         """Number the flows for a scan of this timeline, so that those in both count once."""
-        old, flows = self._distinct()
+        old, flows = self.distinct()
         new, hashes = np.arange(-len(old), 0), unique_flow_hashes(flows)
         starts_us = np.sort(flows["start_us"])
         for chunk in timeline.chunks:
@@ -82,7 +76,7 @@ class Evidence:
     def followed_by(self, other: "Evidence") -> "Evidence":
         """Add evidence whose earlier flows were numbered apart from these."""
         first = min((int(rows["index"].min(initial=0)) for rows in self.arrays), default=0)
-        old, _ = other._distinct()
+        old, _ = other.distinct()
         return self | other._renumbered(old, np.where(old < 0, old + first, old))
 
     def apart_from(self, owners: Collection[str], since_us: int) -> "Evidence":
@@ -99,7 +93,7 @@ class Evidence:
 
     def before(self, time_us: int) -> "Evidence":
         """Number the flows for a live scan, which will itself get those that end from then on."""
-        old, _ = self._distinct()
+        old, _ = self.distinct()
         renumbered = self._renumbered(old, np.arange(-len(old), 0))
         return renumbered._filter(lambda rows: ends_us(rows["flow"]) < time_us)
 
@@ -112,7 +106,7 @@ class Evidence:
             if len(rows := self.findings.get(kind.signature, np.empty(0, FINDING)))
         ]
 
-    def _distinct(self) -> tuple[Array, Flows]:
+    def distinct(self) -> tuple[Array, Flows]:
         indices = np.concatenate([np.empty(0, np.int64), *(rows["index"] for rows in self.arrays)])
         distinct, firsts = np.unique(indices, return_index=True)
         flows = concat_flows([rows["flow"] for rows in self.arrays])

@@ -9,9 +9,8 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
-from itertools import starmap
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -20,8 +19,7 @@ from nadscan.core.flow import FLOW, LAST_TIME_US, Array, blank_flows
 from nadscan.core.formatting import printable
 from nadscan.core.names import domain_ids
 from nadscan.detectors.summaries import ROW, WORKING_COLUMNS
-from nadscan.incidents.history import History, Record
-from nadscan.incidents.news import Extent
+from nadscan.incidents.history import Extent, History, Record
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.live.rotation import Checkpoint, Fingerprint
 from nadscan.inputs.loaded import LoadedInputs
@@ -124,9 +122,8 @@ class StateFile:
         leases, names = lease_rows(inputs.machines, since_us)
         tables = {"sightings": rows[:MAX_ADDRESSES], "leases": leases}
         tables |= self.contacts.arrays_since(since_us)
-        self._unsaved = _Update(
-            evidence, tables, self.names | dict(inputs.names) | names, reached_us
-        )
+        names = self.names | dict(inputs.names) | names
+        self._unsaved = _Update(evidence, tables, names, reached_us)
 
     @property
     def leases(self) -> Iterator[Lease]:
@@ -136,9 +133,8 @@ class StateFile:
     def sightings(self) -> Sightings:
         """The latest name of each address, which a host may go on using without a new look-up."""
         ids = np.union1d(self._sightings["name"], domain_ids(self._sightings)).tolist()
-        return Sightings(
-            self._sightings, {one: self.names[one] for one in ids if one in self.names}
-        )
+        names = {one: self.names[one] for one in ids if one in self.names}
+        return Sightings(self._sightings, names)
 
     def confirmed_us(self, reached_us: int) -> int:
         """Return the time that two scans in a row have reached, as one may be wrongly dated."""
@@ -210,7 +206,7 @@ class StateFile:
     def _load(self) -> None:
         if self._db.execute("PRAGMA quick_check").fetchone() != ("ok",):
             raise ValueError
-        self.history = History(starmap(_record, self._db.execute("SELECT * FROM incidents")))
+        self.history = History(map(_record, self._db.execute("SELECT * FROM incidents")))
         names = self._db.execute("SELECT id, name FROM names")
         self.names: dict[int, str] = {one: printable(name) for one, name in names}
         self.followed: dict[str, Checkpoint] = {
@@ -288,20 +284,13 @@ def read_only(path: Path | None) -> AbstractContextManager[StateFile | None]:
     return StateFile(path, is_read_only=True) if path and is_written else nullcontext()
 
 
-def _record(
-    id_: str,
-    key: str,
-    first_us: int,
-    last_us: int,
-    first_seen_us: int,
-    reported: str | None,
-    revision: int,
-    reach: str | None = None,
-) -> Record:
+def _record(row: tuple[Any, ...]) -> Record:
+    id_, key, first_us, last_us, first_seen_us, reported, revision, *reach = row
     is_sound = 0 <= first_seen_us <= first_us <= last_us <= LAST_TIME_US and revision >= 0
     if not (is_sound and _ID.fullmatch(id_) and key.isprintable()):
         raise ValueError
-    sets = {name: frozenset(values) for name, values in json.loads(reach or "{}").items()}
+    stored = next(filter(None, reach), "{}")  # Format 1 lacks the column.
+    sets = {name: frozenset(values) for name, values in json.loads(stored).items()}
     told = Extent(Severity(reported), sets) if reported else None
     return Record(id_, key, first_us, last_us, first_seen_us, told, revision)
 

@@ -74,9 +74,5 @@ def lease_rows(machines: Machines, since_us: int) -> tuple[Array, dict[int, str]
 def leases_in(rows: Array, names: Mapping[int, str]) -> Iterator[Lease]:
     addresses = packed_addresses(rows, "src").tolist()
     for (time_us, _, _, hardware, name), address in zip(rows.tolist(), addresses, strict=True):
-        yield Lease(
-            time_us,
-            address,
-            hardware.to_bytes(8, signed=True)[2:].hex(":"),
-            unquote(names.get(name, ""), "latin-1"),
-        )
+        mac = hardware.to_bytes(8, signed=True)[2:].hex(":")
+        yield Lease(time_us, address, mac, unquote(names.get(name, ""), "latin-1"))

@@ -52,18 +52,14 @@ def contacts_in_format_1(evidence: Evidence) -> RememberedContacts:
 
 def _summaries(evidence: Evidence) -> dict[str, Array]:
     """Each of ten detectors kept candidates of its own. A finding's names may be cut to domains."""
-    arrays = [*evidence.candidates.values(), *evidence.findings.values()]
-    indices = np.concatenate([np.empty(0, np.int64), *(rows["index"] for rows in arrays)])
-    indices, firsts = np.unique(indices, return_index=True)
-    flows = concat_flows([rows["flow"] for rows in arrays]).take(firsts)
+    indices, flows = Evidence(evidence.candidates, evidence.findings).distinct()
     known = {"index": indices, "outcome": unanswered(flows), "ports": np.zeros(len(flows))}
     known |= zones_of(flows, ()) | {"peers": known["ports"]}
     known |= {column: np.zeros(len(flows)) for column in SCORE_COLUMNS.values()}
     for signature, rows in evidence.findings.items():
         if column := SCORE_COLUMNS.get(base_class(signature.partition("/")[0]).name):
-            known[column][indices.searchsorted(rows["index"])] = (
-                100 * rows["score"] * rows["is_predicted"]
-            )
+            scores = 100 * rows["score"] * rows["is_predicted"]
+            known[column][indices.searchsorted(rows["index"])] = scores
     summaries = (one.summary for one in TRAFFIC_DETECTORS if isinstance(one, EntityDetector))
     return {summary.name: summary.rows_of(with_columns(flows, known)) for summary in summaries}
 

@@ -209,7 +209,7 @@ def test_the_retained_state_does_not_grow_with_time():
         scans = [probes(start_s + 14_400 * n, 50, src=f"198.51.{6 * day + n}.1") for n in range(6)]
         replay.write(log_of(*scans, harmless(start_s + np.arange(0, 86_400, 60))))
         scorer = replay.rounds._scorer
-        (state, *others), tracker = scorer._final._states, scorer._final.tracker
+        (state, *others), tracker = scorer.pipeline._states, scorer.pipeline.tracker
         kept = (
             scorer._state.flows,
             [index for part in state.top_features for index in part.stored.read()[0]],

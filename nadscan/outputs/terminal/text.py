@@ -1,26 +1,47 @@
-"""Lay out the rows of `show` and `overview` in columns."""
+"""Lay out text for a terminal: in paragraphs, beside labels and in columns."""
 
+import io
+import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
+from rich.console import Console
 from rich.text import Text
 
-from nadscan.core.formatting import format_bytes, format_duration, list_briefly, printable
+from nadscan.core.formatting import format_bytes, format_duration, printable
+from nadscan.outputs.options import TableOptions
 
 Row = Mapping[str, Any]
+Layout = Mapping[str, Callable[[Row], str]]  # By its title, each column gives a row's cell.
 _RIGHT = ("Flows", "Answered", "Duration", "Sent", "Received", "Clients", "Risk")
 _FLEXIBLE, _MIN_WIDTH = ("Name", "Owner", "Incidents"), 16
-_MAX_PORTS, _MAX_ADDRESSES = 2, 2
+GAP = "  "
 
 
-def column_lines(
-    rows: Sequence[Row], columns: Mapping[str, Callable[[Row], str]], width: int
-) -> Iterator[Text]:
+def to_string(lines: list[Text], options: TableOptions) -> str:
+    buffer = io.StringIO()
+    console = Console(file=buffer, force_terminal=options.colour, soft_wrap=True)
+    console.print(Text("\n").join(lines))
+    return buffer.getvalue()
+
+
+def wrapped(text: str, width: int, indent: str = "") -> list[str]:
+    """Wrap between words only, so that an address always stays whole."""
+    return textwrap.wrap(
+        printable(text),
+        max(width, 20),
+        initial_indent=indent,
+        subsequent_indent=indent + GAP * bool(indent),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def column_lines(rows: Sequence[Row], columns: Layout, width: int) -> Iterator[Text]:
     """A column without values is left out. Names and owners give way if the rows are too wide."""
     cells = {title: [printable(cell(row)) for row in rows] for title, cell in columns.items()}
-    cells = {
-        title: [title, *(one or "-" for one in own)] for title, own in cells.items() if any(own)
-    }
+    cells = {name: [name, *(one or "-" for one in own)] for name, own in cells.items() if any(own)}
     widths = {title: max(map(len, own)) for title, own in cells.items()}
     flexible = [title for title in _FLEXIBLE if title in widths]
     while flexible and sum(widths.values()) + 2 * len(widths) > width:
@@ -47,30 +68,14 @@ def count(key: str) -> Callable[[Row], str]:
     return lambda row: f"{row[key]:,}"
 
 
-def size(key: str) -> Callable[[Row], str]:
-    def cell(row: Row) -> str:
-        if row[key] is None:
-            return "unknown"
-        return "at least " * bool(row[key] and row.get("flows_with_unknown_size")) + format_bytes(
-            row[key]
-        )
-
-    return cell
+def _size(key: str, row: Row) -> str:
+    is_partial = bool(row[key] and row.get("flows_with_unknown_size"))
+    return "unknown" if row[key] is None else "at least " * is_partial + format_bytes(row[key])
 
 
-def moment(key: str, is_one_day: bool) -> Callable[[Row], str]:
-    return lambda row: row[key][11:19] if is_one_day else row[key][5:16].replace("T", " ")
-
-
-def duration(row: Row) -> str:
+def _duration(row: Row) -> str:
     return "" if row["duration_s"] is None else format_duration(row["duration_s"])
 
 
-def ports(row: Row) -> str:
-    return ",".join(map(str, row["ports"][:_MAX_PORTS])) + ",..." * (len(row["ports"]) > _MAX_PORTS)
-
-
-def addresses(row: Row) -> str:
-    return (
-        "no such name" if row["exists"] is False else list_briefly(row["addresses"], _MAX_ADDRESSES)
-    )
+SIZES: Layout = {"Sent": partial(_size, "bytes_sent"), "Received": partial(_size, "bytes_received")}
+DURATION: Layout = {"Duration": _duration}
