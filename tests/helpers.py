@@ -49,6 +49,12 @@ def nadscan(*arguments, **options):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
 
 
+def assert_refused(status, cause, *arguments):
+    result = nadscan(*arguments)
+    assert (result.exit_code, result.stdout) == (status, ""), result.stderr
+    assert re.search(cause, result.stderr), result.stderr
+
+
 def nadscan_process(*arguments, **options):
     command = [sys.executable, "-m", "nadscan", *map(str, arguments)]
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

@@ -1,17 +1,18 @@
 """Check that the docs' commands run, their links resolve, and their picture shows real output."""
 
+import glob
 import gzip
 import re
 import shlex
 import shutil
 import subprocess
 from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-from nadscan.core.errors import UsageError
 from nadscan.engine import cluster
 from nadscan.engine.workers import Workers
 from nadscan.inputs.live import collector
@@ -102,7 +103,8 @@ def run(line):
     source, arguments, target = re.search(COMMAND, line.replace(" /", " ")).groups()
     source = "cat capture.pcap" if "tcpdump" in (source or "") else source
     piped = source and subprocess.check_output(shlex.split(source))
-    result = nadscan(*shlex.split(arguments), input=piped)
+    words = (glob.glob(word) if "*" in word else [word] for word in shlex.split(arguments))  # noqa: PTH207
+    result = nadscan(*chain.from_iterable(words), input=piped)
     if target:
         Path(target).write_text(result.stdout)
     return result
@@ -136,8 +138,8 @@ def test_a_wrong_option_value_fails_despite_the_stubs(line, doc_inputs, stubs):
 
 
 def test_a_wrong_training_option_fails_despite_the_stubs(doc_inputs, stubs):
-    with pytest.raises(UsageError, match="does not apply"):
-        run("nadscan train --dataset traffic --data quiet-week/ --false-alarms 0.01")
+    result = run("nadscan train --dataset traffic --data quiet-week/ --false-alarms 0.01")
+    assert (result.exit_code, "does not apply" in result.stderr) == (2, True)
 
 
 def test_the_tshark_command_gives_the_examples_incidents(needs_programs, doc_inputs):
@@ -166,3 +168,11 @@ def test_the_picture_shows_what_the_example_prints(monkeypatch):
     _title, *texts = ElementTree.parse("docs/example.svg").iterfind(".//{*}text")
     printed = nadscan("scan", "examples/capture.pcap", env={"COLUMNS": "100"}).stdout
     assert "".join(text.text for text in texts).split() == printed.split()
+
+
+def test_the_readme_opens_with_what_a_real_infection_prints(data, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    capture = data / "intrusions/train/malware_lokibot_2020-mar.pcap.gz"
+    (block,) = re.findall(r"(?ms)^```console\n.*?\n(.*?)^```", (ROOT / "README.md").read_text())
+    printed = nadscan("scan", capture).stdout
+    assert [part for part in block.split("...") if part.strip() not in printed] == []

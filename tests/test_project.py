@@ -44,7 +44,7 @@ def test_the_wheel_scans_with_its_own_model_and_compiles_once_where_it_cannot_wr
     )
     assert outline(first.stdout) == outline(second.stdout) == EXAMPLE_INCIDENTS
     assert (first.stderr, second.stderr) == (
-        b"nadscan: compiling, once for each kind of input\n",
+        b"nadscan: compiling, which is needed only once for each kind of input\n",
         b"",
     )
 

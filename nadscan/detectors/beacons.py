@@ -135,7 +135,9 @@ def _signs_of_implants(pair: Groups, rhythm: Array, is_false: Mask) -> Iterator[
     flows, contacts = pair.sample.flows, rhythm["contacts"]
     yield Sign("regularity", rhythm["regularity"], "{:.0%} of the contacts keep a regular interval")
     yield Sign("contacts", contacts, "it made at least {:,.0f} regular contacts")
-    yield Sign("minutes", contacts * rhythm["period_s"] / 60, "it goes on for {:,.0f} minutes")
+    yield Sign(
+        "minutes", contacts * rhythm["period_s"] / 60, "it goes on for {only}{:,.0f} minutes"
+    )
     leaves = flows["dst_zone"] != Zone.INSIDE
     yield Sign(
         "nameless", pair.mean(is_nameless(flows)), "the server was reached by address, not by name"

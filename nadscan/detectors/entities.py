@@ -1,4 +1,4 @@
-"""Collect a summary of the traffic, judge its hosts and servers, and report the flows of attacks."""
+"""Collect a summary of the traffic, judge its hosts and servers, and report what is found."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace

@@ -162,10 +162,10 @@ def by_service(sample: Sample) -> Iterator[Assessment]:
 def _signs_of_refusals(tries: Groups, pair: Groups, logins: _Logins) -> Iterator[Sign]:
     sample, small = tries.sample, tries.mean(logins.is_small)
     sent, received = sample.flows["src_bytes"], sample.flows["dst_bytes"]
-    yield Sign("small", small, "{:.0%} of the logins are as small as refusals")
+    yield Sign("small", small, "{only}{:.0%} of the logins are as small as refusals")
     is_large = (sent > _SSH.max_sent) | (received > _MAIL.max_received)
     yield Sign("large", tries.mean(is_large), "most logins carry more than any refusal")
-    yield Sign("pause", tries.mean(logins.pauses), "{:.0%} show the delay after a wrong password")
+    yield Sign("pause", tries.mean(logins.pauses), "{only}{:.0%} pause as after a wrong password")
     flagged = tries.mean(sample["guessing_score"] / 100)
     yield Sign("model", flagged, "the model classes its flows as guesses")
     sizes = np.log1p(np.where(np.isnan(received), sent, received))

@@ -119,7 +119,7 @@ def _signs_of_scanners(members: Groups, probes: Probes) -> Iterator[Sign]:
     is_reply = (flows["dst_port"] >= FIRST_CLIENT_PORT) & (flows["src_bytes"] > 0)
     is_excused = probes.is_stray | is_look_up | is_reply & (members.distinct("service") > 1)
     dead = members.where(~probes.is_up & ~is_excused).distinct(*_TARGET)
-    yield Sign("dead_targets", dead, "far more targets are dead than a normal client meets")
+    yield Sign("dead_targets", dead, "no normal client fails so often")
     flagged = members.mean(sample["scan_score"] / 100)
     yield Sign("model", flagged, "the model classes its flows as probes")
     is_outsider = ~is_from_own_host(flows)

@@ -29,6 +29,11 @@ class Sign(NamedTuple):
     values: Array | float  # NaN is unknown, and counts neither way.
     text: str  # What an analyst would say, as a format string for the value.
 
+    def reason(self, value: float, weight: float) -> Reason:
+        """A text may hold {only}, which reads "only" where the sign speaks against the class."""
+        but, only = ("but ", "only ") if weight < 0 else ("", "")
+        return Reason(self.name, value, weight, but + self.text.format(value, only=only))
+
 
 @cache
 def scorers() -> dict[str, dict[str, Any]]:
@@ -71,10 +76,8 @@ class Weighed(NamedTuple):
         columns = self.signs, self.values[row].tolist(), self.weights[row].tolist()
         order = sorted(zip(*columns, strict=True), key=lambda one: -one[2])
         chosen = [one for one in order[:_MAX_REASONS] if one[2] >= 0.5]
-        return tuple(
-            Reason(sign.name, value, weight, "but " * (weight < 0) + sign.text.format(value))
-            for sign, value, weight in chosen + order[-1:] * (order[-1][2] <= -1)
-        )
+        chosen += order[-1:] * (order[-1][2] <= -1)
+        return tuple(sign.reason(value, weight) for sign, value, weight in chosen)
 
 
 def score_of(points: Array) -> Array:

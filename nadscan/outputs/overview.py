@@ -164,9 +164,11 @@ def _distinct(groups: Array, values: Array) -> Array:
 def _rare_servers(result: ScanResult, rows: Array, earlier: Array) -> Iterator[_Row]:
     """Most servers have one client, so a vendor's many names and addresses count as well."""
     both = [one.compress(_leaves(one) & (one["dst_port"] != NTP_PORT)) for one in (rows, earlier)]
-    keys = (np.concatenate([_key(one, part) for one in both]) for part in ("src", "server", "dst"))
+    parts = [
+        (host_hashes(one, "src"), _key(one, "server"), host_hashes(one, "dst")) for one in both
+    ]
     rows, sites = both[0], group_ids(np.concatenate([_key(one, "site") for one in both]))
-    clients, names, addresses = (_distinct(sites, hashes) for hashes in keys)
+    clients, names, addresses = (_distinct(sites, hashes) for hashes in np.hstack(parts))
     rows = merged(rows, sites[: len(rows)])
     np.copyto(rows["name"], domain_ids(rows), where=names[: len(rows)] > 1)
     clients, size = clients[: len(rows)], np.maximum(names, addresses)[: len(rows)]

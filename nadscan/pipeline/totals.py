@@ -67,7 +67,7 @@ class TrafficTotals:
         )
         span_us = int(starts_us.min(initial=LAST_TIME_US)), int(starts_us.max(initial=NO_TIME))
         shown = int(np.bitwise_or.reduce(flows["facts"]))
-        return cls(*span_us, end_us, shown, counts, Histogram.of(starts_us))
+        return cls(*span_us, end_us, shown, +counts, Histogram.of(starts_us))
 
     def merge(self, other: "TrafficTotals") -> None:
         self.first_us = min(self.first_us, other.first_us)

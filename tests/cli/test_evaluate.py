@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.helpers import EXAMPLE_CSV, nadscan, nadscan_process, saved
+from tests.helpers import EXAMPLE_CSV, assert_refused, nadscan, nadscan_process, saved
 from tests.kdd_rows import HEADER, OUTLIER, kdd_rows, kdd_text
 
 
@@ -38,14 +38,16 @@ def test_one_model_gets_its_details_and_several_get_one_table(evaluate):
     assert (greedy.split()[1], knn.split()[8:10]) == ("0.950", ["-", "-"])
 
 
-def test_a_cost_matrix_is_read_from_a_file_and_must_be_complete(evaluate, tmp_path):
+def test_a_cost_matrix_is_read_from_a_file_and_must_be_complete(
+    evaluate, kdd_model, kdd_folder, tmp_path
+):
     rows = [f"{name},{9 * (name == 'dos')},0,0,0,0" for name in ("normal", "dos", "probe", "r2l")]
     lines = [",normal,dos,probe,r2l,u2r", *rows, "u2r,0,0,0,0,0"]
     options = ["--cost-matrix", saved(tmp_path, "\n".join(lines)), "--format", "json"]
     assert json.loads(evaluate("greedy", options=options))["total_cost"] == 450
     saved(tmp_path, "\n".join(lines[:-1]))
-    with pytest.raises(Exception, match="a row and a column for the class u2r"):
-        evaluate("greedy", options=options)
+    command = "evaluate", "--model", kdd_model("greedy"), "--data", kdd_folder, *options
+    assert_refused(3, "a row and a column for the class u2r", *command)
 
 
 def test_training_rows_are_recognised_in_another_file_format(evaluate, tmp_path):

@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 
 from benchmarks import simulated_nctu
-from nadscan.core.errors import InputError, UsageError
+from nadscan.core.errors import InputError
 from nadscan.learning.datasets import nctu
 from nadscan.learning.datasets.examples import Request
 from nadscan.model.file import read_model
-from tests.helpers import EXAMPLE_CSV, columns, nadscan, outline, read
+from tests.helpers import EXAMPLE_CSV, assert_refused, columns, nadscan, outline, read
 
 ATTACKS = {
     ("ddos-smurf", None, "10.0.0.255"),
@@ -136,5 +136,4 @@ def test_other_logs_and_unlabelled_files_are_refused(log, tmp_path):
     ):
         with pytest.raises(InputError, match=cause):
             nctu.load(Request([str(log), str(path)], for_training=True))
-    with pytest.raises(UsageError, match="--data"):
-        nadscan("train", "--dataset", "nctu")
+    assert_refused(2, "--data", "train", "--dataset", "nctu")

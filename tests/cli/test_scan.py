@@ -125,7 +125,7 @@ def test_no_usable_input_is_never_reported_as_clean(tmp_path, content, cause):
 
 
 def test_an_internal_error_gives_a_message_and_a_summary(tmp_path, monkeypatch):
-    monkeypatch.setattr("nadscan.pipeline.batch.observe", lambda *arguments: 1 / 0)
+    monkeypatch.setattr("nadscan.pipeline.batch.sample_of", lambda *arguments: 1 / 0)
     result = nadscan("scan", EXAMPLE_CSV, "--summary", tmp_path / "summary")
     assert (result.exit_code, result.stdout) == (3, "")
     assert result.stderr.startswith("nadscan: internal error (ZeroDivisionError")

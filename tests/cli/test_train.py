@@ -7,9 +7,16 @@ import sys
 
 import pytest
 
-from nadscan.core.errors import InputError, UsageError
 from nadscan.model.bundled import find_model
-from tests.helpers import EXAMPLE_CSV, EXAMPLE_INCIDENTS, nadscan, nadscan_process, outline, saved
+from tests.helpers import (
+    EXAMPLE_CSV,
+    EXAMPLE_INCIDENTS,
+    assert_refused,
+    nadscan,
+    nadscan_process,
+    outline,
+    saved,
+)
 from tests.kdd_rows import kdd_rows, kdd_text
 
 TRAIN = ("train", "--dataset", "traffic")
@@ -46,8 +53,16 @@ def test_an_existing_file_needs_force(quiet_log, tmp_path):
 
 
 def test_a_bundled_model_is_never_overwritten(quiet_log):
-    with pytest.raises(UsageError, match="never overwritten"):
-        nadscan(*TRAIN, "--data", quiet_log, "--output", find_model("traffic"), "--force")
+    assert_refused(
+        2,
+        "never overwritten",
+        *TRAIN,
+        "--data",
+        quiet_log,
+        "--output",
+        find_model("traffic"),
+        "--force",
+    )
 
 
 def test_a_failed_training_leaves_nothing_behind(tmp_path):
@@ -114,13 +129,21 @@ def test_the_first_papers_algorithms_can_learn_from_traffic(quiet_log, tmp_path)
 )
 def test_rows_that_cannot_be_learnt_from_are_refused(tmp_path, rows, cause):
     options = ("--data", saved(tmp_path, kdd_text(rows)), "--output", tmp_path / "model")
-    with pytest.raises(InputError, match=cause):
-        nadscan("train", "--dataset", "nslkdd", *options)
+    assert_refused(3, cause, "train", "--dataset", "nslkdd", *options)
 
 
 def test_an_option_that_would_do_nothing_is_refused():
-    with pytest.raises(UsageError, match="--false-alarms does not apply to svm"):
-        nadscan("train", "--dataset", "nslkdd", "--algorithm", "svm", "--false-alarms", 0.1)
+    assert_refused(
+        2,
+        "--false-alarms does not apply to svm",
+        "train",
+        "--dataset",
+        "nslkdd",
+        "--algorithm",
+        "svm",
+        "--false-alarms",
+        0.1,
+    )
 
 
 def test_models_lists_and_describes():

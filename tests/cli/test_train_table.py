@@ -6,10 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nadscan.core.errors import InputError
 from nadscan.learning.names import Algorithm
 from nadscan.model.file import read_model
-from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, events, nadscan, nadscan_process, saved
+from tests.helpers import (
+    EXAMPLE_CSV,
+    EXAMPLE_PCAP,
+    assert_refused,
+    events,
+    nadscan,
+    nadscan_process,
+    saved,
+)
 
 
 def labelled(count, seed):
@@ -148,8 +155,7 @@ def test_other_labels_need_the_normal_one_named(tmp_path, labels, normal, classe
         "-o",
         tmp_path / "m",
     )
-    with pytest.raises(InputError, match="say with --normal"):
-        nadscan(*command)
+    assert_refused(3, "say with --normal", *command)
     assert nadscan(*command, "--normal", normal, "--keep", "Source IP").exit_code == 0
     model = read_model(tmp_path / "m")
     assert (model.classes, "source_ip" in model.card["columns"]) == (classes, True)

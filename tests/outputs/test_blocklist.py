@@ -76,7 +76,7 @@ def test_a_flood_of_whole_connections_is_listed(tmp_path):
 
 def test_nobody_is_listed_while_the_own_hosts_are_unknown():
     result = nadscan("scan", EXAMPLE_PCAP, "--format", "blocklist")
-    assert (result.stdout, "--home-net would tell" in result.stderr) == ("", True)
+    assert (result.stdout, "name them with --home-net" in result.stderr) == ("", True)
 
 
 @pytest.mark.parametrize("least", ["low", "critical"])

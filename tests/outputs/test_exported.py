@@ -111,3 +111,14 @@ def test_real_decoys_are_named_but_not_exported(data, name, own, decoy):
     result = nadscan("scan", data / f"intrusions/train/{name}.pcap.gz", "--format", "indicators")
     values = result.stdout.split()
     assert (own in values, decoy in values, decoy in result.stderr) == (True, False, True)
+
+
+def test_a_name_that_only_points_to_a_listed_address_is_not_exported(tmp_path):
+    capture = saved(tmp_path, bytes(Capture().look_up(0, "news.example.com", OUTSIDER)))
+    assert exported(capture, "--indicators", saved(tmp_path, OUTSIDER, "list")) == [OUTSIDER]
+
+
+def test_a_note_says_that_leads_are_left_out(data):
+    capture = data / "intrusions/train/malware_trickbot_2017-08-11.pcap.gz"
+    result = nadscan("scan", capture, "--format", "indicators")
+    assert ("23.95.9.152" in result.stdout, "of 1 lead," in result.stderr) == (False, True)

@@ -157,5 +157,5 @@ def test_times_without_a_date_reach_a_siem_as_the_files_time(tmp_path):
     assert (event["@timestamp"][:19], alert["timestamp"][:19]) == ("2025-03-04T12:00:00",) * 2
     assert (event["nadscan"]["offset_s"], event["event"]["duration"]) == (12.01, 2_990_000_000)
     assert alert["alert"]["metadata"]["nadscan_offset_s"] == ["12.010000"]
-    assert (f"|rt={NOON}000 externalId" in cef, "1970-" in ecs + eve) == (True, False)
+    assert (f"|rt={NOON}000 " in cef, "1970-" in ecs + eve) == (True, False)
     assert "a recording that has no dates" in report.render()

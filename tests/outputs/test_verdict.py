@@ -26,7 +26,7 @@ BROWSING = calls([3, 80, 9])
 UNCHECKED = "but flows alone hide most malware, stolen data and lateral movement"
 UNCHECKED += ", and the input shows no names"
 NOTHING = f"No attack was found, {UNCHECKED}."
-BACKGROUND = f"No attack was found beyond scans and guessing, {UNCHECKED}."
+BEYOND = f"No attack was found beyond {{}}, {UNCHECKED}.".format
 QUIET = "No attack was seen from inside."
 
 
@@ -41,11 +41,11 @@ def verdict(folder, batches, **settings):
         ([BROWSING], NOTHING),
         (
             [BROWSING, GUESSING],
-            f"{BACKGROUND} {ATTACKER} guessed SSH passwords, and got no session. {QUIET}",
+            f"{BEYOND('guessing')} {ATTACKER} guessed SSH passwords, and got no session. {QUIET}",
         ),
         (
             [SCAN],
-            f"{BACKGROUND} {ATTACKER} ran scans. The input shows no traffic that is "
+            f"{BEYOND('scans')} {ATTACKER} ran scans. The input shows no traffic that is "
             f"known to come from inside.",
         ),
         (
@@ -102,7 +102,7 @@ def test_it_claims_nothing_that_the_input_cannot_show(tmp_path):
     guessing = GUESSING.copy()
     guessing["dst_bytes"] = np.nan
     assert "does not show whether that worked" in verdict(tmp_path, [guessing])
-    assert verdict(tmp_path, [SCAN], home_net=()).endswith("--home-net would tell.")
+    assert verdict(tmp_path, [SCAN], home_net=()).endswith("name them with --home-net.")
     assert verdict(tmp_path, [SCAN], home_net="10.9.0.0/16").endswith("is within --home-net.")
     damaged = saved(tmp_path, log_text(BROWSING) + b"192.0.2.1,bad\n")
     with pytest.warns(api.InputWarning):
@@ -113,7 +113,7 @@ def test_it_claims_nothing_that_the_input_cannot_show(tmp_path):
 def test_the_servers_three_days(data):
     found = api.scan(data / "traffic/check/rita_cloud-server-72h_2024.conn.log.gz").verdict
     for part in (
-        BACKGROUND,
+        BEYOND("scans and guessing"),
         "SSH passwords, and none got a session.",
         "ports 22 and 80 open.",
         QUIET,
