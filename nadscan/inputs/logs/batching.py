@@ -1,4 +1,4 @@
-"""Convert the small blocks of many logs in one go, as each step costs much just to begin."""
+"""Convert the rows of many small logs together, because each step has a high fixed cost."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ MAX_ROWS, MAX_CHARACTERS = 4000, 1 << 19
 
 @dataclass
 class SmallBlocks:
-    """A small log's reader yields these, and goes on whether or not the caller converted them."""
+    """A small log's blocks. Those that `convert_together` leaves out are converted one by one."""
 
     blocks: list[PreparedRows] = field(default_factory=list)
     results: dict[int, Converted] = field(default_factory=dict)  # By index in `blocks`.
@@ -53,7 +53,7 @@ def convert_together(logs: Iterable[SmallBlocks]) -> None:
 
 
 def _convert(blocks: Sequence[PreparedRows]) -> list[Converted]:
-    """Return nothing if each log must be judged alone, as for its decimal marks or its year."""
+    """Return nothing if a year or a decimal mark was inferred, as that must be done per log."""
     rows = Rows.joined([block.rows for block in blocks])
     is_filled = np.concatenate([block.is_filled for block in blocks])
     labels = np.concatenate([block.labels for block in blocks])

@@ -11,34 +11,18 @@ import numpy as np
 import pyarrow as pa
 
 from nadscan.core.addresses import UNSPECIFIED, address_text, is_ipv4
-from nadscan.core.flow import (
-    COUNT_COLUMNS,
-    Array,
-    Flows,
-    Mask,
-    State,
-    copy_flows,
-    has_reply,
-    is_sampled,
-)
+from nadscan.core.flow import COUNT_COLUMNS, Array, Flows, Mask, State, has_reply, is_sampled
 from nadscan.core.protocols import ICMP, ICMPV6, NO_PROTOCOL, PROTOCOL_NAMES, SCTP, TCP, UDP
-from nadscan.inputs.accounting import LINE_OF_TEXT, NAMES, NOT_IP, OTHER_RECORD, InputReport, quoted
+from nadscan.inputs.accounting import LINE_OF_TEXT, NOT_IP, OTHER_RECORD, InputReport, quoted
 from nadscan.inputs.logs.biflow.sampling import BLIND_SPOT, read_rates
-from nadscan.inputs.logs.clock_changes import utc_offsets_us
 from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect, Row, normalise_name
-from nadscan.inputs.logs.fields.events import (
-    EVENT_ROLES,
-    read_agents,
-    read_certificates,
-    read_events,
-    read_leases,
-)
+from nadscan.inputs.logs.fields.events import read_events, read_logged_names
 from nadscan.inputs.logs.fields.flow_times import read_starts
 from nadscan.inputs.logs.fields.labels import label_code
-from nadscan.inputs.logs.fields.logged_names import read_logged_names
-from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.logs.fields.rows import CELL_UNREADABLE, ROW_LOST, ROW_SKIPPED, Rows
 from nadscan.inputs.logs.fields.tcp_flags import tcp_flags
 from nadscan.inputs.logs.records import ABSOLUTE, LogBatch, Records, Times, blank_records
+from nadscan.inputs.logs.time_rules import utc_offsets_us
 from nadscan.inputs.names.sightings import Sightings
 from nadscan.inputs.options import ReadOptions
 
@@ -48,7 +32,7 @@ _PROTOCOL_NUMBERS = {name: number for number, name in PROTOCOL_NAMES.items()} | 
     "u": UDP,  # Azure
     **dict.fromkeys(("rtp", "rtcp", "udt"), UDP),  # Argus names some UDP traffic by its content.
 }
-_MAX_PACKET_BYTES = 1 << 19  # With offloading, Linux passes up to so much as one packet.
+_MAX_PACKET_BYTES = 1 << 19  # With offloading, Linux may count this much as one packet.
 _LINK_PROTOCOLS = ("arp", "rarp", "lldp", "llc", "stp", "man")
 # Wireshark may write the vendor's name in place of the first three bytes.
 _MAC_ADDRESS = re.compile(r"(?i)([0-9a-f]{1,2}[:-]){5}[0-9a-f]{1,2}|\S+_[0-9a-f:]{2,8}")
@@ -66,13 +50,13 @@ class PreparedRows(NamedTuple):
 class Converted(NamedTuple):
     batch: LogBatch  # The usable rows.
     sightings: Sightings | None
-    report: InputReport  # On the others.
+    report: InputReport  # On the rows that were left out.
 
 
 def prepare(
     dialect: Dialect, rows: Rows, options: ReadOptions, report: InputReport
 ) -> PreparedRows:
-    """Do the steps that need a log's blocks in order: they may refuse the rest or add labels."""
+    """Do the steps that must see a log's blocks in order. The others can run in threads."""
     is_filled = rows.is_filled()
     dialect.prepare(rows)
     if dialect.is_name_log:
@@ -86,7 +70,7 @@ def convert(prepared: PreparedRows) -> Converted:
 
 
 def convert_several(prepared: PreparedRows) -> list[Converted]:
-    """Convert rows that may be joined from several blocks. The first gets all the names."""
+    """Return a result for each block that the rows were joined from. The first has all names."""
     dialect, rows, is_filled, labels, options = prepared
     records = blank_records(rows.count)
     flows = records.flows
@@ -101,12 +85,11 @@ def convert_several(prepared: PreparedRows) -> list[Converted]:
     _apply_rules(records, rows, dialect)
     starts, time_roles = read_starts(records, rows)
     read_rates(flows, rows, options.sampling)
-    sightings = (
-        _read_events(flows, rows, starts, has_src & has_dst) if dialect.has_protocols else None
-    )
+    has_hosts = has_src & has_dst
+    sightings = read_events(flows, rows, starts, has_hosts) if dialect.has_protocols else None
     dialect.finish(records, rows)
     if dialect.is_name_log:
-        records.metadata["vantage"] = 0  # Rows without ports would pass for each other's copies.
+        records.metadata["vantage"] = 0  # Rows without ports would look like duplicates.
         sightings = read_logged_names(flows, rows, _in_utc(starts, options.zone), has_src)
     _correct_counts(flows, rows)
     features = dialect.features(rows) if dialect.features else None
@@ -137,24 +120,8 @@ def _correct_counts(flows: Flows, rows: Rows) -> None:
         flows[column] *= np.fmax(rows.counts("repeats"), 1)
 
 
-def _read_events(flows: Flows, rows: Rows, starts: Times, has_hosts: Mask) -> Sightings | None:
-    """Sensors give these rows times with a zone, and no counts."""
-    roles = rows.columns.keys() & EVENT_ROLES
-    if not (is_told := np.any(list(map(rows.is_set, roles)), axis=0)).any():
-        return None
-    is_event = is_told & np.isnan(flows["src_packets"]) & ~rows.is_set("state")
-    rows.skip(NAMES, is_event)
-    carriers = copy_flows(flows)
-    carriers["start_us"] = starts.day_first
-    is_timed = starts.known & (starts.forms == ABSOLUTE)
-    found = read_events(carriers, rows, is_told & has_hosts & is_timed)
-    leases = read_leases(rows, carriers["start_us"], is_timed)
-    agents = read_agents(carriers, rows, has_hosts)
-    return found._replace(certificates=read_certificates(rows), leases=leases, agents=agents)
-
-
 def _in_utc(times: Times, zone: tzinfo) -> Array:
-    """These logs name their months, so the order of day and month is known."""
+    """Logs of names spell out their months, so the order of day and month is known."""
     times_us = times.day_first.copy()
     if len(local := np.flatnonzero(times.known & (times.forms != ABSOLUTE))):
         times_us[local] -= utc_offsets_us(times_us[local], zone, fold=0)
@@ -167,9 +134,7 @@ def _fill_metadata(records: Records, rows: Rows, dialect: Dialect) -> None:
         metadata[column] = rows.mapped(column, tcp_flags)
         flows["protocol"][(flows["protocol"] == NO_PROTOCOL) & (metadata[column] > 0)] = TCP
     for role in {"vantage", "device"}.intersection(rows.columns):
-        metadata["vantage"] ^= rows.mapped(role, lambda name: zlib.crc32(name.encode())).astype(
-            "u4"
-        )
+        metadata["vantage"] ^= rows.mapped(role, lambda t: zlib.crc32(t.encode())).astype("u4")
     if "direction" in rows.columns:
         metadata["vantage"] += rows.ids("direction") + rows.is_set("direction")
     for column, table in (("session", metadata), ("tenant", flows)):
@@ -190,10 +155,12 @@ def _apply_rules(records: Records, rows: Rows, dialect: Dialect) -> None:
     if "action" in rows.columns:
         rows.is_blocked = rows.matches("action", dialect.blocked)
     records.metadata["is_directed"] = rows.is_blocked | dialect.states_direction
+    for role, pattern in dialect.interim.items():
+        records.metadata["is_interim"] |= rows.matches(role, pattern)
     for role, pattern in dialect.opening.items():
         records.metadata["is_interim"] |= (is_opening := rows.matches(role, pattern))
         is_waiting = is_opening & ~rows.is_blocked & ~has_reply(records.flows)
-        for column in COUNT_COLUMNS:  # They say only that no reply has come yet.
+        for column in COUNT_COLUMNS:  # The counts so far say nothing of the connection.
             records.flows[column][is_waiting] = np.nan
 
 
@@ -217,7 +184,8 @@ def _check_addresses(rows: Rows, has_src: Mask, has_dst: Mask, has_time: Mask) -
     if not np.all(has_src & has_dst):
         not_ip |= rows.mapped("src_ip", lambda text: bool(_MAC_ADDRESS.fullmatch(text)))
         # A total or a note in a spreadsheet has no time, and fills one address cell at most.
-        is_note = ~(has_src | has_dst | has_time | rows.is_lost())
+        lost = [fault.which for fault in rows.faults if fault.effect == ROW_LOST]
+        is_note = ~np.any([has_src, has_dst, has_time, *lost], axis=0)
         is_note &= ~(rows.is_set("src_ip") & rows.is_set("dst_ip"))
         rows.skip(LINE_OF_TEXT, is_note & (not rows.are_records))
     rows.skip(NOT_IP, not_ip)
@@ -226,22 +194,19 @@ def _check_addresses(rows: Rows, has_src: Mask, has_dst: Mask, has_time: Mask) -
 
 
 def _usable(rows: Rows, usable: Array, essential: Sequence[str], report: InputReport) -> Array:
-    """Leave out the unusable ones of these rows, and report each once, under its first reason."""
-
-    def drop(which: Mask) -> Array:
-        nonlocal usable
-        dropped = usable[is_dropped := which[usable]]
-        usable = usable[~is_dropped] if len(dropped) else usable
-        return dropped
-
-    for reason, which in rows.skipped:
-        report.skip(reason, len(drop(which)))
-    for reason, which in rows.lost:
-        report.lose_at(reason, rows.line_numbers[drop(which)])
-    for role, which, reason in sorted(rows.unreadable, key=lambda bad: bad[0] not in essential):
-        affected = drop(which) if role in essential else usable[which[usable]]
-        if len(affected):
+    """Return those of these rows that are usable. Report each other one by its first fault."""
+    faults = sorted(rows.faults, key=lambda fault: (fault.effect, fault.role not in essential))
+    for effect, reason, role, which in faults:
+        if not len(affected := usable[is_affected := which[usable]]):
+            continue
+        if effect == ROW_SKIPPED:
+            report.skip(reason, len(affected))
+        elif effect == ROW_LOST:
+            report.lose_at(reason, rows.line_numbers[affected])
+        else:
             record = report.lose if role in essential else report.ignore_cells
             cell = quoted(rows.text(role)[affected[0]].as_py())
             record(reason, len(affected), int(rows.line_numbers[affected[0]]), cell)
+        if effect != CELL_UNREADABLE or role in essential:
+            usable = usable[~is_affected]
     return usable

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nadscan.core.flow import Array, Mask
-from nadscan.inputs.logs.fields.rows import matches
+from nadscan.inputs.logs.fields.number_parsing import characters_and_bounds
+from nadscan.inputs.logs.fields.rows import matches, named_groups
 from nadscan.inputs.logs.fields.times import MONTHS, ZONE_NAMES
 
 _CLOCK = r"\d\d?:\d\d:\d\d(?:[.,]\d+)?(?: [AP]M\b)?"
@@ -23,9 +24,8 @@ _HEADER = (
     r'^"?(?:\d+ )??(?:<\d{1,3}>)?(?:[\w./-]+[ :]|kern +:\w+ *:)??[ :]*[\[*.]?(?:[A-Z][a-z]{2} )??'
     rf"(?P<time>{'|'.join(_TIMES)})(?:[\]:]* +(?P<host>[A-Za-z][\w.-]*|[\w.:-]{{2,}}\w) )?"
 )
-_SECONDS_IN_BRACKETS = (
-    r"^[^\[=]{0,15}\[ *(?P<time>\d+\.\d+ *)(?:<.*?>)?\](?P<host>)"  # conntrack, dmesg
-)
+# As conntrack and dmesg write their times.
+_SECONDS_IN_BRACKETS = r"^[^\[=]{0,15}\[ *(?P<time>\d+\.\d+ *)(?:<.*?>)?\](?P<host>)"
 _UP_TO_MESSAGE = 120  # Characters. Searching no further for the header saves time.
 
 # Programs log text that anyone can choose, such as a user name, and it could pass for a firewall's
@@ -33,13 +33,11 @@ _UP_TO_MESSAGE = 120  # Characters. Searching no further for the header saves ti
 # message, after nothing but the rest of the header and the program's tag. Collectors add fields of
 # many shapes to the header, but no words apart from a host's name.
 _GAP = r'[ \t,;|"]+'
-_FIELD = "|".join(
-    (
-        r"[\w.:/<>@+-]*[\d.@>](?:[\w.:/<>@+-]*[\w>])?",  # An address, facility or version
-        r"[\d.:*]*:|[\w.+-]*[.+-]\d+:",  # A counter, or a device's model
-        r"\([\w ,.-]*\)|\[[\w-]*\.[\w.-]*\]",
-        r"(?:Message f|F)orwarded from [\w.-]+:",
-    )
+_FIELD = (
+    r"[\w.:/<>@+-]*[\d.@>](?:[\w.:/<>@+-]*[\w>])?"  # An address, facility or version
+    r"|[\d.:*]*:|[\w.+-]*[.+-]\d+:"  # A counter, or a device's model
+    r"|\([\w ,.-]*\)|\[[\w-]*\.[\w.-]*\]"
+    r"|(?:Message f|F)orwarded from [\w.-]+:"
 )
 _FIELDS = rf"(?:(?:{_FIELD}){_GAP})*"
 _HOST = r"(?:[A-Za-z][\w-]*|[A-Z]\w*(?:[ \t][A-Z]\w*)+)"
@@ -50,18 +48,14 @@ REST_OF_HEADER = (
 )
 _PROGRAM = r"[\w./@()-]+"
 _DATA = r'(?:-|(?:\[(?:[^\]"]|"(?:[^"\\]|\\.)*")*\])+)'
-AFTER_PROGRAM = (
-    rf"(?:(?:\[\d+\])? ?: *|\[\d+\] +| (?:\d+|-) \S+ {_DATA} \x{{feff}}?)"  # RFC 3164, 5424
-)
+# In RFC 3164, and in RFC 5424.
+AFTER_PROGRAM = rf"(?:(?:\[\d+\])? ?: *|\[\d+\] +| (?:\d+|-) \S+ {_DATA} \x{{feff}}?)"
 TAG = _PROGRAM + AFTER_PROGRAM
 MESSAGE_START = rf"{REST_OF_HEADER}(?:{TAG})?"
 
-_REPEATED = (
-    rf"(?P<start>{MESSAGE_START}) ?message repeated (?P<count>\d{{1,9}}) times: \[ ?"  # rsyslog
-)
-_LAST_REPEATED = (
-    rf"{MESSAGE_START}last message repeated (?P<count>\d{{1,9}}) times?$"  # BSD syslogd
-)
+# How rsyslog and BSD's syslogd fold repeated messages.
+_REPEATED = rf"(?P<start>{MESSAGE_START}) ?message repeated (?P<count>\d{{1,9}}) times: \[ ?"
+_LAST_REPEATED = rf"{MESSAGE_START}last message repeated (?P<count>\d{{1,9}}) times?$"
 REPEAT_NOTICE = "message repeated "
 
 
@@ -92,11 +86,9 @@ class Messages(NamedTuple):
 
 
 def open_messages(
-    lines: pa.Array,
-    numbers: Array,
-    received: pa.Array | None = None,  # This and the next are from records that held the lines.
-    programs: pa.Array | None = None,
+    lines: pa.Array, numbers: Array, received: pa.Array | None = None, tags: pa.Array | None = None
 ) -> Messages:
+    """The times of receipt and the programs' tags come from any records that held the lines."""
     lines = _as_written(lines)
     bodies, times, hosts = _split_header(lines)
     is_wrapped = np.asarray(pc.not_equal(hosts, "").fill_null(False)) | (received is not None)
@@ -105,17 +97,17 @@ def open_messages(
     if (is_relayed := np.asarray(hosts.is_valid()) & matches(bodies, _HEADER)).any():
         inner_bodies, inner_times, _ = _split_header(pc.if_else(is_relayed, bodies, ""))
         received = pc.if_else(is_relayed & matches(times, r"\d{4}"), times, received)
-        (tags,) = pc.extract_regex(bodies, r"^(?P<program>[A-Za-z][\w./-]*): ").flatten()
-        bodies = pc.if_else(is_relayed, _with_tags(inner_bodies, tags), bodies)
+        relayed_tags = named_groups(bodies, r"^(?P<tag>[A-Za-z][\w./-]*): ")["tag"]
+        bodies = pc.if_else(is_relayed, _with_tags(inner_bodies, relayed_tags), bodies)
         times = pc.coalesce(inner_times, times)
-    bodies = bodies if programs is None else _with_tags(bodies, programs)
+    bodies = bodies if tags is None else _with_tags(bodies, tags)
     repeats = pa.nulls(len(lines), pa.string())
     messages = Messages(lines, numbers, bodies, times, hosts, received, is_wrapped, repeats)
     return _unfolded(messages) if matches(bodies, REPEAT_NOTICE).any() else messages
 
 
 def _with_tags(bodies: pa.Array, programs: pa.Array) -> pa.Array:
-    """Name the program that wrote each message, where only an outer envelope did."""
+    """Put the program's tag before each message that lacks one."""
     has_tag = matches(bodies, rf"^ *(?:kernel|{_PROGRAM}\[\d+\]):")
     is_bare = matches(programs, f"^{_PROGRAM}$") & ~has_tag
     texts = pc.replace_substring_regex(bodies, r"^[ :]+", "")
@@ -123,19 +115,13 @@ def _with_tags(bodies: pa.Array, programs: pa.Array) -> pa.Array:
 
 
 def _unfolded(messages: Messages) -> Messages:
-    """Put the repeated message in the place of each notice that it was repeated."""
+    """Replace each notice of a repeat by the message that was repeated."""
     bodies = messages.bodies
-    inline, last = (
-        pc.struct_field(pc.extract_regex(bodies, notice), "count")
-        for notice in (_REPEATED, _LAST_REPEATED)
-    )
+    inline, last = (named_groups(bodies, notice)["count"] for notice in (_REPEATED, _LAST_REPEATED))
     bodies = pc.replace_substring_regex(bodies, rf"{_REPEATED}(.*?) *\]?$", r"\1\3")
     earlier = np.maximum.accumulate(np.arange(len(bodies)) * np.asarray(last.is_null()))
-    return messages._replace(
-        lines=messages.lines.take(earlier),
-        bodies=bodies.take(earlier),
-        repeats=pc.coalesce(inline, last),
-    )
+    lines, bodies = messages.lines.take(earlier), bodies.take(earlier)
+    return messages._replace(lines=lines, bodies=bodies, repeats=pc.coalesce(inline, last))
 
 
 def _split_header(lines: pa.Array) -> tuple[pa.Array, pa.Array, pa.Array]:
@@ -166,8 +152,8 @@ def _as_written(lines: pa.Array) -> pa.Array:
 
 def _without_prefixes(lines: pa.Array, sizes: Array) -> pa.Array:
     """Arrow can cut every string at the same place, but not each at its own."""
-    _, offsets, characters = lines.buffers()
-    bounds = np.frombuffer(offsets, np.int32, len(lines) + 1, 4 * lines.offset).repeat(2)[:-1]
+    characters, bounds = characters_and_bounds(lines)
+    bounds = bounds.repeat(2)[:-1]
     bounds[1::2] += sizes
-    halves = pa.StringArray.from_buffers(2 * len(lines), pa.py_buffer(bounds), characters)
+    halves = pa.StringArray.from_buffers(2 * len(lines), *map(pa.py_buffer, (bounds, characters)))
     return halves.take(np.arange(1, len(halves), 2))

@@ -1,4 +1,4 @@
-"""Detect a log's syntax, and read it as KDD rows or as records whose times are not yet final."""
+"""Detect a log's syntax, and read it as batches of records or as rows of features."""
 
 import re
 import time
@@ -18,7 +18,6 @@ from nadscan.inputs.accounting import NAMES, OTHER_RECORD, InputReport
 from nadscan.inputs.loaded import FeatureRows
 from nadscan.inputs.logs.batching import MAX_CHARACTERS, SmallBlocks
 from nadscan.inputs.logs.biflow import sampling
-from nadscan.inputs.logs.clock_changes import RepeatedHour
 from nadscan.inputs.logs.convert import Converted, PreparedRows, convert, prepare
 from nadscan.inputs.logs.dialects import generic, not_a_flow_log
 from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect
@@ -27,16 +26,15 @@ from nadscan.inputs.logs.envelope import open_messages
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.fields.times import with_date_and_zone
 from nadscan.inputs.logs.records import LogBatch
-from nadscan.inputs.logs.syntax import parquet
+from nadscan.inputs.logs.syntax import documents, parquet
 from nadscan.inputs.logs.syntax.delimited import read_delimited
-from nadscan.inputs.logs.syntax.event_xml import is_event_xml, one_event_a_line
 from nadscan.inputs.logs.syntax.header import Layout, find_header, no_header_error
-from nadscan.inputs.logs.syntax.json_documents import is_json_document, record_blocks
 from nadscan.inputs.logs.syntax.json_lines import JsonReader
 from nadscan.inputs.logs.syntax.kdd import find_layout, read_kdd
 from nadscan.inputs.logs.syntax.messages import MessageReader, holds_messages
 from nadscan.inputs.logs.syntax.tables import read_arrow_table, read_text_table
 from nadscan.inputs.logs.syntax.text import Block, decode, line_blocks
+from nadscan.inputs.logs.time_rules import RepeatedHour
 from nadscan.inputs.names.sightings import Sightings
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.sources import Stream
@@ -59,7 +57,7 @@ class LogReader:
         self._options, self._report, self._is_live = options, report, is_live
         self._given, self._on_names = options.columns, on_names
         self._messages = MessageReader(self._given, report)
-        self._may_wait = False  # For other small logs, with its text in memory.
+        self._may_wait = False  # It is small enough to be converted together with others.
 
     def read(self, stream: Stream) -> Iterator[LogBatch | FeatureRows | SmallBlocks]:
         report = self._report
@@ -100,10 +98,10 @@ class LogReader:
         start = next(rest, "")
         reject_text(start)
         pieces: Iterator[str] = chain([start], rest)
-        if is_json_document(start):
-            return record_blocks(pieces, self._report, self._is_live)
-        if is_event_xml(start):
-            pieces = one_event_a_line(pieces)
+        if documents.is_json_document(start):
+            return documents.record_blocks(pieces, self._report, self._is_live)
+        if documents.is_event_xml(start):
+            pieces = documents.one_event_a_line(pieces)
         return line_blocks(pieces, stream, self._report, self._is_live, end_of_answered_queries)
 
     def _read_lines(self, first: Block, rest: Iterator[Block]) -> _Parts:
@@ -118,7 +116,7 @@ class LogReader:
         raise no_header_error(first.text, self._given, self._report)
 
     def _read_preamble(self, block: Block, layout: Layout | None) -> _Parts:
-        """Read or report any rows above the first header. Their own may have been cut off."""
+        """Read or report the rows above the first header. Their header may have been cut off."""
         lines = block.text.split("\n")
         rows = [row if len(ADDRESS.findall(row)) > 1 and row[:1] != "#" else "" for row in lines]
         block = Block(block.first_line, "\n".join(rows))
@@ -164,15 +162,15 @@ class LogReader:
             raise OtherLogError
 
     def _unwrap(self, parts: _Parts, depth: int = 1) -> _Parts:
-        """Read the log lines that lie in a table's column, as in the journal or Splunk's export."""
+        """Read the log lines in a table's column, as in the journal or an export from Splunk."""
         for dialect, rows in parts:
             if dialect.name != generic.WRAPPER.name:
                 yield dialect, rows
                 continue
             if generic.DIALECT.roles(rows.header).keys() & REQUIRED_ROLES:
                 self._messages.refusal = not_a_flow_log([rows.header], self._given)
-            is_void = rows.matches("preview", "true")
-            lines = pc.if_else(is_void, "", rows.text("message").fill_null(""))
+            is_preview = rows.matches("preview", "true")
+            lines = pc.if_else(is_preview, "", rows.text("message").fill_null(""))
             received = with_date_and_zone(rows, rows.text("received"))
             if depth > _MAX_WRAPPERS:
                 self._report.skip(OTHER_RECORD, rows.count)
@@ -183,7 +181,7 @@ class LogReader:
     def _prepare(self, parts: _Parts, kind_suffix: str) -> Iterator[PreparedRows]:
         report = self._report
         for dialect, rows in parts:
-            if not (dialect.is_name_log and report.kind):  # A router's syslog is its firewall's.
+            if not (dialect.is_name_log and report.kind):  # A firewall's lines name a mixed log.
                 report.kind = dialect.name + kind_suffix
             report.blind_spots |= {dialect.blind_spot} - {""}
             report.columns |= dict.fromkeys(rows.header)

@@ -9,16 +9,7 @@ import pyarrow as pa
 
 from nadscan.core import protocols
 from nadscan.core.addresses import is_ipv4
-from nadscan.core.flow import (
-    FLOW,
-    NO_TIME,
-    Array,
-    Flows,
-    Mask,
-    blank_flows,
-    concat_flows,
-    concat_rows,
-)
+from nadscan.core.flow import FLOW, NO_TIME, Array, Flows, blank_flows, concat_flows, concat_rows
 from nadscan.core.ports import is_service_port
 from nadscan.core.table import Table
 from nadscan.inputs.logs.fields.number_parsing import DecimalMarks
@@ -28,8 +19,8 @@ NO_FLAGS = -1
 # A log counts bytes from the payload, or from this many bytes before the IP header.
 PAYLOAD, FROM_IP, FROM_ETHERNET = -1, 0, 14
 
-# A time either has a zone (ABSOLUTE), has only AM or PM (LOCAL), or has neither (BARE). One without
-# a zone may be from the SECOND_PASS of an hour that the clocks go through twice.
+# A time has a zone (ABSOLUTE), or only AM or PM (LOCAL), or neither (BARE). SECOND_PASS is a time
+# without a zone in the second of the two equal hours when the clocks go back.
 ABSOLUTE, LOCAL, BARE, SECOND_PASS = range(4)
 
 _TRANSPORT_BYTES = np.zeros(256, int)  # By protocol.
@@ -51,7 +42,7 @@ METADATA = np.dtype(
         ("is_partial", "?"),  # Later rows may continue the same flow.
         ("is_interim", "?"),  # A later row may report the whole connection again.
         ("is_increment", "?"),  # The counts are those since the session's previous row.
-        ("is_directed", "?"),  # A firewall says that the source began it, or that it was denied.
+        ("is_directed", "?"),  # A firewall says that the source began it, or denied it.
         ("is_undirected", "?"),  # Only the session's first row says which side began it.
         ("is_timed_by_end", "?"),  # The start is the row's time less its duration.
         ("duration_mark", "u1"),  # The "." or "," of a duration such as 1.500, read as decimal.
@@ -136,9 +127,6 @@ class LogBatch:
     may_be_sampled: bool
     any_epoch: bool
 
-    def filter(self, which: Mask) -> "LogBatch":
-        return self.take(np.flatnonzero(which))
-
     def take(self, rows: Array) -> "LogBatch":
         """The rows must be distinct and in order."""
         if len(rows) == len(self.records):
@@ -150,8 +138,8 @@ class LogBatch:
         return replace(self, records=records, starts=starts, features=features, uids=uids)
 
 
-def telling_tenants(flows: Flows) -> Array:
-    """Return the tenant where only it can tell two connections apart, as with NTP, and else 0.
+def distinguishing_tenants(flows: Flows) -> Array:
+    """Return the tenant of flows between two service ports, such as NTP's, and 0 for the rest.
 
     With a random client port, the same endpoints in two networks are one routed connection.
     """

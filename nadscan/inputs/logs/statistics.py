@@ -1,4 +1,4 @@
-"""Collect statistics that decide how a whole log is read. Those of its blocks can be added."""
+"""Collect, block by block, the statistics that decide how a whole log is read."""
 
 from dataclasses import dataclass, field
 
@@ -19,7 +19,7 @@ _SPREADSHEET_DAYS = (36526, 55153)  # A spreadsheet's day numbers for the years 
 @dataclass(frozen=True)
 class LogStatistics:
     rows: int = 0
-    day_first_lead: int = 0  # Dates that can only be day/month, minus those only month/day.
+    day_first_lead: int = 0  # Dates that must be day/month, minus those that must be month/day.
     # The other fields are combined with OR, so each says what holds for at least one row.
     bare_minutes: int = 0  # One bit per minute of the day, set by times with no zone, AM or PM.
     has_bare_time: bool = False

@@ -1,4 +1,4 @@
-"""Infer the date order and the clock from all times in the logs, and convert times to UTC."""
+"""Convert a log's times to UTC, inferring the date order, the clock and any repeated hour."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from datetime import UTC, tzinfo
 
 import numpy as np
 
-from nadscan.core.flow import NO_TIME, SECOND_US
+from nadscan.core.flow import NO_TIME, SECOND_US, Array, Mask
+from nadscan.core.formatting import to_datetime
 from nadscan.inputs.accounting import InputReport
-from nadscan.inputs.logs.clock_changes import utc_offsets_us
 from nadscan.inputs.logs.fields.flow_times import subtract
 from nadscan.inputs.logs.records import ABSOLUTE, BARE, SECOND_PASS, LogBatch, Times
 from nadscan.inputs.logs.statistics import DAY_MINUTES, LogStatistics
@@ -17,6 +17,8 @@ from nadscan.inputs.options import Clock, DateOrder, ReadOptions
 _MINUTE_US = 60 * SECOND_US
 _HOUR_US = 60 * _MINUTE_US
 _NEAR_ONE_O_CLOCK_MINUTES = 10
+_STEP_US = 900 * SECOND_US  # Clocks are only ever changed on the quarter hour.
+_MIN_JUMP_US = 300 * SECOND_US
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class TimeRule:
                 times_us[rows] = np.maximum(times_us[rows] - offsets_us, 0)
         report.lose_at(f"date is not {self.order}", line_numbers[~fits])
         report.use(times_us[fits], line_numbers[fits])
-        return batch.filter(chosen != NO_TIME if self.needs_times else fits)
+        return batch.take(np.flatnonzero(chosen != NO_TIME if self.needs_times else fits))
 
     def _regroup_durations(self, batch: LogBatch) -> Times:
         """Correct durations such as 1.500 that prove to be thousands, and return the starts."""
@@ -61,7 +63,7 @@ class TimeRule:
 def time_rules(
     logs: Sequence[tuple[InputReport, LogStatistics]], options: ReadOptions
 ) -> Iterator[TimeRule | None]:
-    """Yield a rule per log, or None if ambiguous. A log with no date order takes the others'."""
+    """Yield each log's rule, or None if its times are ambiguous. Logs share their date order."""
     orders = {infer_date_order(stats) for _, stats in logs} - {None}
     common = orders.pop() if len(orders) == 1 else None
     total = sum((stats for _, stats in logs), LogStatistics())
@@ -85,8 +87,8 @@ def infer_date_order(stats: LogStatistics) -> DateOrder | None:
 def _afternoon_hours(stats: LogStatistics, clock: Clock | None) -> int | None:
     """Return the last hour that means PM on a clock with no AM or PM, or None if it is ambiguous.
 
-    Such a clock has no hour 0 or 13, and runs up to 12:59 and on from 1:00. It comes with dates
-    such as 7/4/2017, so with those it is enough that the rows would lie closer together on it.
+    A 12-hour clock has no hour 0 or 13. It is suspected if the times run up to 12:59 and on from
+    1:00, or if the dates look like 7/4/2017 and the hours would be closer together on that clock.
     """
     seen = np.array([stats.bare_minutes >> minute & 1 for minute in range(DAY_MINUTES)], np.bool_)
     minutes, hours = seen.reshape(24, 60), np.asarray(seen.reshape(24, 60).any(axis=1))
@@ -97,9 +99,8 @@ def _afternoon_hours(stats: LogStatistics, clock: Clock | None) -> int | None:
     if clock is Clock.TWELVE_HOUR:  # The day begins after the longest run of empty hours.
         return int([0, *used][gaps.argmax()]) if gaps.max() > 1 else None
     steps = np.diff(np.flatnonzero(hours))
-    if (stats.has_ambiguous_date or stats.day_first_lead) and steps.max(
-        initial=0
-    ) > 12 - steps.sum():
+    has_numeric_dates = stats.has_ambiguous_date or stats.day_first_lead
+    if has_numeric_dates and steps.max(initial=0) > 12 - steps.sum():
         return None
     near = _NEAR_ONE_O_CLOCK_MINUTES
     return None if minutes[12, -near:].any() and minutes[1, :near].any() else 0
@@ -109,10 +110,10 @@ def _clock_error(stats: LogStatistics, afternoon: int | None, clock: Clock | Non
     if afternoon is not None or not stats.has_bare_time:
         return None
     if clock:
-        return "its times fill a 12-hour clock that has no AM or PM. Export them with either"
+        return "its times have no AM or PM and fill all 12 hours. Export them on a 24-hour clock"
     return (
         "its times could be from a 12-hour clock with no AM or PM. "
-        "Say which with --clock 12, for one working day, or --clock 24"
+        "Give --clock 12 if they are (within one working day), or --clock 24 if not"
     )
 
 
@@ -128,3 +129,52 @@ def _date_error(stats: LogStatistics, order: DateOrder | None) -> str | None:
             "Export them in full, as in 2025-03-04 12:30:45"
         )
     return None
+
+
+def utc_offsets_us(local_us: Array, zone: tzinfo, fold: int) -> Array:
+    """`fold` is 1 for the second pass of a repeated hour."""
+    steps, inverse = np.unique(local_us // _STEP_US, return_inverse=True)
+    times = (to_datetime(step * _STEP_US).replace(tzinfo=zone, fold=fold) for step in steps)
+    return np.array([time.utcoffset() for time in times], "m8[us]").astype(np.int64)[inverse]
+
+
+class RepeatedHour:
+    """Tells from the order of one log's rows where the hour repeats as the clocks go back."""
+
+    def __init__(self, zone: tzinfo) -> None:
+        self._zone = zone
+        self._last = np.empty((2, 0), np.int64)  # The start and the end of the row before.
+        self._was_second = False
+
+    def mark(self, batch: LogBatch) -> None:
+        """Set the form of the times in the second pass, in place."""
+        times = batch.starts
+        rows = np.flatnonzero(times.known & (times.forms != ABSOLUTE))
+        if self._zone is UTC or not len(rows):
+            return
+        readings = np.array([times.day_first[rows], times.month_first[rows]])
+        is_repeated = self._is_repeated(readings.ravel()).reshape(readings.shape)
+        starts_us = np.where(is_repeated[1] | (readings[0] == NO_TIME), *readings[::-1])
+        durations_us = np.nan_to_num(batch.records.flows["duration_s"][rows]) * SECOND_US
+        spans = np.array([starts_us, starts_us + durations_us.clip(max=_HOUR_US).astype(np.int64)])
+        is_second = np.zeros(len(rows), np.bool_)
+        if (inside := is_repeated[0] | is_repeated[1]).any():
+            is_second[inside] = self._second_pass(spans, inside)
+        times.forms[rows[is_second]] = SECOND_PASS
+        self._last, self._was_second = spans[:, -1:], bool(is_second[-1])
+
+    def _is_repeated(self, local_us: Array) -> Mask:
+        first, second = (utc_offsets_us(local_us.clip(0), self._zone, fold) for fold in (0, 1))
+        return np.asarray(first > second)
+
+    def _second_pass(self, spans: Array, inside: Mask) -> Mask:
+        """Rows are sorted by start or by end, so only a clock change moves both back."""
+        steps = np.diff(np.hstack([self._last if self._last.size else spans[:, :1], spans]))
+        is_newest_first = np.sign(steps).sum() < 0
+        is_jump = (-steps if is_newest_first else steps).max(axis=0)[inside] < -_MIN_JUMP_US
+        if is_jump.sum() == 1:
+            return np.asarray((is_jump.cumsum() > 0) != is_newest_first)
+        # A log that begins in the hour and runs on past it, with no jump, began in the second pass.
+        known_us, within_us = np.append(self._last[0], spans[0]), spans[0][inside]
+        runs_on = known_us.min() == within_us.min() and known_us.max() > within_us.max()
+        return np.full(len(is_jump), not is_jump.any() and (self._was_second or runs_on))

@@ -196,8 +196,8 @@ def test_an_attack_of_stray_packets_is_not_mistaken_for_sampling(tmp_path, direc
     ("more", "cells", "outcome"),
     [
         ("", f"{NOON},{NOON + 9}", "2025-03-04T12:00:00.000000Z 9"),
-        ("", "86400000,86400500", "its times count from the exporter's start"),
-        ("", "1234567890,1234599999", "its times count from the exporter's start"),
+        ("", "86400000,86400500", "its times are the exporter's uptime"),
+        ("", "1234567890,1234599999", "its times are the exporter's uptime"),
         (",timestamp", f"86400000,86400500,{NOON}", "2025-03-04T12:00:00.000000Z -"),
     ],
 )

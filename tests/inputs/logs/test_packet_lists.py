@@ -86,7 +86,7 @@ def test_the_right_layer_of_a_tshark_field_is_read(tmp_path):
 @pytest.mark.parametrize(
     ("header", "cells", "cause"),
     [
-        ("frame.time_epoch,ip.src,ip.dst,tcp.dstport", "80", "needs their source ports"),
+        ("frame.time_epoch,ip.src,ip.dst,tcp.dstport", "80", "it has no source ports"),
         ("frame.time_relative,ip.src,ip.dst,tcp.srcport,tcp.dstport", "1,80", "previous packet"),
     ],
 )

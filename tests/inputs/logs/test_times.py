@@ -164,7 +164,7 @@ def test_an_hour_past_twelve_implies_a_24_hour_clock(tmp_path):
 
 def test_times_in_every_hour_of_a_twelve_hour_clock_are_refused(tmp_path):
     clocks = [f"{hour}:30:00" for hour in range(1, 13)]
-    assert "fill a 12-hour clock" in hours_of(tmp_path, clocks, clock=Clock.TWELVE_HOUR)[0]
+    assert "fill all 12 hours" in hours_of(tmp_path, clocks, clock=Clock.TWELVE_HOUR)[0]
 
 
 def test_the_start_is_derived_from_the_end_and_the_duration(tmp_path):

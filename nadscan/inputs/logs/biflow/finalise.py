@@ -2,24 +2,10 @@
 
 import numpy as np
 
+from nadscan.core import protocols
 from nadscan.core.flow import Array, Flows, Mask, State, has_reply, is_icmp, is_sampled, swap_sides
 from nadscan.core.ports import is_service_port
-from nadscan.core.protocols import (
-    ACK,
-    FIN,
-    MAX_OPTION_BYTES,
-    NO_PROTOCOL,
-    PSH,
-    RST,
-    SENT_FIN,
-    SENT_OTHER,
-    SENT_RST,
-    SENT_SYN,
-    SENT_SYN_ACK,
-    SYN,
-    TCP,
-    UDP,
-)
+from nadscan.core.protocols import ACK, FIN, MAX_OPTION_BYTES, NO_PROTOCOL, PSH, RST, SYN, TCP, UDP
 from nadscan.inputs.conn_states import connection_states
 from nadscan.inputs.direction import orient
 from nadscan.inputs.logs.biflow.pairing import only_answers, only_opens
@@ -40,16 +26,16 @@ def finalise_flows(records: Records, visibility: ReplyVisibility) -> Flows:
     visibility.mark_unanswered(records)
     is_opening = only_opens(records)
     _discard_first_packets(records)
-    to_payload(records)
+    _to_payload(records)
     is_certain = is_opening | _has_stated_direction(records)
-    set_states(records)
+    _set_states(records)
     orient(flows, is_certain)
     scale_up(flows)
     return flows
 
 
 def _has_stated_direction(records: Records) -> Mask:
-    """Take a firewall's word, unless the packet itself shows that it is a server's late reply."""
+    """Trust a firewall's direction, unless the packet looks like a server's late reply."""
     flows, flags = records.flows, records.metadata["src_flags"]
     if not records.metadata["is_directed"].any():
         return np.zeros(len(flows), np.bool_)
@@ -84,7 +70,7 @@ def _discard_intervals(records: Records) -> None:
     np.copyto(spans_s, np.where(packets == 1, 0, np.nan), where=may_be_brief)
 
 
-def to_payload(records: Records) -> None:
+def _to_payload(records: Records) -> None:
     """Convert sizes to payload in place. No log counts TCP options, so some become unknown."""
     rows = np.flatnonzero(records.metadata["sizes_from"] != PAYLOAD)
     part = records.take(rows)
@@ -109,7 +95,7 @@ def to_payload(records: Records) -> None:
         records.flows[f"{side}_bytes"][rows] = np.select(conditions, sizes, rest)
 
 
-def set_states(records: Records) -> None:
+def _set_states(records: Records) -> None:
     """Fill in unknown states in place, where the counts and flags determine them."""
     rows = np.flatnonzero(records.flows["state"] == State.UNKNOWN)
     part = records.take(rows)
@@ -131,10 +117,10 @@ def set_states(records: Records) -> None:
     is_counted = ~np.isnan(flows["src_packets"] + flows["dst_packets"])
     is_known = np.where(flows["protocol"] == TCP, has_flags, is_counted)
     is_closed = src & dst & FIN > 0
-    sent = _sent_bits(src, SENT_SYN, is_closed), _sent_bits(dst, SENT_SYN_ACK, is_closed)
-    states = connection_states(flows, *sent)
+    sent = _sent_bits(src, protocols.SENT_SYN, is_closed)
+    states = connection_states(flows, sent, _sent_bits(dst, protocols.SENT_SYN_ACK, is_closed))
     flows["state"] = np.where(is_known & (flows["protocol"] != NO_PROTOCOL), states, State.UNKNOWN)
-    # Of a sample, only the opening packets show anything: whether others came is left to chance.
+    # In sampled traffic a missing packet means nothing, so only a SYN or SYN-ACK gives a state.
     is_alone = is_sampled(flows) & ~(has_reply(flows) & (flows["src_packets"] > 0))
     is_syn_ack = (dst == SYN | ACK) & is_reply
     by_flags = np.select([src == SYN, is_syn_ack], [State.S0, State.SHR], State.UNKNOWN)
@@ -160,9 +146,5 @@ def _sent_syn_ack(records: Records) -> Mask:
 def _sent_bits(flags: Array, opening: int, is_closed: Array) -> Array:
     sent_other = (flags & PSH > 0) | ((flags > 0) & (flags & (SYN | FIN | RST) == 0))
     is_reset = (flags & RST > 0) & ~is_closed  # As in a capture, ignore it after a clean close.
-    return np.asarray(
-        opening * (flags & SYN > 0)
-        | SENT_FIN * (flags & FIN > 0)
-        | SENT_RST * is_reset
-        | SENT_OTHER * sent_other
-    )
+    closing = protocols.SENT_FIN * (flags & FIN > 0) | protocols.SENT_RST * is_reset
+    return np.asarray(opening * (flags & SYN > 0) | closing | protocols.SENT_OTHER * sent_other)

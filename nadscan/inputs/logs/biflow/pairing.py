@@ -23,9 +23,9 @@ from nadscan.inputs.logs.records import (
     NO_FLAGS,
     Records,
     concat_records,
+    distinguishing_tenants,
     header_bytes,
     same_as_previous,
-    telling_tenants,
 )
 from nadscan.inputs.timeline import argsort_flows
 
@@ -50,9 +50,8 @@ def pair_records(records: Records) -> Records:
     metadata = halves.metadata
     by_key = [metadata["is_partial"], *(keys[column] for column in _KEY)]
     # Of two records with the same time, the likelier request goes first.
-    order = np.lexsort(
-        [metadata["src_flags"], swapped, *_reply_hints(halves), kinds, keys["start_us"], *by_key]
-    )
+    tie_breaks = [metadata["src_flags"], swapped, *_reply_hints(halves), kinds]
+    order = np.lexsort([*tie_breaks, keys["start_us"], *by_key])
     halves, swapped, kinds = halves.take(order), swapped[order], kinds[order]
 
     flows, metadata = halves.flows, halves.metadata
@@ -70,7 +69,7 @@ def pair_records(records: Records) -> Records:
 def _keys(flows: Flows) -> tuple[Flows, Mask]:
     """Return a key for both directions (higher port first), and which records it swaps."""
     keys = copy_flows(flows)
-    keys["tenant"] = telling_tenants(flows)
+    keys["tenant"] = distinguishing_tenants(flows)
     # Exporters disagree on an ICMP reply's ports, so a request pairs with any reply.
     is_exchange = is_icmp_request(flows) | is_icmp_reply(flows) | is_untyped_icmp(flows)
     keys["src_port"][is_exchange] = keys["dst_port"][is_exchange] = NO_PORT

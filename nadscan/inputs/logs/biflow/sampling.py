@@ -16,11 +16,11 @@ from nadscan.inputs.logs.records import Records
 SAMPLED = "sampled traffic"
 ADVICE = (
     "its packets seem to be sampled, but it does not say how. Give the rate with --sampling N, "
-    "for one packet in N, or --sampling 1 if it has them all"
+    "for one packet in N, or --sampling 1 if it is not sampled"
 )
 BLIND_SPOT = "sampling shows only large floods and reflection, and hides scans, sweeps and guessing"
 
-# One endpoint of a flow.
+# One endpoint of a flow. A stray record has a packet or two, with no handshake or reply.
 ENDPOINT = np.dtype(
     [("host", "i8"), ("origin", "u4"), ("side", "u1"), ("is_stray", "?")], align=True
 )
@@ -39,7 +39,7 @@ def refuse(report: InputReport) -> None:
 
 
 def read_rates(flows: Flows, rows: Rows, given: int | None) -> None:
-    """Set the rates that the rows state, or else the user's. Counts are left as those sampled."""
+    """Set the rates that the rows state, or else the user's. `scale_up` applies them later."""
     if not given and rows.columns.keys().isdisjoint(("sampling", "scaled_by")):
         return
     stated, scaled_by = rows.mapped("sampling", _rate), rows.mapped("scaled_by", _rate)
@@ -92,10 +92,6 @@ class Counts:
     factors: Array
 
     @classmethod
-    def none(cls, logs: int) -> "Counts":
-        return cls(np.zeros(logs, np.int64), np.zeros(logs, np.int64))
-
-    @classmethod
     def of(cls, records: Records, logs: int) -> "Counts":
         origins, factors = records.metadata["origin"], np.zeros(logs, np.int64)
         for column in ("src_packets", "dst_packets"):
@@ -128,16 +124,15 @@ def host_totals(ends: Array, logs: int) -> Array:
         cells = len(_SIDES) * origins + ends["side"].astype(np.int64)
         hosts = np.unique(combine_hashes(ends["host"], cells), return_inverse=True)[1]
         weights = 1 / np.bincount(hosts)[hosts]
-        totals += [
-            np.bincount(cells, w, totals.shape[1]) for w in (weights, weights * ends["is_stray"])
-        ]
+        for total, shares in zip(totals, (weights, weights * ends["is_stray"]), strict=True):
+            total += np.bincount(cells, shares, len(total))
     return totals.reshape(2, logs + 1, len(_SIDES)).swapaxes(0, 1)
 
 
 def inferred_rates(
     suspects: Collection[int], counts: Counts, totals: Array
 ) -> dict[int, int | None]:
-    """Return the suspect logs that are sampled without saying so, with the rate if it shows.
+    """Return the suspects that are sampled without saying so, each with its rate or None.
 
     A log that is too short to judge gets the verdict on all the logs together.
     """

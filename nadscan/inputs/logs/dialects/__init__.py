@@ -26,9 +26,7 @@ from nadscan.inputs.logs.dialects.cloud import aws, azure, gcp
 from nadscan.inputs.logs.dialects.firewalls import (
     cef,
     checkpoint,
-    cisco_asa,
-    cisco_ftd,
-    cisco_ios,
+    cisco,
     conntrack,
     fortigate,
     juniper,
@@ -47,8 +45,8 @@ from nadscan.inputs.logs.dialects.firewalls import (
 DIALECTS: tuple[Dialect, ...] = (
     *(resolvers.DNSMASQ, resolvers.UNBOUND, resolvers.BIND, squid.DIALECT),
     *(cef.CEF, cef.LEEF, netfilter.PROXMOX, netfilter.DIALECT, conntrack.DIALECT, pfsense.DIALECT),
-    *(mikrotik.DIALECT, cisco_ios.DIALECT, stormshield.DIALECT),
-    *(cisco_asa.DIALECT, cisco_ftd.DIALECT, meraki.DIALECT, sonicwall.DIALECT, juniper.DIALECT),
+    *(mikrotik.DIALECT, cisco.IOS, stormshield.DIALECT),
+    *(cisco.ASA, cisco.FTD, meraki.DIALECT, sonicwall.DIALECT, juniper.DIALECT),
     *(sophos.UTM, sophos.FIREWALL, checkpoint.DIALECT, fortigate.DIALECT, paloalto.DIALECT),
     *(windows.DIALECT, sysmon.DIALECT, azure.DIALECT, azure.FIREWALL),
     *(gcp.VPC_FLOWS, gcp.FIREWALL_RULES, aws.NETWORK_FIREWALL),
@@ -60,8 +58,8 @@ DIALECTS: tuple[Dialect, ...] = (
 )
 
 _FOR_TABLES = (
-    "To scan a table of features, name a --model that nadscan train --dataset table has made. "
-    "Or does the file have those columns? "
+    "If this is a table of features, give a --model made by nadscan train --dataset table. "
+    "Or do those columns have other names? "
 )
 
 
@@ -76,7 +74,7 @@ def find_dialect(
     names = set(map(normalise_name, header))
     if len(names) > 2 and any(dialect.is_other_log(names) for dialect in DIALECTS):
         raise OtherLogError
-    if is_zeek_format and not zeek.is_of_use(names):
+    if is_zeek_format and not zeek.is_useful(names):
         raise OtherLogError
     for dialect in DIALECTS if len(names) > 2 else (generic.WRAPPER,):
         if (dialect := dialect.with_user_columns(given)).fits(header):
@@ -91,11 +89,9 @@ def not_a_flow_log(candidates: Collection[Collection[str]], given: Mapping[str, 
     if not header or fallback.fits(header):
         return InputError("neither a pcap or pcapng capture, nor a flow log with a header row")
     if {"srvcount", "dsthostcount"} <= set(map(normalise_name, header)):
-        return InputError("KDD rows are read from a table of text. Save them as CSV")
-    dialect = next(known for known in DIALECTS if known.has_signature(header)).with_user_columns(
-        given
-    )
-    roles = max(dialect.roles(header), fallback.roles(header), key=len)
+        return InputError("KDD rows cannot be read in this format. Save them as CSV")
+    known = next(dialect for dialect in DIALECTS if dialect.has_signature(header))
+    roles = max(known.with_user_columns(given).roles(header), fallback.roles(header), key=len)
     missing = {role: what for role, what in REQUIRED_ROLES.items() if role not in roles}
     lacking = " or ".join(missing.values())
     advice = _FOR_TABLES * ({"src_ip", "dst_ip"} <= missing.keys())

@@ -74,7 +74,7 @@ def _finish(records: Records, rows: Rows) -> None:
 
 
 def _is_lone_syn_ack(flows: Flows, rows: Rows, states: Array) -> Mask:
-    """Without -Z, Argus writes a SYN-ACK that is reset as it does a refusal. Only ports tell."""
+    """Without -Z, a SYN-ACK that is reset looks like a refusal, except for its ports."""
     packets = np.fmax(rows.counts("total_packets"), flows["src_packets"] + flows["dst_packets"])
     is_alone = (packets == 1) | (flows["dst_packets"] == 0)
     is_alone |= flows["src_bytes"] == rows.counts("total_bytes")
@@ -94,9 +94,9 @@ def _split_totals(flows: Flows, rows: Rows, one_way: Mask, one_reply: Mask, empt
 
 
 def _estimate_payload(records: Records, packets: Array) -> None:
-    """Where only the sum of both sides' packets is known, take off the most that headers can be.
+    """Where only the total of packets is known, subtract the largest possible size of headers.
 
-    If they could be over half of the bytes, that says too little, and the payload stays unknown.
+    If headers could be over half of the bytes, the payload stays unknown.
     """
     flows = records.flows
     frames = np.array([flows["src_bytes"], flows["dst_bytes"]])
@@ -113,24 +113,21 @@ def _estimate_payload(records: Records, packets: Array) -> None:
 DIALECT = Dialect(
     name="Argus log",
     signature=("SrcAddr", "Sport", "Dir|TotPkts|SrcPkts"),
+    own_names="state src_bytes dst_bytes label",
     columns={
-        "start": ("StartTime",),
-        "end": ("LastTime",),
-        "duration": ("Dur",),
-        "src_ip": ("SrcAddr",),
-        "src_port": ("Sport",),
-        "dst_ip": ("DstAddr",),
-        "dst_port": ("Dport",),
-        "protocol": ("Proto",),
-        "state": ("State",),
-        "arrow": ("Dir",),
-        "src_packets": ("SrcPkts",),
-        "dst_packets": ("DstPkts",),
-        "src_bytes": ("SrcBytes",),
-        "dst_bytes": ("DstBytes",),
-        "total_packets": ("TotPkts",),
-        "total_bytes": ("TotBytes",),
-        "label": ("Label",),
+        "start": "StartTime",
+        "end": "LastTime",
+        "duration": "Dur",
+        "src_ip": "SrcAddr",
+        "src_port": "Sport",
+        "dst_ip": "DstAddr",
+        "dst_port": "Dport",
+        "protocol": "Proto",
+        "arrow": "Dir",
+        "src_packets": "SrcPkts",
+        "dst_packets": "DstPkts",
+        "total_packets": "TotPkts",
+        "total_bytes": "TotBytes",
     },
     prepare=_require_dates,
     finish=_finish,

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 from nadscan.core.table import Table
 from nadscan.inputs.logs.fields.rows import SPARE, Rows
@@ -41,22 +41,24 @@ class Row(Enum):
 @dataclass(frozen=True, kw_only=True)
 class Dialect:
     name: str
-    # The columns or keys that together identify it in a table. Here and in `required`, "a|b" means
-    # either. None if it is never a table.
+    # The columns or keys that together identify it in a table, or None if it is never a table.
+    # Here, in `columns` and in `required`, "a|b" means either name.
     signature: tuple[str, ...] | None = None
     lines: tuple[LineSyntax, ...] = ()  # The forms of its rows where there is no header.
-    # The possible column names for each role, best first. If empty, the names are the roles. Every
-    # dialect reads `options.NAMED_ROLES` and the further ones that convert.py names.
-    columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # The column names for each role, best first. Every dialect may use `options.NAMED_ROLES` and
+    # the roles that convert.py reads. With no names at all, each field is named after its role.
+    columns: Mapping[str, str] = field(default_factory=dict)
+    own_names: str = ""  # Further roles, separated by spaces, whose column has the role's name.
     row: Row = Row.SESSION
     # These are regular expressions for the start of a role's value, in any letter case.
     blocked: str = "den[yi]|drop|block|reject|discard"  # For the action.
     other_records: Mapping[str, str] = field(default_factory=dict)  # Rows that hold no flow.
     opening: Mapping[str, str] = field(default_factory=dict)  # Rows on a session's start.
+    interim: Mapping[str, str] = field(default_factory=dict)  # Rows on a session's progress.
     states_direction: bool = False  # It tracks connections, and the source is the side that began.
-    has_other_events: bool = False  # A row without addresses is one of them, and not damage.
-    has_protocols: bool = False  # Rows may be about messages, with the roles in fields/events.py.
-    is_name_log: bool = False  # A resolver's or a proxy's, with the roles in logged_names.py.
+    has_other_events: bool = False  # A row without addresses is another event, and not damage.
+    has_protocols: bool = False  # Some rows describe DNS, HTTP and so on: see fields/events.py.
+    is_name_log: bool = False  # It is a resolver's or a proxy's log.
     unnamed_cell: int = 0  # The index of a cell that rows may have although the header lacks it.
     # Corrects the records in place for the dialect's quirks. It may read further roles.
     finish: Callable[[Records, Rows], None]
@@ -65,8 +67,8 @@ class Dialect:
     # Whether a header's normalised names belong to another log that the same sensor writes.
     is_other_log: Callable[[set[str]], bool] = lambda names: False
     required: tuple[str, ...] = tuple(REQUIRED_ROLES)
-    # Roles that fall back to the next best column in rows where the best one is unset.
-    with_fallbacks: tuple[str, ...] = ()
+    # Roles, separated by spaces, that use the next best column in rows where the best is unset.
+    with_fallbacks: str = ""
     sizes_from: int = PAYLOAD
     may_be_sampled: bool = False
     blind_spot: str = ""  # What the tool that writes this log leaves out. The report shows it.
@@ -81,43 +83,52 @@ class Dialect:
         return replace(self, given=given) if given else self
 
     @cached_property
-    def _normalised_columns(self) -> dict[str, list[str]]:
-        return {role: list(map(normalise_name, names)) for role, names in self.columns.items()}
+    def names(self) -> dict[str, str]:
+        return {role: role for role in self.own_names.split()} | dict(self.columns)
 
     def roles(self, header: Iterable[str]) -> dict[str, str]:
         """Map each role to its column in the header. A fallback column's role ends in SPARE."""
-        if not self.columns:
+        if not self.names:
             return {name: name for name in header}
         found: dict[str, str] = {}
         for name in header:
             found.setdefault(normalise_name(name), name)
-        roles = {
-            role: found[normalise_name(name)]
-            for role, name in self.given.items()
-            if normalise_name(name) in found
-        }
-        for name in roles.values():
-            found.pop(normalise_name(name), None)
-        for role, names in self._normalised_columns.items():
-            has_fallback = role in self.with_fallbacks and role not in roles
-            for name in filter(found.__contains__, names):
+        given = {role: normalise_name(name) for role, name in self.given.items()}
+        roles = {role: found[name] for role, name in given.items() if name in found}
+        for name in given.values():
+            found.pop(name, None)
+        for role, names in self.names.items():
+            has_fallback = role in self.with_fallbacks.split() and role not in roles
+            for name in filter(found.__contains__, _alternatives(names)):
                 key = role + SPARE if role in roles and has_fallback else role
                 if key not in roles:
                     roles[key] = found.pop(name)
         return roles
 
-    def is_in_signature(self, name: str) -> bool:
-        return normalise_name(name) in map(
-            normalise_name, "|".join(self.signature or ()).split("|")
-        )
+    def used_keys(self, header: Collection[str]) -> list[str]:
+        """Return the names that have a role, or that identify the dialect."""
+        used, signature = self.roles(header).values(), _alternatives("|".join(self.signature or ()))
+        return [key for key in header if key in used or normalise_name(key) in signature]
 
     def has_signature(self, header: Collection[str]) -> bool:
         names = set(map(normalise_name, header))
-        return self.signature is not None and _has_all(names, self.signature, normalise_name)
+        return self.signature is not None and has_names(names, *self.signature)
 
     def fits(self, header: Collection[str]) -> bool:
-        return self.has_signature(header) and _has_all(set(self.roles(header)), self.required, str)
+        if not self.has_signature(header):
+            return False
+        return has_names(set(map(normalise_name, self.roles(header))), *self.required)
 
 
-def _has_all(names: set[str], required: Iterable[str], normalise: Callable[[str], str]) -> bool:
-    return all(not names.isdisjoint(map(normalise, either.split("|"))) for either in required)
+@cache
+def _alternatives(names: str) -> list[str]:
+    return list(map(normalise_name, names.split("|")))
+
+
+def has_names(names: set[str], *required: str) -> bool:
+    """Check a header's normalised names for each of these. "a|b" means either name."""
+    return not any(names.isdisjoint(_alternatives(either)) for either in required)
+
+
+def logs_with(*required: str, without: str) -> Callable[[set[str]], bool]:
+    return lambda names: has_names(names, *required) and not has_names(names, without)

@@ -22,29 +22,24 @@ def _finish(records: Records, rows: Rows) -> None:
 DIALECT = Dialect(
     name="CICFlowMeter log",
     signature=("Flow Duration", "Flow IAT Mean"),
+    own_names="protocol label",
     columns={
-        "start": ("Timestamp",),
-        "duration_us": ("Flow Duration",),
-        "src_ip": ("Src IP", "Source IP"),
-        "src_port": ("Src Port", "Source Port"),
-        "dst_ip": ("Dst IP", "Destination IP"),
-        "dst_port": ("Dst Port", "Destination Port"),
-        "protocol": ("Protocol",),
-        "src_packets": ("Tot Fwd Pkts", "Total Fwd Packets", "Total Fwd Packet"),
-        "dst_packets": ("Tot Bwd Pkts", "Total Backward Packets", "Total Bwd packets"),
+        "start": "Timestamp",
+        "duration_us": "Flow Duration",
+        "src_ip": "Src IP|Source IP",
+        "src_port": "Src Port|Source Port",
+        "dst_ip": "Dst IP|Destination IP",
+        "dst_port": "Dst Port|Destination Port",
+        "src_packets": "Tot Fwd Pkts|Total Fwd Packets|Total Fwd Packet",
+        "dst_packets": "Tot Bwd Pkts|Total Backward Packets|Total Bwd packets",
         "src_bytes": (
-            "TotLen Fwd Pkts",
-            "Total Length of Fwd Packets",
-            "Total Length of Fwd Packet",
-            "Fwd Packets Length Total",
+            "TotLen Fwd Pkts|Total Length of Fwd Packets|Total Length of Fwd Packet|"
+            "Fwd Packets Length Total"
         ),
         "dst_bytes": (
-            "TotLen Bwd Pkts",
-            "Total Length of Bwd Packets",
-            "Total Length of Bwd Packet",
-            "Bwd Packets Length Total",
+            "TotLen Bwd Pkts|Total Length of Bwd Packets|Total Length of Bwd Packet|"
+            "Bwd Packets Length Total"
         ),
-        "label": ("Label",),
     },
     unnamed_cell=61,  # Some daily files repeat Fwd Header Length, but only in their rows.
     finish=_finish,

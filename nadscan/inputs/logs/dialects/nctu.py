@@ -21,7 +21,7 @@ DIALECT = replace(
     generic.DIALECT,
     name="NCTU log",
     signature=NCTU_COUNTERS,
-    columns={**generic.DIALECT.columns, **{name: (name,) for name in (*NCTU_COUNTERS, "app")}},
+    own_names=" ".join((*NCTU_COUNTERS, "app", generic.DIALECT.own_names)),
     finish=lambda records, rows: corrections.correct_icmp_ports(records.flows),
     features=_features,
 )

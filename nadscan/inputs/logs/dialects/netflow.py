@@ -44,7 +44,7 @@ def _finish(records: Records, rows: Rows) -> None:
     is_blank = (flows["protocol"] == 0) & ~is_group_address(flows, "dst")
     has_no_hosts = (flows["src_low"] == IPV4_PREFIX) & (flows["dst_low"] == IPV4_PREFIX)
     rows.skip(NOT_IP, is_blank & has_no_hosts)
-    rows.lose("no protocol, as in records that were aggregated", is_blank)
+    rows.lose("no protocol, perhaps because the records were aggregated", is_blank)
     is_one_way = ~has_reply(flows)  # Few exporters fill in the counts for the reverse direction.
     flows["dst_packets"][is_one_way] = flows["dst_bytes"][is_one_way] = np.nan
     flags[flags == 0] = NO_FLAGS
@@ -56,40 +56,36 @@ def _refuse_uptimes(rows: Rows) -> None:
         starts_s = rows.counts("start")
         is_date = (starts_s >= _MIN_DATE_S) & (starts_s <= _MAX_DATE_S) | np.isnan(starts_s)
         if not is_date.all() or np.any(rows.counts("end") - starts_s > _MAX_RECORD_S):
-            raise InputError("its times count from the exporter's start. Export them as dates")
+            raise InputError("its times are the exporter's uptime. Export them as dates")
     elif normalise_name(rows.names.get("end", "")) == normalise_name(_SWITCHED["end"]):
         del rows.columns["end"]
 
 
-def _in_any_unit(name: str) -> tuple[str, ...]:
-    return tuple(f"{name}{unit}seconds" for unit in ("Nano", "Micro", "Milli", ""))
+def _in_any_unit(name: str) -> str:
+    return "|".join(f"{name}{unit}seconds" for unit in ("Nano", "Micro", "Milli", ""))
 
 
 # The names come from RFC 3954, IANA's list of IPFIX elements, GoFlow and SiLK's rwcut.
-_EXTRA_NAMES = {
-    "start": (*_in_any_unit("flowStart"), "time_flow_start_ns", "TimeFlowStart"),
-    "end": (*_in_any_unit("flowEnd"), "time_flow_end_ns", "TimeFlowEnd", "eTime"),
-    "duration_ms": ("flowDurationMilliseconds",),
-    "src_ip": ("IPV4_SRC_ADDR", "IPV6_SRC_ADDR", "sourceIPv4Address", "sourceIPv6Address"),
-    "dst_ip": (
-        *("IPV4_DST_ADDR", "IPV6_DST_ADDR"),
-        *("destinationIPv4Address", "destinationIPv6Address"),
-    ),
-    "src_port": ("L4_SRC_PORT", "sourceTransportPort"),
-    "dst_port": ("L4_DST_PORT", "destinationTransportPort"),
-    "protocol": ("protocolIdentifier",),
-    "src_packets": ("IN_PKTS", "packetDeltaCount", "packetTotalCount"),
-    "dst_packets": ("OUT_PKTS", "reversePacketDeltaCount", "reversePacketTotalCount"),
-    "src_bytes": ("IN_BYTES", "octetDeltaCount", "octetTotalCount"),
-    "dst_bytes": ("OUT_BYTES", "reverseOctetDeltaCount", "reverseOctetTotalCount"),
-    "icmp_type_and_code": ("ICMP_TYPE", "icmpTypeCodeIPv4", "icmpTypeCodeIPv6"),
-    "src_flags": ("TCP_FLAGS", "tcpControlBits", "flags"),
-    "vantage": ("EXPORTER_IPV4_ADDRESS", "exporterIPv4Address", "SamplerAddress", "sensor"),
-    "direction": ("flowDirection", "DIRECTION"),  # A router may meter a packet coming and going.
-    "icmp_code": ("icmp_code",),
-    "export_type": ("type",),
-}
-_COLUMNS = dict(generic.extended(_EXTRA_NAMES).columns)
+_COLUMNS = generic.extended(
+    start=_in_any_unit("flowStart") + "|time_flow_start_ns|TimeFlowStart",
+    end=_in_any_unit("flowEnd") + "|time_flow_end_ns|TimeFlowEnd|eTime",
+    duration_ms="flowDurationMilliseconds",
+    src_ip="IPV4_SRC_ADDR|IPV6_SRC_ADDR|sourceIPv4Address|sourceIPv6Address",
+    dst_ip="IPV4_DST_ADDR|IPV6_DST_ADDR|destinationIPv4Address|destinationIPv6Address",
+    src_port="L4_SRC_PORT|sourceTransportPort",
+    dst_port="L4_DST_PORT|destinationTransportPort",
+    protocol="protocolIdentifier",
+    src_packets="IN_PKTS|packetDeltaCount|packetTotalCount",
+    dst_packets="OUT_PKTS|reversePacketDeltaCount|reversePacketTotalCount",
+    src_bytes="IN_BYTES|octetDeltaCount|octetTotalCount",
+    dst_bytes="OUT_BYTES|reverseOctetDeltaCount|reverseOctetTotalCount",
+    icmp_type_and_code="ICMP_TYPE|icmpTypeCodeIPv4|icmpTypeCodeIPv6",
+    src_flags="TCP_FLAGS|tcpControlBits|flags",
+    vantage="EXPORTER_IPV4_ADDRESS|exporterIPv4Address|SamplerAddress|sensor",
+    direction="flowDirection|DIRECTION",  # A router may meter a packet coming and going.
+    icmp_code="icmp_code",
+    export_type="type",
+)
 _SIGNATURE = (
     "IN_PKTS|IPV4_SRC_ADDR|IPV6_SRC_ADDR|sourceIPv4Address|sourceIPv6Address|"
     "TimeFlowStart|time_flow_start_ns"
@@ -99,9 +95,9 @@ DIALECT = replace(
     generic.DIALECT,
     name="NetFlow log",
     signature=(f"{_SIGNATURE}|eTime", f"{_SIGNATURE}|sensor"),
-    columns=_COLUMNS | {role: (*_COLUMNS[role], name) for role, name in _SWITCHED.items()},
+    columns=_COLUMNS | {role: f"{_COLUMNS[role]}|{name}" for role, name in _SWITCHED.items()},
     prepare=_refuse_uptimes,
-    with_fallbacks=("src_ip", "dst_ip"),
+    with_fallbacks="src_ip dst_ip",
     finish=_finish,
     sizes_from=FROM_IP,
     row=Row.ONE_WAY,

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pyarrow.compute as pc
 
 from nadscan.core.flow import NO_PORT, Mask, is_icmp
 from nadscan.inputs.logs.dialects import corrections, generic, netflow
@@ -17,13 +16,9 @@ _ANY_EVENT = f"{_CREATED}|{_DENIED}|{_UPDATED}|(2|delete)$"
 
 def _use_receive_time(rows: Rows) -> None:
     """nfdump gives 1970 for a start that it cannot date, as in MikroTik's IPFIX."""
-    if (is_undated := rows.matches("start", r"0(\.0+)?$|1970-01-01 \d\d:00:00(\.0+)?$")).any():
-        times = rows.text("arrival")
-        rows.rewrite(
-            "start",
-            pc.if_else(is_undated, pc.coalesce(times, rows.text("start")), rows.text("start")),
-        )
-        rows.rewrite("duration", pc.if_else(is_undated, None, rows.text("duration")))
+    is_undated = rows.matches("start", r"0(\.0+)?$|1970-01-01 \d\d:00:00(\.0+)?$")
+    rows.rewrite("start", rows.text("arrival"), where=is_undated & rows.is_set("arrival"))
+    rows.rewrite("duration", None, where=is_undated)
 
 
 def _packed_icmp(port: str) -> int:
@@ -69,24 +64,25 @@ OLD_FORMAT = replace(
     name="nfdump log",
     signature=("sa", "da", "dp"),
     columns={
-        "start": ("ts",),
-        "end": ("te",),
-        "duration": ("td",),
-        "src_ip": ("sa",),
-        "dst_ip": ("da",),
-        "src_port": ("sp",),
-        "dst_port": ("dp",),
-        "protocol": ("pr",),
-        "src_flags": ("flg",),
-        "src_packets": ("ipkt",),
-        "dst_packets": ("opkt",),
-        "src_bytes": ("ibyt",),
-        "dst_bytes": ("obyt",),
-        "vantage": ("ra",),
-        "direction": ("dir",),
-        "arrival": ("tr",),
-        **{role: generic.DIALECT.columns[role] for role in ("label", "sampling")},
+        "start": "ts",
+        "end": "te",
+        "duration": "td",
+        "src_ip": "sa",
+        "dst_ip": "da",
+        "src_port": "sp",
+        "dst_port": "dp",
+        "protocol": "pr",
+        "src_flags": "flg",
+        "src_packets": "ipkt",
+        "dst_packets": "opkt",
+        "src_bytes": "ibyt",
+        "dst_bytes": "obyt",
+        "vantage": "ra",
+        "direction": "dir",
+        "arrival": "tr",
+        "sampling": generic.DIALECT.columns["sampling"],
     },
+    own_names="label",
     prepare=_use_receive_time,
 )
 
@@ -94,20 +90,19 @@ NEW_FORMAT = replace(
     OLD_FORMAT,
     signature=("firstSeen", "srcAddr", "flows|flags|inPackets"),
     columns=generic.extended(
-        {
-            "src_flags": ("flags",),
-            "src_packets": ("inPackets", "packets"),
-            "dst_packets": ("outPackets",),
-            "src_bytes": ("inBytes", "bytes"),
-            "dst_bytes": ("outBytes",),
-            "vantage": ("routerIP",),
-            "direction": ("direction",),
-            "arrival": ("received",),
-            "event": ("event",),
-            "event_ms": ("eventTime",),
-            "connection": ("connectionId",),
-        }
-    ).columns,
-    with_fallbacks=(),
+        src_flags="flags",
+        src_packets="inPackets|packets",
+        dst_packets="outPackets",
+        src_bytes="inBytes|bytes",
+        dst_bytes="outBytes",
+        vantage="routerIP",
+        direction="direction",
+        arrival="received",
+        event="event",
+        event_ms="eventTime",
+        connection="connectionId",
+    ),
+    own_names=generic.DIALECT.own_names,
+    with_fallbacks="",
     finish=_finish_new_format,
 )

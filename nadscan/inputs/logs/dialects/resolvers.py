@@ -18,11 +18,9 @@ from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import Records
 from nadscan.inputs.logs.syntax.patterns import ProgramPatterns
 
-_CLIENT, _NAME, _TYPE = (
-    r"(?P<src_ip>[\da-fA-F.:]+)(?:%\S+)?",
-    r"(?P<name>\S+)",
-    r"(?P<question_type>\S+)",
-)
+_CLIENT = r"(?P<src_ip>[\da-fA-F.:]+)(?:%\S+)?"
+_NAME = r"(?P<name>\S+)"
+_TYPE = r"(?P<question_type>\S+)"
 _OTHER = r"(?P<other>.)"
 _FORWARDING = re.compile(
     r"(?m)^.{0,80}?dnsmasq.{0,80}? (?:(?P<query>query\[)"
@@ -42,16 +40,13 @@ def _finish(records: Records, rows: Rows) -> None:
 
 
 def end_of_answered_queries(text: str, end: int) -> int:
-    """Move a block's end back, if dnsmasq still waits there for a reply to what it forwarded."""
+    """Move a block's end back, so that it does not separate a dnsmasq query from its reply."""
     if text.find(" forwarded ", start := max(end - _MAX_WAITING_CHARACTERS, 0), end) < 0:
         return end
     waiting, settled = dict[str, int](), end if start else 0
     for line in _FORWARDING.finditer(text, start, end):
-        waiting = {
-            name: at
-            for name, at in waiting.items()
-            if line.start() - at < _MAX_WAITING_CHARACTERS // 4
-        }
+        oldest = line.start() - _MAX_WAITING_CHARACTERS // 4
+        waiting = {name: at for name, at in waiting.items() if at > oldest}
         if line["query"] and not waiting:
             settled = line.start()
         elif line["forwarded"]:
@@ -66,16 +61,14 @@ def _codes(column: pa.Array) -> Array:
 
 
 def _without_answered_queries(rows: Rows) -> None:
-    """A resolver may log both the query and its reply, which repeats all of it."""
-    keys, is_reply = (
-        combine_hashes(*(_codes(rows.text(r)) for r in ("src_ip", "name"))),
-        rows.is_set("reply"),
-    )
+    """Skip a query if its reply is logged too, because the reply has all the same fields."""
+    keys = combine_hashes(_codes(rows.text("src_ip")), _codes(rows.text("name")))
+    is_reply = rows.is_set("reply")
     rows.skip(NAMES, rows.is_set("name") & ~is_reply & np.isin(keys, keys[is_reply]))
 
 
 def _join_replies(rows: Rows) -> None:
-    """dnsmasq's reply names no client, and after an alias not even the name that was asked for."""
+    """Join dnsmasq's replies to their queries. They omit the client, and may name an alias."""
     is_query, is_reply = rows.is_set("question_type"), rows.is_set("answer")
     places, names = np.arange(rows.count), _codes(rows.text("name"))
     follows = _follows_alias(rows, names)
@@ -108,9 +101,8 @@ def _follows_alias(rows: Rows, names: Array) -> Mask:
     """The lines of one reply are written together: its aliases, and then its addresses."""
     is_reply, is_alias = rows.is_set("answer"), rows.matches("answer", "<CNAME>")
     is_same = np.append(False, names[1:] == names[:-1]) & ~is_alias
-    return np.asarray(
-        is_reply & np.append(False, is_reply[:-1]) & (np.append(False, is_alias[:-1]) | is_same)
-    )
+    is_after_alias = np.append(False, is_alias[:-1])
+    return np.asarray(is_reply & np.append(False, is_reply[:-1]) & (is_after_alias | is_same))
 
 
 _resolver = partial(Dialect, finish=_finish, states_direction=True, is_name_log=True)

@@ -1,7 +1,6 @@
 """Read Squid's access log, in its native, common or combined format."""
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from nadscan.core.flow import State
@@ -31,19 +30,15 @@ _COMMON = (
     r'(?P<dst_bytes>\d+) (?:(?P<format>")(?P<referrer>.*?)" "(?P<user_agent>.*)" )?'
     rf"(?P<result>{_RESULT}):[A-Z_]+$"
 )
+_START = f"{_NATIVE_START}|{_COMMON_START}"
 _NOT_FORWARDED = "(?:TAG_)?NONE"
 _PORTS = {"http": "80", "https": "443", "ftp": "21"}
 
 
 def _prepare(rows: Rows) -> None:
-    rows.rewrite(
-        "end", pc.replace_substring_regex(rows.text("end"), r"^(\d\d)/(\w+)/(\d{4}):", r"\2 \1 \3 ")
-    )
-    rows.fill(
-        "dst_port", pa.array(rows.mapped("scheme", lambda scheme: _PORTS.get(scheme.lower(), "")))
-    )
-    is_address = rows.matches("name", r"[\d.]+$|\[")
-    rows.fill("dst_ip", pc.if_else(is_address, rows.text("name"), None))
+    rows.substitute("end", r"^(\d\d)/(\w+)/(\d{4}):", r"\2 \1 \3 ")
+    rows.fill("dst_port", rows.mapped_text("scheme", lambda name: _PORTS.get(name.lower(), "")))
+    rows.fill("dst_ip", rows.text("name"), where=rows.matches("name", r"[\d.]+$|\["))
     is_request = ~rows.matches("name", "error$|$") & ~rows.matches("result", "UDP")
     # To look into TLS, Squid answers a CONNECT itself, and later logs what became of it.
     is_preface = rows.matches("result", _NOT_FORWARDED) & rows.matches("status", "200|000")
@@ -58,22 +53,14 @@ def _finish(records: Records, rows: Rows) -> None:
     is_refused |= rows.matches("status", "000") & ~rows.matches("result", "TCP_TUNNEL")
     flows["protocol"], flows["state"] = TCP, np.where(is_refused, State.S0, State.SF)
     flows["dst_packets"][is_refused] = flows["dst_bytes"][is_refused] = 0
-    # Without the referrer and the user agent, any post would seem to come from no browser.
+    # Only the combined format has the headers that tell a browser from another program.
     has_headers = rows.is_set("format") & ~rows.matches("method", "CONNECT")
     flows["facts"] = facts_of(rows) * (has_headers & ~is_refused)
 
 
 DIALECT = Dialect(
     name="Squid log",
-    lines=(
-        ProgramPatterns(
-            r"\(?squid[\w-]*\)?",
-            f"{_NATIVE_START}|{_COMMON_START}",
-            _NATIVE,
-            _COMMON,
-            own_start=f"{_NATIVE_START}|{_COMMON_START}",
-        ),
-    ),
+    lines=(ProgramPatterns(r"\(?squid[\w-]*\)?", _START, _NATIVE, _COMMON, own_start=_START),),
     prepare=_prepare,
     finish=_finish,
     states_direction=True,

@@ -1,7 +1,7 @@
 """Read Sysmon's network connections (event 3), as the usual shippers and exports write them."""
 
 from nadscan.inputs.logs.dialects import corrections
-from nadscan.inputs.logs.dialects.base import Dialect
+from nadscan.inputs.logs.dialects.base import Dialect, logs_with
 from nadscan.inputs.logs.syntax.patterns import Patterns
 
 _NAMES = {
@@ -24,9 +24,8 @@ DIALECT = Dialect(
     name="Sysmon log",
     signature=("UtcTime", "SourceIp"),
     lines=(Patterns(r"<Event xmlns|UtcTime: .*SourceIp: ", _EVENT, lead_in=_BEFORE_EVENT),),
-    columns={role: (name,) for role, name in _NAMES.items()}
-    | {"vantage": ("Hostname", "Computer", "winlog.computer_name")},
-    is_other_log=lambda names: {"utctime", "processguid"} <= names and "sourceip" not in names,
+    columns=_NAMES | {"vantage": "Hostname|Computer|winlog.computer_name"},
+    is_other_log=logs_with("UtcTime", "ProcessGuid", without="SourceIp"),
     has_other_events=True,
     finish=corrections.finish,
     blind_spot="Sysmon logs only the connections that were made, so refused probes go unseen",

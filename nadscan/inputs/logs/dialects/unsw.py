@@ -1,7 +1,6 @@
 """Read the records of the UNSW-NB15 data set, whose original files have no header."""
 
 import numpy as np
-import pyarrow.compute as pc
 
 from nadscan.core.flow import State
 from nadscan.core.protocols import TCP
@@ -17,11 +16,8 @@ _NAMES = (
     *("",) * 7,
     *("Spkts", "Dpkts", *("",) * 10, "Stime", *("",) * 18, "attack_cat", "Label"),
 )
+_FIRST_CELLS = (_ADDRESS, _PORT, _ADDRESS, _PORT, r"[\w/-]+", "(?-i:[A-Z]{3})|no", r"[\d.]+")
 _STATES = {"FIN": State.SF, "CLO": State.SF, "CON": State.S1, "REQ": State.S0, "INT": State.S0}
-
-
-def _prepare(rows: Rows) -> None:
-    rows.fill("label", pc.if_else(rows.matches("is_attack", "0"), "normal", None))
 
 
 def _finish(records: Records, rows: Rows) -> None:
@@ -35,28 +31,22 @@ def _finish(records: Records, rows: Rows) -> None:
 DIALECT = Dialect(
     name="UNSW-NB15 log",
     signature=("dsport", "sbytes"),
-    lines=(
-        Cells(
-            _NAMES, (_ADDRESS, _PORT, _ADDRESS, _PORT, r"[\w/-]+", "(?-i:[A-Z]{3})|no", r"[\d.]+")
-        ),
-    ),
+    lines=(Cells(_NAMES, _FIRST_CELLS),),
+    own_names="src_ip dst_ip state",
     columns={
-        "start": ("Stime",),
-        "duration": ("dur",),
-        "src_ip": ("srcip",),
-        "dst_ip": ("dstip",),
-        "src_port": ("sport",),
-        "dst_port": ("dsport",),
-        "protocol": ("proto",),
-        "state": ("state",),
-        "src_packets": ("Spkts",),
-        "dst_packets": ("Dpkts",),
-        "src_bytes": ("sbytes",),
-        "dst_bytes": ("dbytes",),
-        "label": ("attack_cat",),
-        "is_attack": ("Label",),
+        "start": "Stime",
+        "duration": "dur",
+        "src_port": "sport",
+        "dst_port": "dsport",
+        "protocol": "proto",
+        "src_packets": "Spkts",
+        "dst_packets": "Dpkts",
+        "src_bytes": "sbytes",
+        "dst_bytes": "dbytes",
+        "label": "attack_cat",
+        "is_attack": "Label",
     },
-    prepare=_prepare,
+    prepare=lambda rows: rows.fill("label", "normal", where=rows.matches("is_attack", "0")),
     finish=_finish,
     sizes_from=FROM_IP,
 )

@@ -1,4 +1,4 @@
-"""Read the names and protocol facts in a sensor's rows on DNS, TLS, HTTP, SMB, mail and FTP."""
+"""Read names and protocol facts from the logs of sensors, resolvers and proxies."""
 
 import zlib
 
@@ -7,23 +7,25 @@ import pyarrow.compute as pc
 
 from nadscan.core import facts
 from nadscan.core.addresses import pack_address, packed_addresses
-from nadscan.core.flow import Array, Flows, Mask
+from nadscan.core.flow import Array, Flows, Mask, copy_flows
 from nadscan.core.hashes import combine_hashes, host_hashes
+from nadscan.core.names import parse_name
 from nadscan.inputs import protocol_fields
-from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.accounting import NAMES
+from nadscan.inputs.logs.fields.rows import Rows, matches, named_groups
+from nadscan.inputs.logs.records import ABSOLUTE, Times
 from nadscan.inputs.names import sightings
 from nadscan.inputs.names.machines import Lease
 from nadscan.inputs.names.sightings import ANSWER, DATA_QUESTION, QUESTION, SERVER_NAME, Sightings
 
-NAME_ROLES = ("question", "server_name")
-
-DATA_TYPES = "(query-)?(" + "|".join(f"{k}|{n}" for k, n in sightings.DATA_TYPES.items()) + ")$"
+_NAME_ROLES = ("question", "server_name")
+_DATA_TYPES = "(query-)?(" + "|".join(f"{k}|{n}" for k, n in sightings.DATA_TYPES.items()) + ")$"
 _FIELDS = {
     "method": protocol_fields.of_method,
     "http_version": lambda version: facts.HTTP_1_0 * (version == "HTTP/1.0"),
     "content_type": protocol_fields.of_content_type,
     "status": lambda code: (
-        facts.NOT_FOUND * code.startswith("404") | facts.REDIRECT * code.startswith("3")
+        facts.NOT_FOUND * (code[:3] == "404") | facts.REDIRECT * (code[:1] == "3")
     ),
     "reply_code": lambda code: facts.NO_SUCH_NAME * (code.upper() in ("NXDOMAIN", "3")),
     "tls_version": lambda version: facts.TLS * bool(version),
@@ -36,24 +38,37 @@ _FIELDS = {
     ),
     "mail_sender": lambda sender: facts.SENT * bool(sender),
 }
-# A row with any of these and no counts is about a message, and is no flow.
-EVENT_ROLES = (*NAME_ROLES, *_FIELDS, "file_action", "subject", "hardware")
+# A row with any of these roles and no counts describes a message, not a flow.
+EVENT_ROLES = (*_NAME_ROLES, *_FIELDS, "file_action", "subject", "hardware")
 
 
-def read_events(carriers: Flows, rows: Rows, is_usable: Mask) -> Sightings:
-    """`carriers` has each row's endpoints and time."""
-    texts, used = pc.coalesce(*map(rows.text, NAME_ROLES)), np.flatnonzero(is_usable)
-    is_data = rows.matches("question_type", DATA_TYPES)
+def read_events(flows: Flows, rows: Rows, starts: Times, has_hosts: Mask) -> Sightings | None:
+    """Read a sensor's rows on DNS, TLS and so on. They have times with a zone, and no counts."""
+    roles = rows.columns.keys() & EVENT_ROLES
+    if not (is_event := np.any(list(map(rows.is_set, roles)), axis=0)).any():
+        return None
+    rows.skip(NAMES, is_event & np.isnan(flows["src_packets"]) & ~rows.is_set("state"))
+    carriers, is_timed = copy_flows(flows), starts.known & (starts.forms == ABSOLUTE)
+    carriers["start_us"], carriers["facts"] = starts.day_first, facts_of(rows)
+    return _read_names(carriers, rows, np.flatnonzero(is_event & has_hosts & is_timed))._replace(
+        certificates=_read_certificates(rows),
+        leases=_read_leases(rows, starts.day_first, is_timed),
+        agents=_read_agents(flows, rows, has_hosts),
+    )
+
+
+def _read_names(carriers: Flows, rows: Rows, used: Array) -> Sightings:
+    """`carriers` has each row's endpoints, time and facts."""
+    is_data = rows.matches("question_type", _DATA_TYPES)
     kinds = np.select([~rows.is_set("question"), is_data], [SERVER_NAME, DATA_QUESTION], QUESTION)
-    carriers["facts"] = facts_of(rows)
-
     lists = pc.split_pattern(rows.text("answers").take(used), ",")
     cells, parents = pc.list_flatten(lists), np.asarray(pc.list_parent_indices(lists))
-    is_address = np.asarray(pc.match_substring_regex(cells, r"^[\d.]+$|:"))  # Not an alias.
+    is_address = matches(cells, r"^[\d.]+$|:")  # Not an alias.
     answers = Rows({"ip": cells.filter(is_address)}, {}, parents[is_address])
     high, low, is_valid = answers.addresses("ip")
     answered = answers.line_numbers[is_valid]
 
+    texts = pc.coalesce(*map(rows.text, _NAME_ROLES))
     encoded = texts.take(used).fill_null("").dictionary_encode()
     places = np.append(np.arange(len(used)), answered)
     return Sightings.of(
@@ -66,27 +81,25 @@ def read_events(carriers: Flows, rows: Rows, is_usable: Mask) -> Sightings:
     )
 
 
-def read_certificates(rows: Rows) -> dict[int, int]:
-    """Zeek's x509 log has no connections. Its ssl log refers to these rows."""
+def _read_certificates(rows: Rows) -> dict[int, int]:
+    """Return the facts of the certificates in Zeek's x509 log, by the ids in its ssl log."""
     is_listed = rows.is_set("certificate") & rows.is_set("subject")
     columns = _certificate_ids(rows, "certificate")[is_listed], _of_certificate(rows)[is_listed]
     return dict(zip(*(column.tolist() for column in columns), strict=True))
 
 
-def read_leases(rows: Rows, times_us: Array, is_timed: Mask) -> list[Lease]:
+def _read_leases(rows: Rows, times_us: Array, is_timed: Mask) -> list[Lease]:
     used = np.flatnonzero(rows.is_set("hardware") & is_timed)
     roles = ("granted", "hardware", "host_name")
     granted, *others = (rows.text(role).take(used).fill_null("").to_pylist() for role in roles)
     return list(map(Lease, times_us[used].tolist(), map(pack_address, granted), *others))
 
 
-def read_agents(carriers: Flows, rows: Rows, is_usable: Mask) -> list[tuple[bytes, str]]:
+def _read_agents(carriers: Flows, rows: Rows, is_usable: Mask) -> list[tuple[bytes, str]]:
     used = np.flatnonzero(rows.is_set("user_agent") & is_usable)
     agents, clients = rows.text("user_agent").take(used), carriers.take(used)
-    keys = combine_hashes(
-        host_hashes(clients, "src"), np.asarray(agents.dictionary_encode().indices)
-    )
-    firsts = np.unique(keys, return_index=True)[1]
+    codes = np.asarray(agents.dictionary_encode().indices)
+    firsts = np.unique(combine_hashes(host_hashes(clients, "src"), codes), return_index=True)[1]
     columns = packed_addresses(clients, "src")[firsts].tolist(), agents.take(firsts).to_pylist()
     return list(zip(*columns, strict=True))
 
@@ -103,8 +116,7 @@ def facts_of(rows: Rows) -> Array:
         found |= rows.mapped(role, _FIELDS[role])
     if (is_request := rows.is_set("method") & (found & facts.HTTP != 0)).any():
         pattern = r"^[^?]*\.(?P<extension>\w{1,4})(?:\?|$)"
-        matched = pc.extract_regex(rows.text("path"), pattern)
-        rows.rewrite("extension", pc.struct_field(matched, "extension"))
+        rows.rewrite("extension", named_groups(rows.text("path"), pattern)["extension"])
         found |= is_request * rows.mapped("extension", protocol_fields.of_extension)
         found |= is_request * rows.mapped("user_agent", protocol_fields.of_user_agent)
         found |= is_request * rows.is_set("referrer") * facts.REFERRER
@@ -126,3 +138,27 @@ def _of_certificate(rows: Rows) -> Array:
     is_other = rows.is_set("subject") & rows.is_set("issuer") | rows.matches("validation", "ok$")
     own = facts.SELF_SIGNED | rows.mapped("subject", protocol_fields.of_subject)
     return np.where(is_same, own, is_other * facts.CA_SIGNED)
+
+
+def read_logged_names(flows: Flows, rows: Rows, times_us: Array, has_client: Mask) -> Sightings:
+    """Name the flows of a resolver's or a proxy's log, in place. Return its answers and leases."""
+    encoded = rows.text("name").fill_null("").dictionary_encode()
+    texts, indices = encoded.dictionary.to_pylist(), np.asarray(encoded.indices)
+    names = list(map(parse_name, texts))
+    columns = [(one.id * bool(one.text), one.facts, one.data_size, len(one.text)) for one in names]
+    flows["name"], of_name, sizes, lengths = np.array(columns, np.int64)[indices].T
+    flows["name_length"] = lengths * rows.matches("question_type", "(?!PTR|SOA|SRV|SVCB|NS)")
+    flows["facts"] |= of_name | facts.NAME_LOG
+    flows["question_bytes"] = sizes = sizes * rows.is_set("question_type")
+    flows["questions"] = sizes > 0
+    flows["data_messages"] = (sizes > 0) & rows.matches("question_type", _DATA_TYPES)
+
+    high, low, is_address = rows.addresses("answer")
+    answered = np.flatnonzero(is_address & has_client & (times_us >= 0))
+    carriers = flows.take(answered)
+    carriers["start_us"], carriers["facts"] = times_us[answered], 0
+    kinds, addresses = np.full(len(answered), ANSWER), (high[answered], low[answered])
+    found = Sightings.of(carriers, kinds, texts, indices[answered], addresses)
+    found.rows["connection"] += found.rows["name"]  # As `carriers_of` expects of such a log.
+    leases = _read_leases(rows, times_us, times_us >= 0)
+    return found._replace(leases=leases, agents=_read_agents(flows, rows, has_client))

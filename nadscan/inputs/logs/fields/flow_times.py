@@ -1,7 +1,5 @@
 """Work out when each row's flow began and how long it lasted, from the times that the row has."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from nadscan.core.flow import NO_TIME, SECOND_US, Array, Mask
@@ -60,7 +58,7 @@ def subtract(times: Times, seconds: Array) -> Times:
         by_us = np.minimum(np.nan_to_num(seconds) * SECOND_US, np.maximum(times_us, 0))
         return np.asarray(times_us - np.rint(by_us).astype(np.int64))
 
-    return replace(times, day_first=shift(times.day_first), month_first=shift(times.month_first))
+    return Times(shift(times.day_first), shift(times.month_first), times.forms)
 
 
 def _choose(which: Mask, chosen: Times, others: Times) -> Times:
@@ -69,9 +67,10 @@ def _choose(which: Mask, chosen: Times, others: Times) -> Times:
 
 
 def _with_envelope_offset(starts: Times, durations_s: Array, rows: Rows) -> Times:
-    """Place local times by an envelope's time that has a zone, which need not be the device's.
+    """Convert local times to UTC, where the envelope has a time with a zone.
 
-    A row reaches its collector at once, so the difference is the device's offset from UTC.
+    A row reaches its collector almost at once, so the difference between the two times, rounded
+    to a quarter of an hour, is the device's offset from UTC.
     """
     for role in _ENVELOPE:
         if not (which := starts.known & (starts.forms != ABSOLUTE) & rows.is_set(role)).any():
@@ -83,7 +82,7 @@ def _with_envelope_offset(starts: Times, durations_s: Array, rows: Rows) -> Time
             ahead_us = np.where(which & (start_us != NO_TIME), end_us - sent.day_first, NO_TIME)
             offsets_us = (ahead_us + _ZONE_STEP_US // 2) // _ZONE_STEP_US * _ZONE_STEP_US
             fits = np.abs(offsets_us) <= _MAX_OFFSET_US
-            # Old rows that were sent again are not on time, except by chance.
+            # Most rows must fit closely. Old rows that were sent again do so only by chance.
             on_time = rows.count_in_block(fits & (np.abs(ahead_us - offsets_us) <= _MAX_DELAY_US))
             is_placed, placed_us = 2 * on_time > rows.count_in_block(which), start_us - offsets_us
             placed = Times(placed_us, placed_us, np.full_like(starts.forms, ABSOLUTE))

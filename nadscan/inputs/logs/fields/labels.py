@@ -31,7 +31,6 @@ def label_code(text: str, attacks: list[str]) -> int:
 
 def label_codes(own: Sequence[str], shared: Sequence[str]) -> Array:
     """Map a labelled log's codes to those that all logs share. Unlabelled rows become UNSURE."""
-    attacks = (
-        Label.FIRST_ATTACK + shared.index(name) if name in shared else Label.UNSURE for name in own
-    )
+    codes = {name: Label.FIRST_ATTACK + index for index, name in enumerate(shared)}
+    attacks = (codes.get(name, Label.UNSURE) for name in own)
     return np.array([Label.UNSURE, Label.HARMLESS, Label.UNSURE, *attacks])

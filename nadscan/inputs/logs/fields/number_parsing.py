@@ -58,8 +58,8 @@ def port(text: str) -> float:
 class DecimalMarks:
     """Evidence of whether the mark in a number such as 1.234 is a decimal one."""
 
-    seen: frozenset[str] = frozenset()  # In numbers that can be read only one way.
-    unlikely: frozenset[str] = frozenset()  # Failing that, these separate thousands.
+    seen: frozenset[str] = frozenset()  # The marks in numbers such as 1.5, which are decimal.
+    unlikely: frozenset[str] = frozenset()  # If none is seen, these separate thousands.
 
     @classmethod
     def of(cls, texts: Sequence[str], unlikely: str) -> "DecimalMarks":
@@ -86,7 +86,8 @@ def doubtful_mark(text: str) -> int:
     return ord(text[-4]) if _DOUBTFUL.fullmatch(text) else 0
 
 
-def _characters_and_bounds(text: pa.Array) -> tuple[Array, Array]:
+def characters_and_bounds(text: pa.Array) -> tuple[Array, Array]:
+    """View a column's bytes, and the offsets at which its strings begin and end."""
     _, offsets, characters = text.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
     arrays = np.frombuffer(characters or b"", np.uint8), bounds
@@ -98,7 +99,7 @@ def _characters_and_bounds(text: pa.Array) -> tuple[Array, Array]:
 def parse_digits(text: pa.Array) -> Array:
     """Read the values that are plain digits. Null is NaN. Arrow's cast takes four times as long."""
     numbers = np.empty(len(text))
-    _parse_digits(*_characters_and_bounds(text), numbers)
+    _parse_digits(*characters_and_bounds(text), numbers)
     if text.null_count:
         numbers[np.asarray(text.is_null())] = np.nan
     return numbers
@@ -116,13 +117,13 @@ def _parse_digits(characters: Array, bounds: Array, numbers: Array) -> None:
 
 
 def may_have_letters(text: pa.Array) -> bool:
-    return bool(_characters_and_bounds(text)[0].max(initial=0) >= ord("A"))
+    return bool(characters_and_bounds(text)[0].max(initial=0) >= ord("A"))
 
 
 def parse_ipv4(text: pa.Array) -> Array:
     """Return each address as an integer, or NOT_IPV4 if `inet_pton` would reject it as IPv4."""
     numbers = np.empty(len(text), np.int64)
-    _parse_addresses(*_characters_and_bounds(text), numbers)
+    _parse_addresses(*characters_and_bounds(text), numbers)
     if text.null_count:
         numbers[np.asarray(text.is_null())] = NOT_IPV4
     return numbers

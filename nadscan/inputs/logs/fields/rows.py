@@ -1,10 +1,9 @@
 """Hold a block of a log's rows as columns named by role, and parse the values in them."""
 
-import copy
 import re
 import zlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
@@ -14,18 +13,7 @@ import pyarrow.compute as pc
 from nadscan.core.addresses import halves, pack_address
 from nadscan.core.flow import IPV4_PREFIX, NO_PORT, Array, Mask
 from nadscan.core.table import Category
-from nadscan.inputs.logs.fields.number_parsing import (
-    NOT_IPV4,
-    DecimalMarks,
-    count,
-    decimal,
-    decimals,
-    doubtful_mark,
-    may_have_letters,
-    parse_digits,
-    parse_ipv4,
-    port,
-)
+from nadscan.inputs.logs.fields import number_parsing as parsing
 
 SPARE = " spare"
 UNSET = ("", "-", "(empty)", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None")
@@ -34,9 +22,19 @@ PADDING = " \t\u00a0\u202f\ufeff"
 
 _NO_ADDRESS, _UNSET = pa.array(["0.0.0.0", "::"]), pa.array(UNSET)
 
+# What a fault costs. Skipped rows hold no flow, whereas lost ones may have held one.
+ROW_SKIPPED, ROW_LOST, CELL_UNREADABLE = range(3)
+
+
+class Fault(NamedTuple):
+    effect: int
+    reason: str
+    role: str  # That of the unreadable cells.
+    which: Mask
+
 
 class Rows:
-    """Reads values by role. A role that the log lacks reads as unset in every row."""
+    """Reads values by role, such as src_ip. A role that the log lacks is unset in every row."""
 
     def __init__(
         self,
@@ -50,55 +48,42 @@ class Rows:
     ) -> None:
         self.columns = {role: raw if are_tidy else _tidy(raw) for role, raw in columns.items()}
         self.names = dict(names)  # The log's own name for each role.
-        self._decimal_point = "," if separator == ";" else "."  # This is only the likelier one.
+        self._separator = separator
+        self._decimal_point = "," if separator == ";" else "."  # The likelier one.
         self.line_numbers, self.count = line_numbers, len(line_numbers)
         self.header, self.are_records = header, are_records
         self.block_sizes = [self.count]  # Several, if these are the rows of several logs.
         self._encoded: dict[str, tuple[pa.Array, pa.Array]] = {}  # Each column and its encoding.
-        # Each entry has the role, the rows whose values are unusable, and the reason to report.
-        self.unreadable: list[tuple[str, Mask, str]] = []
-        # Whole rows are dropped with a reason. Skipped ones hold no flow, and lost ones may have.
-        self.skipped: list[tuple[str, Mask]] = []
-        self.lost: list[tuple[str, Mask]] = []
+        self.faults: list[Fault] = []
         self.is_blocked = np.zeros(self.count, np.bool_)  # By a firewall.
-        self.marks = DecimalMarks()
+        self.marks = parsing.DecimalMarks()
         self.has_judged_marks = False  # What a dot or a comma means was decided from all the rows.
-        self.written_us: Array | int = 0  # No row is later, which gives a year to those without.
+        self.written_us: Array | int = 0  # No row is later. Times without a year need it.
         self.assumed_years: set[int] = set()
         for role in [role for role in columns if role.endswith(SPARE)]:
             spare, main = self.columns.pop(role), role.removesuffix(SPARE)
             if spare.null_count < self.count:
                 # An exporter fills the address of the other IP version with zeros.
                 is_filler = pc.and_(pc.is_in(self.text(main), _NO_ADDRESS), spare.is_valid())
-                self.rewrite(main, pc.if_else(is_filler, None, self.text(main)))
+                self.rewrite(main, None, where=np.asarray(is_filler))
                 self.fill(main, spare.cast(pa.string()))
 
     @property
     def layout(self) -> Hashable:
         """Rows with the same layout can be joined."""
         types = tuple((role, column.type) for role, column in self.columns.items())
-        faults = tuple(tuple(one[0] for one in own) for own in (self.skipped, self.lost))
-        unreadable = tuple(one[::2] for one in self.unreadable)
-        names = *self.names.items(), *self.header
-        return types, names, faults, unreadable, self._decimal_point, self.are_records
+        faults = tuple(fault[:-1] for fault in self.faults)
+        return types, faults, *self.names.items(), *self.header, self._separator, self.are_records
 
     @staticmethod
     def joined(parts: Sequence["Rows"]) -> "Rows":
-        def masks(faults: list[list[Any]]) -> list[Any]:
-            return [
-                (own[0][0], np.concatenate([one[1] for one in own]), *own[0][2:])
-                for own in zip(*faults, strict=True)
-            ]
-
-        rows = copy.copy(first := parts[0])
-        rows.columns = {r: pa.concat_arrays([p.columns[r] for p in parts]) for r in first.columns}
-        rows.names, rows._encoded, rows.assumed_years = dict(first.names), {}, set()
-        rows.line_numbers = np.concatenate([part.line_numbers for part in parts])
-        rows.count, rows.block_sizes = len(rows.line_numbers), [part.count for part in parts]
+        one, numbers = parts[0], np.concatenate([part.line_numbers for part in parts])
+        columns = {role: pa.concat_arrays([p.columns[role] for p in parts]) for role in one.columns}
+        rows = Rows(columns, one.names, numbers, one.header, one._separator, True, one.are_records)
+        rows.block_sizes = [part.count for part in parts]
         rows.written_us = np.repeat([part.written_us for part in parts], rows.block_sizes)
-        rows.is_blocked = np.concatenate([part.is_blocked for part in parts])
-        for name in ("skipped", "lost", "unreadable"):
-            setattr(rows, name, masks([getattr(part, name) for part in parts]))
+        for same in zip(*(part.faults for part in parts), strict=True):
+            rows.faults.append(same[0]._replace(which=np.concatenate([f.which for f in same])))
         return rows
 
     def count_in_block(self, which: Mask) -> Array:
@@ -106,13 +91,20 @@ class Rows:
         firsts = np.cumsum([0, *self.block_sizes[:-1]])
         return np.add.reduceat(which, firsts, dtype=int).repeat(self.block_sizes)
 
-    def rewrite(self, role: str, text: pa.Array) -> None:
-        self.columns[role] = _tidy(text)
-        self.names.setdefault(role, role)
+    def rewrite(self, role: str, text: pa.Array | str | None, where: Mask | None = None) -> None:
+        if where is None or where.any():
+            text = text if where is None else pc.if_else(where, text, self.text(role))
+            self.columns[role] = _tidy(text)
+            self.names.setdefault(role, role)
 
-    def fill(self, role: str, text: pa.Array) -> None:
+    def fill(self, role: str, text: pa.Array | str, where: Mask | None = None) -> None:
         """Use this text in the rows where the role is unset."""
+        text = text if where is None else pc.if_else(where, text, None)
         self.rewrite(role, pc.coalesce(self.text(role), text))
+
+    def substitute(self, role: str, pattern: str, replacement: str = "") -> None:
+        if role in self.columns:
+            self.rewrite(role, pc.replace_substring_regex(self.text(role), pattern, replacement))
 
     def only(self, role: str, which: Mask) -> str:
         """Add a copy of a column that is unset outside these rows, and return its role."""
@@ -122,7 +114,7 @@ class Rows:
         return copy
 
     def apart(self, role: str, which: Mask) -> "Rows":
-        """Return some of a column, in rows whose faults are not reported."""
+        """Copy a column, unset outside these rows, to read it without reporting its faults."""
         columns = {one: self.columns[one] for one in {role, "date"}.intersection(self.columns)}
         columns |= {role: pc.if_else(which, columns[role], None)} if role in columns else {}
         rows = Rows(columns, self.names, self.line_numbers, are_tidy=True)
@@ -130,14 +122,10 @@ class Rows:
         return rows
 
     def skip(self, reason: str, which: Mask) -> None:
-        self.skipped.append((reason, np.broadcast_to(which, self.count)))
+        self.faults.append(Fault(ROW_SKIPPED, reason, "", which))
 
     def lose(self, reason: str, which: Mask) -> None:
-        self.lost.append((reason, np.broadcast_to(which, self.count)))
-
-    def is_lost(self) -> Mask:
-        masks = [np.zeros(self.count, np.bool_), *(which for _, which in self.lost)]
-        return np.asarray(np.any(masks, axis=0))
+        self.faults.append(Fault(ROW_LOST, reason, "", which))
 
     def is_filled(self) -> Mask:
         if self.are_records or not all(column.null_count for column in self.columns.values()):
@@ -146,7 +134,8 @@ class Rows:
 
     def reject(self, role: str, which: Mask, cause: str = "unreadable") -> None:
         if which.any():
-            self.unreadable.append((role, which, f"{cause} {self.names.get(role, role).strip()}"))
+            reason = f"{cause} {self.names.get(role, role).strip()}"
+            self.faults.append(Fault(CELL_UNREADABLE, reason, role, which))
 
     def is_text(self, role: str) -> bool:
         return role in self.columns and self.columns[role].type == pa.string()
@@ -182,6 +171,9 @@ class Rows:
         values, indices = self._distinct(role)
         return np.array([function(value) for value in values]).take(indices, axis=0)
 
+    def mapped_text(self, role: str, function: Callable[[str], str]) -> pa.Array:
+        return pa.array(self.mapped(role, function), pa.string())
+
     def categories(self, role: str, convert: Callable[[str], str]) -> Category:
         values, indices = self._distinct(role)
         # KDD Cup 1999 ends its labels with a full stop.
@@ -191,26 +183,28 @@ class Rows:
         """Parse numbers. Unset and negative values become NaN."""
         if (numbers := self.plain_numbers(role)) is not None:
             return self._checked(role, numbers)
-        (values, indices), self.has_judged_marks = self._distinct(role), True
-        return self._checked(role, np.array(decimals(values), float).take(indices))
+        self.has_judged_marks = True
+        values, indices = self._distinct(role)
+        return self._checked(role, np.array(parsing.decimals(values), float).take(indices))
 
     def durations(self, role: str, may_be_whole: bool) -> tuple[Array, Array | int]:
-        """Also return the marks that may separate thousands, which all logs together decide."""
+        """Parse durations. Also return the mark of each one like 1.500, which may mean 1500."""
         numbers = self.plain_numbers(role)
         if numbers is not None and self._decimal_point == ".":
             return self._checked(role, numbers), 0
         unlikely = ".,".replace(self._decimal_point, "") if may_be_whole else ""
         self.has_judged_marks = True
-        self.marks = DecimalMarks.of(self._distinct(role)[0], unlikely)
-        return self._checked(role, self.mapped(role, decimal)), self.mapped(role, doubtful_mark)
+        self.marks = parsing.DecimalMarks.of(self._distinct(role)[0], unlikely)
+        numbers = self._checked(role, self.mapped(role, parsing.decimal))
+        return numbers, self.mapped(role, parsing.doubtful_mark)
 
     def counts(self, role: str) -> Array:
         """Parse whole numbers. Unset and negative values become NaN."""
-        return self._checked(role, self._whole_numbers(role, count))
+        return self._checked(role, self._whole_numbers(role, parsing.count))
 
     def ports(self, role: str, expected: Mask) -> Array:
         """Parse ports. The result is NO_PORT where the value is unset or no port is expected."""
-        ports = np.where(expected, self._whole_numbers(role, port), np.nan)
+        ports = np.where(expected, self._whole_numbers(role, parsing.port), np.nan)
         impossible = (ports < NO_PORT) | (ports > 0xFFFF)
         self.reject(role, impossible)
         return np.where(np.isnan(ports) | impossible, NO_PORT, ports).astype(np.int32)
@@ -218,8 +212,8 @@ class Rows:
     def addresses(self, role: str) -> tuple[Array, Array, Mask]:
         """Return the high 64 bits, the low 64 bits, and which rows hold an IP address."""
         text = self.text(role)
-        ipv4 = parse_ipv4(text)
-        high, low, is_address = np.zeros_like(ipv4), IPV4_PREFIX | ipv4, ipv4 != NOT_IPV4
+        ipv4 = parsing.parse_ipv4(text)
+        high, low, is_address = np.zeros_like(ipv4), IPV4_PREFIX | ipv4, ipv4 != parsing.NOT_IPV4
         if len(rest := np.flatnonzero(~is_address)):
             values, rows = _values_and_indices(text.take(rest).dictionary_encode("encode"))
             packed = [pack_address(value) for value in values]
@@ -250,12 +244,12 @@ class Rows:
         if not self.is_text(role):
             numbers = self.plain_numbers(role)
             return self.mapped(role, parse) if numbers is None else numbers
-        numbers = parse_digits(column := self.columns[role])
+        numbers = parsing.parse_digits(column := self.columns[role])
         if len(rest := np.flatnonzero(numbers < 0)):
             padded = pc.ends_with(column, ".000")
             self.has_judged_marks |= bool(padded.true_count)
             if not padded.false_count and self._decimal_point == ".":
-                parse = decimal  # Three decimal places throughout.
+                parse = parsing.decimal  # Three decimal places throughout.
             values, rows = _values_and_indices(column.take(rest).dictionary_encode())
             numbers[rest] = np.array(list(map(parse, values))).take(rows)
         return numbers
@@ -269,8 +263,14 @@ class Rows:
         return np.where(impossible | (numbers < 0), np.nan, numbers)
 
 
+def named_groups(text: pa.Array, pattern: str) -> dict[str, pa.Array]:
+    """Return a column for each named group, with nulls where the pattern does not match."""
+    found = pc.extract_regex(text, pattern)
+    return dict(zip(found.type.names, found.flatten(), strict=True))
+
+
 def _id(text: str) -> int:
-    number = count(text)
+    number = parsing.count(text)
     return int(number % 2**32) if np.isfinite(number) else zlib.crc32(text.encode())
 
 
@@ -288,10 +288,3 @@ def _tidy(column: pa.Array) -> pa.Array:
 
 def matches(text: pa.Array, pattern: str) -> Mask:
     return np.asarray(pc.match_substring_regex(text, pattern).fill_null(False))
-
-
-def has_letter(text: pa.Array) -> Mask:
-    """This is much faster than a regex. Only a value with a letter in it can be lower case."""
-    if not may_have_letters(text):
-        return np.zeros(len(text), np.bool_)
-    return np.asarray(pc.ascii_is_lower(pc.ascii_lower(text)).fill_null(False))

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nadscan.core.flow import LAST_TIME_US, NO_TIME, SECOND_US, Array, Mask
-from nadscan.inputs.logs.fields.number_parsing import decimal
-from nadscan.inputs.logs.fields.rows import Rows, has_letter, matches
+from nadscan.inputs.logs.fields.number_parsing import decimal, may_have_letters
+from nadscan.inputs.logs.fields.rows import Rows, matches, named_groups
 from nadscan.inputs.logs.records import ABSOLUTE, BARE, LOCAL, Times
 
 _1601_TO_1970_US = 11_644_473_600 * SECOND_US
@@ -48,35 +48,30 @@ _SECONDS = r"\d:\d\d:\d\d|[ T]\d\d?\.\d\d\.\d\d"
 _CLOCK_ALONE = r"^\d\d?:\d\d:\d\d([.,]\d+)?$"
 _THREE_PAIRS = r"^\d\d-\d\d-\d\d\D"
 _ZONE = r"(?i)(\dz|utc|gmt|:\d\d\S* ?[+-]\d\d:?\d\d)\b"
-_MONTH_BY_NAME = r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(.*\b\d{4}\b|-\d\d\b)"
+_MONTH_BY_NAME = rf"(?i)({'|'.join(MONTHS)})(.*\b\d{{4}}\b|-\d\d\b)"
 
 
 def read_times(rows: Rows, role: str) -> Times:
-    """Parse each value independently. Unusable values are recorded in `rows.unreadable`."""
+    """Parse a column of times. Unusable values are recorded in `rows.faults`."""
     numbers = rows.plain_numbers(role)
-    is_compact = numbers is not None and np.any(_is_compact(numbers))
     text = rows.text(role) if rows.is_text(role) else None
-    if numbers is not None and not is_compact:
+    if numbers is not None and not _is_compact(numbers).any():
         times = _from_numbers(numbers)
     elif text is not None and (iso := _from_iso_8601(text, rows)):
         times, text = iso, None
     else:
         text = with_date_and_zone(rows, rows.text(role))
         times = _from_text(text, rows)
-        if "time_format" in rows.columns:  # LEEF describes its times in Java's notation.
-            np.copyto(
-                times.day_first, times.month_first, where=rows.matches("time_format", "mm.dd")
-            )
-            np.copyto(
-                times.month_first, times.day_first, where=rows.matches("time_format", "dd.mm")
-            )
+        # LEEF describes its times in Java's notation.
+        np.copyto(times.day_first, times.month_first, where=rows.matches("time_format", "mm.dd"))
+        np.copyto(times.month_first, times.day_first, where=rows.matches("time_format", "dd.mm"))
         _reject(rows, role, times, matches(text, _THREE_PAIRS), "year could be first or last in")
         is_date = matches(text, r"\d[-/:]\d|\d\.\d\d?\.\d") & ~matches(text, _NUMBER)
         _reject(rows, role, times, matches(text, _CLOCK_ALONE), "no date in")
         _reject(rows, role, times, is_date & ~matches(text, _SECONDS), "no seconds in")
     if re.search(r"(?:\b|_)utc|Utc|UTC", rows.names.get(role, "")):
         times.forms[:] = ABSOLUTE
-    if text is not None and has_letter(text).any():
+    if text is not None and may_have_letters(text):
         _reject(rows, role, times, matches(text, _ROUNDED_NUMBER), "a spreadsheet has rounded")
     rows.reject(role, rows.is_set(role) & ~times.known)
     return times
@@ -113,10 +108,10 @@ def with_date_and_zone(rows: Rows, text: pa.Array) -> pa.Array:
         dated = pc.binary_join_element_wise(rows.text("date"), text, " ")
         text = pc.if_else(matches(text, r"^\d\d?:"), dated, text)
     if rows.is_set("zone").any():
-        zone = pa.array(rows.mapped("zone", _offset), pa.string())
+        zone = rows.mapped_text("zone", _offset)
         is_local = matches(text, r"[ T]\d\d?:") & ~matches(text, _ZONE)
         text = pc.if_else(is_local, pc.binary_join_element_wise(text, zone, ""), text)
-    for name in pc.extract_regex(text, r" (?P<zone>[A-Z]{3,4})$").flatten()[0].unique().to_pylist():
+    for name in named_groups(text, r" (?P<zone>[A-Z]{3,4})$")["zone"].unique().to_pylist():
         if name in ZONE_NAMES:
             text = pc.replace_substring_regex(text, f" {name}$", f" UTC{ZONE_NAMES[name]}")
     return text
@@ -148,10 +143,8 @@ def _from_text(text: pa.Array, rows: Rows) -> Times:
 
 
 def _from_syslog_dates(text: pa.Array, rows: Rows, indices: Array) -> Times:
-    """Parse "Mar 4 12:30:45". Without a year, it is the last such time before the log's writing."""
-    early_year, name, day, year, clock, late_year, rest = pc.extract_regex(
-        text, _SYSLOG_DATE
-    ).flatten()
+    """Parse "Mar 4 12:30:45". If it has no year, take the latest that is not in the future."""
+    early_year, name, day, year, clock, late_year, rest = named_groups(text, _SYSLOG_DATE).values()
     month = pc.add(pc.index_in(pc.ascii_lower(name), pa.array(MONTHS)), 1).cast(pa.string())
     stated = pc.binary_join_element_wise(early_year, year, late_year, "")
     is_open = lacks_year = np.asarray(pc.equal(stated, "").fill_null(False))

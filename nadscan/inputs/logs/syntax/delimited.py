@@ -17,7 +17,7 @@ from nadscan.inputs.logs.dialects.base import REQUIRED_ROLES, Dialect
 from nadscan.inputs.logs.fields.number_parsing import may_have_letters
 from nadscan.inputs.logs.fields.rows import PADDING, UNSET, Rows, matches
 from nadscan.inputs.logs.syntax.header import Layout, parse_header, split_cells
-from nadscan.inputs.logs.syntax.text import MAX_LINES_IN_A_CELL, Block, count_line_feeds
+from nadscan.inputs.logs.syntax.text import MAX_LINES_IN_A_CELL, Block
 
 _COMMENT = re.compile(r'\s*"?#(?!fields)')
 _CLOSING_COMMENT = re.compile(r"(?m)^#close.*\n?\Z")
@@ -30,7 +30,7 @@ _Lines = list[tuple[int, str]]  # Each line comes with its line number.
 def read_delimited(
     blocks: Iterable[Block], layout: Layout | None, given: Mapping[str, str], report: InputReport
 ) -> Iterator[tuple[Dialect, Rows]]:
-    """Read the rows below the first header. The layout is None within a log that is not of flows.
+    """Read the rows below the first header. A layout of None means a log without flows.
 
     Files may have been concatenated, so a later header can change the columns.
     """
@@ -62,15 +62,14 @@ def read_plain_rows(block: Block, layout: Layout) -> Rows | None:
     has_comment = "#" in text and (text.startswith("#") or "\n#" in text)
     if has_comment or ('"' in text and f'{layout.separator} "' in text):
         return None
-    data = text.encode()
     indices = tuple(dict.fromkeys(layout.positions.values()))
     options = _arrow_options(layout.separator, layout.width, indices, '"' in text)
     try:
-        table = pyarrow.csv.read_csv(pa.BufferReader(data), *options)
+        table = pyarrow.csv.read_csv(pa.BufferReader(text.encode()), *options)
     except pa.ArrowInvalid:
         return None
     # A stray quotation mark swallows the lines that follow it, and no error is raised.
-    if not table.num_rows or table.num_rows != count_line_feeds(data) + (not text.endswith("\n")):
+    if not table.num_rows or table.num_rows != block.line_count - bool(closing):
         return None
     found = dict(zip(indices, table.combine_chunks().to_batches()[0].columns, strict=True))
     columns = {role: found[index] for role, index in layout.positions.items()}
@@ -84,14 +83,10 @@ def read_plain_rows(block: Block, layout: Layout) -> Rows | None:
 
 
 @lru_cache(maxsize=256)
-def _arrow_options(
-    separator: str, width: int, indices: tuple[int, ...], has_quotes: bool
-) -> tuple[Any, Any, Any]:
-    names = list(map(str, indices))
+def _arrow_options(separator: str, width: int, used: tuple[int, ...], has_quotes: bool) -> Any:
+    names, all_names = list(map(str, used)), list(map(str, range(width)))
     return (
-        pyarrow.csv.ReadOptions(
-            use_threads=False, block_size=1 << 30, column_names=list(map(str, range(width)))
-        ),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=1 << 30, column_names=all_names),
         pyarrow.csv.ParseOptions(delimiter=separator, quote_char=has_quotes and '"'),
         pyarrow.csv.ConvertOptions(
             include_columns=names,

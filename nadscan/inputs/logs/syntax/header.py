@@ -61,7 +61,7 @@ def first_lines(text: str) -> list[str]:
 
 
 def parse_header(line: str, given: Mapping[str, str]) -> Layout | None:
-    """Return None if the line is no header. Raise OtherLogError if its log is not of flows."""
+    """Return None unless it is a header. Raise OtherLogError for a log without flows."""
     if len(line) > _MAX_HEADER_CHARACTERS or _CLOCK_OR_EPOCH.search(line):
         return None
     return _parse_header(line, tuple(given.items()))
@@ -84,7 +84,7 @@ def _strip_comment_prefix(line: str) -> str:
 
 
 def find_header(text: str, given: Mapping[str, str]) -> tuple[Layout | None, int] | None:
-    """Return the first header's layout (None if its log is not of flows) and last line number."""
+    """Return the first header's layout (None for a log without flows) and its last line."""
     lines = first_lines(text)
     for number, line in enumerate(lines, 1):
         try:

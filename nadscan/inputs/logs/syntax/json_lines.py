@@ -1,6 +1,5 @@
 """Read logs with one JSON object per line. A nested key is named by its path, as in flow.start."""
 
-import io
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -15,6 +14,7 @@ import pyarrow.json
 
 from nadscan.core.addresses import ADDRESS
 from nadscan.core.errors import OtherLogError
+from nadscan.core.flow import Array
 from nadscan.inputs.accounting import OTHER_RECORD, InputReport, quoted
 from nadscan.inputs.logs.dialects import DIALECTS, find_dialect, not_a_flow_log
 from nadscan.inputs.logs.dialects.base import Dialect
@@ -24,18 +24,17 @@ from nadscan.inputs.logs.syntax.text import Block
 _KEY = re.compile(r'"([^"\\]{1,60})')
 _NESTING = re.compile(r'" ?: ?\{')
 _MAX_KEYS, _MAX_DEPTH = 2000, 4
-_KNOWN_NAMES = [name for log in DIALECTS for names in log.columns.values() for name in names]
+_KNOWN_NAMES = [
+    name for log in DIALECTS for names in log.columns.values() for name in names.split("|")
+]
 
-_TYPES = {
-    '"': pa.string(),
-    "t": pa.bool_(),
-    "f": pa.bool_(),
-    "[": pa.list_(pa.string()),
-}  # By a value's first character.
+# By a value's first character.
+_TYPES = {'"': pa.string(), "t": pa.bool_(), "f": pa.bool_(), "[": pa.list_(pa.string())}
 
 _ITEMS = "[]"  # In a path, this stands for a list. Its values are joined by commas.
 
 _Path = tuple[str, ...]
+_Columns = tuple[dict[str, pa.Array], Array]  # With the line numbers.
 
 
 class JsonReader:
@@ -57,8 +56,7 @@ class JsonReader:
         names = dialect.roles(paths)
         needed = {role: paths[name] for role, name in names.items()}
         columns, numbers = _read_fast(block, needed) or _read_line_by_line(block, needed, report)
-        kept = (key for key in paths if key in names.values() or dialect.is_in_signature(key))
-        self._used = {key: paths[key] for key in kept}
+        self._used = {key: paths[key] for key in dialect.used_keys(paths)}
         return dialect, Rows(columns, names, numbers, list(paths), are_records=True)
 
 
@@ -97,7 +95,7 @@ def _key_paths(text: str) -> dict[str, _Path]:
         paths += _leaves(record, ()) if record else [(key,) for key in _keys(line)]
     found = {".".join(key for key in path if key != _ITEMS): path for path in paths}
     guessed = {".".join(path): path for path in nested if all(part in keys for part in path)}
-    return found | guessed | found
+    return found | {name: path for name, path in guessed.items() if name not in found}
 
 
 def _leaves(value: Any, path: _Path) -> list[_Path]:
@@ -116,29 +114,22 @@ def _parse_object(line: str) -> dict[str, Any] | None:
     return record if isinstance(record, dict) else None
 
 
-def _read_fast(block: Block, paths: dict[str, _Path]) -> tuple[dict[str, pa.Array], Any] | None:
+def _read_fast(block: Block, paths: dict[str, _Path]) -> _Columns | None:
     """Parse the block with Arrow, or return None if it is damaged or a key has mixed types."""
     text, types = block.text, {}
     for path in paths.values():
         first_value = re.search(re.escape(f'"{path[-1]}"') + r" ?:\s*([^\sn])", text)
         types[path] = _TYPES.get(first_value[1] if first_value else '"', pa.float64())
     try:
-        table = pyarrow.json.read_json(
-            io.BytesIO(text.encode()),
-            parse_options=pyarrow.json.ParseOptions(
-                pa.schema(_arrow_type(types)), unexpected_field_behavior="ignore"
-            ),
-        )
+        schema = pa.schema(_arrow_type(types))
+        options = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore")
+        table = pyarrow.json.read_json(pa.BufferReader(text.encode()), parse_options=options)
         table.validate(full=True)
-        columns = {
-            role: _at(table[first].combine_chunks(), rest) for role, (first, *rest) in paths.items()
-        }
+        columns = {role: _at(table[p[0]].combine_chunks(), p[1:]) for role, p in paths.items()}
     except (pa.ArrowException, UnicodeError):
         return None
-    if len(table) != text.count("\n") + (not text.endswith("\n")):
-        return None
-    numbers = block.line_numbers(np.arange(len(table)))
-    return columns, numbers
+    is_whole = len(table) == block.line_count
+    return (columns, block.line_numbers(np.arange(len(table)))) if is_whole else None
 
 
 def _at(column: pa.Array, path: Sequence[str]) -> pa.Array:
@@ -161,9 +152,7 @@ def _arrow_type(types: dict[_Path, pa.DataType]) -> pa.DataType:
     return pa.struct([(key, _arrow_type(rest)) for key, rest in inner.items()])
 
 
-def _read_line_by_line(
-    block: Block, paths: dict[str, _Path], report: InputReport
-) -> tuple[dict[str, pa.Array], Any]:
+def _read_line_by_line(block: Block, paths: dict[str, _Path], report: InputReport) -> _Columns:
     records, numbers = [], []
     for number, line in block.numbered_lines():
         if (record := _parse_object(line)) is not None:
@@ -171,10 +160,8 @@ def _read_line_by_line(
             numbers.append(number)
         elif not line.startswith("#"):
             report.lose("not a JSON object", 1, number, quoted(line))
-    columns = {
-        role: pa.array([_cell(record, path) for record in records], pa.string())
-        for role, path in paths.items()
-    }
+    cells = {role: [_cell(record, path) for record in records] for role, path in paths.items()}
+    columns = {role: pa.array(values, pa.string()) for role, values in cells.items()}
     return columns, np.array(numbers, np.int64)
 
 
@@ -182,9 +169,8 @@ def _cell(value: Any, path: _Path) -> bytes | None:
     if isinstance(value, list):
         with suppress(TypeError, ValueError):  # The journal gives bytes if they are not UTF-8.
             return bytes(value).decode(errors="replace").encode()
-        return b",".join(
-            _cell(item, path[1:]) or b"" for item in value if not isinstance(item, list)
-        )
+        items = (item for item in value if not isinstance(item, list))
+        return b",".join(_cell(item, path[1:]) or b"" for item in items)
     if path:
         return _cell(value.get(path[0]), path[1:]) if isinstance(value, dict) else None
     # JSON can encode half a surrogate pair, which is not valid in an Arrow string.

@@ -9,13 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nadscan.core.dataset_columns import (
-    KDD_COLUMNS,
-    KDD_CONTENT,
-    KDD_FROM_HEADERS,
-    KDD_NORMALISERS,
-    KDD_WINDOWS,
-)
+from nadscan.core import dataset_columns
+from nadscan.core.dataset_columns import KDD_COLUMNS, KDD_CONTENT, KDD_FROM_HEADERS
 from nadscan.core.flow import Array, Mask
 from nadscan.core.table import LABEL, Column, Table, concat_tables
 from nadscan.inputs.accounting import LINE_OF_TEXT, InputReport
@@ -31,7 +26,7 @@ _MAY_BE_HEADER = re.compile(r"srv|dst.?host")
 _MIN_SEPARATORS = len(KDD_FROM_HEADERS) - 1
 _FLAG = re.compile(r"(?i)\s*(s[0-3fh]|rej|rst[or]|rstos0|oth)\s*")
 _LABEL_NAMES = ("label", "labels", "class", "attack", "attacktype", "outcome", "target")
-_DISTINCTIVE_NAMES = set(map(normalise_name, (*KDD_CONTENT, *KDD_WINDOWS)))
+_DISTINCTIVE_NAMES = set(map(normalise_name, (*KDD_CONTENT, *dataset_columns.KDD_WINDOWS)))
 _MIN_DISTINCTIVE_NAMES = 3
 _MANY_NUMBERS = r"(\d\W+){10}"
 _LOOKS_LIKE_ROW = rf'{_PROTOCOL}.*\d|^["\s,;|]*\d|{_MANY_NUMBERS}'
@@ -43,7 +38,6 @@ _SINGLE_QUOTED = re.compile(r"(?:\bb)?'([^',;\n]*)'")  # ARFF has 'tcp', and Sci
 class KddLayout:
     separator: str
     positions: dict[str, int]  # The index of each column, including the label.
-    min_cells: int
     max_cells: int
     first_line: int  # Titles and the header come before it.
 
@@ -60,12 +54,12 @@ def find_layout(text: str) -> KddLayout | None:
         for separator in SEPARATORS if may_be_header else filter(wide.__contains__, SEPARATORS):
             cells = split_cells(line, separator)
             if positions := _positions_from_header(cells) if may_be_header else {}:
-                return _layout(separator, positions, len(cells), number + 1)
+                return KddLayout(separator, positions, len(cells), number + 1)
             if positions := _positions_from_row(cells):
                 width = max(len(cells), positions[LABEL] + 2)  # Allow for the difficulty column.
                 # An earlier line may be a row that was too irregular to show the layout.
                 first = next((n for n in range(number) if _is_row(lines[n])), number)
-                return _layout(separator, positions, width, first)
+                return KddLayout(separator, positions, width, first)
     return None
 
 
@@ -75,11 +69,6 @@ def _is_row(line: str) -> bool:
 
 def _unquoted(text: str) -> str:
     return _SINGLE_QUOTED.sub(r"\1", text) if "'" in text else text
-
-
-def _layout(separator: str, positions: dict[str, int], width: int, first_line: int) -> KddLayout:
-    min_cells = 1 + max(index for name, index in positions.items() if name != LABEL)
-    return KddLayout(separator, positions, min_cells, width, first_line)
 
 
 def _positions_from_header(header: list[str]) -> dict[str, int]:
@@ -125,20 +114,23 @@ def read_kdd(
         return Table({LABEL: np.empty(0)}), np.empty(0, np.int64)
     table = concat_tables(tables)
     report.used = len(table)
-    return _without_empty_content(table), np.flatnonzero(is_usable) + 1
+    columns = table.columns
+    empty = {name for name in columns.keys() & KDD_CONTENT if np.isnan(table.matrix([name])).all()}
+    return Table({n: columns[n] for n in columns if n not in empty}), np.flatnonzero(is_usable) + 1
 
 
 def _read_rows(
     lines: pa.Array, numbers: Array, layout: KddLayout, report: InputReport
 ) -> tuple[Table, Mask]:
     split, cells, filled = split_lines(lines, layout.separator, layout.max_cells)
-    usable = (cells >= layout.min_cells) & (filled <= layout.max_cells)
+    last_feature = max(index for name, index in layout.positions.items() if name != LABEL)
+    usable = (cells > last_feature) & (filled <= layout.max_cells)
     lose_rows(report, "wrong number of columns", lines, numbers, ~usable)
 
     columns = {name: pc.list_element(split, index) for name, index in layout.positions.items()}
     rows = Rows(columns, {name: name for name in columns}, numbers)
     table = Table({name: _column(rows, name) for name in layout.positions})
-    for name, which, reason in rows.unreadable:
+    for _, reason, name, which in rows.faults:
         lose_rows(report, reason, rows.text(name), numbers, usable & which)
         usable &= ~which
     return table[usable], usable
@@ -148,20 +140,13 @@ def _column(rows: Rows, name: str) -> Column:
     """Parse one column. Reject values that were encoded or scaled for some other model."""
     if name == LABEL:
         return rows.categories(name, str.lower)
-    if name in KDD_NORMALISERS:
+    if name in dataset_columns.KDD_NORMALISERS:
         is_number = rows.mapped(name, lambda value: value[:1].isdigit())
         rows.reject(name, is_number, "a number in place of")
-        return rows.categories(name, KDD_NORMALISERS[name])
+        return rows.categories(name, dataset_columns.KDD_NORMALISERS[name])
     is_rate = name.endswith("_rate")
     numbers = rows.decimals(name) if is_rate else rows.counts(name)
     is_scaled = numbers > 1 if is_rate else (numbers % 1 > 0) & (name != "duration")
     is_negative = np.isnan(numbers) & rows.is_set(name)
     rows.reject(name, is_scaled | is_negative, "scaled")
     return numbers.astype(np.float32)
-
-
-def _without_empty_content(table: Table) -> Table:
-    columns = table.columns.items()
-    content = ((name, np.asarray(column)) for name, column in columns if name in KDD_CONTENT)
-    empty = {name for name, values in content if np.isnan(values).all()}
-    return Table({name: column for name, column in columns if name not in empty})

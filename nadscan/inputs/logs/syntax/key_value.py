@@ -1,7 +1,10 @@
-"""Split messages into key=value pairs, as most firewalls, CEF and LEEF write them."""
+"""Split messages into key=value pairs, as most firewalls, ArcSight's CEF and QRadar's LEEF do."""
 
+import re
 import string
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -10,11 +13,10 @@ import pyarrow.compute as pc
 from nadscan.core.flow import Array
 from nadscan.engine.jit import inlined, kernel
 from nadscan.inputs.logs.envelope import Messages
+from nadscan.inputs.logs.fields.number_parsing import characters_and_bounds
 from nadscan.inputs.logs.syntax.base import Fields, LineSyntax
 
-UP_TO_NEXT_KEY = ""  # As `value_ends`: values may hold anything but a further key.
-_USUAL_ENDS = ' \t,;|"]'
-
+_UP_TO_NEXT_KEY = ""  # As `value_ends`, this lets a value run on until the next key.
 # Whole pairs only, so that a marker within a quoted value does not count.
 _EARLIER_PAIRS = r'(?:[\w.-]+=(?:"[^"]*"|[^"\s,;]*)[ \t,;"]+)*"?'
 
@@ -22,38 +24,37 @@ _EARLIER_PAIRS = r'(?:[\w.-]+=(?:"[^"]*"|[^"\s,;]*)[ \t,;"]+)*"?'
 _BEGINS_KEY, _IN_KEY, _BEFORE_KEY, _ENDS_VALUE, _QUOTE = (1 << bit for bit in range(5))
 _SPACE, _COLON, _BACKSLASH = b" :\\"
 
+# The fields in the header of CEF and LEEF.
+VENDOR, EVENT_ID, EVENT = "header vendor", "header event id", "header event"
+_FIELD = r"(?:[^|\\]|\\.)*"
+_SENDER = rf"(?P<vendor>{_FIELD})\|(?:{_FIELD}\|){{2}}(?P<id>{_FIELD})\|"
+_HEX_DELIMITER = re.compile(r"0?x([\da-fA-F]{2})")
 
+
+@dataclass
 class Pairs(LineSyntax):
-    def __init__(
-        self,
-        marker: str,
-        assign: str = "=",
-        value_ends: str = _USUAL_ENDS,
-        lead_in: str = _EARLIER_PAIRS,
-    ) -> None:
-        self.marker, self.lead_in = marker, lead_in
-        self._assign, self._value_ends = assign, value_ends
+    marker: str
+    assign: str = "="
+    value_ends: str = ' \t,;|"]'
+    lead_in: str = _EARLIER_PAIRS
 
     def parse(self, messages: Messages) -> Fields:
-        return Fields(Values(messages.bodies, self._assign, self._value_ends))
+        return Fields(Values(messages.bodies, self.assign, self.value_ends))
 
 
 class Values(Mapping[str, pa.Array]):
     """Each key's value in every line. If a line repeats a key, the first counts."""
 
     def __init__(self, lines: pa.Array, assign: str, value_ends: str) -> None:
-        _, offsets, data = lines.buffers()
-        characters = np.frombuffer(data or b"", np.uint8).copy()
-        bounds = np.frombuffer(offsets, np.int32, len(lines) + 1, 4 * lines.offset).copy()
+        characters, bounds = characters_and_bounds(lines)
         room = np.count_nonzero(characters == ord(assign)) + 1
         spans, rows = np.empty((room, 4), np.int32), np.empty(room, np.int32)
         classes = _character_classes(value_ends)
         count = _find_pairs(characters, bounds, classes, ord(assign), not value_ends, spans, rows)
         # Each pair makes four strings: its key, the sign, its value, and what follows.
         spans[count] = len(characters)
-        self._parts = pa.StringArray.from_buffers(
-            4 * count, *map(pa.py_buffer, (spans, characters))
-        )
+        buffers = pa.py_buffer(spans), pa.py_buffer(characters)
+        self._parts = pa.StringArray.from_buffers(4 * count, *buffers)
         keys = self._parts.take(4 * np.arange(count)).dictionary_encode()
         self._codes = {key: code for code, key in enumerate(keys.dictionary.to_pylist())}
         self._keys, self._rows, self._lines = np.asarray(keys.indices), rows, len(lines)
@@ -108,7 +109,7 @@ def _find_pairs(
     spans: Array,
     rows: Array,
 ) -> int:
-    """Fill in where each key and each value begins and ends, and in which line. Count them."""
+    """Fill in the bounds of each key and value, and their line. Return the number of pairs."""
     count = 0
     for row in range(len(bounds) - 1):
         at, end = bounds[row], bounds[row + 1]
@@ -129,12 +130,41 @@ def _find_pairs(
                 first, last = _value_span(characters, classes, first, end)
             elif count and rows[count - 1] == row:
                 spans[count - 1, 3] = key - 1
-            spans[count, 0], spans[count, 1], spans[count, 2], spans[count, 3] = (
-                key,
-                at,
-                first,
-                last,
-            )
+            spans[count, 0], spans[count, 1] = key, at
+            spans[count, 2], spans[count, 3] = first, last
             rows[count] = row
             count, at = count + 1, first if ends_at_key else last
     return count
+
+
+class Cef(LineSyntax):
+    # A syslog daemon may take "CEF:" for the program's tag, and leave it out.
+    marker = r"(?:\bCEF: ?\d|(?:^| )0)\|"
+
+    def parse(self, messages: Messages) -> Fields:
+        header = rf"{self.marker}{_SENDER}(?P<event>{_FIELD})\|{_FIELD}\|"
+        vendors, ids, events, rest = _split(messages.bodies, header)
+        return _fields(rest, {VENDOR: vendors, EVENT_ID: ids, EVENT: events})
+
+
+class Leef(LineSyntax):
+    marker = r"\bLEEF: ?\d(?:\.\d)?\|"
+
+    def parse(self, messages: Messages) -> Fields:
+        delimiter = r"(?:(?P<delimiter>[^\w]?|0?x[\da-fA-F]{2})\|)?"  # Version 2 may declare one.
+        vendors, events, declared, rest = _split(messages.bodies, self.marker + _SENDER + delimiter)
+        # Syslog daemons write a tab as #011, and Palo Alto's firewalls put bars between the pairs.
+        for name in {"#011", "|", *filter(None, declared.unique().to_pylist()[:9])}:
+            code = _HEX_DELIMITER.fullmatch(name)
+            rest = pc.replace_substring(rest, chr(int(code[1], 16)) if code else name, "\t")
+        return _fields(rest, {VENDOR: vendors, EVENT: events})
+
+
+def _split(bodies: pa.Array, header: str) -> list[pa.Array]:
+    """Return the header's groups, and then what follows it."""
+    rest = pc.replace_substring_regex(bodies, f"^.*?{header}", "", max_replacements=1)
+    return [*pc.extract_regex(bodies, header).flatten(), rest]
+
+
+def _fields(pairs: pa.Array, header: dict[str, pa.Array]) -> Fields:
+    return Fields(ChainMap(header, Values(pairs, "=", _UP_TO_NEXT_KEY)))  # type: ignore[arg-type]

@@ -8,14 +8,8 @@ import numpy as np
 from nadscan.core.addresses import ADDRESS
 from nadscan.core.errors import InputError, OtherLogError
 from nadscan.engine.workers import map_ahead
-from nadscan.inputs.accounting import (
-    LINE_OF_TEXT,
-    OTHER_MESSAGE,
-    OTHER_RECORD,
-    QUOTATION,
-    InputReport,
-    quoted,
-)
+from nadscan.inputs import accounting
+from nadscan.inputs.accounting import OTHER_MESSAGE, InputReport, quoted
 from nadscan.inputs.logs.dialects import DIALECTS, find_dialect, generic, not_a_flow_log
 from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.envelope import REPEAT_NOTICE, TAG, Messages, open_messages
@@ -74,7 +68,7 @@ class MessageReader:
                 if which.any():
                     yield from read(messages.filter(which))
             except OtherLogError:
-                self._report.skip(OTHER_RECORD, int(which.sum()))
+                self._report.skip(accounting.OTHER_RECORD, int(which.sum()))
             except InputError as error:
                 is_telling = ~messages.is_wrapped | matches(messages.bodies, _TWO_ADDRESSES)
                 if 2 * np.sum(which & is_telling) >= len(which):
@@ -85,8 +79,7 @@ class MessageReader:
         records = [body[body.index("{") :] for body in messages.bodies.to_pylist()]
         if part := self._json.read(Block(0, "\n".join(records), messages.numbers)):
             dialect, rows = part
-            is_read = np.isin(messages.numbers, rows.line_numbers)
-            own = messages.filter(is_read)
+            own = messages.filter(np.isin(messages.numbers, rows.line_numbers))
             yield _among_others(dialect, _with_envelope(rows, own), own)
 
     def _read_pairs(self, messages: Messages) -> Iterator[_Part]:
@@ -95,20 +88,19 @@ class MessageReader:
         dialect = find_dialect(keys, self._given)
         if not dialect or dialect.name == generic.WRAPPER.name:
             raise not_a_flow_log([keys], self._given)
-        names = dialect.roles(keys).values()
-        self._keys = {key: None for key in keys if key in names or dialect.is_in_signature(key)}
+        self._keys = dict.fromkeys(dialect.used_keys(keys))
         yield _among_others(dialect, _rows(dialect, fields, messages), messages)
 
     def _count(self, messages: Messages) -> None:
-        """A line with an address may be a damaged row, unless it has a sound header of its own."""
-        is_other = messages.is_wrapped | matches(messages.lines, r"^\s{4}")  # A message may go on.
+        """Report unread lines. One with an address but no valid header counts as damage."""
+        is_other = messages.is_wrapped | matches(messages.lines, r"^\s{4}")  # A continued message.
         is_other |= np.asarray(messages.times.is_valid()) & matches(messages.bodies, f"^[ :]*{TAG}")
         is_other |= messages.begin_with(_CISCO_TAG)
         is_lost = ~is_other & matches(messages.lines, ADDRESS.pattern)
         quotations = int(matches(messages.lines.filter(is_other), _ANY_MARKER).sum())
-        self._report.skip(QUOTATION, quotations)
+        self._report.skip(accounting.QUOTATION, quotations)
         self._report.skip(OTHER_MESSAGE, int(is_other.sum()) - quotations)
-        self._report.skip(LINE_OF_TEXT, int(np.sum(~is_other & ~is_lost)))
+        self._report.skip(accounting.LINE_OF_TEXT, int(np.sum(~is_other & ~is_lost)))
         if is_lost.any():
             lost = messages.filter(is_lost)
             detail = quoted(lost.lines[0].as_py())
@@ -116,7 +108,7 @@ class MessageReader:
 
 
 def _among_others(dialect: Dialect, rows: Rows, messages: Messages) -> _Part:
-    """Other programs write records too. These must neither count as damage nor end the reading."""
+    """Skip other programs' records in a shared syslog, so that they are not taken for damage."""
     if dialect.prepare is generic.PORTS_IN_ADDRESSES.prepare:
         dialect.prepare(rows)  # It raises an error if there are no ports.
     rows.skip(OTHER_MESSAGE, messages.is_wrapped & rows.has_no_hosts())
@@ -124,7 +116,7 @@ def _among_others(dialect: Dialect, rows: Rows, messages: Messages) -> _Part:
 
 
 def _with_last_lines(blocks: Iterable[Block]) -> Iterator[tuple[str, Block]]:
-    """Add the last message before each block, which the block may say was repeated."""
+    """Pair each block with the message before it, in case it begins "last message repeated"."""
     last = ""
     for block in blocks:
         yield last, block

@@ -49,30 +49,20 @@ def read_parquet(
         header = _flatten(parquet.schema_arrow.empty_table()).column_names
         if not (dialect := find_dialect(header, given)):
             raise not_a_flow_log([header], given)
+        names = dialect.roles(header)
         for group in range(parquet.num_row_groups):
-            for rows in _read_group(parquet, group, dialect.roles(header), header, report):
-                yield dialect, rows
-
-
-def _read_group(
-    parquet: pyarrow.parquet.ParquetFile,
-    group: int,
-    names: dict[str, str],
-    header: list[str],
-    report: InputReport,
-) -> Iterator[Rows]:
-    end = report.reached + max(parquet.metadata.row_group(group).num_rows, 0)
-    try:
-        for batch in parquet.iter_batches(_BATCH_ROWS, [group], list(set(names.values()))):
-            batch.validate(full=True)
-            table = _flatten(pa.Table.from_batches([batch]))
-            columns = {role: _as_numbers_or_text(table, name) for role, name in names.items()}
-            numbers = report.reached + 1 + np.arange(len(table))
-            report.reached += len(table)
-            yield Rows(columns, names, numbers, header)
-    except _READ_ERRORS:
-        report.lose("damaged row group", end - report.reached, report.reached + 1)
-        report.reached = end
+            end = report.reached + max(parquet.metadata.row_group(group).num_rows, 0)
+            try:
+                for batch in parquet.iter_batches(_BATCH_ROWS, [group], list(set(names.values()))):
+                    batch.validate(full=True)
+                    table = _flatten(pa.Table.from_batches([batch]))
+                    columns = {role: _numbers_or_text(table, name) for role, name in names.items()}
+                    numbers = report.reached + 1 + np.arange(len(table))
+                    report.reached += len(table)
+                    yield dialect, Rows(columns, names, numbers, header)
+            except _READ_ERRORS:
+                report.lose("damaged row group", end - report.reached, report.reached + 1)
+                report.reached = end
 
 
 def _flatten(table: pa.Table) -> pa.Table:
@@ -81,7 +71,7 @@ def _flatten(table: pa.Table) -> pa.Table:
     return table
 
 
-def _as_numbers_or_text(table: pa.Table, name: str) -> pa.Array:
+def _numbers_or_text(table: pa.Table, name: str) -> pa.Array:
     """Convert a column to the values that a CSV file would have."""
     column = table.column(table.column_names.index(name)).combine_chunks()
     kind = column.type

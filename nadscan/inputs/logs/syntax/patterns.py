@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from nadscan.core.flow import Mask
 from nadscan.inputs.logs.envelope import AFTER_PROGRAM, REST_OF_HEADER, Messages
-from nadscan.inputs.logs.fields.rows import matches
+from nadscan.inputs.logs.fields.rows import matches, named_groups
 from nadscan.inputs.logs.syntax.base import Fields, LineSyntax
 
 SEPARATORS = "\t,;| "
@@ -34,8 +34,8 @@ class Patterns(LineSyntax):
         columns = dict.fromkeys(names, pa.nulls(len(bodies), pa.string()))
         for pattern in self._patterns:
             found = pc.extract_regex(bodies, pattern)
-            for field, values in zip(found.type, found.flatten(), strict=True):
-                columns[field.name] = pc.coalesce(columns[field.name], values)
+            for name, values in zip(found.type.names, found.flatten(), strict=True):
+                columns[name] = pc.coalesce(columns[name], values)
             bodies = pc.if_else(found.is_valid(), None, bodies)
         return Fields(columns)
 
@@ -43,8 +43,8 @@ class Patterns(LineSyntax):
 class PrefixedPatterns(Patterns):
     """For lines that begin with a prefix of the operator's choice, which could be any words.
 
-    Only the writer then tells them from a quotation. `writer` matches what comes before the prefix
-    if that names the firewall. `bare_prefix` is all that may come before the marker otherwise.
+    Such a line could be quoted by another program, so it must name the firewall as its `writer`.
+    If it names no program, only `bare_prefix` may come before the marker.
     """
 
     def __init__(self, marker: str, *patterns: str, writer: str, bare_prefix: str) -> None:
@@ -82,11 +82,9 @@ class ProgramPatterns(Patterns):
         tagged = pc.if_else(is_own := self._is_own(messages), None, messages.bodies)
         bodies = pc.replace_substring_regex(tagged, self._tag, "", max_replacements=1)
         columns = self._extract(pc.if_else(is_own, messages.lines, bodies)).columns
-        if "(?P<start>" not in self._own_start:
-            return Fields(columns)
-        return Fields(
-            {**columns, "start": pc.extract_regex(messages.lines, self._own_start).flatten()[0]}
-        )
+        if "(?P<start>" in self._own_start:
+            return Fields({**columns, **named_groups(messages.lines, self._own_start)})
+        return Fields(columns)
 
     def _is_own(self, messages: Messages) -> Mask:
         return matches(messages.lines, self._own_start or r"$.")
@@ -100,7 +98,7 @@ class Cells(LineSyntax):
         self.marker = self._row_start(f"[{SEPARATORS}]")
 
     def finds(self, messages: Messages) -> Mask:
-        """A time in the first cells may have been taken for a header."""
+        """Also try the whole lines, in case a time in the first cells was parsed as a header."""
         row = f'"?(?:{self.lead_in})(?i:{self._cells(f"[{SEPARATORS}]")})'
         return matches(messages.lines, rf"^\W*{row}") | messages.begin_with(row)
 
@@ -108,9 +106,8 @@ class Cells(LineSyntax):
         lines, width = messages.lines, len(self._names)
         starts = {separator: self._row_start(re.escape(separator)) for separator in SEPARATORS}
         separator = next((one for one in starts if matches(lines[:9], starts[one]).any()), ",")
-        lines = pc.replace_substring_regex(
-            lines, f"^.*?{starts[separator]}", r"\1", max_replacements=1
-        )
+        before_row = f"^.*?{starts[separator]}"
+        lines = pc.replace_substring_regex(lines, before_row, r"\1", max_replacements=1)
         # No cell that is needed contains the separator, so any that does can be emptied.
         sep = re.escape(separator)
         lines = pc.replace_substring_regex(lines, rf'{sep}\\?"[^"]*{sep}[^"]*"', separator)

@@ -27,7 +27,7 @@ _NUMBER = re.compile(
 )
 _TOTALS = r"(?i)^\W*(grand |sub)?(total|sum)s?\W*[,;|\t]"
 _REPEATED, _AFTER_REPEAT, _MIN_TITLES = "fwd header length", "fwd avg bytes/bulk", 4
-_DASH = "-"  # Among words it is one more value, as for no service. Among numbers it is unknown.
+_DASH = "-"  # A value such as "no service" among words, but unknown among numbers.
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -46,7 +46,7 @@ def feature_names(header: Iterable[str]) -> list[str]:
 
 
 def split_lines(lines: pa.Array, separator: str, width: int) -> tuple[pa.Array, Array, Array]:
-    """Return lists of at least `width` cells, and each line's cells with and without empty ends."""
+    """Return the cells, padded to `width`, and their counts with and without empty last ones."""
     if separator == " " or pc.match_substring(lines, '"').true_count:
         joined = [_CELL_END.join(split_cells(line, separator)) for line in lines.to_pylist()]
         lines, separator = pa.array(joined, pa.string()), _CELL_END
@@ -98,16 +98,12 @@ def read_arrow_table(table: pa.Table, report: InputReport) -> tuple[Table, Array
 
 
 def _find_header(text: str) -> tuple[str, int, str, list[str]]:
-    """Return the separator, and the number, text and titles of the first line as wide as most."""
+    """Return the separator, and the header's line number, text and column names."""
     lines = {n: line for n, line in enumerate(first_lines(text), 1) if line.strip(BLANK)}
 
     def commonest_width(separator: str) -> tuple[int, int]:
         widths = Counter(len(split_cells(line, separator)) for line in lines.values())
-        return (
-            max((times, width) for width, times in widths.items() if width > 1)
-            if widths.keys() - {1}
-            else (0, 0)
-        )
+        return max(((times, width) for width, times in widths.items() if width > 1), default=(0, 0))
 
     separator = max(SEPARATORS[:-1], key=commonest_width)
     width = commonest_width(separator)[1]
@@ -122,7 +118,7 @@ def _find_header(text: str) -> tuple[str, int, str, list[str]]:
             if 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) < width:
                 return separator, number, line, cells
             break
-    raise InputError("it is no table with a header. Its first row must name the columns")
+    raise InputError("it has no header. Its first row must name the columns")
 
 
 def _parsed(names: Sequence[str], columns: Iterable[pa.Array]) -> Table:
@@ -147,12 +143,12 @@ def without_dashes(column: Category) -> Category:
 
 
 def _finite(numbers: Array) -> Array:
-    """An infinity, as from a rate over no time, is unknown."""
+    """Replace infinities, such as a rate over a duration of zero, by NaN."""
     return np.where(abs(numbers) <= np.finfo("f4").max, numbers, np.nan).astype(np.float32)
 
 
 def as_numbers(column: Column) -> Array:
-    """Words become unknown."""
+    """Convert a column to numbers. Words become NaN."""
     if not isinstance(column, Category):
         return column
     texts = [text if _NUMBER.fullmatch(text) else "" for text in column.values]
@@ -169,31 +165,24 @@ def as_category(column: Column) -> Category:
 def _count_words(column: Column) -> tuple[int, int]:
     """Return how many values are words, and how many are numbers."""
     numbers = int(np.sum(~np.isnan(as_numbers(column))))
-    known = (
-        np.sum(without_dashes(column).codes != NO_VALUE)
-        if isinstance(column, Category)
-        else numbers
-    )
-    return int(known) - numbers, numbers
+    if not isinstance(column, Category):
+        return 0, numbers
+    return int(np.sum(without_dashes(column).codes != NO_VALUE)) - numbers, numbers
 
 
 def stack_tables(tables: Sequence[Table]) -> Table:
-    """Keep the columns that all have. One is of numbers if under a twentieth of it are words."""
+    """Keep the columns that all tables have. A column is numeric if at most 5% of it is words."""
     converters = {}
     for name in tables[0].columns:
         if all(name in table.columns for table in tables):
             words, numbers = np.sum([_count_words(table.columns[name]) for table in tables], axis=0)
             converters[name] = as_numbers if 19 * words <= numbers else as_category
-    return concat_tables(
-        [
-            Table({name: to(table.columns[name]) for name, to in converters.items()})
-            for table in tables
-        ]
-    )
+    converted = ({name: to(one.columns[name]) for name, to in converters.items()} for one in tables)
+    return concat_tables(list(map(Table, converted)))
 
 
 def conformed(table: Table, features: Iterable[str]) -> Table:
-    """Give the columns the kinds that they had in training, which few rows may not show."""
+    """Make each column numeric or categorical as it was in training, whatever these rows hold."""
     features, columns = set(features), dict(table.columns)
     for name in columns.keys() & set(column_names(features)):
         if name in features:

@@ -4,8 +4,8 @@ import codecs
 import io
 import json
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -32,17 +32,23 @@ _ERASED = "\ufffd" * 128
 _BINARY = r"(?:[\x00-\x08\x0e-\x19][^\x00-\x08\x0e-\x19]*){8}"
 
 
-class Block(NamedTuple):
+@dataclass(frozen=True)
+class Block:
     first_line: int  # The line number in the file, from 1.
     text: str
-    numbers: Array | None = None  # Those of its lines, if they do not follow one another.
+    numbers: Array | None = None  # The line numbers, if they are not consecutive.
+
+    @cached_property
+    def line_count(self) -> int:
+        characters = np.frombuffer(self.text.encode(), np.uint8)  # `str.count` is far slower.
+        return int(np.count_nonzero(characters == ord("\n"))) + (not self.text.endswith("\n"))
 
     def line_numbers(self, indices: Array) -> Array:
         return self.first_line + indices if self.numbers is None else self.numbers[indices]
 
     def lines(self) -> tuple[pa.Array, Array]:
         """Return the lines that are not blank, and their line numbers."""
-        lines = _split(self.text)
+        lines = pc.split_pattern(pa.array([self.text]), "\n").flatten()
         is_filled = np.asarray(pc.binary_length(pc.ascii_ltrim(lines, BLANK))) > 0
         return lines.filter(is_filled), self.line_numbers(np.flatnonzero(is_filled))
 
@@ -51,22 +57,12 @@ class Block(NamedTuple):
         return list(zip(numbers.tolist(), lines.to_pylist(), strict=True))
 
 
-def count_line_feeds(data: bytes) -> int:
-    """`count` takes several times as long, and holds the GIL."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-
-
-def _split(text: str) -> pa.Array:
-    return pc.split_pattern(pa.array([text]), "\n").flatten()
-
-
 def decode(stream: Stream, is_live: bool = False) -> Iterator[str]:
     """Yield the text in pieces, with line feeds whatever the file's line endings are."""
     chunks = iter(partial(stream.read1 if is_live else stream.read, BLOCK_CHARACTERS), b"")
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
-    yield from map(
-        newlines.decode, codecs.iterdecode(chunks, json.detect_encoding(stream.head), "replace")
-    )
+    pieces = codecs.iterdecode(chunks, json.detect_encoding(stream.head), "replace")
+    yield from map(newlines.decode, pieces)
     yield newlines.decode("", final=True)
 
 
@@ -113,22 +109,22 @@ def _with_short_lines(pieces: Iterator[str]) -> Iterator[str]:
 
 
 def _reveals_format(lines: str) -> bool:
-    """The first block needs a row, because the syntax and dialect of a log show only with one."""
+    """The first block must have a row, from which to detect the log's syntax and dialect."""
     return len(ADDRESS.findall(lines, 0, 1 << 16)) > 1 or lines.count("\n") > _MAX_LINES_ABOVE_ROWS
 
 
 def _block(text: str, report: InputReport, is_cut: bool = False) -> Block:
-    first_line, is_unterminated = report.reached + 1, not text.endswith("\n")
-    report.reached += count_line_feeds(text.encode()) + is_unterminated
-    text = _without_damage(text, first_line, report)
-    if is_unterminated and is_cut:  # The cut may be inside a number, and so leave no trace.
+    block = Block(report.reached + 1, text)
+    report.reached += block.line_count
+    text = _without_damage(text, block.first_line, report)
+    if is_cut and not block.text.endswith("\n"):  # A cut inside a number leaves no trace.
         text, _, rest = text.rpartition("\n")
         report.lose(CUT_OFF, int(bool(rest)), report.reached)
-    return Block(first_line, text)
+    return block if text is block.text else Block(block.first_line, text)
 
 
 def _end_of_whole_rows(text: str, is_live: bool) -> int:
-    """Stop before a line with an open quote. A live scan does not wait if another row follows."""
+    """End a block before a line with an open quote, unless in a live scan a row follows it."""
     end = start = text.rfind("\n") + 1
     if '"' in text and text.count('"', 0, end) % 2 and not text.lstrip().startswith("{"):
         for _ in range(MAX_LINES_IN_A_CELL):
@@ -158,13 +154,6 @@ def _without_damage(text: str, first_line: int, report: InputReport) -> str:
     report.lose_at("too short for a row", numbers[is_fragment])
     for row in np.flatnonzero(is_long).tolist():
         report.lose(TOO_LONG, 1, int(numbers[row]), quoted(lines[row].as_py()[:100]))
-    lost = numbers[is_overwritten | is_long | is_fragment] - first_line
-    return _blank_lines(text, lost) if len(lost) else text
-
-
-def _blank_lines(text: str, indices: Array) -> str:
-    lines = _split(text)
-    is_emptied = np.zeros(len(lines), np.bool_)
-    is_emptied[indices] = True
-    lines = pc.if_else(is_emptied, "", lines)
-    return str(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_py())
+    emptied = np.array(text.split("\n"), object)
+    emptied[numbers[is_overwritten | is_long | is_fragment] - first_line] = ""
+    return "\n".join(emptied)

@@ -4,28 +4,25 @@ from dataclasses import replace
 
 from nadscan.core.protocols import ACK, PSH
 from nadscan.inputs.logs.dialects import corrections, generic, suricata
-from nadscan.inputs.logs.dialects.base import Row
+from nadscan.inputs.logs.dialects.base import Row, logs_with
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import FROM_IP, Records
 from nadscan.inputs.logs.syntax.patterns import Cells
 
 _NUMBER, _ADDRESS = r"[\d.,e+]+|-", r"[\da-f.:]+|-"
+_NUMERIC_FIELDS = ("srcport", "dstport", "protocol", "packets", "bytes", "start", "end")
 _DEFAULT_FIELDS = {
     "version": r"\d\d?",
     "account-id": r"[\d.,e+]+|unknown",
     "interface-id": r"eni-\w+|-",
     **dict.fromkeys(("srcaddr", "dstaddr"), _ADDRESS),
-    **dict.fromkeys(
-        ("srcport", "dstport", "protocol", "packets", "bytes", "start", "end"), _NUMBER
-    ),
+    **dict.fromkeys(_NUMERIC_FIELDS, _NUMBER),
     "action": "ACCEPT|REJECT|-",
     "log-status": "OK|NODATA|SKIPDATA",
 }
-_GATEWAY_FIELDS = (
-    *("", "", "", "", "tgw-attachment-id", *("",) * 11),
-    *("srcaddr", "dstaddr", "srcport", "dstport", "protocol", "packets", "bytes", "start", "end"),
-    *("log-status", *("",) * 5, "tcp-flags"),
-)
+# An empty name stands for a field that is not read.
+_GATEWAY_FIELDS = [""] * 4 + ["tgw-attachment-id"] + [""] * 11 + ["srcaddr", "dstaddr"]
+_GATEWAY_FIELDS += [*_NUMERIC_FIELDS, "log-status"] + [""] * 5 + ["tcp-flags"]
 
 
 def _finish(records: Records, rows: Rows) -> None:
@@ -40,26 +37,25 @@ def _finish(records: Records, rows: Rows) -> None:
     flags[records.flows["src_packets"] > 3] |= PSH
 
 
-# Athena's tables are often declared with the longer names.
-_EXTRA_NAMES = {
-    "src_ip": ("pkt-srcaddr", "srcaddr"),  # The host's address, then a gateway's.
-    "dst_ip": ("pkt-dstaddr", "dstaddr"),
-    "src_flags": ("tcp-flags",),
-    "src_packets": ("numpackets",),
-    "src_bytes": ("numbytes",),
-    "status": ("log-status",),
-    "vantage": ("interface-id", "tgw-attachment-id"),
-}
-
 DIALECT = replace(
-    generic.extended(_EXTRA_NAMES),
+    generic.DIALECT,
     name="AWS VPC flow log",
     signature=(
         "srcaddr|pkt-srcaddr|numpackets",
         "log-status|interface-id|flow-direction|vpc-id|account-id|pkt-srcaddr|tcp-flags",
         "log-status|interface-id|start",
     ),
-    with_fallbacks=("src_ip", "dst_ip"),
+    # Athena's tables are often declared with the longer names.
+    columns=generic.extended(
+        src_ip="pkt-srcaddr|srcaddr",  # The host's address, then a gateway's.
+        dst_ip="pkt-dstaddr|dstaddr",
+        src_flags="tcp-flags",
+        src_packets="numpackets",
+        src_bytes="numbytes",
+        status="log-status",
+        vantage="interface-id|tgw-attachment-id",
+    ),
+    with_fallbacks="src_ip dst_ip",
     finish=_finish,
     sizes_from=FROM_IP,
     row=Row.ONE_WAY,
@@ -75,9 +71,10 @@ NETWORK_FIREWALL = replace(
     name="AWS Network Firewall log",
     signature=("firewall_name", "event.netflow.pkts"),
     columns={
-        role: tuple(f"event.{name}" for name in names)
-        for role, names in suricata.DIALECT.columns.items()
+        role: "event." + names.replace("|", "|event.")
+        for role, names in suricata.DIALECT.names.items()
     },
-    is_other_log=lambda names: "firewallname" in names and "eventnetflowpkts" not in names,
+    own_names="",
+    is_other_log=logs_with("firewall_name", without="event.netflow.pkts"),
     sizes_from=FROM_IP,
 )

@@ -1,13 +1,11 @@
 """Read the logs of Azure's network security groups (NSG), virtual networks and Firewall."""
 
-import pyarrow.compute as pc
-
 from nadscan.inputs.logs.dialects import corrections
 from nadscan.inputs.logs.dialects.base import Dialect
 from nadscan.inputs.logs.dialects.firewalls import base
-from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.logs.fields.rows import Rows, named_groups
 from nadscan.inputs.logs.records import FROM_ETHERNET, Records
-from nadscan.inputs.logs.syntax.json_documents import AZURE_TUPLE
+from nadscan.inputs.logs.syntax.documents import AZURE_TUPLE
 from nadscan.inputs.logs.syntax.patterns import Patterns
 
 _START = (
@@ -22,7 +20,6 @@ _VNET = rf"(?P<protocol>\d+),[IO],(?:(?P<action>D)|(?P<event>[BCE])),[^,]*{_COUN
 def _finish(records: Records, rows: Rows) -> None:
     """A flow begins (B), continues (C) and ends (E). The last two may come minutes late."""
     metadata = records.metadata
-    metadata["is_interim"] |= rows.matches("event", "C")
     metadata["is_increment"] = metadata["is_interval"] = rows.matches("event", "[CE]")
     corrections.correct_counts(records.flows, rows)
     corrections.read_icmp(records.flows, rows)
@@ -34,6 +31,7 @@ DIALECT = Dialect(
     blocked="D",
     states_direction=True,
     opening={"event": "B"},
+    interim={"event": "C"},
     finish=_finish,
     sizes_from=FROM_ETHERNET,
 )
@@ -47,28 +45,26 @@ _REQUEST = (
 
 def _prepare_firewall(rows: Rows) -> None:
     """The older categories have a sentence in place of columns."""
-    protocols = pc.extract_regex(rows.text("protocol"), r"^(?P<name>\w+) Type=(?P<type>\d+)")
-    name, icmp_type = protocols.flatten()
-    rows.rewrite("protocol", pc.coalesce(name, rows.text("protocol")))
-    rows.rewrite("icmp_type", icmp_type)
-    found = pc.extract_regex(rows.text("sentence"), _REQUEST)
-    for field, values in zip(found.type, found.flatten(), strict=True):
-        rows.fill(field.name, values)
+    found = named_groups(rows.text("protocol"), r"^(?P<name>\w+) Type=(?P<type>\d+)")
+    rows.rewrite("icmp_type", found["type"])
+    rows.rewrite("protocol", found["name"], where=rows.is_set("icmp_type"))
+    for role, values in named_groups(rows.text("sentence"), _REQUEST).items():
+        rows.fill(role, values)
 
 
 FIREWALL = base.firewall(
     name="Azure Firewall log",
     signature=("category", "resourceId", "properties.SourceIp|properties.msg"),
     columns={
-        "start": ("time",),
-        "src_ip": ("properties.SourceIp",),
-        "dst_ip": ("properties.DestinationIp",),
-        "src_port": ("properties.SourcePort",),
-        "dst_port": ("properties.DestinationPort",),
-        "protocol": ("properties.Protocol",),
-        "action": ("properties.Action",),
-        "sentence": ("properties.msg",),
-        "log": ("category",),
+        "start": "time",
+        "src_ip": "properties.SourceIp",
+        "dst_ip": "properties.DestinationIp",
+        "src_port": "properties.SourcePort",
+        "dst_port": "properties.DestinationPort",
+        "protocol": "properties.Protocol",
+        "action": "properties.Action",
+        "sentence": "properties.msg",
+        "log": "category",
     },
     required=("src_ip|sentence",),
     other_records={"log": "(?!(AZFW|AzureFirewall)(Network|Nat)Rule$)"},

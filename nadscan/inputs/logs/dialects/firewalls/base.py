@@ -1,6 +1,5 @@
 """Declare a firewall's dialect, with the conventions that most of them share."""
 
-from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -23,11 +22,6 @@ BLOCKING_PREFIX = r".*((?<!un)block|drop(?![bl])|reject|refus|den[yi]|discard|-[
 
 TRANSLATED = "also logged on the other side of NAT"
 _MAX_ROWS_APART = 16
-
-
-def named_as_roles(roles: str | Iterable[str]) -> dict[str, tuple[str, ...]]:
-    """Return the columns of a dialect whose fields are named after their roles."""
-    return {role: (role,) for role in (roles.split() if isinstance(roles, str) else roles)}
 
 
 def finish(records: Records, rows: Rows) -> None:
@@ -53,9 +47,8 @@ def translated_pairs(flows: Flows, is_before: Mask, is_after: Mask, ids: Array) 
         rows = np.flatnonzero(is_before[:-distance] & is_after[distance:])
         rows = rows[ids[rows] == ids[rows + distance]]
         first, second = flows.take(rows), flows.take(rows + distance)
-        is_same = (first["protocol"] == second["protocol"]) & (
-            first["src_bytes"] == second["src_bytes"]
-        )
+        is_same = first["protocol"] == second["protocol"]
+        is_same &= first["src_bytes"] == second["src_bytes"]
         same_source, same_target = (
             (host_hashes(first, side) == host_hashes(second, side))
             & (first[f"{side}_port"] == second[f"{side}_port"])

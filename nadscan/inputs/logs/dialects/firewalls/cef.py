@@ -3,42 +3,35 @@
 from dataclasses import replace
 
 import numpy as np
-import pyarrow.compute as pc
 
 from nadscan.core.flow import swap_sides
 from nadscan.inputs.accounting import OTHER_RECORD
 from nadscan.inputs.logs.dialects.firewalls import base, sonicwall
 from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import PAYLOAD, Records
-from nadscan.inputs.logs.syntax.cef import EVENT, EVENT_ID, VENDOR, Cef, Leef
+from nadscan.inputs.logs.syntax.key_value import EVENT, EVENT_ID, VENDOR, Cef, Leef
 
-_HEADER = {
-    "vendor": (VENDOR,),
-    "event": (EVENT,),
-    "category": ("cat",),
-    "kind": (EVENT_ID, "Subtype"),
-}
+_HEADER = {"vendor": VENDOR, "event": EVENT, "category": "cat", "kind": f"{EVENT_ID}|Subtype"}
 # By the standard, "in" is what the source sent. These vendors mean what it received.
 _COUNT_FROM_CLIENT = "fortinet|check point|sonicwall"
-# These describe a connection that a traffic event has too, or one to the device itself.
+# These events repeat a traffic event's connection, or are about the device itself.
 NOT_TRAFFIC = r"(utm|event):|(threat|url|system|config|auth\w*)$"
 
 
-def _fortinet(name: str) -> tuple[str, ...]:
+def _fortinet(name: str) -> str:
     """FortiOS and FortiAnalyzer put one of several prefixes before their own keys."""
-    return tuple(prefix + name for prefix in ("FTNTFGT", "FortinetFortiGate", "ad."))
+    return "|".join(prefix + name for prefix in ("FTNTFGT", "FortinetFortiGate", "ad."))
 
 
 def _prepare(rows: Rows) -> None:
-    """Palo Alto has the session's id and duration in keys that each vendor may use as it likes."""
     rows.fill("action", rows.text("event"))
-    if (has_own_time := rows.matches("vendor", "fortinet") & rows.is_set("end")).any():
-        # FortiAnalyzer's "start" is the local time at which the row was written.
-        rows.rewrite("start", pc.if_else(has_own_time, None, rows.text("start")))
+    # FortiAnalyzer's "start" is the local time at which the row was written.
+    rows.rewrite("start", None, where=rows.matches("vendor", "fortinet") & rows.is_set("end"))
     rows.fill("session", rows.text("update_of"))
-    if (is_palo_alto := rows.matches("vendor", "palo alto") & rows.is_set("number_1")).any():
-        for role, key in (("session", "number_1"), ("duration", "number_3")):
-            rows.rewrite(role, pc.if_else(is_palo_alto, rows.text(key), rows.text(role)))
+    # Palo Alto puts the session's id and duration in the custom keys cn1 and cn3.
+    is_palo_alto = rows.matches("vendor", "palo alto") & rows.is_set("cn1")
+    rows.rewrite("session", rows.text("cn1"), where=is_palo_alto)
+    rows.rewrite("duration", rows.text("cn3"), where=is_palo_alto)
 
 
 def _finish(records: Records, rows: Rows) -> None:
@@ -59,26 +52,24 @@ CEF = base.firewall(
     lines=(Cef(),),
     columns={
         **_HEADER,
-        "start": ("start",),
-        "end": ("end", *_fortinet("eventtime")),
-        "logged": ("rt", "UNIFIutcTime"),
+        "end": "end|" + _fortinet("eventtime"),
+        "logged": "rt|UNIFIutcTime",
         "duration": _fortinet("duration"),
-        "src_ip": ("src", "c6a2"),
-        "dst_ip": ("dst", "c6a3"),
-        "src_port": ("spt",),
-        "dst_port": ("dpt",),
-        "protocol": ("proto",),
-        "src_packets": (*_fortinet("sentpkt"), "PanOSPacketsSent"),
-        "dst_packets": (*_fortinet("rcvdpkt"), "PanOSPacketsReceived"),
-        "src_bytes": ("in",),
-        "dst_bytes": ("out",),
-        "action": ("act", "fw_action", *_fortinet("action")),
-        "session": ("externalId",),
-        "update_of": ("loguid",),
-        "number_1": ("cn1",),
-        "number_3": ("cn3",),
+        "src_ip": "src|c6a2",
+        "dst_ip": "dst|c6a3",
+        "src_port": "spt",
+        "dst_port": "dpt",
+        "protocol": "proto",
+        "src_packets": _fortinet("sentpkt") + "|PanOSPacketsSent",
+        "dst_packets": _fortinet("rcvdpkt") + "|PanOSPacketsReceived",
+        "src_bytes": "in",
+        "dst_bytes": "out",
+        "action": "act|fw_action|" + _fortinet("action"),
+        "session": "externalId",
+        "update_of": "loguid",
     },
-    with_fallbacks=("src_ip", "dst_ip", "end"),
+    own_names="start cn1 cn3",
+    with_fallbacks="src_ip dst_ip end",
     other_records={"category": NOT_TRAFFIC, "event": NOT_TRAFFIC, "vendor": "nadscan"},
     opening={"action": "start$", "kind": "start$", "event": "start$|.*connection opened"},
     blocked=base.BLOCKING_PREFIX,
@@ -90,23 +81,20 @@ LEEF = replace(
     CEF,
     name="LEEF log",
     lines=(Leef(),),
+    own_names="src_packets dst_packets src_bytes dst_bytes",
     columns={
         **_HEADER,
-        "end": ("devTime",),
-        "time_format": ("devTimeFormat",),
-        "duration": ("duration", "ElapsedTime"),
-        "src_ip": ("src",),
-        "dst_ip": ("dst",),
-        "src_port": ("srcPort", "spt"),
-        "dst_port": ("dstPort", "dpt", "service"),
-        "protocol": ("proto",),
-        "src_packets": ("srcPackets",),
-        "dst_packets": ("dstPackets",),
-        "src_bytes": ("srcBytes",),
-        "dst_bytes": ("dstBytes",),
-        "action": ("action", "act", "disp"),
-        "src_flags": ("tcp_flag",),
-        "session": ("SessionID",),
-        "update_of": ("loguid",),
+        "end": "devTime",
+        "time_format": "devTimeFormat",
+        "duration": "duration|ElapsedTime",
+        "src_ip": "src",
+        "dst_ip": "dst",
+        "src_port": "srcPort|spt",
+        "dst_port": "dstPort|dpt|service",
+        "protocol": "proto",
+        "action": "action|act|disp",
+        "src_flags": "tcp_flag",
+        "session": "SessionID",
+        "update_of": "loguid",
     },
 )

@@ -31,7 +31,7 @@ _STRUCTURED = {
     "src_bytes": "bytes-from-client",
     "dst_bytes": "bytes-from-server",
     "reason": "reason",
-    "session": "session-id-32",
+    "session": "session-id-32|session-id",
 }
 
 
@@ -48,8 +48,9 @@ DIALECT = base.firewall(
         Pairs(rf"{_EVENT} \[", lead_in=r"(?:RT_FLOW \S+ )?"),
         Patterns(rf"{_EVENT}: ", *_STANDARD, lead_in=r"(?:RT_FLOW: )?(?:%\w+-\d-)?"),
     ),
-    columns={role: (name, role) for role, name in _STRUCTURED.items()}
-    | {"session": ("session-id-32", "session-id", "session"), "end": ("timestamp", "time")},
+    # The standard form's fields are named after their roles.
+    columns={role: f"{name}|{role}" for role, name in _STRUCTURED.items()}
+    | {"end": "timestamp|time"},
     opening={"action": "create"},
     prepare=_prepare,
 )

@@ -34,9 +34,9 @@ _PROXMOX_START = (
 
 
 def _prepare(rows: Rows) -> None:
-    """In a line without a host's name, a prefix of one word has been taken for it."""
-    if (is_verdict := rows.matches("device", r"(?-i:DROP|BLOCK|REJECT|DENY)(P?ED)?$")).any():
-        rows.fill("action", pc.if_else(is_verdict, rows.text("device"), None))
+    """If a line has no host name, a prefix such as DROP was parsed as the host."""
+    is_verdict = rows.matches("device", r"(?-i:DROP|BLOCK|REJECT|DENY)(P?ED)?$")
+    rows.fill("action", rows.text("device"), where=is_verdict)
 
 
 def _prepare_proxmox(rows: Rows) -> None:

@@ -7,7 +7,7 @@ from nadscan.core.flow import Flows
 from nadscan.core.protocols import UDP
 from nadscan.inputs.logs.dialects import corrections
 from nadscan.inputs.logs.dialects.base import Dialect
-from nadscan.inputs.logs.fields.rows import Rows
+from nadscan.inputs.logs.fields.rows import Rows, named_groups
 from nadscan.inputs.logs.records import FROM_ETHERNET, Records, header_bytes
 from nadscan.inputs.logs.syntax.patterns import REST_OF_LINE, Cells
 
@@ -34,7 +34,7 @@ _STAMP = r"\b2\d{3}[-/.]\d\d[-/.]\d\d[T ][\d:.]+ ?(?P<zone>[+-]\d\d:?\d\d|Z)"
 def _read_zone(rows: Rows) -> None:
     """Read the row's UTC offset from the high-resolution timestamp of PAN-OS 10 and later."""
     stamps = pc.coalesce(rows.text("stamp"), rows.text(REST_OF_LINE))
-    rows.rewrite("zone", pc.struct_field(pc.extract_regex(stamps, _STAMP), "zone"))
+    rows.rewrite("zone", named_groups(stamps, _STAMP)["zone"])
 
 
 def _discard_icmp_errors(flows: Flows, rows: Rows) -> None:
@@ -43,10 +43,9 @@ def _discard_icmp_errors(flows: Flows, rows: Rows) -> None:
     with np.errstate(divide="ignore", invalid="ignore"):
         probe, reply = (flows[f"{s}_bytes"] / flows[f"{s}_packets"] for s in ("src", "dst"))
     quoted = reply - FROM_ETHERNET - headers  # ICMP's header is as long as UDP's.
-    is_padded = (
-        (probe == _PADDED_FRAME_BYTES) & (quoted >= headers) & (quoted < probe - FROM_ETHERNET)
-    )
-    is_error = (quoted == headers) | (quoted == probe - FROM_ETHERNET) | is_padded
+    is_padded = (probe == _PADDED_FRAME_BYTES) & (quoted < probe - FROM_ETHERNET)
+    is_error = (quoted == headers) | (quoted == probe - FROM_ETHERNET)
+    is_error |= is_padded & (quoted >= headers)
     is_error &= (flows["protocol"] == UDP) & (flows["dst_packets"] <= flows["src_packets"])
     is_error &= ~rows.matches("application", "(?!insufficient|unknown|incomplete|not-app)")
     flows["dst_packets"][is_error] = flows["dst_bytes"][is_error] = 0
@@ -66,27 +65,25 @@ DIALECT = Dialect(
     name="Palo Alto traffic log",
     signature=("Threat/Content Type", "Session ID"),
     lines=(Cells(_FIELDS.split(","), _FIRST_CELLS, lead_in=_UNUSED_CELLS),),
+    own_names="action type application",
     columns={
-        "start": ("Start Time",),
-        "end": ("Generate Time", "Generated Time"),
-        "duration": ("Elapsed Time (sec)", "Elapsed Time"),
-        "src_ip": ("Source address", "Source IP"),
-        "dst_ip": ("Destination address", "Destination IP"),
-        "src_port": ("Source Port",),
-        "dst_port": ("Destination Port",),
-        "protocol": ("IP Protocol", "Protocol"),
-        "src_packets": ("Packets Sent", "pkts_sent"),
-        "dst_packets": ("Packets Received", "pkts_received"),
-        "src_bytes": ("Bytes Sent",),
-        "dst_bytes": ("Bytes Received",),
-        "action": ("Action",),
-        "type": ("Type",),
-        "subtype": ("Threat/Content Type",),
-        "session": ("Session ID",),
-        "sessions": ("Repeat Count",),
-        "stamp": ("High Res Timestamp", "High Resolution Timestamp"),
-        REST_OF_LINE: (REST_OF_LINE,),
-        "application": ("Application",),
+        "start": "Start Time",
+        "end": "Generate Time|Generated Time",
+        "duration": "Elapsed Time (sec)|Elapsed Time",
+        "src_ip": "Source address|Source IP",
+        "dst_ip": "Destination address|Destination IP",
+        "src_port": "Source Port",
+        "dst_port": "Destination Port",
+        "protocol": "IP Protocol|Protocol",
+        "src_packets": "Packets Sent|pkts_sent",
+        "dst_packets": "Packets Received|pkts_received",
+        "src_bytes": "Bytes Sent",
+        "dst_bytes": "Bytes Received",
+        "subtype": "Threat/Content Type",
+        "session": "Session ID",
+        "sessions": "Repeat Count",
+        "stamp": "High Res Timestamp|High Resolution Timestamp",
+        REST_OF_LINE: REST_OF_LINE,
     },
     prepare=_read_zone,
     finish=_finish,

@@ -1,7 +1,6 @@
 """Read the packets that the filterlog of pfSense and OPNsense lists."""
 
 import numpy as np
-import pyarrow as pa
 
 from nadscan.core.protocols import IPV6_BYTES
 from nadscan.inputs.logs.dialects.firewalls import base
@@ -25,10 +24,8 @@ _ICMP_TYPES |= dict.fromkeys(("unreach", "unreachport", "unreachproto", "needfra
 
 
 def _prepare(rows: Rows) -> None:
-    types = rows.mapped("message", lambda name: str(_ICMP_TYPES.get(name, "")))
-    rows.rewrite("icmp_type", pa.array(types, pa.string()))
-    sizes = rows.mapped("payload", lambda size: size and str(float(size) + IPV6_BYTES))
-    rows.fill("src_bytes", pa.array(sizes, pa.string()))
+    rows.rewrite("icmp_type", rows.mapped_text("message", lambda t: str(_ICMP_TYPES.get(t, ""))))
+    rows.fill("src_bytes", rows.mapped_text("payload", lambda t: t and str(float(t) + IPV6_BYTES)))
 
 
 def _finish(records: Records, rows: Rows) -> None:

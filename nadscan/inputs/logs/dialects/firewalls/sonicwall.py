@@ -4,7 +4,6 @@ import pyarrow.compute as pc
 
 from nadscan.inputs.logs.dialects.firewalls import base
 from nadscan.inputs.logs.fields.rows import Rows
-from nadscan.inputs.logs.records import Records
 from nadscan.inputs.logs.syntax.key_value import Pairs
 
 # Message ids. A web connection has 97 before its 537, or in place of it.
@@ -22,13 +21,8 @@ def _prepare(rows: Rows) -> None:
     is_dropped |= rows.matches("event", "3[678]$")
     # An alert names a packet too, but that has a message of its own.
     is_dropped &= rows.is_set("protocol") & ~rows.matches("event", _CLOSED)
-    rows.rewrite("event", pc.if_else(is_dropped, "drop", rows.text("event")))
+    rows.rewrite("event", "drop", where=is_dropped)
     rows.rewrite("action", rows.text("event"))
-
-
-def _finish(records: Records, rows: Rows) -> None:
-    base.finish(records, rows)
-    records.metadata["is_interim"] |= rows.matches("event", WEB_HIT)
 
 
 DIALECT = base.firewall(
@@ -36,25 +30,25 @@ DIALECT = base.firewall(
     signature=("sn", "fw", "pri", "m"),
     lines=(Pairs(r"\bid=\S+ +sn=\w+ +time="),),
     columns={
-        "end": ("time",),
-        "duration_ms": ("cdur",),
-        "src_ip": ("src",),
-        "dst_ip": ("dst",),
-        "src_ipv6": ("srcV6",),
-        "dst_ipv6": ("dstV6",),
-        "protocol": ("proto",),
-        "icmp_type": ("type",),
-        "icmp_code": ("icmpCode",),
-        "src_packets": ("spkt",),
-        "dst_packets": ("rpkt",),
-        "src_bytes": ("sent",),
-        "dst_bytes": ("rcvd",),
-        "event": ("m",),
-        "message": ("msg",),
-        "verdict": ("fw_action",),
+        "end": "time",
+        "duration_ms": "cdur",
+        "src_ip": "src",
+        "dst_ip": "dst",
+        "src_ipv6": "srcV6",
+        "dst_ipv6": "dstV6",
+        "protocol": "proto",
+        "icmp_type": "type",
+        "icmp_code": "icmpCode",
+        "src_packets": "spkt",
+        "dst_packets": "rpkt",
+        "src_bytes": "sent",
+        "dst_bytes": "rcvd",
+        "event": "m",
+        "message": "msg",
+        "verdict": "fw_action",
     },
     other_records={"event": f"(?!{_OPENED}|{_CLOSED}|drop)"},
     opening={"event": _OPENED},
+    interim={"event": WEB_HIT},
     prepare=_prepare,
-    finish=_finish,
 )

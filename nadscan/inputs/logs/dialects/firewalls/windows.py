@@ -7,22 +7,11 @@ from nadscan.inputs.logs.fields.rows import Rows
 from nadscan.inputs.logs.records import Records
 from nadscan.inputs.logs.syntax.patterns import Cells
 
-_COLUMNS = {
-    "date": "date",
-    "start": "time",
-    "action": "action",
-    "protocol": "protocol",
-    "src_ip": "src-ip",
-    "dst_ip": "dst-ip",
-    "src_port": "src-port",
-    "dst_port": "dst-port",
-    "src_bytes": "size",
-    "src_flags": "tcpflags",
-    "icmp_type": "icmptype",
-    "icmp_code": "icmpcode",
-}
-_NAMES = [*_COLUMNS.values()]
-_NAMES[-2:-2] = ("tcpsyn", "tcpack", "tcpwin")
+_FIELDS = (
+    "date time action protocol src-ip dst-ip src-port dst-port size tcpflags tcpsyn tcpack tcpwin "
+    "icmptype icmpcode"
+)
+_FIRST_CELLS = (r"[\d./-]{8,10}", r"\d+:\d\d:\d\d", "ALLOW|DROP|INFO-EVENTS-LOST")
 
 
 def _finish(records: Records, rows: Rows) -> None:
@@ -34,8 +23,9 @@ def _finish(records: Records, rows: Rows) -> None:
 DIALECT = base.packet_filter(
     name="Windows Firewall log",
     signature=("src-ip", "tcpflags", "tcpsyn"),
-    columns={role: (name,) for role, name in _COLUMNS.items()},
-    lines=(Cells(_NAMES, (r"[\d./-]{8,10}", r"\d+:\d\d:\d\d", "ALLOW|DROP|INFO-EVENTS-LOST")),),
+    own_names="date action protocol src_ip dst_ip src_port dst_port icmp_type icmp_code",
+    columns={"start": "time", "src_bytes": "size", "src_flags": "tcpflags"},
+    lines=(Cells(_FIELDS.split(), _FIRST_CELLS),),
     states_direction=True,  # It logs an allowed connection once.
     other_records={"action": "INFO|CLOSE"},
     finish=_finish,

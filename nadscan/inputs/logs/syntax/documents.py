@@ -1,4 +1,4 @@
-"""Turn JSON that is not one record a line into lines: arrays, indented records, and batches."""
+"""Turn documents into one record a line: JSON arrays, indented or batched JSON, and event XML."""
 
 import json
 import re
@@ -24,6 +24,8 @@ _START = re.compile(r'\s*(?:\[\s*\{|\{[ \t]*\n|\{[^\n]*?(?:\}[ ,]*\{"|"flowTuple
 _AZURE_TUPLE = re.compile(r'"(\d{10,13},[^"\n]*)"')
 _NEAR_END = 8  # An error this close to the end of the text may only mean that more is to come.
 _MAX_DAMAGED, _LOOK_AHEAD = 1000, 1 << 16
+_XML_START = re.compile(r"\s*(<\?xml[^>]*>\s*)?(<Events[^>]*>\s*)?<Event xmlns")
+_XML_END = "</Event>"
 
 
 def is_json_document(start: str) -> bool:
@@ -97,3 +99,18 @@ def _lines(record: dict[str, Any], source: str) -> list[str]:
     ids = (zlib.crc32(name.encode(errors="replace")) for name in (observer, network))
     prefix = ",".join((AZURE_TUPLE, *map(str, ids)))
     return [f"{prefix},{cells}" for cells in _AZURE_TUPLE.findall(source)]
+
+
+def is_event_xml(start: str) -> bool:
+    return bool(_XML_START.match(start))
+
+
+def one_event_a_line(pieces: Iterator[str]) -> Iterator[str]:
+    """Put each Windows event on a line of its own, however its XML was laid out."""
+    held = ""  # It may be the beginning of a closing tag.
+    for piece in pieces:
+        text = (held + piece.replace("\n", " ")).replace(_XML_END, "\n")
+        cut = text.rfind("<", max(len(text) - len(_XML_END), 0))
+        text, held = (text, "") if cut < 0 else (text[:cut], text[cut:])
+        yield text
+    yield held
