@@ -43,12 +43,12 @@ class Damage:
 class InputReport:
     name: str
     kind: str | None = None  # Such as "pcapng" or "Zeek conn log". None if it was not understood.
-    passed_over: str | None = None  # Why it was not read, if that is not an error.
+    passed_over: str | None = None  # Why it was skipped without an error, as an empty file is.
     blind_spots: set[str] = field(default_factory=set)  # What the tool that wrote it leaves out.
-    assumed_years: set[int] = field(default_factory=set)  # For times that give none.
-    passed: int = 0  # The rows that no firewall blocked. The next field counts the others.
+    assumed_years: set[int] = field(default_factory=set)  # Given to times that have no year.
+    passed: int = 0  # The rows that no firewall blocked.
     blocked: int = 0
-    position_unit: str = "line"  # What positions in this input count.
+    position_unit: str = "line"  # The unit of `reached` and of `Damage.position`.
     reached: int = 0  # The last position read.
     columns: dict[str, None] = field(default_factory=dict)  # A log's header, in order.
     attack_labels: list[str] = field(default_factory=list)  # In order of appearance.
@@ -130,9 +130,7 @@ class InputReport:
         for cause in other._failures:
             self.warn(f"{name}: {cause}")
         for damage in other.damage.values():
-            damage.detail = ", ".join(
-                filter(None, (f"among the new lines of {name}", damage.detail))
-            )
+            damage.detail = f"among the new lines of {name}, {damage.detail}".removesuffix(", ")
         if not other.passed_over:
             self.merge(other)
             self.kind, self.reached = other.kind or self.kind, self.reached + other.reached
@@ -176,12 +174,9 @@ class InputReport:
                 known.position, known.detail = damage.position, damage.detail
 
     def _describe(self, damage: Damage) -> str:
+        effect = f"{pluralise(damage.count, 'row' if self.packets is None else 'packet')} skipped"
         if damage.only_cells:
             effect = f"{pluralise(damage.count, 'cell')} taken as unknown"
-        else:
-            effect = (
-                f"{pluralise(damage.count, 'row' if self.packets is None else 'packet')} skipped"
-            )
         position = ("first at " if damage.count > 1 else "") + self.describe_position(damage)
         return f"{effect}: {damage.reason} ({', '.join(filter(None, (position, damage.detail)))})"
 

@@ -5,13 +5,12 @@ import re
 import tarfile
 import time
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from pathlib import Path, PurePosixPath
-from typing import IO, Self
+from typing import NamedTuple, Self
 
 from nadscan.core.errors import InputError
 from nadscan.core.formatting import format_bytes
@@ -23,28 +22,27 @@ from nadscan.inputs.sources import Source, Stream, is_finder_file, open_source
 from nadscan.inputs.workbooks import sheets_as_csv
 
 MAX_DEPTH, MAX_MEMBERS = 3, 100_000
-MAX_RATIO, MIN_LIMIT_BYTES = 300, 100 << 20  # Logs shrink to a tenth or a hundredth.
+MAX_RATIO, MIN_LIMIT_BYTES = 300, 100 << 20  # Logs compress by a factor of 10 to 100.
 
 _ZIP, _TAR, _HEAD_BYTES = re.compile(rb"PK\x03\x04"), re.compile(rb"(?s).{257}ustar"), 262
 _ZIP_ERRORS = (zipfile.BadZipFile, RuntimeError, EOFError, ValueError, OSError, *DAMAGE)
 MAX_HEADER_BYTES = 1 << 18  # Of one file in a tar archive, with its name and attributes.
-_STEP_BYTES = 1 << 20
-_BZIP2_STEP_BYTES = 64  # So few bytes of bzip2 can already unpack to 90 MB.
+_STEP_BYTES = 1 << 16
+_BZIP2_STEP_BYTES = 64  # Even this much bzip2 can unpack to 90 MB.
+_TRAILER_BYTES = 1 << 20  # Only zeros may follow the end of a tar archive.
 _YEAR_2000_S = 946_684_800  # Earlier dates are placeholders.
 
 
-@dataclass(frozen=True)
-class _Member:
+class _Member(NamedTuple):
     name: str
     size_bytes: int
     modified_s: float
-    open: Callable[[], IO[bytes] | None]
+    content: Iterable[bytes]  # Read only when it is copied.
     is_optional: bool = False
-    step_bytes: int = 1 << 16
 
 
-class _TooLarge(InputError):
-    pass
+class _TooLarge(Exception):
+    """A limit was exceeded. Unlike damage, this refuses the whole input."""
 
 
 def is_archive(source: Source) -> bool:
@@ -62,31 +60,29 @@ def unpack_archives(
     """Replace each archive by its files, and by a report if some of it cannot be unpacked."""
     for source in sources:
         if is_archive(source):
-            unpacker = _Unpacker(source, cleanup.enter_context(workers.temporary_folder()))
-            yield from unpacker.unpack()
-            yield from [unpacker.report] * unpacker.report.has_failed
+            yield from _Unpacker(source, cleanup.enter_context(workers.temporary_folder())).unpack()
         else:
             yield source
 
 
 class _Unpacker:
-    """Unpacks one input. Its limits hold for all the archives inside it together."""
+    """Unpacks one input. The limits apply to the total of all the archives nested in it."""
 
     def __init__(self, archive: Source, folder: Path) -> None:
         self._archive, self._folder, self._numbers = archive, folder, count(1)
         self._limit_bytes = max(MAX_RATIO * (archive.size_bytes or 0), MIN_LIMIT_BYTES)
         self._total_bytes = 0
-        self.report = InputReport(archive.name, kind="archive")  # For what cannot be unpacked.
+        self._report = InputReport(archive.name, kind="archive")  # For what cannot be unpacked.
 
-    def unpack(self) -> list[Source]:
+    def unpack(self) -> Sequence[Source | InputReport]:
         try:
             found = list(self._files_in(self._archive, 1))
         except _TooLarge as error:
-            self.report.fail(f"{error}. Unpack it yourself if that is as it should be")
-            return []
-        if not (found or self.report.problems):
-            self.report.fail("it holds no files")
-        return found
+            self._report.fail(f"{error}. If you trust it, unpack it yourself")
+            return [self._report]
+        if not (found or self._report.has_failed):
+            self._report.fail("it holds no files")
+        return [*found, self._report] if self._report.has_failed else found
 
     def _files_in(self, archive: Source, depth: int) -> Iterator[Source]:
         if depth > MAX_DEPTH:
@@ -97,19 +93,17 @@ class _Unpacker:
                 for member in self._zip(stream, archive) if is_zip else _tar(stream):
                     if file := self._copy(member, archive):
                         yield from self._files_in(file, depth + 1) if is_archive(file) else [file]
-        except _TooLarge:
-            raise
         except InputError as error:
-            self.report.fail(f"{archive.name}: " * (depth > 1) + str(error))
+            self._report.fail(f"{archive.name}: " * (depth > 1) + str(error))
 
     def _reserve(self, size_bytes: int) -> None:
         self._total_bytes += size_bytes
         if self._total_bytes > self._limit_bytes:
             limit = format_bytes(self._limit_bytes)
-            raise _TooLarge(f"it unpacks to more than {limit}, the limit for one of its size")
+            raise _TooLarge(f"it unpacks to more than {limit}, the limit for an archive this size")
 
     def _copy(self, member: _Member, archive: Source) -> Source | None:
-        """A member's name is only shown. It could point anywhere, so files are numbered."""
+        """Copies are numbered, because a member's own name could point anywhere on the disk."""
         self._reserve(member.size_bytes)
         if (number := next(self._numbers)) > MAX_MEMBERS:
             raise _TooLarge(f"it holds more than {MAX_MEMBERS:,} files")
@@ -119,8 +113,7 @@ class _Unpacker:
         is_hidden = any(part[0] == "." and part != ".." for part in parts)
         path = self._folder / f"{number:06}"
         with scratch_errors(self._folder.parent), path.open("wb") as copy:
-            for part in self._content(member):
-                copy.write(part)
+            copy.writelines(self._content(member))
         is_dated = _YEAR_2000_S < member.modified_s < time.time()
         return Source(
             str(path),
@@ -132,11 +125,10 @@ class _Unpacker:
 
     def _content(self, member: _Member) -> Iterator[bytes]:
         try:
-            if file := member.open():
-                yield from iter(lambda: file.read(member.step_bytes), b"")
+            yield from member.content
         except (tarfile.TarError, *_ZIP_ERRORS) as error:
             cause = "needs a password" if "password" in str(error) else "is damaged or cut off"
-            self.report.fail(f"{member.name} {cause}")
+            self._report.fail(f"{member.name} {cause}")
 
     def _zip(self, stream: Stream, archive: Source) -> Iterator[_Member]:
         path = archive.file
@@ -152,39 +144,30 @@ class _Unpacker:
             raise InputError("a zip archive that is cut off, or whose index is damaged") from None
         with file:
             entries = [entry for entry in file.infolist() if not entry.is_dir()]
-            self._reserve(total := sum(entry.file_size for entry in entries))  # Before any work.
+            self._reserve(total := sum(entry.file_size for entry in entries))  # To refuse it early.
             self._total_bytes -= total
             if "xl/workbook.xml" in file.namelist():
-                yield from _sheets(sheets_as_csv(path, total), archive.modified_us / 1e6)
+                sheets, modified_s = sheets_as_csv(path, total), archive.modified_us / 1e6
+                for name, text in sheets.items():  # Some of them may hold only charts or notes.
+                    yield _Member(name, len(text), modified_s, [text], is_optional=len(sheets) > 1)
             elif {"mimetype", "[Content_Types].xml"}.intersection(file.namelist()):
                 raise InputError("an office document. Save the sheet as CSV or xlsx")
             else:
-                yield from (_zip_member(file, entry) for entry in entries)
+                for one in entries:
+                    modified_s = time.mktime((*one.date_time, 0, 0, -1))
+                    yield _Member(one.filename, one.file_size, modified_s, _zip_content(file, one))
 
 
-def _sheets(sheets: dict[str, bytes], modified_s: float) -> Iterator[_Member]:
-    """Beside the sheet with the flows, a workbook may have others with charts or notes."""
-    for name, text in sheets.items():
-        yield _Member(name, len(text), modified_s, partial(io.BytesIO, text), len(sheets) > 1)
-
-
-def _zip_member(file: zipfile.ZipFile, entry: zipfile.ZipInfo) -> _Member:
-    """Except with deflate, the library unpacks all that it reads, whatever size the index gives."""
-    is_bounded = entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-
-    def open_member() -> IO[bytes]:
-        content = file.open(entry)
-        if not is_bounded:
-            content.MIN_READ_SIZE = _BZIP2_STEP_BYTES  # type: ignore[attr-defined]
-        return content
-
-    modified_s = time.mktime((*entry.date_time, 0, 0, -1))
-    member = _Member(entry.filename, entry.file_size, modified_s, open_member)
-    return member if is_bounded else replace(member, step_bytes=_BZIP2_STEP_BYTES)
+def _zip_content(file: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[bytes]:
+    """For bzip2 and LZMA, zipfile unpacks all that it reads, whatever size the index states."""
+    content, step_bytes = file.open(entry), _STEP_BYTES
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        content.MIN_READ_SIZE = step_bytes = _BZIP2_STEP_BYTES  # type: ignore[attr-defined]
+    yield from iter(partial(content.read, step_bytes), b"")
 
 
 class _StrictEntry(tarfile.TarInfo):
-    """The library takes a damaged or missing header for the end of the archive."""
+    """Raises on a damaged or missing header, which tarfile would take for the archive's end."""
 
     @classmethod
     def fromtarfile(cls, file: tarfile.TarFile) -> Self:
@@ -197,7 +180,7 @@ class _StrictEntry(tarfile.TarInfo):
 
 
 class _BoundedHeaders(io.RawIOBase):
-    """The library reads a header into memory, however long it claims to be."""
+    """Refuses an overlong header, which tarfile would read into memory whole."""
 
     def __init__(self, stream: Stream) -> None:
         self._stream, self._position = stream, 0
@@ -218,9 +201,11 @@ def _tar(stream: Stream) -> Iterator[_Member]:
             for entry in iter(file.next, None):
                 # Headers and links count towards the limits too.
                 size_bytes = max(entry.size, file.offset - bounded.next_header)
-                bounded.next_header, name = file.offset, entry.name * entry.isfile()
-                yield _Member(name, size_bytes, entry.mtime, partial(file.extractfile, entry))
-                file.pax_headers = {}  # The library would copy these into every later entry.
-        if not stream.read(_STEP_BYTES).strip(b"\0") and not stream.failure:
+                bounded.next_header = file.offset
+                content = file.extractfile(entry) if entry.isfile() else None
+                parts = iter(partial(content.read, _STEP_BYTES), b"") if content else ()
+                yield _Member(entry.name if content else "", size_bytes, entry.mtime, parts)
+                file.pax_headers = {}  # tarfile would copy these into every later entry.
+        if not stream.read(_TRAILER_BYTES).strip(b"\0") and not stream.failure:
             return
     raise InputError("a tar archive that is damaged or cut off")

@@ -48,7 +48,7 @@ def orient(flows: Flows, is_certain: Mask | bool = False) -> None:
     src_serves, dst_serves = (is_service_port(columns[f"{side}_port"]) for side in ("src", "dst"))
     # Zeek also gives RSTOS0 to a server that resets a dead client after its keep-alives.
     backwards = looks_reversed(columns) & (is_unsure | (states == State.RSTOS0))
-    # A scanner may send from port 53, but a server's clients do not use many service ports.
+    # Keep a scanner that sends from port 53: unlike a server, it reaches many service ports.
     is_evidence = is_tcp & src_serves & dst_serves & has_reply(columns)
     backwards &= _count_votes(flows, backwards & is_tcp, "src", is_evidence, "src") < _MIN_VOTES
     _reverse(flows, backwards)

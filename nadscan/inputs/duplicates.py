@@ -12,7 +12,7 @@ _HEAD_BYTES, _STEP_BYTES = 4096, 1 << 16
 
 
 def find_duplicates(sources: Sequence[Source]) -> dict[Source, bool]:
-    """Map each file that, decompressed, is a copy (True) or a prefix (False) of another file."""
+    """Find the files that, decompressed, are a copy (True) or a prefix (False) of another file."""
     files = sorted((file for file in sources if file.size_bytes), key=lambda file: file.name)[::-1]
     heads = {source: head for source in files if (head := _head(source))} if files[1:] else {}
 

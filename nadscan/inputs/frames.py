@@ -11,25 +11,22 @@ def is_table(value: object) -> bool:
     return hasattr(value, "columns") and hasattr(value, "shape")
 
 
-def _has_kdd_rows(frame: Any) -> bool:
-    from nadscan.inputs.logs.syntax.kdd import find_layout
-
-    return find_layout(frame.head().to_csv(index=False)) is not None
-
-
 def table_source(table: Any, name: str) -> Source:
     import pyarrow as pa
     import pyarrow.parquet
 
+    from nadscan.inputs.logs.syntax.kdd import find_layout
+
     file = io.BytesIO()
-    if hasattr(table, "to_csv") and _has_kdd_rows(table):  # Their reader takes only text.
+    # KDD rows can be read only from text.
+    if hasattr(table, "to_csv") and find_layout(table.head().to_csv(index=False)) is not None:
         table.to_csv(file, index=False, header=all(isinstance(n, str) for n in table.columns))
         return Source(name, opened=io.BytesIO(file.getvalue()))
     try:
         if hasattr(table, "select_dtypes"):
-            # Such columns may hold anything, such as addresses as objects, or numbers and "-".
+            # A column of objects may mix types, such as numbers and "-".
             mixed = (column for column, dtype in table.dtypes.items() if dtype.name == "object")
-            # Row numbers are no column, and in a sorted table they would give the label away.
+            # Drop an index of row numbers: in a sorted table, it would give the label away.
             is_column = any(table.index.names) or table.index.dtype.kind == "M"
             table = table.astype(dict.fromkeys(mixed, "string"))
             table = pa.Table.from_pandas(table, preserve_index=is_column)

@@ -11,9 +11,9 @@ from nadscan.core.formatting import list_briefly
 from nadscan.core.table import Table
 from nadscan.engine.workers import LOCAL, Workers
 from nadscan.inputs.accounting import EMPTY, InputReport, attack_labels, describe_columns
-from nadscan.inputs.names.look_ups import LookUps
 from nadscan.inputs.names.machines import Machines
 from nadscan.inputs.names.naming import Namer
+from nadscan.inputs.names.sightings import LookUps
 from nadscan.inputs.options import ReadOptions
 from nadscan.inputs.timeline import Timeline
 from nadscan.inputs.zeek_uids import Uids
@@ -23,7 +23,7 @@ NOT_FLOWS = "it holds KDD features, not flows"
 
 @dataclass(frozen=True)
 class FeatureRows:
-    """One file's rows of features, such as KDD's. They have only row numbers."""
+    """One file's rows of features, such as KDD's. They have no addresses or times."""
 
     report: InputReport
     table: Table
@@ -42,11 +42,9 @@ class LoadedInputs:
     features: Table | None = None
     feature_rows: tuple[FeatureRows, ...] = ()
     uids: Uids = field(default_factory=Uids)
-    workers: Workers = (
-        LOCAL  # Kept because a cluster's files last only as long as its workers object.
-    )
+    workers: Workers = LOCAL  # A cluster's files are deleted when this object is.
     names: Mapping[int, str] = field(default_factory=dict)  # The flows' names, by id.
-    namer: Namer = field(default_factory=Namer)  # With a state file, it knows the latest names.
+    namer: Namer = field(default_factory=Namer)  # The latest names, for the state file.
     machines: Machines = field(default_factory=Machines)
     look_ups: LookUps = field(default_factory=LookUps)
     hidden: Sequence[str] = ()  # Files and folders that were not read, as they begin with a dot.
@@ -78,7 +76,7 @@ class LoadedInputs:
 
     @property
     def has_only_blocked_traffic(self) -> bool:
-        """Whether that is so of any one log."""
+        """Whether any log has blocked traffic and nothing else."""
         return any(report.blocked and not report.passed for report in self.reports)
 
     @property

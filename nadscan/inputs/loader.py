@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from nadscan.core.errors import ClusterError, UsageError
 from nadscan.engine.partitions import split_into_tasks
-from nadscan.engine.store import Store
+from nadscan.engine.store import Store, StoredObject
 from nadscan.engine.workers import LOCAL, Workers, map_in_turn
 from nadscan.inputs.accounting import REPEATED, InputReport
 from nadscan.inputs.archives import unpack_archives
@@ -45,32 +45,23 @@ def read_sources(
 
     `known` has the names of addresses that an earlier scan saw.
     """
+    results, names = _Results(), StoredSightings(workers.store())
     with ExitStack() as cleanup:
         entries = list(unpack_archives(sources, workers, cleanup))
         files = [entry for entry in entries if isinstance(entry, Source)]
-        loaded = _read_files(files, options, on_read, workers, known)
-    on_read(sum(archive.size_bytes or 0 for archive in set(sources) - set(files)))
-    read = iter(loaded.reports)
-    reports = [next(read) if isinstance(entry, Source) else entry for entry in entries]
-    folders = {source.found_in: source.hidden for source in sources}
-    return replace(loaded, reports=reports, hidden=[p for paths in folders.values() for p in paths])
-
-
-def _read_files(
-    sources: Sequence[Source],
-    options: ReadOptions,
-    on_read: Callable[[int], None],
-    workers: Workers,
-    known: Sightings | None,
-) -> LoadedInputs:
-    copies, reports = find_duplicates(sources), {}
-    for source, is_whole in copies.items():
-        (copy := Input(source, options, on_read)).pass_over_as_duplicate(is_whole)
-        reports[source.path] = copy.report
-    originals = sorted((one for one in sources if one not in copies), key=lambda one: one.name)
-
-    with workers.temporary_store() as store:
-        results = _read_all(originals, options, workers, store, on_read)
+        for source, is_whole in find_duplicates(files).items():
+            (copy := Input(source, options, on_read)).pass_over_as_duplicate(is_whole)
+            results.reports[source.path] = copy.report
+        originals = [file for file in files if file.path not in results.reports]
+        originals.sort(key=lambda file: file.name)
+        store = cleanup.enter_context(workers.temporary_store())
+        if workers.are_remote:
+            for part, stored in _read_on_cluster(originals, options, workers, store, on_read):
+                results.merge(part)
+                for sightings in stored:
+                    names.add(sightings.read())
+        else:
+            results.merge(_read(options, store, originals, names.add, on_read))
         if logs := [results.logs[one.path] for one in originals if one.path in results.logs]:
             from nadscan.inputs.logs.flows import timeline_of_logs  # Arrow is slow to import.
 
@@ -79,17 +70,24 @@ def _read_files(
             timeline = results.captured.timeline(results.captured.time_partitions(store), workers)
             features, uids = None, Uids()
         if known:
-            results.names.add(known, workers.store())
-        timeline = results.names.name(timeline, namer := Namer(), workers.store())
-    reports |= results.reports
-    ordered_reports = [reports[source.path] for source in sources]
-    row_sets = (results.feature_rows.get(source.path) for source in sources)
-    feature_rows = tuple(rows for rows in row_sets if rows and len(rows.table))
-    loaded = LoadedInputs(
-        timeline, ordered_reports, features, feature_rows, uids, workers, results.names.texts
+            names.add(known)
+        timeline = names.name(timeline)
+    on_read(sum(archive.size_bytes or 0 for archive in set(sources) - set(files)))
+    row_sets = (results.feature_rows.get(file.path) for file in files)
+    hidden = {source.found_in: source.hidden for source in sources}
+    return LoadedInputs(
+        timeline,
+        [results.reports[one.path] if isinstance(one, Source) else one for one in entries],
+        features,
+        tuple(rows for rows in row_sets if rows and len(rows.table)),
+        uids,
+        workers,
+        names.texts,
+        names.namer if known else Namer(),  # Only a state file needs what it holds.
+        names.machines,
+        names.look_ups,
+        list(chain.from_iterable(hidden.values())),
     )
-    loaded = replace(loaded, machines=results.names.machines, look_ups=results.names.look_ups)
-    return replace(loaded, namer=namer) if known else loaded
 
 
 @dataclass
@@ -100,70 +98,60 @@ class _Results:
     logs: dict[str, "Log"] = field(default_factory=dict)
     feature_rows: dict[str, FeatureRows] = field(default_factory=dict)
     captured: UnsortedFlows = field(default_factory=UnsortedFlows)
-    names: StoredSightings = field(default_factory=StoredSightings)
 
     def merge(self, other: "_Results") -> None:
         self.reports |= other.reports
         self.logs |= other.logs
-        self.names.merge(other.names)
         self.feature_rows |= other.feature_rows
         self.captured.parts += other.captured.parts
         self.captured.samples += other.captured.samples
 
 
-def _read_all(
+def _read_on_cluster(
     sources: Sequence[Source],
     options: ReadOptions,
     workers: Workers,
     store: Store,
     on_read: Callable[[int], None],
-) -> _Results:
-    if not workers.are_remote:
-        return _read(options, store, workers.store(), sources, on_read)
-    merged = _Results()
-    tasks = [{file: file.size_bytes for file in task} for task in _remote_tasks(sources, options)]
-    parts = workers.map(partial(_read_remotely, options, store, workers.store()), tasks)
-    for task, part in zip(tasks, parts, strict=True):
-        merged.merge(part)
-        on_read(sum(filter(None, task.values())))
-    return merged
-
-
-def _remote_tasks(sources: Sequence[Source], options: ReadOptions) -> Iterator[list[Source]]:
+) -> Iterator[tuple[_Results, list[StoredObject[Sightings]]]]:
     for source in sources:
         if source.path == STANDARD_INPUT or source.file.is_fifo():
             raise UsageError(f"--scheduler needs files that workers can open, not {source.name}")
     sources = [replace(source, folder=str(Path.cwd())) for source in sources]
     captures = dict.fromkeys(source for source in sources if Input(source, options).is_capture())
-    if captures:
-        yield list(captures)
     logs = [source for source in sources if source not in captures]
-    yield from split_into_tasks(logs, ((log.size_bytes or 0) // _BYTES_PER_ROW for log in logs))
+    groups = split_into_tasks(logs, ((log.size_bytes or 0) // _BYTES_PER_ROW for log in logs))
+    tasks = [{file: file.size_bytes for file in group} for group in (captures, *groups) if group]
+    parts = workers.map(partial(_read_remotely, options, store), tasks)
+    for task, part in zip(tasks, parts, strict=True):
+        yield part
+        on_read(sum(filter(None, task.values())))
 
 
 def _read_remotely(
-    options: ReadOptions, store: Store, names_store: Store, sizes: dict[Source, int | None]
-) -> _Results:
+    options: ReadOptions, store: Store, sizes: dict[Source, int | None]
+) -> tuple[_Results, list[StoredObject[Sightings]]]:
     for source, size_bytes in sizes.items():
         if size_bytes and not source.size_bytes:
             raise ClusterError(f"a worker does not see {source.file}. It must be on shared storage")
-    return _read(options, store, names_store, list(sizes))
+    stored: list[StoredObject[Sightings]] = []
+    results = _read(options, store, list(sizes), lambda one: stored.append(store.put_object(one)))
+    return results, stored
 
 
 def _read(
     options: ReadOptions,
     store: Store,
-    names_store: Store,  # Names are needed for longer than unsorted flows.
     sources: Sequence[Source],
+    on_names: Callable[[Sightings], None],
     on_read: Callable[[int], None] = lambda size: None,
 ) -> _Results:
     results, captures = _Results(), list[Input]()
-    on_names = partial(results.names.add, store=names_store)
     inputs = [Input(source, options, on_read, on_names=on_names) for source in sources]
     results.reports = {file.source.path: file.report for file in inputs}
 
     def logs() -> Iterator[Input]:
-        """A pipe is opened only in its turn, as its writer may wait for the one before it."""
+        """Open pipes one at a time, as one writer may fill them in order."""
         for file in inputs:
             if file.is_capture():
                 captures.append(file)
@@ -177,7 +165,7 @@ def _read(
 
 
 def _read_logs(logs: Iterable[Input], store: Store, results: _Results) -> None:
-    """Small logs wait until all have been split into rows, and are then converted together."""
+    """Large logs are read at once. Small ones are split into rows, and converted together."""
     from nadscan.inputs.logs.batching import SmallBlocks, convert_together  # Arrow loads slowly.
     from nadscan.inputs.logs.statistics import Log
 

@@ -2,18 +2,18 @@
 
 import re
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from subprocess import DEVNULL, PIPE, Popen, run
 
 from nadscan.core.errors import InputError
 from nadscan.inputs.sources import Stream
 
 MAGIC = (b"\x0c\xa5", b"\xa5\x0c")
 
-# Every release prints these alike, which is not so of its CSV. The names are that CSV's.
+# nfdump's CSV differs between releases, but these format fields do not. The keys are CSV titles.
 _FIELDS = {
     "firstSeen": "%tsr",
     "duration": "%td",
@@ -31,13 +31,13 @@ _FIELDS = {
     "direction": "%dir",
     "received": "%trr",
 }
-# Cisco's ASA exports events (NSEL) in place of flows. Before 1.7, few builds know them.
+# Cisco's ASA exports events (NSEL) in place of flows. Before 1.7, most builds lack these fields.
 _EVENT_FIELDS = {"event": "%evt", "eventTime": "%msec", "connectionId": "%nfc"}
 
 
 @cache
 def _fields(program: str) -> dict[str, str]:
-    version = subprocess.run([program, "-V"], capture_output=True, check=False).stdout
+    version = run([program, "-V"], capture_output=True, check=False).stdout
     return _FIELDS if re.search(rb"Version: 1\.[56]\.", version) else _FIELDS | _EVENT_FIELDS
 
 
@@ -54,11 +54,8 @@ def as_csv(stream: Stream) -> Iterator[Stream]:
         fields = _fields(program)
         layout = f"fmt:{','.join(fields.values())}"
         command = [program, "-r", copy.name, "-q", "-N", "-6", "-o", layout]
-        process = stack.enter_context(
-            subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors
-            )
-        )
+        process = Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=errors)
+        stack.enter_context(process)
         stack.callback(process.kill)
         output = Stream(process.stdout)
         output.unread(f"{','.join(fields)}\n".encode())

@@ -23,7 +23,7 @@ class Owner(NamedTuple):
 
 
 class Owners:
-    """Without a file, no owner is known."""
+    """Looks up addresses in an ASN database. Without one, every owner is unknown."""
 
     def __init__(self, path: Path | None = None) -> None:
         self._path, self._reader = path, None
@@ -40,7 +40,7 @@ class Owners:
         except Exception:  # Damaged bytes can raise anything.
             raise self._damaged() from None
         if not has_owners:
-            raise UsageError(f"--asn-db {path}: it has no AS numbers. Take the ASN database")
+            raise UsageError(f"--asn-db {path}: it has no AS numbers. Use an ASN database")
 
     def __bool__(self) -> bool:
         return self._reader is not None
@@ -56,7 +56,7 @@ class Owners:
             raise self._damaged() from None
 
     def _damaged(self) -> UsageError:
-        return UsageError(f"--asn-db {self._path}: it is no .mmdb file, or is damaged or packed")
+        return UsageError(f"--asn-db {self._path}: it is damaged, compressed or not an .mmdb file")
 
 
 NO_OWNERS = Owners()

@@ -1,7 +1,7 @@
 """Open one input, tell a capture from a log by its content, and pass it to the right reader."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from nadscan.core.errors import InputError, OtherLogError
@@ -36,7 +36,8 @@ class Input:
     ) -> None:
         self.on_names = on_names
         self.source, self._options, self._is_live = source, options, is_live
-        self._on_read = (lambda size: None) if source.shown_as else on_read  # Its archive counts.
+        # For a file from an archive, progress counts the archive's own bytes.
+        self._on_read = (lambda size: None) if source.shown_as else on_read
         self.report = InputReport(source.name, modified_us=source.modified_us)
         self._stream: Stream | None = None
         self._closing = ExitStack()
@@ -58,21 +59,17 @@ class Input:
         return 0
 
     def packets(self) -> Iterator[Array]:
-        return self._read(
-            lambda stream: read_packets(
-                stream, _container(stream), self.report, self.on_names, self._is_live
-            )
-        )
+        return self._read(self._read_capture)
 
     def log_parts(self) -> Iterator["LogBatch | FeatureRows"]:
         return _without_waiting(self.log_steps())
 
     def log_steps(self) -> Iterator["LogBatch | FeatureRows | SmallBlocks"]:
-        """Yield the same, and first any blocks that the caller may convert with other logs'."""
+        """Like `log_parts`, but a small log first yields blocks to convert with other logs'."""
         return self._read(self._read_log)
 
     def pass_over_as_duplicate(self, is_whole: bool) -> None:
-        """Report this input as a duplicate. A mere prefix is still read, to report any damage."""
+        """Report this input as a duplicate. A prefix is still read, in case it is damaged."""
         self.report.passed_over = f"{'a copy' if is_whole else 'the beginning'} of another input"
         self._on_read(self.source.size_bytes or 0)
         if not is_whole:
@@ -82,17 +79,6 @@ class Input:
             for problem in trial.report.problems:
                 self.report.fail(problem)
 
-    @contextmanager
-    def _recording_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            is_other = isinstance(error, OtherLogError) and self.source.found_in
-            if is_other or (self.source.is_optional and not self.report.kind):
-                self.report.passed_over = OTHER_LOG
-            else:
-                self.report.fail(str(error))
-
     def _open(self) -> Stream:
         if self._stream is None:
             self._stream = self._closing.enter_context(open_source(self.source, self._on_read))
@@ -101,18 +87,27 @@ class Input:
     def _read(self, reader: Callable[[Stream], Iterator[_Part]]) -> Iterator[_Part]:
         report = self.report
         try:
-            with self._recording_errors(), self._closing:
-                stream = self._open()
-                try:
-                    yield from reader(stream)
-                except InputError:
-                    if not stream.failure:  # Otherwise this error is only a symptom of that one.
-                        raise
-                if stream.failure:
-                    where = f" at {report.position_unit} {report.reached:,}" * bool(report.reached)
-                    raise InputError(stream.failure + where)
+            stream = self._open()
+            try:
+                yield from reader(stream)
+            except InputError:
+                if not stream.failure:  # Otherwise this error is only a symptom of that one.
+                    raise
+            if stream.failure:
+                where = f" at {report.position_unit} {report.reached:,}" * bool(report.reached)
+                raise InputError(stream.failure + where)
+        except InputError as error:
+            is_other = isinstance(error, OtherLogError) and self.source.found_in
+            if is_other or (self.source.is_optional and not report.kind):
+                report.passed_over = OTHER_LOG
+            else:
+                report.fail(str(error))
         finally:
+            self._closing.close()
             self._stream = None  # This frees its buffers.
+
+    def _read_capture(self, stream: Stream) -> Iterator[Array]:
+        return read_packets(stream, _container(stream), self.report, self.on_names, self._is_live)
 
     def _read_log(self, stream: Stream) -> Iterator["LogBatch | FeatureRows | SmallBlocks"]:
         if stream.head.startswith(bytes(4)):
@@ -137,7 +132,7 @@ class Input:
             raise InputError("an nfcapd file does not grow. Follow the folder that it is in")
         else:
             with nfcapd.as_csv(stream) as converted:
-                yield from _without_waiting(reader.read(converted))  # It has four files open.
+                yield from _without_waiting(reader.read(converted))  # Waiting holds 4 files open.
 
 
 def _without_waiting(

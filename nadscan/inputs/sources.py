@@ -34,8 +34,8 @@ class Source:
     listed_bytes: int = field(default=0, compare=False)  # Its size when the scan began.
     shown_as: str = ""  # Its name in messages, if it is a copy from an archive.
     dated_us: int = 0  # When it was last written, if that is not the file's own time.
-    is_optional: bool = False  # It is no fault if this is not understood.
-    hidden: tuple[str, ...] = field(default=(), compare=False)  # Passed over in the same folder.
+    is_optional: bool = False  # If it cannot be read, it is skipped without an error.
+    hidden: tuple[str, ...] = field(default=(), compare=False)  # Dot files in `found_in`.
 
     @cached_property
     def file(self) -> Path:
@@ -57,10 +57,8 @@ class Source:
     @property
     def modified_us(self) -> int:
         """The modification time, or the current time for anything but a regular file."""
-        is_file = self.size_bytes is not None
-        return (
-            self.dated_us or (self.file.stat().st_mtime_ns if is_file else time.time_ns()) // 1000
-        )
+        modified_ns = time.time_ns() if self.size_bytes is None else self.file.stat().st_mtime_ns
+        return self.dated_us or modified_ns // 1000
 
 
 def find_sources(paths: Iterable[str | Source]) -> list[Source]:
@@ -180,10 +178,8 @@ class Stream(io.BufferedIOBase):
             size = int(self._inner.readinto1(buffer))
         except EOFError:
             self.failure = "the compressed data is cut off"
-        except DAMAGE:
-            self.failure = "the compressed data is damaged"
-        except OSError as error:  # Also how bzip2 reports damage.
-            self.failure = error.strerror or "the compressed data is damaged"
+        except (*DAMAGE, OSError) as error:  # bzip2 reports damage as an OSError with no code.
+            self.failure = getattr(error, "strerror", None) or "the compressed data is damaged"
         else:
             self._on_read(size)
             if size:
@@ -225,11 +221,8 @@ def open_source(
         raise InputError("it is closed")
     with ExitStack() as stack:
         try:
-            file = source.opened or (
-                sys.stdin.buffer
-                if source.path == STANDARD_INPUT
-                else stack.enter_context(source.file.open("rb"))
-            )
+            file: Any = sys.stdin.buffer if source.path == STANDARD_INPUT else None
+            file = source.opened or file or stack.enter_context(source.file.open("rb"))
             is_regular = not source.opened and _is_regular(file)
             checked = _CheckedFile(file, source.listed_bytes) if is_regular else file
         except IsADirectoryError:

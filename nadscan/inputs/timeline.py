@@ -77,7 +77,7 @@ class Chunk:
 
 @dataclass(frozen=True)
 class ScatteredChunk(Chunk):
-    """Its row indices do not follow one another, as in a live scan with late flows."""
+    """A chunk whose row indices are not consecutive, as in a live scan with late flows."""
 
     indices: Array
 

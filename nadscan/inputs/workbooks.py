@@ -30,10 +30,10 @@ def sheets_as_csv(path: Path, unpacked_bytes: int) -> dict[str, bytes]:
     with path.open("rb") as workbook:
         run = subprocess.run(command, stdin=workbook, capture_output=True, cwd=home, check=False)
     if run.returncode == _DAMAGED:
-        raise InputError("a workbook that is damaged")
+        raise InputError("the workbook is damaged")
     if run.returncode:
         raise InputError(
-            "its sheets span far more cells or text than a workbook of this size holds. "
+            "its sheets hold far more cells or text than is plausible for a file of its size. "
             "Save the sheet with the flows as CSV"
         )
     return {name: text.encode(errors="replace") for name, text in json.loads(run.stdout).items()}
@@ -67,7 +67,7 @@ def _convert(max_cells: int, max_bytes: int) -> None:
 def _text(cell: object) -> str:
     if isinstance(cell, timedelta):
         return str(cell.total_seconds())
-    if type(cell) is date:  # A time at midnight is given as a mere date.
+    if type(cell) is date:  # The library gives a time at midnight as a date.
         return f"{cell} 00:00:00"
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nadscan.core.columns import by_column
-from nadscan.core.flow import Array, Flows, concat_flows
+from nadscan.core.flow import Flows, concat_flows
 from nadscan.core.hashes import flow_hashes, is_in_sorted
 from nadscan.engine.store import IN_MEMORY, Store, StoredArray, StoredObject, read_concatenated
 
@@ -58,14 +58,11 @@ class Uids:
 
         if parts := self._parts:
             hashes = read_concatenated([part.hashes for part in parts], np.dtype(np.int64))
-            is_kept = pc.is_in(
-                pa.array(hashes), pa.array(np.concatenate(list(map(flow_hashes, needed))))
-            )
+            wanted = pa.array(np.concatenate(list(map(flow_hashes, needed))))
+            is_kept = np.asarray(pc.is_in(pa.array(hashes), wanted))
             uids = pa.concat_arrays([part.uids.read() for part in parts]).filter(is_kept)
             span_us = min(part.first_us for part in parts), max(part.last_us for part in parts)
-            kept = UidPart(
-                IN_MEMORY.put(hashes[np.asarray(is_kept)]), IN_MEMORY.put_object(uids), *span_us
-            )
+            kept = UidPart(IN_MEMORY.put(hashes[is_kept]), IN_MEMORY.put_object(uids), *span_us)
             self._parts = [kept]
 
     def of(self, flows: Flows) -> list[str | None]:
@@ -74,16 +71,12 @@ class Uids:
         found: dict[int, str] = {}
         for part in self._parts:
             is_near = (part.first_us <= flows["start_us"]) & (flows["start_us"] <= part.last_us)
-            for key, uid in _look_up(part, np.sort(keys[is_near])):
+            if not is_near.any():
+                continue
+            hashes = part.hashes.read()
+            rows = np.flatnonzero(is_in_sorted(hashes, np.sort(keys[is_near])))
+            uids = part.uids.read().take(rows).to_pylist() if len(rows) else []
+            for key, uid in zip(hashes[rows].tolist(), uids, strict=True):
                 if uid and _UID.fullmatch(uid):
                     found[key] = min(uid, found.get(key, uid))  # min() ignores row order.
         return [found.get(key) for key in keys.tolist()]
-
-
-def _look_up(part: UidPart, keys: Array) -> list[tuple[int, str | None]]:
-    if not len(keys):
-        return []
-    hashes = part.hashes.read()
-    rows = np.flatnonzero(is_in_sorted(hashes, keys))
-    uids = part.uids.read().take(rows).to_pylist() if len(rows) else []
-    return list(zip(hashes[rows].tolist(), uids, strict=True))

@@ -2,6 +2,7 @@
 
 import heapq
 import struct
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from typing import IO, NamedTuple
@@ -35,28 +36,27 @@ def extract(
 ) -> int:
     """Write pcap, or pcapng if the packets have several link types. Return their number.
 
-    `is_wanted` gets decoded packets. They are first put aside, as the header depends on them all.
+    `is_wanted` gets decoded packets. The frames are spooled first, as the header depends on them.
     """
     with ExitStack() as stack:
         files = [one for one in unpack_archives(sources, workers, stack) if isinstance(one, Source)]
-        spool = stack.enter_context(
-            (stack.enter_context(workers.temporary_folder()) / "packets").open("w+b")
-        )
-        copies, runs, link_types, has_ns = find_duplicates(files), [], set[int](), False
+        folder = stack.enter_context(workers.temporary_folder())
+        spool = stack.enter_context((folder / "packets").open("w+b"))
+        copies, runs, link_types, has_ns = find_duplicates(files), [], Counter[int](), False
         for source in (one for one in files if one not in copies):
             first = spool.tell()
-            for frame in _wanted_frames(source, is_wanted):
-                link_types.add(frame.link_type)
-                has_ns |= frame.time_ns % 1000 > 0
-                spool.write(
-                    _SPOOLED.pack(*divmod(frame.time_ns, _SECOND_NS), *frame[1:3], len(frame.data))
-                    + frame.data
-                )
+            for time_ns, link_type, wire_bytes, data in _wanted_frames(source, is_wanted):
+                link_types[link_type] += 1
+                has_ns |= time_ns % 1000 > 0
+                when = divmod(time_ns, _SECOND_NS)
+                spool.write(_SPOOLED.pack(*when, link_type, wire_bytes, len(data)) + data)
             runs.append(_spooled_frames(spool, first, spool.tell()))
         frames = heapq.merge(*runs, key=lambda frame: frame.time_ns)
         if len(link_types) > 1:
-            return _write_pcapng(frames, sorted(link_types), file)
-        return _write_pcap(frames, min(link_types, default=1), has_ns, file)
+            file.writelines(_as_pcapng(frames, sorted(link_types)))
+        else:
+            file.writelines(_as_pcap(frames, min(link_types, default=1), has_ns))
+        return link_types.total()
 
 
 def _spooled_frames(spool: IO[bytes], at: int, end: int) -> Iterator[Frame]:
@@ -81,30 +81,25 @@ def _wanted_frames(source: Source, is_wanted: Callable[[Array], Mask]) -> Iterat
                 yield Frame(time_ns, link_type, wire_bytes, data[at : at + size].tobytes())
 
 
-def _write_pcap(frames: Iterator[Frame], link_type: int, has_ns: bool, file: IO[bytes]) -> int:
-    file.write(pcap.file_header(link_type, _SNAP_BYTES, has_ns))
-    count, tick_ns = 0, 1 if has_ns else 1000
-    for count, (time_ns, _, wire_bytes, data) in enumerate(frames, 1):  # noqa: B007
+def _as_pcap(frames: Iterator[Frame], link_type: int, has_ns: bool) -> Iterator[bytes]:
+    yield pcap.file_header(link_type, _SNAP_BYTES, has_ns)
+    for time_ns, _, wire_bytes, data in frames:
         seconds, rest_ns = divmod(time_ns, _SECOND_NS)
-        file.write(pcap.frame_record(seconds % 2**32, rest_ns // tick_ns, data, wire_bytes))
-    return count
+        fraction = rest_ns if has_ns else rest_ns // 1000
+        yield pcap.frame_record(seconds % 2**32, fraction, data, wire_bytes)
 
 
-def _write_pcapng(frames: Iterator[Frame], link_types: list[int], file: IO[bytes]) -> int:
-    def write(kind: int, body: bytes) -> None:
+def _as_pcapng(frames: Iterator[Frame], link_types: list[int]) -> Iterator[bytes]:
+    def block(kind: int, body: bytes) -> bytes:
         body += bytes(-len(body) % 4)
         length = struct.pack("<I", len(body) + 12)
-        file.write(struct.pack("<I", kind) + length + body + length)
+        return struct.pack("<I", kind) + length + body + length
 
-    write(pcapng.SECTION, struct.pack("<IHHq", pcapng.BYTE_ORDER_MAGIC, 1, 0, -1))
+    yield block(pcapng.SECTION, struct.pack("<IHHq", pcapng.BYTE_ORDER_MAGIC, 1, 0, -1))
     for link_type in link_types:
         body = struct.pack("<HHIHHB3xI", link_type, 0, 0, pcapng.RESOLUTION_OPTION, 1, 9, 0)
-        write(pcapng.INTERFACE, body)
-    count = 0
-    for count, (time_ns, link_type, wire_bytes, data) in enumerate(frames, 1):  # noqa: B007
+        yield block(pcapng.INTERFACE, body)
+    for time_ns, link_type, wire_bytes, data in frames:
         ticks = divmod(time_ns % 2**64, 2**32)
-        write(
-            pcapng.PACKET,
-            struct.pack("<5I", link_types.index(link_type), *ticks, len(data), wire_bytes) + data,
-        )
-    return count
+        header = struct.pack("<5I", link_types.index(link_type), *ticks, len(data), wire_bytes)
+        yield block(pcapng.PACKET, header + data)

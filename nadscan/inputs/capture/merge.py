@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from nadscan.core.flow import NO_TIME, Array, Mask, concat_rows, opaque
+from nadscan.core.flow import NO_TIME, Array, concat_rows, opaque
 from nadscan.core.hashes import combine_hashes
 from nadscan.inputs.capture.records import FIRST, PACKET
 
@@ -22,8 +22,12 @@ _Captures = Sequence[tuple[int, Iterator[Array]]]  # Each capture's first time, 
 
 
 def merge_by_time(captures: _Captures, on_copies: Callable[[int, int], None]) -> Iterator[Array]:
-    """Drop packets that another capture had. `on_copies` gets the capture's index and a count."""
-    finder, was_shared = _CopyFinder(), False
+    """Drop copies: packets with the same headers and microsecond as one in another capture.
+
+    `on_copies` gets the capture's index and a count.
+    """
+    hashes, owners = np.empty((2, 0), np.int64)  # Of recent packets, and who had each first.
+    was_shared = False
     for parts, is_shared in _next_parts(captures):
         if not (is_shared or was_shared):
             yield from parts.values()
@@ -33,7 +37,10 @@ def merge_by_time(captures: _Captures, on_copies: Callable[[int, int], None]) ->
         order = np.argsort(packets["time_us"], kind="stable")
         packets = packets.take(order)
         origins = np.repeat(list(parts), list(map(len, parts.values())))[order]
-        is_copy = finder.copies(packets, origins)
+        hashes = np.append(hashes[-_RECENT_PACKETS:], _packet_hashes(packets))
+        _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
+        owners = np.append(owners[-_RECENT_PACKETS:], origins)[firsts][groups]
+        is_copy = (origins != owners[-len(origins) :]) & (packets["time_us"] != NO_TIME)
         counted = origins[is_copy & (packets["part"] <= FIRST)]
         for origin, count in zip(*np.unique(counted, return_counts=True), strict=True):
             on_copies(int(origin), int(count))
@@ -82,23 +89,6 @@ def _next_parts(captures: _Captures) -> Iterator[tuple[dict[int, Array], bool]]:
                 parts[index], heads[index] = head[:due], head[due:]
         yield parts, len(heads) > 1
         advance(earliest)
-
-
-class _CopyFinder:
-    """Finds copies: packets with the same headers and microsecond as one in another capture."""
-
-    def __init__(self) -> None:
-        self._hashes, self._origins = np.empty((2, 0), np.int64)
-
-    def copies(self, packets: Array, origins: Array) -> Mask:
-        """Return which of the next packets are copies. `origins` holds their capture indices."""
-        known = len(self._hashes)
-        hashes = np.append(self._hashes, _packet_hashes(packets))
-        origins = np.append(self._origins, origins)
-        _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
-        owners = origins[firsts][groups]
-        self._hashes, self._origins = hashes[-_RECENT_PACKETS:], owners[-_RECENT_PACKETS:]
-        return np.asarray((origins != owners)[known:] & (packets["time_us"] != NO_TIME))
 
 
 def _packet_hashes(packets: Array) -> Array:

@@ -38,7 +38,7 @@ _LOST = {
 
 
 class Container(Protocol):
-    """In both methods, `at_end` says that no more bytes will follow `data`."""
+    """A capture format. In both methods, `at_end` says that no more bytes will follow `data`."""
 
     name: str
 

@@ -29,11 +29,10 @@ from nadscan.inputs.direction import looks_reversed
 
 MAX_OPEN = 1 << 20  # How many flows are kept when the table, of twice this size, is full.
 _MAX_BRIEF_PACKETS = 3  # From the side that was seen first.
-# A client may have a certificate too, and a server that prompts may be any device's console.
-_OF_SERVERS, _OF_CLIENTS = (
-    facts.OF_CERTIFICATE | facts.PROGRAM | facts.COMMAND | facts.BANNER,
-    facts.SHELL,
-)
+# Facts that count from one side only. A client may send a certificate too, and a server that
+# shows a prompt may be any device's console.
+_OF_SERVERS = facts.OF_CERTIFICATE | facts.PROGRAM | facts.COMMAND | facts.BANNER
+_OF_CLIENTS = facts.SHELL
 
 
 class FlowTable:

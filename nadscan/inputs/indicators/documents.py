@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from nadscan.inputs.indicators.lines import TITLE, is_other_type
+from nadscan.inputs.indicators.lines import NOTE, TITLE, is_other_type
 
 _START = re.compile(r'\s*(\{\s*["}]|\[\s*["{\]])')
 _COMPARISON = re.compile(
@@ -19,8 +19,6 @@ _LITERAL = re.compile(r"'((?:[^'\\]|\\.)*)'")
 _STIX_OBSERVABLES = ("ipv4-addr", "ipv6-addr", "domain-name", "url")
 _MISP_TYPES = re.compile(r"ip-(src|dst)(\|port)?|domain(\|ip)?|hostname(\|port)?|url|uri")
 _CONTEXT_KEY = re.compile(r"(?i)galaxy|tags?$|related|.*reference")
-# A value that begins so is not parsed, but is reported as unused.
-NOTE = "(left out) "
 
 
 def is_document(start: str) -> bool:
@@ -33,7 +31,7 @@ def values_in(text: str) -> list[str]:
     while start := re.compile(r"\S").search(text, at):
         document, at = decoder.raw_decode(text, start.start())
         found += _values(document)
-    # An empty list or bundle says that there is nothing to look for. A server's error does not.
+    # An empty list or bundle is valid. Other JSON without values may be a server's error message.
     return found if found or re.search(r'\[\s*\]|"bundle"', text) else [NOTE + text[:100].strip()]
 
 
@@ -49,10 +47,10 @@ def _values(node: Any) -> Iterator[str]:
 
 
 def _of_stix(node: dict[str, Any]) -> Iterator[str]:
-    """An indicator that has expired still describes old traffic."""
+    """Expired indicators are kept, as they may match old traffic."""
     if node.get("type", "bundle") == "bundle":  # TAXII's envelope has no type.
         objects = [one for one in node.get("objects", []) if isinstance(one, dict)]
-        # Beside indicators, observables are their context, and may be a victim's.
+        # If there are indicators, the observables are only context, and may be a victim's.
         yield from _values([one for one in objects if one.get("type") == "indicator"] or objects)
     elif node.get("type") in _STIX_OBSERVABLES:
         yield str(node.get("value"))

@@ -14,7 +14,7 @@ from nadscan.inputs.logs.fields.rows import Rows, matches
 
 _SEPARATORS = "\t,;|"
 _REMARK = r'^[\s"]*(?:#|// |!|; |\[Adblock)|^[\s,;|"=*-]*$'
-# Each step is a quick test for a mark, what to replace if there is one, and with what.
+# Each step has a fast pattern that says whether it is needed, a full pattern and a replacement.
 _TIDYING = (
     (r"\s[#;]", r"\s(?:#|; ).*", ""),  # Comments.
     (r"^@@|#[@?]?#", r"^@@.*|^[\w.,~-]+#[@?]?#.*", ""),  # Adblock's exceptions and page rules.
@@ -40,6 +40,10 @@ _OTHER_TYPE = re.compile(
     r"(?i)(?!.*(url|domain|c2))(\W*link|.*(file|hash|md5|sha\d|mail|mutex|regist|software|user|cert))"
 )
 _MAX_TITLE_WORDS, _MAX_IN_CELL = 3, 30
+# A value with this prefix is not parsed, but is reported as unused.
+NOTE = "(left out) "
+
+Part = tuple[pa.Array, Array]  # Lines or values, and their numbers.
 
 
 class Columns(NamedTuple):
@@ -51,8 +55,29 @@ class Columns(NamedTuple):
     conditions: dict[str, int]  # The columns "type" and "to_ids", if it has them.
 
 
-def find_columns(lines: Sequence[str]) -> Columns | None:
-    """Take the lines above the first indicator. The header may be a comment, as Zeek's is."""
+def find_header(lines: pa.Array, numbers: Array) -> tuple[Columns | None, int]:
+    """Return the columns and the header's line number, if those columns hold any indicator."""
+    is_used = _parse_lines(lines, None)[0].is_used & ~matches(lines, _REMARK)
+    columns = _find_columns(lines[: np.append(is_used, True).argmax()].to_pylist())
+    if columns and is_used.any():
+        is_filled = _parse_lines(lines.filter(is_used), columns._replace(conditions={}))[0].is_used
+        columns = columns if is_filled.any() else None
+    return columns, numbers[columns.line] if columns else 0
+
+
+def parse_part(columns: Columns | None, part: Part) -> tuple[list[Values], Part]:
+    """Return the values in these lines, and the lines that have none."""
+    texts, numbers = part
+    texts = _with_whole_rows(texts, columns) if columns else texts
+    is_unused = ~matches(texts, _REMARK)
+    rows = np.flatnonzero(is_unused & ~np.asarray(pc.starts_with(texts, NOTE)))
+    found = _parse_lines(texts.take(rows), columns)
+    is_unused[rows] = ~found[0].is_used
+    return found, (texts.filter(is_unused), numbers[is_unused])
+
+
+def _find_columns(lines: Sequence[str]) -> Columns | None:
+    """Find a header in the lines above the first indicator. It may be a comment, as Zeek's is."""
     for index, line in reversed(list(enumerate(lines))):
         separator = max(_SEPARATORS, key=line.count)
         cells = re.sub(r"^\W*#fields\W|^\W*#", "", line).split(separator)
@@ -67,12 +92,12 @@ def find_columns(lines: Sequence[str]) -> Columns | None:
 
 
 def is_other_type(kind: str) -> bool:
-    """A file's name, such as invoice.zip, can look like a domain. A link is a reference."""
+    """Whether a type is that of a file, a hash or the like. invoice.zip looks like a domain."""
     return bool(_OTHER_TYPE.match(kind))
 
 
-def with_whole_rows(lines: pa.Array, columns: Columns) -> pa.Array:
-    """Join the lines of each row that has line breaks in a quoted cell. The rest become empty."""
+def _with_whole_rows(lines: pa.Array, columns: Columns) -> pa.Array:
+    """Join the lines of each row that has line breaks in a quoted cell. The others become empty."""
     odd = np.flatnonzero(np.asarray(pc.count_substring(lines, '"')) % 2)
     opens = matches(lines.take(odd), rf'(^|{re.escape(columns.separator)})"([^"]|"")*$')
     if not opens.any():
@@ -84,12 +109,8 @@ def with_whole_rows(lines: pa.Array, columns: Columns) -> pa.Array:
     return pa.array(texts, pa.string())
 
 
-def is_remark(lines: pa.Array) -> Mask:
-    return matches(lines, _REMARK)
-
-
-def parse_lines(lines: pa.Array, columns: Columns | None) -> list[Values]:
-    """Try the quickest reading first. The first result marks the lines that any could use."""
+def _parse_lines(lines: pa.Array, columns: Columns | None) -> list[Values]:
+    """Try the fastest parser first. `is_used` of the first result marks all the used lines."""
     lines = _tidied(_in_columns(lines, columns) if columns and len(lines) else lines)
     found = [parse_plain(pc.ascii_lower(lines))]
     is_used, has_words = found[0].is_used, matches(lines, _BETWEEN_WORDS)
@@ -108,7 +129,7 @@ def parse_lines(lines: pa.Array, columns: Columns | None) -> list[Values]:
 
 
 def _words(lines: pa.Array) -> tuple[pa.Array, Array]:
-    """Also return the index of each word's line. A URL's path may hold separators, so it is cut."""
+    """Return the words and their lines' indices. URLs lose their paths, which may hold commas."""
     if matches(lines, "://").any():
         lines = pc.replace_substring_regex(lines, _PATH, r"\1\2")
     for separator in (one for one in _PUNCTUATION if matches(lines, re.escape(one)).any()):
@@ -118,7 +139,7 @@ def _words(lines: pa.Array) -> tuple[pa.Array, Array]:
 
 
 def _is_reference(words: pa.Array, owners: Array) -> Mask:
-    """A link that follows an indicator and a description leads to the report on it."""
+    """Select the links after an indicator and its description. Those point to a report."""
     if not (is_link := matches(words, "^https?://")).any():
         return is_link
     is_used = parse_any(words).is_used
@@ -131,10 +152,10 @@ def _is_reference(words: pa.Array, owners: Array) -> Mask:
 
 
 def _in_columns(lines: pa.Array, columns: Columns) -> pa.Array:
-    """Keep only the cells that hold indicators, of the rows whose type is one of a network's."""
+    """Keep only the columns of indicators, and only the rows of addresses, domains or URLs."""
     sep = re.escape(columns.separator)
     quoted = rf'(^|{sep}) *"((?:[^"{sep}]|"")*){sep}((?:[^"]|"")*")'
-    # Within quotes, it only separates words. A cell with very many is cut short.
+    # Replace the separators inside quoted cells by spaces. A cell with too many is cut short.
     for replacement in [r'\1"\2 \3'] * _MAX_IN_CELL + [r'\1"\2"']:
         if not matches(lines, quoted).any():
             break

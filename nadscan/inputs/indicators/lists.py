@@ -1,4 +1,4 @@
-"""Read lists of indicators, in whichever form they were sent."""
+"""Read the files given to --indicators: text, tables or JSON, also compressed or in archives."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,32 +9,23 @@ from pathlib import PurePath
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from nadscan.core.errors import InputError, UsageError
-from nadscan.core.flow import Array
 from nadscan.engine.workers import LOCAL, map_ahead
 from nadscan.inputs.accounting import InputReport
 from nadscan.inputs.archives import unpack_archives
 from nadscan.inputs.indicators import documents
-from nadscan.inputs.indicators.lines import (
-    Columns,
-    find_columns,
-    is_remark,
-    parse_lines,
-    with_whole_rows,
-)
+from nadscan.inputs.indicators.lines import Part, find_header, parse_part
 from nadscan.inputs.indicators.matching import IndicatorList, Unused
 from nadscan.inputs.indicators.values import Values
 from nadscan.inputs.logs.syntax.text import Block, decode
 from nadscan.inputs.sources import Source, Stream, find_sources, open_source
 
 _HEAD_CHARACTERS, _BLOCK_CHARACTERS, _BLOCK_VALUES = 20_000, 1 << 20, 50_000
-_Part = tuple[pa.Array, Array]  # Lines or values, and their numbers.
 
 
 def read_lists(paths: Sequence[str]) -> list[IndicatorList]:
-    """A file with nothing to use is an error, or it would seem that nothing had matched."""
+    """Refuse a list with no usable line, as the scan would wrongly look free of matches."""
     found = []
     for path in paths:
         with ExitStack() as cleanup:
@@ -67,27 +58,16 @@ def _read(name: str, stream: Stream) -> IndicatorList:
     if documents.is_document(start):
         unit, columns, parts = "value", None, _document_parts(chain([start], pieces))
     else:
-        unit, (columns, header_line) = "line", _header(Block(1, start[:_HEAD_CHARACTERS]))
-        parts = _line_parts(chain([start], pieces), header_line)
+        columns, header_line = find_header(*Block(1, start[:_HEAD_CHARACTERS]).lines())
+        unit, parts = "line", _line_parts(chain([start], pieces), header_line)
     values, unused = list[Values](), Unused(unit)
-    for found, (texts, numbers) in map_ahead(partial(_parse, columns), parts):
+    for found, (texts, numbers) in map_ahead(partial(parse_part, columns), parts):
         values += found
         unused = unused.plus(texts, numbers)
     return IndicatorList.of(name, values, unused)
 
 
-def _header(head: Block) -> tuple[Columns | None, int]:
-    """A line is no header if the columns that it names hold no indicator."""
-    lines, numbers = head.lines()
-    is_used = parse_lines(lines, None)[0].is_used & ~is_remark(lines)
-    columns = find_columns(lines[: np.append(is_used, True).argmax()].to_pylist())
-    if columns and is_used.any():
-        is_filled = parse_lines(lines.filter(is_used), columns._replace(conditions={}))[0].is_used
-        columns = columns if is_filled.any() else None
-    return columns, numbers[columns.line] if columns else 0
-
-
-def _line_parts(pieces: Iterable[str], header_line: int) -> Iterator[_Part]:
+def _line_parts(pieces: Iterable[str], header_line: int) -> Iterator[Part]:
     line, rest = 1, ""
     for piece in chain(pieces, ["\n"]):
         for at in range(0, len(piece), _BLOCK_CHARACTERS):
@@ -100,7 +80,7 @@ def _line_parts(pieces: Iterable[str], header_line: int) -> Iterator[_Part]:
             line += text.count("\n") + len(ending)
 
 
-def _document_parts(pieces: Iterable[str]) -> Iterator[_Part]:
+def _document_parts(pieces: Iterable[str]) -> Iterator[Part]:
     try:
         values = documents.values_in("".join(pieces))
     except (ValueError, TypeError, RecursionError) as error:
@@ -108,14 +88,3 @@ def _document_parts(pieces: Iterable[str]) -> Iterator[_Part]:
     for first in range(0, len(values), _BLOCK_VALUES):
         own = [one.encode(errors="replace") for one in values[first : first + _BLOCK_VALUES]]
         yield pa.array(own, pa.string()), np.arange(len(own)) + first + 1
-
-
-def _parse(columns: Columns | None, part: _Part) -> tuple[list[Values], _Part]:
-    """Also return the lines that are of no use."""
-    texts, numbers = part
-    texts = with_whole_rows(texts, columns) if columns else texts
-    is_unused = ~is_remark(texts)
-    rows = np.flatnonzero(is_unused & ~np.asarray(pc.starts_with(texts, documents.NOTE)))
-    found = parse_lines(texts.take(rows), columns)
-    is_unused[rows] = ~found[0].is_used
-    return found, (texts.filter(is_unused), numbers[is_unused])

@@ -77,7 +77,7 @@ class IndicatorList:
             levels.append(rest)
             rest = pc.struct_field(pc.extract_regex(rest, r"\.(?P<above>.*\..*)"), "above")
         asked = pa.chunked_array(levels, pa.string()).unique()
-        # A list may be far longer than the names, so it is only read, and they are hashed.
+        # The list may be far longer than the names, so the hash table is built from the names.
         domains, hosts = (one.filter(pc.is_in(one, asked)) for one in (self.domains, self.hosts))
         found = [pc.if_else(pc.is_in(one, domains.unique()), one, None) for one in levels]
         urls = pc.binary_join_element_wise("a URL at", texts, " ")
@@ -89,7 +89,7 @@ def _outermost(ranges: Array) -> tuple[Array, Array]:
     """Sort the ranges, and leave out those that lie within another."""
     wide = ranges.compress(is_wide := ranges[:, 0] != ranges[:, 1], axis=0)
     wide = wide[wide[:, 1].argsort()[::-1]]
-    order = wide[:, 0].argsort(stable=True)  # A lower index now means a later end.
+    order = wide[:, 0].argsort(stable=True)  # `wide` is now sorted by falling end.
     wide = wide[order[order == np.minimum.accumulate(order)]]
     single = ranges[~is_wide, 0]
     high, low = single.view(">u8").reshape(-1, 2).T

@@ -1,4 +1,4 @@
-"""Turn words into ranges of addresses and into names, if they are such."""
+"""Parse words as addresses, networks, ranges, domains or URLs."""
 
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
@@ -71,13 +71,12 @@ def parse_any(words: pa.Array) -> Values:
     others = np.frombuffer(ends, ADDRESS).reshape(-1, 2)
     is_used[rows] = _is_useful(others)
     ranges = np.concatenate([ranges, others[is_used[rows]]])
-    return Values(
-        ranges, hosts.filter(is_name & ~has_path), hosts.filter(is_name & has_path), is_used
-    )
+    domains = hosts.filter(is_name & ~has_path)
+    return Values(ranges, domains, hosts.filter(is_name & has_path), is_used)
 
 
 def _is_name(words: pa.Array) -> Mask:
-    """The name of a file, such as invoice.exe, has no top-level domain."""
+    """A name must end in a known top-level domain, which rules out invoice.exe."""
     found = matches(words, _NAME) & (np.asarray(pc.binary_length(words)) <= MAX_NAME)
     labels = pc.split_pattern(words.filter(found), ".", max_splits=1, reverse=True)
     endings = Rows({"label": pc.list_element(labels, 1)}, {}, np.flatnonzero(found), are_tidy=True)
@@ -92,7 +91,7 @@ def _punycode(name: str) -> str:
 
 
 def _range(text: str) -> tuple[bytes, bytes]:
-    """What is not understood gives the unspecified address, which is of no use."""
+    """Return the first and last address, or `::` if the text is invalid."""
     if packed := pack_address(text):
         return packed, packed
     with suppress(ValueError):
@@ -105,7 +104,7 @@ def _range(text: str) -> tuple[bytes, bytes]:
 
 
 def _is_useful(ranges: Array) -> Mask:
-    """Lists for firewalls include whole private ranges, which every network has traffic with."""
+    """Rule out loopback, multicast and whole private ranges, which firewalls' lists include."""
     (firsts, lasts), found = ranges.T, np.ones(len(ranges), np.bool_)
     wide = np.flatnonzero(firsts != lasts)
     for first, last in np.array(list(map(packed_range, PRIVATE_NETWORKS)), ADDRESS):

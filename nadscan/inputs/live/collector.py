@@ -29,8 +29,8 @@ _MAX_STEP_BACK_US = 3 * 3600 * SECOND_US
 @dataclass(frozen=True)
 class Snapshot:
     clock_us: int | None  # None before any traffic, and END_OF_TIME_US after all of it.
-    ended: Flows  # Each appears in only one snapshot.
-    open: Flows  # Their current state. They appear again in the next snapshot.
+    ended: Flows  # Each of these appears in only one snapshot.
+    open: Flows  # The current state of the others. They appear again in the next snapshot.
     # If the clock has just jumped far back: the last flows from before the jump, all ended.
     before_clock_jump: Flows | None = None
 
@@ -38,7 +38,7 @@ class Snapshot:
 def open_live(
     sources: Sequence[Source], interface: str | None, checkpoints: Mapping[str, Checkpoint]
 ) -> list[LiveStream]:
-    """`checkpoints` are those of an earlier scan, by real path."""
+    """Open the interface or the sources. `checkpoints` are an earlier scan's, by real path."""
     sources = list(dict.fromkeys(Source(one.found_in) if one.found_in else one for one in sources))
     with ExitStack() as undo:
         opened = []

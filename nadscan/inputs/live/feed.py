@@ -26,20 +26,19 @@ MAX_WAITING = 150_000  # Flows or rows. Reading pauses until they have been take
 DROPPED = "dropped by the kernel"
 
 _RECENT_TIMES, _LOOK_EVERY_S = 20, 1.0
-_REPLY_US = SECOND_US  # A younger flow's reply may be on its way.
+_REPLY_US = SECOND_US  # A younger flow is not scored yet, as its reply may be on its way.
 _MAX_JITTER_US = 3600 * SECOND_US
 
 
 class Feed:
-    """One live input. Use the state that its thread changes only within `paused`."""
+    """One live input. Other threads may use its reports, rows and flows only within `paused`."""
 
     def __init__(self, live_stream: LiveStream, options: ReadOptions) -> None:
         self.live_stream, self._options = live_stream, options
         self.sightings: list[Sightings] = []
-        on_names = self.sightings.append
         source = Source(live_stream.name, opened=self)
         self._batches: list[LogBatch] = []
-        self._input = Input(source, options, is_live=True, on_names=on_names)
+        self._input = Input(source, options, is_live=True, on_names=self.sightings.append)
         self.report = self._input.report
         self.dropped_packets: int | None = None
         self.last_read_at: float | None = None  # When it last had something to read.
@@ -76,12 +75,9 @@ class Feed:
 
     @property
     def idle_s(self) -> float:
-        """Bytes that hold no flow, such as ARP, do not reset the idle time."""
-        return (
-            0
-            if self.is_catching_up or not self._last_timestamp_at
-            else time.monotonic() - self._last_timestamp_at
-        )
+        """The time since its last packet or row. Those with no flow, such as ARP, do not count."""
+        is_idle = self._last_timestamp_at and not self.is_catching_up
+        return time.monotonic() - self._last_timestamp_at if is_idle else 0
 
     @property
     def latest_us(self) -> int | None:
@@ -96,9 +92,7 @@ class Feed:
             self._last_timestamp_at = time.monotonic()
 
     def take_batches(self) -> list["LogBatch"]:
-        batches = list(self._batches)
-        self._batches.clear()
-        self.is_full = False
+        batches, self._batches, self.is_full = self._batches, [], False
         return batches
 
     def take_flows(self, cut_us: int, beyond_us: int) -> tuple[Flows, Flows]:
@@ -140,9 +134,13 @@ class Feed:
                 if isinstance(self.live_stream, FollowedFolder):
                     self._read_folder(self.live_stream)
                 elif self._input.is_capture():
-                    self._read_capture()
+                    for packets in self._input.packets():
+                        if len(ended := self._table.add(packets)):
+                            self._ended.append(ended)
+                        self.record_times(packets["time_us"])
                 else:
-                    self._read_log()
+                    for batch in _log_batches(self._input):
+                        self._batches.append(batch)
             except Stopped:
                 pass
             except BaseException as error:
@@ -154,40 +152,21 @@ class Feed:
                     self.report.fail("no packet arrived")
                 self.live_stream.close()
 
-    def _read_capture(self) -> None:
-        for packets in self._input.packets():
-            if len(ended := self._table.add(packets)):
-                self._ended.append(ended)
-            self.record_times(packets["time_us"])
-
-    def _read_log(self) -> None:
-        for part in self._input.log_parts():
-            assert not isinstance(part, FeatureRows)  # The reader refuses these in a live input.
-            self._batches.append(part)
-
     def _read_folder(self, folder: FollowedFolder) -> None:
         is_last_look = False
         while not is_last_look:
             is_last_look, folder.is_behind = folder.is_stopped, True
             for source in folder.new_parts():
-                self._read_part(Input(source, self._options, on_names=self.sightings.append))
+                file = Input(source, self._options, on_names=self.sightings.append)
+                for batch in _log_batches(file):
+                    self._batches.append(batch)
+                    self._wait_for_room()
+                self.last_read_at = time.monotonic()
+                self.report.add_file(file.report)  # A file's errors do not stop the folder.
                 if folder.is_overdue:
                     return
             folder.is_behind = False
             self._condition.wait_for(lambda: folder.is_stopped, _LOOK_EVERY_S)
-
-    def _read_part(self, file: Input) -> None:
-        """One file's fault does not end the reading of its folder."""
-        if file.is_capture():
-            file.report.fail("a capture in a folder cannot be followed. Pipe it from tcpdump")
-        for part in () if file.report.has_failed else file.log_parts():
-            if isinstance(part, FeatureRows) or part.features is not None:
-                file.report.fail("a list of packets or of features cannot be followed")
-                break
-            self._batches.append(part)
-            self._wait_for_room()
-        self.last_read_at = time.monotonic()
-        self.report.add_file(file.report)
 
     def _count_losses(self) -> None:
         while self.live_stream.problems:
@@ -195,3 +174,14 @@ class Feed:
         if (count := self.live_stream.dropped_packets()) is not None:
             self.dropped_packets = (self.dropped_packets or 0) + count
             self.report.lose(DROPPED, count, self.report.reached + 1)
+
+
+def _log_batches(file: Input) -> Iterator["LogBatch"]:
+    if file.is_capture():
+        file.report.fail("a capture in a folder cannot be followed. Pipe it from tcpdump")
+        return
+    for part in file.log_parts():
+        if isinstance(part, FeatureRows) or part.features is not None:
+            file.report.fail("only flows can be followed, not a list of packets or of features")
+            return
+        yield part

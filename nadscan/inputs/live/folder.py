@@ -5,15 +5,16 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from nadscan.core.addresses import ADDRESS
 from nadscan.core.errors import InputError
 from nadscan.inputs.live.streams import LiveStream
 from nadscan.inputs.sources import Source, Stream, files_in, open_source
 
-SETTLED_S = 2  # A file that cannot be read in part must have been left alone for this long.
+SETTLED_S = 2  # A binary, JSON or compressed file is read once it has not changed for this long.
 
 _HEAD_BYTES, _STEP_BYTES, _MAX_REMEMBERED = 1 << 16, 1 << 20, 100_000
 _UNFINISHED = re.compile(r"nfcapd\.current.*|.*\.(tmp|part|partial)")
@@ -22,17 +23,12 @@ _NOT_LINES = re.compile(rb'(?s)\s*(\[\s*\{|\{\s*\n|\{"(records|messageType)")|.{
 _CLOCK = re.compile(rb"\d:\d\d")
 
 
-class _Stamp(NamedTuple):
-    changed_ns: int
-    size: int
-
-
 class FollowedFolder(LiveStream):
-    """Files are known by how they begin, so one that is renamed or compressed is not read again."""
+    """Identifies files by their first row, so a renamed or compressed one is not read again."""
 
     def __init__(self, path: str) -> None:
         super().__init__(path)
-        self._stamps: dict[str, _Stamp] = {}  # Of the files, when they were last read.
+        self._stamps: dict[str, tuple[int, int]] = {}  # Each file's time and size when last read.
         self._positions: dict[bytes, int] = {}  # By the hash of a file's beginning.
 
     def new_parts(self) -> Iterator[Source]:
@@ -42,25 +38,25 @@ class FollowedFolder(LiveStream):
             with suppress(OSError):
                 status = source.file.stat()
                 if not _UNFINISHED.fullmatch(source.file.name):
-                    stamps[source.path] = _Stamp(status.st_mtime_ns, status.st_size)
+                    stamps[source.path] = status.st_mtime_ns, status.st_size
         self._stamps = {path: stamp for path, stamp in self._stamps.items() if path in stamps}
         for stamp, path in sorted((stamp, path) for path, stamp in stamps.items()):
             if stamp != self._stamps.get(path):
                 try:
-                    yield from self._new_part(path, stamp)
+                    yield from self._new_part(path, *stamp)
                 except InputError as error:
                     if Path(path).exists():  # Otherwise a rotation has just renamed it.
                         self.problems.add(f"{Path(path).name}: {error}")
 
-    def _new_part(self, path: str, stamp: _Stamp) -> Iterator[Source]:
+    def _new_part(self, path: str, changed_ns: int, size: int) -> Iterator[Source]:
         with open_source(Source(path)) as stream:
             head = stream.peek(_HEAD_BYTES)
             row = None if _NOT_LINES.match(head) else _FIRST_ROW.search(head)
             may_grow = bool(stream.plain_file) and not _NOT_LINES.match(head)
-            is_settled = time.time_ns() - stamp.changed_ns not in range(SETTLED_S * 10**9)
+            is_settled = time.time_ns() - changed_ns not in range(SETTLED_S * 10**9)
             if not (may_grow or is_settled or self.is_stopped):
                 return
-            was_read, self._stamps[path] = path in self._stamps, stamp
+            was_read, self._stamps[path] = path in self._stamps, (changed_ns, size)
             if may_grow and not row and len(head) < _HEAD_BYTES:
                 return
             key = hashlib.sha256(head[: row.end()] if row else head).digest()
@@ -68,23 +64,17 @@ class FollowedFolder(LiveStream):
             self._positions[key] = position
             if not (row or may_grow) and (position or was_read):
                 if was_read:
-                    self.problems.add(f"{Path(path).name} changed after it was read whole")
+                    self.problems.add(f"{Path(path).name} changed, and is not read again")
                 return
             above = head[: row.start()].splitlines(keepends=True) if row and position else []
             header = b"".join(line for line in above if not _CLOCK.search(line))
             rest = _Rest(stream, position, header, may_grow)
-            yield Source(path, found_in=self.name, opened=rest, dated_us=stamp.changed_ns // 1000)
+            yield Source(path, found_in=self.name, opened=rest, dated_us=changed_ns // 1000)
             self._positions[key] = rest.position
             if stream.failure:
                 raise InputError(stream.failure)
         if len(self._positions) > _MAX_REMEMBERED:
             del self._positions[next(iter(self._positions))]
-
-    def _receive(self, max_bytes: int, wait_s: float) -> None:
-        """A folder has no bytes of its own."""
-
-    def close(self) -> None:
-        pass
 
 
 class _Rest:
@@ -92,7 +82,7 @@ class _Rest:
 
     def __init__(self, stream: Stream, position: int, header: bytes, may_grow: bool) -> None:
         self._file = (may_grow and stream.plain_file) or stream
-        self._ready, self._open_line, self._may_grow = header, b"", may_grow
+        self._ready, self._open_line, self._may_grow = BytesIO(header), b"", may_grow
         self.position = position
         if may_grow:
             self._file.seek(position)
@@ -100,16 +90,11 @@ class _Rest:
             position -= len(part)
 
     def readinto1(self, buffer: Any, /) -> int:
-        while not self._ready and (part := self._file.read(_STEP_BYTES)):
+        while not (size := self._ready.readinto(buffer)) and (part := self._file.read(_STEP_BYTES)):
             data = self._open_line + part
             end = data.rfind(b"\n") + 1
             if not self._may_grow or len(data) - end > _STEP_BYTES:
                 end = len(data)
-            self._ready, self._open_line, self.position = (
-                data[:end],
-                data[end:],
-                self.position + end,
-            )
-        size = min(len(buffer), len(self._ready))
-        buffer[:size], self._ready = self._ready[:size], self._ready[size:]
+            self._ready, self._open_line = BytesIO(data[:end]), data[end:]
+            self.position += end
         return size

@@ -16,7 +16,7 @@ from nadscan.core.formatting import list_briefly
 from nadscan.inputs.capture import pcap
 from nadscan.inputs.live.streams import LiveStream
 
-_SNAP_BYTES = 2048  # Enough for the name in a TLS greeting or an HTTP request.
+_SNAP_BYTES = 2048  # Enough for the name in a TLS ClientHello or an HTTP request.
 _BUFFER_BYTES = 64 << 20
 _MAX_PACKETS = 1000  # Per read.
 _RAW_IP = 101
@@ -30,8 +30,7 @@ class Interface(LiveStream):
         super().__init__(name)
         self._socket = _listen(name)
         self._dropped = 0
-        link_type = _link_type(self._socket)
-        self._unread = pcap.file_header(link_type, _SNAP_BYTES)
+        self._unread = pcap.file_header(_link_type(self._socket), _SNAP_BYTES)
 
     def _receive(self, max_bytes: int, wait_s: float) -> bytes:
         records: list[bytes] = []
@@ -45,8 +44,7 @@ class Interface(LiveStream):
                 break  # The link may come back.
             if frame:
                 seconds, us = divmod(round((time_s or time.time()) * SECOND_US), SECOND_US)
-                kept = frame[:_SNAP_BYTES]
-                records.append(pcap.frame_record(seconds, us, kept, len(frame)))
+                records.append(pcap.frame_record(seconds, us, frame[:_SNAP_BYTES], len(frame)))
         if not records and self.name not in (name for _, name in socket.if_nameindex()):
             raise OSError(errno.ENODEV, "the interface is gone")
         return b"".join(records)
@@ -82,7 +80,7 @@ def _listen(name: str) -> Any:
                 "capturing needs root, or the capability CAP_NET_RAW. To give those to tcpdump "
                 f"alone: sudo tcpdump -U -i {name} -w - | nadscan scan -"
             ) from None
-        raise InputError(f"it cannot be captured from: {error}") from None
+        raise InputError(f"capturing failed: {error}") from None
     if sys.platform == "linux":
         # The first is capped by the system's limit, and the second needs CAP_NET_ADMIN.
         for option in (socket.SO_RCVBUF, _SO_RCVBUFFORCE):

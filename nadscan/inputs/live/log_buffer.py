@@ -31,7 +31,6 @@ from nadscan.inputs.zeek_uids import Uids, uid_part
 _MAX_HELD = 300_000
 _ROWS_TO_JUDGE_SAMPLING = 10_000
 _CONTINUED_WITHIN_US = 120 * SECOND_US  # Time for an exporter to write a flow's next record.
-_NEVER_US = np.iinfo(np.int64).max
 
 
 class LogBuffer:
@@ -41,15 +40,12 @@ class LogBuffer:
         self._conventions = ExporterConventions()
         self._records = blank_records(0)
         self._first_rows = [blank_records(0)] * len(reports)
-        self._rates: dict[int, int | None] = {}  # Of logs that are sampled without saying so.
+        self._rates: dict[int, int | None] = {}  # Inferred sampling rates, by log.
         self._refused: set[int] = set()  # Their reports say why.
 
     def add(self, origin: int, batches: list[LogBatch]) -> Array:
         """Buffer the rows, and return their end times in the order of the log."""
         report, options = self._reports[origin], self._options[origin]
-        if origin not in self._refused and any(batch.features is not None for batch in batches):
-            report.fail("a list of packets or of features cannot be followed, only a log of flows")
-            self._refused.add(origin)
         if origin in self._refused:
             return np.empty(0, np.int64)
         stats = sum(map(LogStatistics.of, batches), LogStatistics())
@@ -105,24 +101,21 @@ class LogBuffer:
         is_open &= starts_us <= beyond_us
         if len(records) > _MAX_HELD:
             is_open &= starts_us > np.sort(records.flows["start_us"])[-_MAX_HELD]
-        # A conversation's flows are made of its rows in order of time, so one time splits both.
-        known, ids = np.unique(
-            np.append(_conversation_hashes(flows), _conversation_hashes(records.flows)),
-            return_inverse=True,
-        )
+        # From a conversation's first open flow on, all of its flows stay open and its rows held.
+        hashes = np.append(_conversation_hashes(flows), _conversation_hashes(records.flows))
+        known, ids = np.unique(hashes, return_inverse=True)
         flow_ids, record_ids = np.split(ids, [len(flows)])
-        open_from_us = np.full(len(known), _NEVER_US)
+        open_from_us = np.full(len(known), np.iinfo(np.int64).max)
         np.minimum.at(open_from_us, flow_ids[is_open], starts_us[is_open])
-        is_held, is_open = (
-            (open_from_us[rows] <= times_us) & (times_us <= beyond_us)
-            for rows, times_us in ((record_ids, records.flows["start_us"]), (flow_ids, starts_us))
-        )
+        record_starts_us = records.flows["start_us"]
+        is_held = (open_from_us[record_ids] <= record_starts_us) & (record_starts_us <= beyond_us)
+        is_open = (open_from_us[flow_ids] <= starts_us) & (starts_us <= beyond_us)
         self._records = records.filter(is_held)
         return flows.compress(~is_open), flows.compress(is_open)
 
 
 def _conversation_hashes(flows: Flows) -> Array:
-    """Exporters agree on no ports for ICMP, so its rows pair by their hosts alone."""
+    """Exporters differ in the ports that they give ICMP, so its rows pair by hosts alone."""
     keys = copy_flows(flows)
     keys["src_port"][is_icmp(flows)] = keys["dst_port"][is_icmp(flows)] = NO_PORT
     return connection_hashes(keys)

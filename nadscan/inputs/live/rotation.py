@@ -1,4 +1,7 @@
-"""Find the files that log rotation has made of a followed one, and that are still unread."""
+"""Find the unread files that log rotation has made of a followed file.
+
+A generation is what the log held between two rotations, whatever its file is now called.
+"""
 
 import errno
 import os
@@ -65,7 +68,8 @@ class RotatedFiles:
         self._path, self._names = path, _rotated_names(path)
         self._folders = [path.parent]
         self._read: deque[Progress] = deque(maxlen=_MAX_REMEMBERED)
-        stamps = self._listed().values()  # Those that are seen need not be opened again.
+        stamps = self._listed().values()
+        # The files that need not be opened again.
         self._seen = {stamp for stamp in stamps if since_ns is None or stamp.changed_ns < since_ns}
         # What was rotated before the scan began may be compressed later, which keeps its time.
         self._old_times_ns = {stamp.changed_ns for stamp in self._seen}
@@ -79,7 +83,7 @@ class RotatedFiles:
     def find_copy(self, generation: Fingerprint) -> bool:
         """Look for a generation in the folders nearby, and return whether it is in one.
 
-        Another host's logs may lie there under the same names, so only the content tells.
+        Files are compared by content, as another host's logs may have the same names.
         """
         if not generation.size:
             return True
@@ -93,7 +97,7 @@ class RotatedFiles:
         return False
 
     def _add_folder(self, folder: Path, since_ns: int) -> None:
-        """The files there that were last changed before this time are earlier generations."""
+        """Watch this folder too. Files there from before `since_ns` count as already read."""
         if folder.resolve() not in map(Path.resolve, self._folders):
             self._folders.append(folder)
             old = [one for one in self._listed([folder]).values() if one.changed_ns < since_ns]

@@ -1,11 +1,10 @@
-"""Read byte streams that wait for their writer: the base class, and its subclass for pipes."""
+"""Define the base class of live inputs, whose reads wait for the writer, and read pipes."""
 
 import os
 import select
 import stat
 import sys
 import time
-from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import Any
 
@@ -19,22 +18,24 @@ _DRAIN_S = 1.0  # Ctrl-C reaches the writer too, which then flushes its last pac
 _MAX_BYTES = 1 << 16  # The capacity of a pipe.
 
 
-class LiveStream(ABC):
+class LiveStream:
+    """An input that may still grow. A subclass supplies its bytes in `_receive`."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.is_behind = False  # More data was waiting than the reads could take.
         self.is_stopped = False
-        self.problems: set[str] = set()  # What may have been lost, although reading continues.
+        self.problems: set[str] = set()  # Warnings of lost rows. Reading continues after them.
         self._unread = b""
         self._is_over = False
         self._stop_at: float | None = None
 
-    @abstractmethod
     def _receive(self, max_bytes: int, wait_s: float) -> bytes | None:
         """Return the next bytes, which are empty after a timeout, or None at the end."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        pass
 
     @property
     def generation(self) -> Fingerprint:
@@ -73,7 +74,7 @@ class LiveStream(ABC):
 
     @property
     def is_overdue(self) -> bool:
-        """It was stopped, and has since had time to give what was pending."""
+        """Whether it was stopped, and the time for reading its pending bytes is over."""
         if self.is_stopped:
             self._stop_at = self._stop_at or time.monotonic() + _DRAIN_S
         return self._stop_at is not None and time.monotonic() > self._stop_at

@@ -16,22 +16,22 @@ from nadscan.core.hashes import combine_hashes, host_hashes, latest_known
 from nadscan.core.names import parse_name
 
 MAX_MACHINES, MAX_HOURS_EACH, MAX_AGENTS_EACH = 200_000, 2400, 100
-MAX_IPV6_ADDRESSES = 8  # A machine has a link-local one, and a stable and a temporary per prefix.
+MAX_IPV6_ADDRESSES = 8  # A link-local one, and a stable and a temporary one for each prefix.
 HOUR_US = 3600 * SECOND_US
 REMEMBERED_US = 90 * 24 * HOUR_US
-_MAX_LEASE_US = 8 * 24 * HOUR_US  # Windows servers lend an address for so long.
+_MAX_LEASE_US = 8 * 24 * HOUR_US  # The default lease time of Windows Server.
 _MAX_NAME, _MAX_AGENT = 63, 255
 _HARDWARE = re.compile(r"([\da-f]{2}:){5}[\da-f]{2}")
 
 
 class Lease(NamedTuple):
-    """A client's DHCP messages have its name, and only the server's grant its address."""
+    """What one message shows of a machine. A DHCP request has a name, and an ACK an address."""
 
     time_us: int
     address: bytes | None  # Packed.
     hardware: str
     name: str
-    is_certain: bool = True  # If not, it is only the sender of an Ethernet frame.
+    is_certain: bool = True  # True if it is from DHCP, False if from an Ethernet header.
 
 
 class Tenure(NamedTuple):
@@ -69,12 +69,6 @@ class Machines:
                 if len(sent) > MAX_AGENTS_EACH:
                     sent.remove(max(sent))
 
-    def merge(self, other: "Machines") -> None:
-        self.add(Lease(time_us, None, key, name) for key, (time_us, name) in other._names.items())
-        self.add((), ((client, one) for client, sent in other.agents.items() for one in sent))
-        for address, own in other._seen.items():
-            self.add(Lease(time_us, address, key[1], "", key[2]) for key, time_us in own.items())
-
     def hardware_at(self, address: bytes, time_us: int) -> str | None:
         holders = self._holders.get(address, [])
         place = bisect_right(holders, time_us, key=lambda holder: holder[0])
@@ -91,7 +85,7 @@ class Machines:
         ]
 
     def name_of(self, hardware: str) -> str | None:
-        name = parse_name(self._names.get(hardware, (0, ""))[1][:_MAX_NAME])
+        name = parse_name(self._host_name(hardware))
         return name.text if name.domain else None
 
     def tenures(self) -> Iterator[Tenure]:
@@ -103,13 +97,11 @@ class Machines:
                 yield Tenure(run[0][0], end_us, address, run[0][1])
 
     def daily_leases(self) -> Iterator[Lease]:
-        """Yield enough to give the same answers: each change of hands, and one lease a day."""
+        """Yield the leases worth keeping: one for each day and holder of an address."""
         for address, holders in self._holders.items():
             for _, run in groupby(holders, key=lambda one: (one[0] // (24 * HOUR_US), one[1])):
                 time_us, hardware = next(run)
-                yield Lease(
-                    time_us, address, hardware, self._names.get(hardware, (0, ""))[1][:_MAX_NAME]
-                )
+                yield Lease(time_us, address, hardware, self._host_name(hardware))
 
     def thin_out(self, since_us: int) -> None:
         kept = [one for one in self.daily_leases() if one.time_us >= since_us]
@@ -122,13 +114,13 @@ class Machines:
         hosts, firsts_us, ends_us, hardware = self._tenure_columns
         sources, found = host_hashes(flows, "src"), np.zeros(len(flows), np.int64)
         if len(rows := np.flatnonzero(np.isin(sources, hosts))):
-            places, is_found = latest_known(
-                sources[rows], flows["start_us"][rows], hosts, firsts_us
-            )
-            found[rows] = hardware[places] * (
-                is_found & (flows["start_us"][rows] < ends_us[places])
-            )
+            starts_us = flows["start_us"][rows]
+            places, is_found = latest_known(sources[rows], starts_us, hosts, firsts_us)
+            found[rows] = hardware[places] * (is_found & (starts_us < ends_us[places]))
         return found
+
+    def _host_name(self, hardware: str) -> str:
+        return self._names.get(hardware, (0, ""))[1][:_MAX_NAME]
 
     def _changed(self) -> None:
         for name in ("_holders", "_tenure_columns"):
@@ -137,9 +129,7 @@ class Machines:
     @cached_property
     def _tenure_columns(self) -> tuple[Array, ...]:
         tenures = list(self.tenures())
-        rows = [
-            (one.first_us, one.end_us, int(one.hardware.replace(":", ""), 16)) for one in tenures
-        ]
+        rows = [(t.first_us, t.end_us, int(t.hardware.replace(":", ""), 16)) for t in tenures]
         hosts = combine_hashes(*halves(b"".join(one.address for one in tenures)))
         return hosts, *np.array(rows, np.int64).reshape(-1, 3).T
 
@@ -153,7 +143,7 @@ class Machines:
         return {address: holders for address, holders in found.items() if holders}
 
     def _shared_hardware(self) -> set[str]:
-        """A bridge, or a NAT for virtual machines, sends from many addresses at once."""
+        """Find the hardware that sends from many addresses at once, as a bridge or a NAT does."""
         counts = Counter[tuple[str, int, bool]]()
         for address, own in self._seen.items():
             leased = {hardware for _, hardware, is_certain in own if is_certain}

@@ -1,7 +1,6 @@
-"""Match sightings to flows, which then carry their names and facts through every later step."""
+"""Give flows the names and protocol facts of the sightings that belong to them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -21,7 +20,6 @@ from nadscan.core.hashes import combine_hashes, host_hashes, latest_known
 from nadscan.core.names import MAX_NAMES, NAMELESS, domains_of
 from nadscan.core.ports import DNS_PORT
 from nadscan.engine.store import IN_MEMORY, Store, StoredArray
-from nadscan.inputs.names.look_ups import LookUps
 from nadscan.inputs.names.machines import REMEMBERED_US, Machines
 from nadscan.inputs.names.sightings import (
     ANSWER,
@@ -30,11 +28,12 @@ from nadscan.inputs.names.sightings import (
     SIGHTING,
     SLACK_US,
     UNNAMED,
+    LookUps,
     Sightings,
     carriers_of,
     named_until_us,
 )
-from nadscan.inputs.timeline import Chunk, Timeline
+from nadscan.inputs.timeline import Timeline
 
 MAX_ADDRESSES = 500_000  # Pairs of a client and an address whose latest name is remembered.
 MAX_LIVE_SIGHTINGS = 1_000_000
@@ -43,57 +42,47 @@ _NAMED_LATE_US, _DAY_US = 600 * SECOND_US, 86_400 * SECOND_US
 _MAX_ADMINISTRATION_US = 86_400 * SECOND_US  # Such facts may come at any time in a long session.
 
 
-@dataclass
 class StoredSightings:
-    """Those of a whole scan. They are read back in order of time, one part after another."""
+    """The sightings of a batch scan, which are read back in order of time to name its flows."""
 
-    parts: list[tuple[int, StoredArray]] = field(default_factory=list)  # With their first times.
-    texts: dict[int, str] = field(default_factory=dict)
-    certificates: dict[int, int] = field(default_factory=dict)
-    machines: Machines = field(default_factory=Machines)
-    look_ups: LookUps = field(default_factory=LookUps)
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._parts: list[tuple[int, StoredArray]] = []  # With the time from which each is needed.
+        self.texts: dict[int, str] = {}
+        self.namer, self.machines, self.look_ups = Namer(), Machines(), LookUps()
 
-    def add(self, sightings: Sightings, store: Store) -> None:
+    def add(self, sightings: Sightings) -> None:
         is_late = facts.has_any(sightings.rows, facts.OF_ADMINISTRATION)
         for which, lead_us in ((~is_late, 0), (is_late, _MAX_ADMINISTRATION_US)):
             if len(rows := sightings.rows.compress(which)):
-                self.parts.append((int(rows["time_us"].min()) - lead_us, store.put(rows)))
-                self.look_ups.add(self.parts[-1][1], rows)
-        self._remember(sightings.texts)
-        self.certificates.update(sightings.certificates)
+                stored = self._store.put(rows)
+                self._parts.append((int(rows["time_us"].min()) - lead_us, stored))
+                self.look_ups.add(stored, rows)
+        self.texts.update(islice(sightings.texts.items(), max(MAX_NAMES - len(self.texts), 0)))
+        self.namer.certificates.update(sightings.certificates)
         self.machines.add(sightings.leases, sightings.agents)
 
-    def merge(self, other: "StoredSightings") -> None:
-        self.parts += other.parts
-        self._remember(other.texts)
-        self.certificates |= other.certificates
-        self.machines.merge(other.machines)
-        self.look_ups.parts += other.look_ups.parts
-
-    def _remember(self, texts: dict[int, str]) -> None:
-        self.texts.update(islice(texts.items(), max(MAX_NAMES - len(self.texts), 0)))
-
-    def name(self, timeline: Timeline, namer: "Namer", store: Store) -> Timeline:
-        return Timeline(list(self._named(timeline, namer, store))) if self.parts else timeline
-
-    def _named(self, timeline: Timeline, namer: "Namer", store: Store) -> Iterator[Chunk]:
-        waiting = sorted(self.parts, key=lambda part: -part[0])
-        namer.certificates = self.certificates
+    def name(self, timeline: Timeline) -> Timeline:
+        """Return a copy of the timeline with names and facts."""
+        if not self._parts:
+            return timeline
+        waiting, chunks = sorted(self._parts, key=lambda part: -part[0]), []
         for chunk in timeline.chunks:
             flows = copy_flows(chunk.flows.view())
             until_us = named_until_us(flows).max()
             while waiting and waiting[-1][0] <= until_us:
-                namer.add(waiting.pop()[1].read())
-            namer.name(flows)
-            namer.forget(chunk.last_us)
-            yield replace(chunk, flows=store.put(flows))
+                self.namer.add(waiting.pop()[1].read())
+            self.namer.name(flows)
+            self.namer.forget(chunk.last_us)
+            chunks.append(replace(chunk, flows=self._store.put(flows)))
         for _, part in waiting:  # A later scan may have their flows.
-            namer.add(part.read())
-            namer.forget(END_OF_TIME_US)
+            self.namer.add(part.read())
+            self.namer.forget(END_OF_TIME_US)
+        return Timeline(chunks)
 
 
 class Namer:
-    """Holds the recent sightings, and each address's latest name and answer from before."""
+    """Names flows from the recent sightings, and from the latest older one of each address."""
 
     def __init__(self) -> None:
         self._recent: list[Array] = []
@@ -105,7 +94,7 @@ class Namer:
         self._recent.append(rows)
 
     def name(self, flows: Flows) -> None:
-        """Set the names in place. A flow's own comes first, and then its address's latest."""
+        """Set the names in place. A flow with no name of its own takes its address's latest."""
         recent = concat_rows(self._recent, SIGHTING)
         self._recent = [recent]
         if len(flows) and len(recent) + len(self._past):
@@ -115,7 +104,7 @@ class Namer:
             _mark_resolved(flows, known.compress(known["kind"] == ANSWER))
 
     def forget(self, before_us: int, max_recent: int | None = None) -> None:
-        """No flow that begins before this time will be named any more."""
+        """Drop what only flows that begin before this time would need."""
         recent = concat_rows(self._recent, SIGHTING)
         is_old = recent["time_us"] < before_us - SLACK_US
         if max_recent:  # A live log has a connection's row only when that has ended.
@@ -130,7 +119,7 @@ class Namer:
         self._past = past
 
     def latest(self) -> Array:
-        """Return what names each client's addresses from here on, the most recent first."""
+        """Return the latest sightings of each client and address, the most recent first."""
         rows = concat_rows([self._past, *self._recent], SIGHTING)
         return _latest_of_each_address(rows.compress(rows["server"] != 0))
 
@@ -174,9 +163,8 @@ class LiveNames:
 
 
 def _name_directly(flows: Flows, sightings: Array, certificates: dict[int, int]) -> None:
-    rows, is_found = carriers_of(
-        sightings, flows, facts.has_any(sightings, facts.OF_ADMINISTRATION)
-    )
+    may_be_late = facts.has_any(sightings, facts.OF_ADMINISTRATION)
+    rows, is_found = carriers_of(sightings, flows, may_be_late)
     found = sightings["facts"] & ~facts.OF_NAME
     if certificates:
         ids, places = np.unique(sightings["certificate"], return_inverse=True)
@@ -195,7 +183,7 @@ def _name_directly(flows: Flows, sightings: Array, certificates: dict[int, int])
     sizes = sightings["data_size"] * (sightings["kind"] != SERVER_NAME)
     is_data = (sightings["kind"] == DATA_QUESTION) & (sizes > 0)
     totals = [np.bincount(groups, weights) for weights in (sizes, sizes > 0, is_data)]
-    # Of several domains in one flow, that with the most data is written last and so wins.
+    # If a flow has several domains, the one with the most data is written last and wins.
     chosen = np.argsort(totals[0], kind="stable")
     targets = rows[firsts[chosen]]
     _set_names(flows, targets, sightings.take(firsts[chosen]))
@@ -204,22 +192,19 @@ def _name_directly(flows: Flows, sightings: Array, certificates: dict[int, int])
 
 
 def _name_by_address(flows: Flows, known: Array) -> None:
-    """A server may have many names, so the client's own look-up goes before anyone else's."""
+    """Name flows after their server. It may have many names, so the client's own look-up wins."""
     rows = np.flatnonzero((flows["name"] == 0) & (flows["dst_port"] != DNS_PORT))
     clients, servers = host_hashes(flows, "src")[rows], host_hashes(flows, "dst")[rows]
+    starts_us = flows["start_us"][rows]
     firsts = known.take(np.argsort(known["time_us"], kind="stable"))
     firsts = firsts.take(np.unique(firsts["client"], return_index=True)[1])
-    _, shows_names = latest_known(
-        clients, flows["start_us"][rows], firsts["client"], firsts["time_us"]
-    )
+    _, shows_names = latest_known(clients, starts_us, firsts["client"], firsts["time_us"])
     flows["name"][rows[shows_names]] = NAMELESS
     known = known.compress(np.isin(known["server"], servers))
     known = known.take(np.argsort(known["name"], kind="stable"))  # This decides ties in time.
     pairs = combine_hashes(clients, servers), combine_hashes(known["client"], known["server"])
     for keys, known_keys in ((servers, known["server"]), pairs) if len(known) else ():
-        found, is_found = latest_known(
-            keys, flows["start_us"][rows] + SLACK_US, known_keys, known["time_us"]
-        )
+        found, is_found = latest_known(keys, starts_us + SLACK_US, known_keys, known["time_us"])
         _set_names(flows, named := rows[is_found], known.take(found[is_found]))
         flows["facts"][named] &= ~facts.BORROWED_NAME
         flows["facts"][named] |= facts.BORROWED_NAME * (keys is servers)
@@ -227,18 +212,15 @@ def _name_by_address(flows: Flows, known: Array) -> None:
 
 def _set_names(flows: Flows, rows: Array, sightings: Array) -> None:
     flows["name"][rows] = sightings["name"]
-    flows["facts"][rows] = (
-        flows["facts"][rows] & ~facts.OF_NAME | sightings["facts"] & facts.OF_NAME
-    )
+    other_facts = flows["facts"][rows] & ~facts.OF_NAME
+    flows["facts"][rows] = other_facts | sightings["facts"] & facts.OF_NAME
 
 
 def _mark_resolved(flows: Flows, answers: Array) -> None:
+    """Mark the flows to addresses that DNS gave, and the other flows of clients that use DNS."""
     if len(answers):
-        servers, times_us = host_hashes(flows, "dst"), flows["start_us"] + SLACK_US
-        flows["is_resolved"] = latest_known(
-            servers, times_us, answers["server"], answers["time_us"]
-        )[1]
-        is_shown = latest_known(
-            host_hashes(flows, "src"), times_us, answers["client"], answers["time_us"]
-        )[1]
-        flows["facts"] |= facts.UNRESOLVED * (is_shown & ~flows["is_resolved"])
+        clients, servers = host_hashes(flows, "src"), host_hashes(flows, "dst")
+        times_us, known_us = flows["start_us"] + SLACK_US, answers["time_us"]
+        _, flows["is_resolved"] = latest_known(servers, times_us, answers["server"], known_us)
+        _, uses_dns = latest_known(clients, times_us, answers["client"], known_us)
+        flows["facts"] |= facts.UNRESOLVED * (uses_dns & ~flows["is_resolved"])

@@ -1,4 +1,4 @@
-"""Collect the names and leases of many batches, as a conversion costs the same for few or many."""
+"""Collect the names and leases of many batches, because converting them has a high fixed cost."""
 
 import numpy as np
 
@@ -36,9 +36,8 @@ class CollectedNames:
         keys = combine_hashes(host_hashes(senders, "src"), rows["hash"])
         firsts = np.unique(keys, return_index=True)[1]
         agents = (text[first:end] for first, end in rows[["first", "end"]][firsts].tolist())
-        self.agents.update(
-            zip(packed_addresses(senders, "src")[firsts].tolist(), agents, strict=True)
-        )
+        addresses = packed_addresses(senders, "src")[firsts].tolist()
+        self.agents.update(zip(addresses, agents, strict=True))
 
     def sightings(self) -> Sightings:
         packets, rows = concat_rows(self._packets, PACKET), concat_rows(self._rows, TEXT)
