@@ -40,6 +40,7 @@ _SHARED_FILES = (
     "inputs/capture/pings.py",
     "inputs/capture/records.py",
     "inputs/capture/tunnels.py",
+    "inputs/names/sightings.py",
     "inputs/protocol_fields.py",
 )
 _SHARED_CHECKSUM = zlib.crc32(

@@ -10,7 +10,7 @@ _SCRIPT_AGENT = re.compile(
 _PROGRAM_EXTENSIONS = ("exe", "dll", "scr", "msi", "hta", "ps1", "vbs", "sct", "bat", "cmd", "sh")
 _SCRIPT_EXTENSIONS = ("php", "asp", "aspx", "jsp", "cgi")
 _PROGRAM_TYPE = re.compile(r"(?i)application/(x-(dosexec|executable|msdownload|msdos-prog)|hta)")
-# What OpenSSL and its forks propose, and the names that RFC 2606 keeps for examples.
+# The default subjects of OpenSSL and its forks, and the names that RFC 2606 keeps for examples.
 _DEFAULT_SUBJECT = re.compile(
     r"(?i)widgits|some-state|default (city|company)|localhost|example\.(com|org|net)"
 )
@@ -39,7 +39,7 @@ CALLS = (
 
 
 def of_service(names: str) -> int:
-    """Take the protocols that Zeek or Suricata found in a connection."""
+    """`names` lists the protocols that Zeek or Suricata found in a connection."""
     if names in ("", "failed"):
         return facts.OPENING * bool(names)
     return sum({_SERVICES.get(name, facts.OTHER_PROTOCOL) for name in re.findall(r"\w+", names)})
@@ -55,7 +55,7 @@ def of_method(method: str) -> int:
 def of_user_agent(agent: str) -> int:
     if _SCRIPT_AGENT.search(agent := agent.strip(" \t\"'")):
         return facts.SCRIPT_AGENT
-    # A phone's apps borrow the agent of its browser.
+    # Mobile agents do not count as browsers, as a phone's apps send them too.
     if not (browser := re.match(r"(?i)(?!.*(?:android|mobile))mozilla(/[1-4]\.)?", agent)):
         return 0 if agent else facts.NO_AGENT
     return facts.BROWSER_AGENT | facts.OUTDATED_AGENT * bool(browser[1])
@@ -75,7 +75,7 @@ def of_subject(subject: str) -> int:
 
 
 def of_share(path: str) -> int:
-    """This is for pipes too."""
+    """`path` is that of an SMB share or of a named pipe."""
     last = re.sub(r"(?s).*(\\|\\x5c)", "", path.lower())
     return _PIPES.get(last, facts.ADMIN_SHARE * bool(re.fullmatch(r"(admin|[a-z])\$", last)))
 
@@ -85,11 +85,11 @@ def of_written_file(name: str) -> int:
 
 
 def of_interfaces(names: str) -> int:
-    """Take Zeek's name for one, or a list of UUIDs."""
+    """`names` is Zeek's name for a DCE-RPC interface, or a list of UUIDs."""
     return sum({f for uuid, name, f in INTERFACES if name == names or f"{uuid:08x}-" in names})
 
 
 def of_operation(operation: str) -> int:
-    """Take Zeek's name for it, or its number."""
+    """`operation` is Zeek's name for a DCE-RPC call, or its number."""
     number = int(operation) if re.fullmatch(r"[0-9]{1,5}", operation) else None
     return sum(f for known, name, f in CALLS if number in known or re.search(name, operation))

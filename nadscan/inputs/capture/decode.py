@@ -185,7 +185,7 @@ def _decode_frame(
         kind, at = tunnel_content(segment, packet.protocol)
         if kind == NO_TUNNEL or offset or not opens_tunnels:
             break
-        packet.tenant = overlay_id(segment, packet.protocol)  # The carrier's VLAN says nothing.
+        packet.tenant = overlay_id(segment, packet.protocol)  # This replaces the outer VLAN.
     _tcp_flags(segment, offset, packet)
     if offset:
         packet.sequence, packet.payload_bytes = offset, offset + stated_bytes

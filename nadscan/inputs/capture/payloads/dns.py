@@ -31,7 +31,7 @@ def read_dns(message: Array, out: Any, scratch: Array) -> int:
     for at in range(_HEADER_BYTES + 1, type_at - 1):
         scratch[at - _HEADER_BYTES - 1] = _DOT if at == length_at else message[at]
         length_at += (1 + u8(message, at)) * (at == length_at)
-    if length_at != type_at - 1:  # A question has nothing before it to point to.
+    if length_at != type_at - 1:  # A compression pointer is invalid in the first name.
         return 0
     kind = DATA_QUESTION if peek16(message, type_at) in _DATA_TYPES else QUESTION
     add_text(out, kind, scratch[:size])

@@ -52,7 +52,7 @@ def read_http(payload: Array, out: Any) -> int:
         program = prefix_facts(head[end + 1 :]) & facts.PROGRAM
         redirect = facts.REDIRECT * is_at(head, _STATUS_AT, _REDIRECT)
         return program | redirect | facts.NOT_FOUND * is_at(head, _STATUS_AT, _NOT_FOUND)
-    # What seems to be lacking may be in the next packet.
+    # A header counts as missing only if the whole head is in this packet.
     lacking = ~seen & (facts.NO_AGENT | facts.NO_LANGUAGE) * (end < len(head))
     found = facts.HTTP_1_0 * is_old | facts.SUBSCRIPTION * is_at(head, 0, _SUBSCRIPTION)
     for target_at in _TARGETS_AT:

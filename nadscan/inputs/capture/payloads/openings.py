@@ -1,4 +1,4 @@
-"""Tell a protocol, a shell or a miner by how a TCP segment begins."""
+"""Recognise a protocol, a shell or a miner by the first bytes of a TCP segment."""
 
 import numpy as np
 
@@ -17,7 +17,7 @@ _PREFIXES = {
     b"HTTP/1.": facts.HTTP,
     **{bytes([kind, 3, minor]): facts.TLS for kind in range(20, 24) for minor in range(4)},
     b"\x80?\x01\x03": facts.TLS | facts.NO_SERVER_NAME,  # A ClientHello in SSL 2's form.
-    # A program that loads itself has code in its header, and may follow its own length.
+    # A reflective loader has code in its MZ header, and a stager may send the length first.
     **dict.fromkeys((b"MZ?\0", b"MZARUH", b"???\0MZ?\0", b"???\0MZAR", b"\x7fELF"), facts.PROGRAM),
     **dict.fromkeys(_COMMANDS, facts.COMMAND),
     b"AUTH TLS": facts.OTHER_PROTOCOL,
@@ -88,7 +88,7 @@ def is_legible(payload: Array, stated_bytes: int) -> bool:
 
 @inlined
 def text_facts(payload: Array) -> int:
-    """This is for a segment that begins like no protocol."""
+    """Look for a miner or a shell in a segment that begins like no known protocol."""
     for at in range(min(len(payload), 16)):
         if payload[at] > 0x7E or payload[at] < 7:
             return 0
@@ -125,7 +125,7 @@ def _is_prompt(text: Array) -> bool:
 
 @inlined
 def _is_banner(text: Array) -> bool:
-    """An interpreter greets, says who it is, or complains that it has no terminal."""
+    """Look for a Windows banner, the output of `id`, or a warning that there is no terminal."""
     if contains(text[:32], _WINDOWS) or contains(text[:32], _POWERSHELL):
         return True
     is_identity = contains(text[:4], _USER_ID) and contains(text, _GROUP_ID)

@@ -85,7 +85,7 @@ def _read_smb1(message: Array, out: Any) -> int:
 
 @inlined
 def _add_last_part(path: Array, is_new: bool, out: Any) -> None:
-    """Take a share's or a pipe's name, or a new file's extension. The rest is the user's affair."""
+    """Keep a share's or a pipe's name, or a new file's extension. Other paths stay private."""
     first = len(path)
     while first and path[first - 1] != _BACKSLASH and path[first - 1] != _DOT:
         first -= 1

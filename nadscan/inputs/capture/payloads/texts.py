@@ -6,7 +6,7 @@ from nadscan.core.flow import Array
 from nadscan.engine.jit import Record, inlined, scramble
 from nadscan.inputs.capture.octets import u8
 
-# The kinds of text that follow those of a sighting. The last two only mark a packet for Python.
+# The kinds of text, numbered after a sighting's. The last two only mark a packet for Python.
 USER_AGENT, EXTENSION, CONTENT_TYPE, SUBJECT, SHARE, WRITTEN_FILE, QUIC_INITIAL, DHCP = range(8, 16)
 MAX_TEXT_BYTES, MAX_TEXTS_PER_PACKET = 255, 17
 MAX_BYTES_PER_PACKET = 4 * MAX_TEXT_BYTES  # An HTTP request has the most.

@@ -14,7 +14,7 @@ from nadscan.inputs.names.sightings import SERVER_NAME
 MAX_HELLO_BYTES = 4096
 # The first part of a ClientHello, until the segment with the next sequence number comes.
 WAITING = np.dtype([("key", "i8"), ("size", "i8"), ("data", "u1", MAX_HELLO_BYTES)])
-MAX_WAITING = 1024  # A power of two. One that collides takes the place of the other.
+MAX_WAITING = 1024  # A power of two. If two hash to the same slot, the newer one stays.
 ABSENT, CUT_OFF = -1, -2
 
 _HANDSHAKE, _RECORD_BYTES, _HEADER_BYTES = 0x16, 5, 4
