@@ -140,7 +140,7 @@ class Indicators(Detector[_Batches]):
         flows = chunk.flows.view() if rows is None else chunk.flows.view().take(rows)
         indices = chunk.indices_of(np.arange(len(flows)) if rows is None else rows)
         locate(flows := copy_flows(flows), site.home)
-        carriers, further = self._look_ups.of(flows)
+        carriers, further = self._look_ups.of(flows, with_aliases=True)
         both = self._match(flows, indices, site), self._match(further, indices[carriers], site)
         return concat_findings(both)
 

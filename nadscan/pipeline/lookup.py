@@ -144,7 +144,7 @@ def _of_names(
     further = []
 
     def passes(flows: Flows) -> Mask:
-        carriers, copies = result.inputs.look_ups.of(flows)
+        carriers, copies = result.inputs.look_ups.of(flows, with_aliases=True)
         is_wanted, found = test(copies) & result.selection.matches(copies), test(flows)
         further.append(copies.compress(is_wanted))
         found[carriers[is_wanted]] = True

@@ -5,6 +5,8 @@ import shutil
 from dataclasses import replace
 
 import pytest
+from scapy.layers.dns import DNS, DNSQR, DNSRR
+from scapy.layers.inet import IP, UDP
 
 import nadscan as api
 from nadscan.core.flow import State, concat_flows
@@ -23,10 +25,13 @@ from tests.detectors.traffic import (
 )
 from tests.helpers import (
     INFECTION,
+    LINK,
+    NOON,
     ROOT,
     events,
     make_flows,
     nadscan,
+    pcap_bytes,
     saved,
     small_partitions,
     tshark_fields,
@@ -241,3 +246,58 @@ def test_a_state_file_of_format_1_is_searched_too(data, listed, state):
 def test_without_input_an_empty_state_is_no_clean_result(listed, state):
     result = nadscan("scan", *listed(OUTSIDER), "--state", state)
     assert (result.exit_code, "remembers no traffic" in result.stderr) == (2, True)
+
+
+def alias_in_a_capture():
+    records = [
+        DNSRR(rrname="shop.example.com", type="CNAME", rdata="a.evil.example.com"),
+        DNSRR(rrname="a.evil.example.com", rdata=OUTSIDER),
+    ]
+    reply = DNS(qr=1, qd=DNSQR(qname="shop.example.com"), an=records).compress()
+    asked = IP(src=PC, dst="192.168.1.1") / UDP(sport=5000) / DNS(qd=reply.qd)
+    return pcap_bytes(
+        [LINK / asked, LINK / IP(src="192.168.1.1", dst=PC) / UDP(sport=53, dport=5000) / reply]
+    )
+
+
+ZEEK_ENDS = {"ts": NOON, "uid": "C1", "proto": "udp", "id.orig_h": PC, "id.orig_p": 5000}
+ZEEK_ENDS |= {"id.resp_h": "192.168.1.1", "id.resp_p": 53}
+EVE_ENDS = {"timestamp": "2025-03-04T12:00:00+0000", "proto": "UDP", "src_ip": PC}
+EVE_ENDS |= {"src_port": 5000, "dest_ip": "192.168.1.1", "dest_port": 53}
+EVE_DNS = {"rrname": "shop.example.com", "rrtype": "A", "type": "answer"}
+EVE_DNS |= {"grouped": {"CNAME": ["a.evil.example.com"], "A": [OUTSIDER]}}
+EVE_FLOW = {"pkts_toserver": 1, "pkts_toclient": 1, "start": EVE_ENDS["timestamp"]}
+ALIASES = {
+    "capture": [alias_in_a_capture()],
+    "dnsmasq": [
+        f"Mar  4 12:00:00 dnsmasq[8]: query[A] shop.example.com from {PC}\n"
+        "Mar  4 12:00:00 dnsmasq[8]: reply shop.example.com is <CNAME>\n"
+        f"Mar  4 12:00:00 dnsmasq[8]: reply a.evil.example.com is {OUTSIDER}\n"
+    ],
+    "zeek": [
+        json.dumps(ZEEK_ENDS | {"conn_state": "SF", "orig_pkts": 1, "resp_pkts": 1}),
+        json.dumps(
+            ZEEK_ENDS | {"query": "shop.example.com", "answers": ["a.evil.example.com", OUTSIDER]}
+        ),
+    ],
+    "suricata": [
+        json.dumps(EVE_ENDS | {"event_type": "dns", "dns": EVE_DNS})
+        + "\n"
+        + json.dumps(EVE_ENDS | {"event_type": "flow", "flow": EVE_FLOW})
+    ],
+}
+
+
+@pytest.mark.parametrize("kind", ALIASES)
+def test_a_listed_domain_is_found_behind_an_alias(tmp_path, kind):
+    paths = [saved(tmp_path, content, str(n)) for n, content in enumerate(ALIASES[kind])]
+    (found,) = api.scan(paths, indicators=saved(tmp_path, "evil.example.com", "list")).incidents
+    assert (found.source.ip, found.domain) == (PC, "a.evil.example.com")
+    assert set(api.read_flows(paths)["name"]) == {"shop.example.com"}
+
+
+@pytest.mark.parametrize(("first", "count"), [("evil[.]example", 2), ("evil.example", 3)])
+def test_a_defanged_advisory_may_mention_a_harmless_name(tmp_path, first, count):
+    text = f"{first}\nThe malware also asks api.example.org for its address.\n"
+    listed = saved(tmp_path, text + "It then calls the server 203.0.113.200 once.\n")
+    assert api.scan(INFECTION, indicators=listed).summary["indicators"][0]["entries"] == count

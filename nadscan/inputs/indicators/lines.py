@@ -26,6 +26,7 @@ _TIDYING = (
     (r"[\[\]({\\]", r"(?i) ?[\[({](?:\.|dot)[\])}] ?|\\\.|\[\.|\.\]", "."),
     (r"[\[(][:/]", r"[\[(](://|:|/)[\])]", r"\1"),
 )
+_DEFANGED = r"(?i)hxxp|[\[({](\.|dot)[\])}]"
 _PUNCTUATION = ",;|\"'`<>()[]*\u2022\u00a0\u201c\u201d"
 _BETWEEN_WORDS = rf"[\s{re.escape(_PUNCTUATION)}]"
 _PATH = r'(://[^/\s,;|"]+/)[^\s"]*?([^\s"][,;|]\w+://|[^\s"](?:[\s"]|$))'
@@ -70,10 +71,19 @@ def parse_part(columns: Columns | None, part: Part) -> tuple[list[Values], Part]
     texts, numbers = part
     texts = _with_whole_rows(texts, columns) if columns else texts
     is_unused = ~matches(texts, _REMARK)
-    rows = np.flatnonzero(is_unused & ~np.asarray(pc.starts_with(texts, NOTE)))
+    is_left_out = np.asarray(pc.starts_with(texts, NOTE))
+    rows = np.flatnonzero(is_unused & ~is_left_out & (bool(columns) | ~_is_commentary(texts)))
     found = _parse_lines(texts.take(rows), columns)
     is_unused[rows] = ~found[0].is_used
     return found, (texts.filter(is_unused), numbers[is_unused])
+
+
+def _is_commentary(lines: pa.Array) -> Mask:
+    """An advisory that defangs its indicators may mention harmless names in plain sentences."""
+    is_sentence = matches(lines, r"^\W*([A-Za-z,]+ +){3}")
+    if not is_sentence.any() or not (is_defanged := matches(lines, _DEFANGED)).any():
+        return np.zeros(len(lines), np.bool_)
+    return is_sentence & ~is_defanged & ~matches(lines, r"\d\.\d+\.\d+\.\d|:[\da-fA-F]*:")
 
 
 def _find_columns(lines: Sequence[str]) -> Columns | None:

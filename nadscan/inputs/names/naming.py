@@ -15,6 +15,7 @@ from nadscan.core.flow import (
     Flows,
     concat_rows,
     copy_flows,
+    is_among,
 )
 from nadscan.core.hashes import combine_hashes, host_hashes, latest_known
 from nadscan.core.names import MAX_NAMES, NAMELESS, domains_of
@@ -22,6 +23,7 @@ from nadscan.core.ports import DNS_PORT
 from nadscan.engine.store import IN_MEMORY, Store, StoredArray
 from nadscan.inputs.names.machines import REMEMBERED_US, Machines
 from nadscan.inputs.names.sightings import (
+    ALIAS,
     ANSWER,
     DATA_QUESTION,
     SERVER_NAME,
@@ -98,7 +100,8 @@ class Namer:
         recent = concat_rows(self._recent, SIGHTING)
         self._recent = [recent]
         if len(flows) and len(recent) + len(self._past):
-            _name_directly(flows, recent.compress(recent["kind"] != ANSWER), self.certificates)
+            own = recent.compress(~is_among(recent["kind"], (ANSWER, ALIAS)))
+            _name_directly(flows, own, self.certificates)
             known = concat_rows([self._past, recent.compress(recent["server"] != 0)], SIGHTING)
             _name_by_address(flows, known)
             _mark_resolved(flows, known.compress(known["kind"] == ANSWER))

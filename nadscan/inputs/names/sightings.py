@@ -25,8 +25,8 @@ from nadscan.engine.store import StoredArray
 from nadscan.inputs.names.machines import Lease
 
 # The kinds of sighting. A server's name is from TLS or HTTP. A data question asks DNS for one of
-# DATA_TYPES, whose records can hold any bytes.
-SERVER_NAME, QUESTION, DATA_QUESTION, ANSWER, UNNAMED = range(5)
+# DATA_TYPES, whose records can hold any bytes. An alias (CNAME) leads to an answer.
+SERVER_NAME, QUESTION, DATA_QUESTION, ANSWER, UNNAMED, ALIAS = range(6)
 DATA_TYPES = {"CNAME": 5, "NULL": 10, "MX": 15, "TXT": 16, "KEY": 25, "SRV": 33, "PRIVATE": 65399}
 
 SLACK_US = SECOND_US  # A log may round a flow's times.
@@ -72,7 +72,7 @@ class Sightings(NamedTuple):
         kinds = np.where(is_named, kinds, UNNAMED)
         src, dst = host_hashes(carriers, "src"), host_hashes(carriers, "dst")
         is_reply = (carriers["src_port"] == DNS_PORT) & (carriers["dst_port"] != DNS_PORT)
-        rows["time_us"], rows["connection"] = carriers["start_us"], connection_hashes(carriers)
+        rows["time_us"], rows["connection"] = carriers["start_us"], carrier_hashes(carriers)
         rows["client"], rows["kind"] = np.where(is_reply, dst, src), kinds
         servers = [combine_hashes(*answers), dst]
         rows["server"] = np.select([kinds == ANSWER, kinds == SERVER_NAME], servers)
@@ -134,7 +134,7 @@ class LookUps:
         totals = np.cumsum([len(part) for _, _, part in reversed(recent)])
         self.parts = recent[len(recent) - int(np.sum(totals <= max_rows)) :]
 
-    def of(self, flows: Flows) -> tuple[Array, Flows]:
+    def of(self, flows: Flows, *, with_aliases: bool = False) -> tuple[Array, Flows]:
         """Return rows of these flows, and a copy of each with one of its further names.
 
         In the copy for a DNS answer, the destination is the address that was given.
@@ -149,7 +149,7 @@ class LookUps:
         since_us = flows["start_us"].min() - SLACK_US
         seen = self._between(since_us, until_us.max(), carrier_hashes(flows))
         rows, is_found = carriers_of(seen, flows, at_any_time=np.ones(len(seen), np.bool_))
-        is_found &= seen["time_us"] <= until_us[rows]
+        is_found &= (seen["time_us"] <= until_us[rows]) & (with_aliases | (seen["kind"] != ALIAS))
         seen, rows = seen.compress(is_found), rows[is_found]
         answers = seen["server"] * (seen["kind"] == ANSWER)
         chosen = np.flatnonzero((answers != 0) | (seen["name"] != flows["name"][rows]))

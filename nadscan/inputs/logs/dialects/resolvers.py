@@ -78,6 +78,7 @@ def _join_replies(rows: Rows) -> None:
     asked, is_found = latest_known(keys, places, keys[queries], queries)
     is_found &= is_reply
     asked = np.where(is_found, np.append(queries, 0)[asked], places)
+    rows.rewrite("alias", pc.if_else(is_found & (names != names[asked]), rows.text("name"), None))
     for role in ("src_ip", "src_port", "name", "logged", "received"):
         if role in rows.columns:
             rows.columns[role] = rows.columns[role].take(asked)

@@ -34,7 +34,7 @@ def _prepare(rows: Rows) -> None:
     if rows.columns.keys() & EVENT_ROLES:
         rows.fill("start", rows.text("time"), where=~rows.matches("event", "(net)?flow"))
         rows.rewrite("granted", None, where=~rows.matches("dhcp_type", "ack"))
-        addresses = (rows.text(role).fill_null("") for role in ("answers", "answers_v6"))
+        addresses = (rows.text(role).fill_null("") for role in ("answers", "answers_v6", "aliases"))
         rows.rewrite("answers", pc.binary_join_element_wise(*addresses, ","))
 
 
@@ -77,6 +77,7 @@ DIALECT = Dialect(
         "question_type": "dns.rrtype|dns.queries.rrtype",
         "answers": "dns.grouped.A|dns.answers.rdata|dns.rdata",
         "answers_v6": "dns.grouped.AAAA",
+        "aliases": "dns.grouped.CNAME",
         "service": "app_proto",
         "user_agent": "http.http_user_agent",
         "http_version": "http.protocol",

@@ -3,6 +3,7 @@
 import zlib
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from nadscan.core import facts
@@ -16,7 +17,14 @@ from nadscan.inputs.logs.fields.rows import Rows, matches, named_groups
 from nadscan.inputs.logs.records import ABSOLUTE, Times
 from nadscan.inputs.names import sightings
 from nadscan.inputs.names.machines import Lease
-from nadscan.inputs.names.sightings import ANSWER, DATA_QUESTION, QUESTION, SERVER_NAME, Sightings
+from nadscan.inputs.names.sightings import (
+    ALIAS,
+    ANSWER,
+    DATA_QUESTION,
+    QUESTION,
+    SERVER_NAME,
+    Sightings,
+)
 
 _NAME_ROLES = ("question", "server_name")
 _DATA_TYPES = "(query-)?(" + "|".join(f"{k}|{n}" for k, n in sightings.DATA_TYPES.items()) + ")$"
@@ -63,21 +71,20 @@ def _read_names(carriers: Flows, rows: Rows, used: Array) -> Sightings:
     kinds = np.select([~rows.is_set("question"), is_data], [SERVER_NAME, DATA_QUESTION], QUESTION)
     lists = pc.split_pattern(rows.text("answers").take(used), ",")
     cells, parents = pc.list_flatten(lists), np.asarray(pc.list_parent_indices(lists))
-    is_address = matches(cells, r"^[\d.]+$|:")  # Not an alias.
-    answers = Rows({"ip": cells.filter(is_address)}, {}, parents[is_address])
-    high, low, is_valid = answers.addresses("ip")
-    answered = answers.line_numbers[is_valid]
-
-    texts = pc.coalesce(*map(rows.text, _NAME_ROLES))
-    encoded = texts.take(used).fill_null("").dictionary_encode()
-    places = np.append(np.arange(len(used)), answered)
+    high, low, is_address = Rows({"ip": cells}, {}, parents).addresses("ip")
+    # The names in a reply that has no address are those of mail servers and the like.
+    is_alias = ~is_address & np.isin(parents, parents[is_address]) & matches(cells, r"\.\D")
+    named = np.append(used, used[parents[is_address]])
+    texts = [pc.coalesce(*map(rows.text, _NAME_ROLES)).take(named), cells.filter(is_alias)]
+    encoded = pa.concat_arrays(texts).fill_null("").dictionary_encode()
+    places, padding = np.append(named, used[parents[is_alias]]), (len(used), is_alias.sum())
     return Sightings.of(
-        carriers.take(used[places]),
-        np.append(kinds[used], np.full(len(answered), ANSWER)),
+        carriers.take(places),
+        np.append(kinds[used], np.repeat([ANSWER, ALIAS], [is_address.sum(), is_alias.sum()])),
         encoded.dictionary.to_pylist(),
-        np.asarray(encoded.indices)[places],
-        (np.pad(high[is_valid], (len(used), 0)), np.pad(low[is_valid], (len(used), 0))),
-        _certificate_ids(rows, "chain")[used[places]],
+        np.asarray(encoded.indices),
+        (np.pad(high[is_address], padding), np.pad(low[is_address], padding)),
+        _certificate_ids(rows, "chain")[places],
     )
 
 
@@ -154,11 +161,15 @@ def read_logged_names(flows: Flows, rows: Rows, times_us: Array, has_client: Mas
     flows["data_messages"] = (sizes > 0) & rows.matches("question_type", _DATA_TYPES)
 
     high, low, is_address = rows.addresses("answer")
-    answered = np.flatnonzero(is_address & has_client & (times_us >= 0))
-    carriers = flows.take(answered)
-    carriers["start_us"], carriers["facts"] = times_us[answered], 0
-    kinds, addresses = np.full(len(answered), ANSWER), (high[answered], low[answered])
-    found = Sightings.of(carriers, kinds, texts, indices[answered], addresses)
-    found.rows["connection"] += found.rows["name"]  # As `carriers_of` expects of such a log.
+    is_usable = has_client & (times_us >= 0)
+    answered, aliased = (
+        np.flatnonzero(one & is_usable) for one in (is_address, rows.is_set("alias"))
+    )
+    carriers = flows.take(places := np.append(answered, aliased))
+    carriers["start_us"], carriers["facts"] = times_us[places], facts.NAME_LOG
+    kinds = np.repeat([ANSWER, ALIAS], [len(answered), len(aliased)])
+    indices = np.append(indices[answered], len(texts) + np.arange(len(aliased)))
+    texts += rows.text("alias").take(aliased).to_pylist()
+    found = Sightings.of(carriers, kinds, texts, indices, (high[places], low[places]))
     leases = _read_leases(rows, times_us, times_us >= 0)
     return found._replace(leases=leases, agents=_read_agents(flows, rows, has_client))
