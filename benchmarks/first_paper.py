@@ -17,7 +17,7 @@ from nadscan.learning.algorithms import VOTERS, VOTES, Settings, binary_classifi
 from nadscan.learning.datasets import nslkdd
 from nadscan.learning.datasets.examples import Request
 from nadscan.learning.estimators.selection import ScaledSelection
-from nadscan.learning.estimators.vote import VoteClassifier
+from nadscan.learning.estimators.wrappers import VoteClassifier
 from nadscan.learning.export import export_classifier
 from nadscan.learning.names import Algorithm
 from nadscan.learning.train import features_of, one_hot_columns

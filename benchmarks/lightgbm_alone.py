@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from nadscan.features import behaviour
+from nadscan.learning.datasets import traffic
 from nadscan.learning.datasets.examples import Request
-from nadscan.learning.datasets.traffic import for_training
 from nadscan.learning.estimators.greedy import GreedyClassifier
 from nadscan.learning.estimators.stack import light_tree_stack
 from nadscan.learning.export import export_vote
@@ -27,11 +27,11 @@ TREES = 68
 def main(output, seed, folders):
     bundled = read_model(find_model(DEFAULT_MODEL))
     request = Request(folders, True, seed, networks=str(NETWORKS), keep_flagged=True)
-    rows = for_training(request).rows
+    rows = traffic.load(request)
     learner = dict(light_tree_stack(seed).estimators)["lightgbm"].set_params(n_estimators=TREES)
     # With a threshold of 1, no sub-model claims a row, and the order plays no part.
     rival = GreedyClassifier(learner, threshold=1, validation_folds=2, n_jobs=-1, random_state=seed)
-    matrix = np.ascontiguousarray(rows.features.matrix(behaviour.NAMES).T)
+    matrix = np.ascontiguousarray(rows.table.matrix(behaviour.NAMES).T)
     rival.fit(matrix, rows.targets, rows.groups)
 
     harmless = rival.validation_probabilities_[rows.targets[rival.validation_rows_] == 0]

@@ -18,7 +18,7 @@ from nadscan.learning.datasets import nslkdd
 from nadscan.learning.datasets.examples import Request
 from nadscan.learning.estimators.stack import tree_stack
 from nadscan.learning.evaluate import evaluate_model
-from nadscan.learning.metrics import compare
+from nadscan.learning.metrics import measure
 from nadscan.learning.names import Algorithm, Dataset
 from nadscan.learning.train import features_of, train_model
 
@@ -31,7 +31,8 @@ def members_alone(training, test, seed):
     features = features_of(learnt.table, learnt.column_sets[0])
     for name, member in tree_stack(seed).estimators:
         fitted = clone(member).fit(learnt.table.matrix(features).T, learnt.targets)
-        results = compare(test, fitted.predict(test.table.matrix(features).T), learnt.classes)
+        predicted = fitted.predict(test.table.matrix(features).T)
+        results = measure(test.targets, test.classes, predicted, learnt.classes)
         yield f"{name} alone", results | cost_figures(results, DEFAULT_COSTS[Dataset.NSLKDD])
 
 

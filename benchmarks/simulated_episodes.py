@@ -10,8 +10,7 @@ from nadscan.core.flow import blank_flows
 from nadscan.inputs.direction import orient
 from nadscan.inputs.timeline import Timeline, sort_flows
 from nadscan.learning.simulate import sensors
-from nadscan.learning.simulate.distributions import Distributions
-from nadscan.learning.simulate.hosts import Hosts
+from nadscan.learning.simulate.distributions import Distributions, Hosts
 from nadscan.learning.simulate.scene import ATTACKS, LOOKALIKES
 from nadscan.model.bundled import DEFAULT_MODEL, find_model
 from nadscan.model.file import read_model

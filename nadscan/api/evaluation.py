@@ -2,7 +2,7 @@
 
 import html
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 from os import PathLike, fspath
@@ -36,21 +36,12 @@ if TYPE_CHECKING:
 _Run = tuple[Model, Examples, dict[str, Any]]
 
 
-class Evaluation(Mapping[str, Any]):
+class Evaluation(dict[str, Any]):
     """Has the keys of `nadscan evaluate --format json`, and prints as that command does."""
 
     def __init__(self, runs: Sequence[_Run]) -> None:
         self._runs, self._each = runs, [results for _, _, results in runs]
-        self._figures = self._each[0] if len(runs) == 1 else {"models": self._each}
-
-    def __getitem__(self, key: str) -> Any:
-        return self._figures[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._figures)
-
-    def __len__(self) -> int:
-        return len(self._figures)
+        super().__init__(self._each[0] if len(runs) == 1 else {"models": self._each})
 
     def __repr__(self) -> str:
         return render_text(self._each)
@@ -103,7 +94,8 @@ def evaluate(
     given = [model] if isinstance(model, str | PathLike | LoadedModel) else model
     loaded, loading_s = zip(*map(_timed_load, given), strict=True)
     models, paths = [one.model for one in loaded], given_sources(data)
-    (kind := choice(Dataset, dataset) if dataset else _dataset_of(models)).require_data(paths)
+    kind = choice(Dataset, dataset) if dataset else _dataset_of(models)
+    kind.require_data(paths)
     request = Request(
         paths,
         False,
@@ -135,9 +127,7 @@ def evaluate(
         except NadscanError as error:
             raise NadscanError(f"{one.name}: {error}") from None
         if costs and results["cost_score"] is None:
-            listener.warning(
-                f"{one.name} names none of these attacks, so only a binary matrix could score it"
-            )
+            listener.warning(f"{one.name} needs a binary cost matrix, as it lacks these classes")
         runs.append((one.model, examples, results))
     return Evaluation(runs)
 
@@ -148,13 +138,13 @@ def prepare_plots(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise NadscanError(f"{folder}: cannot be made a folder: {error.strerror}") from None
+        raise NadscanError(f"{folder}: cannot create the folder: {error.strerror}") from None
 
 
 def _dataset_of(models: Sequence[Model]) -> Dataset:
     name, *others = {model.dataset for model in models}
     if others or name not in list(Dataset):
-        raise UsageError("these models have no data set in common. Name one with --dataset")
+        raise UsageError("the models are not of one known data set. Name one with --dataset")
     return Dataset(name)
 
 

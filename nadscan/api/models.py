@@ -1,9 +1,8 @@
 """Load a model, and classify rows with it: `nadscan.load_model`."""
 
-import hashlib
 import html
-import io
-from os import fspath
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -11,15 +10,17 @@ import numpy as np
 
 from nadscan.api.batch import read_for_model
 from nadscan.core.errors import InputError, UsageError
+from nadscan.core.flow import Array
+from nadscan.core.table import Table
 from nadscan.engine.workers import using_cores
-from nadscan.incidents.selection import Selection
-from nadscan.model import model as stored
+from nadscan.features.schemas import SCHEMAS
+from nadscan.inputs.loaded import LoadedInputs
 from nadscan.model.bundled import bundled_models
-from nadscan.model.file import LoadedModel, write_model
+from nadscan.model.file import LoadedModel
+from nadscan.model.model import Fit
 from nadscan.outputs.files import atomic_write
 from nadscan.outputs.models.card import render_card
 from nadscan.pipeline import settings as shared
-from nadscan.pipeline.predictions import predictions
 from nadscan.pipeline.settings import AnyPath, Inputs, ReadSettings
 
 if TYPE_CHECKING:
@@ -28,11 +29,6 @@ if TYPE_CHECKING:
 
 class Model(LoadedModel):
     """A trained model. `scan` and `evaluate` take it wherever they take a model's name."""
-
-    @classmethod
-    def of(cls, name: str, model: stored.Model) -> "Model":
-        write_model(model, file := io.BytesIO())
-        return cls(name, hashlib.sha256(file.getbuffer()).hexdigest(), model)
 
     @property
     def classes(self) -> list[str]:
@@ -52,34 +48,45 @@ class Model(LoadedModel):
         """Return the class of each row of a frame or a file, or of each flow in order of time."""
         import pandas as pd
 
-        indices, index = self._predicted("classes", data, settings)
+        indices, index = self._apply(lambda fit, table: fit.classify(table)[0], data, settings)
         return pd.Series(np.array(self.classes)[indices], index, name="class")
 
     def predict_proba(self, data: Inputs, **settings: Unpack[ReadSettings]) -> "pd.DataFrame":
-        """Return a column for each class. `predict` has thresholds, and may take a smaller one."""
+        """Give each class a column. `predict` uses thresholds, and need not pick the largest."""
         import pandas as pd
 
-        return pd.DataFrame(*self._predicted("probabilities", data, settings), self.classes)
+        work = partial(Fit.probabilities, class_count=len(self.classes))
+        return pd.DataFrame(*self._apply(work, data, settings), self.classes)
 
     def save(self, path: AnyPath) -> None:
         refuse_bundled(path := Path(path))
         with atomic_write(path) as file:
-            write_model(self.model, file)
+            file.write(self.content)
 
-    def _predicted(self, part: str, data: Inputs, settings: ReadSettings) -> tuple[Any, Any]:
-        """Also return the index of a frame of features. A lost row would shift all later ones."""
+    def _apply(
+        self, work: Callable[[Fit, Table], Array], data: Inputs, settings: ReadSettings
+    ) -> tuple[Array, Any]:
+        """Return the results for all rows and, if the data is a frame of features, its index."""
         with using_cores(None):
             inputs = read_for_model(self, data, settings)
-            if inputs.problems:
+            if inputs.problems:  # A skipped row would shift the results of all later ones.
                 raise InputError(inputs.problems[0])
-            found = [getattr(one, part) for one in predictions(self.model, inputs, Selection())]
+            found = [work(self.model.fit_for(t), t) for t in _tables(inputs, self.model.schema)]
         is_aligned = inputs.feature_rows and getattr(data, "shape", [None])[0] == inputs.size
         return np.concatenate(found), getattr(data, "index", None) if is_aligned else None
 
 
+def _tables(inputs: LoadedInputs, schema: str) -> Iterator[Table]:
+    yield from (rows.table for rows in inputs.feature_rows)
+    tables = SCHEMAS[schema].tables(inputs.timeline)
+    for chunk, (_, table) in zip(inputs.timeline.chunks, tables, strict=True):
+        yield table | inputs.features[chunk.first : chunk.end] if inputs.features else table
+
+
 def load_model(name_or_path: AnyPath) -> Model:
     """Open a model file, or a bundled model: "traffic" or "nslkdd"."""
-    return Model(**vars(shared.load_model(fspath(name_or_path))))
+    loaded = shared.load_model(name_or_path)
+    return Model(loaded.name, loaded.model, loaded.content)
 
 
 def refuse_bundled(path: Path) -> None:

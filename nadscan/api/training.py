@@ -1,9 +1,9 @@
 """Train a model: `nadscan.train`."""
 
+import io
 import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from os import fspath
 from typing import Unpack
 
@@ -13,6 +13,7 @@ from nadscan.core.listener import DEFAULT_LISTENER, Listener
 from nadscan.engine.cluster import connected
 from nadscan.learning import names
 from nadscan.learning.names import Algorithm, Dataset
+from nadscan.model.file import write_model
 from nadscan.pipeline.settings import (
     AnyPath,
     Inputs,
@@ -29,7 +30,7 @@ def train(
     *,
     label: str | None = None,
     normal: str | int | None = None,
-    keep: Sequence[str] = (),
+    keep: Sequence[str] | None = None,
     algorithm: str | None = None,
     seed: int = 0,
     tune: bool = False,
@@ -57,11 +58,8 @@ def train(
     kind, paths = choice(Dataset, default if dataset is None else dataset), given_sources(data)
     method = choice(Algorithm, algorithm or kind.default_algorithm)
     kind.require_data(paths)
-    is_fixed, is_table, is_traffic = (
-        names.is_fixed_recipe(kind, method),
-        kind is Dataset.TABLE,
-        kind is Dataset.TRAFFIC,
-    )
+    is_fixed = names.is_fixed_recipe(kind, method)
+    is_table, is_traffic = kind is Dataset.TABLE, kind is Dataset.TRAFFIC
     options = {  # Whether each is given, and whether it applies.
         "--false-alarms": (false_alarms is not None, method is Algorithm.HYBRID),
         "--time-limit": (time_limit is not None, method.names_classes and not is_fixed),
@@ -98,17 +96,18 @@ def train(
         learn_labels=learn_labels,
         label=None if label is None else str(label),
         normal=None if normal is None else str(normal),
-        keep=[keep] if isinstance(keep, str) else keep,
+        keep=[keep] if isinstance(keep, str) else keep or (),
     )
     budget = names.DEFAULT_SITE_FALSE_ALARMS if is_traffic else names.DEFAULT_FALSE_ALARMS
-    chosen = Settings(
-        seed, tune, time_limit, budget if false_alarms is None else false_alarms, sample
-    )
-    chosen = chosen if scheduler is None else replace(chosen, search_backend="dask")
+    budget = budget if false_alarms is None else false_alarms
+    backend = "loky" if scheduler is None else "dask"
+    chosen = Settings(seed, tune, time_limit, budget, sample, backend)
     cluster = (
         nullcontext() if scheduler is None else connected(scheduler, listener.note, as_default=True)
     )
     # The libraries warn of such things as constant columns, which the user can do nothing about.
     # Their threads also reset the filters, so warnings that get through are recorded and dropped.
     with warnings.catch_warnings(action="ignore", record=True), cluster:
-        return Model.of(f"{kind}-{method}", learning.train(kind, method, request, chosen))
+        model = learning.train(kind, method, request, chosen)
+    write_model(model, file := io.BytesIO())
+    return Model(f"{kind}-{method}", model, file.getvalue())

@@ -5,6 +5,7 @@ No feature is an address, a time of day or a port number, so none can identify a
 
 from bisect import bisect_right
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -22,8 +23,9 @@ from nadscan.core.ports import (
 from nadscan.core.protocols import NO_PROTOCOL, TCP, UDP
 from nadscan.core.table import Table
 from nadscan.engine.workers import parallel_map
-from nadscan.features import counters, window
+from nadscan.features import counters
 from nadscan.features.predicates import FAILED_STATES, is_tunnel
+from nadscan.features.window import UNKNOWN
 
 
 def _if_known(known: Array, values: Array) -> Array:
@@ -35,17 +37,13 @@ def _of_port(flows: Flows, side: str, test: Callable[[Array], Array]) -> Array:
     return _if_known((ports != NO_PORT) & ~is_icmp(flows), test(ports))
 
 
-def _of_protocol(flows: Flows, values: Array) -> Array:
-    return _if_known(flows["protocol"] != NO_PROTOCOL, values)
+def _is_protocol(protocol: int, flows: Flows) -> Array:
+    return _if_known(flows["protocol"] != NO_PROTOCOL, flows["protocol"] == protocol)
 
 
 def _is_failed_attempt(flows: Flows) -> Array:
     known = (flows["protocol"] == TCP) & (flows["state"] != State.UNKNOWN)
     return _if_known(known, is_among(flows["state"], FAILED_STATES))
-
-
-def _is_unanswered(flows: Flows) -> Array:
-    return _if_known(flows["unanswered"] != window.UNKNOWN, flows["unanswered"])
 
 
 def _bytes_per_packet(flows: Flows, side: str) -> Array:
@@ -63,8 +61,8 @@ def _per_second(flows: Flows, column: str) -> Array:
 
 
 _PER_FLOW: dict[str, Callable[[Flows], Array]] = {
-    "is_tcp": lambda flows: _of_protocol(flows, flows["protocol"] == TCP),
-    "is_udp": lambda flows: _of_protocol(flows, flows["protocol"] == UDP),
+    "is_tcp": partial(_is_protocol, TCP),
+    "is_udp": partial(_is_protocol, UDP),
     # An echo, timestamp or address mask request, rather than an error or neighbour discovery.
     "is_icmp_question": lambda flows: _if_known(
         ~is_icmp(flows) | (flows["src_port"] != NO_PORT), is_icmp_request(flows)
@@ -92,7 +90,7 @@ _PER_FLOW: dict[str, Callable[[Flows], Array]] = {
     "dst_bytes": lambda flows: flows["dst_bytes"],
     "duration_s": lambda flows: flows["duration_s"],
     "amplification": lambda flows: flows["dst_bytes"] / np.maximum(flows["src_bytes"], 1),
-    "unanswered": _is_unanswered,
+    "unanswered": lambda flows: _if_known(flows["unanswered"] != UNKNOWN, flows["unanswered"]),
     "is_short_login": lambda flows: flows["login"],
     "is_amplified": lambda flows: flows["amplified"],
 }

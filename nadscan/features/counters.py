@@ -52,10 +52,6 @@ class _Counter:
     flag: str = "unanswered"  # Picks the flows that "share", "marked" and "count" count.
 
     @property
-    def reach_s(self) -> int:
-        return max(self.spans_s)
-
-    @property
     def value_key(self) -> Key:
         needs_values = "distinct" in self.statistics or "marked" in self.statistics
         return (*self.group, self.value) if needs_values else self.group
@@ -115,14 +111,14 @@ Window = tuple[list[str], Callable[[], list[Array]]]
 
 @dataclass(frozen=True)
 class Family:
-    """Counters that never count a flow towards another unless the two share this host."""
+    """The counters whose groups all have the same host, such as the source."""
 
     host: str
     counters: tuple[_Counter, ...]
 
     @property
     def reach_us(self) -> int:
-        return max(counter.reach_s for counter in self.counters) * SECOND_US
+        return max(max(counter.spans_s) for counter in self.counters) * SECOND_US
 
     @property
     def columns(self) -> list[str]:
@@ -131,7 +127,7 @@ class Family:
         return ["start_us", *sorted(of_parts | self._flags)]
 
     def windows(self, columns: Flows, first: int) -> Iterator[Window]:
-        """Cover the ordered flows from row `first` on. The caller may then free the columns."""
+        """Return the windows of the ordered flows from row `first` on. `columns` is not kept."""
         ids = parallel_map(partial(part_ids, columns), parts := list(self._parts))
         keys = Keys(blank_flows(0), dict(zip(parts, ids, strict=True)))
         flags = {name: columns[name].astype(np.int8) for name in self._flags}

@@ -12,7 +12,7 @@ from nadscan.features.keys import Keys
 
 
 class Sample:
-    """Some rows that each hold a flow, in order of time. `places` says which."""
+    """A selection of rows that each hold a flow, in order of time. `places` has their indices."""
 
     def __init__(self, rows: Array, places: Array, flows: Flows) -> None:
         self._rows, self.places, self.flows = rows, places, flows
@@ -94,14 +94,14 @@ class Groups(NamedTuple):
         return np.asarray(np.bincount(self.ids, self.firsts(*parts))[self.ids])
 
     def gaps(self, values: Array) -> Array:
-        """Each value less that of the entity's flow before, or NaN."""
+        """Return each value minus that of the entity's previous flow, or NaN for its first."""
         rows, found = np.flatnonzero(self.among), np.full(len(values), np.nan)
         rows = rows[self.ids[rows].argsort(stable=True)]
         found[rows[1:]] = np.where(np.diff(self.ids[rows]) == 0, np.diff(values[rows]), np.nan)
         return found
 
     def runs(self, max_pause_s: float) -> "Groups":
-        """Split each entity wherever it pauses for longer."""
+        """Split each entity wherever it pauses for more than `max_pause_s`."""
         order, numbers = self.ids.argsort(stable=True), np.empty(len(self.ids), np.int64)
         is_pause = self.gaps(self.sample.flows["start_us"]) > max_pause_s * SECOND_US
         numbers[order] = is_pause[order].cumsum()

@@ -6,7 +6,6 @@ there are service names.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -48,7 +47,9 @@ _HOST, _SERVICE = ("dst",), ("protocol", "service")
 
 def compute(flows: Flows) -> Table:
     """`flows` must be all of an input's flows, in order of time."""
-    flows = _as_records(flows)
+    flows = copy_flows(flows)
+    # KDD's ICMP records are one-way, so an unsolicited reply's sender becomes the source.
+    swap_sides(flows, is_icmp(flows) & is_unsolicited(flows))
     keys, states, icmp = Keys(flows), _states(flows), is_icmp(flows)
     columns: dict[str, Column] = {
         "protocol_type": Category.of(_PROTOCOLS, flows["protocol"]),
@@ -56,26 +57,23 @@ def compute(flows: Flows) -> Table:
         "flag": Category.of(_FLAGS, states),
     }
     message_bytes = flows["src_bytes"] // np.fmax(flows["src_packets"], 1) + _ICMP_HEADER_BYTES
+    is_same = [flows[f"src_{part}"] == flows[f"dst_{part}"] for part in ("high", "low", "port")]
     numeric = {
         "duration": np.where(icmp, 0, np.floor(flows["duration_s"])),
         "src_bytes": np.where(icmp, message_bytes, flows["src_bytes"]),
         "dst_bytes": np.where(icmp, 0, flows["dst_bytes"]),
-        "land": np.logical_and.reduce(
-            [flows[f"src_{part}"] == flows[f"dst_{part}"] for part in ("high", "low", "port")]
-        ),
+        "land": np.logical_and.reduce(is_same),
         "wrong_fragment": np.where(flows["wrong_fragments"] < 0, np.nan, flows["wrong_fragments"]),
         "urgent": np.where(flows["urgent_packets"] < 0, np.nan, flows["urgent_packets"]),
     }
     columns |= {name: values.astype(np.float64) for name, values in numeric.items()}
-    columns |= _counters(flows, keys, states)
+    rows, times_us = np.arange(len(flows)), np.ascontiguousarray(flows["start_us"])
+    columns |= _counters(keys, states, rows, times_us, _RECENT_US)
+    # The data's longer window ran over records that were sorted by destination.
+    by_host = np.lexsort([flows[half].view(np.uint64) for half in ("dst_low", "dst_high")])
+    for name, values in _counters(keys, states, by_host, rows, _HOST_WINDOW_FLOWS):
+        columns[f"dst_host_{name}"] = values
     return Table({name: columns[name] for name in KDD_FROM_HEADERS})
-
-
-def _as_records(flows: Flows) -> Flows:
-    """KDD's ICMP records are one-way, so an unsolicited reply's sender becomes the source."""
-    records = copy_flows(flows)
-    swap_sides(records, is_icmp(flows) & is_unsolicited(flows))
-    return records
 
 
 def _states(flows: Flows) -> Array:
@@ -106,47 +104,29 @@ def _service_name(protocol: int, src_port: int, dst_port: int) -> str:
     return by_port.get(dst_port, "private" if dst_port < _FIRST_USER_PORT else "other")
 
 
-@dataclass(frozen=True)
-class _Windows:
-    """One kind of window over the flows, taken in some order."""
+def _counters(
+    keys: Keys, states: Array, order: Array, clock: Array, span: int
+) -> Iterator[tuple[str, Array]]:
+    """Count over one kind of window, with the flows taken in this order."""
 
-    keys: Keys
-    states: Array
-    order: Array
-    clock: Array
-    span: int
-
-    def over(self, group: Key, value: Key = (), errors: tuple[State, ...] = ()) -> Array:
-        flags = np.where(self.states == State.UNKNOWN, window.UNKNOWN, np.isin(self.states, errors))
-        columns = (self.keys[group], self.keys[(*group, *value)], flags.astype(np.int8))
-        found = window.slide(self.clock, self.span, *(column[self.order] for column in columns))
+    def over(group: Key, value: Key = (), errors: tuple[State, ...] = ()) -> Array:
+        flags = np.where(states == State.UNKNOWN, window.UNKNOWN, np.isin(states, errors))
+        columns = (keys[group], keys[(*group, *value)], flags.astype(np.int8))
+        found = window.slide(clock, span, *(column[order] for column in columns))
         in_flow_order = np.empty_like(found)
-        in_flow_order[:, self.order] = found
+        in_flow_order[:, order] = found
         return in_flow_order
 
-
-def _counters(flows: Flows, keys: Keys, states: Array) -> Iterator[tuple[str, Array]]:
-    rows = np.arange(len(flows))
-    recent = _Windows(keys, states, rows, np.ascontiguousarray(flows["start_us"]), _RECENT_US)
-    # The data's longer window ran over records that were sorted by destination.
-    by_host = np.lexsort([flows[half].view(np.uint64) for half in ("dst_low", "dst_high")])
-    longer = _Windows(keys, states, by_host, rows, _HOST_WINDOW_FLOWS)
-    for prefix, windows in (("", recent), ("dst_host_", longer)):
-        for name, values in _counted(windows):
-            yield prefix + name, values
-
-
-def _counted(windows: _Windows) -> Iterator[tuple[str, Array]]:
     for prefix, group, other, different in (
         ("", _HOST, _SERVICE, "diff_srv_rate"),
         ("srv_", _SERVICE, _HOST, "srv_diff_host_rate"),
     ):
-        count, distinct, syn_errors, *_ = windows.over(group, other, _SYN_ERRORS)
-        reset_errors = windows.over(group, other, _RESET_ERRORS)[window.FLAGGED_SHARE]
+        count, distinct, syn_errors, *_ = over(group, other, _SYN_ERRORS)
+        reset_errors = over(group, other, _RESET_ERRORS)[window.FLAGGED_SHARE]
         yield f"{prefix}count", np.minimum(count, _MAX_RECENT_FLOWS)
         yield f"{prefix}serror_rate", syn_errors.round(2)
         yield f"{prefix}rerror_rate", reset_errors.round(2)
         yield different, np.round(np.where(distinct > 1, distinct, 0) / count, 2)
         if group == _HOST:
             for name, same in (("same_srv_rate", _SERVICE), ("same_src_port_rate", ("src_port",))):
-                yield name, np.round(windows.over((*_HOST, *same))[window.FLOWS] / count, 2)
+                yield name, np.round(over((*_HOST, *same))[window.FLOWS] / count, 2)

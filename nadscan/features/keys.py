@@ -38,9 +38,8 @@ def _scoped_src_high(flows: Flows) -> Array:
     """The same private address in two tenants' networks is two hosts."""
     if not flows["tenant"].any():
         return flows["src_high"]
-    return np.asarray(
-        flows["src_high"] ^ flows["tenant"] * is_within(flows, "src", PRIVATE_NETWORKS)
-    )
+    is_private = is_within(flows, "src", PRIVATE_NETWORKS)
+    return np.asarray(flows["src_high"] ^ flows["tenant"] * is_private)
 
 
 def _server(flows: Flows) -> Array:
@@ -106,10 +105,8 @@ class Keys:
     def __getitem__(self, key: Key) -> Array:
         """This is thread-safe, and each key is computed by only one thread."""
         with self._locks.setdefault(key, threading.Lock()):
-            if key not in self._ids:
-                self._ids[key] = (
-                    part_ids(self._columns, key[0])
-                    if len(key) == 1
-                    else group_ids(self[key[:-1]], self[key[-1:]])
-                )
+            if key not in self._ids and len(key) == 1:
+                self._ids[key] = part_ids(self._columns, key[0])
+            elif key not in self._ids:
+                self._ids[key] = group_ids(self[key[:-1]], self[key[-1:]])
             return self._ids[key]

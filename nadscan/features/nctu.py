@@ -62,9 +62,7 @@ def compute(flows: Flows) -> Table:
         "duration": np.floor(flows["duration_s"]),
         "out (bytes)": flows["src_bytes"],
         "in (bytes)": flows["dst_bytes"],
-        "to_broadcast": is_group_address(
-            flows, "dst"
-        ),  # The files lack this column, but it reveals smurf.
+        "to_broadcast": is_group_address(flows, "dst"),  # Not in the files, but it reveals smurf.
     }
     columns: dict[str, Column] = {name: each.astype(np.float64) for name, each in numeric.items()}
     columns["proto"] = Category.of(_PROTOCOLS, flows["protocol"])

@@ -5,10 +5,10 @@ and stored in order of time, so that a chunk's counters are one slice of each pa
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,40 +33,18 @@ from nadscan.inputs.timeline import Chunk, Timeline, read_chunks
 _MAX_BLOCK_VALUES = 1 << 24
 
 
-@dataclass(frozen=True)
-class _Counters:
+class _Counters(NamedTuple):
     """Some flows of one partition: their rows in their chunks, and blocks of their counters."""
 
     rows: StoredArray
     # By feature names. A block has a row per chunk and feature. A large partition needs several.
     blocks: dict[tuple[str, ...], StoredArray]
 
-    def slice(self, first: int, end: int) -> "_Counters":
-        blocks = {
-            names: block.slice(first * len(names), end * len(names))
-            for names, block in self.blocks.items()
-        }
-        return _Counters(self.rows.slice(first, end), blocks)
-
-
-@dataclass(frozen=True)
-class CountedChunk:
-    """A chunk and, for each family, its slice of each partition."""
-
-    chunk: Chunk
-    families: list[list[_Counters]]
-
-    def read(self) -> tuple[Flows, Table]:
-        flows, counters = by_column(self.chunk.flows.view()), dict[str, Array]()
-        for parts in self.families:
-            counters |= _in_order(parts)
-        return flows, behaviour.feature_table(flows, counters)
-
 
 def count_by_host(
     timeline: Timeline, targets: Sequence[Chunk], workers: Workers, store: Store
-) -> Iterator[CountedChunk]:
-    """Yield the counters of the `targets`, which must be consecutive chunks."""
+) -> Iterator[Callable[[], tuple[Flows, Table]]]:
+    """For each of the consecutive chunks, yield a function that reads its flows and features."""
     bounds = np.array([*(chunk.first for chunk in targets), targets[-1].end])
     earlier = timeline.chunks[timeline.around(targets[0], behaviour.LOOK_BACK_US)][:-1]
     chunks, families = [*earlier, *targets], []
@@ -79,14 +57,24 @@ def count_by_host(
             counting = partial(_count, family, bounds, store)
             families.append(list(workers.map(counting, filter(None, slices(own, count)))))
     for index, chunk in enumerate(targets):
-        yield CountedChunk(chunk, [list(_pieces_of(index, partitions)) for partitions in families])
+        yield partial(_read, chunk, [list(_pieces_of(index, parts)) for parts in families])
+
+
+def _read(chunk: Chunk, families: list[list[_Counters]]) -> tuple[Flows, Table]:
+    flows = by_column(chunk.flows.view())
+    counters = {name: values for parts in families for name, values in _in_order(parts)}
+    return flows, behaviour.feature_table(flows, counters)
 
 
 def _pieces_of(chunk_index: int, partitions: list[tuple[_Counters, Array]]) -> Iterator[_Counters]:
     for counters, offsets in partitions:
         first, end = offsets[chunk_index : chunk_index + 2].tolist()
         if first < end:
-            yield counters.slice(first, end)
+            blocks = {
+                names: block.slice(first * len(names), end * len(names))
+                for names, block in counters.blocks.items()
+            }
+            yield _Counters(counters.rows.slice(first, end), blocks)
 
 
 def _partition(
@@ -133,7 +121,7 @@ def _block(values_by_name: dict[str, Array], offsets: Array) -> Array:
     return np.concatenate([values[first:end] for first, end in spans for values in columns])
 
 
-def _in_order(parts: list[_Counters]) -> dict[str, Array]:
+def _in_order(parts: list[_Counters]) -> Iterator[tuple[str, Array]]:
     rows = read_concatenated([part.rows for part in parts], np.dtype(np.int32))
     names = [name for block_names in parts[0].blocks for name in block_names]
     matrix, order = np.empty((len(names), len(rows)), np.float32), np.empty(len(rows), np.intp)
@@ -142,4 +130,4 @@ def _in_order(parts: list[_Counters]) -> dict[str, Array]:
     by_feature = zip(*(block.reshape(len(names), -1) for block in blocks), strict=True)
     for row, pieces in zip(matrix, by_feature, strict=True):
         np.concatenate(pieces).take(order, out=row, mode="wrap")  # That mode needs no buffer.
-    return dict(zip(names, matrix, strict=True))
+    return zip(names, matrix, strict=True)

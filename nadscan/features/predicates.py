@@ -58,7 +58,7 @@ def sent_only_resets(flows: Flows) -> Mask:
 def is_late_packets(flows: Flows) -> Mask:
     """Mark the TCP flows that are only the end of a connection, as after a firewall forgot it.
 
-    A probe carries no data, is no reset, and has no ACK with its FIN.
+    A scanner's probe differs: it carries no data, and is neither a reset nor a FIN with an ACK.
     """
     is_mid_stream = is_among(flows["state"], (State.OTH, State.SH))
     has_data = is_mid_stream & (flows["src_bytes"] > 0)
@@ -97,14 +97,14 @@ def is_look_up(flows: Flows) -> Mask:
 
 @cached
 def is_answered(flows: Flows) -> Mask:
-    """A reset is no answer. In the middle of a connection, any packet from the peer is."""
+    """Mark the flows that were accepted, or that got data in the middle of a connection."""
     is_mid_stream = is_among(flows["state"], (State.OTH, State.SHR))
     is_accepted = (unanswered(flows) == NO) | is_among(flows["state"], ACCEPTED_STATES)
     return np.asarray(is_accepted | (flows["dst_bytes"] > 0) & is_mid_stream)
 
 
 def may_be_answered(flows: Flows) -> Mask:
-    """A firewall that logs a connection's first packet shows only that it let that through."""
+    """Also mark the flows whose log, such as a firewall's, says nothing of a reply."""
     is_untold = np.isnan(flows["dst_packets"]) & np.isnan(flows["dst_bytes"])
     return np.asarray(is_answered(flows) | is_untold & (flows["state"] == State.UNKNOWN))
 
@@ -127,9 +127,8 @@ def is_session(flows: Flows) -> Mask:
 
 def is_short_login(flows: Flows) -> Mask:
     """Mark the connections to a login service that were established but carried little data."""
-    return np.asarray(
-        is_to_login_port(flows) & ~exceeds_login_size(flows) & (unanswered(flows) != YES)
-    )
+    is_small = is_to_login_port(flows) & ~exceeds_login_size(flows)
+    return np.asarray(is_small & (unanswered(flows) != YES))
 
 
 @cached
@@ -147,10 +146,8 @@ def is_amplified(flows: Flows) -> Mask:
     """Mark the replies of a kind that reflection uses, if they far outweigh any request seen."""
     is_back = source_receives(flows)
     port = np.where(is_back, flows["dst_port"], flows["src_port"])
-    size, packets = (
-        np.where(is_back, flows[f"dst_{unit}"], flows[f"src_{unit}"])
-        for unit in ("bytes", "packets")
-    )
+    size = np.where(is_back, flows["dst_bytes"], flows["src_bytes"])
+    packets = np.where(is_back, flows["dst_packets"], flows["src_packets"])
     is_modest = (packets == 0) | (size < MIN_AMPLIFIED_BYTES * np.fmax(packets, 1))
     is_modest |= is_back & (size < _MIN_AMPLIFICATION * flows["src_bytes"])
     by_udp = is_among(flows["protocol"], (UDP, NO_PROTOCOL)) & is_among(port, AMPLIFIER_PORTS)
@@ -188,9 +185,8 @@ def _tcp_unanswered(flows: Flows) -> tuple[Mask, Mask]:
     dst_sent, dst_bare = _sent_data(flows, "dst")
     only_syn = (flows["src_packets"] == 1) & ~is_large(flows, "dst")
     no_handshake = only_syn | (flows["dst_packets"] == 0)
-    failed = is_among(flows["state"], FAILED_STATES) | (
-        (flows["state"] == State.UNKNOWN) & no_handshake
-    )
+    failed = is_among(flows["state"], FAILED_STATES)
+    failed = failed | (flows["state"] == State.UNKNOWN) & no_handshake
     # Where only one direction is recorded, a source that goes on to send data got its handshake.
     got_through = src_sent & ~(flows["src_packets"] < HANDSHAKE_PACKETS)
     failed &= ~(got_through & is_large(flows, "src"))

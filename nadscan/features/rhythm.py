@@ -20,18 +20,20 @@ _PAUSES_S = (0.05, 0.5, 1.5, 10.0, 60.0)
 _LAGS_AND_PAUSES = (*product((1, 2), _PAUSES_S), *product((3, 4, 5, 6), _PAUSES_S[:1]))
 _MIN_GAIN = 0.05
 _MIN_PERIOD_IN_PAUSES = 3  # Otherwise any busy traffic would seem to have the pause as its period.
-# Heavy jitter differs from chance too, given many gaps that are far longer than the pause.
+# A lower regularity is enough when there are many gaps, each far longer than the pause.
 _LOOSE, _MIN_LOOSE_GAPS, _MIN_LOOSE_PERIOD_IN_PAUSES = 0.6, 100, 20
-# Even a jitter of 100% never sleeps longer than twice the median. A fifth of random gaps do.
+# Even with 100% jitter, no gap is much over twice the median, whereas a fifth of random gaps are.
 _CAP, _MAX_OVER_CAP = 2.2, 0.04
 _MIN_CAPPED_GAPS, _MIN_CAPPED_REGULARITY, _MIN_CAPPED_PERIOD_IN_PAUSES = 60, 0.4, 10
 
 
 def rhythms_of(flows: Flows, pairs: Array, min_gaps: int, min_s: float) -> Array:
-    """Give each flow its pair's rhythm, or zeros if that is too brief. They must be in order."""
+    """Give each flow its pair's rhythm, or zeros if it has none. Flows must be sorted by time."""
     found = _by_group(flows, pairs, min_gaps, min_s)
     # Each of a server's ports may have a pace of its own. The busiest then stands for the pair.
-    has_ports = np.bincount(pairs, flows["dst_port"] != _any_port(flows, pairs))[pairs] > 0
+    any_port = np.zeros(pairs.max() + 1, np.int32)
+    any_port[pairs] = flows["dst_port"]
+    has_ports = np.bincount(pairs, flows["dst_port"] != any_port[pairs])[pairs] > 0
     if len(rows := np.flatnonzero(has_ports & (found["regularity"] < STEADY))):
         ports = group_ids(pairs[rows], flows["dst_port"][rows])
         by_port = _by_group(flows.take(rows), ports, min_gaps, min_s)
@@ -61,12 +63,6 @@ def _within_connections(flows: Flows, pairs: Array, min_gaps: int, min_s: float)
     columns = requests, span_s[is_found] / requests, requests * np.nan, steady[is_found] / requests
     found[is_found] = np.rec.fromarrays(columns, RHYTHM)
     return found
-
-
-def _any_port(flows: Flows, pairs: Array) -> Array:
-    ports = np.zeros(pairs.max() + 1, np.int32)
-    ports[pairs] = flows["dst_port"]
-    return np.asarray(ports[pairs])
 
 
 def _by_group(flows: Flows, groups: Array, min_gaps: int, min_s: float) -> Array:
@@ -101,7 +97,7 @@ def _measure(
     min_gaps: int,
     min_s: float,
 ) -> Array:
-    """Compare each gap with the one `lag` contacts earlier. A group that does worse gets zeros."""
+    """Compare each gap with the one `lag` contacts earlier. A group below `to_beat` gets zeros."""
     gaps_s, is_same = np.diff(times_s), groups[lag + 1 :] == groups[: -lag - 1]
     is_steady = is_same & (gaps_s[lag:] < 2 * gaps_s[:-lag]) & (2 * gaps_s[lag:] > gaps_s[:-lag])
     owners, count = groups[lag + 1 :], len(to_beat)
@@ -109,9 +105,8 @@ def _measure(
     regularity = np.bincount(owners, is_steady, count) / sizes.clip(1)
     may_be_loose = (sizes >= _MIN_LOOSE_GAPS) & (lag == 1)
     is_regular = regularity >= np.where(may_be_loose, _LOOSE, STEADY)
-    may_be_capped = (
-        (sizes >= _MIN_CAPPED_GAPS) & (lag == 1) & (regularity >= _MIN_CAPPED_REGULARITY)
-    )
+    may_be_capped = (sizes >= _MIN_CAPPED_GAPS) & (lag == 1)
+    may_be_capped &= regularity >= _MIN_CAPPED_REGULARITY
     is_found = (sizes >= min_gaps * lag) & (is_regular | may_be_capped) & (regularity >= to_beat)
     is_found &= np.bincount(owners, gaps_s[lag:] * is_steady, count) >= min_s
 
@@ -120,10 +115,9 @@ def _measure(
     period_s = medians_by_group(cycles_s, owners, count)
     jitter = medians_by_group(np.abs(cycles_s / period_s[owners] - 1), owners, count)
     pauses = np.where(regularity < STEADY, _MIN_LOOSE_PERIOD_IN_PAUSES, _MIN_PERIOD_IN_PAUSES)
-    is_capped = (
-        np.bincount(owners, cycles_s > _CAP * period_s[owners], count) <= _MAX_OVER_CAP * sizes
-    )
-    is_capped &= may_be_capped & (period_s >= _MIN_CAPPED_PERIOD_IN_PAUSES * pause_s)
+    over_cap = np.bincount(owners, cycles_s > _CAP * period_s[owners], count)
+    is_capped = may_be_capped & (over_cap <= _MAX_OVER_CAP * sizes)
+    is_capped &= period_s >= _MIN_CAPPED_PERIOD_IN_PAUSES * pause_s
     is_found &= is_regular & (period_s >= pauses * pause_s * lag) | is_capped
     columns = ((sizes + lag + 1) // lag, period_s, jitter, regularity)
     return np.rec.fromarrays([np.where(is_found, column, 0) for column in columns], RHYTHM)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,14 +21,9 @@ _MAX_EARLIER_CHUNKS = 2  # With a longer look-back, partitioning by host is quic
 _MIN_CROWDED_CHUNKS = 16
 
 
-class FeatureTask(Protocol):
-    """All that a task needs to get one chunk's features."""
-
-    @property
-    def chunk(self) -> Chunk: ...
-
-    def read(self) -> tuple[Flows, Table]:
-        """Return its flows, from `by_column`, and their features."""
+class FeatureTask(NamedTuple):
+    chunk: Chunk
+    read: Callable[[], tuple[Flows, Table]]  # Returns its flows, by column, and their features.
 
 
 @dataclass(frozen=True)
@@ -44,7 +40,8 @@ class Schema:
             yield from _sliding(timeline, self.look_back_us, workers)
         elif timeline:
             whole = self.compute(timeline.read(), slice(None))
-            yield (_Ready(chunk, whole[chunk.first : chunk.end]) for chunk in timeline.chunks)
+            reads = (partial(_ready, one, whole[one.first : one.end]) for one in timeline.chunks)
+            yield map(FeatureTask, timeline.chunks, reads)
 
     def tables(self, timeline: Timeline, workers: Workers = LOCAL) -> Iterator[tuple[Flows, Table]]:
         for tasks in self.task_groups(timeline, workers):
@@ -56,25 +53,16 @@ def _records_and_features(task: FeatureTask) -> tuple[Flows, Table]:
     return as_records(flows), features
 
 
-@dataclass(frozen=True)
-class _Ready:
-    chunk: Chunk
-    table: Table
-
-    def read(self) -> tuple[Flows, Table]:
-        return by_column(self.chunk.flows.view()), self.table
+def _ready(chunk: Chunk, features: Table) -> tuple[Flows, Table]:
+    return by_column(chunk.flows.view()), features
 
 
-@dataclass(frozen=True)
-class _WithLookBack:
-    chunk: Chunk
-    earlier: Sequence[Chunk]
-
-    def read(self) -> tuple[Flows, Table]:
-        flows = by_column(read_chunks([*self.earlier, self.chunk]))
-        first = len(flows) - len(self.chunk)
-        counts, own = behaviour.count(flows, np.arange(first, len(flows))), rows_from(flows, first)
-        return own, behaviour.feature_table(own, counts)
+def _with_look_back(chunks: Sequence[Chunk]) -> tuple[Flows, Table]:
+    """Compute the last chunk's features. The others fill its windows."""
+    flows = by_column(read_chunks(chunks))
+    first = len(flows) - len(chunks[-1])
+    counts, own = behaviour.count(flows, np.arange(first, len(flows))), rows_from(flows, first)
+    return own, behaviour.feature_table(own, counts)
 
 
 def _sliding(timeline: Timeline, back_us: int, workers: Workers) -> Iterator[Iterator[FeatureTask]]:
@@ -82,14 +70,15 @@ def _sliding(timeline: Timeline, back_us: int, workers: Workers) -> Iterator[Ite
     while index < len(chunks):
         oldest = timeline.around(chunks[index], back_us).start
         if index - oldest <= _MAX_EARLIER_CHUNKS:
-            sparse.append(_WithLookBack(chunks[index], chunks[oldest:index]))
+            read = partial(_with_look_back, chunks[oldest : index + 1])
+            sparse.append(FeatureTask(chunks[index], read))
             index += 1
             continue
         yield iter(sparse)
         # A group that grows with its look-back keeps the total work linear.
         crowded = chunks[index : index + max(_MIN_CROWDED_CHUNKS, 2 * (index - oldest))]
         with workers.temporary_store() as store:
-            yield count_by_host(timeline, crowded, workers, store)
+            yield map(FeatureTask, crowded, count_by_host(timeline, crowded, workers, store))
         index, sparse = index + len(crowded), []
     yield iter(sparse)
 

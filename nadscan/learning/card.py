@@ -1,19 +1,21 @@
-"""Collect the library versions and the fitted choices for a model's card."""
+"""Collect what a model's card says about its training: versions, sources and fitted choices."""
 
 from collections.abc import Iterator, Sequence
 from importlib import import_module
 from itertools import compress
 from typing import Any
 
-from nadscan import __version__
-from nadscan.learning.estimators.greedy import GreedyClassifier
-from nadscan.learning.estimators.search import Tuned
+from nadscan.learning.datasets.examples import Examples, sketch_of
+from nadscan.learning.estimators.greedy import OrderedVote
+from nadscan.learning.estimators.wrappers import Tuned
 
-_LIBRARIES = ("numpy", "sklearn", "xgboost", "lightgbm")
+_LIBRARIES = ("nadscan", "numpy", "sklearn", "xgboost", "lightgbm")
 
 
-def versions() -> dict[str, str]:
-    return {"nadscan": __version__} | {name: import_module(name).__version__ for name in _LIBRARIES}
+def provenance(learnt: Examples) -> dict[str, Any]:
+    versions = {name: import_module(name).__version__ for name in _LIBRARIES}
+    sketch = sketch_of(learnt.fingerprints)
+    return {"versions": versions, "sources": learnt.sources, "fingerprints": sketch}
 
 
 def choices_of(estimator: Any, classes: Sequence[str]) -> dict[str, Any]:
@@ -23,9 +25,9 @@ def choices_of(estimator: Any, classes: Sequence[str]) -> dict[str, Any]:
         if isinstance(part, Tuned):
             best = {name.rpartition("__")[2]: value for name, value in part.best_params_.items()}
             choices.setdefault("tuned", []).append(best)
-        elif isinstance(part, GreedyClassifier):
+        elif isinstance(part, OrderedVote):
             choices["order"] = [classes[index] for index in part.order_]
-            choices["won_by_a_rival"] = list(compress(classes, part.choices_))
+            choices["won_by_a_rival"] = list(compress(classes, getattr(part, "choices_", ())))
     return choices
 
 
@@ -33,7 +35,7 @@ def _fitted_parts(estimator: Any) -> Iterator[Any]:
     yield estimator
     if hasattr(estimator, "steps"):
         yield from _fitted_parts(estimator[-1])
-    elif not isinstance(estimator, GreedyClassifier):
+    elif not isinstance(estimator, OrderedVote):
         inner = vars(estimator)
         wrapped = [inner[name] for name in ("estimator_", "greedy_") if name in inner]
         for part in wrapped + inner.get("estimators_", []):

@@ -27,35 +27,28 @@ _TOTALS = ("total", "sum")
 _UNNAMED_ALARMS = ("attack", "anomaly")  # These may have a column and no row.
 
 
-def _matrix(rows: Mapping[str, Sequence[float]]) -> CostMatrix:
+def _matrix(**rows: Sequence[float]) -> CostMatrix:
     names = list(map(normalise_name, rows))
-    return {
-        name: dict(zip(names, costs, strict=True))
-        for name, costs in zip(names, rows.values(), strict=True)
-    }
+    return {normalise_name(name): dict(zip(names, row, strict=True)) for name, row in rows.items()}
 
 
 # Rows are the true classes, and columns are the predicted classes in the same order.
 DEFAULT_COSTS = {
     # Pan, Chen and Qian, table 2.
     Dataset.NCTU: _matrix(
-        {
-            "normal": (0, 1, 1, 1, 2),
-            "probing-nmap": (2, 0, 1, 1, 2),
-            "probing-port-sweep": (2, 1, 0, 1, 2),
-            "probing-ip-sweep": (2, 1, 1, 0, 2),
-            "ddos-smurf": (3, 2, 2, 2, 0),
-        }
+        normal=(0, 1, 1, 1, 2),
+        probing_nmap=(2, 0, 1, 1, 2),
+        probing_port_sweep=(2, 1, 0, 1, 2),
+        probing_ip_sweep=(2, 1, 1, 0, 2),
+        ddos_smurf=(3, 2, 2, 2, 0),
     ),
     # The matrix of the KDD Cup 1999 contest, from which NSL-KDD takes its classes.
     Dataset.NSLKDD: _matrix(
-        {
-            "normal": (0, 1, 2, 2, 2),
-            "probe": (1, 0, 2, 2, 2),
-            "dos": (2, 1, 0, 2, 2),
-            "u2r": (3, 2, 2, 0, 2),
-            "r2l": (4, 2, 2, 2, 0),
-        }
+        normal=(0, 1, 2, 2, 2),
+        probe=(1, 0, 2, 2, 2),
+        dos=(2, 1, 0, 2, 2),
+        u2r=(3, 2, 2, 0, 2),
+        r2l=(4, 2, 2, 2, 0),
     ),
 }
 
@@ -133,7 +126,7 @@ def _costs_by_class(header: list[str], lines: list[list[str]], name_index: int) 
 
 def _cost(cell: str, row: str) -> float:
     if _THOUSANDS_OR_DECIMALS.fullmatch(cell):
-        raise InputError(f'"{cell}" could be thousands or decimals. Write it in another way')
+        raise InputError(f'"{cell}" could mean thousands or decimals. Write 1200 or 1.2, say')
     if not 0 <= (cost := decimal(cell)) <= _MAX_COST:
-        raise InputError(f'the row of {row[:30]} has "{cell[:30]}" for a cost of zero or more')
+        raise InputError(f'the row of {row[:30]} has "{cell[:30]}", not a cost of 0 or more')
     return cost

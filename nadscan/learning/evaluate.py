@@ -12,13 +12,14 @@ from nadscan.core.flow import Mask
 from nadscan.core.table import column_names
 from nadscan.learning.cost import DEFAULT_COSTS, CostMatrix, cost_figures
 from nadscan.learning.datasets.examples import Examples, share_in
-from nadscan.learning.metrics import compare
+from nadscan.learning.datasets.traffic import Origin
+from nadscan.learning.metrics import measure
 from nadscan.model.classifiers import VoteWithNovelty
 from nadscan.model.drift import Drift
 from nadscan.model.model import Model
 
-# Disjoint splits of one data set share some duplicate rows. A training file shares all but the
-# rows that were held out.
+# Disjoint splits of a data set share some duplicate rows, so only a larger overlap shows that the
+# model learnt from this file, or from this time range of it.
 _OVERLAP_LIMIT, _SPAN_OVERLAP_LIMIT = 0.7, 0.15
 
 
@@ -32,12 +33,13 @@ def evaluate_model(model: Model, examples: Examples, costs: CostMatrix | None) -
     drift.add(model, examples.table)
 
     fingerprints = examples.fingerprints
-    if examples.is_simulated is not None:
-        fingerprints = fingerprints[~examples.is_simulated]
-        if isinstance(fit.classifier, VoteWithNovelty):  # Simulated rows are unlike the site.
-            predicted[examples.is_simulated & (predicted == fit.classifier.guard_class)] = 0
+    if examples.origins is not None:
+        is_simulated = examples.origins != Origin.RECORDED
+        fingerprints = fingerprints[~is_simulated]
+        if isinstance(fit.classifier, VoteWithNovelty):  # Any simulated row would be novel.
+            predicted[is_simulated & (predicted == fit.classifier.guard_class)] = 0
 
-    results = compare(examples, predicted, model.classes)
+    results = measure(examples.targets, examples.classes, predicted, model.classes)
     cost = cost_figures(results, costs) if costs else None
     if not costs and examples.dataset in DEFAULT_COSTS:
         with suppress(InputError):

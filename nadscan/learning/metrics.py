@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from nadscan.core.flow import Array
-from nadscan.learning.datasets.examples import Examples
 from nadscan.model.model import ANOMALY, ATTACK, NORMAL
 
 
@@ -59,10 +58,6 @@ class Confusion:
             figure: sum(scores[figure] for scores in classes) / len(classes)
             for figure in ("precision", "recall", "f1", "f2")
         }
-
-
-def compare(examples: Examples, predicted: Array, model_classes: Sequence[str]) -> dict[str, Any]:
-    return measure(examples.targets, examples.classes, predicted, model_classes)
 
 
 def measure(

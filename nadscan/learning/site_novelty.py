@@ -1,21 +1,18 @@
 """Fit the novelty detector of a site's model, and choose the distance at which it flags a flow."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 import numpy as np
 
 from nadscan.core.flow import Array
 from nadscan.core.table import Table
 from nadscan.features import behaviour
-from nadscan.learning.estimators.guard import NoveltyGuard, limit_for
+from nadscan.learning.estimators.hybrid import NoveltyGuard, limit_for
 from nadscan.learning.export import export_scorer
-from nadscan.model.classifiers import NoveltyFeatures
-from nadscan.model.scorer import Scorer
+from nadscan.model.classifiers import GreedyVote, NoveltyFeatures, VoteWithNovelty
+from nadscan.model.model import Fit
 
-# Distances are measured after a logarithm, so a factor sets the size below which differences fade,
-# or the weight of a boolean. The window counters are left out: they differ from day to day in
-# bursts of flows, which would exceed any false alarm budget.
+# Each feature is multiplied by its factor before its logarithm is taken, so differences in sizes
+# below 1 / factor hardly count. For a boolean, the factor is its weight. The window counters are
+# left out, as their bursts from day to day would exceed any false alarm budget.
 _FACTORS = {
     "is_tcp": 2,
     "is_udp": 2,
@@ -35,17 +32,11 @@ _SHARE_OF_BUDGET = 0.5
 _MIN_LIMIT = 1.5  # A flow that is only a few times larger than any other is not an anomaly.
 
 
-@dataclass(frozen=True)
-class SiteNoveltyDetector:
-    outline: NoveltyFeatures
-    scorer: Scorer
-    held_out_share: float  # The share of rows flagged when their time range was held out.
-
-
-def fit_novelty_detector(
-    harmless: Table, features: Sequence[str], budget: float, seed: int
-) -> SiteNoveltyDetector:
-    """The rows of `harmless` must be in order of time."""
+def fit_with_novelty(
+    vote: GreedyVote, anomaly_class: int, harmless: Table, budget: float, seed: int
+) -> tuple[Fit, float]:
+    """Also return the share of held-out rows that are flagged. They must be in order of time."""
+    features = (*behaviour.NAMES, behaviour.PORT)
     columns, rows = harmless.matrix(features), np.arange(len(harmless))
     indices = np.array([features.index(name) for name in _FACTORS], np.int32)
     is_answered = harmless.matrix(["unanswered"])[0] != 1
@@ -68,7 +59,10 @@ def fit_novelty_detector(
     limit = max(limit_for(found, budget * _SHARE_OF_BUDGET), _MIN_LIMIT)
     outline, detector = fitted(rows)
     detector.offset_ = -limit
-    return SiteNoveltyDetector(outline, export_scorer(detector), float(np.mean(found > limit)))
+    usual = baseline_values(columns)
+    usual[-1] = next(iter(outline.usual_ports), usual[-1])
+    classifier = VoteWithNovelty(vote, outline, export_scorer(detector), anomaly_class)
+    return Fit(features, classifier, usual=usual), float(np.mean(found > limit))
 
 
 def baseline_values(columns: Array) -> Array:

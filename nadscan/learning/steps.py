@@ -8,9 +8,10 @@ _log = logging.getLogger(__name__)
 
 class Steps:
     def __init__(self, total: int) -> None:
-        self._total, self._began = total, time.monotonic()
+        self._total, self._done, self._began = total, 0, time.monotonic()
 
-    def log(self, done: int, message: str) -> None:
-        """The estimate takes the remaining steps to be as long as those so far."""
-        left_s = (time.monotonic() - self._began) * (self._total - done) / max(done, 1)
+    def log(self, message: str) -> None:
+        """The estimate assumes that the remaining steps take as long as those so far."""
+        self._done += 1
+        left_s = (time.monotonic() - self._began) * (self._total - self._done) / self._done
         _log.info(message, extra={"left_s": left_s})

@@ -13,13 +13,13 @@ from nadscan.core.errors import InputError, ModelError
 from nadscan.core.flow import Array, Mask
 from nadscan.core.table import Category, Table, column_names
 from nadscan.learning.algorithms import Settings, build
-from nadscan.learning.card import choices_of, versions
+from nadscan.learning.card import choices_of, provenance
 from nadscan.learning.datasets import load_examples
-from nadscan.learning.datasets.examples import Examples, Request, sketch_of
-from nadscan.learning.estimators.guard import NoveltyGuard
+from nadscan.learning.datasets.examples import Examples, Request
+from nadscan.learning.estimators.hybrid import NoveltyGuard
 from nadscan.learning.estimators.sampling import rare_classes_whole
 from nadscan.learning.export import export_classifier, export_scorer
-from nadscan.learning.metrics import compare
+from nadscan.learning.metrics import measure
 from nadscan.learning.names import Algorithm, Dataset, is_fixed_recipe
 from nadscan.learning.train_traffic import train_traffic
 from nadscan.model.model import ANOMALY, ATTACK, NORMAL, Fit, Model
@@ -63,7 +63,7 @@ def train_model(examples: Examples, algorithm: Algorithm, settings: Settings) ->
         _log.info(f"fitting {algorithm} on {len(learnt):,} rows of {count} features")
         rows, imputed = imputed_rows(learnt.table, features, targets == 0)
         anomaly = classes.index(ANOMALY) if ANOMALY in classes else None
-        # The fits run side by side, and the first takes longest, so only it tells the time left.
+        # The fits run side by side, and the first takes longest, so only it logs the time left.
         own = replace(settings, logs_steps=features is feature_sets[0])
         estimator = build(algorithm, own, one_hot_columns(features), anomaly)
         try:
@@ -72,7 +72,8 @@ def train_model(examples: Examples, algorithm: Algorithm, settings: Settings) ->
             raise ModelError(f"{algorithm} cannot learn from these rows: {error}") from None
         novelty = NoveltyGuard(256, false_alarm_rate=0.01, random_state=settings.seed).fit(rows)
         fit = Fit(features, export_classifier(estimator), imputed, export_scorer(novelty))
-        results = compare(held_out, fit.classify(held_out.table)[0], classes)
+        predicted = fit.classify(held_out.table)[0]
+        results = measure(held_out.targets, held_out.classes, predicted, classes)
         return fit, {"features": count, **choices_of(estimator, classes), "validation": results}
 
     # A grid search starts its own processes.
@@ -90,9 +91,7 @@ def train_model(examples: Examples, algorithm: Algorithm, settings: Settings) ->
         "not_validated": _absent_classes(examples, held_out.targets),
         **examples.card,
         "fits": reports,
-        "versions": versions(),
-        "sources": examples.sources,
-        "fingerprints": sketch_of(earlier.fingerprints),
+        **provenance(earlier),
     }
     if algorithm is Algorithm.HYBRID:
         card["false_alarm_budget"] = settings.false_alarm_budget
@@ -131,13 +130,11 @@ def features_of(table: Table, columns: Sequence[str]) -> tuple[str, ...]:
 
 
 def _without_rare_values(features: Sequence[str], table: Table, targets: Array) -> tuple[str, ...]:
-    """A value that is rare in every class costs as much time as any column, and tells little."""
-    sizes = np.bincount(targets)
+    """Drop the one-hot features that are rare in every class. They cost time and tell little."""
+    min_rows = _MIN_SHARE * np.bincount(targets)
 
     def is_common(feature: str) -> bool:
-        return bool(
-            np.any(np.bincount(targets, table.matrix([feature])[0] > 0) >= _MIN_SHARE * sizes)
-        )
+        return any(np.bincount(targets, table.matrix([feature])[0] > 0) >= min_rows)
 
     return tuple(one for one in features if "=" not in one or is_common(one))
 

@@ -16,9 +16,10 @@ from nadscan.core.errors import ModelError
 from nadscan.core.flow import Array
 from nadscan.features import behaviour
 from nadscan.inputs.sources import Source
-from nadscan.learning.card import versions
-from nadscan.learning.datasets.examples import Request, sketch_of
-from nadscan.learning.datasets.traffic import Origin, Rows, Traffic, for_training
+from nadscan.learning.card import provenance
+from nadscan.learning.datasets import traffic
+from nadscan.learning.datasets.examples import Examples, Request
+from nadscan.learning.datasets.traffic import Origin, group_names
 from nadscan.learning.estimators.greedy import GreedyClassifier
 from nadscan.learning.estimators.stack import HoldOutStack, light_tree_stack
 from nadscan.learning.export import export_vote
@@ -26,21 +27,21 @@ from nadscan.learning.limits import limits_of
 from nadscan.learning.metrics import measure
 from nadscan.learning.names import Algorithm, Dataset
 from nadscan.learning.simulate.episode import HARMLESS
-from nadscan.learning.site_novelty import baseline_values, fit_novelty_detector
-from nadscan.model.classifiers import GreedyVote, VoteWithNovelty
+from nadscan.learning.site_novelty import baseline_values, fit_with_novelty
+from nadscan.model.classifiers import GreedyVote
 from nadscan.model.ensembles import Stack
 from nadscan.model.model import ANOMALY, Fit, Model
 
-# In each held-out network, `normal` may mistake at most these shares of the real flows and of the
-# simulated lookalikes, which are far harder. So may the attack classes together.
+# The share of each held-out network's real flows, and of its far harder simulated lookalikes, that
+# may be flagged. It holds for the sub-model of `normal`, and for those of the attacks together.
 _FALSE_ALARMS = {Origin.RECORDED: 0.001, Origin.LOOKALIKE: 0.005}
 # Attacks are far rarer on a network than in the training rows, so a probability of 0.5 is never
-# enough. A regression over three members' probabilities seldom exceeds the maximum.
+# enough. A higher threshold than the maximum would seldom be passed.
 _MIN_THRESHOLD, _MAX_THRESHOLD = 0.8, 0.97
 
 # Nearly every flow is plainly harmless, so the vote first tests `normal` against this threshold.
 _PLAINLY_HARMLESS = 0.95
-# Before that, its first member alone clears the flows that it is surest of, in a third of the time.
+# Before that, the first member of `normal` clears the clearest flows, in a third of the time.
 _PREFILTER_THRESHOLD = 0.99
 # Doubt that a flow is normal is not enough: some attack must be more likely than not.
 _MIN_SCORE = 0.5
@@ -50,14 +51,11 @@ _log = logging.getLogger(__name__)
 
 def train_traffic(request: Request, algorithm: Algorithm, budget: float) -> Model:
     """`budget` is the share of harmless flows that `hybrid` may flag as anomalies."""
-    traffic, seed = for_training(request), request.seed
-    rows, classes, features = traffic.rows, traffic.classes, behaviour.NAMES
+    rows, seed, features = traffic.load(request), request.seed, behaviour.NAMES
     stack = HoldOutStack(light_tree_stack(seed).estimators)
     greedy = GreedyClassifier(stack, validation_folds=2, n_jobs=-1, random_state=seed)
     try:
-        greedy.fit(
-            np.ascontiguousarray(rows.features.matrix(features).T), rows.targets, rows.groups
-        )
+        greedy.fit(np.ascontiguousarray(rows.table.matrix(features).T), rows.targets, rows.groups)
     except ValueError as error:
         raise ModelError(f"{algorithm} cannot learn from these rows: {error}") from None
     held_out = rows[greedy.validation_rows_]
@@ -67,31 +65,23 @@ def train_traffic(request: Request, algorithm: Algorithm, budget: float) -> Mode
     card = {
         "seed": seed,
         "command": _command(request, algorithm, budget),
-        "training_rows": len(rows.targets),
-        "attack_types": classes[1:],
-        "held_out": traffic.held_out,
-        **traffic.card,
-        "fits": [_report(greedy, held_out, traffic)],
-        "versions": versions(),
-        "sources": traffic.sources,
-        "fingerprints": sketch_of(rows.fingerprints),
+        "training_rows": len(rows),
+        "attack_types": rows.classes[1:],
+        "held_out": rows.held_out,
+        **rows.card,
+        "fits": [_report(greedy, held_out)],
+        **provenance(rows),
     }
-
-    vote = _vote_of(greedy)
-    is_harmless = (rows.origins == Origin.RECORDED) & (rows.targets == HARMLESS)
-    harmless = rows.features[np.flatnonzero(is_harmless)]
+    classes, vote = rows.classes, _vote_of(greedy)
+    harmless = rows.table[(rows.origins == Origin.RECORDED) & (rows.targets == HARMLESS)]
     fit = Fit(features, vote, usual=baseline_values(harmless.matrix(features)))
     if algorithm is Algorithm.HYBRID:
         _log.info("fitting the novelty detector")
-        features, classes = (*features, behaviour.PORT), (*classes, ANOMALY)
-        novelty = fit_novelty_detector(harmless, features, budget, seed)
-        baseline = baseline_values(harmless.matrix(features))
-        baseline[-1] = next(iter(novelty.outline.usual_ports), baseline[-1])
-        classifier = VoteWithNovelty(vote, novelty.outline, novelty.scorer, len(classes) - 1)
-        fit = Fit(features, classifier, usual=baseline)
-        card |= {"false_alarm_budget": budget, "guard": {"held_out_share": novelty.held_out_share}}
+        fit, flagged_share = fit_with_novelty(vote, len(classes), harmless, budget, seed)
+        classes = (*classes, ANOMALY)
+        card |= {"false_alarm_budget": budget, "guard": {"held_out_share": flagged_share}}
     model = Model(Dataset.TRAFFIC, algorithm, "behaviour", classes, (fit,), card)
-    _log.info("finding the smallest and slowest attacks that it reports")
+    _log.info("finding the smallest and slowest attacks that the model reports")
     return replace(model, card=card | {"limits": limits_of(model)})
 
 
@@ -102,7 +92,7 @@ def _vote_of(greedy: GreedyClassifier) -> GreedyVote:
     return replace(vote, members=(prefilter, *vote.members[1:]), min_score=_MIN_SCORE)
 
 
-def _thresholds(probabilities: Array, rows: Rows) -> Array:
+def _thresholds(probabilities: Array, rows: Examples) -> Array:
     """Return the lowest thresholds that meet `_FALSE_ALARMS`, split evenly among the attacks.
 
     A row is normal unless its attack probability is above the threshold found for `normal`.
@@ -113,7 +103,7 @@ def _thresholds(probabilities: Array, rows: Rows) -> Array:
             np.quantile(1 - probabilities[subset, 0], 1 - share),
             *np.quantile(probabilities[subset, 1:], 1 - share / attacks, axis=0),
         ]
-        for group in np.unique(rows.groups)
+        for group in range(len(group_names(rows)))
         for origin, share in _FALSE_ALARMS.items()
         if (subset := (rows.origins == origin) & (rows.groups == group) & is_harmless).any()
     ]
@@ -121,16 +111,18 @@ def _thresholds(probabilities: Array, rows: Rows) -> Array:
     return np.append(1 - thresholds[0], thresholds[1:])
 
 
-def _report(greedy: GreedyClassifier, rows: Rows, traffic: Traffic) -> dict[str, Any]:
-    predicted, classes = greedy.vote(greedy.validation_probabilities_), traffic.classes
-    predicted[greedy.validation_probabilities_[:, HARMLESS] > _PLAINLY_HARMLESS] = HARMLESS
-    predicted[greedy.validation_probabilities_[:, 1:].max(axis=1) < _MIN_SCORE] = HARMLESS
+def _report(greedy: GreedyClassifier, rows: Examples) -> dict[str, Any]:
+    probabilities, classes = greedy.validation_probabilities_, rows.classes
+    predicted = greedy.winners(probabilities)
+    predicted[probabilities[:, HARMLESS] > _PLAINLY_HARMLESS] = HARMLESS
+    predicted[probabilities[:, 1:].max(axis=1) < _MIN_SCORE] = HARMLESS
     is_flagged, is_harmless = predicted != HARMLESS, rows.targets == HARMLESS
 
     def share(which: Array) -> float | None:
         return float(is_flagged[which].mean()) if which.any() else None
 
-    def summarise(name: str, in_group: Array) -> dict[str, Any]:
+    def summarise(group: int, name: str) -> dict[str, Any]:
+        in_group = np.asarray(rows.groups == group)
         recorded = in_group & is_harmless & (rows.origins == Origin.RECORDED)
         return {
             "name": name,
@@ -145,7 +137,7 @@ def _report(greedy: GreedyClassifier, rows: Rows, traffic: Traffic) -> dict[str,
         "order": [classes[index] for index in greedy.order_],
         "thresholds": dict(zip(classes, greedy.thresholds_.tolist(), strict=True)),
         "validation": measure(rows.targets, classes, predicted, classes),
-        "groups": [summarise(name, rows.groups == n) for n, name in enumerate(traffic.group_names)],
+        "groups": [summarise(*group) for group in enumerate(group_names(rows))],
     }
 
 
@@ -170,4 +162,4 @@ def _command(request: Request, algorithm: Algorithm, budget: float) -> str:
     }
     for option, value in options.items():
         arguments += [option] if value is True else [option, str(value)] if value else []
-    return shlex.join([*arguments, *(request.options.as_arguments() if request.options else ())])
+    return shlex.join([*arguments, *request.options.as_arguments()])

@@ -35,14 +35,14 @@ class Binary:
         return np.column_stack([1 - scores, scores])
 
     def check(self, feature_count: int, class_count: int) -> None:
-        require(class_count == 2, "a binary model has other than two classes")
+        require(class_count == 2, "a binary model needs two classes")
         require(0 <= self.threshold <= 1, "a threshold is not 0-1")
         self.member.check(feature_count)
 
 
 @dataclass(frozen=True, eq=False)
 class GreedyVote:
-    """A row that no member claims gets the likeliest class, if that reaches `min_score`."""
+    """Asks members in order. A row that none claims gets the likeliest class."""
 
     members: tuple[Scorer, ...]
     classes: Array  # For each member, an index into the model's classes.
@@ -68,7 +68,7 @@ class GreedyVote:
         return np.asarray(1 - normal.scores(columns, np.arange(columns.shape[1])))
 
     def probabilities(self, columns: Array, class_count: int) -> Array:
-        """Scale the sub-models' own probabilities, as is usual for one class against the rest."""
+        """Scale the sub-models' own probabilities so that they sum to 1."""
         found, rows = np.zeros((columns.shape[1], class_count)), np.arange(columns.shape[1])
         for label, member in dict(zip(self.classes.tolist(), self.members, strict=True)).items():
             found[:, label] = member.scores(columns, rows).clip(_MIN_PROBABILITY)
@@ -169,7 +169,7 @@ class VoteWithNovelty:
         return np.asarray(np.maximum(self.vote.attack_scores(columns), novelty))
 
     def probabilities(self, columns: Array, class_count: int) -> Array:
-        """The novelty detector takes its share of what the vote leaves to normal."""
+        """The vote's probability of normal is split between normal and anomaly, by novelty."""
         found = self.vote.probabilities(columns, class_count)
         novel = found[:, 0] * self._novelty(columns, np.arange(columns.shape[1]))
         found[:, 0], found[:, self.guard_class] = found[:, 0] - novel, novel

@@ -11,7 +11,7 @@ from nadscan.core.table import Table, column_names
 from nadscan.model.model import Model
 
 _SAMPLE_ROWS = 4000
-_FAR_OUTSIDE_SHARE = 0.2  # One training row in a hundred is unfamiliar by construction.
+_FAR_OUTSIDE_SHARE = 0.2  # Of the training rows, 1% count as unfamiliar.
 
 
 def sample_of(size: int) -> Array:
@@ -34,11 +34,8 @@ class Drift:
         fit, sample = model.fit_for(table), table[sample_of(size)]
         if fit.stand_ins is not None:
             shares = np.isnan(sample.matrix(fit.features)).mean(axis=1)
-            by_column = {
-                column_names([feature])[0]: round(share * size)
-                for feature, share in zip(fit.features, shares, strict=True)
-            }
-            self._unknown.update(by_column)
+            columns = (feature.partition("=")[0] for feature in fit.features)
+            self._unknown.update(dict(zip(columns, np.rint(shares * size).tolist(), strict=True)))
         if fit.unfamiliar is not None:
             scores = fit.unfamiliar.scores(fit.columns(sample), np.arange(len(sample)))
             self._unfamiliar = (self._unfamiliar or 0) + np.mean(scores > 0.5) * size

@@ -51,7 +51,7 @@ def top_contributions(
 
 
 def _largest(features: Sequence[str], row: Array, weights: Array) -> tuple[Contribution, ...]:
-    """A counter's features are much alike, so the top one is reported with their total weight."""
+    """Report each counter once, by its weightiest window, with the total weight of them all."""
     by_counter: dict[str, Contribution] = {}
     for index in np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > 0)]:
         name, weight = features[index], float(weights[index])

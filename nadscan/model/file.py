@@ -5,7 +5,8 @@ import io
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any
@@ -17,9 +18,8 @@ from nadscan.core.flow import Array
 from nadscan.model.bundled import find_model
 from nadscan.model.classifiers import Binary, GreedyVote, Hybrid, NoveltyFeatures, VoteWithNovelty
 from nadscan.model.distances import Centres, KernelMachine, LocalOutlier, Mahalanobis, Neighbours
-from nadscan.model.ensembles import Scaled, Stack, Vote
+from nadscan.model.ensembles import Layer, Network, Scaled, Stack, Vote
 from nadscan.model.model import Fit, Model
-from nadscan.model.network import Layer, Network
 from nadscan.model.scorer import require
 from nadscan.model.trees import Trees
 
@@ -131,12 +131,14 @@ def _read_archive(archive: zipfile.ZipFile) -> Model:
 @dataclass(frozen=True)
 class LoadedModel:
     name: str  # As the user gave it.
-    sha256: str  # The hash of the model file.
     model: Model
+    content: bytes = field(repr=False)  # The model file.
+
+    @cached_property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()
 
 
 def open_model(name_or_path: str) -> LoadedModel:
     path = find_model(name_or_path)
-    model = read_model(path)
-    with path.open("rb") as file:
-        return LoadedModel(name_or_path, hashlib.file_digest(file, "sha256").hexdigest(), model)
+    return LoadedModel(name_or_path, read_model(path), path.read_bytes())

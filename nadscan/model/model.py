@@ -1,7 +1,8 @@
 """A trained model, ready to classify rows of features."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,6 @@ NORMAL, ATTACK, ANOMALY = "normal", "attack", "anomaly"
 TABLE_SCHEMA = "table"  # The features are the columns of a user's own table.
 
 _BLOCK_ROWS = 1 << 14
-
-
-def _blocks(table: Table) -> list[Table]:
-    return [table[i : i + _BLOCK_ROWS] for i in range(0, max(len(table), 1), _BLOCK_ROWS)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,28 +38,23 @@ class Fit:
             np.copyto(columns, self.stand_ins[:, None], where=np.isnan(columns))
         return columns
 
-    def blocks(self, table: Table) -> Iterator[Array]:
-        return map(self.columns, _blocks(table))
+    def _by_block(self, work: Callable[[Array], Any], table: Table) -> list[Any]:
+        firsts = range(0, max(len(table), 1), _BLOCK_ROWS)
+        return parallel_map(lambda i: work(self.columns(table[i : i + _BLOCK_ROWS])), firsts)
 
     def classify(self, table: Table) -> tuple[Array, Array]:
         """Return, for each row, an index into the model's classes and a score from 0 to 1."""
-        verdicts = parallel_map(
-            lambda block: self.classifier.classify(self.columns(block)), _blocks(table)
-        )
-        classes, scores = zip(*verdicts, strict=True)
+        classes, scores = zip(*self._by_block(self.classifier.classify, table), strict=True)
         if any(np.isnan(block).any() for block in scores):
             raise ModelError("the model gives no score for some rows, so it cannot be trusted")
         return np.concatenate(classes), np.concatenate(scores)
 
     def probabilities(self, table: Table, class_count: int) -> Array:
-        parts = parallel_map(
-            lambda block: self.classifier.probabilities(self.columns(block), class_count),
-            _blocks(table),
-        )
-        return np.concatenate(list(parts))
+        work = partial(self.classifier.probabilities, class_count=class_count)
+        return np.concatenate(self._by_block(work, table))
 
     def attack_scores(self, table: Table) -> Array:
-        return np.concatenate(list(map(self.classifier.attack_scores, self.blocks(table))))
+        return np.concatenate(self._by_block(self.classifier.attack_scores, table))
 
     def check(self, class_count: int) -> None:
         self.classifier.check(len(self.features), class_count)

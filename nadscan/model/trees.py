@@ -84,7 +84,7 @@ class Trees:
 def _enqueue(
     node: int, rows: int, waiting: Array, leaves: Array, counts: tuple[int, int]
 ) -> tuple[int, int]:
-    """Writing to both queues, and then advancing at most one, needs no branch to be predicted."""
+    """Write to both queues and advance at most one, which avoids an unpredictable branch."""
     for visit in (waiting[np.uint64(counts[0])], leaves[np.uint64(counts[1])]):
         visit.node, visit.rows = node, rows
     return counts[0] + ((rows != 0) & (node >= 0)), counts[1] + ((rows != 0) & (node < 0))
@@ -121,7 +121,7 @@ def _add_leaves(
     leaves: Array,
     sums: Array,
 ) -> None:
-    """A block's rows descend all trees together, level by level. A node splits them at once."""
+    """Walk all trees level by level, with a block of rows that each node tests at once."""
     for first in range(0, len(rows), LANES):
         block_rows, block_sums = rows[first : first + LANES], sums[first : first + LANES]
         _load_block(columns, block_rows, features, block, missing)

@@ -78,19 +78,19 @@ def test_every_feature_has_a_description():
 @pytest.mark.parametrize(
     ("row", "text"),
     [
-        ({"ports_900s_distinct": 1200}, "tried 1,200 ports of this host in 15 min"),
+        ({"ports_900s_distinct": 1200}, "tried 1,200 ports of this host in 15 minutes"),
         ({"logins_60s_count": 1}, "1 short login in a minute"),
         (
             {"ports_60s_share": 1, "ports_60s_flows": 52},
-            "all 52 flows to this host in a minute failed or were empty",
+            "all 52 flows to this host in a minute failed or carried no data",
         ),
         (
             {"alike_900s_per_flow": 0.999, "repeats_900s_flows": 1000},
-            "99% of 1,000 flows in 15 min had the same size",
+            "99% of 1,000 flows in 15 minutes had the same size",
         ),
         (
             {"peers_60s_share": 0.5},
-            "50% of the flows from this source in a minute failed or were empty",
+            "50% of the flows from this source in a minute failed or carried no data",
         ),
     ],
 )

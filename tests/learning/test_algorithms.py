@@ -1,6 +1,7 @@
 """Check every algorithm, saved and loaded, against its library's own predictions."""
 
 from dataclasses import fields, is_dataclass, replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -34,12 +35,20 @@ def rows():
     return features[:1200], labels[:1200], features[1200:]
 
 
-def fitted(rows, algorithm, **settings):
+def fitted(rows, algorithm):
     if algorithm in (Algorithm.NEURAL_NETWORK, Algorithm.LSTM):
         pytest.importorskip("torch")
     features, labels, _ = rows
-    estimator = build(algorithm, Settings(**settings), ONE_HOT, anomaly=3)
+    estimator = build(algorithm, Settings(seed=7), ONE_HOT, anomaly=3)
+    if algorithm in (Algorithm.NEURAL_NETWORK, Algorithm.LSTM):
+        estimator[-1].set_params(epochs=4)
     return estimator.fit(features, labels if algorithm.names_classes else np.sign(labels))
+
+
+@pytest.fixture(scope="module")
+def shared(rows):
+    """Return a function that fits each algorithm only once."""
+    return cache(lambda algorithm: fitted(rows, Algorithm(algorithm)))
 
 
 def reloaded(estimator, algorithm, folder):
@@ -69,8 +78,8 @@ def spoilt(part):
 
 
 @pytest.mark.parametrize("algorithm", Algorithm)
-def test_a_saved_model_scores_as_its_library_does(rows, algorithm, tmp_path):
-    estimator, new = fitted(rows, algorithm), rows[2]
+def test_a_saved_model_scores_as_its_library_does(rows, shared, algorithm, tmp_path):
+    estimator, new = shared(algorithm), rows[2]
     model = reloaded(estimator, algorithm, tmp_path)
     (fit,) = model.fits
     expected = estimator.predict(new)
@@ -90,19 +99,19 @@ def test_a_saved_model_scores_as_its_library_does(rows, algorithm, tmp_path):
 
 
 @pytest.mark.parametrize("algorithm", [a for a in Algorithm if "vote" not in a])
-def test_the_same_seed_gives_the_same_model_file(rows, algorithm, tmp_path):
-    def file_of(seed):
-        reloaded(fitted(rows, algorithm, seed=seed), algorithm, tmp_path)
+def test_the_same_seed_gives_the_same_model_file(rows, shared, algorithm, tmp_path):
+    def file_of(estimator):
+        reloaded(estimator, algorithm, tmp_path)
         return (tmp_path / "model").read_bytes()
 
-    assert file_of(7) == file_of(7)
+    assert file_of(shared(algorithm)) == file_of(fitted(rows, algorithm))
 
 
 @pytest.mark.parametrize(
     "algorithm", ["one-class-svm", "isolation-forest", "local-outlier-factor", "elliptic-envelope"]
 )
-def test_a_detectors_outliers_are_the_attacks(rows, algorithm):
-    selection, wrapper = fitted(rows, Algorithm(algorithm))
+def test_a_detectors_outliers_are_the_attacks(rows, shared, algorithm):
+    selection, wrapper = shared(algorithm)
     new = selection.transform(rows[2])
     outliers = wrapper.detector_.predict(new.astype(np.float64)) == -1
     np.testing.assert_array_equal(wrapper.predict(new), outliers)
@@ -153,11 +162,11 @@ def test_a_tuned_hybrid_saves_and_says_what_was_chosen(rows, tmp_path):
         ("ensemble", 5, 1),
     ],
 )
-def test_votes_count_their_members_verdicts(rows, algorithm, members, needed):
+def test_votes_count_their_members_verdicts(rows, shared, algorithm, members, needed):
     voters = ["svm", "knn", "one-class-svm", "random-forest", "lightgbm"][:members]
-    verdicts = sum(fitted(rows, Algorithm(voter)).predict(rows[2]) for voter in voters)
+    verdicts = sum(shared(voter).predict(rows[2]) for voter in voters)
     assert needed in verdicts
-    found = fitted(rows, Algorithm(algorithm)).predict(rows[2])
+    found = shared(algorithm).predict(rows[2])
     np.testing.assert_array_equal(found, verdicts >= needed)
 
 

@@ -152,3 +152,8 @@ def test_the_index_of_a_shuffled_frame_is_no_feature():
     )
     own = api.train(frame.drop(columns="line"), label="Label", algorithm="lightgbm")
     assert set(own.model.card["columns"]) == KEPT
+
+
+def test_keep_may_be_none():
+    own = api.train(TEST, label="Label", algorithm="knn", keep=None)
+    assert set(own.model.card["columns"]) == KEPT

@@ -26,7 +26,7 @@ def test_a_matrix_is_read_in_any_layout_or_encoding(tmp_path, content):
     [
         ("", "not a cost matrix"),
         ("0,1,2\n1,0,2\n2,2,0", "not a cost matrix"),
-        (",normal,dos\nnormal,0,1\ndos,2", 'the row of dos has "" for a cost'),
+        (",normal,dos\nnormal,0,1\ndos,2", 'the row of dos has "", not a cost'),
         (",normal,dos\nnormal,0,1\ndos,-2,0", 'the row of dos has "-2"'),
         (",normal,dos\nnormal,0,n/a\ndos,2,0", 'the row of normal has "n/a"'),
         (";normal;dos\nnormal;0;1.200\ndos;2;0", "thousands or decimals"),

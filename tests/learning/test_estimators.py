@@ -10,16 +10,12 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from nadscan.learning.estimators.cross_fit import CrossFitStack, TunedGreedyClassifier
-from nadscan.learning.estimators.greedy import GreedyClassifier
-from nadscan.learning.estimators.guard import NoveltyGuard, limit_for
-from nadscan.learning.estimators.hybrid import HybridClassifier
-from nadscan.learning.estimators.sampled import OneClass, OnSample
+from nadscan.learning.estimators.greedy import GreedyClassifier, TunedGreedyClassifier
+from nadscan.learning.estimators.hybrid import HybridClassifier, NoveltyGuard, limit_for
 from nadscan.learning.estimators.sampling import rare_classes_whole
-from nadscan.learning.estimators.search import Tuned
 from nadscan.learning.estimators.selection import ScaledSelection
-from nadscan.learning.estimators.stack import HoldOutStack
-from nadscan.learning.estimators.vote import VoteClassifier
+from nadscan.learning.estimators.stack import CrossFitStack, HoldOutStack
+from nadscan.learning.estimators.wrappers import OneClass, OnSample, Tuned, VoteClassifier
 from tests.helpers import contract_checks
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -6,10 +6,9 @@ from nadscan.core.flow import blank_flows
 from nadscan.core.table import concat_tables
 from nadscan.learning.datasets.examples import Request
 from nadscan.learning.datasets.networks import read_networks, with_labelled_attacks
-from nadscan.learning.datasets.traffic import for_training, mixed_rows
-from nadscan.learning.simulate.distributions import Distributions
+from nadscan.learning.datasets.traffic import load, mixed_rows
+from nadscan.learning.simulate.distributions import Distributions, Hosts
 from nadscan.learning.simulate.episode import BACKDROP, HARMLESS, NOT_LEARNT
-from nadscan.learning.simulate.hosts import Hosts
 from nadscan.learning.simulate.scene import ATTACKS, LOOKALIKES
 from nadscan.pipeline.batch import find_incidents
 from tests.helpers import EXAMPLE_CSV, EXAMPLE_PCAP, NOON, cells, read, saved
@@ -25,7 +24,8 @@ def networks_of(*paths, **options):
 
 
 def real_rows(*paths):
-    return mixed_rows(networks_of(*paths), 0, Request([], True))
+    (rows,) = mixed_rows(networks_of(*paths), 0, Request([], True))
+    return rows
 
 
 def test_only_benign_rows_are_learnt_but_all_count_in_the_windows(tmp_path):
@@ -72,13 +72,13 @@ def test_labels_become_classes_however_each_file_spells_them(tmp_path):
     ("log", "cause"),
     [
         (labelled_log(["Malicious"] * 200), "needs 100 harmless flows, and there are 0"),
-        (labelled_log(["0", "1"]), "Numbers will not do"),
+        (labelled_log(["0", "1"]), "not numbers"),
         (labelled_log([""]) + "\n1,2", "skipped"),
     ],
 )
 def test_unusable_data_stops_the_training(tmp_path, log, cause):
     with pytest.raises(InputError, match=cause):
-        for_training(Request([str(saved(tmp_path, log))], True, keep_flagged=True))
+        load(Request([str(saved(tmp_path, log))], True, keep_flagged=True))
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from nadscan.model.model import NORMAL
 
 _MAX_CLASSES, _HELD_OUT_PARTS = 64, 10
 _NORMAL_LABELS = (NORMAL, "benign", "harmless")
-_SKETCH_SIZE = 1000  # A sketch keeps this many of the smallest fingerprints.
+_SKETCH_SIZE = 1000  # A sketch of the training rows is this many of their smallest fingerprints.
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 _log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Examples:
-    """Labelled rows, ordered so that any number of the last rows makes a fair validation set."""
+    """Labelled rows. Those that are held out for validation come last."""
 
     dataset: Dataset
     schema: str
@@ -67,22 +67,18 @@ class Examples:
     first_held_out: int = 0  # Training keeps the rows from here on for validation.
     held_out: str = ""  # A description of those rows.
     times_us: Array | None = None
-    is_simulated: Array | None = None  # Whether the row, or the scene around it, is simulated.
+    # These are for `traffic` alone. A group is a network, or a time range of the only network.
+    groups: Array | None = None
+    origins: Array | None = None  # An `Origin` for each row.
     card: dict[str, Any] = field(default_factory=dict)  # Further entries for the model's card.
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def __getitem__(self, rows: Array | slice) -> "Examples":
-        return replace(
-            self,
-            table=self.table[rows],
-            targets=self.targets[rows],
-            attack_types=self.attack_types[rows],
-            fingerprints=self.fingerprints[rows],
-            times_us=None if self.times_us is None else self.times_us[rows],
-            is_simulated=None if self.is_simulated is None else self.is_simulated[rows],
-        )
+        per_row, parts = Table | Category | np.ndarray, vars(self).items()
+        chosen: dict[str, Any] = {k: part[rows] for k, part in parts if isinstance(part, per_row)}
+        return replace(self, **chosen)
 
 
 def read_whole(
@@ -135,10 +131,8 @@ def with_random_hold_out(examples: Examples, seed: int) -> Examples:
 
 
 def row_fingerprints(table: Table, columns: Iterable[str]) -> Array:
-    numbers = table.matrix([name for name in columns if table.has(name)])
-    return fingerprints_of(
-        [np.zeros(len(table), np.uint32)] * (not len(numbers)) + [*numbers.view(np.uint32)]
-    )
+    numbers = table.matrix([name for name in columns if table.has(name)]).view(np.uint32)
+    return fingerprints_of(numbers if len(numbers) else [np.zeros(len(table), np.uint32)])
 
 
 def fingerprints_of(columns: Iterable[Array]) -> Array:
@@ -158,7 +152,7 @@ def sketch_of(fingerprints: Array) -> str:
 
 
 def share_in(sketch: object, fingerprints: Array) -> float | None:
-    """Estimate the share of these rows that the sketch was made from, or None if it cannot tell."""
+    """Estimate the share of these rows that are among the sketch's, or None if it cannot tell."""
     try:
         kept = np.frombuffer(bytes.fromhex(str(sketch)), ">u4")
     except ValueError:

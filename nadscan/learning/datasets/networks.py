@@ -37,8 +37,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Network:
-    name: str
-    credit: str | None
+    plan: "_Plan"
     files: list[str]
     flows: Flows  # One timeline, so that windows carry across files as they do in a scan.
     attack_labels: list[str]
@@ -47,14 +46,13 @@ class Network:
     left_out: list[int] = field(default_factory=list)
 
     def description(self) -> dict[str, Any]:
+        is_left_out = (self.flows["label"] > Label.HARMLESS) & (self.targets == NOT_LEARNT)
         return {
-            "network": self.name,
-            "credit": self.credit,
+            "network": self.plan.name,
+            "credit": self.plan.credit,
             "flows": len(self.flows),
             "harmless_flows": int(np.sum(self.targets == HARMLESS)),
-            "labelled_flows_left_out": int(
-                np.sum((self.flows["label"] > Label.HARMLESS) & (self.targets == NOT_LEARNT))
-            ),
+            "labelled_flows_left_out": int(is_left_out.sum()),
             "incidents_left_out": len(self.left_out),
             "flagged_flows_left_out": sum(self.left_out),
         }
@@ -76,20 +74,16 @@ def read_networks(request: Request) -> list[Network]:
         if loaded.problems:
             raise InputError(loaded.problems[0])
         if np.all(loaded.flows["label"] == Label.UNSURE) and not plan.assume_harmless:
-            raise InputError(
-                'no label is "benign", "normal" or the name of an attack. Numbers will not do'
-            )
+            raise InputError('labels must be "benign", "normal" or attack names, not numbers')
         files = sorted(Path(report.name).name for report in loaded.reports if report.used)
-        flows, targets = loaded.flows, np.where(plan.harmless(loaded.flows), HARMLESS, NOT_LEARNT)
-        networks.append(
-            Network(plan.name, plan.credit, files, flows, loaded.attack_labels, targets)
-        )
+        targets = np.where(plan.harmless(loaded.flows), HARMLESS, NOT_LEARNT)
+        networks.append(Network(plan, files, loaded.flows, loaded.attack_labels, targets))
     require_columns(reports, request.options)
     return networks
 
 
 def without_flagged(network: Network) -> Network:
-    """Leave out flagged flows: a model that learns an attack as harmless misses all like it."""
+    """Leave out the flows that a scan flags, so that no attack is learnt as harmless."""
     _log.info(f"looking for attacks with the bundled {DEFAULT_MODEL} model")
     model = load_model(DEFAULT_MODEL).model
     targets, left_out = network.targets.copy(), []
@@ -112,8 +106,9 @@ def with_labelled_attacks(
 ) -> tuple[tuple[str, ...], list[Network]]:
     """Make a class of each attack label, after CLASSES. Return the classes and updated networks."""
     known = {normalise_name(name): name for name in CLASSES}
-    labelled: dict[str, list[tuple[int, Array]]] = {}
-    for index, network in enumerate(networks):
+    networks = [replace(network, targets=network.targets.copy()) for network in networks]
+    labelled: dict[str, list[tuple[Network, Array]]] = {}
+    for network in networks:
         if len(network.attack_labels) == MAX_ATTACK_LABELS:
             raise InputError(f"there must be fewer than {MAX_ATTACK_LABELS} different labels")
         for code, label in enumerate(network.attack_labels, Label.FIRST_ATTACK):
@@ -121,18 +116,16 @@ def with_labelled_attacks(
             new_name = f"labelled-{label}" if label == ANOMALY else label
             name = known.setdefault(normalise_name(label), new_name)
             rows = np.flatnonzero(network.flows["label"] == code)
-            labelled.setdefault(name, []).append((index, rows))
-
-    classes, targets = list(CLASSES), [network.targets.copy() for network in networks]
+            labelled.setdefault(name, []).append((network, rows))
+    classes = CLASSES
     for name, parts in sorted(labelled.items()):
         if (count := sum(len(rows) for _, rows in parts)) < min_flows:
             _log.warning(f"left out: the label {name}, which has only {pluralise(count, 'flow')}")
             continue
-        classes += [name] * (name not in classes)
-        for index, rows in parts:
-            targets[index][rows] = classes.index(name)
-    pairs = zip(networks, targets, strict=True)
-    return tuple(classes), [replace(network, targets=own) for network, own in pairs]
+        classes += (name,) * (name not in classes)
+        for network, rows in parts:
+            network.targets[rows] = classes.index(name)
+    return classes, networks
 
 
 @dataclass(frozen=True)
@@ -181,7 +174,7 @@ def _split_by_network(sources: list[Source], path: str | None) -> list[tuple[_Pl
         networks.append((plan, own))
         sources = [file for file in sources if file not in own]
     if sources:
-        raise InputError(f"{sources[0].name}: no network of {path} names this file")
+        raise InputError(f"{sources[0].name}: no network in {path} lists this file")
     return networks
 
 

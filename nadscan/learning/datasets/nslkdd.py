@@ -76,6 +76,7 @@ def load(request: Request) -> Examples:
 
 
 def _attack_types(labels: Category) -> Category:
+    """A label that names only a family, or any attack, gives no type."""
     names = [label * (label not in (*_FAMILIES, ATTACK, ANOMALY)) for label in labels.values]
     return Category.of(names, labels.codes)
 

@@ -43,7 +43,8 @@ _BY_VALUE = {
     "an address": re.compile(rf"{ADDRESS.pattern}|^([\da-f]{{2}}[:-]){{5}}"),
     "a time": re.compile(r"\d:\d\d|^\d{1,4}[-/.]\d\d?[-/.]\d{1,4}$"),
 }
-_EPOCH_S = (9e8, 2.2e9)  # From 1998 to 2039.
+_FIRST_S, _LAST_S = 9e8, 2.2e9  # Unix times from 1998 to 2039.
+_PER_SECOND = (1, 1e3, 1e6, 1e9)
 _MAX_LEAK_VALUES, _MIN_LEAK_SHARE = 64, 0.999
 
 _log = logging.getLogger(__name__)
@@ -56,19 +57,15 @@ def load(request: Request) -> Examples:
         raise InputError("--dataset table reads CSV or Parquet, and --data names a capture")
     if not (label := feature_name(request.label or "")):
         raise UsageError("name the column of labels with --label")
+    needed = [label, *column_names(request.features)]
     for rows in loaded.feature_rows:
-        if missing := [
-            n for n in (label, *column_names(request.features)) if n not in rows.table.columns
-        ]:
-            known = list_briefly(list(rows.table.columns)[::-1], 8)
-            raise InputError(
-                f"{rows.report.name} has no column {list_briefly(missing, 8)}. Its "
-                f"last ones are {known}"
-            )
+        if missing := [name for name in needed if name not in rows.table.columns]:
+            last = list_briefly(list(rows.table.columns)[::-1], 8)
+            problem = f"{rows.report.name} has no column {list_briefly(missing, 8)}"
+            raise InputError(f"{problem}. Its columns, from the last, are {last}")
     tables = [rows.table for rows in loaded.feature_rows]
-    labels = concat_tables(
-        [Table({label: without_dashes(as_category(table.columns[label]))}) for table in tables]
-    ).category(label)
+    as_text = (without_dashes(as_category(table.columns[label])) for table in tables)
+    labels = concat_tables([Table({label: column}) for column in as_text]).category(label)
     table = conformed(stack_tables(tables), request.features)
     normal = None if request.normal is None else request.normal.strip().lower()
     if normal == "":
@@ -100,7 +97,7 @@ def load(request: Request) -> Examples:
 
 
 def _class_names(labels: Sequence[str], normal: str | None) -> list[str]:
-    """Numbers other than 0 and 1 say nothing, unless the user has named the normal one."""
+    """With numbers other than 0 and 1 as labels, the user must name the normal one."""
     numbers = {label for label in labels if re.fullmatch(r"-?[\d.]+", label)}
     if normal is None and numbers - {"0", "1"}:
         raise _no_normal_error(labels)
@@ -130,12 +127,14 @@ def _choose_columns(
     if unknown := (wanted := set(map(feature_name, keep))) - table.columns.keys():
         raise UsageError(f"--keep: there is no column {min(unknown)}")
     for name in dict.fromkeys(name for file in files for name in file.columns if name != label):
-        column = table.columns.get(name)
-        reason = "not in every file" if column is None else _why_unfit(name, column, targets)
-        reason = None if column is not None and name in wanted else reason
-        (left_out.setdefault(reason, []) if reason else kept).append(name)
+        if (column := table.columns.get(name)) is None:
+            left_out.setdefault("not in every file", []).append(name)
+        elif name not in wanted and (reason := _why_unfit(name, column, targets)):
+            left_out.setdefault(reason, []).append(name)
+        else:
+            kept.append(name)
     if not kept:
-        raise InputError("no column is left to learn from")
+        raise InputError("every column was left out. Name one to learn from with --keep")
     return kept, left_out
 
 
@@ -152,10 +151,7 @@ def _why_unfit(name: str, column: Column, targets: Array) -> str | None:
             return "an id"
     else:
         distinct, codes = np.unique(column, return_inverse=True)
-        if any(
-            np.all((column > _EPOCH_S[0] * n) & (column < _EPOCH_S[1] * n))
-            for n in (1, 1e3, 1e6, 1e9)
-        ):
+        if any(_FIRST_S * n < column.min() and column.max() < _LAST_S * n for n in _PER_SECOND):
             return "a time"
         if len(distinct) > 1 and np.mean(np.diff(column) == 1) > 0.9:
             return "an id"
@@ -165,11 +161,10 @@ def _why_unfit(name: str, column: Column, targets: Array) -> str | None:
 
 
 def _is_leak(codes: Array, is_attack: Array) -> bool:
-    """Like a label, it has few values, and one of them marks exactly the normal rows."""
+    """A column leaks the label if it has few values, and one marks exactly the normal rows."""
     values, counts = np.unique(codes[~is_attack], return_counts=True)
     is_marked = codes == values[counts.argmax()]
     if not is_attack.any() or len(np.unique(codes)) > _MAX_LEAK_VALUES:
         return False
-    return bool(
-        min(is_marked[~is_attack].mean(), 1 - is_marked[is_attack].mean()) >= _MIN_LEAK_SHARE
-    )
+    agreement = min(is_marked[~is_attack].mean(), 1 - is_marked[is_attack].mean())
+    return bool(agreement >= _MIN_LEAK_SHARE)

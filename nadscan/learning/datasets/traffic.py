@@ -1,15 +1,15 @@
 """Build the `traffic` data set: real flows, with simulated episodes mixed in."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
 from nadscan.core.errors import InputError
-from nadscan.core.flow import SECOND_US, Array, Flows
+from nadscan.core.flow import SECOND_US, Array
 from nadscan.core.table import Category, Table, concat_tables
 from nadscan.features import behaviour
 from nadscan.features.schemas import SCHEMAS
@@ -33,9 +33,10 @@ _REAL_ROWS = 100_000  # Unmixed real rows, from all networks together.
 _ROWS_PER_LABEL = 10_000
 _BACKGROUND_FLOWS, _BACKGROUND_US = 10_000, 7200 * SECOND_US  # The maxima for one scene.
 _TIME_RANGES = 4  # A single network is split into this many groups by time.
-_MIN_HARMLESS_FLOWS, _MIN_LABELLED_FLOWS = 100, 40
+_MIN_HARMLESS, _MIN_LABELLED = 100, 40  # In flows.
 _MAX_CLASSES = 24
 _SCENES_PER_MESSAGE = 50
+_Mix = tuple[tuple[str, ...], list[Network], int]  # The classes, networks and number of scenes.
 
 
 class Origin(IntEnum):
@@ -45,105 +46,83 @@ class Origin(IntEnum):
     LOOKALIKE = 3
 
 
-@dataclass(frozen=True)
-class Rows:
+class Rows(NamedTuple):
     features: Table
     targets: Array
-    groups: Array  # A group is held out whole. It is a network, or a time range of the only one.
+    groups: Array
     origins: Array
     fingerprints: Array
 
-    @classmethod
-    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
-        tables, *columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(concat_tables(tables), *map(np.concatenate, columns))
-
-    def __getitem__(self, rows: Array) -> "Rows":
-        return Rows(*(column[rows] for column in vars(self).values()))
-
-
-@dataclass(frozen=True)
-class Traffic:
-    classes: tuple[str, ...]
-    networks: list[Network]
-    scenes: int
-    rows: Rows
-
-    @property
-    def held_out(self) -> str:
-        return "whole networks" if len(self.networks) > 1 else "whole stretches of time"
-
-    @property
-    def group_names(self) -> list[str]:
-        if len(self.networks) > 1:
-            return [network.name for network in self.networks]
-        return [f"Stretch {index + 1} of {_TIME_RANGES}" for index in range(_TIME_RANGES)]
-
-    @property
-    def sources(self) -> list[dict[str, Any]]:
-        return [{"file": name} for network in self.networks for name in network.files]
-
-    @property
-    def card(self) -> dict[str, Any]:
-        return {
-            "simulated_scenes": self.scenes,
-            "learnt_labels": any(np.any(net.targets > HARMLESS) for net in self.networks),
-            "networks": [network.description() for network in self.networks],
-        }
-
 
 def load(request: Request) -> Examples:
-    traffic = for_training(request) if request.for_training else _for_testing(request)
-    rows = traffic.rows
-    return Examples(
+    """The rows are sorted by group, so that unshuffled folds mostly hold out whole groups."""
+    prepare = _for_training if request.for_training else _for_testing
+    classes, networks, scenes = prepare(read_networks(request), request)
+    parts = mixed_rows(networks, scenes, request) if scenes else [_all_rows(networks[0], request)]
+    tables, *columns = zip(*parts, strict=True)
+    targets, groups, origins, fingerprints = map(np.concatenate, columns)
+    examples = Examples(
         dataset=Dataset.TRAFFIC,
         schema=request.schema or "behaviour",
-        table=rows.features,
+        table=concat_tables(tables),
         column_sets=(behaviour.NAMES,),
-        classes=traffic.classes,
-        targets=rows.targets,
-        attack_types=Category.of(traffic.classes, rows.targets),
-        fingerprints=rows.fingerprints,
-        sources=traffic.sources,
-        first_held_out=int(np.sum(rows.groups < rows.groups.max())),
-        held_out=traffic.held_out,
-        is_simulated=rows.origins != Origin.RECORDED,
-        card=traffic.card,
+        classes=classes,
+        targets=targets,
+        attack_types=Category.of(classes, targets),
+        fingerprints=fingerprints,
+        sources=[{"file": name} for network in networks for name in network.files],
+        first_held_out=int(np.sum(groups < groups.max())),
+        held_out="whole networks" if len(networks) > 1 else "whole stretches of time",
+        groups=groups,
+        origins=origins,
+        card={
+            "simulated_scenes": scenes,
+            "learnt_labels": _has_attacks(networks),
+            "networks": [network.description() for network in networks],
+        },
     )
+    return examples[np.argsort(groups, kind="stable")]
 
 
-def for_training(request: Request) -> Traffic:
-    classes, networks = CLASSES, read_networks(request)
+def group_names(examples: Examples) -> list[str]:
+    if len(networks := examples.card["networks"]) > 1:
+        return [network["network"] for network in networks]
+    return [f"Stretch {index + 1} of {_TIME_RANGES}" for index in range(_TIME_RANGES)]
+
+
+def _has_attacks(networks: Sequence[Network]) -> bool:
+    return any(np.any(network.targets > HARMLESS) for network in networks)
+
+
+def _for_training(networks: list[Network], request: Request) -> _Mix:
+    classes = CLASSES
     if not request.keep_flagged:
         networks = list(map(without_flagged, networks))
     if request.learn_labels:
-        classes, networks = with_labelled_attacks(networks, _MIN_LABELLED_FLOWS)
-        if not any(np.any(network.targets > HARMLESS) for network in networks):
-            raise InputError(f"no attack's label has the {_MIN_LABELLED_FLOWS} flows to learn it")
+        classes, networks = with_labelled_attacks(networks, _MIN_LABELLED)
+        if not _has_attacks(networks):
+            raise InputError(f"--learn-labels needs {_MIN_LABELLED} flows with one attack label")
         if len(classes) > _MAX_CLASSES:
-            raise InputError(f"the labels make {len(classes)} classes. The most is {_MAX_CLASSES}")
-    harmless = sum(np.sum(network.targets == HARMLESS) for network in networks)
-    if harmless < _MIN_HARMLESS_FLOWS:
-        raise InputError(
-            f"training needs {_MIN_HARMLESS_FLOWS} harmless flows, and there are {harmless}"
-        )
-    scenes = request.scenes or DEFAULT_SCENES
-    return Traffic(classes, networks, scenes, mixed_rows(networks, scenes, request))
+            raise InputError(f"the labels make {len(classes)} classes. The limit is {_MAX_CLASSES}")
+    count = sum(np.sum(network.targets == HARMLESS) for network in networks)
+    if count < _MIN_HARMLESS:
+        raise InputError(f"training needs {_MIN_HARMLESS} harmless flows, and there are {count}")
+    return classes, networks, request.scenes or DEFAULT_SCENES
 
 
-def _for_testing(request: Request) -> Traffic:
+def _for_testing(networks: list[Network], request: Request) -> _Mix:
     """Test on the user's labelled attacks if there are any, and otherwise on simulated ones."""
-    networks = read_networks(request)
     if request.scenes or not request.paths or not any(net.attack_labels for net in networks):
-        scenes = request.scenes or DEFAULT_TEST_SCENES
-        return Traffic(CLASSES, networks, scenes, mixed_rows(networks, scenes, request))
-    classes, (network,) = with_labelled_attacks(networks, min_flows=0)
-    rows = _rows_at(_as_scene(network), np.flatnonzero(network.targets != NOT_LEARNT), request, 0)
-    return Traffic(classes, [network], 0, rows)
+        return CLASSES, networks, request.scenes or DEFAULT_TEST_SCENES
+    return *with_labelled_attacks(networks, min_flows=0), 0
 
 
-def mixed_rows(networks: Sequence[Network], scenes: int, request: Request) -> Rows:
-    """Return the rows sorted by group, so that unshuffled folds mostly hold out whole groups."""
+def _all_rows(network: Network, request: Request) -> Rows:
+    return _rows_at(_as_scene(network), np.flatnonzero(network.targets != NOT_LEARNT), request, 0)
+
+
+def mixed_rows(networks: Sequence[Network], scenes: int, request: Request) -> list[Rows]:
+    """Return a sample of each network as it was recorded, and then one of each scene."""
     sizes = np.array([len(network.flows) for network in networks])
     is_single = len(networks) == 1
 
@@ -172,13 +151,13 @@ def mixed_rows(networks: Sequence[Network], scenes: int, request: Request) -> Ro
         return _rows_at(scene, _sample(scene, rng), request, group)
 
     parts = list(map(as_recorded, range(len(networks))))
-    in_threads, steps = Parallel(-1, prefer="threads", return_as="generator"), Steps(scenes)
+    in_threads = Parallel(-1, prefer="threads", return_as="generator")
+    steps = Steps(math.ceil(scenes / _SCENES_PER_MESSAGE))
     for done, part in enumerate(in_threads(map(delayed(mixed), range(scenes))), 1):
         parts.append(part)
         if done % _SCENES_PER_MESSAGE == 0 or done == scenes:
-            steps.log(done, f"scene {done} of {scenes} simulated")
-    rows = Rows.joined(parts)
-    return rows[np.argsort(rows.groups, kind="stable")]
+            steps.log(f"scene {done} of {scenes} simulated")
+    return parts
 
 
 def _as_scene(network: Network) -> Scene:
@@ -211,21 +190,15 @@ def _sample(scene: Scene, rng: Distributions) -> Array:
 
 
 def _rows_at(scene: Scene, rows: Array, request: Request, groups: Array | int) -> Rows:
-    episodes = scene.episodes[rows]
+    episodes, timeline = scene.episodes[rows], Timeline.of(scene.flows)
     real = Origin.BACKGROUND if np.any(scene.episodes != REAL) else Origin.RECORDED
-    origins = np.select(
-        [episodes == REAL, episodes <= ATTACKS_PER_SCENE], [real, Origin.ATTACK], Origin.LOOKALIKE
-    )
+    simulated = np.where(episodes <= ATTACKS_PER_SCENE, Origin.ATTACK, Origin.LOOKALIKE)
+    tables = SCHEMAS[request.schema or "behaviour"].tables(timeline)
+    pairs = zip(timeline.chunks, tables, strict=True)
     return Rows(
-        features=_features_at(scene.flows, rows, request.schema or "behaviour"),
+        features=concat_tables([table[chunk.rows_at(rows)] for chunk, (_, table) in pairs]),
         targets=scene.targets[rows],
         groups=np.broadcast_to(groups, len(rows)),
-        origins=origins,
+        origins=np.where(episodes == REAL, real, simulated),
         fingerprints=flow_fingerprints(scene.flows.take(rows)),
     )
-
-
-def _features_at(flows: Flows, rows: Array, schema: str) -> Table:
-    timeline = Timeline.of(flows)
-    pairs = zip(timeline.chunks, SCHEMAS[schema].tables(timeline), strict=True)
-    return concat_tables([table[chunk.rows_at(rows)] for chunk, (_, table) in pairs])

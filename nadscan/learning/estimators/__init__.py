@@ -1,1 +1,1 @@
-"""scikit-learn estimators: what the papers need that scikit-learn does not have."""
+"""scikit-learn estimators for the parts of the papers' methods that scikit-learn lacks."""

@@ -1,9 +1,14 @@
-"""Base classes that give the estimators scikit-learn's input validation and tags."""
+"""Base classes that give the estimators scikit-learn's input validation and tags.
 
+The estimators are dataclasses, whose fields are their scikit-learn parameters.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -16,8 +21,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Validate the training data and set `classes_`. Return the rows and class indices."""
         X, y = validate_data(self, X, y, ensure_all_finite=self._finite())
         check_classification_targets(y)
-        allows_multiclass = self.__sklearn_tags__().classifier_tags.multi_class
-        if not allows_multiclass and type_of_target(y) != "binary":
+        if not get_tags(self).classifier_tags.multi_class and type_of_target(y) != "binary":
             raise ValueError("Only binary classification is supported.")
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
@@ -29,7 +33,17 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(validate_data(self, X, reset=False, ensure_all_finite=self._finite()))
 
     def _finite(self) -> bool | str:
-        return "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True
+        return "allow-nan" if get_tags(self).input_tags.allow_nan else True
+
+    def _members(self) -> Sequence[Any]:
+        """Return the classifiers that read the rows unchanged. NaN is allowed if all allow it."""
+        return ()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        allowed = [get_tags(member).input_tags.allow_nan for member in self._members()]
+        tags.input_tags.allow_nan = min(allowed, default=False)
+        return tags
 
 
 class BinaryClassifier(Classifier):

@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -33,29 +34,20 @@ class OneStepLSTM(nn.Module):
         return self.cell(rows)[0]
 
 
+@dataclass(eq=False, repr=False)
 class _NeuralClassifier(BinaryClassifier):
-    """Trains with Adam on binary cross-entropy. The last tenth of each class's rows is held out.
+    """Trains with Adam on binary cross-entropy, and keeps the weights with the lowest loss.
 
-    Training stops once the loss on those has not fallen for `patience` epochs, and keeps the
-    weights with which it was lowest.
+    That loss is measured on the last tenth of each class's rows, which is held out.
     """
 
-    def __init__(
-        self,
-        *,
-        batch_size: int = 32,
-        epochs: int = 20,
-        patience: int = 5,
-        dropout: float = 0.5,
-        learning_rate: float = 0.001,
-        random_state: Any = None,
-    ) -> None:
-        self.batch_size = batch_size
-        self.epochs = epochs
-        self.patience = patience
-        self.dropout = dropout
-        self.learning_rate = learning_rate
-        self.random_state = random_state
+    _: KW_ONLY
+    batch_size: int = 32
+    epochs: int = 20
+    patience: int = 5  # Training stops when the loss has not fallen for this many epochs.
+    dropout: float = 0.5
+    learning_rate: float = 0.001
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any) -> Self:
         X, labels = self._validate_fit(X, y)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -18,35 +19,18 @@ _RANKING_ROWS = 200_000
 _LIBLINEAR = threading.Lock()  # liblinear has one random generator for the whole process.
 
 
+@dataclass(eq=False, repr=False)
 class ScaledSelection(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Keeps the best numeric and one-hot columns, each scaled to 0-1 over the training rows.
 
-    Parameters
-    ----------
-    one_hot : indices of the one-hot columns
-    numeric_count : int
-        How many numeric columns to keep, ranked by weight in an L1-penalised logistic regression.
-    one_hot_count : int
-        How many one-hot columns to keep, ranked by mutual information with the class.
-
-    Attributes
-    ----------
-    features_ : indices of the columns kept, in ascending order.
-    scaler_ : the MinMaxScaler of those columns.
+    `features_` has the indices of the columns kept, and `scaler_` is their MinMaxScaler.
     """
 
-    def __init__(
-        self,
-        one_hot: Sequence[int] = (),
-        *,
-        numeric_count: int = 15,
-        one_hot_count: int = 30,
-        random_state: Any = None,
-    ) -> None:
-        self.one_hot = one_hot
-        self.numeric_count = numeric_count
-        self.one_hot_count = one_hot_count
-        self.random_state = random_state
+    one_hot: Sequence[int] = ()  # The indices of the one-hot columns.
+    _: KW_ONLY
+    numeric_count: int = 15  # Ranked by weight in an L1-penalised logistic regression.
+    one_hot_count: int = 30  # Ranked by mutual information with the class.
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y = validate_data(self, X, y, ensure_min_samples=2)
@@ -56,12 +40,10 @@ class ScaledSelection(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         one_hot = np.array(self.one_hot, np.intp)
         numeric = np.setdiff1d(np.arange(X.shape[1]), one_hot)
         if len(numeric) > self.numeric_count:
-            regression = LogisticRegression(
-                l1_ratio=1, solver="liblinear", random_state=self.random_state
-            )
+            l1 = LogisticRegression(l1_ratio=1, solver="liblinear", random_state=self.random_state)
             with _LIBLINEAR:
-                regression.fit(MinMaxScaler().fit_transform(rows[:, numeric]), is_attack)
-            numeric = _best(numeric, np.abs(regression.coef_[0]), self.numeric_count)
+                l1.fit(MinMaxScaler().fit_transform(rows[:, numeric]), is_attack)
+            numeric = _best(numeric, np.abs(l1.coef_[0]), self.numeric_count)
         if len(one_hot) > self.one_hot_count:
             scores = mutual_info_classif(rows[:, one_hot] > 0, is_attack, discrete_features=True)
             one_hot = _best(one_hot, scores, self.one_hot_count)

@@ -1,8 +1,6 @@
 """Export each library's fitted binary trees in the one format that `model.trees` evaluates."""
 
 import json
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,22 +8,14 @@ import numpy as np
 from nadscan.core.flow import Array
 from nadscan.model.trees import LEAF, Trees
 
-
-@dataclass(frozen=True)
-class _Tree:
-    """The fields of `Trees`, for a single tree. A negative `left` marks a leaf."""
-
-    feature: Any
-    threshold: Array
-    left: Any
-    right: Any
-    missing_left: Any
-    value: Any
+# A tree's `feature`, `threshold`, `left`, `right`, `missing_left` and `value`, as in `Trees`. A
+# negative `left` marks a leaf.
+_Tree = tuple[Any, ...]
 
 
 def from_forest(forest: Any) -> Trees:
-    count = len(forest.estimators_)
-    trees = _scikit_learn_trees(forest, lambda tree: tree.value[:, 0, 1] / count)
+    fitted = [estimator.tree_ for estimator in forest.estimators_]
+    trees = [_scikit_learn_tree(tree, tree.value[:, 0, 1] / len(fitted)) for tree in fitted]
     return _join(trees, bias=0.0, is_margin=False)
 
 
@@ -34,25 +24,16 @@ def from_isolation_forest(forest: Any) -> Trees:
     # a sum over the trees, so it can be stored as a margin.
     per_level = -np.log(2) / (len(forest.estimators_) * _expected_depth(forest.max_samples_))
 
-    def values(tree: Any) -> Any:
-        return per_level * (tree.compute_node_depths() - 1 + _expected_depth(tree.n_node_samples))
+    trees = []
+    for tree in (estimator.tree_ for estimator in forest.estimators_):
+        depths = tree.compute_node_depths() - 1 + _expected_depth(tree.n_node_samples)
+        trees.append(_scikit_learn_tree(tree, per_level * depths))
+    return _join(trees, bias=-float(np.log(-forest.offset_)), is_margin=True)
 
-    bias = -float(np.log(-forest.offset_))
-    return _join(_scikit_learn_trees(forest, values), bias, is_margin=True)
 
-
-def _scikit_learn_trees(forest: Any, values: Callable[[Any], Array]) -> list[_Tree]:
-    return [
-        _Tree(
-            tree.feature,
-            _rounded_down(tree.threshold),
-            tree.children_left,
-            tree.children_right,
-            tree.missing_go_to_left,
-            values(tree),
-        )
-        for tree in (estimator.tree_ for estimator in forest.estimators_)
-    ]
+def _scikit_learn_tree(tree: Any, values: Array) -> _Tree:
+    children = tree.children_left, tree.children_right
+    return tree.feature, _rounded_down(tree.threshold), *children, tree.missing_go_to_left, values
 
 
 def _expected_depth(rows: Any) -> Array:
@@ -62,19 +43,15 @@ def _expected_depth(rows: Any) -> Array:
 
 
 def from_xgboost(classifier: Any) -> Trees:
-    learner = json.loads(classifier.get_booster().save_raw("json"))["learner"]
-    trees = [
-        _Tree(
-            tree["split_indices"],
-            # XGBoost tests for "less than", which is "at most the float just below".
-            np.nextafter(np.array(tree["split_conditions"], np.float32), np.float32(-np.inf)),
-            tree["left_children"],
-            tree["right_children"],
-            tree["default_left"],
-            tree["split_conditions"],  # A leaf keeps its value here.
+    learner, trees = json.loads(classifier.get_booster().save_raw("json"))["learner"], []
+    for tree in learner["gradient_booster"]["model"]["trees"]:
+        conditions = tree["split_conditions"]  # A leaf keeps its value here.
+        # XGBoost tests for "less than", which is "at most the float just below".
+        thresholds = np.nextafter(np.array(conditions, np.float32), np.float32(-np.inf))
+        children = tree["left_children"], tree["right_children"]
+        trees.append(
+            (tree["split_indices"], thresholds, *children, tree["default_left"], conditions)
         )
-        for tree in learner["gradient_booster"]["model"]["trees"]
-    ]
     prior = float(learner["learner_model_param"]["base_score"].strip("[]"))
     return _join(trees, bias=float(np.log(prior / (1 - prior))), is_margin=True)
 
@@ -97,7 +74,7 @@ def _lightgbm_tree(root: dict[str, Any]) -> _Tree:
         rows.append((node["split_feature"], node["threshold"], left, left + 1, missing_left, 0.0))
         nodes += [node["left_child"], node["right_child"]]
     feature, threshold, *rest = zip(*rows, strict=True)
-    return _Tree(feature, _rounded_down(np.array(threshold)), *rest)
+    return feature, _rounded_down(np.array(threshold)), *rest
 
 
 def _rounded_down(thresholds: Array) -> Array:
@@ -110,21 +87,19 @@ def _rounded_down(thresholds: Array) -> Array:
 
 
 def _join(trees: list[_Tree], bias: float, is_margin: bool) -> Trees:
-    sizes = [len(tree.left) for tree in trees]
+    sizes = [len(tree[0]) for tree in trees]
     roots = np.cumsum([0, *sizes[:-1]])
-
-    def column(name: str) -> Array:
-        return np.concatenate([getattr(tree, name) for tree in trees])
-
-    is_leaf, offsets = column("left") < 0, np.repeat(roots, sizes)
+    columns = map(np.concatenate, zip(*trees, strict=True))
+    feature, threshold, left, right, missing_left, value = columns
+    is_leaf, offsets = left < 0, np.repeat(roots, sizes)
     return Trees(
         roots=roots.astype(np.int32),
-        feature=np.where(is_leaf, LEAF, column("feature")).astype(np.int32),
-        threshold=np.where(is_leaf, 0, column("threshold")).astype(np.float32),
-        left=np.where(is_leaf, LEAF, column("left") + offsets).astype(np.int32),
-        right=np.where(is_leaf, LEAF, column("right") + offsets).astype(np.int32),
-        missing_left=column("missing_left").astype(np.bool_),
-        value=np.where(is_leaf, column("value"), 0).astype(np.float64),
+        feature=np.where(is_leaf, LEAF, feature).astype(np.int32),
+        threshold=np.where(is_leaf, 0, threshold).astype(np.float32),
+        left=np.where(is_leaf, LEAF, left + offsets).astype(np.int32),
+        right=np.where(is_leaf, LEAF, right + offsets).astype(np.int32),
+        missing_left=missing_left.astype(np.bool_),
+        value=np.where(is_leaf, value, 0).astype(np.float64),
         bias=bias,
         is_margin=is_margin,
     )

@@ -6,9 +6,8 @@ import numpy as np
 
 from nadscan.core.flow import IPV4_PREFIX, concat_flows
 from nadscan.learning.simulate import exchanges as ways
-from nadscan.learning.simulate.distributions import Distributions
+from nadscan.learning.simulate.distributions import Distributions, Hosts
 from nadscan.learning.simulate.episode import Episode, harmless
-from nadscan.learning.simulate.hosts import Hosts
 
 _TRACEROUTE_PORT = 33434  # Assigned by IANA.
 
@@ -137,9 +136,8 @@ def traceroute(rng: Distributions, hosts: Hosts) -> Episode:
     ports, src_ports = _TRACEROUTE_PORT + probe, rng.tool_ports(len(run))
     flows = ways.build(rng, times_s, source, targets[run % len(targets)], ports, mix, src_ports)
     routers = hosts.scattered(probes // 3)
-    errors = ways.build(
-        rng, times_s[: len(routers)], routers, source, ways.TIME_EXCEEDED, {ways.ICMP_ERROR: 1}
-    )
+    times_s = times_s[: len(routers)]
+    errors = ways.build(rng, times_s, routers, source, ways.TIME_EXCEEDED, {ways.ICMP_ERROR: 1})
     return harmless(concat_flows([flows, errors]))
 
 

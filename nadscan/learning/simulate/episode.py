@@ -1,20 +1,14 @@
 """Label the flows of an episode (one simulated activity) with what a model should learn."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from nadscan.core.flow import Array, Flows
 from nadscan.model.model import NORMAL
 
-CLASSES: tuple[str, ...] = (
-    NORMAL,
-    "port-scan",
-    "host-sweep",
-    "flood",
-    "reflection",
-    "password-guessing",
-)
+_ATTACKS = ("port-scan", "host-sweep", "flood", "reflection", "password-guessing")
+CLASSES: tuple[str, ...] = (NORMAL, *_ATTACKS)
 HARMLESS, PORT_SCAN, HOST_SWEEP, FLOOD, REFLECTION, PASSWORD_GUESSING = range(len(CLASSES))
 NOT_LEARNT = -1
 BACKDROP = -2  # Part of an attack other than the one to learn. A scene makes it NOT_LEARNT.
@@ -24,13 +18,9 @@ BACKDROP = -2  # Part of an attack other than the one to learn. A scene makes it
 _HARMLESS_UNTIL = 0.4
 
 
-@dataclass(frozen=True)
-class Episode:
+class Episode(NamedTuple):
     flows: Flows  # Times count from zero.
     targets: Array  # Each is an index into CLASSES, NOT_LEARNT or BACKDROP.
-
-    def only_learning(self, which: Array) -> "Episode":
-        return Episode(self.flows, np.where(which, self.targets, NOT_LEARNT))
 
 
 def harmless(flows: Flows) -> Episode:

@@ -7,10 +7,15 @@ import numpy as np
 from nadscan.core.flow import COUNT_COLUMNS, Array, Flows, State
 from nadscan.core.ports import LOGIN_PORTS
 from nadscan.learning.simulate import exchanges as ways
-from nadscan.learning.simulate.distributions import Distributions
-from nadscan.learning.simulate.episode import PASSWORD_GUESSING, Episode, attack, harmless
+from nadscan.learning.simulate.distributions import Distributions, Hosts
+from nadscan.learning.simulate.episode import (
+    NOT_LEARNT,
+    PASSWORD_GUESSING,
+    Episode,
+    attack,
+    harmless,
+)
 from nadscan.learning.simulate.exchanges import Range
-from nadscan.learning.simulate.hosts import Hosts
 
 _FULL_PACKET_BYTES = 1400
 _MIN_SSH_SESSION_BYTES = 3000
@@ -97,11 +102,12 @@ def guessing(rng: Distributions, hosts: Hosts) -> Episode:
     way = rng.any_of(ways.SYN_REFUSED, ways.SYN_RETRIED, ways.EMPTY_SESSION, ways.BANNER)
     episode = attack(flows, PASSWORD_GUESSING, np.cumsum(~wasted) / sure_at)
     _replace_some(rng, flows, wasted, way)
-    return episode.only_learning(~wasted)
+    episode.targets[wasted] = NOT_LEARNT
+    return episode
 
 
 def could_be_scripted(flows: Flows) -> Array:
-    """Find large SSH logins with no duration. Only a pause tells a wrong password from a script."""
+    """Mark the large SSH logins of unknown duration, which a script could equally have made."""
     is_large = (flows["dst_port"] == 22) & (flows["dst_bytes"] > _MIN_SSH_SESSION_BYTES)
     return np.asarray(is_large & np.isnan(flows["duration_s"]))
 

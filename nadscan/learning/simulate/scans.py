@@ -8,10 +8,9 @@ from nadscan.core.flow import Array, concat_flows
 from nadscan.core.ports import EVERYDAY_PORTS, FIRST_CLIENT_PORT
 from nadscan.core.protocols import TCP, UDP
 from nadscan.learning.simulate import exchanges as ways
-from nadscan.learning.simulate.distributions import SERVICE_PORTS, Distributions
+from nadscan.learning.simulate.distributions import SERVICE_PORTS, Distributions, Hosts
 from nadscan.learning.simulate.episode import HOST_SWEEP, PORT_SCAN, Episode, attack
 from nadscan.learning.simulate.exchanges import Exchange
-from nadscan.learning.simulate.hosts import Hosts
 
 # Each technique's exchange at a closed, a filtered and an open port, and its weight.
 _TECHNIQUES = {

@@ -1,15 +1,15 @@
 """Mix simulated episodes into a real recording, before features are computed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from nadscan.core.flow import SECOND_US, Array, Flows, concat_flows
 from nadscan.features.predicates import is_amplified, is_short_login
 from nadscan.inputs.direction import orient
-from nadscan.learning.simulate import clients, floods, logins, reflections, scans, sensors, servers
-from nadscan.learning.simulate.distributions import Distributions
+from nadscan.learning.simulate import clients, floods, logins, scans, sensors, servers
+from nadscan.learning.simulate.distributions import Distributions, Hosts
 from nadscan.learning.simulate.episode import (
     BACKDROP,
     HARMLESS,
@@ -18,7 +18,6 @@ from nadscan.learning.simulate.episode import (
     REFLECTION,
     Episode,
 )
-from nadscan.learning.simulate.hosts import Hosts
 
 REAL = 0
 ATTACKS_PER_SCENE, _LOOKALIKES_PER_SCENE = 9, 16
@@ -47,10 +46,8 @@ def _after_a_scan(rng: Distributions, hosts: Hosts, attack: Episode) -> Episode:
     # Learn only scan flows that overlap the attack, because other episodes teach the rest.
     overlaps = (scan.flows["start_us"] > flows["start_us"].min()) & (scan.targets != HARMLESS)
     overlaps &= rng.mask(min(0.3 * len(flows) / len(overlaps), 0.3), len(overlaps))
-    return Episode(
-        concat_flows([scan.flows, flows]),
-        np.append(np.where(overlaps, scan.targets, BACKDROP), targets),
-    )
+    scan_targets = np.where(overlaps, scan.targets, BACKDROP)
+    return Episode(concat_flows([scan.flows, flows]), np.append(scan_targets, targets))
 
 
 def one_way_tap(rng: Distributions, hosts: Hosts) -> Episode:
@@ -58,7 +55,7 @@ def one_way_tap(rng: Distributions, hosts: Hosts) -> Episode:
     make = rng.any_of(
         *(clients.browsing, clients.relay, clients.file_transfer),
         *(logins.application, logins.automation),
-        *2 * (servers.busy_server, servers.busy_server, reflections.large_answers),
+        *2 * (servers.busy_server, servers.busy_server, floods.large_answers),
     )
     episode = make(rng, hosts)
     sensors.lose_a_direction(episode.flows, rng)
@@ -73,9 +70,9 @@ ATTACKS: dict[_Maker, float] = {
     scans.worm: 3,
     floods.flood_of_flows: 5,
     floods.enormous_flows: 3,
-    reflections.amplification: 3,
-    reflections.abused_servers: 1,
-    reflections.smurf: 1.5,
+    floods.amplification: 3,
+    floods.abused_servers: 1,
+    floods.smurf: 1.5,
     logins.guessing: 12,
     scan_and_flood: 2.5,
     scan_and_guess: 2.5,
@@ -102,9 +99,9 @@ LOOKALIKES: dict[_Maker, float] = {
     servers.overlay: 5,
     servers.error_messages: 2,
     servers.replies_as_flows: 2,
-    reflections.large_answers: 4,
-    reflections.chatter: 2,
-    reflections.discovery: 2,
+    floods.large_answers: 4,
+    floods.chatter: 2,
+    floods.discovery: 2,
     logins.automation: 5,
     logins.polling: 4,
     logins.application: 6,
@@ -113,8 +110,7 @@ LOOKALIKES: dict[_Maker, float] = {
 }
 
 
-@dataclass(frozen=True)
-class Scene:
+class Scene(NamedTuple):
     flows: Flows  # In order of time.
     targets: Array
     episodes: Array  # Each flow's episode id: REAL, then the attacks, then the lookalikes.

@@ -8,9 +8,8 @@ from nadscan.core.flow import State
 from nadscan.core.ports import STREAMING_SYSTEM_PORTS, TUNNEL_PORTS
 from nadscan.core.protocols import ICMP, UDP
 from nadscan.learning.simulate import exchanges as ways
-from nadscan.learning.simulate.distributions import Distributions
+from nadscan.learning.simulate.distributions import Distributions, Hosts
 from nadscan.learning.simulate.episode import Episode, harmless
-from nadscan.learning.simulate.hosts import Hosts
 
 
 def busy_server(rng: Distributions, hosts: Hosts) -> Episode:

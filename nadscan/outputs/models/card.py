@@ -44,14 +44,12 @@ def _training(card: Mapping[str, Any]) -> Iterator[str]:
     if "command" in card:
         yield f"Rebuild    {card['command']}"
     if novelty := card.get("guard"):
-        yield (
-            f"Anomalies  {novelty['held_out_share']:.3%} of held-out harmless flows, "
-            f"for a budget of {card['false_alarm_budget']:.3%}"
-        )
+        share, budget = novelty["held_out_share"], card["false_alarm_budget"]
+        yield f"Anomalies  {share:.3%} of held-out harmless flows, for a budget of {budget:.3%}"
     for index, fit in enumerate(card["fits"]):
         yield ""
         if index:
-            yield "The same for captures and flow logs, with the features that nadscan computes"
+            yield "Validation of the second fit, which is used for captures and flow logs"
         else:
             yield f"Validation, with {card['held_out']} held out"
         yield from (f"  {line}" for line in _results(fit))
@@ -65,9 +63,9 @@ def _left_out(card: Mapping[str, Any]) -> Iterator[str]:
     for reason, names in card.get("left_out", {}).items():
         yield f"Left out   {', '.join(names)}: {reason}"
     if names := card.get("not_learnt"):
-        yield f"Not learnt {', '.join(names)}: too few rows outside the held-out part"
+        yield f"Not learnt {', '.join(names)}: too few training rows"
     if names := card.get("not_validated"):
-        yield f"Untested   {', '.join(names)}: no rows in the held-out part"
+        yield f"Untested   {', '.join(names)}: no rows were held out"
 
 
 def _real_data(networks: Sequence[Mapping[str, Any]], files: str) -> Iterator[str]:
@@ -90,7 +88,7 @@ def _results(fit: Mapping[str, Any]) -> Iterator[str]:
     yield from class_lines(fit["validation"])
     if groups := fit.get("groups"):
         yield ""
-        header = ["Left out", "Real flows", "Flagged", "Lookalikes flagged", "Attacks found"]
+        header = ["Held out", "Real flows", "Flagged", "Lookalikes flagged", "Attacks found"]
         yield from align_columns(header, *map(_group_row, groups))
 
 
@@ -107,11 +105,11 @@ def _limits(limits: Sequence[Mapping[str, Any]]) -> Iterator[str]:
         return f"{per_s:,.0f} a second" if per_s >= 1 else f"1 in {format_duration(1 / per_s)}"
 
     yield ""
-    yield "The smallest and the slowest plain attack that it reports (simulated)"
+    yield "The smallest and the slowest simulated attacks that the model reports"
     rows = (
         [limit["attack"], format_figure(limit["fewest_flows"], "{:,}"), pace(limit["per_s"])]
         for limit in limits
     )
     yield from (f"  {line}" for line in align_columns(["Attack", "Flows", "Pace"], *rows))
     yield ""
-    yield "It sees headers only. Beacons and other signs of malware are found without it."
+    yield "The model sees headers only. Other detectors find beacons and other signs of malware."

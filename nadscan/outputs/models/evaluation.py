@@ -39,18 +39,14 @@ def _heading(evaluations: Sequence[Results]) -> Iterator[str]:
     if first["simulated"]:
         yield "Simulated  every attack, and some of the harmless traffic"
     if first["rows_left_out"]:
-        yield f"Left out   {pluralise(first['rows_left_out'], 'row')} of the time that was learnt"
+        yield f"Left out   {pluralise(first['rows_left_out'], 'row')} from the training period"
     for results in evaluations:
         notes = list(drift_notes(results, "row"))
         if results["learnt_from_this_data"]:
-            notes.append(("Caution", "the model learnt from this data, which flatters the figures"))
+            notes.append(("Caution", "the model learnt from this data, so the scores are inflated"))
         elif (share := results["learnt_share"] or 0) >= _MIN_SHARE_NOTED:
-            notes.append(
-                (
-                    "Duplicates",
-                    f"about {share:.0%} of the distinct rows are also in the training data",
-                )
-            )
+            text = f"about {share:.0%} of the distinct rows are also in the training data"
+            notes.append(("Duplicates", text))
         prefix = f"{results['model']}: " * (len(evaluations) > 1)
         yield from (f"{label:<11}{prefix}{text}" for label, text in notes)
 
@@ -63,10 +59,9 @@ def _details(results: Results) -> Iterator[str]:
             yield f"Recall on attack types {which}: {recall:.3f} ({pluralise(rows, 'row')})"
     if results["cost_score"] is not None:
         yield f"Cost score {results['cost_score']:.3f} (total cost {results['total_cost']:,.10g})"
-    yield (
-        f"Loading took {results['loading_seconds']:.2f} s, and scoring "
-        f"{results['scoring_seconds']:.2f} s ({results['rows_per_second']:,.0f} rows a second)"
-    )
+    loading_s, scoring_s = results["loading_seconds"], results["scoring_seconds"]
+    pace = f"{results['rows_per_second']:,.0f} rows a second"
+    yield f"Loading took {loading_s:.2f} s, and scoring {scoring_s:.2f} s ({pace})"
     yield ""
     yield from class_lines(results)
     yield ""
@@ -85,7 +80,7 @@ def _comparison(evaluations: Sequence[Results]) -> Iterator[str]:
         rows.append([results["model"], *cells])
     yield from align_columns(["Model", *_COMPARISON_COLUMNS], *rows)
     yield ""
-    yield "Seen and Unseen are the recall on attack types that a model learnt, and on the others."
+    yield "Seen is the recall on attack types that a model learnt, and Unseen that on all others."
 
 
 def format_figure(figure: float | None, form: str = "{:.3f}") -> str:
@@ -93,12 +88,9 @@ def format_figure(figure: float | None, form: str = "{:.3f}") -> str:
 
 
 def headline(results: Mapping[str, Any]) -> str:
-    return (
-        f"Accuracy {format_figure(results['accuracy'])}, "
-        f"precision {format_figure(results['precision'])}, "
-        f"recall {format_figure(results['recall'])}, F1 {format_figure(results['f1'])}, "
-        f"false alarms {format_figure(results['false_alarm_rate'], '{:.1%}')}"
-    )
+    text = "Accuracy {}, precision {}, recall {}, F1 {}, false alarms {}"
+    figures = (format_figure(results[key]) for key in ("accuracy", "precision", "recall", "f1"))
+    return text.format(*figures, format_figure(results["false_alarm_rate"], "{:.1%}"))
 
 
 def class_lines(results: Mapping[str, Any]) -> Iterator[str]:

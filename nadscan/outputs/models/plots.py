@@ -1,17 +1,16 @@
 """Plot the results of `evaluate` as PNG files."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from sklearn.metrics import auc, average_precision_score, precision_recall_curve, roc_curve
+from sklearn.metrics import PrecisionRecallDisplay, RocCurveDisplay
 
 from nadscan.core.flow import Array, Mask
 from nadscan.core.formatting import printable
@@ -19,7 +18,7 @@ from nadscan.core.table import Category, Table
 from nadscan.outputs.files import atomic_write
 
 _CORRELATION_ROWS = 100_000
-_BARS = {
+_FIGURES = {
     "accuracy": "Accuracy",
     "precision": "Precision",
     "recall": "Recall",
@@ -28,8 +27,7 @@ _BARS = {
 }
 
 
-@dataclass(frozen=True)
-class Plotted:
+class Plotted(NamedTuple):
     results: dict[str, Any]
     is_attack: Mask
     attack_scores: Array
@@ -54,8 +52,9 @@ def _plots(models: Sequence[Plotted], features: Table) -> Iterator[tuple[str, Ax
         stem = re.sub(r"[^\w-]+", "-", Path(model.name).stem)[:60]
         yield f"confusion-{number}-{stem}" if len(models) > 1 else "confusion", _confusion(model)
     if 0 < models[0].is_attack.mean() < 1:  # The curves need both normal rows and attacks.
-        yield "roc", _roc(models)
-        yield "precision-recall", _precision_recall(models)
+        yield "roc", _curves(models, "ROC", RocCurveDisplay, ("false_alarm_rate", "recall"))
+        dot = "recall", "precision"
+        yield "precision-recall", _curves(models, "Precision", PrecisionRecallDisplay, dot)
     yield "comparison", _comparison(models)
     yield "correlations", _correlations(features)
 
@@ -86,42 +85,16 @@ def _confusion(model: Plotted) -> Axes:
     return axes
 
 
-def _draw_curves(
-    axes: Axes,
-    models: Sequence[Plotted],
-    curve: Callable[[Plotted], tuple[Array, Array, str]],
-    dot: tuple[str, str],
-    legend_at: Literal["lower left", "lower right"],
-) -> None:
-    """`curve` returns a model's x, y and legend note. `dot` names the results to plot as a dot."""
-    lines, names = [], []
+def _curves(models: Sequence[Plotted], title: str, display: Any, dot: tuple[str, str]) -> Axes:
+    """`display` is one of scikit-learn's. `dot` names the two results to plot as a dot."""
+    axes = _axes(f"{title}; a dot marks the model's own threshold")
     for model in models:
-        x, y, note = curve(model)
-        lines += axes.plot(x, y)
+        # Matplotlib leaves a name out of the legend if it begins with an underscore.
+        name = model.name.lstrip("_")
+        curve = display.from_predictions(model.is_attack, model.attack_scores, name=name, ax=axes)
         point = np.array([model.results[figure] for figure in dot], float)
-        axes.plot(*point, "o", color=lines[-1].get_color())
-        names.append(f"{model.name} ({note})")
-    axes.legend(lines, names, loc=legend_at)
-
-
-def _roc(models: Sequence[Plotted]) -> Axes:
-    def curve(model: Plotted) -> tuple[Array, Array, str]:
-        false_alarms, recall, _ = roc_curve(model.is_attack, model.attack_scores)
-        return false_alarms, recall, f"area {auc(false_alarms, recall):.3f}"
-
-    axes = _axes("ROC; a dot is the model's own threshold", xlabel="False alarms", ylabel="Recall")
-    _draw_curves(axes, models, curve, ("false_alarm_rate", "recall"), "lower right")
-    return axes
-
-
-def _precision_recall(models: Sequence[Plotted]) -> Axes:
-    def curve(model: Plotted) -> tuple[Array, Array, str]:
-        precision, recall, _ = precision_recall_curve(model.is_attack, model.attack_scores)
-        average = average_precision_score(model.is_attack, model.attack_scores)
-        return recall, precision, f"average precision {average:.3f}"
-
-    axes = _axes("A dot is the model's own threshold", xlabel="Recall", ylabel="Precision")
-    _draw_curves(axes, models, curve, ("recall", "precision"), "lower left")
+        axes.plot(*point, "o", color=curve.line_.get_color())
+    axes.set(xlabel=_FIGURES[dot[0]], ylabel=_FIGURES[dot[1]])
     return axes
 
 
@@ -129,10 +102,10 @@ def _comparison(models: Sequence[Plotted]) -> Axes:
     axes = _axes("Attack against normal", (7 + len(models) * 0.7, 5), ylim=(0, 1.1))
     width, bars = 0.8 / len(models), []
     for number, model in enumerate(models):
-        x = np.arange(len(_BARS)) + (number + 0.5) * width - 0.4
-        bars.append(axes.bar(x, np.array([model.results[key] for key in _BARS], float), width))
+        x = np.arange(len(_FIGURES)) + (number + 0.5) * width - 0.4
+        bars.append(axes.bar(x, np.array([model.results[key] for key in _FIGURES], float), width))
         axes.bar_label(bars[-1], fmt="%.3f", fontsize=8, rotation=90 * (len(models) > 3), padding=2)
-    axes.set_xticks(range(len(_BARS)), _BARS.values())
+    axes.set_xticks(range(len(_FIGURES)), _FIGURES.values())
     axes.legend(bars, [model.name for model in models], loc="upper left", bbox_to_anchor=(1, 1))
     return axes
 
