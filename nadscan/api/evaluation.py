@@ -144,7 +144,7 @@ def prepare_plots(folder: Path) -> None:
 def _dataset_of(models: Sequence[Model]) -> Dataset:
     name, *others = {model.dataset for model in models}
     if others or name not in list(Dataset):
-        raise UsageError("the models are not of one known data set. Name one with --dataset")
+        raise UsageError("cannot tell the data set from these models. Name one with --dataset")
     return Dataset(name)
 
 

@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from os import fspath
 from typing import Unpack
 
@@ -102,9 +102,9 @@ def train(
     budget = budget if false_alarms is None else false_alarms
     backend = "loky" if scheduler is None else "dask"
     chosen = Settings(seed, tune, time_limit, budget, sample, backend)
-    cluster = (
-        nullcontext() if scheduler is None else connected(scheduler, listener.note, as_default=True)
-    )
+    cluster: AbstractContextManager[object] = nullcontext()
+    if scheduler is not None:
+        cluster = connected(scheduler, listener.note, as_default=True)
     # The libraries warn of such things as constant columns, which the user can do nothing about.
     # Their threads also reset the filters, so warnings that get through are recorded and dropped.
     with warnings.catch_warnings(action="ignore", record=True), cluster:

@@ -126,7 +126,7 @@ def _costs_by_class(header: list[str], lines: list[list[str]], name_index: int) 
 
 def _cost(cell: str, row: str) -> float:
     if _THOUSANDS_OR_DECIMALS.fullmatch(cell):
-        raise InputError(f'"{cell}" could mean thousands or decimals. Write 1200 or 1.2, say')
+        raise InputError(f'"{cell}" could mean thousands or decimals. Write it like 1200 or 1.2')
     if not 0 <= (cost := decimal(cell)) <= _MAX_COST:
         raise InputError(f'the row of {row[:30]} has "{cell[:30]}", not a cost of 0 or more')
     return cost

@@ -41,7 +41,7 @@ _MIN_THRESHOLD, _MAX_THRESHOLD = 0.8, 0.97
 
 # Nearly every flow is plainly harmless, so the vote first tests `normal` against this threshold.
 _PLAINLY_HARMLESS = 0.95
-# Before that, the first member of `normal` clears the clearest flows, in a third of the time.
+# Before that, the first member of `normal` clears most flows, in a third of the time.
 _PREFILTER_THRESHOLD = 0.99
 # Doubt that a flow is normal is not enough: some attack must be more likely than not.
 _MIN_SCORE = 0.5

@@ -10,6 +10,7 @@ from nadscan.core.errors import ModelError
 from nadscan.core.table import Table
 from nadscan.learning.algorithms import Settings, binary_classifier, build
 from nadscan.learning.card import choices_of
+from nadscan.learning.estimators import stack
 from nadscan.learning.export import export_classifier
 from nadscan.learning.names import Algorithm
 from nadscan.model.distances import LocalOutlier
@@ -18,6 +19,16 @@ from nadscan.model.model import Fit, Model
 
 NAMES, ONE_HOT = tuple("abcdefgh"), [6, 7]
 pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def few_trees():
+    """Ten trees are exported and seeded just as a hundred are."""
+    full = stack.tree_stack
+    sizes = {f"{name}__n_estimators": 10 for name, _ in full(0).estimators}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(stack, "tree_stack", lambda seed: full(seed).set_params(**sizes))
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -147,6 +158,7 @@ def test_unknown_values_that_a_model_cannot_score_raise_an_error(rows, tmp_path)
 def test_a_tuned_hybrid_saves_and_says_what_was_chosen(rows, tmp_path):
     estimator = build(Algorithm.HYBRID, Settings(tune=True), ONE_HOT, anomaly=3)
     estimator.set_params(greedy__grid={"threshold": [0.8]}, greedy__folds=2, greedy__n_jobs=1)
+    estimator.set_params(greedy__backend="threading")  # Processes take seconds to start.
     (fit,) = reloaded(estimator.fit(*rows[:2]), Algorithm.HYBRID, tmp_path).fits
     np.testing.assert_array_equal(fit.classify(as_table(rows[2]))[0], estimator.predict(rows[2]))
     assert estimator.greedy_.estimator_.thresholds_[0] == 0.8

@@ -141,7 +141,7 @@ def test_a_header_that_is_too_short_is_named(tmp_path):
 
 def test_only_one_fit_tells_the_time_left(kdd_files, caplog):
     with caplog.at_level("INFO", "nadscan.learning"):
-        api.train("nslkdd", kdd_files[0], algorithm="greedy")
+        api.train("nslkdd", kdd_files[1], algorithm="greedy")
     steps = [one.getMessage() for one in caplog.records if hasattr(one, "left_s")]
     assert len(steps) == len(set(steps)) > 1
 

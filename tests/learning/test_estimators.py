@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.ensemble import IsolationForest
 from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
@@ -21,9 +22,9 @@ from tests.helpers import contract_checks
 pytestmark = pytest.mark.filterwarnings("ignore")
 TREE = DecisionTreeClassifier(random_state=0)
 CHECKS = contract_checks(
-    GreedyClassifier(LogisticRegression()),
+    GreedyClassifier(GaussianNB()),
     GreedyClassifier(TREE, rivals=(TREE,)),
-    HybridClassifier(GreedyClassifier(LogisticRegression())),
+    HybridClassifier(GreedyClassifier(GaussianNB())),
     HoldOutStack([("tree", TREE)]),
     CrossFitStack([("tree", TREE)], random_state=0),
     TunedGreedyClassifier(CrossFitStack([("tree", TREE)], random_state=0)),
@@ -31,8 +32,8 @@ CHECKS = contract_checks(
     OnSample(SVC()),
     OneClass(IsolationForest(n_estimators=5, random_state=0)),
     ScaledSelection(numeric_count=2),
-    Tuned(LogisticRegression(), {"C": [1]}, folds=2),
-    VoteClassifier([LogisticRegression(), TREE]),
+    Tuned(GaussianNB(), {"var_smoothing": [1e-9]}, folds=2),
+    VoteClassifier([GaussianNB(), TREE]),
 )
 
 

@@ -49,8 +49,8 @@ class OneClass(BinaryClassifier):
 
     detector: Any  # Has `score_samples` and `offset_`.
     _: KW_ONLY
-    rows: int = 20_000  # It learns from at most this many,
-    attack_share: float = 0.0  # and this share of them are attacks.
+    rows: int = 20_000  # The most rows to learn from.
+    attack_share: float = 0.0  # The share of attacks among them.
     random_state: Any = None
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -121,15 +121,9 @@ class Tuned(Classifier):
         X, labels = self._validate_fit(X, y)
         y, sample = self.classes_[labels], in_proportion(labels, self.rows, self.random_state)
         _log.info(f"trying {len(ParameterGrid(self.grid))} settings, in {self.folds} folds each")
-        search = GridSearchCV(
-            self.estimator,
-            self.grid,
-            scoring="f1_macro",
-            cv=self.folds,
-            refit=False,
-            error_score="raise",
-        )
-        with parallel_config(self.backend, n_jobs=self.n_jobs):
+        search = GridSearchCV(self.estimator, self.grid, scoring="f1_macro", cv=self.folds)
+        search.set_params(n_jobs=self.n_jobs, refit=False, error_score="raise")
+        with parallel_config(self.backend):
             search.fit(X[sample], y[sample])
         self.best_params_ = search.best_params_
         self.estimator_ = clone(self.estimator).set_params(**self.best_params_).fit(X, y)
