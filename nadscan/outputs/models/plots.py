@@ -53,8 +53,8 @@ def _plots(models: Sequence[Plotted], features: Table) -> Iterator[tuple[str, Ax
         yield f"confusion-{number}-{stem}" if len(models) > 1 else "confusion", _confusion(model)
     if 0 < models[0].is_attack.mean() < 1:  # The curves need both normal rows and attacks.
         yield "roc", _curves(models, "ROC", RocCurveDisplay, ("false_alarm_rate", "recall"))
-        dot = "recall", "precision"
-        yield "precision-recall", _curves(models, "Precision", PrecisionRecallDisplay, dot)
+        title, dot = "Precision and recall", ("recall", "precision")
+        yield "precision-recall", _curves(models, title, PrecisionRecallDisplay, dot)
     yield "comparison", _comparison(models)
     yield "correlations", _correlations(features)
 
