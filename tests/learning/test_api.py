@@ -141,7 +141,7 @@ def test_a_header_that_is_too_short_is_named(tmp_path):
 
 def test_only_one_fit_tells_the_time_left(kdd_files, caplog):
     with caplog.at_level("INFO", "nadscan.learning"):
-        api.train("nslkdd", kdd_files[0], algorithm="greedy")
+        api.train("nslkdd", kdd_files[1], algorithm="greedy")
     steps = [one.getMessage() for one in caplog.records if hasattr(one, "left_s")]
     assert len(steps) == len(set(steps)) > 1
 
@@ -151,4 +151,9 @@ def test_the_index_of_a_shuffled_frame_is_no_feature():
         labelled(1000, 0).sort_values(" Label", ignore_index=True).sample(frac=1, random_state=0)
     )
     own = api.train(frame.drop(columns="line"), label="Label", algorithm="lightgbm")
+    assert set(own.model.card["columns"]) == KEPT
+
+
+def test_keep_may_be_none():
+    own = api.train(TEST, label="Label", algorithm="knn", keep=None)
     assert set(own.model.card["columns"]) == KEPT

@@ -6,28 +6,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.ensemble import IsolationForest
 from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from nadscan.learning.estimators.cross_fit import CrossFitStack, TunedGreedyClassifier
-from nadscan.learning.estimators.greedy import GreedyClassifier
-from nadscan.learning.estimators.guard import NoveltyGuard, limit_for
-from nadscan.learning.estimators.hybrid import HybridClassifier
-from nadscan.learning.estimators.sampled import OneClass, OnSample
+from nadscan.learning.estimators.greedy import GreedyClassifier, TunedGreedyClassifier
+from nadscan.learning.estimators.hybrid import HybridClassifier, NoveltyGuard, limit_for
 from nadscan.learning.estimators.sampling import rare_classes_whole
-from nadscan.learning.estimators.search import Tuned
 from nadscan.learning.estimators.selection import ScaledSelection
-from nadscan.learning.estimators.stack import HoldOutStack
-from nadscan.learning.estimators.vote import VoteClassifier
+from nadscan.learning.estimators.stack import CrossFitStack, HoldOutStack
+from nadscan.learning.estimators.wrappers import OneClass, OnSample, Tuned, VoteClassifier
 from tests.helpers import contract_checks
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 TREE = DecisionTreeClassifier(random_state=0)
 CHECKS = contract_checks(
-    GreedyClassifier(LogisticRegression()),
+    GreedyClassifier(GaussianNB()),
     GreedyClassifier(TREE, rivals=(TREE,)),
-    HybridClassifier(GreedyClassifier(LogisticRegression())),
+    HybridClassifier(GreedyClassifier(GaussianNB())),
     HoldOutStack([("tree", TREE)]),
     CrossFitStack([("tree", TREE)], random_state=0),
     TunedGreedyClassifier(CrossFitStack([("tree", TREE)], random_state=0)),
@@ -35,8 +32,8 @@ CHECKS = contract_checks(
     OnSample(SVC()),
     OneClass(IsolationForest(n_estimators=5, random_state=0)),
     ScaledSelection(numeric_count=2),
-    Tuned(LogisticRegression(), {"C": [1]}, folds=2),
-    VoteClassifier([LogisticRegression(), TREE]),
+    Tuned(GaussianNB(), {"var_smoothing": [1e-9]}, folds=2),
+    VoteClassifier([GaussianNB(), TREE]),
 )
 
 
