@@ -27,7 +27,7 @@ MODEL = Model("made-up", "by-label", "behaviour", CLASSES, (Fit(("label",), ByLa
 
 
 def outcome_of(*batches, site=NO_SITE, chunk_flows=10**6):
-    pipeline = Pipeline(ScanResult(LoadedModel("made-up", "", MODEL)), Context(site))
+    pipeline = Pipeline(ScanResult(LoadedModel("made-up", MODEL, b"")), Context(site))
     with small_partitions(chunk_flows):
         for chunk in Timeline.of(sort_flows(concat_flows(batches))).chunks:
             flows = chunk.flows.read()

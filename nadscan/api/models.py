@@ -1,7 +1,7 @@
 """Load a model, and classify rows with it: `nadscan.load_model`."""
 
 import html
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -13,14 +13,13 @@ from nadscan.core.errors import InputError, UsageError
 from nadscan.core.flow import Array
 from nadscan.core.table import Table
 from nadscan.engine.workers import using_cores
-from nadscan.features.schemas import SCHEMAS
-from nadscan.inputs.loaded import LoadedInputs
 from nadscan.model.bundled import bundled_models
 from nadscan.model.file import LoadedModel
 from nadscan.model.model import Fit
 from nadscan.outputs.files import atomic_write
 from nadscan.outputs.models.card import render_card
 from nadscan.pipeline import settings as shared
+from nadscan.pipeline.feature_rows import numbered_features
 from nadscan.pipeline.settings import AnyPath, Inputs, ReadSettings
 
 if TYPE_CHECKING:
@@ -71,16 +70,10 @@ class Model(LoadedModel):
             inputs = read_for_model(self, data, settings)
             if inputs.problems:  # A skipped row would shift the results of all later ones.
                 raise InputError(inputs.problems[0])
-            found = [work(self.model.fit_for(t), t) for t in _tables(inputs, self.model.schema)]
+            tables = (table for _, _, table in numbered_features(self.model, inputs))
+            found = [work(self.model.fit_for(table), table) for table in tables]
         is_aligned = inputs.feature_rows and getattr(data, "shape", [None])[0] == inputs.size
         return np.concatenate(found), getattr(data, "index", None) if is_aligned else None
-
-
-def _tables(inputs: LoadedInputs, schema: str) -> Iterator[Table]:
-    yield from (rows.table for rows in inputs.feature_rows)
-    tables = SCHEMAS[schema].tables(inputs.timeline)
-    for chunk, (_, table) in zip(inputs.timeline.chunks, tables, strict=True):
-        yield table | inputs.features[chunk.first : chunk.end] if inputs.features else table
 
 
 def load_model(name_or_path: AnyPath) -> Model:

@@ -51,7 +51,7 @@ class Fit:
 
     def probabilities(self, table: Table, class_count: int) -> Array:
         work = partial(self.classifier.probabilities, class_count=class_count)
-        return np.concatenate(self._by_block(work, table))
+        return np.asarray(np.concatenate(self._by_block(work, table)).clip(0, 1))  # After rounding.
 
     def attack_scores(self, table: Table) -> Array:
         return np.concatenate(self._by_block(self.classifier.attack_scores, table))

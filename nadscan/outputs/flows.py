@@ -23,7 +23,7 @@ from nadscan.features.schemas import SCHEMAS
 from nadscan.incidents.activity import MEMBER
 from nadscan.incidents.selection import EVERYTHING, Selection
 from nadscan.inputs.timeline import Timeline
-from nadscan.pipeline.predictions import predictions
+from nadscan.pipeline.feature_rows import numbered_features
 from nadscan.pipeline.result import ScanResult
 
 if TYPE_CHECKING:
@@ -189,10 +189,11 @@ def prediction_tables(result: ScanResult) -> Iterator[pa.Table]:
     model, inputs = result.model.model, result.inputs
     names = [_UNSAFE.sub("_", name) for name in model.classes]
     titles = ["row", "class", "score", *(f"probability_{name}" for name in names)]
-    for one in predictions(model, inputs, result.selection):
-        numbers = (column.astype("f4") for column in (one.scores, *one.probabilities.T))
-        table = pa.table([one.rows, pa.array(names).take(one.classes), *numbers], titles)
+    for file, rows, features in numbered_features(model, inputs, result.selection):
+        classes, scores = (fit := model.fit_for(features)).classify(features)
+        numbers = np.column_stack([scores, fit.probabilities(features, len(names))]).astype("f4")
+        table = pa.table([rows, pa.array(names).take(classes), *numbers.T], titles)
         if len(inputs.feature_rows) + bool(inputs.timeline) > 1:  # Each file counts its own rows.
-            name = _UNSAFE.sub("_", PurePath(one.file).name)
+            name = _UNSAFE.sub("_", PurePath(file).name)
             table = table.append_column("file", pa.repeat(name, len(table)))
         yield table

@@ -64,7 +64,7 @@ def scan_inputs(
 
 def find_incidents(timeline: Timeline, model: Model, site: Site = NO_SITE) -> Outcome:
     """Scan flows that are already in order."""
-    result = ScanResult(LoadedModel("", "", model), LoadedInputs(timeline, []), site)
+    result = ScanResult(LoadedModel("", model, b""), LoadedInputs(timeline, []), site)
     return _run(result, None, lambda count: None)
 
 

@@ -1,4 +1,4 @@
-"""Scan inputs that hold rows of features, such as KDD's, which make no flows."""
+"""Give a model its features, and scan inputs that hold rows of features instead of flows."""
 
 import zlib
 from collections.abc import Callable, Iterator
@@ -7,10 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from nadscan.core.errors import ModelError
-from nadscan.core.table import Category
+from nadscan.core.flow import Array
+from nadscan.core.table import Category, Table
 from nadscan.detectors.classes import incident_class
 from nadscan.engine.grouping import rows_by_group
+from nadscan.features.schemas import SCHEMAS
 from nadscan.incidents.incident import RowIncident, incident_id
+from nadscan.incidents.selection import EVERYTHING, Selection
 from nadscan.incidents.severity import Severity
 from nadscan.inputs.loaded import NOT_FLOWS, FeatureRows, LoadedInputs, needs_addresses_error
 from nadscan.model.bundled import DEFAULT_ROW_MODEL
@@ -84,3 +87,17 @@ def _incidents(rows: FeatureRows, model: Model) -> Iterator[RowIncident]:
             rows=rows.numbers[group],
             score=float(scores[group].max()),
         )
+
+
+def numbered_features(
+    model: Model, inputs: LoadedInputs, selection: Selection = EVERYTHING
+) -> Iterator[tuple[str, Array, Table]]:
+    """Yield a file's name, row numbers and features. Flows have no file, and count by time."""
+    yield from ((rows.report.name, rows.numbers, rows.table) for rows in inputs.feature_rows)
+    first = 0
+    for flows, table in SCHEMAS[model.schema].tables(inputs.timeline):
+        if inputs.features:
+            table |= inputs.features[first : first + len(flows)]
+        chosen = np.flatnonzero(selection.matches(flows))
+        yield "", first + chosen + 1, table[chosen]
+        first += len(flows)

@@ -262,6 +262,8 @@ def alias_in_a_capture():
 
 ZEEK_ENDS = {"ts": NOON, "uid": "C1", "proto": "udp", "id.orig_h": PC, "id.orig_p": 5000}
 ZEEK_ENDS |= {"id.resp_h": "192.168.1.1", "id.resp_p": 53}
+ZEEK_DNS = {"trans_id": 1, "query": "shop.example.com", "qtype_name": "A"}
+ZEEK_DNS |= {"answers": ["a.evil.example.com", OUTSIDER]}
 EVE_ENDS = {"timestamp": "2025-03-04T12:00:00+0000", "proto": "UDP", "src_ip": PC}
 EVE_ENDS |= {"src_port": 5000, "dest_ip": "192.168.1.1", "dest_port": 53}
 EVE_DNS = {"rrname": "shop.example.com", "rrtype": "A", "type": "answer"}
@@ -276,9 +278,7 @@ ALIASES = {
     ],
     "zeek": [
         json.dumps(ZEEK_ENDS | {"conn_state": "SF", "orig_pkts": 1, "resp_pkts": 1}),
-        json.dumps(
-            ZEEK_ENDS | {"query": "shop.example.com", "answers": ["a.evil.example.com", OUTSIDER]}
-        ),
+        json.dumps(ZEEK_ENDS | ZEEK_DNS),
     ],
     "suricata": [
         json.dumps(EVE_ENDS | {"event_type": "dns", "dns": EVE_DNS})

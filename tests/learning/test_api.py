@@ -99,6 +99,7 @@ def test_predictions_have_a_line_for_each_row_or_flow(tmp_path, model, kdd_files
         True,
         list(loaded.predict(path)),
     )
+    assert (found.filter(like="probability_") >= 0).all(axis=None)
     assert ((found["probability_normal"] > 0.5) == (found["class"] == "normal")).mean() > 0.95
 
 

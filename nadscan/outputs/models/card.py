@@ -49,7 +49,7 @@ def _training(card: Mapping[str, Any]) -> Iterator[str]:
     for index, fit in enumerate(card["fits"]):
         yield ""
         if index:
-            yield "Validation of the second fit, which is used for captures and flow logs"
+            yield "Validation on the same rows, with only the features that captures and logs give"
         else:
             yield f"Validation, with {card['held_out']} held out"
         yield from (f"  {line}" for line in _results(fit))
