@@ -25,6 +25,7 @@ from tests.helpers import (
 DOCUMENTATION = ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24", "2001:db8::/32")
 
 
+@pytest.mark.slow
 def test_the_wheel_scans_with_its_own_model_and_compiles_once_where_it_cannot_write(tmp_path):
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     with zipfile.ZipFile(wheel) as archive:
@@ -49,12 +50,14 @@ def test_the_wheel_scans_with_its_own_model_and_compiles_once_where_it_cannot_wr
     )
 
 
+@pytest.mark.slow
 def test_the_script_makes_the_examples(tmp_path):
     subprocess.run([sys.executable, ROOT / "examples/make_examples.py", tmp_path], check=True)
     for example in (EXAMPLE_CSV, EXAMPLE_PCAP):
         assert (tmp_path / example.name).read_bytes() == example.read_bytes()
 
 
+@pytest.mark.slow
 def test_the_script_makes_the_infection(tmp_path):
     subprocess.run([sys.executable, ROOT / "examples/make_infection.py", tmp_path], check=True)
     made, kept = (
@@ -82,6 +85,7 @@ def test_a_scan_opens_no_socket():
     assert subprocess.check_output([sys.executable, "-c", script, *arguments]) == b""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

@@ -21,6 +21,7 @@ class Precedence(IntEnum):
 
     ANOMALY = -1
     FLOOD = auto()
+    REFLECTION = auto()
     NETWORK_FLOOD = auto()
     SWEEP = auto()
     PORT_SCAN = auto()
@@ -52,7 +53,6 @@ HOST_SWEEP = replace(
     size_unit="targets",
     evidence=evidence.of_host_sweep,
     technique=techniques.of_host_sweep,
-    part_of=PORT_SCAN,
     needs_openings=True,
     precedence=Precedence.SWEEP,
 )
@@ -67,6 +67,7 @@ REFLECTION = replace(
     source_role=Role.REFLECTOR,
     victim_is_source=source_receives,
     port_side="src",
+    precedence=Precedence.REFLECTION,
 )
 FLOOD = replace(
     _TRAFFIC,
@@ -78,7 +79,6 @@ FLOOD = replace(
     technique=techniques.of_flood,
     source_role=role_in_flood,
     victim_is_source=source_only_replies,
-    part_of=REFLECTION,
 )
 PASSWORD_GUESSING = replace(
     _PATIENT,

@@ -30,7 +30,7 @@ _SHARED_SCAN = replace(PORT_SCAN, group_by=("src_subnet",), precedence=Precedenc
 _SHARED_SWEEP = replace(HOST_SWEEP, group_by=("src_subnet",), precedence=Precedence.SHARED_SWEEP)
 KINDS = {
     "src": (HOST_SWEEP, PORT_SCAN),
-    "src_subnet": (replace(_SHARED_SWEEP, part_of=None), _SHARED_SCAN),
+    "src_subnet": (_SHARED_SWEEP, _SHARED_SCAN),
 }
 SHARED_PORT_SCAN = replace(_SHARED_SCAN, group_by=("dst",))
 

@@ -65,8 +65,7 @@ class Activity:
     # "borrowed_names" are flows that took another client's name for their server.
     totals: Counter[str]
     # The keys are "sources", "targets", "responders", "protocols", "directions", "ports",
-    # "open_ports", "source_ports", "session_starts", "session_targets", "names", "half_hours" and
-    # "parent_entries", as in `Findings`.
+    # "open_ports", "source_ports", "session_starts", "session_targets", "names" and "half_hours".
     tallies: dict[str, Tally]
     member_parts: list[Array]
     # The highest scores come first. Among equals the latest does, as its windows are the fullest.
@@ -81,7 +80,6 @@ class Activity:
         flows: Flows,
         indices: Array,
         scores: Array,
-        parent_entries: Array,
         are_replies: Array,
         are_predicted: Array,
         firsts: Array,
@@ -91,7 +89,7 @@ class Activity:
         members["index"], members["score"] = indices, scores
         columns = by_column(flows)
         totals, tallied = _counted(columns, scores > 0, are_replies)
-        totals["predicted"], tallied["parent_entries"] = are_predicted, (parent_entries, _ALL)
+        totals["predicted"] = are_predicted
         sums = np.array([np.add.reduceat(added, firsts, dtype=float) for added in totals.values()])
         starts_us = columns["start_us"]
         times_us = zip(

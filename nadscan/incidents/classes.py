@@ -49,7 +49,6 @@ class IncidentClass:
     names_domains: bool = False  # Its flows' names are replaced by their registered domains.
     needs_openings: bool = False  # The late packets of closed connections make no such incident.
     tracks_sessions: bool = False  # A later session of the same client is a sign of a break-in.
-    part_of: "IncidentClass | None" = None  # An incident merges into a larger one of this class.
 
     # A flow can have several classes, but only one exclusive class. Among those, the highest
     # precedence wins, and then the highest score.

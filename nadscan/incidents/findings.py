@@ -46,7 +46,7 @@ class Findings:
     labels: Array  # Indices into the detector's classes.
     scores: Array  # From 0 to 1. Zero marks a flow that is only related to flagged ones.
     entries: Array  # The first allowlist entry that covers the flow, or NO_ENTRY.
-    parent_entries: Array  # The entry that would cover it under the class named by `part_of`.
+
     are_replies: Array  # The source, after any swap, sent only what a host sends in reply.
     are_predicted: Array  # The flow model flagged it too.
 
@@ -75,7 +75,7 @@ class Findings:
         if (by_domain := np.array([kind.names_domains for kind in classes])[labels]).any():
             np.copyto(flows["name"], domain_ids(flows), where=by_domain)
         origins = are_replies, np.full(len(flows), are_predicted)
-        return cls(flows, indices, labels, scores, *entries, *origins)
+        return cls(flows, indices, labels, scores, entries, *origins)
 
     @classmethod
     def restored(
@@ -85,7 +85,7 @@ class Findings:
         flows, indices, scores, *origins = columns
         labels = np.full(len(flows), label, np.int32)
         entries = _allowed_by(classes, site, flows, labels)
-        return cls(flows, indices, labels, scores, *entries, *origins)
+        return cls(flows, indices, labels, scores, entries, *origins)
 
     def take(self, rows: Array) -> "Findings":
         return Findings(*(column.take(rows) for column in vars(self).values()))
@@ -94,16 +94,10 @@ class Findings:
         return self if mask.all() else self.take(np.flatnonzero(mask))
 
 
-def _allowed_by(
-    classes: Sequence[IncidentClass], site: Site, flows: Flows, labels: Array
-) -> tuple[Array, Array]:
-    """Set the flows' zones, and return their `entries` and `parent_entries`."""
+def _allowed_by(classes: Sequence[IncidentClass], site: Site, flows: Flows, labels: Array) -> Array:
+    """Set the flows' zones, and return their `entries`."""
     locate(flows, site.home)
-    own, parents = (
-        matching_entries(site.allowlist, flows, labels, kinds, site.names)
-        for kinds in (classes, [kind.part_of or kind for kind in classes])
-    )
-    return own, parents
+    return matching_entries(site.allowlist, flows, labels, classes, site.names)
 
 
 def concat_findings(parts: Sequence[Findings]) -> Findings:

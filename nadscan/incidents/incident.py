@@ -51,6 +51,9 @@ class IncidentKey(NamedTuple):
     others: tuple[int, ...]  # The values of the rest of the class's `group_by`.
 
 
+Ended = list[tuple[IncidentKey, Activity]]  # Activities that no later flow can extend.
+
+
 @dataclass(frozen=True)
 class Incident:
     id: str
@@ -60,7 +63,7 @@ class Incident:
     activity: Activity
     source_role: Role
     technique: Technique | None
-    merged_classes: tuple[str, ...] = ()  # Other classes that some of its flows were given.
+
     reasons: tuple[Reason, ...] = ()  # The highest weight first.
     uids: tuple[str, ...] = ()  # Zeek's uids of the top flows.
     names: tuple[str, ...] = ()  # The commonest names of the targets, or that were asked for.
@@ -181,7 +184,7 @@ def _size(kind: IncidentClass, activity: Activity, unit: str) -> int:
     return activity.count(unit) - max(activity.count("sessions") - 1, 0) * kind.tracks_sessions
 
 
-def make_incident(key: IncidentKey, activity: Activity, merged: tuple[str, ...]) -> Incident:
+def make_incident(key: IncidentKey, activity: Activity) -> Incident:
     kind = key.kind
     identity = incident_id(kind.name, key.address.hex(), *key.others or [0], activity.first_us)
     role = kind.source_role(activity) if callable(kind.source_role) else kind.source_role
@@ -189,7 +192,7 @@ def make_incident(key: IncidentKey, activity: Activity, merged: tuple[str, ...])
     evidence, severity = kind.evidence(activity), _severity(kind, activity)
     if role is Role.UNVERIFIED:
         evidence += why_unverified(activity)
-    return Incident(identity, key, severity, evidence, activity, role, technique, merged)
+    return Incident(identity, key, severity, evidence, activity, role, technique)
 
 
 def _severity(kind: IncidentClass, activity: Activity) -> Severity:

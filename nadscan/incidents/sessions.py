@@ -12,8 +12,7 @@ from nadscan.core.hashes import combine_hashes
 from nadscan.features.keys import CONVERSATION, key_hashes
 from nadscan.features.predicates import is_session, is_to_login_port
 from nadscan.incidents.activity import Activity
-from nadscan.incidents.incident import Incident, IncidentKey, is_incident, union_of
-from nadscan.incidents.merging import Ended
+from nadscan.incidents.incident import Ended, Incident, IncidentKey, is_incident, union_of
 from nadscan.incidents.tally import Tally
 from nadscan.inputs.timeline import Timeline
 

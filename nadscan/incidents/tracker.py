@@ -4,7 +4,7 @@ import copy
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, product
+from itertools import chain
 
 import numpy as np
 
@@ -20,9 +20,15 @@ from nadscan.incidents.allowlist import NO_ENTRY
 from nadscan.incidents.classes import IncidentClass
 from nadscan.incidents.findings import WITHDRAWN, Findings, concat_findings
 from nadscan.incidents.hosts import HostEvidence, ranked
-from nadscan.incidents.incident import Incident, IncidentKey, handovers
+from nadscan.incidents.incident import (
+    Ended,
+    Incident,
+    IncidentKey,
+    handovers,
+    is_incident,
+    make_incident,
+)
 from nadscan.incidents.known_hosts import KnownHost
-from nadscan.incidents.merging import Ended, may_yet_merge, merge_parts, without_allowed_parts
 from nadscan.incidents.sessions import Guesses, with_later_sessions
 from nadscan.inputs.names.machines import Machines
 
@@ -100,17 +106,18 @@ class IncidentTracker:
 
     def take_ended(self, held: Collection[bytes] = ()) -> Outcome:
         """Remove and return the incidents that have ended, except those of the `held` addresses."""
-        both = self._reported, self._allowed
         held = {*held, *self._awaiting_sessions()}
-        for grouping, other in product(both, both):
-            held |= may_yet_merge(grouping.ended, other.ongoing)
-        reported, allowed = with_later_sessions(*(grouping.take_ended(held) for grouping in both))
-        reported, parts = without_allowed_parts(reported, allowed)
+        ended = self._reported.take_ended(held), self._allowed.take_ended(held)
+        reported, allowed = (
+            [
+                make_incident(key, activity)
+                for key, activity in own
+                if is_incident(key.kind, activity)
+            ]
+            for own in with_later_sessions(*ended)
+        )
         hits, self._hits = self._hits, Counter()
-        for entries in (part.tallies["parent_entries"] for _, part in parts):
-            hits.update(dict(zip(entries.values.tolist(), entries.counts.tolist(), strict=True)))
-        incidents = self._hosts.weigh(merge_parts(reported))
-        return Outcome(ranked(incidents), merge_parts(allowed + parts), hits)
+        return Outcome(ranked(self._hosts.weigh(reported)), allowed, hits)
 
     def finish(self) -> Outcome:
         self.advance(np.iinfo(np.int64).max)
@@ -273,5 +280,5 @@ def _activities(
         runs += np.split(rows, np.flatnonzero(is_end) + 1)
         keys += [key] * (len(runs) - len(keys))
     found, firsts = found.take(np.concatenate(runs)), np.cumsum([0, *map(len, runs[:-1])])
-    columns = found.flows, found.indices, found.scores, found.parent_entries, found.are_replies
+    columns = found.flows, found.indices, found.scores, found.are_replies
     return zip(keys, Activity.of_runs(*columns, found.are_predicted, firsts), strict=True)

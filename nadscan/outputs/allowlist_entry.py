@@ -40,7 +40,7 @@ def _entry(incident: Incident, warn: Callable[[str], None]) -> str:
         "domain": domain,
         "protocol": [] if NO_PROTOCOL in protocols else sorted(set(map(protocol_name, protocols))),
         "port": ports if has_ports else [],
-        "class": list(map(printable, [incident.class_name, *incident.merged_classes])),
+        "class": [printable(incident.class_name)],
         "sessions": [True] if kind.tracks_sessions and incident.activity.count("sessions") else [],
         "reason": [f"Expected: {incident.evidence}"],
     }

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from nadscan.core.listener import DEFAULT_LISTENER
 from nadscan.outputs.alert import Alert, to_alerts
-from nadscan.outputs.blocking import blocklist_of
-from nadscan.outputs.exported import exported
 from nadscan.outputs.formats import cef, csv, ecs, eve
-from nadscan.outputs.formats.stix import stix_bundle
+from nadscan.outputs.formats.blocklist import blocklist_of
+from nadscan.outputs.formats.indicators import render_indicators
 from nadscan.outputs.options import Format, TableOptions
 from nadscan.pipeline.result import ScanResult
 
@@ -42,8 +41,7 @@ def render(
         note((blocklist := blocklist_of(result, block_unverified)).note)
         return blocklist.render(form)
     if form.is_list:
-        found = exported(result, note)
-        return stix_bundle(found) if form is Format.STIX else "".join(f"{i.value}\n" for i in found)
+        return render_indicators(result, form, note)
     if form is Format.HTML:
         from nadscan.outputs.html import render_html  # Jinja and Rich are slow to import.
 

@@ -77,6 +77,7 @@ def test_every_plot_is_drawn_with_data(evaluate, tmp_path):
         assert (abs(picture[..., 0] - picture[..., 2]) > 0.2).mean() > 0.001
 
 
+@pytest.mark.slow
 def test_any_model_can_be_measured_on_simulated_attacks(tmp_path):
     header, *rows = EXAMPLE_CSV.read_text().splitlines()
     quiet = saved(tmp_path, "\n".join([header, *(row for row in rows if ",SF," in row)]))

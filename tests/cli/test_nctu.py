@@ -67,6 +67,7 @@ def test_the_split_is_by_time_whatever_the_order_of_the_rows(log, tmp_path):
     assert sorted(held_out.table.columns["cnt_serv_dst_slow"][is_nmap]) == sorted(expected)
 
 
+@pytest.mark.slow
 def test_only_the_training_rows_are_sampled(trained):
     card = read_model(trained).card
     assert card["training_rows"] == 2000

@@ -3,6 +3,7 @@
 import json
 
 import pandas as pd
+import pytest
 
 from nadscan.core.flow import concat_flows
 from tests.detectors.traffic import DESKTOP, HOME, VICTIM, exchange, log_text
@@ -39,6 +40,7 @@ def test_a_real_upload_and_its_host_come_first_on_one_screen(data):
     assert (len(lines) <= 41, max(map(len, lines)) <= 100, "new" in found) == (True, True, False)
 
 
+@pytest.mark.slow
 def test_a_real_servers_services(data):
     log = data / "traffic/check/rita_cloud-server-72h_2024.conn.log.gz"
     services = overview(log)["services"]

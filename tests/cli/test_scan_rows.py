@@ -21,6 +21,7 @@ def scanned(folder, *arguments):
     return result, json.loads((folder / "summary").read_text())
 
 
+@pytest.mark.slow
 def test_rows_are_reported_by_class_and_service_with_their_row_numbers(kdd_model, tmp_path):
     path = saved(tmp_path, kdd_text([HEADER, *ROWS]))
     os.utime(path, (NOON, NOON))
@@ -78,6 +79,7 @@ def test_exported_features_get_the_verdicts_of_their_traffic(tmp_path):
     assert from_rows["flagged_flows"] == from_traffic["flagged_flows"] < from_rows["flows"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", Algorithm)
 def test_every_algorithm_trains_and_scans_traffic(kdd_model, algorithm, tmp_path):
     if algorithm in (Algorithm.NEURAL_NETWORK, Algorithm.LSTM):

@@ -186,6 +186,7 @@ def test_show_and_allow_entry_know_the_kept_id_and_change_nothing(scan, state, t
     assert state.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_the_servers_three_days_give_the_ids_of_one_run(data, state, tmp_path):
     path = data / "traffic/check/rita_cloud-server-72h_2024.conn.log.gz"
     lines = gzip.decompress(path.read_bytes()).decode().splitlines(keepends=True)
@@ -347,6 +348,7 @@ def follow(log, state, output, until, is_killed=False):
     return events(output.read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_killed", [False, True])
 def test_follow_goes_on_where_it_stopped_even_past_a_rotation(state, tmp_path, is_killed):
     def rows(flows):

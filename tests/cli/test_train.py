@@ -28,6 +28,7 @@ def quiet_log(tmp_path):
     return saved(tmp_path, "\n".join([header, *(row for row in rows if ",SF," in row)]))
 
 
+@pytest.mark.slow
 def test_training_gives_a_working_model_and_the_same_one_again(quiet_log, tmp_path):
     command = (*TRAIN, "--data", quiet_log, "--scenes", 50)
     first = nadscan_process(*command, cwd=tmp_path, text=True)
@@ -72,6 +73,7 @@ def test_a_failed_training_leaves_nothing_behind(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_nslkdd_needs_no_other_argument_and_suggests_commands_that_work(
     kdd_folder, kdd_model, tmp_path
 ):
@@ -85,6 +87,7 @@ def test_nslkdd_needs_no_other_argument_and_suggests_commands_that_work(
         assert "Model      nslkdd-hybrid.nadscan" in followed.stdout
 
 
+@pytest.mark.slow
 def test_ctrl_c_during_fitting_ends_quietly_and_leaves_nothing(kdd_folder, tmp_path):
     command = [
         sys.executable,
@@ -105,11 +108,13 @@ def test_ctrl_c_during_fitting_ends_quietly_and_leaves_nothing(kdd_folder, tmp_p
     assert (process.returncode, list(tmp_path.iterdir())) == (130, [])
 
 
+@pytest.mark.slow
 def test_tuning_is_on_the_card(kdd_folder, tmp_path):
     options = ("--data", kdd_folder, "--output", tmp_path / "model", "--algorithm", "svm", "--tune")
     assert "Tuned: C " in nadscan("train", "--dataset", "nslkdd", *options).stdout
 
 
+@pytest.mark.slow
 def test_the_first_papers_algorithms_can_learn_from_traffic(quiet_log, tmp_path):
     options = ("--data", quiet_log, "--scenes", 20, "--output", tmp_path / "model")
     assert "Simulated  every attack" in nadscan(*TRAIN, *options, "--algorithm", "lightgbm").stdout

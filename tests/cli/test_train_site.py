@@ -10,6 +10,7 @@ from nadscan.outputs.flows import flow_table, write_csv
 from tests.helpers import EXAMPLE_CSV, NOON, events, make_flows, nadscan, outline, read, saved
 from tests.verdicts import scan
 
+pytestmark = pytest.mark.slow
 BUDGET = 0.002
 TRAIN = ("train", "--dataset", "traffic", "--scenes", 40)
 UPLOAD = {"state": State.SF, "src_packets": 36_000, "dst_packets": 15_000, "src_bytes": 5 * 10**7}

@@ -136,6 +136,7 @@ def in_shell(redirection, *arguments):
     return subprocess.run([*command, *arguments], capture_output=True, text=True, check=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("redirection", ["2>/dev/full", "2>&-", "<&- >&- 2>&-"])
 def test_results_are_written_even_if_messages_cannot_be(tmp_path, redirection):
     results, summary = tmp_path / "results.json", tmp_path / "summary"

@@ -189,6 +189,7 @@ def test_a_busy_server_is_no_surge_after_an_outage_or_stray_old_flows(model):
     assert incidents_in(logged([strays, *busy]), model) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case", ["several kinds of reply", "spread over a network", "25 requests a second", "slowloris"]
 )

@@ -4,6 +4,7 @@ import csv
 import json
 
 import numpy as np
+import pytest
 from sklearn.metrics import pairwise_distances_argmin_min
 
 from nadscan.learning.datasets import nslkdd as dataset
@@ -33,6 +34,7 @@ def test_attack_types_fall_into_their_published_families(nslkdd):
     assert {examples.attack_types.values[a]: examples.classes[b] for a, b in pairs} == expected
 
 
+@pytest.mark.slow
 def test_the_model_file_holds_no_training_row(nslkdd):
     table = dataset.load(Request([], for_training=True)).table
     for fit in read_model(find_model("nslkdd")).fits:

@@ -46,6 +46,7 @@ def far_apart(count):
     return [hosts(int(number), 1)[0] for number in numbers]
 
 
+@pytest.mark.slow
 def test_hardly_any_simulated_monitor_gives_an_incident(model):
     assert sum(bool(classes_found(seed, model)) for seed in range(5000, 5200)) <= 1
 

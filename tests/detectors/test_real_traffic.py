@@ -43,6 +43,7 @@ def found_in(path):
         yield {f"{name}@{address}", f"{name}/{event.get('network', {}).get('transport')}@{address}"}
 
 
+@pytest.mark.slow
 def test_the_check_set_has_every_attack_found_and_no_false_alarm(data):
     with (data / "traffic/truth.tsv").open() as file:
         truth = list(csv.DictReader(file, delimiter="\t"))
@@ -57,6 +58,7 @@ def test_the_check_set_has_every_attack_found_and_no_false_alarm(data):
     assert false_alarms == []
 
 
+@pytest.mark.slow
 def test_three_days_of_a_server_fit_in_a_few_lines(data):
     incidents = events(nadscan("scan", data / SERVER_LOG, "--format", "json").stdout)
     with small_partitions(3000):

@@ -6,7 +6,6 @@ import pytest
 import nadscan
 from nadscan.core.flow import concat_flows
 from nadscan.detectors import summaries
-from nadscan.detectors.floods import carried
 from nadscan.pipeline.live import window
 from tests.detectors.test_compromise import calls, look_ups, sleeps
 from tests.detectors.traffic import (
@@ -72,6 +71,7 @@ def slow_attacks():
     )
 
 
+@pytest.mark.slow
 def test_a_live_scan_with_no_history_and_little_memory_finds_what_a_file_does(
     tmp_path, monkeypatch
 ):

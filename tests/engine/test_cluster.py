@@ -31,6 +31,7 @@ from tests.helpers import (
     wait_until,
 )
 
+pytestmark = pytest.mark.slow
 distributed = pytest.importorskip("distributed")
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from tests.helpers import ROOT, saved
 
+pytestmark = pytest.mark.slow
 SCRIPT = """
 from nadscan.engine.jit import kernel
 

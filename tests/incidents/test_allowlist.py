@@ -11,8 +11,10 @@ from nadscan.core.protocols import ICMP, UDP
 from nadscan.detectors import all_class_names
 from nadscan.incidents.allowlist_file import read_allowlist
 from nadscan.incidents.findings import Site
+from nadscan.inputs.timeline import Timeline
+from nadscan.pipeline.batch import find_incidents
 from tests.helpers import make_flows, saved
-from tests.verdicts import CLASSES, HOST_SWEEP, PORT_SCAN, REFLECTION, outcome_of, scan
+from tests.verdicts import CLASSES, HOST_SWEEP, REFLECTION, outcome_of, scan
 
 REASON = "\nreason = 'ours'\n"
 
@@ -49,29 +51,16 @@ def test_an_entry_covers_the_flows_that_meet_all_its_conditions(
     assert (outcome.hits[0], left, len(outcome.suppressed)) == (hits, 50 - hits, hits == 50)
 
 
-@pytest.mark.parametrize("chunk_flows", [70, 10**6])
-@pytest.mark.parametrize(
-    ("conditions", "wider", "hits", "left"),
-    [
-        ("", 0, 1500, []),
-        ("port = '16-50'", 0, 1050, [("host-sweep", 450)]),
-        ("", 30, 1050, [("host-sweep", 480)]),
-    ],
-    ids=["the whole", "not at the sweep's ports", "a sweep of further hosts"],
-)
-def test_an_entry_for_a_port_scan_also_covers_its_initial_sweep(
-    tmp_path, conditions, wider, hits, left, chunk_flows
-):
-    ports, hosts = np.divmod(np.arange(1500 + wider), 30)
-    targets = [
-        f"203.0.113.{host + 1 + 30 * (port // 50)}" for port, host in zip(ports, hosts, strict=True)
-    ]
-    label = np.where(ports % 50 < 15, HOST_SWEEP, PORT_SCAN)
-    block = make_flows(np.arange(len(ports)) / 100, dst=targets, dst_port=ports + 1, label=label)
-    site = site_of(tmp_path, f"[[allow]]\nclass = 'port-scan'\n{conditions}{REASON}")
-    outcome = outcome_of(block, site=site, chunk_flows=chunk_flows)
-    assert [(incident.class_name, incident.flows) for incident in outcome.incidents] == left
-    assert (outcome.hits[0], len(outcome.suppressed)) == (hits, 1)
+def test_a_port_scan_that_begins_like_a_sweep_is_one_incident_for_one_entry(tmp_path, model):
+    ports, hosts = np.divmod(np.arange(1500), 30)
+    targets = [f"203.0.113.{host + 1}" for host in hosts]
+    block = Timeline.of(make_flows(np.arange(1500) / 100, dst=targets, dst_port=ports + 1))
+    (incident,) = find_incidents(block, model).incidents
+    assert (incident.class_name, incident.flows) == ("port-scan", 1500)
+    outcome = find_incidents(
+        block, model, site_of(tmp_path, f"[[allow]]\nclass = 'port-scan'\n{REASON}")
+    )
+    assert (outcome.incidents, outcome.hits[0], len(outcome.suppressed)) == ([], 1500, 1)
 
 
 @pytest.mark.parametrize(("port", "incidents"), [(123, 0), (40000, 1)])

@@ -59,6 +59,7 @@ def capture_of(exchange):
     return pcap_bytes(frames, [number / 4000 for number in range(len(frames))])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", EXCHANGES)
 def test_an_attack_that_is_answered_is_one_incident_against_its_victim(tmp_path, kind):
     content = capture_of(EXCHANGES[kind])
@@ -72,6 +73,7 @@ def test_an_attack_that_is_answered_is_one_incident_against_its_victim(tmp_path,
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", ["SA", "A"])
 def test_resetting_what_many_servers_send_is_no_sweep(tmp_path, flags):
     def exchange(port):
@@ -94,6 +96,7 @@ def test_the_sender_of_lone_syn_acks_is_the_server(tmp_path):
     assert list(api.read_flows(log)["src_ip"]) == [CLIENT]
 
 
+@pytest.mark.slow
 def test_a_live_scan_reports_errors_that_nothing_provoked_within_seconds():
     replay = Replay()
     replay.write(capture_of(lambda n: [REPLY / Icmp(type=3, code=3)] * 2))

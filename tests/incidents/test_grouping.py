@@ -11,18 +11,7 @@ from nadscan.core.protocols import ICMP, TCP, UDP
 from nadscan.incidents.endpoints import describe_hosts
 from nadscan.incidents.findings import Site
 from tests.helpers import CLIENT, SERVER, make_flows
-from tests.verdicts import (
-    ANOMALY,
-    DDOS,
-    FLOOD,
-    GUESSING,
-    HOST_SWEEP,
-    OTHER,
-    PORT_SCAN,
-    REFLECTION,
-    incidents_of,
-    scan,
-)
+from tests.verdicts import ANOMALY, DDOS, FLOOD, GUESSING, OTHER, REFLECTION, incidents_of, scan
 
 LOGIN = {
     "state": State.SF,
@@ -189,19 +178,10 @@ def test_a_learnt_label_is_grouped_like_the_class_that_it_resembles():
 )
 def test_reflection_includes_its_fragments_but_no_other_flood(port, found):
     unanswered = {"protocol": UDP, "state": State.S0, "dst_packets": 0, "src_bytes": 1400}
-    replies = make_flows(np.zeros(300), src_port=53, label=REFLECTION, **unanswered)
-    others = make_flows(np.ones(300), src_port=port, label=FLOOD, **unanswered)
+    times_s = np.arange(300) / 100
+    replies = make_flows(times_s, src_port=53, label=REFLECTION, **unanswered)
+    others = make_flows(times_s, src_port=port, label=FLOOD, **unanswered)
     assert sorted(sizes(incidents_of(replies, others))) == found
-
-
-def test_a_sweep_that_turns_into_a_port_scan_is_reported_once():
-    ports, hosts = np.divmod(np.arange(1500), 30)
-    label = np.where(ports < 15, HOST_SWEEP, PORT_SCAN)
-    targets = [f"203.0.113.{host + 1}" for host in hosts]
-    block = make_flows(np.arange(1500) / 100, dst=targets, dst_port=ports + 1, label=label)
-    assert sizes(incidents_of(block)) == [("port-scan", 1500)]
-    wider = make_flows(np.zeros(30), dst=[f"192.0.2.{h + 9}" for h in range(30)], label=HOST_SWEEP)
-    assert sizes(incidents_of(block, wider)) == [("port-scan", 1050), ("host-sweep", 480)]
 
 
 PUBLIC, PRIVATE = {"src": CLIENT, "dst": SERVER}, {"src": "10.0.0.1", "dst": "192.168.0.1"}

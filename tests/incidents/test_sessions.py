@@ -132,6 +132,7 @@ def test_a_generated_entry_hides_a_session_only_if_its_incident_had_one(tmp_path
         assert ("also hides break-ins" in entry.stderr) == warns
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rules", ["none", "allowlist", "min_severity"])
 @pytest.mark.parametrize("times_s", [[1.5 * HOUR], [9 * HOUR], [5 * HOUR, 15 * HOUR]])
 def test_a_live_scan_ends_with_what_a_scan_of_the_file_finds(tmp_path, times_s, rules):

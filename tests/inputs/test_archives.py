@@ -214,6 +214,7 @@ print(subprocess.call(sys.argv[1:]), resource.getrusage(resource.RUSAGE_CHILDREN
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BOMBS)
 def test_a_small_file_that_asks_for_gigabytes_is_refused_within_one(tmp_path, name):
     command = [sys.executable, "-m", "nadscan", "scan", saved(tmp_path, BOMBS[name]())]

@@ -64,6 +64,7 @@ def test_each_tools_export_gives_the_same_incidents_as_the_capture(shell, tmp_pa
     assert (outline(result.stdout), result.stderr, result.exit_code) == (EXAMPLE_INCIDENTS, "", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scene", SCENES)
 @pytest.mark.parametrize("tool", ["nfdump", "argus"])
 def test_recordings_give_the_same_attackers_and_victims(shell, tmp_path, tool, scene):

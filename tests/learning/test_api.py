@@ -56,6 +56,7 @@ def test_a_saved_model_is_the_one_that_the_command_makes_and_scans_alike(tmp_pat
     assert flagged == (model.predict(TEST) != "normal").sum()
 
 
+@pytest.mark.slow
 def test_the_example_runs_on_frames_without_a_header(tmp_path, kdd_files, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["example", *map(str, kdd_files)])
@@ -140,6 +141,7 @@ def test_a_header_that_is_too_short_is_named(tmp_path):
         api.train(path, label="label")
 
 
+@pytest.mark.slow
 def test_only_one_fit_tells_the_time_left(kdd_files, caplog):
     with caplog.at_level("INFO", "nadscan.learning"):
         api.train("nslkdd", kdd_files[1], algorithm="greedy")

@@ -37,6 +37,7 @@ CHECKS = contract_checks(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("estimator", "check"), CHECKS)
 def test_estimators_pass_the_scikit_learn_checks(estimator, check):
     check(estimator)
@@ -86,6 +87,7 @@ def test_pre_sampling_cuts_only_the_largest_classes(counts, rows):
     assert min(rows - len(counts), len(labels)) <= len(chosen) <= rows
 
 
+@pytest.mark.slow
 def test_a_search_finds_the_better_parameter_and_refits_on_all_rows():
     random = np.random.default_rng(0)
     rows = random.random((900, 1))
@@ -117,6 +119,7 @@ def test_hybrid_keeps_to_its_budget_and_flags_what_it_never_saw(budget):
     assert hybrid.predict([[8, 0, 0], [-40, 0, 0]]).tolist() == ["x", "anomaly"]
 
 
+@pytest.mark.slow
 def test_training_stops_early_and_keeps_its_best_weights():
     pytest.importorskip("torch")
     from nadscan.learning.estimators.neural import FullyConnectedClassifier

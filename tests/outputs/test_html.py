@@ -88,6 +88,7 @@ def test_names_from_the_input_stay_text_and_damage_is_shown(browser, tmp_path):
     assert texts(browser, ".problems li") == [f"{tmp_path}/<b>missing: No such file or directory"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [360, 1100])
 def test_hundreds_of_background_incidents_are_folded(browser, tmp_path, data, width):
     show(

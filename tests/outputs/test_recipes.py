@@ -76,6 +76,7 @@ def test_rsyslog_delivers_every_event_whole_under_its_id(needs_programs, tmp_pat
     assert [action["index"]["_id"] for action in arrived[::2]] == [e["event"]["id"] for e in sent]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("is_restarted", "max_lost"), [(False, 0), (True, 2)])
 def test_a_server_outage_queues_the_events_and_does_not_block_host_logging(
     needs_programs, tmp_path, is_restarted, max_lost

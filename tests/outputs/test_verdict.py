@@ -110,6 +110,7 @@ def test_it_claims_nothing_that_the_input_cannot_show(tmp_path):
     assert found == f"No attack was found in the part of the input that could be read, {UNCHECKED}."
 
 
+@pytest.mark.slow
 def test_the_servers_three_days(data):
     found = api.scan(data / "traffic/check/rita_cloud-server-72h_2024.conn.log.gz").verdict
     for part in (

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nadscan.core.flow import SECOND_US, Array, Flows, Mask, concat_rows, is_icmp
+from nadscan.core.protocols import UDP
 from nadscan.detectors import classes as known
 from nadscan.detectors.classifier.verdicts import VERDICT, ChunkVerdicts, make_verdicts
 from nadscan.engine.grouping import group_ids
@@ -35,9 +36,14 @@ def _is_unserved(flows: Flows) -> Mask:
     return np.asarray(((unanswered(flows) != window.NO) | is_icmp(flows)) & ~is_unsolicited(flows))
 
 
+def _is_reflected(flows: Flows) -> Mask:
+    """Exporters give port 0 to the later fragments of large replies."""
+    return np.asarray(is_amplified(flows) | (flows["protocol"] == UDP) & (flows["src_port"] == 0))
+
+
 _RULES = {
     known.FLOOD: _Rule(("protocol", "dst"), _is_unserved, 30 * SECOND_US),
-    known.REFLECTION: _Rule(("protocol", "receiver"), is_amplified, 30 * SECOND_US),
+    known.REFLECTION: _Rule(("protocol", "receiver"), _is_reflected, 30 * SECOND_US),
     # Only for a user's label, as the class itself is judged by its signs.
     known.PASSWORD_GUESSING: _Rule(CONVERSATION, is_short_login, 3600 * SECOND_US),
 }
@@ -59,7 +65,7 @@ def marks_of(flows: Flows, labels: Array, classes: Sequence[IncidentClass]) -> d
 def find_related(
     chunks: Sequence[ChunkVerdicts], classes: Sequence[IncidentClass], workers: Workers
 ) -> list[Array]:
-    """Return, for each chunk, unscored verdicts on the flows within reach of a flagged one."""
+    """Return, for each chunk, verdicts on the flows within reach of a flagged one."""
     timeline = Timeline([part.chunk for part in chunks])
     found: list[list[Array]] = [[] for _ in chunks]
     for label in {label for part in chunks for label in part.marks}:
@@ -69,8 +75,8 @@ def find_related(
             if marks := [other.marks[label] for other in near if label in other.marks]:
                 tasks[number] = part, concat_rows(marks, _MARK)
         results = workers.map(partial(_leading_up, rule, label), tasks.values())
-        for number, rows in zip(tasks, results, strict=True):
-            found[number].append(make_verdicts(rows, label))
+        for number, verdicts in zip(tasks, results, strict=True):
+            found[number].append(verdicts)
     return [concat_rows(parts, VERDICT) for parts in found]
 
 
@@ -87,4 +93,8 @@ def _leading_up(rule: _Rule, label: int, task: tuple[ChunkVerdicts, Array]) -> A
     places = np.sort(keys.searchsorted(marks["key"]) + 1j * (marks["start_us"] - first_us))
     own = keys.searchsorted(hashes[rows]) + 1j * (flows["start_us"][rows] - first_us)
     ends = places.searchsorted(own + 1j * rule.reach_us, "right")
-    return np.asarray(rows[places.searchsorted(own) < ends])
+    rows, scores = rows[places.searchsorted(own) < ends], np.zeros(len(flows))
+    scores[flagged["row"]] = flagged[
+        "score"
+    ]  # The model may take a reflection's start for a flood.
+    return make_verdicts(rows, label, scores[rows])

@@ -46,9 +46,7 @@ from nadscan.incidents.zones import is_from_own_host
 
 # These take over the incidents of single hosts in the network.
 OF_NETWORK = {
-    kind: replace(
-        kind, group_by=("protocol", "network"), part_of=None, precedence=Precedence.NETWORK_FLOOD
-    )
+    kind: replace(kind, group_by=("protocol", "network"), precedence=Precedence.NETWORK_FLOOD)
     for kind in (FLOOD, REFLECTION)
 }
 

@@ -16,9 +16,9 @@ from nadscan.core.hashes import distinct
 from nadscan.detectors.base import Context, Detector, FlowBatch
 from nadscan.detectors.classes import FLOOD, REFLECTION
 from nadscan.detectors.floods import passes
-from nadscan.detectors.floods.carried import CarriedChunk, latest_rows
 from nadscan.detectors.floods.crowds import CARPET, CROWD, OF_NETWORK, SAMPLED, SAMPLED_CARPET
 from nadscan.detectors.floods.kind import FloodKind
+from nadscan.detectors.floods.passes import CarriedChunk, latest_rows
 from nadscan.detectors.floods.reflector import OWN_REFLECTOR
 from nadscan.detectors.floods.surges import loads_of, steps_of
 from nadscan.detectors.floods.web import KEPT_REQUESTS, REQUESTS, SLOWLORIS

@@ -1,4 +1,4 @@
-"""Read the chunks again, to follow some victims' load, sample its surges and collect attacks."""
+"""Read the chunks again: to follow a victim's load, collect attacks and keep the latest flows."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,20 +12,31 @@ import numpy as np
 
 from nadscan.core.columns import as_records, by_column, with_sides_swapped
 from nadscan.core.facts import is_from_name_log
-from nadscan.core.flow import SECOND_US, Array, Flows, concat_flows, ends_us, is_sampled
+from nadscan.core.flow import (
+    SECOND_US,
+    Array,
+    Flows,
+    concat_flows,
+    concat_rows,
+    ends_us,
+    is_sampled,
+)
 from nadscan.core.hashes import distinct, flow_hashes, is_in_sorted
 from nadscan.detectors.base import Context
 from nadscan.detectors.floods.kind import FloodKind, Verdict
 from nadscan.detectors.floods.surges import Coverage, Surge, find_surges, merge_steps, steps_of
 from nadscan.detectors.signs import Note, NoteKey, Weighed, score_of
+from nadscan.detectors.summaries import ROW
 from nadscan.engine.partitions import hash_partitions
 from nadscan.features.keys import key_hashes
 from nadscan.incidents.classes import IncidentClass
 from nadscan.incidents.findings import Findings, Site, concat_findings
 from nadscan.incidents.zones import locate
-from nadscan.inputs.timeline import Chunk
+from nadscan.inputs.timeline import Chunk, ScatteredChunk
 
 _SAMPLE_FLOWS = 20_000
+MAX_FLOWS, _SPAN_US = 100_000, 1800 * SECOND_US
+_ONSET_US = 20 * SECOND_US  # A surge that has just begun has no known victim yet.
 
 
 class Selected(NamedTuple):
@@ -157,3 +168,31 @@ def _members(suspects: Sequence[Suspect], chunk: Chunk) -> Iterator[tuple[int, S
         starts_s = selected.flows["start_us"][rows] // SECOND_US
         if len(rows := rows[(starts_s >= surge.first_s) & (starts_s < surge.end_s)]):
             yield index, selected.take(rows)
+
+
+class CarriedChunk(ScatteredChunk):
+    """The flows that an earlier scan left."""
+
+
+def latest_rows(
+    victims: Mapping[FloodKind, Array], chunks: Sequence[Chunk], context: Context
+) -> Array:
+    """Return all these victims' flows from some time on, and others that show the sensor was on."""
+    end_us = max(one.last_us for one in chunks if not isinstance(one, CarriedChunk))
+    recent = [one for one in chunks[::-1] if end_us - _SPAN_US < one.last_us <= end_us]
+    rows = np.empty(0, ROW)
+    for part in context.workers.map(partial(_rows_of, victims, end_us), recent):
+        if len(rows := concat_rows([part, rows], ROW)) > MAX_FLOWS:
+            break
+    return rows.take(np.argsort(rows["flow"]["start_us"], stable=True)[-MAX_FLOWS:])
+
+
+def _rows_of(victims: Mapping[FloodKind, Array], end_us: int, chunk: Chunk) -> Array:
+    flows = chunk.flows.view()
+    chosen = np.unique(ends_us(flows) // (10 * SECOND_US), return_index=True)[1]
+    chosen = np.union1d(chosen, np.flatnonzero(flows["start_us"] > end_us - _ONSET_US))
+    for kind, own in select(victims, flows).items():
+        chosen = np.union1d(chosen, own.rows[is_in_sorted(own.victims, victims[kind])])
+    rows = np.zeros(len(chosen := chosen[flows["start_us"][chosen] > end_us - _SPAN_US]), ROW)
+    rows["flow"], rows["index"] = flows.take(chosen), chunk.indices_of(chosen)
+    return rows

@@ -1,5 +1,6 @@
 """Render the terminal report: the verdict, the incidents by importance, and what was read."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
@@ -14,10 +15,10 @@ from nadscan.incidents.incident import Incident, Status, union_of
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.zones import Direction
 from nadscan.outputs.alert import top_flows
+from nadscan.outputs.chart import build_chart
 from nadscan.outputs.closing import closing_lines
 from nadscan.outputs.options import TableOptions
 from nadscan.outputs.terminal.entries import listed_groups, singles
-from nadscan.outputs.terminal.sparkline import sparkline_lines
 from nadscan.outputs.terminal.text import GAP, to_string, wrapped
 from nadscan.outputs.verdict import verdict_on
 from nadscan.outputs.wireshark import wireshark_filter
@@ -33,6 +34,8 @@ _INDENT, _LABEL_WIDTH = " " * 4, 11
 _FILTER = "Wireshark: "
 _MAX_SERVICE = 30
 _ID_DIGITS, _UIDS_SHOWN = 8, 2
+_HEIGHTS = " ▁▂▃▄▅▆▇█"
+_MIN_COLUMNS, _MAX_COLUMNS = 5, 80
 
 
 def render_table(result: ScanResult, options: TableOptions) -> str:
@@ -69,7 +72,7 @@ def labelled_lines(
     """Add the result's timeline below the line on its incidents."""
     width = options.width - _LABEL_WIDTH
     parts = [(label, wrapped(text, width)) for label, text in texts]
-    if sparkline := sparkline_lines(result, width):
+    if sparkline := _sparkline(result, width):
         *drawn, legend = sparkline
         below = [label for label, _ in parts].index("Incidents") + 1
         below += len(list(takewhile(lambda part: not part[0], parts[below:])))
@@ -210,3 +213,28 @@ def _group_evidence(group: Sequence[Incident]) -> str:
     direction = group[0].activity.direction
     label = "" if direction is Direction.UNKNOWN else f"{direction} "
     return f"{len(group):,} {label}incidents, which --top 0 lists; the largest: {group[0].evidence}"
+
+
+def _sparkline(result: ScanResult, width: int) -> list[str]:
+    """Return the timeline's lines and then its legend, or nothing if the traffic is too brief."""
+    if not result.traffic.flows:
+        return []
+    chart = build_chart(result.traffic.starts, min(max(width, _MIN_COLUMNS), _MAX_COLUMNS))
+    if len(chart.counts) < _MIN_COLUMNS:
+        return []
+    peak, tallest = int(chart.counts.max()), len(_HEIGHTS) - 1
+    lines = ["".join(_HEIGHTS[math.ceil(tallest * count / peak)] for count in chart.counts)]
+    time_format = "%H:%M:%S" if chart.step_s < 300 else "%b %d %H:%M"
+    began = to_datetime(chart.first_us).strftime(time_format)
+    legend = f"flows per {chart.step} from {began}, at most {peak:,}"
+    if result.incidents:
+        letters = ["·"] * len(chart.counts)
+        for incident in reversed(result.incidents):
+            times_us = incident.activity.first_us, incident.activity.last_us
+            first, last = (min(int(chart.position(t)), len(letters) - 1) for t in times_us)
+            letters[first : last + 1] = incident.severity.name[0] * (last + 1 - first)
+        lines.append("".join(letters))
+        legend += "; worst severity by letter"
+    if chart.left_out:
+        legend += f"; not drawn: {pluralise(chart.left_out, 'flow')} far from the rest"
+    return [*lines, legend]

@@ -77,6 +77,7 @@ def netflow_v5(ports):
     )
 
 
+@pytest.mark.slow
 def test_nfcapd_and_nadscan_make_a_live_monitor(tmp_path, needs_programs):
     needs_programs("nfcapd", "nfdump")
     (folder := tmp_path / "flows").mkdir()

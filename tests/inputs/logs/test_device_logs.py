@@ -258,6 +258,7 @@ def test_damage_in_a_json_array_loses_one_record(tmp_path, damage, cause):
     assert (len(loaded.flows), cause in loaded.problems[0]) == (29, True)
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(
     st.sampled_from(list(LOGS)),

@@ -122,6 +122,7 @@ VARIANTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cell", ["two", "two\nsee 192.0.2.9\nthree"])
 def test_a_block_does_not_end_inside_a_cell(tmp_path, monkeypatch, cell):
     content = VARIANTS["line break in a cell"].replace("two", cell)

@@ -67,6 +67,7 @@ def test_flows_names_and_reports_are_the_same(tmp_path, monkeypatch, odd):
     assert "host7.example.org" in together.names.values()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["dialects", "vendors", "logs", "faults"])
 def test_real_logs_in_pieces_give_the_same(data, tmp_path, monkeypatch, folder):
     for number, path in enumerate(sorted(filter(Path.is_file, (data / folder).rglob("*")))):

@@ -29,6 +29,7 @@ from tests.helpers import (
 )
 from tests.kdd_rows import kdd_rows, kdd_text
 
+pytestmark = pytest.mark.slow
 SCAN = [sys.executable, "-m", "nadscan", "scan"]
 PIPES = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
 CAPTURE = EXAMPLE_PCAP.read_bytes()

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from nadscan.core import facts
-from nadscan.core.flow import Array
+from nadscan.core.addresses import packed_addresses
+from nadscan.core.flow import KEY_COLUMNS, Array, blank_flows, concat_rows
+from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.ports import DHCP_PORT, DNS_PORT
 from nadscan.core.protocols import TCP, UDP
 from nadscan.engine.jit import Record, inlined, kernel
@@ -14,18 +16,19 @@ from nadscan.inputs import protocol_fields
 from nadscan.inputs.capture.payloads import dhcp, texts, tls
 from nadscan.inputs.capture.payloads.dns import read_dns
 from nadscan.inputs.capture.payloads.http import is_other_options, read_http
-from nadscan.inputs.capture.payloads.names import CollectedNames
 from nadscan.inputs.capture.payloads.openings import is_legible, prefix_facts, text_facts
 from nadscan.inputs.capture.payloads.quic import Initials, is_initial
 from nadscan.inputs.capture.payloads.smb import read_smb_or_rpc
 from nadscan.inputs.capture.payloads.texts import (
     MAX_TEXT_BYTES,
     MAX_TEXTS_PER_PACKET,
+    TEXT,
     add_text,
     is_at,
 )
 from nadscan.inputs.capture.payloads.tls import continue_hello, continues_hello, read_tls
-from nadscan.inputs.capture.records import FIRST
+from nadscan.inputs.capture.records import FIRST, PACKET
+from nadscan.inputs.names.machines import Lease
 from nadscan.inputs.names.sightings import SERVER_NAME, Sightings
 
 MAX_MARKED = 256  # Of QUIC and of DHCP, in one batch. Only a flood has more, and each takes long.
@@ -38,6 +41,47 @@ _FIELDS: dict[int, Callable[[str], int]] = {
     texts.SHARE: protocol_fields.of_share,
     texts.WRITTEN_FILE: protocol_fields.of_written_file,
 }
+
+
+class CollectedNames:
+    def __init__(self) -> None:
+        self.leases: list[Lease] = []
+        self.agents: set[tuple[bytes, str]] = set()
+        self._packets: list[Array] = []
+        self._rows: list[Array] = []
+        self._names: dict[int, str] = {}  # By the hash in their rows.
+        self._count = 0
+
+    def __len__(self) -> int:
+        return self._count + len(self.leases) + len(self.agents)
+
+    def add(self, packets: Array, rows: Array, text: str) -> None:
+        """Each row refers to one of the packets, and to a part of the text."""
+        self._packets.append(packets.take(rows["packet"]))
+        self._rows.append(rows)
+        self._count += len(rows)
+        for key, first, end in rows[["hash", "first", "end"]].tolist():
+            self._names[key] = text[first:end]
+
+    def add_agents(self, packets: Array, rows: Array, text: str) -> None:
+        senders = packets.take(rows["packet"])
+        keys = combine_hashes(host_hashes(senders, "src"), rows["hash"])
+        firsts = np.unique(keys, return_index=True)[1]
+        agents = (text[first:end] for first, end in rows[["first", "end"]][firsts].tolist())
+        addresses = packed_addresses(senders, "src")[firsts].tolist()
+        self.agents.update(zip(addresses, agents, strict=True))
+
+    def sightings(self) -> Sightings:
+        packets, rows = concat_rows(self._packets, PACKET), concat_rows(self._rows, TEXT)
+        carriers = blank_flows(len(rows))
+        for column in KEY_COLUMNS:
+            carriers[column] = packets[column]
+        carriers["start_us"] = packets["time_us"]
+        keys, indices = np.unique(rows["hash"], return_inverse=True)
+        names = [self._names[key] for key in keys.tolist()]
+        answers = rows["high"], rows["low"]
+        found = Sightings.of(carriers, rows["kind"], names, indices, answers)
+        return found._replace(leases=self.leases, agents=list(self.agents))
 
 
 class PayloadReader:

@@ -1,7 +1,10 @@
-"""Choose the servers and domains of incidents that are fit to pass on as indicators."""
+"""Choose the servers and domains that are fit to pass on, and write them as a list or as STIX."""
 
+import hashlib
+import json
 import re
-from collections.abc import Callable, Iterator
+import uuid
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -21,7 +24,7 @@ from nadscan.core.addresses import (
 from nadscan.core.errors import UsageError
 from nadscan.core.facts import has_all, has_any
 from nadscan.core.flow import Array, Flows, Mask, Zone, concat_flows, ends_us, swap_sides
-from nadscan.core.formatting import list_briefly, pluralise
+from nadscan.core.formatting import iso_time, list_briefly, pluralise
 from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.names import PRIVATE_ENDINGS, domain_ids, has_name, is_known_ending
 from nadscan.core.ports import DNS_PORT, may_be_proxy_port
@@ -32,6 +35,7 @@ from nadscan.features.predicates import is_answered, is_look_up, may_be_answered
 from nadscan.incidents.incident import Incident
 from nadscan.incidents.severity import Severity
 from nadscan.incidents.zones import is_from_own_host, locate
+from nadscan.outputs.options import Format
 from nadscan.pipeline.contacts import CONTACT, as_flows
 from nadscan.pipeline.result import ScanResult
 
@@ -53,7 +57,12 @@ class Exported(NamedTuple):
     classes: tuple[str, ...]
 
 
-def exported(result: ScanResult, note: Callable[[str], None]) -> list[Exported]:
+def render_indicators(result: ScanResult, form: Format, note: Callable[[str], None]) -> str:
+    found = _exported(result, note)
+    return _stix_bundle(found) if form is Format.STIX else "".join(f"{i.value}\n" for i in found)
+
+
+def _exported(result: ScanResult, note: Callable[[str], None]) -> list[Exported]:
     """The addresses come first."""
     if result.lag:
         raise UsageError("indicators are exported from finished input, which shows your resolvers")
@@ -175,3 +184,34 @@ def _by_value(values: Array, which: Mask) -> Iterator[tuple[Any, Array]]:
     rows = np.flatnonzero(which)
     distinct, ids = np.unique(values[rows], return_inverse=True)
     return zip(distinct.tolist(), map(rows.take, rows_by_group(ids)), strict=True)
+
+
+def _stix_bundle(indicators: Sequence[Exported]) -> str:
+    """Its ids are hashes, so a rerun gives the same bytes."""
+    objects = list(map(_indicator, indicators))
+    bundle = {"type": "bundle", "id": _id("bundle", objects)}
+    return json.dumps(bundle | ({"objects": objects} if objects else {}), indent=2) + "\n"
+
+
+def _indicator(one: Exported) -> dict[str, Any]:
+    """No value holds a quote or a backslash. Nothing here says which own host was involved."""
+    kind = "domain-name" if one.is_domain else "ipv6-addr" if ":" in one.value else "ipv4-addr"
+    first, last = iso_time(one.first_us), iso_time(one.last_us)
+    return {
+        "type": "indicator",
+        "spec_version": "2.1",
+        "id": _id("indicator", [one.value, first]),
+        "created": first,
+        "modified": last,
+        "name": one.value,
+        "description": f"Found by nadscan as {', '.join(one.classes)}, from {first} to {last}.",
+        "indicator_types": ["malicious-activity"],
+        "pattern": f"[{kind}:value = '{one.value}']",
+        "pattern_type": "stix",
+        "valid_from": first,
+    }
+
+
+def _id(kind: str, content: object) -> str:
+    digest = hashlib.sha256(json.dumps(content).encode()).digest()
+    return f"{kind}--{uuid.UUID(bytes=digest[:16], version=4)}"
