@@ -5,6 +5,8 @@ import pytest
 from tests.helpers import EXAMPLE_CSV, assert_refused, nadscan, nadscan_process, saved
 from tests.kdd_rows import HEADER, OUTLIER, kdd_rows, kdd_text
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def evaluate(kdd_model, kdd_folder):
@@ -77,7 +79,6 @@ def test_every_plot_is_drawn_with_data(evaluate, tmp_path):
         assert (abs(picture[..., 0] - picture[..., 2]) > 0.2).mean() > 0.001
 
 
-@pytest.mark.slow
 def test_any_model_can_be_measured_on_simulated_attacks(tmp_path):
     header, *rows = EXAMPLE_CSV.read_text().splitlines()
     quiet = saved(tmp_path, "\n".join([header, *(row for row in rows if ",SF," in row)]))

@@ -12,6 +12,7 @@ from nadscan.learning.datasets.examples import Request
 from nadscan.model.file import read_model
 from tests.helpers import EXAMPLE_CSV, assert_refused, columns, nadscan, outline, read
 
+pytestmark = pytest.mark.slow
 ATTACKS = {
     ("ddos-smurf", None, "10.0.0.255"),
     ("probing-ip-sweep", "10.99.0.2", None),
@@ -67,7 +68,6 @@ def test_the_split_is_by_time_whatever_the_order_of_the_rows(log, tmp_path):
     assert sorted(held_out.table.columns["cnt_serv_dst_slow"][is_nmap]) == sorted(expected)
 
 
-@pytest.mark.slow
 def test_only_the_training_rows_are_sampled(trained):
     card = read_model(trained).card
     assert card["training_rows"] == 2000

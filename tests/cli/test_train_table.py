@@ -18,6 +18,8 @@ from tests.helpers import (
     saved,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def labelled(count, seed):
     rng = np.random.default_rng(seed)
@@ -166,7 +168,6 @@ def test_the_training_file_is_recognised(trained):
     assert figures(trained[0], trained[0].with_name("train.csv"))["learnt_from_this_data"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("command", [("scan",), ("evaluate", "--data")])
 def test_a_missing_column_is_named(trained, tmp_path, command):
     path = saved(tmp_path, TEST.drop(columns="Fwd Size").to_csv())
@@ -184,6 +185,5 @@ def test_other_input_is_refused(trained, other):
     assert nadscan("scan", other, "--model", trained[0]).exit_code == 3
 
 
-@pytest.mark.slow
 def test_evaluate_takes_the_data_set_from_the_model(kdd_model, kdd_folder):
     assert figures(kdd_model("greedy"), kdd_folder)["dataset"] == "nslkdd"

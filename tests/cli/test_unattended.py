@@ -20,6 +20,8 @@ from tests.helpers import (
     saved,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def test_incidents_below_min_severity_are_only_counted(tmp_path):
     options = ("--min-severity", "HIGH", "--summary", tmp_path / "summary")
@@ -136,7 +138,6 @@ def in_shell(redirection, *arguments):
     return subprocess.run([*command, *arguments], capture_output=True, text=True, check=False)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("redirection", ["2>/dev/full", "2>&-", "<&- >&- 2>&-"])
 def test_results_are_written_even_if_messages_cannot_be(tmp_path, redirection):
     results, summary = tmp_path / "results.json", tmp_path / "summary"

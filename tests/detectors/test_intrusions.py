@@ -235,6 +235,7 @@ def test_an_intrusion_names_its_host_and_technique(tmp_path, name):
     assert found_in(tmp_path, make()) == [tuple(expected)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LOOKALIKES)
 def test_a_lookalike_asks_for_no_action(tmp_path, name):
     assert found_in(tmp_path, LOOKALIKES[name]()) == []

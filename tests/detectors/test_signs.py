@@ -56,7 +56,7 @@ def test_points_are_graded_and_an_unknown_value_counts_neither_way():
 def test_the_reasons_end_with_what_speaks_against(model):
     flows = [calls(sleeps(60, 200)), calls([9], src="192.0.3.5")]
     (incident,) = incidents_in(logged(flows), model)
-    assert incident.reasons[0].text == "made at least 200 regular contacts"
+    assert incident.reasons[0].text == "it made at least 200 regular contacts"
     assert incident.reasons[-1].text == "but other hosts use the server"
 
 

@@ -129,6 +129,6 @@ def test_a_flood_across_runs_is_what_one_run_finds(model, tmp_path, cuts_s):
 
 
 def test_the_end_of_a_usual_load_is_no_flood_in_the_next_run(tmp_path, monkeypatch):
-    monkeypatch.setattr(carried, "MAX_FLOWS", 2000)
+    monkeypatch.setattr("nadscan.detectors.floods.passes.MAX_CARRIED_FLOWS", 2000)
     flows = logged([spread(24_000, 0, 800, **PAGE), spread(3, 2 * HOUR, 10, **PAGE)])
     assert in_runs(tmp_path, flows, HOUR) == []

@@ -193,6 +193,7 @@ LOGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LOGS)
 @settings(max_examples=15)
 @given(st.data())

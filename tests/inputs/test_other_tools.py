@@ -20,6 +20,7 @@ from tests.helpers import (
     tcp,
 )
 
+pytestmark = pytest.mark.slow
 TSHARK = f"tshark -n -r {EXAMPLE_PCAP} -T fields -E header=y -E separator=, -E quote=d"
 FIELDS = (
     "frame.time_epoch ip.src ip.dst ipv6.src ipv6.dst ip.proto tcp.srcport tcp.dstport "
@@ -64,7 +65,6 @@ def test_each_tools_export_gives_the_same_incidents_as_the_capture(shell, tmp_pa
     assert (outline(result.stdout), result.stderr, result.exit_code) == (EXAMPLE_INCIDENTS, "", 0)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("scene", SCENES)
 @pytest.mark.parametrize("tool", ["nfdump", "argus"])
 def test_recordings_give_the_same_attackers_and_victims(shell, tmp_path, tool, scene):

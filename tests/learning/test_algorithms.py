@@ -18,7 +18,7 @@ from nadscan.model.file import read_model, write_model
 from nadscan.model.model import Fit, Model
 
 NAMES, ONE_HOT = tuple("abcdefgh"), [6, 7]
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -109,7 +109,6 @@ def test_a_saved_model_scores_as_its_library_does(rows, shared, algorithm, tmp_p
             replace(model, fits=(broken_fit,)).check()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [a for a in Algorithm if "vote" not in a])
 def test_the_same_seed_gives_the_same_model_file(rows, shared, algorithm, tmp_path):
     def file_of(estimator):
@@ -156,7 +155,6 @@ def test_unknown_values_that_a_model_cannot_score_raise_an_error(rows, tmp_path)
         fit.classify(as_table(rows[2] * np.nan))
 
 
-@pytest.mark.slow
 def test_a_tuned_hybrid_saves_and_says_what_was_chosen(rows, tmp_path):
     estimator = build(Algorithm.HYBRID, Settings(tune=True), ONE_HOT, anomaly=3)
     estimator.set_params(greedy__grid={"threshold": [0.8]}, greedy__folds=2, greedy__n_jobs=1)

@@ -13,7 +13,7 @@ import nadscan as api
 from nadscan.learning.datasets.examples import Request
 from nadscan.learning.datasets.table import load
 from tests.cli.test_train_table import KEPT, TEST, labelled
-from tests.helpers import EXAMPLE_CSV, ROOT, nadscan
+from tests.helpers import EXAMPLE_CSV, ROOT, assert_refused, nadscan
 
 
 @pytest.fixture(scope="module")
@@ -75,8 +75,7 @@ def test_evaluate_takes_the_only_model_here_or_else_the_bundled_one(
         result = nadscan(*options)
         assert (json.loads(result.stdout)["model"], name in result.stderr) == (name, True)
         api.load_model("nslkdd").save("a.nadscan" if name == "nslkdd" else "b.nadscan")
-    with pytest.raises(api.UsageError, match=r"a\.nadscan, b\.nadscan"):
-        nadscan(*options)
+    assert_refused(2, r"a\.nadscan, b\.nadscan", *options)
 
 
 @pytest.mark.parametrize("kind", ["table", "binary", "kdd rows", "kdd flows", "traffic"])

@@ -4,6 +4,7 @@ import pytest
 from nadscan.core.errors import InputError
 from nadscan.core.flow import blank_flows
 from nadscan.core.table import concat_tables
+from nadscan.detectors.base import FlowBatch
 from nadscan.learning.datasets.examples import Request
 from nadscan.learning.datasets.networks import read_networks, with_labelled_attacks
 from nadscan.learning.datasets.traffic import load, mixed_rows
@@ -37,15 +38,16 @@ def test_only_benign_rows_are_learnt_but_all_count_in_the_windows(tmp_path):
 def test_training_sees_the_features_that_a_scan_computes_across_rotated_files(
     model, tmp_path, monkeypatch
 ):
-    scored = []
+    scored, make_batch = [], FlowBatch.of
 
-    def observe(detectors, context, batch):
-        scored.append(batch.features)
-        return []
+    def recording(model, flows, features, *others):
+        scored.append(features)
+        return make_batch(model, flows, features, *others)
 
-    monkeypatch.setattr("nadscan.pipeline.batch.observe", observe)
+    monkeypatch.setattr(FlowBatch, "of", recording)
     find_incidents(read(EXAMPLE_CSV).timeline, model)
     header, *rows = EXAMPLE_CSV.read_text().splitlines()
+    monkeypatch.undo()
     for first in range(0, len(rows), 700):
         saved(tmp_path, "\n".join([header, *rows[first : first + 700]]), f"{first}.csv")
     assert cells(real_rows(tmp_path).features) == cells(concat_tables(scored))

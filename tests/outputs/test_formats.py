@@ -39,6 +39,7 @@ EVE_KEYS |= {"community_id", "alert"}
 ALERT_KEYS = {"action", "gid", "signature_id", "rev", "signature", "category", "severity"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", Format)
 def test_another_process_gives_the_same_bytes(form, monkeypatch):
     monkeypatch.setenv("COLUMNS", "100")

@@ -35,7 +35,7 @@ from nadscan.incidents.zones import locate
 from nadscan.inputs.timeline import Chunk, ScatteredChunk
 
 _SAMPLE_FLOWS = 20_000
-MAX_FLOWS, _SPAN_US = 100_000, 1800 * SECOND_US
+MAX_CARRIED_FLOWS, _SPAN_US = 100_000, 1800 * SECOND_US
 _ONSET_US = 20 * SECOND_US  # A surge that has just begun has no known victim yet.
 
 
@@ -182,9 +182,9 @@ def latest_rows(
     recent = [one for one in chunks[::-1] if end_us - _SPAN_US < one.last_us <= end_us]
     rows = np.empty(0, ROW)
     for part in context.workers.map(partial(_rows_of, victims, end_us), recent):
-        if len(rows := concat_rows([part, rows], ROW)) > MAX_FLOWS:
+        if len(rows := concat_rows([part, rows], ROW)) > MAX_CARRIED_FLOWS:
             break
-    return rows.take(np.argsort(rows["flow"]["start_us"], stable=True)[-MAX_FLOWS:])
+    return rows.take(np.argsort(rows["flow"]["start_us"], stable=True)[-MAX_CARRIED_FLOWS:])
 
 
 def _rows_of(victims: Mapping[FloodKind, Array], end_us: int, chunk: Chunk) -> Array:

@@ -11,6 +11,7 @@ from cryptography import x509
 from nadscan.core import facts
 from tests.helpers import exported, read
 
+pytestmark = pytest.mark.slow
 ENDS = ("ip.src", "ipv6.src", "tcp.srcport", "udp.srcport")
 ENDS += ("ip.dst", "ipv6.dst", "tcp.dstport", "udp.dstport")
 FIELDS = (

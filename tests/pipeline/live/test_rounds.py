@@ -31,6 +31,7 @@ from tests.helpers import (
 from tests.replay import Replay, alert_fields, cut
 from tests.verdicts import incidents_of, scan
 
+pytestmark = pytest.mark.slow
 RECORDINGS = sorted((ROOT / "tests/recordings").glob("*.pcap.gz"))
 HEADER_BYTES = 24
 
@@ -61,7 +62,6 @@ def assert_same_as_file(path, content, pieces, **options):
     return replay, report
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("lateness_s", [30, 600])
 @pytest.mark.parametrize("example", [EXAMPLE_CSV, EXAMPLE_PCAP], ids=["csv", "pcap"])
 def test_the_examples_keep_their_ids(example, lateness_s):
@@ -87,7 +87,6 @@ def test_real_logs_match_a_file_scan(data, name):
     assert_same_as_file(data / name, gzip.decompress((data / name).read_bytes()), 20)
 
 
-@pytest.mark.slow
 def test_a_real_servers_day_gives_nearly_the_incidents_of_a_file_scan(data, tmp_path):
     with gzip.open(data / "traffic/check/rita_cloud-server-72h_2024.conn.log.gz") as file:
         lines = file.readlines()[:35_000]
@@ -116,7 +115,6 @@ def test_a_port_scan_is_reported_once_after_waiting_for_replies():
     assert replay.write(None) == []
 
 
-@pytest.mark.slow
 def test_a_long_incident_is_updated_a_few_times_under_one_id():
     replay = Replay().write_all(cut(log_of(probes(0, 3000, pace_s=5)), 100))
     assert len({alert.id for alert in replay.alerts}) == 1
@@ -266,7 +264,6 @@ def test_frames_without_flows_do_not_delay_a_report():
     assert [alert.flows for alert in replay.alerts] == [299]
 
 
-@pytest.mark.slow
 def test_identical_rows_are_each_counted_once(tmp_path):
     flood = make_flows(np.arange(3000) // 100, state=State.S0, dst_packets=0, duration_s=900)
     content = log_of(flood, harmless(range(0, 4000, 5)))
