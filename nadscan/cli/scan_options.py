@@ -37,7 +37,7 @@ class ScanOptions:
     """Those that only the command has."""
 
     form: Format = env_option(
-        "--format", None, "By default table, or as --output ends. json is Elastic Common Schema."
+        "--format", None, "By default table, or what the extension of --output says."
     )
     output: Path | None = env_option("--output -o", "FILE", "Write the results to this file.")
     summary: Path | None = env_option(

@@ -160,8 +160,12 @@ class Alert:
         return "withdrawn" if self.is_withdrawn else "updated" if self.revision else None
 
     @property
+    def only_flow(self) -> Flow | None:
+        return self.top_flows[0] if self.flows == 1 and self.top_flows else None
+
+    @property
     def community_id(self) -> str | None:
-        return self.top_flows[0].community_id if self.flows == 1 and self.top_flows else None
+        return self.only_flow.community_id if self.only_flow else None
 
 
 def to_alerts(result: ScanResult) -> list[Alert]:

@@ -296,8 +296,17 @@ def test_a_listed_domain_is_found_behind_an_alias(tmp_path, kind):
     assert set(api.read_flows(paths)["name"]) == {"shop.example.com"}
 
 
-@pytest.mark.parametrize(("first", "count"), [("evil[.]example", 2), ("evil.example", 3)])
-def test_a_defanged_advisory_may_mention_a_harmless_name(tmp_path, first, count):
-    text = f"{first}\nThe malware also asks api.example.org for its address.\n"
-    listed = saved(tmp_path, text + "It then calls the server 203.0.113.200 once.\n")
+@pytest.mark.parametrize(
+    ("first", "line", "count"),
+    [
+        ("evil[.]example", "The malware also asks api.example.org for its address.", 1),
+        ("evil.example", "The malware also asks api.example.org for its address.", 2),
+        ("# as in hxxp://evil[.]example", "The malware then calls c2.example.org for orders.", 1),
+        ("evil[.]example", "It then calls the server 203.0.113.200 for orders.", 2),
+        ("evil[.]example", "Fake bank login page, bank.example.org", 2),
+        ("evil[.]example", "Seen in mail as http://c2.example.org/a.php last week", 2),
+    ],
+)
+def test_a_defanged_advisory_may_mention_a_harmless_name(tmp_path, first, line, count):
+    listed = saved(tmp_path, f"{first}\n{line}\n")
     assert api.scan(INFECTION, indicators=listed).summary["indicators"][0]["entries"] == count

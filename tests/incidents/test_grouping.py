@@ -174,13 +174,18 @@ def test_a_learnt_label_is_grouped_like_the_class_that_it_resembles():
 
 
 @pytest.mark.parametrize(
-    ("port", "found"), [(0, [("reflection", 600)]), (40000, [("flood", 300), ("reflection", 300)])]
+    ("port", "size", "found"),
+    [
+        (0, 1400, [("reflection", 600)]),
+        (0, 20, [("flood", 300), ("reflection", 300)]),
+        (40000, 1400, [("flood", 300), ("reflection", 300)]),
+    ],
 )
-def test_reflection_includes_its_fragments_but_no_other_flood(port, found):
+def test_reflection_includes_its_fragments_but_no_other_flood(port, size, found):
     unanswered = {"protocol": UDP, "state": State.S0, "dst_packets": 0, "src_bytes": 1400}
     times_s = np.arange(300) / 100
     replies = make_flows(times_s, src_port=53, label=REFLECTION, **unanswered)
-    others = make_flows(times_s, src_port=port, label=FLOOD, **unanswered)
+    others = make_flows(times_s, src_port=port, label=FLOOD, **unanswered | {"src_bytes": size})
     assert sorted(sizes(incidents_of(replies, others))) == found
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nadscan.core.flow import SECOND_US, Array, Flows, Mask, concat_rows, is_icmp
+from nadscan.core.flow import SECOND_US, Array, Flows, Mask, concat_rows, is_icmp, packets_sent
 from nadscan.core.protocols import UDP
 from nadscan.detectors import classes as known
 from nadscan.detectors.classifier.verdicts import VERDICT, ChunkVerdicts, make_verdicts
@@ -18,7 +18,13 @@ from nadscan.engine.grouping import group_ids
 from nadscan.engine.workers import Workers
 from nadscan.features import window
 from nadscan.features.keys import CONVERSATION, Key, key_hashes
-from nadscan.features.predicates import is_amplified, is_short_login, is_unsolicited, unanswered
+from nadscan.features.predicates import (
+    MIN_AMPLIFIED_BYTES,
+    is_amplified,
+    is_short_login,
+    is_unsolicited,
+    unanswered,
+)
 from nadscan.incidents.classes import IncidentClass
 from nadscan.inputs.timeline import Timeline
 
@@ -38,7 +44,9 @@ def _is_unserved(flows: Flows) -> Mask:
 
 def _is_reflected(flows: Flows) -> Mask:
     """Exporters give port 0 to the later fragments of large replies."""
-    return np.asarray(is_amplified(flows) | (flows["protocol"] == UDP) & (flows["src_port"] == 0))
+    is_fragment = (flows["protocol"] == UDP) & (flows["src_port"] == 0)
+    is_fragment &= flows["src_bytes"] >= MIN_AMPLIFIED_BYTES * packets_sent(flows)
+    return np.asarray(is_amplified(flows) | is_fragment)
 
 
 _RULES = {

@@ -79,11 +79,13 @@ def parse_part(columns: Columns | None, part: Part) -> tuple[list[Values], Part]
 
 
 def _is_commentary(lines: pa.Array) -> Mask:
-    """An advisory that defangs its indicators may mention harmless names in plain sentences."""
-    is_sentence = matches(lines, r"^\W*([A-Za-z,]+ +){3}")
-    if not is_sentence.any() or not (is_defanged := matches(lines, _DEFANGED)).any():
-        return np.zeros(len(lines), np.bool_)
-    return is_sentence & ~is_defanged & ~matches(lines, r"\d\.\d+\.\d+\.\d|:[\da-fA-F]*:")
+    """An advisory that defangs its indicators may mention harmless names within its sentences."""
+    is_sentence = matches(lines, r"^\W*([A-Za-z,]+ +){3}.*\w\.\w\S*( +[a-z]+){2}")
+    if not is_sentence.any():
+        return is_sentence
+    is_defanged = matches(lines, _DEFANGED) & ~matches(lines, _REMARK)
+    has_address_or_url = matches(lines, r"\d\.\d+\.\d+\.\d|:[\da-fA-F]*:|://")
+    return np.asarray(is_sentence & ~is_defanged & ~has_address_or_url & is_defanged.any())
 
 
 def _find_columns(lines: Sequence[str]) -> Columns | None:

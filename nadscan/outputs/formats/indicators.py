@@ -29,6 +29,7 @@ from nadscan.core.hashes import combine_hashes, host_hashes
 from nadscan.core.names import PRIVATE_ENDINGS, domain_ids, has_name, is_known_ending
 from nadscan.core.ports import DNS_PORT, may_be_proxy_port
 from nadscan.core.protocols import UDP
+from nadscan.detectors.indicators import INDICATOR
 from nadscan.engine.grouping import rows_by_group
 from nadscan.features.keys import key_hashes
 from nadscan.features.predicates import is_answered, is_look_up, may_be_answered
@@ -71,8 +72,11 @@ def _exported(result: ScanResult, note: Callable[[str], None]) -> list[Exported]
         note(f"left out the servers of {pluralise(leads, 'lead')}, which the report lists")
     parts = [_flows(result, one) for one in incidents]
     flows, found, decoys = concat_flows(parts), dict[str, Exported](), set[str]()
-    classes = np.repeat([one.class_name for one in incidents], list(map(len, parts)))
+    classes = np.repeat([one.class_name for one in incidents], list(map(len, parts))).astype(str)
     is_doubtful = np.concatenate([np.empty(0, np.bool_), *map(_may_be_decoy, incidents, parts)])
+    if (is_asked := is_look_up(flows) & (classes == INDICATOR)).any():
+        # An honest name may point to a listed address, as at a CDN.
+        flows["name"][is_asked] *= _has_listed_name(result, flows.compress(is_asked))
     for value, is_domain, rows in _values(result, flows):
         span_us = int(flows["start_us"][rows].min()), int(ends_us(flows.take(rows)).max())
         names = tuple(np.unique(classes[rows]).tolist())
@@ -103,6 +107,13 @@ def _may_be_decoy(incident: Incident, flows: Flows) -> Mask:
     return np.asarray(is_ordinary & (is_silent | is_plain))
 
 
+def _has_listed_name(result: ScanResult, flows: Flows) -> Mask:
+    ids, places = np.unique(flows["name"], return_inverse=True)
+    names = [result.inputs.names.get(one, "") for one in ids.tolist()]
+    entries = zip(*(one.entries_for(names) for one in result.lists), strict=True)
+    return np.array(list(map(any, entries)), np.bool_)[places]
+
+
 def _names_servers(incident: Incident) -> bool:
     kind, is_own = incident.kind, incident.activity.direction.is_from_inside
     is_visitor = kind.is_listed and not (is_own or kind.is_about_a_server)
@@ -120,12 +131,6 @@ def _flows(result: ScanResult, incident: Incident) -> Flows:
     # A look-up may have been found by another of its names.
     flows["name"][~np.isin(flows["name"], activity.tallies["names"].values)] = 0
     flows = concat_flows([flows, activity.top_flows])
-    if incident.kind.is_listed:  # An honest name may point to a listed address, as at a CDN.
-        names = [result.inputs.names.get(one, "") for one in flows["name"].tolist()]
-        is_listed = np.any(
-            [list(map(bool, one.entries_for(names))) for one in result.lists], axis=0
-        )
-        flows["name"][is_look_up(flows) & ~is_listed] = 0
     return flows.compress(~has_any(flows, facts.ADDRESS_CHECK))
 
 
