@@ -5,7 +5,9 @@ import pytest
 
 import nadscan
 from nadscan.core.flow import NO_PORT, State
-from nadscan.core.protocols import UDP
+from nadscan.core.protocols import TCP, UDP
+from nadscan.inputs.timeline import Timeline
+from nadscan.pipeline.batch import find_incidents
 from tests.detectors.traffic import (
     ATTACKER,
     DATAGRAMS,
@@ -25,7 +27,7 @@ from tests.detectors.traffic import (
     varied,
     visitors,
 )
-from tests.helpers import saved, small_partitions
+from tests.helpers import make_flows, saved, small_partitions
 from tests.replay import Replay, alert_fields, cut
 
 USUAL = visitors(1500)
@@ -226,3 +228,15 @@ def test_a_few_dozen_reflectors_are_told_by_replies_that_are_large_for_their_ser
 ):
     replies = streams(45, packets=150, size=size, duration_s=3, src_port=port)
     assert named(incidents_in(logged([USUAL, replies], inbound_only), model)) == expected
+
+
+@pytest.mark.parametrize("port", [0, 1234, 40000])
+@pytest.mark.parametrize(("protocol", "size"), [(TCP, 0), (UDP, 20)])
+def test_a_forged_flood_that_keeps_one_source_port_is_no_reflection(model, protocol, size, port):
+    sources = [
+        ".".join(map(str, one)) for one in np.random.default_rng(0).integers(11, 99, (3000, 4))
+    ]
+    sent = {"protocol": protocol, "src_port": port, "src_bytes": size}
+    flows = make_flows(np.arange(3000) / 2000, sources, state=State.S0, dst_packets=0, **sent)
+    (incident,) = find_incidents(Timeline.of(flows), model).incidents
+    assert (incident.class_name, incident.flows) == ("flood", 3000)

@@ -20,7 +20,7 @@ from nadscan.core.flow import (
     packets_sent,
 )
 from nadscan.core.icmp import is_icmp_error, is_icmp_reply, is_untyped_icmp
-from nadscan.core.ports import AMPLIFIER_PORTS, DNS_PORT, NTP_PORT, QUIC_PORT
+from nadscan.core.ports import AMPLIFIER_PORTS, DNS_PORT, NTP_PORT, QUIC_PORT, is_service_port
 from nadscan.core.protocols import TCP, UDP
 from nadscan.detectors.classes import FLOOD, REFLECTION, Precedence
 from nadscan.detectors.floods.kind import (
@@ -52,6 +52,7 @@ OF_NETWORK = {
 
 _MAX_FLOW_RATE = 25  # Counting no more of any flow's packets a second keeps out single streams.
 _MAX_PORTS, _MAX_SIZES, _MAX_BARE_PACKETS, _MIN_SAMPLED_SENDERS = 10, 3, 6, 20
+_MIN_REPLY_BYTES = 32
 # DNS, TFTP, SNMP and LDAP ordinarily answer with hundreds of bytes, but seldom with this many.
 _LARGE_ANSWER_PORTS, _LARGE_ANSWER_BYTES = (DNS_PORT, 69, 161, 389, 5353), 900
 
@@ -90,7 +91,11 @@ class _Crowd:
         self.senders = len(busiest(flows, ("src",), 0.9, packets))
         # Replies come from the few ports that were asked. Later fragments have none.
         is_reply = ((ports != flows["dst_port"]) | (ports <= 0)) & (flows["state"] != State.REJ)
-        is_reply &= is_among(flows["protocol"], (TCP, UDP))
+        # Flooding tools may keep one port too. But a SYN is no reply, and tiny ones gain nothing.
+        if is_udp:
+            is_reply &= ~(sized["src_bytes"] < _MIN_REPLY_BYTES) | is_service_port(ports)
+        else:
+            is_reply &= (flows["protocol"] == TCP) & (flows["state"] != State.S0)
         self.is_reflected = share_of(is_reply, packets) > 0.5
         self.is_reflected &= len(busiest(flows, ("src_port",), 0.9, packets)) <= _MAX_PORTS
         answers_much = is_among(ports, _LARGE_ANSWER_PORTS)
