@@ -30,6 +30,8 @@ _SHARED_FILES = (
     "core/facts.py",
     "core/flow.py",
     "core/icmp.py",
+    "core/names.py",
+    "core/ports.py",
     "core/protocols.py",
     "engine/jit.py",
     "engine/simd.py",
@@ -40,6 +42,7 @@ _SHARED_FILES = (
     "inputs/capture/pings.py",
     "inputs/capture/records.py",
     "inputs/capture/tunnels.py",
+    "inputs/names/machines.py",
     "inputs/names/sightings.py",
     "inputs/protocol_fields.py",
 )

@@ -1,5 +1,6 @@
-"""A kernel still runs when its cache is damaged or cannot be written."""
+"""A kernel is never stale, and still runs when its cache is damaged or cannot be written."""
 
+import ast
 import os
 import resource
 import subprocess
@@ -8,6 +9,7 @@ import tomllib
 
 import pytest
 
+from nadscan.engine import jit
 from tests.helpers import ROOT, saved
 
 pytestmark = pytest.mark.slow
@@ -56,6 +58,29 @@ def test_a_full_disk_only_prevents_caching(tmp_path, run):
     assert [run(0), run(2000), run(), run()] == ["42 compiled"] * 3 + ["42 cached"]
     next(tmp_path.rglob("*.nbi")).write_bytes(b"")
     assert run(0) == "42 compiled"
+
+
+def files_compiled_into(path):
+    """Yield the package's files from which this file's compiled functions take a name."""
+    body, origins = ast.parse(path.read_text()).body, {}
+    for node in body:
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("nadscan."):
+            module = ROOT / node.module.replace(".", "/")
+            for name in node.names:
+                origin = module / name.name if module.is_dir() else module
+                origins[name.asname or name.name] = origin.with_suffix(".py")
+    for node in body:
+        if {"kernel", "inlined"} & set(map(ast.unparse, getattr(node, "decorator_list", []))):
+            parts = (part for statement in node.body for part in ast.walk(statement))
+            names = {part.id for part in parts if isinstance(part, ast.Name)}
+            yield from (origins[name] for name in names & origins.keys())
+
+
+def test_the_caches_checksum_covers_every_file_that_kernels_import_from():
+    package = ROOT / "nadscan"
+    used = {file for path in package.rglob("*.py") for file in files_compiled_into(path)}
+    assert package / "core/flow.py" in used
+    assert used <= {package / name for name in jit._SHARED_FILES}
 
 
 def test_numbas_version_has_an_upper_bound():
