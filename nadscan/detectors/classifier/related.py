@@ -102,7 +102,6 @@ def _leading_up(rule: _Rule, label: int, task: tuple[ChunkVerdicts, Array]) -> A
     own = keys.searchsorted(hashes[rows]) + 1j * (flows["start_us"][rows] - first_us)
     ends = places.searchsorted(own + 1j * rule.reach_us, "right")
     rows, scores = rows[places.searchsorted(own) < ends], np.zeros(len(flows))
-    scores[flagged["row"]] = flagged[
-        "score"
-    ]  # The model may take a reflection's start for a flood.
+    # The model may take a reflection's start for a flood. Those flows keep their scores.
+    scores[flagged["row"]] = flagged["score"]
     return make_verdicts(rows, label, scores[rows])

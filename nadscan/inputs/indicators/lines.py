@@ -72,7 +72,9 @@ def parse_part(columns: Columns | None, part: Part) -> tuple[list[Values], Part]
     texts = _with_whole_rows(texts, columns) if columns else texts
     is_unused = ~matches(texts, _REMARK)
     is_left_out = np.asarray(pc.starts_with(texts, NOTE))
-    rows = np.flatnonzero(is_unused & ~is_left_out & (bool(columns) | ~_is_commentary(texts)))
+    if not columns:
+        is_left_out = is_left_out | _is_commentary(texts)
+    rows = np.flatnonzero(is_unused & ~is_left_out)
     found = _parse_lines(texts.take(rows), columns)
     is_unused[rows] = ~found[0].is_used
     return found, (texts.filter(is_unused), numbers[is_unused])

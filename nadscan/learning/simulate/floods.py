@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nadscan.core.flow import COUNT_COLUMNS, Array, Flows, concat_flows
-from nadscan.core.ports import AMPLIFIER_PORTS, EVERYDAY_PORTS
+from nadscan.core.ports import AMPLIFIER_PORTS, DNS_PORT, EVERYDAY_PORTS, NTP_PORT
 from nadscan.core.protocols import UDP
 from nadscan.learning.simulate import exchanges as ways
 from nadscan.learning.simulate.distributions import Distributions, Hosts
@@ -13,11 +13,11 @@ from nadscan.learning.simulate.episode import FLOOD, REFLECTION, Episode, attack
 from nadscan.learning.simulate.exchanges import Exchange, Range
 
 _SURE_AT_FLOWS = 500
-_DNS, _NTP, _NETBIOS, _SNMP, _SSDP, _MDNS = 53, 123, 137, 161, 1900, 5353
+_NETBIOS, _SNMP, _SSDP, _MDNS = 137, 161, 1900, 5353
 # Payload bytes per packet, and packets per request. Other amplifiers use `_ANY_REPLY`.
 _REPLIES: dict[int, tuple[Range, Range]] = {
-    _DNS: ((500, 1470), (1, 3)),
-    _NTP: ((430, 490), (1, 100)),
+    DNS_PORT: ((500, 1470), (1, 3)),
+    NTP_PORT: ((430, 490), (1, 100)),
     _SSDP: ((250, 450), (1, 15)),
 }
 _ANY_REPLY = ((300, 1470), (1, 30))
@@ -141,7 +141,8 @@ def large_answers(rng: Distributions, hosts: Hosts) -> Episode:
     answer_size = rng.size(50, 700), rng.any_of(900, 1232, 1400)
     lookup = replace(ways.UDP_ANSWERED, src_size=(30, 70), dst_size=answer_size)
     walk = replace(ways.UDP_SESSION, src_size=(40, 70), dst_size=(200, 1400))
-    port, way, max_per_s = rng.any_of((_DNS, lookup, 5000), (_DNS, lookup, 5000), (_SNMP, walk, 20))
+    dns, snmp = (DNS_PORT, lookup, 5000), (_SNMP, walk, 20)
+    port, way, max_per_s = rng.any_of(dns, dns, snmp)
     many = hosts.clustered(rng.size(1, count // 3), max_per_subnet=4)
     many = many[rng.popular(len(many), count)]
     source, target = (one, many) if rng.happens(0.7) else (many, one)
@@ -154,7 +155,7 @@ def large_answers(rng: Distributions, hosts: Hosts) -> Episode:
 
 def chatter(rng: Distributions, hosts: Hosts) -> Episode:
     """Name services and devices use fixed ports, so that hours of traffic are one flow."""
-    count, port = rng.size(20, 60), rng.any_of(_DNS, _NTP, _NETBIOS, _SNMP, _SSDP, _MDNS)
+    count, port = rng.size(20, 60), rng.any_of(DNS_PORT, NTP_PORT, _NETBIOS, _SNMP, _SSDP, _MDNS)
     senders, targets = hosts.adjacent(count), hosts.recurring(count)
     way = replace(ways.UDP_IGNORED, src_size=(40, 1400))
     times_s = rng.arrivals(count, 0.05)
@@ -185,7 +186,7 @@ def discovery(rng: Distributions, hosts: Hosts) -> Episode:
 
 def _amplifier(rng: Distributions) -> tuple[int, Range, Range]:
     """Choose an amplifier's port, its packet size, which hardly varies, and packets per request."""
-    port = rng.any_of(_DNS, _DNS, _NTP, _SSDP, rng.any_of(*AMPLIFIER_PORTS))
+    port = rng.any_of(DNS_PORT, DNS_PORT, NTP_PORT, _SSDP, rng.any_of(*AMPLIFIER_PORTS))
     sizes, (min_packets, max_packets) = _REPLIES.get(port, _ANY_REPLY)
     size = rng.scale(*sizes)
     burst = rng.any_of(1, rng.size(int(min_packets), int(max_packets)))
