@@ -90,7 +90,7 @@ connect() {
     unshare --net sleep 300 &
     server=$!
     started+=("$server")
-    while [[ $(readlink /proc/$server/ns/net) == $(readlink /proc/$$/ns/net) ]]; do sleep 0.05; done
+    while [[ /proc/$server/ns/net -ef /proc/$$/ns/net ]]; do sleep 0.05; done
     ip link add client type veth peer name server netns $server
     ip -batch - <<END
 link set lo up

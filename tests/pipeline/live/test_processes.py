@@ -235,7 +235,8 @@ def namespaces(needs_programs):
 def test_nmap_between_namespaces_on_an_interface_and_through_tcpdump(tmp_path):
     capture, script = tmp_path / "nmap.pcap.gz", ROOT / "tests/recordings/record.sh"
     command = ["unshare", "--net", "bash", script, "syn-scan", capture]
-    with subprocess.Popen(command, env=os.environ | {"PAUSE": "1"}, bufsize=0, **PIPES) as scene:
+    pipes = PIPES | {"stderr": None}  # So that pytest shows why the script failed.
+    with subprocess.Popen(command, env=os.environ | {"PAUSE": "1"}, bufsize=0, **pipes) as scene:
         assert scene.stdout.readline() == b"paused\n"
         inside = ["nsenter", "--net", "--target", scene.pid]
         with (
