@@ -185,3 +185,12 @@ def test_addresses_match_as_the_standard_library_says(tmp_path, prefix, bits, pa
 def test_a_servers_error_page_is_no_list(tmp_path, page):
     with pytest.raises(UsageError, match=r"not plain text|no address or domain"):
         read(tmp_path, page)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_an_advisorys_prose_is_left_out_however_far_from_the_defanged_entries(tmp_path, step):
+    plain = [f"host{n}.example.net" for n in range(100_000)]
+    lines = ["evil[.]example", *plain, "The malware also asks api.example.org for its address."]
+    found = read(tmp_path, "\n".join(lines[::step]))
+    assert set(entries(found)) ^ set(plain) == {"evil.example"}
+    assert found.unused.total == 1

@@ -66,13 +66,13 @@ def find_header(lines: pa.Array, numbers: Array) -> tuple[Columns | None, int]:
     return columns, numbers[columns.line] if columns else 0
 
 
-def parse_part(columns: Columns | None, part: Part) -> tuple[list[Values], Part]:
+def parse_part(columns: Columns | None, skips_prose: bool, part: Part) -> tuple[list[Values], Part]:
     """Return the values in these lines, and the lines that have none."""
     texts, numbers = part
     texts = _with_whole_rows(texts, columns) if columns else texts
     is_unused = ~matches(texts, _REMARK)
     is_left_out = np.asarray(pc.starts_with(texts, NOTE))
-    if not columns:
+    if skips_prose:
         is_left_out = is_left_out | _is_commentary(texts)
     rows = np.flatnonzero(is_unused & ~is_left_out)
     found = _parse_lines(texts.take(rows), columns)
@@ -80,14 +80,19 @@ def parse_part(columns: Columns | None, part: Part) -> tuple[list[Values], Part]
     return found, (texts.filter(is_unused), numbers[is_unused])
 
 
+def has_defanged_entry(part: Part) -> bool:
+    """Whether any of these lines, other than a comment, has a form such as evil[.]example."""
+    lines, _ = part
+    return not matches(lines.filter(matches(lines, _DEFANGED)), _REMARK).all()
+
+
 def _is_commentary(lines: pa.Array) -> Mask:
     """An advisory that defangs its indicators may mention harmless names within its sentences."""
     is_sentence = matches(lines, r"^\W*([A-Za-z,]+ +){3}.*\w\.\w\S*( +[a-z]+){2}")
     if not is_sentence.any():
         return is_sentence
-    is_defanged = matches(lines, _DEFANGED) & ~matches(lines, _REMARK)
     has_address_or_url = matches(lines, r"\d\.\d+\.\d+\.\d|:[\da-fA-F]*:|://")
-    return np.asarray(is_sentence & ~is_defanged & ~has_address_or_url & is_defanged.any())
+    return is_sentence & ~matches(lines, _DEFANGED) & ~has_address_or_url
 
 
 def _find_columns(lines: Sequence[str]) -> Columns | None:

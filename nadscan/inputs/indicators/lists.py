@@ -15,7 +15,7 @@ from nadscan.engine.workers import LOCAL, map_ahead
 from nadscan.inputs.accounting import InputReport
 from nadscan.inputs.archives import unpack_archives
 from nadscan.inputs.indicators import documents
-from nadscan.inputs.indicators.lines import Part, find_header, parse_part
+from nadscan.inputs.indicators.lines import Part, find_header, has_defanged_entry, parse_part
 from nadscan.inputs.indicators.matching import IndicatorList, Unused
 from nadscan.inputs.indicators.values import Values
 from nadscan.inputs.logs.syntax.text import Block, decode
@@ -56,12 +56,13 @@ def _read(name: str, stream: Stream) -> IndicatorList:
     if "\0" in start or re.match(r"(?i)%PDF|\s*<(!doctype|html|\?xml)", start):
         raise InputError("it is not plain text. Copy its addresses and domains into a text file")
     if documents.is_document(start):
-        unit, columns, parts = "value", None, _document_parts(chain([start], pieces))
+        unit, columns, parts = "value", None, list(_document_parts(chain([start], pieces)))
     else:
         columns, header_line = find_header(*Block(1, start[:_HEAD_CHARACTERS]).lines())
-        unit, parts = "line", _line_parts(chain([start], pieces), header_line)
+        unit, parts = "line", list(_line_parts(chain([start], pieces), header_line))
+    skips_prose = not columns and any(map(has_defanged_entry, parts))
     values, unused = list[Values](), Unused(unit)
-    for found, (texts, numbers) in map_ahead(partial(parse_part, columns), parts):
+    for found, (texts, numbers) in map_ahead(partial(parse_part, columns, skips_prose), parts):
         values += found
         unused = unused.plus(texts, numbers)
     return IndicatorList.of(name, values, unused)
