@@ -56,7 +56,8 @@ MISP = {
 FORMS = {
     "plain": f"{ADDRESS}\n{DOMAIN}",
     "windows": f"\ufeff {ADDRESS} \r\n\r\n{DOMAIN.upper()}.\r\n".encode("utf-16-le"),
-    "compressed": gzip.compress(f"{ADDRESS}\n{DOMAIN}\n".encode()),
+    # Without a time, as these bytes are part of a test's ID, on which all workers must agree.
+    "compressed": gzip.compress(f"{ADDRESS}\n{DOMAIN}\n".encode(), mtime=0),
     "comments": f"# from a.org\n; b.org\n{ADDRESS} ; SBL1 c.org\n*.{DOMAIN}  # see d.org\n",
     "defanged": "203[.]0[.]113[.]9\nevil(.)example[dot]com\n",
     "urls": f"hxxp[://]user:pw@{ADDRESS}:8080/a,b.org?c=d.org\nhxxps[:]//evil[.]example[.]com/x\n",
